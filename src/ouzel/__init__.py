@@ -1,0 +1,1 @@
+"""Run mixture-of-experts language models larger than memory."""

@@ -1,0 +1,61 @@
+"""Byte ranges of a file, read without leaving them in the page cache."""
+
+import os
+from pathlib import Path
+from typing import Protocol
+
+from ouzel.errors import ModelError, ReadError
+
+# The page cache holds a file in folios of up to this size, and drops only whole ones.
+_FOLIO_BYTES = 2 << 20
+
+
+class Source(Protocol):
+    """Anything that has a size and gives byte ranges."""
+
+    @property
+    def name(self) -> str:
+        """Where the bytes are: a path, for a local file."""
+
+    @property
+    def size(self) -> int: ...
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Return exactly `length` bytes, or raise `ReadError`."""
+
+
+class LocalFile:
+    """A file on disk. It holds no descriptor between reads, so there is nothing to close."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path.absolute())
+        try:
+            with path.open("rb") as file:
+                self.size = os.fstat(file.fileno()).st_size
+        except OSError as error:
+            raise ModelError(f"cannot open {path}: {error.strerror}") from None
+
+    def read(self, offset: int, length: int) -> bytes:
+        try:
+            with Path(self.name).open("rb") as file:
+                data = _read_uncached(file.fileno(), offset, length)
+        except OSError as error:
+            raise ReadError(f"cannot read {self.name}: {error.strerror}; check the drive") from None
+        if len(data) < length:
+            raise ReadError(f"{self.name} has shrunk since it was opened; restore the file")
+        return data
+
+
+def _read_uncached(descriptor: int, offset: int, length: int) -> bytes:
+    can_advise = hasattr(os, "posix_fadvise")
+    if can_advise:
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)  # no read-ahead
+    os.lseek(descriptor, offset, os.SEEK_SET)
+    parts, end = [], offset + length
+    while offset < end and (part := os.read(descriptor, min(end - offset, _FOLIO_BYTES))):
+        if can_advise:
+            start = offset - offset % _FOLIO_BYTES
+            os.posix_fadvise(descriptor, start, 2 * _FOLIO_BYTES, os.POSIX_FADV_DONTNEED)
+        parts.append(part)
+        offset += len(part)
+    return b"".join(parts)
