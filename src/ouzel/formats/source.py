@@ -1,6 +1,7 @@
 """Byte ranges of a file, read without leaving them in the page cache."""
 
 import os
+import stat
 from pathlib import Path
 from typing import Protocol
 
@@ -30,10 +31,11 @@ class LocalFile:
     def __init__(self, path: Path) -> None:
         self.name = str(path.absolute())
         try:
+            _require_regular(path)
             with path.open("rb") as file:
                 self.size = os.fstat(file.fileno()).st_size
         except OSError as error:
-            raise ModelError(f"cannot open {path}: {error.strerror}") from None
+            raise ModelError(f"cannot open {path}: {error.strerror}; check the path") from None
 
     def read(self, offset: int, length: int) -> bytes:
         try:
@@ -44,6 +46,14 @@ class LocalFile:
         if len(data) < length:
             raise ReadError(f"{self.name} has shrunk since it was opened; restore the file")
         return data
+
+
+def _require_regular(path: Path) -> None:
+    if path.is_symlink() and not path.exists():
+        raise ModelError(f"{path} is a link to a file that is missing; download it again")
+    # Opening a pipe would wait for a writer, and weights are read out of order anyway.
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise ModelError(f"{path} is not a regular file; give a model that is saved on a disk")
 
 
 def _read_uncached(descriptor: int, offset: int, length: int) -> bytes:

@@ -1,0 +1,26 @@
+"""GGUF and safetensors headers, read into one `Checkpoint`. The weights stay where they lie."""
+
+from ouzel.formats.checkpoint import Checkpoint, Format, StoredTensor, WeightType
+from ouzel.formats.decoding import dequantize, read_floats
+from ouzel.formats.documents import read_json, read_text
+from ouzel.formats.opening import open_checkpoint
+from ouzel.formats.problems import quote
+from ouzel.formats.source import LocalFile, Source
+from ouzel.formats.weight_types import WEIGHT_TYPES, require_supported
+
+__all__ = [
+    "WEIGHT_TYPES",
+    "Checkpoint",
+    "Format",
+    "LocalFile",
+    "Source",
+    "StoredTensor",
+    "WeightType",
+    "dequantize",
+    "open_checkpoint",
+    "quote",
+    "read_floats",
+    "read_json",
+    "read_text",
+    "require_supported",
+]

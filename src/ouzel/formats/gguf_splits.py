@@ -1,0 +1,73 @@
+"""A GGUF model on disk: one file, or parts named like `tiny-00002-of-00003.gguf`."""
+
+import re
+from pathlib import Path
+
+from ouzel.errors import ModelError
+from ouzel.formats.checkpoint import Checkpoint
+from ouzel.formats.gguf import GgufFile, parse_gguf
+from ouzel.formats.source import LocalFile
+from ouzel.formats.tensor_checks import by_name
+
+_PART_NAME = re.compile(r"(?P<stem>.*)-(?P<number>\d{5})-of-(?P<count>\d{5})(?P<suffix>\.\w+)?")
+
+
+def part_names(name: str) -> list[str]:
+    """The names of all parts, in order, given any one. A whole file is its own only part."""
+    match = _PART_NAME.fullmatch(name)
+    if not match or not 1 <= int(match["number"]) <= int(match["count"]):
+        return [name]
+    stem, count, suffix = match["stem"], int(match["count"]), match["suffix"] or ""
+    return [f"{stem}-{number:05}-of-{count:05}{suffix}" for number in range(1, count + 1)]
+
+
+def is_model_name(name: str) -> bool:
+    """False for what is published beside GGUF models, and for macOS's attribute files."""
+    name = name.rpartition("/")[2].lower()
+    is_extra = "mmproj" in name or re.search(r"(^imatrix.*|\.imatrix)\.gguf$", name)
+    return name.isprintable() and not name.startswith(".") and not is_extra
+
+
+def open_gguf(path: Path) -> Checkpoint:
+    """Open a model, given any of its parts."""
+    given = parse_gguf(LocalFile(path))
+    # Merging parts leaves a count of 0 behind.
+    parts = _open_parts(path, given) if given.integer("split.count", 0) > 1 else [given]
+    tensors = by_name(tensor for part in parts for tensor in part.tensors)
+    return Checkpoint(str(path), "gguf", parts[0].metadata, tensors)
+
+
+def _open_parts(path: Path, given: GgufFile) -> list[GgufFile]:
+    count = given.integer("split.count", 0)
+    # In a download cache the parts are links to blobs, so a link's own name comes first.
+    while len(part_names(path.name)) != count and path.is_symlink():
+        path = path.parent / path.readlink()
+    names = part_names(path.name)
+    if len(names) != count:
+        raise ModelError(
+            f"{given.source.name} is one of {count} parts, and the others cannot be found from "
+            f"its name; keep them in one folder, named like NAME-00001-of-{count:05}.gguf"
+        )
+
+    parts = []
+    for index, name in enumerate(names):
+        part = given if name == path.name else parse_gguf(_find_part(path.with_name(name)))
+        if (part.integer("split.no", index), part.integer("split.count", 0)) != (index, count):
+            raise ModelError(
+                f"{part.source.name} is not part {index + 1} of {count}; download it again"
+            )
+        parts.append(part)
+
+    found = sum(len(part.tensors) for part in parts)
+    if (expected := parts[0].integer("split.tensors.count", found)) != found:
+        raise ModelError(
+            f"the parts of {path} hold {found} tensors, not {expected}; "
+            "download them all again from one release"
+        )
+    return parts
+
+
+def _find_part(path: Path) -> LocalFile:
+    if not path.exists() and not path.is_symlink():
+        raise ModelError(f"{path} is missing; download every part of the model into that folder")
+    return LocalFile(path)

@@ -1,0 +1,60 @@
+"""GGUF's arrays of strings, left in the file. A vocabulary as Python objects takes 60 MB."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from typing import overload
+
+from ouzel.errors import ReadError
+from ouzel.formats.source import Source
+
+RUN_STRINGS = 16384  # read and decoded together
+LENGTH = struct.Struct("<Q")  # comes before each string
+
+
+class StringArray(Sequence[str]):
+    """Strings decoded on demand. Going through them in order is fast; each jump costs a read."""
+
+    def __init__(self, source: Source, count: int, bounds: Sequence[int]) -> None:
+        self._source = source
+        self._count = count
+        self._bounds = bounds  # the offset of each run, then the end of the last
+        self._latest: tuple[int, list[str]] = (-1, [])
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __repr__(self) -> str:
+        return f"<{self._count:,} strings>"
+
+    def __iter__(self) -> Iterator[str]:
+        for run in range(len(self._bounds) - 1):
+            yield from self._decode(run)
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        if isinstance(index, slice):
+            return [self[position] for position in range(self._count)[index]]
+        run, position = divmod(range(self._count)[index], RUN_STRINGS)
+        latest_run, strings = self._latest
+        if latest_run != run:
+            strings = self._decode(run)
+            self._latest = (run, strings)
+        return strings[position]
+
+    def _decode(self, run: int) -> list[str]:
+        data = self._source.read(self._bounds[run], self._bounds[run + 1] - self._bounds[run])
+        count = min(RUN_STRINGS, self._count - run * RUN_STRINGS)
+        strings: list[str] = []
+        end, last_start = 0, len(data) - LENGTH.size
+        while end <= last_start:
+            start = end + LENGTH.size
+            end = start + LENGTH.unpack_from(data, end)[0]
+            strings.append(data[start:end].decode(errors="replace"))
+        if len(strings) != count or end != len(data):
+            raise ReadError(f"{self._source.name} has changed since it was opened; open it again")
+        return strings

@@ -1,0 +1,94 @@
+"""A checkpoint folder: config.json, safetensors in one file or in shards, and the tokenizer."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ouzel.errors import ModelError
+from ouzel.formats.checkpoint import Checkpoint
+from ouzel.formats.documents import read_json
+from ouzel.formats.gguf_splits import part_names
+from ouzel.formats.problems import damaged, quote, quote_some
+from ouzel.formats.safetensors import parse_safetensors
+from ouzel.formats.source import LocalFile, Source
+from ouzel.formats.tensor_checks import by_name
+
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
+INDEX = "model.safetensors.index.json"
+COMPANIONS = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "generation_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    "chat_template.json",
+)
+MAX_CONFIG_BYTES = 4 << 20
+
+
+def open_safetensors(folder: Path, file_name: str = WEIGHTS) -> Checkpoint:
+    """Open the model that `file_name` holds or is a shard of; failing that file, the index's."""
+    weight_map = _weight_map(folder, file_name)
+    names = sorted(set(weight_map.values())) or [file_name]
+    shards = [parse_safetensors(_find(folder / name)) for name in names]
+    config = read_config(_find(folder / CONFIG))
+
+    tensors = by_name(tensor for shard in shards for tensor in shard)
+    if absent := sorted(weight_map.keys() - tensors.keys()):
+        raise ModelError(
+            f"no shard in {folder} holds {quote_some(absent)}; "
+            "download them all again from one release"
+        )
+    companions = {
+        name: LocalFile(folder / name) for name in COMPANIONS if os.path.lexists(folder / name)
+    }
+    return Checkpoint(str(folder), "safetensors", config, tensors, companions)
+
+
+def read_config(source: Source) -> dict[str, Any]:
+    """Read config.json, and refuse a model whose tensors do not mean what their types say."""
+    config = read_json(source, MAX_CONFIG_BYTES)
+    for key in ("quantization_config", "quantization"):
+        if settings := config.get(key):
+            method = settings.get("quant_method") if isinstance(settings, dict) else None
+            raise ModelError(
+                f"{source.name} has a {key} ({quote(method or settings)}), and quantized "
+                "safetensors are not supported; use the original weights or a GGUF file"
+            )
+    return config
+
+
+def read_index(source: Source) -> dict[str, str]:
+    """Read which shard holds each tensor."""
+    weight_map = read_json(source).get("weight_map")
+    if not isinstance(weight_map, dict) or not weight_map:
+        raise damaged(source, "it has no weight_map")
+    for name in weight_map.values():
+        if not _is_plain_name(name):
+            raise damaged(source, f"the shard {quote(name)} is not a file in the same folder")
+    return weight_map
+
+
+def _is_plain_name(name: object) -> bool:
+    if not isinstance(name, str) or not 0 < len(name) < 256:
+        return False
+    return name.isprintable() and name[0] != "." and not any(mark in name for mark in "/\\:")
+
+
+def _weight_map(folder: Path, file_name: str) -> dict[str, str]:
+    """The index's entries, or none where the file stands alone."""
+    is_present = os.path.lexists(folder / file_name)
+    if is_present and file_name == WEIGHTS:  # as in transformers, this wins over a stale index
+        return {}
+    is_shard = len(part_names(file_name)) > 1
+    if not is_shard and not os.path.lexists(folder / INDEX):
+        return {}
+    weight_map = read_index(_find(folder / INDEX))
+    return weight_map if is_shard or not is_present or file_name in weight_map.values() else {}
+
+
+def _find(path: Path) -> LocalFile:
+    if not os.path.lexists(path):
+        raise ModelError(f"{path} is missing; download it into that folder")
+    return LocalFile(path)
