@@ -1,0 +1,119 @@
+import os
+
+import pytest
+
+from ouzel.memory.limits import available_bytes, default_threads, usable_cpus
+
+GIB = 1 << 30
+V1_UNLIMITED = 9223372036854771712
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    """Build the /proc and /sys of a machine with 20 GiB available and 16 cores of two threads."""
+
+    def build(cgroup="0::/", groups=None, mountinfo="", mask=range(32)):
+        files = {
+            "proc/meminfo": f"MemFree: 1024 kB\nMemAvailable:   {20 * GIB // 1024} kB",
+            "proc/self/cgroup": cgroup,
+            "proc/self/mountinfo": mountinfo,
+        }
+        for cpu in range(32):
+            siblings = f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
+            files[siblings] = f"{cpu % 16},{cpu % 16 + 16}"
+        files |= {f"sys/fs/cgroup/{name}": text for name, text in (groups or {}).items()}
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{text}\n")
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(mask), raising=False)
+        return tmp_path
+
+    return build
+
+
+@pytest.mark.parametrize("limit", ["max", 64 * GIB, "", "garbled"])
+def test_without_a_tighter_limit_the_machine_decides(machine, limit):
+    root = machine(groups={"memory.max": limit, "memory.current": GIB})
+    assert available_bytes(root) == 20 * GIB
+
+
+@pytest.mark.parametrize("cache", ["inactive_file", "active_file"])
+def test_reclaimable_cache_counts_as_available(machine, cache):
+    groups = {
+        "memory.max": 6 * GIB,
+        "memory.current": 11 * GIB // 2,
+        "memory.stat": f"anon {GIB // 2}\n{cache} {5 * GIB}",
+    }
+    assert available_bytes(machine(groups=groups)) == 11 * GIB // 2
+
+
+def test_a_parent_with_less_room_wins(machine):
+    groups = {
+        "pod/memory.max": 8 * GIB,
+        "pod/memory.current": 7 * GIB,
+        "pod/app/memory.max": 4 * GIB,
+        "pod/app/memory.current": GIB,
+        "other/memory.max": 1,
+    }
+    assert available_bytes(machine("0::/pod/app", groups)) == GIB
+
+
+def test_the_throttling_limit_counts_and_room_is_never_negative(machine):
+    groups = {"memory.max": "max", "memory.high": GIB, "memory.current": 2 * GIB}
+    assert available_bytes(machine(groups=groups)) == 0
+
+
+def test_version_1_limits_hold_beside_an_empty_version_2(machine):
+    groups = {
+        "memory/memory.limit_in_bytes": V1_UNLIMITED,
+        "memory/job/memory.limit_in_bytes": 6 * GIB,
+        "memory/job/memory.usage_in_bytes": 11 * GIB // 2,
+        "memory/job/memory.stat": f"inactive_file 0\ntotal_inactive_file {5 * GIB}",
+        "memory/job/step/memory.limit_in_bytes": V1_UNLIMITED,
+        "cpu/cpu.cfs_quota_us": -1,
+        "cpu/cpu.cfs_period_us": 100000,
+        "cpu/job/cpu.cfs_quota_us": 300000,
+        "cpu/job/cpu.cfs_period_us": 100000,
+    }
+    root = machine("5:memory:/job/step\n3:cpu,cpuacct:/job\n1:name=systemd:/\n0::/", groups)
+    assert (available_bytes(root), default_threads(root)) == (11 * GIB // 2, 3)
+
+
+def test_a_container_that_sees_only_its_own_group_finds_its_limits(machine):
+    mountinfo = (
+        "30 20 0:25 /docker/ab /sys/fs/cgroup/cpu,cpuacct ro master:9 - cgroup cg rw,cpu,cpuacct\n"
+        "31 20 0:26 /docker/ab /sys/fs/cgroup/memory ro - cgroup cgroup rw,memory"
+    )
+    groups = {
+        "memory/memory.limit_in_bytes": 4 * GIB,
+        "memory/inner/memory.limit_in_bytes": 2 * GIB,
+        "cpu,cpuacct/cpu.cfs_quota_us": 200000,
+        "cpu,cpuacct/cpu.cfs_period_us": 100000,
+    }
+    root = machine("5:memory:/docker/ab/inner\n3:cpu,cpuacct:/docker/ab", groups, mountinfo)
+    assert (available_bytes(root), usable_cpus(root)) == (2 * GIB, 2)
+
+
+@pytest.mark.parametrize(
+    ("quota", "mask", "threads", "cpus"),
+    [
+        ("max 100000", range(32), 16, 32),
+        ("150000 100000", range(32), 1, 1),
+        ("20000 100000", range(32), 1, 1),
+        ("2000000 100000", range(32), 16, 20),
+        ("max 100000", [0, 1, 2], 3, 3),
+        ("max 100000", [0, 1, 16], 2, 3),
+        ("400000 0", [0, 1], 2, 2),
+    ],
+)
+def test_threads_are_cores_within_the_quota_and_the_mask(machine, quota, mask, threads, cpus):
+    root = machine(
+        "0::/pod/app", {"pod/cpu.max": quota, "pod/app/cpu.max": "max 100000"}, mask=mask
+    )
+    assert (default_threads(root), usable_cpus(root)) == (threads, cpus)
+
+
+def test_without_proc_half_of_the_machine_is_assumed(tmp_path):
+    total_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    assert available_bytes(tmp_path) == total_bytes // 2
+    assert 1 <= default_threads(tmp_path) <= os.cpu_count()
