@@ -1,0 +1,50 @@
+"""The Hugging Face cache, read without the network and without the hub's client."""
+
+from pathlib import Path
+
+from huggingface_hub import constants
+
+from ouzel.errors import ModelError
+from ouzel.hub.selection import select
+
+# Other programs fetch weights without the tokenizer. A folder is whole only once each of these
+# is there, or is marked as absent from the repository.
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+
+
+def repository_folder(repository: str) -> Path:
+    return Path(constants.HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
+
+
+def absence_mark(snapshot: Path, name: str) -> Path:
+    """The empty file by which the cache notes that a commit has no file of this name."""
+    return snapshot.parent.parent / ".no_exist" / snapshot.name / name
+
+
+def find_cached(repository: str, tag: str | None) -> Path | None:
+    """The model's path, if all its files are in the cache."""
+    folder = repository_folder(repository)
+    try:
+        commit = (folder / "refs/main").read_text(errors="replace").strip()
+        snapshots = sorted((folder / "snapshots").iterdir(), key=lambda path: path.name != commit)
+    except OSError:
+        return None
+    for snapshot in snapshots:
+        # Fetching one quantization moves `main` on, and leaves others in earlier snapshots.
+        if (snapshot.name == commit or tag) and (path := _find_whole(repository, tag, snapshot)):
+            return path
+    return None
+
+
+def _find_whole(repository: str, tag: str | None, snapshot: Path) -> Path | None:
+    try:
+        files = (path for path in snapshot.rglob("*") if path.is_file())
+        names = {path.relative_to(snapshot).as_posix() for path in files}
+        selection = select(repository, tag, names, snapshot.joinpath)
+    except (ModelError, OSError):
+        return None
+    if not selection.entry and not all(
+        name in names or absence_mark(snapshot, name).exists() for name in TOKENIZER_FILES
+    ):
+        return None
+    return snapshot / selection.entry if names.issuperset(selection.files) else None

@@ -1,0 +1,94 @@
+"""Which of a repository's files make up the model that was asked for."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from ouzel.errors import ModelError
+from ouzel.formats import LocalFile, quote
+from ouzel.formats.gguf_splits import is_model_name, part_names
+from ouzel.formats.safetensors_folder import (
+    COMPANIONS,
+    CONFIG,
+    INDEX,
+    WEIGHTS,
+    read_config,
+    read_index,
+)
+
+DEFAULT_TAG = "Q4_K_M"
+
+_TAG = re.compile(
+    r"(?<![a-z0-9])(?:UD-)?(?:[IT]?Q\d|BF16|FP?16|FP?32|MXFP\d|NVFP\d)\w*", re.IGNORECASE
+)
+_ENDING = re.compile(r"(-\d{5}-of-\d{5})?\.gguf$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Selection:
+    # Weights come last, so that a download that has them has everything.
+    files: list[str]
+    entry: str  # what to open: a GGUF model's first part, or "" for the folder
+
+
+def select(
+    repository: str, tag: str | None, names: Collection[str], fetch: Callable[[str], Path]
+) -> Selection:
+    """Choose among the files `names`. `fetch` gives the path of one that has to be read."""
+    if tag is None and (WEIGHTS in names or INDEX in names):
+        return _select_safetensors(repository, names, fetch)
+
+    models = _gguf_models(names)
+    if not models and tag:
+        raise ModelError(f"{repository} has no GGUF files; leave out :{tag}")
+    if not models:
+        raise ModelError(f"{repository} has no {WEIGHTS} or GGUF files; give one that has")
+    parts = _select_gguf(repository, tag, models)
+    return Selection(parts, entry=parts[0])
+
+
+def _select_safetensors(
+    repository: str, names: Collection[str], fetch: Callable[[str], Path]
+) -> Selection:
+    if CONFIG not in names:
+        raise ModelError(f"{repository} has no {CONFIG}; give a repository with a whole model")
+    read_config(LocalFile(fetch(CONFIG)))  # may refuse the model, before gigabytes are fetched
+    if WEIGHTS in names:
+        weights = [WEIGHTS]
+    else:
+        weights = [INDEX, *sorted(set(read_index(LocalFile(fetch(INDEX))).values()))]
+    return Selection([CONFIG, *(name for name in COMPANIONS if name in names), *weights], entry="")
+
+
+def _gguf_models(names: Collection[str]) -> dict[str, list[str]]:
+    """Each model's parts, by its name without the part number and the suffix."""
+    return {
+        _ENDING.sub("", name): part_names(name)
+        for name in sorted(names)
+        if _ENDING.search(name) and is_model_name(name) and _stays_inside(name)
+    }
+
+
+def _select_gguf(repository: str, tag: str | None, models: dict[str, list[str]]) -> list[str]:
+    tags = {stem: (_TAG.findall(stem) or [stem])[-1].upper() for stem in models}
+    wanted = (tag or DEFAULT_TAG).upper()
+    matches = [stem for stem in models if wanted in (tags[stem], stem.upper())]
+    if tag is None and len(models) == 1:
+        matches = list(models)
+    if len(matches) == 1:
+        return models[matches[0]]
+
+    # Where models share a tag, their whole names tell them apart.
+    uses = Counter(tags.values())
+    choices = sorted(tags[stem] if uses[tags[stem]] == 1 else stem for stem in models)
+    raise ModelError(
+        f"{repository} has {'several models' if matches else 'no model'} tagged {wanted}; "
+        f"write {repository}:TAG with one of {', '.join(map(quote, choices))}"
+    )
+
+
+def _stays_inside(name: str) -> bool:
+    parts = name.split("/")
+    return name.isprintable() and "\\" not in name and "" not in parts and ".." not in parts
