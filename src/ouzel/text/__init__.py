@@ -1,0 +1,15 @@
+"""From text and messages to token ids, and back."""
+
+from ouzel.text.loading import load_template, load_tokenizer
+from ouzel.text.streaming import Detokenizer, StopFilter
+from ouzel.text.template import ChatTemplate
+from ouzel.text.tokenizer import Tokenizer
+
+__all__ = [
+    "ChatTemplate",
+    "Detokenizer",
+    "StopFilter",
+    "Tokenizer",
+    "load_template",
+    "load_tokenizer",
+]

@@ -1,0 +1,107 @@
+"""The tokenizer and the chat templates in GGUF metadata."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import tokenizers
+from tokenizers import models, normalizers, pre_tokenizers
+
+from ouzel.errors import ModelError
+from ouzel.formats import Checkpoint
+from ouzel.text.merges import checked_merges
+from ouzel.text.tokenizer import Tokenizer, one_line
+
+_UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = 2, 3, 4, 5  # values of tokenizer.ggml.token_type
+
+
+@dataclass(frozen=True)
+class _Family:
+    """What tokenizer.json would say, and GGUF only names."""
+
+    patterns: tuple[str, ...]  # each in turn splits the text into words, which no merge crosses
+    composes: bool = False  # normalizes to NFC
+    prefers_whole_words: bool = False  # a word in the vocabulary skips the merges
+    adds_bos: bool = False  # where the file does not say
+
+
+_GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_GPT4_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+_FAMILIES = {
+    "gpt-2": _Family((_GPT2_WORDS,)),
+    "llama-bpe": _Family((_GPT4_WORDS,), prefers_whole_words=True, adds_bos=True),
+    "qwen2": _Family((_GPT4_WORDS.replace("{1,3}", ""),), composes=True),
+    # llama.cpp splits digits off first, as for starcoder. Granite's own tokenizer does not, and
+    # the two disagree on spaces before a digit.
+    "refact": _Family((_GPT2_WORDS,)),
+    "starcoder": _Family((r"\p{N}", _GPT2_WORDS)),
+}
+
+
+def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
+    metadata = checkpoint.metadata
+    family = _family(checkpoint)
+    backend = _byte_level_bpe(metadata, family)
+
+    ids, named_tokens = {}, {}
+    for name in ("bos", "eos", "eot", "eom", "unknown", "padding"):
+        if (token := metadata.get(f"tokenizer.ggml.{name}_token_id")) is not None:
+            if type(token) is not int or not 0 <= token < len(metadata["tokenizer.ggml.tokens"]):
+                raise ValueError(f"its {name} token, {token!r}, is not in the vocabulary")
+            ids[name] = token
+            if name not in ("eot", "eom"):
+                named_tokens[f"{name[:3]}_token"] = backend.id_to_token(token) or ""
+
+    adds_bos = metadata.get("tokenizer.ggml.add_bos_token", family.adds_bos)
+    return Tokenizer(
+        backend,
+        bos_id=ids.get("bos") if adds_bos else None,
+        stop_ids=[ids[name] for name in ("eos", "eot", "eom") if name in ids],
+        named_tokens=named_tokens,
+    )
+
+
+def read_templates(checkpoint: Checkpoint) -> dict[str, str]:
+    keys = {"default": "tokenizer.chat_template", "tool_use": "tokenizer.chat_template.tool_use"}
+    sources = {name: checkpoint.metadata.get(key) for name, key in keys.items()}
+    return {name: source for name, source in sources.items() if isinstance(source, str)}
+
+
+def _family(checkpoint: Checkpoint) -> _Family:
+    for key, supported in (("tokenizer.ggml.model", ["gpt2"]), ("tokenizer.ggml.pre", _FAMILIES)):
+        if key not in checkpoint.metadata:
+            raise ModelError(f"{checkpoint.name} has no {key}; convert the model again")
+        if (name := checkpoint.metadata[key]) not in supported:
+            raise ModelError(
+                f"{checkpoint.name} has the unsupported {key} '{one_line(name)}'; "
+                f"use a model with one of: {', '.join(supported)}"
+            )
+    return _FAMILIES[checkpoint.metadata["tokenizer.ggml.pre"]]
+
+
+def _byte_level_bpe(metadata: Mapping[str, Any], family: _Family) -> tokenizers.Tokenizer:
+    texts, kinds = metadata["tokenizer.ggml.tokens"], metadata["tokenizer.ggml.token_type"]
+    if not len(texts) == len(kinds) > 0:
+        raise ValueError(f"it has {len(texts)} tokens and {len(kinds)} token types")
+    vocabulary, added = {}, []
+    for token, (text, kind) in enumerate(zip(texts, map(int, kinds), strict=True)):
+        if kind != _UNUSED:  # the converter's filler for a padded embedding
+            vocabulary[text] = token
+        if kind in (_UNKNOWN, _CONTROL, _USER_DEFINED):
+            special = kind != _USER_DEFINED
+            added.append(tokenizers.AddedToken(text, special=special, normalized=False))
+    merges = checked_merges(metadata["tokenizer.ggml.merges"], vocabulary)
+
+    backend = tokenizers.Tokenizer(
+        models.BPE(vocabulary, list(merges), ignore_merges=family.prefers_whole_words)
+    )
+    backend.add_tokens(added)
+    if family.composes:
+        backend.normalizer = normalizers.NFC()
+    splits = [pre_tokenizers.Split(tokenizers.Regex(p), "isolated") for p in family.patterns]
+    to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    backend.pre_tokenizer = pre_tokenizers.Sequence([*splits, to_bytes])
+    return backend

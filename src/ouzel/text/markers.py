@@ -1,0 +1,64 @@
+"""Keeps what users write from becoming markers: the tokens that give a chat its structure.
+
+`tokenizers` picks out added tokens first, and normalizes the text between them afterwards. So a
+marker is escaped by putting a wedge into it, which the normalizer removes. Writing the wedge gains
+nothing: it is removed only once the markers have been picked out.
+"""
+
+import re
+import secrets
+from itertools import pairwise
+
+import tokenizers
+from tokenizers import normalizers
+
+# Digits survive a template's `tojson`, `upper` and `trim`; random ones are in no real text.
+WEDGE = f"{secrets.randbelow(10**20):020}"
+
+# Tokens such as </think> are seldom flagged as special. Other added tokens are words or spaces.
+_BRACKETED = re.compile(r"\s*[<\[].*[>\]]\s*")
+
+
+class Markers:
+    """The markers of one tokenizer, which is set up here to remove wedges."""
+
+    def __init__(self, backend: tokenizers.Tokenizer) -> None:
+        added = backend.get_added_tokens_decoder().values()
+        markers = [token for token in added if token.special or _BRACKETED.fullmatch(token.content)]
+        for token in markers:
+            if token.normalized:  # it would be looked for after its wedge has gone
+                backend.add_tokens([_matched_as_written(token)])
+        own = [backend.normalizer] if backend.normalizer is not None else []
+        backend.normalizer = normalizers.Sequence([normalizers.Replace(WEDGE, ""), *own])
+
+        self._texts = [token.content for token in markers]
+        self._longest = max(map(len, self._texts), default=0)
+        # Wedging each final letter that begins some marker would spoil keys, such as "role".
+        self._openers = {text[0] for text in self._texts if not text[0].isalnum()}
+        # Looking ahead finds markers that overlap. A template may change a string's case.
+        any_marker = "|".join(map(re.escape, self._texts)) or "(?!)"
+        self._start = re.compile(f"(?={any_marker})", re.IGNORECASE)
+
+    def escape(self, text: str) -> str:
+        """Make every marker in `text` encode as ordinary text."""
+        starts = {match.start() for match in self._start.finditer(text)}
+        # A template may trim this string, and write another that finishes a marker begun here.
+        end = len(text.rstrip())
+        last = range(max(end - self._longest, 0), end)
+        starts.update(start for start in last if self._begins_marker(text[start:end]))
+        cuts = [0, *sorted(start + 1 for start in starts), len(text)]
+        return WEDGE.join(text[start:stop] for start, stop in pairwise(cuts))
+
+    def _begins_marker(self, text: str) -> bool:
+        return text[0] in self._openers and any(marker.startswith(text) for marker in self._texts)
+
+
+def _matched_as_written(token: tokenizers.AddedToken) -> tokenizers.AddedToken:
+    return tokenizers.AddedToken(
+        token.content,
+        single_word=token.single_word,
+        lstrip=token.lstrip,
+        rstrip=token.rstrip,
+        special=token.special,
+        normalized=False,
+    )

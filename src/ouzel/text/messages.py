@@ -1,0 +1,72 @@
+"""Checks a conversation, and copies it into the plain values that a template may see."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ouzel.errors import RequestError
+
+_MAX_DEPTH = 64
+
+
+def checked_messages(messages: object) -> list[dict[str, Any]]:
+    """The messages, each with a role and with one string for its content."""
+    if not isinstance(messages, list | tuple) or not messages:
+        raise RequestError("messages must be a list with at least one message")
+    return [_message(message, f"messages[{index}]") for index, message in enumerate(messages)]
+
+
+def checked_tools(tools: object) -> list[Mapping[str, Any]] | None:
+    if tools is None:
+        return None
+    if not isinstance(tools, list | tuple) or not all(isinstance(t, Mapping) for t in tools):
+        raise RequestError("tools must be a list of mappings, each the JSON schema of a tool")
+    return list(tools)
+
+
+def map_strings(change: Callable[[str], str], value: object, depth: int = 0) -> Any:
+    """Copy a JSON value, changing every string in it, keys too."""
+    if depth > _MAX_DEPTH:
+        raise RequestError(f"a message or tool is nested over {_MAX_DEPTH} deep; flatten it")
+    match value:
+        case str():
+            return change(str.__str__(value))  # a subclass would bring its methods along
+        case None | int() | float():
+            return value
+        case list() | tuple():
+            return [map_strings(change, item, depth + 1) for item in value]
+        case Mapping() if all(isinstance(key, str | int) for key in value):
+            return {
+                map_strings(change, key): map_strings(change, item, depth + 1)
+                for key, item in value.items()
+            }
+    raise RequestError(
+        f"a message or tool holds a {type(value).__name__} that is not JSON; "
+        "use strings, numbers, lists, and mappings with string keys"
+    )
+
+
+def _message(message: object, place: str) -> dict[str, Any]:
+    match message:
+        case Mapping() if isinstance(message.get("role"), str) and message["role"]:
+            return {**message, "content": _content(message.get("content"), f"{place}.content")}
+    raise RequestError(f'{place} must be a mapping with a role, such as {{"role": "user", ...}}')
+
+
+def _content(content: object, place: str) -> str:
+    match content:
+        case None:
+            return ""
+        case str():
+            return content
+        case list() | tuple():
+            return "".join(_text(part, f"{place}[{index}]") for index, part in enumerate(content))
+    raise RequestError(
+        f"{place} must be a string or a list of text parts, not {type(content).__name__}"
+    )
+
+
+def _text(part: object, place: str) -> str:
+    match part:
+        case {"type": "text", "text": str(text)}:
+            return text
+    raise RequestError(f'{place} must be a text part: {{"type": "text", "text": "..."}}')

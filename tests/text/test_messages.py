@@ -1,0 +1,50 @@
+import pytest
+
+from ouzel.errors import RequestError
+
+CYCLE = []
+CYCLE += [CYCLE, CYCLE]
+
+
+@pytest.fixture(scope="module")
+def echo(tiny):
+    return tiny.template("{% for m in messages %}[{{ m.content }}]{% endfor %}")
+
+
+def test_parts_are_joined_and_no_content_is_empty(echo):
+    parts = [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]
+    messages = [{"role": "user", "content": content} for content in (parts, None, [])]
+    assert echo.render([*messages, {"role": "user"}]) == "[ab][][][]"
+    assert messages[0]["content"] is parts
+
+
+def test_invalid_unicode_becomes_replacement_characters(echo):
+    bad, good = ([{"role": "user", "content": text}] for text in ("a\udce9", "a\ufffd"))
+    assert echo.render(bad) == echo.render(good)
+    assert echo.encode(bad) == echo.encode(good)
+
+
+@pytest.mark.parametrize(
+    ("messages", "message"),
+    [
+        ([], "at least one"),
+        ("hello", "must be a list"),
+        ({"role": "user"}, "must be a list"),
+        (["hello"], r"messages\[0\] must be a mapping"),
+        ([{"role": "user"}, {"content": "a"}], r"messages\[1\].*role"),
+        ([{"role": 1}], "role"),
+        ([{"role": "user", "content": 1}], "not int"),
+        ([{"role": "user", "content": [{"type": "image_url"}]}], r"content\[0\] must be a text"),
+        ([{"role": "user", "extra": object()}], "not JSON"),
+        ([{"role": "user", "extra": CYCLE}], "nested"),
+    ],
+)
+def test_bad_messages_are_refused(echo, messages, message):
+    with pytest.raises(RequestError, match=message):
+        echo.encode(messages)
+
+
+@pytest.mark.parametrize("tools", ["f", {"name": "f"}, [print]])
+def test_bad_tools_are_refused(echo, tools):
+    with pytest.raises(RequestError, match="tools must be"):
+        echo.encode([{"role": "user"}], tools=tools)
