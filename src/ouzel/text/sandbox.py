@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from datetime import datetime
 from functools import reduce
-from types import BuiltinMethodType, FunctionType, GeneratorType, MethodType
+from types import BuiltinMethodType, CodeType, FunctionType, GeneratorType, MethodType
 from typing import Any, NoReturn
 
 import jinja2
@@ -27,7 +27,9 @@ from jinja2.visitor import NodeTransformer
 from ouzel.text.costs import CHEAP, COSTS
 from ouzel.text.meter import Meter
 
-_MAX_SOURCE_CHARACTERS = 64 << 10  # compiling cannot be metered
+# Compiling cannot be metered, so the template is bounded, and so is the Python made from it.
+_MAX_SOURCE_CHARACTERS = 64 << 10
+_MAX_PYTHON_CHARACTERS = 320 << 10
 _METER: ContextVar[Meter] = ContextVar("meter")
 
 
@@ -78,6 +80,11 @@ class _Environment(ImmutableSandboxedEnvironment):
             even=lambda number: divmod(number, 2)[1] == 0,
             divisibleby=lambda number, num: divmod(number, num)[1] == 0,
         )
+
+    def _compile(self, source: str, filename: str) -> CodeType:
+        if len(source) > _MAX_PYTHON_CHARACTERS:
+            raise SecurityError("it is too complex")
+        return super()._compile(source, filename)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         _check_cost(operator, left, right)
