@@ -102,6 +102,7 @@ def test_a_quantized_folder_is_refused_by_name(tmp_path, config, cause):
 ABSURD = {
     "not an object": "[]",
     "invalid JSON": "{",
+    "more entries": '{"t": [' + "[]," * 2_000_000 + "[]]}",
     "nested": "[" * 100_000,
     "'t' appears twice": '{"t": {}, "t": {}}',
     "no valid type": '{"t": 3}',

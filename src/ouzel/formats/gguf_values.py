@@ -15,7 +15,7 @@ MAX_HEADER_BYTES = 128 << 20
 MAX_STRING_BYTES = 64 << 20  # a value can be a whole tokenizer.json
 MAX_NAME_BYTES = 1024
 MAX_ARRAYS = 1024
-MAX_ARRAY_ITEMS = 1 << 22  # of all arrays together
+MAX_ARRAY_ITEMS = 3_000_000  # of all arrays together
 MAX_ARRAY_DEPTH = 4
 LIST_ITEMS = 1024  # a longer array becomes a NumPy array or a `StringArray`, not a list
 

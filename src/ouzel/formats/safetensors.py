@@ -9,7 +9,8 @@ from ouzel.formats.source import Source
 from ouzel.formats.tensor_checks import check_tensors
 from ouzel.formats.weight_types import SAFETENSORS_TYPES, unsupported
 
-MAX_HEADER_BYTES = 16 << 20  # room for 100,000 tensors in one file
+MAX_HEADER_BYTES = 8 << 20
+MAX_TENSORS = 1 << 15  # in one file
 MAX_DIMENSIONS = 8
 
 _LENGTH_BYTES = 8
@@ -33,6 +34,9 @@ def parse_safetensors(source: Source) -> list[StoredTensor]:
         raise truncated(source, data_offset, in_header=True)
 
     text = decode_text(source, source.read(_LENGTH_BYTES, length))
+    # Counted before parsing, which is slow and large.
+    if text.count("{") > MAX_TENSORS + 2 or text.count(",") > MAX_TENSORS * MAX_DIMENSIONS:
+        raise damaged(source, f"its header has more entries than {MAX_TENSORS:,} tensors need")
     header = parse_json(source, text, unique_keys=True)
     header.pop("__metadata__", None)
     tensors = [_tensor(source, name, entry, data_offset) for name, entry in header.items()]
