@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.21)
+project(ouzel LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(OUZEL_SANITIZE "" CACHE STRING "Build the native tests with these sanitizers, in place of the module")
+
+find_package(Threads REQUIRED)
+
+add_library(core STATIC
+  native/kernels/kernels.cpp
+  native/kernels/portable/kernels.cpp
+  native/platform/file.cpp
+  native/platform/region.cpp
+  native/runtime/draw.cpp
+  native/runtime/ops/attend.cpp
+  native/runtime/ops/embed.cpp
+  native/runtime/ops/experts.cpp
+  native/runtime/ops/matmul.cpp
+  native/runtime/ops/rows.cpp
+  native/runtime/runtime.cpp
+  native/runtime/thread_pool.cpp
+  native/store/expert_cache.cpp
+  native/store/read_pool.cpp
+  native/store/trunk.cpp)
+target_include_directories(core PUBLIC native)
+target_link_libraries(core PUBLIC Threads::Threads)
+# A compiler that fused operations by itself could give a row other bits in another loop.
+target_compile_options(core PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno)
+
+# Only this file is built for AVX2, and it runs only where the CPU has it.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(core PRIVATE native/kernels/avx2/kernels.cpp)
+  target_compile_definitions(core PRIVATE OUZEL_X86)
+  set_source_files_properties(native/kernels/avx2/kernels.cpp
+    PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+endif()
+
+if(OUZEL_SANITIZE)
+  target_compile_options(core PUBLIC -O1 -g1 -fsanitize=${OUZEL_SANITIZE} -fno-sanitize-recover=all)
+  target_link_options(core PUBLIC -fsanitize=${OUZEL_SANITIZE})
+  file(GLOB tests CONFIGURE_DEPENDS native/tests/*.cpp)
+  add_executable(native_tests ${tests})
+  target_link_libraries(native_tests PRIVATE core)
+else()
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(nanobind CONFIG REQUIRED)
+  nanobind_add_module(_native NB_STATIC NOSTRIP native/bindings.cpp)
+  target_link_libraries(_native PRIVATE core)
+  install(TARGETS _native LIBRARY DESTINATION ouzel)
+endif()

@@ -1,0 +1,126 @@
+// The module ouzel._native. src/ouzel/_native.pyi is generated from it by `make stubs`.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "runtime/draw.h"
+#include "runtime/runtime.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace ouzel;
+
+namespace {
+
+template <size_t kRank>
+using Floats = nb::ndarray<float, nb::ndim<kRank>, nb::c_contig, nb::device::cpu>;
+using Progress = nb::typed<nb::callable, void(double)>;
+
+// A struct that Python builds from its fields, in order.
+template <class T, class... Fields>
+void bind_struct(nb::module_& module, const char* name) {
+  nb::class_<T>(module, name).def(nb::init<Fields...>());
+}
+
+// Runs `work` without the GIL, taking it back only to look for Ctrl-C and to report progress.
+void watched(const Progress& progress, const auto& work) {
+  Watch watch([&](double share) {
+    nb::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    progress(share);
+  });
+  nb::gil_scoped_release released;
+  work(watch);
+}
+
+void bind_kernels(nb::module_& m) {
+  nb::class_<Kernels>(m, "Kernels")
+      .def_ro("name", &Kernels::name)
+      .def("matrix",
+           [](const Kernels& kernels, std::string_view type, size_t rows, size_t columns) {
+             return Matrix{&find_weight_type(kernels, type), rows, columns};
+           })
+      .def("draw", [](const Kernels& kernels, Floats<1> logits, const Filters& filters,
+                      uint64_t seed, uint64_t position) {
+        return draw(kernels, {logits.data(), logits.size()}, filters, seed, position);
+      });
+  m.def("available_kernels", available_kernels, nb::rv_policy::reference);
+}
+
+void bind_program(nb::module_& m) {
+  using Numbers = std::vector<float>;
+  nb::enum_<Arena>(m, "Arena")
+      .value("ROWS", Arena::kRows)
+      .value("OUTPUT_ROWS", Arena::kOutputRows)
+      .value("LOGITS", Arena::kLogits);
+  bind_struct<Value, Arena, size_t, size_t>(m, "Value");
+  bind_struct<Tiled, Matrix, size_t, size_t>(m, "Tiled");
+
+  bind_struct<Embed, Value, Matrix, Extent, std::optional<Tiled>>(m, "Embed");
+  bind_struct<OutputRows, Value, Value>(m, "OutputRows");
+  bind_struct<Scale, Value, Value, float>(m, "Scale");
+  bind_struct<Add, Value, Value, Value>(m, "Add");
+  bind_struct<RmsNorm, Value, Value, Numbers, float>(m, "RmsNorm");
+  bind_struct<Matmul, Value, std::vector<Value>, std::vector<Tiled>>(m, "Matmul");
+  bind_struct<Rotation, Value, Numbers>(m, "Rotation");
+  bind_struct<Rope, Value, Value, Value, size_t, bool>(m, "Rope");
+  bind_struct<Attend, Value, Value, Value, Value, size_t, float, bool, size_t>(m, "Attend");
+  bind_struct<Route, Value, Value, Value>(m, "Route");
+  bind_struct<Experts, Value, Value, Value, Value, size_t, size_t, Matrix, Matrix, Matrix>(
+      m, "Experts");
+
+  nb::class_<Program>(m, "Program")
+      .def(nb::init<std::vector<Op>, size_t, size_t, size_t>())
+      .def("activation_bytes", &Program::activation_bytes);
+}
+
+void bind_runtime(nb::module_& m) {
+  bind_struct<Span, std::vector<int32_t>, size_t, size_t, std::vector<size_t>>(m, "Span");
+  bind_struct<Expert, size_t, std::array<Extent, kParts>>(m, "Expert");
+  bind_struct<Storage, std::vector<std::filesystem::path>, std::vector<Extent>, size_t,
+              std::vector<Expert>, size_t, size_t>(m, "Storage");
+
+  nb::class_<Runtime>(m, "Runtime")
+      .def(nb::init<const Kernels&, Program, const Storage&, size_t>())
+      .def("arrange", &Runtime::arrange)
+      .def("commit_page", &Runtime::commit_page)
+      .def("decommit_page", &Runtime::decommit_page)
+      .def("load",
+           [](Runtime& runtime, bool experts, const Progress& progress) {
+             watched(progress, [&](Watch& watch) { runtime.load(experts, watch); });
+           })
+      .def(
+          "run",
+          [](Runtime& runtime, const std::vector<Span>& spans, Floats<2> logits,
+             const Progress& progress) {
+            size_t outputs = 0;
+            for (const Span& span : spans) outputs += span.outputs;
+            if (logits.shape(0) != outputs || logits.shape(1) != runtime.vocabulary()) {
+              throw std::invalid_argument("logits must be [output rows, vocabulary]");
+            }
+            watched(progress, [&](Watch& watch) { runtime.run(spans, logits.data(), watch); });
+          },
+          "spans"_a, "logits"_a.noconvert(), "progress"_a)
+      .def_prop_ro("bytes_read", [](const Runtime& r) { return r.reads().bytes_read(); })
+      .def_prop_ro("buffered_files", [](const Runtime& r) { return r.reads().buffered_files(); })
+      .def_prop_ro("lookups", [](const Runtime& r) { return r.experts().lookups(); })
+      .def_prop_ro("hits", [](const Runtime& r) { return r.experts().hits(); });
+}
+
+}  // namespace
+
+NB_MODULE(_native, m) {
+  nb::set_leak_warnings(false);  // a model that is open at exit is no leak worth a message
+  nb::exception<ReadFailure>(m, "ReadFailure");
+  nb::class_<Matrix>(m, "Matrix");
+  bind_struct<Extent, size_t, uint64_t, size_t>(m, "Extent");
+  bind_struct<Filters, float, size_t, float, float>(m, "Filters");
+  bind_kernels(m);
+  bind_program(m);
+  bind_runtime(m);
+}

@@ -1,0 +1,154 @@
+// Causal attention over paged keys and values.
+//
+// A query takes the pages in order, with a running maximum and sum, so no score outlives its page
+// and the result depends only on absolute positions. `Stored` is float, or uint16_t for float16.
+#pragma once
+
+#include "kernels/simd.h"
+
+namespace ouzel {
+
+template <class Isa, class Stored>
+class Attention {
+ public:
+  static void append(HeadPages head, size_t position, const float* key, const float* value) {
+    const size_t size = head.head_size, padded = pad(size), index = position % kPagePositions;
+    Stored* keys = page(head, position / kPagePositions);
+    Stored* values = keys + padded * kPagePositions;
+    for (size_t d = 0; d < padded; d += Isa::kLanes) {
+      const size_t from = at_most(d, size);
+      Stored column[Isa::kLanes];
+      narrow(column, load_some<Isa>(key + from, size - from));
+      for (size_t i = 0; i < Isa::kLanes; ++i) keys[(d + i) * kPagePositions + index] = column[i];
+      narrow(values + (d / kWidth * kPagePositions + index) * kWidth + d % kWidth,
+             load_some<Isa>(value + from, size - from));
+    }
+  }
+
+  static void attend(HeadPages head, const Query* queries, size_t count, float scale) {
+    const size_t padded = pad(head.head_size);
+    Running running[kMaxQueries];
+    alignas(64) float outs[kMaxQueries * kMaxHeadSize];
+    std::memset(outs, 0, count * padded * sizeof(float));
+    for (size_t i = 0; i < count; ++i) running[i] = {F32{}, kNoScore, outs + i * padded};
+
+    const size_t last_page = queries[count - 1].position / kPagePositions;
+    for (size_t index = 0, first = 0; index <= last_page; ++index) {
+      const Page here = {page(head, index), page(head, at_most(index + 1, last_page)),
+                         index * kPagePositions, head.head_size};
+      while (queries[first].position < here.position) ++first;
+      size_t i = first;
+      for (; i + 3 <= count; i += 3) take<3>(here, queries + i, running + i, scale);
+      if (count - i == 2) take<2>(here, queries + i, running + i, scale);
+      if (count - i == 1) take<1>(here, queries + i, running + i, scale);
+    }
+
+    for (size_t i = 0; i < count; ++i) {
+      const float inverse = 1 / Isa::add_lanes(running[i].total);
+      for (size_t d = 0; d < head.head_size; ++d) queries[i].out[d] = running[i].out[d] * inverse;
+    }
+  }
+
+ private:
+  using F32 = typename Isa::F32;
+  static constexpr size_t kWidth = kPagePositions, kVectors = kWidth / Isa::kLanes;
+  static constexpr float kNoScore = -1e30f;
+
+  struct Running {
+    F32 total;      // of e^(score - largest)
+    float largest;  // score so far
+    float* out;     // [padded head size], not yet divided by the total
+  };
+
+  struct Page {
+    const Stored* keys;
+    const Stored* next;  // the same place in the next page, to prefetch
+    size_t position;
+    size_t head_size;
+  };
+
+  static size_t pad(size_t size) { return (size + kWidth - 1) / kWidth * kWidth; }
+
+  static Stored* page(HeadPages head, size_t index) {
+    return reinterpret_cast<Stored*>(head.pages[index] + head.offset);
+  }
+
+  static OUZEL_INLINE F32 widen(const float* from) { return load<F32>(from); }
+  static OUZEL_INLINE F32 widen(const uint16_t* from) { return Isa::load_halves(from); }
+  static OUZEL_INLINE void narrow(float* to, F32 x) { store(to, x); }
+  static OUZEL_INLINE void narrow(uint16_t* to, F32 x) {
+    Isa::store_halves(to, Isa::max(Isa::splat(-65504), Isa::min(Isa::splat(65504), x)));
+  }
+
+  // sums[q] += factors[q] [depth] times matrix [depth][kWidth]
+  template <size_t kCount>
+  static OUZEL_INLINE void product(const float* const* factors, const Stored* matrix, size_t depth,
+                                   const Stored* ahead, F32 (&sums)[kCount][kVectors]) {
+    for (size_t i = 0; i < depth; ++i) {
+      __builtin_prefetch(ahead + i * kWidth);
+      OUZEL_UNROLL
+      for (size_t v = 0; v < kVectors; ++v) {
+        const F32 row = widen(matrix + i * kWidth + v * Isa::kLanes);
+        OUZEL_UNROLL
+        for (size_t q = 0; q < kCount; ++q) {
+          sums[q][v] = Isa::fma(Isa::splat(factors[q][i]), row, sums[q][v]);
+        }
+      }
+    }
+  }
+
+  // Turns a page's scores into weights, and returns the factor by which earlier pages shrink.
+  static OUZEL_INLINE F32 soften(float* scores, size_t visible, Running& running) {
+    for (size_t i = visible; i < kWidth; ++i) scores[i] = -__builtin_inff();
+    F32 largest = Isa::splat(running.largest);
+    OUZEL_UNROLL
+    for (size_t i = 0; i < kWidth; i += Isa::kLanes) {
+      largest = Isa::max(load<F32>(scores + i), largest);
+    }
+    const float before = running.largest, now = running.largest = Isa::max_lane(largest);
+    const F32 shrink = before == now ? Isa::splat(1) : exp<Isa>(Isa::splat(before - now));
+    F32 total = running.total * shrink;
+    OUZEL_UNROLL
+    for (size_t i = 0; i < kWidth; i += Isa::kLanes) {
+      const F32 weights = exp<Isa>(load<F32>(scores + i) - now);
+      store(scores + i, weights);
+      total += weights;
+    }
+    running.total = total;
+    return shrink;
+  }
+
+  // Adds one page to kCount queries.
+  template <size_t kCount>
+  static void take(const Page& here, const Query* queries, Running* running, float scale) {
+    const auto visible = [&](size_t q) {
+      return at_most(queries[q].position + 1 - here.position, kPagePositions);
+    };
+    const auto each = [](auto body) OUZEL_INLINE_LAMBDA {
+      OUZEL_UNROLL
+      for (size_t i = 0; i < kCount * kVectors; ++i) body(i / kVectors, i % kVectors);
+    };
+    const float* factors[kCount];
+    alignas(64) float scores[kCount][kWidth];
+    F32 sums[kCount][kVectors] = {}, shrink[kCount];
+
+    for (size_t q = 0; q < kCount; ++q) factors[q] = queries[q].values;
+    product(factors, here.keys, here.head_size, here.next, sums);
+    each([&](size_t q, size_t v) { store(scores[q] + v * Isa::kLanes, sums[q][v] * scale); });
+    OUZEL_UNROLL
+    for (size_t q = 0; q < kCount; ++q) {
+      shrink[q] = soften(scores[q], visible(q), running[q]);
+      factors[q] = scores[q];
+    }
+
+    for (size_t d = 0; d < here.head_size; d += kWidth) {
+      const size_t at = (pad(here.head_size) + d) * kPagePositions;
+      const auto out = [&](size_t q, size_t v) { return running[q].out + d + v * Isa::kLanes; };
+      each([&](size_t q, size_t v) { sums[q][v] = load<F32>(out(q, v)) * shrink[q]; });
+      product(factors, here.keys + at, visible(kCount - 1), here.next + at, sums);
+      each([&](size_t q, size_t v) { store(out(q, v), sums[q][v]); });
+    }
+  }
+};
+
+}  // namespace ouzel

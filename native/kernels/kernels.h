@@ -1,0 +1,111 @@
+// The arithmetic of the native core, as a table of functions for each instruction set.
+//
+// Every kernel gives a row the same bits whatever other rows it is called with.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace ouzel {
+
+constexpr size_t ceil_div(size_t value, size_t unit) { return (value + unit - 1) / unit; }
+constexpr size_t round_up(size_t value, size_t unit) { return ceil_div(value, unit) * unit; }
+
+// Activations meet weights in a panel: a few rows cut into blocks and laid out [block][row], so
+// that one unpacked block of weights meets every row in one sweep.
+constexpr size_t kPanelRows = 64;
+
+struct Int8Block {  // meets quantized weights; a value is scale * code
+  static constexpr size_t kValues = 32;
+  int8_t codes[kValues];
+  float scale;
+  float sum;  // of the values, for weights that have an offset
+  float half_sums[2];
+};
+
+struct FloatBlock {  // meets float weights; zeros follow the last column
+  static constexpr size_t kValues = 8;
+  float values[kValues];
+};
+
+struct PanelForm {
+  size_t block_values;
+  size_t block_bytes;
+  // Packs `columns` values of each of `count` rows.
+  void (*pack)(const float* const* rows, size_t count, size_t columns, void* panel);
+};
+
+// Rows of weights as they lie in a file, at any alignment. Kernels may load, and ignore, this many
+// bytes past the last one.
+constexpr size_t kOverreadBytes = 32;
+
+struct WeightRows {
+  const uint8_t* data;
+  size_t count;
+  size_t columns;
+};
+
+struct WeightType {
+  std::string_view name;
+  size_t block_values;
+  size_t block_bytes;
+  const PanelForm* form;
+  // out[i * stride + j] = row i of the panel . row j of the weights
+  void (*multiply)(WeightRows weights, const void* panel, size_t count, float* out, size_t stride);
+  void (*decode)(const uint8_t* row, size_t columns, float* out);
+};
+
+// A page holds a head's keys as [dimension][position] and then its values as
+// [dimension / 32][position][32]. The dimension is padded to a multiple of 32.
+constexpr size_t kPagePositions = 32;
+constexpr size_t kMaxHeadSize = 1024;
+constexpr size_t kMaxQueries = 24;
+
+struct HeadPages {
+  uint8_t* const* pages;  // of one sequence, from position 0
+  size_t offset;          // of this head in every page
+  size_t head_size;
+};
+
+struct Query {
+  const float* values;
+  float* out;
+  size_t position;  // it sees the positions up to this one
+};
+
+struct StateType {
+  size_t value_bytes;
+  void (*append)(HeadPages head, size_t position, const float* key, const float* value);
+  // At most kMaxQueries queries, by ascending position.
+  void (*attend)(HeadPages head, const Query* queries, size_t count, float scale);
+};
+
+struct Mass {
+  float sum;
+  uint32_t count;
+};
+
+struct Kernels {
+  std::string_view name;
+  const WeightType* weight_types;
+  size_t weight_type_count;
+  StateType float16_state;
+  StateType float32_state;
+  void (*rms_norm)(const float* x, const float* weight, float epsilon, size_t size, float* out);
+  void (*silu_gate)(const float* gate, const float* up, size_t size, float* out);
+  // out = exp((x - max(x)) * scale); NaN stays NaN.
+  void (*odds)(const float* x, float scale, size_t size, float* out);
+  // Sums and counts the values that are not below `floor`.
+  Mass (*mass)(const float* x, float floor, size_t size);
+};
+
+// The instruction sets that this CPU can run, best first.
+std::vector<const Kernels*> available_kernels();
+
+// Both throw std::invalid_argument for an unknown name.
+const Kernels& find_kernels(std::string_view name);
+const WeightType& find_weight_type(const Kernels& kernels, std::string_view name);
+
+}  // namespace ouzel

@@ -1,0 +1,120 @@
+// Weights of any type times a panel of activations.
+//
+// A block of kLanes weight rows is unpacked into registers once and meets every row of the panel.
+// Each result takes its blocks in column order, so one row and many have the same arithmetic.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/types/unpacked.h"
+
+namespace ouzel {
+
+template <class Isa, int kBits, size_t kGroups>
+OUZEL_INLINE typename Isa::F32 accumulate(const Codes<Isa, kBits, kGroups>& w, const Int8Block& x,
+                                          typename Isa::F32 sum) {
+  constexpr size_t kWords = 8 / kGroups;
+  OUZEL_UNROLL
+  for (size_t g = 0; g < kGroups; ++g) {
+    const auto dot =
+        Isa::template dot<kBits, kWords>(w.words + g * kWords, x.codes + 4 * g * kWords);
+    if constexpr (Codes<Isa, kBits, kGroups>::kHasOffset) {
+      sum = Isa::fma(w.offset[g], Isa::splat(kGroups == 1 ? x.sum : x.half_sums[g]), sum);
+    }
+    sum = Isa::fma(to_floats<Isa>(dot), w.scale[g] * x.scale, sum);
+  }
+  return sum;
+}
+
+template <class Isa>
+OUZEL_INLINE typename Isa::F32 accumulate(const Floats<Isa>& w, const FloatBlock& x,
+                                          typename Isa::F32 sum) {
+  // Two short chains, apart from the long one, so that a single row does not wait on latency.
+  auto even = w.columns[0] * x.values[0], odd = w.columns[1] * x.values[1];
+  OUZEL_UNROLL
+  for (size_t i = 2; i < 8; i += 2) {
+    even = Isa::fma(w.columns[i], Isa::splat(x.values[i]), even);
+    odd = Isa::fma(w.columns[i + 1], Isa::splat(x.values[i + 1]), odd);
+  }
+  return sum + (even + odd);
+}
+
+// Emits every block of the rows in order. Only float rows can end inside a block.
+template <class Isa, class Type>
+OUZEL_INLINE void unpack_rows(Rows rows, size_t columns, const uint8_t* ahead, auto emit) {
+  const size_t end = columns / Type::kValues * Type::kBytes;
+  for (size_t at = 0; at < end; at += Type::kBytes) {
+    // The hardware cannot follow kLanes short streams, so fetch the rows ahead as one.
+    OUZEL_UNROLL
+    for (size_t i = 0; i < Isa::kLanes * Type::kBytes; i += 64) {
+      __builtin_prefetch(ahead + Isa::kLanes * at + i);
+    }
+    Type::template unpack<Isa>(rows, at, emit);
+  }
+  if constexpr (std::is_same_v<typename Type::Input, FloatBlock>) {
+    const size_t rest = columns % Type::kValues;
+    if (rest == 0) return;
+    Type::template unpack<Isa>(rows, end, [&](Floats<Isa> w) {
+      for (size_t i = rest; i < Type::kValues; ++i) w.columns[i] = typename Isa::F32{};
+      emit(w);
+    });
+  }
+}
+
+// `count` is a size_t, or a constant 1: then the sum stays in a register.
+template <class Isa, class Type>
+void multiply_rows(WeightRows weights, const void* panel, auto count, float* out, size_t stride) {
+  const size_t row_bytes = weights.columns * Type::kBytes / Type::kValues;
+  for (size_t first = 0; first < weights.count; first += Isa::kLanes) {
+    const uint8_t* rows[Isa::kLanes];  // spare lanes repeat the last row
+    OUZEL_UNROLL
+    for (size_t i = 0; i < Isa::kLanes; ++i) {
+      rows[i] = weights.data + at_most(first + i, weights.count - 1) * row_bytes;
+    }
+    typename Isa::F32 sums[std::is_integral_v<decltype(count)> ? kPanelRows : 1];
+    for (size_t i = 0; i < count; ++i) sums[i] = typename Isa::F32{};
+
+    const auto* x = static_cast<const typename Type::Input*>(panel);
+    const uint8_t* ahead = rows[0] + Isa::kLanes * row_bytes;
+    unpack_rows<Isa, Type>(rows, weights.columns, ahead, [&](const auto& w) OUZEL_INLINE_LAMBDA {
+      for (size_t i = 0; i < count; ++i) {
+        sums[i] = accumulate(w, x[i], sums[i]);
+      }
+      x += count;
+    });
+    for (size_t i = 0; i < count; ++i) {
+      store_some<Isa>(out + i * stride + first, weights.count - first, sums[i]);
+    }
+  }
+}
+
+template <class Isa, class Type>
+void multiply(WeightRows weights, const void* panel, size_t count, float* out, size_t stride) {
+  if (count > 1) return multiply_rows<Isa, Type>(weights, panel, count, out, stride);
+  multiply_rows<Isa, Type>(weights, panel, std::integral_constant<size_t, 1>{}, out, stride);
+}
+
+template <class Isa, int kBits, size_t kGroups>
+OUZEL_INLINE float first_lane(const Codes<Isa, kBits, kGroups>& w, size_t column) {
+  const size_t group = column * kGroups / 32;
+  const float scaled = w.scale[group][0] * int8_t(w.words[column / 4][0] >> column % 4 * 8);
+  if constexpr (Codes<Isa, kBits, kGroups>::kHasOffset) return scaled + w.offset[group][0];
+  return scaled;
+}
+
+template <class Isa>
+OUZEL_INLINE float first_lane(const Floats<Isa>& w, size_t column) {
+  return w.columns[column][0];
+}
+
+template <class Isa, class Type>
+void decode(const uint8_t* row, size_t columns, float* out) {
+  const uint8_t* rows[Isa::kLanes];
+  for (auto& lane : rows) lane = row;
+  const float* end = out + columns;
+  unpack_rows<Isa, Type>(rows, columns, row, [&](const auto& w) {
+    for (size_t i = 0; i < Type::Input::kValues && out < end; ++i) *out++ = first_lane(w, i);
+  });
+}
+
+}  // namespace ouzel

@@ -1,0 +1,62 @@
+// Packing activations into panels.
+#pragma once
+
+#include "kernels/simd.h"
+
+namespace ouzel {
+
+template <class Isa>
+OUZEL_INLINE void quantize(const float* x, Int8Block& block) {
+  using F32 = typename Isa::F32;
+  using I32 = typename Isa::I32;
+  constexpr size_t kVectors = Int8Block::kValues / Isa::kLanes;
+
+  F32 values[kVectors], largest{};
+  OUZEL_UNROLL
+  for (size_t i = 0; i < kVectors; ++i) {
+    values[i] = load<F32>(x + i * Isa::kLanes);
+    largest = Isa::max(largest, F32(I32(values[i]) & 0x7fffffff));
+  }
+  const float range = Isa::max_lane(largest);
+  const float inverse = range > 1e-30f ? 127 / range : 0;
+
+  I32 codes[kVectors];
+  F32 sums[2] = {};  // of floats, so that a NaN reaches the result
+  OUZEL_UNROLL
+  for (size_t i = 0; i < kVectors; ++i) {
+    const F32 rounded = values[i] * inverse + kRounder;
+    codes[i] = I32(typename Isa::U32(rounded) - typename Isa::U32(Isa::splat(kRounder)));
+    sums[2 * i / kVectors] += rounded - kRounder;
+  }
+  Isa::store_bytes(block.codes, codes);
+  const float first = Isa::add_lanes(sums[0]), second = Isa::add_lanes(sums[1]);
+  block.scale = range * (1 / 127.f);
+  block.sum = block.scale * (first + second);
+  block.half_sums[0] = block.scale * first;
+  block.half_sums[1] = block.scale * second;
+}
+
+template <class Isa>
+void pack_int8(const float* const* rows, size_t count, size_t columns, void* panel) {
+  auto* block = static_cast<Int8Block*>(panel);
+  for (size_t column = 0; column < columns; column += Int8Block::kValues) {
+    for (size_t row = 0; row < count; ++row) quantize<Isa>(rows[row] + column, *block++);
+  }
+}
+
+template <class Isa>
+void pack_floats(const float* const* rows, size_t count, size_t columns, void* panel) {
+  auto* block = static_cast<FloatBlock*>(panel);
+  for (size_t column = 0; column < columns; column += FloatBlock::kValues) {
+    for (size_t row = 0; row < count; ++row, ++block) {
+      if (column + FloatBlock::kValues <= columns) [[likely]] {
+        *block = load<FloatBlock>(rows[row] + column);
+      } else {
+        *block = {};
+        std::memcpy(block, rows[row] + column, (columns - column) * sizeof(float));
+      }
+    }
+  }
+}
+
+}  // namespace ouzel

@@ -1,0 +1,81 @@
+// The instruction set of any CPU, and the definition of what the others must do.
+#pragma once
+
+#include "kernels/simd.h"
+
+namespace ouzel {
+
+struct Portable {
+  static constexpr std::string_view kName = "portable";
+  static constexpr size_t kLanes = 4;
+  using F32 = float __attribute__((vector_size(16)));
+  using I32 = int32_t __attribute__((vector_size(16)));
+  using U32 = uint32_t __attribute__((vector_size(16)));
+
+  static F32 splat(float x) { return F32{x, x, x, x}; }
+  static F32 fma(F32 a, F32 b, F32 c) { return a * b + c; }
+  static F32 max(F32 a, F32 b) { return a > b ? a : b; }  // b, if either is NaN
+  static F32 min(F32 a, F32 b) { return a < b ? a : b; }
+  static float add_lanes(F32 x) { return (x[0] + x[2]) + (x[1] + x[3]); }
+  static float max_lane(F32 x) {
+    x = max(x, F32{x[2], x[3], x[0], x[1]});
+    return x[0] > x[1] ? x[0] : x[1];
+  }
+
+  // Lane i is the four bytes at rows[i] + at.
+  static U32 gather(const uint8_t* const* rows, size_t at) {
+    const auto word = [&](int i) { return load<uint32_t>(rows[i] + at); };
+    return U32{word(0), word(1), word(2), word(3)};
+  }
+
+  // Four consecutive gathers: 16 bytes of each row, transposed.
+  static void gather4(const uint8_t* const* rows, size_t at, U32* out) {
+    for (size_t i = 0; i < 4; ++i) out[i] = gather(rows, at + 4 * i);
+  }
+
+  // The float16 in the low half of each lane.
+  static F32 low_halves(U32 x) {
+    const U32 magnitude = (x & 0x7fff) << 13;
+    const U32 special = U32(magnitude >= 0x0f800000) & 0x7f800000;  // infinity and NaN
+    return F32(U32(F32(magnitude) * 0x1p112f) | special | (x & 0x8000) << 16);
+  }
+
+  static F32 load_halves(const uint16_t* from) {
+    return low_halves(U32{from[0], from[1], from[2], from[3]});
+  }
+
+  // Rounds to the nearest float16, which must not be infinite.
+  static void store_halves(uint16_t* to, F32 x) {
+    const U32 magnitude = U32(x) & 0x7fffffff;
+    const U32 normal = (magnitude - (112u << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    const U32 subnormal = U32(F32(magnitude) + 0.5f) - 0x3f000000;
+    U32 bits = magnitude < (113u << 23) ? subnormal : normal;
+    bits = (magnitude > 0x7f800000 ? U32{} + 0x7e00 : bits) | (U32(x) >> 16 & 0x8000);
+    for (size_t i = 0; i < kLanes; ++i) to[i] = uint16_t(bits[i]);
+  }
+
+  // Stores the 32 / kLanes vectors at `codes` as 32 bytes.
+  static void store_bytes(int8_t* to, const I32* codes) {
+    for (size_t i = 0; i < 32; ++i) to[i] = int8_t(codes[i / kLanes][i % kLanes]);
+  }
+
+  // In each lane, the exact dot product of 4 * kWords weight codes with as many from `x`.
+  // A code has kBits bits and no sign, except that codes of 8 bits are signed.
+  template <int kBits, size_t kWords>
+  static I32 dot(const U32* codes, const int8_t* x) {
+    using I16 = int16_t __attribute__((vector_size(16)));
+    using U16 = uint16_t __attribute__((vector_size(16)));
+    const auto even = [](U32 bytes) { return I16(U16(bytes) << 8) >> 8; };
+    const auto odd = [](U32 bytes) { return I16(bytes) >> 8; };
+    I32 sum{};
+    OUZEL_UNROLL
+    for (size_t i = 0; i < kWords; ++i) {
+      const U32 word = U32{} + load<uint32_t>(x + 4 * i);
+      const U32 pairs = U32(even(codes[i]) * even(word) + odd(codes[i]) * odd(word));
+      sum += (I32(pairs << 16) >> 16) + (I32(pairs) >> 16);
+    }
+    return sum;
+  }
+};
+
+}  // namespace ouzel

@@ -1,0 +1,81 @@
+// Vector arithmetic that every instruction set shares.
+//
+// An instruction set is a struct, `Isa`, with the vector types F32, I32 and U32 of kLanes lanes,
+// and the few operations that the compiler's vector operators lack. portable/isa.h defines them.
+//
+// Every function in the kernel headers is a template over Isa or is inlined. Otherwise the linker
+// could hand one instruction set's copy to a CPU that lacks it.
+#pragma once
+
+#include <cstring>
+
+#include "kernels/kernels.h"
+
+#define OUZEL_INLINE inline __attribute__((always_inline))
+#define OUZEL_INLINE_LAMBDA __attribute__((always_inline))
+// Arrays of vectors stay in registers only if the loops over them are unrolled.
+#define OUZEL_UNROLL _Pragma("GCC unroll 16")
+
+namespace ouzel {
+
+template <class T>
+OUZEL_INLINE T load(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+OUZEL_INLINE void store(void* to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+OUZEL_INLINE size_t at_most(size_t value, size_t limit) { return value < limit ? value : limit; }
+
+// Loads kLanes floats, of which only `available` need exist; `fill` stands for the others.
+template <class Isa>
+OUZEL_INLINE typename Isa::F32 load_some(const float* from, size_t available, float fill = 0) {
+  if (available >= Isa::kLanes) [[likely]] {
+    return load<typename Isa::F32>(from);
+  }
+  float values[Isa::kLanes];
+  for (size_t i = 0; i < Isa::kLanes; ++i) values[i] = i < available ? from[i] : fill;
+  return load<typename Isa::F32>(values);
+}
+
+template <class Isa>
+OUZEL_INLINE void store_some(float* to, size_t available, typename Isa::F32 values) {
+  if (available >= Isa::kLanes) [[likely]] {
+    return store(to, values);
+  }
+  std::memcpy(to, &values, available * sizeof(float));
+}
+
+template <class Isa>
+OUZEL_INLINE typename Isa::F32 to_floats(typename Isa::I32 values) {
+  return __builtin_convertvector(values, typename Isa::F32);
+}
+
+// Adding this to a small float rounds it to an integer, which the low bits then hold.
+constexpr float kRounder = 0x1.8p23f;
+
+// e^x to about 1e-7. It is exactly 1 at 0, and exactly 0 below -87, so it makes no subnormals.
+template <class Isa>
+OUZEL_INLINE typename Isa::F32 exp(typename Isa::F32 x) {
+  using F32 = typename Isa::F32;
+  using U32 = typename Isa::U32;
+  x = Isa::min(Isa::splat(88), x);
+  const F32 rounded = Isa::fma(x, Isa::splat(1.44269504f), Isa::splat(kRounder));
+  const F32 twos = rounded - kRounder;
+  F32 rest = Isa::fma(twos, Isa::splat(-0x1.62e4p-1f), x);  // ln 2, in two parts
+  rest = Isa::fma(twos, Isa::splat(-0x1.7f7d1cp-20f), rest);
+
+  constexpr float kTaylor[] = {1 / 120.f, 1 / 24.f, 1 / 6.f, 1 / 2.f, 1, 1};
+  F32 series = Isa::splat(1 / 720.f);
+  OUZEL_UNROLL
+  for (float term : kTaylor) series = Isa::fma(series, rest, Isa::splat(term));
+  const F32 power = F32((U32(rounded) + 127) << 23);
+  return x < -87.f ? F32{} : series * power;
+}
+
+}  // namespace ouzel

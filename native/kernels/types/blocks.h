@@ -1,0 +1,60 @@
+// The types that store 32 weights under one float16 scale.
+#pragma once
+
+#include "kernels/types/unpacked.h"
+
+namespace ouzel {
+
+struct Q8_0 {  // scale, 32 signed bytes
+  static constexpr std::string_view kName = "Q8_0";
+  static constexpr size_t kValues = 32, kBytes = 34;
+  using Input = Int8Block;
+
+  template <class Isa>
+  static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
+    Codes<Isa, 8> out;
+    out.scale[0] = Isa::low_halves(Isa::gather(rows, at));
+    gather_words<Isa, 8>(rows, at + 2, out.words);
+    emit(out);
+  }
+};
+
+// Scale; an offset, or else the codes are centred; 32 fifth bits, if kBits is 5; then 16 bytes,
+// with the first 16 codes in their low nibbles.
+template <int kBits, bool kStoresOffset>
+struct Nibbles {
+  static constexpr std::string_view kName =
+      kBits == 4 ? (kStoresOffset ? "Q4_1" : "Q4_0") : (kStoresOffset ? "Q5_1" : "Q5_0");
+  static constexpr size_t kValues = 32, kBytes = (kStoresOffset ? 4 : 2) + 4 * kBits;
+  using Input = Int8Block;
+
+  template <class Isa>
+  static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
+    Codes<Isa, kBits> out;
+    const auto head = Isa::gather(rows, at);
+    out.scale[0] = Isa::low_halves(head);
+    out.offset[0] =
+        kStoresOffset ? Isa::low_halves(head >> 16) : out.scale[0] * -float(1 << (kBits - 1));
+
+    typename Isa::U32 packed[4];
+    gather_words<Isa, 4>(rows, at + kBytes - 16, packed);
+    OUZEL_UNROLL
+    for (int i = 0; i < 8; ++i) out.words[i] = bits_of_bytes<4>(packed[i % 4], i / 4 * 4);
+
+    if constexpr (kBits == 5) {
+      const auto fifth = Isa::gather(rows, at + kBytes - 20);
+      OUZEL_UNROLL
+      for (int i = 0; i < 8; ++i) {  // the product spreads four bits over four bytes
+        out.words[i] |= (fifth >> 4 * i & 15) * 0x02040810 & 0x10101010;
+      }
+    }
+    emit(out);
+  }
+};
+
+using Q4_0 = Nibbles<4, false>;
+using Q4_1 = Nibbles<4, true>;
+using Q5_0 = Nibbles<5, false>;
+using Q5_1 = Nibbles<5, true>;
+
+}  // namespace ouzel

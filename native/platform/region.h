@@ -1,0 +1,34 @@
+// Reserved addresses, which take memory only where they are committed.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace ouzel {
+
+class Region {
+ public:
+  // Huge pages suit a region that is committed from its start. Throws std::bad_alloc.
+  Region(size_t reserved_bytes, bool huge_pages);
+  ~Region();
+  Region(const Region&) = delete;
+  Region& operator=(const Region&) = delete;
+
+  uint8_t* data() const { return data_; }
+
+  // Both take whole pages of the system. What is decommitted loses its contents.
+  void commit(size_t offset, size_t bytes);
+  void decommit(size_t offset, size_t bytes);
+
+  // Commits the first `bytes` and no more.
+  void resize(size_t bytes);
+  size_t size() const { return size_; }
+
+ private:
+  void* mapping_;
+  uint8_t* data_;
+  size_t reserved_bytes_;
+  size_t size_ = 0;
+};
+
+}  // namespace ouzel

@@ -1,0 +1,32 @@
+// How long work reports progress, and how it is stopped.
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+namespace ouzel {
+
+class Watch {
+ public:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kPeriod{100};
+
+  // `report` gets the share of the work that is done, once a period. It throws to stop the work.
+  explicit Watch(std::function<void(double)> report) : report_(std::move(report)) {}
+
+  void set_progress(double share) { share_ = share; }
+
+  // Only the thread that started the work calls this.
+  void check() {
+    if (Clock::now() < due_) return;
+    report_(share_);
+    due_ = Clock::now() + kPeriod;
+  }
+
+ private:
+  std::function<void(double)> report_;
+  Clock::time_point due_ = Clock::now() + kPeriod;
+  double share_ = 0;
+};
+
+}  // namespace ouzel

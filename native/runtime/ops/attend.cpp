@@ -1,0 +1,49 @@
+#include "runtime/ops.h"
+
+namespace ouzel {
+
+void Attend::run(const Step& step) const {
+  const StateType& state = float32_state ? step.kernels.float32_state : step.kernels.float16_state;
+  const size_t heads = keys.width / head_size, group = queries.width / keys.width;
+  const size_t head_bytes =
+      2 * kPagePositions * round_up(head_size, kPagePositions) * state.value_bytes;
+  const auto pages = [&](size_t row, size_t head) {
+    return HeadPages{step.pages[step.rows[row].span].data(), page_offset + head * head_bytes,
+                     head_size};
+  };
+
+  const size_t rows = step.rows.size();
+  step.for_each(heads, [&](size_t head) {
+    for (size_t row = 0; row < rows; ++row) {
+      state.append(pages(row, head), step.rows[row].position, step.at(keys, row) + head * head_size,
+                   step.at(values, row) + head * head_size);
+    }
+  });
+
+  // The queries that share a key head are numbered row by row. A turn takes a run of them, from one
+  // sequence: as many as can share each page, yet few enough that every thread has work.
+  const size_t total = rows * group;
+  const size_t longest = std::clamp<size_t>(total * heads / step.threads.size(), 1, kMaxQueries);
+  std::vector<size_t> starts = {0};
+  for (size_t i = 1; i < total; ++i) {
+    const bool is_new_span = step.rows[i / group].span != step.rows[(i - 1) / group].span;
+    if (is_new_span || i - starts.back() == longest) starts.push_back(i);
+  }
+  const size_t runs = starts.size();
+  starts.push_back(total);
+
+  step.for_each(heads * runs, [&](size_t turn) {
+    const size_t head = turn / runs, run = runs - 1 - turn % runs;  // the longest first
+    const size_t first = starts[run], count = starts[run + 1] - first;
+    Query batch[kMaxQueries];
+    for (size_t i = 0; i < count; ++i) {
+      const size_t row = (first + i) / group;
+      const size_t column = (head * group + (first + i) % group) * head_size;
+      batch[i] = {step.at(queries, row) + column, step.at(out, row) + column,
+                  step.rows[row].position};
+    }
+    state.attend(pages(first / group, head), batch, count, scale);
+  });
+}
+
+}  // namespace ouzel

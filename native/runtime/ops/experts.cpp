@@ -1,0 +1,213 @@
+// Routed experts, computed while they arrive.
+//
+// The step's picks are sorted by expert and cut into batches of bounded size. In a batch, experts
+// run in whatever order they arrive, and their results are then added in ascending id.
+#include <cstring>
+#include <numeric>
+#include <span>
+
+#include "runtime/ops/panels.h"
+
+namespace ouzel {
+namespace {
+
+constexpr size_t kBatchPicks = 256;
+constexpr size_t kSumColumns = 256;
+
+// One expert, and one panel of the rows that picked it.
+struct Task {
+  enum Stage { kWaitsForGateAndUp, kWaitsForDown, kDone };
+
+  size_t expert;   // in the cache
+  RowRange panel;  // among the batch's picks
+  bool is_last;    // of this expert's tasks
+  Stage stage = kWaitsForGateAndUp;
+};
+
+struct Buffers {
+  Buffers(Scratch& scratch, const Experts& op, size_t picks, size_t batch)
+      : order(scratch.take<uint32_t>(picks)),
+        gate_input(scratch, op.gate, batch),
+        up_input(gate_input.suits(op.up) ? gate_input : Panels(scratch, op.up, batch)),
+        hidden(scratch, op.down, batch),
+        results(scratch.take<float>(batch * op.out.width)) {}
+
+  Buffers(Scratch& scratch, const Experts& op, size_t rows)
+      : Buffers(scratch, op, rows * op.picks.width, std::min(rows * op.picks.width, kBatchPicks)) {}
+
+  uint32_t* order;  // indices into [rows, top], by expert and then by row
+  Panels gate_input, up_input, hidden;
+  float* results;  // [batch, width]
+};
+
+class Batch {
+ public:
+  Batch(const Experts& op, const Step& step, const Buffers& buffers, const uint32_t* order,
+        std::span<Task> tasks)
+      : op_(op),
+        step_(step),
+        cache_(step.experts),
+        buffers_(buffers),
+        order_(order),
+        tasks_(tasks) {}
+
+  void run() {
+    pack_inputs();
+    while (
+        std::ranges::any_of(tasks_, [](const Task& task) { return task.stage != Task::kDone; })) {
+      cache_.fetch();
+      const size_t advanced = run_gate_and_up();
+      if (advanced + run_down() > 0) continue;
+      cache_.insist();
+      step_.reads.wait(
+          [&] {
+            return std::ranges::any_of(tasks_, [&](const Task& task) { return is_ready(task); });
+          },
+          step_.watch);
+    }
+    cache_.fetch();
+    add_results();
+  }
+
+ private:
+  size_t row_of(size_t pick) const { return order_[pick] / op_.picks.width; }
+
+  bool is_ready(const Task& task) const {
+    if (task.stage == Task::kDone) return false;
+    if (!cache_.has(task.expert, kGate) || !cache_.has(task.expert, kUp)) return false;
+    return task.stage == Task::kWaitsForGateAndUp || cache_.has(task.expert, kDown);
+  }
+
+  // Runs body(task, first row, rows) over a matrix of every task that can leave `stage`.
+  size_t advance(Task::Stage stage, const Matrix& matrix, const auto& body) {
+    ready_.clear();
+    bool goes = false;
+    for (size_t i = 0; i < tasks_.size(); ++i) {
+      // Ask once for each expert: a read may end at any moment, and its tasks must move together.
+      if (i == 0 || tasks_[i - 1].is_last) goes = tasks_[i].stage == stage && is_ready(tasks_[i]);
+      if (goes) ready_.push_back(&tasks_[i]);
+    }
+    const size_t turns = ceil_div(matrix.rows, kTurnRows);
+    step_.for_each(ready_.size() * turns, [&](size_t turn) {
+      const size_t first = turn % turns * kTurnRows;
+      body(*ready_[turn / turns], first, std::min(kTurnRows, matrix.rows - first));
+    });
+    for (Task* task : ready_) task->stage = Task::Stage(stage + 1);
+    return ready_.size();
+  }
+
+  void multiply(const Task& task, Part part, const Matrix& matrix, const Panels& input,
+                size_t first, size_t count, float* out, size_t stride) const {
+    const uint8_t* weights = cache_.data(task.expert, part) + first * matrix.row_bytes();
+    input.multiply(task.panel, matrix, weights, count, out, stride);
+  }
+
+  void pack_inputs() {
+    step_.for_each(tasks_.size(), [&](size_t index) {
+      const RowRange panel = tasks_[index].panel;
+      const auto source = [&](size_t i) { return step_.at(op_.x, row_of(panel.first + i)); };
+      buffers_.gate_input.pack(panel, 0, op_.x.width, source);
+      if (!buffers_.gate_input.suits(op_.up)) buffers_.up_input.pack(panel, 0, op_.x.width, source);
+    });
+  }
+
+  size_t run_gate_and_up() {
+    return advance(
+        Task::kWaitsForGateAndUp, op_.gate, [&](const Task& task, size_t first, size_t count) {
+          alignas(64) float gate[kPanelRows * kTurnRows], up[kPanelRows * kTurnRows];
+          multiply(task, kGate, op_.gate, buffers_.gate_input, first, count, gate, count);
+          multiply(task, kUp, op_.up, buffers_.up_input, first, count, up, count);
+          step_.kernels.silu_gate(gate, up, task.panel.count * count, gate);
+          buffers_.hidden.pack(task.panel, first, count,
+                               [&](size_t i) { return gate + i * count; });
+        });
+  }
+
+  size_t run_down() {
+    const size_t width = op_.out.width;
+    const size_t advanced =
+        advance(Task::kWaitsForDown, op_.down, [&](const Task& task, size_t first, size_t count) {
+          float* out = buffers_.results + task.panel.first * width + first;
+          multiply(task, kDown, op_.down, buffers_.hidden, first, count, out, width);
+        });
+    for (const Task* task : ready_) {
+      if (task->is_last) cache_.release(task->expert);
+    }
+    return advanced;
+  }
+
+  void add_results() const {
+    const size_t width = op_.out.width,
+                 picks = tasks_.back().panel.first + tasks_.back().panel.count;
+    const float* weights = step_.at(op_.weights, 0);
+    step_.for_each(ceil_div(width, kSumColumns), [&](size_t turn) {
+      const size_t first = turn * kSumColumns, count = std::min(kSumColumns, width - first);
+      for (size_t pick = 0; pick < picks; ++pick) {
+        const float weight = weights[order_[pick]];
+        const float* __restrict result = buffers_.results + pick * width + first;
+        float* __restrict sum = step_.at(op_.out, row_of(pick)) + first;
+        for (size_t i = 0; i < count; ++i) sum[i] += weight * result[i];
+      }
+    });
+  }
+
+  const Experts& op_;
+  const Step& step_;
+  ExpertCache& cache_;
+  const Buffers& buffers_;
+  const uint32_t* order_;
+  std::span<Task> tasks_;
+  std::vector<Task*> ready_;
+};
+
+// Fills `order` by a counting sort, and returns how many rows picked each expert.
+std::vector<size_t> sort_picks(std::span<const int32_t> picks, size_t experts, uint32_t* order) {
+  std::vector<size_t> counts(experts), next(experts);
+  for (int32_t expert : picks) ++counts[expert];
+  std::exclusive_scan(counts.begin(), counts.end(), next.begin(), size_t{0});
+  for (uint32_t i = 0; i < picks.size(); ++i) order[next[picks[i]]++] = i;
+  return counts;
+}
+
+}  // namespace
+
+size_t Experts::scratch_bytes(size_t rows) const {
+  Scratch scratch;
+  Buffers(scratch, *this, rows);
+  return scratch.used_bytes();
+}
+
+void Experts::run(const Step& step) const {
+  const size_t rows = step.count(x.arena);
+  if (rows == 0) return;
+  Scratch scratch(step.scratch);
+  const Buffers buffers(scratch, *this, rows);
+  const std::vector<size_t> counts =
+      sort_picks({step.at<int32_t>(picks, 0), rows * picks.width}, expert_count, buffers.order);
+  for (size_t id = 0; id < expert_count; ++id) {
+    if (counts[id] > 0) step.experts.want(first_expert + id, counts[id]);
+  }
+  step.experts.fetch();
+  step.for_each_row(out, [&](size_t row) { std::fill_n(step.at(out, row), out.width, 0.f); });
+
+  std::vector<Task> tasks;
+  size_t finished = 0, batched = 0;  // picks
+  const auto flush = [&] {
+    Batch(*this, step, buffers, buffers.order + finished, tasks).run();
+    finished += batched;
+    batched = 0;
+    tasks.clear();
+  };
+  for (size_t id = 0; id < expert_count; ++id) {
+    const size_t panels = ceil_div(counts[id], kPanelRows);
+    for (size_t i = 0; i < panels; ++i) {
+      const size_t count = panel_of(counts[id], i).count;
+      if (batched + count > kBatchPicks) flush();
+      tasks.push_back({first_expert + id, {batched, count}, i + 1 == panels});
+      batched += count;
+    }
+  }
+  flush();
+}
+
+}  // namespace ouzel

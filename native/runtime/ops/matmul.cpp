@@ -1,0 +1,78 @@
+#include "runtime/ops/panels.h"
+
+namespace ouzel {
+namespace {
+
+// A tile that is in memory.
+struct Ready {
+  const Matrix* matrix;
+  const uint8_t* data;
+  size_t first_row, rows;
+  Value out;
+  size_t end_turn;  // counted over the tiles before it too
+};
+
+void pack(const Step& step, Value x, const Panels& panels) {
+  const size_t rows = step.count(x.arena);
+  const size_t width = rows < 8 ? x.width : 256, parts = ceil_div(x.width, width);
+  step.for_each(ceil_div(rows, kPanelRows) * parts, [&](size_t turn) {
+    const RowRange panel = panel_of(rows, turn / parts);
+    const size_t column = turn % parts * width;
+    panels.pack(panel, column, std::min(width, x.width - column),
+                [&](size_t i) { return step.at(x, panel.first + i) + column; });
+  });
+}
+
+// A panel stays in the cache while the weights stream past it.
+void multiply(const Step& step, size_t rows, const Panels& panels,
+              const std::vector<Ready>& tiles) {
+  if (tiles.empty()) return;
+  const size_t turns = tiles.back().end_turn;
+  step.for_each(ceil_div(rows, kPanelRows) * turns, [&](size_t index) {
+    const RowRange panel = panel_of(rows, index / turns);
+    const size_t turn = index % turns;
+    const Ready& tile = *std::ranges::upper_bound(tiles, turn, {}, &Ready::end_turn);
+    const size_t row = round_up(tile.rows, kTurnRows) - (tile.end_turn - turn) * kTurnRows;
+    panels.multiply(panel, *tile.matrix, tile.data + row * tile.matrix->row_bytes(),
+                    std::min(kTurnRows, tile.rows - row),
+                    step.at(tile.out, panel.first) + tile.first_row + row, tile.out.width);
+  });
+}
+
+}  // namespace
+
+size_t Matmul::scratch_bytes(size_t rows) const {
+  Scratch scratch;
+  Panels(scratch, weights[0].matrix, rows);
+  return scratch.used_bytes();
+}
+
+void Matmul::run(const Step& step) const {
+  const size_t rows = step.count(x.arena);
+  if (rows == 0) return;
+  Scratch scratch(step.scratch);
+  const Panels panels(scratch, weights[0].matrix, rows);
+  pack(step, x, panels);
+
+  // Resident tiles run together. A streamed one runs alone, to make way for the next.
+  std::vector<Ready> ready;
+  const auto flush = [&] {
+    multiply(step, rows, panels, ready);
+    ready.clear();
+  };
+  for (size_t i = 0; i < weights.size(); ++i) {
+    const auto& [matrix, first_tile, tile_rows] = weights[i];
+    for (size_t tile = first_tile, row = 0; row < matrix.rows; ++tile, row += tile_rows) {
+      const bool is_streamed = !step.trunk.is_resident(tile);
+      if (is_streamed) flush();
+      const size_t count = std::min(tile_rows, matrix.rows - row);
+      const size_t end = (ready.empty() ? 0 : ready.back().end_turn) + ceil_div(count, kTurnRows);
+      ready.push_back({&matrix, step.trunk.take(tile, step.watch), row, count, outs[i], end});
+      if (is_streamed) flush();
+      step.trunk.release(tile);
+    }
+  }
+  flush();
+}
+
+}  // namespace ouzel

@@ -1,0 +1,53 @@
+// Scratch space for rows of activations, packed to meet one matrix.
+#pragma once
+
+#include "runtime/ops.h"
+
+namespace ouzel {
+
+// A turn of a matrix product takes this many rows of weights: one block of the next product's
+// input.
+constexpr size_t kTurnRows = 32;
+
+// Consecutive rows that form one panel.
+struct RowRange {
+  size_t first, count;
+};
+
+// The `index`th of the fewest, equal panels that hold `rows`.
+inline RowRange panel_of(size_t rows, size_t index) {
+  const size_t panels = ceil_div(rows, kPanelRows), first = rows * index / panels;
+  return {first, rows * (index + 1) / panels - first};
+}
+
+class Panels {
+ public:
+  Panels(Scratch& scratch, const Matrix& matrix, size_t rows)
+      : form_(matrix.type->form),
+        row_bytes_(ceil_div(matrix.columns, form_->block_values) * form_->block_bytes),
+        data_(scratch.take<uint8_t>(rows * row_bytes_)) {}
+
+  bool suits(const Matrix& matrix) const { return matrix.type->form == form_; }
+
+  // Packs some columns of a panel. `source(i)` is the first of those columns in its `i`th row.
+  void pack(RowRange panel, size_t first_column, size_t columns, const auto& source) const {
+    const float* rows[kPanelRows];
+    for (size_t i = 0; i < panel.count; ++i) rows[i] = source(i);
+    const size_t skipped = first_column / form_->block_values * panel.count * form_->block_bytes;
+    form_->pack(rows, panel.count, columns, data_ + panel.first * row_bytes_ + skipped);
+  }
+
+  // Multiplies a panel by `count` rows of weights.
+  void multiply(RowRange panel, const Matrix& matrix, const uint8_t* weights, size_t count,
+                float* out, size_t stride) const {
+    matrix.type->multiply({weights, count, matrix.columns}, data_ + panel.first * row_bytes_,
+                          panel.count, out, stride);
+  }
+
+ private:
+  const PanelForm* form_;
+  size_t row_bytes_;
+  uint8_t* data_;
+};
+
+}  // namespace ouzel

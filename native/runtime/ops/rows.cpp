@@ -1,0 +1,87 @@
+// The ops that take each row by itself and need no weights from the store.
+#include <cmath>
+#include <cstring>
+
+#include "runtime/ops.h"
+
+namespace ouzel {
+
+void OutputRows::run(const Step& step) const {
+  step.for_each_row(out, [&](size_t row) {
+    std::memcpy(step.at(out, row), step.at(x, step.output_rows[row]), out.width * sizeof(float));
+  });
+}
+
+void Scale::run(const Step& step) const {
+  step.for_each_row(out, [&](size_t row) {
+    const float* from = step.at(x, row);
+    std::transform(from, from + x.width, step.at(out, row),
+                   [by = factor](float v) { return v * by; });
+  });
+}
+
+void Add::run(const Step& step) const {
+  step.for_each_row(out, [&](size_t row) {
+    const float* from = step.at(a, row);
+    std::transform(from, from + a.width, step.at(b, row), step.at(out, row), std::plus());
+  });
+}
+
+void RmsNorm::run(const Step& step) const {
+  step.for_each_row(out, [&](size_t row) {
+    step.kernels.rms_norm(step.at(x, row), weight.data(), epsilon, x.width, step.at(out, row));
+  });
+}
+
+void Rotation::run(const Step& step) const {
+  const size_t pairs = frequencies.size();
+  step.for_each_row(out, [&](size_t row) {
+    float* to = step.at(out, row);
+    for (size_t i = 0; i < pairs; ++i) {
+      const float angle = float(step.rows[row].position) * frequencies[i];
+      to[i] = std::cos(angle);
+      to[pairs + i] = std::sin(angle);
+    }
+  });
+}
+
+void Rope::run(const Step& step) const {
+  const size_t pairs = rotation.width / 2;
+  step.for_each_row(out, [&](size_t row) {
+    const float *cos = step.at(rotation, row), *sin = cos + pairs;
+    for (size_t head = 0; head < x.width; head += head_size) {
+      const float* __restrict from = step.at(x, row) + head;
+      float* __restrict to = step.at(out, row) + head;
+      const auto turn = [&](size_t pair, size_t first, size_t second) {
+        to[first] = from[first] * cos[pair] - from[second] * sin[pair];
+        to[second] = from[second] * cos[pair] + from[first] * sin[pair];
+      };
+      if (pairs_neighbours) {
+        for (size_t i = 0; i < pairs; ++i) turn(i, 2 * i, 2 * i + 1);
+      } else {
+        for (size_t i = 0; i < pairs; ++i) turn(i, i, pairs + i);
+      }
+    }
+  });
+}
+
+void Route::run(const Step& step) const {
+  const size_t top = picks.width;
+  step.for_each_row(picks, [&](size_t row) {
+    const float* score = step.at(scores, row);
+    int32_t* best = step.at<int32_t>(picks, row);
+    // An insertion sort that keeps the best few. Ties go to the lower id, and NaNs do no harm.
+    for (size_t expert = 0; expert < scores.width; ++expert) {
+      size_t rank = std::min(expert, top);
+      for (; rank > 0 && score[expert] > score[best[rank - 1]]; --rank) {
+        if (rank < top) best[rank] = best[rank - 1];
+      }
+      if (rank < top) best[rank] = int32_t(expert);
+    }
+    float *weight = step.at(weights, row), total = 0;
+    for (size_t i = 0; i < top; ++i) total += weight[i] = std::exp(score[best[i]] - score[best[0]]);
+    for (size_t i = 0; i < top; ++i) weight[i] /= total;
+  });
+}
+
+}  // namespace ouzel

@@ -1,0 +1,105 @@
+#include "runtime/runtime.h"
+
+#include <stdexcept>
+
+namespace ouzel {
+
+size_t Program::activation_bytes(size_t rows, size_t output_rows) const {
+  size_t scratch_bytes = 0;
+  const auto measure = [&](const auto& op) {
+    if constexpr (requires { op.scratch_bytes(rows); }) {
+      scratch_bytes = std::max(scratch_bytes, op.scratch_bytes(rows));
+    }
+  };
+  for (const Op& op : ops) std::visit(measure, op);
+  const size_t arena_bytes = (rows * row_width + output_rows * output_row_width) * sizeof(float);
+  return round_up(arena_bytes, kReadAlignment) + round_up(scratch_bytes, kReadAlignment);
+}
+
+Runtime::Runtime(const Kernels& kernels, Program program, const Storage& storage, size_t threads)
+    : kernels_(kernels),
+      program_(std::move(program)),
+      page_bytes_(storage.page_bytes),
+      threads_(threads),
+      reads_(storage.files),
+      trunk_(reads_, storage.tiles, storage.ring_tiles),
+      experts_(reads_, storage.experts),
+      activations_(storage.limit_bytes, true),
+      state_(storage.limit_bytes, false) {}
+
+void Runtime::arrange(size_t activation_bytes, size_t resident_tiles,
+                      const std::vector<size_t>& slots) {
+  activations_.resize(activation_bytes);
+  trunk_.resize(resident_tiles);
+  experts_.resize(slots);
+}
+
+void Runtime::load(bool experts, Watch& watch) {
+  recovering([&] {
+    trunk_.load(watch);
+    if (experts) experts_.fill(watch);
+  });
+}
+
+void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch) {
+  Ticket ticket;
+  Step step{kernels_, threads_, reads_, trunk_, experts_, watch, ticket};
+  lay_out(spans, step);
+  step.arenas[size_t(Arena::kLogits)] = logits;
+
+  recovering([&] {
+    trunk_.load(watch);
+    trunk_.begin(end_tile(step));
+    experts_.begin_step(step.rows.size());
+    for (size_t i = 0; i < program_.ops.size(); ++i) {
+      watch.set_progress(double(i) / program_.ops.size());
+      watch.check();
+      std::visit([&](const auto& op) { op.run(step); }, program_.ops[i]);
+    }
+  });
+}
+
+void Runtime::lay_out(const std::vector<Span>& spans, Step& step) const {
+  for (const Span& span : spans) {
+    const size_t count = span.tokens.size();
+    if (span.outputs > count || span.position + count > span.pages.size() * kPagePositions) {
+      throw std::invalid_argument("a span does not fit its rows or its pages");
+    }
+    for (size_t i = 0; i < count; ++i) {
+      if (count - i <= span.outputs) step.output_rows.push_back(step.rows.size());
+      step.rows.push_back({step.pages.size(), span.position + i, span.tokens[i]});
+    }
+    auto& pages = step.pages.emplace_back();
+    for (size_t page : span.pages) pages.push_back(state_.data() + page * page_bytes_);
+  }
+  const size_t rows = step.rows.size(), output_rows = step.output_rows.size();
+  if (rows == 0 || program_.activation_bytes(rows, output_rows) > activations_.size()) {
+    throw std::invalid_argument("a step is empty, or larger than the memory arranged for it");
+  }
+  Scratch memory(activations_.data());
+  step.arenas[size_t(Arena::kRows)] = memory.take<float>(rows * program_.row_width);
+  step.arenas[size_t(Arena::kOutputRows)] =
+      memory.take<float>(output_rows * program_.output_row_width, sizeof(float));
+  step.scratch = memory.take<uint8_t>(0, kReadAlignment);
+}
+
+// A step without output rows stops short of the head, which then need not be read.
+size_t Runtime::end_tile(const Step& step) const {
+  for (auto op = program_.ops.rbegin(); op != program_.ops.rend(); ++op) {
+    const Matmul* matmul = std::get_if<Matmul>(&*op);
+    if (matmul && step.count(matmul->x.arena) > 0) return matmul->weights.back().end_tile();
+  }
+  return 0;
+}
+
+void Runtime::recovering(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (...) {
+    reads_.abandon();
+    experts_.recover();
+    throw;
+  }
+}
+
+}  // namespace ouzel

@@ -1,0 +1,65 @@
+// Runs a program, a whole step at a time, in the memory that it is given.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "runtime/ops.h"
+
+namespace ouzel {
+
+struct Program {
+  std::vector<Op> ops;
+  size_t row_width, output_row_width;  // of the arenas, in numbers for each row
+  size_t vocabulary;
+
+  // Both arenas and the largest scratch of any op. Logits belong to the caller.
+  size_t activation_bytes(size_t rows, size_t output_rows) const;
+};
+
+// Where the weights lie, and the shape of the pools that will hold them.
+struct Storage {
+  std::vector<std::filesystem::path> files;
+  std::vector<Extent> tiles;
+  size_t ring_tiles;
+  std::vector<Expert> experts;
+  size_t page_bytes;   // of state
+  size_t limit_bytes;  // that state or activations can ever take
+};
+
+class Runtime {
+ public:
+  Runtime(const Kernels& kernels, Program program, const Storage& storage, size_t threads);
+
+  // Sets the size of each pool. It frees at once, and new memory is touched only when used.
+  void arrange(size_t activation_bytes, size_t resident_tiles, const std::vector<size_t>& slots);
+  void commit_page(size_t page) { state_.commit(page * page_bytes_, page_bytes_); }
+  void decommit_page(size_t page) { state_.decommit(page * page_bytes_, page_bytes_); }
+
+  // Reads the resident part of the trunk now, and with `experts` fills the expert cache too.
+  void load(bool experts, Watch& watch);
+
+  // Writes logits [output rows, vocabulary]. If it throws, the state before each span's position
+  // is intact and the runtime stays usable.
+  void run(const std::vector<Span>& spans, float* logits, Watch& watch);
+
+  size_t vocabulary() const { return program_.vocabulary; }
+  const ReadPool& reads() const { return reads_; }
+  const ExpertCache& experts() const { return experts_; }
+
+ private:
+  void lay_out(const std::vector<Span>& spans, Step& step) const;
+  size_t end_tile(const Step& step) const;
+  void recovering(const std::function<void()>& work);
+
+  const Kernels& kernels_;
+  Program program_;
+  size_t page_bytes_;
+  ThreadPool threads_;
+  ReadPool reads_;
+  Trunk trunk_;
+  ExpertCache experts_;
+  Region activations_, state_;
+};
+
+}  // namespace ouzel

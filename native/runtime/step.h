@@ -1,0 +1,92 @@
+// What an op sees while it runs: the step's rows, their buffers, and the means to compute and read.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "kernels/kernels.h"
+#include "runtime/thread_pool.h"
+#include "store/expert_cache.h"
+#include "store/trunk.h"
+
+namespace ouzel {
+
+// Consecutive rows of one sequence.
+struct Span {
+  std::vector<int32_t> tokens;
+  size_t position;            // of the first token
+  size_t outputs;             // how many of the last rows need logits
+  std::vector<size_t> pages;  // the sequence's state, with room for these rows
+};
+
+enum class Arena { kRows, kOutputRows, kLogits };
+
+// A buffer of [rows, width] four-byte numbers.
+struct Value {
+  Arena arena;
+  size_t offset;  // in numbers for each row: an arena stretches with the number of its rows
+  size_t width;
+};
+
+// Hands out consecutive buffers. Without memory it only measures them.
+class Scratch {
+ public:
+  explicit Scratch(uint8_t* memory = nullptr) : memory_(memory) {}
+
+  template <class T>
+  T* take(size_t count, size_t alignment = 64) {
+    const size_t start = round_up(used_bytes_, alignment);
+    used_bytes_ = start + count * sizeof(T);
+    return memory_ ? reinterpret_cast<T*>(memory_ + start) : nullptr;
+  }
+
+  size_t used_bytes() const { return used_bytes_; }
+
+ private:
+  uint8_t* memory_;
+  size_t used_bytes_ = 0;
+};
+
+struct Step {
+  struct Row {
+    size_t span;
+    size_t position;
+    int32_t token;
+  };
+
+  size_t count(Arena arena) const {
+    return arena == Arena::kRows ? rows.size() : output_rows.size();
+  }
+
+  template <class T = float>
+  T* at(Value value, size_t row) const {
+    float* buffer = arenas[size_t(value.arena)] + value.offset * count(value.arena);
+    return reinterpret_cast<T*>(buffer + row * value.width);
+  }
+
+  void for_each(size_t count, const auto& body) const { threads.for_each(count, watch, body); }
+
+  // For light work. A few rows run on the calling thread, which saves a barrier.
+  void for_each_row(Value value, const auto& body) const {
+    constexpr size_t kRun = 8;
+    const size_t total = count(value.arena);
+    for_each(ceil_div(total, kRun), [&](size_t run) {
+      for (size_t row = run * kRun; row < std::min(total, (run + 1) * kRun); ++row) body(row);
+    });
+  }
+
+  const Kernels& kernels;
+  ThreadPool& threads;
+  ReadPool& reads;
+  Trunk& trunk;
+  ExpertCache& experts;
+  Watch& watch;
+  Ticket& ticket;  // for reads into scratch; it outlives an op that throws
+  std::vector<Row> rows = {};
+  std::vector<size_t> output_rows = {};
+  std::vector<std::vector<uint8_t*>> pages = {};  // by span
+  float* arenas[3] = {};
+  uint8_t* scratch = nullptr;
+};
+
+}  // namespace ouzel

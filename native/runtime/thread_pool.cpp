@@ -1,0 +1,105 @@
+#include "runtime/thread_pool.h"
+
+#include <exception>
+
+namespace ouzel {
+namespace {
+
+// Long enough to bridge the gap between two tokens. After it an idle worker uses no CPU.
+constexpr std::chrono::microseconds kSpinTime{500};
+constexpr size_t kTurnsPerCheck = 8;
+
+// Spins briefly, and then lets another thread have the core: a reader may need it.
+bool spin_until(auto ready) {
+  for (int i = 0; i < 128; ++i) {
+    if (ready()) return true;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+  }
+  std::this_thread::yield();
+  return false;
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(size_t threads) : shares_(2 * threads) {
+  try {
+    for (size_t i = 1; i < threads; ++i) workers_.emplace_back([this] { work(); });
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  {
+    std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+// Claims shrink as the loop runs out: long runs suit the prefetcher, short ones even out the end.
+template <class Between>
+void ThreadPool::take_turns(Between between) {
+  for (size_t left = unclaimed_; left > 0; left = unclaimed_) {
+    const size_t claim = (left + shares_ - 1) / shares_;
+    if (!unclaimed_.compare_exchange_weak(left, left - claim)) continue;
+    const size_t first = loop_.count - left;
+    for (size_t i = first; i < first + claim && !skipping_; ++i) {
+      loop_.call(loop_.body, i);
+      between();
+    }
+    unfinished_ -= claim;
+  }
+}
+
+void ThreadPool::run(Loop loop, Watch& watch) {
+  loop_ = loop;
+  unfinished_.store(loop.count, std::memory_order_relaxed);
+  unclaimed_ = loop.count;
+  if (sleepers_ > 0) {
+    std::lock_guard lock(mutex_);
+    wake_.notify_all();
+  }
+
+  std::exception_ptr stopped;
+  size_t turns = 0;
+  take_turns([&] {
+    try {
+      if (++turns % kTurnsPerCheck == 0) watch.check();
+    } catch (...) {
+      stopped = std::current_exception();
+      skipping_ = true;
+    }
+  });
+  while (!spin_until([&] { return unfinished_ == 0; })) continue;
+  if (stopped) {
+    skipping_ = false;
+    std::rethrow_exception(stopped);
+  }
+}
+
+void ThreadPool::work() {
+  const auto is_called = [&] { return unclaimed_ > 0 || stopping_; };
+  while (!stopping_) {
+    take_turns([] {});
+    const auto bedtime = Watch::Clock::now() + kSpinTime;
+    while (!spin_until(is_called)) {
+      if (Watch::Clock::now() < bedtime) continue;
+      std::unique_lock lock(mutex_);
+      ++sleepers_;
+      if (!is_called()) wake_.wait(lock);
+      --sleepers_;
+      break;
+    }
+  }
+}
+
+}  // namespace ouzel

@@ -1,0 +1,54 @@
+// Threads that share a loop. They claim its turns as they go, so a slow one does not set the pace.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "platform/watch.h"
+
+namespace ouzel {
+
+class ThreadPool {
+ public:
+  explicit ThreadPool(size_t threads);  // the caller's thread is one of them
+  ~ThreadPool();
+
+  size_t size() const { return workers_.size() + 1; }
+
+  // Calls body(i), which must not throw, for every i below `count`. A thread takes runs of
+  // neighbours. If the watch throws, the remaining turns are skipped.
+  template <class Body>
+  void for_each(size_t count, Watch& watch, const Body& body) {
+    if (count == 1) return body(size_t{0});
+    const auto call = [](const void* body, size_t i) { (*static_cast<const Body*>(body))(i); };
+    if (count > 1) run({call, &body, count}, watch);
+  }
+
+ private:
+  struct Loop {
+    void (*call)(const void* body, size_t i);
+    const void* body;
+    size_t count;
+  };
+
+  void run(Loop loop, Watch& watch);
+  template <class Between>
+  void take_turns(Between between);
+  void work();
+  void stop();
+
+  alignas(64) std::atomic<size_t> unclaimed_ = 0;
+  std::atomic<size_t> unfinished_ = 0;
+  alignas(64) Loop loop_{};  // read only by a thread that holds a claim
+  std::atomic<bool> skipping_ = false, stopping_ = false;
+  std::atomic<size_t> sleepers_ = 0;
+  size_t shares_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace ouzel

@@ -1,0 +1,82 @@
+// Threads that read ranges of the model's files, first come first served.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <filesystem>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "kernels/kernels.h"
+#include "platform/file.h"
+#include "platform/watch.h"
+
+namespace ouzel {
+
+struct Extent {
+  size_t file;
+  uint64_t offset;
+  size_t bytes;
+
+  // Tensors are not aligned in their files, so the bytes land this far into their place.
+  size_t lead() const { return offset % kReadAlignment; }
+};
+
+// The size of a place that can take `bytes` from any offset.
+constexpr size_t place_bytes(size_t bytes) {
+  return round_up(bytes + kOverreadBytes, kReadAlignment) + kReadAlignment;
+}
+
+// Counts the unfinished reads of something. One that fails or is abandoned never finishes.
+class Ticket {
+ public:
+  bool is_done() const { return pending_ == 0; }
+  void reset() { pending_ = 0; }
+
+ private:
+  friend class ReadPool;
+  std::atomic<int> pending_ = 0;
+};
+
+class ReadPool {
+ public:
+  explicit ReadPool(const std::vector<std::filesystem::path>& paths);
+  ~ReadPool();
+
+  // Starts to read an extent into an aligned place, and returns where its first byte will be.
+  const uint8_t* submit(Extent extent, uint8_t* place, Ticket& ticket);
+
+  // Sleeps until `ready()`, which looks at tickets. Throws ReadFailure if any read has failed.
+  void wait(const std::function<bool()>& ready, Watch& watch);
+
+  // Forgets waiting reads and any failure. On return nothing is being written to.
+  void abandon();
+
+  uint64_t bytes_read() const { return bytes_read_; }
+  std::vector<size_t> buffered_files() const;
+
+ private:
+  struct Read {
+    Extent extent;  // from an aligned offset
+    uint8_t* out;
+    Ticket* ticket;
+  };
+
+  void work();
+  void stop();
+
+  std::deque<File> files_;
+  std::mutex mutex_;
+  std::condition_variable submitted_, finished_;
+  std::deque<Read> queue_;
+  size_t in_flight_ = 0;
+  std::exception_ptr failure_;
+  bool stopping_ = false;
+  std::atomic<uint64_t> bytes_read_ = 0;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace ouzel

@@ -1,0 +1,71 @@
+#include "store/trunk.h"
+
+#include <algorithm>
+
+namespace ouzel {
+namespace {
+
+std::vector<size_t> lay_out(const std::vector<Extent>& tiles) {
+  std::vector<size_t> places = {0};
+  for (const Extent& tile : tiles) places.push_back(places.back() + place_bytes(tile.bytes));
+  return places;
+}
+
+size_t largest_place(const std::vector<Extent>& tiles) {
+  size_t largest = 0;
+  for (const Extent& tile : tiles) largest = std::max(largest, place_bytes(tile.bytes));
+  return largest;
+}
+
+}  // namespace
+
+Trunk::Trunk(ReadPool& reads, std::vector<Extent> tiles, size_t ring_tiles)
+    : reads_(reads),
+      tiles_(std::move(tiles)),
+      places_(lay_out(tiles_)),
+      ring_place_bytes_(largest_place(tiles_)),
+      resident_(places_.back(), true),
+      ring_(ring_tiles * ring_place_bytes_, true),
+      ring_tickets_(ring_tiles) {}
+
+void Trunk::resize(size_t resident_tiles) {
+  resident_.resize(places_.at(resident_tiles));
+  ring_.resize(resident_tiles < tiles_.size() ? ring_tickets_.size() * ring_place_bytes_ : 0);
+  wanted_ = resident_tiles;
+  loaded_ = std::min(loaded_, wanted_);
+}
+
+void Trunk::load(Watch& watch) {
+  if (loaded_ == wanted_) return;
+  load_ticket_.reset();
+  for (size_t tile = loaded_; tile < wanted_; ++tile) {
+    reads_.submit(tiles_[tile], resident_.data() + places_[tile], load_ticket_);
+  }
+  reads_.wait([&] { return load_ticket_.is_done(); }, watch);
+  loaded_ = wanted_;
+}
+
+void Trunk::begin(size_t end) {
+  end_ = end;
+  for (size_t i = 0; i < ring_tickets_.size(); ++i) stream(loaded_ + i);
+}
+
+const uint8_t* Trunk::take(size_t tile, Watch& watch) {
+  if (is_resident(tile)) return resident_.data() + places_[tile] + tiles_[tile].lead();
+  const size_t index = tile % ring_tickets_.size();
+  reads_.wait([&] { return ring_tickets_[index].is_done(); }, watch);
+  return ring_.data() + index * ring_place_bytes_ + tiles_[tile].lead();
+}
+
+void Trunk::release(size_t tile) {
+  if (!is_resident(tile)) stream(tile + ring_tickets_.size());
+}
+
+void Trunk::stream(size_t tile) {
+  if (tile >= end_) return;
+  const size_t index = tile % ring_tickets_.size();
+  ring_tickets_[index].reset();
+  reads_.submit(tiles_[tile], ring_.data() + index * ring_place_bytes_, ring_tickets_[index]);
+}
+
+}  // namespace ouzel

@@ -1,0 +1,40 @@
+// The weights that every token uses, as tiles in program order. The first so many are resident;
+// the others pass through a small ring, read ahead of their use.
+#pragma once
+
+#include <vector>
+
+#include "platform/region.h"
+#include "store/read_pool.h"
+
+namespace ouzel {
+
+class Trunk {
+ public:
+  Trunk(ReadPool& reads, std::vector<Extent> tiles, size_t ring_tiles);
+
+  // Sets how many tiles are resident. Memory is given back at once, and filled by load().
+  void resize(size_t resident_tiles);
+  void load(Watch& watch);
+
+  // Begins a pass that takes the tiles before `end`, in order.
+  void begin(size_t end);
+  bool is_resident(size_t tile) const { return tile < loaded_; }
+  // A streamed tile is valid until it is released.
+  const uint8_t* take(size_t tile, Watch& watch);
+  void release(size_t tile);
+
+ private:
+  void stream(size_t tile);
+
+  ReadPool& reads_;
+  std::vector<Extent> tiles_;
+  std::vector<size_t> places_;  // of each tile when resident, and then their end
+  size_t ring_place_bytes_;
+  Region resident_, ring_;
+  Ticket load_ticket_;
+  std::vector<Ticket> ring_tickets_;
+  size_t wanted_ = 0, loaded_ = 0, end_ = 0;
+};
+
+}  // namespace ouzel
