@@ -1,0 +1,12 @@
+"""The ops, the program that records them, and passes over it."""
+
+from ouzel.graph import nodes, ops
+from ouzel.graph.passes import Arenas, allocate, fuse_matmuls
+from ouzel.graph.program import Program, record
+from ouzel.graph.tensor import Floats, Op, Tensor
+from ouzel.graph.weights import Names, Stack, Weights
+
+__all__ = [
+    "Arenas", "Floats", "Names", "Op", "Program", "Stack", "Tensor", "Weights",
+    "allocate", "fuse_matmuls", "nodes", "ops", "record",
+]  # fmt: skip

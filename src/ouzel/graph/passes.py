@@ -1,0 +1,65 @@
+"""Passes over a recorded program."""
+
+from dataclasses import dataclass, replace
+
+from ouzel.graph.nodes import Matmul
+from ouzel.graph.program import Program
+from ouzel.graph.tensor import Op, Tensor
+
+_CACHE_LINE_NUMBERS = 16
+
+
+def fuse_matmuls(program: Program) -> Program:
+    """Join products of one input, so that they share its packed form and one barrier."""
+    ops: list[Op] = []
+    open_products: dict[tuple[Tensor, bool], int] = {}
+    for op in program.ops:
+        if isinstance(op, Matmul):
+            is_quantized = op.matrices[0].type.block_values > 1
+            index = open_products.setdefault((op.inputs[0], is_quantized), len(ops))
+            if index < len(ops):
+                first = ops[index]
+                assert isinstance(first, Matmul)
+                outputs, matrices = first.outputs + op.outputs, first.matrices + op.matrices
+                ops[index] = Matmul(op.inputs, outputs, matrices)
+                continue
+        ops.append(op)
+    return replace(program, ops=tuple(ops))
+
+
+@dataclass(frozen=True)
+class Arenas:
+    """Where each tensor lives, in numbers for each row. Output rows have an arena of their own."""
+
+    offsets: dict[Tensor, int]
+    row_width: int
+    output_row_width: int
+
+
+def allocate(program: Program) -> Arenas:
+    """Let tensors share memory when their lives do not overlap. The logits lie elsewhere."""
+    last_use = {tensor: op for op in program.ops for tensor in op.outputs + op.inputs}
+    offsets: dict[Tensor, int] = {}
+    alive: dict[Tensor, range] = {}
+    widths = {False: 0, True: 0}
+    for op in program.ops:
+        for tensor in op.outputs:
+            if tensor is program.logits:
+                continue
+            taken = [place for other, place in alive.items() if other.is_output == tensor.is_output]
+            place = alive[tensor] = _first_gap(
+                taken, tensor.width + -tensor.width % _CACHE_LINE_NUMBERS
+            )
+            offsets[tensor] = place.start
+            widths[tensor.is_output] = max(widths[tensor.is_output], place.stop)
+        alive = {tensor: place for tensor, place in alive.items() if last_use[tensor] is not op}
+    return Arenas(offsets, widths[False], widths[True])
+
+
+def _first_gap(taken: list[range], width: int) -> range:
+    start = 0
+    for place in sorted(taken, key=lambda place: place.start):
+        if start + width <= place.start:
+            break
+        start = place.stop
+    return range(start, start + width)

@@ -1,0 +1,56 @@
+"""Symbolic tensors, and the tape on which arithmetic over them is recorded."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """[rows, width] numbers. How many rows there are is known only when a step runs."""
+
+    width: int
+    tape: list["Op"] = field(repr=False)
+    is_output: bool = False  # it has only the step's output rows
+
+    def like(self, width: int | None = None) -> "Tensor":
+        """A new tensor with the same rows."""
+        return Tensor(width or self.width, self.tape, self.is_output)
+
+    def emit(self, op: "Op") -> "Tensor":
+        """Record an op, and return its first result."""
+        self.tape.append(op)
+        return op.outputs[0]
+
+    def __add__(self, other: "Tensor") -> "Tensor":
+        assert (self.width, self.is_output) == (other.width, other.is_output)
+        return self.emit(Add((self, other), (self.like(),)))
+
+    def __mul__(self, factor: float) -> "Tensor":
+        return self if factor == 1 else self.emit(Scale((self,), (self.like(),), factor))
+
+    def __truediv__(self, divisor: float) -> "Tensor":
+        return self * (1 / divisor)
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    """One coarse operation. A subclass adds its weights and attributes."""
+
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Add(Op):
+    """a, b -> a + b"""
+
+
+@dataclass(frozen=True, eq=False)
+class Scale(Op):
+    """x -> x * factor"""
+
+    factor: float

@@ -1,0 +1,51 @@
+"""From a checkpoint to its program."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ouzel.errors import ModelError
+from ouzel.formats import Checkpoint, quote
+from ouzel.graph import Names, Program, Tensor, Weights, fuse_matmuls, record
+from ouzel.models import granite_moe
+from ouzel.models.settings import Settings
+
+
+class Architecture(Protocol):
+    """What an architecture's module holds."""
+
+    @property
+    def MODEL_TYPES(self) -> tuple[str, ...]: ...  # noqa: N802
+    @property
+    def NAMES(self) -> Names: ...  # noqa: N802
+    @property
+    def read_config(self) -> Callable[[Settings], Any]: ...
+    @property
+    def forward(self) -> Callable[[Any, Weights, Tensor], Tensor]: ...
+
+
+_MODULES: tuple[Architecture, ...] = (granite_moe,)
+_ARCHITECTURES = {name: module for module in _MODULES for name in module.MODEL_TYPES}
+
+
+@dataclass(frozen=True)
+class Recorded:
+    program: Program
+    longest_context: int
+
+
+def record_model(checkpoint: Checkpoint) -> Recorded:
+    """Check the config and every tensor's name and shape, and read the small vectors."""
+    settings = Settings(checkpoint)
+    if settings.model_type not in _ARCHITECTURES:
+        raise ModelError(
+            f"{checkpoint.name} has the architecture {quote(settings.model_type)}, which is not "
+            f"supported; use one of: {', '.join(sorted(_ARCHITECTURES))}"
+        )
+    architecture = _ARCHITECTURES[settings.model_type]
+    config = architecture.read_config(settings)
+    weights = Weights(checkpoint, architecture.NAMES)
+    program = record(lambda tokens: architecture.forward(config, weights, tokens))
+    weights.require_all_used()
+    longest_context = settings.integer("max_position_embeddings", "context_length")
+    return Recorded(fuse_matmuls(program), longest_context)
