@@ -1,0 +1,50 @@
+"""What the engine asks of a back end."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from ouzel.graph import Floats
+from ouzel.memory import Pools
+
+# Gets the share of the work that is done, about ten times a second. It raises to stop the work.
+Progress = Callable[[float], None]
+
+
+class Span(NamedTuple):
+    """Consecutive rows of one sequence."""
+
+    tokens: Sequence[int]
+    position: int  # of the first token
+    outputs: int  # how many of the last rows need logits
+    pages: Sequence[int]  # the sequence's state, with room for these rows
+
+
+class Counters(NamedTuple):
+    """Totals since the back end was opened."""
+
+    disk_bytes: int
+    expert_lookups: int
+    expert_hits: int
+
+
+class Backend(Pools, Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def activation_bytes(self, rows: int, output_rows: int) -> int: ...
+
+    def open(self, limit_bytes: int) -> None:
+        """Open the files and reserve addresses, for pools that will stay below this size."""
+
+    def preload(self, *, experts: bool, progress: Progress) -> None:
+        """Read the resident trunk ahead of the first step, and the experts too if asked."""
+
+    def run(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
+        """Fill `logits`, [output rows, vocabulary].
+
+        State before each span's position is never written, so a step that raises harms nothing.
+        """
+
+    def counters(self) -> Counters: ...
+
+    def close(self) -> None: ...

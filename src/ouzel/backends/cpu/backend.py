@@ -1,0 +1,81 @@
+"""Runs steps on the native core, and turns its failures into our errors."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from ouzel import _native as native
+from ouzel.backends.base import Counters, Progress, Span
+from ouzel.backends.cpu.lowering import Lowering
+from ouzel.errors import OuzelError, ReadError, RequestError
+from ouzel.graph import Floats, Program
+from ouzel.memory import Inventory, Layout
+
+_log = logging.getLogger("ouzel")
+
+
+def find_kernels() -> native.Kernels:
+    """The best instruction set of this CPU, or the one that OUZEL_KERNELS names."""
+    available = {kernels.name: kernels for kernels in native.available_kernels()}
+    name = os.environ.get("OUZEL_KERNELS") or next(iter(available))
+    if name not in available:
+        raise RequestError(f"OUZEL_KERNELS is {name!r}; this CPU runs {' and '.join(available)}")
+    return available[name]
+
+
+class CpuBackend:
+    _runtime: native.Runtime  # from `open` until `close`
+
+    def __init__(self, program: Program, inventory: Inventory, threads: int) -> None:
+        self._kernels = find_kernels()
+        self._lowering = Lowering(program, inventory, self._kernels)
+        self._threads = threads
+        self._process = os.getpid()
+        self._has_warned = False
+        self._activation_bytes = lru_cache(64)(self._lowering.program.activation_bytes)
+        self.name = f"cpu-{self._kernels.name}"
+
+    def activation_bytes(self, rows: int, output_rows: int) -> int:
+        return self._activation_bytes(rows, output_rows)
+
+    def open(self, limit_bytes: int) -> None:
+        program, storage = self._lowering.program, self._lowering.storage(limit_bytes)
+        try:
+            self._runtime = native.Runtime(self._kernels, program, storage, self._threads)
+        except native.ReadFailure as failure:
+            raise ReadError(str(failure)) from None
+
+    def arrange(self, layout: Layout) -> None:
+        self._runtime.arrange(*layout)
+
+    def commit_page(self, page: int) -> None:
+        self._runtime.commit_page(page)
+
+    def decommit_page(self, page: int) -> None:
+        self._runtime.decommit_page(page)
+
+    def preload(self, *, experts: bool, progress: Progress) -> None:
+        self._reading(lambda: self._runtime.load(experts, progress))
+
+    def run(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
+        native_spans = [native.Span(*span) for span in spans]
+        self._reading(lambda: self._runtime.run(native_spans, logits, progress))
+
+    def counters(self) -> Counters:
+        return Counters(self._runtime.bytes_read, self._runtime.lookups, self._runtime.hits)
+
+    def close(self) -> None:
+        del self._runtime
+
+    def _reading(self, work: Callable[[], None]) -> None:
+        if os.getpid() != self._process:  # a fork has none of the threads
+            raise OuzelError("a model does not survive a fork; load it in the child process")
+        try:
+            work()
+        except native.ReadFailure as failure:
+            raise ReadError(str(failure)) from None
+        if not self._has_warned and (files := self._runtime.buffered_files):
+            self._has_warned = True
+            path = self._lowering.files[files[0]]
+            _log.warning("direct I/O is refused for %s, so it is read through buffers", path)

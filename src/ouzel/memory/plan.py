@@ -1,0 +1,133 @@
+"""How a budget is divided. Nothing here allocates, reads or looks at the machine."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ouzel.errors import BudgetError, RequestError
+from ouzel.memory.inventory import PAGE_POSITIONS, Inventory, page_count
+from ouzel.memory.sizes import format_size
+
+MAX_ROWS = 4096
+
+_MIB = 1 << 20
+_SMALLEST_CONTEXT = 512  # unless a smaller one is asked for
+_FEWEST_SLOTS = 2  # in a pool: one to compute from and one to read into
+_TOKEN_BYTES = 128  # of Python lists and numbers, for each position
+_DRIFT_BYTES = 2 * _MIB  # between two runs, in the size of the interpreter
+
+
+class StepSize(NamedTuple):
+    rows: int
+    output_rows: int
+    logit_rows: int  # output rows whose logits we hold; the others go straight to the caller
+
+
+_SMALLEST_STEP = StepSize(64, 64, 1)
+
+
+class Layout(NamedTuple):
+    """The size of every pool but the state's, for one step."""
+
+    activation_bytes: int
+    resident_tiles: int
+    slots: tuple[int, ...]  # in each pool of experts
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a model asks of memory, whatever the budget."""
+
+    inventory: Inventory
+    activation_bytes: Callable[[int, int], int]  # of the back end, by rows and output rows
+    vocabulary: int
+    fixed_bytes: int  # the process without any pool
+    loading_bytes: int = 0  # its peak while it loaded the tokenizer
+
+    @property
+    def page_bytes(self) -> int:
+        return self.inventory.page_bytes + PAGE_POSITIONS * _TOKEN_BYTES
+
+    @property
+    def fewest_slots(self) -> list[int]:
+        return [min(count, _FEWEST_SLOTS) for count in self.inventory.expert_counts.values()]
+
+    @property
+    def fewest_slots_bytes(self) -> int:
+        sizes = self.inventory.expert_counts
+        return sum(size * count for size, count in zip(sizes, self.fewest_slots, strict=True))
+
+    def working_bytes(self, step: StepSize, pages: int) -> int:
+        """Everything but weights."""
+        activation_bytes = self.activation_bytes(step.rows, step.output_rows)
+        logit_bytes = 4 * step.logit_rows * self.vocabulary
+        return self.fixed_bytes + activation_bytes + logit_bytes + pages * self.page_bytes
+
+    def least_bytes(self, pages: int) -> int:
+        """With all the weights streamed, in the smallest steps."""
+        trunk_bytes = min(self.inventory.ring_bytes, self.inventory.trunk_bytes[-1])
+        return self.working_bytes(_SMALLEST_STEP, pages) + trunk_bytes + self.fewest_slots_bytes
+
+    def smallest_budget(self, context: int) -> int:
+        """In whole MiB, and with a margin, so that it still works when it is typed in."""
+        nbytes = max(self.least_bytes(page_count(context)), self.loading_bytes) + _DRIFT_BYTES
+        return nbytes + -nbytes % _MIB
+
+
+@dataclass(frozen=True)
+class Plan:
+    needs: Needs
+    budget_bytes: int
+    context: int
+    most_pages: int  # that all sequences together can hold
+
+    def layout(self, step: StepSize, pages: int, borrowed_bytes: int = 0) -> Layout | None:
+        """Give what the step and the state leave to the trunk, and then the rest to experts."""
+        needs, inventory = self.needs, self.needs.inventory
+        spare = self.budget_bytes - needs.working_bytes(step, pages) - borrowed_bytes
+        spare -= needs.fewest_slots_bytes
+        if spare >= inventory.trunk_bytes[-1]:
+            tiles, spare = len(inventory.tiles), spare - inventory.trunk_bytes[-1]
+        elif spare >= inventory.ring_bytes:
+            tiles, spare = bisect_right(inventory.trunk_bytes, spare - inventory.ring_bytes) - 1, 0
+        else:
+            return None
+
+        # Every pool holds the same share of its experts.
+        wanted = max(1, inventory.expert_bytes - needs.fewest_slots_bytes)
+        slots = tuple(
+            fewest + (count - fewest) * min(spare, wanted) // wanted
+            for count, fewest in zip(
+                inventory.expert_counts.values(), needs.fewest_slots, strict=True
+            )
+        )
+        return Layout(needs.activation_bytes(step.rows, step.output_rows), tiles, slots)
+
+    def holds_trunk(self, layout: Layout | None) -> bool:
+        return layout is not None and layout.resident_tiles == len(self.needs.inventory.tiles)
+
+    def holds_everything(self, layout: Layout | None) -> bool:
+        counts = tuple(self.needs.inventory.expert_counts.values())
+        return layout is not None and self.holds_trunk(layout) and layout.slots == counts
+
+
+def make_plan(needs: Needs, budget_bytes: int, context: int | None, longest_context: int) -> Plan:
+    """Without a `context`, take the longest that the budget can hold."""
+    if context is not None and context > longest_context:
+        raise RequestError(
+            f"a context of {context} tokens is more than this model's {longest_context}; "
+            "ask for that or less"
+        )
+    most_pages = (budget_bytes - needs.least_bytes(0)) // needs.page_bytes
+    required = context or min(_SMALLEST_CONTEXT, longest_context)
+    if most_pages < page_count(required) or budget_bytes < needs.loading_bytes:
+        smallest = needs.smallest_budget(required)
+        what = f"this model, with a context of {context} tokens," if context else "this model"
+        raise BudgetError(
+            f"{what} does not fit in {format_size(budget_bytes)}; "
+            f"the smallest budget that works is --memory {smallest // _MIB}MiB",
+            smallest,
+        )
+    context = context or min(most_pages * PAGE_POSITIONS, longest_context)
+    return Plan(needs, budget_bytes, context, most_pages)
