@@ -1,1 +1,25 @@
-"""Run mixture-of-experts language models larger than memory."""
+"""Run mixture-of-experts language models larger than memory, by streaming experts from disk."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ouzel.errors import BudgetError, ContextError, ModelError, OuzelError, ReadError, RequestError
+
+if TYPE_CHECKING:
+    from ouzel.api import Answer, Model, Piece, Stats, load
+
+__all__ = [
+    "Answer", "BudgetError", "ContextError", "Model", "ModelError", "OuzelError",
+    "Piece", "ReadError", "RequestError", "Stats", "load",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> object:
+    # Importing the engine takes a moment, which `ouzel --help` should not wait for.
+    if name in __all__:
+        return getattr(import_module("ouzel.api"), name)
+    raise AttributeError(f"module 'ouzel' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

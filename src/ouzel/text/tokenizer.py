@@ -2,8 +2,8 @@
 
 import operator
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import tokenizers
 
@@ -11,6 +11,7 @@ from ouzel.errors import ModelError, OuzelError, RequestError
 from ouzel.text.markers import Markers
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_PEAK_BYTES_PER_BYTE = 500  # of encoding the worst text; prose takes about 180
 
 # Byte-level vocabularies spell a visible Latin-1 byte as itself, and the others from U+0100 on.
 _INVISIBLE_BYTES = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
@@ -39,13 +40,16 @@ class Tokenizer:
         self.size: int = max(backend.get_vocab().values()) + 1  # ids may have gaps
         self.stop_ids = frozenset(stop_ids)
         self.named_tokens = named_tokens
+        # Encoding happens inside this, given the bytes that it may take from the heap.
+        self.make_room: Callable[[int], AbstractContextManager[object]] = nullcontext
 
     def encode(self, text: str) -> list[int]:
         """The ids of a raw prompt, in which control tokens may be written."""
         if not isinstance(text, str):
             raise RequestError(f"a prompt must be a string, not {type(text).__name__}")
         text = valid_unicode(text)
-        with reporting_damage("the model"):
+        room = self.make_room(len(text.encode()) * _PEAK_BYTES_PER_BYTE)
+        with room, reporting_damage("the model"):
             ids: list[int] = self._backend.encode(text, add_special_tokens=False).ids
         if self._bos_id is not None and ids[:1] != [self._bos_id]:
             ids.insert(0, self._bos_id)

@@ -1,0 +1,3 @@
+from ouzel.cli import main
+
+main()

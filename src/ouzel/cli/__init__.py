@@ -1,0 +1,5 @@
+"""The `ouzel` command."""
+
+from ouzel.cli.entry import main
+
+__all__ = ["main"]

@@ -1,0 +1,86 @@
+"""An answer on standard output, with its progress and statistics on standard error."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+from ouzel.api import Answer, Messages, Model, Piece, Stats
+from ouzel.engine.results import join_pieces
+from ouzel.memory.sizes import format_size
+
+_QUIET_SECONDS = 1  # a prompt that is over by then shows no progress
+_LINE_SECONDS = 5  # between reports, where there is no terminal to draw a bar on
+
+_console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+
+
+def note(text: str) -> None:
+    _console.print(text, style="dim")
+
+
+def show_answer(
+    model: Model, prompt: str | Messages, options: dict[str, Any], *, echo: bool = True
+) -> Answer:
+    with closing(_PromptProgress()) as progress:
+        with closing(model.stream(prompt, progress=progress.update, **options)) as stream:
+            return join_pieces(_echoed(stream) if echo else stream)
+
+
+def show_stats(stats: Stats, model: Model) -> None:
+    new_tokens = stats.prompt_tokens - stats.cached_tokens
+    prompt = _describe("prompt", new_tokens, stats.prompt_seconds, stats.prompt_disk_bytes)
+    lines = [
+        f"{prompt}, {stats.cached_tokens} more tokens cached" if stats.cached_tokens else prompt
+    ]
+    if stats.decode_tokens:
+        decode = _describe(
+            "decode", stats.decode_tokens, stats.decode_seconds, stats.decode_disk_bytes
+        )
+        lines.append(f"{decode}, {stats.hit_rate:.0%} of experts found in memory")
+    peak, budget = format_size(stats.peak_memory_bytes), format_size(model.budget_bytes)
+    note("\n".join([*lines, f"memory: {peak} at the peak, of {budget} ({stats.backend})"]))
+
+
+def _describe(phase: str, tokens: int, seconds: float, disk_bytes: int) -> str:
+    return f"{phase}: {tokens} tokens at {tokens / seconds:.1f}/s, {format_size(disk_bytes)} read"
+
+
+def _echoed(stream: Iterable[Piece]) -> Iterator[Piece]:
+    ending = "\n"
+    try:
+        for piece in stream:
+            print(piece.text, end="", flush=True)
+            ending = piece.text[-1:] or ending
+            yield piece
+    finally:
+        if ending != "\n":  # so that an error or the statistics start on a line of their own
+            print(flush=True)
+
+
+class _PromptProgress:
+    def __init__(self) -> None:
+        self._due = time.monotonic() + _QUIET_SECONDS
+        columns = ("prompt", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+        self._bar = Progress(
+            *columns, console=_console, transient=True, auto_refresh=False, redirect_stdout=False
+        )
+        self._task = self._bar.add_task("prompt")
+
+    def update(self, done: int, total: int) -> None:
+        self._bar.update(self._task, completed=done, total=total, refresh=True)
+        if done == total:
+            self.close()
+        elif time.monotonic() >= self._due:
+            self._due = time.monotonic() + _LINE_SECONDS
+            if _console.is_interactive:
+                self._bar.start()
+            else:
+                note(f"reading the prompt: {done} of {total} tokens")
+
+    def close(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()

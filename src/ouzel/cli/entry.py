@@ -1,0 +1,52 @@
+"""The command's entry, where every failure becomes one line and an exit status."""
+
+import io
+import logging
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from ouzel.cli.chat import chat
+from ouzel.cli.run import run
+from ouzel.errors import OuzelError
+
+_INTERRUPTED = 130  # as a shell reports Ctrl-C
+
+
+@click.group(commands=[run, chat], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="ouzel")
+def ouzel() -> None:
+    """Run mixture-of-experts language models larger than memory."""
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    log = logging.getLogger("ouzel")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    try:
+        sys.exit(ouzel.main(prog_name="ouzel", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "ouzel"
+        _fail(f"{error.format_message().rstrip('.')}; see `{command} --help`", error.exit_code)
+    except click.Abort:
+        sys.exit(_INTERRUPTED)
+    except OuzelError as error:
+        _fail(str(error))
+    except MemoryError:
+        _fail("the system has run out of memory; lower --memory")
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting flushes again
+        _fail(f"cannot use {error.filename or 'the output'}: {error.strerror}")
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    click.echo(f"error: {' '.join(message.splitlines())}", err=True)
+    sys.exit(status)

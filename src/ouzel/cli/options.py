@@ -1,0 +1,63 @@
+"""The options that the commands share. The API checks their values."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+import ouzel
+
+if TYPE_CHECKING:
+    from ouzel.api import Model
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
+
+_LOADING = ("memory", "context", "threads", "device", "kv_type")
+
+
+def _option(flag: str, metavar: str, kind: type, text: str, **more: Any) -> Any:
+    return click.option(flag, metavar=metavar, type=kind, help=text, **more)
+
+
+def _choice(flag: str, choices: list[str], text: str) -> Any:
+    return click.option(flag, type=click.Choice(choices), default=choices[0], help=text)
+
+
+_SHARED = [
+    click.argument("model"),
+    _option("--memory", "SIZE", str, "Most memory to use, such as 2GiB. Default: a safe share."),
+    _option("--context", "N", int, "Most tokens in prompt and answer. Default: all that fit."),
+    _option("--threads", "N", int, "Threads for arithmetic. Default: the physical cores."),
+    _choice("--device", ["auto", "cpu"], "Where to compute."),
+    _choice("--kv-type", ["float16", "float32"], "How attention keeps its keys and values."),
+    _option("--system", "TEXT", str, "The system message."),
+    _option("--max-tokens", "N", int, "Longest answer. Default: the rest of the context."),
+    _option("--temperature", "T", float, "0 takes the likeliest. Default: the model's, or 0.7."),
+    _option("--top-k", "K", int, "Draw from the K likeliest tokens. 0 is off."),
+    _option("--top-p", "P", float, "Draw from the likeliest that add up to P. 1 is off."),
+    _option("--min-p", "P", float, "Drop tokens under P times the likeliest. 0 is off."),
+    _option("--repetition-penalty", "R", float, "Divide the logits of seen tokens. 1 is off."),
+    _option("--presence-penalty", "P", float, "Lower the logits of answered tokens. 0 is off."),
+    _option("--seed", "S", int, "The same seed gives the same answer. Default: a random one."),
+    _option("--stop", "TEXT", str, "End the answer before TEXT. May be repeated.", multiple=True),
+    click.option("--ignore-eos", is_flag=True, help="Go on past the model's stop tokens."),
+]
+
+
+def shared_options(command: _Command) -> _Command:
+    for option in reversed(_SHARED):
+        command = option(command)
+    return command
+
+
+def open_with(model: str, options: dict[str, Any]) -> tuple["Model", dict[str, Any]]:
+    """Load the model, and return it with the options that are left for generating."""
+    from ouzel.engine import Options
+
+    generating = {name: value for name, value in options.items() if name not in _LOADING}
+    Options().updated(generating)  # a typo should not wait for a download
+    return ouzel.load(model, **{name: options[name] for name in _LOADING}), generating
+
+
+def opening_messages(system: str | None) -> list[dict[str, str]]:
+    return [] if system is None else [{"role": "system", "content": system}]

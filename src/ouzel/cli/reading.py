@@ -1,0 +1,36 @@
+"""A prompt from a file or a pipe, however it was saved."""
+
+import codecs
+import logging
+import sys
+from pathlib import Path
+
+from ouzel.errors import RequestError
+
+_LARGEST_BYTES = 8 << 20  # several times the text that the longest context holds
+_ENCODINGS = {  # UTF-32's mark starts with UTF-16's
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def read_prompt(path: str) -> str:
+    """The path "-" is standard input."""
+    name = "standard input" if path == "-" else path
+    try:
+        with sys.stdin.buffer if path == "-" else Path(path).open("rb") as file:
+            data = file.read(_LARGEST_BYTES + 1)
+    except OSError as error:
+        raise RequestError(f"cannot read {name}: {error.strerror}; check --file") from None
+    if len(data) > _LARGEST_BYTES:
+        raise RequestError(f"{name} is over {_LARGEST_BYTES >> 20} MiB; give a shorter prompt")
+
+    encoding = next((code for bom, code in _ENCODINGS.items() if data.startswith(bom)), "utf-8-sig")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        logging.getLogger("ouzel").warning("%s is not valid Unicode; bad bytes become U+FFFD", name)
+        text = data.decode(encoding, errors="replace")
+    return text.replace("\r\n", "\n")

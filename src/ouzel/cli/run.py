@@ -1,0 +1,55 @@
+"""`ouzel run`: one answer."""
+
+import json
+import sys
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from ouzel.cli.options import open_with, opening_messages, shared_options
+from ouzel.cli.reading import read_prompt
+
+
+@click.command(short_help="Answer one prompt.")
+@shared_options
+@click.argument("prompt", required=False)
+@click.option("--file", metavar="FILE", help="Read the prompt from FILE, or add FILE after PROMPT.")
+@click.option("--raw", is_flag=True, help="Continue the prompt as it is, with no chat template.")
+@click.option("--json", "as_json", is_flag=True, help="Print one object, with tokens and stats.")
+def run(
+    model: str,
+    prompt: str | None,
+    file: str | None,
+    system: str | None,
+    raw: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Answer PROMPT, or standard input, with MODEL.
+
+    MODEL is a .gguf file, a checkpoint folder, or a Hugging Face id (ORG/NAME[:QUANT]).
+    """
+    from ouzel.cli import display
+
+    if raw and system is not None:
+        raise click.UsageError("--system needs the chat template, which --raw turns off")
+    text = _gather_prompt(prompt, file)
+    request = text if raw else [*opening_messages(system), {"role": "user", "content": text}]
+
+    loaded, generating = open_with(model, options)
+    with loaded:
+        answer = display.show_answer(loaded, request, generating, echo=not as_json)
+    if as_json:
+        print(json.dumps(asdict(answer)), flush=True)
+    else:
+        display.show_stats(answer.stats, loaded)
+
+
+def _gather_prompt(prompt: str | None, file: str | None) -> str:
+    if prompt is None and file is None and sys.stdin and not sys.stdin.isatty():
+        file = "-"
+    parts = [prompt, None if file is None else read_prompt(file)]
+    if not any(parts):
+        raise click.UsageError("there is no prompt in PROMPT, --file or standard input")
+    return "\n\n".join(filter(None, parts))

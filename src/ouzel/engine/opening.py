@@ -1,0 +1,91 @@
+"""From files to a running engine, in the order that keeps the peak of memory low."""
+
+import weakref
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ouzel.backends.cpu import CpuBackend
+from ouzel.engine.engine import HEAP_BYTES, Engine
+from ouzel.engine.options import Options, recommended_options
+from ouzel.engine.prompts import Prompts
+from ouzel.errors import BudgetError, OuzelError
+from ouzel.formats import open_checkpoint
+from ouzel.memory import Needs, Plan, make_plan, take_inventory
+from ouzel.memory.limits import available_bytes
+from ouzel.memory.process import peak_resident_bytes, release_free_memory, resident_bytes
+from ouzel.memory.sizes import format_size
+from ouzel.models import record_model
+from ouzel.text import Tokenizer, load_template, load_tokenizer
+
+_SAFE_SHARE = 0.75  # of available memory, when no budget is given
+
+# What the process comes to hold after it has been measured.
+_RUNNING_BYTES = 14 << 20  # code that has not run yet, and buffered reads in the page cache
+_THREAD_BYTES = 256 << 10  # of stack
+_EXPERT_BYTES = 512  # of bookkeeping
+
+
+@dataclass(frozen=True)
+class Opened:
+    engine: Engine
+    tokenizer: Tokenizer
+    prompts: Prompts
+    defaults: Options
+
+
+def open_model(
+    path: Path, *, budget_bytes: int | None, context: int | None, threads: int, float32_state: bool
+) -> Opened:
+    earlier_peak = peak_resident_bytes()
+    checkpoint = open_checkpoint(path)
+    recorded = record_model(checkpoint)
+    inventory = take_inventory(recorded.program, float32_state=float32_state)
+    backend = CpuBackend(recorded.program, inventory, threads)
+    defaults = recommended_options(checkpoint)
+    tokenizer = load_tokenizer(checkpoint)
+    template = load_template(checkpoint, tokenizer)
+    with suppress(OuzelError):  # compile it now, so that it is measured; raw prompts need none
+        template.encode([{"role": "user", "content": "Hello"}])
+
+    release_free_memory()
+    later_bytes = HEAP_BYTES + _RUNNING_BYTES + threads * _THREAD_BYTES
+    later_bytes += sum(inventory.expert_counts.values()) * _EXPERT_BYTES
+    peak = peak_resident_bytes()
+    needs = Needs(
+        inventory,
+        backend.activation_bytes,
+        recorded.program.vocabulary,
+        fixed_bytes=resident_bytes() + later_bytes,
+        loading_bytes=peak if peak > earlier_peak else 0,  # an earlier one was the caller's
+    )
+    plan = _plan(needs, budget_bytes, context, recorded.longest_context)
+
+    backend.open(plan.budget_bytes)
+    engine = Engine(backend, plan, tokenizer)
+    tokenizer.make_room = _room_in(engine)
+    try:
+        engine.preload()
+    except BaseException:
+        engine.close()
+        raise
+    prompts = Prompts(engine, tokenizer, template, recorded.longest_context)
+    return Opened(engine, tokenizer, prompts, defaults)
+
+
+def _room_in(engine: Engine) -> Callable[[int], AbstractContextManager[None]]:
+    """Holds the engine weakly. A cycle would keep a dropped model's gigabytes until a collection."""
+    method = weakref.WeakMethod(engine.make_room)
+    return lambda nbytes: make_room(nbytes) if (make_room := method()) else nullcontext()
+
+
+def _plan(needs: Needs, budget_bytes: int | None, context: int | None, longest: int) -> Plan:
+    if budget_bytes is not None:
+        return make_plan(needs, budget_bytes, context, longest)
+    available = available_bytes()
+    try:
+        return make_plan(needs, resident_bytes() + int(available * _SAFE_SHARE), context, longest)
+    except BudgetError as error:
+        message = f"only {format_size(available)} of memory is available, so {error}"
+        raise BudgetError(message, error.smallest_bytes) from None

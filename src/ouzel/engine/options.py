@@ -1,0 +1,89 @@
+"""The options of one request, checked, and the defaults that a model's files recommend."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from typing import Any
+
+from ouzel.errors import RequestError
+from ouzel.formats import Checkpoint, quote, read_json
+
+_LARGEST_INTEGER = 2**63 - 1
+
+# Option -> its key in generation_config.json, and in GGUF under "general.sampling."
+_RECOMMENDABLE = {
+    "temperature": ("temperature", "temp"),
+    "top_k": ("top_k", "top_k"),
+    "top_p": ("top_p", "top_p"),
+    "min_p": ("min_p", "min_p"),
+    "repetition_penalty": ("repetition_penalty", "penalty_repeat"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    max_tokens: int | None = None
+    temperature: float = 0.7
+    top_k: int = 0
+    top_p: float = 1
+    min_p: float = 0
+    repetition_penalty: float = 1
+    presence_penalty: float = 0
+    seed: int | None = None
+    stop: str | Sequence[str] = ()
+    ignore_eos: bool = False
+    progress: Callable[[int, int], None] | None = None  # gets prompt tokens done, and in all
+
+    def __post_init__(self) -> None:
+        if self.max_tokens is not None:
+            require_integer("max_tokens", self.max_tokens, 1)
+        if self.seed is not None:
+            require_integer("seed", self.seed, -_LARGEST_INTEGER - 1, 2**64 - 1)
+        require_integer("top_k", self.top_k, 0)
+        _require_number("temperature", self.temperature, 0, 1000)
+        _require_number("top_p", self.top_p, 0, 1)
+        _require_number("min_p", self.min_p, 0, 1)
+        _require_number("repetition_penalty", self.repetition_penalty, 0.001, 1000)
+        _require_number("presence_penalty", self.presence_penalty, -1000, 1000)
+        if not isinstance(self.stop, Sequence) or not all(isinstance(s, str) for s in self.stops):
+            raise RequestError(f"stop must be a string or a list of them, not {quote(self.stop)}")
+        if self.progress is not None and not callable(self.progress):
+            raise RequestError("progress must be a function of (tokens done, tokens in all)")
+
+    @property
+    def stops(self) -> Sequence[str]:
+        return [self.stop] if isinstance(self.stop, str) else self.stop
+
+    def updated(self, changes: Mapping[str, Any]) -> "Options":
+        """A change to None keeps the default."""
+        known = [field.name for field in fields(self)]
+        if unknown := [name for name in changes if name not in known]:
+            raise RequestError(f"there is no option {quote(unknown[0])}; use {', '.join(known)}")
+        return replace(
+            self, **{name: value for name, value in changes.items() if value is not None}
+        )
+
+
+def recommended_options(checkpoint: Checkpoint) -> Options:
+    source = checkpoint.companions.get("generation_config.json")
+    config = read_json(source) if source else {}
+    options = Options()
+    for name, (json_key, gguf_key) in _RECOMMENDABLE.items():
+        value = config.get(json_key, checkpoint.metadata.get(f"general.sampling.{gguf_key}"))
+        with suppress(RequestError):  # such as a top_k of -1, which some engines take for "off"
+            options = options.updated({name: value})
+    return options
+
+
+def require_integer(name: str, value: Any, low: int, high: int = _LARGEST_INTEGER) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        limits = f"{low} up" if high == _LARGEST_INTEGER else f"{low} to {high}"
+        raise RequestError(f"{name} must be an integer from {limits}, not {quote(value)}")
+
+
+def _require_number(name: str, value: Any, low: float, high: float) -> None:
+    number: Any = value if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not low <= number <= high:
+        raise RequestError(f"{name} must be a number from {low} to {high}, not {quote(value)}")

@@ -1,0 +1,79 @@
+"""From a caller's text, messages or ids to tokens that fit the model and its context."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ouzel.engine.engine import Engine
+from ouzel.engine.options import require_integer
+from ouzel.errors import ContextError, RequestError
+from ouzel.text import ChatTemplate, Tokenizer
+from ouzel.text.messages import checked_messages
+
+_SLICE_CHARACTERS = 4096
+_SEAM_TOKENS = 16  # that cutting a text in two can add
+_RENDER_BYTES_PER_CHARACTER = 64
+_ANSWER_TOKENS = 512  # of room in a context that we suggest
+
+
+class Prompts:
+    def __init__(
+        self, engine: Engine, tokenizer: Tokenizer, template: ChatTemplate, longest_context: int
+    ) -> None:
+        self._engine = engine
+        self._plan = engine.plan
+        self._tokenizer = tokenizer
+        self._template = template
+        self._longest_context = longest_context
+
+    def from_text(self, text: str) -> list[int]:
+        self._refuse_far_too_long([text])
+        return self._fitting(self._tokenizer.encode(text))
+
+    def from_messages(self, messages: Sequence[Mapping[str, Any]]) -> list[int]:
+        contents = [message["content"] for message in checked_messages(messages)]
+        self._refuse_far_too_long(contents)
+        with self._engine.make_room(sum(map(len, contents)) * _RENDER_BYTES_PER_CHARACTER):
+            return self._fitting(self._template.encode(messages))
+
+    def from_ids(self, ids: Iterable[int]) -> list[int]:
+        if not isinstance(ids, Iterable) or isinstance(ids, str | bytes | Mapping):
+            raise RequestError(f"a prompt must be text or token ids, not {type(ids).__name__}")
+        return self._fitting(list(ids))
+
+    def _fitting(self, ids: list[int]) -> list[int]:
+        if not ids:
+            raise RequestError("the prompt is empty; give at least one token")
+        if len(ids) > self._plan.context:
+            raise self._too_long(len(ids), is_exact=True)
+        for token in ids:
+            if type(token) is not int or not 0 <= token < self._plan.needs.vocabulary:
+                require_integer("a token id", token, 0, self._plan.needs.vocabulary - 1)
+        return list(map(int, ids))
+
+    def _refuse_far_too_long(self, texts: list[str]) -> None:
+        """Count in slices: tokenizing a huge text whole takes seconds and gigabytes."""
+        if sum(map(len, texts)) <= max(self._plan.context, _SLICE_CHARACTERS):
+            return
+        estimate = seams = 0
+        for text in texts:
+            for start in range(0, len(text), _SLICE_CHARACTERS):
+                estimate += len(self._tokenizer.encode(text[start : start + _SLICE_CHARACTERS]))
+                seams += start > 0
+                if estimate - seams * _SEAM_TOKENS > self._longest_context:
+                    raise self._too_long(self._longest_context, is_exact=False)
+        if estimate - seams * _SEAM_TOKENS > 2 * self._plan.context:
+            raise self._too_long(estimate, is_exact=False)
+
+    def _too_long(self, tokens: int, *, is_exact: bool) -> ContextError:
+        plan = self._plan
+        count = str(tokens) if is_exact else f"about {tokens}"
+        if tokens + (not is_exact) > self._longest_context:
+            count, remedy = str(tokens) if is_exact else f"over {tokens}", "shorten it"
+        else:
+            context = min(tokens + max(_ANSWER_TOKENS, tokens // 50), self._longest_context)
+            remedy = f"shorten it, or use --context {context}"
+            if (budget := plan.needs.smallest_budget(context)) > plan.budget_bytes:
+                remedy += f" --memory {budget >> 20}MiB"
+        return ContextError(
+            f"the prompt has {count} tokens, and the context holds {plan.context}; {remedy}"
+        )

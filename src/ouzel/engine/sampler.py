@@ -1,0 +1,48 @@
+"""From logits to the next token. A draw depends only on the logits, the seed and the position."""
+
+import secrets
+from collections.abc import Sequence
+
+import numpy as np
+
+from ouzel import _native as native
+from ouzel.backends.cpu import find_kernels
+from ouzel.engine.options import Options
+from ouzel.errors import ModelError
+from ouzel.graph import Floats
+
+
+class Sampler:
+    """The repetition penalty counts the prompt's tokens too; the presence penalty does not."""
+
+    def __init__(self, options: Options, prompt: Sequence[int]) -> None:
+        self._options = options
+        self._kernels = find_kernels()
+        self._filters = native.Filters(
+            float(options.temperature),
+            int(options.top_k),
+            float(options.top_p),
+            float(options.min_p),
+        )
+        self._seed = secrets.randbits(64) if options.seed is None else int(options.seed) % 2**64
+        self._drawn = np.empty(0, np.intp)  # both without repeats
+        self._seen = np.array(sorted(set(prompt)), np.intp)
+
+    def draw(self, logits: Floats, position: int) -> int:
+        """Overwrites the logits."""
+        repetition, presence = self._options.repetition_penalty, self._options.presence_penalty
+        if repetition != 1:
+            seen = logits[self._seen]
+            logits[self._seen] = np.where(seen > 0, seen / repetition, seen * repetition)
+        if presence != 0:
+            logits[self._drawn] -= presence
+
+        token = self._kernels.draw(logits, self._filters, self._seed, position)
+        if token is None:
+            raise ModelError("the model gave logits that are not numbers; download it again")
+
+        if repetition != 1 and token not in self._seen:
+            self._seen = np.append(self._seen, token)
+        if presence != 0 and token not in self._drawn:
+            self._drawn = np.append(self._drawn, token)
+        return token
