@@ -34,8 +34,10 @@ target_compile_options(core PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-er
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(core PRIVATE native/kernels/avx2/kernels.cpp)
   target_compile_definitions(core PRIVATE OUZEL_X86)
+  # Left to itself, GCC gathers a block's prefetches into one burst, which stalls the arithmetic.
+  set(keep_order "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter;-fno-schedule-insns2>")
   set_source_files_properties(native/kernels/avx2/kernels.cpp
-    PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+    PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c;${keep_order}")
 endif()
 
 if(OUZEL_SANITIZE)

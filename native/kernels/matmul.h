@@ -41,16 +41,9 @@ OUZEL_INLINE typename Isa::F32 accumulate(const Floats<Isa>& w, const FloatBlock
 
 // Emits every block of the rows in order. Only float rows can end inside a block.
 template <class Isa, class Type>
-OUZEL_INLINE void unpack_rows(Rows rows, size_t columns, const uint8_t* ahead, auto emit) {
+OUZEL_INLINE void unpack_rows(Rows rows, size_t columns, auto emit) {
   const size_t end = columns / Type::kValues * Type::kBytes;
-  for (size_t at = 0; at < end; at += Type::kBytes) {
-    // The hardware cannot follow kLanes short streams, so fetch the rows ahead as one.
-    OUZEL_UNROLL
-    for (size_t i = 0; i < Isa::kLanes * Type::kBytes; i += 64) {
-      __builtin_prefetch(ahead + Isa::kLanes * at + i);
-    }
-    Type::template unpack<Isa>(rows, at, emit);
-  }
+  for (size_t at = 0; at < end; at += Type::kBytes) Type::template unpack<Isa>(rows, at, emit);
   if constexpr (std::is_same_v<typename Type::Input, FloatBlock>) {
     const size_t rest = columns % Type::kValues;
     if (rest == 0) return;
@@ -76,7 +69,12 @@ void multiply_rows(WeightRows weights, const void* panel, auto count, float* out
 
     const auto* x = static_cast<const typename Type::Input*>(panel);
     const uint8_t* ahead = rows[0] + Isa::kLanes * row_bytes;
-    unpack_rows<Isa, Type>(rows, weights.columns, ahead, [&](const auto& w) OUZEL_INLINE_LAMBDA {
+    unpack_rows<Isa, Type>(rows, weights.columns, [&](const auto& w) OUZEL_INLINE_LAMBDA {
+      // The hardware cannot follow kLanes short streams, so fetch the rows ahead as one, evenly.
+      constexpr size_t kStride = Isa::kLanes * Type::kBytes * Type::Input::kValues / Type::kValues;
+      OUZEL_UNROLL
+      for (size_t i = 0; i < kStride; i += 64) __builtin_prefetch(ahead + i);
+      ahead += kStride;
       for (size_t i = 0; i < count; ++i) {
         sums[i] = accumulate(w, x[i], sums[i]);
       }
@@ -112,7 +110,7 @@ void decode(const uint8_t* row, size_t columns, float* out) {
   const uint8_t* rows[Isa::kLanes];
   for (auto& lane : rows) lane = row;
   const float* end = out + columns;
-  unpack_rows<Isa, Type>(rows, columns, row, [&](const auto& w) {
+  unpack_rows<Isa, Type>(rows, columns, [&](const auto& w) {
     for (size_t i = 0; i < Type::Input::kValues && out < end; ++i) *out++ = first_lane(w, i);
   });
 }

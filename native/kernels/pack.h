@@ -38,17 +38,19 @@ OUZEL_INLINE void quantize(const float* x, Int8Block& block) {
 
 template <class Isa>
 void pack_int8(const float* const* rows, size_t count, size_t columns, void* panel) {
-  auto* block = static_cast<Int8Block*>(panel);
-  for (size_t column = 0; column < columns; column += Int8Block::kValues) {
-    for (size_t row = 0; row < count; ++row) quantize<Isa>(rows[row] + column, *block++);
+  for (size_t row = 0; row < count; ++row) {
+    auto* block = static_cast<Int8Block*>(panel) + row;
+    for (size_t column = 0; column < columns; column += Int8Block::kValues, block += count) {
+      quantize<Isa>(rows[row] + column, *block);
+    }
   }
 }
 
 template <class Isa>
 void pack_floats(const float* const* rows, size_t count, size_t columns, void* panel) {
-  auto* block = static_cast<FloatBlock*>(panel);
-  for (size_t column = 0; column < columns; column += FloatBlock::kValues) {
-    for (size_t row = 0; row < count; ++row, ++block) {
+  for (size_t row = 0; row < count; ++row) {
+    auto* block = static_cast<FloatBlock*>(panel) + row;
+    for (size_t column = 0; column < columns; column += FloatBlock::kValues, block += count) {
       if (column + FloatBlock::kValues <= columns) [[likely]] {
         *block = load<FloatBlock>(rows[row] + column);
       } else {
