@@ -1,4 +1,4 @@
-// The module ouzel._native. src/ouzel/_native.pyi is generated from it by `make stubs`.
+// The module ouzel._native.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>

@@ -1,0 +1,66 @@
+PYTHON ?= python3
+MODEL ?= ibm-granite/granite-3.1-1b-a400m-instruct
+# Where llama.cpp and its GGUF files are built: 5 GB, and about 15 minutes, once.
+PEER ?= $(HOME)/.cache/ouzel/peer
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+BIN := .venv/bin
+CXX_FILES := $(shell find native benchmarks tests -name '*.h' -o -name '*.cpp')
+INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -e
+
+.PHONY: run test test-all sanitize lint format bench accuracy footprint peer
+
+run: .venv/built
+	$(BIN)/ouzel run $(MODEL) "Why is the sky blue? Answer in two sentences." \
+		--memory 1GiB --max-tokens 128
+
+test: .venv/dev
+	$(BIN)/pytest
+
+test-all: .venv/dev peer sanitize-address,undefined sanitize-thread
+	OUZEL_PEER=$(PEER) $(BIN)/pytest -m ""
+
+sanitize: sanitize-address,undefined
+
+sanitize-%: .venv/tools
+	$(BIN)/cmake -S . -B build/$@ -G Ninja -DOUZEL_SANITIZE=$* --log-level=WARNING
+	$(BIN)/cmake --build build/$@
+	$(BIN)/ctest --test-dir build/$@ --output-on-failure
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/python -m nanobind.stubgen -q -m ouzel._native -o src/ouzel/_native.pyi
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+
+format: .venv/dev
+	$(BIN)/ruff format
+	@$(BIN)/clang-format -i $(CXX_FILES)
+
+bench: .venv/built peer
+	$(BIN)/python -m benchmarks.speed $(PEER)
+	$(BIN)/python -m benchmarks.sampling
+
+accuracy: .venv/dev peer
+	$(BIN)/python -m benchmarks.accuracy $(PEER)
+
+footprint: .venv/built peer
+	$(BIN)/python -m benchmarks.memory $(PEER)
+
+peer:
+	benchmarks/peer $(PEER)
+
+.venv/tools:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q cmake nanobind ninja scikit-build-core
+	@touch $@
+
+.venv/built: .venv/tools pyproject.toml CMakeLists.txt $(filter-out native/tests/%,$(filter native/%,$(CXX_FILES)))
+	$(INSTALL) .
+	@touch $@
+
+.venv/dev: .venv/built
+	$(INSTALL) '.[dev]'
+	@touch $@

@@ -1,0 +1,114 @@
+// Every buffer has its exact size, so the address sanitizer sees any access outside the contract.
+#include "kernels/kernels.h"
+
+#include <cmath>
+
+#include "runtime/draw.h"
+#include "tests/check.h"
+
+namespace ouzel::test {
+namespace {
+
+std::vector<float> random_floats(size_t count, std::mt19937& random) {
+  std::vector<float> values(count);
+  for (float& value : values) value = std::uniform_real_distribution<float>(-1, 1)(random);
+  return values;
+}
+
+std::vector<float> multiply(const WeightType& type, WeightRows weights, const float* x,
+                            size_t count) {
+  std::vector<const float*> rows;
+  for (size_t i = 0; i < count; ++i) rows.push_back(x + i * weights.columns);
+  const PanelForm& form = *type.form;
+  std::vector<uint8_t> panel(count * ceil_div(weights.columns, form.block_values) *
+                             form.block_bytes);
+  form.pack(rows.data(), count, weights.columns, panel.data());
+  std::vector<float> out(count * weights.count);
+  type.multiply(weights, panel.data(), count, out.data(), weights.count);
+  return out;
+}
+
+void check_product(const WeightType& type, size_t rows, size_t count, std::mt19937& random) {
+  const size_t columns = type.block_values < 32 ? 33 : 3 * type.block_values;
+  const size_t row_bytes = columns * type.block_bytes / type.block_values;
+  const auto bytes = random_weights(1 + rows * row_bytes + kOverreadBytes, random);
+  const WeightRows weights = {bytes.data() + 1, rows, columns};
+  const auto x = random_floats(count * columns, random);
+  const auto together = multiply(type, weights, x.data(), count);
+
+  std::vector<float> decoded(columns);
+  for (size_t i = 0; i < count; ++i) {
+    const auto alone = multiply(type, weights, &x[i * columns], 1);
+    for (size_t row = 0; row < rows; ++row) {
+      CHECK(alone[row] == together[i * rows + row]);
+      type.decode(weights.data + row * row_bytes, columns, decoded.data());
+      double exact = 0, magnitude = 0;
+      for (size_t j = 0; j < columns; ++j) {
+        exact += double(decoded[j]) * x[i * columns + j];
+        magnitude += std::abs(decoded[j]);
+      }
+      CHECK(std::abs(alone[row] - exact) <= magnitude / 254);  // half a step of the 8-bit input
+    }
+  }
+}
+
+}  // namespace
+
+TEST(a_product_matches_the_decoded_weights_alone_and_in_a_panel) {
+  std::mt19937 random(1);
+  for (const Kernels* kernels : available_kernels()) {
+    for (size_t i = 0; i < kernels->weight_type_count; ++i) {
+      for (size_t rows : {1, 7, 17}) {
+        for (size_t count : {size_t{3}, kPanelRows}) {
+          check_product(kernels->weight_types[i], rows, count, random);
+        }
+      }
+    }
+  }
+}
+
+TEST(a_query_gets_the_same_result_alone_and_among_others) {
+  std::mt19937 random(2);
+  constexpr size_t kPositions = 70, kFirst = kPositions - kMaxQueries;
+  for (const Kernels* kernels : available_kernels()) {
+    for (const StateType& state : {kernels->float16_state, kernels->float32_state}) {
+      for (size_t size : {size_t{2}, size_t{34}, kMaxHeadSize}) {
+        // Unwritten state is all NaN, and must never reach a result.
+        const size_t page_bytes = 2 * kPagePositions * round_up(size, 32) * state.value_bytes;
+        std::vector memory(3, std::vector<uint8_t>(page_bytes, 0xff));
+        uint8_t* pages[] = {memory[0].data(), memory[1].data(), memory[2].data()};
+        const HeadPages head = {pages, 0, size};
+        for (size_t position = 0; position < kPositions; ++position) {
+          const auto key = random_floats(size, random), value = random_floats(size, random);
+          state.append(head, position, key.data(), value.data());
+        }
+        const auto values = random_floats(kMaxQueries * size, random);
+        std::vector<float> together(values.size()), alone(values.size());
+        std::vector<Query> queries;
+        for (size_t i = 0; i < kMaxQueries; ++i) {
+          queries.push_back({&values[i * size], &together[i * size], kFirst + i});
+          const Query query = {&values[i * size], &alone[i * size], kFirst + i};
+          state.attend(head, &query, 1, 0.5);
+        }
+        state.attend(head, queries.data(), queries.size(), 0.5);
+        CHECK(together == alone);
+      }
+    }
+  }
+}
+
+TEST(the_tightest_filters_draw_the_likeliest_token) {
+  std::mt19937 random(3);
+  for (const Kernels* kernels : available_kernels()) {
+    for (size_t size : {1, 31, 513, 5000}) {
+      for (Filters filters : {Filters{0, 0, 1, 0}, {1, 1, 1, 0}, {1, 0, 0, 0}, {1, 0, 1, 1}}) {
+        auto logits = random_floats(size, random);
+        const size_t likeliest = random() % size;
+        logits[likeliest] = 1.01f;
+        CHECK(draw(*kernels, logits, filters, random(), 0) == likeliest);
+      }
+    }
+  }
+}
+
+}  // namespace ouzel::test

@@ -1,0 +1,129 @@
+#include "runtime/runtime.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "tests/check.h"
+
+namespace ouzel::test {
+namespace {
+
+constexpr size_t kWidth = 64, kExperts = 6, kTop = 3, kVocabulary = 77, kTokens = 150;
+
+// One layer with every op, over a file of random weights.
+struct Tiny {
+  Tiny() {
+    const auto value = [&](size_t width) {
+      program.row_width += round_up(width, 16);
+      return Value{Arena::kRows, program.row_width - round_up(width, 16), width};
+    };
+    const Value x = value(kWidth), normed = value(kWidth), queries = value(kWidth);
+    const Value keys = value(32), angles = value(16), turned = value(kWidth), mixed = value(kWidth);
+    const Value scores = value(kExperts), picks = value(kTop), weights = value(kTop);
+    const Value routed = value(kWidth), scaled = value(kWidth), sum = value(kWidth);
+    const Value last = {Arena::kOutputRows, 0, kWidth};
+    const Matrix table = matrix("Q8_0", kVocabulary), gate = matrix("Q4_0", kWidth);
+    const Matrix up = matrix("F16", kWidth), down = matrix("Q5_1", kWidth);
+    for (size_t i = 0; i < kExperts; ++i) {
+      storage.experts.push_back({0, {place(gate), place(up), place(down)}});
+    }
+    program.ops = {
+        Embed{x, table, place(table), {}},
+        RmsNorm{x, normed, std::vector<float>(kWidth, 0.1f), 1e-6f},
+        Matmul{normed, {queries, keys}, {tiled("Q4_1", kWidth), tiled("Q5_0", 32)}},
+        Rotation{angles, std::vector<float>(8, 0.1f)},
+        Rope{queries, angles, turned, 16, true},
+        Attend{turned, keys, keys, mixed, 16, 0.25f, false, 0},
+        Matmul{mixed, {scores}, {tiled("BF16", kExperts)}},
+        Route{scores, picks, weights},
+        Experts{mixed, picks, weights, routed, 0, kExperts, gate, up, down},
+        Scale{routed, scaled, 0.5f},
+        Add{x, scaled, sum},
+        OutputRows{sum, last},
+        Matmul{last, {{Arena::kLogits, 0, kVocabulary}}, {tiled("F32", kVocabulary)}},
+    };
+  }
+
+  Matrix matrix(std::string_view type, size_t rows) const {
+    return {&find_weight_type(kernels, type), rows, kWidth};
+  }
+
+  Extent place(const Matrix& matrix) {
+    const Extent extent = {0, file_bytes, matrix.rows * matrix.row_bytes()};
+    file_bytes += extent.bytes;
+    return extent;
+  }
+
+  Tiled tiled(std::string_view type, size_t rows) {
+    const Tiled result = {matrix(type, rows), storage.tiles.size(), 32};
+    for (size_t row = 0; row < rows; row += 32) {
+      storage.tiles.push_back(place(matrix(type, std::min<size_t>(32, rows - row))));
+    }
+    return result;
+  }
+
+  std::vector<float> logits(size_t threads, size_t chunk, size_t resident_tiles, size_t slots) {
+    std::mt19937 random(5);
+    const TemporaryFile file(random_weights(file_bytes, random));
+    storage.files = {file.path};
+    Runtime runtime(kernels, program, storage, threads);
+    std::vector<size_t> pages(ceil_div(kTokens, kPagePositions));
+    std::iota(pages.begin(), pages.end(), 0);
+    for (size_t page : pages) runtime.commit_page(page);
+
+    std::vector<float> result(kTokens * kVocabulary);
+    Watch watch = quiet_watch();
+    for (size_t position = 0; position < kTokens; position += chunk) {
+      const size_t rows = std::min(chunk, kTokens - position);
+      Span span = {{}, position, rows, pages};
+      for (size_t i = 0; i < rows; ++i) span.tokens.push_back(random() % kVocabulary);
+      runtime.arrange(program.activation_bytes(rows, rows), resident_tiles, {slots});
+      runtime.run({span}, &result[position * kVocabulary], watch);
+    }
+    return result;
+  }
+
+  const Kernels& kernels = *available_kernels().front();
+  Program program = {{}, 0, kWidth, kVocabulary};
+  Storage storage = {{}, {}, 2, {}, 1 << 16, 1 << 24};
+  size_t file_bytes = 3;
+};
+
+}  // namespace
+
+TEST(logits_do_not_depend_on_threads_chunks_or_memory) {
+  Tiny tiny;
+  const auto expected = tiny.logits(1, kTokens, tiny.storage.tiles.size(), kExperts);
+  CHECK(std::isfinite(expected.back()) && expected.back() != 0);
+  CHECK(tiny.logits(4, kTokens, 0, 1) == expected);
+  CHECK(tiny.logits(3, 1, 2, 2) == expected);
+  CHECK(tiny.logits(2, 33, 5, 4) == expected);
+}
+
+TEST(every_turn_of_a_loop_runs_once) {
+  ThreadPool threads(4);
+  Watch watch = quiet_watch();
+  for (size_t count = 0; count < 500; ++count) {
+    std::vector<int> runs(count);
+    threads.for_each(count, watch, [&](size_t i) { ++runs[i]; });
+    CHECK(runs == std::vector<int>(count, 1));
+  }
+}
+
+TEST(a_watch_that_throws_stops_a_loop_and_the_pool_goes_on) {
+  ThreadPool threads(3);
+  Watch stopping([](double) { throw std::runtime_error("stop"); }), watch = quiet_watch();
+  std::atomic<size_t> runs = 0;
+  CHECK(throws<std::runtime_error>([&] {
+    threads.for_each(100'000, stopping, [&](size_t) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      ++runs;
+    });
+  }));
+  CHECK(runs < 50'000);
+  runs = 0;
+  threads.for_each(100, watch, [&](size_t) { ++runs; });
+  CHECK(runs == 100);
+}
+
+}  // namespace ouzel::test
