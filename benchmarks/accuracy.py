@@ -1,0 +1,83 @@
+"""Mean KL divergence from transformers in float32, over 512 tokens of prose and code.
+
+    python -m benchmarks.accuracy PEER
+
+llama.cpp gets the same token ids, with flash attention on and off, and its lower figure counts.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+
+import ouzel
+from benchmarks import granite
+from ouzel.graph import Floats
+
+TOKENS = 512
+TARGET_DIVERGENCE, TARGET_RATIO = 0.002, 1.1
+
+
+def transformers_logits() -> tuple[list[int], Floats]:
+    ids = transformers.AutoTokenizer.from_pretrained(granite.HUB_ID).encode(granite.SAMPLE)[:TOKENS]
+    assert len(ids) == TOKENS
+    model = transformers.AutoModelForCausalLM.from_pretrained(granite.HUB_ID, dtype=torch.float32)
+    with torch.no_grad():
+        return ids, model(torch.tensor([ids])).logits[0].numpy()
+
+
+def ouzel_logits(model: str | Path, ids: list[int]) -> Floats:
+    with ouzel.load(model) as loaded:
+        assert loaded.tokenizer.encode(granite.SAMPLE)[:TOKENS] == ids
+        return loaded.logits(ids)
+
+
+def peer_logits(peer: Path, path: Path, ids: list[int]) -> list[Floats]:
+    with tempfile.TemporaryDirectory() as folder:
+        program, source = Path(folder, "peer_logits"), Path(__file__).with_name("peer_logits.cpp")
+        includes = [f"-I{peer}/llama.cpp/{name}" for name in ("include", "ggml/include")]
+        libraries = [f"-L{peer}/bin", f"-Wl,-rpath,{peer.resolve()}/bin", "-lllama"]
+        compiler = os.environ.get("CXX", "c++")
+        subprocess.run([compiler, source, "-o", program, *includes, *libraries], check=True)
+        text = " ".join(map(str, ids)).encode()
+        runs = [
+            subprocess.run([program, path, flag], input=text, capture_output=True, check=True)
+            for flag in "01"
+        ]
+    return [np.frombuffer(run.stdout, np.float32).reshape(len(ids), -1) for run in runs]
+
+
+def divergence(expected: Floats, actual: Floats) -> float:
+    p, q = (torch.tensor(x, dtype=torch.float64).log_softmax(-1) for x in (expected, actual))
+    return float((p.exp() * (p - q)).sum(-1).mean())
+
+
+def compare(peer: Path, quant: str, ids: list[int], expected: Floats) -> tuple[float, float]:
+    """Ouzel's divergence on a quantized file, and llama.cpp's."""
+    path = granite.gguf_path(peer, quant)
+    theirs = min(divergence(expected, logits) for logits in peer_logits(peer, path, ids))
+    return divergence(expected, ouzel_logits(path, ids)), theirs
+
+
+def main() -> None:
+    peer = Path(sys.argv[1])
+    ids, expected = transformers_logits()
+    ours = divergence(expected, ouzel_logits(granite.HUB_ID, ids))
+    result = granite.verdict(ours < TARGET_DIVERGENCE)
+    print(f"safetensors  ouzel {ours:.6f}  target {TARGET_DIVERGENCE} {result}")
+    for quant in granite.QUANTS:
+        ours, theirs = compare(peer, quant, ids, expected)
+        result = granite.verdict(ours <= TARGET_RATIO * theirs)
+        print(
+            f"{quant:12} ouzel {ours:.6f}  llama.cpp {theirs:.6f}  ratio {ours / theirs:.2f}  "
+            f"target {TARGET_RATIO} {result}"
+        )
+
+
+if __name__ == "__main__":
+    main()
