@@ -62,7 +62,7 @@ class ReferenceBackend:
         raise AssertionError(f"{op} has no definition")
 
     def _remember(self, op: Op, span: Span, keys: Array, values: Array) -> Array:
-        """Store the new keys and values, and return those of every position: [2, positions, width]."""
+        """Store the new keys and values, and return all so far: [2, positions, width]."""
         end = span.position + len(span.tokens)
         pages = [self._pages[span.pages[position // PAGE_POSITIONS]] for position in range(end)]
         for position, pair in enumerate(np.stack([keys, values], 1), span.position):

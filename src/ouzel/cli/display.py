@@ -25,9 +25,10 @@ def note(text: str) -> None:
 def show_answer(
     model: Model, prompt: str | Messages, options: dict[str, Any], *, echo: bool = True
 ) -> Answer:
-    with closing(_PromptProgress()) as progress:
-        with closing(model.stream(prompt, progress=progress.update, **options)) as stream:
-            return join_pieces(_echoed(stream) if echo else stream)
+    progress = _PromptProgress()
+    stream = model.stream(prompt, progress=progress.update, **options)
+    with closing(progress), closing(stream):
+        return join_pieces(_echoed(stream) if echo else stream)
 
 
 def show_stats(stats: Stats, model: Model) -> None:

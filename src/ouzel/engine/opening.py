@@ -75,7 +75,7 @@ def open_model(
 
 
 def _room_in(engine: Engine) -> Callable[[int], AbstractContextManager[None]]:
-    """Holds the engine weakly. A cycle would keep a dropped model's gigabytes until a collection."""
+    """Holds the engine weakly: a cycle would keep a dropped model's memory until a collection."""
     method = weakref.WeakMethod(engine.make_room)
     return lambda nbytes: make_room(nbytes) if (make_room := method()) else nullcontext()
 

@@ -7,7 +7,7 @@ from ouzel.memory import Ledger, page_count
 
 
 class State:
-    """A step writes only past the committed tokens, so one that fails leaves the state as it was."""
+    """A step writes only past the committed tokens, so one that fails changes nothing."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger

@@ -1,0 +1,46 @@
+import os
+import pty
+import re
+import select
+import signal
+import subprocess
+import sys
+
+
+def test_each_line_is_a_turn_that_builds_on_the_last(command, mixed_gguf, model):
+    flags = ("--system=Hi.", "--max-tokens=8", "--seed=1", "--temperature=3", "--ignore-eos")
+    result = command("chat", mixed_gguf, *flags, stdin=b"\xef\xbb\xbfone\r\n\r\ntwo\n")
+    messages, expected = [{"role": "system", "content": "Hi."}], ""
+    for line in ("one", "two"):
+        messages.append({"role": "user", "content": line})
+        text = model.chat(messages, max_tokens=8, seed=1, temperature=3, ignore_eos=True).text
+        messages.append({"role": "assistant", "content": text})
+        expected += text.removesuffix("\n") + "\n"
+    assert (result.returncode, result.stdout) == (0, expected)
+    assert len(re.findall("tokens cached", result.stderr)) == 1
+
+
+def test_in_a_terminal_ctrl_c_and_errors_end_only_the_turn(mixed_gguf):
+    ours, theirs = pty.openpty()
+
+    def expect(pattern):
+        seen = b""
+        while not re.search(pattern, seen, re.DOTALL):
+            assert select.select([ours], [], [], 60)[0], seen
+            seen += os.read(ours, 4096)
+
+    flags = ["--ignore-eos", "--temperature=9", "--context=3000", "--max-tokens=2900"]
+    command = [sys.executable, "-m", "ouzel", "chat", mixed_gguf, *flags]
+    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        try:
+            expect(b"> ")
+            os.write(ours, b"hello\n")
+            expect(b"hello.{20}")
+            process.send_signal(signal.SIGINT)
+            expect(b"stopped.*> ")
+            os.write(ours, b"x" * 3001 + b"\n")
+            expect(b"error: the prompt has 3019 tokens.*> ")
+            os.write(ours, b"\x04")
+            assert process.wait(timeout=60) == 0
+        finally:
+            process.kill()

@@ -1,0 +1,127 @@
+import codecs
+import json
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from ouzel.cli.reading import read_prompt
+from tests import tiny
+
+SAMPLED = ("--max-tokens=30", "--temperature=3", "--seed=5", "--ignore-eos")
+OPTIONS = {"max_tokens": 30, "temperature": 3, "seed": 5, "ignore_eos": True}
+
+
+def test_text_goes_to_standard_output_and_statistics_to_standard_error(command, mixed_gguf, model):
+    result = command("run", mixed_gguf, "Why?", "--system=Be brief.", *SAMPLED)
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
+    assert result.stdout.rstrip("\n") == model.chat(messages, **OPTIONS).text.rstrip("\n")
+    heads = [line.split(":")[0] for line in result.stderr.splitlines()]
+    assert heads == ["memory budget", "prompt", "decode", "memory"]
+
+
+def test_json_is_one_object_and_every_option_arrives(command, mixed_gguf, model):
+    options = {
+        "top_k": 90,
+        "top_p": 0.9,
+        "min_p": 0.4,
+        "repetition_penalty": 1.5,
+        "presence_penalty": 1,
+    }
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    loading = ("--memory=1.5 GiB", "--context=100", "--threads=1", "--device=cpu")
+    result = command("run", mixed_gguf, "Why?", "--raw", "--json", *SAMPLED, *flags, *loading)
+    printed, answer = json.loads(result.stdout), model.generate("Why?", **OPTIONS, **options)
+    stats = printed.pop("stats")
+    assert printed == {"text": answer.text, "tokens": answer.tokens, "finish_reason": "length"}
+    assert list(stats) == [
+        "prompt_tokens", "cached_tokens", "prompt_seconds", "prompt_disk_bytes", "decode_tokens",
+        "decode_seconds", "decode_disk_bytes", "hit_rate", "peak_memory_bytes", "backend",
+    ]  # fmt: skip
+    assert (stats["prompt_tokens"], stats["decode_tokens"], result.stderr) == (4, 29, "")
+
+
+def test_the_prompt_may_come_from_a_file_or_standard_input(command, mixed_gguf, tmp_path):
+    def tokens(*arguments, **more):
+        result = command("run", mixed_gguf, *arguments, "--json", *SAMPLED, **more)
+        return json.loads(result.stdout)["tokens"]
+
+    (tmp_path / "all").write_text("one\n\ntwo")
+    expected = tokens("one\n\ntwo")
+    assert tokens(stdin=b"one\r\n\r\ntwo") == expected
+    assert tokens("--file", tmp_path / "all") == expected
+    assert tokens("one", "--file=-", stdin=b"two") == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
+def test_a_file_with_a_byte_order_mark_and_crlf_reads_as_a_clean_one(tmp_path, encoding):
+    (tmp_path / "file").write_bytes(codecs.encode("\ufeffcafé\r\n\r\n🦦\r\n", encoding))
+    assert read_prompt(str(tmp_path / "file")) == "café\n\n🦦\n"
+
+
+def test_latin_1_becomes_replacement_characters_with_a_notice(tmp_path, caplog):
+    (tmp_path / "file").write_bytes("café".encode("latin-1"))
+    assert read_prompt(str(tmp_path / "file")) == "caf\ufffd"
+    assert "not valid Unicode" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("{model} hi --memory 20MB", "the smallest budget that works is --memory"),
+        ("{model} hi --memory plenty", "'plenty' is not a size"),
+        ("{model} hello --raw --context 4", "the prompt has 5 tokens, and the context holds 4"),
+        ("{model} hi --temperature hot", "--temperature"),
+        ("{model} hi --top-p 2", "top_p must be"),
+        ("{model} hi --raw --system x", "--raw"),
+        ("{model} hi --colour", "--colour"),
+        ("{model}", "there is no prompt"),
+        ("{model} --file {folder}/absent", "No such file"),
+        ("{model} --file /dev/zero", "over 8 MiB"),
+        ("{folder}/absent.gguf hi", "absent.gguf"),
+        ("{folder}/cut.gguf hi", "5,000 bytes are missing"),
+        ("{folder}/pointer.gguf hi", "Git LFS pointer"),
+        ("", "MODEL"),
+    ],
+)
+def test_bad_input_gets_one_line_and_a_failing_status(
+    command, mixed_gguf, tmp_path, arguments, message
+):
+    (tmp_path / "cut.gguf").write_bytes(mixed_gguf.read_bytes()[:-5000])
+    (tmp_path / "pointer.gguf").write_text("version https://git-lfs.github.com/spec/v1\n")
+    words = [word.format(model=mixed_gguf, folder=tmp_path) for word in arguments.split()]
+    result = command("run", "--memory=1GiB", *words)
+    assert result.returncode in (1, 2)
+    assert re.fullmatch(f"error: .*{re.escape(message)}.*\n", result.stderr)
+    assert result.stdout == ""
+
+
+def start(*arguments):
+    command = [sys.executable, "-m", "ouzel", "run", *map(str, arguments), "--memory=1GiB"]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+
+def test_a_long_prompt_shows_progress_and_ctrl_c_stops_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("OUZEL_KERNELS", "portable")
+    path = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q8_0"], layers=24)
+    with start(path, "x" * 8000, "--threads=1") as process:
+        assert re.match(rb"reading the prompt: \d+ of 80\d\d tokens", process.stderr.readline())
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=10) == 130
+        assert process.stderr.read().strip() == b""
+
+
+def test_a_closed_pipe_ends_the_run_quietly(mixed_gguf):
+    with start(mixed_gguf, "hi", "--ignore-eos", "--temperature=9") as process:
+        process.stdout.read(1)
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_help_imports_no_engine():
+    code = (
+        "import sys, ouzel.cli; print(*sorted({'numpy', 'rich', 'tokenizers'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""

@@ -1,0 +1,101 @@
+"""Checkpoints that cannot run are refused at load, by the name of what is wrong."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import ouzel
+from tests import tiny
+
+
+def without(part):
+    def edit(tensors):
+        for name in [name for name in tensors if part in name]:
+            del tensors[name]
+
+    return edit
+
+
+def setting(name, kind, data):
+    return lambda tensors: tensors.update({name: (kind, data)})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (
+            {"keys": {"general.architecture": "gptoss"}},
+            "'gptoss', which is not supported.*granitemoe",
+        ),
+        ({"edit": without("blk.1.")}, "every tensor of layer 1, such as blk.1.attn_norm.weight"),
+        ({"edit": without("blk.2.ffn_up")}, "lacks the tensor blk.2.ffn_up_exps.weight"),
+        ({"edit": without("blk.2.ffn_gate_exps")}, "lacks the tensor blk.2.ffn_gate"),
+        (
+            {"edit": setting("blk.0.attn_q.weight", "IQ2_XS", np.zeros((256, 74), np.uint8))},
+            "IQ2_XS.*Q4_K",
+        ),
+        (
+            {"edit": setting("blk.0.attn_k.weight", "F32", np.zeros((96, 256), np.float32))},
+            r"attn_k.*\[96, 256\].*\[128, 256\]",
+        ),
+        (
+            {"edit": setting("blk.0.ffn_down_exps.weight", "F32", np.zeros((8, 8), np.float32))},
+            "ffn_down_exps",
+        ),
+        (
+            {"edit": setting("blk.0.attn_q.bias", "F32", np.zeros(256, np.float32))},
+            "blk.0.attn_q.bias",
+        ),
+        ({"keys": {"granitemoe.block_count": 2}}, "does not explain.*blk.2"),
+        ({"keys": {"granitemoe.block_count": 2**31 - 1}}, "every tensor of layer 3"),
+        ({"keys": {"granitemoe.block_count": None}}, "block_count is missing"),
+        ({"keys": {"granitemoe.expert_used_count": 9}}, "picks 9 experts of 8"),
+        ({"keys": {"granitemoe.attention.head_count_kv": 3}}, "head_count_kv is '3'"),
+        ({"keys": {"granitemoe.attention.key_length": 2**30}}, "key_length"),
+        ({"keys": {"granitemoe.rope.dimension_count": 32}}, "rope.dimension_count"),
+        ({"keys": {"granitemoe.rope.scaling.type": "yarn"}}, "'yarn'"),
+        ({"keys": {"granitemoe.logit_scale": float("nan")}}, "logit_scale is 'nan'"),
+    ],
+)
+def test_a_faulty_gguf_is_refused(tmp_path, options, message):
+    path = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q4_0"], **options)
+    with pytest.raises(ouzel.ModelError, match=message):
+        ouzel.load(path)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tiny.write_folder(tmp_path_factory.mktemp("folder"), tiny.transformers_model())
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model_type": "llama"}, "'llama', which is not supported"),
+        ({"model_type": ["x"]}, "not supported"),
+        ({"hidden_act": "gelu"}, "hidden_act is 'gelu'"),
+        ({"attention_bias": True}, "attention_bias"),
+        ({"rope_scaling": {"rope_type": "llama3"}}, "rope_scaling.rope_type is 'llama3'"),
+        ({"rope_parameters": {"rope_type": "yarn"}}, "'yarn'"),
+        ({"num_hidden_layers": "3"}, "num_hidden_layers"),
+        ({"num_attention_heads": 0}, "num_attention_heads"),
+        ({"num_attention_heads": 100, "num_key_value_heads": 100}, "head_dim"),
+        ({"tie_word_embeddings": False}, "lacks the tensor lm_head.weight"),
+    ],
+)
+def test_a_config_that_is_not_implemented_is_refused(folder, tmp_path, changes, message):
+    config = shutil.copytree(folder, tmp_path / "copy") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | changes))
+    with pytest.raises(ouzel.ModelError, match=message):
+        ouzel.load(config.parent)
+
+
+@pytest.mark.parametrize("kind", ["F32", "Q4_0"])
+def test_weights_that_are_not_numbers_raise_in_place_of_text(tmp_path, kind):
+    edit = setting("blk.1.ffn_norm.weight", "F32", np.full(256, np.nan, np.float32))
+    with ouzel.load(tiny.write_gguf(tmp_path / "tiny.gguf", [kind], edit=edit)) as model:
+        for temperature in (0, 1):
+            with pytest.raises(ouzel.ModelError, match="not numbers"):
+                model.generate("hi", temperature=temperature)

@@ -1,0 +1,136 @@
+"""Tiny seeded Granite models, as a transformers folder and as GGUF."""
+
+import json
+
+import gguf
+import numpy as np
+import tokenizers
+
+VOCABULARY = 260  # the bytes, three markers, and one merge
+MARKERS = ["<|end|>", "<|role|>", "<|text|>"]
+END = 256
+TEMPLATE = (
+    "{% for m in messages %}<|role|>{{ m.role }}<|text|>{{ m.content }}<|end|>{% endfor %}"
+    "{% if add_generation_prompt %}<|role|>assistant<|text|>{% endif %}"
+)
+ALPHABET = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+
+
+def random_tokens(count, seed=0):
+    return np.random.default_rng(seed).integers(256, size=count).tolist()
+
+
+def transformers_model(**changes):
+    """Awkward sizes, and every parameter random."""
+    import torch
+    import transformers
+
+    config = {
+        "vocab_size": VOCABULARY, "hidden_size": 60, "intermediate_size": 37,
+        "num_hidden_layers": 3, "num_attention_heads": 6, "num_key_value_heads": 2,
+        "num_local_experts": 7, "num_experts_per_tok": 3, "max_position_embeddings": 2048,
+        "embedding_multiplier": 3.0, "attention_multiplier": 0.4, "residual_multiplier": 0.6,
+        "logits_scaling": 1.7, "rms_norm_eps": 1e-3, "tie_word_embeddings": True,
+        "rope_parameters": {"rope_type": "default", "rope_theta": 500.0},
+        "bos_token_id": END, "eos_token_id": END, "experts_implementation": "eager",
+    } | changes  # fmt: skip
+    torch.manual_seed(0)
+    model = transformers.GraniteMoeForCausalLM(transformers.GraniteMoeConfig(**config))
+    for parameter in model.parameters():
+        mean, spread = (1, 0.3) if parameter.ndim == 1 else (0, parameter.shape[-1] ** -0.5)
+        torch.nn.init.normal_(parameter, mean, spread)
+    return model.eval()
+
+
+def transformers_logits(model, ids):
+    import torch
+
+    with torch.no_grad():
+        return model(torch.tensor([ids])).logits[0].numpy()
+
+
+def write_folder(folder, model, **options):
+    model.save_pretrained(folder, **options)
+    vocabulary = {text: index for index, text in enumerate(ALPHABET)}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer.add_special_tokens(MARKERS)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": TEMPLATE}))
+    return folder
+
+
+def random_weights(type_name, shape, rng):
+    """The bytes of weights of about unit gain, as [..., bytes of a row]."""
+    kind = gguf.GGMLQuantizationType[type_name]
+    if not type_name.endswith("_K"):
+        values = rng.normal(0, shape[-1] ** -0.5, shape).astype(np.float32)
+        return gguf.quants.quantize(values, kind).view(np.uint8)
+    # The package cannot write these, so take random codes under small scales.
+    values, size = gguf.GGML_QUANT_SIZES[kind]
+    blocks = rng.integers(256, size=(*shape[:-1], shape[-1] // values, size), dtype=np.uint8)
+    scale = rng.uniform(0.5, 1, blocks.shape[:-1]) * shape[-1] ** -0.5
+    halves = blocks.view(np.float16)
+    if type_name == "Q6_K":
+        halves[..., -1] = scale / 1000
+    else:
+        middle = 7.5 if type_name == "Q4_K" else 15.5
+        halves[..., 0], halves[..., 1] = scale / middle / 25, scale / 25
+    return blocks.reshape(*shape[:-1], -1)
+
+
+def write_gguf(path, types, *, layers=3, experts=8, tied=True, keys=None, edit=None, split=0):
+    """Matrices take their types from `types` in turn. `edit` may change the dict of tensors."""
+    rng, width, tensors = np.random.default_rng(0), 256, {}
+
+    def add(name, *shape):
+        if len(shape) == 1:
+            tensors[f"{name}.weight"] = ("F32", rng.normal(1, 0.3, shape).astype(np.float32))
+        else:
+            kind = types[len(tensors) % len(types)]
+            tensors[f"{name}.weight"] = (kind, random_weights(kind, shape, rng))
+
+    add("token_embd", VOCABULARY, width)
+    add("output_norm", width)
+    if not tied:
+        add("output", VOCABULARY, width)
+    for i in range(layers):
+        for name, shape in {
+            "attn_norm": (), "attn_q": (width,), "attn_k": (128,), "attn_v": (128,),
+            "attn_output": (width,), "ffn_norm": (), "ffn_gate_inp": (experts,),
+            "ffn_gate_exps": (experts, 256), "ffn_up_exps": (experts, 256),
+            "ffn_down_exps": (experts, width),
+        }.items():  # fmt: skip
+            add(f"blk.{i}.{name}", *shape, width)
+    if edit:
+        edit(tensors)
+
+    settings = {
+        "block_count": layers, "context_length": 8192, "embedding_length": width,
+        "attention.head_count": 4, "attention.head_count_kv": 2, "attention.scale": 0.2,
+        "attention.layer_norm_rms_epsilon": 1e-5, "expert_used_count": 3, "embedding_scale": 2.0,
+        "residual_scale": 0.7, "logit_scale": 0.5,
+    }  # fmt: skip
+    metadata = {f"granitemoe.{key}": value for key, value in settings.items()} | {
+        "tokenizer.ggml.model": "gpt2",
+        "tokenizer.ggml.pre": "gpt-2",
+        "tokenizer.ggml.tokens": [*ALPHABET, *MARKERS, "~~"],
+        "tokenizer.ggml.merges": ["~ ~"],
+        "tokenizer.ggml.token_type": [1] * 256 + [3] * 3 + [1],
+        "tokenizer.ggml.eos_token_id": END,
+        "tokenizer.chat_template": TEMPLATE,
+    }
+    metadata |= keys or {}
+    architecture = metadata.pop("general.architecture", "granitemoe")
+    writer = gguf.GGUFWriter(path, architecture, split_max_tensors=split)
+    for key, value in metadata.items():
+        if value is not None:
+            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    for name, (kind, data) in tensors.items():
+        writer.add_tensor(name, data, raw_dtype=gguf.GGMLQuantizationType[kind])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return min(path.parent.glob(f"{path.stem}*.gguf"))
