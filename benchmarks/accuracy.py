@@ -43,7 +43,7 @@ def peer_logits(peer: Path, path: Path, ids: list[int]) -> list[Floats]:
         includes = [f"-I{peer}/llama.cpp/{name}" for name in ("include", "ggml/include")]
         libraries = [f"-L{peer}/bin", f"-Wl,-rpath,{peer.resolve()}/bin", "-lllama"]
         compiler = os.environ.get("CXX", "c++")
-        subprocess.run([compiler, source, "-o", program, *includes, *libraries], check=True)
+        subprocess.run([compiler, "-w", source, "-o", program, *includes, *libraries], check=True)
         text = " ".join(map(str, ids)).encode()
         runs = [
             subprocess.run([program, path, flag], input=text, capture_output=True, check=True)

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <memory>
 
 namespace ouzel {
 namespace {
@@ -72,20 +73,33 @@ class Candidates {
   size_t count_ = 0;
 };
 
-// A floor that keeps the k likeliest tokens, by bisection: positive floats sort as their bits do.
-float top_k_floor(Candidates& candidates, size_t k) {
-  uint32_t low = std::bit_cast<uint32_t>(kSmallest), high = std::bit_cast<uint32_t>(1.f) + 1;
-  for (size_t kept = candidates.count(); kept > k && high - low > 1;) {
-    const uint32_t middle = low + (high - low) / 2;
-    candidates.set_floor(std::bit_cast<float>(middle));
-    if (candidates.count() < k) {
-      high = middle;
-    } else {
-      low = middle;
-      kept = candidates.count();
+float ranked(std::span<float> values, size_t rank) {  // rank 0 is the largest
+  std::ranges::nth_element(values, values.begin() + rank, std::greater());
+  return values[rank];
+}
+
+// The odds of the kth likeliest token. A sample brackets them, so that only a few need ordering.
+float top_k_floor(const Kernels& kernels, std::span<const float> odds, size_t k) {
+  constexpr size_t kStride = 61;
+  std::vector<float> sample;
+  for (size_t i = 0; i < odds.size(); i += kStride) sample.push_back(odds[i]);
+  const size_t guess = k / kStride;
+  const auto band = std::make_unique_for_overwrite<float[]>(odds.size());
+
+  for (size_t margin = 4 + 3 * size_t(std::sqrt(guess));; margin *= 8) {
+    const float low = guess + margin < sample.size() ? ranked(sample, guess + margin) : 0;
+    const float high = guess >= margin ? ranked(sample, guess - margin) : 2;
+    // Positive floats sort as their bits do, so one comparison tests both ends.
+    const uint32_t start = std::bit_cast<uint32_t>(low),
+                   width = std::bit_cast<uint32_t>(high) - start;
+    size_t size = 0;
+    for (float value : odds) {
+      band[size] = value;
+      size += std::bit_cast<uint32_t>(value) - start < width;
     }
+    const size_t above = kernels.mass(odds.data(), high, odds.size()).count;
+    if (above < k && k <= above + size) return ranked({band.get(), size}, k - above - 1);
   }
-  return std::bit_cast<float>(low);
 }
 
 }  // namespace
@@ -104,7 +118,10 @@ std::optional<size_t> draw(const Kernels& kernels, std::span<float> logits, cons
   if (filters.temperature == 0) return candidates.choose(0);
 
   float floor = kSmallest;
-  if (filters.top_k > 0) candidates.set_floor(floor = top_k_floor(candidates, filters.top_k));
+  if (filters.top_k > 0 && filters.top_k < candidates.count()) {
+    floor = top_k_floor(kernels, odds, filters.top_k);
+    candidates.set_floor(floor);
+  }
   const double nucleus = filters.top_p * candidates.total();
   if (filters.min_p > floor) candidates.set_floor(filters.min_p);
 

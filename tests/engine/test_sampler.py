@@ -44,6 +44,16 @@ def test_draws_follow_the_distribution_that_transformers_defines(size, options):
     assert (np.abs(counts - expected) < 5 * np.sqrt(expected) + 3).all()  # five deviations
 
 
+@pytest.mark.parametrize("top_k", [1, 30, 700])
+@pytest.mark.parametrize("every", [1, 2, 61, 64])
+def test_top_k_keeps_exactly_k_whatever_pattern_the_logits_have(top_k, every):
+    logits = np.random.default_rng(0).permutation(5000).astype(np.float32) * 1e-5
+    logits[::every] += 0.1
+    sampler = Sampler(Options(temperature=1, top_k=top_k, seed=0), [])
+    drawn = {sampler.draw(logits.copy(), position) for position in range(16 * top_k)}
+    assert drawn == set(np.argsort(-logits)[:top_k].tolist())
+
+
 def test_a_draw_depends_only_on_the_seed_and_the_position():
     def draws(seed, positions):
         sampler = Sampler(Options(seed=seed, top_p=0.9), [])

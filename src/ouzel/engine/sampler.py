@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-import ouzel._native as native
+from ouzel import _native as native
 from ouzel.backends.cpu import find_kernels
 from ouzel.engine.options import Options
 from ouzel.errors import ModelError

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-import ouzel._native as native
+from ouzel import _native as native
 from ouzel.backends.base import Counters, Progress, Span
 from ouzel.backends.cpu.lowering import Lowering
 from ouzel.errors import OuzelError, ReadError, RequestError

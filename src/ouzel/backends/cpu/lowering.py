@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-import ouzel._native as native
+from ouzel import _native as native
 from ouzel.formats import StoredTensor
 from ouzel.graph import Op, Program, Stack, Tensor, allocate, nodes
 from ouzel.memory import RING_TILES, Inventory
