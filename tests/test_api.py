@@ -44,6 +44,15 @@ def test_without_a_budget_it_takes_a_share_of_what_is_available_and_says_so(
         ouzel.load(mixed_gguf)
 
 
+def test_a_budget_beyond_the_machine_gets_a_warning_if_the_model_would_use_it(
+    mixed_gguf, monkeypatch, caplog
+):
+    for available, warnings in [(1 << 30, 0), (1 << 20, 1)]:
+        monkeypatch.setattr(opening, "available_bytes", lambda nbytes=available: nbytes)
+        ouzel.load(mixed_gguf, memory="64GiB").close()
+        assert caplog.text.count("lower --memory") == warnings
+
+
 def test_sampling_defaults_come_from_the_models_files(tmp_path):
     gguf = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q8_0"], keys={"general.sampling.top_k": 1})
     folder = tiny.write_folder(tmp_path / "folder", tiny.transformers_model())

@@ -109,6 +109,15 @@ def test_a_prompt_that_is_stopped_keeps_its_finished_chunks(model, mixed_gguf):
         assert cold.generate(prompt, **SAMPLED).tokens == answer.tokens
 
 
+def test_an_error_in_a_progress_function_ends_only_its_own_request(model):
+    expected = model.generate("abc", **SAMPLED).tokens
+    stream = model.stream("abc", **SAMPLED)
+    first = next(stream)
+    with pytest.raises(ZeroDivisionError):
+        model.generate(tiny.random_tokens(900), progress=lambda *_: 1 / 0)
+    assert [piece.token for piece in (first, *stream)] == expected
+
+
 def test_a_progress_function_cannot_use_the_model(model):
     with pytest.raises(ouzel.OuzelError, match="progress function"):
         model.generate("abc", progress=lambda *_: model.logits([1]))

@@ -136,12 +136,8 @@ class Engine:
             return
         after = self._backend.counters()
         for sequence, span in spans.items():
-            try:
-                # A span that stops short of its prompt's end has no output row.
-                token = sequence.draw(next(logits)) if span.outputs else None
-            except OuzelError as error:
-                sequence.fail(error)
-                continue
+            # A span that stops short of its prompt's end has no output row.
+            token = sequence.draw(next(logits)) if span.outputs else None
             sequence.cost.add(time.perf_counter() - began, before, after)
             if token is not None:
                 sequence.append(token)
@@ -151,13 +147,16 @@ class Engine:
         def report(share: float) -> None:
             for sequence, span in spans.items():
                 sequence.report_progress(span.position + int(share * len(span.tokens)))
+            if all(sequence.is_over for sequence in spans):
+                raise OuzelError("nobody waits for this step")
 
         outputs = sum(span.outputs for span in spans.values())
         logits = np.empty((outputs, self.plan.needs.vocabulary), np.float32)
         self._is_stepping = True
         try:
             self._backend.run(list(spans.values()), logits, report)
-            report(1)
+            for sequence, span in spans.items():
+                sequence.report_progress(span.position + len(span.tokens))
         finally:
             self._is_stepping = False
         return logits

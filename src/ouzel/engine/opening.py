@@ -1,5 +1,6 @@
 """From files to a running engine, in the order that keeps the peak of memory low."""
 
+import logging
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -81,9 +82,13 @@ def _room_in(engine: Engine) -> Callable[[int], AbstractContextManager[None]]:
 
 
 def _plan(needs: Needs, budget_bytes: int | None, context: int | None, longest: int) -> Plan:
-    if budget_bytes is not None:
-        return make_plan(needs, budget_bytes, context, longest)
     available = available_bytes()
+    if budget_bytes is not None:
+        weight_bytes = needs.inventory.trunk_bytes[-1] + needs.inventory.expert_bytes
+        if min(budget_bytes - resident_bytes(), weight_bytes) > available:
+            message = "only %s of memory is available; lower --memory, or the system may swap"
+            logging.getLogger("ouzel").warning(message, format_size(available))
+        return make_plan(needs, budget_bytes, context, longest)
     try:
         return make_plan(needs, resident_bytes() + int(available * _SAFE_SHARE), context, longest)
     except BudgetError as error:

@@ -7,6 +7,7 @@ from ouzel.backends import Counters
 from ouzel.engine.options import Options
 from ouzel.engine.results import FinishReason, Piece, Stats
 from ouzel.engine.sampler import Sampler
+from ouzel.errors import ModelError
 from ouzel.graph import Floats
 from ouzel.memory.process import peak_resident_bytes
 from ouzel.text import Detokenizer, StopFilter, Tokenizer
@@ -57,11 +58,19 @@ class Sequence:
         return self._decode_cost if self.is_decoding else self._prompt_cost
 
     def report_progress(self, done_tokens: int) -> None:
-        if self._options.progress and not self.is_decoding:
-            self._options.progress(done_tokens, self.prompt_length)
+        if self._options.progress and not self.is_decoding and not self.is_over:
+            try:
+                self._options.progress(done_tokens, self.prompt_length)
+            except Exception as error:  # it belongs to this request, whichever thread runs the step
+                self.fail(error)
 
-    def draw(self, logits: Floats) -> int:
-        return self._sampler.draw(logits, len(self.tokens))
+    def draw(self, logits: Floats) -> int | None:
+        """The next token, unless the sequence is over or fails here."""
+        try:
+            return None if self.is_over else self._sampler.draw(logits, len(self.tokens))
+        except ModelError as error:
+            self.fail(error)
+            return None
 
     def append(self, token: int) -> None:
         self.tokens.append(token)
@@ -80,8 +89,9 @@ class Sequence:
         self.pieces.append(Piece(text=text, token=shown, finish_reason=reason, stats=stats))
 
     def fail(self, error: Exception) -> None:
-        self.is_over = True
-        self.pieces.append(error)
+        if not self.is_over:
+            self.is_over = True
+            self.pieces.append(error)
 
     def _stats(self) -> Stats:
         prompt, decode = self._prompt_cost, self._decode_cost
