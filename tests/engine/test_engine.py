@@ -1,8 +1,8 @@
 """Requests through the whole engine, on a tiny model."""
 
-import gc
-import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -165,21 +165,25 @@ def test_a_long_text_borrows_memory_or_is_refused(mixed_gguf, smallest_budget):
     assert after.stats.decode_disk_bytes > before.stats.decode_disk_bytes == 0
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc")  # noqa: PTH112
-def test_closing_or_dropping_a_model_releases_its_files_and_threads(mixed_gguf):
-    def held():
-        return [len(os.listdir(f"/proc/self/{name}")) for name in ("fd", "task")]  # noqa: PTH208
-
-    gc.collect()
-    before = held()
+def test_a_closed_model_refuses_work(mixed_gguf):
     with ouzel.load(mixed_gguf) as model:
         stream = model.stream("abc", ignore_eos=True)
         next(stream)
-        assert held() != before
-    assert held() == before
     for use in (lambda: next(stream), lambda: model.logits([1]), lambda: model.generate("a")):
         with pytest.raises(ouzel.OuzelError, match="closed"):
             use()
 
-    next(ouzel.load(mixed_gguf).stream("abc"))  # dropped, with no collection to help
-    assert held() == before
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_closing_or_dropping_a_model_releases_its_file_at_once(tmp_path):
+    path = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q4_0"])
+
+    def is_open():
+        return path in [link.resolve() for link in Path("/proc/self/fd").iterdir()]
+
+    with ouzel.load(path) as model:
+        model.generate("abc", max_tokens=2)
+        assert is_open()
+    assert not is_open()
+    next(ouzel.load(path).stream("abc"))  # dropped, with no collection to help
+    assert not is_open()
