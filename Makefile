@@ -11,8 +11,7 @@ INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -
 .PHONY: run test test-all sanitize lint format bench accuracy footprint peer
 
 run: .venv/built
-	$(BIN)/ouzel run $(MODEL) "Why is the sky blue? Answer in two sentences." \
-		--memory 1GiB --max-tokens 128
+	$(BIN)/ouzel run $(MODEL) "What is the capital of Norway?" --memory 1GiB --temperature 0
 
 test: .venv/dev
 	$(BIN)/pytest
@@ -42,6 +41,7 @@ format: .venv/dev
 bench: .venv/built peer
 	$(BIN)/python -m benchmarks.speed $(PEER)
 	$(BIN)/python -m benchmarks.sampling
+	$(BIN)/python -m benchmarks.interrupt
 
 accuracy: .venv/dev peer
 	$(BIN)/python -m benchmarks.accuracy $(PEER)

@@ -10,13 +10,14 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 import transformers
 
 import ouzel
-from benchmarks import granite
+from benchmarks import granite, targets
 from ouzel.graph import Floats
 
 TOKENS = 512
@@ -31,8 +32,8 @@ def transformers_logits() -> tuple[list[int], Floats]:
         return ids, model(torch.tensor([ids])).logits[0].numpy()
 
 
-def ouzel_logits(model: str | Path, ids: list[int]) -> Floats:
-    with ouzel.load(model) as loaded:
+def ouzel_logits(model: str | Path, ids: list[int], **options: Any) -> Floats:
+    with ouzel.load(model, **options) as loaded:
         assert loaded.tokenizer.encode(granite.SAMPLE)[:TOKENS] == ids
         return loaded.logits(ids)
 
@@ -68,11 +69,13 @@ def main() -> None:
     peer = Path(sys.argv[1])
     ids, expected = transformers_logits()
     ours = divergence(expected, ouzel_logits(granite.HUB_ID, ids))
-    result = granite.verdict(ours < TARGET_DIVERGENCE)
+    result = targets.verdict(ours < TARGET_DIVERGENCE)
     print(f"safetensors  ouzel {ours:.6f}  target {TARGET_DIVERGENCE} {result}")
+    ours = divergence(expected, ouzel_logits(granite.HUB_ID, ids, kv_type="float32"))
+    print(f"  float32 KV ouzel {ours:.1e}")
     for quant in granite.QUANTS:
         ours, theirs = compare(peer, quant, ids, expected)
-        result = granite.verdict(ours <= TARGET_RATIO * theirs)
+        result = targets.verdict(ours <= TARGET_RATIO * theirs)
         print(
             f"{quant:12} ouzel {ours:.6f}  llama.cpp {theirs:.6f}  ratio {ours / theirs:.2f}  "
             f"target {TARGET_RATIO} {result}"
@@ -81,3 +84,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    targets.finish()

@@ -10,7 +10,3 @@ SAMPLE = (Path(__file__).parent / "sample.txt").read_text()  # prose, and then c
 def gguf_path(peer: Path, quant: str) -> Path:
     """`peer` is the folder that benchmarks/peer has filled."""
     return peer / f"granite-{quant}.gguf"
-
-
-def verdict(is_met: bool) -> str:
-    return "met" if is_met else "MISSED"

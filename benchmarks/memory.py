@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from benchmarks import granite
+from benchmarks import granite, targets
 from ouzel.formats import open_checkpoint
 from ouzel.hub import locate
 from ouzel.memory.sizes import format_size
@@ -48,7 +48,7 @@ def cases(peer: Path) -> dict[str, tuple[Path, str]]:
 def main() -> None:
     for name, (path, budget) in cases(Path(sys.argv[1])).items():
         report = measure_long_prompt(path, budget)
-        result = granite.verdict(report["inside_budget"] and report["written_bytes"] == 0)
+        result = targets.verdict(report["inside_budget"] and report["written_bytes"] == 0)
         print(
             f"{name} at {budget}: footprint {format_size(report['footprint_bytes'])}, "
             f"{report['written_bytes']} bytes written: {result}\n"
@@ -63,3 +63,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    targets.finish()

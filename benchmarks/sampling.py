@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.granite import verdict
+from benchmarks import targets
 from ouzel.engine import Options
 from ouzel.engine.sampler import Sampler
 
@@ -52,8 +52,11 @@ def main() -> None:
     print(f"median ms      peaked   flat  target {TARGET_MS}")
     for name, settings in SETTINGS.items():
         peaked, flat = draw_ms(settings, 4), draw_ms(settings, 0.3)
-        print(f"{name:14} {peaked:6.2f} {flat:6.2f}  {verdict(max(peaked, flat) < TARGET_MS)}")
+        print(
+            f"{name:14} {peaked:6.2f} {flat:6.2f}  {targets.verdict(max(peaked, flat) < TARGET_MS)}"
+        )
 
 
 if __name__ == "__main__":
     main()
+    targets.finish()

@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 
 import ouzel
-from benchmarks import granite
+from benchmarks import granite, targets
 from ouzel.memory.limits import default_threads
 
 PROMPT_TOKENS, DECODE_TOKENS = 512, 64
@@ -51,7 +51,7 @@ def compare(peer: Path, path: Path, work: str, threads: int, rounds: int) -> str
             by_flag[1].append(time_peer(peer, path, work, threads, 1))
     theirs = max(by_flag, key=median)
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    result = granite.verdict(median(ratios) >= TARGET_RATIO)
+    result = targets.verdict(median(ratios) >= TARGET_RATIO)
     return (
         f"{median(ours):7.1f} {median(theirs):10.1f} {median(ratios):6.2f} "
         f"({min(ratios):.2f} to {max(ratios):.2f})  {result}"
@@ -77,3 +77,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    targets.finish()

@@ -87,6 +87,8 @@ void bind_runtime(nb::module_& m) {
 
   nb::class_<Runtime>(m, "Runtime")
       .def(nb::init<const Kernels&, Program, const Storage&, size_t>())
+      // In the child of a fork, the destructor would wait for threads that do not exist.
+      .def("disown", [](nb::handle self) { nb::inst_set_state(self, false, false); })
       .def("arrange", &Runtime::arrange)
       .def("commit_page", &Runtime::commit_page)
       .def("decommit_page", &Runtime::decommit_page)

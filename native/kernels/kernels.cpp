@@ -11,20 +11,13 @@ extern const Kernels kAvx2Kernels;
 std::vector<const Kernels*> available_kernels() {
   std::vector<const Kernels*> found;
 #ifdef OUZEL_X86
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-      __builtin_cpu_supports("f16c")) {
+  // Every CPU with AVX2 and FMA has F16C too, for which older compilers have no test.
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     found.push_back(&kAvx2Kernels);
   }
 #endif
   found.push_back(&kPortableKernels);
   return found;
-}
-
-const Kernels& find_kernels(std::string_view name) {
-  for (const Kernels* kernels : available_kernels()) {
-    if (kernels->name == name) return *kernels;
-  }
-  throw std::invalid_argument("this CPU has no kernels named " + std::string(name));
 }
 
 const WeightType& find_weight_type(const Kernels& kernels, std::string_view name) {

@@ -104,8 +104,7 @@ struct Kernels {
 // The instruction sets that this CPU can run, best first.
 std::vector<const Kernels*> available_kernels();
 
-// Both throw std::invalid_argument for an unknown name.
-const Kernels& find_kernels(std::string_view name);
+// Throws std::invalid_argument for an unknown name.
 const WeightType& find_weight_type(const Kernels& kernels, std::string_view name);
 
 }  // namespace ouzel

@@ -27,6 +27,8 @@ Region::Region(size_t reserved_bytes, [[maybe_unused]] bool huge_pages)
 #ifdef __linux__
   // A huge page cannot reach past the committed part, so it never costs more than was counted.
   madvise(mapping_, mapped_bytes, huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+  // After a fork, every page that we wrote to would be held twice.
+  madvise(mapping_, mapped_bytes, MADV_DONTFORK);
 #endif
 }
 

@@ -106,9 +106,9 @@ float top_k_floor(const Kernels& kernels, std::span<const float> odds, size_t k)
 
 std::optional<size_t> draw(const Kernels& kernels, std::span<float> logits, const Filters& filters,
                            uint64_t seed, uint64_t position) {
-  // At this scale the largest logit has odds of 1, and any other 0.
+  // At this scale the largest logit has odds of 1, and any other 0. The temperature may be -0.
   constexpr float kGreedyScale = 1e30f;
-  const float scale = std::min(1 / filters.temperature, kGreedyScale);
+  const float scale = std::min(1 / std::abs(filters.temperature), kGreedyScale);
   kernels.odds(logits.data(), scale, logits.size(), logits.data());
   const std::span<const float> odds = logits;
 

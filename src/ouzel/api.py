@@ -39,10 +39,10 @@ class GenerationOptions(TypedDict, total=False):
 def load(
     model: str | os.PathLike[str],
     *,
-    memory: str | int | None = None,
+    memory: str | float | None = None,
     context: int | None = None,
     threads: int | None = None,
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    device: Literal["auto", "cpu"] = "auto",
     kv_type: Literal["float16", "float32"] = "float16",
 ) -> "Model":
     """Open a GGUF file, a checkpoint folder or a Hugging Face id.

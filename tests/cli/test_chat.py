@@ -5,6 +5,7 @@ import select
 import signal
 import subprocess
 import sys
+import time
 
 
 def test_each_line_is_a_turn_that_builds_on_the_last(command, mixed_gguf, model):
@@ -18,6 +19,13 @@ def test_each_line_is_a_turn_that_builds_on_the_last(command, mixed_gguf, model)
         expected += text.removesuffix("\n") + "\n"
     assert (result.returncode, result.stdout) == (0, expected)
     assert len(re.findall("tokens cached", result.stderr)) == 1
+
+
+def test_a_full_context_forgets_the_oldest_turns_and_says_so(command, mixed_gguf):
+    result = command("chat", mixed_gguf, "--context=150", "--max-tokens=9", stdin=b"go on\n" * 12)
+    assert result.returncode == 0
+    assert result.stderr.count("prompt: ") == 12
+    assert "were forgotten" in result.stderr
 
 
 def test_in_a_terminal_ctrl_c_and_errors_end_only_the_turn(mixed_gguf):
@@ -40,6 +48,11 @@ def test_in_a_terminal_ctrl_c_and_errors_end_only_the_turn(mixed_gguf):
             expect(b"stopped.*> ")
             os.write(ours, b"x" * 3001 + b"\n")
             expect(b"error: the prompt has 3019 tokens.*> ")
+            os.write(ours, b"half a line")
+            expect(b"half a line")
+            time.sleep(0.5)  # readline looks for signals only while it waits for a key
+            process.send_signal(signal.SIGINT)
+            expect(b"stopped.*> ")
             os.write(ours, b"\x04")
             assert process.wait(timeout=60) == 0
         finally:

@@ -19,7 +19,7 @@ def test_text_goes_to_standard_output_and_statistics_to_standard_error(command, 
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
     assert result.stdout.rstrip("\n") == model.chat(messages, **OPTIONS).text.rstrip("\n")
     heads = [line.split(":")[0] for line in result.stderr.splitlines()]
-    assert heads == ["memory budget", "prompt", "decode", "memory"]
+    assert heads == ["memory budget", "cut short", "prompt", "decode", "memory"]
 
 
 def test_json_is_one_object_and_every_option_arrives(command, mixed_gguf, model):
@@ -93,9 +93,23 @@ def test_bad_input_gets_one_line_and_a_failing_status(
     (tmp_path / "pointer.gguf").write_text("version https://git-lfs.github.com/spec/v1\n")
     words = [word.format(model=mixed_gguf, folder=tmp_path) for word in arguments.split()]
     result = command("run", "--memory=1GiB", *words)
-    assert result.returncode in (1, 2)
+    assert result.returncode == (2 if "--help`" in result.stderr else 1)
     assert re.fullmatch(f"error: .*{re.escape(message)}.*\n", result.stderr)
     assert result.stdout == ""
+
+
+def test_a_pipe_that_is_not_read_and_an_answer_that_is_cut_get_a_notice(command, mixed_gguf):
+    result = command("run", mixed_gguf, "hi", "--raw", "--context=9", "--ignore-eos", stdin=b"x")
+    assert "add `--file -`" in result.stderr
+    assert "the end of the context of 9 tokens" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "status"), [("run {} --file -", 2), ("run {}", 2), ("chat {}", 0)]
+)
+def test_a_closed_standard_input_is_an_empty_one(mixed_gguf, words, status):
+    line = f"{sys.executable} -m ouzel {words.format(mixed_gguf)} <&-"
+    assert subprocess.run(line, shell=True, capture_output=True).returncode == status
 
 
 def start(*arguments):

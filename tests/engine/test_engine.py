@@ -50,6 +50,13 @@ def test_a_chats_next_turn_processes_only_what_is_new(model, mixed_gguf):
         assert cold.chat(messages, **SAMPLED).tokens == second.tokens
 
 
+def test_an_answers_own_tokens_are_not_processed_again(model):
+    prompt = tiny.random_tokens(50)
+    history = prompt + model.generate(prompt, **SAMPLED).tokens
+    # The answer's last token was drawn, but never run.
+    assert model.generate([*history, 1, 2], **SAMPLED).stats.cached_tokens == len(history) - 1
+
+
 @pytest.mark.parametrize("shared", [0, 1, 31, 32, 33, 70])
 def test_any_shared_prefix_is_reused_and_changes_nothing(model, shared):
     first = tiny.random_tokens(70)

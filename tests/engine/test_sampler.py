@@ -63,7 +63,7 @@ def test_a_draw_depends_only_on_the_seed_and_the_position():
     assert len({tuple(draws(seed, range(20))) for seed in (0, 1, -1, None, None)}) == 5
 
 
-@pytest.mark.parametrize("temperature", [0, 1e-40, 1e-9])
+@pytest.mark.parametrize("temperature", [0, -0.0, 1e-40, 1e-9])
 def test_the_lowest_temperatures_take_the_likeliest_token(temperature):
     logits = np.float32([-np.inf, 3, np.nextafter(np.float32(3), 4), -1e30, 0])
     assert Sampler(Options(temperature=temperature), []).draw(logits, 0) == 2

@@ -14,6 +14,7 @@ from ouzel.memory.sizes import format_size, parse_size
         ("2 GiB", 2 << 30),
         ("2Gi", 2 << 30),
         ("1.5GiB", 3 << 29),
+        (2e9, 2_000_000_000),
         ("4.1GB", 4_100_000_000),
         (".5g", 1 << 29),
         (" 512M\n", 512 << 20),

@@ -33,6 +33,7 @@ def test_invalid_unicode_becomes_replacement_characters(echo):
         (["hello"], r"messages\[0\] must be a mapping"),
         ([{"role": "user"}, {"content": "a"}], r"messages\[1\].*role"),
         ([{"role": 1}], "role"),
+        ([{"role": "user", "text": "a"}], "another key"),
         ([{"role": "user", "content": 1}], "not int"),
         ([{"role": "user", "content": [{"type": "image_url"}]}], r"content\[0\] must be a text"),
         ([{"role": "user", "extra": object()}], "not JSON"),

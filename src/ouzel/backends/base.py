@@ -48,3 +48,6 @@ class Backend(Pools, Protocol):
     def counters(self) -> Counters: ...
 
     def close(self) -> None: ...
+
+    def disown(self) -> None:
+        """In place of `close`, in the child of a fork: it has none of the threads or pools."""

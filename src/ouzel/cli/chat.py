@@ -2,12 +2,17 @@
 
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ouzel.cli.options import open_with, opening_messages, shared_options
-from ouzel.errors import ReadError, RequestError
+from ouzel.errors import ContextError, ReadError, RequestError
+
+if TYPE_CHECKING:
+    from ouzel.api import Model
+
+Message = dict[str, str]
 
 
 @click.command(short_help="Chat in the terminal.")
@@ -22,34 +27,52 @@ def chat(model: str, system: str | None, **options: Any) -> None:
     is_terminal = sys.stdin.isatty()
     if is_terminal:
         with suppress(ImportError):
-            import readline  # noqa: F401  (importing it gives `input` line editing)
+            import readline  # importing it gives `input` line editing
+
+            readline.parse_and_bind("set enable-bracketed-paste on")  # a paste is one turn
     loaded, generating = open_with(model, options)
-    messages = opening_messages(system)
+    turns: list[Message] = []
     with loaded:
         if is_terminal:
             display.note("Ctrl-C stops an answer, and Ctrl-D leaves.")
-        while (line := _next_line(is_terminal)) is not None:
-            asked = [*messages, {"role": "user", "content": line}]
+        while True:
             try:
-                answer = display.show_answer(loaded, asked, generating)
+                if line := _read_line(is_terminal):
+                    asked = [*turns, {"role": "user", "content": line}]
+                    turns = _answer(loaded, opening_messages(system), asked, generating)
+            except EOFError:
+                return
             except (KeyboardInterrupt, ReadError, RequestError) as error:
                 if not is_terminal:  # nobody is there to try again
                     raise
-                cause = f"error: {error}" if isinstance(error, Exception) else "stopped"
-                display.note(f"{cause} (that turn is left out of the conversation)")
-                continue
-            messages = [*asked, {"role": "assistant", "content": answer.text}]
-            display.show_stats(answer.stats, loaded)
+                cause = f"error: {error}" if isinstance(error, Exception) else "\nstopped"
+                display.note(f"{cause} (that turn is left out; Ctrl-D leaves)")
 
 
-def _next_line(is_terminal: bool) -> str | None:
-    """The next line that is not blank, or None at the end."""
+def _answer(
+    model: "Model", opening: list[Message], turns: list[Message], options: dict[str, Any]
+) -> list[Message]:
+    """Show the answer to the last turn, and return the turns to remember."""
+    from ouzel.cli import display
+
+    kept = turns
     while True:
-        if is_terminal and not sys.stdout.isatty():
-            click.echo("> ", nl=False, err=True)
         try:
-            line = input("> " if is_terminal and sys.stdout.isatty() else "")
-        except EOFError:
-            return None
-        if line := line.removeprefix("\ufeff").strip():
-            return line
+            answer = display.show_answer(model, opening + kept, options)
+            break
+        except ContextError:
+            if len(kept) == 1:
+                raise
+            # Half of the exchanges at once, since the rest has to be processed again.
+            kept = kept[(len(kept) + 1) // 4 * 2 :]
+    if forgotten := (len(turns) - len(kept)) // 2:
+        display.note(f"the context was full, so the oldest {forgotten} exchange(s) were forgotten")
+    display.show_ending(answer, model)
+    return [*kept, {"role": "assistant", "content": answer.text}]
+
+
+def _read_line(is_terminal: bool) -> str:
+    if is_terminal and not sys.stdout.isatty():
+        click.echo("> ", nl=False, err=True)
+    line = input("> " if is_terminal and sys.stdout.isatty() else "")
+    return line.removeprefix("\ufeff").rstrip()

@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from ouzel.api import Answer, Messages, Model, Piece, Stats
+from ouzel.api import Answer, Messages, Model, Piece
 from ouzel.engine.results import join_pieces
 from ouzel.memory.sizes import format_size
 
@@ -31,7 +31,13 @@ def show_answer(
         return join_pieces(_echoed(stream) if echo else stream)
 
 
-def show_stats(stats: Stats, model: Model) -> None:
+def show_ending(answer: Answer, model: Model) -> None:
+    """Say why an answer was cut, and what it cost."""
+    stats = answer.stats
+    if answer.finish_reason == "length":
+        is_full = stats.prompt_tokens + len(answer.tokens) >= model.context
+        limit = f"the end of the context of {model.context} tokens" if is_full else "--max-tokens"
+        note(f"cut short: the answer reached {limit}")
     new_tokens = stats.prompt_tokens - stats.cached_tokens
     prompt = _describe("prompt", new_tokens, stats.prompt_seconds, stats.prompt_disk_bytes)
     lines = [

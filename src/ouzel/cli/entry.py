@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 import click
@@ -22,6 +23,8 @@ def ouzel() -> None:
 
 
 def main() -> NoReturn:
+    if sys.stdin is None:  # it was closed
+        sys.stdin = Path(os.devnull).open()  # noqa: SIM115
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
@@ -41,7 +44,7 @@ def main() -> NoReturn:
     except OuzelError as error:
         _fail(str(error))
     except MemoryError:
-        _fail("the system has run out of memory; lower --memory")
+        _fail("the system refuses memory; give a lower --memory, or raise `ulimit -v`")
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting flushes again
         _fail(f"cannot use {error.filename or 'the output'}: {error.strerror}")

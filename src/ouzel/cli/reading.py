@@ -1,8 +1,10 @@
 """A prompt from a file or a pipe, however it was saved."""
 
 import codecs
+import fcntl
 import logging
 import sys
+import termios
 from pathlib import Path
 
 from ouzel.errors import RequestError
@@ -34,3 +36,11 @@ def read_prompt(path: str) -> str:
         logging.getLogger("ouzel").warning("%s is not valid Unicode; bad bytes become U+FFFD", name)
         text = data.decode(encoding, errors="replace")
     return text.replace("\r\n", "\n")
+
+
+def has_piped_input() -> bool:
+    """Looks without reading, since a pipe may never end or may be meant for another command."""
+    try:
+        return not sys.stdin.isatty() and any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
+    except OSError:
+        return False

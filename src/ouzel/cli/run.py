@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ouzel.cli.options import open_with, opening_messages, shared_options
-from ouzel.cli.reading import read_prompt
+from ouzel.cli.reading import has_piped_input, read_prompt
 
 
 @click.command(short_help="Answer one prompt.")
@@ -39,15 +39,17 @@ def run(
 
     loaded, generating = open_with(model, options)
     with loaded:
+        if file is None and prompt is not None and has_piped_input():
+            display.note("standard input is not read beside a PROMPT; add `--file -` to read it")
         answer = display.show_answer(loaded, request, generating, echo=not as_json)
     if as_json:
         print(json.dumps(asdict(answer)), flush=True)
     else:
-        display.show_stats(answer.stats, loaded)
+        display.show_ending(answer, loaded)
 
 
 def _gather_prompt(prompt: str | None, file: str | None) -> str:
-    if prompt is None and file is None and sys.stdin and not sys.stdin.isatty():
+    if prompt is None and file is None and not sys.stdin.isatty():
         file = "-"
     parts = [prompt, None if file is None else read_prompt(file)]
     if not any(parts):

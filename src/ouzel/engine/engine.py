@@ -1,8 +1,12 @@
 """The loop. It has no thread of its own: whoever waits for a token runs the step, for everyone."""
 
+import atexit
+import logging
+import os
 import threading
 import time
-from collections.abc import Generator, Iterator
+import weakref
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -16,12 +20,15 @@ from ouzel.engine.state import State
 from ouzel.errors import BudgetError, OuzelError
 from ouzel.graph import Floats
 from ouzel.memory import Ledger, Plan, StepSize
+from ouzel.memory.process import release_free_memory
 from ouzel.memory.sizes import format_size
 from ouzel.text import Tokenizer
 
 HEAP_BYTES = 10 << 20  # that the plan sets aside for work on text; more has to be borrowed
 
 _GLANCE_SECONDS = 0.01  # how often a thread looks for its tokens while another runs steps
+_NOTABLE_BYTES = 1 << 30  # of weights to load: enough of a wait to explain
+_UNTRIMMED_BYTES = 1 << 20  # of work on text, which is not worth a trim of the heap
 
 
 class Engine:
@@ -32,13 +39,18 @@ class Engine:
         self._ledger = Ledger(plan, backend)
         self._scheduler = Scheduler(self._ledger)
         self._lock = threading.RLock()
-        self._is_closed = False
+        self._heap_lock = threading.Lock()
+        self._refusal: str | None = None  # why there can be no more work
         self._is_stepping = False
+        _open_engines.add(self)
 
     def preload(self) -> None:
         """Read the trunk now, and the experts too if all of them fit."""
-        layout = self._ledger.arrange(StepSize(1, 1, 1))
-        self._backend.preload(experts=self.plan.holds_everything(layout), progress=lambda _: None)
+        with self._turn():
+            fits = self.plan.holds_everything(self._ledger.arrange(StepSize(1, 1, 1)))
+            if fits and (nbytes := self.plan.needs.inventory.weight_bytes) > _NOTABLE_BYTES:
+                logging.getLogger("ouzel").info("loading %s of weights", format_size(nbytes))
+            self._backend.preload(experts=fits, progress=self._require_open)
 
     def stream(self, prompt: list[int], options: Options) -> Generator[Piece, None, None]:
         sequence = Sequence(prompt, options, self._tokenizer, self.plan.context, self._backend.name)
@@ -69,7 +81,7 @@ class Engine:
                     rows = self._scheduler.fit(len(tokens) - done, demand)
                     span = state.span(tokens[done : done + rows], outputs=rows)
                     self._ledger.arrange(demand(rows)[0])
-                    self._backend.run([span], result[done : done + rows], lambda _: None)
+                    self._backend.run([span], result[done : done + rows], self._require_open)
                     state.commit(span)
             finally:
                 state.free()
@@ -78,8 +90,11 @@ class Engine:
     @contextmanager
     def make_room(self, nbytes: int) -> Iterator[None]:
         """Keep the budget during work on text that takes so many bytes."""
-        if nbytes <= HEAP_BYTES or self._is_closed:
-            yield
+        if nbytes <= HEAP_BYTES or self._refusal:
+            with self._heap_lock:  # the allowance is for one thread at a time
+                yield
+                if nbytes > _UNTRIMMED_BYTES:
+                    release_free_memory()
             return
         with self._turn():
             if not self._ledger.can_lend(nbytes):
@@ -94,17 +109,29 @@ class Engine:
                 yield
 
     def close(self) -> None:
-        if not self._is_closed:
-            with self._turn():
-                self._is_closed = True
+        """Stops a step that another thread is running."""
+        self._refusal = self._refusal or "the model is closed; load it again"
+        with self._lock:
+            if self in _open_engines and not self._is_stepping:
+                _open_engines.remove(self)
                 self._backend.close()
+
+    def disown(self) -> None:
+        """In the child of a fork, where the locks may be held by threads that do not exist."""
+        self._refusal = "a model does not survive a fork; load it in the child process"
+        self._lock, self._heap_lock = threading.RLock(), threading.Lock()
+        _open_engines.remove(self)
+        self._backend.disown()
+
+    def _require_open(self, share: float = 0) -> None:
+        if self._refusal:
+            raise OuzelError(self._refusal)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
         """Have the back end to ourselves."""
         with self._lock:
-            if self._is_closed:
-                raise OuzelError("the model is closed; load it again")
+            self._require_open()
             if self._is_stepping:
                 raise OuzelError("a progress function cannot use the model; do that afterwards")
             self._scheduler.retire()
@@ -145,6 +172,7 @@ class Engine:
 
     def _run(self, spans: dict[Sequence, Span]) -> Floats:
         def report(share: float) -> None:
+            self._require_open()
             for sequence, span in spans.items():
                 sequence.report_progress(span.position + int(share * len(span.tokens)))
             if all(sequence.is_over for sequence in spans):
@@ -160,3 +188,16 @@ class Engine:
         finally:
             self._is_stepping = False
         return logits
+
+
+_open_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+
+
+def _end_all(ending: Callable[[Engine], None]) -> None:
+    for engine in list(_open_engines):
+        ending(engine)
+
+
+# Python kills a daemon thread as it takes the GIL at exit, which native code does not survive.
+atexit.register(_end_all, Engine.close)
+os.register_at_fork(after_in_child=lambda: _end_all(Engine.disown))

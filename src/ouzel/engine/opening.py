@@ -15,7 +15,12 @@ from ouzel.errors import BudgetError, OuzelError
 from ouzel.formats import open_checkpoint
 from ouzel.memory import Needs, Plan, make_plan, take_inventory
 from ouzel.memory.limits import available_bytes
-from ouzel.memory.process import peak_resident_bytes, release_free_memory, resident_bytes
+from ouzel.memory.process import (
+    peak_resident_bytes,
+    release_free_memory,
+    resident_bytes,
+    share_one_heap,
+)
 from ouzel.memory.sizes import format_size
 from ouzel.models import record_model
 from ouzel.text import Tokenizer, load_template, load_tokenizer
@@ -39,6 +44,7 @@ class Opened:
 def open_model(
     path: Path, *, budget_bytes: int | None, context: int | None, threads: int, float32_state: bool
 ) -> Opened:
+    share_one_heap()
     earlier_peak = peak_resident_bytes()
     checkpoint = open_checkpoint(path)
     recorded = record_model(checkpoint)
@@ -71,7 +77,7 @@ def open_model(
     except BaseException:
         engine.close()
         raise
-    prompts = Prompts(engine, tokenizer, template, recorded.longest_context)
+    prompts = Prompts(plan, tokenizer, template, recorded.longest_context)
     return Opened(engine, tokenizer, prompts, defaults)
 
 
@@ -84,8 +90,7 @@ def _room_in(engine: Engine) -> Callable[[int], AbstractContextManager[None]]:
 def _plan(needs: Needs, budget_bytes: int | None, context: int | None, longest: int) -> Plan:
     available = available_bytes()
     if budget_bytes is not None:
-        weight_bytes = needs.inventory.trunk_bytes[-1] + needs.inventory.expert_bytes
-        if min(budget_bytes - resident_bytes(), weight_bytes) > available:
+        if min(budget_bytes - resident_bytes(), needs.inventory.weight_bytes) > available:
             message = "only %s of memory is available; lower --memory, or the system may swap"
             logging.getLogger("ouzel").warning(message, format_size(available))
         return make_plan(needs, budget_bytes, context, longest)

@@ -49,6 +49,8 @@ class Options:
         _require_number("presence_penalty", self.presence_penalty, -1000, 1000)
         if not isinstance(self.stop, Sequence) or not all(isinstance(s, str) for s in self.stops):
             raise RequestError(f"stop must be a string or a list of them, not {quote(self.stop)}")
+        if self.ignore_eos not in (True, False):
+            raise RequestError(f"ignore_eos must be True or False, not {quote(self.ignore_eos)}")
         if self.progress is not None and not callable(self.progress):
             raise RequestError("progress must be a function of (tokens done, tokens in all)")
 

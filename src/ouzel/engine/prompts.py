@@ -3,24 +3,22 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ouzel.engine.engine import Engine
 from ouzel.engine.options import require_integer
 from ouzel.errors import ContextError, RequestError
+from ouzel.memory import Plan
 from ouzel.text import ChatTemplate, Tokenizer
 from ouzel.text.messages import checked_messages
 
 _SLICE_CHARACTERS = 4096
 _SEAM_TOKENS = 16  # that cutting a text in two can add
-_RENDER_BYTES_PER_CHARACTER = 64
 _ANSWER_TOKENS = 512  # of room in a context that we suggest
 
 
 class Prompts:
     def __init__(
-        self, engine: Engine, tokenizer: Tokenizer, template: ChatTemplate, longest_context: int
+        self, plan: Plan, tokenizer: Tokenizer, template: ChatTemplate, longest_context: int
     ) -> None:
-        self._engine = engine
-        self._plan = engine.plan
+        self._plan = plan
         self._tokenizer = tokenizer
         self._template = template
         self._longest_context = longest_context
@@ -30,10 +28,8 @@ class Prompts:
         return self._fitting(self._tokenizer.encode(text))
 
     def from_messages(self, messages: Sequence[Mapping[str, Any]]) -> list[int]:
-        contents = [message["content"] for message in checked_messages(messages)]
-        self._refuse_far_too_long(contents)
-        with self._engine.make_room(sum(map(len, contents)) * _RENDER_BYTES_PER_CHARACTER):
-            return self._fitting(self._template.encode(messages))
+        self._refuse_far_too_long([message["content"] for message in checked_messages(messages)])
+        return self._fitting(self._template.encode(messages))
 
     def from_ids(self, ids: Iterable[int]) -> list[int]:
         if not isinstance(ids, Iterable) or isinstance(ids, str | bytes | Mapping):

@@ -39,6 +39,10 @@ class Inventory:
     def expert_bytes(self) -> int:
         return sum(size * count for size, count in self.expert_counts.items())
 
+    @property
+    def weight_bytes(self) -> int:
+        return self.trunk_bytes[-1] + self.expert_bytes
+
 
 def take_inventory(program: Program, *, float32_state: bool) -> Inventory:
     matrices = [matrix for op in program.all(nodes.Matmul) for matrix in op.matrices]

@@ -125,7 +125,8 @@ def make_plan(needs: Needs, budget_bytes: int, context: int | None, longest_cont
         smallest = needs.smallest_budget(required)
         what = f"this model, with a context of {context} tokens," if context else "this model"
         raise BudgetError(
-            f"{what} does not fit in {format_size(budget_bytes)}; "
+            f"{what} does not fit in {format_size(budget_bytes)}, as the process needs "
+            f"{format_size(needs.fixed_bytes)} before any weights; "
             f"the smallest budget that works is --memory {smallest // _MIB}MiB",
             smallest,
         )

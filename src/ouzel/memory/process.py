@@ -8,6 +8,7 @@ from pathlib import Path
 from ouzel.memory.cgroups import read_counts
 
 _STATUS = Path("/proc/self/status")  # in KiB
+_M_ARENA_MAX = -8
 
 
 def resident_bytes() -> int:
@@ -28,3 +29,9 @@ def release_free_memory() -> None:
     """Return freed heap pages to the system. glibc keeps them until it is asked."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(ctypes.c_size_t(0))
+
+
+def share_one_heap() -> None:
+    """Stop glibc from giving each new thread a heap, whose free end no trim returns."""
+    if sys.platform == "linux" and (configure := getattr(ctypes.CDLL(None), "mallopt", None)):
+        configure(_M_ARENA_MAX, 1)

@@ -13,15 +13,15 @@ _SIZE = re.compile(
 )
 
 
-def parse_size(size: str | int) -> int:
+def parse_size(size: str | float) -> int:
     """Count the bytes in a size. `2GB` is decimal; `2GiB` and `2G` are binary."""
     match = _SIZE.fullmatch(size.strip()) if isinstance(size, str) else None
     if match:
         base = 1000 if match["unit"] in ("B", "b") else 1024
         power = _PREFIXES.index(match["prefix"].upper()) + 1 if match["prefix"] else 0
         nbytes = int(Fraction(match["number"]) * base**power)
-    elif isinstance(size, int) and not isinstance(size, bool):
-        nbytes = size
+    elif isinstance(size, int | float) and not isinstance(size, bool) and size % 1 == 0:
+        nbytes = int(size)
     else:
         raise RequestError(f"{size!r:.40} is not a size; write it like 2GiB, 1.5GB or 512M")
 

@@ -48,6 +48,10 @@ def map_strings(change: Callable[[str], str], value: object, depth: int = 0) -> 
 def _message(message: object, place: str) -> dict[str, Any]:
     match message:
         case Mapping() if isinstance(message.get("role"), str) and message["role"]:
+            others = [value for key, value in message.items() if key not in ("role", "name")]
+            is_silent_user = message["role"] == "user" and "content" not in message
+            if is_silent_user and any(isinstance(value, str) for value in others):
+                raise RequestError(f'{place} has text under another key; put it under "content"')
             return {**message, "content": _content(message.get("content"), f"{place}.content")}
     raise RequestError(f'{place} must be a mapping with a role, such as {{"role": "user", ...}}')
 

@@ -12,6 +12,7 @@ from ouzel.text.messages import checked_messages, checked_tools, map_strings
 from ouzel.text.tokenizer import Tokenizer, one_line, valid_unicode
 
 _USE_RAW = "use --raw to give a prompt without a template"
+_PEAK_BYTES_PER_CHARACTER = 64  # of messages, while they are rendered
 
 
 class ChatTemplate:
@@ -53,7 +54,10 @@ class ChatTemplate:
     ) -> list[int]:
         """The prompt as ids. Only the markers that the template writes become control tokens."""
         variables["add_generation_prompt"] = add_generation_prompt
-        return self._tokenizer.encode(self._render(messages, tools, variables, self._escape))
+        characters = sum(len(message["content"]) for message in checked_messages(messages))
+        with self._tokenizer.make_room(characters * _PEAK_BYTES_PER_CHARACTER):
+            text = self._render(messages, tools, variables, self._escape)
+        return self._tokenizer.encode(text)
 
     def _escape(self, text: str) -> str:
         return self._tokenizer.markers.escape(valid_unicode(text))

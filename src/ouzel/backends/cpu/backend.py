@@ -8,7 +8,7 @@ from functools import lru_cache
 from ouzel import _native as native
 from ouzel.backends.base import Counters, Progress, Span
 from ouzel.backends.cpu.lowering import Lowering
-from ouzel.errors import OuzelError, ReadError, RequestError
+from ouzel.errors import ReadError, RequestError
 from ouzel.graph import Floats, Program
 from ouzel.memory import Inventory, Layout
 
@@ -31,7 +31,6 @@ class CpuBackend:
         self._kernels = find_kernels()
         self._lowering = Lowering(program, inventory, self._kernels)
         self._threads = threads
-        self._process = os.getpid()
         self._has_warned = False
         self._activation_bytes = lru_cache(64)(self._lowering.program.activation_bytes)
         self.name = f"cpu-{self._kernels.name}"
@@ -68,9 +67,10 @@ class CpuBackend:
     def close(self) -> None:
         del self._runtime
 
+    def disown(self) -> None:
+        self._runtime.disown()
+
     def _reading(self, work: Callable[[], None]) -> None:
-        if os.getpid() != self._process:  # a fork has none of the threads
-            raise OuzelError("a model does not survive a fork; load it in the child process")
         try:
             work()
         except native.ReadFailure as failure:
