@@ -72,7 +72,10 @@ def _answer(
 
 
 def _read_line(is_terminal: bool) -> str:
-    if is_terminal and not sys.stdout.isatty():
-        click.echo("> ", nl=False, err=True)
-    line = input("> " if is_terminal and sys.stdout.isatty() else "")
+    prompt = "> " if is_terminal else ""
+    if sys.stdout.isatty():
+        line = input(prompt)
+    else:  # `input` would write the prompt among the answers
+        click.echo(prompt, nl=False, err=True)
+        line = input()
     return line.removeprefix("\ufeff").rstrip()

@@ -40,7 +40,7 @@ class Prompts:
         if not ids:
             raise RequestError("the prompt is empty; give at least one token")
         if len(ids) > self._plan.context:
-            raise self._too_long(len(ids), is_exact=True)
+            raise self._too_long(str(len(ids)), len(ids))
         for token in ids:
             if type(token) is not int or not 0 <= token < self._plan.needs.vocabulary:
                 require_integer("a token id", token, 0, self._plan.needs.vocabulary - 1)
@@ -56,18 +56,16 @@ class Prompts:
                 estimate += len(self._tokenizer.encode(text[start : start + _SLICE_CHARACTERS]))
                 seams += start > 0
                 if estimate - seams * _SEAM_TOKENS > self._longest_context:
-                    raise self._too_long(self._longest_context, is_exact=False)
+                    raise self._too_long(f"over {self._longest_context}", estimate)
         if estimate - seams * _SEAM_TOKENS > 2 * self._plan.context:
-            raise self._too_long(estimate, is_exact=False)
+            raise self._too_long(f"about {estimate}", estimate)
 
-    def _too_long(self, tokens: int, *, is_exact: bool) -> ContextError:
-        plan = self._plan
-        count = str(tokens) if is_exact else f"about {tokens}"
-        if tokens + (not is_exact) > self._longest_context:
-            count, remedy = str(tokens) if is_exact else f"over {tokens}", "shorten it"
-        else:
+    def _too_long(self, count: str, tokens: int) -> ContextError:
+        """`count` is how the message gives the length, which may be an estimate."""
+        plan, remedy = self._plan, "shorten it"
+        if tokens <= self._longest_context:
             context = min(tokens + max(_ANSWER_TOKENS, tokens // 50), self._longest_context)
-            remedy = f"shorten it, or use --context {context}"
+            remedy += f", or use --context {context}"
             if (budget := plan.needs.smallest_budget(context)) > plan.budget_bytes:
                 remedy += f" --memory {budget >> 20}MiB"
         return ContextError(

@@ -26,7 +26,7 @@ class Sampler:
         )
         self._seed = secrets.randbits(64) if options.seed is None else int(options.seed) % 2**64
         self._drawn = np.empty(0, np.intp)  # both without repeats
-        self._seen = np.array(sorted(set(prompt)), np.intp)
+        self._seen = np.fromiter(set(prompt) if options.repetition_penalty != 1 else (), np.intp)
 
     def draw(self, logits: Floats, position: int) -> int:
         """Overwrites the logits."""

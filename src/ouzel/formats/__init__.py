@@ -1,7 +1,7 @@
 """GGUF and safetensors headers, read into one `Checkpoint`. The weights stay where they lie."""
 
 from ouzel.formats.checkpoint import Checkpoint, Format, StoredTensor, WeightType
-from ouzel.formats.decoding import dequantize, read_floats
+from ouzel.formats.decoding import Floats, dequantize, read_floats
 from ouzel.formats.documents import read_json, read_text
 from ouzel.formats.opening import open_checkpoint
 from ouzel.formats.problems import quote
@@ -11,6 +11,7 @@ from ouzel.formats.weight_types import WEIGHT_TYPES, require_supported
 __all__ = [
     "WEIGHT_TYPES",
     "Checkpoint",
+    "Floats",
     "Format",
     "LocalFile",
     "Source",

@@ -6,7 +6,7 @@ from pathlib import Path
 from ouzel.errors import ModelError
 from ouzel.formats.checkpoint import Checkpoint
 from ouzel.formats.gguf import GgufFile, parse_gguf
-from ouzel.formats.source import LocalFile
+from ouzel.formats.source import LocalFile, required_file
 from ouzel.formats.tensor_checks import by_name
 
 _PART_NAME = re.compile(r"(?P<stem>.*)-(?P<number>\d{5})-of-(?P<count>\d{5})(?P<suffix>\.\w+)?")
@@ -68,6 +68,4 @@ def _open_parts(path: Path, given: GgufFile) -> list[GgufFile]:
 
 
 def _find_part(path: Path) -> LocalFile:
-    if not path.exists() and not path.is_symlink():
-        raise ModelError(f"{path} is missing; download every part of the model into that folder")
-    return LocalFile(path)
+    return required_file(path, "download every part of the model into that folder")

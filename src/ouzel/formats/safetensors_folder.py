@@ -10,7 +10,7 @@ from ouzel.formats.documents import read_json
 from ouzel.formats.gguf_splits import part_names
 from ouzel.formats.problems import damaged, quote, quote_some
 from ouzel.formats.safetensors import parse_safetensors
-from ouzel.formats.source import LocalFile, Source
+from ouzel.formats.source import LocalFile, Source, required_file
 from ouzel.formats.tensor_checks import by_name
 
 CONFIG = "config.json"
@@ -89,6 +89,4 @@ def _weight_map(folder: Path, file_name: str) -> dict[str, str]:
 
 
 def _find(path: Path) -> LocalFile:
-    if not os.path.lexists(path):
-        raise ModelError(f"{path} is missing; download it into that folder")
-    return LocalFile(path)
+    return required_file(path, "download it into that folder")

@@ -48,6 +48,13 @@ class LocalFile:
         return data
 
 
+def required_file(path: Path, remedy: str) -> LocalFile:
+    """Open a file that a model cannot do without. `remedy` is what to do if it is absent."""
+    if not os.path.lexists(path):
+        raise ModelError(f"{path} is missing; {remedy}")
+    return LocalFile(path)
+
+
 def _require_regular(path: Path) -> None:
     if path.is_symlink() and not path.exists():
         raise ModelError(f"{path} is a link to a file that is missing; download it again")

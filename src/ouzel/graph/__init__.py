@@ -1,9 +1,10 @@
 """The ops, the program that records them, and passes over it."""
 
+from ouzel.formats import Floats
 from ouzel.graph import nodes, ops
 from ouzel.graph.passes import Arenas, allocate, fuse_matmuls
 from ouzel.graph.program import Program, record
-from ouzel.graph.tensor import Floats, Op, Tensor
+from ouzel.graph.tensor import Op, Tensor
 from ouzel.graph.weights import Names, Stack, Weights
 
 __all__ = [

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ouzel.formats import StoredTensor
-from ouzel.graph.tensor import Add, Floats, Op, Scale
+from ouzel.formats import Floats, StoredTensor
+from ouzel.graph.tensor import Add, Op, Scale
 from ouzel.graph.weights import Stack
 
 __all__ = [

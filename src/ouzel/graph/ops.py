@@ -1,9 +1,9 @@
 """What a forward pass calls. Each function checks its weights' shapes and records one op."""
 
 from ouzel.errors import ModelError
-from ouzel.formats import StoredTensor, read_floats
+from ouzel.formats import Floats, StoredTensor, read_floats
 from ouzel.graph import nodes
-from ouzel.graph.tensor import Floats, Tensor
+from ouzel.graph.tensor import Tensor
 from ouzel.graph.weights import Stack, require_shape
 
 

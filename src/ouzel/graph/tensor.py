@@ -2,11 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-from numpy.typing import NDArray
-
-Floats = NDArray[np.float32]
-
 
 @dataclass(frozen=True, eq=False)
 class Tensor:

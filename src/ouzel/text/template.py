@@ -41,7 +41,7 @@ class ChatTemplate:
     ) -> str:
         """The prompt as text, in which the template's markers and a user's look the same."""
         variables["add_generation_prompt"] = add_generation_prompt
-        return self._render(messages, tools, variables, valid_unicode)
+        return self._render(checked_messages(messages), tools, variables, valid_unicode)
 
     def encode(
         self,
@@ -54,9 +54,10 @@ class ChatTemplate:
     ) -> list[int]:
         """The prompt as ids. Only the markers that the template writes become control tokens."""
         variables["add_generation_prompt"] = add_generation_prompt
-        characters = sum(len(message["content"]) for message in checked_messages(messages))
+        checked = checked_messages(messages)
+        characters = sum(len(message["content"]) for message in checked)
         with self._tokenizer.make_room(characters * _PEAK_BYTES_PER_CHARACTER):
-            text = self._render(messages, tools, variables, self._escape)
+            text = self._render(checked, tools, variables, self._escape)
         return self._tokenizer.encode(text)
 
     def _escape(self, text: str) -> str:
@@ -64,12 +65,12 @@ class ChatTemplate:
 
     def _render(
         self,
-        messages: object,
+        checked: list[dict[str, Any]],
         tools: object,
         variables: dict[str, Any],
         prepare: Callable[[str], str],
     ) -> str:
-        given = {"messages": checked_messages(messages), "tools": checked_tools(tools), **variables}
+        given = {"messages": checked, "tools": checked_tools(tools), **variables}
         context = {"documents": None, **self._tokenizer.named_tokens, **map_strings(prepare, given)}
         template = self._template(with_tools=tools is not None)
         try:

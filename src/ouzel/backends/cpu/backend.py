@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 
 from ouzel import _native as native
@@ -40,10 +41,8 @@ class CpuBackend:
 
     def open(self, limit_bytes: int) -> None:
         program, storage = self._lowering.program, self._lowering.storage(limit_bytes)
-        try:
+        with self._reading():
             self._runtime = native.Runtime(self._kernels, program, storage, self._threads)
-        except native.ReadFailure as failure:
-            raise ReadError(str(failure)) from None
 
     def arrange(self, layout: Layout) -> None:
         self._runtime.arrange(*layout)
@@ -55,11 +54,13 @@ class CpuBackend:
         self._runtime.decommit_page(page)
 
     def preload(self, *, experts: bool, progress: Progress) -> None:
-        self._reading(lambda: self._runtime.load(experts, progress))
+        with self._reading():
+            self._runtime.load(experts, progress)
 
     def run(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
         native_spans = [native.Span(*span) for span in spans]
-        self._reading(lambda: self._runtime.run(native_spans, logits, progress))
+        with self._reading():
+            self._runtime.run(native_spans, logits, progress)
 
     def counters(self) -> Counters:
         return Counters(self._runtime.bytes_read, self._runtime.lookups, self._runtime.hits)
@@ -70,9 +71,10 @@ class CpuBackend:
     def disown(self) -> None:
         self._runtime.disown()
 
-    def _reading(self, work: Callable[[], None]) -> None:
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
-            work()
+            yield
         except native.ReadFailure as failure:
             raise ReadError(str(failure)) from None
         if not self._has_warned and (files := self._runtime.buffered_files):
