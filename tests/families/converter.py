@@ -1,0 +1,65 @@
+"""llama.cpp's converter, for tiny models. It runs in the peer's environment.
+
+    python converter.py LLAMA_CPP FOLDER [the converter's options]
+
+The vocabulary is written as GPT-2's, whatever the architecture. Two more options give layouts that
+llama.cpp loads and this converter does not write:
+
+    --older-layout          Qwen3.5's delta projections apart, and no list of recurrent layers
+    --split-gate-up-exps    Gemma's stacked gate and up matrices apart
+"""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+
+NORMAL, CONTROL = 1, 3  # GGUF's types of token
+
+
+def take_option(name):
+    is_given = name in sys.argv
+    if is_given:
+        sys.argv.remove(name)
+    return is_given
+
+
+def read_vocabulary(model):
+    """Tokens, their types and the splitting pattern. The converter knows only real vocabularies."""
+    description = json.loads((model.dir_model / "tokenizer.json").read_text())
+    ids, added = description["model"]["vocab"], {t["content"] for t in description["added_tokens"]}
+    tokens = sorted(ids, key=ids.get)
+    return tokens, [CONTROL if token in added else NORMAL for token in tokens], "gpt-2"
+
+
+def split_gate_up(modify_tensors):
+    def modify(self, data, name, layer):
+        for new_name, values in modify_tensors(self, data, name, layer):
+            if "ffn_gate_up_exps" in new_name:
+                half = values.shape[1] // 2
+                yield new_name.replace("gate_up", "gate"), values[:, :half].contiguous()
+                yield new_name.replace("gate_up", "up"), values[:, half:].contiguous()
+            else:
+                yield new_name, values
+
+    return modify
+
+
+def main():
+    source = Path(sys.argv.pop(1))
+    sys.path[:1] = [str(source / "gguf-py"), str(source)]
+    import gguf
+    from conversion import base, gemma, qwen
+
+    base.TextModel.get_vocab_base = read_vocabulary
+    gemma.Gemma4Model.set_vocab = qwen.Qwen3NextModel.set_vocab = base.TextModel._set_vocab_gpt2
+    if take_option("--older-layout"):
+        qwen.Qwen3_5TextModel._SHARED_INPUT_MERGES = ()
+        gguf.GGUFWriter.add_recurrent_layers = lambda self, layers: None
+    if take_option("--split-gate-up-exps"):
+        gemma.Gemma4Model.modify_tensors = split_gate_up(gemma.Gemma4Model.modify_tensors)
+    runpy.run_path(str(source / "convert_hf_to_gguf.py"), run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()

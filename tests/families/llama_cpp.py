@@ -1,0 +1,23 @@
+"""GGUF files from llama.cpp's own converter and quantizer. `peer` is what benchmarks/peer fills."""
+
+import subprocess
+from pathlib import Path
+
+
+def convert(peer, folder, options):
+    """Write the folder's model beside it, in float32."""
+    path = folder.with_name(f"{folder.name}.gguf")
+    converter = [peer / "venv/bin/python", Path(__file__).with_name("converter.py")]
+    _run(*converter, peer / "llama.cpp", folder, "--outtype=f32", f"--outfile={path}", *options)
+    return path
+
+
+def quantize(peer, path, kind):
+    quantized = path.with_stem(f"{path.stem}-{kind}")
+    _run(peer / "bin/llama-quantize", path, quantized, kind)
+    return quantized
+
+
+def _run(*command):
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    assert result.returncode == 0, result.stderr[-2000:]

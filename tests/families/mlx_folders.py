@@ -1,0 +1,101 @@
+"""MLX folders from mlx-lm's own converter, and its answers for them."""
+
+import copy
+import itertools
+
+import numpy as np
+import pytest
+
+from tests.families import folders
+from tests.families.shards import Entry, read_shards, write_shards
+
+BITS, GROUPS = (4, 8), (32, 64, 128)
+
+
+def require_mlx():
+    """`mlx.core`, or a skipped test."""
+    pytest.importorskip("mlx_lm", reason="mlx and mlx-lm are not installed")
+    import mlx.core as mx
+
+    mx.disable_compile()  # on a CPU it would run a C++ compiler for each activation function
+    mx.set_default_device(mx.cpu)
+    return mx
+
+
+def write_source(folder, family):
+    """A published folder that the converter can quantize."""
+    folders.write_published(folder, family, "float32", **family.for_quantizing)
+    config = folders.read_config(folder)
+    # mlx-lm takes Gemma's vocabulary to be the real one, unless the outer config says otherwise.
+    folders.write_config(folder, config | {"vocab_size": config["text_config"]["vocab_size"]})
+    return folder
+
+
+def convert(source, folder, dtype="bfloat16", **options):
+    """Quantize if there are `options`, which are those of `mlx_lm.convert`."""
+    require_mlx()
+    import mlx_lm
+
+    mlx_lm.convert(str(source), str(folder), dtype=dtype, quantize=bool(options), **options)
+    return folder
+
+
+def convert_mixed(source, folder):
+    """Modules take every width and group in turn, and some stay in floats."""
+    turns = itertools.cycle([*itertools.product(BITS, GROUPS), None])
+
+    def choose(path, module):
+        if (turn := next(turns)) is None or module.weight.shape[-1] % turn[1]:
+            return False
+        return {"bits": turn[0], "group_size": turn[1]}
+
+    return convert(source, folder, quant_predicate=choose)
+
+
+def convert_scattered(source, folder):
+    """Tensors start at odd offsets, and each of a module's three lies in another shard."""
+    convert(source, folder, q_bits=4)
+    write_shards(folder, read_shards(folder), odd=True, writer="mlx")
+    return folder
+
+
+def mlx_logits(folder, ids):
+    """From the model as mlx-lm loads it, with its scales and floats widened to float32."""
+    mx = require_mlx()
+    from mlx_lm.utils import load_model
+
+    model, _ = load_model(folder)
+    model.set_dtype(mx.float32)
+    return np.array(model(mx.array([ids]))[0])
+
+
+def quantized_release(config):
+    """The config and the hollow tensors of a 4-bit release. MLX is lazy, so nothing is computed."""
+    mx = require_mlx()
+    from mlx.utils import tree_flatten
+    from mlx_lm import utils
+
+    config = copy.deepcopy(config)
+    model_class, arguments_class = utils._get_classes(config)
+    model = model_class(arguments_class.from_dict(config))
+    model.set_dtype(mx.bfloat16)
+    model, config = utils.quantize_model(model, config, group_size=64, bits=4)
+    return config, {
+        name: Entry("U32" if values.dtype == mx.uint32 else "BF16", values.shape)
+        for name, values in tree_flatten(model.parameters())
+    }
+
+
+def _converting(**options):
+    return lambda source, folder: convert(source, folder, **options)
+
+
+# Each takes a source, and a folder that does not exist yet.
+VARIANTS = {
+    "unquantized": _converting(),
+    "4bit-64-bfloat16": _converting(q_bits=4, q_group_size=64),
+    "8bit-32-float16": _converting(q_bits=8, q_group_size=32, dtype="float16"),
+    "4bit-128-float32": _converting(q_bits=4, q_group_size=128, dtype="float32"),
+    "mixed": convert_mixed,
+    "scattered": convert_scattered,
+}
