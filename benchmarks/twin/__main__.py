@@ -1,0 +1,54 @@
+"""Write a same-shape, random-weight GGUF twin of a large model.
+
+    python -m benchmarks.twin gemma4-26b   OUT.gguf --vocab ggml-vocab-gemma-4.gguf    14.4 GB
+    python -m benchmarks.twin qwen3.5-35b  OUT.gguf --vocab ggml-vocab-qwen35.gguf     22 GB
+    python -m benchmarks.twin qwen3.5-397b OUT.gguf --layers 4                         18 GB
+    python -m benchmarks.twin qwen3.5-397b OUT.gguf --hollow               244 GB, 10 on disk
+
+The vocabulary files are in llama.cpp's models/ folder. Without one, the twin gets a stand-in of the
+same size and kind, whose tokenizer takes less memory and time than the real one.
+
+--hollow leaves the routed experts as file holes. That proves loading and memory at full size on
+a small disk. Holes cost no I/O, so it says nothing about speed.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from benchmarks.twin import gemma, qwen, vocabulary
+from benchmarks.twin.weights import Dice
+from benchmarks.twin.writing import write_twin
+
+MODELS = {
+    "gemma4-26b": (gemma.design, vocabulary.gemma_stand_in),
+    "qwen3.5-35b": (qwen.SIZE_35B.design, vocabulary.qwen_stand_in),
+    "qwen3.5-397b": (qwen.SIZE_397B.design, vocabulary.qwen_stand_in),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.twin", usage=__doc__)
+    parser.add_argument("model", choices=MODELS)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--vocab", type=Path, help="a GGUF file whose tokenizer to copy")
+    parser.add_argument("--layers", type=int, help="how many, in place of the model's own number")
+    parser.add_argument("--hollow", action="store_true")
+    parser.add_argument("--bias", type=float, help="router bias, relative to the token's part")
+    args = parser.parse_args()
+    if args.layers is not None and args.layers < 1:
+        parser.error(f"--layers must be 1 or more, not {args.layers}")
+
+    make_design, stand_in = MODELS[args.model]
+    dice = Dice()
+    design = make_design(dice, args.layers, args.bias)
+    size = design.vocabulary_size
+    try:
+        tokenizer = vocabulary.copied(args.vocab, size) if args.vocab else stand_in(size)
+        write_twin(args.out, args.model, design, tokenizer, dice, hollow=args.hollow)
+    except OSError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()
