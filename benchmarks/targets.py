@@ -11,5 +11,9 @@ def verdict(is_met: bool) -> str:
     return "met" if is_met else "MISSED"
 
 
+def show(figure: str, target: object, is_met: bool) -> None:
+    print(f"  {figure}  target {target}  {verdict(is_met)}", flush=True)
+
+
 def finish() -> NoReturn:
     sys.exit(0 if all(_results) else "a target was missed")
