@@ -5,19 +5,16 @@
 llama.cpp gets the same token ids, with flash attention on and off, and its lower figure counts.
 """
 
-import os
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import transformers
 
 import ouzel
 from benchmarks import granite, targets
+from benchmarks.logits import divergence, peer_logits
 from ouzel.graph import Floats
 
 TOKENS = 512
@@ -36,26 +33,6 @@ def ouzel_logits(model: str | Path, ids: list[int], **options: Any) -> Floats:
     with ouzel.load(model, **options) as loaded:
         assert loaded.tokenizer.encode(granite.SAMPLE)[:TOKENS] == ids
         return loaded.logits(ids)
-
-
-def peer_logits(peer: Path, path: Path, ids: list[int]) -> list[Floats]:
-    with tempfile.TemporaryDirectory() as folder:
-        program, source = Path(folder, "peer_logits"), Path(__file__).with_name("peer_logits.cpp")
-        includes = [f"-I{peer}/llama.cpp/{name}" for name in ("include", "ggml/include")]
-        libraries = [f"-L{peer}/bin", f"-Wl,-rpath,{peer.resolve()}/bin", "-lllama"]
-        compiler = os.environ.get("CXX", "c++")
-        subprocess.run([compiler, "-w", source, "-o", program, *includes, *libraries], check=True)
-        text = " ".join(map(str, ids)).encode()
-        runs = [
-            subprocess.run([program, path, flag], input=text, capture_output=True, check=True)
-            for flag in "01"
-        ]
-    return [np.frombuffer(run.stdout, np.float32).reshape(len(ids), -1) for run in runs]
-
-
-def divergence(expected: Floats, actual: Floats) -> float:
-    p, q = (torch.tensor(x, dtype=torch.float64).log_softmax(-1) for x in (expected, actual))
-    return float((p.exp() * (p - q)).sum(-1).mean())
 
 
 def compare(peer: Path, quant: str, ids: list[int], expected: Floats) -> tuple[float, float]:

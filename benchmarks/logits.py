@@ -1,0 +1,43 @@
+"""Getting llama.cpp's logits, and measuring how far two engines' logits are apart."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ouzel.graph import Floats
+
+
+def peer_logits(peer: Path, path: Path, ids: list[int]) -> list[Floats]:
+    """With flash attention off, and on."""
+    with tempfile.TemporaryDirectory() as folder:
+        program, source = Path(folder, "peer_logits"), Path(__file__).with_name("peer_logits.cpp")
+        includes = [f"-I{peer}/llama.cpp/{name}" for name in ("include", "ggml/include")]
+        libraries = [f"-L{peer}/bin", f"-Wl,-rpath,{peer.resolve()}/bin", "-lllama"]
+        compiler = os.environ.get("CXX", "c++")
+        subprocess.run([compiler, "-w", source, "-o", program, *includes, *libraries], check=True)
+        text = " ".join(map(str, ids)).encode()
+        runs = [
+            subprocess.run([program, path, flag], input=text, capture_output=True, check=True)
+            for flag in "01"
+        ]
+    return [np.frombuffer(run.stdout, np.float32).reshape(len(ids), -1) for run in runs]
+
+
+def divergence(expected: Floats, actual: Floats) -> float:
+    """The mean KL divergence of the rows, one at a time, as a vocabulary can be large."""
+    pairs = zip(map(_log_softmax, expected), map(_log_softmax, actual), strict=True)
+    return float(np.mean([np.sum(np.exp(p) * (p - q)) for p, q in pairs]))
+
+
+def top_agreement(expected: Floats, actual: Floats) -> float:
+    """The share of rows with the same likeliest token."""
+    return float(np.mean(expected.argmax(-1) == actual.argmax(-1)))
+
+
+def _log_softmax(row: Floats) -> NDArray[np.float64]:
+    shifted = row.astype(np.float64) - row.max()
+    return shifted - np.log(np.exp(shifted).sum())
