@@ -2,13 +2,15 @@ PYTHON ?= python3
 MODEL ?= ibm-granite/granite-3.1-1b-a400m-instruct
 # Where llama.cpp and its GGUF files are built: 5 GB, and about 15 minutes, once.
 PEER ?= $(HOME)/.cache/ouzel/peer
+# Where the twins of large models are built: 22 GB stay there, and up to 22 more come and go.
+TWINS ?= $(HOME)/.cache/ouzel/twins
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 CXX_FILES := $(shell find native benchmarks tests -name '*.h' -o -name '*.cpp')
 INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -e
 
-.PHONY: run test test-all sanitize lint format bench accuracy footprint peer
+.PHONY: run test test-all sanitize lint format bench accuracy footprint budgets agreement peer
 
 run: .venv/built
 	$(BIN)/ouzel run $(MODEL) "What is the capital of Norway?" --memory 1GiB --temperature 0
@@ -48,6 +50,12 @@ accuracy: .venv/dev peer
 
 footprint: .venv/built peer
 	$(BIN)/python -m benchmarks.memory $(PEER)
+
+budgets: .venv/dev peer
+	$(BIN)/python -m benchmarks.budgets $(PEER) $(TWINS) $(ARGS)
+
+agreement: .venv/dev peer
+	$(BIN)/python -m benchmarks.agreement $(PEER) $(TWINS) $(ARGS)
 
 peer:
 	benchmarks/peer $(PEER)
