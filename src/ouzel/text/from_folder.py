@@ -1,26 +1,32 @@
 """The tokenizer and the chat templates in the files beside safetensors."""
 
+import json
+from collections.abc import Iterable
 from typing import Any
 
 import tokenizers
 
 from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint, read_json, read_text
-from ouzel.text.merges import checked_merges
 from ouzel.text.tokenizer import Tokenizer, one_line
+from ouzel.text.tokenizer_file import read_tokenizer_file
+from ouzel.text.vocabulary import SPACE, Vocabulary, alphabet
+
+_CHARACTER_DECODERS = [  # those of a vocabulary that is spelled in characters
+    {"type": "Replace", "pattern": {"String": SPACE}, "content": " "},
+    {"type": "ByteFallback"},
+    {"type": "Fuse"},
+]
+_ADDED_FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
 
 
 def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     if "tokenizer.json" not in checkpoint.companions:
         raise ModelError(f"{checkpoint.name} has no tokenizer.json; download it into that folder")
-    bos_id = _check_and_find_bos(checkpoint)
-    backend = tokenizers.Tokenizer.from_str(read_text(checkpoint.companions["tokenizer.json"]))
-    backend.model.dropout = None  # random merges are for training
-    backend.post_processor = None
-
     settings = _settings(checkpoint, "tokenizer_config.json")
     named_tokens = _named_tokens(_settings(checkpoint, "special_tokens_map.json"))
     named_tokens |= _named_tokens(settings)
+    backend, vocabulary, bos_id = _read_bpe(checkpoint, settings, named_tokens.values())
     named_ids = {name: backend.token_to_id(text) for name, text in named_tokens.items()}
     if bos_id is None and settings.get("add_bos_token"):
         bos_id = named_ids.get("bos_token")
@@ -28,7 +34,9 @@ def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     stop_ids = _listed_stop_ids(checkpoint)
     if (eos_id := named_ids.get("eos_token")) is not None:
         stop_ids.append(eos_id)
-    return Tokenizer(backend, bos_id=bos_id, stop_ids=stop_ids, named_tokens=named_tokens)
+    return Tokenizer(
+        backend, vocabulary, bos_id=bos_id, stop_ids=stop_ids, named_tokens=named_tokens
+    )
 
 
 def read_templates(checkpoint: Checkpoint) -> dict[str, str]:
@@ -55,19 +63,61 @@ def _settings(checkpoint: Checkpoint, file_name: str) -> dict[str, Any]:
     return read_json(source) if source is not None else {}
 
 
-def _check_and_find_bos(checkpoint: Checkpoint) -> int | None:
-    """Parse tokenizer.json apart from `tokenizers`, so that the two peaks do not add up."""
-    description = _settings(checkpoint, "tokenizer.json")
-    model, decoder = description["model"], description.get("decoder") or {}
-    kind = f"{decoder.get('type', 'plain')} {model.get('type', 'BPE')}"
-    if kind != "ByteLevel BPE" or model.get("continuing_subword_prefix"):
-        raise ModelError(
-            f"{checkpoint.name} has an unsupported kind of tokenizer ({one_line(kind)}); "
-            "use a model with a byte-level BPE tokenizer"
-        )
-    for _ in checked_merges(model["merges"], model["vocab"]):
-        pass
+def _read_bpe(
+    checkpoint: Checkpoint, settings: dict[str, Any], named: Iterable[str]
+) -> tuple[tokenizers.Tokenizer, Vocabulary, int | None]:
+    """Also gives the BOS id, if tokenizer.json adds one.
 
+    The table of ids dies here. Objects made while it lived would pin its part of Python's heap.
+    """
+    file = read_tokenizer_file(checkpoint.companions["tokenizer.json"])
+    description, ids, model = file.description, file.ids, file.description["model"]
+    byte_level = _is_byte_level(checkpoint, description)
+    if file.merges is None:
+        raise ValueError("it has no vocab, or no merges")
+    added = description.setdefault("added_tokens", [])
+    for token in added:
+        ids.setdefault(token["content"], token["id"])
+    for token in _configured_tokens(settings, after=max(ids.values())):
+        if ids.setdefault(token["content"], token["id"]) == token["id"]:
+            added.append(token)
+    whole_words = bool(model.get("ignore_merges"))
+    vocabulary = Vocabulary(
+        ids, file.merges, byte_level=byte_level, prefers_whole_words=whole_words
+    )
+
+    whole = [model.get("unk_token"), *named, *(token["content"] for token in added)]
+    # Dropout, which skips merges at random, is for training.
+    model.update(vocab=alphabet(ids, whole), dropout=None, ignore_merges=False)
+    backend = tokenizers.Tokenizer.from_str(json.dumps(description | {"post_processor": None}))
+    return backend, vocabulary, _processor_bos(description)
+
+
+def _is_byte_level(checkpoint: Checkpoint, description: dict[str, Any]) -> bool:
+    """Refuses any tokenizer that is not one of the two kinds of BPE."""
+    model, decoder = description["model"], description.get("decoder") or {}
+    has_affixes = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
+    if model.get("type", "BPE") == "BPE" and not has_affixes:
+        if decoder.get("type") == "ByteLevel":
+            return True
+        if decoder.get("decoders") == _CHARACTER_DECODERS and model.get("byte_fallback"):
+            return False
+    kind = f"{decoder.get('type', 'plain')} {model.get('type', 'BPE')}"
+    raise ModelError(
+        f"{checkpoint.name} has an unsupported kind of tokenizer ({one_line(kind)}); "
+        "use a model with a byte-level BPE tokenizer, or one like Gemma's"
+    )
+
+
+def _configured_tokens(settings: dict[str, Any], after: int) -> list[dict[str, Any]]:
+    """Added tokens past the end of tokenizer.json, which only tokenizer_config.json lists."""
+    listed = settings.get("added_tokens_decoder") or {}
+    return [
+        _ADDED_FLAGS | token | {"id": int(id)} for id, token in listed.items() if int(id) > after
+    ]
+
+
+def _processor_bos(description: dict[str, Any]) -> int | None:
     processor = description.get("post_processor") or {}
     for step in processor.get("processors", [processor]):
         match step:

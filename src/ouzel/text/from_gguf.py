@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import tokenizers
 from tokenizers import models, normalizers, pre_tokenizers
 
 from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint
-from ouzel.text.merges import checked_merges
+from ouzel.text.merges import Merges
 from ouzel.text.tokenizer import Tokenizer, one_line
+from ouzel.text.vocabulary import SPACE, Vocabulary, alphabet
 
 _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = 2, 3, 4, 5  # values of tokenizer.ggml.token_type
 
@@ -20,6 +22,7 @@ class _Family:
     """What tokenizer.json would say, and GGUF only names."""
 
     patterns: tuple[str, ...]  # each in turn splits the text into words, which no merge crosses
+    byte_level: bool = True  # or else it is spelled in characters
     composes: bool = False  # normalizes to NFC
     prefers_whole_words: bool = False  # a word in the vocabulary skips the merges
     adds_bos: bool = False  # where the file does not say
@@ -30,10 +33,16 @@ _GPT4_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
-_FAMILIES = {
+_QWEN35_WORDS = (  # marks stay with their letters
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
+    r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+_GEMMA4 = _Family((), byte_level=False, adds_bos=True)
+_FAMILIES = {  # of the model "gpt2", by tokenizer.ggml.pre
     "gpt-2": _Family((_GPT2_WORDS,)),
     "llama-bpe": _Family((_GPT4_WORDS,), prefers_whole_words=True, adds_bos=True),
     "qwen2": _Family((_GPT4_WORDS.replace("{1,3}", ""),), composes=True),
+    "qwen35": _Family((_QWEN35_WORDS,), composes=True),
     # llama.cpp splits digits off first, as for starcoder. Granite's own tokenizer does not, and
     # the two disagree on spaces before a digit.
     "refact": _Family((_GPT2_WORDS,)),
@@ -44,7 +53,7 @@ _FAMILIES = {
 def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     metadata = checkpoint.metadata
     family = _family(checkpoint)
-    backend = _byte_level_bpe(metadata, family)
+    backend, vocabulary = _read_bpe(metadata, family)
 
     ids, named_tokens = {}, {}
     for name in ("bos", "eos", "eot", "eom", "unknown", "padding"):
@@ -53,11 +62,12 @@ def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
                 raise ValueError(f"its {name} token, {token!r}, is not in the vocabulary")
             ids[name] = token
             if name not in ("eot", "eom"):
-                named_tokens[f"{name[:3]}_token"] = backend.id_to_token(token) or ""
+                named_tokens[f"{name[:3]}_token"] = vocabulary.spelling(token)
 
     adds_bos = metadata.get("tokenizer.ggml.add_bos_token", family.adds_bos)
     return Tokenizer(
         backend,
+        vocabulary,
         bos_id=ids.get("bos") if adds_bos else None,
         stop_ids=[ids[name] for name in ("eos", "eot", "eom") if name in ids],
         named_tokens=named_tokens,
@@ -71,34 +81,53 @@ def read_templates(checkpoint: Checkpoint) -> dict[str, str]:
 
 
 def _family(checkpoint: Checkpoint) -> _Family:
-    for key, supported in (("tokenizer.ggml.model", ["gpt2"]), ("tokenizer.ggml.pre", _FAMILIES)):
-        if key not in checkpoint.metadata:
-            raise ModelError(f"{checkpoint.name} has no {key}; convert the model again")
-        if (name := checkpoint.metadata[key]) not in supported:
-            raise ModelError(
-                f"{checkpoint.name} has the unsupported {key} '{one_line(name)}'; "
-                f"use a model with one of: {', '.join(supported)}"
-            )
-    return _FAMILIES[checkpoint.metadata["tokenizer.ggml.pre"]]
+    if _choice(checkpoint, "tokenizer.ggml.model", ["gpt2", "gemma4"]) == "gemma4":
+        return _GEMMA4
+    return _FAMILIES[_choice(checkpoint, "tokenizer.ggml.pre", list(_FAMILIES))]
 
 
-def _byte_level_bpe(metadata: Mapping[str, Any], family: _Family) -> tokenizers.Tokenizer:
-    texts, kinds = metadata["tokenizer.ggml.tokens"], metadata["tokenizer.ggml.token_type"]
+def _choice(checkpoint: Checkpoint, key: str, supported: list[str]) -> str:
+    if key not in checkpoint.metadata:
+        raise ModelError(f"{checkpoint.name} has no {key}; convert the model again")
+    if (name := checkpoint.metadata[key]) not in supported:
+        raise ModelError(
+            f"{checkpoint.name} has the unsupported {key} '{one_line(name)}'; "
+            f"use a model with one of: {', '.join(supported)}"
+        )
+    return str(name)
+
+
+def _read_bpe(
+    metadata: Mapping[str, Any], family: _Family
+) -> tuple[tokenizers.Tokenizer, Vocabulary]:
+    texts = list(metadata["tokenizer.ggml.tokens"])
+    kinds = np.asarray(metadata["tokenizer.ggml.token_type"], np.int64)
     if not len(texts) == len(kinds) > 0:
         raise ValueError(f"it has {len(texts)} tokens and {len(kinds)} token types")
-    vocabulary, added = {}, []
-    for token, (text, kind) in enumerate(zip(texts, map(int, kinds), strict=True)):
-        if kind != _UNUSED:  # the converter's filler for a padded embedding
-            vocabulary[text] = token
-        if kind in (_UNKNOWN, _CONTROL, _USER_DEFINED):
-            special = kind != _USER_DEFINED
-            added.append(tokenizers.AddedToken(text, special=special, normalized=False))
-    merges = checked_merges(metadata["tokenizer.ggml.merges"], vocabulary)
-
-    backend = tokenizers.Tokenizer(
-        models.BPE(vocabulary, list(merges), ignore_merges=family.prefers_whole_words)
+    # Unused tokens are the converter's filler for a padded embedding.
+    ids = {texts[token]: token for token in np.flatnonzero(kinds != _UNUSED).tolist()}
+    added = [
+        tokenizers.AddedToken(
+            texts[token], special=bool(kinds[token] != _USER_DEFINED), normalized=False
+        )
+        for token in np.flatnonzero(np.isin(kinds, (_UNKNOWN, _CONTROL, _USER_DEFINED)))
+    ]
+    vocabulary = Vocabulary(
+        ids,
+        Merges(metadata["tokenizer.ggml.merges"], ids),
+        byte_level=family.byte_level,
+        prefers_whole_words=family.prefers_whole_words,
     )
+    backend = _speller(alphabet(ids, (token.content for token in added)), family)
     backend.add_tokens(added)
+    return backend, vocabulary
+
+
+def _speller(letters: dict[str, int], family: _Family) -> tokenizers.Tokenizer:
+    backend = tokenizers.Tokenizer(models.BPE(letters, [], byte_fallback=not family.byte_level))
+    if not family.byte_level:
+        backend.normalizer = normalizers.Replace(" ", SPACE)
+        return backend
     if family.composes:
         backend.normalizer = normalizers.NFC()
     splits = [pre_tokenizers.Split(tokenizers.Regex(p), "isolated") for p in family.patterns]

@@ -1,5 +1,7 @@
 """Finds a checkpoint's tokenizer and chat template, whatever its format."""
 
+import gc
+
 from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint
 from ouzel.text import from_folder, from_gguf
@@ -9,10 +11,11 @@ from ouzel.text.tokenizer import Tokenizer, reporting_damage
 
 def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     """The model's own tokenizer. It keeps no reference to the checkpoint."""
+    reader = from_gguf if checkpoint.format == "gguf" else from_folder
     with reporting_damage(checkpoint.name):
-        if checkpoint.format == "gguf":
-            return from_gguf.read_tokenizer(checkpoint)
-        return from_folder.read_tokenizer(checkpoint)
+        tokenizer: Tokenizer = reader.read_tokenizer(checkpoint)
+    gc.collect()  # it empties Python's lists of free objects, which pin parts of the heap
+    return tokenizer
 
 
 def load_template(checkpoint: Checkpoint, tokenizer: Tokenizer) -> ChatTemplate:

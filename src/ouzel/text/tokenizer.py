@@ -1,29 +1,35 @@
-"""Text to token ids and back, exactly."""
+"""Text to token ids and back, exactly.
+
+`tokenizers` picks out added tokens, normalizes, and spells each word in letters. It knows no other
+tokens: the `Vocabulary` joins the letters.
+"""
 
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from itertools import groupby
 
 import tokenizers
+from tokenizers import pre_tokenizers
 
 from ouzel.errors import ModelError, OuzelError, RequestError
+from ouzel.text.dialects import find_dialect
 from ouzel.text.markers import Markers
+from ouzel.text.vocabulary import Vocabulary
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PEAK_BYTES_PER_BYTE = 500  # of encoding the worst text; prose takes about 180
 
-# Byte-level vocabularies spell a visible Latin-1 byte as itself, and the others from U+0100 on.
-_INVISIBLE_BYTES = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
-_TO_LATIN_1 = dict(enumerate(_INVISIBLE_BYTES, start=0x100))
-
 
 class Tokenizer:
-    """A model's byte-level tokenizer. Threads may share it."""
+    """A model's BPE tokenizer. Threads may share it."""
 
     def __init__(
         self,
         backend: tokenizers.Tokenizer,
+        vocabulary: Vocabulary,
         *,
         bos_id: int | None,
         stop_ids: Iterable[int],
@@ -33,12 +39,21 @@ class Tokenizer:
         backend.no_truncation()
         backend.no_padding()
         backend.model._resize_cache(0)  # long words would grow it to tens of MB
+        if vocabulary.word_start:  # words recur, so most are joined only once
+            split = pre_tokenizers.Split(
+                tokenizers.Regex(vocabulary.word_start), "merged_with_next"
+            )
+            own = [backend.pre_tokenizer] if backend.pre_tokenizer is not None else []
+            backend.pre_tokenizer = pre_tokenizers.Sequence([*own, split])
         self.markers = Markers(backend)
         self._backend = backend
-        self._bos_id = bos_id
-        self._added_ids = frozenset(backend.get_added_tokens_decoder())
-        self.size: int = max(backend.get_vocab().values()) + 1  # ids may have gaps
-        self.stop_ids = frozenset(stop_ids)
+        self._vocabulary = vocabulary
+        self._added = {id: t.content for id, t in backend.get_added_tokens_decoder().items()}
+        self.added_ids = {text: token for token, text in self._added.items()}
+        self.dialect = find_dialect(self.added_ids)
+        self._bos_id = self.added_ids[self.dialect.bos] if self.dialect.bos else bos_id
+        self.size = vocabulary.size
+        self.stop_ids = frozenset([*stop_ids, *(self.added_ids[s] for s in self.dialect.stops)])
         self.named_tokens = named_tokens
         # Encoding happens inside this, given the bytes that it may take from the heap.
         self.make_room: Callable[[int], AbstractContextManager[object]] = nullcontext
@@ -50,7 +65,7 @@ class Tokenizer:
         text = valid_unicode(text)
         room = self.make_room(len(text.encode()) * _PEAK_BYTES_PER_BYTE)
         with room, reporting_damage("the model"):
-            ids: list[int] = self._backend.encode(text, add_special_tokens=False).ids
+            ids = self._join(self._words(text))
         if self._bos_id is not None and ids[:1] != [self._bos_id]:
             ids.insert(0, self._bos_id)
         return ids
@@ -64,13 +79,21 @@ class Tokenizer:
     def token_bytes(self, token: int) -> bytes:
         """The bytes of a token. Embeddings are often padded, and the spare ids have none."""
         token = _checked_id(token)
-        spelling: str = (self._backend.id_to_token(token) if token < self.size else None) or ""
-        if token in self._added_ids:
-            return spelling.encode()
-        try:
-            return spelling.translate(_TO_LATIN_1).encode("latin-1")
-        except UnicodeEncodeError:  # a word that was put into the vocabulary as plain text
-            return spelling.encode()
+        if token in self._added:
+            return self._added[token].encode()
+        return self._vocabulary.token_bytes(token)
+
+    def _join(self, words: Iterable[tuple[int, ...]]) -> list[int]:
+        join = cache(self._vocabulary.join)  # for this text alone, so that nothing stays
+        return [token for word in words for token in join(word)]
+
+    def _words(self, text: str) -> Iterator[tuple[int, ...]]:
+        """Each word as the ids of its letters. An added token is a word of one letter."""
+        spelled = self._backend.encode(text, add_special_tokens=False)
+        letters = zip(spelled.word_ids, spelled.ids, strict=True)
+        del spelled  # it is far larger than these two lists
+        for _, word in groupby(letters, key=operator.itemgetter(0)):
+            yield tuple(letter for _, letter in word)
 
 
 def valid_unicode(text: str) -> str:

@@ -1,0 +1,72 @@
+"""Tokenizers of Gemma's and Qwen's kinds, built by transformers and written in both formats."""
+
+import json
+
+import tokenizers
+
+from tests.text.conftest import write_folder, write_gguf
+
+GEMMA_VISIBLE = ["<|channel>", "<channel|>", "<|tool_response>", '<|"|>']  # to the converter
+GEMMA_MARKERS = ["<|turn>", "<turn|>", "<|think|>", *GEMMA_VISIBLE]
+QWEN_MARKERS = ["<|im_start|>", "<|im_end|>"]
+QWEN_WORDS = ["<think>", "</think>", "<tool_call>", "</tool_call>", "<tool_response>"]
+
+_CORPUS = (
+    "the otter thought that the other otter's stone was the better one\n\n"
+    "<b> </b> <i> </i>  deux   cafés\n\n\n\tx . y 12 123 น้ำแข็ง क्षेत्र e\u0301 aaaa aaa"
+)
+
+
+def _train(text, alphabet=(), specials=()):
+    """Merges run across spaces, so a tokenizer that splits words in the wrong place shows it."""
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=400, initial_alphabet=list(alphabet), special_tokens=list(specials),
+        max_token_length=6, show_progress=False,
+    )  # fmt: skip
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE())
+    backend.train_from_iterator([text], trainer)
+    model = json.loads(backend.to_str())["model"]
+    return model["vocab"], [tuple(pair) for pair in model["merges"]]
+
+
+def gemma(vocabulary=None, merges=None, markers=GEMMA_MARKERS):
+    from transformers import GemmaTokenizer
+
+    if vocabulary is None:
+        named = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>"]
+        specials = [*named, *markers, *(f"<0x{byte:02X}>" for byte in range(256))]
+        vocabulary, merges = _train(_CORPUS.replace(" ", "▁"), specials=specials)
+    return GemmaTokenizer(vocabulary, merges, extra_special_tokens=markers)
+
+
+def qwen(vocabulary=None, merges=None):
+    from transformers import Qwen3_5Tokenizer
+
+    if vocabulary is None:
+        byte_level = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+        [(spelled, _)] = byte_level.pre_tokenize_str(_CORPUS)
+        vocabulary, merges = _train(spelled, alphabet=byte_level.alphabet())
+    tokenizer = Qwen3_5Tokenizer(vocabulary, merges, extra_special_tokens=QWEN_MARKERS)
+    tokenizer.add_tokens([tokenizers.AddedToken(word, normalized=False) for word in QWEN_WORDS])
+    return tokenizer
+
+
+def as_folder(theirs, folder):
+    theirs.save_pretrained(folder)
+    return write_folder(folder, {})
+
+
+def as_gguf(theirs, folder):
+    """With the keys and token types of llama.cpp's converter, and filler at the end."""
+    description = json.loads(theirs.backend_tokenizer.to_str())
+    settings = {"bos_token": theirs.bos_token or theirs.eos_token, "eos_token": theirs.eos_token}
+    changes = {"ggml.pre": "qwen35", "chat_template": theirs.chat_template}
+    if description["model"]["byte_fallback"]:
+        added = theirs.get_added_vocab()
+        kinds = [
+            4 if text in GEMMA_VISIBLE else 3 if text in added else 6 if text[:3] == "<0x" else 1
+            for text in theirs.convert_ids_to_tokens(range(len(theirs)))
+        ]
+        changes |= {"ggml.model": "gemma4", "ggml.pre": None, "ggml.token_type": [*kinds, 5]}
+    files = {"tokenizer.json": description, "tokenizer_config.json": settings}
+    return write_gguf(folder, files, changes)
