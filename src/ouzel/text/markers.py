@@ -7,6 +7,7 @@ nothing: it is removed only once the markers have been picked out.
 
 import re
 import secrets
+from collections.abc import Sequence
 from itertools import pairwise
 
 import tokenizers
@@ -48,6 +49,12 @@ class Markers:
         starts.update(start for start in last if self._begins_marker(text[start:end]))
         cuts = [0, *sorted(start + 1 for start in starts), len(text)]
         return WEDGE.join(text[start:stop] for start, stop in pairwise(cuts))
+
+    def escape_around(self, text: str, kept: Sequence[str]) -> str:
+        """Escape every marker but those that are `kept`."""
+        parts = re.split(f"({'|'.join(map(re.escape, kept))})", text)
+        parts[::2] = map(self.escape, parts[::2])
+        return "".join(parts)
 
     def _begins_marker(self, text: str) -> bool:
         return text[0] in self._openers and any(marker.startswith(text) for marker in self._texts)

@@ -12,12 +12,14 @@ T = TypeVar("T")
 
 _MAX_INTEGER_BITS = 4096  # arithmetic on longer ones is slow
 _ENTRY_BYTES = 160  # what it takes to keep count of a value
+_PAIR_SECONDS = 20e-6  # Gemma's template looks at every earlier message, for each message
+_MAX_PAIRS_SECONDS = 60
 
 
 class Meter:
     """Limits grow with the input, so that a long conversation is never mistaken for an attack."""
 
-    def __init__(self, inputs: Mapping[str, object]) -> None:
+    def __init__(self, inputs: Mapping[str, Any]) -> None:
         # Each value that was made, with its size, by id. Holding it keeps its id from being reused.
         self._made: dict[int, tuple[object, int]] = {}
         self._made_bytes = self._written_characters = 0
@@ -25,8 +27,11 @@ class Meter:
         input_bytes = sum(map(self._remember, inputs.values()))
         self.max_output_characters = (128 << 10) + 4 * input_bytes
         self._max_bytes = (8 << 20) + 16 * input_bytes
+        pairs_seconds = min(
+            len(inputs.get("messages", ())) ** 2 * _PAIR_SECONDS, _MAX_PAIRS_SECONDS
+        )
         # The thread's own clock does not run while a busy machine keeps it waiting.
-        self._deadline = time.thread_time() + 1 + input_bytes / 1e6
+        self._deadline = time.thread_time() + 1 + input_bytes / 1e6 + pairs_seconds
 
     def size(self, value: Any) -> int:
         """The bytes in a value. A part counts each time it appears, as it would if printed."""

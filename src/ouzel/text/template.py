@@ -1,6 +1,6 @@
 """Messages to a prompt, by the model's own chat template."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jinja2
@@ -30,6 +30,11 @@ class ChatTemplate:
         self._absence = absence
         self._compiled: dict[str, jinja2.Template] = {}
 
+    @property
+    def has_thinking_switch(self) -> bool:
+        """Whether the variable `enable_thinking` means anything to it."""
+        return any("enable_thinking" in source for source in self._sources.values())
+
     def render(
         self,
         /,
@@ -41,7 +46,7 @@ class ChatTemplate:
     ) -> str:
         """The prompt as text, in which the template's markers and a user's look the same."""
         variables["add_generation_prompt"] = add_generation_prompt
-        return self._render(checked_messages(messages), tools, variables, valid_unicode)
+        return self._render(checked_messages(messages), tools, variables, escapes=False)
 
     def encode(
         self,
@@ -57,22 +62,37 @@ class ChatTemplate:
         checked = checked_messages(messages)
         characters = sum(len(message["content"]) for message in checked)
         with self._tokenizer.make_room(characters * _PEAK_BYTES_PER_CHARACTER):
-            text = self._render(checked, tools, variables, self._escape)
+            text = self._render(checked, tools, variables, escapes=True)
         return self._tokenizer.encode(text)
 
     def _escape(self, text: str) -> str:
         return self._tokenizer.markers.escape(valid_unicode(text))
+
+    def _reasoning_markers(self, message: dict[str, Any], source: str) -> list[str]:
+        """Those that the template must see, to take the reasoning out of an assistant's turn."""
+        style = self._tokenizer.dialect.reasoning
+        is_apart = isinstance(message.get("reasoning_content"), str)
+        if message["role"] == "assistant" and not is_apart and style and style.closer in source:
+            return [style.opener, style.closer]
+        return []
 
     def _render(
         self,
         checked: list[dict[str, Any]],
         tools: object,
         variables: dict[str, Any],
-        prepare: Callable[[str], str],
+        escapes: bool,
     ) -> str:
+        name = "tool_use" if tools is not None and "tool_use" in self._sources else "default"
+        prepare = self._escape if escapes else valid_unicode
         given = {"messages": checked, "tools": checked_tools(tools), **variables}
         context = {"documents": None, **self._tokenizer.named_tokens, **map_strings(prepare, given)}
-        template = self._template(with_tools=tools is not None)
+        template = self._template(name)
+        if escapes:
+            for message, escaped in zip(checked, context["messages"], strict=True):
+                if kept := self._reasoning_markers(message, self._sources[name]):
+                    content = valid_unicode(message["content"])
+                    escaped["content"] = self._tokenizer.markers.escape_around(content, kept)
         try:
             return valid_unicode(sandbox.render(template, context))
         except sandbox.RefusalError as error:
@@ -86,8 +106,7 @@ class ChatTemplate:
                 f"the chat template failed ({_cause(error)}); check the messages, or {_USE_RAW}"
             ) from None
 
-    def _template(self, with_tools: bool) -> jinja2.Template:
-        name = "tool_use" if with_tools and "tool_use" in self._sources else "default"
+    def _template(self, name: str) -> jinja2.Template:
         if not self._sources.get(name):
             raise ModelError(f"this model {self._absence}; {_USE_RAW}")
         if name not in self._compiled:
