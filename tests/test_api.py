@@ -10,6 +10,7 @@ import pytest
 import ouzel
 from ouzel.engine import opening
 from tests import tiny
+from tests.text import thinking
 
 
 def test_the_public_names_are_these():
@@ -122,3 +123,52 @@ def test_a_huge_prompt_is_refused_without_being_tokenized_whole(model):
     for prompt in ("x" * 50_000_000, [{"role": "user", "content": "x" * 50_000_000}]):
         with pytest.raises(ouzel.ContextError, match="over 8192 tokens"):
             model.stream(prompt)
+
+
+@pytest.fixture(scope="module")
+def thinker(tmp_path_factory):
+    with ouzel.load(thinking.write_model(tmp_path_factory.mktemp("thinking"))) as model:
+        seed, answer = thinking.find_answer(model)
+        yield model, {**thinking.OPTIONS, "seed": seed}, answer
+
+
+def test_reasoning_comes_apart_from_the_answer_in_chats_only(thinker):
+    model, options, answer = thinker
+    thought, said = model.tokenizer.decode(answer.tokens).split("</think>")
+    assert (answer.reasoning, answer.text) == (thought.strip(), said.lstrip("\n"))
+    pieces = list(model.stream(thinking.QUESTION, think=True, **options))
+    assert "".join(piece.reasoning for piece in pieces) == answer.reasoning
+    assert "".join(piece.text for piece in pieces) == answer.text
+    raw = model.generate("Why?<|im_end|><think>", **options)
+    assert (raw.reasoning, raw.text) == ("", f"{thought}</think>{said}")
+
+
+def test_stop_strings_apply_to_the_answer_only(thinker):
+    model, options, answer = thinker
+    stops = [answer.reasoning[5:12], answer.text[10:17]]
+    stopped = model.chat(thinking.QUESTION, stop=stops, **options)
+    assert (stopped.reasoning, stopped.text) == (answer.reasoning, answer.text[:10])
+
+
+def test_think_reaches_the_template(thinker):
+    model, options, answer = thinker
+    direct = model.chat(thinking.QUESTION, think=False, **options | {"max_tokens": 9})
+    assert direct.stats.prompt_tokens == answer.stats.prompt_tokens + 1
+    assert (direct.reasoning, direct.text) == ("", model.tokenizer.decode(direct.tokens))
+
+
+def test_a_model_without_a_switch_ignores_think_and_says_so_once(model, caplog):
+    options = {"max_tokens": 9, "seed": 1}
+    expected = model.chat(thinking.QUESTION, **options).tokens
+    assert "no switch" not in caplog.text
+    for think in (True, False):
+        assert model.chat(thinking.QUESTION, think=think, **options).tokens == expected
+    assert caplog.text.count("no switch") == 1
+
+
+@pytest.mark.parametrize(
+    ("prompt", "think"), [("raw", True), ([1], False), (thinking.QUESTION, "no")]
+)
+def test_think_is_refused_unless_it_is_a_boolean_for_messages(model, prompt, think):
+    with pytest.raises(ouzel.RequestError, match="think"):
+        model.stream(prompt, think=think)

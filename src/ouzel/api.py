@@ -105,25 +105,36 @@ class Model:
         """How many tokens a prompt and its answer can have together."""
         return self._engine.plan.context
 
-    def chat(self, messages: Messages, **options: Unpack[GenerationOptions]) -> Answer:
-        """Answer a conversation. What it shares with the last request is not processed again."""
-        return join_pieces(self._stream(self._prompts.from_messages(messages), options))
+    def chat(
+        self, messages: Messages, *, think: bool | None = None, **options: Unpack[GenerationOptions]
+    ) -> Answer:
+        """Answer a conversation. What it shares with the last request is not processed again.
+
+        `think` says whether the model reasons first. None leaves that to its chat template.
+        """
+        return join_pieces(self._stream_chat(messages, think, options))
 
     def generate(self, prompt: str | Iterable[int], **options: Unpack[GenerationOptions]) -> Answer:
         """Continue raw text or token ids."""
         return join_pieces(self.stream(prompt, **options))
 
     def stream(
-        self, prompt: str | Iterable[int] | Messages, **options: Unpack[GenerationOptions]
+        self,
+        prompt: str | Iterable[int] | Messages,
+        *,
+        think: bool | None = None,
+        **options: Unpack[GenerationOptions],
     ) -> Generator[Piece, None, None]:
         """Like `generate`, or `chat` when given messages, but a token at a time."""
+        if isinstance(prompt, Sequence) and prompt and isinstance(prompt[0], Mapping):
+            return self._stream_chat(cast(Messages, prompt), think, options)
+        if think is not None:
+            raise RequestError("think needs the chat template; give messages, not a raw prompt")
         if isinstance(prompt, str):
             tokens = self._prompts.from_text(prompt)
-        elif isinstance(prompt, Sequence) and prompt and isinstance(prompt[0], Mapping):
-            tokens = self._prompts.from_messages(cast(Messages, prompt))
         else:
             tokens = self._prompts.from_ids(cast(Iterable[int], prompt))
-        return self._stream(tokens, options)
+        return self._engine.stream(tokens, self._defaults.updated(options))
 
     def logits(self, ids: Iterable[int]) -> Floats:
         """The float32 logits after each token: [len(ids), vocabulary]."""
@@ -139,7 +150,8 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _stream(
-        self, tokens: list[int], options: GenerationOptions
+    def _stream_chat(
+        self, messages: Messages, think: bool | None, options: GenerationOptions
     ) -> Generator[Piece, None, None]:
-        return self._engine.stream(tokens, self._defaults.updated(options))
+        tokens = self._prompts.from_messages(messages, think)
+        return self._engine.stream(tokens, self._defaults.updated(options), is_chat=True)

@@ -35,7 +35,12 @@ def test_json_is_one_object_and_every_option_arrives(command, mixed_gguf, model)
     result = command("run", mixed_gguf, "Why?", "--raw", "--json", *SAMPLED, *flags, *loading)
     printed, answer = json.loads(result.stdout), model.generate("Why?", **OPTIONS, **options)
     stats = printed.pop("stats")
-    assert printed == {"text": answer.text, "tokens": answer.tokens, "finish_reason": "length"}
+    assert printed == {
+        "text": answer.text,
+        "reasoning": "",
+        "tokens": answer.tokens,
+        "finish_reason": "length",
+    }
     assert list(stats) == [
         "prompt_tokens", "cached_tokens", "prompt_seconds", "prompt_disk_bytes", "decode_tokens",
         "decode_seconds", "decode_disk_bytes", "hit_rate", "peak_memory_bytes", "backend",
@@ -76,6 +81,7 @@ def test_latin_1_becomes_replacement_characters_with_a_notice(tmp_path, caplog):
         ("{model} hi --temperature hot", "--temperature"),
         ("{model} hi --top-p 2", "top_p must be"),
         ("{model} hi --raw --system x", "--raw"),
+        ("{model} hi --raw --no-think", "--no-think needs the chat template"),
         ("{model} hi --colour", "--colour"),
         ("{model}", "there is no prompt"),
         ("{model} --file {folder}/absent", "No such file"),

@@ -68,7 +68,8 @@ def _answer(
     if forgotten := (len(turns) - len(kept)) // 2:
         display.note(f"the context was full, so the oldest {forgotten} exchange(s) were forgotten")
     display.show_ending(answer, model)
-    return [*kept, {"role": "assistant", "content": answer.text}]
+    # The reasoning is dropped. Saying so keeps a template from looking for it in the answer.
+    return [*kept, {"role": "assistant", "content": answer.text, "reasoning_content": ""}]
 
 
 def _read_line(is_terminal: bool) -> str:

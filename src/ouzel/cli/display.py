@@ -1,7 +1,7 @@
-"""An answer on standard output, with its progress and statistics on standard error."""
+"""An answer on standard output, with its reasoning, progress and statistics on standard error."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
@@ -34,10 +34,8 @@ def show_answer(
 def show_ending(answer: Answer, model: Model) -> None:
     """Say why an answer was cut, and what it cost."""
     stats = answer.stats
-    if answer.finish_reason == "length":
-        is_full = stats.prompt_tokens + len(answer.tokens) >= model.context
-        limit = f"the end of the context of {model.context} tokens" if is_full else "--max-tokens"
-        note(f"cut short: the answer reached {limit}")
+    if not explain_missing_answer(answer, model) and answer.finish_reason == "length":
+        note(f"cut short: the answer reached {_limit(answer, model)}")
     new_tokens = stats.prompt_tokens - stats.cached_tokens
     prompt = _describe("prompt", new_tokens, stats.prompt_seconds, stats.prompt_disk_bytes)
     lines = [
@@ -52,20 +50,57 @@ def show_ending(answer: Answer, model: Model) -> None:
     note("\n".join([*lines, f"memory: {peak} at the peak, of {budget} ({stats.backend})"]))
 
 
+def explain_missing_answer(answer: Answer, model: Model) -> bool:
+    """Say why there is reasoning and no answer, if that is so."""
+    if answer.text or not answer.reasoning:
+        return False
+    if answer.finish_reason == "length":
+        limit = _limit(answer, model)
+        note(f"no answer: the reasoning reached {limit}; allow more tokens, or use --no-think")
+    else:
+        note("no answer: the model stopped after reasoning; try again, or use --no-think")
+    return True
+
+
+def _limit(answer: Answer, model: Model) -> str:
+    is_full = answer.stats.prompt_tokens + len(answer.tokens) >= model.context
+    return f"the end of the context of {model.context} tokens" if is_full else "--max-tokens"
+
+
 def _describe(phase: str, tokens: int, seconds: float, disk_bytes: int) -> str:
     return f"{phase}: {tokens} tokens at {tokens / seconds:.1f}/s, {format_size(disk_bytes)} read"
 
 
 def _echoed(stream: Iterable[Piece]) -> Iterator[Piece]:
-    ending = "\n"
+    reasoning = _Lines(lambda text: _console.out(text, style="dim", end=""))
+    answer = _Lines(lambda text: print(text, end="", flush=True))
     try:
         for piece in stream:
-            print(piece.text, end="", flush=True)
-            ending = piece.text[-1:] or ending
+            reasoning.write(piece.reasoning)
+            if piece.text:
+                reasoning.end()
+                answer.write(piece.text)
             yield piece
-    finally:
-        if ending != "\n":  # so that an error or the statistics start on a line of their own
-            print(flush=True)
+    finally:  # so that an error or the statistics start on a line of their own
+        reasoning.end()
+        answer.end()
+
+
+class _Lines:
+    """Text that is written in pieces, and knows whether its last line is unfinished."""
+
+    def __init__(self, write: Callable[[str], None]) -> None:
+        self._write = write
+        self._is_open = False
+
+    def write(self, text: str) -> None:
+        if text:
+            self._write(text)
+            self._is_open = not text.endswith("\n")
+
+    def end(self) -> None:
+        if self._is_open:
+            self.write("\n")
 
 
 class _PromptProgress:

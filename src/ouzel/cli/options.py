@@ -31,6 +31,9 @@ _SHARED = [
     _choice("--device", ["auto", "cpu"], "Where to compute."),
     _choice("--kv-type", ["float16", "float32"], "How attention keeps its keys and values."),
     _option("--system", "TEXT", str, "The system message."),
+    click.option(
+        "--think/--no-think", default=None, help="Reason before answering. Default: the model's."
+    ),
     _option("--max-tokens", "N", int, "Longest answer. Default: the rest of the context."),
     _option("--temperature", "T", float, "0 takes the likeliest. Default: the model's, or 0.7."),
     _option("--top-k", "K", int, "Draw from the K likeliest tokens. 0 is off."),
@@ -55,7 +58,8 @@ def open_with(model: str, options: dict[str, Any]) -> tuple["Model", dict[str, A
     from ouzel.engine import Options
 
     generating = {name: value for name, value in options.items() if name not in _LOADING}
-    Options().updated(generating)  # a typo should not wait for a download
+    # A typo should not wait for a download.
+    Options().updated({name: value for name, value in generating.items() if name != "think"})
     return ouzel.load(model, **{name: options[name] for name in _LOADING}), generating
 
 

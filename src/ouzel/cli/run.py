@@ -34,6 +34,9 @@ def run(
 
     if raw and system is not None:
         raise click.UsageError("--system needs the chat template, which --raw turns off")
+    if raw and options["think"] is not None:
+        flag = "--think" if options["think"] else "--no-think"
+        raise click.UsageError(f"{flag} needs the chat template, which --raw turns off")
     text = _gather_prompt(prompt, file)
     request = text if raw else [*opening_messages(system), {"role": "user", "content": text}]
 
@@ -44,6 +47,7 @@ def run(
         answer = display.show_answer(loaded, request, generating, echo=not as_json)
     if as_json:
         print(json.dumps(asdict(answer)), flush=True)
+        display.explain_missing_answer(answer, loaded)
     else:
         display.show_ending(answer, loaded)
 

@@ -52,8 +52,12 @@ class Engine:
                 logging.getLogger("ouzel").info("loading %s of weights", format_size(nbytes))
             self._backend.preload(experts=fits, progress=self._require_open)
 
-    def stream(self, prompt: list[int], options: Options) -> Generator[Piece, None, None]:
-        sequence = Sequence(prompt, options, self._tokenizer, self.plan.context, self._backend.name)
+    def stream(
+        self, prompt: list[int], options: Options, *, is_chat: bool = False
+    ) -> Generator[Piece, None, None]:
+        sequence = Sequence(
+            prompt, options, self._tokenizer, self.plan.context, self._backend.name, is_chat=is_chat
+        )
         try:
             self._scheduler.submit(sequence)
             while True:

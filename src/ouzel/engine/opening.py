@@ -56,6 +56,7 @@ def open_model(
     with suppress(OuzelError):  # compile it now, so that it is measured; raw prompts need none
         template.encode([{"role": "user", "content": "Hello"}])
 
+    del checkpoint  # its metadata has a score and a type for every token
     release_free_memory()
     later_bytes = HEAP_BYTES + _RUNNING_BYTES + threads * _THREAD_BYTES
     later_bytes += sum(inventory.expert_counts.values()) * _EXPERT_BYTES

@@ -79,6 +79,11 @@ def recommended_options(checkpoint: Checkpoint) -> Options:
     return options
 
 
+def require_think(think: object) -> None:
+    if think not in (True, False, None):
+        raise RequestError(f"think must be True, False or None, not {quote(think)}")
+
+
 def require_integer(name: str, value: Any, low: int, high: int = _LARGEST_INTEGER) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         limits = f"{low} up" if high == _LARGEST_INTEGER else f"{low} to {high}"

@@ -1,9 +1,10 @@
 """From a caller's text, messages or ids to tokens that fit the model and its context."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ouzel.engine.options import require_integer
+from ouzel.engine.options import require_integer, require_think
 from ouzel.errors import ContextError, RequestError
 from ouzel.memory import Plan
 from ouzel.text import ChatTemplate, Tokenizer
@@ -22,14 +23,25 @@ class Prompts:
         self._tokenizer = tokenizer
         self._template = template
         self._longest_context = longest_context
+        self._has_warned = False
 
     def from_text(self, text: str) -> list[int]:
         self._refuse_far_too_long([text])
         return self._fitting(self._tokenizer.encode(text))
 
-    def from_messages(self, messages: Sequence[Mapping[str, Any]]) -> list[int]:
+    def from_messages(
+        self, messages: Sequence[Mapping[str, Any]], think: bool | None = None
+    ) -> list[int]:
+        require_think(think)
         self._refuse_far_too_long([message["content"] for message in checked_messages(messages)])
-        return self._fitting(self._template.encode(messages))
+        switch: dict[str, Any] = {} if think is None else {"enable_thinking": bool(think)}
+        ids = self._fitting(self._template.encode(messages, **switch))
+        if switch and not self._template.has_thinking_switch and not self._has_warned:
+            self._has_warned = True
+            logging.getLogger("ouzel").warning(
+                "this model has no switch for thinking, so it answers as it always does"
+            )
+        return ids
 
     def from_ids(self, ids: Iterable[int]) -> list[int]:
         if not isinstance(ids, Iterable) or isinstance(ids, str | bytes | Mapping):

@@ -27,7 +27,8 @@ class Stats:
 class Piece:
     """One token of a stream. Its text may be empty, or include some that was held back."""
 
-    text: str
+    text: str  # of the answer
+    reasoning: str = ""  # what the model thinks before it answers
     token: int | None  # None for the model's stop token
     finish_reason: FinishReason | None = None  # these two come with the last piece
     stats: Stats | None = None
@@ -36,19 +37,25 @@ class Piece:
 @dataclass(frozen=True, kw_only=True)
 class Answer:
     text: str
-    tokens: list[int]
+    reasoning: str = ""
+    tokens: list[int]  # those of the reasoning too
     finish_reason: FinishReason
     stats: Stats
 
 
 def join_pieces(stream: Iterable[Piece]) -> Answer:
-    texts, tokens = [], []
+    texts, thoughts, tokens = [], [], []
     for piece in stream:
         texts.append(piece.text)
+        thoughts.append(piece.reasoning)
         if piece.token is not None:
             tokens.append(piece.token)
     assert piece.finish_reason is not None
     assert piece.stats is not None
     return Answer(
-        text="".join(texts), tokens=tokens, finish_reason=piece.finish_reason, stats=piece.stats
+        text="".join(texts),
+        reasoning="".join(thoughts),
+        tokens=tokens,
+        finish_reason=piece.finish_reason,
+        stats=piece.stats,
     )

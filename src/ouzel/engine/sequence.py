@@ -10,7 +10,7 @@ from ouzel.engine.sampler import Sampler
 from ouzel.errors import ModelError
 from ouzel.graph import Floats
 from ouzel.memory.process import peak_resident_bytes
-from ouzel.text import Detokenizer, StopFilter, Tokenizer
+from ouzel.text import Parts, ReasoningParser, StopFilter, Tokenizer
 
 
 @dataclass
@@ -31,8 +31,16 @@ class Cost:
 
 class Sequence:
     def __init__(
-        self, prompt: list[int], options: Options, tokenizer: Tokenizer, context: int, backend: str
+        self,
+        prompt: list[int],
+        options: Options,
+        tokenizer: Tokenizer,
+        context: int,
+        backend: str,
+        *,
+        is_chat: bool = False,
     ) -> None:
+        """Only the answer to a chat has its reasoning set apart."""
         self.tokens = list(prompt)
         self.prompt_length = len(prompt)
         self.cached_tokens = 0
@@ -45,7 +53,7 @@ class Sequence:
         self._backend = backend
         self._stop_ids = frozenset() if options.ignore_eos else tokenizer.stop_ids
         self._sampler = Sampler(options, prompt)
-        self._detokenizer = Detokenizer(tokenizer)
+        self._parser = ReasoningParser(tokenizer, prompt if is_chat else None)
         self._stop_filter = StopFilter(options.stops)
         self._prompt_cost, self._decode_cost = Cost(), Cost()
 
@@ -76,17 +84,24 @@ class Sequence:
         self.tokens.append(token)
         is_stop_token = token in self._stop_ids
         is_last = is_stop_token or len(self.tokens) == self.longest
-        text = "" if is_stop_token else self._detokenizer.push(token)
-        text = self._stop_filter.push(text + self._detokenizer.flush() if is_last else text)
+        new = Parts() if is_stop_token else self._parser.push(token)
+        rest = self._parser.flush() if is_last else Parts()
+        text = self._stop_filter.push(new.answer + rest.answer)
 
         reason: FinishReason | None = None
         if is_last or self._stop_filter.stopped:
             reason = "stop" if is_stop_token or self._stop_filter.stopped else "length"
             text += self._stop_filter.flush()
             self.is_over = True
-        stats = self._stats() if reason else None
-        shown = None if is_stop_token else token
-        self.pieces.append(Piece(text=text, token=shown, finish_reason=reason, stats=stats))
+        self.pieces.append(
+            Piece(
+                text=text,
+                reasoning=new.reasoning + rest.reasoning,
+                token=None if is_stop_token else token,
+                finish_reason=reason,
+                stats=self._stats() if reason else None,
+            )
+        )
 
     def fail(self, error: Exception) -> None:
         if not self.is_over:

@@ -1,0 +1,88 @@
+"""Tells a model's reasoning from its answer as tokens come. Only markers count, not look-alikes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ouzel.text.streaming import Detokenizer
+from ouzel.text.tokenizer import Tokenizer
+
+_OPENING_TOKENS = 16  # at the end of a prompt, in which it may open the reasoning
+
+
+class Parts(NamedTuple):
+    reasoning: str = ""
+    answer: str = ""
+
+
+class ReasoningParser:
+    """Decodes a token at a time, without the markers and the blank lines that come with them."""
+
+    def __init__(self, tokenizer: Tokenizer, chat_prompt: Sequence[int] | None) -> None:
+        """Without a `chat_prompt`, which a template wrote, everything is the answer."""
+        self._detokenizer = Detokenizer(tokenizer)
+        self._opener = self._closer = None
+        self._label, self._recurs = "", False
+        self._thought: _Thought | None = None
+        self._has_reasoned = self._has_answered = self._follows_marker = False
+        if chat_prompt is not None and (style := tokenizer.dialect.reasoning):
+            self._opener = tokenizer.added_ids[style.opener]
+            self._closer = tokenizer.added_ids[style.closer]
+            self._label, self._recurs = style.label, style.recurs
+            self._resume(tokenizer, list(chat_prompt[-_OPENING_TOKENS:]))
+
+    def push(self, token: int) -> Parts:
+        """The text that this token completes."""
+        if token not in (self._opener, self._closer) or (self._has_answered and not self._recurs):
+            return self._route(self._detokenizer.push(token))
+        parts = self.flush()
+        if token == self._closer:
+            self._thought, self._follows_marker = None, not self._has_answered
+        elif self._thought is None:
+            self._thought = _Thought(self._label, gap="\n\n" if self._has_reasoned else "")
+        return parts
+
+    def flush(self) -> Parts:
+        """U+FFFD if the tokens ended inside a character."""
+        return self._route(self._detokenizer.flush())
+
+    def _resume(self, tokenizer: Tokenizer, ending: list[int]) -> None:
+        """Start inside the reasoning, if the prompt ends by opening it."""
+        if self._opener in ending:
+            after = tokenizer.decode(ending[len(ending) - ending[::-1].index(self._opener) :])
+            if self._label.startswith(after.rstrip()):
+                self._thought = _Thought(self._label, gap="")
+                self._thought.push(after)
+
+    def _route(self, text: str) -> Parts:
+        if self._thought is not None:
+            text = self._thought.push(text)
+            self._has_reasoned |= bool(text)
+            return Parts(reasoning=text)
+        if self._follows_marker:
+            text = text.lstrip("\n")
+            self._follows_marker = not text
+        self._has_answered |= bool(text.strip())
+        return Parts(answer=text)
+
+
+class _Thought:
+    """One block of reasoning, without its label and the white space at its ends."""
+
+    def __init__(self, label: str, gap: str) -> None:
+        """`gap` sets it apart from an earlier block."""
+        self._label = label
+        self._gap = gap
+        self._held = ""
+        self._has_begun = False
+
+    def push(self, text: str) -> str:
+        text = self._held + text
+        if not self._has_begun:
+            body = text.removeprefix(self._label).lstrip()
+            if not body or self._label.startswith(text):
+                self._held = text
+                return ""
+            text, self._has_begun = self._gap + body, True
+        shown = text.rstrip()
+        self._held = text[len(shown) :]
+        return shown
