@@ -19,6 +19,7 @@ add_library(core STATIC
   native/runtime/ops/embed.cpp
   native/runtime/ops/experts.cpp
   native/runtime/ops/matmul.cpp
+  native/runtime/ops/recurrent.cpp
   native/runtime/ops/rows.cpp
   native/runtime/runtime.cpp
   native/runtime/thread_pool.cpp

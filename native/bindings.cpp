@@ -4,6 +4,7 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
@@ -39,11 +40,21 @@ void watched(const Progress& progress, const auto& work) {
 }
 
 void bind_kernels(nb::module_& m) {
+  nb::enum_<FloatType>(m, "FloatType")
+      .value("F32", FloatType::kF32)
+      .value("F16", FloatType::kF16)
+      .value("BF16", FloatType::kBF16);
+  nb::enum_<Activation>(m, "Activation")
+      .value("SILU", Activation::kSilu)
+      .value("GELU", Activation::kGelu)
+      .value("SIGMOID", Activation::kSigmoid);
+  bind_struct<Groups, size_t, FloatType>(m, "Groups");
   nb::class_<Kernels>(m, "Kernels")
       .def_ro("name", &Kernels::name)
       .def("matrix",
-           [](const Kernels& kernels, std::string_view type, size_t rows, size_t columns) {
-             return Matrix{&find_weight_type(kernels, type), rows, columns};
+           [](const Kernels& kernels, std::string_view type, size_t rows, size_t columns,
+              Groups groups) {
+             return Matrix{&find_weight_type(kernels, type), rows, columns, groups};
            })
       .def("draw", [](const Kernels& kernels, Floats<1> logits, const Filters& filters,
                       uint64_t seed, uint64_t position) {
@@ -61,18 +72,25 @@ void bind_program(nb::module_& m) {
   bind_struct<Value, Arena, size_t, size_t>(m, "Value");
   bind_struct<Tiled, Matrix, size_t, size_t>(m, "Tiled");
 
-  bind_struct<Embed, Value, Matrix, Extent, std::optional<Tiled>>(m, "Embed");
+  bind_struct<Embed, Value, Matrix, Extents, std::optional<Tiled>>(m, "Embed");
   bind_struct<OutputRows, Value, Value>(m, "OutputRows");
   bind_struct<Scale, Value, Value, float>(m, "Scale");
   bind_struct<Add, Value, Value, Value>(m, "Add");
+  bind_struct<Gate, Value, Value, Value, Activation>(m, "Gate");
+  bind_struct<SoftCap, Value, Value, float>(m, "SoftCap");
+  bind_struct<Deal, Value, Value, Value, size_t>(m, "Deal");
   bind_struct<RmsNorm, Value, Value, Numbers, float>(m, "RmsNorm");
   bind_struct<Matmul, Value, std::vector<Value>, std::vector<Tiled>>(m, "Matmul");
   bind_struct<Rotation, Value, Numbers>(m, "Rotation");
   bind_struct<Rope, Value, Value, Value, size_t, bool>(m, "Rope");
-  bind_struct<Attend, Value, Value, Value, Value, size_t, float, bool, size_t>(m, "Attend");
-  bind_struct<Route, Value, Value, Value>(m, "Route");
-  bind_struct<Experts, Value, Value, Value, Value, size_t, size_t, Matrix, Matrix, Matrix>(
-      m, "Experts");
+  bind_struct<Attend, Value, Value, Value, Value, size_t, float, std::optional<size_t>, bool,
+              size_t>(m, "Attend");
+  bind_struct<Convolve, Value, Value, Numbers, size_t>(m, "Convolve");
+  bind_struct<DeltaRule, Value, Value, Value, Value, Value, Value, size_t, std::vector<size_t>,
+              Numbers, Numbers, size_t>(m, "DeltaRule");
+  bind_struct<Route, Value, Value, Value, Numbers>(m, "Route");
+  bind_struct<Experts, Value, Value, Value, Value, size_t, size_t, Matrix, Matrix, Matrix,
+              Activation>(m, "Experts");
 
   nb::class_<Program>(m, "Program")
       .def(nb::init<std::vector<Op>, size_t, size_t, size_t>())
@@ -80,13 +98,15 @@ void bind_program(nb::module_& m) {
 }
 
 void bind_runtime(nb::module_& m) {
-  bind_struct<Span, std::vector<int32_t>, size_t, size_t, std::vector<size_t>>(m, "Span");
-  bind_struct<Expert, size_t, std::array<Extent, kParts>>(m, "Expert");
-  bind_struct<Storage, std::vector<std::filesystem::path>, std::vector<Extent>, size_t,
-              std::vector<Expert>, size_t, size_t>(m, "Storage");
+  using Pages = std::vector<int64_t>;
+  bind_struct<Span, std::vector<int32_t>, size_t, size_t, Pages, Pages,
+              std::vector<std::pair<size_t, int64_t>>>(m, "Span");
+  bind_struct<Expert, size_t, std::array<Extents, kParts>>(m, "Expert");
+  bind_struct<Storage, std::vector<std::filesystem::path>, std::vector<Extents>, size_t,
+              std::vector<Expert>, std::array<size_t, kPageKinds>>(m, "Storage");
 
   nb::class_<Runtime>(m, "Runtime")
-      .def(nb::init<const Kernels&, Program, const Storage&, size_t>())
+      .def(nb::init<const Kernels&, Program, const Storage&, size_t, size_t>())
       // In the child of a fork, the destructor would wait for threads that do not exist.
       .def("disown", [](nb::handle self) { nb::inst_set_state(self, false, false); })
       .def("arrange", &Runtime::arrange)

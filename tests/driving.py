@@ -1,13 +1,11 @@
 """Driving a back end directly, with the pools and the chunks that a test chooses."""
 
-import itertools
-
 import numpy as np
 
-from ouzel.backends import Span
 from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.reference import ReferenceBackend
-from ouzel.memory import Layout, page_count, take_inventory
+from ouzel.engine.state import State
+from ouzel.memory import Layout, Ledger, Needs, make_plan, take_inventory
 
 
 def ignore(share):
@@ -27,13 +25,11 @@ class Driver:
         self._vocabulary = program.vocabulary
         self._tiles = len(inventory.tiles) if tiles is None else tiles
         self._slots = tuple(min(slots or n, n) for n in inventory.expert_counts.values())
-        self._pages = itertools.count()
+        needs = Needs(inventory, self.backend.activation_bytes, program.vocabulary, fixed_bytes=0)
+        self._ledger = Ledger(make_plan(needs, 1 << 40, None, 1 << 20), self.backend)
 
-    def pages_for(self, tokens):
-        pages = [next(self._pages) for _ in range(page_count(len(tokens)))]
-        for page in pages:
-            self.backend.commit_page(page)
-        return pages
+    def state(self):
+        return State(self._ledger)
 
     def step(self, spans):
         rows, outputs = sum(len(s.tokens) for s in spans), sum(s.outputs for s in spans)
@@ -45,14 +41,16 @@ class Driver:
 
     def logits(self, tokens, chunk=None, beside=None):
         """`beside` is a sequence whose rows, seven at a time, come first in every step."""
-        pages, other_pages = self.pages_for(tokens), self.pages_for(beside or [])
-        parts = []
+        ours, other, parts = self.state(), self.state(), []
         for step, start in enumerate(range(0, len(tokens), chunk or len(tokens))):
             rows = tokens[start : start + (chunk or len(tokens))]
-            spans = [Span(rows, start, len(rows), pages)]
+            spans = {}
             if beside and (others := beside[7 * step : 7 * step + 7]):
-                spans.insert(0, Span(others, 7 * step, step % 2, other_pages))
-            parts.append(self.step(spans)[-len(rows) :])
+                spans[other] = other.span(others, outputs=step % 2)
+            spans[ours] = ours.span(rows, outputs=len(rows))
+            parts.append(self.step(list(spans.values()))[-len(rows) :])
+            for state, span in spans.items():
+                state.commit(span)
         return np.concatenate(parts)
 
 

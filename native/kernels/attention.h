@@ -1,7 +1,8 @@
 // Causal attention over paged keys and values.
 //
-// A query takes the pages in order, with a running maximum and sum, so no score outlives its page
-// and the result depends only on absolute positions. `Stored` is float, or uint16_t for float16.
+// A query takes the pages of its window in order, with a running maximum and sum, so no score
+// outlives its page and the result depends only on absolute positions. `Stored` is float, or
+// uint16_t for float16.
 #pragma once
 
 #include "kernels/simd.h"
@@ -27,20 +28,25 @@ class Attention {
 
   static void attend(HeadPages head, const Query* queries, size_t count, float scale) {
     const size_t padded = pad(head.head_size);
-    Running running[kMaxQueries];
+    Running running[kMaxQueries] = {};
     alignas(64) float outs[kMaxQueries * kMaxHeadSize];
     std::memset(outs, 0, count * padded * sizeof(float));
-    for (size_t i = 0; i < count; ++i) running[i] = {F32{}, kNoScore, outs + i * padded};
+    for (size_t i = 0; i < count; ++i) {
+      const size_t end = queries[i].position + 1;
+      running[i] = {F32{}, kNoScore, end - at_most(end, head.window), outs + i * padded};
+    }
 
     const size_t last_page = queries[count - 1].position / kPagePositions;
-    for (size_t index = 0, first = 0; index <= last_page; ++index) {
+    size_t first = 0, end = 0;  // of the queries that see a page
+    for (size_t index = running[0].start / kPagePositions; index <= last_page; ++index) {
       const Page here = {page(head, index), page(head, at_most(index + 1, last_page)),
                          index * kPagePositions, head.head_size};
       while (queries[first].position < here.position) ++first;
+      while (end < count && running[end].start < here.position + kPagePositions) ++end;
       size_t i = first;
-      for (; i + 3 <= count; i += 3) take<3>(here, queries + i, running + i, scale);
-      if (count - i == 2) take<2>(here, queries + i, running + i, scale);
-      if (count - i == 1) take<1>(here, queries + i, running + i, scale);
+      for (; i + 3 <= end; i += 3) take<3>(here, queries + i, running + i, scale);
+      if (end - i == 2) take<2>(here, queries + i, running + i, scale);
+      if (end - i == 1) take<1>(here, queries + i, running + i, scale);
     }
 
     for (size_t i = 0; i < count; ++i) {
@@ -57,6 +63,7 @@ class Attention {
   struct Running {
     F32 total;      // of e^(score - largest)
     float largest;  // score so far
+    size_t start;   // the first position in the window
     float* out;     // [padded head size], not yet divided by the total
   };
 
@@ -98,7 +105,8 @@ class Attention {
   }
 
   // Turns a page's scores into weights, and returns the factor by which earlier pages shrink.
-  static OUZEL_INLINE F32 soften(float* scores, size_t visible, Running& running) {
+  static OUZEL_INLINE F32 soften(float* scores, size_t position, size_t visible, Running& running) {
+    for (size_t i = 0; position + i < running.start; ++i) scores[i] = -__builtin_inff();
     for (size_t i = visible; i < kWidth; ++i) scores[i] = -__builtin_inff();
     F32 largest = Isa::splat(running.largest);
     OUZEL_UNROLL
@@ -137,7 +145,7 @@ class Attention {
     each([&](size_t q, size_t v) { store(scores[q] + v * Isa::kLanes, sums[q][v] * scale); });
     OUZEL_UNROLL
     for (size_t q = 0; q < kCount; ++q) {
-      shrink[q] = soften(scores[q], visible(q), running[q]);
+      shrink[q] = soften(scores[q], here.position, visible(q), running[q]);
       factors[q] = scores[q];
     }
 

@@ -25,6 +25,9 @@ struct Int8Block {  // meets quantized weights; a value is scale * code
   float half_sums[2];
 };
 
+// The same, but each eight columns are in the order 0, 2, 4, 6, 1, 3, 5, 7.
+struct EvenOddBlock : Int8Block {};
+
 struct FloatBlock {  // meets float weights; zeros follow the last column
   static constexpr size_t kValues = 8;
   float values[kValues];
@@ -37,6 +40,16 @@ struct PanelForm {
   void (*pack)(const float* const* rows, size_t count, size_t columns, void* panel);
 };
 
+enum class FloatType { kF32, kF16, kBF16 };
+
+// For a type whose scales and offsets lie apart: how many columns share one, and what they are.
+struct Groups {
+  size_t values;
+  FloatType type;
+
+  constexpr size_t value_bytes() const { return type == FloatType::kF32 ? 4 : 2; }
+};
+
 // Rows of weights as they lie in a file, at any alignment. Kernels may load, and ignore, this many
 // bytes past the last one.
 constexpr size_t kOverreadBytes = 32;
@@ -45,6 +58,8 @@ struct WeightRows {
   const uint8_t* data;
   size_t count;
   size_t columns;
+  Groups groups = {};
+  const uint8_t *scales = nullptr, *offsets = nullptr;  // [count][columns / groups.values]
 };
 
 struct WeightType {
@@ -54,7 +69,7 @@ struct WeightType {
   const PanelForm* form;
   // out[i * stride + j] = row i of the panel . row j of the weights
   void (*multiply)(WeightRows weights, const void* panel, size_t count, float* out, size_t stride);
-  void (*decode)(const uint8_t* row, size_t columns, float* out);
+  void (*decode)(WeightRows one_row, float* out);
 };
 
 // A page holds a head's keys as [dimension][position] and then its values as
@@ -67,6 +82,7 @@ struct HeadPages {
   uint8_t* const* pages;  // of one sequence, from position 0
   size_t offset;          // of this head in every page
   size_t head_size;
+  size_t window;  // how many positions a query sees at most; earlier pages need not exist
 };
 
 struct Query {
@@ -82,6 +98,24 @@ struct StateType {
   void (*attend)(HeadPages head, const Query* queries, size_t count, float scale);
 };
 
+// One row of a convolution's input, and the weights that meet it.
+struct Tap {
+  const float *x, *weights;
+};
+constexpr size_t kMaxTaps = 16;
+
+// Consecutive rows for one head of the delta rule. Its state is [value / 16][key][16].
+constexpr size_t kStripColumns = 16;
+struct DeltaRows {
+  size_t count, key_size, value_size;
+  size_t key_stride, value_stride;  // between rows: of queries and keys, of values and results
+  const float *queries, *keys, *values;
+  const float *decays, *rates;  // one for each row
+  float* out;
+};
+
+enum class Activation { kSilu, kGelu, kSigmoid };
+
 struct Mass {
   float sum;
   uint32_t count;
@@ -94,7 +128,14 @@ struct Kernels {
   StateType float16_state;
   StateType float32_state;
   void (*rms_norm)(const float* x, const float* weight, float epsilon, size_t size, float* out);
-  void (*silu_gate)(const float* gate, const float* up, size_t size, float* out);
+  // out = activation(gate) * x
+  void (*gate)(Activation activation, const float* gate, const float* x, size_t size, float* out);
+  // out = cap * tanh(x / cap)
+  void (*soft_cap)(const float* x, float cap, size_t size, float* out);
+  // out = silu(the sum of each tap's product)
+  void (*convolve)(const Tap* taps, size_t count, size_t size, float* out);
+  // `after` may be `before`.
+  void (*delta_rule)(const DeltaRows& rows, const float* before, float* after);
   // out = exp((x - max(x)) * scale); NaN stays NaN.
   void (*odds)(const float* x, float scale, size_t size, float* out);
   // Sums and counts the values that are not below `floor`.

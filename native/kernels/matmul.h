@@ -10,15 +10,15 @@
 
 namespace ouzel {
 
-template <class Isa, int kBits, size_t kGroups>
-OUZEL_INLINE typename Isa::F32 accumulate(const Codes<Isa, kBits, kGroups>& w, const Int8Block& x,
-                                          typename Isa::F32 sum) {
+template <class Isa, int kBits, size_t kGroups, bool kHasOffset>
+OUZEL_INLINE typename Isa::F32 accumulate(const Codes<Isa, kBits, kGroups, kHasOffset>& w,
+                                          const Int8Block& x, typename Isa::F32 sum) {
   constexpr size_t kWords = 8 / kGroups;
   OUZEL_UNROLL
   for (size_t g = 0; g < kGroups; ++g) {
     const auto dot =
         Isa::template dot<kBits, kWords>(w.words + g * kWords, x.codes + 4 * g * kWords);
-    if constexpr (Codes<Isa, kBits, kGroups>::kHasOffset) {
+    if constexpr (kHasOffset) {
       sum = Isa::fma(w.offset[g], Isa::splat(kGroups == 1 ? x.sum : x.half_sums[g]), sum);
     }
     sum = Isa::fma(to_floats<Isa>(dot), w.scale[g] * x.scale, sum);
@@ -39,13 +39,24 @@ OUZEL_INLINE typename Isa::F32 accumulate(const Floats<Isa>& w, const FloatBlock
   return sum + (even + odd);
 }
 
-// Emits every block of the rows in order. Only float rows can end inside a block.
+template <class Type>
+OUZEL_INLINE size_t row_bytes(const WeightRows& weights) {
+  return weights.columns * Type::kBytes / Type::kValues;
+}
+
+// Emits every block of kLanes rows in order. Only float rows can end inside a block.
 template <class Isa, class Type>
-OUZEL_INLINE void unpack_rows(Rows rows, size_t columns, auto emit) {
-  const size_t end = columns / Type::kValues * Type::kBytes;
-  for (size_t at = 0; at < end; at += Type::kBytes) Type::template unpack<Isa>(rows, at, emit);
+OUZEL_INLINE void unpack_rows(const WeightRows& weights, size_t first, auto emit) {
+  const Lanes<Isa> lanes(weights.data, row_bytes<Type>(weights), first, weights.count);
+  const Rows rows = lanes.rows;
+  const size_t end = weights.columns / Type::kValues * Type::kBytes;
+  if constexpr (requires { Type::kHasPlanes; }) {
+    Type::template unpack_planes<Isa>(weights, first, rows, emit);
+  } else {
+    for (size_t at = 0; at < end; at += Type::kBytes) Type::template unpack<Isa>(rows, at, emit);
+  }
   if constexpr (std::is_same_v<typename Type::Input, FloatBlock>) {
-    const size_t rest = columns % Type::kValues;
+    const size_t rest = weights.columns % Type::kValues;
     if (rest == 0) return;
     Type::template unpack<Isa>(rows, end, [&](Floats<Isa> w) {
       for (size_t i = rest; i < Type::kValues; ++i) w.columns[i] = typename Isa::F32{};
@@ -57,19 +68,13 @@ OUZEL_INLINE void unpack_rows(Rows rows, size_t columns, auto emit) {
 // `count` is a size_t, or a constant 1: then the sum stays in a register.
 template <class Isa, class Type>
 void multiply_rows(WeightRows weights, const void* panel, auto count, float* out, size_t stride) {
-  const size_t row_bytes = weights.columns * Type::kBytes / Type::kValues;
   for (size_t first = 0; first < weights.count; first += Isa::kLanes) {
-    const uint8_t* rows[Isa::kLanes];  // spare lanes repeat the last row
-    OUZEL_UNROLL
-    for (size_t i = 0; i < Isa::kLanes; ++i) {
-      rows[i] = weights.data + at_most(first + i, weights.count - 1) * row_bytes;
-    }
     typename Isa::F32 sums[std::is_integral_v<decltype(count)> ? kPanelRows : 1];
     for (size_t i = 0; i < count; ++i) sums[i] = typename Isa::F32{};
 
     const auto* x = static_cast<const typename Type::Input*>(panel);
-    const uint8_t* ahead = rows[0] + Isa::kLanes * row_bytes;
-    unpack_rows<Isa, Type>(rows, weights.columns, [&](const auto& w) OUZEL_INLINE_LAMBDA {
+    const uint8_t* ahead = weights.data + (first + Isa::kLanes) * row_bytes<Type>(weights);
+    unpack_rows<Isa, Type>(weights, first, [&](const auto& w) OUZEL_INLINE_LAMBDA {
       // The hardware cannot follow kLanes short streams, so fetch the rows ahead as one, evenly.
       constexpr size_t kStride = Isa::kLanes * Type::kBytes * Type::Input::kValues / Type::kValues;
       OUZEL_UNROLL
@@ -92,11 +97,11 @@ void multiply(WeightRows weights, const void* panel, size_t count, float* out, s
   multiply_rows<Isa, Type>(weights, panel, std::integral_constant<size_t, 1>{}, out, stride);
 }
 
-template <class Isa, int kBits, size_t kGroups>
-OUZEL_INLINE float first_lane(const Codes<Isa, kBits, kGroups>& w, size_t column) {
+template <class Isa, int kBits, size_t kGroups, bool kHasOffset>
+OUZEL_INLINE float first_lane(const Codes<Isa, kBits, kGroups, kHasOffset>& w, size_t column) {
   const size_t group = column * kGroups / 32;
   const float scaled = w.scale[group][0] * int8_t(w.words[column / 4][0] >> column % 4 * 8);
-  if constexpr (Codes<Isa, kBits, kGroups>::kHasOffset) return scaled + w.offset[group][0];
+  if constexpr (kHasOffset) return scaled + w.offset[group][0];
   return scaled;
 }
 
@@ -106,12 +111,13 @@ OUZEL_INLINE float first_lane(const Floats<Isa>& w, size_t column) {
 }
 
 template <class Isa, class Type>
-void decode(const uint8_t* row, size_t columns, float* out) {
-  const uint8_t* rows[Isa::kLanes];
-  for (auto& lane : rows) lane = row;
-  const float* end = out + columns;
-  unpack_rows<Isa, Type>(rows, columns, [&](const auto& w) {
-    for (size_t i = 0; i < Type::Input::kValues && out < end; ++i) *out++ = first_lane(w, i);
+void decode(WeightRows one_row, float* out) {
+  constexpr bool kIsEvenOdd = std::is_same_v<typename Type::Input, EvenOddBlock>;
+  const float* end = out + one_row.columns;
+  unpack_rows<Isa, Type>(one_row, 0, [&](const auto& w) {
+    for (size_t i = 0; i < Type::Input::kValues && out < end; ++i) {
+      *out++ = first_lane(w, kIsEvenOdd ? i / 8 * 8 + i % 2 * 4 + i % 8 / 2 : i);
+    }
   });
 }
 

@@ -1,6 +1,8 @@
 // Packing activations into panels.
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/simd.h"
 
 namespace ouzel {
@@ -37,22 +39,25 @@ OUZEL_INLINE void quantize(const float* x, Int8Block& block) {
 }
 
 template <class Isa>
-void pack_int8(const float* const* rows, size_t count, size_t columns, void* panel) {
-  for (size_t row = 0; row < count; ++row) {
-    auto* block = static_cast<Int8Block*>(panel) + row;
-    for (size_t column = 0; column < columns; column += Int8Block::kValues, block += count) {
-      quantize<Isa>(rows[row] + column, *block);
-    }
+OUZEL_INLINE void quantize(const float* x, EvenOddBlock& block) {
+  using Bytes = int8_t __attribute__((vector_size(16)));
+  quantize<Isa>(x, static_cast<Int8Block&>(block));
+  for (int8_t* half = block.codes; half < block.codes + block.kValues; half += sizeof(Bytes)) {
+    const Bytes codes = load<Bytes>(half);
+    store(half, __builtin_shufflevector(codes, codes, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11,
+                                        13, 15));
   }
 }
 
-template <class Isa>
-void pack_floats(const float* const* rows, size_t count, size_t columns, void* panel) {
+template <class Isa, class Block>
+void pack(const float* const* rows, size_t count, size_t columns, void* panel) {
   for (size_t row = 0; row < count; ++row) {
-    auto* block = static_cast<FloatBlock*>(panel) + row;
-    for (size_t column = 0; column < columns; column += FloatBlock::kValues, block += count) {
-      if (column + FloatBlock::kValues <= columns) [[likely]] {
-        *block = load<FloatBlock>(rows[row] + column);
+    auto* block = static_cast<Block*>(panel) + row;
+    for (size_t column = 0; column < columns; column += Block::kValues, block += count) {
+      if constexpr (!std::is_same_v<Block, FloatBlock>) {
+        quantize<Isa>(rows[row] + column, *block);
+      } else if (column + Block::kValues <= columns) [[likely]] {
+        *block = load<Block>(rows[row] + column);
       } else {
         *block = {};
         std::memcpy(block, rows[row] + column, (columns - column) * sizeof(float));

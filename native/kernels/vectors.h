@@ -1,4 +1,4 @@
-// Kernels over one vector of any size.
+// Kernels over one vector of any size. The result may take the place of an input.
 #pragma once
 
 #include "kernels/simd.h"
@@ -16,11 +16,40 @@ void rms_norm(const float* x, const float* weight, float epsilon, size_t size, f
   for (size_t i = 0; i < size; ++i) out[i] = x[i] * scale * weight[i];
 }
 
-template <class Isa>
-void silu_gate(const float* gate, const float* up, size_t size, float* out) {
+template <class Isa, Activation kActivation>
+OUZEL_INLINE typename Isa::F32 activate(typename Isa::F32 x) {
+  if constexpr (kActivation == Activation::kSigmoid) return 1.f / (exp<Isa>(-x) + 1.f);
+  if constexpr (kActivation == Activation::kSilu) return x / (exp<Isa>(-x) + 1.f);
+  // The tanh form, as (1 + tanh(y)) / 2 is sigmoid(2y).
+  return x / (exp<Isa>(x * -1.59576912f * (x * x * 0.044715f + 1.f)) + 1.f);
+}
+
+template <class Isa, Activation kActivation>
+void gate_by(const float* gate, const float* x, size_t size, float* out) {
   for (size_t i = 0; i < size; i += Isa::kLanes) {
-    const auto x = load_some<Isa>(gate + i, size - i);
-    store_some<Isa>(out + i, size - i, x / (exp<Isa>(-x) + 1.f) * load_some<Isa>(up + i, size - i));
+    const auto factor = activate<Isa, kActivation>(load_some<Isa>(gate + i, size - i));
+    store_some<Isa>(out + i, size - i, factor * load_some<Isa>(x + i, size - i));
+  }
+}
+
+template <class Isa>
+void gate(Activation activation, const float* gate, const float* x, size_t size, float* out) {
+  using enum Activation;
+  switch (activation) {
+    case kSilu:
+      return gate_by<Isa, kSilu>(gate, x, size, out);
+    case kGelu:
+      return gate_by<Isa, kGelu>(gate, x, size, out);
+    case kSigmoid:
+      return gate_by<Isa, kSigmoid>(gate, x, size, out);
+  }
+}
+
+template <class Isa>
+void soft_cap(const float* x, float cap, size_t size, float* out) {
+  for (size_t i = 0; i < size; i += Isa::kLanes) {
+    const auto grown = exp<Isa>(load_some<Isa>(x + i, size - i) * (2 / cap));
+    store_some<Isa>(out + i, size - i, (grown - 1.f) / (grown + 1.f) * cap);
   }
 }
 

@@ -1,4 +1,5 @@
 // The ops of a program. src/ouzel/backends/reference defines what each one computes.
+// The result of an op that graph/ marks as working in place may lie where its first input does.
 #pragma once
 
 #include <optional>
@@ -14,8 +15,23 @@ struct Matrix {
   const WeightType* type;
   size_t rows;
   size_t columns;
+  Groups groups = {};
 
-  size_t row_bytes() const { return columns * type->block_bytes / type->block_values; }
+  size_t row_bytes(size_t plane = 0) const {
+    if (plane == 0) return columns * type->block_bytes / type->block_values;
+    return groups.values ? columns / groups.values * groups.value_bytes() : 0;
+  }
+
+  // Some of the rows that start at `planes`.
+  WeightRows slice(const Planes& planes, size_t first, size_t count) const {
+    const size_t skipped = first * row_bytes(1);
+    return {planes[0] + first * row_bytes(),
+            count,
+            columns,
+            groups,
+            planes[1] + skipped,
+            planes[2] + skipped};
+  }
 };
 
 // A matrix of the trunk: consecutive tiles, all but the last of `tile_rows` rows.
@@ -30,7 +46,7 @@ struct Tiled {
 struct Embed {
   Value out;
   Matrix table;
-  Extent stored;
+  Extents stored;
   std::optional<Tiled> tied;  // the same table in the trunk, which may be resident
 
   void run(const Step& step) const;
@@ -53,14 +69,32 @@ struct Add {
   void run(const Step& step) const;
 };
 
+struct Gate {
+  Value x, gate, out;  // a gate of width 1 serves every column
+  Activation activation;
+  void run(const Step& step) const;
+};
+
+struct SoftCap {
+  Value x, out;
+  float cap;
+  void run(const Step& step) const;
+};
+
+struct Deal {
+  Value x, even, odd;
+  size_t head_size;
+  void run(const Step& step) const;
+};
+
 struct RmsNorm {
   Value x, out;
-  std::vector<float> weight;
+  std::vector<float> weight;  // as long as a head
   float epsilon;
   void run(const Step& step) const;
 };
 
-// One input times several matrices, all quantized or all not.
+// One input times several matrices.
 struct Matmul {
   Value x;
   std::vector<Value> outs;
@@ -87,13 +121,33 @@ struct Attend {
   Value queries, keys, values, out;
   size_t head_size;
   float scale;
+  std::optional<size_t> window;
   bool float32_state;
   size_t page_offset;  // of this op's first head in every page
+
+  void run(const Step& step) const;
+  size_t scratch_bytes(size_t rows) const;
+};
+
+struct Convolve {
+  Value x, out;
+  std::vector<float> weights;  // [taps][width]
+  size_t state_offset;         // in numbers
+  void run(const Step& step) const;
+};
+
+struct DeltaRule {
+  Value queries, keys, values, time_scores, rate_scores, out;
+  size_t key_size;
+  std::vector<size_t> key_heads;  // this and the next two have an entry for each value head
+  std::vector<float> log_decays, time_biases;
+  size_t state_offset;  // in numbers
   void run(const Step& step) const;
 };
 
 struct Route {
   Value scores, picks, weights;
+  std::vector<float> expert_scales;
   void run(const Step& step) const;
 };
 
@@ -101,12 +155,13 @@ struct Experts {
   Value x, picks, weights, out;
   size_t first_expert, expert_count;  // in the expert cache
   Matrix gate, up, down;
+  Activation activation;
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const;
 };
 
-using Op = std::variant<Embed, OutputRows, Scale, Add, RmsNorm, Matmul, Rotation, Rope, Attend,
-                        Route, Experts>;
+using Op = std::variant<Embed, OutputRows, Scale, Add, Gate, SoftCap, Deal, RmsNorm, Matmul,
+                        Rotation, Rope, Attend, Convolve, DeltaRule, Route, Experts>;
 
 }  // namespace ouzel

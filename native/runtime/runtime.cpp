@@ -16,7 +16,8 @@ size_t Program::activation_bytes(size_t rows, size_t output_rows) const {
   return round_up(arena_bytes, kReadAlignment) + round_up(scratch_bytes, kReadAlignment);
 }
 
-Runtime::Runtime(const Kernels& kernels, Program program, const Storage& storage, size_t threads)
+Runtime::Runtime(const Kernels& kernels, Program program, const Storage& storage,
+                 size_t limit_bytes, size_t threads)
     : kernels_(kernels),
       program_(std::move(program)),
       page_bytes_(storage.page_bytes),
@@ -24,14 +25,23 @@ Runtime::Runtime(const Kernels& kernels, Program program, const Storage& storage
       reads_(storage.files),
       trunk_(reads_, storage.tiles, storage.ring_tiles),
       experts_(reads_, storage.experts),
-      activations_(storage.limit_bytes, true),
-      state_(storage.limit_bytes, false) {}
+      activations_(limit_bytes, true) {
+  for (size_t kind = 0; kind < kPageKinds; ++kind) state_.emplace_back(limit_bytes, false);
+}
 
 void Runtime::arrange(size_t activation_bytes, size_t resident_tiles,
                       const std::vector<size_t>& slots) {
   activations_.resize(activation_bytes);
   trunk_.resize(resident_tiles);
   experts_.resize(slots);
+}
+
+void Runtime::commit_page(size_t kind, size_t page) {
+  state_.at(kind).commit(page * page_bytes_.at(kind), page_bytes_[kind]);
+}
+
+void Runtime::decommit_page(size_t kind, size_t page) {
+  state_.at(kind).decommit(page * page_bytes_.at(kind), page_bytes_[kind]);
 }
 
 void Runtime::load(bool experts, Watch& watch) {
@@ -59,19 +69,44 @@ void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch) {
   });
 }
 
-void Runtime::lay_out(const std::vector<Span>& spans, Step& step) const {
-  for (const Span& span : spans) {
-    const size_t count = span.tokens.size();
-    if (span.outputs > count || span.position + count > span.pages.size() * kPagePositions) {
-      throw std::invalid_argument("a span does not fit its rows or its pages");
-    }
-    for (size_t i = 0; i < count; ++i) {
-      if (count - i <= span.outputs) step.output_rows.push_back(step.rows.size());
-      step.rows.push_back({step.pages.size(), span.position + i, span.tokens[i]});
-    }
-    auto& pages = step.pages.emplace_back();
-    for (size_t page : span.pages) pages.push_back(state_.data() + page * page_bytes_);
+uint8_t* Runtime::address(PageKind kind, int64_t page) const {
+  return page == kNoPage ? nullptr : state_[kind].data() + page * page_bytes_[kind];
+}
+
+void Runtime::add_span(const Span& span, Step& step) const {
+  const size_t count = span.tokens.size(), end = span.position + count;
+  const auto& states = span.recurrent_pages;
+  const bool has_pages = span.pages.size() * kPagePositions >= end;
+  const bool has_window =
+      !page_bytes_[kWindowPage] || span.window_pages.size() * kPagePositions >= end;
+  const bool has_states =
+      !page_bytes_[kRecurrentPage] ||
+      (!states.empty() && states.front().first == span.position && states.back().first == end);
+  if (span.outputs > count || !has_pages || !has_window || !has_states) {
+    throw std::invalid_argument("a span does not fit its rows or its pages");
   }
+
+  const auto floats = [&](size_t i) {
+    return reinterpret_cast<float*>(address(kRecurrentPage, states[i].second));
+  };
+  for (size_t i = 1; i < states.size(); ++i) {
+    const size_t position = states[i - 1].first;
+    step.stretches.push_back({step.rows.size() + position - span.position,
+                              states[i].first - position, position, floats(i - 1), floats(i)});
+  }
+  for (size_t i = 0; i < count; ++i) {
+    if (count - i <= span.outputs) step.output_rows.push_back(step.rows.size());
+    step.rows.push_back({step.sequences.size(), span.position + i, span.tokens[i]});
+  }
+  Step::Sequence sequence = {span.position, end, {}, {}};
+  for (int64_t page : span.pages) sequence.pages.push_back(address(kFullPage, page));
+  for (int64_t page : span.window_pages)
+    sequence.window_pages.push_back(address(kWindowPage, page));
+  step.sequences.push_back(std::move(sequence));
+}
+
+void Runtime::lay_out(const std::vector<Span>& spans, Step& step) const {
+  for (const Span& span : spans) add_span(span, step);
   const size_t rows = step.rows.size(), output_rows = step.output_rows.size();
   if (rows == 0 || program_.activation_bytes(rows, output_rows) > activations_.size()) {
     throw std::invalid_argument("a step is empty, or larger than the memory arranged for it");

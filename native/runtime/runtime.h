@@ -20,21 +20,22 @@ struct Program {
 // Where the weights lie, and the shape of the pools that will hold them.
 struct Storage {
   std::vector<std::filesystem::path> files;
-  std::vector<Extent> tiles;
+  std::vector<Extents> tiles;
   size_t ring_tiles;
   std::vector<Expert> experts;
-  size_t page_bytes;   // of state
-  size_t limit_bytes;  // that state or activations can ever take
+  std::array<size_t, kPageKinds> page_bytes;
 };
 
 class Runtime {
  public:
-  Runtime(const Kernels& kernels, Program program, const Storage& storage, size_t threads);
+  // Neither state nor activations can ever take more than `limit_bytes`.
+  Runtime(const Kernels& kernels, Program program, const Storage& storage, size_t limit_bytes,
+          size_t threads);
 
   // Sets the size of each pool. It frees at once, and new memory is touched only when used.
   void arrange(size_t activation_bytes, size_t resident_tiles, const std::vector<size_t>& slots);
-  void commit_page(size_t page) { state_.commit(page * page_bytes_, page_bytes_); }
-  void decommit_page(size_t page) { state_.decommit(page * page_bytes_, page_bytes_); }
+  void commit_page(size_t kind, size_t page);
+  void decommit_page(size_t kind, size_t page);
 
   // Reads the resident part of the trunk now, and with `experts` fills the expert cache too.
   void load(bool experts, Watch& watch);
@@ -48,18 +49,21 @@ class Runtime {
   const ExpertCache& experts() const { return experts_; }
 
  private:
+  uint8_t* address(PageKind kind, int64_t page) const;
+  void add_span(const Span& span, Step& step) const;
   void lay_out(const std::vector<Span>& spans, Step& step) const;
   size_t end_tile(const Step& step) const;
   void recovering(const std::function<void()>& work);
 
   const Kernels& kernels_;
   Program program_;
-  size_t page_bytes_;
+  std::array<size_t, kPageKinds> page_bytes_;
   ThreadPool threads_;
   ReadPool reads_;
   Trunk trunk_;
   ExpertCache experts_;
-  Region activations_, state_;
+  Region activations_;
+  std::deque<Region> state_;  // by kind
 };
 
 }  // namespace ouzel

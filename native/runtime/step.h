@@ -11,12 +11,17 @@
 
 namespace ouzel {
 
-// Consecutive rows of one sequence.
+// Each kind of state has pages of its own size.
+enum PageKind : size_t { kFullPage, kWindowPage, kRecurrentPage, kPageKinds };
+constexpr int64_t kNoPage = -1;
+
+// Consecutive rows of one sequence. src/ouzel/backends/base.py explains its state.
 struct Span {
   std::vector<int32_t> tokens;
-  size_t position;            // of the first token
-  size_t outputs;             // how many of the last rows need logits
-  std::vector<size_t> pages;  // the sequence's state, with room for these rows
+  size_t position;  // of the first token
+  size_t outputs;   // how many of the last rows need logits
+  std::vector<int64_t> pages, window_pages;
+  std::vector<std::pair<size_t, int64_t>> recurrent_pages;  // by position
 };
 
 enum class Arena { kRows, kOutputRows, kLogits };
@@ -54,6 +59,18 @@ struct Step {
     int32_t token;
   };
 
+  struct Sequence {
+    size_t position, end;                       // of its rows in this step
+    std::vector<uint8_t*> pages, window_pages;  // null where a page is absent
+  };
+
+  // Rows of one sequence, and its recurrent state on either side. Position 0 has none before it.
+  struct Stretch {
+    size_t first_row, rows, position;
+    const float* before;
+    float* after;
+  };
+
   size_t count(Arena arena) const {
     return arena == Arena::kRows ? rows.size() : output_rows.size();
   }
@@ -84,7 +101,8 @@ struct Step {
   Ticket& ticket;  // for reads into scratch; it outlives an op that throws
   std::vector<Row> rows = {};
   std::vector<size_t> output_rows = {};
-  std::vector<std::vector<uint8_t*>> pages = {};  // by span
+  std::vector<Sequence> sequences = {};  // by span
+  std::vector<Stretch> stretches = {};
   float* arenas[3] = {};
   uint8_t* scratch = nullptr;
 };

@@ -12,7 +12,7 @@ constexpr size_t kMissesAhead = 16;
 
 size_t place_in_slot(const Expert& expert, size_t part) {
   size_t place = 0;
-  for (size_t i = 0; i < part; ++i) place += place_bytes(expert.parts[i].bytes);
+  for (size_t i = 0; i < part; ++i) place += place_bytes(expert.parts[i]);
   return place;
 }
 
@@ -126,10 +126,10 @@ bool ExpertCache::is_whole(size_t expert) const {
   return has(expert, kGate) && has(expert, kUp) && has(expert, kDown);
 }
 
-const uint8_t* ExpertCache::data(size_t expert, Part part) const {
+Planes ExpertCache::data(size_t expert, Part part) const {
   const Expert& stored = experts_[expert];
-  return pools_[stored.pool].address(entries_[expert].slot) + place_in_slot(stored, part) +
-         stored.parts[part].lead();
+  const uint8_t* slot = pools_[stored.pool].address(entries_[expert].slot);
+  return locate(stored.parts[part], slot + place_in_slot(stored, part));
 }
 
 void ExpertCache::release(size_t expert) {

@@ -20,7 +20,7 @@ enum Part : size_t { kGate, kUp, kDown, kParts };
 
 struct Expert {
   size_t pool;
-  std::array<Extent, kParts> parts;
+  std::array<Extents, kParts> parts;
 };
 
 class ExpertCache {
@@ -40,7 +40,7 @@ class ExpertCache {
   // Makes sure that the first expert still wanted is on its way, at the cost of a later one.
   void insist();
   bool has(size_t expert, Part part) const;
-  const uint8_t* data(size_t expert, Part part) const;
+  Planes data(size_t expert, Part part) const;
   void release(size_t expert);
 
   uint64_t lookups() const { return lookups_; }

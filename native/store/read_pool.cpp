@@ -32,7 +32,14 @@ void ReadPool::stop() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-const uint8_t* ReadPool::submit(Extent extent, uint8_t* place, Ticket& ticket) {
+void ReadPool::submit(const Extents& extents, uint8_t* place, Ticket& ticket) {
+  for (const Extent& extent : extents) {
+    submit(extent, place, ticket);
+    place += extent.place_bytes();
+  }
+}
+
+void ReadPool::submit(Extent extent, uint8_t* place, Ticket& ticket) {
   const size_t total = extent.lead() + extent.bytes;
   const size_t step = round_up(ceil_div(total, ceil_div(total, kLargestReadBytes)), kReadAlignment);
   for (size_t at = 0; at < total; at += step) {
@@ -45,7 +52,6 @@ const uint8_t* ReadPool::submit(Extent extent, uint8_t* place, Ticket& ticket) {
     }
     submitted_.notify_one();
   }
-  return place + extent.lead();
 }
 
 void ReadPool::wait(const std::function<bool()>& ready, Watch& watch) {

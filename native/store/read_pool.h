@@ -10,25 +10,11 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/kernels.h"
 #include "platform/file.h"
 #include "platform/watch.h"
+#include "store/extents.h"
 
 namespace ouzel {
-
-struct Extent {
-  size_t file;
-  uint64_t offset;
-  size_t bytes;
-
-  // Tensors are not aligned in their files, so the bytes land this far into their place.
-  size_t lead() const { return offset % kReadAlignment; }
-};
-
-// The size of a place that can take `bytes` from any offset.
-constexpr size_t place_bytes(size_t bytes) {
-  return round_up(bytes + kOverreadBytes, kReadAlignment) + kReadAlignment;
-}
 
 // Counts the unfinished reads of something. One that fails or is abandoned never finishes.
 class Ticket {
@@ -46,8 +32,8 @@ class ReadPool {
   explicit ReadPool(const std::vector<std::filesystem::path>& paths);
   ~ReadPool();
 
-  // Starts to read an extent into an aligned place, and returns where its first byte will be.
-  const uint8_t* submit(Extent extent, uint8_t* place, Ticket& ticket);
+  // Starts to read into an aligned place.
+  void submit(const Extents& extents, uint8_t* place, Ticket& ticket);
 
   // Sleeps until `ready()`, which looks at tickets. Throws ReadFailure if any read has failed.
   void wait(const std::function<bool()>& ready, Watch& watch);
@@ -65,6 +51,7 @@ class ReadPool {
     Ticket* ticket;
   };
 
+  void submit(Extent extent, uint8_t* place, Ticket& ticket);
   void work();
   void stop();
 

@@ -5,21 +5,21 @@
 namespace ouzel {
 namespace {
 
-std::vector<size_t> lay_out(const std::vector<Extent>& tiles) {
+std::vector<size_t> lay_out(const std::vector<Extents>& tiles) {
   std::vector<size_t> places = {0};
-  for (const Extent& tile : tiles) places.push_back(places.back() + place_bytes(tile.bytes));
+  for (const Extents& tile : tiles) places.push_back(places.back() + place_bytes(tile));
   return places;
 }
 
-size_t largest_place(const std::vector<Extent>& tiles) {
+size_t largest_place(const std::vector<Extents>& tiles) {
   size_t largest = 0;
-  for (const Extent& tile : tiles) largest = std::max(largest, place_bytes(tile.bytes));
+  for (const Extents& tile : tiles) largest = std::max(largest, place_bytes(tile));
   return largest;
 }
 
 }  // namespace
 
-Trunk::Trunk(ReadPool& reads, std::vector<Extent> tiles, size_t ring_tiles)
+Trunk::Trunk(ReadPool& reads, std::vector<Extents> tiles, size_t ring_tiles)
     : reads_(reads),
       tiles_(std::move(tiles)),
       places_(lay_out(tiles_)),
@@ -50,11 +50,11 @@ void Trunk::begin(size_t end) {
   for (size_t i = 0; i < ring_tickets_.size(); ++i) stream(loaded_ + i);
 }
 
-const uint8_t* Trunk::take(size_t tile, Watch& watch) {
-  if (is_resident(tile)) return resident_.data() + places_[tile] + tiles_[tile].lead();
+Planes Trunk::take(size_t tile, Watch& watch) {
+  if (is_resident(tile)) return locate(tiles_[tile], resident_.data() + places_[tile]);
   const size_t index = tile % ring_tickets_.size();
   reads_.wait([&] { return ring_tickets_[index].is_done(); }, watch);
-  return ring_.data() + index * ring_place_bytes_ + tiles_[tile].lead();
+  return locate(tiles_[tile], ring_.data() + index * ring_place_bytes_);
 }
 
 void Trunk::release(size_t tile) {

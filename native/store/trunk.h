@@ -11,7 +11,7 @@ namespace ouzel {
 
 class Trunk {
  public:
-  Trunk(ReadPool& reads, std::vector<Extent> tiles, size_t ring_tiles);
+  Trunk(ReadPool& reads, std::vector<Extents> tiles, size_t ring_tiles);
 
   // Sets how many tiles are resident. Memory is given back at once, and filled by load().
   void resize(size_t resident_tiles);
@@ -21,14 +21,14 @@ class Trunk {
   void begin(size_t end);
   bool is_resident(size_t tile) const { return tile < loaded_; }
   // A streamed tile is valid until it is released.
-  const uint8_t* take(size_t tile, Watch& watch);
+  Planes take(size_t tile, Watch& watch);
   void release(size_t tile);
 
  private:
   void stream(size_t tile);
 
   ReadPool& reads_;
-  std::vector<Extent> tiles_;
+  std::vector<Extents> tiles_;
   std::vector<size_t> places_;  // of each tile when resident, and then their end
   size_t ring_place_bytes_;
   Region resident_, ring_;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "runtime/draw.h"
+#include "runtime/ops.h"
 #include "tests/check.h"
 
 namespace ouzel::test {
@@ -30,9 +31,14 @@ std::vector<float> multiply(const WeightType& type, WeightRows weights, const fl
 
 void check_product(const WeightType& type, size_t rows, size_t count, std::mt19937& random) {
   const size_t columns = type.block_values < 32 ? 33 : 3 * type.block_values;
-  const size_t row_bytes = columns * type.block_bytes / type.block_values;
-  const auto bytes = random_weights(1 + rows * row_bytes + kOverreadBytes, random);
-  const WeightRows weights = {bytes.data() + 1, rows, columns};
+  const Matrix matrix = {&type, rows, columns, {32, FloatType(random() % 3)}};
+  std::vector<uint8_t> bytes[3];
+  Planes planes;
+  for (size_t i = 0; i < planes.size(); ++i) {
+    bytes[i] = random_weights(1 + rows * matrix.row_bytes(i) + kOverreadBytes, random);
+    planes[i] = bytes[i].data() + 1;
+  }
+  const WeightRows weights = matrix.slice(planes, 0, rows);
   const auto x = random_floats(count * columns, random);
   const auto together = multiply(type, weights, x.data(), count);
 
@@ -41,7 +47,7 @@ void check_product(const WeightType& type, size_t rows, size_t count, std::mt199
     const auto alone = multiply(type, weights, &x[i * columns], 1);
     for (size_t row = 0; row < rows; ++row) {
       CHECK(alone[row] == together[i * rows + row]);
-      type.decode(weights.data + row * row_bytes, columns, decoded.data());
+      type.decode(matrix.slice(planes, row, 1), decoded.data());
       double exact = 0, magnitude = 0;
       for (size_t j = 0; j < columns; ++j) {
         exact += double(decoded[j]) * x[i * columns + j];
@@ -77,7 +83,7 @@ TEST(a_query_gets_the_same_result_alone_and_among_others) {
         const size_t page_bytes = 2 * kPagePositions * round_up(size, 32) * state.value_bytes;
         std::vector memory(3, std::vector<uint8_t>(page_bytes, 0xff));
         uint8_t* pages[] = {memory[0].data(), memory[1].data(), memory[2].data()};
-        const HeadPages head = {pages, 0, size};
+        const HeadPages head = {pages, 0, size, size == 34 ? 20 : SIZE_MAX};
         for (size_t position = 0; position < kPositions; ++position) {
           const auto key = random_floats(size, random), value = random_floats(size, random);
           state.append(head, position, key.data(), value.data());

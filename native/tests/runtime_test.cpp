@@ -9,6 +9,7 @@ namespace ouzel::test {
 namespace {
 
 constexpr size_t kWidth = 64, kExperts = 6, kTop = 3, kVocabulary = 77, kTokens = 150;
+constexpr size_t kWindow = 20;
 
 // One layer with every op, over a file of random weights.
 struct Tiny {
@@ -21,22 +22,42 @@ struct Tiny {
     const Value keys = value(32), angles = value(16), turned = value(kWidth), mixed = value(kWidth);
     const Value scores = value(kExperts), picks = value(kTop), weights = value(kTop);
     const Value routed = value(kWidth), scaled = value(kWidth), sum = value(kWidth);
+    const Value smooth = value(kWidth), even = value(32), odd = value(32), heads = value(4);
+    const Value recalled = value(kWidth), near = value(kWidth);
     const Value last = {Arena::kOutputRows, 0, kWidth};
-    const Matrix table = matrix("Q8_0", kVocabulary), gate = matrix("Q4_0", kWidth);
-    const Matrix up = matrix("F16", kWidth), down = matrix("Q5_1", kWidth);
+    const Matrix table = matrix("AFFINE8", kVocabulary), gate = matrix("Q4_0", kWidth);
+    const Matrix up = matrix("AFFINE4", kWidth), down = matrix("Q5_1", kWidth);
     for (size_t i = 0; i < kExperts; ++i) {
       storage.experts.push_back({0, {place(gate), place(up), place(down)}});
     }
     program.ops = {
         Embed{x, table, place(table), {}},
         RmsNorm{x, normed, std::vector<float>(kWidth, 0.1f), 1e-6f},
-        Matmul{normed, {queries, keys}, {tiled("Q4_1", kWidth), tiled("Q5_0", 32)}},
+        Matmul{normed,
+               {queries, keys, heads},
+               {tiled("Q4_1", kWidth), tiled("AFFINE4", 32), tiled("F16", 4)}},
         Rotation{angles, std::vector<float>(8, 0.1f)},
         Rope{queries, angles, turned, 16, true},
-        Attend{turned, keys, keys, mixed, 16, 0.25f, false, 0},
+        Attend{turned, keys, keys, mixed, 16, 0.25f, {}, false, 0},
+        Attend{turned, keys, keys, near, 16, 0.25f, kWindow, false, 0},
+        Convolve{near, smooth, std::vector<float>(4 * kWidth, 0.1f), 0},
+        SoftCap{smooth, smooth, 0.3f},
+        Deal{smooth, even, odd, 16},
+        DeltaRule{even,
+                  odd,
+                  near,
+                  heads,
+                  heads,
+                  recalled,
+                  16,
+                  {0, 1, 0, 1},
+                  std::vector(4, -0.1f),
+                  std::vector(4, 0.f),
+                  3 * kWidth},
+        Gate{mixed, recalled, mixed, Activation::kSigmoid},
         Matmul{mixed, {scores}, {tiled("BF16", kExperts)}},
-        Route{scores, picks, weights},
-        Experts{mixed, picks, weights, routed, 0, kExperts, gate, up, down},
+        Route{scores, picks, weights, std::vector(kExperts, 0.5f)},
+        Experts{mixed, picks, weights, routed, 0, kExperts, gate, up, down, Activation::kGelu},
         Scale{routed, scaled, 0.5f},
         Add{x, scaled, sum},
         OutputRows{sum, last},
@@ -45,13 +66,17 @@ struct Tiny {
   }
 
   Matrix matrix(std::string_view type, size_t rows) const {
-    return {&find_weight_type(kernels, type), rows, kWidth};
+    const Groups groups = {type.starts_with("AFFINE") ? size_t{32} : 0, FloatType::kF16};
+    return {&find_weight_type(kernels, type), rows, kWidth, groups};
   }
 
-  Extent place(const Matrix& matrix) {
-    const Extent extent = {0, file_bytes, matrix.rows * matrix.row_bytes()};
-    file_bytes += extent.bytes;
-    return extent;
+  Extents place(const Matrix& matrix) {
+    Extents extents;
+    for (size_t plane = 0; plane < 3 && matrix.row_bytes(plane) > 0; ++plane) {
+      extents.push_back({0, file_bytes, matrix.rows * matrix.row_bytes(plane)});
+      file_bytes += extents.back().bytes;
+    }
+    return extents;
   }
 
   Tiled tiled(std::string_view type, size_t rows) {
@@ -66,16 +91,24 @@ struct Tiny {
     std::mt19937 random(5);
     const TemporaryFile file(random_weights(file_bytes, random));
     storage.files = {file.path};
-    Runtime runtime(kernels, program, storage, threads);
-    std::vector<size_t> pages(ceil_div(kTokens, kPagePositions));
+    Runtime runtime(kernels, program, storage, 1 << 24, threads);
+    std::vector<int64_t> pages(ceil_div(kTokens, kPagePositions));
     std::iota(pages.begin(), pages.end(), 0);
-    for (size_t page : pages) runtime.commit_page(page);
+    for (size_t page : pages) {
+      for (size_t kind = 0; kind < kPageKinds; ++kind) runtime.commit_page(kind, page);
+    }
 
     std::vector<float> result(kTokens * kVocabulary);
     Watch watch = quiet_watch();
     for (size_t position = 0; position < kTokens; position += chunk) {
       const size_t rows = std::min(chunk, kTokens - position);
-      Span span = {{}, position, rows, pages};
+      const int64_t before = position / chunk % 2;
+      Span span = {{},    position, rows,
+                   pages, pages,    {{position, before}, {position + rows, 1 - before}}};
+      for (size_t i = ceil_div(position, kPagePositions);
+           (i + 1) * kPagePositions + kWindow <= position + rows; ++i) {
+        span.window_pages[i] = kNoPage;
+      }
       for (size_t i = 0; i < rows; ++i) span.tokens.push_back(random() % kVocabulary);
       runtime.arrange(program.activation_bytes(rows, rows), resident_tiles, {slots});
       runtime.run({span}, &result[position * kVocabulary], watch);
@@ -85,7 +118,7 @@ struct Tiny {
 
   const Kernels& kernels = *available_kernels().front();
   Program program = {{}, 0, kWidth, kVocabulary};
-  Storage storage = {{}, {}, 2, {}, 1 << 16, 1 << 24};
+  Storage storage = {{}, {}, 2, {}, {1 << 16, 1 << 16, 1 << 16}};
   size_t file_bytes = 3;
 };
 

@@ -10,23 +10,28 @@ namespace {
 
 constexpr size_t kLayers = 4, kExperts = 12;
 
-// Layers of experts at odd offsets, in two sizes.
+// Layers of experts at odd offsets, in one plane or in three.
 struct Store {
   static std::vector<Expert> lay_out() {
     std::vector<Expert> experts;
     size_t offset = 1;
     for (size_t i = 0; i < kLayers * kExperts; ++i) {
       Expert& expert = experts.emplace_back(Expert{i / kExperts % 2, {}});
-      for (Extent& part : expert.parts) {
-        part = {0, offset, 3001 + 5000 * expert.pool};
-        offset += part.bytes;
+      for (Extents& part : expert.parts) {
+        for (size_t plane = 0; plane < 1 + 2 * expert.pool; ++plane) {
+          part.push_back({0, offset, 3001 + 2500 * plane});
+          offset += part.back().bytes;
+        }
       }
     }
     return experts;
   }
 
-  bool holds(const uint8_t* data, Extent extent) const {
-    return std::memcmp(data, &file.contents[extent.offset], extent.bytes) == 0;
+  bool holds(const Planes& planes, const Extents& extents) const {
+    return std::equal(extents.begin(), extents.end(), planes.begin(),
+                      [&](Extent extent, const uint8_t* data) {
+                        return std::memcmp(data, &file.contents[extent.offset], extent.bytes) == 0;
+                      });
   }
 
   // Uses experts as an op does, and checks their bytes.
@@ -46,7 +51,7 @@ struct Store {
 
   std::mt19937 random{4};
   std::vector<Expert> experts = lay_out();
-  Extent last = experts.back().parts[kDown];
+  Extent last = experts.back().parts[kDown].back();
   TemporaryFile file{random_weights(last.offset + last.bytes, random)};
   Watch watch = quiet_watch();
   ReadPool reads{{file.path}};
@@ -105,7 +110,7 @@ TEST(a_failed_read_throws_and_leaves_nothing_half_read) {
 
 TEST(the_trunk_gives_the_right_bytes_however_much_is_resident) {
   Store store;
-  std::vector<Extent> tiles;
+  std::vector<Extents> tiles;
   for (size_t i = 6; i < 19; ++i) tiles.push_back(store.experts[i].parts[kUp]);
   Trunk trunk(store.reads, tiles, 4);
   for (int round = 0; round < 100; ++round) {

@@ -4,57 +4,12 @@ import gguf
 import numpy as np
 import pytest
 
-from ouzel.formats import WEIGHT_TYPES, LocalFile, StoredTensor
-from ouzel.graph import Stack, ops, record
-from ouzel.memory import inventory
+from ouzel.formats import WEIGHT_TYPES
+from ouzel.graph import Stack, ops
+from tests.backends.bench import ROUNDING
 from tests.driving import Driver, assert_close, assert_same_bits
-from tests.tiny import random_weights
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
-
-ROUNDING = 3e-6  # of float32 sums in another order, as a share of the results' range
-
-
-class Bench:
-    """Stores tensors at an odd offset, and runs a forward pass on both back ends."""
-
-    def __init__(self, folder):
-        self.rng = np.random.default_rng(0)
-        self._folder = folder
-
-    def store(self, data, type_name="F32", shape=None):
-        path = self._folder / str(len(list(self._folder.iterdir())))
-        path.write_bytes(b"odd" + data.tobytes())
-        kind = WEIGHT_TYPES[type_name]
-        return StoredTensor(path.name, kind, shape or data.shape, LocalFile(path), 3)
-
-    def normal(self, *shape):
-        return self.store(self.rng.standard_normal(shape, np.float32))
-
-    def weights(self, type_name, *shape):
-        """Stored weights, and their values as the gguf package decodes them."""
-        data = random_weights(type_name, shape, self.rng)
-        values = gguf.quants.dequantize(data, gguf.GGMLQuantizationType[type_name])
-        return self.store(data, type_name, shape), values
-
-    def program(self, function):
-        def forward(tokens):
-            x = ops.output_rows(function(tokens))
-            return ops.matmul(x, self.store(np.eye(x.width, dtype=np.float32)))
-
-        return record(forward)
-
-    def check(self, function, rows, share=ROUNDING, **options):
-        program, tokens = self.program(function), list(range(rows))
-        actual = Driver(program, **options).logits(tokens)
-        assert_close(actual, Driver(program, threads=None, **options).logits(tokens), share)
-        assert_same_bits(Driver(program, **options).logits(tokens, chunk=1), actual)
-
-
-@pytest.fixture
-def bench(tmp_path, monkeypatch):
-    monkeypatch.setattr(inventory, "_TILE_BYTES", 4096)  # so that small matrices have many tiles
-    return Bench(tmp_path)
 
 
 def widths(type_name):
@@ -74,19 +29,7 @@ def test_embeddings_decode_as_the_gguf_package_decodes_them(bench, type_name):
 @pytest.mark.parametrize(("rows", "outputs"), [(1, 1), (2, 31), (65, 33), (131, 100)])
 def test_products_match_the_decoded_weights(bench, type_name, rows, outputs):
     for width in widths(type_name):
-        # Each block is a scale times integers that reach 127, so 8 bits hold it exactly.
-        x = bench.rng.integers(-127, 128, (rows, width)).astype(np.float32)
-        x[:, ::32] = 127
-        x *= np.repeat(bench.rng.uniform(0.1, 1, (rows, width)), 32, 1)[:, :width].astype(
-            np.float32
-        )
-        table, (matrix, values) = bench.store(x), bench.weights(type_name, outputs, width)
-        program = bench.program(lambda t, a=table, b=matrix: ops.matmul(ops.embed(t, a), b))
-
-        together = Driver(program).logits(list(range(rows)))
-        exact = x.astype(np.float64) @ values.T
-        assert np.abs(together - exact).max() <= 1e-6 * (np.abs(x) @ np.abs(values.T)).max()
-        assert_same_bits(Driver(program, tiles=0).logits(list(range(rows)), chunk=1), together)
+        bench.check_product(*bench.weights(type_name, outputs, width), rows)
 
 
 @pytest.mark.parametrize("type_name", [name for name in WEIGHT_TYPES if name.startswith("Q")])
@@ -104,8 +47,9 @@ def test_the_largest_codes_do_not_overflow(bench, type_name, byte):
 
 
 @pytest.mark.parametrize("width", [1, 31, 33, 64])
-def test_norms_sums_and_scales(bench, width):
-    table, weight = bench.normal(19, width), bench.normal(width)
+@pytest.mark.parametrize("heads", [1, 3])
+def test_norms_sums_and_scales(bench, width, heads):
+    table, weight = bench.normal(19, heads * width), bench.rng.standard_normal(width, np.float32)
 
     def function(tokens):
         x = ops.embed(tokens, table)
@@ -114,15 +58,40 @@ def test_norms_sums_and_scales(bench, width):
     bench.check(function, 19)
 
 
+@pytest.mark.parametrize("activation", ["silu", "gelu", "sigmoid"])
+@pytest.mark.parametrize(("width", "gate_width"), [(1, 1), (33, 33), (33, 1)])
+@pytest.mark.parametrize("spread", [3, 1000])
+def test_gates_and_soft_caps(bench, activation, width, gate_width, spread):
+    x, gates = bench.normal(19, width), bench.normal(19, gate_width)
+
+    def function(tokens):
+        gated = ops.gate(ops.embed(tokens, x), ops.embed(tokens, gates) * spread, activation)
+        return ops.soft_cap(gated, 2.5)
+
+    bench.check(function, 19)
+
+
+def test_heads_are_dealt_in_turn(bench):
+    table = bench.normal(9, 6 * 5)
+
+    def function(tokens):
+        even, odd = ops.deal(ops.embed(tokens, table), 5)
+        return even * 3 + odd
+
+    bench.check(function, 9)
+
+
 @pytest.mark.parametrize("pairs_neighbours", [False, True])
-@pytest.mark.parametrize("head_size", [2, 34])
-def test_rope(bench, pairs_neighbours, head_size):
+@pytest.mark.parametrize(("head_size", "pairs"), [(2, 1), (34, 17), (34, 5)])
+def test_rope(bench, pairs_neighbours, head_size, pairs):
     table = bench.normal(70, 3 * head_size)
-    frequencies = bench.rng.random(head_size // 2, np.float32)
+    frequencies = bench.rng.random(pairs, np.float32)
 
     def function(tokens):
         rotation = ops.rotation(tokens, frequencies)
-        return ops.rope(ops.embed(tokens, table), rotation, pairs_neighbours=pairs_neighbours)
+        return ops.rope(
+            ops.embed(tokens, table), rotation, head_size, pairs_neighbours=pairs_neighbours
+        )
 
     bench.check(function, 70)
 
@@ -140,6 +109,44 @@ def test_attention(bench, rows, key_heads, group, head_size, float32_state):
         return ops.attend(*parts, head_size, 3 * head_size**-0.5)
 
     bench.check(function, rows, float32_state=float32_state)
+
+
+@pytest.mark.parametrize("window", [1, 5, 31, 32, 33, 65, 1000])
+def test_attention_in_a_window(bench, window):
+    tables = [bench.normal(170, 2 * 10 * n) for n in (2, 1, 1)]
+
+    def function(tokens):
+        parts = [ops.embed(tokens, table) for table in tables]
+        return ops.attend(*parts, 10, 1, window) + ops.attend(*parts, 10, 1, window // 2 + 1)
+
+    bench.check(function, 170)
+
+
+@pytest.mark.parametrize(("width", "taps"), [(1, 1), (33, 4), (515, 2), (7, 16)])
+def test_convolution(bench, width, taps):
+    table, weights = bench.normal(70, width), bench.rng.standard_normal((width, taps), np.float32)
+    bench.check(lambda tokens: ops.convolve(ops.embed(tokens, table), weights), 70)
+
+
+@pytest.mark.parametrize(
+    ("key_heads", "key_size", "value_size"),
+    [([0], 1, 1), ([0, 1, 0, 1], 7, 33), ([0, 0, 0, 1, 1, 1], 128, 15)],
+)
+def test_the_delta_rule(bench, key_heads, key_size, value_size):
+    heads, key_width = len(key_heads), len(set(key_heads)) * key_size
+    widths = (key_width, key_width, heads * value_size, heads, heads)
+    tables = [bench.normal(70, width) for width in widths]
+    log_decays, time_biases = -bench.rng.random((2, heads), np.float32)
+
+    def function(tokens):
+        queries, keys, values, times, rates = (ops.embed(tokens, table) for table in tables)
+        keys = ops.rms_norm(keys, np.full(key_size, key_size**-0.5, np.float32), 1e-6)
+        return ops.delta_rule(
+            queries, keys, values, time_scores=times * 50, rate_scores=rates,
+            key_heads=key_heads, log_decays=log_decays, time_biases=time_biases,
+        )  # fmt: skip
+
+    bench.check(function, 70)
 
 
 def test_float16_state_rounds_as_numpy_does_and_never_overflows(bench):
@@ -165,6 +172,7 @@ def test_float16_state_rounds_as_numpy_does_and_never_overflows(bench):
 def test_routed_experts(bench, rows, count, top_k, types, width, hidden, share):
     table = bench.normal(rows, width)
     scores = bench.store(bench.rng.integers(4, size=(rows, count)).astype(np.float32))  # with ties
+    scales = bench.rng.random(count, np.float32)
     shapes = [(hidden, width), (hidden, width), (width, hidden)]
     stacks = [
         Stack(bench.weights(name, count, *shape)[0], range(shape[0]))
@@ -172,7 +180,9 @@ def test_routed_experts(bench, rows, count, top_k, types, width, hidden, share):
     ]
 
     def function(tokens):
-        routes = ops.route(ops.embed(tokens, scores), top_k)
-        return ops.experts(ops.embed(tokens, table), routes, count, *stacks)
+        routes = ops.route(ops.embed(tokens, scores), top_k, scales)
+        return ops.experts(
+            ops.embed(tokens, table), routes, *stacks, "silu" if count == 5 else "gelu"
+        )
 
     bench.check(function, rows, share, slots=2)

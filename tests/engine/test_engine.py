@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import ouzel
+from ouzel.memory import PageKind
 from tests import tiny
 from tests.driving import assert_same_bits
 
@@ -94,7 +95,7 @@ def test_an_abandoned_stream_frees_its_place(mixed_gguf, smallest_budget):
         next(stream)
         stream.close()
         answer = model.generate("abcd", **SAMPLED)
-        assert model._engine._ledger.pages == 2
+        assert model._engine._ledger.pages[PageKind.FULL] == 2
     assert answer.stats.cached_tokens == 3
 
 
@@ -163,7 +164,9 @@ def test_a_long_text_borrows_memory_or_is_refused(mixed_gguf, smallest_budget):
     with ouzel.load(mixed_gguf, memory=smallest_budget(mixed_gguf) + (30 << 20)) as model:
         before = model.generate("abc", **SAMPLED)
         plan = model._engine.plan
-        length = (plan.budget_bytes - plan.needs.least_bytes(2)) // 500  # all that can be spared
+        length = (
+            plan.budget_bytes - plan.needs.least_bytes(plan.needs.state_bytes(64))
+        ) // 500  # all that can be spared
         assert len(model.tokenizer.encode("x" * length)) == length
         after = model.generate("abc", **SAMPLED)
         with pytest.raises(ouzel.BudgetError, match="tokenizing"):

@@ -90,7 +90,7 @@ def test_an_index_cannot_point_outside_its_folder(tmp_path, shard):
     ("config", "cause"),
     [
         ({"quantization_config": {"quant_method": "gptq"}}, "quantization_config ('gptq')"),
-        ({"quantization": {"bits": 4}}, "quantization ({'bits': 4})"),
+        ({"quantization": {"bits": 3, "group_size": 64}}, "'affine', with 3 bits"),
     ],
 )
 def test_a_quantized_folder_is_refused_by_name(tmp_path, config, cause):

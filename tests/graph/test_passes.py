@@ -1,10 +1,12 @@
 import itertools
 
+import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ouzel.formats import open_checkpoint
-from ouzel.graph import Op, Program, Tensor, allocate, nodes
+from ouzel.graph import Op, Program, Tensor, allocate, nodes, record
+from ouzel.graph.ops import output_rows, rotation, soft_cap
 from ouzel.models import record_model
 from tests import tiny
 
@@ -19,7 +21,11 @@ def test_tensors_that_are_alive_together_never_overlap(data):
             st.lists(st.tuples(st.integers(1, 70), st.booleans()), min_size=1, max_size=3)
         )
         outputs = [Tensor(width, [], is_output) for width, is_output in shapes]
-        ops.append(Op(tuple(inputs), tuple(outputs)))
+        if inputs and data.draw(st.booleans()):
+            outputs = [inputs[0].like()]
+            ops.append(nodes.Add(tuple(inputs), tuple(outputs)))
+        else:
+            ops.append(Op(tuple(inputs), tuple(outputs)))
         tensors += outputs
     arenas = allocate(Program(tuple(ops), Tensor(1, [], True)))
 
@@ -31,7 +37,10 @@ def test_tensors_that_are_alive_together_never_overlap(data):
         return set(range(arenas.offsets[tensor], arenas.offsets[tensor] + tensor.width))
 
     for a, b in itertools.combinations(tensors, 2):
-        assert not (a.is_output == b.is_output and life(a) & life(b) and place(a) & place(b))
+        if a.is_output == b.is_output and life(a) & life(b) and place(a) & place(b):
+            op = ops[max(life(a))]  # only an op that works in place may have both, as it ends `a`
+            assert (op.works_in_place, op.inputs[0], op.outputs[0]) == (True, a, b)
+            assert place(a) == place(b)
     for tensor in tensors:
         width = arenas.output_row_width if tensor.is_output else arenas.row_width
         assert max(place(tensor)) < width
@@ -46,10 +55,12 @@ def test_activations_do_not_grow_with_depth(tmp_path):
     assert allocate(deep).row_width == allocate(shallow).row_width
 
 
-def test_products_of_one_input_are_fused_unless_only_some_are_quantized(tmp_path):
-    def groups(name, types):
-        products = program_of(tmp_path / name, types, layers=1).all(nodes.Matmul)
-        return [[matrix.name.split(".")[-2] for matrix in op.matrices] for op in products]
+def test_capping_the_logits_takes_no_second_buffer():
+    program = record(lambda tokens: soft_cap(output_rows(rotation(tokens, np.ones(500))), 30))
+    assert allocate(program).output_row_width == 0
 
-    assert groups("a.gguf", ["Q4_0", "Q8_0"])[0] == ["attn_q", "attn_k", "attn_v"]
-    assert groups("b.gguf", ["Q4_0", "F16"])[:2] == [["attn_q", "attn_v"], ["attn_k"]]
+
+def test_products_of_one_input_are_fused_whatever_their_types(tmp_path):
+    first, *_ = program_of(tmp_path / "tiny.gguf", ["Q4_0", "F16"], layers=1).all(nodes.Matmul)
+    names = [matrix.name.split(".")[-2] for matrix in first.matrices]
+    assert names == ["attn_q", "attn_k", "attn_v"]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ouzel import BudgetError, RequestError
 from ouzel.formats import WEIGHT_TYPES, StoredTensor
-from ouzel.memory import Inventory, Needs, StepSize, make_plan, page_count
+from ouzel.memory import Inventory, Needs, StepSize, make_plan
 from ouzel.memory.inventory import place_bytes
 from ouzel.memory.sizes import parse_size
 
@@ -25,9 +25,11 @@ def any_needs(draw):
             st.integers(1, 999).map(lambda n: n * 4096), st.integers(1, 300), max_size=3
         )
     )
+    page_bytes = [draw(st.integers(1, 30)) << 16, *(draw(st.integers(0, 99)) << 16 for _ in "ab")]
+    window = draw(st.integers(1, 2000)) if page_bytes[1] else 0
     row_bytes = draw(st.integers(1, 100_000))
     return Needs(
-        Inventory(tuple(tiles), pools, {}, draw(st.integers(1, 30)) << 16, False),
+        Inventory(tuple(tiles), pools, {}, tuple(page_bytes), window, False),
         lambda rows, outputs: (rows + outputs) * row_bytes,
         vocabulary=draw(st.integers(1, 300_000)),
         fixed_bytes=draw(st.integers(0, 200 * MIB)),
@@ -42,25 +44,29 @@ def plan_with(needs, spare_bytes):
     return make_plan(needs, needs.smallest_budget(512) + spare_bytes, None, 100_000)
 
 
-def total_bytes(needs, layout, step, pages):
+def total_bytes(needs, layout, step, state_bytes):
     inventory = needs.inventory
-    places = [place_bytes(tile.nbytes) for tile in inventory.tiles]
+    places = [place_bytes(tile) for tile in inventory.tiles]
     ring = 4 * max(places) if layout.resident_tiles < len(places) else 0
     slots = sum(n * size for n, size in zip(layout.slots, inventory.expert_counts, strict=True))
     return (
         needs.fixed_bytes + layout.activation_bytes + 4 * step.logit_rows * needs.vocabulary
-        + pages * inventory.page_bytes + sum(places[: layout.resident_tiles]) + ring + slots
+        + state_bytes + sum(places[: layout.resident_tiles]) + ring + slots
     )  # fmt: skip
 
 
 @seeded
 @given(
-    any_needs(), st.integers(0, 2000 * MIB), any_steps, st.integers(0, 100), st.integers(0, 9 * MIB)
+    any_needs(),
+    st.integers(0, 2000 * MIB),
+    any_steps,
+    st.integers(0, 200 * MIB),
+    st.integers(0, 9 * MIB),
 )
-def test_no_layout_passes_the_budget(needs, spare, step, pages, borrowed):
+def test_no_layout_passes_the_budget(needs, spare, step, state_bytes, borrowed):
     plan = plan_with(needs, spare)
-    if layout := plan.layout(step, pages, borrowed):
-        assert total_bytes(needs, layout, step, pages) + borrowed <= plan.budget_bytes
+    if layout := plan.layout(step, state_bytes, borrowed):
+        assert total_bytes(needs, layout, step, state_bytes) + borrowed <= plan.budget_bytes
         for slots, count in zip(layout.slots, needs.inventory.expert_counts.values(), strict=True):
             assert 1 <= slots <= count
 
@@ -69,8 +75,8 @@ def test_no_layout_passes_the_budget(needs, spare, step, pages, borrowed):
 @given(any_needs(), st.integers(0, 2000 * MIB))
 def test_the_whole_context_can_be_reached(needs, spare):
     plan = plan_with(needs, spare)
-    assert page_count(plan.context) <= plan.most_pages
-    assert plan.layout(StepSize(64, 1, 1), plan.most_pages) is not None
+    assert needs.state_bytes(plan.context) <= plan.most_state_bytes
+    assert plan.layout(StepSize(64, 1, 1), plan.most_state_bytes) is not None
     if plan.context < 100_000:
         with pytest.raises(BudgetError):
             make_plan(needs, plan.budget_bytes, plan.context + 1, 100_000)
@@ -80,7 +86,7 @@ def test_the_whole_context_can_be_reached(needs, spare):
 @given(any_needs(), st.integers(0, 200 * MIB), any_steps)
 def test_the_trunk_comes_before_experts(needs, spare, step):
     plan = plan_with(needs, spare)
-    layout = plan.layout(step, 16)
+    layout = plan.layout(step, needs.state_bytes(512))
     if layout and not plan.holds_trunk(layout):
         assert max(layout.slots, default=0) <= 2
 
@@ -89,7 +95,7 @@ def test_the_trunk_comes_before_experts(needs, spare, step):
 @given(any_needs())
 def test_a_model_that_fits_is_resident(needs):
     plan = plan_with(needs, needs.inventory.trunk_bytes[-1] + needs.inventory.expert_bytes)
-    assert plan.holds_everything(plan.layout(StepSize(1, 1, 1), 1))
+    assert plan.holds_everything(plan.layout(StepSize(1, 1, 1), needs.state_bytes(1)))
 
 
 @seeded

@@ -5,6 +5,7 @@
 //
 // A type is a struct with kName, kValues and kBytes (of one stored block), the `Input` block that
 // it multiplies, and unpack(rows, at, emit), which emits the block at byte `at` in column order.
+// A type whose scales lie apart has unpack_planes instead, which emits whole rows.
 #pragma once
 
 #include "kernels/simd.h"
@@ -12,10 +13,10 @@
 namespace ouzel {
 
 // 32 columns of quantized weights: weight = scale * code + offset, in kGroups equal groups.
-template <class Isa, int kBits, size_t kGroups = 1>
+// Codes of 8 bits are signed, and so seldom need an offset.
+template <class Isa, int kBits, size_t kGroups = 1, bool kHasOffset = (kBits < 8)>
 struct Codes {
-  static constexpr bool kHasOffset = kBits < 8;  // codes of 8 bits are signed instead
-  typename Isa::U32 words[8];                    // word i holds columns 4i to 4i + 3
+  typename Isa::U32 words[8];  // word i holds columns 4i to 4i + 3
   typename Isa::F32 scale[kGroups];
   typename Isa::F32 offset[kGroups];
 };
@@ -28,6 +29,19 @@ struct Floats {
 
 // The first byte of the row that each lane reads.
 using Rows = const uint8_t* const*;
+
+// The rows from `first` on, of `count`. Spare lanes repeat the last row.
+template <class Isa>
+struct Lanes {
+  OUZEL_INLINE Lanes(const uint8_t* data, size_t row_bytes, size_t first, size_t count) {
+    OUZEL_UNROLL
+    for (size_t i = 0; i < Isa::kLanes; ++i) {
+      rows[i] = data + at_most(first + i, count - 1) * row_bytes;
+    }
+  }
+
+  const uint8_t* rows[Isa::kLanes];
+};
 
 // kCount bits of every byte, from bit `first`.
 template <int kCount, class U32>

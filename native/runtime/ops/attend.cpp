@@ -1,15 +1,48 @@
 #include "runtime/ops.h"
 
 namespace ouzel {
+namespace {
+
+size_t head_bytes(const Attend& op) {
+  return 2 * kPagePositions * round_up(op.head_size, kPagePositions) * (op.float32_state ? 4 : 2);
+}
+
+size_t page_bytes(const Attend& op) { return op.keys.width / op.head_size * head_bytes(op); }
+
+// The op's part of each span's pages. Those that leave the window within the step are in scratch.
+std::vector<std::vector<uint8_t*>> find_pages(const Attend& op, const Step& step) {
+  Scratch scratch(step.scratch);
+  std::vector<std::vector<uint8_t*>> tables;
+  for (const Step::Sequence& sequence : step.sequences) {
+    auto& table = tables.emplace_back(op.window ? sequence.window_pages : sequence.pages);
+    for (size_t i = 0; i < ceil_div(sequence.end, kPagePositions); ++i) {
+      if (table[i]) {
+        table[i] += op.page_offset;
+      } else if (i * kPagePositions >= sequence.position) {
+        table[i] = scratch.take<uint8_t>(page_bytes(op));
+      }
+    }
+  }
+  if (scratch.used_bytes() > op.scratch_bytes(step.rows.size())) {
+    throw std::invalid_argument("a span lacks a page of its window");
+  }
+  return tables;
+}
+
+}  // namespace
+
+size_t Attend::scratch_bytes(size_t rows) const {
+  if (!window || rows < *window) return 0;
+  return (rows + 1 - *window) / kPagePositions * page_bytes(*this);
+}
 
 void Attend::run(const Step& step) const {
   const StateType& state = float32_state ? step.kernels.float32_state : step.kernels.float16_state;
   const size_t heads = keys.width / head_size, group = queries.width / keys.width;
-  const size_t head_bytes =
-      2 * kPagePositions * round_up(head_size, kPagePositions) * state.value_bytes;
+  const auto tables = find_pages(*this, step);
   const auto pages = [&](size_t row, size_t head) {
-    return HeadPages{step.pages[step.rows[row].span].data(), page_offset + head * head_bytes,
-                     head_size};
+    return HeadPages{tables[step.rows[row].span].data(), head * head_bytes(*this), head_size,
+                     window.value_or(SIZE_MAX)};
   };
 
   const size_t rows = step.rows.size();

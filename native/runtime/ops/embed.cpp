@@ -5,37 +5,42 @@ namespace {
 
 constexpr size_t kRowsInFlight = 32;
 
+Extents row_of(const Embed& op, size_t token) {
+  Extents row = op.stored;
+  for (size_t plane = 0; plane < row.size(); ++plane) {
+    row[plane].bytes = op.table.row_bytes(plane);
+    row[plane].offset += token * row[plane].bytes;
+  }
+  return row;
+}
+
 }  // namespace
 
 size_t Embed::scratch_bytes(size_t rows) const {
-  return std::min(rows, kRowsInFlight) * place_bytes(table.row_bytes());
+  return std::min(rows, kRowsInFlight) * place_bytes(row_of(*this, 0));
 }
 
 void Embed::run(const Step& step) const {
-  const size_t row_bytes = table.row_bytes();
-  Ticket& ticket = step.ticket;
-  const auto find = [&](size_t token, uint8_t* place) {
+  const auto find = [&](size_t token, size_t index) {
     if (token >= table.rows) throw std::invalid_argument("a token is outside the vocabulary");
     if (tied) {
       const size_t tile = tied->first_tile + token / tied->tile_rows;
       if (step.trunk.is_resident(tile)) {
-        return step.trunk.take(tile, step.watch) + token % tied->tile_rows * row_bytes;
+        return table.slice(step.trunk.take(tile, step.watch), token % tied->tile_rows, 1);
       }
     }
-    return step.reads.submit({stored.file, stored.offset + token * row_bytes, row_bytes}, place,
-                             ticket);
+    const Extents row = row_of(*this, token);
+    uint8_t* place = step.scratch + index * place_bytes(row);
+    step.reads.submit(row, place, step.ticket);
+    return table.slice(locate(row, place), 0, 1);
   };
 
   for (size_t first = 0; first < step.rows.size(); first += kRowsInFlight) {
     const size_t count = std::min(kRowsInFlight, step.rows.size() - first);
-    const uint8_t* rows[kRowsInFlight];
-    for (size_t i = 0; i < count; ++i) {
-      rows[i] = find(step.rows[first + i].token, step.scratch + i * place_bytes(row_bytes));
-    }
-    step.reads.wait([&] { return ticket.is_done(); }, step.watch);
-    step.for_each(count, [&](size_t i) {
-      table.type->decode(rows[i], table.columns, step.at(out, first + i));
-    });
+    WeightRows rows[kRowsInFlight];
+    for (size_t i = 0; i < count; ++i) rows[i] = find(step.rows[first + i].token, i);
+    step.reads.wait([&] { return step.ticket.is_done(); }, step.watch);
+    step.for_each(count, [&](size_t i) { table.type->decode(rows[i], step.at(out, first + i)); });
   }
 }
 

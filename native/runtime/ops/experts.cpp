@@ -98,8 +98,7 @@ class Batch {
 
   void multiply(const Task& task, Part part, const Matrix& matrix, const Panels& input,
                 size_t first, size_t count, float* out, size_t stride) const {
-    const uint8_t* weights = cache_.data(task.expert, part) + first * matrix.row_bytes();
-    input.multiply(task.panel, matrix, weights, count, out, stride);
+    input.multiply(task.panel, matrix, cache_.data(task.expert, part), {first, count}, out, stride);
   }
 
   void pack_inputs() {
@@ -117,7 +116,7 @@ class Batch {
           alignas(64) float gate[kPanelRows * kTurnRows], up[kPanelRows * kTurnRows];
           multiply(task, kGate, op_.gate, buffers_.gate_input, first, count, gate, count);
           multiply(task, kUp, op_.up, buffers_.up_input, first, count, up, count);
-          step_.kernels.silu_gate(gate, up, task.panel.count * count, gate);
+          step_.kernels.gate(op_.activation, gate, up, task.panel.count * count, gate);
           buffers_.hidden.pack(task.panel, first, count,
                                [&](size_t i) { return gate + i * count; });
         });

@@ -6,14 +6,16 @@ namespace {
 // A tile that is in memory.
 struct Ready {
   const Matrix* matrix;
-  const uint8_t* data;
+  Planes data;
   size_t first_row, rows;
   Value out;
   size_t end_turn;  // counted over the tiles before it too
 };
 
-void pack(const Step& step, Value x, const Panels& panels) {
+Panels pack(const Step& step, Value x, const Matrix& matrix) {
   const size_t rows = step.count(x.arena);
+  Scratch scratch(step.scratch);
+  const Panels panels(scratch, matrix, rows);
   const size_t width = rows < 8 ? x.width : 256, parts = ceil_div(x.width, width);
   step.for_each(ceil_div(rows, kPanelRows) * parts, [&](size_t turn) {
     const RowRange panel = panel_of(rows, turn / parts);
@@ -21,6 +23,7 @@ void pack(const Step& step, Value x, const Panels& panels) {
     panels.pack(panel, column, std::min(width, x.width - column),
                 [&](size_t i) { return step.at(x, panel.first + i) + column; });
   });
+  return panels;
 }
 
 // A panel stays in the cache while the weights stream past it.
@@ -33,8 +36,7 @@ void multiply(const Step& step, size_t rows, const Panels& panels,
     const size_t turn = index % turns;
     const Ready& tile = *std::ranges::upper_bound(tiles, turn, {}, &Ready::end_turn);
     const size_t row = round_up(tile.rows, kTurnRows) - (tile.end_turn - turn) * kTurnRows;
-    panels.multiply(panel, *tile.matrix, tile.data + row * tile.matrix->row_bytes(),
-                    std::min(kTurnRows, tile.rows - row),
+    panels.multiply(panel, *tile.matrix, tile.data, {row, std::min(kTurnRows, tile.rows - row)},
                     step.at(tile.out, panel.first) + tile.first_row + row, tile.out.width);
   });
 }
@@ -42,17 +44,19 @@ void multiply(const Step& step, size_t rows, const Panels& panels,
 }  // namespace
 
 size_t Matmul::scratch_bytes(size_t rows) const {
-  Scratch scratch;
-  Panels(scratch, weights[0].matrix, rows);
-  return scratch.used_bytes();
+  size_t largest = 0;
+  for (const Tiled& tiled : weights) {
+    Scratch scratch;
+    Panels(scratch, tiled.matrix, rows);
+    largest = std::max(largest, scratch.used_bytes());
+  }
+  return largest;
 }
 
 void Matmul::run(const Step& step) const {
   const size_t rows = step.count(x.arena);
   if (rows == 0) return;
-  Scratch scratch(step.scratch);
-  const Panels panels(scratch, weights[0].matrix, rows);
-  pack(step, x, panels);
+  Panels panels = pack(step, x, weights[0].matrix);
 
   // Resident tiles run together. A streamed one runs alone, to make way for the next.
   std::vector<Ready> ready;
@@ -62,6 +66,10 @@ void Matmul::run(const Step& step) const {
   };
   for (size_t i = 0; i < weights.size(); ++i) {
     const auto& [matrix, first_tile, tile_rows] = weights[i];
+    if (!panels.suits(matrix)) {
+      flush();
+      panels = pack(step, x, matrix);
+    }
     for (size_t tile = first_tile, row = 0; row < matrix.rows; ++tile, row += tile_rows) {
       const bool is_streamed = !step.trunk.is_resident(tile);
       if (is_streamed) flush();

@@ -9,7 +9,6 @@ namespace ouzel {
 // input.
 constexpr size_t kTurnRows = 32;
 
-// Consecutive rows that form one panel.
 struct RowRange {
   size_t first, count;
 };
@@ -37,11 +36,11 @@ class Panels {
     form_->pack(rows, panel.count, columns, data_ + panel.first * row_bytes_ + skipped);
   }
 
-  // Multiplies a panel by `count` rows of weights.
-  void multiply(RowRange panel, const Matrix& matrix, const uint8_t* weights, size_t count,
+  // Multiplies a panel by some rows of the weights that start at `planes`.
+  void multiply(RowRange panel, const Matrix& matrix, const Planes& planes, RowRange rows,
                 float* out, size_t stride) const {
-    matrix.type->multiply({weights, count, matrix.columns}, data_ + panel.first * row_bytes_,
-                          panel.count, out, stride);
+    matrix.type->multiply(matrix.slice(planes, rows.first, rows.count),
+                          data_ + panel.first * row_bytes_, panel.count, out, stride);
   }
 
  private:

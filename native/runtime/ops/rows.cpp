@@ -27,9 +27,40 @@ void Add::run(const Step& step) const {
   });
 }
 
+void Gate::run(const Step& step) const {
+  step.for_each_row(out, [&](size_t row) {
+    const float* from = step.at(x, row);
+    if (gate.width > 1) {
+      return step.kernels.gate(activation, step.at(gate, row), from, x.width, step.at(out, row));
+    }
+    float by = 1;
+    step.kernels.gate(activation, step.at(gate, row), &by, 1, &by);
+    std::transform(from, from + x.width, step.at(out, row), [by](float v) { return v * by; });
+  });
+}
+
+void SoftCap::run(const Step& step) const {
+  step.for_each_row(out, [&](size_t row) {
+    step.kernels.soft_cap(step.at(x, row), cap, x.width, step.at(out, row));
+  });
+}
+
+void Deal::run(const Step& step) const {
+  step.for_each_row(x, [&](size_t row) {
+    for (size_t head = 0; head < even.width; head += head_size) {
+      const float* from = step.at(x, row) + 2 * head;
+      std::copy_n(from, head_size, step.at(even, row) + head);
+      std::copy_n(from + head_size, head_size, step.at(odd, row) + head);
+    }
+  });
+}
+
 void RmsNorm::run(const Step& step) const {
   step.for_each_row(out, [&](size_t row) {
-    step.kernels.rms_norm(step.at(x, row), weight.data(), epsilon, x.width, step.at(out, row));
+    for (size_t head = 0; head < x.width; head += weight.size()) {
+      step.kernels.rms_norm(step.at(x, row) + head, weight.data(), epsilon, weight.size(),
+                            step.at(out, row) + head);
+    }
   });
 }
 
@@ -52,6 +83,7 @@ void Rope::run(const Step& step) const {
     for (size_t head = 0; head < x.width; head += head_size) {
       const float* __restrict from = step.at(x, row) + head;
       float* __restrict to = step.at(out, row) + head;
+      std::copy(from + 2 * pairs, from + head_size, to + 2 * pairs);
       const auto turn = [&](size_t pair, size_t first, size_t second) {
         to[first] = from[first] * cos[pair] - from[second] * sin[pair];
         to[second] = from[second] * cos[pair] + from[first] * sin[pair];
@@ -80,7 +112,7 @@ void Route::run(const Step& step) const {
     }
     float *weight = step.at(weights, row), total = 0;
     for (size_t i = 0; i < top; ++i) total += weight[i] = std::exp(score[best[i]] - score[best[0]]);
-    for (size_t i = 0; i < top; ++i) weight[i] /= total;
+    for (size_t i = 0; i < top; ++i) weight[i] = weight[i] / total * expert_scales[best[i]];
   });
 }
 

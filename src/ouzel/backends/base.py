@@ -10,13 +10,21 @@ from ouzel.memory import Pools
 Progress = Callable[[float], None]
 
 
+NO_PAGE = -1
+
+
 class Span(NamedTuple):
-    """Consecutive rows of one sequence."""
+    """Consecutive rows of one sequence, and its pages of state, with room for these rows."""
 
     tokens: Sequence[int]
     position: int  # of the first token
     outputs: int  # how many of the last rows need logits
-    pages: Sequence[int]  # the sequence's state, with room for these rows
+    pages: Sequence[int]  # from position 0 on
+    # The same, with NO_PAGE for those that have left the window, or will within these rows.
+    window_pages: Sequence[int] = ()
+    # (position, page) in order, from the span's position to its end. The first is read, unless it
+    # is for position 0. Each other gets the recurrent state from which its position goes on.
+    recurrent_pages: Sequence[tuple[int, int]] = ()
 
 
 class Counters(NamedTuple):

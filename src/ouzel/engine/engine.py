@@ -74,7 +74,7 @@ class Engine:
         state = State(self._ledger)
 
         def demand(rows: int) -> tuple[StepSize, int]:
-            return StepSize(rows, rows, 0), state.missing_pages(rows)
+            return StepSize(rows, rows, 0), state.missing_bytes(rows)
 
         with self._turn():
             while not self._scheduler.has_room(len(tokens)):

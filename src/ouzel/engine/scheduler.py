@@ -7,12 +7,16 @@ from collections.abc import Callable
 from ouzel.backends import Span
 from ouzel.engine.sequence import Sequence
 from ouzel.engine.state import State
-from ouzel.memory import MAX_ROWS, PAGE_POSITIONS, Layout, Ledger, StepSize, page_count
+from ouzel.memory import MAX_ROWS, SMALLEST_STEP, Layout, Ledger, StepSize
 
 # When all the weights are resident, larger steps save no reading and are no faster.
 _RESIDENT_ROWS = 512
 
-# From a number of rows to the size of a step that has at most so many, and the pages that it adds.
+# How far before a prompt's end its bookmark is. A chat's next turn parts from the prompt at the
+# tokens that open the answer, since templates leave reasoning out of the history.
+_BOOKMARK_TOKENS = 16
+
+# From a number of rows to the size of a step that has at most so many, and the state that it adds.
 Demand = Callable[[int], tuple[StepSize, int]]
 
 
@@ -53,8 +57,8 @@ class Scheduler:
         """The most rows, up to these, for one step. Each further step reads the experts again."""
 
         def layout(rows: int) -> Layout | None:
-            size, pages = demand(rows)
-            return self._plan.layout(size, self._ledger.pages + pages)
+            size, added_bytes = demand(rows)
+            return self._plan.layout(size, self._ledger.state_bytes + added_bytes)
 
         rows = min(rows, MAX_ROWS)
         if rows > _RESIDENT_ROWS and self._plan.holds_everything(layout(_RESIDENT_ROWS)):
@@ -62,16 +66,20 @@ class Scheduler:
         if self._plan.holds_trunk(layout(rows)):
             return rows
         self.forget_prompt()  # it goes before any of the trunk does
+        if layout(min(rows, SMALLEST_STEP.rows)) is None:
+            for state in self._running.values():
+                state.drop_bookmark()
         return bisect_left(range(1, rows + 1), True, key=lambda rows: layout(rows) is None)
 
-    def has_room(self, positions: int) -> bool:
+    def has_room(self, positions: int, kept_bytes: int = 0) -> bool:
         """Whether a sequence this long could finish beside those that are running."""
-        promised = sum(page_count(sequence.longest - 1) for sequence in self._running)
-        return promised + page_count(positions) <= self._plan.most_pages
+        lengths = [positions, *(sequence.longest - 1 for sequence in self._running)]
+        promised_bytes = sum(map(self._plan.needs.state_bytes, lengths))
+        return promised_bytes + kept_bytes <= self._plan.most_state_bytes
 
     def make_way(self, positions: int) -> None:
         """Before work that cannot extend the cached prompt: keep it only if both fit."""
-        if not self.has_room(positions + len(self._cached.pages) * PAGE_POSITIONS):
+        if not self.has_room(positions, self._cached.nbytes):
             self.forget_prompt()
 
     def forget_prompt(self) -> None:
@@ -91,7 +99,8 @@ class Scheduler:
                     return
                 state, self._cached = self._cached, State(self._ledger)
                 self._running[sequence] = state
-                state.keep_prefix_of(sequence.tokens[:-1])  # the last row must run, for its logits
+                # The last row must run, for its logits.
+                state.keep_prefix_of(sequence.tokens[:-1], len(sequence.tokens) - _BOOKMARK_TOKENS)
                 sequence.cached_tokens = len(state.tokens)
             self._waiting.popleft()
 
@@ -109,5 +118,5 @@ class Scheduler:
 
     def _demand(self, shares: dict[Sequence, int]) -> tuple[StepSize, int]:
         outputs = sum(count == self._pending(sequence) for sequence, count in shares.items())
-        pages = sum(self._running[sequence].missing_pages(n) for sequence, n in shares.items())
-        return StepSize(sum(shares.values()), outputs, outputs), pages
+        added = sum(self._running[sequence].missing_bytes(n) for sequence, n in shares.items())
+        return StepSize(sum(shares.values()), outputs, outputs), added

@@ -1,4 +1,4 @@
-"""GGUF and safetensors headers, read into one `Checkpoint`. The weights stay where they lie."""
+"""GGUF, safetensors and MLX headers, as one `Checkpoint`. The weights stay where they lie."""
 
 from ouzel.formats.checkpoint import Checkpoint, Format, StoredTensor, WeightType
 from ouzel.formats.decoding import Floats, dequantize, read_floats

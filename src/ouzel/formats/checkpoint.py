@@ -28,9 +28,11 @@ class StoredTensor:
     shape: tuple[int, ...]
     source: Source
     offset: int  # from the start of the source
+    planes: tuple["StoredTensor", ...] = ()  # the scales and the offsets, where they lie apart
 
     @property
     def nbytes(self) -> int:
+        """Without the planes."""
         return math.prod(self.shape) // self.type.block_values * self.type.block_bytes
 
     @property
@@ -40,12 +42,19 @@ class StoredTensor:
 
     def at(self, index: int) -> "StoredTensor":
         """One entry along the first axis."""
-        return replace(self, shape=self.shape[1:], offset=self.offset + index * self.stride_bytes)
+        offset = self.offset + index * self.stride_bytes
+        planes = tuple(plane.at(index) for plane in self.planes)
+        return StoredTensor(self.name, self.type, self.shape[1:], self.source, offset, planes)
 
     def between(self, start: int, stop: int) -> "StoredTensor":
         """A range along the first axis."""
-        shape = (stop - start, *self.shape[1:])
-        return replace(self, shape=shape, offset=self.offset + start * self.stride_bytes)
+        shape, offset = (stop - start, *self.shape[1:]), self.offset + start * self.stride_bytes
+        planes = tuple(plane.between(start, stop) for plane in self.planes)
+        return StoredTensor(self.name, self.type, shape, self.source, offset, planes)
+
+    def as_matrix(self) -> "StoredTensor":
+        """A vector becomes one row."""
+        return replace(self, shape=(1, *self.shape)) if len(self.shape) == 1 else self
 
 
 @dataclass(frozen=True)

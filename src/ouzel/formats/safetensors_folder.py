@@ -8,6 +8,7 @@ from ouzel.errors import ModelError
 from ouzel.formats.checkpoint import Checkpoint
 from ouzel.formats.documents import read_json
 from ouzel.formats.gguf_splits import part_names
+from ouzel.formats.mlx import check_quantization, join_planes
 from ouzel.formats.problems import damaged, quote, quote_some
 from ouzel.formats.safetensors import parse_safetensors
 from ouzel.formats.source import LocalFile, Source, required_file
@@ -40,6 +41,8 @@ def open_safetensors(folder: Path, file_name: str = WEIGHTS) -> Checkpoint:
             f"no shard in {folder} holds {quote_some(absent)}; "
             "download them all again from one release"
         )
+    if settings := config.get("quantization"):
+        tensors = join_planes(tensors, settings)
     companions = {
         name: LocalFile(folder / name) for name in COMPANIONS if os.path.lexists(folder / name)
     }
@@ -49,13 +52,14 @@ def open_safetensors(folder: Path, file_name: str = WEIGHTS) -> Checkpoint:
 def read_config(source: Source) -> dict[str, Any]:
     """Read config.json, and refuse a model whose tensors do not mean what their types say."""
     config = read_json(source, MAX_CONFIG_BYTES)
-    for key in ("quantization_config", "quantization"):
-        if settings := config.get(key):
-            method = settings.get("quant_method") if isinstance(settings, dict) else None
-            raise ModelError(
-                f"{source.name} has a {key} ({quote(method or settings)}), and quantized "
-                "safetensors are not supported; use the original weights or a GGUF file"
-            )
+    if settings := config.get("quantization"):  # MLX, which repeats it under the other key
+        check_quantization(source, settings)
+    elif settings := config.get("quantization_config"):
+        method = settings.get("quant_method") if isinstance(settings, dict) else None
+        raise ModelError(
+            f"{source.name} has a quantization_config ({quote(method or settings)}) that is not "
+            "supported; use the original weights, a GGUF file or an MLX model"
+        )
     return config
 
 

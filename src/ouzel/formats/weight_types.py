@@ -71,10 +71,15 @@ _SUPPORTED = ("F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_
 _BY_NAME = {type.name: type for type in GGUF_TYPES.values()}
 WEIGHT_TYPES: Mapping[str, WeightType] = {name: _BY_NAME[name] for name in _SUPPORTED}
 
+# By their bits: plain codes, whose scales and offsets are in planes of their own.
+AFFINE_TYPES: Mapping[int, WeightType] = {
+    bits: WeightType(f"AFFINE{bits}", 32, 4 * bits) for bits in (4, 8)
+}
+
 
 def require_supported(tensor: StoredTensor) -> None:
     """Refuse a tensor that Ouzel cannot compute with. A file may hold such tensors unused."""
-    if tensor.type.name not in WEIGHT_TYPES:
+    if tensor.type.name not in WEIGHT_TYPES and not tensor.planes:
         raise unsupported(tensor.source.name, tensor.name, tensor.type.name)
 
 

@@ -2,12 +2,13 @@
 
 from ouzel.formats import Floats
 from ouzel.graph import nodes, ops
+from ouzel.graph.nodes import Activation
 from ouzel.graph.passes import Arenas, allocate, fuse_matmuls
 from ouzel.graph.program import Program, record
 from ouzel.graph.tensor import Op, Tensor
-from ouzel.graph.weights import Names, Stack, Weights
+from ouzel.graph.weights import Names, Stack, Weights, require_shape, split_rows
 
 __all__ = [
-    "Arenas", "Floats", "Names", "Op", "Program", "Stack", "Tensor", "Weights",
-    "allocate", "fuse_matmuls", "nodes", "ops", "record",
+    "Activation", "Arenas", "Floats", "Names", "Op", "Program", "Stack", "Tensor", "Weights",
+    "allocate", "fuse_matmuls", "nodes", "ops", "record", "require_shape", "split_rows",
 ]  # fmt: skip

@@ -12,11 +12,10 @@ _CACHE_LINE_NUMBERS = 16
 def fuse_matmuls(program: Program) -> Program:
     """Join products of one input, so that they share its packed form and one barrier."""
     ops: list[Op] = []
-    open_products: dict[tuple[Tensor, bool], int] = {}
+    open_products: dict[Tensor, int] = {}
     for op in program.ops:
         if isinstance(op, Matmul):
-            is_quantized = op.matrices[0].type.block_values > 1
-            index = open_products.setdefault((op.inputs[0], is_quantized), len(ops))
+            index = open_products.setdefault(op.inputs[0], len(ops))
             if index < len(ops):
                 first = ops[index]
                 assert isinstance(first, Matmul)
@@ -29,7 +28,10 @@ def fuse_matmuls(program: Program) -> Program:
 
 @dataclass(frozen=True)
 class Arenas:
-    """Where each tensor lives, in numbers for each row. Output rows have an arena of their own."""
+    """Where each tensor lives, in numbers for each row. Output rows have an arena of their own.
+
+    A tensor without an offset lives where the logits go.
+    """
 
     offsets: dict[Tensor, int]
     row_width: int
@@ -37,23 +39,35 @@ class Arenas:
 
 
 def allocate(program: Program) -> Arenas:
-    """Let tensors share memory when their lives do not overlap. The logits lie elsewhere."""
-    last_use = {tensor: op for op in program.ops for tensor in op.outputs + op.inputs}
-    offsets: dict[Tensor, int] = {}
+    """Let tensors share memory when their lives do not overlap."""
+    homes = _find_homes(program)
+    last_use = {homes[tensor]: op for op in program.ops for tensor in op.outputs + op.inputs}
+    starts: dict[Tensor, int] = {}
     alive: dict[Tensor, range] = {}
     widths = {False: 0, True: 0}
     for op in program.ops:
         for tensor in op.outputs:
-            if tensor is program.logits:
+            if homes[tensor] is not tensor or tensor is homes.get(program.logits):
                 continue
             taken = [place for other, place in alive.items() if other.is_output == tensor.is_output]
             place = alive[tensor] = _first_gap(
                 taken, tensor.width + -tensor.width % _CACHE_LINE_NUMBERS
             )
-            offsets[tensor] = place.start
+            starts[tensor] = place.start
             widths[tensor.is_output] = max(widths[tensor.is_output], place.stop)
         alive = {tensor: place for tensor, place in alive.items() if last_use[tensor] is not op}
+    offsets = {tensor: starts[home] for tensor, home in homes.items() if home in starts}
     return Arenas(offsets, widths[False], widths[True])
+
+
+def _find_homes(program: Program) -> dict[Tensor, Tensor]:
+    """Whose place each tensor has: its own, or that of an input which nothing needs any more."""
+    last_use = {tensor: op for op in program.ops for tensor in op.inputs}
+    homes = {tensor: tensor for op in program.ops for tensor in op.outputs}
+    for op in program.ops:
+        if op.works_in_place and last_use[op.inputs[0]] is op:
+            homes[op.outputs[0]] = homes[op.inputs[0]]
+    return homes
 
 
 def _first_gap(taken: list[range], width: int) -> range:

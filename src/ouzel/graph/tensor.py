@@ -1,6 +1,7 @@
 """Symbolic tensors, and the tape on which arithmetic over them is recorded."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,8 @@ class Tensor:
 class Op:
     """One coarse operation. A subclass adds its weights and attributes."""
 
+    works_in_place: ClassVar[bool] = False  # its result may overwrite its first input
+
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
 
@@ -43,9 +46,13 @@ class Op:
 class Add(Op):
     """a, b -> a + b"""
 
+    works_in_place = True
+
 
 @dataclass(frozen=True, eq=False)
 class Scale(Op):
     """x -> x * factor"""
+
+    works_in_place = True
 
     factor: float

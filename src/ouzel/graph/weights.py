@@ -2,35 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 
 from ouzel.errors import ModelError
-from ouzel.formats import Checkpoint, StoredTensor, WeightType, quote, require_supported
+from ouzel.formats import Checkpoint, Floats, StoredTensor, quote, read_floats, require_supported
 
-# Role -> (its name in safetensors, its name in GGUF). "{}" stands for the layer's index.
-Names = Mapping[str, tuple[str | None, str | None]]
+# "{}" stands for the layer's index, and "{expert}" for an expert's, where each has its own tensor.
+# A tuple lists the names that different writers use.
+Name = str | tuple[str, ...]
+Names = Mapping[str, tuple[Name, Name]]  # role -> (its name in safetensors, its name in GGUF)
 
 
 @dataclass(frozen=True)
 class Stack:
-    """One matrix for each expert: some rows of every matrix in a stored tensor."""
+    """One matrix for each expert: some rows of each stored one."""
 
-    stored: StoredTensor
+    stored: StoredTensor | tuple[StoredTensor, ...]  # in one tensor, or each in its own
     rows: range
 
-    @property
-    def name(self) -> str:
-        return self.stored.name
-
-    @property
-    def type(self) -> WeightType:
-        return self.stored.type
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.stored.shape[0], len(self.rows), self.stored.shape[2]
+    def __len__(self) -> int:
+        return len(self.stored) if isinstance(self.stored, tuple) else self.stored.shape[0]
 
     def __getitem__(self, expert: int) -> StoredTensor:
-        return self.stored.at(expert).between(self.rows.start, self.rows.stop)
+        matrix = self.stored[expert] if isinstance(self.stored, tuple) else self.stored.at(expert)
+        return matrix.between(self.rows.start, self.rows.stop)
 
     def halves(self) -> tuple["Stack", "Stack"]:
         middle = len(self.rows) // 2
@@ -42,6 +37,7 @@ class Weights:
     checkpoint: Checkpoint
     names: Names
     index: int = 0  # of the layer
+    expert: int = 0
     _seen: set[str] = field(default_factory=set)
 
     def layer(self, index: int) -> "Weights":
@@ -60,10 +56,33 @@ class Weights:
         require_supported(self.checkpoint.tensors[name])
         return self.checkpoint.tensors[name]
 
-    def stack(self, role: str) -> Stack:
-        stored = self[role]
-        require_shape(stored, None, None, None)
-        return Stack(stored, range(stored.shape[1]))
+    def vector(self, role: str, size: int) -> Floats:
+        require_shape(self[role], size)
+        return read_floats(self[role])
+
+    def stack(self, role: str, count: int) -> Stack:
+        first = self[role]
+        if "{expert}" not in self._pattern(role):
+            require_shape(first, count, None, None)
+            return Stack(first, range(first.shape[1]))
+        require_shape(first, None, None)
+        matrices = tuple(replace(self, expert=expert)[role] for expert in range(count))
+        for matrix in matrices:
+            if _form(matrix) != _form(first):
+                raise ModelError(
+                    f"the tensors {first.name} and {matrix.name} differ in type or shape; "
+                    "use a file in which a layer's experts are alike"
+                )
+        return Stack(matrices, range(first.shape[0]))
+
+    def parts(self, fused_role: str, columns: int, **rows: int) -> list[StoredTensor]:
+        """Matrices by their role and number of rows, which may be stored as one."""
+        if fused_role in self:
+            require_shape(self[fused_role], sum(rows.values()), columns)
+            return split_rows(self[fused_role], *rows.values())
+        for role, count in rows.items():
+            require_shape(self[role], count, columns)
+        return [self[role] for role in rows]
 
     def require_all_used(self) -> None:
         """A tensor that nothing reads, such as a bias, would make every answer wrong."""
@@ -73,9 +92,15 @@ class Weights:
                 f"explain, such as {quote(unused[0])}; this variant of the model is not supported"
             )
 
-    def _name(self, role: str) -> str:
+    def _pattern(self, role: str) -> str:
+        """The first of a role's names that this checkpoint uses, or else the first of all."""
         name = self.names[role][self.checkpoint.format == "gguf"]
-        return (name or "").format(self.index)
+        patterns = (name,) if isinstance(name, str) else name or ("",)
+        used = (p for p in patterns if p.format(self.index, expert=0) in self.checkpoint.tensors)
+        return next(used, patterns[0])
+
+    def _name(self, role: str) -> str:
+        return self._pattern(role).format(self.index, expert=self.expert)
 
     def _describe_missing(self, role: str) -> str:
         name = self._name(role)
@@ -85,7 +110,12 @@ class Weights:
         return f"the tensor {name}"
 
 
-def require_shape(weight: StoredTensor | Stack, *shape: int | None) -> None:
+def split_rows(matrix: StoredTensor, *counts: int) -> list[StoredTensor]:
+    assert matrix.shape[0] == sum(counts)
+    return [matrix.between(*ends) for ends in pairwise(accumulate(counts, initial=0))]
+
+
+def require_shape(weight: StoredTensor, *shape: int | None) -> None:
     """None matches any size."""
     if len(weight.shape) != len(shape) or any(
         wanted not in (None, size) for wanted, size in zip(shape, weight.shape, strict=True)
@@ -95,3 +125,7 @@ def require_shape(weight: StoredTensor | Stack, *shape: int | None) -> None:
             f"the tensor {weight.name} has the shape {list(weight.shape)}, where the model needs "
             f"[{wanted}]; check that the config and the weights belong together"
         )
+
+
+def _form(tensor: StoredTensor) -> list[object]:
+    return [(plane.type, plane.shape) for plane in (tensor, *tensor.planes)]

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from itertools import accumulate
 
 from ouzel.formats import StoredTensor
-from ouzel.graph import Program, nodes
+from ouzel.graph import Op, Program, nodes
 
 PAGE_POSITIONS = 32
 RING_TILES = 4  # through which the trunk streams when it is not resident
@@ -15,25 +16,35 @@ _TILE_BYTES = 2 << 20
 _TILE_ROW_UNIT = 32  # rows that a thread takes at a time
 _READ_ALIGNMENT = 4096
 _OVERREAD_BYTES = 32
+_STRIP_COLUMNS = 16  # of the delta rule's state
 _COMMIT_BYTES = 64 << 10  # a multiple of every system's page size
+
+
+class PageKind(IntEnum):
+    """A page holds one kind of a sequence's state, for every layer that has that kind."""
+
+    FULL = 0  # keys and values of PAGE_POSITIONS positions, kept for good
+    WINDOW = 1  # the same, kept while they are in the window
+    RECURRENT = 2  # all the recurrent state, as it is after some position
 
 
 @dataclass(frozen=True)
 class Inventory:
     tiles: tuple[StoredTensor, ...]  # the trunk, in program order
     expert_counts: dict[int, int]  # by the size of their slot: one pool of slots for each size
-    page_offsets: dict[nodes.Attend, int]  # where each op keeps its state in a page
-    page_bytes: int
+    page_offsets: dict[Op, int]  # where each op keeps its state in a page, in bytes
+    page_bytes: tuple[int, ...]  # by kind; 0 for a kind that the program lacks
+    window: int  # the longest of any op, or 0
     float32_state: bool
 
     @cached_property
     def trunk_bytes(self) -> list[int]:
         """Entry n is the size of the first n tiles."""
-        return [0, *accumulate(place_bytes(tile.nbytes) for tile in self.tiles)]
+        return [0, *accumulate(place_bytes(tile) for tile in self.tiles)]
 
     @cached_property
     def ring_bytes(self) -> int:
-        return RING_TILES * max(place_bytes(tile.nbytes) for tile in self.tiles)
+        return RING_TILES * max(place_bytes(tile) for tile in self.tiles)
 
     @cached_property
     def expert_bytes(self) -> int:
@@ -48,20 +59,21 @@ def take_inventory(program: Program, *, float32_state: bool) -> Inventory:
     matrices = [matrix for op in program.all(nodes.Matmul) for matrix in op.matrices]
     expert_counts: Counter[int] = Counter()
     for experts in program.all(nodes.Experts):
-        expert_counts[slot_bytes(experts)] += experts.gate.shape[0]
+        expert_counts[slot_bytes(experts)] += len(experts.gate)
 
-    page_offsets, page_bytes = {}, 0
-    for op in program.all(nodes.Attend):
-        page_offsets[op] = page_bytes
-        heads = op.inputs[1].width // op.head_size
-        values = 2 * heads * _round_up(op.head_size, PAGE_POSITIONS) * PAGE_POSITIONS
-        page_bytes += values * (4 if float32_state else 2)
+    page_offsets, page_bytes = {}, [0] * len(PageKind)
+    for op in program.ops:
+        if state := _state_of(op, float32_state):
+            kind, nbytes = state
+            page_offsets[op] = page_bytes[kind]
+            page_bytes[kind] += nbytes
 
     return Inventory(
         tiles=tuple(tile for matrix in matrices for tile in _cut(matrix)),
         expert_counts=dict(expert_counts),
         page_offsets=page_offsets,
-        page_bytes=_round_up(page_bytes, _COMMIT_BYTES),
+        page_bytes=tuple(_round_up(nbytes, _COMMIT_BYTES) for nbytes in page_bytes),
+        window=max((op.window or 0 for op in program.all(nodes.Attend)), default=0),
         float32_state=float32_state,
     )
 
@@ -70,17 +82,42 @@ def page_count(positions: int) -> int:
     return -(-positions // PAGE_POSITIONS)
 
 
-def place_bytes(nbytes: int) -> int:
+def window_pages(position: int, window: int) -> range:
+    """The indices of the pages with the earlier positions that a row at `position` sees."""
+    first = max(0, position + 1 - window) // PAGE_POSITIONS
+    return range(first, page_count(position) if window else 0)
+
+
+def place_bytes(tensor: StoredTensor) -> int:
     """Room for a direct read from any offset, and for kernels that load past the last byte."""
-    return _round_up(nbytes + _OVERREAD_BYTES, _READ_ALIGNMENT) + _READ_ALIGNMENT
+    return sum(
+        _round_up(plane.nbytes + _OVERREAD_BYTES, _READ_ALIGNMENT) + _READ_ALIGNMENT
+        for plane in (tensor, *tensor.planes)
+    )
 
 
 def slot_bytes(op: nodes.Experts) -> int:
-    return sum(place_bytes(stack[0].nbytes) for stack in (op.gate, op.up, op.down))
+    return sum(place_bytes(stack[0]) for stack in (op.gate, op.up, op.down))
 
 
 def tile_rows(matrix: StoredTensor) -> int:
     return max(1, _TILE_BYTES // matrix.stride_bytes // _TILE_ROW_UNIT) * _TILE_ROW_UNIT
+
+
+def _state_of(op: Op, float32_state: bool) -> tuple[PageKind, int] | None:
+    """The kind of page in which an op keeps state, and how many of its bytes it takes."""
+    match op:
+        case nodes.Attend(inputs=(_, keys, _)):
+            width = keys.width // op.head_size * _round_up(op.head_size, PAGE_POSITIONS)
+            kind = PageKind.WINDOW if op.window else PageKind.FULL
+            return kind, 2 * width * PAGE_POSITIONS * (4 if float32_state else 2)
+        case nodes.Convolve():
+            return PageKind.RECURRENT, 4 * _round_up(op.taps[1:].size or 1, _STRIP_COLUMNS)
+        case nodes.DeltaRule(outputs=(out,)):
+            heads = len(op.key_heads)
+            columns = _round_up(out.width // heads, _STRIP_COLUMNS)
+            return PageKind.RECURRENT, 4 * heads * op.key_size * columns
+    return None
 
 
 def _cut(matrix: StoredTensor) -> list[StoredTensor]:

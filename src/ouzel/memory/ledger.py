@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+from ouzel.memory.inventory import PageKind
 from ouzel.memory.plan import Layout, Plan, StepSize
 from ouzel.memory.process import release_free_memory
 
@@ -14,8 +15,8 @@ class Pools(Protocol):
     """A back end's memory. It frees at once, and touches new memory only when a step runs."""
 
     def arrange(self, layout: Layout) -> None: ...
-    def commit_page(self, page: int) -> None: ...
-    def decommit_page(self, page: int) -> None: ...
+    def commit_page(self, kind: PageKind, page: int) -> None: ...
+    def decommit_page(self, kind: PageKind, page: int) -> None: ...
 
 
 class Ledger:
@@ -23,30 +24,30 @@ class Ledger:
         self.plan = plan
         self._pools = pools
         self._layout: Layout | None = None
-        self._free_pages: list[int] = []
-        self._next_page = 0
+        self._free_pages: dict[PageKind, list[int]] = {kind: [] for kind in PageKind}
+        self.pages = dict.fromkeys(PageKind, 0)  # how many are in use
 
     @property
-    def pages(self) -> int:
-        """How many pages of state are in use."""
-        return self._next_page - len(self._free_pages)
+    def state_bytes(self) -> int:
+        return sum(count * self.plan.needs.page_bytes(kind) for kind, count in self.pages.items())
 
-    def take_page(self) -> int:
+    def take_page(self, kind: PageKind) -> int:
         """The next `arrange` pays for it."""
-        assert self.pages < self.plan.most_pages, "the scheduler admits only what can finish"
-        if not self._free_pages:
-            self._free_pages.append(self._next_page)
-            self._next_page += 1
-        self._pools.commit_page(self._free_pages[-1])
-        return self._free_pages.pop()
+        free = self._free_pages[kind]
+        if not free:
+            free.append(self.pages[kind])
+        self._pools.commit_page(kind, free[-1])
+        self.pages[kind] += 1
+        return free.pop()
 
-    def give_back(self, page: int) -> None:
-        self._pools.decommit_page(page)
-        self._free_pages.append(page)
+    def give_back(self, kind: PageKind, page: int) -> None:
+        self._pools.decommit_page(kind, page)
+        self._free_pages[kind].append(page)
+        self.pages[kind] -= 1
 
     def arrange(self, step: StepSize, borrowed_bytes: int = 0) -> Layout:
         """Size the pools for a step that fits."""
-        layout = self.plan.layout(step, self.pages, borrowed_bytes)
+        layout = self.plan.layout(step, self.state_bytes, borrowed_bytes)
         assert layout is not None
         if layout != self._layout:
             self._layout = None  # unknown, if this is interrupted
@@ -55,7 +56,7 @@ class Ledger:
         return layout
 
     def can_lend(self, nbytes: int) -> bool:
-        return self.plan.layout(_NO_STEP, self.pages, nbytes) is not None
+        return self.plan.layout(_NO_STEP, self.state_bytes, nbytes) is not None
 
     @contextmanager
     def lend(self, nbytes: int) -> Iterator[None]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ouzel.errors import BudgetError, RequestError
-from ouzel.memory.inventory import PAGE_POSITIONS, Inventory, page_count
+from ouzel.memory.inventory import PAGE_POSITIONS, Inventory, PageKind, page_count
 from ouzel.memory.sizes import format_size
 
 MAX_ROWS = 4096
@@ -24,7 +24,7 @@ class StepSize(NamedTuple):
     logit_rows: int  # output rows whose logits we hold; the others go straight to the caller
 
 
-_SMALLEST_STEP = StepSize(64, 64, 1)
+SMALLEST_STEP = StepSize(64, 64, 1)
 
 
 class Layout(NamedTuple):
@@ -45,9 +45,19 @@ class Needs:
     fixed_bytes: int  # the process without any pool
     loading_bytes: int = 0  # its peak while it loaded the tokenizer
 
-    @property
-    def page_bytes(self) -> int:
-        return self.inventory.page_bytes + PAGE_POSITIONS * _TOKEN_BYTES
+    def page_bytes(self, kind: PageKind) -> int:
+        token_bytes = PAGE_POSITIONS * _TOKEN_BYTES if kind is PageKind.FULL else 0
+        return self.inventory.page_bytes[kind] + token_bytes
+
+    def state_bytes(self, positions: int) -> int:
+        """The most that a sequence holds on its way to this length, in the smallest steps."""
+        pages = page_count(positions)
+        in_window = page_count(self.inventory.window + SMALLEST_STEP.rows) + 1
+        return (
+            pages * self.page_bytes(PageKind.FULL)
+            + min(pages, in_window) * self.page_bytes(PageKind.WINDOW)
+            + 2 * self.page_bytes(PageKind.RECURRENT)  # a step reads one and writes the other
+        )
 
     @property
     def fewest_slots(self) -> list[int]:
@@ -58,20 +68,21 @@ class Needs:
         sizes = self.inventory.expert_counts
         return sum(size * count for size, count in zip(sizes, self.fewest_slots, strict=True))
 
-    def working_bytes(self, step: StepSize, pages: int) -> int:
+    def working_bytes(self, step: StepSize, state_bytes: int) -> int:
         """Everything but weights."""
         activation_bytes = self.activation_bytes(step.rows, step.output_rows)
         logit_bytes = 4 * step.logit_rows * self.vocabulary
-        return self.fixed_bytes + activation_bytes + logit_bytes + pages * self.page_bytes
+        return self.fixed_bytes + activation_bytes + logit_bytes + state_bytes
 
-    def least_bytes(self, pages: int) -> int:
+    def least_bytes(self, state_bytes: int) -> int:
         """With all the weights streamed, in the smallest steps."""
         trunk_bytes = min(self.inventory.ring_bytes, self.inventory.trunk_bytes[-1])
-        return self.working_bytes(_SMALLEST_STEP, pages) + trunk_bytes + self.fewest_slots_bytes
+        working_bytes = self.working_bytes(SMALLEST_STEP, state_bytes)
+        return working_bytes + trunk_bytes + self.fewest_slots_bytes
 
     def smallest_budget(self, context: int) -> int:
         """In whole MiB, and with a margin, so that it still works when it is typed in."""
-        nbytes = max(self.least_bytes(page_count(context)), self.loading_bytes) + _DRIFT_BYTES
+        nbytes = max(self.least_bytes(self.state_bytes(context)), self.loading_bytes) + _DRIFT_BYTES
         return nbytes + -nbytes % _MIB
 
 
@@ -80,12 +91,12 @@ class Plan:
     needs: Needs
     budget_bytes: int
     context: int
-    most_pages: int  # that all sequences together can hold
+    most_state_bytes: int  # that all sequences together can hold
 
-    def layout(self, step: StepSize, pages: int, borrowed_bytes: int = 0) -> Layout | None:
+    def layout(self, step: StepSize, state_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
         """Give what the step and the state leave to the trunk, and then the rest to experts."""
         needs, inventory = self.needs, self.needs.inventory
-        spare = self.budget_bytes - needs.working_bytes(step, pages) - borrowed_bytes
+        spare = self.budget_bytes - needs.working_bytes(step, state_bytes) - borrowed_bytes
         spare -= needs.fewest_slots_bytes
         if spare >= inventory.trunk_bytes[-1]:
             tiles, spare = len(inventory.tiles), spare - inventory.trunk_bytes[-1]
@@ -119,9 +130,9 @@ def make_plan(needs: Needs, budget_bytes: int, context: int | None, longest_cont
             f"a context of {context} tokens is more than this model's {longest_context}; "
             "ask for that or less"
         )
-    most_pages = (budget_bytes - needs.least_bytes(0)) // needs.page_bytes
+    most_state_bytes = budget_bytes - needs.least_bytes(0)
     required = context or min(_SMALLEST_CONTEXT, longest_context)
-    if most_pages < page_count(required) or budget_bytes < needs.loading_bytes:
+    if most_state_bytes < needs.state_bytes(required) or budget_bytes < needs.loading_bytes:
         smallest = needs.smallest_budget(required)
         what = f"this model, with a context of {context} tokens," if context else "this model"
         raise BudgetError(
@@ -130,5 +141,7 @@ def make_plan(needs: Needs, budget_bytes: int, context: int | None, longest_cont
             f"the smallest budget that works is --memory {smallest // _MIB}MiB",
             smallest,
         )
-    context = context or min(most_pages * PAGE_POSITIONS, longest_context)
-    return Plan(needs, budget_bytes, context, most_pages)
+    context = context or bisect_right(
+        range(1, longest_context + 1), most_state_bytes, key=needs.state_bytes
+    )
+    return Plan(needs, budget_bytes, context, most_state_bytes)

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 from ouzel.graph import Names, Tensor, Weights, ops
-from ouzel.models import blocks
+from ouzel.models import attention, blocks
 from ouzel.models.settings import Settings
 
 MODEL_TYPES = ("granitemoe",)
 
 _MOE = "model.layers.{}.block_sparse_moe"
 NAMES: Names = {
+    **attention.NAMES,
     **blocks.NAMES,
     "experts_norm": ("model.layers.{}.post_attention_layernorm.weight", "blk.{}.ffn_norm.weight"),
     "router": (f"{_MOE}.router.layer.weight", "blk.{}.ffn_gate_inp.weight"),
@@ -21,7 +22,10 @@ NAMES: Names = {
 @dataclass(frozen=True)
 class Config:
     layer_count: int
-    attention: blocks.AttentionConfig
+    heads: attention.Heads
+    attention_scale: float
+    rope_theta: float
+    pairs_neighbours: bool
     experts_per_token: int
     norm_epsilon: float
     embedding_scale: float
@@ -31,15 +35,15 @@ class Config:
 
 
 def read_config(settings: Settings) -> Config:
-    settings.require("hidden_act", None, "silu")
-    settings.require("attention_bias", None, False)
+    heads = attention.read_heads(settings)
+    settings.choice("hidden_act", None, "silu")
+    settings.choice(None, "rope.dimension_count", heads.size)
     return Config(
         layer_count=settings.integer("num_hidden_layers", "block_count"),
-        attention=blocks.read_attention(
-            settings,
-            scale=settings.number("attention_multiplier", "attention.scale", 1),
-            pairs_neighbours=settings.is_gguf,  # the converter reorders the rows of Q and K
-        ),
+        heads=heads,
+        attention_scale=settings.number("attention_multiplier", "attention.scale", 1),
+        rope_theta=attention.read_rope_theta(settings),
+        pairs_neighbours=settings.is_gguf,  # the converter reorders the rows of Q and K
         experts_per_token=settings.integer("num_experts_per_tok", "expert_used_count"),
         norm_epsilon=settings.number("rms_norm_eps", "attention.layer_norm_rms_epsilon"),
         embedding_scale=settings.number("embedding_multiplier", "embedding_scale", 1),
@@ -52,18 +56,30 @@ def read_config(settings: Settings) -> Config:
 def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
     """Map tokens [rows] to logits [output rows, vocabulary]."""
     x = ops.embed(tokens, weights["embedding"]) * config.embedding_scale  # [rows, width]
-    rotation = blocks.rotation(tokens, config.attention)
+    rotation = ops.rotation(tokens, attention.frequencies(config.rope_theta, config.heads.size))
     for index in range(config.layer_count):
         x = _layer(config, weights.layer(index), x, rotation)
-    x = ops.rms_norm(ops.output_rows(x), weights["output_norm"], config.norm_epsilon)
-    # Dividing before the head spares a second buffer as wide as the vocabulary.
+    x = ops.rms_norm(
+        ops.output_rows(x), weights.vector("output_norm", x.width), config.norm_epsilon
+    )
     return blocks.output_head(x / config.logit_divisor, weights, is_tied=config.is_tied)
 
 
 def _layer(config: Config, weights: Weights, x: Tensor, rotation: Tensor) -> Tensor:
-    normed = ops.rms_norm(x, weights["attention_norm"], config.norm_epsilon)
-    x = x + blocks.attention(normed, rotation, weights, config.attention) * config.residual_scale
+    normed = ops.rms_norm(x, weights.vector("attention_norm", x.width), config.norm_epsilon)
+    x = x + _attention(config, weights, normed, rotation) * config.residual_scale
 
-    normed = ops.rms_norm(x, weights["experts_norm"], config.norm_epsilon)
-    mixed = blocks.routed_experts(normed, weights, config.experts_per_token)
+    normed = ops.rms_norm(x, weights.vector("experts_norm", x.width), config.norm_epsilon)
+    scores = ops.matmul(normed, weights["router"])  # [rows, experts]
+    mixed = blocks.routed_experts(normed, scores, weights, config.experts_per_token, "silu")
     return x + mixed * config.residual_scale
+
+
+def _attention(config: Config, weights: Weights, x: Tensor, rotation: Tensor) -> Tensor:
+    queries, keys, values = attention.project(x, weights, config.heads)
+    queries, keys = (
+        ops.rope(part, rotation, config.heads.size, pairs_neighbours=config.pairs_neighbours)
+        for part in (queries, keys)
+    )
+    attended = ops.attend(queries, keys, values, config.heads.size, config.attention_scale)
+    return ops.matmul(attended, weights["attention_output"], x.width)

@@ -7,8 +7,9 @@ from typing import Any, Protocol
 from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint, quote
 from ouzel.graph import Names, Program, Tensor, Weights, fuse_matmuls, record
-from ouzel.models import granite_moe
+from ouzel.models import gemma4, granite_moe, qwen3_5
 from ouzel.models.settings import Settings
+from ouzel.models.text_model import text_model
 
 
 class Architecture(Protocol):
@@ -24,7 +25,7 @@ class Architecture(Protocol):
     def forward(self) -> Callable[[Any, Weights, Tensor], Tensor]: ...
 
 
-_MODULES: tuple[Architecture, ...] = (granite_moe,)
+_MODULES: tuple[Architecture, ...] = (gemma4, granite_moe, qwen3_5)
 _ARCHITECTURES = {name: module for module in _MODULES for name in module.MODEL_TYPES}
 
 
@@ -36,6 +37,7 @@ class Recorded:
 
 def record_model(checkpoint: Checkpoint) -> Recorded:
     """Check the config and every tensor's name and shape, and read the small vectors."""
+    checkpoint = text_model(checkpoint)
     settings = Settings(checkpoint)
     if settings.model_type not in _ARCHITECTURES:
         raise ModelError(

@@ -11,7 +11,7 @@ from ouzel.backends.base import Counters, Progress, Span
 from ouzel.backends.cpu.lowering import Lowering
 from ouzel.errors import ReadError, RequestError
 from ouzel.graph import Floats, Program
-from ouzel.memory import Inventory, Layout
+from ouzel.memory import Inventory, Layout, PageKind
 
 _log = logging.getLogger("ouzel")
 
@@ -40,18 +40,20 @@ class CpuBackend:
         return self._activation_bytes(rows, output_rows)
 
     def open(self, limit_bytes: int) -> None:
-        program, storage = self._lowering.program, self._lowering.storage(limit_bytes)
+        program, storage = self._lowering.program, self._lowering.storage
         with self._reading():
-            self._runtime = native.Runtime(self._kernels, program, storage, self._threads)
+            self._runtime = native.Runtime(
+                self._kernels, program, storage, limit_bytes, self._threads
+            )
 
     def arrange(self, layout: Layout) -> None:
         self._runtime.arrange(*layout)
 
-    def commit_page(self, page: int) -> None:
-        self._runtime.commit_page(page)
+    def commit_page(self, kind: PageKind, page: int) -> None:
+        self._runtime.commit_page(kind, page)
 
-    def decommit_page(self, page: int) -> None:
-        self._runtime.decommit_page(page)
+    def decommit_page(self, kind: PageKind, page: int) -> None:
+        self._runtime.decommit_page(kind, page)
 
     def preload(self, *, experts: bool, progress: Progress) -> None:
         with self._reading():

@@ -5,14 +5,13 @@ from typing import Any
 
 from ouzel import _native as native
 from ouzel.formats import StoredTensor
-from ouzel.graph import Op, Program, Stack, Tensor, allocate, nodes
+from ouzel.graph import Op, Program, Tensor, allocate, nodes
 from ouzel.memory import RING_TILES, Inventory
 from ouzel.memory.inventory import slot_bytes, tile_rows
 
 
 class Lowering:
     def __init__(self, program: Program, inventory: Inventory, kernels: native.Kernels) -> None:
-        self._recorded = program
         self._inventory = inventory
         self._kernels = kernels
         self._arenas = allocate(program)
@@ -26,28 +25,32 @@ class Lowering:
         ops = [self._lower(op) for op in program.ops]
         widths = (self._arenas.row_width, self._arenas.output_row_width, program.vocabulary)
         self.program = native.Program(ops, *widths)
-        self._tiles = [self._extent(tile) for tile in inventory.tiles]
-        self.files = list(self._files)
-
-    def storage(self, limit_bytes: int) -> native.Storage:
-        paths = [Path(name) for name in self.files]
-        page_bytes = self._inventory.page_bytes
-        return native.Storage(
-            paths, self._tiles, RING_TILES, self._experts, page_bytes, limit_bytes
+        tiles = [self._extents(tile) for tile in inventory.tiles]
+        self.files = [Path(name) for name in self._files]
+        self.storage = native.Storage(
+            self.files, tiles, RING_TILES, self._experts, inventory.page_bytes
         )
+        self._experts.clear()  # a large model has tens of thousands
 
     def _lower(self, op: Op) -> Any:
         values = [self._value(tensor) for tensor in op.inputs + op.outputs]
+        state_offset = self._inventory.page_offsets.get(op, 0)
         match op, values:
             case nodes.Embed(), [out]:
                 tied = self._tied.get(op.table.name)
-                return native.Embed(out, self._matrix(op.table), self._extent(op.table), tied)
+                return native.Embed(out, self._matrix(op.table), self._extents(op.table), tied)
             case nodes.OutputRows(), [x, out]:
                 return native.OutputRows(x, out)
             case nodes.Scale(), [x, out]:
                 return native.Scale(x, out, op.factor)
             case nodes.Add(), [a, b, out]:
                 return native.Add(a, b, out)
+            case nodes.Gate(), [x, gate, out]:
+                return native.Gate(x, gate, out, native.Activation[op.activation.upper()])
+            case nodes.SoftCap(), [x, out]:
+                return native.SoftCap(x, out, op.cap)
+            case nodes.Deal(), [x, even, odd]:
+                return native.Deal(x, even, odd, op.head_size)
             case nodes.RmsNorm(), [x, out]:
                 return native.RmsNorm(x, out, op.weight.tolist(), op.epsilon)
             case nodes.Matmul() as op, [x, *outs]:
@@ -56,29 +59,49 @@ class Lowering:
                 return native.Rotation(out, op.frequencies.tolist())
             case nodes.Rope(), [x, rotation, out]:
                 return native.Rope(x, rotation, out, op.head_size, op.pairs_neighbours)
-            case nodes.Attend() as op, [q, k, v, out]:
-                state = (self._inventory.float32_state, self._inventory.page_offsets[op])
+            case nodes.Attend(), [q, k, v, out]:
+                state = (op.window, self._inventory.float32_state, state_offset)
                 return native.Attend(q, k, v, out, op.head_size, op.scale, *state)
+            case nodes.Convolve(), [x, out]:
+                return native.Convolve(x, out, op.taps.ravel().tolist(), state_offset // 4)
+            case nodes.DeltaRule(), [q, k, v, times, rates, out]:
+                heads = (op.key_size, op.key_heads, op.log_decays.tolist(), op.time_biases.tolist())
+                return native.DeltaRule(q, k, v, times, rates, out, *heads, state_offset // 4)
             case nodes.Route(), [scores, ids, weights]:
-                return native.Route(scores, ids, weights)
+                return native.Route(scores, ids, weights, op.expert_scales.tolist())
             case nodes.Experts() as op, [x, ids, weights, out]:
                 first, count = self._register(op)
-                gate, up, down = (self._matrix(stack) for stack in (op.gate, op.up, op.down))
-                return native.Experts(x, ids, weights, out, first, count, gate, up, down)
+                matrices = (
+                    self._matrix(op.gate[0]),
+                    self._matrix(op.up[0]),
+                    self._matrix(op.down[0]),
+                )
+                activation = native.Activation[op.activation.upper()]
+                return native.Experts(x, ids, weights, out, first, count, *matrices, activation)
         raise AssertionError(f"{op} has no native form")
 
     def _value(self, tensor: Tensor) -> native.Value:
-        if tensor is self._recorded.logits:
+        if tensor not in self._arenas.offsets:
             return native.Value(native.Arena.LOGITS, 0, tensor.width)
         arena = native.Arena.OUTPUT_ROWS if tensor.is_output else native.Arena.ROWS
         return native.Value(arena, self._arenas.offsets[tensor], tensor.width)
 
-    def _matrix(self, weights: StoredTensor | Stack) -> native.Matrix:
-        return self._kernels.matrix(weights.type.name, weights.shape[-2], weights.shape[-1])
+    def _matrix(self, stored: StoredTensor) -> native.Matrix:
+        rows, columns = stored.shape
+        groups = native.Groups(0, native.FloatType.F32)
+        if stored.planes:
+            scales = stored.planes[0]
+            groups = native.Groups(columns // scales.shape[1], native.FloatType[scales.type.name])
+        return self._kernels.matrix(stored.type.name, rows, columns, groups)
 
-    def _extent(self, stored: StoredTensor) -> native.Extent:
-        file = self._files.setdefault(stored.source.name, len(self._files))
-        return native.Extent(file, stored.offset, stored.nbytes)
+    def _extents(self, stored: StoredTensor) -> list[native.Extent]:
+        return [
+            native.Extent(self._number(plane.source.name), plane.offset, plane.nbytes)
+            for plane in (stored, *stored.planes)
+        ]
+
+    def _number(self, file: str) -> int:
+        return self._files.setdefault(file, len(self._files))
 
     def _tile(self, matrix: StoredTensor) -> native.Tiled:
         rows = tile_rows(matrix)
@@ -88,9 +111,9 @@ class Lowering:
 
     def _register(self, op: nodes.Experts) -> tuple[int, int]:
         """Number a layer's experts for the cache, and return the first and their count."""
-        first, count = len(self._experts), op.gate.shape[0]
+        first, count = len(self._experts), len(op.gate)
         pool = list(self._inventory.expert_counts).index(slot_bytes(op))
         for expert in range(count):
-            parts = [self._extent(stack[expert]) for stack in (op.gate, op.up, op.down)]
+            parts = [self._extents(stack[expert]) for stack in (op.gate, op.up, op.down)]
             self._experts.append(native.Expert(pool, parts))
         return first, count

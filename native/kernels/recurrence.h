@@ -1,0 +1,88 @@
+// Kernels whose rows depend on the rows before them through a state of fixed size.
+#pragma once
+
+#include "kernels/vectors.h"
+
+namespace ouzel {
+
+template <class Isa>
+void convolve(const Tap* taps, size_t count, size_t size, float* out) {
+  for (size_t i = 0; i < size; i += Isa::kLanes) {
+    typename Isa::F32 sum{};
+    for (size_t t = 0; t < count; ++t) {
+      sum = Isa::fma(load_some<Isa>(taps[t].x + i, size - i),
+                     load_some<Isa>(taps[t].weights + i, size - i), sum);
+    }
+    store_some<Isa>(out + i, size - i, activate<Isa, Activation::kSilu>(sum));
+  }
+}
+
+// The state's columns do not depend on each other, so a strip of them stays in the nearest cache
+// for every row. One sweep over the strip updates it, reads it with this row's query, and reads it
+// with the next row's key.
+template <class Isa>
+class DeltaStrip {
+ public:
+  static void run(const DeltaRows& rows, size_t column, const float* from, float* to) {
+    Strip recalled = {};
+    for (size_t d = 0; d < rows.key_size; ++d) {
+      __builtin_prefetch(from + (d + kLinesAhead) * kStripColumns);
+      each([&](size_t v) {
+        recalled[v] = Isa::fma(Isa::splat(rows.keys[d]), load<F32>(from + at(d, v)), recalled[v]);
+      });
+    }
+
+    for (size_t row = 0; row < rows.count; ++row, from = to) {
+      const float *query = rows.queries + row * rows.key_stride,
+                  *key = rows.keys + row * rows.key_stride,
+                  *next_key = row + 1 < rows.count ? key + rows.key_stride : key;
+      const float decay = rows.decays[row];
+      // Calls body(v, index, how many values remain) for each vector of the row's values.
+      const auto each_value = [&](auto body) OUZEL_INLINE_LAMBDA {
+        each([&](size_t v) {
+          const size_t first = at_most(column + v * Isa::kLanes, rows.value_size);
+          body(v, row * rows.value_stride + first, rows.value_size - first);
+        });
+      };
+
+      Strip change, out = {};
+      each_value([&](size_t v, size_t i, size_t left) {
+        change[v] = (load_some<Isa>(rows.values + i, left) - recalled[v] * decay) * rows.rates[row];
+        recalled[v] = F32{};
+      });
+      for (size_t d = 0, size = rows.key_size; d < size; ++d) {
+        const F32 k = Isa::splat(key[d]), q = Isa::splat(query[d]), next = Isa::splat(next_key[d]);
+        each([&](size_t v) {
+          const F32 state = Isa::fma(k, change[v], load<F32>(from + at(d, v)) * decay);
+          store(to + at(d, v), state);
+          out[v] = Isa::fma(q, state, out[v]);
+          recalled[v] = Isa::fma(next, state, recalled[v]);
+        });
+      }
+      each_value(
+          [&](size_t v, size_t i, size_t left) { store_some<Isa>(rows.out + i, left, out[v]); });
+    }
+  }
+
+ private:
+  using F32 = typename Isa::F32;
+  static constexpr size_t kVectors = kStripColumns / Isa::kLanes, kLinesAhead = 32;
+  using Strip = F32[kVectors];
+
+  static OUZEL_INLINE size_t at(size_t d, size_t v) { return d * kStripColumns + v * Isa::kLanes; }
+
+  static OUZEL_INLINE void each(auto body) {
+    OUZEL_UNROLL
+    for (size_t v = 0; v < kVectors; ++v) body(v);
+  }
+};
+
+template <class Isa>
+void delta_rule(const DeltaRows& rows, const float* before, float* after) {
+  for (size_t column = 0; column < rows.value_size; column += kStripColumns) {
+    const size_t at = column * rows.key_size;
+    DeltaStrip<Isa>::run(rows, column, before + at, after + at);
+  }
+}
+
+}  // namespace ouzel

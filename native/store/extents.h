@@ -1,0 +1,45 @@
+// Where weights lie in their files, and where a direct read puts them in memory.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "kernels/kernels.h"
+#include "platform/file.h"
+
+namespace ouzel {
+
+struct Extent {
+  size_t file;
+  uint64_t offset;
+  size_t bytes;
+
+  // Tensors are not aligned in their files, so the bytes land this far into their place.
+  size_t lead() const { return offset % kReadAlignment; }
+  // The size of a place that can take them from any offset.
+  size_t place_bytes() const {
+    return round_up(bytes + kOverreadBytes, kReadAlignment) + kReadAlignment;
+  }
+};
+
+// Some rows of a matrix, in one plane or in three: their codes, scales and offsets. The places of
+// the planes follow each other.
+using Extents = std::vector<Extent>;
+using Planes = std::array<const uint8_t*, 3>;
+
+inline size_t place_bytes(const Extents& extents) {
+  size_t total = 0;
+  for (const Extent& extent : extents) total += extent.place_bytes();
+  return total;
+}
+
+// Where each plane starts once it has been read into `place`.
+inline Planes locate(const Extents& extents, const uint8_t* place) {
+  Planes planes = {};
+  for (size_t i = 0; i < extents.size(); place += extents[i++].place_bytes()) {
+    planes.at(i) = place + extents[i].lead();
+  }
+  return planes;
+}
+
+}  // namespace ouzel

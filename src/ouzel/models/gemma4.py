@@ -1,0 +1,163 @@
+"""Gemma 4: sliding and full attention, and a dense MLP that may have routed experts beside it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ouzel.graph import Names, Tensor, Weights, ops
+from ouzel.models import attention, blocks
+from ouzel.models.settings import Settings
+
+MODEL_TYPES = ("gemma4", "gemma4_text")
+
+_LAYER = "model.layers.{}"
+_NORMS = {
+    "after_attention": ("post_attention_layernorm", "post_attention_norm"),
+    "before_mlp": ("pre_feedforward_layernorm", "ffn_norm"),
+    "after_mlp": ("post_feedforward_layernorm_1", "post_ffw_norm_1"),
+    "before_experts": ("pre_feedforward_layernorm_2", "pre_ffw_norm_2"),
+    "after_experts": ("post_feedforward_layernorm_2", "post_ffw_norm_2"),
+    "after_both": ("post_feedforward_layernorm", "post_ffw_norm"),
+}
+NAMES: Names = {
+    **attention.NAMES,
+    **blocks.NAMES,
+    **blocks.expert_names(f"{_LAYER}.experts", f"{_LAYER}.experts.switch_glu"),
+    **{role: (f"{_LAYER}.{a}.weight", f"blk.{{}}.{b}.weight") for role, (a, b) in _NORMS.items()},
+    "router": (f"{_LAYER}.router.proj.weight", "blk.{}.ffn_gate_inp.weight"),
+    "router_norm": (f"{_LAYER}.router.scale", "blk.{}.ffn_gate_inp.scale"),
+    "expert_scales": (f"{_LAYER}.router.per_expert_scale", "blk.{}.ffn_down_exps.scale"),
+    "layer_scale": (f"{_LAYER}.layer_scalar", "blk.{}.layer_output_scale.weight"),
+    "rope_divisors": ((), "rope_freqs.weight"),
+}
+
+
+@dataclass(frozen=True)
+class Attention:
+    heads: attention.Heads
+    window: int | None
+    rope_theta: float
+    turning_share: float | None  # of the pairs; None where a tensor of divisors says it
+
+
+@dataclass(frozen=True)
+class Config:
+    layers: tuple[Attention, ...]
+    experts_per_token: int  # 0 in a dense model
+    norm_epsilon: float
+    logit_cap: float | None
+    is_tied: bool
+
+
+def read_config(settings: Settings) -> Config:
+    settings.choice("hidden_size_per_layer_input", "embedding_length_per_layer_input", 0)
+    settings.choice("num_kv_shared_layers", "attention.shared_kv_layers", 0)
+    settings.choice("hidden_activation", None, "gelu_pytorch_tanh")
+    settings.choice("use_bidirectional_attention", None, "vision")  # text stays causal
+    has_experts = settings.get("enable_moe_block", "expert_count")
+    cap_keys = ("final_logit_softcapping", "final_logit_softcapping")
+    return Config(
+        layers=tuple(map(_read_attention, settings.layers())),
+        experts_per_token=settings.integer("top_k_experts", "expert_used_count")
+        if has_experts
+        else 0,
+        norm_epsilon=settings.number("rms_norm_eps", "attention.layer_norm_rms_epsilon"),
+        logit_cap=settings.number(*cap_keys) if settings.get(*cap_keys) else None,
+        is_tied=bool(settings.get("tie_word_embeddings", default=True)),
+    )
+
+
+def _read_attention(layer: Settings) -> Attention:
+    kinds = (True, False) if layer.is_gguf else ("sliding_attention", "full_attention")
+    kind = layer.choice("layer_types", "attention.sliding_window_pattern", *kinds)
+    rope = f"rope_parameters.{kind}"
+    layer.choice(None, "rope.scaling.type", "none")
+    if kind == kinds[0]:
+        layer.choice(f"{rope}.rope_type", None, "default")
+        return Attention(
+            attention.read_heads(layer, size_keys=("head_dim", "attention.key_length_swa")),
+            window=layer.integer("sliding_window", "attention.sliding_window"),
+            rope_theta=layer.number(f"{rope}.rope_theta", "rope.freq_base_swa", 1e4),
+            turning_share=1,
+        )
+
+    def key(published: str, usual: str) -> str:  # transformers saves overrides of the usual ones
+        return published if layer.get(published) and not layer.get("per_layer_config") else usual
+
+    key_count = key("num_global_key_value_heads", "num_key_value_heads")
+    layer.choice(f"{rope}.rope_type", None, "proportional")
+    layer.choice(f"{rope}.factor", None, 1)
+    return Attention(
+        attention.read_heads(
+            layer,
+            key_count_keys=(key_count, "attention.head_count_kv"),
+            size_keys=(key("global_head_dim", "head_dim"), "attention.key_length"),
+        ),
+        window=None,
+        rope_theta=layer.number(f"{rope}.rope_theta", "rope.freq_base", 1e6),
+        turning_share=None
+        if layer.is_gguf
+        else layer.number(f"{rope}.partial_rotary_factor", None),
+    )
+
+
+def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
+    """Map tokens [rows] to logits [output rows, vocabulary]."""
+    x = ops.embed(tokens, weights["embedding"])  # [rows, width]
+    x = x * x.width**0.5
+    rotations = {kind: _rotation(kind, weights, tokens) for kind in dict.fromkeys(config.layers)}
+    for index, kind in enumerate(config.layers):
+        x = _layer(config, kind, weights.layer(index), x, rotations[kind])
+
+    weight = weights.vector("output_norm", x.width)
+    x = ops.rms_norm(ops.output_rows(x), weight, config.norm_epsilon)
+    logits = blocks.output_head(x, weights, is_tied=config.is_tied)
+    return ops.soft_cap(logits, config.logit_cap) if config.logit_cap else logits
+
+
+def _rotation(kind: Attention, weights: Weights, tokens: Tensor) -> Tensor:
+    """The frequencies are those of a whole head, even where only its first pairs turn."""
+    frequencies = attention.frequencies(kind.rope_theta, kind.heads.size)
+    if kind.turning_share is None:
+        frequencies /= weights.vector("rope_divisors", len(frequencies))
+    else:
+        frequencies[int(kind.turning_share * len(frequencies)) :] = 0
+    return ops.rotation(tokens, frequencies)
+
+
+def _layer(
+    config: Config, kind: Attention, weights: Weights, x: Tensor, rotation: Tensor
+) -> Tensor:
+    def norm(x: Tensor, role: str) -> Tensor:
+        return ops.rms_norm(x, weights.vector(role, x.width), config.norm_epsilon)
+
+    attended = _attention(config, kind, weights, norm(x, "attention_norm"), rotation)
+    x = x + norm(attended, "after_attention")
+
+    mixed = blocks.mlp(norm(x, "before_mlp"), weights, "gelu")
+    if top_k := config.experts_per_token:
+        router_weight = weights.vector("router_norm", x.width) * np.float32(x.width**-0.5)
+        scores = ops.matmul(ops.rms_norm(x, router_weight, config.norm_epsilon), weights["router"])
+        scales = weights.vector("expert_scales", scores.width)
+        normed = norm(x, "before_experts")
+        routed = blocks.routed_experts(normed, scores, weights, top_k, "gelu", scales)
+        mixed = norm(mixed, "after_mlp") + norm(routed, "after_experts")
+    return (x + norm(mixed, "after_both")) * float(weights.vector("layer_scale", 1)[0])
+
+
+def _attention(
+    config: Config, kind: Attention, weights: Weights, x: Tensor, rotation: Tensor
+) -> Tensor:
+    heads, epsilon = kind.heads, config.norm_epsilon
+    if kind.window or "value" in weights or "query_key_value" in weights:
+        queries, keys, values = attention.project(x, weights, heads)
+    else:
+        queries = ops.matmul(x, weights["query"], heads.count * heads.size)
+        keys = values = ops.matmul(x, weights["key"], heads.key_count * heads.size)
+
+    queries = ops.rms_norm(queries, weights.vector("query_norm", heads.size), epsilon)
+    keys = ops.rms_norm(keys, weights.vector("key_norm", heads.size), epsilon)
+    values = ops.rms_norm(values, np.ones(heads.size, np.float32), epsilon)
+    queries, keys = (ops.rope(part, rotation, heads.size) for part in (queries, keys))
+    attended = ops.attend(queries, keys, values, heads.size, scale=1, window=kind.window)
+    return ops.matmul(attended, weights["attention_output"], x.width)

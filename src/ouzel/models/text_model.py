@@ -1,0 +1,45 @@
+"""The language model inside a published checkpoint, without its towers and multi-token head."""
+
+import re
+from dataclasses import replace
+
+from ouzel.formats import Checkpoint
+from ouzel.models.settings import Settings
+
+_SKIPPED = re.compile(
+    r"(language_model\.)?(model\.)?(language_model\.)?"
+    r"(vision_tower|embed_vision|audio_tower|embed_audio|visual|mtp)\."
+)
+_NESTING = re.compile(r"^(model\.)?language_model\.")  # as published, and as MLX writes it
+_GGUF_LAYER = re.compile(r"blk\.(\d{1,9})\.")
+
+
+def text_model(checkpoint: Checkpoint) -> Checkpoint:
+    """The config and the tensors' names come out as if it had been saved alone."""
+    return _from_gguf(checkpoint) if checkpoint.format == "gguf" else _from_folder(checkpoint)
+
+
+def _from_folder(checkpoint: Checkpoint) -> Checkpoint:
+    nested = checkpoint.metadata.get("text_config")
+    metadata = {**checkpoint.metadata, **(nested if isinstance(nested, dict) else {})}
+    tensors = {
+        _NESTING.sub(r"\1", name): tensor
+        for name, tensor in checkpoint.tensors.items()
+        if not _SKIPPED.match(name)
+    }
+    return replace(checkpoint, metadata=metadata, tensors=tensors)
+
+
+def _from_gguf(checkpoint: Checkpoint) -> Checkpoint:
+    """A multi-token head counts among the layers, as the last ones."""
+    settings = Settings(checkpoint)
+    if settings.choice(None, "nextn_predict_layers", *range(9)) == 0:
+        return checkpoint
+    count = settings.integer(None, "block_count") - settings.integer(None, "nextn_predict_layers")
+    tensors = {
+        name: tensor
+        for name, tensor in checkpoint.tensors.items()
+        if not (layer := _GGUF_LAYER.match(name)) or int(layer[1]) < count
+    }
+    metadata = {**checkpoint.metadata, f"{settings.model_type}.block_count": count}
+    return replace(checkpoint, metadata=metadata, tensors=tensors)

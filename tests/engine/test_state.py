@@ -1,0 +1,101 @@
+"""The pages of a sequence, against a back end that only notes what each one was given."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ouzel.backends import NO_PAGE
+from ouzel.engine.state import State
+from ouzel.formats import WEIGHT_TYPES, StoredTensor
+from ouzel.memory import SMALLEST_STEP, Inventory, Ledger, Needs, PageKind, make_plan
+
+seeded = settings(derandomize=True, max_examples=300, deadline=None)
+shapes = st.tuples(st.sampled_from([0, 1, 31, 33, 100]), st.booleans())
+
+
+class Notes:
+    """What stands for a position's state is all the tokens up to it."""
+
+    def __init__(self, window, is_recurrent):
+        self.window, self.is_recurrent, self.pages = window, is_recurrent, {}
+        tile = StoredTensor("tile", WEIGHT_TYPES["F32"], (1, 1), None, 0)
+        page_bytes = (1 << 16, bool(window) << 17, is_recurrent << 18)
+        self.needs = Needs(Inventory((tile,), {}, {}, page_bytes, window, False), max, 1, 0)
+        self.ledger = Ledger(make_plan(self.needs, 1 << 40, None, 10_000), self)
+
+    def commit_page(self, kind, page):
+        assert (kind, page) not in self.pages
+        self.pages[kind, page] = {}
+
+    def decommit_page(self, kind, page):
+        del self.pages[kind, page]
+
+    def run(self, span, history):
+        text, start = bytes(history + span.tokens), span.position
+        kinds = [(PageKind.FULL, span.pages, 0)]
+        if self.window:
+            kinds.append((PageKind.WINDOW, span.window_pages, max(0, start + 1 - self.window)))
+        for kind, pages, first in kinds:
+            for at in range(first, start):
+                assert self.pages[kind, pages[at // 32]][at % 32] == text[: at + 1]
+            for at in range(start, len(text)):
+                if pages[at // 32] != NO_PAGE:
+                    self.pages[kind, pages[at // 32]][at % 32] = text[: at + 1]
+        if self.is_recurrent:
+            (position, page), *written = span.recurrent_pages
+            assert (position, written[-1][0]) == (start, len(text))
+            assert start == 0 or self.pages[PageKind.RECURRENT, page] == {0: text[:start]}
+            for position, page in written:
+                self.pages[PageKind.RECURRENT, page][0] = text[:position]
+
+
+def advance(state, notes, tokens, fails=False):
+    expected = state.nbytes + state.missing_bytes(len(tokens))
+    span = state.span(tokens, outputs=1)
+    assert state.nbytes == notes.ledger.state_bytes == expected
+    notes.run(span, state.tokens)
+    if not fails:
+        state.commit(span)
+
+
+@seeded
+@given(shapes, st.data())
+def test_a_step_finds_what_earlier_ones_left_after_any_failures_and_rewinds(shape, data):
+    notes = Notes(*shape)
+    state = State(notes.ledger)
+    for turn in range(12):
+        action = data.draw(st.sampled_from(["step", "step", "step", "fail", "rewind", "drop"]))
+        if action == "rewind":
+            kept = state.tokens[: data.draw(st.integers(0, len(state.tokens)))]
+            state.keep_prefix_of([*kept, 255], bookmark=data.draw(st.integers(0, 300)))
+            assert state.tokens == kept[: len(state.tokens)]
+            assert state.tokens == kept or any(shape)
+        elif action == "drop":
+            state.drop_bookmark()
+        else:
+            advance(state, notes, [turn] * data.draw(st.integers(1, 150)), fails=action == "fail")
+    state.free()
+    assert not notes.pages
+
+
+@seeded
+@given(shapes, st.integers(1, 300), st.lists(st.integers(1, 200), min_size=1, max_size=6))
+def test_a_sequence_can_go_back_to_its_bookmark(shape, bookmark, steps):
+    notes = Notes(*shape)
+    state = State(notes.ledger)
+    state.keep_prefix_of([], bookmark)
+    for rows in [*steps, bookmark]:
+        advance(state, notes, [1] * rows)
+    state.keep_prefix_of([1] * bookmark + [2])
+    assert len(state.tokens) == bookmark
+    advance(state, notes, [2])
+
+
+@seeded
+@given(shapes, st.lists(st.integers(1, SMALLEST_STEP.rows), min_size=1, max_size=12))
+def test_small_steps_hold_no_more_than_the_plan_promises(shape, steps):
+    notes = Notes(*shape)
+    state = State(notes.ledger)
+    for rows in steps:
+        promised = notes.needs.state_bytes(len(state.tokens) + rows)
+        assert state.nbytes + state.missing_bytes(rows) <= promised
+        advance(state, notes, [1] * rows)
