@@ -40,8 +40,9 @@ format: .venv/dev
 	$(BIN)/ruff format
 	@$(BIN)/clang-format -i $(CXX_FILES)
 
-bench: .venv/built peer
+bench: .venv/dev peer
 	$(BIN)/python -m benchmarks.speed $(PEER)
+	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python -m benchmarks.interrupt
 

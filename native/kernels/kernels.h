@@ -134,7 +134,7 @@ struct Kernels {
   void (*soft_cap)(const float* x, float cap, size_t size, float* out);
   // out = silu(the sum of each tap's product)
   void (*convolve)(const Tap* taps, size_t count, size_t size, float* out);
-  // `after` may be `before`.
+  // `after` starts on a cache line, and may be `before`.
   void (*delta_rule)(const DeltaRows& rows, const float* before, float* after);
   // out = exp((x - max(x)) * scale); NaN stays NaN.
   void (*odds)(const float* x, float scale, size_t size, float* out);

@@ -20,13 +20,15 @@ void convolve(const Tap* taps, size_t count, size_t size, float* out) {
 // The state's columns do not depend on each other, so a strip of them stays in the nearest cache
 // for every row. One sweep over the strip updates it, reads it with this row's query, and reads it
 // with the next row's key.
-template <class Isa>
+//
+// A lone row is bound by memory instead. It fetches the next strip meanwhile, and writes past the
+// cache, which saves reading the lines that it overwrites.
+template <class Isa, bool kIsLone>
 class DeltaStrip {
  public:
   static void run(const DeltaRows& rows, size_t column, const float* from, float* to) {
     Strip recalled = {};
     for (size_t d = 0; d < rows.key_size; ++d) {
-      __builtin_prefetch(from + (d + kLinesAhead) * kStripColumns);
       each([&](size_t v) {
         recalled[v] = Isa::fma(Isa::splat(rows.keys[d]), load<F32>(from + at(d, v)), recalled[v]);
       });
@@ -52,10 +54,12 @@ class DeltaStrip {
       });
       for (size_t d = 0, size = rows.key_size; d < size; ++d) {
         const F32 k = Isa::splat(key[d]), q = Isa::splat(query[d]), next = Isa::splat(next_key[d]);
+        if constexpr (kIsLone) __builtin_prefetch(from + at(size + d, 0));
         each([&](size_t v) {
           const F32 state = Isa::fma(k, change[v], load<F32>(from + at(d, v)) * decay);
-          store(to + at(d, v), state);
           out[v] = Isa::fma(q, state, out[v]);
+          if constexpr (kIsLone) return Isa::stream(to + at(d, v), state);
+          store(to + at(d, v), state);
           recalled[v] = Isa::fma(next, state, recalled[v]);
         });
       }
@@ -66,7 +70,7 @@ class DeltaStrip {
 
  private:
   using F32 = typename Isa::F32;
-  static constexpr size_t kVectors = kStripColumns / Isa::kLanes, kLinesAhead = 32;
+  static constexpr size_t kVectors = kStripColumns / Isa::kLanes;
   using Strip = F32[kVectors];
 
   static OUZEL_INLINE size_t at(size_t d, size_t v) { return d * kStripColumns + v * Isa::kLanes; }
@@ -79,10 +83,13 @@ class DeltaStrip {
 
 template <class Isa>
 void delta_rule(const DeltaRows& rows, const float* before, float* after) {
+  const bool is_lone = rows.count == 1 && before != after;
+  const auto run = is_lone ? DeltaStrip<Isa, true>::run : DeltaStrip<Isa, false>::run;
   for (size_t column = 0; column < rows.value_size; column += kStripColumns) {
     const size_t at = column * rows.key_size;
-    DeltaStrip<Isa>::run(rows, column, before + at, after + at);
+    run(rows, column, before + at, after + at);
   }
+  if (is_lone) Isa::end_streams();
 }
 
 }  // namespace ouzel

@@ -1,9 +1,12 @@
 """Small programs over stored tensors, run on both back ends."""
 
+from dataclasses import replace
+
 import gguf
 import numpy as np
 
 from ouzel.formats import WEIGHT_TYPES, LocalFile, StoredTensor
+from ouzel.formats.weight_types import AFFINE_TYPES
 from ouzel.graph import ops, record
 from tests.driving import Driver, assert_close, assert_same_bits
 from tests.tiny import random_weights
@@ -32,6 +35,20 @@ class Bench:
         data = random_weights(type_name, shape, self.rng)
         values = gguf.quants.dequantize(data, gguf.GGMLQuantizationType[type_name])
         return self.store(data, type_name, shape), values
+
+    def affine(self, bits, shape, group=64, scale_type="BF16"):
+        codes = self.rng.integers(256, size=(*shape[:-1], shape[-1] * bits // 8), dtype=np.uint8)
+        scales = self.rng.uniform(-1, 1, (*shape[:-1], shape[-1] // group)) * shape[-1] ** -0.5
+        planes = []
+        for values in (scales * 2.0 ** (2 - bits), scales * -1.9):
+            if scale_type == "BF16":
+                data = (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+            else:
+                data = values.astype(np.float16 if scale_type == "F16" else np.float32)
+            planes.append(self.store(data, scale_type))
+        return replace(
+            self.store(codes), type=AFFINE_TYPES[bits], shape=shape, planes=tuple(planes)
+        )
 
     def program(self, function):
         def forward(tokens):

@@ -31,6 +31,9 @@ struct Avx2 {
     return _mm_max_ss(half, _mm_movehdup_ps(half))[0];
   }
 
+  static OUZEL_INLINE void stream(float* to, F32 x) { _mm256_stream_ps(to, x); }
+  static OUZEL_INLINE void end_streams() { _mm_sfence(); }
+
   // Broadcast loads and blends beat the gather instruction, which is microcoded on many CPUs.
   static OUZEL_INLINE U32 gather(const uint8_t* const* rows, size_t at) {
     const auto pair = [&](int i) OUZEL_INLINE_LAMBDA {

@@ -22,6 +22,11 @@ struct Portable {
     return x[0] > x[1] ? x[0] : x[1];
   }
 
+  // Stores at an aligned address, past the caches if the CPU can. Other threads see what was
+  // stored after end_streams().
+  static void stream(float* to, F32 x) { store(to, x); }
+  static void end_streams() {}
+
   // Lane i is the four bytes at rows[i] + at.
   static U32 gather(const uint8_t* const* rows, size_t at) {
     const auto word = [&](int i) { return load<uint32_t>(rows[i] + at); };
