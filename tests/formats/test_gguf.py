@@ -5,6 +5,8 @@ import tracemalloc
 import gguf
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from ouzel.errors import ModelError, ReadError
 from ouzel.formats import WEIGHT_TYPES, open_checkpoint, read_floats, require_supported
@@ -89,6 +91,15 @@ def test_a_large_vocabulary_parses_quickly_and_stays_in_the_file():
 def test_bad_utf8_is_replaced(count):
     metadata = parse_gguf(Memory(KEY + string_array([b"a\xff", b""] * count))).metadata
     assert list(metadata["key"]) == ["a\ufffd", ""] * count
+
+
+@settings(derandomize=True, max_examples=100)
+@given(
+    st.lists(st.binary(max_size=9) | st.binary(min_size=254, max_size=257), min_size=1, max_size=4)
+)
+def test_long_arrays_keep_strings_of_any_bytes(strings):
+    metadata = parse_gguf(Memory(KEY + string_array(strings * 2000))).metadata
+    assert list(metadata["key"]) == [data.decode(errors="replace") for data in strings] * 2000
 
 
 def test_a_file_that_changes_after_opening_raises(path):

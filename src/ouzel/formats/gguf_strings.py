@@ -4,6 +4,8 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import overload
 
+import numpy as np
+
 from ouzel.errors import ReadError
 from ouzel.formats.source import Source
 
@@ -49,6 +51,8 @@ class StringArray(Sequence[str]):
     def _decode(self, run: int) -> list[str]:
         data = self._source.read(self._bounds[run], self._bounds[run + 1] - self._bounds[run])
         count = min(RUN_STRINGS, self._count - run * RUN_STRINGS)
+        if (plain := _decode_plain(data, count)) is not None:
+            return plain
         strings: list[str] = []
         end, last_start = 0, len(data) - LENGTH.size
         while end <= last_start:
@@ -58,3 +62,19 @@ class StringArray(Sequence[str]):
         if len(strings) != count or end != len(data):
             raise ReadError(f"{self._source.name} has changed since it was opened; open it again")
         return strings
+
+
+def _decode_plain(data: bytes, count: int) -> list[str] | None:
+    """All at once, if each string has 1 to 255 bytes and no zero: then zeros mark the lengths."""
+    values = np.frombuffer(data, np.uint8)
+    zeros = np.flatnonzero(values == 0)
+    if len(zeros) != count * (LENGTH.size - 1):
+        return None
+    starts, lasts = zeros[:: LENGTH.size - 1] - 1, zeros[LENGTH.size - 2 :: LENGTH.size - 1]
+    bounds = np.append(0, starts + LENGTH.size + values[starts])
+    is_chain = np.array_equal(bounds, np.append(starts, len(data)))
+    if not is_chain or (lasts != starts + LENGTH.size - 1).any():
+        return None
+    kept = values != 0
+    kept[starts], kept[lasts] = False, True  # one zero stays before each string
+    return str(values[kept].data, errors="replace").split("\0")[1:]
