@@ -1,0 +1,59 @@
+"""Requests through the whole engine, on models whose state cannot be rewound."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import ouzel
+from tests import tiny
+from tests.families import FAMILIES, folders
+
+SAMPLED = {"max_tokens": 100, "temperature": 2, "seed": 7, "ignore_eos": True}
+
+
+@pytest.fixture(scope="module", params=["gemma4-moe", "qwen3_5-moe"])
+def folder(request, tmp_path_factory):
+    return folders.write_text_only(tmp_path_factory.mktemp("model"), FAMILIES[request.param])
+
+
+def alone(folder, prompt):
+    with ouzel.load(folder) as model:
+        return model.generate(prompt, **SAMPLED)
+
+
+@pytest.mark.parametrize(("shared", "least_cached"), [(300, 284), (293, 284), (284, 284), (99, 0)])
+def test_a_prompt_that_parts_from_the_last_near_its_end_goes_on_from_there(
+    folder, shared, least_cached
+):
+    first = tiny.random_tokens(300)
+    second = first[:shared] + [257] * 20
+    with ouzel.load(folder) as model:
+        model.generate(first, **SAMPLED)
+        answer = model.generate(second, **SAMPLED)
+    assert least_cached <= answer.stats.cached_tokens <= shared
+    assert answer.tokens == alone(folder, second).tokens
+
+
+def test_an_answers_own_tokens_are_not_processed_again(folder):
+    prompt = tiny.random_tokens(50)
+    with ouzel.load(folder) as model:
+        history = [*prompt, *model.generate(prompt, **SAMPLED).tokens, 1]
+        answer = model.generate(history, **SAMPLED)
+    assert answer.stats.cached_tokens == len(history) - 2  # the last token drawn never ran
+    assert answer.tokens == alone(folder, history).tokens
+
+
+def test_the_smallest_budget_reaches_the_end_of_its_context(folder, smallest_budget):
+    prompt, options = tiny.random_tokens(200), {**SAMPLED, "max_tokens": None}
+    with ouzel.load(folder, memory=smallest_budget(folder)) as model:
+        context, tokens = model.context, model.generate(prompt, **options).tokens
+    with ouzel.load(folder, context=context) as model:
+        assert model.generate(prompt, **options).tokens == tokens
+    assert len(prompt) + len(tokens) == context
+
+
+def test_threads_share_a_budget_that_holds_few_of_their_requests(folder, smallest_budget):
+    prompts = [tiny.random_tokens(20 + 70 * seed, seed) for seed in range(5)]
+    with ouzel.load(folder, memory=smallest_budget(folder)) as model, ThreadPoolExecutor(5) as pool:
+        answers = list(pool.map(lambda prompt: model.generate(prompt, **SAMPLED), prompts))
+    assert [a.tokens for a in answers] == [alone(folder, prompt).tokens for prompt in prompts]

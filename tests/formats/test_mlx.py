@@ -1,0 +1,172 @@
+"""MLX folders, against the `mlx` package's quantizer and mlx-lm's converter and models."""
+
+import functools
+import itertools
+import shutil
+
+import numpy as np
+import pytest
+
+import ouzel
+from ouzel.formats import open_checkpoint, read_floats
+from tests.driving import assert_close, assert_same_bits
+from tests.families import FAMILIES, TOKENS, folders, mlx_folders
+from tests.families.checks import (
+    FLOAT32_ERROR,
+    assert_same_bits_however_computed,
+    assert_within_rounding,
+    drive,
+)
+from tests.families.shards import read_shards, write_shards
+
+DECODING_ERROR = 2e-7  # of the values' range: MLX may round scale * code + bias once, or twice
+FAMILY = "gemma4-moe"  # for claims that do not depend on the architecture
+MODULE = "language_model.model.layers.1.experts.switch_glu.up_proj"  # [3, 192, 256] in that family
+
+
+@pytest.fixture(scope="module", autouse=True)
+def mx():
+    return mlx_folders.require_mlx()
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    @functools.cache
+    def write(family):
+        return mlx_folders.write_source(tmp_path_factory.mktemp(family), FAMILIES[family])
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def converted(source, tmp_path_factory):
+    @functools.cache
+    def write(family, variant):
+        return mlx_folders.VARIANTS[variant](
+            source(family), tmp_path_factory.mktemp("mlx") / "tiny"
+        )
+
+    return write
+
+
+@pytest.fixture(
+    scope="module", params=list(itertools.product(FAMILIES, mlx_folders.VARIANTS)), ids="-".join
+)
+def folder(request, converted):
+    return converted(*request.param)
+
+
+@pytest.fixture(scope="module")
+def expected(folder):
+    return mlx_folders.mlx_logits(folder, TOKENS)
+
+
+@pytest.fixture
+def copy(converted, tmp_path):
+    return shutil.copytree(converted(FAMILY, "4bit-64-bfloat16"), tmp_path / "copy")
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+@pytest.mark.parametrize("group_size", mlx_folders.GROUPS)
+@pytest.mark.parametrize("bits", mlx_folders.BITS)
+def test_tensors_decode_as_mlx_decodes_them(mx, tmp_path, bits, group_size, dtype):
+    settings = {"bits": bits, "group_size": group_size}
+    shapes = {"row": (1, group_size), "matrix": (33, 384), "experts": (3, 31, 640)}
+    stored, expected = {}, {}
+    for module, shape in shapes.items():
+        values = mx.array(np.random.default_rng(0).normal(size=shape), getattr(mx, dtype))
+        weight, scales, biases = mx.quantize(values, **settings)
+        stored |= {f"{module}.weight": weight, f"{module}.scales": scales}
+        stored |= {f"{module}.biases": biases}
+        widened = scales.astype(mx.float32), biases.astype(mx.float32)
+        expected[f"{module}.weight"] = np.array(mx.dequantize(weight, *widened, **settings))
+    mx.save_safetensors(str(tmp_path / "model.safetensors"), stored, {"format": "mlx"})
+    folders.write_config(tmp_path, {"model_type": "tiny", "quantization": settings})
+
+    tensors = open_checkpoint(tmp_path).tensors
+    assert tensors.keys() == expected.keys()
+    for name, values in expected.items():
+        assert_close(read_floats(tensors[name]), values, DECODING_ERROR)
+
+
+def test_the_reference_matches_mlx_lm(folder, expected):
+    assert_close(drive(folder, threads=None).logits(TOKENS), expected, FLOAT32_ERROR)
+
+
+def test_a_loaded_model_stays_near_mlx_lm(folder, expected, instruction_set):
+    with ouzel.load(folder, kv_type="float32") as model:
+        logits = model.logits(TOKENS)
+    if "quantization" in folders.read_config(folder):
+        assert_within_rounding(logits, expected)
+    else:
+        assert_close(logits, expected, FLOAT32_ERROR)
+
+
+@pytest.mark.parametrize("variant", ["mixed", "scattered"])
+@pytest.mark.parametrize("family", ["gemma4-moe", "qwen3_5-moe"])
+def test_logits_are_identical_however_they_are_computed(
+    converted, family, variant, instruction_set
+):
+    assert_same_bits_however_computed(converted(family, variant))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_odd_offsets_and_other_shards_change_nothing(converted, family, instruction_set):
+    scattered, plain = (converted(family, variant) for variant in ("scattered", "4bit-64-bfloat16"))
+    assert_same_bits(drive(scattered).logits(TOKENS), drive(plain).logits(TOKENS))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        *[({"q_mode": mode}, mode) for mode in ("mxfp4", "nvfp4", "mxfp8")],
+        *[({"q_bits": bits}, rf"\b{bits}.bit|bits\W+(is )?'?{bits}\b") for bits in (2, 3, 5, 6)],
+        ({"quant_predicate": "mixed_4_6", "q_group_size": 64}, r"\b6.bit|bits\W+(is )?'?6\b"),
+    ],
+)
+def test_other_modes_and_widths_are_refused(source, tmp_path, options, message):
+    folder = mlx_folders.convert(source(FAMILY), tmp_path / "tiny", **options)
+    with pytest.raises(ouzel.ModelError, match=message):
+        ouzel.load(folder)
+
+
+@pytest.mark.parametrize("part", ["weight", "scales", "biases"])
+def test_a_module_that_lacks_a_part_is_refused(copy, part):
+    entries = read_shards(copy)
+    del entries[f"{MODULE}.{part}"]
+    write_shards(copy, entries, writer="mlx")
+    with pytest.raises(ouzel.ModelError, match=MODULE.removeprefix("language_model.model.")):
+        ouzel.load(copy)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"scales": {"shape": (3, 96, 4)}, "biases": {"shape": (3, 96, 4)}},
+        {"scales": {"shape": (3, 192, 3)}, "biases": {"shape": (3, 192, 3)}},
+        {"scales": {"shape": ()}},
+        {"biases": {"shape": (3, 192, 2)}},
+        {"biases": {"shape": (576, 4)}},
+        {"weight": {"shape": (3, 192, 31)}},
+        {"weight": {"shape": (2, 192, 32)}},
+        {"weight": {"dtype": "F32"}},
+        {"scales": {"dtype": "U8"}},
+    ],
+    ids=str,
+)
+def test_parts_that_disagree_are_refused(copy, changes):
+    entries = read_shards(copy)
+    for part, fields in changes.items():
+        entries[f"{MODULE}.{part}"] = entries[f"{MODULE}.{part}"]._replace(data=None, **fields)
+    write_shards(copy, entries, writer="mlx")
+    with pytest.raises(ouzel.ModelError, match=MODULE.removeprefix("language_model.model.")):
+        ouzel.load(copy)
+
+
+def test_an_override_that_disagrees_with_the_shapes_is_refused(copy):
+    config = folders.read_config(copy)
+    for key in ("quantization", "quantization_config"):
+        config[key][MODULE] = {"bits": 8, "group_size": 64}
+    folders.write_config(copy, config)
+    with pytest.raises(ouzel.ModelError, match=MODULE.removeprefix("language_model.model.")):
+        ouzel.load(copy)
