@@ -5,6 +5,9 @@
 Real Granite is there as a yardstick. If llama.cpp is about as near to the NumPy back end on a twin
 as on Granite, then the two compute the same architecture. Every engine gets the ids of the same
 prose, and llama.cpp's better setting of flash attention counts.
+
+On a twin, most of the mean comes from the one token in ten whose rounding changes a route. Over 256
+tokens, chance moves it by a sixth, so the default is 2,048. That also passes Gemma's window.
 """
 
 import argparse
@@ -22,11 +25,12 @@ from tests.driving import Driver
 TWINS = ("gemma-6", "qwen-35b-6")
 YARDSTICKS = {f"granite-{quant}": quant for quant in granite.QUANTS}
 TARGET_RATIO = 1.1
+TEXT = granite.SAMPLE + (Path(__file__).parents[1] / "LICENSE").read_text()
 
 
 def ouzel_logits(path: Path, tokens: int) -> tuple[list[int], Floats]:
     with ouzel.load(path) as model:
-        ids = model.tokenizer.encode(granite.SAMPLE)[:tokens]
+        ids = model.tokenizer.encode(TEXT)[:tokens]
         return ids, model.logits(ids)
 
 
@@ -53,7 +57,7 @@ def main() -> None:
     parser.add_argument("peer", type=Path)
     parser.add_argument("twins", type=Path)
     parser.add_argument("models", nargs="*", default=names)
-    parser.add_argument("--tokens", type=int, default=256)
+    parser.add_argument("--tokens", type=int, default=2048)
     args = parser.parse_intermixed_args()
     if unknown := [name for name in args.models if name not in names]:
         parser.error(f"there is no model {unknown[0]}; use one of: {' '.join(names)}")
