@@ -59,6 +59,16 @@ def test_all_stop_tokens_are_known_though_the_files_list_one(pair):
     assert pair.ours.stop_ids == set(pair.theirs.convert_tokens_to_ids(stops[pair.family]))
 
 
+def test_a_marker_that_a_gguf_file_calls_ordinary_keeps_its_meaning(tmp_path):
+    theirs = vocabularies.gemma()
+    checkpoint = vocabularies.as_gguf(theirs, tmp_path)
+    expected = load_tokenizer(checkpoint)
+    checkpoint.metadata["tokenizer.ggml.token_type"][theirs.eos_token_id] = 1  # as Unsloth's do
+    ours = load_tokenizer(checkpoint)
+    assert ours.dialect.reasoning
+    assert (ours.dialect, ours.stop_ids) == (expected.dialect, expected.stop_ids)
+
+
 def test_a_template_that_writes_bos_gives_one(pair):
     template = ChatTemplate({"default": "{{ bos_token if gemma }}a"}, pair.ours)
     ids = template.encode([{"role": "user"}], gemma=pair.family == "gemma")

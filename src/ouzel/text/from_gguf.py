@@ -10,11 +10,12 @@ from tokenizers import models, normalizers, pre_tokenizers
 
 from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint
+from ouzel.text.dialects import find_dialect
 from ouzel.text.merges import Merges
 from ouzel.text.tokenizer import Tokenizer, one_line
 from ouzel.text.vocabulary import SPACE, Vocabulary, alphabet
 
-_UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = 2, 3, 4, 5  # values of tokenizer.ggml.token_type
+_NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)  # of tokenizer.ggml.token_type
 
 
 @dataclass(frozen=True)
@@ -101,11 +102,14 @@ def _read_bpe(
     metadata: Mapping[str, Any], family: _Family
 ) -> tuple[tokenizers.Tokenizer, Vocabulary]:
     texts = list(metadata["tokenizer.ggml.tokens"])
-    kinds = np.asarray(metadata["tokenizer.ggml.token_type"], np.int64)
+    kinds = np.array(metadata["tokenizer.ggml.token_type"], np.int64)
     if not len(texts) == len(kinds) > 0:
         raise ValueError(f"it has {len(texts)} tokens and {len(kinds)} token types")
     # Unused tokens are the converter's filler for a padded embedding.
     ids = {texts[token]: token for token in np.flatnonzero(kinds != _UNUSED).tolist()}
+    for marker in find_dialect(ids).markers:  # some releases of Gemma call <eos> an ordinary token
+        if kinds[ids[marker]] == _NORMAL:
+            kinds[ids[marker]] = _CONTROL
     added = [
         tokenizers.AddedToken(
             texts[token], special=bool(kinds[token] != _USER_DEFINED), normalized=False
