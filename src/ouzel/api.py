@@ -14,6 +14,7 @@ from ouzel.graph import Floats
 from ouzel.hub import locate
 from ouzel.memory.limits import default_threads, usable_cpus
 from ouzel.memory.sizes import format_size, parse_size
+from ouzel.models import check_config
 
 __all__ = ["Answer", "Model", "Piece", "Stats", "load"]
 
@@ -60,7 +61,7 @@ def load(
         raise RequestError(f"kv_type must be float16 or float32, not {quote(kv_type)}")
 
     opened = open_model(
-        locate(model),
+        locate(model, check_config),
         budget_bytes=budget_bytes,
         context=None if context is None else int(context),
         # Threads that spin while they wait for a CPU are far slower than fewer threads.
@@ -71,6 +72,11 @@ def load(
         budget = format_size(opened.engine.plan.budget_bytes)
         _log.info("memory budget: %s, a safe share of what is available", budget)
     return Model(opened)
+
+
+def expect_one_request(model: "Model") -> None:
+    """For our own commands: keep no state for the sake of a next request."""
+    model._engine.scheduler.sets_bookmarks = False
 
 
 class Tokenizer:
@@ -108,7 +114,7 @@ class Model:
     def chat(
         self, messages: Messages, *, think: bool | None = None, **options: Unpack[GenerationOptions]
     ) -> Answer:
-        """Answer a conversation. What it shares with the last request is not processed again.
+        """Answer a conversation. One that extends the last request goes on from its state.
 
         `think` says whether the model reasons first. None leaves that to its chat template.
         """

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import ouzel
+from ouzel.api import expect_one_request
 from tests import tiny
 from tests.families import FAMILIES, folders
 
@@ -32,6 +33,14 @@ def test_a_prompt_that_parts_from_the_last_near_its_end_goes_on_from_there(
         answer = model.generate(second, **SAMPLED)
     assert least_cached <= answer.stats.cached_tokens <= shared
     assert answer.tokens == alone(folder, second).tokens
+
+
+def test_a_lone_request_keeps_no_bookmark(folder):
+    prompt = tiny.random_tokens(300)
+    with ouzel.load(folder) as model:
+        expect_one_request(model)
+        model.generate(prompt, **SAMPLED)
+        assert model.generate(prompt, max_tokens=1).stats.cached_tokens == 0
 
 
 def test_an_answers_own_tokens_are_not_processed_again(folder):

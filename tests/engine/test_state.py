@@ -66,7 +66,8 @@ def test_a_step_finds_what_earlier_ones_left_after_any_failures_and_rewinds(shap
         action = data.draw(st.sampled_from(["step", "step", "step", "fail", "rewind", "drop"]))
         if action == "rewind":
             kept = state.tokens[: data.draw(st.integers(0, len(state.tokens)))]
-            state.keep_prefix_of([*kept, 255], bookmark=data.draw(st.integers(0, 300)))
+            state.keep_prefix_of([*kept, 255])
+            state.set_bookmark(data.draw(st.integers(0, 300)))
             assert state.tokens == kept[: len(state.tokens)]
             assert state.tokens == kept or any(shape)
         elif action == "drop":
@@ -82,7 +83,7 @@ def test_a_step_finds_what_earlier_ones_left_after_any_failures_and_rewinds(shap
 def test_a_sequence_can_go_back_to_its_bookmark(shape, bookmark, steps):
     notes = Notes(*shape)
     state = State(notes.ledger)
-    state.keep_prefix_of([], bookmark)
+    state.set_bookmark(bookmark)
     for rows in [*steps, bookmark]:
         advance(state, notes, [1] * rows)
     state.keep_prefix_of([1] * bookmark + [2])

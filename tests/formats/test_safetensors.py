@@ -71,6 +71,21 @@ def test_a_short_shard_says_how_much_is_missing(tmp_path):
     assert "at least 30 bytes are missing" in refusal(tmp_path)
 
 
+def test_an_index_left_over_from_another_model_is_ignored(tmp_path):
+    write_safetensors(tmp_path, sharded=True)
+    (tmp_path / INDEX).write_text(json.dumps({"weight_map": {"a": "old.safetensors"}}))
+    assert open_checkpoint(tmp_path).tensors.keys() == ARRAYS.keys()
+    (tmp_path / SHARDS[1]).unlink()
+    assert "is missing" in refusal(tmp_path)
+
+
+def test_odd_quantization_of_a_skipped_tower_does_no_harm(tmp_path):
+    write_safetensors(tmp_path)
+    settings = {"bits": 4, "group_size": 64, "mode": None, "vision_tower.mlp": {"bits": 6}}
+    (tmp_path / "config.json").write_text(json.dumps({"quantization": settings}))
+    assert open_checkpoint(tmp_path).tensors.keys() == ARRAYS.keys()
+
+
 def test_a_tensor_in_no_shard_or_in_two_is_named(tmp_path):
     write_safetensors(tmp_path, sharded=True)
     save_file({"other": ARRAYS["norm"]}, tmp_path / SHARDS[1])

@@ -12,6 +12,7 @@ import huggingface_hub
 import pytest
 from huggingface_hub import constants, hf_api
 
+import ouzel
 from ouzel.errors import ModelError
 from ouzel.hub import locate
 
@@ -185,6 +186,33 @@ def test_no_match_lists_the_tags(hub):
     tags = "'BF16', 'F16', 'Q4_0', 'Q4_K_M', 'Q6_K', 'Q6_K_XL', 'UD-Q4_K_XL'"
     assert refusal("org/tiny:Q4").endswith(f"one of {tags}")
     assert hub.fetched == []
+
+
+@pytest.mark.parametrize(("tag", "name"), [(":Q8_0", "m-MTP-Q8_0.gguf"), ("", "m-UD-Q4_K_M.gguf")])
+def test_draft_heads_are_not_taken_for_models(hub, tag, name):
+    heads = ["MTP/mtp-m-Q8_0.gguf", "dflash-m-Q4_K_M.gguf"]
+    hub.publish("m-MTP-Q8_0.gguf", "m-UD-Q4_K_M.gguf", *heads)
+    assert locate(f"org/tiny{tag}").name == name
+
+
+def test_an_index_left_over_from_another_model_is_ignored(hub):
+    hub.publish_shards()
+    hub.files[INDEX] = json.dumps(
+        {"weight_map": {"a": "model-00001-of-00009.safetensors"}}
+    ).encode()
+    folder = locate("org/tiny")
+    assert set(SHARDS) <= set(hub.fetched)
+    hub.request_count = 0
+    assert (locate("org/tiny"), hub.request_count) == (folder, 0)
+
+
+def test_an_unsupported_variant_is_refused_before_its_weights_come(hub):
+    hub.publish_shards()
+    config = {"model_type": "gemma4", "text_config": {"num_kv_shared_layers": 20}}
+    hub.files["config.json"] = json.dumps(config).encode()
+    with pytest.raises(ouzel.ModelError, match="E2B"):
+        ouzel.load("org/tiny")
+    assert not set(SHARDS) & set(hub.fetched)
 
 
 def test_models_that_share_a_tag_go_by_their_names(hub):

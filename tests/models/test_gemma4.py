@@ -21,5 +21,5 @@ def test_layers_with_padded_numbers_get_their_own_head_sizes(tmp_path):
 @pytest.mark.parametrize("key", ["hidden_size_per_layer_input", "num_kv_shared_layers"])
 def test_per_layer_inputs_and_shared_state_are_refused(tmp_path, write, key):
     folder = write(tmp_path, gemma4.DENSE, **{key: 2})
-    with pytest.raises(ouzel.ModelError, match=key):
+    with pytest.raises(ouzel.ModelError, match=f"{key}.*E2B and E4B"):
         ouzel.load(folder)

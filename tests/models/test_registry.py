@@ -48,6 +48,8 @@ def setting(name, kind, data):
             {"edit": setting("blk.0.attn_q.bias", "F32", np.zeros(256, np.float32))},
             "blk.0.attn_q.bias",
         ),
+        ({"edit": setting("v.blk.0.ln1.weight", "F32", np.ones(8, np.float32))}, "Ollama"),
+        ({"keys": {"granitemoe.nextn_predict_layers": 3}}, "only a draft head"),
         ({"keys": {"granitemoe.block_count": 2}}, "does not explain.*blk.2"),
         ({"keys": {"granitemoe.block_count": 2**31 - 1}}, "every tensor of layer 3"),
         ({"keys": {"granitemoe.block_count": None}}, "block_count is missing"),

@@ -30,6 +30,7 @@ def run(
 
     MODEL is a .gguf file, a checkpoint folder, or a Hugging Face id (ORG/NAME[:QUANT]).
     """
+    from ouzel.api import expect_one_request
     from ouzel.cli import display
 
     if raw and system is not None:
@@ -42,6 +43,7 @@ def run(
 
     loaded, generating = open_with(model, options)
     with loaded:
+        expect_one_request(loaded)
         if file is None and prompt is not None and has_piped_input():
             display.note("standard input is not read beside a PROMPT; add `--file -` to read it")
         answer = display.show_answer(loaded, request, generating, echo=not as_json)

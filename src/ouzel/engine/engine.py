@@ -37,7 +37,7 @@ class Engine:
         self._backend = backend
         self._tokenizer = tokenizer
         self._ledger = Ledger(plan, backend)
-        self._scheduler = Scheduler(self._ledger)
+        self.scheduler = Scheduler(self._ledger)
         self._lock = threading.RLock()
         self._heap_lock = threading.Lock()
         self._refusal: str | None = None  # why there can be no more work
@@ -59,7 +59,7 @@ class Engine:
             prompt, options, self._tokenizer, self.plan.context, self._backend.name, is_chat=is_chat
         )
         try:
-            self._scheduler.submit(sequence)
+            self.scheduler.submit(sequence)
             while True:
                 piece = self._next_piece(sequence)
                 yield piece
@@ -77,12 +77,12 @@ class Engine:
             return StepSize(rows, rows, 0), state.missing_bytes(rows)
 
         with self._turn():
-            while not self._scheduler.has_room(len(tokens)):
+            while not self.scheduler.has_room(len(tokens)):
                 self._step()
-            self._scheduler.make_way(len(tokens))
+            self.scheduler.make_way(len(tokens))
             try:
                 while (done := len(state.tokens)) < len(tokens):
-                    rows = self._scheduler.fit(len(tokens) - done, demand)
+                    rows = self.scheduler.fit(len(tokens) - done, demand)
                     span = state.span(tokens[done : done + rows], outputs=rows)
                     self._ledger.arrange(demand(rows)[0])
                     self._backend.run([span], result[done : done + rows], self._require_open)
@@ -102,7 +102,7 @@ class Engine:
             return
         with self._turn():
             if not self._ledger.can_lend(nbytes):
-                self._scheduler.forget_prompt()
+                self.scheduler.forget_prompt()
             if not self._ledger.can_lend(nbytes):
                 raise BudgetError(
                     f"tokenizing this text may take {format_size(nbytes)}, which the budget cannot "
@@ -138,7 +138,7 @@ class Engine:
             self._require_open()
             if self._is_stepping:
                 raise OuzelError("a progress function cannot use the model; do that afterwards")
-            self._scheduler.retire()
+            self.scheduler.retire()
             yield
 
     def _next_piece(self, sequence: Sequence) -> Piece:
@@ -158,7 +158,7 @@ class Engine:
     def _step(self) -> None:
         """Advance each scheduled sequence by a chunk of its prompt, or by one token."""
         began, before = time.perf_counter(), self._backend.counters()
-        spans = self._scheduler.schedule()
+        spans = self.scheduler.schedule()
         try:
             logits = iter(self._run(spans) if spans else ())
         except OuzelError as error:
@@ -172,7 +172,7 @@ class Engine:
             sequence.cost.add(time.perf_counter() - began, before, after)
             if token is not None:
                 sequence.append(token)
-            self._scheduler.commit(sequence, span)
+            self.scheduler.commit(sequence, span)
 
     def _run(self, spans: dict[Sequence, Span]) -> Floats:
         def report(share: float) -> None:

@@ -27,6 +27,7 @@ class Scheduler:
         self._waiting: deque[Sequence] = deque()
         self._running: dict[Sequence, State] = {}
         self._cached = State(ledger)  # of the last sequence to end: a chat's next turn extends it
+        self.sets_bookmarks = True
 
     def submit(self, sequence: Sequence) -> None:
         """Any thread may call this at any time."""
@@ -99,8 +100,9 @@ class Scheduler:
                     return
                 state, self._cached = self._cached, State(self._ledger)
                 self._running[sequence] = state
-                # The last row must run, for its logits.
-                state.keep_prefix_of(sequence.tokens[:-1], len(sequence.tokens) - _BOOKMARK_TOKENS)
+                state.keep_prefix_of(sequence.tokens[:-1])  # the last row must run, for its logits
+                if self.sets_bookmarks:
+                    state.set_bookmark(len(sequence.tokens) - _BOOKMARK_TOKENS)
                 sequence.cached_tokens = len(state.tokens)
             self._waiting.popleft()
 

@@ -48,15 +48,18 @@ class State:
         self.tokens.extend(span.tokens)
         self._exchange(PageKind.WINDOW, self._window, self._wanted(len(self.tokens))[0])
 
-    def keep_prefix_of(self, tokens: Sequence[int], bookmark: int = 0) -> None:
+    def keep_prefix_of(self, tokens: Sequence[int]) -> None:
         """Go back to the first token that differs, or further if that has been forgotten."""
         pairs = enumerate(zip(self.tokens, tokens, strict=False))
         shared = min(len(self.tokens), len(tokens))
         shared = next((index for index, (ours, theirs) in pairs if ours != theirs), shared)
         position = next(p for p in (shared, min(self._bookmark, shared), 0) if self._remembers(p))
         del self.tokens[position:]
-        self._bookmark = max(bookmark, position)
-        self._hold(position)
+        self.drop_bookmark()
+
+    def set_bookmark(self, position: int) -> None:
+        """There, or here if the rows have passed it."""
+        self._bookmark = max(position, len(self.tokens))
 
     def drop_bookmark(self) -> None:
         self._bookmark = 0

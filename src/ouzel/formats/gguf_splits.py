@@ -10,6 +10,7 @@ from ouzel.formats.source import LocalFile, required_file
 from ouzel.formats.tensor_checks import by_name
 
 _PART_NAME = re.compile(r"(?P<stem>.*)-(?P<number>\d{5})-of-(?P<count>\d{5})(?P<suffix>\.\w+)?")
+_EXTRA = re.compile(r"mmproj|(^imatrix.*|\.imatrix)\.gguf$|^(mtp|dflash|dspark|eagle3)-")
 
 
 def part_names(name: str) -> list[str]:
@@ -22,10 +23,9 @@ def part_names(name: str) -> list[str]:
 
 
 def is_model_name(name: str) -> bool:
-    """False for what is published beside GGUF models, and for macOS's attribute files."""
+    """False for a vision tower, an importance matrix, a draft head or macOS's attribute files."""
     name = name.rpartition("/")[2].lower()
-    is_extra = "mmproj" in name or re.search(r"(^imatrix.*|\.imatrix)\.gguf$", name)
-    return name.isprintable() and not name.startswith(".") and not is_extra
+    return name.isprintable() and not name.startswith(".") and not _EXTRA.search(name)
 
 
 def open_gguf(path: Path) -> Checkpoint:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import filterfalse
 from typing import Any
 
 from ouzel.errors import ModelError
 from ouzel.formats.checkpoint import StoredTensor
 from ouzel.formats.problems import damaged, quote
+from ouzel.formats.skipped import is_skipped
 from ouzel.formats.source import Source
 from ouzel.formats.weight_types import AFFINE_TYPES
 
@@ -17,7 +19,8 @@ def check_quantization(source: Source, settings: Any) -> None:
     """Check config.json's `quantization`: the defaults, and each module's overrides."""
     if not isinstance(settings, dict):
         raise damaged(source, f"its quantization is {quote(settings)}")
-    for module in ["", *(key for key, value in settings.items() if isinstance(value, dict))]:
+    overridden = (key for key, value in settings.items() if isinstance(value, dict))
+    for module in ["", *filterfalse(is_skipped, overridden)]:
         mode, bits, group_size = _settings_of(module, settings)
         if mode != "affine" or bits not in list(AFFINE_TYPES) or group_size not in _GROUP_SIZES:
             raise ModelError(
@@ -33,7 +36,8 @@ def join_planes(
 ) -> dict[str, StoredTensor]:
     """A module is quantized if it has scales."""
     joined = dict(tensors)
-    for module in [name.removesuffix(".scales") for name in tensors if name.endswith(".scales")]:
+    modules = (name.removesuffix(".scales") for name in tensors if name.endswith(".scales"))
+    for module in filterfalse(is_skipped, modules):
         scales = joined.pop(f"{module}.scales")
         codes, biases = joined.get(f"{module}.weight"), joined.pop(f"{module}.biases", None)
         if codes is None or biases is None:
@@ -62,4 +66,4 @@ def _settings_of(module: str, settings: Mapping[str, Any]) -> tuple[Any, Any, An
     """The mode, the bits and the group size. An override that names no mode is affine."""
     own = settings[module] if isinstance(settings.get(module), dict) else settings
     bits, group_size = (own.get(key, settings.get(key)) for key in ("bits", "group_size"))
-    return own.get("mode", "affine"), bits, group_size
+    return own.get("mode") or "affine", bits, group_size

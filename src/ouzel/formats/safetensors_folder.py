@@ -1,6 +1,8 @@
 """A checkpoint folder: config.json, safetensors in one file or in shards, and the tokenizer."""
 
 import os
+import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +29,15 @@ COMPANIONS = (
 )
 MAX_CONFIG_BYTES = 4 << 20
 
+_SHARD = re.compile(r"model-\d{5}-of-\d{5}\.safetensors")
+
 
 def open_safetensors(folder: Path, file_name: str = WEIGHTS) -> Checkpoint:
     """Open the model that `file_name` holds or is a shard of; failing that file, the index's."""
     weight_map = _weight_map(folder, file_name)
     names = sorted(set(weight_map.values())) or [file_name]
+    if weight_map and (others := replacing_shards(names, [path.name for path in folder.iterdir()])):
+        weight_map, names = {}, others
     shards = [parse_safetensors(_find(folder / name)) for name in names]
     config = read_config(_find(folder / CONFIG))
 
@@ -72,6 +78,17 @@ def read_index(source: Source) -> dict[str, str]:
         if not _is_plain_name(name):
             raise damaged(source, f"the shard {quote(name)} is not a file in the same folder")
     return weight_map
+
+
+def replacing_shards(indexed: Collection[str], names: Collection[str]) -> list[str]:
+    """The one whole set of shards among `names`, if the index's are all absent.
+
+    Some converters copy the index of the model that they started from.
+    """
+    if any(name in names for name in indexed):
+        return []
+    shards = sorted(name for name in names if _SHARD.fullmatch(name))
+    return shards if shards and shards == part_names(shards[0]) else []
 
 
 def _is_plain_name(name: object) -> bool:

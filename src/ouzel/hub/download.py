@@ -3,13 +3,15 @@
 import errno
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import huggingface_hub
 from huggingface_hub import constants, errors
 
 from ouzel.errors import ModelError, OuzelError
-from ouzel.formats import quote
+from ouzel.formats import Checkpoint, LocalFile, quote
+from ouzel.formats.safetensors_folder import CONFIG, read_config
 from ouzel.hub.cache import TOKENIZER_FILES, absence_mark, repository_folder
 from ouzel.hub.selection import select
 
@@ -17,17 +19,17 @@ _LISTING_TIMEOUT_SECONDS = 30
 _PROXY_VARIABLES = ("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
 
 
-def download(repository: str, tag: str | None) -> Path:
+def download(repository: str, tag: str | None, check: Callable[[Checkpoint], None]) -> Path:
     """Fetch the files that the model needs and the cache lacks, and return the model's path."""
     try:
-        return _download(repository, tag)
+        return _download(repository, tag, check)
     except OuzelError:
         raise
     except Exception as error:  # the client lets through whatever its transports raise
         raise ModelError(_explain(repository, error)) from error
 
 
-def _download(repository: str, tag: str | None) -> Path:
+def _download(repository: str, tag: str | None, check: Callable[[Checkpoint], None]) -> Path:
     info = huggingface_hub.model_info(repository, timeout=_LISTING_TIMEOUT_SECONDS)
     commit, names = info.sha or "", {file.rfilename for file in info.siblings or []}
     if not re.fullmatch("[0-9a-f]{40}", commit):
@@ -42,6 +44,8 @@ def _download(repository: str, tag: str | None) -> Path:
     selection = select(repository, tag, names, fetch)
     if absent := [name for name in selection.files if name not in names]:
         raise ModelError(f"{repository} lacks its file {quote(absent[0])}; give another repository")
+    if not selection.entry:
+        check(Checkpoint(repository, "safetensors", read_config(LocalFile(fetch(CONFIG))), {}))
     for name in selection.files:
         fetch(name)
 

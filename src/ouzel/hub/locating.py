@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from ouzel.errors import ModelError
+from ouzel.formats import Checkpoint
 from ouzel.hub.cache import find_cached
 
 _WORD = r"\w(?:[\w.-]{0,94}\w)?"
@@ -12,8 +14,13 @@ _HUB_ID = re.compile(rf"(?P<repository>{_WORD}/{_WORD})(?::(?P<tag>\w[\w./+-]*))
 _FILE_SUFFIXES = (".gguf", ".safetensors", ".json", ".bin")
 
 
-def locate(model: str | os.PathLike[str]) -> Path:
-    """Find a path, or a Hugging Face id `ORG/NAME[:QUANT]`, downloading what is not cached."""
+def locate(
+    model: str | os.PathLike[str], check: Callable[[Checkpoint], None] = lambda _: None
+) -> Path:
+    """Find a path, or a Hugging Face id `ORG/NAME[:QUANT]`, downloading what is not cached.
+
+    `check` gets a folder's config, without tensors, and may refuse it before gigabytes are fetched.
+    """
     text = os.fspath(model)
     path = os.path.expanduser(text)  # noqa: PTH111 (pathlib raises for an unknown user)
     if os.path.lexists(path):
@@ -33,4 +40,4 @@ def locate(model: str | os.PathLike[str]) -> Path:
     # The hub's client takes over 20 MB of the budget, so a cached model never imports it.
     from ouzel.hub.download import download
 
-    return download(match["repository"], match["tag"])
+    return download(match["repository"], match["tag"], check)

@@ -14,8 +14,8 @@ from ouzel.formats.safetensors_folder import (
     CONFIG,
     INDEX,
     WEIGHTS,
-    read_config,
     read_index,
+    replacing_shards,
 )
 
 DEFAULT_TAG = "Q4_K_M"
@@ -54,11 +54,11 @@ def _select_safetensors(
 ) -> Selection:
     if CONFIG not in names:
         raise ModelError(f"{repository} has no {CONFIG}; give a repository with a whole model")
-    read_config(LocalFile(fetch(CONFIG)))  # may refuse the model, before gigabytes are fetched
     if WEIGHTS in names:
         weights = [WEIGHTS]
     else:
-        weights = [INDEX, *sorted(set(read_index(LocalFile(fetch(INDEX))).values()))]
+        indexed = sorted(set(read_index(LocalFile(fetch(INDEX))).values()))
+        weights = [INDEX, *(replacing_shards(indexed, names) or indexed)]
     return Selection([CONFIG, *(name for name in COMPANIONS if name in names), *weights], entry="")
 
 
@@ -75,6 +75,7 @@ def _select_gguf(repository: str, tag: str | None, models: dict[str, list[str]])
     tags = {stem: (_TAG.findall(stem) or [stem])[-1].upper() for stem in models}
     wanted = (tag or DEFAULT_TAG).upper()
     matches = [stem for stem in models if wanted in (tags[stem], stem.upper())]
+    matches = matches or [stem for stem in models if tags[stem] == f"UD-{wanted}"]  # Unsloth's
     if tag is None and len(models) == 1:
         matches = list(models)
     if len(matches) == 1:

@@ -45,13 +45,13 @@ def read_heads(
     return Heads(count, key_count, size)
 
 
-def read_rope_theta(settings: Settings) -> float:
+def read_rope_theta(settings: Settings, default: float | None = None) -> float:
     """Of RoPE that is not scaled."""
     settings.choice(None, "rope.scaling.type", "none")
     for key in ("rope_scaling", "rope_parameters"):
         settings.choice(f"{key}.type", None, "default")
         settings.choice(f"{key}.rope_type", None, "default")
-    older_theta = settings.get("rope_theta", default=10_000)
+    older_theta = settings.get("rope_theta", default=default)
     return settings.number("rope_parameters.rope_theta", "rope.freq_base", default=older_theta)
 
 

@@ -11,8 +11,6 @@ NAMES: Names = {
     "mlp_gate": (f"{_LAYER}.mlp.gate_proj.weight", "blk.{}.ffn_gate.weight"),
     "mlp_up": (f"{_LAYER}.mlp.up_proj.weight", "blk.{}.ffn_up.weight"),
     "mlp_down": (f"{_LAYER}.mlp.down_proj.weight", "blk.{}.ffn_down.weight"),
-    "expert_gate": ((), "blk.{}.ffn_gate_exps.weight"),
-    "expert_up": ((), "blk.{}.ffn_up_exps.weight"),
 }
 
 

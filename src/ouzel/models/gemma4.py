@@ -30,6 +30,10 @@ NAMES: Names = {
     "layer_scale": (f"{_LAYER}.layer_scalar", "blk.{}.layer_output_scale.weight"),
     "rope_divisors": ((), "rope_freqs.weight"),
 }
+_SMALL_MODELS_KEYS = (
+    ("hidden_size_per_layer_input", "embedding_length_per_layer_input"),
+    ("num_kv_shared_layers", "attention.shared_kv_layers"),
+)
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,9 @@ class Config:
 
 
 def read_config(settings: Settings) -> Config:
-    settings.choice("hidden_size_per_layer_input", "embedding_length_per_layer_input", 0)
-    settings.choice("num_kv_shared_layers", "attention.shared_kv_layers", 0)
+    for keys in _SMALL_MODELS_KEYS:
+        if settings.get(*keys):
+            settings.refuse(*keys, "Gemma 4 26B-A4B or 31B, as E2B and E4B are not supported")
     settings.choice("hidden_activation", None, "gelu_pytorch_tanh")
     settings.choice("use_bidirectional_attention", None, "vision")  # text stays causal
     has_experts = settings.get("enable_moe_block", "expert_count")
@@ -87,6 +92,7 @@ def _read_attention(layer: Settings) -> Attention:
     key_count = key("num_global_key_value_heads", "num_key_value_heads")
     layer.choice(f"{rope}.rope_type", None, "proportional")
     layer.choice(f"{rope}.factor", None, 1)
+    share = None if layer.is_gguf else layer.number(f"{rope}.partial_rotary_factor", None, most=1)
     return Attention(
         attention.read_heads(
             layer,
@@ -95,9 +101,7 @@ def _read_attention(layer: Settings) -> Attention:
         ),
         window=None,
         rope_theta=layer.number(f"{rope}.rope_theta", "rope.freq_base", 1e6),
-        turning_share=None
-        if layer.is_gguf
-        else layer.number(f"{rope}.partial_rotary_factor", None),
+        turning_share=share,
     )
 
 

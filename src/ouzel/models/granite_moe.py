@@ -15,6 +15,8 @@ NAMES: Names = {
     "experts_norm": ("model.layers.{}.post_attention_layernorm.weight", "blk.{}.ffn_norm.weight"),
     "router": (f"{_MOE}.router.layer.weight", "blk.{}.ffn_gate_inp.weight"),
     "expert_gate_up": (f"{_MOE}.input_linear.weight", "blk.{}.ffn_gate_up_exps.weight"),
+    "expert_gate": ((), "blk.{}.ffn_gate_exps.weight"),
+    "expert_up": ((), "blk.{}.ffn_up_exps.weight"),
     "expert_down": (f"{_MOE}.output_linear.weight", "blk.{}.ffn_down_exps.weight"),
 }
 
@@ -42,7 +44,7 @@ def read_config(settings: Settings) -> Config:
         layer_count=settings.integer("num_hidden_layers", "block_count"),
         heads=heads,
         attention_scale=settings.number("attention_multiplier", "attention.scale", 1),
-        rope_theta=attention.read_rope_theta(settings),
+        rope_theta=attention.read_rope_theta(settings, default=10_000),
         pairs_neighbours=settings.is_gguf,  # the converter reorders the rows of Q and K
         experts_per_token=settings.integer("num_experts_per_tok", "expert_used_count"),
         norm_epsilon=settings.number("rms_norm_eps", "attention.layer_norm_rms_epsilon"),

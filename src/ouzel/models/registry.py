@@ -35,19 +35,29 @@ class Recorded:
     longest_context: int
 
 
+def check_config(checkpoint: Checkpoint) -> None:
+    """Refuse what can be refused without the tensors."""
+    checkpoint = text_model(checkpoint)
+    _architecture_of(checkpoint).read_config(Settings(checkpoint))
+
+
 def record_model(checkpoint: Checkpoint) -> Recorded:
     """Check the config and every tensor's name and shape, and read the small vectors."""
     checkpoint = text_model(checkpoint)
-    settings = Settings(checkpoint)
-    if settings.model_type not in _ARCHITECTURES:
-        raise ModelError(
-            f"{checkpoint.name} has the architecture {quote(settings.model_type)}, which is not "
-            f"supported; use one of: {', '.join(sorted(_ARCHITECTURES))}"
-        )
-    architecture = _ARCHITECTURES[settings.model_type]
+    architecture, settings = _architecture_of(checkpoint), Settings(checkpoint)
     config = architecture.read_config(settings)
     weights = Weights(checkpoint, architecture.NAMES)
     program = record(lambda tokens: architecture.forward(config, weights, tokens))
     weights.require_all_used()
     longest_context = settings.integer("max_position_embeddings", "context_length")
     return Recorded(fuse_matmuls(program), longest_context)
+
+
+def _architecture_of(checkpoint: Checkpoint) -> Architecture:
+    model_type = Settings(checkpoint).model_type
+    if model_type not in _ARCHITECTURES:
+        raise ModelError(
+            f"{checkpoint.name} has the architecture {quote(model_type)}, which is not "
+            f"supported; use one of: {', '.join(sorted(_ARCHITECTURES))}"
+        )
+    return _ARCHITECTURES[model_type]

@@ -9,6 +9,7 @@ from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint, quote
 
 _LARGEST = 2**31 - 1
+_HUGE = 1e30
 _MOST_LAYERS = 4096
 
 Key = str | None
@@ -52,10 +53,13 @@ class Settings:
             self.refuse(json_key, gguf_key, f"a positive integer{limit}")
         return value
 
-    def number(self, json_key: Key, gguf_key: Key, default: float | None = None) -> float:
+    def number(
+        self, json_key: Key, gguf_key: Key, default: float | None = None, most: float = _HUGE
+    ) -> float:
         value = self.get(json_key, gguf_key, default)
-        if type(value) not in (int, float) or not 1e-30 < value < 1e30:
-            self.refuse(json_key, gguf_key, "a positive number")
+        if type(value) not in (int, float) or not 1 / _HUGE < value <= most:
+            limit = "" if most == _HUGE else f" up to {most}"
+            self.refuse(json_key, gguf_key, f"a positive number{limit}")
         return float(value)
 
     def choice(self, json_key: Key, gguf_key: Key, *allowed: object) -> object:

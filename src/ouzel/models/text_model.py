@@ -3,13 +3,11 @@
 import re
 from dataclasses import replace
 
+from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint
+from ouzel.formats.skipped import is_skipped
 from ouzel.models.settings import Settings
 
-_SKIPPED = re.compile(
-    r"(language_model\.)?(model\.)?(language_model\.)?"
-    r"(vision_tower|embed_vision|audio_tower|embed_audio|visual|mtp)\."
-)
 _NESTING = re.compile(r"^(model\.)?language_model\.")  # as published, and as MLX writes it
 _GGUF_LAYER = re.compile(r"blk\.(\d{1,9})\.")
 
@@ -25,13 +23,18 @@ def _from_folder(checkpoint: Checkpoint) -> Checkpoint:
     tensors = {
         _NESTING.sub(r"\1", name): tensor
         for name, tensor in checkpoint.tensors.items()
-        if not _SKIPPED.match(name)
+        if not is_skipped(name)
     }
     return replace(checkpoint, metadata=metadata, tensors=tensors)
 
 
 def _from_gguf(checkpoint: Checkpoint) -> Checkpoint:
     """A multi-token head counts among the layers, as the last ones."""
+    if any(name.startswith(("v.", "mtp.")) for name in checkpoint.tensors):
+        raise ModelError(
+            f"{checkpoint.name} is a vision tower, or Ollama's own variant of a model; "
+            "give the model's main file, as it is published for llama.cpp"
+        )
     settings = Settings(checkpoint)
     if settings.choice(None, "nextn_predict_layers", *range(9)) == 0:
         return checkpoint
@@ -41,5 +44,7 @@ def _from_gguf(checkpoint: Checkpoint) -> Checkpoint:
         for name, tensor in checkpoint.tensors.items()
         if not (layer := _GGUF_LAYER.match(name)) or int(layer[1]) < count
     }
+    if not any(map(_GGUF_LAYER.match, tensors)):
+        raise ModelError(f"{checkpoint.name} is only a draft head; give the model's main file")
     metadata = {**checkpoint.metadata, f"{settings.model_type}.block_count": count}
     return replace(checkpoint, metadata=metadata, tensors=tensors)
