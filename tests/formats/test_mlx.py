@@ -1,7 +1,6 @@
 """MLX folders, against the `mlx` package's quantizer and mlx-lm's converter and models."""
 
 import functools
-import itertools
 import shutil
 
 import numpy as np
@@ -10,7 +9,7 @@ import pytest
 import ouzel
 from ouzel.formats import open_checkpoint, read_floats
 from tests.driving import assert_close, assert_same_bits
-from tests.families import FAMILIES, TOKENS, folders, mlx_folders
+from tests.families import FAMILIES, TOKENS, cases, folders, mlx_folders
 from tests.families.checks import (
     FLOAT32_ERROR,
     assert_same_bits_however_computed,
@@ -21,6 +20,9 @@ from tests.families.shards import read_shards, write_shards
 
 DECODING_ERROR = 2e-7  # of the values' range: MLX may round scale * code + bias once, or twice
 FAMILY = "gemma4-moe"  # for claims that do not depend on the architecture
+ONE_QUICK = [
+    pytest.param(name, marks=() if name == FAMILY else pytest.mark.slow) for name in FAMILIES
+]
 MODULE = "language_model.model.layers.1.experts.switch_glu.up_proj"  # [3, 192, 256] in that family
 
 
@@ -50,7 +52,10 @@ def converted(source, tmp_path_factory):
 
 
 @pytest.fixture(
-    scope="module", params=list(itertools.product(FAMILIES, mlx_folders.VARIANTS)), ids="-".join
+    scope="module",
+    params=cases(
+        mlx_folders.VARIANTS, lambda family, variant: "moe" in family and variant == "mixed"
+    ),
 )
 def folder(request, converted):
     return converted(*request.param)
@@ -110,7 +115,7 @@ def test_logits_are_identical_however_they_are_computed(
     assert_same_bits_however_computed(converted(family, variant))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ONE_QUICK)
 def test_odd_offsets_and_other_shards_change_nothing(converted, family, instruction_set):
     scattered, plain = (converted(family, variant) for variant in ("scattered", "4bit-64-bfloat16"))
     assert_same_bits(drive(scattered).logits(TOKENS), drive(plain).logits(TOKENS))

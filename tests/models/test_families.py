@@ -1,19 +1,20 @@
 """Every architecture against transformers, as it saves a model and as one is published."""
 
-import itertools
-
 import pytest
 
 import ouzel
 from tests import tiny
 from tests.driving import assert_close
-from tests.families import FAMILIES, TOKENS, folders
+from tests.families import FAMILIES, TOKENS, cases, folders
 from tests.families.checks import FLOAT32_ERROR, assert_matches, assert_same_bits_however_computed
 
 LAYOUTS = {"text-only": folders.write_text_only, "published": folders.write_published}
 
 
-@pytest.fixture(scope="module", params=list(itertools.product(FAMILIES, LAYOUTS)), ids="-".join)
+@pytest.fixture(
+    scope="module",
+    params=cases(LAYOUTS, lambda family, layout: layout == "published" or family == "qwen3_5-moe"),
+)
 def folder(request, tmp_path_factory):
     family, layout = request.param
     return LAYOUTS[layout](tmp_path_factory.mktemp(family), FAMILIES[family])
