@@ -5,15 +5,12 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(OUZEL_SANITIZE "" CACHE STRING "Build the native tests with these sanitizers, in place of the module")
+option(OUZEL_TESTS "Build the native tests in place of the module")
+set(OUZEL_SANITIZE "" CACHE STRING "The sanitizers to build them with")
 
 find_package(Threads REQUIRED)
 
 add_library(core STATIC
-  native/kernels/kernels.cpp
-  native/kernels/portable/kernels.cpp
-  native/platform/file.cpp
-  native/platform/region.cpp
   native/runtime/draw.cpp
   native/runtime/ops/attend.cpp
   native/runtime/ops/embed.cpp
@@ -31,19 +28,15 @@ target_link_libraries(core PUBLIC Threads::Threads)
 # A compiler that fused operations by itself could give a row other bits in another loop.
 target_compile_options(core PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno)
 
-# Only this file is built for AVX2, and it runs only where the CPU has it.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_sources(core PRIVATE native/kernels/avx2/kernels.cpp)
-  target_compile_definitions(core PRIVATE OUZEL_X86)
-  # Left to itself, GCC gathers a block's prefetches into one burst, which stalls the arithmetic.
-  set(keep_order "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter;-fno-schedule-insns2>")
-  set_source_files_properties(native/kernels/avx2/kernels.cpp
-    PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c;${keep_order}")
-endif()
+include(native/kernels/sources.cmake)
+include(native/platform/sources.cmake)
 
 if(OUZEL_SANITIZE)
   target_compile_options(core PUBLIC -O1 -g1 -fsanitize=${OUZEL_SANITIZE} -fno-sanitize-recover=all)
   target_link_options(core PUBLIC -fsanitize=${OUZEL_SANITIZE})
+endif()
+
+if(OUZEL_TESTS)
   file(GLOB tests CONFIGURE_DEPENDS native/tests/*.cpp)
   add_executable(native_tests ${tests})
   target_link_libraries(native_tests PRIVATE core)

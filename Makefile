@@ -24,7 +24,7 @@ test-all: .venv/dev peer sanitize-address,undefined sanitize-thread
 sanitize: sanitize-address,undefined
 
 sanitize-%: .venv/tools
-	$(BIN)/cmake -S . -B build/$@ -G Ninja -DOUZEL_SANITIZE=$* --log-level=WARNING
+	$(BIN)/cmake -S . -B build/$@ -G Ninja -DOUZEL_TESTS=ON -DOUZEL_SANITIZE=$* --log-level=WARNING
 	$(BIN)/cmake --build build/$@
 	$(BIN)/ctest --test-dir build/$@ --output-on-failure
 
@@ -66,7 +66,7 @@ peer:
 	$(BIN)/pip install -q cmake nanobind ninja scikit-build-core
 	@touch $@
 
-.venv/built: .venv/tools pyproject.toml CMakeLists.txt $(filter-out native/tests/%,$(filter native/%,$(CXX_FILES)))
+.venv/built: .venv/tools pyproject.toml CMakeLists.txt $(wildcard native/*/*.cmake) $(filter-out native/tests/%,$(filter native/%,$(CXX_FILES)))
 	$(INSTALL) .
 	@touch $@
 

@@ -1,0 +1,1 @@
+target_sources(core PRIVATE native/platform/file.cpp native/platform/region.cpp)
