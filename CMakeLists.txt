@@ -11,6 +11,7 @@ set(OUZEL_SANITIZE "" CACHE STRING "The sanitizers to build them with")
 find_package(Threads REQUIRED)
 
 add_library(core STATIC
+  native/runtime/bandwidth.cpp
   native/runtime/draw.cpp
   native/runtime/ops/attend.cpp
   native/runtime/ops/embed.cpp

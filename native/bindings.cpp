@@ -6,9 +6,11 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "runtime/bandwidth.h"
 #include "runtime/draw.h"
 #include "runtime/runtime.h"
 
@@ -29,14 +31,14 @@ void bind_struct(nb::module_& module, const char* name) {
 }
 
 // Runs `work` without the GIL, taking it back only to look for Ctrl-C and to report progress.
-void watched(const Progress& progress, const auto& work) {
+auto watched(const Progress& progress, const auto& work) {
   Watch watch([&](double share) {
     nb::gil_scoped_acquire held;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     progress(share);
   });
   nb::gil_scoped_release released;
-  work(watch);
+  return work(watch);
 }
 
 void bind_kernels(nb::module_& m) {
@@ -128,10 +130,23 @@ void bind_runtime(nb::module_& m) {
             watched(progress, [&](Watch& watch) { runtime.run(spans, logits.data(), watch); });
           },
           "spans"_a, "logits"_a.noconvert(), "progress"_a)
-      .def_prop_ro("bytes_read", [](const Runtime& r) { return r.reads().bytes_read(); })
       .def_prop_ro("buffered_files", [](const Runtime& r) { return r.reads().buffered_files(); })
-      .def_prop_ro("lookups", [](const Runtime& r) { return r.experts().lookups(); })
-      .def_prop_ro("hits", [](const Runtime& r) { return r.experts().hits(); });
+      .def("counters", [](const Runtime& r) {
+        const auto [trunk, experts, attention, other] = r.work().seconds;
+        return std::tuple(r.reads().bytes_read(), r.experts().lookups(), r.experts().hits(),
+                          uint64_t{0}, r.work().weight_bytes, trunk, experts, attention, other,
+                          r.reads().waited_seconds());
+      });
+}
+
+void bind_bandwidth(nb::module_& m) {
+  using Copies = std::vector<std::vector<std::filesystem::path>>;
+  m.def("ram_bandwidth", [](size_t threads, size_t bytes, const Progress& progress) {
+    return watched(progress, [&](Watch& watch) { return ram_bandwidth(threads, bytes, watch); });
+  });
+  m.def("disk_bandwidth", [](const Copies& copies, double seconds, const Progress& progress) {
+    return watched(progress, [&](Watch& watch) { return disk_bandwidth(copies, seconds, watch); });
+  });
 }
 
 }  // namespace
@@ -145,4 +160,5 @@ NB_MODULE(_native, m) {
   bind_kernels(m);
   bind_program(m);
   bind_runtime(m);
+  bind_bandwidth(m);
 }

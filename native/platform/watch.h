@@ -29,4 +29,8 @@ class Watch {
   double share_ = 0;
 };
 
+inline double seconds_since(Watch::Clock::time_point start) {
+  return std::chrono::duration<double>(Watch::Clock::now() - start).count();
+}
+
 }  // namespace ouzel

@@ -22,6 +22,8 @@ struct Matrix {
     return groups.values ? columns / groups.values * groups.value_bytes() : 0;
   }
 
+  size_t bytes() const { return rows * (row_bytes() + 2 * row_bytes(1)); }
+
   // Some of the rows that start at `planes`.
   WeightRows slice(const Planes& planes, size_t first, size_t count) const {
     const size_t skipped = first * row_bytes(1);
@@ -96,6 +98,7 @@ struct RmsNorm {
 
 // One input times several matrices.
 struct Matmul {
+  static constexpr Phase kPhase = kTrunkPhase;
   Value x;
   std::vector<Value> outs;
   std::vector<Tiled> weights;
@@ -118,6 +121,7 @@ struct Rope {
 };
 
 struct Attend {
+  static constexpr Phase kPhase = kAttentionPhase;
   Value queries, keys, values, out;
   size_t head_size;
   float scale;
@@ -130,6 +134,7 @@ struct Attend {
 };
 
 struct Convolve {
+  static constexpr Phase kPhase = kAttentionPhase;
   Value x, out;
   std::vector<float> weights;  // [taps][width]
   size_t state_offset;         // in numbers
@@ -137,6 +142,7 @@ struct Convolve {
 };
 
 struct DeltaRule {
+  static constexpr Phase kPhase = kAttentionPhase;
   Value queries, keys, values, time_scores, rate_scores, out;
   size_t key_size;
   std::vector<size_t> key_heads;  // this and the next two have an entry for each value head
@@ -152,6 +158,7 @@ struct Route {
 };
 
 struct Experts {
+  static constexpr Phase kPhase = kExpertPhase;
   Value x, picks, weights, out;
   size_t first_expert, expert_count;  // in the expert cache
   Matrix gate, up, down;

@@ -3,6 +3,15 @@
 #include <stdexcept>
 
 namespace ouzel {
+namespace {
+
+template <class Kind>
+Phase phase_of(const Kind&) {
+  if constexpr (requires { Kind::kPhase; }) return Kind::kPhase;
+  return kOtherPhase;
+}
+
+}  // namespace
 
 size_t Program::activation_bytes(size_t rows, size_t output_rows) const {
   size_t scratch_bytes = 0;
@@ -51,9 +60,16 @@ void Runtime::load(bool experts, Watch& watch) {
   });
 }
 
+void Runtime::timed(Phase phase, const auto& work) {
+  const auto began = Watch::Clock::now();
+  const double waited = reads_.waited_seconds();
+  work();
+  work_.seconds[phase] += seconds_since(began) - (reads_.waited_seconds() - waited);
+}
+
 void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch) {
   Ticket ticket;
-  Step step{kernels_, threads_, reads_, trunk_, experts_, watch, ticket};
+  Step step{kernels_, threads_, reads_, trunk_, experts_, work_, watch, ticket};
   lay_out(spans, step);
   step.arenas[size_t(Arena::kLogits)] = logits;
 
@@ -64,7 +80,8 @@ void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch) {
     for (size_t i = 0; i < program_.ops.size(); ++i) {
       watch.set_progress(double(i) / program_.ops.size());
       watch.check();
-      std::visit([&](const auto& op) { op.run(step); }, program_.ops[i]);
+      std::visit([&](const auto& op) { timed(phase_of(op), [&] { op.run(step); }); },
+                 program_.ops[i]);
     }
   });
 }

@@ -45,6 +45,7 @@ class Runtime {
   void run(const std::vector<Span>& spans, float* logits, Watch& watch);
 
   size_t vocabulary() const { return program_.vocabulary; }
+  const Work& work() const { return work_; }
   const ReadPool& reads() const { return reads_; }
   const ExpertCache& experts() const { return experts_; }
 
@@ -53,6 +54,7 @@ class Runtime {
   void add_span(const Span& span, Step& step) const;
   void lay_out(const std::vector<Span>& spans, Step& step) const;
   size_t end_tile(const Step& step) const;
+  void timed(Phase phase, const auto& work);
   void recovering(const std::function<void()>& work);
 
   const Kernels& kernels_;
@@ -62,6 +64,7 @@ class Runtime {
   ReadPool reads_;
   Trunk trunk_;
   ExpertCache experts_;
+  Work work_;
   Region activations_;
   std::deque<Region> state_;  // by kind
 };

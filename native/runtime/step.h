@@ -24,6 +24,15 @@ struct Span {
   std::vector<std::pair<size_t, int64_t>> recurrent_pages;  // by position
 };
 
+// What the time of a step is spent on, when it does not wait for a read. An op names its own.
+enum Phase : size_t { kTrunkPhase, kExpertPhase, kAttentionPhase, kOtherPhase, kPhases };
+
+// Totals over all steps.
+struct Work {
+  uint64_t weight_bytes = 0;  // that arithmetic has touched
+  std::array<double, kPhases> seconds = {};
+};
+
 enum class Arena { kRows, kOutputRows, kLogits };
 
 // A buffer of [rows, width] four-byte numbers.
@@ -97,6 +106,7 @@ struct Step {
   ReadPool& reads;
   Trunk& trunk;
   ExpertCache& experts;
+  Work& work;
   Watch& watch;
   Ticket& ticket;  // for reads into scratch; it outlives an op that throws
   std::vector<Row> rows = {};

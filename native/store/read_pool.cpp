@@ -55,11 +55,13 @@ void ReadPool::submit(Extent extent, uint8_t* place, Ticket& ticket) {
 }
 
 void ReadPool::wait(const std::function<bool()>& ready, Watch& watch) {
+  const auto began = Watch::Clock::now();
   while (true) {
     watch.check();
     std::unique_lock lock(mutex_);
     if (finished_.wait_for(lock, Watch::kPeriod, [&] { return failure_ || ready(); })) {
       if (failure_) std::rethrow_exception(failure_);
+      waited_seconds_ += seconds_since(began);
       return;
     }
   }

@@ -42,6 +42,7 @@ class ReadPool {
   void abandon();
 
   uint64_t bytes_read() const { return bytes_read_; }
+  double waited_seconds() const { return waited_seconds_; }
   std::vector<size_t> buffered_files() const;
 
  private:
@@ -63,6 +64,7 @@ class ReadPool {
   std::exception_ptr failure_;
   bool stopping_ = false;
   std::atomic<uint64_t> bytes_read_ = 0;
+  double waited_seconds_ = 0;
   std::vector<std::thread> threads_;
 };
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, TypedDict, Unpack, cast
 
-from ouzel.engine import Answer, Opened, Piece, Stats, open_model
+from ouzel.engine import Answer, Counters, Opened, Piece, Stats, open_model
 from ouzel.engine.options import require_integer
 from ouzel.engine.results import join_pieces
 from ouzel.errors import RequestError
@@ -77,6 +77,11 @@ def load(
 def expect_one_request(model: "Model") -> None:
     """For our own commands: keep no state for the sake of a next request."""
     model._engine.scheduler.sets_bookmarks = False
+
+
+def counters_of(model: "Model") -> Counters:
+    """For our own commands: where the time and the bytes have gone since loading."""
+    return model._engine.counters()
 
 
 class Tokenizer:

@@ -199,6 +199,7 @@ void Experts::run(const Step& step) const {
   };
   for (size_t id = 0; id < expert_count; ++id) {
     const size_t panels = ceil_div(counts[id], kPanelRows);
+    if (panels > 0) step.work.weight_bytes += gate.bytes() + up.bytes() + down.bytes();
     for (size_t i = 0; i < panels; ++i) {
       const size_t count = panel_of(counts[id], i).count;
       if (batched + count > kBatchPicks) flush();

@@ -66,6 +66,7 @@ void Matmul::run(const Step& step) const {
   };
   for (size_t i = 0; i < weights.size(); ++i) {
     const auto& [matrix, first_tile, tile_rows] = weights[i];
+    step.work.weight_bytes += matrix.bytes();
     if (!panels.suits(matrix)) {
       flush();
       panels = pack(step, x, matrix);

@@ -1,5 +1,6 @@
 """What the engine asks of a back end."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
@@ -30,9 +31,19 @@ class Span(NamedTuple):
 class Counters(NamedTuple):
     """Totals since the back end was opened."""
 
-    disk_bytes: int
-    expert_lookups: int
-    expert_hits: int
+    disk_bytes: int = 0
+    expert_lookups: int = 0
+    expert_hits: int = 0
+    unused_disk_bytes: int = 0  # read ahead for experts that were not picked
+    weight_bytes: int = 0  # that arithmetic has touched
+    trunk_seconds: float = 0
+    expert_seconds: float = 0
+    attention_seconds: float = 0  # recurrent layers too
+    other_seconds: float = 0
+    disk_seconds: float = 0  # of waiting for reads, which the others leave out
+
+    def since(self, earlier: "Counters") -> "Counters":
+        return Counters._make(map(operator.sub, self, earlier))
 
 
 class Backend(Pools, Protocol):

@@ -117,7 +117,7 @@ class ReferenceBackend:
         return 0
 
     def counters(self) -> Counters:
-        return Counters(0, 0, 0)
+        return Counters()
 
     def open(self, limit_bytes: int) -> None: ...
     def arrange(self, layout: Layout) -> None: ...

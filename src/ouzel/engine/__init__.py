@@ -1,9 +1,12 @@
 """Sequences, scheduling and sampling, over any back end."""
 
+from ouzel.backends import Counters
 from ouzel.engine.engine import Engine
 from ouzel.engine.opening import Opened, open_model
 from ouzel.engine.options import Options
 from ouzel.engine.prompts import Prompts
 from ouzel.engine.results import Answer, Piece, Stats
 
-__all__ = ["Answer", "Engine", "Opened", "Options", "Piece", "Prompts", "Stats", "open_model"]
+__all__ = [
+    "Answer", "Counters", "Engine", "Opened", "Options", "Piece", "Prompts", "Stats", "open_model",
+]  # fmt: skip

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ouzel.backends import Backend, Span
+from ouzel.backends import Backend, Counters, Span
 from ouzel.engine.options import Options
 from ouzel.engine.results import Piece
 from ouzel.engine.scheduler import Scheduler
@@ -91,6 +91,10 @@ class Engine:
                 state.free()
         return result
 
+    def counters(self) -> Counters:
+        with self._turn():
+            return self._backend.counters()
+
     @contextmanager
     def make_room(self, nbytes: int) -> Iterator[None]:
         """Keep the budget during work on text that takes so many bytes."""
@@ -165,11 +169,11 @@ class Engine:
             for sequence in spans:
                 sequence.fail(error)
             return
-        after = self._backend.counters()
+        spent = self._backend.counters().since(before)
         for sequence, span in spans.items():
             # A span that stops short of its prompt's end has no output row.
             token = sequence.draw(next(logits)) if span.outputs else None
-            sequence.cost.add(time.perf_counter() - began, before, after)
+            sequence.cost.add(time.perf_counter() - began, spent)
             if token is not None:
                 sequence.append(token)
             self.scheduler.commit(sequence, span)

@@ -22,11 +22,11 @@ class Cost:
     expert_lookups: int = 0
     expert_hits: int = 0
 
-    def add(self, seconds: float, before: Counters, after: Counters) -> None:
+    def add(self, seconds: float, spent: Counters) -> None:
         self.seconds += seconds
-        self.disk_bytes += after.disk_bytes - before.disk_bytes
-        self.expert_lookups += after.expert_lookups - before.expert_lookups
-        self.expert_hits += after.expert_hits - before.expert_hits
+        self.disk_bytes += spent.disk_bytes
+        self.expert_lookups += spent.expert_lookups
+        self.expert_hits += spent.expert_hits
 
 
 class Sequence:

@@ -65,7 +65,7 @@ class CpuBackend:
             self._runtime.run(native_spans, logits, progress)
 
     def counters(self) -> Counters:
-        return Counters(self._runtime.bytes_read, self._runtime.lookups, self._runtime.hits)
+        return Counters(*self._runtime.counters())
 
     def close(self) -> None:
         del self._runtime
