@@ -18,9 +18,11 @@ add_library(core STATIC
   native/runtime/ops/experts.cpp
   native/runtime/ops/matmul.cpp
   native/runtime/ops/recurrent.cpp
+  native/runtime/ops/route.cpp
   native/runtime/ops/rows.cpp
   native/runtime/runtime.cpp
   native/runtime/thread_pool.cpp
+  native/store/copies.cpp
   native/store/expert_cache.cpp
   native/store/read_pool.cpp
   native/store/trunk.cpp)

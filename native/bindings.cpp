@@ -90,7 +90,8 @@ void bind_program(nb::module_& m) {
   bind_struct<Convolve, Value, Value, Numbers, size_t>(m, "Convolve");
   bind_struct<DeltaRule, Value, Value, Value, Value, Value, Value, size_t, std::vector<size_t>,
               Numbers, Numbers, size_t>(m, "DeltaRule");
-  bind_struct<Route, Value, Value, Value, Numbers>(m, "Route");
+  bind_struct<Route, Value, Value, Value, Numbers, std::optional<size_t>>(m, "Route");
+  bind_struct<Forecast, RmsNorm, Matmul, size_t, size_t>(m, "Forecast");
   bind_struct<Experts, Value, Value, Value, Value, size_t, size_t, Matrix, Matrix, Matrix,
               Activation>(m, "Experts");
 
@@ -104,8 +105,8 @@ void bind_runtime(nb::module_& m) {
   bind_struct<Span, std::vector<int32_t>, size_t, size_t, Pages, Pages,
               std::vector<std::pair<size_t, int64_t>>>(m, "Span");
   bind_struct<Expert, size_t, std::array<Extents, kParts>>(m, "Expert");
-  bind_struct<Storage, std::vector<std::filesystem::path>, std::vector<Extents>, size_t,
-              std::vector<Expert>, std::array<size_t, kPageKinds>>(m, "Storage");
+  bind_struct<Storage, std::vector<Paths>, std::vector<Extents>, size_t, std::vector<Expert>,
+              std::vector<size_t>, std::array<size_t, kPageKinds>>(m, "Storage");
 
   nb::class_<Runtime>(m, "Runtime")
       .def(nb::init<const Kernels&, Program, const Storage&, size_t, size_t>())
@@ -114,6 +115,11 @@ void bind_runtime(nb::module_& m) {
       .def("arrange", &Runtime::arrange)
       .def("commit_page", &Runtime::commit_page)
       .def("decommit_page", &Runtime::decommit_page)
+      .def("compare_mirrors",
+           [](Runtime& runtime, uint64_t bytes, const Progress& progress) {
+             watched(progress,
+                     [&](Watch& watch) { runtime.reads().copies().compare(bytes, watch); });
+           })
       .def("load",
            [](Runtime& runtime, bool experts, const Progress& progress) {
              watched(progress, [&](Watch& watch) { runtime.load(experts, watch); });
@@ -130,21 +136,22 @@ void bind_runtime(nb::module_& m) {
             watched(progress, [&](Watch& watch) { runtime.run(spans, logits.data(), watch); });
           },
           "spans"_a, "logits"_a.noconvert(), "progress"_a)
-      .def_prop_ro("buffered_files", [](const Runtime& r) { return r.reads().buffered_files(); })
-      .def("counters", [](const Runtime& r) {
+      .def_prop_ro("buffered_files", [](Runtime& r) { return r.reads().copies().buffered_files(); })
+      .def("counters", [](Runtime& r) {
+        const auto [lookups, hits, unused_bytes] = r.experts().counts();
         const auto [trunk, experts, attention, other] = r.work().seconds;
-        return std::tuple(r.reads().bytes_read(), r.experts().lookups(), r.experts().hits(),
-                          uint64_t{0}, r.work().weight_bytes, trunk, experts, attention, other,
+        return std::tuple(r.reads().bytes_read(), lookups, hits, unused_bytes,
+                          r.work().weight_bytes, trunk, experts, attention, other,
                           r.reads().waited_seconds());
       });
 }
 
 void bind_bandwidth(nb::module_& m) {
-  using Copies = std::vector<std::vector<std::filesystem::path>>;
   m.def("ram_bandwidth", [](size_t threads, size_t bytes, const Progress& progress) {
     return watched(progress, [&](Watch& watch) { return ram_bandwidth(threads, bytes, watch); });
   });
-  m.def("disk_bandwidth", [](const Copies& copies, double seconds, const Progress& progress) {
+  m.def("disk_bandwidth", [](const std::vector<Paths>& copies, double seconds,
+                             const Progress& progress) {
     return watched(progress, [&](Watch& watch) { return disk_bandwidth(copies, seconds, watch); });
   });
 }

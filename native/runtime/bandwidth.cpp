@@ -6,8 +6,6 @@
 #include <future>
 #include <random>
 
-#include "kernels/kernels.h"
-#include "platform/file.h"
 #include "platform/region.h"
 #include "runtime/thread_pool.h"
 
@@ -15,7 +13,6 @@ namespace ouzel {
 namespace {
 
 constexpr size_t kLineBytes = 64, kTurnBytes = 1 << 20, kPasses = 9;
-constexpr size_t kReadBytes = 1 << 20;
 constexpr size_t kDepths[] = {2, 4, 12};  // reads in flight on a drive
 
 // Touches every cache line, in several streams: some CPUs prefetch further that way.
@@ -29,23 +26,23 @@ void sweep(const volatile uint8_t* data, size_t streams) {
 }
 
 struct Copy {
-  explicit Copy(const std::vector<std::filesystem::path>& paths) {
+  explicit Copy(const Paths& paths) {
     for (const auto& path : paths) {
-      files.emplace_back(path.string());
+      files.emplace_back(path);
       sizes.push_back(std::filesystem::file_size(path));
     }
   }
 
   // Returns how many bytes it has read.
   uint64_t read_until(Watch::Clock::time_point end) {
-    Region buffer(kReadBytes, true);
-    buffer.resize(kReadBytes);
+    Region buffer(kLargestReadBytes, true);
+    buffer.resize(kLargestReadBytes);
     std::mt19937_64 random(std::random_device{}());
     std::discrete_distribution<size_t> by_size(sizes.begin(), sizes.end());
     uint64_t total = 0;
     do {
       const size_t index = by_size(random);
-      const uint64_t bytes = std::min<uint64_t>(sizes[index], kReadBytes);
+      const uint64_t bytes = std::min<uint64_t>(sizes[index], kLargestReadBytes);
       const uint64_t block = random() % ((sizes[index] - bytes) / kReadAlignment + 1);
       files[index].read(block * kReadAlignment, bytes, buffer.data());
       total += bytes;
@@ -81,8 +78,7 @@ double ram_bandwidth(size_t threads, size_t bytes, Watch& watch) {
   return best;
 }
 
-double disk_bandwidth(const std::vector<std::vector<std::filesystem::path>>& paths, double seconds,
-                      Watch& watch) {
+double disk_bandwidth(const std::vector<Paths>& paths, double seconds, Watch& watch) {
   std::deque<Copy> copies(paths.begin(), paths.end());
   const std::chrono::duration<double> each(seconds / std::size(kDepths));
   double best = 0;

@@ -1,10 +1,7 @@
 // What this machine's RAM and drives can give at best, in bytes a second.
 #pragma once
 
-#include <filesystem>
-#include <vector>
-
-#include "platform/watch.h"
+#include "store/copies.h"
 
 namespace ouzel {
 
@@ -12,7 +9,6 @@ namespace ouzel {
 double ram_bandwidth(size_t threads, size_t bytes, Watch& watch);
 
 // Reads at random places of every copy at once. A copy is the files that lie on one drive.
-double disk_bandwidth(const std::vector<std::vector<std::filesystem::path>>& copies, double seconds,
-                      Watch& watch);
+double disk_bandwidth(const std::vector<Paths>& copies, double seconds, Watch& watch);
 
 }  // namespace ouzel

@@ -154,13 +154,24 @@ struct DeltaRule {
 struct Route {
   Value scores, picks, weights;
   std::vector<float> expert_scales;
+  std::optional<size_t> layer;  // in the expert cache, which starts to read the picks
   void run(const Step& step) const;
+};
+
+// A later layer's router, applied early so that its likely picks can be read ahead.
+struct Forecast {
+  RmsNorm norm;
+  Matmul router;
+  size_t top, layer;
+
+  void run(const Step& step) const;
+  size_t scratch_bytes(size_t rows) const { return router.scratch_bytes(rows); }
 };
 
 struct Experts {
   static constexpr Phase kPhase = kExpertPhase;
   Value x, picks, weights, out;
-  size_t first_expert, expert_count;  // in the expert cache
+  size_t layer, expert_count;  // in the expert cache, which the Route has told
   Matrix gate, up, down;
   Activation activation;
 
@@ -169,6 +180,6 @@ struct Experts {
 };
 
 using Op = std::variant<Embed, OutputRows, Scale, Add, Gate, SoftCap, Deal, RmsNorm, Matmul,
-                        Rotation, Rope, Attend, Convolve, DeltaRule, Route, Experts>;
+                        Rotation, Rope, Attend, Convolve, DeltaRule, Route, Forecast, Experts>;
 
 }  // namespace ouzel

@@ -31,9 +31,9 @@ Runtime::Runtime(const Kernels& kernels, Program program, const Storage& storage
       program_(std::move(program)),
       page_bytes_(storage.page_bytes),
       threads_(threads),
-      reads_(storage.files),
+      reads_(storage.copies),
       trunk_(reads_, storage.tiles, storage.ring_tiles),
-      experts_(reads_, storage.experts),
+      experts_(reads_, storage.experts, storage.experts_by_layer),
       activations_(limit_bytes, true) {
   for (size_t kind = 0; kind < kPageKinds; ++kind) state_.emplace_back(limit_bytes, false);
 }
@@ -83,6 +83,7 @@ void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch) {
       std::visit([&](const auto& op) { timed(phase_of(op), [&] { op.run(step); }); },
                  program_.ops[i]);
     }
+    reads_.drain(watch);  // of reads ahead, since slots may move between steps
   });
 }
 

@@ -19,10 +19,11 @@ struct Program {
 
 // Where the weights lie, and the shape of the pools that will hold them.
 struct Storage {
-  std::vector<std::filesystem::path> files;
+  std::vector<Paths> copies;  // the model's files, and then each mirror's
   std::vector<Extents> tiles;
   size_t ring_tiles;
   std::vector<Expert> experts;
+  std::vector<size_t> experts_by_layer;
   std::array<size_t, kPageKinds> page_bytes;
 };
 
@@ -46,7 +47,7 @@ class Runtime {
 
   size_t vocabulary() const { return program_.vocabulary; }
   const Work& work() const { return work_; }
-  const ReadPool& reads() const { return reads_; }
+  ReadPool& reads() { return reads_; }
   const ExpertCache& experts() const { return experts_; }
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 namespace ouzel {
 namespace {
@@ -18,11 +19,14 @@ size_t place_in_slot(const Expert& expert, size_t part) {
 
 }  // namespace
 
-ExpertCache::ExpertCache(ReadPool& reads, std::vector<Expert> experts)
+ExpertCache::ExpertCache(ReadPool& reads, std::vector<Expert> experts,
+                         const std::vector<size_t>& experts_by_layer)
     : reads_(reads),
       experts_(std::move(experts)),
+      first_experts_{0},
       entries_(experts_.size()),
-      popularity_(experts_.size()) {
+      popularity_(experts_by_layer) {
+  for (size_t count : experts_by_layer) first_experts_.push_back(first_experts_.back() + count);
   for (size_t pool = 0;; ++pool) {
     size_t members = 0, slot_bytes = 0;
     for (const Expert& expert : experts_) {
@@ -49,24 +53,25 @@ void ExpertCache::shrink(Pool& pool, size_t slots) {
   for (size_t slot = slots; slot < pool.owners.size(); ++slot) {
     const size_t expert = pool.owners[slot];
     if (expert == kNone) continue;
-    assign(pool, slot, kNone);
     const std::optional<size_t> victim = find_victim(pool, slots);
-    if (!victim) continue;
-    const size_t rival = pool.owners[*victim];
+    const size_t rival = victim ? pool.owners[*victim] : expert;
     if (rival == kNone || popularity_.score(rival) < popularity_.score(expert)) {
       std::memcpy(pool.address(*victim), pool.address(slot), pool.slot_bytes);
-      assign(pool, *victim, expert);
+      std::swap(pool.owners[*victim], pool.owners[slot]);
+      entries_[expert].slot = *victim;
     }
+    assign(pool, slot, kNone);
   }
 }
 
 void ExpertCache::fill(Watch& watch) {
   std::vector<size_t> next_slots(pools_.size());
   for (size_t expert = 0; expert < experts_.size(); ++expert) {
-    const std::vector<size_t>& owners = pools_[experts_[expert].pool].owners;
+    Pool& pool = pools_[experts_[expert].pool];
     size_t& slot = next_slots[experts_[expert].pool];
-    while (slot < owners.size() && owners[slot] != kNone) ++slot;
-    if (slot < owners.size() && entries_[expert].slot == kNone) read_into(slot, expert);
+    while (slot < pool.owners.size() && pool.owners[slot] != kNone) ++slot;
+    if (slot < pool.owners.size() && entries_[expert].slot == kNone) assign(pool, slot, expert);
+    if (entries_[expert].slot != kNone) read_missing(expert);
   }
   for (size_t expert = 0; expert < experts_.size(); ++expert) {
     watch.set_progress(double(expert) / experts_.size());
@@ -76,76 +81,119 @@ void ExpertCache::fill(Watch& watch) {
 
 void ExpertCache::recover() {
   wanted_.clear();
+  expected_.clear();
   for (size_t expert = 0; expert < experts_.size(); ++expert) {
     Entry& entry = entries_[expert];
     if (entry.slot != kNone && !is_whole(expert)) {
       assign(pools_[experts_[expert].pool], entry.slot, kNone);
     }
-    entry.wanted = entry.was_missed = false;
+    entry.is_wanted = entry.is_expected = false;
   }
 }
 
-void ExpertCache::want(size_t expert, size_t rows) {
-  popularity_.use(expert, rows);
-  entries_[expert].wanted = true;
-  wanted_.push_back(expert);
-  ++lookups_;
-  hits_ += entries_[expert].slot != kNone;
+void ExpertCache::want(size_t layer, const float* scores, const int32_t* picks, size_t rows,
+                       size_t top) {
+  popularity_.observe(layer, scores, picks, rows, top);
+  const size_t first = first_experts_[layer];
+  for (int32_t id : std::span(picks, rows * top)) entries_[first + id].is_wanted = true;
+  for (size_t expert = first; expert < first_experts_[layer + 1]; ++expert) {
+    Entry& entry = entries_[expert];
+    if (!entry.is_wanted) continue;
+    if (!entry.is_expected) entry.was_missed = !is_whole(expert);
+    wanted_.push_back(expert);
+    ++counts_.lookups;
+    counts_.hits += !entry.was_missed;
+  }
+  end_expectations();
+  fetch();
 }
 
 void ExpertCache::fetch() {
   size_t misses = 0;
   for (size_t expert : wanted_) {
-    Entry& entry = entries_[expert];
-    if (entry.slot == kNone) {
-      const Pool& pool = pools_[experts_[expert].pool];
-      const std::optional<size_t> victim = find_victim(pool, pool.owners.size());
-      if (!victim) return;
-      read_into(*victim, expert);
-      entry.was_missed = true;
-    }
-    if (entry.was_missed && ++misses == kMissesAhead) return;
+    if (!find_slot(expert)) return;
+    read_missing(expert);
+    if (entries_[expert].was_missed && ++misses == kMissesAhead) return;
   }
 }
 
-void ExpertCache::insist() {
+void ExpertCache::insist(Watch& watch) {
   const size_t first = wanted_.front();
-  if (entries_[first].slot != kNone) return;
-  // Misses are read in order, so every slot holds a later expert that is already whole.
-  const auto last = std::find_if(wanted_.rbegin(), wanted_.rend(),
-                                 [&](size_t expert) { return is_whole(expert); });
-  if (last == wanted_.rend()) throw std::logic_error("an expert pool has no slot");
-  read_into(entries_[*last].slot, first);
+  if (entries_[first].slot == kNone) reads_.drain(watch);  // which frees slots that were read ahead
+  if (!find_slot(first)) {
+    const auto last = std::find_if(wanted_.rbegin(), wanted_.rend(),
+                                   [&](size_t expert) { return entries_[expert].slot != kNone; });
+    if (last == wanted_.rend()) throw std::logic_error("an expert pool has no slot");
+    assign(pools_[experts_[first].pool], entries_[*last].slot, first);
+  }
+  read_missing(first);
 }
 
 bool ExpertCache::has(size_t expert, Part part) const {
-  return entries_[expert].slot != kNone && entries_[expert].tickets[part].is_done();
-}
-
-bool ExpertCache::is_whole(size_t expert) const {
-  return has(expert, kGate) && has(expert, kUp) && has(expert, kDown);
+  const Ticket& ticket = entries_[expert].tickets[part];
+  return ticket.is_issued() && ticket.is_done();
 }
 
 Planes ExpertCache::data(size_t expert, Part part) const {
-  const Expert& stored = experts_[expert];
-  const uint8_t* slot = pools_[stored.pool].address(entries_[expert].slot);
-  return locate(stored.parts[part], slot + place_in_slot(stored, part));
+  return locate(experts_[expert].parts[part], place(expert, part));
 }
 
 void ExpertCache::release(size_t expert) {
-  entries_[expert].wanted = entries_[expert].was_missed = false;
+  entries_[expert].is_wanted = false;
   std::erase(wanted_, expert);
 }
 
-// Among the first `slots`: an empty one, or that of the least popular expert that is not wanted.
+bool ExpertCache::can_read_ahead(size_t layer) const {
+  const Pool& pool = pools_[experts_[first_experts_[layer]].pool];
+  const auto has_slot = [&](size_t expert) { return entries_[expert].slot != kNone; };
+  return pool.held < pool.experts && std::ranges::all_of(wanted_, has_slot);
+}
+
+void ExpertCache::expect(size_t layer, std::span<const int32_t> ids) {
+  for (int32_t id : ids) {
+    const size_t expert = first_experts_[layer] + id;
+    if (std::exchange(entries_[expert].is_expected, true)) continue;
+    entries_[expert].was_missed = !is_whole(expert);
+    expected_.push_back(expert);
+  }
+  for (size_t expert : expected_) {
+    if (find_slot(expert)) read_missing(expert, &ReadPool::submit_when_idle);
+  }
+}
+
+void ExpertCache::end_expectations() {
+  if (expected_.empty()) return;
+  reads_.withdraw();
+  for (size_t expert : expected_) {
+    Entry& entry = entries_[expert];
+    entry.is_expected = false;
+    if (entry.is_wanted || !entry.was_missed || entry.slot == kNone) continue;
+    for (size_t part = 0; part < kParts && entry.tickets[part].is_issued(); ++part) {
+      for (const Extent& extent : experts_[expert].parts[part])
+        counts_.unused_bytes += extent.bytes;
+    }
+    if (!entry.tickets[kGate].is_issued()) assign(pools_[experts_[expert].pool], entry.slot, kNone);
+  }
+  expected_.clear();
+}
+
+bool ExpertCache::find_slot(size_t expert) {
+  if (entries_[expert].slot != kNone) return true;
+  Pool& pool = pools_[experts_[expert].pool];
+  const std::optional<size_t> victim = find_victim(pool, pool.owners.size());
+  if (victim) assign(pool, *victim, expert);
+  return victim.has_value();
+}
+
+// Among the first `slots`: an empty one, or that of the least popular expert that can go.
 std::optional<size_t> ExpertCache::find_victim(const Pool& pool, size_t slots) const {
   std::optional<size_t> victim;
   float lowest = std::numeric_limits<float>::infinity();
   for (size_t slot = 0; slot < slots; ++slot) {
     const size_t owner = pool.owners[slot];
     if (owner == kNone) return slot;
-    if (popularity_.score(owner) < lowest && !entries_[owner].wanted) {
-      lowest = popularity_.score(owner);
+    if (const float score = popularity_.score(owner); score < lowest && is_evictable(owner)) {
+      lowest = score;
       victim = slot;
     }
   }
@@ -153,20 +201,38 @@ std::optional<size_t> ExpertCache::find_victim(const Pool& pool, size_t slots) c
 }
 
 void ExpertCache::assign(Pool& pool, size_t slot, size_t expert) {
-  if (pool.owners[slot] != kNone) entries_[pool.owners[slot]].slot = kNone;
-  pool.owners[slot] = expert;
-  if (expert != kNone) entries_[expert].slot = slot;
+  if (const size_t owner = std::exchange(pool.owners[slot], expert); owner != kNone) {
+    entries_[owner].slot = kNone;
+    for (Ticket& ticket : entries_[owner].tickets) ticket.reset();
+    --pool.held;
+  }
+  if (expert != kNone) {
+    entries_[expert].slot = slot;
+    ++pool.held;
+  }
 }
 
-void ExpertCache::read_into(size_t slot, size_t expert) {
-  const Expert& stored = experts_[expert];
-  Pool& pool = pools_[stored.pool];
-  assign(pool, slot, expert);
+void ExpertCache::read_missing(size_t expert, decltype(&ReadPool::submit) submit) {
   for (size_t part = 0; part < kParts; ++part) {
     Ticket& ticket = entries_[expert].tickets[part];
-    ticket.reset();
-    reads_.submit(stored.parts[part], pool.address(slot) + place_in_slot(stored, part), ticket);
+    if (ticket.is_issued()) continue;
+    (reads_.*submit)(experts_[expert].parts[part], place(expert, part), ticket);
   }
+}
+
+uint8_t* ExpertCache::place(size_t expert, size_t part) const {
+  const Expert& stored = experts_[expert];
+  return pools_[stored.pool].address(entries_[expert].slot) + place_in_slot(stored, part);
+}
+
+bool ExpertCache::is_whole(size_t expert) const {
+  return has(expert, kGate) && has(expert, kUp) && has(expert, kDown);
+}
+
+bool ExpertCache::is_evictable(size_t expert) const {
+  const Entry& entry = entries_[expert];
+  return !entry.is_wanted && !entry.is_expected &&
+         std::ranges::all_of(entry.tickets, &Ticket::is_done);
 }
 
 }  // namespace ouzel

@@ -1,13 +1,13 @@
 // Slots that hold experts. Experts of one size share a pool of slots, whatever their layer.
 //
-// An op says what it wants, in the order of need. It then calls fetch() whenever slots may have
-// come free, runs whatever has arrived, and releases it. One slot a pool is enough to make
-// progress.
+// A router says what its layer wants. The layer then calls fetch() whenever slots may have come
+// free, runs whatever has arrived, and releases it. One slot a pool is enough to make progress.
 #pragma once
 
 #include <array>
 #include <deque>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "platform/region.h"
@@ -25,7 +25,15 @@ struct Expert {
 
 class ExpertCache {
  public:
-  ExpertCache(ReadPool& reads, std::vector<Expert> experts);
+  // An expert that had to be read is no hit, even if it was read ahead.
+  struct Counts {
+    uint64_t lookups = 0, hits = 0;
+    uint64_t unused_bytes = 0;  // read ahead, for experts that were then not picked
+  };
+
+  // Experts are numbered through all the layers.
+  ExpertCache(ReadPool& reads, std::vector<Expert> experts,
+              const std::vector<size_t>& experts_by_layer);
 
   // Between steps. A pool that shrinks keeps its most popular experts.
   void resize(const std::vector<size_t>& slots_by_pool);
@@ -35,50 +43,62 @@ class ExpertCache {
   void recover();
 
   void begin_step(size_t rows) { popularity_.begin_step(rows); }
-  void want(size_t expert, size_t rows);
+  // Takes a layer's scores [rows, experts] and picks [rows, top], and starts to read, in order.
+  void want(size_t layer, const float* scores, const int32_t* picks, size_t rows, size_t top);
   void fetch();
   // Makes sure that the first expert still wanted is on its way, at the cost of a later one.
-  void insist();
+  void insist(Watch& watch);
   bool has(size_t expert, Part part) const;
   Planes data(size_t expert, Part part) const;
   void release(size_t expert);
 
-  uint64_t lookups() const { return lookups_; }
-  uint64_t hits() const { return hits_; }
+  // Whether the layer can miss, and every expert that is wanted now has its slot.
+  bool can_read_ahead(size_t layer) const;
+  // Until the next want(), keeps these of a layer's experts, and reads them in idle time, in order.
+  void expect(size_t layer, std::span<const int32_t> ids);
+
+  size_t first_expert(size_t layer) const { return first_experts_[layer]; }
+  const Counts& counts() const { return counts_; }
 
  private:
   static constexpr size_t kNone = -1;
 
+  // An expert with a slot may lack parts, where reading ahead was cut short.
   struct Entry {
     size_t slot = kNone;
-    bool wanted = false;
-    bool was_missed = false;  // and is being read, or waits to be used
+    bool is_wanted = false, is_expected = false;
+    bool was_missed = false;  // when it came to be wanted or expected
     std::array<Ticket, kParts> tickets;
   };
 
   struct Pool {
     Pool(size_t slot_bytes, size_t experts)
-        : slot_bytes(slot_bytes), region(slot_bytes * experts, true) {}
+        : slot_bytes(slot_bytes), experts(experts), region(slot_bytes * experts, true) {}
     uint8_t* address(size_t slot) const { return region.data() + slot * slot_bytes; }
 
-    size_t slot_bytes;
+    size_t slot_bytes, experts, held = 0;
     Region region;
     std::vector<size_t> owners;  // the expert in each slot, or kNone
   };
 
+  void end_expectations();
+  bool find_slot(size_t expert);
   std::optional<size_t> find_victim(const Pool& pool, size_t slots) const;
   void shrink(Pool& pool, size_t slots);
   void assign(Pool& pool, size_t slot, size_t expert);
-  void read_into(size_t slot, size_t expert);
+  void read_missing(size_t expert, decltype(&ReadPool::submit) submit = &ReadPool::submit);
+  uint8_t* place(size_t expert, size_t part) const;
   bool is_whole(size_t expert) const;
+  bool is_evictable(size_t expert) const;
 
   ReadPool& reads_;
   std::vector<Expert> experts_;
+  std::vector<size_t> first_experts_;  // of each layer, and then their end
   std::vector<Entry> entries_;
   std::deque<Pool> pools_;
   Popularity popularity_;
-  std::vector<size_t> wanted_;
-  uint64_t lookups_ = 0, hits_ = 0;
+  std::vector<size_t> wanted_, expected_;
+  Counts counts_;
 };
 
 }  // namespace ouzel

@@ -1,20 +1,31 @@
 #include "store/read_pool.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace ouzel {
 namespace {
 
-constexpr size_t kReaders = 4;  // enough in flight to saturate a drive
-// Lets the readers share one large extent, and bounds what buffered reads hold in the page cache.
-constexpr size_t kLargestReadBytes = 1 << 20;
+size_t knob(const char* name, size_t otherwise) {
+  return getenv(name) ? atoi(getenv(name)) : otherwise;
+}
+// For each drive. With fewer reads in flight than kIdleReads, it has time to spare.
+const size_t kReaders = knob("READERS", 4);
+const size_t kIdleReads = knob("IDLE", 3);
 
 }  // namespace
 
-ReadPool::ReadPool(const std::vector<std::filesystem::path>& paths) {
-  for (const auto& path : paths) files_.emplace_back(path.string());
+ReadPool::ReadPool(const std::vector<Paths>& copies)
+    : copies_(copies),
+      spares_(copies.size() * kReaders * kLargestReadBytes, false),
+      loads_(copies.size()) {
+  const size_t readers = copies.size() * kReaders;
+  spares_.resize(readers * kLargestReadBytes);
   try {
-    for (size_t i = 0; i < kReaders; ++i) threads_.emplace_back([this] { work(); });
+    for (size_t i = 0; i < readers; ++i) {
+      threads_.emplace_back(
+          [this, i] { work(i / kReaders, spares_.data() + i * kLargestReadBytes); });
+    }
   } catch (...) {
     stop();
     throw;
@@ -33,25 +44,39 @@ void ReadPool::stop() {
 }
 
 void ReadPool::submit(const Extents& extents, uint8_t* place, Ticket& ticket) {
-  for (const Extent& extent : extents) {
-    submit(extent, place, ticket);
-    place += extent.place_bytes();
+  {
+    std::lock_guard lock(mutex_);
+    issue(extents, place, ticket);
   }
+  submitted_.notify_all();
 }
 
-void ReadPool::submit(Extent extent, uint8_t* place, Ticket& ticket) {
-  const size_t total = extent.lead() + extent.bytes;
-  const size_t step = round_up(ceil_div(total, ceil_div(total, kLargestReadBytes)), kReadAlignment);
-  for (size_t at = 0; at < total; at += step) {
-    const Extent part = {extent.file, extent.offset - extent.lead() + at,
-                         std::min(step, total - at)};
-    {
-      std::lock_guard lock(mutex_);
-      ++ticket.pending_;
-      queue_.push_back({part, place + at, &ticket});
-    }
-    submitted_.notify_one();
+void ReadPool::submit_when_idle(const Extents& extents, uint8_t* place, Ticket& ticket) {
+  {
+    std::lock_guard lock(mutex_);
+    offers_.push_back({&extents, place, &ticket});
   }
+  submitted_.notify_one();
+}
+
+void ReadPool::withdraw() {
+  std::lock_guard lock(mutex_);
+  offers_.clear();
+}
+
+void ReadPool::issue(const Extents& extents, uint8_t* place, Ticket& ticket) {
+  for (const Extent& extent : extents) {
+    const size_t total = extent.lead() + extent.bytes, reads = ceil_div(total, kLargestReadBytes);
+    const size_t step = round_up(ceil_div(total, reads), kReadAlignment);
+    for (size_t at = 0; at < total; at += step) {
+      const uint64_t offset = extent.offset - extent.lead() + at;
+      queue_.push_back({{extent.file, offset, std::min(step, total - at)}, place + at, &ticket});
+      ++ticket.pending_;
+    }
+    queued_bytes_ += total;
+    place += extent.place_bytes();
+  }
+  ticket.is_issued_ = true;
 }
 
 void ReadPool::wait(const std::function<bool()>& ready, Watch& watch) {
@@ -67,41 +92,56 @@ void ReadPool::wait(const std::function<bool()>& ready, Watch& watch) {
   }
 }
 
+void ReadPool::drain(Watch& watch) {
+  wait([&] { return queue_.empty() && in_flight_ == 0; }, watch);
+}
+
 void ReadPool::abandon() {
   std::unique_lock lock(mutex_);
+  offers_.clear();
   queue_.clear();
+  queued_bytes_ = 0;
   finished_.wait(lock, [&] { return in_flight_ == 0; });
   failure_ = nullptr;
 }
 
-std::vector<size_t> ReadPool::buffered_files() const {
-  std::vector<size_t> found;
-  for (size_t i = 0; i < files_.size(); ++i) {
-    if (!files_[i].is_direct()) found.push_back(i);
+bool ReadPool::has_work_for(size_t copy) {
+  if (queue_.empty() && !offers_.empty() && in_flight_ < kIdleReads * copies_.count()) {
+    issue(*offers_.front().extents, offers_.front().place, *offers_.front().ticket);
+    offers_.pop_front();
+    submitted_.notify_all();
   }
-  return found;
+  return !queue_.empty() && loads_.should_take(copy, queue_.front().extent.bytes, queued_bytes_);
 }
 
-void ReadPool::work() {
+void ReadPool::work(size_t copy, uint8_t* spare) {
   std::unique_lock lock(mutex_);
   while (true) {
-    submitted_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
+    submitted_.wait(lock, [&] { return stopping_ || has_work_for(copy); });
     if (stopping_) return;
     const Read read = queue_.front();
+    const size_t bytes = read.extent.bytes, load = loads_.start(copy, bytes);
     queue_.pop_front();
+    queued_bytes_ -= bytes;
     ++in_flight_;
+    // The load has changed, so another drive may now be the one to take the next.
+    if (!queue_.empty()) submitted_.notify_all();
     lock.unlock();
+
+    const auto began = Watch::Clock::now();
     try {
-      files_.at(read.extent.file).read(read.extent.offset, read.extent.bytes, read.out);
-      bytes_read_ += round_up(read.extent.bytes, kReadAlignment);
+      copies_.read(copy, read.extent, read.out, spare);
+      bytes_read_ += round_up(bytes, kReadAlignment);
       lock.lock();
       --read.ticket->pending_;
     } catch (...) {
       lock.lock();
       failure_ = std::current_exception();
     }
+    loads_.finish(copy, bytes, load, seconds_since(began));
     --in_flight_;
     finished_.notify_all();
+    if (!queue_.empty()) submitted_.notify_all();
   }
 }
 

@@ -1,49 +1,57 @@
-// Threads that read ranges of the model's files, first come first served.
+// Threads that read ranges of the model's files, first come first served, from any copy of them.
 #pragma once
 
 #include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <exception>
-#include <filesystem>
 #include <mutex>
 #include <thread>
 #include <vector>
 
-#include "platform/file.h"
-#include "platform/watch.h"
-#include "store/extents.h"
+#include "platform/region.h"
+#include "store/copies.h"
+#include "store/loads.h"
 
 namespace ouzel {
 
 // Counts the unfinished reads of something. One that fails or is abandoned never finishes.
 class Ticket {
  public:
+  bool is_issued() const { return is_issued_; }
   bool is_done() const { return pending_ == 0; }
-  void reset() { pending_ = 0; }
+  void reset() { is_issued_ = false, pending_ = 0; }
 
  private:
   friend class ReadPool;
   std::atomic<int> pending_ = 0;
+  std::atomic<bool> is_issued_ = false;
 };
 
 class ReadPool {
  public:
-  explicit ReadPool(const std::vector<std::filesystem::path>& paths);
+  explicit ReadPool(const std::vector<Paths>& copies);
   ~ReadPool();
 
   // Starts to read into an aligned place.
   void submit(const Extents& extents, uint8_t* place, Ticket& ticket);
+  // The same, once the drives have nothing better to do. Until then the ticket is not issued, and
+  // the extents must stay.
+  void submit_when_idle(const Extents& extents, uint8_t* place, Ticket& ticket);
+  // Forgets those of them that have not been issued.
+  void withdraw();
 
   // Sleeps until `ready()`, which looks at tickets. Throws ReadFailure if any read has failed.
   void wait(const std::function<bool()>& ready, Watch& watch);
+  // The same, until every issued read is done.
+  void drain(Watch& watch);
 
   // Forgets waiting reads and any failure. On return nothing is being written to.
   void abandon();
 
+  Copies& copies() { return copies_; }
   uint64_t bytes_read() const { return bytes_read_; }
   double waited_seconds() const { return waited_seconds_; }
-  std::vector<size_t> buffered_files() const;
 
  private:
   struct Read {
@@ -52,15 +60,25 @@ class ReadPool {
     Ticket* ticket;
   };
 
-  void submit(Extent extent, uint8_t* place, Ticket& ticket);
-  void work();
+  struct Offer {
+    const Extents* extents;
+    uint8_t* place;
+    Ticket* ticket;
+  };
+
+  void issue(const Extents& extents, uint8_t* place, Ticket& ticket);
+  bool has_work_for(size_t copy);
+  void work(size_t copy, uint8_t* spare);
   void stop();
 
-  std::deque<File> files_;
+  Copies copies_;
+  Region spares_;  // one for each reader of a mirror
   std::mutex mutex_;
   std::condition_variable submitted_, finished_;
   std::deque<Read> queue_;
-  size_t in_flight_ = 0;
+  std::deque<Offer> offers_;
+  size_t queued_bytes_ = 0, in_flight_ = 0;
+  Loads loads_;
   std::exception_ptr failure_;
   bool stopping_ = false;
   std::atomic<uint64_t> bytes_read_ = 0;

@@ -56,7 +56,7 @@ struct Tiny {
                   3 * kWidth},
         Gate{mixed, recalled, mixed, Activation::kSigmoid},
         Matmul{mixed, {scores}, {tiled("BF16", kExperts)}},
-        Route{scores, picks, weights, std::vector(kExperts, 0.5f)},
+        Route{scores, picks, weights, std::vector(kExperts, 0.5f), 0},
         Experts{mixed, picks, weights, routed, 0, kExperts, gate, up, down, Activation::kGelu},
         Scale{routed, scaled, 0.5f},
         Add{x, scaled, sum},
@@ -90,7 +90,7 @@ struct Tiny {
   std::vector<float> logits(size_t threads, size_t chunk, size_t resident_tiles, size_t slots) {
     std::mt19937 random(5);
     const TemporaryFile file(random_weights(file_bytes, random));
-    storage.files = {file.path};
+    storage.copies = {{file.path}, {file.path}};
     Runtime runtime(kernels, program, storage, 1 << 24, threads);
     std::vector<int64_t> pages(ceil_div(kTokens, kPagePositions));
     std::iota(pages.begin(), pages.end(), 0);
@@ -118,7 +118,7 @@ struct Tiny {
 
   const Kernels& kernels = *available_kernels().front();
   Program program = {{}, 0, kWidth, kVocabulary};
-  Storage storage = {{}, {}, 2, {}, {1 << 16, 1 << 16, 1 << 16}};
+  Storage storage = {{}, {}, 2, {}, {kExperts}, {1 << 16, 1 << 16, 1 << 16}};
   size_t file_bytes = 3;
 };
 

@@ -9,6 +9,7 @@ namespace ouzel::test {
 namespace {
 
 constexpr size_t kLayers = 4, kExperts = 12;
+using Ids = std::vector<int32_t>;
 
 // Layers of experts at odd offsets, in one plane or in three.
 struct Store {
@@ -16,7 +17,7 @@ struct Store {
     std::vector<Expert> experts;
     size_t offset = 1;
     for (size_t i = 0; i < kLayers * kExperts; ++i) {
-      Expert& expert = experts.emplace_back(Expert{i / kExperts % 2, {}});
+      Expert& expert = experts.emplace_back(Expert{i / kExperts == 2, {}});
       for (Extents& part : expert.parts) {
         for (size_t plane = 0; plane < 1 + 2 * expert.pool; ++plane) {
           part.push_back({0, offset, 3001 + 2500 * plane});
@@ -34,19 +35,31 @@ struct Store {
                       });
   }
 
-  // Uses experts as an op does, and checks their bytes.
-  void use(const std::vector<size_t>& ids) {
+  // Uses a layer's experts as the ops do, and checks their bytes. The next layer expects `next`.
+  void use(size_t layer, const Ids& ids, const Ids& next = {}) {
+    std::vector<float> scores(kExperts, -9);
+    for (int32_t id : ids) scores[id] = 0;
     cache.begin_step(1);
-    for (size_t id : ids) cache.want(id, 1);
-    for (size_t id : ids) {
+    cache.want(layer, scores.data(), ids.data(), 1, ids.size());
+    if (!next.empty() && cache.can_read_ahead(layer + 1)) cache.expect(layer + 1, next);
+    for (int32_t id : ids) {
+      const size_t expert = cache.first_expert(layer) + id;
       cache.fetch();
-      cache.insist();
+      cache.insist(watch);
       for (Part part : {kGate, kUp, kDown}) {
-        reads.wait([&] { return cache.has(id, part); }, watch);
-        CHECK(holds(cache.data(id, part), experts[id].parts[part]));
+        reads.wait([&] { return cache.has(expert, part); }, watch);
+        CHECK(holds(cache.data(expert, part), experts[expert].parts[part]));
       }
-      cache.release(id);
+      cache.release(expert);
     }
+  }
+
+  Ids some_ids() {
+    Ids ids;
+    for (size_t id = 0; id < kExperts; ++id) {
+      if (random() % 3 == 0 || (ids.empty() && id + 1 == kExperts)) ids.push_back(id);
+    }
+    return ids;
   }
 
   std::mt19937 random{4};
@@ -54,64 +67,76 @@ struct Store {
   Extent last = experts.back().parts[kDown].back();
   TemporaryFile file{random_weights(last.offset + last.bytes, random)};
   Watch watch = quiet_watch();
-  ReadPool reads{{file.path}};
-  ExpertCache cache{reads, experts};
+  ReadPool reads{std::vector{Paths{file.path}}};
+  ExpertCache cache{reads, experts, std::vector(kLayers, kExperts)};
 };
 
 }  // namespace
 
-TEST(the_cache_gives_the_right_bytes_under_any_uses_and_sizes) {
+TEST(the_cache_gives_the_right_bytes_under_any_uses_forecasts_and_sizes) {
   Store store;
-  for (int round = 0; round < 400; ++round) {
-    if (round % 5 == 0) store.cache.resize({1 + store.random() % 24, 1 + store.random() % 24});
+  for (int round = 0; round < 150; ++round) {
+    if (round % 3 == 0) store.cache.resize({1 + store.random() % 20, 1 + store.random() % 12});
     if (round % 50 == 0) store.cache.fill(store.watch);
-    const size_t first = store.random() % kLayers * kExperts;
-    std::vector<size_t> ids;
-    for (size_t i = 0; i < kExperts; ++i) {
-      if (store.random() % 2) ids.push_back(first + i);
+    for (size_t layer = 0; layer < kLayers; ++layer) {
+      store.use(layer, store.some_ids(), layer + 1 < kLayers ? store.some_ids() : Ids{});
     }
-    store.use(ids);
+    store.reads.drain(store.watch);
   }
-  CHECK(store.cache.hits() > 0 && store.cache.hits() < store.cache.lookups());
+  const auto counts = store.cache.counts();
+  CHECK(counts.hits > 0 && counts.hits < counts.lookups);
+}
+
+TEST(an_expected_expert_is_read_ahead_once_and_is_no_hit) {
+  Store store;
+  store.cache.resize({8, 1});
+  store.use(0, {1}, {2, 3});
+  store.reads.wait([&] { return store.cache.has(kExperts + 3, kDown); }, store.watch);
+  store.reads.drain(store.watch);
+  const uint64_t before = store.reads.bytes_read();
+  store.use(1, {2});
+  CHECK(store.reads.bytes_read() == before);
+  CHECK(store.cache.counts().hits == 0);
+  CHECK(store.cache.counts().unused_bytes == kParts * 3001);
 }
 
 TEST(a_cycle_longer_than_the_cache_still_hits) {
   Store store;
   store.cache.resize({6, 1});
   for (int token = 0; token < 20; ++token) {
-    for (size_t id = 0; id < kExperts; ++id) store.use({id});
-    store.use({0, 1, 2});
+    for (int32_t id = 0; id < int32_t(kExperts); ++id) store.use(0, {id});
+    store.use(0, {0, 1, 2});
   }
-  CHECK(store.cache.hits() >= 19 * 6);  // the three popular experts, twice a token
+  CHECK(store.cache.counts().hits >= 19 * 6);  // the three popular experts, twice a token
 }
 
 TEST(a_shrinking_cache_keeps_its_popular_experts) {
   Store store;
   store.cache.resize({12, 1});
-  store.use({0, 1, 2, 3, 4, 5, 6, 7, 8, 9});
-  store.use({8, 9});
+  store.use(0, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9});
+  store.use(0, {8, 9});
   store.cache.resize({2, 1});
   const uint64_t before = store.reads.bytes_read();
-  store.use({8, 9});
+  store.use(0, {8, 9});
   CHECK(store.reads.bytes_read() == before);
 }
 
 TEST(a_failed_read_throws_and_leaves_nothing_half_read) {
   Store store;
   store.cache.resize({4, 4});
-  const std::vector<size_t> ids = {45, 46, 47};
+  const Ids ids = {9, 10, 11};
   store.file.write(store.file.contents.size() - 1);
-  CHECK(throws<ReadFailure>([&] { store.use(ids); }));
+  CHECK(throws<ReadFailure>([&] { store.use(3, ids); }));
   store.reads.abandon();
   store.cache.recover();
   store.file.write(store.file.contents.size());
-  store.use(ids);
+  store.use(3, ids);
 }
 
 TEST(the_trunk_gives_the_right_bytes_however_much_is_resident) {
   Store store;
   std::vector<Extents> tiles;
-  for (size_t i = 6; i < 19; ++i) tiles.push_back(store.experts[i].parts[kUp]);
+  for (size_t i = 18; i < 31; ++i) tiles.push_back(store.experts[i].parts[kUp]);
   Trunk trunk(store.reads, tiles, 4);
   for (int round = 0; round < 100; ++round) {
     trunk.resize(store.random() % (tiles.size() + 1));

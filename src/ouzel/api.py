@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack, cast
 
 from ouzel.engine import Answer, Counters, Opened, Piece, Stats, open_model
@@ -18,6 +19,7 @@ from ouzel.models import check_config
 
 __all__ = ["Answer", "Model", "Piece", "Stats", "load"]
 
+PathName = str | os.PathLike[str]
 Messages = Sequence[Mapping[str, Any]]
 
 _log = logging.getLogger("ouzel")
@@ -38,18 +40,20 @@ class GenerationOptions(TypedDict, total=False):
 
 
 def load(
-    model: str | os.PathLike[str],
+    model: PathName,
     *,
     memory: str | float | None = None,
     context: int | None = None,
     threads: int | None = None,
     device: Literal["auto", "cpu"] = "auto",
     kv_type: Literal["float16", "float32"] = "float16",
+    mirror: PathName | Sequence[PathName] | None = None,
 ) -> "Model":
     """Open a GGUF file, a checkpoint folder or a Hugging Face id.
 
     `memory` bounds the whole process, with whatever it holds already. It defaults to a safe share
-    of what is available, and `context` to the longest that it can hold.
+    of what is available, and `context` to the longest that it can hold. A `mirror` is a copy of the
+    model on another drive, which shares the reads.
     """
     budget_bytes = None if memory is None else parse_size(memory)
     for name, value in (("context", context), ("threads", threads)):
@@ -59,6 +63,7 @@ def load(
         raise RequestError(f"there is no back end for the device {quote(device)}; use cpu or auto")
     if kv_type not in ("float16", "float32"):
         raise RequestError(f"kv_type must be float16 or float32, not {quote(kv_type)}")
+    mirrors = _mirror_paths(mirror)
 
     opened = open_model(
         locate(model, check_config),
@@ -67,11 +72,19 @@ def load(
         # Threads that spin while they wait for a CPU are far slower than fewer threads.
         threads=default_threads() if threads is None else min(int(threads), usable_cpus()),
         float32_state=kv_type == "float32",
+        mirrors=mirrors,
     )
     if memory is None:
         budget = format_size(opened.engine.plan.budget_bytes)
         _log.info("memory budget: %s, a safe share of what is available", budget)
     return Model(opened)
+
+
+def _mirror_paths(mirror: object) -> list[Path]:
+    names = [] if mirror is None else mirror if isinstance(mirror, list | tuple) else [mirror]
+    if not all(name and isinstance(name, str | os.PathLike) for name in names):
+        raise RequestError(f"mirror must be a path or a list of paths, not {quote(mirror)}")
+    return [Path(os.path.expanduser(name)) for name in names]  # noqa: PTH111 (as in `locate`)
 
 
 def expect_one_request(model: "Model") -> None:

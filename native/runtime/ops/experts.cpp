@@ -58,7 +58,7 @@ class Batch {
       cache_.fetch();
       const size_t advanced = run_gate_and_up();
       if (advanced + run_down() > 0) continue;
-      cache_.insist();
+      cache_.insist(step_.watch);
       step_.reads.wait(
           [&] {
             return std::ranges::any_of(tasks_, [&](const Task& task) { return is_ready(task); });
@@ -183,10 +183,7 @@ void Experts::run(const Step& step) const {
   const Buffers buffers(scratch, *this, rows);
   const std::vector<size_t> counts =
       sort_picks({step.at<int32_t>(picks, 0), rows * picks.width}, expert_count, buffers.order);
-  for (size_t id = 0; id < expert_count; ++id) {
-    if (counts[id] > 0) step.experts.want(first_expert + id, counts[id]);
-  }
-  step.experts.fetch();
+  const size_t first_expert = step.experts.first_expert(layer);
   step.for_each_row(out, [&](size_t row) { std::fill_n(step.at(out, row), out.width, 0.f); });
 
   std::vector<Task> tasks;

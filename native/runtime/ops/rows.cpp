@@ -97,23 +97,4 @@ void Rope::run(const Step& step) const {
   });
 }
 
-void Route::run(const Step& step) const {
-  const size_t top = picks.width;
-  step.for_each_row(picks, [&](size_t row) {
-    const float* score = step.at(scores, row);
-    int32_t* best = step.at<int32_t>(picks, row);
-    // An insertion sort that keeps the best few. Ties go to the lower id, and NaNs do no harm.
-    for (size_t expert = 0; expert < scores.width; ++expert) {
-      size_t rank = std::min(expert, top);
-      for (; rank > 0 && score[expert] > score[best[rank - 1]]; --rank) {
-        if (rank < top) best[rank] = best[rank - 1];
-      }
-      if (rank < top) best[rank] = int32_t(expert);
-    }
-    float *weight = step.at(weights, row), total = 0;
-    for (size_t i = 0; i < top; ++i) total += weight[i] = std::exp(score[best[i]] - score[best[0]]);
-    for (size_t i = 0; i < top; ++i) weight[i] = weight[i] / total * expert_scales[best[i]];
-  });
-}
-
 }  // namespace ouzel

@@ -29,6 +29,8 @@ class ReferenceBackend:
     def _run_span(self, span: Span) -> Array:
         values: dict[Tensor, Array] = {}
         for op in self._program.ops:
+            if isinstance(op, nodes.Forecast):
+                continue
             results = self._compute(op, span, *(values[tensor] for tensor in op.inputs))
             values.update(zip(op.outputs, results, strict=True))
         return values[self._program.logits]

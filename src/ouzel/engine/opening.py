@@ -2,7 +2,7 @@
 
 import logging
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from ouzel.engine.engine import HEAP_BYTES, Engine
 from ouzel.engine.options import Options, recommended_options
 from ouzel.engine.prompts import Prompts
 from ouzel.errors import BudgetError, OuzelError
-from ouzel.formats import open_checkpoint
+from ouzel.formats import Mirror, open_checkpoint
 from ouzel.memory import Needs, Plan, make_plan, take_inventory
 from ouzel.memory.limits import available_bytes
 from ouzel.memory.process import (
@@ -31,6 +31,8 @@ _SAFE_SHARE = 0.75  # of available memory, when no budget is given
 _RUNNING_BYTES = 14 << 20  # code that has not run yet, and buffered reads in the page cache
 _THREAD_BYTES = 256 << 10  # of stack
 _EXPERT_BYTES = 512  # of bookkeeping
+_MIRROR_BYTES = 11 << 20  # its readers: their stacks, their buffers and any page cache
+_FILE_BYTES_A_BYTE = 8 * 4096  # a bit records that a block of a mirror has been compared
 
 
 @dataclass(frozen=True)
@@ -42,24 +44,32 @@ class Opened:
 
 
 def open_model(
-    path: Path, *, budget_bytes: int | None, context: int | None, threads: int, float32_state: bool
+    path: Path,
+    *,
+    budget_bytes: int | None,
+    context: int | None,
+    threads: int,
+    float32_state: bool,
+    mirrors: Sequence[Path] = (),
 ) -> Opened:
     share_one_heap()
     earlier_peak = peak_resident_bytes()
     checkpoint = open_checkpoint(path)
     recorded = record_model(checkpoint)
     inventory = take_inventory(recorded.program, float32_state=float32_state)
-    backend = CpuBackend(recorded.program, inventory, threads)
+    backend = CpuBackend(recorded.program, inventory, threads, list(map(Mirror, mirrors)))
     defaults = recommended_options(checkpoint)
     tokenizer = load_tokenizer(checkpoint)
     template = load_template(checkpoint, tokenizer)
     with suppress(OuzelError):  # compile it now, so that it is measured; raw prompts need none
         template.encode([{"role": "user", "content": "Hello"}])
 
+    file_bytes = sum(source.size for source in {t.source for t in checkpoint.tensors.values()})
     del checkpoint  # its metadata has a score and a type for every token
     release_free_memory()
     later_bytes = HEAP_BYTES + _RUNNING_BYTES + threads * _THREAD_BYTES
     later_bytes += sum(inventory.expert_counts.values()) * _EXPERT_BYTES
+    later_bytes += len(mirrors) * (_MIRROR_BYTES + file_bytes // _FILE_BYTES_A_BYTE)
     peak = peak_resident_bytes()
     needs = Needs(
         inventory,

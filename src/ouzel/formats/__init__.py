@@ -3,6 +3,7 @@
 from ouzel.formats.checkpoint import Checkpoint, Format, StoredTensor, WeightType
 from ouzel.formats.decoding import Floats, dequantize, read_floats
 from ouzel.formats.documents import read_json, read_text
+from ouzel.formats.mirror import Mirror
 from ouzel.formats.opening import open_checkpoint
 from ouzel.formats.problems import quote
 from ouzel.formats.source import LocalFile, Source
@@ -14,6 +15,7 @@ __all__ = [
     "Floats",
     "Format",
     "LocalFile",
+    "Mirror",
     "Source",
     "StoredTensor",
     "WeightType",

@@ -8,8 +8,8 @@ from ouzel.graph.tensor import Add, Op, Scale
 from ouzel.graph.weights import Stack
 
 __all__ = [
-    "Add", "Attend", "Convolve", "Deal", "DeltaRule", "Embed", "Experts", "Gate", "Matmul",
-    "OutputRows", "RmsNorm", "Rope", "Rotation", "Route", "Scale", "SoftCap",
+    "Add", "Attend", "Convolve", "Deal", "DeltaRule", "Embed", "Experts", "Forecast", "Gate",
+    "Matmul", "OutputRows", "RmsNorm", "Rope", "Rotation", "Route", "Scale", "SoftCap",
 ]  # fmt: skip
 
 MAX_HEAD_SIZE = 1024
@@ -122,6 +122,15 @@ class Route(Op):
     """scores -> the ids of the best experts, the softmax of their scores times their scales"""
 
     expert_scales: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast(Op):
+    """x -> x normed, and the scores that a later router gives it. A hint, which no op uses."""
+
+    norm: RmsNorm
+    router: StoredTensor
+    route: Route
 
 
 @dataclass(frozen=True, eq=False)

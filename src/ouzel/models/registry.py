@@ -6,7 +6,16 @@ from typing import Any, Protocol
 
 from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint, quote
-from ouzel.graph import Names, Program, Tensor, Weights, fuse_matmuls, record
+from ouzel.graph import (
+    Names,
+    Program,
+    Tensor,
+    Weights,
+    add_forecasts,
+    fuse_matmuls,
+    record,
+    route_early,
+)
 from ouzel.models import gemma4, granite_moe, qwen3_5
 from ouzel.models.settings import Settings
 from ouzel.models.text_model import text_model
@@ -50,7 +59,7 @@ def record_model(checkpoint: Checkpoint) -> Recorded:
     program = record(lambda tokens: architecture.forward(config, weights, tokens))
     weights.require_all_used()
     longest_context = settings.integer("max_position_embeddings", "context_length")
-    return Recorded(fuse_matmuls(program), longest_context)
+    return Recorded(add_forecasts(route_early(fuse_matmuls(program))), longest_context)
 
 
 def _architecture_of(checkpoint: Checkpoint) -> Architecture:

@@ -9,9 +9,12 @@ from functools import lru_cache
 from ouzel import _native as native
 from ouzel.backends.base import Counters, Progress, Span
 from ouzel.backends.cpu.lowering import Lowering
-from ouzel.errors import ReadError, RequestError
+from ouzel.errors import ModelError, ReadError, RequestError
+from ouzel.formats import Mirror
 from ouzel.graph import Floats, Program
 from ouzel.memory import Inventory, Layout, PageKind
+
+_COMPARED_BYTES = 1 << 30  # of a mirror, at once; the rest is compared as it is read
 
 _log = logging.getLogger("ouzel")
 
@@ -28,9 +31,11 @@ def find_kernels() -> native.Kernels:
 class CpuBackend:
     _runtime: native.Runtime  # from `open` until `close`
 
-    def __init__(self, program: Program, inventory: Inventory, threads: int) -> None:
+    def __init__(
+        self, program: Program, inventory: Inventory, threads: int, mirrors: Sequence[Mirror] = ()
+    ) -> None:
         self._kernels = find_kernels()
-        self._lowering = Lowering(program, inventory, self._kernels)
+        self._lowering = Lowering(program, inventory, self._kernels, mirrors)
         self._threads = threads
         self._has_warned = False
         self._activation_bytes = lru_cache(64)(self._lowering.program.activation_bytes)
@@ -45,6 +50,11 @@ class CpuBackend:
             self._runtime = native.Runtime(
                 self._kernels, program, storage, limit_bytes, self._threads
             )
+        try:
+            self._runtime.compare_mirrors(_COMPARED_BYTES, lambda _: None)
+        except native.ReadFailure as failure:
+            self.close()
+            raise ModelError(str(failure)) from None
 
     def arrange(self, layout: Layout) -> None:
         self._runtime.arrange(*layout)

@@ -1,24 +1,34 @@
 """From a recorded program to the native core's terms: offsets, tiles, slots and file numbers."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ouzel import _native as native
-from ouzel.formats import StoredTensor
+from ouzel.formats import Mirror, StoredTensor
 from ouzel.graph import Op, Program, Tensor, allocate, nodes
 from ouzel.memory import RING_TILES, Inventory
 from ouzel.memory.inventory import slot_bytes, tile_rows
 
 
 class Lowering:
-    def __init__(self, program: Program, inventory: Inventory, kernels: native.Kernels) -> None:
+    def __init__(
+        self,
+        program: Program,
+        inventory: Inventory,
+        kernels: native.Kernels,
+        mirrors: Sequence[Mirror],
+    ) -> None:
         self._inventory = inventory
         self._kernels = kernels
         self._arenas = allocate(program)
         self._files: dict[str, int] = {}
-        self._experts: list[native.Expert] = []
         self._next_tile = 0
         self._tied: dict[str, native.Tiled] = {}  # by the matrix's name
+
+        layers = program.all(nodes.Experts)
+        self._layers = {op.inputs[1]: layer for layer, op in enumerate(layers)}  # by their picks
 
         # The trunk comes first, since an embedding may be tied to a matrix that is used later.
         self._tiled = {op: list(map(self._tile, op.matrices)) for op in program.all(nodes.Matmul)}
@@ -26,11 +36,16 @@ class Lowering:
         widths = (self._arenas.row_width, self._arenas.output_row_width, program.vocabulary)
         self.program = native.Program(ops, *widths)
         tiles = [self._extents(tile) for tile in inventory.tiles]
+        experts = [expert for op in layers for expert in self._experts(op)]
         self.files = [Path(name) for name in self._files]
         self.storage = native.Storage(
-            self.files, tiles, RING_TILES, self._experts, inventory.page_bytes
+            [self.files, *(mirror.copies_of(self.files) for mirror in mirrors)],
+            tiles,
+            RING_TILES,
+            experts,
+            [len(op.gate) for op in layers],
+            inventory.page_bytes,
         )
-        self._experts.clear()  # a large model has tens of thousands
 
     def _lower(self, op: Op) -> Any:
         values = [self._value(tensor) for tensor in op.inputs + op.outputs]
@@ -68,16 +83,23 @@ class Lowering:
                 heads = (op.key_size, op.key_heads, op.log_decays.tolist(), op.time_biases.tolist())
                 return native.DeltaRule(q, k, v, times, rates, out, *heads, state_offset // 4)
             case nodes.Route(), [scores, ids, weights]:
-                return native.Route(scores, ids, weights, op.expert_scales.tolist())
+                layer = self._layers.get(op.outputs[0])
+                return native.Route(scores, ids, weights, op.expert_scales.tolist(), layer)
+            case nodes.Forecast(), [x, normed, scores]:
+                norm = native.RmsNorm(x, normed, op.norm.weight.tolist(), op.norm.epsilon)
+                router = native.Matmul(normed, [scores], [self._tied[op.router.name]])
+                picks = op.route.outputs[0]
+                top = int(os.environ.get("TOP", picks.width))
+                return native.Forecast(norm, router, top, self._layers[picks])
             case nodes.Experts() as op, [x, ids, weights, out]:
-                first, count = self._register(op)
+                layer, count = self._layers[op.inputs[1]], len(op.gate)
                 matrices = (
                     self._matrix(op.gate[0]),
                     self._matrix(op.up[0]),
                     self._matrix(op.down[0]),
                 )
                 activation = native.Activation[op.activation.upper()]
-                return native.Experts(x, ids, weights, out, first, count, *matrices, activation)
+                return native.Experts(x, ids, weights, out, layer, count, *matrices, activation)
         raise AssertionError(f"{op} has no native form")
 
     def _value(self, tensor: Tensor) -> native.Value:
@@ -109,11 +131,9 @@ class Lowering:
         self._next_tile += -(-matrix.shape[0] // rows)
         return tiled
 
-    def _register(self, op: nodes.Experts) -> tuple[int, int]:
-        """Number a layer's experts for the cache, and return the first and their count."""
-        first, count = len(self._experts), len(op.gate)
+    def _experts(self, op: nodes.Experts) -> list[native.Expert]:
         pool = list(self._inventory.expert_counts).index(slot_bytes(op))
-        for expert in range(count):
-            parts = [self._extents(stack[expert]) for stack in (op.gate, op.up, op.down)]
-            self._experts.append(native.Expert(pool, parts))
-        return first, count
+        return [
+            native.Expert(pool, [self._extents(stack[id]) for stack in (op.gate, op.up, op.down)])
+            for id in range(len(op.gate))
+        ]

@@ -1,0 +1,58 @@
+// Picking experts, and telling the cache as early as can be.
+#include <cmath>
+
+#include "runtime/ops.h"
+
+namespace ouzel {
+namespace {
+
+// More rows pick most of a layer, and keep the drive busy without a forecast.
+constexpr size_t kForecastRows = 4;
+
+// An insertion sort that keeps the best few. Ties go to the lower id, and NaNs do no harm.
+void pick(const float* scores, size_t experts, size_t top, int32_t* best) {
+  for (size_t expert = 0; expert < experts; ++expert) {
+    size_t rank = std::min(expert, top);
+    for (; rank > 0 && scores[expert] > scores[best[rank - 1]]; --rank) {
+      if (rank < top) best[rank] = best[rank - 1];
+    }
+    if (rank < top) best[rank] = int32_t(expert);
+  }
+}
+
+}  // namespace
+
+void Route::run(const Step& step) const {
+  const size_t top = picks.width, rows = step.count(picks.arena);
+  step.for_each_row(picks, [&](size_t row) {
+    const float* score = step.at(scores, row);
+    int32_t* best = step.at<int32_t>(picks, row);
+    pick(score, scores.width, top, best);
+    float *weight = step.at(weights, row), total = 0;
+    for (size_t i = 0; i < top; ++i) total += weight[i] = std::exp(score[best[i]] - score[best[0]]);
+    for (size_t i = 0; i < top; ++i) weight[i] = weight[i] / total * expert_scales[best[i]];
+  });
+  if (layer && rows > 0) {
+    step.experts.want(*layer, step.at(scores, 0), step.at<int32_t>(picks, 0), rows, top);
+  }
+}
+
+void Forecast::run(const Step& step) const {
+  const Value scores = router.outs[0];
+  const size_t rows = step.count(scores.arena);
+  if (rows > kForecastRows || !step.experts.can_read_ahead(layer) ||
+      !step.trunk.is_resident(router.weights[0].end_tile() - 1)) {
+    return;
+  }
+  norm.run(step);
+  router.run(step);
+  step.work.weight_bytes -= router.weights[0].matrix.bytes();  // the answer did not need them
+
+  std::vector<int32_t> ids(rows * top);
+  for (size_t row = 0; row < rows; ++row) {
+    pick(step.at(scores, row), scores.width, top, &ids[row * top]);
+  }
+  step.experts.expect(layer, ids);
+}
+
+}  // namespace ouzel

@@ -1,0 +1,47 @@
+// How busy and how fast each drive is, and so whether it should take the next read.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+namespace ouzel {
+
+class Loads {
+ public:
+  explicit Loads(size_t drives) : drives_(drives) {}
+
+  // A slow drive keeps out of a short queue: another would have read all of it sooner.
+  bool should_take(size_t drive, size_t bytes, size_t queued_bytes) const {
+    const double seconds = drives_[drive].seconds_for(bytes);
+    return std::ranges::all_of(
+        drives_, [&](const Drive& other) { return seconds <= other.seconds_for(queued_bytes); });
+  }
+
+  // Returns the drive's load with this read, for finish().
+  size_t start(size_t drive, size_t bytes) { return drives_[drive].load_bytes += bytes; }
+
+  void finish(size_t drive, size_t bytes, size_t load_at_start, double seconds) {
+    for (Drive& other : drives_) other.byte_seconds *= kPardon;
+    Drive& own = drives_[drive];
+    // Reads that are in flight together share the drive's time.
+    const double sample = seconds / double(std::max(load_at_start, own.load_bytes));
+    own.byte_seconds += (sample - own.byte_seconds) * (own.byte_seconds > 0 ? kNovelty : 1);
+    own.load_bytes -= bytes;
+  }
+
+ private:
+  static constexpr double kNovelty = 1. / 8;  // the weight of the latest read
+  static constexpr double kPardon = 0.999;    // so that a drive that was slow is tried again
+
+  struct Drive {
+    double seconds_for(size_t bytes) const { return double(load_bytes + bytes) * byte_seconds; }
+
+    size_t load_bytes = 0;
+    double byte_seconds = 0;
+  };
+
+  std::vector<Drive> drives_;
+};
+
+}  // namespace ouzel

@@ -1,0 +1,32 @@
+"""A copy of a model on another drive, and which of its files stands for which."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ouzel.errors import ModelError
+from ouzel.formats.source import LocalFile, required_file
+
+
+@dataclass(frozen=True)
+class Mirror:
+    path: Path  # a file of the copy, or its folder
+
+    def copies_of(self, files: Sequence[Path]) -> list[Path]:
+        """The copy of a lone file may have any name. Others keep their names, side by side."""
+        is_folder = self.path.is_dir()
+        if not is_folder:
+            required_file(self.path, "give a copy of the model as the mirror")
+        folder = self.path if is_folder else self.path.parent
+        is_lone = len(files) == 1 and not is_folder
+        return [_checked(self.path if is_lone else folder / file.name, file) for file in files]
+
+
+def _checked(copy: Path, file: Path) -> Path:
+    copied, size = required_file(copy, "copy the whole model to the mirror"), LocalFile(file).size
+    if copied.size != size:
+        raise ModelError(
+            f"the mirror {copy} differs from {file}: it has {copied.size} bytes, not {size}; "
+            "copy the model again"
+        )
+    return Path(copied.name)
