@@ -24,13 +24,13 @@ class State:
 
     @property
     def nbytes(self) -> int:
-        return self._size(len(self._pages), len(self._window), len(self._recurrent))
+        return self._needs.pages_bytes(len(self._pages), len(self._window), len(self._recurrent))
 
     def missing_bytes(self, rows: int) -> int:
         """How much `span` would add, or give back."""
         end = len(self.tokens) + rows
         window, recurrent = self._wanted(end)
-        return self._size(page_count(end), len(window), len(recurrent)) - self.nbytes
+        return self._needs.pages_bytes(page_count(end), len(window), len(recurrent)) - self.nbytes
 
     def span(self, tokens: Sequence[int], outputs: int) -> Span:
         """Make room for the next tokens."""
@@ -98,7 +98,3 @@ class State:
             held[key] = held.pop(spare.pop()) if spare else self._ledger.take_page(kind)
         for key in spare:
             self._ledger.give_back(kind, held.pop(key))
-
-    def _size(self, *counts: int) -> int:
-        pairs = zip(PageKind, counts, strict=True)
-        return sum(count * self._needs.page_bytes(kind) for kind, count in pairs)

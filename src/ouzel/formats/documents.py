@@ -11,13 +11,17 @@ MAX_TEXT_BYTES = 64 << 20  # Gemma's tokenizer.json takes half of this
 MAX_JSON_DEPTH = 64
 
 
-def read_text(source: Source, max_bytes: int = MAX_TEXT_BYTES) -> str:
-    """Read a whole UTF-8 file, without its byte order mark."""
+def read_bytes(source: Source, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
     if source.size > max_bytes:
         raise damaged(source, f"it has {source.size:,} bytes, and the limit is {max_bytes:,}")
     data = source.read(0, source.size)
     refuse_placeholder(source, data[:64])
-    return decode_text(source, data)
+    return data
+
+
+def read_text(source: Source, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """Read a whole UTF-8 file, without its byte order mark."""
+    return decode_text(source, read_bytes(source, max_bytes))
 
 
 def read_json(source: Source, max_bytes: int = MAX_TEXT_BYTES) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import huggingface_hub
@@ -35,6 +36,7 @@ def _download(repository: str, tag: str | None, check: Callable[[Checkpoint], No
     if not re.fullmatch("[0-9a-f]{40}", commit):
         raise ModelError(f"the hub names no commit for {repository}; check HF_ENDPOINT")
 
+    @cache
     def fetch(name: str) -> Path:
         # By commit, so that an upload in the meantime cannot mix two versions.
         path = Path(huggingface_hub.hf_hub_download(repository, name, revision=commit))

@@ -29,7 +29,7 @@ class Ledger:
 
     @property
     def state_bytes(self) -> int:
-        return sum(count * self.plan.needs.page_bytes(kind) for kind, count in self.pages.items())
+        return self.plan.needs.pages_bytes(*self.pages.values())
 
     def take_page(self, kind: PageKind) -> int:
         """The next `arrange` pays for it."""

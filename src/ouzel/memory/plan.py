@@ -45,19 +45,18 @@ class Needs:
     fixed_bytes: int  # the process without any pool
     loading_bytes: int = 0  # its peak while it loaded the tokenizer
 
-    def page_bytes(self, kind: PageKind) -> int:
-        token_bytes = PAGE_POSITIONS * _TOKEN_BYTES if kind is PageKind.FULL else 0
-        return self.inventory.page_bytes[kind] + token_bytes
+    def pages_bytes(self, *counts: int) -> int:
+        """Of so many pages of each kind."""
+        token_bytes = counts[PageKind.FULL] * PAGE_POSITIONS * _TOKEN_BYTES
+        sizes = self.inventory.page_bytes
+        return token_bytes + sum(count * size for count, size in zip(counts, sizes, strict=True))
 
     def state_bytes(self, positions: int) -> int:
         """The most that a sequence holds on its way to this length, in the smallest steps."""
         pages = page_count(positions)
         in_window = page_count(self.inventory.window + SMALLEST_STEP.rows) + 1
-        return (
-            pages * self.page_bytes(PageKind.FULL)
-            + min(pages, in_window) * self.page_bytes(PageKind.WINDOW)
-            + 2 * self.page_bytes(PageKind.RECURRENT)  # a step reads one and writes the other
-        )
+        # A step reads one recurrent page and writes another.
+        return self.pages_bytes(pages, min(pages, in_window), 2)
 
     @property
     def fewest_slots(self) -> list[int]:

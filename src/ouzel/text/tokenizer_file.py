@@ -11,8 +11,8 @@ from itertools import chain
 from typing import Any
 
 from ouzel.formats import Source
-from ouzel.formats.documents import MAX_TEXT_BYTES, decode_text, parse_json
-from ouzel.formats.problems import damaged, refuse_placeholder
+from ouzel.formats.documents import decode_text, parse_json, read_bytes
+from ouzel.formats.problems import damaged
 from ouzel.text.merges import Merges
 
 _BATCH_BYTES = 128 << 10
@@ -34,11 +34,7 @@ class TokenizerFile:
 
 
 def read_tokenizer_file(source: Source) -> TokenizerFile:
-    if source.size > MAX_TEXT_BYTES:
-        raise damaged(source, f"it has {source.size:,} bytes, and the limit is {MAX_TEXT_BYTES:,}")
-    data = source.read(0, source.size)
-    refuse_placeholder(source, data[:64])
-
+    data = read_bytes(source)
     ids: dict[str, int] = {}
     merges, rest = None, data
     if (at_vocabulary := _VOCABULARY.search(data)) and (at_merges := _MERGES.search(data)):
