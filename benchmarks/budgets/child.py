@@ -1,6 +1,6 @@
 """The process under the meter: a request as JSON on standard input, and its result on the output.
 
-Whatever it imports or holds counts against the budget, so it knows only Ouzel's public API.
+Whatever it imports or holds counts against the budget, so it knows only Ouzel's API.
 """
 
 import dataclasses
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import ouzel
+from ouzel.api import counters_of
 
 Result = dict[str, Any]
 
@@ -30,17 +31,19 @@ def disk_bytes() -> int:
 
 
 def generate(path: str, budget: str, prompt: list[int], tokens: int, seed: int) -> Result:
-    """Entry n of `disk_bytes` and of `seconds` is taken as token n arrives, and 0 after loading."""
+    """Entry n of each series is taken as token n arrives, and 0 after loading."""
     with ouzel.load(path, memory=budget) as model:
-        answer, read, seconds = [], [disk_bytes()], [time.perf_counter()]
+        answer, read, unused, seconds = [], [disk_bytes()], [0], [time.perf_counter()]
         for piece in model.stream(prompt, max_tokens=tokens, seed=seed, **SAMPLING):
             answer.append(piece.token)
             read.append(disk_bytes())
+            unused.append(counters_of(model).unused_disk_bytes)
             seconds.append(time.perf_counter())
     if len(answer) != tokens:
         sys.exit(f"the answer ended after {len(answer)} of {tokens} tokens")
     stats = dataclasses.asdict(piece.stats)
-    return {"tokens": answer, "disk_bytes": read, "seconds": seconds, "stats": stats}
+    series = {"disk_bytes": read, "unused_bytes": unused, "seconds": seconds}
+    return {"tokens": answer, "stats": stats, **series}
 
 
 def logits(path: str, budget: str, prompt: list[int]) -> Result:

@@ -29,16 +29,17 @@ def answers_long_prompt(bench: Bench, budget: str, prompt_tokens: int) -> Run:
 
 
 def trunk_stays_resident(bench: Bench, budget: str, prompt_tokens: int) -> None:
-    """Decoding then reads nothing but the experts that miss the cache.
+    """Decoding then reads nothing but experts: those that miss the cache, and wrong forecasts.
 
     The first step is shown apart: before it runs, it reads back the trunk that the prompt borrowed.
     """
     run, anatomy = answers_long_prompt(bench, budget, prompt_tokens), bench.anatomy
     misses = anatomy.layers * anatomy.experts_per_token * (1 - run.result["stats"]["hit_rate"])
     limit = misses * (anatomy.expert_bytes + ALIGNMENT_BYTES)
+    limit += run.unused_bytes_a_token(3, 1 + DECODE_TOKENS)
     print(f"    the first step of decoding reads {run.bytes_a_token(2, 2) / 1e6:.1f} MB")
     read = run.bytes_a_token(3, 1 + DECODE_TOKENS)
-    target = f"{limit / 1e6:.1f} MB, the missed experts and no trunk"
+    target = f"{limit / 1e6:.1f} MB, the missed and the wrongly forecast experts, and no trunk"
     targets.show(f"later steps read {read / 1e6:.1f} MB a token", target, read <= limit)
 
 

@@ -32,6 +32,10 @@ class Run:
         """Read from disk for the generated tokens `first` to `last`, which count from 1."""
         return self._mean_step("disk_bytes", first, last)
 
+    def unused_bytes_a_token(self, first: int, last: int) -> float:
+        """Those of them that were read ahead for experts that were not picked."""
+        return self._mean_step("unused_bytes", first, last)
+
     def tokens_a_second(self, first: int, last: int) -> float:
         return 1 / self._mean_step("seconds", first, last)
 

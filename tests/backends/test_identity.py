@@ -40,5 +40,5 @@ def test_a_prompt_reads_each_expert_once_even_through_one_slot(program):
     streamed, resident = Driver(program, slots=1), Driver(program)
     for driver in (streamed, resident):
         driver.logits(TOKENS)
-    assert streamed.backend.counters() == resident.backend.counters()
+    assert streamed.backend.counters().disk_bytes == resident.backend.counters().disk_bytes
     assert streamed.backend.counters().expert_lookups <= 3 * 8

@@ -33,6 +33,7 @@ def pretend(bench, *runs):
 def answer(bytes_by_token, hit_rate=0.5, tokens=()):
     totals = [sum(bytes_by_token[:count]) for count in range(len(bytes_by_token) + 1)]
     result = {"disk_bytes": totals, "seconds": range(len(totals)), "tokens": tokens}
+    result["unused_bytes"] = [0] * len(totals)
     return Run(result | {"stats": {"hit_rate": hit_rate}}, {"read_bytes": totals[-1]})
 
 
