@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import click
 
+from ouzel.cli.bench import bench
 from ouzel.cli.chat import chat
 from ouzel.cli.run import run
 from ouzel.errors import OuzelError
@@ -16,7 +17,7 @@ from ouzel.errors import OuzelError
 _INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
-@click.group(commands=[run, chat], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(commands=[run, chat, bench], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="ouzel")
 def ouzel() -> None:
     """Run mixture-of-experts language models larger than memory."""

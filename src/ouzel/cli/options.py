@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
-_LOADING = ("memory", "context", "threads", "device", "kv_type")
+_LOADING = ("memory", "context", "threads", "device", "kv_type", "mirror")
 
 
 def _option(flag: str, metavar: str, kind: type, text: str, **more: Any) -> Any:
@@ -23,13 +23,24 @@ def _choice(flag: str, choices: list[str], text: str) -> Any:
     return click.option(flag, type=click.Choice(choices), default=choices[0], help=text)
 
 
+_AT_ANY_BUDGET = [
+    _option("--threads", "N", int, "Threads for arithmetic. Default: the physical cores."),
+    _choice("--device", ["auto", "cpu"], "Where to compute."),
+    _choice("--kv-type", ["float16", "float32"], "How attention keeps its keys and values."),
+    _option(
+        "--mirror",
+        "PATH",
+        str,
+        "A copy of the model on another drive, to share the reads.",
+        multiple=True,
+    ),
+]
+
 _SHARED = [
     click.argument("model"),
     _option("--memory", "SIZE", str, "Most memory to use, such as 2GiB. Default: a safe share."),
     _option("--context", "N", int, "Most tokens in prompt and answer. Default: all that fit."),
-    _option("--threads", "N", int, "Threads for arithmetic. Default: the physical cores."),
-    _choice("--device", ["auto", "cpu"], "Where to compute."),
-    _choice("--kv-type", ["float16", "float32"], "How attention keeps its keys and values."),
+    *_AT_ANY_BUDGET,
     _option("--system", "TEXT", str, "The system message."),
     click.option(
         "--think/--no-think", default=None, help="Reason before answering. Default: the model's."
@@ -48,7 +59,16 @@ _SHARED = [
 
 
 def shared_options(command: _Command) -> _Command:
-    for option in reversed(_SHARED):
+    return _add(_SHARED, command)
+
+
+def loading_options(command: _Command) -> _Command:
+    """All but the budget and the context."""
+    return _add(_AT_ANY_BUDGET, command)
+
+
+def _add(options: list[Any], command: _Command) -> _Command:
+    for option in reversed(options):
         command = option(command)
     return command
 
@@ -60,7 +80,10 @@ def open_with(model: str, options: dict[str, Any]) -> tuple["Model", dict[str, A
     generating = {name: value for name, value in options.items() if name not in _LOADING}
     # A typo should not wait for a download.
     Options().updated({name: value for name, value in generating.items() if name != "think"})
-    return ouzel.load(model, **{name: options[name] for name in _LOADING}), generating
+    loading = {name: options[name] for name in _LOADING}
+    if mirrors := loading.pop("mirror"):
+        loading["mirror"] = list(mirrors)
+    return ouzel.load(model, **loading), generating
 
 
 def opening_messages(system: str | None) -> list[dict[str, str]]:

@@ -1,0 +1,46 @@
+"""What a model asks of a machine, and what the machine gives. It is meant for a `Child`."""
+
+from pathlib import Path
+
+from ouzel.bench.results import Machine
+from ouzel.bench.session import open_at
+from ouzel.bench.settings import Loading
+from ouzel.engine.bandwidth import disk_bandwidth, ram_bandwidth, weight_files
+from ouzel.errors import BudgetError
+from ouzel.memory.process import release_free_memory, resident_bytes
+
+AMPLE_RAM_PROBE_BYTES = 256 << 20  # several times the cache that most CPUs give a process
+
+_RAM_PROBE_BYTES = 1 << 30
+_SPARE_BYTES = 12 << 20  # for threads, and for rounding up to huge pages
+_LEAST_RAM_PROBE_BYTES = 4 << 20
+
+
+class Probe:
+    def __init__(self, loading: Loading) -> None:
+        self._loading = loading
+
+    def smallest_budget(self) -> int:
+        """A refusal names it, and reads no weights."""
+        try:
+            open_at(self._loading, 1)
+        except BudgetError as refusal:
+            return refusal.smallest_bytes
+        raise AssertionError("a budget of one byte was not refused")
+
+    def file_bytes(self) -> int:
+        return sum(file.stat().st_size for file in weight_files(self._loading.path))
+
+    def machine(self, budget_bytes: int, disk_seconds: float) -> Machine:
+        copies = [self._loading.path, *(Path(path).expanduser() for path in self._loading.mirrors)]
+        disk = disk_bandwidth(
+            [file for copy in copies for file in weight_files(copy)], disk_seconds
+        )
+        release_free_memory()
+        room = budget_bytes - resident_bytes() - _SPARE_BYTES
+        nbytes = max(_LEAST_RAM_PROBE_BYTES, min(_RAM_PROBE_BYTES, room)) >> 20 << 20
+        return Machine(
+            disk_bytes_per_second=disk,
+            ram_bytes_per_second=ram_bandwidth(self._loading.threads, nbytes),
+            ram_probe_bytes=nbytes,
+        )

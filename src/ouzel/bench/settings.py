@@ -1,0 +1,44 @@
+"""What to measure, checked before anything slow begins."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ouzel.engine import Options
+from ouzel.engine.options import require_integer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """The prompt's pass gives one token. The warm-up follows it, and then the tokens that count."""
+
+    prompt_tokens: int
+    warmup_tokens: int
+    decode_tokens: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        require_integer("--prompt-tokens", self.prompt_tokens, 1)
+        require_integer("--warmup-tokens", self.warmup_tokens, 0)
+        require_integer("--decode-tokens", self.decode_tokens, 1)
+        Options(seed=self.seed)
+
+    @property
+    def answer_tokens(self) -> int:
+        return 1 + self.warmup_tokens + self.decode_tokens
+
+    @property
+    def context_tokens(self) -> int:
+        return self.prompt_tokens + self.answer_tokens
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loading:
+    """How to open a model, whatever the budget."""
+
+    path: Path
+    threads: int
+    context: int | None = None
+    mirrors: tuple[str, ...] = ()
+    device: Literal["auto", "cpu"] = "auto"
+    kv_type: Literal["float16", "float32"] = "float16"

@@ -1,0 +1,117 @@
+"""A report for people, within 100 columns."""
+
+from collections.abc import Sequence
+from dataclasses import astuple
+
+from ouzel.bench.probe import AMPLE_RAM_PROBE_BYTES
+from ouzel.bench.results import Report, Run, Throttling
+from ouzel.memory.sizes import format_size
+
+_SPEED_HEADS = (
+    "\nbudget", "prompt\ntokens/s", "first\ntoken", "decode\ntokens/s", "limit\ntokens/s",
+    "share of\nthe limit", "read\na token", "hit\nrate", "peak\nmemory",
+)  # fmt: skip
+_TIME_HEADS = (
+    "budget",
+    "trunk",
+    "experts",
+    "attention",
+    "other ops",
+    "disk wait",
+    "sampling",
+    "all",
+)
+_INTERVAL_HEADS = ("until", "tokens/s", "read a token", "hit rate", "share of the limit")
+
+
+def format_report(report: Report) -> str:
+    times = _table(_TIME_HEADS, [_time_row(run) for run in report.runs])
+    parts = [
+        _opening(report),
+        _table(_SPEED_HEADS, [_speed_row(run) for run in report.runs]),
+        f"Where a token's time went, in milliseconds:\n{times}",
+    ]
+    if report.throttling:
+        parts += [_intervals(report.throttling), _verdict(report.throttling)]
+    return "\n\n".join(parts)
+
+
+def _opening(report: Report) -> str:
+    machine, run = report.machine, report.runs[0]
+    copies = f", over {1 + len(report.mirrors)} copies" if report.mirrors else ""
+    lines = [
+        f"disk: {machine.disk_bytes_per_second / 1e9:.2f} GB/s of direct reads{copies}",
+        f"RAM:  {machine.ram_bytes_per_second / 1e9:.1f} GB/s on {report.threads} thread(s)",
+        f"work: a prompt of {run.prompt.tokens} tokens, {report.warmup_tokens} to warm up and "
+        f"{run.decode.tokens} timed ({run.backend})",
+    ]
+    if machine.ram_probe_bytes < AMPLE_RAM_PROBE_BYTES:
+        probed = format_size(machine.ram_probe_bytes)
+        lines[1] += f", over only {probed}, so the CPU's caches may flatter it"
+    return "\n".join(lines)
+
+
+def _speed_row(run: Run) -> list[str]:
+    return [
+        format_size(run.budget_bytes),
+        _figure(run.prompt.tokens_per_second),
+        f"{run.first_token_seconds:.2f} s",
+        _figure(run.decode.tokens_per_second),
+        _figure(run.decode.limit_tokens_per_second),
+        f"{run.decode.share_of_limit:.0%}",
+        format_size(run.decode.disk_bytes_per_token),
+        f"{run.decode.hit_rate:.1%}",
+        format_size(run.peak_memory_bytes),
+    ]
+
+
+def _time_row(run: Run) -> list[str]:
+    parts = astuple(run.decode.seconds_per_token)
+    return [format_size(run.budget_bytes), *(f"{1000 * s:.1f}" for s in (*parts, sum(parts)))]
+
+
+def _intervals(throttling: Throttling) -> str:
+    rows = [
+        [
+            _clock(interval.end_seconds),
+            _figure(interval.decode.tokens_per_second),
+            format_size(interval.decode.disk_bytes_per_token),
+            f"{interval.decode.hit_rate:.1%}",
+            f"{interval.decode.share_of_limit:.0%}",
+        ]
+        for interval in throttling.intervals
+    ]
+    return _table(_INTERVAL_HEADS, rows)
+
+
+def _verdict(throttling: Throttling) -> str:
+    slowdown, noise = throttling.slowdown, throttling.noise
+    if slowdown is None or noise is None:
+        return "The run was too short to tell whether this machine throttles; raise --minutes."
+    if throttling.verdict == "throttles":
+        return (
+            f"This machine throttles: the same work ran {slowdown:.0%} slower at the end than at "
+            f"the start,\nmostly because of the {throttling.cause}."
+        )
+    if throttling.verdict == "steady":
+        return f"This machine did not throttle in {_clock(throttling.intervals[-1].end_seconds)}."
+    return (
+        f"The speed was too uneven to tell whether this machine throttles: it changed by "
+        f"{-slowdown:+.0%} in all,\nand by {noise:.0%} from one interval to the next. "
+        "Close other programs, or raise --minutes."
+    )
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest:02} s"
+
+
+def _figure(value: float) -> str:
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
+
+
+def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [*zip(*(head.split("\n") for head in heads), strict=True), *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, line, widths)) for line in lines)
