@@ -11,8 +11,10 @@ _RECIPES = {
     "gemma-6": (_GEMMA_VOCABULARY, "gemma4-26b", "--layers=6"),
     "qwen-35b": (_QWEN_VOCABULARY, "qwen3.5-35b"),
     "qwen-35b-6": (_QWEN_VOCABULARY, "qwen3.5-35b", "--layers=6"),
+    "qwen-35b-16": (_QWEN_VOCABULARY, "qwen3.5-35b", "--layers=16"),
     "qwen-397b-hollow": (_QWEN_VOCABULARY, "qwen3.5-397b", "--hollow"),
     "qwen-397b-4": (_QWEN_VOCABULARY, "qwen3.5-397b", "--layers=4"),
+    "qwen-397b-8": (_QWEN_VOCABULARY, "qwen3.5-397b", "--layers=8"),
 }
 
 
@@ -32,6 +34,7 @@ class TwinFolder:
         print(f"building {path}", file=sys.stderr)
         self.folder.mkdir(parents=True, exist_ok=True)
         source = self.peer.resolve() / "llama.cpp/models" / vocabulary
-        command = [sys.executable, "-m", "benchmarks.twin", model, path, "--vocab", source, *flags]
+        arguments = [model, str(path), "--vocab", str(source), *flags]
+        command = [sys.executable, "-m", "benchmarks.twin", *arguments]
         if status := subprocess.run(command, cwd=Path(__file__).parents[2]).returncode:
             sys.exit(status)

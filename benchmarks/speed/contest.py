@@ -1,0 +1,139 @@
+"""The ways in which a row is measured. Each gives the figures of every round."""
+
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from benchmarks.speed.ours import Ours
+from benchmarks.speed.peer import MAPPED, Flags, Grid, Peer, Timing, combinations, only
+from benchmarks.speed.work import Work
+from ouzel.bench.child import Child
+from ouzel.bench.results import Run
+from ouzel.bench.session import Session
+
+Round = dict[str, Any]
+
+_IDLE_SECONDS = 3
+
+
+class Contest:
+    """Both engines on one file. `winners` holds llama.cpp's best flags, once a round found them."""
+
+    def __init__(self, peer: Peer, winners: dict[Work, Flags]) -> None:
+        self._peer = peer
+        self._ours = Ours(peer.path, peer.threads)
+        self._winners = winners
+        self._timings: dict[tuple[Work, int], Timing] = {}  # rows with the same work share these
+
+    def alternate(self, work: Work, budget: str | None, grid: Grid | None, seed: int) -> Round:
+        """One round, with one process at a time. Without a grid, llama.cpp does not run."""
+        if grid is not None and (work, seed) not in self._timings:
+            timing = self._peer.best(work, self._narrowed(work, grid))
+            self._timings[work, seed], self._winners[work] = timing, timing.flags
+        if budget is not None:
+            _drop_from_page_cache(self._peer.path)
+        return _figures(work, self._ours.run(work, budget, seed), self._timings.get((work, seed)))
+
+    def at_depth(self, work: Work, grid: Grid, rounds: int) -> list[Round]:
+        """Each engine keeps its process and its long prompt, so this is for small models."""
+        machine, results = self._ours.machine(None), []
+        with ExitStack() as stack:
+            session = stack.enter_context(self._ours.open(None))
+            self._ours.run_in(session, work, machine, seed=1)
+            rivals = [
+                stack.enter_context(closing(self._peer.in_turns(work, flags, rounds)))
+                for flags in combinations(self._narrowed(work, grid))
+            ]
+            for _ in range(rounds):
+                timings = {rival: next(rival) for rival in rivals}
+                winner = max(rivals, key=lambda rival: timings[rival].tokens_per_second)
+                rivals, self._winners[work] = [winner], timings[winner].flags
+                run = self._ours.run_in(session, work, machine, seed=1)
+                results.append(_figures(work, run, timings[winner]))
+        return results
+
+    def from_cold(self, work: Work, budget: str, grid: Grid, seed: int) -> Round:
+        """Every step counts, the first too. llama.cpp has all the machine for its page cache."""
+        steps = Work(0, decode_tokens=work.prompt_tokens + work.decode_tokens)
+        attempts = []
+        for flags in combinations(self._narrowed(work, grid)):
+            _drop_from_page_cache(self._peer.path)
+            began = time.perf_counter()
+            attempts.append((self._peer.best(steps, only(flags), MAPPED), _since(began)))
+        timing, peer_seconds = max(attempts, key=lambda attempt: attempt[0].tokens_per_second)
+        self._winners[work] = timing.flags
+
+        _drop_from_page_cache(self._peer.path)
+        machine, began = self._ours.machine(budget), time.perf_counter()
+        with self._ours.open(budget) as session:
+            run = self._ours.run_in(session, work, machine, seed)
+        speed = steps.decode_tokens / (run.first_token_seconds + run.decode.seconds)
+        return _figures(work, run, timing) | {
+            "ouzel_tokens_per_second": speed,
+            "ratio": speed / timing.tokens_per_second,
+            "ouzel_process_seconds": _since(began),
+            "peer_process_seconds": peer_seconds,
+        }
+
+    def side_by_side(self, work: Work, rounds: int) -> list[Round]:
+        """Two engines, each with all the threads, against one. The slower one stops the clock."""
+        machine = self._ours.machine(None)
+
+        def speed(sessions: list[Child[Session]], seed: int) -> float:
+            began = time.perf_counter()
+            list(pool.map(lambda one: self._ours.run_in(one, work, machine, seed), sessions))
+            return len(sessions) * (1 + work.decode_tokens) / _since(began)
+
+        results = []
+        with ThreadPoolExecutor(2) as pool, self._ours.open(None) as a, self._ours.open(None) as b:
+            speed([a, b], 0)  # to warm up
+            for seed in range(1, rounds + 1):
+                alone, both = speed([a], seed), speed([a, b], seed)
+                figures = {"alone_tokens_per_second": alone, "both_tokens_per_second": both}
+                results.append(figures | {"ratio": both / alone})
+        return results
+
+    def idle(self, work: Work, rounds: int) -> list[Round]:
+        """From the moment that an answer ends."""
+        machine, results = self._ours.machine(None), []
+        with self._ours.open(None) as session:
+            for seed in range(1, rounds + 1):
+                self._ours.run_in(session, work, machine, seed)
+                results.append({"share_of_core": session.call(_share_of_core)})
+        return results
+
+    def _narrowed(self, work: Work, grid: Grid) -> Grid:
+        return only(self._winners[work]) if work in self._winners else grid
+
+
+def _figures(work: Work, run: Run, timing: Timing | None) -> Round:
+    speed = (run.decode if work.decode_tokens else run.prompt).tokens_per_second
+    figures: Round = {"ouzel_tokens_per_second": speed}
+    if timing:
+        figures["peer_tokens_per_second"] = timing.tokens_per_second
+        figures["ratio"] = speed / timing.tokens_per_second
+        figures["peer_flags"] = timing.flags
+    if work.decode_tokens:
+        figures["limit_tokens_per_second"] = run.decode.limit_tokens_per_second
+        figures["share_of_limit"] = run.decode.share_of_limit
+    return figures | {"run": asdict(run)}
+
+
+def _share_of_core(_: Session) -> float:
+    began = time.process_time()
+    time.sleep(_IDLE_SECONDS)
+    return (time.process_time() - began) / _IDLE_SECONDS
+
+
+def _since(began: float) -> float:
+    return time.perf_counter() - began
+
+
+def _drop_from_page_cache(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -1,0 +1,71 @@
+"""Ouzel's side, through the parts of `ouzel bench`."""
+
+import random
+from functools import cached_property
+from pathlib import Path
+
+from benchmarks.budgets.anatomy import read_anatomy
+from benchmarks.speed.work import Work
+from ouzel import OuzelError
+from ouzel.bench.budgets import resident_budget
+from ouzel.bench.child import Child
+from ouzel.bench.probe import Probe
+from ouzel.bench.results import Machine, Run
+from ouzel.bench.session import Session
+from ouzel.bench.settings import Loading, Workload
+from ouzel.memory.sizes import parse_size
+
+_PROCESS_BYTES = 768 << 20  # ample for the interpreter, a tokenizer and any row's state
+_DISK_PROBE_SECONDS = 2
+
+
+class Ours:
+    """A budget of None is one in which the model is resident."""
+
+    def __init__(self, path: Path, threads: int) -> None:
+        self._loading = Loading(path=path, threads=threads)
+
+    def open(self, budget: str | None) -> Child[Session]:
+        return Child(Session, self._loading, self._budget_bytes(budget))
+
+    def machine(self, budget: str | None) -> Machine:
+        """Fresh for each run under a budget, since a shared disk's speed drifts."""
+        if budget is None:
+            return self._first_machine
+        return self._probe(budget)
+
+    def run(self, work: Work, budget: str | None, seed: int) -> Run:
+        machine = self.machine(budget)
+        with self.open(budget) as session:
+            run = self.run_in(session, work, machine, seed)
+        if budget is None and run.decode.hit_rate < 1:
+            raise OuzelError(f"Ouzel was not resident: its hit rate was {run.decode.hit_rate:.1%}")
+        return run
+
+    def run_in(self, session: Child[Session], work: Work, machine: Machine, seed: int) -> Run:
+        """The same seed gives the same prompt, which a session then has in its cache."""
+        workload = Workload(
+            prompt_tokens=work.prompt_tokens,
+            warmup_tokens=work.warmup_tokens,
+            decode_tokens=work.decode_tokens or 1,
+            seed=seed,
+        )
+        prompt = random.Random(seed).choices(self._ordinary_tokens, k=work.prompt_tokens)
+        return session.call(Session.measure, workload, machine, prompt)
+
+    @cached_property
+    def _first_machine(self) -> Machine:
+        return self._probe(None)
+
+    @cached_property
+    def _ordinary_tokens(self) -> list[int]:
+        return read_anatomy(self._loading.path).ordinary_tokens
+
+    def _probe(self, budget: str | None) -> Machine:
+        with Child(Probe, self._loading) as probe:
+            return probe.call(Probe.machine, self._budget_bytes(budget), _DISK_PROBE_SECONDS)
+
+    def _budget_bytes(self, budget: str | None) -> int:
+        if budget is None:
+            return resident_budget(_PROCESS_BYTES, self._loading.path.stat().st_size)
+        return parse_size(budget)
