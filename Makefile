@@ -41,7 +41,7 @@ format: .venv/dev
 	@$(BIN)/clang-format -i $(CXX_FILES)
 
 bench: .venv/dev peer
-	$(BIN)/python -m benchmarks.speed $(PEER)
+	$(BIN)/python -m benchmarks.speed $(PEER) $(TWINS) $(ARGS)
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python -m benchmarks.interrupt

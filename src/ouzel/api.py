@@ -3,14 +3,13 @@
 import logging
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack, cast
 
 from ouzel.engine import Answer, Counters, Opened, Piece, Stats, open_model
 from ouzel.engine.options import require_integer
 from ouzel.engine.results import join_pieces
 from ouzel.errors import RequestError
-from ouzel.formats import quote
+from ouzel.formats import Mirror, quote
 from ouzel.graph import Floats
 from ouzel.hub import locate
 from ouzel.memory.limits import default_threads, usable_cpus
@@ -63,7 +62,7 @@ def load(
         raise RequestError(f"there is no back end for the device {quote(device)}; use cpu or auto")
     if kv_type not in ("float16", "float32"):
         raise RequestError(f"kv_type must be float16 or float32, not {quote(kv_type)}")
-    mirrors = _mirror_paths(mirror)
+    mirrors = _mirrors(mirror)
 
     opened = open_model(
         locate(model, check_config),
@@ -80,11 +79,11 @@ def load(
     return Model(opened)
 
 
-def _mirror_paths(mirror: object) -> list[Path]:
+def _mirrors(mirror: Any) -> list[Mirror]:
     names = [] if mirror is None else mirror if isinstance(mirror, list | tuple) else [mirror]
     if not all(name and isinstance(name, str | os.PathLike) for name in names):
         raise RequestError(f"mirror must be a path or a list of paths, not {quote(mirror)}")
-    return [Path(os.path.expanduser(name)) for name in names]  # noqa: PTH111 (as in `locate`)
+    return list(map(Mirror, names))
 
 
 def expect_one_request(model: "Model") -> None:

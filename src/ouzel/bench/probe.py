@@ -1,12 +1,11 @@
 """What a model asks of a machine, and what the machine gives. It is meant for a `Child`."""
 
-from pathlib import Path
-
 from ouzel.bench.results import Machine
 from ouzel.bench.session import open_at
 from ouzel.bench.settings import Loading
 from ouzel.engine.bandwidth import disk_bandwidth, ram_bandwidth, weight_files
 from ouzel.errors import BudgetError
+from ouzel.formats import Mirror
 from ouzel.memory.process import release_free_memory, resident_bytes
 
 AMPLE_RAM_PROBE_BYTES = 256 << 20  # several times the cache that most CPUs give a process
@@ -32,10 +31,9 @@ class Probe:
         return sum(file.stat().st_size for file in weight_files(self._loading.path))
 
     def machine(self, budget_bytes: int, disk_seconds: float) -> Machine:
-        copies = [self._loading.path, *(Path(path).expanduser() for path in self._loading.mirrors)]
-        disk = disk_bandwidth(
-            [file for copy in copies for file in weight_files(copy)], disk_seconds
-        )
+        files = weight_files(self._loading.path)
+        copies = [copy for name in self._loading.mirrors for copy in Mirror(name).copies_of(files)]
+        disk = disk_bandwidth(files + copies, disk_seconds)
         release_free_memory()
         room = budget_bytes - resident_bytes() - _SPARE_BYTES
         nbytes = max(_LEAST_RAM_PROBE_BYTES, min(_RAM_PROBE_BYTES, room)) >> 20 << 20

@@ -26,7 +26,6 @@ _log = logging.getLogger("ouzel")
 
 
 def open_at(loading: Loading, budget_bytes: int) -> Model:
-    mirrors: dict[str, Any] = {"mirror": list(loading.mirrors)} if loading.mirrors else {}
     return load(
         loading.path,
         memory=budget_bytes,
@@ -34,7 +33,7 @@ def open_at(loading: Loading, budget_bytes: int) -> Model:
         threads=loading.threads,
         device=loading.device,
         kv_type=loading.kv_type,
-        **mirrors,
+        mirror=loading.mirrors,
     )
 
 

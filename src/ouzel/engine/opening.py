@@ -50,14 +50,14 @@ def open_model(
     context: int | None,
     threads: int,
     float32_state: bool,
-    mirrors: Sequence[Path] = (),
+    mirrors: Sequence[Mirror] = (),
 ) -> Opened:
     share_one_heap()
     earlier_peak = peak_resident_bytes()
     checkpoint = open_checkpoint(path)
     recorded = record_model(checkpoint)
     inventory = take_inventory(recorded.program, float32_state=float32_state)
-    backend = CpuBackend(recorded.program, inventory, threads, list(map(Mirror, mirrors)))
+    backend = CpuBackend(recorded.program, inventory, threads, mirrors)
     defaults = recommended_options(checkpoint)
     tokenizer = load_tokenizer(checkpoint)
     template = load_template(checkpoint, tokenizer)

@@ -1,5 +1,6 @@
 """A copy of a model on another drive, and which of its files stands for which."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,16 +11,17 @@ from ouzel.formats.source import LocalFile, required_file
 
 @dataclass(frozen=True)
 class Mirror:
-    path: Path  # a file of the copy, or its folder
+    name: str | os.PathLike[str]  # of a file of the copy, or of its folder
 
     def copies_of(self, files: Sequence[Path]) -> list[Path]:
         """The copy of a lone file may have any name. Others keep their names, side by side."""
-        is_folder = self.path.is_dir()
+        path = Path(os.path.expanduser(self.name))  # noqa: PTH111 (pathlib raises for an unknown user)
+        is_folder = path.is_dir()
         if not is_folder:
-            required_file(self.path, "give a copy of the model as the mirror")
-        folder = self.path if is_folder else self.path.parent
+            required_file(path, "give a copy of the model as the mirror")
+        folder = path if is_folder else path.parent
         is_lone = len(files) == 1 and not is_folder
-        return [_checked(self.path if is_lone else folder / file.name, file) for file in files]
+        return [_checked(path if is_lone else folder / file.name, file) for file in files]
 
 
 def _checked(copy: Path, file: Path) -> Path:
