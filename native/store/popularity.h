@@ -1,33 +1,62 @@
+// The eviction policy: an expert's chance of being picked soon, over the wait until its layer runs.
+//
+// Most of that chance comes from precedent. Text repeats its patterns, so earlier rows that were
+// routed like the newest one are looked up, and the rows that followed them vote for their picks.
+// How often an expert was used, lately and in the long run, makes up the rest.
+//
+// Recency alone would not do. Layers run in a cycle, so once a token's experts outnumber the slots,
+// the least recently used expert is always the next one needed.
 #pragma once
-#include <algorithm>
-#include <cmath>
+
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <vector>
+
 namespace ouzel {
+
 class Popularity {
  public:
-  explicit Popularity(const std::vector<size_t>& experts_by_layer) : firsts_{0} {
-    for (size_t count : experts_by_layer) firsts_.push_back(firsts_.back() + count);
-    scores_.resize(firsts_.back());
-  }
-  void begin_step(size_t rows) {
-    const float tokens = std::min(float(rows), kHalfLifeTokens);
-    now_ *= std::exp2(tokens / kHalfLifeTokens);  // new uses grow, in place of old ones shrinking
-    if (now_ > 0x1p32f) {
-      for (float& score : scores_) score /= now_;
-      now_ = 1;
-    }
-    row_weight_ = now_ * tokens / float(rows);
-  }
-  void observe(size_t layer, const float*, const int32_t* picks, size_t rows, size_t top) {
-    for (size_t i = 0; i < rows * top; ++i) scores_[firsts_[layer] + picks[i]] += row_weight_;
-  }
-  float score(size_t expert) const { return scores_[expert]; }
+  // Experts are numbered through all layers, in order.
+  explicit Popularity(const std::vector<size_t>& experts_by_layer);
+
+  void begin_step(size_t rows);
+
+  // Once for each layer of a step, before its misses choose victims. `picks` is [rows][top], with
+  // ids within the layer. A layer that sees fewer rows than the step has is taken to see the last.
+  // The router's `scores`, [rows][experts], are not read: they add nothing to what precedent tells.
+  void observe(size_t layer, const float* scores, const int32_t* picks, size_t rows, size_t top);
+
+  // The lowest is evicted.
+  float score(size_t expert) const { return chances_[expert] * nearness_[layer_of_[expert]]; }
 
  private:
-  static constexpr float kHalfLifeTokens = 32;
-  std::vector<size_t> firsts_;
-  std::vector<float> scores_;
-  float now_ = 1, row_weight_ = 1;
+  static constexpr size_t kHistoryRows = 128;
+  using ByAge = std::array<float, kHistoryRows>;  // the newest row has age 0
+
+  struct Layer {
+    size_t first_expert, experts, top = 0;
+    float counted_rows = 0;           // that the frequencies are the mean of
+    std::vector<uint16_t> history{};  // a ring of picks, [kHistoryRows][top]; `experts` means none
+  };
+
+  size_t place(const Layer& layer, size_t age) const {
+    return (now_ - age) % kHistoryRows * layer.top;
+  }
+
+  void remember(Layer& layer, const int32_t* picks, size_t rows, size_t top);
+  void count(Layer& layer, const int32_t* picks, size_t rows);
+  void compare(const Layer& layer);
+  ByAge votes() const;
+  void predict(const Layer& layer);
+
+  std::vector<Layer> layers_;
+  std::vector<float> nearness_;  // by layer: 1 / the layers that run until it has run again
+  std::vector<uint32_t> layer_of_;
+  std::vector<float> frequencies_, chances_;  // by expert
+  std::vector<float> scratch_;                // by id within a layer, and one more for "none"
+  ByAge likeness_;                            // to the newest row, over the last few layers
+  size_t now_ = 0, step_rows_ = 0;            // rows so far, and in this step
 };
+
 }  // namespace ouzel

@@ -1,0 +1,81 @@
+#include "store/popularity.h"
+
+#include <cmath>
+#include <limits>
+
+#include "tests/check.h"
+
+namespace ouzel::test {
+namespace {
+
+constexpr size_t kExperts = 8;
+
+// A step in which every layer picks the same, one expert for each row.
+void step(Popularity& popularity, size_t layers, const std::vector<int32_t>& picks) {
+  const std::vector<float> scores(picks.size() * kExperts);
+  popularity.begin_step(picks.size());
+  for (size_t layer = 0; layer < layers; ++layer) {
+    popularity.observe(layer, scores.data(), picks.data(), picks.size(), 1);
+  }
+}
+
+}  // namespace
+
+TEST(the_expert_that_followed_a_like_row_scores_highest) {
+  Popularity popularity({kExperts});
+  step(popularity, 1, {0, 1, 2, 3, 4, 5, 6, 7});
+  for (int32_t row = 0; row < 300; ++row) {
+    step(popularity, 1, {row % int32_t(kExperts)});
+    const size_t next = (row + 1) % kExperts;
+    for (size_t id = 0; id < kExperts; ++id) {
+      CHECK(id == next || popularity.score(id) < popularity.score(next));
+    }
+  }
+}
+
+TEST(an_expert_scores_more_the_sooner_its_layer_runs) {
+  Popularity popularity({kExperts, kExperts, kExperts});
+  for (int row = 0; row < 20; ++row) step(popularity, 3, {0});
+  step(popularity, 1, {0});
+  CHECK(popularity.score(kExperts) > popularity.score(2 * kExperts));
+  CHECK(popularity.score(2 * kExperts) > popularity.score(0));
+}
+
+TEST(uses_from_long_ago_still_rank_idle_experts) {
+  Popularity popularity({kExperts});
+  for (int32_t id : {1, 1, 1, 2}) step(popularity, 1, {id});
+  for (int row = 0; row < 1000; ++row) step(popularity, 1, {0});
+  CHECK(popularity.score(1) > popularity.score(2) && popularity.score(2) > popularity.score(3));
+}
+
+TEST(a_new_topic_overtakes_an_old_one) {
+  Popularity popularity({kExperts});
+  for (int row = 0; row < 1000; ++row) step(popularity, 1, {0});
+  for (int row = 0; row < 8; ++row) step(popularity, 1, {1});
+  CHECK(popularity.score(1) > popularity.score(0));
+}
+
+TEST(popularity_stays_finite_under_any_steps_and_router_scores) {
+  const std::vector<size_t> experts = {5, 1, 33, 512}, tops = {2, 1, 8, 10};
+  const std::vector<size_t> step_rows = {0, 1, 1, 1, 2, 127, 128, 129, 700};
+  std::vector<float> scores(700 * 512, std::numeric_limits<float>::infinity());
+  for (size_t i = 0; i < scores.size(); i += 3) scores[i] = std::nanf("");
+  Popularity popularity(experts);
+  std::mt19937 random(1);
+  for (int round = 0; round < 200; ++round) {
+    const size_t all = step_rows[random() % step_rows.size()];
+    popularity.begin_step(all);
+    const size_t layers = round % 7 == 0 ? 2 : experts.size();  // a step may be interrupted
+    for (size_t layer = 0; layer < layers; ++layer) {
+      const size_t rows = layer + 1 == experts.size() ? std::min<size_t>(all, round % 3) : all;
+      std::vector<int32_t> picks(rows * tops[layer]);
+      for (int32_t& id : picks) id = int32_t(random() % experts[layer]);
+      popularity.observe(layer, scores.data(), picks.data(), rows, tops[layer]);
+    }
+    for (size_t expert = 0; expert < 5 + 1 + 33 + 512; ++expert) {
+      CHECK(std::isfinite(popularity.score(expert)));
+    }
+  }
+}
+
+}  // namespace ouzel::test
