@@ -13,6 +13,7 @@
 #include "runtime/bandwidth.h"
 #include "runtime/draw.h"
 #include "runtime/runtime.h"
+#include "store/popularity.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -156,6 +157,39 @@ void bind_bandwidth(nb::module_& m) {
   });
 }
 
+// For the replay benchmark. It trusts nothing that could take the class out of its arrays.
+void bind_popularity(nb::module_& m) {
+  using Picks = nb::ndarray<int32_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+  struct Checked : Popularity {
+    explicit Checked(const std::vector<size_t>& counts) : Popularity(counts), counts(counts) {
+      for (size_t count : counts) total += count;
+    }
+    std::vector<size_t> counts;
+    size_t total = 0;
+  };
+  nb::class_<Checked>(m, "Popularity")
+      .def(nb::init<const std::vector<size_t>&>())
+      .def("begin_step", [](Checked& self, size_t rows) { self.begin_step(rows); })
+      .def("observe",
+           [](Checked& self, size_t layer, Floats<2> scores, Picks picks) {
+             const size_t count = self.counts.at(layer);
+             if (scores.shape(0) != picks.shape(0) || scores.shape(1) != count ||
+                 picks.shape(1) == 0 ||
+                 std::any_of(picks.data(), picks.data() + picks.size(),
+                             [&](int32_t id) { return size_t(id) >= count; })) {
+               throw std::invalid_argument("give scores [rows, experts] and ids [rows, top]");
+             }
+             self.observe(layer, scores.data(), picks.data(), picks.shape(0), picks.shape(1));
+           })
+      .def(
+          "write_scores",
+          [](const Checked& self, Floats<1> out) {
+            if (out.size() != self.total) throw std::invalid_argument("out must be [experts]");
+            for (size_t i = 0; i < self.total; ++i) out.data()[i] = self.score(i);
+          },
+          "out"_a.noconvert());
+}
+
 }  // namespace
 
 NB_MODULE(_native, m) {
@@ -168,4 +202,5 @@ NB_MODULE(_native, m) {
   bind_program(m);
   bind_runtime(m);
   bind_bandwidth(m);
+  bind_popularity(m);
 }

@@ -1,0 +1,1 @@
+"""Replay real routes through cache policies, and count the reads."""
