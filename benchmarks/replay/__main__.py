@@ -21,6 +21,7 @@ SHARES = (0.125, 0.25, 0.5)  # of the experts, that fit in the cache
 PUBLISHED = ("gemma-4-26b-a4b", "qwen3-30b-a3b", "gpt-oss-120b")
 JUDGED = "granite-held-out"
 TARGET_CLOSED = 1 / 3
+LEAST_GAP = 0.002  # a layer with no more slots than picks leaves a policy next to no choice
 
 
 def all_traces(peer: Path, routes: Path | None, folder: Path) -> Iterator[tuple[str, traces.Trace]]:
@@ -52,7 +53,7 @@ def compare(name: str, trace: traces.Trace) -> list[float]:
     shared = []
     for (layout, share), rates in zip(rows, zip(*columns, strict=True), strict=True):
         _, lfu, ours, optimum = rates
-        closed = (ours - lfu) / (optimum - lfu) if optimum > lfu else math.nan
+        closed = (ours - lfu) / (optimum - lfu) if optimum - lfu > LEAST_GAP else math.nan
         figures = "".join(f"{rate:8.1%}" for rate in rates)
         gain = "no gap" if math.isnan(closed) else f"{closed:.0%}"
         print(f"  {layout:9} {share:6.1%}{figures}{gain:>8}", flush=True)
