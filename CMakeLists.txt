@@ -24,6 +24,7 @@ add_library(core STATIC
   native/runtime/thread_pool.cpp
   native/store/copies.cpp
   native/store/expert_cache.cpp
+  native/store/popularity.cpp
   native/store/read_pool.cpp
   native/store/trunk.cpp)
 target_include_directories(core PUBLIC native)

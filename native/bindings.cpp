@@ -171,15 +171,14 @@ void bind_popularity(nb::module_& m) {
       .def(nb::init<const std::vector<size_t>&>())
       .def("begin_step", [](Checked& self, size_t rows) { self.begin_step(rows); })
       .def("observe",
-           [](Checked& self, size_t layer, Floats<2> scores, Picks picks) {
+           [](Checked& self, size_t layer, Picks picks) {
              const size_t count = self.counts.at(layer);
-             if (scores.shape(0) != picks.shape(0) || scores.shape(1) != count ||
-                 picks.shape(1) == 0 ||
+             if (picks.shape(1) == 0 ||
                  std::any_of(picks.data(), picks.data() + picks.size(),
                              [&](int32_t id) { return size_t(id) >= count; })) {
-               throw std::invalid_argument("give scores [rows, experts] and ids [rows, top]");
+               throw std::invalid_argument("give the layer's ids, [rows, top]");
              }
-             self.observe(layer, scores.data(), picks.data(), picks.shape(0), picks.shape(1));
+             self.observe(layer, picks.data(), picks.shape(0), picks.shape(1));
            })
       .def(
           "write_scores",

@@ -1,7 +1,7 @@
 """Hit rates of cache policies: python -m benchmarks.replay PEER [--routes FOLDER] [--traces FOLDER]
 
 Granite's routes are recorded into --traces on the first run. --routes holds the traces that the
-BigMoeOnEdge project published, as .npz files with the arrays experts, weights, prompt and
+BigMoeOnEdge project published, as .npz files with the arrays experts, prompt and
 n_experts. "Closed" is the share of the gap from LFU to the optimum that Ouzel's policy closes.
 """
 

@@ -71,7 +71,7 @@ def hit_rates(
         is_counted = not trace.prompt[step.rows.start]
         for layer in range(trace.layers):
             scores = policy.observe(index, layer)
-            picks = trace.routes(step, layer)[1]
+            picks = trace.routes(step, layer)
             wanted = picks[0] if len(picks) == 1 else np.unique(picks)
             lookups += is_counted * len(wanted)
             for i, cache in enumerate(caches):

@@ -30,7 +30,7 @@ class Lru(Policy):
         self._now = 0
 
     def observe(self, step: int, layer: int) -> Scores:
-        picks = np.sort(self._trace.routes(self._steps[step], layer)[1]).ravel()  # as they run
+        picks = np.sort(self._trace.routes(self._steps[step], layer)).ravel()  # as they run
         np.maximum.at(self._times[layer], picks, self._now + 1 + np.arange(len(picks)))
         self._now += len(picks)
         return self._times
@@ -46,7 +46,7 @@ class Lfu(Lru):
 
     def observe(self, step: int, layer: int) -> Scores:
         times = super().observe(step, layer)[layer]
-        np.add.at(self._counts[layer], self._trace.routes(self._steps[step], layer)[1], 1)
+        np.add.at(self._counts[layer], self._trace.routes(self._steps[step], layer), 1)
         self._scores[layer] = self._counts[layer] * (self._trace.picks.size + 1) + times
         return self._scores
 
@@ -66,7 +66,7 @@ class Optimum(Policy):
             self._next_uses[index] = next_uses
             for layer in range(trace.layers):
                 now = never if step.is_prompt else index * trace.layers + layer
-                next_uses[layer, trace.routes(step, layer)[1]] = now
+                next_uses[layer, trace.routes(step, layer)] = now
         self._scores = -next_uses.astype(np.float64)
 
     def observe(self, step: int, layer: int) -> Scores:
@@ -86,6 +86,6 @@ class Ouzel(Policy):
         rows = self._steps[step].rows
         if layer == 0:
             self._popularity.begin_step(rows.stop - rows.start)
-        self._popularity.observe(layer, *self._trace.routes(self._steps[step], layer))
+        self._popularity.observe(layer, self._trace.routes(self._steps[step], layer))
         self._popularity.write_scores(self._scores.ravel())
         return self._scores

@@ -1,4 +1,4 @@
-"""Granite holds a chat, and the NumPy back end gives every router's scores for its tokens."""
+"""Granite holds a chat, and the NumPy back end gives every router's picks for its tokens."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,20 +24,20 @@ END = "<|end_of_text|>\n"
 class _Listener(ReferenceBackend):
     def __init__(self, program: Program, inventory: Inventory) -> None:
         super().__init__(program, inventory)
-        self.routes: dict[Op, list[tuple[Array, Array]]] = {}  # scores and picks, by chunk
+        self.routes: dict[Op, list[Array]] = {}  # picks, by chunk
 
     def _compute(self, op: Op, span: Span, *inputs: Array) -> Sequence[Array]:
         results = super()._compute(op, span, *inputs)
         if isinstance(op, nodes.Route):
-            self.routes.setdefault(op, []).append((inputs[0], results[0]))
+            self.routes.setdefault(op, []).append(results[0])
         return results
 
 
 def record(model: Path, questions: Sequence[str], path: Path) -> None:
     tokens, prompt = _chat(model, questions)
-    scores, experts = _route(model, tokens)
+    picks, experts = _route(model, tokens)
     unfinished = path.with_suffix(".part.npz")
-    np.savez(unfinished, experts=experts, scores=scores, prompt=prompt, n_experts=scores.shape[2])
+    np.savez(unfinished, experts=picks, prompt=prompt, n_experts=experts)
     unfinished.replace(path)
 
 
@@ -45,7 +45,7 @@ def _chat(path: Path, questions: Sequence[str]) -> tuple[list[int], list[bool]]:
     """All the tokens, and which of them belong to a prompt."""
     tokens: list[int] = []
     prompt: list[bool] = []
-    with ouzel.load(path, threads=1, context=4096) as model:
+    with ouzel.load(path, context=4096) as model:
         for turn, question in enumerate(questions):
             asked = model.tokenizer.encode(END * (turn > 0) + QUESTION.format(question) + ANSWER)
             answer = model.generate(tokens + asked, max_tokens=ANSWER_TOKENS, seed=turn).tokens
@@ -54,8 +54,8 @@ def _chat(path: Path, questions: Sequence[str]) -> tuple[list[int], list[bool]]:
     return tokens, prompt
 
 
-def _route(path: Path, tokens: list[int]) -> tuple[Array, Array]:
-    """Scores [token, layer, expert] and picks [token, layer, pick]."""
+def _route(path: Path, tokens: list[int]) -> tuple[Array, int]:
+    """The picks [token, layer, pick], and how many experts a layer has."""
     program = record_model(open_checkpoint(path)).program
     inventory = take_inventory(program, float32_state=False)
     listener = _Listener(program, inventory)
@@ -67,9 +67,5 @@ def _route(path: Path, tokens: list[int]) -> tuple[Array, Array]:
         logits = np.empty((len(chunk), program.vocabulary), np.float32)
         listener.run([span], logits, lambda share: None)
         state.commit(span)
-    layers = listener.routes.values()
-    scores, picks = (
-        np.stack([np.concatenate([chunk[i] for chunk in layer]) for layer in layers], 1)
-        for i in (0, 1)
-    )
-    return scores.astype(np.float32), picks.astype(np.int16)
+    picks = np.stack([np.concatenate(chunks) for chunks in listener.routes.values()], 1)
+    return picks.astype(np.int16), len(program.all(nodes.Experts)[0].gate)

@@ -91,9 +91,8 @@ void ExpertCache::recover() {
   }
 }
 
-void ExpertCache::want(size_t layer, const float* scores, const int32_t* picks, size_t rows,
-                       size_t top) {
-  popularity_.observe(layer, scores, picks, rows, top);
+void ExpertCache::want(size_t layer, const int32_t* picks, size_t rows, size_t top) {
+  popularity_.observe(layer, picks, rows, top);
   const size_t first = first_experts_[layer];
   for (int32_t id : std::span(picks, rows * top)) entries_[first + id].is_wanted = true;
   for (size_t expert = first; expert < first_experts_[layer + 1]; ++expert) {

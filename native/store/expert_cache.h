@@ -43,8 +43,8 @@ class ExpertCache {
   void recover();
 
   void begin_step(size_t rows) { popularity_.begin_step(rows); }
-  // Takes a layer's scores [rows, experts] and picks [rows, top], and starts to read, in order.
-  void want(size_t layer, const float* scores, const int32_t* picks, size_t rows, size_t top);
+  // Takes a layer's picks [rows, top], and starts to read, in order.
+  void want(size_t layer, const int32_t* picks, size_t rows, size_t top);
   void fetch();
   // Makes sure that the first expert still wanted is on its way, at the cost of a later one.
   void insist(Watch& watch);

@@ -44,8 +44,7 @@ void Popularity::begin_step(size_t rows) {
   step_rows_ = rows;
 }
 
-void Popularity::observe(size_t layer, const float*, const int32_t* picks, size_t rows,
-                         size_t top) {
+void Popularity::observe(size_t layer, const int32_t* picks, size_t rows, size_t top) {
   const size_t layers = layers_.size();
   for (size_t i = 0; i < layers; ++i) {
     nearness_[i] = 1 / float(i > layer ? i - layer : i + layers - layer);

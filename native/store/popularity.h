@@ -24,8 +24,7 @@ class Popularity {
 
   // Once for each layer of a step, before its misses choose victims. `picks` is [rows][top], with
   // ids within the layer. A layer that sees fewer rows than the step has is taken to see the last.
-  // The router's `scores`, [rows][experts], are not read: they add nothing to what precedent tells.
-  void observe(size_t layer, const float* scores, const int32_t* picks, size_t rows, size_t top);
+  void observe(size_t layer, const int32_t* picks, size_t rows, size_t top);
 
   // The lowest is evicted.
   float score(size_t expert) const { return chances_[expert] * nearness_[layer_of_[expert]]; }

@@ -1,7 +1,6 @@
 #include "store/popularity.h"
 
 #include <cmath>
-#include <limits>
 
 #include "tests/check.h"
 
@@ -12,10 +11,9 @@ constexpr size_t kExperts = 8;
 
 // A step in which every layer picks the same, one expert for each row.
 void step(Popularity& popularity, size_t layers, const std::vector<int32_t>& picks) {
-  const std::vector<float> scores(picks.size() * kExperts);
   popularity.begin_step(picks.size());
   for (size_t layer = 0; layer < layers; ++layer) {
-    popularity.observe(layer, scores.data(), picks.data(), picks.size(), 1);
+    popularity.observe(layer, picks.data(), picks.size(), 1);
   }
 }
 
@@ -55,11 +53,9 @@ TEST(a_new_topic_overtakes_an_old_one) {
   CHECK(popularity.score(1) > popularity.score(0));
 }
 
-TEST(popularity_stays_finite_under_any_steps_and_router_scores) {
+TEST(popularity_stays_finite_under_any_steps) {
   const std::vector<size_t> experts = {5, 1, 33, 512}, tops = {2, 1, 8, 10};
   const std::vector<size_t> step_rows = {0, 1, 1, 1, 2, 127, 128, 129, 700};
-  std::vector<float> scores(700 * 512, std::numeric_limits<float>::infinity());
-  for (size_t i = 0; i < scores.size(); i += 3) scores[i] = std::nanf("");
   Popularity popularity(experts);
   std::mt19937 random(1);
   for (int round = 0; round < 200; ++round) {
@@ -70,7 +66,7 @@ TEST(popularity_stays_finite_under_any_steps_and_router_scores) {
       const size_t rows = layer + 1 == experts.size() ? std::min<size_t>(all, round % 3) : all;
       std::vector<int32_t> picks(rows * tops[layer]);
       for (int32_t& id : picks) id = int32_t(random() % experts[layer]);
-      popularity.observe(layer, scores.data(), picks.data(), rows, tops[layer]);
+      popularity.observe(layer, picks.data(), rows, tops[layer]);
     }
     for (size_t expert = 0; expert < 5 + 1 + 33 + 512; ++expert) {
       CHECK(std::isfinite(popularity.score(expert)));

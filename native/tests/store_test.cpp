@@ -37,10 +37,8 @@ struct Store {
 
   // Uses a layer's experts as the ops do, and checks their bytes. The next layer expects `next`.
   void use(size_t layer, const Ids& ids, const Ids& next = {}) {
-    std::vector<float> scores(kExperts, -9);
-    for (int32_t id : ids) scores[id] = 0;
     cache.begin_step(1);
-    cache.want(layer, scores.data(), ids.data(), 1, ids.size());
+    cache.want(layer, ids.data(), 1, ids.size());
     if (!next.empty() && cache.can_read_ahead(layer + 1)) cache.expect(layer + 1, next);
     for (int32_t id : ids) {
       const size_t expert = cache.first_expert(layer) + id;

@@ -29,7 +29,7 @@ def published(name):
 
 def trace_of(scores, top, prompt):
     picks = np.argsort(-scores)[..., :top].astype(np.int32)
-    return Trace(picks, scores.astype(np.float32), np.array(prompt, bool))
+    return Trace(picks, scores.shape[-1], np.array(prompt, bool))
 
 
 def shared_rate(trace, policy, slots_per_layer):
@@ -97,10 +97,7 @@ def test_the_engines_policy_loses_little_where_counting_is_best():
     assert ours < 1.05 * lfu
 
 
-@pytest.mark.parametrize(
-    ("layer", "experts", "picks"), [(1, 4, [0]), (0, 3, [0]), (0, 4, [4]), (0, 4, [-1]), (0, 4, [])]
-)
-def test_the_binding_refuses_what_is_out_of_range(layer, experts, picks):
-    scores = np.zeros((1, experts), np.float32)
+@pytest.mark.parametrize(("layer", "picks"), [(1, [0]), (0, [4]), (0, [-1]), (0, [])])
+def test_the_binding_refuses_what_is_out_of_range(layer, picks):
     with pytest.raises((ValueError, IndexError)):
-        _native.Popularity([4]).observe(layer, scores, np.array([picks], np.int32))
+        _native.Popularity([4]).observe(layer, np.array([picks], np.int32))

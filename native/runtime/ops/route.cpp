@@ -32,9 +32,7 @@ void Route::run(const Step& step) const {
     for (size_t i = 0; i < top; ++i) total += weight[i] = std::exp(score[best[i]] - score[best[0]]);
     for (size_t i = 0; i < top; ++i) weight[i] = weight[i] / total * expert_scales[best[i]];
   });
-  if (layer && rows > 0) {
-    step.experts.want(*layer, step.at(scores, 0), step.at<int32_t>(picks, 0), rows, top);
-  }
+  if (layer) step.experts.want(*layer, step.at<int32_t>(picks, 0), rows, top);
 }
 
 void Forecast::run(const Step& step) const {
