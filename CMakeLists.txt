@@ -8,6 +8,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 option(OUZEL_TESTS "Build the native tests in place of the module")
 set(OUZEL_SANITIZE "" CACHE STRING "The sanitizers to build them with")
 
+if(MSVC)
+  message(FATAL_ERROR "Ouzel needs GCC or Clang, and Visual C++ was chosen. Put MinGW-w64's g++ "
+    "on PATH, and set CXX=g++ and CMAKE_GENERATOR=Ninja.")
+endif()
+
 find_package(Threads REQUIRED)
 
 add_library(core STATIC

@@ -1,79 +1,68 @@
 #include "platform/file.h"
 
-#include <fcntl.h>
-#include <unistd.h>
+#include <algorithm>
 
-#include <cerrno>
-#include <system_error>
+#include "platform/system.h"
 
 namespace ouzel {
 namespace {
 
-#ifdef __APPLE__
-bool set_direct(int descriptor, bool on) { return fcntl(descriptor, F_NOCACHE, int(on)) == 0; }
-int open_direct(const char* path) {
-  const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0 || set_direct(descriptor, true)) return descriptor;
-  close(descriptor);
-  return -1;
-}
-void stop_read_ahead(int descriptor) { fcntl(descriptor, F_RDAHEAD, 0); }
-void drop_cached(int, uint64_t, size_t) {}
-#else
-bool set_direct(int descriptor, bool on) {
-  return fcntl(descriptor, F_SETFL, on ? O_DIRECT : 0) == 0;
-}
-int open_direct(const char* path) { return open(path, O_RDONLY | O_CLOEXEC | O_DIRECT); }
-void stop_read_ahead(int descriptor) { posix_fadvise(descriptor, 0, 0, POSIX_FADV_RANDOM); }
-void drop_cached(int descriptor, uint64_t offset, size_t bytes) {
-  constexpr size_t kFolioBytes = 2 << 20;  // the page cache drops only whole folios
-  const uint64_t start = offset - offset % kFolioBytes;
-  const uint64_t end = (offset + bytes + kFolioBytes - 1) / kFolioBytes * kFolioBytes;
-  posix_fadvise(descriptor, start, end - start, POSIX_FADV_DONTNEED);
-}
-#endif
+constexpr size_t kLargestCallBytes = 1 << 30;  // macOS and Windows count a read's bytes in 32 bits
 
-}  // namespace
-
-File::File(std::string path)
-    : path_(std::move(path)), descriptor_(open_direct(path_.c_str())), direct_(descriptor_ >= 0) {
-  if (!direct_) descriptor_ = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor_ < 0) fail(std::generic_category().message(errno));
-  stop_read_ahead(descriptor_);
-}
-
-File::~File() { close(descriptor_); }
-
-void File::read(uint64_t offset, size_t bytes, uint8_t* out) {
+void read_whole(system::Handle& handle, uint64_t offset, size_t bytes, uint8_t* out) {
+  using enum system::Handle::Outcome;
   const size_t padded = (bytes + kReadAlignment - 1) / kReadAlignment * kReadAlignment;
   for (size_t done = 0; done < bytes;) {
-    const bool was_direct = direct_;
+    const bool was_direct = handle.is_direct();
     // After a short read, go back to a boundary, unless that would make no progress.
     const size_t from = was_direct ? done - done % kReadAlignment : done;
-    const ssize_t got = pread(descriptor_, out + from, padded - from, offset + from);
-    const int error = got < 0 ? errno : 0;
-    if (got > 0 && !direct_) drop_cached(descriptor_, offset + from, got);
+    const auto [outcome, got] =
+        handle.read(offset + from, std::min(padded - from, kLargestCallBytes), out + from);
+    if (outcome == kInterrupted) continue;
 
-    if (got > 0 && from + got > done) {
+    if (from + got > done) {
       done = from + got;
-    } else if (got == 0 || (got > 0 && lseek(descriptor_, 0, SEEK_END) < off_t(offset + bytes))) {
-      fail("it has shrunk since it was opened");
-    } else if (was_direct && (got > 0 || error == EINVAL || error == EOPNOTSUPP)) {
-      fall_back();
-    } else if (error != EINTR) {
-      fail(std::generic_category().message(error));
+    } else if (outcome == kRead && (got == 0 || handle.size() < offset + bytes)) {
+      throw std::runtime_error("it has shrunk since it was opened");
+    } else {
+      handle.fall_back();
     }
   }
 }
 
-void File::fall_back() {
-  // In this order, no read can believe that it was buffered when it was direct.
-  set_direct(descriptor_, false);
-  direct_ = false;
+}  // namespace
+
+File::File(const std::filesystem::path& path) : name_(system::to_utf8(path)) {
+  try {
+    handle_ = system::open_file(path);
+  } catch (const std::runtime_error& cause) {
+    fail(cause);
+  }
 }
 
-void File::fail(const std::string& cause) const {
-  throw ReadFailure("cannot read " + path_ + ": " + cause + "; check the file and its drive");
+File::~File() = default;
+
+void File::read(uint64_t offset, size_t bytes, uint8_t* out) {
+  try {
+    read_whole(*handle_, offset, bytes, out);
+  } catch (const std::runtime_error& cause) {
+    fail(cause);
+  }
+}
+
+uint64_t File::size() const {
+  try {
+    return handle_->size();
+  } catch (const std::runtime_error& cause) {
+    fail(cause);
+  }
+}
+
+bool File::is_direct() const { return handle_->is_direct(); }
+
+void File::fail(const std::runtime_error& cause) const {
+  throw ReadFailure("cannot read " + name_ + ": " + cause.what() +
+                    "; check the file and its drive");
 }
 
 }  // namespace ouzel

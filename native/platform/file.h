@@ -1,24 +1,30 @@
 // A read-only file whose bytes never stay in the page cache.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
+#include <memory>
 #include <stdexcept>
 #include <string>
 
 namespace ouzel {
 
+namespace system {
+class Handle;
+}
+
 // Direct reads must start and end on a block boundary, in the file and in memory.
 constexpr size_t kReadAlignment = 4096;
 
+// Its message is in UTF-8.
 struct ReadFailure : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
 class File {
  public:
-  explicit File(std::string path);
+  explicit File(const std::filesystem::path& path);  // throws ReadFailure
   ~File();
   File(const File&) = delete;
   File& operator=(const File&) = delete;
@@ -27,16 +33,17 @@ class File {
   // to the alignment. Throws ReadFailure unless all arrive. Any thread may call it.
   void read(uint64_t offset, size_t bytes, uint8_t* out);
 
+  // In bytes, as it is now. Throws ReadFailure.
+  uint64_t size() const;
+
   // False once the file system has refused direct I/O.
-  bool is_direct() const { return direct_; }
+  bool is_direct() const;
 
  private:
-  void fall_back();
-  [[noreturn]] void fail(const std::string& cause) const;
+  [[noreturn]] void fail(const std::runtime_error& cause) const;
 
-  std::string path_;
-  int descriptor_;
-  std::atomic<bool> direct_;
+  std::string name_;
+  std::unique_ptr<system::Handle> handle_;
 };
 
 }  // namespace ouzel

@@ -1,1 +1,12 @@
-target_sources(core PRIVATE native/platform/file.cpp native/platform/region.cpp)
+set(platform file.cpp region.cpp thread.cpp)
+if(WIN32)
+  list(APPEND platform windows/file.cpp windows/memory.cpp windows/thread.cpp)
+  # Python does not look on PATH for the compiler's own libraries.
+  target_link_options(core PUBLIC -static)
+elseif(APPLE)
+  list(APPEND platform posix/posix.cpp posix/macos.cpp)
+else()
+  list(APPEND platform posix/posix.cpp posix/linux.cpp)
+endif()
+list(TRANSFORM platform PREPEND native/platform/)
+target_sources(core PRIVATE ${platform})

@@ -1,6 +1,7 @@
 #include "runtime/thread_pool.h"
 
 #include <exception>
+#include <thread>
 
 namespace ouzel {
 namespace {
@@ -13,11 +14,7 @@ constexpr size_t kTurnsPerCheck = 8;
 bool spin_until(auto ready) {
   for (int i = 0; i < 128; ++i) {
     if (ready()) return true;
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    asm volatile("isb");
-#endif
+    spin_hint();
   }
   std::this_thread::yield();
   return false;
@@ -42,7 +39,7 @@ void ThreadPool::stop() {
     stopping_ = true;
   }
   wake_.notify_all();
-  for (std::thread& worker : workers_) worker.join();
+  workers_.clear();
 }
 
 // Claims shrink as the loop runs out: long runs suit the prefetcher, short ones even out the end.

@@ -3,10 +3,10 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <deque>
 #include <mutex>
-#include <thread>
-#include <vector>
 
+#include "platform/thread.h"
 #include "platform/watch.h"
 
 namespace ouzel {
@@ -48,7 +48,7 @@ class ThreadPool {
   size_t shares_;
   std::mutex mutex_;
   std::condition_variable wake_;
-  std::vector<std::thread> workers_;
+  std::deque<Thread> workers_;
 };
 
 }  // namespace ouzel

@@ -1,0 +1,23 @@
+#include "platform/thread.h"
+
+#include "platform/system.h"
+
+namespace ouzel {
+namespace {
+
+// Kernels keep about 100 KB on the stack, and musl's default is 128 KiB. This is less than a huge
+// page, so only the part that is used takes memory.
+constexpr size_t kStackBytes = 1536 << 10;
+
+}  // namespace
+
+Thread::Thread(std::function<void()> body)
+    : body_([body = std::move(body)] {
+        system::prefer_speed();
+        body();
+      }),
+      handle_(system::start_thread(body_, kStackBytes)) {}
+
+Thread::~Thread() { system::join_thread(handle_); }
+
+}  // namespace ouzel

@@ -1,0 +1,30 @@
+// Threads that a token waits for.
+#pragma once
+
+#include <functional>
+
+namespace ouzel {
+
+// It has stack enough for any kernel, and the system is asked to run it on a performance core.
+class Thread {
+ public:
+  explicit Thread(std::function<void()> body);  // `body` must not throw
+  ~Thread();                                    // waits for it to end
+  Thread(const Thread&) = delete;
+  Thread& operator=(const Thread&) = delete;
+
+ private:
+  std::function<void()> body_;
+  void* handle_;
+};
+
+// Tells the core that this is a busy wait.
+inline void spin_hint() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");  // `yield` does not pause on most cores
+#endif
+}
+
+}  // namespace ouzel
