@@ -1,8 +1,12 @@
 import os
+import sys
 
 import pytest
 
 from ouzel.memory.limits import available_bytes, default_threads, usable_cpus
+from ouzel.memory.systems import system
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="builds a Linux machine's files")
 
 GIB = 1 << 30
 V1_UNLIMITED = 9223372036854771712
@@ -12,7 +16,7 @@ V1_UNLIMITED = 9223372036854771712
 def machine(tmp_path, monkeypatch):
     """Build the /proc and /sys of a machine with 20 GiB available and 16 cores of two threads."""
 
-    def build(cgroup="0::/", groups=None, mountinfo="", mask=range(32)):
+    def build(cgroup="0::/", groups=None, mountinfo="", mask=range(32), devices=None):
         files = {
             "proc/meminfo": f"MemFree: 1024 kB\nMemAvailable:   {20 * GIB // 1024} kB",
             "proc/self/cgroup": cgroup,
@@ -22,19 +26,20 @@ def machine(tmp_path, monkeypatch):
             siblings = f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
             files[siblings] = f"{cpu % 16},{cpu % 16 + 16}"
         files |= {f"sys/fs/cgroup/{name}": text for name, text in (groups or {}).items()}
+        files |= {f"sys/devices/{name}": text for name, text in (devices or {}).items()}
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{text}\n")
-        monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(mask), raising=False)
-        return tmp_path
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(mask))
+        monkeypatch.setattr(system, "ROOT", tmp_path)
 
     return build
 
 
 @pytest.mark.parametrize("limit", ["max", 64 * GIB, "", "garbled"])
 def test_without_a_tighter_limit_the_machine_decides(machine, limit):
-    root = machine(groups={"memory.max": limit, "memory.current": GIB})
-    assert available_bytes(root) == 20 * GIB
+    machine(groups={"memory.max": limit, "memory.current": GIB})
+    assert available_bytes() == 20 * GIB
 
 
 @pytest.mark.parametrize("cache", ["inactive_file", "active_file"])
@@ -44,7 +49,8 @@ def test_reclaimable_cache_counts_as_available(machine, cache):
         "memory.current": 11 * GIB // 2,
         "memory.stat": f"anon {GIB // 2}\n{cache} {5 * GIB}",
     }
-    assert available_bytes(machine(groups=groups)) == 11 * GIB // 2
+    machine(groups=groups)
+    assert available_bytes() == 11 * GIB // 2
 
 
 def test_a_parent_with_less_room_wins(machine):
@@ -55,12 +61,14 @@ def test_a_parent_with_less_room_wins(machine):
         "pod/app/memory.current": GIB,
         "other/memory.max": 1,
     }
-    assert available_bytes(machine("0::/pod/app", groups)) == GIB
+    machine("0::/pod/app", groups)
+    assert available_bytes() == GIB
 
 
 def test_the_throttling_limit_counts_and_room_is_never_negative(machine):
     groups = {"memory.max": "max", "memory.high": GIB, "memory.current": 2 * GIB}
-    assert available_bytes(machine(groups=groups)) == 0
+    machine(groups=groups)
+    assert available_bytes() == 0
 
 
 def test_version_1_limits_hold_beside_an_empty_version_2(machine):
@@ -75,8 +83,8 @@ def test_version_1_limits_hold_beside_an_empty_version_2(machine):
         "cpu/job/cpu.cfs_quota_us": 300000,
         "cpu/job/cpu.cfs_period_us": 100000,
     }
-    root = machine("5:memory:/job/step\n3:cpu,cpuacct:/job\n1:name=systemd:/\n0::/", groups)
-    assert (available_bytes(root), default_threads(root)) == (11 * GIB // 2, 3)
+    machine("5:memory:/job/step\n3:cpu,cpuacct:/job\n1:name=systemd:/\n0::/", groups)
+    assert (available_bytes(), default_threads()) == (11 * GIB // 2, 3)
 
 
 def test_a_container_that_sees_only_its_own_group_finds_its_limits(machine):
@@ -90,8 +98,8 @@ def test_a_container_that_sees_only_its_own_group_finds_its_limits(machine):
         "cpu,cpuacct/cpu.cfs_quota_us": 200000,
         "cpu,cpuacct/cpu.cfs_period_us": 100000,
     }
-    root = machine("5:memory:/docker/ab/inner\n3:cpu,cpuacct:/docker/ab", groups, mountinfo)
-    assert (available_bytes(root), usable_cpus(root)) == (2 * GIB, 2)
+    machine("5:memory:/docker/ab/inner\n3:cpu,cpuacct:/docker/ab", groups, mountinfo)
+    assert (available_bytes(), usable_cpus()) == (2 * GIB, 2)
 
 
 @pytest.mark.parametrize(
@@ -107,13 +115,59 @@ def test_a_container_that_sees_only_its_own_group_finds_its_limits(machine):
     ],
 )
 def test_threads_are_cores_within_the_quota_and_the_mask(machine, quota, mask, threads, cpus):
-    root = machine(
-        "0::/pod/app", {"pod/cpu.max": quota, "pod/app/cpu.max": "max 100000"}, mask=mask
-    )
-    assert (default_threads(root), usable_cpus(root)) == (threads, cpus)
+    machine("0::/pod/app", {"pod/cpu.max": quota, "pod/app/cpu.max": "max 100000"}, mask=mask)
+    assert (default_threads(), usable_cpus()) == (threads, cpus)
 
 
-def test_without_proc_half_of_the_machine_is_assumed(tmp_path):
+def cores(siblings, capacities=()):
+    """The files under /sys/devices that give each CPU's siblings and capacity."""
+    files = {"topology/thread_siblings_list": siblings, "cpu_capacity": capacities}
+    return {
+        f"system/cpu/cpu{cpu}/{name}": value
+        for name, values in files.items()
+        for cpu, value in enumerate(values)
+    }
+
+
+@pytest.mark.parametrize(
+    ("listed", "mask", "quota", "threads"),
+    [
+        ("0-11", range(20), "max", 6),
+        ("0-3,6,8-11", range(20), "max", 5),
+        ("0-11", range(20), "400000", 4),
+        ("0-11", [0, 1, 2, 12, 13, 14], "max", 2),
+        ("0-11", range(12, 20), "max", 8),
+        ("", range(20), "max", 14),
+    ],
+)
+def test_intel_efficiency_cores_count_only_when_alone(machine, listed, mask, quota, threads):
+    siblings = [f"{cpu & ~1}-{cpu | 1}" for cpu in range(12)] + list(range(12, 20))
+    devices = cores(siblings) | {"cpu_core/cpus": listed}
+    machine(groups={"cpu.max": f"{quota} 100000"}, mask=mask, devices=devices)
+    assert default_threads() == threads
+
+
+@pytest.mark.parametrize(
+    ("capacities", "mask", "threads"),
+    [
+        ([1024] * 8, range(8), 8),
+        ([414] * 4 + [1024] * 4, range(8), 4),
+        ([280] * 3 + [855] * 4 + [1024], range(8), 5),
+        ([160] * 4 + [498] * 2 + [1024] * 2, range(8), 4),
+        ([160] * 4 + [498] * 2 + [1024] * 2, range(4, 8), 4),
+        ([380] * 2 + [420] * 2 + [1024] * 2, range(6), 2),
+        ([720] * 4 + [1024] * 4, range(8), 8),
+        ([414] * 4 + [1024] * 4, range(3), 3),
+        (["garbled"] * 4, range(4), 4),
+    ],
+)
+def test_little_arm_cores_count_only_when_alone(machine, capacities, mask, threads):
+    machine(mask=mask, devices=cores(range(len(capacities)), capacities))
+    assert default_threads() == threads
+
+
+def test_without_proc_half_of_the_machine_is_assumed(tmp_path, monkeypatch):
+    monkeypatch.setattr(system, "ROOT", tmp_path)
     total_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    assert available_bytes(tmp_path) == total_bytes // 2
-    assert 1 <= default_threads(tmp_path) <= os.cpu_count()
+    assert available_bytes() == total_bytes // 2
+    assert 1 <= default_threads() <= os.cpu_count()

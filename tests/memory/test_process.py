@@ -1,12 +1,7 @@
 import subprocess
 import sys
-from pathlib import Path
-
-import pytest
 
 from ouzel.memory.process import peak_resident_bytes, release_free_memory, resident_bytes
-
-pytestmark = pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="needs /proc")
 
 
 def test_resident_memory_is_in_bytes_and_under_its_peak():
