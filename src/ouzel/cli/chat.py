@@ -14,18 +14,21 @@ if TYPE_CHECKING:
 
 Message = dict[str, str]
 
+_LEAVE_KEYS = "Ctrl-Z then Enter" if sys.platform == "win32" else "Ctrl-D"
+
 
 @click.command(short_help="Chat in the terminal.")
 @shared_options
 def chat(model: str, system: str | None, **options: Any) -> None:
-    """Chat with MODEL, a line at a time. Ctrl-C stops an answer, and Ctrl-D leaves.
+    """Chat with MODEL, a line at a time. Ctrl-C stops an answer, and Ctrl-D leaves (on
+    Windows, Ctrl-Z then Enter).
 
     MODEL is a .gguf file, a checkpoint folder, or a Hugging Face id (ORG/NAME[:QUANT]).
     """
     from ouzel.cli import display
 
     is_terminal = sys.stdin.isatty()
-    if is_terminal:
+    if sys.platform != "win32" and is_terminal:  # a Windows console edits lines itself
         with suppress(ImportError):
             import readline  # importing it gives `input` line editing
 
@@ -34,7 +37,7 @@ def chat(model: str, system: str | None, **options: Any) -> None:
     turns: list[Message] = []
     with loaded:
         if is_terminal:
-            display.note("Ctrl-C stops an answer, and Ctrl-D leaves.")
+            display.note(f"Ctrl-C stops an answer, and {_LEAVE_KEYS} leaves.")
         while True:
             try:
                 if line := _read_line(is_terminal):
@@ -46,7 +49,7 @@ def chat(model: str, system: str | None, **options: Any) -> None:
                 if not is_terminal:  # nobody is there to try again
                     raise
                 cause = f"error: {error}" if isinstance(error, Exception) else "\nstopped"
-                display.note(f"{cause} (that turn is left out; Ctrl-D leaves)")
+                display.note(f"{cause} (that turn is left out; {_LEAVE_KEYS} leaves)")
 
 
 def _answer(

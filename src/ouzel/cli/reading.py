@@ -1,10 +1,10 @@
 """A prompt from a file or a pipe, however it was saved."""
 
 import codecs
-import fcntl
 import logging
+import os
+import stat
 import sys
-import termios
 from pathlib import Path
 
 from ouzel.errors import RequestError
@@ -41,6 +41,22 @@ def read_prompt(path: str) -> str:
 def has_piped_input() -> bool:
     """Looks without reading, since a pipe may never end or may be meant for another command."""
     try:
-        return not sys.stdin.isatty() and any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
+        return not sys.stdin.isatty() and _has_unread_bytes(sys.stdin.fileno())
     except OSError:
         return False
+
+
+def _has_unread_bytes(descriptor: int) -> bool:
+    status = os.fstat(descriptor)
+    if stat.S_ISREG(status.st_mode):
+        return os.lseek(descriptor, 0, os.SEEK_CUR) < status.st_size
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        return bool(_winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor))[0])
+    else:  # noqa: RET505 (mypy skips a branch for another system, but not what follows one)
+        import fcntl
+        import termios
+
+        return any(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)))

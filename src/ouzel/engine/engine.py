@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import sys
 import threading
 import time
 import weakref
@@ -208,4 +209,5 @@ def _end_all(ending: Callable[[Engine], None]) -> None:
 
 # Python kills a daemon thread as it takes the GIL at exit, which native code does not survive.
 atexit.register(_end_all, Engine.close)
-os.register_at_fork(after_in_child=lambda: _end_all(Engine.disown))
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=lambda: _end_all(Engine.disown))

@@ -2,6 +2,8 @@
 
 import os
 import stat
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -64,13 +66,17 @@ def _require_regular(path: Path) -> None:
 
 
 def _read_uncached(descriptor: int, offset: int, length: int) -> bytes:
-    can_advise = hasattr(os, "posix_fadvise")
-    if can_advise:
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):  # not every file system has it
+            fcntl.fcntl(descriptor, fcntl.F_NOCACHE, 1)
+    elif sys.platform == "linux":
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)  # no read-ahead
     os.lseek(descriptor, offset, os.SEEK_SET)
     parts, end = [], offset + length
     while offset < end and (part := os.read(descriptor, min(end - offset, _FOLIO_BYTES))):
-        if can_advise:
+        if sys.platform == "linux":
             start = offset - offset % _FOLIO_BYTES
             os.posix_fadvise(descriptor, start, 2 * _FOLIO_BYTES, os.POSIX_FADV_DONTNEED)
         parts.append(part)

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -67,7 +68,7 @@ def _write(path: Path, text: str) -> None:
 
 def _drop_from_page_cache(path: Path) -> None:
     """The page cache that a download fills would count against the budget."""
-    if hasattr(os, "posix_fadvise"):
+    if sys.platform == "linux":  # other systems have no call for it
         with path.open("rb") as file:
             os.fsync(file.fileno())  # only clean pages can be dropped
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
@@ -105,8 +106,11 @@ def _explain(repository: str, error: BaseException) -> str:
 
 
 def _disk_fault(error: BaseException) -> str | None:
+    codes = [getattr(error, "errno", None)]
+    # The Xet transport reports a system error only as text, and on Windows by a Windows number.
+    for number in map(int, re.findall(r"\(os error (\d{1,5})\)", str(error))):
+        codes.append(OSError(number, "", None, number).errno)
     for code in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.ENOTDIR):
-        # The Xet transport reports a system error only as text.
-        if getattr(error, "errno", None) == code or f"(os error {code})" in str(error):
+        if code in codes:
             return os.strerror(code)
     return None

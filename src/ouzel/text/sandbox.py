@@ -7,6 +7,7 @@ each value, loop turn and piece of output through a `Meter`, and calls are price
 import inspect
 import io
 import json
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from datetime import datetime
@@ -200,6 +201,8 @@ def _raise_exception(message: object) -> NoReturn:
 
 def _strftime_now(format: str) -> str:
     _METER.get().check_room(1024 * len(format))  # a field can be given a width
+    if sys.platform == "win32":  # it has another flag for a number without padding
+        format = "%%".join(part.replace("%-", "%#") for part in format.split("%%"))
     return datetime.now().strftime(format)
 
 
