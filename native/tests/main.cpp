@@ -26,6 +26,7 @@ TemporaryFile::TemporaryFile(std::vector<uint8_t> contents)
     : contents(std::move(contents)),
       path(std::filesystem::temp_directory_path() /
            ("ouzel-test-" + std::to_string(std::random_device()()))) {
+  path += u8"-modèle-模型";  // on Windows, this is lost by whatever makes a narrow string of it
   write(this->contents.size());
 }
 
