@@ -14,7 +14,7 @@
 #define OUZEL_INLINE inline __attribute__((always_inline))
 #define OUZEL_INLINE_LAMBDA __attribute__((always_inline))
 // Arrays of vectors stay in registers only if the loops over them are unrolled.
-#define OUZEL_UNROLL _Pragma("GCC unroll 16")
+#define OUZEL_UNROLL _Pragma("GCC unroll 32")
 
 namespace ouzel {
 

@@ -1,4 +1,5 @@
 // The instruction set of any CPU, and the definition of what the others must do.
+// What another set inherits from it must be inlined: simd.h says why.
 #pragma once
 
 #include "kernels/simd.h"
@@ -12,24 +13,24 @@ struct Portable {
   using I32 = int32_t __attribute__((vector_size(16)));
   using U32 = uint32_t __attribute__((vector_size(16)));
 
-  static F32 splat(float x) { return F32{x, x, x, x}; }
+  static OUZEL_INLINE F32 splat(float x) { return F32{x, x, x, x}; }
   static F32 fma(F32 a, F32 b, F32 c) { return a * b + c; }
-  static F32 max(F32 a, F32 b) { return a > b ? a : b; }  // b, if either is NaN
-  static F32 min(F32 a, F32 b) { return a < b ? a : b; }
+  static OUZEL_INLINE F32 max(F32 a, F32 b) { return a > b ? a : b; }  // b, if either is NaN
+  static OUZEL_INLINE F32 min(F32 a, F32 b) { return a < b ? a : b; }
   static float add_lanes(F32 x) { return (x[0] + x[2]) + (x[1] + x[3]); }
-  static float max_lane(F32 x) {
+  static OUZEL_INLINE float max_lane(F32 x) {
     x = max(x, F32{x[2], x[3], x[0], x[1]});
     return x[0] > x[1] ? x[0] : x[1];
   }
 
   // Stores at an aligned address, past the caches if the CPU can. Other threads see what was
   // stored after end_streams().
-  static void stream(float* to, F32 x) { store(to, x); }
-  static void end_streams() {}
+  static OUZEL_INLINE void stream(float* to, F32 x) { store(to, x); }
+  static OUZEL_INLINE void end_streams() {}
 
   // Lane i is the four bytes at rows[i] + at.
-  static U32 gather(const uint8_t* const* rows, size_t at) {
-    const auto word = [&](int i) { return load<uint32_t>(rows[i] + at); };
+  static OUZEL_INLINE U32 gather(const uint8_t* const* rows, size_t at) {
+    const auto word = [&](int i) OUZEL_INLINE_LAMBDA { return load<uint32_t>(rows[i] + at); };
     return U32{word(0), word(1), word(2), word(3)};
   }
 

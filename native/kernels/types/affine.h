@@ -43,8 +43,8 @@ struct Affine {
                                         Groups groups) {
     const size_t at = group * groups.value_bytes();
     const uint8_t* ahead = lanes.rows[0] + Isa::kLanes * (row_bytes + at);
-    __builtin_prefetch(ahead);
-    __builtin_prefetch(ahead + 64);
+    OUZEL_UNROLL
+    for (size_t i = 0; i < Isa::kLanes * F16::kBytes; i += 64) __builtin_prefetch(ahead + i);
 
     Floats<Isa> out;
     const auto keep = [&](const Floats<Isa>& values) OUZEL_INLINE_LAMBDA { out = values; };
