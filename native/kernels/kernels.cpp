@@ -3,18 +3,31 @@
 #include <stdexcept>
 #include <string>
 
+#include "kernels/cpu.h"
+
 namespace ouzel {
 
-extern const Kernels kPortableKernels;
-extern const Kernels kAvx2Kernels;
+extern const Kernels kAvx512Kernels, kAvxVnniKernels, kAvx2Kernels, kNeonKernels, kPortableKernels;
+
+#ifdef OUZEL_SIMDE
+constexpr bool kEmulatesVnni = true;
+#else
+[[maybe_unused]] constexpr bool kEmulatesVnni = false;
+#endif
 
 std::vector<const Kernels*> available_kernels() {
   std::vector<const Kernels*> found;
-#ifdef OUZEL_X86
-  // Every CPU with AVX2 and FMA has F16C too, for which older compilers have no test.
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    found.push_back(&kAvx2Kernels);
-  }
+#ifdef OUZEL_AVX512
+  if (kEmulatesVnni ? runs_avx2() : runs_avx512()) found.push_back(&kAvx512Kernels);
+#endif
+#ifdef OUZEL_AVX_VNNI
+  if (kEmulatesVnni ? runs_avx2() : runs_avx_vnni()) found.push_back(&kAvxVnniKernels);
+#endif
+#ifdef OUZEL_AVX2
+  if (runs_avx2()) found.push_back(&kAvx2Kernels);
+#endif
+#ifdef OUZEL_NEON
+  if (runs_neon()) found.push_back(&kNeonKernels);
 #endif
   found.push_back(&kPortableKernels);
   return found;

@@ -1,11 +1,61 @@
+include(CheckCXXCompilerFlag)
+include(CheckCXXSourceRuns)
+
+set(OUZEL_INSTRUCTION_SETS "auto" CACHE STRING
+  "The kernels to build beside the portable ones: auto, or any of avx2;avx_vnni;avx512;neon")
+option(OUZEL_SIMDE "For tests: emulate the VNNI instruction sets on AVX2")
+
 target_sources(core PRIVATE native/kernels/kernels.cpp native/kernels/portable/kernels.cpp)
 
-# Only this file is built for AVX2, and it runs only where the CPU has it.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_sources(core PRIVATE native/kernels/avx2/kernels.cpp)
-  target_compile_definitions(core PRIVATE OUZEL_X86)
-  # Left to itself, GCC gathers a block's prefetches into one burst, which stalls the arithmetic.
-  set(keep_order "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter;-fno-schedule-insns2>")
-  set_source_files_properties(native/kernels/avx2/kernels.cpp
-    PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c;${keep_order}")
+# Builds one folder, and nothing else, with the given flags. It runs only where cpu.h allows.
+function(add_instruction_set name)
+  if(NOT OUZEL_INSTRUCTION_SETS STREQUAL "auto")
+    if(NOT name IN_LIST OUZEL_INSTRUCTION_SETS)
+      return()
+    endif()
+  else()
+    list(GET ARGN -1 newest_flag)
+    check_cxx_compiler_flag(${newest_flag} OUZEL_COMPILES_${name})
+    if(NOT OUZEL_COMPILES_${name})
+      return()
+    endif()
+    # A sanitizer learns nothing from code that cannot run here, and is slow to build it.
+    if(OUZEL_SANITIZE AND NOT OUZEL_SIMDE AND NOT CMAKE_CROSSCOMPILING)
+      set(CMAKE_REQUIRED_INCLUDES ${PROJECT_SOURCE_DIR}/native)
+      check_cxx_source_runs(
+        "#include <kernels/cpu.h>\nint main() { return !ouzel::runs_${name}(); }" OUZEL_RUNS_${name})
+      if(NOT OUZEL_RUNS_${name})
+        return()
+      endif()
+    endif()
+  endif()
+  set(source native/kernels/${name}/kernels.cpp)
+  target_sources(core PRIVATE ${source})
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+  string(TOUPPER OUZEL_${name} macro)
+  set_property(SOURCE native/kernels/kernels.cpp APPEND PROPERTY COMPILE_DEFINITIONS ${macro})
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  set(avx2 -mfma -mf16c -mavx2)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # Left to itself, GCC gathers a block's prefetches into one burst, which stalls the arithmetic.
+    list(PREPEND avx2 -fno-tree-ter -fno-schedule-insns2)
+    if(MINGW)  # where it aligns the stack to only 16 bytes, yet spills with aligned moves
+      list(PREPEND avx2 -Wa,-muse-unaligned-vector-move)
+    endif()
+  endif()
+  add_instruction_set(avx2 ${avx2})
+  if(OUZEL_SIMDE)
+    set(emulated -I${PROJECT_SOURCE_DIR}/native/tests/simde -Wno-psabi ${avx2})
+    add_instruction_set(avx_vnni ${emulated})
+    add_instruction_set(avx512 ${emulated})
+    set_property(SOURCE native/kernels/kernels.cpp APPEND PROPERTY COMPILE_DEFINITIONS OUZEL_SIMDE)
+  else()
+    add_instruction_set(avx_vnni ${avx2} -mavxvnni)
+    add_instruction_set(avx512 ${avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq -mavx512vnni)
+  endif()
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
+  # GCC's first scheduling pass hoists loads until attention's sums no longer fit in registers.
+  add_instruction_set(neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns> -march=armv8.2-a+dotprod)
 endif()
