@@ -46,12 +46,12 @@ OUZEL_INLINE size_t row_bytes(const WeightRows& weights) {
 
 // Emits every block of kLanes rows in order. Only float rows can end inside a block.
 template <class Isa, class Type>
-OUZEL_INLINE void unpack_rows(const WeightRows& weights, size_t first, auto emit) {
-  const Lanes<Isa> lanes(weights.data, row_bytes<Type>(weights), first, weights.count);
+OUZEL_INLINE void unpack_rows(const WeightRows& weights, Spread spread, auto emit) {
+  const Lanes<Isa> lanes(weights.data, row_bytes<Type>(weights), spread, weights.count);
   const Rows rows = lanes.rows;
   const size_t end = weights.columns / Type::kValues * Type::kBytes;
   if constexpr (requires { Type::kHasPlanes; }) {
-    Type::template unpack_planes<Isa>(weights, first, rows, emit);
+    Type::template unpack_planes<Isa>(weights, spread, rows, emit);
   } else {
     for (size_t at = 0; at < end; at += Type::kBytes) Type::template unpack<Isa>(rows, at, emit);
   }
@@ -65,24 +65,43 @@ OUZEL_INLINE void unpack_rows(const WeightRows& weights, size_t first, auto emit
   }
 }
 
-// `count` is a size_t, or a constant 1: then the sum stays in a register.
+// Asks for the weights that come next, a little with each block, and for the lanes in turn.
 template <class Isa, class Type>
-void multiply_rows(WeightRows weights, const void* panel, auto count, float* out, size_t stride) {
-  for (size_t first = 0; first < weights.count; first += Isa::kLanes) {
-    typename Isa::F32 sums[std::is_integral_v<decltype(count)> ? kPanelRows : 1];
-    for (size_t i = 0; i < count; ++i) sums[i] = typename Isa::F32{};
+class Prefetcher {
+ public:
+  // Neighbouring rows are too short for the hardware to follow, so the rows after them are fetched
+  // as one stream. Where the lanes are `lane_bytes` apart, each is a stream of its own.
+  OUZEL_INLINE Prefetcher(const WeightRows& weights, size_t lane_bytes)
+      : next_(weights.data + (lane_bytes ? kLeadBytes : Isa::kLanes * row_bytes<Type>(weights))),
+        jump_(lane_bytes ? lane_bytes : kShareBytes),
+        rewind_(lane_bytes ? Isa::kLanes * lane_bytes - kShareBytes : 0) {}
 
+  OUZEL_INLINE void advance() {
+    OUZEL_UNROLL
+    for (size_t i = 0; i < kShareBytes; i += 64) __builtin_prefetch(next_ + i);
+    next_ += jump_;
+    if (++blocks_ % Isa::kLanes == 0) next_ -= rewind_;
+  }
+
+ private:
+  static constexpr size_t kShareBytes =
+      Isa::kLanes * Type::kBytes * Type::Input::kValues / Type::kValues;
+  static constexpr size_t kLeadBytes = 192 + kShareBytes + Type::kBytes / 2;
+
+  const uint8_t* next_;
+  size_t jump_, rewind_, blocks_ = 0;
+};
+
+template <class Isa, class Type>
+void multiply_panel(WeightRows weights, const void* panel, size_t count, float* out, size_t stride) {
+  Prefetcher<Isa, Type> prefetcher(weights, 0);
+  for (size_t first = 0; first < weights.count; first += Isa::kLanes) {
+    typename Isa::F32 sums[kPanelRows];
+    for (size_t i = 0; i < count; ++i) sums[i] = typename Isa::F32{};
     const auto* x = static_cast<const typename Type::Input*>(panel);
-    const uint8_t* ahead = weights.data + (first + Isa::kLanes) * row_bytes<Type>(weights);
-    unpack_rows<Isa, Type>(weights, first, [&](const auto& w) OUZEL_INLINE_LAMBDA {
-      // The hardware cannot follow kLanes short streams, so fetch the rows ahead as one, evenly.
-      constexpr size_t kStride = Isa::kLanes * Type::kBytes * Type::Input::kValues / Type::kValues;
-      OUZEL_UNROLL
-      for (size_t i = 0; i < kStride; i += 64) __builtin_prefetch(ahead + i);
-      ahead += kStride;
-      for (size_t i = 0; i < count; ++i) {
-        sums[i] = accumulate(w, x[i], sums[i]);
-      }
+    unpack_rows<Isa, Type>(weights, {first, 1}, [&](const auto& w) OUZEL_INLINE_LAMBDA {
+      prefetcher.advance();
+      for (size_t i = 0; i < count; ++i) sums[i] = accumulate(w, x[i], sums[i]);
       x += count;
     });
     for (size_t i = 0; i < count; ++i) {
@@ -91,10 +110,36 @@ void multiply_rows(WeightRows weights, const void* panel, auto count, float* out
   }
 }
 
+// One row is bound by RAM, from which a core draws more in several long streams than in one. So
+// each lane takes a run of consecutive rows, if that makes it long enough.
+template <class Isa, class Type>
+void multiply_one(WeightRows weights, const void* panel, float* out) {
+  constexpr size_t kShortestStreamBytes = 6 << 10;
+  const size_t passes = (weights.count + Isa::kLanes - 1) / Isa::kLanes;
+  const size_t lane_bytes = passes * row_bytes<Type>(weights);
+  const bool is_spread = lane_bytes >= kShortestStreamBytes;
+  Prefetcher<Isa, Type> prefetcher(weights, is_spread ? lane_bytes : 0);
+  for (size_t pass = 0; pass < passes; ++pass) {
+    const Spread spread = is_spread ? Spread{pass, passes} : Spread{pass * Isa::kLanes, 1};
+    typename Isa::F32 sum{};
+    const auto* x = static_cast<const typename Type::Input*>(panel);
+    unpack_rows<Isa, Type>(weights, spread, [&](const auto& w) OUZEL_INLINE_LAMBDA {
+      prefetcher.advance();
+      sum = accumulate(w, *x++, sum);
+    });
+    float sums[Isa::kLanes];
+    store(sums, sum);
+    for (size_t i = 0, row = spread.first; i < Isa::kLanes && row < weights.count; ++i) {
+      out[row] = sums[i];
+      row += spread.step;
+    }
+  }
+}
+
 template <class Isa, class Type>
 void multiply(WeightRows weights, const void* panel, size_t count, float* out, size_t stride) {
-  if (count > 1) return multiply_rows<Isa, Type>(weights, panel, count, out, stride);
-  multiply_rows<Isa, Type>(weights, panel, std::integral_constant<size_t, 1>{}, out, stride);
+  if (count == 1) return multiply_one<Isa, Type>(weights, panel, out);
+  multiply_panel<Isa, Type>(weights, panel, count, out, stride);
 }
 
 template <class Isa, int kBits, size_t kGroups, bool kHasOffset>
@@ -114,7 +159,7 @@ template <class Isa, class Type>
 void decode(WeightRows one_row, float* out) {
   constexpr bool kIsEvenOdd = std::is_same_v<typename Type::Input, EvenOddBlock>;
   const float* end = out + one_row.columns;
-  unpack_rows<Isa, Type>(one_row, 0, [&](const auto& w) {
+  unpack_rows<Isa, Type>(one_row, {0, 1}, [&](const auto& w) {
     for (size_t i = 0; i < Type::Input::kValues && out < end; ++i) {
       *out++ = first_lane(w, kIsEvenOdd ? i / 8 * 8 + i % 2 * 4 + i % 8 / 2 : i);
     }

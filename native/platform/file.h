@@ -33,6 +33,8 @@ class File {
   // to the alignment. Throws ReadFailure unless all arrive. Any thread may call it.
   void read(uint64_t offset, size_t bytes, uint8_t* out);
 
+  const std::string& name() const { return name_; }  // in UTF-8
+
   // In bytes, as it is now. Throws ReadFailure.
   uint64_t size() const;
 

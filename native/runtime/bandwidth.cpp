@@ -13,7 +13,12 @@ namespace ouzel {
 namespace {
 
 constexpr size_t kLineBytes = 64, kTurnBytes = 1 << 20, kPasses = 9;
-constexpr size_t kDepths[] = {2, 4, 12};  // reads in flight on a drive
+
+struct Pattern {
+  size_t depth, bytes;  // how many reads are in flight on a drive, and the size of each
+};
+constexpr size_t kBytesInFlight = 16 << 20;
+constexpr Pattern kPatterns[] = {{4, 1 << 20}, {16, 1 << 20}, {4, 4 << 20}};
 
 // Touches every cache line, in several streams: some CPUs prefetch further that way.
 void sweep(const volatile uint8_t* data, size_t streams) {
@@ -27,24 +32,19 @@ void sweep(const volatile uint8_t* data, size_t streams) {
 
 struct Copy {
   explicit Copy(const Paths& paths) {
-    for (const auto& path : paths) {
-      files.emplace_back(path);
-      sizes.push_back(std::filesystem::file_size(path));
-    }
+    for (const auto& path : paths) sizes.push_back(files.emplace_back(path).size());
   }
 
   // Returns how many bytes it has read.
-  uint64_t read_until(Watch::Clock::time_point end) {
-    Region buffer(kLargestReadBytes, true);
-    buffer.resize(kLargestReadBytes);
+  uint64_t read_until(Watch::Clock::time_point end, uint8_t* out, size_t read_bytes) {
     std::mt19937_64 random(std::random_device{}());
     std::discrete_distribution<size_t> by_size(sizes.begin(), sizes.end());
     uint64_t total = 0;
     do {
       const size_t index = by_size(random);
-      const uint64_t bytes = std::min<uint64_t>(sizes[index], kLargestReadBytes);
+      const uint64_t bytes = std::min<uint64_t>(sizes[index], read_bytes);
       const uint64_t block = random() % ((sizes[index] - bytes) / kReadAlignment + 1);
-      files[index].read(block * kReadAlignment, bytes, buffer.data());
+      files[index].read(block * kReadAlignment, bytes, out);
       total += bytes;
     } while (Watch::Clock::now() < end);
     return total;
@@ -80,18 +80,24 @@ double ram_bandwidth(size_t threads, size_t bytes, Watch& watch) {
 
 double disk_bandwidth(const std::vector<Paths>& paths, double seconds, Watch& watch) {
   std::deque<Copy> copies(paths.begin(), paths.end());
-  const std::chrono::duration<double> each(seconds / std::size(kDepths));
+  const std::chrono::duration<double> each(seconds / std::size(kPatterns));
+  // In huge pages, as the slots are: a read into scattered pages can be several times slower.
+  Region buffer(copies.size() * kBytesInFlight, true);
+  buffer.resize(copies.size() * kBytesInFlight);
+  std::memset(buffer.data(), 0, buffer.size());
+
   double best = 0;
-  for (size_t depth : kDepths) {
+  for (const auto [depth, read_bytes] : kPatterns) {
     watch.check();
     const auto began = Watch::Clock::now();
     const auto end = began + std::chrono::duration_cast<Watch::Clock::duration>(each);
     std::vector<std::future<uint64_t>> readers;
     for (size_t i = 0; i < depth * copies.size(); ++i) {
-      readers.push_back(std::async(std::launch::async, &Copy::read_until, &copies[i / depth], end));
+      readers.push_back(std::async(std::launch::async, &Copy::read_until, &copies[i / depth], end, buffer.data() + i * read_bytes, read_bytes));
     }
     uint64_t bytes = 0;
     for (auto& reader : readers) bytes += reader.get();
+    if (getenv("V")) fprintf(stderr, "%g\n", bytes / seconds_since(began) / 1e9);
     best = std::max(best, double(bytes) / seconds_since(began));
   }
   return best;

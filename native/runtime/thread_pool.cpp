@@ -22,7 +22,7 @@ bool spin_until(auto ready) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(size_t threads) : shares_(2 * threads) {
+ThreadPool::ThreadPool(size_t threads) : shares_(getenv("SHARES") ? atoi(getenv("SHARES")) : threads + threads / 2) {
   try {
     for (size_t i = 1; i < threads; ++i) workers_.emplace_back([this] { work(); });
   } catch (...) {
@@ -48,9 +48,9 @@ void ThreadPool::take_turns(Between between) {
   for (size_t left = unclaimed_; left > 0; left = unclaimed_) {
     const size_t claim = (left + shares_ - 1) / shares_;
     if (!unclaimed_.compare_exchange_weak(left, left - claim)) continue;
-    const size_t first = loop_.count - left;
-    for (size_t i = first; i < first + claim && !skipping_; ++i) {
-      loop_.call(loop_.body, i);
+    const size_t end = loop_.count - left + claim;
+    for (size_t i = end - claim; i < end && !skipping_;) {
+      i += loop_.call(loop_.body, i, end - i);
       between();
     }
     unfinished_ -= claim;

@@ -22,14 +22,23 @@ class ThreadPool {
   // neighbours. If the watch throws, the remaining turns are skipped.
   template <class Body>
   void for_each(size_t count, Watch& watch, const Body& body) {
-    if (count == 1) return body(size_t{0});
-    const auto call = [](const void* body, size_t i) { (*static_cast<const Body*>(body))(i); };
+    for_each_run(count, watch, [&](size_t i, size_t) { return body(i), size_t{1}; });
+  }
+
+  // The same for a body that gains from doing neighbours together. body(first, most) does between
+  // one and `most` turns, and returns how many.
+  template <class Body>
+  void for_each_run(size_t count, Watch& watch, const Body& body) {
+    const auto call = [](const void* body, size_t first, size_t most) -> size_t {
+      return (*static_cast<const Body*>(body))(first, most);
+    };
+    if (count == 1) body(0, 1);
     if (count > 1) run({call, &body, count}, watch);
   }
 
  private:
   struct Loop {
-    void (*call)(const void* body, size_t i);
+    size_t (*call)(const void* body, size_t first, size_t most);
     const void* body;
     size_t count;
   };

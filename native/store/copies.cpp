@@ -6,19 +6,10 @@
 #include "platform/region.h"
 
 namespace ouzel {
-namespace {
-
-std::string in_utf8(const std::filesystem::path& path) {
-  const std::u8string text = path.u8string();
-  return {text.begin(), text.end()};
-}
-
-}  // namespace
 
 Copies::CopiedFile::CopiedFile(const std::filesystem::path& path, bool is_mirror)
-    : path(path),
-      file(path),
-      size(std::filesystem::file_size(path)),
+    : file(path),
+      size(file.size()),
       is_same(is_mirror ? ceil_div(size, kReadAlignment) : 0) {}
 
 Copies::Copies(const std::vector<Paths>& paths) {
@@ -53,7 +44,7 @@ void Copies::read(size_t copy, Extent extent, uint8_t* out, uint8_t* spare) {
   own.file.read(extent.offset, bytes, out);
   if (std::memcmp(out, spare, bytes) != 0) {
     const uint64_t at = extent.offset + (std::mismatch(out, out + bytes, spare).first - out);
-    throw ReadFailure("the mirror " + in_utf8(mirror.path) + " differs from " + in_utf8(own.path) +
+    throw ReadFailure("the mirror " + mirror.file.name() + " differs from " + own.file.name() +
                       " at byte " + std::to_string(at) + "; copy the model again");
   }
   lock.lock();

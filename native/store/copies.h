@@ -39,7 +39,6 @@ class Copies {
   struct CopiedFile {
     CopiedFile(const std::filesystem::path& path, bool is_mirror);
 
-    std::filesystem::path path;
     File file;
     uint64_t size;
     std::vector<bool> is_same;  // for each block of a mirror, once it has been compared

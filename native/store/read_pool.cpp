@@ -11,6 +11,7 @@ size_t knob(const char* name, size_t otherwise) {
 }
 // For each drive. With fewer reads in flight than kIdleReads, it has time to spare.
 const size_t kReaders = knob("READERS", 4);
+const size_t kLargest = knob("LARGE", 1) << 20;
 const size_t kIdleReads = knob("IDLE", 3);
 
 }  // namespace
@@ -40,7 +41,7 @@ void ReadPool::stop() {
     stopping_ = true;
   }
   submitted_.notify_all();
-  for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
 }
 
 void ReadPool::submit(const Extents& extents, uint8_t* place, Ticket& ticket) {
@@ -48,7 +49,7 @@ void ReadPool::submit(const Extents& extents, uint8_t* place, Ticket& ticket) {
     std::lock_guard lock(mutex_);
     issue(extents, place, ticket);
   }
-  submitted_.notify_all();
+  wake();
 }
 
 void ReadPool::submit_when_idle(const Extents& extents, uint8_t* place, Ticket& ticket) {
@@ -56,7 +57,7 @@ void ReadPool::submit_when_idle(const Extents& extents, uint8_t* place, Ticket& 
     std::lock_guard lock(mutex_);
     offers_.push_back({&extents, place, &ticket});
   }
-  submitted_.notify_one();
+  wake();
 }
 
 void ReadPool::withdraw() {
@@ -66,7 +67,7 @@ void ReadPool::withdraw() {
 
 void ReadPool::issue(const Extents& extents, uint8_t* place, Ticket& ticket) {
   for (const Extent& extent : extents) {
-    const size_t total = extent.lead() + extent.bytes, reads = ceil_div(total, kLargestReadBytes);
+    const size_t total = extent.lead() + extent.bytes, reads = ceil_div(total, kLargest);
     const size_t step = round_up(ceil_div(total, reads), kReadAlignment);
     for (size_t at = 0; at < total; at += step) {
       const uint64_t offset = extent.offset - extent.lead() + at;
@@ -105,11 +106,19 @@ void ReadPool::abandon() {
   failure_ = nullptr;
 }
 
+// Each reader wakes the next, which spares the caller. With mirrors, any drive may be the one to
+// take the next read.
+void ReadPool::wake() { copies_.count() > 1 ? submitted_.notify_all() : submitted_.notify_one(); }
+
+bool ReadPool::can_take_offer() const {
+  return queue_.empty() && !offers_.empty() && in_flight_ < kIdleReads * copies_.count();
+}
+
 bool ReadPool::has_work_for(size_t copy) {
-  if (queue_.empty() && !offers_.empty() && in_flight_ < kIdleReads * copies_.count()) {
+  if (can_take_offer()) {
     issue(*offers_.front().extents, offers_.front().place, *offers_.front().ticket);
     offers_.pop_front();
-    submitted_.notify_all();
+    if (copies_.count() > 1) wake();
   }
   return !queue_.empty() && loads_.should_take(copy, queue_.front().extent.bytes, queued_bytes_);
 }
@@ -124,9 +133,9 @@ void ReadPool::work(size_t copy, uint8_t* spare) {
     queue_.pop_front();
     queued_bytes_ -= bytes;
     ++in_flight_;
-    // The load has changed, so another drive may now be the one to take the next.
-    if (!queue_.empty()) submitted_.notify_all();
+    const bool is_work_left = !queue_.empty() || can_take_offer();
     lock.unlock();
+    if (is_work_left) wake();
 
     const auto began = Watch::Clock::now();
     try {
@@ -141,7 +150,7 @@ void ReadPool::work(size_t copy, uint8_t* spare) {
     loads_.finish(copy, bytes, load, seconds_since(began));
     --in_flight_;
     finished_.notify_all();
-    if (!queue_.empty()) submitted_.notify_all();
+    if (!queue_.empty() && copies_.count() > 1) wake();
   }
 }
 

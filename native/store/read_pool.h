@@ -6,10 +6,10 @@
 #include <deque>
 #include <exception>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include "platform/region.h"
+#include "platform/thread.h"
 #include "store/copies.h"
 #include "store/loads.h"
 
@@ -67,6 +67,8 @@ class ReadPool {
   };
 
   void issue(const Extents& extents, uint8_t* place, Ticket& ticket);
+  void wake();
+  bool can_take_offer() const;
   bool has_work_for(size_t copy);
   void work(size_t copy, uint8_t* spare);
   void stop();
@@ -83,7 +85,7 @@ class ReadPool {
   bool stopping_ = false;
   std::atomic<uint64_t> bytes_read_ = 0;
   double waited_seconds_ = 0;
-  std::vector<std::thread> threads_;
+  std::deque<Thread> threads_;
 };
 
 }  // namespace ouzel

@@ -17,17 +17,18 @@ struct Affine {
   using Input = std::conditional_t<kBits == 4, EvenOddBlock, Int8Block>;
 
   template <class Isa>
-  static OUZEL_INLINE void unpack_planes(const WeightRows& weights, size_t first, Rows rows,
+  static OUZEL_INLINE void unpack_planes(const WeightRows& weights, Spread spread, Rows rows,
                                          auto emit) {
     const size_t groups = weights.columns / weights.groups.values;
     const size_t group_bytes = weights.groups.values / kValues * kBytes;
     const size_t plane_row_bytes = groups * weights.groups.value_bytes();
-    const Lanes<Isa> scale_rows(weights.scales, plane_row_bytes, first, weights.count);
-    const Lanes<Isa> offset_rows(weights.offsets, plane_row_bytes, first, weights.count);
+    const Lanes<Isa> scale_rows(weights.scales, plane_row_bytes, spread, weights.count);
+    const Lanes<Isa> offset_rows(weights.offsets, plane_row_bytes, spread, weights.count);
+    const size_t ahead = plane_row_bytes * (spread.step > 1 ? 1 : Isa::kLanes);  // a lane's next row
 
     for (size_t group = 0, at = 0; group < groups; group += FloatBlock::kValues) {
-      const Floats<Isa> scales = widen(scale_rows, plane_row_bytes, group, weights.groups);
-      const Floats<Isa> offsets = widen(offset_rows, plane_row_bytes, group, weights.groups);
+      const Floats<Isa> scales = widen(scale_rows, ahead, group, weights.groups);
+      const Floats<Isa> offsets = widen(offset_rows, ahead, group, weights.groups);
       for (size_t i = 0; i < at_most(groups - group, FloatBlock::kValues); ++i) {
         for (const size_t end = at + group_bytes; at < end; at += kBytes) {
           emit(unpack<Isa>(rows, at, scales.columns[i], offsets.columns[i]));
@@ -39,12 +40,11 @@ struct Affine {
  private:
   // The scales or offsets of eight groups.
   template <class Isa>
-  static OUZEL_INLINE Floats<Isa> widen(const Lanes<Isa>& lanes, size_t row_bytes, size_t group,
+  static OUZEL_INLINE Floats<Isa> widen(const Lanes<Isa>& lanes, size_t ahead, size_t group,
                                         Groups groups) {
     const size_t at = group * groups.value_bytes();
-    const uint8_t* ahead = lanes.rows[0] + Isa::kLanes * (row_bytes + at);
     OUZEL_UNROLL
-    for (size_t i = 0; i < Isa::kLanes * F16::kBytes; i += 64) __builtin_prefetch(ahead + i);
+    for (const uint8_t* row : lanes.rows) __builtin_prefetch(row + at + ahead);
 
     Floats<Isa> out;
     const auto keep = [&](const Floats<Isa>& values) OUZEL_INLINE_LAMBDA { out = values; };

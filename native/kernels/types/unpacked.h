@@ -30,13 +30,18 @@ struct Floats {
 // The first byte of the row that each lane reads.
 using Rows = const uint8_t* const*;
 
-// The rows from `first` on, of `count`. Spare lanes repeat the last row.
+// Lane i reads row first + i * step.
+struct Spread {
+  size_t first, step;
+};
+
+// Those rows, of `count`. Spare lanes repeat the last row.
 template <class Isa>
 struct Lanes {
-  OUZEL_INLINE Lanes(const uint8_t* data, size_t row_bytes, size_t first, size_t count) {
+  OUZEL_INLINE Lanes(const uint8_t* data, size_t row_bytes, Spread spread, size_t count) {
     OUZEL_UNROLL
     for (size_t i = 0; i < Isa::kLanes; ++i) {
-      rows[i] = data + at_most(first + i, count - 1) * row_bytes;
+      rows[i] = data + at_most(spread.first + i * spread.step, count - 1) * row_bytes;
     }
   }
 

@@ -88,9 +88,11 @@ class Batch {
       if (goes) ready_.push_back(&tasks_[i]);
     }
     const size_t turns = ceil_div(matrix.rows, kTurnRows);
-    step_.for_each(ready_.size() * turns, [&](size_t turn) {
-      const size_t first = turn % turns * kTurnRows;
-      body(*ready_[turn / turns], first, std::min(kTurnRows, matrix.rows - first));
+    step_.for_each_run(ready_.size() * turns, [&](size_t turn, size_t most) {
+      const Task& task = *ready_[turn / turns];
+      const RowRange run = run_of(matrix.rows, task.panel, turn % turns, most);
+      body(task, run.first, run.count);
+      return ceil_div(run.count, kTurnRows);
     });
     for (Task* task : ready_) task->stage = Task::Stage(stage + 1);
     return ready_.size();
@@ -113,7 +115,7 @@ class Batch {
   size_t run_gate_and_up() {
     return advance(
         Task::kWaitsForGateAndUp, op_.gate, [&](const Task& task, size_t first, size_t count) {
-          alignas(64) float gate[kPanelRows * kTurnRows], up[kPanelRows * kTurnRows];
+          alignas(64) float gate[kRunResults], up[kRunResults];
           multiply(task, kGate, op_.gate, buffers_.gate_input, first, count, gate, count);
           multiply(task, kUp, op_.up, buffers_.up_input, first, count, up, count);
           step_.kernels.gate(op_.activation, gate, up, task.panel.count * count, gate);

@@ -31,13 +31,15 @@ void multiply(const Step& step, size_t rows, const Panels& panels,
               const std::vector<Ready>& tiles) {
   if (tiles.empty()) return;
   const size_t turns = tiles.back().end_turn;
-  step.for_each(ceil_div(rows, kPanelRows) * turns, [&](size_t index) {
+  step.for_each_run(ceil_div(rows, kPanelRows) * turns, [&](size_t index, size_t most) {
     const RowRange panel = panel_of(rows, index / turns);
     const size_t turn = index % turns;
     const Ready& tile = *std::ranges::upper_bound(tiles, turn, {}, &Ready::end_turn);
-    const size_t row = round_up(tile.rows, kTurnRows) - (tile.end_turn - turn) * kTurnRows;
-    panels.multiply(panel, *tile.matrix, tile.data, {row, std::min(kTurnRows, tile.rows - row)},
-                    step.at(tile.out, panel.first) + tile.first_row + row, tile.out.width);
+    const size_t first_turn = tile.end_turn - ceil_div(tile.rows, kTurnRows);
+    const RowRange run = run_of(tile.rows, panel, turn - first_turn, most);
+    panels.multiply(panel, *tile.matrix, tile.data, run,
+                    step.at(tile.out, panel.first) + tile.first_row + run.first, tile.out.width);
+    return ceil_div(run.count, kTurnRows);
   });
 }
 

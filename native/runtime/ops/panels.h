@@ -13,6 +13,15 @@ struct RowRange {
   size_t first, count;
 };
 
+// A thread does neighbouring turns at once, as long as they have no more results than this.
+constexpr size_t kRunResults = kPanelRows * kTurnRows;
+
+// The rows of a matrix that a run takes, from its turn `first` on, for at most `most` turns.
+inline RowRange run_of(size_t rows, RowRange panel, size_t first, size_t most) {
+  const size_t turns = std::min(most, kRunResults / kTurnRows / panel.count);
+  return {first * kTurnRows, std::min(turns * kTurnRows, rows - first * kTurnRows)};
+}
+
 // The `index`th of the fewest, equal panels that hold `rows`.
 inline RowRange panel_of(size_t rows, size_t index) {
   const size_t panels = ceil_div(rows, kPanelRows), first = rows * index / panels;

@@ -28,7 +28,8 @@ def main() -> NoReturn:
         sys.stdin = Path(os.devnull).open()  # noqa: SIM115
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+            # Windows would give a pipe its legacy code page.
+            stream.reconfigure(encoding="utf-8" if os.name == "nt" else None, errors="replace")
     log = logging.getLogger("ouzel")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
