@@ -93,7 +93,8 @@ class Prefetcher {
 };
 
 template <class Isa, class Type>
-void multiply_panel(WeightRows weights, const void* panel, size_t count, float* out, size_t stride) {
+void multiply_panel(WeightRows weights, const void* panel, size_t count, float* out,
+                    size_t stride) {
   Prefetcher<Isa, Type> prefetcher(weights, 0);
   for (size_t first = 0; first < weights.count; first += Isa::kLanes) {
     typename Isa::F32 sums[kPanelRows];

@@ -8,6 +8,7 @@ namespace ouzel {
 namespace {
 
 constexpr size_t kLargestCallBytes = 1 << 30;  // macOS and Windows count a read's bytes in 32 bits
+constexpr size_t kLargestBufferedBytes = 512 << 10;  // which are in the page cache for a moment
 
 void read_whole(system::Handle& handle, uint64_t offset, size_t bytes, uint8_t* out) {
   using enum system::Handle::Outcome;
@@ -16,8 +17,9 @@ void read_whole(system::Handle& handle, uint64_t offset, size_t bytes, uint8_t* 
     const bool was_direct = handle.is_direct();
     // After a short read, go back to a boundary, unless that would make no progress.
     const size_t from = was_direct ? done - done % kReadAlignment : done;
+    const size_t most = was_direct ? kLargestCallBytes : kLargestBufferedBytes;
     const auto [outcome, got] =
-        handle.read(offset + from, std::min(padded - from, kLargestCallBytes), out + from);
+        handle.read(offset + from, std::min(padded - from, most), out + from);
     if (outcome == kInterrupted) continue;
 
     if (from + got > done) {

@@ -44,5 +44,7 @@ void* start_thread(std::function<void()>& body, size_t stack_bytes);
 void join_thread(void* thread);
 // Asks the scheduler to keep the calling thread on a performance core, at full speed.
 void prefer_speed();
+// Asks it to run the calling thread as soon as it wakes, even if every core is busy.
+void prefer_prompt_waking();
 
 }  // namespace ouzel::system

@@ -11,9 +11,10 @@ constexpr size_t kStackBytes = 1536 << 10;
 
 }  // namespace
 
-Thread::Thread(std::function<void()> body)
-    : body_([body = std::move(body)] {
+Thread::Thread(std::function<void()> body, Job job)
+    : body_([body = std::move(body), job] {
         system::prefer_speed();
+        if (job == kReads) system::prefer_prompt_waking();
         body();
       }),
       handle_(system::start_thread(body_, kStackBytes)) {}

@@ -8,8 +8,11 @@ namespace ouzel {
 // It has stack enough for any kernel, and the system is asked to run it on a performance core.
 class Thread {
  public:
-  explicit Thread(std::function<void()> body);  // `body` must not throw
-  ~Thread();                                    // waits for it to end
+  // A reader runs for moments between long waits, and the drive idles until it gets a core.
+  enum Job { kComputes, kReads };
+
+  explicit Thread(std::function<void()> body, Job job = kComputes);  // `body` must not throw
+  ~Thread();                                                         // waits for it to end
   Thread(const Thread&) = delete;
   Thread& operator=(const Thread&) = delete;
 

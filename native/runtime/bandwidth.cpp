@@ -93,11 +93,11 @@ double disk_bandwidth(const std::vector<Paths>& paths, double seconds, Watch& wa
     const auto end = began + std::chrono::duration_cast<Watch::Clock::duration>(each);
     std::vector<std::future<uint64_t>> readers;
     for (size_t i = 0; i < depth * copies.size(); ++i) {
-      readers.push_back(std::async(std::launch::async, &Copy::read_until, &copies[i / depth], end, buffer.data() + i * read_bytes, read_bytes));
+      readers.push_back(std::async(std::launch::async, &Copy::read_until, &copies[i / depth], end,
+                                   buffer.data() + i * read_bytes, read_bytes));
     }
     uint64_t bytes = 0;
     for (auto& reader : readers) bytes += reader.get();
-    if (getenv("V")) fprintf(stderr, "%g\n", bytes / seconds_since(began) / 1e9);
     best = std::max(best, double(bytes) / seconds_since(began));
   }
   return best;

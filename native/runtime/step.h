@@ -91,7 +91,9 @@ struct Step {
   }
 
   void for_each(size_t count, const auto& body) const { threads.for_each(count, watch, body); }
-  void for_each_run(size_t count, const auto& body) const { threads.for_each_run(count, watch, body); }
+  void for_each_run(size_t count, const auto& body) const {
+    threads.for_each_run(count, watch, body);
+  }
 
   // For light work. A few rows run on the calling thread, which saves a barrier.
   void for_each_row(Value value, const auto& body) const {

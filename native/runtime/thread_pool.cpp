@@ -6,8 +6,9 @@
 namespace ouzel {
 namespace {
 
-// Long enough to bridge the gap between two tokens. After it an idle worker uses no CPU.
-constexpr std::chrono::microseconds kSpinTime{500};
+// Long enough to bridge the gap between two loops, but not a wait for the disk, which may need the
+// core. After it an idle worker uses no CPU.
+constexpr std::chrono::microseconds kSpinTime{50};
 constexpr size_t kTurnsPerCheck = 8;
 
 // Spins briefly, and then lets another thread have the core: a reader may need it.
@@ -22,7 +23,7 @@ bool spin_until(auto ready) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(size_t threads) : shares_(getenv("SHARES") ? atoi(getenv("SHARES")) : threads + threads / 2) {
+ThreadPool::ThreadPool(size_t threads) : shares_(threads + threads / 2) {
   try {
     for (size_t i = 1; i < threads; ++i) workers_.emplace_back([this] { work(); });
   } catch (...) {

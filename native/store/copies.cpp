@@ -8,9 +8,7 @@
 namespace ouzel {
 
 Copies::CopiedFile::CopiedFile(const std::filesystem::path& path, bool is_mirror)
-    : file(path),
-      size(file.size()),
-      is_same(is_mirror ? ceil_div(size, kReadAlignment) : 0) {}
+    : file(path), size(file.size()), is_same(is_mirror ? ceil_div(size, kReadAlignment) : 0) {}
 
 Copies::Copies(const std::vector<Paths>& paths) {
   for (const Paths& copy : paths) {

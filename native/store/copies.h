@@ -17,8 +17,8 @@ namespace ouzel {
 
 using Paths = std::vector<std::filesystem::path>;
 
-// Lets the readers share one large extent, and bounds what buffered reads hold in the page cache.
-constexpr size_t kLargestReadBytes = 1 << 20;
+// Lets the readers, and the drives, share one large extent.
+constexpr size_t kLargestReadBytes = 2 << 20;
 
 class Copies {
  public:

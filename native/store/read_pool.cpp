@@ -1,18 +1,12 @@
 #include "store/read_pool.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace ouzel {
 namespace {
 
-size_t knob(const char* name, size_t otherwise) {
-  return getenv(name) ? atoi(getenv(name)) : otherwise;
-}
-// For each drive. With fewer reads in flight than kIdleReads, it has time to spare.
-const size_t kReaders = knob("READERS", 4);
-const size_t kLargest = knob("LARGE", 1) << 20;
-const size_t kIdleReads = knob("IDLE", 3);
+// For each drive. Four large reads in flight keep it busy, and small ones gain from more.
+constexpr size_t kReaders = 8, kBusyReads = 4;
 
 }  // namespace
 
@@ -25,7 +19,8 @@ ReadPool::ReadPool(const std::vector<Paths>& copies)
   try {
     for (size_t i = 0; i < readers; ++i) {
       threads_.emplace_back(
-          [this, i] { work(i / kReaders, spares_.data() + i * kLargestReadBytes); });
+          [this, i] { work(i / kReaders, spares_.data() + i * kLargestReadBytes); },
+          Thread::kReads);
     }
   } catch (...) {
     stop();
@@ -67,7 +62,7 @@ void ReadPool::withdraw() {
 
 void ReadPool::issue(const Extents& extents, uint8_t* place, Ticket& ticket) {
   for (const Extent& extent : extents) {
-    const size_t total = extent.lead() + extent.bytes, reads = ceil_div(total, kLargest);
+    const size_t total = extent.lead() + extent.bytes, reads = ceil_div(total, kLargestReadBytes);
     const size_t step = round_up(ceil_div(total, reads), kReadAlignment);
     for (size_t at = 0; at < total; at += step) {
       const uint64_t offset = extent.offset - extent.lead() + at;
@@ -111,7 +106,7 @@ void ReadPool::abandon() {
 void ReadPool::wake() { copies_.count() > 1 ? submitted_.notify_all() : submitted_.notify_one(); }
 
 bool ReadPool::can_take_offer() const {
-  return queue_.empty() && !offers_.empty() && in_flight_ < kIdleReads * copies_.count();
+  return queue_.empty() && !offers_.empty() && in_flight_ < kBusyReads * copies_.count();
 }
 
 bool ReadPool::has_work_for(size_t copy) {

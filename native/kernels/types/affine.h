@@ -24,7 +24,8 @@ struct Affine {
     const size_t plane_row_bytes = groups * weights.groups.value_bytes();
     const Lanes<Isa> scale_rows(weights.scales, plane_row_bytes, spread, weights.count);
     const Lanes<Isa> offset_rows(weights.offsets, plane_row_bytes, spread, weights.count);
-    const size_t ahead = plane_row_bytes * (spread.step > 1 ? 1 : Isa::kLanes);  // a lane's next row
+    const size_t ahead =
+        plane_row_bytes * (spread.step > 1 ? 1 : Isa::kLanes);  // a lane's next row
 
     for (size_t group = 0, at = 0; group < groups; group += FloatBlock::kValues) {
       const Floats<Isa> scales = widen(scale_rows, ahead, group, weights.groups);

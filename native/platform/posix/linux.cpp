@@ -1,5 +1,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "platform/posix/posix.h"
 
@@ -31,5 +33,19 @@ void decommit(void* start, size_t bytes) {
 }
 
 void prefer_speed() {}  // the scheduler moves busy threads to the fastest cores by itself
+
+// From Linux 6.12, a thread that asks for short slices goes first. Older kernels ignore it.
+void prefer_prompt_waking() {
+  struct {  // sched_attr, which older C libraries lack
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t slice_nanoseconds, deadline, period;
+  } attributes = {};
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
+  attributes.slice_nanoseconds = 100'000;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
 
 }  // namespace ouzel::system

@@ -36,4 +36,6 @@ void decommit(void* start, size_t bytes) {
 // Threads cannot be pinned to cores: the quality of service decides where they run.
 void prefer_speed() { pthread_set_qos_class_self_np(QOS_CLASS_USER_INITIATED, 0); }
 
+void prefer_prompt_waking() { pthread_set_qos_class_self_np(QOS_CLASS_USER_INTERACTIVE, 0); }
+
 }  // namespace ouzel::system

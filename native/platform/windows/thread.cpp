@@ -38,4 +38,6 @@ void prefer_speed() {
   SetThreadInformation(GetCurrentThread(), ThreadPowerThrottling, &throttling, sizeof throttling);
 }
 
+void prefer_prompt_waking() { SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_ABOVE_NORMAL); }
+
 }  // namespace ouzel::system

@@ -46,9 +46,10 @@ void Forecast::run(const Step& step) const {
   router.run(step);
   step.work.weight_bytes -= router.weights[0].matrix.bytes();  // the answer did not need them
 
-  std::vector<int32_t> ids(rows * top);
+  const size_t likely = top - top / 4;  // the last few are wrong too often to be worth a read
+  std::vector<int32_t> ids(rows * likely);
   for (size_t row = 0; row < rows; ++row) {
-    pick(step.at(scores, row), scores.width, top, &ids[row * top]);
+    pick(step.at(scores, row), scores.width, likely, &ids[row * likely]);
   }
   step.experts.expect(layer, ids);
 }

@@ -31,7 +31,7 @@ _SAFE_SHARE = 0.75  # of available memory, when no budget is given
 _RUNNING_BYTES = 14 << 20  # code that has not run yet, and buffered reads in the page cache
 _THREAD_BYTES = 256 << 10  # of stack
 _EXPERT_BYTES = 512  # of bookkeeping
-_MIRROR_BYTES = 11 << 20  # its readers: their stacks, their buffers and any page cache
+_MIRROR_BYTES = 22 << 20  # its readers: their stacks, their buffers and any page cache
 _FILE_BYTES_A_BYTE = 8 * 4096  # a bit records that a block of a mirror has been compared
 
 

@@ -1,12 +1,13 @@
 """Passes that let experts be read while other work goes on. They change no result."""
 
-import os
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
+from ouzel.formats import StoredTensor
 from ouzel.graph.nodes import Forecast, Matmul, RmsNorm, Route
 from ouzel.graph.program import Program
-from ouzel.graph.tensor import Op
+from ouzel.graph.tensor import Op, Tensor
 
 
 def route_early(program: Program) -> Program:
@@ -26,27 +27,27 @@ def add_forecasts(program: Program) -> Program:
     """After each route, apply the next layer's router to the same rows."""
     makers = {tensor: op for op in program.ops for tensor in op.outputs}
 
-    def router_of(route: Route) -> tuple[RmsNorm, Matmul] | None:
-        product = makers[route.inputs[0]]
-        norm = makers[product.inputs[0]] if isinstance(product, Matmul) else None
-        return (
-            (norm, product) if isinstance(norm, RmsNorm) and isinstance(product, Matmul) else None
-        )
-
     forecasts: dict[Op, Forecast] = {}
     for route, later in pairwise(program.all(Route)):
-        if (own := router_of(route)) and (ahead := router_of(later)):
-            (x,), (norm, product), (scores,) = own[0].inputs, ahead, later.inputs
-            after = route
-            if os.environ.get("FC") == "late":
-                x = makers[norm.inputs[0]].inputs[0]
-                after = makers[x]
-            if os.environ.get("FC") == "off":
-                continue
-            router = product.matrices[product.outputs.index(scores)]
-            forecasts[after] = Forecast((x,), (x.like(), scores.like()), norm, router, later)
+        if (own := _router_of(route, makers)) and (ahead := _router_of(later, makers)):
+            (x,), (scores,) = own.norm.inputs, later.inputs
+            forecasts[route] = Forecast((x,), (x.like(), scores.like()), *ahead, later)
     ops = (each for op in program.ops for each in (op, forecasts.get(op)) if each)
     return replace(program, ops=tuple(ops))
+
+
+class _Router(NamedTuple):
+    norm: RmsNorm
+    matrix: StoredTensor
+
+
+def _router_of(route: Route, makers: dict[Tensor, Op]) -> _Router | None:
+    """Where the scores are a matrix times normed rows."""
+    (scores,) = route.inputs
+    product = makers[scores]
+    if isinstance(product, Matmul) and isinstance(norm := makers[product.inputs[0]], RmsNorm):
+        return _Router(norm, product.matrices[product.outputs.index(scores)])
+    return None
 
 
 def _needed_for_last(ops: list[Op]) -> set[Op]:

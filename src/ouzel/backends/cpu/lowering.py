@@ -1,6 +1,5 @@
 """From a recorded program to the native core's terms: offsets, tiles, slots and file numbers."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -89,8 +88,7 @@ class Lowering:
                 norm = native.RmsNorm(x, normed, op.norm.weight.tolist(), op.norm.epsilon)
                 router = native.Matmul(normed, [scores], [self._tied[op.router.name]])
                 picks = op.route.outputs[0]
-                top = int(os.environ.get("TOP", picks.width))
-                return native.Forecast(norm, router, top, self._layers[picks])
+                return native.Forecast(norm, router, picks.width, self._layers[picks])
             case nodes.Experts() as op, [x, ids, weights, out]:
                 layer, count = self._layers[op.inputs[1]], len(op.gate)
                 matrices = (
