@@ -2,24 +2,27 @@ PYTHON ?= python3
 MODEL ?= ibm-granite/granite-3.1-1b-a400m-instruct
 # Where llama.cpp and its GGUF files are built: 5 GB, and about 15 minutes, once.
 PEER ?= $(HOME)/.cache/ouzel/peer
-# Where the twins of large models are built: 22 GB stay there, and up to 22 more come and go.
+# Where the twins of large models are built: 31 GB stay there, and up to 33 more come and go.
 TWINS ?= $(HOME)/.cache/ouzel/twins
+# How many processes run the tests. Each may take a few GB.
+WORKERS ?= 2
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 CXX_FILES := $(shell find native benchmarks tests -name '*.h' -o -name '*.cpp')
 INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -e
 
-.PHONY: run test test-all sanitize lint format bench accuracy footprint budgets agreement peer
+.PHONY: run test test-all sanitize lint format bench bench-parts replay accuracy footprint \
+	budgets agreement peer
 
 run: .venv/built
 	$(BIN)/ouzel run $(MODEL) "What is the capital of Norway?" --memory 1GiB --temperature 0
 
 test: .venv/dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n $(WORKERS)
 
 test-all: .venv/dev peer sanitize-address,undefined sanitize-thread
-	OUZEL_PEER=$(PEER) $(BIN)/pytest -m ""
+	OUZEL_PEER=$(PEER) $(BIN)/pytest -n $(WORKERS) -m ""
 
 sanitize: sanitize-address,undefined
 
@@ -33,6 +36,8 @@ lint: .venv/dev
 	$(BIN)/ruff format --check
 	$(BIN)/python -m nanobind.stubgen -q -m ouzel._native -o src/ouzel/_native.pyi
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32
+	$(BIN)/mypy --platform darwin
 	$(BIN)/lint-imports --no-logo
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
@@ -42,9 +47,15 @@ format: .venv/dev
 
 bench: .venv/dev peer
 	$(BIN)/python -m benchmarks.speed $(PEER) $(TWINS) $(ARGS)
+
+bench-parts: .venv/dev peer
+	$(BIN)/python -m benchmarks.prefetch $(PEER)
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python -m benchmarks.interrupt
+
+replay: .venv/dev peer
+	$(BIN)/python -m benchmarks.replay $(PEER) $(ARGS)
 
 accuracy: .venv/dev peer
 	$(BIN)/python -m benchmarks.accuracy $(PEER)

@@ -29,10 +29,10 @@ class Ours:
         return Child(Session, self._loading, self._budget_bytes(budget))
 
     def machine(self, budget: str | None) -> Machine:
-        """Fresh for each run under a budget, since a shared disk's speed drifts."""
-        if budget is None:
-            return self._first_machine
-        return self._probe(budget)
+        """Fresh for each run, since a shared machine's speed drifts."""
+        disk_seconds = _DISK_PROBE_SECONDS if budget else 0.1
+        with Child(Probe, self._loading) as probe:
+            return probe.call(Probe.machine, self._budget_bytes(budget), disk_seconds)
 
     def run(self, work: Work, budget: str | None, seed: int) -> Run:
         machine = self.machine(budget)
@@ -54,16 +54,8 @@ class Ours:
         return session.call(Session.measure, workload, machine, prompt)
 
     @cached_property
-    def _first_machine(self) -> Machine:
-        return self._probe(None)
-
-    @cached_property
     def _ordinary_tokens(self) -> list[int]:
         return read_anatomy(self._loading.path).ordinary_tokens
-
-    def _probe(self, budget: str | None) -> Machine:
-        with Child(Probe, self._loading) as probe:
-            return probe.call(Probe.machine, self._budget_bytes(budget), _DISK_PROBE_SECONDS)
 
     def _budget_bytes(self, budget: str | None) -> int:
         if budget is None:

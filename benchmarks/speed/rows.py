@@ -66,8 +66,8 @@ ROWS: dict[str, dict[str, Row]] = {
         ),
     },
     "qwen-35b-16": {
-        "decode": _decode(SAMPLED, ratio=1.25),
-        "prompt": Row(Work(512), {"ratio": 1.6}, grid=ATTENTION, full_grid=PROMPT_FLAGS),
+        "decode": Row(SAMPLED, {"ratio": 1.25}, grid=DECODE_FLAGS),
+        "prompt": Row(Work(512), {"ratio": 1.6}, grid=DECODE_FLAGS, full_grid=PROMPT_FLAGS),
     },
     "qwen-397b-8": {
         "cold": Row(

@@ -1,0 +1,66 @@
+"""Whether reading ahead pays on Granite under a budget: python -m benchmarks.prefetch PEER
+
+Two processes, with and without forecasts, decode the same answer and take turns token by token.
+"""
+
+import argparse
+import time
+from pathlib import Path
+from statistics import median, quantiles
+
+import ouzel
+from benchmarks import granite, targets
+from benchmarks.budgets.child import SAMPLING
+from ouzel.api import counters_of
+from ouzel.bench.child import Child
+from ouzel.models import registry
+
+BUDGETS = ("320MiB", "512MiB")
+WARMUP_TOKENS, TOKENS = 20, 400
+QUESTION = "Explain in detail how a steam engine works, and tell its history."
+
+
+class Decoder:
+    def __init__(self, path: Path, budget: str, forecasts: bool) -> None:
+        if not forecasts:
+            registry.add_forecasts = lambda program: program
+        self._model = ouzel.load(path, memory=budget)
+        messages = [{"role": "user", "content": QUESTION}]
+        self._stream = self._model.stream(messages, seed=1, **SAMPLING)
+
+    def step(self) -> tuple[float, int]:
+        """The seconds that a token takes, and the bytes that it reads."""
+        before, began = counters_of(self._model), time.perf_counter()
+        next(self._stream)
+        return time.perf_counter() - began, counters_of(self._model).since(before).disk_bytes
+
+
+def compare(path: Path, budget: str) -> None:
+    with Child(Decoder, path, budget, False) as plain, Child(Decoder, path, budget, True) as ahead:
+        pairs = [
+            (*plain.call(Decoder.step), *ahead.call(Decoder.step))
+            for _ in range(WARMUP_TOKENS + TOKENS)
+        ]
+    seconds, nbytes, ahead_seconds, ahead_bytes = zip(*pairs[WARMUP_TOKENS:], strict=True)
+    ratios = [a / b for a, b in zip(seconds, ahead_seconds, strict=True)]
+    low, _, high = quantiles(ratios)
+    figure = (
+        f"{budget}: {median(ratios):.3f} times the speed (quartiles {low:.2f} and {high:.2f}), "
+        f"for {sum(ahead_bytes) / sum(nbytes):.2f} times the bytes"
+    )
+    targets.show(figure, "over 1", median(ratios) > 1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("peer", type=Path)
+    path = granite.gguf_path(parser.parse_args().peer, "Q4_K_M")
+    for budget in BUDGETS:
+        compare(path, budget)
+
+
+if __name__ == "__main__":
+    from benchmarks import prefetch  # by which name a child can find Decoder
+
+    prefetch.main()
+    targets.finish()
