@@ -65,7 +65,7 @@ struct Store {
   Extent last = experts.back().parts[kDown].back();
   TemporaryFile file{random_weights(last.offset + last.bytes, random)};
   Watch watch = quiet_watch();
-  ReadPool reads{std::vector{Paths{file.path}}};
+  ReadPool reads{std::vector(1, Paths{file.path})};
   ExpertCache cache{reads, experts, std::vector(kLayers, kExperts)};
 };
 
