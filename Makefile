@@ -6,6 +6,8 @@ PEER ?= $(HOME)/.cache/ouzel/peer
 TWINS ?= $(HOME)/.cache/ouzel/twins
 # How many processes run the tests. Each may take a few GB.
 WORKERS ?= 2
+# The instruction sets that the sanitizers check.
+SETS ?= auto
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
@@ -22,12 +24,15 @@ test: .venv/dev
 	$(BIN)/pytest -n $(WORKERS)
 
 test-all: .venv/dev peer sanitize-address,undefined sanitize-thread
+	$(BIN)/mypy --platform win32
+	$(BIN)/mypy --platform darwin
 	OUZEL_PEER=$(PEER) $(BIN)/pytest -n $(WORKERS) -m ""
 
 sanitize: sanitize-address,undefined
 
 sanitize-%: .venv/tools
-	$(BIN)/cmake -S . -B build/$@ -G Ninja -DOUZEL_TESTS=ON -DOUZEL_SANITIZE=$* --log-level=WARNING
+	$(BIN)/cmake -S . -B build/$@ -G Ninja -DOUZEL_TESTS=ON -DOUZEL_SANITIZE=$* \
+		-DOUZEL_INSTRUCTION_SETS='$(SETS)' --log-level=WARNING
 	$(BIN)/cmake --build build/$@
 	$(BIN)/ctest --test-dir build/$@ --output-on-failure
 
@@ -36,8 +41,6 @@ lint: .venv/dev
 	$(BIN)/ruff format --check
 	$(BIN)/python -m nanobind.stubgen -q -m ouzel._native -o src/ouzel/_native.pyi
 	$(BIN)/mypy
-	$(BIN)/mypy --platform win32
-	$(BIN)/mypy --platform darwin
 	$(BIN)/lint-imports --no-logo
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
