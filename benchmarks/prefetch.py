@@ -6,7 +6,8 @@ Two processes, with and without forecasts, decode the same answer and take turns
 import argparse
 import time
 from pathlib import Path
-from statistics import median, quantiles
+
+import numpy as np
 
 import ouzel
 from benchmarks import granite, targets
@@ -16,7 +17,7 @@ from ouzel.bench.child import Child
 from ouzel.models import registry
 
 BUDGETS = ("320MiB", "512MiB")
-WARMUP_TOKENS, TOKENS = 20, 400
+WARMUP_TOKENS, TOKENS, PARTS = 20, 600, 5
 QUESTION = "Explain in detail how a steam engine works, and tell its history."
 
 
@@ -37,18 +38,19 @@ class Decoder:
 
 def compare(path: Path, budget: str) -> None:
     with Child(Decoder, path, budget, False) as plain, Child(Decoder, path, budget, True) as ahead:
-        pairs = [
-            (*plain.call(Decoder.step), *ahead.call(Decoder.step))
-            for _ in range(WARMUP_TOKENS + TOKENS)
-        ]
-    seconds, nbytes, ahead_seconds, ahead_bytes = zip(*pairs[WARMUP_TOKENS:], strict=True)
-    ratios = [a / b for a, b in zip(seconds, ahead_seconds, strict=True)]
-    low, _, high = quantiles(ratios)
+        costs = np.empty((WARMUP_TOKENS + TOKENS, 2, 2))  # [token, process, seconds or bytes]
+        for token, cost in enumerate(costs):
+            # The second may find its bytes in a cache below the file system, so they swap places.
+            for side in (token % 2, 1 - token % 2):
+                cost[side] = (plain, ahead)[side].call(Decoder.step)
+    parts = costs[WARMUP_TOKENS:].reshape(PARTS, -1, 2, 2).sum(1)
+    ratios, (without, with_forecasts) = parts[:, 0, 0] / parts[:, 1, 0], parts.sum(0)
+    speed, nbytes = without[0] / with_forecasts[0], with_forecasts[1] / without[1]
     figure = (
-        f"{budget}: {median(ratios):.3f} times the speed (quartiles {low:.2f} and {high:.2f}), "
-        f"for {sum(ahead_bytes) / sum(nbytes):.2f} times the bytes"
+        f"{budget}: {speed:.3f} times the speed ({ratios.min():.2f} to {ratios.max():.2f} in "
+        f"{PARTS} parts), for {nbytes:.2f} times the bytes"
     )
-    targets.show(figure, "over 1", median(ratios) > 1)
+    targets.show(figure, "over 1", speed > 1)
 
 
 def main() -> None:

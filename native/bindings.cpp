@@ -10,6 +10,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <system_error>
+
 #include "runtime/bandwidth.h"
 #include "runtime/draw.h"
 #include "runtime/runtime.h"
@@ -194,6 +196,7 @@ void bind_popularity(nb::module_& m) {
 NB_MODULE(_native, m) {
   nb::set_leak_warnings(false);  // a model that is open at exit is no leak worth a message
   nb::exception<ReadFailure>(m, "ReadFailure");
+  nb::exception<std::system_error>(m, "ThreadFailure");
   nb::class_<Matrix>(m, "Matrix");
   bind_struct<Extent, size_t, uint64_t, size_t>(m, "Extent");
   bind_struct<Filters, float, size_t, float, float>(m, "Filters");

@@ -25,21 +25,24 @@ std::vector<size_t> Copies::buffered_files() const {
   return found;
 }
 
-void Copies::read(size_t copy, Extent extent, uint8_t* out, uint8_t* spare) {
+size_t Copies::read(size_t copy, Extent extent, uint8_t* out, uint8_t* spare) {
   CopiedFile &own = copies_[0].at(extent.file), &mirror = copies_[copy].at(extent.file);
-  if (copy == 0) return own.file.read(extent.offset, extent.bytes, out);
+  const auto read_from = [&](CopiedFile& from, size_t bytes, uint8_t* to) {
+    from.file.read(extent.offset, bytes, to);
+    return round_up(bytes, kReadAlignment);
+  };
+  if (copy == 0) return read_from(own, extent.bytes, out);
 
   const auto first = mirror.is_same.begin() + extent.offset / kReadAlignment;
   const auto end = first + ceil_div(extent.bytes, kReadAlignment);
   std::unique_lock lock(mutex_);
   const bool is_same = std::find(first, end, false) == end;
   lock.unlock();
-  if (is_same) return mirror.file.read(extent.offset, extent.bytes, out);
+  if (is_same) return read_from(mirror, extent.bytes, out);
 
   const size_t bytes =
       std::min<uint64_t>(round_up(extent.bytes, kReadAlignment), mirror.size - extent.offset);
-  mirror.file.read(extent.offset, bytes, spare);
-  own.file.read(extent.offset, bytes, out);
+  const size_t total = read_from(mirror, bytes, spare) + read_from(own, bytes, out);
   if (std::memcmp(out, spare, bytes) != 0) {
     const uint64_t at = extent.offset + (std::mismatch(out, out + bytes, spare).first - out);
     throw ReadFailure("the mirror " + mirror.file.name() + " differs from " + own.file.name() +
@@ -47,6 +50,7 @@ void Copies::read(size_t copy, Extent extent, uint8_t* out, uint8_t* spare) {
   }
   lock.lock();
   std::fill(first, end, true);
+  return total;
 }
 
 void Copies::compare(uint64_t bytes, Watch& watch) {

@@ -29,8 +29,8 @@ class Copies {
   std::vector<size_t> buffered_files() const;
 
   // Reads an extent that starts on a block boundary. A mirror needs `spare`, which is as large as
-  // `out`. Throws ReadFailure. Any thread may call it.
-  void read(size_t copy, Extent extent, uint8_t* out, uint8_t* spare);
+  // `out`. Returns the bytes that came from any drive. Throws ReadFailure. Any thread may call it.
+  size_t read(size_t copy, Extent extent, uint8_t* out, uint8_t* spare);
 
   // Compares about `bytes` of every mirror now: all of a small model, even samples of a large one.
   void compare(uint64_t bytes, Watch& watch);

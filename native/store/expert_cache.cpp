@@ -153,9 +153,9 @@ void ExpertCache::expect(size_t layer, std::span<const int32_t> ids) {
     const size_t expert = first_experts_[layer] + id;
     if (std::exchange(entries_[expert].is_expected, true)) continue;
     entries_[expert].was_missed = !is_whole(expert);
-    expected_.push_back(expert);
+    expected_.push_back({expert, issued_bytes(expert)});
   }
-  for (size_t expert : expected_) {
+  for (const auto [expert, _] : expected_) {
     if (find_slot(expert)) read_missing(expert, &ReadPool::submit_when_idle);
   }
 }
@@ -163,15 +163,13 @@ void ExpertCache::expect(size_t layer, std::span<const int32_t> ids) {
 void ExpertCache::end_expectations() {
   if (expected_.empty()) return;
   reads_.withdraw();
-  for (size_t expert : expected_) {
+  for (const auto [expert, earlier_bytes] : expected_) {
     Entry& entry = entries_[expert];
     entry.is_expected = false;
-    if (entry.is_wanted || !entry.was_missed || entry.slot == kNone) continue;
-    for (size_t part = 0; part < kParts && entry.tickets[part].is_issued(); ++part) {
-      for (const Extent& extent : experts_[expert].parts[part])
-        counts_.unused_bytes += extent.bytes;
-    }
-    if (!entry.tickets[kGate].is_issued()) assign(pools_[experts_[expert].pool], entry.slot, kNone);
+    if (entry.is_wanted || entry.slot == kNone) continue;
+    const size_t bytes = issued_bytes(expert);
+    counts_.unused_bytes += bytes - earlier_bytes;
+    if (bytes == 0) assign(pools_[experts_[expert].pool], entry.slot, kNone);
   }
   expected_.clear();
 }
@@ -222,6 +220,14 @@ void ExpertCache::read_missing(size_t expert, decltype(&ReadPool::submit) submit
 uint8_t* ExpertCache::place(size_t expert, size_t part) const {
   const Expert& stored = experts_[expert];
   return pools_[stored.pool].address(entries_[expert].slot) + place_in_slot(stored, part);
+}
+
+size_t ExpertCache::issued_bytes(size_t expert) const {
+  size_t total = 0;
+  for (size_t part = 0; part < kParts && entries_[expert].tickets[part].is_issued(); ++part) {
+    for (const Extent& extent : experts_[expert].parts[part]) total += extent.read_bytes();
+  }
+  return total;
 }
 
 bool ExpertCache::is_whole(size_t expert) const {

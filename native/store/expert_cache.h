@@ -71,6 +71,11 @@ class ExpertCache {
     std::array<Ticket, kParts> tickets;
   };
 
+  struct Expectation {
+    size_t expert;
+    size_t issued_bytes;  // before it was expected
+  };
+
   struct Pool {
     Pool(size_t slot_bytes, size_t experts)
         : slot_bytes(slot_bytes), experts(experts), region(slot_bytes * experts, true) {}
@@ -88,6 +93,7 @@ class ExpertCache {
   void assign(Pool& pool, size_t slot, size_t expert);
   void read_missing(size_t expert, decltype(&ReadPool::submit) submit = &ReadPool::submit);
   uint8_t* place(size_t expert, size_t part) const;
+  size_t issued_bytes(size_t expert) const;
   bool is_whole(size_t expert) const;
   bool is_evictable(size_t expert) const;
 
@@ -97,7 +103,8 @@ class ExpertCache {
   std::vector<Entry> entries_;
   std::deque<Pool> pools_;
   Popularity popularity_;
-  std::vector<size_t> wanted_, expected_;
+  std::vector<size_t> wanted_;
+  std::vector<Expectation> expected_;
   Counts counts_;
 };
 

@@ -16,6 +16,7 @@ struct Extent {
 
   // Tensors are not aligned in their files, so the bytes land this far into their place.
   size_t lead() const { return offset % kReadAlignment; }
+  size_t read_bytes() const { return round_up(lead() + bytes, kReadAlignment); }
   // The size of a place that can take them from any offset.
   size_t place_bytes() const {
     return round_up(bytes + kOverreadBytes, kReadAlignment) + kReadAlignment;

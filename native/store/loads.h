@@ -14,9 +14,13 @@ class Loads {
   // A slow drive keeps out of a short queue: another would have read all of it sooner.
   bool should_take(size_t drive, size_t bytes, size_t queued_bytes) const {
     const double seconds = drives_[drive].seconds_for(bytes);
-    return std::ranges::all_of(
-        drives_, [&](const Drive& other) { return seconds <= other.seconds_for(queued_bytes); });
+    const auto is_no_sooner = [&](const Drive& other) {
+      return other.is_retired || seconds <= other.seconds_for(queued_bytes);
+    };
+    return !drives_[drive].is_retired && std::ranges::all_of(drives_, is_no_sooner);
   }
+
+  void retire(size_t drive) { drives_[drive].is_retired = true; }
 
   // Returns the drive's load with this read, for finish().
   size_t start(size_t drive, size_t bytes) { return drives_[drive].load_bytes += bytes; }
@@ -39,6 +43,7 @@ class Loads {
 
     size_t load_bytes = 0;
     double byte_seconds = 0;
+    bool is_retired = false;
   };
 
   std::vector<Drive> drives_;

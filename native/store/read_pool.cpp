@@ -15,12 +15,11 @@ ReadPool::ReadPool(const std::vector<Paths>& copies)
       spares_(copies.size() * kReaders * kLargestReadBytes, false),
       loads_(copies.size()) {
   const size_t readers = copies.size() * kReaders;
-  spares_.resize(readers * kLargestReadBytes);
+  spares_.resize((readers - kReaders) * kLargestReadBytes);
   try {
     for (size_t i = 0; i < readers; ++i) {
-      threads_.emplace_back(
-          [this, i] { work(i / kReaders, spares_.data() + i * kLargestReadBytes); },
-          Thread::kReads);
+      uint8_t* spare = i < kReaders ? nullptr : spares_.data() + (i - kReaders) * kLargestReadBytes;
+      threads_.emplace_back([this, i, spare] { work(i / kReaders, spare); }, Thread::kReads);
     }
   } catch (...) {
     stop();
@@ -134,13 +133,13 @@ void ReadPool::work(size_t copy, uint8_t* spare) {
 
     const auto began = Watch::Clock::now();
     try {
-      copies_.read(copy, read.extent, read.out, spare);
-      bytes_read_ += round_up(bytes, kReadAlignment);
+      bytes_read_ += copies_.read(copy, read.extent, read.out, spare);
       lock.lock();
       --read.ticket->pending_;
     } catch (...) {
       lock.lock();
       failure_ = std::current_exception();
+      if (copy > 0) loads_.retire(copy);  // later steps do without this mirror
     }
     loads_.finish(copy, bytes, load, seconds_since(began));
     --in_flight_;

@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kWidth = 64, kExperts = 6, kTop = 3, kVocabulary = 77, kTokens = 150;
 constexpr size_t kWindow = 20;
 
-// One layer with every op, over a file of random weights.
+// A model with every op, over a file of random weights.
 struct Tiny {
   Tiny() {
     const auto value = [&](size_t width) {
@@ -27,7 +27,7 @@ struct Tiny {
     const Value last = {Arena::kOutputRows, 0, kWidth};
     const Matrix table = matrix("AFFINE8", kVocabulary), gate = matrix("Q4_0", kWidth);
     const Matrix up = matrix("AFFINE4", kWidth), down = matrix("Q5_1", kWidth);
-    for (size_t i = 0; i < kExperts; ++i) {
+    for (size_t i = 0; i < 2 * kExperts; ++i) {
       storage.experts.push_back({0, {place(gate), place(up), place(down)}});
     }
     program.ops = {
@@ -57,12 +57,20 @@ struct Tiny {
         Gate{mixed, recalled, mixed, Activation::kSigmoid},
         Matmul{mixed, {scores}, {tiled("BF16", kExperts)}},
         Route{scores, picks, weights, std::vector(kExperts, 0.5f), 0},
+        Forecast{
+            {x, normed, std::vector<float>(kWidth, 0.1f), 1e-6f}, {normed, {scores}, {}}, kTop, 1},
         Experts{mixed, picks, weights, routed, 0, kExperts, gate, up, down, Activation::kGelu},
+        Matmul{routed, {scores}, {tiled("F16", kExperts)}},
+        Route{scores, picks, weights, std::vector(kExperts, 0.5f), 1},
+        Experts{mixed, picks, weights, routed, 1, kExperts, gate, up, down, Activation::kSilu},
         Scale{routed, scaled, 0.5f},
         Add{x, scaled, sum},
         OutputRows{sum, last},
         Matmul{last, {{Arena::kLogits, 0, kVocabulary}}, {tiled("F32", kVocabulary)}},
     };
+    const auto forecast = std::ranges::find_if(
+        program.ops, [](const Op& op) { return std::holds_alternative<Forecast>(op); });
+    std::get<Forecast>(*forecast).router.weights = std::get<Matmul>(forecast[2]).weights;
   }
 
   Matrix matrix(std::string_view type, size_t rows) const {
@@ -118,7 +126,7 @@ struct Tiny {
 
   const Kernels& kernels = *available_kernels().front();
   Program program = {{}, 0, kWidth, kVocabulary};
-  Storage storage = {{}, {}, 2, {}, {kExperts}, {1 << 16, 1 << 16, 1 << 16}};
+  Storage storage = {{}, {}, 2, {}, {kExperts, kExperts}, {1 << 16, 1 << 16, 1 << 16}};
   size_t file_bytes = 3;
 };
 
@@ -126,10 +134,11 @@ struct Tiny {
 
 TEST(logits_do_not_depend_on_threads_chunks_or_memory) {
   Tiny tiny;
-  const auto expected = tiny.logits(1, kTokens, tiny.storage.tiles.size(), kExperts);
+  const auto expected = tiny.logits(1, kTokens, tiny.storage.tiles.size(), 2 * kExperts);
   CHECK(std::isfinite(expected.back()) && expected.back() != 0);
   CHECK(tiny.logits(4, kTokens, 0, 1) == expected);
   CHECK(tiny.logits(3, 1, 2, 2) == expected);
+  CHECK(tiny.logits(2, 2, tiny.storage.tiles.size(), 7) == expected);  // with forecasts
   CHECK(tiny.logits(2, 33, 5, 4) == expected);
 }
 

@@ -71,13 +71,18 @@ struct Store {
 
 }  // namespace
 
-TEST(the_cache_gives_the_right_bytes_under_any_uses_forecasts_and_sizes) {
+TEST(the_cache_gives_the_right_bytes_under_any_uses_forecasts_sizes_and_interruptions) {
   Store store;
   for (int round = 0; round < 150; ++round) {
     if (round % 3 == 0) store.cache.resize({1 + store.random() % 20, 1 + store.random() % 12});
     if (round % 50 == 0) store.cache.fill(store.watch);
-    for (size_t layer = 0; layer < kLayers; ++layer) {
+    const size_t last = store.random() % (3 * kLayers);  // a third of the steps are cut short
+    for (size_t layer = 0; layer < kLayers && layer <= last; ++layer) {
       store.use(layer, store.some_ids(), layer + 1 < kLayers ? store.some_ids() : Ids{});
+    }
+    if (last < kLayers) {
+      store.reads.abandon();
+      store.cache.recover();
     }
     store.reads.drain(store.watch);
   }
@@ -95,7 +100,11 @@ TEST(an_expected_expert_is_read_ahead_once_and_is_no_hit) {
   store.use(1, {2});
   CHECK(store.reads.bytes_read() == before);
   CHECK(store.cache.counts().hits == 0);
-  CHECK(store.cache.counts().unused_bytes == kParts * 3001);
+  size_t unpicked_bytes = 0;
+  for (const Extents& part : store.experts[kExperts + 3].parts) {
+    unpicked_bytes += part[0].read_bytes();
+  }
+  CHECK(store.cache.counts().unused_bytes == unpicked_bytes);
 }
 
 TEST(a_cycle_longer_than_the_cache_still_hits) {

@@ -12,7 +12,7 @@ from ouzel.errors import RequestError
 from ouzel.formats import Mirror, quote
 from ouzel.graph import Floats
 from ouzel.hub import locate
-from ouzel.memory.limits import default_threads, usable_cpus
+from ouzel.memory.limits import choose_threads
 from ouzel.memory.sizes import format_size, parse_size
 from ouzel.models import check_config
 
@@ -68,8 +68,7 @@ def load(
         locate(model, check_config),
         budget_bytes=budget_bytes,
         context=None if context is None else int(context),
-        # Threads that spin while they wait for a CPU are far slower than fewer threads.
-        threads=default_threads() if threads is None else min(int(threads), usable_cpus()),
+        threads=choose_threads(threads),
         float32_state=kv_type == "float32",
         mirrors=mirrors,
     )

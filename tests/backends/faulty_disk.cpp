@@ -1,9 +1,11 @@
 // Preloaded into a process, this makes the files whose names contain FAULT_FILE misbehave.
 //
 // FAULT is open (O_DIRECT fails there), read (it fails at reads), short, interrupt, or error (EIO
-// from read number FAULT_AFTER on).
+// from read number FAULT_AFTER on). With FAULT=threads, no thread that has attributes starts, as
+// ours do.
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -33,6 +35,14 @@ extern "C" int open(const char* path, int flags, ...) {
   va_end(rest);
   if (flags & O_DIRECT && strikes("open", path)) return fail(EINVAL);
   return openat(AT_FDCWD, path, flags, mode);
+}
+
+extern "C" int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
+                              void* (*body)(void*), void* argument) {
+  static const auto real =
+      reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
+  if (attributes && std::string("threads") == getenv("FAULT")) return EAGAIN;
+  return real(thread, attributes, body, argument);
 }
 
 extern "C" ssize_t pread(int descriptor, void* out, size_t bytes, off_t offset) {

@@ -50,7 +50,7 @@ def test_every_byte_read_is_a_miss_or_is_counted_as_unused(path):
     assert 0 < misses < spent.expert_lookups
     slack = 1 + ALIGNMENT_BYTES / PART_BYTES
     assert spent.disk_bytes <= (3 * PART_BYTES * misses + spent.unused_disk_bytes) * slack
-    assert spent.unused_disk_bytes < spent.disk_bytes
+    assert 0 <= spent.unused_disk_bytes <= spent.disk_bytes - PART_BYTES * misses
 
 
 def test_bandwidths_are_in_bytes_a_second(path):

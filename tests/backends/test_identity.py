@@ -40,5 +40,6 @@ def test_a_prompt_reads_each_expert_once_even_through_one_slot(program):
     streamed, resident = Driver(program, slots=1), Driver(program)
     for driver in (streamed, resident):
         driver.logits(TOKENS)
-    assert streamed.backend.counters().disk_bytes == resident.backend.counters().disk_bytes
+    for name in ("disk_bytes", "expert_lookups", "expert_hits", "weight_bytes"):
+        assert len({getattr(each.backend.counters(), name) for each in (streamed, resident)}) == 1
     assert streamed.backend.counters().expert_lookups <= 3 * 8

@@ -37,12 +37,15 @@ def test_the_copy_of_a_lone_file_may_have_any_name(mixed_gguf, tmp_path, model):
         assert_same_bits(mirrored.logits(PROMPT), model.logits(PROMPT))
 
 
-def test_a_mirror_takes_some_of_the_reads(path, copy, smallest_budget):
+def test_a_mirror_takes_reads_until_it_fails_once(path, copy, smallest_budget):
     with ouzel.load(path, memory=smallest_budget(path, mirror=copy), mirror=copy) as model:
+        expected = model.logits(PROMPT)
         for file in copy.iterdir():
             file.write_bytes(b"")
         with pytest.raises(ouzel.ReadError, match=r"mirror.*it has shrunk"):
             model.generate(PROMPT, max_tokens=200, ignore_eos=True)
+        for _ in range(5):
+            assert_same_bits(model.logits(PROMPT), expected)
 
 
 @pytest.mark.parametrize(

@@ -97,6 +97,13 @@ def test_a_read_error_is_one_line_after_only_right_text(big, budget, command, fa
     assert command("run", big, "hi", *options).stdout.startswith(result.stdout.rstrip("\n"))
 
 
+@on_linux
+def test_a_thread_that_cannot_start_is_one_line(mixed_gguf, command, faulty_disk):
+    result = command("run", mixed_gguf, "hi", "--memory=1GiB", env=faulty_disk("threads"))
+    assert result.returncode == 1
+    assert re.fullmatch(r"error: the system refuses threads .*\n", result.stderr)
+
+
 @pytest.mark.parametrize("missing_bytes", [1, 5000, 3_000_000])
 def test_a_file_that_shrinks_in_mid_answer_raises_and_the_model_stays_usable(
     tmp_path, smallest_budget, missing_bytes

@@ -1,7 +1,8 @@
 """The budgets to try when none is given."""
 
+from ouzel.memory.limits import SAFE_SHARE
+
 _MIB = 1 << 20
-_SAFE_SHARE = 0.75  # of available memory
 _PADDING = 1.06  # of weights in memory, each matrix of which is aligned for direct reads
 _WORKING_BYTES = 256 * _MIB  # for a prompt's activations
 
@@ -12,7 +13,7 @@ def resident_budget(smallest_bytes: int, file_bytes: int) -> int:
 
 def choose_budgets(smallest_bytes: int, file_bytes: int, available_bytes: int) -> list[int]:
     """Room for an eighth, a quarter, a half and all of the weights, or of those that can fit."""
-    most = max(smallest_bytes, int(available_bytes * _SAFE_SHARE) // _MIB * _MIB)
+    most = max(smallest_bytes, int(available_bytes * SAFE_SHARE) // _MIB * _MIB)
     room = min(file_bytes, most - smallest_bytes)
     wanted = [smallest_bytes + room // parts for parts in (8, 4, 2)]
     wanted.append(resident_budget(smallest_bytes, file_bytes))

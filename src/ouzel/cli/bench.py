@@ -56,7 +56,7 @@ def bench(
     from ouzel.bench.table import format_report
     from ouzel.engine.options import require_integer
     from ouzel.hub import locate
-    from ouzel.memory.limits import default_threads, usable_cpus
+    from ouzel.memory.limits import choose_threads
     from ouzel.memory.sizes import parse_size
     from ouzel.models import check_config
 
@@ -72,7 +72,7 @@ def bench(
         )
     loading = Loading(
         path=locate(model, check_config),
-        threads=min(threads or default_threads(), usable_cpus()),
+        threads=choose_threads(threads),
         context=context or workload.context_tokens,
         mirrors=mirror,
         device=device,

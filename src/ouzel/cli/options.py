@@ -24,7 +24,7 @@ def _choice(flag: str, choices: list[str], text: str) -> Any:
 
 
 _AT_ANY_BUDGET = [
-    _option("--threads", "N", int, "Threads for arithmetic. Default: the physical cores."),
+    _option("--threads", "N", int, "Threads for arithmetic. Default: the performance cores."),
     _choice("--device", ["auto", "cpu"], "Where to compute."),
     _choice("--kv-type", ["float16", "float32"], "How attention keeps its keys and values."),
     _option(
@@ -80,10 +80,7 @@ def open_with(model: str, options: dict[str, Any]) -> tuple["Model", dict[str, A
     generating = {name: value for name, value in options.items() if name not in _LOADING}
     # A typo should not wait for a download.
     Options().updated({name: value for name, value in generating.items() if name != "think"})
-    loading = {name: options[name] for name in _LOADING}
-    if mirrors := loading.pop("mirror"):
-        loading["mirror"] = list(mirrors)
-    return ouzel.load(model, **loading), generating
+    return ouzel.load(model, **{name: options[name] for name in _LOADING}), generating
 
 
 def opening_messages(system: str | None) -> list[dict[str, str]]:

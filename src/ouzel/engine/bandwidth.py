@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ouzel import _native as native
-from ouzel.errors import ReadError
+from ouzel.backends.cpu.backend import native_failures
 from ouzel.formats import open_checkpoint
 
 
@@ -18,12 +18,11 @@ def disk_bandwidth(paths: Sequence[Path], seconds: float) -> float:
     by_drive: dict[int, list[Path]] = {}
     for path in paths:
         by_drive.setdefault(path.stat().st_dev, []).append(path)
-    try:
+    with native_failures():
         return native.disk_bandwidth(list(by_drive.values()), seconds, lambda _: None)
-    except native.ReadFailure as failure:
-        raise ReadError(str(failure)) from None
 
 
 def ram_bandwidth(threads: int, nbytes: int) -> float:
     """Of reading a buffer of this size, which should be well beyond the caches."""
-    return native.ram_bandwidth(threads, nbytes, lambda _: None)
+    with native_failures():
+        return native.ram_bandwidth(threads, nbytes, lambda _: None)

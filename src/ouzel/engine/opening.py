@@ -14,7 +14,7 @@ from ouzel.engine.prompts import Prompts
 from ouzel.errors import BudgetError, OuzelError
 from ouzel.formats import Mirror, open_checkpoint
 from ouzel.memory import Needs, Plan, make_plan, take_inventory
-from ouzel.memory.limits import available_bytes
+from ouzel.memory.limits import SAFE_SHARE, available_bytes
 from ouzel.memory.process import (
     peak_resident_bytes,
     release_free_memory,
@@ -24,8 +24,6 @@ from ouzel.memory.process import (
 from ouzel.memory.sizes import format_size
 from ouzel.models import record_model
 from ouzel.text import Tokenizer, load_template, load_tokenizer
-
-_SAFE_SHARE = 0.75  # of available memory, when no budget is given
 
 # What the process comes to hold after it has been measured.
 _RUNNING_BYTES = 14 << 20  # code that has not run yet, and buffered reads in the page cache
@@ -106,7 +104,7 @@ def _plan(needs: Needs, budget_bytes: int | None, context: int | None, longest: 
             logging.getLogger("ouzel").warning(message, format_size(available))
         return make_plan(needs, budget_bytes, context, longest)
     try:
-        return make_plan(needs, resident_bytes() + int(available * _SAFE_SHARE), context, longest)
+        return make_plan(needs, resident_bytes() + int(available * SAFE_SHARE), context, longest)
     except BudgetError as error:
         message = f"only {format_size(available)} of memory is available, so {error}"
         raise BudgetError(message, error.smallest_bytes) from None

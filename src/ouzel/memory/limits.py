@@ -2,6 +2,8 @@
 
 from ouzel.memory.systems import system
 
+SAFE_SHARE = 0.75  # of available memory, when no budget is given
+
 
 def available_bytes() -> int:
     """What can still be taken without swapping, reclaimable cache included."""
@@ -19,3 +21,8 @@ def default_threads() -> int:
     A core's second thread adds no memory bandwidth, and a slow core delays the end of every loop.
     """
     return min(system.performance_cores(), system.usable_cpus())
+
+
+def choose_threads(asked: int | None) -> int:
+    """Threads that spin while they wait for a CPU are far slower than fewer threads."""
+    return default_threads() if asked is None else min(int(asked), usable_cpus())

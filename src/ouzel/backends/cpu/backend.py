@@ -9,7 +9,7 @@ from functools import lru_cache
 from ouzel import _native as native
 from ouzel.backends.base import Counters, Progress, Span
 from ouzel.backends.cpu.lowering import Lowering
-from ouzel.errors import ModelError, ReadError, RequestError
+from ouzel.errors import ModelError, OuzelError, ReadError, RequestError
 from ouzel.formats import Mirror
 from ouzel.graph import Floats, Program
 from ouzel.memory import Inventory, Layout, PageKind
@@ -28,6 +28,17 @@ def find_kernels() -> native.Kernels:
     return available[name]
 
 
+@contextmanager
+def native_failures() -> Iterator[None]:
+    try:
+        yield
+    except native.ReadFailure as failure:
+        raise ReadError(str(failure)) from None
+    except native.ThreadFailure as failure:
+        message = f"the system refuses threads ({failure}); lower --threads, or raise `ulimit -u`"
+        raise OuzelError(message) from None
+
+
 class CpuBackend:
     _runtime: native.Runtime  # from `open` until `close`
 
@@ -37,6 +48,7 @@ class CpuBackend:
         self._kernels = find_kernels()
         self._lowering = Lowering(program, inventory, self._kernels, mirrors)
         self._threads = threads
+        self._has_mirrors = bool(mirrors)
         self._has_warned = False
         self._activation_bytes = lru_cache(64)(self._lowering.program.activation_bytes)
         self.name = f"cpu-{self._kernels.name}"
@@ -50,6 +62,8 @@ class CpuBackend:
             self._runtime = native.Runtime(
                 self._kernels, program, storage, limit_bytes, self._threads
             )
+        if self._has_mirrors:
+            _log.info("comparing the mirror with the model")
         try:
             self._runtime.compare_mirrors(_COMPARED_BYTES, lambda _: None)
         except native.ReadFailure as failure:
@@ -85,10 +99,8 @@ class CpuBackend:
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
-        try:
+        with native_failures():
             yield
-        except native.ReadFailure as failure:
-            raise ReadError(str(failure)) from None
         if not self._has_warned and (files := self._runtime.buffered_files):
             self._has_warned = True
             path = self._lowering.files[files[0]]
