@@ -80,8 +80,9 @@ def load(
 
 def _mirrors(mirror: Any) -> list[Mirror]:
     names = [] if mirror is None else mirror if isinstance(mirror, list | tuple) else [mirror]
-    if not all(name and isinstance(name, str | os.PathLike) for name in names):
-        raise RequestError(f"mirror must be a path or a list of paths, not {quote(mirror)}")
+    for name in names:
+        if not (name and isinstance(name, str | os.PathLike)):
+            raise RequestError(f"mirror must be a path, not {quote(name)}")
     return list(map(Mirror, names))
 
 

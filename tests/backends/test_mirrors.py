@@ -32,9 +32,10 @@ def test_a_mirror_named_in_any_way_changes_no_bit(path, copy, smallest_budget):
             assert_same_bits(model.logits(PROMPT), expected)
 
 
-def test_the_copy_of_a_lone_file_may_have_any_name(mixed_gguf, tmp_path, model):
+def test_the_copy_of_a_lone_file_may_have_any_name(mixed_gguf, tmp_path, model, caplog):
     with ouzel.load(mixed_gguf, mirror=shutil.copy(mixed_gguf, tmp_path / "other")) as mirrored:
         assert_same_bits(mirrored.logits(PROMPT), model.logits(PROMPT))
+    assert "on the model's own drive" in caplog.text
 
 
 def test_a_mirror_takes_reads_until_it_fails_once(path, copy, smallest_budget):

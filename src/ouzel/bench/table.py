@@ -47,7 +47,10 @@ def _opening(report: Report) -> str:
     ]
     if machine.ram_probe_bytes < AMPLE_RAM_PROBE_BYTES:
         probed = format_size(machine.ram_probe_bytes)
-        lines[1] += f", over only {probed}, so the CPU's caches may flatter it"
+        lines[1] += f", over only {probed}, so the CPU's caches may flatter it;\n"
+        lines[1] += "      give only larger budgets to measure it well"
+    if any(run.decode.share_of_limit > 1 for run in report.runs):
+        lines.append("note: a run beat the limit, so a cache helped it or the machine was busy")
     return "\n".join(lines)
 
 

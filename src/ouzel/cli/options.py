@@ -31,7 +31,7 @@ _AT_ANY_BUDGET = [
         "--mirror",
         "PATH",
         str,
-        "A copy of the model on another drive, to share the reads.",
+        "A copy of the model on another drive, to share reads. May be repeated.",
         multiple=True,
     ),
 ]

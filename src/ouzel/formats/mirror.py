@@ -1,5 +1,6 @@
 """A copy of a model on another drive, and which of its files stands for which."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +22,11 @@ class Mirror:
             required_file(path, "give a copy of the model as the mirror")
         folder = path if is_folder else path.parent
         is_lone = len(files) == 1 and not is_folder
-        return [_checked(path if is_lone else folder / file.name, file) for file in files]
+        copies = [_checked(path if is_lone else folder / file.name, file) for file in files]
+        if copies[0].stat().st_dev == files[0].stat().st_dev:
+            message = "the mirror %s is on the model's own drive, so it will not be faster"
+            logging.getLogger("ouzel").warning(message, path)
+        return copies
 
 
 def _checked(copy: Path, file: Path) -> Path:
