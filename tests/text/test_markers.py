@@ -56,7 +56,9 @@ def test_only_the_template_writes_markers(tiny, joining, texts):
 
 
 @pytest.mark.parametrize(
-    "text", [f"<{WEDGE}s>", f"<s{WEDGE}>", f"<{WEDGE[:9]}{WEDGE}{WEDGE[9:]}s>"]
+    "text",
+    [f"<{WEDGE}s>", f"<s{WEDGE}>", f"<{WEDGE[:9]}{WEDGE}{WEDGE[9:]}s>"],
+    ids=["before", "after", "nested"],
 )
 def test_knowing_the_wedge_forges_nothing(tiny, joining, text):
     assert tiny.BOS not in joining[0].encode([user(text)])
