@@ -11,9 +11,9 @@ import numpy as np
 
 import ouzel
 from benchmarks import granite, targets
-from benchmarks.budgets.child import SAMPLING
 from ouzel.api import counters_of
 from ouzel.bench.child import Child
+from ouzel.bench.settings import SAMPLING
 from ouzel.models import registry
 
 BUDGETS = ("320MiB", "512MiB")

@@ -8,9 +8,9 @@ import argparse
 import shlex
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from benchmarks import targets
+from benchmarks.arguments import RowParser
 from benchmarks.budgets import claims
 from benchmarks.budgets.metering import DEFAULT_METER, Bench, RunError
 from benchmarks.twin.folder import TwinFolder
@@ -41,25 +41,15 @@ ALWAYS_KEPT = "gemma"
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = [f"{model}/{row}" for model, rows in ROWS.items() for row in rows]
-    parser = argparse.ArgumentParser(
-        prog="python -m benchmarks.budgets", usage=__doc__, epilog=f"rows: {' '.join(names)}"
-    )
-    parser.add_argument("peer", type=Path)
-    parser.add_argument("twins", type=Path)
-    parser.add_argument("rows", nargs="*", default=names)
+    parser = RowParser("benchmarks.budgets", __doc__, ROWS)
     parser.add_argument("--seeds", type=int, choices=(1, 2, 3), default=3, help="of sampled decode")
-    parser.add_argument("--keep", action="store_true", help="delete no twin")
     parser.add_argument(
         "--meter",
         type=shlex.split,
         default=DEFAULT_METER,
         help="a command to use in place of benchmarks/footprint.py",
     )
-    args = parser.parse_intermixed_args()
-    if unknown := [name for name in args.rows if name not in (*ROWS, *names)]:
-        parser.error(f"there is no row {unknown[0]}; use a model or one of: {' '.join(names)}")
-    return args
+    return parser.parse_rows()
 
 
 def show(name: str, row: Row, bench: Bench) -> None:

@@ -15,13 +15,9 @@ import numpy as np
 
 import ouzel
 from ouzel.api import counters_of
+from ouzel.bench.settings import SAMPLING
 
 Result = dict[str, Any]
-
-SAMPLING = {
-    "temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0,
-    "repetition_penalty": 1, "presence_penalty": 0, "ignore_eos": True,
-}  # fmt: skip
 
 
 def disk_bytes() -> int:

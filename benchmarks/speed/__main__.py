@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import granite, targets
+from benchmarks.arguments import RowParser
 from benchmarks.speed import summary
 from benchmarks.speed.contest import Contest, Round
 from benchmarks.speed.peer import Flags, Peer
@@ -24,21 +25,12 @@ NOT_KEPT = "qwen-397b-8"
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = [f"{model}/{row}" for model, rows in ROWS.items() for row in rows]
-    parser = argparse.ArgumentParser(
-        prog="python -m benchmarks.speed", usage=__doc__, epilog=f"rows: {' '.join(names)}"
-    )
-    parser.add_argument("peer", type=Path)
-    parser.add_argument("twins", type=Path)
-    parser.add_argument("rows", nargs="*", default=names)
+    parser = RowParser("benchmarks.speed", __doc__, ROWS)
     parser.add_argument("--rounds", type=int, help="of every row, in place of its own number")
     parser.add_argument("--threads", type=int, default=default_threads())
     parser.add_argument("--all-flags", action="store_true", help="try more of llama.cpp's flags")
-    parser.add_argument("--keep", action="store_true", help="delete no twin")
     parser.add_argument("--json", type=Path, metavar="FILE", help="merge the results into FILE")
-    args = parser.parse_intermixed_args()
-    if unknown := [name for name in args.rows if name not in (*ROWS, *names)]:
-        parser.error(f"there is no row {unknown[0]}; use a model or one of: {' '.join(names)}")
+    args = parser.parse_rows()
     if args.threads < 1 or (args.rounds is not None and args.rounds < 1):
         parser.error("--rounds and --threads must be 1 or more")
     return args

@@ -6,20 +6,15 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import count, islice
-from typing import Any
 
 from ouzel.api import Model, counters_of, load
 from ouzel.bench.results import Interval, Machine, Prompt, Run
-from ouzel.bench.settings import Loading, Workload
+from ouzel.bench.settings import SAMPLING, Loading, Workload
 from ouzel.bench.tally import Tally
 from ouzel.bench.text import prompt_ids
 from ouzel.engine import Counters, Stats
 from ouzel.memory.process import peak_resident_bytes
 
-_SAMPLING: dict[str, Any] = {
-    "temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0,
-    "repetition_penalty": 1, "presence_penalty": 0, "ignore_eos": True,
-}  # fmt: skip
 _NOTICE_SECONDS = 10
 
 _log = logging.getLogger("ouzel")
@@ -111,7 +106,7 @@ class Session:
             max_tokens=tokens,
             seed=seed,
             progress=lambda done, total: self._notice("reading the prompt", done, total),
-            **_SAMPLING,
+            **SAMPLING,
         )
         with closing(stream):
             for piece in stream:

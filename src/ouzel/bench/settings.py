@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from ouzel.engine import Options
 from ouzel.engine.options import require_integer
+
+SAMPLING: dict[str, Any] = {
+    "temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0,
+    "repetition_penalty": 1, "presence_penalty": 0, "ignore_eos": True,
+}  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
