@@ -4,6 +4,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ouzel.graph import Floats
 from ouzel.memory import Pools
 
@@ -47,6 +50,15 @@ class Counters(NamedTuple):
 
     def since(self, earlier: "Counters") -> "Counters":
         return Counters._make(map(operator.sub, self, earlier))
+
+
+class ExpertMap(NamedTuple):
+    """The expert cache at a moment. The arrays are [experts], numbered through all the layers."""
+
+    counts: Sequence[int]  # of experts, in each layer that has them
+    is_cached: NDArray[np.bool_]
+    hits: NDArray[np.uint32]  # steps that found it in memory; it wraps around
+    misses: NDArray[np.uint32]  # steps that had to read it
 
 
 class Backend(Pools, Protocol):

@@ -11,15 +11,19 @@ import click
 
 from ouzel.cli.bench import bench
 from ouzel.cli.chat import chat
+from ouzel.cli.completion import completion
+from ouzel.cli.doctor import doctor
 from ouzel.cli.run import run
 from ouzel.cli.serve import serve
+from ouzel.cli.store import list_models, pull, rm
 from ouzel.errors import OuzelError
 
 _INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
 @click.group(
-    commands=[run, chat, serve, bench], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[run, chat, serve, bench, pull, list_models, rm, doctor, completion],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="ouzel")
 def ouzel() -> None:

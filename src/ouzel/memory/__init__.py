@@ -10,10 +10,19 @@ from ouzel.memory.inventory import (
     window_pages,
 )
 from ouzel.memory.ledger import Ledger, Pools
-from ouzel.memory.plan import MAX_ROWS, SMALLEST_STEP, Layout, Needs, Plan, StepSize, make_plan
+from ouzel.memory.plan import (
+    MAX_ROWS,
+    SMALLEST_STEP,
+    Layout,
+    Needs,
+    Plan,
+    Spending,
+    StepSize,
+    make_plan,
+)
 
 __all__ = [
     "MAX_ROWS", "PAGE_POSITIONS", "RING_TILES", "SMALLEST_STEP",
-    "Inventory", "Layout", "Ledger", "Needs", "PageKind", "Plan", "Pools", "StepSize",
+    "Inventory", "Layout", "Ledger", "Needs", "PageKind", "Plan", "Pools", "Spending", "StepSize",
     "make_plan", "page_count", "take_inventory", "window_pages",
 ]  # fmt: skip

@@ -35,6 +35,16 @@ class Layout(NamedTuple):
     slots: tuple[int, ...]  # in each pool of experts
 
 
+class Spending(NamedTuple):
+    """Where a budget goes, in bytes. What these leave of it is unused."""
+
+    process: int  # the interpreter, the tokenizer, and room for work on text
+    trunk: int
+    experts: int
+    state: int  # of sequences and cached prompts
+    activations: int
+
+
 @dataclass(frozen=True)
 class Needs:
     """What a model asks of memory, whatever the budget."""

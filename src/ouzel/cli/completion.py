@@ -1,0 +1,8 @@
+"""Interface."""
+
+import click
+
+
+@click.command("completion")
+def completion() -> None:
+    raise NotImplementedError

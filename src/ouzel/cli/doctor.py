@@ -1,0 +1,8 @@
+"""Interface."""
+
+import click
+
+
+@click.command("doctor")
+def doctor() -> None:
+    raise NotImplementedError
