@@ -25,6 +25,8 @@ namespace {
 
 template <size_t kRank>
 using Floats = nb::ndarray<float, nb::ndim<kRank>, nb::c_contig, nb::device::cpu>;
+// [rows, layers, top, the words of a Pick]
+using PickWords = nb::ndarray<int32_t, nb::shape<-1, -1, -1, 3>, nb::c_contig, nb::device::cpu>;
 using Progress = nb::typed<nb::callable, void(double)>;
 
 // A struct that Python builds from its fields, in order.
@@ -103,7 +105,13 @@ void bind_program(nb::module_& m) {
       .def("activation_bytes", &Program::activation_bytes);
 }
 
+Routes routes_in(const PickWords& picks, size_t rows) {
+  if (picks.shape(0) != rows) throw std::invalid_argument("picks must have the step's rows");
+  return {reinterpret_cast<Pick*>(picks.data()), picks.shape(1), picks.shape(2)};
+}
+
 void bind_runtime(nb::module_& m) {
+  using Words = nb::ndarray<uint32_t, nb::shape<3, -1>, nb::device::cpu>;
   using Pages = std::vector<int64_t>;
   bind_struct<Span, std::vector<int32_t>, size_t, size_t, Pages, Pages,
               std::vector<std::pair<size_t, int64_t>>>(m, "Span");
@@ -137,15 +145,28 @@ void bind_runtime(nb::module_& m) {
       .def(
           "run",
           [](Runtime& runtime, const std::vector<Span>& spans, Floats<2> logits,
-             const Progress& progress) {
-            size_t outputs = 0;
-            for (const Span& span : spans) outputs += span.outputs;
+             const Progress& progress, const std::optional<PickWords>& picks) {
+            size_t rows = 0, outputs = 0;
+            for (const Span& span : spans) rows += span.tokens.size(), outputs += span.outputs;
             if (logits.shape(0) != outputs || logits.shape(1) != runtime.vocabulary()) {
               throw std::invalid_argument("logits must be [output rows, vocabulary]");
             }
-            watched(progress, [&](Watch& watch) { runtime.run(spans, logits.data(), watch); });
+            const Routes routes = picks ? routes_in(*picks, rows) : Routes{};
+            watched(progress,
+                    [&](Watch& watch) { runtime.run(spans, logits.data(), watch, routes); });
           },
-          "spans"_a, "logits"_a.noconvert(), "progress"_a)
+          "spans"_a, "logits"_a.noconvert(), "progress"_a, "picks"_a.noconvert() = nb::none())
+      .def(
+          "write_uses",
+          [](const Runtime& runtime, Words out) {
+            const auto uses = runtime.experts().uses();
+            if (out.shape(1) != uses.size())
+              throw std::invalid_argument("out must be [3, experts]");
+            for (size_t i = 0; i < uses.size(); ++i) {
+              out(0, i) = uses[i].has_slot, out(1, i) = uses[i].hits, out(2, i) = uses[i].misses;
+            }
+          },
+          "out"_a.noconvert())
       .def_prop_ro("buffered_files", [](Runtime& r) { return r.reads().copies().buffered_files(); })
       .def("counters", [](Runtime& r) {
         const auto [lookups, hits, unused_bytes] = r.experts().counts();
@@ -166,7 +187,7 @@ void bind_bandwidth(nb::module_& m) {
   });
 }
 
-// For the replay benchmark. It trusts nothing that could take the class out of its arrays.
+// For replaying routes. It trusts nothing that could take the class out of its arrays.
 void bind_popularity(nb::module_& m) {
   using Picks = nb::ndarray<int32_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
   struct Checked : Popularity {

@@ -71,11 +71,12 @@ void Runtime::timed(Phase phase, const auto& work) {
   work_.seconds[phase] += seconds_since(began) - (reads_.waited_seconds() - waited);
 }
 
-void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch) {
+void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch, Routes routes) {
   Ticket ticket;
   Step step{kernels_, threads_, reads_, trunk_, experts_, work_, watch, ticket};
   lay_out(spans, step);
   step.arenas[size_t(Arena::kLogits)] = logits;
+  step.routes = routes;
 
   recovering([&] {
     trunk_.load(watch);

@@ -45,7 +45,7 @@ class Runtime {
 
   // Writes logits [output rows, vocabulary]. If it throws, the state before each span's position
   // is intact and the runtime stays usable.
-  void run(const std::vector<Span>& spans, float* logits, Watch& watch);
+  void run(const std::vector<Span>& spans, float* logits, Watch& watch, Routes routes = {});
 
   size_t vocabulary() const { return program_.vocabulary; }
   const Work& work() const { return work_; }

@@ -42,6 +42,19 @@ struct Value {
   size_t width;
 };
 
+// One expert that a router chose for a row. src/ouzel/backends/base.py has the same layout.
+struct Pick {
+  int32_t expert;
+  float weight;
+  int32_t is_hit;
+};
+
+// The caller's record of a step's picks, [rows, layers, top]. Without `picks`, none is kept.
+struct Routes {
+  Pick* picks = nullptr;
+  size_t layers = 0, top = 0;
+};
+
 // Hands out consecutive buffers. Without memory it only measures them.
 class Scratch {
  public:
@@ -118,6 +131,7 @@ struct Step {
   std::vector<Stretch> stretches = {};
   float* arenas[3] = {};
   uint8_t* scratch = nullptr;
+  Routes routes = {};
 };
 
 }  // namespace ouzel

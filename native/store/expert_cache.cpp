@@ -25,6 +25,7 @@ ExpertCache::ExpertCache(ReadPool& reads, std::vector<Expert> experts,
       experts_(std::move(experts)),
       first_experts_{0},
       entries_(experts_.size()),
+      uses_(experts_.size()),
       popularity_(experts_by_layer) {
   for (size_t count : experts_by_layer) first_experts_.push_back(first_experts_.back() + count);
   for (size_t pool = 0;; ++pool) {
@@ -102,6 +103,7 @@ void ExpertCache::want(size_t layer, const int32_t* picks, size_t rows, size_t t
     wanted_.push_back(expert);
     ++counts_.lookups;
     counts_.hits += !entry.was_missed;
+    ++(entry.was_missed ? uses_[expert].misses : uses_[expert].hits);
   }
   end_expectations();
   fetch();
@@ -200,11 +202,13 @@ std::optional<size_t> ExpertCache::find_victim(const Pool& pool, size_t slots) c
 void ExpertCache::assign(Pool& pool, size_t slot, size_t expert) {
   if (const size_t owner = std::exchange(pool.owners[slot], expert); owner != kNone) {
     entries_[owner].slot = kNone;
+    uses_[owner].has_slot = false;
     for (Ticket& ticket : entries_[owner].tickets) ticket.reset();
     --pool.held;
   }
   if (expert != kNone) {
     entries_[expert].slot = slot;
+    uses_[expert].has_slot = true;
     ++pool.held;
   }
 }

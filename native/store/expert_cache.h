@@ -5,6 +5,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <deque>
 #include <optional>
 #include <span>
@@ -29,6 +30,12 @@ class ExpertCache {
   struct Counts {
     uint64_t lookups = 0, hits = 0;
     uint64_t unused_bytes = 0;  // read ahead, for experts that were then not picked
+  };
+
+  // Of one expert. Any thread may read it, during a step too.
+  struct Use {
+    std::atomic<uint32_t> hits = 0, misses = 0;
+    std::atomic<bool> has_slot = false;
   };
 
   // Experts are numbered through all the layers.
@@ -58,7 +65,9 @@ class ExpertCache {
   void expect(size_t layer, std::span<const int32_t> ids);
 
   size_t first_expert(size_t layer) const { return first_experts_[layer]; }
+  bool was_hit(size_t wanted_expert) const { return !entries_[wanted_expert].was_missed; }
   const Counts& counts() const { return counts_; }
+  std::span<const Use> uses() const { return uses_; }
 
  private:
   static constexpr size_t kNone = -1;
@@ -101,6 +110,7 @@ class ExpertCache {
   std::vector<Expert> experts_;
   std::vector<size_t> first_experts_;  // of each layer, and then their end
   std::vector<Entry> entries_;
+  std::vector<Use> uses_;
   std::deque<Pool> pools_;
   Popularity popularity_;
   std::vector<size_t> wanted_;

@@ -1,5 +1,6 @@
 // Picking experts, and telling the cache as early as can be.
 #include <cmath>
+#include <stdexcept>
 
 #include "runtime/ops.h"
 
@@ -20,6 +21,19 @@ void pick(const float* scores, size_t experts, size_t top, int32_t* best) {
   }
 }
 
+void record(const Route& op, const Step& step, size_t layer) {
+  const auto [log, layers, top] = step.routes;
+  if (layer >= layers || op.picks.width > top) throw std::invalid_argument("routes do not fit");
+  for (size_t row = 0; row < step.count(op.picks.arena); ++row) {
+    const size_t step_row = op.picks.arena == Arena::kRows ? row : step.output_rows[row];
+    for (size_t i = 0; i < op.picks.width; ++i) {
+      const int32_t id = step.at<int32_t>(op.picks, row)[i];
+      const bool is_hit = step.experts.was_hit(step.experts.first_expert(layer) + id);
+      log[(step_row * layers + layer) * top + i] = {id, step.at(op.weights, row)[i], is_hit};
+    }
+  }
+}
+
 }  // namespace
 
 void Route::run(const Step& step) const {
@@ -32,7 +46,9 @@ void Route::run(const Step& step) const {
     for (size_t i = 0; i < top; ++i) total += weight[i] = std::exp(score[best[i]] - score[best[0]]);
     for (size_t i = 0; i < top; ++i) weight[i] = weight[i] / total * expert_scales[best[i]];
   });
-  if (layer) step.experts.want(*layer, step.at<int32_t>(picks, 0), rows, top);
+  if (!layer) return;
+  step.experts.want(*layer, step.at<int32_t>(picks, 0), rows, top);
+  if (step.routes.picks) record(*this, step, *layer);
 }
 
 void Forecast::run(const Step& step) const {

@@ -1,5 +1,5 @@
 """What runs a program: `cpu`, the native core, and `reference`, its definition in NumPy."""
 
-from ouzel.backends.base import NO_PAGE, Backend, Counters, ExpertMap, Progress, Span
+from ouzel.backends.base import NO_PAGE, PICK, Backend, Counters, ExpertMap, Picks, Progress, Span
 
-__all__ = ["NO_PAGE", "Backend", "Counters", "ExpertMap", "Progress", "Span"]
+__all__ = ["NO_PAGE", "PICK", "Backend", "Counters", "ExpertMap", "Picks", "Progress", "Span"]

@@ -16,6 +16,10 @@ Progress = Callable[[float], None]
 
 NO_PAGE = -1
 
+# One expert that a router chose for a row. It is a hit if the step did not have to read it.
+PICK = np.dtype([("expert", np.int32), ("weight", np.float32), ("is_hit", np.int32)])
+Picks = NDArray[np.void]  # [rows, layers with experts, top]
+
 
 class Span(NamedTuple):
     """Consecutive rows of one sequence, and its pages of state, with room for these rows."""
@@ -73,13 +77,18 @@ class Backend(Pools, Protocol):
     def preload(self, *, experts: bool, progress: Progress) -> None:
         """Read the resident trunk ahead of the first step, and the experts too if asked."""
 
-    def run(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
-        """Fill `logits`, [output rows, vocabulary].
+    def run(
+        self, spans: Sequence[Span], logits: Floats, progress: Progress, picks: Picks | None = None
+    ) -> None:
+        """Fill `logits`, [output rows, vocabulary], and `picks` wherever a router sees a row.
 
         State before each span's position is never written, so a step that raises harms nothing.
         """
 
     def counters(self) -> Counters: ...
+
+    def expert_map(self) -> ExpertMap:
+        """Any thread may ask, during a step too."""
 
     def close(self) -> None: ...
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ouzel.backends.base import NO_PAGE, Counters, Progress, Span
+from ouzel.backends.base import NO_PAGE, Counters, ExpertMap, Picks, Progress, Span
 from ouzel.formats import read_floats
 from ouzel.graph import Activation, Floats, Op, Program, Tensor, nodes
 from ouzel.memory import PAGE_POSITIONS, Inventory, Layout, PageKind
@@ -23,17 +23,28 @@ class ReferenceBackend:
         self._state_type = np.float32 if inventory.float32_state else np.float16
         self._pages: dict[tuple[PageKind, int], dict[tuple[Op, int], Array]] = {}  # by op, position
 
-    def run(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
-        logits[:] = np.concatenate([self._run_span(span) for span in spans])
+    def run(
+        self, spans: Sequence[Span], logits: Floats, progress: Progress, picks: Picks | None = None
+    ) -> None:
+        results, end = [], 0
+        for span in spans:
+            values, end = self._run_span(span), end + len(span.tokens)
+            results.append(values[self._program.logits])
+            if picks is not None:
+                for layer, op in enumerate(self._program.all(nodes.Experts)):
+                    ids, weights = (values[tensor] for tensor in op.inputs[1:])
+                    seen = picks[end - len(ids) : end, layer, : ids.shape[1]]
+                    seen["expert"], seen["weight"], seen["is_hit"] = ids, weights, True
+        logits[:] = np.concatenate(results)
 
-    def _run_span(self, span: Span) -> Array:
+    def _run_span(self, span: Span) -> dict[Tensor, Array]:
         values: dict[Tensor, Array] = {}
         for op in self._program.ops:
             if isinstance(op, nodes.Forecast):
                 continue
             results = self._compute(op, span, *(values[tensor] for tensor in op.inputs))
             values.update(zip(op.outputs, results, strict=True))
-        return values[self._program.logits]
+        return values
 
     def _compute(self, op: Op, span: Span, *inputs: Array) -> Sequence[Array]:
         match op, inputs:
@@ -124,6 +135,11 @@ class ReferenceBackend:
     def open(self, limit_bytes: int) -> None: ...
     def arrange(self, layout: Layout) -> None: ...
     def preload(self, *, experts: bool, progress: Progress) -> None: ...
+    def expert_map(self) -> ExpertMap:
+        counts = [len(op.gate) for op in self._program.all(nodes.Experts)]
+        none = np.zeros(sum(counts), np.uint32)
+        return ExpertMap(counts, none > 0, none, none)
+
     def close(self) -> None: ...
     def disown(self) -> None: ...
 

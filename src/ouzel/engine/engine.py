@@ -13,6 +13,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from ouzel.backends import Backend, Counters, Span
+from ouzel.engine.activity import Activity
 from ouzel.engine.caching import PromptStore
 from ouzel.engine.options import Options, require_integer
 from ouzel.engine.pace import Timing
@@ -59,7 +60,9 @@ class Engine:
         self._borrowers: set[int] = set()  # the threads that wait to borrow memory
         self._refusal: str | None = None  # why there can be no more work
         self._is_stepping = False
-        self.work = Counters()  # up to the end of the last step
+        self._generated_tokens = 0
+        self._map_lock = threading.Lock()  # keeps the back end open while it is looked at
+        self.work = Counters()  # up to a moment ago
         _open_engines.add(self)
 
     def preload(self) -> None:
@@ -69,6 +72,7 @@ class Engine:
             if fits and (nbytes := self.plan.needs.inventory.weight_bytes) > _NOTABLE_BYTES:
                 logging.getLogger("ouzel").info("loading %s of weights", format_size(nbytes))
             self._backend.preload(experts=fits, progress=self._require_open)
+            self.work = self._backend.counters()
 
     def stream(self, prompt: Prompt, options: Options) -> Generator[Piece, None, None]:
         sequence = self.submit(prompt, options)
@@ -122,6 +126,19 @@ class Engine:
         with self._turn():
             return self._backend.counters()
 
+    def activity(self) -> Activity:
+        """It does not wait for the step that is running."""
+        with self._map_lock:
+            self._require_open()
+            experts = self._backend.expert_map()
+        return Activity(
+            experts=experts,
+            spending=self._ledger.spending,
+            budget_bytes=self.plan.budget_bytes,
+            disk_bytes=self.work.disk_bytes,
+            generated_tokens=self._generated_tokens,
+        )
+
     @contextmanager
     def make_room(self, nbytes: int) -> Iterator[None]:
         """Keep the budget during work on text that takes so many bytes."""
@@ -151,12 +168,14 @@ class Engine:
                 try:
                     self._admission.close()
                 finally:
-                    self._backend.close()
+                    with self._map_lock:
+                        self._backend.close()
 
     def disown(self) -> None:
         """In the child of a fork, where the locks may be held by threads that do not exist."""
         self._refusal = "a model does not survive a fork; load it in the child process"
         self._lock, self._heap_lock = threading.RLock(), threading.Lock()
+        self._map_lock = threading.Lock()
         _open_engines.remove(self)
         self._backend.disown()
 
@@ -223,6 +242,7 @@ class Engine:
             drawn = sequence.draw(next(logits)) if span.outputs else None
             sequence.cost.add(time.perf_counter() - began, spent)
             if drawn:
+                self._generated_tokens += 1
                 sequence.append(*drawn)
             self.scheduler.commit(sequence, span)
         self.scheduler.finish_step(spans, timing(1))
@@ -230,6 +250,7 @@ class Engine:
     def _run(self, spans: dict[Sequence, Span], timing: Callable[[float], Timing]) -> Floats:
         def report(share: float) -> None:
             self._require_open()
+            self.work = self._backend.counters()
             for sequence, span in spans.items():
                 sequence.report_progress(span.position + int(share * len(span.tokens)))
             if self.scheduler.gives_up(spans, timing(share)):

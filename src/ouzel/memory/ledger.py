@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from ouzel.memory.inventory import PageKind
-from ouzel.memory.plan import PAGE_LIST_BYTES, Layout, Plan, StepSize
+from ouzel.memory.plan import PAGE_LIST_BYTES, Layout, Plan, Spending, StepSize
 from ouzel.memory.process import release_free_memory
 
 _NO_STEP = StepSize(0, 0, 0)
@@ -30,6 +30,7 @@ class Ledger:
         self._sharers: dict[PageKind, Counter[int]] = {kind: Counter() for kind in PageKind}
         self.pages = dict.fromkeys(PageKind, 0)  # how many are in use
         self.heap_bytes = 0  # that sequences keep outside their pages
+        self.spending = Spending(plan.needs.fixed_bytes, 0, 0, 0, 0)  # as last arranged
 
     @property
     def state_bytes(self) -> int:
@@ -78,6 +79,7 @@ class Ledger:
             self._layout = None  # unknown, if this is interrupted
             self._pools.arrange(layout)
             self._layout = layout
+        self.spending = self.plan.spending(layout, self.state_bytes)
         return layout
 
     def can_lend(self, nbytes: int) -> bool:

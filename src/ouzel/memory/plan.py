@@ -1,5 +1,6 @@
 """How a budget is divided. Nothing here allocates, reads or looks at the machine."""
 
+import operator
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -55,6 +56,7 @@ class Needs:
     fixed_bytes: int  # the process without any pool
     loading_bytes: int = 0  # its peak while it loaded the tokenizer
     fixed_share: float = 0  # of any budget, which no pool gets either
+    row_bytes: int = 0  # that the engine holds for each row of a step
 
     def usable_bytes(self, budget_bytes: int) -> int:
         return budget_bytes - int(self.fixed_share * budget_bytes)
@@ -85,7 +87,8 @@ class Needs:
         """Everything but weights."""
         activation_bytes = self.activation_bytes(step.rows, step.output_rows)
         logit_bytes = 4 * step.logit_rows * self.vocabulary
-        return self.fixed_bytes + activation_bytes + logit_bytes + state_bytes
+        step_bytes = activation_bytes + logit_bytes + step.rows * self.row_bytes
+        return self.fixed_bytes + step_bytes + state_bytes
 
     def least_bytes(self, state_bytes: int) -> int:
         """With all the weights streamed, in the smallest steps."""
@@ -128,6 +131,17 @@ class Plan:
             )
         )
         return Layout(needs.activation_bytes(step.rows, step.output_rows), tiles, slots)
+
+    def spending(self, layout: Layout, state_bytes: int) -> Spending:
+        needs, inventory = self.needs, self.needs.inventory
+        ring_bytes = 0 if self.holds_trunk(layout) else inventory.ring_bytes
+        return Spending(
+            process=needs.fixed_bytes + self.budget_bytes - needs.usable_bytes(self.budget_bytes),
+            trunk=inventory.trunk_bytes[layout.resident_tiles] + ring_bytes,
+            experts=sum(map(operator.mul, inventory.expert_counts, layout.slots)),
+            state=state_bytes,
+            activations=layout.activation_bytes,
+        )
 
     def context_beside(self, nbytes: int) -> int:
         """The longest sequence that leaves so much room."""

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 
+import numpy as np
+
 from ouzel import _native as native
-from ouzel.backends.base import Counters, Progress, Span
+from ouzel.backends.base import Counters, ExpertMap, Picks, Progress, Span
 from ouzel.backends.cpu.lowering import Lowering
 from ouzel.errors import ModelError, OuzelError, ReadError, RequestError
 from ouzel.formats import Mirror
-from ouzel.graph import Floats, Program
+from ouzel.graph import Floats, Program, nodes
 from ouzel.memory import Inventory, Layout, PageKind
 
 _COMPARED_BYTES = 1 << 30  # of a mirror, at once; the rest is compared as it is read
@@ -48,6 +50,7 @@ class CpuBackend:
         self._kernels = find_kernels()
         self._lowering = Lowering(program, inventory, self._kernels, mirrors)
         self._threads = threads
+        self._experts_by_layer = [len(op.gate) for op in program.all(nodes.Experts)]
         self._has_mirrors = bool(mirrors)
         self._has_warned = False
         self._activation_bytes = lru_cache(64)(self._lowering.program.activation_bytes)
@@ -86,13 +89,21 @@ class CpuBackend:
         with self._reading():
             self._runtime.load(experts, progress)
 
-    def run(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
+    def run(
+        self, spans: Sequence[Span], logits: Floats, progress: Progress, picks: Picks | None = None
+    ) -> None:
         native_spans = [native.Span(*span) for span in spans]
+        words = None if picks is None else picks[..., None].view(np.int32)
         with self._reading():
-            self._runtime.run(native_spans, logits, progress)
+            self._runtime.run(native_spans, logits, progress, words)
 
     def counters(self) -> Counters:
         return Counters(*self._runtime.counters())
+
+    def expert_map(self) -> ExpertMap:
+        uses = np.empty((3, sum(self._experts_by_layer)), np.uint32)
+        self._runtime.write_uses(uses)
+        return ExpertMap(self._experts_by_layer, uses[0] > 0, uses[1], uses[2])
 
     def close(self) -> None:
         del self._runtime
