@@ -1,4 +1,4 @@
-"""Slots that hold experts as the engine's do, and the replay of a trace through them."""
+"""Two ways to divide slots among layers, and the replay of a trace through them."""
 
 from collections.abc import Sequence
 
@@ -7,41 +7,9 @@ from numpy.typing import NDArray
 
 from benchmarks.replay.policies import Policy, Scores
 from benchmarks.replay.traces import Step, Trace
-
-MISSES_AHEAD = 16  # that the engine reads before it has run any of them
+from ouzel.engine.tracing.replay import Pool
 
 Ids = NDArray[np.int32]
-
-
-class Pool:
-    """Slots that some experts compete for. They start empty."""
-
-    def __init__(self, experts: int, slots: int) -> None:
-        self._is_held = np.zeros(experts, bool)
-        self._free = slots
-
-    def use(self, wanted: Ids, scores: Scores) -> int:
-        """Bring each expert in, and count the misses. None is evicted before it has run."""
-        misses = wanted[~self._is_held[wanted]]
-        waiting, protected = misses, wanted
-        while len(waiting):
-            admitted = self._admit(waiting[:MISSES_AHEAD], protected, scores)
-            waiting, protected = waiting[admitted:], wanted[:0]  # all that are held have now run
-        return len(misses)
-
-    def _admit(self, misses: Ids, protected: Ids, scores: Scores) -> int:
-        room = min(self._free, len(misses))
-        self._free -= room
-        if room < len(misses):
-            is_spare = self._is_held.copy()
-            is_spare[protected] = False
-            victims = is_spare.nonzero()[0]
-            if (needed := len(misses) - room) < len(victims):
-                victims = victims[scores[victims].argpartition(needed - 1)[:needed]]
-            self._is_held[victims] = False
-            room += len(victims)
-        self._is_held[misses[:room]] = True
-        return room
 
 
 class PerLayer:

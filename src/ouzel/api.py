@@ -54,16 +54,17 @@ def load(
     mirror: PathName | Sequence[PathName] | None = None,
     prompt_cache: PathName | None = None,
     prompt_cache_size: str | float | None = None,
+    trace: PathName | None = None,
 ) -> "Model":
     """Open a GGUF file, a checkpoint folder or a Hugging Face id.
 
     `memory` bounds the whole process, with whatever it holds already. It defaults to a safe share
     of what is available, and `context` to the longest that it can hold. A `mirror` is a copy of the
     model on another drive, which shares the reads. In the folder `prompt_cache`, the work done on
-    prompts outlasts the process.
+    prompts outlasts the process. The file `trace` gets every token's routes when the model closes.
     """
     settings = make_settings(
-        memory, context, threads, device, kv_type, mirror, prompt_cache, prompt_cache_size
+        memory, context, threads, device, kv_type, mirror, prompt_cache, prompt_cache_size, trace
     )
     opened = open_model(locate(model, check_config), settings)
     if memory is None:

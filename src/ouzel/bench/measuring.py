@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ouzel.bench import throttling
 from ouzel.bench.budgets import choose_budgets
@@ -15,7 +16,6 @@ from ouzel.memory.limits import available_bytes
 from ouzel.memory.sizes import format_size
 
 _DISK_PROBE_SECONDS = 3
-_DISK_PROBE_BYTES_PER_SECOND = 100e6  # of file: a small one is soon read many times over
 
 _log = logging.getLogger("ouzel")
 
@@ -40,9 +40,8 @@ def measure(
         )
 
     _log.info("measuring the disk and the RAM")
-    disk_seconds = min(_DISK_PROBE_SECONDS, max(0.1, file_bytes / _DISK_PROBE_BYTES_PER_SECOND))
     with Child(Probe, loading) as probe:  # a fresh one, which holds nothing of a tokenizer
-        machine = probe.call(Probe.machine, budgets[0], disk_seconds)
+        machine = probe.call(Probe.machine, budgets[0], _DISK_PROBE_SECONDS)
 
     runs, verdict = [], None
     for number, budget in enumerate(budgets, 1):
@@ -56,7 +55,9 @@ def measure(
                     Session.endure, workload, machine, 60 * minutes, count
                 )
                 verdict = throttling.judge(intervals, machine)
+            session.call(Session.close)
         runs.append(run)
+        loading = replace(loading, trace=None)  # the routes are the same at every budget
     return Report(
         model=str(loading.path),
         mirrors=list(loading.mirrors),

@@ -1,5 +1,8 @@
 """What a model asks of a machine, and what the machine gives. It is meant for a `Child`."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from ouzel.bench.results import Machine
 from ouzel.bench.session import open_at
 from ouzel.bench.settings import Loading
@@ -10,9 +13,17 @@ from ouzel.memory.process import release_free_memory, resident_bytes
 
 AMPLE_RAM_PROBE_BYTES = 256 << 20  # several times the cache that most CPUs give a process
 
+_DISK_PROBE_BYTES_PER_SECOND = 100e6  # of file: a small one is soon read many times over
 _RAM_PROBE_BYTES = 1 << 30
 _SPARE_BYTES = 12 << 20  # for threads, and for rounding up to huge pages
 _LEAST_RAM_PROBE_BYTES = 4 << 20
+
+
+def probe_disk(model: Path, mirrors: Sequence[Mirror], most_seconds: float) -> float:
+    files = weight_files(model)
+    seconds = sum(file.stat().st_size for file in files) / _DISK_PROBE_BYTES_PER_SECOND
+    copies = [copy for mirror in mirrors for copy in mirror.copies_of(files)]
+    return disk_bandwidth(files + copies, min(most_seconds, max(0.1, seconds)))
 
 
 class Probe:
@@ -31,9 +42,8 @@ class Probe:
         return sum(file.stat().st_size for file in weight_files(self._loading.path))
 
     def machine(self, budget_bytes: int, disk_seconds: float) -> Machine:
-        files = weight_files(self._loading.path)
-        copies = [copy for name in self._loading.mirrors for copy in Mirror(name).copies_of(files)]
-        disk = disk_bandwidth(files + copies, disk_seconds)
+        mirrors = [Mirror(name) for name in self._loading.mirrors]
+        disk = probe_disk(self._loading.path, mirrors, disk_seconds)
         release_free_memory()
         room = budget_bytes - resident_bytes() - _SPARE_BYTES
         nbytes = max(_LEAST_RAM_PROBE_BYTES, min(_RAM_PROBE_BYTES, room)) >> 20 << 20

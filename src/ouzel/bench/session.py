@@ -29,6 +29,7 @@ def open_at(loading: Loading, budget_bytes: int) -> Model:
         device=loading.device,
         kv_type=loading.kv_type,
         mirror=loading.mirrors,
+        trace=loading.trace,
     )
 
 
@@ -88,6 +89,9 @@ class Session:
                     part, due = Tally(machine), (elapsed // step + 1) * step
         peak = peak_resident_bytes()
         return replace(first, decode=whole.result(), peak_memory_bytes=peak), intervals
+
+    def close(self) -> None:
+        self._model.close()
 
     def _endless_tokens(self, workload: Workload) -> Generator[tuple[float, Counters], None, None]:
         """Answer after answer, since a context that kept growing would look like throttling."""

@@ -47,3 +47,4 @@ class Loading:
     mirrors: tuple[str, ...] = ()
     device: Literal["auto", "cpu"] = "auto"
     kv_type: Literal["float16", "float32"] = "float16"
+    trace: str | None = None

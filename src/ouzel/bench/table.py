@@ -1,8 +1,8 @@
 """A report for people, within 100 columns."""
 
-from collections.abc import Sequence
 from dataclasses import astuple
 
+from ouzel.bench.layout import figure, table
 from ouzel.bench.probe import AMPLE_RAM_PROBE_BYTES
 from ouzel.bench.results import Report, Run, Throttling
 from ouzel.memory.sizes import format_size
@@ -25,10 +25,10 @@ _INTERVAL_HEADS = ("until", "tokens/s", "read a token", "hit rate", "share of th
 
 
 def format_report(report: Report) -> str:
-    times = _table(_TIME_HEADS, [_time_row(run) for run in report.runs])
+    times = table(_TIME_HEADS, [_time_row(run) for run in report.runs])
     parts = [
         _opening(report),
-        _table(_SPEED_HEADS, [_speed_row(run) for run in report.runs]),
+        table(_SPEED_HEADS, [_speed_row(run) for run in report.runs]),
         f"Where a token's time went, in milliseconds:\n{times}",
     ]
     if report.throttling:
@@ -57,10 +57,10 @@ def _opening(report: Report) -> str:
 def _speed_row(run: Run) -> list[str]:
     return [
         format_size(run.budget_bytes),
-        _figure(run.prompt.tokens_per_second),
+        figure(run.prompt.tokens_per_second),
         f"{run.first_token_seconds:.2f} s",
-        _figure(run.decode.tokens_per_second),
-        _figure(run.decode.limit_tokens_per_second),
+        figure(run.decode.tokens_per_second),
+        figure(run.decode.limit_tokens_per_second),
         f"{run.decode.share_of_limit:.0%}",
         format_size(run.decode.disk_bytes_per_token),
         f"{run.decode.hit_rate:.1%}",
@@ -77,14 +77,14 @@ def _intervals(throttling: Throttling) -> str:
     rows = [
         [
             _clock(interval.end_seconds),
-            _figure(interval.decode.tokens_per_second),
+            figure(interval.decode.tokens_per_second),
             format_size(interval.decode.disk_bytes_per_token),
             f"{interval.decode.hit_rate:.1%}",
             f"{interval.decode.share_of_limit:.0%}",
         ]
         for interval in throttling.intervals
     ]
-    return _table(_INTERVAL_HEADS, rows)
+    return table(_INTERVAL_HEADS, rows)
 
 
 def _verdict(throttling: Throttling) -> str:
@@ -108,13 +108,3 @@ def _verdict(throttling: Throttling) -> str:
 def _clock(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest:02} s"
-
-
-def _figure(value: float) -> str:
-    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
-
-
-def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [*zip(*(head.split("\n") for head in heads), strict=True), *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, line, widths)) for line in lines)

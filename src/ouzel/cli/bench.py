@@ -1,14 +1,19 @@
 """`ouzel bench`: speed at each budget, beside the hardware's limit."""
 
 import json
+import os
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ouzel.cli.options import loading_options
+from ouzel.cli.options import MODEL_HELP, loading_options
 from ouzel.errors import RequestError
+
+if TYPE_CHECKING:
+    from ouzel.bench.results import Report
 
 _MOST_MINUTES = 24 * 60
 
@@ -19,8 +24,8 @@ def _count(
     return click.option(flag, metavar="N", default=default, help=f"{text} Default: {default}.")
 
 
-@click.command(short_help="Measure speed at each budget.")
-@click.argument("model")
+@click.command(short_help="Measure speed at each budget.", epilog=MODEL_HELP)
+@click.argument("model", required=False)
 @click.option(
     "--memory", metavar="SIZE", multiple=True, help="A budget. May be repeated. Default: a few."
 )
@@ -36,32 +41,58 @@ def _count(
     type=float,
     help="Decode for so long, to see if the machine throttles.",
 )
+@click.option("--trace", metavar="FILE", help="Report on a trace. With MODEL, record it first.")
 @click.option("--json", "as_json", is_flag=True, help="Print one object in place of the tables.")
 def bench(
+    model: str | None, memory: tuple[str, ...], trace: str | None, as_json: bool, **options: Any
+) -> None:
+    """Measure this machine's disk and RAM, and how near to their limit MODEL runs at each budget.
+
+    With --trace, report on the routes that a command has recorded; that needs no MODEL.
+    """
+    from ouzel.bench.routes import analyse
+    from ouzel.bench.routes_table import format_routes
+    from ouzel.bench.table import format_report
+    from ouzel.engine.tracing import read_trace
+    from ouzel.memory.sizes import parse_size
+
+    budgets = list({parse_size(size) for size in memory})
+    if trace is not None:
+        trace = os.path.expanduser(trace)  # noqa: PTH111 (pathlib may raise)
+    if model is None and trace is None:
+        raise click.UsageError("give a MODEL to measure, or --trace FILE to report on")
+    if model is not None and trace is not None and os.path.lexists(trace):
+        raise click.UsageError(f"{trace} exists; leave MODEL out to report on it, or name another")
+
+    figures, texts = {}, []
+    if model is not None:
+        report = _measure(model, budgets, trace, **options)
+        figures, texts = asdict(report), [format_report(report)]
+    if trace is not None:
+        routes = analyse(read_trace(Path(trace)), budgets)
+        figures = asdict(routes) if model is None else figures | {"routes": asdict(routes)}
+        texts.append(format_routes(routes))
+    print(json.dumps(figures) if as_json else "\n\n".join(texts), flush=True)
+
+
+def _measure(
     model: str,
-    memory: tuple[str, ...],
+    budgets: list[int],
+    trace: str | None,
     context: int | None,
     threads: int | None,
     mirror: tuple[str, ...],
     minutes: float | None,
-    as_json: bool,
     **options: Any,
-) -> None:
-    """Measure this machine's disk and RAM, and how near to their limit MODEL runs at each budget.
-
-    MODEL is a .gguf file, a checkpoint folder, or a Hugging Face id (ORG/NAME[:QUANT]).
-    """
+) -> "Report":
     from ouzel.bench.measuring import measure
     from ouzel.bench.settings import Loading, Workload
-    from ouzel.bench.table import format_report
+    from ouzel.cli.fetching import fetch
     from ouzel.engine.options import require_integer
-    from ouzel.hub import locate
     from ouzel.memory.limits import choose_threads
-    from ouzel.memory.sizes import parse_size
-    from ouzel.models import check_config
 
     device, kv_type = options.pop("device"), options.pop("kv_type")
-    workload, budgets = Workload(**options), {parse_size(size) for size in memory}
+    workload = Workload(**options)
     _check_minutes(minutes, len(budgets))
     if threads is not None:
         require_integer("threads", threads, 1)
@@ -71,15 +102,15 @@ def bench(
             f"holds {context}; raise --context, or leave it out"
         )
     loading = Loading(
-        path=locate(model, check_config),
+        path=fetch(model),
         threads=choose_threads(threads),
         context=context or workload.context_tokens,
         mirrors=mirror,
         device=device,
         kv_type=kv_type,
+        trace=trace,
     )
-    report = measure(loading, workload, list(budgets), minutes)
-    print(json.dumps(asdict(report)) if as_json else format_report(report), flush=True)
+    return measure(loading, workload, budgets, minutes)
 
 
 def _check_minutes(minutes: float | None, budget_count: int) -> None:

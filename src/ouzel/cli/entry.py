@@ -13,6 +13,7 @@ from ouzel.cli.bench import bench
 from ouzel.cli.chat import chat
 from ouzel.cli.completion import completion
 from ouzel.cli.doctor import doctor
+from ouzel.cli.plan import plan
 from ouzel.cli.run import run
 from ouzel.cli.serve import serve
 from ouzel.cli.store import list_models, pull, rm
@@ -22,7 +23,7 @@ _INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
 @click.group(
-    commands=[run, chat, serve, bench, pull, list_models, rm, doctor, completion],
+    commands=[run, chat, serve, plan, bench, pull, list_models, rm, doctor, completion],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="ouzel")

@@ -12,9 +12,14 @@ if TYPE_CHECKING:
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
+MODEL_HELP = (
+    "MODEL is a .gguf file, a checkpoint folder, a Hugging Face id (ORG/NAME[:QUANT]), "
+    "or a name from `ouzel list`."
+)
+
 _LOADING = (
     "memory", "context", "threads", "device", "kv_type", "mirror",
-    "prompt_cache", "prompt_cache_size",
+    "prompt_cache", "prompt_cache_size", "trace",
 )  # fmt: skip
 
 
@@ -45,6 +50,7 @@ _AT_A_BUDGET = [
     *_AT_ANY_BUDGET,
     _option("--prompt-cache", "DIR", str, "Keep the work done on prompts in DIR. Default: off."),
     _option("--prompt-cache-size", "SIZE", str, "Most disk space for that. Default: 10GiB."),
+    _option("--trace", "FILE", str, "Record every token's routes in FILE, for `bench --trace`."),
 ]
 
 _SHARED = [
@@ -89,12 +95,16 @@ def _add(options: list[Any], command: _Command) -> _Command:
 
 def open_with(model: str, options: dict[str, Any]) -> tuple["Model", dict[str, Any]]:
     """Load the model, and return it with the options that are left for generating."""
+    from ouzel.cli.fetching import fetch
     from ouzel.engine import Options
+    from ouzel.engine.settings import make_settings
 
+    loading = {name: options[name] for name in _LOADING}
     generating = {name: value for name, value in options.items() if name not in _LOADING}
     # A typo should not wait for a download.
     Options().updated({n: value for n, value in generating.items() if n not in ("think", "schema")})
-    return ouzel.load(model, **{name: options[name] for name in _LOADING}), generating
+    make_settings(**loading)
+    return ouzel.load(fetch(model), **loading), generating
 
 
 def opening_messages(system: str | None) -> list[dict[str, str]]:

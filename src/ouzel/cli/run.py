@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
-from ouzel.cli.options import open_with, opening_messages, shared_options
+from ouzel.cli.options import MODEL_HELP, open_with, opening_messages, shared_options
 from ouzel.cli.reading import has_piped_input, read_prompt, read_schema
 
 _JSON_KEYS = ("text", "reasoning", "tokens", "finish_reason", "stats")
 
 
-@click.command(short_help="Answer one prompt.")
+@click.command(short_help="Answer one prompt.", epilog=MODEL_HELP)
 @shared_options
 @click.argument("prompt", required=False)
 @click.option("--file", metavar="FILE", help="Read the prompt from FILE, or add FILE after PROMPT.")
@@ -30,10 +30,7 @@ def run(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Answer PROMPT, or standard input, with MODEL.
-
-    MODEL is a .gguf file, a checkpoint folder, or a Hugging Face id (ORG/NAME[:QUANT]).
-    """
+    """Answer PROMPT, or standard input, with MODEL."""
     from ouzel.api import expect_one_request
     from ouzel.cli import display
 

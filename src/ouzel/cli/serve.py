@@ -1,11 +1,11 @@
-"""`ouzel serve`: the HTTP APIs."""
+"""`ouzel serve`: the web page and the HTTP APIs."""
 
 import re
 from typing import Any
 
 import click
 
-from ouzel.cli.options import budget_options
+from ouzel.cli.options import MODEL_HELP, budget_options
 
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _DURATION = re.compile(r"(\d{1,6}(?:\.\d+)?) ?([smh]?)")
@@ -31,7 +31,9 @@ def _origins(context: click.Context, option: click.Parameter, urls: list[str]) -
     return urls
 
 
-@click.command(short_help="Serve the OpenAI and Anthropic APIs.")
+@click.command(
+    short_help="Serve a chat page, and the OpenAI and Anthropic APIs.", epilog=MODEL_HELP
+)
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @click.option("--host", default="127.0.0.1", metavar="HOST", help="Default: this machine alone.")
 @click.option(
@@ -68,10 +70,7 @@ def _origins(context: click.Context, option: click.Parameter, urls: list[str]) -
 )
 @budget_options
 def serve(models: tuple[str, ...], **options: Any) -> None:
-    """Serve each MODEL to chat clients and coding agents, one at a time, in one budget.
-
-    MODEL is a .gguf file, a checkpoint folder, or a Hugging Face id (ORG/NAME[:QUANT]).
-    """
+    """Serve each MODEL to a browser, chat clients and agents, one at a time, in one budget."""
     from dataclasses import fields
 
     from ouzel.engine.settings import make_settings

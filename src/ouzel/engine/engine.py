@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ouzel.backends import Backend, Counters, Span
+from ouzel.backends import Backend, Counters, Picks, Span
 from ouzel.engine.activity import Activity
 from ouzel.engine.caching import PromptStore
 from ouzel.engine.options import Options, require_integer
@@ -22,6 +22,7 @@ from ouzel.engine.results import Piece
 from ouzel.engine.scheduler import Scheduler
 from ouzel.engine.sequence import Sequence
 from ouzel.engine.state import State
+from ouzel.engine.tracing import Recorder
 from ouzel.errors import BudgetError, OuzelError
 from ouzel.graph import Floats
 from ouzel.memory import Ledger, Plan, StepSize
@@ -46,6 +47,7 @@ class Engine:
         tokenizer: Tokenizer,
         heap_bytes: int,
         store: PromptStore | None = None,
+        recorder: Recorder | None = None,
     ) -> None:
         """The plan sets `heap_bytes` aside for work on text. More has to be borrowed."""
         self.plan = plan
@@ -63,6 +65,10 @@ class Engine:
         self._generated_tokens = 0
         self._map_lock = threading.Lock()  # keeps the back end open while it is looked at
         self.work = Counters()  # up to a moment ago
+        self._recorder = recorder
+        # A model that is dropped without being closed leaves its trace too.
+        self._save_trace = weakref.finalize(self, _save_trace, recorder, plan)
+        self._save_trace.atexit = False  # `close` comes then, which waits for the step
         _open_engines.add(self)
 
     def preload(self) -> None:
@@ -116,7 +122,9 @@ class Engine:
                     rows = self.scheduler.fit(len(tokens) - done, demand)
                     span = state.span(tokens[done : done + rows], outputs=rows)
                     self._ledger.arrange(demand(rows)[0])
-                    self._backend.run([span], result[done : done + rows], self._require_open)
+                    picks, out = self._blank_picks(rows), result[done : done + rows]
+                    self._backend.run([span], out, self._require_open, picks)
+                    self._record({state: (span, len(tokens))}, picks)
                     state.commit(span)
             finally:
                 state.free()
@@ -170,6 +178,7 @@ class Engine:
                 finally:
                     with self._map_lock:
                         self._backend.close()
+                    self._save_trace()
 
     def disown(self) -> None:
         """In the child of a fork, where the locks may be held by threads that do not exist."""
@@ -177,6 +186,7 @@ class Engine:
         self._lock, self._heap_lock = threading.RLock(), threading.Lock()
         self._map_lock = threading.Lock()
         _open_engines.remove(self)
+        self._save_trace.detach()
         self._backend.disown()
 
     def _require_open(self, share: float = 0) -> None:
@@ -258,14 +268,28 @@ class Engine:
 
         outputs = sum(span.outputs for span in spans.values())
         logits = np.empty((outputs, self.plan.needs.vocabulary), np.float32)
+        picks = self._blank_picks(sum(len(span.tokens) for span in spans.values()))
         self._is_stepping = True
         try:
-            self._backend.run(list(spans.values()), logits, report)
+            self._backend.run(list(spans.values()), logits, report, picks)
+            self._record({s: (span, s.prompt_length) for s, span in spans.items()}, picks)
             for sequence, span in spans.items():
                 sequence.report_progress(span.position + len(span.tokens))
         finally:
             self._is_stepping = False
         return logits
+
+    def _blank_picks(self, rows: int) -> Picks | None:
+        return self._recorder.blank(rows) if self._recorder else None
+
+    def _record(self, spans: dict[object, tuple[Span, int]], picks: Picks | None) -> None:
+        if self._recorder and picks is not None:
+            self._recorder.add(spans, picks)
+
+
+def _save_trace(recorder: Recorder | None, plan: Plan) -> None:
+    if recorder:
+        recorder.save(plan)
 
 
 _open_engines: weakref.WeakSet[Engine] = weakref.WeakSet()

@@ -3,10 +3,11 @@
 import json
 import logging
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ouzel.backends.cpu import CpuBackend
 from ouzel.engine.caching import PromptStore, identify
@@ -14,8 +15,10 @@ from ouzel.engine.engine import Engine
 from ouzel.engine.options import Options, recommended_options
 from ouzel.engine.prompts import Prompts
 from ouzel.engine.settings import Settings
+from ouzel.engine.tracing import RECORDER_BYTES
 from ouzel.errors import BudgetError, OuzelError
-from ouzel.formats import Source, open_checkpoint
+from ouzel.formats import Checkpoint, Source, open_checkpoint
+from ouzel.graph import Program
 from ouzel.memory import Inventory, Needs, Plan, make_plan, take_inventory
 from ouzel.memory.limits import SAFE_SHARE, available_bytes
 from ouzel.memory.process import (
@@ -26,7 +29,7 @@ from ouzel.memory.process import (
 )
 from ouzel.memory.sizes import format_size
 from ouzel.models import record_model
-from ouzel.text import Tokenizer, load_template, load_tokenizer
+from ouzel.text import ChatTemplate, Tokenizer, load_template, load_tokenizer
 
 HEAP_BYTES = 10 << 20  # that the plan sets aside for work on text; more has to be borrowed
 
@@ -47,42 +50,33 @@ class Opened:
     defaults: Options
 
 
-def open_model(path: Path, settings: Settings, *, preloads: bool = True) -> Opened:
-    share_one_heap()
-    earlier_peak = peak_resident_bytes()
-    checkpoint = open_checkpoint(path)
-    recorded = record_model(checkpoint)
-    inventory = take_inventory(recorded.program, float32_state=settings.float32_state)
-    backend = CpuBackend(recorded.program, inventory, settings.threads, settings.mirrors)
-    defaults = recommended_options(checkpoint)
-    tokenizer = load_tokenizer(checkpoint)
-    template = load_template(checkpoint, tokenizer)
-    with suppress(OuzelError):  # compile it now, so that it is measured; raw prompts need none
-        template.encode([{"role": "user", "content": "Hello"}])
+@dataclass(frozen=True)
+class Prepared:
+    """All of a model but its weights, and what it asks of memory in this process."""
 
-    files = {tensor.source for tensor in checkpoint.tensors.values()}
-    config = {} if checkpoint.format == "gguf" else checkpoint.metadata  # what is not in `files`
-    del checkpoint  # its metadata has a score and a type for every token
-    release_free_memory()
-    later_bytes = _later_bytes(settings, inventory, files)
-    peak = peak_resident_bytes()
-    needs = Needs(
-        inventory,
-        backend.activation_bytes,
-        recorded.program.vocabulary,
-        fixed_bytes=settings.fixed_bytes or resident_bytes() + later_bytes,
-        loading_bytes=peak if peak > earlier_peak else 0,  # an earlier one was the caller's
-        fixed_share=settings.heap_share + settings.caller_share,
-    )
-    plan = _plan(needs, settings.budget_bytes, settings.context, recorded.longest_context)
+    program: Program
+    longest_context: int
+    backend: CpuBackend
+    tokenizer: Tokenizer
+    template: ChatTemplate
+    defaults: Options
+    files: set[Source]
+    config: Mapping[str, Any]  # what is not in the files
+    needs: Needs
+
+
+def open_model(path: Path, settings: Settings, *, preloads: bool = True) -> Opened:
+    model = prepare(lambda: open_checkpoint(path), settings)
+    backend, tokenizer = model.backend, model.tokenizer
+    plan = _plan(model.needs, settings.budget_bytes, settings.context, model.longest_context)
 
     store = None
     if folder := settings.prompt_folder:
-        described = json.dumps([backend.name, settings.float32_state, config], sort_keys=True)
-        store = PromptStore(folder, identify(folder, files, described), inventory)
+        described = json.dumps([backend.name, settings.float32_state, model.config], sort_keys=True)
+        store = PromptStore(folder, identify(folder, model.files, described), plan.needs.inventory)
     backend.open(plan.budget_bytes)
     heap_bytes = HEAP_BYTES + int(settings.heap_share * plan.budget_bytes)
-    engine = Engine(backend, plan, tokenizer, heap_bytes, store)
+    engine = Engine(backend, plan, tokenizer, heap_bytes, store, settings.recorder)
     tokenizer.make_room = _room_in(engine)
     try:
         if preloads:
@@ -90,8 +84,46 @@ def open_model(path: Path, settings: Settings, *, preloads: bool = True) -> Open
     except BaseException:
         engine.close()
         raise
-    prompts = Prompts(plan, tokenizer, template, recorded.longest_context)
-    return Opened(engine, tokenizer, prompts, defaults)
+    prompts = Prompts(plan, tokenizer, model.template, model.longest_context)
+    return Opened(engine, tokenizer, prompts, model.defaults)
+
+
+def prepare(open_headers: Callable[[], Checkpoint], settings: Settings) -> Prepared:
+    share_one_heap()
+    earlier_peak = peak_resident_bytes()
+    checkpoint = open_headers()
+    recorded = record_model(checkpoint)
+    program = recorded.program
+    row_bytes = settings.recorder.follow(program) if settings.recorder else 0
+    inventory = take_inventory(program, float32_state=settings.float32_state)
+    backend = CpuBackend(program, inventory, settings.threads, settings.mirrors)
+    defaults = recommended_options(checkpoint)
+    tokenizer = load_tokenizer(checkpoint)
+    template = load_template(checkpoint, tokenizer)
+    with suppress(OuzelError):  # compile it now, so that it is measured; raw prompts need none
+        template.encode([{"role": "user", "content": "Hello"}])
+
+    files = {tensor.source for tensor in checkpoint.tensors.values()}
+    config = {} if checkpoint.format == "gguf" else checkpoint.metadata
+    del checkpoint  # its metadata has a score and a type for every token
+    release_free_memory()
+    later_bytes = _later_bytes(settings, inventory, files)
+    peak = peak_resident_bytes()
+    needs = Needs(
+        inventory,
+        backend.activation_bytes,
+        program.vocabulary,
+        fixed_bytes=settings.fixed_bytes or resident_bytes() + later_bytes,
+        loading_bytes=peak if peak > earlier_peak else 0,  # an earlier one was the caller's
+        fixed_share=settings.heap_share + settings.caller_share,
+        row_bytes=row_bytes,
+    )
+    longest = recorded.longest_context
+    return Prepared(program, longest, backend, tokenizer, template, defaults, files, config, needs)
+
+
+def default_budget() -> int:
+    return resident_bytes() + int(available_bytes() * SAFE_SHARE)
 
 
 def _later_bytes(settings: Settings, inventory: Inventory, files: set[Source]) -> int:
@@ -104,6 +136,7 @@ def _later_bytes(settings: Settings, inventory: Inventory, files: set[Source]) -
         + sum(inventory.expert_counts.values()) * _EXPERT_BYTES
         + len(settings.mirrors) * mirror_bytes
         + (_STORE_BYTES if settings.prompt_folder else 0)
+        + (RECORDER_BYTES if settings.recorder else 0)
     )
 
 
@@ -121,7 +154,7 @@ def _plan(needs: Needs, budget_bytes: int | None, context: int | None, longest: 
             logging.getLogger("ouzel").warning(message, format_size(available))
         return make_plan(needs, budget_bytes, context, longest)
     try:
-        return make_plan(needs, resident_bytes() + int(available * SAFE_SHARE), context, longest)
+        return make_plan(needs, default_budget(), context, longest)
     except BudgetError as error:
         message = f"only {format_size(available)} of memory is available, so {error}"
         raise BudgetError(message, error.smallest_bytes) from None

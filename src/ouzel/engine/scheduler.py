@@ -15,7 +15,7 @@ from ouzel.memory import MAX_ROWS, SMALLEST_STEP, Layout, Ledger, StepSize
 from ouzel.text import Tokenizer
 
 # Larger steps are no faster unless they save reading, and never worth a cached conversation.
-_AMPLE_ROWS = 512
+AMPLE_ROWS = 512
 # So many tokens take longer to process again than their state costs in streamed trunk.
 _PRECIOUS_TOKENS = 1024
 _FAVOURED_CONVERSATIONS = 2  # that may take all of the expert cache: a chat and a side request
@@ -88,11 +88,11 @@ class Scheduler:
             return self._plan.layout(size, self._ledger.state_bytes + added_bytes)
 
         rows = min(rows, MAX_ROWS)
-        if rows > _AMPLE_ROWS and self._plan.holds_everything(layout(_AMPLE_ROWS)):
-            return _AMPLE_ROWS
+        if rows > AMPLE_ROWS and self._plan.holds_everything(layout(AMPLE_ROWS)):
+            return AMPLE_ROWS
         if layout(rows):
             return rows
-        self.cache.shed(lambda: layout(min(rows, _AMPLE_ROWS)) is not None)
+        self.cache.shed(lambda: layout(min(rows, AMPLE_ROWS)) is not None)
         self._make_room(lambda: layout(min(rows, SMALLEST_STEP.rows)) is not None)
         return bisect_left(range(1, rows + 1), True, key=lambda rows: layout(rows) is None)
 

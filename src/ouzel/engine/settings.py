@@ -8,6 +8,7 @@ from typing import Any
 
 from ouzel.engine.caching import Folder
 from ouzel.engine.options import require_integer
+from ouzel.engine.tracing import Recorder
 from ouzel.errors import RequestError
 from ouzel.formats import Mirror, quote
 from ouzel.memory.limits import choose_threads
@@ -25,6 +26,7 @@ class Settings:
     float32_state: bool
     mirrors: Sequence[Mirror] = ()
     prompt_folder: Folder | None = None
+    recorder: Recorder | None = None
     heap_share: float = 0  # of the budget, for work on long texts without borrowing
     caller_bytes: int = 0  # that the caller may come to hold
     caller_share: float = 0  # of the budget, likewise
@@ -40,6 +42,7 @@ def make_settings(
     mirror: Any,
     prompt_cache: Any,
     prompt_cache_size: str | float | None,
+    trace: Any = None,
 ) -> Settings:
     budget_bytes = None if memory is None else parse_size(memory)
     for name, value in (("context", context), ("threads", threads)):
@@ -57,6 +60,7 @@ def make_settings(
         float32_state=kv_type == "float32",
         mirrors=[Mirror(_path("mirror", name)) for name in mirrors],
         prompt_folder=_folder(prompt_cache, prompt_cache_size),
+        recorder=None if trace is None else Recorder(_expanded("trace", trace)),
     )
 
 
@@ -65,11 +69,15 @@ def _folder(name: Any, size: str | float | None) -> Folder | None:
         if size is not None:
             raise RequestError("a size for the prompt cache needs its folder; add --prompt-cache")
         return None
-    path = os.path.expanduser(_path("prompt_cache", name))  # noqa: PTH111 (pathlib may raise)
+    path = _expanded("prompt_cache", name)
     limit_bytes = _PROMPT_CACHE_BYTES if size is None else parse_size(size)
     if limit_bytes < _SMALLEST_PAGE_BYTES:
         raise RequestError(f"a prompt cache of {limit_bytes} bytes holds nothing; write like 10GiB")
-    return Folder(Path(path), limit_bytes)
+    return Folder(path, limit_bytes)
+
+
+def _expanded(argument: str, name: Any) -> Path:
+    return Path(os.path.expanduser(_path(argument, name)))  # noqa: PTH111 (pathlib may raise)
 
 
 def _path(argument: str, name: Any) -> str | os.PathLike[str]:

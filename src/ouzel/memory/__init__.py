@@ -12,6 +12,7 @@ from ouzel.memory.inventory import (
 from ouzel.memory.ledger import Ledger, Pools
 from ouzel.memory.plan import (
     MAX_ROWS,
+    SMALLEST_CONTEXT,
     SMALLEST_STEP,
     Layout,
     Needs,
@@ -22,7 +23,7 @@ from ouzel.memory.plan import (
 )
 
 __all__ = [
-    "MAX_ROWS", "PAGE_POSITIONS", "RING_TILES", "SMALLEST_STEP",
+    "MAX_ROWS", "PAGE_POSITIONS", "RING_TILES", "SMALLEST_CONTEXT", "SMALLEST_STEP",
     "Inventory", "Layout", "Ledger", "Needs", "PageKind", "Plan", "Pools", "Spending", "StepSize",
     "make_plan", "page_count", "take_inventory", "window_pages",
 ]  # fmt: skip

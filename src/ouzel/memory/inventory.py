@@ -69,7 +69,7 @@ def take_inventory(program: Program, *, float32_state: bool) -> Inventory:
             page_bytes[kind] += nbytes
 
     return Inventory(
-        tiles=tuple(tile for matrix in matrices for tile in _cut(matrix)),
+        tiles=tuple(tile for matrix in matrices for tile in cut_into_tiles(matrix)),
         expert_counts=dict(expert_counts),
         page_offsets=page_offsets,
         page_bytes=tuple(_round_up(nbytes, _COMMIT_BYTES) for nbytes in page_bytes),
@@ -104,6 +104,11 @@ def tile_rows(matrix: StoredTensor) -> int:
     return max(1, _TILE_BYTES // matrix.stride_bytes // _TILE_ROW_UNIT) * _TILE_ROW_UNIT
 
 
+def cut_into_tiles(matrix: StoredTensor) -> list[StoredTensor]:
+    rows, step = matrix.shape[0], tile_rows(matrix)
+    return [matrix.between(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
 def _state_of(op: Op, float32_state: bool) -> tuple[PageKind, int] | None:
     """The kind of page in which an op keeps state, and how many of its bytes it takes."""
     match op:
@@ -118,11 +123,6 @@ def _state_of(op: Op, float32_state: bool) -> tuple[PageKind, int] | None:
             columns = _round_up(out.width // heads, _STRIP_COLUMNS)
             return PageKind.RECURRENT, 4 * heads * op.key_size * columns
     return None
-
-
-def _cut(matrix: StoredTensor) -> list[StoredTensor]:
-    rows, step = matrix.shape[0], tile_rows(matrix)
-    return [matrix.between(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
 def _round_up(value: int, unit: int) -> int:

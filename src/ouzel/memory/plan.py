@@ -11,10 +11,10 @@ from ouzel.memory.inventory import PAGE_POSITIONS, Inventory, PageKind, page_cou
 from ouzel.memory.sizes import format_size
 
 MAX_ROWS = 4096
+SMALLEST_CONTEXT = 512  # unless a smaller one is asked for
 PAGE_LIST_BYTES = 128 * PAGE_POSITIONS  # of Python lists and numbers, for the tokens of a page
 
 _MIB = 1 << 20
-_SMALLEST_CONTEXT = 512  # unless a smaller one is asked for
 _FEWEST_SLOTS = 2  # in a pool: one to compute from and one to read into
 _DRIFT_BYTES = 2 * _MIB  # between two runs, in the size of the interpreter
 
@@ -164,7 +164,7 @@ def make_plan(needs: Needs, budget_bytes: int, context: int | None, longest_cont
             "ask for that or less"
         )
     most_state_bytes = needs.usable_bytes(budget_bytes) - needs.least_bytes(0)
-    required = context or min(_SMALLEST_CONTEXT, longest_context)
+    required = context or min(SMALLEST_CONTEXT, longest_context)
     if most_state_bytes < needs.state_bytes(required) or budget_bytes < needs.loading_bytes:
         smallest = needs.smallest_budget(required)
         what = f"this model, with a context of {context} tokens," if context else "this model"

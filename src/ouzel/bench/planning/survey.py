@@ -1,0 +1,86 @@
+"""Looks at a model's headers and at this machine, in a process like the one that would run it."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from ouzel.bench.budgets import choose_budgets
+from ouzel.bench.child import Child
+from ouzel.bench.planning.estimator import Estimator
+from ouzel.bench.planning.results import Outlook
+from ouzel.bench.probe import probe_disk
+from ouzel.engine import Settings
+from ouzel.engine.bandwidth import folder_bandwidth
+from ouzel.engine.opening import default_budget, prepare
+from ouzel.engine.rehearsal import rehearse
+from ouzel.hub import Outline, cache_folder
+from ouzel.memory import SMALLEST_CONTEXT, Plan, make_plan
+from ouzel.memory.limits import available_bytes
+
+SHORT_EXCHANGE_TOKENS = 256
+
+_DISK_PROBE_SECONDS = 1.5
+
+_log = logging.getLogger("ouzel")
+
+
+def survey(outline: Outline, settings: Settings, modules: Sequence[str] = ()) -> Outlook:
+    """`modules` are those that the running process would hold besides the engine's."""
+    with Child(_Surveyor, outline, settings, modules) as surveyor:
+        _log.info("timing this machine's drive and processor")
+        return surveyor.call(_Surveyor.outlook)
+
+
+class _Surveyor:
+    def __init__(self, outline: Outline, settings: Settings, modules: Sequence[str]) -> None:
+        for name in modules:
+            import_module(name)
+        self._outline, self._settings = outline, settings
+        self._model = model = prepare(outline.open, settings)
+        self._available = available_bytes()
+        least_context = settings.context or min(SMALLEST_CONTEXT, model.longest_context)
+        self._smallest = model.needs.smallest_budget(least_context)
+        self._budget = settings.budget_bytes or max(self._smallest, default_budget() >> 20 << 20)
+        self._plan(self._budget)  # which refuses what `run` would refuse
+
+    def outlook(self) -> Outlook:
+        model, settings, inventory = self._model, self._settings, self._model.needs.inventory
+        folder = _nearest(self._outline.path or cache_folder())
+        if self._outline.path:
+            disk_speed = probe_disk(self._outline.path, settings.mirrors, _DISK_PROBE_SECONDS)
+        else:
+            disk_speed = folder_bandwidth(folder, _DISK_PROBE_SECONDS).bytes_per_second
+        _log.setLevel(logging.ERROR)  # how the rehearsal's own file is read is of no interest
+        context = settings.context or min(SHORT_EXCHANGE_TOKENS, model.longest_context)
+        arithmetic = rehearse(
+            model.program, settings.threads, context, float32_state=settings.float32_state
+        )
+        estimator = Estimator(model.program, arithmetic, disk_speed, context)
+        others = choose_budgets(self._smallest, inventory.weight_bytes, self._available)
+        budgets = sorted({self._smallest, self._budget, *others})
+        return Outlook(
+            model=self._outline.name,
+            trunk_bytes=inventory.trunk_bytes[-1],
+            expert_bytes=inventory.expert_bytes,
+            download_bytes=self._outline.download_bytes,
+            free_disk_bytes=shutil.disk_usage(folder).free,
+            available_memory_bytes=self._available,
+            disk_bytes_per_second=disk_speed,
+            threads=settings.threads,
+            backend=model.backend.name,
+            context_tokens=context,
+            smallest_budget_bytes=self._smallest,
+            budget_bytes=self._budget,
+            estimates=[estimator.estimate(self._plan(budget)) for budget in budgets],
+        )
+
+    def _plan(self, budget_bytes: int) -> Plan:
+        model = self._model
+        make_plan(model.needs, budget_bytes, self._settings.context, model.longest_context)
+        return make_plan(model.needs, budget_bytes, None, model.longest_context)
+
+
+def _nearest(path: Path) -> Path:
+    return next(each for each in (path, *path.absolute().parents) if each.exists())

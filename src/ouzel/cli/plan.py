@@ -1,0 +1,32 @@
+"""`ouzel plan`: whether a model will run here, and how fast, before it is downloaded."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from ouzel.cli.options import MODEL_HELP, loading_options
+
+_MODULES_OF_RUN = ("ouzel.api", "ouzel.cli.entry", "ouzel.cli.display", "ouzel.cli.fetching")
+
+
+@click.command(short_help="Show where the memory would go, and the speed.", epilog=MODEL_HELP)
+@click.argument("model")
+@click.option("--memory", metavar="SIZE", help="The budget to picture. Default: a safe share.")
+@click.option("--context", metavar="N", type=int, help="The conversation's tokens. Default: 256.")
+@loading_options
+@click.option("--json", "as_json", is_flag=True, help="Print one object in place of the picture.")
+def plan(model: str, as_json: bool, **options: Any) -> None:
+    """Show the smallest budget for MODEL, where memory would go, and the speeds to expect here.
+
+    It loads no weights. Of a model that is not downloaded, it fetches only the headers.
+    """
+    from ouzel.bench.planning import format_outlook, survey
+    from ouzel.engine.settings import make_settings
+    from ouzel.hub import outline
+
+    settings = make_settings(**options, prompt_cache=None, prompt_cache_size=None)
+    with outline(model) as headers:
+        outlook = survey(headers, settings, _MODULES_OF_RUN)
+    print(json.dumps(asdict(outlook)) if as_json else format_outlook(outlook), flush=True)
