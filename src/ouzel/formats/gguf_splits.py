@@ -1,6 +1,7 @@
 """A GGUF model on disk: one file, or parts named like `tiny-00002-of-00003.gguf`."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from ouzel.errors import ModelError
@@ -33,8 +34,15 @@ def open_gguf(path: Path) -> Checkpoint:
     given = parse_gguf(LocalFile(path))
     # Merging parts leaves a count of 0 behind.
     parts = _open_parts(path, given) if given.integer("split.count", 0) > 1 else [given]
+    return join_parts(str(path), parts)
+
+
+def join_parts(name: str, parts: Sequence[GgufFile]) -> Checkpoint:
+    """Make one model of all its parts, in order, wherever they lie."""
+    if max(len(parts), parts[0].integer("split.count", 0)) > 1:
+        _check_parts(name, parts)
     tensors = by_name(tensor for part in parts for tensor in part.tensors)
-    return Checkpoint(str(path), "gguf", parts[0].metadata, tensors)
+    return Checkpoint(name, "gguf", parts[0].metadata, tensors)
 
 
 def _open_parts(path: Path, given: GgufFile) -> list[GgufFile]:
@@ -48,23 +56,26 @@ def _open_parts(path: Path, given: GgufFile) -> list[GgufFile]:
             f"{given.source.name} is one of {count} parts, and the others cannot be found from "
             f"its name; keep them in one folder, named like NAME-00001-of-{count:05}.gguf"
         )
+    return [
+        given if name == path.name else parse_gguf(_find_part(path.with_name(name)))
+        for name in names
+    ]
 
-    parts = []
-    for index, name in enumerate(names):
-        part = given if name == path.name else parse_gguf(_find_part(path.with_name(name)))
+
+def _check_parts(name: str, parts: Sequence[GgufFile]) -> None:
+    count = len(parts)
+    for index, part in enumerate(parts):
         if (part.integer("split.no", index), part.integer("split.count", 0)) != (index, count):
             raise ModelError(
                 f"{part.source.name} is not part {index + 1} of {count}; download it again"
             )
-        parts.append(part)
 
     found = sum(len(part.tensors) for part in parts)
     if (expected := parts[0].integer("split.tensors.count", found)) != found:
         raise ModelError(
-            f"the parts of {path} hold {found} tensors, not {expected}; "
+            f"the parts of {name} hold {found} tensors, not {expected}; "
             "download them all again from one release"
         )
-    return parts
 
 
 def _find_part(path: Path) -> LocalFile:

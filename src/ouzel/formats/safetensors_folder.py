@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ouzel.errors import ModelError
-from ouzel.formats.checkpoint import Checkpoint
+from ouzel.formats.checkpoint import Checkpoint, StoredTensor
 from ouzel.formats.documents import read_json
 from ouzel.formats.gguf_splits import part_names
 from ouzel.formats.mlx import check_quantization, join_planes
@@ -40,19 +40,29 @@ def open_safetensors(folder: Path, file_name: str = WEIGHTS) -> Checkpoint:
         weight_map, names = {}, others
     shards = [parse_safetensors(_find(folder / name)) for name in names]
     config = read_config(_find(folder / CONFIG))
-
+    companions = {
+        name: LocalFile(folder / name) for name in COMPANIONS if os.path.lexists(folder / name)
+    }
     tensors = by_name(tensor for shard in shards for tensor in shard)
     if absent := sorted(weight_map.keys() - tensors.keys()):
         raise ModelError(
             f"no shard in {folder} holds {quote_some(absent)}; "
             "download them all again from one release"
         )
+    return join_shards(str(folder), config, shards, companions)
+
+
+def join_shards(
+    name: str,
+    config: Mapping[str, Any],
+    shards: Iterable[list[StoredTensor]],
+    companions: Mapping[str, Source],
+) -> Checkpoint:
+    """Make one model of all its shards, wherever they lie."""
+    tensors = by_name(tensor for shard in shards for tensor in shard)
     if settings := config.get("quantization"):
         tensors = join_planes(tensors, settings)
-    companions = {
-        name: LocalFile(folder / name) for name in COMPANIONS if os.path.lexists(folder / name)
-    }
-    return Checkpoint(str(folder), "safetensors", config, tensors, companions)
+    return Checkpoint(name, "safetensors", config, tensors, companions)
 
 
 def read_config(source: Source) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from huggingface_hub import constants
 
 from ouzel.errors import ModelError
+from ouzel.formats import LocalFile
 from ouzel.hub.selection import select
 
 # Other programs fetch weights without the tokenizer. A folder is whole only once each of these
@@ -12,8 +13,18 @@ from ouzel.hub.selection import select
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 
 
+def cache_folder() -> Path:
+    """Where downloads go. It may not exist yet."""
+    return Path(constants.HF_HUB_CACHE)
+
+
 def repository_folder(repository: str) -> Path:
-    return Path(constants.HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
+    return cache_folder() / f"models--{repository.replace('/', '--')}"
+
+
+def partial_folder(repository: str) -> Path:
+    """Holds each unfinished file as HASH/NAME, so that no reader of the cache takes it as whole."""
+    return repository_folder(repository) / ".incomplete"
 
 
 def absence_mark(snapshot: Path, name: str) -> Path:
@@ -40,7 +51,7 @@ def _find_whole(repository: str, tag: str | None, snapshot: Path) -> Path | None
     try:
         files = (path for path in snapshot.rglob("*") if path.is_file())
         names = {path.relative_to(snapshot).as_posix() for path in files}
-        selection = select(repository, tag, names, snapshot.joinpath)
+        selection = select(repository, tag, names, lambda name: LocalFile(snapshot / name))
     except (ModelError, OSError):
         return None
     if not selection.entry and not all(

@@ -44,7 +44,7 @@ def _download(repository: str, tag: str | None, check: Callable[[Checkpoint], No
             drop_from_page_cache(file.fileno())
         return path
 
-    selection = select(repository, tag, names, fetch)
+    selection = select(repository, tag, names, lambda name: LocalFile(fetch(name)))
     if absent := [name for name in selection.files if name not in names]:
         raise ModelError(f"{repository} lacks its file {quote(absent[0])}; give another repository")
     if not selection.entry:

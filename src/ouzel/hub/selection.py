@@ -4,10 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from pathlib import Path
 
 from ouzel.errors import ModelError
-from ouzel.formats import LocalFile, quote
+from ouzel.formats import Source, quote
 from ouzel.formats.gguf_splits import is_model_name, part_names
 from ouzel.formats.safetensors_folder import (
     COMPANIONS,
@@ -34,11 +33,11 @@ class Selection:
 
 
 def select(
-    repository: str, tag: str | None, names: Collection[str], fetch: Callable[[str], Path]
+    repository: str, tag: str | None, names: Collection[str], source_of: Callable[[str], Source]
 ) -> Selection:
-    """Choose among the files `names`. `fetch` gives the path of one that has to be read."""
+    """Choose among the files `names`. `source_of` gives one that has to be read."""
     if tag is None and (WEIGHTS in names or INDEX in names):
-        return _select_safetensors(repository, names, fetch)
+        return _select_safetensors(repository, names, source_of)
 
     models = _gguf_models(names)
     if not models and tag:
@@ -50,14 +49,14 @@ def select(
 
 
 def _select_safetensors(
-    repository: str, names: Collection[str], fetch: Callable[[str], Path]
+    repository: str, names: Collection[str], source_of: Callable[[str], Source]
 ) -> Selection:
     if CONFIG not in names:
         raise ModelError(f"{repository} has no {CONFIG}; give a repository with a whole model")
     if WEIGHTS in names:
         weights = [WEIGHTS]
     else:
-        indexed = sorted(set(read_index(LocalFile(fetch(INDEX))).values()))
+        indexed = sorted(set(read_index(source_of(INDEX)).values()))
         weights = [INDEX, *(replacing_shards(indexed, names) or indexed)]
     return Selection([CONFIG, *(name for name in COMPANIONS if name in names), *weights], entry="")
 
@@ -91,5 +90,7 @@ def _select_gguf(repository: str, tag: str | None, models: dict[str, list[str]])
 
 
 def _stays_inside(name: str) -> bool:
-    parts = name.split("/")
-    return name.isprintable() and "\\" not in name and "" not in parts and ".." not in parts
+    """On any system: Windows takes a colon for a drive, and drops a part's last dots and spaces."""
+    if not name.isprintable() or "\\" in name or ":" in name:
+        return False
+    return all(part.strip(". ") for part in name.split("/"))

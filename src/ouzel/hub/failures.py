@@ -1,0 +1,110 @@
+"""Why talking to the hub failed, and what to do. An error's own text can hold a password."""
+
+import errno
+import os
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import proxy_bypass
+
+from huggingface_hub import constants, errors
+
+from ouzel.errors import ModelError, OuzelError
+from ouzel.hub.remote_file import RangeIgnoredError
+
+_LOG_IN = "set HF_TOKEN or run `hf auth login`"
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO)
+
+
+class UnreachableError(ModelError):
+    """The hub gave no answer."""
+
+
+@contextmanager
+def explaining(repository: str, folder: Path, variable: str) -> Iterator[None]:
+    """Turn any failure into one line. Files go to `folder`, which `variable` moves."""
+    try:
+        yield
+    except OuzelError:
+        raise
+    except errors.HfHubHTTPError as error:
+        raise ModelError(_refusal(repository, error)) from error
+    except RangeIgnoredError as error:
+        raise ModelError(
+            f"the server sends no byte ranges of {repository}; "
+            "check HF_ENDPOINT and the proxy, or `ouzel pull` the model first"
+        ) from error
+    except Exception as error:  # the client lets through whatever its transports raise
+        if isinstance(error, OSError) and (error.filename or error.errno in _DISK_FAULTS):
+            raise ModelError(
+                f"cannot save {repository} in {folder}: {os.strerror(error.errno or 0)}; make "
+                f"room there and try again, or set {variable} to a folder that can be written"
+            ) from error
+        raise UnreachableError(_no_answer(repository, error)) from error
+
+
+def _refusal(repository: str, error: errors.HfHubHTTPError) -> str:
+    if isinstance(error, errors.GatedRepoError):
+        page = f"https://huggingface.co/{repository}"
+        return f"{repository} is gated; ask for access at {page}, then {_LOG_IN}"
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return (
+            f"{repository} is neither a folder here nor a model on Hugging Face; "
+            f"check the name, or if the model is private, {_LOG_IN}"
+        )
+    status = error.response.status_code
+    if status == 407 and (proxy := _proxy_in_use()):
+        return f"the proxy in {proxy} wants a login; write it as http://USER:PASSWORD@HOST:PORT"
+    remedy = f"check your access: {_LOG_IN}" if status in (401, 403) else "try again later"
+    return f"Hugging Face answered HTTP {status} for {repository}; {remedy}"
+
+
+def _no_answer(repository: str, error: Exception) -> str:
+    if isinstance(error, errors.OfflineModeIsEnabled):
+        return f"cannot download {repository}, as HF_HUB_OFFLINE is set; unset it"
+    # The client refuses such a proxy as it starts, even one that it would not use.
+    if isinstance(error, ValueError | ImportError) and (proxy := _unusable_proxy()):
+        return (
+            f"cannot download {repository} through the proxy in {proxy}; give an http:// proxy, "
+            "or write it as socks5:// and run `pip install socksio`"
+        )
+    failure = f"cannot download {repository} from Hugging Face"
+    if _is_caused_by(error, ssl.SSLCertVerificationError):
+        return (
+            f"{failure}: its certificate is not trusted; "
+            "if a proxy signs it, set SSL_CERT_FILE to that proxy's certificate"
+        )
+    if proxy := _proxy_in_use():
+        return (
+            f"{failure} through the proxy in {proxy} ({type(error).__name__}); "
+            "check its address and login, or unset it"
+        )
+    return f"{failure} ({type(error).__name__}); check the network and try again, or give a path"
+
+
+def _proxy_in_use() -> str | None:
+    endpoint = urlsplit(constants.ENDPOINT)
+    if proxy_bypass(endpoint.hostname or ""):
+        return None
+    return next(iter(_proxies(endpoint.scheme, "all")), None)
+
+
+def _unusable_proxy() -> str | None:
+    for variable, url in _proxies("https", "http", "all").items():
+        if "://" in url and not url.lower().startswith(("http://", "https://")):
+            return variable
+    return None
+
+
+def _proxies(*schemes: str) -> dict[str, str]:
+    """The variables that are set, in the order in which they count."""
+    names = (case(f"{scheme}_proxy") for scheme in schemes for case in (str.lower, str.upper))
+    return {name: os.environ[name] for name in names if os.environ.get(name)}
+
+
+def _is_caused_by(error: BaseException | None, kind: type[BaseException]) -> bool:
+    while error and not isinstance(error, kind):
+        error = error.__cause__ or error.__context__
+    return error is not None
