@@ -15,7 +15,7 @@ CXX_FILES := $(shell find native benchmarks tests -name '*.h' -o -name '*.cpp')
 INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -e
 
 .PHONY: run test test-all sanitize lint format bench bench-parts replay accuracy footprint \
-	budgets agreement serving peer
+	budgets agreement serving plans peer
 
 run: .venv/built
 	$(BIN)/ouzel run $(MODEL) "What is the capital of Norway?" --memory 1GiB --temperature 0
@@ -74,6 +74,9 @@ agreement: .venv/dev peer
 
 serving: .venv/dev peer
 	$(BIN)/python -m benchmarks.serving $(PEER) $(ARGS)
+
+plans: .venv/dev peer
+	$(BIN)/python -m benchmarks.plan $(PEER) $(TWINS) $(ARGS)
 
 peer:
 	benchmarks/peer $(PEER)
