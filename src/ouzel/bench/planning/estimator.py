@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ouzel.bench.planning.results import Estimate
-from ouzel.engine.opening import HEAP_BYTES
 from ouzel.engine.rehearsal import Arithmetic, stored_bytes
 from ouzel.engine.scheduler import AMPLE_ROWS
 from ouzel.graph import Program, nodes
@@ -16,6 +15,7 @@ from ouzel.memory import MAX_ROWS, Layout, Plan, StepSize
 _LOCALITY = 0.8
 _UNHIDDEN_SHARE = 0.7  # of the shorter of reading and computing, as each waits for the other
 _STEP_SECONDS = 0.0005  # of sampling and scheduling
+_IDLE_BYTES = 18 << 20  # of what a plan sets aside: for long texts, and for buffered reads
 _LOADING_DRIFT_BYTES = 2 << 20
 
 
@@ -120,4 +120,4 @@ def _streamed_trunk_bytes(plan: Plan, layout: Layout) -> int:
 def _held_bytes(plan: Plan, step: StepSize, layout: Layout, state_bytes: int) -> int:
     spending = plan.spending(layout, state_bytes)
     pools = spending.trunk + spending.experts
-    return plan.needs.working_bytes(step, state_bytes) + pools - HEAP_BYTES
+    return plan.needs.working_bytes(step, state_bytes) + pools - _IDLE_BYTES

@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from ouzel.memory.limits import available_bytes
 SHORT_EXCHANGE_TOKENS = 256
 
 _DISK_PROBE_SECONDS = 1.5
+_DRIFT_BYTES = 3 << 20  # by which the heap of another process, with the same work done, may differ
 
 _log = logging.getLogger("ouzel")
 
@@ -38,7 +40,7 @@ class _Surveyor:
         for name in modules:
             import_module(name)
         self._outline, self._settings = outline, settings
-        self._model = model = prepare(outline.open, settings)
+        self._model = model = prepare(outline.open, replace(settings, caller_bytes=_DRIFT_BYTES))
         self._available = available_bytes()
         least_context = settings.context or min(SMALLEST_CONTEXT, model.longest_context)
         self._smallest = model.needs.smallest_budget(least_context)
