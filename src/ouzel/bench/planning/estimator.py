@@ -10,9 +10,9 @@ from ouzel.engine.scheduler import AMPLE_ROWS
 from ouzel.graph import Program, nodes
 from ouzel.memory import MAX_ROWS, Layout, Plan, StepSize
 
-# Fitted to real routes: a cache with room for the experts of n tokens misses 1 + 0.8 n times
+# Fitted to real routes: a cache with room for the experts of n tokens misses 1 + 0.6 n times
 # less often than it would if picks were random.
-_LOCALITY = 0.8
+_LOCALITY = 0.6
 _UNHIDDEN_SHARE = 0.7  # of the shorter of reading and computing, as each waits for the other
 _STEP_SECONDS = 0.0005  # of sampling and scheduling
 _IDLE_BYTES = 18 << 20  # of what a plan sets aside: for long texts, and for buffered reads
