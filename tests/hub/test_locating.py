@@ -1,24 +1,15 @@
-import errno
-import hashlib
 import json
-import os
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import huggingface_hub
 import pytest
-from huggingface_hub import constants, hf_api
 
 import ouzel
-from ouzel.errors import ModelError
-from ouzel.hub import locate
+from ouzel.hub import SHORT_NAMES, locate, pull
+from ouzel.hub.ids import HubId, parse_id
+from tests.hub.mock import INDEX, SHARDS, SMALL, refusal
 
-SMALL = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
-SHARDS = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"]
-INDEX = "model.safetensors.index.json"
 Q6_K = ["Q6_K/m-Q6_K-00001-of-00002.gguf", "Q6_K/m-Q6_K-00002-of-00002.gguf"]
 GGUFS = [
     *Q6_K,
@@ -27,83 +18,13 @@ GGUFS = [
 ]
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        hub = self.server
-        hub.request_count += 1
-        name = self.path.partition(f"/resolve/{hub.commit}/")[2]
-        listing = [{"rfilename": name} for name in hub.files]
-        info = {"id": "org/tiny", "sha": hub.commit, "siblings": listing}
-        body = hub.files[name] if name else json.dumps(info).encode()
-        status, code = hub.refusals.get(name, (200, ""))
-        if name and self.command == "GET":
-            hub.fetched.append(name)
-        self.send_response(status)
-        self.send_header("X-Error-Code", code)
-        self.send_header("X-Repo-Commit", hub.commit)
-        self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    def do_HEAD(self):
-        self.do_GET()
-
-    def log_message(self, *_):
-        pass
-
-
-class Hub(ThreadingHTTPServer):
-    """One repository on a loopback port. The refusal under "" is for the listing."""
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.commit, self.files, self.refusals = "a" * 40, {}, {}
-        self.fetched, self.request_count = [], 0
-
-    def publish(self, *names):
-        self.files |= {name: json.dumps({"name": name}).encode() for name in names}
-
-    def publish_shards(self):
-        self.publish(*SMALL, *SHARDS, "README.md", "pytorch_model.bin", "m-Q4_K_M.gguf")
-        self.files[INDEX] = json.dumps({"weight_map": dict(enumerate(SHARDS))}).encode()
-
-
-@pytest.fixture(autouse=True)
-def hub(tmp_path, monkeypatch):
-    with Hub() as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        endpoint = f"http://127.0.0.1:{server.server_port}"
-        template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(hf_api.api, "endpoint", endpoint)
-        monkeypatch.setattr(constants, "ENDPOINT", endpoint)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setenv("HF_ENDPOINT", endpoint)
-        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield server
-        server.shutdown()
-
-
-def refusal(model):
-    with pytest.raises(ModelError) as caught:
-        locate(model)
-    assert str(caught.value).isprintable()
-    return str(caught.value)
-
-
 def test_an_existing_path_wins_over_an_id(hub, tmp_path, monkeypatch):
     (tmp_path / "org/tiny").mkdir(parents=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     assert locate("org/tiny") == Path("org/tiny")
     assert locate("~/org/tiny") == tmp_path / "org/tiny"
-    assert hub.request_count == 0
+    assert len(hub.requests) == 0
 
 
 @pytest.mark.parametrize(
@@ -112,13 +33,13 @@ def test_an_existing_path_wins_over_an_id(hub, tmp_path, monkeypatch):
 )
 def test_what_is_not_an_id_is_never_sent_to_the_hub(hub, model):
     assert "no file or folder" in refusal(model)
-    assert hub.request_count == 0
+    assert len(hub.requests) == 0
 
 
 def test_only_the_needed_files_are_fetched_and_weights_come_last(hub):
     hub.publish_shards()
     folder = locate("org/tiny")
-    assert sorted(hub.fetched) == sorted([*SMALL, INDEX, *SHARDS])
+    assert set(hub.fetched) == {*SMALL, INDEX, *SHARDS}
     assert hub.fetched[-2:] == SHARDS
     assert all((folder / name).read_bytes() == hub.files[name] for name in hub.fetched)
 
@@ -127,13 +48,13 @@ def test_a_cached_model_needs_no_network_no_write_and_no_client(hub, tmp_path):
     hub.publish_shards()
     folder = locate("org/tiny")
     times = {path: path.lstat().st_mtime_ns for path in tmp_path.rglob("*")}
-    hub.request_count = 0
+    hub.forget()
     script = (
         "import sys; from ouzel.hub import locate; "
         "print(locate('org/tiny'), 'huggingface_hub.hf_api' in sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert (output, hub.request_count) == (f"{folder} False\n", 0)
+    assert (output, len(hub.requests)) == (f"{folder} False\n", 0)
     assert times == {path: path.lstat().st_mtime_ns for path in tmp_path.rglob("*")}
 
 
@@ -142,15 +63,15 @@ def test_a_partial_download_is_completed(hub, name):
     hub.publish_shards()
     folder = locate("org/tiny")
     (folder / name).resolve().unlink()
-    hub.fetched.clear()
-    assert (locate("org/tiny"), hub.fetched) == (folder, [name])
+    hub.forget()
+    assert (locate("org/tiny"), set(hub.fetched)) == (folder, {name})
 
 
 def test_a_file_that_the_repository_lacks_is_not_sought_again(hub):
     hub.publish("config.json", "tokenizer.json", "model.safetensors")
     folder = locate("org/tiny")
-    hub.request_count = 0
-    assert (locate("org/tiny"), hub.request_count) == (folder, 0)
+    hub.forget()
+    assert (locate("org/tiny"), len(hub.requests)) == (folder, 0)
 
 
 @pytest.mark.parametrize(
@@ -168,8 +89,8 @@ def test_a_whole_tag_fetches_one_quantization_once(hub, tag, names):
     hub.publish(*GGUFS)
     path = locate(f"org/tiny{tag}")
     assert (hub.fetched, path.read_bytes()) == (names, hub.files[names[0]])
-    hub.request_count = 0
-    assert (locate(f"org/tiny{tag}"), hub.request_count) == (path, 0)
+    hub.forget()
+    assert (locate(f"org/tiny{tag}"), len(hub.requests)) == (path, 0)
 
 
 def test_a_quantization_stays_cached_when_another_comes_from_a_later_commit(hub):
@@ -177,8 +98,8 @@ def test_a_quantization_stays_cached_when_another_comes_from_a_later_commit(hub)
     path = locate("org/tiny:F16")
     hub.commit = "b" * 40
     locate("org/tiny:BF16")
-    hub.request_count = 0
-    assert (locate("org/tiny:F16"), hub.request_count) == (path, 0)
+    hub.forget()
+    assert (locate("org/tiny:F16"), len(hub.requests)) == (path, 0)
 
 
 def test_no_match_lists_the_tags(hub):
@@ -202,8 +123,8 @@ def test_an_index_left_over_from_another_model_is_ignored(hub):
     ).encode()
     folder = locate("org/tiny")
     assert set(SHARDS) <= set(hub.fetched)
-    hub.request_count = 0
-    assert (locate("org/tiny"), hub.request_count) == (folder, 0)
+    hub.forget()
+    assert (locate("org/tiny"), len(hub.requests)) == (folder, 0)
 
 
 def test_an_unsupported_variant_is_refused_before_its_weights_come(hub):
@@ -243,50 +164,48 @@ def test_a_repository_without_a_model_is_refused(hub):
 
 
 @pytest.mark.parametrize(
-    ("name", "status", "code", "cause"),
-    [
-        ("", 404, "RepoNotFound", "check the name"),
-        ("", 503, "", "HTTP 503"),
-        ("config.json", 401, "GatedRepo", "https://huggingface.co/org/tiny, then set HF_TOKEN"),
-        ("config.json", 403, "GatedRepo", "is gated"),
-        ("config.json", 403, "", "HTTP 403"),
-    ],
+    "name", ["../m-Q4_0.gguf", "/m-Q4_0.gguf", "C:m-Q4_0.gguf", "a\\m-Q4_0.gguf", ".. /m-Q4_0.gguf"]
 )
-def test_each_refusal_by_the_hub_has_its_own_message(hub, name, status, code, cause):
-    hub.publish_shards()
-    hub.refusals[name] = (status, code)
-    assert cause in refusal("org/tiny")
+def test_a_name_that_could_leave_the_cache_is_not_a_model(hub, name):
+    hub.publish(name)
+    assert "no GGUF files" in refusal("org/tiny:Q4_0")
 
 
+# The files that other projects download from each repository.
 @pytest.mark.parametrize(
-    ("error", "cause"),
+    ("short_name", "names"),
     [
-        (OSError(errno.ENOSPC, "full"), os.strerror(errno.ENOSPC)),
-        (RuntimeError(f"I/O error (os error {errno.ENOSPC})"), "HF_HOME"),
-        (ConnectionError("through http://me:secret@proxy"), "check the network"),
+        ("gemma4-26b", ["gemma-4-26B_q4_0-it.gguf"]),
+        ("Gemma4-31B", ["gemma-4-31B_q4_0-it.gguf"]),
+        ("qwen3.5-35b", ["Qwen3.5-35B-A3B-Q4_K_M.gguf"]),
+        ("qwen3.6-35b", ["Qwen3.6-35B-A3B-UD-Q4_K_M.gguf"]),
+        ("qwen3.5-122b", [f"Q4_K_M/Qwen3.5-122B-A10B-Q4_K_M-0000{n}-of-00003.gguf" for n in "123"]),
     ],
 )
-def test_a_failure_in_mid_download_is_explained(hub, monkeypatch, error, cause):
-    def fail(*_, **__):
-        raise error
+def test_a_short_name_picks_its_files(hub, short_name, names):
+    hub.publish(*names, "m-Q8_0.gguf", "mmproj-F16.gguf")
+    locate(short_name)
+    assert hub.fetched == names
+    assert SHORT_NAMES[short_name.lower()].repository in hub.requests[0][0]
 
+
+def test_a_short_name_takes_another_tag():
+    assert parse_id("qwen3.5-35b:Q8_0") == HubId("unsloth/Qwen3.5-35B-A3B-GGUF", "Q8_0")
+
+
+def test_an_existing_path_wins_over_a_short_name(hub, tmp_path, monkeypatch):
+    (tmp_path / "gemma4-26b").touch()
+    monkeypatch.chdir(tmp_path)
+    assert (locate("gemma4-26b"), hub.requests) == (Path("gemma4-26b"), [])
+    assert "one of granite3.1-1b, gemma4-26b" in refusal("gemma4")
+
+
+def test_pull_fetches_only_what_a_newer_commit_changed(hub):
     hub.publish_shards()
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", fail)
-    message = refusal("org/tiny")
-    assert cause in message
-    assert "secret" not in message
-
-
-def test_offline_mode_is_named(monkeypatch):
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert "HF_HUB_OFFLINE" in refusal("org/tiny")
-
-
-@pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="needs posix_fadvise")
-def test_a_download_is_flushed_and_then_dropped_from_the_page_cache(hub, monkeypatch):
-    calls = []
-    monkeypatch.setattr(os, "fsync", lambda fd: calls.append((os.fstat(fd).st_ino, "flush")))
-    monkeypatch.setattr(os, "posix_fadvise", lambda fd, *a: calls.append((os.fstat(fd).st_ino, a)))
-    hub.publish("m-Q8_0.gguf")
-    inode = locate("org/tiny").stat().st_ino
-    assert calls[-2:] == [(inode, "flush"), (inode, (0, 0, os.POSIX_FADV_DONTNEED))]
+    old = locate("org/tiny")
+    hub.commit, hub.files[SHARDS[1]] = "b" * 40, b"newer"
+    hub.forget()
+    assert locate("org/tiny") == old
+    new = pull("org/tiny")
+    assert (hub.fetched, (new / SHARDS[1]).read_bytes()) == ([SHARDS[1]], b"newer")
+    assert locate("org/tiny") == new != old

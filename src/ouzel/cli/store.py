@@ -1,18 +1,70 @@
-"""Interface."""
+"""`ouzel pull`, `list` and `rm`: the models on this machine."""
+
+import json
+import sys
 
 import click
 
-
-@click.command("pull")
-def pull() -> None:
-    raise NotImplementedError
-
-
-@click.command("list")
-def list_models() -> None:
-    raise NotImplementedError
+from ouzel.cli.asking import ask
+from ouzel.cli.fetching import check_model
+from ouzel.errors import RequestError
 
 
-@click.command("rm")
-def rm() -> None:
-    raise NotImplementedError
+@click.command(short_help="Download a model.")
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
+def pull(models: tuple[str, ...]) -> None:
+    """Download each MODEL into the Hugging Face cache, or bring it up to date, and print its path.
+    A download that was stopped goes on from where it was.
+
+    MODEL is a Hugging Face id (ORG/NAME[:QUANT]), or a short name like gemma4-26b. `ouzel list`
+    shows the short names.
+    """
+    from ouzel import hub
+    from ouzel.cli.download_bar import showing
+
+    for model in models:
+        click.echo(hub.pull(model, check_model, showing))
+
+
+@click.command("list", short_help="List the models on this machine.")
+@click.option("--json", "as_json", is_flag=True, help="Print an array, with an object a model.")
+def list_models(as_json: bool) -> None:
+    """List the models in the Hugging Face cache, and those of LM Studio, Ollama and llama.cpp.
+
+    Every command takes the names in the first column, and opens the files where they lie.
+    """
+    from ouzel.cli import listing
+
+    rows = listing.gather()
+    if as_json:
+        click.echo(json.dumps(rows))
+        return
+    if rows:
+        click.echo(listing.format_table(rows))
+    click.echo(listing.format_hints(rows), err=True)
+
+
+@click.command(short_help="Remove a downloaded model.")
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
+@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+def rm(models: tuple[str, ...], yes: bool) -> None:
+    """Remove each MODEL from the Hugging Face cache, after asking. Nothing else is ever removed.
+
+    ORG/NAME:QUANT is one quantization, and ORG/NAME is all that the cache has of the repository.
+    """
+    from ouzel.hub.removal import plan_removal
+    from ouzel.memory.sizes import format_size
+
+    for model in models:  # a wrong name should stop it before anything goes
+        plan_removal(model)
+    for model in dict.fromkeys(models):
+        removal = plan_removal(model)
+        what = f"{removal.description}, {format_size(removal.size_bytes)}"
+        answer = yes or ask(f"Remove {what}?", sys.stdin, default=False)
+        if answer is None:
+            raise RequestError(
+                f"{model} was not removed, as no answer came; add --yes to remove it"
+            )
+        if answer:
+            removal.carry_out()
+        click.echo(f"removed {what}" if answer else f"kept {removal.description}", err=True)

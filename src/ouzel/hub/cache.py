@@ -1,5 +1,7 @@
 """The Hugging Face cache, read without the network and without the hub's client."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 
 from huggingface_hub import constants
@@ -15,7 +17,7 @@ TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 
 def cache_folder() -> Path:
     """Where downloads go. It may not exist yet."""
-    return Path(constants.HF_HUB_CACHE)
+    return Path(os.path.normpath(constants.HF_HUB_CACHE))
 
 
 def repository_folder(repository: str) -> Path:
@@ -32,15 +34,24 @@ def absence_mark(snapshot: Path, name: str) -> Path:
     return snapshot.parent.parent / ".no_exist" / snapshot.name / name
 
 
+def subfolders(folder: Path) -> list[Path]:
+    try:
+        return sorted(path for path in folder.iterdir() if path.is_dir())
+    except OSError:
+        return []
+
+
+def names_in(snapshot: Path) -> set[str]:
+    """Its files, as the hub names them."""
+    return {path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()}
+
+
 def find_cached(repository: str, tag: str | None) -> Path | None:
     """The model's path, if all its files are in the cache."""
-    folder = repository_folder(repository)
-    try:
+    folder, commit = repository_folder(repository), None
+    with suppress(OSError):
         commit = (folder / "refs/main").read_text(errors="replace").strip()
-        snapshots = sorted((folder / "snapshots").iterdir(), key=lambda path: path.name != commit)
-    except OSError:
-        return None
-    for snapshot in snapshots:
+    for snapshot in sorted(subfolders(folder / "snapshots"), key=lambda path: path.name != commit):
         # Fetching one quantization moves `main` on, and leaves others in earlier snapshots.
         if (snapshot.name == commit or tag) and (path := _find_whole(repository, tag, snapshot)):
             return path
@@ -49,8 +60,7 @@ def find_cached(repository: str, tag: str | None) -> Path | None:
 
 def _find_whole(repository: str, tag: str | None, snapshot: Path) -> Path | None:
     try:
-        files = (path for path in snapshot.rglob("*") if path.is_file())
-        names = {path.relative_to(snapshot).as_posix() for path in files}
+        names = names_in(snapshot)
         selection = select(repository, tag, names, lambda name: LocalFile(snapshot / name))
     except (ModelError, OSError):
         return None

@@ -1,108 +1,99 @@
-"""Fetching one model's files into the Hugging Face cache."""
+"""Fetching one model into the Hugging Face cache."""
 
-import errno
-import os
-import re
+import logging
+import shutil
+import tempfile
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
 
-import huggingface_hub
-from huggingface_hub import constants, errors
-
-from ouzel.errors import ModelError, OuzelError
-from ouzel.formats import Checkpoint, LocalFile, drop_from_page_cache, quote
+from ouzel.errors import ModelError
+from ouzel.formats import Checkpoint
 from ouzel.formats.safetensors_folder import CONFIG, read_config
-from ouzel.hub.cache import TOKENIZER_FILES, absence_mark, repository_folder
-from ouzel.hub.selection import select
+from ouzel.hub.cache import (
+    TOKENIZER_FILES,
+    absence_mark,
+    cache_folder,
+    find_cached,
+    repository_folder,
+)
+from ouzel.hub.failures import UnreachableError, explaining
+from ouzel.hub.headers import fetch_stubs
+from ouzel.hub.ids import HubId
+from ouzel.hub.progress import Download, Report, Watch
+from ouzel.hub.remote import RemoteModel, find_on_hub, nearest
+from ouzel.hub.remote_file import RangeIgnoredError
+from ouzel.hub.saving import drop_outdated_parts, save
 
-_LISTING_TIMEOUT_SECONDS = 30
-_PROXY_VARIABLES = ("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
+# From this size on, a GGUF model's headers are worth fetching twice, to refuse it early.
+PREVIEW_BYTES = 1 << 30
 
 
-def download(repository: str, tag: str | None, check: Callable[[Checkpoint], None]) -> Path:
+def download(wanted: HubId, check: Callable[[Checkpoint], None], watch: Watch) -> Path:
     """Fetch the files that the model needs and the cache lacks, and return the model's path."""
     try:
-        return _download(repository, tag, check)
-    except OuzelError:
-        raise
-    except Exception as error:  # the client lets through whatever its transports raise
-        raise ModelError(_explain(repository, error)) from error
+        with explaining(wanted.repository, cache_folder(), "HF_HOME"):
+            model = find_on_hub(wanted)
+    except UnreachableError:
+        if not (cached := find_cached(wanted.repository, wanted.tag)):
+            raise
+        logging.getLogger("ouzel").warning("the hub cannot be reached to check for a newer version")
+        return cached
+
+    with explaining(wanted.repository, cache_folder(), "HF_HOME"):
+        if not model.entry:
+            config = next(nearest(file) for file in model.files if file.file_name == CONFIG)
+            check(Checkpoint(model.repository, "safetensors", read_config(config), {}))
+        if all(file.is_cached() for file in model.files):
+            _save_all(model, lambda *_: None)  # a new commit still needs its links
+        else:
+            with watch(_make_room(str(wanted), model)) as report:
+                if model.entry and model.missing_bytes() == model.size >= PREVIEW_BYTES:
+                    _preview(str(wanted), model, check)
+                _save_all(model, report)
+    return model.snapshot / model.entry
 
 
-def _download(repository: str, tag: str | None, check: Callable[[Checkpoint], None]) -> Path:
-    info = huggingface_hub.model_info(repository, timeout=_LISTING_TIMEOUT_SECONDS)
-    commit, names = info.sha or "", {file.rfilename for file in info.siblings or []}
-    if not re.fullmatch("[0-9a-f]{40}", commit):
-        raise ModelError(f"the hub names no commit for {repository}; check HF_ENDPOINT")
+def _make_room(name: str, model: RemoteModel) -> Download:
+    for file in model.files:
+        drop_outdated_parts(file)
+    blobs = repository_folder(model.repository).absolute() / "blobs"
+    free = shutil.disk_usage(next(path for path in (blobs, *blobs.parents) if path.exists())).free
+    if (missing := model.missing_bytes()) > free:
+        raise ModelError(
+            f"{name} needs {_amount(missing)} more, and the drive of {cache_folder()} has "
+            f"{_amount(free)} free; make room (see `ouzel list` and `ouzel rm`), "
+            "or set HF_HOME to a folder on another drive"
+        )
+    return Download(name, model.size, missing, free)
 
-    @cache
-    def fetch(name: str) -> Path:
-        # By commit, so that an upload in the meantime cannot mix two versions.
-        path = Path(huggingface_hub.hf_hub_download(repository, name, revision=commit))
-        with path.open("rb") as file:  # what it filled would count against the budget
-            drop_from_page_cache(file.fileno())
-        return path
 
-    selection = select(repository, tag, names, lambda name: LocalFile(fetch(name)))
-    if absent := [name for name in selection.files if name not in names]:
-        raise ModelError(f"{repository} lacks its file {quote(absent[0])}; give another repository")
-    if not selection.entry:
-        check(Checkpoint(repository, "safetensors", read_config(LocalFile(fetch(CONFIG))), {}))
-    for name in selection.files:
-        fetch(name)
+def _preview(name: str, model: RemoteModel, check: Callable[[Checkpoint], None]) -> None:
+    with tempfile.TemporaryDirectory(prefix="ouzel-") as folder, suppress(RangeIgnoredError):
+        check(fetch_stubs(model, Path(folder)).open(name))
 
-    folder = repository_folder(repository)
-    snapshot = folder / "snapshots" / commit
-    if not selection.entry:
-        for name in set(TOKENIZER_FILES) - names:
-            _write(absence_mark(snapshot, name), "")
-    _write(folder / "refs/main", commit)  # the client records this only when asked for a branch
-    return snapshot / selection.entry
+
+def _save_all(model: RemoteModel, report: Report) -> None:
+    others_bytes = 0
+
+    def report_file(saved_bytes: int, activity: str) -> None:
+        report(others_bytes + saved_bytes, activity)
+
+    for file in model.files:
+        others_bytes = sum(other.saved_bytes() for other in model.files if other is not file)
+        save(file, report_file)
+    if not model.entry:
+        for name in set(TOKENIZER_FILES) - {file.file_name for file in model.files}:
+            _write(absence_mark(model.snapshot, name), "")
+    # Last, so that an update that is cut short leaves the earlier version in use.
+    _write(repository_folder(model.repository) / "refs/main", model.commit)
 
 
 def _write(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
+    if not path.is_file() or path.read_bytes() != text.encode():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
 
 
-def _explain(repository: str, error: BaseException) -> str:
-    """Say why a download failed. The error's own text is left out: it can hold a password."""
-    if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
-        error = error.__cause__  # what kept the client from asking the hub
-    log_in = "set HF_TOKEN or run `hf auth login`"
-    if isinstance(error, errors.GatedRepoError):
-        page = f"https://huggingface.co/{repository}"
-        return f"{repository} is gated; ask for access at {page}, then {log_in}"
-    if isinstance(error, errors.RepositoryNotFoundError):
-        return (
-            f"{repository} is neither a folder here nor a model on Hugging Face; "
-            f"check the name, or if the model is private, {log_in}"
-        )
-    if isinstance(error, errors.HfHubHTTPError):
-        status = error.response.status_code
-        remedy = f"check your access: {log_in}" if status in (401, 403) else "try again later"
-        return f"Hugging Face answered HTTP {status} for {repository}; {remedy}"
-    if isinstance(error, errors.OfflineModeIsEnabled):
-        return f"{repository} is not in the cache, and HF_HUB_OFFLINE is set; unset it to download"
-    if cause := _disk_fault(error):
-        return (
-            f"cannot save {repository} in {constants.HF_HUB_CACHE}: {cause}; "
-            "set HF_HOME to a folder that can be written and has room"
-        )
-    proxy = next((name for name in _PROXY_VARIABLES if os.environ.get(name)), None)
-    return (
-        f"cannot download {repository} from Hugging Face ({type(error).__name__}); "
-        f"check the network{f' and {proxy}' if proxy else ''}, or give a local path"
-    )
-
-
-def _disk_fault(error: BaseException) -> str | None:
-    codes = [getattr(error, "errno", None)]
-    # The Xet transport reports a system error only as text, and on Windows by a Windows number.
-    for number in map(int, re.findall(r"\(os error (\d{1,5})\)", str(error))):
-        codes.append(OSError(number, "", None, number).errno)
-    for code in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.ENOTDIR):
-        if code in codes:
-            return os.strerror(code)
-    return None
+def _amount(nbytes: int) -> str:
+    return f"{nbytes / 2**30:,.2f} GiB" if nbytes >= 1 << 30 else f"{nbytes / 2**20:,.2f} MiB"

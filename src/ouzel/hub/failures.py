@@ -33,8 +33,7 @@ def explaining(repository: str, folder: Path, variable: str) -> Iterator[None]:
         raise ModelError(_refusal(repository, error)) from error
     except RangeIgnoredError as error:
         raise ModelError(
-            f"the server sends no byte ranges of {repository}; "
-            "check HF_ENDPOINT and the proxy, or `ouzel pull` the model first"
+            f"the server sends no byte ranges of {repository}; check HF_ENDPOINT and any proxy"
         ) from error
     except Exception as error:  # the client lets through whatever its transports raise
         if isinstance(error, OSError) and (error.filename or error.errno in _DISK_FAULTS):

@@ -5,15 +5,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ouzel.formats import Checkpoint
-from ouzel.hub.naming import resolve
+from ouzel.hub.naming import interpret, resolve
+from ouzel.hub.progress import Watch, plain_bar
+
+Check = Callable[[Checkpoint], None]
 
 
 def locate(
-    model: str | os.PathLike[str], check: Callable[[Checkpoint], None] = lambda _: None
+    model: str | os.PathLike[str], check: Check = lambda _: None, watch: Watch = plain_bar
 ) -> Path:
-    """Find a path, or a Hugging Face id `ORG/NAME[:QUANT]`, downloading what is not cached.
+    """Find a path, an id, a short name or another program's model, downloading what is not here.
 
-    `check` gets a folder's config, without tensors, and may refuse it before gigabytes are fetched.
+    `check` may refuse a model before gigabytes are fetched. It gets a folder's config without
+    tensors, or a large GGUF model's headers.
     """
     found = resolve(model)
     if isinstance(found, Path):
@@ -22,4 +26,12 @@ def locate(
     # The hub's client takes over 20 MB of the budget, so a cached model never imports it.
     from ouzel.hub.download import download
 
-    return download(found.repository, found.tag, check)
+    return download(found, check, watch)
+
+
+def pull(model: str, check: Check = lambda _: None, watch: Watch = plain_bar) -> Path:
+    """Like `locate`, but a cached model is brought up to date, if the hub can be reached."""
+    from ouzel.hub.download import download
+
+    meant = interpret(model)
+    return meant if isinstance(meant, Path) else download(meant, check, watch)

@@ -11,7 +11,7 @@ from huggingface_hub.hf_api import RepoSibling
 from ouzel.errors import ModelError
 from ouzel.formats import LocalFile, Source, quote
 from ouzel.hub.cache import repository_folder
-from ouzel.hub.naming import HubId
+from ouzel.hub.ids import HubId
 from ouzel.hub.remote_file import HASH, RemoteFile
 from ouzel.hub.selection import select
 

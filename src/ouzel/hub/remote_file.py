@@ -9,14 +9,14 @@ from pathlib import Path
 
 import huggingface_hub
 from huggingface_hub import constants, errors
-from huggingface_hub.utils._headers import build_hf_headers
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from ouzel.hub.cache import partial_folder, repository_folder
 
 HASH = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")  # Git's SHA-1 for small files, else SHA-256
 RETRY_SECONDS = (0.5, 2.0, 5.0, 15.0)  # after each failure in a row
 
-_REQUEST_BYTES = 8 << 30  # the hub's plain HTTP does not serve over 50 GB at once
+_REQUEST_BYTES = 8 << 30  # the hub's own client never asks plain HTTP for over 50 GB
 _LEAST_TIMEOUT_SECONDS = 30
 
 
@@ -73,7 +73,7 @@ class RemoteFile:
         pauses = iter(RETRY_SECONDS)
         while start < stop:
             try:
-                for chunk in self._request(start, min(stop, start + _REQUEST_BYTES)):
+                for chunk in self._request(start, stop):
                     start += len(chunk)
                     pauses = iter(RETRY_SECONDS)
                     yield chunk
@@ -83,16 +83,17 @@ class RemoteFile:
                 time.sleep(seconds)
 
     def _request(self, start: int, stop: int) -> Iterator[bytes]:
+        """The bytes from `start` on that one answer brings."""
+        asked_stop = min(stop, start + _REQUEST_BYTES)
         url = huggingface_hub.hf_hub_url(self.repository, self.file_name, revision=self.commit)
         headers = build_hf_headers(library_name="ouzel")
-        headers |= {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
+        headers |= {"Range": f"bytes={start}-{asked_stop - 1}", "Accept-Encoding": "identity"}
         timeout = max(constants.HF_HUB_DOWNLOAD_TIMEOUT, _LEAST_TIMEOUT_SECONDS)
         session = huggingface_hub.get_session()
         with session.stream("GET", url, headers=headers, timeout=timeout) as response:
             huggingface_hub.hf_raise_for_status(response)
-            if start and not response.headers.get("Content-Range", "").startswith(
-                f"bytes {start}-"
-            ):
+            sent_range = response.headers.get("Content-Range", "bytes 0-")
+            if not sent_range.startswith(f"bytes {start}-"):
                 raise RangeIgnoredError
             for chunk in response.iter_bytes():
                 if len(chunk) > stop - start:  # it sends more than was asked for
@@ -100,7 +101,7 @@ class RemoteFile:
                     return
                 start += len(chunk)
                 yield chunk
-        if start < stop:
+        if start < asked_stop:
             raise ConnectionError("the answer ended early")
 
 

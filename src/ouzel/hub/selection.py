@@ -39,7 +39,7 @@ def select(
     if tag is None and (WEIGHTS in names or INDEX in names):
         return _select_safetensors(repository, names, source_of)
 
-    models = _gguf_models(names)
+    models = gguf_models(names)
     if not models and tag:
         raise ModelError(f"{repository} has no GGUF files; leave out :{tag}")
     if not models:
@@ -61,7 +61,7 @@ def _select_safetensors(
     return Selection([CONFIG, *(name for name in COMPANIONS if name in names), *weights], entry="")
 
 
-def _gguf_models(names: Collection[str]) -> dict[str, list[str]]:
+def gguf_models(names: Collection[str]) -> dict[str, list[str]]:
     """Each model's parts, by its name without the part number and the suffix."""
     return {
         _ENDING.sub("", name): part_names(name)
@@ -70,22 +70,31 @@ def _gguf_models(names: Collection[str]) -> dict[str, list[str]]:
     }
 
 
+def distinct_tags(stems: Collection[str]) -> dict[str, str]:
+    """The tag that picks each model. Where models share one, their whole names tell them apart."""
+    uses = Counter(map(_tag_of, stems))
+    return {stem: _tag_of(stem) if uses[_tag_of(stem)] == 1 else stem for stem in stems}
+
+
+def tagged(stems: Collection[str], tag: str) -> list[str]:
+    wanted = tag.upper()
+    matches = [stem for stem in stems if wanted in (_tag_of(stem), stem.upper())]
+    return matches or [stem for stem in stems if _tag_of(stem) == f"UD-{wanted}"]  # Unsloth's
+
+
+def _tag_of(stem: str) -> str:
+    return str((_TAG.findall(stem) or [stem])[-1].upper())
+
+
 def _select_gguf(repository: str, tag: str | None, models: dict[str, list[str]]) -> list[str]:
-    tags = {stem: (_TAG.findall(stem) or [stem])[-1].upper() for stem in models}
     wanted = (tag or DEFAULT_TAG).upper()
-    matches = [stem for stem in models if wanted in (tags[stem], stem.upper())]
-    matches = matches or [stem for stem in models if tags[stem] == f"UD-{wanted}"]  # Unsloth's
-    if tag is None and len(models) == 1:
-        matches = list(models)
+    matches = list(models) if tag is None and len(models) == 1 else tagged(models, wanted)
     if len(matches) == 1:
         return models[matches[0]]
-
-    # Where models share a tag, their whole names tell them apart.
-    uses = Counter(tags.values())
-    choices = sorted(tags[stem] if uses[tags[stem]] == 1 else stem for stem in models)
+    choices = ", ".join(map(quote, sorted(distinct_tags(models).values())))
     raise ModelError(
         f"{repository} has {'several models' if matches else 'no model'} tagged {wanted}; "
-        f"write {repository}:TAG with one of {', '.join(map(quote, choices))}"
+        f"write {repository}:TAG with one of {choices}"
     )
 
 

@@ -1,0 +1,75 @@
+"""What `ouzel list` shows."""
+
+import textwrap
+from typing import Literal, TypedDict
+
+from ouzel.cli.fetching import check_model
+from ouzel.errors import OuzelError
+from ouzel.formats import open_checkpoint
+from ouzel.hub import SHORT_NAMES, StoredModel
+from ouzel.hub.contents import SOURCE, cached_models
+from ouzel.hub.programs import program_models, refuse_ollama_variant
+from ouzel.memory.sizes import format_size
+
+Status = Literal["ready", "incomplete", "cannot run"]
+
+_SHORT_NAME_OF = {str(model): name for name, model in SHORT_NAMES.items()}
+_HINT_COLUMNS = 80
+
+
+class Row(TypedDict):
+    name: str
+    short_name: str | None
+    source: str
+    path: str
+    size_bytes: int
+    status: Status
+    problem: str | None  # why it cannot run
+
+
+def gather() -> list[Row]:
+    return [_examine(model) for model in (*cached_models(), *program_models())]
+
+
+def format_table(rows: list[Row]) -> str:
+    cells = [("NAME", "SIZE", "FROM", "STATUS")]
+    for row in rows:
+        name = f"{row['name']} ({row['short_name']})" if row["short_name"] else row["name"]
+        cells.append((name, format_size(row["size_bytes"]), row["source"], row["status"]))
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        f"{name:{widths[0]}}  {size:>{widths[1]}}  {source:{widths[2]}}  {status}"
+        for name, size, source, status in cells
+    )
+
+
+def format_hints(rows: list[Row]) -> str:
+    hints = ["" if rows else "No models were found."]
+    if any(row["status"] == "incomplete" and row["source"] == SOURCE for row in rows):
+        hints.append("`ouzel pull NAME` finishes a download.")
+    if any(row["problem"] for row in rows):
+        hints.append("`ouzel plan NAME` says why a model cannot run.")
+    hints.append(f"`ouzel pull` takes ORG/NAME[:QUANT], or one of {', '.join(SHORT_NAMES)}.")
+    return "\n".join(textwrap.fill(hint, _HINT_COLUMNS, break_on_hyphens=False) for hint in hints)
+
+
+def _examine(model: StoredModel) -> Row:
+    problem = _problem(model) if model.is_whole else None
+    return Row(
+        name=model.name,
+        short_name=_SHORT_NAME_OF.get(model.name),
+        source=model.source,
+        path=str(model.path),
+        size_bytes=model.size_bytes,
+        status="cannot run" if problem else "ready" if model.is_whole else "incomplete",
+        problem=problem,
+    )
+
+
+def _problem(model: StoredModel) -> str | None:
+    try:
+        refuse_ollama_variant(model.path, model.name)
+        check_model(open_checkpoint(model.path))
+    except OuzelError as error:
+        return str(error)
+    return None

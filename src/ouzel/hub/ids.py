@@ -1,0 +1,40 @@
+"""The names of models on the hub: `ORG/NAME[:QUANT]`, and the short names that stand for some."""
+
+import re
+from dataclasses import dataclass, replace
+
+_WORD = r"\w(?:[\w.-]{0,94}\w)?"
+_ID = re.compile(rf"(?P<name>{_WORD}(?:/{_WORD})?)(?::(?P<tag>\w[\w./+-]*))?", re.ASCII)
+_FILE_SUFFIXES = (".gguf", ".safetensors", ".json", ".bin")
+
+
+@dataclass(frozen=True)
+class HubId:
+    repository: str
+    tag: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.repository}:{self.tag}" if self.tag else self.repository
+
+
+SHORT_NAMES = {
+    "granite3.1-1b": HubId("ibm-granite/granite-3.1-1b-a400m-instruct"),
+    "gemma4-26b": HubId("google/gemma-4-26B-A4B-it-qat-q4_0-gguf", "Q4_0"),
+    "gemma4-31b": HubId("google/gemma-4-31B-it-qat-q4_0-gguf", "Q4_0"),
+    "qwen3.5-27b": HubId("unsloth/Qwen3.5-27B-GGUF", "Q4_K_M"),
+    "qwen3.5-35b": HubId("unsloth/Qwen3.5-35B-A3B-GGUF", "Q4_K_M"),
+    "qwen3.5-122b": HubId("unsloth/Qwen3.5-122B-A10B-GGUF", "Q4_K_M"),
+    "qwen3.5-397b": HubId("unsloth/Qwen3.5-397B-A17B-GGUF", "Q4_K_M"),
+    "qwen3.6-35b": HubId("unsloth/Qwen3.6-35B-A3B-GGUF", "UD-Q4_K_M"),
+}
+
+
+def parse_id(text: str) -> HubId | None:
+    # A mistyped path must not be sent to the hub.
+    is_path = text.lower().endswith(_FILE_SUFFIXES) or "--" in text or ".." in text
+    if is_path or not (match := _ID.fullmatch(text)):
+        return None
+    if "/" in match["name"]:
+        return HubId(match["name"], match["tag"])
+    known = SHORT_NAMES.get(match["name"].lower())
+    return known and replace(known, tag=match["tag"] or known.tag)

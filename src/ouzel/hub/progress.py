@@ -1,0 +1,36 @@
+"""How a front follows a download."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    total_bytes: int
+    missing_bytes: int
+    free_bytes: int
+
+
+# Gets the bytes that are saved so far, and what is going on if it is not fetching.
+Report = Callable[[int, str], None]
+# Entered before the first byte of weights, and only if some are missing. It may raise to decline.
+Watch = Callable[[Download], AbstractContextManager[Report]]
+
+
+@contextmanager
+def plain_bar(download: Download) -> Iterator[Report]:
+    """The client's own kind of bar, which `HF_HUB_DISABLE_PROGRESS_BARS` turns off."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    total, saved = download.total_bytes, download.total_bytes - download.missing_bytes
+    with tqdm(  # type: ignore[no-untyped-call]
+        desc=download.name, total=total, initial=saved, unit="B", unit_scale=True, disable=None
+    ) as bar:
+
+        def report(saved_bytes: int, activity: str) -> None:
+            bar.set_postfix_str(activity, refresh=False)
+            bar.update(saved_bytes - bar.n)
+
+        yield report

@@ -1,0 +1,95 @@
+"""Removing models from the Hugging Face cache, and from nowhere else."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ouzel.errors import ModelError
+from ouzel.hub.cache import cache_folder, partial_folder, repository_folder
+from ouzel.hub.contents import files_by_name, models_of
+from ouzel.hub.ids import parse_id
+from ouzel.hub.programs import program_of
+from ouzel.hub.selection import distinct_tags, gguf_models, tagged
+from ouzel.hub.stored import total_bytes
+
+
+@dataclass(frozen=True)
+class Removal:
+    repository: str
+    description: str
+    files: list[Path]  # links come before their blobs
+
+    @property
+    def size_bytes(self) -> int:
+        return total_bytes(self.files)
+
+    def carry_out(self) -> None:
+        folder = repository_folder(self.repository)
+        blobs = folder / "blobs"
+        try:
+            shared = {path for path in self.files if path.parent == blobs and path.is_symlink()}
+            for path in self.files:
+                if path not in shared:
+                    path.unlink(missing_ok=True)
+            if shared:
+                _release(shared)
+            kept = [folder / "snapshots", blobs, partial_folder(self.repository)]
+            if folder.exists() and not folder.is_symlink() and not _files_under(kept):
+                shutil.rmtree(folder)
+        except OSError as error:
+            raise ModelError(
+                f"cannot remove {error.filename}: {error.strerror}; "
+                "check its permissions, and stop any program that uses it"
+            ) from None
+
+
+def plan_removal(name: str) -> Removal:
+    """A tag stands for that quantization in every version, and a bare id for the repository."""
+    if program := program_of(name):
+        raise ModelError(f"{name} is not in the Hugging Face cache; remove it with {program}")
+    if not (model := parse_id(name)):
+        raise ModelError(
+            f"{name!r} is not a model in the Hugging Face cache, and nothing else is ever "
+            "removed; give a name from `ouzel list`"
+        )
+    repository, folder = model.repository, repository_folder(model.repository)
+    absent = ModelError(f"{model} is not in the Hugging Face cache; give a name from `ouzel list`")
+    if not folder.is_dir():
+        raise absent
+    if model.tag is None:
+        tags = [found.name.partition(":")[2] or "safetensors" for found in models_of(repository)]
+        held = f" ({', '.join(tags)})" if tags else ""
+        return Removal(repository, f"all of {repository}{held}", _files_under([folder]))
+
+    files = files_by_name(repository)
+    models = gguf_models(files)
+    if len(stems := tagged(models, model.tag)) != 1:
+        raise absent
+    own = [path for part in models[stems[0]] for path in files.pop(part, [])]
+    in_use = {_target(path) for paths in files.values() for path in paths}
+    blobs = {path for path in map(_target, own) if path.parent == folder / "blobs"}
+    description = f"{repository}:{distinct_tags(models)[stems[0]]}"
+    return Removal(repository, description, [*own, *sorted(blobs - in_use)])
+
+
+def _target(path: Path) -> Path:
+    """One step only: a blob can be a link itself, to a file that other repositories share."""
+    target = path.parent / path.readlink() if path.is_symlink() else path
+    return Path(os.path.normpath(target))
+
+
+def _files_under(folders: Iterable[Path]) -> list[Path]:
+    """Links are not followed. Blobs come last."""
+    paths = (path for folder in folders for path in folder.rglob("*"))
+    return sorted((path for path in paths if path.is_symlink() or path.is_file()), reverse=True)
+
+
+def _release(shared_blobs: set[Path]) -> None:
+    """The client counts who uses each shared file, and deletes it with its last link."""
+    from huggingface_hub import DeleteCacheStrategy
+
+    none: frozenset[Path] = frozenset()
+    blobs = frozenset(shared_blobs)
+    DeleteCacheStrategy(0, blobs, none, none, none, cache_dir=cache_folder()).execute()

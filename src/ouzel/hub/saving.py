@@ -1,0 +1,81 @@
+"""One file's way into the cache: under the cache's lock, through a part that outlives a kill."""
+
+import os
+import shutil
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from huggingface_hub.file_download import are_symlinks_supported
+from huggingface_hub.utils import WeakFileLock  # type: ignore[attr-defined]
+
+from ouzel.hub.cache import cache_folder, partial_folder, repository_folder, subfolders
+from ouzel.hub.progress import Report
+from ouzel.hub.remote_file import RemoteFile
+from ouzel.hub.resuming import complete_part
+
+_WAIT_SECONDS = 0.2  # between reports, while another process has the file
+
+
+def save(file: RemoteFile, report: Report) -> None:
+    """Put the file in its snapshot, fetching what is not here."""
+    if file.is_cached() and file.snapshot_path.exists():
+        return
+    file.snapshot_path.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(file, report):
+        if not file.is_cached():
+            complete_part(file, report)
+            _admit(file)
+        if not file.snapshot_path.exists():
+            _link(file)
+        _drop_leftovers(file)
+    report(file.size, "")
+
+
+def drop_outdated_parts(file: RemoteFile) -> None:
+    """Those of the file's earlier versions, which can never be completed."""
+    for folder in subfolders(partial_folder(file.repository)):
+        if folder.name != file.digest and (folder / file.file_name).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _locked(file: RemoteFile, report: Report) -> ExitStack:
+    """The lock is the one that the hub's client takes, and the system frees it after a kill."""
+    folder = cache_folder() / ".locks" / repository_folder(file.repository).name
+    folder.mkdir(parents=True, exist_ok=True)
+    stack = ExitStack()
+    while True:
+        try:
+            stack.enter_context(WeakFileLock(folder / f"{file.digest}.lock", timeout=_WAIT_SECONDS))
+        except TimeoutError:
+            report(file.saved_bytes(), "waiting for another download")
+        else:
+            return stack
+
+
+def _admit(file: RemoteFile) -> None:
+    file.snapshot_path.unlink(missing_ok=True)  # it has the wrong size, or leads nowhere
+    target = file.blob_path if _has_links() else file.snapshot_path
+    target.parent.mkdir(parents=True, exist_ok=True)
+    file.partial_path.replace(target)
+
+
+def _link(file: RemoteFile) -> None:
+    path = file.snapshot_path
+    path.unlink(missing_ok=True)
+    if _has_links():
+        path.symlink_to(os.path.relpath(file.blob_path, path.parent))
+    else:  # other snapshots may link to the blob, so it stays
+        file.partial_path.parent.mkdir(parents=True, exist_ok=True)
+        Path(shutil.copyfile(file.blob_path, file.partial_path)).replace(path)
+
+
+def _drop_leftovers(file: RemoteFile) -> None:
+    shutil.rmtree(partial_folder(file.repository) / file.digest, ignore_errors=True)
+    # The hub's client leaves one of these each time that it is killed.
+    for path in file.blob_path.parent.glob(f"{file.digest}.*incomplete"):
+        with suppress(OSError):
+            path.unlink()
+
+
+def _has_links() -> bool:
+    return are_symlinks_supported(cache_folder())

@@ -1,0 +1,25 @@
+"""A model that is on this machine."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    name: str  # by which every command takes it
+    source: str  # "Hugging Face", or the program that downloaded it
+    path: Path
+    size_bytes: int
+    is_whole: bool = True
+
+
+def total_bytes(paths: Iterable[Path]) -> int:
+    """A file that several links lead to counts once, and one that is missing not at all."""
+    sizes = {}
+    for path in paths:
+        with suppress(OSError, RuntimeError):  # the latter for a loop of links
+            if path.is_file():
+                sizes[path.resolve()] = path.stat().st_size
+    return sum(sizes.values())

@@ -1,0 +1,179 @@
+import json
+import os
+import subprocess
+import sys
+
+import huggingface_hub
+import pytest
+from click.testing import CliRunner
+
+from ouzel.cli import fetching
+from ouzel.cli.entry import ouzel
+from ouzel.errors import ModelError
+from ouzel.hub import cache_folder, locate
+from tests.hub.mock import refusal, standing_in
+from tests.hub.programs import put, put_ollama
+
+PARTS = ["Q6_K/m-Q6_K-00001-of-00002.gguf", "Q6_K/m-Q6_K-00002-of-00002.gguf"]
+needs_terminal = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+
+
+@pytest.fixture(autouse=True)
+def hub(tmp_path, monkeypatch, mixed_gguf):
+    with standing_in(tmp_path, monkeypatch) as server:
+        server.publish(*PARTS, "m-Q8_0.gguf")
+        server.files["m-Q4_0.gguf"] = mixed_gguf.read_bytes()
+        yield server
+
+
+def invoke(*arguments, typed=""):
+    return CliRunner().invoke(ouzel, arguments, input=typed)
+
+
+def listed():
+    return {row["name"]: row for row in json.loads(invoke("list", "--json").stdout)}
+
+
+def test_pull_prints_the_path_and_says_what_it_fetches(hub):
+    result = invoke("pull", "org/tiny:q6_k")
+    assert (result.stdout, hub.fetched) == (f"{locate('org/tiny:Q6_K')}\n", PARTS)
+    assert result.stderr == "downloading org/tiny:q6_k: 86 B\n"
+    assert invoke("pull", "org/tiny:q6_k").output == result.stdout
+
+
+def test_list_says_what_is_here_and_whether_it_runs(hub, tmp_path, mixed_gguf):
+    invoke("pull", "gemma4-26b", "org/tiny:Q8_0")
+    hub.cuts = [43, 7, 0]
+    refusal("org/tiny:Q6_K")
+    put(tmp_path / ".lmstudio/models/a/b/m.gguf", mixed_gguf.read_bytes())
+    put_ollama(tmp_path / "ollama", "gemma4/26b", b"x", ["tensor"])
+    hub.forget()
+
+    rows = listed()
+    assert {name: row["status"] for name, row in rows.items()} == {
+        "google/gemma-4-26B-A4B-it-qat-q4_0-gguf:Q4_0": "ready",
+        "org/tiny:Q6_K": "incomplete",
+        "org/tiny:Q8_0": "cannot run",
+        "lmstudio:m": "ready",
+        "ollama:gemma4:26b": "cannot run",
+    }
+    assert rows["org/tiny:Q6_K"]["size_bytes"] == 50
+    assert "Ollama's own variant" in rows["ollama:gemma4:26b"]["problem"]
+    assert all(str(locate(n)) == r["path"] for n, r in rows.items() if r["status"] == "ready")
+    table = invoke("list").stdout.splitlines()
+    assert [line.split()[0] for line in table] == ["NAME", *rows]
+    assert "(gemma4-26b)" in table[1]
+    assert hub.requests == []
+
+
+def test_an_empty_list_names_what_can_be_pulled():
+    result = invoke("list")
+    assert (result.exit_code, result.stdout, listed()) == (0, "", {})
+    assert "gemma4-26b" in result.stderr
+
+
+@pytest.mark.parametrize(("typed", "status"), [("n\n", 0), ("\n", 0), ("", 1), ("what\n", 1)])
+def test_rm_removes_nothing_without_a_yes(typed, status):
+    path = locate("org/tiny:Q8_0")
+    result = invoke("rm", "org/tiny:Q8_0", typed=typed)
+    assert result.stderr.startswith("Remove org/tiny:Q8_0, 23 B? [y/N]")
+    assert (result.exit_code, path.exists()) == (status, True)
+
+
+def test_rm_takes_one_quantization_from_every_version_and_leaves_the_rest(hub):
+    hub.files["m-Q8_0.gguf"] = hub.files[PARTS[0]]  # so they share a blob
+    invoke("pull", "org/tiny:Q6_K", "org/tiny:Q8_0")
+    hub.commit, hub.files[PARTS[1]] = "b" * 40, b"newer"
+    invoke("pull", "org/tiny:Q6_K")
+    assert invoke("rm", "org/tiny:q6_k", typed="y\n").exit_code == 0
+    assert list(listed()) == ["org/tiny:Q8_0"]
+    assert list(cache_folder().glob("*/blobs/*")) == [locate("org/tiny:Q8_0").resolve()]
+    assert huggingface_hub.scan_cache_dir().warnings == []
+    invoke("rm", "--yes", "org/tiny:Q8_0")
+    assert not list(cache_folder().glob("models--*"))
+
+
+@pytest.mark.parametrize("name", ["org/tiny", "org/tiny:Q8_0"])
+def test_rm_takes_unfinished_downloads(hub, name):
+    hub.cuts = [7, 0]
+    refusal("org/tiny:Q8_0")
+    assert "7 B" in invoke("rm", "-y", name).stderr
+    assert not list(cache_folder().glob("models--*"))
+
+
+@pytest.mark.parametrize("name", ["org/tiny", "org/tiny:Q8_0"])
+@pytest.mark.parametrize("is_blob", [True, False])
+def test_rm_follows_no_link_out_of_the_cache(tmp_path, name, is_blob):
+    path, outside = locate("org/tiny:Q8_0"), put(tmp_path / "mine.gguf")
+    link = path.resolve() if is_blob else path
+    link.unlink()
+    link.symlink_to(outside)
+    assert invoke("rm", "-y", name).exit_code == 0
+    assert (os.path.lexists(link), outside.exists()) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("ollama:m:1b", "remove it with Ollama"),
+        ("lmstudio:m", "remove it with LM Studio"),
+        ("org/tiny:Q4_0", "not in the Hugging Face cache"),
+        ("org/other", "not in the Hugging Face cache"),
+        ("..", "nothing else is ever removed"),
+    ],
+)
+def test_rm_refuses_what_is_not_in_the_cache_before_it_removes_anything(name, cause):
+    path = locate("org/tiny:Q8_0")
+    error = invoke("rm", "-y", "org/tiny:Q8_0", name).exception
+    assert isinstance(error, ModelError)
+    assert cause in str(error)
+    assert path.exists()
+
+
+def test_with_nobody_to_ask_a_large_download_goes_on(monkeypatch, capsys):
+    monkeypatch.setattr(fetching, "LARGE_BYTES", 1)
+    assert fetching.fetch("org/tiny:Q8_0").exists()
+    assert "?" not in capsys.readouterr().err
+
+
+@needs_terminal
+@pytest.mark.parametrize(("typed", "is_wanted"), [("\n", True), ("eh\nno\n", False), ("\4", False)])
+def test_a_terminal_is_asked_before_a_large_download(hub, monkeypatch, typed, is_wanted):
+    ours, theirs = os.openpty()
+    with os.fdopen(ours, "r+b", 0) as user, os.fdopen(theirs) as keys:
+        user.write(typed.encode())
+        with os.fdopen(os.dup(theirs), "w") as screen, monkeypatch.context() as patch:
+            patch.setattr(fetching, "LARGE_BYTES", 23)
+            patch.setattr(sys, "stdin", keys)
+            patch.setattr(sys, "stderr", screen)
+            if is_wanted:
+                fetching.fetch("org/tiny:Q8_0")
+            else:
+                assert "`ouzel pull org/tiny:Q8_0`" in refusal("org/tiny:Q8_0", fetching.fetch)
+        shown = b""
+        while b"[Y/n]" not in shown:
+            shown += user.read(4096)
+    assert b"Download 23 B of org/tiny:Q8_0?" in shown
+    assert bool(hub.fetched) == cache_folder().exists() == is_wanted
+
+
+@needs_terminal
+@pytest.mark.slow
+def test_the_answer_comes_from_the_terminal_and_not_from_a_piped_prompt():
+    script = (
+        "import fcntl, sys, termios; fcntl.ioctl(2, termios.TIOCSCTTY, 0); "
+        "from ouzel.cli import fetching; fetching.LARGE_BYTES = 1; "
+        "print(fetching.fetch('org/tiny:Q8_0').name, sys.stdin.read())"
+    )
+    ours, theirs = os.openpty()
+    with os.fdopen(ours, "r+b", 0) as user, os.fdopen(theirs) as screen:
+        user.write(b"y\n")
+        output = subprocess.check_output(
+            [sys.executable, "-c", script],
+            input=b"no",
+            stderr=screen,
+            start_new_session=True,
+            timeout=60,
+        )
+        assert b"[Y/n]" in user.read(4096)
+    assert output == b"m-Q8_0.gguf no\n"
