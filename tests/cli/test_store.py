@@ -112,6 +112,20 @@ def test_rm_follows_no_link_out_of_the_cache(tmp_path, name, is_blob):
     assert (os.path.lexists(link), outside.exists()) == (False, True)
 
 
+def test_a_blob_that_repositories_share_goes_with_the_last_of_them():
+    store = pytest.importorskip("huggingface_hub.utils._shared_blobs")
+    for name in ("org/one:Q8_0", "org/two:Q8_0"):
+        blob = locate(name).resolve()
+        assert store.publish_blob_to_shared_store(
+            blob_path=str(blob), xet_hash="c" * 64, cache_dir=cache_folder(), expected_size=23
+        )
+    shared = blob.resolve()
+    invoke("rm", "-y", "org/one:Q8_0")
+    assert (list(listed()), shared.exists()) == (["org/two:Q8_0"], True)
+    invoke("rm", "-y", "org/two")
+    assert (listed(), shared.exists()) == ({}, False)
+
+
 @pytest.mark.parametrize(
     ("name", "cause"),
     [

@@ -67,7 +67,7 @@ def test_an_outline_has_the_tensors_of_the_real_files(hub, folder, kind, lists_h
         assert (found.name, found.path) == ("org/tiny", None)
         assert found.download_bytes == sum(map(len, hub.files.values()))
         assert places(found.open()) == places(real)
-        assert found.open().metadata == real.metadata
+        assert pickle.loads(pickle.dumps(found)).open().metadata == real.metadata
     assert sorted(hub.fetched) == sorted(hub.files)
     assert not cache_folder().exists()
 
@@ -94,6 +94,7 @@ def test_a_folders_template_comes_whole(hub, folder):
         assert read_text(found.open().companions["chat_template.jinja"]) == "x" * 100_000
 
 
+@pytest.mark.slow
 def test_another_process_records_the_model_without_the_client(hub, folder):
     tiny.write_gguf(folder / "m-Q8_0.gguf", ["Q8_0"], split=20)
     hub.publish_folder(folder)

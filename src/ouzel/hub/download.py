@@ -28,6 +28,8 @@ from ouzel.hub.saving import drop_outdated_parts, save
 # From this size on, a GGUF model's headers are worth fetching twice, to refuse it early.
 PREVIEW_BYTES = 1 << 30
 
+_CACHE_SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"  # backup tools skip such folders
+
 
 def download(wanted: HubId, check: Callable[[Checkpoint], None], watch: Watch) -> Path:
     """Fetch the files that the model needs and the cache lacks, and return the model's path."""
@@ -85,6 +87,9 @@ def _save_all(model: RemoteModel, report: Report) -> None:
     if not model.entry:
         for name in set(TOKENIZER_FILES) - {file.file_name for file in model.files}:
             _write(absence_mark(model.snapshot, name), "")
+    if not (tag := cache_folder() / "CACHEDIR.TAG").exists():
+        with suppress(OSError):
+            tag.write_text(_CACHE_SIGNATURE)
     # Last, so that an update that is cut short leaves the earlier version in use.
     _write(repository_folder(model.repository) / "refs/main", model.commit)
 
