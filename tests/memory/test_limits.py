@@ -1,8 +1,10 @@
 import os
 import sys
+import time
 
 import pytest
 
+from ouzel.memory import limits
 from ouzel.memory.limits import available_bytes, default_threads, usable_cpus
 from ouzel.memory.systems import system
 
@@ -171,3 +173,24 @@ def test_without_proc_half_of_the_machine_is_assumed(tmp_path, monkeypatch):
     total_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     assert available_bytes() == total_bytes // 2
     assert 1 <= default_threads() <= os.cpu_count()
+
+
+@pytest.mark.parametrize(
+    ("limit", "expected"), [("max", None), (V1_UNLIMITED, None), (6 * GIB, 6 * GIB)]
+)
+def test_only_a_limit_below_the_ram_counts(machine, tmp_path, limit, expected):
+    machine("0::/pod/app", {"pod/memory.max": limit, "pod/app/memory.high": 64 * GIB})
+    (tmp_path / "proc/meminfo").write_text(f"MemTotal: {32 * GIB // 1024} kB")
+    assert (limits.total_bytes(), limits.limit_bytes()) == (32 * GIB, expected)
+
+
+def test_swap_is_what_is_in_use_and_what_moves_both_ways(machine, tmp_path, monkeypatch):
+    machine()
+    assert (limits.swap_used_bytes(), limits.swap_bytes_per_second(2)) == (0, None)
+
+    (tmp_path / "proc/meminfo").write_text("SwapTotal: 5000 kB\nSwapFree: 2000 kB")
+    counters = tmp_path / "proc/vmstat"
+    counters.write_text("pswpin 1000\npswpout 5000")
+    monkeypatch.setattr(time, "sleep", lambda _: counters.write_text("pswpin 1010\npswpout 5030"))
+    assert limits.swap_used_bytes() == 3000 * 1024
+    assert limits.swap_bytes_per_second(2) == 20 * os.sysconf("SC_PAGE_SIZE")

@@ -25,10 +25,13 @@ def fill(buffer, data):
 @pytest.fixture
 def mac(monkeypatch):
     """The numbers that sysctl knows, on a Mac with pages of 16 KiB."""
-    numbers = {"vm.pagesize": 16384, "hw.physicalcpu": 10}
+    numbers = {"vm.pagesize": 16384, "hw.physicalcpu": 10, "hw.memsize": 24 * GIB}
 
     def sysctl(name, value, *_):
-        value.contents.value = numbers.get(name.decode(), 0)
+        if name == b"vm.swapusage":
+            fill(value, packed(*map(c_uint64, [4 * GIB, GIB, 3 * GIB]), (c_uint32 * 2)()))
+        else:
+            fill(value, bytes(c_uint64(numbers.get(name.decode(), 0))))
 
     def task_info(_task, _flavor, answer, _words):
         fill(answer, packed(*map(c_uint64, [400 * GIB, 5 * GIB, 6 * GIB]), (c_uint32 * 6)()))
@@ -36,7 +39,8 @@ def mac(monkeypatch):
     def statistics(_host, _flavor, answer, _words):
         free, purgeable, speculative, external = map(c_uint32, [1000, 30, 200, 4000])
         before = [free, (c_uint32 * 3)(), (c_uint64 * 9)(), purgeable, speculative]
-        after = [(c_uint64 * 4)(), (c_uint32 * 2)(), external, c_uint32(), c_uint64()]
+        swapped = [(c_uint64 * 2)(), c_uint64(70), c_uint64(7)]
+        after = [*swapped, (c_uint32 * 2)(), external, c_uint32(), c_uint64()]
         fill(answer, packed(*before, *after))
 
     library = SimpleNamespace(
@@ -53,6 +57,26 @@ def mac(monkeypatch):
 def test_a_mac_counts_cached_files_once_as_available(mac):
     assert macos.available_bytes() == 4830 * 16384
     assert (macos.resident_bytes(), macos.peak_resident_bytes()) == (5 * GIB, 6 * GIB)
+
+
+def test_a_mac_tells_its_ram_and_its_swap(mac):
+    assert (macos.total_bytes(), macos.swap_used_bytes()) == (24 * GIB, 3 * GIB)
+    assert macos.swap_moved_bytes() == 77 * 16384
+
+
+def test_windows_tells_its_ram_and_adds_up_its_paging_files(monkeypatch):
+    def call(function, answer, _context=None):
+        if function == "GlobalMemoryStatusEx":
+            sizes = map(c_uint64, [16 * GIB, 5 * GIB, 20 * GIB, 3 * GIB, 0, 0, 0])
+            fill(answer, packed(c_uint32(64), c_uint32(70), *sizes))
+        else:
+            for used in (100, 20):
+                file = packed(c_uint32(32), c_uint32(), *map(c_uint64, [1000, used, 500]))
+                assert answer(None, file, None)
+
+    monkeypatch.setattr(windows, "_call", call)
+    assert (windows.total_bytes(), windows.available_bytes()) == (16 * GIB, 3 * GIB)
+    assert windows.swap_used_bytes() == 120 * 4096
 
 
 def test_a_mac_uses_its_fastest_level_of_cores_if_it_has_levels(mac):

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+_MEMORY_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
+
 
 def read_text(path: Path) -> str:
     """A kernel file's text. One that is absent or hidden reads as empty: it sets no limit."""
@@ -18,6 +20,11 @@ def read_counts(path: Path) -> dict[str, int]:
     return {row[0].rstrip(":"): int(row[1]) for row in rows if len(row) > 1 and row[1].isdecimal()}
 
 
+def memory_limits(root: Path) -> Iterator[int]:
+    for group in _groups(root, "memory"):
+        yield from _numbers(group, *_MEMORY_LIMITS)
+
+
 def memory_headrooms(root: Path) -> Iterator[int]:
     """For each memory limit, the bytes that are free or held only by reclaimable cache."""
     for group in _groups(root, "memory"):
@@ -29,7 +36,7 @@ def memory_headrooms(root: Path) -> Iterator[int]:
         )
         usage = _numbers(group, "memory.current", "memory.usage_in_bytes")
         held_bytes = max(sum(usage) - cache_bytes, 0)
-        for limit_bytes in _numbers(group, "memory.max", "memory.high", "memory.limit_in_bytes"):
+        for limit_bytes in _numbers(group, *_MEMORY_LIMITS):
             yield max(limit_bytes - held_bytes, 0)
 
 

@@ -42,8 +42,31 @@ def available_bytes() -> int:
     if "MemAvailable" in kibibytes:
         machine_bytes = kibibytes["MemAvailable"] * 1024
     else:  # only the total is known, so leave half of it to other programs
-        machine_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+        machine_bytes = total_bytes() // 2
     return min([machine_bytes, *cgroups.memory_headrooms(ROOT)])
+
+
+def total_bytes() -> int:
+    kibibytes = read_counts(ROOT / "proc/meminfo").get("MemTotal", 0)
+    return kibibytes * 1024 or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def limit_bytes() -> int | None:
+    return min(
+        (limit for limit in cgroups.memory_limits(ROOT) if limit < total_bytes()), default=None
+    )
+
+
+def swap_used_bytes() -> int:
+    kibibytes = read_counts(ROOT / "proc/meminfo")
+    return (kibibytes.get("SwapTotal", 0) - kibibytes.get("SwapFree", 0)) * 1024
+
+
+def swap_moved_bytes() -> int | None:
+    pages = read_counts(ROOT / "proc/vmstat")
+    if "pswpin" not in pages:
+        return None
+    return (pages["pswpin"] + pages["pswpout"]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def usable_cpus() -> int:

@@ -10,6 +10,8 @@ _TASK_INFO = struct.Struct("=8x2Q24x")  # of mach_task_basic_info: resident_size
 _HOST_VM_INFO64 = 4
 # Of vm_statistics64, in pages: free, purgeable, speculative and external.
 _VM_STATISTICS = struct.Struct("=I84x2I40xI12x")
+_SWAP_STATISTICS = struct.Struct("=112x2Q24x")  # of the same, in pages: swapins and swapouts
+_SWAP_USAGE = struct.Struct("=16xQ8x")  # of xsw_usage: the bytes in use
 
 
 def resident_bytes() -> int:
@@ -30,12 +32,26 @@ def share_one_heap() -> None:
 
 def available_bytes() -> int:
     """Free memory, and what Activity Monitor calls cached files."""
-    host = _library().mach_host_self()
-    counts = _ask_mach("host_statistics64", host, _HOST_VM_INFO64, _VM_STATISTICS)
-    free, purgeable, speculative, external = counts
+    free, purgeable, speculative, external = _statistics(_VM_STATISTICS)
     # Speculative pages are counted both as free and as external. The pages are the kernel's,
     # whose size Rosetta hides from `sysconf`.
     return (free - speculative + external + purgeable) * _sysctl("vm.pagesize")
+
+
+def total_bytes() -> int:
+    return _sysctl("hw.memsize")
+
+
+def limit_bytes() -> int | None:
+    return None
+
+
+def swap_used_bytes() -> int:
+    return int(_SWAP_USAGE.unpack(sysctl_bytes("vm.swapusage", _SWAP_USAGE.size))[0])
+
+
+def swap_moved_bytes() -> int | None:
+    return sum(_statistics(_SWAP_STATISTICS)) * _sysctl("vm.pagesize")
 
 
 def usable_cpus() -> int:
@@ -47,6 +63,13 @@ def performance_cores() -> int:
     return _sysctl("hw.perflevel0.physicalcpu") or _sysctl("hw.physicalcpu") or usable_cpus()
 
 
+def sysctl_bytes(name: str, size: int) -> bytes:
+    """A value padded with zeros, which is all zeros if the system has none of this name."""
+    value, room = ctypes.create_string_buffer(size), ctypes.c_size_t(size)
+    _library().sysctlbyname(name.encode(), value, ctypes.pointer(room), None, ctypes.c_size_t(0))
+    return value.raw
+
+
 @cache
 def _library() -> ctypes.CDLL:
     return ctypes.CDLL("/usr/lib/libSystem.B.dylib")
@@ -54,6 +77,10 @@ def _library() -> ctypes.CDLL:
 
 def _task_info() -> tuple[int, ...]:
     return _ask_mach("task_info", _library().mach_task_self(), _MACH_TASK_BASIC_INFO, _TASK_INFO)
+
+
+def _statistics(layout: struct.Struct) -> tuple[int, ...]:
+    return _ask_mach("host_statistics64", _library().mach_host_self(), _HOST_VM_INFO64, layout)
 
 
 def _ask_mach(function: str, port: int, flavor: int, layout: struct.Struct) -> tuple[int, ...]:
@@ -65,8 +92,4 @@ def _ask_mach(function: str, port: int, flavor: int, layout: struct.Struct) -> t
 
 def _sysctl(name: str) -> int:
     """A number of 32 or 64 bits, or 0 if the system has none of this name."""
-    value, size = ctypes.c_uint64(0), ctypes.c_size_t(8)
-    _library().sysctlbyname(
-        name.encode(), ctypes.pointer(value), ctypes.pointer(size), None, ctypes.c_size_t(0)
-    )
-    return value.value
+    return int.from_bytes(sysctl_bytes(name, 8), "little")

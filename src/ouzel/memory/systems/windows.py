@@ -4,6 +4,7 @@ import ctypes
 import struct
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 if sys.platform == "win32":  # the rest can be imported, and tested, anywhere
@@ -11,7 +12,10 @@ if sys.platform == "win32":  # the rest can be imported, and tested, anywhere
 
 _THIS_PROCESS, _THIS_THREAD = ctypes.c_void_p(-1), ctypes.c_void_p(-2)
 _COUNTERS = struct.Struct("=8x2Q48x")  # of PROCESS_MEMORY_COUNTERS: the peak and the working set
-_STATUS = struct.Struct("=I12xQ8xQ24x")  # of MEMORYSTATUSEX: its size, free RAM, free commit
+_STATUS = struct.Struct("=I4x2Q8xQ24x")  # of MEMORYSTATUSEX: its size, RAM, free RAM, free commit
+_PAGE_FILE = struct.Struct("=16xQ8x")  # of ENUM_PAGE_FILE_INFORMATION: the pages in use
+_PAGE_FILE_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)
+_PAGE_BYTES = 4096
 _AFFINITY = struct.Struct("=QH6x")  # GROUP_AFFINITY: a mask of CPUs, and their group
 _RELATION_PROCESSOR_CORE = 0
 # Of a core's SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX: its size, EfficiencyClass, and affinity.
@@ -40,10 +44,34 @@ def share_one_heap() -> None:
 
 
 def available_bytes() -> int:
-    status = ctypes.create_string_buffer(_STATUS.pack(_STATUS.size, 0, 0), _STATUS.size)
-    _call("GlobalMemoryStatusEx", status)
     # Windows does not overcommit: with a small paging file it refuses memory while RAM is free.
-    return int(min(_STATUS.unpack(status.raw)[1:]))
+    _, free_bytes, commit_bytes = _status()
+    return min(free_bytes, commit_bytes)
+
+
+def total_bytes() -> int:
+    return _status()[0]
+
+
+def limit_bytes() -> int | None:
+    return None
+
+
+def swap_used_bytes() -> int:
+    pages: list[int] = []
+
+    def count(_context: int, information: int, _name: int) -> bool:
+        pages.extend(_PAGE_FILE.unpack(ctypes.string_at(information, _PAGE_FILE.size)))
+        return True
+
+    with suppress(OSError):  # there may be no paging file to list
+        _call("K32EnumPageFilesW", _PAGE_FILE_CALLBACK(count), None)
+    return sum(pages) * _PAGE_BYTES
+
+
+def swap_moved_bytes() -> int | None:
+    """Windows counts its paging file's traffic together with that of mapped files."""
+    return None
 
 
 def usable_cpus() -> int:
@@ -71,6 +99,12 @@ def _allowed_cores() -> Iterator[_Core]:
         if group == our_group and mask & allowed:
             yield _Core(speed, mask & allowed)
         offset += record_bytes
+
+
+def _status() -> tuple[int, ...]:
+    status = ctypes.create_string_buffer(_STATUS.pack(_STATUS.size, 0, 0, 0), _STATUS.size)
+    _call("GlobalMemoryStatusEx", status)
+    return _STATUS.unpack(status.raw)[1:]
 
 
 def _counters() -> tuple[int, ...]:
