@@ -1,8 +1,25 @@
-"""Interface."""
+"""`ouzel doctor`: what this machine gives, and what to change."""
+
+import json
+import sys
 
 import click
 
 
-@click.command("doctor")
-def doctor() -> None:
-    raise NotImplementedError
+@click.command(short_help="Check this machine, and say what to change.")
+@click.argument("path", required=False, type=click.Path(readable=False))
+@click.option("--json", "as_json", is_flag=True, help="Print one object in place of the block.")
+def doctor(path: str | None, as_json: bool) -> None:
+    """Check the CPU, its kernels, memory, the drive and the GPU. Paste the block into a bug report.
+
+    PATH is a model, or a folder for models, whose drive is measured. Default: the Hugging Face
+    cache. The exit status is 1 only if the native kernels are broken.
+    """
+    from ouzel.doctor import examine, format_block, to_json
+
+    if sys.stderr.isatty():
+        click.echo("Checking this machine, which takes a few seconds...\n", err=True)
+    report = examine(path)
+    print(json.dumps(to_json(report)) if as_json else format_block(report), flush=True)
+    if report.is_broken:
+        sys.exit(1)

@@ -1,0 +1,74 @@
+"""Seeded random tensors of any weight type, in one file."""
+
+import math
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ouzel.formats import WEIGHT_TYPES, Floats, StoredTensor, WeightType, dequantize
+
+_TRIED_BYTES = 1 << 17
+_ACTIVATION_BLOCK = 32  # values that share a scale when they are rounded to 8 bits
+
+
+class Samples:
+    """A `Source` that grows. NumPy reads it from memory, and the core from the file once saved."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self._data = bytearray(3)  # tensors need not be aligned
+        self._random = np.random.default_rng(0)
+
+    @property
+    def size(self) -> int:
+        return len(self._data)
+
+    def read(self, offset: int, length: int) -> bytes:
+        return bytes(self._data[offset : offset + length])
+
+    def save(self) -> None:
+        Path(self.name).write_bytes(self._data)
+
+    def normal(self, *shape: int) -> Floats:
+        return self._random.standard_normal(shape, np.float32)
+
+    def floats(self, values: NDArray[np.floating[Any]]) -> StoredTensor:
+        return self._store(values.astype("<f4").tobytes(), WEIGHT_TYPES["F32"], values.shape)
+
+    def exact_in_8_bits(self, rows: int, width: int) -> StoredTensor:
+        """Activations that quantizing leaves as they are: every block is integers up to 127."""
+        codes = self._random.integers(-127, 128, (rows, width))
+        codes[:, ::_ACTIVATION_BLOCK] = 127
+        return self.floats(codes / 1024)
+
+    def weights(self, type: WeightType, *shape: int) -> StoredTensor:
+        blocks = self._random.choice(_tame_blocks(type), math.prod(shape) // type.block_values)
+        return self._store(blocks.tobytes(), type, shape)
+
+    def affine(
+        self, type: WeightType, *shape: int, group: int, scale_type: WeightType
+    ) -> StoredTensor:
+        """Codes, with a scale and an offset for each `group` of them."""
+        planes = [self.weights(scale_type, *shape[:-1], shape[-1] // group) for _ in range(2)]
+        codes = self._random.bytes(math.prod(shape) // type.block_values * type.block_bytes)
+        return replace(self._store(codes, type, shape), planes=tuple(planes))
+
+    def _store(self, data: bytes, type: WeightType, shape: tuple[int, ...]) -> StoredTensor:
+        offset = self.size
+        self._data += data
+        return StoredTensor(f"at {offset}", type, shape, self, offset)
+
+
+@cache
+def _tame_blocks(type: WeightType) -> NDArray[np.uint8]:
+    """Those random blocks whose largest value is near 1. That needs no knowledge of the layout."""
+    count = _TRIED_BYTES // type.block_bytes
+    blocks = np.random.default_rng(0).integers(256, size=(count, type.block_bytes), dtype=np.uint8)
+    with np.errstate(all="ignore"):
+        peaks = np.abs(dequantize(blocks.tobytes(), type)).reshape(count, -1).max(1)
+        tame: NDArray[np.uint8] = blocks[(peaks > 0.25) & (peaks < 4)]
+    return tame
