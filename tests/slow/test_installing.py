@@ -30,6 +30,15 @@ def test_an_install_runs_outside_the_checkout(tmp_path, mixed_gguf, source):
 
     installed = answer(tmp_path / "venv/bin/ouzel", "run", mixed_gguf, cwd=tmp_path)
     assert installed["tokens"] == answer(sys.executable, "-m", "ouzel", "run", mixed_gguf)["tokens"]
+    subprocess.run([tmp_path / "venv/bin/python", ROOT / "tests/wheel/smoke.py"], check=True)
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+def test_the_workflows_pass_actionlint():
+    workflows = sorted(ROOT.glob(".github/workflows/*.yml"))
+    assert workflows
+    result = subprocess.run(["actionlint", *workflows], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 @pytest.mark.skipif(
