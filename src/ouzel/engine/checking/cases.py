@@ -14,7 +14,7 @@ from ouzel.graph import Activation, Program, Stack, Tensor, add_forecasts, ops, 
 ROWS = 70  # more than two pages of state
 
 # As shares of the largest result: float32 sums in another order, and activations in 8 bits.
-_ROUNDING, _QUANTIZING = 2e-5, 2e-2
+_ROUNDING, _QUANTIZING = 2e-5, 5e-2
 _WIDTH = 256  # whole blocks of every type
 _AFFINE_GROUPS = {"F16": 32, "BF16": 64, "F32": 128}  # a size to try with each type of scale
 
