@@ -1,41 +1,88 @@
 """An answer on standard output, with its reasoning, progress and statistics on standard error."""
 
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from typing import Any
+from typing import Any, Protocol
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from ouzel.api import Answer, Messages, Model, Piece
+from ouzel.api import Answer, Messages, Model, Piece, Stats
 from ouzel.engine.results import join_pieces
 from ouzel.memory.sizes import format_size
 
 _QUIET_SECONDS = 1  # a prompt that is over by then shows no progress
 _LINE_SECONDS = 5  # between reports, where there is no terminal to draw a bar on
 
-_console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+_STAND_INS = (
+    {code: 0x2400 + code for code in range(0x20) if chr(code) not in "\t\n"}  # such as ␛
+    | dict.fromkeys([*range(0x7F, 0xA0), 0x2028, 0x2029], 0xFFFD)
+    | {ord("\r"): None}
+)
+
+_console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+
+class Writer(Protocol):
+    """Shows text that arrives in pieces."""
+
+    def write(self, text: str) -> None: ...
+
+    def end(self) -> None:
+        """Finish what was written, if anything was, so that the next output has its own line."""
+
+
+def harmless(text: str) -> str:
+    """With a visible sign for each character that a terminal would obey."""
+    return text.translate(_STAND_INS)
 
 
 def note(text: str) -> None:
-    _console.print(text, style="dim")
+    _console.print(harmless(text), style="dim")
+
+
+def plain_reasoning() -> Writer:
+    return _Lines(lambda text: _console.out(text, style="dim", end=""), sys.stderr.isatty())
+
+
+def plain_answer() -> Writer:
+    return _Lines(lambda text: print(text, end="", flush=True), sys.stdout.isatty())
 
 
 def show_answer(
-    model: Model, prompt: str | Messages, options: dict[str, Any], *, echo: bool = True
+    model: Model,
+    prompt: str | Messages,
+    options: dict[str, Any],
+    *,
+    echo: bool = True,
+    writers: tuple[Writer, Writer] | None = None,
 ) -> Answer:
+    """The `writers` take the reasoning and the answer. By default both are plain text."""
+    reasoning, answer = writers or (plain_reasoning(), plain_answer())
     progress = _PromptProgress()
     stream = model.stream(prompt, progress=progress.update, **options)
     with closing(progress), closing(stream):
-        return join_pieces(_echoed(stream) if echo else stream)
+        try:
+            return join_pieces(_echoed(stream, reasoning, answer) if echo else stream)
+        finally:  # so that an error or the statistics start on a line of their own
+            reasoning.end()
+            answer.end()
 
 
 def show_ending(answer: Answer, model: Model) -> None:
     """Say why an answer was cut, and what it cost."""
-    stats = answer.stats
+    explain_cut(answer, model)
+    show_cost(answer.stats, model)
+
+
+def explain_cut(answer: Answer, model: Model) -> None:
     if not explain_missing_answer(answer, model) and answer.finish_reason == "length":
         note(f"cut short: the answer reached {_limit(answer, model)}")
+
+
+def show_cost(stats: Stats, model: Model) -> None:
     new_tokens = stats.prompt_tokens - stats.cached_tokens
     prompt = _describe("prompt", new_tokens, stats.prompt_seconds, stats.prompt_disk_bytes)
     lines = [
@@ -71,31 +118,27 @@ def _describe(phase: str, tokens: int, seconds: float, disk_bytes: int) -> str:
     return f"{phase}: {tokens} tokens at {tokens / seconds:.1f}/s, {format_size(disk_bytes)} read"
 
 
-def _echoed(stream: Iterable[Piece]) -> Iterator[Piece]:
-    reasoning = _Lines(lambda text: _console.out(text, style="dim", end=""))
-    answer = _Lines(lambda text: print(text, end="", flush=True))
-    try:
-        for piece in stream:
+def _echoed(stream: Iterable[Piece], reasoning: Writer, answer: Writer) -> Iterator[Piece]:
+    for piece in stream:
+        if piece.reasoning:
             reasoning.write(piece.reasoning)
-            if piece.text:
-                reasoning.end()
-                answer.write(piece.text)
-            yield piece
-    finally:  # so that an error or the statistics start on a line of their own
-        reasoning.end()
-        answer.end()
+        if piece.text:
+            reasoning.end()
+            answer.write(piece.text)
+        yield piece
 
 
 class _Lines:
     """Text that is written in pieces, and knows whether its last line is unfinished."""
 
-    def __init__(self, write: Callable[[str], None]) -> None:
+    def __init__(self, write: Callable[[str], None], is_terminal: bool) -> None:
         self._write = write
+        self._is_terminal = is_terminal
         self._is_open = False
 
     def write(self, text: str) -> None:
         if text:
-            self._write(text)
+            self._write(harmless(text) if self._is_terminal else text)
             self._is_open = not text.endswith("\n")
 
     def end(self) -> None:

@@ -55,7 +55,11 @@ def _read(path: str, flag: str, what: str) -> str:
         raise RequestError(f"cannot read {name}: {error.strerror}; check {flag}") from None
     if len(data) > _LARGEST_BYTES:
         raise RequestError(f"{name} is over {_LARGEST_BYTES >> 20} MiB; give a shorter {what}")
+    return decode_text(data, name)
 
+
+def decode_text(data: bytes, name: str) -> str:
+    """UTF-8, or what a byte order mark says. CRLF reads as LF."""
     encoding = next((code for bom, code in _ENCODINGS.items() if data.startswith(bom)), "utf-8-sig")
     try:
         text = data.decode(encoding)

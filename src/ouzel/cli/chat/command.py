@@ -1,0 +1,31 @@
+"""The command, which picks the kind of chat that its input and output allow."""
+
+import sys
+from typing import Any
+
+import click
+
+from ouzel.cli.options import open_with, opening_messages, shared_options
+
+
+@click.command(short_help="Chat in the terminal.")
+@shared_options
+def chat(model: str, system: str | None, **options: Any) -> None:
+    """Chat with MODEL. In a terminal, /help lists the commands and keys. With a pipe, each line
+    is a turn and answers are plain text.
+
+    MODEL is a .gguf file, a checkpoint folder, or a Hugging Face id (ORG/NAME[:QUANT]).
+    """
+    from ouzel.cli.chat import piped
+    from ouzel.cli.chat.conversation import Conversation
+
+    converse = piped.converse
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        from ouzel.cli.chat import session
+
+        session.warm_up()  # before loading, which measures the process for the budget
+        converse = session.converse
+
+    loaded, generating = open_with(model, options)
+    with loaded:
+        converse(loaded, generating, Conversation(opening_messages(system)))

@@ -1,0 +1,57 @@
+"""Which file `/save` and `/load` mean, and whether it may be replaced."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from ouzel.cli import display
+from ouzel.cli.chat.conversation import Message
+from ouzel.cli.chat.saved import LARGEST_BYTES, write_chat
+from ouzel.errors import RequestError
+
+
+def typed_path(name: str) -> Path:
+    """Spaces need no quotes, but a file that is dragged into a terminal comes with them."""
+    if len(name) > 2 and name[0] == name[-1] and name[0] in "'\"":
+        name = name[1:-1]
+    if not name.isprintable():
+        raise RequestError(f"{name!r:.60} has an unprintable character; give another name")
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises for an unknown ~user)
+
+
+class Saver:
+    """Saves one conversation. Only a file that is as this left it is replaced without asking."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._path = path  # for a `/save` without a name
+        self._written: tuple[int, ...] | None = None
+
+    def save(self, name: str, messages: list[Message]) -> None:
+        path = typed_path(name) if name else self._path
+        path = path or Path(time.strftime("chat-%Y%m%d-%H%M%S.json"))
+        if _identity(path) not in (None, self._written) and not _may_replace(path):
+            display.note("not saved; give /save another name")
+            return
+        write_chat(path, messages)
+        self._path, self._written = path, _identity(path)
+        display.note(f"saved {len(messages)} message(s) to {path}")
+        if self._written and self._written[0] > LARGEST_BYTES:
+            display.note(f"/load takes up to {LARGEST_BYTES >> 20} MiB, which this file is over")
+
+
+def _identity(path: Path) -> tuple[int, ...] | None:
+    """None where there is no file. Writing then says what else is wrong."""
+    with suppress(OSError):
+        if path.is_file():
+            status = path.stat()
+            return status.st_size, status.st_mtime_ns, status.st_dev, status.st_ino
+    return None
+
+
+def _may_replace(path: Path) -> bool:
+    try:
+        return input(f"{path} exists. Replace it? [y/N] ").strip().lower() in ("y", "yes")
+    except (EOFError, KeyboardInterrupt):
+        print()
+        return False

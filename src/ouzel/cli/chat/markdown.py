@@ -1,0 +1,143 @@
+"""Markdown's blocks as rows of styled text.
+
+`rich.markdown` would drop HTML, a table's spare cells and what is nested deep, and pad every row.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode as Node
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ouzel.cli.chat.highlighting import highlight
+from ouzel.cli.chat.inline import styled
+
+_NARROWEST = 6  # for text, however deep it is nested, and for a table's column with its gap
+_RULE_WIDTH = 40
+_NOT_WORDS = re.compile(r"[\W_]+")
+_ALIGNMENTS: dict[object, Literal["center", "right"]] = {
+    "text-align:center": "center",
+    "text-align:right": "right",
+}
+
+_parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["reference", "inline"])
+
+
+def finished_length(source: str) -> int:
+    """How much of the start no later text can change: all before the last block or list item."""
+    lines = source.split("\n")[:-1]  # an unfinished line may yet turn out to be anything
+    starts = [
+        token.map[0]
+        for token in _parser.parse("\n".join(lines))
+        if token.map and token.level == (token.type == "list_item_open")
+    ]
+    last = max(starts, default=0)
+    if last and not lines[last - 1].strip():  # the gap before a block goes with it
+        last -= 1
+    return sum(len(line) + 1 for line in lines[:last])
+
+
+def markdown_rows(console: Console, source: str, tail: int = 0) -> Iterator[Text]:
+    """With a `tail`, only so many of the last rows have to be right, which bounds the work."""
+    tokens = _parser.parse(source)
+    kept = "".join(token.info + token.content for token in tokens)
+    if len(_NOT_WORDS.sub("", kept)) < len(_NOT_WORDS.sub("", source)):  # the parser dropped some
+        return wrapped(console, Text(source.rstrip()), console.width)
+    return _Layout(console, source.split("\n"), tail).blocks(Node(tokens).children, console.width)
+
+
+def wrapped(console: Console, text: Text, width: int) -> Iterator[Text]:
+    for row in text.wrap(console, max(width, _NARROWEST), overflow="fold", tab_size=4):
+        row.rstrip()
+        yield row
+
+
+@dataclass(frozen=True)
+class _Layout:
+    console: Console
+    lines: list[str]  # of the source
+    tail: int
+
+    def blocks(self, nodes: Sequence[Node], width: int) -> Iterator[Text]:
+        for node in nodes[-self.tail :]:
+            is_first_inside = node.level > 0 and node is nodes[0]
+            start = node.map[0] if node.map else 0
+            if start and not is_first_inside and not self.lines[start - 1].strip("> \t"):
+                yield Text()
+            yield from self._block(node, width)
+
+    def _block(self, node: Node, width: int) -> Iterable[Text]:
+        match node.type:
+            case "bullet_list" | "ordered_list":
+                return self.blocks(node.children, width)
+            case "list_item":
+                marker = node.info + node.markup if node.info else self._sign("•", "-")
+                return self._indented(node, width, f"{marker} ", " " * (len(marker) + 1))
+            case "blockquote":
+                bar = self._sign("│ ", "> ")
+                return self._indented(node, width, bar, bar)
+            case "fence":
+                return self._fence(node, width)
+            case "code_block":
+                return (Text("    ") + line for line in self._code(node))
+            case "table":
+                return self._table(node, width)
+            case "hr":
+                return [self._rule("", width)]
+        text = self._text(node)
+        if node.type == "heading":
+            text.stylize("bold underline" if node.tag in ("h1", "h2") else "bold")
+        return wrapped(self.console, text, width)
+
+    def _indented(self, node: Node, width: int, first: str, others: str) -> Iterator[Text]:
+        rows = self.blocks(node.children, width - len(first))
+        yield Text.assemble((first, "dim"), next(rows, ""))
+        for row in rows:
+            yield Text.assemble((others if row else others.rstrip(), "dim"), row)
+
+    def _fence(self, node: Node, width: int) -> Iterator[Text]:
+        yield self._rule(node.info.strip(), width)
+        yield from self._code(node)
+        yield self._rule("", width)
+
+    def _code(self, node: Node) -> Iterator[Text]:
+        """Long lines are left for the terminal to wrap, so that they can be copied whole."""
+        lines = node.content.removesuffix("\n").split("\n")[-self.tail :]
+        language = node.info.strip().partition(" ")[0]
+        return highlight("\n".join(lines).expandtabs(4) + "\n", language)
+
+    def _table(self, node: Node, width: int) -> Iterator[Text]:
+        head, *body = (row.children for part in node.children for row in part.children)
+        rows = [[self._text(cell) for cell in row] for row in (head, *body[-self.tail :])]
+        if width < _NARROWEST * len(head):
+            for row in rows:
+                yield from wrapped(self.console, Text(" | ").join(row), width)
+            return
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, border_style="dim")
+        for cell, title in zip(head, rows[0], strict=True):
+            alignment = _ALIGNMENTS.get(cell.attrs.get("style"))
+            table.add_column(title, justify=alignment or "left", overflow="fold")
+        for row in rows[1:]:
+            table.add_row(*row)
+        for line in self.console.render_lines(table, self.console.options.update(width=width)):
+            text = Text.assemble(*((part.text, part.style or "") for part in line))
+            text.rstrip()
+            yield text
+
+    def _text(self, node: Node) -> Text:
+        source = node.children[0].content[-self.tail * self.console.width :]
+        return styled(source, has_colour=not self.console.no_color)
+
+    def _rule(self, title: str, width: int) -> Text:
+        dash = self._sign("─", "-")
+        start = f"{dash * 2} {title} " if title else dash * 3
+        return Text.assemble((start.ljust(min(width, _RULE_WIDTH), dash), "dim"))
+
+    def _sign(self, fine: str, in_ascii: str) -> str:
+        return fine if self.console.encoding.startswith("utf") else in_ascii
