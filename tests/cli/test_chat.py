@@ -5,14 +5,13 @@ import select
 import signal
 import subprocess
 import sys
-import time
 
 
 def test_each_line_is_a_turn_that_builds_on_the_last(command, mixed_gguf, model):
     flags = ("--system=Hi.", "--max-tokens=8", "--seed=1", "--temperature=3", "--ignore-eos")
-    result = command("chat", mixed_gguf, *flags, stdin=b"\xef\xbb\xbfone\r\n\r\ntwo\n")
+    result = command("chat", mixed_gguf, *flags, stdin=b"\xef\xbb\xbfone\r\n\r\n/exit\n")
     messages, expected = [{"role": "system", "content": "Hi."}], ""
-    for line in ("one", "two"):
+    for line in ("one", "/exit"):
         messages.append({"role": "user", "content": line})
         text = model.chat(messages, max_tokens=8, seed=1, temperature=3, ignore_eos=True).text
         messages.append({"role": "assistant", "content": text})
@@ -39,20 +38,20 @@ def test_in_a_terminal_ctrl_c_and_errors_end_only_the_turn(mixed_gguf):
 
     flags = ["--ignore-eos", "--temperature=9", "--context=3000", "--max-tokens=2900"]
     command = [sys.executable, "-m", "ouzel", "chat", mixed_gguf, *flags]
-    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+    ends = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+    with subprocess.Popen(command, env=os.environ | {"TERM": "xterm"}, **ends) as process:
         try:
             expect(b"> ")
             os.write(ours, b"hello\n")
-            expect(b"hello.{20}")
+            expect(rb"\?2004l.*\?2004h.{20}")  # the editor has left, and the answer has begun
             process.send_signal(signal.SIGINT)
             expect(b"stopped.*> ")
             os.write(ours, b"x" * 3001 + b"\n")
             expect(b"error: the prompt has 3019 tokens.*> ")
             os.write(ours, b"half a line")
-            expect(b"half a line")
-            time.sleep(0.5)  # readline looks for signals only while it waits for a key
-            process.send_signal(signal.SIGINT)
-            expect(b"stopped.*> ")
+            expect(b"line")
+            os.write(ours, b"\x03")
+            expect(b"/exit leaves.*> ")
             os.write(ours, b"\x04")
             assert process.wait(timeout=60) == 0
         finally:

@@ -18,7 +18,7 @@ from ouzel.cli.chat.commands import COMMANDS
 
 KEYS = {
     "Enter": "send",
-    "Alt-Enter, Ctrl-J": "start a new line; so does \\ before Enter",
+    "Alt-Enter": "start a new line; so does \\ before Enter",
     "Up, Down, Ctrl-R": "recall or search earlier messages",
     "Tab": "complete a command or a file's name",
     "Ctrl-C": "stop the answer, or drop what is typed",
@@ -83,14 +83,13 @@ def _bindings() -> KeyBindings:
     @bindings.add("enter", filter=~is_searching)
     def send(event: KeyPressEvent) -> None:
         buffer = event.current_buffer
-        if buffer.document.char_before_cursor == "\\" and buffer.cursor_position:
+        if buffer.document.text_before_cursor.endswith("\\"):
             buffer.delete_before_cursor()
             buffer.insert_text("\n")
         elif buffer.text.strip():
             buffer.validate_and_handle()
 
     @bindings.add("escape", "enter", filter=~is_searching)
-    @bindings.add("c-j", filter=~is_searching)
     def break_line(event: KeyPressEvent) -> None:
         event.current_buffer.insert_text("\n")
 

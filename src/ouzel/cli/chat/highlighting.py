@@ -10,7 +10,8 @@ from rich.text import Text
 
 # A closed list: a lexer that was loaded in mid-answer would be outside the budget.
 _LANGUAGES = (
-    "bash", "c", "cpp", "css", "diff", "go", "html", "ini", "java", "javascript", "json", "python",
+    "bash", "c", "cpp", "csharp", "css", "diff", "docker", "go", "haskell", "html", "ini", "java",
+    "javascript", "json", "kotlin", "lua", "make", "php", "powershell", "python", "r", "ruby",
     "rust", "sql", "toml", "typescript", "xml", "yaml",
 )  # fmt: skip
 _LONGEST_LINE = 500  # some patterns take quadratic time

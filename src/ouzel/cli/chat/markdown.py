@@ -58,6 +58,11 @@ def wrapped(console: Console, text: Text, width: int) -> Iterator[Text]:
         yield row
 
 
+def ending(text: str, length: int) -> str:
+    """At least so much of it, or all for 0. The start seldom moves, since that wraps it anew."""
+    return text[max(0, len(text) // length - 1) * length :] if length else text
+
+
 @dataclass(frozen=True)
 class _Layout:
     console: Console
@@ -131,7 +136,7 @@ class _Layout:
             yield text
 
     def _text(self, node: Node) -> Text:
-        source = node.children[0].content[-self.tail * self.console.width :]
+        source = ending(node.children[0].content, self.tail * self.console.width)
         return styled(source, has_colour=not self.console.no_color)
 
     def _rule(self, title: str, width: int) -> Text:

@@ -1,6 +1,7 @@
 """A chat on a terminal: the loop, and what each slash command does."""
 
 import io
+import os
 from contextlib import nullcontext
 from difflib import get_close_matches
 from functools import partial
@@ -35,6 +36,8 @@ def warm_up() -> None:
 
 
 def converse(model: Model, options: dict[str, Any], conversation: Conversation) -> None:
+    for name in ("COLUMNS", "LINES"):  # rich would believe them, and a draft must fit the screen
+        os.environ.pop(name, None)
     session = _Session(model, options, conversation)
     display.note("/help lists the commands and keys. Ctrl-C stops an answer, and /exit leaves.\n")
     while True:

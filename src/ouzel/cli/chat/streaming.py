@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ouzel.cli import display
 from ouzel.cli.chat.keyboard import deferring_ctrl_c
-from ouzel.cli.chat.markdown import finished_length, markdown_rows, wrapped
+from ouzel.cli.chat.markdown import ending, finished_length, markdown_rows, wrapped
 from ouzel.cli.chat.screen import Screen
 
 _FRAME_SECONDS = 0.04
@@ -76,5 +76,5 @@ class Stream:
 
 
 def _dimmed_rows(console: Console, source: str, tail: int) -> Iterator[Text]:
-    shown = source.removesuffix("\n")[-tail * console.width :]
+    shown = ending(source.removesuffix("\n"), tail * console.width)
     return wrapped(console, Text.assemble((shown, "dim")), console.width)

@@ -1,0 +1,39 @@
+"""What the shells are told. tests/slow/test_terminal.py presses Tab in them."""
+
+import pytest
+from click.testing import CliRunner
+
+from ouzel.cli.entry import ouzel
+
+
+@pytest.fixture
+def complete(command):
+    def run(line):
+        words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        return command(env={"_OUZEL_COMPLETE": "bash_complete", **words}).stdout.split()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("line", "offers"),
+    [
+        ("ouzel ch", ["plain,chat"]),
+        ("ouzel chat m --kv-type ", ["plain,float16", "plain,float32"]),
+        ("ouzel serve a b", ["file,b"]),
+        ("ouzel run m --schema s", ["file,s"]),
+        ("ouzel chat m --prompt-cache d", ["dir,d"]),
+        ("ouzel run m prompt", []),
+    ],
+)
+def test_each_word_completes_as_what_it_is(complete, line, offers):
+    assert complete(line) == offers
+
+
+def test_the_default_shell_is_the_users_own():
+    def script(*arguments, shell):
+        return CliRunner().invoke(ouzel, ["completion", *arguments], env={"SHELL": shell})
+
+    assert script(shell="/bin/zsh").stdout.startswith("#compdef ouzel")
+    assert "_OUZEL_COMPLETE=fish_complete" in script("fish", shell="/bin/zsh").stdout
+    assert "name one of them" in script(shell="/bin/tcsh").stderr
