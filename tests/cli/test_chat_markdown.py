@@ -7,6 +7,8 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
+from ouzel import Piece
+from ouzel.cli import display
 from ouzel.cli.chat import highlighting, streaming
 from ouzel.cli.chat.markdown import markdown_rows
 
@@ -185,6 +187,18 @@ def test_control_characters_are_shown_and_not_obeyed(writer):
 
 def test_reasoning_is_dimmed_and_left_as_written():
     assert "\x1b[2m# **a**\x1b[0m" in show("# **a**", writer=streaming.reasoning_writer).frames[0]
+
+
+def test_reasoning_in_mid_answer_erases_nothing(every_piece_is_drawn):
+    terminal = Terminal()
+    writers = (
+        streaming.reasoning_writer(terminal.console),
+        streaming.answer_writer(terminal.console),
+    )
+    parts = [("a", ""), ("", "b"), ("\n\nc", ""), ("", "d")]
+    pieces = [Piece(reasoning=reasoning, text=text, token=0) for reasoning, text in parts]
+    assert list(display._echoed(pieces, *writers)) == pieces
+    assert terminal.rows == ["a", "", "b", "", "c", "", "d"]
 
 
 def test_without_colour_code_keeps_its_quotes():

@@ -30,6 +30,9 @@ class Writer(Protocol):
 
     def write(self, text: str) -> None: ...
 
+    def give_way(self) -> None:
+        """Let other output come before the next piece: Gemma may reason again in mid-answer."""
+
     def end(self) -> None:
         """Finish what was written, if anything was, so that the next output has its own line."""
 
@@ -121,6 +124,7 @@ def _describe(phase: str, tokens: int, seconds: float, disk_bytes: int) -> str:
 def _echoed(stream: Iterable[Piece], reasoning: Writer, answer: Writer) -> Iterator[Piece]:
     for piece in stream:
         if piece.reasoning:
+            answer.give_way()
             reasoning.write(piece.reasoning)
         if piece.text:
             reasoning.end()
@@ -140,6 +144,9 @@ class _Lines:
         if text:
             self._write(harmless(text) if self._is_terminal else text)
             self._is_open = not text.endswith("\n")
+
+    def give_way(self) -> None:
+        """A newline here would change the answer that a pipe gets."""
 
     def end(self) -> None:
         if self._is_open:

@@ -1,7 +1,7 @@
 """Colours for code, from the terminal's own palette, so that they suit light and dark."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
@@ -38,6 +38,17 @@ def highlight(code: str, language: str) -> Iterator[Text]:
             yield line.append(part, _style(kind))
             line = Text()
         line.append(rest, _style(kind))
+
+
+def highlight_quickly(lines: list[str], language: str) -> Iterator[Text]:
+    """Each line alone, so only the last is new work. A string of several lines comes out wrong."""
+    yield from (_remembered(line, language) for line in lines[:-1])
+    yield from highlight(lines[-1] + "\n", language)
+
+
+@lru_cache(maxsize=256)  # more than a screen has rows
+def _remembered(line: str, language: str) -> Text:
+    return next(highlight(line + "\n", language))
 
 
 @cache

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ouzel.cli.chat.highlighting import highlight
+from ouzel.cli.chat.highlighting import highlight, highlight_quickly
 from ouzel.cli.chat.inline import styled
 
 _NARROWEST = 6  # for text, however deep it is nested, and for a table's column with its gap
@@ -113,9 +113,11 @@ class _Layout:
 
     def _code(self, node: Node) -> Iterator[Text]:
         """Long lines are left for the terminal to wrap, so that they can be copied whole."""
-        lines = node.content.removesuffix("\n").split("\n")[-self.tail :]
+        code = node.content.removesuffix("\n").expandtabs(4)
         language = node.info.strip().partition(" ")[0]
-        return highlight("\n".join(lines).expandtabs(4) + "\n", language)
+        if self.tail:
+            return highlight_quickly(code.split("\n")[-self.tail :], language)
+        return highlight(code + "\n", language)
 
     def _table(self, node: Node, width: int) -> Iterator[Text]:
         head, *body = (row.children for part in node.children for row in part.children)

@@ -39,16 +39,18 @@ def converse(model: Model, options: dict[str, Any], conversation: Conversation) 
     for name in ("COLUMNS", "LINES"):  # rich would believe them, and a draft must fit the screen
         os.environ.pop(name, None)
     session = _Session(model, options, conversation)
-    display.note("/help lists the commands and keys. Ctrl-C stops an answer, and /exit leaves.\n")
+    notice = "/help lists the commands and keys. Ctrl-C stops an answer, and /exit leaves."
     while True:
         try:
-            session.take_turn()
+            display.note(f"{notice}\n")  # in here, so that a second Ctrl-C does not end the chat
+            while True:
+                session.take_turn()
         except EOFError:
             return
         except KeyboardInterrupt:
-            display.note("/exit leaves\n")
+            notice = "/exit leaves"
         except OuzelError as error:
-            display.note(f"error: {error}\n")
+            notice = f"error: {error}"
 
 
 class _Session:

@@ -58,6 +58,9 @@ class Stream:
             pause = (time.monotonic() - began) / _DRAWING_SHARE
             self._due = began + min(max(pause, _FRAME_SECONDS), _LONGEST_PAUSE_SECONDS)
 
+    def give_way(self) -> None:
+        self.end()
+
     def end(self) -> None:
         """It leaves an empty row below the text."""
         if self._open:
