@@ -8,6 +8,7 @@ from prompt_toolkit.application import create_app_session
 from prompt_toolkit.input import create_pipe_input
 from prompt_toolkit.output import DummyOutput
 
+from ouzel import BudgetError
 from ouzel.cli.chat import session
 from ouzel.cli.chat.conversation import Conversation
 from ouzel.cli.chat.editor import Editor
@@ -87,3 +88,15 @@ def test_forgotten_turns_are_counted_and_still_saved(talk, tmp_path, model):
     assert "conversation: 5 message(s), 2 of them forgotten" in notes
     used = model.chat([SYSTEM, messages[3]], max_tokens=1).stats.prompt_tokens + 4
     assert f"context: {used} of {model.context} tokens" in notes
+
+
+def test_a_chat_that_the_budget_cannot_tokenize_forgets_turns_too(model):
+    def respond(messages):
+        if len(messages) > 4:
+            raise BudgetError("tokenizing this text may take too much")
+        return model.chat(messages, max_tokens=1)
+
+    exchange = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+    conversation = Conversation([SYSTEM, *exchange * 8])
+    conversation.ask("c", respond)
+    assert (len(conversation.messages), conversation.forgotten) == (19, 14)

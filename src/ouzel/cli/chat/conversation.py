@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ouzel.api import Answer
 from ouzel.cli import display
-from ouzel.errors import ContextError
+from ouzel.errors import BudgetError, ContextError
 
 Message = dict[str, str]
 
@@ -36,7 +36,7 @@ class Conversation:
             try:
                 answer = respond(self.opening + turns[first:])
                 break
-            except ContextError:
+            except (BudgetError, ContextError):  # too long to tokenize, or to hold
                 later = [at for at in range(first + 1, len(turns)) if turns[at]["role"] == "user"]
                 if not later:
                     raise
