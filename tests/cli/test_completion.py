@@ -1,18 +1,19 @@
 """What the shells are told. tests/slow/test_terminal.py presses Tab in them."""
 
+from copy import deepcopy
+
 import pytest
 from click.testing import CliRunner
 
 from ouzel.cli.entry import ouzel
 
 
-@pytest.fixture
-def complete(command):
-    def run(line):
-        words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
-        return command(env={"_OUZEL_COMPLETE": "bash_complete", **words}).stdout.split()
-
-    return run
+def complete(line):
+    words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+    group = deepcopy(ouzel)  # completing changes its parameters
+    result = CliRunner().invoke(group, env={"_OUZEL_COMPLETE": "bash_complete", **words})
+    assert result.exit_code == 0
+    return result.stdout.split()
 
 
 @pytest.mark.parametrize(
@@ -26,7 +27,7 @@ def complete(command):
         ("ouzel run m prompt", []),
     ],
 )
-def test_each_word_completes_as_what_it_is(complete, line, offers):
+def test_each_word_completes_as_what_it_is(line, offers):
     assert complete(line) == offers
 
 
