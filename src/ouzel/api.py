@@ -56,7 +56,7 @@ def load(
     prompt_cache_size: str | float | None = None,
     trace: PathName | None = None,
 ) -> "Model":
-    """Open a GGUF file, a checkpoint folder or a Hugging Face id.
+    """Open a GGUF file, a checkpoint folder, a Hugging Face id, or a name from `ouzel list`.
 
     `memory` bounds the whole process, with whatever it holds already. It defaults to a safe share
     of what is available, and `context` to the longest that it can hold. A `mirror` is a copy of the

@@ -14,7 +14,7 @@ _Command = TypeVar("_Command", bound=Callable[..., None])
 
 MODEL_HELP = (
     "MODEL is a .gguf file, a checkpoint folder, a Hugging Face id (ORG/NAME[:QUANT]), "
-    "or a name from `ouzel list`."
+    "or a name that `ouzel list` shows, such as gemma4-26b."
 )
 
 _LOADING = (

@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
 
 from ouzel.bench.budgets import choose_budgets
 from ouzel.bench.child import Child
@@ -13,7 +12,7 @@ from ouzel.bench.planning.estimator import Estimator
 from ouzel.bench.planning.results import Outlook
 from ouzel.bench.probe import probe_disk
 from ouzel.engine import Settings
-from ouzel.engine.bandwidth import folder_bandwidth
+from ouzel.engine.bandwidth import folder_bandwidth, nearest_folder
 from ouzel.engine.opening import default_budget, prepare
 from ouzel.engine.rehearsal import rehearse
 from ouzel.hub import Outline, cache_folder
@@ -49,7 +48,7 @@ class _Surveyor:
 
     def outlook(self) -> Outlook:
         model, settings, inventory = self._model, self._settings, self._model.needs.inventory
-        folder = _nearest(self._outline.path or cache_folder())
+        folder = nearest_folder(self._outline.path or cache_folder())
         if self._outline.path:
             disk_speed = probe_disk(self._outline.path, settings.mirrors, _DISK_PROBE_SECONDS)
         else:
@@ -82,7 +81,3 @@ class _Surveyor:
         model = self._model
         make_plan(model.needs, budget_bytes, self._settings.context, model.longest_context)
         return make_plan(model.needs, budget_bytes, None, model.longest_context)
-
-
-def _nearest(path: Path) -> Path:
-    return next(each for each in (path, *path.absolute().parents) if each.exists())

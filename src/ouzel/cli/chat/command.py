@@ -5,16 +5,14 @@ from typing import Any
 
 import click
 
-from ouzel.cli.options import open_with, opening_messages, shared_options
+from ouzel.cli.options import MODEL_HELP, open_with, opening_messages, shared_options
 
 
-@click.command(short_help="Chat in the terminal.")
+@click.command(short_help="Chat in the terminal.", epilog=MODEL_HELP)
 @shared_options
 def chat(model: str, system: str | None, **options: Any) -> None:
     """Chat with MODEL. In a terminal, /help lists the commands and keys. With a pipe, each line
     is a turn and answers are plain text.
-
-    MODEL is a .gguf file, a checkpoint folder, or a Hugging Face id (ORG/NAME[:QUANT]).
     """
     from ouzel.cli.chat import piped
     from ouzel.cli.chat.conversation import Conversation
