@@ -17,6 +17,8 @@ from ouzel.server.encoding import Json, encode
 from ouzel.server.endpoints import CountingEndpoint, Endpoint, choose_model
 from ouzel.server.failures import HttpError, as_http_error
 from ouzel.server.guards import Guards
+from ouzel.server.page.files import page_files
+from ouzel.server.page.routes import page_routes
 from ouzel.server.service import Service
 
 _METRICS_TYPE = "text/plain; version=0.0.4"
@@ -33,7 +35,7 @@ def make_app(
 ) -> ASGIApp:
     """At most `queue` requests are read, wait or run at once, in `allowance_bytes` together."""
     allowance = Allowance(queue, allowance_bytes)
-    guards = Guards(api_key, is_loopback, origins)
+    guards = Guards(api_key, is_loopback, origins, {"/health", *page_files()})
     started = int(time.time())
 
     def post(path: str, shape: type[protocols.Body], endpoint: type[Endpoint] = Endpoint) -> Route:
@@ -65,6 +67,7 @@ def make_app(
             Route("/v1/models/{name:path}", model),
             Route("/health", health),
             Route("/metrics", metrics),
+            *page_routes(service, allowance),
         ],
         middleware=guards.middleware(),
         exception_handlers={HTTPException: _misrouted, HttpError: _failed, Exception: _failed},

@@ -3,7 +3,7 @@
 import hmac
 import ipaddress
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from starlette.datastructures import Headers
 from starlette.middleware import Middleware
@@ -17,10 +17,17 @@ _HOST = re.compile(r"(?:\[(?P<ipv6>[^]]*)\]|(?P<name>[^:]*))(?::\d*)?")
 
 
 class Guards:
-    def __init__(self, api_key: str | None, is_loopback: bool, origins: Sequence[str]) -> None:
+    def __init__(
+        self,
+        api_key: str | None,
+        is_loopback: bool,
+        origins: Sequence[str],
+        keyless_paths: Collection[str],
+    ) -> None:
         self._key = api_key.encode(errors="surrogateescape") if api_key else None
         self._is_loopback = is_loopback
         self._origins = [origin.lower().rstrip("/") for origin in origins]
+        self._keyless_paths = keyless_paths
 
     def middleware(self) -> list[Middleware]:
         """CORS precedes the key: a preflight has none, and a page must be able to read a 401."""
@@ -60,7 +67,9 @@ class Guards:
             raise HttpError(403, f"the Origin header {quote(origin)} is not allowed; {remedy}")
 
     def _check_key(self, scope: Scope) -> None:
-        if scope["path"] != "/health" and not self.is_authorized(Headers(scope=scope)):
+        if scope["path"] not in self._keyless_paths and not self.is_authorized(
+            Headers(scope=scope)
+        ):
             remedy = "send the server's --api-key in x-api-key, or in Authorization: Bearer"
             raise HttpError(401, f"the API key is missing or wrong; {remedy}")
 

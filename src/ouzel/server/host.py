@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from ouzel.engine import Opened
+from ouzel.engine.activity import Activity
 from ouzel.errors import OuzelError
 from ouzel.server.jobs import EngineJob
 from ouzel.server.metrics import Metrics
@@ -50,6 +51,13 @@ class Host:
 
     def count(self, request: Request) -> EngineJob:
         return self._take(EngineJob(request, only_counts=True))
+
+    def activity(self) -> Activity | None:
+        opened = self._shelf.opened
+        try:
+            return opened.engine.activity() if opened else None
+        except OuzelError:  # it is being unloaded
+            return None
 
     def metrics(self) -> bytes:
         with self._changed:

@@ -10,12 +10,13 @@ from ouzel.engine import Opened, Piece
 from ouzel.engine.prompts import Prompt
 from ouzel.engine.sequence import Sequence
 from ouzel.errors import ContextError
-from ouzel.server.service import Accepted, Event, Request
+from ouzel.server.service import Accepted, Event, Progress, Request
 from ouzel.text.tools import make_toolbox
 
 # Waking the event loop and the client for each token takes a core from the arithmetic, for about
 # a millisecond. So tokens that come faster than this go in batches.
 _BATCH_SECONDS = 0.1
+_PROGRESS_SECONDS = 0.25  # between two reports
 
 
 class EngineJob:
@@ -30,6 +31,7 @@ class EngineJob:
         self._events: deque[Event | Exception] = deque()
         self._arrived = asyncio.Event()
         self._is_ticking = False
+        self._next_report_at = 0.0
 
     async def next_event(self) -> Event:
         while not self._events:
@@ -64,11 +66,18 @@ class EngineJob:
             self.deliver(Accepted(_count(request, opened)))
             return
         options = opened.defaults.updated(request.options)
+        if request.reports_progress:
+            options = replace(options, progress=self._report)
         sequence = opened.engine.submit(_prompt(request, opened), options)
         self.deliver(Accepted(sequence.prompt_length))
         self.sequence = sequence
         if self.is_closed:
             sequence.is_over = True
+
+    def _report(self, done_tokens: int, prompt_tokens: int) -> None:
+        if (now := time.monotonic()) >= self._next_report_at:
+            self._next_report_at = now + _PROGRESS_SECONDS
+            self.deliver(Progress(done_tokens, prompt_tokens))
 
     def _tick(self) -> None:
         self._is_ticking = bool(self._events) and not self.is_closed

@@ -11,7 +11,7 @@ from ouzel.server.client import Client
 from ouzel.server.encoding import Json, server_sent_event
 from ouzel.server.failures import as_http_error
 from ouzel.server.protocols import Reply
-from ouzel.server.service import Accepted, Event, Job
+from ouzel.server.service import Accepted, Event, Job, Progress
 
 ACCEPT_SECONDS = 3.0  # that a stream's headers wait, so that a bad request gets its status
 KEEP_ALIVE_SECONDS = 5.0
@@ -96,6 +96,8 @@ class Relay:
             tokens_bytes = _BYTES_PER_TOKEN * event.prompt_tokens
             self._share.hold_request(self._share.request_bytes + tokens_bytes)
             return []
+        if isinstance(event, Progress):
+            return self._reply.progressing(event)
         events = self._reply.add(event)
         self._share.hold_answer(self._reply.held_bytes)
         return events

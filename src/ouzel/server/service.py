@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ouzel.engine import Piece
+from ouzel.engine.activity import Activity
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,7 @@ class Request:
     schema: Mapping[str, Any] | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # the fields of `Options`
     is_streamed: bool = False
+    reports_progress: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,15 @@ class Accepted:
     prompt_tokens: int
 
 
-Event = Accepted | Piece
+@dataclass(frozen=True)
+class Progress:
+    """Through the prompt, for a request that asks. Cached tokens count as done."""
+
+    done_tokens: int
+    prompt_tokens: int
+
+
+Event = Accepted | Progress | Piece
 
 
 class Job(Protocol):
@@ -58,6 +68,9 @@ class Service(Protocol):
 
     def count(self, request: Request) -> Job:
         """A job that ends with `Accepted`, even if the prompt is longer than the context."""
+
+    def activity(self) -> Activity | None:
+        """Of the model that is in memory. Looking does not count as using it."""
 
     def metrics(self) -> bytes:
         """In Prometheus's text format."""

@@ -18,6 +18,7 @@ from ouzel.errors import OuzelError, RequestError
 from ouzel.memory.sizes import format_size
 from ouzel.server.app import make_app
 from ouzel.server.host import Host
+from ouzel.server.page.rendering import RENDERING_BYTES
 from ouzel.server.shelf import Shelf
 
 # The budget sets these aside. Work on text that fits its share never waits for a step.
@@ -44,7 +45,7 @@ def serve(models: Sequence[str], settings: Settings, serving: Serving) -> None:
     """Until Ctrl-C or SIGTERM."""
     settings = replace(
         settings,
-        caller_bytes=_REQUEST_BYTES + _SERVER_BYTES,
+        caller_bytes=_REQUEST_BYTES + _SERVER_BYTES + RENDERING_BYTES,
         caller_share=_REQUEST_SHARE,
         heap_share=_HEAP_SHARE,
     )

@@ -11,7 +11,7 @@ from typing import ClassVar, Literal
 from ouzel.engine import Logprob, Piece
 from ouzel.server.encoding import Json
 from ouzel.server.failures import HttpError
-from ouzel.server.service import Request
+from ouzel.server.service import Progress, Request
 from ouzel.text.tools import ToolCall
 
 Kind = Literal["reasoning", "text", "call"]
@@ -94,6 +94,10 @@ class Reply(ABC):
         if piece.reasoning or piece.text or piece.tool_calls:
             self._unseen_tokens, self._unseen_logprobs = 0, []
         return events
+
+    def progressing(self, progress: Progress) -> list[Json]:
+        """The public protocols have no word for it."""
+        return []
 
     def streams_error(self, error: HttpError) -> bool:
         """Whether an error belongs in the stream even when there is time to send its status."""

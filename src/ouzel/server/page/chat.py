@@ -1,0 +1,45 @@
+"""The page's chat: a request of Chat Completions, and a stream that tells of progress and cost."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+
+from ouzel.engine import Logprob
+from ouzel.server.encoding import Json
+from ouzel.server.failures import HttpError
+from ouzel.server.protocols import ChatBody, Reply
+from ouzel.server.protocols.reply import Block
+from ouzel.server.service import Progress, Request
+
+
+class PageChatBody(ChatBody):
+    def request(self, model: str) -> Request:
+        return replace(super().request(model), reports_progress=True)
+
+    def reply(self, request: Request) -> Reply:
+        return _PageReply(request, is_streamed=True)
+
+
+class _PageReply(Reply):
+    id_prefix = ""
+
+    def opening(self) -> Iterator[Json]:
+        return self.keep_alive()
+
+    def keep_alive(self) -> Iterator[Json]:
+        yield {}
+
+    def progressing(self, progress: Progress) -> list[Json]:
+        return [{"progress": asdict(progress)}]
+
+    def closing(self) -> Iterator[Json]:
+        yield self.whole()
+
+    def failing(self, error: HttpError) -> Iterator[Json]:
+        yield error.for_openai()
+
+    def whole(self) -> Json:
+        assert self._last.stats is not None
+        return {"finish_reason": self._last.finish_reason, "stats": asdict(self._last.stats)}
+
+    def _delta(self, block: Block, text: str, logprobs: Sequence[Logprob]) -> Json:
+        return {block.kind: text}

@@ -1,0 +1,55 @@
+// An answer in the making: it writes the server's stream into the conversation's last message.
+
+import { postForEvents } from "../server.js";
+import { turnsOf } from "./conversation.js";
+
+const CUT_OFF = "The connection to the server broke off. What had arrived is kept.";
+
+export class Answer {
+  /** Of the prompt: { done, total, secondsLeft }, once the server has begun on it. */
+  progress = null;
+
+  #aborter = new AbortController();
+  #firstReport = null;
+
+  constructor(conversation) {
+    const { system, ...options } = conversation.settings;
+    this.message = conversation.messages.at(-1);
+    this.request = { ...options, messages: turnsOf(conversation) };
+  }
+
+  /** It never throws: the message says how it ended. */
+  async run(model, onChange) {
+    const { signal } = this.#aborter;
+    try {
+      for await (const event of postForEvents("chat", { ...this.request, model }, signal)) {
+        this.#take(event);
+        onChange();
+      }
+      if (!this.message.ending) throw new Error(CUT_OFF);
+    } catch (error) {
+      const failure = { ending: "error", error: error.message };
+      Object.assign(this.message, signal.aborted ? { ending: "stopped" } : failure);
+    }
+  }
+
+  stop() {
+    this.#aborter.abort();
+  }
+
+  #take({ progress, reasoning, text, finish_reason, stats }) {
+    const { message } = this;
+    if (progress) this.#estimate(progress.done_tokens, progress.prompt_tokens);
+    if (reasoning) message.reasoning_content = (message.reasoning_content ?? "") + reasoning;
+    if (text) message.content += text;
+    if (finish_reason) Object.assign(message, { ending: finish_reason, stats });
+  }
+
+  /** From the first report on, since the tokens before it may have been cached. */
+  #estimate(done, total) {
+    const seconds = performance.now() / 1000;
+    const first = (this.#firstReport ??= { done, seconds });
+    const perToken = (seconds - first.seconds) / (done - first.done);
+    this.progress = { done, total, secondsLeft: done > first.done ? (total - done) * perToken : null };
+  }
+}

@@ -1,0 +1,56 @@
+// A conversation is plain data: { id, updated, settings, messages }.
+//
+// A message has `role` and `content`. An answer may add `reasoning_content`, `stats`, `error` and
+// `ending`: "stop", "length", "stopped" or "error", and none while it is unfinished.
+//
+// Editing and regenerating discard nothing. The message at the fork keeps the other `versions` of
+// everything from there on, and its own `place` among them.
+
+const TITLE_CHARACTERS = 60;
+
+export function newId() {
+  return crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
+}
+
+export function newConversation(settings) {
+  return { id: newId(), updated: Date.now(), settings: { ...settings }, messages: [] };
+}
+
+export function titleOf({ messages, isCopy }) {
+  const start = (messages[0]?.content ?? "").trim().slice(0, 2 * TITLE_CHARACTERS);
+  const title = [...start.replace(/\s+/g, " ")].slice(0, TITLE_CHARACTERS).join("");
+  return isCopy ? `Copy: ${title}` : title;
+}
+
+/** The messages as a model or a file gets them. */
+export function turnsOf({ settings, messages }) {
+  const turns = messages.filter(hasText).map(({ role, content, reasoning_content }) => {
+    return reasoning_content ? { role, content, reasoning_content } : { role, content };
+  });
+  return settings.system?.trim() ? [{ role: "system", content: settings.system }, ...turns] : turns;
+}
+
+/** Puts `message` in the place of the one at `index` and all that follow it. */
+export function addVersion(conversation, index, message) {
+  const versions = takeVersions(conversation, index).filter((version) => version.some(hasText));
+  showVersion(conversation, [...versions, [message]], versions.length);
+}
+
+export function chooseVersion(conversation, index, place) {
+  showVersion(conversation, takeVersions(conversation, index), place);
+}
+
+function takeVersions(conversation, index) {
+  const [{ versions = [], place = 0, ...first }, ...rest] = conversation.messages.splice(index);
+  return versions.toSpliced(place, 0, [first, ...rest]);
+}
+
+function showVersion(conversation, versions, place) {
+  const shown = versions[place];
+  Object.assign(shown[0], { versions: versions.toSpliced(place, 1), place });
+  conversation.messages.push(...shown);
+}
+
+function hasText(message) {
+  return Boolean(message.content || message.reasoning_content);
+}

@@ -1,0 +1,121 @@
+// Text that grows, shown as Markdown. The server renders it and removes all that could run.
+//
+// Blocks that are complete settle, and are neither sent nor drawn again, so a long answer costs no
+// more for each word than a short one. What the server has not rendered is shown as plain text.
+
+import { element } from "../dom.js";
+import { postJson } from "../server.js";
+import { copyButton } from "./clipboard.js";
+
+const SLICE_CHARACTERS = 4096;
+const MAX_CHARACTERS = 32_768; // that the server takes
+const PAUSE_MILLISECONDS = 120; // between renders of one text, which compete with the model
+const RETRY_MILLISECONDS = 2000;
+
+const rules = { createHTML: (html) => html };
+const policy = window.trustedTypes?.createPolicy("markdown", rules) ?? rules;
+
+let lastRequest = Promise.resolve();
+
+export class Markdown {
+  element = element("div", { className: "markdown", dir: "auto" });
+
+  #text = "";
+  #draft = null;
+  #isRendering = false;
+
+  show(given) {
+    const text = given.replace(/\r\n?/g, "\n"); // so that the server counts the same lines
+    if (text === this.#text) return;
+    if (!this.#draft || !text.startsWith(this.#text)) this.#draft = new Draft(this.element);
+    this.#text = text;
+    this.#render();
+  }
+
+  async #render() {
+    if (this.#isRendering) return;
+    this.#isRendering = true;
+    while (!this.#draft.shows(this.#text) && this.element.isConnected) {
+      try {
+        await this.#draft.extend(this.#text);
+        await pause(PAUSE_MILLISECONDS);
+      } catch {
+        this.#draft.showPlain(this.#text);
+        await pause(RETRY_MILLISECONDS);
+      }
+    }
+    this.#isRendering = false;
+  }
+}
+
+/** The rendering of one text. When another replaces it, it goes on unseen. */
+class Draft {
+  #settled = element("div");
+  #open = element("div");
+  #plain = element("p", { className: "plain" });
+  #settledLength = 0;
+  #renderedLength = 0;
+  #shownLength = 0;
+  #isRefused = false;
+
+  constructor(parent) {
+    parent.replaceChildren(this.#settled, this.#open, this.#plain);
+  }
+
+  shows(text) {
+    return this.#shownLength === text.length;
+  }
+
+  async extend(text) {
+    while (this.#renderedLength < text.length && !this.#isRefused) {
+      let size = SLICE_CHARACTERS;
+      while (this.#settledLength + size <= this.#renderedLength) size *= 2; // one long block
+      const slice = text.slice(this.#settledLength, this.#settledLength + size);
+      const rendered = size <= MAX_CHARACTERS && (await render(slice));
+      if (rendered) this.#draw(slice, rendered);
+      else this.#giveUp();
+    }
+    this.showPlain(text);
+    this.#shownLength = text.length;
+  }
+
+  showPlain(text) {
+    this.#plain.textContent = text.slice(this.#renderedLength);
+  }
+
+  #draw(slice, { settled, lines, open }) {
+    this.#settled.append(parse(settled));
+    this.#open.replaceChildren(parse(open));
+    this.#plain.textContent = "";
+    this.#renderedLength = this.#settledLength + slice.length;
+    for (const line of slice.split("\n", lines)) this.#settledLength += line.length + 1;
+  }
+
+  #giveUp() {
+    this.#isRefused = true;
+    this.#renderedLength = this.#settledLength;
+    this.#open.replaceChildren();
+  }
+}
+
+/** One request at a time, however many messages want one. */
+function render(text) {
+  const request = lastRequest.then(() => postJson("markdown", text));
+  lastRequest = request.catch(() => {});
+  return request;
+}
+
+function parse(html) {
+  const { content } = element("template", { innerHTML: policy.createHTML(html) });
+  for (const block of content.querySelectorAll("pre")) {
+    const copy = copyButton("Copy code", () => block.textContent.replace(/\n$/, ""));
+    const figure = element("figure", {}, element("figcaption", {}, block.dataset.language ?? "", copy));
+    block.replaceWith(figure);
+    figure.append(block);
+  }
+  return content;
+}
+
+function pause(milliseconds) {
+  return new Promise((resolve) => setTimeout(resolve, milliseconds));
+}

@@ -1,0 +1,30 @@
+// The memory budget as a bar, by what it is spent on.
+
+import { element, find, setText } from "../dom.js";
+import { size } from "../format.js";
+
+const NAMES = {
+  process: "Process",
+  trunk: "Trunk",
+  experts: "Experts",
+  state: "Context",
+  activations: "Activations",
+  unused: "Unused",
+};
+
+const parts = Object.entries(NAMES).map(([className, name]) => {
+  const [segment, figure] = [element("i", { className }), element("b")];
+  find("#budget-bar").append(segment);
+  find("#budget-legend").append(element("li", {}, element("i", { className }), name, figure));
+  return { key: className, segment, figure };
+});
+
+export function showBudget({ spending, budget_bytes }) {
+  const spent = Object.values(spending).reduce((sum, bytes) => sum + bytes);
+  const shares = { ...spending, unused: Math.max(0, budget_bytes - spent) };
+  setText(find("#budget-caption"), `${size(spent)} of ${size(budget_bytes)}`);
+  for (const { key, segment, figure } of parts) {
+    segment.style.width = `${(100 * shares[key]) / budget_bytes}%`;
+    setText(figure, size(shares[key]));
+  }
+}
