@@ -8,9 +8,12 @@ from collections import deque
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+import numpy as np
 import uvicorn
 
-from ouzel.engine import Piece, Stats
+from ouzel.backends import ExpertMap
+from ouzel.engine import Activity, Piece, Stats
+from ouzel.memory import Spending
 from ouzel.server.app import make_app
 from ouzel.server.service import Accepted
 from ouzel.text.tools import ToolCall
@@ -58,6 +61,19 @@ def answer(*steps, reason=None, stop=None, after=0):
     return [Wait(after), Accepted(PROMPT_TOKENS), *steps, last]
 
 
+def activity(layers, experts, tokens=0):
+    """Every other expert is cached. Each token hits those, and reads a megabyte of the others."""
+    is_cached = np.arange(layers * experts) % 2 == 0
+    hits, misses = (tokens * np.array([is_cached, ~is_cached])).astype(np.uint32)
+    return Activity(
+        experts=ExpertMap([experts] * layers, is_cached, hits, misses),
+        spending=Spending(*(mebibytes << 20 for mebibytes in (100, 200, 600, 50, 4))),
+        budget_bytes=1 << 30,
+        disk_bytes=tokens * 10**6,
+        generated_tokens=tokens,
+    )
+
+
 class ScriptedJob:
     def __init__(self, script):
         self.closings = 0
@@ -88,6 +104,7 @@ class ScriptedService:
         self.scripts = deque()
         self.requests = []
         self.jobs = []
+        self.doing = None  # what `activity` gives
 
     def plan(self, *scripts):
         self.scripts.extend(scripts)
@@ -102,6 +119,9 @@ class ScriptedService:
         return self.jobs[-1]
 
     count = start
+
+    def activity(self):
+        return self.doing
 
     def metrics(self):
         return b"ouzel_requests_total 7.0\n"

@@ -88,7 +88,7 @@ def test_the_key_may_be_in_either_header(server, headers, status):
 
 
 @pytest.mark.parametrize("route", [*ROUTES, "/v1/models", "/metrics", "/health/", "/nowhere"])
-def test_every_route_but_health_needs_the_key(server, route):
+def test_every_route_but_health_and_the_pages_files_needs_the_key(server, route):
     server.reset(api_key="sesame")
     assert server.send("GET", route).status == 401
 

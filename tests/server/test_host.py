@@ -217,6 +217,24 @@ def test_an_idle_model_is_unloaded_and_comes_back(serve, mixed_gguf):
     assert text_of(server.ask(CHAT, **SHORT)) == before
 
 
+def test_the_live_view_neither_keeps_a_model_nor_loads_one(serve, mixed_gguf):
+    def look():
+        return server.send("GET", "/page/activity").json["engine"]
+
+    server = serve(mixed_gguf, idle_seconds=0.2)
+    eventually(lambda: look() is None, seconds=10)
+    assert (look(), server.service.loaded) == (None, None)
+    assert "ouzel_requests_total{" not in server.send("GET", "/metrics").text
+
+
+def test_the_page_hears_of_progress_and_sees_the_work(serve, mixed_gguf):
+    server = serve(mixed_gguf)
+    *events, last = filter(None, server.post("/page/chat", {"messages": HI, **SHORT}).events)
+    assert events[0]["progress"]["prompt_tokens"] == last["stats"]["prompt_tokens"]
+    assert "".join(event.get("text", "") for event in events) == text_of(server.ask(CHAT, **SHORT))
+    assert server.send("GET", "/page/activity").json["engine"]["totals"]["tokens"] == 12
+
+
 def test_a_fault_in_a_step_fails_its_requests_and_the_server_goes_on(
     serve, mixed_gguf, monkeypatch
 ):

@@ -9,8 +9,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from ouzel.engine import Opened
-from ouzel.engine.activity import Activity
+from ouzel.engine import Activity, Opened
 from ouzel.errors import OuzelError
 from ouzel.server.jobs import EngineJob
 from ouzel.server.metrics import Metrics

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from ouzel.engine import Piece
-from ouzel.engine.activity import Activity
+from ouzel.engine import Activity, Piece
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ouzel.engine.activity import Activity
+from ouzel.engine import Activity
 from ouzel.server.encoding import Json
 from ouzel.server.service import Service
 

@@ -1,8 +1,10 @@
-// Building elements. Strings always become text, never HTML.
+// Small tools for the document. A string among an element's children is text, never HTML.
 
 const SVG = "http://www.w3.org/2000/svg";
 
 export const find = (selector) => document.querySelector(selector);
+
+export const pause = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
 
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);

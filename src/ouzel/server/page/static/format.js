@@ -1,7 +1,8 @@
 // Figures, as people read them.
 
 export const count = (number) => Math.round(number).toLocaleString("en");
-export const rate = (number) => (number < 100 ? number.toFixed(number < 1 && number ? 2 : 1) : count(number));
+export const rate = (number) =>
+  number < 100 ? number.toFixed(number < 1 && number ? 2 : 1) : count(number);
 export const percent = (share) => `${Math.round(100 * share)}%`;
 
 export function size(bytes) {

@@ -46,7 +46,10 @@ export function closeDrawers() {
 }
 
 export function startLayout() {
-  document.body.addEventListener("click", (event) => event.target === document.body && closeDrawers());
+  document.body.addEventListener(
+    "click",
+    (event) => event.target === document.body && closeDrawers(),
+  );
   addEventListener("keydown", (event) => event.key === "Escape" && closeDrawers());
 
   const theme = find("#theme");

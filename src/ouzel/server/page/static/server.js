@@ -3,7 +3,7 @@
 import { find } from "./dom.js";
 import { forTab } from "./preferences.js";
 
-export const UNREACHABLE = "The server does not answer. Check that ouzel serve is running.";
+const UNREACHABLE = "The server does not answer. Check that ouzel serve is running.";
 
 let askingForKey = null;
 
@@ -50,7 +50,9 @@ async function call(route, options) {
 
 function failure({ message, code }) {
   const isFull = code === "context_length_exceeded";
-  const remedy = isFull ? " Shorten the message, start a new chat, or serve a larger --context." : "";
+  const remedy = isFull
+    ? " Shorten the message, start a new chat, or serve a larger --context."
+    : "";
   return new Error(`Error: ${message}.${remedy}`);
 }
 
@@ -59,7 +61,8 @@ function askForKey(wasRefused) {
   find("#key .problem").hidden = !wasRefused;
   form.reset();
   dialog.showModal();
-  dialog.onclose = () => askingForKey && !dialog.open && dialog.showModal(); // nothing works without it
+  // Nothing works without the key, so Escape does not get rid of the question.
+  dialog.onclose = () => askingForKey && !dialog.open && dialog.showModal();
   return new Promise((resolve) => {
     form.onsubmit = () => {
       forTab.set("key", input.value);

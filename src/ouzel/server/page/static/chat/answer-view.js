@@ -5,7 +5,12 @@ import { count, duration, percent, rate } from "../format.js";
 import { Markdown } from "./markdown.js";
 import { Toolbar } from "./toolbar.js";
 
-const ENDINGS = { stop: "", error: "", stopped: "Stopped", length: "Cut at the token limit or the context" };
+const ENDINGS = {
+  stop: "",
+  error: "",
+  stopped: "Stopped",
+  length: "Cut at the token limit or the context",
+};
 
 export class AnswerView {
   #bar = element("progress", { ariaLabel: "Reading the prompt" });
@@ -26,7 +31,13 @@ export class AnswerView {
     this.#toolbar.element.append(this.#note);
     this.#fold.append(this.#reasoning.element);
     this.#fold.ontoggle = () => this.#showReasoning();
-    const parts = [this.#wait, this.#fold, this.#content.element, this.#error, this.#toolbar.element];
+    const parts = [
+      this.#wait,
+      this.#fold,
+      this.#content.element,
+      this.#error,
+      this.#toolbar.element,
+    ];
     this.element = element("article", { className: "answer", ariaLabel: "The model" }, ...parts);
   }
 
@@ -68,7 +79,10 @@ function describeEnd({ ending, stats }) {
   const notes = [ENDINGS[ending] ?? "Unfinished"];
   if (stats?.decode_tokens) {
     const speed = rate(stats.decode_tokens / stats.decode_seconds);
-    notes.push(`${count(stats.decode_tokens + 1)} tokens at ${speed}/s`, `${percent(stats.hit_rate)} hits`);
+    notes.push(
+      `${count(stats.decode_tokens + 1)} tokens at ${speed}/s`,
+      `${percent(stats.hit_rate)} hits`,
+    );
   }
   return notes.filter(Boolean).join(" · ");
 }

@@ -1,9 +1,13 @@
 // An answer in the making: it writes the server's stream into the conversation's last message.
 
+import { pause } from "../dom.js";
 import { postForEvents } from "../server.js";
 import { turnsOf } from "./conversation.js";
 
 const CUT_OFF = "The connection to the server broke off. What had arrived is kept.";
+
+// A reload breaks the connection just before the page ends, which is no fault of the server's.
+const LEAVING_MILLISECONDS = 500;
 
 export class Answer {
   /** Of the prompt: { done, total, secondsLeft }, once the server has begun on it. */
@@ -28,8 +32,12 @@ export class Answer {
       }
       if (!this.message.ending) throw new Error(CUT_OFF);
     } catch (error) {
-      const failure = { ending: "error", error: error.message };
-      Object.assign(this.message, signal.aborted ? { ending: "stopped" } : failure);
+      if (signal.aborted) {
+        this.message.ending = "stopped";
+      } else {
+        await pause(LEAVING_MILLISECONDS);
+        Object.assign(this.message, { ending: "error", error: error.message });
+      }
     }
   }
 
@@ -50,6 +58,10 @@ export class Answer {
     const seconds = performance.now() / 1000;
     const first = (this.#firstReport ??= { done, seconds });
     const perToken = (seconds - first.seconds) / (done - first.done);
-    this.progress = { done, total, secondsLeft: done > first.done ? (total - done) * perToken : null };
+    this.progress = {
+      done,
+      total,
+      secondsLeft: done > first.done ? (total - done) * perToken : null,
+    };
   }
 }

@@ -15,7 +15,10 @@ import { Thread } from "./thread.js";
 const SAVE_MILLISECONDS = 1000; // between saves of an answer that is being written
 
 const answers = new Map(); // conversation -> the answer that it is getting
-const library = new Library({ isInUse: (conversation) => answers.has(conversation), onChange: draw });
+const library = new Library({
+  isInUse: (conversation) => answers.has(conversation),
+  onChange: draw,
+});
 const sidebar = new Sidebar({ open, remove });
 const thread = new Thread({ edit, regenerate, choose });
 const composer = new Composer({ send, stop: () => answers.get(current)?.stop() });

@@ -19,7 +19,9 @@ async function copy(text) {
     return true;
   } catch {
     // A page that comes from another machine without TLS has only the old way.
-    const area = document.body.appendChild(element("textarea", { value: text, className: "unseen" }));
+    const area = document.body.appendChild(
+      element("textarea", { value: text, className: "unseen" }),
+    );
     area.select();
     const isCopied = document.execCommand("copy");
     area.remove();

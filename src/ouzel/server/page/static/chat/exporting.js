@@ -11,7 +11,9 @@ export function startExporting(getConversation) {
   find("#export form").onsubmit = ({ submitter: { value: suffix } }) => {
     if (!suffix) return;
     const conversation = getConversation();
-    const words = titleOf(conversation).toLowerCase().match(/[\p{L}\p{M}\p{N}]+/gu) ?? ["chat"];
+    const words = titleOf(conversation)
+      .toLowerCase()
+      .match(/[\p{L}\p{M}\p{N}]+/gu) ?? ["chat"];
     download(`${words.join("-")}.${suffix}`, WRITERS[suffix](conversation));
   };
 }

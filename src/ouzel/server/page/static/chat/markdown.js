@@ -3,7 +3,7 @@
 // Blocks that are complete settle, and are neither sent nor drawn again, so a long answer costs no
 // more for each word than a short one. What the server has not rendered is shown as plain text.
 
-import { element } from "../dom.js";
+import { element, pause } from "../dom.js";
 import { postJson } from "../server.js";
 import { copyButton } from "./clipboard.js";
 
@@ -84,8 +84,12 @@ class Draft {
   }
 
   #draw(slice, { settled, lines, open }) {
+    const blocks = parse(open);
+    const [oldCode, newCode] = [this.#open, blocks].map(loneCode);
     this.#settled.append(parse(settled));
-    this.#open.replaceChildren(parse(open));
+    // A block of code that only grows keeps its frame, which may be being clicked or scrolled.
+    if (oldCode && newCode && !settled && oldCode.textContent) oldCode.replaceWith(newCode);
+    else this.#open.replaceChildren(blocks);
     this.#plain.textContent = "";
     this.#renderedLength = this.#settledLength + slice.length;
     for (const line of slice.split("\n", lines)) this.#settledLength += line.length + 1;
@@ -109,13 +113,18 @@ function parse(html) {
   const { content } = element("template", { innerHTML: policy.createHTML(html) });
   for (const block of content.querySelectorAll("pre")) {
     const copy = copyButton("Copy code", () => block.textContent.replace(/\n$/, ""));
-    const figure = element("figure", {}, element("figcaption", {}, block.dataset.language ?? "", copy));
+    const figure = element(
+      "figure",
+      {},
+      element("figcaption", {}, block.dataset.language ?? "", copy),
+    );
     block.replaceWith(figure);
     figure.append(block);
   }
   return content;
 }
 
-function pause(milliseconds) {
-  return new Promise((resolve) => setTimeout(resolve, milliseconds));
+function loneCode(blocks) {
+  const [first, second] = blocks.children;
+  return first?.matches("figure") && !second ? first.querySelector("code") : null;
 }

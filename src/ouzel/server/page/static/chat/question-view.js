@@ -32,7 +32,11 @@ export class QuestionView {
     };
     const cancelButton = element("button", { type: "button", onclick: cancel }, "Cancel");
     const form = element("form", {}, area, element("footer", {}, cancelButton, this.#sendButton));
-    form.onkeydown = (event) => event.key === "Escape" && !event.isComposing ? cancel() : undefined;
+    form.onkeydown = (event) => {
+      if (event.key !== "Escape" || event.isComposing) return;
+      event.stopPropagation(); // or it would stop the answer too
+      cancel();
+    };
     form.onsubmit = (event) => {
       event.preventDefault();
       if (this.#sendButton.disabled || !area.value.trim()) return;

@@ -13,10 +13,14 @@ export class Sidebar {
 
   show(conversations, current) {
     // Drawing it again would take the focus from a row, and answers are saved every second.
-    const shown = JSON.stringify(conversations.map((one) => [one.id, titleOf(one), one === current]));
+    const shown = JSON.stringify(
+      conversations.map((one) => [one.id, titleOf(one), one === current]),
+    );
     if (shown === this.#shown) return;
     this.#shown = shown;
-    find("#chat-list").replaceChildren(...conversations.map((one) => this.#row(one, one === current)));
+    find("#chat-list").replaceChildren(
+      ...conversations.map((one) => this.#row(one, one === current)),
+    );
   }
 
   #row(conversation, isCurrent) {
@@ -25,6 +29,11 @@ export class Sidebar {
     const opener = element("button", { title, onclick: () => open(conversation) });
     opener.append(element("span", { dir: "auto" }, title));
     opener.ariaCurrent = isCurrent ? "page" : null;
-    return element("li", {}, opener, iconButton("delete", `Delete ${title}`, () => remove(conversation)));
+    return element(
+      "li",
+      {},
+      opener,
+      iconButton("delete", `Delete ${title}`, () => remove(conversation)),
+    );
   }
 }

@@ -13,9 +13,17 @@ export class Toolbar {
 
   constructor(action, choose) {
     this.#action = action;
-    this.#previous = iconButton("previous", "Previous version", () => choose(this.#message.place - 1));
+    this.#previous = iconButton("previous", "Previous version", () =>
+      choose(this.#message.place - 1),
+    );
     this.#next = iconButton("next", "Next version", () => choose(this.#message.place + 1));
-    this.#versions = element("span", { className: "versions" }, this.#previous, this.#place, this.#next);
+    this.#versions = element(
+      "span",
+      { className: "versions" },
+      this.#previous,
+      this.#place,
+      this.#next,
+    );
     const copy = copyButton("Copy message", () => this.#message.content);
     this.element = element("footer", {}, this.#versions, copy, action);
   }

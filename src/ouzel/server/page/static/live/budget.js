@@ -22,7 +22,7 @@ const parts = Object.entries(NAMES).map(([className, name]) => {
 export function showBudget({ spending, budget_bytes }) {
   const spent = Object.values(spending).reduce((sum, bytes) => sum + bytes);
   const shares = { ...spending, unused: Math.max(0, budget_bytes - spent) };
-  setText(find("#budget-caption"), `${size(spent)} of ${size(budget_bytes)}`);
+  setText(find("#budget-caption"), `a budget of ${size(budget_bytes)}`);
   for (const { key, segment, figure } of parts) {
     segment.style.width = `${(100 * shares[key]) / budget_bytes}%`;
     setText(figure, size(shares[key]));

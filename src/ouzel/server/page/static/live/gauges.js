@@ -4,7 +4,8 @@ import { element, find, setText, shape } from "../dom.js";
 import { count, percent, rate } from "../format.js";
 
 const WINDOW_SECONDS = 2; // that a figure is averaged over
-const SLOW_WINDOW_SECONDS = 20; // at most, when tokens are rarer than that
+const LEAST_TOKENS = 4; // in the window of their rate, which grows to hold them
+const SLOW_WINDOW_SECONDS = 20; // but no further
 const HISTORY_SECONDS = 30;
 const HEIGHT = 20;
 
@@ -16,7 +17,11 @@ class Gauge {
   constructor(name, className, format, leastTop) {
     Object.assign(this, { format, leastTop });
     const viewBox = `${-HISTORY_SECONDS} ${-HEIGHT} ${HISTORY_SECONDS} ${HEIGHT}`;
-    const chart = shape("svg", { viewBox, preserveAspectRatio: "none", "aria-hidden": true }, this.#line);
+    const chart = shape(
+      "svg",
+      { viewBox, preserveAspectRatio: "none", "aria-hidden": true },
+      this.#line,
+    );
     const parts = [element("dt", {}, name), element("dd", {}, this.#value, chart)];
     find("#gauges").append(element("div", { className }, ...parts));
   }
@@ -24,10 +29,14 @@ class Gauge {
   /** A value of NaN is not known. */
   show(seconds, value) {
     setText(this.#value, Number.isNaN(value) ? "–" : this.format(value));
-    this.#points = this.#points.filter(([then]) => then <= seconds && seconds - then <= HISTORY_SECONDS);
+    this.#points = this.#points.filter(
+      ([then]) => then <= seconds && seconds - then <= HISTORY_SECONDS,
+    );
     this.#points.push([seconds, value || 0]);
     const top = Math.max(this.leastTop, ...this.#points.map(([, height]) => height));
-    const points = this.#points.map(([then, height]) => `${then - seconds},${(-HEIGHT * height) / top}`);
+    const points = this.#points.map(
+      ([then, height]) => `${then - seconds},${(-HEIGHT * height) / top}`,
+    );
     this.#line.setAttribute("points", points.join(" "));
   }
 }
@@ -47,8 +56,12 @@ export class Gauges {
 
   show({ seconds, totals }) {
     const now = { seconds, ...totals };
-    this.#looks = [...this.#looks.filter((look) => seconds - look.seconds < SLOW_WINDOW_SECONDS), now];
-    const recent = this.#looks.findLast((look) => seconds - look.seconds >= WINDOW_SECONDS) ?? this.#looks[0];
+    this.#looks = [
+      ...this.#looks.filter((look) => seconds - look.seconds < SLOW_WINDOW_SECONDS),
+      now,
+    ];
+    const recent =
+      this.#looks.findLast((look) => seconds - look.seconds >= WINDOW_SECONDS) ?? this.#looks[0];
     const gain = (name) => now[name] - recent[name];
     const lookups = gain("hits") + gain("misses");
 
@@ -60,7 +73,8 @@ export class Gauges {
 
   /** A model that takes seconds for a token needs a longer window, or its rate would flicker. */
   #tokenRate(recent, now) {
-    const hasEnough = (look) => look.seconds <= recent.seconds && now.tokens - look.tokens >= 4;
+    const hasEnough = (look) =>
+      look.seconds <= recent.seconds && now.tokens - look.tokens >= LEAST_TOKENS;
     const start = this.#looks.findLast(hasEnough) ?? this.#looks[0];
     return (now.tokens - start.tokens) / (now.seconds - start.seconds);
   }

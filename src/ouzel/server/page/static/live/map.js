@@ -5,7 +5,7 @@ import { count } from "../format.js";
 import { Grid } from "./grid.js";
 
 const HALF_LIFE_SECONDS = 0.15;
-const LEAST_GLOW = 0.05;
+const LEAST_GLOW = 0.2;
 
 export class ExpertMap {
   #canvas = find("#map");
@@ -68,17 +68,20 @@ export class ExpertMap {
       });
     };
     const { hit, read } = this.#glow;
-    paint("absent", (index) => 1 - isCached[index]);
-    paint("cached", (index) => isCached[index]);
-    paint("hit", (index) => (hit[index] > read[index] ? hit[index] : 0));
-    paint("read", (index) => (hit[index] > read[index] ? 0 : read[index]));
+    const isRead = (index) => read[index] >= Math.max(hit[index], LEAST_GLOW);
+    paint("absent", (index) => (isRead(index) || !isCached[index] ? 1 : 0));
+    paint("cached", (index) => (isRead(index) ? 0 : isCached[index]));
+    paint("hit", (index) => (isRead(index) ? 0 : hit[index]));
+    paint("read", (index) => (isRead(index) ? read[index] : 0));
   }
 
   #point(pointer) {
     this.#pointer = pointer;
     if (!this.#look) return;
     const { counts, isCached } = this.#look;
-    const [layer, expert] = pointer ? this.#grid.at(...pointer.map((n) => n * devicePixelRatio)) : [];
+    const [layer, expert] = pointer
+      ? this.#grid.at(...pointer.map((n) => n * devicePixelRatio))
+      : [];
     const cached = count(sum(isCached));
     const summary = `${counts.length} layers × ${Math.max(0, ...counts)} · ${cached} cached`;
     this.#canvas.ariaLabel = `Map of experts: ${summary}`;

@@ -1,0 +1,74 @@
+"""The page around the chat: the key, the live view, themes, phones and the keyboard."""
+
+import pytest
+
+from tests.server.browsing import PHONE, expect, visit
+from tests.server.scripted import activity, answer
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_page_asks_for_the_key_until_it_is_right(server, browser, url):
+    server.reset(api_key="sesame")
+    with visit(browser, url) as tab:
+        tab.page.get_by_label("API key").fill("wrong")
+        tab.button("Connect").click()
+        expect(tab.page.get_by_text("refused that key")).to_be_visible()
+        tab.page.get_by_label("API key").fill("sesame")
+        tab.button("Connect").click()
+        tab.ask("Hi")
+        tab.page.reload()
+        expect(tab.text.locator("p:not(.plain)")).to_have_text("Hello")
+
+
+@pytest.mark.parametrize(("layers", "experts"), [(24, 32), (60, 512)])
+def test_the_live_view_shows_rates_the_budget_and_every_expert(server, tab, layers, experts):
+    server.service.doing = activity(layers, experts)
+    live = tab.page.get_by_role("complementary")
+    expect(live).to_contain_text(f"{layers} layers × {experts} · {layers * experts // 2:,} cached")
+    expect(live).to_contain_text("Experts600 MiB")
+    server.service.doing = activity(layers, experts, tokens=10)
+    expect(live).to_contain_text("Hit rate50%")
+
+    box = live.locator("canvas").bounding_box()
+    live.locator("canvas").hover(position={"x": box["width"] - 1, "y": box["height"] - 3})
+    expect(live).to_contain_text(f"layer {layers - 1}, expert {experts - 1}: on disk")
+
+
+def test_the_theme_follows_the_system_unless_one_is_chosen(tab):
+    def background():
+        return tab.page.evaluate("getComputedStyle(document.body).backgroundColor")
+
+    light = background()
+    tab.page.emulate_media(color_scheme="dark")
+    assert background() != light
+    tab.page.get_by_label("Theme").select_option("light")
+    tab.page.reload()
+    assert background() == light
+
+
+def test_nothing_is_wider_than_a_phone_and_the_panels_are_drawers(server, browser, url):
+    wide = "w" * 300
+    server.service.plan(answer(f"{wide}\n\n```\n{wide}\n```\n\n|{wide}|\n|-|\n"))
+    with visit(browser, url, **PHONE) as tab:
+        tab.ask(wide)
+        expect(tab.text.locator("table")).to_be_visible()
+        assert tab.page.locator("#scroller").evaluate("one => one.scrollWidth") <= 375
+        tab.button("Live view").tap()
+        tab.button("Close the live view").tap()
+        tab.button("Conversations").tap()
+        tab.button("New chat").tap()
+        expect(tab.page.get_by_role("navigation")).to_be_hidden()
+        expect(tab.questions).to_have_count(0)
+
+
+def test_the_keyboard_alone_writes_sends_and_regenerates(server, tab):
+    server.service.plan(answer("One"), answer("Two"))
+    for key in ("a", "Shift+Enter", "b", "Enter"):
+        tab.page.keyboard.press(key)
+    tab.wait_for_end()
+    for key in ("Shift+Tab", "Enter"):
+        tab.page.keyboard.press(key)
+    expect(tab.text).to_have_text("Two")
+    expect(tab.draft).to_be_focused()
+    assert server.service.last.messages == [{"role": "user", "content": "a\nb"}]

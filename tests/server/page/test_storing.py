@@ -1,0 +1,80 @@
+"""What a browser keeps of conversations: through a reload, in two tabs, and when it is full."""
+
+import json
+
+import pytest
+
+from tests.server.browsing import expect
+from tests.server.scripted import Wait, answer
+
+pytestmark = pytest.mark.slow
+
+FILL_STORAGE = """() => {
+  for (let size = 1 << 22, count = 0; size; ) {
+    try { localStorage.setItem(`filler${count++}`, "x".repeat(size)); } catch { size >>= 1; }
+  }
+}"""
+
+
+def stored(tab):
+    records = tab.page.evaluate("({...localStorage})")
+    return [json.loads(text) for key, text in records.items() if key.startswith("ouzel.chat.")]
+
+
+def stored_texts(tab):
+    return sorted([message["content"] for message in chat["messages"]] for chat in stored(tab))
+
+
+def test_a_reload_in_mid_answer_keeps_the_answer_and_the_draft(server, tab):
+    server.service.plan(answer("Half an", Wait()))
+    tab.send("Hi")
+    expect(tab.text).to_have_text("Half an")
+    tab.draft.fill("My next")
+    tab.page.reload()
+    expect(tab.text).to_have_text("Half an")
+    expect(tab.answer).to_contain_text("Unfinished")
+    expect(tab.draft).to_have_value("My next")
+    assert [(chat["format"], chat["version"]) for chat in stored(tab)] == [("ouzel-page-chat", 1)]
+
+
+def test_two_tabs_take_turns_in_one_conversation(tab):
+    tab.ask("One")
+    other = tab.another()
+    other.ask("Two")
+    expect(tab.questions).to_have_text(["One", "Two"])
+    expect(tab.text).to_have_text("Hello")
+    assert stored_texts(tab) == [["One", "Hello", "Two", "Hello"]]
+
+
+def test_two_tabs_that_write_at_once_both_keep_their_text(server, tab):
+    server.service.plan(answer("Slow", Wait()), answer("Quick"))
+    tab.send("One")
+    other = tab.another()
+    expect(other.text).to_have_text("Slow")
+    other.ask("Two")
+    tab.button("Stop").click()
+    expect(tab.page.locator("#chat-list li")).to_have_text(["One", "Copy: One"])
+    assert stored_texts(tab) == [["One", "Slow"], ["One", "Slow", "Two", "Quick"]]
+
+
+def test_full_storage_is_announced_until_deleting_makes_room(tab):
+    tab.ask("Old " * 500)
+    tab.button("New chat").click()
+    tab.page.evaluate(FILL_STORAGE)
+    tab.ask("New")
+    expect(tab.notices).to_contain_text("storage is full")
+    assert "New" in tab.export("JSON")
+
+    tab.page.once("dialog", lambda dialog: dialog.accept())
+    tab.page.get_by_role("button", name="Delete Old").press("Enter")
+    expect(tab.notices).to_be_empty()
+    assert stored_texts(tab) == [["New", "Hello"]]
+
+
+def test_a_conversation_of_a_newer_version_is_left_alone(tab):
+    newer = {"format": "ouzel-page-chat", "version": 2, "settings": {}, "messages": []}
+    tab.page.evaluate("text => localStorage.setItem('ouzel.chat.a', text)", json.dumps(newer))
+    tab.page.reload()
+    expect(tab.notices).to_contain_text("newer Ouzel")
+    tab.ask("Hi")
+    assert newer in stored(tab)
