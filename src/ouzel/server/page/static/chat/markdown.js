@@ -9,8 +9,11 @@ import { copyButton } from "./clipboard.js";
 
 const SLICE_CHARACTERS = 4096;
 const MAX_CHARACTERS = 32_768; // that the server takes
-const PAUSE_MILLISECONDS = 120; // between renders of one text, which compete with the model
 const RETRY_MILLISECONDS = 2000;
+
+// Renders take cores from the model, so a pause follows each, and a longer one after a long block.
+const PAUSE_MILLISECONDS = 100;
+const MILLISECONDS_PER_CHARACTER = 0.05;
 
 const rules = { createHTML: (html) => html };
 const policy = window.trustedTypes?.createPolicy("markdown", rules) ?? rules;
@@ -38,7 +41,7 @@ export class Markdown {
     while (!this.#draft.shows(this.#text) && this.element.isConnected) {
       try {
         await this.#draft.extend(this.#text);
-        await pause(PAUSE_MILLISECONDS);
+        await pause(PAUSE_MILLISECONDS + MILLISECONDS_PER_CHARACTER * this.#draft.openLength);
       } catch {
         this.#draft.showPlain(this.#text);
         await pause(RETRY_MILLISECONDS);
@@ -62,6 +65,10 @@ class Draft {
     parent.replaceChildren(this.#settled, this.#open, this.#plain);
   }
 
+  get openLength() {
+    return this.#renderedLength - this.#settledLength;
+  }
+
   shows(text) {
     return this.#shownLength === text.length;
   }
@@ -69,7 +76,7 @@ class Draft {
   async extend(text) {
     while (this.#renderedLength < text.length && !this.#isRefused) {
       let size = SLICE_CHARACTERS;
-      while (this.#settledLength + size <= this.#renderedLength) size *= 2; // one long block
+      while (size <= this.openLength) size *= 2; // one long block
       const slice = text.slice(this.#settledLength, this.#settledLength + size);
       const rendered = size <= MAX_CHARACTERS && (await render(slice));
       if (rendered) this.#draw(slice, rendered);
@@ -113,11 +120,8 @@ function parse(html) {
   const { content } = element("template", { innerHTML: policy.createHTML(html) });
   for (const block of content.querySelectorAll("pre")) {
     const copy = copyButton("Copy code", () => block.textContent.replace(/\n$/, ""));
-    const figure = element(
-      "figure",
-      {},
-      element("figcaption", {}, block.dataset.language ?? "", copy),
-    );
+    const caption = element("figcaption", {}, block.dataset.language ?? "", copy);
+    const figure = element("figure", {}, caption);
     block.replaceWith(figure);
     figure.append(block);
   }

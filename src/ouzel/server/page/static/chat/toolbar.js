@@ -9,23 +9,16 @@ export class Toolbar {
   #previous;
   #next;
   #place = element("span");
-  #versions;
+  #versions = element("span", { className: "versions" });
+  #copy = copyButton("Copy message", () => this.#message.content);
 
   constructor(action, choose) {
     this.#action = action;
-    this.#previous = iconButton("previous", "Previous version", () =>
-      choose(this.#message.place - 1),
-    );
-    this.#next = iconButton("next", "Next version", () => choose(this.#message.place + 1));
-    this.#versions = element(
-      "span",
-      { className: "versions" },
-      this.#previous,
-      this.#place,
-      this.#next,
-    );
-    const copy = copyButton("Copy message", () => this.#message.content);
-    this.element = element("footer", {}, this.#versions, copy, action);
+    const step = (by) => () => choose(this.#message.place + by);
+    this.#previous = iconButton("previous", "Previous version", step(-1));
+    this.#next = iconButton("next", "Next version", step(1));
+    this.#versions.append(this.#previous, this.#place, this.#next);
+    this.element = element("footer", {}, this.#versions, this.#copy, action);
   }
 
   show(message, isBusy) {
@@ -34,6 +27,7 @@ export class Toolbar {
     setText(this.#place, `${place + 1} / ${versions.length + 1}`);
     this.#previous.disabled = isBusy || place === 0;
     this.#next.disabled = isBusy || place === versions.length;
+    this.#copy.hidden = !message.content;
     this.#action.disabled = isBusy;
   }
 }
