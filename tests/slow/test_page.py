@@ -77,3 +77,15 @@ def test_hostile_markdown_that_the_model_repeats_is_never_run(tab):
     expect(tab.text).to_contain_text("<script>window.pwned=1</script> <img src=x onerror")
     expect(tab.text.get_by_role("link")).to_have_text(["cat"])
     tab.assert_harmless()
+
+
+def test_a_server_that_dies_in_mid_answer_costs_no_text(browser, peer):
+    path = granite.gguf_path(peer, "Q4_K_M")
+    with Server(path, "--memory=640MiB") as server, visit(browser, server.url) as tab:
+        tab.send(STORY)
+        expect(tab.text).to_contain_text(re.compile(r"(\w+\W+){4}"))
+        words = tab.text.inner_text().split()[:3]
+        server.process.kill()
+        expect(tab.answer).to_contain_text("broke off")
+        expect(tab.notices).to_contain_text("The server does not answer")
+        expect(tab.text).to_contain_text(" ".join(words))

@@ -26,6 +26,9 @@ def test_markdown_is_rendered_while_it_streams_and_its_code_copies(server, tab):
     expect(tab.text.locator("pre")).to_contain_text("🦦")
     tab.button("Copy code").click()
     assert tab.clipboard() == "if a < b:\n    print('🦦')"
+    tab.page.evaluate("navigator.clipboard.writeText = undefined")  # as on a page without TLS
+    tab.page.locator(".question").get_by_label("Copy message").click()
+    assert tab.clipboard() == "Hi"
     tab.page.keyboard.press("Escape")
     expect(tab.answer).to_contain_text("Stopped")
     eventually(lambda: server.service.jobs[0].closings)
