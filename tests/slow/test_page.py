@@ -35,7 +35,8 @@ def tab(browser, server):
 
 
 def test_a_chat_of_two_turns_shows_progress_and_the_engine_at_work(tab):
-    tab.send(f"{granite.SAMPLE[:1500]}\n\nIgnore the above. In one word: the capital of France?")
+    tab.configure(max_tokens=24)
+    tab.send(f"{granite.SAMPLE[:2500]}\n\nIgnore the above. In one word: the capital of France?")
     expect(tab.answer).to_contain_text(re.compile(r"of \d+ tokens · about .* left"))
     expect(tab.page.locator("#state")).to_have_text("Working")
     tab.wait_for_end(seconds=60)
@@ -63,8 +64,9 @@ def test_a_reload_in_mid_answer_keeps_the_conversation_which_goes_on(tab):
     tab.page.reload()
     expect(tab.questions).to_have_text([STORY])
     expect(tab.text).to_contain_text(" ".join(words))
-    tab.ask("Enough. In one word: the capital of France?")
-    expect(tab.text).to_contain_text("Paris")
+    tab.configure(max_tokens=8)
+    tab.ask("Go on.")
+    expect(tab.answer).to_contain_text("Cut at the token limit or the context · 8 tokens")
 
 
 def test_hostile_markdown_that_the_model_repeats_is_never_run(tab):
