@@ -5,7 +5,7 @@ import { count } from "../format.js";
 import { Grid } from "./grid.js";
 
 const HALF_LIFE_SECONDS = 0.15;
-const LEAST_GLOW = 0.2;
+const LEAST_GLOW = 0.25;
 
 export class ExpertMap {
   #canvas = find("#map");
@@ -55,24 +55,24 @@ export class ExpertMap {
     Object.assign(this.#canvas, { width, height: this.#grid.height });
 
     const context = this.#canvas.getContext("2d");
-    const paint = (state, opacityOf) => {
+    const paint = (state, strengthOf) => {
       context.fillStyle = getComputedStyle(find(`#map-legend .${state}`)).backgroundColor;
       let index = 0;
       counts.forEach((experts, layer) => {
         for (let expert = 0; expert < experts; expert++) {
-          const opacity = opacityOf(index++);
-          if (opacity < LEAST_GLOW) continue;
-          context.globalAlpha = opacity;
-          context.fillRect(...this.#grid.cell(layer, expert));
+          const strength = strengthOf(index++);
+          if (strength < LEAST_GLOW) continue;
+          // Size shows strength in pure colours, but tiny cells have no room for that.
+          context.globalAlpha = this.#grid.isRoomy ? 1 : strength;
+          context.fillRect(...this.#grid.cell(layer, expert, this.#grid.isRoomy ? strength : 1));
         }
       });
     };
     const { hit, read } = this.#glow;
-    const isRead = (index) => read[index] >= Math.max(hit[index], LEAST_GLOW);
-    paint("absent", (index) => (isRead(index) || !isCached[index] ? 1 : 0));
-    paint("cached", (index) => (isRead(index) ? 0 : isCached[index]));
-    paint("hit", (index) => (isRead(index) ? 0 : hit[index]));
-    paint("read", (index) => (isRead(index) ? read[index] : 0));
+    paint("absent", (index) => 1 - isCached[index]);
+    paint("cached", (index) => isCached[index]);
+    paint("hit", (index) => (hit[index] > read[index] ? hit[index] : 0));
+    paint("read", (index) => (hit[index] > read[index] ? 0 : read[index]));
   }
 
   #point(pointer) {
