@@ -16,7 +16,7 @@ STORY = "Write a very long story about a bird."
 
 @pytest.fixture(scope="module")
 def server(peer):
-    with Server(granite.gguf_path(peer, "Q4_K_M"), "--memory=640MiB") as server:
+    with Server(granite.gguf_path(peer, "Q4_K_M"), "--memory=640MiB", "--threads=2") as server:
         yield server
     assert not [line for line in server.log if "/page" in line or "Traceback" in line]
 
