@@ -33,7 +33,7 @@ def plan(path: Path, *flags: str) -> dict[str, Any]:
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
-def compare(path: Path, budget: str, rounds: int) -> None:
+def compare(name: str, path: Path, budget: str, rounds: int) -> None:
     if budget == "smallest":
         budget = f"{plan(path)['smallest_budget_bytes'] >> 20}MiB"
     tokenizer = load_tokenizer(open_checkpoint(path))
@@ -48,7 +48,7 @@ def compare(path: Path, budget: str, rounds: int) -> None:
         speeds.append((told["decode_tokens_per_second"], _speed(run, "decode")))
         prompts.append((told["prompt_tokens_per_second"], _speed(run, "prompt")))
 
-    print(f"{path.name} in {budget}: hit rate {told['hit_rate']:.0%} for {run['hit_rate']:.0%}")
+    print(f"{name} in {budget}: hit rate {told['hit_rate']:.0%} for {run['hit_rate']:.0%}")
     ratios = [told / measured for told, measured in peaks]
     figure = f"peak MiB {_pairs(peaks)}: {min(ratios):.3f} to {max(ratios):.3f}"
     targets.show(figure, "1 to 1.05", min(ratios) >= 1 and max(ratios) <= 1 + MEMORY_ERROR)
@@ -79,7 +79,7 @@ def main() -> None:
     for model, budgets in ROWS.items():
         for budget in budgets:
             if model in args.rows or f"{model}/{budget}" in args.rows:
-                compare(paths[model](), budget, args.rounds)
+                compare(model, paths[model](), budget, args.rounds)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from ouzel.bench.planning.picture import format_outlook
 from ouzel.bench.planning.results import Estimate, Outlook
 from ouzel.engine import Settings
 from ouzel.engine.opening import prepare
-from ouzel.engine.rehearsal import Arithmetic, rehearse
+from ouzel.engine.rehearsal import Arithmetic, Misses, time_arithmetic, time_misses
 from ouzel.formats import open_checkpoint
 from ouzel.memory import make_plan
 from tests.families import FAMILIES, folders
@@ -52,7 +52,9 @@ def test_more_memory_is_never_slower_and_no_estimate_passes_its_budget(mixed_ggu
     model = prepare(lambda: open_checkpoint(mixed_gguf), SETTINGS)
     speeds = Arithmetic(byte=1e-10, byte_and_row=1e-11, other_ops=1e-4, other_ops_in_prompt=1e-5)
     estimator, smallest = (
-        Estimator(model.program, speeds, 1e8, context),
+        Estimator(
+            model.program, speeds, Misses(byte=1e-8, byte_in_fewest_slots=2e-8), 1e8, context
+        ),
         model.needs.smallest_budget(context),
     )
     budgets = range(smallest - (2 << 20), smallest + (24 << 20), 1 << 20)
@@ -67,16 +69,16 @@ def test_a_rehearsal_reads_nothing_of_the_model(mixed_gguf, tmp_path):
     (copy := tmp_path / "copy.gguf").write_bytes(mixed_gguf.read_bytes())
     program = prepare(lambda: open_checkpoint(copy), SETTINGS).program
     copy.unlink()
-    assert sum(astuple(rehearse(program, 1, 100, float32_state=True))) > 0
+    assert sum(astuple(time_arithmetic(program, SETTINGS, 100))) > 0
+    assert time_misses(program, SETTINGS, stand_in=mixed_gguf).byte > 0
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_has_an_estimate(tmp_path, family):
     folder = folders.write_published(tmp_path, FAMILIES[family])
     model = prepare(lambda: open_checkpoint(folder), SETTINGS)
-    estimator = Estimator(
-        model.program, rehearse(model.program, 1, 70, float32_state=False), 1e9, 70
-    )
+    costs = time_arithmetic(model.program, SETTINGS, 70), time_misses(model.program, SETTINGS, None)
+    estimator = Estimator(model.program, *costs, 1e9, 70)
     estimate = estimator.estimate(make_plan(model.needs, 1 << 40, 70, 70))
     assert (estimate.hit_rate, estimate.disk_bytes_per_token) == (1, 0)
     assert min(estimate.decode_tokens_per_second, estimate.prompt_tokens_per_second) > 0

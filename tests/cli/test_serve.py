@@ -1,9 +1,12 @@
 """`ouzel serve`, in a process of its own."""
 
+import json
 import signal
 import socket
 import sys
+from urllib.request import Request, urlopen
 
+import numpy as np
 import openai
 import pytest
 
@@ -21,6 +24,12 @@ def cached_tokens(server, messages):
     return reply.usage.prompt_tokens_details.cached_tokens
 
 
+def rendered(server, text):
+    address, headers = f"{server.url}/page/markdown", {"Content-Type": "application/json"}
+    with urlopen(Request(address, json.dumps(text).encode(), headers)) as reply:
+        return json.load(reply)
+
+
 def test_a_crowd_gets_its_own_answers_inside_the_smallest_budget(mixed_gguf, model, command):
     refusal = command("serve", mixed_gguf, "--port=0", "--memory=1MiB", "--context=1500").stderr
     budget, cases = refusal.split()[-1], []
@@ -31,8 +40,10 @@ def test_a_crowd_gets_its_own_answers_inside_the_smallest_budget(mixed_gguf, mod
     with Server(mixed_gguf, "--memory", budget) as server:
         outcomes = crowd.gather(server, cases, seconds=4, patience_seconds=0.3)
         assert server.metric("peak_resident_bytes") <= parse_size(budget)
+        assert rendered(server, "*a*") is None
     assert set(outcomes) == {"whole", "hung up"}
-    assert len(server.log) == 2
+    assert len(server.log) == 3
+    assert "the web page shows plain text" in server.log[1]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
@@ -60,6 +71,22 @@ def test_an_idle_server_gives_the_weights_memory_back(tmp_path):
         cached_tokens(server, chats.opening(40))
         peak = server.metric("peak_resident_bytes")
         eventually(lambda: server.metric("resident_bytes") < peak - 0.9 * path.stat().st_size, 10)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_a_trace_goes_on_across_unloads_and_is_written_at_the_end(mixed_gguf, tmp_path):
+    trace = tmp_path / "trace"
+    with Server(mixed_gguf, "--idle-timeout=0.1s", "--trace", trace) as server:
+        for count in (1, 2):
+            cached_tokens(server, chats.opening(40))
+            eventually(
+                lambda n=count: trace.exists() and len(set(np.load(trace)["sequence"])) == n, 10
+            )
+        assert "<em>a</em>" in str(rendered(server, "*a*"))
+        cached_tokens(server, chats.opening(40))
+        server.process.terminate()
+        assert server.process.wait(30) == 0
+    assert set(np.load(trace)["sequence"]) == {0, 1, 2}
 
 
 @pytest.mark.parametrize(

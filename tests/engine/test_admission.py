@@ -36,12 +36,12 @@ def slow_steps(monkeypatch):
     """By the engine's clock. It lists the rows of each step that was finished."""
     clock, finished, run = [0], [], CpuBackend.run
 
-    def half_a_second_a_row(backend, spans, logits, progress):
+    def half_a_second_a_row(backend, spans, logits, progress, picks):
         rows = sum(len(span.tokens) for span in spans)
         for tenth in range(1, 11):
             clock[0] += rows / 20
             progress(tenth / 10)
-        run(backend, spans, logits, progress)
+        run(backend, spans, logits, progress, picks)
         finished.append(rows)
 
     monkeypatch.setattr(CpuBackend, "run", half_a_second_a_row)

@@ -61,14 +61,14 @@ def gate(monkeypatch):
     gate, run = threading.Event(), CpuBackend.run
     gate.is_holding = False
 
-    def slow(backend, spans, logits, progress):
+    def slow(backend, spans, logits, progress, picks):
         try:
             while any(span.position >= 1024 for span in spans) and not gate.wait(0.01):
                 gate.is_holding = True
                 progress(0.5)
         finally:
             gate.is_holding = False
-        run(backend, spans, logits, progress)
+        run(backend, spans, logits, progress, picks)
 
     monkeypatch.setattr(CpuBackend, "run", slow)
     return gate

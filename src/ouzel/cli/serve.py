@@ -73,8 +73,9 @@ def serve(models: tuple[str, ...], **options: Any) -> None:
     """Serve each MODEL to a browser, chat clients and agents, one at a time, in one budget."""
     from dataclasses import fields
 
+    from ouzel.cli.fetching import fetch
     from ouzel.engine.settings import make_settings
     from ouzel.server import serving
 
     own = {field.name: options.pop(field.name) for field in fields(serving.Serving)}
-    serving.serve(models, make_settings(**options), serving.Serving(**own))
+    serving.serve(models, make_settings(**options), serving.Serving(**own), fetch)

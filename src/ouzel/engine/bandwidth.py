@@ -1,7 +1,8 @@
 """What this machine's drives and RAM can give at best, in bytes a second."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,10 +39,16 @@ def folder_bandwidth(folder: Path, seconds: float) -> Drive:
 
     It writes for about `seconds` at most, and then reads for as long.
     """
+    with file_to_measure(folder, seconds) as path:
+        return files_bandwidth([path], seconds)
+
+
+@contextmanager
+def file_to_measure(folder: Path, seconds: float) -> Iterator[Path]:
     folder = nearest_folder(folder)
     try:
         with scratch_file(folder, seconds) as path:
-            return files_bandwidth([path], seconds)
+            yield path
     except OSError as error:
         cause = error.strerror or "reading it failed"
         raise OuzelError(

@@ -5,7 +5,7 @@ import logging
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,7 @@ class Opened:
     tokenizer: Tokenizer
     prompts: Prompts
     defaults: Options
+    has_optional_bytes: bool
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Prepared:
 def open_model(path: Path, settings: Settings, *, preloads: bool = True) -> Opened:
     model = prepare(lambda: open_checkpoint(path), settings)
     backend, tokenizer = model.backend, model.tokenizer
-    plan = _plan(model.needs, settings.budget_bytes, settings.context, model.longest_context)
+    plan = _plan(model.needs, settings, model.longest_context)
 
     store = None
     if folder := settings.prompt_folder:
@@ -85,7 +86,7 @@ def open_model(path: Path, settings: Settings, *, preloads: bool = True) -> Open
         engine.close()
         raise
     prompts = Prompts(plan, tokenizer, model.template, model.longest_context)
-    return Opened(engine, tokenizer, prompts, model.defaults)
+    return Opened(engine, tokenizer, prompts, model.defaults, plan.needs is not model.needs)
 
 
 def prepare(open_headers: Callable[[], Checkpoint], settings: Settings) -> Prepared:
@@ -146,15 +147,19 @@ def _room_in(engine: Engine) -> Callable[[int], AbstractContextManager[None]]:
     return lambda nbytes: make_room(nbytes) if (make_room := method()) else nullcontext()
 
 
-def _plan(needs: Needs, budget_bytes: int | None, context: int | None, longest: int) -> Plan:
-    available = available_bytes()
-    if budget_bytes is not None:
-        if min(budget_bytes - resident_bytes(), needs.inventory.weight_bytes) > available:
-            message = "only %s of memory is available; lower --memory, or the system may swap"
-            logging.getLogger("ouzel").warning(message, format_size(available))
-        return make_plan(needs, budget_bytes, context, longest)
+def _plan(needs: Needs, settings: Settings, longest: int) -> Plan:
+    available, budget_bytes = available_bytes(), settings.budget_bytes or default_budget()
+    if min(budget_bytes - resident_bytes(), needs.inventory.weight_bytes) > available:
+        message = "only %s of memory is available; lower --memory, or the system may swap"
+        logging.getLogger("ouzel").warning(message, format_size(available))
+    if settings.optional_bytes:
+        more = replace(needs, fixed_bytes=needs.fixed_bytes + settings.optional_bytes)
+        with suppress(BudgetError):
+            return make_plan(more, budget_bytes, settings.context, longest)
     try:
-        return make_plan(needs, default_budget(), context, longest)
+        return make_plan(needs, budget_bytes, settings.context, longest)
     except BudgetError as error:
+        if settings.budget_bytes:
+            raise
         message = f"only {format_size(available)} of memory is available, so {error}"
         raise BudgetError(message, error.smallest_bytes) from None

@@ -30,6 +30,7 @@ class Settings:
     heap_share: float = 0  # of the budget, for work on long texts without borrowing
     caller_bytes: int = 0  # that the caller may come to hold
     caller_share: float = 0  # of the budget, likewise
+    optional_bytes: int = 0  # that the caller would like too, unless the budget cannot spare them
     fixed_bytes: int | None = None  # of an earlier plan, where the caller holds some of those now
 
 

@@ -11,11 +11,11 @@ from ouzel.memory.inventory import PAGE_POSITIONS, Inventory, PageKind, page_cou
 from ouzel.memory.sizes import format_size
 
 MAX_ROWS = 4096
+FEWEST_SLOTS = 2  # in a pool: one to compute from and one to read into
 SMALLEST_CONTEXT = 512  # unless a smaller one is asked for
 PAGE_LIST_BYTES = 128 * PAGE_POSITIONS  # of Python lists and numbers, for the tokens of a page
 
 _MIB = 1 << 20
-_FEWEST_SLOTS = 2  # in a pool: one to compute from and one to read into
 _DRIFT_BYTES = 2 * _MIB  # between two runs, in the size of the interpreter
 
 
@@ -76,7 +76,7 @@ class Needs:
 
     @property
     def fewest_slots(self) -> list[int]:
-        return [min(count, _FEWEST_SLOTS) for count in self.inventory.expert_counts.values()]
+        return [min(count, FEWEST_SLOTS) for count in self.inventory.expert_counts.values()]
 
     @property
     def fewest_slots_bytes(self) -> int:

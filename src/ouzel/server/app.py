@@ -32,6 +32,7 @@ def make_app(
     origins: Sequence[str] = (),
     queue: int,
     allowance_bytes: int,
+    renders_markdown: bool = True,
 ) -> ASGIApp:
     """At most `queue` requests are read, wait or run at once, in `allowance_bytes` together."""
     allowance = Allowance(queue, allowance_bytes)
@@ -67,7 +68,7 @@ def make_app(
             Route("/v1/models/{name:path}", model),
             Route("/health", health),
             Route("/metrics", metrics),
-            *page_routes(service, allowance),
+            *page_routes(service, allowance, renders_markdown),
         ],
         middleware=guards.middleware(),
         exception_handlers={HTTPException: _misrouted, HttpError: _failed, Exception: _failed},

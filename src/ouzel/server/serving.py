@@ -19,7 +19,7 @@ from ouzel.memory.sizes import format_size
 from ouzel.server.app import make_app
 from ouzel.server.host import Host
 from ouzel.server.page.rendering import RENDERING_BYTES
-from ouzel.server.shelf import Shelf
+from ouzel.server.shelf import Finder, Shelf
 
 # The budget sets these aside. Work on text that fits its share never waits for a step.
 _REQUEST_BYTES, _REQUEST_SHARE = 24 << 20, 1 / 48
@@ -41,16 +41,20 @@ class Serving:
     idle_seconds: float | None
 
 
-def serve(models: Sequence[str], settings: Settings, serving: Serving) -> None:
+def serve(models: Sequence[str], settings: Settings, serving: Serving, find: Finder) -> None:
     """Until Ctrl-C or SIGTERM."""
     settings = replace(
         settings,
-        caller_bytes=_REQUEST_BYTES + _SERVER_BYTES + RENDERING_BYTES,
+        caller_bytes=_REQUEST_BYTES + _SERVER_BYTES,
+        optional_bytes=RENDERING_BYTES,
         caller_share=_REQUEST_SHARE,
         heap_share=_HEAP_SHARE,
     )
     with _listen(serving) as listener:  # first, as a port that is taken should not wait for a load
-        shelf = Shelf(models, settings)
+        shelf = Shelf(models, settings, find)
+        if not shelf.has_optional_bytes:
+            more = format_size(RENDERING_BYTES)
+            _log.info("the web page shows plain text; Markdown needs up to %s more", more)
         host = Host(shelf, serving.idle_seconds)
         app = make_app(
             host,
@@ -59,6 +63,7 @@ def serve(models: Sequence[str], settings: Settings, serving: Serving) -> None:
             origins=serving.origins,
             queue=serving.queue,
             allowance_bytes=_REQUEST_BYTES + int(shelf.budget_bytes * _REQUEST_SHARE),
+            renders_markdown=shelf.has_optional_bytes,
         )
         # uvicorn raises the signal again once it has stopped, for the handler that it found.
         signal.signal(signal.SIGTERM, lambda *_: None)

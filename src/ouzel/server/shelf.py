@@ -3,7 +3,7 @@
 import gc
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from ouzel.engine import Opened, Settings, open_model
 from ouzel.errors import OuzelError, RequestError
 from ouzel.hub import locate
 from ouzel.memory.process import release_free_memory
-from ouzel.models import check_config
+
+Finder = Callable[[str], Path]
 
 _GGUF_ENDING = re.compile(r"(-\d{5}-of-\d{5})?\.gguf$", re.IGNORECASE)
 
@@ -19,11 +20,14 @@ _log = logging.getLogger("ouzel")
 
 
 class Shelf:
-    def __init__(self, models: Sequence[str], settings: Settings) -> None:
+    def __init__(self, models: Sequence[str], settings: Settings, find: Finder = locate) -> None:
         """Every model is checked now, so that none is refused later. A lone one stays loaded."""
         if settings.mirrors and len(models) > 1:
             raise RequestError("a mirror is the copy of one model; serve that one alone")
-        self._paths = _named_paths(models)
+        if settings.recorder and len(models) > 1:
+            raise RequestError("a trace holds the routes of one model; serve that one alone")
+        self._paths = _named_paths(models, find)
+        self.has_optional_bytes = True  # beside every model
         self._settings: dict[str, Settings] = {}
         self.loaded: str | None = None
         self.opened: Opened | None = None
@@ -37,7 +41,10 @@ class Shelf:
             self.loaded, self.budget_bytes = name, plan.budget_bytes
             # Measured again later, the process would count the requests that it has room for.
             settings = replace(settings, budget_bytes=plan.budget_bytes)
-            self._settings[name] = replace(settings, fixed_bytes=plan.needs.fixed_bytes)
+            self._settings[name] = replace(
+                settings, fixed_bytes=plan.needs.fixed_bytes, optional_bytes=0
+            )
+            self.has_optional_bytes &= self.opened.has_optional_bytes
             _log.info("%s: a context of %d tokens", name, plan.context)
             if len(models) > 1:
                 self.unload()
@@ -61,11 +68,11 @@ class Shelf:
             release_free_memory()
 
 
-def _named_paths(models: Sequence[str]) -> dict[str, Path]:
+def _named_paths(models: Sequence[str], find: Finder) -> dict[str, Path]:
     """An id is its own name. A path gives only its last part, as the rest is no client's affair."""
     paths = {}
     for model in models:
-        path = locate(model, check_config)
+        path = find(model)
         is_id = path != Path(model).expanduser()
         name = model if is_id else _GGUF_ENDING.sub("", path.absolute().name) or path.name
         if name in paths:

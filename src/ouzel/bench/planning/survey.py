@@ -12,16 +12,16 @@ from ouzel.bench.planning.estimator import Estimator
 from ouzel.bench.planning.results import Outlook
 from ouzel.bench.probe import probe_disk
 from ouzel.engine import Settings
-from ouzel.engine.bandwidth import folder_bandwidth, nearest_folder
+from ouzel.engine.bandwidth import disk_bandwidth, file_to_measure, nearest_folder
 from ouzel.engine.opening import default_budget, prepare
-from ouzel.engine.rehearsal import rehearse
+from ouzel.engine.rehearsal import Misses, time_arithmetic, time_misses
 from ouzel.hub import Outline, cache_folder
 from ouzel.memory import SMALLEST_CONTEXT, Plan, make_plan
 from ouzel.memory.limits import available_bytes
 
 SHORT_EXCHANGE_TOKENS = 256
 
-_DISK_PROBE_SECONDS = 1.5
+_DISK_PROBE_SECONDS = 1.0
 _DRIFT_BYTES = 3 << 20  # by which the heap of another process, with the same work done, may differ
 
 _log = logging.getLogger("ouzel")
@@ -49,16 +49,11 @@ class _Surveyor:
     def outlook(self) -> Outlook:
         model, settings, inventory = self._model, self._settings, self._model.needs.inventory
         folder = nearest_folder(self._outline.path or cache_folder())
-        if self._outline.path:
-            disk_speed = probe_disk(self._outline.path, settings.mirrors, _DISK_PROBE_SECONDS)
-        else:
-            disk_speed = folder_bandwidth(folder, _DISK_PROBE_SECONDS).bytes_per_second
-        _log.setLevel(logging.ERROR)  # how the rehearsal's own file is read is of no interest
+        _log.setLevel(logging.ERROR)  # how the stand-ins are read is of no interest
         context = settings.context or min(SHORT_EXCHANGE_TOKENS, model.longest_context)
-        arithmetic = rehearse(
-            model.program, settings.threads, context, float32_state=settings.float32_state
-        )
-        estimator = Estimator(model.program, arithmetic, disk_speed, context)
+        disk_speed, misses = self._time_drive()
+        arithmetic = time_arithmetic(model.program, settings, context)
+        estimator = Estimator(model.program, arithmetic, misses, disk_speed, context)
         others = choose_budgets(self._smallest, inventory.weight_bytes, self._available)
         budgets = sorted({self._smallest, self._budget, *others})
         return Outlook(
@@ -76,6 +71,15 @@ class _Surveyor:
             budget_bytes=self._budget,
             estimates=[estimator.estimate(self._plan(budget)) for budget in budgets],
         )
+
+    def _time_drive(self) -> tuple[float, Misses]:
+        program, settings = self._model.program, self._settings
+        if path := self._outline.path:
+            speed = probe_disk(path, settings.mirrors, _DISK_PROBE_SECONDS)
+            return speed, time_misses(program, settings, None)
+        with file_to_measure(cache_folder(), _DISK_PROBE_SECONDS) as path:
+            seconds = min(_DISK_PROBE_SECONDS, self._outline.download_bytes / 1e9)
+            return disk_bandwidth([path], seconds), time_misses(program, settings, path)
 
     def _plan(self, budget_bytes: int) -> Plan:
         model = self._model

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ouzel import _native as native
 from ouzel.engine.tracing.file import NO_EXPERT, Integers, Trace
+from ouzel.memory.plan import FEWEST_SLOTS
 
 MISSES_AHEAD = 16  # that the engine reads before it has run any of them
 
@@ -52,7 +53,10 @@ def replay(trace: Trace, shares: Sequence[float], is_counted: NDArray[np.bool_])
     firsts, total = np.cumsum(counts) - counts, int(counts.sum())
     _, pool_of = np.unique(trace.expert_bytes, return_inverse=True)  # one for each size
     members = np.bincount(pool_of, counts)
-    caches = [[Pool(total, max(2, int(share * count))) for count in members] for share in shares]
+    caches = [
+        [Pool(total, max(FEWEST_SLOTS, int(share * count))) for count in members]
+        for share in shares
+    ]
     popularity, scores = native.Popularity(counts.tolist()), np.zeros(total, np.float32)
 
     lookups, misses = 0, np.zeros(len(shares))

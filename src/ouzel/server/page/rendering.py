@@ -14,6 +14,7 @@ from pathlib import Path
 
 MAX_CHARACTERS = 32_768
 LIMIT_SECONDS = 3.0
+PLAIN = b"null"  # has the page show the text as it is
 
 TEXTS_BYTES = 3 << 20  # of those that wait
 RENDERING_BYTES = TEXTS_BYTES + (33 << 20)  # with the process at its peak, which the budget counts
@@ -32,7 +33,7 @@ class _Renderer:
             if (reply := self._ask(text)).endswith(b"\n"):
                 return reply
         self._end()
-        return b"null"
+        return PLAIN
 
     def _ask(self, text: str) -> bytes:
         self._process = self._process or subprocess.Popen(
@@ -60,5 +61,5 @@ _thread = ThreadPoolExecutor(1, "ouzel-markdown")
 
 
 async def render(text: str) -> bytes:
-    """The JSON of `markup.render`; or `null` for a text that passes a limit, to be shown plain."""
+    """The JSON of `markup.render`; or `PLAIN`, for a text that passes a limit."""
     return await asyncio.wrap_future(_thread.submit(_renderer.render, text))

@@ -13,14 +13,14 @@ from ouzel.server.failures import HttpError
 from ouzel.server.page.chat import PageChatBody
 from ouzel.server.page.files import page_files, send_file
 from ouzel.server.page.live import live_view
-from ouzel.server.page.rendering import MAX_CHARACTERS, TEXTS_BYTES, render
+from ouzel.server.page.rendering import MAX_CHARACTERS, PLAIN, TEXTS_BYTES, render
 from ouzel.server.service import Service
 
 _WAITING_TEXTS = 8
 _UNSTORED = {"Cache-Control": "no-store"}
 
 
-def page_routes(service: Service, allowance: Allowance) -> list[Route]:
+def page_routes(service: Service, allowance: Allowance, renders_markdown: bool) -> list[Route]:
     texts = Allowance(_WAITING_TEXTS, TEXTS_BYTES)  # apart, so that they take no place in the queue
 
     async def markdown(http: HttpRequest) -> Response:
@@ -31,7 +31,7 @@ def page_routes(service: Service, allowance: Allowance) -> list[Route]:
                 return Response(status_code=400)
             if not isinstance(text, str) or len(text) > MAX_CHARACTERS:
                 raise HttpError(400, f"send a string of at most {MAX_CHARACTERS} characters")
-            return _json(await render(text))
+            return _json(await render(text) if renders_markdown else PLAIN)
 
     async def activity(http: HttpRequest) -> Response:
         return _json(encode(live_view(service)))
