@@ -21,6 +21,7 @@ run: .venv/built
 	$(BIN)/ouzel run $(MODEL) "What is the capital of Norway?" --memory 1GiB --temperature 0
 
 test: .venv/dev
+	$(BIN)/python -m compileall -q src  # once, for the many processes that the tests start
 	$(BIN)/pytest -n $(WORKERS)
 
 test-all: lint peer sanitize-address,undefined sanitize-thread

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,11 @@ from ouzel import _native
 from ouzel.engine import opening
 from ouzel.formats import WEIGHT_TYPES
 from tests import tiny
+
+
+def pytest_configure():
+    """A shell has its background jobs ignore Ctrl-C, which several tests send."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=[kernels.name for kernels in _native.available_kernels()])

@@ -191,3 +191,36 @@ def test_the_answer_comes_from_the_terminal_and_not_from_a_piped_prompt():
         )
         assert b"[Y/n]" in user.read(4096)
     assert output == b"m-Q8_0.gguf no\n"
+
+
+def test_rm_takes_no_other_tag_for_the_one_that_was_named(hub):
+    hub.files |= {"m-Q4_K_M.gguf": b"plain", "m-UD-Q4_K_M.gguf": b"dynamic"}
+    invoke("pull", "org/tiny:Q4_K_M", "org/tiny:UD-Q4_K_M")
+    assert invoke("rm", "-y", "org/tiny:Q4_K_M", "org/tiny:q4_k_m").exit_code == 0
+    assert "which has UD-Q4_K_M" in str(invoke("rm", "-y", "org/tiny:Q4_K_M").exception)
+    assert list(listed()) == ["org/tiny:UD-Q4_K_M"]
+
+
+def test_rm_goes_into_no_linked_folder(tmp_path):
+    snapshots, mine = locate("org/tiny:Q8_0").parents[1], put(tmp_path / "mine/m-Q4_0.gguf")
+    (snapshots / "linked").symlink_to(mine.parent)
+    assert "outside the cache" in str(invoke("rm", "-y", "org/tiny:Q4_0").exception)
+    assert invoke("rm", "-y", "org/tiny").exit_code == 0
+    assert mine.exists()
+
+
+def test_rm_leaves_a_running_download_alone(hub):
+    hub.cuts = [7, 0]
+    refusal("org/tiny:Q8_0")
+    (part,) = partial_folder("org/tiny").iterdir()
+    with huggingface_hub.utils.WeakFileLock(lock_path("org/tiny", part.name)):
+        assert "being downloaded" in str(invoke("rm", "-y", "org/tiny").exception)
+    assert part.exists()
+
+
+def test_pulling_another_quantization_does_not_change_what_a_bare_id_means(hub):
+    hub.files["m-Q4_K_M.gguf"] = b"default"
+    default = locate("org/tiny")
+    hub.commit = "b" * 40
+    invoke("pull", "org/tiny:Q8_0")
+    assert locate("org/tiny") == default

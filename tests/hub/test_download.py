@@ -190,7 +190,7 @@ def leave_free(monkeypatch, nbytes):
 def test_too_little_space_is_refused_before_the_first_byte(hub, monkeypatch):
     leave_free(monkeypatch, SIZE // 2)
     message = refusal("org/tiny")
-    assert all(part in message for part in ("needs 0.10 MiB", "0.05 MiB free", "HF_HOME"))
+    assert all(part in message for part in ("needs 0.10 MiB", "0.05 MiB free", "HF_HUB_CACHE"))
     assert hub.fetched == []
 
 

@@ -86,4 +86,4 @@ def test_a_bad_proxy_is_named_without_its_password(set_proxy, dead_port, variabl
 def test_a_cache_that_cannot_be_written_is_named(hub, tmp_path):
     hub.publish("m-Q4_0.gguf")
     (tmp_path / "cache").touch()
-    assert "set HF_HOME" in refusal("org/tiny")
+    assert "set HF_HUB_CACHE" in refusal("org/tiny")

@@ -48,7 +48,10 @@ def format_hints(rows: list[Row]) -> str:
     if any(row["status"] == "incomplete" and row["source"] == SOURCE for row in rows):
         hints.append("`ouzel pull NAME` finishes a download.")
     if any(row["problem"] for row in rows):
-        hints.append("`ouzel plan NAME` says why a model cannot run.")
+        hints.append(
+            "`ouzel plan NAME` says why a model cannot run. "
+            "If it is damaged, `ouzel rm` it and pull it again."
+        )
     hints.append(f"`ouzel pull` takes ORG/NAME[:QUANT], or one of {', '.join(SHORT_NAMES)}.")
     return "\n".join(textwrap.fill(hint, _HINT_COLUMNS, break_on_hyphens=False) for hint in hints)
 

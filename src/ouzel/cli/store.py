@@ -55,9 +55,8 @@ def rm(models: tuple[str, ...], yes: bool) -> None:
     from ouzel.hub.removal import plan_removal
     from ouzel.memory.sizes import format_size
 
-    for model in models:  # a wrong name should stop it before anything goes
-        plan_removal(model)
-    for model in dict.fromkeys(models):
+    # A wrong name should stop it before anything goes.
+    for model in {plan_removal(model).description: model for model in models}.values():
         removal = plan_removal(model)
         what = f"{removal.description}, {format_size(removal.size_bytes)}"
         answer = yes or ask(f"Remove {what}?", sys.stdin, default=False)

@@ -1,6 +1,5 @@
 """The drive that experts would be read from: its speed, its kind and its room."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -87,8 +86,9 @@ class Drive(Finding):
 
 def check_drive(given: str | None) -> Drive:
     from ouzel.engine.bandwidth import files_bandwidth, folder_bandwidth, nearest_folder
+    from ouzel.hub import cache_folder
 
-    path = _model_cache() if given is None else _existing(given)
+    path = cache_folder() if given is None else _existing(given)
     files = [] if given is None else _model_files(path)
     folder = nearest_folder(files[0] if files else path)  # a model's files may be links
     volume = volume_of(folder)
@@ -106,17 +106,12 @@ def check_drive(given: str | None) -> Drive:
     return replace(drive, bytes_per_second=reads.bytes_per_second, is_direct=reads.is_direct)
 
 
-def _model_cache() -> Path:
-    from huggingface_hub import constants
-
-    return Path(constants.HF_HUB_CACHE)
-
-
 def _existing(given: str) -> Path:
-    path = Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 (pathlib may raise)
-    if not os.path.lexists(path):
-        raise ModelError(f"there is no file or folder {path}; give the path of a model or a folder")
-    return path
+    from ouzel.hub.naming import resolve
+
+    if not isinstance(found := resolve(given), Path):
+        raise ModelError(f"there is no file or folder {given}, and no such model is downloaded")
+    return found.absolute()
 
 
 def _model_files(path: Path) -> list[Path]:

@@ -41,6 +41,8 @@ _MIRROR_BYTES = 22 << 20  # its readers: their stacks, their buffers and any pag
 _STORE_BYTES = 8 << 20  # the names of a prompt's pages, and the page cache that they pass through
 _FILE_BYTES_A_BYTE = 8 * 4096  # a bit records that a block of a mirror has been compared
 
+_KEPT_CONTEXT_SHARE = 0.75  # optional memory may cost the rest
+
 
 @dataclass(frozen=True)
 class Opened:
@@ -152,14 +154,20 @@ def _plan(needs: Needs, settings: Settings, longest: int) -> Plan:
     if min(budget_bytes - resident_bytes(), needs.inventory.weight_bytes) > available:
         message = "only %s of memory is available; lower --memory, or the system may swap"
         logging.getLogger("ouzel").warning(message, format_size(available))
-    if settings.optional_bytes:
-        more = replace(needs, fixed_bytes=needs.fixed_bytes + settings.optional_bytes)
-        with suppress(BudgetError):
-            return make_plan(more, budget_bytes, settings.context, longest)
     try:
-        return make_plan(needs, budget_bytes, settings.context, longest)
+        plan = make_plan(needs, budget_bytes, settings.context, longest)
     except BudgetError as error:
         if settings.budget_bytes:
             raise
         message = f"only {format_size(available)} of memory is available, so {error}"
         raise BudgetError(message, error.smallest_bytes) from None
+    return _with_optional_bytes(plan, settings, longest) if settings.optional_bytes else plan
+
+
+def _with_optional_bytes(plan: Plan, settings: Settings, longest: int) -> Plan:
+    needs = replace(plan.needs, fixed_bytes=plan.needs.fixed_bytes + settings.optional_bytes)
+    with suppress(BudgetError):
+        other = make_plan(needs, plan.budget_bytes, settings.context, longest)
+        if other.context >= _KEPT_CONTEXT_SHARE * plan.context:
+            return other
+    return plan

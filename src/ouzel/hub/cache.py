@@ -8,7 +8,7 @@ from huggingface_hub import constants
 
 from ouzel.errors import ModelError
 from ouzel.formats import LocalFile
-from ouzel.hub.selection import select
+from ouzel.hub.selection import DEFAULT_TAG, select
 
 # Other programs fetch weights without the tokenizer. A folder is whole only once each of these
 # is there, or is marked as absent from the repository.
@@ -20,6 +20,12 @@ def cache_folder() -> Path:
     return Path(os.path.normpath(constants.HF_HUB_CACHE))
 
 
+def cache_variable() -> str:
+    """The one that moves the cache, given those that are set."""
+    names = ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE")
+    return next(filter(os.environ.get, names), "HF_HOME")
+
+
 def repository_folder(repository: str) -> Path:
     return cache_folder() / f"models--{repository.replace('/', '--')}"
 
@@ -27,6 +33,11 @@ def repository_folder(repository: str) -> Path:
 def partial_folder(repository: str) -> Path:
     """Holds each unfinished file as HASH/NAME, so that no reader of the cache takes it as whole."""
     return repository_folder(repository) / ".incomplete"
+
+
+def lock_path(repository: str, digest: str) -> Path:
+    """Of the lock that the hub's client takes on a file. The system frees it after a kill."""
+    return cache_folder() / ".locks" / repository_folder(repository).name / f"{digest}.lock"
 
 
 def absence_mark(snapshot: Path, name: str) -> Path:
@@ -54,7 +65,8 @@ def find_cached(repository: str, tag: str | None) -> Path | None:
     for snapshot in sorted(subfolders(folder / "snapshots"), key=lambda path: path.name != commit):
         # Fetching one quantization moves `main` on, and leaves others in earlier snapshots.
         if (snapshot.name == commit or tag) and (path := _find_whole(repository, tag, snapshot)):
-            return path
+            is_open_choice = tag is None and path != snapshot
+            return (is_open_choice and find_cached(repository, DEFAULT_TAG)) or path
     return None
 
 

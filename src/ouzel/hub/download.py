@@ -14,6 +14,7 @@ from ouzel.hub.cache import (
     TOKENIZER_FILES,
     absence_mark,
     cache_folder,
+    cache_variable,
     find_cached,
     repository_folder,
 )
@@ -34,7 +35,7 @@ _CACHE_SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"  # backup too
 def download(wanted: HubId, check: Callable[[Checkpoint], None], watch: Watch) -> Path:
     """Fetch the files that the model needs and the cache lacks, and return the model's path."""
     try:
-        with explaining(wanted.repository, cache_folder(), "HF_HOME"):
+        with explaining(wanted.repository, cache_folder(), cache_variable()):
             model = find_on_hub(wanted)
     except UnreachableError:
         if not (cached := find_cached(wanted.repository, wanted.tag)):
@@ -42,7 +43,7 @@ def download(wanted: HubId, check: Callable[[Checkpoint], None], watch: Watch) -
         logging.getLogger("ouzel").warning("the hub cannot be reached to check for a newer version")
         return cached
 
-    with explaining(wanted.repository, cache_folder(), "HF_HOME"):
+    with explaining(wanted.repository, cache_folder(), cache_variable()):
         if not model.entry:
             config = next(nearest(file) for file in model.files if file.file_name == CONFIG)
             check(Checkpoint(model.repository, "safetensors", read_config(config), {}))
@@ -65,7 +66,7 @@ def _make_room(name: str, model: RemoteModel) -> Download:
         raise ModelError(
             f"{name} needs {_amount(missing)} more, and the drive of {cache_folder()} has "
             f"{_amount(free)} free; make room (see `ouzel list` and `ouzel rm`), "
-            "or set HF_HOME to a folder on another drive"
+            f"or set {cache_variable()} to a folder on another drive"
         )
     return Download(name, model.size, missing, free)
 
@@ -101,4 +102,5 @@ def _write(path: Path, text: str) -> None:
 
 
 def _amount(nbytes: int) -> str:
+    """Exact enough that what is needed never looks the same as what is free."""
     return f"{nbytes / 2**30:,.2f} GiB" if nbytes >= 1 << 30 else f"{nbytes / 2**20:,.2f} MiB"

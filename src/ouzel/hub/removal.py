@@ -3,11 +3,12 @@
 import os
 import shutil
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from ouzel.errors import ModelError
-from ouzel.hub.cache import cache_folder, partial_folder, repository_folder
+from ouzel.hub.cache import cache_folder, lock_path, partial_folder, repository_folder, subfolders
 from ouzel.hub.contents import files_by_name, models_of
 from ouzel.hub.ids import parse_id
 from ouzel.hub.programs import program_of
@@ -26,23 +27,28 @@ class Removal:
         return total_bytes(self.files)
 
     def carry_out(self) -> None:
-        folder = repository_folder(self.repository)
-        blobs = folder / "blobs"
         try:
-            shared = {path for path in self.files if path.parent == blobs and path.is_symlink()}
-            for path in self.files:
-                if path not in shared:
-                    path.unlink(missing_ok=True)
-            if shared:
-                _release(shared)
-            kept = [folder / "snapshots", blobs, partial_folder(self.repository)]
-            if folder.exists() and not folder.is_symlink() and not _files_under(kept):
-                shutil.rmtree(folder)
+            with ExitStack() as locks:
+                _hold_downloads(self.repository, locks)
+                self._remove()
         except OSError as error:
             raise ModelError(
                 f"cannot remove {error.filename}: {error.strerror}; "
                 "check its permissions, and stop any program that uses it"
             ) from None
+
+    def _remove(self) -> None:
+        folder = repository_folder(self.repository)
+        blobs = folder / "blobs"
+        shared = {path for path in self.files if path.parent == blobs and path.is_symlink()}
+        for path in self.files:
+            if path not in shared:
+                path.unlink(missing_ok=True)
+        if shared:
+            _release(shared)
+        kept = [folder / "snapshots", blobs, partial_folder(self.repository)]
+        if folder.exists() and not folder.is_symlink() and not _files_under(kept):
+            shutil.rmtree(folder)
 
 
 def plan_removal(name: str) -> Removal:
@@ -55,9 +61,8 @@ def plan_removal(name: str) -> Removal:
             "removed; give a name from `ouzel list`"
         )
     repository, folder = model.repository, repository_folder(model.repository)
-    absent = ModelError(f"{model} is not in the Hugging Face cache; give a name from `ouzel list`")
     if not folder.is_dir():
-        raise absent
+        raise ModelError(f"{model} is not in the Hugging Face cache; give a name from `ouzel list`")
     if model.tag is None:
         tags = [found.name.partition(":")[2] or "safetensors" for found in models_of(repository)]
         held = f" ({', '.join(tags)})" if tags else ""
@@ -66,12 +71,30 @@ def plan_removal(name: str) -> Removal:
     files = files_by_name(repository)
     models = gguf_models(files)
     if len(stems := tagged(models, model.tag)) != 1:
-        raise absent
+        held = ", ".join(sorted(distinct_tags(models).values())) or "no GGUF model"
+        raise ModelError(f"{model} is not in the Hugging Face cache, which has {held} of it")
     own = [path for part in models[stems[0]] for path in files.pop(part, [])]
     in_use = {_target(path) for paths in files.values() for path in paths}
     blobs = {path for path in map(_target, own) if path.parent == folder / "blobs"}
     description = f"{repository}:{distinct_tags(models)[stems[0]]}"
-    return Removal(repository, description, [*own, *sorted(blobs - in_use)])
+    doomed = [*own, *sorted(blobs - in_use)]
+    if outside := [path for path in doomed if not _lies_in(folder, path)]:
+        raise ModelError(f"{outside[0]} lies outside the cache, behind a link; remove it yourself")
+    return Removal(repository, description, doomed)
+
+
+def _lies_in(folder: Path, path: Path) -> bool:
+    return path.parent.resolve().is_relative_to(folder.resolve())
+
+
+def _hold_downloads(repository: str, locks: ExitStack) -> None:
+    from huggingface_hub.utils import WeakFileLock  # type: ignore[attr-defined]
+
+    for part in subfolders(partial_folder(repository)):
+        try:
+            locks.enter_context(WeakFileLock(lock_path(repository, part.name), timeout=0.1))
+        except TimeoutError:
+            raise ModelError(f"{repository} is being downloaded; stop that, or wait") from None
 
 
 def _target(path: Path) -> Path:

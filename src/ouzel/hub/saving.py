@@ -8,7 +8,7 @@ from pathlib import Path
 from huggingface_hub.file_download import are_symlinks_supported
 from huggingface_hub.utils import WeakFileLock  # type: ignore[attr-defined]
 
-from ouzel.hub.cache import cache_folder, partial_folder, repository_folder, subfolders
+from ouzel.hub.cache import cache_folder, lock_path, partial_folder, subfolders
 from ouzel.hub.progress import Report
 from ouzel.hub.remote_file import RemoteFile
 from ouzel.hub.resuming import complete_part
@@ -39,13 +39,12 @@ def drop_outdated_parts(file: RemoteFile) -> None:
 
 
 def _locked(file: RemoteFile, report: Report) -> ExitStack:
-    """The lock is the one that the hub's client takes, and the system frees it after a kill."""
-    folder = cache_folder() / ".locks" / repository_folder(file.repository).name
-    folder.mkdir(parents=True, exist_ok=True)
+    path = lock_path(file.repository, file.digest)
+    path.parent.mkdir(parents=True, exist_ok=True)
     stack = ExitStack()
     while True:
         try:
-            stack.enter_context(WeakFileLock(folder / f"{file.digest}.lock", timeout=_WAIT_SECONDS))
+            stack.enter_context(WeakFileLock(path, timeout=_WAIT_SECONDS))
         except TimeoutError:
             report(file.saved_bytes(), "waiting for another download")
         else:

@@ -22,7 +22,7 @@ DEFAULT_TAG = "Q4_K_M"
 _TAG = re.compile(
     r"(?<![a-z0-9])(?:UD-)?(?:[IT]?Q\d|BF16|FP?16|FP?32|MXFP\d|NVFP\d)\w*", re.IGNORECASE
 )
-_ENDING = re.compile(r"(-\d{5}-of-\d{5})?\.gguf$", re.IGNORECASE)
+GGUF_ENDING = re.compile(r"(-\d{5}-of-\d{5})?\.gguf$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,9 @@ def _select_safetensors(
 def gguf_models(names: Collection[str]) -> dict[str, list[str]]:
     """Each model's parts, by its name without the part number and the suffix."""
     return {
-        _ENDING.sub("", name): part_names(name)
+        GGUF_ENDING.sub("", name): part_names(name)
         for name in sorted(names)
-        if _ENDING.search(name) and is_model_name(name) and _stays_inside(name)
+        if GGUF_ENDING.search(name) and is_model_name(name) and _stays_inside(name)
     }
 
 
@@ -77,9 +77,7 @@ def distinct_tags(stems: Collection[str]) -> dict[str, str]:
 
 
 def tagged(stems: Collection[str], tag: str) -> list[str]:
-    wanted = tag.upper()
-    matches = [stem for stem in stems if wanted in (_tag_of(stem), stem.upper())]
-    return matches or [stem for stem in stems if _tag_of(stem) == f"UD-{wanted}"]  # Unsloth's
+    return [stem for stem in stems if tag.upper() in (_tag_of(stem), stem.upper())]
 
 
 def _tag_of(stem: str) -> str:
@@ -89,6 +87,7 @@ def _tag_of(stem: str) -> str:
 def _select_gguf(repository: str, tag: str | None, models: dict[str, list[str]]) -> list[str]:
     wanted = (tag or DEFAULT_TAG).upper()
     matches = list(models) if tag is None and len(models) == 1 else tagged(models, wanted)
+    matches = matches or tagged(models, f"UD-{wanted}")  # Unsloth's
     if len(matches) == 1:
         return models[matches[0]]
     choices = ", ".join(map(quote, sorted(distinct_tags(models).values())))

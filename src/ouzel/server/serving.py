@@ -53,8 +53,7 @@ def serve(models: Sequence[str], settings: Settings, serving: Serving, find: Fin
     with _listen(serving) as listener:  # first, as a port that is taken should not wait for a load
         shelf = Shelf(models, settings, find)
         if not shelf.has_optional_bytes:
-            more = format_size(RENDERING_BYTES)
-            _log.info("the web page shows plain text; Markdown needs up to %s more", more)
+            _log.info("the web page shows plain text; for Markdown, raise --memory")
         host = Host(shelf, serving.idle_seconds)
         app = make_app(
             host,
@@ -65,10 +64,14 @@ def serve(models: Sequence[str], settings: Settings, serving: Serving, find: Fin
             allowance_bytes=_REQUEST_BYTES + int(shelf.budget_bytes * _REQUEST_SHARE),
             renders_markdown=shelf.has_optional_bytes,
         )
-        # uvicorn raises the signal again once it has stopped, for the handler that it found.
-        signal.signal(signal.SIGTERM, lambda *_: None)
+        server = _Server(app, host)
+        # For a signal that comes before uvicorn's own handler, which raises it again at the end.
+        signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
         _log.info("serving at %s, in %s", _url(listener), format_size(shelf.budget_bytes))
-        _Server(app, host).run([listener])
+        try:
+            server.run([listener])
+        finally:
+            host.close()
 
 
 class _Server(uvicorn.Server):

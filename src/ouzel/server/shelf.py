@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +9,10 @@ from pathlib import Path
 from ouzel.engine import Opened, Settings, open_model
 from ouzel.errors import OuzelError, RequestError
 from ouzel.hub import locate
+from ouzel.hub.selection import GGUF_ENDING
 from ouzel.memory.process import release_free_memory
 
 Finder = Callable[[str], Path]
-
-_GGUF_ENDING = re.compile(r"(-\d{5}-of-\d{5})?\.gguf$", re.IGNORECASE)
 
 _log = logging.getLogger("ouzel")
 
@@ -74,7 +72,7 @@ def _named_paths(models: Sequence[str], find: Finder) -> dict[str, Path]:
     for model in models:
         path = find(model)
         is_id = path != Path(model).expanduser()
-        name = model if is_id else _GGUF_ENDING.sub("", path.absolute().name) or path.name
+        name = model if is_id else GGUF_ENDING.sub("", path.absolute().name) or path.name
         if name in paths:
             raise RequestError(f"two models would be named {name}; rename one, or link to it")
         paths[name] = path

@@ -79,7 +79,7 @@ def test_a_model_that_is_dropped_leaves_its_trace_and_nothing_else(mixed_gguf, f
     assert list(file.parent.iterdir()) == [file]
 
     ouzel.load(mixed_gguf, trace=file).close()
-    assert len(read_trace(file).step) == 0
+    assert len(read_trace(file).step) == 3 * len(IDS)
 
 
 def test_only_a_trace_is_replaced(mixed_gguf, tmp_path):

@@ -82,6 +82,7 @@ class _Surveyor:
             return disk_bandwidth([path], seconds), time_misses(program, settings, path)
 
     def _plan(self, budget_bytes: int) -> Plan:
-        model = self._model
-        make_plan(model.needs, budget_bytes, self._settings.context, model.longest_context)
-        return make_plan(model.needs, budget_bytes, None, model.longest_context)
+        """With the longest context that the budget holds."""
+        needs, longest = self._model.needs, self._model.longest_context
+        plan = make_plan(needs, budget_bytes, self._settings.context, longest)
+        return replace(plan, context=replace(plan, context=longest).context_beside(0))

@@ -80,6 +80,8 @@ class Recorder:
 
     def save(self, plan: Plan) -> None:
         """Write all that has been recorded so far. The file appears whole or not at all."""
+        if not self._records and self._path.exists():  # a failed command costs no earlier trace
+            return
         needs = plan.needs
         working_bytes = needs.working_bytes(StepSize(1, 1, 1), needs.state_bytes(self._positions))
         facts = {
