@@ -18,6 +18,16 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each op is checked on every instruction set. Whole models are quick only on the best."""
+    best = _native.available_kernels()[0].name
+    for item in items:
+        chosen = getattr(getattr(item, "callspec", None), "params", {}).get("instruction_set", best)
+        if chosen != best and item.path.parent.name != "backends":
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(params=[kernels.name for kernels in _native.available_kernels()])
 def instruction_set(request, monkeypatch):
     monkeypatch.setenv("OUZEL_KERNELS", request.param)

@@ -24,6 +24,7 @@ def complete(line):
         ("ouzel serve a b", ["file,b"]),
         ("ouzel run m --schema s", ["file,s"]),
         ("ouzel chat m --prompt-cache d", ["dir,d"]),
+        ("ouzel pull gemma4-2", ["plain,gemma4-26b"]),
         ("ouzel run m prompt", []),
     ],
 )

@@ -11,6 +11,7 @@ from ouzel.cli import fetching
 from ouzel.cli.entry import ouzel
 from ouzel.errors import ModelError
 from ouzel.hub import cache_folder, locate
+from ouzel.hub.cache import lock_path, partial_folder
 from tests.hub.mock import refusal, standing_in
 from tests.hub.programs import put, put_ollama
 

@@ -29,7 +29,7 @@ def test_a_required_call_has_valid_arguments(family, name):
 
 
 @pytest.mark.parametrize("is_required", [False, True])
-@pytest.mark.parametrize("prompt", ["", "<think>\n"])
+@pytest.mark.parametrize("prompt", ["", pytest.param("<think>\n", marks=pytest.mark.slow)])
 def test_no_way_into_a_call_escapes_the_grammar(family, is_required, prompt):
     strict = [Tool(name, "", SCHEMAS[name], True) for name in ("bounded", "some", "recursive")]
     tools = (*strict, Tool("bound", parameters=SCHEMAS["bounded"]))

@@ -209,3 +209,12 @@ def test_pull_fetches_only_what_a_newer_commit_changed(hub):
     new = pull("org/tiny")
     assert (hub.fetched, (new / SHARDS[1]).read_bytes()) == ([SHARDS[1]], b"newer")
     assert locate("org/tiny") == new != old
+
+
+@pytest.mark.parametrize("page", ["https://huggingface.co/org/tiny/tree/main", "hf.co/org/tiny"])
+def test_the_address_of_a_models_page_is_its_id(page):
+    assert parse_id(page) == parse_id("org/tiny") is not None
+
+
+def test_the_start_of_a_short_name_gets_a_suggestion():
+    assert refusal("Gemma4").endswith("did you mean gemma4-26b or gemma4-31b?")

@@ -8,8 +8,21 @@ from click import shell_completion
 from click.shell_completion import CompletionItem, add_completion_class
 
 # A parameter that the help shows under one of these names completes as a path.
-_FILE_NAMES = {"MODEL", "FILE", "PATH", "IN", "OUT"}
+_FILE_NAMES = {"FILE", "PATH", "IN", "OUT"}
 _FOLDER_NAMES = {"DIR"}
+
+
+class _Model(click.Path):
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        """A shell takes either names or paths, so a path that starts this way wins."""
+        from ouzel.hub import SHORT_NAMES
+
+        names = [name for name in SHORT_NAMES if incomplete and name.startswith(incomplete)]
+        if names and not any(Path().glob(f"{incomplete}*")):
+            return [CompletionItem(name) for name in names]
+        return super().shell_complete(ctx, param, incomplete)
 
 
 class _WithPaths(shell_completion.ShellComplete):
@@ -20,7 +33,9 @@ class _WithPaths(shell_completion.ShellComplete):
         for command in self.cli.commands.values():
             for parameter in command.params:
                 name = (parameter.metavar or parameter.human_readable_name).strip("[].")
-                if name in _FILE_NAMES | _FOLDER_NAMES:
+                if name == "MODEL":
+                    parameter.type = _Model()
+                elif name in _FILE_NAMES | _FOLDER_NAMES:
                     parameter.type = click.Path(file_okay=name in _FILE_NAMES)
         return super().get_completions(args, incomplete)
 

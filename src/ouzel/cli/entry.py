@@ -48,7 +48,9 @@ def main() -> NoReturn:
         sys.exit(error.exit_code)
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "ouzel"
-        _fail(f"{error.format_message().rstrip('.')}; see `{command} --help`", error.exit_code)
+        message = error.format_message().rstrip(".")
+        lead = " See" if message.endswith(("?", "?)")) else "; see"
+        _fail(f"{message}{lead} `{command} --help`", error.exit_code)
     except click.Abort:
         sys.exit(_INTERRUPTED)
     except OuzelError as error:

@@ -1,11 +1,13 @@
 """The options that the commands share. The API checks their values."""
 
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 import ouzel
+from ouzel.endings import on_termination
 
 if TYPE_CHECKING:
     from ouzel.api import Model
@@ -104,6 +106,8 @@ def open_with(model: str, options: dict[str, Any]) -> tuple["Model", dict[str, A
     # A typo should not wait for a download.
     Options().updated({n: value for n, value in generating.items() if n not in ("think", "schema")})
     make_settings(**loading)
+    if loading["trace"]:
+        on_termination(lambda number: sys.exit(128 + number))  # which closes the model
     return ouzel.load(fetch(model), **loading), generating
 
 

@@ -6,6 +6,7 @@ import textwrap
 from dataclasses import asdict
 from typing import Any
 
+from ouzel.doctor.finding import Unchecked
 from ouzel.doctor.report import Report
 
 _WIDTH, _HEADING_WIDTH = 80, 10
@@ -17,7 +18,9 @@ def format_block(report: Report) -> str:
     for heading, finding in report.findings.items():
         for index, fact in enumerate(finding.describe()):
             lines.append(_wrap(("" if index else heading).ljust(_HEADING_WIDTH), fact))
-    lines += ["", "What to change" if report.advice else "Found nothing to change."]
+    skipped = [name for name, found in report.findings.items() if isinstance(found, Unchecked)]
+    caveat = f", but did not check: {', '.join(skipped)}" if skipped else ""
+    lines += ["", "What to change" if report.advice else f"Found nothing to change{caveat}."]
     lines += [_wrap("- ", piece) for piece in report.advice]
     return "\n".join(["```", *lines, "```"])
 

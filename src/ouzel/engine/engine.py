@@ -67,8 +67,8 @@ class Engine:
         self.work = Counters()  # up to a moment ago
         self._recorder = recorder
         # A model that is dropped without being closed leaves its trace too.
-        self._save_trace = weakref.finalize(self, _save_trace, recorder, plan)
-        self._save_trace.atexit = False  # `close` comes then, which waits for the step
+        self._when_dropped = weakref.finalize(self, _save_trace, recorder, plan)
+        self._when_dropped.atexit = False  # `close` comes then, which waits for the step
         _open_engines.add(self)
 
     def preload(self) -> None:
@@ -178,7 +178,8 @@ class Engine:
                 finally:
                     with self._map_lock:
                         self._backend.close()
-                    self._save_trace()
+                    self._when_dropped.detach()
+                    _save_trace(self._recorder, self.plan)
 
     def disown(self) -> None:
         """In the child of a fork, where the locks may be held by threads that do not exist."""
@@ -186,7 +187,7 @@ class Engine:
         self._lock, self._heap_lock = threading.RLock(), threading.Lock()
         self._map_lock = threading.Lock()
         _open_engines.remove(self)
-        self._save_trace.detach()
+        self._when_dropped.detach()
         self._backend.disown()
 
     def _require_open(self, share: float = 0) -> None:

@@ -80,7 +80,14 @@ def _no_answer(repository: str, error: Exception) -> str:
             f"{failure} through the proxy in {proxy} ({type(error).__name__}); "
             "check its address and login, or unset it"
         )
-    return f"{failure} ({type(error).__name__}); check the network and try again, or give a path"
+    what = "the network and HF_ENDPOINT" if os.environ.get("HF_ENDPOINT") else "the network"
+    return f"{failure}: {_in_words(error)}; check {what} and try again, or give a path"
+
+
+def _in_words(error: Exception) -> str:
+    if isinstance(error, ValueError):
+        return "something else answered, such as a login page"
+    return f"no answer came ({type(error).__name__})"
 
 
 def _proxy_in_use() -> str | None:

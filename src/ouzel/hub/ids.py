@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 _WORD = r"\w(?:[\w.-]{0,94}\w)?"
 _ID = re.compile(rf"(?P<name>{_WORD}(?:/{_WORD})?)(?::(?P<tag>\w[\w./+-]*))?", re.ASCII)
+_PAGE = re.compile(r"(?:https://)?(?:huggingface|hf)\.co/(?P<name>[^/]+/[^/]+)(?:/tree/main)?/?")
 _FILE_SUFFIXES = (".gguf", ".safetensors", ".json", ".bin")
 
 
@@ -30,6 +31,8 @@ SHORT_NAMES = {
 
 
 def parse_id(text: str) -> HubId | None:
+    if page := _PAGE.fullmatch(text):
+        text = page["name"]
     # A mistyped path must not be sent to the hub.
     is_path = text.lower().endswith(_FILE_SUFFIXES) or "--" in text or ".." in text
     if is_path or not (match := _ID.fullmatch(text)):

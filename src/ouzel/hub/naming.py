@@ -29,6 +29,8 @@ def interpret(model: str | os.PathLike[str]) -> Path | HubId:
             return find_in_program(text)
         if wanted := parse_id(text):
             return wanted
+    if len(text) > 2 and (meant := [name for name in SHORT_NAMES if name.startswith(text.lower())]):
+        raise ModelError(f"there is no file or folder {text!r}; did you mean {' or '.join(meant)}?")
     raise ModelError(
         f"there is no file or folder {text!r}; give a GGUF file, a checkpoint folder, "
         f"a Hugging Face id like ORG/NAME[:QUANT], or one of {', '.join(SHORT_NAMES)}"

@@ -3,7 +3,6 @@
 import asyncio
 import ipaddress
 import logging
-import signal
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ import uvicorn
 import uvicorn.loops.asyncio
 import uvicorn.protocols.http.h11_impl  # both now, so that the budget counts them
 
+from ouzel.endings import on_termination
 from ouzel.engine import Settings
 from ouzel.errors import OuzelError, RequestError
 from ouzel.memory.sizes import format_size
@@ -42,7 +42,7 @@ class Serving:
 
 
 def serve(models: Sequence[str], settings: Settings, serving: Serving, find: Finder) -> None:
-    """Until Ctrl-C or SIGTERM."""
+    """Until Ctrl-C, SIGTERM or SIGHUP."""
     settings = replace(
         settings,
         caller_bytes=_REQUEST_BYTES + _SERVER_BYTES,
@@ -65,8 +65,8 @@ def serve(models: Sequence[str], settings: Settings, serving: Serving, find: Fin
             renders_markdown=shelf.has_optional_bytes,
         )
         server = _Server(app, host)
-        # For a signal that comes before uvicorn's own handler, which raises it again at the end.
-        signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
+        # uvicorn takes SIGTERM only once it runs, and raises it again when it has stopped.
+        on_termination(lambda _: setattr(server, "should_exit", True))
         _log.info("serving at %s, in %s", _url(listener), format_size(shelf.budget_bytes))
         try:
             server.run([listener])

@@ -1,6 +1,8 @@
 import errno
 import gc
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -117,3 +119,28 @@ def test_every_family_records_what_the_reference_picks(tmp_path, file, family, m
     assert len(ours.step) > len(IDS)
     np.testing.assert_array_equal(ours.experts, expected.experts)
     np.testing.assert_allclose(ours.weights, expected.weights, atol=1e-3)
+
+
+def test_a_script_that_never_closes_its_model_leaves_a_trace(mixed_gguf, file):
+    script = "import ouzel, sys; m = ouzel.load(sys.argv[1], trace=sys.argv[2]); m.logits([1, 2])"
+    subprocess.run([sys.executable, "-c", script, mixed_gguf, file], check=True)
+    assert set(read_trace(file).token) == {1, 2}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_a_command_that_is_told_to_end_leaves_a_trace(mixed_gguf, file):
+    command = [sys.executable, "-m", "ouzel", "run", mixed_gguf, "Hi", "--ignore-eos"]
+    with subprocess.Popen([*command, "--trace", file], stdout=subprocess.PIPE) as process:
+        process.stdout.read(1)
+        process.terminate()
+        process.communicate()
+    assert process.returncode == 143
+    assert read_trace(file).prompt.any()
+
+
+def test_a_file_that_took_the_name_meanwhile_stays(mixed_gguf, file):
+    with ouzel.load(mixed_gguf, trace=file) as model:
+        model.logits([1])
+        file.write_text("mine")
+    assert file.read_text() == "mine"
+    assert set(read_trace(file.with_name(f"{file.name}.npz")).token) == {1}

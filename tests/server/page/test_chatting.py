@@ -117,6 +117,14 @@ def test_a_full_context_is_explained_and_loses_no_text(server, tab):
     expect(tab.text).to_have_text("Kept")
 
 
+def test_a_refused_message_does_not_block_the_next(server, tab):
+    server.service.plan([ContextError("", 9000, 8192)], answer("Fine"))
+    tab.ask("Far too long")
+    tab.ask("Short")
+    expect(tab.text).to_have_text("Fine")
+    assert contents(server.service.last) == ["Short"]
+
+
 def test_without_the_server_text_is_kept_and_can_be_sent_again(server, tab):
     tab.page.context.set_offline(True)
     tab.ask("Anyone?")

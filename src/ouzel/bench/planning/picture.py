@@ -74,10 +74,12 @@ def _closing(outlook: Outlook) -> str:
     lines = [
         f"These are estimates for a conversation of {outlook.context_tokens:,} tokens; "
         "--context sets another.",
-        f"The smallest budget that works is --memory {outlook.smallest_budget_bytes >> 20}MiB.",
+        f"The smallest budget for `run` is --memory {outlook.smallest_budget_bytes >> 20}MiB; "
+        "`chat` and `serve` need more.",
     ]
     chosen = next(each for each in outlook.estimates if each.budget_bytes == outlook.budget_bytes)
-    if chosen.peak_memory_bytes > outlook.available_memory_bytes:
+    if chosen.budget_bytes > outlook.available_memory_bytes:
+        swaps = "would" if chosen.peak_memory_bytes > outlook.available_memory_bytes else "could"
         available = format_size(outlook.available_memory_bytes)
-        lines.append(f"Only {available} of memory is available now, so this budget would swap.")
+        lines.append(f"Only {available} of memory is available now, so this budget {swaps} swap.")
     return "\n".join(lines)

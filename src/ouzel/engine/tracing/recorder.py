@@ -38,7 +38,7 @@ class Recorder:
             tempfile.TemporaryFile(dir=self._path.parent).close()
         except OSError as error:
             raise RequestError(
-                f"cannot write a trace to {path}: {error.strerror}; give a file of your own"
+                f"cannot write a trace to {path}: {error.strerror}; check its folder"
             ) from None
         self._spool: IO[bytes] | None = None
         self._numbers: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
@@ -95,11 +95,17 @@ class Recorder:
             try:
                 with os.fdopen(descriptor, "wb") as file:
                     write_trace(file, facts, self._kind, self._records, self._chunks)
+                self._step_aside()
                 Path(draft).replace(self._path)
             finally:
                 Path(draft).unlink(missing_ok=True)
         except OSError as error:
             _log.warning("cannot write the trace %s: %s", self._path, error.strerror)
+
+    def _step_aside(self) -> None:
+        while self._path.exists() and not _may_replace(self._path):
+            taken, self._path = self._path, self._path.with_name(f"{self._path.name}.npz")
+            _log.warning("%s holds something else now, so the trace goes to %s", taken, self._path)
 
     def _flatten(self, rows: list[tuple[int, int, int, int, bool]], picks: Picks) -> Records:
         row, layer = np.nonzero(picks["expert"][..., 0] != NO_EXPERT)

@@ -2,7 +2,7 @@
 
 import { pause } from "../dom.js";
 import { postForEvents } from "../server.js";
-import { turnsOf } from "./conversation.js";
+import { turnsOf, withoutRefused } from "./conversation.js";
 
 const CUT_OFF = "The connection to the server broke off. What had arrived is kept.";
 
@@ -19,7 +19,7 @@ export class Answer {
   constructor(conversation) {
     const { system, ...options } = conversation.settings;
     this.message = conversation.messages.at(-1);
-    this.request = { ...options, messages: turnsOf(conversation) };
+    this.request = { ...options, messages: turnsOf(withoutRefused(conversation)) };
   }
 
   /** It never throws: the message says how it ended. */

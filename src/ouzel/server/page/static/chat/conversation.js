@@ -30,6 +30,12 @@ export function turnsOf({ settings, messages }) {
   return settings.system?.trim() ? [{ role: "system", content: settings.system }, ...turns] : turns;
 }
 
+/** A question that got only an error may have caused it, and would then fail every later one. */
+export function withoutRefused({ settings, messages }) {
+  const isRefusal = (message) => message?.ending === "error" && !hasText(message);
+  return { settings, messages: messages.filter((_, index) => !isRefusal(messages[index + 1])) };
+}
+
 /** Puts `message` in the place of the one at `index` and all that follow it. */
 export function addVersion(conversation, index, message) {
   const versions = takeVersions(conversation, index).filter((version) => version.some(hasText));
