@@ -125,8 +125,8 @@ def prepare(open_headers: Callable[[], Checkpoint], settings: Settings) -> Prepa
     return Prepared(program, longest, backend, tokenizer, template, defaults, files, config, needs)
 
 
-def default_budget() -> int:
-    return resident_bytes() + int(available_bytes() * SAFE_SHARE)
+def default_budget(available: int) -> int:
+    return resident_bytes() + int(available * SAFE_SHARE)
 
 
 def _later_bytes(settings: Settings, inventory: Inventory, files: set[Source]) -> int:
@@ -150,7 +150,8 @@ def _room_in(engine: Engine) -> Callable[[int], AbstractContextManager[None]]:
 
 
 def _plan(needs: Needs, settings: Settings, longest: int) -> Plan:
-    available, budget_bytes = available_bytes(), settings.budget_bytes or default_budget()
+    available = available_bytes()
+    budget_bytes = settings.budget_bytes or default_budget(available)
     if min(budget_bytes - resident_bytes(), needs.inventory.weight_bytes) > available:
         message = "only %s of memory is available; lower --memory, or the system may swap"
         logging.getLogger("ouzel").warning(message, format_size(available))

@@ -11,6 +11,7 @@ from ouzel.engine.options import require_integer
 from ouzel.engine.tracing import Recorder
 from ouzel.errors import RequestError
 from ouzel.formats import Mirror, quote
+from ouzel.formats.source import expand_home
 from ouzel.memory.limits import choose_threads
 from ouzel.memory.sizes import parse_size
 
@@ -78,7 +79,7 @@ def _folder(name: Any, size: str | float | None) -> Folder | None:
 
 
 def _expanded(argument: str, name: Any) -> Path:
-    return Path(os.path.expanduser(_path(argument, name)))  # noqa: PTH111 (pathlib may raise)
+    return expand_home(_path(argument, name))
 
 
 def _path(argument: str, name: Any) -> str | os.PathLike[str]:

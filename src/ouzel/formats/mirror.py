@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ouzel.errors import ModelError
-from ouzel.formats.source import LocalFile, required_file
+from ouzel.formats.source import LocalFile, expand_home, required_file
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Mirror:
 
     def copies_of(self, files: Sequence[Path]) -> list[Path]:
         """The copy of a lone file may have any name. Others keep their names, side by side."""
-        path = Path(os.path.expanduser(self.name))  # noqa: PTH111 (pathlib raises for an unknown user)
+        path = expand_home(self.name)
         is_folder = path.is_dir()
         if not is_folder:
             required_file(path, "give a copy of the model as the mirror")

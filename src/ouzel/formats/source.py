@@ -50,6 +50,11 @@ class LocalFile:
         return data
 
 
+def expand_home(name: str | os.PathLike[str]) -> Path:
+    """A `~` of an unknown user stays as it is, where pathlib would raise."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 def required_file(path: Path, remedy: str) -> LocalFile:
     """Open a file that a model cannot do without. `remedy` is what to do if it is absent."""
     if not os.path.lexists(path):

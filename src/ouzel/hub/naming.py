@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from ouzel.errors import ModelError
+from ouzel.formats.source import expand_home
 from ouzel.hub.cache import find_cached
 from ouzel.hub.ids import SHORT_NAMES, HubId, parse_id
 from ouzel.hub.programs import find_in_program, program_of, refuse_ollama_variant
@@ -20,7 +21,7 @@ def resolve(model: str | os.PathLike[str]) -> Path | HubId:
 def interpret(model: str | os.PathLike[str]) -> Path | HubId:
     """Like `resolve`, but an id stays one even if it is cached."""
     text = os.fspath(model)
-    path = Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib raises for an unknown user)
+    path = expand_home(text)
     if text and os.path.lexists(path):
         refuse_ollama_variant(path, text)
         return path

@@ -20,7 +20,7 @@ def format_outlook(outlook: Outlook) -> str:
         _picture(outlook, chosen),
         f"To expect here ({outlook.threads} thread(s), {outlook.backend}, a drive of {speed}):\n"
         + table(_HEADS, rows),
-        _closing(outlook),
+        _closing(outlook, chosen),
     ]
     return "\n\n".join(parts)
 
@@ -70,14 +70,13 @@ def _row(estimate: Estimate, *, is_chosen: bool) -> list[str]:
     ]
 
 
-def _closing(outlook: Outlook) -> str:
+def _closing(outlook: Outlook, chosen: Estimate) -> str:
     lines = [
         f"These are estimates for a conversation of {outlook.context_tokens:,} tokens; "
         "--context sets another.",
         f"The smallest budget for `run` is --memory {outlook.smallest_budget_bytes >> 20}MiB; "
         "`chat` and `serve` need more.",
     ]
-    chosen = next(each for each in outlook.estimates if each.budget_bytes == outlook.budget_bytes)
     if chosen.budget_bytes > outlook.available_memory_bytes:
         swaps = "would" if chosen.peak_memory_bytes > outlook.available_memory_bytes else "could"
         available = format_size(outlook.available_memory_bytes)

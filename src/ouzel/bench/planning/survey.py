@@ -43,7 +43,8 @@ class _Surveyor:
         self._available = available_bytes()
         least_context = settings.context or min(SMALLEST_CONTEXT, model.longest_context)
         self._smallest = model.needs.smallest_budget(least_context)
-        self._budget = settings.budget_bytes or max(self._smallest, default_budget() >> 20 << 20)
+        default = default_budget(self._available) >> 20 << 20
+        self._budget = settings.budget_bytes or max(self._smallest, default)
         self._plan(self._budget)  # which refuses what `run` would refuse
 
     def outlook(self) -> Outlook:

@@ -1,6 +1,5 @@
 """Which file `/save` and `/load` mean, and whether it may be replaced."""
 
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +8,7 @@ from ouzel.cli import display
 from ouzel.cli.chat.conversation import Message
 from ouzel.cli.chat.saved import LARGEST_BYTES, write_chat
 from ouzel.errors import RequestError
+from ouzel.formats.source import expand_home
 
 
 def typed_path(name: str) -> Path:
@@ -17,7 +17,7 @@ def typed_path(name: str) -> Path:
         name = name[1:-1]
     if not name.isprintable():
         raise RequestError(f"{name!r:.60} has an unprintable character; give another name")
-    return Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises for an unknown ~user)
+    return expand_home(name)
 
 
 class Saver:

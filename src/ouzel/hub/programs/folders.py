@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ouzel.formats.safetensors_folder import CONFIG
+from ouzel.formats.source import expand_home
 from ouzel.hub.cache import cache_folder
 from ouzel.hub.selection import gguf_models
 from ouzel.hub.stored import StoredModel, total_bytes
@@ -14,7 +15,7 @@ _DEPTH = 4  # of folders, which also ends a loop of links
 
 
 def home() -> Path:
-    return Path(os.path.expanduser("~"))  # noqa: PTH111 (pathlib raises for an unknown user)
+    return expand_home("~")
 
 
 def models_under(root: Path, prefix: str, source: str) -> Iterator[StoredModel]:
