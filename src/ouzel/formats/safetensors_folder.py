@@ -21,6 +21,7 @@ WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
 COMPANIONS = (
     "tokenizer.json",
+    "tiktoken.model",
     "tokenizer_config.json",
     "generation_config.json",
     "special_tokens_map.json",
