@@ -1,13 +1,15 @@
 // Gathers every kernel for one instruction set. A new weight type is listed here.
 #pragma once
 
+#include <array>
+
 #include "kernels/attention.h"
 #include "kernels/matmul.h"
 #include "kernels/pack.h"
 #include "kernels/recurrence.h"
-#include "kernels/types/affine.h"
 #include "kernels/types/blocks.h"
 #include "kernels/types/floats.h"
+#include "kernels/types/planar.h"
 #include "kernels/types/superblocks.h"
 #include "kernels/vectors.h"
 
@@ -28,11 +30,14 @@ struct Table {
       .decode = decode<Isa, Type>,
   };
 
-  static constexpr WeightType kTypes[] = {
-      kType<Float32>, kType<F16>,       kType<BF16>,      kType<Q8_0>, kType<Q4_0>,
-      kType<Q4_1>,    kType<Q5_0>,      kType<Q5_1>,      kType<Q4_K>, kType<Q5_K>,
-      kType<Q6_K>,    kType<Affine<4>>, kType<Affine<8>>,
-  };
+  template <class... Types, class... More>
+  static constexpr auto list(TypeList<Types...>, TypeList<More...>) {
+    return std::array{kType<Types>..., kType<More>...};
+  }
+
+  static constexpr auto kTypes =
+      list(TypeList<Float32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K>{},
+           PlanarTypes{});
 
   template <class Stored>
   static constexpr StateType kState = {sizeof(Stored), Attention<Isa, Stored>::append,
@@ -40,8 +45,8 @@ struct Table {
 
   static constexpr Kernels kKernels = {
       .name = Isa::kName,
-      .weight_types = kTypes,
-      .weight_type_count = sizeof kTypes / sizeof kTypes[0],
+      .weight_types = kTypes.data(),
+      .weight_type_count = kTypes.size(),
       .float16_state = kState<uint16_t>,
       .float32_state = kState<float>,
       .rms_norm = rms_norm<Isa>,

@@ -12,6 +12,9 @@
 
 namespace ouzel {
 
+template <class... Types>
+struct TypeList {};
+
 // 32 columns of quantized weights: weight = scale * code + offset, in kGroups equal groups.
 // Codes of 8 bits are signed, and so seldom need an offset.
 template <class Isa, int kBits, size_t kGroups = 1, bool kHasOffset = (kBits < 8)>

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ouzel.errors import ModelError
+from ouzel.formats import planes
 from ouzel.formats.checkpoint import StoredTensor, WeightType
 from ouzel.formats.weight_types import require_supported
 
@@ -29,11 +30,9 @@ def read_floats(tensor: StoredTensor) -> Floats:
     """Read and decode a whole tensor."""
     require_supported(tensor)
     data = tensor.source.read(tensor.offset, tensor.nbytes)
-    values = dequantize(data, tensor.type)
     if tensor.planes:
-        scales, offsets = (read_floats(plane).reshape(-1, 1) for plane in tensor.planes)
-        values = values.reshape(len(scales), -1) * scales + offsets
-    return values.reshape(tensor.shape)
+        return planes.decode(tensor, data, read_floats).reshape(tensor.shape)
+    return dequantize(data, tensor.type).reshape(tensor.shape)
 
 
 def _floats(values: NDArray[Any]) -> Floats:
@@ -133,11 +132,6 @@ def _q6_k(blocks: Bytes) -> Floats:
     return scales[:, :, None] * codes.reshape(-1, 16, 16)
 
 
-def _affine4(blocks: Bytes) -> Floats:
-    """Codes alone: each byte's low nibble, then its high one."""
-    return _floats(_unpack(blocks, bits=4, run=1))
-
-
 _DECODERS: dict[str, Callable[[Bytes], Floats]] = {
     "F32": _f32,
     "F16": _f16,
@@ -150,6 +144,4 @@ _DECODERS: dict[str, Callable[[Bytes], Floats]] = {
     "Q4_K": _q4_k,
     "Q5_K": _q5_k,
     "Q6_K": _q6_k,
-    "AFFINE4": _affine4,
-    "AFFINE8": _floats,
 }
