@@ -21,10 +21,13 @@ add_library(core STATIC
   native/runtime/ops/attend.cpp
   native/runtime/ops/embed.cpp
   native/runtime/ops/experts.cpp
+  native/runtime/ops/latent.cpp
   native/runtime/ops/matmul.cpp
+  native/runtime/ops/panels.cpp
   native/runtime/ops/recurrent.cpp
   native/runtime/ops/route.cpp
   native/runtime/ops/rows.cpp
+  native/runtime/ops/streams.cpp
   native/runtime/runtime.cpp
   native/runtime/thread_pool.cpp
   native/store/copies.cpp

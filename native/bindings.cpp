@@ -54,7 +54,13 @@ void bind_kernels(nb::module_& m) {
   nb::enum_<Activation>(m, "Activation")
       .value("SILU", Activation::kSilu)
       .value("GELU", Activation::kGelu)
-      .value("SIGMOID", Activation::kSigmoid);
+      .value("SIGMOID", Activation::kSigmoid)
+      .value("RELU", Activation::kRelu);
+  nb::enum_<Rule>(m, "Rule")
+      .value("DELTA", Rule::kDelta)
+      .value("CHANNEL_DELTA", Rule::kChannelDelta)
+      .value("SUM", Rule::kSum);
+  bind_struct<Gating, Activation, float, float, float, float>(m, "Gating");
   bind_struct<Groups, size_t, FloatType>(m, "Groups");
   nb::class_<Kernels>(m, "Kernels")
       .def_ro("name", &Kernels::name)
@@ -63,6 +69,8 @@ void bind_kernels(nb::module_& m) {
               Groups groups) {
              return Matrix{&find_weight_type(kernels, type), rows, columns, groups};
            })
+      .def("transposed", [](const Kernels& kernels,
+                            Matrix matrix) { return matrix.transposer = &kernels, matrix; })
       .def("draw", [](const Kernels& kernels, Floats<1> logits, const Filters& filters,
                       uint64_t seed, uint64_t position) {
         return draw(kernels, {logits.data(), logits.size()}, filters, seed, position);
@@ -72,6 +80,8 @@ void bind_kernels(nb::module_& m) {
 
 void bind_program(nb::module_& m) {
   using Numbers = std::vector<float>;
+  using Values = std::vector<Value>;
+  using Size = std::optional<size_t>;
   nb::enum_<Arena>(m, "Arena")
       .value("ROWS", Arena::kRows)
       .value("OUTPUT_ROWS", Arena::kOutputRows)
@@ -83,22 +93,40 @@ void bind_program(nb::module_& m) {
   bind_struct<OutputRows, Value, Value>(m, "OutputRows");
   bind_struct<Scale, Value, Value, float>(m, "Scale");
   bind_struct<Add, Value, Value, Value>(m, "Add");
-  bind_struct<Gate, Value, Value, Value, Activation>(m, "Gate");
+  bind_struct<MultiplyAdd, Value, Value, Numbers, Numbers>(m, "MultiplyAdd");
+  bind_struct<Gate, Value, Value, Value, Gating>(m, "Gate");
   bind_struct<SoftCap, Value, Value, float>(m, "SoftCap");
-  bind_struct<Deal, Value, Value, Value, size_t>(m, "Deal");
-  bind_struct<RmsNorm, Value, Value, Numbers, float>(m, "RmsNorm");
-  bind_struct<Matmul, Value, std::vector<Value>, std::vector<Tiled>>(m, "Matmul");
-  bind_struct<Rotation, Value, Numbers>(m, "Rotation");
-  bind_struct<Rope, Value, Value, Value, size_t, bool>(m, "Rope");
-  bind_struct<Attend, Value, Value, Value, Value, size_t, float, std::optional<size_t>, bool,
-              size_t>(m, "Attend");
-  bind_struct<Convolve, Value, Value, Numbers, size_t>(m, "Convolve");
+  bind_struct<Split, Value, Values, size_t>(m, "Split");
+  bind_struct<Join, Values, Value, size_t>(m, "Join");
+  bind_struct<Blend, Value, Value, Value, size_t>(m, "Blend");
+  bind_struct<Balance, Value, Value, size_t, float>(m, "Balance");
+  bind_struct<RmsNorm, Value, Value, size_t, Numbers, float, bool>(m, "RmsNorm");
+  bind_struct<Matmul, Value, Values, std::vector<Tiled>>(m, "Matmul");
+  bind_struct<Rotation, Value, Numbers, float, size_t>(m, "Rotation");
+  bind_struct<Rope, Value, Value, Value, size_t, bool, size_t>(m, "Rope");
+
+  bind_struct<Attend, Value, Value, Value, Value, size_t, float, Size, bool, size_t, Numbers>(
+      m, "Attend");
+  bind_struct<Remember, Value, Value, size_t, Size, bool, size_t>(m, "Remember");
+  bind_struct<Select, Value, Value, Value, Remember>(m, "Select");
+  bind_struct<AttendLatent, Value, Value, std::vector<Remember>, std::optional<Value>, float,
+              Numbers>(m, "AttendLatent");
+  bind_struct<Pool, Value, Value, Value, Numbers, size_t>(m, "Pool");
+  bind_struct<Convolve, Value, Value, Numbers, size_t, Numbers>(m, "Convolve");
   bind_struct<DeltaRule, Value, Value, Value, Value, Value, Value, size_t, std::vector<size_t>,
-              Numbers, Numbers, size_t>(m, "DeltaRule");
-  bind_struct<Route, Value, Value, Value, Numbers, std::optional<size_t>>(m, "Route");
-  bind_struct<Forecast, RmsNorm, Matmul, size_t, size_t>(m, "Forecast");
-  bind_struct<Experts, Value, Value, Value, Value, size_t, size_t, Matrix, Matrix, Matrix,
-              Activation>(m, "Experts");
+              Numbers, Numbers, size_t, Rule>(m, "DeltaRule");
+
+  nb::enum_<Scoring>(m, "Scoring")
+      .value("SOFTMAX", Scoring::kSoftmax)
+      .value("SIGMOID", Scoring::kSigmoid)
+      .value("SQRTSOFTPLUS", Scoring::kRootOfSoftplus);
+  bind_struct<Choice, Scoring, Numbers, Numbers, size_t, size_t, std::vector<uint16_t>>(m,
+                                                                                        "Choice");
+  bind_struct<Route, Value, Value, Value, Numbers, Size, Choice, bool>(m, "Route");
+  bind_struct<Forecast, RmsNorm, Matmul, size_t, size_t, Choice>(m, "Forecast");
+  bind_struct<Biases, Matrix, size_t>(m, "Biases");
+  bind_struct<Experts, Value, Value, Value, Value, size_t, size_t, std::optional<Matrix>, Matrix,
+              Matrix, Gating, std::array<std::optional<Biases>, kParts>>(m, "Experts");
 
   nb::class_<Program>(m, "Program")
       .def(nb::init<std::vector<Op>, size_t, size_t, size_t>())

@@ -5,7 +5,7 @@
 // uint16_t for float16.
 #pragma once
 
-#include "kernels/simd.h"
+#include "kernels/state.h"
 
 namespace ouzel {
 
@@ -19,10 +19,10 @@ class Attention {
     for (size_t d = 0; d < padded; d += Isa::kLanes) {
       const size_t from = at_most(d, size);
       Stored column[Isa::kLanes];
-      narrow(column, load_some<Isa>(key + from, size - from));
+      store_state<Isa>(column, load_some<Isa>(key + from, size - from));
       for (size_t i = 0; i < Isa::kLanes; ++i) keys[(d + i) * kPagePositions + index] = column[i];
-      narrow(values + (d / kWidth * kPagePositions + index) * kWidth + d % kWidth,
-             load_some<Isa>(value + from, size - from));
+      store_state<Isa>(values + (d / kWidth * kPagePositions + index) * kWidth + d % kWidth,
+                       load_some<Isa>(value + from, size - from));
     }
   }
 
@@ -50,7 +50,8 @@ class Attention {
     }
 
     for (size_t i = 0; i < count; ++i) {
-      const float inverse = 1 / Isa::add_lanes(running[i].total);
+      const float sunk = exp<Isa>(Isa::splat(queries[i].sink - running[i].largest))[0];
+      const float inverse = 1 / (Isa::add_lanes(running[i].total) + sunk);
       for (size_t d = 0; d < head.head_size; ++d) queries[i].out[d] = running[i].out[d] * inverse;
     }
   }
@@ -58,7 +59,6 @@ class Attention {
  private:
   using F32 = typename Isa::F32;
   static constexpr size_t kWidth = kPagePositions, kVectors = kWidth / Isa::kLanes;
-  static constexpr float kNoScore = -1e30f;
 
   struct Running {
     F32 total;      // of e^(score - largest)
@@ -80,13 +80,6 @@ class Attention {
     return reinterpret_cast<Stored*>(head.pages[index] + head.offset);
   }
 
-  static OUZEL_INLINE F32 widen(const float* from) { return load<F32>(from); }
-  static OUZEL_INLINE F32 widen(const uint16_t* from) { return Isa::load_halves(from); }
-  static OUZEL_INLINE void narrow(float* to, F32 x) { store(to, x); }
-  static OUZEL_INLINE void narrow(uint16_t* to, F32 x) {
-    Isa::store_halves(to, Isa::max(Isa::splat(-65504), Isa::min(Isa::splat(65504), x)));
-  }
-
   // sums[q] += factors[q] [depth] times matrix [depth][kWidth]
   template <size_t kCount>
   static OUZEL_INLINE void product(const float* const* factors, const Stored* matrix, size_t depth,
@@ -95,7 +88,7 @@ class Attention {
       __builtin_prefetch(ahead + i * kWidth);
       OUZEL_UNROLL
       for (size_t v = 0; v < kVectors; ++v) {
-        const F32 row = widen(matrix + i * kWidth + v * Isa::kLanes);
+        const F32 row = load_state<Isa>(matrix + i * kWidth + v * Isa::kLanes);
         OUZEL_UNROLL
         for (size_t q = 0; q < kCount; ++q) {
           sums[q][v] = Isa::fma(Isa::splat(factors[q][i]), row, sums[q][v]);

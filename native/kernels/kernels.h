@@ -13,6 +13,8 @@ namespace ouzel {
 constexpr size_t ceil_div(size_t value, size_t unit) { return (value + unit - 1) / unit; }
 constexpr size_t round_up(size_t value, size_t unit) { return ceil_div(value, unit) * unit; }
 
+constexpr float kInfinity = __builtin_inff();
+
 // Activations meet weights in a panel: a few rows cut into blocks and laid out [block][row], so
 // that one unpacked block of weights meets every row in one sweep.
 constexpr size_t kPanelRows = 64;
@@ -88,7 +90,28 @@ struct HeadPages {
 struct Query {
   const float* values;
   float* out;
-  size_t position;  // it sees the positions up to this one
+  size_t position;          // it sees the positions up to this one
+  float sink = -kInfinity;  // a score that has no value
+};
+
+// Latent attention takes a group of heads and a block of entries at a time. The group's queries are
+// [size][kGroupHeads]. Zeros pad an entry to a multiple of kEntryUnit.
+constexpr size_t kGroupHeads = 16, kBlockEntries = 16, kEntryUnit = 32;
+constexpr float kNoScore = -1e30f;
+
+struct Entries {
+  const float* values;
+  size_t count, size, stride;
+
+  [[gnu::always_inline]] const float* at(size_t index) const { return values + index * stride; }
+};
+
+// What a group of heads has seen so far.
+struct Partial {
+  size_t heads, width;
+  float* sums;  // [kGroupHeads][width], not yet divided by the totals
+  float largest[kGroupHeads] = {};
+  float totals[kGroupHeads] = {};  // of e^(score - largest)
 };
 
 struct StateType {
@@ -96,6 +119,17 @@ struct StateType {
   void (*append)(HeadPages head, size_t position, const float* key, const float* value);
   // At most kMaxQueries queries, by ascending position.
   void (*attend)(HeadPages head, const Query* queries, size_t count, float scale);
+  // To a padded entry, and back.
+  void (*narrow)(const float* from, size_t size, void* entry);
+  void (*widen)(const void* entry, size_t size, float* to);
+};
+
+// Up to eight rows of floats, at any alignment.
+struct Mixture {
+  FloatType type;
+  const uint8_t* data;
+  size_t count, stride, width;  // the stride is in bytes
+  bool is_first;                // so that the results start from zero
 };
 
 // One row of a convolution's input, and the weights that meet it.
@@ -104,17 +138,38 @@ struct Tap {
 };
 constexpr size_t kMaxTaps = 16;
 
-// Consecutive rows for one head of the delta rule. Its state is [value / 16][key][16].
+// How a head's matrix from keys to values takes in a row.
+enum class Rule {
+  kDelta,         // it decays, and moves toward giving the value for the key
+  kChannelDelta,  // the same, with a decay for each of the key's channels
+  kSum,           // it decays, and gains the key times the value
+};
+
+// Consecutive rows for one head. Its state is [value / 16][key][16].
 constexpr size_t kStripColumns = 16;
 struct DeltaRows {
   size_t count, key_size, value_size;
   size_t key_stride, value_stride;  // between rows: of queries and keys, of values and results
   const float *queries, *keys, *values;
-  const float *decays, *rates;  // one for each row
+  const float *decays, *rates;  // one for each row; by channel, the decays are [count][key_size]
   float* out;
+  Rule rule = Rule::kDelta;
+  const float* decayed_keys = nullptr;  // by channel: the keys times the decays
 };
 
-enum class Activation { kSilu, kGelu, kSigmoid };
+// For each column, a mean of values that is weighted by the softmax of their scores.
+struct RunningMean {
+  float *largest, *totals, *sums;
+};
+
+enum class Activation { kSilu, kGelu, kSigmoid, kRelu };
+
+// activation(min(gate, gate_limit)) * (x within the limit, plus the offset)
+struct Gating {
+  Activation activation;
+  float gate_limit = kInfinity, limit = kInfinity, offset = 0;
+  float sharpness = 1;  // SiLU is gate * sigmoid(sharpness * gate)
+};
 
 struct Mass {
   float sum;
@@ -127,9 +182,21 @@ struct Kernels {
   size_t weight_type_count;
   StateType float16_state;
   StateType float32_state;
+  // The weight may be null.
   void (*rms_norm)(const float* x, const float* weight, float epsilon, size_t size, float* out);
-  // out = activation(gate) * x
-  void (*gate)(Activation activation, const float* gate, const float* x, size_t size, float* out);
+  void (*gate)(Gating gating, const float* gate, const float* x, size_t size, float* out);
+  void (*exponentiate)(const float* x, size_t size, float* out);
+  // out[i * stride] += the rows, weighted by weights[i]
+  void (*mix)(const Mixture& rows, const FloatBlock* weights, size_t count, float* out,
+              size_t stride);
+  void (*attend_entries)(const float* queries, const Entries& entries, float scale,
+                         Partial& partial);
+  // ratings[i] += the sum over the heads of weight * max(0, query . entry i)
+  void (*rate_entries)(const float* queries, const float* weights, const Entries& entries,
+                       float* ratings);
+  // Adds a value to each mean, and gives the means. Its score is the score plus the bias.
+  void (*pool)(RunningMean mean, const float* values, const float* scores, const float* biases,
+               size_t size, float* out);
   // out = cap * tanh(x / cap)
   void (*soft_cap)(const float* x, float cap, size_t size, float* out);
   // out = silu(the sum of each tap's product)

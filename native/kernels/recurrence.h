@@ -17,28 +17,44 @@ void convolve(const Tap* taps, size_t count, size_t size, float* out) {
   }
 }
 
+template <class Isa>
+void pool(RunningMean mean, const float* values, const float* scores, const float* biases,
+          size_t size, float* out) {
+  for (size_t i = 0; i < size; i += Isa::kLanes) {
+    const auto at = [&](const float* from)
+                        OUZEL_INLINE_LAMBDA { return load_some<Isa>(from + i, size - i); };
+    const auto score = at(scores) + at(biases), largest = Isa::max(score, at(mean.largest));
+    const auto odds = exp<Isa>(score - largest), shrink = exp<Isa>(at(mean.largest) - largest);
+    const auto total = Isa::fma(at(mean.totals), shrink, odds);
+    const auto sum = Isa::fma(at(mean.sums), shrink, odds * at(values));
+    store_some<Isa>(mean.largest + i, size - i, largest);
+    store_some<Isa>(mean.totals + i, size - i, total);
+    store_some<Isa>(mean.sums + i, size - i, sum);
+    store_some<Isa>(out + i, size - i, sum / total);
+  }
+}
+
 // The state's columns do not depend on each other, so a strip of them stays in the nearest cache
 // for every row. One sweep over the strip updates it, reads it with this row's query, and reads it
 // with the next row's key.
 //
 // A lone row is bound by memory instead. It fetches the next strip meanwhile, and writes past the
 // cache, which saves reading the lines that it overwrites.
-template <class Isa, bool kIsLone>
+template <class Isa, Rule kRule, bool kIsLone>
 class DeltaStrip {
  public:
   static void run(const DeltaRows& rows, size_t column, const float* from, float* to) {
     Strip recalled = {};
-    for (size_t d = 0; d < rows.key_size; ++d) {
-      each([&](size_t v) {
-        recalled[v] = Isa::fma(Isa::splat(rows.keys[d]), load<F32>(from + at(d, v)), recalled[v]);
-      });
+    for (size_t d = 0; kRecalls && d < rows.key_size; ++d) {
+      const F32 k = Isa::splat(probe(rows, 0)[d]);
+      each([&](size_t v) { recalled[v] = Isa::fma(k, load<F32>(from + at(d, v)), recalled[v]); });
     }
 
     for (size_t row = 0; row < rows.count; ++row, from = to) {
       const float *query = rows.queries + row * rows.key_stride,
                   *key = rows.keys + row * rows.key_stride,
-                  *next_key = row + 1 < rows.count ? key + rows.key_stride : key;
-      const float decay = rows.decays[row];
+                  *next_key = probe(rows, at_most(row + 1, rows.count - 1));
+      const float decay = kByChannel ? 1 : rows.decays[row];
       // Calls body(v, index, how many values remain) for each vector of the row's values.
       const auto each_value = [&](auto body) OUZEL_INLINE_LAMBDA {
         each([&](size_t v) {
@@ -54,13 +70,14 @@ class DeltaStrip {
       });
       for (size_t d = 0, size = rows.key_size; d < size; ++d) {
         const F32 k = Isa::splat(key[d]), q = Isa::splat(query[d]), next = Isa::splat(next_key[d]);
+        const float kept = kByChannel ? rows.decays[row * size + d] : decay;
         if constexpr (kIsLone) __builtin_prefetch(from + at(size + d, 0));
         each([&](size_t v) {
-          const F32 state = Isa::fma(k, change[v], load<F32>(from + at(d, v)) * decay);
+          const F32 state = Isa::fma(k, change[v], load<F32>(from + at(d, v)) * kept);
           out[v] = Isa::fma(q, state, out[v]);
           if constexpr (kIsLone) return Isa::stream(to + at(d, v), state);
           store(to + at(d, v), state);
-          recalled[v] = Isa::fma(next, state, recalled[v]);
+          if constexpr (kRecalls) recalled[v] = Isa::fma(next, state, recalled[v]);
         });
       }
       each_value(
@@ -72,6 +89,12 @@ class DeltaStrip {
   using F32 = typename Isa::F32;
   static constexpr size_t kVectors = kStripColumns / Isa::kLanes;
   using Strip = F32[kVectors];
+  static constexpr bool kRecalls = kRule != Rule::kSum, kByChannel = kRule == Rule::kChannelDelta;
+
+  // What reads the state before a row's decay.
+  static OUZEL_INLINE const float* probe(const DeltaRows& rows, size_t row) {
+    return kByChannel ? rows.decayed_keys + row * rows.key_size : rows.keys + row * rows.key_stride;
+  }
 
   static OUZEL_INLINE size_t at(size_t d, size_t v) { return d * kStripColumns + v * Isa::kLanes; }
 
@@ -81,15 +104,24 @@ class DeltaStrip {
   }
 };
 
-template <class Isa>
-void delta_rule(const DeltaRows& rows, const float* before, float* after) {
+template <class Isa, Rule kRule>
+void follow_rule(const DeltaRows& rows, const float* before, float* after) {
   const bool is_lone = rows.count == 1 && before != after;
-  const auto run = is_lone ? DeltaStrip<Isa, true>::run : DeltaStrip<Isa, false>::run;
+  const auto run = is_lone ? DeltaStrip<Isa, kRule, true>::run : DeltaStrip<Isa, kRule, false>::run;
   for (size_t column = 0; column < rows.value_size; column += kStripColumns) {
     const size_t at = column * rows.key_size;
     run(rows, column, before + at, after + at);
   }
   if (is_lone) Isa::end_streams();
+}
+
+template <class Isa>
+void delta_rule(const DeltaRows& rows, const float* before, float* after) {
+  using enum Rule;
+  const auto follow = rows.rule == kDelta ? follow_rule<Isa, kDelta>
+                      : rows.rule == kSum ? follow_rule<Isa, kSum>
+                                          : follow_rule<Isa, kChannelDelta>;
+  follow(rows, before, after);
 }
 
 }  // namespace ouzel

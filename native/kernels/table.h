@@ -4,7 +4,9 @@
 #include <array>
 
 #include "kernels/attention.h"
+#include "kernels/latent.h"
 #include "kernels/matmul.h"
+#include "kernels/mix.h"
 #include "kernels/pack.h"
 #include "kernels/recurrence.h"
 #include "kernels/types/blocks.h"
@@ -40,8 +42,9 @@ struct Table {
            PlanarTypes{});
 
   template <class Stored>
-  static constexpr StateType kState = {sizeof(Stored), Attention<Isa, Stored>::append,
-                                       Attention<Isa, Stored>::attend};
+  static constexpr StateType kState = {
+      sizeof(Stored), Attention<Isa, Stored>::append, Attention<Isa, Stored>::attend,
+      Latent<Isa>::template narrow<Stored>, Latent<Isa>::template widen<Stored>};
 
   static constexpr Kernels kKernels = {
       .name = Isa::kName,
@@ -51,6 +54,11 @@ struct Table {
       .float32_state = kState<float>,
       .rms_norm = rms_norm<Isa>,
       .gate = gate<Isa>,
+      .exponentiate = exponentiate<Isa>,
+      .mix = mix<Isa>,
+      .attend_entries = Latent<Isa>::attend,
+      .rate_entries = Latent<Isa>::rate,
+      .pool = pool<Isa>,
       .soft_cap = soft_cap<Isa>,
       .convolve = convolve<Isa>,
       .delta_rule = delta_rule<Isa>,

@@ -13,35 +13,48 @@ void rms_norm(const float* x, const float* weight, float epsilon, size_t size, f
     squares += values * values;
   }
   const float scale = 1 / __builtin_sqrtf(Isa::add_lanes(squares) / float(size) + epsilon);
-  for (size_t i = 0; i < size; ++i) out[i] = x[i] * scale * weight[i];
+  for (size_t i = 0; i < size; ++i) out[i] = x[i] * scale * (weight ? weight[i] : 1);
 }
 
 template <class Isa, Activation kActivation>
-OUZEL_INLINE typename Isa::F32 activate(typename Isa::F32 x) {
+OUZEL_INLINE typename Isa::F32 activate(typename Isa::F32 x, float sharpness = 1) {
+  if constexpr (kActivation == Activation::kRelu) return Isa::max(typename Isa::F32{}, x);
   if constexpr (kActivation == Activation::kSigmoid) return 1.f / (exp<Isa>(-x) + 1.f);
-  if constexpr (kActivation == Activation::kSilu) return x / (exp<Isa>(-x) + 1.f);
+  if constexpr (kActivation == Activation::kSilu) return x / (exp<Isa>(x * -sharpness) + 1.f);
   // The tanh form, as (1 + tanh(y)) / 2 is sigmoid(2y).
   return x / (exp<Isa>(x * -1.59576912f * (x * x * 0.044715f + 1.f)) + 1.f);
 }
 
 template <class Isa, Activation kActivation>
-void gate_by(const float* gate, const float* x, size_t size, float* out) {
+void gate_by(Gating by, const float* gate, const float* x, size_t size, float* out) {
+  const auto gate_limit = Isa::splat(by.gate_limit), limit = Isa::splat(by.limit);
   for (size_t i = 0; i < size; i += Isa::kLanes) {
-    const auto factor = activate<Isa, kActivation>(load_some<Isa>(gate + i, size - i));
-    store_some<Isa>(out + i, size - i, factor * load_some<Isa>(x + i, size - i));
+    const auto gates = Isa::min(gate_limit, load_some<Isa>(gate + i, size - i));
+    const auto values = Isa::max(-limit, Isa::min(limit, load_some<Isa>(x + i, size - i)));
+    store_some<Isa>(out + i, size - i,
+                    activate<Isa, kActivation>(gates, by.sharpness) * (values + by.offset));
   }
 }
 
 template <class Isa>
-void gate(Activation activation, const float* gate, const float* x, size_t size, float* out) {
+void gate(Gating by, const float* gate, const float* x, size_t size, float* out) {
   using enum Activation;
-  switch (activation) {
+  switch (by.activation) {
     case kSilu:
-      return gate_by<Isa, kSilu>(gate, x, size, out);
+      return gate_by<Isa, kSilu>(by, gate, x, size, out);
     case kGelu:
-      return gate_by<Isa, kGelu>(gate, x, size, out);
+      return gate_by<Isa, kGelu>(by, gate, x, size, out);
     case kSigmoid:
-      return gate_by<Isa, kSigmoid>(gate, x, size, out);
+      return gate_by<Isa, kSigmoid>(by, gate, x, size, out);
+    case kRelu:
+      return gate_by<Isa, kRelu>(by, gate, x, size, out);
+  }
+}
+
+template <class Isa>
+void exponentiate(const float* x, size_t size, float* out) {
+  for (size_t i = 0; i < size; i += Isa::kLanes) {
+    store_some<Isa>(out + i, size - i, exp<Isa>(load_some<Isa>(x + i, size - i)));
   }
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <variant>
 #include <vector>
 
@@ -16,6 +17,15 @@ struct Matrix {
   size_t rows;
   size_t columns;
   Groups groups = {};
+  // Set where the input meets its columns, not its rows. It is then one tile. Unless it holds
+  // floats, it has at most kMaxHeadSize columns.
+  const Kernels* transposer = nullptr;
+
+  size_t inputs() const { return transposer ? rows : columns; }
+  size_t outputs() const { return transposer ? columns : rows; }
+  const PanelForm* form() const {
+    return (transposer ? &find_weight_type(*transposer, "F32") : type)->form;
+  }
 
   size_t row_bytes(size_t plane = 0) const {
     if (plane == 0) return columns * type->block_bytes / type->block_values;
@@ -71,9 +81,15 @@ struct Add {
   void run(const Step& step) const;
 };
 
+struct MultiplyAdd {
+  Value x, out;
+  std::vector<float> factors, offsets;  // either may be empty
+  void run(const Step& step) const;
+};
+
 struct Gate {
-  Value x, gate, out;  // a gate of width 1 serves every column
-  Activation activation;
+  Value x, gate, out;  // a narrower gate has one column for each head
+  Gating gating;
   void run(const Step& step) const;
 };
 
@@ -83,20 +99,45 @@ struct SoftCap {
   void run(const Step& step) const;
 };
 
-struct Deal {
-  Value x, even, odd;
-  size_t head_size;
+struct Split {
+  Value x;
+  std::vector<Value> outs;
+  size_t heads;
+  void run(const Step& step) const;
+};
+
+struct Join {
+  std::vector<Value> parts;
+  Value out;
+  size_t heads;
+  void run(const Step& step) const;
+};
+
+constexpr size_t kMaxStreams = FloatBlock::kValues;
+
+struct Blend {
+  Value x, weights, out;
+  size_t stream_width;
+  void run(const Step& step) const;
+};
+
+struct Balance {
+  Value x, out;
+  size_t rounds;
+  float epsilon;
   void run(const Step& step) const;
 };
 
 struct RmsNorm {
   Value x, out;
-  std::vector<float> weight;  // as long as a head
+  size_t head_size;
+  std::vector<float> weight;  // empty for ones
   float epsilon;
+  bool is_centred = false;
   void run(const Step& step) const;
 };
 
-// One input times several matrices.
+// One input times several matrices, or each head of it times its own, for one result.
 struct Matmul {
   static constexpr Phase kPhase = kTrunkPhase;
   Value x;
@@ -110,6 +151,8 @@ struct Matmul {
 struct Rotation {
   Value out;
   std::vector<float> frequencies;
+  float amplitude = 1;
+  size_t stride = 1;
   void run(const Step& step) const;
 };
 
@@ -117,6 +160,7 @@ struct Rope {
   Value x, rotation, out;
   size_t head_size;
   bool pairs_neighbours;
+  size_t start = 0;
   void run(const Step& step) const;
 };
 
@@ -127,10 +171,50 @@ struct Attend {
   float scale;
   std::optional<size_t> window;
   bool float32_state;
-  size_t page_offset;  // of this op's first head in every page
+  size_t page_offset;             // of this op's first head in every page
+  std::vector<float> sinks = {};  // empty, or one for each query head
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const;
+};
+
+struct Remember {
+  static constexpr Phase kPhase = kAttentionPhase;
+  Value x, out;
+  size_t stride;
+  std::optional<size_t> window;
+  bool float32_state;
+  size_t page_offset;
+  void run(const Step& step) const;
+};
+
+struct Select {
+  static constexpr Phase kPhase = kAttentionPhase;
+  Value queries, weights, out;
+  Remember keys;
+
+  void run(const Step& step) const;
+  size_t scratch_bytes(size_t rows) const;
+};
+
+struct AttendLatent {
+  static constexpr Phase kPhase = kAttentionPhase;
+  Value queries, out;
+  std::vector<Remember> sources;
+  std::optional<Value> selection;  // from the last source
+  float scale;
+  std::vector<float> sinks;  // empty, or one for each head
+
+  void run(const Step& step) const;
+  size_t scratch_bytes(size_t rows) const;
+};
+
+struct Pool {
+  static constexpr Phase kPhase = kAttentionPhase;
+  Value values, scores, out;
+  std::vector<float> biases;  // [stride][the scores' width]
+  size_t state_offset;        // in numbers
+  void run(const Step& step) const;
 };
 
 struct Convolve {
@@ -138,9 +222,12 @@ struct Convolve {
   Value x, out;
   std::vector<float> weights;  // [taps][width]
   size_t state_offset;         // in numbers
+  std::vector<float> biases = {};
   void run(const Step& step) const;
 };
 
+// Under each rule: see kernels.h. A sum has no rate scores, and takes its time for its rate. By
+// channel, the time scores are the logarithms of the decays.
 struct DeltaRule {
   static constexpr Phase kPhase = kAttentionPhase;
   Value queries, keys, values, time_scores, rate_scores, out;
@@ -148,13 +235,26 @@ struct DeltaRule {
   std::vector<size_t> key_heads;  // this and the next two have an entry for each value head
   std::vector<float> log_decays, time_biases;
   size_t state_offset;  // in numbers
+  Rule rule = Rule::kDelta;
   void run(const Step& step) const;
+};
+
+enum class Scoring { kSoftmax, kSigmoid, kRootOfSoftplus };
+
+// How experts are chosen from a router's scores. Any of the vectors may be empty.
+struct Choice {
+  Scoring scoring = Scoring::kSoftmax;
+  std::vector<float> score_biases = {}, choice_biases = {};
+  size_t groups = 1, kept_groups = 1;
+  std::vector<uint16_t> table = {};  // [token][top]
 };
 
 struct Route {
   Value scores, picks, weights;
   std::vector<float> expert_scales;
   std::optional<size_t> layer;  // in the expert cache, which starts to read the picks
+  Choice choice = {};
+  bool normalizes = true;
   void run(const Step& step) const;
 };
 
@@ -163,23 +263,34 @@ struct Forecast {
   RmsNorm norm;
   Matmul router;
   size_t top, layer;
+  Choice choice = {};
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const { return router.scratch_bytes(rows); }
+};
+
+// The float biases of an expert's matrix, which are read with it.
+struct Biases {
+  Matrix row;
+  size_t plane;
 };
 
 struct Experts {
   static constexpr Phase kPhase = kExpertPhase;
   Value x, picks, weights, out;
   size_t layer, expert_count;  // in the expert cache, which the Route has told
-  Matrix gate, up, down;
-  Activation activation;
+  // Without one, `up` is its own gate, or is twice as tall and has the gate in its even rows.
+  std::optional<Matrix> gate;
+  Matrix up, down;
+  Gating gating;
+  std::array<std::optional<Biases>, kParts> biases = {};
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const;
 };
 
-using Op = std::variant<Embed, OutputRows, Scale, Add, Gate, SoftCap, Deal, RmsNorm, Matmul,
-                        Rotation, Rope, Attend, Convolve, DeltaRule, Route, Forecast, Experts>;
+using Op = std::variant<Embed, OutputRows, Scale, Add, MultiplyAdd, Gate, SoftCap, Split, Join,
+                        Blend, Balance, RmsNorm, Matmul, Rotation, Rope, Attend, Remember, Select,
+                        AttendLatent, Pool, Convolve, DeltaRule, Route, Forecast, Experts>;
 
 }  // namespace ouzel

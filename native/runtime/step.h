@@ -74,6 +74,14 @@ class Scratch {
   size_t used_bytes_ = 0;
 };
 
+// The scratch that buffers of this kind take.
+template <class Buffers>
+size_t measure(const auto&... arguments) {
+  Scratch scratch;
+  Buffers(scratch, arguments...);
+  return scratch.used_bytes();
+}
+
 struct Step {
   struct Row {
     size_t span;

@@ -217,7 +217,8 @@ void ExpertCache::read_missing(size_t expert, decltype(&ReadPool::submit) submit
   for (size_t part = 0; part < kParts; ++part) {
     Ticket& ticket = entries_[expert].tickets[part];
     if (ticket.is_issued()) continue;
-    (reads_.*submit)(experts_[expert].parts[part], place(expert, part), ticket);
+    const Extents& extents = experts_[expert].parts[part];  // an absent one is done at once
+    (reads_.*(extents.empty() ? &ReadPool::submit : submit))(extents, place(expert, part), ticket);
   }
 }
 

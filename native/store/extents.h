@@ -23,10 +23,10 @@ struct Extent {
   }
 };
 
-// Some rows of a matrix, in one plane or in three: their codes, scales and offsets. The places of
-// the planes follow each other.
+// Some rows of a matrix, in one plane or in three: their codes, scales and offsets. An expert's
+// biases may come last. The places of the planes follow each other.
 using Extents = std::vector<Extent>;
-using Planes = std::array<const uint8_t*, 3>;
+using Planes = std::array<const uint8_t*, 4>;
 
 inline size_t place_bytes(const Extents& extents) {
   size_t total = 0;

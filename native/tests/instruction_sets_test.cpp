@@ -283,11 +283,11 @@ TEST(vector_kernels_follow_their_equations) {
         for (double value : x) squares += value * value;
         kernels.rms_norm(x.data(), y.data(), 0.5, size, out.data());
         CHECK(is([&](double v) { return v / std::sqrt(squares / size + 0.5); }));
-        kernels.gate(Activation::kSigmoid, x.data(), y.data(), size, out.data());
+        kernels.gate({Activation::kSigmoid}, x.data(), y.data(), size, out.data());
         CHECK(is(sigmoid));
-        kernels.gate(Activation::kSilu, x.data(), y.data(), size, out.data());
+        kernels.gate({Activation::kSilu}, x.data(), y.data(), size, out.data());
         CHECK(is([](double v) { return v * sigmoid(v); }));
-        kernels.gate(Activation::kGelu, x.data(), y.data(), size, out.data());
+        kernels.gate({Activation::kGelu}, x.data(), y.data(), size, out.data());
         CHECK(is([](double v) {
           return v / 2 * (1 + std::tanh(0.7978845608 * (v + 0.044715 * v * v * v)));
         }));

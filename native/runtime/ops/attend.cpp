@@ -71,9 +71,9 @@ void Attend::run(const Step& step) const {
     Query batch[kMaxQueries];
     for (size_t i = 0; i < count; ++i) {
       const size_t row = (first + i) / group;
-      const size_t column = (head * group + (first + i) % group) * head_size;
+      const size_t query = head * group + (first + i) % group, column = query * head_size;
       batch[i] = {step.at(queries, row) + column, step.at(out, row) + column,
-                  step.rows[row].position};
+                  step.rows[row].position, sinks.empty() ? -kInfinity : sinks[query]};
     }
     state.attend(pages(first / group, head), batch, count, scale);
   });

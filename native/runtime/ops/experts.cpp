@@ -27,7 +27,7 @@ struct Task {
 struct Buffers {
   Buffers(Scratch& scratch, const Experts& op, size_t picks, size_t batch)
       : order(scratch.take<uint32_t>(picks)),
-        gate_input(scratch, op.gate, batch),
+        gate_input(scratch, op.gate.value_or(op.up), batch),
         up_input(gate_input.suits(op.up) ? gate_input : Panels(scratch, op.up, batch)),
         hidden(scratch, op.down, batch),
         results(scratch.take<float>(batch * op.out.width)) {}
@@ -79,7 +79,7 @@ class Batch {
   }
 
   // Runs body(task, first row, rows) over a matrix of every task that can leave `stage`.
-  size_t advance(Task::Stage stage, const Matrix& matrix, const auto& body) {
+  size_t advance(Task::Stage stage, size_t rows, const auto& body) {
     ready_.clear();
     bool goes = false;
     for (size_t i = 0; i < tasks_.size(); ++i) {
@@ -87,10 +87,10 @@ class Batch {
       if (i == 0 || tasks_[i - 1].is_last) goes = tasks_[i].stage == stage && is_ready(tasks_[i]);
       if (goes) ready_.push_back(&tasks_[i]);
     }
-    const size_t turns = ceil_div(matrix.rows, kTurnRows);
+    const size_t turns = ceil_div(rows, kTurnRows);
     step_.for_each_run(ready_.size() * turns, [&](size_t turn, size_t most) {
       const Task& task = *ready_[turn / turns];
-      const RowRange run = run_of(matrix.rows, task.panel, turn % turns, most);
+      const RowRange run = run_of(rows, task.panel, turn % turns, most);
       body(task, run.first, run.count);
       return ceil_div(run.count, kTurnRows);
     });
@@ -100,7 +100,31 @@ class Batch {
 
   void multiply(const Task& task, Part part, const Matrix& matrix, const Panels& input,
                 size_t first, size_t count, float* out, size_t stride) const {
-    input.multiply(task.panel, matrix, cache_.data(task.expert, part), {first, count}, out, stride);
+    const Planes planes = cache_.data(task.expert, part);
+    input.multiply(task.panel, matrix, planes, {first, count}, out, stride);
+    if (const std::optional<Biases>& biases = op_.biases[part]) {
+      const WeightType& type = *biases->row.type;
+      float values[2 * kRunResults];
+      type.decode({planes[biases->plane] + first * type.block_bytes / type.block_values, 1, count},
+                  values);
+      for (float* row = out; row < out + task.panel.count * stride; row += stride) {
+        std::transform(row, row + count, values, row, std::plus());
+      }
+    }
+  }
+
+  // Fills both with [the task's rows][count].
+  void project(const Task& task, size_t first, size_t count, float* gate, float* up) const {
+    const size_t size = task.panel.count * count;
+    if (op_.up.outputs() > op_.down.inputs()) {
+      alignas(64) float both[2 * kRunResults];
+      multiply(task, kUp, op_.up, buffers_.up_input, 2 * first, 2 * count, both, 2 * count);
+      for (size_t i = 0; i < size; ++i) gate[i] = both[2 * i], up[i] = both[2 * i + 1];
+      return;
+    }
+    if (op_.gate) multiply(task, kGate, *op_.gate, buffers_.gate_input, first, count, gate, count);
+    multiply(task, kUp, op_.up, buffers_.up_input, first, count, up, count);
+    if (!op_.gate) std::copy_n(up, size, gate);
   }
 
   void pack_inputs() {
@@ -113,21 +137,20 @@ class Batch {
   }
 
   size_t run_gate_and_up() {
-    return advance(
-        Task::kWaitsForGateAndUp, op_.gate, [&](const Task& task, size_t first, size_t count) {
-          alignas(64) float gate[kRunResults], up[kRunResults];
-          multiply(task, kGate, op_.gate, buffers_.gate_input, first, count, gate, count);
-          multiply(task, kUp, op_.up, buffers_.up_input, first, count, up, count);
-          step_.kernels.gate(op_.activation, gate, up, task.panel.count * count, gate);
-          buffers_.hidden.pack(task.panel, first, count,
-                               [&](size_t i) { return gate + i * count; });
-        });
+    return advance(Task::kWaitsForGateAndUp, op_.down.inputs(),
+                   [&](const Task& task, size_t first, size_t count) {
+                     alignas(64) float gate[kRunResults], up[kRunResults];
+                     project(task, first, count, gate, up);
+                     step_.kernels.gate(op_.gating, gate, up, task.panel.count * count, gate);
+                     buffers_.hidden.pack(task.panel, first, count,
+                                          [&](size_t i) { return gate + i * count; });
+                   });
   }
 
   size_t run_down() {
     const size_t width = op_.out.width;
     const size_t advanced =
-        advance(Task::kWaitsForDown, op_.down, [&](const Task& task, size_t first, size_t count) {
+        advance(Task::kWaitsForDown, width, [&](const Task& task, size_t first, size_t count) {
           float* out = buffers_.results + task.panel.first * width + first;
           multiply(task, kDown, op_.down, buffers_.hidden, first, count, out, width);
         });
@@ -172,11 +195,7 @@ std::vector<size_t> sort_picks(std::span<const int32_t> picks, size_t experts, u
 
 }  // namespace
 
-size_t Experts::scratch_bytes(size_t rows) const {
-  Scratch scratch;
-  Buffers(scratch, *this, rows);
-  return scratch.used_bytes();
-}
+size_t Experts::scratch_bytes(size_t rows) const { return measure<Buffers>(*this, rows); }
 
 void Experts::run(const Step& step) const {
   const size_t rows = step.count(x.arena);
@@ -198,7 +217,8 @@ void Experts::run(const Step& step) const {
   };
   for (size_t id = 0; id < expert_count; ++id) {
     const size_t panels = ceil_div(counts[id], kPanelRows);
-    if (panels > 0) step.work.weight_bytes += gate.bytes() + up.bytes() + down.bytes();
+    if (panels > 0)
+      step.work.weight_bytes += (gate ? gate->bytes() : 0) + up.bytes() + down.bytes();
     for (size_t i = 0; i < panels; ++i) {
       const size_t count = panel_of(counts[id], i).count;
       if (batched + count > kBatchPicks) flush();

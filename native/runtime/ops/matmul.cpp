@@ -3,54 +3,86 @@
 namespace ouzel {
 namespace {
 
-// A tile that is in memory.
-struct Ready {
-  const Matrix* matrix;
-  Planes data;
-  size_t first_row, rows;
-  Value out;
-  size_t end_turn;  // counted over the tiles before it too
-};
-
+// Packs each head of x for its matrix. The heads' panels follow each other.
 Panels pack(const Step& step, Value x, const Matrix& matrix) {
-  const size_t rows = step.count(x.arena);
+  const size_t rows = step.count(x.arena), size = matrix.inputs(), heads = x.width / size;
   Scratch scratch(step.scratch);
-  const Panels panels(scratch, matrix, rows);
-  const size_t width = rows < 8 ? x.width : 256, parts = ceil_div(x.width, width);
-  step.for_each(ceil_div(rows, kPanelRows) * parts, [&](size_t turn) {
-    const RowRange panel = panel_of(rows, turn / parts);
-    const size_t column = turn % parts * width;
-    panels.pack(panel, column, std::min(width, x.width - column),
-                [&](size_t i) { return step.at(x, panel.first + i) + column; });
+  const Panels panels(scratch, matrix, heads * rows);
+  const size_t width = rows < 8 ? size : 256, parts = ceil_div(size, width);
+  step.for_each(ceil_div(rows, kPanelRows) * heads * parts, [&](size_t turn) {
+    const RowRange panel = panel_of(rows, turn / parts / heads);
+    const size_t head = turn / parts % heads, column = turn % parts * width;
+    panels.from(head * rows).pack(panel, column, std::min(width, size - column), [&](size_t i) {
+      return step.at(x, panel.first + i) + head * size + column;
+    });
   });
   return panels;
 }
 
-// A panel stays in the cache while the weights stream past it.
-void multiply(const Step& step, size_t rows, const Panels& panels,
-              const std::vector<Ready>& tiles) {
-  if (tiles.empty()) return;
-  const size_t turns = tiles.back().end_turn;
-  step.for_each_run(ceil_div(rows, kPanelRows) * turns, [&](size_t index, size_t most) {
-    const RowRange panel = panel_of(rows, index / turns);
-    const size_t turn = index % turns;
-    const Ready& tile = *std::ranges::upper_bound(tiles, turn, {}, &Ready::end_turn);
-    const size_t first_turn = tile.end_turn - ceil_div(tile.rows, kTurnRows);
-    const RowRange run = run_of(tile.rows, panel, turn - first_turn, most);
-    panels.multiply(panel, *tile.matrix, tile.data, run,
-                    step.at(tile.out, panel.first) + tile.first_row + run.first, tile.out.width);
-    return ceil_div(run.count, kTurnRows);
-  });
-}
+// Resident tiles run together. A streamed one runs alone, to make way for the next.
+class Products {
+ public:
+  Products(const Step& step, size_t rows) : step_(step), rows_(rows) {}
+
+  // Its results go to `out`, from this column on.
+  void add(const Tiled& tiled, const Panels& panels, Value out, size_t column) {
+    const auto& [matrix, first_tile, tile_rows] = tiled;
+    step_.work.weight_bytes += matrix.bytes();
+    for (size_t tile = first_tile, row = 0; row < matrix.rows; ++tile, row += tile_rows) {
+      const bool is_streamed = !step_.trunk.is_resident(tile);
+      if (is_streamed) finish();
+      const size_t count = std::min(tile_rows, matrix.rows - row);
+      const size_t first_turn = ready_.empty() ? 0 : ready_.back().end_turn;
+      const size_t turns = matrix.transposer ? 1 : ceil_div(count, kTurnRows);
+      ready_.push_back({&matrix, step_.trunk.take(tile, step_.watch), panels, count, out,
+                        column + row, first_turn, first_turn + turns});
+      if (is_streamed) finish();
+      step_.trunk.release(tile);
+    }
+  }
+
+  // A panel stays in the cache while the weights stream past it.
+  void finish() {
+    if (ready_.empty()) return;
+    const size_t turns = ready_.back().end_turn;
+    step_.for_each_run(ceil_div(rows_, kPanelRows) * turns, [&](size_t index, size_t most) {
+      const RowRange panel = panel_of(rows_, index / turns);
+      const size_t turn = index % turns;
+      const Ready& tile = *std::ranges::upper_bound(ready_, turn, {}, &Ready::end_turn);
+      const bool is_whole = tile.matrix->transposer;
+      const RowRange run = is_whole ? RowRange{0, tile.matrix->outputs()}
+                                    : run_of(tile.rows, panel, turn - tile.first_turn, most);
+      float* out = step_.at(tile.out, panel.first) + tile.column + run.first;
+      tile.panels.multiply(panel, *tile.matrix, tile.data, run, out, tile.out.width);
+      return is_whole ? 1 : ceil_div(run.count, kTurnRows);
+    });
+    ready_.clear();
+  }
+
+ private:
+  // A tile that is in memory.
+  struct Ready {
+    const Matrix* matrix;
+    Planes data;
+    Panels panels;
+    size_t rows;
+    Value out;
+    size_t column;
+    size_t first_turn, end_turn;
+  };
+
+  const Step& step_;
+  size_t rows_;
+  std::vector<Ready> ready_;
+};
 
 }  // namespace
 
 size_t Matmul::scratch_bytes(size_t rows) const {
   size_t largest = 0;
   for (const Tiled& tiled : weights) {
-    Scratch scratch;
-    Panels(scratch, tiled.matrix, rows);
-    largest = std::max(largest, scratch.used_bytes());
+    const size_t heads = x.width / tiled.matrix.inputs();
+    largest = std::max(largest, measure<Panels>(tiled.matrix, heads * rows));
   }
   return largest;
 }
@@ -59,31 +91,20 @@ void Matmul::run(const Step& step) const {
   const size_t rows = step.count(x.arena);
   if (rows == 0) return;
   Panels panels = pack(step, x, weights[0].matrix);
-
-  // Resident tiles run together. A streamed one runs alone, to make way for the next.
-  std::vector<Ready> ready;
-  const auto flush = [&] {
-    multiply(step, rows, panels, ready);
-    ready.clear();
-  };
+  Products products(step, rows);
   for (size_t i = 0; i < weights.size(); ++i) {
-    const auto& [matrix, first_tile, tile_rows] = weights[i];
-    step.work.weight_bytes += matrix.bytes();
+    const Matrix& matrix = weights[i].matrix;
     if (!panels.suits(matrix)) {
-      flush();
+      products.finish();
       panels = pack(step, x, matrix);
     }
-    for (size_t tile = first_tile, row = 0; row < matrix.rows; ++tile, row += tile_rows) {
-      const bool is_streamed = !step.trunk.is_resident(tile);
-      if (is_streamed) flush();
-      const size_t count = std::min(tile_rows, matrix.rows - row);
-      const size_t end = (ready.empty() ? 0 : ready.back().end_turn) + ceil_div(count, kTurnRows);
-      ready.push_back({&matrix, step.trunk.take(tile, step.watch), row, count, outs[i], end});
-      if (is_streamed) flush();
-      step.trunk.release(tile);
+    if (matrix.inputs() == x.width) {
+      products.add(weights[i], panels, outs[i], 0);
+    } else {
+      products.add(weights[i], panels.from(i * rows), outs[0], i * matrix.outputs());
     }
   }
-  flush();
+  products.finish();
 }
 
 }  // namespace ouzel

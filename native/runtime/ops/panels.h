@@ -31,11 +31,18 @@ inline RowRange panel_of(size_t rows, size_t index) {
 class Panels {
  public:
   Panels(Scratch& scratch, const Matrix& matrix, size_t rows)
-      : form_(matrix.type->form),
-        row_bytes_(ceil_div(matrix.columns, form_->block_values) * form_->block_bytes),
+      : form_(matrix.form()),
+        row_bytes_(ceil_div(matrix.inputs(), form_->block_values) * form_->block_bytes),
         data_(scratch.take<uint8_t>(rows * row_bytes_)) {}
 
-  bool suits(const Matrix& matrix) const { return matrix.type->form == form_; }
+  bool suits(const Matrix& matrix) const { return matrix.form() == form_; }
+
+  // The same space, less its first rows.
+  Panels from(size_t row) const {
+    Panels rest = *this;
+    rest.data_ += row * row_bytes_;
+    return rest;
+  }
 
   // Packs some columns of a panel. `source(i)` is the first of those columns in its `i`th row.
   void pack(RowRange panel, size_t first_column, size_t columns, const auto& source) const {
@@ -48,11 +55,15 @@ class Panels {
   // Multiplies a panel by some rows of the weights that start at `planes`.
   void multiply(RowRange panel, const Matrix& matrix, const Planes& planes, RowRange rows,
                 float* out, size_t stride) const {
+    if (matrix.transposer) return multiply_transposed(panel, matrix, planes, rows, out, stride);
     matrix.type->multiply(matrix.slice(planes, rows.first, rows.count),
                           data_ + panel.first * row_bytes_, panel.count, out, stride);
   }
 
  private:
+  void multiply_transposed(RowRange panel, const Matrix& matrix, const Planes& planes,
+                           RowRange columns, float* out, size_t stride) const;
+
   const PanelForm* form_;
   size_t row_bytes_;
   uint8_t* data_;

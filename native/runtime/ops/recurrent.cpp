@@ -1,21 +1,83 @@
 // The ops that carry a state of fixed size from row to row. Threads divide the columns or the
 // heads, and each takes the step's stretches in order.
 #include <cmath>
+#include <cstring>
 
 #include "runtime/ops.h"
+#include "runtime/ops/scalars.h"
 
 namespace ouzel {
 namespace {
 
-constexpr size_t kTurnColumns = 512;
-constexpr size_t kDeltaRows = 16;  // whose queries and keys stay in the cache for every strip
+constexpr size_t kTurnColumns = 512, kPoolColumns = 256;
+constexpr size_t kMaxChannels = 256;  // of a key whose channels decay apart
+constexpr size_t kDeltaRows = 16;     // whose queries and keys stay in the cache for every strip
 
-float softplus(float x) { return std::max(x, 0.f) + std::log1p(std::exp(-std::abs(x))); }
+// The decays and rates of some rows of one head.
+struct Pace {
+  Pace(const DeltaRule& op, const Step& step, size_t head, size_t first_row, size_t count) {
+    for (size_t i = 0; i < count; ++i) {
+      const size_t row = first_row + i;
+      rates[i] = sigmoid(step.at(op.rate_scores, row)[head]);
+      if (op.rule == Rule::kChannelDelta) {
+        const size_t size = op.key_size;
+        const float* key = step.at(op.keys, row) + op.key_heads[head] * size;
+        float* kept = decays + i * size;
+        step.kernels.exponentiate(step.at(op.time_scores, row) + head * size, size, kept);
+        std::transform(key, key + size, kept, decayed_keys + i * size, std::multiplies());
+      } else {
+        const float time = softplus(step.at(op.time_scores, row)[head] + op.time_biases[head]);
+        decays[i] = std::exp(op.log_decays[head] * time);
+        if (op.rule == Rule::kSum) rates[i] = time;
+      }
+    }
+  }
+
+  float rates[kDeltaRows];
+  float decays[kDeltaRows * kMaxChannels], decayed_keys[kDeltaRows * kMaxChannels];
+};
 
 }  // namespace
 
+// The state is the running mean of this group's rows, and then that of the next group's, which
+// starts with these rows where groups overlap.
+void Pool::run(const Step& step) const {
+  const size_t width = out.width, stride = biases.size() / scores.width;
+  const size_t own = scores.width - width;  // where the columns for a row's own group start
+  step.for_each(ceil_div(width, kPoolColumns), [&](size_t turn) {
+    const size_t column = turn * kPoolColumns, size = std::min(kPoolColumns, width - column);
+    for (const Step::Stretch& stretch : step.stretches) {
+      float state[2][3][kPoolColumns], unused[kPoolColumns];
+      const auto offset = [&](size_t i) { return state_offset + i * width + column; };
+      for (size_t i = 0; stretch.position > 0 && i < 6; ++i) {
+        std::copy_n(stretch.before + offset(i), size, state[i / 3][i % 3]);
+      }
+      const auto begin_group = [&] {
+        std::memcpy(state[0], state[1], sizeof state[0]);
+        for (size_t i = 0; i < 3; ++i) std::fill_n(state[1][i], size, i == 0 ? kNoScore : 0);
+      };
+      if (stretch.position == 0) begin_group();
+
+      for (size_t i = 0; i < stretch.rows; ++i) {
+        const size_t row = stretch.first_row + i, place = (stretch.position + i) % stride;
+        const auto add = [&](auto& mean, size_t from, float* to) {
+          step.kernels.pool({mean[0], mean[1], mean[2]}, step.at(values, row) + from,
+                            step.at(scores, row) + from, &biases[place * scores.width + from], size,
+                            to);
+        };
+        if (place == 0) begin_group();
+        add(state[0], own + column, step.at(out, row) + column);
+        if (own > 0) add(state[1], column, unused);
+      }
+      for (size_t i = 0; i < 6; ++i)
+        std::copy_n(state[i / 3][i % 3], size, stretch.after + offset(i));
+    }
+  });
+}
+
 // The state is the last rows of the input: [taps - 1][width].
 void Convolve::run(const Step& step) const {
+  static const std::vector<float> kOnes(kTurnColumns, 1);
   const size_t width = x.width, kept = weights.size() / width - 1;
   step.for_each(ceil_div(width, kTurnColumns), [&](size_t turn) {
     const size_t column = turn * kTurnColumns, size = std::min(kTurnColumns, width - column);
@@ -28,8 +90,9 @@ void Convolve::run(const Step& step) const {
       };
 
       for (size_t row = 0; row < stretch.rows; ++row) {
-        Tap taps[kMaxTaps];
+        Tap taps[kMaxTaps + 1];
         size_t count = 0;
+        if (!biases.empty()) taps[count++] = {kOnes.data(), &biases[column]};
         for (size_t i = std::max(row, first_input); i <= row + kept; ++i) {
           taps[count++] = {input(i), &weights[(i - row) * width + column]};
         }
@@ -57,12 +120,7 @@ void DeltaRule::run(const Step& step) const {
       const size_t end = stretch.first_row + stretch.rows;
       for (size_t row = stretch.first_row; row < end; row += kDeltaRows, before = after) {
         const size_t count = std::min(kDeltaRows, end - row);
-        float decays[kDeltaRows], rates[kDeltaRows];
-        for (size_t i = 0; i < count; ++i) {
-          const float time = softplus(step.at(time_scores, row + i)[head] + time_biases[head]);
-          decays[i] = std::exp(log_decays[head] * time);
-          rates[i] = 1 / (1 + std::exp(-step.at(rate_scores, row + i)[head]));
-        }
+        const Pace pace(*this, step, head, row, count);
         const DeltaRows rows = {.count = count,
                                 .key_size = key_size,
                                 .value_size = value_size,
@@ -71,9 +129,11 @@ void DeltaRule::run(const Step& step) const {
                                 .queries = step.at(queries, row) + key_column,
                                 .keys = step.at(keys, row) + key_column,
                                 .values = step.at(values, row) + value_column,
-                                .decays = decays,
-                                .rates = rates,
-                                .out = step.at(out, row) + value_column};
+                                .decays = pace.decays,
+                                .rates = pace.rates,
+                                .out = step.at(out, row) + value_column,
+                                .rule = rule,
+                                .decayed_keys = pace.decayed_keys};
         step.kernels.delta_rule(rows, before, after);
       }
     }

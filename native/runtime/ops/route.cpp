@@ -1,14 +1,17 @@
 // Picking experts, and telling the cache as early as can be.
 #include <cmath>
+#include <numeric>
 #include <stdexcept>
 
 #include "runtime/ops.h"
+#include "runtime/ops/scalars.h"
 
 namespace ouzel {
 namespace {
 
 // More rows pick most of a layer, and keep the drive busy without a forecast.
 constexpr size_t kForecastRows = 4;
+constexpr size_t kMaxExperts = 4096;
 
 // An insertion sort that keeps the best few. Ties go to the lower id, and NaNs do no harm.
 void pick(const float* scores, size_t experts, size_t top, int32_t* best) {
@@ -19,6 +22,54 @@ void pick(const float* scores, size_t experts, size_t top, int32_t* best) {
     }
     if (rank < top) best[rank] = int32_t(expert);
   }
+}
+
+// A group is worth its best two. The experts of all but the best groups lose any chance.
+void drop_groups(const Choice& choice, float* merits, size_t experts) {
+  const size_t size = experts / choice.groups;
+  float worths[kMaxExperts];
+  int32_t kept[kMaxExperts], best[2];
+  for (size_t group = 0; group < choice.groups; ++group) {
+    const float* members = merits + group * size;
+    pick(members, size, 2, best);
+    worths[group] = members[best[0]] + members[best[1]];
+  }
+  pick(worths, choice.groups, choice.kept_groups, kept);
+  for (size_t group = 0; group < choice.groups; ++group) {
+    if (std::count(kept, kept + choice.kept_groups, int32_t(group))) continue;
+    std::fill_n(merits + group * size, size, -kInfinity);
+  }
+}
+
+// Gives every expert's weight, which for a softmax is still a logarithm, and the best few.
+void choose(const Choice& choice, std::span<const float> scores, float* weights,
+            std::span<int32_t> best) {
+  float merits[kMaxExperts];
+  for (size_t i = 0; i < scores.size(); ++i) {
+    const float score = scores[i] + (choice.score_biases.empty() ? 0 : choice.score_biases[i]);
+    weights[i] = choice.scoring == Scoring::kSoftmax   ? score
+                 : choice.scoring == Scoring::kSigmoid ? sigmoid(score)
+                                                       : std::sqrt(softplus(score));
+    merits[i] = weights[i] + (choice.choice_biases.empty() ? 0 : choice.choice_biases[i]);
+  }
+  if (choice.kept_groups < choice.groups) drop_groups(choice, merits, scores.size());
+  pick(merits, scores.size(), best.size(), best.data());
+}
+
+void weigh(const Route& op, const float* all, const int32_t* best, float* out) {
+  const size_t top = op.picks.width;
+  float total = 1;
+  if (op.choice.scoring == Scoring::kSoftmax) {
+    for (size_t i = 0; i < top; ++i) out[i] = std::exp(all[best[i]] - all[best[0]]);
+    if (!op.normalizes) {
+      total = 0;
+      for (size_t i = 0; i < op.scores.width; ++i) total += std::exp(all[i] - all[best[0]]);
+    }
+  } else {
+    for (size_t i = 0; i < top; ++i) out[i] = all[best[i]];
+  }
+  if (op.normalizes) total = std::accumulate(out, out + top, 1e-20f);
+  for (size_t i = 0; i < top; ++i) out[i] = out[i] / total * op.expert_scales[best[i]];
 }
 
 void record(const Route& op, const Step& step, size_t layer) {
@@ -39,12 +90,11 @@ void record(const Route& op, const Step& step, size_t layer) {
 void Route::run(const Step& step) const {
   const size_t top = picks.width, rows = step.count(picks.arena);
   step.for_each_row(picks, [&](size_t row) {
-    const float* score = step.at(scores, row);
     int32_t* best = step.at<int32_t>(picks, row);
-    pick(score, scores.width, top, best);
-    float *weight = step.at(weights, row), total = 0;
-    for (size_t i = 0; i < top; ++i) total += weight[i] = std::exp(score[best[i]] - score[best[0]]);
-    for (size_t i = 0; i < top; ++i) weight[i] = weight[i] / total * expert_scales[best[i]];
+    float all[kMaxExperts];
+    choose(choice, {step.at(scores, row), scores.width}, all, {best, top});
+    if (!choice.table.empty()) std::copy_n(&choice.table[step.rows[row].token * top], top, best);
+    weigh(*this, all, best, step.at(weights, row));
   });
   if (!layer) return;
   step.experts.want(*layer, step.at<int32_t>(picks, 0), rows, top);
@@ -65,7 +115,8 @@ void Forecast::run(const Step& step) const {
   const size_t likely = top - top / 4;  // the last few are wrong too often to be worth a read
   std::vector<int32_t> ids(rows * likely);
   for (size_t row = 0; row < rows; ++row) {
-    pick(step.at(scores, row), scores.width, likely, &ids[row * likely]);
+    float all[kMaxExperts];
+    choose(choice, {step.at(scores, row), scores.width}, all, {&ids[row * likely], likely});
   }
   step.experts.expect(layer, ids);
 }

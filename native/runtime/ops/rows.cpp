@@ -1,6 +1,7 @@
 // The ops that take each row by itself and need no weights from the store.
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "runtime/ops.h"
 
@@ -27,15 +28,29 @@ void Add::run(const Step& step) const {
   });
 }
 
-void Gate::run(const Step& step) const {
+void MultiplyAdd::run(const Step& step) const {
   step.for_each_row(out, [&](size_t row) {
     const float* from = step.at(x, row);
-    if (gate.width > 1) {
-      return step.kernels.gate(activation, step.at(gate, row), from, x.width, step.at(out, row));
+    float* to = step.at(out, row);
+    if (!factors.empty()) {
+      std::transform(from, from + x.width, factors.begin(), to, std::multiplies());
+      from = to;
     }
-    float by = 1;
-    step.kernels.gate(activation, step.at(gate, row), &by, 1, &by);
-    std::transform(from, from + x.width, step.at(out, row), [by](float v) { return v * by; });
+    if (!offsets.empty()) std::transform(from, from + x.width, offsets.begin(), to, std::plus());
+  });
+}
+
+void Gate::run(const Step& step) const {
+  const size_t head_size = x.width / gate.width;
+  step.for_each_row(out, [&](size_t row) {
+    const float *from = step.at(x, row), *gates = step.at(gate, row);
+    float* to = step.at(out, row);
+    if (head_size == 1) return step.kernels.gate(gating, gates, from, x.width, to);
+    for (size_t head = 0; head < gate.width; ++head, from += head_size) {
+      float by = 1;
+      step.kernels.gate(gating, gates + head, &by, 1, &by);
+      to = std::transform(from, from + head_size, to, [by](float v) { return v * by; });
+    }
   });
 }
 
@@ -45,21 +60,42 @@ void SoftCap::run(const Step& step) const {
   });
 }
 
-void Deal::run(const Step& step) const {
+void Split::run(const Step& step) const {
   step.for_each_row(x, [&](size_t row) {
-    for (size_t head = 0; head < even.width; head += head_size) {
-      const float* from = step.at(x, row) + 2 * head;
-      std::copy_n(from, head_size, step.at(even, row) + head);
-      std::copy_n(from + head_size, head_size, step.at(odd, row) + head);
+    const float* from = step.at(x, row);
+    for (size_t head = 0; head < heads; ++head) {
+      for (Value out : outs) {
+        const size_t size = out.width / heads;
+        std::copy_n(from, size, step.at(out, row) + head * size);
+        from += size;
+      }
+    }
+  });
+}
+
+void Join::run(const Step& step) const {
+  step.for_each_row(out, [&](size_t row) {
+    float* to = step.at(out, row);
+    for (size_t head = 0; head < heads; ++head) {
+      for (Value part : parts) {
+        const size_t size = part.width / heads;
+        to = std::copy_n(step.at(part, row) + head * size, size, to);
+      }
     }
   });
 }
 
 void RmsNorm::run(const Step& step) const {
   step.for_each_row(out, [&](size_t row) {
-    for (size_t head = 0; head < x.width; head += weight.size()) {
-      step.kernels.rms_norm(step.at(x, row) + head, weight.data(), epsilon, weight.size(),
-                            step.at(out, row) + head);
+    for (size_t head = 0; head < x.width; head += head_size) {
+      const float* from = step.at(x, row) + head;
+      float* to = step.at(out, row) + head;
+      if (is_centred) {
+        const float mean = std::accumulate(from, from + head_size, 0.) / double(head_size);
+        std::transform(from, from + head_size, to, [mean](float v) { return v - mean; });
+        from = to;
+      }
+      step.kernels.rms_norm(from, weight.empty() ? nullptr : weight.data(), epsilon, head_size, to);
     }
   });
 }
@@ -69,9 +105,9 @@ void Rotation::run(const Step& step) const {
   step.for_each_row(out, [&](size_t row) {
     float* to = step.at(out, row);
     for (size_t i = 0; i < pairs; ++i) {
-      const float angle = float(step.rows[row].position) * frequencies[i];
-      to[i] = std::cos(angle);
-      to[pairs + i] = std::sin(angle);
+      const float angle = float(step.rows[row].position / stride * stride) * frequencies[i];
+      to[i] = std::cos(angle) * amplitude;
+      to[pairs + i] = std::sin(angle) * amplitude;
     }
   });
 }
@@ -83,8 +119,10 @@ void Rope::run(const Step& step) const {
     for (size_t head = 0; head < x.width; head += head_size) {
       const float* __restrict from = step.at(x, row) + head;
       float* __restrict to = step.at(out, row) + head;
-      std::copy(from + 2 * pairs, from + head_size, to + 2 * pairs);
+      std::copy_n(from, start, to);
+      std::copy(from + start + 2 * pairs, from + head_size, to + start + 2 * pairs);
       const auto turn = [&](size_t pair, size_t first, size_t second) {
+        first += start, second += start;
         to[first] = from[first] * cos[pair] - from[second] * sin[pair];
         to[second] = from[second] * cos[pair] + from[first] * sin[pair];
       };
