@@ -47,7 +47,7 @@ def delta_rules(bench: Bench) -> Program:
     def delta_rule(tokens: Tensor, x: Tensor) -> Tensor:
         if not inputs:
             inputs.update(keys=ops.embed(tokens, key_table), scores=ops.embed(tokens, score_table))
-        return ops.delta_rule(
+        return ops.recall(
             inputs["keys"],
             inputs["keys"],
             x,

@@ -68,4 +68,4 @@ def _route(path: Path, tokens: list[int]) -> tuple[Array, int]:
         listener.run([span], logits, lambda share: None)
         state.commit(span)
     picks = np.stack([np.concatenate(chunks) for chunks in listener.routes.values()], 1)
-    return picks.astype(np.int16), len(program.all(nodes.Experts)[0].gate)
+    return picks.astype(np.int16), program.all(nodes.Experts)[0].count

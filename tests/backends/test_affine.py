@@ -4,7 +4,7 @@ import pytest
 
 from ouzel.formats import read_floats
 from ouzel.formats.weight_types import AFFINE_TYPES
-from ouzel.graph import Stack, ops
+from ouzel.graph import Routing, Stack, ops
 from tests.driving import Driver, assert_close
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
@@ -36,7 +36,7 @@ def test_experts_may_mix_widths(bench):
     down = Stack(bench.affine(4, (5, 128, 64)), range(128))
 
     def function(tokens):
-        routes = ops.route(ops.embed(tokens, scores), 2)
+        routes = ops.route(ops.embed(tokens, scores), Routing(2))
         return ops.experts(ops.embed(tokens, table), routes, gate, up, down, "silu")
 
     bench.check(function, 40, 0.01, slots=2)  # activations are rounded to 8 bits

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from ouzel.formats import WEIGHT_TYPES
-from ouzel.graph import Stack, ops
+from ouzel.graph import Routing, Stack, ops
 from tests.backends.bench import ROUNDING
 from tests.driving import Driver, assert_close, assert_same_bits
 
@@ -75,7 +75,7 @@ def test_heads_are_dealt_in_turn(bench):
     table = bench.normal(9, 6 * 5)
 
     def function(tokens):
-        even, odd = ops.deal(ops.embed(tokens, table), 5)
+        even, odd = ops.split(ops.embed(tokens, table), 5, 5)
         return even * 3 + odd
 
     bench.check(function, 9)
@@ -141,7 +141,7 @@ def test_the_delta_rule(bench, key_heads, key_size, value_size):
     def function(tokens):
         queries, keys, values, times, rates = (ops.embed(tokens, table) for table in tables)
         keys = ops.rms_norm(keys, np.full(key_size, key_size**-0.5, np.float32), 1e-6)
-        return ops.delta_rule(
+        return ops.recall(
             queries, keys, values, time_scores=times * 50, rate_scores=rates,
             key_heads=key_heads, log_decays=log_decays, time_biases=time_biases,
         )  # fmt: skip
@@ -180,7 +180,7 @@ def test_routed_experts(bench, rows, count, top_k, types, width, hidden, share):
     ]
 
     def function(tokens):
-        routes = ops.route(ops.embed(tokens, scores), top_k, scales)
+        routes = ops.route(ops.embed(tokens, scores), Routing(top_k), scales)
         return ops.experts(
             ops.embed(tokens, table), routes, *stacks, "silu" if count == 5 else "gelu"
         )

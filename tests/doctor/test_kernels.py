@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from ouzel import OuzelError
-from ouzel.backends import reference
 from ouzel.backends.cpu.lowering import Lowering
 from ouzel.doctor.kernels import Kernels, Verdict, check_kernels
 from ouzel.engine import checking
@@ -73,10 +72,10 @@ def test_a_native_result_that_is_slightly_off_or_no_number_is_found(checks, monk
 
 
 def test_a_window_that_is_one_too_long_is_found(checks, monkeypatch):
-    def attend(op, *inputs, real=reference._attend):
-        return real(replace(op, window=op.window + 1), *inputs)
+    def lower(self, op, real=Lowering._lower):
+        return real(self, replace(op, window=op.window + 1) if isinstance(op, nodes.Attend) else op)
 
-    monkeypatch.setattr(reference, "_attend", attend)
+    monkeypatch.setattr(Lowering, "_lower", lower)
     assert not checks["attention in a window"].agrees()
 
 

@@ -1,21 +1,25 @@
 """Every op that a program can hold. `backends.reference` defines what each one computes."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from ouzel.formats import Floats, StoredTensor
+from ouzel.graph.rules import Gating, Routing
 from ouzel.graph.tensor import Add, Op, Scale
 from ouzel.graph.weights import Stack
 
 __all__ = [
-    "Add", "Attend", "Convolve", "Deal", "DeltaRule", "Embed", "Experts", "Forecast", "Gate",
-    "Matmul", "OutputRows", "RmsNorm", "Rope", "Rotation", "Route", "Scale", "SoftCap",
+    "Add", "Attend", "AttendLatent", "Balance", "Blend", "ChannelDeltaRule", "Convolve",
+    "DeltaRule", "Embed", "Experts", "Forecast", "Gate", "HeadMatmul", "Join", "Matmul",
+    "MultiplyAdd", "OutputRows", "Pool", "Remember", "RmsNorm", "Rope", "Rotation", "Route",
+    "Scale", "Scan", "Select", "SoftCap", "Split",
 ]  # fmt: skip
 
 MAX_HEAD_SIZE = 1024
+MAX_CHANNELS = 256  # of a key whose channels decay apart
 MAX_TAPS = 16
-
-Activation = Literal["silu", "gelu", "sigmoid"]  # GELU in its tanh form
+MAX_STREAMS = 8
+MAX_EXPERTS = 4096
+MAX_SELECTED = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +35,22 @@ class OutputRows(Op):
 
 
 @dataclass(frozen=True, eq=False)
-class Gate(Op):
-    """x, gate -> x times the activation of the gate, which is as wide as x or has one column"""
+class MultiplyAdd(Op):
+    """x -> each column times its factor, plus its offset"""
 
     works_in_place = True
 
-    activation: Activation
+    factors: Floats | None
+    offsets: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class Gate(Op):
+    """x, gate -> x times the activation of the gate, which has a column for each head of x"""
+
+    works_in_place = True
+
+    gating: Gating
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +63,32 @@ class SoftCap(Op):
 
 
 @dataclass(frozen=True, eq=False)
-class Deal(Op):
-    """x -> its even heads, its odd heads"""
+class Split(Op):
+    """x -> the first part of each head, the second part of each, and so on"""
 
-    head_size: int
+    heads: int
+
+
+@dataclass(frozen=True, eq=False)
+class Join(Op):
+    """parts -> the x that would be split into them"""
+
+    heads: int
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(Op):
+    """streams, weights [streams in, streams out] -> weighted sums of the streams"""
+
+    stream_width: int
+
+
+@dataclass(frozen=True, eq=False)
+class Balance(Op):
+    """A square of scores -> their softmax, with columns and rows scaled in turn to sum to 1"""
+
+    rounds: int
+    epsilon: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +99,7 @@ class RmsNorm(Op):
 
     weight: Floats  # as long as a head, which may be the whole row
     epsilon: float
+    is_centred: bool  # the mean is taken off first
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,27 +110,84 @@ class Matmul(Op):
 
 
 @dataclass(frozen=True, eq=False)
+class HeadMatmul(Matmul):
+    """x -> each head of x times the transpose of its own matrix, side by side"""
+
+    is_transposed: bool  # already
+
+
+@dataclass(frozen=True, eq=False)
 class Rotation(Op):
-    """-> [cosines | sines] of each row's position times the frequencies"""
+    """-> [cosines | sines] of each row's position times the frequencies, times the amplitude"""
 
     frequencies: Floats
+    amplitude: float = 1
+    stride: int = 1  # positions are rounded down to a multiple of it
 
 
 @dataclass(frozen=True, eq=False)
 class Rope(Op):
-    """x, rotation -> x with the first pairs of values in each head turned, one for each angle"""
+    """x, rotation -> x with some pairs of values in each head turned, one for each angle"""
 
     head_size: int
     pairs_neighbours: bool  # 2i with 2i + 1, or else i with i + the number of angles
+    start: int  # the first value that turns
 
 
 @dataclass(frozen=True, eq=False)
-class Attend(Op):
+class Paged(Op):
+    """An op that keeps state for each position."""
+
+    window: int | None  # how many positions a row sees, its own included
+
+
+@dataclass(frozen=True, eq=False)
+class Attend(Paged):
     """queries, keys, values -> causal attention. The keys and values become paged state."""
 
     head_size: int
     scale: float
-    window: int | None  # how many positions a row sees, its own included
+    sinks: Floats | None  # for each head, one more score, which has no value
+
+
+@dataclass(frozen=True, eq=False)
+class Remember(Paged):
+    """x -> x, rounded as state is. The last row of each `stride` becomes a paged entry."""
+
+    stride: int
+
+
+@dataclass(frozen=True, eq=False)
+class Select(Op):
+    """queries, weights, keys -> the ids of the best entries that a row sees, in ascending order.
+
+    An entry is worth the sum over the heads of weight * max(0, query . entry).
+    """
+
+    keys: Remember
+
+
+@dataclass(frozen=True, eq=False)
+class AttendLatent(Op):
+    """queries, each source's rows[, ids in the last source] -> attention over their entries.
+
+    An entry is every head's key, and its first columns are every head's value.
+    """
+
+    sources: tuple[Remember, ...]
+    scale: float
+    sinks: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class Pool(Op):
+    """values, scores -> each column's mean over the group so far, by the softmax of the scores.
+
+    Where the inputs are twice as wide as the result, a group takes the second halves of its own
+    rows and the first halves of the rows of the group before it.
+    """
+
+    biases: Floats  # of the scores, for each row of a group
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,26 +195,48 @@ class Convolve(Op):
     """x -> the SiLU of each column's weighted sum over the last rows, which are recurrent state"""
 
     taps: Floats  # [taps, width], the last for the row itself
+    biases: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
-class DeltaRule(Op):
-    """queries, keys, values, time scores, rate scores -> what each head recalls for its query.
+class Recall(Op):
+    """queries, keys, values, ... -> what each head recalls for its query.
 
-    A head's recurrent state is a matrix from keys to values. It decays with each row's time, and
-    then moves toward giving the row's value for its key, at the row's rate.
+    A head's recurrent state is a matrix from keys to values. It decays, and then takes in the row.
     """
 
     key_size: int
-    key_heads: tuple[int, ...]  # this and the next two have an entry for each value head
+    key_heads: tuple[int, ...]  # for each value head
+
+
+@dataclass(frozen=True, eq=False)
+class Timed(Recall):
+    """..., time scores: a head decays for a time, which is the softplus of its score and bias."""
+
     log_decays: Floats  # in a unit of time
     time_biases: Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Route(Op):
-    """scores -> the ids of the best experts, the softmax of their scores times their scales"""
+class Scan(Timed):
+    """Mamba-2: the state gains the key times the value, times the time."""
 
+
+@dataclass(frozen=True, eq=False)
+class DeltaRule(Timed):
+    """..., rate scores: the state moves toward giving the value for the key, at the row's rate."""
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelDeltaRule(Recall):
+    """..., log decays, rate scores: the delta rule, with a decay for each channel of the keys."""
+
+
+@dataclass(frozen=True, eq=False)
+class Route(Op):
+    """scores -> the ids of the chosen experts, their weights times their scales"""
+
+    routing: Routing
     expert_scales: Floats
 
 
@@ -137,7 +253,19 @@ class Forecast(Op):
 class Experts(Op):
     """x, ids, weights -> the weighted sum of down(activation(gate(x)) * up(x)), in ascending id"""
 
-    gate: Stack
+    gate: Stack | None  # or else `up` is its own gate, or is twice as tall: gate, up, gate, ...
     up: Stack
     down: Stack
-    activation: Activation
+    gating: Gating
+
+    @property
+    def count(self) -> int:
+        return len(self.up)
+
+    @property
+    def stacks(self) -> list[Stack]:
+        return [stack for stack in (self.gate, self.up, self.down) if stack is not None]
+
+    def stored(self, expert: int) -> list[StoredTensor]:
+        """All that is read for one."""
+        return [tensor for stack in self.stacks for tensor in stack.with_biases(expert)]

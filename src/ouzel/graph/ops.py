@@ -7,6 +7,7 @@ import numpy as np
 from ouzel.errors import ModelError
 from ouzel.formats import Floats, StoredTensor
 from ouzel.graph import nodes
+from ouzel.graph.rules import Activation, Gating, Routing
 from ouzel.graph.tensor import Tensor
 from ouzel.graph.weights import Stack, require_shape
 
@@ -20,25 +21,60 @@ def output_rows(x: Tensor) -> Tensor:
     return x.emit(nodes.OutputRows((x,), (Tensor(x.width, x.tape, is_output=True),)))
 
 
-def gate(x: Tensor, gate: Tensor, activation: nodes.Activation) -> Tensor:
-    assert gate.width in (1, x.width)
-    return x.emit(nodes.Gate((x, gate), (x.like(),), activation))
+def multiply_add(x: Tensor, factors: Floats | None = None, offsets: Floats | None = None) -> Tensor:
+    assert all(vector is None or len(vector) == x.width for vector in (factors, offsets))
+    if factors is None and offsets is None:
+        return x
+    return x.emit(nodes.MultiplyAdd((x,), (x.like(),), factors, offsets))
+
+
+def gate(x: Tensor, gate: Tensor, by: Activation | Gating) -> Tensor:
+    assert x.width % gate.width == 0
+    return x.emit(nodes.Gate((x, gate), (x.like(),), _gating(by)))
+
+
+def sigmoid(x: Tensor) -> Tensor:
+    return gate(x, x, Gating("sigmoid", limit=0, offset=1))  # what it gates is then 1
 
 
 def soft_cap(x: Tensor, cap: float) -> Tensor:
     return x.emit(nodes.SoftCap((x,), (x.like(),), cap))
 
 
-def deal(x: Tensor, head_size: int) -> tuple[Tensor, Tensor]:
-    assert x.width % (2 * head_size) == 0
-    even, odd = x.like(x.width // 2), x.like(x.width // 2)
-    x.emit(nodes.Deal((x,), (even, odd), head_size))
-    return even, odd
+def split(x: Tensor, *sizes: int) -> tuple[Tensor, ...]:
+    """Cut each head into parts of these sizes."""
+    heads, rest = divmod(x.width, sum(sizes))
+    assert not rest
+    parts = tuple(x.like(heads * size) for size in sizes)
+    x.emit(nodes.Split((x,), parts, heads))
+    return parts
 
 
-def rms_norm(x: Tensor, weight: Floats, epsilon: float) -> Tensor:
+def join(*parts: Tensor, heads: int = 1) -> Tensor:
+    assert all(part.width % heads == 0 for part in parts)
+    whole = parts[0].like(sum(part.width for part in parts))
+    return whole.emit(nodes.Join(parts, (whole,), heads))
+
+
+def blend(x: Tensor, weights: Tensor, streams: int) -> Tensor:
+    """`streams` is the number of them in x."""
+    width, results = x.width // streams, weights.width // streams
+    assert max(streams, results) <= nodes.MAX_STREAMS
+    return x.emit(nodes.Blend((x, weights), (x.like(results * width),), width))
+
+
+def balance(scores: Tensor, rounds: int, epsilon: float) -> Tensor:
+    return scores.emit(nodes.Balance((scores,), (scores.like(),), rounds, epsilon))
+
+
+def rms_norm(
+    x: Tensor, weight: Floats | int, epsilon: float, *, is_centred: bool = False
+) -> Tensor:
+    """A norm without a weight gives the size of a head in its place."""
+    if isinstance(weight, int):
+        weight = np.broadcast_to(np.float32(1), weight)
     assert x.width % len(weight) == 0
-    return x.emit(nodes.RmsNorm((x,), (x.like(),), weight, epsilon))
+    return x.emit(nodes.RmsNorm((x,), (x.like(),), weight, epsilon, is_centred))
 
 
 def matmul(x: Tensor, matrix: StoredTensor, width: int | None = None) -> Tensor:
@@ -47,14 +83,27 @@ def matmul(x: Tensor, matrix: StoredTensor, width: int | None = None) -> Tensor:
     return x.emit(nodes.Matmul((x,), (x.like(matrix.shape[0]),), (matrix,)))
 
 
-def rotation(tokens: Tensor, frequencies: Floats) -> Tensor:
-    return tokens.emit(nodes.Rotation((), (tokens.like(2 * len(frequencies)),), frequencies))
+def head_matmul(
+    x: Tensor, matrices: Sequence[StoredTensor], *, is_transposed: bool = False
+) -> Tensor:
+    size = x.width // len(matrices)
+    require_shape(matrices[0], *((size, None) if is_transposed else (None, size)))
+    width = len(matrices) * matrices[0].shape[is_transposed]
+    assert not is_transposed or matrices[0].shape[1] <= nodes.MAX_HEAD_SIZE
+    return x.emit(nodes.HeadMatmul((x,), (x.like(width),), tuple(matrices), is_transposed))
 
 
-def rope(x: Tensor, rotation: Tensor, head_size: int, *, pairs_neighbours: bool = False) -> Tensor:
+def rotation(tokens: Tensor, frequencies: Floats, amplitude: float = 1, stride: int = 1) -> Tensor:
+    angles = tokens.like(2 * len(frequencies))
+    return tokens.emit(nodes.Rotation((), (angles,), frequencies, amplitude, stride))
+
+
+def rope(
+    x: Tensor, rotation: Tensor, head_size: int, *, pairs_neighbours: bool = False, start: int = 0
+) -> Tensor:
     assert x.width % head_size == 0
-    assert rotation.width <= head_size
-    return x.emit(nodes.Rope((x, rotation), (x.like(),), head_size, pairs_neighbours))
+    assert start + rotation.width <= head_size
+    return x.emit(nodes.Rope((x, rotation), (x.like(),), head_size, pairs_neighbours, start))
 
 
 def attend(
@@ -64,66 +113,124 @@ def attend(
     head_size: int,
     scale: float,
     window: int | None = None,
+    sinks: Floats | None = None,
 ) -> Tensor:
     """Consecutive query heads share a key head."""
     assert keys.width == values.width
     assert queries.width % keys.width == keys.width % head_size == 0
     assert head_size <= nodes.MAX_HEAD_SIZE
-    op = nodes.Attend((queries, keys, values), (queries.like(),), head_size, scale, window)
+    assert sinks is None or len(sinks) * head_size == queries.width
+    op = nodes.Attend((queries, keys, values), (queries.like(),), window, head_size, scale, sinks)
     return queries.emit(op)
 
 
-def convolve(x: Tensor, taps: Floats) -> Tensor:
+def remember(x: Tensor, *, window: int | None = None, stride: int = 1) -> nodes.Remember:
+    assert x.width <= nodes.MAX_HEAD_SIZE
+    assert not window or stride == 1
+    x.emit(memory := nodes.Remember((x,), (x.like(),), window, stride))
+    return memory
+
+
+def select(queries: Tensor, weights: Tensor, keys: nodes.Remember, count: int) -> Tensor:
+    assert queries.width == weights.width * keys.outputs[0].width
+    assert not keys.window
+    op = nodes.Select((queries, weights, *keys.outputs), (queries.like(count),), keys)
+    return queries.emit(op)
+
+
+def attend_latent(
+    queries: Tensor,
+    *sources: nodes.Remember,
+    value_size: int,
+    scale: float,
+    selection: Tensor | None = None,
+    sinks: Floats | None = None,
+) -> Tensor:
+    entries = [source.outputs[0] for source in sources]
+    (size,) = {tensor.width for tensor in entries}
+    heads, rest = divmod(queries.width, size)
+    assert not rest
+    assert value_size <= size
+    assert sinks is None or len(sinks) == heads
+    inputs = (queries, *entries, *filter(None, [selection]))
+    op = nodes.AttendLatent(inputs, (queries.like(heads * value_size),), sources, scale, sinks)
+    return queries.emit(op)
+
+
+def pool(values: Tensor, scores: Tensor, biases: Floats, width: int) -> Tensor:
+    """`biases` has a row for each row of a group."""
+    assert values.width == scores.width == biases.shape[1]
+    assert values.width in (width, 2 * width)
+    return values.emit(nodes.Pool((values, scores), (values.like(width),), biases))
+
+
+def convolve(x: Tensor, taps: Floats, biases: Floats | None = None) -> Tensor:
     """`taps` is [width, taps]."""
     assert len(taps) == x.width
     assert taps.shape[1] <= nodes.MAX_TAPS
-    return x.emit(nodes.Convolve((x,), (x.like(),), taps.T))
+    return x.emit(nodes.Convolve((x,), (x.like(),), taps.T, biases))
 
 
-def delta_rule(
+def recall(
     queries: Tensor,
     keys: Tensor,
     values: Tensor,
     *,
     time_scores: Tensor,
-    rate_scores: Tensor,
+    rate_scores: Tensor | None = None,
     key_heads: Sequence[int],
     log_decays: Floats,
     time_biases: Floats,
 ) -> Tensor:
-    """`key_heads` gives the key head of each value head."""
+    """By the delta rule, or without rates by a scan. `key_heads` has one for each value head."""
     heads, key_size = len(key_heads), keys.width // (max(key_heads) + 1)
-    assert heads == time_scores.width == rate_scores.width == len(log_decays) == len(time_biases)
+    scores = (time_scores, rate_scores) if rate_scores else (time_scores,)
+    assert {heads} == {len(log_decays), len(time_biases), *(tensor.width for tensor in scores)}
     assert queries.width == keys.width
     assert values.width % heads == 0
-    inputs = (queries, keys, values, time_scores, rate_scores)
-    op = nodes.DeltaRule(
-        inputs, (values.like(),), key_size, tuple(key_heads), log_decays, time_biases
-    )
+    kind, inputs = nodes.DeltaRule if rate_scores else nodes.Scan, (queries, keys, values, *scores)
+    op = kind(inputs, (values.like(),), key_size, tuple(key_heads), log_decays, time_biases)
     return values.emit(op)
 
 
-def route(scores: Tensor, top_k: int, expert_scales: Floats | None = None) -> tuple[Tensor, Tensor]:
-    if top_k > scores.width:
-        raise ModelError(f"the config picks {top_k} experts of {scores.width}; restore the config")
-    if expert_scales is None:
-        expert_scales = np.ones(scores.width, np.float32)
-    assert len(expert_scales) == scores.width
-    ids, weights = scores.like(top_k), scores.like(top_k)
-    scores.emit(nodes.Route((scores,), (ids, weights), expert_scales))
+def recall_by_channel(
+    queries: Tensor, keys: Tensor, values: Tensor, *, log_decays: Tensor, rate_scores: Tensor
+) -> Tensor:
+    heads = rate_scores.width
+    assert queries.width == keys.width == log_decays.width <= heads * nodes.MAX_CHANNELS
+    inputs = (queries, keys, values, log_decays, rate_scores)
+    op = nodes.ChannelDeltaRule(inputs, (values.like(),), keys.width // heads, tuple(range(heads)))
+    return values.emit(op)
+
+
+def route(scores: Tensor, by: Routing, expert_scales: Floats | float = 1) -> tuple[Tensor, Tensor]:
+    if not by.top_k <= scores.width <= nodes.MAX_EXPERTS:
+        raise ModelError(
+            f"the config picks {by.top_k} experts of {scores.width}; restore the config"
+        )
+    assert by.scoring != "softmax" or (by.choice_biases is None and by.groups == 1)
+    ids, weights = scores.like(by.top_k), scores.like(by.top_k)
+    scales = np.full(scores.width, expert_scales, np.float32)
+    scores.emit(nodes.Route((scores,), (ids, weights), by, scales))
     return ids, weights
 
 
 def experts(
     x: Tensor,
     routes: tuple[Tensor, Tensor],
-    gate: Stack,
+    gate: Stack | None,
     up: Stack,
     down: Stack,
-    activation: nodes.Activation,
+    by: Activation | Gating,
 ) -> Tensor:
-    hidden = len(gate.rows)
-    require_shape(gate[0], hidden, x.width)
-    require_shape(up[0], hidden, x.width)
-    require_shape(down[0], x.width, hidden)
-    return x.emit(nodes.Experts((x, *routes), (x.like(),), gate, up, down, activation))
+    hidden = down.inputs if gate is None else gate.outputs
+    if gate is not None:
+        gate.require_shape(hidden, x.width)
+    is_double = gate is None and up.outputs == 2 * hidden
+    up.require_shape(up.outputs if is_double else hidden, x.width)
+    down.require_shape(x.width, hidden)
+    return x.emit(nodes.Experts((x, *routes), (x.like(),), gate, up, down, _gating(by)))
+
+
+def _gating(by: Activation | Gating) -> Gating:
+    return by if isinstance(by, Gating) else Gating(by)

@@ -29,6 +29,8 @@ def add_forecasts(program: Program) -> Program:
 
     forecasts: dict[Op, Forecast] = {}
     for route, later in pairwise(program.all(Route)):
+        if later.routing.table is not None:
+            continue
         if (own := _router_of(route, makers)) and (ahead := _router_of(later, makers)):
             (x,), (scores,) = own.norm.inputs, later.inputs
             forecasts[route] = Forecast((x,), (x.like(), scores.like()), *ahead, later)

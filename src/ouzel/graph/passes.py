@@ -14,7 +14,7 @@ def fuse_matmuls(program: Program) -> Program:
     ops: list[Op] = []
     open_products: dict[Tensor, int] = {}
     for op in program.ops:
-        if isinstance(op, Matmul):
+        if type(op) is Matmul:
             index = open_products.setdefault(op.inputs[0], len(ops))
             if index < len(ops):
                 first = ops[index]

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint, Floats, StoredTensor, quote, read_floats, require_supported
 
@@ -19,6 +22,16 @@ class Stack:
 
     stored: StoredTensor | tuple[StoredTensor, ...]  # in one tensor, or each in its own
     rows: range
+    biases: StoredTensor | None = None  # [experts, outputs]
+    is_transposed: bool = False  # stored as [inputs, outputs]
+
+    @property
+    def inputs(self) -> int:
+        return self[0].shape[not self.is_transposed]
+
+    @property
+    def outputs(self) -> int:
+        return self[0].shape[self.is_transposed]
 
     def __len__(self) -> int:
         return len(self.stored) if isinstance(self.stored, tuple) else self.stored.shape[0]
@@ -26,6 +39,18 @@ class Stack:
     def __getitem__(self, expert: int) -> StoredTensor:
         matrix = self.stored[expert] if isinstance(self.stored, tuple) else self.stored.at(expert)
         return matrix.between(self.rows.start, self.rows.stop)
+
+    def with_biases(self, expert: int) -> list[StoredTensor]:
+        return [self[expert], self.biases.at(expert)] if self.biases else [self[expert]]
+
+    def require_shape(self, outputs: int, inputs: int) -> None:
+        require_shape(self[0], *((inputs, outputs) if self.is_transposed else (outputs, inputs)))
+        if self.biases:
+            require_shape(self.biases, len(self), outputs)
+            if self.biases.type.block_values > 1 or self.biases.planes:
+                raise ModelError(
+                    f"the biases {self.biases.name} are quantized; they must be floats"
+                )
 
     def halves(self) -> tuple["Stack", "Stack"]:
         middle = len(self.rows) // 2
@@ -47,18 +72,39 @@ class Weights:
         return self._name(role) in self.checkpoint.tensors
 
     def __getitem__(self, role: str) -> StoredTensor:
-        name = self._name(role)
-        if name not in self.checkpoint.tensors:
-            raise ModelError(
-                f"{self.checkpoint.name} lacks {self._describe_missing(role)}; download it again"
-            )
-        self._seen.add(name)
-        require_supported(self.checkpoint.tensors[name])
-        return self.checkpoint.tensors[name]
+        require_supported(tensor := self._find(role))
+        return tensor
+
+    def has(self, role: str, is_stated: bool | None) -> bool:
+        """As the config says. GGUF seldom says, and then the tensors do."""
+        return role in self if is_stated is None else is_stated
 
     def vector(self, role: str, size: int) -> Floats:
         require_shape(self[role], size)
         return read_floats(self[role])
+
+    def floats(self, role: str, *shape: int) -> Floats:
+        """A small array. Each format puts axes of 1 in other places."""
+        stored = self[role]
+        if [size for size in stored.shape if size > 1] != [size for size in shape if size > 1]:
+            require_shape(stored, *shape)
+        return read_floats(stored).reshape(shape)
+
+    def ids(self, role: str, *shape: int, below: int) -> NDArray[np.uint16]:
+        require_shape(stored := self._find(role), *shape)
+        if stored.type.name in ("I32", "I64"):
+            data = stored.source.read(stored.offset, stored.nbytes)
+            ids = np.frombuffer(data, f"<u{stored.type.block_bytes}").reshape(shape)
+            # The stand-in for a file that is not downloaded has one value throughout.
+            if ids.max() < below or ids.min() == ids.max():
+                return np.asarray(ids % below, np.uint16)
+        raise ModelError(
+            f"the tensor {stored.name} does not hold integers below {below}; download it again"
+        )
+
+    def ignore(self, *roles: str) -> None:
+        """Tensors that some files hold, and that change no answer."""
+        self._seen.update(map(self._name, roles))
 
     def stack(self, role: str, count: int) -> Stack:
         first = self[role]
@@ -92,9 +138,18 @@ class Weights:
                 f"explain, such as {quote(unused[0])}; this variant of the model is not supported"
             )
 
+    def _find(self, role: str) -> StoredTensor:
+        name = self._name(role)
+        if name not in self.checkpoint.tensors:
+            raise ModelError(
+                f"{self.checkpoint.name} lacks {self._describe_missing(role)}; download it again"
+            )
+        self._seen.add(name)
+        return self.checkpoint.tensors[name]
+
     def _pattern(self, role: str) -> str:
         """The first of a role's names that this checkpoint uses, or else the first of all."""
-        name = self.names[role][self.checkpoint.format == "gguf"]
+        name = self.names.get(role, ((), ()))[self.checkpoint.format == "gguf"]
         patterns = (name,) if isinstance(name, str) else name or ("",)
         used = (p for p in patterns if p.format(self.index, expert=0) in self.checkpoint.tensors)
         return next(used, patterns[0])

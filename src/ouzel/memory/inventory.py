@@ -17,6 +17,7 @@ _TILE_ROW_UNIT = 32  # rows that a thread takes at a time
 _READ_ALIGNMENT = 4096
 _OVERREAD_BYTES = 32
 _STRIP_COLUMNS = 16  # of the delta rule's state
+_ENTRY_UNIT = 32  # to which a remembered entry is padded
 _COMMIT_BYTES = 64 << 10  # a multiple of every system's page size
 
 
@@ -59,7 +60,7 @@ def take_inventory(program: Program, *, float32_state: bool) -> Inventory:
     matrices = [matrix for op in program.all(nodes.Matmul) for matrix in op.matrices]
     expert_counts: Counter[int] = Counter()
     for experts in program.all(nodes.Experts):
-        expert_counts[slot_bytes(experts)] += len(experts.gate)
+        expert_counts[slot_bytes(experts)] += experts.count
 
     page_offsets, page_bytes = {}, [0] * len(PageKind)
     for op in program.ops:
@@ -73,7 +74,7 @@ def take_inventory(program: Program, *, float32_state: bool) -> Inventory:
         expert_counts=dict(expert_counts),
         page_offsets=page_offsets,
         page_bytes=tuple(_round_up(nbytes, _COMMIT_BYTES) for nbytes in page_bytes),
-        window=max((op.window or 0 for op in program.all(nodes.Attend)), default=0),
+        window=max((op.window or 0 for op in program.all(nodes.Paged)), default=0),
         float32_state=float32_state,
     )
 
@@ -97,7 +98,7 @@ def place_bytes(tensor: StoredTensor) -> int:
 
 
 def slot_bytes(op: nodes.Experts) -> int:
-    return sum(place_bytes(stack[0]) for stack in (op.gate, op.up, op.down))
+    return sum(map(place_bytes, op.stored(0)))
 
 
 def tile_rows(matrix: StoredTensor) -> int:
@@ -111,14 +112,20 @@ def cut_into_tiles(matrix: StoredTensor) -> list[StoredTensor]:
 
 def _state_of(op: Op, float32_state: bool) -> tuple[PageKind, int] | None:
     """The kind of page in which an op keeps state, and how many of its bytes it takes."""
+    value_bytes = 4 if float32_state else 2
+    kind = PageKind.WINDOW if isinstance(op, nodes.Paged) and op.window else PageKind.FULL
     match op:
         case nodes.Attend(inputs=(_, keys, _)):
             width = keys.width // op.head_size * _round_up(op.head_size, PAGE_POSITIONS)
-            kind = PageKind.WINDOW if op.window else PageKind.FULL
-            return kind, 2 * width * PAGE_POSITIONS * (4 if float32_state else 2)
+            return kind, 2 * width * PAGE_POSITIONS * value_bytes
+        case nodes.Remember(inputs=(x,)):
+            entries = -(-PAGE_POSITIONS // op.stride)
+            return kind, entries * _round_up(x.width, _ENTRY_UNIT) * value_bytes
+        case nodes.Pool(outputs=(out,)):  # two running means, of three numbers each
+            return PageKind.RECURRENT, 4 * _round_up(6 * out.width, _STRIP_COLUMNS)
         case nodes.Convolve():
             return PageKind.RECURRENT, 4 * _round_up(op.taps[1:].size or 1, _STRIP_COLUMNS)
-        case nodes.DeltaRule(outputs=(out,)):
+        case nodes.Recall(outputs=(out,)):
             heads = len(op.key_heads)
             columns = _round_up(out.width // heads, _STRIP_COLUMNS)
             return PageKind.RECURRENT, 4 * heads * op.key_size * columns

@@ -50,7 +50,7 @@ class CpuBackend:
         self._kernels = find_kernels()
         self._lowering = Lowering(program, inventory, self._kernels, mirrors)
         self._threads = threads
-        self._experts_by_layer = [len(op.gate) for op in program.all(nodes.Experts)]
+        self._experts_by_layer = [op.count for op in program.all(nodes.Experts)]
         self._has_mirrors = bool(mirrors)
         self._has_warned = False
         self._activation_bytes = lru_cache(64)(self._lowering.program.activation_bytes)

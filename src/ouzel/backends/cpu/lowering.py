@@ -4,11 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import NDArray
+
 from ouzel import _native as native
+from ouzel.errors import ModelError
 from ouzel.formats import Mirror, StoredTensor
-from ouzel.graph import Op, Program, Tensor, allocate, nodes
+from ouzel.graph import Gating, Op, Program, Routing, Stack, Tensor, allocate, nodes
 from ouzel.memory import RING_TILES, Inventory
 from ouzel.memory.inventory import slot_bytes, tile_rows
+
+_RULES = {
+    nodes.DeltaRule: native.Rule.DELTA,
+    nodes.ChannelDeltaRule: native.Rule.CHANNEL_DELTA,
+    nodes.Scan: native.Rule.SUM,
+}
 
 
 class Lowering:
@@ -30,7 +39,7 @@ class Lowering:
         self._layers = {op.inputs[1]: layer for layer, op in enumerate(layers)}  # by their picks
 
         # The trunk comes first, since an embedding may be tied to a matrix that is used later.
-        self._tiled = {op: list(map(self._tile, op.matrices)) for op in program.all(nodes.Matmul)}
+        self._tiled = {op: self._tile_all(op) for op in program.all(nodes.Matmul)}
         ops = [self._lower(op) for op in program.ops]
         widths = (self._arenas.row_width, self._arenas.output_row_width, program.vocabulary)
         self.program = native.Program(ops, *widths)
@@ -42,13 +51,12 @@ class Lowering:
             tiles,
             RING_TILES,
             experts,
-            [len(op.gate) for op in layers],
+            [op.count for op in layers],
             inventory.page_bytes,
         )
 
     def _lower(self, op: Op) -> Any:
         values = [self._value(tensor) for tensor in op.inputs + op.outputs]
-        state_offset = self._inventory.page_offsets.get(op, 0)
         match op, values:
             case nodes.Embed(), [out]:
                 tied = self._tied.get(op.table.name)
@@ -59,45 +67,73 @@ class Lowering:
                 return native.Scale(x, out, op.factor)
             case nodes.Add(), [a, b, out]:
                 return native.Add(a, b, out)
+            case nodes.MultiplyAdd(), [x, out]:
+                return native.MultiplyAdd(x, out, _numbers(op.factors), _numbers(op.offsets))
             case nodes.Gate(), [x, gate, out]:
-                return native.Gate(x, gate, out, native.Activation[op.activation.upper()])
+                return native.Gate(x, gate, out, _gating(op.gating))
             case nodes.SoftCap(), [x, out]:
                 return native.SoftCap(x, out, op.cap)
-            case nodes.Deal(), [x, even, odd]:
-                return native.Deal(x, even, odd, op.head_size)
+            case nodes.Split(), [x, *parts]:
+                return native.Split(x, parts, op.heads)
+            case nodes.Join(), [*parts, out]:
+                return native.Join(parts, out, op.heads)
+            case nodes.Blend(), [x, weights, out]:
+                return native.Blend(x, weights, out, op.stream_width)
+            case nodes.Balance(), [x, out]:
+                return native.Balance(x, out, op.rounds, op.epsilon)
             case nodes.RmsNorm(), [x, out]:
-                return native.RmsNorm(x, out, op.weight.tolist(), op.epsilon)
+                return _norm(op, x, out)
             case nodes.Matmul() as op, [x, *outs]:
                 return native.Matmul(x, outs, self._tiled[op])
             case nodes.Rotation(), [out]:
-                return native.Rotation(out, op.frequencies.tolist())
+                return native.Rotation(out, _numbers(op.frequencies), op.amplitude, op.stride)
             case nodes.Rope(), [x, rotation, out]:
-                return native.Rope(x, rotation, out, op.head_size, op.pairs_neighbours)
-            case nodes.Attend(), [q, k, v, out]:
-                state = (op.window, self._inventory.float32_state, state_offset)
-                return native.Attend(q, k, v, out, op.head_size, op.scale, *state)
-            case nodes.Convolve(), [x, out]:
-                return native.Convolve(x, out, op.taps.ravel().tolist(), state_offset // 4)
-            case nodes.DeltaRule(), [q, k, v, times, rates, out]:
-                heads = (op.key_size, op.key_heads, op.log_decays.tolist(), op.time_biases.tolist())
-                return native.DeltaRule(q, k, v, times, rates, out, *heads, state_offset // 4)
+                return native.Rope(x, rotation, out, op.head_size, op.pairs_neighbours, op.start)
             case nodes.Route(), [scores, ids, weights]:
-                layer = self._layers.get(op.outputs[0])
-                return native.Route(scores, ids, weights, op.expert_scales.tolist(), layer)
+                layer, scales = self._layers.get(op.outputs[0]), _numbers(op.expert_scales)
+                choice, normalizes = _choice(op.routing), op.routing.normalizes
+                return native.Route(scores, ids, weights, scales, layer, choice, normalizes)
             case nodes.Forecast(), [x, normed, scores]:
-                norm = native.RmsNorm(x, normed, op.norm.weight.tolist(), op.norm.epsilon)
                 router = native.Matmul(normed, [scores], [self._tied[op.router.name]])
-                picks = op.route.outputs[0]
-                return native.Forecast(norm, router, picks.width, self._layers[picks])
+                picks, choice = op.route.outputs[0], _choice(op.route.routing)
+                norm = _norm(op.norm, x, normed)
+                return native.Forecast(norm, router, picks.width, self._layers[picks], choice)
             case nodes.Experts() as op, [x, ids, weights, out]:
-                layer, count = self._layers[op.inputs[1]], len(op.gate)
-                matrices = (
-                    self._matrix(op.gate[0]),
-                    self._matrix(op.up[0]),
-                    self._matrix(op.down[0]),
+                place = (self._layers[op.inputs[1]], op.count)
+                gates = None if op.gate is None else self._stacked(op.gate)
+                matrices = (gates, self._stacked(op.up), self._stacked(op.down))
+                biases = [self._biases(stack) for stack in (op.gate, op.up, op.down)]
+                gating = _gating(op.gating)
+                return native.Experts(x, ids, weights, out, *place, *matrices, gating, biases)
+        return self._lower_with_state(op, values)
+
+    def _lower_with_state(self, op: Op, values: list[native.Value]) -> Any:
+        offset = self._inventory.page_offsets.get(op, 0)
+        paging = (self._inventory.float32_state, offset)
+        match op, values:
+            case nodes.Attend(), [q, k, v, out]:
+                heads, sinks = (op.head_size, op.scale, op.window), _numbers(op.sinks)
+                return native.Attend(q, k, v, out, *heads, *paging, sinks)
+            case nodes.Remember(), [x, out]:
+                return native.Remember(x, out, op.stride, op.window, *paging)
+            case nodes.Select(), [q, weights, _, out]:
+                return native.Select(q, weights, out, self._lower(op.keys))
+            case nodes.AttendLatent(), [q, *rest, out]:
+                sources = list(map(self._lower, op.sources))
+                selection = rest[-1] if len(rest) > len(sources) else None
+                return native.AttendLatent(q, out, sources, selection, op.scale, _numbers(op.sinks))
+            case nodes.Pool(), [x, scores, out]:
+                return native.Pool(x, scores, out, _numbers(op.biases), offset // 4)
+            case nodes.Convolve(), [x, out]:
+                return native.Convolve(x, out, _numbers(op.taps), offset // 4, _numbers(op.biases))
+            case nodes.Recall(), [q, k, v, *scores, out]:
+                timing = (
+                    (op.log_decays, op.time_biases) if isinstance(op, nodes.Timed) else (None, None)
                 )
-                activation = native.Activation[op.activation.upper()]
-                return native.Experts(x, ids, weights, out, layer, count, *matrices, activation)
+                return native.DeltaRule(
+                    q, k, v, scores[0], scores[-1], out, op.key_size, op.key_heads,
+                    _numbers(timing[0]), _numbers(timing[1]), offset // 4, _RULES[type(op)],
+                )  # fmt: skip
         raise AssertionError(f"{op} has no native form")
 
     def _value(self, tensor: Tensor) -> native.Value:
@@ -123,15 +159,57 @@ class Lowering:
     def _number(self, file: str) -> int:
         return self._files.setdefault(file, len(self._files))
 
-    def _tile(self, matrix: StoredTensor) -> native.Tiled:
-        rows = tile_rows(matrix)
-        tiled = self._tied[matrix.name] = native.Tiled(self._matrix(matrix), self._next_tile, rows)
+    def _tile(self, matrix: StoredTensor, is_transposed: bool) -> native.Tiled:
+        rows, shape = tile_rows(matrix), self._oriented(matrix, is_transposed)
+        tiled = self._tied[matrix.name] = native.Tiled(shape, self._next_tile, rows)
         self._next_tile += -(-matrix.shape[0] // rows)
         return tiled
 
+    def _tile_all(self, op: nodes.Matmul) -> list[native.Tiled]:
+        is_transposed = isinstance(op, nodes.HeadMatmul) and op.is_transposed
+        if is_transposed and op.matrices[0].shape[0] > tile_rows(op.matrices[0]):
+            raise ModelError(f"the heads of {op.matrices[0].name} are larger than Ouzel supports")
+        return [self._tile(matrix, is_transposed) for matrix in op.matrices]
+
+    def _oriented(self, stored: StoredTensor, is_transposed: bool) -> native.Matrix:
+        matrix = self._matrix(stored)
+        return self._kernels.transposed(matrix) if is_transposed else matrix
+
+    def _stacked(self, stack: Stack) -> native.Matrix:
+        return self._oriented(stack[0], stack.is_transposed)
+
+    def _biases(self, stack: Stack | None) -> native.Biases | None:
+        if stack is None or stack.biases is None:
+            return None
+        return native.Biases(self._matrix(stack.biases), 1 + len(stack[0].planes))
+
     def _experts(self, op: nodes.Experts) -> list[native.Expert]:
+        def extents(stack: Stack | None, id: int) -> list[native.Extent]:
+            tensors = [] if stack is None else stack.with_biases(id)
+            return [extent for tensor in tensors for extent in self._extents(tensor)]
+
         pool = list(self._inventory.expert_counts).index(slot_bytes(op))
         return [
-            native.Expert(pool, [self._extents(stack[id]) for stack in (op.gate, op.up, op.down)])
-            for id in range(len(op.gate))
+            native.Expert(pool, [extents(stack, id) for stack in (op.gate, op.up, op.down)])
+            for id in range(op.count)
         ]
+
+
+def _numbers(values: NDArray[Any] | None) -> list[Any]:
+    return [] if values is None else values.ravel().tolist()
+
+
+def _norm(op: nodes.RmsNorm, x: native.Value, out: native.Value) -> native.RmsNorm:
+    weight = [] if (op.weight == 1).all() else _numbers(op.weight)
+    return native.RmsNorm(x, out, len(op.weight), weight, op.epsilon, op.is_centred)
+
+
+def _gating(by: Gating) -> native.Gating:
+    activation = native.Activation[by.activation.upper()]
+    return native.Gating(activation, by.gate_limit, by.limit, by.offset, by.sharpness)
+
+
+def _choice(by: Routing) -> native.Choice:
+    scoring = native.Scoring[by.scoring.upper()]
+    biases = (_numbers(by.score_biases), _numbers(by.choice_biases))
+    return native.Choice(scoring, *biases, by.groups, by.kept_groups, _numbers(by.table))

@@ -72,7 +72,7 @@ class Estimator:
 
     @cached_property
     def _expert_bytes(self) -> int:
-        return sum(len(op.gate) * _bytes_of_one(op) for op in self.program.all(nodes.Experts))
+        return sum(op.count * _bytes_of_one(op) for op in self.program.all(nodes.Experts))
 
     def _hit_rate(self, cached_share: float) -> float:
         tokens_held = cached_share * self._expert_bytes / max(1, self._picked_bytes)
@@ -119,7 +119,7 @@ def _overlapped(computing_seconds: float, reading_seconds: float) -> float:
 
 
 def _bytes_of_one(layer: nodes.Experts) -> int:
-    return stored_bytes([layer.gate[0], layer.up[0], layer.down[0]])
+    return stored_bytes(layer.stored(0))
 
 
 def _cached_share(plan: Plan, layout: Layout) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from ouzel.engine.checking.samples import Samples
 from ouzel.formats import WEIGHT_TYPES, StoredTensor
 from ouzel.formats.weight_types import AFFINE_TYPES
-from ouzel.graph import Activation, Program, Stack, Tensor, add_forecasts, ops, record
+from ouzel.graph import Activation, Program, Routing, Stack, Tensor, add_forecasts, ops, record
 
 ROWS = 70  # more than two pages of state
 
@@ -83,13 +83,13 @@ def _product(samples: Samples, tokens: Tensor, weights: _Weights) -> Tensor:
 
 def _experts(samples: Samples, tokens: Tensor, weights: _Weights) -> Tensor:
     x = ops.embed(tokens, samples.exact_in_8_bits(ROWS, _WIDTH))
-    routes = ops.route(_input(samples, tokens, 3), 2, samples.normal(3))
+    routes = ops.route(_input(samples, tokens, 3), Routing(2), samples.normal(3))
     stack = Stack(weights(3, _WIDTH, _WIDTH), range(_WIDTH))
     return ops.experts(x, routes, stack, stack, stack, "silu")
 
 
 def _gate(samples: Samples, tokens: Tensor, activation: Activation) -> Tensor:
-    x, gate = ops.deal(_input(samples, tokens, 66), 11)
+    x, gate = ops.split(_input(samples, tokens, 66), 11, 11)
     return ops.soft_cap(ops.gate(x, gate * 3, activation), 2.5)
 
 
@@ -114,7 +114,7 @@ def _convolution(samples: Samples, tokens: Tensor) -> Tensor:
 
 def _delta_rule(samples: Samples, tokens: Tensor) -> Tensor:
     queries, keys, values, times, rates = (_input(samples, tokens, n) for n in (14, 14, 132, 4, 4))
-    return ops.delta_rule(
+    return ops.recall(
         queries,
         ops.rms_norm(keys, np.full(7, 7**-0.5, np.float32), 1e-6),  # longer keys would diverge
         values,
@@ -131,7 +131,9 @@ def _routed_layers(samples: Samples, tokens: Tensor) -> Tensor:
     x = _input(samples, tokens, 31)
     for _ in range(2):
         normed = ops.rms_norm(x, samples.normal(31), 1e-6)
-        routes = ops.route(ops.matmul(normed, samples.floats(samples.normal(5, 31) / 6)), 5)
+        routes = ops.route(
+            ops.matmul(normed, samples.floats(samples.normal(5, 31) / 6)), Routing(5)
+        )
         gate, up, down = (samples.floats(samples.normal(5, 31, 31) / 6) for _ in range(3))
         stacks = (Stack(gate, range(31)), Stack(up, range(31)), Stack(down, range(31)))
         x = x + ops.experts(normed, routes, *stacks, "gelu")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ouzel.formats import Source, StoredTensor
-from ouzel.graph import Op, Program, Stack, Tensor, nodes
+from ouzel.graph import Op, Program, Routing, Stack, Tensor, nodes
 from ouzel.memory.inventory import cut_into_tiles
 
 SAMPLE_BYTES = 256 << 20  # several times what a CPU's caches hold
@@ -58,11 +58,12 @@ def routed_at_random(program: Program, stand_in: Source | None) -> Program:
     ops: list[Op] = []
     for layer in layers[:: -(-len(layers) // _EXPERT_LAYERS)]:
         x, ids, _ = layer.inputs
-        frequencies = chance.uniform(1, 100, len(layer.gate) // 2).astype(np.float32)
+        frequencies = chance.uniform(1, 100, layer.count // 2).astype(np.float32)
         if stand_in:
-            gate, up, down = (_restacked(s, stand_in) for s in (layer.gate, layer.up, layer.down))
+            up, down = (_restacked(stack, stand_in) for stack in (layer.up, layer.down))
+            gate = layer.gate and _restacked(layer.gate, stand_in)
             layer = replace(layer, gate=gate, up=up, down=down)
-        route = routes[ids]
+        route = replace(routes[ids], routing=Routing(ids.width))
         ops += [nodes.Rotation((), route.inputs, frequencies), route, _zeroing(x), layer]
     return _without_logits(ops)
 
@@ -73,13 +74,13 @@ def _products(program: Program) -> Iterator[Matrices]:
         yield from (tiles[at : at + _TILES_AT_ONCE] for at in range(0, len(tiles), _TILES_AT_ONCE))
     for layer in program.all(nodes.Experts):
         top = layer.inputs[1].width
-        yield [layer.gate[0], layer.up[0]] * top
+        yield [stack[0] for stack in layer.stacks[:-1]] * top
         yield [layer.down[0]] * top
 
 
 def _restacked(stack: Stack, stand_in: Source) -> Stack:
     matrices = tuple(_moved(stack[id], stand_in) for id in range(len(stack)))
-    return Stack(matrices, range(len(stack.rows)))
+    return Stack(matrices, range(len(stack.rows)), is_transposed=stack.is_transposed)
 
 
 def _moved(matrix: StoredTensor, stand_in: Source) -> StoredTensor:

@@ -49,7 +49,7 @@ class Recorder:
         """Returns the memory that each row of a step will take."""
         if not (layers := program.all(nodes.Experts)):
             raise RequestError("this model has no experts, so no routes; leave the trace out")
-        self._counts = [len(op.gate) for op in layers]
+        self._counts = [op.count for op in layers]
         self._sizes = [slot_bytes(op) for op in layers]
         self._top = max(op.inputs[1].width for op in layers)
         self._kind = record_type(self._top)

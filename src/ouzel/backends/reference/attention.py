@@ -1,0 +1,52 @@
+"""The ops that look back at earlier positions."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ouzel.backends.reference.rows import Array, by_heads, flat, softmax
+from ouzel.graph import Floats, nodes
+
+
+class Sight(NamedTuple):
+    entries: Array  # [entries, width]
+    is_seen: Array  # [rows, entries]
+
+
+def attend(op: nodes.Attend, queries: Array, sight: Sight) -> Array:
+    """An entry is a position's keys and then its values."""
+    keys, values = (x.reshape(len(x), -1, op.head_size) for x in np.split(sight.entries, 2, -1))
+    grouped = queries.reshape(len(queries), keys.shape[1], -1, op.head_size)  # by key head
+    scores = np.einsum("rhgd,phd->rhgp", grouped, keys, optimize=True) * op.scale
+    weights = _weigh(scores.reshape(len(queries), -1, len(keys)), sight.is_seen, op.sinks)
+    mixed: Array = np.einsum("rhgp,phd->rhgd", weights.reshape(scores.shape), values, optimize=True)
+    return mixed.reshape(queries.shape)
+
+
+def select(op: nodes.Select, queries: Array, weights: Array, sight: Sight) -> Array:
+    """Ids past those that a row sees fill it up."""
+    count = op.outputs[0].width
+    scores = np.maximum(by_heads(queries, weights.shape[1]) @ sight.entries.T, 0)
+    ratings = np.where(sight.is_seen, np.einsum("rh,rhe->re", weights, scores), -np.inf)
+    ratings = np.pad(ratings, [(0, 0), (0, count)], constant_values=-np.inf)
+    return np.sort(np.argsort(-ratings, stable=True)[:, :count])
+
+
+def attend_latent(
+    op: nodes.AttendLatent, queries: Array, sights: Sequence[Sight], selection: Array | None = None
+) -> Array:
+    entries, seen = np.vstack([s.entries for s in sights]), [s.is_seen for s in sights]
+    if selection is not None:
+        seen[-1] = seen[-1] & [np.isin(np.arange(seen[-1].shape[1]), ids) for ids in selection]
+    heads = queries.shape[1] // entries.shape[1]
+    weights = _weigh(by_heads(queries, heads) @ entries.T * op.scale, np.hstack(seen), op.sinks)
+    return flat(weights @ entries[:, : op.outputs[0].width // heads])
+
+
+def _weigh(scores: Array, is_seen: Array, sinks: Floats | None) -> Array:
+    """The scores are [rows, heads, entries]. A sink takes a share, and gives nothing for it."""
+    sunk = np.full((*scores.shape[:2], 1), -np.inf if sinks is None else sinks[:, None], np.float32)
+    return softmax(np.concatenate([np.where(is_seen[:, None], scores, -np.inf), sunk], -1))[
+        ..., :-1
+    ]

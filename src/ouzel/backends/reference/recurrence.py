@@ -1,0 +1,56 @@
+"""The ops with a state of fixed size.
+
+Each takes its state, if there is one yet, and some rows. It gives their results and the next state.
+"""
+
+import numpy as np
+
+from ouzel.backends.reference.rows import Array, by_heads, flat, sigmoid, softmax, softplus
+from ouzel.graph import nodes
+
+
+def convolve(op: nodes.Convolve, state: Array | None, x: Array) -> tuple[Array, Array]:
+    """The state is the last rows of the input."""
+    rows = np.concatenate([np.zeros_like(op.taps[1:]) if state is None else state, x])
+    total = np.sum([rows[i : i + len(x)] * tap for i, tap in enumerate(op.taps)], 0)
+    total += 0 if op.biases is None else op.biases
+    return total * sigmoid(total), rows[len(x) :]
+
+
+def pool(op: nodes.Pool, state: Array | None, values: Array, scores: Array) -> tuple[Array, Array]:
+    """The state is the rows of the last two groups, or of as much of them as there has been."""
+    stride, width = len(op.biases), op.outputs[0].width
+    rows, means = [] if state is None else list(state), []
+    for value, score in zip(values, scores, strict=True):
+        rows = rows[stride:] if len(rows) == 2 * stride else rows
+        rows.append(np.stack([value, score + op.biases[len(rows) % stride]]))
+        start = stride if len(rows) > stride else 0
+        earlier = [row[:, :width] for row in rows[:start] if row.shape[1] > width]
+        pooled = np.stack(earlier + [row[:, -width:] for row in rows[start:]])
+        means.append((pooled[:, 0] * softmax(pooled[:, 1], 0)).sum(0))
+    return np.stack(means), np.stack(rows)
+
+
+def recall(op: nodes.Recall, state: Array | None, *inputs: Array) -> tuple[Array, Array]:
+    """The state is [value head, key size, value size]."""
+    heads = len(op.key_heads)
+    queries, keys = (x.reshape(len(x), -1, op.key_size)[:, op.key_heads] for x in inputs[:2])
+    values = by_heads(inputs[2], heads)
+    if isinstance(op, nodes.Timed):
+        times = softplus(inputs[3] + op.time_biases)
+        decays = np.exp(op.log_decays * times)
+    else:
+        decays = np.exp(inputs[3])
+    rates = times if isinstance(op, nodes.Scan) else sigmoid(inputs[4])
+    if state is None:
+        state = np.zeros((heads, op.key_size, values.shape[2]), np.float32)
+
+    recalled = []
+    for query, key, value, decay, rate in zip(
+        queries, keys, values, by_heads(decays, heads), rates, strict=True
+    ):
+        state = state * decay[..., None]
+        known = 0 if isinstance(op, nodes.Scan) else np.einsum("hkv,hk->hv", state, key)
+        state = state + np.einsum("hk,hv->hkv", key, rate[:, None] * (value - known))
+        recalled.append(np.einsum("hkv,hk->hv", state, query))
+    return flat(np.stack(recalled)), state

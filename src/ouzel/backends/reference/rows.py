@@ -1,0 +1,100 @@
+"""The ops that take each row by itself."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ouzel.formats import read_floats
+from ouzel.graph import Gating, nodes
+
+Array = NDArray[Any]
+
+
+def by_heads(x: Array, heads: int) -> Array:
+    """[rows, heads, head size]"""
+    return x.reshape(len(x), heads, x.shape[1] // heads)
+
+
+def flat(x: Array) -> Array:
+    return x.reshape(len(x), x.shape[1] * x.shape[2])
+
+
+def softmax(x: Array, axis: int = -1) -> Array:
+    odds: Array = np.exp(x - x.max(axis, keepdims=True))
+    odds /= odds.sum(axis, keepdims=True)
+    return odds
+
+
+def sigmoid(x: Array) -> Array:
+    result: Array = np.exp(-softplus(-x))
+    return result
+
+
+def softplus(x: Array) -> Array:
+    result: Array = np.logaddexp(0, x)
+    return result
+
+
+def gate(x: Array, gates: Array, by: Gating) -> Array:
+    g = np.minimum(gates, by.gate_limit)
+    match by.activation:
+        case "silu":
+            factors = g * sigmoid(by.sharpness * g)
+        case "gelu":
+            factors = g * (1 + np.tanh((2 / np.pi) ** 0.5 * (g + 0.044715 * g**3))) / 2
+        case "sigmoid":
+            factors = sigmoid(g)
+        case "relu":
+            factors = np.maximum(g, 0)
+    heads = by_heads(x.clip(-by.limit, by.limit) + by.offset, gates.shape[1])
+    return flat(heads * factors[..., None])
+
+
+def split(op: nodes.Split, x: Array) -> list[Array]:
+    ends = np.cumsum([part.width // op.heads for part in op.outputs])
+    return [flat(part) for part in np.split(by_heads(x, op.heads), ends[:-1], -1)]
+
+
+def rms_norm(op: nodes.RmsNorm, x: Array) -> Array:
+    heads = x.reshape(-1, len(op.weight))
+    if op.is_centred:
+        heads = heads - heads.mean(-1, keepdims=True)
+    normed: Array = heads / np.sqrt(np.mean(heads**2, -1, keepdims=True) + op.epsilon) * op.weight
+    return normed.reshape(x.shape)
+
+
+def head_matmul(op: nodes.HeadMatmul, x: Array) -> Array:
+    matrices = (m if op.is_transposed else m.T for m in map(read_floats, op.matrices))
+    heads = np.split(x, len(op.matrices), -1)
+    return np.hstack([head @ matrix for head, matrix in zip(heads, matrices, strict=True)])
+
+
+def rotation(op: nodes.Rotation, positions: Array) -> Array:
+    angles = np.outer((positions // op.stride * op.stride).astype(np.float32), op.frequencies)
+    return np.hstack([op.amplitude * np.cos(angles), op.amplitude * np.sin(angles)])
+
+
+def rope(op: nodes.Rope, x: Array, rotation: Array) -> Array:
+    pairs = np.arange(rotation.shape[1] // 2)
+    first, second = op.start + np.array(
+        (2 * pairs, 2 * pairs + 1) if op.pairs_neighbours else (pairs, pairs + len(pairs))
+    )
+    cos, sin = np.split(rotation[:, None], 2, -1)
+    heads = x.reshape(len(x), -1, op.head_size)
+    turned = heads.copy()
+    turned[..., first] = heads[..., first] * cos - heads[..., second] * sin
+    turned[..., second] = heads[..., second] * cos + heads[..., first] * sin
+    return turned.reshape(x.shape)
+
+
+def blend(op: nodes.Blend, x: Array, weights: Array) -> Array:
+    count = x.shape[1] // op.stream_width
+    return flat(np.einsum("riw,rio->row", by_heads(x, count), by_heads(weights, count)))
+
+
+def balance(op: nodes.Balance, x: Array) -> Array:
+    matrices = softmax(by_heads(x, round(x.shape[1] ** 0.5))) + op.epsilon
+    for axis in (1, *(2, 1) * (op.rounds - 1)):
+        matrices /= matrices.sum(axis, keepdims=True) + op.epsilon
+    return flat(matrices)
