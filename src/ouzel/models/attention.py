@@ -1,21 +1,36 @@
-"""Grouped attention with RoPE, in parts that an architecture can put its own norms between."""
+"""Grouped attention, whole or in parts that an architecture can put its own steps between."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ouzel.graph import Floats, Names, Tensor, Weights, nodes, ops
+from ouzel.models import decoder
 from ouzel.models.settings import Settings
 
-_ATTENTION = "model.layers.{}.self_attn"
-NAMES: Names = {
-    "query": (f"{_ATTENTION}.q_proj.weight", "blk.{}.attn_q.weight"),
-    "key": (f"{_ATTENTION}.k_proj.weight", "blk.{}.attn_k.weight"),
-    "value": (f"{_ATTENTION}.v_proj.weight", "blk.{}.attn_v.weight"),
-    "query_key_value": ((), "blk.{}.attn_qkv.weight"),
-    "query_norm": (f"{_ATTENTION}.q_norm.weight", "blk.{}.attn_q_norm.weight"),
-    "key_norm": (f"{_ATTENTION}.k_norm.weight", "blk.{}.attn_k_norm.weight"),
-    "attention_output": (f"{_ATTENTION}.o_proj.weight", "blk.{}.attn_output.weight"),
+_MODULE = f"{decoder.LAYER}.self_attn"
+_PARTS = {"query": "q", "key": "k", "value": "v"}
+
+
+def names(module: str) -> Names:
+    return {
+        **{
+            r: (f"{module}.{p}_proj.weight", f"blk.{{}}.attn_{p}.weight") for r, p in _PARTS.items()
+        },
+        "query_key_value": ((), "blk.{}.attn_qkv.weight"),
+        "query_norm": (f"{module}.q_norm.weight", "blk.{}.attn_q_norm.weight"),
+        "key_norm": (f"{module}.k_norm.weight", "blk.{}.attn_k_norm.weight"),
+        "attention_output": (f"{module}.o_proj.weight", "blk.{}.attn_output.weight"),
+    }
+
+
+NAMES = names(_MODULE)
+BIAS_NAMES: Names = {
+    **{
+        f"{r}_bias": (f"{_MODULE}.{p}_proj.bias", f"blk.{{}}.attn_{p}.bias")
+        for r, p in _PARTS.items()
+    },
+    "query_key_value_bias": ((), "blk.{}.attn_qkv.bias"),
 }
 
 
@@ -24,6 +39,7 @@ class Heads:
     count: int
     key_count: int
     size: int
+    has_biases: bool | None  # None where the tensors tell
 
 
 def read_heads(
@@ -31,8 +47,10 @@ def read_heads(
     *,
     key_count_keys: tuple[str, str] = ("num_key_value_heads", "attention.head_count_kv"),
     size_keys: tuple[str, str] = ("head_dim", "attention.key_length"),
+    biases: tuple[bool, ...] = (False,),
 ) -> Heads:
-    settings.choice("attention_bias", None, False)
+    """`biases` lists what is allowed, the default first."""
+    has_biases = bool(settings.choice("attention_bias", None, *biases))
     count = settings.integer("num_attention_heads", "attention.head_count")
     key_count = settings.integer(*key_count_keys, default=count)
     if count % key_count:
@@ -42,26 +60,44 @@ def read_heads(
     size = settings.integer(*size_keys, default=width // count)
     if size % 2 or size > nodes.MAX_HEAD_SIZE:
         settings.refuse(*size_keys, f"an even size up to {nodes.MAX_HEAD_SIZE}")
-    return Heads(count, key_count, size)
+    return Heads(count, key_count, size, None if settings.is_gguf else has_biases)
 
 
-def read_rope_theta(settings: Settings, default: float | None = None) -> float:
-    """Of RoPE that is not scaled."""
-    settings.choice(None, "rope.scaling.type", "none")
-    for key in ("rope_scaling", "rope_parameters"):
-        settings.choice(f"{key}.type", None, "default")
-        settings.choice(f"{key}.rope_type", None, "default")
-    older_theta = settings.get("rope_theta", default=default)
-    return settings.number("rope_parameters.rope_theta", "rope.freq_base", default=older_theta)
-
-
-def frequencies(theta: float, size: int) -> Floats:
-    """One for each pair of the `size` values that turn."""
-    return (theta ** -(np.arange(0, size, 2) / size)).astype(np.float32)
+def mix(
+    x: Tensor,
+    weights: Weights,
+    heads: Heads,
+    rotation: Tensor | None,
+    *,
+    norms: decoder.Config | None = None,
+    window: int | None = None,
+    sinks: Floats | None = None,
+    gated: bool = False,
+) -> Tensor:
+    """With `norms`, each head of the queries and keys is normed before it turns."""
+    queries, keys, values = project(x, weights, heads, gated=gated)
+    if gated:
+        queries, gates = ops.split(queries, heads.size, heads.size)
+    if norms:
+        queries = norms.norm(queries, weights, "query_norm", heads.size)
+        keys = norms.norm(keys, weights, "key_norm", heads.size)
+    if rotation:
+        queries, keys = (ops.rope(part, rotation, heads.size) for part in (queries, keys))
+    attended = ops.attend(queries, keys, values, heads.size, heads.size**-0.5, window, sinks)
+    if gated:
+        attended = ops.gate(attended, gates, "sigmoid")
+    return ops.matmul(attended, weights["attention_output"], x.width)
 
 
 def project(x: Tensor, weights: Weights, heads: Heads, *, gated: bool = False) -> list[Tensor]:
     """Queries, keys and values. If `gated`, each query head is followed by its gate."""
     query, key = heads.count * heads.size * (1 + gated), heads.key_count * heads.size
-    matrices = weights.parts("query_key_value", x.width, query=query, key=key, value=key)
-    return [ops.matmul(x, matrix) for matrix in matrices]
+    widths = {"query": query, "key": key, "value": key}
+    parts = [ops.matmul(x, m) for m in weights.parts("query_key_value", x.width, **widths)]
+    if "query_key_value_bias" in weights:
+        biases = np.split(weights.vector("query_key_value_bias", query + 2 * key), [query, -key])
+    elif weights.has("query_bias", heads.has_biases):
+        biases = [weights.vector(f"{role}_bias", width) for role, width in widths.items()]
+    else:
+        return parts
+    return [ops.multiply_add(part, offsets=bias) for part, bias in zip(parts, biases, strict=True)]

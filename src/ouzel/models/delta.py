@@ -1,11 +1,11 @@
 """The gated delta rule: a mixer that keeps a matrix for each head, in place of keys and values."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from ouzel.formats import read_floats
-from ouzel.graph import Floats, Names, Tensor, Weights, nodes, ops, require_shape, split_rows
+from ouzel.graph import Names, Tensor, Weights, nodes, ops, split_rows
 from ouzel.models.settings import Settings
 
 _DELTA = "model.layers.{}.linear_attn"
@@ -16,6 +16,9 @@ NAMES: Names = {
     "delta_rate": (f"{_DELTA}.in_proj_b.weight", "blk.{}.ssm_beta.weight"),
     "delta_time": (f"{_DELTA}.in_proj_a.weight", "blk.{}.ssm_alpha.weight"),
     "delta_rate_time": ((), "blk.{}.ssm_beta_alpha.weight"),
+    # Qwen3-Next holds the same rows by key head: its q, k, v and z, and its b and a.
+    "delta_input_gate_by_head": (f"{_DELTA}.in_proj_qkvz.weight", "blk.{}.ssm_in.weight"),
+    "delta_rate_time_by_head": (f"{_DELTA}.in_proj_ba.weight", "blk.{}.ssm_ba.weight"),
     "delta_time_bias": (f"{_DELTA}.dt_bias", "blk.{}.ssm_dt.bias"),
     "delta_decay": (f"{_DELTA}.A_log", "blk.{}.ssm_a"),
     "delta_taps": (f"{_DELTA}.conv1d.weight", "blk.{}.ssm_conv1d.weight"),
@@ -33,10 +36,11 @@ class Config:
     value_heads: int
     value_size: int
     taps: int
-    is_gguf: bool  # the converter reorders the value heads, and stores -exp(A_log)
+    is_gguf: bool  # the converter stores -exp(A_log)
+    is_reordered: bool  # so that the key heads take turns
 
     def key_head_of(self, value_head: int) -> int:
-        if self.is_gguf:
+        if self.is_reordered:
             return value_head % self.key_heads
         return value_head * self.key_heads // self.value_heads
 
@@ -55,30 +59,41 @@ def read_config(settings: Settings) -> Config:
         value_size=-(-value_size // value_heads) if settings.is_gguf else value_size,
         taps=settings.integer("linear_conv_kernel_dim", "ssm.conv_kernel", most=nodes.MAX_TAPS),
         is_gguf=settings.is_gguf,
+        is_reordered=settings.model_type.startswith("qwen35"),
     )
+
+
+def is_recurrent(
+    index: int, layer: Settings, interval_key: str, interval: int | None = None
+) -> bool:
+    """Without a list, the last layer of each interval is the one with attention."""
+    keys = ("layer_types", "attention.recurrent_layers")
+    if layer.get(*keys) is None:
+        return (index + 1) % layer.integer(interval_key, interval_key, interval) != 0
+    kinds = (True, False) if layer.is_gguf else ("linear_attention", "full_attention")
+    return layer.choice(*keys, *kinds) == kinds[0]
 
 
 def mix(x: Tensor, weights: Weights, config: Config, norm_epsilon: float) -> Tensor:
-    heads, key_width = config.value_heads, config.key_heads * config.key_size
-    widths = (key_width, key_width, heads * config.value_size)
-    inputs, gate = weights.parts(
-        "delta_input_gate", x.width, delta_input=sum(widths), delta_gate=widths[2]
-    )
-    rate, time = weights.parts("delta_rate_time", x.width, delta_rate=heads, delta_time=heads)
-    all_taps = np.split(_read_taps(weights, sum(widths), config.taps), np.cumsum(widths[:2]))
+    heads = config.value_heads
+    *inputs, gates = _project(x, weights, config)
+    ends = np.cumsum([part.width for part in inputs])
+    all_taps = np.split(weights.floats("delta_taps", int(ends[-1]), config.taps), ends[:-1])
+    queries, keys, values = map(ops.convolve, inputs, all_taps)
 
-    queries, keys, values = (
-        ops.convolve(ops.matmul(x, matrix), taps)
-        for matrix, taps in zip(split_rows(inputs, *widths), all_taps, strict=True)
-    )
-    gates = ops.matmul(x, gate)
+    if "delta_rate_time_by_head" in weights:
+        both = ops.matmul(x, weights["delta_rate_time_by_head"], 2 * heads)
+        rates, times = ops.split(both, *[heads // config.key_heads] * 2)
+    else:
+        matrices = weights.parts("delta_rate_time", x.width, delta_rate=heads, delta_time=heads)
+        rates, times = (ops.matmul(x, matrix) for matrix in matrices)
     decays = weights.vector("delta_decay", heads)
-    recalled = ops.delta_rule(
-        _with_length(queries, config.key_size, config.key_size**-0.5),
-        _with_length(keys, config.key_size, 1),
+    recalled = ops.recall(
+        with_length(queries, config.key_size, config.key_size**-0.5),
+        with_length(keys, config.key_size, 1),
         values,
-        time_scores=ops.matmul(x, time),
-        rate_scores=ops.matmul(x, rate),
+        time_scores=times,
+        rate_scores=rates,
         key_heads=[config.key_head_of(head) for head in range(heads)],
         log_decays=decays if config.is_gguf else -np.exp(decays),
         time_biases=weights.vector("delta_time_bias", heads),
@@ -87,16 +102,19 @@ def mix(x: Tensor, weights: Weights, config: Config, norm_epsilon: float) -> Ten
     return ops.matmul(ops.gate(normed, gates, "silu"), weights["delta_output"], x.width)
 
 
-def _with_length(x: Tensor, head_size: int, length: float) -> Tensor:
+def with_length(x: Tensor, head_size: int, length: float) -> Tensor:
     """A vector's length is its root mean square times the root of its size."""
     weight = np.full(head_size, length * head_size**-0.5, np.float32)
     return ops.rms_norm(x, weight, _LENGTH_EPSILON / head_size)
 
 
-def _read_taps(weights: Weights, channels: int, taps: int) -> Floats:
-    """[channels, taps]. Each format puts an axis of 1 in another place."""
-    stored = weights["delta_taps"]
-    if stored.shape in ((channels, 1, taps), (channels, taps, 1)):
-        stored = replace(stored, shape=(channels, taps))
-    require_shape(stored, channels, taps)
-    return read_floats(stored)
+def _project(x: Tensor, weights: Weights, config: Config) -> Sequence[Tensor]:
+    """Queries, keys, values and gates."""
+    key, value = config.key_heads * config.key_size, config.value_heads * config.value_size
+    if "delta_input_gate_by_head" in weights:
+        joined = ops.matmul(x, weights["delta_input_gate_by_head"], 2 * (key + value))
+        return ops.split(joined, *(width // config.key_heads for width in (key, key, value, value)))
+    inputs, gate = weights.parts(
+        "delta_input_gate", x.width, delta_input=2 * key + value, delta_gate=value
+    )
+    return [ops.matmul(x, matrix) for matrix in (*split_rows(inputs, key, key, value), gate)]

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ouzel.graph import Names, Tensor, Weights, ops
-from ouzel.models import attention, blocks
+from ouzel.graph import Names, Routing, Tensor, Weights, ops
+from ouzel.models import attention, decoder, mlp, rope
 from ouzel.models.settings import Settings
 
 MODEL_TYPES = ("gemma4", "gemma4_text")
 
-_LAYER = "model.layers.{}"
+_LAYER = decoder.LAYER
 _NORMS = {
     "after_attention": ("post_attention_layernorm", "post_attention_norm"),
     "before_mlp": ("pre_feedforward_layernorm", "ffn_norm"),
@@ -21,8 +21,9 @@ _NORMS = {
 }
 NAMES: Names = {
     **attention.NAMES,
-    **blocks.NAMES,
-    **blocks.expert_names(f"{_LAYER}.experts", f"{_LAYER}.experts.switch_glu"),
+    **decoder.NAMES,
+    **mlp.NAMES,
+    **mlp.expert_names(f"{_LAYER}.experts", f"{_LAYER}.experts.switch_glu"),
     **{role: (f"{_LAYER}.{a}.weight", f"blk.{{}}.{b}.weight") for role, (a, b) in _NORMS.items()},
     "router": (f"{_LAYER}.router.proj.weight", "blk.{}.ffn_gate_inp.weight"),
     "router_norm": (f"{_LAYER}.router.scale", "blk.{}.ffn_gate_inp.scale"),
@@ -67,7 +68,7 @@ def read_config(settings: Settings) -> Config:
         if has_experts
         else 0,
         norm_epsilon=settings.number("rms_norm_eps", "attention.layer_norm_rms_epsilon"),
-        logit_cap=settings.number(*cap_keys) if settings.get(*cap_keys) else None,
+        logit_cap=settings.optional_number(*cap_keys),
         is_tied=bool(settings.get("tie_word_embeddings", default=True)),
     )
 
@@ -75,14 +76,14 @@ def read_config(settings: Settings) -> Config:
 def _read_attention(layer: Settings) -> Attention:
     kinds = (True, False) if layer.is_gguf else ("sliding_attention", "full_attention")
     kind = layer.choice("layer_types", "attention.sliding_window_pattern", *kinds)
-    rope = f"rope_parameters.{kind}"
+    place = f"rope_parameters.{kind}"
     layer.choice(None, "rope.scaling.type", "none")
     if kind == kinds[0]:
-        layer.choice(f"{rope}.rope_type", None, "default")
+        layer.choice(f"{place}.rope_type", None, "default")
         return Attention(
             attention.read_heads(layer, size_keys=("head_dim", "attention.key_length_swa")),
             window=layer.integer("sliding_window", "attention.sliding_window"),
-            rope_theta=layer.number(f"{rope}.rope_theta", "rope.freq_base_swa", 1e4),
+            rope_theta=layer.number(f"{place}.rope_theta", "rope.freq_base_swa", 1e4),
             turning_share=1,
         )
 
@@ -90,9 +91,9 @@ def _read_attention(layer: Settings) -> Attention:
         return published if layer.get(published) and not layer.get("per_layer_config") else usual
 
     key_count = key("num_global_key_value_heads", "num_key_value_heads")
-    layer.choice(f"{rope}.rope_type", None, "proportional")
-    layer.choice(f"{rope}.factor", None, 1)
-    share = None if layer.is_gguf else layer.number(f"{rope}.partial_rotary_factor", None, most=1)
+    layer.choice(f"{place}.rope_type", None, "proportional")
+    layer.choice(f"{place}.factor", None, 1)
+    share = None if layer.is_gguf else layer.number(f"{place}.partial_rotary_factor", None, most=1)
     return Attention(
         attention.read_heads(
             layer,
@@ -100,7 +101,7 @@ def _read_attention(layer: Settings) -> Attention:
             size_keys=(key("global_head_dim", "head_dim"), "attention.key_length"),
         ),
         window=None,
-        rope_theta=layer.number(f"{rope}.rope_theta", "rope.freq_base", 1e6),
+        rope_theta=layer.number(f"{place}.rope_theta", "rope.freq_base", 1e6),
         turning_share=share,
     )
 
@@ -115,13 +116,13 @@ def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
 
     weight = weights.vector("output_norm", x.width)
     x = ops.rms_norm(ops.output_rows(x), weight, config.norm_epsilon)
-    logits = blocks.output_head(x, weights, is_tied=config.is_tied)
+    logits = decoder.output_head(x, weights, is_tied=config.is_tied)
     return ops.soft_cap(logits, config.logit_cap) if config.logit_cap else logits
 
 
 def _rotation(kind: Attention, weights: Weights, tokens: Tensor) -> Tensor:
     """The frequencies are those of a whole head, even where only its first pairs turn."""
-    frequencies = attention.frequencies(kind.rope_theta, kind.heads.size)
+    frequencies = rope.Rope(kind.rope_theta, kind.heads.size).frequencies()
     if kind.turning_share is None:
         frequencies /= weights.vector("rope_divisors", len(frequencies))
     else:
@@ -138,13 +139,12 @@ def _layer(
     attended = _attention(config, kind, weights, norm(x, "attention_norm"), rotation)
     x = x + norm(attended, "after_attention")
 
-    mixed = blocks.mlp(norm(x, "before_mlp"), weights, "gelu")
+    mixed = mlp.dense(norm(x, "before_mlp"), weights, "gelu")
     if top_k := config.experts_per_token:
         router_weight = weights.vector("router_norm", x.width) * np.float32(x.width**-0.5)
         scores = ops.matmul(ops.rms_norm(x, router_weight, config.norm_epsilon), weights["router"])
-        scales = weights.vector("expert_scales", scores.width)
-        normed = norm(x, "before_experts")
-        routed = blocks.routed_experts(normed, scores, weights, top_k, "gelu", scales)
+        routes = ops.route(scores, Routing(top_k), weights.vector("expert_scales", scores.width))
+        routed = mlp.experts(norm(x, "before_experts"), routes, weights, scores.width, "gelu")
         mixed = norm(mixed, "after_mlp") + norm(routed, "after_experts")
     return (x + norm(mixed, "after_both")) * float(weights.vector("layer_scale", 1)[0])
 
@@ -161,7 +161,7 @@ def _attention(
 
     queries = ops.rms_norm(queries, weights.vector("query_norm", heads.size), epsilon)
     keys = ops.rms_norm(keys, weights.vector("key_norm", heads.size), epsilon)
-    values = ops.rms_norm(values, np.ones(heads.size, np.float32), epsilon)
+    values = ops.rms_norm(values, heads.size, epsilon)
     queries, keys = (ops.rope(part, rotation, heads.size) for part in (queries, keys))
     attended = ops.attend(queries, keys, values, heads.size, scale=1, window=kind.window)
     return ops.matmul(attended, weights["attention_output"], x.width)

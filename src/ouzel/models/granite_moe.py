@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ouzel.graph import Names, Tensor, Weights, ops
-from ouzel.models import attention, blocks
+from ouzel.graph import Names, Routing, Tensor, Weights, ops
+from ouzel.models import attention, decoder, mlp, rope
 from ouzel.models.settings import Settings
 
 MODEL_TYPES = ("granitemoe",)
@@ -11,8 +11,7 @@ MODEL_TYPES = ("granitemoe",)
 _MOE = "model.layers.{}.block_sparse_moe"
 NAMES: Names = {
     **attention.NAMES,
-    **blocks.NAMES,
-    "experts_norm": ("model.layers.{}.post_attention_layernorm.weight", "blk.{}.ffn_norm.weight"),
+    **decoder.NAMES,
     "router": (f"{_MOE}.router.layer.weight", "blk.{}.ffn_gate_inp.weight"),
     "expert_gate_up": (f"{_MOE}.input_linear.weight", "blk.{}.ffn_gate_up_exps.weight"),
     "expert_gate": ((), "blk.{}.ffn_gate_exps.weight"),
@@ -23,58 +22,51 @@ NAMES: Names = {
 
 @dataclass(frozen=True)
 class Config:
-    layer_count: int
+    decoder: decoder.Config
     heads: attention.Heads
     attention_scale: float
-    rope_theta: float
+    rope: rope.Rope
     pairs_neighbours: bool
     experts_per_token: int
-    norm_epsilon: float
     embedding_scale: float
     residual_scale: float
     logit_divisor: float
-    is_tied: bool
 
 
 def read_config(settings: Settings) -> Config:
     heads = attention.read_heads(settings)
-    settings.choice("hidden_act", None, "silu")
     settings.choice(None, "rope.dimension_count", heads.size)
     return Config(
-        layer_count=settings.integer("num_hidden_layers", "block_count"),
+        decoder=decoder.read_config(settings),
         heads=heads,
         attention_scale=settings.number("attention_multiplier", "attention.scale", 1),
-        rope_theta=attention.read_rope_theta(settings, default=10_000),
+        rope=rope.read_plain(settings, heads.size, theta=10_000),
         pairs_neighbours=settings.is_gguf,  # the converter reorders the rows of Q and K
-        experts_per_token=settings.integer("num_experts_per_tok", "expert_used_count"),
-        norm_epsilon=settings.number("rms_norm_eps", "attention.layer_norm_rms_epsilon"),
+        experts_per_token=settings.integer(*mlp.TOP_K_KEYS),
         embedding_scale=settings.number("embedding_multiplier", "embedding_scale", 1),
         residual_scale=settings.number("residual_multiplier", "residual_scale", 1),
         logit_divisor=settings.number("logits_scaling", "logit_scale", 1),
-        is_tied=bool(settings.get("tie_word_embeddings", default=settings.is_gguf)),
     )
 
 
 def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
     """Map tokens [rows] to logits [output rows, vocabulary]."""
     x = ops.embed(tokens, weights["embedding"]) * config.embedding_scale  # [rows, width]
-    rotation = ops.rotation(tokens, attention.frequencies(config.rope_theta, config.heads.size))
-    for index in range(config.layer_count):
+    rotation = config.rope.rotation(tokens)
+    for index in range(config.decoder.layer_count):
         x = _layer(config, weights.layer(index), x, rotation)
-    x = ops.rms_norm(
-        ops.output_rows(x), weights.vector("output_norm", x.width), config.norm_epsilon
-    )
-    return blocks.output_head(x / config.logit_divisor, weights, is_tied=config.is_tied)
+    x = config.decoder.norm(ops.output_rows(x), weights, "output_norm")
+    return decoder.output_head(x / config.logit_divisor, weights, is_tied=config.decoder.is_tied)
 
 
 def _layer(config: Config, weights: Weights, x: Tensor, rotation: Tensor) -> Tensor:
-    normed = ops.rms_norm(x, weights.vector("attention_norm", x.width), config.norm_epsilon)
+    normed = config.decoder.norm(x, weights, "attention_norm")
     x = x + _attention(config, weights, normed, rotation) * config.residual_scale
 
-    normed = ops.rms_norm(x, weights.vector("experts_norm", x.width), config.norm_epsilon)
+    normed = config.decoder.norm(x, weights, "mlp_norm")
     scores = ops.matmul(normed, weights["router"])  # [rows, experts]
-    mixed = blocks.routed_experts(normed, scores, weights, config.experts_per_token, "silu")
-    return x + mixed * config.residual_scale
+    routes = ops.route(scores, Routing(config.experts_per_token))
+    return x + mlp.experts(normed, routes, weights, scores.width, "silu") * config.residual_scale
 
 
 def _attention(config: Config, weights: Weights, x: Tensor, rotation: Tensor) -> Tensor:

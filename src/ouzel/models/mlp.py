@@ -1,57 +1,160 @@
-"""The MLPs, the experts and the head, which architectures share."""
+"""The second part of a layer: a dense MLP, or routed experts that may have a shared one beside."""
 
-from ouzel.graph import Activation, Floats, Names, Tensor, Weights, ops
+from dataclasses import dataclass, replace
 
-_LAYER = "model.layers.{}"
-NAMES: Names = {
-    "embedding": ("model.embed_tokens.weight", "token_embd.weight"),
-    "output_norm": ("model.norm.weight", "output_norm.weight"),
-    "output": ("lm_head.weight", "output.weight"),
-    "attention_norm": (f"{_LAYER}.input_layernorm.weight", "blk.{}.attn_norm.weight"),
-    "mlp_gate": (f"{_LAYER}.mlp.gate_proj.weight", "blk.{}.ffn_gate.weight"),
-    "mlp_up": (f"{_LAYER}.mlp.up_proj.weight", "blk.{}.ffn_up.weight"),
-    "mlp_down": (f"{_LAYER}.mlp.down_proj.weight", "blk.{}.ffn_down.weight"),
-}
+from ouzel.graph import Activation, Gating, Names, Routing, Scoring, Stack, Tensor, Weights, ops
+from ouzel.graph.nodes import MAX_EXPERTS
+from ouzel.models.settings import Key, Settings
+
+TOP_K_KEYS = (("num_experts_per_tok", "num_experts_per_token"), "expert_used_count")
+
+_PARTS = ("gate", "up", "down")
+_GGUF_SCORINGS = {"sigmoid": 2, "sqrtsoftplus": 4}
 
 
-def expert_names(module: str, mlx_module: str) -> Names:
-    """Experts are published in two stacks. MLX writes three, and transformers each by itself."""
-
-    def apart(part: str) -> tuple[str, str]:
-        return f"{module}.{{expert}}.{part}_proj.weight", f"{mlx_module}.{part}_proj.weight"
-
+def names(module: str, shared: str = "shared_experts") -> Names:
+    """Those of a layer's MLP, router and experts, where they all lie in one module."""
     return {
-        "expert_gate_up": (f"{module}.gate_up_proj", "blk.{}.ffn_gate_up_exps.weight"),
-        "expert_gate": (apart("gate"), "blk.{}.ffn_gate_exps.weight"),
-        "expert_up": (apart("up"), "blk.{}.ffn_up_exps.weight"),
-        "expert_down": ((f"{module}.down_proj", *apart("down")), "blk.{}.ffn_down_exps.weight"),
+        **{f"mlp_{p}": (f"{module}.{p}_proj.weight", f"blk.{{}}.ffn_{p}.weight") for p in _PARTS},
+        **{
+            f"shared_{p}": (f"{module}.{shared}.{p}_proj.weight", f"blk.{{}}.ffn_{p}_shexp.weight")
+            for p in _PARTS
+        },
+        **expert_names(f"{module}.experts", f"{module}.switch_mlp"),
+        "router": (f"{module}.gate.weight", "blk.{}.ffn_gate_inp.weight"),
+        "choice_biases": (
+            (f"{module}.gate.e_score_correction_bias", f"{module}.gate.expert_bias"),
+            "blk.{}.exp_probs_b.bias",
+        ),
     }
 
 
-def mlp(x: Tensor, weights: Weights, activation: Activation, role: str = "mlp") -> Tensor:
-    gate = ops.matmul(x, weights[f"{role}_gate"])
-    up = ops.matmul(x, weights[f"{role}_up"], gate.width)
-    return ops.matmul(ops.gate(up, gate, activation), weights[f"{role}_down"], x.width)
+def expert_names(module: str, mlx_module: str) -> Names:
+    """Experts are published in stacks, or each by itself. MLX writes three stacks of its own."""
+    return {
+        "expert_gate_up": (f"{module}.gate_up_proj", "blk.{}.ffn_gate_up_exps.weight"),
+        **{
+            f"expert_{p}": (
+                (
+                    f"{module}.{{expert}}.{p}_proj.weight",
+                    f"{mlx_module}.{p}_proj.weight",
+                    f"{module}.{p}_proj",
+                ),
+                f"blk.{{}}.ffn_{p}_exps.weight",
+            )
+            for p in _PARTS
+        },
+    }
 
 
-def routed_experts(
+NAMES = names("model.layers.{}.mlp")
+
+
+@dataclass(frozen=True)
+class Config:
+    routing: Routing
+    count: int  # of routed experts
+    scale: float = 1  # of their weights
+    dense_layers: frozenset[int] = frozenset()
+    has_shared: bool = False
+
+
+def read_softmax(settings: Settings, *, normalizes: bool) -> Config:
+    """As Qwen3 has them. `normalizes` is the default."""
+    step = settings.integer("decoder_sparse_step", None, 1)
+    listed = settings.get("mlp_only_layers", default=[])
+    if not isinstance(listed, list):
+        settings.refuse("mlp_only_layers", None, "a list of layers")
+    normalizes = settings.flag("norm_topk_prob", "expert_weights_norm", normalizes)
+    dense_layers = (i for i in range(len(settings.layers())) if (i + 1) % step or i in listed)
+    routing = Routing(settings.integer(*TOP_K_KEYS), normalizes=normalizes)
+    return Config(routing, _read_count(settings), dense_layers=frozenset(dense_layers))
+
+
+def read_biased(settings: Settings, scoring: Scoring = "sigmoid") -> Config:
+    """As DeepSeek V3 has them: a bias sways the choice, which may be limited to some groups."""
+    for key in ("scoring_func", "score_function"):
+        expected = _GGUF_SCORINGS[scoring] if settings.is_gguf else scoring
+        settings.choice(key, "expert_gating_func", expected)
+    settings.choice("topk_method", None, "noaux_tc")
+    settings.choice("moe_layer_freq", None, 1)
+    count, top_k = _read_count(settings), settings.integer(*TOP_K_KEYS)
+
+    group_keys = (("n_group", "num_expert_group"), "expert_group_count")
+    groups = settings.integer(*group_keys, 1)
+    if groups > 1 and (count % groups or count < 2 * groups):
+        settings.refuse(*group_keys, f"equal groups of at least two of the {count} experts")
+    kept_keys = ("topk_group", "expert_group_used_count")
+    kept_groups = settings.integer(*kept_keys, groups, most=groups)
+    if kept_groups < groups and kept_groups * count // groups < top_k:
+        settings.refuse(*kept_keys, f"groups enough for {top_k} experts")
+
+    norm_keys = (("norm_topk_prob", "moe_renormalize"), "expert_weights_norm")
+    normalizes = settings.flag(*norm_keys, not settings.is_gguf)
+    shared_keys = (("n_shared_experts", "num_shared_experts"), "expert_shared_count")
+    return Config(
+        Routing(top_k, scoring, normalizes, groups=groups, kept_groups=kept_groups),
+        count,
+        scale=settings.number(
+            "routed_scaling_factor", "expert_weights_scale", 1 if settings.is_gguf else None
+        ),
+        has_shared=settings.integer(*shared_keys, 1, least=0) > 0,
+    )
+
+
+def with_dense_layers(config: Config, settings: Settings, leading: int) -> Config:
+    """`leading` is how many there are by default."""
+    keys: tuple[Key, Key] = ("first_k_dense_replace", "leading_dense_block_count")
+    leading = settings.integer(*keys, leading, least=0)
+
+    def is_dense(index: int, layer: Settings) -> bool:
+        kinds = ("dense", "sparse") if index < leading else ("sparse", "dense")
+        return layer.choice("mlp_layer_types", None, *kinds) == "dense"
+
+    dense_layers = (i for i, layer in enumerate(settings.layers()) if is_dense(i, layer))
+    return replace(config, dense_layers=frozenset(dense_layers))
+
+
+def mix(
     x: Tensor,
-    scores: Tensor,
     weights: Weights,
-    top_k: int,
-    activation: Activation,
-    expert_scales: Floats | None = None,
+    config: Config,
+    by: Activation | Gating = "silu",
+    shared_by: Activation | Gating = "silu",
 ) -> Tensor:
-    """Gated experts, weighted by the softmax of the best `top_k` scores [rows, experts]."""
-    if "expert_gate" in weights:
-        gate, up = (weights.stack(role, scores.width) for role in ("expert_gate", "expert_up"))
+    if weights.index in config.dense_layers:
+        return dense(x, weights, "silu")
+    mixed = experts(x, route(x, weights, config), weights, config.count, by)
+    return mixed + dense(x, weights, shared_by, "shared") if config.has_shared else mixed
+
+
+def dense(x: Tensor, weights: Weights, by: Activation | Gating, role: str = "mlp") -> Tensor:
+    """ReLU has no gate of its own, and so is squared."""
+    gate = ops.matmul(x, weights[f"{role}_up" if by == "relu" else f"{role}_gate"])
+    up = gate if by == "relu" else ops.matmul(x, weights[f"{role}_up"], gate.width)
+    return ops.matmul(ops.gate(up, gate, by), weights[f"{role}_down"], x.width)
+
+
+def route(x: Tensor, weights: Weights, config: Config) -> tuple[Tensor, Tensor]:
+    routing = config.routing
+    if routing.scoring != "softmax" and routing.table is None:
+        routing = replace(routing, choice_biases=weights.vector("choice_biases", config.count))
+    return ops.route(ops.matmul(x, weights["router"], config.count), routing, config.scale)
+
+
+def experts(
+    x: Tensor, routes: tuple[Tensor, Tensor], weights: Weights, count: int, by: Activation | Gating
+) -> Tensor:
+    gate: Stack | None
+    if by == "relu":
+        gate, up = None, weights.stack("expert_up", count)
+    elif "expert_gate" in weights:
+        gate, up = (weights.stack(role, count) for role in ("expert_gate", "expert_up"))
     else:
-        gate, up = weights.stack("expert_gate_up", scores.width).halves()
-    down = weights.stack("expert_down", scores.width)
-    return ops.experts(x, ops.route(scores, top_k, expert_scales), gate, up, down, activation)
+        gate, up = weights.stack("expert_gate_up", count).halves()
+    return ops.experts(x, routes, gate, up, weights.stack("expert_down", count), by)
 
 
-def output_head(x: Tensor, weights: Weights, *, is_tied: bool) -> Tensor:
-    """A stored head wins, as in transformers; a tied one need not be stored."""
-    role = "embedding" if is_tied and "output" not in weights else "output"
-    return ops.matmul(x, weights[role], weights["embedding"].shape[0])
+def _read_count(settings: Settings) -> int:
+    keys = (("n_routed_experts", "num_experts", "num_local_experts"), "expert_count")
+    return settings.integer(*keys, most=MAX_EXPERTS)

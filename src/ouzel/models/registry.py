@@ -16,7 +16,19 @@ from ouzel.graph import (
     record,
     route_early,
 )
-from ouzel.models import gemma4, granite_moe, qwen3_5
+from ouzel.models import (
+    bailing_hybrid,
+    deepseek_v3,
+    deepseek_v4,
+    gemma4,
+    glm4_moe,
+    glm_moe_dsa,
+    gpt_oss,
+    granite_moe,
+    nemotron_h,
+    qwen3_5,
+    qwen3_moe,
+)
 from ouzel.models.settings import Settings
 from ouzel.models.text_model import text_model
 
@@ -34,7 +46,19 @@ class Architecture(Protocol):
     def forward(self) -> Callable[[Any, Weights, Tensor], Tensor]: ...
 
 
-_MODULES: tuple[Architecture, ...] = (gemma4, granite_moe, qwen3_5)
+_MODULES: tuple[Architecture, ...] = (
+    bailing_hybrid,
+    deepseek_v3,
+    deepseek_v4,
+    gemma4,
+    glm4_moe,
+    glm_moe_dsa,
+    gpt_oss,
+    granite_moe,
+    nemotron_h,
+    qwen3_5,
+    qwen3_moe,
+)
 _ARCHITECTURES = {name: module for module in _MODULES for name in module.MODEL_TYPES}
 
 
@@ -58,7 +82,8 @@ def record_model(checkpoint: Checkpoint) -> Recorded:
     weights = Weights(checkpoint, architecture.NAMES)
     program = record(lambda tokens: architecture.forward(config, weights, tokens))
     weights.require_all_used()
-    longest_context = settings.integer("max_position_embeddings", "context_length")
+    context_keys = ("max_position_embeddings", "model_max_length")
+    longest_context = settings.integer(context_keys, "context_length")
     return Recorded(add_forecasts(route_early(fuse_matmuls(program))), longest_context)
 
 

@@ -12,7 +12,7 @@ _LARGEST = 2**31 - 1
 _HUGE = 1e30
 _MOST_LAYERS = 4096
 
-Key = str | None
+Key = str | tuple[str, ...] | None  # a tuple lists the names that different writers use
 
 
 class Settings:
@@ -26,31 +26,36 @@ class Settings:
         self.model_type = str(checkpoint.metadata.get(key, "unnamed"))
 
     def layers(self) -> list["Settings"]:
-        """What each layer sees: its entry of a list, and its own overrides."""
-        count = self.integer("num_hidden_layers", "block_count", most=_MOST_LAYERS)
+        """What each layer sees: its entry of a list or a pattern, and its own overrides."""
+        kinds = self.get("layers_block_type")  # Nemotron-H is saved without a count
+        count = len(kinds) if isinstance(kinds, list) else None
+        count = self.integer("num_hidden_layers", "block_count", count, most=_MOST_LAYERS)
         return [Settings(self._checkpoint, index) for index in range(count)]
 
     def get(self, json_key: Key, gguf_key: Key = None, default: Any = None) -> Any:
-        value: Any = self._checkpoint.metadata
-        if self.is_gguf:
-            value = value.get(f"{self.model_type}.{gguf_key}")
-        else:
-            value = {**value, **self._overrides()}
-            for part in (json_key or "").split("."):
-                value = value.get(part) if isinstance(value, Mapping) else None
+        key, value = self._find(json_key, gguf_key)
         if isinstance(value, np.ndarray):
             value = value[:_MOST_LAYERS].tolist()
-        if isinstance(value, list) and self._layer is not None and self._layer < len(value):
+        is_sequence = isinstance(value, list) or (
+            isinstance(value, str) and key.endswith("pattern")
+        )
+        if is_sequence and self._layer is not None and self._layer < len(value):
             value = value[self._layer]
         return default if value is None else value
 
     def integer(
-        self, json_key: Key, gguf_key: Key, default: int | None = None, most: int = _LARGEST
+        self,
+        json_key: Key,
+        gguf_key: Key,
+        default: int | None = None,
+        *,
+        least: int = 1,
+        most: int = _LARGEST,
     ) -> int:
         value = self.get(json_key, gguf_key, default)
-        if type(value) is not int or not 0 < value <= most:
-            limit = "" if most == _LARGEST else f" up to {most}"
-            self.refuse(json_key, gguf_key, f"a positive integer{limit}")
+        if type(value) is not int or not least <= value <= most:
+            kind = "a positive integer" if least == 1 else f"an integer from {least}"
+            self.refuse(json_key, gguf_key, kind if most == _LARGEST else f"{kind} up to {most}")
         return value
 
     def number(
@@ -62,18 +67,47 @@ class Settings:
             self.refuse(json_key, gguf_key, f"a positive number{limit}")
         return float(value)
 
-    def choice(self, json_key: Key, gguf_key: Key, *allowed: object) -> object:
+    def optional_number(self, json_key: Key, gguf_key: Key) -> float | None:
+        """Zero means none too."""
+        return self.number(json_key, gguf_key) if self.get(json_key, gguf_key) else None
+
+    def flag(self, json_key: Key, gguf_key: Key, default: bool) -> bool:
+        return bool(self.choice(json_key, gguf_key, default, not default))
+
+    def choice(
+        self, json_key: Key, gguf_key: Key, *allowed: object, is_required: bool = False
+    ) -> object:
         """Refuse any other value, as not implemented. An absent one is the first."""
-        value = self.get(json_key, gguf_key, allowed[0])
+        value = self.get(json_key, gguf_key, None if is_required else allowed[0])
         if not isinstance(value, str | int | float) or value not in allowed:
-            self.refuse(json_key, gguf_key, " or ".join(map(repr, allowed)))
+            self.refuse(json_key, gguf_key, " or ".join(map(repr, dict.fromkeys(allowed))))
         return value
 
+    def forbid(self, json_key: Key, gguf_key: Key = None) -> None:
+        """Refuse an option that is not implemented, unless it is off."""
+        if self.get(json_key, gguf_key):
+            self.refuse(json_key, gguf_key, "a model without it")
+
     def refuse(self, json_key: Key, gguf_key: Key, wanted: str) -> NoReturn:
-        key = f"{self.model_type}.{gguf_key}" if self.is_gguf else json_key
-        value = self.get(json_key, gguf_key)
+        key, value = self._find(json_key, gguf_key)[0], self.get(json_key, gguf_key)
         found = "is missing" if value is None else f"is {quote(str(value))}"
         raise ModelError(f"in {self._checkpoint.name}, {key} {found}; Ouzel needs {wanted}")
+
+    def _find(self, json_key: Key, gguf_key: Key) -> tuple[str, Any]:
+        """The first of the names that has a value, or else the first of all."""
+        key = gguf_key if self.is_gguf else json_key
+        names = key if isinstance(key, tuple) else (key or "",)
+        found = [self._look_up(name) for name in names]
+        return next((pair for pair in found if pair[1] is not None), found[0])
+
+    def _look_up(self, name: str) -> tuple[str, Any]:
+        value: Any = self._checkpoint.metadata
+        if self.is_gguf:
+            return f"{self.model_type}.{name}", value.get(f"{self.model_type}.{name}")
+        value = {**value, **self._overrides()}
+        for part in name.split("."):
+            value = value.get(part) if isinstance(value, Mapping) else None
+        return name, value
 
     def _overrides(self) -> Mapping[str, Any]:
         layers = self._checkpoint.metadata.get("per_layer_config")

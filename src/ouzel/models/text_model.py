@@ -9,6 +9,9 @@ from ouzel.formats.skipped import is_skipped
 from ouzel.models.settings import Settings
 
 _NESTING = re.compile(r"^(model\.)?language_model\.")  # as published, and as MLX writes it
+_DERIVED = "rotary_emb.inv_freq"  # Kimi K2 stores what follows from its config
+_EXTRA_LAYERS_KEYS = ("num_nextn_predict_layers", "num_mtp_layers")
+_MOST_EXTRA = 8
 _GGUF_LAYER = re.compile(r"blk\.(\d{1,9})\.")
 
 
@@ -18,14 +21,23 @@ def text_model(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def _from_folder(checkpoint: Checkpoint) -> Checkpoint:
+    """A multi-token head has a name of its own, or is numbered as layers after the last."""
     nested = checkpoint.metadata.get("text_config")
     metadata = {**checkpoint.metadata, **(nested if isinstance(nested, dict) else {})}
     tensors = {
-        _NESTING.sub(r"\1", name): tensor
+        _NESTING.sub(r"\1", re.sub(r"^backbone\.", "model.", name)): tensor
         for name, tensor in checkpoint.tensors.items()
-        if not is_skipped(name)
+        if not is_skipped(name) and not name.endswith(_DERIVED)
     }
-    return replace(checkpoint, metadata=metadata, tensors=tensors)
+    checkpoint = replace(checkpoint, metadata=metadata, tensors=tensors)
+    settings = Settings(checkpoint)
+    if not (extra := settings.integer(_EXTRA_LAYERS_KEYS, None, 0, least=0, most=_MOST_EXTRA)):
+        return checkpoint
+    count = len(settings.layers())
+    heads = tuple(f"model.layers.{count + index}." for index in range(extra))
+    return replace(
+        checkpoint, tensors={n: t for n, t in tensors.items() if not n.startswith(heads)}
+    )
 
 
 def _from_gguf(checkpoint: Checkpoint) -> Checkpoint:
@@ -36,7 +48,7 @@ def _from_gguf(checkpoint: Checkpoint) -> Checkpoint:
             "give the model's main file, as it is published for llama.cpp"
         )
     settings = Settings(checkpoint)
-    if settings.choice(None, "nextn_predict_layers", *range(9)) == 0:
+    if settings.choice(None, "nextn_predict_layers", *range(_MOST_EXTRA + 1)) == 0:
         return checkpoint
     count = settings.integer(None, "block_count") - settings.integer(None, "nextn_predict_layers")
     tensors = {

@@ -1,0 +1,143 @@
+"""Compressed attention: a row sees a short window, and one pooled entry for each earlier group."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from ouzel.graph import Tensor, Weights, nodes, ops, require_shape, split_rows
+from ouzel.models import decoder, rope
+from ouzel.models.settings import Settings
+
+_KINDS = {
+    0: "sliding_attention",
+    4: "compressed_sparse_attention",
+    128: "heavily_compressed_attention",
+}
+_OLDER_RATE_KEYS = {4: "compress_rate_csa", 128: "compress_rate_hca"}
+
+
+@dataclass(frozen=True)
+class Layer:
+    rope: rope.Rope
+    stride: int = 0  # the rows of a group, or 0 where there is only the window
+    is_sparse: bool = False  # its groups overlap, and an indexer selects among them
+
+
+@dataclass(frozen=True)
+class Config:
+    layers: tuple[Layer, ...]
+    heads: int
+    size: int
+    query_rank: int
+    window: int
+    output_groups: int
+    index_heads: int
+    index_size: int
+    selected: int
+
+
+def read_config(settings: Settings) -> Config:
+    settings.choice("attention_bias", None, False)
+    settings.choice("num_key_value_heads", "attention.head_count_kv", 1)
+    heads = settings.integer("num_attention_heads", "attention.head_count")
+    size = settings.integer("head_dim", "attention.key_length", most=nodes.MAX_HEAD_SIZE)
+    turning = settings.integer("qk_rope_head_dim", None, size // 8 or 1)
+    turning = rope.read_size(settings, size, (turning + 0.5) / size)
+    group_keys = ("o_groups", "attention.output_group_count")
+    if heads * size % (output_groups := settings.integer(*group_keys)):
+        settings.refuse(*group_keys, f"a divisor of the heads' {heads * size} values")
+
+    index_keys = ("index_head_dim", "attention.indexer.key_length")
+    return Config(
+        layers=tuple(_read_layer(layer, turning) for layer in settings.layers()),
+        heads=heads,
+        size=size,
+        query_rank=settings.integer("q_lora_rank", "attention.q_lora_rank"),
+        window=settings.integer("sliding_window", "attention.sliding_window"),
+        output_groups=output_groups,
+        index_heads=settings.integer("index_n_heads", "attention.indexer.head_count"),
+        index_size=settings.integer(*index_keys, least=turning, most=nodes.MAX_HEAD_SIZE),
+        selected=settings.integer("index_topk", "attention.indexer.top_k", most=nodes.MAX_SELECTED),
+    )
+
+
+def _read_layer(layer: Settings, turning: int) -> Layer:
+    """Layers that compress have a RoPE of their own, and YaRN is for that one alone."""
+    keys = (("layer_types", "compress_ratios"), "attention.compress_ratios")
+    given = layer.choice(*keys, *_KINDS, *_KINDS.values(), is_required=True)
+    ratio = next(ratio for ratio, kind in _KINDS.items() if given in (ratio, kind))
+    if not ratio:
+        layer.choice("rope_parameters.main.rope_type", None, "default")
+        theta_keys = ("rope_parameters.main.rope_theta", "rope_theta")
+        return Layer(rope.Rope(layer.number(theta_keys, "rope.freq_base"), turning))
+
+    theta_keys = ("rope_parameters.compress.rope_theta", "compress_rope_theta")
+    theta = layer.number(theta_keys, "attention.compress_rope_freq_base")
+    places = ("rope_parameters.compress", "rope_scaling", "rope_parameters")
+    rate_keys = (_OLDER_RATE_KEYS[ratio], f"compress_rates.{_KINDS[ratio]}")
+    return Layer(
+        rope.Rope(theta, turning, rope.read_yarn(layer, places, amplitude=1)),
+        stride=layer.integer(rate_keys, None, ratio),
+        is_sparse=ratio == 4,
+    )
+
+
+class Attention:
+    """The layers' attention, which shares its rotations."""
+
+    def __init__(self, config: Config, norms: decoder.Config, tokens: Tensor) -> None:
+        self._config = config
+        self._norms = norms
+        self._rotation: Callable[..., Tensor] = cache(lambda by, **how: by.rotation(tokens, **how))
+
+    def mix(self, x: Tensor, weights: Weights) -> Tensor:
+        config, kind, norm = self._config, self._config.layers[weights.index], self._norms.norm
+        size = config.size
+        narrow = norm(
+            ops.matmul(x, weights["query_down"], config.query_rank), weights, "query_norm"
+        )
+        queries = ops.matmul(narrow, weights["query_up"], config.heads * size)
+        queries = self._turn(ops.rms_norm(queries, size, self._norms.norm_epsilon), size, kind)
+
+        entries = norm(ops.matmul(x, weights["entry"], size), weights, "entry_norm")
+        sources = [ops.remember(self._turn(entries, size, kind), window=config.window)]
+        if kind.stride:
+            sources.append(self._compress(x, weights, "pool", size, kind))
+        gathered = ops.attend_latent(
+            queries,
+            *sources,
+            value_size=size,
+            scale=size**-0.5,
+            selection=self._select(x, narrow, weights, kind) if kind.is_sparse else None,
+            sinks=weights.vector("sinks", config.heads),
+        )
+        return self._project(self._turn(gathered, size, kind, sign=-1), weights, x.width)
+
+    def _turn(self, x: Tensor, size: int, kind: Layer, **how: int) -> Tensor:
+        """The last values of each head turn."""
+        rotation, start = self._rotation(kind.rope, **how), size - kind.rope.size
+        return ops.rope(x, rotation, size, pairs_neighbours=True, start=start)
+
+    def _compress(
+        self, x: Tensor, weights: Weights, role: str, size: int, kind: Layer
+    ) -> nodes.Remember:
+        width = size * (1 + kind.is_sparse)
+        values, scores = (ops.matmul(x, weights[f"{role}_{p}"], width) for p in ("value", "score"))
+        pooled = ops.pool(values, scores, weights.floats(f"{role}_bias", kind.stride, width), size)
+        normed = self._norms.norm(pooled, weights, f"{role}_norm")
+        return ops.remember(self._turn(normed, size, kind, stride=kind.stride), stride=kind.stride)
+
+    def _select(self, x: Tensor, narrow: Tensor, weights: Weights, kind: Layer) -> Tensor:
+        heads, size = self._config.index_heads, self._config.index_size
+        queries = self._turn(ops.matmul(narrow, weights["index_query"], heads * size), size, kind)
+        keys = self._compress(x, weights, "index", size, kind)
+        head_weights = ops.matmul(x, weights["index_weights"], heads)
+        return ops.select(queries, head_weights, keys, self._config.selected)
+
+    def _project(self, gathered: Tensor, weights: Weights, width: int) -> Tensor:
+        """Each group of heads is narrowed by itself first."""
+        groups, matrix = self._config.output_groups, weights["output_down"]
+        rank = max(1, matrix.shape[0] // groups)
+        require_shape(matrix, groups * rank, gathered.width // groups)
+        narrow = ops.head_matmul(gathered, split_rows(matrix, *[rank] * groups))
+        return ops.matmul(narrow, weights["output_up"], width)

@@ -1,0 +1,65 @@
+"""The frame of most models: an embedding, layers that norm before each of two parts, and a head."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ouzel.graph import Names, Tensor, Weights, ops
+from ouzel.models.settings import Key, Settings
+
+LAYER = "model.layers.{}"
+NAMES: Names = {
+    "embedding": ("model.embed_tokens.weight", "token_embd.weight"),
+    "output_norm": ("model.norm.weight", "output_norm.weight"),
+    "output": ("lm_head.weight", "output.weight"),
+    "attention_norm": (f"{LAYER}.input_layernorm.weight", "blk.{}.attn_norm.weight"),
+    "mlp_norm": (
+        f"{LAYER}.post_attention_layernorm.weight",
+        ("blk.{}.ffn_norm.weight", "blk.{}.post_attention_norm.weight"),
+    ),
+}
+
+Part = Callable[[Tensor, Weights], Tensor]  # from normed rows and a layer's weights
+
+
+@dataclass(frozen=True)
+class Config:
+    layer_count: int
+    norm_epsilon: float
+    is_tied: bool
+    norm_offset: int = 0  # that the norms' stored weights lack
+
+    def norm(self, x: Tensor, weights: Weights, role: str, head_size: int = 0) -> Tensor:
+        weight = weights.vector(role, head_size or x.width) + self.norm_offset
+        return ops.rms_norm(x, weight, self.norm_epsilon)
+
+
+def read_config(
+    settings: Settings,
+    epsilon_keys: tuple[Key, Key] = ("rms_norm_eps", "attention.layer_norm_rms_epsilon"),
+) -> Config:
+    settings.choice("hidden_act", None, "silu")
+    settings.choice("mlp_bias", None, False)
+    return Config(
+        layer_count=len(settings.layers()),
+        norm_epsilon=settings.number(*epsilon_keys),
+        is_tied=settings.flag("tie_word_embeddings", None, settings.is_gguf),
+    )
+
+
+def forward(config: Config, weights: Weights, tokens: Tensor, attend: Part, mlp: Part) -> Tensor:
+    """Map tokens [rows] to logits [output rows, vocabulary]."""
+    x = ops.embed(tokens, weights["embedding"])  # [rows, width]
+    for layer in map(weights.layer, range(config.layer_count)):
+        x = x + attend(config.norm(x, layer, "attention_norm"), layer)
+        x = x + mlp(config.norm(x, layer, "mlp_norm"), layer)
+    return logits(config, weights, ops.output_rows(x))
+
+
+def logits(config: Config, weights: Weights, x: Tensor) -> Tensor:
+    return output_head(config.norm(x, weights, "output_norm"), weights, is_tied=config.is_tied)
+
+
+def output_head(x: Tensor, weights: Weights, *, is_tied: bool) -> Tensor:
+    """A stored head wins, as in transformers; a tied one need not be stored."""
+    role = "embedding" if is_tied and "output" not in weights else "output"
+    return ops.matmul(x, weights[role], weights["embedding"].shape[0])

@@ -1,0 +1,127 @@
+"""Latent attention: a position keeps one short vector, from which all keys and values follow.
+
+They are never made. A head's query goes through the matrix that would make its keys, and what it
+gathers goes through the one that would make its values.
+"""
+
+from dataclasses import dataclass
+
+from ouzel.formats import StoredTensor
+from ouzel.graph import Names, Tensor, Weights, nodes, ops, require_shape, split_rows
+from ouzel.models import rope
+from ouzel.models.settings import Settings
+
+_NORM_EPSILON = 1e-6  # in transformers, whatever that of the other norms is
+
+
+def names(module: str) -> Names:
+    parts = {
+        "query": ("q_proj", "q"),
+        "query_down": ("q_a_proj", "q_a"),
+        "query_norm": ("q_a_layernorm", "q_a_norm"),
+        "query_up": ("q_b_proj", "q_b"),
+        "latent": ("kv_a_proj_with_mqa", "kv_a_mqa"),
+        "latent_norm": ("kv_a_layernorm", "kv_a_norm"),
+        "key_value_up": ("kv_b_proj", "kv_b"),
+        "attention_output": ("o_proj", "output"),
+    }
+    return {
+        **{r: (f"{module}.{a}.weight", f"blk.{{}}.attn_{b}.weight") for r, (a, b) in parts.items()},
+        "key_up": ((), "blk.{}.attn_k_b.weight"),
+        "value_up": ((), "blk.{}.attn_v_b.weight"),
+    }
+
+
+NAMES = names("model.layers.{}.self_attn")
+
+
+@dataclass(frozen=True)
+class Config:
+    heads: int
+    query_rank: int  # 0 where queries are made in one step
+    rank: int
+    key_size: int  # without the part that turns, which all heads share
+    value_size: int
+    rope: rope.Rope
+    pairs_neighbours: bool
+
+
+def read_config(settings: Settings) -> Config:
+    settings.choice("attention_bias", None, False)
+    heads = settings.integer("num_attention_heads", "attention.head_count")
+    settings.choice("num_key_value_heads", None, heads)
+    rope_keys, most = ("qk_rope_head_dim", "rope.dimension_count"), nodes.MAX_HEAD_SIZE
+    if (rope_size := settings.integer(*rope_keys, most=most // 2)) % 2:
+        settings.refuse(*rope_keys, "an even size")
+
+    key_keys = ("qk_nope_head_dim", ("attention.key_length_mla", "attention.key_length"))
+    value_keys = ("v_head_dim", ("attention.value_length_mla", "attention.value_length"))
+    included = rope_size if settings.is_gguf else 0
+    return Config(
+        heads=heads,
+        query_rank=settings.integer("q_lora_rank", "attention.q_lora_rank", 0, least=0),
+        rank=settings.integer("kv_lora_rank", "attention.kv_lora_rank", most=most - rope_size),
+        key_size=settings.integer(*key_keys, least=included + 1) - included,
+        value_size=settings.integer(*value_keys),
+        rope=rope.read(settings, rope_size),
+        pairs_neighbours=settings.flag("rope_interleave", None, True),
+    )
+
+
+def mix(x: Tensor, weights: Weights, config: Config, rotation: Tensor) -> Tensor:
+    attended = attend(x, narrow_queries(x, weights, config), weights, config, rotation)
+    return ops.matmul(attended, weights["attention_output"], x.width)
+
+
+def narrow_queries(x: Tensor, weights: Weights, config: Config) -> Tensor:
+    """The rows from which queries are made."""
+    if not config.query_rank:
+        return x
+    narrow = ops.matmul(x, weights["query_down"], config.query_rank)
+    return ops.rms_norm(narrow, weights.vector("query_norm", narrow.width), _NORM_EPSILON)
+
+
+def attend(
+    x: Tensor,
+    narrow: Tensor,
+    weights: Weights,
+    config: Config,
+    rotation: Tensor,
+    selection: Tensor | None = None,
+) -> Tensor:
+    """-> [rows, heads * value size]"""
+    heads, rank, turning = config.heads, config.rank, config.rope.size
+
+    def turn(x: Tensor) -> Tensor:
+        return ops.rope(x, rotation, turning, pairs_neighbours=config.pairs_neighbours)
+
+    latent, turned = ops.split(ops.matmul(x, weights["latent"], rank + turning), rank, turning)
+    latent = ops.rms_norm(latent, weights.vector("latent_norm", rank), _NORM_EPSILON)
+    memory = ops.remember(ops.join(latent, turn(turned)))
+
+    size = config.key_size + turning
+    queries = ops.matmul(
+        narrow, weights["query_up" if config.query_rank else "query"], heads * size
+    )
+    plain, turned = ops.split(queries, config.key_size, turning)
+    key_ups, value_ups = _head_matrices(weights, config)
+    absorbed = ops.head_matmul(plain, key_ups, is_transposed="key_up" not in weights)
+    queries = ops.join(absorbed, turn(turned), heads=heads)  # [rows, heads * (rank + turning)]
+
+    scale = size**-0.5 * (config.rope.yarn.score_factor if config.rope.yarn else 1)
+    gathered = ops.attend_latent(queries, memory, value_size=rank, scale=scale, selection=selection)
+    return ops.head_matmul(gathered, value_ups)
+
+
+def _head_matrices(
+    weights: Weights, config: Config
+) -> tuple[list[StoredTensor], list[StoredTensor]]:
+    """For keys and for values. Newer GGUF files hold them apart, and those for keys transposed."""
+    heads, sizes = config.heads, (config.key_size, config.value_size)
+    if "key_up" in weights:
+        require_shape(keys := weights["key_up"], heads, config.rank, config.key_size)
+        require_shape(values := weights["value_up"], heads, config.value_size, config.rank)
+        return list(map(keys.at, range(heads))), list(map(values.at, range(heads)))
+    require_shape(weights["key_value_up"], heads * sum(sizes), config.rank)
+    matrices = split_rows(weights["key_value_up"], *sizes * heads)
+    return matrices[0::2], matrices[1::2]

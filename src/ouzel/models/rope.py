@@ -1,0 +1,140 @@
+"""Rotary positions, plain or stretched by YaRN."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ouzel.graph import Floats, Tensor, ops
+from ouzel.models.settings import Key, Settings
+
+_PLACES = ("rope_scaling", "rope_parameters")
+
+
+@dataclass(frozen=True)
+class Yarn:
+    """Pairs that turn seldom within the original context are slowed by the factor."""
+
+    factor: float
+    original_context: int
+    turns: tuple[float, float]  # with which a pair starts to be slowed, and is wholly slowed
+    truncates: bool
+    amplitude: float
+    score_factor: float  # that latent attention adds to its scale
+
+
+@dataclass(frozen=True)
+class Rope:
+    theta: float
+    size: int  # how many of a head's values turn
+    yarn: Yarn | None = None
+
+    def frequencies(self) -> Floats:
+        """One for each pair."""
+        pairs = np.arange(self.size // 2)
+        plain = self.theta ** -(2 * pairs / self.size)
+        if not (yarn := self.yarn):
+            return plain.astype(np.float32)
+        periods = yarn.original_context / (2 * math.pi * np.array(yarn.turns))
+        first, last = self.size * np.log(periods) / (2 * math.log(self.theta))
+        if yarn.truncates:
+            first, last = math.floor(first), math.ceil(last)
+        first, last = max(first, 0), min(last, self.size - 1)
+        slowed = np.clip((pairs - first) / (last - first or 0.001), 0, 1)
+        stretched: Floats = (plain * (1 - slowed + slowed / yarn.factor)).astype(np.float32)
+        return stretched
+
+    def rotation(self, tokens: Tensor, *, stride: int = 1, sign: int = 1) -> Tensor:
+        amplitude = self.yarn.amplitude if self.yarn else 1
+        return ops.rotation(tokens, self.frequencies() * sign, amplitude, stride)
+
+
+def read_plain(settings: Settings, size: int, theta: float | None = None) -> Rope:
+    """`theta` is the default."""
+    _read_kind(settings, _PLACES)
+    return Rope(_read_theta(settings, theta), size)
+
+
+def read(settings: Settings, size: int) -> Rope:
+    return Rope(_read_theta(settings), size, read_yarn(settings))
+
+
+def read_size(settings: Settings, head_size: int, share: float) -> int:
+    """`share` is the part of a head that turns by default."""
+    keys = (
+        (*_within(_PLACES, "partial_rotary_factor"), "partial_rotary_factor"),
+        "rope.dimension_count",
+    )
+    value = settings.number(*keys, default=share * head_size if settings.is_gguf else share)
+    size = int(value if settings.is_gguf else value * head_size)
+    if size % 2 or not 0 < size <= head_size:
+        settings.refuse(*keys, f"an even part of the head's {head_size} values")
+    return size
+
+
+def require_whole(settings: Settings) -> None:
+    """For a model in which a head's every value turns."""
+    for key in (*_within(_PLACES, "partial_rotary_factor"), "partial_rotary_factor"):
+        settings.choice(key, None, 1)
+
+
+def read_yarn(
+    settings: Settings, places: tuple[str, ...] = _PLACES, amplitude: float | None = None
+) -> Yarn | None:
+    """`amplitude` is the default, where it does not follow from the factor."""
+
+    def keys(name: str, gguf_name: str | None) -> tuple[Key, Key]:
+        return _within(places, name), gguf_name and f"rope.scaling.{gguf_name}"
+
+    def growth(rate: float) -> float:
+        return 1 + 0.1 * rate * math.log(max(factor, 1))
+
+    if _read_kind(settings, places, "yarn") != "yarn":
+        return None
+    settings.choice(*keys("extrapolation_factor", "yarn_ext_factor"), 1)
+    settings.forbid(_within(places, "llama_4_scaling_beta"), "attention.temperature_scale")
+    factor = settings.number(*keys("factor", "factor"))
+    score_rate = settings.optional_number(*keys("mscale_all_dim", "yarn_log_multiplier")) or 0
+    if settings.is_gguf:  # it holds a tenth of one rate, and the other is taken to be the same
+        rate = score_rate = 10 * score_rate
+    else:
+        rate = settings.optional_number(*keys("mscale", None)) or 0
+    amplitude = amplitude or (
+        growth(rate) / growth(score_rate) if rate and score_rate else growth(1)
+    )
+    return Yarn(
+        factor=factor,
+        original_context=settings.integer(
+            *keys("original_max_position_embeddings", "original_context_length")
+        ),
+        turns=(
+            settings.number(*keys("beta_fast", "yarn_beta_fast"), 32),
+            settings.number(*keys("beta_slow", "yarn_beta_slow"), 1),
+        ),
+        # The first GGUF files of gpt-oss leave out that its ramp is not truncated.
+        truncates=settings.flag(
+            *keys("truncate", "yarn_truncate"), settings.model_type != "gpt-oss"
+        ),
+        amplitude=settings.number(*keys("attention_factor", "yarn_attn_factor"), amplitude),
+        score_factor=growth(score_rate) ** 2,
+    )
+
+
+def _read_kind(settings: Settings, places: tuple[str, ...], *scaled: str) -> object:
+    if settings.is_gguf:
+        return settings.choice(None, "rope.scaling.type", "none", *scaled)
+    keys = (*_within(places, "rope_type"), *_within(places, "type"))
+    kinds = [settings.choice(key, None, "default", *scaled) for key in keys]
+    return next((kind for kind in kinds if kind in scaled), "default")
+
+
+def _read_theta(settings: Settings, default: float | None = None) -> float:
+    keys = (("rope_parameters.rope_theta", "rope_theta"), "rope.freq_base")
+    theta = settings.number(*keys, default)
+    if theta == 1:
+        settings.refuse(*keys, "a base other than 1")
+    return theta
+
+
+def _within(places: tuple[str, ...], name: str) -> tuple[str, ...]:
+    return tuple(f"{place}.{name}" for place in places)
