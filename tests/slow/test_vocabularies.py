@@ -1,7 +1,6 @@
 """Gemma's real vocabulary, Qwen's pattern, and their published chat templates."""
 
 import os
-import subprocess
 import sys
 import unicodedata
 from pathlib import Path
@@ -181,32 +180,7 @@ def test_a_thousand_turns_are_within_the_limits(published):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 @pytest.mark.parametrize("format", ["gguf", "folder"])
 def test_gemmas_tokenizer_is_small_and_keeps_to_the_room_that_it_asks_for(gemma, format):
-    code = """if True:
-        import contextlib, pathlib, sys
-        from ouzel import formats, text
-        from ouzel.memory import process
-
-        before = process.resident_bytes()
-        tokenizer = text.load_tokenizer(formats.open_checkpoint(pathlib.Path(sys.argv[1])))
-        process.release_free_memory()
-        print((process.resident_bytes() - before) >> 20)
-        print((process.peak_resident_bytes() - before) >> 20)
-
-        @contextlib.contextmanager
-        def make_room(nbytes):
-            process.release_free_memory()
-            pathlib.Path("/proc/self/clear_refs").write_text("5")  # forgets the peak
-            start = process.resident_bytes()
-            yield
-            print((process.peak_resident_bytes() - start) / nbytes)
-
-        tokenizer.make_room = make_room
-        for unit in ("x", " ", "a ", "\\U0010fffd"):
-            tokenizer.encode(unit * 131_100)
-        tokenizer.encode(" ".join(map(str, range(20_000))))  # no word comes twice
-    """
-    output = subprocess.check_output([sys.executable, "-c", code, gemma.paths[format]])
-    resident_mib, peak_mib, *shares = map(float, output.split())
+    resident_mib, peak_mib, shares = vocabularies.measure_memory(gemma.paths[format])
     assert resident_mib < 40
     assert peak_mib < 120
     assert max(shares) < 1

@@ -1,6 +1,8 @@
 """Tokenizers of Gemma's and Qwen's kinds, built by transformers and written in both formats."""
 
 import json
+import subprocess
+import sys
 
 import tokenizers
 
@@ -70,3 +72,34 @@ def as_gguf(theirs, folder):
         changes |= {"ggml.model": "gemma4", "ggml.pre": None, "ggml.token_type": [*kinds, 5]}
     files = {"tokenizer.json": description, "tokenizer_config.json": settings}
     return write_gguf(folder, files, changes)
+
+
+def measure_memory(path):
+    """The MiB that a tokenizer keeps and peaks at, and the shares of its room that texts take."""
+    code = """if True:
+        import contextlib, pathlib, sys
+        from ouzel import formats, text
+        from ouzel.memory import process
+
+        before = process.resident_bytes()
+        tokenizer = text.load_tokenizer(formats.open_checkpoint(pathlib.Path(sys.argv[1])))
+        process.release_free_memory()
+        print((process.resident_bytes() - before) >> 20)
+        print((process.peak_resident_bytes() - before) >> 20)
+
+        @contextlib.contextmanager
+        def make_room(nbytes):
+            process.release_free_memory()
+            pathlib.Path("/proc/self/clear_refs").write_text("5")  # forgets the peak
+            start = process.resident_bytes()
+            yield
+            print((process.peak_resident_bytes() - start) / nbytes)
+
+        tokenizer.make_room = make_room
+        for unit in ("x", " ", "a ", "\\U0010fffd"):
+            tokenizer.encode(unit * 131_100)
+        tokenizer.encode(" ".join(map(str, range(20_000))))  # no word comes twice
+    """
+    output = subprocess.check_output([sys.executable, "-c", code, path])
+    resident_mib, peak_mib, *shares = map(float, output.split())
+    return resident_mib, peak_mib, shares

@@ -7,7 +7,8 @@ from typing import Any
 import tokenizers
 
 from ouzel.errors import ModelError
-from ouzel.formats import Checkpoint, read_json, read_text
+from ouzel.formats import Checkpoint, Source, read_json, read_text
+from ouzel.text.tiktoken_file import read_tiktoken_file
 from ouzel.text.tokenizer import Tokenizer, one_line
 from ouzel.text.tokenizer_file import read_tokenizer_file
 from ouzel.text.vocabulary import SPACE, Vocabulary, alphabet
@@ -17,16 +18,18 @@ _CHARACTER_DECODERS = [  # those of a vocabulary that is spelled in characters
     {"type": "ByteFallback"},
     {"type": "Fuse"},
 ]
+_KIMI_CLASS = "TikTokenTokenizer"  # its code has the pattern, which tiktoken.model lacks
 _ADDED_FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
 
 
 def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
-    if "tokenizer.json" not in checkpoint.companions:
-        raise ModelError(f"{checkpoint.name} has no tokenizer.json; download it into that folder")
     settings = _settings(checkpoint, "tokenizer_config.json")
     named_tokens = _named_tokens(_settings(checkpoint, "special_tokens_map.json"))
     named_tokens |= _named_tokens(settings)
-    backend, vocabulary, bos_id = _read_bpe(checkpoint, settings, named_tokens.values())
+    if _uses_tiktoken(checkpoint, settings):
+        (backend, vocabulary), bos_id = _read_tiktoken(checkpoint, settings), None
+    else:
+        backend, vocabulary, bos_id = _read_bpe(checkpoint, settings, named_tokens.values())
     named_ids = {name: backend.token_to_id(text) for name, text in named_tokens.items()}
     if bos_id is None and settings.get("add_bos_token"):
         bos_id = named_ids.get("bos_token")
@@ -63,6 +66,36 @@ def _settings(checkpoint: Checkpoint, file_name: str) -> dict[str, Any]:
     return read_json(source) if source is not None else {}
 
 
+def _required(checkpoint: Checkpoint, file_name: str) -> Source:
+    if file_name not in checkpoint.companions:
+        raise ModelError(f"{checkpoint.name} has no {file_name}; download it into that folder")
+    return checkpoint.companions[file_name]
+
+
+def _uses_tiktoken(checkpoint: Checkpoint, settings: dict[str, Any]) -> bool:
+    """Where there are both files, the class that is named chooses, as it does in transformers."""
+    has_ranks = "tiktoken.model" in checkpoint.companions
+    is_named = settings.get("tokenizer_class") == _KIMI_CLASS
+    if "tokenizer.json" in checkpoint.companions:
+        return has_ranks and is_named
+    return has_ranks or is_named
+
+
+def _read_tiktoken(
+    checkpoint: Checkpoint, settings: dict[str, Any]
+) -> tuple[tokenizers.Tokenizer, Vocabulary]:
+    _required(checkpoint, "tokenizer_config.json")
+    if (name := settings.get("tokenizer_class")) != _KIMI_CLASS:
+        raise ModelError(
+            f"{checkpoint.name} has a tiktoken.model for the unsupported tokenizer_class "
+            f"'{one_line(name)}'; use a model with Kimi's {_KIMI_CLASS}, or with a tokenizer.json"
+        )
+    if not (listed := settings.get("added_tokens_decoder")):
+        raise ValueError("tokenizer_config.json lists no special tokens")
+    names = {int(id): token["content"] for id, token in listed.items()}
+    return read_tiktoken_file(_required(checkpoint, "tiktoken.model"), names)
+
+
 def _read_bpe(
     checkpoint: Checkpoint, settings: dict[str, Any], named: Iterable[str]
 ) -> tuple[tokenizers.Tokenizer, Vocabulary, int | None]:
@@ -70,7 +103,7 @@ def _read_bpe(
 
     The table of ids dies here. Objects made while it lived would pin its part of Python's heap.
     """
-    file = read_tokenizer_file(checkpoint.companions["tokenizer.json"])
+    file = read_tokenizer_file(_required(checkpoint, "tokenizer.json"))
     description, ids, model = file.description, file.ids, file.description["model"]
     byte_level = _is_byte_level(checkpoint, description)
     if file.merges is None:
@@ -81,12 +114,13 @@ def _read_bpe(
     for token in _configured_tokens(settings, after=max(ids.values())):
         if ids.setdefault(token["content"], token["id"]) == token["id"]:
             added.append(token)
+    added_texts = [token["content"] for token in added]
     whole_words = bool(model.get("ignore_merges"))
     vocabulary = Vocabulary(
-        ids, file.merges, byte_level=byte_level, prefers_whole_words=whole_words
+        ids, file.merges, added_texts, byte_level=byte_level, prefers_whole_words=whole_words
     )
 
-    whole = [model.get("unk_token"), *named, *(token["content"] for token in added)]
+    whole = [model.get("unk_token"), *named, *added_texts]
     # Dropout, which skips merges at random, is for training.
     model.update(vocab=alphabet(ids, whole), dropout=None, ignore_merges=False)
     backend = tokenizers.Tokenizer.from_str(json.dumps(description | {"post_processor": None}))

@@ -1,54 +1,21 @@
 """The tokenizer and the chat templates in GGUF metadata."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tokenizers
-from tokenizers import models, normalizers, pre_tokenizers
 
 from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint
 from ouzel.text.dialects import find_dialect
+from ouzel.text.families import FAMILIES, GEMMA4, Family, build_bpe
 from ouzel.text.merges import Merges
 from ouzel.text.tokenizer import Tokenizer, one_line
-from ouzel.text.vocabulary import SPACE, Vocabulary, alphabet
+from ouzel.text.vocabulary import Vocabulary
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)  # of tokenizer.ggml.token_type
-
-
-@dataclass(frozen=True)
-class _Family:
-    """What tokenizer.json would say, and GGUF only names."""
-
-    patterns: tuple[str, ...]  # each in turn splits the text into words, which no merge crosses
-    byte_level: bool = True  # or else it is spelled in characters
-    composes: bool = False  # normalizes to NFC
-    prefers_whole_words: bool = False  # a word in the vocabulary skips the merges
-    adds_bos: bool = False  # where the file does not say
-
-
-_GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
-_GPT4_WORDS = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
-_QWEN35_WORDS = (  # marks stay with their letters
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
-    r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
-_GEMMA4 = _Family((), byte_level=False, adds_bos=True)
-_FAMILIES = {  # of the model "gpt2", by tokenizer.ggml.pre
-    "gpt-2": _Family((_GPT2_WORDS,)),
-    "llama-bpe": _Family((_GPT4_WORDS,), prefers_whole_words=True, adds_bos=True),
-    "qwen2": _Family((_GPT4_WORDS.replace("{1,3}", ""),), composes=True),
-    "qwen35": _Family((_QWEN35_WORDS,), composes=True),
-    # llama.cpp splits digits off first, as for starcoder. Granite's own tokenizer does not, and
-    # the two disagree on spaces before a digit.
-    "refact": _Family((_GPT2_WORDS,)),
-    "starcoder": _Family((r"\p{N}", _GPT2_WORDS)),
-}
 
 
 def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
@@ -81,10 +48,12 @@ def read_templates(checkpoint: Checkpoint) -> dict[str, str]:
     return {name: source for name, source in sources.items() if isinstance(source, str)}
 
 
-def _family(checkpoint: Checkpoint) -> _Family:
+def _family(checkpoint: Checkpoint) -> Family:
     if _choice(checkpoint, "tokenizer.ggml.model", ["gpt2", "gemma4"]) == "gemma4":
-        return _GEMMA4
-    return _FAMILIES[_choice(checkpoint, "tokenizer.ggml.pre", list(_FAMILIES))]
+        return GEMMA4
+    family = FAMILIES[_choice(checkpoint, "tokenizer.ggml.pre", list(FAMILIES))]
+    composes = checkpoint.metadata.get("tokenizer.ggml.normalizer.nfc", family.composes)
+    return replace(family, composes=bool(composes))
 
 
 def _choice(checkpoint: Checkpoint, key: str, supported: list[str]) -> str:
@@ -99,7 +68,7 @@ def _choice(checkpoint: Checkpoint, key: str, supported: list[str]) -> str:
 
 
 def _read_bpe(
-    metadata: Mapping[str, Any], family: _Family
+    metadata: Mapping[str, Any], family: Family
 ) -> tuple[tokenizers.Tokenizer, Vocabulary]:
     texts = list(metadata["tokenizer.ggml.tokens"])
     kinds = np.array(metadata["tokenizer.ggml.token_type"], np.int64)
@@ -116,25 +85,5 @@ def _read_bpe(
         )
         for token in np.flatnonzero(np.isin(kinds, (_UNKNOWN, _CONTROL, _USER_DEFINED)))
     ]
-    vocabulary = Vocabulary(
-        ids,
-        Merges(metadata["tokenizer.ggml.merges"], ids),
-        byte_level=family.byte_level,
-        prefers_whole_words=family.prefers_whole_words,
-    )
-    backend = _speller(alphabet(ids, (token.content for token in added)), family)
-    backend.add_tokens(added)
-    return backend, vocabulary
-
-
-def _speller(letters: dict[str, int], family: _Family) -> tokenizers.Tokenizer:
-    backend = tokenizers.Tokenizer(models.BPE(letters, [], byte_fallback=not family.byte_level))
-    if not family.byte_level:
-        backend.normalizer = normalizers.Replace(" ", SPACE)
-        return backend
-    if family.composes:
-        backend.normalizer = normalizers.NFC()
-    splits = [pre_tokenizers.Split(tokenizers.Regex(p), "isolated") for p in family.patterns]
-    to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    backend.pre_tokenizer = pre_tokenizers.Sequence([*splits, to_bytes])
-    return backend
+    merges = Merges(metadata["tokenizer.ggml.merges"], ids) if family.lists_merges else None
+    return build_bpe(family, ids, merges, added)

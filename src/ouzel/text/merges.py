@@ -3,12 +3,14 @@
 import heapq
 import operator
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ouzel.text.spellings import Lexicon, Spellings
 
 Merge = str | Sequence[str]  # two halves, as a pair or with a space between them
 
@@ -32,34 +34,54 @@ class Merges:
         self._results = results.copy().data  # by rank
 
     def apply(self, word: Sequence[int]) -> list[int]:
-        """Join the pair of the lowest rank, the leftmost of equals, until none is left."""
-        tokens = [*word, _GONE]  # so that every token has one after it
-        after, before = list(range(1, len(tokens) + 1)), list(range(-1, len(tokens)))
-        queue: list[tuple[int, int, int, int]] = []
-
-        def offer(at: int) -> None:
-            left, right = tokens[at], tokens[after[at]]
-            if (rank := self._rank(left, right)) is not None:
-                heapq.heappush(queue, (rank, at, left, right))
-
-        for at in range(len(word) - 1):
-            offer(at)
-        while queue:
-            rank, at, left, right = heapq.heappop(queue)
-            if tokens[at] == left and tokens[absorbed := after[at]] == right:
-                tokens[at], tokens[absorbed] = self._results[rank], _GONE
-                after[at], before[after[absorbed]] = after[absorbed], at
-                if before[at] >= 0:
-                    offer(before[at])
-                if after[at] < len(word):
-                    offer(at)
-        return [token for token in tokens if token != _GONE]
+        return _join_pairs(word, self._rank, self._results)
 
     def _rank(self, left: int, right: int) -> int | None:
         pair = left << 32 | right
         place = bisect_right(self._sorted_pairs, pair) - 1  # of repeats, the last counts
         is_listed = place >= 0 and self._sorted_pairs[place] == pair
         return self._sorted_ranks[place] if is_listed else None
+
+
+class RankedMerges:
+    """As in tiktoken, two tokens join if together they spell a token, whose id is the rank."""
+
+    def __init__(self, spellings: Spellings, lexicon: Lexicon) -> None:
+        self._spellings = spellings
+        self._lexicon = lexicon
+
+    def apply(self, word: Sequence[int]) -> list[int]:
+        return _join_pairs(word, self._rank, range(self._spellings.size))
+
+    def _rank(self, left: int, right: int) -> int | None:
+        return self._lexicon.find(self._spellings[left] + self._spellings[right])
+
+
+def _join_pairs(
+    word: Sequence[int], rank_of: Callable[[int, int], int | None], results: Sequence[int]
+) -> list[int]:
+    """Join the pair of the lowest rank, the leftmost of equals, until no pair has a rank."""
+    tokens = [*word, _GONE]  # so that every token has one after it
+    after, before = list(range(1, len(tokens) + 1)), list(range(-1, len(tokens)))
+    queue: list[tuple[int, int, int, int]] = []
+
+    def offer(at: int) -> None:
+        left, right = tokens[at], tokens[after[at]]
+        if (rank := rank_of(left, right)) is not None:
+            heapq.heappush(queue, (rank, at, left, right))
+
+    for at in range(len(word) - 1):
+        offer(at)
+    while queue:
+        rank, at, left, right = heapq.heappop(queue)
+        if tokens[at] == left and tokens[absorbed := after[at]] == right:
+            tokens[at], tokens[absorbed] = results[rank], _GONE
+            after[at], before[after[absorbed]] = after[absorbed], at
+            if before[at] >= 0:
+                offer(before[at])
+            if after[at] < len(word):
+                offer(at)
+    return [token for token in tokens if token != _GONE]
 
 
 def _as_ids(merges: list[Any], ids: Mapping[str, int]) -> NDArray[np.uint32]:

@@ -8,45 +8,47 @@ characters that it lacks.
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-import numpy as np
-
-from ouzel.text.merges import Merges
+from ouzel.text.merges import Merges, RankedMerges
+from ouzel.text.spellings import Lexicon, Spellings
 
 SPACE = "▁"
 
-_MAX_TOKENS = 1 << 22
 _FALLBACK_BYTES = {f"<0x{byte:02X}>": bytes([byte]) for byte in range(256)}
 
 # Byte-level vocabularies spell a visible Latin-1 byte as itself, and the others from U+0100 on.
 _INVISIBLE_BYTES = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 _TO_LATIN_1 = dict(enumerate(_INVISIBLE_BYTES, start=0x100))
+_FROM_LATIN_1 = {byte: letter for letter, byte in _TO_LATIN_1.items()}
 
 
 class Vocabulary:
     def __init__(
-        self, ids: Mapping[str, int], merges: Merges, *, byte_level: bool, prefers_whole_words: bool
+        self,
+        ids: Mapping[str, int],
+        merges: Merges | None,
+        added: Iterable[str],
+        *,
+        byte_level: bool,
+        prefers_whole_words: bool,
     ) -> None:
-        """With `prefers_whole_words`, a word that is a token skips the merges."""
-        self.size = max(ids.values()) + 1  # ids may have gaps
-        if min(ids.values()) < 0 or self.size > _MAX_TOKENS:
-            raise ValueError(f"its ids are not all from 0 to {_MAX_TOKENS - 1}")
-        spellings = [b""] * self.size
-        for text, token in ids.items():
-            spellings[token] = text.encode()
-        self._spellings = bytearray()
-        for spelling in spellings:  # `join` would take 80 bytes for each
-            self._spellings += spelling
-        self._offsets = np.cumsum([0, *map(len, spellings)], dtype=np.uint32).data
-        self._merges = merges
+        """Without `merges`, the order of the `ids` gives them.
+
+        With `prefers_whole_words`, a word that is a token skips the merges, unless the token is
+        `added`: a word that looks like one is a user's text.
+        """
+        self._spellings = Spellings(ids)
+        self.size = self._spellings.size
         self._byte_level = byte_level
-        self._whole_words = ids if prefers_whole_words else {}
+        self._whole_words: Lexicon | None = None
+        if prefers_whole_words or merges is None:
+            lexicon = Lexicon(self._spellings, left_out=(ids[text] for text in added))
+            self._whole_words = lexicon if prefers_whole_words else None
+        self._merges = merges or RankedMerges(self._spellings, lexicon)
         # A pattern for where text can be cut without changing its tokens, if words are not split.
         self.word_start = None if byte_level or prefers_whole_words else _word_start(ids)
 
     def spelling(self, token: int) -> str:
-        if token >= self.size:
-            return ""
-        return self._spellings[self._offsets[token] : self._offsets[token + 1]].decode()
+        return self._spellings[token].decode() if token < self.size else ""
 
     def token_bytes(self, token: int) -> bytes:
         spelling = self.spelling(token)
@@ -59,12 +61,16 @@ class Vocabulary:
 
     def join(self, letters: Sequence[int]) -> list[int]:
         """The tokens of one word."""
-        if (
-            self._whole_words
-            and (word := "".join(map(self.spelling, letters))) in self._whole_words
-        ):
-            return [self._whole_words[word]]
+        if self._whole_words:
+            spelling = b"".join(self._spellings[letter] for letter in letters)
+            if (token := self._whole_words.find(spelling)) is not None:
+                return [token]
         return self._merges.apply(letters)
+
+
+def spell(data: bytes) -> str:
+    """In the letters of a byte-level vocabulary."""
+    return data.decode("latin-1").translate(_FROM_LATIN_1)
 
 
 def alphabet(ids: Mapping[str, int], more: Iterable[str]) -> dict[str, int]:
