@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 
 import ouzel
+from ouzel.formats import LocalFile
 from ouzel.hub import SHORT_NAMES, locate, pull
+from ouzel.hub.cache import absence_mark
 from ouzel.hub.ids import HubId, parse_id
+from ouzel.hub.selection import select
 from tests.hub.mock import INDEX, SHARDS, SMALL, refusal
 
 Q6_K = ["Q6_K/m-Q6_K-00001-of-00002.gguf", "Q6_K/m-Q6_K-00002-of-00002.gguf"]
@@ -72,6 +75,63 @@ def test_a_file_that_the_repository_lacks_is_not_sought_again(hub):
     folder = locate("org/tiny")
     hub.forget()
     assert (locate("org/tiny"), len(hub.requests)) == (folder, 0)
+
+
+def test_kimis_ranks_are_fetched_even_if_another_program_left_them_out(hub):
+    hub.publish("config.json", "tiktoken.model", "tokenizer_config.json", "model.safetensors")
+    folder = locate("org/tiny")
+    (folder / "tiktoken.model").resolve().unlink()
+    hub.forget()
+    assert (locate("org/tiny"), hub.fetched) == (folder, ["tiktoken.model"])
+
+
+def test_a_folder_with_tokenizer_json_is_whole_without_a_mark_for_ranks(hub):
+    hub.publish_shards()
+    folder = locate("org/tiny")
+    absence_mark(folder, "tiktoken.model").unlink()
+    hub.forget()
+    assert (locate("org/tiny"), len(hub.requests)) == (folder, 0)
+
+
+@pytest.mark.parametrize(
+    "shards",
+    [
+        [f"model-0000{number}-of-00002.safetensors" for number in "012"],  # gpt-oss
+        [f"model-0000{number}-of-000002.safetensors" for number in "12"],  # DeepSeek
+        [f"model-{number}-of-2.safetensors" for number in "12"],  # Kimi
+    ],
+)
+def test_the_index_names_the_shards_and_copies_in_folders_stay_behind(hub, shards):
+    copies = ["original/model.safetensors", f"original/{INDEX}", "original/config.json"]
+    hub.publish(*SMALL, *shards, *copies, "metal/model.bin", "inference/config.json", "modeling.py")
+    hub.files[INDEX] = json.dumps({"weight_map": dict(enumerate(shards))}).encode()
+    folder = locate("org/tiny")
+    assert set(hub.fetched) == {*SMALL, INDEX, *shards}
+    hub.forget()
+    assert (locate("org/tiny"), len(hub.requests)) == (folder, 0)
+
+
+def in_parts(stem):
+    return [f"{stem}-0000{number}-of-00002.gguf" for number in "12"]
+
+
+SMALL_TYPES = {
+    "IQ2_XS": in_parts("org_Kimi-K2-IQ2_XS/org_Kimi-K2-IQ2_XS"),
+    "IQ2_XXS": ["GLM-4.5-Air.i1-IQ2_XXS.gguf"],
+    "Q2_K": in_parts("Q2_K/Qwen3-235B-A22B-Q2_K"),
+    "UD-Q2_K_XL": in_parts("UD-Q2_K_XL/Qwen3-235B-A22B-UD-Q2_K_XL"),
+    "UD-IQ1_S": in_parts("DeepSeek-R1-UD-IQ1_S/DeepSeek-R1-UD-IQ1_S"),
+    "IQ1_M": in_parts("UD-IQ1_M/GLM-5-UD-IQ1_M"),
+    "IQ4_NL": ["Nemotron-3-Nano-30B-A3B-BF16-IQ4_NL.gguf"],
+    "MXFP4": in_parts("gpt-oss-120b-mxfp4"),
+    "MXFP4_MOE": ["Qwen3-Next-80B-A3B-MXFP4_MOE.gguf"],
+}
+
+
+@pytest.mark.parametrize("tag", SMALL_TYPES)
+def test_the_tags_of_small_types_are_told_apart(tag):
+    names = [name for parts in SMALL_TYPES.values() for name in parts]
+    assert select("org/tiny", tag, names, LocalFile).files == SMALL_TYPES[tag]
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,11 @@ from safetensors.numpy import save_file
 
 from ouzel.formats import open_checkpoint, read_floats, read_text
 from ouzel.hub import cache_folder, locate, outline
+from ouzel.text import load_tokenizer
 from tests import tiny
 from tests.formats.files import write_gguf, write_safetensors
 from tests.hub.mock import refusal
+from tests.text.scripts import write_kimi
 
 
 @pytest.fixture
@@ -141,3 +143,10 @@ def test_a_server_without_ranges_is_refused(hub, folder):
 def test_a_damaged_header_goes_by_its_name_on_the_hub(hub):
     hub.publish("m-Q4_0.gguf")
     assert refusal("org/tiny", enter).startswith("org/tiny/m-Q4_0.gguf is not a GGUF file")
+
+
+def test_an_outline_has_kimis_tokenizer(hub, folder):
+    real = load_tokenizer(write_kimi(folder))
+    hub.publish_folder(folder)
+    with outline("org/tiny") as found:
+        assert load_tokenizer(found.open()).encode("水獺 otter") == real.encode("水獺 otter")

@@ -11,8 +11,8 @@ from ouzel.formats import LocalFile
 from ouzel.hub.selection import DEFAULT_TAG, select
 
 # Other programs fetch weights without the tokenizer. A folder is whole only once each of these
-# is there, or is marked as absent from the repository.
-TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+# is there, or is marked as absent from the repository. The last stands in for the first.
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tiktoken.model")
 
 
 def cache_folder() -> Path:
@@ -76,8 +76,11 @@ def _find_whole(repository: str, tag: str | None, snapshot: Path) -> Path | None
         selection = select(repository, tag, names, lambda name: LocalFile(snapshot / name))
     except (ModelError, OSError):
         return None
-    if not selection.entry and not all(
-        name in names or absence_mark(snapshot, name).exists() for name in TOKENIZER_FILES
-    ):
+    if not selection.entry and not _has_tokenizer(snapshot, names):
         return None
     return snapshot / selection.entry if names.issuperset(selection.files) else None
+
+
+def _has_tokenizer(snapshot: Path, names: set[str]) -> bool:
+    needed = TOKENIZER_FILES[:-1] if TOKENIZER_FILES[0] in names else TOKENIZER_FILES
+    return all(name in names or absence_mark(snapshot, name).exists() for name in needed)
