@@ -50,12 +50,13 @@ void bind_kernels(nb::module_& m) {
   nb::enum_<FloatType>(m, "FloatType")
       .value("F32", FloatType::kF32)
       .value("F16", FloatType::kF16)
-      .value("BF16", FloatType::kBF16);
+      .value("BF16", FloatType::kBF16)
+      .value("F8_E8M0", FloatType::kE8M0);
   nb::enum_<Activation>(m, "Activation")
       .value("SILU", Activation::kSilu)
       .value("GELU", Activation::kGelu)
       .value("SIGMOID", Activation::kSigmoid);
-  bind_struct<Groups, size_t, FloatType>(m, "Groups");
+  bind_struct<Groups, size_t, FloatType, size_t, size_t, bool>(m, "Groups");
   nb::class_<Kernels>(m, "Kernels")
       .def_ro("name", &Kernels::name)
       .def("matrix",

@@ -3,6 +3,7 @@
 // Every kernel gives a row the same bits whatever other rows it is called with.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -40,14 +41,25 @@ struct PanelForm {
   void (*pack)(const float* const* rows, size_t count, size_t columns, void* panel);
 };
 
-enum class FloatType { kF32, kF16, kBF16 };
+enum class FloatType { kF32, kF16, kBF16, kE8M0 };
 
-// For a type whose scales and offsets lie apart: how many columns share one, and what they are.
+// For a type whose scales and offsets lie apart: which weights share one, and what they are.
 struct Groups {
-  size_t values;
+  size_t values;  // columns, a multiple of 32; a row's last group may have fewer
   FloatType type;
+  size_t rows = 1;          // a power of two
+  size_t skipped_rows = 0;  // of the first group, where the weights start inside it
+  bool has_offsets = true;
 
-  constexpr size_t value_bytes() const { return type == FloatType::kF32 ? 4 : 2; }
+  constexpr size_t value_bytes() const {
+    return type == FloatType::kF32 ? 4 : (type == FloatType::kE8M0 ? 1 : 2);
+  }
+  constexpr size_t row_bytes(size_t columns) const {  // of a plane
+    return ceil_div(columns, values) * value_bytes();
+  }
+  constexpr size_t plane_row(size_t row) const {
+    return (skipped_rows + row) >> std::countr_zero(rows);
+  }
 };
 
 // Rows of weights as they lie in a file, at any alignment. Kernels may load, and ignore, this many
@@ -59,7 +71,7 @@ struct WeightRows {
   size_t count;
   size_t columns;
   Groups groups = {};
-  const uint8_t *scales = nullptr, *offsets = nullptr;  // [count][columns / groups.values]
+  const uint8_t *scales = nullptr, *offsets = nullptr;  // one value for each group
 };
 
 struct WeightType {

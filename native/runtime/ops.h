@@ -19,24 +19,29 @@ struct Matrix {
 
   size_t row_bytes(size_t plane = 0) const {
     if (plane == 0) return columns * type->block_bytes / type->block_values;
-    return groups.values ? columns / groups.values * groups.value_bytes() : 0;
+    return groups.values && (plane == 1 || groups.has_offsets) ? groups.row_bytes(columns) : 0;
   }
 
-  size_t bytes() const { return rows * (row_bytes() + 2 * row_bytes(1)); }
+  // Where a row starts in a plane.
+  size_t offset(size_t plane, size_t row) const {
+    return (plane == 0 ? row : groups.plane_row(row)) * row_bytes(plane);
+  }
+
+  size_t bytes() const {
+    return rows * row_bytes() + (groups.plane_row(rows - 1) + 1) * (row_bytes(1) + row_bytes(2));
+  }
 
   // Some of the rows that start at `planes`.
   WeightRows slice(const Planes& planes, size_t first, size_t count) const {
-    const size_t skipped = first * row_bytes(1);
-    return {planes[0] + first * row_bytes(),
-            count,
-            columns,
-            groups,
-            planes[1] + skipped,
-            planes[2] + skipped};
+    const auto start = [&](size_t plane) { return planes[plane] + offset(plane, first); };
+    Groups sliced = groups;
+    sliced.skipped_rows = (groups.skipped_rows + first) & (groups.rows - 1);
+    return {start(0), count, columns, sliced, start(1), start(2)};
   }
 };
 
 // A matrix of the trunk: consecutive tiles, all but the last of `tile_rows` rows.
+// That is a multiple of groups.rows, so every tile starts at the same row of a group.
 struct Tiled {
   Matrix matrix;
   size_t first_tile;

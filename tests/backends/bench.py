@@ -5,7 +5,7 @@ from dataclasses import replace
 import gguf
 import numpy as np
 
-from ouzel.formats import WEIGHT_TYPES, LocalFile, StoredTensor
+from ouzel.formats import WEIGHT_TYPES, Group, LocalFile, StoredTensor
 from ouzel.formats.weight_types import AFFINE_TYPES
 from ouzel.graph import ops, record
 from tests.driving import Driver, assert_close, assert_same_bits
@@ -46,9 +46,8 @@ class Bench:
             else:
                 data = values.astype(np.float16 if scale_type == "F16" else np.float32)
             planes.append(self.store(data, scale_type))
-        return replace(
-            self.store(codes), type=AFFINE_TYPES[bits], shape=shape, planes=tuple(planes)
-        )
+        stored = replace(self.store(codes), type=AFFINE_TYPES[bits], shape=shape)
+        return replace(stored, planes=tuple(planes), group=Group(columns=group))
 
     def program(self, function):
         def forward(tokens):

@@ -47,12 +47,20 @@ def write_mlx(folder):
     (folder / "config.json").write_text(json.dumps({"quantization": {"bits": 4, "group_size": 64}}))
 
 
+def write_mxfp4(folder):
+    codes = {"m_blocks": np.zeros((4, 2, 16), np.uint8), "m_scales": np.ones((4, 2), np.uint8)}
+    save_file(codes, folder / "model.safetensors")
+    config = {"quantization_config": {"quant_method": "mxfp4"}}
+    (folder / "config.json").write_text(json.dumps(config))
+
+
 WRITERS = {
     "gguf": lambda folder: write_gguf(folder / "m-Q4_0.gguf"),
     "split": lambda folder: write_gguf(folder / "m-Q4_0.gguf", split_max_tensors=1),
     "safetensors": write_safetensors,
     "shards": lambda folder: write_safetensors(folder, sharded=True),
     "mlx": write_mlx,
+    "mxfp4": write_mxfp4,
 }
 
 

@@ -103,7 +103,7 @@ def test_the_vnni_kernels_match_numpy():
         OUZEL_TESTS="OFF", Python_EXECUTABLE=sys.executable, nanobind_DIR=nanobind.cmake_dir()
     )
     (module,) = folder.glob("_native*.so")
-    files = ["tests/backends/test_ops.py", "tests/backends/test_affine.py"]
+    files = [f"tests/backends/test_{name}.py" for name in ("ops", "affine", "minifloats")]
     report = run(sys.executable, "-c", PYTEST_WITH_MODULE, module, "-v", "-k", "vnni", *files)
     assert all(f"[{name}" in report for name in VNNI_SETS)
 

@@ -4,7 +4,7 @@
 
 #include <type_traits>
 
-#include "kernels/types/floats.h"
+#include "kernels/types/scales.h"
 
 namespace ouzel {
 
@@ -21,16 +21,12 @@ struct Affine {
                                          auto emit) {
     const size_t groups = weights.columns / weights.groups.values;
     const size_t group_bytes = weights.groups.values / kValues * kBytes;
-    const size_t plane_row_bytes = groups * weights.groups.value_bytes();
-    const Lanes<Isa> scale_rows(weights.scales, plane_row_bytes, spread, weights.count);
-    const Lanes<Isa> offset_rows(weights.offsets, plane_row_bytes, spread, weights.count);
-    const size_t ahead =
-        plane_row_bytes * (spread.step > 1 ? 1 : Isa::kLanes);  // a lane's next row
+    const PlaneLanes<Isa> scale_rows(weights.scales, weights, spread);
+    const PlaneLanes<Isa> offset_rows(weights.offsets, weights, spread);
 
-    for (size_t group = 0, at = 0; group < groups; group += FloatBlock::kValues) {
-      const Floats<Isa> scales = widen(scale_rows, ahead, group, weights.groups);
-      const Floats<Isa> offsets = widen(offset_rows, ahead, group, weights.groups);
-      for (size_t i = 0; i < at_most(groups - group, FloatBlock::kValues); ++i) {
+    for (size_t group = 0, at = 0; group < groups; group += scale_rows.kWidened) {
+      const Floats<Isa> scales = scale_rows.widen(group), offsets = offset_rows.widen(group);
+      for (size_t i = 0; i < at_most(groups - group, scale_rows.kWidened); ++i) {
         for (const size_t end = at + group_bytes; at < end; at += kBytes) {
           emit(unpack<Isa>(rows, at, scales.columns[i], offsets.columns[i]));
         }
@@ -38,27 +34,25 @@ struct Affine {
     }
   }
 
- private:
-  // The scales or offsets of eight groups.
   template <class Isa>
-  static OUZEL_INLINE Floats<Isa> widen(const Lanes<Isa>& lanes, size_t ahead, size_t group,
-                                        Groups groups) {
-    const size_t at = group * groups.value_bytes();
-    OUZEL_UNROLL
-    for (const uint8_t* row : lanes.rows) __builtin_prefetch(row + at + ahead);
-
-    Floats<Isa> out;
-    const auto keep = [&](const Floats<Isa>& values) OUZEL_INLINE_LAMBDA { out = values; };
-    if (groups.type == FloatType::kBF16) {
-      BF16::unpack<Isa>(lanes.rows, at, keep);
-    } else if (groups.type == FloatType::kF16) {
-      F16::unpack<Isa>(lanes.rows, at, keep);
-    } else {
-      Float32::unpack<Isa>(lanes.rows, at, keep);
+  static OUZEL_INLINE void decode_row(const WeightRows& row, float* __restrict out) {
+    const size_t group_bytes = row.groups.values / kValues * kBytes;
+    for (size_t group = 0; group < row.columns / row.groups.values; ++group) {
+      const float scale = splat_group<Isa>(row.scales, group, row.groups)[0];
+      const float offset = splat_group<Isa>(row.offsets, group, row.groups)[0];
+      const uint8_t* codes = row.data + group * group_bytes;
+      for (size_t i = 0; i < group_bytes; ++i) {
+        if constexpr (kBits == 4) {
+          *out++ = scale * (codes[i] & 15) + offset;
+          *out++ = scale * (codes[i] >> 4) + offset;
+        } else {
+          *out++ = scale * (codes[i] - 128) + (offset + scale * 128.f);  // as unpack has it
+        }
+      }
     }
-    return out;
   }
 
+ private:
   template <class Isa>
   static OUZEL_INLINE auto unpack(Rows rows, size_t at, typename Isa::F32 scale,
                                   typename Isa::F32 offset) {

@@ -9,7 +9,7 @@ Extents row_of(const Embed& op, size_t token) {
   Extents row = op.stored;
   for (size_t plane = 0; plane < row.size(); ++plane) {
     row[plane].bytes = op.table.row_bytes(plane);
-    row[plane].offset += token * row[plane].bytes;
+    row[plane].offset += op.table.offset(plane, token);
   }
   return row;
 }

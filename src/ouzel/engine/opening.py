@@ -106,7 +106,9 @@ def prepare(open_headers: Callable[[], Checkpoint], settings: Settings) -> Prepa
     with suppress(OuzelError):  # compile it now, so that it is measured; raw prompts need none
         template.encode([{"role": "user", "content": "Hello"}])
 
-    files = {tensor.source for tensor in checkpoint.tensors.values()}
+    files = {
+        part.source for whole in checkpoint.tensors.values() for part in (whole, *whole.planes)
+    }
     config = {} if checkpoint.format == "gguf" else checkpoint.metadata
     del checkpoint  # its metadata has a score and a type for every token
     release_free_memory()

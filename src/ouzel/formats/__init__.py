@@ -1,6 +1,6 @@
 """GGUF, safetensors and MLX headers, as one `Checkpoint`. The weights stay where they lie."""
 
-from ouzel.formats.checkpoint import Checkpoint, Format, StoredTensor, WeightType
+from ouzel.formats.checkpoint import Checkpoint, Format, Group, StoredTensor, WeightType
 from ouzel.formats.decoding import Floats, dequantize, read_floats
 from ouzel.formats.documents import read_json, read_text
 from ouzel.formats.mirror import Mirror
@@ -14,6 +14,7 @@ __all__ = [
     "Checkpoint",
     "Floats",
     "Format",
+    "Group",
     "LocalFile",
     "Mirror",
     "Source",

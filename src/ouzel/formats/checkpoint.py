@@ -20,6 +20,25 @@ class WeightType:
 
 
 @dataclass(frozen=True, slots=True)
+class Group:
+    """The weights of a matrix that share a value of each plane. The last groups may be smaller."""
+
+    rows: int = 1
+    columns: int = 0
+    skipped_rows: int = 0  # of the first group, where a matrix was cut inside it
+
+    def plane_row(self, row: int) -> int:
+        return (self.skipped_rows + row) // self.rows
+
+    def starting_at(self, row: int) -> "Group":
+        skipped = (self.skipped_rows + row) % self.rows
+        return self if skipped == self.skipped_rows else replace(self, skipped_rows=skipped)
+
+
+_UNSHARED = Group()
+
+
+@dataclass(frozen=True, slots=True)
 class StoredTensor:
     """A tensor where it lies. Shapes are in NumPy's order, so a matrix is [rows, columns]."""
 
@@ -28,7 +47,8 @@ class StoredTensor:
     shape: tuple[int, ...]
     source: Source
     offset: int  # from the start of the source
-    planes: tuple["StoredTensor", ...] = ()  # the scales and the offsets, where they lie apart
+    planes: tuple["StoredTensor", ...] = ()  # the scales and any offsets, where they lie apart
+    group: Group = _UNSHARED
 
     @property
     def nbytes(self) -> int:
@@ -42,19 +62,31 @@ class StoredTensor:
 
     def at(self, index: int) -> "StoredTensor":
         """One entry along the first axis."""
-        offset = self.offset + index * self.stride_bytes
-        planes = tuple(plane.at(index) for plane in self.planes)
-        return StoredTensor(self.name, self.type, self.shape[1:], self.source, offset, planes)
+        offset, along = self.offset + index * self.stride_bytes, self._first_axis_group()
+        planes = tuple(plane.at(along.plane_row(index)) for plane in self.planes)
+        return StoredTensor(
+            self.name, self.type, self.shape[1:], self.source, offset, planes, self.group
+        )
 
     def between(self, start: int, stop: int) -> "StoredTensor":
-        """A range along the first axis."""
+        """A range along the first axis. Its planes keep every group that it touches."""
         shape, offset = (stop - start, *self.shape[1:]), self.offset + start * self.stride_bytes
-        planes = tuple(plane.between(start, stop) for plane in self.planes)
-        return StoredTensor(self.name, self.type, shape, self.source, offset, planes)
+        along = self._first_axis_group()
+        first, last = along.plane_row(start), along.plane_row(stop - 1)
+        planes = tuple(plane.between(first, last + 1) for plane in self.planes)
+        group = self.group.starting_at(start) if len(shape) == 2 else self.group
+        return StoredTensor(self.name, self.type, shape, self.source, offset, planes, group)
 
     def as_matrix(self) -> "StoredTensor":
         """A vector becomes one row."""
-        return replace(self, shape=(1, *self.shape)) if len(self.shape) == 1 else self
+        if len(self.shape) != 1:
+            return self
+        planes = tuple(plane.as_matrix() for plane in self.planes)
+        return replace(self, shape=(1, *self.shape), planes=planes)
+
+    def _first_axis_group(self) -> Group:
+        """Rows may share a group, but the matrices of a stack never do."""
+        return self.group if len(self.shape) == 2 else _UNSHARED
 
 
 @dataclass(frozen=True)

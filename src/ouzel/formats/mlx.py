@@ -6,7 +6,7 @@ from itertools import filterfalse
 from typing import Any
 
 from ouzel.errors import ModelError
-from ouzel.formats.checkpoint import StoredTensor
+from ouzel.formats.checkpoint import Group, StoredTensor
 from ouzel.formats.problems import damaged, quote
 from ouzel.formats.skipped import is_skipped
 from ouzel.formats.source import Source
@@ -57,7 +57,11 @@ def join_planes(
                 "weights belong together"
             )
         joined[codes.name] = replace(
-            codes, type=AFFINE_TYPES[bits], shape=(*outer, columns), planes=(scales, biases)
+            codes,
+            type=AFFINE_TYPES[bits],
+            shape=(*outer, columns),
+            planes=(scales, biases),
+            group=Group(columns=int(group_size)),
         )
     return joined
 

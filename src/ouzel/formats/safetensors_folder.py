@@ -10,8 +10,10 @@ from ouzel.errors import ModelError
 from ouzel.formats.checkpoint import Checkpoint, StoredTensor
 from ouzel.formats.documents import read_json
 from ouzel.formats.gguf_splits import part_names
+from ouzel.formats.minifloats import join_scales
 from ouzel.formats.mlx import check_quantization, join_planes
 from ouzel.formats.problems import damaged, quote, quote_some
+from ouzel.formats.quantization_config import check_quantization_config, quantization_config
 from ouzel.formats.safetensors import parse_safetensors
 from ouzel.formats.source import LocalFile, Source, required_file
 from ouzel.formats.tensor_checks import by_name
@@ -63,6 +65,8 @@ def join_shards(
     tensors = by_name(tensor for shard in shards for tensor in shard)
     if settings := config.get("quantization"):
         tensors = join_planes(tensors, settings)
+    elif quantization_config(config):
+        tensors = join_scales(tensors, config)
     return Checkpoint(name, "safetensors", config, tensors, companions)
 
 
@@ -71,12 +75,8 @@ def read_config(source: Source) -> dict[str, Any]:
     config = read_json(source, MAX_CONFIG_BYTES)
     if settings := config.get("quantization"):  # MLX, which repeats it under the other key
         check_quantization(source, settings)
-    elif settings := config.get("quantization_config"):
-        method = settings.get("quant_method") if isinstance(settings, dict) else None
-        raise ModelError(
-            f"{source.name} has a quantization_config ({quote(method or settings)}) that is not "
-            "supported; use the original weights, a GGUF file or an MLX model"
-        )
+    elif settings := quantization_config(config):
+        check_quantization_config(source, settings)
     return config
 
 

@@ -101,7 +101,9 @@ def slot_bytes(op: nodes.Experts) -> int:
 
 
 def tile_rows(matrix: StoredTensor) -> int:
-    return max(1, _TILE_BYTES // matrix.stride_bytes // _TILE_ROW_UNIT) * _TILE_ROW_UNIT
+    """Whole groups' worth, so that every tile starts at the same row of a group."""
+    unit = max(_TILE_ROW_UNIT, matrix.group.rows)
+    return max(1, _TILE_BYTES // matrix.stride_bytes // unit) * unit
 
 
 def cut_into_tiles(matrix: StoredTensor) -> list[StoredTensor]:

@@ -108,10 +108,9 @@ class Lowering:
 
     def _matrix(self, stored: StoredTensor) -> native.Matrix:
         rows, columns = stored.shape
-        groups = native.Groups(0, native.FloatType.F32)
-        if stored.planes:
-            scales = stored.planes[0]
-            groups = native.Groups(columns // scales.shape[1], native.FloatType[scales.type.name])
+        group, has_offsets = stored.group, len(stored.planes) == 2
+        floats = native.FloatType[stored.planes[0].type.name if stored.planes else "F32"]
+        groups = native.Groups(group.columns, floats, group.rows, group.skipped_rows, has_offsets)
         return self._kernels.matrix(stored.type.name, rows, columns, groups)
 
     def _extents(self, stored: StoredTensor) -> list[native.Extent]:

@@ -7,7 +7,8 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from ouzel.engine.checking.samples import Samples
-from ouzel.formats import WEIGHT_TYPES, StoredTensor
+from ouzel.formats import WEIGHT_TYPES, Group, StoredTensor
+from ouzel.formats.planes import E8M0, FP4, FP8
 from ouzel.formats.weight_types import AFFINE_TYPES
 from ouzel.graph import Activation, Program, Stack, Tensor, add_forecasts, ops, record
 
@@ -17,6 +18,11 @@ ROWS = 70  # more than two pages of state
 _ROUNDING, _QUANTIZING = 2e-5, 5e-2
 _WIDTH = 256  # whole blocks of every type
 _AFFINE_GROUPS = {"F16": 32, "BF16": 64, "F32": 128}  # a size to try with each type of scale
+_MINIFLOATS = (
+    (FP8, WEIGHT_TYPES["F32"], Group(128, 128, skipped_rows=111)),
+    (FP8, E8M0, Group(32, 32)),
+    (FP4, E8M0, Group(1, 32)),
+)
 
 _Weights = Callable[..., StoredTensor]  # from a shape
 
@@ -66,6 +72,9 @@ def _weight_forms(samples: Samples) -> Iterator[tuple[str, _Weights]]:
         for name, group in _AFFINE_GROUPS.items():
             weights = partial(samples.affine, type, group=group, scale_type=WEIGHT_TYPES[name])
             yield f"{type.name}/{name}", weights
+    for type, scale_type, block in _MINIFLOATS:
+        weights = partial(samples.minifloats, type, group=block, scale_type=scale_type)
+        yield f"{type.name}/{scale_type.name}", weights
 
 
 def _input(samples: Samples, tokens: Tensor, width: int) -> Tensor:

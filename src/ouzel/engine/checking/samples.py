@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ouzel.formats import WEIGHT_TYPES, Floats, StoredTensor, WeightType, dequantize
+from ouzel.formats import WEIGHT_TYPES, Floats, Group, StoredTensor, WeightType, dequantize
+from ouzel.formats.planes import E8M0, FP8
 
 _TRIED_BYTES = 1 << 17
 _ACTIVATION_BLOCK = 32  # values that share a scale when they are rounded to 8 bits
@@ -54,8 +55,26 @@ class Samples:
     ) -> StoredTensor:
         """Codes, with a scale and an offset for each `group` of them."""
         planes = [self.weights(scale_type, *shape[:-1], shape[-1] // group) for _ in range(2)]
-        codes = self._random.bytes(math.prod(shape) // type.block_values * type.block_bytes)
-        return replace(self._store(codes, type, shape), planes=tuple(planes))
+        return replace(self._codes(type, shape), planes=tuple(planes), group=Group(columns=group))
+
+    def minifloats(
+        self, type: WeightType, *shape: int, group: Group, scale_type: WeightType
+    ) -> StoredTensor:
+        """Codes, with a scale for each group that brings the largest near 1."""
+        *outer, rows, columns = shape
+        grid = (*outer, group.plane_row(rows - 1) + 1, -(-columns // group.columns))
+        scales = self._random.uniform(0.5, 4, grid) / (448 if type == FP8 else 6)
+        bits = scales.astype("<f4").view("<u4")
+        if scale_type == E8M0:
+            data = (bits >> 23).astype("u1")
+        else:  # the upper bytes
+            data = (bits >> 32 - 8 * scale_type.block_bytes).astype(f"<u{scale_type.block_bytes}")
+        plane = self._store(data.tobytes(), scale_type, grid)
+        return replace(self._codes(type, shape), planes=(plane,), group=group)
+
+    def _codes(self, type: WeightType, shape: tuple[int, ...]) -> StoredTensor:
+        nbytes = math.prod(shape) // type.block_values * type.block_bytes
+        return self._store(self._random.bytes(nbytes), type, shape)
 
     def _store(self, data: bytes, type: WeightType, shape: tuple[int, ...]) -> StoredTensor:
         offset = self.size
