@@ -22,7 +22,7 @@ def decode(tensor: StoredTensor, data: bytes, read_floats: _Reader) -> _Floats:
     codes, code_values = np.frombuffer(data, np.uint8), _CODE_VALUES[tensor.type]
     if len(code_values) == 16:  # each byte's low nibble, then its high one
         codes = np.stack([codes & 15, codes >> 4], -1)
-    values: _Floats = code_values[codes].reshape(matrix.shape)
+    values: _Floats = code_values.take(codes).reshape(matrix.shape)
 
     *_, rows, columns = matrix.shape
     plane_rows = [matrix.group.plane_row(row) for row in range(rows)]
