@@ -99,12 +99,12 @@ class Lowering:
                 norm = _norm(op.norm, x, normed)
                 return native.Forecast(norm, router, picks.width, self._layers[picks], choice)
             case nodes.Experts() as op, [x, ids, weights, out]:
-                place = (self._layers[op.inputs[1]], op.count)
                 gates = None if op.gate is None else self._stacked(op.gate)
-                matrices = (gates, self._stacked(op.up), self._stacked(op.down))
-                biases = [self._biases(stack) for stack in (op.gate, op.up, op.down)]
-                gating = _gating(op.gating)
-                return native.Experts(x, ids, weights, out, *place, *matrices, gating, biases)
+                return native.Experts(
+                    x, ids, weights, out, self._layers[op.inputs[1]], op.count,
+                    gates, self._stacked(op.up), self._stacked(op.down), _gating(op.gating),
+                    [self._biases(stack) for stack in (op.gate, op.up, op.down)],
+                )  # fmt: skip
         return self._lower_with_state(op, values)
 
     def _lower_with_state(self, op: Op, values: list[native.Value]) -> Any:
@@ -144,10 +144,9 @@ class Lowering:
 
     def _matrix(self, stored: StoredTensor) -> native.Matrix:
         rows, columns = stored.shape
-        groups = native.Groups(0, native.FloatType.F32)
-        if stored.planes:
-            scales = stored.planes[0]
-            groups = native.Groups(columns // scales.shape[1], native.FloatType[scales.type.name])
+        group, has_offsets = stored.group, len(stored.planes) == 2
+        floats = native.FloatType[stored.planes[0].type.name if stored.planes else "F32"]
+        groups = native.Groups(group.columns, floats, group.rows, group.skipped_rows, has_offsets)
         return self._kernels.matrix(stored.type.name, rows, columns, groups)
 
     def _extents(self, stored: StoredTensor) -> list[native.Extent]:
