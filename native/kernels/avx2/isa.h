@@ -56,6 +56,11 @@ struct Avx2 {
     out[3] = U32(_mm256_unpackhi_epi64(ab_high, cd_high));
   }
 
+  static OUZEL_INLINE U32 look_up_bytes(const void* table, U32 indices) {
+    const __m256i both = _mm256_broadcastsi128_si256(load<__m128i>(table));
+    return U32(_mm256_shuffle_epi8(both, __m256i(indices)));
+  }
+
   static OUZEL_INLINE F32 low_halves(U32 x) {
     const __m256i packed = _mm256_shuffle_epi8(__m256i(x), _mm256_set1_epi64x(0x0d0c090805040100));
     return _mm256_cvtph_ps(_mm256_castsi256_si128(_mm256_permute4x64_epi64(packed, 0x08)));

@@ -58,6 +58,10 @@ struct Avx512 {
     out[3] = U32(_mm512_unpackhi_epi64(ab_high, cd_high));
   }
 
+  static OUZEL_INLINE U32 look_up_bytes(const void* table, U32 indices) {
+    return U32(_mm512_shuffle_epi8(__m512i(splat16(table)), __m512i(indices)));
+  }
+
   static OUZEL_INLINE F32 low_halves(U32 x) {
     return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(__m512i(x)));
   }

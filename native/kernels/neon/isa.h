@@ -25,6 +25,10 @@ struct Neon : Portable {
     out[3] = U32(vzip2q_u64(ab_odd, cd_odd));
   }
 
+  static OUZEL_INLINE U32 look_up_bytes(const void* table, U32 indices) {
+    return U32(vqtbl1q_u8(load<uint8x16_t>(table), uint8x16_t(indices)));
+  }
+
   static OUZEL_INLINE F32 low_halves(U32 x) { return vcvt_f32_f16(float16x4_t(vmovn_u32(x))); }
 
   static OUZEL_INLINE F32 load_halves(const uint16_t* from) {

@@ -39,6 +39,16 @@ struct Portable {
     for (size_t i = 0; i < 4; ++i) out[i] = gather(rows, at + 4 * i);
   }
 
+  // Replaces each byte, which must be below 16, with that byte of the table.
+  static U32 look_up_bytes(const void* table, U32 indices) {
+    using U8 = uint8_t __attribute__((vector_size(16)));
+    U8 bytes = U8(indices);
+    for (size_t i = 0; i < sizeof bytes; ++i) {
+      bytes[i] = static_cast<const uint8_t*>(table)[bytes[i]];
+    }
+    return U32(bytes);
+  }
+
   // The float16 in the low half of each lane.
   static F32 low_halves(U32 x) {
     const U32 magnitude = (x & 0x7fff) << 13;
