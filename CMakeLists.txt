@@ -14,6 +14,15 @@ if(MSVC)
 endif()
 
 find_package(Threads REQUIRED)
+if(OUZEL_TESTS)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+else()
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+endif()
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import gguf" RESULT_VARIABLE lacks_gguf ERROR_QUIET)
+if(lacks_gguf)
+  message(FATAL_ERROR "The build needs the gguf package. Run ${Python_EXECUTABLE} -m pip install gguf")
+endif()
 
 add_library(core STATIC
   native/runtime/bandwidth.cpp
@@ -52,9 +61,14 @@ if(OUZEL_TESTS)
   enable_testing()
   add_test(NAME native_tests COMMAND native_tests)
 else()
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
   nanobind_add_module(_native NB_STATIC NOSTRIP native/bindings.cpp)
   target_link_libraries(_native PRIVATE core)
   install(TARGETS _native LIBRARY DESTINATION ouzel)
+
+  # It lies among the sources, where the type checker and an editable install find it.
+  set(codebooks ${PROJECT_SOURCE_DIR}/src/ouzel/formats/_codebooks.py)
+  write_codebooks(${codebooks})
+  add_custom_target(codebooks ALL DEPENDS ${codebooks})
+  install(FILES ${codebooks} DESTINATION ouzel/formats)
 endif()

@@ -33,7 +33,7 @@ sanitize: sanitize-address,undefined
 
 sanitize-%: .venv/tools
 	$(BIN)/cmake -S . -B build/$@ -G Ninja -DOUZEL_TESTS=ON -DOUZEL_SANITIZE=$* \
-		-DOUZEL_INSTRUCTION_SETS='$(SETS)' --log-level=WARNING
+		-DOUZEL_INSTRUCTION_SETS='$(SETS)' -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python --log-level=WARNING
 	$(BIN)/cmake --build build/$@
 	$(BIN)/ctest --test-dir build/$@ --output-on-failure
 
@@ -82,12 +82,12 @@ plans: .venv/dev peer
 peer:
 	benchmarks/peer $(PEER)
 
-.venv/tools:
+.venv/tools: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q cmake nanobind ninja scikit-build-core
+	$(BIN)/pip install -q cmake 'gguf>=0.19' nanobind ninja scikit-build-core
 	@touch $@
 
-.venv/built: .venv/tools pyproject.toml CMakeLists.txt $(wildcard native/*/*.cmake) $(filter-out native/tests/%,$(filter native/%,$(CXX_FILES)))
+.venv/built: .venv/tools pyproject.toml CMakeLists.txt $(wildcard native/*/*.cmake native/*/*.py) $(filter-out native/tests/%,$(filter native/%,$(CXX_FILES)))
 	$(INSTALL) .
 	@touch $@
 

@@ -14,6 +14,12 @@ TEMPLATE = (
     "{% if add_generation_prompt %}<|role|>assistant<|text|>{% endif %}"
 )
 ALPHABET = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+# Of random codes: the mean where a minimum is subtracted, and else a weight under the scale 1.
+MIDDLE_CODES = {"Q2_K": 1.5, "Q4_K": 7.5, "Q5_K": 15.5}
+TYPICAL_WEIGHTS = {
+    "Q3_K": 40, "Q6_K": 1000, "IQ4_NL": 70, "IQ4_XS": 1200, "IQ3_XXS": 150, "IQ3_S": 140,
+    "IQ2_XXS": 50, "IQ2_XS": 50, "IQ2_S": 50, "IQ1_S": 7, "IQ1_M": 7,
+}  # fmt: skip
 
 
 def random_tokens(count, seed=0):
@@ -64,20 +70,34 @@ def write_folder(folder, model, **options):
 def random_weights(type_name, shape, rng):
     """The bytes of weights of about unit gain, as [..., bytes of a row]."""
     kind = gguf.GGMLQuantizationType[type_name]
-    if not type_name.endswith("_K"):
+    if not type_name.endswith("_K") and not type_name.startswith("IQ"):
         values = rng.normal(0, shape[-1] ** -0.5, shape).astype(np.float32)
         return gguf.quants.quantize(values, kind).view(np.uint8)
     # The package cannot write these, so take random codes under small scales.
     values, size = gguf.GGML_QUANT_SIZES[kind]
     blocks = rng.integers(256, size=(*shape[:-1], shape[-1] // values, size), dtype=np.uint8)
     scale = rng.uniform(0.5, 1, blocks.shape[:-1]) * shape[-1] ** -0.5
-    halves = blocks.view(np.float16)
-    if type_name == "Q6_K":
-        halves[..., -1] = scale / 1000
+    if type_name in MIDDLE_CODES:
+        scale /= 6 if type_name == "Q2_K" else 25
+        write_scales(type_name, blocks, scale / MIDDLE_CODES[type_name], scale)
     else:
-        middle = 7.5 if type_name == "Q4_K" else 15.5
-        halves[..., 0], halves[..., 1] = scale / middle / 25, scale / 25
+        write_scales(type_name, blocks, scale / TYPICAL_WEIGHTS[type_name])
     return blocks.reshape(*shape[:-1], -1)
+
+
+def write_scales(type_name, blocks, scale, minimum=1):
+    """Into blocks of any quantized type, as [..., bytes of a block]."""
+    if type_name == "MXFP4":
+        blocks[..., 0] = 128 + np.log2(scale)
+    elif type_name == "IQ1_M":  # a nibble at a time
+        bits = np.asarray(scale, np.float16).view(np.uint16)[..., None]
+        blocks[..., 49::2] = blocks[..., 49::2] & 15 | (bits >> np.arange(0, 16, 4) & 15) << 4
+    else:
+        halves = blocks.view(np.float16)
+        first = {"Q2_K": -2, "Q3_K": -1, "Q6_K": -1}.get(type_name, 0)
+        halves[..., first] = scale
+        if type_name in (*MIDDLE_CODES, "Q4_1", "Q5_1"):
+            halves[..., first + 1] = minimum
 
 
 def write_gguf(path, types, *, layers=3, experts=8, tied=True, keys=None, edit=None, split=0):

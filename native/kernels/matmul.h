@@ -146,7 +146,8 @@ void multiply(WeightRows weights, const void* panel, size_t count, float* out, s
 template <class Isa, int kBits, size_t kGroups, bool kHasOffset>
 OUZEL_INLINE float first_lane(const Codes<Isa, kBits, kGroups, kHasOffset>& w, size_t column) {
   const size_t group = column * kGroups / 32;
-  const float scaled = w.scale[group][0] * int8_t(w.words[column / 4][0] >> column % 4 * 8);
+  using Code = std::conditional_t<kBits == 8, int8_t, uint8_t>;
+  const float scaled = w.scale[group][0] * Code(w.words[column / 4][0] >> column % 4 * 8);
   if constexpr (kHasOffset) return scaled + w.offset[group][0];
   return scaled;
 }

@@ -15,6 +15,9 @@
 #define OUZEL_INLINE_LAMBDA __attribute__((always_inline))
 // Arrays of vectors stay in registers only if the loops over them are unrolled.
 #define OUZEL_UNROLL _Pragma("GCC unroll 32")
+// Copies of a long body cost more time to compile than they save.
+#define OUZEL_ROLLED _Pragma("GCC unroll 1")
+#define OUZEL_NOINLINE __attribute__((noinline))
 
 namespace ouzel {
 
@@ -55,6 +58,9 @@ template <class Isa>
 OUZEL_INLINE typename Isa::F32 to_floats(typename Isa::I32 values) {
   return __builtin_convertvector(values, typename Isa::F32);
 }
+
+// In place of a number of bits: codes from 0 to 255, where those of 8 bits are signed.
+constexpr int kUnsignedByte = 9;
 
 // Adding this to a small float rounds it to an integer, which the low bits then hold.
 constexpr float kRounder = 0x1.8p23f;

@@ -7,6 +7,19 @@ option(OUZEL_SIMDE "For tests: emulate the VNNI instruction sets on AVX2")
 
 target_sources(core PRIVATE native/kernels/kernels.cpp native/kernels/portable/kernels.cpp)
 
+# The codebooks are part of the GGUF format, and come from its Python package.
+function(write_codebooks file)
+  set(script ${PROJECT_SOURCE_DIR}/native/kernels/write_codebooks.py)
+  add_custom_command(OUTPUT ${file} COMMAND ${Python_EXECUTABLE} ${script} ${file}
+    DEPENDS ${script} VERBATIM)
+endfunction()
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+write_codebooks(${generated}/codebooks.h)
+target_sources(core PRIVATE ${generated}/codebooks.h)
+target_include_directories(core PRIVATE ${generated})
+
 # Builds one folder, and nothing else, with the given flags. It runs only where cpu.h allows.
 function(add_instruction_set name)
   if(NOT OUZEL_INSTRUCTION_SETS STREQUAL "auto")

@@ -9,6 +9,8 @@
 #include "kernels/recurrence.h"
 #include "kernels/types/blocks.h"
 #include "kernels/types/floats.h"
+#include "kernels/types/grids.h"
+#include "kernels/types/levels.h"
 #include "kernels/types/planar.h"
 #include "kernels/types/superblocks.h"
 #include "kernels/vectors.h"
@@ -36,7 +38,8 @@ struct Table {
   }
 
   static constexpr auto kTypes =
-      list(TypeList<Float32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K>{},
+      list(TypeList<Float32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K,
+                    IQ4_NL, IQ4_XS, MXFP4, IQ3_XXS, IQ3_S, IQ2_XXS, IQ2_XS, IQ2_S, IQ1_S, IQ1_M>{},
            PlanarTypes{});
 
   template <class Stored>

@@ -49,6 +49,20 @@ void write_scales(std::span<uint8_t> bytes, std::mt19937& random) {
   }
 }
 
+void write_block_scales(std::string_view type, std::span<uint8_t> block, std::mt19937& random) {
+  if (type == "MXFP4") {
+    block[0] = 127 + random() % 2;
+  } else if (type == "IQ1_M") {  // the nibble with the scale's sign and highest bits
+    block.back() = (block.back() & 0x8f) | 0x30;
+  } else if (type == "Q2_K") {
+    write_scales(block.last(4), random);
+  } else if (type == "Q3_K" || type == "Q6_K") {
+    write_scales(block.last(2), random);
+  } else if (type.starts_with("IQ") || type.starts_with("Q")) {
+    write_scales(block.first(type.ends_with("_1") || type.ends_with("_K") ? 4 : 2), random);
+  }
+}
+
 // Rows at an odd address. Quantized ones have any codes, or `fill` in every byte but the scales.
 std::vector<uint8_t> make_plane(const Matrix& matrix, size_t plane, std::optional<uint8_t> fill,
                                 std::mt19937& random) {
@@ -59,10 +73,8 @@ std::vector<uint8_t> make_plane(const Matrix& matrix, size_t plane, std::optiona
     write_scales(rows, random);
   } else if (type.block_values >= Int8Block::kValues) {
     for (uint8_t& byte : rows) byte = fill.value_or(random());
-    const size_t first = type.name == "Q6_K" ? 208 : 0;
-    const size_t size = type.name == "Q6_K" || type.name.ends_with("_0") ? 2 : 4;
-    for (size_t at = 0; type.name[0] == 'Q' && at < rows.size(); at += type.block_bytes) {
-      write_scales(rows.subspan(at + first, size), random);
+    for (size_t at = 0; at < rows.size(); at += type.block_bytes) {
+      write_block_scales(type.name, rows.subspan(at, type.block_bytes), random);
     }
   }
   return bytes;

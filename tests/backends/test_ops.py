@@ -8,8 +8,11 @@ from ouzel.formats import WEIGHT_TYPES
 from ouzel.graph import Stack, ops
 from tests.backends.bench import ROUNDING
 from tests.driving import Driver, assert_close, assert_same_bits
+from tests.tiny import write_scales
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
+
+QUANTIZED = [name for name, kind in WEIGHT_TYPES.items() if kind.block_values > 1]
 
 
 def widths(type_name):
@@ -32,13 +35,12 @@ def test_products_match_the_decoded_weights(bench, type_name, rows, outputs):
         bench.check_product(*bench.weights(type_name, outputs, width), rows)
 
 
-@pytest.mark.parametrize("type_name", [name for name in WEIGHT_TYPES if name.startswith("Q")])
+@pytest.mark.parametrize("type_name", QUANTIZED)
 @pytest.mark.parametrize("byte", [0xFF, 0x80, 0x7F])
 def test_the_largest_codes_do_not_overflow(bench, type_name, byte):
     kind = WEIGHT_TYPES[type_name]
     blocks = np.full((1, 256 // kind.block_values, kind.block_bytes), byte, np.uint8)
-    scales = {"Q6_K": [-1], "Q8_0": [0], "Q4_0": [0], "Q5_0": [0]}.get(type_name, [0, 1])
-    blocks.view(np.float16)[..., scales] = 1
+    write_scales(type_name, blocks, 1)
     values = gguf.quants.dequantize(blocks.reshape(1, -1), gguf.GGMLQuantizationType[type_name])
     x = np.array([[1] * 256, [-1] * 256], np.float32)
     table, matrix = bench.store(x), bench.store(blocks, type_name, (1, 256))

@@ -10,7 +10,7 @@ from ouzel.formats import WEIGHT_TYPES, WeightType, dequantize
 @pytest.mark.parametrize("block_count", [1, 33, 1001])
 def test_any_bytes_decode_to_the_same_bits_as_in_gguf(name, block_count):
     data = np.random.default_rng(block_count).bytes(block_count * WEIGHT_TYPES[name].block_bytes)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         blocks = np.frombuffer(data, np.uint8)
         expected = gguf.quants.dequantize(blocks, gguf.GGMLQuantizationType[name])
 

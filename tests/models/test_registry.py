@@ -33,8 +33,8 @@ def setting(name, kind, data):
         ({"edit": without("blk.2.ffn_up")}, "lacks the tensor blk.2.ffn_up_exps.weight"),
         ({"edit": without("blk.2.ffn_gate_exps")}, "lacks the tensor blk.2.ffn_gate"),
         (
-            {"edit": setting("blk.0.attn_q.weight", "IQ2_XS", np.zeros((256, 74), np.uint8))},
-            "IQ2_XS.*Q4_K",
+            {"edit": setting("blk.0.attn_q.weight", "TQ2_0", np.zeros((256, 66), np.uint8))},
+            "TQ2_0.*Q4_K",
         ),
         (
             {"edit": setting("blk.0.attn_k.weight", "F32", np.zeros((96, 256), np.float32))},

@@ -52,7 +52,8 @@ def build(name, **settings):
     """Builds in a folder that later runs reuse, and with little optimization, to be quick."""
     need("cmake", "ninja")
     folder = ROOT / "build" / name
-    settings = {"CMAKE_CXX_FLAGS": "-O1", "OUZEL_TESTS": "ON"} | settings
+    usual = {"CMAKE_CXX_FLAGS": "-O1", "OUZEL_TESTS": "ON", "Python_EXECUTABLE": sys.executable}
+    settings = usual | settings
     run("cmake", "-B", folder, "-GNinja", *(f"-D{key}={value}" for key, value in settings.items()))
     run("cmake", "--build", folder)
     return folder
@@ -99,9 +100,7 @@ def test_the_vnni_kernels_pass():
 
 def test_the_vnni_kernels_match_numpy():
     nanobind = pytest.importorskip("nanobind")
-    folder = build_vnni(
-        OUZEL_TESTS="OFF", Python_EXECUTABLE=sys.executable, nanobind_DIR=nanobind.cmake_dir()
-    )
+    folder = build_vnni(OUZEL_TESTS="OFF", nanobind_DIR=nanobind.cmake_dir())
     (module,) = folder.glob("_native*.so")
     files = ["tests/backends/test_ops.py", "tests/backends/test_affine.py"]
     report = run(sys.executable, "-c", PYTEST_WITH_MODULE, module, "-v", "-k", "vnni", *files)

@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,7 @@ def windows_tests():
     require("cmake", "ninja", COMPILER)
     settings = [
         "-DOUZEL_TESTS=ON",
+        f"-DPython_EXECUTABLE={sys.executable}",
         "-DCMAKE_SYSTEM_NAME=Windows",
         "-DCMAKE_SYSTEM_PROCESSOR=AMD64",
         f"-DCMAKE_CXX_COMPILER={COMPILER}",

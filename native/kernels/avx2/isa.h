@@ -10,6 +10,7 @@ namespace ouzel {
 struct Avx2 {
   static constexpr std::string_view kName = "avx2";
   static constexpr size_t kLanes = 8;
+  static constexpr bool kTakesUnsignedBytes = false;
   using F32 = float __attribute__((vector_size(32)));
   using I32 = int32_t __attribute__((vector_size(32)));
   using U32 = uint32_t __attribute__((vector_size(32)));
@@ -59,6 +60,26 @@ struct Avx2 {
   static OUZEL_INLINE U32 look_up_bytes(const void* table, U32 indices) {
     const __m256i both = _mm256_broadcastsi128_si256(load<__m128i>(table));
     return U32(_mm256_shuffle_epi8(both, __m256i(indices)));
+  }
+
+  template <size_t kCount>
+  static OUZEL_INLINE U32 look_up_halves(const uint16_t* table, U32 indices) {
+    uint16_t stored[2 * kLanes];
+    store(stored, indices);
+    asm("" : "+m"(stored));  // loading an index is cheaper than extracting it from a register
+    const uint8_t *low[kLanes], *high[kLanes];
+    OUZEL_UNROLL
+    for (size_t i = 0; i < kLanes; ++i) {
+      low[i] = reinterpret_cast<const uint8_t*>(table + stored[2 * i]);
+      high[i] = reinterpret_cast<const uint8_t*>(table + stored[2 * i + 1]);
+    }
+    return U32(_mm256_blend_epi16(__m256i(gather(low, 0)), __m256i(gather(high, 0) << 16), 0xaa));
+  }
+
+  static OUZEL_INLINE U32 spread_bits(U32 x, int first) {
+    const U32 places = U32{0, 4, 8, 12, 0, 4, 8, 12} + first / 8;
+    const U32 bytes = U32(_mm256_shuffle_epi8(__m256i(x), __m256i(places * 0x01010101)));
+    return U32(_mm256_min_epu8(__m256i(bytes & 0x08040201u << first % 8), _mm256_set1_epi8(1)));
   }
 
   static OUZEL_INLINE F32 low_halves(U32 x) {

@@ -18,6 +18,7 @@ namespace ouzel {
 struct Avx512 {
   static constexpr std::string_view kName = "avx512-vnni";
   static constexpr size_t kLanes = 16;
+  static constexpr bool kTakesUnsignedBytes = true;
   using F32 = float __attribute__((vector_size(64)));
   using I32 = int32_t __attribute__((vector_size(64)));
   using U32 = uint32_t __attribute__((vector_size(64)));
@@ -60,6 +61,27 @@ struct Avx512 {
 
   static OUZEL_INLINE U32 look_up_bytes(const void* table, U32 indices) {
     return U32(_mm512_shuffle_epi8(__m512i(splat16(table)), __m512i(indices)));
+  }
+
+  // One permutation looks in 64 entries, and each higher bit of an index chooses between two.
+  template <size_t kCount>
+  static OUZEL_INLINE U32 look_up_halves(const uint16_t* table, U32 indices) {
+    const auto i = __m512i(indices);
+    if constexpr (kCount == 64) {
+      return U32(_mm512_permutex2var_epi16(load<__m512i>(table), i, load<__m512i>(table + 32)));
+    } else {
+      constexpr size_t kHalf = kCount / 2;
+      const U32 low = look_up_halves<kHalf>(table, indices);
+      const U32 high = look_up_halves<kHalf>(table + kHalf, indices);
+      const auto is_high = _mm512_test_epi16_mask(i, _mm512_set1_epi16(kHalf));
+      return U32(_mm512_mask_blend_epi16(is_high, __m512i(low), __m512i(high)));
+    }
+  }
+
+  static OUZEL_INLINE U32 spread_bits(U32 x, int first) {
+    const U32 places = U32{0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12} + first / 8;
+    const U32 bytes = U32(_mm512_shuffle_epi8(__m512i(x), __m512i(places * 0x01010101)));
+    return U32(_mm512_min_epu8(__m512i(bytes & 0x08040201u << first % 8), _mm512_set1_epi8(1)));
   }
 
   static OUZEL_INLINE F32 low_halves(U32 x) {

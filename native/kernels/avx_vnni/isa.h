@@ -8,6 +8,7 @@ namespace ouzel {
 
 struct AvxVnni : Avx2 {
   static constexpr std::string_view kName = "avx-vnni";
+  static constexpr bool kTakesUnsignedBytes = true;
 
   template <int kBits, size_t kWords>
   static OUZEL_INLINE I32 dot(const U32* codes, const int8_t* x) {

@@ -9,6 +9,7 @@ namespace ouzel {
 struct Portable {
   static constexpr std::string_view kName = "portable";
   static constexpr size_t kLanes = 4;
+  static constexpr bool kTakesUnsignedBytes = false;  // whether `dot` takes kUnsignedByte
   using F32 = float __attribute__((vector_size(16)));
   using I32 = int32_t __attribute__((vector_size(16)));
   using U32 = uint32_t __attribute__((vector_size(16)));
@@ -47,6 +48,21 @@ struct Portable {
       bytes[i] = static_cast<const uint8_t*>(table)[bytes[i]];
     }
     return U32(bytes);
+  }
+
+  // Replaces each half of a lane, which must be below kCount, with that entry of the table.
+  // One more entry follows the last.
+  template <size_t kCount>
+  static OUZEL_INLINE U32 look_up_halves(const uint16_t* table, U32 indices) {
+    using U16 = uint16_t __attribute__((vector_size(16)));
+    const U16 i = U16(indices);
+    return U32(U16{table[i[0]], table[i[1]], table[i[2]], table[i[3]], table[i[4]], table[i[5]],
+                   table[i[6]], table[i[7]]});
+  }
+
+  // Four bits of each lane, from a multiple of four on, as its four bytes.
+  static OUZEL_INLINE U32 spread_bits(U32 x, int first) {
+    return (x >> first & 15) * 0x00204081 & 0x01010101;
   }
 
   // The float16 in the low half of each lane.

@@ -17,7 +17,7 @@ struct TypeList {};
 
 // 32 columns of quantized weights: weight = scale * code + offset, in kGroups equal groups.
 // Codes of 8 bits are signed, and so seldom need an offset.
-template <class Isa, int kBits, size_t kGroups = 1, bool kHasOffset = (kBits < 8)>
+template <class Isa, int kBits, size_t kGroups = 1, bool kHasOffset = (kBits != 8)>
 struct Codes {
   typename Isa::U32 words[8];  // word i holds columns 4i to 4i + 3
   typename Isa::F32 scale[kGroups];
@@ -57,10 +57,22 @@ OUZEL_INLINE U32 bits_of_bytes(U32 word, int first) {
   return word >> first & 0x01010101u * ((1 << kCount) - 1);
 }
 
-// Bits `from` and up of every byte, kCount of them, moved to bit 4: the top of a 5- or 6-bit code.
-template <int kCount, class U32>
+// Bits `from` and up of every byte, kCount of them, moved to bit kTo: the top of a longer code.
+template <int kCount, int kTo = 4, class U32>
 OUZEL_INLINE U32 high_bits(U32 word, int from) {
-  return (from < 4 ? word << (4 - from) : word >> (from - 4)) & 0x10101010u * ((1 << kCount) - 1);
+  const U32 moved = from < kTo ? word << (kTo - from) : word >> (from - kTo);
+  return moved & (0x01010101u << kTo) * ((1 << kCount) - 1);
+}
+
+// For Isa::look_up_bytes.
+struct ByteTable {
+  uint8_t bytes[16];
+};
+
+consteval ByteTable byte_table(auto entry) {
+  ByteTable table{};
+  for (int i = 0; i < 16; ++i) table.bytes[i] = uint8_t(entry(i));
+  return table;
 }
 
 // kWords consecutive words of every row.

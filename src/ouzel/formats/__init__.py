@@ -1,8 +1,9 @@
 """GGUF, safetensors and MLX headers, as one `Checkpoint`. The weights stay where they lie."""
 
 from ouzel.formats.checkpoint import Checkpoint, Format, StoredTensor, WeightType
-from ouzel.formats.decoding import Floats, dequantize, read_floats
+from ouzel.formats.decoding import dequantize, read_floats
 from ouzel.formats.documents import read_json, read_text
+from ouzel.formats.fields import Floats
 from ouzel.formats.mirror import Mirror
 from ouzel.formats.opening import open_checkpoint
 from ouzel.formats.problems import quote

@@ -1,0 +1,262 @@
+// The types whose codes each pick 4 or 8 weights from a grid, and give them their signs.
+//
+// An entry of a grid has 16 bits, so that a lane looks up two at once. It holds the index of each
+// weight's level: for weights 0 to 3 at bits 0, 8, 4 and 12, and for any others two bits above.
+#pragma once
+
+#include <bit>
+
+#include "codebooks.h"
+#include "kernels/types/unpacked.h"
+
+namespace ouzel {
+
+// A weight is its level, negated if its bit is set.
+template <class Grid>
+struct Mirrored : Grid {
+  static constexpr int weight(int level, bool bit) { return bit ? -level : level; }
+};
+
+// In eighths: a weight is an eighth above its level, or below it if its bit is set.
+struct Shifted : codebooks::IQ1_S {
+  static constexpr int weight(int level, bool bit) { return 8 * level + (bit ? -1 : 1); }
+};
+
+// Consecutive words of every row, by a loop that stays short in code.
+template <class Isa, size_t kWords>
+OUZEL_INLINE void gather_many_words(Rows rows, size_t at, typename Isa::U32 (&out)[kWords]) {
+  OUZEL_ROLLED
+  for (size_t i = 0; i < kWords; i += 4) Isa::gather4(rows, at + 4 * i, out + i);
+}
+
+// What the types share. `Type::expand` turns a block into eight times 32 columns.
+template <class Type, class Grid, size_t kGroups>
+struct GridType {
+  static constexpr size_t kValues = 256;
+  using Input = Int8Block;
+
+  static constexpr int kLevelCount = sizeof Grid::kLevels;
+  static constexpr int kRaise = Grid::weight(Grid::kLevels[kLevelCount - 1], false);
+  template <class Isa>
+  using Part = Codes<Isa, std::bit_width(2u * kRaise), kGroups>;
+
+  // `expand` is long, so the kernels call one copy of it and read its results back.
+  template <class Isa>
+  static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
+    Part<Isa> parts[8];
+    Type::template expand<Isa>(rows, at, parts);
+    OUZEL_ROLLED
+    for (const Part<Isa>& part : parts) emit(part);
+  }
+
+ protected:
+  // The weights of two codes, one in each half of a lane. Their bits start at bit `first`.
+  template <class Isa>
+  static OUZEL_INLINE void look_up(typename Isa::U32 codes, typename Isa::U32 bits, int first,
+                                   typename Isa::U32* words) {
+    constexpr int kWords = Grid::kWeights / 4;
+    constexpr uint32_t kIndex = kWords == 1 ? 0x0e0e0e0e : 0x06060606;
+    const auto both = Isa::template look_up_halves<Grid::kCodes>(Grid::kEntries, codes);
+    // A nibble in each byte, from bit 1 on.
+    const typename Isa::U32 entries[2] = {(both & 0xffff) << 1 | both << 13,
+                                          both >> 15 | (both & 0xffff0000) >> 3};
+    OUZEL_UNROLL
+    for (int i = 0; i < 2 * kWords; ++i) {
+      const auto levels = entries[i / kWords] >> i % kWords * 2 & kIndex;
+      words[i] = Isa::look_up_bytes(&kTable, levels | Isa::spread_bits(bits, first + 4 * i));
+    }
+  }
+
+  // The same for four codes. Each has its low eight bits in a byte of `low`, and kHighBits more
+  // in `high`, where they are kStride bits apart.
+  template <class Isa, int kHighBits = 0, int kStride = kHighBits>
+  static OUZEL_INLINE void look_up_four(typename Isa::U32 low, typename Isa::U32 high,
+                                        typename Isa::U32 bits, int first,
+                                        typename Isa::U32* words) {
+    constexpr uint32_t kHigh = ((1 << kHighBits) - 1) << 8;
+    OUZEL_UNROLL
+    for (int i = 0; i < 2; ++i, low >>= 16, high >>= 2 * kStride) {
+      const auto codes = (low & 0xff) | (low << 8 & 0xff0000) | (high << 8 & kHigh) |
+                         (high << (24 - kStride) & kHigh << 16);
+      look_up<Isa>(codes, bits, first + 2 * i * Grid::kWeights, words + i * Grid::kWeights / 2);
+    }
+  }
+
+  // A group's scale is an odd multiple of the block's.
+  template <class Isa>
+  static OUZEL_INLINE void set_scale(Part<Isa>& part, size_t group, typename Isa::F32 scale,
+                                     typename Isa::U32 factor) {
+    part.scale[group] = scale * to_floats<Isa>(typename Isa::I32(factor + factor + 1));
+    part.offset[group] = part.scale[group] * -float(kRaise);
+  }
+
+ private:
+  // By twice the index of a level, plus the bit.
+  static constexpr ByteTable kTable = byte_table(
+      [](int i) { return Grid::weight(Grid::kLevels[i / 2 % kLevelCount], i % 2) + kRaise; });
+};
+
+// Each byte holds seven signs. The eighth is the one that makes the negative ones even in number.
+template <class Isa>
+OUZEL_INLINE typename Isa::U32 complete_signs(typename Isa::U32 signs) {
+  static constexpr ByteTable kParity =
+      byte_table([](unsigned nibble) { return std::popcount(nibble) % 2 << 7; });
+  return signs | Isa::look_up_bytes(&kParity, bits_of_bytes<4>(signs ^ signs >> 4, 0));
+}
+
+// The same from the low 28 bits.
+template <class Isa>
+OUZEL_INLINE typename Isa::U32 complete_packed_signs(typename Isa::U32 packed) {
+  const auto halves = (packed & 0x3fff) | (packed << 2 & 0x3fff0000);
+  return complete_signs<Isa>(halves + (halves & 0x3f803f80));
+}
+
+// Scale; 64 codes; for each 32 weights, 28 signs under a 4-bit scale.
+struct IQ3_XXS : GridType<IQ3_XXS, Mirrored<codebooks::IQ3_XXS>, 1> {
+  static constexpr std::string_view kName = "IQ3_XXS";
+  static constexpr size_t kBytes = 98;
+
+  template <class Isa>
+  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+    typename Isa::U32 words[24];
+    gather_many_words<Isa>(rows, at + 2, words);
+    const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.25f;
+    OUZEL_ROLLED
+    for (int i = 0; i < 8; ++i) {
+      const auto signs = complete_packed_signs<Isa>(words[16 + i]);
+      look_up_four<Isa>(words[2 * i], typename Isa::U32{}, signs, 0, parts[i].words);
+      look_up_four<Isa>(words[2 * i + 1], typename Isa::U32{}, signs, 16, parts[i].words + 4);
+      set_scale<Isa>(parts[i], 0, scale, words[16 + i] >> 28);
+    }
+  }
+};
+
+// Scale; the low bytes of 64 codes; their ninth bits; 256 signs; eight 4-bit scales.
+struct IQ3_S : GridType<IQ3_S, Mirrored<codebooks::IQ3_S>, 1> {
+  static constexpr std::string_view kName = "IQ3_S";
+  static constexpr size_t kBytes = 110;
+
+  template <class Isa>
+  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+    typename Isa::U32 words[28];
+    gather_many_words<Isa>(rows, at + 2, words);
+    const auto scale = Isa::low_halves(Isa::gather(rows, at));
+    OUZEL_ROLLED
+    for (int i = 0; i < 8; ++i) {
+      const auto high = words[16 + i / 4] >> i % 4 * 8, signs = words[18 + i];
+      look_up_four<Isa, 1>(words[2 * i], high, signs, 0, parts[i].words);
+      look_up_four<Isa, 1>(words[2 * i + 1], high >> 4, signs, 16, parts[i].words + 4);
+      set_scale<Isa>(parts[i], 0, scale, words[26] >> 4 * i & 15);
+    }
+  }
+};
+
+// Scale; the low bytes of 32 codes; 256 signs; the codes' high bit pairs; sixteen 4-bit scales.
+struct IQ2_S : GridType<IQ2_S, Mirrored<codebooks::IQ2_S>, 2> {
+  static constexpr std::string_view kName = "IQ2_S";
+  static constexpr size_t kBytes = 82;
+
+  template <class Isa>
+  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+    typename Isa::U32 words[20];
+    gather_many_words<Isa>(rows, at + 2, words);
+    const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.125f;
+    OUZEL_ROLLED
+    for (int i = 0; i < 8; ++i) {
+      const auto high = words[16 + i / 4] >> i % 4 * 8, factors = words[18 + i / 4] >> i % 4 * 8;
+      look_up_four<Isa, 2>(words[i], high, words[8 + i], 0, parts[i].words);
+      set_scale<Isa>(parts[i], 0, scale, factors & 15);
+      set_scale<Isa>(parts[i], 1, scale, factors >> 4 & 15);
+    }
+  }
+};
+
+// Scale; 32 times a 9-bit code under seven signs; sixteen 4-bit scales.
+struct IQ2_XS : GridType<IQ2_XS, Mirrored<codebooks::IQ2_XS>, 2> {
+  static constexpr std::string_view kName = "IQ2_XS";
+  static constexpr size_t kBytes = 74;
+
+  template <class Isa>
+  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+    typename Isa::U32 words[20];
+    gather_many_words<Isa>(rows, at + 2, words);
+    const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.125f;
+    OUZEL_ROLLED
+    for (int i = 0; i < 8; ++i) {
+      const auto first = words[2 * i], second = words[2 * i + 1];
+      const auto signs = complete_signs<Isa>((first >> 9 & 0x7f) | (first >> 17 & 0x7f00) |
+                                             (second << 7 & 0x7f0000) | (second >> 1 & 0x7f000000));
+      look_up<Isa>(first & 0x01ff01ff, signs, 0, parts[i].words);
+      look_up<Isa>(second & 0x01ff01ff, signs, 16, parts[i].words + 4);
+      const auto factors = words[16 + i / 4] >> i % 4 * 8;
+      set_scale<Isa>(parts[i], 0, scale, factors & 15);
+      set_scale<Isa>(parts[i], 1, scale, factors >> 4 & 15);
+    }
+  }
+};
+
+// Scale; for each 32 weights, four codes and then 28 signs under a 4-bit scale.
+struct IQ2_XXS : GridType<IQ2_XXS, Mirrored<codebooks::IQ2_XXS>, 1> {
+  static constexpr std::string_view kName = "IQ2_XXS";
+  static constexpr size_t kBytes = 66;
+
+  template <class Isa>
+  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+    typename Isa::U32 words[16];
+    gather_many_words<Isa>(rows, at + 2, words);
+    const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.125f;
+    OUZEL_ROLLED
+    for (int i = 0; i < 8; ++i) {
+      const auto signs = complete_packed_signs<Isa>(words[2 * i + 1]);
+      look_up_four<Isa>(words[2 * i], typename Isa::U32{}, signs, 0, parts[i].words);
+      set_scale<Isa>(parts[i], 0, scale, words[2 * i + 1] >> 28);
+    }
+  }
+};
+
+// The low bytes of 32 codes; for each, three more bits under the bit of its eight weights; then
+// four times 16 bits, each with four 3-bit scales under a nibble of the block's scale.
+struct IQ1_M : GridType<IQ1_M, Shifted, 2> {
+  static constexpr std::string_view kName = "IQ1_M";
+  static constexpr size_t kBytes = 56;
+
+  template <class Isa>
+  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+    typename Isa::U32 words[16];
+    gather_many_words<Isa>(rows, at, words);
+    const auto nibbles = (words[12] >> 12 & 0xf000f) | (words[13] >> 4 & 0xf000f00);
+    const auto scale = Isa::low_halves(nibbles | nibbles >> 12) * 0.125f;
+    OUZEL_ROLLED
+    for (int i = 0; i < 8; ++i) {
+      const auto high = words[8 + i / 2] >> i % 2 * 16;
+      const auto tops = ((high & 0x88) | (high << 8 & 0x880000)) >> 3;
+      const auto ones = (tops | tops << 4) & 0x01010101;
+      look_up_four<Isa, 3, 4>(words[i], high, (ones << 8) - ones, 0, parts[i].words);
+      const auto factors = words[12 + i / 4] >> (i / 2 % 2 * 16 + i % 2 * 6);
+      set_scale<Isa>(parts[i], 0, scale, factors & 7);
+      set_scale<Isa>(parts[i], 1, scale, factors >> 3 & 7);
+    }
+  }
+};
+
+// Scale; the low bytes of 32 codes; for each 32 weights 16 bits: three more of each code, a 3-bit
+// scale, and the bit of all those weights.
+struct IQ1_S : GridType<IQ1_S, Shifted, 1> {
+  static constexpr std::string_view kName = "IQ1_S";
+  static constexpr size_t kBytes = 50;
+
+  template <class Isa>
+  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+    typename Isa::U32 words[12];
+    gather_many_words<Isa>(rows, at + 2, words);
+    const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.125f;
+    OUZEL_ROLLED
+    for (int i = 0; i < 8; ++i) {
+      const auto high = words[8 + i / 2] >> i % 2 * 16;
+      look_up_four<Isa, 3>(words[i], high, -(high >> 15 & 1), 0, parts[i].words);
+      set_scale<Isa>(parts[i], 0, scale, high >> 12 & 7);
+    }
+  }
+};
+
+}  // namespace ouzel
