@@ -62,7 +62,7 @@ replay: .venv/dev peer
 	$(BIN)/python -m benchmarks.replay $(PEER) $(ARGS)
 
 accuracy: .venv/dev peer
-	$(BIN)/python -m benchmarks.accuracy $(PEER)
+	$(BIN)/python -m benchmarks.accuracy $(PEER) $(ARGS)
 
 footprint: .venv/built peer
 	$(BIN)/python -m benchmarks.memory $(PEER)

@@ -1,11 +1,12 @@
 """Mean KL divergence from transformers in float32, over 512 tokens of prose and code.
 
-    python -m benchmarks.accuracy PEER
+    python -m benchmarks.accuracy PEER [FILE ...]
 
 llama.cpp gets the same token ids, with flash attention on and off, and its lower figure counts.
+A FILE is "safetensors" or a type, such as IQ2_XS. The default is all, which take hours to make.
 """
 
-import sys
+import argparse
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from ouzel.graph import Floats
 
 TOKENS = 512
 TARGET_DIVERGENCE, TARGET_RATIO = 0.002, 1.1
+FILES = ("safetensors", *granite.QUANTS, *granite.MORE_QUANTS)
 
 
 def transformers_logits() -> tuple[list[int], Floats]:
@@ -42,21 +44,37 @@ def compare(peer: Path, quant: str, ids: list[int], expected: Floats) -> tuple[f
     return divergence(expected, ouzel_logits(path, ids)), theirs
 
 
-def main() -> None:
-    peer = Path(sys.argv[1])
-    ids, expected = transformers_logits()
+def show_safetensors(ids: list[int], expected: Floats) -> None:
     ours = divergence(expected, ouzel_logits(granite.HUB_ID, ids))
     result = targets.verdict(ours < TARGET_DIVERGENCE)
     print(f"safetensors  ouzel {ours:.6f}  target {TARGET_DIVERGENCE} {result}")
     ours = divergence(expected, ouzel_logits(granite.HUB_ID, ids, kv_type="float32"))
-    print(f"  float32 KV ouzel {ours:.1e}")
-    for quant in granite.QUANTS:
-        ours, theirs = compare(peer, quant, ids, expected)
-        result = targets.verdict(ours <= TARGET_RATIO * theirs)
-        print(
-            f"{quant:12} ouzel {ours:.6f}  llama.cpp {theirs:.6f}  ratio {ours / theirs:.2f}  "
-            f"target {TARGET_RATIO} {result}"
-        )
+    print(f"  float32 KV ouzel {ours:.1e}", flush=True)
+
+
+def show_quantized(peer: Path, quant: str, ids: list[int], expected: Floats) -> None:
+    ours, theirs = compare(peer, quant, ids, expected)
+    result = targets.verdict(ours <= TARGET_RATIO * theirs)
+    print(
+        f"{quant:12} ouzel {ours:.6f}  llama.cpp {theirs:.6f}  ratio {ours / theirs:.2f}  "
+        f"target {TARGET_RATIO} {result}",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", usage=__doc__)
+    parser.add_argument("peer", type=Path)
+    parser.add_argument("files", nargs="*", default=FILES)
+    args = parser.parse_args()
+    if unknown := [name for name in args.files if name not in FILES]:
+        parser.error(f"there is no file {unknown[0]}; use one of: {' '.join(FILES)}")
+    ids, expected = transformers_logits()
+    for name in args.files:
+        if name == "safetensors":
+            show_safetensors(ids, expected)
+        else:
+            show_quantized(args.peer, name, ids, expected)
 
 
 if __name__ == "__main__":

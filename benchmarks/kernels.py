@@ -17,6 +17,7 @@ from ouzel.graph import Program, Tensor, ops, record
 from tests.backends.bench import Bench
 from tests.driving import Driver
 
+TYPES = ("Q4_0", "Q4_K", "Q8_0", "IQ4_XS", "MXFP4", "Q3_K", "IQ3_XXS", "Q2_K", "IQ2_XS", "IQ1_S")
 ROUNDS = 9
 PROMPT_ROWS = 128
 WIDTH, PRODUCTS = 4096, 24  # square matrices
@@ -89,7 +90,7 @@ def measure(programs: list[Program]) -> list[tuple[float, ...]]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         bench, shape = Bench(Path(folder)), (WIDTH, WIDTH)
-        matrices = {name: bench.weights(name, *shape)[0] for name in ("Q4_0", "Q4_K", "Q8_0")}
+        matrices = {name: bench.weights(name, *shape)[0] for name in TYPES}
         matrices |= {f"MLX {bits}": bench.affine(bits, shape) for bits in (4, 8)}
         programs = [*map(partial(products, bench), matrices.values()), delta_rules(bench)]
         *results, delta = measure(programs)

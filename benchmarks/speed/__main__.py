@@ -85,7 +85,7 @@ def main() -> None:
         if not (rows := chosen_rows(model, args)):
             continue
         quant = model.removeprefix("granite-")
-        path = granite.gguf_path(args.peer, quant) if quant in granite.QUANTS else twins.get(model)
+        path = granite.gguf_path(args.peer, quant) if quant != model else twins.get(model)
         # Granite's files attend alike, and a second search at depth would take a minute.
         deep = {row.work for row in rows.values() if row.method == "at_depth"}
         winners = {work: winners[work] for work in deep & winners.keys() if not args.all_flags}

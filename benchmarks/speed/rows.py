@@ -1,6 +1,6 @@
 """The rows and their targets."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from benchmarks.speed.peer import Grid
@@ -43,6 +43,7 @@ _GRANITE = {
         full_grid=DECODE_FLAGS,
     ),
 }
+_LEVEL = {name: replace(_GRANITE[name], at_least={"ratio": 1.0}) for name in ("decode", "prompt")}
 
 ROWS: dict[str, dict[str, Row]] = {
     "granite-Q4_K_M": _GRANITE,
@@ -51,6 +52,7 @@ ROWS: dict[str, dict[str, Row]] = {
         "two-engines": Row(Work(1, 0, 128), {"ratio": 0.8}, method="side_by_side"),
         "idle": Row(Work(1, 0, 8), at_most={"share_of_core": 0.005}, method="idle", rounds=1),
     },
+    **{f"granite-{quant}": _LEVEL for quant in ("Q2_K", "IQ2_XS", "IQ3_XXS", "IQ4_XS")},
     "gemma": {
         "resident": _decode(SAMPLED, ratio=1.25),
         "8GiB": _decode(SAMPLED, "8GiB", ratio=1.0),
