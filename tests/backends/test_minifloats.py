@@ -7,7 +7,7 @@ import pytest
 
 from ouzel.formats import Group, read_floats
 from ouzel.formats.planes import E8M0, FP4, FP8
-from ouzel.graph import Stack, ops
+from ouzel.graph import Routing, Stack, ops
 from tests.driving import Driver
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
@@ -67,7 +67,7 @@ def test_fused_experts_may_part_inside_a_group(bench, form, share):
     down = Stack(weights(bench, form, 5, 160, columns=96), range(160))
 
     def function(tokens):
-        routes = ops.route(ops.embed(tokens, scores), 2)
+        routes = ops.route(ops.embed(tokens, scores), Routing(2))
         return ops.experts(ops.embed(tokens, table), routes, gate, up, down, "silu")
 
     bench.check(function, 40, share, slots=2)  # FP4 meets activations in 8 bits
