@@ -6,14 +6,38 @@ To put another architecture through every suite, describe it as a `Family` and l
 import pytest
 
 from tests import tiny
-from tests.families import gemma4, qwen3_5
+from tests.families import (
+    bailing_hybrid,
+    deepseek_v3,
+    deepseek_v4,
+    gemma4,
+    glm,
+    gpt_oss,
+    granite,
+    nemotron_h,
+    qwen3,
+    qwen3_5,
+)
 from tests.families.family import Family
 
 FAMILIES: dict[str, Family] = {
+    "granitemoe": granite.MOE,
     "gemma4-moe": gemma4.MOE,
     "gemma4-dense": gemma4.DENSE,
     "qwen3_5-moe": qwen3_5.MOE,
     "qwen3_5-dense": qwen3_5.DENSE,
+    "qwen3_moe": qwen3.MOE,
+    "qwen3_next": qwen3.NEXT,
+    "gpt_oss": gpt_oss.MOE,
+    "glm4_moe": glm.AIR,
+    "glm4_moe-qk_norm": glm.QK_NORM,
+    "deepseek_v3": deepseek_v3.V3,
+    "kimi_k2": deepseek_v3.KIMI_K2,
+    "glm4_moe_lite": glm.LITE,
+    "nemotron_h": nemotron_h.MOE,
+    "glm_moe_dsa": glm.DSA,
+    "deepseek_v4": deepseek_v4.FLASH,
+    "bailing_hybrid": bailing_hybrid.LING_3,
 }
 TOKENS = tiny.random_tokens(150)  # several sliding windows, and several pages of state
 

@@ -2,11 +2,13 @@
 
     python converter.py LLAMA_CPP FOLDER [the converter's options]
 
-The vocabulary is written as GPT-2's, whatever the architecture. Two more options give layouts that
+The vocabulary is written as GPT-2's, whatever the architecture. More options give layouts that
 llama.cpp loads and this converter does not write:
 
     --older-layout          Qwen3.5's delta projections apart, and no list of recurrent layers
     --split-gate-up-exps    Gemma's stacked gate and up matrices apart
+    --float-experts         DeepSeek V4's experts from floats, and as floats, in place of MXFP4
+    --raw-config            config.json as it is, since transformers renames some keys of Ling's
 """
 
 import json
@@ -45,19 +47,40 @@ def split_gate_up(modify_tensors):
     return modify
 
 
+def write_float_experts(model, layer, projection, role):
+    import numpy as np
+    from conversion.base import LazyTorchTensor
+
+    count = model.hparams["n_routed_experts"]
+    names = [f"layers.{layer}.ffn.experts.{i}.{projection}.weight" for i in range(count)]
+    matrices = [LazyTorchTensor.to_eager(model.model_tensors[name]()).float() for name in names]
+    model.gguf_writer.add_tensor(model.format_tensor_name(role, layer), np.stack(matrices))
+    return names
+
+
+def read_raw_config(folder, *arguments, **options):
+    return json.loads((folder / "config.json").read_text())
+
+
 def main():
     source = Path(sys.argv.pop(1))
     sys.path[:1] = [str(source / "gguf-py"), str(source)]
     import gguf
-    from conversion import base, gemma, qwen
+    from conversion import base, deepseek, gemma, nemotron, qwen
 
     base.TextModel.get_vocab_base = read_vocabulary
-    gemma.Gemma4Model.set_vocab = qwen.Qwen3NextModel.set_vocab = base.TextModel._set_vocab_gpt2
+    base.TextModel._set_vocab_glm = base.TextModel._set_vocab_gpt2
+    for model in (gemma.Gemma4Model, qwen.Qwen2MoeModel, nemotron.NemotronHModel):
+        model.set_vocab = base.TextModel._set_vocab_gpt2
     if take_option("--older-layout"):
         qwen.Qwen3_5TextModel._SHARED_INPUT_MERGES = ()
         gguf.GGUFWriter.add_recurrent_layers = lambda self, layers: None
     if take_option("--split-gate-up-exps"):
         gemma.Gemma4Model.modify_tensors = split_gate_up(gemma.Gemma4Model.modify_tensors)
+    if take_option("--float-experts"):
+        deepseek.DeepseekV4Model._write_mxfp4_expert_tensor = write_float_experts
+    if take_option("--raw-config"):
+        base.ModelBase.load_hparams = staticmethod(read_raw_config)
     runpy.run_path(str(source / "convert_hf_to_gguf.py"), run_name="__main__")
 
 

@@ -6,22 +6,38 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Family:
-    # config.json with the keys of the published one, less its `text_config`.
-    outer_config: dict
-    # Awkward sizes, and constants that are not the defaults, so that ignoring one shows.
+    # The keys of the published config, with awkward sizes, and constants that are not the
+    # defaults, so that ignoring one shows.
     text_config: dict
     # Changes to `text_config` that make rows whole quantization blocks. They also pick every
-    # expert, so that rounding activations to 8 bits cannot change a route.
+    # expert and position, so that rounding activations to 8 bits cannot change a choice.
     for_quantizing: dict
-    # Changes to `text_config` without which llama.cpp cannot load the model.
+    # The rest of config.json, if the release puts its text model beside others.
+    outer_config: dict | None = None
+    # Changes to `text_config` for the model that transformers saves.
+    for_saving: dict = field(default_factory=dict)
+    # Changes to `text_config` without which GGUF cannot describe the model.
     for_llama_cpp: dict = field(default_factory=dict)
     # The mean and spread of the tensors whose names end so, where the usual ones do not suit.
     draws: dict[str, tuple[float, float]] = field(default_factory=dict)
     # The converter's options for each layout of GGUF file.
-    gguf_layouts: dict[str, list[str]] = field(default_factory=dict)
+    gguf_layouts: dict[str, list[str]] = field(default_factory=lambda: {"plain": []})
+    # Its options for the folder that transformers saves, or None if it cannot read that.
+    saved_to_gguf: list[str] | None = field(default_factory=list)
     # Given transformers' shapes and the text config, the shapes that only published files hold.
     extra_shapes: Callable[[dict, dict], dict] = lambda shapes, text_config: {}
+    # Given transformers' tensors, those of the release.
+    as_released: Callable[[dict], dict] = lambda tensors: tensors
+    # How the names end of the released tensors that stay in float32 beside narrower ones.
+    in_float32: tuple[str, ...] = ()
 
     def config(self, **changes):
-        """The published config.json, with changes to its `text_config`."""
-        return self.outer_config | {"text_config": self.text_config | changes}
+        """The published config.json, with changes to its text model."""
+        text_config = self.text_config | changes
+        return (
+            self.outer_config | {"text_config": text_config} if self.outer_config else text_config
+        )
+
+
+def text_config_of(config):
+    return config.get("text_config", config)

@@ -2,53 +2,79 @@
 
 import copy
 import json
+import re
 
 import tokenizers
 
 from tests import tiny
+from tests.families.family import text_config_of
 from tests.families.shards import Entry, write_shards
+
+_TYPE_NAMES = {"bfloat16": "BF16", "float32": "F32", "int64": "I64"}
+_KNOWN_AS = {"kimi_k2": "deepseek_v3"}  # releases that name a type which transformers lacks
 
 
 def write_text_only(folder, family, **changes):
-    """`save_pretrained`, in float32. The head is tied only if the published one is not."""
+    """`save_pretrained`, in float32."""
     import transformers
 
-    is_tied = not family.outer_config["tie_word_embeddings"]
-    config = _parse(family.text_config | {"tie_word_embeddings": is_tied} | changes)
-    model = transformers.AutoModelForCausalLM.from_config(config)
-    tensors = model.state_dict()
-    model.load_state_dict(_draw(family, {name: t.shape for name, t in tensors.items()}))
+    config = family.text_config | family.for_saving | changes
+    model = transformers.AutoModelForCausalLM.from_config(_parse(config))
+    model.load_state_dict(_draw(family, config, _shapes(model)))
     model.save_pretrained(folder)
     _write_tokenizer(folder)
     return folder
 
 
 def write_published(folder, family, dtype="bfloat16", **changes):
-    """The text model beside a vision tower, with stacked experts, in several shards."""
-    import torch
-
+    """The release's config keys and tensor names, and what it holds besides, in several shards."""
     config = family.config(dtype=dtype, **changes)
-    entries = {}
-    for name, values in _draw(family, published_shapes(family, config)).items():
-        data = values.to(getattr(torch, dtype)).flatten().view(torch.uint8).numpy().tobytes()
-        entries[name] = Entry({"bfloat16": "BF16", "float32": "F32"}[dtype], values.shape, data)
+    return write_release(folder, config, entries(released_tensors(family, config, dtype)))
+
+
+def write_release(folder, config, entries):
     write_config(folder, config)
     write_shards(folder, entries)
     _write_tokenizer(folder)
     return folder
 
 
-def published_shapes(family, config):
-    """Every tensor of the release that has this config. Nothing is allocated."""
+def released_tensors(family, config, dtype="bfloat16", *, hollow=False):
+    """Every tensor of the release that has this config. Hollow ones take no memory."""
     import torch
-    import transformers
 
     with torch.device("meta"):
-        model = transformers.AutoModelForImageTextToText.from_config(_parse(config))
-    shapes = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
+        shapes = _shapes(_auto_class(config).from_config(_parse(config)))
     if config["tie_word_embeddings"]:
         del shapes["lm_head.weight"]
-    return shapes | family.extra_shapes(shapes, config["text_config"])
+    shapes |= family.extra_shapes(shapes, text_config_of(config))
+    if hollow:
+        tensors = {name: torch.zeros(()).expand(shape) for name, shape in shapes.items()}
+    else:
+        tensors = _draw(family, text_config_of(config), shapes)
+
+    def stored(name, tensor):
+        kind = (
+            "int64" if _is_table(name) else "float32" if name.endswith(family.in_float32) else dtype
+        )
+        if hollow:
+            return torch.empty(tensor.shape, dtype=getattr(torch, kind), device="meta")
+        return tensor.to(getattr(torch, kind))
+
+    return {name: stored(name, tensor) for name, tensor in family.as_released(tensors).items()}
+
+
+def entries(tensors):
+    import torch
+
+    return {
+        name: Entry(
+            _TYPE_NAMES[str(tensor.dtype).removeprefix("torch.")],
+            tuple(tensor.shape),
+            None if tensor.is_meta else tensor.flatten().view(torch.uint8).numpy().tobytes(),
+        )
+        for name, tensor in tensors.items()
+    }
 
 
 def read_config(folder):
@@ -62,29 +88,57 @@ def write_config(folder, config):
 
 def load_in_transformers(folder):
     """The model as transformers reads it from the files, in float32."""
-    import transformers
-
-    is_published = "text_config" in read_config(folder)
-    auto = "AutoModelForImageTextToText" if is_published else "AutoModelForCausalLM"
-    model, report = getattr(transformers, auto).from_pretrained(
-        folder, dtype="float32", experts_implementation="eager", output_loading_info=True
+    written = read_config(folder)
+    known_as = _KNOWN_AS.get(written["model_type"])
+    model, report = _auto_class(written).from_pretrained(
+        folder,
+        config=_parse(written) if known_as else None,
+        dtype="float32",
+        experts_implementation="eager",
+        output_loading_info=True,
     )
+    # It expects a multi-token layer only under the number that it has in the real model.
+    extra = rf"\.layers\.{model.config.get_text_config().num_hidden_layers}\."
+    report["unexpected_keys"] = [n for n in report["unexpected_keys"] if not re.search(extra, n)]
     assert not any(report.values()), report
     return model
+
+
+def _auto_class(config):
+    import transformers
+
+    if "text_config" in config:
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
 
 
 def _parse(config):
     import transformers
 
-    return transformers.AutoConfig.for_model(**copy.deepcopy(config))  # it edits what it is given
+    config = copy.deepcopy(config)  # it edits what it is given
+    model_type = config.pop("model_type")
+    return transformers.AutoConfig.for_model(_KNOWN_AS.get(model_type, model_type), **config)
 
 
-def _draw(family, shapes):
+def _shapes(model):
+    return {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
+
+
+def _is_table(name):
+    """Whether the tensor lists each token's experts."""
+    return name.endswith("tid2eid")
+
+
+def _draw(family, text_config, shapes):
     """Random values for every parameter and buffer: matrices of unit gain, and vectors near 1."""
     import torch
 
     generator, tensors = torch.Generator().manual_seed(0), {}
     for name, shape in shapes.items():
+        if _is_table(name):
+            scores = torch.rand(shape[0], text_config["n_routed_experts"], generator=generator)
+            tensors[name] = scores.topk(shape[1]).indices
+            continue
         usual = (1, 0.3) if len(shape) == 1 else (0, shape[-1] ** -0.5)
         mean, spread = next((d for end, d in family.draws.items() if name.endswith(end)), usual)
         tensors[name] = torch.normal(mean, spread, shape, generator=generator)

@@ -44,6 +44,7 @@ DENSE = Family(
         "num_attention_heads": 4, "num_key_value_heads": 2, "num_global_key_value_heads": 1,
         "head_dim": 32, "global_head_dim": 64,
     },
+    for_saving={"tie_word_embeddings": False},
     # Scores are not scaled. With norms near 1, attention would see one position and no window.
     draws={"k_norm.weight": (0.3, 0.1), "layer_scalar": (0.8, 0.15)},
     gguf_layouts={"plain": [], "fused": ["--fuse-qkv"]},

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tests import tiny
 from tests.families.family import Family
+from tests.families.releases import last_layer
 
 _PERIOD = ["linear_attention", "linear_attention", "full_attention"]
 _ROPE = {
@@ -35,13 +36,12 @@ _FOR_QUANTIZING = {
 }  # fmt: skip
 
 
-def _multi_token_head(shapes, text_config):
+def multi_token_head(shapes, text_config):
     """One more full-attention layer, between a projection and three norms."""
-    layer = f"model.language_model.layers.{text_config['layer_types'].index('full_attention')}."
     width = text_config["hidden_size"]
     norms = ("pre_fc_norm_embedding", "pre_fc_norm_hidden", "norm")
     return (
-        {n.replace(layer, "mtp.layers.0."): s for n, s in shapes.items() if n.startswith(layer)}
+        {f"mtp.layers.0.{name}": shape for name, shape in last_layer(shapes, "self_attn").items()}
         | {f"mtp.{norm}.weight": (width,) for norm in norms}
         | {"mtp.fc.weight": (width, 2 * width)}
     )
@@ -52,6 +52,7 @@ DENSE = Family(
     | {"architectures": ["Qwen3_5ForConditionalGeneration"], "model_type": "qwen3_5"},
     text_config=_TEXT | {"model_type": "qwen3_5_text", "intermediate_size": 53},
     for_quantizing=_FOR_QUANTIZING | {"intermediate_size": 384},
+    for_saving={"tie_word_embeddings": True},
     for_llama_cpp={"linear_value_head_dim": 12},  # it has one size for keys and values
     draws={
         "linear_attn.norm.weight": (1, 0.3),
@@ -65,7 +66,8 @@ DENSE = Family(
         "fused": ["--no-mtp", "--fuse-qkv"],
         "older": ["--no-mtp", "--older-layout"],
     },
-    extra_shapes=_multi_token_head,
+    saved_to_gguf=["--no-mtp"],
+    extra_shapes=multi_token_head,
 )
 
 MOE = replace(
