@@ -4,6 +4,8 @@ MODEL ?= ibm-granite/granite-3.1-1b-a400m-instruct
 PEER ?= $(HOME)/.cache/ouzel/peer
 # Where the twins of large models are built: 31 GB stay there, and up to 33 more come and go.
 TWINS ?= $(HOME)/.cache/ouzel/twins
+# A folder that holds the config.json of each release as NAME.config.json.
+PUBLISHED ?= $(or $(OUZEL_PUBLISHED),$(HOME)/.cache/ouzel/published)
 # How many processes run the tests. Each may take a few GB.
 WORKERS ?= 2
 # The instruction sets that the sanitizers check.
@@ -15,7 +17,7 @@ CXX_FILES := $(shell find native benchmarks tests -name '*.h' -o -name '*.cpp')
 INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -e
 
 .PHONY: run test test-all sanitize lint format bench bench-parts replay accuracy footprint \
-	budgets agreement serving plans peer
+	budgets agreement serving plans families peer
 
 run: .venv/built
 	$(BIN)/ouzel run $(MODEL) "What is the capital of Norway?" --memory 1GiB --temperature 0
@@ -78,6 +80,9 @@ serving: .venv/dev peer
 
 plans: .venv/dev peer
 	$(BIN)/python -m benchmarks.plan $(PEER) $(TWINS) $(ARGS)
+
+families: .venv/dev
+	$(BIN)/python -m benchmarks.families $(PUBLISHED) $(TWINS) $(ARGS)
 
 peer:
 	benchmarks/peer $(PEER)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gguf import GGUFReader, GGUFValue, GGUFValueType, TokenType
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 Metadata = dict[str, GGUFValue]
 Token = tuple[str, TokenType]
@@ -79,16 +80,30 @@ def gemma_stand_in(size: int) -> Metadata:
 
 
 def qwen_stand_in(size: int) -> Metadata:
-    """Byte-level BPE, which spells each byte as a printable character."""
-    printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-    shifted = range(0x100, 0x200 - len(printable))
-    words, merges = _words([chr(code) for code in (*printable, *shifted)], "Ġ", _QWEN_FIRST_MARKER)
+    words, merges = _byte_level_words(_QWEN_FIRST_MARKER)
     tokens = words + _QWEN_MARKERS
     keys = {
         "model": "gpt2", "pre": "qwen35", "padding_token_id": 248044, "eos_token_id": 248046,
         "add_bos_token": False,
     }  # fmt: skip
     return _metadata(keys, tokens + _padding(len(tokens), size), merges, _QWEN_TEMPLATE)
+
+
+def write_stand_in(folder: Path, size: int) -> None:
+    """A tokenizer.json with `size` ordinary tokens."""
+    words, merges = _byte_level_words(size)
+    ids = {text: index for index, (text, _) in enumerate(words)}
+    tokenizer = Tokenizer(models.BPE(ids, [tuple(merge.split(" ")) for merge in merges]))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
+def _byte_level_words(count: int) -> tuple[list[Token], list[str]]:
+    """Byte-level BPE spells each byte as a printable character."""
+    printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+    shifted = range(0x100, 0x200 - len(printable))
+    return _words([chr(code) for code in (*printable, *shifted)], "Ġ", count)
 
 
 def _words(characters: Sequence[str], space: str, count: int) -> tuple[list[Token], list[str]]:

@@ -12,7 +12,7 @@ from ouzel.engine.opening import prepare
 from ouzel.engine.rehearsal import Arithmetic, Misses, time_arithmetic, time_misses
 from ouzel.formats import open_checkpoint
 from ouzel.memory import make_plan
-from tests.families import FAMILIES, folders
+from tests.families import FAMILIES, ONE_OF_EACH_KIND, case, folders
 
 SETTINGS = Settings(budget_bytes=None, context=None, threads=1, float32_state=False)
 
@@ -73,7 +73,9 @@ def test_a_rehearsal_reads_nothing_of_the_model(mixed_gguf, tmp_path):
     assert time_misses(program, SETTINGS, stand_in=mixed_gguf).byte > 0
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    "family", [case(name, name, name in ONE_OF_EACH_KIND) for name in FAMILIES]
+)
 def test_every_family_has_an_estimate(tmp_path, family):
     folder = folders.write_published(tmp_path, FAMILIES[family])
     model = prepare(lambda: open_checkpoint(folder), SETTINGS)

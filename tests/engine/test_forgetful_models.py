@@ -7,12 +7,16 @@ import pytest
 import ouzel
 from ouzel.api import expect_one_request
 from tests import tiny
-from tests.families import FAMILIES, folders
+from tests.families import FAMILIES, case, folders
 
+QUICK = ("gemma4-moe", "qwen3_5-moe")
+SLOW = ("gpt_oss", "nemotron_h", "deepseek_v4", "bailing_hybrid")
 SAMPLED = {"max_tokens": 100, "temperature": 2, "seed": 7, "ignore_eos": True}
 
 
-@pytest.fixture(scope="module", params=["gemma4-moe", "qwen3_5-moe"])
+@pytest.fixture(
+    scope="module", params=[case(name, name, name in QUICK) for name in (*QUICK, *SLOW)]
+)
 def folder(request, tmp_path_factory):
     return folders.write_text_only(tmp_path_factory.mktemp("model"), FAMILIES[request.param])
 

@@ -39,17 +39,11 @@ FAMILIES: dict[str, Family] = {
     "deepseek_v4": deepseek_v4.FLASH,
     "bailing_hybrid": bailing_hybrid.LING_3,
 }
+# For suites that are quick on few: a window, a recurrent state, and compressed positions.
+ONE_OF_EACH_KIND = ("gemma4-moe", "qwen3_5-moe", "deepseek_v4")
 TOKENS = tiny.random_tokens(150)  # several sliding windows, and several pages of state
 
 
-def cases(variants, quick):
-    """Each family in each variant. Those that `quick(family, variant)` rejects are marked slow."""
-    return [
-        pytest.param(
-            (family, variant),
-            id=f"{family}-{variant}",
-            marks=() if quick(family, variant) else pytest.mark.slow,
-        )
-        for family in FAMILIES
-        for variant in variants
-    ]
+def case(value, name, is_quick=False):
+    """A parameter of a test or a fixture."""
+    return pytest.param(value, id=name, marks=() if is_quick else pytest.mark.slow)

@@ -10,7 +10,10 @@ from tests import tiny
 from tests.families.family import text_config_of
 from tests.families.shards import Entry, write_shards
 
-_TYPE_NAMES = {"bfloat16": "BF16", "float32": "F32", "int64": "I64"}
+TYPES = {
+    "BF16": "bfloat16", "F32": "float32", "F8_E4M3": "float8_e4m3fn", "F8_E8M0": "float8_e8m0fnu",
+    "I64": "int64", "I8": "int8", "U8": "uint8",
+}  # fmt: skip
 _KNOWN_AS = {"kimi_k2": "deepseek_v3"}  # releases that name a type which transformers lacks
 
 
@@ -67,9 +70,10 @@ def released_tensors(family, config, dtype="bfloat16", *, hollow=False):
 def entries(tensors):
     import torch
 
+    type_names = {getattr(torch, kind): name for name, kind in TYPES.items()}
     return {
         name: Entry(
-            _TYPE_NAMES[str(tensor.dtype).removeprefix("torch.")],
+            type_names[tensor.dtype],
             tuple(tensor.shape),
             None if tensor.is_meta else tensor.flatten().view(torch.uint8).numpy().tobytes(),
         )

@@ -9,6 +9,7 @@ import pytest
 from tests.families import folders
 from tests.families.shards import Entry, read_shards, write_shards
 
+FAMILIES = ("gemma4-moe", "gemma4-dense", "qwen3_5-moe", "qwen3_5-dense")
 BITS, GROUPS = (4, 8), (32, 64, 128)
 
 

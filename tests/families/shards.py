@@ -15,6 +15,7 @@ class Entry(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
     data: bytes | None = None  # None leaves a hole in the file, which reads as zeros
+    repeats: int = 1  # of `data`. Any bytes that are left are a hole
 
     @property
     def nbytes(self):
@@ -57,8 +58,8 @@ def _write_shard(path, entries, odd, writer):
     with path.open("wb") as file:
         file.write(struct.pack("<Q", len(text)) + text)
         for entry in entries.values():
-            if entry.data is None:
-                file.seek(entry.nbytes, 1)
-            else:
-                file.write(entry.data)
+            left = entry.nbytes
+            for _ in range(entry.repeats if entry.data else 0):
+                left -= file.write(entry.data[:left])
+            file.seek(left, 1)
         file.truncate()

@@ -9,7 +9,7 @@ import pytest
 import ouzel
 from ouzel.formats import open_checkpoint, read_floats
 from tests.driving import assert_close, assert_same_bits
-from tests.families import FAMILIES, TOKENS, cases, folders, mlx_folders
+from tests.families import FAMILIES, TOKENS, case, folders, mlx_folders
 from tests.families.checks import (
     FLOAT32_ERROR,
     assert_same_bits_however_computed,
@@ -20,9 +20,7 @@ from tests.families.shards import read_shards, write_shards
 
 DECODING_ERROR = 2e-7  # of the values' range: MLX may round scale * code + bias once, or twice
 FAMILY = "gemma4-moe"  # for claims that do not depend on the architecture
-ONE_QUICK = [
-    pytest.param(name, marks=() if name == FAMILY else pytest.mark.slow) for name in FAMILIES
-]
+ONE_QUICK = [case(name, name, name == FAMILY) for name in mlx_folders.FAMILIES]
 MODULE = "language_model.model.layers.1.experts.switch_glu.up_proj"  # [3, 192, 256] in that family
 
 
@@ -53,9 +51,11 @@ def converted(source, tmp_path_factory):
 
 @pytest.fixture(
     scope="module",
-    params=cases(
-        mlx_folders.VARIANTS, lambda family, variant: "moe" in family and variant == "mixed"
-    ),
+    params=[
+        case((family, variant), f"{family}-{variant}", "moe" in family and variant == "mixed")
+        for family in mlx_folders.FAMILIES
+        for variant in mlx_folders.VARIANTS
+    ],
 )
 def folder(request, converted):
     return converted(*request.param)

@@ -1,61 +1,130 @@
-"""Every architecture against transformers, as it saves a model and as one is published."""
+"""Every architecture against transformers: as it is saved, published, and converted to GGUF."""
 
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 import pytest
 
 import ouzel
+from ouzel.engine.sampler import Sampler
+from ouzel.models import registry
 from tests import tiny
-from tests.driving import assert_close
-from tests.families import FAMILIES, TOKENS, cases, folders
-from tests.families.checks import FLOAT32_ERROR, assert_matches, assert_same_bits_however_computed
-
-LAYOUTS = {"text-only": folders.write_text_only, "published": folders.write_published}
-
-
-@pytest.fixture(
-    scope="module",
-    params=cases(LAYOUTS, lambda family, layout: layout == "published" or family == "qwen3_5-moe"),
+from tests.driving import assert_close, assert_same_bits
+from tests.families import FAMILIES, TOKENS, case, folders, llama_cpp
+from tests.families.checks import (
+    FLOAT32_ERROR,
+    assert_matches,
+    assert_same_bits_however_computed,
+    drive,
 )
-def folder(request, tmp_path_factory):
-    family, layout = request.param
-    return LAYOUTS[layout](tmp_path_factory.mktemp(family), FAMILIES[family])
+
+# It parts from `TOKENS` inside a block of compressed positions, and past every window.
+EARLIER_PROMPT = TOKENS[:135] + 6 * [tiny.END + 1]
+BOOKMARK = len(EARLIER_PROMPT) - 16
 
 
-@pytest.fixture(scope="module")
-def theirs(folder):
-    return folders.load_in_transformers(folder)
+class Sample(NamedTuple):
+    path: Path
+    theirs: Any  # transformers' model, from the same folder or from the one that was converted
+    logits: np.ndarray  # its answer for `TOKENS`
 
 
-@pytest.fixture(scope="module")
-def expected(theirs):
-    return tiny.transformers_logits(theirs, TOKENS)
+def layouts():
+    """Each is a family, what writes its folder, and the converter's options if it is converted."""
+    saved, published = folders.write_text_only, folders.write_published
+    for name, family in FAMILIES.items():
+        yield case((family, published, None), f"{name}-published", is_quick=True)
+        yield case((family, saved, None), f"{name}-saved", is_quick=name == "qwen3_5-moe")
+        for layout, options in family.gguf_layouts.items():
+            yield case((family, published, options), f"{name}-gguf-{layout}")
+        if family.saved_to_gguf is not None:
+            yield case((family, saved, family.saved_to_gguf), f"{name}-gguf-saved")
 
 
-def test_the_reference_matches_transformers(folder, expected):
-    assert_matches(folder, expected, threads=None)
+@pytest.fixture(scope="module", params=list(layouts()))
+def sample(request, tmp_path_factory):
+    family, write, options = request.param
+    path = folder = tmp_path_factory.mktemp("family") / "tiny"
+    if options is None:
+        write(folder, family)
+    else:
+        peer = request.getfixturevalue("peer")
+        path = llama_cpp.convert(peer, write(folder, family, **family.for_llama_cpp), options)
+    theirs = folders.load_in_transformers(folder)
+    return Sample(path, theirs, tiny.transformers_logits(theirs, TOKENS))
 
 
-def test_the_native_core_matches_transformers(folder, expected, instruction_set):
-    assert_matches(folder, expected)
+@pytest.fixture
+def answer(monkeypatch):
+    """Gives how many of a prompt's tokens were cached, and the logits of the first tokens drawn."""
+    rows, draw = [], Sampler.draw
+
+    def noting(sampler, logits, position):
+        rows.append(logits.copy())
+        return draw(sampler, logits, position)
+
+    def generate(model, prompt):
+        rows.clear()
+        stats = model.generate(prompt, max_tokens=4, temperature=2, seed=7, ignore_eos=True).stats
+        return stats.cached_tokens, np.stack(rows)
+
+    monkeypatch.setattr(Sampler, "draw", noting)
+    return generate
 
 
-def test_a_loaded_model_keeps_nothing_of_an_earlier_request(folder, expected):
-    with ouzel.load(folder, kv_type="float32") as model:
-        assert_close(model.logits(TOKENS), expected, FLOAT32_ERROR)
+def test_every_architecture_has_a_family():
+    described = {family.text_config["model_type"] for family in FAMILIES.values()}
+    assert [m.__name__ for m in registry._MODULES if described.isdisjoint(m.MODEL_TYPES)] == []
+
+
+@pytest.mark.parametrize("chunk", [case(None, "one-pass", is_quick=True), case(1, "by-token")])
+def test_the_reference_matches_transformers(sample, chunk):
+    logits = drive(sample.path, threads=None).logits(TOKENS, chunk)
+    assert_close(logits, sample.logits, FLOAT32_ERROR)
+
+
+def test_the_native_core_matches_transformers(sample, instruction_set):
+    assert_matches(sample.path, sample.logits)
+
+
+def test_logits_are_identical_however_they_are_computed(sample, instruction_set):
+    assert_same_bits_however_computed(sample.path)
+
+
+def test_a_loaded_model_keeps_nothing_of_an_earlier_request(sample):
+    with ouzel.load(sample.path, kv_type="float32") as model:
+        assert_close(model.logits(TOKENS), sample.logits, FLOAT32_ERROR)
         model.generate(TOKENS[::-1], max_tokens=3)
-        assert_close(model.logits(TOKENS), expected, FLOAT32_ERROR)
+        assert_close(model.logits(TOKENS), sample.logits, FLOAT32_ERROR)
 
 
-def test_logits_are_identical_however_they_are_computed(folder, instruction_set):
-    assert_same_bits_however_computed(folder)
+def test_a_cached_start_changes_no_bit_from_memory_or_from_a_folder(sample, answer, tmp_path):
+    with ouzel.load(sample.path, kv_type="float32") as model:
+        _, cold = answer(model, TOKENS)
+    assert_close(cold[0], sample.logits[-1], FLOAT32_ERROR)
+
+    with ouzel.load(sample.path, kv_type="float32") as model:
+        answer(model, EARLIER_PROMPT)
+        from_memory = answer(model, TOKENS)
+    with ouzel.load(sample.path, kv_type="float32", prompt_cache=tmp_path) as model:
+        answer(model, EARLIER_PROMPT)
+    with ouzel.load(sample.path, kv_type="float32", prompt_cache=tmp_path) as model:
+        from_folder = answer(model, TOKENS)
+
+    for cached_tokens, logits in (from_memory, from_folder):
+        assert cached_tokens >= BOOKMARK
+        assert_same_bits(logits, cold)
 
 
-def test_greedy_text_matches_transformers(folder, theirs):
+@pytest.mark.slow
+def test_greedy_text_matches_transformers(sample):
     import torch
 
     prompt, count = TOKENS[-30:], 45  # the answer runs past the sliding window
     options = {"repetition_penalty": 1.5}  # or a tied head would repeat one token
     mask = torch.ones(1, len(prompt))  # or Gemma's token 0 would be taken for padding
-    expected = theirs.generate(
+    expected = sample.theirs.generate(
         torch.tensor([prompt]),
         attention_mask=mask,
         max_new_tokens=count,
@@ -63,6 +132,6 @@ def test_greedy_text_matches_transformers(folder, theirs):
         eos_token_id=None,
         **options,
     )
-    with ouzel.load(folder, kv_type="float32") as model:
+    with ouzel.load(sample.path, kv_type="float32") as model:
         answer = model.generate(prompt, max_tokens=count, temperature=0, ignore_eos=True, **options)
     assert answer.tokens == expected[0, len(prompt) :].tolist()

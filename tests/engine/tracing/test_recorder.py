@@ -13,7 +13,7 @@ from ouzel.backends.reference import ReferenceBackend
 from ouzel.engine import opening
 from ouzel.engine.tracing import read_trace, recorder
 from tests import tiny
-from tests.families import FAMILIES, folders
+from tests.families import FAMILIES, ONE_OF_EACH_KIND, case, folders
 
 IDS = tiny.random_tokens(21)
 
@@ -107,7 +107,10 @@ def test_a_full_disk_ends_the_trace_and_not_the_answer(mixed_gguf, file, monkeyp
     assert set(read_trace(file).step) == {0, 1}
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name.endswith("moe")])
+@pytest.mark.parametrize(
+    "family",
+    [case(name, name, name in ONE_OF_EACH_KIND) for name in FAMILIES if "dense" not in name],
+)
 def test_every_family_records_what_the_reference_picks(tmp_path, file, family, monkeypatch):
     folder, traces = folders.write_published(tmp_path, FAMILIES[family]), []
     for backend in (opening.CpuBackend, lambda program, held, *_: ReferenceBackend(program, held)):

@@ -1,0 +1,139 @@
+"""Changes to each family's config that change what it computes."""
+
+from tests.families.common import YARN
+
+_YARN = YARN | {"rope_type": "yarn"}
+_LLAMA_3 = {
+    "rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}  # fmt: skip
+_SCALINGS = [
+    {"rope_type": "linear", "factor": 4.0},
+    {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512},
+    _YARN | {"attention_factor": 1.4},
+    _YARN | {"mscale": 1.3, "mscale_all_dim": 0.6},
+    _YARN | {"mscale": 1.3, "factor": 5.0},
+    _YARN | {"truncate": False, "factor": 5.0},
+    _LLAMA_3,
+]
+_ROPE = [{"rope_scaling": scaling} for scaling in _SCALINGS]
+
+_TIED, _GELU = {"tie_word_embeddings": True}, {"hidden_act": "gelu"}
+_BIASED, _UNNORMED = {"attention_bias": True}, {"norm_topk_prob": False}
+_GROUPS = {"n_group": 4, "topk_group": 2, "n_routed_experts": 12}
+
+_QWEN = [
+    *_ROPE, _TIED, _GELU, _BIASED, _UNNORMED, {"decoder_sparse_step": 2}, {"mlp_only_layers": [1]},
+]  # fmt: skip
+_BIASED_EXPERTS = [_TIED, _GELU, _UNNORMED, _GROUPS, {"n_shared_experts": 3}]
+_DENSE_LAYERS = [{"first_k_dense_replace": 0}, {"first_k_dense_replace": 2}]
+_LATENT = [*_ROPE, _BIASED, {"q_lora_rank": None}, {"rope_interleave": False}]
+
+# Those that transformers' model reads.
+IN_TRANSFORMERS = {
+    "qwen3_moe": [*_QWEN, {"use_sliding_window": True, "sliding_window": 40}],
+    "qwen3_next": [
+        *_QWEN,
+        {"layer_types": ["full_attention", *3 * ["linear_attention"]]},
+        {"full_attention_interval": 2},
+        {"partial_rotary_factor": 1.0},
+        {"linear_conv_kernel_dim": 2},
+    ],
+    "gpt_oss": [
+        *_ROPE, _TIED,
+        {"rope_scaling": None},  # which stands for the real model's YaRN
+        {"rope_scaling": {"rope_type": "default"}},
+        {"attention_bias": False},
+        {"swiglu_alpha": 1.0},
+        {"layer_types": ["full_attention", *3 * ["sliding_attention"]]},
+    ],
+    "glm4_moe": [
+        *_ROPE, *_BIASED_EXPERTS, *_DENSE_LAYERS,
+        {"use_qk_norm": True},
+        {"partial_rotary_factor": 1.0},
+    ],
+    "deepseek_v3": [*_LATENT, *_BIASED_EXPERTS, *_DENSE_LAYERS, {"rope_scaling": None}],
+    "glm4_moe_lite": [
+        *_LATENT, *_BIASED_EXPERTS, {"mlp_layer_types": ["sparse", "dense", "sparse"]},
+    ],
+    "nemotron_h": [
+        _TIED, _UNNORMED, _GROUPS,
+        {"hybrid_override_pattern": "M-M*EME"},
+        {"layers_block_type": ["moe", "linear_attention", "full_attention", "moe"]},
+        {"mlp_hidden_act": "silu"},
+        {"mamba_hidden_act": "gelu"},
+        {"mlp_bias": True},
+        {"use_bias": True},
+        {"use_conv_bias": False},
+        {"mamba_conv_bias": False},
+        {"mamba_n_groups": 2},
+        {"mamba_d_conv": 3},
+        {"time_step_limit": [0.2, 0.5]},
+        {"mamba_dt_limit": [0.2, 0.5]},
+        {"moe_latent_size": 31},
+    ],
+    "glm_moe_dsa": [
+        *({"rope_parameters": scaling | {"rope_theta": 500}} for scaling in _SCALINGS),
+        *_BIASED_EXPERTS, _BIASED,
+        {"mlp_layer_types": ["sparse", "dense", "sparse", "dense", "sparse"]},
+        {"first_k_dense_replace": 2, "mlp_layer_types": None},
+        {"index_topk_freq": 1, "indexer_types": None},
+        {"index_topk_freq": 3, "index_skip_topk_offset": 1, "indexer_types": None},
+        {"index_topk_pattern": "FSSFF", "indexer_types": None},
+        {"index_topk": 2048},
+    ],
+    "deepseek_v4": [
+        *_ROPE, _TIED, _GELU,
+        {"rope_scaling": None},
+        {"mlp_bias": True},
+        {"scoring_func": "sigmoid"},
+        {"num_hash_layers": 0},
+        {"mlp_layer_types": ["moe", "hash_moe", "moe", "moe"]},
+        {"compress_ratios": [128, 128, 0, 4, 0]},
+        {"layer_types": 2 * ["compressed_sparse_attention", "sliding_attention"]},
+        {"compress_rates": {"compressed_sparse_attention": 3, "heavily_compressed_attention": 20}},
+        {"compress_rate_csa": 8},
+        {"compress_rate_hca": 16},
+        {"partial_rotary_factor": 0.25},
+        {"hc_sinkhorn_iters": 1},
+        {"hc_mult": 1},
+    ],
+    "bailing_hybrid": [
+        *_ROPE, *_DENSE_LAYERS, _TIED, _GELU, _BIASED, _UNNORMED,
+        {"q_lora_rank": 29},
+        {"kda_safe_gate": False},
+        {"layer_group_size": 2},
+        {"layer_group_size": 4},  # which leaves a partial group
+        {"layer_types": 2 * ["full_attention", "linear_attention", "linear_attention"]},
+        {"mlp_layer_types": 3 * ["dense", "sparse"]},
+        {"num_shared_experts": 2},
+        {"n_group": 1, "topk_group": 1},
+        {"short_conv_kernel_size": 2},
+        {"expert_swiglu_limit_list": None},
+        {"share_expert_swiglu_limit_list": None},
+    ],
+}  # fmt: skip
+
+_ROUTING = [{"scoring_func": "softmax"}, {"topk_method": "greedy"}]
+
+# Those that only the code of a release, or another engine, reads.
+IN_RELEASES = {
+    "deepseek_v3": [*_ROUTING, {"moe_layer_freq": 2}],
+    "nemotron_h": [{"attention_bias": True}, {"mamba_proj_bias": True}, {"sliding_window": 40}],
+    "glm_moe_dsa": [
+        *_ROUTING, {"moe_layer_freq": 2},
+        {"rope_interleave": False}, {"indexer_rope_interleave": False},
+    ],
+    "deepseek_v4": [_UNNORMED, _BIASED, {"topk_method": "greedy"}, {"num_key_value_heads": 2}],
+    "bailing_hybrid": [
+        *_ROUTING, {"score_function": "softmax"},
+        {"moe_router_enable_expert_bias": False}, {"scale_router_input": True},
+        {"rope_interleave": False}, {"use_mla_nope": True},
+        {"gated_attention_proj_granularity_type": "element_wise"},
+        {"no_kda_lora": False}, {"use_kda_lora": True}, {"linear_silu": False},
+        {"num_kv_heads_for_linear_attn": 1}, {"group_norm_size": 5},
+        {"use_bias": True}, {"use_qkv_bias": True},
+        {"use_nGPT": True}, {"up_proj_norm": True}, {"value_norm": True},
+        {"architectures": ["BailingMoeV2_5ForCausalLM"]},
+    ],
+}  # fmt: skip

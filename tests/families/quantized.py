@@ -1,0 +1,134 @@
+"""The quantized layouts of releases: FP8 in blocks, gpt-oss's MXFP4, and DeepSeek V4's FP4.
+
+An encoder gives the tensors that stand for one, by what replaces the end of its name, and the
+values that they mean.
+"""
+
+import functools
+import re
+
+from tests.families import folders
+
+_BLOCKS = {"activation_scheme": "dynamic", "fmt": "e4m3", "weight_block_size": [128, 128]}
+FP8 = {"quantization_config": _BLOCKS | {"quant_method": "fp8"}}
+MXFP4 = {"quantization_config": {"quant_method": "mxfp4"}}
+FP4_AND_FP8 = {
+    "quantization_config": FP8["quantization_config"] | {"scale_fmt": "ue8m0"},
+    "expert_dtype": "fp4",
+}
+
+_NOT_IN_FP8 = re.compile(
+    r"embed|head\.|\.gate\.|norm|eh_proj|compressor|weights_proj|conv1d|_gate\.|_ba\."
+)
+_FP4_SIZES = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
+_LARGEST_FP8 = 448
+
+
+def write_quantized(folder, decoded_folder, family, **changes):
+    """The same model twice: quantized as `changes` say, and in the floats that this means."""
+    config = family.config(**changes)
+    stored, decoded = quantize(config, folders.released_tensors(family, config))
+    folders.write_release(folder, config, folders.entries(stored))
+    plain = {key: value for key, value in config.items() if key not in FP4_AND_FP8}
+    folders.write_release(decoded_folder, plain, folders.entries(decoded))
+
+
+def hollow_entries(family, config):
+    """The name, type and shape of every tensor of the release that has this config."""
+    stored, _ = quantize(config, folders.released_tensors(family, config, hollow=True))
+    return folders.entries(stored)
+
+
+def quantize(config, tensors):
+    """The tensors as a release with this config stores them, and the values that they mean."""
+    stored, decoded = {}, {}
+    for name, tensor in tensors.items():
+        if encode := _encoder(config, name):
+            hollow = tensor.is_meta
+            parts, decoded[name] = (
+                _hollow(encode, tensor.shape) if hollow else encode(tensor.float())
+            )
+            stored |= {name.removesuffix(".weight") + end: part for end, part in parts.items()}
+        else:
+            stored[name] = decoded[name] = tensor
+    return stored, decoded
+
+
+def _encoder(config, name):
+    settings = config.get("quantization_config", {})
+    if settings.get("quant_method") == "mxfp4":
+        return _mxfp4 if re.search(r"experts\.\w+_proj$", name) else None
+    if not settings or not name.endswith(".weight") or _NOT_IN_FP8.search(name):
+        return None
+    if config.get("expert_dtype") == "fp4" and ".experts." in name:
+        return _packed_fp4
+    return _fp8_by_powers if settings.get("scale_fmt") == "ue8m0" else _fp8
+
+
+@functools.cache
+def _hollow(encode, shape):
+    import torch
+
+    return encode(torch.empty(shape, device="meta"))
+
+
+def _fp8(matrix):
+    scales = _block_peaks(matrix) / _LARGEST_FP8
+    codes, values = _fp8_codes(matrix, scales)
+    return {".weight": codes, ".weight_scale_inv": scales}, values
+
+
+def _fp8_by_powers(matrix):
+    import torch
+
+    powers = (_block_peaks(matrix) / _LARGEST_FP8).log2().ceil()
+    codes, values = _fp8_codes(matrix, powers.exp2())
+    return {".weight": codes, ".scale": _biased(powers).view(torch.float8_e8m0fnu)}, values
+
+
+def _mxfp4(stack):
+    """Floats lie as [experts, inputs, outputs], and blocks as [experts, outputs, ...]."""
+    codes, powers, values = _fp4_codes(stack.mT)
+    return {"_blocks": codes, "_scales": powers}, values.mT
+
+
+def _packed_fp4(matrix):
+    import torch
+
+    codes, powers, values = _fp4_codes(matrix)
+    scales = powers.view(torch.float8_e8m0fnu)
+    return {".weight": codes.flatten(-2).view(torch.int8), ".scale": scales}, values
+
+
+def _block_peaks(matrix):
+    """The largest size in each block of 128 by 128, of which the last may be partial."""
+    import torch
+
+    return torch.nn.functional.max_pool2d(matrix.abs()[None], 128, ceil_mode=True)[0]
+
+
+def _fp8_codes(matrix, scales):
+    import torch
+
+    rows, columns = matrix.shape
+    scales = scales.repeat_interleave(128, 0).repeat_interleave(128, 1)[:rows, :columns]
+    codes = (matrix / scales).to(torch.float8_e4m3fn)
+    return codes, codes.float() * scales
+
+
+def _fp4_codes(matrix):
+    """Each 32 values share a power of two. Neighbours share a byte, the first in its low bits."""
+    import torch
+
+    blocks, sizes = matrix.unflatten(-1, (-1, 32)), torch.tensor(_FP4_SIZES, device=matrix.device)
+    powers = (blocks.abs().amax(-1, keepdim=True) / _FP4_SIZES[-1]).log2().ceil()
+    nearest = ((blocks.abs() / powers.exp2())[..., None] - sizes).abs().argmin(-1)
+    values = sizes[nearest].copysign(blocks) * powers.exp2()
+    nibbles = (nearest + 8 * (blocks < 0)).to(torch.uint8)
+    return nibbles[..., ::2] | nibbles[..., 1::2] << 4, _biased(powers[..., 0]), values.flatten(-2)
+
+
+def _biased(powers):
+    import torch
+
+    return (powers + 127).to(torch.uint8)

@@ -1,0 +1,17 @@
+"""What only DeepSeek V4 needs more tokens for."""
+
+import pytest
+
+from tests import tiny
+from tests.driving import assert_close
+from tests.families import deepseek_v4, folders
+from tests.families.checks import FLOAT32_ERROR, drive
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("threads", [None, 2])
+def test_several_heavily_compressed_blocks_match_transformers(tmp_path, threads):
+    folder, tokens = folders.write_published(tmp_path, deepseek_v4.FLASH), tiny.random_tokens(400)
+    expected = tiny.transformers_logits(folders.load_in_transformers(folder), tokens)
+    for chunk in (None, 1, 97):
+        assert_close(drive(folder, threads=threads).logits(tokens, chunk), expected, FLOAT32_ERROR)

@@ -1,0 +1,73 @@
+"""A config's option is honoured, or refused by name. It is never ignored."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import ouzel
+from tests import tiny
+from tests.driving import assert_close
+from tests.families import FAMILIES, TOKENS, folders
+from tests.families.checks import FLOAT32_ERROR, drive
+from tests.families.options import IN_RELEASES, IN_TRANSFORMERS
+
+pytestmark = pytest.mark.slow
+
+
+def each_option(options):
+    cases = [(family, changes) for family in options for changes in options[family]]
+    ids = [f"{family}-{next(iter(changes))}" for family, changes in cases]
+    return pytest.mark.parametrize(("family", "changes"), cases, ids=ids)
+
+
+def keys_of(changes):
+    for key, value in changes.items():
+        yield key
+        if isinstance(value, dict):
+            yield from keys_of(value)
+
+
+def logits_unless_refused(folder, changes):
+    refusal = None
+    try:
+        return drive(folder).logits(TOKENS)
+    except ouzel.ModelError as error:
+        refusal = str(error).replace(str(folder), "")
+    assert any(key in refusal for key in keys_of(changes)), refusal
+    return None
+
+
+def their_logits(folder):
+    return tiny.transformers_logits(folders.load_in_transformers(folder), TOKENS)
+
+
+@pytest.fixture(scope="module")
+def unchanged(tmp_path_factory):
+    @functools.cache
+    def logits(family):
+        folder = tmp_path_factory.mktemp("unchanged")
+        return their_logits(folders.write_published(folder, FAMILIES[family]))
+
+    return logits
+
+
+def assert_differ(actual, expected):
+    assert np.abs(actual - expected).max() > 3 * FLOAT32_ERROR * np.ptp(expected)
+
+
+@each_option(IN_TRANSFORMERS)
+def test_an_option_gives_transformers_logits_or_is_refused(tmp_path, unchanged, family, changes):
+    folder = folders.write_published(tmp_path, FAMILIES[family], **changes)
+    expected = their_logits(folder)
+    assert_differ(expected, unchanged(family))
+    if (logits := logits_unless_refused(folder, changes)) is not None:
+        assert_close(logits, expected, FLOAT32_ERROR)
+
+
+@each_option(IN_RELEASES)
+def test_an_option_that_transformers_ignores_is_not_ignored(tmp_path, unchanged, family, changes):
+    folder = folders.write_published(tmp_path, FAMILIES[family])
+    folders.write_config(folder, folders.read_config(folder) | changes)
+    if (logits := logits_unless_refused(folder, changes)) is not None:
+        assert_differ(logits, unchanged(family))

@@ -1,0 +1,65 @@
+"""Releases that come quantized, against transformers on the values that their codes mean."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from tests import tiny
+from tests.driving import assert_close
+from tests.families import FAMILIES, TOKENS, case, folders, llama_cpp
+from tests.families.checks import (
+    FLOAT32_ERROR,
+    assert_same_bits_however_computed,
+    assert_within_rounding,
+    drive,
+)
+from tests.families.quantized import FP4_AND_FP8, FP8, MXFP4, write_quantized
+
+LAYOUTS = {
+    "qwen3_moe": FP8,
+    "qwen3_next": FP8,
+    "gpt_oss": MXFP4,
+    "deepseek_v3": FP8,
+    "glm_moe_dsa": FP8,
+    "deepseek_v4": FP4_AND_FP8,
+}
+QUICK = ("gpt_oss",)
+
+
+class Release(NamedTuple):
+    folder: Path
+    logits: np.ndarray
+    converter_options: list[str]
+
+
+@pytest.fixture(scope="module", params=[case(name, name, name in QUICK) for name in LAYOUTS])
+def release(request, tmp_path_factory):
+    family, root = FAMILIES[request.param], tmp_path_factory.mktemp("release")
+    changes = family.for_llama_cpp | family.for_quantizing | LAYOUTS[request.param]
+    write_quantized(root / "stored", root / "decoded", family, **changes)
+    theirs = folders.load_in_transformers(root / "decoded")
+    options = [option for option in family.gguf_layouts["plain"] if option != "--float-experts"]
+    return Release(root / "stored", tiny.transformers_logits(theirs, TOKENS), options)
+
+
+def test_the_reference_matches_transformers(release):
+    assert_close(drive(release.folder, threads=None).logits(TOKENS), release.logits, FLOAT32_ERROR)
+
+
+def test_the_native_core_is_within_rounding(release, instruction_set):
+    assert_within_rounding(drive(release.folder).logits(TOKENS), release.logits)
+
+
+@pytest.mark.slow
+def test_logits_are_identical_however_they_are_computed(release, instruction_set):
+    assert_same_bits_however_computed(release.folder)
+
+
+@pytest.mark.slow
+def test_llama_cpp_reads_the_same_values_from_the_codes(release, peer):
+    """Its converter keeps 4-bit experts as they are, and may round FP8 to Q8_0."""
+    path = llama_cpp.convert(peer, release.folder, release.converter_options)
+    for threads in (None, 2):
+        assert_within_rounding(drive(path, threads=threads).logits(TOKENS), release.logits)
