@@ -17,7 +17,7 @@ from tests.families.family import text_config_of
 from tests.families.quantized import hollow_entries
 from tests.families.shards import Entry, write_shards
 
-_HOLES = re.compile(r"\.experts\.|vision|visual|^mtp\.")
+_HOLES = re.compile(r"\.experts\.|put_linear|vision|visual|^mtp\.")
 _EMBEDDING = re.compile(r"embed(_tokens|dings)?\.weight$")
 _EMBEDDING_SLABS = 16  # an untied embedding is read by the row, so the rest can be a hole
 _SLAB_VALUES = 1_000_003  # a prime, so that rows differ although the slab repeats

@@ -19,6 +19,8 @@ _NAMES = {
 
 def _multi_token_layer(shapes, config):
     """A layer that only slides, between projections of its own and a head for its streams."""
+    if not config["num_nextn_predict_layers"]:
+        return {}
     width = config["hidden_size"]
     layer = {n: s for n, s in last_layer(shapes, "self_attn").items() if "compressor" not in n}
     layer |= {n.removeprefix("model."): s for n, s in shapes.items() if "hc_head" in n}

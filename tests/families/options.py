@@ -57,9 +57,9 @@ IN_TRANSFORMERS = {
         *_LATENT, *_BIASED_EXPERTS, {"mlp_layer_types": ["sparse", "dense", "sparse"]},
     ],
     "nemotron_h": [
-        _TIED, _UNNORMED, _GROUPS,
+        _UNNORMED, _GROUPS,
         {"hybrid_override_pattern": "M-M*EME"},
-        {"layers_block_type": ["moe", "linear_attention", "full_attention", "moe"]},
+        {"layers_block_type": [*3 * ["linear_attention", "moe"], "full_attention"]},
         {"mlp_hidden_act": "silu"},
         {"mamba_hidden_act": "gelu"},
         {"mlp_bias": True},
@@ -83,7 +83,7 @@ IN_TRANSFORMERS = {
         {"index_topk": 2048},
     ],
     "deepseek_v4": [
-        *_ROPE, _TIED, _GELU,
+        *(rope for rope in _ROPE if "mscale_all_dim" not in rope["rope_scaling"]), _TIED, _GELU,
         {"rope_scaling": None},
         {"mlp_bias": True},
         {"scoring_func": "sigmoid"},
@@ -99,7 +99,8 @@ IN_TRANSFORMERS = {
         {"hc_mult": 1},
     ],
     "bailing_hybrid": [
-        *_ROPE, *_DENSE_LAYERS, _TIED, _GELU, _BIASED, _UNNORMED,
+        *(rope | {"partial_rotary_factor": 1.0} for rope in _ROPE),
+        *_DENSE_LAYERS, _GELU, _BIASED, _UNNORMED,
         {"q_lora_rank": 29},
         {"kda_safe_gate": False},
         {"layer_group_size": 2},

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.families.models import MODELS
 from ouzel.formats import open_checkpoint
 from ouzel.models import record_model
 from tests.families import FAMILIES, folders, mlx_folders
@@ -53,6 +54,14 @@ def test_a_published_folder_is_accepted(folder, release):
     config = published_config(release)
     folders.write_config(folder, config)
     write_shards(folder, hollow_entries(FAMILIES[RELEASES[release]], config), count=14)
+    assert_is_accepted(folder, config)
+
+
+@pytest.mark.parametrize("model", [m for m in MODELS if m.name in RELEASES], ids=lambda m: m.name)
+def test_the_few_layers_of_a_twin_are_accepted(folder, model):
+    config = model.cut(published_config(model.name))
+    folders.write_config(folder, config)
+    write_shards(folder, hollow_entries(model.family, config))
     assert_is_accepted(folder, config)
 
 
