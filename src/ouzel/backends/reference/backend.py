@@ -1,0 +1,165 @@
+"""Runs a program op by op, and keeps each sequence's state."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from ouzel.backends.base import NO_PAGE, Counters, ExpertMap, Picks, Progress, Span
+from ouzel.backends.reference import attention, experts, recurrence, rows
+from ouzel.backends.reference.rows import Array
+from ouzel.formats import read_floats
+from ouzel.graph import Floats, Op, Program, Tensor, nodes
+from ouzel.memory import PAGE_POSITIONS, Inventory, Layout, PageKind
+
+
+class ReferenceBackend:
+    name = "reference"
+
+    def __init__(self, program: Program, inventory: Inventory) -> None:
+        self._program = program
+        self._state_type = np.float32 if inventory.float32_state else np.float16
+        self._pages: dict[tuple[PageKind, int], dict[tuple[Op, int], Array]] = {}  # by op, position
+
+    def run(
+        self, spans: Sequence[Span], logits: Floats, progress: Progress, picks: Picks | None = None
+    ) -> None:
+        results, end = [], 0
+        for span in spans:
+            values, end = self._run_span(span), end + len(span.tokens)
+            results.append(values[self._program.logits])
+            if picks is not None:
+                for layer, op in enumerate(self._program.all(nodes.Experts)):
+                    ids, weights = (values[tensor] for tensor in op.inputs[1:])
+                    seen = picks[end - len(ids) : end, layer, : ids.shape[1]]
+                    seen["expert"], seen["weight"], seen["is_hit"] = ids, weights, True
+        logits[:] = np.concatenate(results)
+
+    def _run_span(self, span: Span) -> dict[Tensor, Array]:
+        values: dict[Tensor, Array] = {}
+        for op in self._program.ops:
+            if isinstance(op, nodes.Forecast):
+                continue
+            results = self._compute(op, span, *(values[tensor] for tensor in op.inputs))
+            values.update(zip(op.outputs, results, strict=True))
+        return values
+
+    def _compute(self, op: Op, span: Span, *inputs: Array) -> Sequence[Array]:
+        match op, inputs:
+            case nodes.Embed(), ():
+                return [np.stack([read_floats(op.table.at(token)) for token in span.tokens])]
+            case nodes.OutputRows(), (x,):
+                return [x[len(x) - span.outputs :]]
+            case nodes.Scale(), (x,):
+                return [x * op.factor]
+            case nodes.Add(), (a, b):
+                return [a + b]
+            case nodes.MultiplyAdd(), (x,):
+                x = x if op.factors is None else x * op.factors
+                return [x if op.offsets is None else x + op.offsets]
+            case nodes.Gate(), (x, gate):
+                return [rows.gate(x, gate, op.gating)]
+            case nodes.SoftCap(), (x,):
+                return [op.cap * np.tanh(x / op.cap)]
+            case nodes.Split(), (x,):
+                return rows.split(op, x)
+            case nodes.Join(), _:
+                return [rows.flat(np.dstack([rows.by_heads(x, op.heads) for x in inputs]))]
+            case nodes.Blend(), (x, weights):
+                return [rows.blend(op, x, weights)]
+            case nodes.Balance(), (x,):
+                return [rows.balance(op, x)]
+            case nodes.RmsNorm(), (x,):
+                return [rows.rms_norm(op, x)]
+            case nodes.HeadMatmul(), (x,):
+                return [rows.head_matmul(op, x)]
+            case nodes.Matmul(), (x,):
+                return [x @ read_floats(matrix).T for matrix in op.matrices]
+            case nodes.Rotation(), ():
+                return [rows.rotation(op, span.position + np.arange(len(span.tokens)))]
+            case nodes.Rope(), (x, rotation):
+                return [rows.rope(op, x, rotation)]
+            case nodes.Route(), (scores,):
+                return experts.route(op, scores, span.tokens)
+            case nodes.Experts(), (x, ids, weights):
+                return [experts.experts(op, x, ids, weights)]
+        return [self._compute_with_state(op, span, *inputs)]
+
+    def _compute_with_state(self, op: Op, span: Span, *inputs: Array) -> Array:
+        match op, inputs:
+            case nodes.Convolve(), _:
+                return self._recur(op, span, recurrence.convolve, *inputs)
+            case nodes.Pool(), _:
+                return self._recur(op, span, recurrence.pool, *inputs)
+            case nodes.Recall(), _:
+                return self._recur(op, span, recurrence.recall, *inputs)
+            case nodes.Attend() as op, (queries, keys, values):
+                pairs = self._remember(op, span, np.hstack([keys, values]))
+                return attention.attend(op, queries, self._sight(op, span, pairs))
+            case nodes.Remember() as op, (x,):
+                return self._remember(op, span, x)
+            case nodes.Select(), (queries, weights, keys):
+                return attention.select(op, queries, weights, self._sight(op.keys, span, keys))
+            case nodes.AttendLatent(), (queries, *rest):
+                sights = [self._sight(source, span, rest.pop(0)) for source in op.sources]
+                return attention.attend_latent(op, queries, sights, *rest)
+        raise AssertionError(f"{op} has no definition")
+
+    def _page(self, op: nodes.Paged, span: Span, position: int) -> dict[tuple[Op, int], Array]:
+        page = (span.window_pages if op.window else span.pages)[position // PAGE_POSITIONS]
+        kind = PageKind.WINDOW if op.window else PageKind.FULL
+        return {} if page == NO_PAGE else self._pages[kind, page]
+
+    def _remember(self, op: nodes.Paged, span: Span, x: Array) -> Array:
+        """Store the rows, and return them as they are stored."""
+        x = x.astype(self._state_type).astype(np.float32)
+        for position, entry in enumerate(x, span.position):
+            self._page(op, span, position)[op, position] = entry
+        return x
+
+    def _sight(self, op: nodes.Paged, span: Span, new: Array) -> attention.Sight:
+        end = span.position + len(new)
+        window, stride = op.window or end, op.stride if isinstance(op, nodes.Remember) else 1
+        positions = np.arange(max(0, span.position + 1 - window), end)
+        old = [self._page(op, span, p)[op, p] for p in positions[: -len(new)].tolist()]
+        is_kept = (positions + 1) % stride == 0
+        ages = np.arange(span.position, end)[:, None] - positions[is_kept]
+        return attention.Sight(np.vstack([*old, new])[is_kept], (ages >= 0) & (ages < window))
+
+    def _recur(
+        self, op: Op, span: Span, advance: Callable[..., tuple[Array, Array]], *inputs: Array
+    ) -> Array:
+        """`advance` takes a state, if there is one yet, and rows. It gives results and a state."""
+        results = []
+        for (start, before), (end, after) in pairwise(span.recurrent_pages):
+            state = self._pages[PageKind.RECURRENT, before][op, 0] if start else None
+            stretch = [x[start - span.position : end - span.position] for x in inputs]
+            result, state = advance(op, state, *stretch)
+            self._pages[PageKind.RECURRENT, after][op, 0] = state
+            results.append(result)
+        return np.concatenate(results)
+
+    def commit_page(self, kind: PageKind, page: int) -> None:
+        self._pages[kind, page] = {}
+
+    def decommit_page(self, kind: PageKind, page: int) -> None:
+        del self._pages[kind, page]
+
+    # Weights are read whenever an op needs them, so there are no pools to manage or count.
+
+    def activation_bytes(self, rows: int, output_rows: int) -> int:
+        return 0
+
+    def counters(self) -> Counters:
+        return Counters()
+
+    def open(self, limit_bytes: int) -> None: ...
+    def arrange(self, layout: Layout) -> None: ...
+    def preload(self, *, experts: bool, progress: Progress) -> None: ...
+    def expert_map(self) -> ExpertMap:
+        counts = [op.count for op in self._program.all(nodes.Experts)]
+        none = np.zeros(sum(counts), np.uint32)
+        return ExpertMap(counts, none > 0, none, none)
+
+    def close(self) -> None: ...
+    def disown(self) -> None: ...
