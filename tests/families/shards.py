@@ -6,13 +6,16 @@ import struct
 from typing import NamedTuple
 
 INDEX = "model.safetensors.index.json"
-_VALUE_BYTES = {"F32": 4, "U32": 4, "BF16": 2, "F16": 2, "U8": 1}
+_VALUE_BYTES = {
+    "I64": 8, "F32": 4, "U32": 4, "BF16": 2, "F16": 2, "U8": 1, "I8": 1, "F8_E4M3": 1, "F8_E8M0": 1,
+}  # fmt: skip
 
 
 class Entry(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
     data: bytes | None = None  # None leaves a hole in the file, which reads as zeros
+    repeats: int = 1  # of `data`. Any bytes that are left are a hole
 
     @property
     def nbytes(self):
@@ -55,8 +58,8 @@ def _write_shard(path, entries, odd, writer):
     with path.open("wb") as file:
         file.write(struct.pack("<Q", len(text)) + text)
         for entry in entries.values():
-            if entry.data is None:
-                file.seek(entry.nbytes, 1)
-            else:
-                file.write(entry.data)
+            left = entry.nbytes
+            for _ in range(entry.repeats if entry.data else 0):
+                left -= file.write(entry.data[:left])
+            file.seek(left, 1)
         file.truncate()
