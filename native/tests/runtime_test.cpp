@@ -24,6 +24,10 @@ struct Tiny {
     const Value routed = value(kWidth), scaled = value(kWidth), sum = value(kWidth);
     const Value smooth = value(kWidth), even = value(32), odd = value(32), heads = value(4);
     const Value recalled = value(kWidth), near = value(kWidth);
+    const Value pooled = value(32), ids = value(5), joined = value(kWidth), square = value(4);
+    const Value head_weights = value(2);
+    const Remember recent = {keys, value(32), 1, kWindow, false, 1 << 14};
+    const Remember earlier = {pooled, value(32), 3, {}, false, 1 << 14};
     const Value last = {Arena::kOutputRows, 0, kWidth};
     const Matrix table = matrix("AFFINE8", kVocabulary), gate = matrix("Q4_0", kWidth);
     const Matrix up = matrix("AFFINE4", kWidth), down = matrix("Q5_1", kWidth);
@@ -55,6 +59,19 @@ struct Tiny {
                   std::vector(4, 0.f),
                   3 * kWidth},
         Gate{mixed, recalled, mixed, {Activation::kSigmoid}},
+        Pool{mixed, turned, pooled, std::vector<float>(3 * kWidth, 0.1f), 1 << 11},
+        Split{heads, {head_weights, value(2)}, 1},
+        recent,
+        earlier,
+        Select{turned, head_weights, ids, earlier},
+        AttendLatent{turned, near, {recent, earlier}, ids, 0.25f, {0, 1}},
+        Join{{even, odd}, joined, 2},
+        Balance{heads, square, 3, 0.01f},
+        Blend{joined, square, smooth, 32},
+        MultiplyAdd{smooth, smooth, std::vector(kWidth, 0.5f), {}},
+        Add{near, smooth, near},
+        Matmul{near, {smooth}, {transposed("F16"), transposed("F16")}},
+        Add{mixed, smooth, mixed},
         Matmul{mixed, {scores}, {tiled("BF16", kExperts)}},
         Route{scores, picks, weights, std::vector(kExperts, 0.5f), 0},
         Forecast{{x, normed, kWidth, std::vector<float>(kWidth, 0.1f), 1e-6f},
@@ -95,6 +112,13 @@ struct Tiny {
       storage.tiles.push_back(place(matrix(type, std::min<size_t>(32, rows - row))));
     }
     return result;
+  }
+
+  // A square for half of a row.
+  Tiled transposed(std::string_view type) {
+    const Matrix square = {&find_weight_type(kernels, type), 32, 32, {}, &kernels};
+    storage.tiles.push_back(place(square));
+    return {square, storage.tiles.size() - 1, 32};
   }
 
   std::vector<float> logits(size_t threads, size_t chunk, size_t resident_tiles, size_t slots) {

@@ -188,3 +188,43 @@ def test_routed_experts(bench, rows, count, top_k, types, width, hidden, share):
         )
 
     bench.check(function, rows, share, slots=2)
+
+
+@pytest.mark.parametrize("window", [None, 3])
+def test_attention_with_sinks(bench, window):
+    tables = [bench.normal(40, 2 * 10 * n) for n in (2, 1, 1)]
+    sinks = np.float32([-100, 0, 2, 100])
+
+    def function(tokens):
+        return ops.attend(*(ops.embed(tokens, table) for table in tables), 10, 1, window, sinks)
+
+    bench.check(function, 40)
+
+
+@pytest.mark.parametrize("tiles", [None, 0])
+@pytest.mark.parametrize(("heads", "inputs", "outputs"), [(1, 1, 1), (3, 9, 70), (2, 1024, 300)])
+def test_each_head_meets_its_own_matrix_either_way_round(bench, heads, inputs, outputs, tiles):
+    table = bench.normal(70, heads * inputs)
+    matrices = [bench.weights("BF16", outputs, inputs)[0] for _ in range(heads)]
+
+    def function(tokens):
+        wide = ops.head_matmul(ops.embed(tokens, table), matrices)
+        return ops.head_matmul(wide, matrices, is_transposed=True)
+
+    bench.check(function, 70, tiles=tiles)
+
+
+@pytest.mark.parametrize(("heads", "key_size", "value_size"), [(1, 1, 1), (3, 256, 17)])
+def test_a_scan_and_the_delta_rule_by_channel(bench, heads, key_size, value_size):
+    tables = [bench.normal(70, heads * n) for n in (key_size, key_size, key_size, value_size, 1)]
+    log_decays, time_biases = -bench.rng.random((2, heads), np.float32)
+
+    def function(tokens):
+        queries, keys, decays, values, scores = (ops.embed(tokens, table) for table in tables)
+        parts = (queries, ops.rms_norm(keys, key_size, 1e-6) * key_size**-0.5, values)
+        timing = {"time_scores": scores, "log_decays": log_decays, "time_biases": time_biases}
+        scanned = ops.recall(*parts, key_heads=range(heads), **timing)
+        decays = ops.sigmoid(decays * 5) * -5
+        return scanned + ops.recall_by_channel(*parts, log_decays=decays, rate_scores=scores)
+
+    bench.check(function, 70)

@@ -13,7 +13,8 @@ from ouzel import _native as native
 from ouzel.backends import Span
 from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.reference import ReferenceBackend
-from ouzel.engine.checking.cases import ROWS, Case, cases
+from ouzel.engine.checking.cases import Case, cases
+from ouzel.engine.checking.forwards import ROWS
 from ouzel.engine.checking.samples import Samples
 from ouzel.graph import Floats
 from ouzel.memory import Inventory, Layout, PageKind, page_count, take_inventory

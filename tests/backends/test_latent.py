@@ -1,0 +1,77 @@
+"""Remembered entries, and the ops that pool, select and attend to them."""
+
+import numpy as np
+import pytest
+
+from ouzel.graph import ops
+from tests.driving import Driver, assert_close, assert_same_bits
+
+pytestmark = pytest.mark.usefixtures("instruction_set")
+
+
+def whole(bench, *shape):
+    """Small integers, whose ratings are exact and often tie."""
+    return bench.store(bench.rng.integers(-3, 4, shape).astype(np.float32))
+
+
+@pytest.mark.parametrize("float32_state", [False, True])
+@pytest.mark.parametrize(
+    ("rows", "heads", "size", "value_size"), [(1, 1, 1, 1), (600, 2, 7, 7), (35, 33, 1024, 5)]
+)
+def test_latent_attention(bench, rows, heads, size, value_size, float32_state):
+    queries, entries = bench.normal(rows, heads * size), bench.normal(rows, size)
+
+    def function(tokens):
+        memory = ops.remember(ops.embed(tokens, entries))
+        options = {"value_size": value_size, "scale": 3 * size**-0.5}
+        return ops.attend_latent(ops.embed(tokens, queries), memory, **options)
+
+    bench.check(function, rows, float32_state=float32_state)
+
+
+@pytest.mark.parametrize(("window", "stride"), [(1, 1), (5, 3), (33, 32), (65, 50)])
+def test_a_window_beside_selected_groups(bench, window, stride):
+    tables = [bench.normal(170, n) for n in (3 * 33, 33, 33)]
+    tables += [whole(bench, 170, n) for n in (2 * 3, 2, 3)]
+    sinks = bench.rng.standard_normal(3, np.float32)
+
+    def function(tokens):
+        queries, recent, earlier, *index, keys = (ops.embed(tokens, table) for table in tables)
+        selection = ops.select(*index, ops.remember(keys, stride=stride), 2)
+        sources = ops.remember(recent, window=window), ops.remember(earlier, stride=stride)
+        options = {"value_size": 33, "scale": 0.3, "selection": selection, "sinks": sinks}
+        return ops.attend_latent(queries, *sources, **options)
+
+    bench.check(function, 170)
+
+
+@pytest.mark.slow
+def test_a_selection_from_more_entries_than_are_rated_at_once(bench):
+    rows = 2 * 8192 + 100
+    tables = [bench.normal(rows, 4), bench.normal(rows, 4)]
+    tables += [whole(bench, rows, n) for n in (3 * 5, 3, 5)]
+
+    def function(tokens):
+        queries, entries, *index, keys = (ops.embed(tokens, table) for table in tables)
+        selection = ops.select(*index, ops.remember(keys), 300)
+        options = {"value_size": 4, "scale": 1, "selection": selection}
+        return ops.attend_latent(queries, ops.remember(entries), **options)
+
+    program, tokens = bench.program(function), list(range(rows))
+    actual = Driver(program).logits(tokens, 4096)
+    assert_close(actual, Driver(program, threads=None).logits(tokens, 512), 3e-6)
+    assert_same_bits(Driver(program, threads=1).logits(tokens, 1000), actual)
+
+
+@pytest.mark.parametrize(
+    ("width", "stride", "overlaps"), [(1, 1, True), (260, 4, True), (9, 33, False)]
+)
+def test_pooling(bench, width, stride, overlaps):
+    columns = width * (1 + overlaps)
+    values, scores = bench.normal(80, columns), bench.normal(80, columns)
+    biases = bench.rng.standard_normal((stride, columns), np.float32)
+
+    def function(tokens):
+        return ops.pool(ops.embed(tokens, values), ops.embed(tokens, scores) * 3, biases, width)
+
+    bench.check(function, 80)
