@@ -159,6 +159,7 @@ OUZEL_INLINE float first_lane(const Floats<Isa>& w, size_t column) {
 
 template <class Isa, class Type>
 void decode(WeightRows one_row, float* out) {
+  if constexpr (requires { Type::kHasPlanes; }) return Type::template decode_row<Isa>(one_row, out);
   constexpr bool kIsEvenOdd = std::is_same_v<typename Type::Input, EvenOddBlock>;
   const float* end = out + one_row.columns;
   unpack_rows<Isa, Type>(one_row, {0, 1}, [&](const auto& w) {

@@ -6,6 +6,7 @@ import pytest
 
 from ouzel.formats import WEIGHT_TYPES
 from ouzel.graph import Routing, Stack, ops
+from ouzel.memory import inventory
 from tests.backends.bench import ROUNDING
 from tests.driving import Driver, assert_close, assert_same_bits
 from tests.tiny import write_scales
@@ -203,7 +204,10 @@ def test_attention_with_sinks(bench, window):
 
 @pytest.mark.parametrize("tiles", [None, 0])
 @pytest.mark.parametrize(("heads", "inputs", "outputs"), [(1, 1, 1), (3, 9, 70), (2, 1024, 300)])
-def test_each_head_meets_its_own_matrix_either_way_round(bench, heads, inputs, outputs, tiles):
+def test_each_head_meets_its_own_matrix_either_way_round(
+    bench, monkeypatch, heads, inputs, outputs, tiles
+):
+    monkeypatch.setattr(inventory, "_TILE_BYTES", 1 << 20)  # a transposed matrix is one tile
     table = bench.normal(70, heads * inputs)
     matrices = [bench.weights("BF16", outputs, inputs)[0] for _ in range(heads)]
 

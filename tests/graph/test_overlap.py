@@ -7,7 +7,7 @@ from ouzel.models import record_model
 from tests.families import FAMILIES, folders
 
 
-@pytest.fixture(scope="module", params=["gemma4-moe", "qwen3_5-moe"])
+@pytest.fixture(scope="module", params=["gemma4-moe", "qwen3_5-moe", "deepseek_v3"])
 def program(request, tmp_path_factory):
     folder = folders.write_published(tmp_path_factory.mktemp("model"), FAMILIES[request.param])
     return record_model(open_checkpoint(folder)).program

@@ -1,11 +1,12 @@
 """Passes that let experts be read while other work goes on. They change no result."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 from ouzel.formats import StoredTensor
-from ouzel.graph.nodes import Forecast, Matmul, RmsNorm, Route
+from ouzel.graph.nodes import Experts, Forecast, Matmul, RmsNorm, Route
 from ouzel.graph.program import Program
 from ouzel.graph.tensor import Op, Tensor
 
@@ -14,7 +15,7 @@ def route_early(program: Program) -> Program:
     """Put what a route does not need after it, so that a shared MLP runs while the picks load."""
     ops: list[Op] = []
     waiting: list[Op] = []
-    for op in program.ops:
+    for op in _with_experts_late(program.ops):
         waiting.append(op)
         if isinstance(op, Route):
             needed = _needed_for_last(waiting)
@@ -50,6 +51,17 @@ def _router_of(route: Route, makers: dict[Tensor, Op]) -> _Router | None:
     if isinstance(product, Matmul) and isinstance(norm := makers[product.inputs[0]], RmsNorm):
         return _Router(norm, product.matrices[product.outputs.index(scores)])
     return None
+
+
+def _with_experts_late(ops: tuple[Op, ...]) -> Iterator[Op]:
+    """Just before their result is used."""
+    held: dict[Tensor, Op] = {}
+    for op in ops:
+        yield from (held.pop(tensor) for tensor in op.inputs if tensor in held)
+        if isinstance(op, Experts):
+            held[op.outputs[0]] = op
+        else:
+            yield op
 
 
 def _needed_for_last(ops: list[Op]) -> set[Op]:

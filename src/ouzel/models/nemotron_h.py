@@ -79,7 +79,7 @@ def _mix(config: Config, weights: Weights, x: Tensor) -> Tensor:
         case "moe", mlp.Config() as experts:
             routes, width = mlp.route(x, weights, experts), config.expert_width
             narrow = ops.matmul(x, weights["narrowing"], width) if width else x
+            shared = mlp.dense(x, weights, "relu", "shared")
             mixed = mlp.experts(narrow, routes, weights, experts.count, "relu")
-            mixed = ops.matmul(mixed, weights["widening"], x.width) if width else mixed
-            return mixed + mlp.dense(x, weights, "relu", "shared")
+            return (ops.matmul(mixed, weights["widening"], x.width) if width else mixed) + shared
     return mlp.dense(x, weights, "relu")
