@@ -57,6 +57,7 @@ bench: .venv/dev peer
 bench-parts: .venv/dev peer
 	$(BIN)/python -m benchmarks.prefetch $(PEER)
 	$(BIN)/python -m benchmarks.kernels
+	$(BIN)/python -m benchmarks.mixers
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python -m benchmarks.interrupt
 

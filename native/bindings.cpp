@@ -149,7 +149,8 @@ void bind_runtime(nb::module_& m) {
               std::vector<size_t>, std::array<size_t, kPageKinds>>(m, "Storage");
 
   nb::class_<Runtime>(m, "Runtime")
-      .def(nb::init<const Kernels&, Program, const Storage&, size_t, size_t>())
+      .def(nb::init<const Kernels&, const Program&, const Storage&, size_t, size_t>(),
+           nb::keep_alive<1, 3>())
       // In the child of a fork, the destructor would wait for threads that do not exist.
       .def("disown", [](nb::handle self) { nb::inst_set_state(self, false, false); })
       .def("arrange", &Runtime::arrange)

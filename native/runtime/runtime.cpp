@@ -25,10 +25,10 @@ size_t Program::activation_bytes(size_t rows, size_t output_rows) const {
   return round_up(arena_bytes, kReadAlignment) + round_up(scratch_bytes, kReadAlignment);
 }
 
-Runtime::Runtime(const Kernels& kernels, Program program, const Storage& storage,
+Runtime::Runtime(const Kernels& kernels, const Program& program, const Storage& storage,
                  size_t limit_bytes, size_t threads)
     : kernels_(kernels),
-      program_(std::move(program)),
+      program_(program),
       page_bytes_(storage.page_bytes),
       threads_(threads),
       reads_(storage.copies),

@@ -31,8 +31,9 @@ struct Storage {
 class Runtime {
  public:
   // Neither state nor activations can ever take more than `limit_bytes`.
-  Runtime(const Kernels& kernels, Program program, const Storage& storage, size_t limit_bytes,
-          size_t threads);
+  // The program, whose vectors can take megabytes, is not copied. It must stay.
+  Runtime(const Kernels& kernels, const Program& program, const Storage& storage,
+          size_t limit_bytes, size_t threads);
 
   // Sets the size of each pool. It frees at once, and new memory is touched only when used.
   void arrange(size_t activation_bytes, size_t resident_tiles, const std::vector<size_t>& slots);
@@ -61,7 +62,7 @@ class Runtime {
   void recovering(const std::function<void()>& work);
 
   const Kernels& kernels_;
-  Program program_;
+  const Program& program_;
   std::array<size_t, kPageKinds> page_bytes_;
   ThreadPool threads_;
   ReadPool reads_;
