@@ -16,7 +16,8 @@ from ouzel.engine.options import Options
 from ouzel.engine.sampler import Sampler
 from ouzel.errors import RequestError
 from ouzel.text.tools import Tool, Toolbox
-from tests.text.calling import INTEGER, MARKERS, STRING, encode, make_tokenizer, record
+from tests.text.calling import INTEGER, STRING, Families, encode, record
+from tests.text.outputs import write_calls
 
 WEATHER = Tool("weather", "", record(days=INTEGER, city=STRING), is_strict=True)
 LOOKS_AHEAD = record(a={"type": "string", "pattern": "^(?!-)"})
@@ -26,6 +27,7 @@ QWEN_FUNCTION = (
     '<parameter=city>\na "b"\n\n</parameter>\n</function>'
 )
 QWEN_CALL = f"<tool_call>\n{QWEN_FUNCTION}\n</tool_call>"
+ANALYSIS = "<|channel|>analysis<|message|>any {<|end|><|start|>assistant"
 JSON_CALL = '{"name": "weather", "arguments": {"days": 2, "city": "a"}}'
 
 
@@ -35,7 +37,7 @@ def offering(*tools, **options):
 
 @pytest.fixture(scope="module")
 def families(tmp_path_factory):
-    return {family: make_tokenizer(family, tmp_path_factory.mktemp("v")) for family in MARKERS}
+    return Families(tmp_path_factory)
 
 
 def start(tokenizer, toolbox=None, schema=None, prompt="", width=None):
@@ -91,6 +93,17 @@ def test_json_has_little_white_space_and_no_markers(families, answer, expected):
         ("gemma", "", "<|channel>thought\na<channel|>1", True),
         ("gemma", "", "<|channel>thought\na<channel|>a", False),
         ("gemma", "<|channel>thought\n<channel|>", "1", True),
+        ("glm", "", "\n<think>a</think>\n1", True),
+        ("gpt-oss", "", "1", False),
+        ("gpt-oss", "", "<|channel|>final <|constrain|>json<|message|>1", True),
+        ("gpt-oss", "", f"{ANALYSIS}<|channel|>final<|message|>1", True),
+        ("gpt-oss", "", f"{ANALYSIS}<|channel|>final<|message|>a", False),
+        (
+            "gpt-oss",
+            "",
+            ANALYSIS.replace("analysis", "commentary") + "<|channel|>final<|message|>1",
+            False,
+        ),
     ],
 )
 def test_enforcement_begins_after_the_reasoning(families, family, prompt, answer, expected):
@@ -123,6 +136,36 @@ def test_calls_are_enforced_in_a_familys_own_notation(families, family, call, tw
     assert can_write("No call.") == can_write(f"So:\n\n{call}") == (not is_required)
 
 
+@pytest.mark.parametrize(
+    ("family", "style"),
+    [
+        ("qwen3", "qwen-json"), ("nemotron", "qwen"), ("glm", "glm"), ("glm", "glm-4.5"),
+        ("ling", "glm-4.5"), ("deepseek-v3", "deepseek-v3"), ("deepseek-v3.1", "deepseek-v3.1"),
+        ("deepseek-v4", "dsml"), ("kimi", "kimi"), ("gpt-oss", "harmony"),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("is_required", [False, True])
+def test_a_grammar_allows_the_calls_that_a_model_would_write(families, family, style, is_required):
+    def can_write(*calls, name="weather", text="", **options):
+        toolbox = offering(WEATHER, is_required=is_required, **options)
+        return allows(families[family], write_calls(style, name, calls, text), toolbox)
+
+    valid = {"days": 2, "city": 'a "b"\n</'}
+    assert can_write(valid, is_parallel=False)
+    assert can_write(valid, valid) == (style != "harmony")
+    assert not can_write(valid, valid, is_parallel=False)
+    assert not can_write(valid | {"days": "x"})
+    assert not can_write(valid, name="other")
+    assert can_write(valid, text="So:") == (not is_required)
+
+
+def test_a_raw_prompt_of_gpt_oss_is_followed_by_json_alone(families):
+    tokenizer = families["gpt-oss"]
+    grammar = write_grammar(tokenizer, None, Toolbox(), INTEGER)
+    constraint = Trie(tokenizer, tokenizer.size).constrain(grammar)
+    assert encode(tokenizer, "7")[0] in allowed_ids(constraint, tokenizer.size)
+
+
 def test_tools_that_are_not_strict_are_left_free(families):
     other, loose = families["other"], Tool("loose", parameters=LOOKS_AHEAD)
     assert write_grammar(other, [], offering(loose), None) is None
@@ -139,6 +182,8 @@ def test_tools_that_are_not_strict_are_left_free(families):
         ("other", Tool("f", parameters=STRING), "must be an object"),
         ("gemma", Tool("a{b"), "cannot write the name"),
         ("qwen", Tool("a>b"), "cannot write the name"),
+        ("deepseek-v4", Tool('a"b'), "cannot write the name"),
+        *((family, Tool("a b"), "cannot write the name") for family in ("glm", "kimi", "gpt-oss")),
     ],
 )
 def test_a_tool_that_cannot_be_called_is_refused(families, family, tool, cause):
@@ -264,6 +309,14 @@ def test_openers_are_banned_only_if_no_tool_may_be_called(families):
     assert banned_ids(granite, Toolbox((WEATHER,))) == encode(granite, "<|tool_call|>")
     assert banned_ids(granite, offering(WEATHER)) == banned_ids(granite, Toolbox()) == []
     assert banned_ids(families["other"], Toolbox((WEATHER,))) == []
+    for family, openers in {
+        "deepseek-v4": "｜DSML｜",
+        "kimi": "<|tool_calls_section_begin|><|tool_call_begin|>",
+        "gpt-oss": "",
+    }.items():
+        assert banned_ids(families[family], Toolbox((WEATHER,))) == encode(
+            families[family], openers
+        )
 
 
 def test_llguidance_is_not_imported_until_it_is_needed():

@@ -8,12 +8,14 @@ import pytest
 
 from ouzel.engine.grammar import Trie, write_grammar
 from ouzel.text.tools import Tool, Toolbox
-from tests.text.calling import MARKERS, SCHEMAS, Walker, encode, make_tokenizer, parse
+from tests.text.calling import SCHEMAS, Walker, encode, make_tokenizer, parse, slow_but
 
 SEEDS = range(8)
 
 
-@pytest.fixture(scope="module", params=MARKERS)
+@pytest.fixture(
+    scope="module", params=slow_but("gemma", "qwen", "qwen-spelled", "granite", "other")
+)
 def family(request, tmp_path_factory):
     tokenizer = make_tokenizer(request.param, tmp_path_factory.mktemp("v"))
     walker = Walker(tokenizer, Trie(tokenizer, tokenizer.size))

@@ -7,13 +7,22 @@ from typing import NamedTuple
 
 import jsonschema
 import numpy as np
+import pytest
 import tokenizers
 
-from ouzel.text import AnswerParser, load_tokenizer
+from ouzel.text import load_tokenizer, make_parser
 from ouzel.text.calls import SYNTAXES
 from tests.text.conftest import write_folder
 
-_QWEN = ["<|im_end|>", "<|endoftext|>", "<think>", "</think>"]
+_THINK = ["<think>", "</think>"]
+_TOOL_TAGS = ["<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"]
+_QWEN = ["<|im_end|>", "<|endoftext|>", *_THINK]
+_DEEPSEEK = [
+    "<｜end▁of▁sentence｜>", "<｜begin▁of▁sentence｜>", "<｜User｜>", "<｜Assistant｜>", *_THINK,
+    "<｜tool▁sep｜>",
+    *(f"<｜tool▁{part}▁{edge}｜>" for part in ("calls", "call", "outputs", "output")
+      for edge in ("begin", "end")),
+]  # fmt: skip
 MARKERS = {
     "gemma": [
         "<eos>", "<bos>", "<turn|>", "<|tool_response>", "<|channel>", "<channel|>",
@@ -23,26 +32,69 @@ MARKERS = {
     "qwen-spelled": _QWEN,
     "granite": ["<|end_of_text|>", "<|tool_call|>", "<filename>"],
     "other": ["</s>"],
+    "qwen3": [*_QWEN, *_TOOL_TAGS, "<|im_start|>"],
+    "nemotron": ["<|im_end|>", "<|im_start|>", *_THINK, *_TOOL_TAGS],
+    "glm": [
+        "<|observation|>", "<|endoftext|>", "<|user|>", "<|system|>", "<|assistant|>", "[gMASK]",
+        "<sop>", *_THINK, *_TOOL_TAGS, "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>",
+    ],
+    "ling": ["<|role_end|>", "<role>", "</role>", *_THINK, *_TOOL_TAGS],
+    "deepseek-v3": _DEEPSEEK,
+    "deepseek-v3.1": _DEEPSEEK,
+    "deepseek-v4": [*_DEEPSEEK, "｜DSML｜"],
+    "kimi": [
+        "<|im_end|>", "<|im_user|>", "<|im_assistant|>", "<|im_system|>", "<|im_middle|>",
+        "<|tool_calls_section_begin|>", "<|tool_calls_section_end|>", "<|tool_call_begin|>",
+        "<|tool_call_argument_begin|>", "<|tool_call_end|>", *_THINK,
+    ],
+    "gpt-oss": [
+        "<|return|>", "<|call|>", "<|start|>", "<|end|>", "<|channel|>", "<|constrain|>",
+        "<|message|>",
+    ],
 }  # fmt: skip
+_CUES = {"qwen3": "<args-json-object>", "deepseek-v3": "```json"}  # as their templates have them
+
+
+def slow_but(*quick, among=MARKERS):
+    """The families as parameters."""
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in among]
+
 
 # Tokens that span the seams of a grammar, and that lead a random walk to them.
 WORDS = [
     '{"', '":', '",', '"}', '"}}', "}]", '": "', "},", "]}", ">\n", "\n<", "\n\n", "  ", "é🦦",
     "\n</parameter>\n", "</parameter>", "<parameter=", "</function>", "<function=", "<tool_call",
-    "a<tool_call>\n", "a<|tool_call>c", "call:", "null", "true", "\\n",
+    "a<tool_call>\n", "a<|tool_call>c", "call:", "null", "true", "\\n", "</arg_value>", "a</", "a<",
 ]  # fmt: skip
 
 
-def make_tokenizer(family, folder):
+def write_vocabulary(family, folder, template=None):
     byte_level = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     words = [byte_level.pre_tokenize_str(word)[0][0] for word in WORDS]
     vocabulary = {text: i for i, text in enumerate([*sorted(byte_level.alphabet()), *words])}
     backend = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
     backend.pre_tokenizer, backend.decoder = byte_level, tokenizers.decoders.ByteLevel()
-    backend.add_special_tokens(MARKERS[family])
-    settings = {"eos_token": MARKERS[family][0]}
+    backend.add_special_tokens([marker for marker in MARKERS[family] if marker[0] != "｜"])
+    backend.add_tokens([marker for marker in MARKERS[family] if marker[0] == "｜"])
+    settings = {"eos_token": MARKERS[family][0], "chat_template": template or _CUES.get(family)}
+    if family.startswith("deepseek"):
+        settings["bos_token"] = _DEEPSEEK[1]
     files = {"tokenizer.json": json.loads(backend.to_str()), "tokenizer_config.json": settings}
-    return load_tokenizer(write_folder(folder, files))
+    return write_folder(folder, files)
+
+
+def make_tokenizer(family, folder):
+    return load_tokenizer(write_vocabulary(family, folder))
+
+
+class Families(dict):
+    """Each family's tokenizer, made when it is first asked for."""
+
+    def __init__(self, tmp_path_factory):
+        self._new_folder = lambda: tmp_path_factory.mktemp("v")
+
+    def __missing__(self, family):
+        return self.setdefault(family, make_tokenizer(family, self._new_folder()))
 
 
 def encode(tokenizer, text):
@@ -58,7 +110,7 @@ class Parsed(NamedTuple):
 
 
 def parse(tokenizer, ids, toolbox, prompt="", *, is_cut=False, has_schema=False):
-    parser = AnswerParser(tokenizer, encode(tokenizer, prompt), toolbox, has_schema=has_schema)
+    parser = make_parser(tokenizer, encode(tokenizer, prompt), toolbox, has_schema=has_schema)
     parts = [*map(parser.push, ids), parser.flush(is_cut)]
     calls = [call for part in parts for call in part.calls]
     assert len({call.id for call in calls}) == len(calls)
@@ -76,7 +128,7 @@ class Walker:
 
     def __init__(self, tokenizer, trie):
         self._tokenizer, self._trie = tokenizer, trie
-        self._openers = SYNTAXES[tokenizer.dialect.calls].spelled_openers
+        self._openers = SYNTAXES[tokenizer.dialect.calls].openers
         texts = list(map(tokenizer.token_bytes, range(tokenizer.size)))
         markers, words = set(tokenizer.added_ids.values()), [word.encode() for word in WORDS]
         kinds = [

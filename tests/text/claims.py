@@ -61,7 +61,7 @@ class AnyTemplate:
     def test_all_tools_are_shown_whatever_the_choice(self, chat):
         tools = [{"name": "first_tool"}, {"name": "second_tool", "description": "Its use"}]
         choices = ("auto", "none", "required", {"name": "first_tool"})
-        if chat.tokenizer.dialect.calls == "json":  # it has no marker that could be forbidden
+        if chat.tokenizer.dialect.calls in ("json", "harmony"):  # no marker could be forbidden
             choices = [choice for choice in choices if choice != "none"]
         [text] = {chat.text([SYSTEM, ASK], make_toolbox(tools, choice)) for choice in choices}
         assert is_in_order(text, "first_tool", "second_tool", "Its use")
@@ -123,7 +123,7 @@ class AnyTemplate:
         assert 0 < boundaries[0] <= boundaries[-1] < len(tokens)
 
     def test_no_marker_can_be_typed_anywhere(self, chat):
-        markers = {id: text for text, id in chat.tokenizer.added_ids.items() if text[0] == "<"}
+        markers = {id: text for text, id in chat.tokenizer.added_ids.items() if text[0] in "<[｜"}
 
         def written(text):
             schema = {"properties": {text: {"description": text, "enum": [text]}}}

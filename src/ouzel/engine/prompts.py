@@ -72,14 +72,16 @@ class Prompts:
         think: bool | None,
         toolbox: Toolbox,
         schema: Schema | None = None,
+        effort: str | None = None,
     ) -> Prompt:
+        """`effort` is a level of reasoning, such as "low", for a model that has levels."""
         require_think(think)
-        switch: dict[str, Any] = {} if think is None else {"enable_thinking": bool(think)}
+        variables = self._template.thinking_variables(think, effort)
         shown = [checked_messages(messages), *map(vars, toolbox.tools)]
         with self._refusing_huge([text for text, _ in walk_texts(shown, depth=-1) if text]):
-            ids, boundaries = self._writer.encode(messages, toolbox, **switch)
+            ids, boundaries = self._writer.encode(messages, toolbox, **variables)
         tokens = self._fitting(ids)
-        if switch and not self._template.has_thinking_switch and not self._has_warned:
+        if think is not None and not self._template.has_thinking_switch and not self._has_warned:
             self._has_warned = True
             logging.getLogger("ouzel").warning(
                 "this model has no switch for thinking, so it answers as it always does"

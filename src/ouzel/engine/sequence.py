@@ -15,7 +15,7 @@ from ouzel.engine.sampler import Sampler
 from ouzel.errors import OuzelError
 from ouzel.graph import Floats
 from ouzel.memory.process import peak_resident_bytes
-from ouzel.text import AnswerParser, Parts, StopFilter, Tokenizer
+from ouzel.text import Parts, StopFilter, Tokenizer, make_parser
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Sequence:
         self._banned_ids = banned_ids(tokenizer, prompt.toolbox)
         self._constraint: Constraint | None = None
         self._sampler = Sampler(options, prompt.tokens)
-        self._parser = AnswerParser(
+        self._parser = make_parser(
             tokenizer, prompt.chat_tokens, prompt.toolbox, has_schema=prompt.has_schema
         )
         self._stop_filter = StopFilter(options.stops)

@@ -90,7 +90,9 @@ def _prompt(request: Request, opened: Opened) -> Prompt:
     if request.messages is None:
         return opened.prompts.raw(request.prompt, request.schema)
     toolbox = make_toolbox(request.tools, request.tool_choice, request.parallel_tool_calls)
-    prompt = opened.prompts.chat(request.messages, request.think, toolbox, request.schema)
+    prompt = opened.prompts.chat(
+        request.messages, request.think, toolbox, request.schema, request.effort
+    )
     # Titles and tags are asked for like this, and they quote the chat, so their length is no sign.
     is_first_turn = all(message["role"] != "assistant" for message in request.messages)
     return replace(prompt, is_aside=is_first_turn and not (request.is_streamed or toolbox.tools))

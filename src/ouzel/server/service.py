@@ -15,6 +15,7 @@ class Request:
     messages: Sequence[Mapping[str, Any]] | None = None
     prompt: str | Sequence[int] = ""
     think: bool | None = None
+    effort: str | None = None  # a level of reasoning, for a model that has levels
     tools: Sequence[Mapping[str, Any]] | None = None
     tool_choice: str | Mapping[str, Any] | None = None
     parallel_tool_calls: bool | None = None

@@ -1,6 +1,6 @@
 """From text and messages to token ids, and back."""
 
-from ouzel.text.calls import AnswerParser
+from ouzel.text.calls import make_parser
 from ouzel.text.loading import load_template, load_tokenizer
 from ouzel.text.reasoning import Parts, ReasoningParser
 from ouzel.text.streaming import Detokenizer, StopFilter
@@ -8,7 +8,6 @@ from ouzel.text.template import ChatTemplate
 from ouzel.text.tokenizer import Tokenizer
 
 __all__ = [
-    "AnswerParser",
     "ChatTemplate",
     "Detokenizer",
     "Parts",
@@ -17,4 +16,5 @@ __all__ = [
     "Tokenizer",
     "load_template",
     "load_tokenizer",
+    "make_parser",
 ]

@@ -1,8 +1,13 @@
 """What a family of models means by its markers, where its files do not say."""
 
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
+
+SyntaxName = Literal[
+    "deepseek-v3", "deepseek-v3.1", "dsml", "gemma", "glm", "harmony", "json", "kimi", "qwen",
+    "qwen-json",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -18,30 +23,76 @@ class Reasoning:
 @dataclass(frozen=True)
 class Dialect:
     stops: tuple[str, ...] = ()  # each ends an answer
+    signs: tuple[str, ...] = ()  # other markers by which the family is known
+    cue: str = ""  # in the chat template, where families share a vocabulary
     bos: str | None = None  # starts every prompt
+    turns: tuple[str, ...] = ()  # open a turn, besides the marker that opens an answer
     reasoning: Reasoning | None = None
-    calls: Literal["gemma", "qwen", "json"] = "json"  # how tool calls are written
+    efforts: tuple[str, ...] = ()  # the levels of reasoning that its templates know, ascending
+    calls: SyntaxName = "json"  # how tool calls are written
 
     @property
     def markers(self) -> list[str]:
         around = [self.reasoning.opener, self.reasoning.closer] if self.reasoning else []
-        return [*self.stops, *around, *filter(None, [self.bos])]
+        return [*self.stops, *self.signs, *around, *filter(None, [self.bos])]
 
 
-_CHATML_STOPS = ("<|im_end|>", "<|endoftext|>")
+_THINK = Reasoning("<think>", "</think>")
+_QWEN = Dialect(stops=("<|im_end|>", "<|endoftext|>"), reasoning=_THINK, calls="qwen")
+_KIMI = Dialect(
+    stops=("<|im_end|>",),
+    signs=("<|im_middle|>", "<|tool_calls_section_begin|>"),
+    turns=("<|im_system|>", "<|im_user|>"),
+    calls="kimi",
+)
+_DEEPSEEK = Dialect(
+    stops=("<｜end▁of▁sentence｜>",),
+    signs=("<｜tool▁calls▁begin｜>",),
+    bos="<｜begin▁of▁sentence｜>",
+    turns=(
+        "<｜begin▁of▁sentence｜>", "<｜User｜>", "<｜Assistant｜>",
+        "<｜tool▁outputs▁begin｜>", "<｜tool▁output▁begin｜>",
+    ),
+    reasoning=_THINK,
+    calls="deepseek-v3.1",
+)  # fmt: skip
 _DIALECTS = (
     Dialect(  # Gemma 4
         stops=("<eos>", "<turn|>", "<|tool_response>"),
         bos="<bos>",
+        turns=("<|tool_response>",),
         reasoning=Reasoning("<|channel>", "<channel|>", label="thought\n", recurs=True),
         calls="gemma",
     ),
-    Dialect(stops=_CHATML_STOPS, reasoning=Reasoning("<think>", "</think>"), calls="qwen"),
-    Dialect(stops=_CHATML_STOPS),
+    Dialect(  # gpt-oss, whose reasoning is a message of its own
+        stops=("<|return|>", "<|call|>"),
+        signs=("<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>"),
+        efforts=("low", "medium", "high"),
+        calls="harmony",
+    ),
+    Dialect(  # GLM
+        stops=("<|endoftext|>", "<|user|>", "<|observation|>"),
+        signs=("[gMASK]",),
+        turns=("<|system|>", "<|user|>", "<|observation|>"),
+        reasoning=_THINK,
+        efforts=("high", "max"),
+        calls="glm",
+    ),
+    Dialect(stops=("<|role_end|>",), reasoning=_THINK, calls="glm"),  # Ling 3
+    replace(_DEEPSEEK, signs=("｜DSML｜",), efforts=("low", "high", "max"), calls="dsml"),  # V4
+    replace(_DEEPSEEK, cue="```json", calls="deepseek-v3"),  # and R1
+    _DEEPSEEK,
+    replace(_DEEPSEEK, reasoning=None, calls="deepseek-v3"),  # as it was first released
+    replace(_KIMI, reasoning=_THINK),
+    _KIMI,
+    replace(_QWEN, cue="<args-json-object>", calls="qwen-json"),  # Qwen3 and Qwen3-Next
+    _QWEN,  # Qwen3-Coder, and from Qwen3.5 on
+    replace(_QWEN, stops=("<|im_end|>",), signs=("<tool_call>",)),  # Nemotron 3
+    Dialect(stops=_QWEN.stops),
 )
 
 
-def find_dialect(markers: Container[str]) -> Dialect:
-    """The first dialect whose markers the tokenizer has, all of them."""
-    matching = (d for d in _DIALECTS if all(marker in markers for marker in d.markers))
-    return next(matching, Dialect())
+def find_dialect(markers: Container[str], template: str = "") -> Dialect:
+    """The first whose markers the tokenizer has, all of them, and whose cue the template has."""
+    cued = (dialect for dialect in _DIALECTS if dialect.cue in template)
+    return next((d for d in cued if all(marker in markers for marker in d.markers)), Dialect())

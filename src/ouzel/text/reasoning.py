@@ -33,8 +33,9 @@ class ReasoningParser:
         self._stand_ins = stand_ins or {}
         self._opener = self._closer = None
         self._label, self._recurs = "", False
-        self._thought: _Thought | None = None
+        self._thought: Thought | None = None
         self._has_reasoned = self._has_answered = self._follows_marker = False
+        self._lead: str | None = None  # line breaks at the start, which may precede reasoning
         if chat_prompt is not None and (style := tokenizer.dialect.reasoning):
             self._opener = tokenizer.added_ids[style.opener]
             self._closer = tokenizer.added_ids[style.closer]
@@ -51,30 +52,40 @@ class ReasoningParser:
             return self._route(self._detokenizer.flush() + self._stand_ins[token])
         if token not in (self._opener, self._closer) or (self._has_answered and not self._recurs):
             return self._route(self._detokenizer.push(token))
+        self._lead = None
         parts = self.flush()
         if token == self._closer:
             self._thought, self._follows_marker = None, not self._has_answered
         elif self._thought is None:
-            self._thought = _Thought(self._label, gap="\n\n" if self._has_reasoned else "")
+            self._thought = Thought(self._label, gap="\n\n" if self._has_reasoned else "")
         return parts
 
     def flush(self) -> Parts:
         """U+FFFD if the tokens ended inside a character."""
-        return self._route(self._detokenizer.flush())
+        lead, self._lead = self._lead or "", None
+        return self._route(lead + self._detokenizer.flush())
 
     def _resume(self, tokenizer: Tokenizer, ending: list[int]) -> None:
         """Start inside the reasoning, if the prompt ends by opening it."""
+        self._follows_marker = ending[-1:] == [self._closer]
         if self._opener in ending:
             after = tokenizer.decode(ending[len(ending) - ending[::-1].index(self._opener) :])
             if self._label.startswith(after.rstrip()):
-                self._thought = _Thought(self._label, gap="")
+                self._thought = Thought(self._label, gap="")
                 self._thought.push(after)
+        if self._thought is None:
+            self._lead = ""  # GLM 4.5 opens its reasoning on a new line
 
     def _route(self, text: str) -> Parts:
         if self._thought is not None:
             text = self._thought.push(text)
             self._has_reasoned |= bool(text)
             return Parts(reasoning=text)
+        if self._lead is not None:
+            if not text.strip("\n"):
+                self._lead += text
+                return Parts()
+            text, self._lead = self._lead + text, None
         if self._follows_marker:
             text = text.lstrip("\n")
             self._follows_marker = not text
@@ -82,7 +93,7 @@ class ReasoningParser:
         return Parts(answer=text)
 
 
-class _Thought:
+class Thought:
     """One block of reasoning, without its label and the white space at its ends."""
 
     def __init__(self, label: str, gap: str) -> None:

@@ -27,6 +27,7 @@ from jinja2.visitor import NodeTransformer
 
 from ouzel.text.costs import CHEAP, COSTS
 from ouzel.text.meter import Meter
+from ouzel.text.queues import RewriteQueues
 
 # Compiling cannot be metered, so the template is bounded, and so is the Python made from it.
 _MAX_SOURCE_CHARACTERS = 64 << 10
@@ -42,7 +43,7 @@ def compile_template(source: str) -> jinja2.Template:
     if len(source) > _MAX_SOURCE_CHARACTERS:
         raise SecurityError(f"it is longer than {_MAX_SOURCE_CHARACTERS} characters")
     environment = _Environment()
-    tree = _AddMetering().visit(environment.parse(source))
+    tree = _AddMetering().visit(RewriteQueues().visit(environment.parse(source)))
     return environment.from_string(tree.set_environment(environment))
 
 

@@ -21,6 +21,8 @@ _PEAK_BYTES_PER_MARKER = 400  # for its wedge
 _PEAK_BYTES_PER_VALUE = 160
 _PEAK_BYTES_PER_LEVEL = 40  # of a value's depth, by which a template may indent it
 _CONTROL = re.compile(r"[\0-\x08\x0b\x0e-\x1f]")
+_SWITCHES = re.compile(r"enable_thinking|\bthinking(?= is (?:not )?defined)")
+_EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class ChatTemplate:
@@ -38,10 +40,25 @@ class ChatTemplate:
         self._absence = absence
         self._compiled: dict[str, jinja2.Template] = {}
 
+    def thinking_variables(self, think: bool | None, effort: str | None) -> dict[str, bool | str]:
+        """Those of its variables that say whether to reason, and how hard. It may have none.
+
+        An effort becomes the least of the model's levels that reaches it, or else the greatest. So
+        a model that cannot stop reasoning does as little as it can.
+        """
+        source, variables = "".join(self._sources.values()), dict[str, bool | str]()
+        if think is not None:
+            variables |= dict.fromkeys(_SWITCHES.findall(source), bool(think))
+            effort = effort if think or variables else _EFFORTS[0]
+        levels = self._tokenizer.dialect.efforts
+        if effort in _EFFORTS and levels and "reasoning_effort" in source:
+            enough = (level for level in levels if level in _EFFORTS[_EFFORTS.index(effort) :])
+            variables["reasoning_effort"] = next(enough, levels[-1])
+        return variables
+
     @property
     def has_thinking_switch(self) -> bool:
-        """Whether the variable `enable_thinking` means anything to it."""
-        return any("enable_thinking" in source for source in self._sources.values())
+        return bool(self.thinking_variables(False, None))
 
     def render(
         self,

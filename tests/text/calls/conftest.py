@@ -1,8 +1,8 @@
 import pytest
 
-from tests.text.calling import MARKERS, make_tokenizer
+from tests.text.calling import Families
 
 
 @pytest.fixture(scope="session")
 def families(tmp_path_factory):
-    return {family: make_tokenizer(family, tmp_path_factory.mktemp("v")) for family in MARKERS}
+    return Families(tmp_path_factory)

@@ -1,21 +1,26 @@
 """The parser on text that comes in pieces, on any arguments, and on garbage."""
 
-import json
+import re
 import sys
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ouzel.text import AnswerParser
+from ouzel.text import make_parser
 from ouzel.text.calls import SYNTAXES
 from ouzel.text.calls.cursor import Cursor
 from ouzel.text.calls.scanner import Scanner
 from ouzel.text.calls.syntax import Offer
 from ouzel.text.tools import Tool, Toolbox
-from tests.text.calling import MARKERS, WORDS, Parsed, encode, parse, record
+from tests.text.calling import MARKERS, WORDS, Parsed, encode, parse, record, slow_but
+from tests.text.outputs import write_calls
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+
+QUICK = ("gemma", "qwen", "qwen-spelled", "granite", "other", "json", "dsml", "glm", "kimi")
+FAMILIES = slow_but(*QUICK, among=[family for family in MARKERS if family != "gpt-oss"])
+INLINE = [style for style in SYNTAXES if style != "harmony"]
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array"}
 TEXTS = st.text(st.sampled_from("a7 \n\t\\\"',:{}[]<>é🦦\0"), max_size=12)
@@ -34,25 +39,16 @@ def toolbox_for(arguments):
     return Toolbox(tools, tools)
 
 
-def in_gemmas_notation(value):
-    match value:
-        case str():
-            return f'<|"|>{value}<|"|>'
-        case list():
-            return f"[{','.join(map(in_gemmas_notation, value))}]"
-        case dict():
-            return "{" + ",".join(f"{k}:{in_gemmas_notation(v)}" for k, v in value.items()) + "}"
-    return json.dumps(value)
-
-
 def write_call(style, arguments):
-    if style == "gemma":
-        return f"<|tool_call>call:f{in_gemmas_notation(arguments)}<tool_call|>"
-    if style == "json":
-        return "<tool_call>" + json.dumps([{"name": "f", "arguments": arguments}])
-    texts = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in arguments.items()}
-    lines = "".join(f"<parameter={key}>\n{text}\n</parameter>\n" for key, text in texts.items())
-    return f"<tool_call>\n<function=f>\n{lines}</function>\n</tool_call>"
+    return write_calls(style, "f", [arguments])
+
+
+def with_marks(style, text):
+    """As the scanner gets the markers that no model spells out."""
+    for mark, marker in SYNTAXES[style].markers.items():
+        if marker not in SYNTAXES[style].openers and style not in ("gemma", "qwen", "json"):
+            text = text.replace(marker, mark)
+    return text
 
 
 def scan(style, pieces, toolbox):
@@ -61,7 +57,7 @@ def scan(style, pieces, toolbox):
     return "".join(text for text, _ in found), [call for _, calls in found for call in calls]
 
 
-@pytest.mark.parametrize("family", MARKERS)
+@pytest.mark.parametrize("family", FAMILIES)
 @quick
 @given(arguments=st.dictionaries(KEYS, VALUES, max_size=3))
 def test_arguments_come_back_as_they_were_written(families, family, arguments):
@@ -71,42 +67,44 @@ def test_arguments_come_back_as_they_were_written(families, family, arguments):
     assert repr(parsed) == repr(Parsed("", [("f", arguments)]))
 
 
-@pytest.mark.parametrize("style", SYNTAXES)
+@pytest.mark.parametrize("style", slow_but(*QUICK, among=INLINE))
 @quick
 @given(noise=st.lists(st.tuples(st.integers(0, 200), st.sampled_from(SCRAPS)), max_size=3))
 def test_a_split_changes_nothing_even_in_a_damaged_call(style, noise):
     arguments = {"a": "x, y", "b": [1, None]}
-    text, toolbox = f"So\n\n{write_call(style, arguments)}\nthen", toolbox_for(arguments)
+    text = with_marks(style, f"So\n\n{write_call(style, arguments)}\nthen")
+    toolbox = toolbox_for(arguments)
     for at, scrap in noise:
         text = text[: at % len(text)] + scrap + text[at % len(text) + 1 :]
     whole = scan(style, [text], toolbox)
+    assert noise or len(whole[1]) == 1
     assert scan(style, text, toolbox) == whole
     for at in range(0, len(text), 7 if noise else 1):
         assert scan(style, [text[:at], text[at:]], toolbox) == whole
 
 
-@pytest.mark.parametrize("family", MARKERS)
+@pytest.mark.parametrize("family", FAMILIES)
 @quick
 @given(data=st.data(), is_cut=st.booleans())
 def test_garbage_that_holds_no_call_is_text(families, family, data, is_cut):
     tokenizer = families[family]
-    markers = [marker for marker in MARKERS[family] if "call" in marker or '"' in marker]
+    markers = [marker for marker in MARKERS[family] if re.search('call|"|arg|DSML', marker)]
     text = "".join(data.draw(st.lists(st.sampled_from(SCRAPS + markers * 4), max_size=20)))
     parsed = parse(tokenizer, encode(tokenizer, text), toolbox_for({}), is_cut=is_cut)
     assert parsed.calls or parsed.answer == text
 
 
-@pytest.mark.parametrize("family", MARKERS)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_text_and_each_call_come_as_soon_as_they_are_whole(families, family):
     tokenizer = families[family]
-    parser = AnswerParser(tokenizer, [], toolbox_for({}))
+    parser = make_parser(tokenizer, [], toolbox_for({}))
     assert [parser.push(token).answer for token in encode(tokenizer, "Hi\n\n")] == [*"Hi", "", ""]
     for _ in range(2):
         ids = encode(tokenizer, write_call(tokenizer.dialect.calls, {}))
         assert sum(len(parser.push(token).calls) for token in ids) == 1
 
 
-@pytest.mark.parametrize("style", SYNTAXES)
+@pytest.mark.parametrize("style", slow_but("gemma", "qwen", "json", among=INLINE))
 @pytest.mark.parametrize(
     "write",
     [
@@ -120,7 +118,7 @@ def test_text_and_each_call_come_as_soon_as_they_are_whole(families, family):
 def test_work_grows_linearly(style, write):
     def work(count):
         """Calls, and the characters that each feeding copies."""
-        text, total = write(style, count), 0
+        text, total = with_marks(style, write(style, count)), 0
 
         def note(frame, event, _):
             nonlocal total

@@ -1,21 +1,35 @@
 """The grammar of a whole answer: free reasoning, and then JSON or calls."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from ouzel.engine.grammar import gemma, json_list, qwen
+from ouzel.engine.grammar import gemma, harmony, json_list, sections, tags
 from ouzel.engine.grammar.compiler import Grammar
 from ouzel.engine.grammar.effort import SchemaError
-from ouzel.engine.grammar.rules import SPACE, TEXT, Function, Rules, either, literal, token
+from ouzel.engine.grammar.rules import SPACE, TEXT, Function, Rules, either, token
 from ouzel.engine.grammar.schemas import Schemas, enforcing
 from ouzel.formats import quote
 from ouzel.text import ReasoningParser, Tokenizer
 from ouzel.text.calls import SYNTAXES
 from ouzel.text.calls.cursor import OPEN
+from ouzel.text.calls.sections import DEEPSEEK_V3, DEEPSEEK_V3_1, KIMI
 from ouzel.text.calls.shapes import Schema, types_of
 from ouzel.text.calls.syntax import Offer
+from ouzel.text.dialects import SyntaxName
 from ouzel.text.tools import Tool, Toolbox
 
-_WRITERS = {"gemma": gemma.write_calls, "qwen": qwen.write_calls, "json": json_list.write_calls}
+# Each gives what follows each opener, for the functions and whether there may be several calls.
+_WRITERS: dict[SyntaxName, Callable[[Rules, list[Function], bool], dict[str, str]]] = {
+    "deepseek-v3": partial(sections.write_calls, DEEPSEEK_V3),
+    "deepseek-v3.1": partial(sections.write_calls, DEEPSEEK_V3_1),
+    "dsml": tags.write_dsml_calls,
+    "gemma": gemma.write_calls,
+    "glm": tags.write_glm_calls,
+    "json": json_list.write_calls,
+    "kimi": partial(sections.write_calls, KIMI),
+    "qwen": tags.write_qwen_calls,
+    "qwen-json": json_list.write_objects,
+}
 _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
 
 
@@ -26,17 +40,22 @@ def write_grammar(
     offer = Offer(toolbox, has_schema=schema is not None)
     if not offer.is_guided:
         return None
-    rules = Rules(SYNTAXES[tokenizer.dialect.calls].marker_ids(tokenizer))
-    answers = []
+    rules, json = Rules(tokenizer), ""
     if schema is not None and not toolbox.is_required:
         with enforcing("the schema"):
             clean = rules.schemas.add(schema)
             rules.schemas.check(clean)
-            answers.append(f"{SPACE} {rules.json(clean)}")
+            json = f"{SPACE} {rules.json(clean)}"
     with enforcing("the set of tools" if toolbox.allowed else "the schema"):
-        if toolbox.allowed:
-            answers.append(_calls(rules, tokenizer, offer))
-        grammar = rules.grammar(f"{_reasoning(tokenizer, chat_prompt)} {either(answers)}")
+        # Of tools that share a name, the parser knows the first.
+        tools = {tool.name: tool for tool in reversed(toolbox.allowed)}
+        functions = [_function(rules.schemas, tool, offer) for tool in tools.values()]
+        if tokenizer.dialect.calls == "harmony" and chat_prompt is not None:
+            start = harmony.write_answer(rules, functions, json, toolbox.is_required)
+        else:
+            calls = _calls(rules, tokenizer, functions, offer) if functions else ""
+            start = f"{_reasoning(tokenizer, chat_prompt)} {either(filter(None, [json, calls]))}"
+        grammar = rules.grammar(start)
         if problem := grammar.find_problem():
             raise SchemaError(problem)
     return grammar
@@ -44,8 +63,12 @@ def write_grammar(
 
 def banned_ids(tokenizer: Tokenizer, toolbox: Toolbox) -> list[int]:
     """The tokens that open a call, if the model is shown tools and may call none."""
-    opener = SYNTAXES[tokenizer.dialect.calls].marker_ids(tokenizer).get(OPEN)
-    return [opener] if opener is not None and toolbox.tools and not toolbox.allowed else []
+    if toolbox.allowed or not toolbox.tools:
+        return []
+    syntax = SYNTAXES[tokenizer.dialect.calls]
+    return [
+        id for mark, id in syntax.marker_ids(tokenizer).items() if mark in "".join(syntax.openers)
+    ]
 
 
 def _reasoning(tokenizer: Tokenizer, chat_prompt: Sequence[int] | None) -> str:
@@ -56,25 +79,24 @@ def _reasoning(tokenizer: Tokenizer, chat_prompt: Sequence[int] | None) -> str:
         return rest
     if tokenizer.decode(chat_prompt[-4:]).rstrip().endswith(style.closer):
         return ""  # thinking is switched off
-    return f"({token(tokenizer.added_ids[style.opener])} {rest})?"
+    return f"({SPACE} {token(tokenizer.added_ids[style.opener])} {rest})?"
 
 
-def _calls(rules: Rules, tokenizer: Tokenizer, offer: Offer) -> str:
+def _calls(rules: Rules, tokenizer: Tokenizer, functions: list[Function], offer: Offer) -> str:
     toolbox = offer.toolbox
-    # Of tools that share a name, the parser knows the first.
-    tools = {tool.name: tool for tool in reversed(toolbox.allowed)}
-    functions = [_function(rules.schemas, tool, offer) for tool in tools.values()]
     bodies = _WRITERS[tokenizer.dialect.calls](rules, functions, toolbox.is_parallel)
-    after_token = rules.rule(bodies.pop(OPEN))
-    by_token = [f"{rules.markers[OPEN]} {after_token}"] if OPEN in rules.markers else []
+    if OPEN not in rules.markers:
+        bodies = {opener: body for opener, body in bodies.items() if OPEN not in opener}
 
     if toolbox.is_required or offer.has_schema:
-        spelled = [f"{literal(opener)} {body}" for opener, body in bodies.items()]
-        call = rules.rule(f"{SPACE} {either(by_token + spelled)}")
+        opened = rules.one_of(f"{rules.written(opener)} {body}" for opener, body in bodies.items())
+        call = rules.rule(f"{SPACE} {opened}")
         return f"{call}+" if toolbox.is_parallel else call
     # Wherever the parser would find an opener in free text, a call must follow.
-    spelled = [f"{rules.text_through(opener)} {body}" for opener, body in bodies.items()]
-    call = rules.rule(either([f"{TEXT} {call}" for call in by_token] + spelled))
+    call = rules.one_of(
+        f"{rules.ended(TEXT, opener) if OPEN in opener else rules.text_through(opener)} {body}"
+        for opener, body in bodies.items()
+    )
     return f"{call}* {TEXT}" if toolbox.is_parallel else f"{call} | {TEXT}"
 
 

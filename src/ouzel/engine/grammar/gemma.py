@@ -4,7 +4,6 @@ import json
 import re
 from typing import Any
 
-from ouzel.engine.grammar.effort import SchemaError
 from ouzel.engine.grammar.rules import (
     TEXT,
     Function,
@@ -15,9 +14,8 @@ from ouzel.engine.grammar.rules import (
     text_of_length,
 )
 from ouzel.engine.grammar.schemas import Clean
-from ouzel.formats import quote
 from ouzel.text.calls.cursor import CLOSE, OPEN, QUOTE
-from ouzel.text.calls.gemma import CLOSER, NAME, OPENER
+from ouzel.text.calls.gemma import NAME, OPENER
 from ouzel.text.calls.shapes import KEYWORDS_BY_TYPE, listed_values, types_of
 
 _BARE_KEY = "[A-Za-z0-9_$.-]+"
@@ -25,13 +23,11 @@ _MAX_PARTS = 150  # each adds to a chain of rules, which llguidance follows on t
 
 
 def write_calls(rules: Rules, functions: list[Function], is_parallel: bool) -> dict[str, str]:
-    """What follows each opener."""
     values, calls = _Values(rules), []
-    for name, schema, _ in functions:
-        if not NAME.fullmatch(name):
-            raise SchemaError(f"this model cannot write the name {quote(name)}")
-        calls.append(f"{literal(f'call:{name}')} {values.write_arguments(schema)}")
-    body = f"{rules.rule(either(calls))} {rules.marker(CLOSE, CLOSER)}"
+    for function in functions:
+        head = literal(f"call:{function.name_within(NAME)}")
+        calls.append(f"{head} {values.write_arguments(function.schema)}")
+    body = f"{rules.rule(either(calls))} {rules.written(CLOSE)}"
     return {OPEN: body, OPENER: body}
 
 

@@ -1,18 +1,24 @@
 """Collects the rules of a grammar, in llguidance's variant of Lark."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ouzel.engine.grammar.compiler import Grammar
 from ouzel.engine.grammar.effort import SchemaError
 from ouzel.engine.grammar.schemas import Clean, Schemas
+from ouzel.formats import quote
+from ouzel.text import Tokenizer
+from ouzel.text.calls import SYNTAXES
+from ouzel.text.calls.cursor import MARKS
 from ouzel.text.calls.shapes import Schema
 
 TEXT = "/(?s:.*)/"  # any text, but no marker token
 SPACE = r"/[ \n]{1,4}/?"
 
 _MAX_CHARACTERS = 400_000
+_MARK = re.compile(f"([{MARKS}])")
 
 
 class Function(NamedTuple):
@@ -20,11 +26,21 @@ class Function(NamedTuple):
     schema: dict[str, Any]  # of an object: its arguments
     written: Schema  # as the request has it, and as the parser reads it
 
+    def name_within(self, pattern: re.Pattern[str]) -> str:
+        """The name, which must be one that the parser's `pattern` reads whole."""
+        if not pattern.fullmatch(self.name):
+            raise SchemaError(f"this model cannot write the name {quote(self.name)}")
+        return self.name
+
 
 class Rules:
-    def __init__(self, marker_ids: dict[str, int]) -> None:
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        syntax = SYNTAXES[tokenizer.dialect.calls]
         self.schemas = Schemas()
-        self.markers = {mark: token(id) for mark, id in marker_ids.items()}
+        self.markers = {mark: token(id) for mark, id in syntax.marker_ids(tokenizer).items()}
+        self._spellings = {
+            ord(m): text for m, text in syntax.markers.items() if m not in self.markers
+        }
         self._lines: list[str] = []
         self._names: dict[str, str] = {}
         self._characters = 0
@@ -43,6 +59,9 @@ class Rules:
         """A name for an expression."""
         return self._name("rule", body)
 
+    def one_of(self, choices: Iterable[str]) -> str:
+        return self.rule(either(map(self.rule, choices)))
+
     def lexeme(self, body: str) -> str:
         """A name for a regular expression, which is matched in one piece."""
         return self._name("LEXEME", body)
@@ -54,9 +73,21 @@ class Rules:
     def json(self, schema: Clean) -> str:
         return self.rule(self.schemas.as_json(schema))
 
-    def marker(self, mark: str, spelling: str) -> str:
-        """Its token, if the vocabulary has one."""
-        return self.markers.get(mark) or literal(spelling)
+    def written(self, text: str) -> str:
+        """Text with marks in it. Each is its token, if the vocabulary has one."""
+        parts = filter(None, _MARK.split(text.translate(self._spellings)))
+        return " ".join(self.markers.get(part) or literal(part) for part in parts)
+
+    def ended(self, text: str, end: str) -> str:
+        """What the expression `text` matches, and then the first `end`, which may have marks.
+
+        The lexer takes all that it can, so up to any token the end is part of the lexeme.
+        """
+        plain, *rest = _MARK.split(end.translate(self._spellings))
+        if not rest:
+            text = f"({text} & ~({TEXT} {literal(plain)} {TEXT}))"
+        lexeme = self.lexeme(f"{text} {literal(plain)}") if plain else text
+        return f"{lexeme} {self.written(''.join(rest))}"
 
     def _name(self, kind: str, body: str, options: str = "") -> str:
         if (key := f"{kind}: {body}") not in self._names:

@@ -74,6 +74,7 @@ class ChatBody(ChoiceBody):
             model=model,
             messages=[message.as_turn() for message in self.messages],
             think=self._think(self.reasoning_effort),
+            effort=self._effort(self.reasoning_effort),
             tools=self.tool_choice.allowed(tools),
             tool_choice=self.tool_choice.for_request(),
             parallel_tool_calls=self.parallel_tool_calls,

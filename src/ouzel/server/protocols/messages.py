@@ -84,6 +84,7 @@ class _Thinking(Shape):
 
 class _OutputConfig(Shape):
     format: Format | None = None
+    effort: str | None = None
 
 
 class CountBody(Body):
@@ -115,6 +116,7 @@ class CountBody(Body):
             model=model,
             messages=turns.merge_assistant_turns(self._turns()),
             think=self._think(self.thinking.type),
+            effort=self._effort(self.output_config.effort),
             tools=tools or None,
             tool_choice=self.tool_choice.for_request(),
             parallel_tool_calls=not self.tool_choice.disable_parallel_tool_use,

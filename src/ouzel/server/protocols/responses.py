@@ -136,6 +136,7 @@ class ResponsesBody(Body):
             model=model,
             messages=self._messages(),
             think=self._think(self.reasoning.effort),
+            effort=self._effort(self.reasoning.effort),
             tools=self.tool_choice.allowed(tools),
             tool_choice=self.tool_choice.for_request(),
             parallel_tool_calls=self.parallel_tool_calls,

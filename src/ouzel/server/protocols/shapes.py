@@ -75,6 +75,8 @@ PLAIN_TEXT = Format.model_validate({"type": "text"})
 
 class _TemplateArguments(Shape):
     enable_thinking: bool | None = None
+    thinking: bool | None = None  # DeepSeek's name for it
+    reasoning_effort: str | None = None
 
 
 class Body(Shape):
@@ -138,10 +140,15 @@ class Body(Shape):
         return {name: value for name, value in pairs if value is not None}
 
     def _think(self, setting: str | None) -> bool | None:
-        """From an effort, or a type of thinking. The models have a switch, and no levels."""
-        if self.chat_template_kwargs.enable_thinking is not None:
-            return self.chat_template_kwargs.enable_thinking
+        """From an effort, or a type of thinking."""
+        arguments = self.chat_template_kwargs
+        for switch in (arguments.enable_thinking, arguments.thinking):
+            if switch is not None:
+                return switch
         return None if setting is None else setting not in ("none", "minimal", "disabled")
+
+    def _effort(self, own: str | None) -> str | None:
+        return self.chat_template_kwargs.reasoning_effort or own
 
 
 def _token(key: str) -> int | str:

@@ -6,10 +6,11 @@ from contextlib import suppress
 from typing import Any
 
 from ouzel.text.calls.cursor import NoCallError
-from ouzel.text.calls.shapes import Shape, type_of
+from ouzel.text.calls.shapes import KEYWORDS, Schema, Shape, listed_values, type_of, types_of
 from ouzel.text.calls.values import Literal, parse_value
 
 _WORDS = {"true": True, "True": True, "false": False, "False": False, "null": None, "None": None}
+_VALUE_ENDS = ("\n</parameter>", "</arg_value>")  # bare text cannot hold these
 _MAX_DIGITS = 600  # Python can be set to convert no more than 640
 
 
@@ -42,6 +43,30 @@ def from_text(text: str, shape: Shape, depth: int = 0) -> Any:
                 json.loads(text)  # where text is allowed too, "[draft]" is text
             return typed(value, shape, depth)
     return text
+
+
+def from_bare(text: str, shape: Shape, *, is_enforced: bool) -> Any:
+    """From the text between an argument's tags."""
+    if is_enforced and not is_bare(shape) and text.lstrip().startswith('"'):
+        with suppress(NoCallError):
+            return parse_value(text)
+    return from_text(text, shape, depth=1)
+
+
+def is_bare(shape: Shape) -> bool:
+    """Whether a grammar can enforce this value as bare text. Any other it enforces as JSON."""
+    return shape.is_exact and all(map(_is_bare, shape.branches))
+
+
+def _is_bare(schema: Schema) -> bool:
+    keywords = (KEYWORDS & schema.keys()) - {"type"}
+    if (values := listed_values(schema)) is None:
+        is_simple = types_of(schema) <= {"string", "boolean", "null"}
+        return is_simple and keywords <= {"minLength", "maxLength"}
+    words = (value for value in values if value is not None)
+    return len(keywords) == 1 and all(
+        isinstance(word, str) and not any(end in word for end in _VALUE_ENDS) for word in words
+    )
 
 
 def _scalar(word: str, shape: Shape) -> bool | int | float | None:

@@ -14,7 +14,8 @@ Reading = Generator[None, None, _T]
 # Decoded text holds no surrogates, so these can stand for marker tokens.
 OPEN, CLOSE, QUOTE = "\ud800", "\ud801", "\ud802"
 END = "\ud803"  # the model stopped of its own accord; no reader takes this
-MARKS = OPEN + CLOSE + QUOTE + END
+SPARE = ("\ud804", "\ud805", "\ud806", "\ud807")  # each syntax has its own names for these
+MARKS = "".join([OPEN, CLOSE, QUOTE, END, *SPARE])
 
 _SPACE = re.compile(r"\s*")
 

@@ -4,7 +4,7 @@ import re
 
 from ouzel.text.calls.arguments import typed
 from ouzel.text.calls.cursor import CLOSE, END, MARKS, OPEN, QUOTE, Cursor, NoCallError
-from ouzel.text.calls.syntax import Calls, Offer, Syntax
+from ouzel.text.calls.syntax import Calls, Function, Offer, Syntax, as_json
 from ouzel.text.calls.values import SPELLED_QUOTE, read_members
 from ouzel.text.tools import ToolCall
 
@@ -30,4 +30,19 @@ def _read(cursor: Cursor, offer: Offer) -> Calls:
     yield ToolCall(name=name, arguments=typed(arguments, offer.shape(name)))
 
 
-SYNTAX = Syntax({OPEN: OPENER, CLOSE: CLOSER, QUOTE: SPELLED_QUOTE}, (OPENER,), _read)
+def _write(calls: list[Function]) -> str:
+    return "".join(f"{OPEN}call:{c['name']}{_write_value(c['arguments'])}{CLOSE}" for c in calls)
+
+
+def _write_value(value: object) -> str:
+    match value:
+        case str():
+            return QUOTE + value + QUOTE
+        case list():
+            return f"[{','.join(map(_write_value, value))}]"
+        case dict():
+            return "{" + ",".join(f"{key}:{_write_value(v)}" for key, v in value.items()) + "}"
+    return as_json(value)
+
+
+SYNTAX = Syntax({OPEN: OPENER, CLOSE: CLOSER, QUOTE: SPELLED_QUOTE}, _write, (OPEN, OPENER), _read)

@@ -2,7 +2,7 @@
 
 from ouzel.text.calls.arguments import typed
 from ouzel.text.calls.cursor import CLOSE, OPEN, Cursor, NoCallError, Reading
-from ouzel.text.calls.syntax import Calls, Offer, Syntax
+from ouzel.text.calls.syntax import Calls, Function, Offer, Syntax, as_json
 from ouzel.text.calls.values import Literal, parse_value, read_members
 from ouzel.text.tools import ToolCall
 
@@ -47,4 +47,10 @@ def _read(cursor: Cursor, offer: Offer) -> Calls:
     yield from take_closer(cursor)
 
 
-SYNTAX = Syntax({OPEN: "<|tool_call|>", CLOSE: CLOSER}, (OPENER,), _read)
+def _write(calls: list[Function]) -> str:
+    # Granite starts with the arguments, and forgets the name unless it has seen it come last.
+    ordered = [{"arguments": call["arguments"], "name": call["name"]} for call in calls]
+    return OPENER + as_json(ordered)  # shown its own marker, it writes no opener at all
+
+
+SYNTAX = Syntax({OPEN: "<|tool_call|>", CLOSE: CLOSER}, _write, (OPEN, OPENER), _read)

@@ -2,30 +2,50 @@
 
 from collections.abc import Sequence
 
-from ouzel.text.calls import gemma, json_list, qwen
+from ouzel.text.calls import dsml, gemma, glm, harmony, json_list, qwen, sections
 from ouzel.text.calls.scanner import Found, Scanner
-from ouzel.text.calls.syntax import Offer
+from ouzel.text.calls.syntax import Offer, Syntax
+from ouzel.text.dialects import SyntaxName
 from ouzel.text.reasoning import Parts, ReasoningParser
 from ouzel.text.tokenizer import Tokenizer
 from ouzel.text.tools import Toolbox
 
-SYNTAXES = {"gemma": gemma.SYNTAX, "qwen": qwen.SYNTAX, "json": json_list.SYNTAX}
+SYNTAXES: dict[SyntaxName, Syntax] = {
+    "deepseek-v3": sections.DEEPSEEK_V3.syntax(),
+    "deepseek-v3.1": sections.DEEPSEEK_V3_1.syntax(),
+    "dsml": dsml.SYNTAX,
+    "gemma": gemma.SYNTAX,
+    "glm": glm.SYNTAX,
+    "harmony": harmony.SYNTAX,
+    "json": json_list.SYNTAX,
+    "kimi": sections.KIMI.syntax(calls_while_reasoning=True),
+    "qwen": qwen.SYNTAX,
+    "qwen-json": qwen.JSON_SYNTAX,
+}
+
+
+def make_parser(
+    tokenizer: Tokenizer,
+    chat_prompt: Sequence[int] | None,
+    toolbox: Toolbox,
+    *,
+    has_schema: bool = False,
+) -> "AnswerParser | harmony.ChannelParser":
+    """With `has_schema`, an answer that does not begin with a call is JSON, and holds none."""
+    offer = Offer(toolbox, has_schema)
+    if tokenizer.dialect.calls == "harmony" and chat_prompt is not None:
+        return harmony.ChannelParser(tokenizer, offer)
+    return AnswerParser(tokenizer, chat_prompt, offer)
 
 
 class AnswerParser:
     """A call is held back until it is whole. One that never is comes back as text."""
 
     def __init__(
-        self,
-        tokenizer: Tokenizer,
-        chat_prompt: Sequence[int] | None,
-        toolbox: Toolbox,
-        *,
-        has_schema: bool = False,
+        self, tokenizer: Tokenizer, chat_prompt: Sequence[int] | None, offer: Offer
     ) -> None:
-        """With `has_schema`, an answer that does not begin with a call is JSON, and holds none."""
         self._syntax = SYNTAXES[tokenizer.dialect.calls]
-        self._offer = Offer(toolbox, has_schema)
+        self._offer, toolbox = offer, offer.toolbox
         marks = self._syntax.marker_ids(tokenizer) if toolbox.allowed else {}
         stand_ins = {token: mark for mark, token in marks.items()}
         self._reasoning = ReasoningParser(tokenizer, chat_prompt, stand_ins)

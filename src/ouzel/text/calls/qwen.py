@@ -1,15 +1,16 @@
-"""Qwen's calls: `<function=weather>` and `<parameter=city>` tags, whose values are bare text."""
+"""Qwen's calls: `<function=weather>` and `<parameter=city>` tags, whose values are bare text.
+
+Qwen3 and Qwen3-Next write an object of JSON instead, and the later models drift into that.
+"""
 
 import re
-from contextlib import suppress
-from typing import Any
+from dataclasses import replace
 
-from ouzel.text.calls.arguments import from_text, typed
+from ouzel.text.calls.arguments import from_bare, typed
 from ouzel.text.calls.cursor import CLOSE, END, MARKS, OPEN, Cursor, NoCallError, Reading
 from ouzel.text.calls.json_list import CLOSER, OPENER, read_object, take_closer
-from ouzel.text.calls.shapes import KEYWORDS, Schema, Shape, listed_values, types_of
-from ouzel.text.calls.syntax import Calls, Offer, Syntax
-from ouzel.text.calls.values import parse_value, read_members
+from ouzel.text.calls.syntax import Calls, Function, Offer, Syntax, as_json, as_text
+from ouzel.text.calls.values import read_members
 from ouzel.text.tools import ToolCall
 
 NAME = re.compile(rf"[^<>\n{MARKS}]*")
@@ -19,20 +20,6 @@ VALUE_END = f"\n{PARAMETER_END}"
 
 _CALL_ENDS = (CLOSE, CLOSER, END)
 _LAST_LINES = tuple(f"\n{FUNCTION_END}{gap}{end}" for gap in ("", "\n") for end in _CALL_ENDS)
-
-
-def is_bare(shape: Shape) -> bool:
-    """Whether a grammar can enforce this value as bare text. Any other it enforces as JSON."""
-    return shape.is_exact and all(map(_is_bare, shape.branches))
-
-
-def _is_bare(schema: Schema) -> bool:
-    keywords = (KEYWORDS & schema.keys()) - {"type"}
-    if (values := listed_values(schema)) is None:
-        is_simple = types_of(schema) <= {"string", "boolean", "null"}
-        return is_simple and keywords <= {"minLength", "maxLength"}
-    words = (value for value in values if value is not None)
-    return len(keywords) == 1 and all(isinstance(w, str) and VALUE_END not in w for w in words)
 
 
 def _read(cursor: Cursor, offer: Offer) -> Calls:
@@ -69,7 +56,7 @@ def _read_function(cursor: Cursor, offer: Offer, *, is_wrapped: bool) -> Reading
         else:
             awaited = [other for other in shape.names() if other != key and other not in arguments]
             text = yield from _read_text(cursor, awaited)
-        arguments[key] = _value(text, shape.member(key), is_enforced=offer.enforces(name))
+        arguments[key] = from_bare(text, shape.member(key), is_enforced=offer.enforces(name))
         yield from cursor.skip_space()
     is_meant = is_wrapped or arguments  # a lone tag may be a mention
     if (yield from cursor.take(FUNCTION_END)) or (
@@ -103,13 +90,19 @@ def _read_text(cursor: Cursor, awaited: list[str]) -> Reading[str]:
         pieces += [PARAMETER_END, gap]
 
 
-def _value(text: str, shape: Shape, *, is_enforced: bool) -> Any:
-    if is_enforced and not is_bare(shape) and text.lstrip().startswith('"'):
-        with suppress(NoCallError):
-            return parse_value(text)
-    return from_text(text, shape, depth=1)
+def _write(calls: list[Function]) -> str:
+    return "\n".join(map(_write_function, calls))
 
 
-SYNTAX = Syntax(
-    {OPEN: OPENER, CLOSE: CLOSER}, (OPENER, FUNCTION), _read, calls_while_reasoning=True
-)
+def _write_function(call: Function) -> str:
+    values = (f"{PARAMETER}{k}>\n{as_text(v)}{VALUE_END}\n" for k, v in call["arguments"].items())
+    return f"{OPEN}\n{FUNCTION}{call['name']}>\n{''.join(values)}{FUNCTION_END}\n{CLOSE}"
+
+
+def _write_objects(calls: list[Function]) -> str:
+    return "\n".join(f"{OPEN}\n{as_json(call)}\n{CLOSE}" for call in calls)
+
+
+_MARKERS = {OPEN: OPENER, CLOSE: CLOSER}
+SYNTAX = Syntax(_MARKERS, _write, (OPEN, OPENER, FUNCTION), _read, calls_while_reasoning=True)
+JSON_SYNTAX = replace(SYNTAX, write=_write_objects, openers=(OPEN, OPENER))

@@ -49,6 +49,7 @@ class Scanner:
 
 def _scan(cursor: Cursor, syntax: Syntax, offer: Offer) -> Iterator[str | ToolCall | None]:
     """Text and calls, and None whenever it needs more."""
+    assert syntax.read
     openers = syntax.openers
     if offer.has_schema:
         yield from cursor.skip_space()

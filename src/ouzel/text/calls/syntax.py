@@ -1,14 +1,17 @@
 """What the formats of calls have in common."""
 
+import json
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from ouzel.text.calls.cursor import OPEN, Cursor
+from ouzel.text.calls.cursor import Cursor
 from ouzel.text.calls.shapes import Shape
 from ouzel.text.tokenizer import Tokenizer
 from ouzel.text.tools import Toolbox, ToolCall
 
 Calls = Generator[ToolCall | None, None, None]  # None while it waits for text
+Function = dict[str, Any]  # a call's name and arguments, or a tool's name and schema
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,21 @@ class Offer:
 @dataclass(frozen=True)
 class Syntax:
     markers: Mapping[str, str]  # the token that each mark stands for, where a vocabulary has it
-    spelled_openers: tuple[str, ...]  # text that opens a call as well as the token does
-    read: Callable[[Cursor, Offer], Calls]  # from an opener on; it may raise NoCallError
+    write: Callable[[list[Function]], str]  # with marks for the markers
+    openers: tuple[str, ...] = ()  # marks or text, each of which opens a call amid the answer
+    read: Callable[[Cursor, Offer], Calls] | None = None  # from an opener; may raise NoCallError
     calls_while_reasoning: bool = False
-
-    @property
-    def openers(self) -> tuple[str, ...]:
-        return (OPEN, *self.spelled_openers)
+    lead: str = "\n\n"  # between a turn's text and its calls
 
     def marker_ids(self, tokenizer: Tokenizer) -> dict[str, int]:
         ids = tokenizer.added_ids
         return {mark: ids[text] for mark, text in self.markers.items() if text in ids}
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def as_text(value: object) -> str:
+    """For a value between tags."""
+    return value if isinstance(value, str) else as_json(value)

@@ -5,6 +5,7 @@ from typing import Any
 
 from ouzel.errors import RequestError
 from ouzel.text.conversation import model_turns, samples
+from ouzel.text.conversation.history import with_text_arguments
 from ouzel.text.conversation.samples import ANSWER, CALL, FOLLOW_UP, QUESTION, RESULT, SYSTEM
 from ouzel.text.messages import Message
 from ouzel.text.template import ChatTemplate
@@ -16,7 +17,8 @@ class Abilities:
     shows_later_system: bool  # in its place
     shows_tools: bool
     shows_any_schema: bool
-    shows_calls: bool
+    shows_calls: bool  # those of later turns as well as the first's
+    needs_text_arguments: bool  # JSON, and no mapping
     shows_results: bool  # as turns of the role "tool", after their calls
     shows_lone_results: bool  # also without calls
     embeds_results: bool  # in the turn that made the calls, as Gemma's do
@@ -41,7 +43,12 @@ def find_abilities(template: ChatTemplate, has_tools: bool) -> Abilities:
     plain = write(QUESTION)
     union = {"anyOf": [{"type": "string", "description": samples.NESTED_DESCRIPTION}]}
     with_union = _attempt(template, [QUESTION], samples.tools(union)) if shows_tools else ""
-    shows_calls = samples.CALLED in write(QUESTION, CALL)
+    needs_text_arguments = not write(QUESTION, CALL) and bool(plain)
+    call = with_text_arguments(CALL) if needs_text_arguments else CALL
+    spoken = call | {"content": ANSWER["content"]}
+    once, twice = write(QUESTION, spoken), write(QUESTION, spoken, RESULT, spoken)
+    forgets_later_calls = ANSWER["content"] in once and twice.count(ANSWER["content"]) == 1
+    shows_calls = samples.CALLED in write(QUESTION, call) and not forgets_later_calls
     shows_lone_results = shows(QUESTION, ANSWER, RESULT)
     embedded = write(QUESTION, model_turns.with_results(CALL, [RESULT]))
     return Abilities(
@@ -50,7 +57,8 @@ def find_abilities(template: ChatTemplate, has_tools: bool) -> Abilities:
         shows_tools=shows_tools,
         shows_any_schema=samples.NESTED_DESCRIPTION in with_union or not shows_tools,
         shows_calls=shows_calls,
-        shows_results=shows(QUESTION, CALL, RESULT) if shows_calls else shows_lone_results,
+        needs_text_arguments=needs_text_arguments,
+        shows_results=shows(QUESTION, call, RESULT) if shows_calls else shows_lone_results,
         shows_lone_results=shows_lone_results,
         embeds_results=RESULT["content"] in embedded and model_turns.CALL_START in embedded,
         needs_user=bool(plain) and not write(SYSTEM),

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 
 from ouzel.errors import RequestError
-from ouzel.text.conversation.model_turns import RESULT_OPENER
 from ouzel.text.conversation.samples import ANSWER, CALL, FOLLOW_UP, QUESTION, RESULT
 from ouzel.text.messages import Message
 from ouzel.text.tokenizer import Tokenizer
@@ -29,12 +28,11 @@ class Boundaries:
         self._ending_tokens_after_results = len(self._generation_prompt(write, called))
 
         chat = _attempt(write, [QUESTION, ANSWER, FOLLOW_UP])
-        marker = tokenizer.decode(ending[:1])
-        self._user = _header(chat, marker, FOLLOW_UP, after=ANSWER)
-        self._assistant = _header(chat, marker, ANSWER, after=QUESTION)
-        self._result = _header(_attempt(write, called), marker, RESULT, after=QUESTION)
-        # Gemma's results open no turn, but have a marker of their own.
-        openers = [marker, RESULT_OPENER] if self._user and self._assistant else []
+        markers = [m for m in (tokenizer.decode(ending[:1]), *tokenizer.dialect.turns) if m]
+        self._user = _header(chat, markers, FOLLOW_UP, after=ANSWER)
+        self._assistant = _header(chat, markers, ANSWER, after=QUESTION)
+        self._result = _header(_attempt(write, called), markers, RESULT, after=QUESTION)
+        openers = markers if self._user and self._assistant else []
         self._openers = {tokenizer.added_ids[m] for m in openers if m in tokenizer.added_ids}
 
     def find(self, tokens: Sequence[int], ends_with_result: bool) -> tuple[int, ...]:
@@ -78,10 +76,11 @@ def _attempt(write: Write, messages: list[Message], add_generation_prompt: bool 
         return ""
 
 
-def _header(text: str, marker: str, message: Message, after: Message) -> str:
+def _header(text: str, markers: list[str], message: Message, after: Message) -> str:
     """What the template writes from the marker that opens a message up to its content, if any."""
     between, found, _ = text.partition(after["content"])[2].partition(message["content"])
-    return between[between.rindex(marker) :] if found and marker in between else ""
+    start = max(map(between.rfind, markers), default=-1)
+    return between[start:] if found and start >= 0 else ""
 
 
 def _shared_tokens(first: list[int], second: list[int]) -> int:

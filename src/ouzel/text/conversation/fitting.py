@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from ouzel.text.conversation.abilities import Abilities
-from ouzel.text.conversation.history import paragraphs
+from ouzel.text.conversation.history import paragraphs, with_text_arguments
 from ouzel.text.conversation.model_turns import embed_results
 from ouzel.text.conversation.notation import Notation
 from ouzel.text.messages import Message
@@ -24,6 +24,8 @@ def fit(
     turns = list(_in_known_roles(turns, abilities))
     if not abilities.shows_calls:
         turns = [_with_calls_as_text(turn, notation) for turn in turns]
+    elif abilities.needs_text_arguments:
+        turns = list(map(with_text_arguments, turns))
     if abilities.needs_alternation:
         turns = list(_without_repeats(turns))
     return _with_user(turns, abilities)
@@ -67,9 +69,9 @@ def _result_as_text(result: Message) -> Message:
 def _with_calls_as_text(turn: Message, notation: Notation) -> Message:
     if "tool_calls" not in turn:
         return turn
-    calls = notation.calls([call["function"] for call in turn["tool_calls"]])
+    calls = [call["function"] for call in turn["tool_calls"]]
     others = {key: value for key, value in turn.items() if key != "tool_calls"}
-    return others | {"content": paragraphs([turn["content"], calls])}
+    return others | {"content": notation.after(turn["content"], calls)}
 
 
 def _without_repeats(turns: list[Message]) -> Iterator[Message]:

@@ -11,6 +11,7 @@ from itertools import takewhile
 from typing import Any
 
 from ouzel.errors import RequestError
+from ouzel.text.calls.syntax import as_json
 from ouzel.text.messages import Message, checked_messages, map_strings
 
 _NO_RESULT = "[this call gave no result]"
@@ -37,12 +38,26 @@ def ordered_history(messages: object) -> list[Message]:
     ]
 
 
+def with_text_arguments(turn: Message) -> Message:
+    """For a template that wants the arguments as OpenAI's protocol has them."""
+    if "tool_calls" not in turn:
+        return turn
+    calls = [
+        call
+        | {"function": call["function"] | {"arguments": as_json(call["function"]["arguments"])}}
+        for call in turn["tool_calls"]
+    ]
+    return turn | {"tool_calls": calls}
+
+
 def paragraphs(texts: Iterable[str]) -> str:
     return "\n\n".join(filter(None, texts))
 
 
 def _turn(message: Message, index: int) -> Message:
     turn = dict(message)
+    if turn.get("reasoning_content", "") is None:  # Kimi's template would write "None"
+        del turn["reasoning_content"]
     if turn["role"] == "developer":
         turn["role"] = "system"
     if (calls := turn.pop("tool_calls", None)) and turn["role"] == "assistant":

@@ -6,17 +6,18 @@ nowhere to go on. So the text travels in the name of the first call, and `mend` 
 
 import re
 import secrets
+from typing import Any
 
 from ouzel.text.conversation.history import paragraphs
 from ouzel.text.messages import Message
 
 CALL_START = "<|tool_call>call:"
-RESULT_OPENER = "<|tool_response>"
 
 _RESULT_CLOSER = "<tool_response|>"
 _REASONING_CLOSER = "<channel|>"
 _FENCE = f"{secrets.randbelow(10**20):020}"  # in no real text
-_FENCED_TEXT = re.compile(f"({re.escape(CALL_START)}){_FENCE}(.*?){_FENCE}", re.DOTALL)
+FENCED = f"{_FENCE}(.*?){_FENCE}"  # a pattern for the text that a name carries
+_FENCED_TEXT = re.compile(f"({re.escape(CALL_START)}){FENCED}", re.DOTALL)
 
 
 def embed_results(history: list[Message]) -> list[Message]:
@@ -34,11 +35,16 @@ def embed_results(history: list[Message]) -> list[Message]:
 
 def with_results(turn: Message, results: list[Message]) -> Message:
     first, *others = turn["tool_calls"]
-    if text := turn["content"].rpartition(_REASONING_CLOSER)[2].strip():
-        name = f"{_FENCE}{text}{_FENCE}{first['function']['name']}"
-        first = first | {"function": first["function"] | {"name": name}}
+    first = carrying(first, turn["content"].rpartition(_REASONING_CLOSER)[2])
     responses = [{"name": result["name"], "response": result["content"]} for result in results]
     return turn | {"content": "", "tool_calls": [first, *others], "tool_responses": responses}
+
+
+def carrying(call: dict[str, Any], text: str) -> dict[str, Any]:
+    if not (text := text.strip()):
+        return call
+    name = f"{_FENCE}{text}{_FENCE}{call['function']['name']}"
+    return call | {"function": call["function"] | {"name": name}}
 
 
 def mend(prompt: str) -> str:

@@ -38,6 +38,8 @@ class _Simplifier:
         kind = found.setdefault("type", _implied_type(found))
         if kind == "object":
             found.setdefault("properties", {})
+        if "enum" in found and not isinstance(found.get("default", ""), str):
+            found["default"] = json.dumps(found["default"])  # gpt-oss's template adds it to text
         return found
 
     def _gather(self, schema: object, trail: tuple[str, ...]) -> Schema:
@@ -72,7 +74,7 @@ class _Simplifier:
                 _disguised(name): self.simplify(value, below) for name, value in properties.items()
             }
         if required := [name for name in _listed(schema.get("required")) if isinstance(name, str)]:
-            own["required"] = required
+            own["required"] = list(map(_disguised, required))
         if items := _listed(schema.get("prefixItems")) + _listed(schema.get("items")):
             own["items"] = _any_of([self.simplify(item, below) for item in items])
         return own
