@@ -43,7 +43,7 @@ def test_no_way_into_a_call_escapes_the_grammar(family, is_required, prompt):
 @pytest.mark.parametrize("name", ["none", "free", "scalars", "unions", "recursive"])
 def test_an_answer_is_either_calls_or_json(family, name):
     tools = (Tool("f", "", SCHEMAS["bounded"], True),)
-    toolbox = Toolbox(tools, tools)
+    toolbox = Toolbox(tools, tools, is_parallel=False)
     grammar = write_grammar(family.tokenizer, [], toolbox, SCHEMAS[name])
     walks = filter(None, (family.walker.walk(grammar, seed) for seed in range(16)))
     answers = [parse(family.tokenizer, ids, toolbox, has_schema=True) for ids in walks]

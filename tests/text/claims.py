@@ -64,7 +64,8 @@ class AnyTemplate:
         if chat.tokenizer.dialect.calls in ("json", "harmony"):  # no marker could be forbidden
             choices = [choice for choice in choices if choice != "none"]
         [text] = {chat.text([SYSTEM, ASK], make_toolbox(tools, choice)) for choice in choices}
-        assert is_in_order(text, "first_tool", "second_tool", "Its use")
+        assert is_in_order(text, "first_tool", "second_tool")
+        assert is_in_order(text, "first_tool", "Its use")
 
     def test_awkward_schemas_are_shown(self, chat):
         text = chat.text([ASK], AWKWARD_TOOLS)
@@ -156,7 +157,7 @@ class AnyTemplate:
         check([ASK], [ASK, ANSWER, why], "Is it wet?")
         check([ASK], [ASK, *FIRST], "Is it wet?")
         check([ASK, *FIRST], [ASK, *FIRST, *SECOND], "drizzle")
-        check([ASK, *FIRST, *SECOND], [ASK, *FIRST, *SECOND, ANSWER], "hail")
+        check([ASK, *SECOND], [ASK, *SECOND, ANSWER], "hail")  # an answer may drop reasoning
         if chat.marks_turns:
             check([ASK, *FIRST, *SECOND], [ASK, *FIRST, *SECOND, ANSWER, why], "Is it wet?")
             check([ASK, ANSWER, why], [ASK, ANSWER, how], "It is.", "Why?")

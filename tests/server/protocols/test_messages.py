@@ -206,6 +206,7 @@ def test_the_billing_line_is_dropped(server, route, system):
     ("fields", "name", "expected"),
     [
         ({}, "think", None),
+        ({"output_config": {"effort": "max"}}, "effort", "max"),
         ({"thinking": {"type": "enabled", "budget_tokens": 1024}}, "think", True),
         ({"thinking": {"type": "disabled"}}, "think", False),
         ({"tool_choice": {"type": "any"}}, "tool_choice", "required"),

@@ -213,6 +213,7 @@ def test_codexs_request_is_served(server):
     ("fields", "name", "expected"),
     [
         ({"reasoning": {"effort": "low"}}, "think", True),
+        ({"reasoning": {"effort": "low"}}, "effort", "low"),
         ({"reasoning": {"effort": "none"}}, "think", False),
         ({"reasoning": {"summary": "auto"}}, "think", None),
         ({"tool_choice": {"type": "custom", "name": "f"}}, "tool_choice", {"name": "f"}),

@@ -91,7 +91,7 @@ def _parameters(rules: Rules, function: Function, parameter: Parameter) -> str:
 
 def _value(rules: Rules, schema: Clean, shape: Shape, end: str) -> str:
     """Where nothing but the schema says of what type it is."""
-    if schema in (True, {}):
+    if shape.is_free:
         return rules.ended(TEXT, end)
     if is_bare(shape) and (texts := [t for b in shape.branches for t in _words(b) + _strings(b)]):
         return rules.ended(either(texts), end)

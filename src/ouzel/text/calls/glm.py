@@ -5,7 +5,7 @@ Some of the models put a line break before each tag that opens, and some none.
 
 import re
 
-from ouzel.text.calls.arguments import from_bare, typed
+from ouzel.text.calls.arguments import from_bare, is_bare, typed
 from ouzel.text.calls.cursor import CLOSE, END, MARKS, OPEN, SPARE, Cursor, NoCallError, Reading
 from ouzel.text.calls.json_list import CLOSER, OPENER
 from ouzel.text.calls.syntax import Calls, Function, Offer, Syntax, as_text
@@ -19,6 +19,8 @@ MARKERS = {
     VALUE: "<arg_value>", VALUE_END: "</arg_value>", CLOSE: CLOSER,
 }  # fmt: skip
 
+_ESCAPE = re.compile(r"\\.")
+
 
 def _read(cursor: Cursor, offer: Offer) -> Calls:
     yield from cursor.expect(OPEN, OPENER)
@@ -31,8 +33,10 @@ def _read(cursor: Cursor, offer: Offer) -> Calls:
         yield from cursor.skip_space()
     while (yield from cursor.sees(KEY, MARKERS[KEY])):
         key = yield from _read_between(cursor, KEY, KEY_END)
-        text = yield from _read_between(cursor, VALUE, VALUE_END)
-        arguments[key] = from_bare(text, shape.member(key), is_enforced=offer.enforces(name))
+        member, is_enforced = shape.member(key), offer.enforces(name)
+        is_json = is_enforced and not (is_bare(member) or member.is_free)
+        text = yield from _read_between(cursor, VALUE, VALUE_END, is_json=is_json)
+        arguments[key] = from_bare(text, member, is_enforced=is_enforced)
     is_over = (yield from cursor.take(CLOSE, CLOSER)) or (
         arguments and (yield from cursor.sees(OPEN, END))  # a lone name may be prose
     )
@@ -41,14 +45,17 @@ def _read(cursor: Cursor, offer: Offer) -> Calls:
     yield ToolCall(name=name, arguments=arguments)
 
 
-def _read_between(cursor: Cursor, start: str, end: str) -> Reading[str]:
-    """What a token opens only a token closes, so the text may mention the tags."""
+def _read_between(cursor: Cursor, start: str, end: str, *, is_json: bool = False) -> Reading[str]:
+    """The text may mention the tags: if a token opened it, or else inside a string of JSON."""
     if (yield from cursor.expect(start, MARKERS[start])) != start:
         end = MARKERS[end]
-    text = yield from cursor.take_until(end)
-    yield from cursor.expect(end)
+    pieces, quotes = list[str](), 0
+    while not pieces or (is_json and quotes % 2):
+        pieces.append((yield from cursor.take_until(end)))
+        quotes += _ESCAPE.sub("", pieces[-1]).count('"')
+        yield from cursor.expect(end)
     yield from cursor.skip_space()
-    return text
+    return end.join(pieces)
 
 
 def _write(calls: list[Function]) -> str:

@@ -46,6 +46,11 @@ class Shape:
                 pending += self._open(schema if isinstance(schema, Mapping) else {})
         self.types = frozenset[str]().union(*map(types_of, self.branches))
 
+    @property
+    def is_free(self) -> bool:
+        """Whether it allows any value."""
+        return self.is_exact and any(KEYWORDS.isdisjoint(branch) for branch in self.branches)
+
     def member(self, key: str) -> "Shape":
         objects = (branch for branch in self.branches if "object" in types_of(branch))
         return Shape(self._root, [_member(branch, key) for branch in objects] or [True])

@@ -5,6 +5,7 @@ from typing import Any
 from ouzel.text.messages import Message
 
 DESCRIPTION, NESTED_DESCRIPTION, CALLED = "Quillwort", "Stonefly", "caddis"
+_ID = f"{CALLED}001"  # Kimi's template shows no name but that in the id
 
 SYSTEM: Message = {"role": "system", "content": "Riffle"}
 QUESTION: Message = {"role": "user", "content": "Alder"}
@@ -13,11 +14,9 @@ FOLLOW_UP: Message = {"role": "user", "content": "Sedge"}
 CALL: Message = {
     "role": "assistant",
     "content": "",
-    "tool_calls": [
-        {"id": "call00001", "type": "function", "function": {"name": CALLED, "arguments": {}}}
-    ],
+    "tool_calls": [{"id": _ID, "type": "function", "function": {"name": CALLED, "arguments": {}}}],
 }
-RESULT: Message = {"role": "tool", "content": "Mayfly", "tool_call_id": "call00001", "name": CALLED}
+RESULT: Message = {"role": "tool", "content": "Mayfly", "tool_call_id": _ID, "name": CALLED}
 
 
 def tools(parameter: dict[str, Any] | None = None) -> list[dict[str, Any]]:
