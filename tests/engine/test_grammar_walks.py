@@ -45,7 +45,7 @@ def test_an_answer_is_either_calls_or_json(family, name):
     tools = (Tool("f", "", SCHEMAS["bounded"], True),)
     toolbox = Toolbox(tools, tools, is_parallel=False)
     grammar = write_grammar(family.tokenizer, [], toolbox, SCHEMAS[name])
-    walks = filter(None, (family.walker.walk(grammar, seed) for seed in range(16)))
+    walks = filter(None, (family.walker.walk(grammar, seed) for seed in range(20)))
     answers = [parse(family.tokenizer, ids, toolbox, has_schema=True) for ids in walks]
     assert {bool(answer.calls) for answer in answers} == {False, True}
     for answer in answers:

@@ -65,7 +65,6 @@ WORDS = [
     '{"', '":', '",', '"}', '"}}', "}]", '": "', "},", "]}", ">\n", "\n<", "\n\n", "  ", "é🦦",
     "\n</parameter>\n", "</parameter>", "<parameter=", "</function>", "<function=", "<tool_call",
     "a<tool_call>\n", "a<|tool_call>c", "call:", "null", "true", "\\n",
-   
     "</arg_value>", "a</", '"</', ">></", "a<",
 ]  # fmt: skip
 
@@ -143,17 +142,16 @@ class Walker:
         counts = Counter(kinds)
         self._logits = -np.log([counts[kind] for kind in kinds], dtype=np.float32)
         self._logits[list(tokenizer.stop_ids)] -= 2
-        self._endings = list(markers)  # grow likelier as a walk goes on
+        self._markers = list(markers)  # grow likelier as a walk goes on
         if tokenizer.dialect.calls == "dsml":  # in which only a slash tells an end from a start
-            self._endings.append(texts.index(b"/"))
-            self._logits[self._endings[-1]] = -2
+            self._logits[[at for at, text in enumerate(texts) if text.endswith(b"/")]] = -2
 
     def walk(self, grammar, seed):
         """The tokens before the stop, or None if it has not come in time."""
         constraint, random, ids = self._trie.constrain(grammar), np.random.default_rng(seed), []
         while len(ids) < 600:
             logits = self._logits.copy()
-            logits[self._endings] += len(ids) / 100
+            logits[self._markers] += len(ids) / 100
             constraint.restrict(logits)
             odds = np.cumsum(np.exp(logits), dtype=np.float64)
             token = int(np.searchsorted(odds, random.random() * odds[-1], side="right"))

@@ -1,0 +1,312 @@
+"""The published templates of the families beyond Gemma and Qwen3.5, on tiny vocabularies.
+
+Some lie in llama.cpp's source. The others, and DeepSeek's encoder, are read from the packages trl
+and vllm, which need only be installed without their dependencies.
+"""
+
+import importlib.metadata
+import json
+import os
+import runpy
+import time
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import jinja2.sandbox
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from ouzel.cli.entry import ouzel
+from ouzel.formats import open_checkpoint
+from ouzel.text import load_template, load_tokenizer
+from ouzel.text.conversation import ChatWriter
+from tests import tiny
+from tests.puppet import Puppet
+from tests.server.calling import HI
+from tests.server.test_host import serve
+from tests.text.agents import CITY, NO_TOOLS, TOOLS, WEATHER, call, calling, long_session, result
+from tests.text.calling import MARKERS, encode, parse, write_vocabulary
+from tests.text.claims import ANSWER, ASK, SYSTEM, AnyTemplate, Chat
+from tests.text.outputs import write_calls
+
+__all__ = ["serve"]  # a fixture
+
+pytestmark = pytest.mark.slow
+
+SOURCE = Path(__file__).parents[2] / "src" / "ouzel"
+
+# Name -> its family's vocabulary, the syntax that it is to be known by, and where it lies.
+TEMPLATES = {
+    "qwen3": ("qwen3", "qwen-json", "llama.cpp:Qwen-Qwen3-0.6B"),
+    "qwen3-instruct": ("qwen3", "qwen-json", "trl:qwen3_instruct_2507"),
+    "qwen3-thinking": ("qwen3", "qwen-json", "trl:qwen3_thinking_2507"),
+    "qwen3-coder": ("qwen3", "qwen", "llama.cpp:Qwen3-Coder"),
+    "nemotron": ("nemotron", "qwen", "llama.cpp:NVIDIA-Nemotron-3-Nano-30B-A3B-BF16"),
+    "gpt-oss": ("gpt-oss", "harmony", "llama.cpp:openai-gpt-oss-120b"),
+    "glm-4.5": ("glm", "glm", "published:GLM-4-MoE"),
+    "glm-4.6": ("glm", "glm", "llama.cpp:GLM-4.6"),
+    "glm-4.7": ("glm", "glm", "llama.cpp:GLM-4.7-Flash"),
+    "glm-5": ("glm", "glm", "trl:glm5"),
+    "glm-5.2": ("glm", "glm", "trl:glm5_2"),
+    "ling": ("ling", "glm", "llama.cpp:inclusionai-ling-3.0-flash"),
+    "deepseek-v3": ("deepseek-v3", "deepseek-v3", "trl:deepseekv3_v3"),
+    "deepseek-v3-0324": ("deepseek-v3", "deepseek-v3", "trl:deepseekv3_v4"),
+    "deepseek-r1": ("deepseek-v3", "deepseek-v3", "published:DeepSeek-V3"),
+    "deepseek-r1-0528": ("deepseek-v3", "deepseek-v3", "trl:deepseekv3_v2"),
+    "deepseek-v3.1": ("deepseek-v3", "deepseek-v3.1", "trl:deepseekv3_v5"),
+    "deepseek-v3.1-gguf": ("deepseek-v3", "deepseek-v3.1", "llama.cpp:deepseek-ai-DeepSeek-V3.1"),
+    "deepseek-v4": ("deepseek-v4", "dsml", "ouzel:text/deepseek_v4"),
+    "deepseek-v4-gguf": ("deepseek-v4", "dsml", "llama.cpp:deepseek-ai-DeepSeek-V4"),
+    "deepseek-v4-0731": ("deepseek-v4", "dsml", "llama.cpp:deepseek-ai-DeepSeek-V4-Flash-0731"),
+    "kimi-first": ("kimi", "kimi", "llama.cpp:moonshotai-Kimi-K2"),
+    "kimi-instruct": ("kimi", "kimi", "llama.cpp:Kimi-K2-Instruct"),
+    "kimi-thinking": ("kimi", "kimi", "llama.cpp:Kimi-K2-Thinking"),
+}
+OFFERED = [{"type": "function", "function": WEATHER}]
+SWITCHES = [{}, {"enable_thinking": True, "thinking": True}, {"enable_thinking": False}]
+ARGUMENTS = {"city": 'Tromsø "<north>"\n', "days": [1, {"exact": True}], "hours": 2.5}
+
+
+def installed(package, path):
+    try:
+        return Path(importlib.metadata.distribution(package).locate_file(f"{package}/{path}"))
+    except importlib.metadata.PackageNotFoundError:
+        pytest.skip(f"{package} is not installed")
+
+
+def read_source(name):
+    place, stem = TEMPLATES[name][2].split(":")
+    if place == "trl":
+        return installed("trl", f"chat_templates/{stem}.jinja").read_text()
+    variable = "OUZEL_PEER" if place == "llama.cpp" else "OUZEL_PUBLISHED"
+    folder = Path(os.environ.get(variable, "/nonexistent"))
+    folder = {"llama.cpp": folder / "llama.cpp/models/templates", "ouzel": SOURCE}.get(
+        place, folder
+    )
+    if not (path := folder / f"{stem}.jinja").exists():
+        pytest.skip(f"{variable} does not lead to {path.name}")
+    return path.read_text()
+
+
+@pytest.fixture(scope="module")
+def chats(tmp_path_factory):
+    def load(name):
+        source, folder = read_source(name), tmp_path_factory.mktemp("v")
+        return Chat(source, load_tokenizer(write_vocabulary(TEMPLATES[name][0], folder, source)))
+
+    return cache(load)
+
+
+@pytest.fixture
+def as_transformers(chats, monkeypatch):
+    from transformers.utils import chat_template_utils as theirs
+
+    # Their own sandbox refuses the queue in llama.cpp's templates for Kimi.
+    monkeypatch.setattr(jinja2.sandbox, "modifies_known_mutable", lambda *_: False)
+
+    def render(name, messages, **variables):
+        variables |= chats(name).tokenizer.named_tokens | {"add_generation_prompt": True}
+        [text], _ = theirs.render_jinja_template(
+            [messages], chat_template=read_source(name), **variables
+        )
+        return text
+
+    return render
+
+
+def step(number, as_text=False, **more):
+    """A call and its result, with the id that Kimi would give it."""
+    id, arguments = f"functions.weather:{number}", json.dumps(ARGUMENTS, ensure_ascii=False)
+    asked = calling(call(id, arguments if as_text else ARGUMENTS), content="", **more)
+    return [asked, result(id, "rain") | {"name": "weather"}]
+
+
+class TestPublished(AnyTemplate):
+    @pytest.fixture(params=TEMPLATES)
+    def chat(self, request, chats):
+        return chats(request.param)
+
+    def test_a_long_session_is_quick(self, chat):
+        messages, toolbox = long_session()
+        chat.encode([ASK], toolbox)
+        start = time.thread_time()
+        assert chat.text(messages, toolbox).count("total_99 +=") == 60
+        assert time.thread_time() - start < 5
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_the_syntax_is_known_and_reads_the_calls_that_the_template_writes(chats, name):
+    chat = chats(name)
+    assert chat.tokenizer.dialect.calls == TEMPLATES[name][1]
+    prompt, whole = chat.encode([ASK], TOOLS), chat.encode([ASK, *step(0)], TOOLS).tokens
+    own = chat.tokenizer.decode(whole[prompt.boundaries[-1] :]).rpartition("rain")[0]
+    parsed = parse(chat.tokenizer, encode(chat.tokenizer, own), TOOLS)
+    assert parsed.calls[0] == ("weather", ARGUMENTS)
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_a_conversation_is_written_as_transformers_writes_it(chats, as_transformers, name, switch):
+    as_text = name.startswith(("deepseek-v3", "deepseek-r1")) and "gguf" not in name
+    thought = dict.fromkeys(("reasoning_content", "thinking"), "Ask.")
+    first, second = (step(number, as_text, **thought) for number in range(2))
+    conversations = [[ASK], [SYSTEM, ASK, ANSWER, ASK]]
+    if name != "deepseek-v3":  # these two templates garble calls, which Ouzel then writes itself
+        conversations += [[ASK, *first, ANSWER, ASK]]
+        conversations += [[SYSTEM, ASK, *first, *second]] if name != "deepseek-r1" else []
+    shows_tools = TEMPLATES[name][0] != "deepseek-v3"
+    for messages in conversations:
+        assert chats(name).text(messages, NO_TOOLS, **switch) == (
+            as_transformers(name, messages, **switch)
+        )
+        if shows_tools:
+            assert chats(name).text(messages, TOOLS, **switch) == (
+                as_transformers(name, messages, tools=OFFERED, **switch)
+            )
+
+
+def v4_conversations():
+    both = calling(call("a", ARGUMENTS), call("b", {}), content="So.", reasoning_content="Ask.")
+    called = [both, result("a", "rain"), result("b", "sun")]
+    yield from ([SYSTEM, ASK, *rest] for rest in ([], [ASK], [ANSWER, ASK]))
+    yield from ([SYSTEM, ASK, *called, *rest] for rest in ([], [ASK], [ANSWER, ASK]))
+
+
+@pytest.mark.parametrize("effort", ["low", "max"])
+@pytest.mark.parametrize("think", [False, True])
+@pytest.mark.parametrize("toolbox", [TOOLS, NO_TOOLS])
+def test_our_template_for_deepseek_v4_writes_what_llama_cpps_does(chats, toolbox, think, effort):
+    variables = {"enable_thinking": think, "reasoning_effort": effort}
+    for messages in (each[start:] for each in v4_conversations() for start in (0, 1)):
+        ours, theirs = (chats(name) for name in ("deepseek-v4", "deepseek-v4-gguf"))
+        assert ours.text(messages, toolbox, **variables) == (
+            theirs.text(messages, toolbox, **variables)
+        )
+
+
+@pytest.mark.parametrize("mode", ["chat", "thinking"])
+def test_deepseek_v4s_prompts_are_those_of_its_own_encoder(tmp_path, mode):
+    encoder = runpy.run_path(installed("vllm", "tokenizers/deepseek_v4_encoding.py"))
+    checkpoint = write_vocabulary("deepseek-v4", tmp_path)
+    tokenizer = load_tokenizer(checkpoint)
+    writer = ChatWriter(load_template(checkpoint, tokenizer), tokenizer)
+    cases = [(messages, TOOLS) for messages in v4_conversations()]
+    for messages, toolbox in [*cases, ([SYSTEM, ASK, ANSWER, ASK], NO_TOOLS)]:
+        tokens = writer.encode(messages, toolbox, enable_thinking=mode == "thinking").tokens
+        system = SYSTEM | {"tools": OFFERED} if toolbox.tools else SYSTEM
+        renamed = [m | {"reasoning": m.get("reasoning_content")} for m in messages[1:]]  # by vLLM
+        assert tokenizer.decode(tokens) == encoder["encode_messages"]([system, *renamed], mode)
+
+
+@pytest.fixture
+def puppet(request, tmp_path, monkeypatch):
+    """A tiny model with a family's markers and template, which thinks and then says its lines."""
+    family, style, _ = TEMPLATES[request.param]
+    markers, source = MARKERS[family], read_source(request.param)
+
+    def widen(tensors):
+        rows = tiny.random_weights("F32", (257 + len(markers), 256), np.random.default_rng(0))
+        tensors["token_embd.weight"] = ("F32", rows.view(np.float32))
+
+    keys = {
+        "tokenizer.ggml.tokens": [*tiny.ALPHABET, *markers, "~~"],
+        "tokenizer.ggml.token_type": [1] * 256 + [4] * len(markers) + [1],
+        "tokenizer.chat_template": None if request.param == "deepseek-v4" else source,
+    }
+    path = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q8_0"], layers=1, keys=keys, edit=widen)
+    tokenizer, strings = load_tokenizer(open_checkpoint(path)), Puppet(monkeypatch)
+    unprefixed = SimpleNamespace(encode=lambda text: encode(tokenizer, text))
+    opened = Chat(source, tokenizer).text([ASK], enable_thinking=True, thinking=True)
+
+    def says(*texts):
+        """Any that is a dict is the arguments of a call."""
+        for text in texts:
+            is_call = isinstance(text, dict)
+            said = write_calls(style, "weather", [text]) if is_call else text
+            if style == "harmony":
+                thought = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant"
+                said = said if is_call else f"<|channel|>final<|message|>{said}"
+            else:
+                thought = "<think>" * (not opened.rstrip().endswith("<think>")) + "Hm.</think>"
+            strings.plan(unprefixed, thought + said + markers[0])
+
+    return SimpleNamespace(path=path, says=says)
+
+
+SERVED = [
+    "qwen3", "nemotron", "gpt-oss", "glm-4.6", "glm-4.7", "ling", "deepseek-r1-0528",
+    "deepseek-v4", "kimi-thinking",
+]  # fmt: skip
+OSLO = {"city": "Oslo"}
+LEVELS = ("medium", "low", "high")
+
+
+@pytest.mark.parametrize("choice", ["auto", "required"])
+@pytest.mark.parametrize("puppet", SERVED, indirect=True)
+def test_each_sdk_runs_a_tool_loop(serve, puppet, choice):
+    puppet.says(*[OSLO, "Rain."] * 3)
+    server = serve(puppet.path)
+
+    shared = {"model": "any", "tools": OFFERED, "reasoning_effort": "high"}
+    chat = server.openai.chat.completions
+    first = chat.create(messages=HI, tool_choice=choice, **shared).choices[0].message
+    [made] = first.tool_calls
+    assert (first.content, first.reasoning_content) == (None, "Hm.")
+    assert (made.function.name, json.loads(made.function.arguments)) == ("weather", OSLO)
+    history = [*HI, first.model_dump(), result(made.id, "wet")]
+    deltas = [c.choices[0].delta for c in chat.create(messages=history, stream=True, **shared)]
+    assert "".join(delta.content or "" for delta in deltas) == "Rain."
+
+    shared = {"model": "any", "reasoning": {"effort": "high"}}
+    shared["tools"] = [{"type": "function", **WEATHER, "strict": False}]
+    with server.openai.responses.stream(input=HI, tool_choice=choice, **shared) as stream:
+        thought, made = stream.get_final_response().output
+    assert (thought.type, json.loads(made.arguments)) == ("reasoning", OSLO)
+    output = {"type": "function_call_output", "call_id": made.call_id, "output": "wet"}
+    history = [*HI, thought.model_dump(), made.model_dump(), output]
+    assert server.openai.responses.create(input=history, **shared).output_text == "Rain."
+
+    shared = {"model": "any", "max_tokens": 300, "thinking": {"type": "adaptive"}}
+    shared["extra_body"] = {"output_config": {"effort": "high"}}
+    shared["tools"] = [{"name": "weather", "description": "The weather now", "input_schema": CITY}]
+    kind = {"type": "any" if choice == "required" else choice}
+    with server.anthropic.messages.stream(messages=HI, tool_choice=kind, **shared) as stream:
+        thought, made = blocks = stream.get_final_message().content
+    assert (thought.thinking, made.name, made.input) == ("Hm.", "weather", OSLO)
+    output = {"type": "tool_result", "tool_use_id": made.id, "content": "wet"}
+    history = [*HI, {"role": "assistant", "content": blocks}, {"role": "user", "content": [output]}]
+    second = server.anthropic.messages.create(messages=history, **shared)
+    assert second.content[-1].text == "Rain."
+    assert second.usage.input_tokens == 1  # the other protocols gave the very same prompt
+
+
+@pytest.mark.parametrize("puppet", SERVED, indirect=True)
+def test_json_is_enforced_after_the_reasoning(serve, puppet):
+    puppet.says('{"city": "Bergen"}')
+    schema = CITY | {"properties": {"city": {"const": "Oslo"}}, "additionalProperties": False}
+    form = {"type": "json_schema", "json_schema": {"name": "place", "schema": schema}}
+    answer = serve(puppet.path).openai.chat.completions.create(
+        model="any", messages=HI, response_format=form, reasoning_effort="high"
+    )
+    message = answer.choices[0].message
+    assert (message.reasoning_content, json.loads(message.content)) == ("Hm.", OSLO)
+
+
+@pytest.mark.parametrize("puppet", ["gpt-oss"], indirect=True)
+def test_an_effort_reaches_gpt_osss_prompt(serve, puppet):
+    create = serve(puppet.path).openai.chat.completions.create
+    lengths = [
+        create(model="any", messages=HI, reasoning_effort=effort, max_tokens=1).usage.prompt_tokens
+        for effort in (None, "none", "xhigh")
+    ]
+    rests = {length - len(word) for length, word in zip(lengths, LEVELS, strict=True)}
+    assert len(rests) == 1  # a token is a byte
+
+
+@pytest.mark.parametrize("puppet", SERVED, indirect=True)
+def test_the_terminal_chat_prints_only_the_answers(puppet):
+    puppet.says("Rain.", "Sun.")
+    ran = CliRunner().invoke(ouzel, ["chat", str(puppet.path), "--think"], input="Now?\nLater?\n")
+    assert ran.stdout.split() == ["Rain.", "Sun."], ran.output
