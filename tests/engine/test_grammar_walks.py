@@ -8,12 +8,14 @@ import pytest
 
 from ouzel.engine.grammar import Trie, write_grammar
 from ouzel.text.tools import Tool, Toolbox
-from tests.text.calling import MARKERS, SCHEMAS, Walker, encode, make_tokenizer, parse
+from tests.text.calling import SCHEMAS, Walker, encode, make_tokenizer, parse, slow_but
 
 SEEDS = range(8)
 
 
-@pytest.fixture(scope="module", params=MARKERS)
+@pytest.fixture(
+    scope="module", params=slow_but("gemma", "qwen", "qwen-spelled", "granite", "other")
+)
 def family(request, tmp_path_factory):
     tokenizer = make_tokenizer(request.param, tmp_path_factory.mktemp("v"))
     walker = Walker(tokenizer, Trie(tokenizer, tokenizer.size))
@@ -41,9 +43,9 @@ def test_no_way_into_a_call_escapes_the_grammar(family, is_required, prompt):
 @pytest.mark.parametrize("name", ["none", "free", "scalars", "unions", "recursive"])
 def test_an_answer_is_either_calls_or_json(family, name):
     tools = (Tool("f", "", SCHEMAS["bounded"], True),)
-    toolbox = Toolbox(tools, tools)
+    toolbox = Toolbox(tools, tools, is_parallel=False)
     grammar = write_grammar(family.tokenizer, [], toolbox, SCHEMAS[name])
-    walks = filter(None, (family.walker.walk(grammar, seed) for seed in range(16)))
+    walks = filter(None, (family.walker.walk(grammar, seed) for seed in range(20)))
     answers = [parse(family.tokenizer, ids, toolbox, has_schema=True) for ids in walks]
     assert {bool(answer.calls) for answer in answers} == {False, True}
     for answer in answers:

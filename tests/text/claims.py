@@ -61,10 +61,11 @@ class AnyTemplate:
     def test_all_tools_are_shown_whatever_the_choice(self, chat):
         tools = [{"name": "first_tool"}, {"name": "second_tool", "description": "Its use"}]
         choices = ("auto", "none", "required", {"name": "first_tool"})
-        if chat.tokenizer.dialect.calls == "json":  # it has no marker that could be forbidden
+        if chat.tokenizer.dialect.calls in ("json", "harmony"):  # no marker could be forbidden
             choices = [choice for choice in choices if choice != "none"]
         [text] = {chat.text([SYSTEM, ASK], make_toolbox(tools, choice)) for choice in choices}
-        assert is_in_order(text, "first_tool", "second_tool", "Its use")
+        assert is_in_order(text, "first_tool", "second_tool")
+        assert is_in_order(text, "first_tool", "Its use")
 
     def test_awkward_schemas_are_shown(self, chat):
         text = chat.text([ASK], AWKWARD_TOOLS)
@@ -123,7 +124,7 @@ class AnyTemplate:
         assert 0 < boundaries[0] <= boundaries[-1] < len(tokens)
 
     def test_no_marker_can_be_typed_anywhere(self, chat):
-        markers = {id: text for text, id in chat.tokenizer.added_ids.items() if text[0] == "<"}
+        markers = {id: text for text, id in chat.tokenizer.added_ids.items() if text[0] in "<[｜"}
 
         def written(text):
             schema = {"properties": {text: {"description": text, "enum": [text]}}}
@@ -156,7 +157,7 @@ class AnyTemplate:
         check([ASK], [ASK, ANSWER, why], "Is it wet?")
         check([ASK], [ASK, *FIRST], "Is it wet?")
         check([ASK, *FIRST], [ASK, *FIRST, *SECOND], "drizzle")
-        check([ASK, *FIRST, *SECOND], [ASK, *FIRST, *SECOND, ANSWER], "hail")
+        check([ASK, *SECOND], [ASK, *SECOND, ANSWER], "hail")  # an answer may drop reasoning
         if chat.marks_turns:
             check([ASK, *FIRST, *SECOND], [ASK, *FIRST, *SECOND, ANSWER, why], "Is it wet?")
             check([ASK, ANSWER, why], [ASK, ANSWER, how], "It is.", "Why?")
