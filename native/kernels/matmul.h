@@ -157,15 +157,49 @@ OUZEL_INLINE float first_lane(const Floats<Isa>& w, size_t column) {
   return w.columns[column][0];
 }
 
+// Stores 32 weights of a row that every lane holds. Each lane picks the code of one column.
+template <class Isa, int kBits, size_t kGroups, bool kHasOffset>
+OUZEL_INLINE void store_columns(const Codes<Isa, kBits, kGroups, kHasOffset>& w, float* out) {
+  using I32 = typename Isa::I32;
+  using U32 = typename Isa::U32;
+  static constexpr uint32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  const U32 lanes = load<U32>(kNumbers);
+  OUZEL_UNROLL
+  for (size_t column = 0; column < 32; column += Isa::kLanes) {
+    U32 words = w.words[column / 4];
+    OUZEL_UNROLL
+    for (uint32_t i = 1; i < Isa::kLanes / 4; ++i) {
+      words = lanes / 4 == i ? w.words[column / 4 + i] : words;
+    }
+    const U32 on_top = words << (24 - lanes % 4 * 8);
+    const size_t group = column * kGroups / 32;
+    auto values =
+        w.scale[group] * to_floats<Isa>(kBits == 8 ? I32(on_top) >> 24 : I32(on_top >> 24));
+    if constexpr (kHasOffset) values += w.offset[group];
+    store(out + column, values);
+  }
+}
+
 template <class Isa, class Type>
 void decode(WeightRows one_row, float* out) {
-  constexpr bool kIsEvenOdd = std::is_same_v<typename Type::Input, EvenOddBlock>;
-  const float* end = out + one_row.columns;
-  unpack_rows<Isa, Type>(one_row, {0, 1}, [&](const auto& w) {
-    for (size_t i = 0; i < Type::Input::kValues && out < end; ++i) {
-      *out++ = first_lane(w, kIsEvenOdd ? i / 8 * 8 + i % 2 * 4 + i % 8 / 2 : i);
-    }
-  });
+  using Input = typename Type::Input;
+  one_row.count = 1;  // from which the compiler learns that every lane loads the same
+  if constexpr (requires { Type::template decode_row<Isa>(one_row, out); }) {
+    Type::template decode_row<Isa>(one_row, out);
+  } else if constexpr (std::is_same_v<Input, Int8Block>) {
+    unpack_rows<Isa, Type>(one_row, {0, 1}, [&](const auto& w) OUZEL_INLINE_LAMBDA {
+      store_columns(w, out);
+      out += Input::kValues;
+    });
+  } else {
+    constexpr bool kIsEvenOdd = std::is_same_v<Input, EvenOddBlock>;
+    const float* end = out + one_row.columns;
+    unpack_rows<Isa, Type>(one_row, {0, 1}, [&](const auto& w) {
+      for (size_t i = 0; i < Input::kValues && out < end; ++i) {
+        *out++ = first_lane(w, kIsEvenOdd ? i / 8 * 8 + i % 2 * 4 + i % 8 / 2 : i);
+      }
+    });
+  }
 }
 
 }  // namespace ouzel

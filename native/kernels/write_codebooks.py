@@ -47,18 +47,18 @@ def members(name: str) -> str:
     if name in LEVELS:
         return array("int8_t", "kLevels", book[:, 0])
     levels = np.unique(book)
-    shifts = [0, 8, 4, 12, 2, 10, 6, 14][: book.shape[1]]
+    shifts = [1, 9, 17, 25, 3, 11, 19, 27][: book.shape[1]]
     entries = (np.searchsorted(levels, book) << shifts).sum(axis=1)
     return (
         f"  static constexpr int kCodes = {len(book)}, kWeights = {book.shape[1]};\n"
         + array("int8_t", "kLevels", levels)
-        + array("uint16_t", "kEntries", np.append(entries, 0), alignment=64)
+        + array("uint32_t", "kEntries", entries)
     )
 
 
-def array(type: str, name: str, values: NDArray[np.integer], alignment: int = 16) -> str:
+def array(type: str, name: str, values: NDArray[np.integer]) -> str:
     listed = ", ".join(map(str, values))
-    return f"  alignas({alignment}) static constexpr {type} {name}[] = {{{listed}}};\n"
+    return f"  static constexpr {type} {name}[] = {{{listed}}};\n"
 
 
 if __name__ == "__main__":

@@ -62,18 +62,19 @@ struct Avx2 {
     return U32(_mm256_shuffle_epi8(both, __m256i(indices)));
   }
 
-  template <size_t kCount>
-  static OUZEL_INLINE U32 look_up_halves(const uint16_t* table, U32 indices) {
-    uint16_t stored[2 * kLanes];
+  static OUZEL_INLINE void look_up_words(const uint32_t* table, U32 indices, U32* out) {
+    uint16_t stored[kLanes][2];
     store(stored, indices);
-    asm("" : "+m"(stored));  // loading an index is cheaper than extracting it from a register
-    const uint8_t *low[kLanes], *high[kLanes];
     OUZEL_UNROLL
-    for (size_t i = 0; i < kLanes; ++i) {
-      low[i] = reinterpret_cast<const uint8_t*>(table + stored[2 * i]);
-      high[i] = reinterpret_cast<const uint8_t*>(table + stored[2 * i + 1]);
+    for (size_t half = 0; half < 2; ++half) {
+      asm("" : "+m"(stored));  // loading an index is cheaper than extracting it from a register
+      const uint8_t* entries[kLanes];
+      OUZEL_UNROLL
+      for (size_t i = 0; i < kLanes; ++i) {
+        entries[i] = reinterpret_cast<const uint8_t*>(table + stored[i][half]);
+      }
+      out[half] = gather(entries, 0);
     }
-    return U32(_mm256_blend_epi16(__m256i(gather(low, 0)), __m256i(gather(high, 0) << 16), 0xaa));
   }
 
   static OUZEL_INLINE U32 spread_bits(U32 x, int first) {

@@ -63,8 +63,15 @@ struct Avx512 {
     return U32(_mm512_shuffle_epi8(__m512i(splat16(table)), __m512i(indices)));
   }
 
-  // One permutation looks in 64 entries, and each higher bit of an index chooses between two.
+  static OUZEL_INLINE void look_up_words(const uint32_t* table, U32 indices, U32* out) {
+    out[0] = U32(_mm512_i32gather_epi32(__m512i(indices & 0xffff), table, sizeof *table));
+    out[1] = U32(_mm512_i32gather_epi32(__m512i(indices >> 16), table, sizeof *table));
+  }
+
+  // Replaces each half of a lane with that entry of the table. One permutation looks in 64 entries,
+  // and each higher bit of an index chooses between two.
   template <size_t kCount>
+    requires(kCount <= 1024)
   static OUZEL_INLINE U32 look_up_halves(const uint16_t* table, U32 indices) {
     const auto i = __m512i(indices);
     if constexpr (kCount == 64) {

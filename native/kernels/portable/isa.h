@@ -41,7 +41,7 @@ struct Portable {
   }
 
   // Replaces each byte, which must be below 16, with that byte of the table.
-  static U32 look_up_bytes(const void* table, U32 indices) {
+  static OUZEL_NOINLINE U32 look_up_bytes(const void* table, U32 indices) {
     using U8 = uint8_t __attribute__((vector_size(16)));
     U8 bytes = U8(indices);
     for (size_t i = 0; i < sizeof bytes; ++i) {
@@ -50,14 +50,11 @@ struct Portable {
     return U32(bytes);
   }
 
-  // Replaces each half of a lane, which must be below kCount, with that entry of the table.
-  // One more entry follows the last.
-  template <size_t kCount>
-  static OUZEL_INLINE U32 look_up_halves(const uint16_t* table, U32 indices) {
-    using U16 = uint16_t __attribute__((vector_size(16)));
-    const U16 i = U16(indices);
-    return U32(U16{table[i[0]], table[i[1]], table[i[2]], table[i[3]], table[i[4]], table[i[5]],
-                   table[i[6]], table[i[7]]});
+  // Looks up the low half of each lane for out[0], and its high half for out[1].
+  static OUZEL_INLINE void look_up_words(const uint32_t* table, U32 indices, U32* out) {
+    const U32 low = indices & 0xffff, high = indices >> 16;
+    out[0] = U32{table[low[0]], table[low[1]], table[low[2]], table[low[3]]};
+    out[1] = U32{table[high[0]], table[high[1]], table[high[2]], table[high[3]]};
   }
 
   // Four bits of each lane, from a multiple of four on, as its four bytes.

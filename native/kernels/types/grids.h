@@ -1,9 +1,10 @@
 // The types whose codes each pick 4 or 8 weights from a grid, and give them their signs.
 //
-// An entry of a grid has 16 bits, so that a lane looks up two at once. It holds the index of each
-// weight's level: for weights 0 to 3 at bits 0, 8, 4 and 12, and for any others two bits above.
+// An entry of a grid is a word with the index of each weight's level. Byte i has that of weight i
+// from bit 1 on, and that of weight i + 4, if there is one, from bit 3 on.
 #pragma once
 
+#include <array>
 #include <bit>
 
 #include "codebooks.h"
@@ -21,6 +22,30 @@ struct Mirrored : Grid {
 struct Shifted : codebooks::IQ1_S {
   static constexpr int weight(int level, bool bit) { return 8 * level + (bit ? -1 : 1); }
 };
+
+// The entries, folded into 16 bits each.
+template <class Grid>
+alignas(64) constexpr auto kFoldedEntries = [] {
+  std::array<uint16_t, Grid::kCodes> folded;
+  for (int i = 0; i < Grid::kCodes; ++i)
+    folded[i] = Grid::kEntries[i] >> 1 | Grid::kEntries[i] >> 13;
+  return folded;
+}();
+
+// The entries for two codes, one in each half of a lane. Some instruction sets hold a small grid
+// in registers, and so need no load for each lane.
+template <class Isa, class Grid>
+OUZEL_INLINE void find_entries(typename Isa::U32 codes, typename Isa::U32* entries) {
+  if constexpr (requires { Isa::template look_up_halves<Grid::kCodes>(nullptr, codes); }) {
+    const auto both =
+        Isa::template look_up_halves<Grid::kCodes>(kFoldedEntries<Grid>.data(), codes);
+    constexpr uint32_t kUsed = Grid::kWeights == 4 ? 0x0e0e0e0e : ~0u;
+    entries[0] = ((both & 0xffff) << 1 | both << 13) & kUsed;
+    entries[1] = (both >> 15 | (both & 0xffff0000) >> 3) & kUsed;
+  } else {
+    Isa::look_up_words(Grid::kEntries, codes, entries);
+  }
+}
 
 // Consecutive words of every row, by a loop that stays short in code.
 template <class Isa, size_t kWords>
@@ -50,20 +75,19 @@ struct GridType {
   }
 
  protected:
-  // The weights of two codes, one in each half of a lane. Their bits start at bit `first`.
-  template <class Isa>
+  // The weights of two codes, one in each half of a lane. Their bits start at bit `first`,
+  // and kApart bits above that.
+  template <class Isa, int kApart = Grid::kWeights>
   static OUZEL_INLINE void look_up(typename Isa::U32 codes, typename Isa::U32 bits, int first,
                                    typename Isa::U32* words) {
     constexpr int kWords = Grid::kWeights / 4;
-    constexpr uint32_t kIndex = kWords == 1 ? 0x0e0e0e0e : 0x06060606;
-    const auto both = Isa::template look_up_halves<Grid::kCodes>(Grid::kEntries, codes);
-    // A nibble in each byte, from bit 1 on.
-    const typename Isa::U32 entries[2] = {(both & 0xffff) << 1 | both << 13,
-                                          both >> 15 | (both & 0xffff0000) >> 3};
+    typename Isa::U32 entries[2];
+    find_entries<Isa, Grid>(codes, entries);
     OUZEL_UNROLL
     for (int i = 0; i < 2 * kWords; ++i) {
-      const auto levels = entries[i / kWords] >> i % kWords * 2 & kIndex;
-      words[i] = Isa::look_up_bytes(&kTable, levels | Isa::spread_bits(bits, first + 4 * i));
+      const auto levels = kWords == 1 ? entries[i] : entries[i / 2] >> i % 2 * 2 & 0x06060606;
+      const int bit = first + i / kWords * kApart + i % kWords * 4;
+      words[i] = Isa::look_up_bytes(&kTable, levels | Isa::spread_bits(bits, bit));
     }
   }
 
@@ -184,10 +208,9 @@ struct IQ2_XS : GridType<IQ2_XS, Mirrored<codebooks::IQ2_XS>, 2> {
     OUZEL_ROLLED
     for (int i = 0; i < 8; ++i) {
       const auto first = words[2 * i], second = words[2 * i + 1];
-      const auto signs = complete_signs<Isa>((first >> 9 & 0x7f) | (first >> 17 & 0x7f00) |
-                                             (second << 7 & 0x7f0000) | (second >> 1 & 0x7f000000));
-      look_up<Isa>(first & 0x01ff01ff, signs, 0, parts[i].words);
-      look_up<Isa>(second & 0x01ff01ff, signs, 16, parts[i].words + 4);
+      const auto signs = complete_signs<Isa>((first >> 9 & 0x7f007f) | (second >> 1 & 0x7f007f00));
+      look_up<Isa, 16>(first & 0x01ff01ff, signs, 0, parts[i].words);
+      look_up<Isa, 16>(second & 0x01ff01ff, signs, 8, parts[i].words + 4);
       const auto factors = words[16 + i / 4] >> i % 4 * 8;
       set_scale<Isa>(parts[i], 0, scale, factors & 15);
       set_scale<Isa>(parts[i], 1, scale, factors >> 4 & 15);

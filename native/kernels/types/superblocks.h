@@ -15,27 +15,24 @@ struct Q2_K {
   template <class Isa>
   static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
     using I32 = typename Isa::I32;
-    typename Isa::U32 scales[4], packed[8];
+    typename Isa::U32 scales[4], packed[8] = {};
     gather_words<Isa, 4>(rows, at, scales);
     const auto tail = Isa::gather(rows, at + 80);
     const auto scale = Isa::low_halves(tail), minimum = -Isa::low_halves(tail >> 16);
 
     OUZEL_ROLLED
-    for (int half = 0; half < 2; ++half) {
-      gather_words<Isa, 8>(rows, at + 16 + 32 * half, packed);
+    for (int part = 0; part < 8; ++part) {
+      if (part % 4 == 0) gather_words<Isa, 8>(rows, at + 16 + 8 * part, packed);
+      const auto bytes = I32(scales[part / 2] >> part % 2 * 16);
+      Codes<Isa, 2, 2> out;
       OUZEL_UNROLL
-      for (int part = 0; part < 4; ++part) {
-        Codes<Isa, 2, 2> out;
-        OUZEL_UNROLL
-        for (int group = 0; group < 2; ++group) {
-          const auto byte = I32(scales[2 * half + part / 2] >> (part % 2 * 16 + group * 8));
-          out.scale[group] = scale * to_floats<Isa>(byte & 15);
-          out.offset[group] = minimum * to_floats<Isa>(byte >> 4 & 15);
-        }
-        OUZEL_UNROLL
-        for (int i = 0; i < 8; ++i) out.words[i] = bits_of_bytes<2>(packed[i], 2 * part);
-        emit(out);
+      for (int group = 0; group < 2; ++group) {
+        out.scale[group] = scale * to_floats<Isa>(bytes >> 8 * group & 15);
+        out.offset[group] = minimum * to_floats<Isa>(bytes >> (8 * group + 4) & 15);
       }
+      OUZEL_UNROLL
+      for (int i = 0; i < 8; ++i) out.words[i] = bits_of_bytes<2>(packed[i], 0), packed[i] >>= 2;
+      emit(out);
     }
   }
 };
