@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from ouzel import OuzelError
-from ouzel.backends import reference
 from ouzel.backends.cpu.lowering import Lowering
 from ouzel.doctor.kernels import Kernels, Verdict, check_kernels
 from ouzel.engine import checking
 from ouzel.engine.checking import kernel_checks
 from ouzel.formats import decoding
+from ouzel.formats.planes import FP4, FP8
 from ouzel.formats.weight_types import AFFINE_TYPES, WEIGHT_TYPES
 from ouzel.graph import nodes
 
@@ -37,7 +37,7 @@ def test_every_op_is_checked_and_every_weight_type_in_each_op_that_reads_weights
     ops = [op for check in checks.values() for op in check.case.program.ops]
     assert {type(op).__name__ for op in ops} == set(nodes.__all__)
 
-    types = {*WEIGHT_TYPES.values(), *AFFINE_TYPES.values()}
+    types = {*WEIGHT_TYPES.values(), *AFFINE_TYPES.values(), FP8, FP4}
     assert {op.table.type for op in ops if isinstance(op, nodes.Embed)} == types
     assert {op.matrices[0].type for op in ops if isinstance(op, nodes.Matmul)} == types
     assert {op.down[0].type for op in ops if isinstance(op, nodes.Experts)} == types
@@ -73,10 +73,10 @@ def test_a_native_result_that_is_slightly_off_or_no_number_is_found(checks, monk
 
 
 def test_a_window_that_is_one_too_long_is_found(checks, monkeypatch):
-    def attend(op, *inputs, real=reference._attend):
-        return real(replace(op, window=op.window + 1), *inputs)
+    def lower(self, op, real=Lowering._lower):
+        return real(self, replace(op, window=op.window + 1) if isinstance(op, nodes.Attend) else op)
 
-    monkeypatch.setattr(reference, "_attend", attend)
+    monkeypatch.setattr(Lowering, "_lower", lower)
     assert not checks["attention in a window"].agrees()
 
 
