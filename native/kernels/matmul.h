@@ -143,20 +143,6 @@ void multiply(WeightRows weights, const void* panel, size_t count, float* out, s
   multiply_panel<Isa, Type>(weights, panel, count, out, stride);
 }
 
-template <class Isa, int kBits, size_t kGroups, bool kHasOffset>
-OUZEL_INLINE float first_lane(const Codes<Isa, kBits, kGroups, kHasOffset>& w, size_t column) {
-  const size_t group = column * kGroups / 32;
-  using Code = std::conditional_t<kBits == 8, int8_t, uint8_t>;
-  const float scaled = w.scale[group][0] * Code(w.words[column / 4][0] >> column % 4 * 8);
-  if constexpr (kHasOffset) return scaled + w.offset[group][0];
-  return scaled;
-}
-
-template <class Isa>
-OUZEL_INLINE float first_lane(const Floats<Isa>& w, size_t column) {
-  return w.columns[column][0];
-}
-
 // Stores 32 weights of a row that every lane holds. Each lane picks the code of one column.
 template <class Isa, int kBits, size_t kGroups, bool kHasOffset>
 OUZEL_INLINE void store_columns(const Codes<Isa, kBits, kGroups, kHasOffset>& w, float* out) {
@@ -192,12 +178,9 @@ void decode(WeightRows one_row, float* out) {
       out += Input::kValues;
     });
   } else {
-    constexpr bool kIsEvenOdd = std::is_same_v<Input, EvenOddBlock>;
     const float* end = out + one_row.columns;
-    unpack_rows<Isa, Type>(one_row, {0, 1}, [&](const auto& w) {
-      for (size_t i = 0; i < Input::kValues && out < end; ++i) {
-        *out++ = first_lane(w, kIsEvenOdd ? i / 8 * 8 + i % 2 * 4 + i % 8 / 2 : i);
-      }
+    unpack_rows<Isa, Type>(one_row, {0, 1}, [&](const Floats<Isa>& w) {
+      for (size_t i = 0; i < Input::kValues && out < end; ++i) *out++ = w.columns[i][0];
     });
   }
 }

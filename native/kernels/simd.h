@@ -11,10 +11,16 @@
 
 #include "kernels/kernels.h"
 
+#ifdef OUZEL_PLAIN_CODE  // slower, but a sanitizer takes half as long to compile it
+#define OUZEL_INLINE inline
+#define OUZEL_INLINE_LAMBDA
+#define OUZEL_UNROLL
+#else
 #define OUZEL_INLINE inline __attribute__((always_inline))
 #define OUZEL_INLINE_LAMBDA __attribute__((always_inline))
 // Arrays of vectors stay in registers only if the loops over them are unrolled.
 #define OUZEL_UNROLL _Pragma("GCC unroll 32")
+#endif
 // Copies of a long body cost more time to compile than they save.
 #define OUZEL_ROLLED _Pragma("GCC unroll 1")
 #define OUZEL_NOINLINE __attribute__((noinline))

@@ -6,6 +6,10 @@ set(OUZEL_INSTRUCTION_SETS "auto" CACHE STRING
 option(OUZEL_SIMDE "For tests: emulate the VNNI instruction sets on AVX2")
 
 target_sources(core PRIVATE native/kernels/kernels.cpp native/kernels/portable/kernels.cpp)
+if(OUZEL_SANITIZE)
+  set_property(SOURCE native/kernels/portable/kernels.cpp
+    APPEND PROPERTY COMPILE_DEFINITIONS OUZEL_PLAIN_CODE)
+endif()
 
 # The codebooks are part of the GGUF format, and come from its Python package.
 function(write_codebooks file)

@@ -42,16 +42,18 @@ void check_product(const WeightType& type, size_t rows, size_t count, std::mt199
   const auto x = random_floats(count * columns, random);
   const auto together = multiply(type, weights, x.data(), count);
 
-  std::vector<float> decoded(columns);
+  std::vector decoded(rows, std::vector<float>(columns));
+  for (size_t row = 0; row < rows; ++row) {
+    type.decode(matrix.slice(planes, row, 1), decoded[row].data());
+  }
   for (size_t i = 0; i < count; ++i) {
     const auto alone = multiply(type, weights, &x[i * columns], 1);
     for (size_t row = 0; row < rows; ++row) {
       CHECK(alone[row] == together[i * rows + row]);
-      type.decode(matrix.slice(planes, row, 1), decoded.data());
       double exact = 0, magnitude = 0;
       for (size_t j = 0; j < columns; ++j) {
-        exact += double(decoded[j]) * x[i * columns + j];
-        magnitude += std::abs(decoded[j]);
+        exact += double(decoded[row][j]) * x[i * columns + j];
+        magnitude += std::abs(decoded[row][j]);
       }
       CHECK(std::abs(alone[row] - exact) <= magnitude / 254);  // half a step of the 8-bit input
     }

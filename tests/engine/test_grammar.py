@@ -144,7 +144,7 @@ def test_calls_are_enforced_in_a_familys_own_notation(families, family, call, tw
         ("deepseek-v4", "dsml"), ("kimi", "kimi"), ("gpt-oss", "harmony"),
     ],
 )  # fmt: skip
-@pytest.mark.parametrize("is_required", [False, True])
+@pytest.mark.parametrize("is_required", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_grammar_allows_the_calls_that_a_model_would_write(families, family, style, is_required):
     def can_write(*calls, name="weather", text="", **options):
         toolbox = offering(WEATHER, is_required=is_required, **options)

@@ -5,7 +5,7 @@
 //
 // A type is a struct with kName, kValues and kBytes (of one stored block), the `Input` block that
 // it multiplies, and unpack(rows, at, emit), which emits the block at byte `at` in column order.
-// A type whose scales lie apart has unpack_planes instead, which emits whole rows.
+// A type whose scales lie apart has unpack_planes instead, which emits whole rows, and decode_row.
 #pragma once
 
 #include "kernels/simd.h"

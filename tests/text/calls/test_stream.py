@@ -18,7 +18,7 @@ from tests.text.outputs import write_calls
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
-QUICK = ("gemma", "qwen", "qwen-spelled", "granite", "other", "json", "dsml", "glm", "kimi")
+QUICK = ("gemma", "qwen", "qwen-spelled", "granite", "other")
 FAMILIES = slow_but(*QUICK, among=[family for family in MARKERS if family != "gpt-oss"])
 INLINE = [style for style in SYNTAXES if style != "harmony"]
 
@@ -67,7 +67,7 @@ def test_arguments_come_back_as_they_were_written(families, family, arguments):
     assert repr(parsed) == repr(Parsed("", [("f", arguments)]))
 
 
-@pytest.mark.parametrize("style", slow_but(*QUICK, among=INLINE))
+@pytest.mark.parametrize("style", slow_but("gemma", "qwen", "json", "kimi", among=INLINE))
 @quick
 @given(noise=st.lists(st.tuples(st.integers(0, 200), st.sampled_from(SCRAPS)), max_size=3))
 def test_a_split_changes_nothing_even_in_a_damaged_call(style, noise):
