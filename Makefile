@@ -12,6 +12,8 @@ WORKERS ?= 2
 SETS ?= auto
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# The tests import a small part of torch and transformers, which is compiled when first used.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 CXX_FILES := $(shell find native benchmarks tests -name '*.h' -o -name '*.cpp')
 INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -e
@@ -98,5 +100,5 @@ peer:
 	@touch $@
 
 .venv/dev: .venv/built
-	$(INSTALL) '.[dev]'
+	$(INSTALL) '.[dev]' --no-compile
 	@touch $@
