@@ -10,12 +10,19 @@ from tests.text.conftest import write_folder, write_gguf
 
 # The tokens that end an answer, and others that the parsers read.
 MARKERS = {
-    "gpt-oss": ("<|return|> <|call|> <|endoftext|>", "<|end|> <|start|> <|channel|> <|message|>"),
-    "glm": ("<|endoftext|> <|user|> <|observation|>", "<|assistant|> </think> <arg_key>"),
-    "deepseek": ("<｜end▁of▁sentence｜>", "<｜User｜> <｜tool▁calls▁begin｜> ｜DSML｜ </think>"),
-    "kimi": ("[EOS] <|im_end|>", "<|im_middle|> <|tool_call_begin|> <|tool_calls_section_end|>"),
+    "gpt-oss": (
+        "<|return|> <|call|> <|endoftext|>",
+        "<|end|> <|start|> <|channel|> <|constrain|> <|message|>",
+    ),
+    "glm": ("<|endoftext|> <|user|> <|observation|>", "[gMASK] <|assistant|> <think> </think>"),
+    "deepseek": (
+        "<｜end▁of▁sentence｜>",
+        "<｜begin▁of▁sentence｜> <｜tool▁calls▁begin｜> ｜DSML｜",
+    ),
+    "kimi": ("[EOS] <|im_end|>", "<|im_middle|> <|tool_calls_section_begin|>"),
     "nemotron": ("</s> <|im_end|>", "<|im_start|> <think> </think> <tool_call>"),
-    "ling": ("<|role_end|> <|endoftext|>", "<role> </think> <arg_value>"),
+    "ling": ("<|role_end|> <|endoftext|>", "<role> <think> </think> <arg_value>"),
+    "ling-spelled": ("<|role_end|> <|endoftext|>", "<role>"),
     "qwen": ("<|im_end|> <|endoftext|>", "<|im_start|> <think> </think> <tool_call>"),
 }
 
@@ -38,8 +45,8 @@ def load(request, tiny, tmp_path):
 @pytest.mark.parametrize("family", MARKERS)
 def test_all_stop_tokens_are_known_and_other_markers_are_streamed(load, family):
     stops, others = map(str.split, MARKERS[family])
-    tokenizer = load([*stops, *others], eos=stops[0])
-    assert tokenizer.stop_ids == {tokenizer.added_ids[stop] for stop in stops}
+    tokenizer = load([*stops, *others, "<listed>"], eos="<listed>")
+    assert tokenizer.stop_ids == {tokenizer.added_ids[stop] for stop in [*stops, "<listed>"]}
     assert list(map(Detokenizer(tokenizer).push, tokenizer.encode("".join(others)))) == others
 
 

@@ -1,6 +1,6 @@
 """What a family of models means by its markers, where its files do not say."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -24,6 +24,8 @@ class Reasoning:
 class Dialect:
     stops: tuple[str, ...] = ()  # each ends an answer
     signs: tuple[str, ...] = ()  # other markers by which the family is known
+    spare_stops: tuple[str, ...] = ()  # end an answer too, if the vocabulary has them
+    continues: tuple[str, ...] = ()  # signs that never end an answer, whatever the files list
     cue: str = ""  # in the chat template, where families share a vocabulary
     bos: str | None = None  # starts every prompt
     turns: tuple[str, ...] = ()  # open a turn, besides the marker that opens an answer
@@ -36,12 +38,20 @@ class Dialect:
         around = [self.reasoning.opener, self.reasoning.closer] if self.reasoning else []
         return [*self.stops, *self.signs, *around, *filter(None, [self.bos])]
 
+    def stop_ids(self, listed: Iterable[int], added_ids: Mapping[str, int]) -> frozenset[int]:
+        """Correct the `listed` ids: a model's files tend to list too few, and some too many."""
+        known = (added_ids[stop] for stop in (*self.stops, *self.spare_stops) if stop in added_ids)
+        return frozenset([*listed, *known]) - {added_ids[marker] for marker in self.continues}
+
 
 _THINK = Reasoning("<think>", "</think>")
-_QWEN = Dialect(stops=("<|im_end|>", "<|endoftext|>"), reasoning=_THINK, calls="qwen")
+_END_OF_TEXT = "<|endoftext|>"
+_QWEN = Dialect(stops=("<|im_end|>", _END_OF_TEXT), reasoning=_THINK, calls="qwen")
+_LING = Dialect(stops=("<|role_end|>",), spare_stops=(_END_OF_TEXT,), calls="glm")
 _KIMI = Dialect(
     stops=("<|im_end|>",),
     signs=("<|im_middle|>", "<|tool_calls_section_begin|>"),
+    spare_stops=("[EOS]",),
     turns=("<|im_system|>", "<|im_user|>"),
     calls="kimi",
 )
@@ -67,18 +77,21 @@ _DIALECTS = (
     Dialect(  # gpt-oss, whose reasoning is a message of its own
         stops=("<|return|>", "<|call|>"),
         signs=("<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>"),
+        spare_stops=(_END_OF_TEXT,),
+        continues=("<|end|>",),  # it closes each message of an answer but the last
         efforts=("low", "medium", "high"),
         calls="harmony",
     ),
-    Dialect(  # GLM
-        stops=("<|endoftext|>", "<|user|>", "<|observation|>"),
+    Dialect(  # GLM, which ends an answer by beginning the next turn
+        stops=(_END_OF_TEXT, "<|user|>", "<|observation|>"),
         signs=("[gMASK]",),
         turns=("<|system|>", "<|user|>", "<|observation|>"),
         reasoning=_THINK,
         efforts=("high", "max"),
         calls="glm",
     ),
-    Dialect(stops=("<|role_end|>",), reasoning=_THINK, calls="glm"),  # Ling 3
+    replace(_LING, reasoning=_THINK),
+    _LING,
     replace(_DEEPSEEK, signs=("｜DSML｜",), efforts=("low", "high", "max"), calls="dsml"),  # V4
     replace(_DEEPSEEK, cue="```json", calls="deepseek-v3"),  # and R1
     _DEEPSEEK,
@@ -87,7 +100,8 @@ _DIALECTS = (
     _KIMI,
     replace(_QWEN, cue="<args-json-object>", calls="qwen-json"),  # Qwen3 and Qwen3-Next
     _QWEN,  # Qwen3-Coder, and from Qwen3.5 on
-    replace(_QWEN, stops=("<|im_end|>",), signs=("<tool_call>",)),  # Nemotron 3
+    # Nemotron 3
+    replace(_QWEN, stops=("<|im_end|>",), signs=("<tool_call>",), spare_stops=("</s>",)),
     Dialect(stops=_QWEN.stops),
 )
 

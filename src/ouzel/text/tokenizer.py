@@ -17,7 +17,6 @@ from ouzel.errors import ModelError, OuzelError, RequestError
 from ouzel.text.dialects import find_dialect
 from ouzel.text.markers import Markers
 from ouzel.text.slicing import find_cuts
-from ouzel.text.stops import find_stop_ids
 from ouzel.text.vocabulary import Vocabulary
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -58,8 +57,7 @@ class Tokenizer:
         self.dialect = find_dialect(self.added_ids)
         self._bos_id = self.added_ids[self.dialect.bos] if self.dialect.bos else bos_id
         self.size = vocabulary.size
-        known_stop_ids = (self.added_ids[marker] for marker in self.dialect.stops)
-        self.stop_ids = find_stop_ids([*stop_ids, *known_stop_ids], self.added_ids)
+        self.stop_ids = self.dialect.stop_ids(stop_ids, self.added_ids)
         self.named_tokens = named_tokens
         # Encoding happens inside this, given the bytes that it may take from the heap.
         self.make_room: Callable[[int], AbstractContextManager[object]] = nullcontext
