@@ -23,6 +23,7 @@ _DEEPSEEK = [
     *(f"<｜tool▁{part}▁{edge}｜>" for part in ("calls", "call", "outputs", "output")
       for edge in ("begin", "end")),
 ]  # fmt: skip
+_UNFLAGGED = ["｜DSML｜", "<dsml:", "</dsml:"]  # as special
 MARKERS = {
     "gemma": [
         "<eos>", "<bos>", "<turn|>", "<|tool_response>", "<|channel>", "<channel|>",
@@ -41,7 +42,7 @@ MARKERS = {
     "ling": ["<|role_end|>", "<role>", "</role>", *_THINK, *_TOOL_TAGS],
     "deepseek-v3": _DEEPSEEK,
     "deepseek-v3.1": _DEEPSEEK,
-    "deepseek-v4": [*_DEEPSEEK, "｜DSML｜"],
+    "deepseek-v4": [*_DEEPSEEK, *_UNFLAGGED],
     "kimi": [
         "<|im_end|>", "<|im_user|>", "<|im_assistant|>", "<|im_system|>", "<|im_middle|>",
         "<|tool_calls_section_begin|>", "<|tool_calls_section_end|>", "<|tool_call_begin|>",
@@ -75,8 +76,8 @@ def write_vocabulary(family, folder, template=None):
     vocabulary = {text: i for i, text in enumerate([*sorted(byte_level.alphabet()), *words])}
     backend = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
     backend.pre_tokenizer, backend.decoder = byte_level, tokenizers.decoders.ByteLevel()
-    backend.add_special_tokens([marker for marker in MARKERS[family] if marker[0] != "｜"])
-    backend.add_tokens([marker for marker in MARKERS[family] if marker[0] == "｜"])
+    backend.add_special_tokens([marker for marker in MARKERS[family] if marker not in _UNFLAGGED])
+    backend.add_tokens([marker for marker in MARKERS[family] if marker in _UNFLAGGED])
     settings = {"eos_token": MARKERS[family][0], "chat_template": template or _CUES.get(family)}
     if family.startswith("deepseek"):
         settings["bos_token"] = _DEEPSEEK[1]

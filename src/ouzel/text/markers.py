@@ -16,9 +16,9 @@ from tokenizers import normalizers
 # Digits survive a template's `tojson`, `upper` and `trim`; random ones are in no real text.
 WEDGE = f"{secrets.randbelow(10**20):020}"
 
-# Tokens such as </think>, or DeepSeek's DSML between wide bars, are seldom flagged as special.
-# Other added tokens are words or spaces.
-_BRACKETED = re.compile(r"\s*[<\[｜].*[>\]｜]\s*")
+# Tokens such as </think> are seldom flagged as special. Nor are DeepSeek's DSML between wide bars,
+# and its starts of tags, such as "<dsml:". Other added tokens are words or spaces.
+_BRACKETED = re.compile(r"\s*(?:[<\[｜].*[>\]｜]|</?\w.*)\s*")
 
 
 class Markers:

@@ -21,7 +21,7 @@ _PEAK_BYTES_PER_MARKER = 400  # for its wedge
 _PEAK_BYTES_PER_VALUE = 160
 _PEAK_BYTES_PER_LEVEL = 40  # of a value's depth, by which a template may indent it
 _CONTROL = re.compile(r"[\0-\x08\x0b\x0e-\x1f]")
-_SWITCHES = re.compile(r"enable_thinking|\bthinking(?= is (?:not )?defined)")
+_SWITCHES = re.compile(r"enable_thinking|(?<![\w.])thinking(?= is (?:not )?defined)")
 _EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 
 

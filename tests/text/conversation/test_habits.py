@@ -80,8 +80,11 @@ def test_turns_are_found_where_each_role_has_its_own_marker(families):
     assert starts == ["<|im_user|>Is", "<|im_user|>Wh", "<|im_assistant|>"]
 
 
-def test_a_template_that_wants_arguments_as_text_gets_them_so(families):
-    text = Chat(DEEPSEEK, families["deepseek-v3.1"]).text([ASK, *FIRST], NO_TOOLS)
+@pytest.mark.parametrize("operator", "+~")  # given a mapping, one fails and the other prints it
+def test_a_template_that_wants_arguments_as_text_gets_them_so(families, operator):
+    text = Chat(DEEPSEEK.replace("+", operator), families["deepseek-v3.1"]).text(
+        [ASK, *FIRST], NO_TOOLS
+    )
     assert 'Looking.[weather{"city": "Oslo"}]<｜tool▁output▁begin｜>drizzle' in text
 
 
@@ -95,16 +98,17 @@ def test_calls_are_written_for_a_template_that_loses_the_later_ones(families):
     assert chat.text([ASK, *FIRST, *FIRST], NO_TOOLS).endswith(step * 2)
 
 
-def test_deepseek_v4_alone_is_given_a_template_in_which_its_marker_cannot_be_typed(tmp_path):
+def test_deepseek_v4_alone_is_given_a_template_in_which_its_markers_cannot_be_typed(tmp_path):
     def writer(family):
         checkpoint = write_vocabulary(family, tmp_path)
         tokenizer = load_tokenizer(checkpoint)
         return tokenizer, ChatWriter(load_template(checkpoint, tokenizer), tokenizer)
 
     tokenizer, v4 = writer("deepseek-v4")
-    tokens = v4.encode([turn("user", "<｜DSML｜a>")], NO_TOOLS, enable_thinking=True).tokens
-    assert tokenizer.decode(tokens).endswith("<｜User｜><｜DSML｜a><｜Assistant｜><think>")
-    assert tokenizer.added_ids["｜DSML｜"] not in tokens
+    typed = "<｜DSML｜a><dsml:b></dsml:b>"
+    tokens = v4.encode([turn("user", typed)], NO_TOOLS, enable_thinking=True).tokens
+    assert tokenizer.decode(tokens).endswith(f"<｜User｜>{typed}<｜Assistant｜><think>")
+    assert not [text for text, id in tokenizer.added_ids.items() if id in tokens and text in typed]
     assert tokenizer.added_ids["｜DSML｜"] in v4.encode([ASK], TOOLS).tokens
     with pytest.raises(ModelError, match="has no chat template"):
         writer("deepseek-v3.1")[1].encode([ASK], NO_TOOLS)
@@ -122,6 +126,7 @@ def test_deepseek_v4_alone_is_given_a_template_in_which_its_marker_cannot_be_typ
         ("glm", "enable_thinking", False, "low", {"enable_thinking": False}),
         ("deepseek-v3.1", "if not thinking is defined", True, "high", {"thinking": True}),
         ("kimi", "message.thinking", True, None, {}),
+        ("gpt-oss", "message.thinking is defined", False, None, {}),
     ],
 )
 def test_a_template_gets_the_switch_and_the_level_that_it_knows(

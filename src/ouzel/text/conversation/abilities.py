@@ -18,7 +18,7 @@ class Abilities:
     shows_tools: bool
     shows_any_schema: bool
     shows_calls: bool  # those of later turns as well as the first's
-    needs_text_arguments: bool  # JSON, and no mapping
+    needs_text_arguments: bool  # it fails on a mapping, or prints one as Python does
     shows_results: bool  # as turns of the role "tool", after their calls
     shows_lone_results: bool  # also without calls
     embeds_results: bool  # in the turn that made the calls, as Gemma's do
@@ -43,7 +43,8 @@ def find_abilities(template: ChatTemplate, has_tools: bool) -> Abilities:
     plain = write(QUESTION)
     union = {"anyOf": [{"type": "string", "description": samples.NESTED_DESCRIPTION}]}
     with_union = _attempt(template, [QUESTION], samples.tools(union)) if shows_tools else ""
-    needs_text_arguments = not write(QUESTION, CALL) and bool(plain)
+    with_mapping = write(QUESTION, CALL)
+    needs_text_arguments = bool(plain and not with_mapping) or repr(samples.GIVEN) in with_mapping
     call = with_text_arguments(CALL) if needs_text_arguments else CALL
     spoken = call | {"content": ANSWER["content"]}
     once, twice = write(QUESTION, spoken), write(QUESTION, spoken, RESULT, spoken)

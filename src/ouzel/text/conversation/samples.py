@@ -5,6 +5,8 @@ from typing import Any
 from ouzel.text.messages import Message
 
 DESCRIPTION, NESTED_DESCRIPTION, CALLED = "Quillwort", "Stonefly", "caddis"
+GIVEN = {"stone": "Pebble"}
+_FUNCTION = {"name": CALLED, "arguments": GIVEN}
 _ID = f"{CALLED}001"  # Kimi's template shows no name but that in the id
 
 SYSTEM: Message = {"role": "system", "content": "Riffle"}
@@ -14,7 +16,7 @@ FOLLOW_UP: Message = {"role": "user", "content": "Sedge"}
 CALL: Message = {
     "role": "assistant",
     "content": "",
-    "tool_calls": [{"id": _ID, "type": "function", "function": {"name": CALLED, "arguments": {}}}],
+    "tool_calls": [{"id": _ID, "type": "function", "function": _FUNCTION}],
 }
 RESULT: Message = {"role": "tool", "content": "Mayfly", "tool_call_id": _ID, "name": CALLED}
 
