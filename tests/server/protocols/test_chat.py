@@ -146,6 +146,12 @@ def _named(name):
         ({"reasoning_effort": "none"}, "think", False),
         ({"reasoning_effort": "high"}, "effort", "high"),
         ({"chat_template_kwargs": {"reasoning_effort": "low"}}, "effort", "low"),
+        ({"chat_template_kwargs": {"reasoning_effort": "none"}}, "think", False),
+        (
+            {"chat_template_kwargs": {"reasoning_effort": "high"}, "reasoning_effort": "none"},
+            "think",
+            True,
+        ),
         ({"chat_template_kwargs": {"thinking": True}}, "think", True),
         ({"chat_template_kwargs": {"enable_thinking": False}}, "think", False),
         ({"tools": [], "tool_choice": None}, "tools", None),

@@ -145,6 +145,7 @@ class Body(Shape):
         for switch in (arguments.enable_thinking, arguments.thinking):
             if switch is not None:
                 return switch
+        setting = self._effort(setting)
         return None if setting is None else setting not in ("none", "minimal", "disabled")
 
     def _effort(self, own: str | None) -> str | None:
