@@ -240,6 +240,9 @@ def test_a_name_that_could_leave_the_cache_is_not_a_model(hub, name):
         ("qwen3.5-35b", ["Qwen3.5-35B-A3B-Q4_K_M.gguf"]),
         ("qwen3.6-35b", ["Qwen3.6-35B-A3B-UD-Q4_K_M.gguf"]),
         ("qwen3.5-122b", [f"Q4_K_M/Qwen3.5-122B-A10B-Q4_K_M-0000{n}-of-00003.gguf" for n in "123"]),
+        ("gpt-oss-20b", ["gpt-oss-20b-MXFP4.gguf"]),
+        ("gpt-oss-120b", [f"gpt-oss-120b-mxfp4-0000{n}-of-00003.gguf" for n in "123"]),
+        ("nemotron-3-nano-30b", ["Nemotron-3-Nano-30B-A3B-Q4_K_M.gguf"]),
     ],
 )
 def test_a_short_name_picks_its_files(hub, short_name, names):

@@ -101,7 +101,9 @@ def gguf_bytes(path, architecture, layers, tensor, sections):
         ("gemma4/latest", ("gemma4", 30, "v.blk.0.ln1.weight", 4), "`ouzel pull gemma4-26b`"),
         ("qwen3.6/35b-a3b", ("qwen35moe", 40, "output.weight", 3), "`ouzel pull qwen3.6-35b`"),
         ("mine/latest", ("qwen35moe", 48, "blk.0.ssm_dt", 4), "`ouzel pull qwen3.5-122b`"),
-        ("gpt-oss/20b", ("gptoss", 24, "output.weight", 4), "`ouzel pull` with one of"),
+        ("gpt-oss/latest", ("gptoss", 24, "output.weight", 4), "`ouzel pull gpt-oss-20b`"),
+        ("glm-4.7-flash/q8_0", ("glm4moelite", 1, "output.weight", 4), "pull glm-4.7-flash`"),
+        ("mine/latest", ("gptoss", 2, "output.weight", 4), "`ouzel pull` with one of"),
     ],
 )
 def test_ollamas_dialects_are_refused_by_name(tmp_path, name, header, remedy):

@@ -27,6 +27,14 @@ SHORT_NAMES = {
     "qwen3.5-122b": HubId("unsloth/Qwen3.5-122B-A10B-GGUF", "Q4_K_M"),
     "qwen3.5-397b": HubId("unsloth/Qwen3.5-397B-A17B-GGUF", "Q4_K_M"),
     "qwen3.6-35b": HubId("unsloth/Qwen3.6-35B-A3B-GGUF", "UD-Q4_K_M"),
+    "qwen3-30b": HubId("Qwen/Qwen3-30B-A3B-GGUF", "Q4_K_M"),
+    "qwen3-coder-30b": HubId("unsloth/Qwen3-Coder-30B-A3B-Instruct-GGUF", "Q4_K_M"),
+    "qwen3-next-80b": HubId("Qwen/Qwen3-Next-80B-A3B-Instruct-GGUF", "Q4_K_M"),
+    "gpt-oss-20b": HubId("ggml-org/gpt-oss-20b-GGUF", "MXFP4"),
+    "gpt-oss-120b": HubId("ggml-org/gpt-oss-120b-GGUF", "MXFP4"),
+    "glm-4.5-air": HubId("unsloth/GLM-4.5-Air-GGUF", "Q4_K_M"),
+    "glm-4.7-flash": HubId("unsloth/GLM-4.7-Flash-GGUF", "Q4_K_M"),
+    "nemotron-3-nano-30b": HubId("unsloth/Nemotron-3-Nano-30B-A3B-GGUF", "Q4_K_M"),
 }
 
 

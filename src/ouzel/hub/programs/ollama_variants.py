@@ -9,13 +9,16 @@ from ouzel.hub.ids import SHORT_NAMES
 from ouzel.hub.programs.ollama import PREFIX
 
 _BLOB = re.compile("sha256-[0-9a-f]{64}")
-_OWN_ARCHITECTURES = ("gptoss",)
+_OWN_ARCHITECTURES = ("glm4moelite", "gptoss")
 _OWN_TENSOR = re.compile(r"(v|a|mm|mtp)\.|blk\.\d+\.ssm_dt$")  # towers, and a bias with no suffix
 _ROPE_SECTIONS = 4
 # By architecture and layers.
 _SAME_SHAPE = {
     ("gemma4", 30): "gemma4-26b",
     ("gemma4", 60): "gemma4-31b",
+    ("glm4moelite", 47): "glm-4.7-flash",
+    ("gptoss", 24): "gpt-oss-20b",
+    ("gptoss", 36): "gpt-oss-120b",
     ("qwen35", 64): "qwen3.5-27b",
     ("qwen35moe", 40): "qwen3.5-35b",
     ("qwen35moe", 48): "qwen3.5-122b",
