@@ -58,7 +58,10 @@ LING_3 = Family(
     },
     # Some channels forget at once, and some after tens of tokens.
     draws=common.BIAS_DRAW | {"A_log": (0, 0.4), "dt_bias": (-3, 2)},
-    gguf_layouts={"plain": ["--raw-config", "--no-mtp"], "mtp": ["--raw-config"]},
+    gguf_layouts={
+        "plain": ["--raw-config", "--no-mtp"],
+        "mtp-fused": ["--raw-config", "--fuse-qkv"],
+    },
     saved_to_gguf=None,
     extra_shapes=multi_token_layer("kv_b_proj", norm="final_layernorm"),
     as_released=_as_released,

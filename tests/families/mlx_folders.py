@@ -2,15 +2,54 @@
 
 import copy
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from tests.families import folders
+from tests.families import deepseek_v3, folders, glm, gpt_oss, nemotron_h, qwen3
+from tests.families.common import YARN
+from tests.families.family import text_config_of
 from tests.families.shards import Entry, read_shards, write_shards
 
 FAMILIES = ("gemma4-moe", "gemma4-dense", "qwen3_5-moe", "qwen3_5-dense")
 BITS, GROUPS = (4, 8), (32, 64, 128)
+
+
+def _changed(family, **changes):
+    return replace(family, for_quantizing=family.for_quantizing | changes)
+
+
+def _gates_apart(tensors):
+    """mlx-lm reads gpt-oss's experts in floats only in its own layout."""
+    apart = {}
+    for name, tensor in tensors.items():
+        module, _, stack = name.rpartition(".")
+        if not module.endswith(".experts"):
+            apart[name] = tensor
+            continue
+        kind, rows = ("bias", tensor) if stack.endswith("bias") else ("weight", tensor.mT)
+        parts = stack.partition("_proj")[0].split("_")
+        for index, part in enumerate(parts):
+            apart[f"{module}.{part}_proj.{kind}"] = rows[:, index :: len(parts)].contiguous()
+    return apart
+
+
+# Each is tested in one variant, and changed where mlx-lm assumes a constant of the real model.
+OTHER_FAMILIES = {
+    "qwen3_moe": qwen3.MOE,
+    "qwen3_next": qwen3.NEXT,
+    "gpt_oss": _changed(
+        replace(gpt_oss.MOE, as_released=_gates_apart),
+        hidden_size=128,
+        swiglu_limit=7.0,
+        rope_scaling=YARN | {"rope_type": "yarn"},
+    ),
+    "glm4_moe": glm.AIR,
+    "deepseek_v3": _changed(deepseek_v3.V3, num_nextn_predict_layers=0),
+    "glm4_moe_lite": _changed(glm.LITE, rms_norm_eps=1e-6),
+    "nemotron_h": nemotron_h.MOE,
+}
 
 
 def require_mlx():
@@ -28,7 +67,7 @@ def write_source(folder, family):
     folders.write_published(folder, family, "float32", **family.for_quantizing)
     config = folders.read_config(folder)
     # mlx-lm takes Gemma's vocabulary to be the real one, unless the outer config says otherwise.
-    folders.write_config(folder, config | {"vocab_size": config["text_config"]["vocab_size"]})
+    folders.write_config(folder, config | {"vocab_size": text_config_of(config)["vocab_size"]})
     return folder
 
 

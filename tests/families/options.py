@@ -10,13 +10,17 @@ _LLAMA_3 = {
 _SCALINGS = [
     {"rope_type": "linear", "factor": 4.0},
     {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512},
-    _YARN | {"attention_factor": 1.4},
+    _YARN | {"attention_factor": 1.3},
     _YARN | {"mscale": 1.3, "mscale_all_dim": 0.6},
     _YARN | {"mscale": 1.3, "factor": 5.0},
     _YARN | {"truncate": False, "factor": 5.0},
     _LLAMA_3,
 ]
 _ROPE = [{"rope_scaling": scaling} for scaling in _SCALINGS]
+_ROPE_ELSEWHERE = [
+    {"rope_scaling": {"rope_type": "default", "rope_theta": 90}},
+    {"original_max_position_embeddings": 64, "rope_scaling": _YARN},
+]
 
 _TIED, _GELU = {"tie_word_embeddings": True}, {"hidden_act": "gelu"}
 _BIASED, _UNNORMED = {"attention_bias": True}, {"norm_topk_prob": False}
@@ -31,7 +35,7 @@ _LATENT = [*_ROPE, _BIASED, {"q_lora_rank": None}, {"rope_interleave": False}]
 
 # Those that transformers' model reads.
 IN_TRANSFORMERS = {
-    "qwen3_moe": [*_QWEN, {"use_sliding_window": True, "sliding_window": 40}],
+    "qwen3_moe": [*_QWEN, *_ROPE_ELSEWHERE, {"use_sliding_window": True, "sliding_window": 40}],
     "qwen3_next": [
         *_QWEN,
         {"layer_types": ["full_attention", *3 * ["linear_attention"]]},
@@ -83,7 +87,8 @@ IN_TRANSFORMERS = {
         {"index_topk": 2048},
     ],
     "deepseek_v4": [
-        *(rope for rope in _ROPE if "mscale_all_dim" not in rope["rope_scaling"]), _TIED, _GELU,
+        *(rope for rope in _ROPE if not {"mscale_all_dim", "truncate"} & set(rope["rope_scaling"])),
+        _TIED, _GELU,
         {"rope_scaling": None},
         {"mlp_bias": True},
         {"scoring_func": "sigmoid"},
@@ -119,17 +124,25 @@ _ROUTING = [{"scoring_func": "softmax"}, {"topk_method": "greedy"}]
 
 # Those that only the code of a release, or another engine, reads.
 IN_RELEASES = {
+    "qwen3_moe": [
+        {"dual_chunk_attention_config": {"chunk_size": 64, "local_size": 16}},
+        {"rope_scaling": {"rope_type": "default", "llama_4_scaling_beta": 0.1}},
+    ],
+    "glm4_moe": [{"rope_scaling": {"rope_type": "default", "mrope_section": [2, 2, 2]}}],
     "deepseek_v3": [*_ROUTING, {"moe_layer_freq": 2}],
     "nemotron_h": [{"attention_bias": True}, {"mamba_proj_bias": True}, {"sliding_window": 40}],
     "glm_moe_dsa": [
         *_ROUTING, {"moe_layer_freq": 2},
         {"rope_interleave": False}, {"indexer_rope_interleave": False},
     ],
-    "deepseek_v4": [_UNNORMED, _BIASED, {"topk_method": "greedy"}, {"num_key_value_heads": 2}],
+    "deepseek_v4": [
+        _UNNORMED, _BIASED, {"topk_method": "greedy"}, {"num_key_value_heads": 2},
+        {"rope_scaling": _YARN | {"truncate": False}},
+    ],
     "bailing_hybrid": [
         *_ROUTING, {"score_function": "softmax"},
         {"moe_router_enable_expert_bias": False}, {"scale_router_input": True},
-        {"rope_interleave": False}, {"use_mla_nope": True},
+        {"rope_interleave": False}, {"use_mla_nope": True}, {"mrope_section": [2, 2, 2]},
         {"gated_attention_proj_granularity_type": "element_wise"},
         {"no_kda_lora": False}, {"use_kda_lora": True}, {"linear_silu": False},
         {"num_kv_heads_for_linear_attn": 1}, {"group_norm_size": 5},

@@ -98,6 +98,16 @@ def test_the_reference_matches_mlx_lm(folder, expected):
     assert_close(drive(folder, threads=None).logits(TOKENS), expected, FLOAT32_ERROR)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", mlx_folders.OTHER_FAMILIES)
+def test_the_other_families_match_mlx_lm(tmp_path, name):
+    source = mlx_folders.write_source(tmp_path / "source", mlx_folders.OTHER_FAMILIES[name])
+    folder = mlx_folders.convert(source, tmp_path / "mlx", "float32", q_bits=4, q_group_size=32)
+    expected = mlx_folders.mlx_logits(folder, TOKENS)
+    assert_close(drive(folder, threads=None).logits(TOKENS), expected, FLOAT32_ERROR)
+    assert_within_rounding(drive(folder).logits(TOKENS), expected)
+
+
 def test_a_loaded_model_stays_near_mlx_lm(folder, expected, instruction_set):
     with ouzel.load(folder, kv_type="float32") as model:
         logits = model.logits(TOKENS)

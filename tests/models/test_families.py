@@ -11,7 +11,7 @@ from ouzel.engine.sampler import Sampler
 from ouzel.models import registry
 from tests import tiny
 from tests.driving import assert_close, assert_same_bits
-from tests.families import FAMILIES, TOKENS, case, folders, llama_cpp
+from tests.families import FAMILIES, ONE_OF_EACH_KIND, TOKENS, case, folders, llama_cpp
 from tests.families.checks import (
     FLOAT32_ERROR,
     assert_matches,
@@ -34,25 +34,40 @@ def layouts():
     """Each is a family, what writes its folder, and the converter's options if it is converted."""
     saved, published = folders.write_text_only, folders.write_published
     for name, family in FAMILIES.items():
-        yield case((family, published, None), f"{name}-published", is_quick=True)
-        yield case((family, saved, None), f"{name}-saved", is_quick=name == "qwen3_5-moe")
+        yield f"{name}-published", (family, published, None)
+        yield f"{name}-saved", (family, saved, None)
         for layout, options in family.gguf_layouts.items():
-            yield case((family, published, options), f"{name}-gguf-{layout}")
+            yield f"{name}-gguf-{layout}", (family, published, options)
         if family.saved_to_gguf is not None:
-            yield case((family, saved, family.saved_to_gguf), f"{name}-gguf-saved")
+            yield f"{name}-gguf-saved", (family, saved, family.saved_to_gguf)
 
 
-@pytest.fixture(scope="module", params=list(layouts()))
-def sample(request, tmp_path_factory):
-    family, write, options = request.param
-    path = folder = tmp_path_factory.mktemp("family") / "tiny"
-    if options is None:
-        write(folder, family)
-    else:
-        peer = request.getfixturevalue("peer")
-        path = llama_cpp.convert(peer, write(folder, family, **family.for_llama_cpp), options)
-    theirs = folders.load_in_transformers(folder)
-    return Sample(path, theirs, tiny.transformers_logits(theirs, TOKENS))
+LAYOUTS = dict(layouts())
+
+
+def every_layout(quick_families):
+    cases = [case(n, n, n.removesuffix("-published") in quick_families) for n in LAYOUTS]
+    return pytest.mark.parametrize("sample", cases, indirect=True)
+
+
+@pytest.fixture(scope="module")
+def samples():
+    return {}
+
+
+@pytest.fixture
+def sample(request, samples, tmp_path_factory):
+    if request.param not in samples:
+        family, write, options = LAYOUTS[request.param]
+        path = folder = tmp_path_factory.mktemp("family") / "tiny"
+        if options is None:
+            write(folder, family)
+        else:
+            peer = request.getfixturevalue("peer")
+            path = llama_cpp.convert(peer, write(folder, family, **family.for_llama_cpp), options)
+        theirs = folders.load_in_transformers(folder)
+        samples[request.param] = Sample(path, theirs, tiny.transformers_logits(theirs, TOKENS))
+    return samples[request.param]
 
 
 @pytest.fixture
@@ -78,20 +93,29 @@ def test_every_architecture_has_a_family():
     assert [m.__name__ for m in registry._MODULES if described.isdisjoint(m.MODEL_TYPES)] == []
 
 
+@every_layout(FAMILIES)
 @pytest.mark.parametrize("chunk", [case(None, "one-pass", is_quick=True), case(1, "by-token")])
 def test_the_reference_matches_transformers(sample, chunk):
     logits = drive(sample.path, threads=None).logits(TOKENS, chunk)
     assert_close(logits, sample.logits, FLOAT32_ERROR)
 
 
+@every_layout(FAMILIES)
 def test_the_native_core_matches_transformers(sample, instruction_set):
     assert_matches(sample.path, sample.logits)
 
 
+@every_layout(["deepseek_v4"])
+def test_it_matches_with_every_weight_streamed(sample):
+    assert_matches(sample.path, sample.logits, tiles=0, slots=2)
+
+
+@every_layout(ONE_OF_EACH_KIND)
 def test_logits_are_identical_however_they_are_computed(sample, instruction_set):
     assert_same_bits_however_computed(sample.path)
 
 
+@every_layout(["deepseek_v4"])
 def test_a_loaded_model_keeps_nothing_of_an_earlier_request(sample):
     with ouzel.load(sample.path, kv_type="float32") as model:
         assert_close(model.logits(TOKENS), sample.logits, FLOAT32_ERROR)
@@ -99,6 +123,7 @@ def test_a_loaded_model_keeps_nothing_of_an_earlier_request(sample):
         assert_close(model.logits(TOKENS), sample.logits, FLOAT32_ERROR)
 
 
+@every_layout(ONE_OF_EACH_KIND)
 def test_a_cached_start_changes_no_bit_from_memory_or_from_a_folder(sample, answer, tmp_path):
     with ouzel.load(sample.path, kv_type="float32") as model:
         _, cold = answer(model, TOKENS)
@@ -117,7 +142,7 @@ def test_a_cached_start_changes_no_bit_from_memory_or_from_a_folder(sample, answ
         assert_same_bits(logits, cold)
 
 
-@pytest.mark.slow
+@every_layout(quick_families=())
 def test_greedy_text_matches_transformers(sample):
     import torch
 

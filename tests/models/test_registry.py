@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 import ouzel
+from ouzel.formats import open_checkpoint
+from ouzel.graph import nodes
+from ouzel.models import record_model
 from tests import tiny
 
 
@@ -20,6 +23,20 @@ def without(part):
 
 def setting(name, kind, data):
     return lambda tensors: tensors.update({name: (kind, data)})
+
+
+def head(layer):
+    return setting(f"blk.{layer}.nextn.enorm.weight", "F32", np.ones(256, np.float32))
+
+
+@pytest.mark.parametrize(
+    ("edit", "layers"), [(head(2), 2), (without("blk.2."), 2), (None, 3)],
+    ids=["stored", "counted but left out", "neither stored nor counted"],
+)  # fmt: skip
+def test_only_a_multi_token_head_is_skipped(tmp_path, edit, layers):
+    keys = {"granitemoe.nextn_predict_layers": 1}
+    path = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q4_0"], keys=keys, edit=edit)
+    assert len(record_model(open_checkpoint(path)).program.all(nodes.Experts)) == layers
 
 
 @pytest.mark.parametrize(
@@ -49,7 +66,7 @@ def setting(name, kind, data):
             "blk.0.attn_q.bias",
         ),
         ({"edit": setting("v.blk.0.ln1.weight", "F32", np.ones(8, np.float32))}, "Ollama"),
-        ({"keys": {"granitemoe.nextn_predict_layers": 3}}, "only a draft head"),
+        ({"keys": {"granitemoe.nextn_predict_layers": 3}, "edit": head(0)}, "only a draft head"),
         ({"keys": {"granitemoe.block_count": 2}}, "does not explain.*blk.2"),
         ({"keys": {"granitemoe.block_count": 4096}}, "every tensor of layer 3"),
         ({"keys": {"granitemoe.block_count": 2**31 - 1}}, "block_count.*up to 4096"),
@@ -59,6 +76,11 @@ def setting(name, kind, data):
         ({"keys": {"granitemoe.attention.key_length": 2**30}}, "key_length"),
         ({"keys": {"granitemoe.rope.dimension_count": 32}}, "rope.dimension_count"),
         ({"keys": {"granitemoe.rope.scaling.type": "yarn"}}, "'yarn'"),
+        ({"keys": {"granitemoe.rope.scaling.factor": 4.0}}, "rope.scaling.factor"),
+        ({"keys": {"granitemoe.rope.scale_linear": 4.0}}, "rope.scale_linear"),
+        ({"keys": {"granitemoe.rope.scaling.attn_factor": 1.2}}, "attn_factor"),
+        ({"keys": {"granitemoe.attention.temperature_scale": 0.1}}, "temperature_scale"),
+        ({"keys": {"granitemoe.attention.causal": False}}, "attention.causal"),
         ({"keys": {"granitemoe.logit_scale": float("nan")}}, "logit_scale is 'nan'"),
     ],
 )
@@ -82,6 +104,8 @@ def folder(tmp_path_factory):
         ({"attention_bias": True}, "attention_bias"),
         ({"rope_scaling": {"rope_type": "llama3"}}, "rope_scaling.rope_type is 'llama3'"),
         ({"rope_parameters": {"rope_type": "yarn"}}, "'yarn'"),
+        ({"is_causal": False}, "is_causal"),
+        ({"per_layer_config": {"1": {"num_experts_per_tok": 2}}}, "per_layer_config"),
         ({"num_hidden_layers": "3"}, "num_hidden_layers"),
         ({"num_attention_heads": 0}, "num_attention_heads"),
         ({"num_attention_heads": 100, "num_key_value_heads": 100}, "head_dim"),

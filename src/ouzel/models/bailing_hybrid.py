@@ -30,6 +30,7 @@ NAMES: Names = {
     **decoder.NAMES,
     **latent.names(_MIXER),
     **mlp.NAMES,
+    "query_key_value": ((), "blk.{}.attn_qkv.weight"),
     **{role: (f"{_MIXER}.{a}", f"blk.{{}}.{b}") for role, (a, b) in _MIXER_NAMES.items()},
     "embedding": ("model.word_embeddings.weight", "token_embd.weight"),
     "attention_output": (
@@ -68,6 +69,8 @@ class Config:
 def read_config(settings: Settings) -> Config:
     if "V2" in str(settings.get("architectures")):  # Ling 2.6 has the same model_type
         settings.refuse("architectures", None, "Ling 3, which is BailingMoeV3ForCausalLM")
+    if not settings.is_gguf and settings.get("num_expert_group") is None:
+        settings = settings.with_defaults({"n_group": 8, "topk_group": 4})
     for key, value in _FIXED_OPTIONS.items():
         settings.choice(key, None, value)
     settings.choice("kda_safe_gate", "kda.safe_gate", True)
@@ -134,11 +137,11 @@ def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
 def _recall(config: Config, weights: Weights, x: Tensor) -> Tensor:
     heads, size = config.latent.heads, config.delta_size
     width = heads * size
+    widths = dict.fromkeys(("query", "key", "value"), width)
+    matrices = weights.parts("query_key_value", x.width, **widths)
     queries, keys, values = (
-        ops.convolve(
-            ops.matmul(x, weights[role], width), weights.floats(f"{role}_taps", width, config.taps)
-        )
-        for role in ("query", "key", "value")
+        ops.convolve(ops.matmul(x, matrix), weights.floats(f"{role}_taps", width, config.taps))
+        for role, matrix in zip(widths, matrices, strict=True)
     )
     steepness = weights.floats("delta_steepness", heads).repeat(size)
     steepness = steepness if config.is_gguf else np.exp(steepness)

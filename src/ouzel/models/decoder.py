@@ -39,6 +39,8 @@ def read_config(
 ) -> Config:
     settings.choice("hidden_act", None, "silu")
     settings.choice("mlp_bias", None, False)
+    settings.choice("is_causal", "attention.causal", True)
+    settings.forbid("per_layer_config")
     return Config(
         layer_count=len(settings.layers()),
         norm_epsilon=settings.number(*epsilon_keys),

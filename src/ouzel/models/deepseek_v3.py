@@ -11,6 +11,12 @@ from ouzel.models.settings import Settings
 MODEL_TYPES = ("deepseek_v3", "kimi_k2", "glm4_moe_lite", "deepseek2")
 NAMES: Names = {**decoder.NAMES, **latent.NAMES, **mlp.NAMES}
 
+# What the first GGUF files of V3, R1 and K2 leave out, by their numbers of layers and experts.
+_LEFT_OUT = {
+    (61, 256): {"expert_group_count": 8, "expert_group_used_count": 4},
+    (61, 384): {"rope.scaling.yarn_beta_fast": 1},
+}
+
 
 @dataclass(frozen=True)
 class Config:
@@ -20,6 +26,11 @@ class Config:
 
 
 def read_config(settings: Settings) -> Config:
+    if settings.is_gguf:
+        shape = (len(settings.layers()), settings.integer(None, "expert_count"))
+        settings = settings.with_defaults(_LEFT_OUT.get(shape, {}))
+    elif settings.model_type == "deepseek_v3":
+        settings = settings.with_defaults({"n_group": 8, "topk_group": 4})
     rope.require_whole(settings)
     leading = 1 if settings.model_type == "glm4_moe_lite" else 3
     return Config(

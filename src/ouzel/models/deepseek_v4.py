@@ -65,6 +65,7 @@ NAMES: Names = {
         "blk.{}.attn_kv_a_norm.weight",
     ),
     "choice_biases": (_in_a_layer("ffn.gate.bias"), "blk.{}.exp_probs_b.bias"),
+    "image_biases": (_in_a_layer("ffn.gate.bias_vl"), "blk.{}.exp_probs_b_vl.bias"),
     "embedding": (("embed.weight", "model.embed_tokens.weight"), "token_embd.weight"),
     "output_norm": (("norm.weight", "model.norm.weight"), "output_norm.weight"),
     "output": (("head.weight", "lm_head.weight"), "output.weight"),
@@ -90,7 +91,7 @@ class Config:
 def read_config(settings: Settings) -> Config:
     settings.choice("norm_topk_prob", "expert_weights_norm", True)
     settings.choice("n_shared_experts", "expert_shared_count", 1)
-    settings.choice("n_group", "expert_group_count", 1)
+    settings.choice("n_group", "expert_group_count", 1, 0)
     frame = decoder.read_config(settings)
     return Config(
         decoder=frame,
@@ -104,7 +105,8 @@ def read_config(settings: Settings) -> Config:
 def _read_layer(index: int, layer: Settings) -> Layer:
     is_early = index < layer.integer("num_hash_layers", "hash_layer_count", 3, least=0)
     kinds = ("hash_moe", "moe") if is_early else ("moe", "hash_moe")
-    limits = (layer.number("swiglu_limit", f"swiglu_clamp_{of}") for of in ("exp", "shexp"))
+    gguf_keys = ("swiglu_clamp_exp", ("swiglu_clamp_shexp", "swiglu_clamp_exp"))
+    limits = (layer.number("swiglu_limit", key) for key in gguf_keys)
     gatings = (Gating("silu", limit, limit) for limit in limits)
     return Layer(layer.choice("mlp_layer_types", None, *kinds) == "hash_moe", *gatings)
 
@@ -129,6 +131,7 @@ def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
 
 def _experts(config: Config, x: Tensor, weights: Weights) -> Tensor:
     kind, experts = config.layers[weights.index], config.mlp
+    weights.ignore("image_biases")
     if kind.routes_by_token:
         shape = (weights["embedding"].shape[0], experts.routing.top_k)
         table = weights.ids("routes", *shape, below=experts.count)

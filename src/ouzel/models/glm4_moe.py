@@ -21,7 +21,7 @@ class Config:
 
 
 def read_config(settings: Settings) -> Config:
-    settings.forbid("rope_parameters.mrope_section", "rope.dimension_sections")  # of GLM 4.5V
+    rope.require_one_section(settings)
     heads = attention.read_heads(settings, biases=(False, True))
     return Config(
         decoder=decoder.read_config(settings),

@@ -18,13 +18,15 @@ NAMES: Names = {
     "sinks": (f"{_ATTENTION}.sinks", "blk.{}.attn_sinks.weight"),
     "router": (f"{_MLP}.router.weight", "blk.{}.ffn_gate_inp.weight"),
     "router_bias": (f"{_MLP}.router.bias", "blk.{}.ffn_gate_inp.bias"),
-    # Safetensors have no gate: its rows alternate with those of up.
-    "gate": ((), "blk.{}.ffn_gate_exps.weight"),
-    "gate_bias": ((), "blk.{}.ffn_gate_exps.bias"),
-    "up": (f"{_MLP}.experts.gate_up_proj", "blk.{}.ffn_up_exps.weight"),
-    "up_bias": (f"{_MLP}.experts.gate_up_proj_bias", "blk.{}.ffn_up_exps.bias"),
-    "down": (f"{_MLP}.experts.down_proj", "blk.{}.ffn_down_exps.weight"),
-    "down_bias": (f"{_MLP}.experts.down_proj_bias", "blk.{}.ffn_down_exps.bias"),
+    # Only MLX and GGUF have a gate. As published, its rows alternate with those of up.
+    **{
+        role + end: (
+            (f"{_MLP}.experts.{published}_proj{end}", f"{_MLP}.experts.{role}_proj.{kind}"),
+            f"blk.{{}}.ffn_{role}_exps.{kind}",
+        )
+        for role, published in {"gate": "gate", "up": "gate_up", "down": "down"}.items()
+        for end, kind in {"": "weight", "_bias": "bias"}.items()
+    },
 }
 
 
@@ -36,21 +38,24 @@ class Config:
     rope: rope.Rope
     experts_per_token: int
     gating: Gating
-    is_gguf: bool
 
 
 def read_config(settings: Settings) -> Config:
-    rope.require_whole(settings)
+    if not settings.is_gguf and not settings.get(("rope_scaling", "rope_parameters")):
+        settings.refuse("rope_scaling", None, "the model's YaRN, or the type 'default'")
     heads = attention.read_heads(settings, biases=(True, False))
+    rope.require_whole(settings, heads.size)
+    settings.choice(None, "attention.sliding_window_pattern", 2)
+    turning = rope.read(settings, heads.size)
+    settings.choice(None, "rope.freq_base_swa", turning.theta)
     limit = settings.number("swiglu_limit", None, 7)
     return Config(
         decoder=decoder.read_config(settings),
         heads=heads,
         windows=tuple(_read_window(*layer) for layer in enumerate(settings.layers())),
-        rope=rope.read(settings, heads.size),
+        rope=turning,
         experts_per_token=settings.integer(*mlp.TOP_K_KEYS),
         gating=Gating("silu", limit, limit, 1, settings.number("swiglu_alpha", None, 1.702)),
-        is_gguf=settings.is_gguf,
     )
 
 
@@ -76,14 +81,15 @@ def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
 
 def _experts(config: Config, x: Tensor, weights: Weights) -> Tensor:
     scores = ops.matmul(x, weights["router"])  # [rows, experts]
+    has_gate = "gate" in weights or weights.checkpoint.format == "gguf"
 
     def stack(role: str) -> Stack:
-        """Safetensors hold experts transposed, unless they are quantized."""
-        is_transposed = not config.is_gguf and not weights[role].planes
+        """As published, experts are transposed, unless they are quantized."""
+        is_transposed = not has_gate and not weights[role].planes
         matrices = weights.stack(role, scores.width)
         return replace(matrices, biases=weights[f"{role}_bias"], is_transposed=is_transposed)
 
     biases = weights.vector("router_bias", scores.width)
     routes = ops.route(scores, Routing(config.experts_per_token, score_biases=biases))
-    gate = stack("gate") if config.is_gguf else None
+    gate = stack("gate") if has_gate else None
     return ops.experts(x, routes, gate, stack("up"), stack("down"), config.gating)

@@ -27,8 +27,8 @@ def names(module: str) -> Names:
     }
     return {
         **{r: (f"{module}.{a}.weight", f"blk.{{}}.attn_{b}.weight") for r, (a, b) in parts.items()},
-        "key_up": ((), "blk.{}.attn_k_b.weight"),
-        "value_up": ((), "blk.{}.attn_v_b.weight"),
+        "key_up": (f"{module}.embed_q.weight", "blk.{}.attn_k_b.weight"),
+        "value_up": (f"{module}.unembed_out.weight", "blk.{}.attn_v_b.weight"),
     }
 
 
@@ -48,6 +48,7 @@ class Config:
 
 def read_config(settings: Settings) -> Config:
     settings.choice("attention_bias", None, False)
+    rope.require_one_section(settings)
     heads = settings.integer("num_attention_heads", "attention.head_count")
     settings.choice("num_key_value_heads", None, heads)
     rope_keys, most = ("qk_rope_head_dim", "rope.dimension_count"), nodes.MAX_HEAD_SIZE
@@ -116,7 +117,7 @@ def attend(
 def _head_matrices(
     weights: Weights, config: Config
 ) -> tuple[list[StoredTensor], list[StoredTensor]]:
-    """For keys and for values. Newer GGUF files hold them apart, and those for keys transposed."""
+    """For keys and for values. MLX and newer GGUF files hold them apart, the first transposed."""
     heads, sizes = config.heads, (config.key_size, config.value_size)
     if "key_up" in weights:
         require_shape(keys := weights["key_up"], heads, config.rank, config.key_size)

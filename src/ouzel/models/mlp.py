@@ -9,6 +9,7 @@ from ouzel.models.settings import Key, Settings
 TOP_K_KEYS = (("num_experts_per_tok", "num_experts_per_token"), "expert_used_count")
 
 _PARTS = ("gate", "up", "down")
+_UNGATED = {"up": "fc1", "down": "fc2"}  # MLX's names, where experts have no gate
 _GGUF_SCORINGS = {"sigmoid": 2, "sqrtsoftplus": 4}
 
 
@@ -38,6 +39,7 @@ def expert_names(module: str, mlx_module: str) -> Names:
                 (
                     f"{module}.{{expert}}.{p}_proj.weight",
                     f"{mlx_module}.{p}_proj.weight",
+                    f"{mlx_module}.{_UNGATED.get(p, p)}.weight",
                     f"{module}.{p}_proj",
                 ),
                 f"blk.{{}}.ffn_{p}_exps.weight",
@@ -81,11 +83,11 @@ def read_biased(settings: Settings, scoring: Scoring = "sigmoid") -> Config:
     count, top_k = _read_count(settings), settings.integer(*TOP_K_KEYS)
 
     group_keys = (("n_group", "num_expert_group"), "expert_group_count")
-    groups = settings.integer(*group_keys, 1)
+    groups = settings.integer(*group_keys, 1, least=0) or 1
     if groups > 1 and (count % groups or count < 2 * groups):
         settings.refuse(*group_keys, f"equal groups of at least two of the {count} experts")
     kept_keys = ("topk_group", "expert_group_used_count")
-    kept_groups = settings.integer(*kept_keys, groups, most=groups)
+    kept_groups = settings.integer(*kept_keys, groups, least=int(groups > 1), most=groups) or 1
     if kept_groups < groups and kept_groups * count // groups < top_k:
         settings.refuse(*kept_keys, f"groups enough for {top_k} experts")
 

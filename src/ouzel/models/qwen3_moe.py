@@ -21,8 +21,9 @@ class Config:
 
 def read_config(settings: Settings) -> Config:
     settings.choice("use_sliding_window", None, False)
-    rope.require_whole(settings)
+    settings.forbid("dual_chunk_attention_config")
     heads = attention.read_heads(settings)
+    rope.require_whole(settings, heads.size)
     return Config(
         decoder=decoder.read_config(settings),
         heads=heads,

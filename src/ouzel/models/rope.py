@@ -9,6 +9,7 @@ from ouzel.graph import Floats, Tensor, ops
 from ouzel.models.settings import Key, Settings
 
 _PLACES = ("rope_scaling", "rope_parameters")
+_ORIGINAL = "original_max_position_embeddings"
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,17 @@ def read_size(settings: Settings, head_size: int, share: float) -> int:
     return size
 
 
-def require_whole(settings: Settings) -> None:
+def require_one_section(settings: Settings) -> None:
+    """The variants that see images, such as GLM 4.5V, have several, and pair values otherwise."""
+    settings.forbid(
+        (*_within(_PLACES, "mrope_section"), "mrope_section"), "rope.dimension_sections"
+    )
+
+
+def require_whole(settings: Settings, head_size: int | None = None) -> None:
     """For a model in which a head's every value turns."""
+    if head_size:
+        settings.choice(None, "rope.dimension_count", head_size)
     for key in (*_within(_PLACES, "partial_rotary_factor"), "partial_rotary_factor"):
         settings.choice(key, None, 1)
 
@@ -92,7 +102,7 @@ def read_yarn(
     if _read_kind(settings, places, "yarn") != "yarn":
         return None
     settings.choice(*keys("extrapolation_factor", "yarn_ext_factor"), 1)
-    settings.forbid(_within(places, "llama_4_scaling_beta"), "attention.temperature_scale")
+    settings.choice(*keys("attn_factor", None), 1)
     factor = settings.number(*keys("factor", "factor"))
     score_rate = settings.optional_number(*keys("mscale_all_dim", "yarn_log_multiplier")) or 0
     if settings.is_gguf:  # it holds a tenth of one rate, and the other is taken to be the same
@@ -105,7 +115,7 @@ def read_yarn(
     return Yarn(
         factor=factor,
         original_context=settings.integer(
-            *keys("original_max_position_embeddings", "original_context_length")
+            (_ORIGINAL, *_within(places, _ORIGINAL)), "rope.scaling.original_context_length"
         ),
         turns=(
             settings.number(*keys("beta_fast", "yarn_beta_fast"), 32),
@@ -121,7 +131,11 @@ def read_yarn(
 
 
 def _read_kind(settings: Settings, places: tuple[str, ...], *scaled: str) -> object:
+    settings.forbid(_within(places, "llama_4_scaling_beta"), "attention.temperature_scale")
     if settings.is_gguf:
+        settings.choice(None, "rope.scaling.attn_factor", 1)
+        if settings.get(None, "rope.scaling.type") is None:  # a factor alone is a linear scaling
+            settings.choice(None, ("rope.scaling.factor", "rope.scale_linear"), 1, 0)
         return settings.choice(None, "rope.scaling.type", "none", *scaled)
     keys = (*_within(places, "rope_type"), *_within(places, "type"))
     kinds = [settings.choice(key, None, "default", *scaled) for key in keys]
@@ -129,7 +143,7 @@ def _read_kind(settings: Settings, places: tuple[str, ...], *scaled: str) -> obj
 
 
 def _read_theta(settings: Settings, default: float | None = None) -> float:
-    keys = (("rope_parameters.rope_theta", "rope_theta"), "rope.freq_base")
+    keys = ((*_within(_PLACES[::-1], "rope_theta"), "rope_theta"), "rope.freq_base")
     theta = settings.number(*keys, default)
     if theta == 1:
         settings.refuse(*keys, "a base other than 1")

@@ -1,6 +1,7 @@
 """A checkpoint's config, checked as it is read. Each value has a key in each format."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -31,6 +32,13 @@ class Settings:
         count = len(kinds) if isinstance(kinds, list) else None
         count = self.integer("num_hidden_layers", "block_count", count, most=_MOST_LAYERS)
         return [Settings(self._checkpoint, index) for index in range(count)]
+
+    def with_defaults(self, defaults: Mapping[str, object]) -> "Settings":
+        """For keys of this format that are absent."""
+        prefix = f"{self.model_type}." if self.is_gguf else ""
+        metadata = {prefix + key: value for key, value in defaults.items()}
+        checkpoint = replace(self._checkpoint, metadata={**metadata, **self._checkpoint.metadata})
+        return Settings(checkpoint, self._layer)
 
     def get(self, json_key: Key, gguf_key: Key = None, default: Any = None) -> Any:
         key, value = self._find(json_key, gguf_key)

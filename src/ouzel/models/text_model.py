@@ -41,7 +41,7 @@ def _from_folder(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def _from_gguf(checkpoint: Checkpoint) -> Checkpoint:
-    """A multi-token head counts among the layers, as the last ones."""
+    """A multi-token head counts among the layers, as the last ones, even if it is left out."""
     if any(name.startswith(("v.", "mtp.")) for name in checkpoint.tensors):
         raise ModelError(
             f"{checkpoint.name} is a vision tower, or Ollama's own variant of a model; "
@@ -51,6 +51,9 @@ def _from_gguf(checkpoint: Checkpoint) -> Checkpoint:
     if settings.choice(None, "nextn_predict_layers", *range(_MOST_EXTRA + 1)) == 0:
         return checkpoint
     count = settings.integer(None, "block_count") - settings.integer(None, "nextn_predict_layers")
+    first = [name for name in checkpoint.tensors if name.startswith(f"blk.{count}.")]
+    if first and not any(".nextn." in name for name in first):
+        return checkpoint  # some files of DeepSeek V4 name a head that they neither hold nor count
     tensors = {
         name: tensor
         for name, tensor in checkpoint.tensors.items()
