@@ -18,7 +18,6 @@ V3 = Family(
     },
     for_quantizing=common.WHOLE_LATENT_BLOCKS | common.EVERY_BIASED_EXPERT,
     draws=common.BIAS_DRAW,
-    gguf_layouts={"plain": [], "fused": ["--fuse-gate-up-exps"]},
     extra_shapes=multi_token_layer("self_attn", has_vocabulary=True),
     as_released=experts_apart,
     in_float32=("e_score_correction_bias",),
@@ -41,7 +40,6 @@ KIMI_K2 = replace(
         "rope_scaling": _YARN
         | {"beta_fast": 1.0, "beta_slow": 1.0, "mscale": 1.0, "mscale_all_dim": 1.0},
     },
-    gguf_layouts={"plain": []},
     extra_shapes=_stored_frequencies,
     in_float32=(*V3.in_float32, "inv_freq"),
 )  # fmt: skip

@@ -30,7 +30,7 @@ AIR = Family(
 QK_NORM = replace(
     AIR,
     text_config=AIR.text_config | {"attention_bias": False, "use_qk_norm": True},
-    gguf_layouts={"plain": [], "fused": ["--fuse-qkv", "--fuse-gate-up-exps"]},
+    gguf_layouts={"plain": [], "fused": ["--fuse-qkv"]},
 )
 
 LITE = replace(

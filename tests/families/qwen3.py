@@ -23,7 +23,7 @@ MOE = Family(
         "attention_bias": False,
     },
     for_quantizing=_FOR_QUANTIZING,
-    gguf_layouts={"plain": [], "fused": ["--fuse-qkv", "--fuse-gate-up-exps"]},
+    gguf_layouts={"plain": [], "fused": ["--fuse-qkv"]},
     as_released=experts_apart,
 )  # fmt: skip
 

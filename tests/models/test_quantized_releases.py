@@ -1,5 +1,6 @@
 """Releases that come quantized, against transformers on the values that their codes mean."""
 
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,13 +17,15 @@ from tests.families.checks import (
     drive,
 )
 from tests.families.quantized import FP4_AND_FP8, FP8, MXFP4, write_quantized
+from tests.families.shards import read_shards, write_shards
 
 LAYOUTS = {
     "qwen3_moe": FP8,
     "qwen3_next": FP8,
     "gpt_oss": MXFP4,
     "deepseek_v3": FP8,
-    "glm_moe_dsa": FP8,
+    # As in the real model, a head's rows start inside a block of scales.
+    "glm_moe_dsa": FP8 | {"qk_nope_head_dim": 192, "qk_head_dim": 224, "v_head_dim": 256},
     "deepseek_v4": FP4_AND_FP8,
 }
 QUICK = ("gpt_oss",)
@@ -58,8 +61,10 @@ def test_logits_are_identical_however_they_are_computed(release, instruction_set
 
 
 @pytest.mark.slow
-def test_llama_cpp_reads_the_same_values_from_the_codes(release, peer):
+def test_llama_cpp_reads_the_same_values_from_the_codes(release, peer, tmp_path):
     """Its converter keeps 4-bit experts as they are, and may round FP8 to Q8_0."""
-    path = llama_cpp.convert(peer, release.folder, release.converter_options)
+    folder = shutil.copytree(release.folder, tmp_path / "tiny")
+    write_shards(folder, read_shards(folder), count=1)  # it takes scales to follow their codes
+    path = llama_cpp.convert(peer, folder, release.converter_options)
     for threads in (None, 2):
         assert_within_rounding(drive(path, threads=threads).logits(TOKENS), release.logits)
