@@ -13,9 +13,7 @@ from tests.text.calling import SCHEMAS, Walker, encode, make_tokenizer, parse, s
 SEEDS = range(8)
 
 
-@pytest.fixture(
-    scope="module", params=slow_but("gemma", "qwen", "qwen-spelled", "granite", "other")
-)
+@pytest.fixture(scope="module", params=slow_but("gemma", "qwen", "granite"))
 def family(request, tmp_path_factory):
     tokenizer = make_tokenizer(request.param, tmp_path_factory.mktemp("v"))
     walker = Walker(tokenizer, Trie(tokenizer, tokenizer.size))
@@ -30,7 +28,7 @@ def test_a_required_call_has_valid_arguments(family, name):
     assert family.walker.check_calls(grammar, toolbox, SEEDS) > len(SEEDS) / 2
 
 
-@pytest.mark.parametrize("is_required", [False, True])
+@pytest.mark.parametrize("is_required", slow_but(False, among=[False, True]))
 @pytest.mark.parametrize("prompt", ["", pytest.param("<think>\n", marks=pytest.mark.slow)])
 def test_no_way_into_a_call_escapes_the_grammar(family, is_required, prompt):
     strict = [Tool(name, "", SCHEMAS[name], True) for name in ("bounded", "some", "recursive")]
@@ -40,7 +38,9 @@ def test_no_way_into_a_call_escapes_the_grammar(family, is_required, prompt):
     assert family.walker.check_calls(grammar, toolbox, range(40), prompt) > 0
 
 
-@pytest.mark.parametrize("name", ["none", "free", "scalars", "unions", "recursive"])
+@pytest.mark.parametrize(
+    "name", slow_but("scalars", among=["none", "free", "scalars", "unions", "recursive"])
+)
 def test_an_answer_is_either_calls_or_json(family, name):
     tools = (Tool("f", "", SCHEMAS["bounded"], True),)
     toolbox = Toolbox(tools, tools, is_parallel=False)

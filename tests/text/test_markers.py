@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from ouzel.text import load_tokenizer
 from ouzel.text.markers import WEDGE
+from tests.text.calling import slow_but
 
 FRAGMENTS = ["<|turn|>", "</think>", "<s>", "<", "<|", "turn", "|>", "/", "s>", "think>", " ", "1"]
 
@@ -16,7 +17,7 @@ def granite_markers(ids):
     return [token for token in ids if token <= 18 or token >= 49152]
 
 
-@pytest.fixture(scope="module", params=["folder", "gguf"])
+@pytest.fixture(scope="module", params=slow_but("folder", among=["folder", "gguf"]))
 def joining(request, tiny):
     """A template that puts nothing between messages, and its tokenizer."""
     source = "<|turn|>{% for m in messages %}{{ m.content | trim }}{% endfor %}</think>"

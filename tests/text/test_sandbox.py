@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ouzel.errors import ModelError, RequestError
+from tests.text.calling import slow_but
 
 HELLO = [{"role": "user", "content": "hello"}]
 BIG = "{% set s = 'x' * 10**6 %}"
@@ -31,7 +32,7 @@ HOSTILE = [
     "{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}",
     "{{ " + "(" * 5000 + "1" + ")" * 5000 + " }}",
     "x" * 100_000,
-    "{{a}}" * 5000,
+    pytest.param("{{a}}" * 5000, marks=pytest.mark.slow),
     "{{ 'x' * 10**10 }}",
     "{{ 10**10 * [0] }}",
     "{{ 9**(9**9) }}",
@@ -93,7 +94,7 @@ def test_a_hostile_template_is_stopped_in_little_memory(tiny, source):
     assert peak_bytes < 32 << 20  # the limit, and the last value made, which is counted afterwards
 
 
-@pytest.mark.parametrize("source", SLOW, ids=lambda source: source[-60:])
+@pytest.mark.parametrize("source", slow_but(SLOW[0], among=SLOW), ids=lambda source: source[-60:])
 def test_a_slow_template_is_stopped_on_any_thread(tiny, source):
     template, start = tiny.template(source), time.process_time()
     with ThreadPoolExecutor(1) as pool, pytest.raises(ModelError, match="takes too long"):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from ouzel.text import load_tokenizer, slicing
 from ouzel.text.markers import WEDGE
 from tests.text import vocabularies
+from tests.text.calling import slow_but
 from tests.text.conftest import write_folder
 
 FRAGMENTS = [
@@ -21,9 +22,11 @@ CHANGES = {
     "prepending": {"normalizer": {"type": "Prepend", "prepend": " "}},
     "composing": {"normalizer": {"type": "NFKC"}},
 }
+KINDS = [*CHANGES, "greedy markers", "gemma", "qwen"]
+UNITS = ["an otter ", '{"key":12},', "水獺在河裡。", "1\n", "🦦🦦 "]
 
 
-@pytest.fixture(scope="module", params=[*CHANGES, "greedy markers", "gemma", "qwen"])
+@pytest.fixture(scope="module", params=slow_but("gemma", "qwen", among=KINDS))
 def tokenizer(request, tiny, tmp_path_factory):
     folder, files = tmp_path_factory.mktemp("slicing"), tiny.files()
     if request.param in ("gemma", "qwen"):
@@ -52,7 +55,7 @@ def room_for(tokenizer, text, monkeypatch):
     return max(asked)
 
 
-@pytest.mark.parametrize("unit", ["an otter ", '{"key":12},', "水獺在河裡。", "1\n", "🦦🦦 "])
+@pytest.mark.parametrize("unit", slow_but("an otter ", among=UNITS))
 def test_a_long_text_needs_little_room(granite, monkeypatch, unit):
     assert room_for(granite, unit * (100_000 // len(unit)), monkeypatch) < 10 << 20
 

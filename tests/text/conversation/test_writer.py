@@ -9,6 +9,7 @@ from ouzel.text.conversation import ChatWriter
 from ouzel.text.tools import make_toolbox
 from tests.text import quirks, vocabularies
 from tests.text.agents import NO_TOOLS, TOOLS, call, calling, long_session, result, turn
+from tests.text.calling import slow_but
 from tests.text.claims import ANSWER, ASK, FIRST, SECOND, SYSTEM, AnyTemplate, Chat
 from tests.text.conftest import write_folder
 
@@ -175,7 +176,7 @@ def test_a_missing_template_fails_only_when_it_is_used(tokenizers):
 LARGE = " x" * 100_000 + "🦦"
 
 
-@pytest.mark.parametrize("kind", ["qwen", "gemma", "granite"])
+@pytest.mark.parametrize("kind", slow_but("gemma", among=["qwen", "gemma", "granite"]))
 @pytest.mark.parametrize(
     "given",
     [
