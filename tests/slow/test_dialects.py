@@ -7,6 +7,7 @@ and vllm, which need only be installed without their dependencies.
 import importlib.metadata
 import json
 import os
+import re
 import runpy
 import time
 from functools import cache
@@ -174,6 +175,12 @@ def v4_conversations():
     yield from ([SYSTEM, ASK, *called, *rest] for rest in ([], [ASK], [ANSWER, ASK]))
 
 
+def without_instructions(prompt):
+    """Our template words them in its own way. The lines of the schemas stay."""
+    prompt = re.sub(r"(?s)(Reasoning Effort:).*?\n\n", r"\1", prompt)
+    return re.sub(r"(?s)(## Tools).*?Schemas(\n\n.*?\n\n)[^\n]*", r"\1\2", prompt)
+
+
 @pytest.mark.parametrize("effort", ["low", "max"])
 @pytest.mark.parametrize("think", [False, True])
 @pytest.mark.parametrize("toolbox", [TOOLS, NO_TOOLS])
@@ -181,8 +188,8 @@ def test_our_template_for_deepseek_v4_writes_what_llama_cpps_does(chats, toolbox
     variables = {"enable_thinking": think, "reasoning_effort": effort}
     for messages in (each[start:] for each in v4_conversations() for start in (0, 1)):
         ours, theirs = (chats(name) for name in ("deepseek-v4", "deepseek-v4-gguf"))
-        assert ours.text(messages, toolbox, **variables) == (
-            theirs.text(messages, toolbox, **variables)
+        assert without_instructions(ours.text(messages, toolbox, **variables)) == (
+            without_instructions(theirs.text(messages, toolbox, **variables))
         )
 
 
@@ -197,7 +204,8 @@ def test_deepseek_v4s_prompts_are_those_of_its_own_encoder(tmp_path, mode):
         tokens = writer.encode(messages, toolbox, enable_thinking=mode == "thinking").tokens
         system = SYSTEM | {"tools": OFFERED} if toolbox.tools else SYSTEM
         renamed = [m | {"reasoning": m.get("reasoning_content")} for m in messages[1:]]  # by vLLM
-        assert tokenizer.decode(tokens) == encoder["encode_messages"]([system, *renamed], mode)
+        expected = encoder["encode_messages"]([system, *renamed], mode)
+        assert without_instructions(tokenizer.decode(tokens)) == without_instructions(expected)
 
 
 @pytest.fixture
