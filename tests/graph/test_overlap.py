@@ -28,7 +28,7 @@ def test_every_layer_but_the_first_is_forecast_with_its_own_router_and_norm(prog
     forecasts = program.all(nodes.Forecast)
     assert [forecast.route for forecast in forecasts] == routes[1:]
     for layer, forecast in enumerate(forecasts, 1):
-        assert f"layers.{layer}." in forecast.router.name
+        assert forecast.router == makers[routes[layer].inputs[0]].matrices[0]
         assert forecast.router.shape[0] == routes[layer].inputs[0].width
         norm = makers[makers[routes[layer].inputs[0]].inputs[0]]
         np.testing.assert_array_equal(forecast.norm.weight, norm.weight)
