@@ -28,7 +28,7 @@ test: .venv/dev
 	$(BIN)/python -m compileall -q src  # once, for the many processes that the tests start
 	$(BIN)/pytest -n $(WORKERS)
 
-test-all: lint peer sanitize-address,undefined sanitize-thread
+test-all: lint peer .venv/templates sanitize-address,undefined sanitize-thread
 	$(BIN)/mypy --platform win32
 	$(BIN)/mypy --platform darwin
 	OUZEL_PEER=$(PEER) $(BIN)/pytest -n $(WORKERS) -m ""
@@ -102,3 +102,7 @@ peer:
 .venv/dev: .venv/built
 	$(INSTALL) '.[dev]' --no-compile
 	@touch $@
+
+# These packages are only read, for the published templates that they hold.
+.venv/templates: | .venv/tools
+	$(BIN)/pip install -q --no-deps --no-compile --target $@ trl==1.20.0 vllm==0.36.0

@@ -37,6 +37,8 @@ void read_whole(system::Handle& handle, uint64_t offset, size_t bytes, uint8_t* 
 File::File(const std::filesystem::path& path) : name_(system::to_utf8(path)) {
   try {
     handle_ = system::open_file(path);
+  } catch (const system::TooManyFiles& cause) {
+    throw ReadFailure("cannot read " + name_ + ": " + cause.what() + "; raise `ulimit -n`");
   } catch (const std::runtime_error& cause) {
     fail(cause);
   }

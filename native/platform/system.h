@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <stdexcept>
 #include <string>
 
 namespace ouzel::system {
@@ -28,7 +29,11 @@ class Handle {
   virtual void fall_back() = 0;
 };
 
-// For direct reads, or for buffered ones where those are refused.
+struct TooManyFiles : std::runtime_error {
+  TooManyFiles() : std::runtime_error("too many files are open") {}
+};
+
+// For direct reads, or for buffered ones where those are refused. May throw TooManyFiles.
 std::unique_ptr<Handle> open_file(const std::filesystem::path& path);
 std::string to_utf8(const std::filesystem::path& path);
 

@@ -104,6 +104,20 @@ def test_a_thread_that_cannot_start_is_one_line(mixed_gguf, command, faulty_disk
     assert re.fullmatch(r"error: the system refuses threads .*\n", result.stderr)
 
 
+@on_linux
+def test_a_model_may_have_more_files_than_the_soft_limit_but_not_the_hard_one(tmp_path):
+    path = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q8_0"], layers=4, split=1)
+    assert len(list(tmp_path.iterdir())) > 32
+
+    def run(limit):
+        command = (sys.executable, "-m", "ouzel", "run", path, "hi", *GENERATE)
+        shell = ("sh", "-c", f'ulimit {limit} && exec "$@"', "sh")
+        return subprocess.run([*shell, *command], capture_output=True, text=True, errors="replace")
+
+    assert run("-Sn 32").returncode == 0
+    assert re.fullmatch(r"error: cannot read .*; raise `ulimit -n`\n", run("-n 32").stderr)
+
+
 @pytest.mark.parametrize("missing_bytes", [1, 5000, 3_000_000])
 def test_a_file_that_shrinks_in_mid_answer_raises_and_the_model_stays_usable(
     tmp_path, smallest_budget, missing_bytes

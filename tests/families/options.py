@@ -1,5 +1,6 @@
 """Changes to each family's config that change what it computes."""
 
+from tests.families import qwen3_5
 from tests.families.common import YARN
 
 _YARN = YARN | {"rope_type": "yarn"}
@@ -24,6 +25,7 @@ _ROPE_ELSEWHERE = [
 
 _TIED, _GELU = {"tie_word_embeddings": True}, {"hidden_act": "gelu"}
 _BIASED, _UNNORMED = {"attention_bias": True}, {"norm_topk_prob": False}
+_WINDOW = {"use_sliding_window": True, "sliding_window": 40}
 _GROUPS = {"n_group": 4, "topk_group": 2, "n_routed_experts": 12}
 
 _QWEN = [
@@ -35,7 +37,7 @@ _LATENT = [*_ROPE, _BIASED, {"q_lora_rank": None}, {"rope_interleave": False}]
 
 # Those that transformers' model reads.
 IN_TRANSFORMERS = {
-    "qwen3_moe": [*_QWEN, *_ROPE_ELSEWHERE, {"use_sliding_window": True, "sliding_window": 40}],
+    "qwen3_moe": [*_QWEN, *_ROPE_ELSEWHERE, _WINDOW],
     "qwen3_next": [
         *_QWEN,
         {"layer_types": ["full_attention", *3 * ["linear_attention"]]},
@@ -43,6 +45,7 @@ IN_TRANSFORMERS = {
         {"partial_rotary_factor": 1.0},
         {"linear_conv_kernel_dim": 2},
     ],
+    "qwen3_5-moe": [{"rope_parameters": qwen3_5.MOE.text_config["rope_parameters"] | _YARN}],
     "gpt_oss": [
         *_ROPE, _TIED,
         {"rope_scaling": None},  # which stands for the real model's YaRN
@@ -87,7 +90,7 @@ IN_TRANSFORMERS = {
         {"index_topk": 2048},
     ],
     "deepseek_v4": [
-        *(rope for rope in _ROPE if not {"mscale_all_dim", "truncate"} & set(rope["rope_scaling"])),
+        *(rope for rope in _ROPE if not {"mscale", "truncate"} & set(rope["rope_scaling"])),
         _TIED, _GELU,
         {"rope_scaling": None},
         {"mlp_bias": True},
@@ -117,8 +120,34 @@ IN_TRANSFORMERS = {
         {"short_conv_kernel_size": 2},
         {"expert_swiglu_limit_list": None},
         {"share_expert_swiglu_limit_list": None},
+        {"swiglu_limits": 6 * [0.4], "expert_swiglu_limit_list": None},
+        {"swiglu_limits_shared": 6 * [0.4], "share_expert_swiglu_limit_list": None},
     ],
 }  # fmt: skip
+
+# Of those, a change is refused if it is listed here or scales RoPE in a way other than YaRN.
+_REFUSED = {
+    "qwen3_moe": [_BIASED, _WINDOW],
+    "qwen3_next": [_BIASED],
+    "gpt_oss": [{"rope_scaling": None}],
+    "deepseek_v3": [_BIASED],
+    "glm4_moe_lite": [_BIASED],
+    "nemotron_h": [
+        {"mlp_hidden_act": "silu"}, {"mamba_hidden_act": "gelu"},
+        {"mlp_bias": True}, {"use_bias": True},
+        {"time_step_limit": [0.2, 0.5]}, {"mamba_dt_limit": [0.2, 0.5]},
+    ],
+    "glm_moe_dsa": [_BIASED],
+    "deepseek_v4": [{"mlp_bias": True}, {"scoring_func": "sigmoid"}],
+    "bailing_hybrid": [_BIASED, {"kda_safe_gate": False}],
+}  # fmt: skip
+
+
+def is_refused(family, changes):
+    rope = changes.get("rope_scaling") or changes.get("rope_parameters") or {}
+    listed = [_GELU, *_REFUSED.get(family, [])]
+    return changes in listed or rope.get("rope_type") in ("linear", "llama3")
+
 
 _ROUTING = [{"scoring_func": "softmax"}, {"topk_method": "greedy"}]
 
@@ -127,6 +156,7 @@ IN_RELEASES = {
     "qwen3_moe": [
         {"dual_chunk_attention_config": {"chunk_size": 64, "local_size": 16}},
         {"rope_scaling": {"rope_type": "default", "llama_4_scaling_beta": 0.1}},
+        {"rope_scaling": YARN}, {"rope_scaling": "yarn"}, {"rope_scaling": [_YARN]},
     ],
     "glm4_moe": [{"rope_scaling": {"rope_type": "default", "mrope_section": [2, 2, 2]}}],
     "deepseek_v3": [*_ROUTING, {"moe_layer_freq": 2}],
@@ -138,11 +168,14 @@ IN_RELEASES = {
     "deepseek_v4": [
         _UNNORMED, _BIASED, {"topk_method": "greedy"}, {"num_key_value_heads": 2},
         {"rope_scaling": _YARN | {"truncate": False}},
+        {"rope_scaling": _YARN | {"mscale": 1.3}},
+        {"rope_scaling": _YARN | {"mscale_all_dim": 0.6}},
     ],
     "bailing_hybrid": [
         *_ROUTING, {"score_function": "softmax"},
         {"moe_router_enable_expert_bias": False}, {"scale_router_input": True},
         {"rope_interleave": False}, {"use_mla_nope": True}, {"mrope_section": [2, 2, 2]},
+        {"rotary_dim": 2},
         {"gated_attention_proj_granularity_type": "element_wise"},
         {"no_kda_lora": False}, {"use_kda_lora": True}, {"linear_silu": False},
         {"num_kv_heads_for_linear_attn": 1}, {"group_norm_size": 5},

@@ -10,7 +10,7 @@ from tests import tiny
 from tests.driving import assert_close
 from tests.families import FAMILIES, TOKENS, folders
 from tests.families.checks import FLOAT32_ERROR, drive
-from tests.families.options import IN_RELEASES, IN_TRANSFORMERS
+from tests.families.options import IN_RELEASES, IN_TRANSFORMERS, is_refused
 
 pytestmark = pytest.mark.slow
 
@@ -61,8 +61,10 @@ def test_an_option_gives_transformers_logits_or_is_refused(tmp_path, unchanged, 
     folder = folders.write_published(tmp_path, FAMILIES[family], **changes)
     expected = their_logits(folder)
     assert_differ(expected, unchanged(family))
-    if (logits := logits_unless_refused(folder, changes)) is not None:
-        assert_close(logits, expected, FLOAT32_ERROR)
+    if is_refused(family, changes):
+        assert logits_unless_refused(folder, changes) is None
+    else:
+        assert_close(drive(folder).logits(TOKENS), expected, FLOAT32_ERROR)
 
 
 @each_option(IN_RELEASES)

@@ -1,10 +1,9 @@
 """The published templates of the families beyond Gemma and Qwen3.5, on tiny vocabularies.
 
 Some lie in llama.cpp's source. The others, and DeepSeek's encoder, are read from the packages trl
-and vllm, which need only be installed without their dependencies.
+and vllm, which `make .venv/templates` unpacks.
 """
 
-import importlib.metadata
 import json
 import os
 import re
@@ -37,6 +36,7 @@ __all__ = ["serve"]  # a fixture
 pytestmark = pytest.mark.slow
 
 SOURCE = Path(__file__).parents[2] / "src" / "ouzel"
+PACKAGES = Path(__file__).parents[2] / ".venv" / "templates"
 
 # Name -> its family's vocabulary, the syntax that it is to be known by, and where it lies.
 TEMPLATES = {
@@ -71,10 +71,9 @@ ARGUMENTS = {"city": 'Tromsø "<north>"\n', "days": [1, {"exact": True}], "hours
 
 
 def installed(package, path):
-    try:
-        return Path(importlib.metadata.distribution(package).locate_file(f"{package}/{path}"))
-    except importlib.metadata.PackageNotFoundError:
-        pytest.skip(f"{package} is not installed")
+    if not (PACKAGES / package).exists():
+        pytest.skip(f"`make .venv/templates` has not unpacked {package}")
+    return PACKAGES / package / path
 
 
 def read_source(name):

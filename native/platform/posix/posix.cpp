@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <new>
@@ -15,7 +17,18 @@ namespace ouzel::system {
 namespace {
 
 [[noreturn]] void fail(int error) {
+  if (error == EMFILE) throw TooManyFiles();
   throw std::runtime_error(std::generic_category().message(error));
+}
+
+// A release can have more shards than a process may open by default, which is 256 on macOS. The
+// soft limit is kept at twice what is open, so that the rest of the process has room too.
+void leave_room_above(int descriptor) {
+  const rlim_t wanted = 2 * rlim_t(descriptor);
+  rlimit limit;
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= wanted) return;
+  limit.rlim_cur = std::min(wanted, limit.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 class Descriptor final : public Handle {
@@ -24,6 +37,7 @@ class Descriptor final : public Handle {
       : descriptor_(open_direct(path)), direct_(descriptor_ >= 0) {
     if (!direct_) descriptor_ = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor_ < 0) fail(errno);
+    leave_room_above(descriptor_);
     stop_read_ahead(descriptor_);
   }
 

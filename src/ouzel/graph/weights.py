@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ouzel.errors import ModelError
-from ouzel.formats import Checkpoint, Floats, StoredTensor, quote, read_floats, require_supported
+from ouzel.formats import (
+    Checkpoint,
+    Floats,
+    LocalFile,
+    StoredTensor,
+    quote,
+    read_floats,
+    require_supported,
+)
 
 # "{}" stands for the layer's index, and "{expert}" for an expert's, where each has its own tensor.
 # A tuple lists the names that different writers use.
@@ -95,8 +103,8 @@ class Weights:
         if stored.type.name in ("I32", "I64"):
             data = stored.source.read(stored.offset, stored.nbytes)
             ids = np.frombuffer(data, f"<u{stored.type.block_bytes}").reshape(shape)
-            # The stand-in for a file that is not downloaded has one value throughout.
-            if ids.max() < below or ids.min() == ids.max():
+            # The stand-in for a file that is not downloaded holds filler.
+            if ids.max() < below or not isinstance(stored.source, LocalFile):
                 return np.asarray(ids % below, np.uint16)
         raise ModelError(
             f"the tensor {stored.name} does not hold integers below {below}; download it again"

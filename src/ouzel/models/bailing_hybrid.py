@@ -77,11 +77,13 @@ def read_config(settings: Settings) -> Config:
     floor_keys = ("kda_lower_bound", "kda.gate_lower_bound")
     if type(floor := settings.get(*floor_keys)) not in (int, float) or not -math.inf < floor < 0:
         settings.refuse(*floor_keys, "a negative number")
+    attention = latent.read_config(settings)
+    settings.choice("rotary_dim", None, attention.rope.size)
     size_keys = (("linear_head_dim", "head_dim"), "kda.head_dim")
     return Config(
         decoder=decoder.read_config(settings),
         layers=tuple(_read_layer(*layer) for layer in enumerate(settings.layers())),
-        latent=latent.read_config(settings),
+        latent=attention,
         mlp=mlp.with_dense_layers(mlp.read_biased(settings), settings, leading=2),
         delta_size=settings.integer(*size_keys, most=nodes.MAX_CHANNELS),
         taps=settings.integer("short_conv_kernel_size", "ssm.conv_kernel", most=nodes.MAX_TAPS),
@@ -95,11 +97,11 @@ def _read_layer(index: int, layer: Settings) -> Layer:
         is_recurrent = not layer.get(None, "attention.head_count_kv")
     else:
         is_recurrent = delta.is_recurrent(index, layer, "layer_group_size")
-    return Layer(
-        is_recurrent,
-        _gating(layer.optional_number("expert_swiglu_limit_list", "swiglu_clamp_exp")),
-        _gating(layer.optional_number("share_expert_swiglu_limit_list", "swiglu_clamp_shexp")),
+    limit_keys = (
+        (("swiglu_limits", "expert_swiglu_limit_list"), "swiglu_clamp_exp"),
+        (("swiglu_limits_shared", "share_expert_swiglu_limit_list"), "swiglu_clamp_shexp"),
     )
+    return Layer(is_recurrent, *(_gating(layer.optional_number(*keys)) for keys in limit_keys))
 
 
 def _gating(limit: float | None) -> Gating:

@@ -74,6 +74,8 @@ def _read_layer(layer: Settings, turning: int) -> Layer:
     theta_keys = ("rope_parameters.compress.rope_theta", "compress_rope_theta")
     theta = layer.number(theta_keys, "attention.compress_rope_freq_base")
     places = ("rope_parameters.compress", "rope_scaling", "rope_parameters")
+    for name in ("mscale", "mscale_all_dim"):
+        layer.forbid(tuple(f"{place}.{name}" for place in places))
     rate_keys = (_OLDER_RATE_KEYS[ratio], f"compress_rates.{_KINDS[ratio]}")
     return Layer(
         rope.Rope(theta, turning, rope.read_yarn(layer, places, amplitude=1)),

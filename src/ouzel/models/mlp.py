@@ -150,6 +150,7 @@ def experts(
     gate: Stack | None
     if by == "relu":
         gate, up = None, weights.stack("expert_up", count)
+        up.require_shape(weights.stack("expert_down", count).inputs, x.width)
     elif "expert_gate" in weights:
         gate, up = (weights.stack(role, count) for role in ("expert_gate", "expert_up"))
     else:

@@ -1,6 +1,7 @@
 """Rotary positions, plain or stretched by YaRN."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -137,9 +138,15 @@ def _read_kind(settings: Settings, places: tuple[str, ...], *scaled: str) -> obj
         if settings.get(None, "rope.scaling.type") is None:  # a factor alone is a linear scaling
             settings.choice(None, ("rope.scaling.factor", "rope.scale_linear"), 1, 0)
         return settings.choice(None, "rope.scaling.type", "none", *scaled)
+    for place in places:
+        if not isinstance(settings.get(place, None, {}), Mapping):
+            settings.refuse(place, None, "an object or null")
     keys = (*_within(places, "rope_type"), *_within(places, "type"))
     kinds = [settings.choice(key, None, "default", *scaled) for key in keys]
-    return next((kind for kind in kinds if kind in scaled), "default")
+    kind = next((kind for kind in kinds if kind in scaled), "default")
+    if settings.get(keys) is None and settings.get(_within(places, "factor"), None, 1) != 1:
+        settings.refuse(keys, None, "the kind of scaling that its factor is for")
+    return kind
 
 
 def _read_theta(settings: Settings, default: float | None = None) -> float:

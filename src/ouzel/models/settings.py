@@ -98,6 +98,8 @@ class Settings:
 
     def refuse(self, json_key: Key, gguf_key: Key, wanted: str) -> NoReturn:
         key, value = self._find(json_key, gguf_key)[0], self.get(json_key, gguf_key)
+        if isinstance(value, list) and self._layer is not None and len(value) <= self._layer:
+            wanted = f"{wanted}, or a list with that for each layer"
         found = "is missing" if value is None else f"is {quote(str(value))}"
         raise ModelError(f"in {self._checkpoint.name}, {key} {found}; Ouzel needs {wanted}")
 
