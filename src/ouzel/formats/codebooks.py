@@ -46,7 +46,7 @@ def _iq3_xxs(blocks: Bytes) -> Floats:
     """A scale; 64 codes; and for each 32 weights, 28 signs under a 4-bit scale."""
     words = blocks[:, 66:].view("<u4")
     values = _signed(codebook("IQ3_XXS", 4)[blocks[:, 2:66]], _even_signs(_four(words, bits=7)))
-    return in_groups(half(blocks, 0) / 4 * _odd(words >> 28), values)
+    return in_groups(half(blocks, 0) * 0.25 * _odd(words >> 28), values)
 
 
 def _iq3_s(blocks: Bytes) -> Floats:
@@ -60,14 +60,14 @@ def _iq2_s(blocks: Bytes) -> Floats:
     """A scale; the low bits of 32 codes; 256 signs; the high bits; and sixteen 4-bit scales."""
     codes = _joined(blocks[:, 2:34], unpack(blocks[:, 66:74], bits=2))
     values = _signed(codebook("IQ2_S", 8)[codes], blocks[:, 34:66])
-    return in_groups(half(blocks, 0) / 8 * _odd(unpack(blocks[:, 74:], bits=4)), values)
+    return in_groups(half(blocks, 0) * 0.125 * _odd(unpack(blocks[:, 74:], bits=4)), values)
 
 
 def _iq2_xs(blocks: Bytes) -> Floats:
     """A scale; 32 times a 9-bit code under seven signs; and sixteen 4-bit scales."""
     words = blocks[:, 2:66].view("<u2")
     values = _signed(codebook("IQ2_XS", 8)[words & 511], _even_signs(words >> 9))
-    return in_groups(half(blocks, 0) / 8 * _odd(unpack(blocks[:, 66:], bits=4)), values)
+    return in_groups(half(blocks, 0) * 0.125 * _odd(unpack(blocks[:, 66:], bits=4)), values)
 
 
 def _iq2_xxs(blocks: Bytes) -> Floats:
@@ -75,7 +75,7 @@ def _iq2_xxs(blocks: Bytes) -> Floats:
     words = blocks[:, 2:].view("<u4")
     codes, rest = _four(words[:, ::2], bits=8), words[:, 1::2]
     values = _signed(codebook("IQ2_XXS", 8)[codes], _even_signs(_four(rest, bits=7)))
-    return in_groups(half(blocks, 0) / 8 * _odd(rest >> 28), values)
+    return in_groups(half(blocks, 0) * 0.125 * _odd(rest >> 28), values)
 
 
 def _iq1_s(blocks: Bytes) -> Floats:
@@ -98,7 +98,7 @@ def _iq1_m(blocks: Bytes) -> Floats:
 
 def _four(words: Integers, bits: int) -> Bytes:
     """The lowest four fields of each word, as [blocks, fields]."""
-    fields = words[:, :, None] >> np.arange(4, dtype=np.uint8) * bits & 2**bits - 1
+    fields: Integers = words[:, :, None] >> np.arange(4, dtype=np.uint8) * bits & 2**bits - 1
     return fields.astype(np.uint8).reshape(len(words), -1)
 
 
@@ -112,8 +112,8 @@ def _odd(factors: Integers) -> Floats:
 
 def _even_signs(seven: Integers) -> Bytes:
     """The eighth sign is the one that makes the negative ones even in number."""
-    signs: Bytes = seven.astype(np.uint8) | np.bitwise_count(seven) << 7
-    return signs
+    signs: Integers = seven | np.bitwise_count(seven) << 7
+    return signs.astype(np.uint8)
 
 
 def _signed(values: Floats, signs: Bytes) -> Floats:
@@ -122,8 +122,7 @@ def _signed(values: Floats, signs: Bytes) -> Floats:
 
 def _shifted(codes: Integers, is_down: Integers) -> Floats:
     """The eight weights of each code move up or down by an eighth."""
-    values: Floats = codebook("IQ1_S", 8)[codes] + (1 - 2 * floats(is_down))[:, :, None] / 8
-    return values
+    return codebook("IQ1_S", 8)[codes] + floats(0.125 - 0.25 * is_down)[:, :, None]
 
 
 DECODERS: dict[str, Callable[[Bytes], Floats]] = {

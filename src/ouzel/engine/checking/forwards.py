@@ -139,7 +139,8 @@ def experts_with_biases(samples: Samples, tokens: Tensor) -> Tensor:
         matrices, biases = samples.normal(6, inputs, outputs) / 6, samples.normal(6, outputs)
         return Stack(samples.floats(matrices), range(inputs), samples.floats(biases), True)
 
-    routing = Routing(3, "sigmoid", choice_biases=samples.normal(6) / 8, groups=3, kept_groups=2)
+    biases = samples.normal(6) * 0.125
+    routing = Routing(3, "sigmoid", choice_biases=biases, groups=3, kept_groups=2)
     routes = ops.route(_input(samples, tokens, 6), routing, 2.5)
     return ops.experts(
         _input(samples, tokens, 31), routes, None, stack(31, 70), stack(35, 31), "silu"
