@@ -155,11 +155,17 @@ _ROUTING = [{"scoring_func": "softmax"}, {"topk_method": "greedy"}]
 IN_RELEASES = {
     "qwen3_moe": [
         {"dual_chunk_attention_config": {"chunk_size": 64, "local_size": 16}},
+        {"layer_types": ["full_attention", "sliding_attention", "full_attention"]},
+        {"attention_chunk_size": 40},
+        {"attn_logit_softcapping": 1.0}, {"final_logit_softcapping": 1.0},
         {"rope_scaling": {"rope_type": "default", "llama_4_scaling_beta": 0.1}},
         {"rope_scaling": YARN}, {"rope_scaling": "yarn"}, {"rope_scaling": [_YARN]},
     ],
-    "glm4_moe": [{"rope_scaling": {"rope_type": "default", "mrope_section": [2, 2, 2]}}],
-    "deepseek_v3": [*_ROUTING, {"moe_layer_freq": 2}],
+    "glm4_moe": [
+        {"rope_scaling": {"rope_type": "default", "mrope_section": [2, 2, 2]}},
+        {"sliding_window": 40},
+    ],
+    "deepseek_v3": [*_ROUTING, {"moe_layer_freq": 2}, {"sliding_window": 40}],
     "nemotron_h": [{"attention_bias": True}, {"mamba_proj_bias": True}, {"sliding_window": 40}],
     "glm_moe_dsa": [
         *_ROUTING, {"moe_layer_freq": 2},

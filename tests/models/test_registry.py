@@ -101,6 +101,8 @@ def folder(tmp_path_factory):
         ({"model_type": "llama"}, "'llama', which is not supported"),
         ({"model_type": ["x"]}, "not supported"),
         ({"hidden_act": "gelu"}, "hidden_act is 'gelu'"),
+        ({"mlp_bias": True}, "mlp_bias is true; Ouzel needs a model where it is false"),
+        ({"sliding_window": 8}, "sliding_window is '8'"),
         ({"attention_bias": True}, "attention_bias"),
         ({"rope_scaling": {"rope_type": "llama3"}}, "rope_scaling.rope_type is 'llama3'"),
         ({"rope_parameters": {"rope_type": "yarn"}}, "'yarn'"),

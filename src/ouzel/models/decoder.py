@@ -36,7 +36,14 @@ class Config:
 def read_config(
     settings: Settings,
     epsilon_keys: tuple[Key, Key] = ("rms_norm_eps", "attention.layer_norm_rms_epsilon"),
+    *,
+    has_windows: bool = False,
 ) -> Config:
+    if not has_windows:
+        _refuse_windows(settings)
+    settings.forbid("attention_chunk_size")
+    settings.forbid("attn_logit_softcapping")
+    settings.forbid("final_logit_softcapping")
     settings.choice("hidden_act", None, "silu")
     settings.choice("mlp_bias", None, False)
     settings.choice("is_causal", "attention.causal", True)
@@ -46,6 +53,16 @@ def read_config(
         norm_epsilon=settings.number(*epsilon_keys),
         is_tied=settings.flag("tie_word_embeddings", None, settings.is_gguf),
     )
+
+
+def _refuse_windows(settings: Settings) -> None:
+    """transformers' cache obeys these keys, whatever the architecture."""
+    for layer in settings.layers():
+        if layer.get("layer_types") == "sliding_attention":
+            layer.refuse("layer_types", None, "a model without windows")
+    settings.choice("use_sliding_window", None, False)
+    if settings.get("use_sliding_window") is None:  # Qwen's switch overrides the size
+        settings.forbid("sliding_window")
 
 
 def forward(config: Config, weights: Weights, tokens: Tensor, attend: Part, mlp: Part) -> Tensor:

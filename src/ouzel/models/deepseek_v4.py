@@ -92,7 +92,7 @@ def read_config(settings: Settings) -> Config:
     settings.choice("norm_topk_prob", "expert_weights_norm", True)
     settings.choice("n_shared_experts", "expert_shared_count", 1)
     settings.choice("n_group", "expert_group_count", 1, 0)
-    frame = decoder.read_config(settings)
+    frame = decoder.read_config(settings, has_windows=True)
     return Config(
         decoder=frame,
         layers=tuple(_read_layer(*layer) for layer in enumerate(settings.layers())),

@@ -60,6 +60,8 @@ def read_config(settings: Settings) -> Config:
             settings.refuse(*keys, "Gemma 4 26B-A4B or 31B, as E2B and E4B are not supported")
     settings.choice("hidden_activation", None, "gelu_pytorch_tanh")
     settings.choice("use_bidirectional_attention", None, "vision")  # text stays causal
+    settings.forbid("attention_chunk_size")
+    settings.forbid("attn_logit_softcapping")
     has_experts = settings.get("enable_moe_block", "expert_count")
     cap_keys = ("final_logit_softcapping", "final_logit_softcapping")
     return Config(

@@ -50,7 +50,7 @@ def read_config(settings: Settings) -> Config:
     settings.choice(None, "rope.freq_base_swa", turning.theta)
     limit = settings.number("swiglu_limit", None, 7)
     return Config(
-        decoder=decoder.read_config(settings),
+        decoder=decoder.read_config(settings, has_windows=True),
         heads=heads,
         windows=tuple(_read_window(*layer) for layer in enumerate(settings.layers())),
         rope=turning,

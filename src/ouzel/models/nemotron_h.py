@@ -38,7 +38,6 @@ class Config:
 
 def read_config(settings: Settings) -> Config:
     settings.choice("mlp_hidden_act", None, "relu2")
-    settings.forbid("sliding_window")
     layers = settings.layers()
     kinds = tuple(map(_read_kind, layers))
     epsilon_keys = ("attention.layer_norm_epsilon", "attention.layer_norm_rms_epsilon")

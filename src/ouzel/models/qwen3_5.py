@@ -35,7 +35,6 @@ class Config:
 def read_config(settings: Settings) -> Config:
     settings.choice("attn_output_gate", None, True)
     settings.choice("output_gate_type", None, "swish", "silu")
-    settings.choice("use_sliding_window", None, False)
     heads, is_dense = attention.read_heads(settings), settings.model_type in _DENSE_TYPES
     return Config(
         decoder=decoder.read_config(settings),

@@ -20,7 +20,6 @@ class Config:
 
 
 def read_config(settings: Settings) -> Config:
-    settings.choice("use_sliding_window", None, False)
     settings.forbid("dual_chunk_attention_config")
     heads = attention.read_heads(settings)
     rope.require_whole(settings, heads.size)

@@ -88,7 +88,8 @@ class Settings:
         """Refuse any other value, as not implemented. An absent one is the first."""
         value = self.get(json_key, gguf_key, None if is_required else allowed[0])
         if not isinstance(value, str | int | float) or value not in allowed:
-            self.refuse(json_key, gguf_key, " or ".join(map(repr, dict.fromkeys(allowed))))
+            values = " or ".join(map(_spelled, dict.fromkeys(allowed)))
+            self.refuse(json_key, gguf_key, f"a model where it is {values}")
         return value
 
     def forbid(self, json_key: Key, gguf_key: Key = None) -> None:
@@ -100,7 +101,7 @@ class Settings:
         key, value = self._find(json_key, gguf_key)[0], self.get(json_key, gguf_key)
         if isinstance(value, list) and self._layer is not None and len(value) <= self._layer:
             wanted = f"{wanted}, or a list with that for each layer"
-        found = "is missing" if value is None else f"is {quote(str(value))}"
+        found = "is missing" if value is None else f"is {_spelled(value)}"
         raise ModelError(f"in {self._checkpoint.name}, {key} {found}; Ouzel needs {wanted}")
 
     def _find(self, json_key: Key, gguf_key: Key) -> tuple[str, Any]:
@@ -125,3 +126,7 @@ class Settings:
             if (index.lstrip("0") or "0") == str(self._layer) and isinstance(overrides, Mapping):
                 return overrides
         return {}
+
+
+def _spelled(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else quote(str(value))
