@@ -62,16 +62,16 @@ struct Avx2 {
     return U32(_mm256_shuffle_epi8(both, __m256i(indices)));
   }
 
-  static OUZEL_INLINE void look_up_words(const uint32_t* table, U32 indices, U32* out) {
-    uint16_t stored[kLanes][2];
-    store(stored, indices);
+  // `indices` should be in memory: loading one is cheaper than extracting it from a register.
+  static OUZEL_INLINE void look_up_words(const uint32_t* table, const U32& indices, U32* out) {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(&indices);
     OUZEL_UNROLL
     for (size_t half = 0; half < 2; ++half) {
-      asm("" : "+m"(stored));  // loading an index is cheaper than extracting it from a register
       const uint8_t* entries[kLanes];
       OUZEL_UNROLL
       for (size_t i = 0; i < kLanes; ++i) {
-        entries[i] = reinterpret_cast<const uint8_t*>(table + stored[i][half]);
+        const uint16_t index = load<uint16_t>(bytes + 4 * i + 2 * half);
+        entries[i] = reinterpret_cast<const uint8_t*>(table + index);
       }
       out[half] = gather(entries, 0);
     }

@@ -35,7 +35,7 @@ alignas(64) constexpr auto kFoldedEntries = [] {
 // The entries for two codes, one in each half of a lane. Some instruction sets hold a small grid
 // in registers, and so need no load for each lane.
 template <class Isa, class Grid>
-OUZEL_INLINE void find_entries(typename Isa::U32 codes, typename Isa::U32* entries) {
+OUZEL_INLINE void find_entries(const typename Isa::U32& codes, typename Isa::U32* entries) {
   if constexpr (requires { Isa::template look_up_halves<Grid::kCodes>(nullptr, codes); }) {
     const auto both =
         Isa::template look_up_halves<Grid::kCodes>(kFoldedEntries<Grid>.data(), codes);
@@ -54,7 +54,7 @@ OUZEL_INLINE void gather_many_words(Rows rows, size_t at, typename Isa::U32 (&ou
   for (size_t i = 0; i < kWords; i += 4) Isa::gather4(rows, at + 4 * i, out + i);
 }
 
-// What the types share. `Type::expand` turns a block into eight times 32 columns.
+// What the types share. `Type::split` finds the picks and scales of a block's eight parts.
 template <class Type, class Grid, size_t kGroups>
 struct GridType {
   static constexpr size_t kValues = 256;
@@ -65,44 +65,31 @@ struct GridType {
   template <class Isa>
   using Part = Codes<Isa, std::bit_width(2u * kRaise), kGroups>;
 
+  // What picks 32 weights: the codes, one in each half of a lane, and a bit for each weight.
+  template <class Isa>
+  struct Picks {
+    typename Isa::U32 codes[16 / Grid::kWeights], bits;
+  };
+
   // `expand` is long, so the kernels call one copy of it and read its results back.
   template <class Isa>
   static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
     Part<Isa> parts[8];
-    Type::template expand<Isa>(rows, at, parts);
+    expand<Isa>(rows, at, parts);
     OUZEL_ROLLED
     for (const Part<Isa>& part : parts) emit(part);
   }
 
  protected:
-  // The weights of two codes, one in each half of a lane. Their bits start at bit `first`,
-  // and kApart bits above that.
-  template <class Isa, int kApart = Grid::kWeights>
-  static OUZEL_INLINE void look_up(typename Isa::U32 codes, typename Isa::U32 bits, int first,
-                                   typename Isa::U32* words) {
-    constexpr int kWords = Grid::kWeights / 4;
-    typename Isa::U32 entries[2];
-    find_entries<Isa, Grid>(codes, entries);
-    OUZEL_UNROLL
-    for (int i = 0; i < 2 * kWords; ++i) {
-      const auto levels = kWords == 1 ? entries[i] : entries[i / 2] >> i % 2 * 2 & 0x06060606;
-      const int bit = first + i / kWords * kApart + i % kWords * 4;
-      words[i] = Isa::look_up_bytes(&kTable, levels | Isa::spread_bits(bits, bit));
-    }
-  }
-
-  // The same for four codes. Each has its low eight bits in a byte of `low`, and kHighBits more
-  // in `high`, where they are kStride bits apart.
-  template <class Isa, int kHighBits = 0, int kStride = kHighBits>
-  static OUZEL_INLINE void look_up_four(typename Isa::U32 low, typename Isa::U32 high,
-                                        typename Isa::U32 bits, int first,
-                                        typename Isa::U32* words) {
+  // Four codes. Each has its low eight bits in a byte of `low`, and kHighBits more in `high`,
+  // where they are kStride bits apart.
+  template <int kHighBits = 0, int kStride = kHighBits, class U32>
+  static OUZEL_INLINE void set_codes(U32* codes, U32 low, U32 high = U32{}) {
     constexpr uint32_t kHigh = ((1 << kHighBits) - 1) << 8;
     OUZEL_UNROLL
     for (int i = 0; i < 2; ++i, low >>= 16, high >>= 2 * kStride) {
-      const auto codes = (low & 0xff) | (low << 8 & 0xff0000) | (high << 8 & kHigh) |
-                         (high << (24 - kStride) & kHigh << 16);
-      look_up<Isa>(codes, bits, first + 2 * i * Grid::kWeights, words + i * Grid::kWeights / 2);
+      codes[i] = (low & 0xff) | (low << 8 & 0xff0000) | (high << 8 & kHigh) |
+                 (high << (24 - kStride) & kHigh << 16);
     }
   }
 
@@ -115,6 +102,29 @@ struct GridType {
   }
 
  private:
+  // All codes are stored before the first is looked up, since a CPU is slow to load a lane of a
+  // vector that it has only just stored.
+  template <class Isa>
+  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+    Picks<Isa> picks[8];
+    Type::template split<Isa>(rows, at, picks, parts);
+    OUZEL_ROLLED
+    for (int i = 0; i < 8; ++i) look_up<Isa>(picks[i], parts[i].words);
+  }
+
+  template <class Isa>
+  static OUZEL_INLINE void look_up(const Picks<Isa>& picks, typename Isa::U32* words) {
+    constexpr int kWords = Grid::kWeights / 2;  // of two codes
+    typename Isa::U32 entries[2];
+    OUZEL_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      if (i % kWords == 0) find_entries<Isa, Grid>(picks.codes[i / kWords], entries);
+      const auto levels =
+          kWords == 2 ? entries[i % 2] : entries[i / 2 % 2] >> i % 2 * 2 & 0x06060606;
+      words[i] = Isa::look_up_bytes(&kTable, levels | Isa::spread_bits(picks.bits, 4 * i));
+    }
+  }
+
   // By twice the index of a level, plus the bit.
   static constexpr ByteTable kTable = byte_table(
       [](int i) { return Grid::weight(Grid::kLevels[i / 2 % kLevelCount], i % 2) + kRaise; });
@@ -141,15 +151,15 @@ struct IQ3_XXS : GridType<IQ3_XXS, Mirrored<codebooks::IQ3_XXS>, 1> {
   static constexpr size_t kBytes = 98;
 
   template <class Isa>
-  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+  static OUZEL_INLINE void split(Rows rows, size_t at, Picks<Isa>* picks, Part<Isa>* parts) {
     typename Isa::U32 words[24];
     gather_many_words<Isa>(rows, at + 2, words);
     const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.25f;
     OUZEL_ROLLED
     for (int i = 0; i < 8; ++i) {
-      const auto signs = complete_packed_signs<Isa>(words[16 + i]);
-      look_up_four<Isa>(words[2 * i], typename Isa::U32{}, signs, 0, parts[i].words);
-      look_up_four<Isa>(words[2 * i + 1], typename Isa::U32{}, signs, 16, parts[i].words + 4);
+      set_codes(picks[i].codes, words[2 * i]);
+      set_codes(picks[i].codes + 2, words[2 * i + 1]);
+      picks[i].bits = complete_packed_signs<Isa>(words[16 + i]);
       set_scale<Isa>(parts[i], 0, scale, words[16 + i] >> 28);
     }
   }
@@ -161,15 +171,16 @@ struct IQ3_S : GridType<IQ3_S, Mirrored<codebooks::IQ3_S>, 1> {
   static constexpr size_t kBytes = 110;
 
   template <class Isa>
-  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+  static OUZEL_INLINE void split(Rows rows, size_t at, Picks<Isa>* picks, Part<Isa>* parts) {
     typename Isa::U32 words[28];
     gather_many_words<Isa>(rows, at + 2, words);
     const auto scale = Isa::low_halves(Isa::gather(rows, at));
     OUZEL_ROLLED
     for (int i = 0; i < 8; ++i) {
-      const auto high = words[16 + i / 4] >> i % 4 * 8, signs = words[18 + i];
-      look_up_four<Isa, 1>(words[2 * i], high, signs, 0, parts[i].words);
-      look_up_four<Isa, 1>(words[2 * i + 1], high >> 4, signs, 16, parts[i].words + 4);
+      const auto high = words[16 + i / 4] >> i % 4 * 8;
+      set_codes<1>(picks[i].codes, words[2 * i], high);
+      set_codes<1>(picks[i].codes + 2, words[2 * i + 1], high >> 4);
+      picks[i].bits = words[18 + i];
       set_scale<Isa>(parts[i], 0, scale, words[26] >> 4 * i & 15);
     }
   }
@@ -181,14 +192,15 @@ struct IQ2_S : GridType<IQ2_S, Mirrored<codebooks::IQ2_S>, 2> {
   static constexpr size_t kBytes = 82;
 
   template <class Isa>
-  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+  static OUZEL_INLINE void split(Rows rows, size_t at, Picks<Isa>* picks, Part<Isa>* parts) {
     typename Isa::U32 words[20];
     gather_many_words<Isa>(rows, at + 2, words);
     const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.125f;
     OUZEL_ROLLED
     for (int i = 0; i < 8; ++i) {
       const auto high = words[16 + i / 4] >> i % 4 * 8, factors = words[18 + i / 4] >> i % 4 * 8;
-      look_up_four<Isa, 2>(words[i], high, words[8 + i], 0, parts[i].words);
+      set_codes<2>(picks[i].codes, words[i], high);
+      picks[i].bits = words[8 + i];
       set_scale<Isa>(parts[i], 0, scale, factors & 15);
       set_scale<Isa>(parts[i], 1, scale, factors >> 4 & 15);
     }
@@ -201,16 +213,17 @@ struct IQ2_XS : GridType<IQ2_XS, Mirrored<codebooks::IQ2_XS>, 2> {
   static constexpr size_t kBytes = 74;
 
   template <class Isa>
-  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+  static OUZEL_INLINE void split(Rows rows, size_t at, Picks<Isa>* picks, Part<Isa>* parts) {
     typename Isa::U32 words[20];
     gather_many_words<Isa>(rows, at + 2, words);
     const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.125f;
     OUZEL_ROLLED
     for (int i = 0; i < 8; ++i) {
       const auto first = words[2 * i], second = words[2 * i + 1];
-      const auto signs = complete_signs<Isa>((first >> 9 & 0x7f007f) | (second >> 1 & 0x7f007f00));
-      look_up<Isa, 16>(first & 0x01ff01ff, signs, 0, parts[i].words);
-      look_up<Isa, 16>(second & 0x01ff01ff, signs, 8, parts[i].words + 4);
+      picks[i].codes[0] = first & 0x01ff01ff;
+      picks[i].codes[1] = second & 0x01ff01ff;
+      picks[i].bits = complete_signs<Isa>((first >> 9 & 0x7f) | (first >> 17 & 0x7f00) |
+                                          (second << 7 & 0x7f0000) | (second >> 1 & 0x7f000000));
       const auto factors = words[16 + i / 4] >> i % 4 * 8;
       set_scale<Isa>(parts[i], 0, scale, factors & 15);
       set_scale<Isa>(parts[i], 1, scale, factors >> 4 & 15);
@@ -224,14 +237,14 @@ struct IQ2_XXS : GridType<IQ2_XXS, Mirrored<codebooks::IQ2_XXS>, 1> {
   static constexpr size_t kBytes = 66;
 
   template <class Isa>
-  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+  static OUZEL_INLINE void split(Rows rows, size_t at, Picks<Isa>* picks, Part<Isa>* parts) {
     typename Isa::U32 words[16];
     gather_many_words<Isa>(rows, at + 2, words);
     const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.125f;
     OUZEL_ROLLED
     for (int i = 0; i < 8; ++i) {
-      const auto signs = complete_packed_signs<Isa>(words[2 * i + 1]);
-      look_up_four<Isa>(words[2 * i], typename Isa::U32{}, signs, 0, parts[i].words);
+      set_codes(picks[i].codes, words[2 * i]);
+      picks[i].bits = complete_packed_signs<Isa>(words[2 * i + 1]);
       set_scale<Isa>(parts[i], 0, scale, words[2 * i + 1] >> 28);
     }
   }
@@ -244,7 +257,7 @@ struct IQ1_M : GridType<IQ1_M, Shifted, 2> {
   static constexpr size_t kBytes = 56;
 
   template <class Isa>
-  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+  static OUZEL_INLINE void split(Rows rows, size_t at, Picks<Isa>* picks, Part<Isa>* parts) {
     typename Isa::U32 words[16];
     gather_many_words<Isa>(rows, at, words);
     const auto nibbles = (words[12] >> 12 & 0xf000f) | (words[13] >> 4 & 0xf000f00);
@@ -254,7 +267,8 @@ struct IQ1_M : GridType<IQ1_M, Shifted, 2> {
       const auto high = words[8 + i / 2] >> i % 2 * 16;
       const auto tops = ((high & 0x88) | (high << 8 & 0x880000)) >> 3;
       const auto ones = (tops | tops << 4) & 0x01010101;
-      look_up_four<Isa, 3, 4>(words[i], high, (ones << 8) - ones, 0, parts[i].words);
+      set_codes<3, 4>(picks[i].codes, words[i], high);
+      picks[i].bits = (ones << 8) - ones;
       const auto factors = words[12 + i / 4] >> (i / 2 % 2 * 16 + i % 2 * 6);
       set_scale<Isa>(parts[i], 0, scale, factors & 7);
       set_scale<Isa>(parts[i], 1, scale, factors >> 3 & 7);
@@ -269,14 +283,15 @@ struct IQ1_S : GridType<IQ1_S, Shifted, 1> {
   static constexpr size_t kBytes = 50;
 
   template <class Isa>
-  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+  static OUZEL_INLINE void split(Rows rows, size_t at, Picks<Isa>* picks, Part<Isa>* parts) {
     typename Isa::U32 words[12];
     gather_many_words<Isa>(rows, at + 2, words);
     const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.125f;
     OUZEL_ROLLED
     for (int i = 0; i < 8; ++i) {
       const auto high = words[8 + i / 2] >> i % 2 * 16;
-      look_up_four<Isa, 3>(words[i], high, -(high >> 15 & 1), 0, parts[i].words);
+      set_codes<3>(picks[i].codes, words[i], high);
+      picks[i].bits = -(high >> 15 & 1);
       set_scale<Isa>(parts[i], 0, scale, high >> 12 & 7);
     }
   }
