@@ -97,8 +97,8 @@ void check_weights(const WeightType& type, size_t rows, size_t columns, std::opt
                    std::mt19937& random) {
   const Matrix matrix = {&type, rows, columns, {32, FloatType(random() % 3)}};
   std::vector<uint8_t> bytes[3];
-  Planes planes;
-  for (size_t i = 0; i < planes.size(); ++i) {
+  Planes planes = {};
+  for (size_t i = 0; i < std::size(bytes); ++i) {
     bytes[i] = make_plane(matrix, i, fill, random);
     planes[i] = bytes[i].data() + 1;
   }

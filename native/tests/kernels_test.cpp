@@ -33,8 +33,8 @@ void check_product(const WeightType& type, size_t rows, size_t count, std::mt199
   const size_t columns = type.block_values < 32 ? 33 : 3 * type.block_values;
   const Matrix matrix = {&type, rows, columns, {32, FloatType(random() % 3)}};
   std::vector<uint8_t> bytes[3];
-  Planes planes;
-  for (size_t i = 0; i < planes.size(); ++i) {
+  Planes planes = {};
+  for (size_t i = 0; i < std::size(bytes); ++i) {
     bytes[i] = random_weights(1 + rows * matrix.row_bytes(i) + kOverreadBytes, random);
     planes[i] = bytes[i].data() + 1;
   }
