@@ -118,13 +118,15 @@ void check_weights(const WeightType& type, size_t rows, size_t columns, std::opt
   }
 
   const WeightType& portable = find_weight_type(*available_kernels().back(), type.name);
+  // FP4's zeros are a code and an offset that cancel, and the smallest scale here is an eighth.
+  const double least = type.name == "FP4" ? 0.125 : 0;
   Floats decoded(columns), weights(columns);
   for (size_t row = 0; row < rows; ++row) {
     type.decode(matrix.slice(planes, row, 1), decoded.data());
     portable.decode(matrix.slice(planes, row, 1), weights.data());
     CHECK(decoded == weights);
     for (size_t i = 0; i < 3; ++i) {
-      double exact = 0, largest = 0, length = 0;
+      double exact = 0, largest = least, length = 0;
       for (size_t j = 0; j < columns; ++j) {
         exact += double(weights[j]) * inputs[i][j];
         largest = std::max<double>(largest, std::abs(weights[j]));
