@@ -35,8 +35,9 @@ def instruction_set(request, monkeypatch):
 
 @pytest.fixture(scope="session")
 def mixed_gguf(tmp_path_factory):
-    """Every weight type, mixed by tensor and by layer."""
-    return tiny.write_gguf(tmp_path_factory.mktemp("mixed") / "tiny.gguf", list(WEIGHT_TYPES))
+    """Weight types mixed by tensor and by layer, and more experts than the least budget holds."""
+    path = tmp_path_factory.mktemp("mixed") / "tiny.gguf"
+    return tiny.write_gguf(path, list(WEIGHT_TYPES), experts=24)
 
 
 @pytest.fixture
