@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -26,6 +27,14 @@ def pytest_collection_modifyitems(items):
         chosen = getattr(getattr(item, "callspec", None), "params", {}).get("instruction_set", best)
         if chosen != best and item.path.parent.name != "backends":
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def small_collections():
+    """Loading collects garbage, which is slow if it must scan all that earlier tests imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(params=[kernels.name for kernels in _native.available_kernels()])

@@ -1,6 +1,5 @@
 """Granite's real tokenizer files, and tiny tokenizers made here, in both formats."""
 
-import gc
 import json
 from pathlib import Path
 
@@ -55,14 +54,6 @@ def write_gguf(folder, files, changes=None):
     writer.write_tensors_to_file()
     writer.close()
     return open_checkpoint(folder / "model.gguf")
-
-
-@pytest.fixture(autouse=True)
-def small_collections():
-    """Loading collects garbage, which is slow if it must scan all that earlier tests imported."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")
