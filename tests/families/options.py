@@ -14,7 +14,7 @@ _SCALINGS = [
     _YARN | {"attention_factor": 1.3},
     _YARN | {"mscale": 1.3, "mscale_all_dim": 0.6},
     _YARN | {"mscale": 1.3, "factor": 5.0},
-    _YARN | {"truncate": False, "factor": 5.0},
+    _YARN | {"truncate": False, "factor": 6.0},  # at 5, float32 rounding decides a route in Ling
     _LLAMA_3,
 ]
 _ROPE = [{"rope_scaling": scaling} for scaling in _SCALINGS]
