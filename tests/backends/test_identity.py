@@ -42,4 +42,4 @@ def test_a_prompt_reads_each_expert_once_even_through_one_slot(program):
         driver.logits(TOKENS)
     for name in ("disk_bytes", "expert_lookups", "expert_hits", "weight_bytes"):
         assert len({getattr(each.backend.counters(), name) for each in (streamed, resident)}) == 1
-    assert streamed.backend.counters().expert_lookups <= 3 * 8
+    assert streamed.backend.counters().expert_lookups <= 3 * 24

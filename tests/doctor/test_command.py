@@ -110,8 +110,8 @@ def test_a_wrong_kernel_fails_the_real_command_on_its_instruction_set_alone(comm
     (tmp_path / "sitecustomize.py").write_text(
         "import os\n"
         "if os.environ.get('OUZEL_KERNELS') == 'portable':\n"
-        "    from ouzel.backends import reference\n"
-        "    reference._rope = lambda op, x, rotation: x\n"
+        "    from ouzel.backends.reference import rows\n"
+        "    rows.rope = lambda op, x, rotation: x\n"
     )
     result = command("doctor", tmp_path, "--json", env={"PYTHONPATH": str(tmp_path)})
     sets = json.loads(result.stdout)["kernels"]["sets"]

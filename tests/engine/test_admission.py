@@ -71,9 +71,11 @@ def test_when_room_runs_out_the_newest_waits_and_still_gives_its_own_answer(
     assert [piece.token for piece in sequences[1].pieces] == alone.tokens
 
 
-def test_concurrent_sequences_share_their_reads(mixed_gguf, smallest_budget):
+def test_concurrent_sequences_share_their_reads(tmp_path, smallest_budget):
+    path = tiny.write_gguf(tmp_path / "tiny.gguf", ["F32"])
+
     def disk_bytes(count):
-        with ouzel.load(mixed_gguf, memory=smallest_budget(mixed_gguf)) as model:
+        with ouzel.load(path, memory=smallest_budget(path)) as model:
             finish(model, [submit(model, [seed], max_tokens=20) for seed in range(count)])
             return model._engine.counters().disk_bytes
 

@@ -51,6 +51,6 @@ def test_mixed_weight_types_stay_near_the_reference(tmp_path):
 
 
 def test_a_split_file_gives_the_same_logits(model, tmp_path):
-    tiny.write_gguf(tmp_path / "tiny.gguf", list(WEIGHT_TYPES), split=12)
+    tiny.write_gguf(tmp_path / "tiny.gguf", list(WEIGHT_TYPES), experts=24, split=12)
     with ouzel.load(tmp_path / "tiny-00002-of-00003.gguf") as split:
         assert_same_bits(split.logits(TOKENS), model.logits(TOKENS))
