@@ -3,9 +3,6 @@ import pytest
 from ouzel.server import relay
 from tests.server.calling import Server, eventually
 from tests.server.scripted import listening
-from tests.text.conftest import small_collections
-
-__all__ = ["small_collections"]  # a fixture
 
 
 @pytest.fixture(scope="session")
