@@ -45,6 +45,7 @@ def test_the_workflows_pass_actionlint():
     platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-user"
 )
 def test_a_cpu_without_avx2_gets_the_portable_kernels(mixed_gguf, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)  # it can force AVX2 on NumPy
     run = [sys.executable, "-m", "ouzel", "run", mixed_gguf]
     emulated = answer("qemu-x86_64", "-cpu", "Nehalem", *run)
     monkeypatch.setenv("OUZEL_KERNELS", "portable")
