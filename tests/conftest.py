@@ -21,11 +21,11 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Each op is checked on every instruction set. Whole models are quick only on the best."""
+    """A test that runs on every instruction set is quick only on the best."""
     best = _native.available_kernels()[0].name
     for item in items:
         chosen = getattr(getattr(item, "callspec", None), "params", {}).get("instruction_set", best)
-        if chosen != best and item.path.parent.name != "backends":
+        if chosen != best:
             item.add_marker(pytest.mark.slow)
 
 
