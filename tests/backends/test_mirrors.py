@@ -14,7 +14,7 @@ PROMPT = tiny.random_tokens(20)
 @pytest.fixture(scope="module", params=[0, 12], ids=["one file", "split"])
 def path(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("own")
-    return tiny.write_gguf(folder / "tiny.gguf", ["Q8_0"], split=request.param)
+    return tiny.write_gguf(folder / "tiny.gguf", ["Q8_0"], experts=24, split=request.param)
 
 
 @pytest.fixture
@@ -44,7 +44,8 @@ def test_a_mirror_takes_reads_until_it_fails_once(path, copy, smallest_budget):
         for file in copy.iterdir():
             file.write_bytes(b"")
         with pytest.raises(ouzel.ReadError, match=r"mirror.*it has shrunk"):
-            model.generate(PROMPT, max_tokens=200, ignore_eos=True)
+            # A drive that was slow once waits thousands of reads for its next turn.
+            model.generate(PROMPT, max_tokens=4000, ignore_eos=True)
         for _ in range(5):
             assert_same_bits(model.logits(PROMPT), expected)
 
