@@ -45,7 +45,7 @@ add_library(core STATIC
   native/store/read_pool.cpp
   native/store/trunk.cpp)
 target_include_directories(core PUBLIC native)
-target_link_libraries(core PUBLIC Threads::Threads)
+target_link_libraries(core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 # A compiler that fused operations by itself could give a row other bits in another loop.
 target_compile_options(core PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno)
 
@@ -65,8 +65,16 @@ if(OUZEL_TESTS)
   add_test(NAME native_tests COMMAND native_tests)
 else()
   find_package(nanobind CONFIG REQUIRED)
-  nanobind_add_module(_native NB_STATIC NOSTRIP native/bindings.cpp)
-  target_link_libraries(_native PRIVATE core)
+  # It needs nothing of CUDA to build. The kernels are compiled where they run.
+  file(GLOB gpu_sources CONFIGURE_DEPENDS native/gpu/*.cpp)
+  add_library(gpu STATIC ${gpu_sources})
+  target_include_directories(gpu PUBLIC src/ouzel)
+  target_compile_options(gpu PRIVATE -Wall -Wextra)
+  target_link_libraries(gpu PUBLIC core)
+
+  file(GLOB bindings CONFIGURE_DEPENDS native/bindings/*.cpp)
+  nanobind_add_module(_native NB_STATIC NOSTRIP ${bindings})
+  target_link_libraries(_native PRIVATE gpu)
   install(TARGETS _native LIBRARY DESTINATION ouzel)
 
   # It lies among the sources, where the type checker and an editable install find it.

@@ -15,7 +15,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # The tests import a small part of torch and transformers, which is compiled when first used.
 unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
-CXX_FILES := $(shell find native benchmarks tests -name '*.h' -o -name '*.cpp')
+CXX_FILES := $(shell find native benchmarks tests src -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -e
 
 .PHONY: run test test-all sanitize lint format bench bench-parts replay accuracy footprint \
@@ -28,7 +28,7 @@ test: .venv/dev
 	$(BIN)/python -m compileall -q src  # once, for the many processes that the tests start
 	$(BIN)/pytest -n $(WORKERS)
 
-test-all: lint peer .venv/templates sanitize-address,undefined sanitize-thread
+test-all: lint peer .venv/templates .venv/cuda sanitize-address,undefined sanitize-thread
 	$(BIN)/mypy --platform win32
 	$(BIN)/mypy --platform darwin
 	OUZEL_PEER=$(PEER) $(BIN)/pytest -n $(WORKERS) -m ""
@@ -95,12 +95,16 @@ peer:
 	$(BIN)/pip install -q cmake 'gguf>=0.19' nanobind ninja scikit-build-core
 	@touch $@
 
-.venv/built: .venv/tools pyproject.toml CMakeLists.txt $(wildcard native/*/*.cmake native/*/*.py) $(filter-out native/tests/%,$(filter native/%,$(CXX_FILES)))
+.venv/built: .venv/tools pyproject.toml CMakeLists.txt $(wildcard native/*/*.cmake native/*/*.py) $(filter-out native/tests/%,$(filter native/% %/step.cuh,$(CXX_FILES)))
 	$(INSTALL) .
 	@touch $@
 
 .venv/dev: .venv/built
 	$(INSTALL) '.[dev]' --no-compile
+	@touch $@
+
+.venv/cuda: .venv/dev
+	$(INSTALL) '.[cuda]' --no-compile
 	@touch $@
 
 # These packages are only read, for the published templates that they hold.

@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,14 +10,21 @@ import pytest
 
 import ouzel
 from ouzel import _native
+from ouzel.backends.cuda import find_gpu
 from ouzel.engine import opening
 from ouzel.formats import WEIGHT_TYPES
 from tests import tiny
+from tests.driving import Driver
+from tests.gpu.emulation import emulate
+
+HAS_REAL_GPU = os.environ.get("OUZEL_TEST_GPU") == "real"
 
 
 def pytest_configure():
     """A shell has its background jobs ignore Ctrl-C, which several tests send."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if not HAS_REAL_GPU:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that the device `auto` is the CPU
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -24,8 +32,8 @@ def pytest_collection_modifyitems(items):
     """A test that runs on every instruction set is quick only on the best."""
     best = _native.available_kernels()[0].name
     for item in items:
-        chosen = getattr(getattr(item, "callspec", None), "params", {}).get("instruction_set", best)
-        if chosen != best:
+        params = getattr(getattr(item, "callspec", None), "params", {})
+        if params.get("instruction_set", params.get("any_kernels", best)) != best:
             item.add_marker(pytest.mark.slow)
 
 
@@ -40,6 +48,31 @@ def small_collections():
 @pytest.fixture(params=[kernels.name for kernels in _native.available_kernels()])
 def instruction_set(request, monkeypatch):
     monkeypatch.setenv("OUZEL_KERNELS", request.param)
+
+
+@pytest.fixture
+def emulated_gpu(monkeypatch):
+    """The facts of its driver."""
+    if sys.platform != "linux" or not shutil.which("g++"):
+        pytest.skip("the emulated GPU needs Linux and g++")
+    return emulate(monkeypatch)
+
+
+@pytest.fixture
+def gpu(request):
+    """The real one with OUZEL_TEST_GPU=real, and otherwise the emulated one."""
+    if not HAS_REAL_GPU:
+        request.getfixturevalue("emulated_gpu")
+    return find_gpu()
+
+
+@pytest.fixture(params=[*(kernels.name for kernels in _native.available_kernels()), "cuda"])
+def any_kernels(request, monkeypatch):
+    """`Driver` takes each instruction set in turn, and then the GPU."""
+    if request.param == "cuda":
+        monkeypatch.setattr(Driver, "gpu", request.getfixturevalue("gpu"))
+    else:
+        monkeypatch.setenv("OUZEL_KERNELS", request.param)
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,10 @@
 """Driving a back end directly, with the pools and the chunks that a test chooses."""
 
 import numpy as np
+import pytest
 
 from ouzel.backends.cpu import CpuBackend
+from ouzel.backends.cuda import CudaBackend, NoGpuError
 from ouzel.backends.reference import ReferenceBackend
 from ouzel.engine.state import State
 from ouzel.memory import Layout, Ledger, Needs, make_plan, take_inventory
@@ -13,28 +15,52 @@ def ignore(share):
 
 
 class Driver:
-    """`tiles` and `slots` default to all. `threads=None` takes the reference back end."""
+    """`tiles` and `slots` default to all. `threads=None` takes the reference back end.
 
-    def __init__(self, program, *, threads=2, tiles=None, slots=None, float32_state=False):
+    With a GPU they are those on it, and `pinned` gives the tiles and the slots in RAM.
+    """
+
+    gpu = None
+
+    def __init__(
+        self, program, *, threads=2, tiles=None, slots=None, pinned=(0, 3), float32_state=False
+    ):
         inventory = take_inventory(program, float32_state=float32_state)
         if threads is None:
             self.backend = ReferenceBackend(program, inventory)
+        elif self.gpu:
+            try:
+                self.backend = CudaBackend(program, inventory, self.gpu)
+            except NoGpuError as lack:
+                pytest.skip(str(lack))
         else:
             self.backend = CpuBackend(program, inventory, threads)
         self.backend.open(1 << 32)
         self._vocabulary = program.vocabulary
-        self._tiles = len(inventory.tiles) if tiles is None else tiles
-        self._slots = tuple(min(slots or n, n) for n in inventory.expert_counts.values())
+        self._inventory = inventory
+        self.resize(tiles, slots, pinned)
         needs = Needs(inventory, self.backend.activation_bytes, program.vocabulary, fixed_bytes=0)
         self._ledger = Ledger(make_plan(needs, 1 << 40, None, 1 << 20), self.backend)
+
+    def resize(self, tiles=None, slots=None, pinned=(0, 3)):
+        """From the next step on."""
+
+        def pools(tiles, slots):
+            counts, all_tiles = self._inventory.expert_counts.values(), len(self._inventory.tiles)
+            tiles = all_tiles if tiles is None else min(tiles, all_tiles)
+            return tiles, tuple(min(slots or count, count) for count in counts)
+
+        self._pools = (*pools(tiles, slots), *pools(*pinned))
 
     def state(self):
         return State(self._ledger)
 
+    def arrange(self, rows, outputs):
+        self.backend.arrange(Layout(self.backend.activation_bytes(rows, outputs), *self._pools))
+
     def step(self, spans):
-        rows, outputs = sum(len(s.tokens) for s in spans), sum(s.outputs for s in spans)
-        activation_bytes = self.backend.activation_bytes(rows, outputs)
-        self.backend.arrange(Layout(activation_bytes, self._tiles, self._slots))
+        outputs = sum(span.outputs for span in spans)
+        self.arrange(sum(len(span.tokens) for span in spans), outputs)
         logits = np.full((outputs, self._vocabulary), np.nan, np.float32)
         self.backend.run(spans, logits, ignore)
         return logits

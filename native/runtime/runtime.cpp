@@ -13,6 +13,19 @@ Phase phase_of(const Kind&) {
 
 }  // namespace
 
+void Span::check(bool needs_window, bool needs_states) const {
+  const size_t end = position + tokens.size();
+  const auto& states = recurrent_pages;
+  const bool has_pages = pages.size() * kPagePositions >= end;
+  const bool has_window = window_pages.size() * kPagePositions >= end;
+  const bool has_states =
+      !states.empty() && states.front().first == position && states.back().first == end;
+  if (outputs > tokens.size() || !has_pages || has_window < needs_window ||
+      has_states < needs_states) {
+    throw std::invalid_argument("a span does not fit its rows or its pages");
+  }
+}
+
 size_t Program::activation_bytes(size_t rows, size_t output_rows) const {
   size_t scratch_bytes = 0;
   const auto measure = [&](const auto& op) {
@@ -80,7 +93,7 @@ void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch, R
 
   recovering([&] {
     trunk_.load(watch);
-    trunk_.begin(end_tile(step));
+    trunk_.begin(0, end_tile(step));
     experts_.begin_step(step.rows.size());
     for (size_t i = 0; i < program_.ops.size(); ++i) {
       watch.set_progress(double(i) / program_.ops.size());
@@ -97,18 +110,9 @@ uint8_t* Runtime::address(PageKind kind, int64_t page) const {
 }
 
 void Runtime::add_span(const Span& span, Step& step) const {
+  span.check(page_bytes_[kWindowPage], page_bytes_[kRecurrentPage]);
   const size_t count = span.tokens.size(), end = span.position + count;
   const auto& states = span.recurrent_pages;
-  const bool has_pages = span.pages.size() * kPagePositions >= end;
-  const bool has_window =
-      !page_bytes_[kWindowPage] || span.window_pages.size() * kPagePositions >= end;
-  const bool has_states =
-      !page_bytes_[kRecurrentPage] ||
-      (!states.empty() && states.front().first == span.position && states.back().first == end);
-  if (span.outputs > count || !has_pages || !has_window || !has_states) {
-    throw std::invalid_argument("a span does not fit its rows or its pages");
-  }
-
   const auto floats = [&](size_t i) {
     return reinterpret_cast<float*>(address(kRecurrentPage, states[i].second));
   };

@@ -22,6 +22,8 @@ struct Span {
   size_t outputs;   // how many of the last rows need logits
   std::vector<int64_t> pages, window_pages;
   std::vector<std::pair<size_t, int64_t>> recurrent_pages;  // by position
+
+  void check(bool needs_window, bool needs_states) const;  // throws std::invalid_argument
 };
 
 // What the time of a step is spent on, when it does not wait for a read. An op names its own.

@@ -11,12 +11,6 @@ namespace {
 // Enough to keep the drive busy. More would let a prompt's misses flush popular experts.
 constexpr size_t kMissesAhead = 16;
 
-size_t place_in_slot(const Expert& expert, size_t part) {
-  size_t place = 0;
-  for (size_t i = 0; i < part; ++i) place += place_bytes(expert.parts[i]);
-  return place;
-}
-
 }  // namespace
 
 ExpertCache::ExpertCache(ReadPool& reads, std::vector<Expert> experts,
@@ -33,7 +27,7 @@ ExpertCache::ExpertCache(ReadPool& reads, std::vector<Expert> experts,
     for (const Expert& expert : experts_) {
       if (expert.pool != pool) continue;
       ++members;
-      slot_bytes = std::max(slot_bytes, place_in_slot(expert, kParts));
+      slot_bytes = std::max(slot_bytes, expert.place_in_slot(kParts));
     }
     if (members == 0) return;
     pools_.emplace_back(slot_bytes, members);
@@ -56,7 +50,7 @@ void ExpertCache::shrink(Pool& pool, size_t slots) {
     if (expert == kNone) continue;
     const std::optional<size_t> victim = find_victim(pool, slots);
     const size_t rival = victim ? pool.owners[*victim] : expert;
-    if (rival == kNone || popularity_.score(rival) < popularity_.score(expert)) {
+    if (rival == kNone || worth(rival) < worth(expert)) {
       std::memcpy(pool.address(*victim), pool.address(slot), pool.slot_bytes);
       std::swap(pool.owners[*victim], pool.owners[slot]);
       entries_[expert].slot = *victim;
@@ -66,13 +60,21 @@ void ExpertCache::shrink(Pool& pool, size_t slots) {
 }
 
 void ExpertCache::fill(Watch& watch) {
-  std::vector<size_t> next_slots(pools_.size());
+  std::vector<std::vector<size_t>> spares(pools_.size());  // taken from the end: the empty first
+  for (size_t i = 0; i < pools_.size(); ++i) {
+    const std::vector<size_t>& owners = pools_[i].owners;
+    for (size_t slot = owners.size(); slot-- > 0;) {
+      if (is_spare(owners[slot])) spares[i].push_back(slot);
+    }
+    std::ranges::stable_partition(spares[i], [&](size_t slot) { return owners[slot] != kNone; });
+  }
   for (size_t expert = 0; expert < experts_.size(); ++expert) {
-    Pool& pool = pools_[experts_[expert].pool];
-    size_t& slot = next_slots[experts_[expert].pool];
-    while (slot < pool.owners.size() && pool.owners[slot] != kNone) ++slot;
-    if (slot < pool.owners.size() && entries_[expert].slot == kNone) assign(pool, slot, expert);
-    if (entries_[expert].slot != kNone) read_missing(expert);
+    if (uses_[expert].is_above) continue;
+    if (auto& slots = spares[experts_[expert].pool]; !has_slot(expert) && !slots.empty()) {
+      assign(pools_[experts_[expert].pool], slots.back(), expert);
+      slots.pop_back();
+    }
+    if (has_slot(expert)) read_missing(expert);
   }
   for (size_t expert = 0; expert < experts_.size(); ++expert) {
     watch.set_progress(double(expert) / experts_.size());
@@ -99,8 +101,12 @@ void ExpertCache::want(size_t layer, const int32_t* picks, size_t rows, size_t t
   for (size_t expert = first; expert < first_experts_[layer + 1]; ++expert) {
     Entry& entry = entries_[expert];
     if (!entry.is_wanted) continue;
-    if (!entry.is_expected) entry.was_missed = !is_whole(expert);
-    wanted_.push_back(expert);
+    if (uses_[expert].is_above) {
+      entry.is_wanted = entry.was_missed = false;
+    } else {
+      if (!entry.is_expected) entry.was_missed = !is_whole(expert);
+      wanted_.push_back(expert);
+    }
     ++counts_.lookups;
     counts_.hits += !entry.was_missed;
     ++(entry.was_missed ? uses_[expert].misses : uses_[expert].hits);
@@ -146,20 +152,42 @@ void ExpertCache::release(size_t expert) {
 
 bool ExpertCache::can_read_ahead(size_t layer) const {
   const Pool& pool = pools_[experts_[first_experts_[layer]].pool];
-  const auto has_slot = [&](size_t expert) { return entries_[expert].slot != kNone; };
-  return pool.held < pool.experts && std::ranges::all_of(wanted_, has_slot);
+  return pool.held < pool.experts &&
+         std::ranges::all_of(wanted_, [&](size_t expert) { return has_slot(expert); });
 }
 
 void ExpertCache::expect(size_t layer, std::span<const int32_t> ids) {
   for (int32_t id : ids) {
     const size_t expert = first_experts_[layer] + id;
-    if (std::exchange(entries_[expert].is_expected, true)) continue;
+    if (uses_[expert].is_above || std::exchange(entries_[expert].is_expected, true)) continue;
     entries_[expert].was_missed = !is_whole(expert);
     expected_.push_back({expert, issued_bytes(expert)});
   }
   for (const auto [expert, _] : expected_) {
     if (find_slot(expert)) read_missing(expert, &ReadPool::submit_when_idle);
   }
+}
+
+void ExpertCache::demand(size_t expert) {
+  entries_[expert].is_wanted = entries_[expert].was_missed = true;
+  wanted_.push_back(expert);
+}
+
+const uint8_t* ExpertCache::lend(size_t expert) {
+  ++entries_[expert].loans;
+  return place(expert, 0);
+}
+
+uint8_t* ExpertCache::adopt(size_t expert, bool evicts) {
+  Pool& pool = pools_[experts_[expert].pool];
+  const std::optional<size_t> victim = find_victim(pool, pool.owners.size());
+  if (!victim) return nullptr;
+  const size_t rival = pool.owners[*victim];
+  if (!is_spare(rival) && !(evicts && score(rival) < score(expert))) return nullptr;
+  assign(pool, *victim, expert);
+  for (Ticket& ticket : entries_[expert].tickets) ticket.finish();
+  ++entries_[expert].loans;
+  return place(expert, 0);
 }
 
 void ExpertCache::end_expectations() {
@@ -191,9 +219,10 @@ std::optional<size_t> ExpertCache::find_victim(const Pool& pool, size_t slots) c
   for (size_t slot = 0; slot < slots; ++slot) {
     const size_t owner = pool.owners[slot];
     if (owner == kNone) return slot;
-    if (const float score = popularity_.score(owner); score < lowest && is_evictable(owner)) {
-      lowest = score;
+    if (const float value = worth(owner); value < lowest && is_evictable(owner)) {
+      lowest = value;
       victim = slot;
+      if (value < 0 && pool.held == pool.owners.size()) break;  // no better one can come
     }
   }
   return victim;
@@ -224,7 +253,7 @@ void ExpertCache::read_missing(size_t expert, decltype(&ReadPool::submit) submit
 
 uint8_t* ExpertCache::place(size_t expert, size_t part) const {
   const Expert& stored = experts_[expert];
-  return pools_[stored.pool].address(entries_[expert].slot) + place_in_slot(stored, part);
+  return pools_[stored.pool].address(entries_[expert].slot) + stored.place_in_slot(part);
 }
 
 size_t ExpertCache::issued_bytes(size_t expert) const {
@@ -241,7 +270,7 @@ bool ExpertCache::is_whole(size_t expert) const {
 
 bool ExpertCache::is_evictable(size_t expert) const {
   const Entry& entry = entries_[expert];
-  return !entry.is_wanted && !entry.is_expected &&
+  return !entry.is_wanted && !entry.is_expected && entry.loans == 0 &&
          std::ranges::all_of(entry.tickets, &Ticket::is_done);
 }
 

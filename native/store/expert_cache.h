@@ -22,6 +22,12 @@ enum Part : size_t { kGate, kUp, kDown, kParts };
 struct Expert {
   size_t pool;
   std::array<Extents, kParts> parts;
+
+  size_t place_in_slot(size_t part) const {
+    size_t place = 0;
+    for (size_t i = 0; i < part; ++i) place += place_bytes(parts[i]);
+    return place;
+  }
 };
 
 class ExpertCache {
@@ -35,7 +41,7 @@ class ExpertCache {
   // Of one expert. Any thread may read it, during a step too.
   struct Use {
     std::atomic<uint32_t> hits = 0, misses = 0;
-    std::atomic<bool> has_slot = false;
+    std::atomic<bool> has_slot = false, is_above = false;
   };
 
   // Experts are numbered through all the layers.
@@ -64,6 +70,25 @@ class ExpertCache {
   // Until the next want(), keeps these of a layer's experts, and reads them in idle time, in order.
   void expect(size_t layer, std::span<const int32_t> ids);
 
+  // For a tier above. An expert that is there is a hit, and its slot here is the first to be taken.
+  void set_above(size_t expert, bool is_above) { uses_[expert].is_above = is_above; }
+  // Wants an expert that no router picked.
+  void demand(size_t expert);
+  // The slot of a whole expert, which stays its own until the loan ends.
+  const uint8_t* lend(size_t expert);
+  // Lends a slot, for the caller to fill: a spare one, or if it `evicts` a less popular expert's.
+  uint8_t* adopt(size_t expert, bool evicts);
+  void end_loan(size_t expert) { --entries_[expert].loans; }
+
+  const Expert& expert(size_t index) const { return experts_[index]; }
+  size_t pool_count() const { return pools_.size(); }
+  std::span<uint8_t> slot(size_t pool, size_t index) const {
+    return {pools_[pool].address(index), pools_[pool].slot_bytes};
+  }
+  bool has_slot(size_t expert) const { return entries_[expert].slot != kNone; }
+  bool is_whole(size_t expert) const;
+  float score(size_t expert) const { return popularity_.score(expert); }
+
   size_t first_expert(size_t layer) const { return first_experts_[layer]; }
   bool was_hit(size_t wanted_expert) const { return !entries_[wanted_expert].was_missed; }
   const Counts& counts() const { return counts_; }
@@ -77,6 +102,7 @@ class ExpertCache {
     size_t slot = kNone;
     bool is_wanted = false, is_expected = false;
     bool was_missed = false;  // when it came to be wanted or expected
+    int loans = 0;
     std::array<Ticket, kParts> tickets;
   };
 
@@ -103,7 +129,8 @@ class ExpertCache {
   void read_missing(size_t expert, decltype(&ReadPool::submit) submit = &ReadPool::submit);
   uint8_t* place(size_t expert, size_t part) const;
   size_t issued_bytes(size_t expert) const;
-  bool is_whole(size_t expert) const;
+  bool is_spare(size_t owner) const { return owner == kNone || uses_[owner].is_above; }
+  float worth(size_t expert) const { return uses_[expert].is_above ? -1 : score(expert); }
   bool is_evictable(size_t expert) const;
 
   ReadPool& reads_;

@@ -1,6 +1,7 @@
 // Where weights lie in their files, and where a direct read puts them in memory.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -32,6 +33,12 @@ inline size_t place_bytes(const Extents& extents) {
   size_t total = 0;
   for (const Extent& extent : extents) total += extent.place_bytes();
   return total;
+}
+
+inline size_t largest_place(const std::vector<Extents>& tiles) {
+  size_t largest = 0;
+  for (const Extents& tile : tiles) largest = std::max(largest, place_bytes(tile));
+  return largest;
 }
 
 // Where each plane starts once it has been read into `place`.

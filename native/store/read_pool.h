@@ -20,6 +20,7 @@ class Ticket {
  public:
   bool is_issued() const { return is_issued_; }
   bool is_done() const { return pending_ == 0; }
+  void finish() { is_issued_ = true, pending_ = 0; }  // what came some other way
   void reset() { is_issued_ = false, pending_ = 0; }
 
  private:

@@ -11,12 +11,6 @@ std::vector<size_t> lay_out(const std::vector<Extents>& tiles) {
   return places;
 }
 
-size_t largest_place(const std::vector<Extents>& tiles) {
-  size_t largest = 0;
-  for (const Extents& tile : tiles) largest = std::max(largest, place_bytes(tile));
-  return largest;
-}
-
 }  // namespace
 
 Trunk::Trunk(ReadPool& reads, std::vector<Extents> tiles, size_t ring_tiles)
@@ -45,9 +39,9 @@ void Trunk::load(Watch& watch) {
   loaded_ = wanted_;
 }
 
-void Trunk::begin(size_t end) {
+void Trunk::begin(size_t first, size_t end) {
   end_ = end;
-  for (size_t i = 0; i < ring_tickets_.size(); ++i) stream(loaded_ + i);
+  for (size_t i = 0; i < ring_tickets_.size(); ++i) stream(std::max(first, loaded_) + i);
 }
 
 Planes Trunk::take(size_t tile, Watch& watch) {

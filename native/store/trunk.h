@@ -2,6 +2,7 @@
 // the others pass through a small ring, read ahead of their use.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "platform/region.h"
@@ -17,12 +18,17 @@ class Trunk {
   void resize(size_t resident_tiles);
   void load(Watch& watch);
 
-  // Begins a pass that takes the tiles before `end`, in order.
-  void begin(size_t end);
+  // Begins a pass that takes the tiles from `first` to before `end`, in order.
+  void begin(size_t first, size_t end);
   bool is_resident(size_t tile) const { return tile < loaded_; }
   // A streamed tile is valid until it is released.
   Planes take(size_t tile, Watch& watch);
   void release(size_t tile);
+
+  std::span<uint8_t> resident_place(size_t tile) const {
+    return {resident_.data() + places_[tile], places_[tile + 1] - places_[tile]};
+  }
+  std::span<uint8_t> ring() const { return {ring_.data(), ring_.size()}; }
 
  private:
   void stream(size_t tile);

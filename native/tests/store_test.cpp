@@ -149,7 +149,7 @@ TEST(the_trunk_gives_the_right_bytes_however_much_is_resident) {
     trunk.resize(store.random() % (tiles.size() + 1));
     trunk.load(store.watch);
     const size_t end = store.random() % (tiles.size() + 1);
-    trunk.begin(end);
+    trunk.begin(0, end);
     for (size_t tile = 0; tile < end; ++tile) {
       CHECK(store.holds(trunk.take(tile, store.watch), tiles[tile]));
       trunk.release(tile);

@@ -12,6 +12,7 @@ from ouzel.engine.settings import make_settings
 from ouzel.errors import RequestError
 from ouzel.graph import Floats
 from ouzel.hub import locate
+from ouzel.memory import GpuPlan
 from ouzel.memory.sizes import format_size
 from ouzel.models import check_config
 from ouzel.text.tools import ToolCall, make_toolbox
@@ -49,7 +50,8 @@ def load(
     memory: str | float | None = None,
     context: int | None = None,
     threads: int | None = None,
-    device: Literal["auto", "cpu"] = "auto",
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    gpu_memory: str | float | None = None,
     kv_type: Literal["float16", "float32"] = "float16",
     mirror: PathName | Sequence[PathName] | None = None,
     prompt_cache: PathName | None = None,
@@ -62,14 +64,21 @@ def load(
     of what is available, and `context` to the longest that it can hold. A `mirror` is a copy of the
     model on another drive, which shares the reads. In the folder `prompt_cache`, the work done on
     prompts outlasts the process. The file `trace` gets every token's routes when the model closes.
+
+    The device `auto` is an NVIDIA GPU where one can be used. `gpu_memory` bounds what the process
+    holds there, and defaults to a safe share of what is free.
     """
     settings = make_settings(
-        memory, context, threads, device, kv_type, mirror, prompt_cache, prompt_cache_size, trace
-    )
+        memory, context, threads, device, kv_type, mirror, prompt_cache, prompt_cache_size, trace,
+        gpu_memory,
+    )  # fmt: skip
     opened = open_model(locate(model, check_config), settings)
     if memory is None:
         budget = format_size(opened.engine.plan.budget_bytes)
         _log.info("memory budget: %s, a safe share of what is available", budget)
+    if gpu_memory is None and isinstance(plan := opened.engine.plan, GpuPlan):
+        budget = format_size(plan.gpu.budget_bytes)
+        _log.info("GPU memory budget: %s, a safe share of what is free", budget)
     return Model(opened)
 
 

@@ -7,7 +7,7 @@ from ouzel.formats.weight_types import AFFINE_TYPES
 from ouzel.graph import Routing, Stack, ops
 from tests.driving import Driver, assert_close
 
-pytestmark = pytest.mark.usefixtures("instruction_set")
+pytestmark = pytest.mark.usefixtures("any_kernels")
 
 FORMS = pytest.mark.parametrize(
     ("group", "scale_type", "groups"), [(32, "F16", 1), (64, "BF16", 11), (128, "F32", 8)]

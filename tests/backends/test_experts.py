@@ -8,7 +8,7 @@ import pytest
 from ouzel.graph import Gating, Routing, Stack, ops
 from tests.backends.bench import ROUNDING
 
-pytestmark = pytest.mark.usefixtures("instruction_set")
+pytestmark = pytest.mark.usefixtures("any_kernels")
 
 COUNT = 12
 _RANDOM = np.random.default_rng(0)

@@ -12,7 +12,7 @@ TOKENS = random_tokens(150)
 
 
 @pytest.fixture
-def program(mixed_gguf, monkeypatch, instruction_set):
+def program(mixed_gguf, monkeypatch, any_kernels):
     monkeypatch.setattr(inventory, "_TILE_BYTES", 16384)
     return record_model(open_checkpoint(mixed_gguf)).program
 

@@ -8,9 +8,10 @@ import pytest
 from ouzel.formats import Group, read_floats
 from ouzel.formats.planes import E8M0, FP4, FP8
 from ouzel.graph import Routing, Stack, ops
+from tests.backends.bench import assert_passed_through
 from tests.driving import Driver
 
-pytestmark = pytest.mark.usefixtures("instruction_set")
+pytestmark = pytest.mark.usefixtures("any_kernels")
 
 # The type, its scales' type, its groups, and a width: most pass the eight scales read at once.
 FORMS = {
@@ -57,7 +58,7 @@ def test_embeddings_are_the_decoded_weights_from_the_file_and_from_the_trunk(ben
 
     for tiles in (0, None):
         actual = Driver(bench.program(tied), tiles=tiles).logits(tokens)
-        np.testing.assert_array_equal(actual, read_floats(whole)[37:][tokens])
+        assert_passed_through(actual, read_floats(whole)[37:][tokens])
 
 
 @pytest.mark.parametrize(("form", "share"), [("FP8/F32", 3e-6), ("FP4/E8M0", 0.01)])

@@ -7,11 +7,11 @@ import pytest
 from ouzel.formats import WEIGHT_TYPES
 from ouzel.graph import Routing, Stack, ops
 from ouzel.memory import inventory
-from tests.backends.bench import ROUNDING
-from tests.driving import Driver, assert_close, assert_same_bits
+from tests.backends.bench import ROUNDING, assert_passed_through
+from tests.driving import Driver, assert_close
 from tests.tiny import write_scales
 
-pytestmark = pytest.mark.usefixtures("instruction_set")
+pytestmark = pytest.mark.usefixtures("any_kernels")
 
 QUANTIZED = [name for name, kind in WEIGHT_TYPES.items() if kind.block_values > 1]
 
@@ -160,7 +160,7 @@ def test_float16_state_rounds_as_numpy_does_and_never_overflows(bench):
         return ops.attend(*(ops.embed(tokens, t) for t in (zeros, zeros, table)), 10, 1)
 
     expected = values.clip(-65504, 65504).astype(np.float16).astype(np.float32)
-    assert_same_bits(Driver(bench.program(function)).logits([0])[0], expected)
+    assert_passed_through(Driver(bench.program(function)).logits([0]), expected[None])
 
 
 @pytest.mark.parametrize(("rows", "count", "top_k"), [(1, 1, 1), (5, 9, 9), (300, 5, 2)])

@@ -33,8 +33,8 @@ class Notes:
     def arrange(self, layout):
         pass
 
-    def page_memory(self, kind, page):
-        return self.pages[kind, page]
+    def copy_page(self, kind, source, target):
+        self.pages[kind, target][:] = self.pages[kind, source]
 
     def run(self, span, history):
         text, start = bytes(history + span.tokens), span.position

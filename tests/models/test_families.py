@@ -101,7 +101,7 @@ def test_the_reference_matches_transformers(sample, chunk):
 
 
 @every_layout(FAMILIES)
-def test_the_native_core_matches_transformers(sample, instruction_set):
+def test_the_native_core_matches_transformers(sample, any_kernels):
     assert_matches(sample.path, sample.logits)
 
 
@@ -111,7 +111,7 @@ def test_it_matches_with_every_weight_streamed(sample):
 
 
 @every_layout(ONE_OF_EACH_KIND)
-def test_logits_are_identical_however_they_are_computed(sample, instruction_set):
+def test_logits_are_identical_however_they_are_computed(sample, any_kernels):
     assert_same_bits_however_computed(sample.path)
 
 

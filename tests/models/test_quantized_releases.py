@@ -51,12 +51,12 @@ def test_the_reference_matches_transformers(release):
     assert_close(drive(release.folder, threads=None).logits(TOKENS), release.logits, FLOAT32_ERROR)
 
 
-def test_the_native_core_is_within_rounding(release, instruction_set):
+def test_the_native_core_is_within_rounding(release, any_kernels):
     assert_within_rounding(drive(release.folder).logits(TOKENS), release.logits)
 
 
 @pytest.mark.slow
-def test_logits_are_identical_however_they_are_computed(release, instruction_set):
+def test_logits_are_identical_however_they_are_computed(release, any_kernels):
     assert_same_bits_however_computed(release.folder)
 
 

@@ -48,6 +48,10 @@ class Counters(NamedTuple):
     attention_seconds: float = 0  # recurrent layers too
     other_seconds: float = 0
     disk_seconds: float = 0  # of waiting for reads, which the others leave out
+    gpu_seconds: float = 0  # in place of the four kinds of work, which a GPU does not tell apart
+    to_gpu_bytes: int = 0  # over the link: weights, tokens and tables
+    from_gpu_bytes: int = 0  # evicted experts, picks and logits
+    gpu_hits: int = 0  # of the hits, those that were on the GPU
 
     def plus(self, more: "Counters") -> "Counters":
         return Counters._make(map(operator.add, self, more))

@@ -21,7 +21,7 @@ MODEL_HELP = (
 
 _LOADING = (
     "memory", "context", "threads", "device", "kv_type", "mirror",
-    "prompt_cache", "prompt_cache_size", "trace",
+    "prompt_cache", "prompt_cache_size", "trace", "gpu_memory",
 )  # fmt: skip
 
 
@@ -35,7 +35,8 @@ def _choice(flag: str, choices: list[str], text: str) -> Any:
 
 _AT_ANY_BUDGET = [
     _option("--threads", "N", int, "Threads for arithmetic. Default: the performance cores."),
-    _choice("--device", ["auto", "cpu"], "Where to compute."),
+    _choice("--device", ["auto", "cpu", "cuda"], "Where to compute. auto takes a GPU if it can."),
+    _option("--gpu-memory", "SIZE", str, "Most GPU memory to use. Default: a safe share."),
     _choice("--kv-type", ["float16", "float32"], "How attention keeps its keys and values."),
     _option(
         "--mirror",

@@ -34,7 +34,7 @@ class Admission:
 
     def has_room(self, positions: int) -> bool:
         """Whether a state this long, which is no sequence's, fits beside those that are running."""
-        return self._spare_bytes([*self.running], 0) >= self._plan.needs.state_bytes(positions)
+        return self._spare_bytes([*self.running], 0, self._plan.needs.state_bytes(positions)) >= 0
 
     def retire(self) -> None:
         """Let go of the sequences that are over."""
@@ -99,8 +99,8 @@ class Admission:
                 return True
         return False
 
-    def _spare_bytes(self, sequences: list[Sequence], ahead: int) -> int:
+    def _spare_bytes(self, sequences: list[Sequence], ahead: int, more_bytes: int = 0) -> int:
         """What would be left if each had run so many tokens more than it has now."""
         lengths = (min(len(s.tokens) + ahead, s.longest - 1) for s in sequences)
-        nbytes = sum(map(self._plan.needs.state_bytes, lengths)) + self._enforcer.nbytes(sequences)
-        return self._plan.most_state_bytes - nbytes
+        state_bytes = sum(map(self._plan.needs.state_bytes, lengths)) + more_bytes
+        return self._plan.spare_bytes(state_bytes, self._enforcer.nbytes(sequences))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ouzel import _native as native
-from ouzel.backends.cpu.backend import native_failures
+from ouzel.backends.core import native_failures
 from ouzel.engine.scratch_file import scratch_file
 from ouzel.errors import OuzelError
 from ouzel.formats import open_checkpoint

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ouzel.backends.cpu import CpuBackend
+from ouzel.backends.cuda import CudaBackend, find_gpu, require_driver, require_supported
 from ouzel.engine.caching import PromptStore, identify
+from ouzel.engine.devices import on_best_device, plan_with_gpu
 from ouzel.engine.engine import Engine
 from ouzel.engine.options import Options, recommended_options
 from ouzel.engine.prompts import Prompts
@@ -19,7 +21,7 @@ from ouzel.engine.tracing import RECORDER_BYTES
 from ouzel.errors import BudgetError, OuzelError
 from ouzel.formats import Checkpoint, Source, open_checkpoint
 from ouzel.graph import Program
-from ouzel.memory import Inventory, Needs, Plan, make_plan, take_inventory
+from ouzel.memory import Inventory, Needs, Plan, make_plan, needs_beside_gpu, take_inventory
 from ouzel.memory.limits import SAFE_SHARE, available_bytes
 from ouzel.memory.process import (
     peak_resident_bytes,
@@ -59,7 +61,7 @@ class Prepared:
 
     program: Program
     longest_context: int
-    backend: CpuBackend
+    backend: CpuBackend | CudaBackend
     tokenizer: Tokenizer
     template: ChatTemplate
     defaults: Options
@@ -69,9 +71,17 @@ class Prepared:
 
 
 def open_model(path: Path, settings: Settings, *, preloads: bool = True) -> Opened:
-    model = prepare(lambda: open_checkpoint(path), settings)
+    def open_on(uses_gpu: bool) -> Opened:
+        return _open(prepare(lambda: open_checkpoint(path), settings, uses_gpu), settings, preloads)
+
+    return on_best_device(settings, open_on)
+
+
+def _open(model: Prepared, settings: Settings, preloads: bool) -> Opened:
     backend, tokenizer = model.backend, model.tokenizer
     plan = _plan(model.needs, settings, model.longest_context)
+    if isinstance(backend, CudaBackend):
+        plan = plan_with_gpu(plan, backend, settings, model.longest_context)
 
     store = None
     if folder := settings.prompt_folder:
@@ -91,15 +101,20 @@ def open_model(path: Path, settings: Settings, *, preloads: bool = True) -> Open
     return Opened(engine, tokenizer, prompts, model.defaults, plan.needs is not model.needs)
 
 
-def prepare(open_headers: Callable[[], Checkpoint], settings: Settings) -> Prepared:
+def prepare(
+    open_headers: Callable[[], Checkpoint], settings: Settings, uses_gpu: bool = False
+) -> Prepared:
     share_one_heap()
+    if uses_gpu:
+        require_driver()  # before any slow work, which would have to be done again
     earlier_peak = peak_resident_bytes()
     checkpoint = open_headers()
     recorded = record_model(checkpoint)
     program = recorded.program
+    if uses_gpu:
+        require_supported(program)
     row_bytes = settings.recorder.follow(program) if settings.recorder else 0
     inventory = take_inventory(program, float32_state=settings.float32_state)
-    backend = CpuBackend(program, inventory, settings.threads, settings.mirrors)
     defaults = recommended_options(checkpoint)
     tokenizer = load_tokenizer(checkpoint)
     template = load_template(checkpoint, tokenizer)
@@ -113,6 +128,13 @@ def prepare(open_headers: Callable[[], Checkpoint], settings: Settings) -> Prepa
     del checkpoint  # its metadata has a score and a type for every token
     release_free_memory()
     later_bytes = _later_bytes(settings, inventory, files)
+    backend: CpuBackend | CudaBackend
+    if uses_gpu:  # only now, so that the driver's memory does not add to the tokenizer's peak
+        backend = CudaBackend(program, inventory, find_gpu(), settings.mirrors)
+        later_bytes += backend.ram_bytes + bool(settings.prompt_folder) * max(inventory.page_bytes)
+    else:
+        backend = CpuBackend(program, inventory, settings.threads, settings.mirrors)
+    release_free_memory()
     peak = peak_resident_bytes()
     needs = Needs(
         inventory,
@@ -123,7 +145,7 @@ def prepare(open_headers: Callable[[], Checkpoint], settings: Settings) -> Prepa
         fixed_share=settings.heap_share + settings.caller_share,
         row_bytes=row_bytes,
     )
-    longest = recorded.longest_context
+    needs, longest = needs_beside_gpu(needs) if uses_gpu else needs, recorded.longest_context
     return Prepared(program, longest, backend, tokenizer, template, defaults, files, config, needs)
 
 

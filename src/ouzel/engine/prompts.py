@@ -156,8 +156,6 @@ class Prompts:
         plan, remedy = self._plan, "shorten it"
         if tokens <= self._longest_context:
             context = min(tokens + max(_ANSWER_TOKENS, tokens // 50), self._longest_context)
-            remedy += f", or use --context {context}"
-            if (budget := plan.needs.smallest_budget(context)) > plan.budget_bytes:
-                remedy += f" --memory {budget >> 20}MiB"
+            remedy += f", or use --context {context}{plan.larger_budgets(context)}"
         message = f"the prompt has {count} tokens, and the context holds {plan.context}; {remedy}"
         return ContextError(message, tokens, plan.context)

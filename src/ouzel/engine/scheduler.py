@@ -11,11 +11,9 @@ from ouzel.engine.caching import PromptCache, PromptStore
 from ouzel.engine.enforcement import Enforcer
 from ouzel.engine.pace import Pace, Timing, is_wasteful
 from ouzel.engine.sequence import Sequence
-from ouzel.memory import MAX_ROWS, SMALLEST_STEP, Layout, Ledger, StepSize
+from ouzel.memory import AMPLE_ROWS, MAX_ROWS, SMALLEST_STEP, Layout, Ledger, StepSize
 from ouzel.text import Tokenizer
 
-# Larger steps are no faster unless they save reading, and never worth a cached conversation.
-AMPLE_ROWS = 512
 # So many tokens take longer to process again than their state costs in streamed trunk.
 _PRECIOUS_TOKENS = 1024
 _FAVOURED_CONVERSATIONS = 2  # that may take all of the expert cache: a chat and a side request
@@ -84,12 +82,11 @@ class Scheduler:
         """The most rows, up to these, for one step. Each further step reads the experts again."""
 
         def layout(rows: int) -> Layout | None:
-            size, added_bytes = demand(rows)
-            return self._plan.layout(size, self._ledger.state_bytes + added_bytes)
+            return self._ledger.layout(*demand(rows))
 
         rows = min(rows, MAX_ROWS)
         if rows > AMPLE_ROWS and self._plan.holds_everything(layout(AMPLE_ROWS)):
-            return AMPLE_ROWS
+            return self._plan.ample_rows(rows, layout)
         if layout(rows):
             return rows
         self.cache.shed(lambda: layout(min(rows, AMPLE_ROWS)) is not None)
@@ -105,8 +102,7 @@ class Scheduler:
         """Keep what may be used again from slowing down what runs now."""
 
         def holds_trunk(more_bytes: int = 0) -> bool:
-            state_bytes = self._ledger.state_bytes + more_bytes
-            return self._plan.holds_trunk(self._plan.layout(StepSize(1, 1, 1), state_bytes))
+            return self._plan.holds_trunk(self._ledger.layout(StepSize(1, 1, 1), more_bytes))
 
         def suits_experts() -> bool:
             """Further conversations leave the experts as much memory as all state has."""

@@ -25,6 +25,8 @@ class Settings:
     context: int | None
     threads: int
     float32_state: bool
+    device: str = "cpu"  # or cuda, or auto
+    gpu_budget_bytes: int | None = None
     mirrors: Sequence[Mirror] = ()
     prompt_folder: Folder | None = None
     recorder: Recorder | None = None
@@ -45,13 +47,17 @@ def make_settings(
     prompt_cache: Any,
     prompt_cache_size: str | float | None,
     trace: Any = None,
+    gpu_memory: str | float | None = None,
 ) -> Settings:
     budget_bytes = None if memory is None else parse_size(memory)
     for name, value in (("context", context), ("threads", threads)):
         if value is not None:
             require_integer(name, value, 1)
-    if device not in ("auto", "cpu"):
-        raise RequestError(f"there is no back end for the device {quote(device)}; use cpu or auto")
+    if device not in ("auto", "cpu", "cuda"):
+        message = f"there is no back end for the device {quote(device)}; use auto, cpu or cuda"
+        raise RequestError(message)
+    if device == "cpu" and gpu_memory is not None:
+        raise RequestError("--gpu-memory has no use with --device cpu; leave one of them out")
     if kv_type not in ("float16", "float32"):
         raise RequestError(f"kv_type must be float16 or float32, not {quote(kv_type)}")
     mirrors = [] if mirror is None else mirror if isinstance(mirror, list | tuple) else [mirror]
@@ -60,6 +66,8 @@ def make_settings(
         context=None if context is None else int(context),
         threads=choose_threads(threads),
         float32_state=kv_type == "float32",
+        device=device,
+        gpu_budget_bytes=None if gpu_memory is None else parse_size(gpu_memory),
         mirrors=[Mirror(_path("mirror", name)) for name in mirrors],
         prompt_folder=_folder(prompt_cache, prompt_cache_size),
         recorder=None if trace is None else Recorder(_expanded("trace", trace)),

@@ -41,7 +41,11 @@ class State:
         return max(0, len(self.tokens) - shared * PAGE_POSITIONS)
 
     def page(self, place: Place) -> memoryview:
-        return self._ledger.page_memory(place.kind, self._table(place.kind)[place.key])
+        """It lasts until the next is asked for. After writing to it, call `page_changed`."""
+        return self._ledger.pools.page_memory(place.kind, self._table(place.kind)[place.key])
+
+    def page_changed(self, place: Place) -> None:
+        self._ledger.pools.page_changed(place.kind, self._table(place.kind)[place.key])
 
     def missing_bytes(self, rows: int) -> int:
         """How much `span` would add, or give back."""
@@ -96,7 +100,7 @@ class State:
             if self._ledger.is_shared(kind, shared := table[index]):
                 copy = self._ledger.take_page(kind)
                 self._ledger.settle()
-                self._ledger.page_memory(kind, copy)[:] = self._ledger.page_memory(kind, shared)
+                self._ledger.pools.copy_page(kind, shared, copy)
                 table[index] = copy
                 self._ledger.give_back(kind, shared)
 

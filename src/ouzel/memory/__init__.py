@@ -1,5 +1,6 @@
 """The machine's limits, the plan that divides a budget, and the ledger that holds to it."""
 
+from ouzel.memory.gpu_plan import GpuPlan, make_gpu_plan, needs_beside_gpu, needs_on_gpu
 from ouzel.memory.inventory import (
     PAGE_POSITIONS,
     RING_TILES,
@@ -11,6 +12,7 @@ from ouzel.memory.inventory import (
 )
 from ouzel.memory.ledger import Ledger, Pools
 from ouzel.memory.plan import (
+    AMPLE_ROWS,
     MAX_ROWS,
     SMALLEST_CONTEXT,
     SMALLEST_STEP,
@@ -23,7 +25,8 @@ from ouzel.memory.plan import (
 )
 
 __all__ = [
-    "MAX_ROWS", "PAGE_POSITIONS", "RING_TILES", "SMALLEST_CONTEXT", "SMALLEST_STEP",
-    "Inventory", "Layout", "Ledger", "Needs", "PageKind", "Plan", "Pools", "Spending", "StepSize",
-    "make_plan", "page_count", "take_inventory", "window_pages",
+    "AMPLE_ROWS", "MAX_ROWS", "PAGE_POSITIONS", "RING_TILES", "SMALLEST_CONTEXT", "SMALLEST_STEP",
+    "GpuPlan", "Inventory", "Layout", "Ledger", "Needs", "PageKind", "Plan", "Pools", "Spending",
+    "StepSize", "make_gpu_plan", "make_plan", "needs_beside_gpu", "needs_on_gpu", "page_count",
+    "take_inventory", "window_pages",
 ]  # fmt: skip

@@ -18,13 +18,19 @@ class Pools(Protocol):
     def arrange(self, layout: Layout) -> None: ...
     def commit_page(self, kind: PageKind, page: int) -> None: ...
     def decommit_page(self, kind: PageKind, page: int) -> None: ...
-    def page_memory(self, kind: PageKind, page: int) -> memoryview: ...
+    def copy_page(self, kind: PageKind, source: int, target: int) -> None: ...
+
+    def page_memory(self, kind: PageKind, page: int) -> memoryview:
+        """The page, or a copy of it that lasts until the next is asked for."""
+
+    def page_changed(self, kind: PageKind, page: int) -> None:
+        """Take in what was written to its memory."""
 
 
 class Ledger:
     def __init__(self, plan: Plan, pools: Pools) -> None:
         self.plan = plan
-        self._pools = pools
+        self.pools = pools  # a new page may be written only once `settle` has paid for it
         self._layout: Layout | None = None
         self._free_pages: dict[PageKind, list[int]] = {kind: [] for kind in PageKind}
         self._sharers: dict[PageKind, Counter[int]] = {kind: Counter() for kind in PageKind}
@@ -41,7 +47,7 @@ class Ledger:
         free = self._free_pages[kind]
         if not free:
             free.append(self.pages[kind])
-        self._pools.commit_page(kind, free[-1])
+        self.pools.commit_page(kind, free[-1])
         self.pages[kind] += 1
         return free.pop()
 
@@ -59,13 +65,14 @@ class Ledger:
             self._sharers[kind][page] -= 1
             self.heap_bytes -= _holder_bytes(kind)
         else:
-            self._pools.decommit_page(kind, page)
+            self.pools.decommit_page(kind, page)
             self._free_pages[kind].append(page)
             self.pages[kind] -= 1
 
-    def page_memory(self, kind: PageKind, page: int) -> memoryview:
-        """A new page may be written only once `settle` has paid for it."""
-        return self._pools.page_memory(kind, page)
+    def layout(self, step: StepSize, more_bytes: int = 0, borrowed_bytes: int = 0) -> Layout | None:
+        """With so much more in pages of state, and so much more on the heap."""
+        page_bytes = self.state_bytes - self.heap_bytes + more_bytes
+        return self.plan.layout(step, page_bytes, self.heap_bytes + borrowed_bytes)
 
     def settle(self) -> None:
         """Size the pools for the state as it is, between steps."""
@@ -73,17 +80,20 @@ class Ledger:
 
     def arrange(self, step: StepSize, borrowed_bytes: int = 0) -> Layout:
         """Size the pools for a step that fits."""
-        layout = self.plan.layout(step, self.state_bytes, borrowed_bytes)
+        layout = self.layout(step, borrowed_bytes=borrowed_bytes)
         assert layout is not None
         if layout != self._layout:
             self._layout = None  # unknown, if this is interrupted
-            self._pools.arrange(layout)
+            self.pools.arrange(layout)
             self._layout = layout
         self.spending = self.plan.spending(layout, self.state_bytes)
         return layout
 
     def can_lend(self, nbytes: int) -> bool:
-        return self.plan.layout(_NO_STEP, self.state_bytes, nbytes) is not None
+        return self.layout(_NO_STEP, borrowed_bytes=nbytes) is not None
+
+    def can_hold(self, page_bytes: int) -> bool:
+        return self.layout(_NO_STEP, page_bytes) is not None
 
     @contextmanager
     def lend(self, nbytes: int) -> Iterator[None]:

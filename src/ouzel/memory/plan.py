@@ -1,8 +1,8 @@
 """How a budget is divided. Nothing here allocates, reads or looks at the machine."""
 
 import operator
-from bisect import bisect_right
-from collections.abc import Callable
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ from ouzel.memory.inventory import PAGE_POSITIONS, Inventory, PageKind, page_cou
 from ouzel.memory.sizes import format_size
 
 MAX_ROWS = 4096
+# Larger steps are no faster unless they save reading, and never worth a cached conversation.
+AMPLE_ROWS = 512
 FEWEST_SLOTS = 2  # in a pool: one to compute from and one to read into
 SMALLEST_CONTEXT = 512  # unless a smaller one is asked for
 PAGE_LIST_BYTES = 128 * PAGE_POSITIONS  # of Python lists and numbers, for the tokens of a page
@@ -34,6 +36,9 @@ class Layout(NamedTuple):
     activation_bytes: int
     resident_tiles: int
     slots: tuple[int, ...]  # in each pool of experts
+    # With a GPU, those are its pools, with the last tiles. These are in RAM, with the first.
+    pinned_tiles: int = 0
+    pinned_slots: tuple[int, ...] = ()
 
 
 class Spending(NamedTuple):
@@ -57,9 +62,14 @@ class Needs:
     loading_bytes: int = 0  # its peak while it loaded the tokenizer
     fixed_share: float = 0  # of any budget, which no pool gets either
     row_bytes: int = 0  # that the engine holds for each row of a step
+    state_share: float = 1  # that lies in this memory
+    flag: str = "--memory"  # that sets the budget
 
     def usable_bytes(self, budget_bytes: int) -> int:
         return budget_bytes - int(self.fixed_share * budget_bytes)
+
+    def own_bytes(self, state_bytes: int) -> int:
+        return int(state_bytes * self.state_share)
 
     def pages_bytes(self, *counts: int) -> int:
         """Of so many pages of each kind."""
@@ -80,25 +90,36 @@ class Needs:
 
     @property
     def fewest_slots_bytes(self) -> int:
-        sizes = self.inventory.expert_counts
-        return sum(size * count for size, count in zip(sizes, self.fewest_slots, strict=True))
+        return self.slots_bytes(self.fewest_slots)
+
+    def slots_bytes(self, slots: Iterable[int]) -> int:
+        return sum(map(operator.mul, self.inventory.expert_counts, slots))
+
+    def more_slots(self, slots: Sequence[int], most: Iterable[int], nbytes: int) -> tuple[int, ...]:
+        """Every pool gets the same share of what it lacks."""
+        lacking = list(map(operator.sub, most, slots))
+        wanted = max(1, self.slots_bytes(lacking))
+        pools = zip(slots, lacking, strict=True)
+        return tuple(count + more * min(nbytes, wanted) // wanted for count, more in pools)
 
     def working_bytes(self, step: StepSize, state_bytes: int) -> int:
         """Everything but weights."""
         activation_bytes = self.activation_bytes(step.rows, step.output_rows)
         logit_bytes = 4 * step.logit_rows * self.vocabulary
         step_bytes = activation_bytes + logit_bytes + step.rows * self.row_bytes
-        return self.fixed_bytes + step_bytes + state_bytes
+        return self.fixed_bytes + step_bytes + self.own_bytes(state_bytes)
 
     def least_bytes(self, state_bytes: int) -> int:
         """With all the weights streamed, in the smallest steps."""
-        trunk_bytes = min(self.inventory.ring_bytes, self.inventory.trunk_bytes[-1])
+        trunk_bytes = self.inventory.ring_bytes
+        if self.state_share == 1:  # or else the trunk passes through, on its way to the GPU
+            trunk_bytes = min(trunk_bytes, self.inventory.trunk_bytes[-1])
         working_bytes = self.working_bytes(SMALLEST_STEP, state_bytes)
         return working_bytes + trunk_bytes + self.fewest_slots_bytes
 
     def smallest_budget(self, context: int, more_bytes: int = 0) -> int:
         """In whole MiB, and with a margin, so that it still works when it is typed in."""
-        least_bytes = self.least_bytes(self.state_bytes(context) + more_bytes)
+        least_bytes = self.least_bytes(self.state_bytes(context)) + more_bytes
         nbytes = max(int(least_bytes / (1 - self.fixed_share)), self.loading_bytes) + _DRIFT_BYTES
         return nbytes + -nbytes % _MIB
 
@@ -122,14 +143,7 @@ class Plan:
         else:
             return None
 
-        # Every pool holds the same share of its experts.
-        wanted = max(1, inventory.expert_bytes - needs.fewest_slots_bytes)
-        slots = tuple(
-            fewest + (count - fewest) * min(spare, wanted) // wanted
-            for count, fewest in zip(
-                inventory.expert_counts.values(), needs.fewest_slots, strict=True
-            )
-        )
+        slots = needs.more_slots(needs.fewest_slots, inventory.expert_counts.values(), spare)
         return Layout(needs.activation_bytes(step.rows, step.output_rows), tiles, slots)
 
     def spending(self, layout: Layout, state_bytes: int) -> Spending:
@@ -138,15 +152,31 @@ class Plan:
         return Spending(
             process=needs.fixed_bytes + self.budget_bytes - needs.usable_bytes(self.budget_bytes),
             trunk=inventory.trunk_bytes[layout.resident_tiles] + ring_bytes,
-            experts=sum(map(operator.mul, inventory.expert_counts, layout.slots)),
+            experts=needs.slots_bytes(layout.slots),
             state=state_bytes,
             activations=layout.activation_bytes,
         )
 
+    def spare_bytes(self, state_bytes: int, heap_bytes: int) -> int:
+        """What these leave to further state. If that is below zero, they do not fit."""
+        return self.most_state_bytes - self.needs.own_bytes(state_bytes) - heap_bytes
+
     def context_beside(self, nbytes: int) -> int:
         """The longest sequence that leaves so much room."""
-        lengths = range(1, self.context + 1)
-        return bisect_right(lengths, self.most_state_bytes - nbytes, key=self.needs.state_bytes)
+
+        def is_too_long(length: int) -> bool:
+            return self.spare_bytes(self.needs.state_bytes(length), nbytes) < 0
+
+        return bisect_left(range(1, self.context + 1), True, key=is_too_long)
+
+    def larger_budgets(self, context: int) -> str:
+        """The flags that a context needs, each after a space."""
+        budget = self.needs.smallest_budget(context)
+        return f" {self.needs.flag} {budget // _MIB}MiB" if budget > self.budget_bytes else ""
+
+    def ample_rows(self, rows: int, layout: Callable[[int], Layout | None]) -> int:
+        """For a step of a model that needs no reads with AMPLE_ROWS, where more are waiting."""
+        return AMPLE_ROWS
 
     def holds_trunk(self, layout: Layout | None) -> bool:
         return layout is not None and layout.resident_tiles == len(self.needs.inventory.tiles)
@@ -165,16 +195,19 @@ def make_plan(needs: Needs, budget_bytes: int, context: int | None, longest_cont
         )
     most_state_bytes = needs.usable_bytes(budget_bytes) - needs.least_bytes(0)
     required = context or min(SMALLEST_CONTEXT, longest_context)
-    if most_state_bytes < needs.state_bytes(required) or budget_bytes < needs.loading_bytes:
+
+    def state_bytes(length: int) -> int:
+        return needs.own_bytes(needs.state_bytes(length))
+
+    if most_state_bytes < state_bytes(required) or budget_bytes < needs.loading_bytes:
         smallest = needs.smallest_budget(required)
         what = f"this model, with a context of {context} tokens," if context else "this model"
         raise BudgetError(
             f"{what} does not fit in {format_size(budget_bytes)}, as the process needs "
             f"{format_size(needs.fixed_bytes)} before any weights; "
-            f"the smallest budget that works is --memory {smallest // _MIB}MiB",
+            f"the smallest budget that works is {needs.flag} {smallest // _MIB}MiB",
             smallest,
         )
-    context = context or bisect_right(
-        range(1, longest_context + 1), most_state_bytes, key=needs.state_bytes
-    )
+    lengths = range(1, longest_context + 1)
+    context = context or bisect_right(lengths, most_state_bytes, key=state_bytes)
     return Plan(needs, budget_bytes, context, most_state_bytes)

@@ -15,7 +15,7 @@ from tests import tiny
 
 
 def test_a_file_is_the_magic_a_checksum_and_the_contents(tmp_path):
-    Folder(tmp_path, 1 << 20).put({"name": memoryview(b"contents")})
+    Folder(tmp_path, 1 << 20).put({"name": 8}, lambda _: memoryview(b"contents"))
     checksum = zlib.crc32(b"namecontents").to_bytes(4, "little")
     stored = (tmp_path / "ouzel-prompts-v1" / "name").read_bytes()
     assert stored == b"OUZELPC1" + checksum + b"contents"

@@ -1,17 +1,17 @@
-"""From a recorded program to the native core's terms: offsets, tiles, slots and file numbers."""
+"""From a recorded program to the native core's terms: ops, offsets and tiles."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from ouzel import _native as native
+from ouzel.backends.storage import Files
 from ouzel.errors import ModelError
 from ouzel.formats import Mirror, StoredTensor
 from ouzel.graph import Gating, Op, Program, Routing, Stack, Tensor, allocate, nodes
-from ouzel.memory import RING_TILES, Inventory
-from ouzel.memory.inventory import slot_bytes, tile_rows
+from ouzel.memory import Inventory
+from ouzel.memory.inventory import tile_rows
 
 _RULES = {
     nodes.DeltaRule: native.Rule.DELTA,
@@ -31,7 +31,7 @@ class Lowering:
         self._inventory = inventory
         self._kernels = kernels
         self._arenas = allocate(program)
-        self._files: dict[str, int] = {}
+        self.files = Files()
         self._next_tile = 0
         self._tied: dict[str, native.Tiled] = {}  # by the matrix's name
 
@@ -43,24 +43,14 @@ class Lowering:
         ops = [self._lower(op) for op in program.ops]
         widths = (self._arenas.row_width, self._arenas.output_row_width, program.vocabulary)
         self.program = native.Program(ops, *widths)
-        tiles = [self._extents(tile) for tile in inventory.tiles]
-        experts = [expert for op in layers for expert in self._experts(op)]
-        self.files = [Path(name) for name in self._files]
-        self.storage = native.Storage(
-            [self.files, *(mirror.copies_of(self.files) for mirror in mirrors)],
-            tiles,
-            RING_TILES,
-            experts,
-            [op.count for op in layers],
-            inventory.page_bytes,
-        )
+        self.storage = self.files.storage(program, inventory, mirrors)
 
     def _lower(self, op: Op) -> Any:
         values = [self._value(tensor) for tensor in op.inputs + op.outputs]
         match op, values:
             case nodes.Embed(), [out]:
                 tied = self._tied.get(op.table.name)
-                return native.Embed(out, self._matrix(op.table), self._extents(op.table), tied)
+                return native.Embed(out, self._matrix(op.table), self.files.extents(op.table), tied)
             case nodes.OutputRows(), [x, out]:
                 return native.OutputRows(x, out)
             case nodes.Scale(), [x, out]:
@@ -149,15 +139,6 @@ class Lowering:
         groups = native.Groups(group.columns, floats, group.rows, group.skipped_rows, has_offsets)
         return self._kernels.matrix(stored.type.name, rows, columns, groups)
 
-    def _extents(self, stored: StoredTensor) -> list[native.Extent]:
-        return [
-            native.Extent(self._number(plane.source.name), plane.offset, plane.nbytes)
-            for plane in (stored, *stored.planes)
-        ]
-
-    def _number(self, file: str) -> int:
-        return self._files.setdefault(file, len(self._files))
-
     def _tile(self, matrix: StoredTensor, is_transposed: bool) -> native.Tiled:
         rows, shape = tile_rows(matrix), self._oriented(matrix, is_transposed)
         tiled = self._tied[matrix.name] = native.Tiled(shape, self._next_tile, rows)
@@ -181,17 +162,6 @@ class Lowering:
         if stack is None or stack.biases is None:
             return None
         return native.Biases(self._matrix(stack.biases), 1 + len(stack[0].planes))
-
-    def _experts(self, op: nodes.Experts) -> list[native.Expert]:
-        def extents(stack: Stack | None, id: int) -> list[native.Extent]:
-            tensors = [] if stack is None else stack.with_biases(id)
-            return [extent for tensor in tensors for extent in self._extents(tensor)]
-
-        pool = list(self._inventory.expert_counts).index(slot_bytes(op))
-        return [
-            native.Expert(pool, [extents(stack, id) for stack in (op.gate, op.up, op.down)])
-            for id in range(op.count)
-        ]
 
 
 def _numbers(values: NDArray[Any] | None) -> list[Any]:

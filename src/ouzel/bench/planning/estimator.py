@@ -6,9 +6,8 @@ from functools import cached_property
 
 from ouzel.bench.planning.results import Estimate
 from ouzel.engine.rehearsal import Arithmetic, Misses, stored_bytes
-from ouzel.engine.scheduler import AMPLE_ROWS
 from ouzel.graph import Program, nodes
-from ouzel.memory import MAX_ROWS, Layout, Plan, StepSize
+from ouzel.memory import AMPLE_ROWS, MAX_ROWS, Layout, Plan, StepSize
 from ouzel.memory.plan import FEWEST_SLOTS
 
 # Fitted to real routes: a cache with room for the experts of n tokens misses 1 + 0.6 n times

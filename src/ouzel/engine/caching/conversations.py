@@ -59,7 +59,7 @@ class PromptCache:
         for kept in [kept for kept in self._kept if _is_earlier_turn(kept, tokens)]:
             self._drop(kept)
         self.shed(lambda: len(self._kept) < self.capacity)
-        self.make_room(partial(self._ledger.can_lend, self._needs.pages_bytes(1, 1, 0)))
+        self.make_room(partial(self._ledger.can_hold, self._needs.pages_bytes(1, 1, 0)))
         state.detach()
         return state
 
@@ -105,7 +105,7 @@ class PromptCache:
         """From the store, unless memory has nearly as much."""
         store.refresh(tokens, bookmarks)  # even those that memory has dropped
         for position in store.positions(tokens, after=self.reach(tokens) * 33 // 32):
-            self.make_room(partial(self._ledger.can_lend, self._needs.state_bytes(position)))
+            self.make_room(partial(self._ledger.can_hold, self._needs.state_bytes(position)))
             state = State(self._ledger)
             with ExitStack() as unless_loaded:
                 unless_loaded.callback(state.free)

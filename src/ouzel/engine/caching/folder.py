@@ -8,7 +8,7 @@ import tempfile
 import time
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -69,15 +69,15 @@ class Folder:
             (self.path / name).unlink()
         return False
 
-    def put(self, files: Mapping[str, memoryview]) -> None:
+    def put(self, lengths: Mapping[str, int], contents: Callable[[str], memoryview]) -> None:
         """As many as the folder can hold, from the first on. The first will be the last to go."""
-        sizes = {name: _stored_bytes(_HEADER_BYTES + len(files[name])) for name in files}
-        names = list(files)[: bisect_right(list(accumulate(sizes.values())), self._limit_bytes)]
+        sizes = {name: _stored_bytes(_HEADER_BYTES + length) for name, length in lengths.items()}
+        names = list(sizes)[: bisect_right(list(accumulate(sizes.values())), self._limit_bytes)]
         if absent := self.touch(names):
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)  # it may have been cleared
             self._make_room(sum(sizes[name] for name in absent))
             for name in absent:
-                self._write(name, files[name])
+                self._write(name, contents(name))
             self.touch(names)
 
     def touch(self, names: Iterable[str]) -> list[str]:

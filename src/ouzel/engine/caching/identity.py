@@ -35,7 +35,7 @@ def _remembered_digest(folder: Folder, file: Source) -> bytes:
     if not folder.read(name, digest):
         digest[:] = _digest(file)
         with suppress(OSError):  # it is only a shortcut
-            folder.put({name: digest})
+            folder.put({name: len(digest)}, lambda _: digest)
     return bytes(digest)
 
 

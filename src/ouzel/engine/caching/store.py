@@ -47,15 +47,20 @@ class PromptStore:
     def load(self, state: State) -> bool:
         """Fill its pages, unless one of them is damaged."""
         files = self._files(_Names(self._identity, state.tokens), [len(state.tokens)])
-        # Reading on after a failure finds every damaged file in one pass.
-        results = [self._folder.read(name, state.page(place)) for name, place in files.items()]
-        return all(results)
+        is_whole = True
+        for name, place in files.items():  # reading on finds every damaged file in one pass
+            if self._folder.read(name, state.page(place)):
+                state.page_changed(place)
+            else:
+                is_whole = False
+        return is_whole
 
     def save(self, state: State, positions: Iterable[int]) -> None:
         """The end is left out of a state that is larger than the folder."""
         files = self._files(_Names(self._identity, state.tokens), positions)
+        lengths = {name: self._inventory.page_bytes[place.kind] for name, place in files.items()}
         try:
-            self._folder.put({name: state.page(place) for name, place in files.items()})
+            self._folder.put(lengths, lambda name: state.page(files[name]))
         except OSError as error:
             if not self._has_warned:
                 self._has_warned = True

@@ -1,50 +1,16 @@
 // The module ouzel._native.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/array.h>
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/variant.h>
-#include <nanobind/stl/vector.h>
-
 #include <system_error>
 
+#include "bindings/common.h"
 #include "runtime/bandwidth.h"
 #include "runtime/draw.h"
 #include "runtime/runtime.h"
 #include "store/popularity.h"
 
-namespace nb = nanobind;
 using namespace nb::literals;
 using namespace ouzel;
 
 namespace {
-
-template <size_t kRank>
-using Floats = nb::ndarray<float, nb::ndim<kRank>, nb::c_contig, nb::device::cpu>;
-// [rows, layers, top, the words of a Pick]
-using PickWords = nb::ndarray<int32_t, nb::shape<-1, -1, -1, 3>, nb::c_contig, nb::device::cpu>;
-using Progress = nb::typed<nb::callable, void(double)>;
-
-// A struct that Python builds from its fields, in order.
-template <class T, class... Fields>
-void bind_struct(nb::module_& module, const char* name) {
-  nb::class_<T>(module, name).def(nb::init<Fields...>());
-}
-
-// Runs `work` without the GIL, taking it back only to look for Ctrl-C and to report progress.
-auto watched(const Progress& progress, const auto& work) {
-  Watch watch([&](double share) {
-    nb::gil_scoped_acquire held;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    progress(share);
-  });
-  nb::gil_scoped_release released;
-  return work(watch);
-}
 
 void bind_kernels(nb::module_& m) {
   nb::enum_<FloatType>(m, "FloatType")
@@ -134,13 +100,7 @@ void bind_program(nb::module_& m) {
       .def("activation_bytes", &Program::activation_bytes);
 }
 
-Routes routes_in(const PickWords& picks, size_t rows) {
-  if (picks.shape(0) != rows) throw std::invalid_argument("picks must have the step's rows");
-  return {reinterpret_cast<Pick*>(picks.data()), picks.shape(1), picks.shape(2)};
-}
-
 void bind_runtime(nb::module_& m) {
-  using Words = nb::ndarray<uint32_t, nb::shape<3, -1>, nb::device::cpu>;
   using Pages = std::vector<int64_t>;
   bind_struct<Span, std::vector<int32_t>, size_t, size_t, Pages, Pages,
               std::vector<std::pair<size_t, int64_t>>>(m, "Span");
@@ -176,26 +136,12 @@ void bind_runtime(nb::module_& m) {
           "run",
           [](Runtime& runtime, const std::vector<Span>& spans, Floats<2> logits,
              const Progress& progress, const std::optional<PickWords>& picks) {
-            size_t rows = 0, outputs = 0;
-            for (const Span& span : spans) rows += span.tokens.size(), outputs += span.outputs;
-            if (logits.shape(0) != outputs || logits.shape(1) != runtime.vocabulary()) {
-              throw std::invalid_argument("logits must be [output rows, vocabulary]");
-            }
-            const Routes routes = picks ? routes_in(*picks, rows) : Routes{};
-            watched(progress,
-                    [&](Watch& watch) { runtime.run(spans, logits.data(), watch, routes); });
+            run_checked(runtime, spans, logits, progress, picks);
           },
           "spans"_a, "logits"_a.noconvert(), "progress"_a, "picks"_a.noconvert() = nb::none())
       .def(
           "write_uses",
-          [](const Runtime& runtime, Words out) {
-            const auto uses = runtime.experts().uses();
-            if (out.shape(1) != uses.size())
-              throw std::invalid_argument("out must be [3, experts]");
-            for (size_t i = 0; i < uses.size(); ++i) {
-              out(0, i) = uses[i].has_slot, out(1, i) = uses[i].hits, out(2, i) = uses[i].misses;
-            }
-          },
+          [](const Runtime& runtime, UseWords out) { write_uses(runtime.experts(), out); },
           "out"_a.noconvert())
       .def_prop_ro("buffered_files", [](Runtime& r) { return r.reads().copies().buffered_files(); })
       .def("counters", [](Runtime& r) {
@@ -263,4 +209,5 @@ NB_MODULE(_native, m) {
   bind_runtime(m);
   bind_bandwidth(m);
   bind_popularity(m);
+  bind_gpu(m);
 }

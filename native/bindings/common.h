@@ -1,0 +1,74 @@
+// What the parts of the module share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "runtime/step.h"
+
+namespace nb = nanobind;
+
+namespace ouzel {
+
+template <size_t kRank>
+using Floats = nb::ndarray<float, nb::ndim<kRank>, nb::c_contig, nb::device::cpu>;
+// [rows, layers, top, the words of a Pick]
+using PickWords = nb::ndarray<int32_t, nb::shape<-1, -1, -1, 3>, nb::c_contig, nb::device::cpu>;
+using Progress = nb::typed<nb::callable, void(double)>;
+
+// A struct that Python builds from its fields, in order.
+template <class T, class... Fields>
+void bind_struct(nb::module_& module, const char* name) {
+  nb::class_<T>(module, name).def(nb::init<Fields...>());
+}
+
+// Runs `work` without the GIL, taking it back only to look for Ctrl-C and to report progress.
+auto watched(const Progress& progress, const auto& work) {
+  Watch watch([&](double share) {
+    nb::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    progress(share);
+  });
+  nb::gil_scoped_release released;
+  return work(watch);
+}
+
+// Runtime::run of either kind, with its arrays checked.
+void run_checked(auto& runtime, const std::vector<Span>& spans, Floats<2> logits,
+                 const Progress& progress, const std::optional<PickWords>& picks) {
+  size_t rows = 0, outputs = 0;
+  for (const Span& span : spans) rows += span.tokens.size(), outputs += span.outputs;
+  if (logits.shape(0) != outputs || logits.shape(1) != runtime.vocabulary()) {
+    throw std::invalid_argument("logits must be [output rows, vocabulary]");
+  }
+  Routes routes;
+  if (picks) {
+    if (picks->shape(0) != rows) throw std::invalid_argument("picks must have the step's rows");
+    routes = {reinterpret_cast<Pick*>(picks->data()), picks->shape(1), picks->shape(2)};
+  }
+  watched(progress, [&](Watch& watch) { runtime.run(spans, logits.data(), watch, routes); });
+}
+
+using UseWords = nb::ndarray<uint32_t, nb::shape<3, -1>, nb::device::cpu>;
+
+inline void write_uses(const ExpertCache& experts, UseWords out) {
+  const auto uses = experts.uses();
+  if (out.shape(1) != uses.size()) throw std::invalid_argument("out must be [3, experts]");
+  for (size_t i = 0; i < uses.size(); ++i) {
+    out(0, i) = uses[i].has_slot || uses[i].is_above;
+    out(1, i) = uses[i].hits, out(2, i) = uses[i].misses;
+  }
+}
+
+void bind_gpu(nb::module_& module);
+
+}  // namespace ouzel

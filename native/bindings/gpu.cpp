@@ -1,0 +1,169 @@
+// The part of ouzel._native that drives a GPU.
+#include "bindings/common.h"
+#include "gpu/bandwidth.h"
+#include "gpu/runtime.h"
+
+using namespace nb::literals;
+
+namespace ouzel {
+namespace {
+
+using gpu::Context;
+using Sizes = std::vector<size_t>;
+using Page = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+// Any thread may use a runtime, and destroy it, so it brings its context along.
+class Session {
+ public:
+  Session(const Context& context, const gpu::Program& program, const Storage& storage,
+          const std::vector<nb::bytes>& modules, Floats<1> constants, size_t limit_bytes)
+      : context_(context) {
+    std::vector<std::string> images;
+    for (const nb::bytes& module : modules) images.emplace_back(module.c_str(), module.size());
+    const Context::Use use(context_);
+    runtime_.emplace(context.driver, program, storage, images,
+                     std::span(constants.data(), constants.size()), limit_bytes);
+  }
+
+  ~Session() {
+    std::optional<Context::Use> use;
+    try {
+      use.emplace(context_);
+    } catch (const gpu::Failure&) {  // a driver that is shutting down frees everything itself
+    }
+    runtime_.reset();
+  }
+
+  // The context is in use until the end of the expression.
+  struct Access {
+    gpu::Runtime* operator->() const { return &runtime; }
+
+    Context::Use use;
+    gpu::Runtime& runtime;
+  };
+
+  Access operator->() { return {Context::Use(context_), *runtime_}; }
+  // For what does not call the driver.
+  gpu::Runtime& books() { return *runtime_; }
+
+  uint8_t* whole_page(size_t kind, Page page) {
+    if (page.size() < books().pages(kind).page_bytes) throw std::invalid_argument("a short page");
+    return page.data();
+  }
+
+ private:
+  const Context& context_;
+  std::optional<gpu::Runtime> runtime_;
+};
+
+void bind_device(nb::module_& m) {
+  nb::exception<gpu::Failure>(m, "GpuFailure");
+  nb::class_<gpu::Driver>(m, "GpuDriver")
+      .def(nb::init<const std::string&>())
+      .def_prop_ro("version", &gpu::Driver::version)
+      .def_prop_ro("capability", &gpu::Driver::capability)
+      .def_prop_ro("name", &gpu::Driver::name)
+      .def_prop_ro("bus_id", &gpu::Driver::bus_id);
+  nb::class_<Context>(m, "GpuContext")
+      .def(nb::init<const gpu::Driver&>(), nb::keep_alive<1, 2>())
+      .def("disown", [](nb::handle self) { nb::inst_set_state(self, false, false); })
+      .def_prop_ro("free_bytes", &Context::free_bytes)
+      .def_prop_ro("total_bytes", &Context::total_bytes)
+      .def("bandwidths", [](const Context& context, size_t bytes) {
+        const Context::Use use(context);
+        const auto [link, memory] = gpu::measure_bandwidths(context.driver, bytes);
+        return std::pair(link, memory);
+      });
+}
+
+void bind_launches(nb::module_& m) {
+  using gpu::Count, gpu::Launch, gpu::Size;
+  using Launches = std::vector<Launch>;
+  m.attr("GPU_FEW_ROWS") = gpu::kFewRows, m.attr("GPU_FORECAST_ROWS") = gpu::kForecastRows;
+  nb::enum_<Count>(m, "Count")
+      .value("ONE", gpu::kOne)
+      .value("ROWS", gpu::kRows)
+      .value("OUTPUT_ROWS", gpu::kOutputRows)
+      .value("SEQUENCES", gpu::kSequences)
+      .value("LONGEST_SEQUENCE", gpu::kLongestSequence)
+      .value("TASKS", gpu::kTasks)
+      .value("TASK_ROWS", gpu::kTaskRows);
+  bind_struct<Size, Count, size_t, size_t>(m, "GridSize");
+  bind_struct<Launch, size_t, std::array<Size, 3>, unsigned, unsigned, std::vector<uint8_t>, Count,
+              size_t, size_t, bool, size_t, std::vector<unsigned>, size_t>(m, "Launch");
+  bind_struct<gpu::Embed, Launch, Extents, Sizes, size_t, size_t, size_t, std::optional<size_t>,
+              size_t>(m, "GpuEmbed");
+  bind_struct<gpu::Experts, Launches, Count, size_t, size_t, size_t, size_t>(m, "GpuExperts");
+  nb::class_<gpu::Stretch>(m, "Stretch")
+      .def(nb::init<decltype(gpu::Stretch::start), Launches>(), "start"_a.none(), "launches"_a);
+  nb::class_<gpu::Program>(m, "GpuProgram")
+      .def(nb::init<decltype(gpu::Program::kernels), std::vector<gpu::Stretch>,
+                    std::array<size_t, 3>, size_t, size_t>())
+      .def("activation_bytes", &gpu::activation_bytes)
+      .def("ram_bytes", &gpu::Runtime::ram_bytes);
+}
+
+void bind_session(nb::module_& m) {
+  nb::class_<Session>(m, "GpuRuntime")
+      .def(nb::init<const Context&, const gpu::Program&, const Storage&,
+                    const std::vector<nb::bytes>&, Floats<1>, size_t>(),
+           nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+      .def("disown", [](nb::handle self) { nb::inst_set_state(self, false, false); })
+      .def(
+          "arrange",
+          [](Session& s, size_t activation_bytes, size_t tiles, const Sizes& slots,
+             size_t pinned_tiles, const Sizes& pinned_slots) {
+            s->arrange(activation_bytes, tiles, slots, pinned_tiles, pinned_slots);
+          },
+          nb::call_guard<nb::gil_scoped_release>())
+      .def("commit_page",
+           [](Session& s, size_t kind, size_t page) { s.books().pages(kind).commit(page); })
+      .def("decommit_page",
+           [](Session& s, size_t kind, size_t page) { s.books().pages(kind).decommit(page); })
+      .def("copy_page", [](Session& s, size_t kind, size_t source,
+                           size_t target) { s->copy_page(kind, source, target); })
+      .def("read_page", [](Session& s, size_t kind, size_t page,
+                           Page out) { s->read_page(kind, page, s.whole_page(kind, out)); })
+      .def("write_page", [](Session& s, size_t kind, size_t page,
+                            Page in) { s->write_page(kind, page, s.whole_page(kind, in)); })
+      .def("compare_mirrors",
+           [](Session& s, uint64_t bytes, const Progress& progress) {
+             watched(progress,
+                     [&](Watch& watch) { s.books().reads().copies().compare(bytes, watch); });
+           })
+      .def("load",
+           [](Session& s, bool experts, const Progress& progress) {
+             watched(progress, [&](Watch& watch) { s->load(experts, watch); });
+           })
+      .def(
+          "run",
+          [](Session& s, const std::vector<Span>& spans, Floats<2> logits, const Progress& progress,
+             const std::optional<PickWords>& picks) {
+            run_checked(s.operator->().runtime, spans, logits, progress, picks);
+          },
+          "spans"_a, "logits"_a.noconvert(), "progress"_a, "picks"_a.noconvert() = nb::none())
+      .def(
+          "write_uses", [](Session& s, UseWords out) { write_uses(s.books().tiers().ram(), out); },
+          "out"_a.noconvert())
+      .def_prop_ro("buffered_files",
+                   [](Session& s) { return s.books().reads().copies().buffered_files(); })
+      .def("counters", [](Session& s) {
+        gpu::Runtime& r = s.books();
+        const auto [lookups, hits, unused_bytes] = r.tiers().ram().counts();
+        const auto& [compute, up, down] = r.streams();
+        return std::tuple(r.reads().bytes_read(), lookups, hits, unused_bytes, r.weight_bytes(), 0.,
+                          0., 0., 0., r.reads().waited_seconds(), r.seconds(),
+                          compute.uploaded_bytes + up.uploaded_bytes,
+                          compute.downloaded_bytes + down.downloaded_bytes, r.tiers().hits());
+      });
+}
+
+}  // namespace
+
+void bind_gpu(nb::module_& module) {
+  bind_device(module);
+  bind_launches(module);
+  bind_session(module);
+}
+
+}  // namespace ouzel

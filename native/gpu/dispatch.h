@@ -1,0 +1,37 @@
+// Between a router and its experts: takes the picks from the GPU, and posts tasks to it.
+#pragma once
+
+#include "gpu/frame.h"
+#include "gpu/tiers.h"
+#include "gpu/tiles.h"
+
+namespace ouzel::gpu {
+
+class Dispatch {
+ public:
+  Dispatch(const Driver& driver, Stream& compute, Tiers& tiers, const Program& program,
+           const std::vector<size_t>& experts_by_layer);
+
+  static size_t ram_bytes(const Program& program, const std::vector<size_t>& experts_by_layer);
+
+  // Before the layer's router is launched.
+  void expect(const Experts& op, Frame& frame);
+  // Waits for that router, and starts to bring its experts.
+  void receive(const Experts& op, const Frame& frame, Routes routes, Watch& watch);
+  // Points the frame to a wave's tasks. A graph finds them in a fixed place, and a fixed number.
+  void post(const Experts& op, std::span<const size_t> wave, bool for_graph, Frame& frame);
+
+ private:
+  void read(size_t first, size_t count, Watch& watch);
+  void record(const Experts& op, const Frame& frame, Routes routes) const;
+
+  Stream& compute_;
+  Tiers& tiers_;
+  Mapped choices_, posted_;
+  Reserve tasks_;
+  std::vector<int32_t> ids_;
+  std::vector<std::vector<int>> picks_;  // of each expert of the layer
+  size_t next_task_ = 0;
+};
+
+}  // namespace ouzel::gpu

@@ -1,0 +1,80 @@
+#include "gpu/frame.h"
+
+#include <cstring>
+
+namespace ouzel::gpu {
+namespace {
+
+size_t lay_out(const Program& program, size_t rows, size_t output_rows, Address start, Step& step) {
+  constexpr size_t kAlignment = 256;
+  Scratch memory(start);
+  for (size_t arena = 0; arena < kArenas; ++arena) {
+    step.counts[arena] = arena == kRowArena ? rows : output_rows;
+    step.strides[arena] = program.strides[arena];
+    step.arenas[arena] =
+        memory.take<float>(step.counts[arena] * program.strides[arena], kAlignment);
+  }
+  step.spill = memory.take<uint8_t>(rows * program.spill_bytes, kAlignment);
+  const size_t partial_bytes = std::min(rows, kFewRows) * program.partial_bytes;
+  step.partials = memory.take<float>(partial_bytes / sizeof(float), kAlignment);
+  return memory.used_bytes();
+}
+
+}  // namespace
+
+size_t activation_bytes(const Program& program, size_t rows, size_t output_rows) {
+  Step step;
+  return lay_out(program, rows, output_rows, nullptr, step);
+}
+
+Frame::Frame(const std::vector<Span>& spans, const std::deque<Pages>& state) {
+  const auto address = [&](PageKind kind, int64_t page) {
+    return page == kNoPage ? nullptr : state[kind].address(page);
+  };
+  for (const Span& span : spans) {
+    span.check(state[kWindowPage].page_bytes, state[kRecurrentPage].page_bytes);
+    const size_t count = span.tokens.size();
+    Sequence sequence = {int(rows.size()), int(count), int(span.position), {}, nullptr};
+    for (PageKind kind : {kFullPage, kWindowPage}) {
+      sequence.pages[kind] = pages.size();
+      if (state[kind].page_bytes == 0) continue;
+      for (int64_t page : kind == kFullPage ? span.pages : span.window_pages) {
+        pages.push_back(address(kind, page));
+      }
+    }
+    for (size_t i = 0; i < count; ++i) {
+      if (count - i <= span.outputs) output_rows.push_back(rows.size());
+      rows.push_back({span.tokens[i], int(span.position + i), int(sequences.size()), nullptr});
+    }
+    for (const auto& [position, page] : span.recurrent_pages) {
+      if (state[kRecurrentPage].page_bytes == 0 || position == 0) continue;
+      float* numbers = reinterpret_cast<float*>(address(kRecurrentPage, page));
+      if (position == span.position) {
+        sequence.before = numbers;
+      } else {
+        rows.at(sequence.first_row + position - span.position - 1).saved = numbers;
+      }
+    }
+    sequences.push_back(sequence);
+    counts[kLongestSequence] = std::max(counts[kLongestSequence], count);
+  }
+  counts[kOne] = 1, counts[kSequences] = sequences.size();
+  counts[kRows] = rows.size(), counts[kOutputRows] = output_rows.size();
+}
+
+void Frame::place(const Program& program, Address activations, Reserve& tables, Stream& stream) {
+  lay_out(program, rows.size(), output_rows.size(), activations, step);
+  std::vector<uint8_t> bytes;
+  const auto add = [&]<class T>(const std::vector<T>& table) {
+    const size_t start = round_up(bytes.size(), alignof(T));
+    bytes.resize(start + table.size() * sizeof(T));
+    std::ranges::copy(table, reinterpret_cast<T*>(bytes.data() + start));
+    return reinterpret_cast<const T*>(tables.data() + start);
+  };
+  step.rows = add(rows), step.output_rows = add(output_rows), step.sequences = add(sequences);
+  step.pages = add(pages);
+  tables.grow(bytes.size());
+  stream.upload(tables.data(), bytes.data(), bytes.size());  // which takes a copy of unpinned RAM
+}
+
+}  // namespace ouzel::gpu

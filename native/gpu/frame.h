@@ -1,0 +1,32 @@
+// A step on the GPU: its activations, and the tables that describe its rows.
+#pragma once
+
+#include <deque>
+
+#include "backends/cuda/kernels/step.cuh"
+#include "gpu/pages.h"
+#include "gpu/program.h"
+#include "runtime/step.h"
+
+namespace ouzel::gpu {
+
+// The logits too.
+size_t activation_bytes(const Program& program, size_t rows, size_t output_rows);
+
+// Its addresses depend only on the numbers of rows, output rows and sequences.
+struct Frame {
+  Frame(const std::vector<Span>& spans, const std::deque<Pages>& state);
+
+  void place(const Program& program, Address activations, Reserve& tables, Stream& stream);
+  bool is_decoding() const { return counts[kLongestSequence] == 1 && rows.size() <= kFewRows; }
+
+  std::vector<Row> rows;
+  std::vector<int> output_rows;
+  std::vector<Sequence> sequences;
+  std::vector<Address> pages;
+  Counts counts = {};
+  bool forecasts = false;
+  Step step = {};
+};
+
+}  // namespace ouzel::gpu

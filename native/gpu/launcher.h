@@ -1,0 +1,29 @@
+// Launches kernels on the compute stream, with the tiles of the trunk that they need.
+#pragma once
+
+#include "gpu/frame.h"
+#include "gpu/tiles.h"
+
+namespace ouzel::gpu {
+
+class Launcher {
+ public:
+  Launcher(const Driver& driver, Stream& stream, Tiles& tiles, const Program& program,
+           const std::vector<std::string>& images);
+
+  void launch(const Launch& launch, const Step& step, std::array<unsigned, 3> grid);
+  // Those of them that suit the frame.
+  void launch(const std::vector<Launch>& launches, const Frame& frame, Watch& watch);
+
+  bool streams_tiles(const std::vector<Launch>& launches) const;
+  size_t weight_bytes(const std::vector<Launch>& launches, const Frame& frame) const;
+
+ private:
+  const Driver& driver_;
+  Stream& stream_;
+  Tiles& tiles_;
+  std::vector<std::shared_ptr<void>> modules_;
+  std::vector<Handle> functions_;
+};
+
+}  // namespace ouzel::gpu

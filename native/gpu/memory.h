@@ -1,0 +1,78 @@
+// Memory on the GPU, and RAM that it can reach. Nothing may be in use while it is given back.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "gpu/driver.h"
+#include "platform/region.h"
+
+namespace ouzel::gpu {
+
+// Reserved addresses on the GPU. They stay as the size changes, and so do the graphs that use them.
+class Reserve {
+ public:
+  static constexpr size_t kGranuleBytes = 2 << 20;
+
+  Reserve(const Driver& driver, size_t reserved_bytes);
+  ~Reserve();
+  Reserve(const Reserve&) = delete;
+
+  Address data() const { return data_; }
+
+  // Each does nothing if the size would move the other way.
+  void shrink(size_t bytes);
+  void grow(size_t bytes);
+  // Far quicker, but a `shrink` then gives all of it back.
+  void grow_in_one_piece(size_t bytes);
+
+ private:
+  void add(size_t bytes);
+
+  const Driver& driver_;
+  Address data_;
+  size_t reserved_bytes_, size_ = 0;
+  std::vector<size_t> pieces_;
+};
+
+// Places in RAM that are locked, for the GPU to copy from and to. A copy must lie within one.
+class Pins {
+ public:
+  explicit Pins(const Driver& driver) : driver_(driver) {}
+  ~Pins() { shrink(0); }
+  Pins(const Pins&) = delete;
+
+  void shrink(size_t count);
+  void grow(size_t count, const auto& place_of) {
+    while (starts_.size() < count) add(place_of(starts_.size()));
+  }
+
+ private:
+  void add(std::span<uint8_t> place);
+
+  const Driver& driver_;
+  std::vector<uint8_t*> starts_;
+};
+
+// RAM that kernels read and write themselves.
+class Mapped {
+ public:
+  Mapped(const Driver& driver, size_t bytes);
+
+  template <class T = uint8_t>
+  T* here() const {
+    return reinterpret_cast<T*>(region_.data());
+  }
+
+  template <class T = uint8_t>
+  T* there() const {
+    return reinterpret_cast<T*>(address_);
+  }
+
+ private:
+  Region region_;
+  Pins pins_;
+  Address address_;
+};
+
+}  // namespace ouzel::gpu

@@ -1,0 +1,115 @@
+// A program as launches of kernels. src/ouzel/backends/cuda/lowering.py writes it.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "store/extents.h"
+
+namespace ouzel::gpu {
+
+// Of things in a step. A task's picks are those of one expert that a block takes together.
+enum Count : size_t {
+  kOne,
+  kRows,
+  kOutputRows,
+  kSequences,
+  kLongestSequence,
+  kTasks,
+  kTaskRows,
+  kCounts
+};
+using Counts = std::array<size_t, kCounts>;
+
+struct Size {
+  Count count;
+  size_t times, per;
+
+  unsigned in(const Counts& counts) const { return ceil_div(counts[count] * times, per); }
+};
+
+struct Launch {
+  size_t kernel;
+  std::array<Size, 3> grid;
+  unsigned threads, shared_bytes;
+  std::vector<uint8_t> arguments;
+  // It is left out unless the step has from `fewest` to `most` of these.
+  Count rows;
+  size_t fewest, most;
+  bool is_forecast;
+  // Of a product with the trunk.
+  size_t first_tile;
+  std::vector<unsigned> tile_blocks;
+  size_t weight_bytes;
+};
+
+// Rows of a table, which come from the disk unless the trunk has the table on the GPU.
+struct Embed {
+  Launch launch;
+  Extents stored;
+  std::vector<size_t> row_bytes;  // of each plane
+  size_t rows, group_rows, skipped_rows;
+  std::optional<size_t> first_tile;
+  size_t tile_rows;
+
+  size_t offset(size_t plane, size_t row) const {
+    return (plane ? (skipped_rows + row) / group_rows : row) * row_bytes[plane];
+  }
+
+  Extents row(size_t token) const {
+    Extents row = stored;
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i].offset += offset(i, token), row[i].bytes = row_bytes[i];
+    }
+    return row;
+  }
+};
+
+// The launches run once for each wave of experts.
+struct Experts {
+  std::vector<Launch> launches;
+  Count rows;
+  size_t layer, top;
+  size_t weight_bytes;  // of one
+  size_t forecast_top;  // if the next layer's picks are foretold with this one's, or else 0
+};
+
+// What the GPU can do in one go, once the host has prepared its start.
+struct Stretch {
+  std::variant<std::monostate, Embed, Experts> start;
+  std::vector<Launch> launches;
+};
+
+// Up to so many rows, attention keeps partial sums, and decoding replays graphs.
+constexpr size_t kFewRows = 16;
+constexpr size_t kMostRows = 4096, kForecastRows = 4;
+
+struct Program {
+  std::vector<std::pair<size_t, std::string>> kernels;  // the index of a module, and a name in it
+  std::vector<Stretch> stretches;
+  std::array<size_t, 3> strides;      // of the arenas, in numbers. The last is the vocabulary.
+  size_t spill_bytes, partial_bytes;  // for each row
+
+  const Experts* next_experts(size_t stretch) const {
+    while (++stretch < stretches.size()) {
+      if (const auto* experts = std::get_if<Experts>(&stretches[stretch].start)) return experts;
+    }
+    return nullptr;
+  }
+
+  template <class Start>
+  size_t most(const auto& measure) const {
+    size_t most = 0;
+    for (const Stretch& stretch : stretches) {
+      if (const auto* start = std::get_if<Start>(&stretch.start)) {
+        most = std::max(most, measure(*start));
+      }
+    }
+    return most;
+  }
+};
+
+}  // namespace ouzel::gpu

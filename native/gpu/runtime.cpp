@@ -1,0 +1,212 @@
+#include "gpu/runtime.h"
+
+#include <utility>
+
+namespace ouzel::gpu {
+namespace {
+
+constexpr size_t kRowsInFlight = 128;  // of an embedding that is read from the disk
+
+size_t embedding_bytes(const Program& program) {
+  return kRowsInFlight *
+         program.most<Embed>([](const Embed& op) { return place_bytes(op.row(0)); });
+}
+
+}  // namespace
+
+Runtime::Runtime(const Driver& driver, const Program& program, const Storage& storage,
+                 const std::vector<std::string>& images, std::span<const float> constants,
+                 size_t limit_bytes)
+    : program_(program),
+      streams_(driver),
+      embeddings_(driver, kMostRows * sizeof(Places)),
+      embedding_rows_(driver, embedding_bytes(program)),
+      reads_(storage.copies),
+      tiles_(driver, streams_, reads_, storage.tiles, storage.ring_tiles),
+      tiers_(driver, streams_, reads_, storage.experts, storage.experts_by_layer),
+      dispatch_(driver, streams_.compute, tiers_, program, storage.experts_by_layer),
+      launcher_(driver, streams_.compute, tiles_, program, images),
+      constants_(driver, constants.size_bytes()),
+      tables_(driver, limit_bytes),
+      activations_(driver, limit_bytes) {
+  for (size_t bytes : storage.page_bytes) {
+    state_.emplace_back(driver, streams_.compute, bytes, limit_bytes);
+  }
+  constants_.grow(constants.size_bytes());
+  streams_.compute.upload(constants_.data(), constants.data(), constants.size_bytes());
+  streams_.finish();
+}
+
+size_t Runtime::ram_bytes(const Program& program, const Storage& storage) {
+  return kMostRows * sizeof(Places) + embedding_bytes(program) +
+         Dispatch::ram_bytes(program, storage.experts_by_layer);
+}
+
+void Runtime::arrange(size_t activation_bytes, size_t resident_tiles,
+                      const std::vector<size_t>& slots, size_t pinned_tiles,
+                      const std::vector<size_t>& pinned_slots) {
+  streams_.finish();
+  activations_.shrink(activation_bytes_ = activation_bytes);
+  for (Pages& pages : state_) pages.shrink();
+  tiles_.resize(resident_tiles, pinned_tiles);
+  tiers_.resize(slots, pinned_slots);
+}
+
+void Runtime::settle_pages() {
+  for (Pages& pages : state_) pages.shrink();
+  for (Pages& pages : state_) pages.settle();
+}
+
+void Runtime::copy_page(size_t kind, size_t source, size_t target) {
+  settle_pages();
+  const Pages& pages = state_.at(kind);
+  streams_.compute.copy(pages.address(target), pages.address(source), pages.page_bytes);
+  streams_.compute.finish();
+}
+
+void Runtime::read_page(size_t kind, size_t page, uint8_t* out) {
+  settle_pages();
+  streams_.compute.download(out, state_.at(kind).address(page), state_[kind].page_bytes);
+  streams_.compute.finish();
+}
+
+void Runtime::write_page(size_t kind, size_t page, const uint8_t* contents) {
+  settle_pages();
+  streams_.compute.upload(state_.at(kind).address(page), contents, state_[kind].page_bytes);
+  streams_.compute.finish();
+}
+
+void Runtime::load(bool experts, Watch& watch) {
+  recovering([&] {
+    settle_pages();
+    activations_.grow_in_one_piece(activation_bytes_);
+    tiles_.load(watch);
+    tiers_.load();
+    if (experts) tiers_.fill(watch);
+  });
+}
+
+void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch, Routes routes) {
+  const auto began = Watch::Clock::now();
+  const double waited = reads_.waited_seconds();
+  load(false, watch);
+  Frame frame(spans, state_);
+  const size_t rows = frame.rows.size(), outputs = frame.output_rows.size();
+  if (rows == 0 || rows > kMostRows ||
+      activation_bytes(program_, rows, outputs) > activation_bytes_) {
+    throw std::invalid_argument("a step is empty, or larger than the memory arranged for it");
+  }
+  frame.step.constants = reinterpret_cast<const float*>(constants_.data());
+  frame.step.tiles = tiles_.table();
+  frame.forecasts = rows <= kForecastRows && tiers_.reads_ahead() && tiles_.first_resident() == 0;
+
+  recovering([&] {
+    frame.place(program_, activations_.data(), tables_, streams_.compute);
+    tiers_.ram().begin_step(rows);
+    const bool has_graphs = takes_graphs(frame);
+    for (size_t i = 0; i < program_.stretches.size(); ++i) {
+      watch.set_progress(double(i) / program_.stretches.size());
+      watch.check();
+      const bool is_streamed = launcher_.streams_tiles(program_.stretches[i].launches);
+      run_stretch(i, has_graphs && !is_streamed, frame, routes, watch);
+    }
+    const auto* results = reinterpret_cast<const uint8_t*>(frame.step.arenas[kLogitArena]);
+    streams_.compute.download(logits, results, outputs * vocabulary() * sizeof(float));
+    streams_.finish();
+    reads_.drain(watch);  // of reads ahead, since slots may move between steps
+  });
+  seconds_ += seconds_since(began) - (reads_.waited_seconds() - waited);
+}
+
+// Recording them costs a few steps' time, so a shape has to come twice in a row.
+bool Runtime::takes_graphs(const Frame& frame) {
+  if (!frame.is_decoding()) return false;
+  const Shape shape = {frame.rows.size(), frame.output_rows.size(), tiles_.first_resident(),
+                       frame.forecasts};
+  if (std::exchange(last_shape_, shape) == shape && shape != graph_shape_) {
+    graph_shape_ = shape;
+    graphs_.assign(program_.stretches.size(), nullptr);
+  }
+  return shape == graph_shape_;
+}
+
+void Runtime::run_stretch(size_t index, bool has_graph, Frame& frame, Routes routes, Watch& watch) {
+  const Stretch& stretch = program_.stretches[index];
+  if (const Embed* op = std::get_if<Embed>(&stretch.start)) embed(*op, frame, watch);
+  const Experts* experts = std::get_if<Experts>(&stretch.start);
+  if (experts && frame.counts[experts->rows] == 0) experts = nullptr;
+  if (experts) {
+    dispatch_.receive(*experts, frame, routes, watch);
+    while (true) {
+      const auto& wave = tiers_.begin_wave(frame.is_decoding(), watch);
+      weight_bytes_ += wave.size() * experts->weight_bytes;
+      dispatch_.post(*experts, wave, has_graph && tiers_.is_last_wave(), frame);
+      if (tiers_.is_last_wave()) break;
+      launcher_.launch(experts->launches, frame, watch);
+      tiers_.end_wave();
+    }
+  }
+  if (const Experts* next = program_.next_experts(index); next && (experts || index == 0)) {
+    dispatch_.expect(*next, frame);
+  }
+
+  const auto launch_wave = [&] {
+    if (experts) launcher_.launch(experts->launches, frame, watch);
+  };
+  const auto launch_rest = [&] { launcher_.launch(stretch.launches, frame, watch); };
+  if (has_graph) {
+    Graph& graph = graphs_[index];
+    if (!graph) graph = streams_.compute.capture([&] { launch_wave(), launch_rest(); });
+    streams_.compute.replay(graph);
+  } else {
+    launch_wave();
+  }
+  if (experts) tiers_.end_wave();
+  if (!has_graph) launch_rest();
+  weight_bytes_ += launcher_.weight_bytes(stretch.launches, frame);
+}
+
+void Runtime::embed(const Embed& op, const Frame& frame, Watch& watch) {
+  Step step = frame.step;
+  step.embeddings = embeddings_.there<Places>();
+  for (size_t row = 0; row < frame.rows.size();) {
+    if (row > 0 || &op != std::get_if<Embed>(&program_.stretches[0].start)) {
+      streams_.compute.finish();  // which has read the rows before these
+    }
+    step.first_block = row;
+    for (size_t read = 0; row < frame.rows.size() && read < kRowsInFlight; ++row) {
+      const size_t token = frame.rows[row].token;
+      if (token >= op.rows) throw std::invalid_argument("a token is outside the vocabulary");
+      Planes planes;
+      if (const size_t tile = op.first_tile.value_or(0) + token / op.tile_rows;
+          op.first_tile && tile >= tiles_.first_resident()) {
+        planes = tiles_.planes(tile);
+        for (size_t i = 0; i < op.stored.size(); ++i)
+          planes[i] += op.offset(i, token % op.tile_rows);
+      } else {
+        const Extents extents = op.row(token);
+        const size_t place = read++ * place_bytes(extents);
+        reads_.submit(extents, embedding_rows_.here() + place, embedding_ticket_);
+        planes = locate(extents, embedding_rows_.there() + place);
+        for (const Extent& extent : extents) streams_.compute.uploaded_bytes += extent.bytes;
+      }
+      embeddings_.here<Places>()[row - step.first_block] = places_of(planes);
+    }
+    reads_.wait([&] { return embedding_ticket_.is_done(); }, watch);
+    launcher_.launch(op.launch, step, {unsigned(row - step.first_block), 1, 1});
+  }
+}
+
+void Runtime::recovering(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (...) {
+    reads_.abandon();
+    embedding_ticket_.reset();
+    streams_.finish();
+    tiers_.recover();
+    throw;
+  }
+}
+
+}  // namespace ouzel::gpu

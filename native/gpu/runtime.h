@@ -1,0 +1,70 @@
+// Runs a program on a GPU, a whole step at a time, in the memory that it is given.
+#pragma once
+
+#include "gpu/dispatch.h"
+#include "gpu/launcher.h"
+#include "runtime/runtime.h"
+
+namespace ouzel::gpu {
+
+// Its methods mean what those of ouzel::Runtime do. The caller uses the context around each.
+class Runtime {
+ public:
+  // `images` are the program's modules, compiled. The program must stay.
+  Runtime(const Driver& driver, const Program& program, const Storage& storage,
+          const std::vector<std::string>& images, std::span<const float> constants,
+          size_t limit_bytes);
+
+  // That it takes besides the pools.
+  static size_t ram_bytes(const Program& program, const Storage& storage);
+
+  void arrange(size_t activation_bytes, size_t resident_tiles, const std::vector<size_t>& slots,
+               size_t pinned_tiles, const std::vector<size_t>& pinned_slots);
+  Pages& pages(size_t kind) { return state_.at(kind); }
+  void copy_page(size_t kind, size_t source, size_t target);
+  void read_page(size_t kind, size_t page, uint8_t* out);
+  void write_page(size_t kind, size_t page, const uint8_t* contents);
+
+  void load(bool experts, Watch& watch);
+  void run(const std::vector<Span>& spans, float* logits, Watch& watch, Routes routes = {});
+
+  size_t vocabulary() const { return program_.strides[kLogitArena]; }
+  ReadPool& reads() { return reads_; }
+  Tiers& tiers() { return tiers_; }
+  const Streams& streams() const { return streams_; }
+  uint64_t weight_bytes() const { return weight_bytes_; }
+  double seconds() const { return seconds_; }  // of steps, less the waits for reads
+
+ private:
+  // All that the launches of a decoding step depend on.
+  struct Shape {
+    size_t rows = 0, output_rows = 0, first_tile = 0;
+    bool forecasts = false;
+    bool operator==(const Shape&) const = default;
+  };
+
+  void settle_pages();
+  bool takes_graphs(const Frame& frame);
+  void run_stretch(size_t index, bool has_graph, Frame& frame, Routes routes, Watch& watch);
+  void embed(const Embed& op, const Frame& frame, Watch& watch);
+  void recovering(const std::function<void()>& work);
+
+  const Program& program_;
+  Streams streams_;
+  Ticket embedding_ticket_;
+  Mapped embeddings_, embedding_rows_;
+  ReadPool reads_;
+  Tiles tiles_;
+  Tiers tiers_;
+  Dispatch dispatch_;
+  Launcher launcher_;
+  Reserve constants_, tables_, activations_;
+  size_t activation_bytes_ = 0;
+  std::deque<Pages> state_;  // by kind
+  Shape last_shape_, graph_shape_;
+  std::vector<Graph> graphs_;  // by stretch
+  uint64_t weight_bytes_ = 0;
+  double seconds_ = 0;
+};
+
+}  // namespace ouzel::gpu

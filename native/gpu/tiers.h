@@ -1,0 +1,98 @@
+// Experts in three tiers: slots on the GPU, the expert cache in pinned RAM, and the disk.
+//
+// An expert that goes up gives its slot in RAM away, and one that is evicted from the GPU comes
+// down into such a slot, so the tiers add up. Until the slot is taken the bytes stay in it, and an
+// expert that is evicted by then need not be copied. Some slots on the GPU are emptied ahead, so
+// that no miss waits for an eviction.
+#pragma once
+
+#include <deque>
+
+#include "gpu/memory.h"
+#include "gpu/streams.h"
+#include "store/expert_cache.h"
+
+namespace ouzel::gpu {
+
+class Tiers {
+ public:
+  Tiers(const Driver& driver, Streams& streams, ReadPool& reads, const std::vector<Expert>& experts,
+        const std::vector<size_t>& experts_by_layer);
+
+  // Between steps. Memory is given back at once, and taken by load().
+  void resize(const std::vector<size_t>& slots, const std::vector<size_t>& pinned_slots);
+  void load();
+  // Between steps: reads experts into every empty slot of both tiers.
+  void fill(Watch& watch);
+  // After a failed step, once the streams have finished and the reads were abandoned.
+  void recover();
+
+  // Takes a layer's picks [rows, top].
+  void want(size_t layer, const int32_t* picks, size_t rows, size_t top);
+  // Some wanted experts, for which the compute stream now waits. With `gathers`, all that fit.
+  const std::vector<size_t>& begin_wave(bool gathers, Watch& watch);
+  bool is_last_wave() const { return missing_.empty(); }
+  // Once their work is queued.
+  void end_wave();
+
+  Planes planes(size_t expert, Part part) const;
+  bool reads_ahead() const;  // some experts fit in neither tier
+  ExpertCache& ram() { return ram_; }
+  uint64_t hits() const { return hits_; }
+
+ private:
+  static constexpr size_t kNone = -1;
+
+  struct Slot {
+    size_t expert = kNone;
+    Mark filled = 0, used = 0, saved = 0;  // on the streams up, compute and down
+  };
+
+  struct Pool {
+    Pool(const Driver& driver, size_t slot_bytes, size_t experts)
+        : slot_bytes(slot_bytes),
+          experts(experts),
+          memory(driver, slot_bytes * experts),
+          pins(driver) {}
+    Address address(size_t slot) const { return memory.data() + slot * slot_bytes; }
+
+    size_t slot_bytes, experts, wanted_slots = 0, pinned_slots = 0;
+    Reserve memory;
+    Pins pins;
+    std::vector<Slot> slots;
+    std::deque<size_t> empty;  // the longest empty first, as its last copy has finished
+  };
+
+  struct Entry {
+    size_t slot = kNone;
+    Mark saved = 0;
+    bool is_wanted = false;
+  };
+
+  // A slot in RAM that a copy uses.
+  struct Loan {
+    size_t expert;
+    Stream* stream;
+    Mark mark;
+  };
+
+  Pool& pool_of(size_t expert) { return pools_[ram_.expert(expert).pool]; }
+  void pin();
+  void shrink(Pool& pool);
+  bool evict_one(Pool& pool);
+  void save(const Pool& pool, Slot& slot);
+  void raise(size_t expert);
+  void end_loans(bool waits);
+
+  Streams& streams_;
+  ReadPool& reads_;
+  ExpertCache ram_;
+  std::deque<Pool> pools_;
+  std::vector<Entry> entries_;
+  std::vector<size_t> wave_, missing_;  // the wanted that are on the GPU, and the others
+  std::vector<Loan> loans_;
+  Mark newest_ = 0;  // of the copies up
+  uint64_t hits_ = 0;
+};
+
+}  // namespace ouzel::gpu

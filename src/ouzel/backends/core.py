@@ -1,0 +1,105 @@
+"""What the two back ends on the native core share. It turns the core's failures into our errors."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from ouzel import _native as native
+from ouzel.backends.base import Counters, ExpertMap, Picks, Progress, Span
+from ouzel.errors import ModelError, OuzelError, ReadError
+from ouzel.formats import Mirror
+from ouzel.graph import Floats, Program, nodes
+from ouzel.memory import PageKind
+
+_COMPARED_BYTES = 1 << 30  # of a mirror, at once; the rest is compared as it is read
+
+_Runtime = TypeVar("_Runtime", native.Runtime, native.GpuRuntime)
+
+_log = logging.getLogger("ouzel")
+
+
+@contextmanager
+def native_failures() -> Iterator[None]:
+    try:
+        yield
+    except native.ReadFailure as failure:
+        raise ReadError(str(failure)) from None
+    except native.ThreadFailure as failure:
+        message = f"the system refuses threads ({failure}); lower --threads, or raise `ulimit -u`"
+        raise OuzelError(message) from None
+    except native.GpuFailure as failure:
+        cause, remedy = str(failure), "use --device cpu"
+        if cause.startswith("cannot pin"):
+            remedy = "lower --memory"
+        elif cause == "out of memory":
+            remedy = "lower --gpu-memory, or close other programs that use it"
+        raise OuzelError(f"the GPU failed ({cause}); {remedy}") from None
+
+
+class CoreBackend(Generic[_Runtime]):
+    _runtime: _Runtime  # from `open` until `close`
+
+    def __init__(self, program: Program, paths: Sequence[Path], mirrors: Sequence[Mirror]) -> None:
+        self._experts_by_layer = [op.count for op in program.all(nodes.Experts)]
+        self._paths = paths
+        self._has_mirrors = bool(mirrors)
+        self._has_warned = False
+
+    def open(self, limit_bytes: int) -> None:
+        with self._reading():
+            self._runtime = self._make_runtime(limit_bytes)
+        if self._has_mirrors:
+            _log.info("comparing the mirror with the model")
+        try:
+            self._runtime.compare_mirrors(_COMPARED_BYTES, lambda _: None)
+        except native.ReadFailure as failure:
+            self.close()
+            raise ModelError(str(failure)) from None
+
+    def commit_page(self, kind: PageKind, page: int) -> None:
+        self._runtime.commit_page(kind, page)
+
+    def decommit_page(self, kind: PageKind, page: int) -> None:
+        self._runtime.decommit_page(kind, page)
+
+    def preload(self, *, experts: bool, progress: Progress) -> None:
+        with self._reading():
+            self._runtime.load(experts, progress)
+
+    def run(
+        self, spans: Sequence[Span], logits: Floats, progress: Progress, picks: Picks | None = None
+    ) -> None:
+        native_spans = [native.Span(*span) for span in spans]
+        words = None if picks is None else picks[..., None].view(np.int32)
+        with self._reading():
+            self._runtime.run(native_spans, logits, progress, words)
+
+    def counters(self) -> Counters:
+        return Counters(*self._runtime.counters())
+
+    def expert_map(self) -> ExpertMap:
+        uses = np.empty((3, sum(self._experts_by_layer)), np.uint32)
+        self._runtime.write_uses(uses)
+        return ExpertMap(self._experts_by_layer, uses[0] > 0, uses[1], uses[2])
+
+    def close(self) -> None:
+        del self._runtime
+
+    def disown(self) -> None:
+        self._runtime.disown()
+
+    def _make_runtime(self, limit_bytes: int) -> _Runtime:
+        raise NotImplementedError
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        with native_failures():
+            yield
+        if not self._has_warned and (files := self._runtime.buffered_files):
+            self._has_warned = True
+            path = self._paths[files[0]]
+            _log.warning("direct I/O is refused for %s, so it is read through buffers", path)

@@ -1,0 +1,69 @@
+// The delta rule and its kin, token by token. Eight lanes hold a column of a head's state, with
+// LANE_KEYS keys each, from a sequence's first row to its last.
+#include "common.cuh"
+
+constexpr int kColumnLanes = 8;
+
+enum Rule { kDelta, kChannelDelta, kSum };
+
+struct Recall {
+  Value queries, keys, values, times, rates, out;  // with kChannelDelta, the times are log decays
+  int rule;
+  int heads, key_size;
+  int key_heads, log_decays, time_biases;  // among the constants
+  int offset;                              // in numbers. The state is [head][column][key].
+};
+
+// The grid is [some columns, sequences].
+KERNEL(recall, 128, Recall) {
+  const Sequence sequence = step.sequences[blockIdx.y];
+  const int own = (blockIdx.x * blockDim.x + threadIdx.x) / kColumnLanes;
+  const int column = min(own, op.out.width - 1), head = column / (op.out.width / op.heads);
+  const int first_key = int(step.constants[op.key_heads + head]) * op.key_size;
+  const int place = op.offset + column * op.key_size;
+  const auto key = [](int i) { return i * kColumnLanes + int(threadIdx.x) % kColumnLanes; };
+  const auto load = [&](float(&out)[LANE_KEYS], const float* values) {
+#pragma unroll
+    for (int i = 0; i < LANE_KEYS; ++i) out[i] = key(i) < op.key_size ? values[key(i)] : 0;
+  };
+
+  float state[LANE_KEYS] = {};
+  if (sequence.position > 0) load(state, sequence.before + place);
+  for (int row = sequence.first_row; row < sequence.first_row + sequence.rows; ++row) {
+    float queries[LANE_KEYS], keys[LANE_KEYS];
+    load(queries, at(step, op.queries, row) + first_key);
+    load(keys, at(step, op.keys, row) + first_key);
+    float* saved = step.rows[row].saved;
+    float value = at(step, op.values, row)[column], rate = sigmoid(at(step, op.rates, row)[head]);
+    if (op.rule == kChannelDelta) {
+      float decays[LANE_KEYS];
+      load(decays, at(step, op.times, row) + head * op.key_size);
+#pragma unroll
+      for (int i = 0; i < LANE_KEYS; ++i) state[i] *= expf(decays[i]);
+    } else {
+      const float score = at(step, op.times, row)[head] + step.constants[op.time_biases + head];
+      const float time = softplus(score), decay = expf(step.constants[op.log_decays + head] * time);
+#pragma unroll
+      for (float& entry : state) entry *= decay;
+      if (op.rule == kSum) rate = time;
+    }
+
+    const auto dot = [&](const float(&other)[LANE_KEYS]) {
+      float sum = 0;
+#pragma unroll
+      for (int i = 0; i < LANE_KEYS; ++i) sum = fmaf(state[i], other[i], sum);
+      return sum_lanes<kColumnLanes>(sum);
+    };
+    if (op.rule != kSum) value -= dot(keys);
+#pragma unroll
+    for (int i = 0; i < LANE_KEYS; ++i) state[i] = fmaf(keys[i], rate * value, state[i]);
+    const float recalled = dot(queries);
+
+    if (own != column) continue;
+    if (key(0) == 0) at(step, op.out, row)[column] = recalled;
+#pragma unroll
+    for (int i = 0; i < LANE_KEYS; ++i) {
+      if (saved && key(i) < op.key_size) saved[place + key(i)] = state[i];
+    }
+  }
+}

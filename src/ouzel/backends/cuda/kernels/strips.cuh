@@ -1,0 +1,78 @@
+// Activations in the form that products take: strips of 128 columns, padded with zeros.
+#pragma once
+
+#include "common.cuh"
+
+constexpr int kStripColumns = 128, kStripRuns = kStripColumns / 16, kStripBlocks = kStripRuns / 2;
+
+// Against quantized weights: 8 bits, with a scale for each 32.
+struct alignas(16) ByteStrip {
+  unsigned codes[4][kStripRuns];  // by a lane's part
+  float scales[kStripBlocks];
+  float sums[kStripRuns];  // of each 16, as they were rounded
+};
+
+// Against float weights.
+struct alignas(16) HalfStrip {
+  unsigned high[kStripColumns / 2], low[kStripColumns / 2];
+  float scale;
+};
+
+// The bits of magnitudes sort as they do, and a NaN's come last, so that it is not lost.
+template <int kLanes>
+INLINE unsigned largest_bits(const float (&x)[4]) {
+  unsigned bits = 0;
+#pragma unroll
+  for (float value : x) bits = max(bits, __float_as_uint(fabsf(value)));
+  return max_lanes<kLanes>(bits);
+}
+
+// A warp packs a strip, four columns to a lane.
+INLINE void pack_strip(const float (&x)[4], ByteStrip& strip) {
+  const float largest = __uint_as_float(largest_bits<8>(x));
+  const float scale = largest / 127, inverse = largest > 1e-30f ? 127 / largest : 0;
+  unsigned codes = 0;
+  float sum = 0;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const float code = rintf(x[i] * inverse);
+    codes |= (int(code) & 255u) << 8 * i;
+    sum += code;
+  }
+  strip.codes[lane_part()][lane_row()] = codes;
+  sum = sum_lanes<4>(sum);
+  if (lane() % 4 == 0) strip.sums[lane() / 4] = sum * scale;
+  if (lane() % 8 == 0) strip.scales[lane() / 8] = scale;
+}
+
+// A power of two brings the largest value to just under float16's limit.
+INLINE void pack_strip(const float (&x)[4], HalfStrip& strip) {
+  const unsigned exponent = max(largest_bits<kWarp>(x) >> 23, 15u) - 14;
+  const float inverse = __uint_as_float((254 - exponent) << 23);
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    const float first = x[2 * i] * inverse, second = x[2 * i + 1] * inverse;
+    strip.high[2 * lane() + i] = to_halves(first, second);
+    strip.low[2 * lane() + i] = to_halves(beyond_half(first), beyond_half(second));
+  }
+  if (lane() == 0) strip.scale = __uint_as_float(exponent << 23);
+}
+
+// The whole block packs a row, which `value` gives column by column.
+template <class Function>
+INLINE void pack(int width, bool for_floats, float* out, Function value) {
+  for (int strip = threadIdx.x / kWarp; strip * kStripColumns < width;
+       strip += blockDim.x / kWarp) {
+    float x[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int column = strip * kStripColumns + 4 * lane() + i;
+      x[i] = column < width ? value(column) : 0;
+    }
+    if (for_floats) {
+      pack_strip(x, reinterpret_cast<HalfStrip*>(out)[strip]);
+    } else {
+      pack_strip(x, reinterpret_cast<ByteStrip*>(out)[strip]);
+    }
+  }
+}

@@ -1,0 +1,143 @@
+"""Writing down launches: their kernels, grids and arguments, and the constants that they read."""
+
+import struct
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ouzel import _native as native
+from ouzel.backends.cuda import modules
+from ouzel.backends.cuda.modules import Module
+from ouzel.graph import Floats
+from ouzel.memory import MAX_ROWS
+
+WARP = 32
+NONE = -1  # in place of a constant
+ROW_ARENA, OUTPUT_ARENA, LOGIT_ARENA = range(3)
+
+_MOST_OPS, _MOST_FIELDS = 12, 19
+_MOST_THREADS, _THREAD_COLUMNS = 1024, 4
+_BLOCK_COLUMNS = 2 * _MOST_THREADS * _THREAD_COLUMNS  # where several blocks share a row
+
+RowOp = IntEnum(
+    "RowOp",
+    "TAKE ADD MULTIPLY_ADD SOFT_CAP GATE NORM ROTATION ROPE KEEP CONVOLVE PACK MIX ROUTE",
+    start=0,
+)
+_BY_COLUMN = {RowOp.ADD, RowOp.MULTIPLY_ADD, RowOp.SOFT_CAP}
+
+
+class Value(NamedTuple):
+    """Numbers in each row of an arena."""
+
+    arena: int
+    offset: int
+    width: int
+
+
+class Size(NamedTuple):
+    """Of a grid: a count of the step, times one number, over another."""
+
+    times: int = 1
+    of: native.Count = native.Count.ONE
+    per: int = 1
+
+
+def rows_of(arena: int) -> native.Count:
+    return native.Count.ROWS if arena == ROW_ARENA else native.Count.OUTPUT_ROWS
+
+
+def pack(*fields: Any) -> bytes:
+    """As a kernel's struct. A Python float is a float, and a tuple is a struct within."""
+
+    def one(field: Any) -> bytes:
+        if isinstance(field, tuple):
+            return pack(*field)
+        return struct.pack("<f" if isinstance(field, float) else "<i", field)
+
+    return b"".join(map(one, fields))
+
+
+def threads_for(columns: int, most: int = _MOST_THREADS) -> int:
+    return min(most, -(-columns // (_THREAD_COLUMNS * WARP)) * WARP)
+
+
+class Launches:
+    """Light ops gather, and become one launch when something else follows them."""
+
+    def __init__(self) -> None:
+        self.kernels: dict[tuple[Module, str], int] = {}
+        self.is_forecast = False
+        self._written: list[native.Launch] = []
+        self._ops: list[tuple[RowOp, tuple[Any, ...]]] = []
+        self._arena = ROW_ARENA
+        self._constants: list[Floats] = [np.zeros(1, np.float32)]
+        self._constant_count = 1
+
+    @property
+    def constants(self) -> Floats:
+        return np.concatenate(self._constants)
+
+    def constant(self, values: NDArray[Any] | Sequence[int] | None) -> int:
+        if values is None:
+            return NONE
+        self._constants.append(numbers := np.asarray(values, np.float32).ravel())
+        self._constant_count += len(numbers)
+        return self._constant_count - len(numbers)
+
+    def add_row_op(self, arena: int, kind: RowOp, *fields: Any) -> None:
+        arena = min(arena, OUTPUT_ARENA)  # the logits have the same rows
+        if arena != self._arena or len(self._ops) == _MOST_OPS:
+            self.flush()
+        self._arena = arena
+        self._ops.append((kind, fields))
+
+    def add(self, launch: native.Launch) -> None:
+        self.flush()
+        self._written.append(launch)
+
+    def take(self) -> list[native.Launch]:
+        """Those since the last call."""
+        self.flush()
+        written, self._written = self._written, []
+        return written
+
+    def flush(self) -> None:
+        ops, self._ops = self._ops, []
+        if not ops:
+            return
+        width = max(f.width for _, fields in ops for f in fields if isinstance(f, Value))
+        blocks = -(-width // _BLOCK_COLUMNS) if _BY_COLUMN.issuperset(dict(ops)) else 1
+        packed = (pack(kind, *fields).ljust(4 + 4 * _MOST_FIELDS, b"\0") for kind, fields in ops)
+        arguments = pack(self._arena, len(ops)) + b"".join(packed)
+        arguments = arguments.ljust(8 + _MOST_OPS * (4 + 4 * _MOST_FIELDS), b"\0")
+        # A router ranks its experts with a thread for each.
+        width *= _THREAD_COLUMNS if RowOp.ROUTE in dict(ops) else 1
+        grid = [Size(1, rows_of(self._arena)), Size(blocks)]
+        self.add(self.make(modules.ROWS, "rows", grid, threads_for(width), arguments, self._arena))
+
+    def make(
+        self,
+        module: Module,
+        name: str,
+        grid: Iterable[Size],
+        threads: int,
+        arguments: bytes,
+        arena: int,
+        *,
+        shared_bytes: int = 0,
+        rows: range = range(1, MAX_ROWS + 1),
+        first_tile: int = 0,
+        tile_blocks: Sequence[int] = (),
+        weight_bytes: int = 0,
+    ) -> native.Launch:
+        """It runs in the steps in which the arena has so many `rows`."""
+        kernel = self.kernels.setdefault((module, name), len(self.kernels))
+        sizes = [native.GridSize(s.of, s.times, s.per) for s in [*grid, Size(), Size()][:3]]
+        return native.Launch(
+            kernel, sizes, threads, shared_bytes, list(arguments), rows_of(arena), rows[0],
+            rows[-1], self.is_forecast, first_tile, tile_blocks, weight_bytes,
+        )  # fmt: skip

@@ -1,0 +1,57 @@
+"""The choice between the CPU and a GPU, and the GPU's budget."""
+
+import logging
+from collections.abc import Callable
+from typing import TypeVar
+
+from ouzel.backends.cuda import CudaBackend, Gpu, NoGpuError, find_gpu
+from ouzel.engine.settings import Settings
+from ouzel.errors import BudgetError, OuzelError
+from ouzel.memory import GpuPlan, Plan, make_gpu_plan, needs_on_gpu
+from ouzel.memory.sizes import format_size
+
+__all__ = ["Gpu", "NoGpuError", "find_gpu", "on_best_device", "plan_with_gpu"]
+
+_SAFE_SHARE = 0.9  # of the GPU's free memory, when no budget is given
+
+_Result = TypeVar("_Result")
+
+_log = logging.getLogger("ouzel")
+
+
+def on_best_device(settings: Settings, work: Callable[[bool], _Result]) -> _Result:
+    """`work` is told whether to use the GPU. With `auto` it may be tried once on each device."""
+    if settings.device != "cpu":
+        try:
+            return work(True)
+        except NoGpuError as error:
+            if settings.device == "cuda":
+                joint = ", or" if "; " in str(error) else ";"
+                raise OuzelError(f"{error}{joint} use --device cpu") from None
+            _log.info("computing on the CPU, as %s", error)
+        except BudgetError as error:
+            if settings.device == "cuda" or settings.gpu_budget_bytes:
+                raise
+            _log.info("computing on the CPU, as with the GPU %s", error)
+    return work(False)
+
+
+def plan_with_gpu(ram: Plan, backend: CudaBackend, settings: Settings, longest: int) -> GpuPlan:
+    gpu = backend.gpu
+    held_bytes, free_bytes = gpu.held_bytes(), gpu.free_bytes
+    budget_bytes = settings.gpu_budget_bytes or held_bytes + int(free_bytes * _SAFE_SHARE)
+    scarcity = f"the {gpu.name} has only {format_size(held_bytes + free_bytes)} free"
+    fixed_bytes = backend.gpu_bytes(ram.budget_bytes)
+    needs = needs_on_gpu(ram.needs.inventory, backend.activation_bytes, fixed_bytes)
+    try:
+        plan = make_gpu_plan(ram, needs, budget_bytes, settings.context, longest)
+    except BudgetError as error:
+        if settings.gpu_budget_bytes:
+            raise
+        raise BudgetError(f"{scarcity}, so {error}", error.smallest_bytes) from None
+    if budget_bytes > held_bytes + free_bytes:
+        raise BudgetError(
+            f"{scarcity}, and --gpu-memory is {format_size(budget_bytes)}; lower it",
+            needs.smallest_budget(settings.context or 1),
+        )
+    return plan

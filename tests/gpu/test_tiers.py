@@ -1,0 +1,141 @@
+"""Weights move between the disk, pinned RAM and the GPU, and no bit of the answer does."""
+
+import random
+
+import numpy as np
+import pytest
+
+from ouzel.errors import OuzelError
+from ouzel.formats import open_checkpoint
+from ouzel.graph import nodes
+from ouzel.memory import inventory
+from ouzel.memory.gpu_plan import TRANSIT_SLOTS
+from ouzel.models import record_model
+from tests import tiny
+from tests.driving import Driver, assert_same_bits, ignore
+
+TOKENS = tiny.random_tokens(40)
+LAYERS, EXPERTS, TOP = 2, 60, 3
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tiers") / "tiny.gguf"
+    return tiny.write_gguf(path, ["Q4_0"], layers=LAYERS, experts=EXPERTS)
+
+
+@pytest.fixture
+def program(path, gpu, monkeypatch):
+    monkeypatch.setattr(inventory, "_TILE_BYTES", 16384)
+    monkeypatch.setattr(Driver, "gpu", gpu)
+    return record_model(open_checkpoint(path)).program
+
+
+def advance(driver, state, tokens):
+    span = state.span(tokens, outputs=len(tokens))
+    logits = driver.step([span])
+    state.commit(span)
+    return logits
+
+
+def preloaded(program, **pools):
+    driver = Driver(program, **pools)
+    driver.arrange(1, 1)
+    driver.backend.preload(experts=True, progress=ignore)
+    return driver
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 9))]
+)
+def test_logits_are_identical_while_every_pool_changes_size(program, seed):
+    dice, driver, parts = random.Random(seed), Driver(program), []
+    state = driver.state()
+    while (done := len(state.tokens)) < len(TOKENS):
+        if dice.random() < 0.5:
+            tiles = [dice.choice([0, 1, 7, None, None]) for _ in range(2)]
+            slots = [dice.choice([1, 2, 5, 20, 70, None]) for _ in range(2)]
+            driver.resize(tiles[0], slots[0], pinned=(tiles[1], slots[1]))
+        rows = dice.choice([1, 1, 1, 1, 1, 2, 9])
+        parts.append(advance(driver, state, TOKENS[done : done + rows]))
+    assert_same_bits(np.concatenate(parts), Driver(program).logits(TOKENS))
+
+
+def test_the_tiers_add_up(program):
+    """Neither holds all the experts. Together they do, so nothing is read again."""
+    on_gpu = 70
+    driver = preloaded(program, slots=on_gpu, pinned=(0, LAYERS * EXPERTS - on_gpu + TRANSIT_SLOTS))
+    before = driver.backend.counters()
+    driver.logits(TOKENS[:20], chunk=1)
+    driver.logits(TOKENS)
+    spent = driver.backend.counters().since(before)
+    assert spent.disk_bytes == 0
+    assert 0 < spent.gpu_hits < spent.expert_hits == spent.expert_lookups
+    assert driver.backend.expert_map().is_cached.all()
+
+
+def test_only_a_miss_crosses_the_link(program):
+    slot_bytes = inventory.slot_bytes(program.all(nodes.Experts)[0])
+    for slots in (None, 30):
+        driver = preloaded(program, slots=slots, pinned=(0, None))
+        before = driver.backend.counters()
+        driver.logits(TOKENS[:8], chunk=1)
+        spent = driver.backend.counters().since(before)
+        misses = spent.expert_lookups - spent.gpu_hits
+        assert (misses > 0) == (slots is not None)
+        assert spent.to_gpu_bytes // slot_bytes == misses  # the tables are less than one
+        assert spent.from_gpu_bytes < slot_bytes  # RAM has kept what is evicted
+
+
+def test_a_prompt_reads_and_copies_each_expert_once_even_through_one_slot(program):
+    streamed, resident = Driver(program, slots=1, pinned=(0, 1)), Driver(program)
+    for driver in (streamed, resident):
+        driver.logits(TOKENS)
+    for name in ("disk_bytes", "to_gpu_bytes", "expert_lookups", "weight_bytes"):
+        assert len({getattr(each.backend.counters(), name) for each in (streamed, resident)}) == 1
+
+
+def test_a_trunk_that_does_not_fit_comes_from_ram_if_that_holds_it(program):
+    for pinned_tiles, reads in ((None, False), (0, True)):
+        driver = preloaded(program, tiles=1, pinned=(pinned_tiles, 3))
+        before = driver.backend.counters()
+        driver.logits(TOKENS[:1])
+        spent = driver.backend.counters().since(before)
+        assert spent.to_gpu_bytes > 200_000
+        assert (spent.disk_bytes > 200_000) == reads
+
+
+def test_decoding_replays_a_graph_for_each_stretch(emulated_gpu, program):
+    driver = Driver(program, slots=10)
+    state = driver.state()
+    for token in TOKENS[:2]:
+        advance(driver, state, [token])
+    emulated_gpu.launches = emulated_gpu.graph_launches = emulated_gpu.unpinned_copy_bytes = 0
+    advance(driver, state, TOKENS[2:3])
+    assert emulated_gpu.graph_launches == LAYERS + 1
+    assert emulated_gpu.launches == 1  # the embedding
+    assert emulated_gpu.unpinned_copy_bytes < 4096  # the step's tables, and its logits
+
+
+def test_a_failed_read_leaves_the_model_usable(path, gpu, monkeypatch, tmp_path):
+    monkeypatch.setattr(Driver, "gpu", gpu)
+    contents, copy = path.read_bytes(), tmp_path / "copy.gguf"
+    copy.write_bytes(contents)
+    program = record_model(open_checkpoint(copy)).program
+    expected, driver = Driver(program).logits(TOKENS[:9]), Driver(program, slots=5)
+    driver.logits(TOKENS[:1])
+    with copy.open("r+b") as file:
+        file.truncate(len(contents) * 3 // 4)
+        with pytest.raises(OuzelError, match="copy.gguf"):
+            driver.logits(TOKENS[:9])
+        file.write(contents)
+    assert_same_bits(driver.logits(TOKENS[:9]), expected)
+
+
+def test_a_gpu_that_another_program_has_filled_is_named(emulated_gpu, program):
+    driver = Driver(program)
+    emulated_gpu.total_bytes = emulated_gpu.mapped_bytes + (12 << 20)
+    with pytest.raises(OuzelError, match=r"out of memory.*lower --gpu-memory"):
+        driver.logits(TOKENS[:1])
+    emulated_gpu.total_bytes = 1 << 30
+    assert_same_bits(driver.logits(TOKENS[:2]), Driver(program).logits(TOKENS[:2]))
