@@ -6,13 +6,13 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, TypedDict, Unpack, cast
 
 from ouzel.engine import Answer, Counters, Logprob, Opened, Piece, Stats, open_model
+from ouzel.engine.devices import gpu_budget_of
 from ouzel.engine.prompts import Schema
 from ouzel.engine.results import join_pieces
 from ouzel.engine.settings import make_settings
 from ouzel.errors import RequestError
 from ouzel.graph import Floats
 from ouzel.hub import locate
-from ouzel.memory import GpuPlan
 from ouzel.memory.sizes import format_size
 from ouzel.models import check_config
 from ouzel.text.tools import ToolCall, make_toolbox
@@ -76,9 +76,8 @@ def load(
     if memory is None:
         budget = format_size(opened.engine.plan.budget_bytes)
         _log.info("memory budget: %s, a safe share of what is available", budget)
-    if gpu_memory is None and isinstance(plan := opened.engine.plan, GpuPlan):
-        budget = format_size(plan.gpu.budget_bytes)
-        _log.info("GPU memory budget: %s, a safe share of what is free", budget)
+    if gpu_memory is None and (nbytes := gpu_budget_of(opened.engine.plan)):
+        _log.info("GPU memory budget: %s, a safe share of what is free", format_size(nbytes))
     return Model(opened)
 
 
@@ -123,6 +122,11 @@ class Model:
     @property
     def budget_bytes(self) -> int:
         return self._engine.plan.budget_bytes
+
+    @property
+    def gpu_budget_bytes(self) -> int | None:
+        """None if the model computes on the CPU."""
+        return gpu_budget_of(self._engine.plan)
 
     @property
     def context(self) -> int:

@@ -24,6 +24,9 @@ def measure(
     loading: Loading, workload: Workload, budgets: Sequence[int], minutes: float | None = None
 ) -> Report:
     """Without `budgets`, some are chosen. With `minutes` there is at most one."""
+    if loading.device != "cpu":
+        with Child(Probe, loading) as probe:
+            loading = probe.call(Probe.choose_device, max(budgets, default=None))
     with Child(Probe, loading) as probe:
         smallest, file_bytes = probe.call(Probe.smallest_budget), probe.call(Probe.file_bytes)
     if not budgets:
@@ -39,7 +42,7 @@ def measure(
             smallest,
         )
 
-    _log.info("measuring the disk and the RAM")
+    _log.info("measuring the disk%s and the RAM", ", the GPU" * (loading.device == "cuda"))
     with Child(Probe, loading) as probe:  # a fresh one, which holds nothing of a tokenizer
         machine = probe.call(Probe.machine, budgets[0], _DISK_PROBE_SECONDS)
 

@@ -1,15 +1,20 @@
 """What a model asks of a machine, and what the machine gives. It is meant for a `Child`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ouzel.bench.results import Machine
 from ouzel.bench.session import open_at
 from ouzel.bench.settings import Loading
 from ouzel.engine.bandwidth import disk_bandwidth, ram_bandwidth, weight_files
+from ouzel.engine.devices import find_gpu, gpu_budget_of, on_best_device
+from ouzel.engine.opening import open_on
+from ouzel.engine.settings import make_settings
 from ouzel.errors import BudgetError
 from ouzel.formats import Mirror
 from ouzel.memory.process import release_free_memory, resident_bytes
+from ouzel.memory.sizes import parse_size
 
 AMPLE_RAM_PROBE_BYTES = 256 << 20  # several times the cache that most CPUs give a process
 
@@ -30,6 +35,23 @@ class Probe:
     def __init__(self, loading: Loading) -> None:
         self._loading = loading
 
+    def choose_device(self, budget_bytes: int | None) -> Loading:
+        """With the device and the GPU's budget that a run in this budget would take."""
+        loading = self._loading
+        settings = make_settings(
+            budget_bytes, loading.context, loading.threads, loading.device, loading.kv_type,
+            mirror=None, prompt_cache=None, prompt_cache_size=None, gpu_memory=loading.gpu_memory,
+        )  # fmt: skip
+
+        def settled(uses_gpu: bool) -> Loading:
+            if not uses_gpu:
+                return replace(loading, device="cpu", gpu_memory=None)
+            engine = open_on(loading.path, settings, uses_gpu, preloads=False).engine
+            engine.close()
+            return replace(loading, device="cuda", gpu_memory=gpu_budget_of(engine.plan))
+
+        return on_best_device(settings, settled)
+
     def smallest_budget(self) -> int:
         """A refusal names it, and reads no weights."""
         try:
@@ -47,8 +69,17 @@ class Probe:
         release_free_memory()
         room = budget_bytes - resident_bytes() - _SPARE_BYTES
         nbytes = max(_LEAST_RAM_PROBE_BYTES, min(_RAM_PROBE_BYTES, room)) >> 20 << 20
-        return Machine(
+        machine = Machine(
             disk_bytes_per_second=disk,
             ram_bytes_per_second=ram_bandwidth(self._loading.threads, nbytes),
             ram_probe_bytes=nbytes,
+        )
+        return self._with_gpu(machine) if self._loading.device == "cuda" else machine
+
+    def _with_gpu(self, machine: Machine) -> Machine:
+        gpu, budget = find_gpu(), self._loading.gpu_memory
+        room = parse_size(budget) - gpu.held_bytes() if budget else gpu.free_bytes
+        link, memory = gpu.bandwidths(max(0, room - _SPARE_BYTES))
+        return replace(
+            machine, gpu=gpu.name, link_bytes_per_second=link, gpu_bytes_per_second=memory
         )

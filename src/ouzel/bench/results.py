@@ -9,6 +9,9 @@ class Machine:
     disk_bytes_per_second: float  # of direct random reads, over every copy of the model
     ram_bytes_per_second: float
     ram_probe_bytes: int
+    gpu: str | None = None  # its name; this and the next two are None on the CPU
+    link_bytes_per_second: float | None = None  # from pinned RAM to the GPU
+    gpu_bytes_per_second: float | None = None  # of its own memory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +22,7 @@ class TokenSeconds:
     experts: float
     attention: float
     other_ops: float
+    gpu: float  # in place of those four, which a GPU does not tell apart; with the link's time
     disk_wait: float
     sampling: float  # and the rest of the work between steps
 
@@ -31,7 +35,10 @@ class Decode:
     disk_bytes_per_token: float
     unused_disk_bytes_per_token: float  # of those: read ahead, and never used
     weight_bytes_per_token: float
-    hit_rate: float
+    to_gpu_bytes_per_token: float
+    from_gpu_bytes_per_token: float
+    hit_rate: float  # of picks that needed no read
+    gpu_hit_rate: float | None  # of picks that were on the GPU already
     limit_tokens_per_second: float
     share_of_limit: float
     seconds_per_token: TokenSeconds
@@ -42,15 +49,18 @@ class Prompt:
     tokens: int  # that were processed, and not found in the prompt cache
     tokens_per_second: float
     disk_bytes: int
+    link_bytes: int  # to and from a GPU
 
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
     budget_bytes: int
+    gpu_budget_bytes: int | None
     backend: str
     load_seconds: float
     first_token_seconds: float  # without loading
     peak_memory_bytes: int
+    peak_gpu_memory_bytes: int | None  # the more of two looks: after the prompt, and at the end
     prompt: Prompt
     decode: Decode
 

@@ -13,6 +13,7 @@ from ouzel.bench.settings import SAMPLING, Loading, Workload
 from ouzel.bench.tally import Tally
 from ouzel.bench.text import prompt_ids
 from ouzel.engine import Counters, Stats
+from ouzel.engine.devices import find_gpu
 from ouzel.memory.process import peak_resident_bytes
 
 _NOTICE_SECONDS = 10
@@ -27,6 +28,7 @@ def open_at(loading: Loading, budget_bytes: int) -> Model:
         context=loading.context,
         threads=loading.threads,
         device=loading.device,
+        gpu_memory=loading.gpu_memory,
         kv_type=loading.kv_type,
         mirror=loading.mirrors,
         trace=loading.trace,
@@ -41,6 +43,7 @@ class Session:
         self._load_seconds = time.perf_counter() - began
         self._stats: Stats | None = None  # of the last answer that ended
         self._notice_due = 0.0
+        self._peak_gpu_bytes = 0
 
     def measure(self, workload: Workload, machine: Machine, prompt: Sequence[int] = ()) -> Run:
         """Without the ids of a `prompt`, it is real text."""
@@ -48,6 +51,7 @@ class Session:
         tally = Tally(machine)
         with closing(self._tokens(ids, workload.answer_tokens, workload.seed)) as tokens:
             first_seconds, _ = next(tokens)
+            self._sample_gpu_peak()
             for seconds, cost in islice(tokens, workload.warmup_tokens, None):
                 tally.add(seconds, cost)
                 self._notice("decoding", tally.tokens, workload.decode_tokens)
@@ -55,14 +59,17 @@ class Session:
         new_tokens = self._stats.prompt_tokens - self._stats.cached_tokens
         return Run(
             budget_bytes=self._model.budget_bytes,
+            gpu_budget_bytes=self._model.gpu_budget_bytes,
             backend=self._stats.backend,
             load_seconds=self._load_seconds,
             first_token_seconds=first_seconds,
             peak_memory_bytes=peak_resident_bytes(),
+            peak_gpu_memory_bytes=self._sample_gpu_peak(),
             prompt=Prompt(
                 tokens=new_tokens,
                 tokens_per_second=new_tokens / self._stats.prompt_seconds,
                 disk_bytes=self._stats.prompt_disk_bytes,
+                link_bytes=self._stats.prompt_link_bytes,
             ),
             decode=tally.result(),
         )
@@ -87,11 +94,22 @@ class Session:
                     if elapsed >= seconds:
                         break
                     part, due = Tally(machine), (elapsed // step + 1) * step
-        peak = peak_resident_bytes()
-        return replace(first, decode=whole.result(), peak_memory_bytes=peak), intervals
+        run = replace(
+            first,
+            decode=whole.result(),
+            peak_memory_bytes=peak_resident_bytes(),
+            peak_gpu_memory_bytes=self._sample_gpu_peak(),
+        )
+        return run, intervals
 
     def close(self) -> None:
         self._model.close()
+
+    def _sample_gpu_peak(self) -> int | None:
+        """The most that any look has found, as the driver keeps no peak."""
+        if self._model.gpu_budget_bytes:
+            self._peak_gpu_bytes = max(self._peak_gpu_bytes, find_gpu().used_bytes() or 0)
+        return self._peak_gpu_bytes or None
 
     def _endless_tokens(self, workload: Workload) -> Generator[tuple[float, Counters], None, None]:
         """Answer after answer, since a context that kept growing would look like throttling."""
@@ -118,7 +136,7 @@ class Session:
                 after, now = counters_of(self._model), time.perf_counter()
                 self._stats = piece.stats or self._stats
                 yield now - began, after.since(before)
-                before, began = after, now
+                before, began = after, time.perf_counter()  # without the caller's own work
 
     def _notice(self, work: str, done: int, total: int) -> None:
         if time.monotonic() >= self._notice_due:

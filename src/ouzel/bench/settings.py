@@ -45,6 +45,7 @@ class Loading:
     threads: int
     context: int | None = None
     mirrors: tuple[str, ...] = ()
-    device: Literal["auto", "cpu"] = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "cpu"  # `Probe.choose_device` settles an `auto`
+    gpu_memory: str | int | None = None
     kv_type: Literal["float16", "float32"] = "float16"
     trace: str | None = None

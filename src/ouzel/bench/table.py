@@ -1,6 +1,6 @@
 """A report for people, within 100 columns."""
 
-from dataclasses import astuple
+from dataclasses import asdict
 
 from ouzel.bench.layout import figure, table
 from ouzel.bench.probe import AMPLE_RAM_PROBE_BYTES
@@ -11,26 +11,25 @@ _SPEED_HEADS = (
     "\nbudget", "prompt\ntokens/s", "first\ntoken", "decode\ntokens/s", "limit\ntokens/s",
     "share of\nthe limit", "read\na token", "hit\nrate", "peak\nmemory",
 )  # fmt: skip
-_TIME_HEADS = (
-    "budget",
-    "trunk",
-    "experts",
-    "attention",
-    "other ops",
-    "disk wait",
-    "sampling",
-    "all",
-)
+_GPU_HEADS = (
+    "\nbudget", "GPU\nbudget", "peak GPU\nmemory", "GPU\nhit rate", "to the GPU\na token",
+    "from the GPU\na token", "over the link\nfor the prompt",
+)  # fmt: skip
+_CPU_TIMES = ("trunk", "experts", "attention", "other ops", "disk wait", "sampling")
+_GPU_TIMES = ("GPU", "disk wait", "sampling")
 _INTERVAL_HEADS = ("until", "tokens/s", "read a token", "hit rate", "share of the limit")
 
 
 def format_report(report: Report) -> str:
-    times = table(_TIME_HEADS, [_time_row(run) for run in report.runs])
+    heads = _GPU_TIMES if report.machine.gpu else _CPU_TIMES
+    times = table(("budget", *heads, "all"), [_time_row(run, heads) for run in report.runs])
     parts = [
         _opening(report),
         table(_SPEED_HEADS, [_speed_row(run) for run in report.runs]),
         f"Where a token's time went, in milliseconds:\n{times}",
     ]
+    if report.machine.gpu:
+        parts.insert(2, table(_GPU_HEADS, [_gpu_row(run) for run in report.runs]))
     if report.throttling:
         parts += [_intervals(report.throttling), _verdict(report.throttling)]
     return "\n\n".join(parts)
@@ -45,7 +44,10 @@ def _opening(report: Report) -> str:
         f"work: a prompt of {run.prompt.tokens} tokens, {report.warmup_tokens} to warm up and "
         f"{run.decode.tokens} timed ({run.backend})",
     ]
-    if machine.ram_probe_bytes < AMPLE_RAM_PROBE_BYTES:
+    if machine.link_bytes_per_second and machine.gpu_bytes_per_second:
+        memory, link = machine.gpu_bytes_per_second / 1e9, machine.link_bytes_per_second / 1e9
+        lines.insert(2, f"GPU:  {machine.gpu}, {memory:.0f} GB/s, over a link of {link:.1f} GB/s")
+    elif machine.ram_probe_bytes < AMPLE_RAM_PROBE_BYTES:
         probed = format_size(machine.ram_probe_bytes)
         lines[1] += f", over only {probed}, so the CPU's caches may flatter it;\n"
         lines[1] += "      give only larger budgets to measure it well"
@@ -68,8 +70,21 @@ def _speed_row(run: Run) -> list[str]:
     ]
 
 
-def _time_row(run: Run) -> list[str]:
-    parts = astuple(run.decode.seconds_per_token)
+def _gpu_row(run: Run) -> list[str]:
+    return [
+        format_size(run.budget_bytes),
+        format_size(run.gpu_budget_bytes or 0),
+        format_size(run.peak_gpu_memory_bytes) if run.peak_gpu_memory_bytes else "unknown",
+        f"{run.decode.gpu_hit_rate:.1%}",
+        format_size(run.decode.to_gpu_bytes_per_token),
+        format_size(run.decode.from_gpu_bytes_per_token),
+        format_size(run.prompt.link_bytes),
+    ]
+
+
+def _time_row(run: Run, heads: tuple[str, ...]) -> list[str]:
+    seconds = asdict(run.decode.seconds_per_token)
+    parts = [seconds[head.lower().replace(" ", "_")] for head in heads]
     return [format_size(run.budget_bytes), *(f"{1000 * s:.1f}" for s in (*parts, sum(parts)))]
 
 

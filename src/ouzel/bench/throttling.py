@@ -52,7 +52,7 @@ def judge(intervals: list[Interval], machine: Machine) -> Throttling:
 def _losses(decodes: list[Decode], machine: Machine) -> list[tuple[float, float]]:
     """The shares of each interval's time that a slower processor and a slower disk added."""
     early = decodes[:_EARLY_INTERVALS]
-    busy_per_byte = median(_busy_seconds(d) / d.weight_bytes_per_token for d in early)
+    busy_per_byte = median(_busy_seconds(d, machine) / d.weight_bytes_per_token for d in early)
     wait_per_byte = median(
         d.seconds_per_token.disk_wait / max(1, d.disk_bytes_per_token) for d in early
     )
@@ -60,11 +60,14 @@ def _losses(decodes: list[Decode], machine: Machine) -> list[tuple[float, float]
     wait_per_byte = max(wait_per_byte, 1 / machine.disk_bytes_per_second)
     losses = []
     for d in decodes:
-        processor = _busy_seconds(d) - busy_per_byte * d.weight_bytes_per_token
+        processor = _busy_seconds(d, machine) - busy_per_byte * d.weight_bytes_per_token
         disk = max(0, d.seconds_per_token.disk_wait - wait_per_byte * d.disk_bytes_per_token)
         losses.append((processor * d.tokens_per_second, disk * d.tokens_per_second))
     return losses
 
 
-def _busy_seconds(decode: Decode) -> float:
-    return 1 / decode.tokens_per_second - decode.seconds_per_token.disk_wait
+def _busy_seconds(decode: Decode, machine: Machine) -> float:
+    """Without the copies to a GPU, which follow the hit rate as reads do."""
+    link = machine.link_bytes_per_second
+    copying = decode.to_gpu_bytes_per_token / link if link else 0
+    return 1 / decode.tokens_per_second - decode.seconds_per_token.disk_wait - copying

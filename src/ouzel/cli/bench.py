@@ -46,7 +46,7 @@ def _count(
 def bench(
     model: str | None, memory: tuple[str, ...], trace: str | None, as_json: bool, **options: Any
 ) -> None:
-    """Measure this machine's disk and RAM, and how near to their limit MODEL runs at each budget.
+    """Measure this machine's hardware, and how near to its limit MODEL runs at each budget.
 
     With --trace, report on the routes that a command has recorded; that needs no MODEL.
     """
@@ -88,14 +88,14 @@ def _measure(
     from ouzel.bench.measuring import measure
     from ouzel.bench.settings import Loading, Workload
     from ouzel.cli.fetching import fetch
-    from ouzel.engine.options import require_integer
-    from ouzel.memory.limits import choose_threads
+    from ouzel.engine.settings import make_settings
 
-    device, kv_type = options.pop("device"), options.pop("kv_type")
+    device, gpu_memory, kv_type = map(options.pop, ("device", "gpu_memory", "kv_type"))
     workload = Workload(**options)
     _check_minutes(minutes, len(budgets))
-    if threads is not None:
-        require_integer("threads", threads, 1)
+    checked = make_settings(
+        None, None, threads, device, kv_type, None, None, None, None, gpu_memory
+    )
     if context is not None and context < workload.context_tokens:
         raise RequestError(
             f"the prompt and the answer take {workload.context_tokens} tokens, and the context "
@@ -103,10 +103,11 @@ def _measure(
         )
     loading = Loading(
         path=fetch(model),
-        threads=choose_threads(threads),
+        threads=checked.threads,
         context=context or workload.context_tokens,
         mirrors=mirror,
         device=device,
+        gpu_memory=checked.gpu_budget_bytes,
         kv_type=kv_type,
         trace=trace,
     )

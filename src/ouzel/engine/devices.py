@@ -10,7 +10,7 @@ from ouzel.errors import BudgetError, OuzelError
 from ouzel.memory import GpuPlan, Plan, make_gpu_plan, needs_on_gpu
 from ouzel.memory.sizes import format_size
 
-__all__ = ["Gpu", "NoGpuError", "find_gpu", "on_best_device", "plan_with_gpu"]
+__all__ = ["Gpu", "NoGpuError", "find_gpu", "gpu_budget_of", "on_best_device", "plan_with_gpu"]
 
 _SAFE_SHARE = 0.9  # of the GPU's free memory, when no budget is given
 
@@ -34,6 +34,10 @@ def on_best_device(settings: Settings, work: Callable[[bool], _Result]) -> _Resu
                 raise
             _log.info("computing on the CPU, as with the GPU %s", error)
     return work(False)
+
+
+def gpu_budget_of(plan: Plan) -> int | None:
+    return plan.gpu.budget_bytes if isinstance(plan, GpuPlan) else None
 
 
 def plan_with_gpu(ram: Plan, backend: CudaBackend, settings: Settings, longest: int) -> GpuPlan:

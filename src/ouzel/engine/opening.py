@@ -71,13 +71,11 @@ class Prepared:
 
 
 def open_model(path: Path, settings: Settings, *, preloads: bool = True) -> Opened:
-    def open_on(uses_gpu: bool) -> Opened:
-        return _open(prepare(lambda: open_checkpoint(path), settings, uses_gpu), settings, preloads)
-
-    return on_best_device(settings, open_on)
+    return on_best_device(settings, lambda uses_gpu: open_on(path, settings, uses_gpu, preloads))
 
 
-def _open(model: Prepared, settings: Settings, preloads: bool) -> Opened:
+def open_on(path: Path, settings: Settings, uses_gpu: bool, preloads: bool) -> Opened:
+    model = prepare(lambda: open_checkpoint(path), settings, uses_gpu)
     backend, tokenizer = model.backend, model.tokenizer
     plan = _plan(model.needs, settings, model.longest_context)
     if isinstance(backend, CudaBackend):

@@ -23,6 +23,8 @@ class Stats:
     hit_rate: float  # of the expert cache while decoding; of the prompt, if nothing was decoded
     peak_memory_bytes: int  # of the process, since it started
     backend: str
+    prompt_link_bytes: int = 0  # to and from a GPU
+    decode_link_bytes: int = 0
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -25,6 +25,10 @@ class Cost:
     seconds: float = 0
     spent: Counters = field(default_factory=Counters)
 
+    @property
+    def link_bytes(self) -> int:
+        return self.spent.to_gpu_bytes + self.spent.from_gpu_bytes
+
     def add(self, seconds: float, spent: Counters) -> None:
         self.seconds += seconds
         self.spent = self.spent.plus(spent)
@@ -158,4 +162,6 @@ class Sequence:
             hit_rate=cache.expert_hits / cache.expert_lookups if cache.expert_lookups else 1,
             peak_memory_bytes=peak_resident_bytes(),
             backend=self._backend,
+            prompt_link_bytes=prompt.link_bytes,
+            decode_link_bytes=decode.link_bytes,
         )
