@@ -70,7 +70,7 @@ def test_sampling_defaults_come_from_the_models_files(tmp_path):
     "options",
     [
         {"memory": "lots"}, {"context": 0}, {"context": 8193}, {"context": 1.5}, {"threads": 0},
-        {"threads": "2"}, {"device": "cuda"}, {"kv_type": "int4"},
+        {"threads": "2"}, {"device": "tpu"}, {"kv_type": "int4"},
     ],
 )  # fmt: skip
 def test_bad_options_for_loading_are_refused_with_their_value(mixed_gguf, options):

@@ -18,7 +18,9 @@ def test_text_goes_to_standard_output_and_statistics_to_standard_error(command, 
     result = command("run", mixed_gguf, "Why?", "--system=Be brief.", *SAMPLED)
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
     assert result.stdout.rstrip("\n") == model.chat(messages, **OPTIONS).text.rstrip("\n")
-    heads = [line.split(":")[0] for line in result.stderr.splitlines()]
+    reason, *lines = result.stderr.splitlines()
+    assert reason.startswith("computing on the CPU, as ")
+    heads = [line.split(":")[0] for line in lines]
     assert heads == ["memory budget", "cut short", "prompt", "decode", "memory"]
 
 
@@ -44,6 +46,7 @@ def test_json_is_one_object_and_every_option_arrives(command, mixed_gguf, model)
     assert list(stats) == [
         "prompt_tokens", "cached_tokens", "prompt_seconds", "prompt_disk_bytes", "decode_tokens",
         "decode_seconds", "decode_disk_bytes", "hit_rate", "peak_memory_bytes", "backend",
+        "prompt_link_bytes", "decode_link_bytes",
     ]  # fmt: skip
     assert (stats["prompt_tokens"], stats["decode_tokens"], result.stderr) == (4, 29, "")
 
@@ -77,7 +80,10 @@ def test_latin_1_becomes_replacement_characters_with_a_notice(tmp_path, caplog):
     [
         ("{model} hi --memory 20MB", "the smallest budget that works is --memory"),
         ("{model} hi --memory plenty", "'plenty' is not a size"),
-        ("{model} hello --raw --context 4", "the prompt has 5 tokens, and the context holds 4"),
+        (
+            "{model} hello --raw --context 4 --device cpu",
+            "the prompt has 5 tokens, and the context holds 4",
+        ),
         ("{model} hi --temperature hot", "--temperature"),
         ("{model} hi --top-p 2", "top_p must be"),
         ("{model} hi --raw --system x", "--raw"),
@@ -119,7 +125,8 @@ def test_a_closed_standard_input_is_an_empty_one(mixed_gguf, words, status):
 
 
 def start(*arguments):
-    command = [sys.executable, "-m", "ouzel", "run", *map(str, arguments), "--memory=1GiB"]
+    command = [sys.executable, "-m", "ouzel", "run", *map(str, arguments)]
+    command += ["--memory=1GiB", "--device=cpu"]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
 

@@ -37,7 +37,7 @@ def test_a_crowd_gets_its_own_answers_inside_the_smallest_budget(mixed_gguf, mod
         question = Question(chats.opening(40 + 50 * seed, seed), seed, 12, None)
         answer = model.chat(question.messages, max_tokens=12, seed=seed, temperature=1)
         cases.append((question, answer.text))
-    with Server(mixed_gguf, "--memory", budget) as server:
+    with Server(mixed_gguf, "--memory", budget, "--device=cpu") as server:
         outcomes = crowd.gather(server, cases, seconds=4, patience_seconds=0.3)
         assert server.metric("peak_resident_bytes") <= parse_size(budget)
         assert rendered(server, "*a*") is None

@@ -9,10 +9,10 @@ from ouzel.bench.session import open_at
 from ouzel.bench.settings import Loading
 from ouzel.engine.bandwidth import disk_bandwidth, ram_bandwidth, weight_files
 from ouzel.engine.devices import find_gpu, gpu_budget_of, on_best_device
-from ouzel.engine.opening import open_on
+from ouzel.engine.opening import open_prepared, prepare
 from ouzel.engine.settings import make_settings
 from ouzel.errors import BudgetError
-from ouzel.formats import Mirror
+from ouzel.formats import Mirror, open_checkpoint
 from ouzel.memory.process import release_free_memory, resident_bytes
 from ouzel.memory.sizes import parse_size
 
@@ -46,7 +46,8 @@ class Probe:
         def settled(uses_gpu: bool) -> Loading:
             if not uses_gpu:
                 return replace(loading, device="cpu", gpu_memory=None)
-            engine = open_on(loading.path, settings, uses_gpu, preloads=False).engine
+            model = prepare(lambda: open_checkpoint(loading.path), settings, uses_gpu)
+            engine = open_prepared(model, settings, preloads=False).engine
             engine.close()
             return replace(loading, device="cuda", gpu_memory=gpu_budget_of(engine.plan))
 

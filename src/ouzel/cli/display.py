@@ -97,7 +97,15 @@ def show_cost(stats: Stats, model: Model) -> None:
         )
         lines.append(f"{decode}, {stats.hit_rate:.0%} of experts found in memory")
     peak, budget = format_size(stats.peak_memory_bytes), format_size(model.budget_bytes)
-    note("\n".join([*lines, f"memory: {peak} at the peak, of {budget} ({stats.backend})"]))
+    lines.append(f"memory: {peak} at the peak, of {budget} ({stats.backend})")
+    if model.gpu_budget_bytes:
+        crossed = f"{format_size(stats.prompt_link_bytes)} over the link for the prompt"
+        if stats.decode_tokens:
+            crossed += (
+                f", then {format_size(stats.decode_link_bytes / stats.decode_tokens)} a token"
+            )
+        lines.append(f"GPU: a budget of {format_size(model.gpu_budget_bytes)}; {crossed}")
+    note("\n".join(lines))
 
 
 def explain_missing_answer(answer: Answer, model: Model) -> bool:

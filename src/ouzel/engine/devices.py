@@ -2,15 +2,19 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
-from ouzel.backends.cuda import CudaBackend, Gpu, NoGpuError, find_gpu
+from ouzel.backends.cuda import CudaBackend, Gpu, NoGpuError, find_gpu, require_driver
 from ouzel.engine.settings import Settings
 from ouzel.errors import BudgetError, OuzelError
 from ouzel.memory import GpuPlan, Plan, make_gpu_plan, needs_on_gpu
 from ouzel.memory.sizes import format_size
 
-__all__ = ["Gpu", "NoGpuError", "find_gpu", "gpu_budget_of", "on_best_device", "plan_with_gpu"]
+__all__ = [
+    "Gpu", "NoGpuError", "find_gpu", "gpu_budget_of", "on_best_device", "plan_with_gpu",
+    "without_absent_gpu",
+]  # fmt: skip
 
 _SAFE_SHARE = 0.9  # of the GPU's free memory, when no budget is given
 
@@ -21,19 +25,28 @@ _log = logging.getLogger("ouzel")
 
 def on_best_device(settings: Settings, work: Callable[[bool], _Result]) -> _Result:
     """`work` is told whether to use the GPU. With `auto` it may be tried once on each device."""
-    if settings.device != "cpu":
-        try:
-            return work(True)
-        except NoGpuError as error:
-            if settings.device == "cuda":
-                joint = ", or" if "; " in str(error) else ";"
-                raise OuzelError(f"{error}{joint} use --device cpu") from None
-            _log.info("computing on the CPU, as %s", error)
-        except BudgetError as error:
-            if settings.device == "cuda" or settings.gpu_budget_bytes:
-                raise
-            _log.info("computing on the CPU, as with the GPU %s", error)
-    return work(False)
+    if settings.device == "cpu":
+        return work(False)
+    try:
+        return work(True)
+    except NoGpuError as error:
+        if settings.device == "cuda":
+            joint = ", or" if "; " in str(error) else ";"
+            raise OuzelError(f"{error}{joint} use --device cpu") from None
+        reason = str(error)
+    except BudgetError as error:
+        if settings.device == "cuda" or settings.gpu_budget_bytes:
+            raise
+        reason = f"with the GPU {error}"
+    result = work(False)
+    _log.info("computing on the CPU, as %s", reason)  # only now, so that a refusal is one line
+    return result
+
+
+def without_absent_gpu(settings: Settings) -> Settings:
+    """For several models, so that a reason which holds for all of them is told once."""
+    has_gpu = on_best_device(settings, lambda uses_gpu: uses_gpu and bool(require_driver()))
+    return settings if has_gpu else replace(settings, device="cpu")
 
 
 def gpu_budget_of(plan: Plan) -> int | None:

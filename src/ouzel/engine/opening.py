@@ -69,17 +69,26 @@ class Prepared:
     config: Mapping[str, Any]  # what is not in the files
     needs: Needs
 
+    def on_its_device(self, ram: Plan, settings: Settings) -> Plan:
+        """The plan for RAM, and with it that for the GPU if the back end has one."""
+        if isinstance(self.backend, CudaBackend):
+            return plan_with_gpu(ram, self.backend, settings, self.longest_context)
+        return ram
+
 
 def open_model(path: Path, settings: Settings, *, preloads: bool = True) -> Opened:
-    return on_best_device(settings, lambda uses_gpu: open_on(path, settings, uses_gpu, preloads))
+    callers_peak = peak_resident_bytes()
+
+    def open_on(uses_gpu: bool) -> Opened:
+        model = prepare(lambda: open_checkpoint(path), settings, uses_gpu, callers_peak)
+        return open_prepared(model, settings, preloads)
+
+    return on_best_device(settings, open_on)
 
 
-def open_on(path: Path, settings: Settings, uses_gpu: bool, preloads: bool) -> Opened:
-    model = prepare(lambda: open_checkpoint(path), settings, uses_gpu)
+def open_prepared(model: Prepared, settings: Settings, preloads: bool) -> Opened:
     backend, tokenizer = model.backend, model.tokenizer
-    plan = _plan(model.needs, settings, model.longest_context)
-    if isinstance(backend, CudaBackend):
-        plan = plan_with_gpu(plan, backend, settings, model.longest_context)
+    plan = model.on_its_device(_plan(model.needs, settings, model.longest_context), settings)
 
     store = None
     if folder := settings.prompt_folder:
@@ -100,12 +109,16 @@ def open_on(path: Path, settings: Settings, uses_gpu: bool, preloads: bool) -> O
 
 
 def prepare(
-    open_headers: Callable[[], Checkpoint], settings: Settings, uses_gpu: bool = False
+    open_headers: Callable[[], Checkpoint],
+    settings: Settings,
+    uses_gpu: bool = False,
+    callers_peak: int | None = None,
 ) -> Prepared:
+    """Give `callers_peak` if the GPU may have been tried since: the budget counts that too."""
     share_one_heap()
     if uses_gpu:
         require_driver()  # before any slow work, which would have to be done again
-    earlier_peak = peak_resident_bytes()
+    earlier_peak = peak_resident_bytes() if callers_peak is None else callers_peak
     checkpoint = open_headers()
     recorded = record_model(checkpoint)
     program = recorded.program
