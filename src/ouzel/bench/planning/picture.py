@@ -14,12 +14,10 @@ _BAR_COLUMNS = 24
 def format_outlook(outlook: Outlook) -> str:
     chosen = next(each for each in outlook.estimates if each.budget_bytes == outlook.budget_bytes)
     rows = [_row(each, is_chosen=each is chosen) for each in outlook.estimates]
-    speed = f"{outlook.disk_bytes_per_second / 1e9:.2f} GB/s"
     parts = [
         _opening(outlook),
-        _picture(outlook, chosen),
-        f"To expect here ({outlook.threads} thread(s), {outlook.backend}, a drive of {speed}):\n"
-        + table(_HEADS, rows),
+        *_pictures(outlook, chosen),
+        f"{_machine(outlook)}\n{table(_HEADS, rows)}",
         _closing(outlook, chosen),
     ]
     return "\n\n".join(parts)
@@ -35,26 +33,62 @@ def _opening(outlook: Outlook) -> str:
     return "\n".join(lines)
 
 
-def _picture(outlook: Outlook, estimate: Estimate) -> str:
-    memory = estimate.memory
-    held = memory["trunk"] / outlook.trunk_bytes
+def _pictures(outlook: Outlook, estimate: Estimate) -> list[str]:
+    held = estimate.memory["trunk"] / outlook.trunk_bytes
     notes = {
         "process": "Python and the tokenizer",
-        "trunk": "all of it" if held >= 1 else f"{held:.0%} of it; the rest streams",
+        "trunk": _trunk_note(held),
         "experts": f"{estimate.cached_share:.0%} of them",
         "state": f"for {outlook.context_tokens:,} tokens",
-        "activations": "",
-        "unused": "room for longer texts",
+        "unused": "room for longer texts" if estimate.cached_share >= 1 else "",
     }
-    sizes = {**memory, "unused": estimate.budget_bytes - sum(memory.values())}
-    if estimate.cached_share < 1:  # what is left is less than an expert
-        del sizes["unused"]
+    if not (estimate.gpu_memory and outlook.gpu_budget_bytes):
+        return [_picture("", estimate.budget_bytes, estimate.memory, notes)]
+
+    share = estimate.gpu_cached_share or 0
+    on_gpu = notes | {
+        "process": "the driver and the kernels",
+        "trunk": _trunk_note(estimate.gpu_memory["trunk"] / outlook.trunk_bytes),
+        "experts": f"{share:.0%} of them",
+        "unused": "room for longer texts" if share >= 1 else "",
+    }
+    in_ram = notes | {
+        "process": "Python, tokenizer, driver",
+        "trunk": "on its way to the GPU",
+        "experts": f"{estimate.cached_share - share:.0%} more, and transit",
+        "unused": "not needed" if estimate.cached_share >= 1 else "",
+    }
+    return [
+        _picture(" on the GPU", outlook.gpu_budget_bytes, estimate.gpu_memory, on_gpu),
+        _picture(" in RAM", estimate.budget_bytes, estimate.memory, in_ram),
+    ]
+
+
+def _trunk_note(held_share: float) -> str:
+    return "all of it" if held_share >= 1 else f"{held_share:.0%} of it; the rest streams"
+
+
+def _picture(place: str, budget_bytes: int, memory: dict[str, int], notes: dict[str, str]) -> str:
+    sizes = dict(memory)
+    if notes["unused"]:  # or else what is left is less than an expert
+        sizes["unused"] = budget_bytes - sum(memory.values())
     lines = [
         f"  {name:11} {format_size(nbytes):>9}  "
-        f"{bar(nbytes / estimate.budget_bytes, _BAR_COLUMNS)}  {notes[name]}".rstrip()
+        f"{bar(nbytes / budget_bytes, _BAR_COLUMNS)}  {notes.get(name, '')}".rstrip()
         for name, nbytes in sizes.items()
     ]
-    return "\n".join([f"Where {format_size(estimate.budget_bytes)} would go:", *lines])
+    return "\n".join([f"Where {format_size(budget_bytes)}{place} would go:", *lines])
+
+
+def _machine(outlook: Outlook) -> str:
+    drive = f"a drive of {outlook.disk_bytes_per_second / 1e9:.2f} GB/s"
+    if not (outlook.link_bytes_per_second and outlook.gpu_bytes_per_second):
+        return f"To expect here ({outlook.threads} thread(s), {outlook.backend}, {drive}):"
+    memory, link = outlook.gpu_bytes_per_second / 1e9, outlook.link_bytes_per_second / 1e9
+    return (
+        f"To expect on the {outlook.gpu} ({outlook.backend}), at each --memory,\n"
+        f"with GPU memory of {memory:.0f} GB/s, a link of {link:.1f} GB/s and {drive}:"
+    )
 
 
 def _row(estimate: Estimate, *, is_chosen: bool) -> list[str]:
@@ -77,6 +111,11 @@ def _closing(outlook: Outlook, chosen: Estimate) -> str:
         f"The smallest budget for `run` is --memory {outlook.smallest_budget_bytes >> 20}MiB; "
         "`chat` and `serve` need more.",
     ]
+    if smallest := outlook.smallest_gpu_budget_bytes:
+        copied = format_size(chosen.to_gpu_bytes_per_token or 0)
+        hits = f"{chosen.gpu_hit_rate:.0%}"
+        lines.insert(0, f"A token finds {hits} of its experts on the GPU; {copied} cross the link.")
+        lines.append(f"The smallest on the GPU is --gpu-memory {smallest >> 20}MiB.")
     if chosen.budget_bytes > outlook.available_memory_bytes:
         swaps = "would" if chosen.peak_memory_bytes > outlook.available_memory_bytes else "could"
         available = format_size(outlook.available_memory_bytes)

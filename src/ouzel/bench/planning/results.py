@@ -14,6 +14,10 @@ class Estimate:
     hit_rate: float
     cached_share: float  # of the experts
     memory: dict[str, int]  # the bytes of each part of the budget, while decoding
+    to_gpu_bytes_per_token: float | None = None  # these are None on the CPU
+    gpu_hit_rate: float | None = None
+    gpu_cached_share: float | None = None  # the part of `cached_share` that is on the GPU
+    gpu_memory: dict[str, int] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,3 +35,8 @@ class Outlook:
     smallest_budget_bytes: int
     budget_bytes: int  # that was asked for, or the default; one of the estimates has it
     estimates: list[Estimate]
+    gpu: str | None = None  # its name; these are None on the CPU
+    link_bytes_per_second: float | None = None
+    gpu_bytes_per_second: float | None = None
+    smallest_gpu_budget_bytes: int | None = None  # beside `budget_bytes`
+    gpu_budget_bytes: int | None = None  # of every estimate
