@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 from huggingface_hub import constants
 
+from ouzel.backends.cuda import device
 from ouzel.cli.doctor import doctor
 from ouzel.doctor import drive, kernels, memory, report
 from ouzel.engine import bandwidth, scratch_file
@@ -26,6 +27,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "ann/cache/hub"))
     monkeypatch.setattr(kernels, "_check_set", lambda _: kernels.Verdict(9, []))
+    monkeypatch.setattr(device, "has_extra", lambda: False)
     monkeypatch.setattr(memory, "_WATCH_SECONDS", 0.001)
     monkeypatch.setattr(drive, "_SECONDS", 0.001)
     monkeypatch.setattr(scratch_file, "_CHUNK_BYTES", 1 << 16)
@@ -75,7 +77,7 @@ def test_a_path_that_is_no_model_is_named_and_the_rest_goes_on(run, tmp_path, na
     (tmp_path / "notes.txt").write_text("These are no weights.")
     found = run(tmp_path / name, "--json")
     assert name in found["drive"]["error"]
-    assert found["gpu"] == {"devices": [], "is_used": False}
+    assert (found["gpu"]["devices"], found["gpu"]["is_used"]) == ([], False)
 
 
 def test_a_check_that_raises_stops_no_other(run, monkeypatch):
@@ -95,9 +97,10 @@ def test_a_core_that_does_not_load_is_broken(run, monkeypatch):
     ("script", "words"),
     [
         ("echo 'NVIDIA RTX 4070, 12282 MiB, 570.1'", "NVIDIA RTX 4070, 12282 MiB, driver 570.1"),
+        ("echo 'NVIDIA RTX 4070, 12282 MiB, 570.1'", "GPU is idle, as the cuda extra is not"),
         ("echo 'No driver'; exit 9", "nvidia-smi failed (No driver)"),
     ],
-    ids=["present", "failing"],
+    ids=["present", "idle", "failing"],
 )
 def test_the_gpu_is_what_nvidia_smi_says(run, tmp_path, script, words):
     (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")

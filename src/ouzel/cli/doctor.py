@@ -13,12 +13,14 @@ def doctor(path: str | None, as_json: bool) -> None:
     """Check the CPU, its kernels, memory, the drive and the GPU. Paste the block into a bug report.
 
     PATH is a model, or a folder for models, whose drive is measured. Default: the Hugging Face
-    cache. The exit status is 1 only if the native kernels are broken.
+    cache. The exit status is 1 only if the kernels of the CPU or the GPU are broken.
     """
     from ouzel.doctor import examine, format_block, to_json
 
     if sys.stderr.isatty():
-        click.echo("Checking this machine, which takes a few seconds...\n", err=True)
+        click.echo(
+            "Checking this machine, which takes a few seconds, or longer with a GPU...\n", err=True
+        )
     report = examine(path)
     print(json.dumps(to_json(report)) if as_json else format_block(report), flush=True)
     if report.is_broken:

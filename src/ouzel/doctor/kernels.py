@@ -12,6 +12,7 @@ from ouzel.doctor.finding import Finding
 from ouzel.errors import OuzelError
 
 _PATIENCE_SECONDS = 120
+_GPU_PATIENCE_SECONDS = 600  # its kernels are compiled first
 _NAMES_SHOWN = 8
 _CRASH_SIGNALS = ("SIGILL", "SIGSEGV", "SIGBUS", "SIGFPE", "SIGABRT", "SIGTRAP")
 _WINDOWS_CRASHES = 0xC0000000  # exit statuses from here on are the codes of exceptions
@@ -19,7 +20,7 @@ _WINDOWS_CRASHES = 0xC0000000  # exit statuses from here on are the codes of exc
 
 @dataclass(frozen=True)
 class Verdict:
-    """Of one instruction set."""
+    """Of one instruction set, or of the GPU."""
 
     checks: int
     failures: list[str]
@@ -91,17 +92,35 @@ def check_kernels() -> Kernels | MissingCore:
     return Kernels(os.environ.get("OUZEL_KERNELS") or names[0], sets)
 
 
+def check_gpu_kernels() -> Verdict:
+    from ouzel.engine.checking import NO_GPU_STATUS
+    from ouzel.engine.devices import NoGpuError
+
+    child = _run_checks(["cuda"], {}, _GPU_PATIENCE_SECONDS)
+    if child.returncode == NO_GPU_STATUS:
+        raise NoGpuError(child.stderr.strip().rpartition("\n")[2])
+    return _verdict("GPU", child)
+
+
 def _check_set(name: str) -> Verdict:
-    # NumPy's threads would spin, and cost far more than they gain on such small matrices.
-    variables = {"OUZEL_KERNELS": name, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-    child = subprocess.run(
-        [sys.executable, "-P", "-m", "ouzel.engine.checking"],
-        env=os.environ | variables,
+    return _verdict(name, _run_checks([], {"OUZEL_KERNELS": name}, _PATIENCE_SECONDS))
+
+
+def _run_checks(
+    arguments: list[str], variables: dict[str, str], seconds: float
+) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [sys.executable, "-P", "-m", "ouzel.engine.checking", *arguments],
+        # NumPy's threads would spin, and cost far more than they gain on such small matrices.
+        env=os.environ | variables | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         errors="replace",
-        timeout=_PATIENCE_SECONDS,
+        timeout=seconds,
     )
+
+
+def _verdict(name: str, child: subprocess.CompletedProcess[str]) -> Verdict:
     lines = [line.split("\t") for line in child.stdout.splitlines() if "\t" in line]
     failures = [check for check, verdict in lines if verdict == "differs"]
     if crash := _crash(child.returncode):

@@ -1,8 +1,18 @@
-"""Checks the kernels that OUZEL_KERNELS names: a line for each check, with its name and verdict."""
+"""A line for each check, with its name and verdict.
 
-from ouzel.engine.checking import kernel_checks
+It checks the kernels that OUZEL_KERNELS names, or with the argument `cuda` those of the GPU.
+"""
 
-with kernel_checks() as checks:
-    for check in checks:
-        print(check.name, end="\t", flush=True)  # first, so that a crash tells where it happened
-        print("agrees" if check.agrees() else "differs", flush=True)
+import sys
+
+from ouzel.engine.checking import NO_GPU_STATUS, kernel_checks
+from ouzel.engine.devices import NoGpuError, find_gpu
+
+try:
+    with kernel_checks(find_gpu() if sys.argv[1:] == ["cuda"] else None) as checks:
+        for check in checks:
+            print(check.name, end="\t", flush=True)  # first, so that a crash tells its place
+            print("agrees" if check.agrees() else "differs", flush=True)
+except NoGpuError as error:
+    print(error, file=sys.stderr)
+    sys.exit(NO_GPU_STATUS)

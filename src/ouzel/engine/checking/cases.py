@@ -1,6 +1,6 @@
 """Small programs that together hold every op and every weight type."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import NamedTuple, get_args
 
@@ -30,7 +30,7 @@ class Case(NamedTuple):
     float32_state: bool
 
 
-def cases(samples: Samples) -> Iterator[Case]:
+def cases(samples: Samples, only_types: Collection[str] = ()) -> Iterator[Case]:
     def case(
         name: str,
         forward: Callable[..., Tensor],
@@ -45,6 +45,8 @@ def cases(samples: Samples) -> Iterator[Case]:
         return Case(name, add_forecasts(record(to_logits)), tolerance, float32_state)
 
     for name, weights in _weight_forms(samples):
+        if only_types and name not in only_types:
+            continue
         yield case(f"embedding {name}", forwards.embedding, weights)
         yield case(f"matmul {name}", forwards.product, weights)
         yield case(f"experts {name}", forwards.experts, weights, tolerance=_QUANTIZING)
