@@ -15,3 +15,5 @@ class Activity:
     budget_bytes: int
     disk_bytes: int
     generated_tokens: int
+    gpu_spending: Spending | None = None  # with a GPU, `spending` and `budget_bytes` are RAM's
+    gpu_budget_bytes: int | None = None

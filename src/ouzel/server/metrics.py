@@ -15,9 +15,14 @@ _COUNTERS = {
     "prompt_tokens": "Tokens of prompts, cached ones too.",
     "cached_tokens": "Tokens of prompts that the prompt cache had.",
     "generated_tokens": "Tokens that were drawn.",
+}
+_WORK_COUNTERS = {  # by their names in `Counters`
     "disk_bytes": "Bytes of weights that were read.",
     "expert_lookups": "Experts that were picked.",
     "expert_hits": "Experts that were in memory when they were picked.",
+    "gpu_hits": "Experts that were on the GPU when they were picked.",
+    "to_gpu_bytes": "Bytes that crossed the link to the GPU.",
+    "from_gpu_bytes": "Bytes that crossed the link from the GPU.",
 }
 _WAIT_SECONDS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 
@@ -33,7 +38,7 @@ class Metrics:
 
         self._totals = {
             name: Counter(f"ouzel_{name}", text, registry=registry)
-            for name, text in _COUNTERS.items()
+            for name, text in (_COUNTERS | _WORK_COUNTERS).items()
         }
         self._ended = Counter(
             "ouzel_requests", "Answers, by how they ended.", ["model", "outcome"], registry=registry
@@ -47,6 +52,8 @@ class Metrics:
         self._running = gauge("requests_running", "Requests that the engine works on.")
         self._waiting = gauge("requests_waiting", "Requests that wait for room, or for a model.")
         gauge("budget_bytes", "The memory budget.").set(shelf.budget_bytes)
+        gpu_budget = gauge("gpu_budget_bytes", "That of the model in memory, on the GPU, or 0.")
+        gpu_budget.set_function(lambda: shelf.gpu_budget_bytes or 0)
         gauge("resident_bytes", "Memory of the process.").set_function(resident_bytes)
         gauge("peak_resident_bytes", "The most that it has been.").set_function(peak_resident_bytes)
         loaded = gauge("model_loaded", "1 for the model in memory.", "model")
@@ -61,7 +68,7 @@ class Metrics:
 
     def count_work(self, work: Counters) -> None:
         spent, self._work = work.since(self._work), work
-        for name in ("disk_bytes", "expert_lookups", "expert_hits"):
+        for name in _WORK_COUNTERS:
             self._totals[name].inc(getattr(spent, name))
 
     def forget_model(self) -> None:

@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from ouzel.engine import Opened, Settings, open_model
+from ouzel.engine.devices import gpu_budget_of, without_absent_gpu
 from ouzel.errors import OuzelError, RequestError
 from ouzel.hub import locate
 from ouzel.hub.selection import GGUF_ENDING
 from ouzel.memory.process import release_free_memory
+from ouzel.memory.sizes import format_size
 
 Finder = Callable[[str], Path]
 
@@ -27,29 +29,27 @@ class Shelf:
         self._paths = _named_paths(models, find)
         self.has_optional_bytes = True  # beside every model
         self._settings: dict[str, Settings] = {}
+        self.budget_bytes = 0
         self.loaded: str | None = None
         self.opened: Opened | None = None
-        for name, path in self._paths.items():
-            try:
-                self.opened = open_model(path, settings, preloads=len(models) == 1)
-            except OuzelError as error:
-                error.args = (f"{name}: {error}",) if len(models) > 1 else error.args
-                raise
-            plan = self.opened.engine.plan
-            self.loaded, self.budget_bytes = name, plan.budget_bytes
-            # Measured again later, the process would count the requests that it has room for.
-            settings = replace(settings, budget_bytes=plan.budget_bytes)
-            self._settings[name] = replace(
-                settings, fixed_bytes=plan.needs.fixed_bytes, optional_bytes=0
-            )
-            self.has_optional_bytes &= self.opened.has_optional_bytes
-            _log.info("%s: a context of %d tokens", name, plan.context)
-            if len(models) > 1:
-                self.unload()
+        settings = without_absent_gpu(settings)
+        for name in self._paths:
+            self._plan(name, settings)
+            settings = replace(settings, budget_bytes=self.budget_bytes)
+        # The driver leaves some of its RAM behind, which a plan from before it has not counted.
+        on_gpu = [i for i, own in enumerate(self._settings.values()) if own.device == "cuda"]
+        for name in self.names[: min(on_gpu, default=0)]:
+            self._plan(name, replace(settings, device="cpu"))
 
     @property
     def names(self) -> list[str]:
         return list(self._paths)
+
+    @property
+    def gpu_budget_bytes(self) -> int | None:
+        """Of the model in memory."""
+        name = self.loaded
+        return self._settings[name].gpu_budget_bytes if name else None
 
     def load(self, name: str) -> None:
         self.unload()
@@ -64,6 +64,32 @@ class Shelf:
             self.opened = None
             gc.collect()  # a compiled template has cycles
             release_free_memory()
+
+    def _plan(self, name: str, settings: Settings) -> None:
+        """Settles the device and the budgets of every later load."""
+        is_alone = len(self._paths) == 1
+        try:
+            self.opened = open_model(self._paths[name], settings, preloads=is_alone)
+        except OuzelError as error:
+            error.args = error.args if is_alone else (f"{name}: {error}",)
+            raise
+        plan = self.opened.engine.plan
+        gpu_bytes = gpu_budget_of(plan)
+        self.loaded, self.budget_bytes = name, plan.budget_bytes
+        self._settings[name] = replace(
+            settings,
+            device="cuda" if gpu_bytes else "cpu",
+            budget_bytes=plan.budget_bytes,
+            gpu_budget_bytes=gpu_bytes,
+            # Measured again later, the process would count the requests that it has room for.
+            fixed_bytes=plan.needs.fixed_bytes,
+            optional_bytes=0,
+        )
+        self.has_optional_bytes &= self.opened.has_optional_bytes
+        where = f", in {format_size(gpu_bytes)} on the GPU" if gpu_bytes else ""
+        _log.info("%s: a context of %d tokens%s", name, plan.context, where)
+        if not is_alone:
+            self.unload()
 
 
 def _named_paths(models: Sequence[str], find: Finder) -> dict[str, Path]:

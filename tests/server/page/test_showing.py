@@ -1,7 +1,10 @@
 """The page around the chat: the key, the live view, themes, phones and the keyboard."""
 
+from dataclasses import replace
+
 import pytest
 
+from ouzel.memory import Spending
 from tests.server.browsing import PHONE, expect, visit
 from tests.server.scripted import activity, answer
 
@@ -33,6 +36,17 @@ def test_the_live_view_shows_rates_the_budget_and_every_expert(server, tab, laye
     box = live.locator("canvas").bounding_box()
     live.locator("canvas").hover(position={"x": box["width"] - 1, "y": box["height"] - 3})
     expect(live).to_contain_text(f"layer {layers - 1}, expert {experts - 1}: on disk")
+
+
+def test_a_gpu_has_a_bar_of_its_own(server, tab):
+    server.service.doing = doing = activity(2, 4)
+    bar = tab.page.locator("#gpu-budget")
+    expect(tab.page.get_by_role("complementary")).to_contain_text("Experts600 MiB")
+    expect(bar).to_be_hidden()
+    spending = Spending(0, 1 << 30, 2 << 30, 0, 0)
+    server.service.doing = replace(doing, gpu_spending=spending, gpu_budget_bytes=4 << 30)
+    expect(bar).to_be_visible()
+    expect(bar).to_contain_text("Experts2")
 
 
 def test_the_theme_follows_the_system_unless_one_is_chosen(tab):

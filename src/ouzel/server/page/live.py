@@ -19,12 +19,15 @@ def live_view(service: Service) -> Json:
 
 
 def _describe(name: str, activity: Activity) -> Json:
-    experts = activity.experts
+    experts, gpu = activity.experts, None
+    if spending := activity.gpu_spending:
+        gpu = {"budget_bytes": activity.gpu_budget_bytes, "spending": spending._asdict()}
     return {
         "model": name,
         "seconds": time.monotonic(),
         "budget_bytes": activity.budget_bytes,
         "spending": activity.spending._asdict(),
+        "gpu": gpu,
         "totals": {
             "tokens": activity.generated_tokens,
             "disk_bytes": activity.disk_bytes,

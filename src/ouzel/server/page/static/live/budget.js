@@ -1,4 +1,4 @@
-// The memory budget as a bar, by what it is spent on.
+// A memory budget as a bar, by what it is spent on.
 
 import { element, find, setText } from "../dom.js";
 import { size } from "../format.js";
@@ -12,19 +12,29 @@ const NAMES = {
   unused: "Unused",
 };
 
-const parts = Object.entries(NAMES).map(([className, name]) => {
-  const [segment, figure] = [element("i", { className }), element("b")];
-  find("#budget-bar").append(segment);
-  find("#budget-legend").append(element("li", {}, element("i", { className }), name, figure));
-  return { key: className, segment, figure };
-});
+const [showRam, showGpu] = ["#budget", "#gpu-budget"].map(makeBar);
 
-export function showBudget({ spending, budget_bytes }) {
-  const spent = Object.values(spending).reduce((sum, bytes) => sum + bytes);
-  const shares = { ...spending, unused: Math.max(0, budget_bytes - spent) };
-  setText(find("#budget-caption"), `a budget of ${size(budget_bytes)}`);
-  for (const { key, segment, figure } of parts) {
-    segment.style.width = `${(100 * shares[key]) / budget_bytes}%`;
-    setText(figure, size(shares[key]));
-  }
+export function showBudget({ spending, budget_bytes, gpu }) {
+  showRam({ spending, budget_bytes });
+  find("#gpu-budget").hidden = !gpu;
+  if (gpu) showGpu(gpu);
+}
+
+function makeBar(id) {
+  const parts = Object.entries(NAMES).map(([className, name]) => {
+    const [segment, figure] = [element("i", { className }), element("b")];
+    find(`${id}-bar`).append(segment);
+    find(`${id}-legend`).append(element("li", {}, element("i", { className }), name, figure));
+    return { key: className, segment, figure };
+  });
+
+  return ({ spending, budget_bytes }) => {
+    const spent = Object.values(spending).reduce((sum, bytes) => sum + bytes);
+    const shares = { ...spending, unused: Math.max(0, budget_bytes - spent) };
+    setText(find(`${id}-caption`), `a budget of ${size(budget_bytes)}`);
+    for (const { key, segment, figure } of parts) {
+      segment.style.width = `${(100 * shares[key]) / budget_bytes}%`;
+      setText(figure, size(shares[key]));
+    }
+  };
 }
