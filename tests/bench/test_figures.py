@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -24,6 +25,25 @@ def test_the_limit_is_taken_token_by_token_and_leaves_out_unused_reads():
     assert (decode.share_of_limit, decode.limit_tokens_per_second) == ((3 + 1) / 8, 2 / (3 + 1))
     assert (decode.disk_bytes_per_token, decode.hit_rate) == (250, 0.75)
     assert decode.seconds_per_token.sampling == (8 - 3 - 1) / 2
+
+
+@pytest.mark.parametrize(
+    ("spent", "seconds"),
+    [
+        ({}, 0.1),
+        ({"to_gpu_bytes": 1000, "from_gpu_bytes": 500}, 2),
+        ({"to_gpu_bytes": 500, "from_gpu_bytes": 1500}, 3),
+        ({"to_gpu_bytes": 1000, "disk_bytes": 400}, 4),
+    ],
+)
+def test_on_a_gpu_the_slowest_of_its_memory_the_link_and_the_disk_sets_the_limit(spent, seconds):
+    tally = Tally(replace(MACHINE, link_bytes_per_second=500, gpu_bytes_per_second=10_000))
+    picks = {"expert_lookups": 4, "expert_hits": 3, "gpu_hits": 1}
+    tally.add(5, cost(weight_bytes=1000, gpu_seconds=4, **picks, **spent))
+    decode = tally.result()
+    assert decode.limit_tokens_per_second == pytest.approx(1 / seconds)
+    assert (decode.hit_rate, decode.gpu_hit_rate) == (0.75, 0.25)
+    assert (decode.seconds_per_token.gpu, decode.seconds_per_token.sampling) == (4, 1)
 
 
 def verdict(busy=(1,) * 12, read=(100,) * 12, disk=(100,) * 12, step=30):
