@@ -19,7 +19,7 @@ CXX_FILES := $(shell find native benchmarks tests src -name '*.h' -o -name '*.cp
 INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -e
 
 .PHONY: run test test-all sanitize lint format bench bench-parts replay accuracy footprint \
-	budgets agreement serving plans families peer
+	budgets agreement serving plans families peer bench-gpu test-gpu
 
 run: .venv/built
 	$(BIN)/ouzel run $(MODEL) "What is the capital of Norway?" --memory 1GiB --temperature 0
@@ -32,6 +32,10 @@ test-all: lint peer .venv/templates .venv/cuda sanitize-address,undefined saniti
 	$(BIN)/mypy --platform win32
 	$(BIN)/mypy --platform darwin
 	OUZEL_PEER=$(PEER) $(BIN)/pytest -n $(WORKERS) -m ""
+
+# On a real GPU, which other runs of the tests leave alone.
+test-gpu: .venv/cuda
+	OUZEL_TEST_GPU=real $(BIN)/pytest -n $(WORKERS) -m "" -k "cuda or gpu"
 
 sanitize: sanitize-address,undefined
 
@@ -86,6 +90,9 @@ plans: .venv/dev peer
 
 families: .venv/dev
 	$(BIN)/python -m benchmarks.families $(PUBLISHED) $(TWINS) $(ARGS)
+
+bench-gpu: .venv/cuda
+	$(BIN)/python -m benchmarks.gpu $(TWINS) $(ARGS)
 
 peer:
 	benchmarks/peer $(PEER)

@@ -65,7 +65,7 @@ void Dispatch::read(size_t first, size_t count, Watch& watch) {
 void Dispatch::receive(const Experts& op, const Frame& frame, Routes routes, Watch& watch) {
   const size_t rows = frame.counts[op.rows];
   read(kForecastRows * op.forecast_top, rows * op.top, watch);
-  tiers_.want(op.layer, ids_.data(), rows, op.top);
+  tiers_.want(op.layer, ids_.data(), rows, op.top, frame.is_decoding());
   for (std::vector<int>& picks : picks_) picks.clear();
   for (size_t pick = 0; pick < ids_.size(); ++pick) picks_[ids_[pick]].push_back(pick);
   next_task_ = kFewRows * op.top;
@@ -73,7 +73,7 @@ void Dispatch::receive(const Experts& op, const Frame& frame, Routes routes, Wat
 
   if (frame.forecasts && op.forecast_top > 0) {
     read(0, rows * op.forecast_top, watch);
-    if (tiers_.ram().can_read_ahead(op.layer + 1)) tiers_.ram().expect(op.layer + 1, ids_);
+    tiers_.expect(op.layer + 1, ids_);
   }
 }
 

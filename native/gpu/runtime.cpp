@@ -98,7 +98,7 @@ void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch, R
   }
   frame.step.constants = reinterpret_cast<const float*>(constants_.data());
   frame.step.tiles = tiles_.table();
-  frame.forecasts = rows <= kForecastRows && tiers_.reads_ahead() && tiles_.first_resident() == 0;
+  frame.forecasts = rows <= kForecastRows && tiers_.can_miss() && tiles_.first_resident() == 0;
 
   recovering([&] {
     frame.place(program_, activations_.data(), tables_, streams_.compute);
@@ -138,7 +138,7 @@ void Runtime::run_stretch(size_t index, bool has_graph, Frame& frame, Routes rou
   if (experts) {
     dispatch_.receive(*experts, frame, routes, watch);
     while (true) {
-      const auto& wave = tiers_.begin_wave(frame.is_decoding(), watch);
+      const auto& wave = tiers_.begin_wave(watch);
       weight_bytes_ += wave.size() * experts->weight_bytes;
       dispatch_.post(*experts, wave, has_graph && tiers_.is_last_wave(), frame);
       if (tiers_.is_last_wave()) break;

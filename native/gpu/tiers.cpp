@@ -9,6 +9,7 @@ namespace {
 
 // A prompt's wave copies so many experts while the one before it computes.
 constexpr size_t kWaveMisses = 8, kEmptySlots = 2 * kWaveMisses;
+constexpr size_t kEarlyExperts = 2;
 
 }  // namespace
 
@@ -80,9 +81,10 @@ void Tiers::fill(Watch& watch) {
       missing_.push_back(expert);
     }
   }
-  for (const double total = missing_.size(); !missing_.empty(); wave_.clear()) {
+  most_wave_misses_ = kWaveMisses;
+  for (const double total = missing_.size(); !missing_.empty(); wave_.clear(), wave_misses_ = 0) {
     watch.set_progress(1 - missing_.size() / total);
-    begin_wave(false, watch);
+    begin_wave(watch);
   }
   end_loans(true);
   ram_.fill(watch);
@@ -90,41 +92,61 @@ void Tiers::fill(Watch& watch) {
 
 void Tiers::recover() {
   for (const Loan& loan : std::exchange(loans_, {})) ram_.end_loan(loan.expert);
-  for (Entry& entry : entries_) entry.is_wanted = false;
-  wave_.clear(), missing_.clear();
+  for (Entry& entry : entries_) entry.is_wanted = entry.is_expected = entry.came_early = false;
+  wave_.clear(), missing_.clear(), expected_.clear(), wave_misses_ = 0;
   ram_.recover();
 }
 
-void Tiers::want(size_t layer, const int32_t* picks, size_t rows, size_t top) {
-  end_loans(false);
+void Tiers::want(size_t layer, const int32_t* picks, size_t rows, size_t top, bool gathers) {
   ram_.want(layer, picks, rows, top);
   const size_t first = ram_.first_expert(layer);
   for (int32_t id : std::span(picks, rows * top)) entries_[first + id].is_wanted = true;
   for (size_t expert = first; expert < ram_.first_expert(layer + 1); ++expert) {
-    const Entry& entry = entries_[expert];
+    Entry& entry = entries_[expert];
     if (entry.is_wanted) (entry.slot == kNone ? missing_ : wave_).push_back(expert);
+    hits_ += entry.is_wanted && entry.slot != kNone && !entry.came_early;
+    entry.is_expected = entry.came_early = false;
   }
-  hits_ += wave_.size();
+  most_wave_misses_ = gathers ? kNone : kWaveMisses;
+  raise_arrived();
 }
 
-const std::vector<size_t>& Tiers::begin_wave(bool gathers, Watch& watch) {
+void Tiers::expect(size_t layer, std::span<const int32_t> ids) {
+  end_loans(false);
+  if (ram_.can_read_ahead(layer)) ram_.expect(layer, ids);
+  for (int32_t id : ids) expected_.push_back(ram_.first_expert(layer) + id);
+}
+
+const std::vector<size_t>& Tiers::begin_wave(Watch& watch) {
   const auto has_arrived = [&](size_t expert) { return ram_.is_whole(expert); };
-  const size_t most = gathers ? kNone : wave_.size() + kWaveMisses;
-  while (!missing_.empty() && wave_.size() < most) {
-    if (const auto next = std::ranges::find_if(missing_, has_arrived); next != missing_.end()) {
-      if (Pool& pool = pool_of(*next); pool.empty.empty() && !evict_one(pool)) break;
-      raise(*next);
-      missing_.erase(next);
-      continue;
-    }
+  while (raise_arrived()) {
     end_loans(!ram_.has_slot(missing_.front()));
     ram_.fetch();
-    if (!gathers && !wave_.empty()) break;
+    if (most_wave_misses_ != kNone && !wave_.empty()) break;
     ram_.insist(watch);
     reads_.wait([&] { return std::ranges::any_of(missing_, has_arrived); }, watch);
   }
-  streams_.compute.follow(streams_.up, newest_);
+  Mark filled = 0;
+  for (size_t expert : wave_) {
+    filled = std::max(filled, pool_of(expert).slots[entries_[expert].slot].filled);
+  }
+  streams_.compute.follow(streams_.up, filled);
   return wave_;
+}
+
+// Returns whether the wave has room for others that are still to arrive.
+bool Tiers::raise_arrived() {
+  for (auto next = missing_.begin(); next != missing_.end();) {
+    if (!ram_.is_whole(*next)) {
+      ++next;
+      continue;
+    }
+    if (wave_misses_ == most_wave_misses_ || !raise(*next)) return false;
+    ram_.release(*next);
+    wave_.push_back(*next), ++wave_misses_;
+    next = missing_.erase(next);
+  }
+  return !missing_.empty() && wave_misses_ < most_wave_misses_;
 }
 
 void Tiers::end_wave() {
@@ -135,9 +157,25 @@ void Tiers::end_wave() {
     entries_[expert].is_wanted = false;
     pool.slots[entries_[expert].slot].used = used;
   }
-  wave_.clear();
+  wave_.clear(), wave_misses_ = 0;
+  if (missing_.empty()) raise_expected();
+  end_loans(false);
   const size_t empty = holds_all ? 0 : std::min(kEmptySlots, pool.slots.size() / 2);
   while (pool.empty.size() < empty && evict_one(pool)) {
+  }
+}
+
+// A wrong one delays the next layer's misses, so only as many go as a layer's work can hide.
+void Tiers::raise_expected() {
+  size_t raised = 0;
+  for (size_t expert : std::exchange(expected_, {})) {
+    Entry& entry = entries_[expert];
+    const Pool& pool = pool_of(expert);
+    if (pool.slots.size() < 2 * kEmptySlots) return;  // the wanted need them all
+    if (entry.slot == kNone && raised < kEarlyExperts && ram_.is_whole(expert)) {
+      raised += entry.came_early = raise(expert);
+    }
+    entry.is_expected = true;
   }
 }
 
@@ -147,10 +185,9 @@ Planes Tiers::planes(size_t expert, Part part) const {
   return locate(stored.parts[part], slot + stored.place_in_slot(part));
 }
 
-bool Tiers::reads_ahead() const {
-  return std::ranges::any_of(pools_, [](const Pool& pool) {
-    return pool.slots.size() + pool.pinned_slots < pool.experts;
-  });
+bool Tiers::can_miss() const {
+  return std::ranges::any_of(pools_,
+                             [](const Pool& pool) { return pool.slots.size() < pool.experts; });
 }
 
 bool Tiers::evict_one(Pool& pool) {
@@ -159,7 +196,8 @@ bool Tiers::evict_one(Pool& pool) {
   for (Slot& slot : pool.slots) {
     if (slot.expert == kNone) continue;
     if (const float score = ram_.score(slot.expert); score < lowest) {
-      if (!entries_[slot.expert].is_wanted) lowest = score, victim = &slot;
+      const Entry& entry = entries_[slot.expert];
+      if (!entry.is_wanted && !entry.is_expected) lowest = score, victim = &slot;
     }
   }
   if (!victim) return false;
@@ -184,21 +222,21 @@ void Tiers::save(const Pool& pool, Slot& slot) {
   loans_.push_back({slot.expert, &streams_.down, slot.saved});
 }
 
-void Tiers::raise(size_t expert) {
+bool Tiers::raise(size_t expert) {
   Pool& pool = pool_of(expert);
+  if (pool.empty.empty() && !evict_one(pool)) return false;
   Entry& entry = entries_[expert];
   Slot& slot = pool.slots[pool.empty.front()];
   streams_.up.follow(streams_.compute, slot.used);
   streams_.up.follow(streams_.down, std::max(slot.saved, entry.saved));
   streams_.up.upload(pool.address(pool.empty.front()), ram_.lend(expert), pool.slot_bytes);
-  slot.filled = newest_ = streams_.up.mark();
-  loans_.push_back({expert, &streams_.up, newest_});
+  slot.filled = streams_.up.mark();
+  loans_.push_back({expert, &streams_.up, slot.filled});
 
   slot.expert = expert, entry.slot = pool.empty.front();
   pool.empty.pop_front();
-  ram_.release(expert);
   ram_.set_above(expert, true);
-  wave_.push_back(expert);
+  return true;
 }
 
 void Tiers::end_loans(bool waits) {

@@ -27,16 +27,19 @@ class Tiers {
   // After a failed step, once the streams have finished and the reads were abandoned.
   void recover();
 
-  // Takes a layer's picks [rows, top].
-  void want(size_t layer, const int32_t* picks, size_t rows, size_t top);
-  // Some wanted experts, for which the compute stream now waits. With `gathers`, all that fit.
-  const std::vector<size_t>& begin_wave(bool gathers, Watch& watch);
+  // Takes a layer's picks [rows, top]. With `gathers`, a wave waits for all that fit.
+  void want(size_t layer, const int32_t* picks, size_t rows, size_t top, bool gathers);
+  // The next layer's likely picks, the likeliest first. Those on the disk are read in idle time,
+  // and a few of those in RAM go up while this layer computes.
+  void expect(size_t layer, std::span<const int32_t> ids);
+  // Some wanted experts, for which the compute stream now waits.
+  const std::vector<size_t>& begin_wave(Watch& watch);
   bool is_last_wave() const { return missing_.empty(); }
   // Once their work is queued.
   void end_wave();
 
   Planes planes(size_t expert, Part part) const;
-  bool reads_ahead() const;  // some experts fit in neither tier
+  bool can_miss() const;
   ExpertCache& ram() { return ram_; }
   uint64_t hits() const { return hits_; }
 
@@ -66,7 +69,8 @@ class Tiers {
   struct Entry {
     size_t slot = kNone;
     Mark saved = 0;
-    bool is_wanted = false;
+    bool is_wanted = false, is_expected = false;
+    bool came_early = false;  // and so is no hit
   };
 
   // A slot in RAM that a copy uses.
@@ -81,7 +85,9 @@ class Tiers {
   void shrink(Pool& pool);
   bool evict_one(Pool& pool);
   void save(const Pool& pool, Slot& slot);
-  void raise(size_t expert);
+  bool raise(size_t expert);
+  bool raise_arrived();
+  void raise_expected();
   void end_loans(bool waits);
 
   Streams& streams_;
@@ -90,8 +96,9 @@ class Tiers {
   std::deque<Pool> pools_;
   std::vector<Entry> entries_;
   std::vector<size_t> wave_, missing_;  // the wanted that are on the GPU, and the others
+  std::vector<size_t> expected_;
   std::vector<Loan> loans_;
-  Mark newest_ = 0;  // of the copies up
+  size_t wave_misses_ = 0, most_wave_misses_ = 0;
   uint64_t hits_ = 0;
 };
 

@@ -101,17 +101,16 @@ void ExpertCache::want(size_t layer, const int32_t* picks, size_t rows, size_t t
   for (size_t expert = first; expert < first_experts_[layer + 1]; ++expert) {
     Entry& entry = entries_[expert];
     if (!entry.is_wanted) continue;
-    if (uses_[expert].is_above) {
-      entry.is_wanted = entry.was_missed = false;
-    } else {
-      if (!entry.is_expected) entry.was_missed = !is_whole(expert);
-      wanted_.push_back(expert);
-    }
+    if (!entry.is_expected) entry.was_missed = !uses_[expert].is_above && !is_whole(expert);
+    if (!uses_[expert].is_above) wanted_.push_back(expert);
     ++counts_.lookups;
     counts_.hits += !entry.was_missed;
     ++(entry.was_missed ? uses_[expert].misses : uses_[expert].hits);
   }
   end_expectations();
+  for (int32_t id : std::span(picks, rows * top)) {
+    if (uses_[first + id].is_above) entries_[first + id].is_wanted = false;
+  }
   fetch();
 }
 

@@ -14,15 +14,6 @@ from tests.tiny import random_weights
 ROUNDING = 3e-6  # of float32 sums in another order, as a share of the results' range
 
 
-def assert_passed_through(actual, expected):
-    """Exactly, but for a GPU's last product: it keeps 22 bits, and none under 2^-38 of a row."""
-    if Driver.gpu:
-        errors = 2**-22 * np.abs(expected) + 2**-38 * np.abs(expected).max(1, keepdims=True)
-        assert (np.abs(actual - expected) <= errors).all()
-    else:
-        np.testing.assert_array_equal(actual, expected)
-
-
 class Bench:
     """Stores tensors at an odd offset, and runs a forward pass on both back ends."""
 

@@ -8,7 +8,6 @@ import pytest
 from ouzel.formats import Group, read_floats
 from ouzel.formats.planes import E8M0, FP4, FP8
 from ouzel.graph import Routing, Stack, ops
-from tests.backends.bench import assert_passed_through
 from tests.driving import Driver
 
 pytestmark = pytest.mark.usefixtures("any_kernels")
@@ -58,7 +57,8 @@ def test_embeddings_are_the_decoded_weights_from_the_file_and_from_the_trunk(ben
 
     for tiles in (0, None):
         actual = Driver(bench.program(tied), tiles=tiles).logits(tokens)
-        assert_passed_through(actual, read_floats(whole)[37:][tokens])
+        error = 2**-21 if Driver.gpu else 0  # the last product keeps 22 bits of a number there
+        np.testing.assert_allclose(actual, read_floats(whole)[37:][tokens], rtol=error)
 
 
 @pytest.mark.parametrize(("form", "share"), [("FP8/F32", 3e-6), ("FP4/E8M0", 0.01)])

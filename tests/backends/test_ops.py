@@ -7,8 +7,8 @@ import pytest
 from ouzel.formats import WEIGHT_TYPES
 from ouzel.graph import Routing, Stack, ops
 from ouzel.memory import inventory
-from tests.backends.bench import ROUNDING, assert_passed_through
-from tests.driving import Driver, assert_close
+from tests.backends.bench import ROUNDING
+from tests.driving import Driver, assert_close, assert_same_bits
 from tests.tiny import write_scales
 
 pytestmark = pytest.mark.usefixtures("any_kernels")
@@ -34,6 +34,17 @@ def test_embeddings_decode_as_the_gguf_package_decodes_them(bench, type_name):
 def test_products_match_the_decoded_weights(bench, type_name, rows, outputs):
     for width in widths(type_name):
         bench.check_product(*bench.weights(type_name, outputs, width), rows)
+
+
+@pytest.mark.parametrize("rows", [1, 70])
+def test_a_float32_matrix_may_have_many_outputs(bench, rows):
+    """A GPU has another kernel for those with few."""
+    bench.check_product(*bench.weights("F32", 515, 300), rows)
+
+
+@pytest.mark.parametrize("type_name", ["Q4_0", "Q6_K", "BF16"])
+def test_a_row_may_be_longer_than_a_kernel_takes_in_one_round(bench, type_name):
+    bench.check_product(*bench.weights(type_name, 17, 19 * 256), 9)
 
 
 @pytest.mark.parametrize("type_name", QUANTIZED)
@@ -102,7 +113,14 @@ def test_rope(bench, pairs_neighbours, head_size, pairs):
 @pytest.mark.parametrize("float32_state", [False, True])
 @pytest.mark.parametrize(
     ("rows", "key_heads", "group", "head_size"),
-    [(1, 1, 1, 2), (33, 2, 3, 34), (100, 3, 2, 64), (64, 1, 29, 8), (31, 1, 1, 1024)],
+    [
+        (1, 1, 1, 2),
+        (33, 2, 3, 34),
+        (100, 3, 2, 64),
+        (64, 1, 29, 8),
+        (35, 1, 2, 512),
+        (31, 1, 1, 1024),
+    ],
 )
 def test_attention(bench, rows, key_heads, group, head_size, float32_state):
     tables = [bench.normal(rows, key_heads * head_size * n) for n in (group, 1, 1)]
@@ -123,6 +141,19 @@ def test_attention_in_a_window(bench, window):
         return ops.attend(*parts, 10, 1, window) + ops.attend(*parts, 10, 1, window // 2 + 1)
 
     bench.check(function, 170)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("window", [None, 1090])
+def test_attention_over_more_pages_than_a_gpu_has_tracks(bench, window):
+    tables = [bench.normal(1150, 128 * n) for n in (2, 1, 1)]
+    program = bench.program(
+        lambda tokens: ops.attend(*(ops.embed(tokens, t) for t in tables), 128, 0.2, window)
+    )
+    tokens = list(range(1150))
+    actual = Driver(program).logits(tokens)
+    assert_close(actual, Driver(program, threads=None).logits(tokens), ROUNDING)
+    assert_same_bits(Driver(program).logits(tokens, chunk=1145), actual)
 
 
 @pytest.mark.parametrize(("width", "taps"), [(1, 1), (33, 4), (515, 2), (7, 16)])
@@ -160,7 +191,7 @@ def test_float16_state_rounds_as_numpy_does_and_never_overflows(bench):
         return ops.attend(*(ops.embed(tokens, t) for t in (zeros, zeros, table)), 10, 1)
 
     expected = values.clip(-65504, 65504).astype(np.float16).astype(np.float32)
-    assert_passed_through(Driver(bench.program(function)).logits([0]), expected[None])
+    assert_same_bits(Driver(bench.program(function)).logits([0])[0], expected)
 
 
 @pytest.mark.parametrize(("rows", "count", "top_k"), [(1, 1, 1), (5, 9, 9), (300, 5, 2)])

@@ -18,6 +18,7 @@ CONTEXT_BYTES = 1 << 20
 _FLAGS = [
     "-std=c++20", "-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing",
     "-fno-math-errno", "-fno-gnu-unique", "-w",
+    "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error",  # as a GPU would
     *(["-march=native", "-fcf-protection=none"] if platform.machine() == "x86_64" else []),
 ]  # fmt: skip
 

@@ -20,7 +20,7 @@
 #define __forceinline__ inline
 #define __shared__ static
 
-#define KERNEL(name, threads, Arguments)                                             \
+#define KERNEL(name, threads, blocks, Arguments)                                             \
   static void name##_body(const Step& step, const Arguments& op);                    \
   extern "C" __attribute__((visibility("default"))) const Kernel name = {            \
       {sizeof(Step), sizeof(Arguments)}, threads, [](const Job& job) {               \
@@ -142,6 +142,7 @@ inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline uint4 __ldg(const uint4* address) { return *address; }
+inline uint4 __ldcs(const uint4* address) { return *address; }
 
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return (uint64_t(high) << 32 | low) >> shift % 32;

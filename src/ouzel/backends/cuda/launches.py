@@ -1,5 +1,6 @@
 """Writing down launches: their kernels, grids and arguments, and the constants that they read."""
 
+import math
 import struct
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
@@ -20,7 +21,7 @@ ROW_ARENA, OUTPUT_ARENA, LOGIT_ARENA = range(3)
 
 _MOST_OPS, _MOST_FIELDS = 12, 19
 _MOST_THREADS, _THREAD_COLUMNS = 1024, 4
-_BLOCK_COLUMNS = 2 * _MOST_THREADS * _THREAD_COLUMNS  # where several blocks share a row
+_BLOCK_COLUMNS = _MOST_THREADS * _THREAD_COLUMNS  # where several blocks share a row
 
 RowOp = IntEnum(
     "RowOp",
@@ -74,8 +75,9 @@ class Launches:
         self._written: list[native.Launch] = []
         self._ops: list[tuple[RowOp, tuple[Any, ...]]] = []
         self._arena = ROW_ARENA
-        self._constants: list[Floats] = [np.zeros(1, np.float32)]
-        self._constant_count = 1
+        self._step = _THREAD_COLUMNS  # that divides all their sizes
+        self._constants: list[Floats] = [np.zeros(0, np.float32)]
+        self._constant_count = 0
 
     @property
     def constants(self) -> Floats:
@@ -84,16 +86,19 @@ class Launches:
     def constant(self, values: NDArray[Any] | Sequence[int] | None) -> int:
         if values is None:
             return NONE
-        self._constants.append(numbers := np.asarray(values, np.float32).ravel())
+        numbers = np.asarray(values, np.float32).ravel()
+        self._constants.append(numbers := np.pad(numbers, (0, -len(numbers) % _THREAD_COLUMNS)))
         self._constant_count += len(numbers)
         return self._constant_count - len(numbers)
 
-    def add_row_op(self, arena: int, kind: RowOp, *fields: Any) -> None:
+    def add_row_op(self, arena: int, kind: RowOp, *fields: Any, sizes: Iterable[int]) -> None:
+        """`sizes` are those of the parts of a row that the op tells apart."""
         arena = min(arena, OUTPUT_ARENA)  # the logits have the same rows
         if arena != self._arena or len(self._ops) == _MOST_OPS:
             self.flush()
         self._arena = arena
         self._ops.append((kind, fields))
+        self._step = math.gcd(self._step, *sizes)
 
     def add(self, launch: native.Launch) -> None:
         self.flush()
@@ -107,6 +112,7 @@ class Launches:
 
     def flush(self) -> None:
         ops, self._ops = self._ops, []
+        step, self._step = self._step, _THREAD_COLUMNS
         if not ops:
             return
         width = max(f.width for _, fields in ops for f in fields if isinstance(f, Value))
@@ -117,7 +123,8 @@ class Launches:
         # A router ranks its experts with a thread for each.
         width *= _THREAD_COLUMNS if RowOp.ROUTE in dict(ops) else 1
         grid = [Size(1, rows_of(self._arena)), Size(blocks)]
-        self.add(self.make(modules.ROWS, "rows", grid, threads_for(width), arguments, self._arena))
+        name = f"rows_by_{step if step == _THREAD_COLUMNS else 1}"
+        self.add(self.make(modules.ROWS, name, grid, threads_for(width), arguments, self._arena))
 
     def make(
         self,

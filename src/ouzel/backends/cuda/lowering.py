@@ -73,7 +73,7 @@ class Lowering:
 
     def _lower(self, op: Op, values: list[Value]) -> None:
         def run(kind: RowOp, *fields: Any) -> None:
-            self._launches.add_row_op(values[-1].arena, kind, *fields)
+            self._launches.add_row_op(values[-1].arena, kind, *fields, sizes=_sizes(op))
 
         constant = self._launches.constant
         match op, values:
@@ -156,7 +156,7 @@ class Lowering:
             self._launches.constant, (by.score_biases, by.choice_biases, op.expert_scales)
         )
         fields = (scores, weights, first_choice, rule, *vectors)
-        self._launches.add_row_op(scores.arena, RowOp.ROUTE, *fields)
+        self._launches.add_row_op(scores.arena, RowOp.ROUTE, *fields, sizes=())
 
     def _forecast(self, op: nodes.Forecast, x: Value, normed: Value, scores: Value) -> None:
         self._launches.flush()
@@ -183,7 +183,7 @@ class Lowering:
         heads, key_heads = queries.width // size, keys.width // size
         value_bytes = 4 if self._inventory.float32_state else 2
         paging = (key_heads, size, op.window or 0, self._inventory.page_offsets[op], value_bytes)
-        launches.add_row_op(ROW_ARENA, RowOp.KEEP, keys, contents, paging)
+        launches.add_row_op(ROW_ARENA, RowOp.KEEP, keys, contents, paging, sizes=[size])
         if op.window:
             row_bytes = 2 * key_heads * (size + -size % 32) * value_bytes
             self._spill_bytes = max(self._spill_bytes, row_bytes)
@@ -217,3 +217,16 @@ class Lowering:
         grid = [Size(out.width, per=_RECALL_COLUMNS), Size(1, native.Count.SEQUENCES)]
         module = modules.recall(op.key_size)
         launches.add(launches.make(module, "recall", grid, _RECALL_THREADS, arguments, ROW_ARENA))
+
+
+def _sizes(op: Op) -> list[int]:
+    match op:
+        case nodes.Split():
+            return [part.width // op.heads for part in op.outputs]
+        case nodes.Gate(inputs=(x, gate)) if x.width > gate.width:
+            return [x.width // gate.width]
+        case nodes.RmsNorm():
+            return [len(op.weight)]
+        case nodes.Rope(inputs=(_, rotation)):
+            return [op.head_size, op.start, rotation.width // 2]
+    return [op.outputs[0].width]

@@ -26,7 +26,7 @@ class Module(NamedTuple):
         return f"__device__ const unsigned kCodebook[] = {{{words}}};\n"
 
 
-ROWS = Module("rows.cu")
+ROWS, NARROW = Module("rows.cu"), Module("narrow.cu")
 
 
 def matmul(type_name: str) -> Module:

@@ -2,24 +2,44 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
-from itertools import accumulate, groupby
+from enum import IntEnum
+from itertools import accumulate, groupby, product
 from typing import Any, NamedTuple, get_args
 
 from ouzel import _native as native
 from ouzel.backends.cuda import modules
-from ouzel.backends.cuda.launches import WARP, Launches, RowOp, Size, Value, pack, rows_of
-from ouzel.backends.cuda.launches import threads_for as threads_for_columns
+from ouzel.backends.cuda.launches import (
+    OUTPUT_ARENA,
+    WARP,
+    Launches,
+    RowOp,
+    Size,
+    Value,
+    pack,
+    rows_of,
+    threads_for,
+)
 from ouzel.formats import StoredTensor
 from ouzel.graph import Activation, Gating, Stack, nodes
 from ouzel.memory import MAX_ROWS
 from ouzel.memory.inventory import cut_into_tiles, tile_rows
 
-_BLOCK_OUTPUTS = 16
-_FEW_ROWS, _MANY_ROWS = 8, 64  # that a block of each kernel takes
+_FEW_ROWS = 8
+# The outputs and the rows of a block, for a few rows and for many.
+_BLOCKS, _NARROW_BLOCKS = ((16, _FEW_ROWS), (16, 64)), ((1, 1), (4, 8))
+_MOST_NARROW_OUTPUTS = 512
 _MOST_MATRICES, _MOST_WARPS = 4, 8
 _STRIP_COLUMNS, _STAGE_COLUMNS = 128, 256
-_STRIP_NUMBERS = {False: 44, True: 132}  # by whether it is for floats
+_STRIP_NUMBERS = (44, 132)  # by form
 _FLOAT_TYPES = ("F32", "F16", "BF16", "F8_E8M0")
+
+
+class Form(IntEnum):
+    """In which a product takes its input."""
+
+    BYTE_STRIPS = 0
+    HALF_STRIPS = 1
+    PLAIN = 2
 
 
 class Matrix(NamedTuple):
@@ -37,8 +57,13 @@ class Matrix(NamedTuple):
         return self.stored.shape[self.is_transposed]
 
     @property
-    def blocks(self) -> int:
-        return -(-self.outputs // _BLOCK_OUTPUTS)
+    def is_narrow(self) -> bool:
+        is_float32 = self.stored.type.name == "F32" and self.stack is None
+        return is_float32 and self.outputs <= _MOST_NARROW_OUTPUTS
+
+    @property
+    def form(self) -> Form:
+        return Form.PLAIN if self.is_narrow else Form(_takes_floats(self.stored))
 
     def fields(self, first_block: int) -> tuple[Any, ...]:
         rows = self.outputs if self.stack else tile_rows(self.stored)
@@ -67,20 +92,20 @@ class Products:
         self.strides = list(widths)  # by arena, with the scratch
 
     def multiply(self, x: Value, matrices: Sequence[Matrix]) -> None:
-        strips, _ = self._pack(x, matrices)
-        for launch in self._products(strips, x.width, matrices):
+        forms, _ = self._pack(x, matrices)
+        for launch in self._products(forms, x.width, matrices):
             self._launches.add(launch)
 
     def experts(self, op: nodes.Experts, x: Value) -> tuple[list[native.Launch], Value]:
         """Packs x. Gives the launches of a wave, and where each pick's result will lie."""
         top, hidden, arena = op.inputs[1].width, op.down.inputs, x.arena
         inputs = [Matrix(s[0], part, x, s) for part, s in enumerate((op.gate, op.up)) if s]
-        strips, start = self._pack(x, inputs)
+        forms, start = self._pack(x, inputs)
 
         # A pick's gate and up lie side by side, until its result takes their place.
         width = _padded(max(sum(matrix.outputs for matrix in inputs), x.width))
-        for_floats = _takes_floats(op.down[0])
-        stride = width + _strips_width(hidden, for_floats)
+        form = Form(_takes_floats(op.down[0]))
+        stride = width + _strips_width(hidden, form)
         self._claim(arena, start + top * stride)
         results = gate = Value(arena, start, stride)
         hidden_strips = Value(arena, start + width, stride)
@@ -93,69 +118,71 @@ class Products:
             return self._launches.make(modules.ROWS, name, grid, threads, pack(*fields), arena)
 
         tasks = Size(1, native.Count.TASKS)
-        shape = (top, hidden, 1 + alternates, for_floats)
+        shape = (top, hidden, 1 + alternates, form)
         return [
             launch("fetch_tasks", [tasks], 4 * WARP, 0),
-            *self._products(strips, x.width, inputs, top),
+            *self._products(forms, x.width, inputs, top),
             launch(
                 "activate", [Size(1, native.Count.TASK_ROWS), tasks],
-                threads_for_columns(hidden, most=8 * WARP),
+                threads_for(hidden, most=8 * WARP),
                 gate, up, hidden_strips, shape, gating_fields(op.gating),
             ),
             *self._products(
-                {for_floats: hidden_strips}, hidden, [Matrix(op.down[0], 2, results, op.down)], top
+                {form: hidden_strips}, hidden, [Matrix(op.down[0], 2, results, op.down)], top
             ),
         ], results  # fmt: skip
 
-    def _pack(self, x: Value, matrices: Sequence[Matrix]) -> tuple[dict[bool, Value], int]:
+    def _pack(self, x: Value, matrices: Sequence[Matrix]) -> tuple[dict[Form, Value], int]:
         """In each form that is needed. Also gives where the scratch is free."""
-        arena, strips = min(x.arena, len(self._starts) - 1), {}
+        arena, forms = min(x.arena, OUTPUT_ARENA), {Form.PLAIN: x}
         start = self._starts[arena]
-        for for_floats in dict.fromkeys(_takes_floats(matrix.stored) for matrix in matrices):
-            strips[for_floats] = Value(arena, start, 0)
-            self._launches.add_row_op(arena, RowOp.PACK, x, strips[for_floats], for_floats)
-            start += _strips_width(x.width, for_floats)
+        for form in (matrix.form for matrix in matrices):
+            if form not in forms:
+                forms[form] = Value(arena, start, 0)
+                self._launches.add_row_op(arena, RowOp.PACK, x, forms[form], form, sizes=[x.width])
+                start += _strips_width(x.width, form)
         self._claim(arena, start)
-        return strips, start
+        return forms, start
 
     def _claim(self, arena: int, end: int) -> None:
         self.strides[arena] = max(self.strides[arena], end)
 
     def _products(
-        self, strips: dict[bool, Value], columns: int, matrices: Sequence[Matrix], top: int = 0
+        self, forms: dict[Form, Value], columns: int, matrices: Sequence[Matrix], top: int = 0
     ) -> Iterator[native.Launch]:
-        """Neighbours of one type share a launch."""
-        for _, neighbours in groupby(matrices, key=lambda matrix: matrix.stored.type):
+        """Neighbours of one type share a launch. It is written twice: for a few rows, and many."""
+        for (_, form), neighbours in groupby(matrices, key=lambda m: (m.stored.type, m.form)):
             alike = list(neighbours)
-            x = strips[_takes_floats(alike[0].stored)]
-            for start in range(0, len(alike), _MOST_MATRICES):
-                yield from self._product(x, columns, alike[start : start + _MOST_MATRICES], top)
+            for start, is_many in product(range(0, len(alike), _MOST_MATRICES), (False, True)):
+                some = alike[start : start + _MOST_MATRICES]
+                yield self._product(forms[form], columns, some, top, is_many)
 
     def _product(
-        self, x: Value, columns: int, matrices: Sequence[Matrix], top: int
-    ) -> Iterator[native.Launch]:
-        """One launch for a few rows, and one for many."""
-        stored = matrices[0].stored
-        *firsts, blocks = accumulate((matrix.blocks for matrix in matrices), initial=0)
+        self, x: Value, columns: int, matrices: Sequence[Matrix], top: int, is_many: bool
+    ) -> native.Launch:
+        stored, is_narrow = matrices[0].stored, matrices[0].is_narrow
+        outputs, rows = (_NARROW_BLOCKS if is_narrow else _BLOCKS)[is_many]
+        *firsts, blocks = accumulate((-(-m.outputs // outputs) for m in matrices), initial=0)
         fields = list(map(Matrix.fields, matrices, firsts))
         fields += fields[:1] * (_MOST_MATRICES - len(fields))
-        arguments = pack(x, columns, top, len(matrices), *fields)
         tiles = [tile for m in matrices if not top for tile in cut_into_tiles(m.stored)]
-        is_counted = not self._launches.is_forecast  # the answer does not need it
-        warps, stage_bytes = _warps(stored, columns), _stage_bytes(stored)
-        for name, block_rows, rows in (
-            ("multiply_few", _FEW_ROWS, range(1, _FEW_ROWS + 1)),
-            ("multiply_many", _MANY_ROWS, range(_FEW_ROWS + 1, MAX_ROWS + 1)),
-        ):
-            height = Size(1, native.Count.TASKS) if top else Size(1, rows_of(x.arena), block_rows)
-            yield self._launches.make(
-                modules.matmul(stored.type.name), name, [Size(blocks), height], warps * WARP,
-                arguments, x.arena, rows=rows,
-                shared_bytes=warps * max(stage_bytes, 4 * _BLOCK_OUTPUTS * block_rows) + 16,
-                first_tile=matrices[0].source,
-                tile_blocks=[-(-tile.shape[0] // _BLOCK_OUTPUTS) for tile in tiles],
-                weight_bytes=is_counted * sum(map(stored_bytes, tiles)),
-            )  # fmt: skip
+        warps = _MOST_WARPS if is_narrow else _warps(stored, columns)
+        warp_bytes = max(_stage_bytes(stored, outputs), 4 * outputs * rows)
+        height = Size(1, native.Count.TASKS) if top else Size(1, rows_of(x.arena), rows)
+        return self._launches.make(
+            modules.NARROW if is_narrow else modules.matmul(stored.type.name),
+            "multiply_many" if is_many else "multiply_few",
+            [Size(blocks), height],
+            warps * WARP,
+            pack(x, columns, top, len(matrices), *fields),
+            x.arena,
+            shared_bytes=warps * warp_bytes + 16,  # the last word of a stage may read past it
+            rows=range(_FEW_ROWS + 1, MAX_ROWS + 1) if is_many else range(1, _FEW_ROWS + 1),
+            first_tile=matrices[0].source,
+            tile_blocks=[-(-tile.shape[0] // outputs) for tile in tiles],
+            # The answer does not need a forecast's.
+            weight_bytes=0 if self._launches.is_forecast else sum(map(stored_bytes, tiles)),
+        )
 
 
 def stored_bytes(stored: StoredTensor) -> int:
@@ -166,8 +193,8 @@ def _takes_floats(stored: StoredTensor) -> bool:
     return stored.type.block_values == 1
 
 
-def _strips_width(columns: int, for_floats: bool) -> int:
-    return _padded(-(-columns // _STRIP_COLUMNS) * _STRIP_NUMBERS[for_floats])
+def _strips_width(columns: int, form: Form) -> int:
+    return _padded(-(-columns // _STRIP_COLUMNS) * _STRIP_NUMBERS[form])
 
 
 def _padded(width: int) -> int:
@@ -180,9 +207,9 @@ def _warps(stored: StoredTensor, columns: int) -> int:
     return -(-turns // -(-turns // _MOST_WARPS))
 
 
-def _stage_bytes(stored: StoredTensor) -> int:
+def _stage_bytes(stored: StoredTensor, outputs: int) -> int:
     """For each warp, as `Stage` in product.cuh lays it out."""
     if _takes_floats(stored):
         return 0
     row_bytes = _STAGE_COLUMNS // stored.type.block_values * stored.type.block_bytes
-    return _BLOCK_OUTPUTS * 16 * ((row_bytes + 30) // 16 | 1)
+    return outputs * 16 * ((row_bytes + 30) // 16 | 1)

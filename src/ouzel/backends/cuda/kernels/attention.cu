@@ -183,7 +183,7 @@ class Tile {
 };
 
 // The grid is [tiles, key heads, sequences].
-KERNEL(attend_many, kMostThreads, Attend) {
+KERNEL(attend_many, kMostThreads, 1, Attend) {
   Tile tile(step, op, blockIdx.y);
   if (tile.is_empty()) return;
   tile.load_queries();
@@ -215,7 +215,7 @@ INLINE float* partial(const Step& step, const Attend& op, int row, int head, int
 }
 
 // The grid is [tiles, key heads * tracks, sequences].
-KERNEL(attend_few, kMostThreads, Attend) {
+KERNEL(attend_few, kMostThreads, 1, Attend) {
   Tile tile(step, op, blockIdx.y / kTracks);
   if (tile.is_empty()) return;
   tile.load_queries();
@@ -235,7 +235,7 @@ KERNEL(attend_few, kMostThreads, Attend) {
 }
 
 // The grid is [heads, rows], with a thread for each column.
-KERNEL(merge_tracks, 512, Attend) {
+KERNEL(merge_tracks, 512, 1, Attend) {
   const int head = blockIdx.x, row = blockIdx.y, column = threadIdx.x;
   if (column >= op.paging.head_size) return;
   Softmax all = with_sink(step, op, head), softmaxes[kTracks];

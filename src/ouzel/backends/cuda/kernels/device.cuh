@@ -5,8 +5,9 @@
 // [upper, 2t], [upper, 2t + 1], [lower, 2t] and [lower, 2t + 1].
 #pragma once
 
-#define KERNEL(name, threads, Arguments)                \
-  extern "C" __global__ void __launch_bounds__(threads) \
+// So many `blocks` of its most `threads` must fit on a multiprocessor, which limits its registers.
+#define KERNEL(name, threads, blocks, Arguments)                \
+  extern "C" __global__ void __launch_bounds__(threads, blocks) \
       name(const __grid_constant__ Step step, const __grid_constant__ Arguments op)
 
 extern __shared__ uint4 shared_memory[];

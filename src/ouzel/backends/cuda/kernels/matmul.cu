@@ -1,26 +1,7 @@
 // The kernels of the weight type TYPE: products for the trunk and for experts, and the embedding.
 #include "product.cuh"
 
-constexpr int kMostMatrices = 4, kMostWarps = 8;
-
-struct Matrix {
-  int first_block;  // of the launch
-  int outputs;
-  int source;  // its first tile, or its part of an expert
-  int tile_rows;
-  int is_transposed;
-  Groups groups;
-  int bias_plane, bias_type;  // the plane is 0 if there is none
-  Value out;
-};
-
-struct Product {
-  Value strips;
-  int columns;
-  int top;  // 0 for the trunk
-  int count;
-  Matrix matrices[kMostMatrices];
-};
+constexpr int kMostWarps = 8;
 
 // A block has 16 outputs of one matrix, for one task, or for as many rows as a task can have.
 template <class Type, int kPanels>
@@ -29,14 +10,12 @@ INLINE void multiply(const Step& step, const Product& op) {
   __shared__ const float* inputs[kRows];
 
   const int block = step.first_block + blockIdx.x;
-  int which = 0;
-  while (which + 1 < op.count && op.matrices[which + 1].first_block <= block) ++which;
-  const Matrix& matrix = op.matrices[which];
+  const Matrix& matrix = op.matrix_of(block);
   const int first = (block - matrix.first_block) * kOutputs, top = max(op.top, 1);
 
   const Task* task = op.top ? step.tasks + blockIdx.y : nullptr;
   const int count =
-      task ? task->count : min(kRows, step.counts[op.strips.arena] - kRows * int(blockIdx.y));
+      task ? task->count : min(kRows, step.counts[op.x.arena] - kRows * int(blockIdx.y));
   if (count == 0) return;
   const auto pick = [&](int i) { return task ? task->picks[i] : kRows * int(blockIdx.y) + i; };
   const Places* places =
@@ -50,13 +29,14 @@ INLINE void multiply(const Step& step, const Product& op) {
                              inputs,
                              count};
   for (int i = threadIdx.x; i < kRows; i += blockDim.x) {
-    inputs[i] = at_pick(step, op.strips, pick(min(i, count - 1)), top);
+    inputs[i] = at_pick(step, op.x, pick(min(i, count - 1)), top);
   }
   __syncthreads();
 
   float sums[kPanels][4] = {};
   if constexpr (Type::kIsFloat) {
-    add_floats<Type>(operands, sums);
+    (matrix.is_transposed ? add_floats<Type, true>(operands, sums)
+                          : add_floats<Type, false>(operands, sums));
   } else {
     add_quantized<Type>(operands, sums);
   }
@@ -81,8 +61,10 @@ INLINE void multiply(const Step& step, const Product& op) {
   }
 }
 
-KERNEL(multiply_few, kMostWarps* kWarp, Product) { multiply<TYPE, 1>(step, op); }
-KERNEL(multiply_many, kMostWarps* kWarp, Product) {
+KERNEL(multiply_few, kMostWarps* kWarp, TYPE::kIsFloat ? 2 : 3, Product) {
+  multiply<TYPE, 1>(step, op);
+}
+KERNEL(multiply_many, kMostWarps* kWarp, TYPE::kIsFloat ? 1 : 2, Product) {
   multiply<TYPE, kTaskPicks / kPanelRows>(step, op);
 }
 
@@ -92,7 +74,7 @@ struct Embed {
 };
 
 // A block for each row, whose places the host has found.
-KERNEL(embed, 1024, Embed) {
+KERNEL(embed, 1024, 1, Embed) {
   const Places places = step.embeddings[blockIdx.x];
   const RowPlanes<TYPE> planes(places, op.groups, 0, op.out.width);
   float* out = at(step, op.out, step.first_block + blockIdx.x);

@@ -28,7 +28,7 @@ struct Operands {
 };
 
 // 256 columns of the 16 rows pass through shared memory, so that they are read in wide, aligned
-// pieces however the blocks lie. The next are on their way while these are multiplied.
+// pieces however the blocks lie.
 template <class Type>
 class Stage {
  public:
@@ -39,15 +39,16 @@ class Stage {
   INLINE Stage(const Operands& operands)
       : operands_(operands), memory_(shared_memory + threadIdx.x / kWarp * kOutputs * kStride) {}
 
-  INLINE void fetch(int chunk) {
+  // Weights that are read only once should not push anything else out of the caches.
+  INLINE void fetch(int chunk, bool is_once) {
     const int bytes = min(kBytes, row_bytes<Type>(operands_.columns) - chunk * kBytes);
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
       const int index = i * kWarp + lane(), offset = index % kPieces * 16;
       const Byte* first = start(index / kPieces, chunk);
-      if (offset < lead(first) + bytes) {
-        pieces_[i] = __ldg(reinterpret_cast<const uint4*>(first - lead(first) + offset));
-      }
+      const Byte* within = first + min(offset, bytes + 15);
+      const uint4* piece = reinterpret_cast<const uint4*>(within - lead(within));
+      pieces_[i] = is_once ? __ldcs(piece) : __ldg(piece);
     }
   }
 
@@ -79,7 +80,7 @@ class Stage {
 
   const Operands& operands_;
   uint4* memory_;
-  uint4 pieces_[kLoads] = {};
+  uint4 pieces_[kLoads];
 };
 
 // `weights` are those of the upper and the lower row.
@@ -128,10 +129,13 @@ INLINE void add_quantized(const Operands& operands, float (&sums)[kPanels][4]) {
       {operands.places, operands.groups, operands.row(lane_row()), columns},
       {operands.places, operands.groups, operands.row(lane_row() + 8), columns}};
   Stage<Type> stage(operands);
-  stage.fetch(threadIdx.x / kWarp);
+  // With few rows, the registers that fetching ahead takes do better to hold more blocks.
+  constexpr bool kAhead = kPanels > 1;
+  if (kAhead) stage.fetch(threadIdx.x / kWarp, false);
   for (int chunk = threadIdx.x / kWarp; chunk * kColumns < columns; chunk += warps) {
+    if (!kAhead) stage.fetch(chunk, true);
     stage.land();
-    if ((chunk + warps) * kColumns < columns) stage.fetch(chunk + warps);
+    if (kAhead && (chunk + warps) * kColumns < columns) stage.fetch(chunk + warps, false);
     const Bytes rows[2] = {stage.row(lane_row(), chunk), stage.row(lane_row() + 8, chunk)};
 #pragma unroll
     for (int start = 0; start < kColumns; start += kStripColumns) {
@@ -159,27 +163,27 @@ INLINE void add_quantized(const Operands& operands, float (&sums)[kPanels][4]) {
 // Only float32 has bits that float16 lacks. They are scaled up, to stay clear of its least number.
 constexpr float kLowScale = 2048;
 
-// A lane's eight weights of a block.
-template <class Type>
+// A lane's eight weights of a block. Without a branch, the loads of a whole strip overlap.
+template <class Type, bool kIsTransposed>
 INLINE Halves float_weights(const Operands& operands, int row, int block_column) {
   const int first = block_column + 8 * lane_part(), columns = operands.columns;
-  const Byte* matrix = operands.places.planes[0];
-  float values[8] = {};
-  if (const int outputs = operands.transposed_rows) {
+  const auto from = [&](int column) {
+    column = min(column, columns - 1);
+    const int index =
+        kIsTransposed ? column * operands.transposed_rows + row : row * columns + column;
+    return Bytes::at(operands.places.planes[0] + index * Type::kBytes);
+  };
+  float values[8];
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const Byte* address = matrix + ((first + i) * outputs + row) * Type::kBytes;
-      if (first + i < columns) values[i] = Type::value(Bytes::at(address), 0);
-    }
-  } else if (first < columns) {
-    const Bytes bytes = Bytes::at(matrix + (row * columns + first) * Type::kBytes);
-#pragma unroll
-    for (int i = 0; i < 8; ++i) values[i] = first + i < columns ? Type::value(bytes, i) : 0;
+  for (int i = 0; i < 8; ++i) {
+    const float value =
+        kIsTransposed ? Type::value(from(first + i), 0) : Type::value(from(first), i);
+    values[i] = __uint_as_float(__float_as_uint(value) & -unsigned(first + i < columns));
   }
   return split(values, kLowScale);
 }
 
-template <class Type, int kPanels>
+template <class Type, bool kIsTransposed, int kPanels>
 INLINE void add_floats(const Operands& operands, float (&sums)[kPanels][4]) {
   const int columns = operands.columns, warps = blockDim.x / kWarp;
   const int rows[2] = {operands.row(lane_row()), operands.row(lane_row() + 8)};
@@ -191,7 +195,7 @@ INLINE void add_floats(const Operands& operands, float (&sums)[kPanels][4]) {
 #pragma unroll
     for (int i = 0; i < 2 * kStripBlocks; ++i) {
       const int column = strip * kStripColumns + i / 2 * 32;
-      weights[i / 2][i % 2] = float_weights<Type>(operands, rows[i % 2], column);
+      weights[i / 2][i % 2] = float_weights<Type, kIsTransposed>(operands, rows[i % 2], column);
       scales[i / 2][i % 2] = planes[i % 2].scale(min(column, columns - 1));
     }
 #pragma unroll

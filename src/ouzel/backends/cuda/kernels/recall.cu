@@ -15,7 +15,7 @@ struct Recall {
 };
 
 // The grid is [some columns, sequences].
-KERNEL(recall, 128, Recall) {
+KERNEL(recall, 128, 1, Recall) {
   const Sequence sequence = step.sequences[blockIdx.y];
   const int own = (blockIdx.x * blockDim.x + threadIdx.x) / kColumnLanes;
   const int column = min(own, op.out.width - 1), head = column / (op.out.width / op.heads);

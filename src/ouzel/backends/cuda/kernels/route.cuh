@@ -49,7 +49,8 @@ struct Route {
   static INLINE float never() { return __uint_as_float(0xff800000); }
 
   // For a softmax it is still a logarithm.
-  INLINE float weight(OwnRow row, int expert) const {
+  template <class Own>
+  INLINE float weight(Own row, int expert) const {
     const float score = row[scores][expert] + row.constant(score_biases, expert, 0);
     return scoring == kSoftmax   ? score
            : scoring == kSigmoid ? sigmoid(score)

@@ -1,47 +1,9 @@
 // The light ops. A block runs each over one row, and the next may read what it wrote.
 #pragma once
 
+#include "columns.cuh"
 #include "pages.cuh"
 #include "strips.cuh"
-
-// The block's row. Where an op takes each column by itself, several blocks may share the row.
-struct OwnRow {
-  const Step& step;
-  int arena;
-
-  INLINE int index() const { return blockIdx.x; }
-  INLINE int in_step() const { return arena == kRowArena ? index() : step.output_rows[index()]; }
-  INLINE const Row& facts() const { return step.rows[in_step()]; }
-  INLINE float* operator[](Value value) const { return at(step, value, index()); }
-
-  INLINE float constant(int first, int i, float otherwise) const {
-    return first == kNone ? otherwise : step.constants[first + i];
-  }
-
-  template <class Function>
-  INLINE void fill(Value out, Function value) const {
-    const int first = blockIdx.y * blockDim.x + threadIdx.x;
-    fill((*this)[out], first, gridDim.y * blockDim.x, out.width, value);
-  }
-
-  // Four at a time, so that their loads overlap even where `out` is an input.
-  template <class Function>
-  static INLINE void fill(float* out, int first, int stride, int end, Function value) {
-    for (; first < end; first += 4 * stride) {
-      float values[4];
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        if (first + i * stride < end) values[i] = value(first + i * stride);
-      }
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        if (first + i * stride < end) out[first + i * stride] = values[i];
-      }
-    }
-  }
-};
-
-#define RUN INLINE void run(OwnRow row) const
 
 // A part of each head, of the same row in whichever arena.
 struct Take {
@@ -50,7 +12,8 @@ struct Take {
 
   RUN {
     const float* in = at(row.step, x, x.arena == kRowArena ? row.in_step() : row.index()) + start;
-    row.fill(out, [&](int i) { return in[i / size * head_size + i % size]; });
+    row.fill(out,
+             [&](int column) { return Some::at(in, column / size * head_size + column % size); });
   }
 };
 
@@ -58,7 +21,10 @@ struct Add {
   Value a, b, out;
 
   RUN {
-    row.fill(out, [first = row[a], second = row[b]](int i) { return first[i] + second[i]; });
+    row.fill(out, [&](int column) {
+      const Some first = Some::at(row[a], column), second = Some::at(row[b], column);
+      return Some::of([&](int i) { return first[i] + second[i]; });
+    });
   }
 };
 
@@ -68,8 +34,10 @@ struct MultiplyAdd {
   int factors, offsets;
 
   RUN {
-    row.fill(out, [&, in = row[x]](int i) {
-      return in[i] * row.constant(factors, i, factor) + row.constant(offsets, i, 0);
+    row.fill(out, [&](int column) {
+      const Some in = Some::at(row[x], column), times = row.constants(factors, column, factor),
+                 plus = row.constants(offsets, column, 0);
+      return Some::of([&](int i) { return in[i] * times[i] + plus[i]; });
     });
   }
 };
@@ -79,7 +47,10 @@ struct SoftCap {
   float cap;
 
   RUN {
-    row.fill(out, [&, in = row[x]](int i) { return cap * tanhf(in[i] / cap); });
+    row.fill(out, [&](int column) {
+      return Some::of(
+          [&, in = Some::at(row[x], column)](int i) { return cap * tanhf(in[i] / cap); });
+    });
   }
 };
 
@@ -91,10 +62,11 @@ struct Gating {
   // The tanh form of GELU is a sigmoid too.
   INLINE float operator()(float x, float gate) const {
     const float g = gate > gate_limit ? gate_limit : gate;
-    const float slope = activation == kGelu ? 1.5957691216f * (1 + 0.044715f * g * g) : sharpness;
-    const float factor = activation == kRelu      ? fmaxf(g, 0)
-                         : activation == kSigmoid ? sigmoid(g)
-                                                  : g * sigmoid(slope * g);
+    const float slope = activation == kGelu   ? 1.5957691216f * (1 + 0.044715f * g * g)
+                        : activation == kSilu ? sharpness
+                                              : 1;
+    const float share = activation == kRelu ? g > 0 : sigmoid(slope * g);
+    const float factor = activation == kSigmoid ? share : g * share;
     return factor * ((fabsf(x) > limit ? copysignf(limit, x) : x) + offset);
   }
 };
@@ -105,8 +77,11 @@ struct Gate {
 
   RUN {
     const int size = x.width / gate.width;
-    row.fill(out, [&, in = row[x], gates = row[gate]](int i) {
-      return gating(in[i], gates[size == 1 ? i : i / size]);
+    row.fill(out, [&, gates = row[gate]](int column) {
+      const Some in = Some::at(row[x], column);
+      const Some own = size == 1 ? Some::at(gates, column)
+                                 : Some::of([one = gates[column / size]](int) { return one; });
+      return Some::of([&](int i) { return gating(in[i], own[i]); });
     });
   }
 };
@@ -120,20 +95,32 @@ struct Norm {
 
   RUN {
     const bool is_lone = size == x.width;
-    const int threads = is_lone ? blockDim.x : kWarp, first = threadIdx.x % threads;
-    for (int head = threadIdx.x / threads; head * size < x.width; head += blockDim.x / threads) {
-      const float* in = row[x] + head * size;
-      const auto mean = [&](auto term) {
+    const int first = (is_lone ? threadIdx.x : lane()) * Own::kStep;
+    const int stride = (is_lone ? blockDim.x : kWarp) * Own::kStep;
+    for (int start = is_lone ? 0 : threadIdx.x / kWarp * size; start < x.width;
+         start += blockDim.x / kWarp * size) {
+      const float* in = row[x] + start;
+      const auto mean = [&](float centre, bool squares) {
         float sum = 0;
-#pragma unroll 4
-        for (int i = first; i < size; i += threads) sum += term(in[i]);
+#pragma unroll 2
+        for (int column = first; column < size; column += stride) {
+          const Some some = Some::at(in, column);
+#pragma unroll
+          for (float value : some.values) sum += (value - centre) * (squares ? value - centre : 1);
+        }
         return (is_lone ? sum_block(sum) : sum_lanes<kWarp>(sum)) / size;
       };
-      const float centre = is_centred ? mean([](float value) { return value; }) : 0;
-      const float square = mean([&](float value) { return (value - centre) * (value - centre); });
-      const float factor = 1 / sqrtf(square + epsilon);
-      OwnRow::fill(row[out] + head * size, first, threads, size,
-                   [&](int i) { return (in[i] - centre) * factor * row.constant(weight, i, 1); });
+      Some weights = row.constants(first < size ? weight : kNone, first, 1);  // on their way
+      const float centre = is_centred ? mean(0, false) : 0;
+      const float factor = 1 / sqrtf(mean(centre, true) + epsilon);
+#pragma unroll 1
+      for (int column = first; column < size; column += stride) {
+        if (column > first) weights = row.constants(weight, column, 1);
+        const Some some = Some::at(in, column);
+        Some::of([&](int i) {
+          return (some[i] - centre) * factor * weights[i];
+        }).store(row[out] + start, column);
+      }
     }
   }
 
@@ -167,14 +154,24 @@ struct Rope {
   int head_size, pairs_neighbours, start;
 
   RUN {
-    const int pairs = rotation.width / 2, distance = pairs_neighbours ? 1 : pairs;
-    row.fill(out, [&, in = row[x], angles = row[rotation]](int i) {
-      const int index = i % head_size - start;
-      if (index < 0 || index >= 2 * pairs) return in[i];
-      const bool is_second = pairs_neighbours ? index % 2 : index >= pairs;
-      const int pair = pairs_neighbours ? index / 2 : index - is_second * pairs;
-      const float other = is_second ? in[i - distance] : -in[i + distance];
-      return in[i] * angles[pair] + other * angles[pairs + pair];
+    const int pairs = rotation.width / 2;
+    row.fill(out, [&, in = row[x], cosines = row[rotation]](int column) {
+      const Some own = Some::at(in, column);
+      const int index = column % head_size - start;
+      if (index < 0 || index >= 2 * pairs) return own;
+      if (pairs_neighbours) {
+        return Some::of([&](int i) {
+          const int pair = (index + i) / 2;
+          const float other = (index + i) % 2 ? in[column + i - 1] : -in[column + i + 1];
+          return own[i] * cosines[pair] + other * cosines[pairs + pair];
+        });
+      }
+      const bool is_second = index >= pairs;
+      const int pair = index - is_second * pairs;
+      const Some other = Some::at(in, is_second ? column - pairs : column + pairs),
+                 cosine = Some::at(cosines, pair), sine = Some::at(cosines, pairs + pair);
+      return Some::of(
+          [&](int i) { return own[i] * cosine[i] + (is_second ? other[i] : -other[i]) * sine[i]; });
     });
   }
 };
@@ -189,13 +186,18 @@ struct Keep {
     const int size = paging.padded_size(), position = facts.position % kPagePositions;
     Byte* page =
         paging.page(row.step, row.step.sequences[facts.span], facts.position / kPagePositions);
-    for (int i = threadIdx.x; i < paging.key_heads * size; i += blockDim.x) {
-      const int head = i / size, column = i % size, index = head * paging.head_size + column;
-      const bool is_inside = column < paging.head_size;
-      const float key = is_inside ? row[keys][index] : 0,
-                  value = is_inside ? row[values][index] : 0;
-      write(paging.keys(page, head), position * size + column, key);
-      write(paging.values(page, head), column * kPagePositions + position, value);
+    for (int first = threadIdx.x * Own::kStep; first < paging.key_heads * size;
+         first += blockDim.x * Own::kStep) {
+      const int head = first / size, column = first % size;
+      Some key = {}, value = {};
+      if (const int index = head * paging.head_size + column; column < paging.head_size) {
+        key = Some::at(row[keys], index), value = Some::at(row[values], index);
+      }
+#pragma unroll
+      for (int i = 0; i < Own::kStep; ++i) {
+        write(paging.keys(page, head), position * size + column + i, key[i]);
+        write(paging.values(page, head), (column + i) * kPagePositions + position, value[i]);
+      }
     }
   }
 
@@ -218,17 +220,20 @@ struct Convolve {
     const Row facts = row.facts();
     const Sequence sequence = row.step.sequences[facts.span];
     row.fill(out, [&](int column) {
-      float sum = row.constant(biases, column, 0);
+      Some sums = row.constants(biases, column, 0);
       for (int tap = 0; tap < count; ++tap) {
         const int age = count - 1 - tap, index = facts.position - age - sequence.position;
-        const float value = index >= 0 ? at(row.step, x, row.index() - age)[column]
-                            : sequence.position
-                                ? sequence.before[offset + (count - 1 + index) * x.width + column]
-                                : 0;
-        sum = fmaf(value, row.step.constants[taps + tap * x.width + column], sum);
-        if (facts.saved && tap > 0) facts.saved[offset + (tap - 1) * x.width + column] = value;
+        const Some weights = row.constants(taps, tap * x.width + column, 0);
+        Some in = {};
+        if (index >= 0) {
+          in = Some::at(at(row.step, x, row.index() - age), column);
+        } else if (sequence.position > 0) {
+          in = Some::at(sequence.before + offset, (count - 1 + index) * x.width + column);
+        }
+        sums = Some::of([&](int i) { return fmaf(in[i], weights[i], sums[i]); });
+        if (facts.saved && tap > 0) in.store(facts.saved + offset, (tap - 1) * x.width + column);
       }
-      return sum * sigmoid(sum);
+      return Some::of([&](int i) { return sums[i] * sigmoid(sums[i]); });
     });
   }
 };
@@ -238,7 +243,10 @@ struct Pack {
   int for_floats;
 
   RUN {
-    pack(x.width, for_floats, row[strips], [in = row[x]](int i) { return in[i]; });
+    pack(x.width, for_floats, row[strips], [&, in = row[x]](int first) {
+      if (Own::kStep == 4) return first < x.width ? Columns<4>::at(in, first) : Columns<4>{};
+      return Columns<4>::of([&](int i) { return first + i < x.width ? in[first + i] : 0; });
+    });
   }
 };
 
@@ -247,13 +255,14 @@ struct Mix {
   Value results, weights, out;
 
   RUN {
-    row.fill(out, [&, in = row[results], factors = row[weights]](int i) {
-      float sum = 0;
-#pragma unroll 8
+    row.fill(out, [&, in = row[results], factors = row[weights]](int column) {
+      Some sums = {};
+#pragma unroll 4
       for (int rank = 0; rank < weights.width; ++rank) {
-        sum = fmaf(in[rank * results.width + i], factors[rank], sum);
+        const Some result = Some::at(in, rank * results.width + column);
+        sums = Some::of([&](int i) { return fmaf(result[i], factors[rank], sums[i]); });
       }
-      return sum;
+      return sums;
     });
   }
 };

@@ -24,10 +24,11 @@ struct RowOp {
   int kind;
   int fields[kMostFields];
 
-  template <class Op>
-  INLINE void run(OwnRow row) const {
+  template <class Op, class Own>
+  INLINE void run(Own row) const {
     static_assert(sizeof(Op) <= sizeof(fields));
-    reinterpret_cast<const Op*>(fields)->run(row);
+    const Op op = *reinterpret_cast<const Op*>(fields);
+    op.run(row);
   }
 };
 
@@ -36,37 +37,47 @@ struct RowOps {
   RowOp ops[kMostOps];
 };
 
-KERNEL(rows, 1024, RowOps) {
-  const OwnRow row = {step, op.arena};
-  for (int i = 0; i < op.count; ++i) {
-    const RowOp& each = op.ops[i];
+template <int kStep>
+INLINE void run_all(const Step& step, const RowOps& all) {
+  // Arguments are in no cache at first, so they are fetched together rather than one by one.
+  __shared__ RowOp ops[kMostOps];
+  for (int i = threadIdx.x / kWarp; i < all.count; i += blockDim.x / kWarp) {
+    if (lane() <= kMostFields) {
+      reinterpret_cast<int*>(ops + i)[lane()] = reinterpret_cast<const int*>(all.ops + i)[lane()];
+    }
+  }
+  const OwnRow<kStep> row = {step, all.arena};
+  for (const RowOp* op = ops; op < ops + all.count; ++op) {
+    __syncthreads();
     // clang-format off
-    switch (each.kind) {
-      case kTake: each.run<Take>(row); break;
-      case kAdd: each.run<Add>(row); break;
-      case kMultiplyAdd: each.run<MultiplyAdd>(row); break;
-      case kSoftCap: each.run<SoftCap>(row); break;
-      case kGate: each.run<Gate>(row); break;
-      case kNorm: each.run<Norm>(row); break;
-      case kRotation: each.run<Rotation>(row); break;
-      case kRope: each.run<Rope>(row); break;
-      case kKeep: each.run<Keep>(row); break;
-      case kConvolve: each.run<Convolve>(row); break;
-      case kPack: each.run<Pack>(row); break;
-      case kMix: each.run<Mix>(row); break;
-      case kRoute: each.run<Route>(row); break;
+    switch (op->kind) {
+      case kTake: op->run<Take>(row); break;
+      case kAdd: op->run<Add>(row); break;
+      case kMultiplyAdd: op->run<MultiplyAdd>(row); break;
+      case kSoftCap: op->run<SoftCap>(row); break;
+      case kGate: op->run<Gate>(row); break;
+      case kNorm: op->run<Norm>(row); break;
+      case kRotation: op->run<Rotation>(row); break;
+      case kRope: op->run<Rope>(row); break;
+      case kKeep: op->run<Keep>(row); break;
+      case kConvolve: op->run<Convolve>(row); break;
+      case kPack: op->run<Pack>(row); break;
+      case kMix: op->run<Mix>(row); break;
+      case kRoute: op->run<Route>(row); break;
     }
     // clang-format on
-    __syncthreads();
   }
 }
+
+KERNEL(rows_by_1, 1024, 1, RowOps) { run_all<1>(step, op); }
+KERNEL(rows_by_4, 1024, 1, RowOps) { run_all<4>(step, op); }
 
 struct Nothing {
   int unused;
 };
 
 // A block for each task. A copy engine would keep them waiting behind the experts.
-KERNEL(fetch_tasks, 128, Nothing) {
+KERNEL(fetch_tasks, 128, 1, Nothing) {
   const int* posted = reinterpret_cast<const int*>(step.posted_tasks + blockIdx.x);
   if (threadIdx.x < sizeof(Task) / sizeof(int)) {
     reinterpret_cast<int*>(step.tasks + blockIdx.x)[threadIdx.x] = posted[threadIdx.x];
@@ -82,13 +93,18 @@ struct Activate {
 };
 
 // The grid is [a task's picks, tasks].
-KERNEL(activate, 256, Activate) {
+KERNEL(activate, 256, 1, Activate) {
   const Task& task = step.tasks[blockIdx.y];
   if (blockIdx.x >= task.count) return;
   const auto own = [&](Value value) {
     return at_pick(step, value, task.picks[blockIdx.x], op.top);
   };
-  pack(op.hidden, op.for_floats, own(op.strips), [&, gate = own(op.gate), up = own(op.up)](int i) {
-    return op.gating(up[i * op.stride], gate[i * op.stride]);
+  const float *gate = own(op.gate), *up = own(op.up);
+  pack(op.hidden, op.for_floats, own(op.strips), [&](int first) {
+    return Columns<4>::of([&](int i) {
+      const int index = min(first + i, op.hidden - 1) * op.stride;
+      const float value = op.gating(up[index], gate[index]);
+      return first + i < op.hidden ? value : 0;
+    });
   });
 }

@@ -1,7 +1,7 @@
 // Activations in the form that products take: strips of 128 columns, padded with zeros.
 #pragma once
 
-#include "common.cuh"
+#include "columns.cuh"
 
 constexpr int kStripColumns = 128, kStripRuns = kStripColumns / 16, kStripBlocks = kStripRuns / 2;
 
@@ -58,21 +58,16 @@ INLINE void pack_strip(const float (&x)[4], HalfStrip& strip) {
   if (lane() == 0) strip.scale = __uint_as_float(exponent << 23);
 }
 
-// The whole block packs a row, which `value` gives column by column.
+// The whole block packs a row, which `four` gives from a column on, with zeros past its end.
 template <class Function>
-INLINE void pack(int width, bool for_floats, float* out, Function value) {
+INLINE void pack(int width, bool for_floats, float* out, Function four) {
   for (int strip = threadIdx.x / kWarp; strip * kStripColumns < width;
        strip += blockDim.x / kWarp) {
-    float x[4];
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int column = strip * kStripColumns + 4 * lane() + i;
-      x[i] = column < width ? value(column) : 0;
-    }
+    const Columns<4> x = four(strip * kStripColumns + 4 * lane());
     if (for_floats) {
-      pack_strip(x, reinterpret_cast<HalfStrip*>(out)[strip]);
+      pack_strip(x.values, reinterpret_cast<HalfStrip*>(out)[strip]);
     } else {
-      pack_strip(x, reinterpret_cast<ByteStrip*>(out)[strip]);
+      pack_strip(x.values, reinterpret_cast<ByteStrip*>(out)[strip]);
     }
   }
 }

@@ -1,12 +1,8 @@
 // One row of a stored matrix.
 #pragma once
 
+#include "matrices.cuh"
 #include "types.cuh"
-
-// The weights that share a value of each plane.
-struct Groups {
-  int columns, rows, skipped_rows, type;
-};
 
 template <class Type>
 INLINE int row_bytes(int columns) {

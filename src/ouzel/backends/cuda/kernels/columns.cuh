@@ -1,0 +1,67 @@
+// A thread's neighbouring columns of a row. Four at a time cost about as many instructions as one.
+#pragma once
+
+#include "common.cuh"
+
+template <int kCount>
+struct alignas(4 * kCount) Columns {
+  float values[kCount];
+
+  static INLINE Columns at(const float* row, int column) {
+    return *reinterpret_cast<const Columns*>(row + column);
+  }
+
+  // From the index of each among them.
+  template <class Function>
+  static INLINE Columns of(Function value) {
+    Columns columns;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) columns.values[i] = value(i);
+    return columns;
+  }
+
+  INLINE void store(float* row, int column) const {
+    *reinterpret_cast<Columns*>(row + column) = *this;
+  }
+
+  INLINE float operator[](int i) const { return values[i]; }
+};
+
+// The block's row. Where an op takes each column by itself, several blocks may share the row.
+// Every width, and every size of a part, is a multiple of kStep.
+template <int kColumns>
+struct OwnRow {
+  static constexpr int kStep = kColumns;
+  using Some = Columns<kStep>;
+
+  const Step& step;
+  int arena;
+
+  INLINE int index() const { return blockIdx.x; }
+  INLINE int in_step() const { return arena == kRowArena ? index() : step.output_rows[index()]; }
+  INLINE const Row& facts() const { return step.rows[in_step()]; }
+  INLINE float* operator[](Value value) const { return at(step, value, index()); }
+
+  INLINE float constant(int first, int i, float otherwise) const {
+    return first == kNone ? otherwise : step.constants[first + i];
+  }
+
+  INLINE Some constants(int first, int column, float otherwise) const {
+    if (first == kNone) return Some::of([&](int) { return otherwise; });
+    return Some::at(step.constants + first, column);
+  }
+
+  template <class Function>
+  INLINE void fill(Value out, Function some) const {
+    float* results = (*this)[out];
+#pragma unroll 1
+    for (int column = (blockIdx.y * blockDim.x + threadIdx.x) * kStep; column < out.width;
+         column += gridDim.y * blockDim.x * kStep) {
+      some(column).store(results, column);
+    }
+  }
+};
+
+#define RUN                                             \
+  template <class Own, class Some = typename Own::Some> \
+  INLINE void run(Own row) const

@@ -1,0 +1,88 @@
+"""NVRTC builds every kernel without a GPU, and what it builds is kept."""
+
+from importlib.util import find_spec
+
+import pytest
+
+from ouzel.backends.cuda import NoGpuError, compiling, modules
+from ouzel.formats import WEIGHT_TYPES
+from ouzel.formats.planes import FP4, FP8
+from ouzel.formats.weight_types import AFFINE_TYPES
+
+TYPES = [*WEIGHT_TYPES, *(type.name for type in (*AFFINE_TYPES.values(), FP4, FP8))]
+EVERY_MODULE = [
+    modules.ROWS,
+    modules.NARROW,
+    *map(modules.attention, (2, 4)),
+    *map(modules.recall, (1, 128, 256)),
+    *map(modules.matmul, TYPES),
+]
+
+needs_nvrtc = pytest.mark.skipif(not find_spec("cupy"), reason="needs the cuda extra")
+
+
+@pytest.fixture
+def compiled(monkeypatch, tmp_path):
+    """The modules that a stand-in for NVRTC has been given."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    given = []
+
+    def compile_modules(missing, capability):
+        given.extend(missing)
+        return [repr((module, capability)).encode() for module in missing]
+
+    monkeypatch.setattr(compiling, "compile_modules", compile_modules)
+    return given
+
+
+def test_every_file_of_kernels_is_among_the_modules():
+    assert {module.file for module in EVERY_MODULE} == {
+        p.name for p in modules.KERNELS.glob("*.cu")
+    }
+
+
+@pytest.mark.slow
+@needs_nvrtc
+@pytest.mark.parametrize("capability", [75, 86, 90])
+def test_every_kernel_compiles(capability):
+    images = compiling.compile_modules(EVERY_MODULE, capability)
+    assert len(set(images)) == len(EVERY_MODULE)
+    for image in images:
+        assert image.startswith(b"\x7fELF")
+        assert f"sm_{capability}".encode() in image
+
+
+@pytest.mark.slow
+@needs_nvrtc
+def test_a_gpu_that_nvrtc_does_not_know_gets_ptx():
+    assert b".entry multiply_few" in compiling.compile_modules([modules.NARROW], 990)[0]
+
+
+@pytest.mark.slow
+def test_a_failure_is_one_line():
+    with pytest.raises(NoGpuError, match=r"^the kernels do not compile \(.+\); reinstall .+$"):
+        compiling.compile_modules([modules.matmul("Q9_9")], 86)
+
+
+def test_a_module_is_compiled_once_for_each_kind_of_gpu(compiled):
+    first, second, third = EVERY_MODULE[:3]
+    images = compiling.images([first, second], 86, 12040)
+    assert compiling.images([second, third, first], 86, 12040)[::2] == images[::-1]
+    assert compiling.images([first], 75, 12040) != images[:1]
+    assert compiled == [first, second, third, first]
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: b"", bytes.swapcase])
+def test_a_damaged_file_is_compiled_again(compiled, damage):
+    images = compiling.images([modules.ROWS], 86, 12040)
+    (file,) = compiling.cache_folder().iterdir()
+    file.write_bytes(damage(file.read_bytes()))
+    for _ in range(2):
+        assert compiling.images([modules.ROWS], 86, 12040) == images
+    assert len(compiled) == 2
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(compiled, tmp_path):
+    (tmp_path / "ouzel").write_text("in the way")
+    assert compiling.images([modules.ROWS], 86, 0) == compiling.images([modules.ROWS], 86, 0)
+    assert len(compiled) == 2
