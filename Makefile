@@ -14,6 +14,9 @@ SETS ?= auto
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # The tests import a small part of torch and transformers, which is compiled when first used.
 unexport PYTHONDONTWRITEBYTECODE
+# The other benchmarks are of the CPU, where the device `auto` would take a GPU.
+bench bench-parts replay accuracy footprint budgets agreement serving plans families: \
+	export CUDA_VISIBLE_DEVICES :=
 BIN := .venv/bin
 CXX_FILES := $(shell find native benchmarks tests src -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -e

@@ -6,6 +6,7 @@ namespace ouzel::gpu {
 namespace {
 
 constexpr int kNotChosen = -1;
+constexpr size_t kLooksAQuery = 1 << 16;  // of the driver, which alone knows of a failure
 
 size_t most_top(const Program& program) {
   return program.most<Experts>([](const Experts& op) { return op.top; });
@@ -52,7 +53,8 @@ void Dispatch::read(size_t first, size_t count, Watch& watch) {
   ids_.resize(count);
   for (size_t i = 0; i < count; ++i) {
     const volatile int& id = choices_.here<Choice>()[first + i].expert;
-    while (id == kNotChosen) {
+    for (size_t looks = 1; id == kNotChosen; ++looks) {
+      if (looks % kLooksAQuery != 0) continue;
       watch.check();
       if (compute_.is_idle() && id == kNotChosen) throw std::logic_error("a router chose nothing");
     }

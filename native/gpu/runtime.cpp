@@ -37,6 +37,13 @@ Runtime::Runtime(const Driver& driver, const Program& program, const Storage& st
   streams_.finish();
 }
 
+Runtime::~Runtime() {
+  try {
+    streams_.finish();        // before their memory goes
+  } catch (const Failure&) {  // after which nothing runs
+  }
+}
+
 size_t Runtime::ram_bytes(const Program& program, const Storage& storage) {
   return kMostRows * sizeof(Places) + embedding_bytes(program) +
          Dispatch::ram_bytes(program, storage.experts_by_layer);

@@ -15,6 +15,8 @@ class Runtime {
           const std::vector<std::string>& images, std::span<const float> constants,
           size_t limit_bytes);
 
+  ~Runtime();
+
   // That it takes besides the pools.
   static size_t ram_bytes(const Program& program, const Storage& storage);
 

@@ -39,9 +39,10 @@ def test_a_token_touches_the_trunk_and_its_experts_once(path):
     trunk_bytes = sum(tensor.nbytes for tensor in tensors if len(tensor.shape) == 2)
     assert spent.expert_lookups == len(TOKENS) * LAYERS * top
     assert spent.weight_bytes == len(TOKENS) * trunk_bytes + spent.expert_lookups * 3 * PART_BYTES
-    phases = [value for name, value in spent._asdict().items() if name.endswith("_seconds")]
-    assert min(phases) > 0
-    assert sum(phases) < seconds
+    phases = {name: value for name, value in spent._asdict().items() if name.endswith("_seconds")}
+    assert phases.pop("gpu_seconds") == 0
+    assert min(phases.values()) > 0
+    assert sum(phases.values()) < seconds
 
 
 def test_every_byte_read_is_a_miss_or_is_counted_as_unused(path):

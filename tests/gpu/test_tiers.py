@@ -126,7 +126,7 @@ def test_a_failed_read_leaves_the_model_usable(path, gpu, monkeypatch, tmp_path)
     driver.logits(TOKENS[:1])
     with copy.open("r+b") as file:
         file.truncate(len(contents) * 3 // 4)
-        with pytest.raises(OuzelError, match="copy.gguf"):
+        with pytest.raises(OuzelError, match=r"copy\.gguf"):
             driver.logits(TOKENS[:9])
         file.write(contents)
     assert_same_bits(driver.logits(TOKENS[:9]), expected)
@@ -139,3 +139,12 @@ def test_a_gpu_that_another_program_has_filled_is_named(emulated_gpu, program):
         driver.logits(TOKENS[:1])
     emulated_gpu.total_bytes = 1 << 30
     assert_same_bits(driver.logits(TOKENS[:2]), Driver(program).logits(TOKENS[:2]))
+
+
+def test_closing_right_after_loading_gives_everything_back(emulated_gpu, program):
+    before = (emulated_gpu.mapped_bytes, emulated_gpu.pinned_bytes)
+    driver = preloaded(program, slots=70, pinned=(0, None))
+    assert emulated_gpu.pinned_bytes > before[1]
+    driver.backend.close()
+    assert emulated_gpu.mapped_bytes <= before[0]
+    assert emulated_gpu.pinned_bytes <= before[1]

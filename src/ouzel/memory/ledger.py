@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Protocol
 
 from ouzel.memory.inventory import PageKind
@@ -31,6 +32,7 @@ class Ledger:
     def __init__(self, plan: Plan, pools: Pools) -> None:
         self.plan = plan
         self.pools = pools  # a new page may be written only once `settle` has paid for it
+        self._layouts = lru_cache(8)(plan.layout)  # token after token asks for the same few
         self._layout: Layout | None = None
         self._free_pages: dict[PageKind, list[int]] = {kind: [] for kind in PageKind}
         self._sharers: dict[PageKind, Counter[int]] = {kind: Counter() for kind in PageKind}
@@ -72,7 +74,7 @@ class Ledger:
     def layout(self, step: StepSize, more_bytes: int = 0, borrowed_bytes: int = 0) -> Layout | None:
         """With so much more in pages of state, and so much more on the heap."""
         page_bytes = self.state_bytes - self.heap_bytes + more_bytes
-        return self.plan.layout(step, page_bytes, self.heap_bytes + borrowed_bytes)
+        return self._layouts(step, page_bytes, self.heap_bytes + borrowed_bytes)
 
     def settle(self) -> None:
         """Size the pools for the state as it is, between steps."""

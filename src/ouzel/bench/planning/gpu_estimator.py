@@ -12,8 +12,9 @@ from ouzel.graph import Program, nodes
 from ouzel.memory import GpuPlan, Layout, Plan
 from ouzel.memory.gpu_plan import TRANSIT_SLOTS
 
-_LAYER_SECONDS = 100e-6  # in any step: of launches, and of waiting for the router
-_OPERATIONS_A_BYTE = 30  # a prompt's rate of arithmetic, over the bandwidth of the GPU's memory
+# Both are fitted to the twins of Gemma 4 26B and Qwen3.5 35B on an H100.
+_LAYER_SECONDS = 130e-6  # in any step: of launches, and of waiting for the router
+_OPERATIONS_A_BYTE = 15  # a prompt's rate of arithmetic, over the bandwidth of the GPU's memory
 
 
 class _Tiers(NamedTuple):
