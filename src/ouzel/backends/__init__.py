@@ -1,4 +1,4 @@
-"""What runs a program: `cpu`, the native core, and `reference`, its definition in NumPy."""
+"""What runs a program: `cpu` and `cuda`, and `reference`, their definition in NumPy."""
 
 from ouzel.backends.base import NO_PAGE, PICK, Backend, Counters, ExpertMap, Picks, Progress, Span
 

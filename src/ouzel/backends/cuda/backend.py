@@ -75,7 +75,7 @@ class CudaBackend(CoreBackend[native.GpuRuntime]):
 
     def disown(self) -> None:
         super().disown()
-        self.gpu.context.disown()
+        self.gpu.disown()
 
     def _make_runtime(self, limit_bytes: int) -> native.GpuRuntime:
         """No pool there can outgrow the GPU, whatever the limit."""

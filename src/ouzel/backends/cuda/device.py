@@ -48,6 +48,11 @@ class Gpu:
         """The same, or else what it was with nothing but the context."""
         return self._meter.listed_bytes() or self._context_bytes
 
+    def disown(self) -> None:
+        """In the child of a fork, which cannot use its parent's context."""
+        self.context.disown()
+        _gpus.clear()
+
     def bandwidths(self, most_bytes: int = _PROBE_BYTES) -> tuple[float, float]:
         """Of the link to the GPU and of its memory, in bytes a second."""
         with native_failures():
