@@ -89,7 +89,14 @@ def test_the_budget_holds_with_the_page_cache_counted_and_nothing_is_written(
 @on_linux
 @pytest.mark.parametrize("after", [0, 900])
 def test_a_read_error_is_one_line_after_only_right_text(big, budget, command, faulty_disk, after):
-    options = ("--device=cpu", f"--memory={budget}", "--raw", "--max-tokens=100", "--ignore-eos", "--seed=1")
+    options = (
+        "--device=cpu",
+        f"--memory={budget}",
+        "--raw",
+        "--max-tokens=100",
+        "--ignore-eos",
+        "--seed=1",
+    )
     result = command("run", big, "hi", *options, env=faulty_disk("error", after=after))
     assert result.returncode == 1
     assert re.fullmatch(r"error: cannot read .*big-.*: Input/output error; .*\n", result.stderr)

@@ -111,7 +111,13 @@ def test_it_matches_with_every_weight_streamed(sample):
 
 
 @every_layout(ONE_OF_EACH_KIND)
-def test_logits_are_identical_however_they_are_computed(sample, any_kernels):
+def test_logits_are_identical_however_they_are_computed(sample, instruction_set):
+    assert_same_bits_however_computed(sample.path)
+
+
+@pytest.mark.parametrize("sample", [f"{name}-published" for name in FAMILIES], indirect=True)
+@pytest.mark.parametrize("any_kernels", ["cuda"], indirect=True)
+def test_they_are_on_a_gpu_too(sample, any_kernels):
     assert_same_bits_however_computed(sample.path)
 
 

@@ -20,7 +20,7 @@
 #define __forceinline__ inline
 #define __shared__ static
 
-#define KERNEL(name, threads, blocks, Arguments)                                             \
+#define KERNEL(name, threads, blocks, Arguments)                                     \
   static void name##_body(const Step& step, const Arguments& op);                    \
   extern "C" __attribute__((visibility("default"))) const Kernel name = {            \
       {sizeof(Step), sizeof(Arguments)}, threads, [](const Job& job) {               \
