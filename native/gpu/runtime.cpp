@@ -153,7 +153,8 @@ void Runtime::run_stretch(size_t index, bool has_graph, Frame& frame, Routes rou
       tiers_.end_wave();
     }
   }
-  if (const Experts* next = program_.next_experts(index); next && (experts || index == 0)) {
+  const bool are_picks_taken = experts || index == 0;
+  if (const Experts* next = program_.next_experts(index); next && are_picks_taken) {
     dispatch_.expect(*next, frame);
   }
 
@@ -176,10 +177,9 @@ void Runtime::run_stretch(size_t index, bool has_graph, Frame& frame, Routes rou
 void Runtime::embed(const Embed& op, const Frame& frame, Watch& watch) {
   Step step = frame.step;
   step.embeddings = embeddings_.there<Places>();
+  const bool begins_step = &op == std::get_if<Embed>(&program_.stretches[0].start);
   for (size_t row = 0; row < frame.rows.size();) {
-    if (row > 0 || &op != std::get_if<Embed>(&program_.stretches[0].start)) {
-      streams_.compute.finish();  // which has read the rows before these
-    }
+    if (row > 0 || !begins_step) streams_.compute.finish();  // which has read the earlier rows
     step.first_block = row;
     for (size_t read = 0; row < frame.rows.size() && read < kRowsInFlight; ++row) {
       const size_t token = frame.rows[row].token;

@@ -46,7 +46,9 @@ void Tiers::shrink(Pool& pool) {
   const size_t count = pool.wanted_slots;
   if (count >= pool.slots.size()) return;
   pin();
-  while (pool.slots.size() - pool.empty.size() > count) evict_one(pool);
+  while (pool.slots.size() - pool.empty.size() > count) {
+    if (!evict_one(pool)) throw std::logic_error("an expert is still wanted after its step");
+  }
   std::erase_if(pool.empty, [&](size_t slot) { return slot >= count; });
   for (size_t slot = count; slot < pool.slots.size(); ++slot) {
     if (const size_t expert = pool.slots[slot].expert; expert != kNone) {

@@ -60,7 +60,7 @@ def test_a_gpu_that_nvrtc_does_not_know_gets_ptx():
 
 @pytest.mark.slow
 def test_a_failure_is_one_line():
-    with pytest.raises(NoGpuError, match=r"^the kernels do not compile \(.+\); reinstall .+$"):
+    with pytest.raises(NoGpuError, match=r"^the kernels do not compile \(.+\); run pip .+$"):
         compiling.compile_modules([modules.matmul("Q9_9")], 86)
 
 

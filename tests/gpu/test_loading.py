@@ -54,10 +54,12 @@ def test_the_answer_is_the_same_at_the_smallest_budgets_and_at_ample_ones(
     assert tight.stats.prompt_link_bytes > ample.stats.prompt_link_bytes > 0
 
 
-@pytest.mark.parametrize("spare_bytes", [0, 4 * MIB])
+@pytest.mark.parametrize("spare_bytes", [0, 40 * MIB])
 def test_the_driver_is_asked_for_no_more_than_the_budgets_leave(
-    emulated_gpu, path, smallest_budget, spare_bytes
+    emulated_gpu, smallest_budget, tmp_path, spare_bytes
 ):
+    """The experts are several times what the pools may be rounded up by."""
+    path = tiny.write_gguf(tmp_path / "large.gguf", ["Q4_0"], layers=1, experts=800)
     before = emulated_gpu.pinned_bytes
     memory = smallest_budget(path, device="cuda") + spare_bytes
     gpu_memory = smallest_on_gpu(path, memory=memory) + spare_bytes
@@ -111,7 +113,11 @@ def test_a_trace_has_the_routes_that_the_cpu_takes(gpu, path, tmp_path):
 
 
 def fail_to_compile(*_):
-    raise device.NoGpuError("the kernels do not compile (why); reinstall 'ouzel[cuda]'")
+    raise device.NoGpuError("the kernels do not compile (why); run pip")
+
+
+def fail_to_load(modules, *_):
+    return [b"absent.so"] * len(modules)
 
 
 OBSTACLES = {
@@ -120,6 +126,7 @@ OBSTACLES = {
     "capability 6.1, and the kernels need 7.5": lambda facts: (facts, "capability", 61),
     "older than CUDA 12; update it": lambda facts: (facts, "version", 11080),
     "the kernels do not compile": lambda _: (compiling, "images", fail_to_compile),
+    "the GPU failed .invalid argument.": lambda _: (compiling, "images", fail_to_load),
 }
 
 
@@ -128,6 +135,7 @@ def test_an_obstacle_is_one_line_with_cuda_and_a_note_with_auto(
     emulated_gpu, path, monkeypatch, notes, cause, tmp_path
 ):
     monkeypatch.setattr(device, "_gpus", {})
+    monkeypatch.setattr(device.shutil, "which", lambda name: f"/usr/bin/{name}")
     monkeypatch.setattr(*OBSTACLES[cause](emulated_gpu))
     with pytest.raises(ouzel.OuzelError, match=rf"^.*{cause}.* use --device cpu$"):
         ouzel.load(path, device="cuda")
@@ -135,7 +143,34 @@ def test_an_obstacle_is_one_line_with_cuda_and_a_note_with_auto(
         assert model.generate(IDS[:2], **SHORT).stats.backend.startswith("cpu")
         assert model.gpu_budget_bytes is None
     (note,) = notes()
-    assert cause in note
+    assert re.search(cause, note)
+
+
+def test_nobody_without_a_driver_is_told_to_install_the_extra(path, monkeypatch, notes):
+    monkeypatch.setattr(device, "has_extra", lambda: False)
+    monkeypatch.setattr(device.shutil, "which", lambda _: None)
+    ouzel.load(path).close()
+    (note,) = notes()
+    assert "pip" not in note
+
+
+@pytest.mark.parametrize("name", ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate_inp"])
+def test_a_weight_that_is_not_a_number_is_noticed(gpu, tmp_path, name):
+    def damage(tensors):
+        _, blocks = tensors[f"blk.0.{name}.weight"]
+        weights = np.zeros((len(blocks), 256), np.float32)
+        weights[:, 3] = np.nan
+        tensors[f"blk.0.{name}.weight"] = ("F32", weights)
+
+    path = tiny.write_gguf(tmp_path / "damaged.gguf", ["Q4_0"], layers=1, edit=damage)
+    with ouzel.load(path, device="cuda") as model, pytest.raises(ouzel.ModelError, match="numbers"):
+        model.generate(IDS[:2], max_tokens=1)
+
+
+def test_a_prompt_too_long_for_the_card_is_sent_to_the_cpu(emulated_gpu, path):
+    emulated_gpu.total_bytes = emulated_gpu.mapped_bytes + smallest_on_gpu(path) * 9 // 8
+    with ouzel.load(path) as model, pytest.raises(ouzel.ContextError, match=r"--device cpu$"):
+        model.generate(8000 * IDS[:1])
 
 
 def test_a_model_with_ops_that_the_gpu_lacks_runs_on_the_cpu(gpu, tmp_path, notes):
@@ -158,7 +193,7 @@ def test_a_gpu_budget_that_cannot_be_kept_is_refused_on_either_device(emulated_g
 
 def test_a_gpu_that_is_nearly_full_is_left_alone(emulated_gpu, path, notes):
     emulated_gpu.total_bytes = emulated_gpu.mapped_bytes + 20 * MIB
-    with pytest.raises(ouzel.BudgetError, match=r"has only .* free, so .* --gpu-memory \d+MiB$"):
+    with pytest.raises(ouzel.BudgetError, match=r"has only .* free, and .* needs .*; close other"):
         ouzel.load(path, device="cuda")
     with ouzel.load(path) as model:
         assert model.gpu_budget_bytes is None

@@ -13,6 +13,7 @@ from ouzel.memory.gpu_plan import TRANSIT_SLOTS
 from ouzel.models import record_model
 from tests import tiny
 from tests.driving import Driver, assert_same_bits, ignore
+from tests.families import case
 
 TOKENS = tiny.random_tokens(40)
 LAYERS, EXPERTS, TOP = 2, 60, 3
@@ -45,20 +46,48 @@ def preloaded(program, **pools):
     return driver
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 9))]
-)
-def test_logits_are_identical_while_every_pool_changes_size(program, seed):
-    dice, driver, parts = random.Random(seed), Driver(program), []
-    state = driver.state()
+@pytest.fixture
+def two_pools(gpu, monkeypatch, tmp_path):
+    """The second layer's experts are larger."""
+
+    def enlarge(tensors):
+        weights = tiny.random_weights("Q8_0", (EXPERTS, 256, 256), np.random.default_rng(0))
+        tensors["blk.1.ffn_up_exps.weight"] = ("Q8_0", weights)
+
+    path = tiny.write_gguf(tmp_path / "two.gguf", ["Q4_0"], experts=EXPERTS, edit=enlarge)
+    monkeypatch.setattr(inventory, "_TILE_BYTES", 16384)
+    monkeypatch.setattr(Driver, "gpu", gpu)
+    return record_model(open_checkpoint(path)).program
+
+
+@pytest.mark.parametrize("seed", [case(seed, str(seed), is_quick=seed == 0) for seed in range(9)])
+def test_logits_are_identical_while_every_pool_changes_size(two_pools, seed):
+    dice, driver = random.Random(seed), Driver(two_pools)
+    state, expected = driver.state(), Driver(two_pools).logits(TOKENS)
     while (done := len(state.tokens)) < len(TOKENS):
         if dice.random() < 0.5:
             tiles = [dice.choice([0, 1, 7, None, None]) for _ in range(2)]
-            slots = [dice.choice([1, 2, 5, 20, 70, None]) for _ in range(2)]
+            slots = [dice.choice([1, 2, 5, 20, 40, None]) for _ in range(2)]
             driver.resize(tiles[0], slots[0], pinned=(tiles[1], slots[1]))
-        rows = dice.choice([1, 1, 1, 1, 1, 2, 9])
-        parts.append(advance(driver, state, TOKENS[done : done + rows]))
-    assert_same_bits(np.concatenate(parts), Driver(program).logits(TOKENS))
+        tokens = TOKENS[done : done + dice.choice([1, 1, 1, 1, 1, 2, 9])]
+        span, end = state.span(tokens, dice.choice([0, 1, len(tokens)])), done + len(tokens)
+        assert_same_bits(driver.step([span]), expected[end - span.outputs : end])
+        state.commit(span)
+
+
+def test_a_step_that_is_stopped_changes_nothing(emulated_gpu, program):
+    def stop(share):
+        raise KeyboardInterrupt
+
+    driver, tokens = Driver(program, tiles=3, slots=5), tiny.random_tokens(500)
+    state, logits = driver.state(), np.empty((0, tiny.VOCABULARY), np.float32)
+    first = advance(driver, state, TOKENS[:2])
+    span = state.span(tokens, outputs=0)
+    driver.arrange(len(tokens), 0)
+    with pytest.raises(KeyboardInterrupt):
+        driver.backend.run([span], logits, stop)
+    rest = advance(driver, state, TOKENS[2:9])
+    assert_same_bits(np.concatenate([first, rest]), Driver(program).logits(TOKENS[:9]))
 
 
 def test_the_tiers_add_up(program):

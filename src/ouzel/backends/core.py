@@ -22,6 +22,10 @@ _Runtime = TypeVar("_Runtime", native.Runtime, native.GpuRuntime)
 _log = logging.getLogger("ouzel")
 
 
+class GpuError(OuzelError):
+    """The driver has refused something."""
+
+
 @contextmanager
 def native_failures() -> Iterator[None]:
     try:
@@ -37,7 +41,7 @@ def native_failures() -> Iterator[None]:
             remedy = "lower --memory"
         elif cause == "out of memory":
             remedy = "lower --gpu-memory, or close other programs that use it"
-        raise OuzelError(f"the GPU failed ({cause}); {remedy}") from None
+        raise GpuError(f"the GPU failed ({cause}); {remedy}") from None
 
 
 class CoreBackend(Generic[_Runtime]):

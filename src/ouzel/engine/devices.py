@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+from ouzel.backends.core import GpuError
 from ouzel.backends.cuda import CudaBackend, Gpu, NoGpuError, find_gpu, require_driver
 from ouzel.engine.settings import Settings
 from ouzel.errors import BudgetError, OuzelError
-from ouzel.memory import GpuPlan, Plan, make_gpu_plan, needs_on_gpu
+from ouzel.memory import SMALLEST_CONTEXT, GpuPlan, Plan, make_gpu_plan, needs_on_gpu
 from ouzel.memory.sizes import format_size
 
 __all__ = [
@@ -34,6 +35,10 @@ def on_best_device(settings: Settings, work: Callable[[bool], _Result]) -> _Resu
             joint = ", or" if "; " in str(error) else ";"
             raise OuzelError(f"{error}{joint} use --device cpu") from None
         reason = str(error)
+    except GpuError as error:
+        if settings.device == "cuda":
+            raise
+        reason = str(error).removesuffix("; use --device cpu")
     except BudgetError as error:
         if settings.device == "cuda" or settings.gpu_budget_bytes:
             raise
@@ -56,19 +61,27 @@ def gpu_budget_of(plan: Plan) -> int | None:
 def plan_with_gpu(ram: Plan, backend: CudaBackend, settings: Settings, longest: int) -> GpuPlan:
     gpu = backend.gpu
     held_bytes, free_bytes = gpu.held_bytes(), gpu.free_bytes
+    most_bytes = held_bytes + free_bytes
     budget_bytes = settings.gpu_budget_bytes or held_bytes + int(free_bytes * _SAFE_SHARE)
-    scarcity = f"the {gpu.name} has only {format_size(held_bytes + free_bytes)} free"
+    scarcity = f"the {gpu.name} has only {format_size(most_bytes)} free"
     fixed_bytes = backend.gpu_bytes(ram.budget_bytes)
     needs = needs_on_gpu(ram.needs.inventory, backend.activation_bytes, fixed_bytes)
     try:
         plan = make_gpu_plan(ram, needs, budget_bytes, settings.context, longest)
     except BudgetError as error:
+        if (nbytes := error.smallest_bytes) > most_bytes:
+            remedy = "lower --context, " if settings.context else ""
+            raise BudgetError(
+                f"{scarcity}, and this model needs {format_size(nbytes)} there; "
+                f"{remedy}close other programs that use it, or use --device cpu",
+                nbytes,
+            ) from None
         if settings.gpu_budget_bytes:
             raise
-        raise BudgetError(f"{scarcity}, so {error}", error.smallest_bytes) from None
-    if budget_bytes > held_bytes + free_bytes:
+        raise BudgetError(f"{scarcity}, so {error}", nbytes) from None
+    if budget_bytes > most_bytes:
         raise BudgetError(
             f"{scarcity}, and --gpu-memory is {format_size(budget_bytes)}; lower it",
-            needs.smallest_budget(settings.context or 1),
+            needs.smallest_budget(settings.context or min(SMALLEST_CONTEXT, longest)),
         )
-    return plan
+    return replace(plan, most_gpu_bytes=most_bytes)

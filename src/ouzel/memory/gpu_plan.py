@@ -1,5 +1,6 @@
 """How two budgets are divided: the GPU's as a CPU's would be, and RAM for what the GPU lacks."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -32,7 +33,8 @@ def needs_on_gpu(
 def needs_beside_gpu(needs: Needs) -> Needs:
     """Of the state, RAM has only the lists of tokens."""
     page_bytes = PAGE_LIST_BYTES + needs.inventory.page_bytes[PageKind.FULL]
-    return replace(needs, activation_bytes=lambda *_: 0, state_share=PAGE_LIST_BYTES / page_bytes)
+    share = PAGE_LIST_BYTES / page_bytes
+    return replace(needs, activation_bytes=lambda *_: 0, state_share=share, always_streams=True)
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class GpuPlan(Plan):
     """Its own figures are those of RAM."""
 
     gpu: Plan
+    most_gpu_bytes: float = math.inf  # that the card could give
 
     def layout(self, step: StepSize, state_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
         """RAM goes to slots for transit, then to the trunk, and then to experts."""
@@ -62,10 +65,10 @@ class GpuPlan(Plan):
         slots = needs.more_slots(slots, most, spare)
         return layout._replace(pinned_tiles=tiles, pinned_slots=slots)
 
-    def spending(self, layout: Layout, state_bytes: int) -> Spending:
+    def spending(self, layout: Layout, state_bytes: int, heap_bytes: int = 0) -> Spending:
         pinned = Layout(0, layout.pinned_tiles, layout.pinned_slots)
         trunk = self.needs.inventory.trunk_bytes[layout.pinned_tiles]
-        spending = super().spending(pinned, self.needs.own_bytes(state_bytes))
+        spending = super().spending(pinned, self.needs.own_bytes(state_bytes), heap_bytes)
         return spending._replace(trunk=trunk + self.needs.inventory.ring_bytes)
 
     def spare_bytes(self, state_bytes: int, heap_bytes: int) -> int:
@@ -73,6 +76,8 @@ class GpuPlan(Plan):
         return min(in_ram, self.gpu.spare_bytes(state_bytes, 0))
 
     def larger_budgets(self, context: int) -> str:
+        if self.gpu.needs.smallest_budget(context) > self.most_gpu_bytes:
+            return " --device cpu"
         return super().larger_budgets(context) + self.gpu.larger_budgets(context)
 
     def ample_rows(self, rows: int, layout: Callable[[int], Layout | None]) -> int:

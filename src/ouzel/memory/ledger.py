@@ -88,7 +88,8 @@ class Ledger:
             self._layout = None  # unknown, if this is interrupted
             self.pools.arrange(layout)
             self._layout = layout
-        self.spending = self.plan.spending(layout, self.state_bytes)
+        page_bytes = self.state_bytes - self.heap_bytes
+        self.spending = self.plan.spending(layout, page_bytes, self.heap_bytes)
         return layout
 
     def can_lend(self, nbytes: int) -> bool:

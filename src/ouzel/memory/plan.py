@@ -63,6 +63,7 @@ class Needs:
     fixed_share: float = 0  # of any budget, which no pool gets either
     row_bytes: int = 0  # that the engine holds for each row of a step
     state_share: float = 1  # that lies in this memory
+    always_streams: bool = False  # it needs the ring even for a trunk that is smaller
     flag: str = "--memory"  # that sets the budget
 
     def usable_bytes(self, budget_bytes: int) -> int:
@@ -112,7 +113,7 @@ class Needs:
     def least_bytes(self, state_bytes: int) -> int:
         """With all the weights streamed, in the smallest steps."""
         trunk_bytes = self.inventory.ring_bytes
-        if self.state_share == 1:  # or else the trunk passes through, on its way to the GPU
+        if not self.always_streams:
             trunk_bytes = min(trunk_bytes, self.inventory.trunk_bytes[-1])
         working_bytes = self.working_bytes(SMALLEST_STEP, state_bytes)
         return working_bytes + trunk_bytes + self.fewest_slots_bytes
@@ -146,14 +147,14 @@ class Plan:
         slots = needs.more_slots(needs.fewest_slots, inventory.expert_counts.values(), spare)
         return Layout(needs.activation_bytes(step.rows, step.output_rows), tiles, slots)
 
-    def spending(self, layout: Layout, state_bytes: int) -> Spending:
+    def spending(self, layout: Layout, state_bytes: int, heap_bytes: int = 0) -> Spending:
         needs, inventory = self.needs, self.needs.inventory
         ring_bytes = 0 if self.holds_trunk(layout) else inventory.ring_bytes
         return Spending(
             process=needs.fixed_bytes + self.budget_bytes - needs.usable_bytes(self.budget_bytes),
             trunk=inventory.trunk_bytes[layout.resident_tiles] + ring_bytes,
             experts=needs.slots_bytes(layout.slots),
-            state=state_bytes,
+            state=state_bytes + heap_bytes,
             activations=layout.activation_bytes,
         )
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from ouzel.backends.cuda.device import NoGpuError
+from ouzel.backends.cuda.device import INSTALLING, NoGpuError
 from ouzel.backends.cuda.modules import KERNELS, Module
 
 _FORMAT = b"ouzel-kernels 1\n"  # and then the digest of the rest, which is a cubin or PTX
@@ -43,7 +43,7 @@ def compile_modules(modules: Sequence[Module], capability: int) -> list[bytes]:
     if result.returncode:
         lines = result.stderr.decode(errors="replace").strip().splitlines()
         cause = lines[-1] if lines else f"status {result.returncode}"
-        raise NoGpuError(f"the kernels do not compile ({cause}); reinstall 'ouzel[cuda]'")
+        raise NoGpuError(f"the kernels do not compile ({cause}); run {INSTALLING}")
     compiled: list[bytes] = pickle.loads(result.stdout)
     return compiled
 

@@ -1,5 +1,6 @@
 """Finding the GPU, or the reason why there is none to use."""
 
+import shutil
 import sys
 import weakref
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from ouzel.backends.cuda.meter import Meter
 from ouzel.errors import OuzelError
 
 DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+INSTALLING = "pip install '.[cuda]' in Ouzel's folder"
 
 _LEAST_CAPABILITY = 75
 _LEAST_DRIVER = 12000
@@ -72,8 +74,10 @@ def require_driver() -> native.GpuDriver:
     """All the checks that need no context."""
     if sys.platform == "darwin":
         raise NoGpuError("macOS has no CUDA")
-    if not has_extra():
-        raise NoGpuError("the cuda extra is not installed; run pip install 'ouzel[cuda]'")
+    if not has_extra():  # then the driver is not opened, which would cost memory
+        if not shutil.which("nvidia-smi"):
+            raise NoGpuError("neither an NVIDIA driver nor the cuda extra is installed")
+        raise NoGpuError(f"the cuda extra is not installed; run {INSTALLING}")
     with _starting():
         driver = native.GpuDriver(DRIVER_LIBRARY)
         if driver.capability < _LEAST_CAPABILITY:

@@ -115,13 +115,14 @@ class Launches:
         step, self._step = self._step, _THREAD_COLUMNS
         if not ops:
             return
+        kinds = {kind for kind, _ in ops}
         width = max(f.width for _, fields in ops for f in fields if isinstance(f, Value))
-        blocks = -(-width // _BLOCK_COLUMNS) if _BY_COLUMN.issuperset(dict(ops)) else 1
+        blocks = -(-width // _BLOCK_COLUMNS) if kinds <= _BY_COLUMN else 1
         packed = (pack(kind, *fields).ljust(4 + 4 * _MOST_FIELDS, b"\0") for kind, fields in ops)
         arguments = pack(self._arena, len(ops)) + b"".join(packed)
         arguments = arguments.ljust(8 + _MOST_OPS * (4 + 4 * _MOST_FIELDS), b"\0")
         # A router ranks its experts with a thread for each.
-        width *= _THREAD_COLUMNS if RowOp.ROUTE in dict(ops) else 1
+        width *= _THREAD_COLUMNS if RowOp.ROUTE in kinds else 1
         grid = [Size(1, rows_of(self._arena)), Size(blocks)]
         name = f"rows_by_{step if step == _THREAD_COLUMNS else 1}"
         self.add(self.make(modules.ROWS, name, grid, threads_for(width), arguments, self._arena))

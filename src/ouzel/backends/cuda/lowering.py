@@ -183,7 +183,7 @@ class Lowering:
         heads, key_heads = queries.width // size, keys.width // size
         value_bytes = 4 if self._inventory.float32_state else 2
         paging = (key_heads, size, op.window or 0, self._inventory.page_offsets[op], value_bytes)
-        launches.add_row_op(ROW_ARENA, RowOp.KEEP, keys, contents, paging, sizes=[size])
+        launches.add_row_op(ROW_ARENA, RowOp.KEEP, queries, keys, contents, paging, sizes=[size])
         if op.window:
             row_bytes = 2 * key_heads * (size + -size % 32) * value_bytes
             self._spill_bytes = max(self._spill_bytes, row_bytes)

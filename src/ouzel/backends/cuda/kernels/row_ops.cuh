@@ -176,9 +176,10 @@ struct Rope {
   }
 };
 
-// Keys and values go to their page. They stay finite, since a weight of 0 must hide them.
+// Keys and values go to their page. They stay finite, since a weight of 0 must hide them, so a NaN
+// among them goes on in the row's first query.
 struct Keep {
-  Value keys, values;
+  Value queries, keys, values;
   Paging paging;
 
   RUN {
@@ -195,6 +196,7 @@ struct Keep {
       }
 #pragma unroll
       for (int i = 0; i < Own::kStep; ++i) {
+        if (const float both = key[i] + value[i]; both != both) row[queries][0] = both;
         write(paging.keys(page, head), position * size + column + i, key[i]);
         write(paging.values(page, head), (column + i) * kPagePositions + position, value[i]);
       }
