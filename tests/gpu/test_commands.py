@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from contextlib import ExitStack, closing
 from itertools import pairwise
 from pathlib import Path
@@ -50,7 +51,7 @@ def children(gpu, tmp_path, monkeypatch):
     def start_with(code=""):
         (tmp_path / "sitecustomize.py").write_text(_EMULATE * (not HAS_REAL_GPU) + code)
 
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     start_with()
     return start_with
 
