@@ -26,7 +26,7 @@ from ouzel.engine.state import State
 from ouzel.engine.tracing import Recorder
 from ouzel.errors import BudgetError, OuzelError
 from ouzel.graph import Floats
-from ouzel.memory import GpuPlan, Ledger, Plan, Spending, StepSize
+from ouzel.memory import Ledger, Plan, StepSize
 from ouzel.memory.process import release_free_memory
 from ouzel.memory.sizes import format_size
 from ouzel.text import Tokenizer
@@ -64,7 +64,6 @@ class Engine:
         self._refusal: str | None = None  # why there can be no more work
         self._is_stepping = False
         self._generated_tokens = 0
-        self._last_step = StepSize(1, 1, 1)
         self._map_lock = threading.Lock()  # keeps the back end open while it is looked at
         self.work = Counters()  # up to a moment ago
         self._recorder = recorder
@@ -147,7 +146,7 @@ class Engine:
             budget_bytes=self.plan.budget_bytes,
             disk_bytes=self.work.disk_bytes,
             generated_tokens=self._generated_tokens,
-            gpu_spending=self._gpu_spending(),
+            gpu_spending=self._ledger.gpu_spending,
             gpu_budget_bytes=gpu_budget_of(self.plan),
         )
 
@@ -193,15 +192,6 @@ class Engine:
         _open_engines.remove(self)
         self._when_dropped.detach()
         self._backend.disown()
-
-    def _gpu_spending(self) -> Spending | None:
-        if not isinstance(self.plan, GpuPlan):
-            return None
-        state_bytes = self._ledger.state_bytes - self._ledger.heap_bytes
-        layout = self.plan.gpu.layout(self._last_step, state_bytes)
-        # State may have grown since that step, and left it no room.
-        layout = layout or self.plan.gpu.layout(StepSize(0, 0, 0), state_bytes)
-        return self.plan.gpu.spending(layout, state_bytes) if layout else None
 
     def _require_open(self, share: float = 0) -> None:
         if self._refusal:
@@ -282,8 +272,7 @@ class Engine:
 
         outputs = sum(span.outputs for span in spans.values())
         logits = np.empty((outputs, self.plan.needs.vocabulary), np.float32)
-        rows = sum(len(span.tokens) for span in spans.values())
-        picks, self._last_step = self._blank_picks(rows), StepSize(rows, outputs, outputs)
+        picks = self._blank_picks(sum(len(span.tokens) for span in spans.values()))
         self._is_stepping = True
         try:
             self._backend.run(list(spans.values()), logits, report, picks)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Protocol
 
+from ouzel.memory.gpu_plan import GpuPlan
 from ouzel.memory.inventory import PageKind
 from ouzel.memory.plan import PAGE_LIST_BYTES, Layout, Plan, Spending, StepSize
 from ouzel.memory.process import release_free_memory
@@ -39,6 +40,7 @@ class Ledger:
         self.pages = dict.fromkeys(PageKind, 0)  # how many are in use
         self.heap_bytes = 0  # that sequences keep outside their pages
         self.spending = Spending(plan.needs.fixed_bytes, 0, 0, 0, 0)  # as last arranged
+        self.gpu_spending: Spending | None = None
 
     @property
     def state_bytes(self) -> int:
@@ -90,6 +92,8 @@ class Ledger:
             self._layout = layout
         page_bytes = self.state_bytes - self.heap_bytes
         self.spending = self.plan.spending(layout, page_bytes, self.heap_bytes)
+        if isinstance(self.plan, GpuPlan):
+            self.gpu_spending = self.plan.gpu.spending(layout, page_bytes)
         return layout
 
     def can_lend(self, nbytes: int) -> bool:
