@@ -5,9 +5,9 @@ import tracemalloc
 import pytest
 from starlette.requests import Request as HttpRequest
 
+from ouzel.protocols import ChatBody, MessagesBody, ResponsesBody
 from ouzel.server import bodies
 from ouzel.server.allowance import Allowance
-from ouzel.server.protocols import ChatBody, MessagesBody, ResponsesBody
 from tests.server.calling import CHAT, HI, IMAGE_NOTE, MESSAGES, RESPONSES, ROUTES, body_for
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ouzel.memory.sizes import format_size
-from ouzel.server.failures import HttpError
+from ouzel.protocols.failures import HttpError
 
 _FIXED_BYTES = 64 << 10  # of a request: its tasks and the socket's buffers
 _LARGEST_BODY_BYTES = 32 << 20

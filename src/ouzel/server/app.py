@@ -11,14 +11,15 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from ouzel.formats import quote
+from ouzel.protocols.encoding import Json, encode
+from ouzel.protocols.failures import HttpError, as_http_error
 from ouzel.server import protocols
 from ouzel.server.allowance import Allowance
-from ouzel.server.encoding import Json, encode
 from ouzel.server.endpoints import CountingEndpoint, Endpoint, choose_model
-from ouzel.server.failures import HttpError, as_http_error
 from ouzel.server.guards import Guards
 from ouzel.server.page.files import page_files
 from ouzel.server.page.routes import page_routes
+from ouzel.server.refusals import refusal
 from ouzel.server.service import Service
 
 _METRICS_TYPE = "text/plain; version=0.0.4"
@@ -82,7 +83,7 @@ def _json(value: Json) -> Response:
 
 
 async def _failed(http: HttpRequest, error: Exception) -> Response:
-    return as_http_error(error).response(http.scope)
+    return refusal(as_http_error(error), http.scope)
 
 
 async def _misrouted(http: HttpRequest, error: Exception) -> Response:
@@ -90,8 +91,8 @@ async def _misrouted(http: HttpRequest, error: Exception) -> Response:
     path = quote(http.scope["path"])
     if not error.headers:
         remedy = "the base URL ends in /v1 for OpenAI's clients, and without it for Anthropic's"
-        return HttpError(404, f"there is no route {path}; {remedy}").response(http.scope)
+        return refusal(HttpError(404, f"there is no route {path}; {remedy}"), http.scope)
     message = f"{path} does not take {http.method}; use {error.headers['Allow']}"
-    response = HttpError(405, message).response(http.scope)
+    response = refusal(HttpError(405, message), http.scope)
     response.headers.update(error.headers)
     return response

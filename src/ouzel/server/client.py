@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Send
 
-from ouzel.server.encoding import Json, encode
+from ouzel.protocols.encoding import Json, encode
 
 WRITE_SECONDS = 60.0  # a client that reads nothing for so long counts as gone
 

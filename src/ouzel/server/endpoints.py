@@ -10,13 +10,15 @@ from starlette.types import Receive, Scope, Send
 
 from ouzel.engine import Options
 from ouzel.formats import quote
+from ouzel.protocols import Body, Reply
+from ouzel.protocols.failures import HttpError, as_http_error
+from ouzel.protocols.request import Request
 from ouzel.server.allowance import Allowance, Share
 from ouzel.server.bodies import read_json, size_bytes
 from ouzel.server.client import Client
-from ouzel.server.failures import HttpError, as_http_error
-from ouzel.server.protocols import Body, Reply
+from ouzel.server.refusals import refusal
 from ouzel.server.relay import Relay
-from ouzel.server.service import Accepted, Job, Request, Service
+from ouzel.server.service import Accepted, Job, Service
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Endpoint:
         except ClientDisconnect:
             pass
         except Exception as error:
-            await as_http_error(error).response(scope)(scope, receive, send)
+            await refusal(as_http_error(error), scope)(scope, receive, send)
 
     def _translate(self, document: object) -> tuple[Request, Reply]:
         body = self.shape.read(document)

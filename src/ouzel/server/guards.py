@@ -11,7 +11,8 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ouzel.formats import quote
-from ouzel.server.failures import HttpError
+from ouzel.protocols.failures import HttpError
+from ouzel.server.refusals import refusal
 
 _HOST = re.compile(r"(?:\[(?P<ipv6>[^]]*)\]|(?P<name>[^:]*))(?::\d*)?")
 
@@ -80,7 +81,7 @@ def _guarded(app: ASGIApp, check: Callable[[Scope], None]) -> ASGIApp:
             if scope["type"] == "http":
                 check(scope)
         except HttpError as error:
-            await error.response(scope)(scope, receive, send)
+            await refusal(error, scope)(scope, receive, send)
         else:
             await app(scope, receive, send)
 

@@ -11,9 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ouzel.engine import Activity, Opened
 from ouzel.errors import OuzelError
+from ouzel.protocols.request import Request
 from ouzel.server.jobs import EngineJob
 from ouzel.server.metrics import Metrics
-from ouzel.server.service import Request
 from ouzel.server.shelf import Shelf
 
 _CLOSING_SECONDS = 1  # to wait for the steps' thread, which cannot be stopped while it loads

@@ -10,8 +10,8 @@ from ouzel.engine import Opened, Piece
 from ouzel.engine.prompts import Prompt
 from ouzel.engine.sequence import Sequence
 from ouzel.errors import ContextError
-from ouzel.server.service import Accepted, Event, Progress, Request
-from ouzel.text.tools import make_toolbox
+from ouzel.protocols.request import Progress, Request
+from ouzel.server.service import Accepted, Event
 
 # Waking the event loop and the client for each token takes a core from the arithmetic, for about
 # a millisecond. So tokens that come faster than this go in batches.
@@ -87,15 +87,13 @@ class EngineJob:
 
 
 def _prompt(request: Request, opened: Opened) -> Prompt:
+    prompt = request.prepare(opened.prompts)
     if request.messages is None:
-        return opened.prompts.raw(request.prompt, request.schema)
-    toolbox = make_toolbox(request.tools, request.tool_choice, request.parallel_tool_calls)
-    prompt = opened.prompts.chat(
-        request.messages, request.think, toolbox, request.schema, request.effort
-    )
+        return prompt
     # Titles and tags are asked for like this, and they quote the chat, so their length is no sign.
     is_first_turn = all(message["role"] != "assistant" for message in request.messages)
-    return replace(prompt, is_aside=is_first_turn and not (request.is_streamed or toolbox.tools))
+    is_plain = not (request.is_streamed or prompt.toolbox.tools)
+    return replace(prompt, is_aside=is_first_turn and is_plain)
 
 
 def _count(request: Request, opened: Opened) -> int:

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 
 from starlette.requests import ClientDisconnect
 
+from ouzel.protocols import Reply
+from ouzel.protocols.encoding import Json, server_sent_event
+from ouzel.protocols.failures import as_http_error
+from ouzel.protocols.request import Progress
 from ouzel.server.allowance import Share
 from ouzel.server.client import Client
-from ouzel.server.encoding import Json, server_sent_event
-from ouzel.server.failures import as_http_error
-from ouzel.server.protocols import Reply
-from ouzel.server.service import Accepted, Event, Job, Progress
+from ouzel.server.service import Accepted, Event, Job
 
 ACCEPT_SECONDS = 3.0  # that a stream's headers wait, so that a bad request gets its status
 KEEP_ALIVE_SECONDS = 5.0

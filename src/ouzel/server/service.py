@@ -1,42 +1,17 @@
-"""What every protocol is translated to: one request, and one stream of events."""
+"""What the routes ask of the models: one stream of events for each request."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
 from ouzel.engine import Activity, Piece
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """The arguments of `Model.stream`. It has `messages`, or else a raw `prompt`."""
-
-    model: str  # one of the service's names
-    messages: Sequence[Mapping[str, Any]] | None = None
-    prompt: str | Sequence[int] = ""
-    think: bool | None = None
-    effort: str | None = None  # a level of reasoning, for a model that has levels
-    tools: Sequence[Mapping[str, Any]] | None = None
-    tool_choice: str | Mapping[str, Any] | None = None
-    parallel_tool_calls: bool | None = None
-    schema: Mapping[str, Any] | None = None
-    options: Mapping[str, Any] = field(default_factory=dict)  # the fields of `Options`
-    is_streamed: bool = False
-    reports_progress: bool = False
+from ouzel.protocols.request import Progress, Request
 
 
 @dataclass(frozen=True)
 class Accepted:
     """The request is valid and its prompt fits. It may still have to wait for its turn."""
 
-    prompt_tokens: int
-
-
-@dataclass(frozen=True)
-class Progress:
-    """Through the prompt, for a request that asks. Cached tokens count as done."""
-
-    done_tokens: int
     prompt_tokens: int
 
 

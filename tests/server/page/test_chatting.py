@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ouzel.errors import ContextError
-from ouzel.server.service import Progress
+from ouzel.protocols.request import Progress
 from tests.server.browsing import expect
 from tests.server.calling import eventually
 from tests.server.hostile import HOSTILE

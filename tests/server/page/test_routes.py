@@ -4,9 +4,9 @@ import re
 import pytest
 
 from ouzel.errors import OuzelError
+from ouzel.protocols.request import Progress
 from ouzel.server.page import rendering
 from ouzel.server.page.files import page_files
-from ouzel.server.service import Progress
 from tests.server.calling import CHAT, HI, body_for, eventually
 from tests.server.scripted import MODEL, Wait, activity, answer, thought
 

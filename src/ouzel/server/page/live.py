@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ouzel.engine import Activity
-from ouzel.server.encoding import Json
+from ouzel.protocols.encoding import Json
 from ouzel.server.service import Service
 
 

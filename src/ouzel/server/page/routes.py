@@ -5,11 +5,11 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ouzel.protocols.encoding import encode
+from ouzel.protocols.failures import HttpError
 from ouzel.server.allowance import Allowance
 from ouzel.server.bodies import read_json
-from ouzel.server.encoding import encode
 from ouzel.server.endpoints import Endpoint
-from ouzel.server.failures import HttpError
 from ouzel.server.page.chat import PageChatBody
 from ouzel.server.page.files import page_files, send_file
 from ouzel.server.page.live import live_view

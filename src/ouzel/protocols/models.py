@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from ouzel.server.encoding import Json
+from ouzel.protocols.encoding import Json
 
 
 def model_list(names: Sequence[str], created: int) -> Json:

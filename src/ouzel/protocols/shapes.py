@@ -16,10 +16,10 @@ from pydantic import (
 )
 
 from ouzel.formats import quote
-from ouzel.server.encoding import Json, field_name
-from ouzel.server.failures import bad_field
-from ouzel.server.protocols.reply import Reply
-from ouzel.server.service import Request
+from ouzel.protocols.encoding import Json, field_name
+from ouzel.protocols.failures import bad_field
+from ouzel.protocols.reply import Reply
+from ouzel.protocols.request import Request
 
 _Item = TypeVar("_Item")
 Many = Annotated[list[_Item], FailFast()]  # an error for each of a million items would fill memory

@@ -2,20 +2,11 @@
 
 import logging
 
-from starlette.datastructures import Headers
-from starlette.responses import Response
-from starlette.types import Scope
-
 from ouzel.errors import BudgetError, ContextError, OuzelError, RequestError
-from ouzel.server.encoding import Json, encode
+from ouzel.protocols.encoding import Json
 
 CONTEXT_CODE = "context_length_exceeded"
 
-_HEADERS = {
-    401: {"WWW-Authenticate": "Bearer"},
-    408: {"Connection": "close"},
-    429: {"Retry-After": "5"},
-}
 _OPENAI_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
 _ANTHROPIC_TYPES = {
     401: "authentication_error",
@@ -45,14 +36,6 @@ class HttpError(Exception):
     def for_anthropic(self) -> Json:
         kind = _ANTHROPIC_TYPES.get(self.status, "invalid_request_error")
         return {"type": "error", "error": {"type": kind, "message": self.message}}
-
-    def response(self, scope: Scope) -> Response:
-        # Both protocols use /v1/models, and either may ask for a path that does not exist.
-        is_anthropic = scope["path"].startswith("/v1/messages") or (
-            "anthropic-version" in Headers(scope=scope)
-        )
-        body = self.for_anthropic() if is_anthropic else self.for_openai()
-        return Response(encode(body), self.status, _HEADERS.get(self.status), "application/json")
 
 
 def bad_field(field: str, problem: str) -> HttpError:

@@ -6,13 +6,13 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field, PositiveInt
 
 from ouzel.engine import Logprob
-from ouzel.server.encoding import Json
-from ouzel.server.protocols import turns
-from ouzel.server.protocols.choices import ChoiceBody, ChoiceReply
-from ouzel.server.protocols.openai_tools import UNWRAPPED, Arguments, Choice, ToolChoice
-from ouzel.server.protocols.reply import Block, Kind, Reply, logprob_entries
-from ouzel.server.protocols.shapes import PLAIN_TEXT, Format, Many, Shape, TopCount
-from ouzel.server.service import Request
+from ouzel.protocols import turns
+from ouzel.protocols.choices import ChoiceBody, ChoiceReply
+from ouzel.protocols.encoding import Json
+from ouzel.protocols.openai_tools import UNWRAPPED, Arguments, Choice, ToolChoice
+from ouzel.protocols.reply import Block, Kind, Reply, logprob_entries
+from ouzel.protocols.request import Request
+from ouzel.protocols.shapes import PLAIN_TEXT, Format, Many, Shape, TopCount
 
 
 class _Call(Shape):

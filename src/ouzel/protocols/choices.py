@@ -4,11 +4,11 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import ClassVar, Literal
 
-from ouzel.server.encoding import Json
-from ouzel.server.failures import HttpError
-from ouzel.server.protocols.reply import Reply
-from ouzel.server.protocols.shapes import Body, Shape
-from ouzel.server.service import Request
+from ouzel.protocols.encoding import Json
+from ouzel.protocols.failures import HttpError
+from ouzel.protocols.reply import Reply
+from ouzel.protocols.request import Request
+from ouzel.protocols.shapes import Body, Shape
 
 
 class _StreamOptions(Shape):

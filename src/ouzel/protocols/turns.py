@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Annotated, ClassVar
 
-from ouzel.server.encoding import Json
-from ouzel.server.protocols.shapes import Many, Shape, or_string
+from ouzel.protocols.encoding import Json
+from ouzel.protocols.shapes import Many, Shape, or_string
 from ouzel.text.messages import omission_note
 
 TEXT_TYPES = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from ouzel.engine import Logprob
-from ouzel.server.encoding import Json
-from ouzel.server.failures import HttpError
-from ouzel.server.protocols.reply import Block, Reply
+from ouzel.protocols.encoding import Json
+from ouzel.protocols.failures import HttpError
+from ouzel.protocols.reply import Block, Reply
 
 _SIGNATURE = "unsigned"  # clients drop a thinking block that has none, and we never check it
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"}

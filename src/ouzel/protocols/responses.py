@@ -6,10 +6,10 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
-from ouzel.server.encoding import Json
-from ouzel.server.failures import bad_field
-from ouzel.server.protocols import turns
-from ouzel.server.protocols.openai_tools import (
+from ouzel.protocols import turns
+from ouzel.protocols.encoding import Json
+from ouzel.protocols.failures import bad_field
+from ouzel.protocols.openai_tools import (
     UNWRAPPED,
     Arguments,
     Choice,
@@ -17,10 +17,10 @@ from ouzel.server.protocols.openai_tools import (
     ToolChoice,
     full_name,
 )
-from ouzel.server.protocols.reply import Reply
-from ouzel.server.protocols.responses_reply import CUSTOM_ARGUMENT, ResponsesReply, Target
-from ouzel.server.protocols.shapes import PLAIN_TEXT, Body, Format, Many, Shape, TopCount, or_string
-from ouzel.server.service import Request
+from ouzel.protocols.reply import Reply
+from ouzel.protocols.request import Request
+from ouzel.protocols.responses_reply import CUSTOM_ARGUMENT, ResponsesReply, Target
+from ouzel.protocols.shapes import PLAIN_TEXT, Body, Format, Many, Shape, TopCount, or_string
 
 _SEND_HISTORY = "nothing is stored, so send the whole conversation in input"
 _CUSTOM_PARAMETERS = {

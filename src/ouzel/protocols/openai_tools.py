@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ouzel.server.encoding import Json
-from ouzel.server.protocols.shapes import Many, Shape, or_string
+from ouzel.protocols.encoding import Json
+from ouzel.protocols.shapes import Many, Shape, or_string
 
 
 def _as_json(value: Any) -> Any:

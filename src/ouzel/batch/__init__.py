@@ -1,0 +1,1 @@
+"""`ouzel batch`: a file of requests to a file of results."""
