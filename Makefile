@@ -31,7 +31,7 @@ test: .venv/dev
 	$(BIN)/python -m compileall -q src  # once, for the many processes that the tests start
 	$(BIN)/pytest -n $(WORKERS)
 
-test-all: lint peer .venv/templates .venv/cuda sanitize-address,undefined sanitize-thread
+test-all: lint peer .venv/templates .venv/cuda .venv/ray sanitize-address,undefined sanitize-thread
 	$(BIN)/mypy --platform win32
 	$(BIN)/mypy --platform darwin
 	OUZEL_PEER=$(PEER) $(BIN)/pytest -n $(WORKERS) -m ""
@@ -113,8 +113,8 @@ peer:
 	$(INSTALL) '.[dev]' --no-compile
 	@touch $@
 
-.venv/cuda: .venv/dev
-	$(INSTALL) '.[cuda]' --no-compile
+.venv/cuda .venv/ray: .venv/dev
+	$(INSTALL) '.[$(@F)]' --no-compile
 	@touch $@
 
 # These packages are only read, for the published templates that they hold.

@@ -3,19 +3,23 @@
 import logging
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, Self, TypedDict, Unpack, cast
 
 from ouzel.engine import Answer, Counters, Logprob, Opened, Piece, Stats, open_model
+from ouzel.engine.batching import Work, answers_in_order
+from ouzel.engine.choices import Choices
 from ouzel.engine.devices import gpu_budget_of
-from ouzel.engine.prompts import Schema
+from ouzel.engine.prompts import Prompt, Schema
 from ouzel.engine.results import join_pieces
 from ouzel.engine.settings import make_settings
-from ouzel.errors import RequestError
+from ouzel.errors import OuzelError, RequestError
 from ouzel.graph import Floats
 from ouzel.hub import locate
 from ouzel.memory.sizes import format_size
 from ouzel.models import check_config
-from ouzel.text.tools import ToolCall, make_toolbox
+from ouzel.text.messages import checked_messages
+from ouzel.text.tools import Toolbox, ToolCall, make_toolbox
 
 __all__ = ["Answer", "Logprob", "Model", "Piece", "Stats", "ToolCall", "load"]
 
@@ -176,14 +180,33 @@ class Model:
     ) -> Generator[Piece, None, None]:
         """Like `generate`, or `chat` when given messages, but a token at a time."""
         toolbox = make_toolbox(tools, tool_choice, parallel_tool_calls)
-        if isinstance(prompt, Sequence) and prompt and isinstance(prompt[0], Mapping):
-            prepared = self._prompts.chat(cast(Messages, prompt), think, toolbox, schema)
-        elif think is not None or toolbox.tools:
-            what = "think needs" if think is not None else "tools need"
-            raise RequestError(f"{what} the chat template; give messages, not a raw prompt")
-        else:
-            prepared = self._prompts.raw(cast(str | Iterable[int], prompt), schema)
+        prepared = self._prepare(prompt, think, toolbox, schema)
         return self._engine.stream(prepared, self._defaults.updated(options))
+
+    def batch(
+        self,
+        requests: Iterable[str | Iterable[int] | Messages | Mapping[str, Any]],
+        *,
+        choices: Sequence[str] | None = None,
+        think: bool | None = None,
+        schema: Schema | None = None,
+        **options: Unpack[GenerationOptions],
+    ) -> Generator[Answer | OuzelError, None, None]:
+        """Answer many requests together, in their order. Each gets the answer that it gets alone.
+
+        A request is a prompt as for `stream`, or a dict of that method's arguments, with the key
+        "prompt" or "messages". One that is at fault gives its error in place of an answer. With
+        `choices`, an answer is the likeliest of those labels, and has each one's probability.
+        """
+        if isinstance(requests, str | bytes | Mapping) or not isinstance(requests, Iterable):
+            kind = type(requests).__name__
+            raise RequestError(f"a batch is an iterable of requests, not {kind}; put it in a list")
+        self._defaults.updated(options)
+        labels = None if choices is None else Choices(choices, self.tokenizer._tokenizer)
+        shared = {"think": think, "schema": schema, **options}
+        return answers_in_order(
+            self._engine, (partial(self._work, request, shared, labels) for request in requests)
+        )
 
     def logits(self, ids: Iterable[int]) -> Floats:
         """The float32 logits after each token: [len(ids), vocabulary]."""
@@ -198,3 +221,29 @@ class Model:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _prepare(
+        self, prompt: object, think: bool | None, toolbox: Toolbox, schema: Schema | None
+    ) -> Prompt:
+        if _is_chat(prompt):
+            return self._prompts.chat(cast(Messages, prompt), think, toolbox, schema)
+        if think is not None or toolbox.tools:
+            what = "think needs" if think is not None else "tools need"
+            raise RequestError(f"{what} the chat template; give messages, not a raw prompt")
+        return self._prompts.raw(cast(str | Iterable[int], prompt), schema)
+
+    def _work(self, request: object, shared: dict[str, Any], choices: Choices | None) -> Work:
+        own = {**shared, **(request if isinstance(request, Mapping) else {"prompt": request})}
+        if ("prompt" in own) == ("messages" in own):
+            raise RequestError('a request needs either "prompt" or "messages"')
+        prompt = own.pop("prompt") if "prompt" in own else checked_messages(own.pop("messages"))
+        think, schema = own.pop("think"), own.pop("schema")
+        if choices and _is_chat(prompt):
+            think = self._prompts.without_thinking(think)
+        tools = (own.pop(name, None) for name in ("tools", "tool_choice", "parallel_tool_calls"))
+        prepared = self._prepare(prompt, think, make_toolbox(*tools), schema)
+        return Work(prepared, self._defaults.updated(own), choices)
+
+
+def _is_chat(prompt: object) -> bool:
+    return isinstance(prompt, Sequence) and bool(prompt) and isinstance(prompt[0], Mapping)

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import click
 
+from ouzel.cli.batch import batch
 from ouzel.cli.bench import bench
 from ouzel.cli.chat import chat
 from ouzel.cli.completion import completion
@@ -23,7 +24,7 @@ _INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
 @click.group(
-    commands=[run, chat, serve, plan, bench, pull, list_models, rm, doctor, completion],
+    commands=[run, chat, serve, batch, plan, bench, pull, list_models, rm, doctor, completion],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="ouzel")

@@ -99,17 +99,29 @@ def _add(options: list[Any], command: _Command) -> _Command:
 def open_with(model: str, options: dict[str, Any]) -> tuple["Model", dict[str, Any]]:
     """Load the model, and return it with the options that are left for generating."""
     from ouzel.cli.fetching import fetch
+
+    loading, generating = split_options(options)
+    if loading["trace"]:
+        on_termination(lambda number: sys.exit(128 + number))  # which closes the model
+    return ouzel.load(fetch(model), **loading), generating
+
+
+def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those for loading and those for generating. A typo should not wait for a download."""
     from ouzel.engine import Options
     from ouzel.engine.settings import make_settings
 
     loading = {name: options[name] for name in _LOADING}
     generating = {name: value for name, value in options.items() if name not in _LOADING}
-    # A typo should not wait for a download.
     Options().updated({n: value for n, value in generating.items() if n not in ("think", "schema")})
     make_settings(**loading)
-    if loading["trace"]:
-        on_termination(lambda number: sys.exit(128 + number))  # which closes the model
-    return ouzel.load(fetch(model), **loading), generating
+    return loading, generating
+
+
+def refuse_beside_raw(raw: bool, system: str | None, think: bool | None) -> None:
+    if raw and (system is not None or think is not None):
+        flag = "--system" if system is not None else "--think" if think else "--no-think"
+        raise click.UsageError(f"{flag} needs the chat template, which --raw turns off")
 
 
 def opening_messages(system: str | None) -> list[dict[str, str]]:

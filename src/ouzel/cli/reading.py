@@ -1,6 +1,5 @@
 """A prompt or a schema from a file or a pipe, however it was saved."""
 
-import codecs
 import json
 import logging
 import os
@@ -9,15 +8,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ouzel.encodings import marked_encoding
 from ouzel.errors import RequestError
 
 _LARGEST_BYTES = 8 << 20  # several times the text that the longest context holds
-_ENCODINGS = {  # UTF-32's mark starts with UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def read_prompt(path: str) -> str:
@@ -60,7 +54,7 @@ def _read(path: str, flag: str, what: str) -> str:
 
 def decode_text(data: bytes, name: str) -> str:
     """UTF-8, or what a byte order mark says. CRLF reads as LF."""
-    encoding = next((code for bom, code in _ENCODINGS.items() if data.startswith(bom)), "utf-8-sig")
+    encoding = marked_encoding(data) or "utf-8"
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError:

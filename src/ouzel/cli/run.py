@@ -7,7 +7,13 @@ from typing import Any
 
 import click
 
-from ouzel.cli.options import MODEL_HELP, open_with, opening_messages, shared_options
+from ouzel.cli.options import (
+    MODEL_HELP,
+    open_with,
+    opening_messages,
+    refuse_beside_raw,
+    shared_options,
+)
 from ouzel.cli.reading import has_piped_input, read_prompt, read_schema
 
 _JSON_KEYS = ("text", "reasoning", "tokens", "finish_reason", "stats")
@@ -34,11 +40,7 @@ def run(
     from ouzel.api import expect_one_request
     from ouzel.cli import display
 
-    if raw and system is not None:
-        raise click.UsageError("--system needs the chat template, which --raw turns off")
-    if raw and options["think"] is not None:
-        flag = "--think" if options["think"] else "--no-think"
-        raise click.UsageError(f"{flag} needs the chat template, which --raw turns off")
+    refuse_beside_raw(raw, system, options["think"])
     if schema == "-" and (file == "-" or (prompt is None and file is None)):
         raise click.UsageError("the schema and the prompt cannot both come from standard input")
     options["schema"] = None if schema is None else read_schema(schema)

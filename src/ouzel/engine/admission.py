@@ -1,24 +1,22 @@
 """Which sequences hold state, and what has to give way for them."""
 
 import weakref
-from collections import deque
+from collections import Counter, deque
 
 from ouzel.engine.caching import PromptCache
-from ouzel.engine.caching.conversations import NOTABLE_TOKENS
+from ouzel.engine.caching.conversations import notable_tokens
 from ouzel.engine.enforcement import Enforcer
 from ouzel.engine.sequence import Sequence
 from ouzel.engine.state import State, shared_length
 from ouzel.errors import OuzelError
-from ouzel.memory import Ledger
-
-# Room for so much of an answer is set aside at its start. Agents ask for 32,000 and use far less.
-_ANSWER_TOKENS = 1024
+from ouzel.memory import PAGE_POSITIONS, Ledger, PageKind, page_count
 
 
 class Admission:
     """The oldest sequence can always finish. When room runs out, the newest goes back to wait."""
 
     def __init__(self, ledger: Ledger, cache: PromptCache, enforcer: Enforcer) -> None:
+        self._ledger = ledger
         self._plan = ledger.plan
         self._cache = cache
         self._enforcer = enforcer
@@ -27,6 +25,7 @@ class Admission:
         self._waiting: list[Sequence] = []
         self.running: dict[Sequence, State] = {}  # the oldest first
         self.sets_bookmarks = True
+        self._charged_bytes = 0  # to the ledger, for answers
 
     def submit(self, sequence: Sequence) -> None:
         """Any thread may call this at any time."""
@@ -34,12 +33,13 @@ class Admission:
 
     def has_room(self, positions: int) -> bool:
         """Whether a state this long, which is no sequence's, fits beside those that are running."""
-        return self._spare_bytes([*self.running], 0, self._plan.needs.state_bytes(positions)) >= 0
+        return self._spare_bytes([], more_bytes=self._plan.needs.state_bytes(positions)) >= 0
 
     def retire(self) -> None:
         """Let go of the sequences that are over."""
         for sequence in [sequence for sequence in self.running if sequence.is_over]:
             self._stop(sequence)
+        self._charge()
 
     def close(self) -> None:
         """What the running sequences have done still goes to the store."""
@@ -48,10 +48,11 @@ class Admission:
 
     def evict(self) -> None:
         """Make sure that each running sequence can take its next step."""
-        while self._spare_bytes([*self.running], 0) < 0:
+        while self._spare_bytes([]) < 0:
             newest = next(reversed(self.running))
             self._stop(newest)
             self._waiting.insert(0, newest)
+        self._charge()
 
     def admit(self) -> None:
         while self._arrived:
@@ -61,11 +62,12 @@ class Admission:
             if not sequence.is_over:
                 if self._follows_another(sequence):
                     continue
-                spare_bytes = self._spare_bytes([*self.running, sequence], _ANSWER_TOKENS)
-                if self.running and spare_bytes < 0:
-                    return
+                if self.running and self._spare_bytes([sequence], with_answers=True) < 0:
+                    break
                 self._start(sequence)
             self._waiting.remove(sequence)
+        self._cache.drop_batched()
+        self._charge()
 
     def _start(self, sequence: Sequence) -> None:
         try:
@@ -73,10 +75,11 @@ class Admission:
         except OuzelError as error:
             sequence.fail(error)
             return
-        if self._spare_bytes([*self.running, sequence], 0) < self._enforcer.idle_bytes:
+        if 0 < self._enforcer.idle_bytes > self._spare_bytes([sequence]):
             self._enforcer.release()
         bookmarks = set(sequence.prompt.bookmarks if self.sets_bookmarks else ())
-        state = self._cache.resume(sequence.tokens[:-1], bookmarks)  # the last row gives logits
+        tokens = sequence.tokens[:-1]  # the last row gives logits
+        state = self._cache.resume(tokens, bookmarks, sequence.prompt.is_batched)
         self.running[sequence] = state
         sequence.begin(len(state.tokens))
 
@@ -84,23 +87,48 @@ class Admission:
         state = self.running.pop(sequence)
         sequence.is_running = False
         self._enforcer.end(sequence)
-        self._cache.keep(state, sequence.prompt.is_aside)
+        self._cache.keep(state, sequence.prompt.is_aside, sequence.prompt.is_batched)
         self._cache.save(state, [sequence.prompt_length, len(state.tokens)])
 
     def _follows_another(self, sequence: Sequence) -> bool:
         """Whether it had better wait for a running prompt with the same start, which is marked."""
-        tokens = sequence.tokens[:-1]
-        for other, state in self.running.items():
-            shared = 0 if other.is_decoding else shared_length(other.tokens, tokens)
-            if shared > len(state.tokens) and shared - self._cache.reach(tokens) >= NOTABLE_TOKENS:
-                nearby = range(max(shared - NOTABLE_TOKENS, len(state.tokens)) + 1, shared + 1)
+        tokens, notable = sequence.tokens[:-1], notable_tokens(sequence.prompt.is_batched)
+        least = self._cache.reach(tokens) + notable  # that would have to be shared
+        for other, state in self.running.items() if least <= len(tokens) else ():
+            if other.is_decoding or other.tokens[:least] != tokens[:least]:
+                continue
+            if (shared := shared_length(other.tokens, tokens)) > len(state.tokens):
+                nearby = range(max(shared - notable, len(state.tokens)) + 1, shared + 1)
                 if state.bookmarks.isdisjoint(nearby):
                     state.bookmarks.add(shared)
                 return True
         return False
 
-    def _spare_bytes(self, sequences: list[Sequence], ahead: int, more_bytes: int = 0) -> int:
-        """What would be left if each had run so many tokens more than it has now."""
-        lengths = (min(len(s.tokens) + ahead, s.longest - 1) for s in sequences)
-        state_bytes = sum(map(self._plan.needs.state_bytes, lengths)) + more_bytes
-        return self._plan.spare_bytes(state_bytes, self._enforcer.nbytes(sequences))
+    def _spare_bytes(
+        self, newcomers: list[Sequence], *, with_answers: bool = False, more_bytes: int = 0
+    ) -> int:
+        """What the running sequences and these would leave, now or with their likely answers."""
+        needs, sequences = self._plan.needs, [*self.running, *newcomers]
+        lengths = (len(s.tokens) + with_answers * s.prompt.answer_tokens for s in sequences)
+        pages = Counter(
+            page_count(min(n, s.longest - 1)) for n, s in zip(lengths, sequences, strict=True)
+        )
+        state_bytes = sum(
+            needs.state_bytes(n * PAGE_POSITIONS) * count for n, count in pages.items()
+        )
+        # They cannot hold more distinct pages than are in use, so the rest are shared.
+        held = sum(page_count(len(state.tokens)) for state in self.running.values())
+        shared = max(0, held - self._ledger.pages[PageKind.FULL])
+        state_bytes -= shared * needs.inventory.page_bytes[PageKind.FULL]
+        heap_bytes = self._enforcer.nbytes(sequences) + _answers_bytes(sequences)
+        return self._plan.spare_bytes(state_bytes + more_bytes, heap_bytes)
+
+    def _charge(self) -> None:
+        nbytes = _answers_bytes([*self.running])
+        self._ledger.heap_bytes += nbytes - self._charged_bytes
+        self._charged_bytes = nbytes
+
+
+def _answers_bytes(sequences: list[Sequence]) -> int:
+    """The oldest one's answer is the caller's, as that of a lone request is."""
+    return sum(sequence.heap_bytes(0) for sequence in sequences[1:])

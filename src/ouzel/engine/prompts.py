@@ -39,6 +39,10 @@ class Prompt:
     is_chat: bool = False
     has_schema: bool = False
     is_aside: bool = False  # unlikely to have a next turn
+    is_batched: bool = False  # nobody waits for its next token, and only its start is used again
+    # Room for so much of an answer is set aside. Agents ask for 32,000 and use far less.
+    answer_tokens: int = 1024
+    probed: tuple[int, ...] = ()  # tokens whose chance of coming next is wanted
 
     @property
     def chat_tokens(self) -> list[int] | None:
@@ -56,6 +60,12 @@ class Prompts:
         self._writer = ChatWriter(template, tokenizer)
         self._longest_context = longest_context
         self._has_warned = False
+
+    def without_thinking(self, think: bool | None) -> bool | None:
+        """The value of `think` for a request that picks among choices."""
+        if think:
+            raise RequestError("choices are picked without reasoning; turn thinking off")
+        return False if self._template.has_thinking_switch else None
 
     def raw(self, prompt: str | Iterable[int], schema: Schema | None = None) -> Prompt:
         if isinstance(prompt, str):

@@ -58,6 +58,7 @@ class Answer:
     tokens: list[int]  # those of the reasoning too
     tool_calls: list[ToolCall] = field(default_factory=list)
     logprobs: list[Logprob] = field(default_factory=list)  # of `tokens`, if they were asked for
+    probabilities: dict[str, float] = field(default_factory=dict)  # of a batch's choices
     finish_reason: FinishReason
     stats: Stats
 

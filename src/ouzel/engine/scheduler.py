@@ -50,8 +50,11 @@ class Scheduler:
             return {}
         self._favour_weights()
         pending = [self._pending(sequence) for sequence in self._running]
-        short = sum(rows for rows in pending if rows <= SMALLEST_STEP.rows)
-        most = min(sum(pending), self._pace.most_rows(short))
+        short = {
+            s: n for s, n in zip(self._running, pending, strict=True) if n <= SMALLEST_STEP.rows
+        }
+        is_awaited = not all(sequence.prompt.is_batched for sequence in short)
+        most = min(sum(pending), self._pace.most_rows(sum(short.values()) if is_awaited else 0))
         shares = self._share(self.fit(most, lambda rows: self._demand(self._share(rows))))
         size, _ = self._demand(shares)
         spans = {}

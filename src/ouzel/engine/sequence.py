@@ -17,6 +17,11 @@ from ouzel.graph import Floats
 from ouzel.memory.process import peak_resident_bytes
 from ouzel.text import Parts, StopFilter, Tokenizer, make_parser
 
+# That a sequence holds while its pieces are not taken.
+_SEQUENCE_BYTES = 16 << 10
+_PIECE_BYTES = 256
+_LOGPROB_BYTES = 192
+
 
 @dataclass
 class Cost:
@@ -46,6 +51,8 @@ class Sequence:
         room = max(1, prompt.context - self.prompt_length)
         self.longest = self.prompt_length + min(room, options.max_tokens or room)
         self.pieces: deque[Piece | Exception] = deque()  # for the caller to take
+        self.probed_logprobs: Floats = np.empty(0, np.float32)
+        self.done_tokens = 0  # processed or drawn, up to a moment ago
         self.is_running = False  # it holds state
         self.is_over = False  # finished, failed or abandoned
         self._options = options
@@ -71,6 +78,14 @@ class Sequence:
     def cost(self) -> Cost:
         return self._decode_cost if self.is_decoding else self._prompt_cost
 
+    def heap_bytes(self, ahead: int) -> int:
+        """Of an answer that is kept until it ends, when it has so many tokens more."""
+        if not self.prompt.is_batched:
+            return 0
+        rivals = self._options.logprobs
+        each = _PIECE_BYTES + (0 if rivals is None else (1 + rivals) * _LOGPROB_BYTES)
+        return _SEQUENCE_BYTES + each * (len(self.pieces) + ahead)
+
     def begin(self, cached_tokens: int) -> None:
         """It begins again if it has had to give its room up."""
         self.is_running = True
@@ -84,6 +99,7 @@ class Sequence:
         self._constraint = constraint
 
     def report_progress(self, done_tokens: int) -> None:
+        self.done_tokens = done_tokens
         if self._options.progress and not self.is_decoding and not self.is_over:
             try:
                 self._options.progress(done_tokens, self.prompt_length)
@@ -94,6 +110,8 @@ class Sequence:
         """The next token, unless the sequence is over or fails here. Overwrites the logits."""
         if self.is_over:
             return None
+        if self.prompt.probed:
+            self.probed_logprobs = log_softmax(logits)[list(self.prompt.probed)]
         rivals = self._options.logprobs
         logprobs = None if rivals is None else log_softmax(logits)
         try:

@@ -8,6 +8,7 @@ from ouzel.formats.source import expand_home
 from ouzel.hub.cache import find_cached
 from ouzel.hub.ids import SHORT_NAMES, HubId, parse_id
 from ouzel.hub.programs import find_in_program, program_of, refuse_ollama_variant
+from ouzel.hub.selection import GGUF_ENDING
 
 
 def resolve(model: str | os.PathLike[str]) -> Path | HubId:
@@ -36,3 +37,9 @@ def interpret(model: str | os.PathLike[str]) -> Path | HubId:
         f"there is no file or folder {text!r}; give a GGUF file, a checkpoint folder, "
         f"a Hugging Face id like ORG/NAME[:QUANT], or one of {', '.join(SHORT_NAMES)}"
     )
+
+
+def public_name(model: str, path: Path) -> str:
+    """An id is its own name. A path gives only its last part, as the rest is no client's affair."""
+    is_id = path != expand_home(model)
+    return model if is_id else GGUF_ENDING.sub("", path.absolute().name) or path.name

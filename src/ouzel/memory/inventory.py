@@ -37,6 +37,7 @@ class Inventory:
     page_bytes: tuple[int, ...]  # by kind; 0 for a kind that the program lacks
     window: int  # the longest of any op, or 0
     float32_state: bool
+    picked_share: float = 0  # of the experts' bytes, that one row uses
 
     @cached_property
     def trunk_bytes(self) -> list[int]:
@@ -59,8 +60,10 @@ class Inventory:
 def take_inventory(program: Program, *, float32_state: bool) -> Inventory:
     matrices = [matrix for op in program.all(nodes.Matmul) for matrix in op.matrices]
     expert_counts: Counter[int] = Counter()
+    picked_bytes = 0
     for experts in program.all(nodes.Experts):
         expert_counts[slot_bytes(experts)] += experts.count
+        picked_bytes += slot_bytes(experts) * experts.inputs[1].width
 
     page_offsets, page_bytes = {}, [0] * len(PageKind)
     for op in program.ops:
@@ -76,6 +79,7 @@ def take_inventory(program: Program, *, float32_state: bool) -> Inventory:
         page_bytes=tuple(_round_up(nbytes, _COMMIT_BYTES) for nbytes in page_bytes),
         window=max((op.window or 0 for op in program.all(nodes.Paged)), default=0),
         float32_state=float32_state,
+        picked_share=picked_bytes / max(1, sum(size * n for size, n in expert_counts.items())),
     )
 
 

@@ -10,10 +10,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from ouzel import protocols
 from ouzel.formats import quote
 from ouzel.protocols.encoding import Json, encode
 from ouzel.protocols.failures import HttpError, as_http_error
-from ouzel.server import protocols
 from ouzel.server.allowance import Allowance
 from ouzel.server.endpoints import CountingEndpoint, Endpoint, choose_model
 from ouzel.server.guards import Guards

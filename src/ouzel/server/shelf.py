@@ -10,7 +10,7 @@ from ouzel.engine import Opened, Settings, open_model
 from ouzel.engine.devices import gpu_budget_of, without_absent_gpu
 from ouzel.errors import OuzelError, RequestError
 from ouzel.hub import locate
-from ouzel.hub.selection import GGUF_ENDING
+from ouzel.hub.naming import public_name
 from ouzel.memory.process import release_free_memory
 from ouzel.memory.sizes import format_size
 
@@ -93,12 +93,10 @@ class Shelf:
 
 
 def _named_paths(models: Sequence[str], find: Finder) -> dict[str, Path]:
-    """An id is its own name. A path gives only its last part, as the rest is no client's affair."""
     paths = {}
     for model in models:
         path = find(model)
-        is_id = path != Path(model).expanduser()
-        name = model if is_id else GGUF_ENDING.sub("", path.absolute().name) or path.name
+        name = public_name(model, path)
         if name in paths:
             raise RequestError(f"two models would be named {name}; rename one, or link to it")
         paths[name] = path

@@ -93,6 +93,16 @@ class ReasoningParser:
         return Parts(answer=text)
 
 
+def skip_reasoning(tokenizer: Tokenizer, chat_prompt: Sequence[int]) -> list[int]:
+    """The tokens after which the answer itself begins, for a model that would reason first."""
+    text, style = "", tokenizer.dialect.reasoning
+    if tokenizer.dialect.calls == "harmony":
+        text = "<|channel|>final<|message|>"
+    elif style and ReasoningParser(tokenizer, chat_prompt).is_reasoning:
+        text = f"{style.closer}\n\n"
+    return tokenizer.encode(text)[len(tokenizer.encode("")) :] if text else []
+
+
 class Thought:
     """One block of reasoning, without its label and the white space at its ends."""
 

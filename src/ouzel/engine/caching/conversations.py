@@ -10,8 +10,6 @@ from ouzel.engine.caching.store import PromptStore
 from ouzel.engine.state import State, shared_length
 from ouzel.memory import Ledger
 
-NOTABLE_TOKENS = 256  # of a shared start: enough to be worth a bookmark of its own
-
 _HALF_LIFE_REQUESTS = 8  # of what a conversation is worth
 _ASIDE_CHANCE = 1 / 8
 
@@ -19,6 +17,12 @@ _ASIDE_CHANCE = 1 / 8
 class _Entry(NamedTuple):
     request: int  # the number of the latest, when the conversation was left
     chance: float  # of a next turn, against that of others
+    is_batched: bool
+
+
+def notable_tokens(is_batched: bool) -> int:
+    """Of a shared start: enough to be worth a bookmark of its own, and waiting for."""
+    return 16 if is_batched else 256
 
 
 class PromptCache:
@@ -38,27 +42,34 @@ class PromptCache:
 
     def reach(self, tokens: list[int]) -> int:
         """How many of the tokens memory can spare the work of."""
-        return self._nearest(tokens).reach(tokens)
+        return self._nearest(tokens)[1].reach(tokens)
 
-    def resume(self, tokens: list[int], bookmarks: set[int]) -> State:
+    def resume(self, tokens: list[int], bookmarks: set[int], is_batched: bool = False) -> State:
         """The longest start of `tokens` that we have. It must fit beside the running states."""
         self._requests += 1
-        states = [*self._kept, *self._running]
-        parting = max((shared_length(state.tokens, tokens) for state in states), default=0)
+        parting, source = self._nearest(tokens)
         state = self._restore(self._store, tokens, bookmarks) if self._store else None
         if state is None:
-            source = self._nearest(tokens)
-            state = source.fork(source.reach(tokens), bookmarks)
+            source = self._nearest(tokens)[1] if self._store else source  # which may have shed it
+            position = source.reach(tokens)
+            if is_batched:  # each hands the shared start on, as none of them is kept for long
+                bookmarks = {p for p in source.bookmarks if p <= position}
+            state = source.fork(position, bookmarks)
         self._running.append(state)
 
         # Prompts that share a document part where no message ends. A third may follow.
-        resumable = [len(state.tokens), *(p for p in bookmarks if p <= parting)]
-        if bookmarks and parting - max(resumable) >= NOTABLE_TOKENS:
+        parting = max(parting, len(state.tokens))
+        resumable = [
+            0 if is_batched else len(state.tokens),
+            *(p for p in bookmarks if p <= parting),
+        ]
+        if (bookmarks or is_batched) and parting - max(resumable) >= notable_tokens(is_batched):
             state.bookmarks.add(parting)
 
-        for kept in [kept for kept in self._kept if _is_earlier_turn(kept, tokens)]:
-            self._drop(kept)
-        self.shed(lambda: len(self._kept) < self.capacity)
+        if not is_batched:
+            for kept in [kept for kept in self._kept if _is_earlier_turn(kept, tokens)]:
+                self._drop(kept)
+            self.shed(lambda: len(self._kept) < self.capacity)
         self.make_room(partial(self._ledger.can_hold, self._needs.pages_bytes(1, 1, 0)))
         state.detach()
         return state
@@ -68,12 +79,18 @@ class PromptCache:
         if self._store:
             self._store.save(state, sorted(filter(state.remembers, {*state.bookmarks, *positions})))
 
-    def keep(self, state: State, is_aside: bool) -> None:
+    def keep(self, state: State, is_aside: bool, is_batched: bool = False) -> None:
         """An aside is unlikely to have a next turn."""
         self._running.remove(state)
         state.keep_bookmarks(state.bookmarks)
         if state.tokens:
-            self._kept[state] = _Entry(self._requests, _ASIDE_CHANCE if is_aside else 1)
+            chance = _ASIDE_CHANCE if is_aside or is_batched else 1
+            self._kept[state] = _Entry(self._requests, chance, is_batched)
+
+    def drop_batched(self) -> None:
+        """Once their successors have begun. The last stays, for those that are still to come."""
+        for state in [state for state, entry in self._kept.items() if entry.is_batched][:-1]:
+            self._drop(state)
 
     def shed(self, is_enough: Callable[[], bool], precious_tokens: float = math.inf) -> None:
         """Take from the conversation that is worth least: first its bookmarks, then all of it.
@@ -97,9 +114,15 @@ class PromptCache:
             if not is_enough():
                 state.keep_bookmarks(())
 
-    def _nearest(self, tokens: list[int]) -> State:
-        states = [State(self._ledger), *self._kept, *self._running]
-        return max(states, key=lambda state: state.reach(tokens))
+    def _nearest(self, tokens: list[int]) -> tuple[int, State]:
+        """The longest start that any state shares, and the state that can go on furthest."""
+        parting, reach, nearest = 0, 0, State(self._ledger)
+        for state in (*self._kept, *self._running):
+            if len(tokens) > reach and state.tokens[: reach + 1] == tokens[: reach + 1]:
+                parting = max(parting, shared_length(state.tokens, tokens))
+                if (own := state.reach(tokens)) > reach:
+                    reach, nearest = own, state
+        return parting, nearest
 
     def _restore(self, store: PromptStore, tokens: list[int], bookmarks: set[int]) -> State | None:
         """From the store, unless memory has nearly as much."""

@@ -1,0 +1,110 @@
+"""The input file: its encoding and kind, and its rows, as often as they are asked for."""
+
+import codecs
+import hashlib
+import io
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ouzel.batch.rows import UNDECODED, Line, Row, is_blank, json_rows, read_lines
+from ouzel.batch.tables import find_header, table_rows
+from ouzel.batch.template import Template
+from ouzel.encodings import marked_encoding
+from ouzel.errors import RequestError
+from ouzel.formats import LocalFile, quote
+
+_CHUNK_BYTES = 256 << 10
+_IS_TABLE = {".csv": True, ".tsv": True, ".jsonl": False, ".ndjson": False, ".json": False}
+
+codecs.register_error("ouzel-mark", lambda error: (UNDECODED, getattr(error, "end", 0)))
+
+
+class Input:
+    def __init__(self, path: Path, template: Template | None, encoding: str | None) -> None:
+        self.path = path
+        self._version = _version_of(path)
+        self._encoding = self._find_encoding(encoding)
+        with self._lines() as lines:
+            first = next((line.text for line in lines if not is_blank(line.text)), "")
+        if not first:
+            raise RequestError(f"{path} is empty; give it a line for each request")
+        if "\0" in first:
+            raise RequestError(
+                f"{path} is not {self._encoding.upper().removesuffix('-SIG')} text; "
+                "save it as JSON Lines or CSV, or give its --encoding"
+            )
+        self._header = None
+        if _IS_TABLE.get(path.suffix.lower(), not first.lstrip().startswith("{")):
+            with self._lines() as lines:
+                names = template.names if template else ["prompt"]
+                self._header = find_header(lines, names, str(path))
+
+    def digest(self) -> str:
+        with _Reader(self.path, self._version) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def rows(self) -> Iterator[Row]:
+        with self._lines() as lines:
+            for row in table_rows(lines, self._header) if self._header else json_rows(lines):
+                if any(UNDECODED in text for text in row.texts):
+                    name = self._encoding.upper().removesuffix("-SIG")
+                    problem = f"it is not {name}; save it so, or give --encoding, such as cp1252"
+                    row = row._replace(problem=problem)
+                yield row
+
+    def _find_encoding(self, given: str | None) -> str:
+        try:
+            " ".encode(given or "utf-8")
+        except (LookupError, ValueError):
+            raise RequestError(f"there is no encoding {quote(given)}; try cp1252") from None
+        with _Reader(self.path, self._version) as file:
+            return marked_encoding(file.read(4) or b"") or given or "utf-8"
+
+    @contextmanager
+    def _lines(self) -> Iterator[Iterator[Line]]:
+        file = io.BufferedReader(_Reader(self.path, self._version), _CHUNK_BYTES)
+        with io.TextIOWrapper(file, self._encoding, "ouzel-mark") as text:
+            try:
+                yield read_lines(text)
+            except UnicodeError as error:
+                raise RequestError(
+                    f"cannot decode {self.path}: {error}; check --encoding"
+                ) from None
+
+
+class _Reader(io.RawIOBase):
+    """Leaves nothing in the page cache, and notices an edit."""
+
+    def __init__(self, path: Path, version: tuple[int, int]) -> None:
+        self._path, self._version = path, version
+        self._file, self._offset = LocalFile(path), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = min(len(buffer), self._version[0] - self._offset)
+        self._require_unchanged()
+        buffer[:count] = self._file.read(self._offset, count)
+        self._require_unchanged()
+        self._offset += count
+        return count
+
+    def _require_unchanged(self) -> None:
+        if _version_of(self._path) != self._version:
+            raise RequestError(f"{self._path} changed while it was read; restore it to go on")
+
+
+def _version_of(path: Path) -> tuple[int, int]:
+    try:
+        status = path.stat()
+        if stat.S_ISREG(status.st_mode):
+            os.close(os.open(path, os.O_RDONLY))
+            return status.st_size, status.st_mtime_ns
+    except OSError as error:
+        raise RequestError(f"cannot read {path}: {error.strerror}; check the path") from None
+    raise RequestError(f"{path} is not a regular file, which a job needs to go on; save it to one")

@@ -1,0 +1,122 @@
+"""`ouzel batch`: many requests from a file."""
+
+import csv
+import sys
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ouzel.cli.options import MODEL_HELP, refuse_beside_raw, shared_options, split_options
+from ouzel.cli.reading import read_schema
+from ouzel.endings import on_termination
+from ouzel.errors import OuzelError
+
+if TYPE_CHECKING:
+    from ouzel.batch import Crew, Job
+
+
+def _labels(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    try:
+        return tuple(label.strip() for label in next(csv.reader([text], skipinitialspace=True)))
+    except csv.Error:
+        raise click.BadParameter("give labels on one line, such as yes,no") from None
+
+
+@click.command(short_help="Answer a file of requests, many at a time.", epilog=MODEL_HELP)
+@shared_options
+@click.argument("file", metavar="IN")
+@click.option("-o", "--output", metavar="OUT", required=True, help="Where the results go.")
+@click.option("--template", metavar="TEXT", help="A prompt from columns: 'Summarize: {text}'.")
+@click.option("--schema", metavar="FILE", help="Answer in JSON that follows the schema in FILE.")
+@click.option("--choices", metavar="A,B", callback=_labels, help="Answer with one of these labels.")
+@click.option("--raw", is_flag=True, help="Continue each prompt as it is, with no chat template.")
+@click.option(
+    "--limit", metavar="N", type=click.IntRange(1), help="Do the first N, and estimate the rest."
+)
+@click.option("--encoding", metavar="NAME", help="Of IN, such as cp1252. Default: Unicode.")
+@click.option("--ray", metavar="ADDRESS", help="Run on the Ray cluster at HOST:PORT, or auto.")
+def batch(
+    model: str,
+    file: str,
+    output: str,
+    limit: int | None,
+    encoding: str | None,
+    ray: str | None,
+    **options: Any,
+) -> None:
+    """Answer each request in IN, which is JSON Lines or CSV, with MODEL.
+
+    OUT gets the results in order, in OpenAI's Batch format. If the job is stopped, the same command
+    goes on with it.
+    """
+    from ouzel.batch import Input, Results, survey, work
+    from ouzel.cli import batch_display
+    from ouzel.formats.source import expand_home
+
+    job, loading = _job_of(options)
+    if ray is not None and loading["trace"]:
+        raise click.UsageError("--trace records one engine, so it has no use with --ray")
+    source, target = Input(expand_home(file), job.template, encoding), expand_home(output)
+    if output == "-" or (target.exists() and target.samefile(source.path)):
+        raise click.UsageError("-o must be a file of its own, from which the job can go on")
+
+    with closing(_crew(model, ray, loading, job)) as crew:
+        on_termination(lambda number: sys.exit(128 + number))  # after Ray has set its own
+        flags = job.flags() | {"kv_type": loading["kv_type"], "encoding": encoding}
+        identity = {"input": source.digest(), "model": crew.fingerprint(), "flags": flags}
+        with closing(Results(target, identity)) as results:
+            tally = survey(source, results, job, limit)
+            if tally.left.requests:
+                crew.start()
+                with batch_display.showing(tally, crew):
+                    work(source, results, crew, tally, limit)
+    batch_display.show_ending(tally, results)
+    if results.failures == results.count:
+        raise OuzelError(f"every request has failed; {target} has the cause of each")
+
+
+def _job_of(options: dict[str, Any]) -> tuple["Job", dict[str, Any]]:
+    """With the options for loading."""
+    from ouzel.batch import Job, Template
+    from ouzel.engine.choices import check_labels
+
+    names = ("template", "schema", "choices", "raw", "system", "think")
+    template, schema, choices, raw, system, think = map(options.pop, names)
+    refuse_beside_raw(raw, system, think)
+    if choices is not None and (schema is not None or think):
+        other = "--think" if think else "--schema"
+        raise click.UsageError(f"--choices answers with a label alone, so {other} has no use")
+    loading, generating = split_options(options)
+    generating |= {
+        "stop": [*generating["stop"]] or None,
+        "ignore_eos": generating["ignore_eos"] or None,
+    }
+    job = Job(
+        template=None if template is None else Template(template),
+        choices=None if choices is None else check_labels(choices),
+        schema=None if schema is None else read_schema(schema),
+        system=system,
+        think=think,
+        raw=raw,
+        options={name: value for name, value in generating.items() if value is not None},
+    )
+    return job, loading
+
+
+def _crew(model: str, address: str | None, loading: dict[str, Any], job: "Job") -> "Crew":
+    from ouzel.batch import Local
+    from ouzel.cli.fetching import fetch
+    from ouzel.engine.settings import make_settings
+    from ouzel.hub.naming import public_name
+
+    if address is None:
+        path = fetch(model)
+        return Local(path, public_name(model, path), make_settings(**loading), job)
+    try:
+        from ouzel.batch.cluster import Cluster
+    except ImportError as error:
+        raise OuzelError(f"--ray needs {error.name}; run `pip install 'ouzel[ray]'`") from None
+    return Cluster(address, model, loading, job)

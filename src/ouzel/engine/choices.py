@@ -1,0 +1,122 @@
+"""Classifying: how likely a model is to answer with each of some labels.
+
+The labels' tokens form a tree. Only its forks need logits, so labels that begin differently cost
+nothing beyond the prompt.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ouzel.engine.prompts import Prompt
+from ouzel.errors import ContextError, RequestError
+from ouzel.formats import quote
+from ouzel.graph import Floats
+from ouzel.text import Tokenizer
+from ouzel.text.reasoning import skip_reasoning
+
+Path = tuple[int, ...]  # the first tokens of some labels
+
+_MOST_LABELS = 1000
+_LONGEST_LABEL = 200
+_LEAST_ODDS = 1e-30
+
+
+def check_labels(labels: object) -> tuple[str, ...]:
+    if isinstance(labels, str) or not isinstance(labels, Sequence):
+        raise RequestError(f"choices must be a list of labels, not {quote(labels)}")
+    if not 2 <= len(labels) <= _MOST_LABELS:
+        raise RequestError(f"choices must be 2 to {_MOST_LABELS} labels, not {len(labels)}")
+    for index, label in enumerate(labels):
+        if not isinstance(label, str) or not label.strip() or len(label) > _LONGEST_LABEL:
+            limit = f"1 to {_LONGEST_LABEL} characters"
+            raise RequestError(f"a label of the choices must be {limit}, not {quote(label)}")
+        if label in labels[:index]:
+            raise RequestError(f"the label {quote(label)} is among the choices twice; drop one")
+    return tuple(labels)
+
+
+class Choices:
+    def __init__(self, labels: Sequence[str], tokenizer: Tokenizer) -> None:
+        self._labels = check_labels(labels)
+        self._tokenizer = tokenizer
+        # Raw text may go on with a space, and an answer in a chat does not begin with one.
+        self._trees = {True: self._tree([""]), False: self._tree(["", " "])}
+
+    def probes(self, prompt: Prompt) -> dict[Path, Prompt]:
+        """A prompt for each fork, the root first. Their logits decide between the labels."""
+        if prompt.grammar or prompt.toolbox.allowed:
+            raise RequestError("choices cannot be combined with a schema or tools; drop one")
+        start = prompt.tokens
+        if prompt.is_chat:
+            start = start + skip_reasoning(self._tokenizer, start)
+        forks = self._trees[prompt.is_chat].forks
+        if (count := len(start) + max(map(len, forks))) > prompt.context:
+            message = f"with a label the prompt has {count} tokens, and the context holds"
+            raise ContextError(f"{message} {prompt.context}; shorten it", count, prompt.context)
+        return {
+            path: replace(prompt, tokens=[*start, *path], probed=tuple(tokens))
+            for path, tokens in forks.items()
+        }
+
+    def probabilities(self, prompt: Prompt, logprobs: Mapping[Path, Floats]) -> dict[str, float]:
+        """They add up to 1: at each fork, the tokens that lead to no label are left out."""
+        shares = dict.fromkeys(self._labels, 0.0)
+        for label, share in self._trees[prompt.is_chat].divide((), 1, logprobs):
+            shares[label] += share
+        return shares
+
+    def _tree(self, leads: list[str]) -> "_Tree":
+        """A label also counts with a capital letter, unless that makes it another label."""
+        skipped = len(self._tokenizer.encode(""))  # a token that starts every prompt
+
+        def spell(text: str) -> Path:
+            return tuple(self._tokenizer.encode(self._tokenizer.markers.escape(text))[skipped:])
+
+        leaves: dict[Path, str] = {}
+        for label in self._labels:
+            if (twin := leaves.setdefault(spell(label), label)) != label:
+                raise RequestError(f"to this model {quote(twin)} is {quote(label)}; rename one")
+        for label in self._labels:
+            for text in (label, label[0].upper() + label[1:]):
+                for lead in leads:
+                    leaves.setdefault(spell(lead + text), label)
+        return _Tree(leaves)
+
+
+class _Tree:
+    def __init__(self, leaves: dict[Path, str]) -> None:
+        self._leaves = leaves
+        self._below: defaultdict[Path, set[str]] = defaultdict(set)
+        nexts: defaultdict[Path, set[int]] = defaultdict(set)
+        for path, label in leaves.items():
+            self._below[path].add(label)
+            for depth, token in enumerate(path):
+                self._below[path[:depth]].add(label)
+                nexts[path[:depth]].add(token)
+        self._nexts = {path: sorted(tokens) for path, tokens in nexts.items()}
+        self.forks = {
+            path: tokens
+            for path, tokens in sorted(self._nexts.items())
+            if len(self._below[path]) > 1 and len(tokens) + (path in leaves) > 1
+        }
+
+    def divide(
+        self, path: Path, share: float, logprobs: Mapping[Path, Floats]
+    ) -> Iterator[tuple[str, float]]:
+        """Pass a share of the probability down to the labels below `path`."""
+        while len(self._below[path]) > 1 and path not in self.forks:
+            path = (*path, *self._nexts[path])
+        if path not in self.forks:
+            yield min(self._below[path]), share
+            return
+        odds = np.exp(logprobs[path].astype(np.float64)) + _LEAST_ODDS
+        # A label that begins another one ends wherever the other does not go on.
+        ending = max(0, 1 - odds.sum()) if path in self._leaves else 0
+        total = odds.sum() + ending
+        if ending:
+            yield self._leaves[path], float(share * ending / total)
+        for token, own in zip(self.forks[path], odds, strict=True):
+            yield from self.divide((*path, token), float(share * own / total), logprobs)

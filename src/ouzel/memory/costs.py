@@ -1,0 +1,49 @@
+"""What a step costs by its size, on any machine, and so how many requests had best share one."""
+
+from itertools import zip_longest
+
+from ouzel.memory.plan import MAX_ROWS, SMALLEST_STEP, Layout, Plan, StepSize
+
+MOST_SEQUENCES = 256
+
+# Against passing over a byte of weights in RAM, on a typical laptop:
+_READ_COST = 8  # reading it from the disk
+_ROW_COST = 0.15  # multiplying one row by it
+_TOLERANCE = 1.05  # fewer sequences finish sooner, and lose less when a job is stopped
+
+_COUNTS = sorted({round(MOST_SEQUENCES ** (i / 32)) for i in range(33)})
+
+
+def step_cost(plan: Plan, layout: Layout, rows: int) -> float:
+    """In bytes of RAM traffic, if each row picks its experts at random."""
+    inventory = plan.needs.inventory
+    trunk_bytes, expert_bytes = inventory.trunk_bytes[-1], inventory.expert_bytes
+    tiles = min(layout.resident_tiles + layout.pinned_tiles, len(inventory.tiles))
+    slots = map(sum, zip_longest(layout.slots, layout.pinned_slots, fillvalue=0))
+    absent_bytes = max(0, expert_bytes - plan.needs.slots_bytes(slots))
+
+    picked = 1 - (1 - inventory.picked_share) ** rows
+    read_bytes = trunk_bytes - inventory.trunk_bytes[tiles] + picked * absent_bytes
+    row_bytes = trunk_bytes + inventory.picked_share * expert_bytes
+    passed_bytes = trunk_bytes + picked * expert_bytes
+    return passed_bytes + _READ_COST * read_bytes + _ROW_COST * rows * row_bytes
+
+
+def best_count(plan: Plan, state_bytes: int, heap_bytes: int, rows_each: float) -> int:
+    """Of sequences that each hold so much, and add so many rows to the average step.
+
+    More of them share each read, but their state takes memory from the weights.
+    """
+
+    def row_cost(count: int) -> float:
+        rows = min(round(count * rows_each), MAX_ROWS)
+        while True:
+            step = StepSize(rows, count, count)
+            if layout := plan.layout(step, count * state_bytes, count * heap_bytes):
+                return step_cost(plan, layout, rows) / rows
+            if rows <= max(count, SMALLEST_STEP.rows):
+                return float("inf")
+            rows = max(count, rows * 3 // 4)
+
+    costs = {count: row_cost(count) for count in _COUNTS}
+    return next(count for count in _COUNTS if costs[count] <= _TOLERANCE * min(costs.values()))
