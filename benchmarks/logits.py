@@ -11,14 +11,20 @@ from numpy.typing import NDArray
 from ouzel.graph import Floats
 
 
+def compile_against_peer(peer: Path, source: Path, folder: Path) -> Path:
+    program = folder / source.stem
+    includes = [f"-I{peer}/llama.cpp/{name}" for name in ("include", "ggml/include")]
+    libraries = [f"-L{peer}/bin", f"-Wl,-rpath,{peer.resolve()}/bin", "-lllama"]
+    compiler = os.environ.get("CXX", "c++")
+    subprocess.run([compiler, "-w", source, "-o", program, *includes, *libraries], check=True)
+    return program
+
+
 def peer_logits(peer: Path, path: Path, ids: list[int]) -> list[Floats]:
     """With flash attention off, and on."""
     with tempfile.TemporaryDirectory() as folder:
-        program, source = Path(folder, "peer_logits"), Path(__file__).with_name("peer_logits.cpp")
-        includes = [f"-I{peer}/llama.cpp/{name}" for name in ("include", "ggml/include")]
-        libraries = [f"-L{peer}/bin", f"-Wl,-rpath,{peer.resolve()}/bin", "-lllama"]
-        compiler = os.environ.get("CXX", "c++")
-        subprocess.run([compiler, "-w", source, "-o", program, *includes, *libraries], check=True)
+        source = Path(__file__).with_name("peer_logits.cpp")
+        program = compile_against_peer(peer, source, Path(folder))
         text = " ".join(map(str, ids)).encode()
         runs = [
             subprocess.run([program, path, flag], input=text, capture_output=True, check=True)

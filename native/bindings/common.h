@@ -42,14 +42,20 @@ auto watched(const Progress& progress, const auto& work) {
   return work(watch);
 }
 
+inline void check_logits(const std::vector<Span>& spans, Floats<2> logits, size_t vocabulary) {
+  size_t outputs = 0;
+  for (const Span& span : spans) outputs += span.outputs;
+  if (logits.shape(0) != outputs || logits.shape(1) != vocabulary) {
+    throw std::invalid_argument("logits must be [output rows, vocabulary]");
+  }
+}
+
 // Runtime::run of either kind, with its arrays checked.
 void run_checked(auto& runtime, const std::vector<Span>& spans, Floats<2> logits,
                  const Progress& progress, const std::optional<PickWords>& picks) {
-  size_t rows = 0, outputs = 0;
-  for (const Span& span : spans) rows += span.tokens.size(), outputs += span.outputs;
-  if (logits.shape(0) != outputs || logits.shape(1) != runtime.vocabulary()) {
-    throw std::invalid_argument("logits must be [output rows, vocabulary]");
-  }
+  check_logits(spans, logits, runtime.vocabulary());
+  size_t rows = 0;
+  for (const Span& span : spans) rows += span.tokens.size();
   Routes routes;
   if (picks) {
     if (picks->shape(0) != rows) throw std::invalid_argument("picks must have the step's rows");

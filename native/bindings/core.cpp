@@ -80,6 +80,7 @@ void bind_program(nb::module_& m) {
               Numbers>(m, "AttendLatent");
   bind_struct<Pool, Value, Value, Value, Numbers, size_t>(m, "Pool");
   bind_struct<Convolve, Value, Value, Numbers, size_t, Numbers>(m, "Convolve");
+  bind_struct<Delay, Value, Value, size_t>(m, "Delay");
   bind_struct<DeltaRule, Value, Value, Value, Value, Value, Value, size_t, std::vector<size_t>,
               Numbers, Numbers, size_t, Rule>(m, "DeltaRule");
 
@@ -96,7 +97,7 @@ void bind_program(nb::module_& m) {
               Matrix, Gating, std::array<std::optional<Biases>, kParts>>(m, "Experts");
 
   nb::class_<Program>(m, "Program")
-      .def(nb::init<std::vector<Op>, size_t, size_t, size_t>())
+      .def(nb::init<std::vector<Op>, size_t, size_t, size_t, std::vector<Op>>())
       .def("activation_bytes", &Program::activation_bytes);
 }
 
@@ -139,6 +140,14 @@ void bind_runtime(nb::module_& m) {
             run_checked(runtime, spans, logits, progress, picks);
           },
           "spans"_a, "logits"_a.noconvert(), "progress"_a, "picks"_a.noconvert() = nb::none())
+      .def(
+          "draft",
+          [](Runtime& runtime, const std::vector<Span>& spans, Floats<2> logits,
+             const Progress& progress) {
+            check_logits(spans, logits, runtime.vocabulary());
+            watched(progress, [&](Watch& watch) { runtime.draft(spans, logits.data(), watch); });
+          },
+          "spans"_a, "logits"_a.noconvert(), "progress"_a)
       .def(
           "write_uses",
           [](const Runtime& runtime, UseWords out) { write_uses(runtime.experts(), out); },

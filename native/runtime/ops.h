@@ -231,6 +231,14 @@ struct Convolve {
   void run(const Step& step) const;
 };
 
+struct Delay {
+  static constexpr Phase kPhase = kAttentionPhase;
+  Value x, out;
+  size_t state_offset;  // in a recurrent page, in numbers
+
+  void run(const Step& step) const;
+};
+
 // Under each rule: see kernels.h. A sum has no rate scores, and takes its time for its rate. By
 // channel, the time scores are the logarithms of the decays.
 struct DeltaRule {
@@ -296,6 +304,6 @@ struct Experts {
 
 using Op = std::variant<Embed, OutputRows, Scale, Add, MultiplyAdd, Gate, SoftCap, Split, Join,
                         Blend, Balance, RmsNorm, Matmul, Rotation, Rope, Attend, Remember, Select,
-                        AttendLatent, Pool, Convolve, DeltaRule, Route, Forecast, Experts>;
+                        AttendLatent, Pool, Convolve, Delay, DeltaRule, Route, Forecast, Experts>;
 
 }  // namespace ouzel

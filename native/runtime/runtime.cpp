@@ -34,6 +34,7 @@ size_t Program::activation_bytes(size_t rows, size_t output_rows) const {
     }
   };
   for (const Op& op : ops) std::visit(measure, op);
+  for (const Op& op : draft_ops) std::visit(measure, op);
   const size_t arena_bytes = (rows * row_width + output_rows * output_row_width) * sizeof(float);
   return round_up(arena_bytes, kReadAlignment) + round_up(scratch_bytes, kReadAlignment);
 }
@@ -85,6 +86,15 @@ void Runtime::timed(Phase phase, const auto& work) {
 }
 
 void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch, Routes routes) {
+  run(program_.ops, spans, logits, watch, routes);
+}
+
+void Runtime::draft(const std::vector<Span>& spans, float* logits, Watch& watch) {
+  run(program_.draft_ops, spans, logits, watch, {});
+}
+
+void Runtime::run(const std::vector<Op>& ops, const std::vector<Span>& spans, float* logits,
+                  Watch& watch, Routes routes) {
   Ticket ticket;
   Step step{kernels_, threads_, reads_, trunk_, experts_, work_, watch, ticket};
   lay_out(spans, step);
@@ -93,13 +103,16 @@ void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch, R
 
   recovering([&] {
     trunk_.load(watch);
-    trunk_.begin(0, end_tile(step));
-    experts_.begin_step(step.rows.size());
-    for (size_t i = 0; i < program_.ops.size(); ++i) {
-      watch.set_progress(double(i) / program_.ops.size());
+    if (&ops == &program_.ops) {
+      trunk_.begin(0, end_tile(step));
+      experts_.begin_step(step.rows.size());  // a draft counts with the step before it
+    } else if (!trunk_.is_whole()) {
+      throw std::invalid_argument("a draft needs the whole trunk");
+    }
+    for (size_t i = 0; i < ops.size(); ++i) {
+      watch.set_progress(double(i) / ops.size());
       watch.check();
-      std::visit([&](const auto& op) { timed(phase_of(op), [&] { op.run(step); }); },
-                 program_.ops[i]);
+      std::visit([&](const auto& op) { timed(phase_of(op), [&] { op.run(step); }); }, ops[i]);
     }
     reads_.drain(watch);  // of reads ahead, since slots may move between steps
   });

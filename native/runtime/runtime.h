@@ -13,6 +13,7 @@ struct Program {
   std::vector<Op> ops;
   size_t row_width, output_row_width;  // of the arenas, in numbers for each row
   size_t vocabulary;
+  std::vector<Op> draft_ops = {};  // a multi-token head's pass, in the same arenas and state
 
   // Both arenas and the largest scratch of any op. Logits belong to the caller.
   size_t activation_bytes(size_t rows, size_t output_rows) const;
@@ -48,12 +49,17 @@ class Runtime {
   // is intact and the runtime stays usable.
   void run(const std::vector<Span>& spans, float* logits, Watch& watch, Routes routes = {});
 
+  // The same with the draft's ops. The whole trunk must be resident.
+  void draft(const std::vector<Span>& spans, float* logits, Watch& watch);
+
   size_t vocabulary() const { return program_.vocabulary; }
   const Work& work() const { return work_; }
   ReadPool& reads() { return reads_; }
   const ExpertCache& experts() const { return experts_; }
 
  private:
+  void run(const std::vector<Op>& ops, const std::vector<Span>& spans, float* logits, Watch& watch,
+           Routes routes);
   uint8_t* address(PageKind kind, int64_t page) const;
   void add_span(const Span& span, Step& step) const;
   void lay_out(const std::vector<Span>& spans, Step& step) const;

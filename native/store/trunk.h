@@ -20,6 +20,7 @@ class Trunk {
 
   // Begins a pass that takes the tiles from `first` to before `end`, in order.
   void begin(size_t first, size_t end);
+  bool is_whole() const { return loaded_ == tiles_.size(); }
   bool is_resident(size_t tile) const { return tile < loaded_; }
   // A streamed tile is valid until it is released.
   Planes take(size_t tile, Watch& watch);

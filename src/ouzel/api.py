@@ -61,6 +61,7 @@ def load(
     prompt_cache: PathName | None = None,
     prompt_cache_size: str | float | None = None,
     trace: PathName | None = None,
+    speculate: Literal["auto", "off", "ngrams", "head"] = "auto",
 ) -> "Model":
     """Open a GGUF file, a checkpoint folder, a Hugging Face id, or a name from `ouzel list`.
 
@@ -71,10 +72,12 @@ def load(
 
     The device `auto` is an NVIDIA GPU where one can be used. `gpu_memory` bounds what the process
     holds there, and defaults to a safe share of what is free.
+
+    `speculate` says where guesses at the next tokens come from. They never change an answer.
     """
     settings = make_settings(
         memory, context, threads, device, kv_type, mirror, prompt_cache, prompt_cache_size, trace,
-        gpu_memory,
+        gpu_memory, speculate,
     )  # fmt: skip
     opened = open_model(locate(model, check_config), settings)
     if memory is None:

@@ -46,7 +46,7 @@ def test_json_is_one_object_and_every_option_arrives(command, mixed_gguf, model)
     assert list(stats) == [
         "prompt_tokens", "cached_tokens", "prompt_seconds", "prompt_disk_bytes", "decode_tokens",
         "decode_seconds", "decode_disk_bytes", "hit_rate", "peak_memory_bytes", "backend",
-        "prompt_link_bytes", "decode_link_bytes",
+        "prompt_link_bytes", "decode_link_bytes", "drafted_tokens", "accepted_tokens",
     ]  # fmt: skip
     assert (stats["prompt_tokens"], stats["decode_tokens"], result.stderr) == (4, 29, "")
 

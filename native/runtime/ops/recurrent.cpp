@@ -106,6 +106,22 @@ void Convolve::run(const Step& step) const {
   });
 }
 
+// The state is the last row of the input.
+void Delay::run(const Step& step) const {
+  for (const Step::Stretch& stretch : step.stretches) {
+    const float* rows = step.at(x, stretch.first_row);
+    float* first = step.at(out, stretch.first_row);
+    if (stretch.position == 0) {
+      std::fill_n(first, x.width, 0.f);
+    } else {
+      std::copy_n(stretch.before + state_offset, x.width, first);
+    }
+    const size_t earlier = (stretch.rows - 1) * x.width;
+    std::copy_n(rows, earlier, first + x.width);
+    std::copy_n(rows + earlier, x.width, stretch.after + state_offset);
+  }
+}
+
 void DeltaRule::run(const Step& step) const {
   const size_t heads = key_heads.size(), value_size = values.width / heads;
   const size_t head_values = key_size * round_up(value_size, kStripColumns);

@@ -89,6 +89,9 @@ class Backend(Pools, Protocol):
         State before each span's position is never written, so a step that raises harms nothing.
         """
 
+    def draft(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
+        """Run the program's multi-token head in its place, on one row of each span."""
+
     def counters(self) -> Counters: ...
 
     def expert_map(self) -> ExpertMap:

@@ -5,6 +5,7 @@ import os
 import pickle
 import socket
 from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +24,6 @@ from ouzel.formats import quote
 from ouzel.hub import locate
 from ouzel.hub.naming import public_name
 from ouzel.memory.costs import MOST_SEQUENCES
-from ouzel.memory.limits import choose_threads
 from ouzel.models import check_config
 from ouzel.text.tokenizer import one_line
 
@@ -56,7 +56,7 @@ class Cluster:
         """Each node finds the model on its own disk, or downloads it."""
         nodes, task = _nodes(), ray.remote(_find_model)
         asked = [task.options(num_cpus=0, **_pinned(n)).remote(self._order.model) for n in nodes]
-        found = set()
+        found: set[str] = set()
         for node, reference in zip(nodes, asked, strict=True):
             try:
                 answer = ray.get(reference)
@@ -134,8 +134,9 @@ class _Node:
         model, loading, job = self._order
         own = ray.get_runtime_context().get_node_id()
         cores = next(node["Resources"]["CPU"] for node in _nodes() if node["NodeID"] == own)
-        threads = loading["threads"] or min(choose_threads(None), int(cores))
-        path, settings = locate(model), make_settings(**loading | {"threads": threads})
+        path, settings = locate(model), make_settings(**loading)
+        if loading["threads"] is None:
+            settings = replace(settings, threads=min(settings.threads, int(cores)))
         return Worker(path, public_name(model, path), settings, job)
 
 

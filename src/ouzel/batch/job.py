@@ -46,9 +46,7 @@ class Job:
         """As JSON, without those that are unset."""
         own = {name: value for name, value in vars(self).items() if name != "options"}
         own |= {"template": self.template and self.template.text, "raw": self.raw or None}
-        return {
-            name: value for name, value in (own | {**self.options}).items() if value is not None
-        }
+        return {name: value for name, value in own.items() if value is not None} | {**self.options}
 
     def translate(self, fields: Json, model: str) -> tuple[Body, Request]:
         shape, document = self._document(fields)

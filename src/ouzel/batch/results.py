@@ -131,9 +131,7 @@ class Results:
                 if header.get("version") != _VERSION:
                     raise OuzelError(f"{self._job_path} is from a newer Ouzel; upgrade to go on")
                 return header
-        raise RequestError(
-            f"{self._job_path} is not the file of a job; move it, or give another -o"
-        )
+        raise RequestError(f"{self._job_path} is not a job file; move it, or give another -o")
 
     def _require_same(self, earlier: Json) -> None:
         now = json.loads(self._header)

@@ -71,9 +71,7 @@ class Input:
             try:
                 yield read_lines(text)
             except UnicodeError as error:
-                raise RequestError(
-                    f"cannot decode {self.path}: {error}; check --encoding"
-                ) from None
+                raise RequestError(f"cannot read {self.path}: {error}; check --encoding") from None
 
 
 class _Reader(io.RawIOBase):

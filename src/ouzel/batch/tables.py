@@ -96,9 +96,8 @@ def _records(lines: Iterator[Line], delimiter: str) -> Iterator[_Record]:
         except csv.Error:
             again.extendleft(reversed(taken[1:]))
             problem = 'a quoted cell does not end properly; write a quote inside one as ""'
-            yield _Record(
-                taken[0].number, taken[0].number, _first_cells(taken[0], delimiter), problem
-            )
+            cells = _first_cells(taken[0], delimiter)
+            yield _Record(taken[0].number, taken[0].number, cells, problem)
         except _TooLongError:
             last, quotes = taken[-1], sum(map(_quotes, taken))
             while quotes % 2 and (line := take()):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ouzel.errors import RequestError
 from ouzel.formats import quote
 
-_MARK = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
+_MARK = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
 
 
 class Template:
@@ -24,9 +24,7 @@ class Template:
         values = {name: _as_text(fields[name]) for name in self.names}
         if not any(map(str.strip, values.values())):
             raise RequestError(f"{quote(self.names[0])} is empty; give it some text")
-        return _MARK.sub(
-            lambda m: values[m[1]] if m[1] else "{}" if m[0] == "{}" else m[0][0], self.text
-        )
+        return _MARK.sub(lambda mark: values[mark[1]] if mark[1] else mark[0][0], self.text)
 
 
 def _as_text(value: object) -> str:

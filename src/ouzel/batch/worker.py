@@ -106,9 +106,6 @@ def _finished(ticket: _Ticket, result: Result) -> Finished:
         tokens = (stats.prompt_tokens, len(result.pieces))
     else:
         code = CONTEXT_CODE if isinstance(result, ContextError) else "invalid_request"
-        line["error"] = {
-            "code": code,
-            "message": f"line {ticket.line}: {result}",
-            "line": ticket.line,
-        }
+        message = f"line {ticket.line}: {result}"
+        line["error"] = {"code": code, "message": message, "line": ticket.line}
     return Finished(ticket.place, encode(line) + b"\n", ticket.characters, *tokens)

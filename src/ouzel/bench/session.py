@@ -32,6 +32,7 @@ def open_at(loading: Loading, budget_bytes: int) -> Model:
         kv_type=loading.kv_type,
         mirror=loading.mirrors,
         trace=loading.trace,
+        speculate="off",  # the limit is that of one token a step
     )
 
 

@@ -90,10 +90,8 @@ def _job_of(options: dict[str, Any]) -> tuple["Job", dict[str, Any]]:
         other = "--think" if think else "--schema"
         raise click.UsageError(f"--choices answers with a label alone, so {other} has no use")
     loading, generating = split_options(options)
-    generating |= {
-        "stop": [*generating["stop"]] or None,
-        "ignore_eos": generating["ignore_eos"] or None,
-    }
+    generating["stop"] = [*generating["stop"]] or None
+    generating["ignore_eos"] = generating["ignore_eos"] or None
     job = Job(
         template=None if template is None else Template(template),
         choices=None if choices is None else check_labels(choices),

@@ -96,6 +96,8 @@ def show_cost(stats: Stats, model: Model) -> None:
             "decode", stats.decode_tokens, stats.decode_seconds, stats.decode_disk_bytes
         )
         lines.append(f"{decode}, {stats.hit_rate:.0%} of experts found in memory")
+    if stats.drafted_tokens:
+        lines.append(f"drafts: {stats.accepted_tokens} of {stats.drafted_tokens} tokens were right")
     peak, budget = format_size(stats.peak_memory_bytes), format_size(model.budget_bytes)
     lines.append(f"memory: {peak} at the peak, of {budget} ({stats.backend})")
     if model.gpu_budget_bytes:

@@ -21,7 +21,7 @@ MODEL_HELP = (
 
 _LOADING = (
     "memory", "context", "threads", "device", "kv_type", "mirror",
-    "prompt_cache", "prompt_cache_size", "trace", "gpu_memory",
+    "prompt_cache", "prompt_cache_size", "trace", "gpu_memory", "speculate",
 )  # fmt: skip
 
 
@@ -51,6 +51,7 @@ _AT_A_BUDGET = [
     _option("--memory", "SIZE", str, "Most memory to use, such as 2GiB. Default: a safe share."),
     _option("--context", "N", int, "Most tokens in prompt and answer. Default: all that fit."),
     *_AT_ANY_BUDGET,
+    _choice("--speculate", ["auto", "off", "ngrams", "head"], "Where guesses of tokens come from."),
     _option("--prompt-cache", "DIR", str, "Keep the work done on prompts in DIR. Default: off."),
     _option("--prompt-cache-size", "SIZE", str, "Most disk space for that. Default: 10GiB."),
     _option("--trace", "FILE", str, "Record every token's routes in FILE, for `bench --trace`."),

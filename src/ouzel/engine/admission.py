@@ -109,13 +109,11 @@ class Admission:
     ) -> int:
         """What the running sequences and these would leave, now or with their likely answers."""
         needs, sequences = self._plan.needs, [*self.running, *newcomers]
-        lengths = (len(s.tokens) + with_answers * s.prompt.answer_tokens for s in sequences)
-        pages = Counter(
-            page_count(min(n, s.longest - 1)) for n, s in zip(lengths, sequences, strict=True)
+        counts = Counter(
+            page_count(min(len(s.tokens) + with_answers * s.prompt.answer_tokens, s.longest - 1))
+            for s in sequences
         )
-        state_bytes = sum(
-            needs.state_bytes(n * PAGE_POSITIONS) * count for n, count in pages.items()
-        )
+        state_bytes = sum(needs.state_bytes(n * PAGE_POSITIONS) * counts[n] for n in counts)
         # They cannot hold more distinct pages than are in use, so the rest are shared.
         held = sum(page_count(len(state.tokens)) for state in self.running.values())
         shared = max(0, held - self._ledger.pages[PageKind.FULL])

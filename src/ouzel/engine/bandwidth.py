@@ -81,7 +81,7 @@ def _reads_directly(path: Path) -> bool:
     """Have the core read a block as it reads weights: some systems refuse only at that point."""
     block = native.Extent(0, 0, min(_BLOCK_BYTES, path.stat().st_size))
     storage = native.Storage([[path]], [[block]], RING_TILES, [], [], (0, 0, 0))
-    kernels, program = native.available_kernels()[0], native.Program([], 0, 0, 0)
+    kernels, program = native.available_kernels()[0], native.Program([], 0, 0, 0, [])
     with native_failures():
         runtime = native.Runtime(kernels, program, storage, _TRIAL_LIMIT_BYTES, 1)
         runtime.arrange(0, 1, [])

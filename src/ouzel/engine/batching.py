@@ -1,4 +1,4 @@
-"""Many requests at once, so that each read of an expert serves as many rows as the budget allows."""
+"""Many requests at once, so that each read of an expert serves as many rows as it can."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
@@ -126,7 +126,8 @@ class Batcher(Generic[Key]):
             _rounded(typical.grammar_bytes + last.heap_bytes(answer)),
             1 + _rounded(8 * (typical.prompt_tokens - shared - 1) / answer) / 8,
         )
-        return sum(len(parts) for _, parts in self._active.values()) < count
+        # One that has to wait still shows the running one where they part.
+        return sum(len(parts) for _, parts in self._active.values()) < max(2, count)
 
     def _collect(self) -> Iterator[tuple[Key, Result]]:
         active = self._active.items()

@@ -22,6 +22,7 @@ from ouzel.engine.prompts import Prompt
 from ouzel.engine.results import Piece
 from ouzel.engine.scheduler import Scheduler
 from ouzel.engine.sequence import Sequence
+from ouzel.engine.speculation import DraftSource, write_drafts
 from ouzel.engine.state import State
 from ouzel.engine.tracing import Recorder
 from ouzel.errors import BudgetError, OuzelError
@@ -49,6 +50,7 @@ class Engine:
         heap_bytes: int,
         store: PromptStore | None = None,
         recorder: Recorder | None = None,
+        drafts: DraftSource = "off",
     ) -> None:
         """The plan sets `heap_bytes` aside for work on text. More has to be borrowed."""
         self.plan = plan
@@ -56,7 +58,7 @@ class Engine:
         self._tokenizer = tokenizer
         self._heap_bytes = heap_bytes
         self._ledger = Ledger(plan, backend)
-        self.scheduler = Scheduler(self._ledger, tokenizer, store)
+        self.scheduler = Scheduler(self._ledger, tokenizer, store, drafts)
         self._admission = self.scheduler.admission
         self._lock = threading.RLock()
         self._heap_lock = threading.Lock()
@@ -231,18 +233,23 @@ class Engine:
         return piece
 
     def _step(self) -> None:
-        """Advance each scheduled sequence by a chunk of its prompt, or by one token."""
+        """Advance each scheduled sequence by a chunk of its prompt, or by a token and its draft."""
         began, before = time.perf_counter(), self._backend.counters()
         if not (spans := self.scheduler.schedule()):
             return
         rows, scheduled = sum(len(span.tokens) for span in spans.values()), time.perf_counter()
+
+        def clock() -> float:
+            return time.perf_counter() - began
 
         def timing(share: float) -> Timing:
             waited = self._backend.counters().disk_seconds - before.disk_seconds
             return Timing(rows, time.perf_counter() - scheduled, waited, share)
 
         try:
-            logits = iter(self._run(spans, timing))
+            spans |= self._with_head(spans)
+            head_seconds = time.perf_counter() - scheduled
+            logits = self._run(spans, timing)
         except _GivenUpError:
             return
         except OuzelError as error:
@@ -252,14 +259,17 @@ class Engine:
         self.work = self._backend.counters()
         spent = self.work.since(before)
         for sequence, span in spans.items():
-            # A span that stops short of its prompt's end has no output row.
-            drawn = sequence.draw(next(logits)) if span.outputs else None
-            sequence.cost.add(time.perf_counter() - began, spent)
-            if drawn:
-                self._generated_tokens += 1
-                sequence.append(*drawn)
-            self.scheduler.commit(sequence, span)
+            own, logits = logits[: span.outputs], logits[span.outputs :]
+            known_tokens = len(sequence.tokens)
+            self.scheduler.commit(sequence, span, sequence.take(span, own, clock, spent))
+            self._generated_tokens += len(sequence.tokens) - known_tokens
         self.scheduler.finish_step(spans, timing(1))
+        self.scheduler.speculator.record_times(clock() - head_seconds, head_seconds)
+
+    def _with_head(self, spans: dict[Sequence, Span]) -> dict[Sequence, Span]:
+        drafts = self.scheduler.speculator.drafts
+        wanting = {sequence: spans[sequence] for sequence in drafts if drafts[sequence].needs_head}
+        return write_drafts(self._backend, wanting, self.plan.needs.vocabulary, self._require_open)
 
     def _run(self, spans: dict[Sequence, Span], timing: Callable[[float], Timing]) -> Floats:
         def report(share: float) -> None:

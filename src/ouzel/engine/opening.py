@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.cuda import CudaBackend, find_gpu, require_driver, require_supported
@@ -17,6 +17,7 @@ from ouzel.engine.engine import Engine
 from ouzel.engine.options import Options, recommended_options
 from ouzel.engine.prompts import Prompts
 from ouzel.engine.settings import Settings
+from ouzel.engine.speculation import DraftSource
 from ouzel.engine.tracing import RECORDER_BYTES
 from ouzel.errors import BudgetError, OuzelError
 from ouzel.formats import Checkpoint, Source, open_checkpoint
@@ -92,11 +93,13 @@ def open_prepared(model: Prepared, settings: Settings, preloads: bool) -> Opened
 
     store = None
     if folder := settings.prompt_folder:
-        described = json.dumps([backend.name, settings.float32_state, model.config], sort_keys=True)
+        facts = [backend.name, settings.float32_state, model.config]
+        described = json.dumps([*facts, "head"] if model.program.draft else facts, sort_keys=True)
         store = PromptStore(folder, identify(folder, model.files, described), plan.needs.inventory)
     backend.open(plan.budget_bytes)
     heap_bytes = HEAP_BYTES + int(settings.heap_share * plan.budget_bytes)
-    engine = Engine(backend, plan, tokenizer, heap_bytes, store, settings.recorder)
+    drafts = _source_of_drafts(settings, backend)
+    engine = Engine(backend, plan, tokenizer, heap_bytes, store, settings.recorder, drafts)
     tokenizer.make_room = _room_in(engine)
     try:
         if preloads:
@@ -120,7 +123,7 @@ def prepare(
         require_driver()  # before any slow work, which would have to be done again
     earlier_peak = peak_resident_bytes() if callers_peak is None else callers_peak
     checkpoint = open_headers()
-    recorded = record_model(checkpoint)
+    recorded = record_model(checkpoint, uses_head=settings.speculate == "head")
     program = recorded.program
     if uses_gpu:
         require_supported(program)
@@ -162,6 +165,13 @@ def prepare(
 
 def default_budget(available: int) -> int:
     return resident_bytes() + int(available * SAFE_SHARE)
+
+
+def _source_of_drafts(settings: Settings, backend: CpuBackend | CudaBackend) -> DraftSource:
+    """By default, only the kind that has been seen to win."""
+    if settings.speculate == "auto":
+        return "ngrams" if isinstance(backend, CpuBackend) else "off"
+    return cast(DraftSource, settings.speculate)
 
 
 def _later_bytes(settings: Settings, inventory: Inventory, files: set[Source]) -> int:

@@ -11,7 +11,7 @@ FinishReason = Literal["stop", "length", "tool_calls"]
 
 @dataclass(frozen=True, kw_only=True)
 class Stats:
-    """The prompt's pass gives the first token. Decoding is every pass after it."""
+    """The prompt's pass gives the first token. Decoding gives every token after it."""
 
     prompt_tokens: int
     cached_tokens: int  # of the prompt, which an earlier request had processed
@@ -25,6 +25,8 @@ class Stats:
     backend: str
     prompt_link_bytes: int = 0  # to and from a GPU
     decode_link_bytes: int = 0
+    drafted_tokens: int = 0  # guessed ahead, and checked
+    accepted_tokens: int = 0  # of those, which each saved a step
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

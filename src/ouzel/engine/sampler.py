@@ -56,3 +56,7 @@ class Sampler:
         if presence or frequency:
             self._drawn[token] += 1
         return token
+
+    def guess(self, logits: Floats, position: int) -> int:
+        """From a draft's logits. It shares the draw's luck, so like logits give the same token."""
+        return self._kernels.draw(logits, self._filters, self._seed, position) or 0

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ouzel.backends import Span
 from ouzel.engine.admission import Admission
@@ -11,6 +11,7 @@ from ouzel.engine.caching import PromptCache, PromptStore
 from ouzel.engine.enforcement import Enforcer
 from ouzel.engine.pace import Pace, Timing, is_wasteful
 from ouzel.engine.sequence import Sequence
+from ouzel.engine.speculation import DraftSource, Speculator
 from ouzel.memory import AMPLE_ROWS, MAX_ROWS, SMALLEST_STEP, Layout, Ledger, StepSize
 from ouzel.text import Tokenizer
 
@@ -23,13 +24,16 @@ Demand = Callable[[int], tuple[StepSize, int]]
 
 
 class Scheduler:
-    def __init__(self, ledger: Ledger, tokenizer: Tokenizer, store: PromptStore | None) -> None:
+    def __init__(
+        self, ledger: Ledger, tokenizer: Tokenizer, store: PromptStore | None, source: DraftSource
+    ) -> None:
         self._ledger = ledger
         self._plan = ledger.plan
         self.cache = PromptCache(ledger, store)
         self._enforcer = Enforcer(ledger, self.cache, tokenizer)
         self.admission = Admission(ledger, self.cache, self._enforcer)
         self._running = self.admission.running
+        self.speculator = Speculator(ledger.plan, source)
         self._pace = Pace()
         self._has_lost_step = False
 
@@ -46,22 +50,28 @@ class Scheduler:
         if not (self._has_lost_step and self._running):
             self.admission.admit()
         self._has_lost_step = False
+        self.speculator.clear(self._running)
         if not self._running:
             return {}
         self._favour_weights()
-        pending = [self._pending(sequence) for sequence in self._running]
-        short = {
-            s: n for s, n in zip(self._running, pending, strict=True) if n <= SMALLEST_STEP.rows
-        }
+        pending = {sequence: self._pending(sequence) for sequence in self._running}
+        short = {sequence: n for sequence, n in pending.items() if n <= SMALLEST_STEP.rows}
         is_awaited = not all(sequence.prompt.is_batched for sequence in short)
-        most = min(sum(pending), self._pace.most_rows(sum(short.values()) if is_awaited else 0))
+        most = self._pace.most_rows(sum(short.values()) if is_awaited else 0)
+        most = min(most, sum(pending.values()))
         shares = self._share(self.fit(most, lambda rows: self._demand(self._share(rows))))
-        size, _ = self._demand(shares)
+        if self.speculator.source != "off" and all(
+            s.is_decoding and pending[s] == 1 for s in shares
+        ):
+            self._speculate(shares)
+        drafts = {sequence: draft.tokens for sequence, draft in self.speculator.drafts.items()}
+        size, _ = self._demand(shares, {sequence: len(own) for sequence, own in drafts.items()})
         spans = {}
         for sequence, count in shares.items():
-            state = self._running[sequence]
-            tokens = sequence.tokens[len(state.tokens) : len(state.tokens) + count]
-            spans[sequence] = state.span(tokens, outputs=int(count == self._pending(sequence)))
+            state, draft = self._running[sequence], drafts.get(sequence, [])
+            tokens = sequence.tokens[len(state.tokens) : len(state.tokens) + count] + draft
+            outputs = (count == pending[sequence]) + len(draft)
+            spans[sequence] = state.span(tokens, outputs, len(draft))
         self._ledger.arrange(size)
         return spans
 
@@ -71,8 +81,9 @@ class Scheduler:
         self._has_lost_step = is_wasteful(timing, unwanted)
         return self._has_lost_step or self._pace.is_too_long(timing)
 
-    def commit(self, sequence: Sequence, span: Span) -> None:
-        self._running[sequence].commit(span)
+    def commit(self, sequence: Sequence, span: Span, rows: int) -> None:
+        self._running[sequence].commit(span, rows)
+        self.speculator.record_verdict(sequence, rows - 1)
 
     def finish_step(self, spans: dict[Sequence, Span], timing: Timing) -> None:
         has_chunk = any(len(span.tokens) > SMALLEST_STEP.rows for span in spans.values())
@@ -95,6 +106,21 @@ class Scheduler:
         self.cache.shed(lambda: layout(min(rows, AMPLE_ROWS)) is not None)
         self._make_room(lambda: layout(min(rows, SMALLEST_STEP.rows)) is not None)
         return bisect_left(range(1, rows + 1), True, key=lambda rows: layout(rows) is None)
+
+    def _speculate(self, shares: dict[Sequence, int]) -> None:
+        """Drafts may take memory from the experts, unless that would start the reading."""
+        plain = self._ledger.layout(*self._demand(shares))
+        assert plain is not None
+
+        def fits(drafts: Mapping[Sequence, int]) -> bool:
+            layout = self._ledger.layout(*self._demand(shares, drafts))
+            if self._plan.holds_everything(plain):
+                return self._plan.holds_everything(layout)
+            return layout is not None and self._plan.holds_trunk(layout) == self._plan.holds_trunk(
+                plain
+            )
+
+        self.speculator.propose(shares, plain, fits)
 
     def _make_room(self, is_enough: Callable[[], bool]) -> None:
         if not is_enough():
@@ -137,7 +163,13 @@ class Scheduler:
             rows -= count
         return +shares
 
-    def _demand(self, shares: dict[Sequence, int]) -> tuple[StepSize, int]:
-        outputs = sum(count == self._pending(sequence) for sequence, count in shares.items())
-        added = sum(self._running[sequence].missing_bytes(n) for sequence, n in shares.items())
-        return StepSize(sum(shares.values()), outputs, outputs), added
+    def _demand(
+        self, shares: dict[Sequence, int], drafts: Mapping[Sequence, int] = {}
+    ) -> tuple[StepSize, int]:
+        rows = outputs = added = 0
+        for sequence, count in shares.items():
+            drafted = drafts.get(sequence, 0)
+            rows += count + drafted
+            outputs += (count == self._pending(sequence)) + drafted
+            added += self._running[sequence].missing_bytes(count + drafted, drafted)
+        return StepSize(rows, outputs, outputs), added

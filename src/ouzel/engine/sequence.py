@@ -1,11 +1,12 @@
 """One request on its way: its tokens, its text, and what it has cost."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ouzel.backends import Counters
+from ouzel.backends import Counters, Span
 from ouzel.engine.grammar import Constraint, banned_ids
 from ouzel.engine.logprobs import describe, log_softmax
 from ouzel.engine.options import Options
@@ -53,6 +54,7 @@ class Sequence:
         self.pieces: deque[Piece | Exception] = deque()  # for the caller to take
         self.probed_logprobs: Floats = np.empty(0, np.float32)
         self.done_tokens = 0  # processed or drawn, up to a moment ago
+        self.drafted_tokens = self.accepted_tokens = 0
         self.is_running = False  # it holds state
         self.is_over = False  # finished, failed or abandoned
         self._options = options
@@ -62,7 +64,7 @@ class Sequence:
         self._stop_ids = frozenset() if ignores_eos else tokenizer.stop_ids
         self._banned_ids = banned_ids(tokenizer, prompt.toolbox)
         self._constraint: Constraint | None = None
-        self._sampler = Sampler(options, prompt.tokens)
+        self.sampler = Sampler(options, prompt.tokens)
         self._parser = make_parser(
             tokenizer, prompt.chat_tokens, prompt.toolbox, has_schema=prompt.has_schema
         )
@@ -75,7 +77,7 @@ class Sequence:
         return len(self.tokens) > self.prompt_length
 
     @property
-    def cost(self) -> Cost:
+    def _cost(self) -> Cost:
         return self._decode_cost if self.is_decoding else self._prompt_cost
 
     def heap_bytes(self, ahead: int) -> int:
@@ -106,7 +108,27 @@ class Sequence:
             except Exception as error:  # it belongs to this request, whichever thread runs the step
                 self.fail(error)
 
-    def draw(self, logits: Floats) -> tuple[int, Logprob | None] | None:
+    def take(self, span: Span, logits: Floats, clock: Callable[[], float], spent: Counters) -> int:
+        """Draw from a step's logits for as long as its draft proves right. Gives the rows to keep.
+
+        `clock` is the time since that step began. A span short of its prompt's end has no logits.
+        """
+        kept, counted_seconds = len(span.tokens) - span.outputs, 0.0
+        self.drafted_tokens += max(0, span.outputs - 1)
+        if not span.outputs:
+            self._cost.add(clock(), spent)
+        for row in logits:
+            kept, drawn, seconds = kept + 1, self._draw(row), clock()
+            self._cost.add(seconds - counted_seconds, spent)
+            counted_seconds, spent = seconds, Counters()
+            if drawn:
+                self._append(*drawn)
+            if self.is_over or self.tokens[-1:] != list(span.tokens[kept : kept + 1]):
+                break
+            self.accepted_tokens += 1
+        return kept
+
+    def _draw(self, logits: Floats) -> tuple[int, Logprob | None] | None:
         """The next token, unless the sequence is over or fails here. Overwrites the logits."""
         if self.is_over:
             return None
@@ -119,7 +141,7 @@ class Sequence:
                 logits[self._banned_ids] = -np.inf
             if self._constraint:
                 self._constraint.restrict(logits)
-            token = self._sampler.draw(logits, len(self.tokens))
+            token = self.sampler.draw(logits, len(self.tokens))
             if self._constraint and token not in self._stop_ids:
                 self._constraint.accept(token)
         except OuzelError as error:
@@ -129,7 +151,7 @@ class Sequence:
             return token, None
         return token, describe(logprobs, token, rivals or 0, self._tokenizer)
 
-    def append(self, token: int, logprob: Logprob | None) -> None:
+    def _append(self, token: int, logprob: Logprob | None) -> None:
         self.tokens.append(token)
         is_stop_token = token in self._stop_ids
         is_whole = is_stop_token or bool(self._constraint and self._constraint.is_complete)
@@ -182,4 +204,6 @@ class Sequence:
             backend=self._backend,
             prompt_link_bytes=prompt.link_bytes,
             decode_link_bytes=decode.link_bytes,
+            drafted_tokens=self.drafted_tokens,
+            accepted_tokens=self.accepted_tokens,
         )

@@ -27,6 +27,7 @@ class Settings:
     float32_state: bool
     device: str = "cpu"  # or cuda, or auto
     gpu_budget_bytes: int | None = None
+    speculate: str = "auto"  # or off, ngrams or head
     mirrors: Sequence[Mirror] = ()
     prompt_folder: Folder | None = None
     recorder: Recorder | None = None
@@ -48,6 +49,7 @@ def make_settings(
     prompt_cache_size: str | float | None,
     trace: Any = None,
     gpu_memory: str | float | None = None,
+    speculate: str = "auto",
 ) -> Settings:
     budget_bytes = None if memory is None else parse_size(memory)
     for name, value in (("context", context), ("threads", threads)):
@@ -60,6 +62,10 @@ def make_settings(
         raise RequestError("--gpu-memory has no use with --device cpu; leave one of them out")
     if kv_type not in ("float16", "float32"):
         raise RequestError(f"kv_type must be float16 or float32, not {quote(kv_type)}")
+    if speculate not in ("auto", "off", "ngrams", "head"):
+        raise RequestError(f"speculate must be auto, off, ngrams or head, not {quote(speculate)}")
+    if trace is not None and speculate in ("ngrams", "head"):
+        raise RequestError("a trace has no place for drafts; leave --speculate out")
     mirrors = [] if mirror is None else mirror if isinstance(mirror, list | tuple) else [mirror]
     return Settings(
         budget_bytes=budget_bytes,
@@ -68,6 +74,7 @@ def make_settings(
         float32_state=kv_type == "float32",
         device=device,
         gpu_budget_bytes=None if gpu_memory is None else parse_size(gpu_memory),
+        speculate=speculate if trace is None else "off",
         mirrors=[Mirror(_path("mirror", name)) for name in mirrors],
         prompt_folder=_folder(prompt_cache, prompt_cache_size),
         recorder=None if trace is None else Recorder(_expanded("trace", trace)),

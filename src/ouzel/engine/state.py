@@ -47,18 +47,18 @@ class State:
     def page_changed(self, place: Place) -> None:
         self._ledger.pools.page_changed(place.kind, self._table(place.kind)[place.key])
 
-    def missing_bytes(self, rows: int) -> int:
+    def missing_bytes(self, rows: int, drafts: int = 0) -> int:
         """How much `span` would add, or give back."""
         end = len(self.tokens) + rows
         counts = [page_count(end) - len(self._pages)]
-        for kind, held, wanted in self._forgetful(end):
+        for kind, held, wanted in self._forgetful(end, drafts):
             counts.append(len(wanted - held.keys()) - len(self._spare(kind, held, wanted)))
         return self._needs.pages_bytes(*counts)
 
-    def span(self, tokens: Sequence[int], outputs: int) -> Span:
-        """Make room for the next tokens."""
+    def span(self, tokens: Sequence[int], outputs: int, drafts: int = 0) -> Span:
+        """Make room for the next tokens. The last `drafts` of them may be taken back."""
         position, end = len(self.tokens), len(self.tokens) + len(tokens)
-        self._hold(end)
+        self._hold(end, drafts)
         indices = range(len(self._pages) if self._needs.inventory.window else 0)
         window = [self._window.get(index, NO_PAGE) for index in indices]
         recurrent = sorted(item for item in self._recurrent.items() if item[0] >= position)
@@ -66,9 +66,9 @@ class State:
             recurrent.insert(0, (0, NO_PAGE))
         return Span(tokens, position, outputs, self._pages, window, recurrent)
 
-    def commit(self, span: Span) -> None:
-        """The recurrent page that the step read stays, for the next one to write."""
-        self.tokens.extend(span.tokens)
+    def commit(self, span: Span, rows: int | None = None) -> None:
+        """All its rows, or the first few. The other recurrent pages stay, for the next step."""
+        self.tokens.extend(span.tokens[:rows])
         self._exchange(*self._forgetful(len(self.tokens))[0])
 
     def remembers(self, position: int) -> bool:
@@ -136,21 +136,24 @@ class State:
     def _table(self, kind: PageKind) -> list[int] | dict[int, int]:
         return (self._pages, self._window, self._recurrent)[kind]
 
-    def _forgetful(self, end: int) -> list[tuple[PageKind, dict[int, int], set[int]]]:
+    def _forgetful(
+        self, end: int, drafts: int = 0
+    ) -> list[tuple[PageKind, dict[int, int], set[int]]]:
         """For windows and recurrent state: what is held, and what a step up to `end` wants."""
-        positions = [len(self.tokens), end, *(p for p in self.bookmarks if p < end)]
+        positions = [len(self.tokens), *range(end - drafts, end + 1)]
+        positions += [p for p in self.bookmarks if p < end]
         window, recurrent = _needed_at(self._needs.inventory, positions)
         return [
             (PageKind.WINDOW, self._window, window),
             (PageKind.RECURRENT, self._recurrent, recurrent),
         ]
 
-    def _hold(self, end: int) -> None:
+    def _hold(self, end: int, drafts: int = 0) -> None:
         while len(self._pages) > page_count(end):
             self._ledger.give_back(PageKind.FULL, self._pages.pop())
         while len(self._pages) < page_count(end):
             self._pages.append(self._ledger.take_page(PageKind.FULL))
-        for change in self._forgetful(end):
+        for change in self._forgetful(end, drafts):
             self._exchange(*change)
 
     def _spare(self, kind: PageKind, held: dict[int, int], wanted: set[int]) -> list[int]:

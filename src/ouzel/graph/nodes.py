@@ -9,7 +9,7 @@ from ouzel.graph.weights import Stack
 
 __all__ = [
     "Add", "Attend", "AttendLatent", "Balance", "Blend", "ChannelDeltaRule", "Convolve",
-    "DeltaRule", "Embed", "Experts", "Forecast", "Gate", "HeadMatmul", "Join", "Matmul",
+    "Delay", "DeltaRule", "Embed", "Experts", "Forecast", "Gate", "HeadMatmul", "Join", "Matmul",
     "MultiplyAdd", "OutputRows", "Pool", "Remember", "RmsNorm", "Rope", "Rotation", "Route",
     "Scale", "Scan", "Select", "SoftCap", "Split",
 ]  # fmt: skip
@@ -199,6 +199,11 @@ class Convolve(Op):
 
 
 @dataclass(frozen=True, eq=False)
+class Delay(Op):
+    """x -> the row before each, which is recurrent state. Before position 0 there are zeros."""
+
+
+@dataclass(frozen=True, eq=False)
 class Recall(Op):
     """queries, keys, values, ... -> what each head recalls for its query.
 
@@ -269,3 +274,6 @@ class Experts(Op):
     def stored(self, expert: int) -> list[StoredTensor]:
         """All that is read for one."""
         return [tensor for stack in self.stacks for tensor in stack.with_biases(expert)]
+
+
+Stateful = Paged | Pool | Convolve | Delay | Recall

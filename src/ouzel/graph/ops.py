@@ -171,6 +171,10 @@ def convolve(x: Tensor, taps: Floats, biases: Floats | None = None) -> Tensor:
     return x.emit(nodes.Convolve((x,), (x.like(),), taps.T, biases))
 
 
+def delay(x: Tensor) -> Tensor:
+    return x.emit(nodes.Delay((x,), (x.like(),)))
+
+
 def recall(
     queries: Tensor,
     keys: Tensor,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ouzel.graph.nodes import Matmul
+from ouzel.graph.nodes import Matmul, Stateful
 from ouzel.graph.program import Program
 from ouzel.graph.tensor import Op, Tensor
 
@@ -24,6 +24,16 @@ def fuse_matmuls(program: Program) -> Program:
                 continue
         ops.append(op)
     return replace(program, ops=tuple(ops))
+
+
+def without_unused(program: Program) -> Program:
+    """Drop the ops on which neither the logits nor any state depend."""
+    needed, kept = {program.logits}, []
+    for op in reversed(program.ops):
+        if isinstance(op, Stateful) or not needed.isdisjoint(op.outputs):
+            needed.update(op.inputs)
+            kept.append(op)
+    return replace(program, ops=tuple(reversed(kept)))
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,18 @@ _Kind = TypeVar("_Kind", bound=Op)
 class Program:
     ops: tuple[Op, ...]
     logits: Tensor  # [output rows, vocabulary]
+    # The pass of a multi-token head. Each of its ops that has state shares that of the last op of
+    # its kind in `ops`. It runs only while the whole trunk is resident.
+    draft: "Program | None" = None
 
     @property
     def vocabulary(self) -> int:
         return self.logits.width
 
     def all(self, kind: type[_Kind]) -> list[_Kind]:
-        return [op for op in self.ops if isinstance(op, kind)]
+        """Those of the draft too."""
+        own = [op for op in self.ops if isinstance(op, kind)]
+        return own + self.draft.all(kind) if self.draft else own
 
 
 def record(forward: Callable[[Tensor], Tensor]) -> Program:

@@ -11,7 +11,7 @@ _READ_COST = 8  # reading it from the disk
 _ROW_COST = 0.15  # multiplying one row by it
 _TOLERANCE = 1.05  # fewer sequences finish sooner, and lose less when a job is stopped
 
-_COUNTS = sorted({round(MOST_SEQUENCES ** (i / 32)) for i in range(33)})
+_COUNTS: list[int] = sorted({round(MOST_SEQUENCES ** (i / 32)) for i in range(33)})
 
 
 def step_cost(plan: Plan, layout: Layout, rows: int) -> float:

@@ -58,7 +58,10 @@ class Inventory:
 
 
 def take_inventory(program: Program, *, float32_state: bool) -> Inventory:
-    matrices = [matrix for op in program.all(nodes.Matmul) for matrix in op.matrices]
+    matrices = [m for op in program.ops if isinstance(op, nodes.Matmul) for m in op.matrices]
+    if program.draft:
+        drafted = (matrix for op in program.draft.all(nodes.Matmul) for matrix in op.matrices)
+        matrices += [matrix for matrix in drafted if matrix not in matrices]
     expert_counts: Counter[int] = Counter()
     picked_bytes = 0
     for experts in program.all(nodes.Experts):
@@ -71,6 +74,9 @@ def take_inventory(program: Program, *, float32_state: bool) -> Inventory:
             kind, nbytes = state
             page_offsets[op] = page_bytes[kind]
             page_bytes[kind] += nbytes
+    if program.draft:
+        last = {type(op): offset for op, offset in page_offsets.items()}
+        page_offsets |= {op: last[type(op)] for op in program.draft.ops if type(op) in last}
 
     return Inventory(
         tiles=tuple(tile for matrix in matrices for tile in cut_into_tiles(matrix)),
@@ -129,6 +135,8 @@ def _state_of(op: Op, float32_state: bool) -> tuple[PageKind, int] | None:
             return kind, entries * _round_up(x.width, _ENTRY_UNIT) * value_bytes
         case nodes.Pool(outputs=(out,)):  # two running means, of three numbers each
             return PageKind.RECURRENT, 4 * _round_up(6 * out.width, _STRIP_COLUMNS)
+        case nodes.Delay(inputs=(x,)):
+            return PageKind.RECURRENT, 4 * _round_up(x.width, _STRIP_COLUMNS)
         case nodes.Convolve():
             return PageKind.RECURRENT, 4 * _round_up(op.taps[1:].size or 1, _STRIP_COLUMNS)
         case nodes.Recall(outputs=(out,)):

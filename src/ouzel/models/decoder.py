@@ -68,10 +68,14 @@ def _refuse_windows(settings: Settings) -> None:
 def forward(config: Config, weights: Weights, tokens: Tensor, attend: Part, mlp: Part) -> Tensor:
     """Map tokens [rows] to logits [output rows, vocabulary]."""
     x = ops.embed(tokens, weights["embedding"])  # [rows, width]
-    for layer in map(weights.layer, range(config.layer_count)):
-        x = x + attend(config.norm(x, layer, "attention_norm"), layer)
-        x = x + mlp(config.norm(x, layer, "mlp_norm"), layer)
+    for index in range(config.layer_count):
+        x = layer(config, weights.layer(index), x, attend, mlp)
     return logits(config, weights, ops.output_rows(x))
+
+
+def layer(config: Config, weights: Weights, x: Tensor, attend: Part, mlp: Part) -> Tensor:
+    x = x + attend(config.norm(x, weights, "attention_norm"), weights)
+    return x + mlp(config.norm(x, weights, "mlp_norm"), weights)
 
 
 def logits(config: Config, weights: Weights, x: Tensor) -> Tensor:

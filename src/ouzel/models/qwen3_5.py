@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ouzel.graph import Names, Tensor, Weights, ops
-from ouzel.models import attention, decoder, delta, mlp, rope
+from ouzel.models import attention, decoder, delta, mlp, multi_token, rope
 from ouzel.models.settings import Settings
 
 _DENSE_TYPES = ("qwen3_5", "qwen3_5_text", "qwen35")
@@ -17,6 +17,7 @@ NAMES: Names = {
     **decoder.NAMES,
     **attention.NAMES,
     **delta.NAMES,
+    **multi_token.NAMES,
     **mlp.names(_MLP, shared="shared_expert"),
     "shared_router": (f"{_MLP}.shared_expert_gate.weight", "blk.{}.ffn_gate_inp_shexp.weight"),
 }
@@ -50,15 +51,20 @@ def read_config(settings: Settings) -> Config:
 
 
 def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
+    frame, attend, feed = parts(config, weights, tokens)
+    return decoder.forward(frame, weights, tokens, attend, feed)
+
+
+def parts(config: Config, weights: Weights, tokens: Tensor) -> multi_token.Parts:
     frame = replace(config.decoder, norm_offset=_norm_offset(config, weights))
     rotation = config.rope.rotation(tokens)
 
     def attend(x: Tensor, layer: Weights) -> Tensor:
-        if config.is_recurrent[layer.index]:
+        if layer.index < frame.layer_count and config.is_recurrent[layer.index]:
             return delta.mix(x, layer, config.delta, frame.norm_epsilon)
         return attention.mix(x, layer, config.heads, rotation, norms=frame, gated=True)
 
-    return decoder.forward(frame, weights, tokens, attend, partial(_mlp, config.experts))
+    return multi_token.Parts(frame, attend, partial(_mlp, config.experts))
 
 
 def _norm_offset(config: Config, weights: Weights) -> int:

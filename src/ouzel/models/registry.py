@@ -1,7 +1,8 @@
 """From a checkpoint to its program."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 from ouzel.errors import ModelError
@@ -15,6 +16,7 @@ from ouzel.graph import (
     fuse_matmuls,
     record,
     route_early,
+    without_unused,
 )
 from ouzel.models import (
     bailing_hybrid,
@@ -25,12 +27,13 @@ from ouzel.models import (
     glm_moe_dsa,
     gpt_oss,
     granite_moe,
+    multi_token,
     nemotron_h,
     qwen3_5,
     qwen3_moe,
 )
 from ouzel.models.settings import Settings
-from ouzel.models.text_model import text_model
+from ouzel.models.text_model import text_model, with_head
 
 
 class Architecture(Protocol):
@@ -74,17 +77,34 @@ def check_config(checkpoint: Checkpoint) -> None:
     _architecture_of(checkpoint).read_config(Settings(checkpoint))
 
 
-def record_model(checkpoint: Checkpoint) -> Recorded:
+def record_model(checkpoint: Checkpoint, *, uses_head: bool = False) -> Recorded:
     """Check the config and every tensor's name and shape, and read the small vectors."""
-    checkpoint = text_model(checkpoint)
-    architecture, settings = _architecture_of(checkpoint), Settings(checkpoint)
+    text = text_model(checkpoint)
+    architecture, settings = _architecture_of(text), Settings(text)
     config = architecture.read_config(settings)
-    weights = Weights(checkpoint, architecture.NAMES)
-    program = record(lambda tokens: architecture.forward(config, weights, tokens))
+    if uses_head and architecture is not qwen3_5:
+        raise ModelError(
+            f"{text.name} is no Qwen3.5 or its kin, whose multi-token head alone is supported; "
+            "use --speculate ngrams"
+        )
+    weights = Weights(with_head(checkpoint) if uses_head else text, architecture.NAMES)
+    if uses_head:
+        parts = partial(qwen3_5.parts, config, weights)
+        own, draft = (
+            _improved(without_unused(record(partial(forward, parts, weights))))
+            for forward in (multi_token.forward, multi_token.draft)
+        )
+        program = replace(own, draft=draft)
+    else:
+        program = _improved(record(partial(architecture.forward, config, weights)))
     weights.require_all_used()
     context_keys = ("max_position_embeddings", "model_max_length")
     longest_context = settings.integer(context_keys, "context_length")
-    return Recorded(add_forecasts(route_early(fuse_matmuls(program))), longest_context)
+    return Recorded(program, longest_context)
+
+
+def _improved(program: Program) -> Program:
+    return add_forecasts(route_early(fuse_matmuls(program)))
 
 
 def _architecture_of(checkpoint: Checkpoint) -> Architecture:

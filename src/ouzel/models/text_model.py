@@ -12,12 +12,31 @@ _NESTING = re.compile(r"^(model\.)?language_model\.")  # as published, and as ML
 _DERIVED = "rotary_emb.inv_freq"  # Kimi K2 stores what follows from its config
 _EXTRA_LAYERS_KEYS = ("num_nextn_predict_layers", "num_mtp_layers")
 _MOST_EXTRA = 8
+_HEAD = re.compile(r"\bmtp\.(?!layers\.[1-9]).*")
 _GGUF_LAYER = re.compile(r"blk\.(\d{1,9})\.")
 
 
 def text_model(checkpoint: Checkpoint) -> Checkpoint:
     """The config and the tensors' names come out as if it had been saved alone."""
     return _from_gguf(checkpoint) if checkpoint.format == "gguf" else _from_folder(checkpoint)
+
+
+def with_head(checkpoint: Checkpoint) -> Checkpoint:
+    """Its text model, with the first layer of Qwen's kind of head as one after the last."""
+    text = text_model(checkpoint)
+    count = len(Settings(text).layers())
+    if checkpoint.format == "gguf":
+        head = {n: t for n, t in checkpoint.tensors.items() if n.startswith(f"blk.{count}.")}
+    else:
+        names = {name: _HEAD.search(name) for name in checkpoint.tensors}
+        head = {
+            found[0].replace("mtp.layers.0.", f"model.layers.{count}."): checkpoint.tensors[name]
+            for name, found in names.items()
+            if found
+        }
+    if not head:
+        raise ModelError(f"{checkpoint.name} has no multi-token head; use --speculate ngrams")
+    return replace(text, tensors={**text.tensors, **head})
 
 
 def _from_folder(checkpoint: Checkpoint) -> Checkpoint:

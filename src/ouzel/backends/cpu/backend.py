@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from ouzel import _native as native
+from ouzel.backends.base import Progress, Span
 from ouzel.backends.core import CoreBackend
 from ouzel.backends.cpu.lowering import Lowering
 from ouzel.errors import RequestError
 from ouzel.formats import Mirror
-from ouzel.graph import Program
+from ouzel.graph import Floats, Program
 from ouzel.memory import Inventory, Layout, PageKind
 
 
@@ -38,6 +39,10 @@ class CpuBackend(CoreBackend[native.Runtime]):
 
     def arrange(self, layout: Layout) -> None:
         self._runtime.arrange(layout.activation_bytes, layout.resident_tiles, layout.slots)
+
+    def draft(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
+        with self._reading():
+            self._runtime.draft([native.Span(*span) for span in spans], logits, progress)
 
     def page_memory(self, kind: PageKind, page: int) -> memoryview:
         return self._runtime.page_memory(kind, page).data

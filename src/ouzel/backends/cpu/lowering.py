@@ -1,6 +1,7 @@
 """From a recorded program to the native core's terms: ops, offsets and tiles."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from numpy.typing import NDArray
@@ -30,7 +31,8 @@ class Lowering:
     ) -> None:
         self._inventory = inventory
         self._kernels = kernels
-        self._arenas = allocate(program)
+        passes = [allocate(one) for one in (program, program.draft) if one]
+        self._offsets = {tensor: at for one in passes for tensor, at in one.offsets.items()}
         self.files = Files()
         self._next_tile = 0
         self._tied: dict[str, native.Tiled] = {}  # by the matrix's name
@@ -39,10 +41,16 @@ class Lowering:
         self._layers = {op.inputs[1]: layer for layer, op in enumerate(layers)}  # by their picks
 
         # The trunk comes first, since an embedding may be tied to a matrix that is used later.
-        self._tiled = {op: self._tile_all(op) for op in program.all(nodes.Matmul)}
-        ops = [self._lower(op) for op in program.ops]
-        widths = (self._arenas.row_width, self._arenas.output_row_width, program.vocabulary)
-        self.program = native.Program(ops, *widths)
+        self._tiled = {op: self._tile_all(op) for op in program.ops if isinstance(op, nodes.Matmul)}
+        draft_ops = program.draft.ops if program.draft else ()
+        self._tile_drafted([op for op in draft_ops if isinstance(op, nodes.Matmul)])
+        self.program = native.Program(
+            [self._lower(op) for op in program.ops],
+            max(arenas.row_width for arenas in passes),
+            max(arenas.output_row_width for arenas in passes),
+            program.vocabulary,
+            [self._lower(op) for op in draft_ops],
+        )
         self.storage = self.files.storage(program, inventory, mirrors)
 
     def _lower(self, op: Op) -> Any:
@@ -114,6 +122,8 @@ class Lowering:
                 return native.AttendLatent(q, out, sources, selection, op.scale, _numbers(op.sinks))
             case nodes.Pool(), [x, scores, out]:
                 return native.Pool(x, scores, out, _numbers(op.biases), offset // 4)
+            case nodes.Delay(), [x, out]:
+                return native.Delay(x, out, offset // 4)
             case nodes.Convolve(), [x, out]:
                 return native.Convolve(x, out, _numbers(op.taps), offset // 4, _numbers(op.biases))
             case nodes.Recall(), [q, k, v, *scores, out]:
@@ -127,10 +137,10 @@ class Lowering:
         raise AssertionError(f"{op} has no native form")
 
     def _value(self, tensor: Tensor) -> native.Value:
-        if tensor not in self._arenas.offsets:
+        if tensor not in self._offsets:
             return native.Value(native.Arena.LOGITS, 0, tensor.width)
         arena = native.Arena.OUTPUT_ROWS if tensor.is_output else native.Arena.ROWS
-        return native.Value(arena, self._arenas.offsets[tensor], tensor.width)
+        return native.Value(arena, self._offsets[tensor], tensor.width)
 
     def _matrix(self, stored: StoredTensor) -> native.Matrix:
         rows, columns = stored.shape
@@ -150,6 +160,13 @@ class Lowering:
         if is_transposed and op.matrices[0].shape[0] > tile_rows(op.matrices[0]):
             raise ModelError(f"the heads of {op.matrices[0].name} are larger than Ouzel supports")
         return [self._tile(matrix, is_transposed) for matrix in op.matrices]
+
+    def _tile_drafted(self, products: list[nodes.Matmul]) -> None:
+        """A matrix that the model's own pass has too is in the trunk once."""
+        pairs = (zip(op.matrices, tiled, strict=True) for op, tiled in self._tiled.items())
+        known = dict(chain.from_iterable(pairs))
+        for op in products:
+            self._tiled[op] = [known.get(m) or self._tile(m, False) for m in op.matrices]
 
     def _oriented(self, stored: StoredTensor, is_transposed: bool) -> native.Matrix:
         matrix = self._matrix(stored)

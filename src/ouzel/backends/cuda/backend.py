@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ouzel import _native as native
+from ouzel.backends.base import Progress, Span
 from ouzel.backends.core import CoreBackend, native_failures
 from ouzel.backends.cuda import compiling
 from ouzel.backends.cuda.device import Gpu
@@ -12,7 +13,7 @@ from ouzel.backends.cuda.lowering import Lowering
 from ouzel.backends.cuda.support import require_supported
 from ouzel.backends.storage import Files
 from ouzel.formats import Mirror
-from ouzel.graph import Program
+from ouzel.graph import Floats, Program
 from ouzel.memory import Inventory, Layout, PageKind
 
 # What the driver comes to hold after the context has been measured: modules, graphs and queues.
@@ -59,6 +60,9 @@ class CudaBackend(CoreBackend[native.GpuRuntime]):
     def arrange(self, layout: Layout) -> None:
         with native_failures():
             self._runtime.arrange(*layout)
+
+    def draft(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
+        raise AssertionError("a program with a multi-token head is refused before it is lowered")
 
     def page_memory(self, kind: PageKind, page: int) -> memoryview:
         with native_failures():

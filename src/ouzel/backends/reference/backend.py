@@ -12,32 +12,41 @@ from ouzel.formats import read_floats
 from ouzel.graph import Floats, Op, Program, Tensor, nodes
 from ouzel.memory import PAGE_POSITIONS, Inventory, Layout, PageKind
 
+_Page = dict[tuple[int, int], Array]  # by an op's offset in it, and the position
+
 
 class ReferenceBackend:
     name = "reference"
 
     def __init__(self, program: Program, inventory: Inventory) -> None:
         self._program = program
+        self._offsets = inventory.page_offsets
         self._state_type = np.float32 if inventory.float32_state else np.float16
-        self._pages: dict[tuple[PageKind, int], dict[tuple[Op, int], Array]] = {}  # by op, position
+        self._pages: dict[tuple[PageKind, int], _Page] = {}
 
     def run(
         self, spans: Sequence[Span], logits: Floats, progress: Progress, picks: Picks | None = None
     ) -> None:
         results, end = [], 0
         for span in spans:
-            values, end = self._run_span(span), end + len(span.tokens)
+            values, end = self._run_span(self._program, span), end + len(span.tokens)
             results.append(values[self._program.logits])
             if picks is not None:
-                for layer, op in enumerate(self._program.all(nodes.Experts)):
+                layers = [op for op in self._program.ops if isinstance(op, nodes.Experts)]
+                for layer, op in enumerate(layers):
                     ids, weights = (values[tensor] for tensor in op.inputs[1:])
                     seen = picks[end - len(ids) : end, layer, : ids.shape[1]]
                     seen["expert"], seen["weight"], seen["is_hit"] = ids, weights, True
         logits[:] = np.concatenate(results)
 
-    def _run_span(self, span: Span) -> dict[Tensor, Array]:
+    def draft(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
+        head = self._program.draft
+        assert head is not None
+        logits[:] = np.concatenate([self._run_span(head, span)[head.logits] for span in spans])
+
+    def _run_span(self, program: Program, span: Span) -> dict[Tensor, Array]:
         values: dict[Tensor, Array] = {}
-        for op in self._program.ops:
+        for op in program.ops:
             if isinstance(op, nodes.Forecast):
                 continue
             results = self._compute(op, span, *(values[tensor] for tensor in op.inputs))
@@ -89,6 +98,8 @@ class ReferenceBackend:
         match op, inputs:
             case nodes.Convolve(), _:
                 return self._recur(op, span, recurrence.convolve, *inputs)
+            case nodes.Delay(), _:
+                return self._recur(op, span, recurrence.delay, *inputs)
             case nodes.Pool(), _:
                 return self._recur(op, span, recurrence.pool, *inputs)
             case nodes.Recall(), _:
@@ -105,7 +116,7 @@ class ReferenceBackend:
                 return attention.attend_latent(op, queries, sights, *rest)
         raise AssertionError(f"{op} has no definition")
 
-    def _page(self, op: nodes.Paged, span: Span, position: int) -> dict[tuple[Op, int], Array]:
+    def _page(self, op: nodes.Paged, span: Span, position: int) -> _Page:
         page = (span.window_pages if op.window else span.pages)[position // PAGE_POSITIONS]
         kind = PageKind.WINDOW if op.window else PageKind.FULL
         return {} if page == NO_PAGE else self._pages[kind, page]
@@ -114,14 +125,15 @@ class ReferenceBackend:
         """Store the rows, and return them as they are stored."""
         x = x.astype(self._state_type).astype(np.float32)
         for position, entry in enumerate(x, span.position):
-            self._page(op, span, position)[op, position] = entry
+            self._page(op, span, position)[self._offsets[op], position] = entry
         return x
 
     def _sight(self, op: nodes.Paged, span: Span, new: Array) -> attention.Sight:
         end = span.position + len(new)
         window, stride = op.window or end, op.stride if isinstance(op, nodes.Remember) else 1
         positions = np.arange(max(0, span.position + 1 - window), end)
-        old = [self._page(op, span, p)[op, p] for p in positions[: -len(new)].tolist()]
+        offset = self._offsets[op]
+        old = [self._page(op, span, p)[offset, p] for p in positions[: -len(new)].tolist()]
         is_kept = (positions + 1) % stride == 0
         ages = np.arange(span.position, end)[:, None] - positions[is_kept]
         return attention.Sight(np.vstack([*old, new])[is_kept], (ages >= 0) & (ages < window))
@@ -130,12 +142,12 @@ class ReferenceBackend:
         self, op: Op, span: Span, advance: Callable[..., tuple[Array, Array]], *inputs: Array
     ) -> Array:
         """`advance` takes a state, if there is one yet, and rows. It gives results and a state."""
-        results = []
+        results, key = [], (self._offsets[op], 0)
         for (start, before), (end, after) in pairwise(span.recurrent_pages):
-            state = self._pages[PageKind.RECURRENT, before][op, 0] if start else None
+            state = self._pages[PageKind.RECURRENT, before][key] if start else None
             stretch = [x[start - span.position : end - span.position] for x in inputs]
             result, state = advance(op, state, *stretch)
-            self._pages[PageKind.RECURRENT, after][op, 0] = state
+            self._pages[PageKind.RECURRENT, after][key] = state
             results.append(result)
         return np.concatenate(results)
 

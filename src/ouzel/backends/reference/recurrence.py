@@ -17,6 +17,11 @@ def convolve(op: nodes.Convolve, state: Array | None, x: Array) -> tuple[Array, 
     return total * sigmoid(total), rows[len(x) :]
 
 
+def delay(op: nodes.Delay, state: Array | None, x: Array) -> tuple[Array, Array]:
+    """The state is the last row."""
+    return np.concatenate([np.zeros_like(x[:1]) if state is None else state, x[:-1]]), x[-1:]
+
+
 def pool(op: nodes.Pool, state: Array | None, values: Array, scores: Array) -> tuple[Array, Array]:
     """The state is the rows of the last two groups, or of as much of them as there has been."""
     stride, width = len(op.biases), op.outputs[0].width

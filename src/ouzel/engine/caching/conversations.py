@@ -59,11 +59,10 @@ class PromptCache:
 
         # Prompts that share a document part where no message ends. A third may follow.
         parting = max(parting, len(state.tokens))
-        resumable = [
-            0 if is_batched else len(state.tokens),
-            *(p for p in bookmarks if p <= parting),
-        ]
-        if (bookmarks or is_batched) and parting - max(resumable) >= notable_tokens(is_batched):
+        resumable = max([0, *(p for p in bookmarks if p <= parting)])
+        if not is_batched:
+            resumable = max(resumable, len(state.tokens))
+        if (bookmarks or is_batched) and parting - resumable >= notable_tokens(is_batched):
             state.bookmarks.add(parting)
 
         if not is_batched:

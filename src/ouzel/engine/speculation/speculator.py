@@ -1,0 +1,114 @@
+"""Which sequences get a draft in the next step, and how long a one."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from itertools import accumulate
+from operator import mul
+from typing import Literal, NamedTuple
+
+from ouzel.engine.sequence import Sequence
+from ouzel.engine.speculation.ngrams import Ngrams
+from ouzel.engine.speculation.odds import Odds
+from ouzel.engine.speculation.price import Price
+from ouzel.memory import Layout, Plan
+from ouzel.memory.costs import step_cost
+
+DraftSource = Literal["off", "ngrams", "head"]  # the head drafts where n-grams would do worse
+
+_LONGEST_DRAFT = 12
+_HEAD_PRIORS = (0.75, 0.65, 0.55, 0.5)  # by the place in a draft
+_HEAD_RETRY_RATE = 0.01
+_LEAST_CHANCE = 0.15  # of a row, to be weighed at all
+_LEAST_GAIN = 1.08  # that is foreseen; both odds and costs are noisy
+
+
+class Draft(NamedTuple):
+    tokens: list[int]
+    needs_head: bool = False  # to write the tokens, which are placeholders until then
+
+
+class _Row(NamedTuple):
+    chance: float  # that it is kept
+    depth: int
+    sequence: Sequence
+    needs_head: bool
+
+
+class Speculator:
+    def __init__(self, plan: Plan, source: DraftSource) -> None:
+        self._plan = plan
+        self.source = source
+        self._ngrams: dict[Sequence, Ngrams] = {}
+        self._head_odds = Odds(_HEAD_PRIORS)
+        self._price = Price()
+        self.drafts: dict[Sequence, Draft] = {}  # of the step under way
+        self._costs: tuple[float, float] | None = None  # of that step, without them and with them
+
+    def propose(
+        self,
+        sequences: Collection[Sequence],
+        layout: Layout,
+        fits: Callable[[Counter[Sequence]], bool],
+    ) -> None:
+        """For a step in which each of these has one row, and which has this layout so far."""
+        self._ngrams = {s: self._ngrams.get(s) or Ngrams(s.tokens) for s in sequences}
+        uses_head = self.source == "head" and self._plan.holds_trunk(layout)
+        rows = [row for sequence in sequences for row in self._candidates(sequence, uses_head)]
+        rows.sort(key=lambda row: -row.chance)
+        rows = rows[: self._best_count(rows, len(sequences), layout)]
+        while rows and not fits(Counter(row.sequence for row in rows)):
+            rows = rows[: len(rows) // 2]
+
+        self.drafts = {
+            row.sequence: Draft([0] * row.depth, True)
+            if row.needs_head
+            else Draft(self._ngrams[row.sequence].draft(row.depth))
+            for row in rows  # the deepest of each comes last
+        }
+        count = len(sequences)
+        self._costs = (self._cost(layout, count), self._cost(layout, count + len(rows)))
+
+    def clear(self, running: Collection[Sequence]) -> None:
+        """Before each step."""
+        self.drafts, self._costs = {}, None
+        self._ngrams = {s: own for s, own in self._ngrams.items() if s in running}
+
+    def record_verdict(self, sequence: Sequence, accepted: int) -> None:
+        if (draft := self.drafts.get(sequence)) and draft.needs_head and not sequence.is_over:
+            for depth in range(min(accepted + 1, len(draft.tokens))):
+                self._head_odds.record(depth, depth < accepted)
+
+    def record_times(self, step_seconds: float, head_seconds: float) -> None:
+        if self._costs:
+            self._price.record(*self._costs, step_seconds)
+            if passes := max(
+                (len(d.tokens) * d.needs_head for d in self.drafts.values()), default=0
+            ):
+                self._price.record_head(self._costs[0], head_seconds / passes)
+            elif self.source == "head":
+                self._head_odds.forget(_HEAD_RETRY_RATE)
+
+    def _candidates(self, sequence: Sequence, uses_head: bool) -> list[_Row]:
+        ngrams = self._ngrams[sequence]
+        ngrams.catch_up()
+        most = min(_LONGEST_DRAFT, sequence.longest - len(sequence.tokens) - 1)
+        chances, by_head = ngrams.chances(most), self._head_odds.chances[:most]
+        if needs_head := uses_head and by_head[:1] > chances[:1]:
+            chances = by_head
+        kept = enumerate(accumulate(chances, mul), 1)
+        return [_Row(p, depth, sequence, needs_head) for depth, p in kept if p >= _LEAST_CHANCE]
+
+    def _best_count(self, rows: list[_Row], sequences: int, layout: Layout) -> int:
+        """Of the likeliest rows: that which gives the most tokens a second."""
+        if not (rows and self._price.is_known):
+            return 0
+        plain_cost, tokens, passes = self._cost(layout, sequences), float(sequences), 0
+        gains = [_LEAST_GAIN]
+        for count, row in enumerate(rows, sequences + 1):
+            tokens, passes = tokens + row.chance, max(passes, row.depth * row.needs_head)
+            time = self._price.ratio(plain_cost, self._cost(layout, count))
+            gains.append(tokens / sequences / (time + passes * self._price.head_share))
+        return gains.index(max(gains))
+
+    def _cost(self, layout: Layout, rows: int) -> float:
+        return step_cost(self._plan, layout, rows)

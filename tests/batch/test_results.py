@@ -1,0 +1,102 @@
+"""The output and its job file, after every kind of stop."""
+
+import json
+from contextlib import closing
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ouzel import OuzelError
+from ouzel.batch import Results
+
+IDENTITY = {"input": "a", "model": "b", "flags": {"max_tokens": 5}}
+
+
+def result(place):
+    return b'{"id":"batch_req_%d","custom_id":"%s"}\n' % (place + 1, b"x" * place)
+
+
+def add(path, places, identity=IDENTITY):
+    with closing(Results(path, identity)) as results:
+        for place in places:
+            results.add(place, result(place))
+    return results
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(
+    st.permutations(range(12)),
+    st.integers(0, 12),
+    st.integers(0, 60),
+    st.integers(0, 30),
+    st.booleans(),
+)
+def test_every_result_is_there_once_whatever_was_torn(
+    tmp_path_factory, order, done, lost_bytes, lost_job_bytes, has_zeros
+):
+    path = tmp_path_factory.mktemp("job") / "out.jsonl"
+    add(path, order[:done])
+    for file, lost in ((path, lost_bytes), (path.with_name("out.jsonl.job"), lost_job_bytes)):
+        data = file.read_bytes()
+        kept = max(len(data) - lost, 0 if file == path else data.index(b"\n") + 1)
+        file.write_bytes(data[:kept] + has_zeros * b"\0\0\0}\n")
+    with closing(Results(path, IDENTITY)) as results:
+        missing = [place for place in order if place not in results]
+        for place in missing:
+            results.add(place, result(place))
+    assert path.read_bytes() == b"".join(map(result, range(12)))
+    assert lost_bytes or lost_job_bytes or missing == order[done:]
+
+
+def test_the_first_version_of_the_job_file_goes_on(tmp_path):
+    (tmp_path / "out").write_bytes(result(0))
+    header = (
+        b'{"format":"ouzel-batch","version":1,"input":"a","model":"b","flags":{"max_tokens":5}}\n'
+    )
+    (tmp_path / "out.job").write_bytes(header + result(2))
+    assert add(tmp_path / "out", [1]).count == 3
+    assert (tmp_path / "out.job").read_bytes() == header
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"input": "c"}, "the input has changed"),
+        ({"model": "c"}, "the model has changed"),
+        ({"flags": {}}, "--max-tokens has changed"),
+    ],
+)
+def test_another_job_is_refused_until_the_output_is_deleted(tmp_path, change, message):
+    add(path := tmp_path / "out", [])
+    add(path, [], IDENTITY | change)  # nothing was done yet
+    add(path, [0, 2])
+    with pytest.raises(OuzelError, match=message):
+        Results(path, IDENTITY | change)
+    assert add(path, [1]).count == 3
+    path.unlink()
+    assert add(path, [], IDENTITY | change).count == 0
+
+
+@pytest.mark.parametrize(
+    ("output", "job", "message"),
+    [
+        (b"mine\n", None, "has no out.job"),
+        (None, b"mine", "not a job file"),
+        (None, json.dumps({"format": "ouzel-batch", "version": 2}).encode() + b"\n", "newer Ouzel"),
+        (result(0) + result(2), "own", "edited at line 2"),
+    ],
+)
+def test_files_that_are_not_ours_stay_as_they_are(tmp_path, output, job, message):
+    add(tmp_path / "out", [0])
+    files = {tmp_path / "out": output} | ({} if job == "own" else {tmp_path / "out.job": job})
+    for path, data in files.items():
+        path.write_bytes(data) if data else path.unlink()
+    with pytest.raises(OuzelError, match=message):
+        Results(tmp_path / "out", IDENTITY)
+    assert all(path.read_bytes() == data for path, data in files.items() if data)
+
+
+def test_two_processes_cannot_write_one_output(tmp_path):
+    with closing(Results(tmp_path / "out", IDENTITY)), pytest.raises(OuzelError, match="another"):
+        Results(tmp_path / "out", IDENTITY)

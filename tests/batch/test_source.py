@@ -1,0 +1,141 @@
+"""Files as people save them."""
+
+import csv
+import io
+import os
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ouzel import RequestError
+from ouzel.batch import Input, Template
+from ouzel.batch.rows import LONGEST_CHARACTERS
+
+TABLE = 'id,text,stars\n1,"Fine, thanks",5\n2,"Two\nlines, ""quoted""",1\n3,Grüße; 你好,2\n'
+CELLS = [
+    {"id": "1", "text": "Fine, thanks"},
+    {"id": "2", "text": 'Two\nlines, "quoted"'},
+    {"id": "3", "text": "Grüße; 你好"},
+]
+LINES = '{"prompt": "Grüße"}\n{"prompt": "a\u2028b"}\n'
+
+
+def rows(folder, data, name="in.csv", encoding=None, template="{text}"):
+    (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
+    return list(Input(folder / name, Template(template), encoding).rows())
+
+
+def cells(*arguments, **options):
+    found = rows(*arguments, **options)
+    assert not any(row.problem for row in found)
+    return [row.content for row in found]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_encodings_and_line_endings(tmp_path, encoding, ending):
+    def saved(text):
+        return text.replace("\n", ending).encode(encoding)
+
+    assert cells(tmp_path, saved(TABLE)) == cells(tmp_path, saved(TABLE), "in.txt") == CELLS
+    lines = rows(tmp_path, saved(f"\n{LINES}  \n\x1a"), "in.txt")
+    assert [row[:2] for row in lines] == list(enumerate(LINES.split("\n")[:2], 2))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Reviews of 2026\n\n{TABLE}",
+        f'"Reviews, with stars",,\n,,\n{TABLE},,\n\n',
+        f"sep=,\n{TABLE}",
+        f"Text\n{TABLE}",
+        TABLE.replace("id,text,stars", " ID , Text ,Stars,,"),
+        TABLE.replace('1,"', '1, "').rstrip("\n"),
+        TABLE.replace("3,", "\ufeffid,text,stars\n3,"),
+    ],
+)
+def test_titles_empty_rows_and_loose_headers(tmp_path, text):
+    assert cells(tmp_path, text) == CELLS
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(
+    st.lists(st.text('ab ,;\t|"\n\u2028é', max_size=12).map("x{}".format), min_size=1, max_size=5),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from([["text"], ["text", "a, b"], ["n", "text", "more"]]),
+)
+def test_what_a_csv_writer_wrote_reads_back(tmp_path_factory, texts, delimiter, quoting, names):
+    writer = csv.DictWriter(file := io.StringIO(), names, "7", delimiter=delimiter, quoting=quoting)
+    writer.writeheader()
+    writer.writerows(expected := [{"text": text} for text in texts])
+    assert cells(tmp_path_factory.getbasetemp(), file.getvalue()) == expected
+
+
+def test_one_column_needs_no_quotes(tmp_path):
+    assert cells(tmp_path, "text\nWell, yes; no\n") == [{"text": "Well, yes; no"}]
+
+
+@pytest.mark.parametrize(
+    ("bad", "problem", "next_line"),
+    [
+        ("2,One, two", "3 cells, and the header 2", 4),
+        ('2,"Never closed', "does not end properly", 4),
+        ('2,"Hello" he said', "does not end properly", 4),
+        ("2,\udce9t\udce9", "not UTF-8", 4),
+        ("2," + "x" * LONGEST_CHARACTERS, "over 2,097,152 characters", 4),
+        ('2,"' + ("x" * 999 + "\n") * 3000 + '"', "ends at line 3003", 3004),
+    ],
+    ids=["cells", "open quote", "inner quote", "encoding", "long line", "long cell"],
+)
+def test_a_bad_row_keeps_its_id_and_spoils_no_other(tmp_path, bad, problem, next_line):
+    text = f'id,text\n1,a\n{bad}\n3,c\n4,"d"\n'
+    found = rows(tmp_path, text.encode(errors="surrogateescape"))
+    assert [row.content["id"] for row in found] == ["1", "2", "3", "4"]
+    assert [row.line for row in found] == [2, 3, next_line, next_line + 1]
+    assert [bool(row.problem) for row in found] == [False, True, False, False]
+    assert problem in found[1].problem
+
+
+def test_another_encoding_can_be_named(tmp_path):
+    assert cells(tmp_path, "text\nété\n".encode("cp1252"), encoding="cp1252") == [{"text": "été"}]
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (" \n", {}, "is empty"),
+        ("Title\nid;body\n1;a\n2;b\n", {}, "no column 'text', only 'id', 'body'"),
+        ("text,text\na,b\n", {}, "two columns 'text'"),
+        (TABLE, {"template": 'As {"a": 1}: {text}'}, "write other braces twice"),
+        (TABLE, {"template": "Summarize"}, "names no column"),
+        (TABLE.encode("utf-16-le"), {}, "not UTF-8 text"),
+        (TABLE, {"encoding": "hex"}, "no encoding 'hex'"),
+        (TABLE, {"encoding": "utf-16"}, "check --encoding"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_refused(tmp_path, data, options, message):
+    with pytest.raises(RequestError, match=message):
+        rows(tmp_path, data, **options)
+
+
+def test_a_pipe_is_refused_without_waiting_for_it(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(RequestError, match="not a regular file"):
+        Input(tmp_path / "pipe", None, None)
+
+
+def test_an_edit_during_the_job_is_noticed(tmp_path):
+    (path := tmp_path / "in.jsonl").write_text(LINES * 20_000)
+    found = Input(path, None, None).rows()
+    next(found)
+    path.write_text(LINES * 20_001)
+    with pytest.raises(RequestError, match="changed while it was read"):
+        list(found)
+
+
+def test_a_template_only_looks_names_up():
+    template = Template("{{a}} {a} {b c} {a.__class__} {}")
+    fields = {"a": "{b c}", "b c": [1, "é"], "a.__class__": None}
+    assert template.fill(fields) == '{a} {b c} [1, "é"]  {}'

@@ -1,0 +1,126 @@
+"""Qwen3.5's multi-token head, against llama.cpp's, and against one of transformers' layers."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ouzel
+from benchmarks.logits import compile_against_peer
+from ouzel.engine.sampler import Sampler
+from ouzel.engine.speculation.head import last_row
+from ouzel.engine.speculation.price import Price
+from ouzel.formats import open_checkpoint, read_floats
+from ouzel.models import record_model
+from tests import tiny
+from tests.driving import Driver, assert_close, assert_same_bits, ignore
+from tests.families import folders, llama_cpp, qwen3_5
+from tests.families.checks import FLOAT32_ERROR, drive
+
+KNOWN, DRAFTED = tiny.random_tokens(62), tiny.random_tokens(4, 1)  # which cross into a new page
+SAMPLED = {"max_tokens": 60, "temperature": 1.5, "seed": 7, "ignore_eos": True, "logprobs": 1}
+
+
+@pytest.fixture(scope="module", params=["MOE", "DENSE"])
+def folder(request, tmp_path_factory):
+    family, place = getattr(qwen3_5, request.param), tmp_path_factory.mktemp("head") / "tiny"
+    return folders.write_published(place, family, "float32", **family.for_llama_cpp)
+
+
+def head_logits(path, chunk=62, **options):
+    program = record_model(open_checkpoint(path), uses_head=True).program
+    driver = Driver(program, float32_state=True, **options)
+    state = driver.state()
+    for start in range(0, len(KNOWN), chunk):
+        driver.step([span := state.span(KNOWN[start : start + chunk], outputs=0)])
+        state.commit(span)
+    span = state.span(DRAFTED, len(DRAFTED), drafts=len(DRAFTED) - 1)
+    driver.arrange(1, 1)
+    logits = np.empty((len(DRAFTED), program.vocabulary), np.float32)
+    for at in range(len(DRAFTED)):
+        driver.backend.draft([last_row(span, DRAFTED[: at + 1])], logits[at : at + 1], ignore)
+    return logits
+
+
+def logits_by_transformers(folder):
+    """It has no such head, but it has the layer and the norms that one is made of."""
+    import torch
+
+    whole = folders.load_in_transformers(folder)
+    text, stored = whole.model.language_model, open_checkpoint(folder).tensors
+    head = {n[4:]: torch.tensor(read_floats(t)) for n, t in stored.items() if n.startswith("mtp.")}
+    layer = text.layers[-1]
+
+    def norm(x, name):
+        return torch.func.functional_call(text.norm, {"weight": head[f"{name}.weight"]}, x)
+
+    with torch.no_grad():
+        rows = text(torch.tensor([KNOWN])).last_hidden_state
+        rows = torch.cat([torch.zeros_like(rows[:, :1]), rows], 1)
+        layer.load_state_dict({name: head[f"layers.0.{name}"] for name in layer.state_dict()})
+        for length in range(len(KNOWN) + 1, len(KNOWN + DRAFTED) + 1):
+            embedded = text.embed_tokens(torch.tensor([(KNOWN + DRAFTED)[:length]]))
+            both = [norm(embedded, "pre_fc_norm_embedding"), norm(rows, "pre_fc_norm_hidden")]
+            x = torch.cat(both, -1) @ head["fc.weight"].T
+            angles = text.rotary_emb(x, torch.arange(length).expand(3, 1, -1))
+            mask = torch.full((1, 1, length, length), -torch.inf).triu(1)
+            x = layer(x, position_embeddings=angles, attention_mask=mask)
+            rows = torch.cat([rows, norm(x[:, -1:], "norm")], 1)
+        return whole.lm_head(rows[0, -len(DRAFTED) :]).numpy()
+
+
+def test_the_head_matches_transformers_layers(folder):
+    expected = logits_by_transformers(folder)
+    assert_close(head_logits(folder, threads=None), expected, FLOAT32_ERROR)
+    assert_close(actual := head_logits(folder), expected, FLOAT32_ERROR)
+    assert_same_bits(head_logits(folder, chunk=1, slots=2, threads=3), actual)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", [[], ["--fuse-qkv"]], ids=["plain", "fused"])
+def test_the_head_matches_llama_cpps(folder, peer, tmp_path, layout):
+    path = llama_cpp.convert(peer, folder, layout)
+    program = compile_against_peer(peer, Path(__file__).with_name("peer_drafts.cpp"), tmp_path)
+    ids = " ".join(map(str, KNOWN + DRAFTED)).encode()
+    run = subprocess.run([program, path, str(len(DRAFTED))], input=ids, capture_output=True)
+    assert run.returncode == 0, run.stderr[-2000:]
+    expected = np.frombuffer(run.stdout, np.float32).reshape(len(DRAFTED), -1)
+    assert_close(head_logits(path), expected, FLOAT32_ERROR)
+    assert_close(head_logits(folder), expected, FLOAT32_ERROR)
+
+
+def test_the_models_own_logits_keep_their_bits_even_when_streamed(folder):
+    program = record_model(open_checkpoint(folder), uses_head=True).program
+    driver = Driver(program, float32_state=True, tiles=0, slots=2)
+    assert_same_bits(driver.logits(KNOWN, chunk=9), drive(folder).logits(KNOWN))
+
+
+def test_its_drafts_change_no_answer_and_the_right_ones_are_kept(folder, monkeypatch):
+    with ouzel.load(folder, speculate="off") as model:
+        expected = model.generate(KNOWN, **SAMPLED)
+    text, guess = KNOWN + expected.tokens, Sampler.guess
+
+    def often_right(sampler, logits, position):  # a random head knows nothing of its model
+        return text[position] if position % 4 else guess(sampler, logits, position)
+
+    monkeypatch.setattr(Sampler, "guess", often_right)
+    monkeypatch.setattr(Price, "ratio", lambda *_: 1)
+    monkeypatch.setattr(Price, "record_head", lambda *_: None)
+    with ouzel.load(folder, speculate="head") as model:
+        answer = model.generate(KNOWN, **SAMPLED)
+    assert answer.logprobs == expected.logprobs
+    assert 20 < answer.stats.accepted_tokens < answer.stats.drafted_tokens
+
+
+def test_a_prompt_cache_tells_pages_with_a_head_from_those_without(folder, tmp_path):
+    cached, prompt = [], tiny.random_tokens(600)
+    for speculate in ("off", "head", "head"):
+        with ouzel.load(folder, speculate=speculate, prompt_cache=tmp_path) as model:
+            cached.append(model.generate(prompt, max_tokens=1).stats.cached_tokens > 0)
+    assert cached == [False, False, True]
+
+
+def test_a_file_without_one_says_so(tmp_path):
+    with pytest.raises(ouzel.ModelError, match="has no multi-token head"):
+        ouzel.load(folders.write_text_only(tmp_path, qwen3_5.MOE), speculate="head")
