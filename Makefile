@@ -15,14 +15,15 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # The tests import a small part of torch and transformers, which is compiled when first used.
 unexport PYTHONDONTWRITEBYTECODE
 # The other benchmarks are of the CPU, where the device `auto` would take a GPU.
-bench bench-parts replay accuracy footprint budgets agreement serving plans families: \
+bench bench-parts replay accuracy footprint budgets agreement serving plans families \
+	batches speculation: \
 	export CUDA_VISIBLE_DEVICES :=
 BIN := .venv/bin
 CXX_FILES := $(shell find native benchmarks tests src -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -e
 
 .PHONY: run test test-all sanitize lint format bench bench-parts replay accuracy footprint \
-	budgets agreement serving plans families peer bench-gpu test-gpu
+	budgets agreement serving plans families batches speculation peer bench-gpu test-gpu
 
 run: .venv/built
 	$(BIN)/ouzel run $(MODEL) "What is the capital of Norway?" --memory 1GiB --temperature 0
@@ -93,6 +94,12 @@ plans: .venv/dev peer
 
 families: .venv/dev
 	$(BIN)/python -m benchmarks.families $(PUBLISHED) $(TWINS) $(ARGS)
+
+batches: .venv/dev peer
+	$(BIN)/python -m benchmarks.batches $(PEER) $(TWINS) $(ARGS)
+
+speculation: .venv/dev peer
+	$(BIN)/python -m benchmarks.speculation $(PEER) $(ARGS)
 
 bench-gpu: .venv/cuda
 	$(BIN)/python -m benchmarks.gpu $(TWINS) $(ARGS)

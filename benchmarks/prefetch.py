@@ -25,7 +25,7 @@ class Decoder:
     def __init__(self, path: Path, budget: str, forecasts: bool) -> None:
         if not forecasts:
             registry.add_forecasts = lambda program: program
-        self._model = ouzel.load(path, memory=budget)
+        self._model = ouzel.load(path, memory=budget, speculate="off")
         messages = [{"role": "user", "content": QUESTION}]
         self._stream = self._model.stream(messages, seed=1, **SAMPLING)
 

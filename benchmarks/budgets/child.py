@@ -28,7 +28,7 @@ def disk_bytes() -> int:
 
 def generate(path: str, budget: str, prompt: list[int], tokens: int, seed: int) -> Result:
     """Entry n of each series is taken as token n arrives, and 0 after loading."""
-    with ouzel.load(path, memory=budget) as model:
+    with ouzel.load(path, memory=budget, speculate="off") as model:
         answer, read, unused, seconds = [], [disk_bytes()], [0], [time.perf_counter()]
         for piece in model.stream(prompt, max_tokens=tokens, seed=seed, **SAMPLING):
             answer.append(piece.token)

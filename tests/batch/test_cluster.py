@@ -1,4 +1,4 @@
-"""`--ray` on a real cluster, which reaches nothing but the loopback address."""
+"""`--ray` on a real cluster, which listens on the loopback address alone."""
 
 import os
 import signal

@@ -7,9 +7,9 @@ foresees must be raised, in logarithms, to meet the ratio that is seen.
 import math
 
 _LEVEL_RATE = 0.2
-_SCALE_RATE = 0.2
-_RETRY_RATE = 0.004  # at which a scale that stops all drafts returns to the plan's
-_MOST_ERROR = 0.5  # a step that the system held up tells little
+_SCALE_RATE = 0.3
+_RETRY_RATE = 0.002  # at which a scale that stops all drafts returns to the plan's
+_MOST_ERROR = 0.7  # a step that the system held up tells little
 _MOST_DRAFTED_STEPS = 24  # in a row, before a plain one is timed again
 _FIRST_HEAD_SHARE = 0.1
 
