@@ -38,9 +38,9 @@ ASKS = ("Explain", "Describe", "Write a poem about", "Tell a story about", "List
         "Give the history of", "Write a riddle about", "Teach a child about")  # fmt: skip
 TOPICS = (
     "volcanoes", "bread", "chess", "tides", "bicycles", "inflation", "owls", "the violin", "glass",
-    "vaccines", "maps", "coffee", "bridges", "comets", "elections", "bees", "paper", "radio", "salt",
-    "glaciers", "trains", "sleep", "clocks", "whales", "cotton", "lightning", "libraries", "tennis",
-    "rivers", "compilers", "mushrooms", "sailing",
+    "vaccines", "maps", "coffee", "bridges", "comets", "elections", "bees", "paper", "radio",
+    "salt", "glaciers", "trains", "sleep", "clocks", "whales", "cotton", "lightning", "libraries",
+    "tennis", "rivers", "compilers", "mushrooms", "sailing",
 )  # fmt: skip
 
 

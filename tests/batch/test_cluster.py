@@ -88,7 +88,8 @@ def test_a_job_outlives_a_worker_and_then_a_node(command, nodes, thin_gguf, tmp_
     )
     try:
         wait_for_lines(target, 500, process)
-        assert len(engines := nodes.engines()) == 2
+        engines = nodes.engines()
+        assert len(engines) == 2
         os.kill(engines[min(engines)], signal.SIGKILL)
         wait_for_lines(target, 2000, process)
         print(file=nodes.process.stdin, flush=True)

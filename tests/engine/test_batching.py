@@ -120,7 +120,7 @@ def test_an_endless_batch_is_taken_as_it_goes_and_can_be_left(model):
 
 
 def test_a_stream_is_served_in_the_middle_of_a_batch(model, steps):
-    answers = model.batch(({"prompt": [n % 256], "max_tokens": 40 + n} for n in range(300)))
+    answers = model.batch({"prompt": [n % 256], "max_tokens": 40 + n} for n in range(300))
     next(answers)
     steps.clear()
     model.generate("Why?", max_tokens=5, ignore_eos=True)
