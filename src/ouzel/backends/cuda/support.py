@@ -18,7 +18,7 @@ _MISSING = {
 
 
 def require_supported(program: Program) -> None:
-    if program.draft:
+    if program.all(nodes.Delay):
         raise NoGpuError("the GPU back end cannot run a multi-token head")
     if lacking := dict.fromkeys(filter(None, map(_lacking, program.ops))):
         raise NoGpuError(f"the GPU back end lacks what this model has: {', '.join(lacking)}")

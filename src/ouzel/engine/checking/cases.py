@@ -63,6 +63,7 @@ def cases(samples: Samples, only_types: Collection[str] = ()) -> Iterator[Case]:
     yield case("pooling", forwards.pooling)
     yield case("streams", forwards.streams)
     yield case("convolution", forwards.convolution)
+    yield case("delay", forwards.delay)
     yield case("delta rule", forwards.delta_rule)
     yield case("delta rule by channel", forwards.delta_rule_by_channel)
     yield case("scan", forwards.scan)

@@ -99,6 +99,10 @@ def convolution(samples: Samples, tokens: Tensor) -> Tensor:
     return ops.convolve(_input(samples, tokens, 33), samples.normal(33, 4), samples.normal(33))
 
 
+def delay(samples: Samples, tokens: Tensor) -> Tensor:
+    return ops.delay(_input(samples, tokens, 33))
+
+
 def delta_rule(samples: Samples, tokens: Tensor) -> Tensor:
     queries, keys, values, times, rates = (_input(samples, tokens, n) for n in (14, 14, 132, 4, 4))
     return ops.recall(
