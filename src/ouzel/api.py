@@ -1,6 +1,5 @@
 """The Python API."""
 
-import logging
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from functools import partial
@@ -10,13 +9,13 @@ from ouzel.engine import Answer, Counters, Logprob, Opened, Piece, Stats, open_m
 from ouzel.engine.batching import Work, answers_in_order
 from ouzel.engine.choices import Choices
 from ouzel.engine.devices import gpu_budget_of
+from ouzel.engine.opening import tell_default_budgets
 from ouzel.engine.prompts import Prompt, Schema
 from ouzel.engine.results import join_pieces
 from ouzel.engine.settings import make_settings
 from ouzel.errors import OuzelError, RequestError
 from ouzel.graph import Floats
 from ouzel.hub import locate
-from ouzel.memory.sizes import format_size
 from ouzel.models import check_config
 from ouzel.text.messages import checked_messages
 from ouzel.text.tools import Toolbox, ToolCall, make_toolbox
@@ -27,8 +26,6 @@ PathName = str | os.PathLike[str]
 Messages = Sequence[Mapping[str, Any]]
 Tools = Sequence[Mapping[str, Any]]
 ToolChoice = Literal["auto", "none", "required"] | Mapping[str, Any]
-
-_log = logging.getLogger("ouzel")
 
 
 class GenerationOptions(TypedDict, total=False):
@@ -76,15 +73,12 @@ def load(
     `speculate` says where guesses at the next tokens come from. They never change an answer.
     """
     settings = make_settings(
-        memory, context, threads, device, kv_type, mirror, prompt_cache, prompt_cache_size, trace,
-        gpu_memory, speculate,
+        memory=memory, context=context, threads=threads, device=device, gpu_memory=gpu_memory,
+        kv_type=kv_type, mirror=mirror, prompt_cache=prompt_cache,
+        prompt_cache_size=prompt_cache_size, trace=trace, speculate=speculate,
     )  # fmt: skip
     opened = open_model(locate(model, check_config), settings)
-    if memory is None:
-        budget = format_size(opened.engine.plan.budget_bytes)
-        _log.info("memory budget: %s, a safe share of what is available", budget)
-    if gpu_memory is None and (nbytes := gpu_budget_of(opened.engine.plan)):
-        _log.info("GPU memory budget: %s, a safe share of what is free", format_size(nbytes))
+    tell_default_budgets(opened.engine.plan, settings)
     return Model(opened)
 
 

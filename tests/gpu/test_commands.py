@@ -57,7 +57,7 @@ def children(gpu, tmp_path, monkeypatch):
 
 
 def settings_with(**options):
-    return make_settings(None, None, 1, "auto", "float16", None, None, None, **options)
+    return make_settings(threads=1, **options)
 
 
 def smallest_flag(command, *arguments):

@@ -37,7 +37,7 @@ def serve():
     with ExitStack() as stack:
 
         def start(*paths, memory=None, context=None, idle_seconds=None):
-            settings = make_settings(memory, context, None, "auto", "float16", None, None, None)
+            settings = make_settings(memory=memory, context=context)
             host = Host(shelf.Shelf(list(map(str, paths)), settings), idle_seconds)
             server = Server()
             server.reset(host)

@@ -41,11 +41,6 @@ OUZEL_INLINE typename Isa::F32 accumulate(const ScaledFloats<Isa>& w, const Floa
   return Isa::fma(dot, w.scale, sum);
 }
 
-template <class Isa>
-OUZEL_INLINE float first_lane(const ScaledFloats<Isa>& w, size_t column) {
-  return w.values.columns[column][0] * w.scale[0];
-}
-
 // E4M3. Its values span 18 bits, which no 8-bit product holds, so it meets float activations.
 // The two codes for NaN, which no quantizer writes, read as 480 and -480.
 struct Fp8 {

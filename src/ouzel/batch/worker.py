@@ -13,6 +13,7 @@ from ouzel.batch.rows import LONGEST_CHARACTERS, Row
 from ouzel.engine import Settings, open_model
 from ouzel.engine.batching import Batcher, Outcome, Result, Work
 from ouzel.engine.choices import Choices
+from ouzel.engine.opening import tell_default_budgets
 from ouzel.errors import ContextError, RequestError
 from ouzel.protocols import Reply
 from ouzel.protocols.documents import BYTES_PER_BYTE, structure_bytes
@@ -47,6 +48,7 @@ class Worker:
     def __init__(self, path: Path, name: str, settings: Settings, job: Job) -> None:
         self._name, self._job = name, job
         self._opened = open_model(path, replace(settings, caller_bytes=_JOB_BYTES))
+        tell_default_budgets(self._opened.engine.plan, settings)
         self._choices = Choices(job.choices, self._opened.tokenizer) if job.choices else None
         self._batcher = Batcher[_Ticket](self._opened.engine)
         self.engine = self._opened.engine

@@ -39,8 +39,8 @@ class Probe:
         """With the device and the GPU's budget that a run in this budget would take."""
         loading = self._loading
         settings = make_settings(
-            budget_bytes, loading.context, loading.threads, loading.device, loading.kv_type,
-            mirror=None, prompt_cache=None, prompt_cache_size=None, gpu_memory=loading.gpu_memory,
+            memory=budget_bytes, context=loading.context, threads=loading.threads,
+            device=loading.device, kv_type=loading.kv_type, gpu_memory=loading.gpu_memory,
         )  # fmt: skip
 
         def settled(uses_gpu: bool) -> Loading:

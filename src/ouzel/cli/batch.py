@@ -1,15 +1,20 @@
 """`ouzel batch`: many requests from a file."""
 
 import csv
-import sys
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ouzel.cli.options import MODEL_HELP, refuse_beside_raw, shared_options, split_options
+from ouzel.cli.options import (
+    MODEL_HELP,
+    refuse_beside_raw,
+    schema_option,
+    shared_options,
+    split_options,
+)
 from ouzel.cli.reading import read_schema
-from ouzel.endings import on_termination
+from ouzel.endings import exit_on_termination
 from ouzel.errors import OuzelError
 
 if TYPE_CHECKING:
@@ -30,7 +35,7 @@ def _labels(context: click.Context, option: click.Parameter, text: str | None) -
 @click.argument("file", metavar="IN")
 @click.option("-o", "--output", metavar="OUT", required=True, help="Where the results go.")
 @click.option("--template", metavar="TEXT", help="A prompt from columns: 'Summarize: {text}'.")
-@click.option("--schema", metavar="FILE", help="Answer in JSON that follows the schema in FILE.")
+@schema_option
 @click.option("--choices", metavar="A,B", callback=_labels, help="Answer with one of these labels.")
 @click.option("--raw", is_flag=True, help="Continue each prompt as it is, with no chat template.")
 @click.option(
@@ -64,7 +69,7 @@ def batch(
         raise click.UsageError("-o must be a file of its own, from which the job can go on")
 
     with closing(_crew(model, ray, loading, job)) as crew:
-        on_termination(lambda number: sys.exit(128 + number))  # after Ray has set its own
+        exit_on_termination()  # after Ray has set its own
         flags = job.flags() | {"kv_type": loading["kv_type"], "encoding": encoding}
         identity = {"input": source.digest(), "model": crew.fingerprint(), "flags": flags}
         with closing(Results(target, identity)) as results:
@@ -116,5 +121,6 @@ def _crew(model: str, address: str | None, loading: dict[str, Any], job: "Job") 
     try:
         from ouzel.batch.cluster import Cluster
     except ImportError as error:
-        raise OuzelError(f"--ray needs {error.name}; run `pip install 'ouzel[ray]'`") from None
+        remedy = "run pip install '.[ray]' in Ouzel's folder"
+        raise OuzelError(f"--ray needs the package {error.name}; {remedy}") from None
     return Cluster(address, model, loading, job)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ouzel.cli.options import MODEL_HELP, loading_options
+from ouzel.cli.options import MODEL_HELP, machine_options
 from ouzel.errors import RequestError
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def _count(
     "--memory", metavar="SIZE", multiple=True, help="A budget. May be repeated. Default: a few."
 )
 @click.option("--context", metavar="N", type=int, help="Most tokens. Default: those of the run.")
-@loading_options
+@machine_options
 @_count("--prompt-tokens", 128, "The prompt's length.")
 @_count("--warmup-tokens", 16, "Tokens to decode before timing.")
 @_count("--decode-tokens", 64, "Tokens to decode and time.")
@@ -93,9 +93,7 @@ def _measure(
     device, gpu_memory, kv_type = map(options.pop, ("device", "gpu_memory", "kv_type"))
     workload = Workload(**options)
     _check_minutes(minutes, len(budgets))
-    checked = make_settings(
-        None, None, threads, device, kv_type, None, None, None, None, gpu_memory
-    )
+    checked = make_settings(threads=threads, device=device, kv_type=kv_type, gpu_memory=gpu_memory)
     if context is not None and context < workload.context_tokens:
         raise RequestError(
             f"the prompt and the answer take {workload.context_tokens} tokens, and the context "

@@ -1,13 +1,12 @@
 """The options that the commands share. The API checks their values."""
 
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 import ouzel
-from ouzel.endings import on_termination
+from ouzel.endings import exit_on_termination
 
 if TYPE_CHECKING:
     from ouzel.api import Model
@@ -76,17 +75,19 @@ _SHARED = [
     click.option("--ignore-eos", is_flag=True, help="Go on past the model's stop tokens."),
 ]
 
+schema_option = _option("--schema", "FILE", str, "Answer in JSON that follows the schema in FILE.")
+
 
 def shared_options(command: _Command) -> _Command:
     return _add(_SHARED, command)
 
 
-def budget_options(command: _Command) -> _Command:
+def loading_options(command: _Command) -> _Command:
     """All that loading takes."""
     return _add(_AT_A_BUDGET, command)
 
 
-def loading_options(command: _Command) -> _Command:
+def machine_options(command: _Command) -> _Command:
     """All but the budget and the context."""
     return _add(_AT_ANY_BUDGET, command)
 
@@ -103,7 +104,7 @@ def open_with(model: str, options: dict[str, Any]) -> tuple["Model", dict[str, A
 
     loading, generating = split_options(options)
     if loading["trace"]:
-        on_termination(lambda number: sys.exit(128 + number))  # which closes the model
+        exit_on_termination()  # which closes the model
     return ouzel.load(fetch(model), **loading), generating
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ouzel.cli.options import MODEL_HELP, loading_options
+from ouzel.cli.options import MODEL_HELP, machine_options
 
 _MODULES_OF_RUN = ("ouzel.api", "ouzel.cli.entry", "ouzel.cli.display", "ouzel.cli.fetching")
 
@@ -15,7 +15,7 @@ _MODULES_OF_RUN = ("ouzel.api", "ouzel.cli.entry", "ouzel.cli.display", "ouzel.c
 @click.argument("model")
 @click.option("--memory", metavar="SIZE", help="The budget to picture. Default: a safe share.")
 @click.option("--context", metavar="N", type=int, help="The conversation's tokens. Default: 256.")
-@loading_options
+@machine_options
 @click.option("--json", "as_json", is_flag=True, help="Print one object in place of the picture.")
 def plan(model: str, as_json: bool, **options: Any) -> None:
     """Show the smallest budget for MODEL, where memory would go, and the speeds to expect here.
@@ -26,7 +26,7 @@ def plan(model: str, as_json: bool, **options: Any) -> None:
     from ouzel.engine.settings import make_settings
     from ouzel.hub import outline
 
-    settings = make_settings(**options, prompt_cache=None, prompt_cache_size=None)
+    settings = make_settings(**options)
     with outline(model) as headers:
         outlook = survey(headers, settings, _MODULES_OF_RUN)
     print(json.dumps(asdict(outlook)) if as_json else format_outlook(outlook), flush=True)

@@ -12,6 +12,7 @@ from ouzel.cli.options import (
     open_with,
     opening_messages,
     refuse_beside_raw,
+    schema_option,
     shared_options,
 )
 from ouzel.cli.reading import has_piped_input, read_prompt, read_schema
@@ -23,7 +24,7 @@ _JSON_KEYS = ("text", "reasoning", "tokens", "finish_reason", "stats")
 @shared_options
 @click.argument("prompt", required=False)
 @click.option("--file", metavar="FILE", help="Read the prompt from FILE, or add FILE after PROMPT.")
-@click.option("--schema", metavar="FILE", help="Answer in JSON that follows the schema in FILE.")
+@schema_option
 @click.option("--raw", is_flag=True, help="Continue the prompt as it is, with no chat template.")
 @click.option("--json", "as_json", is_flag=True, help="Print one object, with tokens and stats.")
 def run(

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ouzel.cli.options import MODEL_HELP, budget_options
+from ouzel.cli.options import MODEL_HELP, loading_options
 
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _DURATION = re.compile(r"(\d{1,6}(?:\.\d+)?) ?([smh]?)")
@@ -68,7 +68,7 @@ def _origins(context: click.Context, option: click.Parameter, urls: list[str]) -
     callback=_seconds,
     help="Give the model's memory back after TIME without requests: 300, 10m. Default: never.",
 )
-@budget_options
+@loading_options
 def serve(models: tuple[str, ...], **options: Any) -> None:
     """Serve each MODEL to a browser, chat clients and agents, one at a time, in one budget."""
     from dataclasses import fields

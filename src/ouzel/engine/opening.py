@@ -12,7 +12,7 @@ from typing import Any, cast
 from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.cuda import CudaBackend, find_gpu, require_driver, require_supported
 from ouzel.engine.caching import PromptStore, identify
-from ouzel.engine.devices import on_best_device, plan_with_gpu
+from ouzel.engine.devices import gpu_budget_of, on_best_device, plan_with_gpu
 from ouzel.engine.engine import Engine
 from ouzel.engine.options import Options, recommended_options
 from ouzel.engine.prompts import Prompts
@@ -45,6 +45,8 @@ _STORE_BYTES = 8 << 20  # the names of a prompt's pages, and the page cache that
 _FILE_BYTES_A_BYTE = 8 * 4096  # a bit records that a block of a mirror has been compared
 
 _KEPT_CONTEXT_SHARE = 0.75  # optional memory may cost the rest
+
+_log = logging.getLogger("ouzel")
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,14 @@ def default_budget(available: int) -> int:
     return resident_bytes() + int(available * SAFE_SHARE)
 
 
+def tell_default_budgets(plan: Plan, settings: Settings) -> None:
+    if settings.budget_bytes is None:
+        budget = format_size(plan.budget_bytes)
+        _log.info("memory budget: %s, a safe share of what is available", budget)
+    if settings.gpu_budget_bytes is None and (nbytes := gpu_budget_of(plan)):
+        _log.info("GPU memory budget: %s, a safe share of what is free", format_size(nbytes))
+
+
 def _source_of_drafts(settings: Settings, backend: CpuBackend | CudaBackend) -> DraftSource:
     """By default, only the kind that has been seen to win."""
     if settings.speculate == "auto":
@@ -199,7 +209,7 @@ def _plan(needs: Needs, settings: Settings, longest: int) -> Plan:
     budget_bytes = settings.budget_bytes or default_budget(available)
     if min(budget_bytes - resident_bytes(), needs.inventory.weight_bytes) > available:
         message = "only %s of memory is available; lower --memory, or the system may swap"
-        logging.getLogger("ouzel").warning(message, format_size(available))
+        _log.warning(message, format_size(available))
     try:
         plan = make_plan(needs, budget_bytes, settings.context, longest)
     except BudgetError as error:

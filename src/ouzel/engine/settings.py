@@ -39,16 +39,17 @@ class Settings:
 
 
 def make_settings(
-    memory: str | float | None,
-    context: int | None,
-    threads: int | None,
-    device: str,
-    kv_type: str,
-    mirror: Any,
-    prompt_cache: Any,
-    prompt_cache_size: str | float | None,
-    trace: Any = None,
+    *,
+    memory: str | float | None = None,
+    context: int | None = None,
+    threads: int | None = None,
+    device: str = "auto",
     gpu_memory: str | float | None = None,
+    kv_type: str = "float16",
+    mirror: Any = None,
+    prompt_cache: Any = None,
+    prompt_cache_size: str | float | None = None,
+    trace: Any = None,
     speculate: str = "auto",
 ) -> Settings:
     budget_bytes = None if memory is None else parse_size(memory)

@@ -3,26 +3,25 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ouzel.formats.checkpoint import StoredTensor, WeightType
+from ouzel.formats.fields import Floats
 from ouzel.formats.weight_types import AFFINE_TYPES, SAFETENSORS_TYPES
 
 FP8 = WeightType("FP8", 1, 1)
 FP4 = WeightType("FP4", 32, 16)
 E8M0 = SAFETENSORS_TYPES["F8_E8M0"]  # of scales
 
-_Floats = NDArray[np.float32]
-_Reader = Callable[[StoredTensor], _Floats]
+_Reader = Callable[[StoredTensor], Floats]
 
 
-def decode(tensor: StoredTensor, data: bytes, read_floats: _Reader) -> _Floats:
+def decode(tensor: StoredTensor, data: bytes, read_floats: _Reader) -> Floats:
     """Its values, in any shape: each code's, times its group's scale, plus any offset."""
     matrix = tensor.as_matrix()
     codes, code_values = np.frombuffer(data, np.uint8), _CODE_VALUES[tensor.type]
     if len(code_values) == 16:  # each byte's low nibble, then its high one
         codes = np.stack([codes & 15, codes >> 4], -1)
-    values: _Floats = code_values.take(codes).reshape(matrix.shape)
+    values: Floats = code_values.take(codes).reshape(matrix.shape)
 
     *_, rows, columns = matrix.shape
     plane_rows = [matrix.group.plane_row(row) for row in range(rows)]
@@ -33,7 +32,7 @@ def decode(tensor: StoredTensor, data: bytes, read_floats: _Reader) -> _Floats:
     return values
 
 
-def _read_plane(plane: StoredTensor, read_floats: _Reader) -> _Floats:
+def _read_plane(plane: StoredTensor, read_floats: _Reader) -> Floats:
     """E8M0 is the exponent of a float32, so its lowest code, 2^-127, reads as zero."""
     if plane.type != E8M0:
         return read_floats(plane)
@@ -41,7 +40,7 @@ def _read_plane(plane: StoredTensor, read_floats: _Reader) -> _Floats:
     return (exponents.astype(np.uint32) << 23).view(np.float32).reshape(plane.shape)
 
 
-def _minifloats(exponent_bits: int, mantissa_bits: int) -> _Floats:
+def _minifloats(exponent_bits: int, mantissa_bits: int) -> Floats:
     """The value of each code: a sign, an exponent and a mantissa. All are finite."""
     exponents, mantissas = np.divmod(range(1 << exponent_bits + mantissa_bits), 1 << mantissa_bits)
     significands = (exponents > 0) + mantissas / (1 << mantissa_bits)
@@ -50,7 +49,7 @@ def _minifloats(exponent_bits: int, mantissa_bits: int) -> _Floats:
     return np.concatenate([magnitudes, -magnitudes]).astype(np.float32)
 
 
-_CODE_VALUES: dict[WeightType, _Floats] = {
+_CODE_VALUES: dict[WeightType, Floats] = {
     FP8: _minifloats(4, 3),
     FP4: _minifloats(2, 1),
     **{type: np.arange(1 << bits, dtype=np.float32) for bits, type in AFFINE_TYPES.items()},

@@ -84,7 +84,7 @@ def record_model(checkpoint: Checkpoint, *, uses_head: bool = False) -> Recorded
     config = architecture.read_config(settings)
     if uses_head and architecture is not qwen3_5:
         raise ModelError(
-            f"{text.name} is no Qwen3.5 or its kin, whose multi-token head alone is supported; "
+            f"{text.name} is not a Qwen3.5, 3.6 or Next, the only models whose head can draft; "
             "use --speculate ngrams"
         )
     weights = Weights(with_head(checkpoint) if uses_head else text, architecture.NAMES)

@@ -121,7 +121,7 @@ def test_a_trace_has_no_drafts(mixed_gguf, tmp_path, guess):
     [
         ({"speculate": True}, "auto, off, ngrams or head"),
         ({"speculate": "ngrams", "trace": "trace.npz"}, "no place for drafts"),
-        ({"speculate": "head"}, "no Qwen3.5"),
+        ({"speculate": "head"}, "not a Qwen3.5"),
     ],
 )
 def test_what_cannot_be_done_is_refused(mixed_gguf, options, message):

@@ -14,6 +14,7 @@ from typing import Any
 from ouzel.cli.chat.conversation import Message
 from ouzel.cli.reading import decode_text
 from ouzel.errors import RequestError
+from ouzel.text.tokenizer import valid_unicode
 
 # A file is read within the room that the budget keeps for work on text.
 LARGEST_BYTES = 2 << 20
@@ -21,7 +22,6 @@ _MOST_VALUES = 50_000  # and keys: parsed, each takes up to a hundred times its 
 
 _FORMAT, _VERSION = "ouzel-chat", 1
 _VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{]|[\w.+-]++')
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _REMEDY = "give a file from /save or from the web page's export"
 
 
@@ -94,4 +94,4 @@ def _checked(message: Any, number: int, path: Path) -> Message:
     for key, value in kept.items():
         if not isinstance(value, str):
             raise RequestError(f"message {number} of {path} needs a string as its {key}")
-    return {key: _SURROGATE.sub("\ufffd", value) for key, value in kept.items()}
+    return {key: valid_unicode(value) for key, value in kept.items()}
