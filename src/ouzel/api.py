@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, TypedDict, Unpack, cast
 
 from ouzel.engine import Answer, Counters, Logprob, Opened, Piece, Stats, open_model
 from ouzel.engine.batching import Work, answers_in_order
-from ouzel.engine.choices import Choices
+from ouzel.engine.classifying import Choices
 from ouzel.engine.devices import gpu_budget_of
 from ouzel.engine.opening import tell_default_budgets
 from ouzel.engine.prompts import Prompt, Schema

@@ -96,7 +96,7 @@ def test_a_job_outlives_a_worker_and_then_a_node(command, nodes, thin_gguf, tmp_
         stderr = process.communicate(timeout=600)[1]
     finally:
         process.kill()
-    assert (process.returncode, "a node is lost" in stderr) == (0, True), stderr
+    assert (process.returncode, "a node has failed" in stderr) == (0, True), stderr
     assert "Traceback" not in stderr
 
     command(*job, "-o", tmp_path / "here.jsonl")

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import resource
 import shutil
@@ -95,9 +96,51 @@ def test_a_bad_line_gets_an_error_with_its_number_and_the_rest_run(run):
     assert (process.returncode, process.stderr.endswith("10 with an error\n")) == (0, True)
 
 
-def test_a_job_in_which_all_fail_fails(run):
-    process, _ = run([{"text": "a"}])
+def test_a_job_in_which_all_fail_fails_and_can_be_mended(run):
+    lines = [{"text": "a", "score": float("nan")}]
+    process, _ = run(lines, *SAMPLED)
     assert (process.returncode, "every request has failed" in process.stderr) == (1, True)
+    assert run(lines, "--template={text}", *SAMPLED)[1][0]["error"] is None
+
+
+def test_other_keys_and_nulls_spoil_no_line(run):
+    extras = [{}, {"body": "of a mail"}, {"messages": None, "seed": None}]
+    _, results = run([{"prompt": "a", **extra} for extra in extras], *SAMPLED)
+    assert len(set(map(text_of, results))) == 1
+
+
+def test_a_terminal_shows_a_bar_with_the_time_left(thin_gguf, tmp_path):
+    source = write_lines(tmp_path / "in.jsonl", [{"prompt": "a"}] * 50_000)
+    line = [sys.executable, "-m", "ouzel", "batch", thin_gguf, source, "-o", tmp_path / "out"]
+    ours, theirs = os.openpty()
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    with subprocess.Popen([*line, *SAMPLED], stderr=theirs, env=env) as process:
+        os.close(theirs)
+        shown = b""
+        while not re.search("━.* of 50,000 requests, about .* left".encode(), shown):
+            shown += os.read(ours, 4096)  # which fails once the process has ended
+        process.kill()
+    os.close(ours)
+
+
+@pytest.mark.parametrize(
+    ("lines", "flags", "answers"),
+    [
+        ([{"prompt": f"{n}" * 20} for n in range(200)], ["--max-tokens=40"], 200),
+        ([{"prompt": "a", "top_logprobs": 20, "max_tokens": n} for n in (400, 900)], [], 1),
+        ([{"prompt": "a" * 600}], ["--choices=" + ",".join(f"{n:010b}" for n in range(999))], 1),
+    ],
+    ids=["many", "log-probabilities", "forks"],
+)
+def test_the_smallest_budget_holds(run, thin_gguf, tmp_path, lines, flags, answers):
+    refusal, _ = run(lines, "--memory=1", "--context=1000")
+    budget = re.search(r"--memory (\w+)", refusal.stderr)[1]
+    meter = [sys.executable, "-m", "benchmarks.footprint", "--model", thin_gguf, "--budget", budget]
+    files = [thin_gguf, tmp_path / "in.jsonl", "-o", tmp_path / "out.jsonl"]
+    line = [sys.executable, "-m", "ouzel", "batch", *files, f"--memory={budget}", "--ignore-eos"]
+    process = subprocess.run([*meter, "--", *line, *flags], capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    assert [result["error"] for result in read_lines(files[-1])].count(None) == answers
 
 
 def test_a_table_is_classified_and_its_text_stays_text(run, model):
@@ -148,6 +191,7 @@ def test_a_sample_is_kept_and_a_changed_input_or_model_is_noticed(run, thin_gguf
         (["--choices=a"], "2 to 1000 labels"),
         (["--choices=a,b", "--think"], "--think has no use"),
         (["--raw", "--system=a"], "--system needs the chat template"),
+        (["-o", "/"], "not a regular file"),
         (["-o", "-"], "a file of its own"),
         (["-o", "/nonexistent/out"], "cannot write /nonexistent/out"),
     ],

@@ -97,6 +97,11 @@ def test_files_that_are_not_ours_stay_as_they_are(tmp_path, output, job, message
     assert all(path.read_bytes() == data for path, data in files.items() if data)
 
 
+def test_the_job_file_holds_little_more_than_the_early_results(tmp_path):
+    add(tmp_path / "out", [99, *(place ^ 1 for place in range(90))])
+    assert (tmp_path / "out.job").read_bytes().split(b"\n", 1)[1] == result(99)
+
+
 def test_two_processes_cannot_write_one_output(tmp_path):
     with closing(Results(tmp_path / "out", IDENTITY)), pytest.raises(OuzelError, match="another"):
         Results(tmp_path / "out", IDENTITY)

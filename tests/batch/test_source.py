@@ -49,7 +49,9 @@ def test_encodings_and_line_endings(tmp_path, encoding, ending):
         f"Reviews of 2026\n\n{TABLE}",
         f'"Reviews, with stars",,\n,,\n{TABLE},,\n\n',
         f"sep=,\n{TABLE}",
-        f"Text\n{TABLE}",
+        f"text\n\n{TABLE}",
+        f"text,,\n{TABLE}",
+        TABLE.replace('""",1', '""" ,1'),
         TABLE.replace("id,text,stars", " ID , Text ,Stars,,"),
         TABLE.replace('1,"', '1, "').rstrip("\n"),
         TABLE.replace("3,", "\ufeffid,text,stars\n3,"),
@@ -73,8 +75,25 @@ def test_what_a_csv_writer_wrote_reads_back(tmp_path_factory, texts, delimiter, 
     assert cells(tmp_path_factory.getbasetemp(), file.getvalue()) == expected
 
 
-def test_one_column_needs_no_quotes(tmp_path):
-    assert cells(tmp_path, "text\nWell, yes; no\n") == [{"text": "Well, yes; no"}]
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('text\nWell, yes; no\n"Hello" she said\n', ["Well, yes; no", '"Hello" she said']),
+        ('n\ttext\n1\t"Big\n2\tb\n3\t15"\n', ['"Big', "b", '15"']),
+        ("Type,Text\nimage,cat\ntext,hello\n", ["cat", "hello"]),
+        ("Text,text\na,b\n", ["b"]),
+        ("n,text\n1,    return x\n", ["    return x"]),
+        ("n, text\n1, a\n", ["a"]),
+    ],
+)
+def test_cells_are_what_their_writer_meant(tmp_path, text, expected):
+    assert [row["text"] for row in cells(tmp_path, text)] == expected
+
+
+@pytest.mark.parametrize("last", ["c", '"c, d"'])
+def test_a_stray_quote_spoils_one_row_of_a_long_file(tmp_path, last):
+    found = rows(tmp_path, 'n,text\n1,"oops\n' + "2,b\n" * 40_000 + f"3,{last}\n")
+    assert (len(found), [row.line for row in found if row.problem]) == (40_002, [2])
 
 
 @pytest.mark.parametrize(
@@ -86,8 +105,9 @@ def test_one_column_needs_no_quotes(tmp_path):
         ("2,\udce9t\udce9", "not UTF-8", 4),
         ("2," + "x" * LONGEST_CHARACTERS, "over 2,097,152 characters", 4),
         ('2,"' + ("x" * 999 + "\n") * 3000 + '"', "ends at line 3003", 3004),
+        ("2" + ",ab" * 60_000, "50,000 delimiters", 4),
     ],
-    ids=["cells", "open quote", "inner quote", "encoding", "long line", "long cell"],
+    ids=["cells", "open quote", "inner quote", "encoding", "long line", "long cell", "wide"],
 )
 def test_a_bad_row_keeps_its_id_and_spoils_no_other(tmp_path, bad, problem, next_line):
     text = f'id,text\n1,a\n{bad}\n3,c\n4,"d"\n'
@@ -106,6 +126,7 @@ def test_another_encoding_can_be_named(tmp_path):
     ("data", "options", "message"),
     [
         (" \n", {}, "is empty"),
+        ("[\n{}]", {"name": "in.json"}, "one JSON array"),
         ("Title\nid;body\n1;a\n2;b\n", {}, "no column 'text', only 'id', 'body'"),
         ("text,text\na,b\n", {}, "two columns 'text'"),
         (TABLE, {"template": 'As {"a": 1}: {text}'}, "write other braces twice"),

@@ -69,13 +69,28 @@ def test_a_batch_shares_its_reads(tmp_path, smallest_budget):
         assert together < 32 * (counters_of(model).disk_bytes - together) / 3
 
 
-def test_answers_that_outgrow_the_budget_wait_and_stay_the_same(tmp_path, smallest_budget):
+def test_answers_that_outgrow_the_budget_wait_and_stay_the_same(tmp_path, smallest_budget, steps):
     path, options = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q8_0"], layers=1), SAMPLED.copy()
     requests = [{"prompt": [n], "max_tokens": 2 if n < 8 else 400} for n in range(14)]
-    with ouzel.load(path, memory=smallest_budget(path, context=800)) as model:
+    with ouzel.load(path, memory=smallest_budget(path, context=800), speculate="off") as model:
         answers = list(model.batch(requests, **options, ignore_eos=True))
+        assert rows_of(steps) > sum(one["max_tokens"] for one in requests)  # some began again
         expected = [model.generate(**options | one, ignore_eos=True) for one in requests]
     assert [answer.tokens for answer in answers] == [answer.tokens for answer in expected]
+
+
+def test_a_text_that_needs_its_neighbours_memory_waits_for_them(model, monkeypatch):
+    encode, running = model.tokenizer._tokenizer.encode, model._engine.scheduler.admission.running
+
+    def needing_much(text):
+        if text == "last" and not all(sequence.is_over for sequence in running):
+            raise ouzel.BudgetError("tokenizing")
+        return encode(text)
+
+    monkeypatch.setattr(model.tokenizer._tokenizer, "encode", needing_much)
+    requests = [{"prompt": [1], "max_tokens": 2 + n % 9} for n in range(300)]
+    *_, last = model.batch([*requests, "last"], **SAMPLED)
+    assert last.tokens == model.generate("last", **SAMPLED).tokens
 
 
 def test_requests_have_every_form_and_a_bad_one_spoils_no_other(model):

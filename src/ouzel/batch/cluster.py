@@ -21,6 +21,7 @@ from ouzel.batch.worker import Finished, Worker
 from ouzel.engine.settings import make_settings
 from ouzel.errors import ModelError, OuzelError, RequestError
 from ouzel.formats import quote
+from ouzel.formats.source import expand_home
 from ouzel.hub import locate
 from ouzel.hub.naming import public_name
 from ouzel.memory.costs import MOST_SEQUENCES
@@ -48,8 +49,9 @@ class Cluster:
     unfinished_tokens = 0  # a node reports only whole blocks
 
     def __init__(self, address: str, model: str, loading: dict[str, Any], job: Job) -> None:
-        is_path = Path(model).exists()
-        self._order = _Order(str(Path(model).absolute()) if is_path else model, loading, job)
+        cache = loading["prompt_cache"] and str(expand_home(loading["prompt_cache"]).absolute())
+        paths = {"mirror": list(map(_anywhere, loading["mirror"])), "prompt_cache": cache}
+        self._order = _Order(_anywhere(model), loading | paths, job)
         _connect(address)
 
     def fingerprint(self) -> str:
@@ -87,7 +89,7 @@ class Cluster:
                     if (attempts := attempts + 1) == _ATTEMPTS:
                         message = f"the cluster keeps failing ({_cause(error)}); check its nodes"
                         raise OuzelError(message) from None
-                    _log.warning("a node is lost; going on with those that are left")
+                    _log.warning("a node has failed (%s); going on", _cause(error))
 
     def close(self) -> None:
         ray.shutdown()
@@ -96,7 +98,7 @@ class Cluster:
         nodes = _nodes()
         size = min(MOST_SEQUENCES, -(-len(rows) // (_BLOCKS_A_NODE * len(nodes))))
         blocks = [{"rows": pickle.dumps(rows[at : at + size])} for at in range(0, len(rows), size)]
-        places = cycle([_pinned(node) | _gpu_of(node, self._order) for node in nodes])
+        places = cycle([_pinned(node) | _resources(node, self._order) for node in nodes])
         engines = min(len(nodes), len(blocks))
         answered = ray.data.from_items(blocks, override_num_blocks=len(blocks)).map(
             _Node,
@@ -164,6 +166,11 @@ def _connect(address: str) -> None:
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
 
 
+def _anywhere(name: str) -> str:
+    """A worker has another working folder."""
+    return str(Path(name).absolute()) if Path(name).exists() else name
+
+
 def _nodes() -> list[dict[str, Any]]:
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
     if not nodes:
@@ -176,9 +183,10 @@ def _pinned(node: dict[str, Any]) -> dict[str, Any]:
     return {"scheduling_strategy": NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)}
 
 
-def _gpu_of(node: dict[str, Any], order: _Order) -> dict[str, int]:
-    is_wanted = order.loading["device"] != "cpu"
-    return {"num_gpus": 1} if is_wanted and node["Resources"].get("GPU", 0) >= 1 else {}
+def _resources(node: dict[str, Any], order: _Order) -> dict[str, int]:
+    """All its CPUs, so that an engine starts only once the one before it has ended."""
+    has_gpu = order.loading["device"] != "cpu" and node["Resources"].get("GPU", 0) >= 1
+    return {"num_cpus": int(node["Resources"]["CPU"]), "num_gpus": int(has_gpu)}
 
 
 def _find_model(model: str) -> str | OuzelError:

@@ -66,7 +66,8 @@ class Job:
     def _document(self, fields: Json) -> tuple[type[Body], Json]:
         if self.template:
             fields = {"prompt": self.template.fill(fields)}
-        elif "body" in fields:
+        fields = {name: value for name, value in fields.items() if value is not None}
+        if "body" in fields and fields.keys().isdisjoint({"prompt", "messages"}):
             return _batch_request(fields)
         if ("prompt" in fields) == ("messages" in fields):
             problem = "both a prompt and messages" if "prompt" in fields else "no prompt"
@@ -86,7 +87,7 @@ def read_fields(row: Row) -> Json:
         return row.content
     if row.problem:
         return {}
-    if not isinstance(fields := parse(row.content.encode(), "it"), dict):
+    if not isinstance(fields := parse(row.content.encode(), "it", has_gaps=True), dict):
         raise RequestError(f"it is not a JSON object; {_FORMS}")
     return fields
 

@@ -1,6 +1,6 @@
 """The output, and beside it the job file, from which a job that was stopped goes on.
 
-Both files only grow, a whole line at a time, so all that a crash can leave is a torn last line.
+Both files are written a whole line at a time, so all that a crash can leave is a torn last line.
 The job file's first line says what the job is. Its others are results that finished out of turn.
 """
 
@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from io import BufferedReader, FileIO
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from ouzel.errors import OuzelError, RequestError
@@ -22,7 +22,7 @@ from ouzel.protocols.encoding import Json, encode
 
 _FORMAT, _VERSION = "ouzel-batch", 1
 _START = re.compile(rb'\{"id":"batch_req_(\d{1,18})",')
-_FAILURE = re.compile(rb',"line":\d+\}\}\n')
+_ERROR_END = re.compile(rb',"line":\d+\}\}\n')
 _SYNC_SECONDS = 1
 _SYNC_BYTES = 1 << 20
 _MOST_EARLY = 10_000
@@ -37,7 +37,7 @@ class Results:
         """`identity` has digests of the "input" and the "model", and the "flags"."""
         self.path = path
         self.count = self.failures = 0  # of the lines in the output
-        self._job_path = path.with_name(f"{path.name}.job")
+        self._job_path = Path(f"{path}.job")
         self._early: dict[int, tuple[int, int]] = {}  # by place: offset and length in the job file
         self._header = encode({"format": _FORMAT, "version": _VERSION, **identity}) + b"\n"
         self._sync_due, self._unsynced_bytes = 0.0, 0
@@ -95,7 +95,8 @@ class Results:
     def _resume(self, is_new: bool) -> None:
         header = next(_lines(self._job), b"")
         earlier = self._read_header(header) if _size(self._job_path) else {}
-        if is_new or not (_size(self.path) or _size(self._job_path) > len(header)):
+        if is_new or not self._has_answers():
+            self._output.truncate(0)
             self._job.truncate(0)
             _append(self._job, self._header)
             os.fsync(self._job.fileno())
@@ -105,6 +106,11 @@ class Results:
         self._scan_output()
         self._scan_early()
         self._write_due()
+
+    def _has_answers(self) -> bool:
+        """Errors alone are not worth keeping: their cause may have been mended since."""
+        lines = chain(_lines(self._output), islice(_lines(self._job), 1, None))
+        return not all(map(_is_error, lines))
 
     def _scan_output(self) -> None:
         offset = 0
@@ -153,28 +159,41 @@ class Results:
     def _count(self, result: bytes) -> None:
         self._early.pop(self.count, None)
         self.count += 1
-        self.failures += _FAILURE.search(result[-40:]) is not None
+        self.failures += _is_error(result)
 
     def _write_due(self) -> None:
         while self.count in self._early:
-            offset, length = self._early[self.count]
-            self._job.seek(offset)
-            self._write(self._job.read(length))
+            self._write(self._read_early(self.count))
 
     def _sync(self) -> None:
         for file in (self._output, self._job):
             os.fsync(file.fileno())
             drop_from_page_cache(file.fileno())
-        if not self._early:
-            self._job.truncate(len(self._header))
+        self._compact()
         self._sync_due, self._unsynced_bytes = time.monotonic() + _SYNC_SECONDS, 0
+
+    def _compact(self) -> None:
+        """Drop what has reached the output. A crash meanwhile costs only work."""
+        needed_bytes = sum(length for _, length in self._early.values())
+        spare_bytes = self._job.seek(0, os.SEEK_END) - len(self._header) - needed_bytes
+        if not self._early or needed_bytes <= min(spare_bytes, _SYNC_BYTES):
+            kept = {place: self._read_early(place) for place in self._early}
+            self._early = {}
+            self._job.truncate(len(self._header))
+            for place, result in kept.items():
+                self._early[place] = (_append(self._job, result), len(result))
+
+    def _read_early(self, place: int) -> bytes:
+        offset, length = self._early[place]
+        self._job.seek(offset)
+        return self._job.read(length)
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            remedy = "mend that, and the same command goes on" if self.count else "check -o"
+            remedy = "mend that, and the same command goes on" if self.path.exists() else "check -o"
             raise OuzelError(f"cannot write {self.path}: {error.strerror}; {remedy}") from None
 
 
@@ -185,6 +204,10 @@ def _size(path: Path) -> int:
 def _place_of(line: bytes) -> int | None:
     start = _START.match(line)
     return int(start[1]) - 1 if start and line.endswith(b"}\n") else None
+
+
+def _is_error(line: bytes) -> bool:
+    return _place_of(line) is not None and _ERROR_END.search(line[-40:]) is not None
 
 
 def _append(file: FileIO, line: bytes) -> int:

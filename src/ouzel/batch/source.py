@@ -3,10 +3,11 @@
 import codecs
 import hashlib
 import io
+import logging
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,7 @@ class Input:
         self.path = path
         self._version = _version_of(path)
         self._encoding = self._find_encoding(encoding)
-        with self._lines() as lines:
-            first = next((line.text for line in lines if not is_blank(line.text)), "")
+        first = next((line.text for line in self._lines_after(0) if not is_blank(line.text)), "")
         if not first:
             raise RequestError(f"{path} is empty; give it a line for each request")
         if "\0" in first:
@@ -37,24 +37,27 @@ class Input:
                 f"{path} is not {self._encoding.upper().removesuffix('-SIG')} text; "
                 "save it as JSON Lines or CSV, or give its --encoding"
             )
+        if path.suffix.lower() == ".json" and first.lstrip().startswith("["):
+            raise RequestError(f"{path} is one JSON array; make lines of it with jq -c '.[]'")
         self._header = None
         if _IS_TABLE.get(path.suffix.lower(), not first.lstrip().startswith("{")):
-            with self._lines() as lines:
-                names = template.names if template else ["prompt"]
-                self._header = find_header(lines, names, str(path))
+            names = template.names if template else ["prompt"]
+            self._header = find_header(self._lines_after(0), names, str(path))
+            if self._header.line > 1:
+                logging.getLogger("ouzel").info("the header is at line %d", self._header.line)
 
     def digest(self) -> str:
         with _Reader(self.path, self._version) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     def rows(self) -> Iterator[Row]:
-        with self._lines() as lines:
-            for row in table_rows(lines, self._header) if self._header else json_rows(lines):
-                if any(UNDECODED in text for text in row.texts):
-                    name = self._encoding.upper().removesuffix("-SIG")
-                    problem = f"it is not {name}; save it so, or give --encoding, such as cp1252"
-                    row = row._replace(problem=problem)
-                yield row
+        header, lines_after = self._header, self._lines_after
+        for row in table_rows(lines_after, header) if header else json_rows(lines_after(0)):
+            if any(UNDECODED in text for text in row.texts):
+                name = self._encoding.upper().removesuffix("-SIG")
+                problem = f"it is not {name}; save it so, or give --encoding, such as cp1252"
+                row = row._replace(problem=problem)
+            yield row
 
     def _find_encoding(self, given: str | None) -> str:
         try:
@@ -64,12 +67,11 @@ class Input:
         with _Reader(self.path, self._version) as file:
             return marked_encoding(file.read(4) or b"") or given or "utf-8"
 
-    @contextmanager
-    def _lines(self) -> Iterator[Iterator[Line]]:
+    def _lines_after(self, count: int) -> Iterator[Line]:
         file = io.BufferedReader(_Reader(self.path, self._version), _CHUNK_BYTES)
         with io.TextIOWrapper(file, self._encoding, "ouzel-mark") as text:
             try:
-                yield read_lines(text)
+                yield from islice(read_lines(text), count, None)
             except UnicodeError as error:
                 raise RequestError(f"cannot read {self.path}: {error}; check --encoding") from None
 

@@ -45,10 +45,10 @@ class Tally:
 
     def add(self, finished: Finished) -> None:
         self.left.add(finished.characters, -1)
-        if finished.prompt_tokens:
-            self.answered.add(finished.characters)
-        else:
+        if finished.has_failed:
             self.failures += 1
+        else:
+            self.answered.add(finished.characters)
         self.prompt_tokens += finished.prompt_tokens
         self.output_tokens += finished.output_tokens
 

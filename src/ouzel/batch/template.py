@@ -20,7 +20,8 @@ class Template:
     def fill(self, fields: Mapping[str, object]) -> str:
         """A value that is not a string is written as JSON."""
         if absent := [name for name in self.names if name not in fields]:
-            raise RequestError(f"there is no {quote(absent[0])}, which the template names")
+            remedy = "" if absent[0].isidentifier() else "; write its other braces twice"
+            raise RequestError(f"there is no {quote(absent[0])}, which the template names{remedy}")
         values = {name: _as_text(fields[name]) for name in self.names}
         if not any(map(str.strip, values.values())):
             raise RequestError(f"{quote(self.names[0])} is empty; give it some text")

@@ -12,16 +12,19 @@ from ouzel.batch.results import result_id
 from ouzel.batch.rows import LONGEST_CHARACTERS, Row
 from ouzel.engine import Settings, open_model
 from ouzel.engine.batching import Batcher, Outcome, Result, Work
-from ouzel.engine.choices import Choices
+from ouzel.engine.classifying import Choices
 from ouzel.engine.opening import tell_default_budgets
-from ouzel.errors import ContextError, RequestError
+from ouzel.errors import BudgetError, ContextError, RequestError
 from ouzel.protocols import Reply
 from ouzel.protocols.documents import BYTES_PER_BYTE, structure_bytes
 from ouzel.protocols.encoding import Json, encode
 from ouzel.protocols.failures import CONTEXT_CODE, HttpError
+from ouzel.protocols.reply import token_bytes
 
 # The longest row while it is read, the places of early results, and the files' page cache.
 _JOB_BYTES = 8 * LONGEST_CHARACTERS + (6 << 20)
+_ANSWER_BYTES = 12 << 20  # of those, which the longest answer takes while it is worded
+_ANSWER_SHARE = 1 / 96  # of the budget, besides
 _SHORT_CHARACTERS = 2000  # of a line, which then cannot take much memory to parse
 
 
@@ -29,8 +32,9 @@ class Finished(NamedTuple):
     place: int  # among the input's rows
     result: bytes  # one line
     characters: int  # of the row
-    prompt_tokens: int = 0  # none, if it failed
-    output_tokens: int = 0
+    has_failed: bool
+    prompt_tokens: int
+    output_tokens: int
 
 
 @dataclass(eq=False)
@@ -42,12 +46,15 @@ class _Ticket:
     characters: int
     id: Id | None = None
     reply: Reply | None = None
+    most_tokens: int | None = None  # for which there is room, if it may want more
 
 
 class Worker:
     def __init__(self, path: Path, name: str, settings: Settings, job: Job) -> None:
         self._name, self._job = name, job
-        self._opened = open_model(path, replace(settings, caller_bytes=_JOB_BYTES))
+        self._opened = open_model(
+            path, replace(settings, caller_bytes=_JOB_BYTES, caller_share=_ANSWER_SHARE)
+        )
         tell_default_budgets(self._opened.engine.plan, settings)
         self._choices = Choices(job.choices, self._opened.tokenizer) if job.choices else None
         self._batcher = Batcher[_Ticket](self._opened.engine)
@@ -81,6 +88,10 @@ class Worker:
             request = replace(request, think=opened.prompts.without_thinking(request.think))
         ticket.reply = body.reply(replace(request, messages=None, prompt=""))
         options = opened.defaults.updated(request.options)
+        room_bytes = _ANSWER_BYTES + int(_ANSWER_SHARE * self.engine.plan.budget_bytes)
+        most = room_bytes // token_bytes(options.logprobs)
+        if most < (options.max_tokens or self.engine.plan.context):
+            ticket.most_tokens, options = most, replace(options, max_tokens=most + 1)
         return Work(request.prepare(opened.prompts), options, self._choices)
 
 
@@ -95,7 +106,10 @@ def _finished(ticket: _Ticket, result: Result) -> Finished:
     own_id = result_id(ticket.place)
     custom_id = f"line-{ticket.line}" if ticket.id is None else ticket.id
     line: Json = {"id": own_id, "custom_id": custom_id, "response": None, "error": None}
-    tokens = (0, 0)
+    tokens, most = (0, 0), ticket.most_tokens
+    if isinstance(result, Outcome) and most and len(result.pieces) > most:
+        remedy = "give it a max_tokens, or raise --memory"
+        result = BudgetError(f"the budget holds no such answer of over {most} tokens; {remedy}")
     if isinstance(result, Outcome):
         assert ticket.reply is not None
         for piece in result.pieces:
@@ -110,4 +124,5 @@ def _finished(ticket: _Ticket, result: Result) -> Finished:
         code = CONTEXT_CODE if isinstance(result, ContextError) else "invalid_request"
         message = f"line {ticket.line}: {result}"
         line["error"] = {"code": code, "message": message, "line": ticket.line}
-    return Finished(ticket.place, encode(line) + b"\n", ticket.characters, *tokens)
+    has_failed = line["error"] is not None
+    return Finished(ticket.place, encode(line) + b"\n", ticket.characters, has_failed, *tokens)

@@ -86,7 +86,7 @@ def batch(
 def _job_of(options: dict[str, Any]) -> tuple["Job", dict[str, Any]]:
     """With the options for loading."""
     from ouzel.batch import Job, Template
-    from ouzel.engine.choices import check_labels
+    from ouzel.engine.classifying import check_labels
 
     names = ("template", "schema", "choices", "raw", "system", "think")
     template, schema, choices, raw, system, think = map(options.pop, names)

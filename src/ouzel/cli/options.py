@@ -75,11 +75,14 @@ _SHARED = [
     click.option("--ignore-eos", is_flag=True, help="Go on past the model's stop tokens."),
 ]
 
-schema_option = _option("--schema", "FILE", str, "Answer in JSON that follows the schema in FILE.")
-
 
 def shared_options(command: _Command) -> _Command:
     return _add(_SHARED, command)
+
+
+def schema_option(command: _Command) -> _Command:
+    text = "Answer in JSON that follows the schema in FILE."
+    return _add([_option("--schema", "FILE", str, text)], command)
 
 
 def loading_options(command: _Command) -> _Command:

@@ -79,7 +79,10 @@ class Admission:
             self._enforcer.release()
         bookmarks = set(sequence.prompt.bookmarks if self.sets_bookmarks else ())
         tokens = sequence.tokens[:-1]  # the last row gives logits
-        state = self._cache.resume(tokens, bookmarks, sequence.prompt.is_batched)
+        if sequence.prompt.is_batched:
+            state = self._cache.resume_batched(tokens)
+        else:
+            state = self._cache.resume(tokens, bookmarks)
         self.running[sequence] = state
         sequence.begin(len(state.tokens))
 

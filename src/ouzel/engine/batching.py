@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Generic, NamedTuple, TypeVar
 
-from ouzel.engine.choices import Choices, Path
+from ouzel.engine.classifying import Choices, Stem
 from ouzel.engine.engine import Engine
 from ouzel.engine.options import Options
 from ouzel.engine.prompts import Prompt
@@ -14,6 +14,7 @@ from ouzel.engine.results import Answer, Piece, join_pieces
 from ouzel.engine.sequence import Sequence
 from ouzel.engine.state import shared_length
 from ouzel.errors import BudgetError, OuzelError, RequestError
+from ouzel.graph import Floats
 from ouzel.memory import PAGE_POSITIONS, PageKind, page_count
 from ouzel.memory.costs import best_count
 
@@ -59,10 +60,29 @@ class _Typical:
             setattr(self, name, getattr(self, name) + (value - getattr(self, name)) / count)
 
 
+@dataclass(eq=False)
+class _Request(Generic[Key]):
+    """It is one sequence, or one for each fork of its choices."""
+
+    key: Key
+    work: Work
+    unfinished: int = 1  # its sequences, and the submitting of them
+    pieces: list[Piece] = field(default_factory=list)  # of the first
+    logprobs: dict[Stem, Floats] = field(default_factory=dict)
+    error: OuzelError | None = None
+
+    def result(self) -> Result:
+        if self.error or not self.work.choices:
+            return self.error or Outcome(self.pieces, {})
+        shares = self.work.choices.probabilities(self.work.prompt, self.logprobs)
+        label, stats = max(shares, key=shares.__getitem__), self.pieces[0].stats
+        return Outcome([Piece(text=label, token=None, finish_reason="stop", stats=stats)], shares)
+
+
 class Batcher(Generic[Key]):
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._active: dict[Key, tuple[Work, dict[Path, Sequence]]] = {}
+        self._running: dict[Sequence, tuple[_Request[Key], Stem]] = {}
         self._typical = _Typical()
         self._last: Sequence | None = None
         self._best_count = lru_cache(16)(partial(best_count, engine.plan))
@@ -70,38 +90,59 @@ class Batcher(Generic[Key]):
     @property
     def unfinished_tokens(self) -> int:
         """That have been processed for requests which are still running. Any thread may ask."""
-        return sum(next(iter(parts.values())).done_tokens for _, parts in [*self._active.values()])
+        return sum({own: s.done_tokens for s, (own, _) in [*self._running.items()]}.values())
 
     def run(
         self, requests: Iterable[tuple[Key, Prepare]], may_add: Callable[[], bool] = lambda: True
     ) -> Generator[tuple[Key, Result], None, None]:
         """Gives results as they finish. Requests are taken only as they fit."""
-        waiting, is_exhausted = iter(requests), False
         try:
-            while self._active or not is_exhausted:
-                while not is_exhausted and (not self._active or (self._has_room() and may_add())):
-                    if (request := next(waiting, None)) is None:
-                        is_exhausted = True
-                    elif error := self._start(*request):
-                        yield request[0], error
-                if self._active:
-                    self._engine.advance()
-                    yield from self._collect()
+            for key, prepare in requests:
+                yield from self._start(key, prepare)
+                while self._running and not (self._has_room() and may_add()):
+                    yield from self._step()
+            while self._running:
+                yield from self._step()
         finally:
-            for _, parts in self._active.values():
-                for sequence in parts.values():
-                    sequence.is_over = True
-            self._active = {}
+            for sequence in self._running:
+                sequence.is_over = True
+            self._running = {}
 
-    def _start(self, key: Key, prepare: Prepare) -> OuzelError | None:
+    def _start(self, key: Key, prepare: Prepare) -> Iterator[tuple[Key, Result]]:
+        while isinstance(work := _prepared(prepare), BudgetError) and self._running:
+            count = len(self._running)  # they hold memory that it might have had alone
+            while len(self._running) > count // 2:
+                yield from self._step()
+        if isinstance(work, OuzelError):
+            yield key, work
+            return
+
+        request, options = _Request(key, work), _PROBING if work.choices else work.options
         try:
-            work = prepare()
-            prompts = work.choices.probes(work.prompt) if work.choices else {(): work.prompt}
-            options = _PROBING if work.choices else work.options
-            self._active[key] = work, {p: self._submit(one, options) for p, one in prompts.items()}
-        except (RequestError, BudgetError) as error:
-            return error.with_traceback(None)
-        return None
+            prompts = work.choices.probes(work.prompt) if work.choices else [((), work.prompt)]
+            for index, (stem, prompt) in enumerate(prompts):
+                while index and self._running and not self._has_room():
+                    yield from self._step()
+                self._running[self._submit(prompt, options)] = (request, stem)
+                request.unfinished += 1
+        except RequestError as error:
+            request.error = error.with_traceback(None)
+        yield from _count_off(request)
+
+    def _step(self) -> Iterator[tuple[Key, Result]]:
+        self._engine.advance()
+        for sequence in [sequence for sequence in self._running if sequence.is_over]:
+            request, stem = self._running.pop(sequence)
+            self._typical.add(answer_tokens=len(sequence.pieces))
+            request.logprobs[stem] = sequence.probed_logprobs
+            if isinstance(last := sequence.pieces[-1], RequestError | BudgetError):
+                request.error = last
+            elif isinstance(last, Exception):
+                raise last
+            elif not request.pieces:
+                request.pieces = [piece for piece in sequence.pieces if isinstance(piece, Piece)]
+            sequence.pieces.clear()
+            yield from _count_off(request)
 
     def _submit(self, prompt: Prompt, options: Options) -> Sequence:
         expected = 2 * round(self._typical.answer_tokens)
@@ -127,30 +168,20 @@ class Batcher(Generic[Key]):
             1 + _rounded(8 * (typical.prompt_tokens - shared - 1) / answer) / 8,
         )
         # One that has to wait still shows the running one where they part.
-        return sum(len(parts) for _, parts in self._active.values()) < max(2, count)
+        return len(self._running) < max(2, count)
 
-    def _collect(self) -> Iterator[tuple[Key, Result]]:
-        active = self._active.items()
-        over = [key for key, (_, parts) in active if all(s.is_over for s in parts.values())]
-        return ((key, self._result(*self._active.pop(key))) for key in over)
 
-    def _result(self, work: Work, parts: dict[Path, Sequence]) -> Result:
-        pieces = []
-        for sequence in parts.values():
-            self._typical.add(answer_tokens=len(sequence.pieces))
-            for piece in sequence.pieces:
-                if isinstance(piece, RequestError | BudgetError):
-                    return piece
-                if isinstance(piece, Exception):
-                    raise piece
-                pieces.append(piece)
-        if not work.choices:
-            return Outcome(pieces, {})
-        logprobs = {path: sequence.probed_logprobs for path, sequence in parts.items()}
-        shares = work.choices.probabilities(work.prompt, logprobs)
-        label = max(shares, key=shares.__getitem__)
-        piece = Piece(text=label, token=None, finish_reason="stop", stats=pieces[0].stats)
-        return Outcome([piece], shares)
+def _prepared(prepare: Prepare) -> Work | OuzelError:
+    try:
+        return prepare()
+    except (RequestError, BudgetError) as error:
+        return error.with_traceback(None)
+
+
+def _count_off(request: _Request[Key]) -> Iterator[tuple[Key, Result]]:
+    request.unfinished -= 1
+    if not request.unfinished:
+        yield request.key, request.result()
 
 
 def answers_in_order(

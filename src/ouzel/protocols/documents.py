@@ -32,9 +32,12 @@ def structure_bytes(body: bytes | bytearray) -> int:
     return nbytes
 
 
-def parse(body: bytes | bytearray, what: str = "the body") -> Any:
+def parse(body: bytes | bytearray, what: str = "the body", *, has_gaps: bool = False) -> Any:
+    """If it `has_gaps`, NaN is null: that is how a table's missing values are often written."""
+    constant = (lambda _: None) if has_gaps else float
     try:
-        return _checked(json.loads(body.decode("utf-8-sig"), parse_int=_integer), ())
+        text = body.decode("utf-8-sig")
+        return _checked(json.loads(text, parse_int=_integer, parse_constant=constant), ())
     except UnicodeDecodeError as error:
         problem = f"is not UTF-8 at byte {error.start}; encode it as UTF-8"
     except json.JSONDecodeError as error:

@@ -162,6 +162,14 @@ class Reply(ABC):
         )
 
 
+def token_bytes(alternatives: int | None) -> int:
+    """About what each token adds to a whole reply, with log-probabilities unless this is None."""
+    logprobs = (
+        0 if alternatives is None else _BYTES_PER_LOGPROB + _BYTES_PER_ALTERNATIVE * alternatives
+    )
+    return _BYTES_PER_FRAGMENT + 8 * _BYTES_PER_CHARACTER + logprobs
+
+
 def logprob_entries(logprobs: Iterable[Logprob]) -> list[Json]:
     return [{**_entry(one), "top_logprobs": list(map(_entry, one.top))} for one in logprobs]
 

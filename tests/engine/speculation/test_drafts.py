@@ -60,12 +60,13 @@ def test_drafts_change_no_bit_and_leave_a_state_to_go_on_from(folder, guess):
     assert later.logprobs == plain(folder, history).logprobs
 
 
-def test_drafts_keep_to_the_smallest_budget_and_its_context(folder, guess, smallest_budget):
-    with ouzel.load(folder, memory=smallest_budget(folder)) as model:
+def test_drafts_keep_to_a_small_budget_and_its_context(folder, guess, smallest_budget):
+    with ouzel.load(folder, memory=smallest_budget(folder), context=512) as model:
         prompt = tiny.random_tokens(model.context - 60)
         expected = plain(folder, prompt, max_tokens=60)
         guess(prompt + expected.tokens)
-        assert model.generate(prompt, **SAMPLED).logprobs == expected.logprobs
+        answer = model.generate(prompt, **SAMPLED)
+    assert (answer.logprobs, answer.stats.accepted_tokens > 0) == (expected.logprobs, True)
 
 
 def test_sequences_of_a_batch_draft_together(folder, guess):

@@ -44,34 +44,28 @@ class PromptCache:
         """How many of the tokens memory can spare the work of."""
         return self._nearest(tokens)[1].reach(tokens)
 
-    def resume(self, tokens: list[int], bookmarks: set[int], is_batched: bool = False) -> State:
+    def resume(self, tokens: list[int], bookmarks: set[int]) -> State:
         """The longest start of `tokens` that we have. It must fit beside the running states."""
-        self._requests += 1
-        parting, source = self._nearest(tokens)
-        state = self._restore(self._store, tokens, bookmarks) if self._store else None
-        if state is None:
-            source = self._nearest(tokens)[1] if self._store else source  # which may have shed it
-            position = source.reach(tokens)
-            if is_batched:  # each hands the shared start on, as none of them is kept for long
-                bookmarks = {p for p in source.bookmarks if p <= position}
-            state = source.fork(position, bookmarks)
-        self._running.append(state)
-
+        parting, state = self._begin(tokens, bookmarks)
         # Prompts that share a document part where no message ends. A third may follow.
-        parting = max(parting, len(state.tokens))
-        resumable = max([0, *(p for p in bookmarks if p <= parting)])
-        if not is_batched:
-            resumable = max(resumable, len(state.tokens))
-        if (bookmarks or is_batched) and parting - resumable >= notable_tokens(is_batched):
+        resumable = [len(state.tokens), *(p for p in bookmarks if p <= parting)]
+        if bookmarks and parting - max(resumable) >= notable_tokens(is_batched=False):
             state.bookmarks.add(parting)
 
-        if not is_batched:
-            for kept in [kept for kept in self._kept if _is_earlier_turn(kept, tokens)]:
-                self._drop(kept)
-            self.shed(lambda: len(self._kept) < self.capacity)
-        self.make_room(partial(self._ledger.can_hold, self._needs.pages_bytes(1, 1, 0)))
-        state.detach()
-        return state
+        for kept in [kept for kept in self._kept if _is_earlier_turn(kept, tokens)]:
+            self._drop(kept)
+        self.shed(lambda: len(self._kept) < self.capacity)
+        return self._detached(state)
+
+    def resume_batched(self, tokens: list[int]) -> State:
+        """The same, with bookmarks only where it parts from others. It inherits those."""
+        source = self._nearest(tokens)[1]
+        reach = source.reach(tokens)
+        parting, state = self._begin(tokens, {p for p in source.bookmarks if p <= reach})
+        parting = max(parting, len(state.tokens))
+        if parting - max(state.bookmarks, default=0) >= notable_tokens(is_batched=True):
+            state.bookmarks.add(parting)
+        return self._detached(state)
 
     def save(self, state: State, positions: Iterable[int] = ()) -> None:
         """Let a later process go on from the bookmarks, and from these positions."""
@@ -112,6 +106,22 @@ class PromptCache:
         for state in self._running:
             if not is_enough():
                 state.keep_bookmarks(())
+
+    def _begin(self, tokens: list[int], bookmarks: set[int]) -> tuple[int, State]:
+        """With the longest start that any state in memory shares."""
+        self._requests += 1
+        parting, source = self._nearest(tokens)
+        state = self._restore(self._store, tokens, bookmarks) if self._store else None
+        if state is None:
+            source = self._nearest(tokens)[1] if self._store else source  # which may have shed it
+            state = source.fork(source.reach(tokens), bookmarks)
+        self._running.append(state)
+        return parting, state
+
+    def _detached(self, state: State) -> State:
+        self.make_room(partial(self._ledger.can_hold, self._needs.pages_bytes(1, 1, 0)))
+        state.detach()
+        return state
 
     def _nearest(self, tokens: list[int]) -> tuple[int, State]:
         """The longest start that any state shares, and the state that can go on furthest."""

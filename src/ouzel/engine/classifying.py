@@ -17,7 +17,7 @@ from ouzel.graph import Floats
 from ouzel.text import Tokenizer
 from ouzel.text.reasoning import skip_reasoning
 
-Path = tuple[int, ...]  # the first tokens of some labels
+Stem = tuple[int, ...]  # the first tokens of some labels
 
 _MOST_LABELS = 1000
 _LONGEST_LABEL = 200
@@ -45,7 +45,7 @@ class Choices:
         # Raw text may go on with a space, and an answer in a chat does not begin with one.
         self._trees = {True: self._tree([""]), False: self._tree(["", " "])}
 
-    def probes(self, prompt: Prompt) -> dict[Path, Prompt]:
+    def probes(self, prompt: Prompt) -> Iterator[tuple[Stem, Prompt]]:
         """A prompt for each fork, the root first. Their logits decide between the labels."""
         if prompt.grammar or prompt.toolbox.allowed:
             raise RequestError("choices cannot be combined with a schema or tools; drop one")
@@ -56,12 +56,10 @@ class Choices:
         if (count := len(start) + max(map(len, forks))) > prompt.context:
             message = f"with a label the prompt has {count} tokens, and the context holds"
             raise ContextError(f"{message} {prompt.context}; shorten it", count, prompt.context)
-        return {
-            path: replace(prompt, tokens=[*start, *path], probed=tuple(tokens))
-            for path, tokens in forks.items()
-        }
+        for stem, tokens in forks.items():
+            yield stem, replace(prompt, tokens=[*start, *stem], probed=tuple(tokens))
 
-    def probabilities(self, prompt: Prompt, logprobs: Mapping[Path, Floats]) -> dict[str, float]:
+    def probabilities(self, prompt: Prompt, logprobs: Mapping[Stem, Floats]) -> dict[str, float]:
         """They add up to 1: at each fork, the tokens that lead to no label are left out."""
         shares = dict.fromkeys(self._labels, 0.0)
         for label, share in self._trees[prompt.is_chat].divide((), 1, logprobs):
@@ -72,10 +70,10 @@ class Choices:
         """A label also counts with a capital letter, unless that makes it another label."""
         skipped = len(self._tokenizer.encode(""))  # a token that starts every prompt
 
-        def spell(text: str) -> Path:
+        def spell(text: str) -> Stem:
             return tuple(self._tokenizer.encode(self._tokenizer.markers.escape(text))[skipped:])
 
-        leaves: dict[Path, str] = {}
+        leaves: dict[Stem, str] = {}
         for label in self._labels:
             if (twin := leaves.setdefault(spell(label), label)) != label:
                 raise RequestError(f"to this model {quote(twin)} is {quote(label)}; rename one")
@@ -87,36 +85,36 @@ class Choices:
 
 
 class _Tree:
-    def __init__(self, leaves: dict[Path, str]) -> None:
+    def __init__(self, leaves: dict[Stem, str]) -> None:
         self._leaves = leaves
-        self._below: defaultdict[Path, set[str]] = defaultdict(set)
-        nexts: defaultdict[Path, set[int]] = defaultdict(set)
-        for path, label in leaves.items():
-            self._below[path].add(label)
-            for depth, token in enumerate(path):
-                self._below[path[:depth]].add(label)
-                nexts[path[:depth]].add(token)
-        self._nexts = {path: sorted(tokens) for path, tokens in nexts.items()}
+        self._below: defaultdict[Stem, set[str]] = defaultdict(set)
+        nexts: defaultdict[Stem, set[int]] = defaultdict(set)
+        for stem, label in leaves.items():
+            self._below[stem].add(label)
+            for depth, token in enumerate(stem):
+                self._below[stem[:depth]].add(label)
+                nexts[stem[:depth]].add(token)
+        self._nexts = {stem: sorted(tokens) for stem, tokens in nexts.items()}
         self.forks = {
-            path: tokens
-            for path, tokens in sorted(self._nexts.items())
-            if len(self._below[path]) > 1 and len(tokens) + (path in leaves) > 1
+            stem: tokens
+            for stem, tokens in sorted(self._nexts.items())
+            if len(self._below[stem]) > 1 and len(tokens) + (stem in leaves) > 1
         }
 
     def divide(
-        self, path: Path, share: float, logprobs: Mapping[Path, Floats]
+        self, stem: Stem, share: float, logprobs: Mapping[Stem, Floats]
     ) -> Iterator[tuple[str, float]]:
-        """Pass a share of the probability down to the labels below `path`."""
-        while len(self._below[path]) > 1 and path not in self.forks:
-            path = (*path, *self._nexts[path])
-        if path not in self.forks:
-            yield min(self._below[path]), share
+        """Pass a share of the probability down to the labels below `stem`."""
+        while len(self._below[stem]) > 1 and stem not in self.forks:
+            stem = (*stem, *self._nexts[stem])
+        if stem not in self.forks:
+            yield min(self._below[stem]), share
             return
-        odds = np.exp(logprobs[path].astype(np.float64)) + _LEAST_ODDS
+        odds = np.exp(logprobs[stem].astype(np.float64)) + _LEAST_ODDS
         # A label that begins another one ends wherever the other does not go on.
-        ending = max(0, 1 - odds.sum()) if path in self._leaves else 0
+        ending = max(0, 1 - odds.sum()) if stem in self._leaves else 0
         total = odds.sum() + ending
         if ending:
-            yield self._leaves[path], float(share * ending / total)
-        for token, own in zip(self.forks[path], odds, strict=True):
-            yield from self.divide((*path, token), float(share * own / total), logprobs)
+            yield self._leaves[stem], float(share * ending / total)
+        for token, own in zip(self.forks[stem], odds, strict=True):
+            yield from self.divide((*stem, token), float(share * own / total), logprobs)

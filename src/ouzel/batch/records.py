@@ -1,0 +1,128 @@
+"""The cells of CSV, a record at a time. A broken record spoils no other."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from ouzel.batch.rows import LONGEST_CHARACTERS, Line
+
+NO_DELIMITER = "\uffff"  # a table of one column need not quote anything
+
+_MOST_PIECES = 50_000  # lines and delimiters in a record, which each take memory
+_TOO_LONG = (
+    f"it has over {LONGEST_CHARACTERS:,} characters, or {_MOST_PIECES:,} delimiters and line "
+    "breaks; shorten it"
+)
+_STRAY_QUOTE = 'a quoted cell does not end properly; write a quote inside one as ""'
+
+LinesAfter = Callable[[int], Iterator[Line]]  # a number of them
+
+
+class Record(NamedTuple):
+    line: int
+    last_line: int
+    cells: list[str]  # of a broken one, those before the fault, in which its id may be
+    problem: str = ""
+
+
+class _TooLongError(Exception):
+    pass
+
+
+class Records:
+    """If it `is_padded`, the spaces after a delimiter are no part of a cell."""
+
+    def __init__(
+        self, lines_after: LinesAfter, start: int, delimiter: str, is_padded: bool
+    ) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_CHARACTERS))
+        self._lines_after, self._lines = lines_after, lines_after(start)
+        self._delimiter, self._is_padded = delimiter, is_padded
+        self._again: deque[Line] = deque()  # that a stray quote had swallowed
+        self._taken: list[Line] = []  # for the record under way
+        mark = re.escape(delimiter)
+        self._space_before_quote = re.compile(f'{mark} +"')
+        self._space_after_quote = re.compile(f'(?<=") +(?={mark}|$)')
+        self._closing_quote = re.compile(f'" *(?:{mark}|$)')
+
+    def __iter__(self) -> Iterator[Record]:
+        while first := self._take():
+            self._again.appendleft(first)
+            self._taken = []
+            try:
+                yield self._whole(self._parse(self._texts(), first))
+            except csv.Error:
+                yield self._mended()
+            except _TooLongError:
+                yield self._skipped()
+
+    def _take(self) -> Line | None:
+        return self._again.popleft() if self._again else next(self._lines, None)
+
+    def _texts(self) -> Iterator[str]:
+        characters = pieces = 0
+        while line := self._take():
+            self._taken.append(line)
+            characters += len(line.text)
+            pieces += 1 + line.text.count(self._delimiter)
+            if line.is_too_long or characters > LONGEST_CHARACTERS + 1 or pieces > _MOST_PIECES:
+                raise _TooLongError
+            yield line.text.removeprefix("\ufeff")
+
+    def _parse(self, texts: Iterator[str], first: Line) -> list[str]:
+        skips = self._is_padded or bool(self._space_before_quote.search(first.text))
+        return next(
+            csv.reader(texts, delimiter=self._delimiter, skipinitialspace=skips, strict=True)
+        )
+
+    def _whole(self, cells: list[str]) -> Record:
+        """Lines that each have all their tabs are rows, though quotes in two of them pair up."""
+        first, last = self._taken[0], self._taken[-1]
+        tabs = {line.text.count("\t") for line in self._taken}
+        if self._delimiter == "\t" and last != first and len(tabs) == 1 and tabs != {0}:
+            return self._first_line_alone()
+        return Record(first.number, last.number, cells)
+
+    def _mended(self) -> Record:
+        first, last = self._taken[0], self._taken[-1]
+        if self._space_after_quote.search(last.text):
+            texts = [line.text for line in self._taken[:-1]]
+            texts.append(self._space_after_quote.sub("", last.text))
+            with suppress(csv.Error):
+                return self._whole(self._parse(iter(texts), first))
+        return self._first_line_alone()
+
+    def _skipped(self) -> Record:
+        """Read on to the closing quote. If there is no proper one, the opening one was stray."""
+        first, last = self._taken[0], self._taken[-1]
+        quotes = sum(map(_quotes, self._taken))
+        while quotes % 2 and (line := self._take()):
+            last, quotes = line, quotes + _quotes(line)
+        is_closed = quotes % 2 == 0 and (last.is_too_long or self._closing_quote.search(last.text))
+        if last != first and not is_closed:
+            self._again, self._lines = deque(), self._lines_after(first.number)
+            self._taken, last = [first], first
+            if not first.is_too_long and first.text.count(self._delimiter) < _MOST_PIECES:
+                return self._first_line_alone()
+        extent = f"it ends at line {last.number}, and " if last != first else ""
+        return Record(first.number, last.number, self._first_cells(), extent + _TOO_LONG)
+
+    def _first_line_alone(self) -> Record:
+        """Files with tabs, or with one column, are often written with no thought of quotes."""
+        first = self._taken[0]
+        self._again.extendleft(reversed(self._taken[1:]))
+        if self._delimiter in ("\t", NO_DELIMITER):
+            return Record(
+                first.number, first.number, first.text.rstrip("\n").split(self._delimiter)
+            )
+        return Record(first.number, first.number, self._first_cells(), _STRAY_QUOTE)
+
+    def _first_cells(self) -> list[str]:
+        return next(csv.reader([self._taken[0].text[:1000]], delimiter=self._delimiter))[:-1]
+
+
+def _quotes(line: Line) -> int:
+    return line.text.count('"') + line.skipped_quotes
