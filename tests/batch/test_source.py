@@ -79,7 +79,7 @@ def test_what_a_csv_writer_wrote_reads_back(tmp_path_factory, texts, delimiter, 
     ("text", "expected"),
     [
         ('text\nWell, yes; no\n"Hello" she said\n', ["Well, yes; no", '"Hello" she said']),
-        ('n\ttext\n1\t"Big\n2\tb\n3\t15"\n', ['"Big', "b", '15"']),
+        ('n\ttext\n1\t"Big\n2\tb\n3\t"A" b\n', ['"Big', "b", '"A" b']),
         ("Type,Text\nimage,cat\ntext,hello\n", ["cat", "hello"]),
         ("Text,text\na,b\n", ["b"]),
         ("n,text\n1,    return x\n", ["    return x"]),

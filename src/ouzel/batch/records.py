@@ -79,12 +79,7 @@ class Records:
         )
 
     def _whole(self, cells: list[str]) -> Record:
-        """Lines that each have all their tabs are rows, though quotes in two of them pair up."""
-        first, last = self._taken[0], self._taken[-1]
-        tabs = {line.text.count("\t") for line in self._taken}
-        if self._delimiter == "\t" and last != first and len(tabs) == 1 and tabs != {0}:
-            return self._first_line_alone()
-        return Record(first.number, last.number, cells)
+        return Record(self._taken[0].number, self._taken[-1].number, cells)
 
     def _mended(self) -> Record:
         first, last = self._taken[0], self._taken[-1]
