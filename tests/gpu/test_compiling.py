@@ -49,7 +49,7 @@ def test_every_kernel_compiles(capability):
     assert len(set(images)) == len(EVERY_MODULE)
     for image in images:
         assert image.startswith(b"\x7fELF")
-        assert f"sm_{capability}".encode() in image
+        assert capability in image[48:50]  # the header's flags: CUDA 13 moved it by a byte
 
 
 @pytest.mark.slow

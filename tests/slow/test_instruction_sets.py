@@ -103,7 +103,8 @@ def test_the_vnni_kernels_match_numpy():
     folder = build_vnni(OUZEL_TESTS="OFF", nanobind_DIR=nanobind.cmake_dir())
     (module,) = folder.glob("_native*.so")
     files = [f"tests/backends/test_{name}.py" for name in ("ops", "affine", "minifloats")]
-    report = run(sys.executable, "-c", PYTEST_WITH_MODULE, module, "-v", "-k", "vnni", *files)
+    chosen = ["-m", "", "-k", "vnni", *files]
+    report = run(sys.executable, "-c", PYTEST_WITH_MODULE, module, "-v", *chosen)
     assert all(f"[{name}" in report for name in VNNI_SETS)
 
 

@@ -58,7 +58,10 @@ def server(peer):
 def test_two_hundred_answers_follow_twenty_schemas(server):
     def answer(subject, seed, max_tokens=2000):
         form = {"type": "json_schema", "json_schema": {"name": "x", "schema": SCHEMAS[subject]}}
-        messages = [{"role": "user", "content": f"Give {subject}, as brief JSON."}]
+        messages = [
+            {"role": "system", "content": "You are a helpful assistant."},  # its own has the date
+            {"role": "user", "content": f"Give {subject}, as brief JSON."},
+        ]
         options = {"temperature": 1, "seed": seed, "max_tokens": max_tokens}
         return server.openai.chat.completions.create(
             model="any", messages=messages, response_format=form, **options
