@@ -25,7 +25,10 @@ SAMPLED = {"max_tokens": 60, "temperature": 1.5, "seed": 7, "ignore_eos": True, 
 @pytest.fixture(scope="module", params=["MOE", "DENSE"])
 def folder(request, tmp_path_factory):
     family, place = getattr(qwen3_5, request.param), tmp_path_factory.mktemp("head") / "tiny"
-    return folders.write_published(place, family, "float32", **family.for_llama_cpp)
+    # Where the delta rule's norm has 1e-6 in transformers, llama.cpp takes the model's epsilon.
+    return folders.write_published(
+        place, family, "float32", rms_norm_eps=1e-6, **family.for_llama_cpp
+    )
 
 
 def head_logits(path, chunk=62, **options):
