@@ -153,15 +153,18 @@ def granite_short(rounds: int) -> None:
     show("speed", [one.seconds / many.seconds for many, one in pairs], 6)
 
 
+def words_of(flags: dict[str, Any]) -> list[str]:
+    """The name "-" stands for a flag that takes no value."""
+    return [str(word) for pair in flags.items() for word in pair if word != "-"]
+
+
 def peer_speeds(peer: Path, path: Path, flags: Flags) -> tuple[float, float]:
     """Of decoding, and of all tokens."""
     context = SEQUENCES * (PROMPT_TOKENS + ANSWER_TOKENS)
     sizes = {"-npl": SEQUENCES, "-npp": PROMPT_TOKENS, "-ntg": ANSWER_TOKENS, "-c": context}
     own = {"-m": path, "-t": default_threads(), "--load-mode": "none", "--output-format": "jsonl"}
-    words = [str(word) for pair in (sizes | own | flags).items() for word in pair if word != "-"]
-    ended = subprocess.run(
-        [peer / "bin/llama-batched-bench", *words], capture_output=True, check=True
-    )
+    command = [peer / "bin/llama-batched-bench", *words_of(sizes | own | flags)]
+    ended = subprocess.run(command, capture_output=True, check=True)
     (result,) = (json.loads(line) for line in ended.stdout.splitlines() if line.startswith(b"{"))
     return result["speed_tg"], result["speed"]
 
@@ -176,7 +179,7 @@ def granite_together(peer: Path, rounds: int) -> None:
         return ours.decode_speed, (PROMPT_TOKENS + ANSWER_TOKENS) / ours.seconds
 
     pairs = alternate(rounds, our_speeds, partial(peer_speeds, peer, path, flags))
-    print(f"  llama.cpp's best flags: {' '.join(itertools.chain(*flags.items()))}")
+    print(f"  llama.cpp's best flags: {' '.join(words_of(flags))}")
     for index, what in enumerate(("decoding", "prompts and decoding")):
         ours, theirs = ([pair[side][index] for pair in pairs] for side in (0, 1))
         speeds = f"{statistics.median(ours):.0f} against {statistics.median(theirs):.0f} tokens/s"

@@ -6,7 +6,7 @@
 
 #include <type_traits>
 
-#include "kernels/types/unpacked.h"
+#include "kernels/unpacking.h"
 
 namespace ouzel {
 
@@ -26,71 +26,32 @@ OUZEL_INLINE typename Isa::F32 accumulate(const Codes<Isa, kBits, kGroups, kHasO
   return sum;
 }
 
+// Adds a block to sums[row][vector], for kRows rows of activations and kVectors of weights.
+// Two short chains, apart from the long one, keep a single row from waiting on latency.
+template <size_t kRows, size_t kVectors, class Isa>
+OUZEL_INLINE void accumulate_tile(const Floats<Isa>* w, const FloatBlock* x,
+                                  typename Isa::F32* sums) {
+  typename Isa::F32 chains[2][kRows * kVectors];
+  OUZEL_UNROLL
+  for (size_t column = 0; column < 8; ++column) {
+    OUZEL_UNROLL
+    for (size_t i = 0; i < kRows * kVectors; ++i) {
+      const auto weight = w[i % kVectors].columns[column];
+      const auto value = Isa::splat(x[i / kVectors].values[column]);
+      auto& chain = chains[column % 2][i];
+      chain = column < 2 ? weight * value : Isa::fma(weight, value, chain);
+    }
+  }
+  OUZEL_UNROLL
+  for (size_t i = 0; i < kRows * kVectors; ++i) sums[i] += chains[0][i] + chains[1][i];
+}
+
 template <class Isa>
 OUZEL_INLINE typename Isa::F32 accumulate(const Floats<Isa>& w, const FloatBlock& x,
                                           typename Isa::F32 sum) {
-  // Two short chains, apart from the long one, so that a single row does not wait on latency.
-  auto even = w.columns[0] * x.values[0], odd = w.columns[1] * x.values[1];
-  OUZEL_UNROLL
-  for (size_t i = 2; i < 8; i += 2) {
-    even = Isa::fma(w.columns[i], Isa::splat(x.values[i]), even);
-    odd = Isa::fma(w.columns[i + 1], Isa::splat(x.values[i + 1]), odd);
-  }
-  return sum + (even + odd);
+  accumulate_tile<1, 1>(&w, &x, &sum);
+  return sum;
 }
-
-template <class Type>
-OUZEL_INLINE size_t row_bytes(const WeightRows& weights) {
-  return weights.columns * Type::kBytes / Type::kValues;
-}
-
-// Emits every block of kLanes rows in order. Only float rows can end inside a block.
-template <class Isa, class Type>
-OUZEL_INLINE void unpack_rows(const WeightRows& weights, Spread spread, auto emit) {
-  const Lanes<Isa> lanes(weights.data, row_bytes<Type>(weights), spread, weights.count);
-  const Rows rows = lanes.rows;
-  const size_t end = weights.columns / Type::kValues * Type::kBytes;
-  if constexpr (requires { Type::kHasPlanes; }) {
-    Type::template unpack_planes<Isa>(weights, spread, rows, emit);
-  } else {
-    for (size_t at = 0; at < end; at += Type::kBytes) Type::template unpack<Isa>(rows, at, emit);
-  }
-  if constexpr (std::is_same_v<typename Type::Input, FloatBlock>) {
-    const size_t rest = weights.columns % Type::kValues;
-    if (rest == 0) return;
-    Type::template unpack<Isa>(rows, end, [&](Floats<Isa> w) {
-      for (size_t i = rest; i < Type::kValues; ++i) w.columns[i] = typename Isa::F32{};
-      emit(w);
-    });
-  }
-}
-
-// Asks for the weights that come next, a little with each block, and for the lanes in turn.
-template <class Isa, class Type>
-class Prefetcher {
- public:
-  // Neighbouring rows are too short for the hardware to follow, so the rows after them are fetched
-  // as one stream. Where the lanes are `lane_bytes` apart, each is a stream of its own.
-  OUZEL_INLINE Prefetcher(const WeightRows& weights, size_t lane_bytes)
-      : next_(weights.data + (lane_bytes ? kLeadBytes : Isa::kLanes * row_bytes<Type>(weights))),
-        jump_(lane_bytes ? lane_bytes : kShareBytes),
-        rewind_(lane_bytes ? Isa::kLanes * lane_bytes - kShareBytes : 0) {}
-
-  OUZEL_INLINE void advance() {
-    OUZEL_UNROLL
-    for (size_t i = 0; i < kShareBytes; i += 64) __builtin_prefetch(next_ + i);
-    next_ += jump_;
-    if (++blocks_ % Isa::kLanes == 0) next_ -= rewind_;
-  }
-
- private:
-  static constexpr size_t kShareBytes =
-      Isa::kLanes * Type::kBytes * Type::Input::kValues / Type::kValues;
-  static constexpr size_t kLeadBytes = 192 + kShareBytes + Type::kBytes / 2;
-
-  const uint8_t* next_;
-  size_t jump_, rewind_, blocks_ = 0;
-};
 
 template <class Isa, class Type>
 void multiply_panel(WeightRows weights, const void* panel, size_t count, float* out,
@@ -107,6 +68,43 @@ void multiply_panel(WeightRows weights, const void* panel, size_t count, float* 
     });
     for (size_t i = 0; i < count; ++i) {
       store_some<Isa>(out + i * stride + first, weights.count - first, sums[i]);
+    }
+  }
+}
+
+// Floats load an activation for each multiplication. Two vectors of weights can share that load.
+template <class Isa, class Type>
+void multiply_paired(WeightRows weights, const void* panel, size_t count, float* out,
+                     size_t stride) {
+  constexpr size_t kRows = 3, kVectors = 2;  // their chains take 12 of AVX2's 16 registers
+  const size_t bytes = row_bytes<Type>(weights);
+  Prefetcher<Isa, Type> prefetcher(weights, 0, kVectors);
+  for (size_t first = 0; first < weights.count; first += kVectors * Isa::kLanes) {
+    const Lanes<Isa> lanes[kVectors] = {
+        {weights.data, bytes, {first, 1}, weights.count},
+        {weights.data, bytes, {first + Isa::kLanes, 1}, weights.count}};
+    typename Isa::F32 sums[kPanelRows * kVectors];
+    for (size_t i = 0; i < count * kVectors; ++i) sums[i] = typename Isa::F32{};
+    const auto* x = static_cast<const FloatBlock*>(panel);
+    for (size_t column = 0; column < weights.columns; column += Type::kValues, x += count) {
+      Floats<Isa> w[kVectors];
+      OUZEL_UNROLL
+      for (size_t v = 0; v < kVectors; ++v) {
+        prefetcher.advance();
+        w[v] = unpack_floats<Isa, Type>(lanes[v].rows, column, weights.columns);
+      }
+      size_t i = 0;
+      for (; i + kRows <= count; i += kRows) {
+        accumulate_tile<kRows, kVectors>(w, x + i, sums + i * kVectors);
+      }
+      for (; i < count; ++i) {
+        accumulate_tile<1, kVectors>(w, x + i, sums + i * kVectors);
+      }
+    }
+    for (size_t i = 0; i < count * kVectors; ++i) {
+      const size_t row = first + i % kVectors * Isa::kLanes;
+      if (row >= weights.count) continue;
+      store_some<Isa>(out + i / kVectors * stride + row, weights.count - row, sums[i]);
     }
   }
 }
@@ -140,6 +138,10 @@ void multiply_one(WeightRows weights, const void* panel, float* out) {
 template <class Isa, class Type>
 void multiply(WeightRows weights, const void* panel, size_t count, float* out, size_t stride) {
   if (count == 1) return multiply_one<Isa, Type>(weights, panel, out);
+  if constexpr (PlainFloats<Type>) {
+    constexpr size_t kFewest = 8;  // rows that repay keeping the weights out of registers
+    if (count >= kFewest) return multiply_paired<Isa, Type>(weights, panel, count, out, stride);
+  }
   multiply_panel<Isa, Type>(weights, panel, count, out, stride);
 }
 

@@ -66,7 +66,7 @@ TEST(a_product_matches_the_decoded_weights_alone_and_in_a_panel) {
   std::mt19937 random(1);
   for (const Kernels* kernels : available_kernels()) {
     for (size_t i = 0; i < kernels->weight_type_count; ++i) {
-      for (size_t rows : {1, 7, 17}) {
+      for (size_t rows : {1, 7, 17, 41}) {
         for (size_t count : {size_t{3}, kPanelRows}) {
           check_product(kernels->weight_types[i], rows, count, random);
         }
