@@ -25,7 +25,7 @@ from ouzel.api import counters_of
 from ouzel.bench.child import Child
 from ouzel.bench.settings import SAMPLING
 from ouzel.memory.limits import default_threads
-from ouzel.memory.sizes import format_size
+from ouzel.memory.sizes import format_size, parse_size
 
 _Result = TypeVar("_Result")
 
@@ -98,11 +98,12 @@ def show(what: str, ratios: Sequence[float], target: float, *, is_most: bool = F
     targets.show(figure, target, middle <= target if is_most else middle >= target)
 
 
-def describe(name: str, runs: Sequence[Run]) -> None:
+def describe(name: str, runs: Sequence[Run], budget: str) -> None:
     seconds = statistics.median(one.seconds for one in runs)
     read = format_size(statistics.median(one.disk_bytes for one in runs))
-    peak = format_size(max(one.peak_bytes for one in runs))
-    print(f"  {name}: {3600 / seconds:,.0f} an hour, {read} read for each, {peak} at the peak")
+    peak = max(one.peak_bytes for one in runs)
+    print(f"  {name}: {3600 / seconds:,.0f} an hour, {read} read for each")
+    targets.show(f"its peak: {peak >> 20:,} MiB", budget, peak <= parse_size(budget))
 
 
 def random_prompts(path: Path, count: int, length: int) -> list[list[int]]:
@@ -120,7 +121,7 @@ def against_one_at_a_time(
         lambda: fresh(path, budget, prompts[::stride], False, **options),
     )
     for name, runs in zip(("batch", "one at a time"), zip(*pairs, strict=True), strict=True):
-        describe(name, runs)
+        describe(name, runs, budget)
     are_same = all(many.answers[::stride] == one.answers for many, one in pairs)
     targets.show("the answers of the sample", "the same", are_same)
     return pairs
@@ -139,8 +140,8 @@ def gemma_labels(path: Path, rounds: int) -> None:
         for size in ("4GiB", RESIDENT)
     )
     pairs = alternate(rounds, *sides)
-    for name, runs in zip(("4 GiB", "resident"), zip(*pairs, strict=True), strict=True):
-        describe(name, runs)
+    describe("streamed", [streamed for streamed, _ in pairs], "4GiB")
+    describe("resident", [resident for _, resident in pairs], RESIDENT)
     targets.show("the probabilities", "the same", all(a.answers == b.answers for a, b in pairs))
     show("share of the resident speed", [b.seconds / a.seconds for a, b in pairs], 0.9)
 
