@@ -66,3 +66,24 @@ def test_threads_that_tokenize_stay_inside_the_budget(tmp_path):
     """
     path = tiny.write_gguf(tmp_path / "tiny.gguf", ["F32"], layers=6, experts=32)
     assert 0.75 < float(run(path, code).stdout) <= 1
+
+
+def test_the_logits_of_a_step_leave_the_process_with_it(tmp_path):
+    """Once glibc has freed a block of up to 32 MiB, it keeps smaller ones in its heap."""
+    code = """
+        from ouzel.memory.process import resident_bytes
+        with ouzel.load(path, device="cpu") as model:
+            model.generate([1], max_tokens=1)
+            before = resident_bytes()
+            for count in (31, 30):
+                list(model.batch([[n] for n in range(count)], max_tokens=1))
+            model.generate([1], max_tokens=1)
+            print((resident_bytes() - before) >> 20)
+    """
+
+    def widen(tensors):
+        kind, rows = tensors["token_embd.weight"]
+        tensors["token_embd.weight"] = kind, rows.repeat(1000, axis=0)  # 1 MiB of logits a row
+
+    path = tiny.write_gguf(tmp_path / "wide.gguf", ["Q4_0"], layers=1, edit=widen)
+    assert int(run(path, code).stdout) < 10

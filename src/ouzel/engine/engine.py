@@ -28,6 +28,7 @@ from ouzel.engine.tracing import Recorder
 from ouzel.errors import BudgetError, OuzelError
 from ouzel.graph import Floats
 from ouzel.memory import Ledger, Plan, StepSize
+from ouzel.memory.arrays import step_array
 from ouzel.memory.process import release_free_memory
 from ouzel.memory.sizes import format_size
 from ouzel.text import Tokenizer
@@ -281,7 +282,7 @@ class Engine:
                 raise _GivenUpError
 
         outputs = sum(span.outputs for span in spans.values())
-        logits = np.empty((outputs, self.plan.needs.vocabulary), np.float32)
+        logits = step_array((outputs, self.plan.needs.vocabulary), np.float32)
         picks = self._blank_picks(sum(len(span.tokens) for span in spans.values()))
         self._is_stepping = True
         try:

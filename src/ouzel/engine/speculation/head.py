@@ -6,6 +6,7 @@ import numpy as np
 
 from ouzel.backends import Backend, Progress, Span
 from ouzel.engine.sequence import Sequence
+from ouzel.memory.arrays import step_array
 
 
 def write_drafts(
@@ -15,7 +16,7 @@ def write_drafts(
     tokens = {sequence: [span.tokens[0]] for sequence, span in spans.items()}
     while unfinished := [s for s in spans if len(tokens[s]) < len(spans[s].tokens)]:
         rows = [last_row(spans[sequence], tokens[sequence]) for sequence in unfinished]
-        logits = np.empty((len(rows), vocabulary), np.float32)
+        logits = step_array((len(rows), vocabulary), np.float32)
         backend.draft(rows, logits, progress)
         for sequence, row, own in zip(unfinished, rows, logits, strict=True):
             tokens[sequence].append(sequence.sampler.guess(own, row.position + 1))

@@ -16,6 +16,7 @@ from ouzel.errors import RequestError
 from ouzel.formats import drop_from_page_cache
 from ouzel.graph import Program, nodes
 from ouzel.memory import Plan, StepSize
+from ouzel.memory.arrays import step_array
 from ouzel.memory.inventory import slot_bytes
 
 _CHUNK_BYTES = 1 << 20
@@ -56,7 +57,9 @@ class Recorder:
         return len(layers) * self._top * PICK.itemsize
 
     def blank(self, rows: int) -> Picks:
-        return np.full((rows, len(self._counts), self._top), np.array((NO_EXPERT, 0, 0), PICK))
+        picks = step_array((rows, len(self._counts), self._top), PICK)
+        picks[:] = np.array((NO_EXPERT, 0, 0), PICK)
+        return picks
 
     def add(self, spans: Mapping[object, tuple[Span, int]], picks: Picks) -> None:
         """A step, by sequence: its span, and the length of its prompt."""
