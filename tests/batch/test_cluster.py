@@ -1,6 +1,7 @@
 """`--ray` on a real cluster, which listens on the loopback address alone."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -75,6 +76,15 @@ def test_what_a_node_refuses_comes_back_in_one_line(command, nodes, thin_gguf, t
         assert cause in process.stderr
 
 
+@pytest.mark.parametrize("token", [{}, {"RAY_AUTH_TOKEN": "1" * 64}], ids=["none", "another"])
+def test_a_machine_without_the_token_is_told_to_copy_it(command, nodes, thin_gguf, tmp_path, token):
+    files = (write_lines(tmp_path / "in.jsonl", [{"prompt": "a"}]), "-o", tmp_path / "out.jsonl")
+    env = nodes.env | {"HOME": str(tmp_path)} | token
+    process = command("batch", thin_gguf, *files, f"--ray={nodes.address}", env=env)
+    assert process.returncode == 1
+    assert re.match("error: .* token; copy ~/.ray/auth_token", process.stderr.splitlines()[-1])
+
+
 def test_a_job_outlives_a_worker_and_then_a_node(command, nodes, thin_gguf, tmp_path):
     lines = [{"id": n, "prompt": f"Number {n}"} if n % 500 else "bad" for n in range(5000)]
     source, target = write_lines(tmp_path / "in.jsonl", lines), tmp_path / "out.jsonl"
@@ -97,7 +107,7 @@ def test_a_job_outlives_a_worker_and_then_a_node(command, nodes, thin_gguf, tmp_
     finally:
         process.kill()
     assert (process.returncode, "a node has failed" in stderr) == (0, True), stderr
-    assert "Traceback" not in stderr
+    assert not re.search(r"Traceback|DeprecationWarning|max_restarts", stderr)
 
     command(*job, "-o", tmp_path / "here.jsonl")
     ours, theirs = (

@@ -4,6 +4,7 @@ import logging
 import os
 import pickle
 import socket
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 from itertools import cycle
@@ -156,8 +157,14 @@ def _connect(address: str) -> None:
             cause = error.strerror or "no answer"
             raise OuzelError(f"cannot reach {address} ({cause}); run `ray start --head`") from None
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    # Nothing else gives each actor a node of its own, so pyproject.toml keeps to a Ray that has it.
+    warnings.filterwarnings("ignore", "`ray_remote_args")
     try:
         ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
+    except ray.exceptions.AuthenticationError:
+        remedy = "copy ~/.ray/auth_token from its first node to this one"
+        raise OuzelError(f"{address} does not accept this machine's token; {remedy}") from None
     except (ConnectionError, RuntimeError, ValueError) as error:
         remedy = "run this on a node of the cluster, with the same Python and Ray"
         raise OuzelError(f"cannot join {address} ({one_line(error)}); {remedy}") from None
