@@ -2,6 +2,7 @@
 
 import json
 import pkgutil
+import re
 import shutil
 import struct
 import subprocess
@@ -20,11 +21,15 @@ INSTALLED = Path(ouzel.__file__).resolve().parent
 WIDTH, HIDDEN, EXPERTS, VOCABULARY = 64, 32, 4, 256
 
 
-def run(*arguments):
-    """The installed command's JSON."""
+def start(*arguments, **options):
     command = shutil.which("ouzel", path=sysconfig.get_path("scripts"))
     assert command, "the command `ouzel` was not installed"
-    result = subprocess.run([command, *arguments, "--json"], stdout=subprocess.PIPE, timeout=600)
+    return subprocess.run([command, *arguments], timeout=600, **options)
+
+
+def run(*arguments):
+    """The installed command's JSON."""
+    result = start(*arguments, "--json", stdout=subprocess.PIPE)
     assert result.returncode == 0, result.stdout.decode()
     return json.loads(result.stdout)
 
@@ -77,9 +82,9 @@ def check_files():
 
 
 def check_imports():
-    """No module needs a package that only developers have."""
+    """No module needs a package that only developers have. One needs the extra `ray`."""
     for module in pkgutil.walk_packages(ouzel.__path__, "ouzel."):
-        if not module.name.endswith(".__main__") and ".memory.systems." not in module.name:
+        if not re.search(r"\.(__main__|memory\.systems\..*|batch\.cluster)$", module.name):
             import_module(module.name)
 
 
@@ -100,6 +105,16 @@ def check_generation(folder):
         assert model.generate("Hello", max_tokens=8, seed=1, ignore_eos=True).tokens == tokens
 
 
+def check_batch(folder):
+    """Without Ray a job runs here, and `--ray` says what to install."""
+    source, target = folder / "in.jsonl", folder / "out.jsonl"
+    source.write_text('{"prompt": "Hello"}')
+    job = ["batch", folder, source, "-o", target, "--raw", "--max-tokens=8", "--ignore-eos"]
+    assert b"pip install '.[ray]'" in start(*job, "--ray=auto", stderr=subprocess.PIPE).stderr
+    start(*job, check=True)
+    assert json.loads(target.read_bytes())["response"]["body"]["usage"]["completion_tokens"] == 8
+
+
 def main():
     check_files()
     check_imports()
@@ -107,6 +122,7 @@ def main():
         check_doctor(folder)
         write_model(Path(folder))
         check_generation(folder)
+        check_batch(Path(folder))
     print(f"The smoke test passed, on {INSTALLED}")
 
 
