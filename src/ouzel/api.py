@@ -5,12 +5,13 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, Self, TypedDict, Unpack, cast
 
-from ouzel.engine import Answer, Counters, Logprob, Opened, Piece, Stats, open_model
+from ouzel.engine import Answer, Counters, Logprob, Opened, Options, Piece, Stats, open_model
 from ouzel.engine.batching import Work, answers_in_order
 from ouzel.engine.classifying import Choices
 from ouzel.engine.devices import gpu_budget_of
 from ouzel.engine.opening import tell_default_budgets
-from ouzel.engine.prompts import Prompt, Schema
+from ouzel.engine.prompts import Schema
+from ouzel.engine.request import Request
 from ouzel.engine.results import join_pieces
 from ouzel.engine.settings import make_settings
 from ouzel.errors import OuzelError, RequestError
@@ -18,7 +19,7 @@ from ouzel.graph import Floats
 from ouzel.hub import locate
 from ouzel.models import check_config
 from ouzel.text.messages import checked_messages
-from ouzel.text.tools import Toolbox, ToolCall, make_toolbox
+from ouzel.text.tools import ToolCall
 
 __all__ = ["Answer", "Logprob", "Model", "Piece", "Stats", "ToolCall", "load"]
 
@@ -26,6 +27,8 @@ PathName = str | os.PathLike[str]
 Messages = Sequence[Mapping[str, Any]]
 Tools = Sequence[Mapping[str, Any]]
 ToolChoice = Literal["auto", "none", "required"] | Mapping[str, Any]
+
+_REQUEST_ARGUMENTS = ("think", "tools", "tool_choice", "parallel_tool_calls", "schema")
 
 
 class GenerationOptions(TypedDict, total=False):
@@ -117,8 +120,7 @@ class Model:
     def __init__(self, opened: Opened) -> None:
         self.tokenizer = Tokenizer(opened)
         self._engine = opened.engine
-        self._prompts = opened.prompts
-        self._defaults = opened.defaults
+        self._opened = opened
 
     @property
     def budget_bytes(self) -> int:
@@ -150,9 +152,11 @@ class Model:
         `think` says whether the model reasons first. None leaves that to its chat template. The
         answer may call `tools`. With a `schema`, its text is JSON that follows it.
         """
-        toolbox = make_toolbox(tools, tool_choice, parallel_tool_calls)
-        prompt = self._prompts.chat(messages, think, toolbox, schema)
-        return join_pieces(self._engine.stream(prompt, self._defaults.updated(options)))
+        pieces = self.stream(
+            _as_chat(messages), think=think, tools=tools, tool_choice=tool_choice,
+            parallel_tool_calls=parallel_tool_calls, schema=schema, **options,
+        )  # fmt: skip
+        return join_pieces(pieces)
 
     def generate(
         self,
@@ -176,9 +180,11 @@ class Model:
         **options: Unpack[GenerationOptions],
     ) -> Generator[Piece, None, None]:
         """Like `generate`, or `chat` when given messages, but a token at a time."""
-        toolbox = make_toolbox(tools, tool_choice, parallel_tool_calls)
-        prepared = self._prepare(prompt, think, toolbox, schema)
-        return self._engine.stream(prepared, self._defaults.updated(options))
+        arguments = {
+            "think": think, "tools": tools, "tool_choice": tool_choice,
+            "parallel_tool_calls": parallel_tool_calls, "schema": schema, **options,
+        }  # fmt: skip
+        return self._engine.stream(*self._opened.prepare(_request(prompt, arguments)))
 
     def batch(
         self,
@@ -198,7 +204,7 @@ class Model:
         if isinstance(requests, str | bytes | Mapping) or not isinstance(requests, Iterable):
             kind = type(requests).__name__
             raise RequestError(f"a batch is an iterable of requests, not {kind}; put it in a list")
-        self._defaults.updated(options)
+        Options().updated(options)
         labels = None if choices is None else Choices(choices, self.tokenizer._tokenizer)
         shared = {"think": think, "schema": schema, **options}
         return answers_in_order(
@@ -207,7 +213,7 @@ class Model:
 
     def logits(self, ids: Iterable[int]) -> Floats:
         """The float32 logits after each token: [len(ids), vocabulary]."""
-        return self._engine.logits(self._prompts.from_ids(ids))
+        return self._engine.logits(self._opened.prompts.from_ids(ids))
 
     def close(self) -> None:
         """Give the memory back and close the files."""
@@ -219,27 +225,28 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _prepare(
-        self, prompt: object, think: bool | None, toolbox: Toolbox, schema: Schema | None
-    ) -> Prompt:
-        if _is_chat(prompt):
-            return self._prompts.chat(cast(Messages, prompt), think, toolbox, schema)
-        if think is not None or toolbox.tools:
-            what = "think needs" if think is not None else "tools need"
-            raise RequestError(f"{what} the chat template; give messages, not a raw prompt")
-        return self._prompts.raw(cast(str | Iterable[int], prompt), schema)
-
     def _work(self, request: object, shared: dict[str, Any], choices: Choices | None) -> Work:
         own = {**shared, **(request if isinstance(request, Mapping) else {"prompt": request})}
         if ("prompt" in own) == ("messages" in own):
             raise RequestError('a request needs either "prompt" or "messages"')
-        prompt = own.pop("prompt") if "prompt" in own else checked_messages(own.pop("messages"))
-        think, schema = own.pop("think"), own.pop("schema")
+        prompt = own.pop("prompt") if "prompt" in own else _as_chat(own.pop("messages"))
         if choices and _is_chat(prompt):
-            think = self._prompts.without_thinking(think)
-        tools = (own.pop(name, None) for name in ("tools", "tool_choice", "parallel_tool_calls"))
-        prepared = self._prepare(prompt, think, make_toolbox(*tools), schema)
-        return Work(prepared, self._defaults.updated(own), choices)
+            own["think"] = self._opened.prompts.without_thinking(own["think"])
+        return Work(*self._opened.prepare(_request(prompt, own)), choices)
+
+
+def _request(prompt: Any, arguments: Mapping[str, Any]) -> Request:
+    """From the arguments of `Model.stream`."""
+    own = {name: value for name, value in arguments.items() if name in _REQUEST_ARGUMENTS}
+    options = {name: value for name, value in arguments.items() if name not in own}
+    if _is_chat(prompt):
+        return Request(messages=prompt, options=options, **own)
+    return Request(prompt=prompt, options=options, **own)
+
+
+def _as_chat(messages: Any) -> Messages:
+    """So that an empty list or a string is refused as messages, and not taken for a prompt."""
+    return cast(Messages, messages if _is_chat(messages) else checked_messages(messages))
 
 
 def _is_chat(prompt: object) -> bool:

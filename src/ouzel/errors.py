@@ -32,3 +32,7 @@ class BudgetError(OuzelError):
 
 class ReadError(OuzelError, OSError):
     """Reading weights failed after the model had been opened. The model stays usable."""
+
+
+class ModelChangedError(ReadError):
+    """A model's file was written to while it was open. The model must be loaded again."""

@@ -7,14 +7,15 @@ import pytest
 import ouzel
 from ouzel.backends.cpu import CpuBackend
 from ouzel.engine import engine
+from ouzel.engine.request import Request
 from tests import tiny
 
 SAMPLED = {"temperature": 2, "seed": 7, "ignore_eos": True}
 
 
 def submit(model, prompt, **options):
-    options = model._defaults.updated(SAMPLED | options)
-    return model._engine.submit(model._prompts.raw(prompt), options)
+    request = Request(prompt=prompt, options=SAMPLED | options)
+    return model._engine.submit(*model._opened.prepare(request))
 
 
 def finish(model, sequences):

@@ -9,12 +9,12 @@ from pydantic import PositiveInt
 from ouzel.batch.rows import Row
 from ouzel.batch.tables import ID_NAMES
 from ouzel.batch.template import Template
+from ouzel.engine.request import Request
 from ouzel.errors import RequestError
 from ouzel.formats import quote
 from ouzel.protocols import Body, ChatBody, CompletionsBody, ResponsesBody
 from ouzel.protocols.documents import parse
 from ouzel.protocols.encoding import Json
-from ouzel.protocols.request import Request
 
 Id = str | int | float
 

@@ -87,12 +87,12 @@ class Worker:
         if self._choices and request.messages is not None:
             request = replace(request, think=opened.prompts.without_thinking(request.think))
         ticket.reply = body.reply(replace(request, messages=None, prompt=""))
-        options = opened.defaults.updated(request.options)
+        prompt, options = opened.prepare(request)
         room_bytes = _ANSWER_BYTES + int(_ANSWER_SHARE * self.engine.plan.budget_bytes)
         most = room_bytes // token_bytes(options.logprobs)
         if most < (options.max_tokens or self.engine.plan.context):
             ticket.most_tokens, options = most, replace(options, max_tokens=most + 1)
-        return Work(request.prepare(opened.prompts), options, self._choices)
+        return Work(prompt, options, self._choices)
 
 
 def _parsing_bytes(row: Row) -> int:

@@ -36,9 +36,11 @@ class Admission:
         return self._spare_bytes([], more_bytes=self._plan.needs.state_bytes(positions)) >= 0
 
     def retire(self) -> None:
-        """Let go of the sequences that are over."""
-        for sequence in [sequence for sequence in self.running if sequence.is_over]:
+        """Let go of the sequences that are over. Those that are paused go back to wait."""
+        for sequence in [s for s in self.running if s.is_over or s.is_paused]:
             self._stop(sequence)
+            if not sequence.is_over:
+                self._waiting.insert(0, sequence)
         self._charge()
 
     def close(self) -> None:
@@ -60,7 +62,7 @@ class Admission:
                 self._waiting.append(sequence)
         for sequence in list(self._waiting):
             if not sequence.is_over:
-                if self._follows_another(sequence):
+                if sequence.is_paused or self._follows_another(sequence):
                     continue
                 if self.running and self._spare_bytes([sequence], with_answers=True) < 0:
                     break

@@ -14,8 +14,10 @@ from ouzel.backends.cuda import CudaBackend, find_gpu, require_driver, require_s
 from ouzel.engine.caching import PromptStore, identify
 from ouzel.engine.devices import gpu_budget_of, on_best_device, plan_with_gpu
 from ouzel.engine.engine import Engine
-from ouzel.engine.options import Options, recommended_options
-from ouzel.engine.prompts import Prompts
+from ouzel.engine.options import Options
+from ouzel.engine.prompts import Prompt, Prompts
+from ouzel.engine.recommended import Recommended
+from ouzel.engine.request import Request
 from ouzel.engine.settings import Settings
 from ouzel.engine.speculation import DraftSource
 from ouzel.engine.tracing import RECORDER_BYTES
@@ -54,8 +56,14 @@ class Opened:
     engine: Engine
     tokenizer: Tokenizer
     prompts: Prompts
-    defaults: Options
+    recommended: Recommended
     has_optional_bytes: bool
+
+    def prepare(self, request: Request) -> tuple[Prompt, Options]:
+        """The one way from a request to what the engine runs, whichever front it came by."""
+        Options().updated(request.options)  # a bad option need not wait for a long prompt
+        prompt = self.prompts.prepare(request)
+        return prompt, self.recommended.options(request.options, prompt.chat_tokens)
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ class Prepared:
     backend: CpuBackend | CudaBackend
     tokenizer: Tokenizer
     template: ChatTemplate
-    defaults: Options
+    recommended: Recommended
     files: set[Source]
     config: Mapping[str, Any]  # what is not in the files
     needs: Needs
@@ -110,7 +118,7 @@ def open_prepared(model: Prepared, settings: Settings, preloads: bool) -> Opened
         engine.close()
         raise
     prompts = Prompts(plan, tokenizer, model.template, model.longest_context)
-    return Opened(engine, tokenizer, prompts, model.defaults, plan.needs is not model.needs)
+    return Opened(engine, tokenizer, prompts, model.recommended, plan.needs is not model.needs)
 
 
 def prepare(
@@ -131,8 +139,8 @@ def prepare(
         require_supported(program)
     row_bytes = settings.recorder.follow(program) if settings.recorder else 0
     inventory = take_inventory(program, float32_state=settings.float32_state)
-    defaults = recommended_options(checkpoint)
     tokenizer = load_tokenizer(checkpoint)
+    recommended = Recommended(checkpoint, tokenizer)
     template = load_template(checkpoint, tokenizer)
     with suppress(OuzelError):  # compile it now, so that it is measured; raw prompts need none
         template.encode([{"role": "user", "content": "Hello"}])
@@ -162,7 +170,9 @@ def prepare(
         row_bytes=row_bytes,
     )
     needs, longest = needs_beside_gpu(needs) if uses_gpu else needs, recorded.longest_context
-    return Prepared(program, longest, backend, tokenizer, template, defaults, files, config, needs)
+    return Prepared(
+        program, longest, backend, tokenizer, template, recommended, files, config, needs
+    )
 
 
 def default_budget(available: int) -> int:

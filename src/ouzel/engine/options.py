@@ -1,26 +1,16 @@
-"""The options of one request, checked, and the defaults that a model's files recommend."""
+"""The options of one request, checked."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any
 
 from ouzel.errors import RequestError
-from ouzel.formats import Checkpoint, quote, read_json
+from ouzel.formats import quote
 
 _LARGEST_INTEGER = 2**63 - 1
 _MOST_LOGPROBS = 20
-
-# Option -> its key in generation_config.json, and in GGUF under "general.sampling."
-_RECOMMENDABLE = {
-    "temperature": ("temperature", "temp"),
-    "top_k": ("top_k", "top_k"),
-    "top_p": ("top_p", "top_p"),
-    "min_p": ("min_p", "min_p"),
-    "repetition_penalty": ("repetition_penalty", "penalty_repeat"),
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,17 +68,6 @@ class Options:
         return replace(
             self, **{name: value for name, value in changes.items() if value is not None}
         )
-
-
-def recommended_options(checkpoint: Checkpoint) -> Options:
-    source = checkpoint.companions.get("generation_config.json")
-    config = read_json(source) if source else {}
-    options = Options()
-    for name, (json_key, gguf_key) in _RECOMMENDABLE.items():
-        value = config.get(json_key, checkpoint.metadata.get(f"general.sampling.{gguf_key}"))
-        with suppress(RequestError):  # such as a top_k of -1, which some engines take for "off"
-            options = options.updated({name: value})
-    return options
 
 
 def require_think(think: object) -> None:

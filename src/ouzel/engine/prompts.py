@@ -8,13 +8,14 @@ from typing import Any
 
 from ouzel.engine.grammar import Grammar, Trie, write_grammar
 from ouzel.engine.options import require_integer, require_think
+from ouzel.engine.request import Request
 from ouzel.errors import BudgetError, ContextError, RequestError
 from ouzel.memory import Plan
 from ouzel.memory.sizes import format_size
-from ouzel.text import ChatTemplate, Tokenizer
+from ouzel.text import ChatTemplate, Tokenizer, sandbox
 from ouzel.text.conversation import ChatWriter
 from ouzel.text.messages import checked_messages, walk_texts
-from ouzel.text.tools import Toolbox
+from ouzel.text.tools import Toolbox, make_toolbox
 
 _QUICK_CHARACTERS = 256 << 10  # are tokenized in about a second
 _GRAMMAR_BYTES_PER_VALUE = 2000  # of schemas, while their grammar is written and checked
@@ -34,6 +35,8 @@ class Prompt:
     tokens: list[int]
     bookmarks: tuple[int, ...]  # the positions at which a later prompt is likely to part from it
     context: int  # for it and its answer; less than the plan's, beside a grammar
+    context_notice: str = ""  # for an answer that the context cuts: the cause and the remedy
+    cache_scope: str = ""  # only prompts with the same one share the prompt cache
     grammar: Grammar | None = None
     toolbox: Toolbox = field(default_factory=Toolbox)
     is_chat: bool = False
@@ -60,6 +63,21 @@ class Prompts:
         self._writer = ChatWriter(template, tokenizer)
         self._longest_context = longest_context
         self._has_warned = False
+
+    def prepare(self, request: Request) -> Prompt:
+        toolbox = make_toolbox(request.tools, request.tool_choice, request.parallel_tool_calls)
+        if request.messages is not None:
+            with sandbox.clock_at(request.now):
+                prompt = self.chat(
+                    request.messages, request.think, toolbox, request.schema, request.effort
+                )
+        elif request.think is not None or toolbox.tools:
+            what = "think needs" if request.think is not None else "tools need"
+            raise RequestError(f"{what} the chat template; give messages, not a raw prompt")
+        else:
+            prompt = self.raw(request.prompt, request.schema)
+        notice = self._context_notice(prompt)
+        return replace(prompt, context_notice=notice, cache_scope=request.cache_scope)
 
     def without_thinking(self, think: bool | None) -> bool | None:
         """The value of `think` for a request that picks among choices."""
@@ -160,6 +178,15 @@ class Prompts:
                     raise self._too_long(f"over {self._longest_context}", in_all)
         if estimate - seams * _SEAM_TOKENS > self._plan.context:
             raise self._too_long(f"about {estimate}", estimate)
+
+    def _context_notice(self, prompt: Prompt) -> str:
+        plan, remedy = self._plan, "shorten the prompt"
+        if prompt.context < plan.context:  # a grammar has taken the rest
+            remedy += ", or raise --memory"
+        elif plan.context < self._longest_context:
+            context = min(2 * plan.context, self._longest_context)
+            remedy += f", or use --context {context}{plan.larger_budgets(context)}"
+        return f"the answer was cut, as the context of {prompt.context} tokens is full; {remedy}"
 
     def _too_long(self, count: str, tokens: int) -> ContextError:
         """`count` is how the message gives the length, which may be an estimate."""

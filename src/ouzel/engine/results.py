@@ -50,6 +50,7 @@ class Piece:
     logprob: Logprob | None = None  # of `token`, if it was asked for
     finish_reason: FinishReason | None = None  # the rest come with the last piece
     stop: str | None = None  # the stop string that ended the answer
+    notice: str | None = None  # if the context cut the answer: says so, with the remedy
     stats: Stats | None = None
 
 
@@ -62,6 +63,7 @@ class Answer:
     logprobs: list[Logprob] = field(default_factory=list)  # of `tokens`, if they were asked for
     probabilities: dict[str, float] = field(default_factory=dict)  # of a batch's choices
     finish_reason: FinishReason
+    notice: str | None = None  # if the context cut the answer: says so, with the remedy
     stats: Stats
 
     @property
@@ -95,5 +97,6 @@ def join_pieces(stream: Iterable[Piece]) -> Answer:
         tool_calls=calls,
         logprobs=logprobs,
         finish_reason=piece.finish_reason,
+        notice=piece.notice,
         stats=piece.stats,
     )

@@ -51,11 +51,13 @@ class Sequence:
         # The last token is drawn but never run, so even a prompt that fills the context gets one.
         room = max(1, prompt.context - self.prompt_length)
         self.longest = self.prompt_length + min(room, options.max_tokens or room)
+        self._is_limited_by_context = options.max_tokens is None or room < options.max_tokens
         self.pieces: deque[Piece | Exception] = deque()  # for the caller to take
         self.probed_logprobs: Floats = np.empty(0, np.float32)
         self.done_tokens = 0  # processed or drawn, up to a moment ago
         self.drafted_tokens = self.accepted_tokens = 0
         self.is_running = False  # it holds state
+        self.is_paused = False  # its reader has fallen behind. Any thread may set this
         self.is_over = False  # finished, failed or abandoned
         self._options = options
         self._tokenizer = tokenizer
@@ -168,6 +170,7 @@ class Sequence:
             reason = "tool_calls" if self._has_called else "stop"
         if reason or calls:
             text += self._stop_filter.flush()
+        fills_context = reason == "length" and self._is_limited_by_context
         self.pieces.append(
             Piece(
                 text=text,
@@ -177,6 +180,7 @@ class Sequence:
                 logprob=logprob,
                 finish_reason=reason,
                 stop=self._stop_filter.stop,
+                notice=self.prompt.context_notice if fills_context else None,
                 stats=self._stats() if reason else None,
             )
         )

@@ -6,12 +6,12 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field, PositiveInt
 
 from ouzel.engine import Logprob
+from ouzel.engine.request import Request
 from ouzel.protocols import turns
 from ouzel.protocols.choices import ChoiceBody, ChoiceReply
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.openai_tools import UNWRAPPED, Arguments, Choice, ToolChoice
 from ouzel.protocols.reply import Block, Kind, Reply, logprob_entries
-from ouzel.protocols.request import Request
 from ouzel.protocols.shapes import PLAIN_TEXT, Format, Many, Shape, TopCount
 
 

@@ -4,10 +4,10 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import ClassVar, Literal
 
+from ouzel.engine.request import Request
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import HttpError
 from ouzel.protocols.reply import Reply
-from ouzel.protocols.request import Request
 from ouzel.protocols.shapes import Body, Shape
 
 

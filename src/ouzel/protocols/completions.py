@@ -6,12 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import PositiveInt
 
 from ouzel.engine import Logprob
+from ouzel.engine.request import Request
 from ouzel.protocols.choices import ChoiceBody, ChoiceReply
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import bad_field
 from ouzel.protocols.openai_tools import UNWRAPPED
 from ouzel.protocols.reply import Block, Reply, logprob_entries
-from ouzel.protocols.request import Request
 from ouzel.protocols.shapes import PLAIN_TEXT, Format, TopCount
 
 

@@ -6,12 +6,12 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from ouzel.engine.request import Request
 from ouzel.protocols import turns
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import bad_field
 from ouzel.protocols.messages_reply import MessagesReply
 from ouzel.protocols.reply import Reply
-from ouzel.protocols.request import Request
 from ouzel.protocols.shapes import PLAIN_TEXT, Body, Format, Many, Shape
 
 # Claude Code opens its system prompt with this line. It differs between requests, so it would

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from ouzel.engine import Logprob, Piece
+from ouzel.engine.request import Progress, Request
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import HttpError
-from ouzel.protocols.request import Progress, Request
 from ouzel.text.tools import ToolCall
 
 Kind = Literal["reasoning", "text", "call"]

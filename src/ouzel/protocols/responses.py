@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
+from ouzel.engine.request import Request
 from ouzel.protocols import turns
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import bad_field
@@ -18,7 +19,6 @@ from ouzel.protocols.openai_tools import (
     full_name,
 )
 from ouzel.protocols.reply import Reply
-from ouzel.protocols.request import Request
 from ouzel.protocols.responses_reply import CUSTOM_ARGUMENT, ResponsesReply, Target
 from ouzel.protocols.shapes import PLAIN_TEXT, Body, Format, Many, Shape, TopCount, or_string
 

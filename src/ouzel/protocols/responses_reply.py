@@ -6,10 +6,10 @@ from itertools import count
 from typing import Any
 
 from ouzel.engine import Logprob
+from ouzel.engine.request import Request
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import CONTEXT_CODE, HttpError
 from ouzel.protocols.reply import Block, Reply, logprob_entries
-from ouzel.protocols.request import Request
 from ouzel.text.tools import ToolCall
 
 CUSTOM_ARGUMENT = "input"  # a custom tool is shown to the model as a function of this one string

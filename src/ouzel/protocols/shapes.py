@@ -15,11 +15,11 @@ from pydantic import (
     model_validator,
 )
 
+from ouzel.engine.request import Request
 from ouzel.formats import quote
 from ouzel.protocols.encoding import Json, field_name
 from ouzel.protocols.failures import bad_field
 from ouzel.protocols.reply import Reply
-from ouzel.protocols.request import Request
 
 _Item = TypeVar("_Item")
 Many = Annotated[list[_Item], FailFast()]  # an error for each of a million items would fill memory
@@ -113,6 +113,12 @@ class Body(Shape):
             if document.get(name):
                 raise bad_field(name, f"is not supported; {remedy}")
         return body
+
+    @classmethod
+    def unused_keys(cls, document: Json) -> list[str]:
+        """Those at the top of a body that have a value, and that nothing reads."""
+        known = cls.model_fields
+        return [key for key, value in document.items() if key not in known and value not in _UNSET]
 
     @abstractmethod
     def request(self, model: str) -> Request: ...

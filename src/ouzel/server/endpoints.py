@@ -9,10 +9,10 @@ from starlette.requests import Request as HttpRequest
 from starlette.types import Receive, Scope, Send
 
 from ouzel.engine import Options
+from ouzel.engine.request import Request
 from ouzel.formats import quote
 from ouzel.protocols import Body, Reply
 from ouzel.protocols.failures import HttpError, as_http_error
-from ouzel.protocols.request import Request
 from ouzel.server.allowance import Allowance, Share
 from ouzel.server.bodies import read_json, size_bytes
 from ouzel.server.client import Client

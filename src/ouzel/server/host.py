@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from ouzel.engine import Activity, Opened
+from ouzel.engine.request import Request
 from ouzel.errors import OuzelError
-from ouzel.protocols.request import Request
 from ouzel.server.jobs import EngineJob
 from ouzel.server.metrics import Metrics
 from ouzel.server.shelf import Shelf

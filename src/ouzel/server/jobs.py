@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from ouzel.engine import Opened, Piece
 from ouzel.engine.prompts import Prompt
+from ouzel.engine.request import Progress, Request
 from ouzel.engine.sequence import Sequence
 from ouzel.errors import ContextError
-from ouzel.protocols.request import Progress, Request
 from ouzel.server.service import Accepted, Event
 
 # Waking the event loop and the client for each token takes a core from the arithmetic, for about
@@ -65,10 +65,10 @@ class EngineJob:
         if self._only_counts:
             self.deliver(Accepted(_count(request, opened)))
             return
-        options = opened.defaults.updated(request.options)
+        prompt, options = opened.prepare(request)
         if request.reports_progress:
             options = replace(options, progress=self._report)
-        sequence = opened.engine.submit(_prompt(request, opened), options)
+        sequence = opened.engine.submit(_marking_aside(prompt, request), options)
         self.deliver(Accepted(sequence.prompt_length))
         self.sequence = sequence
         if self.is_closed:
@@ -86,8 +86,7 @@ class EngineJob:
         self._arrived.set()
 
 
-def _prompt(request: Request, opened: Opened) -> Prompt:
-    prompt = request.prepare(opened.prompts)
+def _marking_aside(prompt: Prompt, request: Request) -> Prompt:
     if request.messages is None:
         return prompt
     # Titles and tags are asked for like this, and they quote the chat, so their length is no sign.
@@ -98,6 +97,6 @@ def _prompt(request: Request, opened: Opened) -> Prompt:
 
 def _count(request: Request, opened: Opened) -> int:
     try:
-        return len(_prompt(request, opened).tokens)
+        return len(opened.prompts.prepare(request).tokens)
     except ContextError as error:
         return error.prompt_tokens

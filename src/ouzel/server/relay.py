@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from starlette.requests import ClientDisconnect
 
+from ouzel.engine.request import Progress
 from ouzel.protocols import Reply
 from ouzel.protocols.encoding import Json, server_sent_event
 from ouzel.protocols.failures import as_http_error
-from ouzel.protocols.request import Progress
 from ouzel.server.allowance import Share
 from ouzel.server.client import Client
 from ouzel.server.service import Accepted, Event, Job

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ouzel.engine import Activity, Piece
-from ouzel.protocols.request import Progress, Request
+from ouzel.engine.request import Progress, Request
 
 
 @dataclass(frozen=True)

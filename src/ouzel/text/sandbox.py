@@ -9,6 +9,7 @@ import io
 import json
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime
 from functools import reduce
@@ -33,10 +34,21 @@ from ouzel.text.queues import RewriteQueues
 _MAX_SOURCE_CHARACTERS = 64 << 10
 _MAX_PYTHON_CHARACTERS = 320 << 10
 _METER: ContextVar[Meter] = ContextVar("meter")
+_NOW: ContextVar[datetime | None] = ContextVar("now", default=None)
 
 
 class RefusalError(Exception):
     """The template called `raise_exception`."""
+
+
+@contextmanager
+def clock_at(now: datetime | None) -> Iterator[None]:
+    """In this block, templates take `now` for the time. None is the real clock."""
+    before = _NOW.set(now)
+    try:
+        yield
+    finally:
+        _NOW.reset(before)
 
 
 def compile_template(source: str) -> jinja2.Template:
@@ -204,7 +216,7 @@ def _strftime_now(format: str) -> str:
     _METER.get().check_room(1024 * len(format))  # a field can be given a width
     if sys.platform == "win32":  # it has another flag for a number without padding
         format = "%%".join(part.replace("%-", "%#") for part in format.split("%%"))
-    return datetime.now().strftime(format)
+    return (_NOW.get() or datetime.now()).strftime(format)
 
 
 def _tojson(

@@ -3,6 +3,7 @@
 import pytest
 
 import ouzel
+from ouzel.engine.request import Request
 from tests import chats, tiny
 from tests.chats import OPENING_TOKENS
 
@@ -82,8 +83,9 @@ def test_requests_that_arrive_together_process_their_shared_start_once(path):
     start = tiny.random_tokens(900)
     prompts = [start + tiny.random_tokens(100, seed) for seed in (1, 2, 3)]
     with ouzel.load(path) as model:
-        options = model._defaults.updated({"max_tokens": 5, "temperature": 0, "ignore_eos": True})
-        sequences = [model._engine.submit(model._prompts.raw(ids), options) for ids in prompts]
+        options = {"max_tokens": 5, "temperature": 0, "ignore_eos": True}
+        requests = [Request(prompt=ids, options=options) for ids in prompts]
+        sequences = [model._engine.submit(*model._opened.prepare(one)) for one in requests]
         while not all(sequence.is_over for sequence in sequences):
             model._engine.advance()
     assert [sequence.cached_tokens for sequence in sequences] == [0, 900, 900]

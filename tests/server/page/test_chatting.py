@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from ouzel.engine.request import Progress
 from ouzel.errors import ContextError
-from ouzel.protocols.request import Progress
 from tests.server.browsing import expect
 from tests.server.calling import eventually
 from tests.server.hostile import HOSTILE

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
 from ouzel.engine import Logprob
+from ouzel.engine.request import Progress, Request
 from ouzel.protocols import ChatBody, Reply
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import HttpError
 from ouzel.protocols.reply import Block
-from ouzel.protocols.request import Progress, Request
 
 
 class PageChatBody(ChatBody):

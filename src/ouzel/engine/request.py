@@ -1,20 +1,18 @@
-"""What every protocol is translated to."""
+"""What a caller asks for. Python, the protocols and batches all translate to this."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
-
-from ouzel.engine.prompts import Prompt, Prompts
-from ouzel.text.tools import make_toolbox
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """The arguments of `Model.stream`. It has `messages`, or else a raw `prompt`."""
+    """It has `messages`, or else a raw `prompt`. Its values are checked when it is prepared."""
 
-    model: str  # as the answer names it
+    model: str = ""  # as the answer names it
     messages: Sequence[Mapping[str, Any]] | None = None
-    prompt: str | Sequence[int] = ""
+    prompt: str | Iterable[int] = ""
     think: bool | None = None
     effort: str | None = None  # a level of reasoning, for a model that has levels
     tools: Sequence[Mapping[str, Any]] | None = None
@@ -22,14 +20,10 @@ class Request:
     parallel_tool_calls: bool | None = None
     schema: Mapping[str, Any] | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # the fields of `Options`
+    now: datetime | None = None  # the time that a template sees, if not the clock's
+    cache_scope: str = ""  # only requests with the same one share the prompt cache
     is_streamed: bool = False
     reports_progress: bool = False
-
-    def prepare(self, prompts: Prompts) -> Prompt:
-        if self.messages is None:
-            return prompts.raw(self.prompt, self.schema)
-        toolbox = make_toolbox(self.tools, self.tool_choice, self.parallel_tool_calls)
-        return prompts.chat(self.messages, self.think, toolbox, self.schema, self.effort)
 
 
 @dataclass(frozen=True)
