@@ -63,14 +63,14 @@ _SHARED = [
     click.option(
         "--think/--no-think", default=None, help="Reason before answering. Default: the model's."
     ),
-    _option("--max-tokens", "N", int, "Longest answer. Default: the rest of the context."),
+    _option("--max-tokens", "N", int, "Longest answer. -1 is no limit. Default: the model's."),
     _option("--temperature", "T", float, "0 takes the likeliest. Default: the model's, or 0.7."),
-    _option("--top-k", "K", int, "Draw from the K likeliest tokens. 0 is off."),
+    _option("--top-k", "K", int, "Draw from the K likeliest tokens. 0 or -1 is off."),
     _option("--top-p", "P", float, "Draw from the likeliest that add up to P. 1 is off."),
     _option("--min-p", "P", float, "Drop tokens under P times the likeliest. 0 is off."),
     _option("--repetition-penalty", "R", float, "Divide the logits of seen tokens. 1 is off."),
     _option("--presence-penalty", "P", float, "Lower the logits of answered tokens. 0 is off."),
-    _option("--seed", "S", int, "The same seed gives the same answer. Default: a random one."),
+    _option("--seed", "S", int, "The same seed gives the same answer. Default: -1, a random one."),
     _option("--stop", "TEXT", str, "End the answer before TEXT. May be repeated.", multiple=True),
     click.option("--ignore-eos", is_flag=True, help="Go on past the model's stop tokens."),
 ]

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any
 
+from ouzel.engine.rules import Rules
 from ouzel.errors import RequestError
 from ouzel.formats import quote
 
 _LARGEST_INTEGER = 2**63 - 1
 _MOST_LOGPROBS = 20
+_MEANT_BY_MINUS_ONE = {"max_tokens": None, "top_k": 0, "seed": None}  # no limit; off; random
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     max_tokens: int | None = None
+    min_tokens: int = 0  # no stop token is drawn before so many others
     temperature: float = 0.7
     top_k: int = 0
     top_p: float = 1
@@ -29,12 +32,17 @@ class Options:
     stop: str | Sequence[str] = ()
     ignore_eos: bool = False
     progress: Callable[[int, int], None] | None = None  # gets prompt tokens done, and in all
+    rules: Rules = field(default_factory=Rules)  # the model's own
 
     def __post_init__(self) -> None:
+        for name, meant in _MEANT_BY_MINUS_ONE.items():
+            if isinstance(value := getattr(self, name), Integral) and value == -1:
+                object.__setattr__(self, name, meant)
         if self.max_tokens is not None:
             require_integer("max_tokens", self.max_tokens, 1)
         if self.seed is not None:
             require_integer("seed", self.seed, -_LARGEST_INTEGER - 1, 2**64 - 1)
+        require_integer("min_tokens", self.min_tokens, 0)
         require_integer("top_k", self.top_k, 0)
         _require_number("temperature", self.temperature, 0, 1000)
         _require_number("top_p", self.top_p, 0, 1)
@@ -62,7 +70,7 @@ class Options:
 
     def updated(self, changes: Mapping[str, Any]) -> "Options":
         """A change to None keeps the default."""
-        known = [field.name for field in fields(self)]
+        known = [option.name for option in fields(self) if option.name != "rules"]
         if unknown := [name for name in changes if name not in known]:
             raise RequestError(f"there is no option {quote(unknown[0])}; use {', '.join(known)}")
         return replace(

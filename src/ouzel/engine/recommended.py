@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from ouzel.engine.options import Options
+from ouzel.engine.rules import Rules
 from ouzel.errors import RequestError
 from ouzel.formats import Checkpoint, read_json
 from ouzel.text import Tokenizer
@@ -23,7 +24,7 @@ class Recommended:
     def __init__(self, checkpoint: Checkpoint, tokenizer: Tokenizer) -> None:
         source = checkpoint.companions.get("generation_config.json")
         config = read_json(source) if source else {}
-        self._options = Options()
+        self._options = Options(rules=Rules(stop_ids=tuple(tokenizer.stop_ids)))
         for name, (json_key, gguf_key) in _RECOMMENDABLE.items():
             value = config.get(json_key, checkpoint.metadata.get(f"general.sampling.{gguf_key}"))
             with suppress(RequestError):

@@ -26,6 +26,7 @@ class Sampler:
             float(options.min_p),
         )
         self._seed = secrets.randbits(64) if options.seed is None else int(options.seed) % 2**64
+        self._prompt_length = len(prompt)
         self._drawn: Counter[int] = Counter()
         bias = options.logit_bias or {}
         self._biased, self._biases = np.fromiter(bias, np.intp), np.fromiter(bias.values(), "f4")
@@ -46,6 +47,10 @@ class Sampler:
             logits[drawn] -= presence + frequency * counts
         if self._options.logit_bias:
             logits[self._biased] += self._biases
+        if position - self._prompt_length < self._options.min_tokens:
+            stops = [token for token in self._options.rules.stop_ids if token < len(logits)]
+            if np.delete(logits, stops).max() > -np.inf:  # a grammar may allow nothing else
+                logits[stops] = -np.inf
 
         token = self._kernels.draw(logits, self._filters, self._seed, position)
         if token is None:
