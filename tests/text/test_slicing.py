@@ -13,7 +13,7 @@ from tests.text.conftest import write_folder
 FRAGMENTS = [
     " ", " " * 67, "\n", "\r\n", "\t", "the", "otter", "a", "b", "'s", "1", "1" * 50, ".", '"', "<",
     ">", "</b>", "e", "\u0301", "水", "。", "▁", "café", "<s>", "</s>", "<|turn|>", "</think>",
-    '<|"|>', "<|im_end|>", f"<{WEDGE}s>", WEDGE, WEDGE * 3,
+    '<|"|>', "<|im_end|>", f"<{WEDGE}s>", WEDGE, WEDGE * 3, "=", "_", "'", "/", "A", "½",
 ]  # fmt: skip
 PREFIX = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True, "use_regex": True}
 CHANGES = {
@@ -23,7 +23,7 @@ CHANGES = {
     "composing": {"normalizer": {"type": "NFKC"}},
 }
 KINDS = [*CHANGES, "greedy markers", "gemma", "qwen"]
-UNITS = ["an otter ", '{"key":12},', "水獺在河裡。", "1\n", "🦦🦦 "]
+UNITS = ["an otter ", "a1", "x=", '{"key":12},', "水獺在河裡。", "1\n", "🦦🦦 "]
 
 
 @pytest.fixture(scope="module", params=slow_but("gemma", "qwen", among=KINDS))

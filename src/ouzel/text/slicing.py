@@ -11,7 +11,13 @@ _SLICE_CHARACTERS = 3584  # or a few more, which is under 16 KB in any script
 _WINDOW_CHARACTERS = 32
 # A window cannot show how a run of spaces, digits or punctuation is divided, since that may depend
 # on where the run began. So none is cut. A wedge hides what it follows.
-_CANDIDATE = re.compile(rf'(?:(?<=\S) |(?<=[\w>])[\n,.;:"<，。、])(?<!{WEDGE}.)', re.DOTALL)
+_RUN_STARTS = (
+    r"(?<=\S)[ \t]",
+    r'(?<=[\w>])[\n,.;:"<，。、]',
+    r"(?<=[^\W_])[!-&(-/:-@\[-`{-~]",  # any ASCII sign but ', which may go on with a word
+    rf"(?<=[A-Za-z])(?!{WEDGE})\d",
+)
+_CANDIDATE = re.compile(rf"(?:{'|'.join(_RUN_STARTS)})(?<!{WEDGE}.)", re.DOTALL)
 
 
 def find_cuts(text: str, words: Words, longest_added: int) -> list[int]:
