@@ -1,12 +1,13 @@
 """How each family cuts text into words, for the formats that only name it: GGUF and tiktoken."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import tokenizers
 from tokenizers import models, normalizers, pre_tokenizers
 
 from ouzel.text.merges import Merges
+from ouzel.text.spellings import TokenIds
 from ouzel.text.vocabulary import SPACE, Vocabulary, alphabet
 
 
@@ -85,7 +86,7 @@ FAMILIES = {
 
 def build_bpe(
     family: Family,
-    ids: Mapping[str, int],
+    ids: TokenIds,
     merges: Merges | None,
     added: Sequence[tokenizers.AddedToken],
 ) -> tuple[tokenizers.Tokenizer, Vocabulary]:

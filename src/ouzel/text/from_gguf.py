@@ -12,6 +12,7 @@ from ouzel.formats import Checkpoint
 from ouzel.text.dialects import find_dialect
 from ouzel.text.families import FAMILIES, GEMMA4, Family, build_bpe
 from ouzel.text.merges import Merges
+from ouzel.text.spellings import TokenIds
 from ouzel.text.tokenizer import Tokenizer, one_line
 from ouzel.text.vocabulary import Vocabulary
 
@@ -75,15 +76,14 @@ def _read_bpe(
     if not len(texts) == len(kinds) > 0:
         raise ValueError(f"it has {len(texts)} tokens and {len(kinds)} token types")
     # Unused tokens are the converter's filler for a padded embedding.
-    ids = {texts[token]: token for token in np.flatnonzero(kinds != _UNUSED).tolist()}
+    ids = TokenIds((texts[token], token) for token in np.flatnonzero(kinds != _UNUSED).tolist())
     for marker in find_dialect(ids).markers:  # some releases of Gemma call <eos> an ordinary token
         if kinds[ids[marker]] == _NORMAL:
             kinds[ids[marker]] = _CONTROL
-    added = [
-        tokenizers.AddedToken(
-            texts[token], special=bool(kinds[token] != _USER_DEFINED), normalized=False
-        )
-        for token in np.flatnonzero(np.isin(kinds, (_UNKNOWN, _CONTROL, _USER_DEFINED)))
-    ]
+    added = []
+    for token in np.flatnonzero(np.isin(kinds, (_UNKNOWN, _CONTROL, _USER_DEFINED))).tolist():
+        ids.setdefault(texts[token], token)
+        is_special = bool(kinds[token] != _USER_DEFINED)
+        added.append(tokenizers.AddedToken(texts[token], special=is_special, normalized=False))
     merges = Merges(metadata["tokenizer.ggml.merges"], ids) if family.lists_merges else None
     return build_bpe(family, ids, merges, added)

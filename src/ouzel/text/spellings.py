@@ -1,22 +1,42 @@
 """How each token is spelled, packed into arrays. A dictionary needs ten times the memory."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import numpy as np
 
 _MAX_TOKENS = 1 << 22
 
 
+class TokenIds(dict[str, int]):
+    """From a spelling to the id that encodes it. Other ids of that spelling are kept, to decode."""
+
+    def __init__(self, tokens: Iterable[tuple[str, int]] = ()) -> None:
+        """Where `tokens` repeat a spelling, the last one encodes it, as in transformers."""
+        self.repeats: dict[int, str] = {}
+        self.added_repeats: dict[int, str] = {}  # like every added token, these are plain text
+        for text, token in tokens:
+            if self.get(text, token) != token:
+                self.repeats[self[text]] = text
+            self[text] = token
+
+    def setdefault(self, text: str, token: int, /) -> int:
+        """Enter an added token. As in `tokenizers`, a spelling that has an id keeps it."""
+        if super().setdefault(text, token) != token:
+            self.repeats[token] = self.added_repeats[token] = text
+        return self[text]
+
+
 class Spellings:
     """From a token to its spelling, in UTF-8."""
 
-    def __init__(self, ids: Mapping[str, int]) -> None:
-        self.size = max(ids.values()) + 1  # ids may have gaps
-        if min(ids.values()) < 0 or self.size > _MAX_TOKENS:
+    def __init__(self, ids: TokenIds) -> None:
+        tokens = [*ids.repeats, *ids.values()]
+        self.size = max(tokens) + 1  # ids may have gaps
+        if min(tokens) < 0 or self.size > _MAX_TOKENS:
             raise ValueError(f"its ids are not all from 0 to {_MAX_TOKENS - 1}")
         spellings = [b""] * self.size
-        for text, token in ids.items():
+        for token, text in zip(tokens, [*ids.repeats.values(), *ids], strict=True):
             spellings[token] = text.encode()
         packed = bytearray()
         for spelling in spellings:  # `join` would take 80 bytes for each

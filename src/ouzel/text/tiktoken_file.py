@@ -10,6 +10,7 @@ from ouzel.formats import Source, quote
 from ouzel.formats.documents import read_bytes
 from ouzel.formats.problems import damaged
 from ouzel.text.families import KIMI, build_bpe
+from ouzel.text.spellings import TokenIds
 from ouzel.text.vocabulary import Vocabulary, spell
 
 _RESERVED_TOKENS = 256  # that follow the ranks, named or not
@@ -35,8 +36,8 @@ def read_tiktoken_file(
     return build_bpe(KIMI, ids, None, added)
 
 
-def _read_ranks(source: Source) -> dict[str, int]:
-    ids: dict[str, int] = {}
+def _read_ranks(source: Source) -> TokenIds:
+    ids = TokenIds()
     for number, line in enumerate(io.BytesIO(read_bytes(source)), start=1):
         if line.isspace():
             continue

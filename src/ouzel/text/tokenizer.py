@@ -6,7 +6,7 @@ tokens: the `Vocabulary` joins the letters.
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import groupby, pairwise
 
@@ -51,13 +51,15 @@ class Tokenizer:
         self.markers = Markers(backend)
         self._backend = backend
         self._vocabulary = vocabulary
-        self._added = {id: t.content for id, t in backend.get_added_tokens_decoder().items()}
-        self.added_ids = {text: token for token, text in self._added.items()}
+        added = {id: t.content for id, t in backend.get_added_tokens_decoder().items()}
+        self.added_ids = {text: token for token, text in added.items()}
+        self._added = vocabulary.added_repeats | added
         self._longest_added = max(map(len, self.added_ids), default=0)
         self.dialect = find_dialect(self.added_ids)
         self._bos_id = self.added_ids[self.dialect.bos] if self.dialect.bos else bos_id
         self.size = vocabulary.size
-        self.stop_ids = self.dialect.stop_ids(stop_ids, self.added_ids)
+        self._bos_ids = self._with_repeats([] if self._bos_id is None else [self._bos_id])
+        self.stop_ids = self._with_repeats(self.dialect.stop_ids(stop_ids, self.added_ids))
         self.named_tokens = named_tokens
         # Encoding happens inside this, given the bytes that it may take from the heap.
         self.make_room: Callable[[int], AbstractContextManager[object]] = nullcontext
@@ -76,7 +78,7 @@ class Tokenizer:
             ids = self._join(
                 word for start, stop in spans for word in self._words(text[start:stop])
             )
-        if self._bos_id is not None and ids[:1] != [self._bos_id]:
+        if self._bos_id is not None and self._bos_ids.isdisjoint(ids[:1]):
             ids.insert(0, self._bos_id)
         return ids
 
@@ -92,6 +94,11 @@ class Tokenizer:
         if token in self._added:
             return self._added[token].encode()
         return self._vocabulary.token_bytes(token)
+
+    def _with_repeats(self, tokens: Collection[int]) -> frozenset[int]:
+        """These ids, and those of the added tokens that are spelled the same."""
+        texts = {self._added.get(token) for token in tokens}
+        return frozenset([*tokens, *(id for id, text in self._added.items() if text in texts)])
 
     def _join(self, words: Iterable[tuple[int, ...]]) -> list[int]:
         ids: list[int] = []

@@ -14,10 +14,11 @@ from ouzel.formats import Source
 from ouzel.formats.documents import decode_text, parse_json, read_bytes
 from ouzel.formats.problems import damaged
 from ouzel.text.merges import Merges
+from ouzel.text.spellings import TokenIds
 
 _BATCH_BYTES = 128 << 10
 # Making one for each batch would leave strings in Python's caches, each pinning a MiB of its heap.
-_DECODER = json.JSONDecoder()
+_DECODER = json.JSONDecoder(object_pairs_hook=list)
 
 # A quote inside a string comes after a backslash, so these find only keys.
 _VOCABULARY = re.compile(rb'"(?<!\\")vocab"\s*:\s*\{')
@@ -29,18 +30,16 @@ _AFTER_STRING = re.compile(rb'"\s*,(?=\s*")')
 @dataclass(frozen=True)
 class TokenizerFile:
     description: dict[str, Any]  # the document, with its model's `vocab` and `merges` emptied
-    ids: dict[str, int]
+    ids: TokenIds
     merges: Merges | None  # if the model has any
 
 
 def read_tokenizer_file(source: Source) -> TokenizerFile:
     data = read_bytes(source)
-    ids: dict[str, int] = {}
-    merges, rest = None, data
+    ids, merges, rest = TokenIds(), None, data
     if (at_vocabulary := _VOCABULARY.search(data)) and (at_merges := _MERGES.search(data)):
         vocabulary = _Table(source, data, at_vocabulary.end(), "{}", _AFTER_ID_OR_PAIR)
-        for batch in vocabulary:
-            ids.update(batch)
+        ids = TokenIds(chain.from_iterable(vocabulary))
         are_pairs = data.startswith(b"[", at_merges.end())
         separator = _AFTER_ID_OR_PAIR if are_pairs else _AFTER_STRING
         listed = _Table(source, data, at_merges.end(), "[]", separator)

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from ouzel.text.merges import Merges, RankedMerges
-from ouzel.text.spellings import Lexicon, Spellings
+from ouzel.text.spellings import Lexicon, Spellings, TokenIds
 
 SPACE = "▁"
 
@@ -24,7 +24,7 @@ _FROM_LATIN_1 = {byte: letter for letter, byte in _TO_LATIN_1.items()}
 class Vocabulary:
     def __init__(
         self,
-        ids: Mapping[str, int],
+        ids: TokenIds,
         merges: Merges | None,
         added: Iterable[str],
         *,
@@ -38,10 +38,12 @@ class Vocabulary:
         """
         self._spellings = Spellings(ids)
         self.size = self._spellings.size
+        self.added_repeats = {t: s for t, s in ids.added_repeats.items() if self.spelling(t) == s}
         self._byte_level = byte_level
         self._whole_words: Lexicon | None = None
         if prefers_whole_words or merges is None:
-            lexicon = Lexicon(self._spellings, left_out=(ids[text] for text in added))
+            repeats = (token for token, text in ids.repeats.items() if self.spelling(token) == text)
+            lexicon = Lexicon(self._spellings, left_out=[*repeats, *(ids[text] for text in added)])
             self._whole_words = lexicon if prefers_whole_words else None
         self._merges = merges or RankedMerges(self._spellings, lexicon)
         # A pattern for where text can be cut without changing its tokens, if words are not split.
