@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 from jinja2.exceptions import SecurityError
 
+from ouzel.cancellation import check_cancelled
+
 T = TypeVar("T")
 
 _MAX_INTEGER_BITS = 4096  # arithmetic on longer ones is slow
@@ -47,6 +49,7 @@ class Meter:
         return sys.getsizeof(value) + sum(map(self.size, _parts(value)))
 
     def check_time(self) -> None:
+        check_cancelled()
         if time.thread_time() > self._deadline:
             raise SecurityError("it takes too long")
 

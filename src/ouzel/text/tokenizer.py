@@ -13,6 +13,7 @@ from itertools import groupby, pairwise
 import tokenizers
 from tokenizers import pre_tokenizers
 
+from ouzel.cancellation import check_cancelled
 from ouzel.errors import ModelError, OuzelError, RequestError
 from ouzel.text.dialects import find_dialect
 from ouzel.text.markers import Markers
@@ -115,6 +116,7 @@ class Tokenizer:
 
     def _words(self, text: str) -> Iterator[tuple[int, ...]]:
         """Each word as the ids of its letters. An added token is a word of one letter."""
+        check_cancelled()
         spelled = self._backend.encode(text, add_special_tokens=False)
         letters = zip(spelled.word_ids, spelled.ids, strict=True)
         del spelled  # it is far larger than these two lists
