@@ -4,7 +4,7 @@ import pytest
 
 from ouzel.engine import Logprob
 from ouzel.server.service import Accepted
-from tests.server.calling import CHAT, IMAGE_NOTE, RESPONSES, ROUTES, body_for, eventually
+from tests.server.calling import CHAT, HI, IMAGE_NOTE, RESPONSES, ROUTES, body_for, eventually
 from tests.server.scripted import Wait, answer, text
 
 MIB = 1 << 20  # the scripted server allows 24
@@ -58,10 +58,11 @@ def test_a_request_that_does_not_fit_beside_others_gets_429(server):
 
 def test_an_image_is_let_go_once_it_is_translated(server):
     image = [{"type": "image_url", "image_url": {"url": "data:," + "A" * (2 * MIB - 200)}}]
+    messages = [{"role": "user", "content": image}, {"role": "assistant", "content": "Yes."}, *HI]
     server.service.plan([Wait()])
-    with server.begin(CHAT, body_for(CHAT, image)):
+    with server.begin(CHAT, {"messages": messages}):
         eventually(lambda: server.service.jobs)
-        assert server.request_for(CHAT, prompt=image).messages[0]["content"] == IMAGE_NOTE
+        assert server.request_for(CHAT, messages=messages).messages[0]["content"] == IMAGE_NOTE
 
 
 def test_an_answer_is_bounded_only_if_it_is_held(server):

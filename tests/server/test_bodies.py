@@ -116,7 +116,9 @@ def test_translating_takes_no_more_memory_than_was_held_for_it(shape, fields):
 def test_screenshots_do_not_make_a_body_too_large_and_text_is_never_cut(server, route, image):
     text = json.dumps({"data": "QUJD" * 5000})
     parts = [{"type": "text", "text": text}, *[image("QU+/" * 1_000_000 + "==")] * 3]
-    [message] = server.request_for(route, prompt=parts).messages
+    later = [{"role": "assistant", "content": "Yes."}, *HI]
+    messages = [{"role": "user", "content": parts}, *later]
+    message, *_ = server.request_for(route, messages=messages).messages
     assert message["content"].split("\n") == [text, *[IMAGE_NOTE] * 3]
 
 
