@@ -1,5 +1,6 @@
 """Sixteen clients at once, a third of whom hang up at random, against a server under the meter.
 
+Four more ask for streams with log-probabilities, and never read them.
 Every answer must be the one that its request gets alone, so text that crossed over would show.
 """
 
@@ -9,8 +10,10 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import anthropic
 import openai
@@ -22,6 +25,9 @@ from benchmarks.serving.questions import PROTOCOLS, Question, make_questions
 from ouzel.memory.sizes import format_size
 
 _CLIENTS, _IMPATIENT_CLIENTS = 16, 6
+_STALLED_CLIENTS = 4
+_STALL_SECONDS = 90  # then they ask again. The server drops them a minute after they fall behind
+_ENDLESS = {"stream": True, "ignore_eos": True, "top_logprobs": 20}
 _QUESTIONS = 48  # more conversations than the prompt cache keeps
 _BUDGET = "700MiB"  # less than the weights
 _PATIENCE_SECONDS = 20  # at most, of one who hangs up
@@ -43,7 +49,7 @@ def endure(path: Path, seconds: float, meter: Sequence[str]) -> None:
     report = json.loads(server.log[-1])
 
     print(f"{_CLIENTS} clients for {seconds / 60:g} minutes: {dict(outcomes)}, tokens {tokens}")
-    faults = outcomes.total() - outcomes["whole"] - outcomes["hung up"]
+    faults = outcomes.total() - outcomes["whole"] - outcomes["hung up"] - outcomes["never read"]
     targets.show(f"{faults} hangs, errors or wrong texts", 0, faults == 0 < outcomes["whole"])
     targets.show(f"{left:.0f} requests left a second later", 0, left == 0)
     footprint = format_size(report["footprint_bytes"])
@@ -66,8 +72,25 @@ def gather(
             outcomes[_request(server, rng, *rng.choice(cases), patience)] += 1
         return outcomes
 
-    with ThreadPoolExecutor(_CLIENTS) as pool:
-        return sum(pool.map(client, range(_CLIENTS)), Counter())
+    with ThreadPoolExecutor(_CLIENTS + 1) as pool:
+        stalled = pool.submit(_never_read, server, [question for question, _ in cases], end)
+        return sum(pool.map(client, range(_CLIENTS)), Counter()) + stalled.result()
+
+
+def _never_read(server: Server, questions: Sequence[Question], end: float) -> Counter[str]:
+    """Streams without a limit, over sockets that stay open. Only their status is looked at."""
+    rng, outcomes, address = random.Random(0), Counter[str](), urlsplit(server.url)
+    while time.monotonic() < end:
+        with ExitStack() as stack:
+            for question in rng.sample(questions, _STALLED_CLIENTS):
+                connection = HTTPConnection(address.netloc, timeout=_ANSWER_SECONDS)
+                stack.enter_context(closing(connection))
+                body = {"messages": question.messages, **_ENDLESS}
+                connection.request("POST", "/v1/chat/completions", json.dumps(body))
+                status = stack.enter_context(connection.getresponse()).status
+                outcomes["never read" if status == 200 else f"status {status}"] += 1
+            time.sleep(max(0, min(_STALL_SECONDS, end - time.monotonic())))
+    return outcomes
 
 
 def _alone(model: ouzel.Model, question: Question) -> str:

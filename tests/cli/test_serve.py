@@ -4,6 +4,9 @@ import json
 import signal
 import socket
 import sys
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
 import numpy as np
@@ -14,9 +17,11 @@ import ouzel
 from benchmarks.serving import crowd
 from benchmarks.serving.process import Server
 from benchmarks.serving.questions import Question
+from ouzel.cli.serve import serve
 from ouzel.memory.sizes import parse_size
+from ouzel.server import serving
 from tests import chats, tiny
-from tests.server.calling import eventually
+from tests.server.calling import CHAT, MESSAGES, body_for, eventually
 
 
 def cached_tokens(server, messages):
@@ -41,7 +46,7 @@ def test_a_crowd_gets_its_own_answers_inside_the_smallest_budget(mixed_gguf, mod
         outcomes = crowd.gather(server, cases, seconds=4, patience_seconds=0.3)
         assert server.metric("peak_resident_bytes") <= parse_size(budget)
         assert rendered(server, "*a*") is None
-    assert set(outcomes) == {"whole", "hung up"}
+    assert set(outcomes) == {"whole", "hung up", "never read"}
     assert len(server.log) == 3
     assert "the web page shows plain text" in server.log[1]
 
@@ -62,6 +67,35 @@ def test_the_prompt_cache_survives_any_end_in_mid_answer(mixed_gguf, tmp_path, n
     assert "Traceback" not in "".join(server.log)
     with ouzel.load(mixed_gguf, prompt_cache=tmp_path) as model:
         assert model.chat(chats.continued(first), max_tokens=1).stats.cached_tokens > 500
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_sigterm_gives_503_to_a_request_that_is_still_arriving(mixed_gguf):
+    with Server(mixed_gguf) as server, ExitStack() as stack:
+        stalled, arriving = (
+            stack.enter_context(closing(HTTPConnection(urlsplit(server.url).netloc, timeout=30)))
+            for _ in range(2)
+        )
+        arriving.request("POST", MESSAGES, b"{", {"Content-Length": "99"})
+        body = body_for(CHAT, stream=True, ignore_eos=True, top_logprobs=20)
+        stalled.request("POST", CHAT, json.dumps(body))
+        eventually(lambda: server.metric("generated_tokens_total") > 100, seconds=60)
+        server.process.terminate()
+        reply = arriving.getresponse()
+        assert (reply.status, reply.headers["Retry-After"]) == (503, "5")
+        assert json.load(reply)["error"]["type"] == "overloaded_error"
+        assert server.process.wait(30) == 0
+    assert "Traceback" not in "".join(server.log)
+
+
+@pytest.mark.parametrize("is_repeated", [True, False], ids=["--api-key", "OUZEL_API_KEY"])
+def test_every_key_that_is_given_reaches_the_server(monkeypatch, is_repeated):
+    started = []
+    monkeypatch.setattr(serving, "serve", lambda models, settings, own, find: started.append(own))
+    monkeypatch.setenv("OUZEL_API_KEY", "a,b")
+    arguments = ["--api-key=one", "--api-key=two"] if is_repeated else []
+    serve.main(["model", *arguments], standalone_mode=False)
+    assert started[0].api_keys == (("one", "two") if is_repeated else ("a,b",))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the resident size")

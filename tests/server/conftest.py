@@ -1,6 +1,13 @@
+import shutil
+from contextlib import ExitStack, closing
+
 import pytest
 
+from ouzel.engine.settings import make_settings
 from ouzel.server import relay
+from ouzel.server.host import Host
+from ouzel.server.shelf import Shelf
+from tests import tiny
 from tests.server.calling import Server, eventually
 from tests.server.scripted import listening
 
@@ -24,3 +31,27 @@ def server(_listening_server):
 def short_waits(monkeypatch):
     monkeypatch.setattr(relay, "ACCEPT_SECONDS", 0.02)
     monkeypatch.setattr(relay, "KEEP_ALIVE_SECONDS", 0.02)
+
+
+@pytest.fixture
+def serve():
+    """Starts the real service behind HTTP, in this process."""
+    with ExitStack() as stack:
+
+        def start(*paths, memory=None, context=None, idle_seconds=None, **routes):
+            settings = make_settings(memory=memory, context=context)
+            host = Host(Shelf(list(map(str, paths)), settings), idle_seconds)
+            server = Server()
+            server.reset(host, **routes)
+            server.port = stack.enter_context(listening(server))
+            stack.enter_context(closing(host))
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def pair(mixed_gguf, tmp_path):
+    """Two models that answer differently."""
+    other = tiny.write_gguf(tmp_path / "two.gguf", ["Q8_0"], layers=1)
+    return shutil.copy(mixed_gguf, tmp_path / "one.gguf"), other

@@ -15,6 +15,7 @@ from ouzel.backends import ExpertMap
 from ouzel.engine import Activity, Piece, Stats
 from ouzel.memory import Spending
 from ouzel.server.app import make_app
+from ouzel.server.connection import Connection
 from ouzel.server.service import Accepted
 from ouzel.text.tools import ToolCall
 
@@ -127,15 +128,18 @@ class ScriptedService:
         return b"ouzel_requests_total 7.0\n"
 
 
-def scripted_app(service, **settings):
-    defaults = {"api_key": None, "is_loopback": True, "queue": 8, "allowance_bytes": 24 << 20}
+def scripted_app(service, api_key=None, **settings):
+    keys = [api_key] if api_key else []
+    defaults = {"api_keys": keys, "is_loopback": True, "queue": 8, "allowance_bytes": 24 << 20}
     return make_app(service, **(defaults | settings))
 
 
 @contextmanager
 def listening(app, port=0):
     """Serves in a thread, and gives the port."""
-    config = uvicorn.Config(app, log_config=None, interface="asgi3", lifespan="off")
+    config = uvicorn.Config(
+        app, http=Connection, log_config=None, interface="asgi3", lifespan="off"
+    )
     server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", port)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

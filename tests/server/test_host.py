@@ -1,20 +1,16 @@
 """The real service behind HTTP, in this process, on tiny models."""
 
-import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import ouzel
 from ouzel.backends.cpu import CpuBackend
-from ouzel.engine.settings import make_settings
 from ouzel.server import shelf
-from ouzel.server.host import Host
-from tests import chats, tiny
+from tests import chats
 from tests.puppet import Puppet
 from tests.server.calling import (
     CHAT,
@@ -23,36 +19,11 @@ from tests.server.calling import (
     HI,
     MESSAGES,
     WEATHER,
-    Server,
     body_for,
     eventually,
 )
-from tests.server.scripted import listening
 
 SHORT = {"max_tokens": 6, "seed": 1, "ignore_eos": True}
-
-
-@pytest.fixture
-def serve():
-    with ExitStack() as stack:
-
-        def start(*paths, memory=None, context=None, idle_seconds=None):
-            settings = make_settings(memory=memory, context=context)
-            host = Host(shelf.Shelf(list(map(str, paths)), settings), idle_seconds)
-            server = Server()
-            server.reset(host)
-            server.port = stack.enter_context(listening(server))
-            stack.enter_context(closing(host))
-            return server
-
-        yield start
-
-
-@pytest.fixture
-def pair(mixed_gguf, tmp_path):
-    """Two models that answer differently."""
-    other = tiny.write_gguf(tmp_path / "two.gguf", ["Q8_0"], layers=1)
-    return shutil.copy(mixed_gguf, tmp_path / "one.gguf"), other
 
 
 @pytest.fixture
@@ -243,3 +214,21 @@ def test_a_fault_in_a_step_fails_its_requests_and_the_server_goes_on(
         patch.setattr(CpuBackend, "run", lambda *_: 1 / 0)
         assert server.ask(CHAT, **SHORT).status == 500
     assert server.ask(CHAT, **SHORT).status == 200
+
+
+@pytest.mark.parametrize("route", GENERATING)
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_server_that_stops_answers_503(serve, mixed_gguf, gate, route, stream):
+    server = serve(mixed_gguf)
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(server.ask, route, prompt=chats.prose(1500), stream=stream)
+        eventually(lambda: gate.is_holding, seconds=60)
+        server.service.close()
+    late = server.ask(route, stream=stream)
+    for result in [late] if stream else [late, running.result()]:
+        assert (result.status, result.headers["retry-after"]) == (503, "5")
+    last = running.result().events[-1] if stream else late.json
+    error = last.get("response", last)["error"]
+    assert "shutting down" in error["message"]
+    kind = "overloaded_error" if route == MESSAGES else "server_error"
+    assert error.get("type", error.get("code")) == kind

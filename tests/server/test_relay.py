@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from ouzel.errors import BudgetError, ModelError, ReadError, RequestError
-from ouzel.server import client, relay
+from ouzel.server import connection, relay
 from tests.server.calling import CHAT, COUNT, GENERATING, MESSAGES, body_for, eventually
 from tests.server.scripted import Wait, answer, call
 
@@ -21,8 +21,8 @@ WAITS = {
 def test_real_events_keep_coming_whatever_the_wait(server, route, wait):
     server.service.plan(WAITS[wait])
     times = [time.monotonic()]
-    connection = server.begin(route, body_for(route, stream=True))
-    with connection, connection.makefile("rb") as lines:
+    stream = server.begin(route, body_for(route, stream=True))
+    with stream, stream.makefile("rb") as lines:
         while (line := lines.readline()) != b"0\r\n":
             assert line
             assert b"ping" not in line
@@ -49,7 +49,7 @@ def test_a_disconnect_closes_the_job_at_once(server, caplog, route, stream, scri
 
 
 def test_a_client_that_stops_reading_loses_its_place(server, monkeypatch):
-    monkeypatch.setattr(client, "WRITE_SECONDS", 0.05)
+    monkeypatch.setattr(connection, "WRITE_SECONDS", 0.05)
     server.service.plan(answer(*["a" * (1 << 20)] * 64, Wait()))
     with server.begin(CHAT, body_for(CHAT, stream=True)):
         eventually(lambda: server.service.jobs and server.service.jobs[0].closings, seconds=3)

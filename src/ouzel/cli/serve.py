@@ -19,10 +19,10 @@ def _seconds(context: click.Context, option: click.Parameter, text: str | None) 
     return float(match[1]) * _UNIT_SECONDS[match[2]]
 
 
-def _key(context: click.Context, option: click.Parameter, key: str | None) -> str | None:
-    if key is not None and not re.fullmatch(r"[!-~]+", key):
+def _keys(context: click.Context, option: click.Parameter, keys: list[str]) -> list[str]:
+    if not all(re.fullmatch(r"[!-~]+", key) for key in keys):
         raise click.BadParameter("a key is one or more ASCII characters, without spaces")
-    return key
+    return keys
 
 
 def _origins(context: click.Context, option: click.Parameter, urls: list[str]) -> list[str]:
@@ -41,10 +41,13 @@ def _origins(context: click.Context, option: click.Parameter, urls: list[str]) -
 )
 @click.option(
     "--api-key",
+    "api_keys",
     metavar="KEY",
     envvar="OUZEL_API_KEY",
-    callback=_key,
-    help="What clients must send. Any other --host needs one. Default: OUZEL_API_KEY.",
+    multiple=True,
+    callback=_keys,
+    help="What clients must send. Any other --host needs one. May be repeated: each key has its "
+    "own prompt cache. Default: OUZEL_API_KEY.",
 )
 @click.option(
     "--allow-origin",

@@ -15,6 +15,7 @@ _ANTHROPIC_TYPES = {
     413: "request_too_large",
     429: "rate_limit_error",
     500: "api_error",
+    503: "overloaded_error",
 }
 
 
@@ -40,6 +41,10 @@ class HttpError(Exception):
 
 def bad_field(field: str, problem: str) -> HttpError:
     return HttpError(400, f"{field} {problem}", field=field)
+
+
+def shutting_down() -> HttpError:
+    return HttpError(503, "the server is shutting down; try again once it is back")
 
 
 def as_http_error(error: Exception) -> HttpError:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from ouzel.memory.sizes import format_size
 from ouzel.protocols.failures import HttpError
 
-_FIXED_BYTES = 64 << 10  # of a request: its tasks and the socket's buffers
+_FIXED_BYTES = 64 << 10  # of a request: its tasks, and what its socket has received
 _LARGEST_BODY_BYTES = 32 << 20
 
 

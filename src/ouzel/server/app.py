@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
@@ -19,7 +20,7 @@ from ouzel.server.endpoints import CountingEndpoint, Endpoint, choose_model
 from ouzel.server.guards import Guards
 from ouzel.server.page.files import page_files
 from ouzel.server.page.routes import page_routes
-from ouzel.server.refusals import refusal
+from ouzel.server.refusals import refusal, refusing_at_shutdown
 from ouzel.server.service import Service
 
 _METRICS_TYPE = "text/plain; version=0.0.4"
@@ -28,7 +29,7 @@ _METRICS_TYPE = "text/plain; version=0.0.4"
 def make_app(
     service: Service,
     *,
-    api_key: str | None,
+    api_keys: Sequence[str],
     is_loopback: bool,
     origins: Sequence[str] = (),
     queue: int,
@@ -37,7 +38,7 @@ def make_app(
 ) -> ASGIApp:
     """At most `queue` requests are read, wait or run at once, in `allowance_bytes` together."""
     allowance = Allowance(queue, allowance_bytes)
-    guards = Guards(api_key, is_loopback, origins, {"/health", *page_files()})
+    guards = Guards(api_keys, is_loopback, origins, {"/health", *page_files()})
     started = int(time.time())
 
     def post(path: str, shape: type[protocols.Body], endpoint: type[Endpoint] = Endpoint) -> Route:
@@ -71,7 +72,7 @@ def make_app(
             Route("/metrics", metrics),
             *page_routes(service, allowance, renders_markdown),
         ],
-        middleware=guards.middleware(),
+        middleware=[*guards.middleware(), Middleware(refusing_at_shutdown)],
         exception_handlers={HTTPException: _misrouted, HttpError: _failed, Exception: _failed},
     )
     app.router.redirect_slashes = False

@@ -3,14 +3,12 @@
 import asyncio
 from collections.abc import Coroutine
 
-from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Send
 
 from ouzel.protocols.encoding import Json, encode
 
-WRITE_SECONDS = 60.0  # a client that reads nothing for so long counts as gone
+SLICE_BYTES = 16 << 10  # of one write
 
-_SLICE_BYTES = 32 << 10
 _STREAM_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-cache"),
@@ -48,19 +46,15 @@ class Client:
 
     async def write(self, data: bytes) -> None:
         # In slices, so that what a slow reader has not taken stays in the request's share.
-        for start in range(0, len(data), _SLICE_BYTES):
-            body = data[start : start + _SLICE_BYTES]
+        for start in range(0, len(data), SLICE_BYTES):
+            body = data[start : start + SLICE_BYTES]
             await self._put({"type": "http.response.body", "body": body, "more_body": True})
 
     async def end(self) -> None:
         await self._put({"type": "http.response.body"})
 
     async def _put(self, message: Message) -> None:
-        try:
-            async with asyncio.timeout(WRITE_SECONDS):
-                await self._send(message)
-        except OSError:  # which TimeoutError is, too
-            raise ClientDisconnect from None
+        await self._send(message)
         await asyncio.sleep(0)  # a write that failed is noticed only when the loop gets a turn
 
     async def _watch(self) -> None:

@@ -1,5 +1,7 @@
 """The life of a request that needs a model: admitted, read, translated, served and let go."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -17,7 +19,7 @@ from ouzel.server.allowance import Allowance, Share
 from ouzel.server.bodies import read_json, size_bytes
 from ouzel.server.client import Client
 from ouzel.server.refusals import refusal
-from ouzel.server.relay import Relay
+from ouzel.server.relay import Relay, backlog_bytes
 from ouzel.server.service import Accepted, Job, Service
 
 
@@ -33,22 +35,23 @@ class Endpoint:
         try:
             with self.allowance.admit() as share:
                 request, reply = self._translate(
-                    await read_json(HttpRequest(scope, receive), share)
+                    await read_json(HttpRequest(scope, receive), share), scope["api_key"]
                 )
                 # The body is gone now, with its images. The service copies what is left.
-                share.hold_request(2 * size_bytes(vars(request)))
+                share.hold_request(2 * size_bytes(vars(request)) + backlog_bytes(request))
                 await self._serve(request, reply, share, Client(receive, send))
         except ClientDisconnect:
             pass
         except Exception as error:
             await refusal(as_http_error(error), scope)(scope, receive, send)
 
-    def _translate(self, document: object) -> tuple[Request, Reply]:
+    def _translate(self, document: object, api_key: str) -> tuple[Request, Reply]:
         body = self.shape.read(document)
         request = body.request(choose_model(body.model, self.service.names))
         Options().updated(request.options)  # a bad option need not wait for the model to load
         reply = body.reply(request)
-        return replace(request, is_streamed=reply.is_streamed), reply
+        cache_scope = _cache_scope(api_key, request.cache_scope)
+        return replace(request, is_streamed=reply.is_streamed, cache_scope=cache_scope), reply
 
     async def _serve(self, request: Request, reply: Reply, share: Share, client: Client) -> None:
         with closing(self.service.start(request)) as job:
@@ -70,6 +73,13 @@ def choose_model(name: str, names: Sequence[str]) -> str:
     problem = f"there is no model {quote(name)}" if name else "the request names no model"
     message = f"{problem}; use one of {', '.join(names)}"
     raise HttpError(404, message, code="model_not_found", field="model")
+
+
+def _cache_scope(api_key: str, salt: str) -> str:
+    """A digest, so that no key reaches the prompt cache's files."""
+    if not (api_key or salt):
+        return ""
+    return hashlib.sha256(json.dumps([api_key, salt]).encode()).hexdigest()
 
 
 async def _send_count(job: Job, client: Client) -> None:

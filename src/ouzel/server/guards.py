@@ -4,6 +4,7 @@ import hmac
 import ipaddress
 import re
 from collections.abc import Callable, Collection, Sequence
+from itertools import product
 
 from starlette.datastructures import Headers
 from starlette.middleware import Middleware
@@ -20,12 +21,12 @@ _HOST = re.compile(r"(?:\[(?P<ipv6>[^]]*)\]|(?P<name>[^:]*))(?::\d*)?")
 class Guards:
     def __init__(
         self,
-        api_key: str | None,
+        api_keys: Sequence[str],
         is_loopback: bool,
         origins: Sequence[str],
         keyless_paths: Collection[str],
     ) -> None:
-        self._key = api_key.encode(errors="surrogateescape") if api_key else None
+        self._keys = api_keys
         self._is_loopback = is_loopback
         self._origins = [origin.lower().rstrip("/") for origin in origins]
         self._keyless_paths = keyless_paths
@@ -43,14 +44,16 @@ class Guards:
         return [Middleware(_guarded, self._check_site), cors, Middleware(_guarded, self._check_key)]
 
     def is_authorized(self, headers: Headers) -> bool:
-        return self._key is None or self._has_key(headers)
+        return not self._keys or bool(self._key_in(headers))
 
-    def _has_key(self, headers: Headers) -> bool:
+    def _key_in(self, headers: Headers) -> str:
+        """The first of the server's keys that the headers carry, or an empty string."""
         scheme, _, token = headers.get("authorization", "").partition(" ")
         given = [headers.get("x-api-key", ""), token.strip() if scheme.lower() == "bearer" else ""]
-        return self._key is not None and any(
-            hmac.compare_digest(key.encode("latin-1"), self._key) for key in given
-        )
+        for sent, key in product(given, self._keys):
+            if hmac.compare_digest(sent.encode("latin-1"), key.encode()):
+                return key
+        return ""
 
     def _check_site(self, scope: Scope) -> None:
         if not self._is_loopback:
@@ -60,7 +63,7 @@ class Guards:
         origin = headers.get("origin", "").lower()
         is_invited = origin in self._origins
         is_preflight = is_invited and scope["method"] == "OPTIONS"
-        if not (_is_local(host) or is_preflight or self._has_key(headers)):
+        if not (_is_local(host) or is_preflight or self._key_in(headers)):
             remedy = "use 127.0.0.1, or start the server with --api-key and send that key"
             raise HttpError(403, f"the Host header {quote(host)} is not this machine; {remedy}")
         if origin and not is_invited and origin.partition("://")[2] != host:
@@ -68,9 +71,9 @@ class Guards:
             raise HttpError(403, f"the Origin header {quote(origin)} is not allowed; {remedy}")
 
     def _check_key(self, scope: Scope) -> None:
-        if scope["path"] not in self._keyless_paths and not self.is_authorized(
-            Headers(scope=scope)
-        ):
+        """It leaves the key in the scope, for the endpoint to choose a prompt cache by."""
+        scope["api_key"] = self._key_in(Headers(scope=scope))
+        if self._keys and not scope["api_key"] and scope["path"] not in self._keyless_paths:
             remedy = "send the server's --api-key in x-api-key, or in Authorization: Bearer"
             raise HttpError(401, f"the API key is missing or wrong; {remedy}")
 

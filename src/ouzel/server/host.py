@@ -4,19 +4,23 @@ The event loop waits for neither, so it answers and keeps streams alive during t
 """
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from ouzel.cancellation import Cancelled, cancellable
 from ouzel.engine import Activity, Opened
 from ouzel.engine.request import Request
 from ouzel.errors import OuzelError
+from ouzel.protocols.failures import shutting_down
 from ouzel.server.jobs import EngineJob
 from ouzel.server.metrics import Metrics
 from ouzel.server.shelf import Shelf
 
 _CLOSING_SECONDS = 1  # to wait for the steps' thread, which cannot be stopped while it loads
+_PATIENCE_SECONDS = 2.0  # for which paused jobs keep their model, while another is wanted
 
 _log = logging.getLogger("ouzel")
 
@@ -29,6 +33,7 @@ class Host:
         self._changed = threading.Condition()  # guards the lists, and the three that follow
         self._queued: list[EngineJob] = []  # wait for their model
         self._active: list[EngineJob] = []  # have it, and are being prepared or are in the engine
+        self._suspended: list[EngineJob] = []  # gave their model up, and wait for their clients
         self._stepping: list[EngineJob] = []  # those that had a sequence when the step began
         self._accepted_model = shelf.loaded  # None while it changes
         self._used_at = time.monotonic()
@@ -46,10 +51,10 @@ class Host:
         return self._shelf.loaded
 
     def start(self, request: Request) -> EngineJob:
-        return self._take(EngineJob(request, only_counts=False))
+        return self._take(EngineJob(request, self._wake, only_counts=False))
 
     def count(self, request: Request) -> EngineJob:
-        return self._take(EngineJob(request, only_counts=True))
+        return self._take(EngineJob(request, self._wake, only_counts=True))
 
     def activity(self) -> Activity | None:
         opened = self._shelf.opened
@@ -60,14 +65,14 @@ class Host:
 
     def metrics(self) -> bytes:
         with self._changed:
-            return self._metrics.text([*self._active, *self._queued])
+            return self._metrics.text([*self._active, *self._queued, *self._suspended])
 
     def close(self) -> None:
         """Ends every job with an error, and lets the prompt cache save their work."""
         with self._changed:
             self._is_closed = True
-            for job in (*self._active, *self._queued):
-                job.deliver(_shutting_down())
+            for job in (*self._active, *self._queued, *self._suspended):
+                job.deliver(shutting_down())
                 job.close()
             self._changed.notify()
         if opened := self._shelf.opened:
@@ -77,36 +82,41 @@ class Host:
 
     def _take(self, job: EngineJob) -> EngineJob:
         with self._changed:
-            self._forget_closed()
             if self._is_closed:
-                job.deliver(_shutting_down())
+                job.deliver(shutting_down())
             else:
                 self._queued.append(job)
                 self._dispatch()
                 self._changed.notify()
         return job
 
+    def _wake(self) -> None:
+        with self._changed:
+            self._changed.notify()
+
     def _forget_closed(self) -> None:
         """Those that never ran: many clients can come and go during one step."""
-        self._queued = [job for job in self._queued if not job.is_closed]
+        for waiting in (self._queued, self._suspended):
+            for job in [job for job in waiting if job.is_closed]:
+                self._metrics.count_end(job)
+                waiting.remove(job)
         for job in list(self._active):
             if job.is_closed and job.sequence and job not in self._stepping:
                 self._finish(job)
 
     def _dispatch(self) -> None:
         """Those at the head of the queue that want the model in memory, so that nobody starves."""
-        while self._queued and not self._is_closed:
-            job = self._queued[0]
-            if not job.is_closed:
-                if job.model != self._accepted_model:
-                    return
-                self._active.append(job)
-                self._preparer.submit(self._prepare, job)
-            del self._queued[0]
+        self._forget_closed()
+        while self._queued and self._queued[0].model == self._accepted_model:
+            self._active.append(job := self._queued.pop(0))
+            self._preparer.submit(self._prepare, job)
 
     def _prepare(self, job: EngineJob) -> None:
         try:
-            job.prepare(self._opened())
+            with cancellable(lambda: job.is_closed):
+                job.prepare(self._opened())
+        except Cancelled:
+            pass
         except Exception as error:
             job.deliver(_reported(error))
         with self._changed:
@@ -118,7 +128,7 @@ class Host:
         while True:
             with self._changed:
                 while not (self._is_closed or self._has_work()):
-                    self._changed.wait(self._seconds_until_idle())
+                    self._changed.wait(self._seconds_until_unloading())
                 if self._is_closed:
                     return
                 self._stepping = [job for job in self._active if job.sequence]
@@ -131,15 +141,30 @@ class Host:
                 self._change_model(wanted)
 
     def _has_work(self) -> bool:
+        for job in (*self._active, *self._suspended):
+            job.follow_client()
+        self._queued += [job for job in self._suspended if job.paused_at is None]
+        self._suspended = [job for job in self._suspended if job.paused_at is not None]
         self._dispatch()
-        if self._active:
-            return any(job.sequence for job in self._active)
-        return bool(self._queued) or self._seconds_until_idle() == 0
+        if self._seconds_until_unloading() != 0:
+            return any(job.sequence and job.paused_at is None for job in self._active)
+        # They will run again from their start: a sequence would keep parts of its model in memory.
+        for job in self._active:
+            job.sequence = None
+        self._suspended += self._active
+        self._active = []
+        return True
 
-    def _seconds_until_idle(self) -> float | None:
-        if self._idle_seconds is None or self._accepted_model is None or self._active:
+    def _seconds_until_unloading(self) -> float | None:
+        """The model in memory goes when it is idle, or when only paused jobs stand in the way."""
+        pauses = [job.paused_at for job in self._active if job.paused_at is not None]
+        if self._queued and len(pauses) == len(self._active):
+            due = max(pauses, default=-math.inf) + _PATIENCE_SECONDS
+        elif self._idle_seconds is not None and self._accepted_model and not self._active:
+            due = self._used_at + self._idle_seconds
+        else:
             return None
-        return max(0, self._used_at + self._idle_seconds - time.monotonic())
+        return max(0, due - time.monotonic())
 
     def _step(self, jobs: list[EngineJob]) -> None:
         # A job stays for one step past its end, in which the engine lets go of it.
@@ -155,8 +180,7 @@ class Host:
                     job.sequence.fail(failure)
             ended = jobs
         for job in jobs:
-            while job.sequence and job.sequence.pieces:
-                event = job.sequence.pieces.popleft()
+            for event in job.new_events():
                 self._metrics.count_event(job, event)
                 job.deliver(event)
         with self._changed:
@@ -193,10 +217,6 @@ class Host:
     def _opened(self) -> Opened:
         assert self._shelf.opened is not None
         return self._shelf.opened
-
-
-def _shutting_down() -> OuzelError:
-    return OuzelError("the server is shutting down; try again once it is back")
 
 
 def _reported(error: Exception) -> OuzelError:

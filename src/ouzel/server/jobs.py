@@ -1,17 +1,20 @@
 """One request, as it passes between the event loop and the threads that work on it."""
 
 import asyncio
+import secrets
 import time
 from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 
 from ouzel.engine import Opened, Piece
 from ouzel.engine.prompts import Prompt
 from ouzel.engine.request import Progress, Request
 from ouzel.engine.sequence import Sequence
 from ouzel.errors import ContextError
-from ouzel.server.service import Accepted, Event
+from ouzel.server.service import BACKLOG_EVENTS, Accepted, Event
 
 # Waking the event loop and the client for each token takes a core from the arithmetic, for about
 # a millisecond. So tokens that come faster than this go in batches.
@@ -20,12 +23,19 @@ _PROGRESS_SECONDS = 0.25  # between two reports
 
 
 class EngineJob:
-    def __init__(self, request: Request, *, only_counts: bool) -> None:
+    def __init__(self, request: Request, wake: Callable[[], None], *, only_counts: bool) -> None:
+        """`wake` tells the steps' thread, which may be asleep, that the job needs it again."""
         self.model = request.model
         self.sequence: Sequence | None = None  # once it is prepared
         self.is_closed = False
         self.began = time.monotonic()
-        self._request: Request | None = request
+        self.paused_at: float | None = None  # since when its client has been behind
+        # The time and the seed are fixed here, so that the job can run again and give the same.
+        self._request: Request | None = replace(request, now=request.now or datetime.now())
+        self._seed = secrets.randbits(64)
+        self._is_accepted = False
+        self._delivered_pieces = self._repeated_pieces = 0
+        self._wake = wake
         self._only_counts = only_counts
         self._loop = asyncio.get_running_loop()
         self._events: deque[Event | Exception] = deque()
@@ -38,6 +48,8 @@ class EngineJob:
             self._arrived.clear()
             await self._arrived.wait()
         event = self._events.popleft()
+        if self.paused_at is not None and not self._events:
+            self._wake()
         if isinstance(event, Exception):
             raise event
         return event
@@ -46,12 +58,14 @@ class EngineJob:
         self.is_closed, self._request = True, None
         if self.sequence:
             self.sequence.is_over = True
+        self._wake()
 
     def deliver(self, event: Event | Exception) -> None:
         """From any thread."""
         self._events.append(event)
         with suppress(RuntimeError):  # the loop has ended
-            if not isinstance(event, Piece) or event.finish_reason:
+            is_filling = len(self._events) == BACKLOG_EVENTS // 4
+            if not isinstance(event, Piece) or event.finish_reason or is_filling:
                 self._loop.call_soon_threadsafe(self._arrived.set)
             elif not self._is_ticking:
                 self._is_ticking = True
@@ -59,20 +73,43 @@ class EngineJob:
 
     def prepare(self, opened: Opened) -> None:
         """Give the engine a sequence, unless the job ends here."""
-        request, self._request = self._request, None
-        if request is None:
+        if (request := self._request) is None:
             return
         if self._only_counts:
             self.deliver(Accepted(_count(request, opened)))
             return
         prompt, options = opened.prepare(request)
-        if request.reports_progress:
+        if options.seed is None:
+            options = replace(options, seed=self._seed)
+        if request.reports_progress and not self._is_accepted:
             options = replace(options, progress=self._report)
         sequence = opened.engine.submit(_marking_aside(prompt, request), options)
-        self.deliver(Accepted(sequence.prompt_length))
+        if not self._is_accepted:
+            self.deliver(Accepted(sequence.prompt_length))
+        self._is_accepted, self._repeated_pieces = True, self._delivered_pieces
         self.sequence = sequence
         if self.is_closed:
             sequence.is_over = True
+
+    def new_events(self) -> Iterator[Piece | Exception]:
+        """Takes those of its sequence. One that runs again first repeats what was delivered."""
+        while self.sequence and self.sequence.pieces:
+            event = self.sequence.pieces.popleft()
+            if isinstance(event, Piece) and self._repeated_pieces:
+                self._repeated_pieces -= 1
+            else:
+                self._delivered_pieces += 1
+                yield event
+
+    def follow_client(self) -> None:
+        """Pause the sequence while the client is behind. Only under the host's lock."""
+        if self.paused_at is None and len(self._events) >= BACKLOG_EVENTS:
+            self.paused_at = time.monotonic()
+        # Not an `elif`: the client may have caught up just now, and seen no reason to wake anyone.
+        if self.is_closed or not self._events or (self.sequence and self.sequence.is_over):
+            self.paused_at = None
+        if self.sequence:
+            self.sequence.is_paused = self.paused_at is not None
 
     def _report(self, done_tokens: int, prompt_tokens: int) -> None:
         if (now := time.monotonic()) >= self._next_report_at:

@@ -50,7 +50,9 @@ class Metrics:
             registry=registry,
         )
         self._running = gauge("requests_running", "Requests that the engine works on.")
-        self._waiting = gauge("requests_waiting", "Requests that wait for room, or for a model.")
+        self._waiting = gauge(
+            "requests_waiting", "Requests that wait for room, a model or a reader."
+        )
         gauge("budget_bytes", "The memory budget.").set(shelf.budget_bytes)
         gpu_budget = gauge("gpu_budget_bytes", "That of the model in memory, on the GPU, or 0.")
         gpu_budget.set_function(lambda: shelf.gpu_budget_bytes or 0)
@@ -61,7 +63,9 @@ class Metrics:
             loaded.labels(name).set_function(lambda name=name: shelf.loaded == name)  # type: ignore[misc]
 
     def text(self, jobs: Sequence[EngineJob]) -> bytes:
-        sequences = [job.sequence for job in jobs if not job.is_closed]
+        sequences = [
+            job.sequence if job.paused_at is None else None for job in jobs if not job.is_closed
+        ]
         self._running.set(sum(bool(s and s.is_running and not s.is_over) for s in sequences))
         self._waiting.set(sum(not (s and (s.is_running or s.is_over)) for s in sequences))
         return generate_latest(self._registry)
@@ -75,10 +79,10 @@ class Metrics:
         self._work = Counters()
 
     def count_event(self, job: EngineJob, event: Piece | Exception) -> None:
-        assert job.sequence is not None
         if isinstance(event, Exception):
             self._count_outcome(job, "error")
             return
+        assert job.sequence is not None
         if job not in self._outcomes:
             self._outcomes[job] = ""
             self._waits.observe(time.monotonic() - job.began)
@@ -89,7 +93,7 @@ class Metrics:
             self._count_outcome(job, event.finish_reason)
 
     def count_end(self, job: EngineJob) -> None:
-        if job.sequence and not self._outcomes.get(job):
+        if (job.sequence or job in self._outcomes) and not self._outcomes.get(job):
             self._count_outcome(job, "disconnected")
 
     def _count_outcome(self, job: EngineJob, outcome: str) -> None:

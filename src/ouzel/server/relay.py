@@ -4,21 +4,29 @@ import asyncio
 import time
 from collections.abc import Iterable
 
-from starlette.requests import ClientDisconnect
-
-from ouzel.engine.request import Progress
+from ouzel.engine.request import Progress, Request
 from ouzel.protocols import Reply
 from ouzel.protocols.encoding import Json, server_sent_event
 from ouzel.protocols.failures import as_http_error
 from ouzel.server.allowance import Share
-from ouzel.server.client import Client
-from ouzel.server.service import Accepted, Event, Job
+from ouzel.server.client import SLICE_BYTES, Client
+from ouzel.server.connection import SOCKET_BYTES
+from ouzel.server.service import BACKLOG_EVENTS, Accepted, Event, Job
 
 ACCEPT_SECONDS = 3.0  # that a stream's headers wait, so that a bad request gets its status
 KEEP_ALIVE_SECONDS = 5.0
 
-_BATCH_EVENTS = 16
 _BYTES_PER_TOKEN = 48  # of the prompt, as a list of integers
+_BYTES_PER_PIECE = 320
+_BYTES_PER_LOGPROB = 192
+
+
+def backlog_bytes(request: Request) -> int:
+    """The most that waits for a client that does not read: in its job, and in its connection."""
+    alternatives = request.options.get("logprobs")
+    logprobs = 0 if alternatives is None else 1 + alternatives
+    piece_bytes = _BYTES_PER_PIECE + logprobs * _BYTES_PER_LOGPROB
+    return BACKLOG_EVENTS * piece_bytes + 2 * SLICE_BYTES + SOCKET_BYTES
 
 
 class Relay:
@@ -54,8 +62,6 @@ class Relay:
             if error:
                 raise error
             await self._stream_answer()
-        except ClientDisconnect:
-            raise
         except Exception as cause:
             await self._write(self._reply.failing(as_http_error(cause)))
         await self._client.write(self._reply.trailer)
@@ -73,14 +79,15 @@ class Relay:
 
     async def _write_batch(self, first: Event) -> None:
         """With the events that are there already, in one packet."""
-        events = self._take(first)
+        batch = b"".join(map(server_sent_event, self._take(first)))
         try:
-            while len(events) < _BATCH_EVENTS and not self._reply.is_finished:
+            while len(batch) < SLICE_BYTES and not self._reply.is_finished:
                 if not (event := await self._next_event(0)):
                     break
-                events += self._take(event)
+                batch += b"".join(map(server_sent_event, self._take(event)))
+            self._share.hold_answer(self._reply.held_bytes + len(batch))
         finally:
-            await self._send(b"".join(map(server_sent_event, events)))
+            await self._send(batch)
 
     async def _next_event(self, seconds: float) -> Event | None:
         try:

@@ -7,6 +7,8 @@ from typing import Protocol
 from ouzel.engine import Activity, Piece
 from ouzel.engine.request import Progress, Request
 
+BACKLOG_EVENTS = 64  # that wait to be taken when a job pauses. It goes on once they are all taken
+
 
 @dataclass(frozen=True)
 class Accepted:

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import uvicorn
-import uvicorn.loops.asyncio
-import uvicorn.protocols.http.h11_impl  # both now, so that the budget counts them
+import uvicorn.loops.asyncio  # now, so that the budget counts it
 
 from ouzel.endings import on_termination
 from ouzel.engine import Settings
 from ouzel.errors import OuzelError, RequestError
 from ouzel.memory.sizes import format_size
 from ouzel.server.app import make_app
+from ouzel.server.connection import FAREWELL_SECONDS, Connection
 from ouzel.server.host import Host
 from ouzel.server.page.rendering import RENDERING_BYTES
 from ouzel.server.shelf import Finder, Shelf
@@ -26,8 +26,6 @@ _REQUEST_BYTES, _REQUEST_SHARE = 24 << 20, 1 / 48
 _HEAP_SHARE = 1 / 96
 _SERVER_BYTES = 6 << 20  # the routes, and connections that have sent no request
 
-_FAREWELL_SECONDS = 2  # for clients to take the end of their answers
-
 _log = logging.getLogger("ouzel")
 
 
@@ -35,7 +33,7 @@ _log = logging.getLogger("ouzel")
 class Serving:
     host: str
     port: int
-    api_key: str | None
+    api_keys: Sequence[str]
     origins: Sequence[str]
     queue: int
     idle_seconds: float | None
@@ -57,7 +55,7 @@ def serve(models: Sequence[str], settings: Settings, serving: Serving, find: Fin
         host = Host(shelf, serving.idle_seconds)
         app = make_app(
             host,
-            api_key=serving.api_key,
+            api_keys=serving.api_keys,
             is_loopback=_is_loopback(listener.getsockname()),
             origins=serving.origins,
             queue=serving.queue,
@@ -79,13 +77,13 @@ class _Server(uvicorn.Server):
         config = uvicorn.Config(
             app,
             loop="asyncio",
-            http="h11",
+            http=Connection,
             ws="none",
             lifespan="off",
             log_level="error",
             proxy_headers=False,
             server_header=False,
-            timeout_graceful_shutdown=_FAREWELL_SECONDS,
+            timeout_graceful_shutdown=2 * FAREWELL_SECONDS,
         )
         super().__init__(config)
         self._host = host
@@ -100,7 +98,7 @@ def _listen(serving: Serving) -> socket.socket:
     try:
         found = socket.getaddrinfo(serving.host, serving.port, type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda info: info[0] != socket.AF_INET)
-        if not (serving.api_key or _is_loopback(address)):
+        if not (serving.api_keys or _is_loopback(address)):
             raise RequestError(f"other machines could reach {serving.host}; add --api-key KEY")
         listener = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:

@@ -1,0 +1,115 @@
+"""What one client may cost the others, and learn of them. On the real service, with tiny models."""
+
+import http.client
+import itertools
+import secrets
+import threading
+import time
+from contextlib import closing
+
+import pytest
+
+from ouzel.cancellation import check_cancelled
+from ouzel.engine.engine import Engine
+from ouzel.engine.prompts import Prompts
+from ouzel.server import host
+from tests.server.calling import CHAT, COUNT, ROUTES, Result, body_for, eventually
+from tests.server.test_host import SHORT, metric
+
+LONG = {"stream": True, "top_logprobs": 20, "ignore_eos": True, "max_tokens": 700, "temperature": 1}
+
+
+def stall(server, **fields):
+    """A socket whose stream has paused, because it is not read."""
+    connection = server.begin(CHAT, body_for(CHAT, **LONG, **fields))
+
+    def generated():
+        return metric(server, "generated_tokens_total")
+
+    eventually(lambda: generated() and not metric(server, "requests_running"), seconds=60)
+    assert generated() < LONG["max_tokens"]
+    return connection
+
+
+def read(connection):
+    with closing(http.client.HTTPResponse(connection)) as response:
+        response.begin()
+        return Result(response.status, response.headers, response.read().decode())
+
+
+def choices(result):
+    """Without the keep-alives."""
+    all_choices = (event["choices"][0] for event in result.events)
+    return [choice for choice in all_choices if choice["delta"] or choice["finish_reason"]]
+
+
+def test_a_slow_reader_pauses_its_own_request_and_gets_the_same_answer(
+    serve, mixed_gguf, monkeypatch
+):
+    server, steps, advance = serve(mixed_gguf), [], Engine.advance
+    monkeypatch.setattr(Engine, "advance", lambda engine: steps.append(advance(engine)))
+    with stall(server, seed=1) as connection:
+        before = metric(server, "generated_tokens_total")
+        assert server.ask(CHAT, **SHORT).status == 200
+        assert metric(server, "generated_tokens_total") == before + SHORT["max_tokens"]
+        assert len(steps) < before + 20  # nothing spins
+        slow = read(connection)
+    assert choices(slow) == choices(server.ask(CHAT, **LONG, seed=1))
+
+
+def test_a_paused_client_that_leaves_is_let_go(serve, mixed_gguf):
+    server = serve(mixed_gguf)
+    stall(server).close()
+    eventually(lambda: metric(server, "requests_total", outcome="disconnected") == 1, seconds=10)
+
+
+def test_a_slow_reader_gives_its_model_up_and_still_gets_the_same_answer(serve, pair, monkeypatch):
+    server, seeds = serve(*pair), itertools.count(7)
+    monkeypatch.setattr(host, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(secrets, "randbits", lambda bits: next(seeds))
+    with stall(server, model="two") as connection:
+        assert server.ask(CHAT, model="one", **SHORT).status == 200
+        slow = read(connection)
+    assert metric(server, "generated_tokens_total") == LONG["max_tokens"] + SHORT["max_tokens"]
+    assert choices(slow) == choices(server.ask(CHAT, model="two", **LONG, seed=7))
+
+
+def test_what_may_wait_for_a_reader_counts_in_the_allowance(server):
+    server.reset(allowance_bytes=400 << 10)
+    assert server.ask(CHAT, stream=True).status == 200
+    assert server.ask(CHAT, stream=True, top_logprobs=20).status == 413
+
+
+@pytest.mark.parametrize("route", [CHAT, COUNT])
+def test_preparing_a_prompt_stops_when_its_client_leaves(serve, mixed_gguf, monkeypatch, route):
+    server, has_begun, is_over = serve(mixed_gguf), threading.Event(), threading.Event()
+
+    def endless(prompts, request):
+        has_begun.set()
+        while not is_over.is_set():
+            check_cancelled()
+            time.sleep(0.001)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Prompts, "prepare", endless)
+        with server.begin(route, body_for(route)):
+            assert has_begun.wait(10)
+    try:
+        assert server.ask(CHAT, **SHORT).status == 200
+    finally:
+        is_over.set()
+
+
+@pytest.mark.parametrize("route", [*ROUTES, "/page/chat"])
+def test_each_key_has_a_cache_scope_that_does_not_show_it(server, route):
+    def scope(headers):
+        assert server.ask(route, headers).status == 200
+        return server.service.last.cache_scope
+
+    assert scope({"x-api-key": "unchecked"}) == ""
+    server.reset(api_keys=["first", "second"])
+    first, second = scope({"x-api-key": "first"}), scope({"x-api-key": "second"})
+    assert len({"", first, second}) == 3
+    assert "first" not in first
+    assert scope({"Authorization": "Bearer first", "x-api-key": "wrong"}) == first
+    assert server.ask(route, {"x-api-key": "third"}).status == 401
