@@ -126,7 +126,7 @@ def test_a_model_may_have_more_files_than_the_soft_limit_but_not_the_hard_one(tm
 
 
 @pytest.mark.parametrize("missing_bytes", [1, 5000, 3_000_000])
-def test_a_file_that_shrinks_in_mid_answer_raises_and_the_model_stays_usable(
+def test_a_file_that_shrinks_in_mid_answer_raises_until_the_model_is_loaded_again(
     tmp_path, smallest_budget, missing_bytes
 ):
     path = tiny.write_gguf(tmp_path / "tiny.gguf", ["F32"], experts=3)  # every expert is picked
@@ -137,12 +137,13 @@ def test_a_file_that_shrinks_in_mid_answer_raises_and_the_model_stays_usable(
         stream = model.stream(prompt, **options)
         tokens = [next(stream).token for _ in range(5)]
         os.truncate(path, len(contents) - missing_bytes)
-        with pytest.raises(ouzel.ReadError, match=r"tiny\.gguf: it has shrunk"):
+        with pytest.raises(ouzel.ReadError, match=r"tiny\.gguf was changed"):
             tokens.extend(piece.token for piece in stream)
         assert tokens == answer.tokens[: len(tokens)]
-        with pytest.raises(ouzel.ReadError):
+        path.write_bytes(contents)
+        with pytest.raises(ouzel.ReadError, match="load the model again"):
             model.logits(prompt)
 
-        path.write_bytes(contents)
+    with ouzel.load(path, memory=smallest_budget(path)) as model:
         assert model.generate(prompt, **options).tokens == answer.tokens
         assert_same_bits(model.logits(prompt), logits)

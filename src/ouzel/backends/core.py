@@ -49,7 +49,7 @@ class CoreBackend(Generic[_Runtime]):
 
     def __init__(self, program: Program, paths: Sequence[Path], mirrors: Sequence[Mirror]) -> None:
         self._experts_by_layer = [op.count for op in program.all(nodes.Experts)]
-        self._paths = paths
+        self.paths = paths  # of the files that it reads
         self._has_mirrors = bool(mirrors)
         self._has_warned = False
 
@@ -105,5 +105,5 @@ class CoreBackend(Generic[_Runtime]):
             yield
         if not self._has_warned and (files := self._runtime.buffered_files):
             self._has_warned = True
-            path = self._paths[files[0]]
+            path = self.paths[files[0]]
             _log.warning("direct I/O is refused for %s, so it is read through buffers", path)

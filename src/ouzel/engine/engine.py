@@ -16,6 +16,7 @@ from ouzel.backends import Backend, Counters, Picks, Span
 from ouzel.engine.activity import Activity
 from ouzel.engine.caching import PromptStore
 from ouzel.engine.devices import gpu_budget_of
+from ouzel.engine.model_files import ModelFiles
 from ouzel.engine.options import Options, require_integer
 from ouzel.engine.pace import Timing
 from ouzel.engine.prompts import Prompt
@@ -46,6 +47,7 @@ class Engine:
     def __init__(
         self,
         backend: Backend,
+        files: ModelFiles,
         plan: Plan,
         tokenizer: Tokenizer,
         heap_bytes: int,
@@ -56,6 +58,7 @@ class Engine:
         """The plan sets `heap_bytes` aside for work on text. More has to be borrowed."""
         self.plan = plan
         self._backend = backend
+        self._files = files
         self._tokenizer = tokenizer
         self._heap_bytes = heap_bytes
         self._ledger = Ledger(plan, backend)
@@ -67,7 +70,7 @@ class Engine:
         self._refusal: str | None = None  # why there can be no more work
         self._is_stepping = False
         self._generated_tokens = 0
-        self._map_lock = threading.Lock()  # keeps the back end open while it is looked at
+        self._map_lock = threading.Lock()  # keeps the back end and the files open for a look
         self.work = Counters()  # up to a moment ago
         self._recorder = recorder
         # A model that is dropped without being closed leaves its trace too.
@@ -75,13 +78,24 @@ class Engine:
         self._when_dropped.atexit = False  # `close` comes then, which waits for the step
         _open_engines.add(self)
 
+    @property
+    def is_stale(self) -> bool:
+        """Whether a file of the open model was written to, or its path names another file or none.
+
+        Loading again then gives what is there now. This does not wait for the step that is running.
+        """
+        with self._map_lock:
+            return not self._refusal and self._files.is_stale
+
     def preload(self) -> None:
         """Read the trunk now, and the experts too if all of them fit."""
         with self._turn():
             fits = self.plan.holds_everything(self._ledger.arrange(StepSize(1, 1, 1)))
             if fits and (nbytes := self.plan.needs.inventory.weight_bytes) > _NOTABLE_BYTES:
                 logging.getLogger("ouzel").info("loading %s of weights", format_size(nbytes))
-            self._backend.preload(experts=fits, progress=self._require_open)
+            with self._files.explaining_failures():
+                self._backend.preload(experts=fits, progress=self._require_open)
+            self._files.check()
             self.work = self._backend.counters()
 
     def stream(self, prompt: Prompt, options: Options) -> Generator[Piece, None, None]:
@@ -127,7 +141,9 @@ class Engine:
                     span = state.span(tokens[done : done + rows], outputs=rows)
                     self._ledger.arrange(demand(rows)[0])
                     picks, out = self._blank_picks(rows), result[done : done + rows]
-                    self._backend.run([span], out, self._require_open, picks)
+                    with self._files.explaining_failures():
+                        self._backend.run([span], out, self._require_open, picks)
+                    self._files.check()
                     self._record({state: (span, len(tokens))}, picks)
                     state.commit(span)
             finally:
@@ -184,6 +200,7 @@ class Engine:
                 finally:
                     with self._map_lock:
                         self._backend.close()
+                        self._files.close()
                     self._when_dropped.detach()
                     _save_trace(self._recorder, self.plan)
 
@@ -208,6 +225,7 @@ class Engine:
             if self._is_stepping:
                 raise OuzelError("a progress function cannot use the model; do that afterwards")
             self._admission.retire()
+            self._files.require_no_failure()
             yield
 
     @contextmanager
@@ -248,9 +266,10 @@ class Engine:
             return Timing(rows, time.perf_counter() - scheduled, waited, share)
 
         try:
-            spans |= self._with_head(spans)
-            head_seconds = time.perf_counter() - scheduled
-            logits = self._run(spans, timing)
+            with self._files.explaining_failures():
+                spans |= self._with_head(spans)
+                head_seconds = time.perf_counter() - scheduled
+                logits = self._run(spans, timing)
         except _GivenUpError:
             return
         except OuzelError as error:
@@ -283,10 +302,15 @@ class Engine:
 
         outputs = sum(span.outputs for span in spans.values())
         logits = step_array((outputs, self.plan.needs.vocabulary), np.float32)
-        picks = self._blank_picks(sum(len(span.tokens) for span in spans.values()))
+        rows = sum(len(span.tokens) for span in spans.values())
+        picks = self._blank_picks(rows)
         self._is_stepping = True
         try:
             self._backend.run(list(spans.values()), logits, report, picks)
+            if all(sequence.is_decoding for sequence in spans):
+                self._files.check_decoding(self._backend.counters(), rows)
+            else:
+                self._files.check()
             self._record({s: (span, s.prompt_length) for s, span in spans.items()}, picks)
             for sequence, span in spans.items():
                 sequence.report_progress(span.position + len(span.tokens))

@@ -14,6 +14,7 @@ from ouzel.backends.cuda import CudaBackend, find_gpu, require_driver, require_s
 from ouzel.engine.caching import PromptStore, identify
 from ouzel.engine.devices import gpu_budget_of, on_best_device, plan_with_gpu
 from ouzel.engine.engine import Engine
+from ouzel.engine.model_files import ModelFiles
 from ouzel.engine.options import Options
 from ouzel.engine.prompts import Prompt, Prompts
 from ouzel.engine.recommended import Recommended
@@ -22,7 +23,7 @@ from ouzel.engine.settings import Settings
 from ouzel.engine.speculation import DraftSource
 from ouzel.engine.tracing import RECORDER_BYTES
 from ouzel.errors import BudgetError, OuzelError
-from ouzel.formats import Checkpoint, Source, open_checkpoint
+from ouzel.formats import Checkpoint, LocalFile, Source, open_checkpoint
 from ouzel.graph import Program
 from ouzel.memory import Inventory, Needs, Plan, make_plan, needs_beside_gpu, take_inventory
 from ouzel.memory.limits import SAFE_SHARE, available_bytes
@@ -77,6 +78,7 @@ class Prepared:
     template: ChatTemplate
     recommended: Recommended
     files: set[Source]
+    companions: list[LocalFile]
     config: Mapping[str, Any]  # what is not in the files
     needs: Needs
 
@@ -101,15 +103,16 @@ def open_prepared(model: Prepared, settings: Settings, preloads: bool) -> Opened
     backend, tokenizer = model.backend, model.tokenizer
     plan = model.on_its_device(_plan(model.needs, settings, model.longest_context), settings)
 
-    store = None
-    if folder := settings.prompt_folder:
-        facts = [backend.name, settings.float32_state, model.config]
-        described = json.dumps([*facts, "head"] if model.program.draft else facts, sort_keys=True)
-        store = PromptStore(folder, identify(folder, model.files, described), plan.needs.inventory)
-    backend.open(plan.budget_bytes)
+    local = {Path(file.name): file for file in model.files if isinstance(file, LocalFile)}
+    shards = [local.pop(path) for path in backend.paths]
+    unread = [*model.companions, *local.values()]  # by any step
+    files = ModelFiles(model.program, shards, settings.mirrors, unread)
+    with files.opening():
+        store = _open_store(model, [*shards, *local.values()], settings)
+        backend.open(plan.budget_bytes)
     heap_bytes = HEAP_BYTES + int(settings.heap_share * plan.budget_bytes)
     drafts = _source_of_drafts(settings, backend)
-    engine = Engine(backend, plan, tokenizer, heap_bytes, store, settings.recorder, drafts)
+    engine = Engine(backend, files, plan, tokenizer, heap_bytes, store, settings.recorder, drafts)
     tokenizer.make_room = _room_in(engine)
     try:
         if preloads:
@@ -133,6 +136,7 @@ def prepare(
         require_driver()  # before any slow work, which would have to be done again
     earlier_peak = peak_resident_bytes() if callers_peak is None else callers_peak
     checkpoint = open_headers()
+    companions = _companions(checkpoint)
     recorded = record_model(checkpoint, uses_head=settings.speculate == "head")
     program = recorded.program
     if uses_gpu:
@@ -171,7 +175,16 @@ def prepare(
     )
     needs, longest = needs_beside_gpu(needs) if uses_gpu else needs, recorded.longest_context
     return Prepared(
-        program, longest, backend, tokenizer, template, recommended, files, config, needs
+        program,
+        longest,
+        backend,
+        tokenizer,
+        template,
+        recommended,
+        files,
+        companions,
+        config,
+        needs,
     )
 
 
@@ -185,6 +198,21 @@ def tell_default_budgets(plan: Plan, settings: Settings) -> None:
         _log.info("memory budget: %s, a safe share of what is available", budget)
     if settings.gpu_budget_bytes is None and (nbytes := gpu_budget_of(plan)):
         _log.info("GPU memory budget: %s, a safe share of what is free", format_size(nbytes))
+
+
+def _companions(checkpoint: Checkpoint) -> list[LocalFile]:
+    """The local files that may hold no tensor. The first part of a split GGUF is often one."""
+    paths = (Path(checkpoint.name), Path(checkpoint.name, "config.json"))
+    local = [file for file in checkpoint.companions.values() if isinstance(file, LocalFile)]
+    return local + [LocalFile(path) for path in paths if path.is_file()]
+
+
+def _open_store(model: Prepared, shards: list[LocalFile], settings: Settings) -> PromptStore | None:
+    if not (folder := settings.prompt_folder):
+        return None
+    facts = [model.backend.name, settings.float32_state, model.config]
+    described = json.dumps([*facts, "head"] if model.program.draft else facts, sort_keys=True)
+    return PromptStore(folder, identify(folder, shards, described), model.needs.inventory)
 
 
 def _source_of_drafts(settings: Settings, backend: CpuBackend | CudaBackend) -> DraftSource:

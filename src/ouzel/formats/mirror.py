@@ -15,6 +15,14 @@ class Mirror:
     name: str | os.PathLike[str]  # of a file of the copy, or of its folder
 
     def copies_of(self, files: Sequence[Path]) -> list[Path]:
+        """The paths to read from, with a warning if that cannot help."""
+        copies = [Path(copy.name) for copy in self.files_for(files)]
+        if copies[0].stat().st_dev == files[0].stat().st_dev:
+            message = "the mirror %s is on the model's own drive, so it will not be faster"
+            logging.getLogger("ouzel").warning(message, expand_home(self.name))
+        return copies
+
+    def files_for(self, files: Sequence[Path]) -> list[LocalFile]:
         """The copy of a lone file may have any name. Others keep their names, side by side."""
         path = expand_home(self.name)
         is_folder = path.is_dir()
@@ -22,18 +30,14 @@ class Mirror:
             required_file(path, "give a copy of the model as the mirror")
         folder = path if is_folder else path.parent
         is_lone = len(files) == 1 and not is_folder
-        copies = [_checked(path if is_lone else folder / file.name, file) for file in files]
-        if copies[0].stat().st_dev == files[0].stat().st_dev:
-            message = "the mirror %s is on the model's own drive, so it will not be faster"
-            logging.getLogger("ouzel").warning(message, path)
-        return copies
+        return [_checked(path if is_lone else folder / file.name, file) for file in files]
 
 
-def _checked(copy: Path, file: Path) -> Path:
+def _checked(copy: Path, file: Path) -> LocalFile:
     copied, size = required_file(copy, "copy the whole model to the mirror"), LocalFile(file).size
     if copied.size != size:
         raise ModelError(
             f"the mirror {copy} differs from {file}: it has {copied.size} bytes, not {size}; "
             "copy the model again"
         )
-    return Path(copied.name)
+    return copied

@@ -5,7 +5,7 @@ import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ouzel.errors import ModelError, ReadError
 
@@ -27,6 +27,20 @@ class Source(Protocol):
         """Return exactly `length` bytes, or raise `ReadError`."""
 
 
+class Version(NamedTuple):
+    """What the system tells of a file's contents. A write changes it, as does a change of mode."""
+
+    file: tuple[int, int]  # its device and inode
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Version":
+        file = (status.st_dev, status.st_ino)
+        return cls(file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
 class LocalFile:
     """A file on disk. It holds no descriptor between reads, so there is nothing to close."""
 
@@ -35,14 +49,15 @@ class LocalFile:
         try:
             _require_regular(path)
             with path.open("rb") as file:
-                self.size = os.fstat(file.fileno()).st_size
+                self.version = Version.of(os.fstat(file.fileno()))
         except OSError as error:
             raise ModelError(f"cannot open {path}: {error.strerror}; check the path") from None
+        self.size = self.version.size
 
     def read(self, offset: int, length: int) -> bytes:
         try:
             with Path(self.name).open("rb") as file:
-                data = _read_uncached(file.fileno(), offset, length)
+                data = read_uncached(file.fileno(), offset, length)
         except OSError as error:
             raise ReadError(f"cannot read {self.name}: {error.strerror}; check the drive") from None
         if len(data) < length:
@@ -77,7 +92,7 @@ def _require_regular(path: Path) -> None:
         raise ModelError(f"{path} is not a regular file; give a model that is saved on a disk")
 
 
-def _read_uncached(descriptor: int, offset: int, length: int) -> bytes:
+def read_uncached(descriptor: int, offset: int, length: int) -> bytes:
     if sys.platform == "darwin":
         import fcntl
 

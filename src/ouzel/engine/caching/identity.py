@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from ouzel.engine.caching.folder import LASTING, Folder
-from ouzel.formats import Source
+from ouzel.formats import LocalFile
 from ouzel.memory.sizes import format_size
 
 # Raise this with any change to the bits or the layout of a page, so that old ones are not used.
@@ -20,26 +20,27 @@ _THREADS = 4
 _NOTABLE_BYTES = 1 << 30  # enough of a wait to explain
 
 
-def identify(folder: Folder, files: Iterable[Source], settings: str) -> bytes:
+def identify(folder: Folder, files: Iterable[LocalFile], settings: str) -> bytes:
     """It follows the files' contents, so a copy of a model finds the prompts of the original."""
     digests = sorted(_remembered_digest(folder, file) for file in files)
     return sha256(f"{_ARITHMETIC} {settings}".encode() + b"".join(digests)).digest()
 
 
-def _remembered_digest(folder: Folder, file: Source) -> bytes:
+def _remembered_digest(folder: Folder, file: LocalFile) -> bytes:
     """A file is read whole only once, unless the system says that it may have changed."""
-    status = Path(file.name).stat()
-    version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    (_, inode), *rest = file.version  # a drive's number may differ after a restart
+    version = (inode, *rest)
     name = LASTING + sha256(repr(version).encode()).hexdigest()[:32]
     digest = memoryview(bytearray(sha256().digest_size))
     if not folder.read(name, digest):
         digest[:] = _digest(file)
-        with suppress(OSError):  # it is only a shortcut
-            folder.put({name: len(digest)}, lambda _: digest)
+        if LocalFile(Path(file.name)).version == file.version:  # or it is the digest of a mix
+            with suppress(OSError):  # it is only a shortcut
+                folder.put({name: len(digest)}, lambda _: digest)
     return bytes(digest)
 
 
-def _digest(file: Source) -> bytes:
+def _digest(file: LocalFile) -> bytes:
     def digest_run(start: int) -> bytes:
         digest, end = sha256(), min(start + _RUN_BYTES, file.size)
         for offset in range(start, end, _READ_BYTES):
