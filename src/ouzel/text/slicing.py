@@ -18,13 +18,16 @@ _RUN_STARTS = (
     rf"(?<=[A-Za-z])(?!{WEDGE})\d",
 )
 _CANDIDATE = re.compile(rf"(?:{'|'.join(_RUN_STARTS)})(?<!{WEDGE}.)", re.DOTALL)
+_SPACE = re.compile(
+    rf"(?<=\S) (?<!{WEDGE} )"
+)  # comes first, since Gemma's words start nowhere else
 
 
 def find_cuts(text: str, words: Words, longest_added: int) -> list[int]:
     """Offsets from 0 to the text's length. `longest_added` is in characters, of any added token."""
     window = _WINDOW_CHARACTERS + longest_added
     cuts, start, step = [0], _SLICE_CHARACTERS, 1
-    while candidate := _CANDIDATE.search(text, start):
+    while candidate := _next_candidate(text, start):
         at = candidate.start()
         left, right = text[max(at - window, 0) : at], text[at : at + window]
         if [*words(left), *words(right)] == [*words(left + right)]:
@@ -33,3 +36,8 @@ def find_cuts(text: str, words: Words, longest_added: int) -> list[int]:
         else:  # in some texts every candidate fails, and trying them all would be slow
             start, step = at + step, min(2 * step, _SLICE_CHARACTERS)
     return [*cuts, len(text)]
+
+
+def _next_candidate(text: str, start: int) -> re.Match[str] | None:
+    nearby = start + _SLICE_CHARACTERS // 8
+    return _SPACE.search(text, start, nearby) or _CANDIDATE.search(text, start)
