@@ -3,6 +3,7 @@
 import http.client
 import itertools
 import secrets
+import shutil
 import threading
 import time
 from contextlib import closing
@@ -12,7 +13,7 @@ import pytest
 from ouzel.cancellation import check_cancelled
 from ouzel.engine.engine import Engine
 from ouzel.engine.prompts import Prompts
-from ouzel.server import host
+from ouzel.server import endpoints, host
 from tests.server.calling import CHAT, COUNT, ROUTES, Result, body_for, eventually
 from tests.server.test_host import SHORT, metric
 
@@ -74,6 +75,15 @@ def test_a_slow_reader_gives_its_model_up_and_still_gets_the_same_answer(serve, 
     assert choices(slow) == choices(server.ask(CHAT, model="two", **LONG, seed=7))
 
 
+def test_a_paused_answer_is_not_continued_by_a_model_that_has_changed(serve, pair, monkeypatch):
+    server = serve(*pair)
+    monkeypatch.setattr(host, "_PATIENCE_SECONDS", 0.01)
+    with stall(server, model="two") as connection:
+        assert server.ask(CHAT, model="one", **SHORT).status == 200
+        shutil.copy(*pair)
+        assert "two changed" in read(connection).events[-1]["error"]["message"]
+
+
 def test_what_may_wait_for_a_reader_counts_in_the_allowance(server):
     server.reset(allowance_bytes=400 << 10)
     assert server.ask(CHAT, stream=True).status == 200
@@ -113,3 +123,9 @@ def test_each_key_has_a_cache_scope_that_does_not_show_it(server, route):
     assert "first" not in first
     assert scope({"Authorization": "Bearer first", "x-api-key": "wrong"}) == first
     assert server.ask(route, {"x-api-key": "third"}).status == 401
+
+
+def test_no_salt_reaches_the_cache_of_another_key_or_salt():
+    texts = ["", "a", "b", "ab", 'a", "b', endpoints._cache_scope("a", "")]
+    scopes = {endpoints._cache_scope(key, salt) for key in texts for salt in texts}
+    assert len(scopes) == len(texts) ** 2

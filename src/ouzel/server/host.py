@@ -85,6 +85,8 @@ class Host:
             if self._is_closed:
                 job.deliver(shutting_down())
             else:
+                if job.model == self._accepted_model and self._shelf.is_stale:
+                    self._accepted_model = None  # it is loaded afresh once its jobs have ended
                 self._queued.append(job)
                 self._dispatch()
                 self._changed.notify()
@@ -160,7 +162,7 @@ class Host:
         pauses = [job.paused_at for job in self._active if job.paused_at is not None]
         if self._queued and len(pauses) == len(self._active):
             due = max(pauses, default=-math.inf) + _PATIENCE_SECONDS
-        elif self._idle_seconds is not None and self._accepted_model and not self._active:
+        elif self._idle_seconds is not None and self._shelf.loaded and not self._active:
             due = self._used_at + self._idle_seconds
         else:
             return None

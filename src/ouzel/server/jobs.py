@@ -8,18 +8,30 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from typing import NamedTuple
 
 from ouzel.engine import Opened, Piece
 from ouzel.engine.prompts import Prompt
 from ouzel.engine.request import Progress, Request
 from ouzel.engine.sequence import Sequence
-from ouzel.errors import ContextError
+from ouzel.errors import ContextError, ModelChangedError
 from ouzel.server.service import BACKLOG_EVENTS, Accepted, Event
 
 # Waking the event loop and the client for each token takes a core from the arithmetic, for about
 # a millisecond. So tokens that come faster than this go in batches.
 _BATCH_SECONDS = 0.1
 _PROGRESS_SECONDS = 0.25  # between two reports
+
+
+class _Tally(NamedTuple):
+    """Tells whether two runs of a request have given the same pieces."""
+
+    pieces: int = 0
+    checksum: int = 0
+
+    def plus(self, piece: Piece) -> "_Tally":
+        shown = (piece.token, piece.text, piece.logprob, piece.finish_reason)
+        return _Tally(self.pieces + 1, hash((self.checksum, shown)))
 
 
 class EngineJob:
@@ -34,7 +46,7 @@ class EngineJob:
         self._request: Request | None = replace(request, now=request.now or datetime.now())
         self._seed = secrets.randbits(64)
         self._is_accepted = False
-        self._delivered_pieces = self._repeated_pieces = 0
+        self._delivered = self._drawn = _Tally()  # they differ while the job runs again
         self._wake = wake
         self._only_counts = only_counts
         self._loop = asyncio.get_running_loop()
@@ -86,7 +98,7 @@ class EngineJob:
         sequence = opened.engine.submit(_marking_aside(prompt, request), options)
         if not self._is_accepted:
             self.deliver(Accepted(sequence.prompt_length))
-        self._is_accepted, self._repeated_pieces = True, self._delivered_pieces
+        self._is_accepted, self._drawn = True, _Tally()
         self.sequence = sequence
         if self.is_closed:
             sequence.is_over = True
@@ -95,11 +107,19 @@ class EngineJob:
         """Takes those of its sequence. One that runs again first repeats what was delivered."""
         while self.sequence and self.sequence.pieces:
             event = self.sequence.pieces.popleft()
-            if isinstance(event, Piece) and self._repeated_pieces:
-                self._repeated_pieces -= 1
-            else:
-                self._delivered_pieces += 1
+            if isinstance(event, Exception):
                 yield event
+                return
+            self._drawn = self._drawn.plus(event)
+            if self._drawn.pieces > self._delivered.pieces:
+                self._delivered = self._drawn
+                yield event
+            elif self._drawn != self._delivered and (
+                event.finish_reason or self._drawn.pieces == self._delivered.pieces
+            ):
+                self.sequence.is_over = True
+                self.sequence.pieces.clear()
+                yield ModelChangedError(f"{self.model} changed during this answer; ask again")
 
     def follow_client(self) -> None:
         """Pause the sequence while the client is behind. Only under the host's lock."""

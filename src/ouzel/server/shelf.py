@@ -3,15 +3,17 @@
 import gc
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from ouzel.engine import Opened, Settings, open_model
 from ouzel.engine.devices import gpu_budget_of, without_absent_gpu
-from ouzel.errors import OuzelError, RequestError
+from ouzel.errors import ModelError, OuzelError, RequestError
+from ouzel.formats.source import Version
 from ouzel.hub import locate
 from ouzel.hub.naming import public_name
-from ouzel.memory.process import release_free_memory
+from ouzel.memory.process import release_free_memory, resident_bytes
 from ouzel.memory.sizes import format_size
 
 Finder = Callable[[str], Path]
@@ -32,14 +34,18 @@ class Shelf:
         self.budget_bytes = 0
         self.loaded: str | None = None
         self.opened: Opened | None = None
+        self._planned: dict[str, set[Version]] = {}  # the files that each model's plan is for
         settings = without_absent_gpu(settings)
+        self._wanted_device, self._optional_bytes = settings.device, settings.optional_bytes
+        self._first_resident_bytes = resident_bytes()
         for name in self._paths:
-            self._plan(name, settings)
+            self._check(name, settings)
             settings = replace(settings, budget_bytes=self.budget_bytes)
         # The driver leaves some of its RAM behind, which a plan from before it has not counted.
         on_gpu = [i for i, own in enumerate(self._settings.values()) if own.device == "cuda"]
         for name in self.names[: min(on_gpu, default=0)]:
-            self._plan(name, replace(settings, device="cpu"))
+            self._check(name, replace(settings, device="cpu"))
+        self._first_settings = dict(self._settings)
 
     @property
     def names(self) -> list[str]:
@@ -51,11 +57,26 @@ class Shelf:
         name = self.loaded
         return self._settings[name].gpu_budget_bytes if name else None
 
+    @property
+    def is_stale(self) -> bool:
+        """Whether the model in memory has been overwritten or replaced. A deleted one can go on."""
+        name, opened = self.loaded, self.opened
+        return bool(name and opened and opened.engine.is_stale and self._paths[name].exists())
+
     def load(self, name: str) -> None:
+        if self.loaded and self.is_stale:
+            del self._planned[self.loaded]
         self.unload()
         _log.info("loading %s", name)
-        self.opened = open_model(self._paths[name], self._settings[name])
-        self.loaded = name
+        if self._planned.get(name) == _versions(self._paths[name]):
+            self.opened = open_model(self._paths[name], self._settings[name])
+            self.loaded = name
+            return
+        try:
+            self._plan_again(name)
+        except OuzelError as error:
+            cause = f"{name} has changed on disk, and is half written or cannot be served"
+            raise ModelError(f"{cause}: {error}") from None
 
     def unload(self) -> None:
         if self.opened:
@@ -65,17 +86,23 @@ class Shelf:
             gc.collect()  # a compiled template has cycles
             release_free_memory()
 
-    def _plan(self, name: str, settings: Settings) -> None:
-        """Settles the device and the budgets of every later load."""
+    def _check(self, name: str, settings: Settings) -> None:
         is_alone = len(self._paths) == 1
         try:
-            self.opened = open_model(self._paths[name], settings, preloads=is_alone)
+            self.has_optional_bytes &= self._plan(name, settings, is_alone).has_optional_bytes
         except OuzelError as error:
             error.args = error.args if is_alone else (f"{name}: {error}",)
             raise
+        if not is_alone:
+            self.unload()
+
+    def _plan(self, name: str, settings: Settings, preloads: bool) -> Opened:
+        """Loads the model, and settles the device and the budgets of later loads of these files."""
+        versions = _versions(self._paths[name])
+        self.opened = open_model(self._paths[name], settings, preloads=preloads)
         plan = self.opened.engine.plan
         gpu_bytes = gpu_budget_of(plan)
-        self.loaded, self.budget_bytes = name, plan.budget_bytes
+        self.loaded, self.budget_bytes, self._planned[name] = name, plan.budget_bytes, versions
         self._settings[name] = replace(
             settings,
             device="cuda" if gpu_bytes else "cpu",
@@ -85,11 +112,34 @@ class Shelf:
             fixed_bytes=plan.needs.fixed_bytes,
             optional_bytes=0,
         )
-        self.has_optional_bytes &= self.opened.has_optional_bytes
         where = f", in {format_size(gpu_bytes)} on the GPU" if gpu_bytes else ""
         _log.info("%s: a context of %d tokens%s", name, plan.context, where)
-        if not is_alone:
-            self.unload()
+        return self.opened
+
+    def _plan_again(self, name: str) -> None:
+        """For files that have changed, in the same budgets."""
+        self._planned.pop(name, None)
+        if self._settings[name].recorder:
+            _log.warning("the trace ends here, since %s has changed; restart to trace it", name)
+        first = self._first_settings[name]
+        device = self._wanted_device if first.device == "cuda" else "cpu"
+        self._settings[name] = settings = replace(first, device=device, recorder=None)
+        # A new tokenizer may be larger. What the server has come to hold must not count twice.
+        caller_bytes = settings.caller_bytes + self._optional_bytes * self.has_optional_bytes
+        caller_bytes -= resident_bytes() - self._first_resident_bytes
+        measuring = replace(settings, fixed_bytes=None, caller_bytes=caller_bytes)
+        self.opened = open_model(self._paths[name], measuring, preloads=False)
+        fixed_bytes = max(first.fixed_bytes or 0, self.opened.engine.plan.needs.fixed_bytes)
+        self.unload()
+        self._plan(name, replace(settings, fixed_bytes=fixed_bytes), preloads=True)
+
+
+def _versions(path: Path) -> set[Version]:
+    """Of the files that a plan depends on. Loading will name any that cannot be read."""
+    files = [path, *path.glob("*.json"), *path.glob("*.safetensors"), *path.glob("*.gguf")]
+    with suppress(OSError):
+        return {Version.of(file.stat()) for file in files if file.is_file()}
+    return set()
 
 
 def _named_paths(models: Sequence[str], find: Finder) -> dict[str, Path]:
