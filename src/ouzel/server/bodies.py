@@ -32,7 +32,7 @@ def size_bytes(value: object) -> int:
     return nbytes + sum(map(size_bytes, value)) if isinstance(value, list) else nbytes
 
 
-async def _read(http: HttpRequest, share: Share) -> bytearray:
+async def _read(http: HttpRequest, share: Share) -> bytes:
     if (coding := http.headers.get("content-encoding", "identity")) != "identity":
         raise HttpError(415, f"the Content-Encoding is {quote(coding)}; send the body uncompressed")
     share.check_body(int(http.headers.get("content-length", 0)))
@@ -49,4 +49,4 @@ async def _read(http: HttpRequest, share: Share) -> bytearray:
     except TimeoutError:
         raise HttpError(408, f"the body took over {READ_SECONDS:g} s; send it again") from None
     share.check_body(sent_bytes, kept.size_bytes)
-    return kept.body
+    return bytes(kept.body)  # without the room that it has kept for growing
