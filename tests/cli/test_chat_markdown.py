@@ -18,6 +18,11 @@ Title
 Some **bold** words that go on for long enough to be wrapped, `code`,
 #tag and 水の中の鳥 too.
 
+$$
+a
+
+- b
+$$
 1. one
    - inner
 
@@ -91,6 +96,7 @@ def test_markdown_is_laid_out():
         "enough to be wrapped, code,",
         "#tag and 水の中の鳥 too.",
         "",
+        *("$$", "a", "", "- b", "$$"),
         "1. one",
         "   • inner",
         "",
@@ -169,8 +175,8 @@ def test_what_is_not_markdown_stays_as_written(text):
 
 
 def test_links_and_images_show_where_they_lead():
-    rows = show('[a](http://b/é "c") ![d](e.png) <http://f>').rows
-    assert rows[0] == "a (http://b/é c) !d (e.png) http://f"
+    rows = show('[a](http://b/é "c") ![d](http://e) <http://f>').rows
+    assert rows[0] == "a (http://b/é c) !d (http://e) http://f"
 
 
 @pytest.mark.parametrize("width", [12, 20, 40])

@@ -14,6 +14,11 @@ Title
 2. two
    - inner
 
+$$
+a
+
+- b
+$$
 text
 | a | b |
 |---|--:|

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 from rich import box
 from rich.console import Console
@@ -17,6 +16,7 @@ from rich.text import Text
 
 from ouzel.cli.chat.highlighting import highlight, highlight_quickly
 from ouzel.cli.chat.inline import styled
+from ouzel.markdown import Parser
 
 _NARROWEST = 6  # for text, however deep it is nested, and for a table's column with its gap
 _RULE_WIDTH = 40
@@ -26,7 +26,7 @@ _ALIGNMENTS: dict[object, Literal["center", "right"]] = {
     "text-align:right": "right",
 }
 
-_parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["reference", "inline"])
+_parser = Parser().disable("inline")
 
 
 def finished_length(source: str) -> int:

@@ -1,6 +1,6 @@
 """A program that turns untrusted Markdown into safe HTML, with a line of JSON for each.
 
-It imports nothing of Ouzel's, which keeps its process small.
+Of Ouzel it imports only the parser, which keeps its process small.
 """
 
 import faulthandler
@@ -14,12 +14,13 @@ from typing import Any
 import nh3
 from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
-from markdown_it.rules_inline import StateInline, link
 from markdown_it.token import Token
 from pygments import token as kinds
 from pygments.lexers import get_lexer_by_name
 
-_MAX_NESTING = 20
+from ouzel.markdown import SCHEMES, Parser
+
+_MAX_NESTING = 20  # the parser's
 _MAX_PARTS = 6000  # of one text: a short table can have tens of thousands of cells
 
 # Each lexer stays in memory once it is used, so they are few. Each is followed by the other names
@@ -38,7 +39,6 @@ _COLOURS = {
     "number": (kinds.Number,),
     "string": (kinds.String, kinds.Generic.Inserted),
 }
-_SCHEMES = {"http", "https", "mailto"}
 _TAGS = {
     "a", "blockquote", "br", "code", "em", "h1", "h2", "h3", "h4", "h5", "h6", "hr", "li", "ol",
     "p", "pre", "s", "span", "strong", "table", "tbody", "td", "th", "thead", "tr", "ul",
@@ -47,11 +47,6 @@ _TAGS = {
 
 class _TooComplexError(Exception):
     pass
-
-
-class _Parser(MarkdownIt):
-    def validateLink(self, url: str) -> bool:  # noqa: N802
-        return url.lower().startswith(tuple(f"{scheme}:" for scheme in _SCHEMES))
 
 
 class _Parts(list[Token]):
@@ -88,13 +83,14 @@ def _html(parts: Sequence[Token], env: dict[str, int]) -> str:
         attributes={
             "*": set(),
             "a": {"href"},
+            "li": {"value"},
             "ol": {"start"},
             "pre": {"data-language"},
             "td": {"align"},
             "th": {"align"},
         },
         allowed_classes={"span": set(_COLOURS)},
-        url_schemes=_SCHEMES,
+        url_schemes=SCHEMES,
         set_tag_attribute_values={"a": {"target": "_blank"}},
     )
 
@@ -107,31 +103,29 @@ def _prepare_blocks(state: StateCore) -> None:
     for part in state.tokens:
         if part.type == "inline":
             part.children = _Parts(state.env)
+        if part.type == "list_item_open" and part.info:  # or the browser would number it anew
+            part.attrs["value"] = part.info
         if style := part.attrs.pop("style", None):  # of a cell; the page's policy allows no style
             part.attrs["align"] = str(style).removeprefix("text-align:")
 
 
-def _image_as_link(state: StateInline, silent: bool) -> bool:
-    """Fetching an image would tell a stranger whatever its address holds."""
-    if not state.src.startswith("![", state.pos):
-        return False
-    state.pos += 1
-    if link(state, silent):
-        return True
-    state.pos -= 1
-    return False
+def _link_close(renderer: Any, parts: Sequence[Token], index: int, options: Any, env: Any) -> str:
+    """A link's title follows it as text, since a touch screen has no tooltips."""
+    opener = next(part for part in reversed(parts[:index]) if part.level == parts[index].level)
+    title = str(opener.attrs.get("title", ""))
+    return f"</a> ({escape(title)})" if title else "</a>"
 
 
 def _fence(renderer: Any, parts: Sequence[Token], index: int, options: Any, env: Any) -> str:
-    code, language = parts[index].content, "".join(parts[index].info.lower().split()[:1])[:24]
-    html = escape(code)
+    code, caption = parts[index].content, parts[index].info.strip()
+    html, language = escape(code), caption.lower().partition(" ")[0]
     if language in _LEXERS:
         lexer = get_lexer_by_name(_LEXERS[language], stripnl=False, ensurenl=False)
         runs = list(islice(_coloured(lexer.get_tokens(code)), _MAX_PARTS))
         if len(runs) < env["room"]:
             env["room"] -= len(runs)
             html = "".join(runs)
-    return f'<pre data-language="{escape(language)}"><code>{html}</code></pre>'
+    return f'<pre data-language="{escape(caption)}"><code>{html}</code></pre>'
 
 
 def _coloured(words: Iterable[tuple[Any, str]]) -> Iterator[str]:
@@ -144,11 +138,10 @@ def _coloured(words: Iterable[tuple[Any, str]]) -> Iterator[str]:
 
 
 def _make_parser() -> MarkdownIt:
-    parser = _Parser("js-default", {"html": False, "breaks": True, "maxNesting": _MAX_NESTING})
-    parser.disable("reference")  # each use would repeat its address, however long
+    parser = Parser()
     parser.core.ruler.before("block", "count_blocks", _count_blocks)
     parser.core.ruler.before("inline", "prepare_blocks", _prepare_blocks)
-    parser.inline.ruler.at("image", _image_as_link)
+    parser.add_render_rule("link_close", _link_close)
     parser.add_render_rule("fence", _fence)
     return parser
 
