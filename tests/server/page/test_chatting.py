@@ -5,11 +5,12 @@ import json
 import pytest
 
 from ouzel.engine.request import Progress
-from ouzel.errors import ContextError
+from ouzel.errors import ContextError, OuzelError
+from ouzel.protocols.failures import HttpError
 from tests.server.browsing import expect
 from tests.server.calling import eventually
 from tests.server.hostile import HOSTILE
-from tests.server.scripted import ScriptedService, Wait, answer, thought
+from tests.server.scripted import ScriptedService, Wait, answer, text, thought
 
 pytestmark = pytest.mark.slow
 
@@ -45,9 +46,9 @@ def test_reasoning_is_folded_and_goes_back_with_the_history(server, tab):
 
 
 def test_hostile_text_is_shown_and_never_run(server, tab):
-    text = "\n\n".join(HOSTILE.values())
-    server.service.plan(answer(thought(text), *(text[i : i + 9] for i in range(0, len(text), 9))))
-    tab.ask(text)
+    bad = "\n\n".join(HOSTILE.values())
+    server.service.plan(answer(thought(bad), *(bad[i : i + 9] for i in range(0, len(bad), 9))))
+    tab.ask(bad)
     tab.answer.locator("summary").click()
     expect(tab.answer.locator("table")).to_have_count(2)
     expect(tab.text).to_contain_text(HOSTILE["script"])
@@ -117,12 +118,58 @@ def test_a_full_context_is_explained_and_loses_no_text(server, tab):
     expect(tab.text).to_have_text("Kept")
 
 
-def test_a_refused_message_does_not_block_the_next(server, tab):
+def test_a_refused_message_is_marked_as_not_sent_and_does_not_block_the_next(server, tab):
     server.service.plan([ContextError("", 9000, 8192)], answer("Fine"))
     tab.ask("Far too long")
     tab.ask("Short")
     expect(tab.text).to_have_text("Fine")
     assert contents(server.service.last) == ["Short"]
+    tab.page.reload()
+    marked = tab.page.locator(".question", has_text="Not sent").locator(".bubble")
+    expect(marked).to_have_text(["Far too long"])
+
+
+def test_a_message_that_the_server_failed_to_answer_is_sent_with_the_next(server, tab):
+    server.service.plan(answer(OuzelError("the disk is gone")), [HttpError(429, "it is busy")])
+    tab.page.context.set_offline(True)
+    tab.ask("A document")
+    tab.page.context.set_offline(False)
+    tab.ask("Another")
+    tab.ask("A third")
+    tab.page.reload()
+    tab.ask("Summarize them")
+    sent = "\n\n".join(contents(server.service.last))
+    assert sent == "A document\n\nAnother\n\nA third\n\nSummarize them"
+    expect(tab.page.get_by_text("Not sent")).to_have_count(0)
+
+
+def test_no_request_ends_with_an_answer_which_the_model_would_continue(server, tab):
+    server.service.plan(answer("Half", Wait()), answer("More", OuzelError("the disk is gone")))
+    tab.send("Hi")
+    expect(tab.text).to_have_text("Half")
+    tab.button("Stop").click()
+    tab.button("Regenerate").click()
+    expect(tab.answer).to_contain_text("the disk is gone")
+    tab.ask("Go on")
+    tab.button("Regenerate").click()
+    eventually(lambda: len(server.service.requests) == 4)
+    assert {request.messages[-1]["role"] for request in server.service.requests} == {"user"}
+
+
+def test_an_answer_that_the_context_cuts_says_so_with_the_remedy(server, tab):
+    notice = "the answer was cut, as the context of 9 tokens is full; use --context 18"
+    server.service.plan(answer(text("Half", notice=notice), reason="length"))
+    tab.ask("Hi")
+    tab.page.reload()
+    expect(tab.answer).to_contain_text(notice)
+
+
+def test_sums_names_paths_and_tex_lose_no_character_while_they_stream(server, tab):
+    written = "2*3*4 = 24 in __init__.py\n\nC:\\Users\\me\\.ssh \\(a\\)\n\n$$\na\n=\nb\n$$"
+    server.service.plan(answer(*written, "\n\n**End**"))
+    tab.ask("Hi")
+    expect(tab.text.locator("strong").last).to_have_text("End")
+    assert tab.text.inner_text().strip() == f"{written}\n\nEnd"
 
 
 def test_without_the_server_text_is_kept_and_can_be_sent_again(server, tab):

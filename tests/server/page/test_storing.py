@@ -71,6 +71,24 @@ def test_full_storage_is_announced_until_deleting_makes_room(tab):
     assert stored_texts(tab) == [["New", "Hello"]]
 
 
+def test_a_conversation_that_the_first_release_stored_opens_and_shows_what_is_sent(server, tab):
+    messages = [
+        {"role": "user", "content": "Failed"},
+        {"role": "assistant", "content": "", "ending": "error", "error": "Error: too long."},
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": "Half", "ending": "length"},
+    ]
+    old = {"format": "ouzel-page-chat", "version": 1, "id": "a", "updated": 1, "revision": "b"}
+    record = json.dumps(old | {"settings": {}, "messages": messages})
+    tab.page.evaluate("text => localStorage.setItem('ouzel.chat.a', text)", record)
+    tab.page.reload()
+    tab.page.locator("#chat-list").get_by_text("Failed").click()
+    expect(tab.page.locator(".question").first).to_contain_text("Not sent")
+    tab.ask("More")
+    assert [turn["content"] for turn in server.service.last.messages] == ["Hi", "Half", "More"]
+    assert stored(tab)[0]["messages"][:4] == messages
+
+
 def test_a_conversation_of_a_newer_version_is_left_alone(tab):
     newer = {"format": "ouzel-page-chat", "version": 2, "settings": {}, "messages": []}
     tab.page.evaluate("text => localStorage.setItem('ouzel.chat.a', text)", json.dumps(newer))

@@ -38,8 +38,10 @@ class _PageReply(Reply):
         yield error.for_openai()
 
     def whole(self) -> Json:
-        assert self._last.stats is not None
-        return {"finish_reason": self._last.finish_reason, "stats": asdict(self._last.stats)}
+        last = self._last
+        assert last.stats is not None
+        ending = {"finish_reason": last.finish_reason, "notice": last.notice}
+        return {**ending, "stats": asdict(last.stats)}
 
     def _delta(self, block: Block, text: str, logprobs: Sequence[Logprob]) -> Json:
         return {block.kind: text}

@@ -48,12 +48,14 @@ async function call(route, options) {
   throw failure(body.error ?? { message: `the server answered with status ${response.status}` });
 }
 
-function failure({ message, code }) {
+/** An error `isRefusal` if the server found fault with the request itself. */
+function failure({ message, code, type }) {
   const isFull = code === "context_length_exceeded";
   const remedy = isFull
     ? " Shorten the message, start a new chat, or serve a larger --context."
     : "";
-  return new Error(`Error: ${message}.${remedy}`);
+  const isRefusal = type === "invalid_request_error" && code !== "rate_limit_exceeded";
+  return Object.assign(new Error(`Error: ${message}.${remedy}`), { isRefusal });
 }
 
 function askForKey(wasRefused) {

@@ -9,7 +9,7 @@ const ENDINGS = {
   stop: "",
   error: "",
   stopped: "Stopped",
-  length: "Cut at the token limit or the context",
+  length: "Cut at the token limit",
 };
 
 export class AnswerView {
@@ -54,7 +54,7 @@ export class AnswerView {
     this.#showReasoning();
     this.#content.show(message.content);
 
-    setText(this.#error, message.error ?? "");
+    setText(this.#error, message.error ?? (message.notice ? `Note: ${message.notice}.` : ""));
     setText(this.#note, isLive ? "" : describeEnd(message));
     this.#toolbar.show(message, Boolean(answer));
   }

@@ -2,7 +2,7 @@
 
 import { pause } from "../dom.js";
 import { postForEvents } from "../server.js";
-import { turnsOf, withoutRefused } from "./conversation.js";
+import { turnsOf, withoutUnsent } from "./conversation.js";
 
 const CUT_OFF = "The connection to the server broke off. What had arrived is kept.";
 
@@ -19,7 +19,7 @@ export class Answer {
   constructor(conversation) {
     const { system, ...options } = conversation.settings;
     this.message = conversation.messages.at(-1);
-    this.request = { ...options, messages: turnsOf(withoutRefused(conversation)) };
+    this.request = { ...options, messages: turnsOf(withoutUnsent(conversation)) };
   }
 
   /** It never throws: the message says how it ended. */
@@ -36,7 +36,11 @@ export class Answer {
         this.message.ending = "stopped";
       } else {
         await pause(LEAVING_MILLISECONDS);
-        Object.assign(this.message, { ending: "error", error: error.message });
+        Object.assign(this.message, {
+          ending: "error",
+          error: error.message,
+          keepsQuestion: !error.isRefusal,
+        });
       }
     }
   }
@@ -45,12 +49,12 @@ export class Answer {
     this.#aborter.abort();
   }
 
-  #take({ progress, reasoning, text, finish_reason, stats }) {
+  #take({ progress, reasoning, text, finish_reason, notice, stats }) {
     const { message } = this;
     if (progress) this.#estimate(progress.done_tokens, progress.prompt_tokens);
     if (reasoning) message.reasoning_content = (message.reasoning_content ?? "") + reasoning;
     if (text) message.content += text;
-    if (finish_reason) Object.assign(message, { ending: finish_reason, stats });
+    if (finish_reason) Object.assign(message, { ending: finish_reason, notice, stats });
   }
 
   /** From the first report on, since the tokens before it may have been cached. */

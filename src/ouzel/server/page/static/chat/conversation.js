@@ -1,7 +1,8 @@
 // A conversation is plain data: { id, updated, settings, messages }.
 //
-// A message has `role` and `content`. An answer may add `reasoning_content`, `stats`, `error` and
-// `ending`: "stop", "length", "stopped" or "error", and none while it is unfinished.
+// A message has `role` and `content`. An answer may add `reasoning_content`, `stats`, `notice` (if
+// the context cut it) and `ending`: "stop", "length", "stopped" or "error", and none while it is
+// unfinished. With an `error` it `keepsQuestion` if the request was not at fault.
 //
 // Editing and regenerating discard nothing. The message at the fork keeps the other `versions` of
 // everything from there on, and its own `place` among them.
@@ -30,10 +31,14 @@ export function turnsOf({ settings, messages }) {
   return settings.system?.trim() ? [{ role: "system", content: settings.system }, ...turns] : turns;
 }
 
-/** A question that got only an error may have caused it, and would then fail every later one. */
-export function withoutRefused({ settings, messages }) {
-  const isRefusal = (message) => message?.ending === "error" && !hasText(message);
-  return { settings, messages: messages.filter((_, index) => !isRefusal(messages[index + 1])) };
+/** A question that the server refused would fail every later one, so it is marked and left out. */
+export function isUnsent(messages, index) {
+  const answer = messages[index + 1];
+  return answer?.ending === "error" && !hasText(answer) && !answer.keepsQuestion;
+}
+
+export function withoutUnsent({ settings, messages }) {
+  return { settings, messages: messages.filter((_, index) => !isUnsent(messages, index)) };
 }
 
 /** Puts `message` in the place of the one at `index` and all that follow it. */

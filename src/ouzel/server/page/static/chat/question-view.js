@@ -3,8 +3,11 @@
 import { element, fitEditor, iconButton, makeEditor, setText } from "../dom.js";
 import { Toolbar } from "./toolbar.js";
 
+const UNSENT = "Not sent: the model does not see this message. Edit it, or regenerate.";
+
 export class QuestionView {
   #text = element("p", { className: "bubble", dir: "auto" });
+  #unsent = element("p", { className: "problem" });
   #editButton = iconButton("edit", "Edit", () => this.#edit());
   #sendButton = element("button", { className: "filled" }, "Send");
   #toolbar;
@@ -17,8 +20,9 @@ export class QuestionView {
     this.#stopEditing();
   }
 
-  show(message, answer) {
+  show(message, answer, isUnsent) {
     setText(this.#text, message.content);
+    setText(this.#unsent, isUnsent ? UNSENT : "");
     this.#toolbar.show(message, Boolean(answer));
     this.#sendButton.disabled = Boolean(answer);
   }
@@ -50,6 +54,6 @@ export class QuestionView {
   }
 
   #stopEditing() {
-    this.element.replaceChildren(this.#text, this.#toolbar.element);
+    this.element.replaceChildren(this.#text, this.#unsent, this.#toolbar.element);
   }
 }

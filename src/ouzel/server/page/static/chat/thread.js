@@ -2,6 +2,7 @@
 
 import { find } from "../dom.js";
 import { AnswerView } from "./answer-view.js";
+import { isUnsent } from "./conversation.js";
 import { QuestionView } from "./question-view.js";
 
 const NEAR_PIXELS = 24;
@@ -46,7 +47,7 @@ export class Thread {
         this.#views[index] = new View(index, this.#actions);
         this.#list.append(this.#views[index].element);
       }
-      this.#views[index].show(message, answer);
+      this.#views[index].show(message, answer, isUnsent(messages, index));
     });
     find("#welcome").hidden = messages.length > 0;
   }
