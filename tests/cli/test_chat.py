@@ -27,6 +27,11 @@ def test_a_full_context_forgets_the_oldest_turns_and_says_so(command, mixed_gguf
     assert "were forgotten" in result.stderr
 
 
+def test_an_answer_that_the_context_cuts_says_so_with_the_remedy(command, mixed_gguf):
+    result = command("chat", mixed_gguf, "--context=40", "--ignore-eos", stdin=b"hi\n")
+    assert re.search("the context of 40 tokens is full.*use --context 80", result.stderr)
+
+
 def test_in_a_terminal_ctrl_c_and_errors_end_only_the_turn(mixed_gguf):
     ours, theirs = pty.openpty()
 

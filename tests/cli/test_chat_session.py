@@ -51,6 +51,10 @@ def talk(model, tmp_path, monkeypatch, capsys):
     return run
 
 
+def user(text):
+    return {"role": "user", "content": text}
+
+
 def questions(messages):
     return [message["content"] for message in messages if message["role"] == "user"]
 
@@ -88,6 +92,28 @@ def test_forgotten_turns_are_counted_and_still_saved(talk, tmp_path, model):
     assert "conversation: 5 message(s), 2 of them forgotten" in notes
     used = model.chat([SYSTEM, messages[3]], max_tokens=1).stats.prompt_tokens + 4
     assert f"context: {used} of {model.context} tokens" in notes
+
+
+def test_an_answer_that_the_context_cuts_says_so_with_the_remedy(talk, model):
+    room = model.context - model.chat([SYSTEM, user("x")], max_tokens=1).stats.prompt_tokens
+    notes, _ = talk("x" * (room - 1))
+    assert f"the context of {model.context} tokens is full; shorten the prompt" in notes
+
+
+def test_a_message_that_fails_is_said_to_be_left_out(talk, model):
+    notes, messages = talk("x" * model.context, "two")
+    assert ("(that turn is left out)" in notes, questions(messages)) == (True, ["two"])
+
+
+@pytest.mark.parametrize("last", ["user", "assistant"])
+def test_a_loaded_chat_is_sent_whole_and_ends_with_the_new_question(model, last):
+    def respond(messages):
+        sent.extend(message["content"] for message in messages)
+        return model.chat(messages, max_tokens=1)
+
+    sent = []
+    Conversation([user("a"), {"role": last, "content": "b"}]).ask("c", respond)
+    assert sent == ["a", "b", "c"]
 
 
 def test_a_chat_that_the_budget_cannot_tokenize_forgets_turns_too(model):

@@ -61,6 +61,7 @@ def test_the_prompt_may_come_from_a_file_or_standard_input(command, mixed_gguf, 
     assert tokens(stdin=b"one\r\n\r\ntwo") == expected
     assert tokens("--file", tmp_path / "all") == expected
     assert tokens("one", "--file=-", stdin=b"two") == expected
+    assert tokens("one", stdin=b"two") == expected
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
@@ -110,10 +111,36 @@ def test_bad_input_gets_one_line_and_a_failing_status(
     assert result.stdout == ""
 
 
-def test_a_pipe_that_is_not_read_and_an_answer_that_is_cut_get_a_notice(command, mixed_gguf):
-    result = command("run", mixed_gguf, "hi", "--raw", "--context=9", "--ignore-eos", stdin=b"x")
-    assert "add `--file -`" in result.stderr
-    assert "the end of the context of 9 tokens" in result.stderr
+@pytest.mark.parametrize("more", [(), ("--json",)])
+def test_an_answer_that_the_context_cuts_says_so_with_the_remedy(command, mixed_gguf, more):
+    result = command("run", mixed_gguf, "hi", "--raw", "--context=9", "--ignore-eos", *more)
+    notice = re.search(".*the context of 9 tokens is full.*use --context 18.*", result.stderr)
+    assert notice
+    assert not more or json.loads(result.stdout)["notice"] == notice[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "prompt"),
+    [
+        ("cat notes | {run} Sum", "Sum\n\nnotes"),
+        ("{run} Sum --file more < notes", "Sum\n\nmore\n\nnotes"),
+        ("{run} Sum --file /dev/stdin < notes", "Sum\n\nnotes"),
+        ("echo {{}} | {run} Sum --file more --schema -", "Sum\n\nmore"),
+        ("{run} Sum 0> /dev/null", "Sum"),  # as under nohup
+    ],
+)
+def test_piped_or_redirected_input_is_read_once(mixed_gguf, tmp_path, line, prompt):
+    for name in ("notes", "more"):
+        (tmp_path / name).write_text(name)
+    run = f"{sys.executable} -m ouzel run {mixed_gguf} --raw --json --max-tokens=1"
+    printed = subprocess.check_output(line.format(run=run), shell=True, cwd=tmp_path)
+    assert json.loads(printed)["stats"]["prompt_tokens"] == len(prompt)  # a token is a byte
+
+
+def test_a_silent_pipe_gets_a_line_and_is_still_read(mixed_gguf):
+    with start(mixed_gguf, "a", "--raw", "--json", "--max-tokens=1", stdin=subprocess.PIPE) as run:
+        assert re.match(b"waiting for standard input.*< /dev/null", run.stderr.readline())
+        assert json.loads(run.communicate(b"b")[0])["stats"]["prompt_tokens"] == len("a\n\nb")
 
 
 @pytest.mark.parametrize(
@@ -124,10 +151,10 @@ def test_a_closed_standard_input_is_an_empty_one(mixed_gguf, words, status):
     assert subprocess.run(line, shell=True, capture_output=True).returncode == status
 
 
-def start(*arguments):
+def start(*arguments, stdin=subprocess.DEVNULL):
     command = [sys.executable, "-m", "ouzel", "run", *map(str, arguments)]
     command += ["--memory=1GiB", "--device=cpu"]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    return subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
 
 def test_a_long_prompt_shows_progress_and_ctrl_c_stops_it(tmp_path, monkeypatch):

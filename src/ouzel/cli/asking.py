@@ -34,7 +34,7 @@ def keyboard() -> Iterator[TextIO | None]:
     with ExitStack() as stack:
         keys: TextIO | None = None
         if sys.stderr.isatty():
-            if not sys.stdin.closed and sys.stdin.isatty():
+            if sys.stdin.isatty():
                 keys = sys.stdin
             else:
                 with suppress(OSError):

@@ -76,13 +76,21 @@ def show_answer(
 
 def show_ending(answer: Answer, model: Model) -> None:
     """Say why an answer was cut, and what it cost."""
-    explain_cut(answer, model)
+    explain_cut(answer)
     show_cost(answer.stats, model)
 
 
-def explain_cut(answer: Answer, model: Model) -> None:
-    if not explain_missing_answer(answer, model) and answer.finish_reason == "length":
-        note(f"cut short: the answer reached {_limit(answer, model)}")
+def explain_cut(answer: Answer) -> None:
+    """Say why an answer is cut or missing, if it is."""
+    is_missing = bool(answer.reasoning) and not answer.text
+    if answer.notice:
+        note(f"{answer.notice}, or use --no-think" if is_missing else answer.notice)
+    elif is_missing and answer.finish_reason == "length":
+        note("no answer: the reasoning reached --max-tokens; allow more tokens, or use --no-think")
+    elif is_missing:
+        note("no answer: the model stopped after reasoning; try again, or use --no-think")
+    elif answer.finish_reason == "length":
+        note("cut short: the answer reached --max-tokens")
 
 
 def show_cost(stats: Stats, model: Model) -> None:
@@ -108,23 +116,6 @@ def show_cost(stats: Stats, model: Model) -> None:
             )
         lines.append(f"GPU: a budget of {format_size(model.gpu_budget_bytes)}; {crossed}")
     note("\n".join(lines))
-
-
-def explain_missing_answer(answer: Answer, model: Model) -> bool:
-    """Say why there is reasoning and no answer, if that is so."""
-    if answer.text or not answer.reasoning:
-        return False
-    if answer.finish_reason == "length":
-        limit = _limit(answer, model)
-        note(f"no answer: the reasoning reached {limit}; allow more tokens, or use --no-think")
-    else:
-        note("no answer: the model stopped after reasoning; try again, or use --no-think")
-    return True
-
-
-def _limit(answer: Answer, model: Model) -> str:
-    is_full = answer.stats.prompt_tokens + len(answer.tokens) >= model.context
-    return f"the end of the context of {model.context} tokens" if is_full else "--max-tokens"
 
 
 def _describe(phase: str, tokens: int, seconds: float, disk_bytes: int) -> str:

@@ -1,10 +1,12 @@
 """A prompt or a schema from a file or a pipe, however it was saved."""
 
+import errno
 import json
 import logging
 import os
-import stat
 import sys
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,19 @@ from ouzel.encodings import marked_encoding
 from ouzel.errors import RequestError
 
 _LARGEST_BYTES = 8 << 20  # several times the text that the longest context holds
+_QUIET_SECONDS = 2  # standard input that ends by then gets no notice
+_WAITING = "waiting for standard input to end; add `< /dev/null` if it holds nothing for Ouzel"
+
+_log = logging.getLogger("ouzel")
+
+
+def has_other_input(*paths: str | None) -> bool:
+    """Whether standard input is piped or redirected, and is none of the files at `paths`."""
+    for path in filter(None, paths):
+        with suppress(OSError):
+            if path == "-" or os.path.samestat(Path(path).stat(), os.fstat(0)):  # as /dev/stdin
+                return False
+    return not sys.stdin.isatty()
 
 
 def read_prompt(path: str) -> str:
@@ -43,13 +58,30 @@ def _read(path: str, flag: str, what: str) -> str:
     """The path "-" is standard input."""
     name = "standard input" if path == "-" else path
     try:
-        with sys.stdin.buffer if path == "-" else Path(path).open("rb") as file:
-            data = file.read(_LARGEST_BYTES + 1)
+        if path == "-":
+            data = _read_standard_input()
+        else:
+            with Path(path).open("rb") as file:
+                data = file.read(_LARGEST_BYTES + 1)
     except OSError as error:
         raise RequestError(f"cannot read {name}: {error.strerror}; check {flag}") from None
     if len(data) > _LARGEST_BYTES:
         raise RequestError(f"{name} is over {_LARGEST_BYTES >> 20} MiB; give a shorter {what}")
     return decode_text(data, name)
+
+
+def _read_standard_input() -> bytes:
+    reminder = threading.Timer(_QUIET_SECONDS, _log.warning, [_WAITING])
+    with suppress(RuntimeError):  # the system refuses threads, which loading will explain
+        reminder.start()
+    try:
+        return sys.stdin.buffer.read(_LARGEST_BYTES + 1)
+    except OSError as error:
+        if error.errno == errno.EBADF:  # `nohup` leaves it open for writing only
+            return b""
+        raise
+    finally:
+        reminder.cancel()
 
 
 def decode_text(data: bytes, name: str) -> str:
@@ -58,30 +90,6 @@ def decode_text(data: bytes, name: str) -> str:
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError:
-        logging.getLogger("ouzel").warning("%s is not valid Unicode; bad bytes become U+FFFD", name)
+        _log.warning("%s is not valid Unicode; bad bytes become U+FFFD", name)
         text = data.decode(encoding, errors="replace")
     return text.replace("\r\n", "\n")
-
-
-def has_piped_input() -> bool:
-    """Looks without reading, since a pipe may never end or may be meant for another command."""
-    try:
-        return not sys.stdin.isatty() and _has_unread_bytes(sys.stdin.fileno())
-    except OSError:
-        return False
-
-
-def _has_unread_bytes(descriptor: int) -> bool:
-    status = os.fstat(descriptor)
-    if stat.S_ISREG(status.st_mode):
-        return os.lseek(descriptor, 0, os.SEEK_CUR) < status.st_size
-    if sys.platform == "win32":
-        import _winapi
-        import msvcrt
-
-        return bool(_winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor))[0])
-    else:  # noqa: RET505 (mypy skips a branch for another system, but not what follows one)
-        import fcntl
-        import termios
-
-        return any(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)))

@@ -1,7 +1,6 @@
 """`ouzel run`: one answer."""
 
 import json
-import sys
 from dataclasses import asdict
 from typing import Any
 
@@ -15,7 +14,7 @@ from ouzel.cli.options import (
     schema_option,
     shared_options,
 )
-from ouzel.cli.reading import has_piped_input, read_prompt, read_schema
+from ouzel.cli.reading import has_other_input, read_prompt, read_schema
 
 _JSON_KEYS = ("text", "reasoning", "tokens", "finish_reason", "stats")
 
@@ -37,35 +36,31 @@ def run(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Answer PROMPT, or standard input, with MODEL."""
+    """Answer PROMPT with MODEL. Piped or redirected input is added after it."""
     from ouzel.api import expect_one_request
     from ouzel.cli import display
 
     refuse_beside_raw(raw, system, options["think"])
     if schema == "-" and (file == "-" or (prompt is None and file is None)):
         raise click.UsageError("the schema and the prompt cannot both come from standard input")
+    paths = [] if file is None else [file]
+    if has_other_input(file, schema):
+        paths.append("-")
     options["schema"] = None if schema is None else read_schema(schema)
-    text = _gather_prompt(prompt, file)
+    text = "\n\n".join(filter(None, [prompt, *map(read_prompt, paths)]))
+    if not text:
+        raise click.UsageError("there is no prompt in PROMPT, --file or standard input")
     request = text if raw else [*opening_messages(system), {"role": "user", "content": text}]
 
     loaded, generating = open_with(model, options)
     with loaded:
         if options["prompt_cache"] is None:
             expect_one_request(loaded)
-        if file is None and prompt is not None and schema != "-" and has_piped_input():
-            display.note("standard input is not read beside a PROMPT; add `--file -` to read it")
         answer = display.show_answer(loaded, request, generating, echo=not as_json)
     if as_json:
-        print(json.dumps({key: asdict(answer)[key] for key in _JSON_KEYS}), flush=True)
-        display.explain_missing_answer(answer, loaded)
+        keys = (*_JSON_KEYS, "notice") if answer.notice else _JSON_KEYS
+        print(json.dumps({key: asdict(answer)[key] for key in keys}), flush=True)
+        if answer.notice or (answer.reasoning and not answer.text):
+            display.explain_cut(answer)
     else:
         display.show_ending(answer, loaded)
-
-
-def _gather_prompt(prompt: str | None, file: str | None) -> str:
-    if prompt is None and file is None and not sys.stdin.isatty():
-        file = "-"
-    parts = [prompt, None if file is None else read_prompt(file)]
-    if not any(parts):
-        raise click.UsageError("there is no prompt in PROMPT, --file or standard input")
-    return "\n\n".join(filter(None, parts))

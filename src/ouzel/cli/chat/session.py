@@ -85,7 +85,10 @@ class _Session:
         except KeyboardInterrupt:
             display.note("stopped; that turn is left out")
             return
-        display.explain_cut(answer, self._model)
+        except OuzelError as error:
+            display.note(f"error: {error} (that turn is left out)")
+            return
+        display.explain_cut(answer)
         if (stats := answer.stats).decode_tokens:
             speed = stats.decode_tokens / stats.decode_seconds
             display.note(f"{len(answer.tokens)} tokens at {speed:.1f}/s")
