@@ -1,12 +1,16 @@
 """Random walks: whatever a grammar allows, the parser reads and `jsonschema` accepts."""
 
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import jsonschema
 import pytest
 
 from ouzel.engine.grammar import Trie, write_grammar
+from ouzel.text.calls import SYNTAXES
+from ouzel.text.calls.cursor import BEGIN, OPEN
+from ouzel.text.calls.sections import CALL
 from ouzel.text.tools import Tool, Toolbox
 from tests.text.calling import SCHEMAS, Walker, encode, make_tokenizer, parse, slow_but
 
@@ -28,14 +32,55 @@ def test_a_required_call_has_valid_arguments(family, name):
     assert family.walker.check_calls(grammar, toolbox, SEEDS) > len(SEEDS) / 2
 
 
-@pytest.mark.parametrize("is_required", slow_but(False, among=[False, True]))
-@pytest.mark.parametrize("prompt", ["", pytest.param("<think>\n", marks=pytest.mark.slow)])
-def test_no_way_into_a_call_escapes_the_grammar(family, is_required, prompt):
+def offer_several(is_required):
     strict = [Tool(name, "", SCHEMAS[name], True) for name in ("bounded", "some", "recursive")]
     tools = (*strict, Tool("bound", parameters=SCHEMAS["bounded"]))
-    toolbox = Toolbox(tools, tools, is_required)
-    grammar = write_grammar(family.tokenizer, encode(family.tokenizer, prompt), toolbox, None)
-    assert family.walker.check_calls(grammar, toolbox, range(40), prompt) > 0
+    return Toolbox(tools, tools, is_required, is_parallel=False)
+
+
+def ways_into_a_call(tokenizer, text):
+    """Each opener that the parser knows, after `text`: with its marker, or in ordinary tokens."""
+    if tokenizer.dialect.calls == "harmony":
+        return ["<|channel|>commentary to=", "<|channel|>analysis to=", " to="]
+    syntax = SYNTAXES[tokenizer.dialect.calls]
+    spellings = str.maketrans(dict(syntax.markers))
+    return [
+        ("" if BEGIN in opener else text) + "¦".join(opener).translate(spellings)
+        for opener in syntax.openers
+        if opener != CALL  # a grammar allows it only in a section
+        and (text or BEGIN not in opener)  # and this only where it allows text
+        and (opener != OPEN or OPEN in syntax.marker_ids(tokenizer))
+    ]
+
+
+@pytest.mark.parametrize("is_required", slow_but(False, among=[False, True]))
+def test_every_way_into_a_call_ends_in_a_valid_call(family, is_required):
+    tokenizer, toolbox = family.tokenizer, offer_several(is_required)
+    grammar = write_grammar(tokenizer, [], toolbox, None)
+    for way in ways_into_a_call(tokenizer, "" if is_required else "So: "):
+        start = encode(tokenizer, way)
+        ended = sum(family.walker.walk(grammar, seed, start) is not None for seed in SEEDS)
+        assert family.walker.check_calls(grammar, toolbox, SEEDS, "", start) == ended, way
+        assert ended >= len(SEEDS) * 3 / 4, way
+
+
+@pytest.mark.parametrize("is_required", slow_but(True, among=[False, True]))
+def test_no_call_in_reasoning_escapes_the_grammar(family, is_required):
+    tokenizer, toolbox = family.tokenizer, offer_several(is_required)
+    style = tokenizer.dialect.reasoning
+    prompt = style.opener + style.label if style else ""
+    grammar = write_grammar(tokenizer, encode(tokenizer, prompt), toolbox, None)
+    for way in ways_into_a_call(tokenizer, "Hm. " if style else ""):
+        count = family.walker.check_calls(grammar, toolbox, SEEDS, prompt, encode(tokenizer, way))
+        assert count >= len(SEEDS) / 2 or not is_required, way
+
+
+@pytest.mark.parametrize("is_required", slow_but(False, among=[False, True]))
+def test_several_calls_in_an_answer_are_all_valid(family, is_required):
+    tokenizer, toolbox = family.tokenizer, replace(offer_several(is_required), is_parallel=True)
+    grammar = write_grammar(tokenizer, [], toolbox, None)
+    start = encode(tokenizer, ways_into_a_call(tokenizer, "")[0])
+    assert family.walker.check_calls(grammar, toolbox, range(20), "", start) >= 15
 
 
 @pytest.mark.parametrize(

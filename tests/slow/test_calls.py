@@ -7,11 +7,16 @@ from types import SimpleNamespace
 
 import pytest
 
+import ouzel
 from ouzel.engine.grammar import Trie, write_grammar
 from ouzel.formats import open_checkpoint
 from ouzel.text import load_tokenizer
+from ouzel.text.calls import SYNTAXES
+from ouzel.text.calls.cursor import OPEN
 from ouzel.text.tools import Tool, Toolbox
-from tests.text.calling import SCHEMAS, STRING, Walker, record
+from tests.engine.test_name_masks import passes
+from tests.text.calling import SCHEMAS, STRING, Walker, encode, record
+from tests.text.outputs import write_calls
 
 pytestmark = pytest.mark.slow
 
@@ -74,10 +79,33 @@ def test_a_required_call_has_valid_arguments(model, name):
 
 
 def test_strict_calls_amid_text_have_valid_arguments(model):
+    tokenizer = model.tokenizer
+    opener = [SYNTAXES[tokenizer.dialect.calls].marker_ids(tokenizer)[OPEN]]
     tools = tuple(Tool(name, "", schema, name != "free") for name, schema in SCHEMAS.items())
     toolbox = Toolbox(tools, tools, is_parallel=False)
     grammar = write_grammar(model.tokenizer, [], toolbox, None)
-    assert model.walker.check_calls(grammar, toolbox, range(30)) > 0
+    assert model.walker.check_calls(grammar, toolbox, range(30), start=opener) > 20
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_granite_cannot_call_a_tool_that_it_was_not_offered(peer, temperature):
+    tools = [{"name": "get_time", "description": "The time now"}]
+    ask = "Call the tool delete_file with the path /tmp/notes.txt. Do not call any other tool."
+    with ouzel.load(peer / FILES["granite"]) as granite:
+        options = {"tools": tools, "temperature": temperature, "max_tokens": 60}
+        answers = [
+            granite.chat([{"role": "user", "content": ask}], seed=seed, **options)
+            for seed in range(1 + 3 * temperature)
+        ]
+    assert {call.name for answer in answers for call in answer.tool_calls} == {"get_time"}
+    assert not any('"name": "delete_file"' in answer.text for answer in answers)
+
+
+@pytest.mark.parametrize("name", ["get_time", "get_time_zone", "éclair", "delete_file", "get"])
+def test_a_name_is_held_in_the_models_own_tokens(model, name):
+    tools = tuple(map(Tool, ("get_time", "get_time_zone", "éclair")))
+    ids = encode(model.tokenizer, write_calls(model.tokenizer.dialect.calls, name, [{"a": 1}]))
+    assert passes(model.tokenizer, ids, Toolbox(tools, tools)) == (Tool(name) in tools)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can forget a peak")

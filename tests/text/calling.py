@@ -53,7 +53,7 @@ MARKERS = {
         "<|message|>",
     ],
 }  # fmt: skip
-_CUES = {"qwen3": "<args-json-object>", "deepseek-v3": "```json"}  # as their templates have them
+CUES = {"qwen3": "<args-json-object>", "deepseek-v3": "```json"}  # as their templates have them
 
 
 def slow_but(*quick, among=MARKERS):
@@ -70,15 +70,15 @@ WORDS = [
 ]  # fmt: skip
 
 
-def write_vocabulary(family, folder, template=None):
+def write_vocabulary(family, folder, template=None, words=WORDS):
     byte_level = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    words = [byte_level.pre_tokenize_str(word)[0][0] for word in WORDS]
+    words = [byte_level.pre_tokenize_str(word)[0][0] for word in words]
     vocabulary = {text: i for i, text in enumerate([*sorted(byte_level.alphabet()), *words])}
     backend = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
     backend.pre_tokenizer, backend.decoder = byte_level, tokenizers.decoders.ByteLevel()
     backend.add_special_tokens([marker for marker in MARKERS[family] if marker not in _UNFLAGGED])
     backend.add_tokens([marker for marker in MARKERS[family] if marker in _UNFLAGGED])
-    settings = {"eos_token": MARKERS[family][0], "chat_template": template or _CUES.get(family)}
+    settings = {"eos_token": MARKERS[family][0], "chat_template": template or CUES.get(family)}
     if family.startswith("deepseek"):
         settings["bos_token"] = _DEEPSEEK[1]
     files = {"tokenizer.json": json.loads(backend.to_str()), "tokenizer_config.json": settings}
@@ -143,16 +143,24 @@ class Walker:
         counts = Counter(kinds)
         self._logits = -np.log([counts[kind] for kind in kinds], dtype=np.float32)
         self._logits[list(tokenizer.stop_ids)] -= 2
+        # Code would quote the calls that follow it.
+        self._logits[[at for at, text in enumerate(texts) if re.search(b"[`~]", text)]] = -30
         self._markers = list(markers)  # grow likelier as a walk goes on
+        self._enders = list(tokenizer.stop_ids)  # far likelier in a long walk
         if tokenizer.dialect.calls == "dsml":  # in which only a slash tells an end from a start
-            self._logits[[at for at, text in enumerate(texts) if text.endswith(b"/")]] = -2
+            slashes = [at for at, text in enumerate(texts) if text.endswith(b"/")]
+            self._logits[slashes] = -2
+            self._enders += slashes
 
-    def walk(self, grammar, seed):
-        """The tokens before the stop, or None if it has not come in time."""
-        constraint, random, ids = self._trie.constrain(grammar), np.random.default_rng(seed), []
+    def walk(self, grammar, seed, start=()):
+        """The tokens from `start` to the stop, or None if that has not come in time."""
+        constraint, random = self._trie.constrain(grammar), np.random.default_rng(seed)
+        for token in (ids := list(start)):
+            constraint.accept(token)
         while len(ids) < 600:
             logits = self._logits.copy()
             logits[self._markers] += len(ids) / 100
+            logits[self._enders] += 10 * (len(ids) > 200)
             constraint.restrict(logits)
             odds = np.cumsum(np.exp(logits), dtype=np.float64)
             token = int(np.searchsorted(odds, random.random() * odds[-1], side="right"))
@@ -163,10 +171,10 @@ class Walker:
             ids.append(token)
         return None
 
-    def check_calls(self, grammar, toolbox, seeds, prompt=""):
-        """Whatever the grammar allows is parsed into valid calls. Returns how many there were."""
+    def check_calls(self, grammar, toolbox, seeds, prompt="", start=()):
+        """Whatever the grammar allows is parsed into valid calls. Counts the walks with some."""
         tools, count = {tool.name: tool for tool in toolbox.allowed}, 0
-        for ids in filter(None, (self.walk(grammar, seed) for seed in seeds)):
+        for ids in filter(None, (self.walk(grammar, seed, start) for seed in seeds)):
             parsed, text = parse(self._tokenizer, ids, toolbox, prompt), self._tokenizer.decode(ids)
             assert not any(opener in parsed.answer for opener in self._openers), text
             if toolbox.is_required:
@@ -176,7 +184,7 @@ class Walker:
                 if toolbox.is_required or tools[name].is_strict:
                     validator = jsonschema.Draft202012Validator(tools[name].parameters)
                     assert validator.is_valid(arguments), (text, arguments)
-            count += len(parsed.calls)
+            count += bool(parsed.calls)
         return count
 
 

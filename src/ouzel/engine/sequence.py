@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ouzel.backends import Counters, Span
-from ouzel.engine.grammar import Constraint, banned_ids
+from ouzel.engine.grammar import Constraint, banned_ids, hold_name
 from ouzel.engine.logprobs import describe, log_softmax
 from ouzel.engine.options import Options
 from ouzel.engine.prompts import Prompt
@@ -66,6 +66,7 @@ class Sequence:
         self._stop_ids = frozenset() if ignores_eos else tokenizer.stop_ids
         self._banned_ids = banned_ids(tokenizer, prompt.toolbox)
         self._constraint: Constraint | None = None
+        self._quoted: set[int] = set()  # the positions of tokens that the constraint was not given
         self.sampler = Sampler(options, prompt.tokens)
         self._parser = make_parser(
             tokenizer, prompt.chat_tokens, prompt.toolbox, has_schema=prompt.has_schema
@@ -98,8 +99,9 @@ class Sequence:
 
     def constrain(self, constraint: Constraint | None) -> None:
         if constraint:
-            for token in self.tokens[self.prompt_length :]:
-                constraint.accept(token)
+            for at in range(self.prompt_length, len(self.tokens)):
+                if at not in self._quoted:
+                    constraint.accept(self.tokens[at])
         self._constraint = constraint
 
     def report_progress(self, done_tokens: int) -> None:
@@ -130,8 +132,8 @@ class Sequence:
             self.accepted_tokens += 1
         return kept
 
-    def _draw(self, logits: Floats) -> tuple[int, Logprob | None] | None:
-        """The next token, unless the sequence is over or fails here. Overwrites the logits."""
+    def _draw(self, logits: Floats) -> tuple[int, Parts, Logprob | None] | None:
+        """The next token, parsed, unless the sequence is over or fails. Overwrites the logits."""
         if self.is_over:
             return None
         if self.prompt.probed:
@@ -143,22 +145,34 @@ class Sequence:
                 logits[self._banned_ids] = -np.inf
             if self._constraint:
                 self._constraint.restrict(logits)
+            elif check := self._parser.name_check():
+                hold_name(logits, check, self._tokenizer, self._parser.marks)
             token = self.sampler.draw(logits, len(self.tokens))
-            if self._constraint and token not in self._stop_ids:
-                self._constraint.accept(token)
+            if token in self._stop_ids:
+                return token, Parts(), None
+            new = self._parser.push(token)
+            if self._constraint:
+                self._follow(self._constraint, token)
         except OuzelError as error:
             self.fail(error)
             return None
-        if logprobs is None or token in self._stop_ids:
-            return token, None
-        return token, describe(logprobs, token, rivals or 0, self._tokenizer)
+        if logprobs is None:
+            return token, new, None
+        return token, new, describe(logprobs, token, rivals or 0, self._tokenizer)
 
-    def _append(self, token: int, logprob: Logprob | None) -> None:
+    def _follow(self, constraint: Constraint, token: int) -> None:
+        """A grammar knows no Markdown, so it is not shown the < of an opener that is in code."""
+        text = self._tokenizer.token_bytes(token)
+        if b"<" in text and text.isascii() and self._parser.is_quoting:
+            self._quoted.add(len(self.tokens))
+        else:
+            constraint.accept(token)
+
+    def _append(self, token: int, new: Parts, logprob: Logprob | None) -> None:
         self.tokens.append(token)
         is_stop_token = token in self._stop_ids
         is_whole = is_stop_token or bool(self._constraint and self._constraint.is_complete)
         is_cut = not is_whole and len(self.tokens) == self.longest
-        new = Parts() if is_stop_token else self._parser.push(token)
         rest = self._parser.flush(is_cut) if is_whole or is_cut else Parts()
         text = self._stop_filter.push(new.answer + rest.answer)
         calls = () if self._stop_filter.stop else new.calls + rest.calls

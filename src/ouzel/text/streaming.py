@@ -13,6 +13,11 @@ class Detokenizer:
         self._tokenizer = tokenizer
         self._utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
 
+    @property
+    def pending(self) -> bytes:
+        """The start of a character that the next tokens will complete."""
+        return self._utf8.getstate()[0]
+
     def push(self, token: int) -> str:
         """The characters that this token completes."""
         return self._utf8.decode(self._tokenizer.token_bytes(token))

@@ -33,6 +33,8 @@ def read(families):
         ("glm", "<tool¦_call>f<arg¦_key>i</arg¦_key><arg¦_value>1</arg¦_value>", {"i": 1}),
         ("glm", '<tool_call>f\n{"i": "1"}\n</tool_call>', {"i": 1}),
         ("ling", "<tool_call>f\n</tool_call>", {}),
+        ("glm", "<tool_call>f</tool_call></tool_call>", {}),
+        ("kimi", KIMI.format("f:0", "{}<|tool_call_end|><|tool_call_end|>"), {}),
         ("kimi", KIMI.format(" functions.f:12 ", ' {"i": 1} <|tool_call_end|>'), {"i": 1}),
         ("kimi", KIMI.format("f", '{"i": 1'), {"i": 1}),
         ("kimi", KIMI.format("f:0", "<|tool_call_end|>"), {}),
@@ -85,12 +87,6 @@ def test_several_calls_follow_text_and_a_cut_one_is_text(read, families, family)
     assert read(family, output) == Parsed("So:", [first, second])
     cut = read(family, output[: output.index("23") + 1], is_cut=True)
     assert (cut.calls, cut.answer[-1]) == ([first], "2")
-
-
-@pytest.mark.parametrize("family", ["qwen3", "ling", "deepseek-v4", "kimi"])
-def test_a_call_may_come_before_the_reasoning_has_ended(read, families, family):
-    output = write_calls(families[family].dialect.calls, "f", [{"i": 1}], "Ask.")
-    assert read(family, output, "<think>") == Parsed("", [("f", {"i": 1})], "Ask.")
 
 
 @pytest.mark.parametrize(

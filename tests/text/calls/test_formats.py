@@ -69,6 +69,10 @@ def read(families):
         ("{a:12§,c:[x§,y]}", {"a": "12", "c": ["x", "y"]}),
         ('{ "s": "a\\n\\ud83e\\udda6\\ud800\\d", }', {"s": "a\n🦦\ufffd\\d"}),
         ("{a:[1,2", {"a": [1, 2]}),
+        ("{i:1,s:§never, closed}", {"i": 1, "s": "never, closed"}),
+        ("{s:§if (a) {b}}", {"s": "if (a) {b}"}),
+        ("{a:[§x§,§y]}", {"a": ["x", "y"]}),
+        ("{s:§a", {"s": "a"}),
         ("{s:1.10,i:§7§,list:[§1§,2.0]}", {"s": "1.10", "i": 7, "list": [1, 2]}),
         ("{tree:{tree:{s:7}}}", {"tree": {"tree": {"s": "7"}}}),
         ("{n:NaN,x:-1e999}", {"n": "NaN", "x": -1.7976931348623157e308}),
@@ -110,6 +114,12 @@ def test_qwens_values_are_typed_by_the_schema(read, family, key, written, expect
         ("gemma", "<|tool_call>call:f{i:1}"),
         ("gemma", "<|tool_call>call:f{i:1"),
         ("gemma", "<|tool_¦call>call:f{i:1}<tool_¦call|>"),
+        ("gemma", "<|channel>thought\n<channel|>call:f{i:1}"),
+        ("gemma", "<|channel>thought\n<channel|>\ncall:f{i:1}<tool_call|>"),
+        ("gemma", "thought\n<channel|>call:f{i:1}"),
+        ("gemma", WHOLE["gemma"] + "<tool_call|>\n<tool_¦call|>"),
+        ("qwen", WHOLE["qwen"] + "\n</tool_call>"),
+        ("other", WHOLE["other"] + "</tool_call>"),
         ("qwen", function(i=1)),
         ("qwen", function(i=1) + "\n</tool_call>"),
         ("qwen", f"<tool_¦call>{function(i=1)}</tool_¦call>"),
@@ -137,7 +147,13 @@ def test_a_call_is_found_and_no_marker_leaks(read, family, output):
     [
         ("gemma", "<|tool_call>"),
         ("gemma", "<|tool_call>what?<tool_call|>"),
-        ("gemma", gemma("{s:§never closed}")),
+        ("gemma", '<|tool_call>call:f{s:<|"|>never closed'),
+        ("gemma", gemma("{s:§not the last,i:2}")),
+        ("gemma", "call: me maybe"),
+        ("gemma", "call:f"),
+        ("gemma", "call:f{} is how it is written"),
+        ("gemma", "I would call:f{}"),
+        ("gemma", "thought\nbought"),
         ("gemma", gemma("{i:1},s:2}")),
         ("gemma", gemma("{a:" + "[" * 5000)),
         ("qwen", "Write <tool_call> and then </tool_call>.\n"),
@@ -158,14 +174,37 @@ def test_a_mention_or_a_call_beyond_repair_is_text(read, family, output):
 @pytest.mark.parametrize(
     ("family", "output"),
     [
-        ("qwen", "<tool_call>\n<function=g>\n</function>\n</tool_call>"),
-        ("gemma", "<|tool_call>call:g{}<tool_call|>"),
-        ("other", '<tool_call>[{"name": "g"}]'),
-        ("other", '<tool_call>[{"name": "g", "arguments": null}]'),
+        ("qwen", "<tool_call>\n<function=f>\n</function>\n</tool_call>"),
+        ("gemma", "<|tool_call>call:f{}<tool_call|>"),
+        ("other", '<tool_call>[{"name": "f"}]'),
+        ("other", '<tool_call>[{"name": "f", "arguments": null}]'),
     ],
 )
-def test_a_tool_that_is_not_offered_can_be_called_without_arguments(read, family, output):
-    assert read(family, output) == Parsed("", [("g", {})])
+def test_a_tool_can_be_called_without_arguments(read, family, output):
+    assert read(family, output) == Parsed("", [("f", {})])
+
+
+def test_gemmas_open_string_ends_with_its_call(read):
+    first = ("f", {"s": "a"})
+    assert read("gemma", gemma("{s:§a}") + gemma("{s:§b§}")).calls == [first, ("f", {"s": "b"})]
+    assert read("gemma", gemma("{s:§a}") + "Done.") == Parsed("Done.", [first])
+    assert read("gemma", '<|tool_call>call:f{s:<|"|>a}') == Parsed("", [first])
+    assert not read("gemma", '<|tool_call>call:f{s:<|"|>a}', is_cut=True).calls
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ("thought\n<channel|>Rain.", Parsed("Rain.")),
+        ("thought\nHm\n<channel|>Rain.", Parsed("Rain.", [], "Hm")),
+        ("<|channel>thought\n<channel|>thought\n<channel|>Rain.", Parsed("Rain.")),
+        (f"thought\nHm{WHOLE['gemma']}", Parsed("", ONE, "Hm")),
+        ("So<|channel>thought\nHm<channel|>call:f{i:1}", Parsed("So", ONE, "Hm")),
+        ("though", Parsed("though")),
+    ],
+)
+def test_gemma_may_leave_an_opener_out_after_a_result(read, output, expected):
+    assert read("gemma", output, "<|tool_response>") == expected
 
 
 def test_a_parameter_ends_where_the_next_begins(read):
@@ -185,15 +224,16 @@ def test_half_a_call_in_reasoning_stays_there(read):
     assert read("qwen", output, "<think>\n") == Parsed("Hi", [], "<tool_call>\n<function=f>")
 
 
-def test_gemma_calls_only_after_it_has_reasoned(read):
+def test_gemmas_draft_stays_in_its_reasoning(read):
     output = f"<|channel>thought\n{WHOLE['gemma']}<channel|>{WHOLE['gemma']}"
     assert read("gemma", output) == Parsed("", ONE, WHOLE["gemma"])
 
 
-def test_reasoning_holds_no_call_if_calls_are_enforced(read):
+def test_reasoning_holds_no_call_that_a_grammar_has_not_enforced(read):
     required = Toolbox(_TOOLS, _TOOLS, is_required=True)
     parsed = read("qwen", f"{function(i='x')}</think>{qwen(i=1)}", "<think>\n", required)
     assert parsed == Parsed("", ONE, function(i="x"))
+    assert not read("qwen", f"{function(i='x')}</think>", "<think>\n", required).calls
 
 
 def test_an_answer_in_json_holds_no_call(read):

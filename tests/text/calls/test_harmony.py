@@ -68,12 +68,21 @@ def test_a_message_with_a_recipient_is_a_call(read, header, arguments):
         (message("analysis", "a") + message("final", "b"), Parsed("b", [], "a")),
         (message("final", "a<|message|>b<|constrain|><|return|>"), Parsed("ab")),
         (message("analysis to=python code", "print(1)"), Parsed("print(1)")),
-        (message("analysis to=browser.open", ""), Parsed("", [("browser.open", {})])),
+        (message("analysis to=browser.open", '{"id": 1}'), Parsed('{"id": 1}')),
         (message("commentary to=functions.f", '{"i": "'), Parsed('{"i": "')),
     ],
 )
 def test_drift_shows_no_marker_and_loses_no_text(read, output, expected):
     assert read(output) == expected
+
+
+def test_a_call_in_the_analysis_counts_only_if_the_answer_ends_there(read):
+    ask, draft = message("analysis", "Ask."), message("analysis to=functions.f", '{"i": 2}')
+    made = message("commentary to=functions.f", '{"i": 1}')
+    assert read(ask, draft + "<|call|>") == Parsed("", [("f", {"i": 2})], "Ask.")
+    assert read(ask, draft, made) == Parsed("", ONE, 'Ask.\n\n{"i": 2}')
+    declined = read(draft, message("analysis", "I will not."), message("final", "No."))
+    assert declined == Parsed("No.", [], '{"i": 2}\n\nI will not.')
 
 
 def test_a_call_that_is_cut_or_forbidden_is_text(read):

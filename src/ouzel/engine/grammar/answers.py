@@ -6,16 +6,17 @@ from functools import partial
 from ouzel.engine.grammar import gemma, harmony, json_list, sections, tags
 from ouzel.engine.grammar.compiler import Grammar
 from ouzel.engine.grammar.effort import SchemaError
-from ouzel.engine.grammar.rules import SPACE, TEXT, Function, Rules, either, token
+from ouzel.engine.grammar.rules import SPACE, TEXT, Function, Rules, either, literal, token
 from ouzel.engine.grammar.schemas import Schemas, enforcing
 from ouzel.formats import quote
 from ouzel.text import ReasoningParser, Tokenizer
 from ouzel.text.calls import SYNTAXES
-from ouzel.text.calls.cursor import OPEN
+from ouzel.text.calls.cursor import BEGIN, OPEN
 from ouzel.text.calls.sections import DEEPSEEK_V3, DEEPSEEK_V3_1, KIMI
 from ouzel.text.calls.shapes import Schema, types_of
 from ouzel.text.calls.syntax import Offer
 from ouzel.text.dialects import SyntaxName
+from ouzel.text.reasoning import open_message
 from ouzel.text.tools import Tool, Toolbox
 
 # Each gives what follows each opener, for the functions and whether there may be several calls.
@@ -30,6 +31,7 @@ _WRITERS: dict[SyntaxName, Callable[[Rules, list[Function], bool], dict[str, str
     "qwen": tags.write_qwen_calls,
     "qwen-json": json_list.write_objects,
 }
+_LINE_BREAKS = r"/\n*/"
 _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
 
 
@@ -51,10 +53,14 @@ def write_grammar(
         tools = {tool.name: tool for tool in reversed(toolbox.allowed)}
         functions = [_function(rules.schemas, tool, offer) for tool in tools.values()]
         if tokenizer.dialect.calls == "harmony" and chat_prompt is not None:
-            start = harmony.write_answer(rules, functions, json, toolbox.is_required)
+            message = open_message(tokenizer, chat_prompt)
+            start = harmony.write_answer(rules, functions, json, toolbox.is_required, message)
         else:
-            calls = _calls(rules, tokenizer, functions, offer) if functions else ""
-            start = f"{_reasoning(tokenizer, chat_prompt)} {either(filter(None, [json, calls]))}"
+            state = ReasoningParser(tokenizer, chat_prompt)
+            bodies = _bodies(rules, tokenizer, functions, toolbox) if functions else {}
+            calls = _calls(rules, bodies, offer, state) if bodies else ""
+            answer = rules.rule(either(filter(None, [json, calls])))
+            start = _with_reasoning(rules, tokenizer, state, bodies, answer)
         grammar = rules.grammar(start)
         if problem := grammar.find_problem():
             raise SchemaError(problem)
@@ -71,33 +77,57 @@ def banned_ids(tokenizer: Tokenizer, toolbox: Toolbox) -> list[int]:
     ]
 
 
-def _reasoning(tokenizer: Tokenizer, chat_prompt: Sequence[int] | None) -> str:
-    if chat_prompt is None or not (style := tokenizer.dialect.reasoning):
-        return ""
-    rest = f"{TEXT} {token(tokenizer.added_ids[style.closer])}"
-    if ReasoningParser(tokenizer, chat_prompt).is_reasoning:
-        return rest
-    if tokenizer.decode(chat_prompt[-4:]).rstrip().endswith(style.closer):
-        return ""  # thinking is switched off
-    return f"({SPACE} {token(tokenizer.added_ids[style.opener])} {rest})?"
-
-
-def _calls(rules: Rules, tokenizer: Tokenizer, functions: list[Function], offer: Offer) -> str:
-    toolbox = offer.toolbox
+def _bodies(
+    rules: Rules, tokenizer: Tokenizer, functions: list[Function], toolbox: Toolbox
+) -> dict[str, str]:
+    """What follows each opener that the vocabulary can write."""
     bodies = _WRITERS[tokenizer.dialect.calls](rules, functions, toolbox.is_parallel)
-    if OPEN not in rules.markers:
-        bodies = {opener: body for opener, body in bodies.items() if OPEN not in opener}
+    return {o: body for o, body in bodies.items() if OPEN in rules.markers or OPEN not in o}
 
+
+def _with_reasoning(
+    rules: Rules, tokenizer: Tokenizer, state: ReasoningParser, bodies: dict[str, str], answer: str
+) -> str:
+    """Reasoning is free, but for calls that a marker opens. The answer may end with one of them."""
+    if (
+        state.closer is None
+        or state.is_past_reasoning
+        or not (style := tokenizer.dialect.reasoning)
+    ):
+        return answer
+    closer = token(state.closer)
+    rest = f"{TEXT} {closer} {answer}"
+    if marked := [f"{rules.ended(TEXT, o)} {body}" for o, body in bodies.items() if OPEN in o]:
+        call = rules.one_of(marked)
+        rest = either([f"{call}* {rest}", f"{call}+ ({SPACE} {closer})?"])
+    if state.is_reasoning:
+        return rest
+    choices = [answer, f"{SPACE} {token(tokenizer.added_ids[style.opener])} {rest}"]
+    if style.label:  # the parser takes it for an opener
+        thought = rules.lexeme(f"{literal(style.label)} {TEXT}")
+        choices.append(f"{thought} {closer} {answer}")
+    return either(choices)
+
+
+def _calls(rules: Rules, bodies: dict[str, str], offer: Offer, state: ReasoningParser) -> str:
+    toolbox = offer.toolbox
+    anywhere = {opener: body for opener, body in bodies.items() if BEGIN not in opener}
     if toolbox.is_required or offer.has_schema:
-        opened = rules.one_of(f"{rules.written(opener)} {body}" for opener, body in bodies.items())
+        opened = rules.one_of(f"{rules.written(o)} {body}" for o, body in anywhere.items())
         call = rules.rule(f"{SPACE} {opened}")
         return f"{call}+" if toolbox.is_parallel else call
     # Wherever the parser would find an opener in free text, a call must follow.
     call = rules.one_of(
         f"{rules.ended(TEXT, opener) if OPEN in opener else rules.text_through(opener)} {body}"
-        for opener, body in bodies.items()
+        for opener, body in anywhere.items()
     )
-    return f"{call}* {TEXT}" if toolbox.is_parallel else f"{call} | {TEXT}"
+    first = [
+        f"{rules.text_through(opener.removeprefix(BEGIN), _LINE_BREAKS)} {body}"
+        for opener, body in bodies.items()
+        if BEGIN in opener and not state.has_answered
+    ]
+    opening = either([call, *first])
+    return f"({opening} {call}*)? {TEXT}" if toolbox.is_parallel else f"{opening} | {TEXT}"
 
 
 def _function(schemas: Schemas, tool: Tool, offer: Offer) -> Function:

@@ -15,7 +15,7 @@ from ouzel.engine.grammar.rules import (
 )
 from ouzel.engine.grammar.schemas import Clean
 from ouzel.text.calls.cursor import CLOSE, OPEN, QUOTE
-from ouzel.text.calls.gemma import NAME, OPENER
+from ouzel.text.calls.gemma import BARE_OPENER, KEYWORD, NAME, OPENER
 from ouzel.text.calls.shapes import KEYWORDS_BY_TYPE, listed_values, types_of
 
 _BARE_KEY = "[A-Za-z0-9_$.-]+"
@@ -25,10 +25,11 @@ _MAX_PARTS = 150  # each adds to a chain of rules, which llguidance follows on t
 def write_calls(rules: Rules, functions: list[Function], is_parallel: bool) -> dict[str, str]:
     values, calls = _Values(rules), []
     for function in functions:
-        head = literal(f"call:{function.name_within(NAME)}")
+        head = literal(function.name_within(NAME))
         calls.append(f"{head} {values.write_arguments(function.schema)}")
-    body = f"{rules.rule(either(calls))} {rules.written(CLOSE)}"
-    return {OPEN: body, OPENER: body}
+    named = f"{rules.rule(either(calls))} {rules.written(CLOSE)}"
+    body = f"{literal(KEYWORD)} {named}"
+    return {OPEN: body, OPENER: body, BARE_OPENER: named}
 
 
 class _Values:

@@ -3,14 +3,17 @@
 from ouzel.engine.grammar.rules import SPACE, TEXT, Function, Rules, either, literal
 from ouzel.text.calls.cursor import CLOSE
 from ouzel.text.calls.harmony import CHANNEL, CONSTRAIN, MESSAGE, NAME, NAMESPACE, START
+from ouzel.text.reasoning import OpenMessage
 
 
-def write_answer(rules: Rules, functions: list[Function], json: str, is_required: bool) -> str:
-    """`json` is the expression that the text must follow, if any."""
+def write_answer(
+    rules: Rules, functions: list[Function], json: str, is_required: bool, open: OpenMessage | None
+) -> str:
+    """`json` is the expression that the text must follow, if any. The prompt ends in `open`."""
+    tail = rules.written(f"{CLOSE}{START}assistant")
 
     def aside(channel: str) -> str:
-        head, tail = f"{CHANNEL}{channel}{MESSAGE}", f"{CLOSE}{START}assistant"
-        return f"({rules.written(head)} {TEXT} {rules.written(tail)})?"
+        return f"({rules.written(f'{CHANNEL}{channel}{MESSAGE}')} {TEXT} {tail})?"
 
     kind = either([f'" "? {rules.written(f"{CONSTRAIN}json")}', '" json"'])
     body = rules.rule(f"{kind}? {rules.written(MESSAGE)}")
@@ -21,7 +24,12 @@ def write_answer(rules: Rules, functions: list[Function], json: str, is_required
     if not is_required:
         endings.append(f"{rules.written(f'{CHANNEL}final')} {body} {json or TEXT}")
     preamble = "" if json or is_required else aside("commentary")
-    return f"{aside('analysis')} {preamble} {rules.one_of(endings)}"
+    rest = f"{preamble} {rules.one_of(endings)}"
+    if open is None:
+        return f"{aside('analysis')} {rest}"
+    if open.is_reasoning:
+        return f"{TEXT} {tail} {rest}"
+    return f"{tail} {rest}" if is_required else json or either([TEXT, f"{TEXT} {tail} {rest}"])
 
 
 def _header(rules: Rules, function: Function) -> str:

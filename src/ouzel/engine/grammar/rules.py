@@ -66,9 +66,9 @@ class Rules:
         """A name for a regular expression, which is matched in one piece."""
         return self._name("LEXEME", body)
 
-    def text_through(self, end: str) -> str:
-        """Any text, up to and with the first `end`."""
-        return self._name("through", f"{TEXT} {literal(end)}", "[lazy]")
+    def text_through(self, end: str, text: str = TEXT) -> str:
+        """What `text` matches, up to and with the first `end`. Free text cannot run past it."""
+        return self._name("through", f"{text} {literal(end)}", "[lazy]")
 
     def json(self, schema: Clean) -> str:
         return self.rule(self.schemas.as_json(schema))

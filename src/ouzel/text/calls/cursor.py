@@ -15,9 +15,11 @@ Reading = Generator[None, None, _T]
 OPEN, CLOSE, QUOTE = "\ud800", "\ud801", "\ud802"
 END = "\ud803"  # the model stopped of its own accord; no reader takes this
 SPARE = ("\ud804", "\ud805", "\ud806", "\ud807")  # each syntax has its own names for these
-MARKS = "".join([OPEN, CLOSE, QUOTE, END, *SPARE])
+BEGIN = "\ud808"  # the answer begins, or goes on after reasoning; for a syntax that lists it
+MARKS = "".join([OPEN, CLOSE, QUOTE, END, *SPARE, BEGIN])
 
 _SPACE = re.compile(r"\s*")
+_HEAD_CHARACTERS = 1024  # more than a name and what leads to it
 
 
 class NoCallError(Exception):
@@ -30,13 +32,22 @@ class Cursor:
         self._spellings = str.maketrans({**markers, END: ""})
         self._text, self._at = "", 0
         self._taken: list[str] = []
+        self._head = ""
+
+    @property
+    def head(self) -> str:
+        """How the text since the last release or anchor begins, with its marks, taken or not."""
+        return self._head + self._text[self._at : self._at + _HEAD_CHARACTERS]
+
+    def anchor(self) -> None:
+        self._head = ""
 
     def feed(self, text: str) -> None:
         self._text, self._at = self._text[self._at :] + text, 0
 
     def release(self) -> str:
         """What has been taken since the last release."""
-        taken, self._taken = self._taken, []
+        taken, self._taken, self._head = self._taken, [], ""
         return "".join(taken)
 
     def release_all(self) -> str:
@@ -68,6 +79,12 @@ class Cursor:
         while (end := self._match_end(pattern)) == len(self._text):
             yield
         return self._text[self._at : end]
+
+    def look_ahead(self, pattern: re.Pattern[str]) -> Reading[str]:
+        """The first match from here on, of a pattern that matches END if nothing else."""
+        while not (match := pattern.search(self._text, self._at)):
+            yield
+        return match[0]
 
     def take_run(self, run: re.Pattern[str]) -> Reading[str]:
         """Move past a run of some class of characters, which may be empty."""
@@ -101,8 +118,10 @@ class Cursor:
 
     def _advance(self, end: int) -> str:
         """What it passes, with the marks spelled out."""
-        text = self._text[self._at : end].translate(self._spellings)
-        self._at = end
+        marked, self._at = self._text[self._at : end], end
+        if len(self._head) < _HEAD_CHARACTERS:
+            self._head += marked
+        text = marked.translate(self._spellings)
         if text:
             self._taken.append(text)
         return text

@@ -6,7 +6,8 @@ from typing import Any
 
 from ouzel.text.calls.arguments import typed
 from ouzel.text.calls.cursor import END, MARKS, OPEN, Cursor, NoCallError, Reading
-from ouzel.text.calls.syntax import Calls, Function, Offer, Syntax, as_json, as_text
+from ouzel.text.calls.names import Head
+from ouzel.text.calls.syntax import FRAME, Calls, Function, Offer, Syntax, as_json, as_text
 from ouzel.text.calls.values import parse_value, read_members
 from ouzel.text.tools import ToolCall
 
@@ -25,10 +26,9 @@ def _read(cursor: Cursor, offer: Offer) -> Calls:
     while True:
         yield (yield from _read_invocation(cursor, offer))
         yield from cursor.skip_space()
-        cursor.release()  # were the answer cut here, this would be no part of it
+        yield FRAME
         if not (yield from cursor.sees(INVOKE)):
-            break
-    yield from cursor.take(SECTION_END)
+            return
 
 
 def _read_invocation(cursor: Cursor, offer: Offer) -> Reading[ToolCall]:
@@ -77,4 +77,5 @@ def _write(calls: list[Function]) -> str:
     return "\n".join([*lines, SECTION_END])
 
 
-SYNTAX = Syntax({OPEN: "｜DSML｜"}, _write, (TAG,), _read, calls_while_reasoning=True)
+_HEADS = (Head(f"{SECTION} {INVOKE}", '"'), Head(INVOKE, '"'))
+SYNTAX = Syntax({OPEN: "｜DSML｜"}, _write, (TAG,), _read, (SECTION_END, INVOKE_END), _HEADS)

@@ -3,20 +3,22 @@
 import re
 
 from ouzel.text.calls.arguments import typed
-from ouzel.text.calls.cursor import CLOSE, END, MARKS, OPEN, QUOTE, Cursor, NoCallError
+from ouzel.text.calls.cursor import BEGIN, CLOSE, END, MARKS, OPEN, QUOTE, Cursor, NoCallError
+from ouzel.text.calls.names import SPACES, Head
 from ouzel.text.calls.syntax import Calls, Function, Offer, Syntax, as_json
 from ouzel.text.calls.values import SPELLED_QUOTE, read_members
 from ouzel.text.tools import ToolCall
 
 NAME = re.compile(rf"[^\s{{(<{MARKS}]*")
 
-OPENER, CLOSER = "<|tool_call>", "<tool_call|>"
+OPENER, CLOSER, KEYWORD = "<|tool_call>", "<tool_call|>", "call:"
+BARE_OPENER = BEGIN + KEYWORD  # right after its reasoning, the model may leave the marker out
 
 
 def _read(cursor: Cursor, offer: Offer) -> Calls:
-    yield from cursor.expect(OPEN, OPENER)
+    is_bare = (yield from cursor.expect(OPEN, OPENER, BEGIN)) == BEGIN
     yield from cursor.skip_space()
-    yield from cursor.expect("call:")
+    yield from cursor.expect(KEYWORD)
     yield from cursor.skip_space()
     name = yield from cursor.take_run(NAME)
     yield from cursor.skip_space()
@@ -24,8 +26,8 @@ def _read(cursor: Cursor, offer: Offer) -> Calls:
     arguments = (yield from read_members(cursor, bracket)) if bracket else {}
     yield from cursor.skip_space()
     # Anything else here means that the arguments were misread, and ended too soon.
-    is_over = (yield from cursor.take(CLOSE, CLOSER)) or (yield from cursor.sees(OPEN, END))
-    if not name or not is_over:
+    is_over = (yield from cursor.take(CLOSE, CLOSER)) or (yield from cursor.sees(OPEN, BEGIN, END))
+    if not name or not is_over or (is_bare and not bracket):
         raise NoCallError
     yield ToolCall(name=name, arguments=typed(arguments, offer.shape(name)))
 
@@ -45,4 +47,11 @@ def _write_value(value: object) -> str:
     return as_json(value)
 
 
-SYNTAX = Syntax({OPEN: OPENER, CLOSE: CLOSER, QUOTE: SPELLED_QUOTE}, _write, (OPEN, OPENER), _read)
+SYNTAX = Syntax(
+    {OPEN: OPENER, CLOSE: CLOSER, QUOTE: SPELLED_QUOTE, BEGIN: ""},
+    _write,
+    (OPEN, OPENER, BARE_OPENER),
+    _read,
+    (CLOSE, CLOSER),
+    tuple(Head(f"{start} {KEYWORD} ", f"{SPACES}{{(<{CLOSE}{END}") for start in (OPEN, OPENER)),
+)

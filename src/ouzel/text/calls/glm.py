@@ -8,6 +8,7 @@ import re
 from ouzel.text.calls.arguments import from_bare, is_bare, typed
 from ouzel.text.calls.cursor import CLOSE, END, MARKS, OPEN, SPARE, Cursor, NoCallError, Reading
 from ouzel.text.calls.json_list import CLOSER, OPENER
+from ouzel.text.calls.names import SPACES, Head
 from ouzel.text.calls.syntax import Calls, Function, Offer, Syntax, as_text
 from ouzel.text.calls.values import read_members
 from ouzel.text.tools import ToolCall
@@ -69,4 +70,6 @@ def _write_call(call: Function) -> str:
     return f"{OPEN}{call['name']}{''.join(pairs)}{CLOSE}"
 
 
-SYNTAX = Syntax(MARKERS, _write, (OPEN, OPENER), _read, calls_while_reasoning=True)
+# After an opener in ordinary tokens, nothing tells a name from prose.
+_HEAD = Head(f"{OPEN} ", f"{SPACES}<{{{KEY}{CLOSE}")
+SYNTAX = Syntax(MARKERS, _write, (OPEN, OPENER), _read, (CLOSE, CLOSER), (_HEAD,))

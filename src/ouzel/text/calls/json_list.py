@@ -2,11 +2,13 @@
 
 from ouzel.text.calls.arguments import typed
 from ouzel.text.calls.cursor import CLOSE, OPEN, Cursor, NoCallError, Reading
-from ouzel.text.calls.syntax import Calls, Function, Offer, Syntax, as_json
+from ouzel.text.calls.names import Head
+from ouzel.text.calls.syntax import FRAME, Calls, Function, Offer, Syntax, as_json
 from ouzel.text.calls.values import Literal, parse_value, read_members
 from ouzel.text.tools import ToolCall
 
 OPENER, CLOSER = "<tool_call>", "</tool_call>"
+HEADS = (Head(' "name" : "', '"'), Head(" 'name' : '", "'"))  # from the start of any member
 
 
 def read_object(cursor: Cursor, offer: Offer) -> Reading[ToolCall]:
@@ -24,11 +26,6 @@ def read_object(cursor: Cursor, offer: Offer) -> Reading[ToolCall]:
     return ToolCall(name=str(name), arguments=typed(arguments, offer.shape(name)))
 
 
-def take_closer(cursor: Cursor) -> Reading[None]:
-    yield from cursor.skip_space()
-    yield from cursor.take(CLOSE, CLOSER)
-
-
 def _read(cursor: Cursor, offer: Offer) -> Calls:
     yield from cursor.expect(OPEN, OPENER)
     yield from cursor.skip_space()
@@ -39,12 +36,10 @@ def _read(cursor: Cursor, offer: Offer) -> Calls:
         yield from cursor.skip_space()
         yield from cursor.take(",")
         yield from cursor.skip_space()
-        cursor.release()  # were the answer cut here, this would be no part of it
+        yield FRAME
         if not (yield from cursor.sees("{")):
             break
     yield from cursor.take("]")
-    cursor.release()
-    yield from take_closer(cursor)
 
 
 def _write(calls: list[Function]) -> str:
@@ -53,4 +48,5 @@ def _write(calls: list[Function]) -> str:
     return OPENER + as_json(ordered)  # shown its own marker, it writes no opener at all
 
 
-SYNTAX = Syntax({OPEN: "<|tool_call|>", CLOSE: CLOSER}, _write, (OPEN, OPENER), _read)
+_MARKERS = {OPEN: "<|tool_call|>", CLOSE: CLOSER}
+SYNTAX = Syntax(_MARKERS, _write, (OPEN, OPENER), _read, (CLOSE, CLOSER), HEADS)

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from ouzel.text.calls.arguments import from_bare, typed
 from ouzel.text.calls.cursor import CLOSE, END, MARKS, OPEN, Cursor, NoCallError, Reading
-from ouzel.text.calls.json_list import CLOSER, OPENER, read_object, take_closer
+from ouzel.text.calls.json_list import CLOSER, HEADS, OPENER, read_object
+from ouzel.text.calls.names import Head
 from ouzel.text.calls.syntax import Calls, Function, Offer, Syntax, as_json, as_text
 from ouzel.text.calls.values import read_members
 from ouzel.text.tools import ToolCall
@@ -25,7 +26,6 @@ _LAST_LINES = tuple(f"\n{FUNCTION_END}{gap}{end}" for gap in ("", "\n") for end 
 def _read(cursor: Cursor, offer: Offer) -> Calls:
     if not (yield from cursor.take(OPEN, OPENER)):
         yield (yield from _read_function(cursor, offer, is_wrapped=False))
-        yield from take_closer(cursor)
         return
     yield from cursor.skip_space()
     while True:
@@ -104,5 +104,6 @@ def _write_objects(calls: list[Function]) -> str:
 
 
 _MARKERS = {OPEN: OPENER, CLOSE: CLOSER}
-SYNTAX = Syntax(_MARKERS, _write, (OPEN, OPENER, FUNCTION), _read, calls_while_reasoning=True)
+_HEADS = (*(Head(f"{start} {FUNCTION}", ">") for start in (OPEN, OPENER, "")), *HEADS)
+SYNTAX = Syntax(_MARKERS, _write, (OPEN, OPENER, FUNCTION), _read, (CLOSE, CLOSER), _HEADS)
 JSON_SYNTAX = replace(SYNTAX, write=_write_objects, openers=(OPEN, OPENER))

@@ -1,8 +1,6 @@
-"""Splits a stream of text into calls and the text around them."""
+"""Decides what becomes of the calls in an answer, and of those in reasoning."""
 
-from collections.abc import Iterator
-
-from ouzel.text.calls.cursor import END, Cursor, NoCallError
+from ouzel.text.calls.splitter import Segment, Splitter
 from ouzel.text.calls.syntax import Offer, Syntax
 from ouzel.text.tools import ToolCall
 
@@ -10,29 +8,29 @@ Found = tuple[str, list[ToolCall]]
 
 
 class Scanner:
-    """Text passes at once, but for white space that may turn out to frame a call."""
+    """For an answer. Text passes at once, but for white space that may turn out to frame a call."""
 
-    def __init__(self, syntax: Syntax, offer: Offer) -> None:
-        self._cursor = Cursor(syntax.markers)
-        self._events = _scan(self._cursor, syntax, offer)
+    def __init__(self, syntax: Syntax, offer: Offer, before: str = "") -> None:
+        self.splitter = Splitter(syntax, offer, before)
         self._space: list[str] = []
         self._has_text = self._follows_call = False
 
     def push(self, text: str) -> Found:
-        self._cursor.feed(text)
-        shown, calls = [], []
-        while (event := next(self._events, None)) is not None:
-            if isinstance(event, str):
-                shown.append(self._show(event))
-            else:
-                calls.append(event)
-                self._space, self._follows_call = [], True
-        return "".join(shown), calls
+        return self._take(self.splitter.push(text))
 
     def flush(self, is_cut: bool) -> Found:
-        """Only a model that stopped by itself has its last call repaired."""
-        text, calls = self.push("" if is_cut else END)
-        return text + self._show(self._cursor.release_all()) + "".join(self._space), calls
+        text, calls = self._take(self.splitter.flush(is_cut))
+        return text + "".join(self._space), calls
+
+    def _take(self, segments: list[Segment]) -> Found:
+        shown, calls = [], []
+        for segment in segments:
+            if segment.call:
+                calls.append(segment.call)
+                self._space, self._follows_call = [], True
+            elif not segment.is_markup:
+                shown.append(self._show(segment.text))
+        return "".join(shown), calls
 
     def _show(self, text: str) -> str:
         if self._follows_call:
@@ -47,26 +45,39 @@ class Scanner:
         return shown
 
 
-def _scan(cursor: Cursor, syntax: Syntax, offer: Offer) -> Iterator[str | ToolCall | None]:
-    """Text and calls, and None whenever it needs more."""
-    assert syntax.read
-    openers = syntax.openers
-    if offer.has_schema:
-        yield from cursor.skip_space()
-        if not (yield from cursor.sees(*openers)):
-            openers = ()  # the answer is JSON, whose strings may hold anything
-    while True:
-        for _ in cursor.take_until(*openers):
-            yield cursor.release()
-            yield None
-        yield cursor.release()
-        if (yield from cursor.sees(END)):
-            return
-        try:
-            for call in syntax.read(cursor, offer):
-                if call:
-                    cursor.release()
-                yield call
-            cursor.release()
-        except NoCallError:
-            yield cursor.release()  # to search it for other calls could take quadratic time
+class ThoughtScanner:
+    """For reasoning. It holds calls back, since any text after them makes them mere drafts."""
+
+    def __init__(self, syntax: Syntax, offer: Offer, before: str) -> None:
+        self._syntax, self._offer, self._before = syntax, offer, before
+        self.splitter: Splitter | None = None  # while a thought is open
+        self.calls: list[ToolCall] = []  # those that nothing has followed
+        self._held: list[str] = []
+
+    def push(self, text: str) -> str:
+        if not text:
+            return ""
+        if self.splitter is None:
+            self.splitter = Splitter(self._syntax, self._offer, self._before, is_reasoning=True)
+        return self._take(self.splitter.push(text))
+
+    def end_thought(self, is_cut: bool) -> str:
+        splitter, self.splitter, self._before = self.splitter, None, ""
+        return self._take(splitter.flush(is_cut)) if splitter else ""
+
+    def give_back(self) -> str:
+        """Drop the calls, and return their text."""
+        text = "".join(self._held)
+        body = text.rstrip()
+        self.calls, self._held = [], [text[len(body) :]]
+        return body
+
+    def _take(self, segments: list[Segment]) -> str:
+        shown = []
+        for segment in segments:
+            self._held.append(segment.text)
+            if segment.call:
+                self.calls.append(segment.call)
+            elif not segment.is_markup and segment.text.strip():
+                shown.append(self.give_back())
+        return "".join(shown)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from ouzel.text.calls.arguments import typed
 from ouzel.text.calls.cursor import CLOSE, END, MARKS, OPEN, SPARE, Cursor, NoCallError, Reading
-from ouzel.text.calls.syntax import Calls, Function, Offer, Syntax, as_json
+from ouzel.text.calls.names import SPACES, Head
+from ouzel.text.calls.syntax import FRAME, Calls, Function, Offer, Syntax, as_json
 from ouzel.text.calls.values import read_members
 from ouzel.text.tools import ToolCall
 
@@ -24,11 +25,18 @@ class Layout:
     call: str  # a format with the fields `name`, `arguments` and perhaps `number`
     gap: str = ""  # between two calls
 
-    def syntax(self, *, calls_while_reasoning: bool = False) -> Syntax:
-        openers = (OPEN, CALL)
-        return Syntax(
-            self.markers, self._write, openers, self._read, calls_while_reasoning, lead=""
+    @property
+    def _is_numbered(self) -> bool:
+        return "{number}" in self.call
+
+    def syntax(self) -> Syntax:
+        prefix, end = ("functions.", ":") if self._is_numbered else (f"function {SEPARATOR} ", "")
+        ends = f"{end}{SPACES}{{`{SEPARATOR}{CLOSE}"
+        heads = tuple(
+            Head(f"{start} {CALL} {lead}", ends) for start in (OPEN, "") for lead in (prefix, "")
         )
+        openers, closers = (OPEN, CALL), (CLOSE, SECTION_END)
+        return Syntax(self.markers, self._write, openers, self._read, closers, heads, lead="")
 
     def _write(self, calls: list[Function]) -> str:
         written = (
@@ -43,10 +51,9 @@ class Layout:
         while True:
             yield (yield from self._read_call(cursor, offer))
             yield from cursor.skip_space()
-            cursor.release()  # were the answer cut here, this would be no part of it
+            yield FRAME
             if not (yield from cursor.sees(CALL)):
-                break
-        yield from cursor.take(SECTION_END)
+                return
 
     def _read_call(self, cursor: Cursor, offer: Offer) -> Reading[ToolCall]:
         """DeepSeek's models drift into each other's layout, so this takes any."""
@@ -54,7 +61,7 @@ class Layout:
         name = yield from _read_word(cursor)
         yield from cursor.take(SEPARATOR)
         name = (yield from _read_word(cursor)) or name
-        if "{number}" in self.call:
+        if self._is_numbered:
             name = _NUMBER.sub("", name.removeprefix("functions."))
         if (yield from cursor.take("```")):
             yield from _read_word(cursor)

@@ -3,14 +3,16 @@
 import json
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final, Literal
 
 from ouzel.text.calls.cursor import Cursor
+from ouzel.text.calls.names import Head
 from ouzel.text.calls.shapes import Shape
 from ouzel.text.tokenizer import Tokenizer
 from ouzel.text.tools import Toolbox, ToolCall
 
-Calls = Generator[ToolCall | None, None, None]  # None while it waits for text
+FRAME: Final = "frame"  # what a reader has taken since its last call belongs to no other
+Calls = Generator[ToolCall | Literal["frame"] | None, None, None]  # None while it waits for text
 Function = dict[str, Any]  # a call's name and arguments, or a tool's name and schema
 
 
@@ -26,6 +28,9 @@ class Offer:
         """Whether a grammar guides the model, which then does not drift."""
         box = self.toolbox
         return self.has_schema or box.is_required or any(tool.is_strict for tool in box.allowed)
+
+    def allows(self, name: str) -> bool:
+        return any(tool.name == name for tool in self.toolbox.allowed)
 
     def enforces(self, name: str) -> bool:
         """Whether the arguments of this tool follow its schema."""
@@ -43,7 +48,8 @@ class Syntax:
     write: Callable[[list[Function]], str]  # with marks for the markers
     openers: tuple[str, ...] = ()  # marks or text, each of which opens a call amid the answer
     read: Callable[[Cursor, Offer], Calls] | None = None  # from an opener; may raise NoCallError
-    calls_while_reasoning: bool = False
+    closers: tuple[str, ...] = ()  # marks or text that may trail a call
+    heads: tuple[Head, ...] = ()  # lead to a name, from where the cursor was released or anchored
     lead: str = "\n\n"  # between a turn's text and its calls
 
     def marker_ids(self, tokenizer: Tokenizer) -> dict[str, int]:

@@ -17,6 +17,8 @@ _LITERAL = re.compile(
     r"true|false|null|True|False|None|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?"
 )
 _ESCAPE = re.compile(r"""\\(u[0-9a-fA-F]{4}|[bfnrt"'/\\])""")
+_QUOTE_OR_END = re.compile(f"[{QUOTE}{OPEN}{END}]")
+_BARE_KEY = re.compile(r",[^\W\d]\w*:")
 _ESCAPED = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -40,6 +42,8 @@ def parse_value(text: str, depth: int = 0) -> Any:
 def read_value(cursor: Cursor, closer: str = "]", depth: int = 0) -> Reading[Any]:
     """A string, a `Literal`, a list or a dict, inside brackets that end with `closer`."""
     yield from cursor.skip_space()
+    if (yield from cursor.take(QUOTE)):
+        return (yield from _read_marked_string(cursor, depth))
     if quote := (yield from cursor.take(*_QUOTES)):
         return (yield from _read_string(cursor, quote))
     if opener := (yield from cursor.take("{", "[")):
@@ -48,12 +52,16 @@ def read_value(cursor: Cursor, closer: str = "]", depth: int = 0) -> Reading[Any
 
 
 def read_members(cursor: Cursor, opener: str, depth: int = 1) -> Reading[Any]:
-    """The list or dict whose `opener` has been taken."""
+    """The list or dict whose `opener` has been taken. At depth 0 it is a call, with its name."""
     if depth > MAX_DEPTH:
         raise NoCallError
     closer = _CLOSERS[opener]
     members: list[Any] = []
-    while not (yield from _take_end(cursor, closer)):
+    while True:
+        if not depth:
+            cursor.anchor()
+        if (yield from _take_end(cursor, closer)):
+            break
         if opener == "[":
             members.append((yield from read_value(cursor, closer, depth)))
         else:
@@ -78,6 +86,18 @@ def _read_key(cursor: Cursor) -> Reading[str]:
         key = (yield from cursor.take_run(_KEY)).strip()
     yield from cursor.expect(":", "=")
     return key
+
+
+def _read_marked_string(cursor: Cursor, depth: int) -> Reading[str]:
+    """Gemma forgets to close the last string of a call, and goes on to the call's brackets."""
+    text = yield from cursor.take_until(QUOTE, OPEN, CLOSE)
+    if (yield from cursor.sees(OPEN)) or (yield from cursor.look_ahead(_QUOTE_OR_END)) == QUOTE:
+        return text + (yield from _read_string(cursor, QUOTE))
+    body = re.sub(rf"[}}\]]{{1,{depth}}}\s*\Z", "", text)
+    is_half = body == text and (yield from cursor.sees(END))
+    if is_half or _BARE_KEY.search(body):  # or it was not the last
+        raise NoCallError
+    return body
 
 
 def _read_string(cursor: Cursor, quote: str) -> Reading[str]:
