@@ -28,11 +28,15 @@ Messages = Sequence[Mapping[str, Any]]
 Tools = Sequence[Mapping[str, Any]]
 ToolChoice = Literal["auto", "none", "required"] | Mapping[str, Any]
 
-_REQUEST_ARGUMENTS = ("think", "tools", "tool_choice", "parallel_tool_calls", "schema")
+_REQUEST_ARGUMENTS = (
+    "think", "tools", "tool_choice", "parallel_tool_calls", "schema",
+    "chat_template_kwargs", "add_generation_prompt", "continue_final_message",
+)  # fmt: skip
 
 
 class GenerationOptions(TypedDict, total=False):
     max_tokens: int | None
+    min_tokens: int | None
     temperature: float | None
     top_k: int | None
     top_p: float | None
@@ -46,6 +50,12 @@ class GenerationOptions(TypedDict, total=False):
     stop: str | Sequence[str] | None
     ignore_eos: bool
     progress: Callable[[int, int], None] | None
+
+
+class ChatOptions(GenerationOptions, total=False):
+    chat_template_kwargs: Mapping[str, Any] | None
+    add_generation_prompt: bool | None
+    continue_final_message: bool | None
 
 
 def load(
@@ -145,7 +155,7 @@ class Model:
         tool_choice: ToolChoice | None = None,
         parallel_tool_calls: bool | None = None,
         schema: Schema | None = None,
-        **options: Unpack[GenerationOptions],
+        **options: Unpack[ChatOptions],
     ) -> Answer:
         """Answer a conversation. One that extends an earlier request goes on from its state.
 
@@ -177,7 +187,7 @@ class Model:
         tool_choice: ToolChoice | None = None,
         parallel_tool_calls: bool | None = None,
         schema: Schema | None = None,
-        **options: Unpack[GenerationOptions],
+        **options: Unpack[ChatOptions],
     ) -> Generator[Piece, None, None]:
         """Like `generate`, or `chat` when given messages, but a token at a time."""
         arguments = {
@@ -193,7 +203,7 @@ class Model:
         choices: Sequence[str] | None = None,
         think: bool | None = None,
         schema: Schema | None = None,
-        **options: Unpack[GenerationOptions],
+        **options: Unpack[ChatOptions],
     ) -> Generator[Answer | OuzelError, None, None]:
         """Answer many requests together, in their order. Each gets the answer that it gets alone.
 
@@ -204,7 +214,7 @@ class Model:
         if isinstance(requests, str | bytes | Mapping) or not isinstance(requests, Iterable):
             kind = type(requests).__name__
             raise RequestError(f"a batch is an iterable of requests, not {kind}; put it in a list")
-        Options().updated(options)
+        Options().updated(_request("", options).options)
         labels = None if choices is None else Choices(choices, self.tokenizer._tokenizer)
         shared = {"think": think, "schema": schema, **options}
         return answers_in_order(

@@ -117,7 +117,7 @@ class AnyTemplate:
     )
     @pytest.mark.parametrize("toolbox", [TOOLS, NO_TOOLS])
     def test_an_untidy_history_is_accepted_and_loses_nothing(self, chat, messages, toolbox):
-        tokens, boundaries = chat.encode(messages, toolbox)
+        tokens, boundaries, _ = chat.encode(messages, toolbox)
         assert "kept" in chat.tokenizer.decode(tokens)
         assert list(boundaries) == sorted(set(boundaries))
         assert 1 <= len(boundaries) <= 4
@@ -146,7 +146,7 @@ class AnyTemplate:
     def test_a_later_prompt_shares_the_tokens_up_to_a_boundary(self, chat, switch, start):
         def check(messages, later, last_shared, first_unshared=None):
             """Some boundary that both reach lies after one text, and before the other."""
-            tokens, boundaries = chat.encode([*start, *messages], TOOLS, **switch)
+            tokens, boundaries, _ = chat.encode([*start, *messages], TOOLS, **switch)
             others = chat.encode([*start, *later], TOOLS, **switch).tokens
             reached = max(at for at in boundaries if tokens[:at] == others[:at])
             text = chat.tokenizer.decode(tokens[:reached])

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ouzel.text import load_tokenizer
+from ouzel.text import ChatTemplate, load_tokenizer
 from ouzel.text.markers import WEDGE
 from tests.text.calling import slow_but
 
@@ -29,7 +29,7 @@ def test_markers_in_any_string_are_text(granite, granite_template, text):
     def request(text):
         parts = [{"type": "text", "text": character} for character in text]
         return {
-            "messages": [user(text), user(parts), {"role": text, "content": text}],
+            "messages": [user(text), user(parts), {"role": "tool", "content": text, "name": text}],
             "tools": [{text: [text]}],
             "documents": [{"text": text}],
         }
@@ -81,5 +81,9 @@ def test_escaping_survives_filters_and_leaves_no_trace(tiny, expression):
     assert load_tokenizer(tiny.folder()).decode(ids) == template.render(messages)
 
 
-def test_a_template_may_build_a_marker_from_a_role(tiny):
-    assert tiny.template("<|{{ messages[0].role }}|>").encode([{"role": "turn"}]) == [tiny.TURN]
+def test_a_template_may_build_a_marker_from_a_standard_role(tiny):
+    files = tiny.files()
+    files["tokenizer.json"]["added_tokens"][2]["content"] = "<|user|>"
+    checkpoint = tiny.folder({"tokenizer.json": files["tokenizer.json"]})
+    template = ChatTemplate({"default": "<|{{ messages[0].role }}|>"}, load_tokenizer(checkpoint))
+    assert template.encode([{"role": "user"}]) == [tiny.TURN]

@@ -46,8 +46,8 @@ def test_invalid_unicode_becomes_replacement_characters(echo):
         ([{"role": "user", "text": "a"}], "another key"),
         ([{"role": "user", "content": 1}], "not int"),
         ([{"role": "user", "content": [{"type": "txt"}]}], r"content\[0\] must be a text"),
-        ([{"role": "user", "extra": object()}], "not JSON"),
-        ([{"role": "user", "extra": CYCLE}], "nested"),
+        ([{"role": "user", "content": "", "extra": object()}], "not JSON"),
+        ([{"role": "user", "content": "", "extra": CYCLE}], "nested"),
     ],
 )
 def test_bad_messages_are_refused(echo, messages, message):

@@ -1,7 +1,7 @@
 """From a caller's text, messages or ids to tokens that fit the model and its context."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -40,6 +40,7 @@ class Prompt:
     grammar: Grammar | None = None
     toolbox: Toolbox = field(default_factory=Toolbox)
     is_chat: bool = False
+    is_continued: bool = False  # it ends after some text of the assistant's turn
     has_schema: bool = False
     is_aside: bool = False  # unlikely to have a next turn
     is_batched: bool = False  # nobody waits for its next token, and only its start is used again
@@ -68,11 +69,12 @@ class Prompts:
         toolbox = make_toolbox(request.tools, request.tool_choice, request.parallel_tool_calls)
         if request.messages is not None:
             with sandbox.clock_at(request.now):
-                prompt = self.chat(
-                    request.messages, request.think, toolbox, request.schema, request.effort
-                )
-        elif request.think is not None or toolbox.tools:
+                prompt = self._chat(request, toolbox)
+        elif request.think is not None or toolbox.tools or request.template_variables:
             what = "think needs" if request.think is not None else "tools need"
+            what = (
+                f"{min(request.template_variables)} needs" if request.template_variables else what
+            )
             raise RequestError(f"{what} the chat template; give messages, not a raw prompt")
         else:
             prompt = self.raw(request.prompt, request.schema)
@@ -94,20 +96,19 @@ class Prompts:
         bookmarks = (len(tokens) - _BOOKMARK_TOKENS,) if len(tokens) > _BOOKMARK_TOKENS else ()
         return self._enforcing(Prompt(tokens, bookmarks, self._plan.context), schema)
 
-    def chat(
-        self,
-        messages: Sequence[Mapping[str, Any]],
-        think: bool | None,
-        toolbox: Toolbox,
-        schema: Schema | None = None,
-        effort: str | None = None,
-    ) -> Prompt:
-        """`effort` is a level of reasoning, such as "low", for a model that has levels."""
-        require_think(think)
-        variables = self._template.thinking_variables(think, effort)
-        shown = [checked_messages(messages), *map(vars, toolbox.tools)]
+    def _chat(self, request: Request, toolbox: Toolbox) -> Prompt:
+        require_think(think := request.think)
+        messages = checked_messages(request.messages)
+        variables = request.template_variables
+        variables |= self._template.thinking_variables(think, request.effort)
+        shown = [messages, variables, *(tool.given for tool in toolbox.tools)]
         with self._refusing_huge([text for text, _ in walk_texts(shown, depth=-1) if text]):
-            ids, boundaries = self._writer.encode(messages, toolbox, **variables)
+            ids, boundaries, is_continued = self._writer.encode(messages, toolbox, **variables)
+        if is_continued and (request.schema is not None or toolbox.is_required):
+            raise RequestError(
+                "a schema or a required call cannot continue the assistant's text; "
+                "end with the user's message, or set add_generation_prompt"
+            )
         tokens = self._fitting(ids)
         if think is not None and not self._template.has_thinking_switch and not self._has_warned:
             self._has_warned = True
@@ -115,7 +116,7 @@ class Prompts:
                 "this model has no switch for thinking, so it answers as it always does"
             )
         prompt = Prompt(tokens, boundaries, self._plan.context, toolbox=toolbox, is_chat=True)
-        return self._enforcing(prompt, schema)
+        return self._enforcing(replace(prompt, is_continued=is_continued), request.schema)
 
     def from_ids(self, ids: Iterable[int]) -> list[int]:
         if not isinstance(ids, Iterable) or isinstance(ids, str | bytes | Mapping):

@@ -2,13 +2,13 @@
 
 from ouzel.protocols.chat import ChatBody
 from ouzel.protocols.completions import CompletionsBody
-from ouzel.protocols.messages import CountBody, MessagesBody
+from ouzel.protocols.messages import MessagesBody
 from ouzel.protocols.models import model_entry, model_list
 from ouzel.protocols.reply import Reply
 from ouzel.protocols.responses import ResponsesBody
 from ouzel.protocols.shapes import Body
 
 __all__ = [
-    "Body", "ChatBody", "CompletionsBody", "CountBody", "MessagesBody", "Reply", "ResponsesBody",
+    "Body", "ChatBody", "CompletionsBody", "MessagesBody", "Reply", "ResponsesBody",
     "model_entry", "model_list",
 ]  # fmt: skip

@@ -38,7 +38,8 @@ class ChoiceReply(Reply):
         yield self._chunk(self.empty_choice)
 
     def closing(self) -> Iterator[Json]:
-        yield self._chunk({**self.empty_choice, "finish_reason": self._last.finish_reason})
+        last = {**self.empty_choice, "finish_reason": self._last.finish_reason}
+        yield self._chunk(last) | self._notice()
         if self._includes_usage:
             yield self._envelope(self.chunk_object, [], self._usage_fields())
 
@@ -47,7 +48,7 @@ class ChoiceReply(Reply):
 
     def whole(self) -> Json:
         choice = {**self._whole_choice(), "finish_reason": self._last.finish_reason}
-        return self._envelope(self.whole_object, [choice], self._usage_fields())
+        return self._envelope(self.whole_object, [choice], self._usage_fields()) | self._notice()
 
     @abstractmethod
     def _whole_choice(self) -> Json: ...

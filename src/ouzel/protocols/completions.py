@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import PositiveInt
-
 from ouzel.engine import Logprob
 from ouzel.engine.request import Request
 from ouzel.protocols.choices import ChoiceBody, ChoiceReply
@@ -12,7 +10,7 @@ from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import bad_field
 from ouzel.protocols.openai_tools import UNWRAPPED
 from ouzel.protocols.reply import Block, Reply, logprob_entries
-from ouzel.protocols.shapes import PLAIN_TEXT, Format, TopCount
+from ouzel.protocols.shapes import PLAIN_TEXT, Format, MaxTokens, TopCount
 
 
 class CompletionsBody(ChoiceBody):
@@ -23,7 +21,7 @@ class CompletionsBody(ChoiceBody):
 
     prompt: Any = ""
     best_of: Literal[1] = 1
-    max_tokens: PositiveInt | None = 16  # the protocol's default
+    max_tokens: MaxTokens = 16  # the protocol's default
     logprobs: TopCount | None = None
     response_format: Annotated[Format, UNWRAPPED] = PLAIN_TEXT
 
@@ -33,6 +31,7 @@ class CompletionsBody(ChoiceBody):
             prompt=self._prompt(),
             schema=self.response_format.enforced,
             options=self._options(logprobs=self.logprobs),
+            cache_scope=self.cache_salt,
         )
 
     def reply(self, request: Request) -> Reply:

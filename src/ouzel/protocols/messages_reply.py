@@ -65,7 +65,7 @@ class MessagesReply(Reply):
         reason = _STOP_REASONS[self._last.finish_reason]
         if reason == "end_turn" and self._last.stop:
             return {"stop_reason": "stop_sequence", "stop_sequence": self._last.stop}
-        return {"stop_reason": reason, "stop_sequence": None}
+        return {"stop_reason": reason, "stop_sequence": None, **self._notice()}
 
     def _usage_fields(self) -> Json:
         usage = self._usage()

@@ -1,16 +1,11 @@
 """Tools, and the choice among them, as both Chat Completions and Responses write them."""
 
-import json
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.shapes import Many, Shape, or_string
-
-
-def _as_json(value: Any) -> Any:
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else value
 
 
 def _unwrapped(value: Any) -> Any:
@@ -22,9 +17,6 @@ def _unwrapped(value: Any) -> Any:
 
 
 UNWRAPPED = BeforeValidator(_unwrapped)
-
-# A past call's, as they were written: `max_tokens` may have cut them short.
-Arguments = Annotated[str, BeforeValidator(_as_json)]
 
 
 class Named(Shape):
@@ -44,13 +36,11 @@ class Choice(Named):
     def for_request(self) -> str | Json:
         if self.type in ("function", "custom"):
             return {"name": self.full_name}
-        return self.mode if self.type == "allowed_tools" else self.type
-
-    def allowed(self, tools: list[Json]) -> list[Json] | None:
-        if self.type == "allowed_tools":
-            names = {tool.full_name for tool in self.tools}
-            tools = [tool for tool in tools if tool["name"] in names]
-        return tools or None
+        if self.type != "allowed_tools":
+            return self.type
+        # A tool without a name runs on OpenAI's servers, and is left out everywhere.
+        tools = [{"name": tool.full_name} for tool in self.tools if tool.name]
+        return {"type": self.type, self.type: {"mode": self.mode, "tools": tools}}
 
 
 ToolChoice = Annotated[Choice, UNWRAPPED, or_string(lambda kind: {"type": kind})]

@@ -153,6 +153,10 @@ class Reply(ABC):
         if self.is_streamed:
             yield self._delta(block, text, logprobs)
 
+    def _notice(self) -> Json:
+        """A field of our own, as no protocol can say that the context cut an answer."""
+        return {"notice": self._last.notice} if self._last.notice else {}
+
     def _usage(self) -> Usage:
         stats = self._last.stats
         assert stats is not None

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from ouzel.engine.request import Request
-from ouzel.protocols import turns
+from ouzel.protocols.conversation import ConversationBody, Turn, tool_call
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import bad_field
 from ouzel.protocols.openai_tools import (
     UNWRAPPED,
-    Arguments,
     Choice,
     Named,
     ToolChoice,
@@ -20,9 +19,11 @@ from ouzel.protocols.openai_tools import (
 )
 from ouzel.protocols.reply import Reply
 from ouzel.protocols.responses_reply import CUSTOM_ARGUMENT, ResponsesReply, Target
-from ouzel.protocols.shapes import PLAIN_TEXT, Body, Format, Many, Shape, TopCount, or_string
+from ouzel.protocols.shapes import PLAIN_TEXT, Format, Many, Shape, TopCount, Verbatim, or_string
+from ouzel.text.content import join_lines
 
 _SEND_HISTORY = "nothing is stored, so send the whole conversation in input"
+_BOOKKEEPING = ("type", "id", "call_id", "status")  # of an item
 _CUSTOM_PARAMETERS = {
     "type": "object",
     "properties": {CUSTOM_ARGUMENT: {"type": "string"}},
@@ -34,7 +35,7 @@ class _Grammar(Shape):
     definition: str = ""
 
 
-class _Tool(Shape):
+class _Tool(Verbatim):
     known_types = ("function", "custom", "namespace")  # the others run on OpenAI's servers
 
     type: str = "function"
@@ -55,61 +56,69 @@ class _Tool(Shape):
     def as_function(self, namespace: str) -> Json:
         name = full_name(namespace, self.name)
         if self.type == "function":
-            return turns.tool(name, self.description, self.parameters, self.strict)
+            return {k: v for k, v in self.given.items() if k != "function"} | {"name": name}
         grammar = self.format.definition
         note = f"The {CUSTOM_ARGUMENT} follows this grammar:\n{grammar}" if grammar else ""
-        return turns.tool(
-            name, turns.join_texts([self.description, note]), _CUSTOM_PARAMETERS, False
-        )
+        description = join_lines([self.description, note])
+        return {"name": name, "description": description, "parameters": _CUSTOM_PARAMETERS}
 
 
-class _Item(Named):
+class _Item(Named, Verbatim):
     known_types = (
-        "message", "reasoning", "additional_tools",
+        "message", "reasoning", "additional_tools", "tool_search_output",
         "function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output",
     )  # fmt: skip
 
     type: str = "message"
     role: Literal["system", "developer", "user", "assistant"] = "user"
-    content: turns.Content = Field(default=[])
-    summary: turns.Content = Field(default=[])
+    content: Any = None
+    summary: Any = None
     call_id: str = ""
-    arguments: Arguments = "{}"
+    arguments: str | Json = "{}"
     input: str = ""
-    output: turns.Content = Field(default=[])
+    output: Any = None
     tools: Many[_Tool] = Field(default=[])
 
     def as_turn(self) -> Json | None:
         match self.type:
             case "message":
-                return turns.turn(self.role, turns.text_of(self.content))
+                return {"role": self.role, "content": self.content}
             case "reasoning":
-                return turns.assistant_turn(reasoning=turns.text_of(self.content or self.summary))
+                reasoning = self.content or self.summary
+                return {"role": "assistant", "reasoning_content": reasoning} if reasoning else None
             case "function_call":
-                return self._call(self.arguments)
+                return _calling(self.call_id, self.full_name, self.arguments)
             case "custom_tool_call":
-                return self._call({CUSTOM_ARGUMENT: self.input})
+                return _calling(self.call_id, self.full_name, {CUSTOM_ARGUMENT: self.input})
             case "function_call_output" | "custom_tool_call_output":
-                return turns.tool_turn(self.call_id, turns.text_of(self.output))
-            case "item_reference":
-                raise bad_field("input", f"has an item_reference; {_SEND_HISTORY}")
-        return None
+                return {"role": "tool", "tool_call_id": self.call_id, "content": self.output}
+            case "additional_tools":
+                return None
+            case "item_reference" | "compaction" | "configuration_update":
+                raise bad_field("input", f"has an item of the type {self.type}; {_SEND_HISTORY}")
+        return self._as_provider_turn()
 
-    def _call(self, arguments: str | Json) -> Json:
-        return turns.assistant_turn(
-            calls=[turns.tool_call(self.call_id, self.full_name, arguments)]
-        )
+    def _as_provider_turn(self) -> Json | None:
+        """The use of a tool of OpenAI's own, such as its shell or search, or another such item."""
+        fields = {key: value for key, value in self.given.items() if key not in _BOOKKEEPING}
+        if isinstance(call_id := self.given.get("call_id"), str) and self.type.endswith("_call"):
+            return _calling(call_id, self.type.removesuffix("_call"), fields)
+        if "output" in fields:
+            fields["content"] = fields.pop("output")
+        role = "system" if call_id is None else "tool"
+        part = {"type": self.type, **fields}
+        return {"role": role, "tool_call_id": call_id, "content": [part]} if fields else None
 
 
-class _Reasoning(Shape):
-    effort: str | None = None
+def _calling(call_id: str, name: str, arguments: str | Json) -> Json:
+    return {"role": "assistant", "tool_calls": [tool_call(call_id, name, arguments)]}
 
 
 class _Text(Shape):
     format: Format = PLAIN_TEXT
 
 
-class ResponsesBody(Body):
+class ResponsesBody(ConversationBody):
     refused: ClassVar[Mapping[str, str]] = {
         "previous_response_id": _SEND_HISTORY,
         "conversation": _SEND_HISTORY,
@@ -123,8 +132,6 @@ class ResponsesBody(Body):
     tool_choice: ToolChoice = Choice(type="auto")
     parallel_tool_calls: bool = True
     text: _Text = _Text()
-    reasoning: _Reasoning = _Reasoning()
-    max_output_tokens: PositiveInt | None = None
     include: Many[str] = Field(default=[])
     top_logprobs: TopCount = 0
 
@@ -132,16 +139,14 @@ class ResponsesBody(Body):
         tools = [tool.as_function(namespace) for namespace, tool in self._callables()]
         has_logprobs = self.top_logprobs or "message.output_text.logprobs" in self.include
         logprobs = self.top_logprobs if has_logprobs else None
-        return Request(
-            model=model,
-            messages=self._messages(),
-            think=self._think(self.reasoning.effort),
-            effort=self._effort(self.reasoning.effort),
-            tools=self.tool_choice.allowed(tools),
+        return self._conversation(
+            model,
+            self._turns(),
+            tools=tools or None,
             tool_choice=self.tool_choice.for_request(),
             parallel_tool_calls=self.parallel_tool_calls,
             schema=self.text.format.enforced,
-            options=self._options(max_tokens=self.max_output_tokens, logprobs=logprobs),
+            options=self._options(logprobs=logprobs),
         )
 
     def reply(self, request: Request) -> Reply:
@@ -151,12 +156,18 @@ class ResponsesBody(Body):
         }
         return ResponsesReply(request, self.stream, targets)
 
-    def _messages(self) -> list[Json]:
-        system = [turns.turn("system", self.instructions)] if self.instructions else []
-        history = turns.merge_assistant_turns(filter(None, map(_Item.as_turn, self.input)))
-        if not system and not history:
+    def _turns(self) -> list[Turn]:
+        system = {"role": "system", "content": self.instructions}
+        turns: list[Turn] = [("instructions", system)] if self.instructions else []
+        for index, turn in enumerate(map(_Item.as_turn, self.input)):
+            if turn and "tool_calls" in turn and turns and turns[-1][1]["role"] == "assistant":
+                before = turns[-1][1]  # calls belong to the turn of the text that leads to them
+                before["tool_calls"] = before.get("tool_calls", []) + turn["tool_calls"]
+            elif turn:
+                turns.append((f"input[{index}]", turn))
+        if not turns:
             raise bad_field("input", "has no message; send a string, or a list of messages")
-        return system + history
+        return turns
 
     def _callables(self) -> Iterator[tuple[str, _Tool]]:
         for tool in chain(self.tools, *(item.tools for item in self.input)):

@@ -71,7 +71,11 @@ class ResponsesReply(Reply):
         yield self._event("failed", response=response)
 
     def whole(self) -> Json:
-        fields = {"output": list(map(self._item, self._blocks)), "usage": self._usage_fields()}
+        fields: Json = {
+            "output": list(map(self._item, self._blocks)),
+            "usage": self._usage_fields(),
+        }
+        fields |= self._notice()
         if self._last.finish_reason == "length":
             details = {"reason": "max_output_tokens"}
             return self._response("incomplete", incomplete_details=details, **fields)
@@ -142,7 +146,7 @@ class ResponsesReply(Reply):
         return self._event(name, **place, **({} if block.call else {"content_index": 0}), **fields)
 
     def _response(self, status: str, **fields: Any) -> Json:
-        request, choice = self._request, self._request.tool_choice
+        request = self._request
         return {
             "id": self._id,
             "object": "response",
@@ -159,7 +163,7 @@ class ResponsesReply(Reply):
             "top_p": request.options.get("top_p"),
             "parallel_tool_calls": request.parallel_tool_calls,
             "tools": [{"type": "function", **tool} for tool in request.tools or ()],
-            "tool_choice": {"type": "function", **choice} if isinstance(choice, dict) else choice,
+            "tool_choice": _choice(request.tool_choice),
             **fields,
         }
 
@@ -172,6 +176,14 @@ class ResponsesReply(Reply):
             "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
             "total_tokens": usage.prompt_tokens + usage.output_tokens,
         }
+
+
+def _choice(choice: str | Mapping[str, Any] | None) -> object:
+    if not isinstance(choice, Mapping):
+        return choice
+    if "allowed_tools" in choice:
+        return {"type": "allowed_tools", **choice["allowed_tools"]}
+    return {"type": "function", **choice}
 
 
 def _logprobs(block: Block, logprobs: Sequence[Logprob]) -> Json:

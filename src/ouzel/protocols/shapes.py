@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
+    AliasChoices,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     FailFast,
     Field,
-    PositiveInt,
     ValidationError,
     model_validator,
 )
@@ -19,6 +20,7 @@ from ouzel.engine.request import Request
 from ouzel.formats import quote
 from ouzel.protocols.encoding import Json, field_name
 from ouzel.protocols.failures import bad_field
+from ouzel.protocols.foreign import refuse_foreign
 from ouzel.protocols.reply import Reply
 
 _Item = TypeVar("_Item")
@@ -27,6 +29,10 @@ TopCount = Annotated[int, Field(ge=0, le=20)]
 
 _UNSET: tuple[object, ...] = (None, "", [], {})
 _TOKEN_DIGITS = 18
+_LIMIT_NAMES = (
+    "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict", "num_predict",
+    "max_tokens",
+)  # fmt: skip
 
 
 def or_string(expand: Callable[[str], object]) -> BeforeValidator:
@@ -53,6 +59,19 @@ class Shape(BaseModel):
         return {name: value for name, value in given.items() if value not in _UNSET}
 
 
+class Verbatim(Shape):
+    """An object that is also kept as it came, since the prompt shows its keys, in their order."""
+
+    given: Any = None
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        shape = validate(given)
+        shape.given = given
+        return shape
+
+
 class Format(Shape):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: Json = Field(alias="schema")
@@ -73,10 +92,18 @@ class Format(Shape):
 PLAIN_TEXT = Format.model_validate({"type": "text"})
 
 
-class _TemplateArguments(Shape):
-    enable_thinking: bool | None = None
-    thinking: bool | None = None  # DeepSeek's name for it
-    reasoning_effort: str | None = None
+def _require_limit(tokens: int) -> int:
+    if tokens < 1 and tokens != -1:
+        raise ValueError("must be at least 1, or -1 for no limit")
+    return tokens
+
+
+# A limit on the answer, under each protocol's and each engine's name. The first that is given wins.
+MaxTokens = Annotated[
+    Annotated[int, AfterValidator(_require_limit)] | None,
+    Field(validation_alias=AliasChoices(*_LIMIT_NAMES)),
+]
+_Stops = Annotated[Many[str], or_string(lambda stop: [stop])]
 
 
 class Body(Shape):
@@ -85,19 +112,22 @@ class Body(Shape):
 
     model: str = ""
     stream: bool = False
-    max_tokens: PositiveInt | None = None
+    max_tokens: MaxTokens = None
+    min_tokens: int | None = None
     temperature: float | None = None
     top_k: int | None = None
     top_p: float | None = None
     min_p: float | None = None
     repetition_penalty: float | None = None
+    repeat_penalty: float | None = None  # llama.cpp's name for it
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
     seed: int | None = None
     ignore_eos: bool | None = None
     logit_bias: Json = Field(default={})
-    stop: Annotated[Many[str], or_string(lambda stop: [stop])] = Field(default=[])
-    chat_template_kwargs: _TemplateArguments = _TemplateArguments()
+    stop: _Stops = Field(default=[])
+    stop_sequences: _Stops = Field(default=[])  # Anthropic's name for it
+    cache_salt: str = ""
 
     @classmethod
     def read(cls, document: Any) -> Self:
@@ -106,18 +136,19 @@ class Body(Shape):
         except ValidationError as errors:
             error = errors.errors(include_url=False)[0]
             problem = _problem(error["type"], error["msg"], error["input"])
-            if error["loc"][-1:] in (("content",), ("output",)):
+            if error["loc"][-1:] == ("content",):
                 problem = problem.replace("a valid list", "a string or a list of parts")
             raise bad_field(field_name(error["loc"]), problem) from None
         for name, remedy in cls.refused.items():
             if document.get(name):
                 raise bad_field(name, f"is not supported; {remedy}")
+        refuse_foreign(document, cls.model_fields)
         return body
 
     @classmethod
     def unused_keys(cls, document: Json) -> list[str]:
         """Those at the top of a body that have a value, and that nothing reads."""
-        known = cls.model_fields
+        known = {*cls.model_fields, *_LIMIT_NAMES}
         return [key for key, value in document.items() if key not in known and value not in _UNSET]
 
     @abstractmethod
@@ -130,32 +161,21 @@ class Body(Shape):
         """`own` are the options that the protocol has its own names for."""
         shared = {
             "max_tokens": self.max_tokens,
+            "min_tokens": self.min_tokens,
             "temperature": self.temperature,
             "top_k": self.top_k,
             "top_p": self.top_p,
             "min_p": self.min_p,
-            "repetition_penalty": self.repetition_penalty,
+            "repetition_penalty": self.repeat_penalty or self.repetition_penalty,
             "presence_penalty": self.presence_penalty,
             "frequency_penalty": self.frequency_penalty,
             "seed": self.seed,
             "ignore_eos": self.ignore_eos,
             "logit_bias": {_token(key): bias for key, bias in self.logit_bias.items()} or None,
-            "stop": self.stop or None,
+            "stop": self.stop + self.stop_sequences or None,
         }
         pairs = [*shared.items(), *own.items()]
         return {name: value for name, value in pairs if value is not None}
-
-    def _think(self, setting: str | None) -> bool | None:
-        """From an effort, or a type of thinking."""
-        arguments = self.chat_template_kwargs
-        for switch in (arguments.enable_thinking, arguments.thinking):
-            if switch is not None:
-                return switch
-        setting = self._effort(setting)
-        return None if setting is None else setting not in ("none", "minimal", "disabled")
-
-    def _effort(self, own: str | None) -> str | None:
-        return self.chat_template_kwargs.reasoning_effort or own
 
 
 def _token(key: str) -> int | str:
@@ -168,6 +188,7 @@ def _problem(kind: str, message: str, value: object) -> str:
         return "is missing or empty; give it a value"
     # Pydantic's own words would name our classes.
     rule = "must be an object" if kind in ("model_type", "dict_type") else message
+    rule = rule.removeprefix("Value error, ")
     shown = "an object" if isinstance(value, dict) else quote(value)
     shown = "a list" if isinstance(value, list) else shown
     return f"{rule.replace('Input should', 'must')}, not {shown}"

@@ -64,7 +64,7 @@ def make_app(
             post("/v1/completions", protocols.CompletionsBody),
             post("/v1/responses", protocols.ResponsesBody),
             post("/v1/messages", protocols.MessagesBody),
-            post("/v1/messages/count_tokens", protocols.CountBody, CountingEndpoint),
+            post("/v1/messages/count_tokens", protocols.MessagesBody, CountingEndpoint),
             Route("/v1/models", models),
             Route("/v1/models/", models),
             Route("/v1/models/{name:path}", model),

@@ -44,6 +44,29 @@ class Markers:
     def count(self, text: str) -> int:
         return sum(1 for _ in self._start.finditer(text))
 
+    def completions(self, template: str | None = None) -> re.Pattern[str]:
+        """Matches the start of a string that would go on with a marker which a template begins.
+
+        One that writes `'<' + key + '>'` makes a marker of the key "think". With no `template`, it
+        may begin any marker, up to the first letter.
+        """
+        source = template or ""
+        for text in self._texts:
+            source = source.replace(text, " ")
+        rests = set()
+        for text in self._texts:
+            for at in range(1, len(text)):
+                begun, rest = text[:at], text[at:]
+                if template is None:
+                    is_begun = not any(map(str.isalnum, begun))
+                else:
+                    is_begun = any(begun + end in source for end in ("'", '"', "{{"))
+                if is_begun:  # the template may finish it too, with the signs at its end
+                    name = re.sub(r"(?<=\w)\W+$", "", rest)
+                    stops = (re.escape(rest[:end]) for end in range(len(name), len(rest)))
+                    rests |= {re.escape(rest), *(rf"{stop}\s*\Z" for stop in stops)}
+        return re.compile(rf"\s*(?={'|'.join(sorted(rests)) or '(?!)'})", re.IGNORECASE)
+
     def escape(self, text: str) -> str:
         """Make every marker in `text` encode as ordinary text."""
         starts = {match.start() for match in self._start.finditer(text)}

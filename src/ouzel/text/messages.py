@@ -1,26 +1,40 @@
 """Checks a conversation, and copies it into the plain values that a template may see."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ouzel.errors import RequestError
+from ouzel.text.content import join_lines, omission_note, read_content
 
 Message = dict[str, Any]
 
 _MAX_DEPTH = 64
-_MEDIA = {  # by the type of a part
-    **dict.fromkeys(("image", "image_url", "input_image"), "image"),
-    **dict.fromkeys(("audio", "audio_url", "input_audio"), "audio"),
-    **dict.fromkeys(("video", "video_url", "input_video"), "video"),
-    **dict.fromkeys(("file", "input_file", "document"), "file"),
-}
+STANDARD_ROLES = ("system", "developer", "user", "assistant", "tool")
+_REASONING_KEYS = (
+    "reasoning_content",
+    "thinking",
+    "reasoning",
+)  # transformers' names, in its order
 
 
-def checked_messages(messages: object) -> list[Message]:
-    """The messages, each with a role and with one string for its content."""
+def checked_messages(messages: object, places: Sequence[str] = ()) -> list[Message]:
+    """The messages, each with a role, one string of content, and any `reasoning_content`.
+
+    `places` name them in errors, where they were translated from something else.
+    """
     if not isinstance(messages, list | tuple) or not messages:
         raise RequestError("messages must be a list with at least one message")
-    return [_message(message, f"messages[{index}]") for index, message in enumerate(messages)]
+    places = places or [f"messages[{index}]" for index in range(len(messages))]
+    checked, unread = [], ""
+    for given, place in zip(messages, places, strict=True):
+        message, media = _message(given, place)
+        checked.append(message)
+        # Elsewhere a note must do, since an agent sends its whole history every time.
+        if message["role"] in ("user", "tool") or message.get("tool_calls"):
+            unread = f"the {media[0]} in {place}" if media and message["role"] == "user" else ""
+    if unread:
+        raise RequestError(f"this model reads text only, and cannot read {unread}; send text")
+    return checked
 
 
 def checked_tools(tools: object) -> list[Mapping[str, Any]] | None:
@@ -29,10 +43,6 @@ def checked_tools(tools: object) -> list[Mapping[str, Any]] | None:
     if not isinstance(tools, list | tuple) or not all(isinstance(t, Mapping) for t in tools):
         raise RequestError("tools must be a list of mappings, each the JSON schema of a tool")
     return list(tools)
-
-
-def omission_note(medium: str) -> str:
-    return f"[{medium} omitted: this model reads text only]"
 
 
 def map_strings(change: Callable[[str], str], value: object, depth: int = 0) -> Any:
@@ -70,36 +80,26 @@ def _check_depth(depth: int) -> None:
         raise RequestError(f"a message or tool is nested over {_MAX_DEPTH} deep; flatten it")
 
 
-def _message(message: object, place: str) -> Message:
-    match message:
-        case Mapping() if isinstance(message.get("role"), str) and message["role"]:
-            others = [value for key, value in message.items() if key not in ("role", "name")]
-            is_silent_user = message["role"] == "user" and "content" not in message
-            if is_silent_user and any(isinstance(value, str) for value in others):
-                raise RequestError(f'{place} has text under another key; put it under "content"')
-            return {**message, "content": _content(message.get("content"), f"{place}.content")}
-    raise RequestError(f'{place} must be a mapping with a role, such as {{"role": "user", ...}}')
-
-
-def _content(content: object, place: str) -> str:
-    match content:
-        case None:
-            return ""
-        case str():
-            return content
-        case list() | tuple():
-            return "".join(_text(part, f"{place}[{index}]") for index, part in enumerate(content))
-    raise RequestError(
-        f"{place} must be a string or a list of text parts, not {type(content).__name__}"
-    )
-
-
-def _text(part: object, place: str) -> str:
-    match part:
-        case {"type": "text" | "input_text" | "output_text", "text": str(text)}:
-            return text
-        case {"type": "refusal", "refusal": str(text)}:
-            return text
-        case {"type": str(kind)} if kind in _MEDIA:
-            return omission_note(_MEDIA[kind])
-    raise RequestError(f'{place} must be a text part: {{"type": "text", "text": "..."}}')
+def _message(given: object, place: str) -> tuple[Message, list[str]]:
+    """With the media that its content has notes for. A field that is null counts as absent."""
+    if not (isinstance(given, Mapping) and isinstance(given.get("role"), str) and given["role"]):
+        raise RequestError(
+            f'{place} must be a mapping with a role, such as {{"role": "user", ...}}'
+        )
+    message = {key: value for key, value in given.items() if value is not None}
+    if message.get("function_call"):
+        raise RequestError(f"{place}.function_call is not supported; use tool_calls")
+    others = [value for key, value in message.items() if key not in ("role", "name", "images")]
+    if message["role"] == "user" and "content" not in message and any(others):
+        raise RequestError(f'{place} has text under another key; put it under "content"')
+    content = read_content(message.get("content", message.get("refusal")), f"{place}.content")
+    images = ["image"] if message.pop("images", None) else []  # as Ollama takes them
+    message["content"] = join_lines([content.text, *map(omission_note, images)])
+    thoughts = [
+        read_content(message.pop(key), f"{place}.{key}").text
+        for key in _REASONING_KEYS
+        if key in message
+    ]
+    if thoughts or content.reasoning is not None:
+        message["reasoning_content"] = next(filter(None, [*thoughts, content.reasoning]), "")
+    return message, content.media + images

@@ -3,14 +3,23 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import Any
 
 import jinja2
 
 from ouzel.errors import ModelError, RequestError
+from ouzel.formats import quote
 from ouzel.text import sandbox
 from ouzel.text.markers import WEDGE
-from ouzel.text.messages import Message, checked_messages, checked_tools, map_strings, walk_texts
+from ouzel.text.messages import (
+    STANDARD_ROLES,
+    Message,
+    checked_messages,
+    checked_tools,
+    map_strings,
+    walk_texts,
+)
 from ouzel.text.tokenizer import Tokenizer, one_line, valid_unicode
 
 _USE_RAW = "use --raw to give a prompt without a template"
@@ -23,6 +32,7 @@ _PEAK_BYTES_PER_LEVEL = 40  # of a value's depth, by which a template may indent
 _CONTROL = re.compile(r"[\0-\x08\x0b\x0e-\x1f]")
 _SWITCHES = re.compile(r"enable_thinking|(?<![\w.])thinking(?= is (?:not )?defined)")
 _EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
+_RESERVED = ("messages", "tools", "raise_exception", "strftime_now", "namespace", "range", "dict")
 
 
 class ChatTemplate:
@@ -97,11 +107,20 @@ class ChatTemplate:
 
     def escape(self, value: object) -> Any:
         """A copy of a JSON value, in which every marker will encode as text."""
-        return map_strings(lambda text: self._tokenizer.markers.escape(valid_unicode(text)), value)
+        return map_strings(self._escape_text, value)
+
+    def check_variables(self, variables: Mapping[str, Any]) -> None:
+        """A caller's variables may add to what the template is given, and replace none of it."""
+        for name in variables:
+            if name in _RESERVED or name in self._tokenizer.named_tokens:
+                raise RequestError(f"chat_template_kwargs cannot set {quote(name)}; leave it out")
+
+    def mentions(self, word: str) -> bool:
+        return any(word in source for source in self._sources.values())
 
     def escape_messages(self, checked: list[Message], has_tools: bool) -> list[Message]:
         """Leaves the markers that the template needs to take the reasoning out of a past turn."""
-        escaped: list[Message] = self.escape(checked)
+        escaped = list(map(self._escape_message, checked))
         style = self._tokenizer.dialect.reasoning
         if style and style.closer in self._sources.get(self._name(has_tools), ""):
             for message, copy in zip(checked, escaped, strict=True):
@@ -119,7 +138,7 @@ class ChatTemplate:
     ) -> str:
         """Run the template on plain values, as they are."""
         template = self._template(self._name(has_tools=tools is not None))
-        given = {"messages": messages, "tools": tools, **variables}
+        given = {**variables, "messages": list(map(_with_thinking, messages)), "tools": tools}
         context = {"documents": None, **self._tokenizer.named_tokens, **given}
         try:
             return valid_unicode(sandbox.render(template, context))
@@ -133,6 +152,30 @@ class ChatTemplate:
             raise RequestError(
                 f"the chat template failed ({_cause(error)}); check the messages, or {_USE_RAW}"
             ) from None
+
+    @cached_property
+    def _completions(self) -> re.Pattern[str]:
+        return self._tokenizer.markers.completions("".join(self._sources.values()))
+
+    @cached_property
+    def _role_completions(self) -> re.Pattern[str]:
+        return self._tokenizer.markers.completions()
+
+    def _escape_text(self, text: str) -> str:
+        text = self._tokenizer.markers.escape(valid_unicode(text))
+        start = self._completions.match(text)
+        return text[: start.end()] + WEDGE + text[start.end() :] if start else text
+
+    def _escape_message(self, message: Message) -> Message:
+        """The role stays as it is, since a template may make the turn's marker from it."""
+        role = str.__str__(message["role"])
+        if role not in STANDARD_ROLES and (
+            self._escape_text(role) != role or self._role_completions.match(role)
+        ):
+            roles = ", ".join(STANDARD_ROLES)
+            raise RequestError(f"the role {quote(role)} could form a special token; use {roles}")
+        others = {key: value for key, value in message.items() if key != "role"}
+        return {"role": role, **self.escape([others])[0]}
 
     def _peak_bytes(self, value: object) -> int:
         return sum(
@@ -158,6 +201,12 @@ class ChatTemplate:
                     f"the model's chat template cannot be used ({_cause(error)}); {_USE_RAW}"
                 ) from None
         return self._compiled[name]
+
+
+def _with_thinking(message: Message) -> Message:
+    """gpt-oss's template knows the reasoning by this name, which transformers fills in too."""
+    reasoning = message.get("reasoning_content")
+    return message if reasoning is None else {**message, "thinking": reasoning}
 
 
 def _cause(error: Exception) -> str:

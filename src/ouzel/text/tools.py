@@ -10,6 +10,9 @@ from ouzel.formats import quote
 from ouzel.text.messages import checked_tools, map_strings
 from ouzel.text.tokenizer import valid_unicode
 
+# Fields of a tool that speak to a provider's server, and not to the model.
+_FOR_SERVERS = ("cache_control", "defer_loading", "allowed_callers", "eager_input_streaming")
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -17,6 +20,7 @@ class Tool:
     description: str = ""
     parameters: Mapping[str, Any] = field(default_factory=dict)  # a JSON Schema
     is_strict: bool = False  # its arguments are enforced even when no call is required
+    given: Mapping[str, Any] = field(default_factory=dict)  # as the template is to see it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,27 +53,44 @@ def make_toolbox(tools: object, choice: object = None, parallel: object = None) 
             return Toolbox(offered, offered, True, is_parallel)
         case "required":
             raise RequestError("tool_choice requires a call, but there are no tools; give some")
+        case {"type": "allowed_tools", "allowed_tools": {"tools": list(listed)} as subset}:
+            names = {_tool(one).name for one in map_strings(str, checked_tools(listed))}
+            allowed = tuple(tool for tool in offered if tool.name in names)
+            if unknown := names - {tool.name for tool in allowed}:
+                raise _not_offered(min(unknown), offered)
+            if (is_required := subset.get("mode") == "required") and not allowed:
+                raise RequestError("tool_choice requires a call, but allows no tool; list some")
+            return Toolbox(offered, allowed, is_required, is_parallel)
         case {"function": {"name": str(name)}} | {"name": str(name)}:
             if named := tuple(tool for tool in offered if tool.name == name):
                 return Toolbox(offered, named[:1], True, False)
-            names = quote(", ".join(tool.name for tool in offered))
-            raise RequestError(
-                f"tool_choice names {quote(name)}, which is not among the tools that the model "
-                f"can call: {names}"
-            )
+            raise _not_offered(name, offered)
     raise RequestError(
         f'tool_choice must be "auto", "none", "required" or {{"name": ...}}, not {quote(choice)}'
     )
 
 
+def _not_offered(name: str, offered: tuple[Tool, ...]) -> RequestError:
+    names = quote(", ".join(tool.name for tool in offered))
+    return RequestError(
+        f"tool_choice names {quote(name)}, which is not among the tools that the model can call: "
+        f"{names}"
+    )
+
+
 def _tool(given: dict[str, Any]) -> Tool:
-    function = given.get("function", given)
+    function = given.get("function") or {k: v for k, v in given.items() if k != "type"}
     match function:
         case {"name": str(name)} if name:
             description = function.get("description") or ""
+            function = {
+                "parameters" if key == "input_schema" else key: value  # Anthropic's name for it
+                for key, value in function.items()
+                if value is not None and key not in _FOR_SERVERS and (key != "strict" or value)
+            }
             parameters = function.get("parameters") or {}
             if isinstance(description, str) and isinstance(parameters, dict):
-                return Tool(name, description, parameters, bool(function.get("strict")))
+                return Tool(name, description, parameters, "strict" in function, function)
             raise RequestError(
                 f"the tool {quote(name)} needs text as its description, "
                 "and a JSON Schema object as its parameters"

@@ -6,6 +6,7 @@ import pytest
 
 from ouzel.engine import Logprob
 from ouzel.errors import ContextError, ReadError
+from ouzel.text.tools import make_toolbox
 from tests.server.calling import CHAT, HI, IMAGE_NOTE, WEATHER
 from tests.server.scripted import MODEL, Wait, answer, call, text, thought
 
@@ -53,11 +54,9 @@ def test_a_tool_loop_runs_for_several_turns(server, complete):
     _, first, *results, second, _ = server.service.last.messages
     assert (first["content"], first["reasoning_content"]) == ("And", "Both.")
     assert [made["id"] for made in first["tool_calls"]] == [r["tool_call_id"] for r in results]
-    assert (second["content"], second["reasoning_content"]) == ("", "")
+    assert (second["content"], second.get("reasoning_content")) == ("", None)
     assert second["tool_calls"][0]["function"] == {"name": "weather", "arguments": "{}"}
-    assert server.service.last.tools == [
-        {"name": "weather", "description": "", "parameters": WEATHER, "strict": False}
-    ]
+    assert [tool["function"] for tool in server.service.last.tools] == [TOOLS[0]["function"]]
 
 
 def test_a_cut_call_is_a_length_and_may_come_back_in_history(server, complete):
@@ -123,14 +122,14 @@ def test_a_failure_in_mid_answer_raises_in_the_sdk(server, complete):
     [
         ({}, ""),
         ({"content": None, "tool_calls": [], "name": ""}, ""),
-        ({"content": [{"type": "text", "text": t} for t in ("a", "b ", "", "c")]}, "a\nb c"),
+        ({"content": [{"type": "text", "text": t} for t in ("a", "b ", "", "c")]}, "ab c"),
         ({"content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}, IMAGE_NOTE),
         ({"content": [{"type": "input_audio", "text": 3}]}, IMAGE_NOTE.replace("image", "audio")),
         ({"content": [{"type": "file", "file": {}}]}, IMAGE_NOTE.replace("image", "file")),
     ],
 )
 def test_content_becomes_one_string(server, role, fields, expected):
-    (message,) = server.request_for(CHAT, messages=[{"role": role, **fields}]).messages
+    message, _ = server.request_for(CHAT, messages=[{"role": role, **fields}, *HI]).messages
     assert (message["role"], message["content"]) == (role, expected)
 
 
@@ -180,4 +179,9 @@ def test_allowed_tools_narrow_the_offer(server):
     allowed = {"mode": "required", "tools": [_named("b")]}
     choice = {"type": "allowed_tools", "allowed_tools": allowed}
     request = server.request_for(CHAT, tools=[_named("a"), _named("b")], tool_choice=choice)
-    assert ([tool["name"] for tool in request.tools], request.tool_choice) == (["b"], "required")
+    toolbox = make_toolbox(request.tools, request.tool_choice)
+    assert [[tool.name for tool in some] for some in (toolbox.tools, toolbox.allowed)] == [
+        ["a", "b"],
+        ["b"],
+    ]
+    assert toolbox.is_required

@@ -223,9 +223,3 @@ def test_the_billing_line_is_dropped(server, route, system):
 )
 def test_fields_reach_the_request(server, fields, name, expected):
     assert getattr(server.request_for(MESSAGES, **fields), name) == expected
-
-
-def test_a_prefilled_answer_is_refused_but_counted(server):
-    messages = [*HI, {"role": "assistant", "content": "{"}]
-    assert "cannot be continued" in server.ask(MESSAGES, messages=messages).error
-    assert server.ask(COUNT, messages=messages).status == 200

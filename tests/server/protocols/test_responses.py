@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from ouzel.engine import Logprob
 from ouzel.errors import ContextError, ReadError
+from ouzel.text.conversation.history import ordered_history
 from tests.server.calling import HI, IMAGE_NOTE, RESPONSES, WEATHER
 from tests.server.scripted import Wait, answer, call, text, thought
 
@@ -54,10 +55,10 @@ def test_a_tool_loop_runs_for_several_turns(server, create):
 
     assert seen == [{"city": "Oslo"}, {"city": "Å"}, {}]
     assert response.output_text == "Cold."
-    _, first, *results, second, _ = server.service.last.messages
+    _, first, *results, second, _ = ordered_history(server.service.last.messages)
     assert (first["content"], first["reasoning_content"]) == ("So:", "Both.")
     assert [made["id"] for made in first["tool_calls"]] == [r["tool_call_id"] for r in results]
-    assert second["tool_calls"][0]["function"] == {"name": "weather", "arguments": "{}"}
+    assert second["tool_calls"][0]["function"] == {"name": "weather", "arguments": {}}
 
 
 def test_a_stream_opens_and_closes_each_item_in_order(server):
@@ -200,6 +201,8 @@ def test_codexs_request_is_served(server):
         ("developer", "Two"),
         ("developer", "Three"),
         ("user", "Look"),
+        ("assistant", ""),
+        ("system", "type: web_search_call"),
         ("assistant", ""),
         ("tool", IMAGE_NOTE),
         ("developer", "Four"),

@@ -75,7 +75,7 @@ def test_kimi_sees_its_own_ids_whatever_the_client_sends(families):
 
 def test_turns_are_found_where_each_role_has_its_own_marker(families):
     chat = Chat(KIMI, families["kimi"])
-    tokens, boundaries = chat.encode([SYSTEM, ASK, ANSWER, turn("user", "Why?")], NO_TOOLS)
+    tokens, boundaries, _ = chat.encode([SYSTEM, ASK, ANSWER, turn("user", "Why?")], NO_TOOLS)
     starts = [chat.tokenizer.decode(tokens[at : at + 3]) for at in boundaries]
     assert starts == ["<|im_user|>Is", "<|im_user|>Wh", "<|im_assistant|>"]
 

@@ -133,14 +133,14 @@ def test_gemmas_turn_goes_on_after_results_until_someone_else_speaks(chats):
 
 def test_boundaries_stand_at_the_markers_that_open_turns(chats):
     chat = chats["qwen"]
-    tokens, boundaries = chat.encode([SYSTEM, ASK, ANSWER, ASK, *FIRST, *SECOND], TOOLS)
+    tokens, boundaries, _ = chat.encode([SYSTEM, ASK, ANSWER, ASK, *FIRST, *SECOND], TOOLS)
     opener = chat.tokenizer.added_ids["<|im_start|>"]
     starts = [at for at, token in enumerate(tokens) if token == opener]
     assert boundaries == (starts[2], starts[5], starts[-2], starts[-1])
 
 
 def test_a_prompt_that_ends_with_a_result_keeps_one_token_after_its_last_boundary(chats):
-    tokens, boundaries = chats["gemma"].encode([ASK, *FIRST], TOOLS, enable_thinking=True)
+    tokens, boundaries, _ = chats["gemma"].encode([ASK, *FIRST], TOOLS, enable_thinking=True)
     assert boundaries[-1] == len(tokens) - 1
 
 
@@ -151,7 +151,7 @@ def test_without_a_system_prompt_the_first_boundary_ends_the_question(chats):
 def test_without_markers_the_one_boundary_is_before_what_the_next_prompt_lacks(tokenizers):
     source = "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}<think>\n\nSo"
     chat = Chat(source, tokenizers["qwen"])
-    tokens, [boundary] = chat.encode([ASK, ANSWER, ASK], NO_TOOLS)
+    tokens, [boundary], _ = chat.encode([ASK, ANSWER, ASK], NO_TOOLS)
     assert chat.tokenizer.decode(tokens[boundary:]) == "<think>\n\nSo"
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from ouzel.errors import RequestError
 from ouzel.text.conversation import model_turns, samples
+from ouzel.text.conversation.asides import as_aside
 from ouzel.text.conversation.history import with_text_arguments
 from ouzel.text.conversation.samples import ANSWER, CALL, FOLLOW_UP, QUESTION, RESULT, SYSTEM
 from ouzel.text.messages import Message
@@ -15,6 +16,7 @@ from ouzel.text.template import ChatTemplate
 class Abilities:
     shows_system: bool
     shows_later_system: bool  # in its place
+    keeps_reasoning_past_aside: bool  # of a loop of calls, after a user's turn from `as_aside`
     shows_tools: bool
     shows_any_schema: bool
     shows_calls: bool  # those of later turns as well as the first's
@@ -52,9 +54,12 @@ def find_abilities(template: ChatTemplate, has_tools: bool) -> Abilities:
     shows_calls = samples.CALLED in write(QUESTION, call) and not forgets_later_calls
     shows_lone_results = shows(QUESTION, ANSWER, RESULT)
     embedded = write(QUESTION, model_turns.with_results(CALL, [RESULT]))
+    loop = (QUESTION, call | {"reasoning_content": samples.REASONING}, RESULT)
+    kept = [samples.REASONING in write(*loop, *more) for more in ([], [as_aside(SYSTEM)])]
     return Abilities(
         shows_system=SYSTEM["content"] in write(SYSTEM, QUESTION) or not plain,
         shows_later_system=shows(QUESTION, ANSWER, SYSTEM, FOLLOW_UP),
+        keeps_reasoning_past_aside=kept != [True, False],
         shows_tools=shows_tools,
         shows_any_schema=samples.NESTED_DESCRIPTION in with_union or not shows_tools,
         shows_calls=shows_calls,

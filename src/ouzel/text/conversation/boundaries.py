@@ -35,10 +35,13 @@ class Boundaries:
         openers = markers if self._user and self._assistant else []
         self._openers = {tokenizer.added_ids[m] for m in openers if m in tokenizer.added_ids}
 
-    def find(self, tokens: Sequence[int], ends_with_result: bool) -> tuple[int, ...]:
+    def find(self, tokens: Sequence[int], last_role: str, opens_turn: bool) -> tuple[int, ...]:
         """The ends of the system prompt, of the user's last message and of the last two."""
-        ending = self._ending_tokens_after_results if ends_with_result else self._ending_tokens
+        ending = self._ending_tokens_after_results if last_role == "tool" else self._ending_tokens
         end = len(tokens) - max(ending, 1)  # a token must be left to give logits
+        if not opens_turn:  # the last turn is unfinished
+            openers = (at for at in reversed(range(1, len(tokens))) if tokens[at] in self._openers)
+            end = next(openers, len(tokens) - 1)
         starts = [at for at in range(end) if tokens[at] in self._openers]
         roles = [self._role(tokens[at : at + _HEADER_TOKENS]) for at in starts]
         ends = [*starts[1:], end]

@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from ouzel.text.conversation.abilities import Abilities
+from ouzel.text.conversation.asides import as_aside
 from ouzel.text.conversation.history import paragraphs, with_text_arguments
 from ouzel.text.conversation.model_turns import embed_results
 from ouzel.text.conversation.notation import Notation
@@ -19,6 +20,8 @@ def fit(
     history: list[Message], tools: list[dict[str, Any]], abilities: Abilities, notation: Notation
 ) -> list[Message]:
     turns = _with_guidance(history, tools, abilities, notation) if tools else history
+    if not abilities.shows_later_system:
+        turns = _with_asides(turns, abilities)
     if abilities.embeds_results:
         turns = embed_results(turns)
     turns = list(_in_known_roles(turns, abilities))
@@ -44,6 +47,21 @@ def _with_guidance(
     has_system = turns[0]["role"] == "system"
     system, *rest = turns if has_system else [{"role": "system", "content": ""}, *turns]
     return [system | {"content": paragraphs([system["content"], *guidance])}, *rest]
+
+
+def _with_asides(history: list[Message], abilities: Abilities) -> list[Message]:
+    """A system message that follows a tool's result must not end the loop of calls."""
+    turns: list[Message] = []
+    is_in_loop = False
+    for turn in history:
+        is_in_loop = turn["role"] == "tool" or (is_in_loop and turn["role"] == "system")
+        if not is_in_loop or turn["role"] == "tool":
+            turns.append(turn)
+        elif abilities.keeps_reasoning_past_aside:
+            turns.append(as_aside(turn))
+        else:
+            turns[-1] = turns[-1] | {"content": paragraphs([turns[-1]["content"], turn["content"]])}
+    return turns
 
 
 def _in_known_roles(turns: list[Message], abilities: Abilities) -> Iterator[Message]:

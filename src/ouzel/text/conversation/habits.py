@@ -42,8 +42,7 @@ def _with_single_calls(history: list[Message]) -> Iterator[Message]:
             yield turn
             continue
         first, *others = turn["tool_calls"]
-        thinking = {"thinking": turn["reasoning_content"]} if turn.get("reasoning_content") else {}
-        yield turn | thinking | {"content": "", "tool_calls": [carrying(first, turn["content"])]}
+        yield turn | {"content": "", "tool_calls": [carrying(first, turn["content"])]}
         yield next(remaining)
         for call in others:
             yield {"role": "assistant", "content": "", "tool_calls": [call]}

@@ -12,6 +12,7 @@ from typing import Any
 
 from ouzel.errors import RequestError
 from ouzel.text.calls.syntax import as_json
+from ouzel.text.content import join_lines
 from ouzel.text.messages import Message, checked_messages, map_strings
 
 _NO_RESULT = "[this call gave no result]"
@@ -28,7 +29,9 @@ def ordered_history(messages: object) -> list[Message]:
     groups: list[list[Message]] = []  # each is a turn, and the results that follow it
     for turn in turns:
         if groups and turn["role"] == "tool":
-            groups[-1].append(turn)
+            _group_for_result(groups).append(turn)
+        elif groups and turn["role"] == "assistant" and _is_unfinished(groups[-1][-1]):
+            groups[-1] = [_merged(groups[-1][0], turn)]
         else:
             groups.append([turn])
     return [
@@ -36,6 +39,17 @@ def ordered_history(messages: object) -> list[Message]:
         for first, *results in groups
         for turn in (first, *_answers(first.get("tool_calls", []), results))
     ]
+
+
+def _merged(first: Message, second: Message) -> Message:
+    """Two of the assistant's, which were written as one."""
+    merged = first | second | {"content": join_lines([first["content"], second["content"]])}
+    if "reasoning_content" in merged:
+        thoughts = (turn.get("reasoning_content", "") for turn in (first, second))
+        merged["reasoning_content"] = join_lines(thoughts)
+    if "tool_calls" in merged:
+        merged["tool_calls"] = first.get("tool_calls", []) + second.get("tool_calls", [])
+    return merged
 
 
 def with_text_arguments(turn: Message) -> Message:
@@ -54,10 +68,20 @@ def paragraphs(texts: Iterable[str]) -> str:
     return "\n\n".join(filter(None, texts))
 
 
+def _group_for_result(groups: list[list[Message]]) -> list[Message]:
+    """The last, unless only system messages part the result from calls that wait for one."""
+    caller = next((group for group in reversed(groups) if group[0]["role"] != "system"), groups[-1])
+    return caller if len(caller) <= len(caller[0].get("tool_calls", ())) else groups[-1]
+
+
+def _is_unfinished(turn: Message) -> bool:
+    """Whether it is an assistant's turn whose calls have no results yet, or that only reasons."""
+    only_reasons = bool(turn.get("reasoning_content")) and not turn["content"]
+    return turn["role"] == "assistant" and ("tool_calls" in turn or only_reasons)
+
+
 def _turn(message: Message, index: int) -> Message:
     turn = dict(message)
-    if turn.get("reasoning_content", "") is None:  # Kimi's template would write "None"
-        del turn["reasoning_content"]
     if turn["role"] == "developer":
         turn["role"] = "system"
     if (calls := turn.pop("tool_calls", None)) and turn["role"] == "assistant":
@@ -106,8 +130,9 @@ def _answers(calls: list[dict[str, Any]], results: list[Message]) -> list[Messag
 
     spare, missing = iter(strays), {"role": "tool", "content": _NO_RESULT}
     answers = [
-        (matched.get(place) or next(spare, missing))
-        | {"tool_call_id": call["id"], "name": call["function"]["name"]}
+        {"name": call["function"]["name"]}
+        | (matched.get(place) or next(spare, missing))
+        | {"tool_call_id": call["id"]}
         for place, call in enumerate(calls)
     ]
     return [*answers, *spare]

@@ -36,7 +36,10 @@ def embed_results(history: list[Message]) -> list[Message]:
 def with_results(turn: Message, results: list[Message]) -> Message:
     first, *others = turn["tool_calls"]
     first = carrying(first, turn["content"].rpartition(_REASONING_CLOSER)[2])
-    responses = [{"name": result["name"], "response": result["content"]} for result in results]
+    responses = [
+        {"name": call["function"]["name"], "response": result["content"]}
+        for call, result in zip(turn["tool_calls"], results, strict=True)
+    ]
     return turn | {"content": "", "tool_calls": [first, *others], "tool_responses": responses}
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from ouzel.text.messages import Message
 
 DESCRIPTION, NESTED_DESCRIPTION, CALLED = "Quillwort", "Stonefly", "caddis"
+REASONING = "Eddies"
 GIVEN = {"stone": "Pebble"}
 _FUNCTION = {"name": CALLED, "arguments": GIVEN}
 _ID = f"{CALLED}001"  # Kimi's template shows no name but that in the id

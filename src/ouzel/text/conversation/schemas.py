@@ -26,6 +26,14 @@ def simplified(parameters: Mapping[str, Any]) -> Schema:
     return _Simplifier(parameters).simplify(parameters, ("#",)) | {"type": "object"}
 
 
+def with_descriptions(schema: Schema) -> Schema:
+    """A simplified schema, in which every value has a description, if only an empty one."""
+    inner = {"items": with_descriptions(schema["items"])} if "items" in schema else {}
+    if properties := schema.get("properties"):
+        inner["properties"] = {name: with_descriptions(one) for name, one in properties.items()}
+    return {"description": "", **schema, **inner}
+
+
 class _Simplifier:
     def __init__(self, root: Mapping[str, Any]) -> None:
         self._root = root

@@ -1,0 +1,149 @@
+"""A message's content as one string, from the parts that any of the protocols has."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from ouzel.errors import RequestError
+
+_TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
+_REASONING_TYPES = ("thinking", "redacted_thinking")
+_MEDIA = re.compile(r"image|audio|video|file$|document$|screenshot")  # in the type of a part
+_MEDIUM_NAMES = {"document": "file", "screenshot": "image"}
+_DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
+# Fields of a part that speak to a server, and not to the model.
+_UNSHOWN = re.compile(r"cache_control|prompt_cache_\w+|citations|signature|encrypted_\w+")
+_MAX_DEPTH = 8  # of parts within parts
+
+
+class Content(NamedTuple):
+    text: str  # with a note in the place of each medium
+    reasoning: str | None
+    media: list[str]  # "image", "audio", "video" or "file", for each that was left out
+
+
+class _Piece(NamedTuple):
+    kind: str  # "text", "block" for text that stands on its own lines, "reasoning", or a medium
+    text: str
+
+
+def read_content(content: object, place: str) -> Content:
+    """Text parts run together, as chat templates write them. `place` is for error messages."""
+    pieces = list(_pieces(content, place, 0))
+    lines = [""]
+    for kind, text in pieces:
+        if kind == "text":
+            lines[-1] += text
+        elif kind != "reasoning":
+            lines += [text, ""]
+    thoughts = [text for kind, text in pieces if kind == "reasoning"]
+    media = [kind for kind, _ in pieces if kind not in ("text", "block", "reasoning")]
+    return Content(join_lines(lines), join_lines(thoughts) if thoughts else None, media)
+
+
+def join_lines(texts: Iterable[str]) -> str:
+    """With a line break wherever two would otherwise run together."""
+    joined: list[str] = []
+    for text in filter(None, texts):
+        if joined and not joined[-1][-1].isspace() and not text[0].isspace():
+            joined.append("\n")
+        joined.append(text)
+    return "".join(joined)
+
+
+def omission_note(medium: str) -> str:
+    return f"[{medium} omitted: this model reads text only]"
+
+
+def _pieces(content: object, place: str, depth: int) -> Iterator[_Piece]:
+    if depth > _MAX_DEPTH:
+        raise RequestError(f"{place} is nested over {_MAX_DEPTH} deep; flatten it")
+    match content:
+        case None:
+            pass
+        case str():
+            yield _Piece("text", content)
+        case list() | tuple():
+            for index, part in enumerate(content):
+                yield from _pieces(part, f"{place}[{index}]", depth + 1)
+        case Mapping():
+            fields = {key: value for key, value in content.items() if value is not None}
+            yield from _part(fields, place, depth + 1)
+        case _:
+            kind = type(content).__name__
+            raise RequestError(f"{place} must be a string or a list of parts, not {kind}")
+
+
+def _part(part: dict[str, Any], place: str, depth: int) -> Iterator[_Piece]:
+    kind = str(part.get("type") or next(filter(_MEDIA.search, map(str, part)), "text"))
+    if kind in _TEXT_TYPES:
+        text = part.get("text", part.get("refusal", part.get("content", "")))
+        if not isinstance(text, str):
+            raise RequestError(f"{place}.text must be a string, not {type(text).__name__}")
+        yield _Piece("text", text)
+    elif kind in _REASONING_TYPES:
+        for _, text in _pieces(part.get("thinking"), f"{place}.thinking", depth):
+            yield _Piece("reasoning", text)
+    elif medium := _MEDIA.search(kind):
+        yield from _medium(_MEDIUM_NAMES.get(medium[0], medium[0]), part, place, depth)
+    elif len(part) > 1:
+        # Search results, references to tools and whatever comes next: all that they say is shown.
+        inner = next((key for key in ("text", "content") if key in part), "")
+        yield from _labels(part, [] if part.keys() == {"type", "text"} else part.keys() - {inner})
+        yield from _blocks(part.get(inner), f"{place}.{inner}", depth)
+    else:
+        raise RequestError(f'{place} must be a text part: {{"type": "text", "text": "..."}}')
+
+
+def _medium(medium: str, part: dict[str, Any], place: str, depth: int) -> Iterator[_Piece]:
+    """A file or a document that holds text is read."""
+    part = {**part, **part["file"]} if isinstance(part.get("file"), Mapping) else part
+    yield from _labels(part, ("title", "filename", "context"))
+    if medium == "file" and (content := _text_inside(part)) is not None:
+        yield from _blocks(content, f"{place}.source", depth)
+    else:
+        yield _Piece(medium, omission_note(medium))
+
+
+def _text_inside(part: dict[str, Any]) -> object:
+    match part:
+        case {
+            "source": {"type": "text", "data": content} | {"type": "content", "content": content}
+        }:
+            return content
+        case {"source": {"type": "base64", "media_type": str(media_type), "data": str(data)}}:
+            return _decoded(media_type, data)
+        case {"file_data": str(url)} if head := _DATA_URL.match(url):
+            return _decoded(head[1], url[head.end() :])
+    return None
+
+
+def _decoded(media_type: str, data: str) -> str | None:
+    if media_type.startswith("text/"):
+        with suppress(ValueError):
+            return base64.urlsafe_b64decode(f"{data}==").decode("utf-8-sig")
+    return None
+
+
+def _blocks(content: object, place: str, depth: int) -> Iterator[_Piece]:
+    for kind, text in _pieces(content, place, depth):
+        yield _Piece("block" if kind == "text" else kind, text)
+
+
+def _labels(part: dict[str, Any], keys: Iterable[str]) -> Iterator[_Piece]:
+    """A line for each of these fields that the part has."""
+    shown = set(keys)
+    for key, value in part.items():
+        if key in shown and value and not _UNSHOWN.fullmatch(str(key)):
+            text = value if isinstance(value, str) else _as_json(value)
+            yield _Piece("block", f"{key}: {text}")
+
+
+def _as_json(value: object) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError):
+        raise RequestError("a part holds a value that is not JSON; give it as text") from None
