@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.requests.fronts import Fronts, write_model
-from tests.server.test_host import serve
+from tests.server.conftest import serve
 
 __all__ = ["serve"]  # a fixture
 

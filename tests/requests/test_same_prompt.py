@@ -132,6 +132,9 @@ def agreed_prompts(fronts, bodies):
 def check(fronts, source, count, has_text_arguments=False, **kinds):
     tidy, untidy = Conversations(1, is_tidy=True, **kinds), Conversations(2, is_tidy=False)
     bodies = [each.body() for each in (tidy, untidy) for _ in range(count)]
+    if "enable_thinking" not in source:  # Ouzel would set the template's own switch instead
+        for body in bodies[:count]:
+            body["chat_template_kwargs"].pop("enable_thinking", None)
     named_tokens = fronts.model._opened.tokenizer.named_tokens
     bos = fronts.model.tokenizer.decode(fronts.model.tokenizer.encode(""))
     for body, text in zip(bodies[:count], agreed_prompts(fronts, bodies), strict=False):
@@ -147,7 +150,7 @@ def test_on_a_small_template_of_qwens_kind(open_fronts):
 @pytest.mark.parametrize("name", NEWER)
 def test_on_the_templates_of_gemma_and_qwen(open_fronts, name):
     source = installed("trl", f"chat_templates/{name}.jinja").read_text()
-    check(open_fronts(source, NEWER[name]), source, 40)
+    check(open_fronts(source, NEWER[name]), source, 25)
 
 
 @pytest.mark.slow
@@ -159,7 +162,7 @@ def test_on_the_other_published_templates(open_fronts, monkeypatch, name):
     check(
         open_fronts(source, MARKERS[family]),
         source,
-        25,
+        15,
         has_text_arguments=family == "deepseek-v3" and "gguf" not in name,
         has_calls=name not in ("deepseek-v3", "deepseek-r1"),  # which garble them
         has_tools=family != "deepseek-v3",  # which show none

@@ -25,7 +25,7 @@ from ouzel.text.conversation import ChatWriter
 from tests import tiny
 from tests.puppet import Puppet
 from tests.server.calling import HI
-from tests.server.test_host import serve
+from tests.server.conftest import serve
 from tests.text.agents import CITY, NO_TOOLS, TOOLS, WEATHER, call, calling, long_session, result
 from tests.text.calling import MARKERS, encode, parse, write_vocabulary
 from tests.text.claims import ANSWER, ASK, SYSTEM, AnyTemplate, Chat
