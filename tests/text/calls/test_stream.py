@@ -133,3 +133,13 @@ def test_work_grows_linearly(style, write):
         return total
 
     assert work(400) < 5 * work(100)  # 4 if linear, 16 if quadratic
+
+
+@pytest.mark.parametrize("style", ["qwen", "json"])
+@quick
+@given(scraps=st.lists(st.sampled_from(["`", "``", "```", "~~~", "\n", "a ", None]), max_size=10))
+def test_a_split_changes_nothing_in_what_is_code(style, scraps):
+    text = "".join(scrap or write_call(style, {}) for scrap in scraps)
+    whole = scan(style, [text], toolbox_for({}))
+    assert scan(style, text, toolbox_for({})) == whole
+    assert whole[1] or whole[0] == text
