@@ -200,14 +200,14 @@ def chain(length):
     ("schema", "cause"),
     [
         (LOOKS_AHEAD, "pattern.*look-ahead"),
-        (record(a={"propertyNames": {"pattern": "a"}}), "propertyNames"),
+        (record(a={"contains": {"pattern": "a"}}), "contains"),
         ({"type": "array", "uniqueItems": True}, "uniqueItems"),
         ({"dependencies": {"a": ["b"]}}, "dependencies"),
         ({"oneOf": [INTEGER, {"type": "number"}]}, "oneOf"),
         ({"oneOf": [INTEGER, {}], "x-guidance": {"coerce_one_of": True}}, "oneOf"),
-        ({"type": "string", "format": "color"}, "format: color"),
+        ({"type": "string", "format": "color"}, "format 'color'"),
         ({"type": "string", "format": "color", "x-guidance": {"lenient": True}}, "format"),
-        ({"type": "integer", "minimum": 3, "maximum": 2}, "Unsatisfiable"),
+        ({"type": "integer", "minimum": 3, "maximum": 2}, "unsatisfiable"),
         ({"$ref": "#"}, "unsatisfiable"),
         (record(a={"$ref": "#"}), "unsatisfiable"),
         ({"$ref": "https://example.invalid/a.json"}, r"\$ref.*example"),
@@ -249,17 +249,35 @@ def test_annotations_and_names_that_look_like_keywords_are_no_obstacle():
     check_schema(chain(40) | {"$schema": "http://json-schema.org/draft-07/schema#", "x-a": {1}})
 
 
+def on_a_small_stack(function, *arguments):
+    previous = threading.stack_size(1 << 20)  # the smallest that a common system gives
+    try:
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(function, *arguments).result()
+    finally:
+        threading.stack_size(previous)
+
+
 @pytest.mark.parametrize("count", [29, 450])
 def test_the_largest_schemas_compile_on_a_small_stack(families, count):
     """References that are met in one order here, and in the other in Gemma's sorted keys."""
     links = {f"p{i:03}": {"$ref": f"#/$defs/{i}"} for i in reversed(range(count))}
     tool = Tool("f", "", {"properties": links, "$defs": chain(count - 1)["$defs"]}, is_strict=True)
-    previous = threading.stack_size(1 << 20)  # the smallest that a common system gives
-    try:
-        with ThreadPoolExecutor() as pool:
-            assert not pool.submit(start, families["gemma"], offering(tool)).result().is_complete
-    finally:
-        threading.stack_size(previous)
+    assert not on_a_small_stack(start, families["gemma"], offering(tool)).is_complete
+
+
+@pytest.mark.parametrize("kind", ["objects", "arrays"])
+def test_the_deepest_schemas_compile_on_a_small_stack(kind):
+    def link(number):
+        last = {"$ref": f"#/$defs/{number + 1}"}
+        if kind == "arrays":
+            return reduce(lambda x, _: {"type": ["array", "null"], "items": x}, range(31), last)
+        others = {f"p{i}": True for i in range(37)}
+        return {"type": ["object", "null"], "properties": {"a": last, **others}}
+
+    count = 3 if kind == "arrays" else 49
+    links = {str(i): link(i) for i in range(count)} | {str(count): {"$ref": "#/$defs/0"}}
+    on_a_small_stack(check_schema, {"$ref": "#/$defs/0", "$defs": links})
 
 
 def test_an_answer_is_complete_when_only_a_stop_can_follow(families):

@@ -1,37 +1,43 @@
 """Checks JSON Schemas, and copies what they demand into a form that is safe to compile."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from ouzel.engine.grammar.branches import Branches
+from ouzel.engine.grammar.branches import Clean as Clean
 from ouzel.engine.grammar.compiler import Grammar
-from ouzel.engine.grammar.effort import Effort, SchemaError
+from ouzel.engine.grammar.effort import Effort, SchemaError, member_step
+from ouzel.engine.grammar.json_rules import write_json
 from ouzel.errors import RequestError
 from ouzel.formats import quote
-from ouzel.text.calls.shapes import KEYWORDS, Schema, resolve, types_of
-
-Clean = dict[str, Any] | bool  # nothing but keywords to enforce; references name `definitions`
-
-MAX_DEPTH = 32  # of schemas inside one another
-MAX_PATH = 100  # the same, through references; llguidance follows them on the native stack
-
-_UNENFORCEABLE = frozenset({
-    "not", "if", "contains", "uniqueItems", "propertyNames", "dependencies", "dependentRequired",
-    "dependentSchemas", "unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef",
-})  # fmt: skip
-_MAPS = ("properties", "patternProperties")
-_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems", "items")
-_SINGLES = ("items", "additionalItems", "additionalProperties")
-_VALUE_LISTS = ("enum", "const")
-_LARGEST_INTEGER = 2**63 - 1024  # that a float holds, as llguidance reads bounds
-_INTEGER_BOUNDS = (
-    ("minimum", "exclusiveMinimum", -_LARGEST_INTEGER),
-    ("maximum", "exclusiveMaximum", _LARGEST_INTEGER),
+from ouzel.text.calls.shapes import (
+    FREE_FORMATS,
+    KEYWORDS,
+    Schema,
+    Shape,
+    declared_types,
+    resolve,
 )
 
-# A space, or a new line and its indent: a model cannot get lost in white space.
-_OPTIONS = {"x-guidance": {"whitespace_pattern": r" |\n[ \t]{0,40}"}}
+MAX_DEPTH = 32  # of schemas inside one another
+
+_UNENFORCEABLE = frozenset({
+    "if", "contains", "dependencies", "dependentRequired", "dependentSchemas", "unevaluatedItems",
+    "unevaluatedProperties", "$dynamicRef", "$recursiveRef",
+})  # fmt: skip
+_MAPS = ("properties", "patternProperties")
+# The keywords that hold subschemas, and what each adds to the path of a field.
+_LISTS = {"anyOf": "", "oneOf": "", "allOf": "", "prefixItems": "[]", "items": "[]"}
+_SINGLES = {
+    "items": "[]", "additionalItems": "[]", "additionalProperties": ".*", "propertyNames": "",
+    "not": "",
+}  # fmt: skip
+_TYPES = sorted(declared_types({}))
+_UNREACHABLE_COUNT = 10**9  # of characters, items or properties: no context holds so many
+_LONGEST_PATH = 200  # characters in a message
 
 
 @contextmanager
@@ -39,7 +45,9 @@ def enforcing(subject: str) -> Iterator[None]:
     try:
         yield
     except SchemaError as cause:
-        raise RequestError(f"{subject} cannot be enforced: {cause}; simplify it") from None
+        path = cause.path if len(cause.path) < _LONGEST_PATH else f"…{cause.path[-_LONGEST_PATH:]}"
+        message = f"{subject} cannot be enforced: {path and f'at ${path}, '}{cause}; {cause.remedy}"
+        raise RequestError(message) from None
 
 
 def check_schema(schema: Schema) -> None:
@@ -56,31 +64,24 @@ class Schemas:
         self.effort = Effort()
         self._definitions: dict[str, Clean] = {}
         self._references: dict[tuple[int, int], str] = {}  # by the identities of root and target
+        self._branches = Branches(self._definitions, self.effort)
 
     def add(self, schema: Schema) -> Clean:
         if not isinstance(schema, Mapping):
             raise SchemaError(f"it is {quote(schema)}, not a JSON object")
-        return self._clean(schema, schema, 0, 0)
+        return self._clean(schema, schema, 0)
 
     def target(self, reference: str) -> Clean:
         return self._definitions[reference]
 
     def check(self, schema: Clean) -> None:
-        reached, finite = self._reached(schema), set[str]()
-        while found := {r for r in reached - finite if _can_end(self.target(r), finite)}:
-            finite |= found
-        if not _can_end(schema, finite):
-            raise SchemaError("it is unsatisfiable: a $ref requires itself, or a union is empty")
         grammar = Grammar(f"start: {self.as_json(schema)}", self.effort)
         if problem := grammar.find_problem_at_start():
             raise SchemaError(problem)
 
     def as_json(self, schema: Clean) -> str:
         """The Lark expression for JSON that follows a schema."""
-        reached = sorted(self._reached(schema))
-        definitions = {r.rpartition("/")[2]: self.target(r) for r in reached}
-        body = schema if isinstance(schema, dict) else {"allOf": [schema]}
-        return "%json " + json.dumps({**_OPTIONS, **body, "$defs": definitions})
+        return write_json(schema, self._branches, self.effort)
 
     def parts(self, schema: Clean) -> Iterator[dict[str, Any]]:
         """A schema, those inside it, and all that they refer to."""
@@ -93,39 +94,46 @@ class Schemas:
                     reached.add(reference)
                     pending.append(self.target(reference))
 
-    def _reached(self, schema: Clean) -> set[str]:
-        return {part["$ref"] for part in self.parts(schema) if "$ref" in part}
-
-    def _clean(self, schema: object, root: Schema, depth: int, path: int) -> Clean:
+    def _clean(self, schema: object, root: Schema, depth: int) -> Clean:
         self.effort.add_schema()
         if depth > MAX_DEPTH:
             raise SchemaError(f"it is nested over {MAX_DEPTH} deep")
-        if path > MAX_PATH:
-            raise SchemaError(f"with each $ref followed, it is nested over {MAX_PATH} deep")
         if isinstance(schema, bool):
             return schema
         if not isinstance(schema, Mapping):
             raise SchemaError(f"{quote(schema)} stands where a schema must")
         clean: dict[str, Any] = {}
         for keyword, value in schema.items():
-            if keyword in _UNENFORCEABLE and (keyword != "uniqueItems" or value):
+            if keyword in _UNENFORCEABLE:
                 raise SchemaError(f"the keyword {keyword} is not supported")
             if keyword == "$ref":
-                clean[keyword] = self._define(value, root, path + 1)
-            elif keyword in KEYWORDS:
-                clean[keyword] = self._clean_value(keyword, value, root, depth + 1, path + 1)
+                clean[keyword] = self._define(value, root)
+            elif keyword in KEYWORDS and not _demands_nothing(keyword, value):
+                clean[keyword] = self._clean_value(keyword, value, root, depth + 1)
+        if isinstance(clean.get("items"), list):  # as drafts before 2020 write a tuple
+            clean["prefixItems"], clean["items"] = (
+                clean["items"],
+                clean.get("additionalItems", True),
+            )
+        clean.pop("additionalItems", None)
+        if tag := _optional_tag(schema, root):
+            clean["required"] = [*clean.get("required", []), self._copy(tag)]
         self.effort.add_keywords(clean)
-        return _with_bounds(clean)
+        return _without_not(clean)
 
-    def _clean_value(self, keyword: str, value: Any, root: Schema, depth: int, path: int) -> Any:
+    def _clean_value(self, keyword: str, value: Any, root: Schema, depth: int) -> Any:
+        def inner(schema: object, step: str) -> Clean:
+            with self.effort.inside(step):
+                return self._clean(schema, root, depth)
+
         if keyword in _MAPS and isinstance(value, Mapping):
             if not all(isinstance(key, str) for key in value):
                 raise SchemaError(f"the names in {keyword} are not all strings")
-            return {self._copy(k): self._clean(v, root, depth, path) for k, v in value.items()}
+            return {self._copy(k): inner(v, member_step(k)) for k, v in value.items()}
         if keyword in _LISTS and isinstance(value, list):
-            return [self._clean(item, root, depth, path) for item in value]
+            return [inner(item, _LISTS[keyword]) for item in value]
         if keyword in _SINGLES:
-            return self._clean(value, root, depth, path)
+            return inner(value, _SINGLES[keyword])
         if not _is_well_formed(keyword, value):
             raise SchemaError(f"{keyword} cannot be {quote(value)}")
         return self._copy(value, depth)
@@ -145,36 +153,79 @@ class Schemas:
             raise SchemaError(f"it holds a {type(value).__name__} that is not JSON") from None
         return value
 
-    def _define(self, written: object, root: Schema, path: int) -> str:
+    def _define(self, written: object, root: Schema) -> str:
         if (target := resolve(root, written)) is None:
             raise SchemaError(f"the $ref {quote(written)} is no path inside it; none is fetched")
         key = id(root), id(target)
         if key not in self._references:
             reference = self._references[key] = f"#/$defs/{len(self._references)}"
-            self._definitions[reference] = self._clean(target, root, 0, path)
+            with self.effort.inside(""):
+                self._definitions[reference] = self._clean(target, root, 0)
         return self._references[key]
 
 
-def _with_bounds(schema: dict[str, Any]) -> dict[str, Any]:
-    """Keep an integer to 64 bits, since a model can get lost in digits too."""
-    kinds = types_of(schema)
-    if "integer" not in kinds or "number" in kinds or not schema.keys().isdisjoint(_VALUE_LISTS):
-        return schema
-    bounds = {
-        keyword: bound
-        for keyword, exclusive, bound in _INTEGER_BOUNDS
-        if keyword not in schema and exclusive not in schema
-    }
-    return schema | bounds
+def _demands_nothing(keyword: str, value: object) -> bool:
+    match keyword:
+        case "maxLength" | "maxItems" | "maxProperties":
+            return isinstance(value, int | float) and value >= _UNREACHABLE_COUNT
+        case "maximum" | "exclusiveMaximum":
+            return value == math.inf  # as 1.8e308 is read
+        case "minimum" | "exclusiveMinimum":
+            return value == -math.inf
+        case "format":
+            return value in FREE_FORMATS
+        case "propertyNames":
+            return value in (True, {}, {"type": "string"})
+    return keyword == "uniqueItems" and not value
+
+
+def _optional_tag(schema: Schema, root: Schema) -> str | None:
+    """The property that a `discriminator` reads, unless every choice requires it already.
+
+    Pydantic leaves a tag with a default out of `required`, but cannot read the union without it.
+    """
+    match schema.get("discriminator"):
+        case {"propertyName": str(tag)}:
+            for branch in Shape(root, [schema]).branches:
+                if not isinstance(required := branch.get("required"), list) or tag not in required:
+                    return tag
+    return None
+
+
+def _without_not(schema: dict[str, Any]) -> Clean:
+    """The same schema, with its `not` said in other keywords."""
+    opposite: Clean
+    match negated := schema.pop("not", False):
+        case False:
+            return schema
+        case _ if negated in (True, {}):
+            return False
+        case {"required": [name]} if len(negated) == 1:
+            opposite = {"type": "object", "properties": {name: False}}
+        case {"type": _} if len(negated) == 1:
+            types = [name for name in _TYPES if name not in declared_types(negated)]
+            if "number" in types and "integer" not in types:
+                raise SchemaError("its not leaves only the numbers that are no integers")
+            opposite = bool(types) and {"type": types}
+        case _:
+            raise SchemaError("a not may hold only a type, one required name, or nothing")
+    return schema | {"allOf": [*schema.get("allOf", []), opposite]}
 
 
 def _is_well_formed(keyword: str, value: object) -> bool:
-    """For the keywords that are read here too. llguidance checks only those that it gets to."""
+    """Bounds and formats are checked where they apply."""
     match keyword:
+        case "type":
+            names = value if isinstance(value, list) and value else [value]
+            return all(name in _TYPES for name in names)
+        case "enum":
+            return isinstance(value, list)
         case "required":
             return isinstance(value, list) and all(isinstance(name, str) for name in value)
-        case "minLength" | "maxLength" | "minItems" | "maxItems":
-            return type(value) is int and 0 <= value < 2**32
+        case (
+            "minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties" | "maxProperties"
+        ):
+            return type(value) is int and 0 <= value < _UNREACHABLE_COUNT
         case "multipleOf":
             return isinstance(value, int | float) and value is not True and 0 < value < 2**32
         case "pattern":
@@ -188,25 +239,3 @@ def _children(schema: dict[str, Any]) -> Iterator[Clean]:
             yield from value.values()
         elif keyword in (*_LISTS, *_SINGLES):
             yield from value if isinstance(value, list) else [value]
-
-
-def _can_end(schema: Clean, finite: set[str]) -> bool:
-    """Whether some value needs no references but the `finite` ones. llguidance does not ask."""
-    if not isinstance(schema, dict):
-        return True
-
-    def all_end(parts: list[Clean]) -> bool:
-        return all(_can_end(part, finite) for part in parts)
-
-    properties, items = schema.get("properties", {}), schema.get("items", True)
-    needs = {
-        "object": [properties.get(key, True) for key in schema.get("required", [])],
-        "array": [items] if schema.get("minItems") else [],
-    }
-    unions = (schema[keyword] for keyword in ("anyOf", "oneOf") if keyword in schema)
-    return (
-        ("$ref" not in schema or schema["$ref"] in finite)
-        and all_end(schema.get("allOf", []))
-        and all(any(_can_end(choice, finite) for choice in union) for union in unions)
-        and any(all_end(needs.get(name, [])) for name in types_of(schema))
-    )

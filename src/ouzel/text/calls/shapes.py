@@ -8,18 +8,21 @@ from urllib.parse import unquote
 Schema = Mapping[str, Any]
 
 COMBINATORS = frozenset({"$ref", "anyOf", "oneOf", "allOf"})
+FREE_FORMATS = ("path", "file-path", "directory-path", "binary", "password", "unknown")  # any text
 KEYWORDS_BY_TYPE = {
     "string": frozenset({"minLength", "maxLength", "pattern", "format"}),
     "number": frozenset({
         "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf",
     }),
-    "array": frozenset({"items", "prefixItems", "additionalItems", "minItems", "maxItems"}),
+    "array": frozenset({
+        "items", "prefixItems", "additionalItems", "minItems", "maxItems", "uniqueItems",
+    }),
     "object": frozenset({
         "properties", "required", "additionalProperties", "patternProperties",
-        "minProperties", "maxProperties",
+        "minProperties", "maxProperties", "propertyNames",
     }),
 }  # fmt: skip
-KEYWORDS = COMBINATORS.union({"type", "enum", "const"}, *KEYWORDS_BY_TYPE.values())
+KEYWORDS = COMBINATORS.union({"type", "enum", "const", "not"}, *KEYWORDS_BY_TYPE.values())
 
 _TYPES = {
     str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null",
@@ -72,6 +75,12 @@ class Shape:
 
     def _open(self, schema: Schema) -> list[object]:
         """Keep a schema as a branch, or return those that it stands for."""
+        if "not" in schema:
+            if _is_free(schema["not"]):
+                return []
+            self.is_exact = False
+        if schema.get("format") in FREE_FORMATS:
+            schema = {keyword: value for keyword, value in schema.items() if keyword != "format"}
         keywords = KEYWORDS & schema.keys()
         if not keywords & COMBINATORS or keywords & _TELLING:
             self.is_exact &= not keywords & COMBINATORS
@@ -100,7 +109,7 @@ def types_of(schema: Schema) -> set[str]:
     """By its own keywords. Numbers include integers."""
     if values := listed_values(schema):
         return {type_of(value) for value in values}
-    return _declared_types(schema)
+    return declared_types(schema)
 
 
 def type_of(value: object) -> str:
@@ -112,14 +121,19 @@ def listed_values(schema: Schema) -> list[Any] | None:
     values = [schema["const"]] if "const" in schema else schema.get("enum")
     if not isinstance(values, list):
         return None
-    types = _declared_types(schema)
+    types = declared_types(schema)
     return [value for value in values if type_of(value) in types]
 
 
-def _declared_types(schema: Schema) -> set[str]:
+def declared_types(schema: Schema) -> set[str]:
+    """By `type` alone."""
     names = _list(schema.get("type")) or [schema.get("type")]
     types = {name for name in _TYPES.values() if name in names} or set(_TYPES.values())
     return types | {"integer"} if "number" in types else types
+
+
+def _is_free(schema: object) -> bool:
+    return schema is True or (isinstance(schema, Mapping) and KEYWORDS.isdisjoint(schema))
 
 
 def _member(schema: Schema, key: str) -> object:
