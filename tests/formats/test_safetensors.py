@@ -94,7 +94,28 @@ def test_a_tensor_in_no_shard_or_in_two_is_named(tmp_path):
     assert "'experts' appears twice" in refusal(tmp_path)
 
 
-@pytest.mark.parametrize("shard", ["../x", "/x", "..", "a\\x", "C:x", "x\0", "", "\ud800", 3, []])
+@pytest.mark.parametrize("name", ["optiq/optiq_vision.safetensors", "vision.safetensors"])
+@pytest.mark.parametrize("is_present", [False, True])
+@pytest.mark.parametrize("tensor", ["vision_tower.norm", "mtp.norm", "model.bias"])
+def test_an_index_may_name_a_file_that_only_a_tower_needs(tmp_path, name, is_present, tensor):
+    write_safetensors(tmp_path, sharded=True)
+    index = json.loads((tmp_path / INDEX).read_text())
+    index["weight_map"][tensor] = name
+    (tmp_path / INDEX).write_text(json.dumps(index))
+    if is_present:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        save_file({tensor: ARRAYS["norm"]}, tmp_path / name)
+        assert open_checkpoint(tmp_path).tensors.keys() == {*ARRAYS, tensor}
+    elif tensor == "model.bias":
+        assert name.split("/")[-1] in refusal(tmp_path)
+    else:
+        assert open_checkpoint(tmp_path).tensors.keys() == ARRAYS.keys()
+
+
+@pytest.mark.parametrize(
+    "shard",
+    ["../x", "a/../../x", "/x", "a//x", "a/", "..", "a\\x", "C:x", "x\0", "", "\ud800", 3, []],
+)
 def test_an_index_cannot_point_outside_its_folder(tmp_path, shard):
     write_safetensors(tmp_path, sharded=True)
     (tmp_path / INDEX).write_text(json.dumps({"weight_map": {"norm": shard}}))

@@ -105,6 +105,12 @@ def test_the_native_core_matches_transformers(sample, any_kernels):
     assert_matches(sample.path, sample.logits)
 
 
+@every_layout(FAMILIES)
+def test_every_key_that_the_usual_tools_write_is_known(sample, caplog):
+    ouzel.load(sample.path).close()
+    assert [record for record in caplog.records if record.levelname == "WARNING"] == []
+
+
 @every_layout(["deepseek_v4"])
 def test_it_matches_with_every_weight_streamed(sample):
     assert_matches(sample.path, sample.logits, tiles=0, slots=2)

@@ -31,9 +31,10 @@ def published_config(release):
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, caplog):
     yield tmp_path
     shutil.rmtree(tmp_path)  # a tool that copied it would write hundreds of gigabytes
+    assert caplog.get_records("call") == []  # every key is known
 
 
 def assert_is_accepted(folder, config):

@@ -42,9 +42,21 @@ def test_truncation_padding_and_dropout_are_switched_off(tiny):
 
 
 def test_stop_ids_come_from_every_file(tiny):
-    files = {"config.json": {"eos_token_id": 1}, "generation_config.json": {"eos_token_id": [2, 3]}}
+    files = {
+        "config.json": {"eos_token_id": tiny.EOS},
+        "generation_config.json": {"eos_token_id": [2, 3]},
+    }
     checkpoint = tiny.folder(files, eos_token={"content": "<|turn|>"})
-    assert load_tokenizer(checkpoint).stop_ids == {1, 2, 3, tiny.TURN}
+    assert load_tokenizer(checkpoint).stop_ids == {2, 3, tiny.EOS, tiny.TURN}
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_an_ordinary_token_in_config_json_stops_only_without_a_generation_config(tiny, is_nested):
+    config = {"eos_token_id": [1, tiny.THINK]}
+    files = {"config.json": {"text_config": config} if is_nested else config}
+    assert load_tokenizer(tiny.folder(files)).stop_ids == {1, tiny.THINK, tiny.EOS}
+    files["generation_config.json"] = {"eos_token_id": 2}
+    assert load_tokenizer(tiny.folder(files)).stop_ids == {2, tiny.EOS}
 
 
 def test_stop_ids_come_from_every_gguf_key(tiny):

@@ -16,10 +16,10 @@ def quote(value: object) -> str:
     return text if len(text) <= _QUOTE_CHARACTERS else text[:_QUOTE_CHARACTERS] + "..."
 
 
-def quote_some(names: Sequence[str]) -> str:
+def quote_some(names: Sequence[str], most: int = _LISTED_NAMES) -> str:
     """Show the first few names, and count the others."""
-    shown = ", ".join(map(quote, names[:_LISTED_NAMES]))
-    others = len(names) - _LISTED_NAMES
+    shown = ", ".join(map(quote, names[:most]))
+    others = len(names) - most
     return f"{shown} and {others:,} more" if others > 0 else shown
 
 

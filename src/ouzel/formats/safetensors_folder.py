@@ -15,6 +15,7 @@ from ouzel.formats.mlx import check_quantization, join_planes
 from ouzel.formats.problems import damaged, quote, quote_some
 from ouzel.formats.quantization_config import check_quantization_config, quantization_config
 from ouzel.formats.safetensors import parse_safetensors
+from ouzel.formats.skipped import is_skipped
 from ouzel.formats.source import LocalFile, Source, required_file
 from ouzel.formats.tensor_checks import by_name
 
@@ -86,8 +87,10 @@ def read_index(source: Source) -> dict[str, str]:
     if not isinstance(weight_map, dict) or not weight_map:
         raise damaged(source, "it has no weight_map")
     for name in weight_map.values():
-        if not _is_plain_name(name):
-            raise damaged(source, f"the shard {quote(name)} is not a file in the same folder")
+        if not isinstance(name, str) or not all(map(_is_plain_name, name.split("/"))):
+            raise damaged(
+                source, f"the shard {quote(name)} is not a file in the same folder or below"
+            )
     return weight_map
 
 
@@ -102,10 +105,15 @@ def replacing_shards(indexed: Collection[str], names: Collection[str]) -> list[s
     return shards if shards and shards == part_names(shards[0]) else []
 
 
-def _is_plain_name(name: object) -> bool:
-    if not isinstance(name, str) or not 0 < len(name) < 256:
-        return False
-    return name.isprintable() and name[0] != "." and not any(mark in name for mark in "/\\:")
+def optional_files(weight_map: Mapping[str, str]) -> set[str]:
+    """Those beside the numbered shards that hold only a tower or the multi-token head."""
+    needed = {file for name, file in weight_map.items() if not is_skipped(name)}
+    return {file for file in set(weight_map.values()) - needed if len(part_names(file)) == 1}
+
+
+def _is_plain_name(name: str) -> bool:
+    is_hidden_or_rooted = name.startswith(".") or any(mark in name for mark in "\\:")
+    return 0 < len(name) < 256 and name.isprintable() and not is_hidden_or_rooted
 
 
 def _weight_map(folder: Path, file_name: str) -> dict[str, str]:
@@ -117,6 +125,8 @@ def _weight_map(folder: Path, file_name: str) -> dict[str, str]:
     if not is_shard and not os.path.lexists(folder / INDEX):
         return {}
     weight_map = read_index(_find(folder / INDEX))
+    absent = {file for file in optional_files(weight_map) if not (folder / file).exists()}
+    weight_map = {name: file for name, file in weight_map.items() if file not in absent}
     return weight_map if is_shard or not is_present or file_name in weight_map.values() else {}
 
 

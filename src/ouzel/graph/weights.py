@@ -1,5 +1,6 @@
 """A checkpoint's tensors by their role in a model, whatever each format calls them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
@@ -22,6 +23,8 @@ from ouzel.formats import (
 # A tuple lists the names that different writers use.
 Name = str | tuple[str, ...]
 Names = Mapping[str, tuple[Name, Name]]  # role -> (its name in safetensors, its name in GGUF)
+
+_NUMBER = re.compile(r"\b\d+\b")  # of a layer or an expert
 
 
 @dataclass(frozen=True)
@@ -149,16 +152,30 @@ class Weights:
     def _find(self, role: str) -> StoredTensor:
         name = self._name(role)
         if name not in self.checkpoint.tensors:
-            raise ModelError(
-                f"{self.checkpoint.name} lacks {self._describe_missing(role)}; download it again"
-            )
+            lack = f"{self.checkpoint.name} lacks {self._describe_missing(role)}"
+            if stray := self._nearest_stray(name):
+                raise ModelError(
+                    f"{lack}, and has {quote(stray)}, which its config does not explain; "
+                    "save or convert the model again, with the publisher's names for its tensors"
+                )
+            raise ModelError(f"{lack}; download it again")
         self._seen.add(name)
         return self.checkpoint.tensors[name]
 
+    def _nearest_stray(self, missing: str) -> str | None:
+        """Of the tensors that have no role in any layer, the one most like a missing name."""
+        known = {p.format(0, expert=0) for role in self.names for p in self._patterns(role)}
+        strays = (name for name in self.checkpoint.tensors if _NUMBER.sub("0", name) not in known)
+        words = set(missing.split("."))
+        return max(strays, key=lambda name: len(words & set(name.split("."))), default=None)
+
+    def _patterns(self, role: str) -> tuple[str, ...]:
+        name = self.names.get(role, ((), ()))[self.checkpoint.format == "gguf"]
+        return (name,) if isinstance(name, str) else name or ("",)
+
     def _pattern(self, role: str) -> str:
         """The first of a role's names that this checkpoint uses, or else the first of all."""
-        name = self.names.get(role, ((), ()))[self.checkpoint.format == "gguf"]
-        patterns = (name,) if isinstance(name, str) else name or ("",)
+        patterns = self._patterns(role)
         used = (p for p in patterns if p.format(self.index, expert=0) in self.checkpoint.tensors)
         return next(used, patterns[0])
 

@@ -60,6 +60,8 @@ def read_config(settings: Settings) -> Config:
             settings.refuse(*keys, "Gemma 4 26B-A4B or 31B, as E2B and E4B are not supported")
     settings.choice("hidden_activation", None, "gelu_pytorch_tanh")
     settings.choice("use_bidirectional_attention", None, "vision")  # text stays causal
+    settings.choice("is_causal", "attention.causal", True)
+    rope.require_unscaled(settings)
     settings.forbid("attention_chunk_size")
     settings.forbid("attn_logit_softcapping")
     has_experts = settings.get("enable_moe_block", "expert_count")
@@ -79,7 +81,6 @@ def _read_attention(layer: Settings) -> Attention:
     kinds = (True, False) if layer.is_gguf else ("sliding_attention", "full_attention")
     kind = layer.choice("layer_types", "attention.sliding_window_pattern", *kinds)
     place = f"rope_parameters.{kind}"
-    layer.choice(None, "rope.scaling.type", "none")
     if kind == kinds[0]:
         layer.choice(f"{place}.rope_type", None, "default")
         return Attention(

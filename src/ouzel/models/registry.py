@@ -1,5 +1,6 @@
 """From a checkpoint to its program."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,6 +8,7 @@ from typing import Any, Protocol
 
 from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint, quote
+from ouzel.formats.problems import quote_some
 from ouzel.graph import (
     Names,
     Program,
@@ -31,9 +33,11 @@ from ouzel.models import (
     nemotron_h,
     qwen3_5,
     qwen3_moe,
+    rope,
 )
 from ouzel.models.settings import Settings
-from ouzel.models.text_model import text_model, with_head
+from ouzel.models.text_model import text_model, with_head, with_text_config
+from ouzel.models.unknown_keys import unknown_keys
 
 
 class Architecture(Protocol):
@@ -98,9 +102,30 @@ def record_model(checkpoint: Checkpoint, *, uses_head: bool = False) -> Recorded
     else:
         program = _improved(record(partial(architecture.forward, config, weights)))
     weights.require_all_used()
-    context_keys = ("max_position_embeddings", "model_max_length")
-    longest_context = settings.integer(context_keys, "context_length")
-    return Recorded(program, longest_context)
+    recorded = Recorded(program, rope.read_longest_context(settings))
+    if unknown := unknown_keys(text, settings):
+        logging.getLogger("ouzel").warning(
+            "%s runs as a plain %s model, so its answers may be wrong if these keys of its "
+            "config matter: %s",
+            text.name,
+            settings.model_type,
+            quote_some(unknown, most=40),
+        )
+    return recorded
+
+
+def longest_context(checkpoint: Checkpoint) -> int:
+    return rope.read_longest_context(Settings(with_text_config(checkpoint)))
+
+
+def family_of(checkpoint: Checkpoint) -> str:
+    """The `model_type` that stands for the model's family, whatever its format."""
+    model_type = Settings(with_text_config(checkpoint)).model_type
+    if model_type in ("qwen3_next", "qwen3next"):
+        return "qwen3_next"
+    if model_type in ("kimi_k2", "glm4_moe_lite") or model_type not in _ARCHITECTURES:
+        return model_type
+    return _ARCHITECTURES[model_type].MODEL_TYPES[0]
 
 
 def _improved(program: Program) -> Program:

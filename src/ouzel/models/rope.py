@@ -11,6 +11,8 @@ from ouzel.models.settings import Key, Settings
 
 _PLACES = ("rope_scaling", "rope_parameters")
 _ORIGINAL = "original_max_position_embeddings"
+_CONTEXT_KEYS = (("max_position_embeddings", "model_max_length"), "context_length")
+_LONGEST_CONTEXT = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -53,12 +55,19 @@ class Rope:
 
 def read_plain(settings: Settings, size: int, theta: float | None = None) -> Rope:
     """`theta` is the default."""
-    _read_kind(settings, _PLACES)
+    require_unscaled(settings)
     return Rope(_read_theta(settings, theta), size)
 
 
 def read(settings: Settings, size: int) -> Rope:
     return Rope(_read_theta(settings), size, read_yarn(settings))
+
+
+def read_longest_context(settings: Settings) -> int:
+    """YaRN extends it, although whoever adds YaRN to a config often leaves its length as it was."""
+    yarn = read_yarn(settings, ("rope_parameters.compress", *_PLACES))
+    extended = round(yarn.factor * yarn.original_context) if yarn else 0
+    return max(settings.integer(*_CONTEXT_KEYS), min(extended, _LONGEST_CONTEXT))
 
 
 def read_size(settings: Settings, head_size: int, share: float) -> int:
@@ -72,6 +81,10 @@ def read_size(settings: Settings, head_size: int, share: float) -> int:
     if size % 2 or not 0 < size <= head_size:
         settings.refuse(*keys, f"an even part of the head's {head_size} values")
     return size
+
+
+def require_unscaled(settings: Settings) -> None:
+    _read_kind(settings, _PLACES)
 
 
 def require_one_section(settings: Settings) -> None:
@@ -116,7 +129,8 @@ def read_yarn(
     return Yarn(
         factor=factor,
         original_context=settings.integer(
-            (_ORIGINAL, *_within(places, _ORIGINAL)), "rope.scaling.original_context_length"
+            (_ORIGINAL, *_within(places, _ORIGINAL), "max_position_embeddings"),
+            ("rope.scaling.original_context_length", "context_length"),
         ),
         turns=(
             settings.number(*keys("beta_fast", "yarn_beta_fast"), 32),

@@ -19,7 +19,10 @@ Key = str | tuple[str, ...] | None  # a tuple lists the names that different wri
 class Settings:
     """Keys come in pairs: that of config.json, with dots for nesting, and that of GGUF."""
 
-    def __init__(self, checkpoint: Checkpoint, layer: int | None = None) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, layer: int | None = None, read_keys: set[str] | None = None
+    ) -> None:
+        self.read_keys = set() if read_keys is None else read_keys  # by this and by its views
         self._checkpoint = checkpoint
         self._layer = layer
         self.is_gguf = checkpoint.format == "gguf"
@@ -31,14 +34,14 @@ class Settings:
         kinds = self.get("layers_block_type")  # Nemotron-H is saved without a count
         count = len(kinds) if isinstance(kinds, list) else None
         count = self.integer("num_hidden_layers", "block_count", count, most=_MOST_LAYERS)
-        return [Settings(self._checkpoint, index) for index in range(count)]
+        return [Settings(self._checkpoint, index, self.read_keys) for index in range(count)]
 
     def with_defaults(self, defaults: Mapping[str, object]) -> "Settings":
         """For keys of this format that are absent."""
         prefix = f"{self.model_type}." if self.is_gguf else ""
         metadata = {prefix + key: value for key, value in defaults.items()}
         checkpoint = replace(self._checkpoint, metadata={**metadata, **self._checkpoint.metadata})
-        return Settings(checkpoint, self._layer)
+        return Settings(checkpoint, self._layer, self.read_keys)
 
     def get(self, json_key: Key, gguf_key: Key = None, default: Any = None) -> Any:
         key, value = self._find(json_key, gguf_key)
@@ -112,6 +115,7 @@ class Settings:
         return next((pair for pair in found if pair[1] is not None), found[0])
 
     def _look_up(self, name: str) -> tuple[str, Any]:
+        self.read_keys.add(name)
         value: Any = self._checkpoint.metadata
         if self.is_gguf:
             return f"{self.model_type}.{name}", value.get(f"{self.model_type}.{name}")

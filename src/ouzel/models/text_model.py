@@ -1,14 +1,20 @@
 """The language model inside a published checkpoint, without its towers and multi-token head."""
 
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ouzel.errors import ModelError
-from ouzel.formats import Checkpoint
+from ouzel.formats import Checkpoint, StoredTensor, quote
 from ouzel.formats.skipped import is_skipped
 from ouzel.models.settings import Settings
 
-_NESTING = re.compile(r"^(model\.)?language_model\.")  # as published, and as MLX writes it
+_NESTING = re.compile(r"^(model\.)?(language_model\.)+")  # as published, and as MLX writes it
+# What torch.compile, DDP, FSDP, activation checkpointing and PEFT put around any module.
+_WRAPPER = re.compile(
+    r"\b(_orig_mod|module|_fsdp_wrapped_module|_checkpoint_wrapped_module|base_layer)\."
+)
+_INNER_ROOT = re.compile(r"\.(model\.|backbone\.|embed\.weight$)")  # what a name should start with
 _DERIVED = "rotary_emb.inv_freq"  # Kimi K2 stores what follows from its config
 _EXTRA_LAYERS_KEYS = ("num_nextn_predict_layers", "num_mtp_layers")
 _MOST_EXTRA = 8
@@ -21,6 +27,13 @@ def text_model(checkpoint: Checkpoint) -> Checkpoint:
     return _from_gguf(checkpoint) if checkpoint.format == "gguf" else _from_folder(checkpoint)
 
 
+def with_text_config(checkpoint: Checkpoint) -> Checkpoint:
+    """With the keys of its `text_config` at the top."""
+    nested = checkpoint.metadata.get("text_config")
+    metadata = {**checkpoint.metadata, **(nested if isinstance(nested, dict) else {})}
+    return replace(checkpoint, metadata=metadata)
+
+
 def with_head(checkpoint: Checkpoint) -> Checkpoint:
     """Its text model, with the first layer of Qwen's kind of head as one after the last."""
     text = text_model(checkpoint)
@@ -28,11 +41,10 @@ def with_head(checkpoint: Checkpoint) -> Checkpoint:
     if checkpoint.format == "gguf":
         head = {n: t for n, t in checkpoint.tensors.items() if n.startswith(f"blk.{count}.")}
     else:
-        names = {name: _HEAD.search(name) for name in checkpoint.tensors}
         head = {
-            found[0].replace("mtp.layers.0.", f"model.layers.{count}."): checkpoint.tensors[name]
-            for name, found in names.items()
-            if found
+            found[0].replace("mtp.layers.0.", f"model.layers.{count}."): tensor
+            for name, tensor in _unwrapped(checkpoint.tensors)
+            if (found := _HEAD.search(name))
         }
     if not head:
         raise ModelError(f"{checkpoint.name} has no multi-token head; use --speculate ngrams")
@@ -41,14 +53,17 @@ def with_head(checkpoint: Checkpoint) -> Checkpoint:
 
 def _from_folder(checkpoint: Checkpoint) -> Checkpoint:
     """A multi-token head has a name of its own, or is numbered as layers after the last."""
-    nested = checkpoint.metadata.get("text_config")
-    metadata = {**checkpoint.metadata, **(nested if isinstance(nested, dict) else {})}
-    tensors = {
-        _NESTING.sub(r"\1", re.sub(r"^backbone\.", "model.", name)): tensor
-        for name, tensor in checkpoint.tensors.items()
-        if not is_skipped(name) and not name.endswith(_DERIVED)
-    }
-    checkpoint = replace(checkpoint, metadata=metadata, tensors=tensors)
+    tensors: dict[str, StoredTensor] = {}
+    for stored_name, tensor in _unwrapped(checkpoint.tensors):
+        name = _NESTING.sub(r"\1", re.sub(r"^backbone\.", "model.", stored_name))
+        if is_skipped(name) or name.endswith(_DERIVED):
+            continue
+        if (other := tensors.setdefault(name, tensor)) is not tensor:
+            raise ModelError(
+                f"{checkpoint.name} holds one weight twice, as {quote(other.name)} and as "
+                f"{quote(tensor.name)}; save the model again into an empty folder"
+            )
+    checkpoint = replace(with_text_config(checkpoint), tensors=tensors)
     settings = Settings(checkpoint)
     if not (extra := settings.integer(_EXTRA_LAYERS_KEYS, None, 0, least=0, most=_MOST_EXTRA)):
         return checkpoint
@@ -57,6 +72,16 @@ def _from_folder(checkpoint: Checkpoint) -> Checkpoint:
     return replace(
         checkpoint, tensors={n: t for n, t in tensors.items() if not n.startswith(heads)}
     )
+
+
+def _unwrapped(tensors: Mapping[str, StoredTensor]) -> Iterator[tuple[str, StoredTensor]]:
+    """By the names that they had before a trainer wrapped the model, or some of its modules."""
+    names = [_WRAPPER.sub("", name) for name in tensors]
+    while len({name.partition(".")[0] for name in names}) == 1 and any(
+        map(_INNER_ROOT.search, names)
+    ):
+        names = [name.partition(".")[2] for name in names]
+    return zip(names, tensors.values(), strict=True)
 
 
 def _from_gguf(checkpoint: Checkpoint) -> Checkpoint:

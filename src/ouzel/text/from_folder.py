@@ -1,7 +1,7 @@
 """The tokenizer and the chat templates in the files beside safetensors."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import tokenizers
@@ -34,7 +34,7 @@ def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     if bos_id is None and settings.get("add_bos_token"):
         bos_id = named_ids.get("bos_token")
 
-    stop_ids = _listed_stop_ids(checkpoint)
+    stop_ids = _listed_stop_ids(checkpoint, backend)
     if (eos_id := named_ids.get("eos_token")) is not None:
         stop_ids.append(eos_id)
     return Tokenizer(
@@ -170,12 +170,17 @@ def _named_tokens(settings: dict[str, Any]) -> dict[str, str]:
     return tokens
 
 
-def _listed_stop_ids(checkpoint: Checkpoint) -> list[int]:
-    """Each file tends to list only some of the tokens that end a turn."""
+def _listed_stop_ids(checkpoint: Checkpoint, backend: tokenizers.Tokenizer) -> list[int]:
+    """The generation config's ids. config.json may be stale, so it adds only special tokens."""
     config = checkpoint.metadata
-    generation = _settings(checkpoint, "generation_config.json")
-    ids: list[object] = []
-    for settings in (config, config.get("text_config") or {}, generation):
-        listed = settings.get("eos_token_id")
-        ids += listed if isinstance(listed, list) else [listed]
+    configured = _eos_ids(config) + _eos_ids(config.get("text_config") or {})
+    if not (ids := _eos_ids(_settings(checkpoint, "generation_config.json"))):
+        return configured
+    added = backend.get_added_tokens_decoder()
+    return ids + [token for token in configured if token in added and added[token].special]
+
+
+def _eos_ids(settings: Mapping[str, Any]) -> list[int]:
+    listed = settings.get("eos_token_id")
+    ids = listed if isinstance(listed, list) else [listed]
     return [token for token in ids if type(token) is int and token >= 0]

@@ -16,7 +16,7 @@ def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     reader = from_gguf if checkpoint.format == "gguf" else from_folder
     with reporting_damage(checkpoint.name):
         tokenizer: Tokenizer = reader.read_tokenizer(checkpoint)
-    sources = _read_templates(checkpoint) or {}
+    sources = read_templates(checkpoint) or {}
     tokenizer.dialect = find_dialect(tokenizer.added_ids, "".join(sources.values()))
     gc.collect()  # it empties Python's lists of free objects, which pin parts of the heap
     return tokenizer
@@ -24,7 +24,7 @@ def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
 
 def load_template(checkpoint: Checkpoint, tokenizer: Tokenizer) -> ChatTemplate:
     """The model's chat template. A missing or broken one fails when it is used, not here."""
-    if (sources := _read_templates(checkpoint)) is None:
+    if (sources := read_templates(checkpoint)) is None:
         return ChatTemplate({}, tokenizer, absence="has a chat template that cannot be read")
     if not sources and tokenizer.dialect.calls == "dsml":  # DeepSeek V4 is published without one
         own = resources.files("ouzel.text") / "deepseek_v4.jinja"
@@ -32,7 +32,7 @@ def load_template(checkpoint: Checkpoint, tokenizer: Tokenizer) -> ChatTemplate:
     return ChatTemplate(sources, tokenizer)
 
 
-def _read_templates(checkpoint: Checkpoint) -> dict[str, str] | None:
+def read_templates(checkpoint: Checkpoint) -> dict[str, str] | None:
     """None if they cannot be read."""
     if checkpoint.format == "gguf":
         return from_gguf.read_templates(checkpoint)
