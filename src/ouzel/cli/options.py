@@ -63,7 +63,9 @@ _SHARED = [
     click.option(
         "--think/--no-think", default=None, help="Reason before answering. Default: the model's."
     ),
-    _option("--max-tokens", "N", int, "Longest answer. -1 is no limit. Default: the model's."),
+    _option(
+        "--max-tokens", "N", int, "Longest answer. -1 is no limit. Default: the model's, or -1."
+    ),
     _option("--temperature", "T", float, "0 takes the likeliest. Default: the model's, or 0.7."),
     _option("--top-k", "K", int, "Draw from the K likeliest tokens. 0 or -1 is off."),
     _option("--top-p", "P", float, "Draw from the likeliest that add up to P. 1 is off."),

@@ -44,19 +44,19 @@ class Options:
             require_integer("seed", self.seed, -_LARGEST_INTEGER - 1, 2**64 - 1)
         require_integer("min_tokens", self.min_tokens, 0)
         require_integer("top_k", self.top_k, 0)
-        _require_number("temperature", self.temperature, 0, 1000)
-        _require_number("top_p", self.top_p, 0, 1)
-        _require_number("min_p", self.min_p, 0, 1)
-        _require_number("repetition_penalty", self.repetition_penalty, 0.001, 1000)
-        _require_number("presence_penalty", self.presence_penalty, -1000, 1000)
-        _require_number("frequency_penalty", self.frequency_penalty, -1000, 1000)
+        require_number("temperature", self.temperature, 0, 1000)
+        require_number("top_p", self.top_p, 0, 1)
+        require_number("min_p", self.min_p, 0, 1)
+        require_number("repetition_penalty", self.repetition_penalty, 0.001, 1000)
+        require_number("presence_penalty", self.presence_penalty, -1000, 1000)
+        require_number("frequency_penalty", self.frequency_penalty, -1000, 1000)
         if self.logprobs is not None:
             require_integer("logprobs", self.logprobs, 0, _MOST_LOGPROBS)
         if not isinstance(self.logit_bias, Mapping | None):
             raise RequestError("logit_bias must be a mapping from token ids to numbers")
         for token, bias in (self.logit_bias or {}).items():
             require_integer("a token id of logit_bias", token, 0)
-            _require_number("a value of logit_bias", bias, -100, 100)
+            require_number("a value of logit_bias", bias, -100, 100)
         if not isinstance(self.stop, Sequence) or not all(isinstance(s, str) for s in self.stops):
             raise RequestError(f"stop must be a string or a list of them, not {quote(self.stop)}")
         if self.ignore_eos not in (True, False):
@@ -66,7 +66,9 @@ class Options:
 
     @property
     def stops(self) -> Sequence[str]:
-        return [self.stop] if isinstance(self.stop, str) else self.stop
+        """The request's stop strings, and the model's."""
+        given = [self.stop] if isinstance(self.stop, str) else self.stop
+        return given if self.ignore_eos else [*given, *self.rules.stop_strings]
 
     def updated(self, changes: Mapping[str, Any]) -> "Options":
         """A change to None keeps the default."""
@@ -89,7 +91,7 @@ def require_integer(name: str, value: Any, low: int, high: int = _LARGEST_INTEGE
         raise RequestError(f"{name} must be an integer from {limits}, not {quote(value)}")
 
 
-def _require_number(name: str, value: Any, low: float, high: float) -> None:
+def require_number(name: str, value: Any, low: float, high: float) -> None:
     number: Any = value if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     if not low <= number <= high:
         raise RequestError(f"{name} must be a number from {low} to {high}, not {quote(value)}")

@@ -1,35 +1,85 @@
-"""What a model's files ask of generation."""
+"""The options that a request leaves out: those of the model's files, and else its publisher's."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
+from ouzel.engine.generation_config import read_generation_config
 from ouzel.engine.options import Options
-from ouzel.engine.rules import Rules
-from ouzel.errors import RequestError
-from ouzel.formats import Checkpoint, read_json
+from ouzel.formats import Checkpoint
+from ouzel.models import family_of
 from ouzel.text import Tokenizer
+from ouzel.text.loading import read_templates
 
-# Option -> its key in generation_config.json, and in GGUF under "general.sampling."
-_RECOMMENDABLE = {
-    "temperature": ("temperature", "temp"),
-    "top_k": ("top_k", "top_k"),
-    "top_p": ("top_p", "top_p"),
-    "min_p": ("min_p", "min_p"),
-    "repetition_penalty": ("repetition_penalty", "penalty_repeat"),
+Sampling = Mapping[str, float]
+
+_PLAIN: Sampling = {"temperature": 1}
+_WARM: Sampling = {"temperature": 1, "top_p": 0.95}
+_COOL: Sampling = {"temperature": 0.6, "top_p": 0.95}
+_QWEN_UNTHINKING: Sampling = {"temperature": 0.7, "top_p": 0.8, "top_k": 20}
+
+# From the model cards.
+_SAMPLING: dict[str, Sampling] = {
+    "bailing_hybrid": {**_COOL, "top_k": 20},
+    "deepseek_v3": _COOL,
+    "deepseek_v4": _PLAIN,
+    "gemma4": {**_WARM, "top_k": 64},
+    "glm4_moe": _COOL,
+    "glm4_moe_lite": _WARM,
+    "glm_moe_dsa": _WARM,
+    "gpt_oss": _PLAIN,
+    "kimi_k2": _PLAIN,
+    "nemotron_h": _PLAIN,
+    "qwen3_5": {**_WARM, "top_k": 20, "presence_penalty": 1.5},
+    "qwen3_moe": {**_COOL, "top_k": 20},
+    "qwen3_next": {**_COOL, "top_k": 20},
 }
+_WITHOUT_THINKING: dict[str, Sampling] = {
+    "kimi_k2": {"temperature": 0.6},
+    "qwen3_5": {**_QWEN_UNTHINKING, "presence_penalty": 1.5},
+    "qwen3_moe": _QWEN_UNTHINKING,
+    "qwen3_next": _QWEN_UNTHINKING,
+}
+# GGUF gives these two the architecture of DeepSeek V3, but each calls tools in its own way.
+_DEEPSEEKS_KIN = {"kimi": "kimi_k2", "glm": "glm4_moe_lite"}
 
 
 class Recommended:
     def __init__(self, checkpoint: Checkpoint, tokenizer: Tokenizer) -> None:
-        source = checkpoint.companions.get("generation_config.json")
-        config = read_json(source) if source else {}
-        self._options = Options(rules=Rules(stop_ids=tuple(tokenizer.stop_ids)))
-        for name, (json_key, gguf_key) in _RECOMMENDABLE.items():
-            value = config.get(json_key, checkpoint.metadata.get(f"general.sampling.{gguf_key}"))
-            with suppress(RequestError):
-                self._options = self._options.updated({name: value})
+        self._tokenizer = tokenizer
+        self._in_files, self._rules = read_generation_config(checkpoint, tokenizer.stop_ids)
+        if (family := family_of(checkpoint)) == "deepseek_v3":
+            family = _DEEPSEEKS_KIN.get(tokenizer.dialect.calls, family)
+        self._usual = _SAMPLING.get(family, {})
+        self._unthinking = _WITHOUT_THINKING.get(family, {})
+        if self._unthinking and not _can_think(family, checkpoint, tokenizer):
+            self._usual, self._unthinking = self._unthinking, {}
 
     def options(self, given: Mapping[str, Any], chat_prompt: Sequence[int] | None) -> Options:
         """A request's own options, and the model's for those that it leaves out."""
-        return self._options.updated(given)
+        own = Options(rules=self._rules).updated(self._in_files)
+        if own.updated(given).temperature == 0:  # the publisher's are for sampling
+            return own.updated(given)
+        if self._unthinking and self._turns_thinking_off(chat_prompt or ()):
+            return own.updated(self._unthinking).updated(given)  # the files' are for thinking
+        return own.updated({**self._usual, **self._in_files}).updated(given)
+
+    def _turns_thinking_off(self, prompt: Sequence[int]) -> bool:
+        """Whether the turn that is being answered has an empty, closed block of reasoning."""
+        tokenizer, style = self._tokenizer, self._tokenizer.dialect.reasoning
+        if style is None:
+            return False
+        turn = list(takewhile(lambda token: token not in tokenizer.stop_ids, reversed(prompt)))
+        if (closer := tokenizer.added_ids[style.closer]) not in turn:
+            return False
+        text = tokenizer.decode(reversed(turn[turn.index(closer) + 1 :]))
+        return text.rstrip().endswith(style.opener)
+
+
+def _can_think(family: str, checkpoint: Checkpoint, tokenizer: Tokenizer) -> bool:
+    """Qwen3's Instruct and Coder releases have the tokens for reasoning, but never use them."""
+    if family == "kimi_k2":
+        return tokenizer.dialect.reasoning is not None
+    template = (read_templates(checkpoint) or {}).get("default", "")
+    opening = template.rpartition("add_generation_prompt")[2]
+    return family == "qwen3_5" or "enable_thinking" in template or "<think>" in opening

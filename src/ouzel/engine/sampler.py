@@ -1,7 +1,6 @@
-"""From logits to the next token. A draw depends only on the logits, the seed and the position."""
+"""From logits to the next token. A draw depends only on them, the seed and the tokens before."""
 
 import secrets
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,9 @@ import numpy as np
 from ouzel import _native as native
 from ouzel.backends.cpu import find_kernels
 from ouzel.engine.options import Options
-from ouzel.errors import ModelError
+from ouzel.engine.rules import penalize
+from ouzel.engine.truncation import truncate
+from ouzel.errors import ModelError, RequestError
 from ouzel.graph import Floats
 
 
@@ -26,42 +27,52 @@ class Sampler:
             float(options.min_p),
         )
         self._seed = secrets.randbits(64) if options.seed is None else int(options.seed) % 2**64
+        self._tokens = np.array(prompt, np.int32)  # and those that are drawn
         self._prompt_length = len(prompt)
-        self._drawn: Counter[int] = Counter()
         bias = options.logit_bias or {}
         self._biased, self._biases = np.fromiter(bias, np.intp), np.fromiter(bias.values(), "f4")
-        self._seen = np.fromiter(set(prompt) if options.repetition_penalty != 1 else (), np.intp)
 
     def draw(self, logits: Floats, position: int) -> int:
         """Overwrites the logits."""
-        repetition, presence = self._options.repetition_penalty, self._options.presence_penalty
-        frequency = self._options.frequency_penalty
-        if repetition != 1:
-            seen = logits[self._seen]
-            logits[self._seen] = np.where(seen > 0, seen / repetition, seen * repetition)
-        if presence or frequency:
-            drawn, counts = (
-                np.fromiter(self._drawn, np.intp),
-                np.fromiter(self._drawn.values(), "f4"),
+        options, rules, filters = self._options, self._options.rules, self._filters
+        answer_length = len(self._tokens) - self._prompt_length
+        rules.bias(logits, self._tokens, self._prompt_length)
+        if rules.can_ban and logits.max() == -np.inf:
+            raise RequestError(
+                "the model's files ban every token that could come next; "
+                "loosen the schema, or the bans in its generation_config.json"
             )
-            logits[drawn] -= presence + frequency * counts
-        if self._options.logit_bias:
+        self._penalize(logits)
+        rules.favour_stopping(logits, answer_length)
+        if options.logit_bias:
             logits[self._biased] += self._biases
-        if position - self._prompt_length < self._options.min_tokens:
-            stops = [token for token in self._options.rules.stop_ids if token < len(logits)]
-            if np.delete(logits, stops).max() > -np.inf:  # a grammar may allow nothing else
+        if answer_length < options.min_tokens or len(self._tokens) < rules.min_length:
+            stops = rules.possible_stops(logits)
+            if np.sum(logits > -np.inf) > len(stops):  # a grammar may allow nothing else
                 logits[stops] = -np.inf
+        if rules.truncates and options.temperature and np.isfinite(logits.max()):
+            truncate(logits, options)
+            filters = native.Filters(float(options.temperature), 0, 1, 0)
 
-        token = self._kernels.draw(logits, self._filters, self._seed, position)
+        token = self._kernels.draw(logits, filters, self._seed, position)
         if token is None:
             raise ModelError("the model gave logits that are not numbers; download it again")
-
-        if repetition != 1 and token not in self._seen:
-            self._seen = np.append(self._seen, token)
-        if presence or frequency:
-            self._drawn[token] += 1
+        self._tokens = np.append(self._tokens, np.int32(token))
         return token
 
     def guess(self, logits: Floats, position: int) -> int:
         """From a draft's logits. It shares the draw's luck, so like logits give the same token."""
+        self._penalize(logits)
         return self._kernels.draw(logits, self._filters, self._seed, position) or 0
+
+    def _penalize(self, logits: Floats) -> None:
+        options, latest = self._options, slice(-self._options.rules.penalty_last_n, None)
+        if options.repetition_penalty != 1:
+            penalize(logits, self._tokens[latest], options.repetition_penalty)
+        if options.presence_penalty or options.frequency_penalty:
+            drawn, counts = np.unique(
+                self._tokens[self._prompt_length :][latest], return_counts=True
+            )
+            logits[drawn] -= options.presence_penalty + options.frequency_penalty * np.float32(
+                counts
+            )
