@@ -25,7 +25,9 @@ class Handler(BaseHTTPRequestHandler):
         hub = self.server
         hub.requests.append((self.path, self.headers))
         name = unquote(self.path.partition(f"/resolve/{hub.commit}/")[2])
-        if name in hub.refusals:
+        if headers := hub.limit(name):
+            self.answer(429, b"", headers)
+        elif name in hub.refusals:
             status, code = hub.refusals[name]
             self.answer(status, b"", {"X-Error-Code": code})
         elif name and hub.storage:
@@ -78,6 +80,7 @@ class Hub(ThreadingHTTPServer):
         self.endpoint = f"http://127.0.0.1:{self.server_port}"
         self.commit, self.files = "a" * 40, {}
         self.refusals = {}  # a status and an error code, by file; "" is the listing
+        self.limit = lambda name: None  # gives the headers of a 429, while it holds
         self.served, self.digests = {}, {}  # what is sent or listed in place of the truth
         self.has_ranges, self.lists_hashes = True, True
         self.storage = None  # another server, to which requests for files are sent on

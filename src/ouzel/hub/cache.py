@@ -13,6 +13,7 @@ from ouzel.hub.selection import DEFAULT_TAG, select
 # Other programs fetch weights without the tokenizer. A folder is whole only once each of these
 # is there, or is marked as absent from the repository. The last stands in for the first.
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tiktoken.model")
+LISTINGS = ".listings"  # a folder of Ouzel's own, beside a repository's snapshots
 
 
 def cache_folder() -> Path:
@@ -45,6 +46,19 @@ def absence_mark(snapshot: Path, name: str) -> Path:
     return snapshot.parent.parent / ".no_exist" / snapshot.name / name
 
 
+def listing_path(snapshot: Path) -> Path:
+    """Of the file that names a commit's GGUF models, so that a tag means the same offline."""
+    return snapshot.parent.parent / LISTINGS / snapshot.name
+
+
+def listed_names(snapshot: Path) -> set[str]:
+    """The first file of each GGUF model that the commit has on the hub, if Ouzel has asked."""
+    try:
+        return set(listing_path(snapshot).read_text("utf-8", errors="replace").splitlines())
+    except OSError:
+        return set()
+
+
 def subfolders(folder: Path) -> list[Path]:
     try:
         return sorted(path for path in folder.iterdir() if path.is_dir())
@@ -73,7 +87,8 @@ def find_cached(repository: str, tag: str | None) -> Path | None:
 def _find_whole(repository: str, tag: str | None, snapshot: Path) -> Path | None:
     try:
         names = names_in(snapshot)
-        selection = select(repository, tag, names, lambda name: LocalFile(snapshot / name))
+        known = names | listed_names(snapshot) if tag else names
+        selection = select(repository, tag, known, lambda name: LocalFile(snapshot / name))
     except (ModelError, OSError):
         return None
     if not selection.entry and not _has_tokenizer(snapshot, names):

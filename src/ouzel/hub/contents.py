@@ -2,20 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from ouzel.formats.safetensors_folder import COMPANIONS, CONFIG, INDEX, WEIGHTS
+from ouzel.errors import OuzelError
+from ouzel.formats import LocalFile
+from ouzel.formats.safetensors_folder import COMPANIONS, CONFIG, INDEX, WEIGHTS, read_index
 from ouzel.hub.cache import (
     cache_folder,
     find_cached,
+    listed_names,
     names_in,
     partial_folder,
     repository_folder,
     subfolders,
 )
 from ouzel.hub.ids import HubId, parse_id
-from ouzel.hub.selection import distinct_tags, gguf_models
+from ouzel.hub.selection import gguf_models
 from ouzel.hub.stored import StoredModel, total_bytes
+from ouzel.hub.tags import shortest_tag
 
 SOURCE = "Hugging Face"
 
@@ -31,10 +36,19 @@ def models_of(repository: str) -> Iterator[StoredModel]:
     files = files_by_name(repository)
     if WEIGHTS in files or INDEX in files:
         names = [name for name in files if name.endswith(".safetensors") and "/" not in name]
+        for index in files.get(INDEX, []):  # it may name files in folders too
+            with suppress(OuzelError, OSError):
+                names += set(read_index(LocalFile(index)).values())
         yield _describe(HubId(repository), [*names, CONFIG, INDEX, *COMPANIONS], files)
-    models = gguf_models(files)
-    for stem, tag in distinct_tags(models).items():
-        yield _describe(HubId(repository, tag), models[stem], files)
+    stems = known_stems(repository)
+    for stem, parts in gguf_models(files).items():
+        yield _describe(HubId(repository, shortest_tag(stems, stem)), parts, files)
+
+
+def known_stems(repository: str) -> list[str]:
+    """The GGUF models among which a tag chooses: those here, and those seen on the hub."""
+    snapshots = subfolders(repository_folder(repository) / "snapshots")
+    return list(gguf_models(set(files_by_name(repository)).union(*map(listed_names, snapshots))))
 
 
 def files_by_name(repository: str) -> dict[str, list[Path]]:

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from ouzel.errors import ModelError
@@ -16,12 +17,14 @@ from ouzel.hub.cache import (
     cache_folder,
     cache_variable,
     find_cached,
+    listing_path,
     repository_folder,
 )
 from ouzel.hub.failures import UnreachableError, explaining
 from ouzel.hub.headers import fetch_stubs
 from ouzel.hub.ids import HubId
 from ouzel.hub.progress import Download, Report, Watch
+from ouzel.hub.rate_limits import patiently
 from ouzel.hub.remote import RemoteModel, find_on_hub, nearest
 from ouzel.hub.remote_file import RangeIgnoredError
 from ouzel.hub.saving import drop_outdated_parts, save
@@ -36,7 +39,7 @@ def download(wanted: HubId, check: Callable[[Checkpoint], None], watch: Watch) -
     """Fetch the files that the model needs and the cache lacks, and return the model's path."""
     try:
         with explaining(wanted.repository, cache_folder(), cache_variable()):
-            model = find_on_hub(wanted)
+            model = patiently(lambda: find_on_hub(wanted))
     except UnreachableError:
         if not (cached := find_cached(wanted.repository, wanted.tag)):
             raise
@@ -46,13 +49,14 @@ def download(wanted: HubId, check: Callable[[Checkpoint], None], watch: Watch) -
     with explaining(wanted.repository, cache_folder(), cache_variable()):
         if not model.entry:
             config = next(nearest(file) for file in model.files if file.file_name == CONFIG)
-            check(Checkpoint(model.repository, "safetensors", read_config(config), {}))
+            settings = patiently(lambda: read_config(config))
+            check(Checkpoint(model.repository, "safetensors", settings, {}))
         if all(file.is_cached() for file in model.files):
             _save_all(model, lambda *_: None)  # a new commit still needs its links
         else:
             with watch(_make_room(str(wanted), model)) as report:
                 if model.entry and model.missing_bytes() == model.size >= PREVIEW_BYTES:
-                    _preview(str(wanted), model, check)
+                    patiently(lambda: _preview(str(wanted), model, check))
                 _save_all(model, report)
     return model.snapshot / model.entry
 
@@ -82,9 +86,12 @@ def _save_all(model: RemoteModel, report: Report) -> None:
     def report_file(saved_bytes: int, activity: str) -> None:
         report(others_bytes + saved_bytes, activity)
 
+    if model.entry and len(model.gguf_entries) > 1:
+        with suppress(OSError):  # a cache that is read-only may hold the whole model
+            _write(listing_path(model.snapshot), "\n".join(model.gguf_entries))
     for file in model.files:
         others_bytes = sum(other.saved_bytes() for other in model.files if other is not file)
-        save(file, report_file)
+        patiently(partial(save, file, report_file))
     if not model.entry:
         for name in set(TOKENIZER_FILES) - {file.file_name for file in model.files}:
             _write(absence_mark(model.snapshot, name), "")
@@ -98,7 +105,7 @@ def _save_all(model: RemoteModel, report: Report) -> None:
 def _write(path: Path, text: str) -> None:
     if not path.is_file() or path.read_bytes() != text.encode():
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+        path.write_bytes(text.encode())
 
 
 def _amount(nbytes: int) -> str:

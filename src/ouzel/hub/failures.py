@@ -12,6 +12,7 @@ from urllib.request import proxy_bypass
 from huggingface_hub import constants, errors
 
 from ouzel.errors import ModelError, OuzelError
+from ouzel.hub.rate_limits import RAISING_THE_LIMIT, reset_seconds
 from ouzel.hub.remote_file import RangeIgnoredError
 
 _LOG_IN = "set HF_TOKEN or run `hf auth login`"
@@ -56,6 +57,12 @@ def _refusal(repository: str, error: errors.HfHubHTTPError) -> str:
     status = error.response.status_code
     if status == 407 and (proxy := _proxy_in_use()):
         return f"the proxy in {proxy} wants a login; write it as http://USER:PASSWORD@HOST:PORT"
+    if status == 429:
+        when = f"in {seconds:,} s" if (seconds := reset_seconds(error)) else "later"
+        return (
+            f"Hugging Face's rate limit stopped {repository} (HTTP 429); "
+            f"try again {when}, or {RAISING_THE_LIMIT}"
+        )
     remedy = f"check your access: {_LOG_IN}" if status in (401, 403) else "try again later"
     return f"Hugging Face answered HTTP {status} for {repository}; {remedy}"
 

@@ -50,7 +50,7 @@ class _Start:
         self._file, self._path = file, path
         self._first_bytes = first_bytes
         self._saved_bytes = 0
-        path.touch()
+        path.write_bytes(b"")
 
     def read(self, offset: int, length: int) -> bytes:
         if offset + length > self._saved_bytes:

@@ -2,10 +2,17 @@
 
 import re
 from dataclasses import dataclass, replace
+from urllib.parse import parse_qs, unquote
+
+from ouzel.errors import ModelError
 
 _WORD = r"\w(?:[\w.-]{0,94}\w)?"
 _ID = re.compile(rf"(?P<name>{_WORD}(?:/{_WORD})?)(?::(?P<tag>\w[\w./+-]*))?", re.ASCII)
-_PAGE = re.compile(r"(?:https://)?(?:huggingface|hf)\.co/(?P<name>[^/]+/[^/]+)(?:/tree/main)?/?")
+_ADDRESS = re.compile(
+    r"(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/(?P<id>[^/?#]+/[^/?#]+)"
+    r"(?:/(?P<view>tree|blob|resolve|raw)/(?P<revision>[^/?#]+)(?:/(?P<path>[^?#]*?))?)?"
+    r"/?(?:\?(?P<query>[^#]*))?(?:#.*)?"
+)
 _FILE_SUFFIXES = (".gguf", ".safetensors", ".json", ".bin")
 
 
@@ -39,13 +46,34 @@ SHORT_NAMES = {
 
 
 def parse_id(text: str) -> HubId | None:
-    if page := _PAGE.fullmatch(text):
-        text = page["name"]
+    if address := _ADDRESS.fullmatch(text):
+        return _parse_address(address)
     # A mistyped path must not be sent to the hub.
-    is_path = text.lower().endswith(_FILE_SUFFIXES) or "--" in text or ".." in text
+    is_path = (
+        text.partition(":")[0].lower().endswith(_FILE_SUFFIXES) or "--" in text or ".." in text
+    )
     if is_path or not (match := _ID.fullmatch(text)):
         return None
     if "/" in match["name"]:
         return HubId(match["name"], match["tag"])
     known = SHORT_NAMES.get(match["name"].lower())
     return known and replace(known, tag=match["tag"] or known.tag)
+
+
+def _parse_address(address: re.Match[str]) -> HubId | None:
+    """The model that a page of the hub shows: a repository, a folder of it, or a file."""
+    if not address[0].isprintable() or not (model := parse_id(address["id"])):
+        return None
+    if address["revision"] not in (None, "main"):
+        raise ModelError(
+            f"{address[0]} is on the revision {address['revision']}, and only main is fetched; "
+            "write main there, or get it with `hf download --revision` and give its path"
+        )
+    shown = parse_qs(address["query"] or "").get("show_file_info")  # the hub's viewer of headers
+    path = shown[0] if shown else unquote(address["path"] or "")
+    if not path.isprintable():
+        return None
+    if path.lower().endswith(".gguf"):
+        return replace(model, tag=path)
+    folder = path if address["view"] == "tree" and not shown else path.rpartition("/")[0]
+    return replace(model, tag=f"{folder}/") if folder else model

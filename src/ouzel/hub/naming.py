@@ -8,7 +8,7 @@ from ouzel.formats.source import expand_home
 from ouzel.hub.cache import find_cached
 from ouzel.hub.ids import SHORT_NAMES, HubId, parse_id
 from ouzel.hub.programs import find_in_program, program_of, refuse_ollama_variant
-from ouzel.hub.selection import GGUF_ENDING
+from ouzel.hub.tags import GGUF_ENDING
 
 
 def resolve(model: str | os.PathLike[str]) -> Path | HubId:

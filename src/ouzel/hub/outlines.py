@@ -42,10 +42,11 @@ def outline(model: str | os.PathLike[str]) -> Iterator[Outline]:
 
     from ouzel.hub.failures import explaining
     from ouzel.hub.headers import fetch_stubs
+    from ouzel.hub.rate_limits import patiently
     from ouzel.hub.remote import find_on_hub
 
     with tempfile.TemporaryDirectory(prefix="ouzel-") as folder:
         with explaining(found.repository, Path(folder).parent, "TMPDIR"):
-            remote = find_on_hub(found)
-            stubs = fetch_stubs(remote, Path(folder))
+            remote = patiently(lambda: find_on_hub(found))
+            stubs = patiently(lambda: fetch_stubs(remote, Path(folder)))
         yield Outline(os.fspath(model), remote.missing_bytes(), stubs)

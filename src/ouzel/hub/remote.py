@@ -13,7 +13,7 @@ from ouzel.formats import LocalFile, Source, quote
 from ouzel.hub.cache import repository_folder
 from ouzel.hub.ids import HubId
 from ouzel.hub.remote_file import HASH, RemoteFile
-from ouzel.hub.selection import select
+from ouzel.hub.selection import gguf_models, select
 
 PARALLEL_REQUESTS = 8
 _TIMEOUT_SECONDS = 30
@@ -27,6 +27,7 @@ class RemoteModel:
     commit: str
     files: list[RemoteFile]  # weights come last
     entry: str  # what to open: a GGUF model's first part, or "" for the folder
+    gguf_entries: list[str]  # those of all the GGUF models in the commit
 
     @property
     def snapshot(self) -> Path:
@@ -55,7 +56,8 @@ def find_on_hub(wanted: HubId) -> RemoteModel:
         raise ModelError(f"{repository} lacks its file {quote(absent[0])}; give another repository")
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
         files = list(pool.map(describe, selection.files))
-    return RemoteModel(repository, commit, files, selection.entry)
+    entries = [parts[0] for parts in gguf_models(listing).values()]
+    return RemoteModel(repository, commit, files, selection.entry, entries)
 
 
 def nearest(file: RemoteFile) -> Source:

@@ -12,6 +12,7 @@ from huggingface_hub import constants, errors
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from ouzel.hub.cache import partial_folder, repository_folder
+from ouzel.hub.rate_limits import reset_seconds
 
 HASH = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")  # Git's SHA-1 for small files, else SHA-256
 RETRY_SECONDS = (0.5, 2.0, 5.0, 15.0)  # after each failure in a row
@@ -108,7 +109,9 @@ class RemoteFile:
 def _is_final(error: Exception) -> bool:
     if isinstance(error, errors.HfHubHTTPError):
         status = error.response.status_code
-        return status < HTTPStatus.INTERNAL_SERVER_ERROR and status != HTTPStatus.TOO_MANY_REQUESTS
+        if status == HTTPStatus.TOO_MANY_REQUESTS:
+            return reset_seconds(error) is not None  # which the caller waits for
+        return status < HTTPStatus.INTERNAL_SERVER_ERROR
     return isinstance(error, RangeIgnoredError)
 
 

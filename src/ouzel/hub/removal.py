@@ -8,12 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ouzel.errors import ModelError
-from ouzel.hub.cache import cache_folder, lock_path, partial_folder, repository_folder, subfolders
-from ouzel.hub.contents import files_by_name, models_of
+from ouzel.hub.cache import (
+    LISTINGS,
+    cache_folder,
+    lock_path,
+    partial_folder,
+    repository_folder,
+    subfolders,
+)
+from ouzel.hub.contents import files_by_name, known_stems, models_of
 from ouzel.hub.ids import parse_id
 from ouzel.hub.programs import program_of
-from ouzel.hub.selection import distinct_tags, gguf_models, tagged
+from ouzel.hub.selection import gguf_models
 from ouzel.hub.stored import total_bytes
+from ouzel.hub.tags import shortest_tag, tagged
 
 
 @dataclass(frozen=True)
@@ -66,17 +74,18 @@ def plan_removal(name: str) -> Removal:
     if model.tag is None:
         tags = [found.name.partition(":")[2] or "safetensors" for found in models_of(repository)]
         held = f" ({', '.join(tags)})" if tags else ""
-        return Removal(repository, f"all of {repository}{held}", _files_under([folder]))
+        doomed = [path for path in _files_under([folder]) if path.parent != folder / LISTINGS]
+        return Removal(repository, f"all of {repository}{held}", doomed)
 
     files = files_by_name(repository)
-    models = gguf_models(files)
-    if len(stems := tagged(models, model.tag)) != 1:
-        held = ", ".join(sorted(distinct_tags(models).values())) or "no GGUF model"
+    models, known = gguf_models(files), known_stems(repository)
+    if len(stems := tagged(known, model.tag)) != 1 or stems[0] not in models:
+        held = ", ".join(sorted(shortest_tag(known, stem) for stem in models)) or "no GGUF model"
         raise ModelError(f"{model} is not in the Hugging Face cache, which has {held} of it")
     own = [path for part in models[stems[0]] for path in files.pop(part, [])]
     in_use = {_target(path) for paths in files.values() for path in paths}
     blobs = {path for path in map(_target, own) if path.parent == folder / "blobs"}
-    description = f"{repository}:{distinct_tags(models)[stems[0]]}"
+    description = f"{repository}:{shortest_tag(known, stems[0])}"
     doomed = [*own, *sorted(blobs - in_use)]
     if outside := [path for path in doomed if not _lies_in(folder, path)]:
         raise ModelError(f"{outside[0]} lies outside the cache, behind a link; remove it yourself")

@@ -1,7 +1,6 @@
 """Which of a repository's files make up the model that was asked for."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
@@ -13,16 +12,18 @@ from ouzel.formats.safetensors_folder import (
     CONFIG,
     INDEX,
     WEIGHTS,
+    optional_files,
     read_index,
     replacing_shards,
 )
+from ouzel.hub.tags import GGUF_ENDING, shortest_tag, tagged
 
 DEFAULT_TAG = "Q4_K_M"
 
-_TAG = re.compile(
-    r"(?<![a-z0-9])(?:UD-)?(?:[IT]?Q\d|BF16|FP?16|FP?32|MXFP\d|NVFP\d)\w*", re.IGNORECASE
+# A draft head in its folder, or an importance matrix. `X-Q4_K_M-imatrix.gguf` is a model.
+_COMPANION = re.compile(
+    r"(^|/)(mtp|dflash|dspark|eagle3)/|^(?!.*[-_./][it]?q\d).*[-_.]imatrix[^/]*$", re.IGNORECASE
 )
-GGUF_ENDING = re.compile(r"(-\d{5}-of-\d{5})?\.gguf$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,12 @@ def _select_safetensors(
     if WEIGHTS in names:
         weights = [WEIGHTS]
     else:
-        indexed = sorted(set(read_index(source_of(INDEX)).values()))
+        weight_map = read_index(source_of(INDEX))
+        optional = optional_files(weight_map)  # first, since a model is whole without them
+        indexed = [
+            *sorted(optional.intersection(names)),
+            *sorted({*weight_map.values()} - optional),
+        ]
         weights = [INDEX, *(replacing_shards(indexed, names) or indexed)]
     return Selection([CONFIG, *(name for name in COMPANIONS if name in names), *weights], entry="")
 
@@ -67,30 +73,17 @@ def gguf_models(names: Collection[str]) -> dict[str, list[str]]:
         GGUF_ENDING.sub("", name): part_names(name)
         for name in sorted(names)
         if GGUF_ENDING.search(name) and is_model_name(name) and _stays_inside(name)
+        if not _COMPANION.search(name)
     }
 
 
-def distinct_tags(stems: Collection[str]) -> dict[str, str]:
-    """The tag that picks each model. Where models share one, their whole names tell them apart."""
-    uses = Counter(map(_tag_of, stems))
-    return {stem: _tag_of(stem) if uses[_tag_of(stem)] == 1 else stem for stem in stems}
-
-
-def tagged(stems: Collection[str], tag: str) -> list[str]:
-    return [stem for stem in stems if tag.upper() in (_tag_of(stem), stem.upper())]
-
-
-def _tag_of(stem: str) -> str:
-    return str((_TAG.findall(stem) or [stem])[-1].upper())
-
-
 def _select_gguf(repository: str, tag: str | None, models: dict[str, list[str]]) -> list[str]:
-    wanted = (tag or DEFAULT_TAG).upper()
+    wanted = tag or DEFAULT_TAG
     matches = list(models) if tag is None and len(models) == 1 else tagged(models, wanted)
     matches = matches or tagged(models, f"UD-{wanted}")  # Unsloth's
     if len(matches) == 1:
         return models[matches[0]]
-    choices = ", ".join(map(quote, sorted(distinct_tags(models).values())))
+    choices = ", ".join(map(quote, sorted(shortest_tag(models, stem) for stem in models)))
     raise ModelError(
         f"{repository} has {'several models' if matches else 'no model'} tagged {wanted}; "
         f"write {repository}:TAG with one of {choices}"
