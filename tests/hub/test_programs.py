@@ -116,3 +116,11 @@ def test_ollamas_dialects_are_refused_by_name(tmp_path, name, header, remedy):
 def test_weights_in_several_layers_are_refused(tmp_path, kinds):
     put_ollama(tmp_path / "ollama", "gemma4/26b-mlx", b"x", kinds)
     assert "`ouzel pull gemma4-26b`" in refusal("ollama:gemma4:26b-mlx")
+
+
+def test_what_a_modelfile_sets_is_not_left_out_in_silence(tmp_path, mixed_gguf, caplog):
+    put_ollama(tmp_path / "ollama", "plain/1b", mixed_gguf.read_bytes())
+    put_ollama(tmp_path / "ollama", "pirate/1b", mixed_gguf.read_bytes(), ["model", "system"])
+    assert locate("ollama:plain:1b") == locate("ollama:pirate:1b")
+    (line,) = caplog.messages
+    assert line.startswith("ollama:pirate:1b runs without its Modelfile's SYSTEM;")

@@ -13,6 +13,7 @@ class StoredModel:
     path: Path
     size_bytes: int
     is_whole: bool = True
+    unused: tuple[str, ...] = ()  # that program's settings for it, which Ouzel does not follow
 
 
 def total_bytes(paths: Iterable[Path]) -> int:

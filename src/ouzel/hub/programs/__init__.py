@@ -1,5 +1,6 @@
 """The models that LM Studio, Ollama and llama.cpp have downloaded. They are only ever read."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -32,6 +33,12 @@ def find_in_program(name: str) -> Path:
     if not matches:
         raise ModelError(f"{program_of(name)} has no model {name!r}; give a name from `ouzel list`")
     refuse_ollama_variant(matches[0].path, name)
+    if unused := matches[0].unused:
+        logging.getLogger("ouzel").warning(
+            "%s runs without its Modelfile's %s; give --system and sampling options in their place",
+            name,
+            ", ".join(unused),
+        )
     return matches[0].path
 
 

@@ -22,6 +22,12 @@ _WEIGHT_LAYERS = (
     "application/vnd.ollama.image.adapter",
     "application/vnd.ollama.image.tensor",
 )
+_SETTING_LAYERS = {  # by their words in a Modelfile
+    "application/vnd.ollama.image.system": "SYSTEM",
+    "application/vnd.ollama.image.messages": "MESSAGE",
+    "application/vnd.ollama.image.params": "PARAMETER",
+    "application/vnd.ollama.image.template": "TEMPLATE",
+}
 
 
 def models() -> Iterator[StoredModel]:
@@ -40,20 +46,23 @@ def _describe(root: Path, manifest: Path) -> StoredModel | None:
     host, namespace, model, tag = manifest.parts[-4:]
     name = f"{host}/{namespace}/{model}:{tag}"
     name = name.removeprefix("registry.ollama.ai/").removeprefix("library/")
-    if not name.isprintable() or not (layers := _weight_layers(manifest)):
+    all_layers = _layers(manifest)
+    layers = [layer for layer in all_layers if layer[0] in _WEIGHT_LAYERS]
+    if not name.isprintable() or not layers:
         return None
     blobs = [root / "blobs" / digest.replace(":", "-") for _, digest in layers]
     path = blobs[0] if [kind for kind, _ in layers] == [_MODEL_LAYER] else manifest
     is_whole = all(map(os.path.exists, blobs))
-    return StoredModel(PREFIX + name, SOURCE, path, total_bytes(blobs), is_whole)
+    unused = tuple(_SETTING_LAYERS[kind] for kind, _ in all_layers if kind in _SETTING_LAYERS)
+    return StoredModel(PREFIX + name, SOURCE, path, total_bytes(blobs), is_whole, unused)
 
 
-def _weight_layers(manifest: Path) -> list[tuple[str, str]]:
+def _layers(manifest: Path) -> list[tuple[str, str]]:
     """Each one's kind and digest. A damaged manifest has none."""
     try:
         layers = read_json(LocalFile(manifest))["layers"]
-        pairs = [(layer["mediaType"], layer["digest"]) for layer in layers]
+        pairs = [(str(layer["mediaType"]), layer["digest"]) for layer in layers]
         is_sound = all(_DIGEST.fullmatch(digest) for _, digest in pairs)
     except (OuzelError, KeyError, TypeError):
         return []
-    return [pair for pair in pairs if pair[0] in _WEIGHT_LAYERS] if is_sound else []
+    return pairs if is_sound else []
