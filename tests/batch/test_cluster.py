@@ -85,6 +85,16 @@ def test_a_machine_without_the_token_is_told_to_copy_it(command, nodes, thin_ggu
     assert re.match("error: .* token; copy ~/.ray/auth_token", process.stderr.splitlines()[-1])
 
 
+def test_the_nodes_keep_the_date_and_kernels_of_a_job(command, nodes, dated_gguf, tmp_path):
+    source = write_lines(tmp_path / "in.jsonl", [{"prompt": "a", "top_logprobs": 2}] * 9)
+    job = ("batch", dated_gguf, source, "-o", tmp_path / "out.jsonl", *SAMPLED)
+    command(*job, "--limit=1", env={"OUZEL_KERNELS": "portable"})
+    process = command(*job, f"--ray={nodes.address}", env=nodes.env)
+    assert process.returncode == 0, process.stderr
+    choices = [one["response"]["body"]["choices"] for one in read_lines(tmp_path / "out.jsonl")]
+    assert choices == choices[:1] * 9
+
+
 def test_a_job_outlives_a_worker_and_then_a_node(command, nodes, thin_gguf, tmp_path):
     lines = [{"id": n, "prompt": f"Number {n}"} if n % 500 else "bad" for n in range(5000)]
     source, target = write_lines(tmp_path / "in.jsonl", lines), tmp_path / "out.jsonl"
@@ -106,7 +116,9 @@ def test_a_job_outlives_a_worker_and_then_a_node(command, nodes, thin_gguf, tmp_
         stderr = process.communicate(timeout=600)[1]
     finally:
         process.kill()
-    assert (process.returncode, "a node has failed" in stderr) == (0, True), stderr
+    assert (process.returncode, "a node has failed" in stderr) == (1, True), stderr
+    assert "5,000 of 5,000 results" in stderr
+    assert "10 with an error" in stderr
     assert not re.search(r"Traceback|DeprecationWarning|max_restarts", stderr)
 
     command(*job, "-o", tmp_path / "here.jsonl")

@@ -13,6 +13,7 @@ from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
 
 import ouzel
+from ouzel.memory.sizes import parse_size
 from tests.batch.files import read_lines, text_of, wait_for_lines, write_lines
 
 SAMPLED = ("--max-tokens=12", "--temperature=3", "--seed=5", "--ignore-eos")
@@ -77,7 +78,7 @@ def test_a_bad_line_gets_an_error_with_its_number_and_the_rest_run(run):
         '{"text": "a"}': "it has no prompt",
         '{"prompt": 5}': "prompt must be some text",
         '{"prompt": "a", "temperature": -1}': "temperature must be",
-        '{"messages": [{"role": "king"}]}': r"messages\[0\].role",
+        '{"messages": [{"role": 5}]}': r"messages\[0\].*role",
         '{"url": "/v1/embeddings", "body": {}}': "no route",
         json.dumps({"prompt": "a" * 300, "id": "long"}): "context holds 100",
         json.dumps({"prompt": "a" * (3 << 20)}): "over 2,097,152 characters",
@@ -93,7 +94,7 @@ def test_a_bad_line_gets_an_error_with_its_number_and_the_rest_run(run):
         "context_length_exceeded",
     )
     assert "the first at line 3" in process.stderr
-    assert (process.returncode, process.stderr.endswith("10 with an error\n")) == (0, True)
+    assert (process.returncode, "10 with an error" in process.stderr) == (1, True)
 
 
 def test_a_job_in_which_all_fail_fails_and_can_be_mended(run):
@@ -139,7 +140,8 @@ def test_the_smallest_budget_holds(run, thin_gguf, tmp_path, lines, flags, answe
     files = [thin_gguf, tmp_path / "in.jsonl", "-o", tmp_path / "out.jsonl"]
     line = [sys.executable, "-m", "ouzel", "batch", *files, f"--memory={budget}", "--ignore-eos"]
     process = subprocess.run([*meter, "--", *line, *flags], capture_output=True, text=True)
-    assert process.returncode == 0, process.stderr
+    assert json.loads(process.stderr.splitlines()[-1])["footprint_bytes"] <= parse_size(budget)
+    assert process.returncode == (answers < len(lines)), process.stderr
     assert [result["error"] for result in read_lines(files[-1])].count(None) == answers
 
 

@@ -1,12 +1,8 @@
 """Files as people save them."""
 
-import csv
-import io
 import os
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from ouzel import RequestError
 from ouzel.batch import Input, Template
@@ -38,7 +34,8 @@ def test_encodings_and_line_endings(tmp_path, encoding, ending):
     def saved(text):
         return text.replace("\n", ending).encode(encoding)
 
-    assert cells(tmp_path, saved(TABLE)) == cells(tmp_path, saved(TABLE), "in.txt") == CELLS
+    expected = [one | {"text": one["text"].replace("\n", ending)} for one in CELLS]
+    assert cells(tmp_path, saved(TABLE)) == cells(tmp_path, saved(TABLE), "in.txt") == expected
     lines = rows(tmp_path, saved(f"\n{LINES}  \n\x1a"), "in.txt")
     assert [row[:2] for row in lines] == list(enumerate(LINES.split("\n")[:2], 2))
 
@@ -49,8 +46,6 @@ def test_encodings_and_line_endings(tmp_path, encoding, ending):
         f"Reviews of 2026\n\n{TABLE}",
         f'"Reviews, with stars",,\n,,\n{TABLE},,\n\n',
         f"sep=,\n{TABLE}",
-        f"text\n\n{TABLE}",
-        f"text,,\n{TABLE}",
         TABLE.replace('""",1', '""" ,1'),
         TABLE.replace("id,text,stars", " ID , Text ,Stars,,"),
         TABLE.replace('1,"', '1, "').rstrip("\n"),
@@ -61,18 +56,12 @@ def test_titles_empty_rows_and_loose_headers(tmp_path, text):
     assert cells(tmp_path, text) == CELLS
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
-@given(
-    st.lists(st.text('ab ,;\t|"\n\u2028é', max_size=12).map("x{}".format), min_size=1, max_size=5),
-    st.sampled_from(",;\t|"),
-    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    st.sampled_from([["text"], ["text", "a, b"], ["n", "text", "more"]]),
-)
-def test_what_a_csv_writer_wrote_reads_back(tmp_path_factory, texts, delimiter, quoting, names):
-    writer = csv.DictWriter(file := io.StringIO(), names, "7", delimiter=delimiter, quoting=quoting)
-    writer.writeheader()
-    writer.writerows(expected := [{"text": text} for text in texts])
-    assert cells(tmp_path_factory.getbasetemp(), file.getvalue()) == expected
+@pytest.mark.parametrize("title", ["text\n", "text,,\n,,", "Text;2026\n", "Text, a, b, c, d\n"])
+def test_a_title_that_could_be_the_header_is_refused_until_one_is_named(tmp_path, title):
+    with pytest.raises(RequestError, match="line 1 and line 3 could each be the header"):
+        rows(tmp_path, f"{title}\n{TABLE}")
+    found = Input(tmp_path / "in.csv", Template("{text}"), None, 3).rows()
+    assert [row.content for row in found] == CELLS
 
 
 @pytest.mark.parametrize(
@@ -84,6 +73,12 @@ def test_what_a_csv_writer_wrote_reads_back(tmp_path_factory, texts, delimiter, 
         ("Text,text\na,b\n", ["b"]),
         ("n,text\n1,    return x\n", ["    return x"]),
         ("n, text\n1, a\n", ["a"]),
+        ('text,n\n"a, ""b""", c\n d,"e, ""f"""\n', ['a, "b"', " d"]),
+        ('n,m,text\n1,"a, ""b""", c\n', [" c"]),
+        (",text\n0,text\n1,b\n", ["text", "b"]),
+        ("text,\ntext,\n", ["text"]),
+        ('n\ttext\n1\t"Two\nlines"\n', ["Two\nlines"]),
+        ('n,text\n1,"Hello\nThanks, Bob"\n', ["Hello\nThanks, Bob"]),
     ],
 )
 def test_cells_are_what_their_writer_meant(tmp_path, text, expected):

@@ -96,7 +96,7 @@ def test_a_text_that_needs_its_neighbours_memory_waits_for_them(model, monkeypat
 def test_requests_have_every_form_and_a_bad_one_spoils_no_other(model):
     messages, schema = [{"role": "user", "content": "Why?"}], {"enum": ["because"]}
     good = ["Why?", [5, 6], messages, {"messages": messages, "seed": 8}]
-    bad = [None, "", {"seed": 1}, {"prompt": "a", "top_k": -1}, {"messages": "a"}, [0] * 9000]
+    bad = [None, "", {"seed": 1}, {"prompt": "a", "top_k": -2}, {"messages": "a"}, [0] * 9000]
     *answers, last = model.batch([*good, *bad, {"prompt": "a", "schema": schema}], **SAMPLED)
     assert [answer.tokens for answer in answers[:4]] == [
         model.generate("Why?", **SAMPLED).tokens,
@@ -112,7 +112,7 @@ def test_requests_have_every_form_and_a_bad_one_spoils_no_other(model):
     ("requests", "options", "message"),
     [
         ("one prompt", {}, "put it in a list"),
-        ([], {"top_k": -1}, "top_k"),
+        ([], {"top_k": -2}, "top_k"),
         ([], {"choices": "ab"}, "list of labels"),
         ([], {"choices": ["a"]}, "2 to 1000"),
         ([], {"choices": ["a", "a"]}, "twice"),

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from ouzel.batch.arithmetic import Arithmetic, usable_kernels
 from ouzel.batch.fingerprint import fingerprint
 from ouzel.batch.job import Job
 from ouzel.batch.rows import Row
@@ -44,36 +45,39 @@ class _Order(NamedTuple):
     model: str
     loading: dict[str, Any]
     job: Job
+    arithmetic: Arithmetic
 
 
 class Cluster:
     unfinished_tokens = 0  # a node reports only whole blocks
 
-    def __init__(self, address: str, model: str, loading: dict[str, Any], job: Job) -> None:
+    def __init__(self, address: str, model: str, loading: dict[str, Any]) -> None:
         cache = loading["prompt_cache"] and str(expand_home(loading["prompt_cache"]).absolute())
         paths = {"mirror": list(map(_anywhere, loading["mirror"])), "prompt_cache": cache}
-        self._order = _Order(_anywhere(model), loading | paths, job)
+        self._model, self._loading = _anywhere(model), loading | paths
         _connect(address)
 
     def fingerprint(self) -> str:
         """Each node finds the model on its own disk, or downloads it."""
-        nodes, task = _nodes(), ray.remote(_find_model)
-        asked = [task.options(num_cpus=0, **_pinned(n)).remote(self._order.model) for n in nodes]
-        found: set[str] = set()
-        for node, reference in zip(nodes, asked, strict=True):
-            try:
-                answer = ray.get(reference)
-            except ray.exceptions.RayError as error:
-                answer = OuzelError(f"{_cause(error)}; install the same Ouzel there")
-            if isinstance(answer, OuzelError):
-                raise OuzelError(f"on the node {node['NodeManagerAddress']}, {answer}")
-            found.add(answer)
-        if len(found) > 1:
-            raise ModelError(f"the nodes have different files for {self._order.model}; copy one")
-        return found.pop()
+        if len(found := set(_ask_each_node(_find_model, self._model))) > 1:
+            raise ModelError(f"the nodes have different files for {self._model}; copy one")
+        return str(found.pop())
 
-    def start(self) -> None:
-        _log.info("nodes at work: %d", len(_nodes()))
+    def usable_kernels(self) -> list[str]:
+        first, *others = _ask_each_node(usable_kernels)
+        if not (common := [name for name in first if all(name in own for own in others)]):
+            raise OuzelError("the nodes have no kernels in common; give them one OUZEL_KERNELS")
+        return common
+
+    def start(self, job: Job, arithmetic: Arithmetic) -> None:
+        nodes = _nodes()
+        if arithmetic.device == "auto" and len(set(map(_has_gpu, nodes))) > 1:
+            raise RequestError(
+                "only some nodes have a GPU, which rounds differently; give --device cpu, "
+                "or start the others with --num-cpus 0"
+            )
+        self._order = _Order(self._model, self._loading, job, arithmetic)
+        _log.info("nodes at work: %d, with the CPU kernels %s", len(nodes), arithmetic.kernels)
 
     def run(
         self, rows: Iterable[tuple[int, Row]], may_add: Callable[[], bool]
@@ -134,13 +138,13 @@ class _Node:
         return {"finished": pickle.dumps(outcome)}
 
     def _open(self) -> Worker:
-        model, loading, job = self._order
+        model, loading, job, arithmetic = self._order
         own = ray.get_runtime_context().get_node_id()
         cores = next(node["Resources"]["CPU"] for node in _nodes() if node["NodeID"] == own)
         path, settings = locate(model), make_settings(**loading)
         if loading["threads"] is None:
             settings = replace(settings, threads=min(settings.threads, int(cores)))
-        return Worker(path, public_name(model, path), settings, job)
+        return Worker(path, public_name(model, path), settings, job, arithmetic)
 
 
 def _connect(address: str) -> None:
@@ -185,6 +189,23 @@ def _nodes() -> list[dict[str, Any]]:
     return nodes
 
 
+def _ask_each_node(question: Callable[..., Any], *arguments: object) -> Iterator[Any]:
+    nodes, task = _nodes(), ray.remote(question)
+    asked = [task.options(num_cpus=0, **_pinned(node)).remote(*arguments) for node in nodes]
+    for node, reference in zip(nodes, asked, strict=True):
+        try:
+            answer = ray.get(reference)
+        except ray.exceptions.RayError as error:
+            answer = OuzelError(f"{_cause(error)}; install the same Ouzel there")
+        if isinstance(answer, OuzelError):
+            raise OuzelError(f"on the node {node['NodeManagerAddress']}, {answer}")
+        yield answer
+
+
+def _has_gpu(node: dict[str, Any]) -> bool:
+    return bool(node["Resources"].get("GPU", 0) >= 1)
+
+
 def _pinned(node: dict[str, Any]) -> dict[str, Any]:
     """Two engines on one node would take twice its budget."""
     return {"scheduling_strategy": NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)}
@@ -192,7 +213,7 @@ def _pinned(node: dict[str, Any]) -> dict[str, Any]:
 
 def _resources(node: dict[str, Any], order: _Order) -> dict[str, int]:
     """All its CPUs, so that an engine starts only once the one before it has ended."""
-    has_gpu = order.loading["device"] != "cpu" and node["Resources"].get("GPU", 0) >= 1
+    has_gpu = order.arithmetic.device != "cpu" and _has_gpu(node)
     return {"num_cpus": int(node["Resources"]["CPU"]), "num_gpus": int(has_gpu)}
 
 

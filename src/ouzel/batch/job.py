@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
-from pydantic import PositiveInt
-
-from ouzel.batch.rows import Row
-from ouzel.batch.tables import ID_NAMES
+from ouzel.batch.gaps import whole, without_gaps
+from ouzel.batch.result_lines import Id
+from ouzel.batch.rows import ID_NAMES, Row
 from ouzel.batch.template import Template
 from ouzel.engine.request import Request
 from ouzel.errors import RequestError
@@ -15,8 +15,7 @@ from ouzel.formats import quote
 from ouzel.protocols import Body, ChatBody, CompletionsBody, ResponsesBody
 from ouzel.protocols.documents import parse
 from ouzel.protocols.encoding import Json
-
-Id = str | int | float
+from ouzel.protocols.shapes import MaxTokens
 
 _ROUTES: dict[str, type[Body]] = {
     "/v1/chat/completions": ChatBody,
@@ -27,7 +26,13 @@ _FORMS = 'write {"prompt": ...}, {"messages": ...} or an OpenAI Batch request, o
 
 
 class _RawBody(CompletionsBody):
-    max_tokens: PositiveInt | None = None  # as for `ouzel run`
+    max_tokens: MaxTokens = None  # as for `ouzel run`
+
+
+class Translation(NamedTuple):
+    body: Body
+    request: Request
+    unused_keys: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,18 +46,19 @@ class Job:
     think: bool | None = None
     raw: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)  # those that were given
+    now: datetime | None = None  # when the job began, which is the time that a template sees
 
     def flags(self) -> Json:
         """As JSON, without those that are unset."""
-        own = {name: value for name, value in vars(self).items() if name != "options"}
+        own = {name: value for name, value in vars(self).items() if name not in ("options", "now")}
         own |= {"template": self.template and self.template.text, "raw": self.raw or None}
         return {name: value for name, value in own.items() if value is not None} | {**self.options}
 
-    def translate(self, fields: Json, model: str) -> tuple[Body, Request]:
-        shape, document = self._document(fields)
-        given = {name: value for name, value in document.items() if value is not None}
+    def translate(self, fields: Json, model: str) -> Translation:
+        shape, document, unused = self._document(fields)
+        given = without_gaps(document, shape)
         body = shape.read({**self.options, **given, "stream": False})
-        request = body.request(model)
+        request = replace(body.request(model), now=self.now)
         if request.schema is None:
             request = replace(request, schema=self.schema)
         if (messages := request.messages) is not None:
@@ -61,24 +67,31 @@ class Job:
                 messages = [{"role": "system", "content": self.system}, *messages]
             think = self.think if request.think is None else request.think
             request = replace(request, messages=messages, think=think)
-        return body, request
+        return Translation(body, request, unused + shape.unused_keys(given))
 
-    def _document(self, fields: Json) -> tuple[type[Body], Json]:
+    def _document(self, fields: Json) -> tuple[type[Body], Json, list[str]]:
+        """The line's body, and the keys outside it that nothing reads."""
+        given = {k: v for k, v in fields.items() if k not in ID_NAMES and v not in (None, "")}
         if self.template:
-            fields = {"prompt": self.template.fill(fields)}
-        fields = {name: value for name, value in fields.items() if value is not None}
-        if "body" in fields and fields.keys().isdisjoint({"prompt", "messages"}):
-            return _batch_request(fields)
-        if ("prompt" in fields) == ("messages" in fields):
-            problem = "both a prompt and messages" if "prompt" in fields else "no prompt"
+            unused = [name for name in given if name not in self.template.names]
+            return *self._prompt_body({"prompt": self.template.fill(fields)}), unused
+        forms = [name for name in ("prompt", "messages") if given.get(name, []) != []]
+        if "body" in given and not forms:
+            return *_batch_request(given), [k for k in given if k not in ("body", "method", "url")]
+        if len(forms) != 1:
+            problem = "both a prompt and messages" if forms else "no prompt"
             raise RequestError(f"it has {problem}; {_FORMS}")
-        if "messages" in fields:
-            return ChatBody, fields
+        return (ChatBody, given, []) if forms == ["messages"] else (*self._prompt_body(given), [])
+
+    def _prompt_body(self, fields: Json) -> tuple[type[Body], Json]:
         if self.raw:
             return _RawBody, fields
         if not isinstance(prompt := fields["prompt"], str) or not prompt.strip():
             raise RequestError(f"prompt must be some text, not {quote(prompt)}")
-        return ChatBody, {**fields, "messages": [{"role": "user", "content": prompt}]}
+        return ChatBody, fields | {
+            "prompt": None,
+            "messages": [{"role": "user", "content": prompt}],
+        }
 
 
 def read_fields(row: Row) -> Json:
@@ -93,7 +106,7 @@ def read_fields(row: Row) -> Json:
 
 
 def id_of(fields: Json) -> Id | None:
-    ids = (fields.get(name) for name in ID_NAMES)
+    ids = (whole(fields.get(name)) for name in ID_NAMES)
     return next((id for id in ids if isinstance(id, Id) and id != ""), None)
 
 
@@ -104,6 +117,6 @@ def _batch_request(fields: Json) -> tuple[type[Body], Json]:
     if method != "POST":
         raise RequestError(f'method must be "POST", not {quote(method)}')
     url = fields.get("url", "/v1/completions" if "prompt" in body else "/v1/chat/completions")
-    if not isinstance(url, str) or url not in _ROUTES:
+    if not (shape := _ROUTES.get(f"/v1{str(url).removeprefix('/v1')}")):  # Azure has no /v1
         raise RequestError(f"there is no route {quote(url)}; use {', '.join(_ROUTES)}")
-    return _ROUTES[url], body
+    return shape, body

@@ -25,6 +25,7 @@ class Record(NamedTuple):
     line: int
     last_line: int
     cells: list[str]  # of a broken one, those before the fault, in which its id may be
+    texts: list[str]  # its lines, as the file has them
     problem: str = ""
 
 
@@ -44,9 +45,9 @@ class Records:
         self._again: deque[Line] = deque()  # that a stray quote had swallowed
         self._taken: list[Line] = []  # for the record under way
         mark = re.escape(delimiter)
-        self._space_before_quote = re.compile(f'{mark} +"')
-        self._space_after_quote = re.compile(f'(?<=") +(?={mark}|$)')
-        self._closing_quote = re.compile(f'" *(?:{mark}|$)')
+        self._space_before_quote = re.compile(rf"{mark} +\Z")
+        self._space_after_quote = re.compile(rf'(?<=") +(?={mark}|\r|$)')
+        self._closing_quote = re.compile(rf'" *(?:{mark}|\r|$)')
 
     def __iter__(self) -> Iterator[Record]:
         while first := self._take():
@@ -70,16 +71,18 @@ class Records:
             pieces += 1 + line.text.count(self._delimiter)
             if line.is_too_long or characters > LONGEST_CHARACTERS + 1 or pieces > _MOST_PIECES:
                 raise _TooLongError
-            yield line.text.removeprefix("\ufeff")
+            yield line.text
 
     def _parse(self, texts: Iterator[str], first: Line) -> list[str]:
-        skips = self._is_padded or bool(self._space_before_quote.search(first.text))
+        before_quotes = first.text.split('"')[:-1:2]  # the text outside quoted cells
+        skips = self._is_padded or any(map(self._space_before_quote.search, before_quotes))
         return next(
             csv.reader(texts, delimiter=self._delimiter, skipinitialspace=skips, strict=True)
         )
 
     def _whole(self, cells: list[str]) -> Record:
-        return Record(self._taken[0].number, self._taken[-1].number, cells)
+        texts = [line.text for line in self._taken]
+        return Record(self._taken[0].number, self._taken[-1].number, cells, texts)
 
     def _mended(self) -> Record:
         first, last = self._taken[0], self._taken[-1]
@@ -103,17 +106,17 @@ class Records:
             if not first.is_too_long and first.text.count(self._delimiter) < _MOST_PIECES:
                 return self._first_line_alone()
         extent = f"it ends at line {last.number}, and " if last != first else ""
-        return Record(first.number, last.number, self._first_cells(), extent + _TOO_LONG)
+        cells = self._first_cells()
+        return Record(first.number, last.number, cells, [first.text], extent + _TOO_LONG)
 
     def _first_line_alone(self) -> Record:
         """Files with tabs, or with one column, are often written with no thought of quotes."""
         first = self._taken[0]
         self._again.extendleft(reversed(self._taken[1:]))
         if self._delimiter in ("\t", NO_DELIMITER):
-            return Record(
-                first.number, first.number, first.text.rstrip("\n").split(self._delimiter)
-            )
-        return Record(first.number, first.number, self._first_cells(), _STRAY_QUOTE)
+            cells = first.text.rstrip("\r\n").split(self._delimiter)
+            return Record(first.number, first.number, cells, [first.text])
+        return Record(first.number, first.number, self._first_cells(), [first.text], _STRAY_QUOTE)
 
     def _first_cells(self) -> list[str]:
         return next(csv.reader([self._taken[0].text[:1000]], delimiter=self._delimiter))[:-1]

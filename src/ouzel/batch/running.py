@@ -3,18 +3,21 @@
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol
 
+from ouzel.batch.arithmetic import Arithmetic, Keeper, usable_kernels
 from ouzel.batch.fingerprint import fingerprint
 from ouzel.batch.job import Job, read_fields
+from ouzel.batch.remarks import Remarks
+from ouzel.batch.result_lines import FAILED, WHOLE
 from ouzel.batch.results import Results
 from ouzel.batch.rows import Row
 from ouzel.batch.source import Input
 from ouzel.batch.tally import Tally
 from ouzel.batch.worker import Finished, Worker
-from ouzel.engine import Settings
+from ouzel.engine import Options, Settings
 from ouzel.engine.batching import FIRST_ANSWER_TOKENS
 from ouzel.errors import RequestError
 from ouzel.protocols.failures import HttpError
@@ -32,7 +35,9 @@ class Crew(Protocol):
 
     def fingerprint(self) -> str: ...
 
-    def start(self) -> None: ...
+    def usable_kernels(self) -> list[str]: ...
+
+    def start(self, job: Job, arithmetic: Arithmetic) -> None: ...
 
     def run(
         self, rows: Iterable[tuple[int, Row]], may_add: Callable[[], bool]
@@ -42,8 +47,8 @@ class Crew(Protocol):
 
 
 class Local:
-    def __init__(self, path: Path, name: str, settings: Settings, job: Job) -> None:
-        self._arguments = (path, name, settings, job)
+    def __init__(self, path: Path, name: str, settings: Settings) -> None:
+        self._arguments = (path, name, settings)
         self.worker: Worker | None = None
 
     @property
@@ -53,8 +58,11 @@ class Local:
     def fingerprint(self) -> str:
         return fingerprint(self._arguments[0])
 
-    def start(self) -> None:
-        self.worker = Worker(*self._arguments)
+    def usable_kernels(self) -> list[str]:
+        return usable_kernels()
+
+    def start(self, job: Job, arithmetic: Arithmetic) -> None:
+        self.worker = Worker(*self._arguments, job, arithmetic)
 
     def run(
         self, rows: Iterable[tuple[int, Row]], may_add: Callable[[], bool]
@@ -69,16 +77,23 @@ class Local:
 
 def survey(source: Input, results: Results, job: Job, limit: int | None) -> Tally:
     """Count the work, and say now which rows are bad: nobody watches a job at night."""
-    longest = 1 if job.choices else job.options.get("max_tokens", FIRST_ANSWER_TOKENS)
-    tally, bad_rows, first_problem = Tally(min(longest, FIRST_ANSWER_TOKENS)), 0, ""
-    for place, row in enumerate(source.rows()):
+    longest = 1 if job.choices else job.options.get("max_tokens", -1)
+    tally = Tally(longest if 0 < longest < FIRST_ANSWER_TOKENS else FIRST_ANSWER_TOKENS)
+    bad_rows, first_problem = 0, ""
+    for place, row in enumerate(source.rows(tally.remarks)):
         tally.requests += 1
-        if place in results:
-            tally.earlier += 1
-            continue
-        (tally.left if limit is None or place < limit else tally.beyond).add(row.characters)
-        if problem := _problem_of(row, job):
-            bad_rows, first_problem = bad_rows + 1, first_problem or f"line {row.line}: {problem}"
+        if (reach := results.earlier_reach(place)) != WHOLE:
+            problem, most_tokens = _check(row, job, tally.remarks)
+            if reach is None or most_tokens > reach:
+                (tally.left if limit is None or place < limit else tally.beyond).add(row.characters)
+                if problem:
+                    bad_rows += 1
+                    first_problem = first_problem or f"line {row.line}: {problem}"
+                continue
+            results.settle(place)
+        tally.earlier += 1
+    for remark in chain(tally.remarks.about_rows(), tally.remarks.about_keys()):
+        _log.warning("%s", remark)
     if not tally.requests:
         raise RequestError(f"{source.path} has only a header; give it a row for each request")
     if bad_rows:
@@ -87,23 +102,32 @@ def survey(source: Input, results: Results, job: Job, limit: int | None) -> Tall
     return tally
 
 
-def work(source: Input, results: Results, crew: Crew, tally: Tally, limit: int | None) -> None:
+def work(
+    source: Input, results: Results, crew: Crew, keeper: Keeper, tally: Tally, limit: int | None
+) -> None:
     tally.begin()
     with closing(crew.run(_pending(source, results, limit), results.has_room)) as finishing:
         for finished in finishing:
-            if finished.place not in results:  # a cluster may do some rows twice
-                results.add(finished.place, finished.result)
-                tally.add(finished)
+            if finished.backend:
+                keeper.admit(finished.backend)
+            results.add(finished.place, finished.result)
+            tally.add(finished)
 
 
 def _pending(source: Input, results: Results, limit: int | None) -> Iterator[tuple[int, Row]]:
-    return (pair for pair in enumerate(islice(source.rows(), limit)) if pair[0] not in results)
+    for place, row in enumerate(islice(source.rows(), limit)):
+        if (reach := results.earlier_reach(place)) != WHOLE:
+            yield place, row._replace(cut_tokens=reach or 0)
 
 
-def _problem_of(row: Row, job: Job) -> str:
+def _check(row: Row, job: Job, remarks: Remarks) -> tuple[str, int]:
+    """The row's problem and the greatest reach of its answer, as far as they show with no model."""
+    if row.problem or row.characters > _CHECKED_CHARACTERS:
+        return row.problem, FAILED if row.problem else WHOLE
     try:
-        if not row.problem and row.characters <= _CHECKED_CHARACTERS:
-            job.translate(read_fields(row), "")
+        _, request, unused_keys = job.translate(read_fields(row), "")
+        options = Options().updated(request.options)
     except (HttpError, RequestError) as error:
-        return str(error)
-    return row.problem
+        return str(error), FAILED
+    remarks.add_unused(unused_keys, row.line)
+    return "", options.max_tokens or WHOLE

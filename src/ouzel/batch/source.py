@@ -3,7 +3,6 @@
 import codecs
 import hashlib
 import io
-import logging
 import os
 import stat
 from collections.abc import Iterator
@@ -11,8 +10,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ouzel.batch.header import find_header
+from ouzel.batch.remarks import Remarks
 from ouzel.batch.rows import UNDECODED, Line, Row, is_blank, json_rows, read_lines
-from ouzel.batch.tables import find_header, table_rows
+from ouzel.batch.tables import table_rows
 from ouzel.batch.template import Template
 from ouzel.encodings import marked_encoding
 from ouzel.errors import RequestError
@@ -25,7 +26,13 @@ codecs.register_error("ouzel-mark", lambda error: (UNDECODED, getattr(error, "en
 
 
 class Input:
-    def __init__(self, path: Path, template: Template | None, encoding: str | None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        template: Template | None,
+        encoding: str | None,
+        header_line: int | None = None,
+    ) -> None:
         self.path = path
         self._version = _version_of(path)
         self._encoding = self._find_encoding(encoding)
@@ -42,17 +49,23 @@ class Input:
         self._header = None
         if _IS_TABLE.get(path.suffix.lower(), not first.lstrip().startswith("{")):
             names = template.names if template else ["prompt"]
-            self._header = find_header(self._lines_after(0), names, str(path))
-            if self._header.line > 1:
-                logging.getLogger("ouzel").info("the header is at line %d", self._header.line)
+            lines = self._lines_after((header_line or 1) - 1)
+            self._header = find_header(lines, names, str(path), header_line)
+        elif header_line:
+            raise RequestError(f"{path} is JSON Lines, which has no header; leave --header out")
+
+    @property
+    def header_line(self) -> int | None:
+        """None, unless the file is a table."""
+        return self._header.record.line if self._header else None
 
     def digest(self) -> str:
         with _Reader(self.path, self._version) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    def rows(self) -> Iterator[Row]:
-        header, lines_after = self._header, self._lines_after
-        for row in table_rows(lines_after, header) if header else json_rows(lines_after(0)):
+    def rows(self, remarks: Remarks | None = None) -> Iterator[Row]:
+        header, after, remarks = self._header, self._lines_after, remarks or Remarks()
+        for row in table_rows(after, header, remarks) if header else json_rows(after(0), remarks):
             if any(UNDECODED in text for text in row.texts):
                 name = self._encoding.upper().removesuffix("-SIG")
                 problem = f"it is not {name}; save it so, or give --encoding, such as cp1252"
@@ -69,7 +82,7 @@ class Input:
 
     def _lines_after(self, count: int) -> Iterator[Line]:
         file = io.BufferedReader(_Reader(self.path, self._version), _CHUNK_BYTES)
-        with io.TextIOWrapper(file, self._encoding, "ouzel-mark") as text:
+        with io.TextIOWrapper(file, self._encoding, "ouzel-mark", newline="") as text:
             try:
                 yield from islice(read_lines(text), count, None)
             except UnicodeError as error:

@@ -1,89 +1,66 @@
-"""CSV as spreadsheets save it. The header is the first row that has the template's names."""
+"""The rows of CSV, as spreadsheets save it. Whatever is skipped or in doubt gets a remark."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
-from ouzel.batch.records import NO_DELIMITER, LinesAfter, Record, Records
-from ouzel.batch.rows import Line, Row, is_blank
-from ouzel.errors import RequestError
+from ouzel.batch.header import Header
+from ouzel.batch.records import LinesAfter, Record, Records
+from ouzel.batch.remarks import Remarks, name_lines
+from ouzel.batch.rows import Row, is_blank
 from ouzel.formats import quote
-from ouzel.formats.problems import quote_some
-
-ID_NAMES = ("custom_id", "id")
-
-_DELIMITERS = ",;\t|"
-_HEADER_LINES = 50  # in which the header is looked for
-_HEADER_CHARACTERS = 1 << 14  # of each
-_TITLE_LINES = 6  # from a title that is also a column's name to the header
 
 
-class Header(NamedTuple):
-    line: int  # where it ends
-    delimiter: str
-    cells: list[str]
-    columns: dict[str, int]  # those that are used, by the template's name for them
+def table_rows(lines_after: LinesAfter, header: Header, remarks: Remarks) -> Iterator[Row]:
+    top, names = header.record, _as_names(header.record.cells)
+    for line, text, *_ in islice(lines_after(0), top.line - 1):
+        remarks.skip("empty rows" if is_blank(text) else "lines above the header", line)
+    unused = (name for at, name in enumerate(names) if name and at not in header.columns.values())
+    remarks.add_unused(unused, top.line)
+
+    is_padded = len(names) > 1 and all(cell.startswith(" ") for cell in top.cells[1:])
+    may_repeat = sum(map(bool, names)) > 1  # a lone name may well be a row's text too
+    for record in Records(lines_after, top.last_line, header.delimiter, is_padded):
+        line, last_line, cells, texts, problem = record
+        if texts[-1].endswith("\r") and not top.texts[-1].endswith("\r"):
+            problem = "a lone carriage return may end it or be text; put quotes around its cell"
+        if not problem and all(map(is_blank, cells)):
+            remarks.skip("empty rows", line, last_line)
+        elif not problem and may_repeat and _as_names(cells) == names:  # as in joined files
+            remarks.skip("repeats of the header", line, last_line)
+        else:
+            if not problem and _quotes_may_be_text(record, header):
+                remarks.add("rows whose quotes join what could be rows or cells", line, last_line)
+            fields = {name: cells[at] for name, at in header.columns.items() if at < len(cells)}
+            yield Row(line, fields, problem or _problem_of(record, header))
 
 
-def find_header(lines: Iterator[Line], names: Sequence[str], file: str) -> Header:
-    top = [Line(one.number, one.text[:_HEADER_CHARACTERS]) for one in islice(lines, _HEADER_LINES)]
-    rows = [
-        (record, mark)
-        for mark in _DELIMITERS
-        for record in Records(lambda count: iter(top[count:]), 0, mark, is_padded=False)
-    ]
-    rows.sort(key=lambda row: (row[0].line, -len(row[0].cells)))
-    wanted = set(map(_folded, names))
-    if not (found := [row for row in rows if wanted <= set(map(_folded, row[0].cells))]):
-        raise RequestError(_describe_absence([record for record, _ in rows], names, file))
-
-    near = [row for row in found if row[0].line <= found[0][0].line + _TITLE_LINES]
-    wide = (row for row in near if sum(not is_blank(cell) for cell in row[0].cells) > 1)
-    (_, line, cells, _), delimiter = next(wide, found[0])
-    columns = _id_column(cells) | {name: _column(cells, name, file) for name in names}
-    return Header(line, delimiter if len(cells) > 1 else NO_DELIMITER, cells, columns)
+def _as_names(cells: list[str]) -> list[str]:
+    """A joined file's byte order mark comes before any quote, which then counts as text."""
+    return [(cell[1:].strip('"') if cell[:1] == "\ufeff" else cell).strip() for cell in cells]
 
 
-def table_rows(lines_after: LinesAfter, header: Header) -> Iterator[Row]:
-    width, is_padded = len(header.cells), any(cell.startswith(" ") for cell in header.cells)
-    names = [cell.strip() for cell in header.cells]
-    for line, _, cells, problem in Records(lines_after, header.line, header.delimiter, is_padded):
-        if not problem and (all(map(is_blank, cells)) or [*map(str.strip, cells)] == names):
-            continue  # joined files repeat their header
-        fields = {name: cells[at] for name, at in header.columns.items() if at < len(cells)}
-        if not problem and not all(map(is_blank, cells[width:])):
-            problem = (
-                f"it has {len(cells)} cells, and the header {width}; "
-                f"put quotes around a cell that holds {quote(header.delimiter)}"
-            )
-        yield Row(line, fields, problem)
+def _quotes_may_be_text(record: Record, header: Header) -> bool:
+    has_rows = header.delimiter == "\t" and any("\t" in c and "\n" in c for c in record.cells)
+    return has_rows or _fits_unquoted(record, header)
 
 
-def _column(cells: list[str], name: str, file: str) -> int:
-    places = [at for at, cell in enumerate(cells) if _folded(cell) == _folded(name)]
-    places = [at for at in places if cells[at].strip() == name] or places
-    if len(places) > 1:
-        raise RequestError(f"{file} has two columns {quote(name)}; rename one")
-    return places[0]
+def _fits_unquoted(record: Record, header: Header) -> bool:
+    """Whether the lines would be other rows, each as wide as the header, if quotes were text."""
+    width, texts = len(header.record.cells), [text for text in record.texts if not is_blank(text)]
+    is_other = len(texts) > 1 or len(record.cells) < width
+    return is_other and all(text.count(header.delimiter) + 1 == width for text in texts)
 
 
-def _folded(cell: str) -> str:
-    return " ".join(cell.split()).casefold()
-
-
-def _id_column(cells: list[str]) -> dict[str, int]:
-    folded = [_folded(cell) for cell in cells]
-    return {name: folded.index(name) for name in ID_NAMES if name in folded}
-
-
-def _describe_absence(records: list[Record], names: Sequence[str], file: str) -> str:
-    widths = [len(record.cells) for record in records]
-    if not any(widths):
-        return f"{file} is empty; give it a header and a row for each request"
-    usual = max(set(widths) - {0}, key=lambda width: (width > 1, widths.count(width)))
-    cells = [cell.strip() for cell in records[widths.index(usual)].cells]
-    absent = next((n for n in names if _folded(n) not in map(_folded, cells)), names[0])
-    return (
-        f"{file} has no column {quote(absent)}, only {quote_some(cells)}; name columns as in "
-        "--template 'Summarize: {text}', and write other braces twice"
-    )
+def _problem_of(record: Record, header: Header) -> str:
+    width = len(header.record.cells)
+    if header.delimiter == "\t" and _fits_unquoted(record, header):  # many TSV files never quote
+        return (
+            f"{name_lines(record.line, record.last_line)} can be read in two ways, since the "
+            'quotes may be text; write such a cell as """Great", or save the table with commas'
+        )
+    if not all(map(is_blank, record.cells[width:])):
+        return (
+            f"it has {len(record.cells)} cells, and the header {width}; "
+            f"put quotes around a cell that holds {quote(header.delimiter)}"
+        )
+    return ""

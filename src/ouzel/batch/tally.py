@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from ouzel.batch.remarks import Remarks
 from ouzel.batch.worker import Finished
 
 _CHARACTERS_A_TOKEN = 4  # until some prompts have been counted
@@ -28,6 +29,7 @@ class Tally:
         self.left = Amount()  # of this run
         self.beyond = Amount()  # its limit
         self.answered = Amount()
+        self.remarks = Remarks()
         self.failures = self.prompt_tokens = self.output_tokens = 0
         self._answer_tokens = answer_tokens
         self._began = time.monotonic()
@@ -45,7 +47,8 @@ class Tally:
 
     def add(self, finished: Finished) -> None:
         self.left.add(finished.characters, -1)
-        if finished.has_failed:
+        self.remarks.add_unused(finished.unused_keys, finished.line)
+        if finished.backend is None:
             self.failures += 1
         else:
             self.answered.add(finished.characters)

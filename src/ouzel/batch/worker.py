@@ -1,14 +1,16 @@
 """One engine at work: rows in, and lines of OpenAI's Batch output out, as they finish."""
 
-from collections.abc import Callable, Generator, Iterable
+import json
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ouzel.batch.job import Id, Job, id_of, read_fields
-from ouzel.batch.results import result_id
+from ouzel.batch.arithmetic import Arithmetic, using_kernels
+from ouzel.batch.job import Job, id_of, read_fields
+from ouzel.batch.result_lines import Id, answer_line, error_line
 from ouzel.batch.rows import LONGEST_CHARACTERS, Row
 from ouzel.engine import Settings, open_model
 from ouzel.engine.batching import Batcher, Outcome, Result, Work
@@ -17,7 +19,7 @@ from ouzel.engine.opening import tell_default_budgets
 from ouzel.errors import BudgetError, ContextError, RequestError
 from ouzel.protocols import Reply
 from ouzel.protocols.documents import BYTES_PER_BYTE, structure_bytes
-from ouzel.protocols.encoding import Json, encode
+from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import CONTEXT_CODE, HttpError
 from ouzel.protocols.reply import token_bytes
 
@@ -31,10 +33,12 @@ _SHORT_CHARACTERS = 2000  # of a line, which then cannot take much memory to par
 class Finished(NamedTuple):
     place: int  # among the input's rows
     result: bytes  # one line
+    line: int  # of the input
     characters: int  # of the row
-    has_failed: bool
-    prompt_tokens: int
-    output_tokens: int
+    unused_keys: Sequence[str]
+    backend: str | None = None  # that answered, unless the row has failed
+    prompt_tokens: int = 0
+    output_tokens: int = 0
 
 
 @dataclass(eq=False)
@@ -47,14 +51,21 @@ class _Ticket:
     id: Id | None = None
     reply: Reply | None = None
     most_tokens: int | None = None  # for which there is room, if it may want more
+    unused_keys: Sequence[str] = ()
+    has_schema: bool = False
+    must_call: bool = False
 
 
 class Worker:
-    def __init__(self, path: Path, name: str, settings: Settings, job: Job) -> None:
+    def __init__(
+        self, path: Path, name: str, settings: Settings, job: Job, arithmetic: Arithmetic
+    ) -> None:
         self._name, self._job = name, job
-        self._opened = open_model(
-            path, replace(settings, caller_bytes=_JOB_BYTES, caller_share=_ANSWER_SHARE)
+        settings = replace(
+            settings, device=arithmetic.device, caller_bytes=_JOB_BYTES, caller_share=_ANSWER_SHARE
         )
+        with using_kernels(arithmetic.kernels):
+            self._opened = open_model(path, settings)
         tell_default_budgets(self._opened.engine.plan, settings)
         self._choices = Choices(job.choices, self._opened.tokenizer) if job.choices else None
         self._batcher = Batcher[_Ticket](self._opened.engine)
@@ -81,13 +92,17 @@ class Worker:
                 ticket.id = id_of(fields := read_fields(row))
                 if row.problem:
                     raise RequestError(row.problem)
-                body, request = self._job.translate(fields, self._name)
+                body, request, ticket.unused_keys = self._job.translate(fields, self._name)
         except HttpError as error:
             raise RequestError(error.message) from None
         if self._choices and request.messages is not None:
             request = replace(request, think=opened.prompts.without_thinking(request.think))
         ticket.reply = body.reply(replace(request, messages=None, prompt=""))
         prompt, options = opened.prepare(request)
+        ticket.has_schema, ticket.must_call = prompt.has_schema, prompt.toolbox.is_required
+        room = max(1, prompt.context - len(prompt.tokens))
+        if min(room, options.max_tokens or room) <= row.cut_tokens:
+            raise RequestError("its answer would be cut as early as before")  # which then stays
         room_bytes = _ANSWER_BYTES + int(_ANSWER_SHARE * self.engine.plan.budget_bytes)
         most = room_bytes // token_bytes(options.logprobs)
         if most < (options.max_tokens or self.engine.plan.context):
@@ -103,26 +118,37 @@ def _parsing_bytes(row: Row) -> int:
 
 
 def _finished(ticket: _Ticket, result: Result) -> Finished:
-    own_id = result_id(ticket.place)
-    custom_id = f"line-{ticket.line}" if ticket.id is None else ticket.id
-    line: Json = {"id": own_id, "custom_id": custom_id, "response": None, "error": None}
-    tokens, most = (0, 0), ticket.most_tokens
+    id, most = f"line-{ticket.line}" if ticket.id is None else ticket.id, ticket.most_tokens
+    about_row = (ticket.line, ticket.characters, ticket.unused_keys)
     if isinstance(result, Outcome) and most and len(result.pieces) > most:
         remedy = "give it a max_tokens, or raise --memory"
         result = BudgetError(f"the budget holds no such answer of over {most} tokens; {remedy}")
-    if isinstance(result, Outcome):
-        assert ticket.reply is not None
-        for piece in result.pieces:
-            ticket.reply.add(piece)
-        line["response"] = {"status_code": 200, "request_id": own_id, "body": ticket.reply.whole()}
-        if result.probabilities:
-            line["probabilities"] = result.probabilities
-        stats = result.pieces[-1].stats
-        assert stats is not None
-        tokens = (stats.prompt_tokens, len(result.pieces))
-    else:
+    if not isinstance(result, Outcome):
         code = CONTEXT_CODE if isinstance(result, ContextError) else "invalid_request"
-        message = f"line {ticket.line}: {result}"
-        line["error"] = {"code": code, "message": message, "line": ticket.line}
-    has_failed = line["error"] is not None
-    return Finished(ticket.place, encode(line) + b"\n", ticket.characters, has_failed, *tokens)
+        line = error_line(ticket.place, id, ticket.line, code, str(result))
+        return Finished(ticket.place, line, *about_row)
+
+    stats, more = result.pieces[-1].stats, Json()
+    assert ticket.reply is not None
+    assert stats is not None
+    for piece in result.pieces:
+        ticket.reply.add(piece)
+    if result.probabilities:
+        more["probabilities"] = result.probabilities
+    if _has_broken_json(ticket, result):
+        more["broken_json"] = True
+    line = answer_line(ticket.place, id, ticket.reply.whole(), more)
+    tokens = (stats.prompt_tokens, len(result.pieces))
+    return Finished(ticket.place, line, *about_row, stats.backend, *tokens)
+
+
+def _has_broken_json(ticket: _Ticket, outcome: Outcome) -> bool:
+    """A limit or a stop string can end an enforced answer too early."""
+    reason = outcome.pieces[-1].finish_reason
+    if reason != "stop" or not ticket.has_schema:
+        return reason != "tool_calls" and (ticket.has_schema or ticket.must_call)
+    try:
+        json.loads("".join(piece.text for piece in outcome.pieces))
+    except (ValueError, RecursionError):
+        return True
+    return False

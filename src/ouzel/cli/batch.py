@@ -2,6 +2,8 @@
 
 import csv
 from contextlib import closing
+from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -42,6 +44,7 @@ def _labels(context: click.Context, option: click.Parameter, text: str | None) -
     "--limit", metavar="N", type=click.IntRange(1), help="Do the first N, and estimate the rest."
 )
 @click.option("--encoding", metavar="NAME", help="Of IN, such as cp1252. Default: Unicode.")
+@click.option("--header", metavar="LINE", type=click.IntRange(1), help="Where a table's header is.")
 @click.option("--ray", metavar="ADDRESS", help="Run on the Ray cluster at HOST:PORT, or auto.")
 def batch(
     model: str,
@@ -49,38 +52,52 @@ def batch(
     output: str,
     limit: int | None,
     encoding: str | None,
+    header: int | None,
     ray: str | None,
     **options: Any,
 ) -> None:
     """Answer each request in IN, which is JSON Lines or CSV, with MODEL.
 
     OUT gets the results in order, in OpenAI's Batch format. If the job is stopped, the same command
-    goes on with it.
+    goes on with it. It also redoes the rows that failed or were cut, if they now have more room.
     """
-    from ouzel.batch import Input, Results, survey, work
+    from ouzel.batch import Input, Keeper, Results, migrate, survey, work
     from ouzel.cli import batch_display
     from ouzel.formats.source import expand_home
 
     job, loading = _job_of(options)
     if ray is not None and loading["trace"]:
         raise click.UsageError("--trace records one engine, so it has no use with --ray")
-    source, target = Input(expand_home(file), job.template, encoding), expand_home(output)
+    source, target = Input(expand_home(file), job.template, encoding, header), expand_home(output)
     if output == "-" or (target.exists() and target.samefile(source.path)):
         raise click.UsageError("-o must be a file of its own, from which the job can go on")
 
-    with closing(_crew(model, ray, loading, job)) as crew:
+    with closing(_crew(model, ray, loading)) as crew:
         exit_on_termination()  # after Ray has set its own
         flags = job.flags() | {"kv_type": loading["kv_type"], "encoding": encoding}
-        identity = {"input": source.digest(), "model": crew.fingerprint(), "flags": flags}
+        identity = {
+            "input": source.digest(),
+            "model": crew.fingerprint(),
+            "flags": flags,
+            "header": source.header_line,
+            "now": datetime.now().isoformat(),
+        }
         with closing(Results(target, identity)) as results:
+            migrate(results, source)
+            job = replace(job, now=datetime.fromisoformat(results.journal.header["now"]))
+            keeper = Keeper(results.journal, loading["device"])
             tally = survey(source, results, job, limit)
             if tally.left.requests:
-                crew.start()
+                crew.start(job, keeper.choose(crew.usable_kernels()))
                 with batch_display.showing(tally, crew):
-                    work(source, results, crew, tally, limit)
-    batch_display.show_ending(tally, results)
-    if results.failures == results.count:
-        raise OuzelError(f"every request has failed; {target} has the cause of each")
+                    work(source, results, crew, keeper, tally, limit)
+    batch_display.show_ending(tally, results, keeper.backends)
+    counts = results.counts
+    if counts.errors:
+        failed = "every request has" if counts.errors == counts.lines else "some requests have"
+        raise OuzelError(f"{failed} failed; {target} has the cause of each")
+    if counts.broken_json:
+        raise OuzelError("some answers end before their JSON does; give them room, or check --stop")
 
 
 def _job_of(options: dict[str, Any]) -> tuple["Job", dict[str, Any]]:
@@ -109,7 +126,7 @@ def _job_of(options: dict[str, Any]) -> tuple["Job", dict[str, Any]]:
     return job, loading
 
 
-def _crew(model: str, address: str | None, loading: dict[str, Any], job: "Job") -> "Crew":
+def _crew(model: str, address: str | None, loading: dict[str, Any]) -> "Crew":
     from ouzel.batch import Local
     from ouzel.cli.fetching import fetch
     from ouzel.engine.settings import make_settings
@@ -117,10 +134,10 @@ def _crew(model: str, address: str | None, loading: dict[str, Any], job: "Job") 
 
     if address is None:
         path = fetch(model)
-        return Local(path, public_name(model, path), make_settings(**loading), job)
+        return Local(path, public_name(model, path), make_settings(**loading))
     try:
         from ouzel.batch.cluster import Cluster
     except ImportError as error:
         remedy = "run pip install '.[ray]' in Ouzel's folder"
         raise OuzelError(f"--ray needs the package {error.name}; {remedy}") from None
-    return Cluster(address, model, loading, job)
+    return Cluster(address, model, loading)

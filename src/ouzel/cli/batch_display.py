@@ -45,15 +45,32 @@ def showing(tally: Tally, crew: Crew) -> Iterator[None]:
         raise
 
 
-def show_ending(tally: Tally, results: Results) -> None:
+def show_ending(tally: Tally, results: Results, backends: list[str]) -> None:
     if count := tally.answered.requests:
         note(
             f"{count:,} answered in {format_duration(tally.seconds)}, or "
             f"{count * 3600 / tally.seconds:,.0f} an hour: {tally.prompt_tokens:,} tokens of "
             f"prompts and {tally.output_tokens:,} of answers"
         )
-    errors = f", {results.failures:,} with an error" if results.failures else ""
-    note(f"{results.path} has {results.count:,} of {tally.requests:,} results{errors}")
+    counts = results.counts
+    faults = {
+        "cut at max_tokens": counts.cut_by_limit,
+        "cut by the context": counts.cut_by_context,
+        "with broken JSON": counts.broken_json,
+        "with an error": counts.errors,
+    }
+    told = "".join(f", {count:,} {fault}" for fault, count in faults.items() if count)
+    if skipped := tally.remarks.skipped_rows:
+        told += f"; rows skipped: {skipped:,}"
+    note(f"{results.path} has {counts.lines:,} of {tally.requests:,} results{told}")
+    if counts.cut_by_limit:
+        note("a higher --max-tokens redoes the cut answers, unless their lines set a limit")
+    if counts.notice:
+        note(f"{counts.notice}, and the same command redoes such answers")
+    if len(backends) > 1:
+        note(f"the answers come from {' and '.join(backends)}, which round differently")
+    for remark in tally.remarks.about_keys():
+        note(remark)
     if tally.beyond.requests:
         seconds = tally.seconds_for(tally.beyond)
         estimate = "" if seconds is None else f" would take about {format_duration(seconds)}, and"

@@ -1,0 +1,60 @@
+"""Going on with a job whose header has no date, as the first release wrote it.
+
+That release left some rows of tables out, so its results may be numbered differently.
+"""
+
+import json
+import re
+from collections import deque
+from collections.abc import Iterator
+from datetime import datetime
+
+from ouzel.batch.job import id_of, read_fields
+from ouzel.batch.result_lines import error_line, moved
+from ouzel.batch.results import Results
+from ouzel.batch.rows import Row
+from ouzel.batch.source import Input
+from ouzel.errors import RequestError
+
+_CREATED = re.compile(rb'"created(?:_at)?":(\d{1,10})')
+
+
+def migrate(results: Results, source: Input) -> None:
+    if "now" in results.journal.header:
+        return
+    if source.header_line and not _is_aligned(results, source):
+        deque(_aligned(results, source), 0)  # a refusal comes before any change
+        results.renumber(_aligned(results, source))
+    first = next(filter(None, map(_CREATED.search, results.lines())), None)
+    began = datetime.fromtimestamp(int(first[1])) if first else datetime.now()
+    results.journal.amend(now=began.isoformat(), header=source.header_line)
+
+
+def _is_aligned(results: Results, source: Input) -> bool:
+    lines, journal = results.lines(), results.journal
+    return all(
+        _answers(next(lines, None) or journal.read(place), row)
+        for place, row in enumerate(source.rows())
+        if place in results
+    )
+
+
+def _aligned(results: Results, source: Input) -> Iterator[bytes]:
+    """A row that was left out gets an error, and so runs."""
+    rows = enumerate(source.rows())
+    for line in results.lines():
+        for place, row in rows:
+            if _answers(line, row):
+                yield moved(line, place)
+                break
+            id = id_of(read_fields(row)) or f"line-{row.line}"
+            yield error_line(place, id, row.line, "invalid_request", "it has not run yet")
+        else:
+            raise RequestError(
+                f"{results.path} was begun on other rows of {source.path}; "
+                "check --header, or give another -o"
+            )
+
+
+def _answers(line: bytes, row: Row) -> bool:
+    return json.loads(line).get("custom_id") in (id_of(read_fields(row)), f"line-{row.line}")

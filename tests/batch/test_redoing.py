@@ -1,0 +1,172 @@
+"""What a second run of a job does again, and what it keeps."""
+
+import json
+import re
+import shutil
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+
+from ouzel import _native
+from ouzel.engine import opening
+from ouzel.engine.devices import NoGpuError
+from tests.batch.files import read_lines, text_of, write_lines
+
+SAMPLED = ("--temperature=3", "--seed=5", "--ignore-eos")
+RELEASED = Path(__file__).with_name("released")  # jobs that the first release stopped midway
+KERNELS = [kernels.name for kernels in _native.available_kernels()]
+
+needs_two_kernels = pytest.mark.skipif(len(KERNELS) < 2, reason="this CPU runs one set of kernels")
+
+
+def tokens_of(result):
+    usage = result["response"]["body"]["usage"]
+    return usage["total_tokens"] - (usage.get("prompt_tokens") or usage["input_tokens"])
+
+
+def choices_of(ending):
+    return [result["response"]["body"]["choices"] for result in ending.results]
+
+
+def test_cut_json_fails_the_job_and_a_higher_limit_redoes_only_that(job, tmp_path):
+    schema = f"--schema={write_lines(tmp_path / 'schema.json', [{'const': 'a long answer'}])}"
+    short = {"type": "json_schema", "json_schema": {"name": "a", "schema": {"const": True}}}
+    lines = [{"prompt": "a"}, {"prompt": "b", "response_format": short}, {"prompt": "c"}]
+    first = job(lines, schema, "--max-tokens=9")
+    assert first.has_failed
+    assert "3 of 3 results, 2 cut at max_tokens, 2 with broken JSON" in first.said
+
+    same = job(lines, schema, "--max-tokens=9")
+    assert (same.has_failed, same.results) == (True, first.results)
+    assert "--max-tokens has changed" in job(lines, schema, "--max-tokens=8").said
+    higher = job(lines, schema, "--max-tokens=60")
+    assert (higher.has_failed, higher.results[1]) == (False, first.results[1])
+    assert [json.loads(text_of(r)) for r in higher.results] == [
+        "a long answer",
+        True,
+        "a long answer",
+    ]
+    assert "--max-tokens has changed" in job(lines, schema, "--max-tokens=9").said
+
+
+def test_json_that_a_stop_string_breaks_fails_the_job(job, tmp_path):
+    schema = write_lines(tmp_path / "schema.json", [{"const": "a long answer"}])
+    ending = job([{"prompt": "a"}], f"--schema={schema}", "--stop=long")
+    assert (ending.has_failed, "1 with broken JSON" in ending.said) == (True, True)
+
+
+def test_cut_text_is_redone_on_every_route_unless_it_has_its_own_limit_or_was_edited(job, tmp_path):
+    lines = [
+        {"url": "/v1/responses", "body": {"input": "a"}},
+        {"url": "/v1/completions", "body": {"prompt": "a"}},
+        {"prompt": "a", "max_tokens": 2},
+        {"prompt": "a", "id": "edited"},
+    ]
+    first = job(lines, "--max-tokens=3", *SAMPLED)
+    assert (first.has_failed, "4 cut at max_tokens" in first.said) == (False, True)
+    path = tmp_path / "out.jsonl"
+    *others, last = path.read_text().splitlines(keepends=True)
+    path.write_text("".join(others) + last.replace('"content":"', '"content":"Mine. '))
+    edited = read_lines(path)
+    results = job(lines, "--max-tokens=5", *SAMPLED).results
+    assert ([*map(tokens_of, results)], results[2:]) == ([5, 5, 2, 3], edited[2:])
+
+
+def test_what_the_context_refused_or_cut_runs_again_with_more(job):
+    lines = [{"prompt": "a" * n} for n in (1, 35, 90)]
+    flags = ("--max-tokens=20", *SAMPLED)
+    first = job(lines, "--context=64", *flags)
+    assert (first.has_failed, "1 cut by the context, 1 with an error" in first.said) == (True, True)
+    for text in (first.said, first.results[1]["response"]["body"]["notice"]):
+        assert re.search("context of 64 tokens is full.*--context 128", text)
+
+    for context in (64, 60, 40):
+        assert job(lines, f"--context={context}", *flags).results[:2] == first.results[:2]
+    more = job(lines, "--context=200", *flags)
+    assert (more.has_failed, more.results[0]) == (False, first.results[0])
+    assert [*map(tokens_of, more.results)] == [20] * 3
+
+
+def test_what_failed_for_memory_runs_again_with_more(job):
+    lines = [{"prompt": "a", "max_tokens": 1}, {"prompt": "a", "top_logprobs": 20}]
+    flags = ("--context=700", "--max-tokens=600", *SAMPLED)
+    budget = re.search(r"--memory (\w+)", job(lines, "--memory=1", *flags).said)[1]
+    first = job(lines, f"--memory={budget}", *flags)
+    assert "raise --memory" in first.results[1]["error"]["message"]
+    more = job(lines, "--memory=1GiB", *flags)
+    assert (more.results[0], tokens_of(more.results[1])) == (first.results[0], 600)
+
+
+def test_a_job_has_one_time_across_its_runs(job, dated_gguf):
+    lines, flags = [{"prompt": "a", "top_logprobs": 2}] * 4, ("--max-tokens=2", *SAMPLED)
+    job(lines, "--limit=2", *flags, model=dated_gguf)
+    choices = choices_of(job(lines, *flags, model=dated_gguf))
+    assert choices == choices[:1] * 4
+
+
+@needs_two_kernels
+@pytest.mark.parametrize("device", ["auto", "cpu"])
+def test_a_job_keeps_its_kernels(job, monkeypatch, device):
+    lines = [{"prompt": "a", "top_logprobs": 2}] * 2
+    flags = ("--max-tokens=2", f"--device={device}", *SAMPLED)
+    monkeypatch.setenv("OUZEL_KERNELS", "portable")
+    job(lines, "--limit=1", *flags)
+    monkeypatch.delenv("OUZEL_KERNELS")
+    first, second = choices_of(job(lines, *flags))
+    assert first == second
+
+
+@needs_two_kernels
+def test_other_kernels_need_a_device_and_are_told(job, monkeypatch):
+    lines = [{"prompt": "a", "max_tokens": 1}] * 2
+    monkeypatch.setenv("OUZEL_KERNELS", KERNELS[0])
+    job(lines, "--limit=1")
+    monkeypatch.setenv("OUZEL_KERNELS", "portable")
+    refused = job(lines)
+    assert (refused.has_failed, len(refused.results)) == (True, 1)
+    assert "give --device cpu" in refused.said
+    assert f"from cpu-{KERNELS[0]} and cpu-portable" in job(lines, "--device=cpu").said
+
+
+@pytest.mark.slow
+def test_a_job_that_began_on_a_gpu_does_not_fall_back_to_the_cpu(job, gpu, monkeypatch):
+    lines = [{"prompt": "a", "max_tokens": 1}] * 2
+    job(lines, "--limit=1", "--context=64")
+
+    def absent():
+        raise NoGpuError("the GPU is busy")
+
+    monkeypatch.setattr(opening, "require_driver", absent)
+    refused = job(lines)
+    assert (refused.has_failed, len(refused.results)) == (True, 1)
+    assert "--device cpu" in refused.said
+    assert len(job(lines, "--device=cpu").results) == 2
+
+
+def restore(name, folder, model):
+    """The model's digest is made here as that release made it, since the weights are random."""
+    shutil.copytree(RELEASED / name, folder, dirs_exist_ok=True)
+    digest = sha256(sha256(b"%d" % model.stat().st_size + model.read_bytes()).digest()).hexdigest()
+    path = folder / "out.jsonl.job"
+    path.write_text(re.sub('(?<="model":")[0-9a-f]{64}', digest, path.read_text()))
+    return read_lines(folder / "out.jsonl"), read_lines(path)[1:]
+
+
+def test_a_job_of_the_first_release_goes_on_whole(job, thin_gguf, tmp_path):
+    written, early = restore("lines", tmp_path, thin_gguf)
+    ending = job(None, "--max-tokens=2", *SAMPLED)
+    assert [result["custom_id"] for result in ending.results] == [*"abcdef"]
+    assert (ending.has_failed, len(written), len(early)) == (False, 3, 4)
+    assert [ending.results[at] for at in (0, 4, 5)] == [written[0], *early[2:]]
+    assert [*map(tokens_of, job(None, "--max-tokens=4", *SAMPLED).results)] == [4, 4, 3, 400, 4, 4]
+
+
+def test_a_row_that_the_first_release_left_out_is_put_in_its_place(job, thin_gguf, tmp_path):
+    written, _ = restore("words", tmp_path, thin_gguf)
+    ending = job(None, "--template={word}", "--max-tokens=2", *SAMPLED, name="in.csv")
+    assert [(one["id"], one["custom_id"], one["error"]) for one in ending.results] == [
+        (f"batch_req_{n}", f"line-{n + 1}", None) for n in range(1, 5)
+    ]
+    bodies = [one["response"]["body"] for one in (*written, *ending.results[::2])]
+    assert bodies[:2] == bodies[2:]
