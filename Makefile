@@ -26,7 +26,7 @@ INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -
 	budgets agreement serving plans families batches speculation peer bench-gpu test-gpu
 
 run: .venv/built
-	$(BIN)/ouzel run $(MODEL) "What is the capital of Norway?" --memory 1GiB --temperature 0
+	$(BIN)/ouzel run $(MODEL) "What is the capital of Norway?" --memory 1GiB --temperature 0 < /dev/null
 
 test: .venv/dev
 	$(BIN)/python -m compileall -q src  # once, for the many processes that the tests start

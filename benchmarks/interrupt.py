@@ -15,7 +15,9 @@ TARGET_SECONDS = 1.0
 
 def stopping_seconds(budget: str, after_seconds: float) -> float:
     run = ["ouzel", "run", granite.HUB_ID, granite.SAMPLE * 30, "--memory", budget]
-    with subprocess.Popen([sys.executable, "-m", *run], stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", *run], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
         time.sleep(after_seconds)
         began = time.perf_counter()
         process.send_signal(signal.SIGINT)

@@ -83,7 +83,7 @@ def test_bad_options_for_loading_are_refused_with_their_value(mixed_gguf, option
     "options",
     [
         {"max_tokens": 0}, {"max_tokens": True}, {"temperature": -1}, {"temperature": float("nan")},
-        {"temperature": "1"}, {"top_k": -1}, {"top_k": 2**70}, {"top_p": 1.5}, {"min_p": 2},
+        {"temperature": "1"}, {"top_k": -2}, {"top_k": 2**70}, {"top_p": 1.5}, {"min_p": 2},
         {"repetition_penalty": 0}, {"presence_penalty": float("inf")}, {"seed": 2**64},
         {"stop": 5}, {"stop": [5]}, {"stop": b"x"}, {"progress": 1},
         {"ignore_eos": "false"}, {"temprature": 1},

@@ -22,7 +22,7 @@ def test_gguf_is_known_by_its_magic(tmp_path, name):
 
 
 def test_what_lies_beside_a_model_is_ignored(tmp_path):
-    for name in ("tiny.gguf", "mmproj-F16.gguf", "imatrix_tiny.gguf"):
+    for name in ("tiny.gguf", "mmproj-F16.gguf", "imatrix_tiny.gguf", "tiny-imatrix.gguf"):
         write_gguf(tmp_path / name)
     for name in ("._tiny.gguf", "._model.safetensors"):
         (tmp_path / name).write_bytes(MACOS_ATTRIBUTES)

@@ -119,7 +119,8 @@ def test_each_key_has_a_cache_scope_that_does_not_show_it(server, route):
     assert scope({"x-api-key": "unchecked"}) == ""
     server.reset(api_keys=["first", "second"])
     first, second = scope({"x-api-key": "first"}), scope({"x-api-key": "second"})
-    assert len({"", first, second}) == 3
+    assert server.ask(route, {"x-api-key": "first"}, cache_salt="x").status == 200
+    assert len({"", first, second, server.service.last.cache_scope}) == 4
     assert "first" not in first
     assert scope({"Authorization": "Bearer first", "x-api-key": "wrong"}) == first
     assert server.ask(route, {"x-api-key": "third"}).status == 401

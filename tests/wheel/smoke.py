@@ -24,7 +24,7 @@ WIDTH, HIDDEN, EXPERTS, VOCABULARY = 64, 32, 4, 256
 def start(*arguments, **options):
     command = shutil.which("ouzel", path=sysconfig.get_path("scripts"))
     assert command, "the command `ouzel` was not installed"
-    return subprocess.run([command, *arguments], timeout=600, **options)
+    return subprocess.run([command, *arguments], stdin=subprocess.DEVNULL, timeout=600, **options)
 
 
 def run(*arguments):

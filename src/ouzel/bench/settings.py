@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from ouzel.engine import Options
 from ouzel.engine.options import require_integer
 
 SAMPLING: dict[str, Any] = {
@@ -26,7 +25,7 @@ class Workload:
         require_integer("--prompt-tokens", self.prompt_tokens, 1)
         require_integer("--warmup-tokens", self.warmup_tokens, 0)
         require_integer("--decode-tokens", self.decode_tokens, 1)
-        Options(seed=self.seed)
+        require_integer("--seed", self.seed, 0)  # -1 would be random
 
     @property
     def answer_tokens(self) -> int:

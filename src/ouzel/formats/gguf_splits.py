@@ -11,7 +11,11 @@ from ouzel.formats.source import LocalFile, required_file
 from ouzel.formats.tensor_checks import by_name
 
 _PART_NAME = re.compile(r"(?P<stem>.*)-(?P<number>\d{5})-of-(?P<count>\d{5})(?P<suffix>\.\w+)?")
-_EXTRA = re.compile(r"mmproj|(^imatrix.*|\.imatrix)\.gguf$|^(mtp|dflash|dspark|eagle3)-")
+# Files that come with a model. With a weight type in its name, X-Q4_K_M-imatrix.gguf is a model.
+_EXTRA = re.compile(
+    r"mmproj|^(mtp|dflash|dspark|eagle3)-"
+    r"|^imatrix|\.imatrix\.gguf$|^(?!.*[-_.][it]?q\d).*[-_.]imatrix"
+)
 
 
 def part_names(name: str) -> list[str]:

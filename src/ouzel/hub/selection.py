@@ -20,10 +20,7 @@ from ouzel.hub.tags import GGUF_ENDING, shortest_tag, tagged
 
 DEFAULT_TAG = "Q4_K_M"
 
-# A draft head in its folder, or an importance matrix. `X-Q4_K_M-imatrix.gguf` is a model.
-_COMPANION = re.compile(
-    r"(^|/)(mtp|dflash|dspark|eagle3)/|^(?!.*[-_./][it]?q\d).*[-_.]imatrix[^/]*$", re.IGNORECASE
-)
+_COMPANION = re.compile(r"(^|/)(mtp|dflash|dspark|eagle3)/", re.IGNORECASE)  # a draft head's folder
 
 
 @dataclass(frozen=True)

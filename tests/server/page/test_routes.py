@@ -81,3 +81,9 @@ def test_a_slow_text_is_given_up_and_the_next_is_rendered(server, monkeypatch):
         patch.setattr(rendering, "LIMIT_SECONDS", 0.01)
         assert server.post(MARKDOWN, "![" * 16_000).json is None
     assert server.post(MARKDOWN, "a").json["open"] == "<p>a</p>\n"
+
+
+def test_a_past_answer_that_mentions_a_marker_is_all_text(server):
+    messages = [*HI, {"role": "assistant", "content": "Write </think>."}, *HI]
+    assert server.post("/page/chat", {"messages": messages}).status == 200
+    assert server.service.last.messages[1]["reasoning_content"] == ""

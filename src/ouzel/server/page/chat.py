@@ -13,7 +13,13 @@ from ouzel.protocols.reply import Block
 
 class PageChatBody(ChatBody):
     def request(self, model: str) -> Request:
-        return replace(super().request(model), reports_progress=True)
+        request = super().request(model)
+        # Saying that an answer has no reasoning keeps a template from looking for it in the text.
+        messages = [
+            {"reasoning_content": "", **turn} if turn["role"] == "assistant" else turn
+            for turn in request.messages or ()
+        ]
+        return replace(request, messages=messages, reports_progress=True)
 
     def reply(self, request: Request) -> Reply:
         return _PageReply(request, is_streamed=True)
