@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from typing import Any, Literal, Self, TypedDict, Unpack, cast
 
@@ -217,9 +219,8 @@ class Model:
         Options().updated(_request("", options).options)
         labels = None if choices is None else Choices(choices, self.tokenizer._tokenizer)
         shared = {"think": think, "schema": schema, **options}
-        return answers_in_order(
-            self._engine, (partial(self._work, request, shared, labels) for request in requests)
-        )
+        work = partial(self._work, shared=shared, choices=labels, now=datetime.now())
+        return answers_in_order(self._engine, (partial(work, request) for request in requests))
 
     def logits(self, ids: Iterable[int]) -> Floats:
         """The float32 logits after each token: [len(ids), vocabulary]."""
@@ -235,14 +236,16 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _work(self, request: object, shared: dict[str, Any], choices: Choices | None) -> Work:
+    def _work(
+        self, request: object, shared: dict[str, Any], choices: Choices | None, now: datetime
+    ) -> Work:
         own = {**shared, **(request if isinstance(request, Mapping) else {"prompt": request})}
         if ("prompt" in own) == ("messages" in own):
             raise RequestError('a request needs either "prompt" or "messages"')
         prompt = own.pop("prompt") if "prompt" in own else _as_chat(own.pop("messages"))
         if choices and _is_chat(prompt):
             own["think"] = self._opened.prompts.without_thinking(own["think"])
-        return Work(*self._opened.prepare(_request(prompt, own)), choices)
+        return Work(*self._opened.prepare(replace(_request(prompt, own), now=now)), choices)
 
 
 def _request(prompt: Any, arguments: Mapping[str, Any]) -> Request:

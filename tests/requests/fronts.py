@@ -53,12 +53,12 @@ class Fronts:
         try:
             self.model.chat(messages, **arguments)
         except ouzel.RequestError as error:
-            return self._outcome(str(error))
+            return self.outcome(str(error))
 
     def http(self, route, **body):
         result = self.server.post(route, body)
         assert result.status == 400
-        return self._outcome(result.error)
+        return self.outcome(result.error)
 
     def batch(self, lines):
         source, output = self._path.with_name("in.jsonl"), self._path.with_name("out.jsonl")
@@ -68,7 +68,7 @@ class Fronts:
         with suppress(SystemExit):
             CliRunner().invoke(command, ["batch", str(self._path), str(source), "-o", str(output)])
         results = map(json.loads, output.read_text().splitlines())
-        return [self._outcome(result["error"]["message"]) for result in results]
+        return [self.outcome(result["error"]["message"]) for result in results]
 
     def interactive(self, messages, tools=None, **fields):
         """Through Python and the three protocols."""
@@ -79,7 +79,7 @@ class Fronts:
             "responses": self.http(RESPONSES, **as_responses(messages, tools or []), **fields),
         }
 
-    def _outcome(self, message):
+    def outcome(self, message):
         return self._prompts.pop(0) if message.endswith(SUBMITTED) else message
 
 

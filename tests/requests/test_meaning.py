@@ -333,3 +333,16 @@ def test_allowed_tools_leave_the_prompt_as_it_is(fronts):
     assert fronts.http(CHAT, messages=HI, tools=tools, tool_choice=choice) == whole
     assert fronts.python(HI, tools=tools, tool_choice=choice) == whole
     assert "not among the tools" in fronts.python(HI, tools=tools[:1], tool_choice=choice)
+
+
+def test_a_batch_in_python_has_one_time(open_fronts):
+    fronts = open_fronts("{{ strftime_now('%c %f') }}" + quirks.PLAIN, tiny.MARKERS)
+    outcomes = [fronts.outcome(str(error)) for error in fronts.model.batch([HI] * 3)]
+    assert len(set(map(fronts.text, outcomes))) == 1
+
+
+def test_choices_after_a_continued_turn_are_weighed_as_after_raw_text(mixed_gguf):
+    raw = "<|role|>user<|text|>Count.<|end|><|role|>assistant<|text|>one, two, thr"
+    with ouzel.load(mixed_gguf) as model:
+        chat, text = model.batch([COUNTING, raw], choices=["yes", "no"])
+    assert chat.probabilities == text.probabilities

@@ -42,7 +42,7 @@ class Choices:
     def __init__(self, labels: Sequence[str], tokenizer: Tokenizer) -> None:
         self._labels = check_labels(labels)
         self._tokenizer = tokenizer
-        # Raw text may go on with a space, and an answer in a chat does not begin with one.
+        # Text may go on with a space, and a new answer in a chat does not begin with one.
         self._trees = {True: self._tree([""]), False: self._tree(["", " "])}
 
     def probes(self, prompt: Prompt) -> Iterator[tuple[Stem, Prompt]]:
@@ -52,7 +52,7 @@ class Choices:
         start = prompt.tokens
         if prompt.is_chat:
             start = start + skip_reasoning(self._tokenizer, start)
-        forks = self._trees[prompt.is_chat].forks
+        forks = self._tree_for(prompt).forks
         if (count := len(start) + max(map(len, forks))) > prompt.context:
             message = f"with a label the prompt has {count} tokens, and the context holds"
             raise ContextError(f"{message} {prompt.context}; shorten it", count, prompt.context)
@@ -62,9 +62,12 @@ class Choices:
     def probabilities(self, prompt: Prompt, logprobs: Mapping[Stem, Floats]) -> dict[str, float]:
         """They add up to 1: at each fork, the tokens that lead to no label are left out."""
         shares = dict.fromkeys(self._labels, 0.0)
-        for label, share in self._trees[prompt.is_chat].divide((), 1, logprobs):
+        for label, share in self._tree_for(prompt).divide((), 1, logprobs):
             shares[label] += share
         return shares
+
+    def _tree_for(self, prompt: Prompt) -> "_Tree":
+        return self._trees[prompt.is_chat and not prompt.is_continued]
 
     def _tree(self, leads: list[str]) -> "_Tree":
         """A label also counts with a capital letter, unless that makes it another label."""
