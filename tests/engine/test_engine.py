@@ -58,15 +58,19 @@ def test_an_answers_own_tokens_are_not_processed_again(model):
     assert model.generate([*history, 1, 2], **SAMPLED).stats.cached_tokens == len(history) - 1
 
 
-@pytest.mark.parametrize("shared", [0, 1, 31, 32, 33, 70])
-def test_any_shared_prefix_is_reused_and_changes_nothing(model, mixed_gguf, shared):
+@pytest.mark.parametrize(
+    ("shared", "cached"), [(0, 0), (31, 0), (32, 32), (33, 32), (69, 64), (70, 69)]
+)
+def test_shared_pages_or_a_whole_prompt_are_reused_and_change_nothing(
+    model, mixed_gguf, shared, cached
+):
     first = tiny.random_tokens(70)
     second = first[:shared] + [257] * (70 - shared)
     with ouzel.load(mixed_gguf) as cold:
         expected = cold.generate(second, **SAMPLED)
     model.generate(first, **SAMPLED)
     answer = model.generate(second, **SAMPLED)
-    assert (answer.tokens, answer.stats.cached_tokens) == (expected.tokens, min(shared, 69))
+    assert (answer.tokens, answer.stats.cached_tokens) == (expected.tokens, cached)
 
 
 def test_streams_that_share_steps_give_the_answers_they_give_alone(model):

@@ -26,7 +26,7 @@ def alone(folder, prompt):
         return model.generate(prompt, **SAMPLED)
 
 
-@pytest.mark.parametrize(("shared", "least_cached"), [(300, 284), (293, 284), (284, 284), (99, 0)])
+@pytest.mark.parametrize(("shared", "least_cached"), [(300, 256), (284, 256), (256, 256), (99, 0)])
 def test_a_prompt_that_parts_from_the_last_near_its_end_goes_on_from_there(
     folder, shared, least_cached
 ):

@@ -65,7 +65,7 @@ def advance(state, notes, tokens, fails=False):
 
 
 def fork(state, tokens, bookmarks=()):
-    forked = state.fork(state.reach(tokens), bookmarks)
+    forked = state.fork(state.reach(shared_length(state.tokens, tokens)), bookmarks)
     forked.detach()
     return forked
 

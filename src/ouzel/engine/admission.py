@@ -5,9 +5,10 @@ from collections import Counter, deque
 
 from ouzel.engine.caching import PromptCache
 from ouzel.engine.caching.conversations import notable_tokens
+from ouzel.engine.caching.prefix import Prefix, page_start
 from ouzel.engine.enforcement import Enforcer
 from ouzel.engine.sequence import Sequence
-from ouzel.engine.state import State, shared_length
+from ouzel.engine.state import State
 from ouzel.errors import OuzelError
 from ouzel.memory import PAGE_POSITIONS, Ledger, PageKind, page_count
 
@@ -79,30 +80,38 @@ class Admission:
             return
         if 0 < self._enforcer.idle_bytes > self._spare_bytes([sequence]):
             self._enforcer.release()
-        bookmarks = set(sequence.prompt.bookmarks if self.sets_bookmarks else ())
-        tokens = sequence.tokens[:-1]  # the last row gives logits
-        if sequence.prompt.is_batched:
-            state = self._cache.resume_batched(tokens)
-        else:
-            state = self._cache.resume(tokens, bookmarks)
+        prompt, prefix = sequence.prompt, _prefix_of(sequence)
+        bookmarks = set(prompt.bookmarks if self.sets_bookmarks else ())
+        if prompt.is_batched:
+            state = self._cache.resume_batched(prefix)
+        elif prompt.is_chat:
+            state = self._cache.resume(prefix, bookmarks)
+        else:  # no message ends at a raw prompt's bookmark
+            state = self._cache.resume(prefix, set(map(page_start, bookmarks)) - {0})
         self.running[sequence] = state
         sequence.begin(len(state.tokens))
 
     def _stop(self, sequence: Sequence) -> None:
-        state = self.running.pop(sequence)
+        state, is_over = self.running.pop(sequence), sequence.is_over
         sequence.is_running = False
         self._enforcer.end(sequence)
-        self._cache.keep(state, sequence.prompt.is_aside, sequence.prompt.is_batched)
-        self._cache.save(state, [sequence.prompt_length, len(state.tokens)])
+        # An answer's last token never ran, and a next turn may spell it in another way.
+        self._cache.add_end(state, len(sequence.tokens) - (is_over and sequence.is_decoding))
+        if is_over or not sequence.is_paused:  # or a slow reader would keep all waiting for writes
+            prompt, length = sequence.prompt, sequence.prompt_length
+            retry = [] if prompt.is_chat or prompt.is_batched else [length - 1]
+            self._cache.save(state, [*retry, length, len(state.tokens)])
+        self._cache.keep(state, is_aside=sequence.prompt.is_aside, is_over=is_over)
 
     def _follows_another(self, sequence: Sequence) -> bool:
         """Whether it had better wait for a running prompt with the same start, which is marked."""
-        tokens, notable = sequence.tokens[:-1], notable_tokens(sequence.prompt.is_batched)
-        least = self._cache.reach(tokens) + notable  # that would have to be shared
-        for other, state in self.running.items() if least <= len(tokens) else ():
-            if other.is_decoding or other.tokens[:least] != tokens[:least]:
+        prefix, notable = _prefix_of(sequence), notable_tokens(sequence.prompt.is_batched)
+        least = self._cache.reach(prefix) + notable  # that would have to be shared
+        for other, state in self.running.items() if least < len(prefix.tokens) else ():
+            if other.is_decoding or other.tokens[:least] != prefix.tokens[:least]:
                 continue
-            if (shared := shared_length(other.tokens, tokens)) > len(state.tokens):
+            shared = self._cache.shared_length(state, prefix)
+            if shared >= least and shared > len(state.tokens):
                 nearby = range(max(shared - notable, len(state.tokens)) + 1, shared + 1)
                 if state.bookmarks.isdisjoint(nearby):
                     state.bookmarks.add(shared)
@@ -130,6 +139,13 @@ class Admission:
         nbytes = _answers_bytes([*self.running])
         self._ledger.heap_bytes += nbytes - self._charged_bytes
         self._charged_bytes = nbytes
+
+
+def _prefix_of(sequence: Sequence) -> Prefix:
+    """It holds the sequence's own list of tokens, and so grows with the answer."""
+    prompt = sequence.prompt
+    ends = frozenset([*(prompt.bookmarks if prompt.is_chat else ()), sequence.prompt_length])
+    return Prefix(sequence.tokens, ends, prompt.cache_scope, prompt.is_chat, prompt.is_batched)
 
 
 def _answers_bytes(sequences: list[Sequence]) -> int:

@@ -210,9 +210,11 @@ def _companions(checkpoint: Checkpoint) -> list[LocalFile]:
 def _open_store(model: Prepared, shards: list[LocalFile], settings: Settings) -> PromptStore | None:
     if not (folder := settings.prompt_folder):
         return None
-    facts = [model.backend.name, settings.float32_state, model.config]
-    described = json.dumps([*facts, "head"] if model.program.draft else facts, sort_keys=True)
-    return PromptStore(folder, identify(folder, shards, described), model.needs.inventory)
+    backend = model.backend
+    driver = backend.gpu.driver_version if isinstance(backend, CudaBackend) else None
+    facts = json.dumps([backend.name, driver, settings.float32_state, model.config], sort_keys=True)
+    identity = identify(folder, shards, model.program, facts)
+    return PromptStore(folder, identity, model.needs.inventory)
 
 
 def _source_of_drafts(settings: Settings, backend: CpuBackend | CudaBackend) -> DraftSource:

@@ -77,9 +77,9 @@ class State:
         has_pages = window <= self._window.keys() and recurrent <= self._recurrent.keys()
         return has_pages and position <= len(self.tokens)
 
-    def reach(self, tokens: list[int]) -> int:
-        """The first token that differs, or an earlier position if that has been forgotten."""
-        shared = shared_length(self.tokens, tokens)
+    def reach(self, shared: int) -> int:
+        """The furthest position from which rows could go on, within so many shared tokens."""
+        shared = min(shared, len(self.tokens))
         return max(p for p in (shared, *self.bookmarks, 0) if p <= shared and self.remembers(p))
 
     def fork(self, position: int, bookmarks: Iterable[int]) -> "State":
@@ -169,9 +169,9 @@ class State:
 
 
 def places_needed(inventory: Inventory, position: int) -> Iterator[Place]:
-    """Those from which rows can go on."""
-    keys = (range(page_count(position)), *_needed_at(inventory, [position]))
-    return (Place(kind, key) for kind in PageKind for key in keys[kind])
+    """The pages from which rows can go on, the last first: a store is likeliest to lack those."""
+    keys = (range(page_count(position)), *map(sorted, _needed_at(inventory, [position])))
+    return (Place(kind, key) for kind in reversed(PageKind) for key in reversed(keys[kind]))
 
 
 def shared_length(ours: list[int], theirs: list[int]) -> int:

@@ -1,5 +1,6 @@
 import pytest
 
+import ouzel
 from ouzel.engine.sampler import Sampler
 from tests import tiny
 from tests.families import FAMILIES, folders
@@ -31,3 +32,19 @@ def ask(monkeypatch):
         return answer, list(rows)
 
     return chat
+
+
+@pytest.fixture(params=["in memory", "on disk"])
+def after(request, tmp_path_factory):
+    """Gives what `second` makes of a model after `first`: in one process, or through a folder."""
+
+    def run(path, first, second):
+        folder = tmp_path_factory.mktemp("cache") if request.param == "on disk" else None
+        with ouzel.load(path, prompt_cache=folder) as model:
+            first(model)
+            if not folder:
+                return second(model)
+        with ouzel.load(path, prompt_cache=folder) as model:
+            return second(model)
+
+    return run

@@ -57,6 +57,13 @@ def test_a_third_question_about_a_document_resumes_where_the_first_two_parted(ca
     assert cached(*([{"role": "user", "content": text}] for text in questions))[0] >= 700
 
 
+def test_raw_questions_about_a_document_all_resume_at_its_last_page(path):
+    with ouzel.load(path) as model:
+        prompts = [chats.prose(330) + question for question in ("A" * 20, "B" * 70, "C" * 20)]
+        counts = [model.generate(text, max_tokens=1).stats.cached_tokens for text in prompts]
+    assert counts == [0, 320, 320]
+
+
 def test_short_side_requests_go_before_a_long_conversation_does(cached, path, smallest_budget):
     first = chats.opening(3000)
     sides = [[chats.turn("user", 200, seed)] for seed in range(12)]
@@ -88,7 +95,7 @@ def test_requests_that_arrive_together_process_their_shared_start_once(path):
         sequences = [model._engine.submit(*model._opened.prepare(one)) for one in requests]
         while not all(sequence.is_over for sequence in sequences):
             model._engine.advance()
-    assert [sequence.cached_tokens for sequence in sequences] == [0, 900, 900]
+    assert [sequence.cached_tokens for sequence in sequences] == [0, 896, 896]  # whole pages
     with ouzel.load(path) as cold:
         expected = cold.generate(prompts[2], max_tokens=5, temperature=0, ignore_eos=True)
     assert sequences[2].tokens[1000:] == expected.tokens

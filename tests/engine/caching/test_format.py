@@ -1,37 +1,100 @@
-"""Version 1 of the stored format. A failure here means that users' caches would be misread or lost.
+"""The stored format, and its key: pages of another arithmetic are never used."""
 
-A change to the arithmetic must raise `identity._ARITHMETIC`; one to the files needs a migration.
-"""
-
-import platform
+import json
+import shutil
+import subprocess
+import sys
 import zlib
 from hashlib import sha256
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import ouzel
+from ouzel import _native
 from ouzel.engine.caching import Folder
+from ouzel.graph import weights
 from tests import tiny
+
+PROMPT = list(range(70))
+GREEDY = {"max_tokens": 8, "temperature": 0, "ignore_eos": True}
+NATIVE = Path(_native.__file__).name  # which holds the kernels of every instruction set
+
+
+def file_of(name, contents):
+    return b"OUZELPC1" + zlib.crc32(name.encode() + contents).to_bytes(4, "little") + contents
 
 
 def test_a_file_is_the_magic_a_checksum_and_the_contents(tmp_path):
     Folder(tmp_path, 1 << 20).put({"name": 8}, lambda _: memoryview(b"contents"))
-    checksum = zlib.crc32(b"namecontents").to_bytes(4, "little")
-    stored = (tmp_path / "ouzel-prompts-v1" / "name").read_bytes()
-    assert stored == b"OUZELPC1" + checksum + b"contents"
+    assert (tmp_path / "ouzel-prompts-v1" / "name").read_bytes() == file_of("name", b"contents")
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the digest is of that CPU's rounding")
-def test_a_known_prompt_gives_the_known_files(tmp_path, monkeypatch):
-    monkeypatch.setenv("OUZEL_KERNELS", "portable")
-    path = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q8_0"], layers=2)
-    if sha256(path.read_bytes()).hexdigest()[:12] != "7d68f5e0d43c":
-        pytest.skip("NumPy or gguf now writes another model")
-    with ouzel.load(path, prompt_cache=tmp_path) as model:
-        model.generate(list(range(40)), max_tokens=1)
-    files = {f.name: sha256(f.read_bytes()).hexdigest()[:12] for f in tmp_path.glob("*/full-*")}
-    assert files == {
-        "full-24-c0f19f87f7321efdaa1dd8d6f8fff720": "9d306f77c73b",
-        "full-32-305b741b6d3dd239bf2a5263486b3479": "691784e69c88",
-        "full-40-028a3857c0c25ab284ebc83a0d6a324e": "48d223342fb2",
-    }
+@pytest.fixture(scope="module")
+def gguf(tmp_path_factory):
+    return tiny.write_gguf(tmp_path_factory.mktemp("model") / "tiny.gguf", ["Q8_0"], layers=1)
+
+
+@pytest.mark.parametrize(
+    ("file", "is_reused"),
+    [
+        (NATIVE, False),
+        ("backends/cuda/kernels/common.cuh", False),
+        ("backends/cpu/lowering.py", False),
+        ("cli/__init__.py", True),
+        *(
+            pytest.param(file, False, marks=pytest.mark.slow)
+            for file in (
+                "backends/cuda/kernels/matmul.cu",
+                "formats/decoding.py",
+                "graph/passes.py",
+                "memory/inventory.py",
+                "models/rope.py",
+            )
+        ),
+    ],
+)
+def test_an_install_with_other_code_computes_the_pages_again(gguf, tmp_path, file, is_reused):
+    """The install is laid out as a wheel is, and in another place."""
+    with ouzel.load(gguf, prompt_cache=tmp_path, device="cpu") as model:
+        model.generate(PROMPT, max_tokens=1)
+    install = shutil.copytree(Path(ouzel.__file__).parent, tmp_path / "site" / "ouzel")
+    shutil.copy(_native.__file__, install)
+    with (install / file).open("ab") as changed:
+        changed.write(b"\n")
+    program = f"""if True:
+        import sys
+        sys.path = {[str(install.parent), *sys.path]!r}
+        import ouzel
+        model = ouzel.load({str(gguf)!r}, prompt_cache={str(tmp_path)!r}, device="cpu")
+        print(model.generate({PROMPT}, max_tokens=1).stats.cached_tokens)
+    """
+    assert int(subprocess.check_output([sys.executable, "-S", "-c", program])) == 69 * is_reused
+
+
+def test_vectors_that_are_converted_otherwise_find_nothing(gguf, tmp_path, monkeypatch):
+    with ouzel.load(gguf, prompt_cache=tmp_path) as model:
+        model.generate(PROMPT, max_tokens=1)
+    read = weights.read_floats
+    monkeypatch.setattr(weights, "read_floats", lambda stored: np.nextafter(read(stored), 9))
+    with ouzel.load(gguf, prompt_cache=tmp_path) as model:
+        assert model.generate(PROMPT, max_tokens=1).stats.cached_tokens == 0
+
+
+def test_pages_keyed_by_a_version_number_are_never_used_and_make_room(gguf, tmp_path):
+    with ouzel.load(gguf) as model:
+        expected = model.generate(PROMPT, **GREEDY)
+    (folder := tmp_path / "ouzel-prompts-v1").mkdir()
+    digest = sha256(sha256(gguf.read_bytes()).digest()).digest()
+    link = sha256(f"1 {json.dumps([expected.stats.backend, False, {}])}".encode() + digest).digest()
+    for end in range(32, 321, 32):
+        link = sha256(link + np.arange(end - 32, end, dtype="<u4").tobytes()).digest()
+        name = f"full-{end}-{link.hex()[:32]}"
+        (folder / name).write_bytes(file_of(name, bytes(64 << 10)))
+
+    for cached_tokens in (0, 69):
+        with ouzel.load(gguf, prompt_cache=tmp_path, prompt_cache_size="720KiB") as model:
+            answer = model.generate(PROMPT, **GREEDY)
+        assert (answer.tokens, answer.stats.cached_tokens) == (expected.tokens, cached_tokens)
+        assert sum(file.stat().st_size for file in folder.iterdir()) <= 720 << 10

@@ -28,7 +28,7 @@ def files(folder):
 
 
 def pages(folder):
-    return [file for file in files(folder) if not file.name.startswith("weights")]
+    return [file for file in files(folder) if not file.name.startswith(("weights", "usage"))]
 
 
 @pytest.fixture

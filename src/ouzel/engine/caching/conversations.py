@@ -6,8 +6,9 @@ from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
+from ouzel.engine.caching.prefix import Prefix, page_end, page_start
 from ouzel.engine.caching.store import PromptStore
-from ouzel.engine.state import State, shared_length
+from ouzel.engine.state import State
 from ouzel.memory import Ledger
 
 _HALF_LIFE_REQUESTS = 8  # of what a conversation is worth
@@ -15,9 +16,16 @@ _ASIDE_CHANCE = 1 / 8
 
 
 class _Entry(NamedTuple):
+    prefix: Prefix
     request: int  # the number of the latest, when the conversation was left
     chance: float  # of a next turn, against that of others
-    is_batched: bool
+    turn_tokens: int  # a request that shares so many is its next turn, and replaces it
+
+
+class _Match(NamedTuple):
+    parting: int  # the longest start that any state shares
+    reach: int  # the furthest position from which one can go on
+    state: State  # that one
 
 
 def notable_tokens(is_batched: bool) -> int:
@@ -32,7 +40,7 @@ class PromptCache:
         self._ledger = ledger
         self._needs = ledger.plan.needs
         self._store = store
-        self._running: list[State] = []
+        self._running: dict[State, Prefix] = {}
         self._kept: dict[State, _Entry] = {}
         self._requests = 0
         self.capacity = 32  # conversations, with that of the newest request
@@ -40,49 +48,65 @@ class PromptCache:
     def __len__(self) -> int:
         return len(self._kept)
 
-    def reach(self, tokens: list[int]) -> int:
+    def reach(self, prefix: Prefix) -> int:
         """How many of the tokens memory can spare the work of."""
-        return self._nearest(tokens)[1].reach(tokens)
+        return self._nearest(prefix).reach
 
-    def resume(self, tokens: list[int], bookmarks: set[int]) -> State:
-        """The longest start of `tokens` that we have. It must fit beside the running states."""
-        parting, state = self._begin(tokens, bookmarks)
+    def shared_length(self, running: State, prefix: Prefix) -> int:
+        """How many of the tokens it could spare the work of, once it has come so far."""
+        return min(self._running[running].shared_with(prefix), len(prefix.tokens) - 1)
+
+    def resume(self, prefix: Prefix, bookmarks: set[int]) -> State:
+        """The longest start of the tokens that we have. It must fit beside the running states."""
+        parting, state = self._begin(prefix, bookmarks)
         # Prompts that share a document part where no message ends. A third may follow.
-        resumable = [len(state.tokens), *(p for p in bookmarks if p <= parting)]
+        parting = page_start(parting)
+        resumable = [p for p in bookmarks if p <= parting]
+        # A raw prompt may replace the one that it resumed from, and then keeps that place for it.
+        resumable.append(len(state.tokens) if prefix.is_chat or parting != len(state.tokens) else 0)
         if bookmarks and parting - max(resumable) >= notable_tokens(is_batched=False):
             state.bookmarks.add(parting)
 
-        for kept in [kept for kept in self._kept if _is_earlier_turn(kept, tokens)]:
-            self._drop(kept)
+        for kept, entry in list(self._kept.items()):
+            is_own = entry.prefix.scope == prefix.scope
+            if is_own and entry.prefix.shared_with(prefix) >= entry.turn_tokens:
+                self._drop(kept)
         self.shed(lambda: len(self._kept) < self.capacity)
         return self._detached(state)
 
-    def resume_batched(self, tokens: list[int]) -> State:
+    def resume_batched(self, prefix: Prefix) -> State:
         """The same, with bookmarks only where it parts from others. It inherits those."""
-        source = self._nearest(tokens)[1]
-        reach = source.reach(tokens)
-        parting, state = self._begin(tokens, {p for p in source.bookmarks if p <= reach})
+        _, reach, source = self._nearest(prefix)
+        parting, state = self._begin(prefix, {p for p in source.bookmarks if p <= reach})
         parting = max(parting, len(state.tokens))
         if parting - max(state.bookmarks, default=0) >= notable_tokens(is_batched=True):
             state.bookmarks.add(parting)
         return self._detached(state)
 
     def save(self, state: State, positions: Iterable[int] = ()) -> None:
-        """Let a later process go on from the bookmarks, and from these positions."""
+        """Let a later process go on from a running state's bookmarks, and from these positions."""
         if self._store:
-            self._store.save(state, sorted(filter(state.remembers, {*state.bookmarks, *positions})))
+            remembered = sorted(filter(state.remembers, {*state.bookmarks, *positions}))
+            self._store.save(state, self._running[state], remembered)
 
-    def keep(self, state: State, is_aside: bool, is_batched: bool = False) -> None:
-        """An aside is unlikely to have a next turn."""
-        self._running.remove(state)
+    def add_end(self, state: State, position: int) -> None:
+        """Let a request that shares a running state's tokens up to there match them exactly."""
+        prefix = self._running[state]
+        self._running[state] = prefix._replace(ends=prefix.ends | {position})
+
+    def keep(self, state: State, *, is_aside: bool, is_over: bool) -> None:
+        """An aside is unlikely to have a next turn. A request that is not over will resume."""
+        prefix = self._running.pop(state)
         state.keep_bookmarks(state.bookmarks)
         if state.tokens:
-            chance = _ASIDE_CHANCE if is_aside or is_batched else 1
-            self._kept[state] = _Entry(self._requests, chance, is_batched)
+            chance = _ASIDE_CHANCE if is_aside or prefix.is_batched else 1
+            turn_tokens = _turn_tokens(state, prefix, is_over)
+            prefix = prefix._replace(tokens=prefix.tokens[: page_end(len(state.tokens))])
+            self._kept[state] = _Entry(prefix, self._requests, chance, turn_tokens)
 
     def drop_batched(self) -> None:
         """Once their successors have begun. The last stays, for those that are still to come."""
-        for state in [state for state, entry in self._kept.items() if entry.is_batched][:-1]:
+        for state in [state for state, e in self._kept.items() if e.prefix.is_batched][:-1]:
             self._drop(state)
 
     def shed(self, is_enough: Callable[[], bool], precious_tokens: float = math.inf) -> None:
@@ -107,42 +131,44 @@ class PromptCache:
             if not is_enough():
                 state.keep_bookmarks(())
 
-    def _begin(self, tokens: list[int], bookmarks: set[int]) -> tuple[int, State]:
+    def _begin(self, prefix: Prefix, bookmarks: set[int]) -> tuple[int, State]:
         """With the longest start that any state in memory shares."""
         self._requests += 1
-        parting, source = self._nearest(tokens)
-        state = self._restore(self._store, tokens, bookmarks) if self._store else None
+        match = self._nearest(prefix)
+        state = self._restore(self._store, prefix, bookmarks) if self._store else None
         if state is None:
-            source = self._nearest(tokens)[1] if self._store else source  # which may have shed it
-            state = source.fork(source.reach(tokens), bookmarks)
-        self._running.append(state)
-        return parting, state
+            _, reach, source = self._nearest(prefix) if self._store else match  # it may be shed
+            state = source.fork(reach, bookmarks)
+        self._running[state] = prefix
+        return match.parting, state
 
     def _detached(self, state: State) -> State:
         self.make_room(partial(self._ledger.can_hold, self._needs.pages_bytes(1, 1, 0)))
         state.detach()
         return state
 
-    def _nearest(self, tokens: list[int]) -> tuple[int, State]:
-        """The longest start that any state shares, and the state that can go on furthest."""
+    def _nearest(self, prefix: Prefix) -> _Match:
+        tokens, last = prefix.tokens, len(prefix.tokens) - 1  # the last row gives logits
         parting, reach, nearest = 0, 0, State(self._ledger)
-        for state in (*self._kept, *self._running):
-            if len(tokens) > reach and state.tokens[: reach + 1] == tokens[: reach + 1]:
-                parting = max(parting, shared_length(state.tokens, tokens))
-                if (own := state.reach(tokens)) > reach:
-                    reach, nearest = own, state
-        return parting, nearest
+        kept = ((state, entry.prefix) for state, entry in self._kept.items())
+        for state, own in (*kept, *self._running.items()):
+            if last > reach and state.tokens[: reach + 1] == tokens[: reach + 1]:
+                shared = min(own.shared_with(prefix), len(state.tokens), last)
+                parting = max(parting, shared)
+                if (further := state.reach(shared)) > reach:
+                    reach, nearest = further, state
+        return _Match(parting, reach, nearest)
 
-    def _restore(self, store: PromptStore, tokens: list[int], bookmarks: set[int]) -> State | None:
+    def _restore(self, store: PromptStore, prefix: Prefix, bookmarks: set[int]) -> State | None:
         """From the store, unless memory has nearly as much."""
-        store.refresh(tokens, bookmarks)  # even those that memory has dropped
-        for position in store.positions(tokens, after=self.reach(tokens) * 33 // 32):
-            self.make_room(partial(self._ledger.can_hold, self._needs.state_bytes(position)))
+        store.refresh(prefix, bookmarks)  # even those that memory has dropped
+        for cut in store.cuts(prefix, after=self.reach(prefix) * 33 // 32):
+            self.make_room(partial(self._ledger.can_hold, self._needs.state_bytes(cut.position)))
             state = State(self._ledger)
             with ExitStack() as unless_loaded:
                 unless_loaded.callback(state.free)
-                state.assume(tokens[:position], bookmarks)
-                if store.load(state):
+                state.assume(prefix.tokens[: cut.position], bookmarks)
+                if store.load(state, prefix, cut):
                     unless_loaded.pop_all()
                     return state
         return None
@@ -157,7 +183,12 @@ class PromptCache:
         state.free()
 
 
-def _is_earlier_turn(state: State, tokens: list[int]) -> bool:
-    """Whether the tokens go on from the end of its prompt, or from as far as it came."""
-    end = min(len(state.tokens), max(state.bookmarks, default=len(tokens)))
-    return state.reach(tokens) >= end
+def _turn_tokens(state: State, prefix: Prefix, is_over: bool) -> int:
+    """The end of its prompt, or as far as it came. That is a page's end if no message ends there.
+
+    Otherwise one could plant guesses, and see which of them another's request has replaced.
+    """
+    end = len(state.tokens)
+    if is_over and state.bookmarks:
+        end = min(end, max(state.bookmarks))
+    return end if prefix.is_chat and end in prefix.ends else page_start(end)

@@ -12,7 +12,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 
+from ouzel.engine.caching.usage import BLOCK_BYTES, Usage
 from ouzel.errors import RequestError
 from ouzel.formats import drop_from_page_cache
 
@@ -22,34 +24,44 @@ _NAME = "ouzel-prompts-v1"  # another format takes another folder
 _MAGIC = b"OUZELPC1"
 _HEADER_BYTES = len(_MAGIC) + 4
 _PIECE_BYTES = 4 << 20  # that pass through the page cache at a time
-_BLOCK_BYTES = 4096  # the least that a file takes
-_BATCH_FILES = 4096  # that are listed at a time, to be removed
+_DRAFT = "draft-"  # starts the name of a file that is being written
+_QUEUED_FILES = 8192  # that one listing lines up for removal
+
+
+class _File(NamedTuple):
+    """In the order in which files are removed."""
+
+    is_lasting: bool
+    used_ns: int
+    name: str
+    nbytes: int
 
 
 class Folder:
     """A file is the magic, a CRC-32 of its name and contents, and the contents.
 
-    Files appear whole or not at all, so processes may share a folder.
+    Files appear whole or not at all, so processes may share a folder. It is listed when it is
+    opened, and again only when the files that were then the oldest have all been removed or used.
     """
 
     def __init__(self, parent: Path, limit_bytes: int) -> None:
         self.path = parent.absolute() / _NAME
-        self._limit_bytes = limit_bytes
+        self._limit_bytes = limit_bytes - BLOCK_BYTES  # that of the usage
+        self._usage = Usage(self.path / "usage")
+        self._oldest: list[_File] = []  # the next to go comes last
         try:
             parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.mkdir(mode=0o700, exist_ok=True)
             _make_private(self.path)
             tempfile.TemporaryFile(dir=self.path).close()
+            self._sweep()
+            self._list()
             self._make_room(0)
         except OSError as error:
             cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
             raise RequestError(
                 f"cannot keep a prompt cache in {parent}: {cause}; give a folder of your own"
             ) from None
-
-    def names(self) -> Iterator[str]:
-        with suppress(OSError), os.scandir(self.path) as entries:
-            yield from (entry.name for entry in entries)
 
     def has(self, name: str) -> bool:
         return os.path.lexists(self.path / name)
@@ -66,7 +78,8 @@ class Folder:
             if nbytes == len(contents) and not file.read(1) and header == _header(name, contents):
                 return True
         with suppress(OSError):
-            (self.path / name).unlink()
+            if damaged := self._find(name):
+                self._remove(damaged)
         return False
 
     def put(self, lengths: Mapping[str, int], contents: Callable[[str], memoryview]) -> None:
@@ -75,10 +88,15 @@ class Folder:
         names = list(sizes)[: bisect_right(list(accumulate(sizes.values())), self._limit_bytes)]
         if absent := self.touch(names):
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)  # it may have been cleared
-            self._make_room(sum(sizes[name] for name in absent))
             for name in absent:
-                self._write(name, contents(name))
+                self._make_room(sizes[name])
+                try:
+                    self._write(name, contents(name))
+                except FileNotFoundError:  # another process has swept the draft away
+                    self._write(name, contents(name))
+                self._usage.add(sizes[name])
             self.touch(names)
+            self._make_room(0)  # another process may have taken the same room
 
     def touch(self, names: Iterable[str]) -> list[str]:
         """Mark them as used, the first most lately. Gives those that are absent."""
@@ -91,7 +109,7 @@ class Folder:
         return absent
 
     def _write(self, name: str, contents: memoryview) -> None:
-        descriptor, draft = tempfile.mkstemp(prefix="draft-", dir=self.path)
+        descriptor, draft = tempfile.mkstemp(prefix=_DRAFT, dir=self.path)
         try:
             with os.fdopen(descriptor, "wb") as file:
                 file.write(_header(name, contents))
@@ -104,21 +122,51 @@ class Folder:
             Path(draft).unlink(missing_ok=True)
 
     def _make_room(self, nbytes: int) -> None:
-        excess = nbytes + sum(size for *_, size, _ in self._files()) - self._limit_bytes
-        while excess > 0 and (oldest := heapq.nsmallest(_BATCH_FILES, self._files())):
-            for *_, size, name in oldest:
-                if excess > 0:
-                    (self.path / name).unlink(missing_ok=True)
-                    excess -= size
+        if not self._usage.records():
+            self._list()
+        while sum(self._usage.records()) + nbytes > self._limit_bytes:
+            if not self._oldest:
+                self._list()
+                if not self._oldest:
+                    return
+            elif (file := self._oldest.pop()) == self._find(file.name):  # and not used since
+                self._remove(file)
 
-    def _files(self) -> Iterator[tuple[bool, int, int, str]]:
-        """Whether each is lasting, when it was used, its size, and its name."""
-        for name in self.names():
-            with suppress(FileNotFoundError):  # another process has removed it
-                status = (self.path / name).lstat()
-                if not stat.S_ISDIR(status.st_mode):
-                    size = _stored_bytes(status.st_size)
-                    yield name.startswith(LASTING), status.st_mtime_ns, size, name
+    def _sweep(self) -> None:
+        """Remove the drafts of killed processes. A live one writes its own again."""
+        with os.scandir(self.path) as entries:
+            for draft in (entry for entry in entries if entry.name.startswith(_DRAFT)):
+                with suppress(OSError):
+                    Path(draft).unlink()
+
+    def _list(self) -> None:
+        """Count the folder's bytes afresh, and line up its oldest files."""
+        known, total_bytes = len(self._usage.records()), 0
+
+        def files() -> Iterator[_File]:
+            nonlocal total_bytes
+            with os.scandir(self.path) as entries:
+                for entry in entries:
+                    if entry.name != self._usage.path.name and (file := self._find(entry.name)):
+                        total_bytes += file.nbytes
+                        yield file
+
+        self._oldest = heapq.nsmallest(_QUEUED_FILES, files())[::-1]
+        added_meanwhile = sum(max(0, record) for record in self._usage.records()[known:])
+        self._usage.reset(total_bytes + added_meanwhile)
+
+    def _find(self, name: str) -> _File | None:
+        with suppress(FileNotFoundError):  # another process has removed it
+            status = (self.path / name).lstat()
+            if not stat.S_ISDIR(status.st_mode):
+                nbytes = _stored_bytes(status.st_size)
+                return _File(name.startswith(LASTING), status.st_mtime_ns, name, nbytes)
+        return None
+
+    def _remove(self, file: _File) -> None:
+        with suppress(FileNotFoundError):  # then the process that removed it has counted that
+            (self.path / file.name).unlink()
+            self._usage.add(-file.nbytes)
 
 
 def _make_private(path: Path) -> None:
@@ -137,4 +185,4 @@ def _pieces(contents: memoryview) -> Iterator[memoryview]:
 
 
 def _stored_bytes(size: int) -> int:
-    return size + -size % _BLOCK_BYTES
+    return size + -size % BLOCK_BYTES

@@ -7,12 +7,11 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
+from ouzel.engine.caching.arithmetic import arithmetic_digest
 from ouzel.engine.caching.folder import LASTING, Folder
 from ouzel.formats import LocalFile
+from ouzel.graph import Program
 from ouzel.memory.sizes import format_size
-
-# Raise this with any change to the bits or the layout of a page, so that old ones are not used.
-_ARITHMETIC = 1
 
 _RUN_BYTES = 256 << 20  # that one thread digests
 _READ_BYTES = 1 << 20
@@ -20,10 +19,10 @@ _THREADS = 4
 _NOTABLE_BYTES = 1 << 30  # enough of a wait to explain
 
 
-def identify(folder: Folder, files: Iterable[LocalFile], settings: str) -> bytes:
+def identify(folder: Folder, files: Iterable[LocalFile], program: Program, settings: str) -> bytes:
     """It follows the files' contents, so a copy of a model finds the prompts of the original."""
     digests = sorted(_remembered_digest(folder, file) for file in files)
-    return sha256(f"{_ARITHMETIC} {settings}".encode() + b"".join(digests)).digest()
+    return sha256(arithmetic_digest(program) + settings.encode() + b"".join(digests)).digest()
 
 
 def _remembered_digest(folder: Folder, file: LocalFile) -> bytes:

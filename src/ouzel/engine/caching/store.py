@@ -4,18 +4,24 @@ So conversations share the files of a common start, and a new turn writes only i
 """
 
 import logging
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
+from typing import NamedTuple
 
 import numpy as np
 
 from ouzel.engine.caching.folder import Folder
+from ouzel.engine.caching.prefix import Prefix, page_end, page_start
 from ouzel.engine.state import Place, State, places_needed
 from ouzel.memory import PAGE_POSITIONS, Inventory, PageKind
 
-_FULL_PAGE = re.compile(r"full-(\d{1,9})-[0-9a-f]+")
+
+class Cut(NamedTuple):
+    """A position from which stored pages let a request go on."""
+
+    position: int
+    key_tokens: int  # that name the pages which the position cuts, so a request must share them
 
 
 class PromptStore:
@@ -25,28 +31,31 @@ class PromptStore:
         self._inventory = inventory
         self._has_warned = False
 
-    def positions(self, tokens: list[int], after: int) -> Iterator[int]:
-        """Those from which the tokens could go on, the furthest first."""
-        names = _Names(self._identity, tokens)
-        ends = [
-            end
-            for match in map(_FULL_PAGE.fullmatch, self._folder.names())
-            if match and after < (end := int(match[1])) <= len(tokens)
-            if match[0] == names.at(PageKind.FULL, end)
-        ]
-        for end in sorted(ends, reverse=True):
-            if all(map(self._folder.has, reversed(self._files(names, [end])))):
-                yield end
+    def cuts(self, prefix: Prefix, after: int) -> Iterator[Cut]:
+        """Those that the folder has, the furthest first. One token is left to give logits.
 
-    def refresh(self, tokens: list[int], positions: Iterable[int]) -> None:
+        Names are tried, not listed, so the cost follows the tokens that memory does not have.
+        """
+        names, last = _Names(self._identity, prefix), len(prefix.tokens) - 1
+        end = page_start(after) + PAGE_POSITIONS
+        while end <= last and self._folder.has(names.at(PageKind.FULL, Cut(end, end))):
+            end += PAGE_POSITIONS
+        for position in range(min(end - 1, last), after, -1):
+            for key_tokens in {position, min(page_end(position), len(prefix.tokens))}:
+                cut = Cut(position, key_tokens)
+                places = places_needed(self._inventory, position)
+                if all(self._folder.has(names.of(place, cut)) for place in places):
+                    yield cut
+
+    def refresh(self, prefix: Prefix, positions: Iterable[int]) -> None:
         """Keep the files of these positions from ageing."""
-        within = sorted(position for position in positions if position <= len(tokens))
+        within = sorted(position for position in positions if position < len(prefix.tokens))
         with suppress(OSError):  # a save will report it
-            self._folder.touch(self._files(_Names(self._identity, tokens), within))
+            self._folder.touch(self._files(prefix, _cuts_at(prefix, within)))
 
-    def load(self, state: State) -> bool:
+    def load(self, state: State, prefix: Prefix, cut: Cut) -> bool:
         """Fill its pages, unless one of them is damaged."""
-        files = self._files(_Names(self._identity, state.tokens), [len(state.tokens)])
+        files = self._files(prefix, [cut])
         is_whole = True
         for name, place in files.items():  # reading on finds every damaged file in one pass
             if self._folder.read(name, state.page(place)):
@@ -55,9 +64,9 @@ class PromptStore:
                 is_whole = False
         return is_whole
 
-    def save(self, state: State, positions: Iterable[int]) -> None:
+    def save(self, state: State, prefix: Prefix, positions: Iterable[int]) -> None:
         """The end is left out of a state that is larger than the folder."""
-        files = self._files(_Names(self._identity, state.tokens), positions)
+        files = self._files(prefix, _cuts_at(prefix, positions))
         lengths = {name: self._inventory.page_bytes[place.kind] for name, place in files.items()}
         try:
             self._folder.put(lengths, lambda name: state.page(files[name]))
@@ -67,31 +76,36 @@ class PromptStore:
                 message = "cannot write to the prompt cache in %s: %s; answers go on without that"
                 logging.getLogger("ouzel").warning(message, self._folder.path, error.strerror)
 
-    def _files(self, names: "_Names", positions: Iterable[int]) -> dict[str, Place]:
+    def _files(self, prefix: Prefix, cuts: Iterable[Cut]) -> dict[str, Place]:
+        names = _Names(self._identity, prefix)
         return {
-            names.of(place, position): place
-            for position in positions
-            for place in places_needed(self._inventory, position)
+            names.of(place, cut): place
+            for cut in cuts
+            for place in reversed([*places_needed(self._inventory, cut.position)])
         }
 
 
-class _Names:
-    """A chain of digests over the tokens, with a link for each page."""
+def _cuts_at(prefix: Prefix, positions: Iterable[int]) -> list[Cut]:
+    return [Cut(position, prefix.needed_for(position)) for position in positions]
 
-    def __init__(self, identity: bytes, tokens: list[int]) -> None:
-        self._tokens = np.array(tokens, "<u4")
-        self._links = [identity]
-        for end in range(PAGE_POSITIONS, len(tokens) + 1, PAGE_POSITIONS):
+
+class _Names:
+    """A chain of digests over the scope and the tokens, with a link for each page."""
+
+    def __init__(self, identity: bytes, prefix: Prefix) -> None:
+        self._tokens = np.array(prefix.tokens, "<u4")
+        self._links = [sha256(identity + prefix.scope.encode(errors="surrogatepass")).digest()]
+        for end in range(PAGE_POSITIONS, len(prefix.tokens) + 1, PAGE_POSITIONS):
             self._links.append(self._digest(end))
 
-    def of(self, place: Place, position: int) -> str:
-        """A page that `position` cuts is named for the tokens before the cut."""
-        is_recurrent = place.kind == PageKind.RECURRENT
-        end = position if is_recurrent else min(position, (place.key + 1) * PAGE_POSITIONS)
-        return self.at(place.kind, end)
+    def of(self, place: Place, cut: Cut) -> str:
+        end = (place.key + 1) * PAGE_POSITIONS
+        is_whole = place.kind != PageKind.RECURRENT and end <= cut.position
+        return self.at(place.kind, Cut(end, end) if is_whole else cut)
 
-    def at(self, kind: PageKind, end: int) -> str:
-        return f"{kind.name.lower()}-{end}-{self._digest(end).hex()[:32]}"
+    def at(self, kind: PageKind, cut: Cut) -> str:
+        digest = self._digest(cut.key_tokens)
+        return f"{kind.name.lower()}-{cut.position}-{digest.hex()[:32]}"
 
     def _digest(self, end: int) -> bytes:
         index = (end - 1) // PAGE_POSITIONS

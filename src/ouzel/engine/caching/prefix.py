@@ -1,0 +1,42 @@
+"""How much of one request's tokens another may reuse, so that reuse never confirms a guess."""
+
+from typing import NamedTuple
+
+from ouzel.engine.state import shared_length
+from ouzel.memory import PAGE_POSITIONS, page_count
+
+
+class Prefix(NamedTuple):
+    """The tokens of a request, as the prompt cache matches them against those of others.
+
+    `cached_tokens` and the time to the first token both show how far a match went. So a match
+    counts only in whole pages, and up to ends that the request which is matched has set itself.
+    """
+
+    tokens: list[int]
+    ends: frozenset[int]  # of its messages, its prompt and its answer
+    scope: str
+    is_chat: bool
+    is_batched: bool  # all such requests are one caller's, so they match at any token
+
+    def shared_with(self, newcomer: "Prefix") -> int:
+        if newcomer.scope != self.scope:
+            return 0
+        shared = shared_length(self.tokens, newcomer.tokens)
+        if self.is_batched and newcomer.is_batched:
+            return shared
+        return max([page_start(shared), *(end for end in self.ends if end <= shared)])
+
+    def needed_for(self, position: int) -> int:
+        """How many tokens another request must share in order to go on from there."""
+        if self.is_batched:
+            return position
+        return min([page_end(position), *(end for end in self.ends if end >= position)])
+
+
+def page_start(position: int) -> int:
+    return position - position % PAGE_POSITIONS
+
+
+def page_end(position: int) -> int:
+    return page_count(position) * PAGE_POSITIONS
