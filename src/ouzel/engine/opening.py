@@ -26,6 +26,7 @@ from ouzel.errors import BudgetError, OuzelError
 from ouzel.formats import Checkpoint, LocalFile, Source, open_checkpoint
 from ouzel.graph import Program
 from ouzel.memory import Inventory, Needs, Plan, make_plan, needs_beside_gpu, take_inventory
+from ouzel.memory.headroom import headroom_bytes
 from ouzel.memory.limits import SAFE_SHARE, available_bytes
 from ouzel.memory.process import (
     peak_resident_bytes,
@@ -164,11 +165,15 @@ def prepare(
         backend = CpuBackend(program, inventory, settings.threads, settings.mirrors)
     release_free_memory()
     peak = peak_resident_bytes()
+    held_bytes = settings.fixed_bytes - later_bytes if settings.fixed_bytes else resident_bytes()
+    if (headroom := settings.headroom_bytes) is None:
+        headroom = headroom_bytes(held_bytes, program.vocabulary, inventory)
     needs = Needs(
         inventory,
         backend.activation_bytes,
         program.vocabulary,
-        fixed_bytes=settings.fixed_bytes or resident_bytes() + later_bytes,
+        fixed_bytes=held_bytes + later_bytes,
+        headroom_bytes=headroom,
         loading_bytes=peak if peak > earlier_peak else 0,  # an earlier one was the caller's
         fixed_share=settings.heap_share + settings.caller_share,
         row_bytes=row_bytes,
@@ -264,6 +269,8 @@ def _with_optional_bytes(plan: Plan, settings: Settings, longest: int) -> Plan:
     needs = replace(plan.needs, fixed_bytes=plan.needs.fixed_bytes + settings.optional_bytes)
     with suppress(BudgetError):
         other = make_plan(needs, plan.budget_bytes, settings.context, longest)
-        if other.context >= _KEPT_CONTEXT_SHARE * plan.context:
+        # One that holds no more than it must may fit in this run, and not in the next.
+        kept = max(_KEPT_CONTEXT_SHARE * plan.context, plan.required_context + 1)
+        if other.context >= min(kept, plan.context):
             return other
     return plan

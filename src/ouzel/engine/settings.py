@@ -36,6 +36,7 @@ class Settings:
     caller_share: float = 0  # of the budget, likewise
     optional_bytes: int = 0  # that the caller would like too, unless the budget cannot spare them
     fixed_bytes: int | None = None  # of an earlier plan, where the caller holds some of those now
+    headroom_bytes: int | None = None  # of that plan too, so that the context stays
 
 
 def make_settings(

@@ -113,4 +113,4 @@ def make_gpu_plan(
 ) -> GpuPlan:
     gpu = make_plan(needs, budget_bytes, context, longest_context)
     context = min(ram.context, gpu.context)
-    return GpuPlan(ram.needs, ram.budget_bytes, context, ram.most_state_bytes, gpu)
+    return GpuPlan(**vars(replace(ram, context=context)), gpu=gpu)

@@ -3,7 +3,7 @@
 import operator
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ouzel.errors import BudgetError, RequestError
@@ -59,6 +59,7 @@ class Needs:
     activation_bytes: Callable[[int, int], int]  # of the back end, by rows and output rows
     vocabulary: int
     fixed_bytes: int  # the process without any pool
+    headroom_bytes: int = 0  # from those up to a size that is the same in every run
     loading_bytes: int = 0  # its peak while it loaded the tokenizer
     fixed_share: float = 0  # of any budget, which no pool gets either
     row_bytes: int = 0  # that the engine holds for each row of a step
@@ -119,7 +120,11 @@ class Needs:
         return working_bytes + trunk_bytes + self.fewest_slots_bytes
 
     def smallest_budget(self, context: int, more_bytes: int = 0) -> int:
-        """In whole MiB, and with a margin, so that it still works when it is typed in."""
+        """In whole MiB, and with a margin, so that it still works when it is typed in.
+
+        With `more_bytes`, it is one at which `Plan.context_beside` leaves that context unasked.
+        """
+        more_bytes += self.headroom_bytes if more_bytes else 0
         least_bytes = self.least_bytes(self.state_bytes(context)) + more_bytes
         nbytes = max(int(least_bytes / (1 - self.fixed_share)), self.loading_bytes) + _DRIFT_BYTES
         return nbytes + -nbytes % _MIB
@@ -131,6 +136,7 @@ class Plan:
     budget_bytes: int
     context: int
     most_state_bytes: int  # that all sequences together can hold
+    required_context: int = field(default=SMALLEST_CONTEXT, kw_only=True)
 
     def layout(self, step: StepSize, state_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
         """Give what the step and the state leave to the trunk, and then the rest to experts."""
@@ -163,10 +169,15 @@ class Plan:
         return self.most_state_bytes - self.needs.own_bytes(state_bytes) - heap_bytes
 
     def context_beside(self, nbytes: int) -> int:
-        """The longest sequence that leaves so much room."""
+        """The longest sequence that leaves so much room.
+
+        Past the required context it leaves the headroom too, so the size of the process, which
+        differs a little from run to run, has no say.
+        """
 
         def is_too_long(length: int) -> bool:
-            return self.spare_bytes(self.needs.state_bytes(length), nbytes) < 0
+            headroom_bytes = self.needs.headroom_bytes if length > self.required_context else 0
+            return self.spare_bytes(self.needs.state_bytes(length), nbytes + headroom_bytes) < 0
 
         return bisect_left(range(1, self.context + 1), True, key=is_too_long)
 
@@ -196,11 +207,8 @@ def make_plan(needs: Needs, budget_bytes: int, context: int | None, longest_cont
         )
     most_state_bytes = needs.usable_bytes(budget_bytes) - needs.least_bytes(0)
     required = context or min(SMALLEST_CONTEXT, longest_context)
-
-    def state_bytes(length: int) -> int:
-        return needs.own_bytes(needs.state_bytes(length))
-
-    if most_state_bytes < state_bytes(required) or budget_bytes < needs.loading_bytes:
+    state_bytes = needs.own_bytes(needs.state_bytes(required))
+    if most_state_bytes < state_bytes or budget_bytes < needs.loading_bytes:
         smallest = needs.smallest_budget(required)
         what = f"this model, with a context of {context} tokens," if context else "this model"
         raise BudgetError(
@@ -209,6 +217,5 @@ def make_plan(needs: Needs, budget_bytes: int, context: int | None, longest_cont
             f"the smallest budget that works is {needs.flag} {smallest // _MIB}MiB",
             smallest,
         )
-    lengths = range(1, longest_context + 1)
-    context = context or bisect_right(lengths, most_state_bytes, key=state_bytes)
-    return Plan(needs, budget_bytes, context, most_state_bytes)
+    plan = Plan(needs, budget_bytes, longest_context, most_state_bytes, required_context=required)
+    return replace(plan, context=context or plan.context_beside(0))
