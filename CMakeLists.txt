@@ -43,7 +43,8 @@ add_library(core STATIC
   native/store/expert_cache.cpp
   native/store/popularity.cpp
   native/store/read_pool.cpp
-  native/store/trunk.cpp)
+  native/store/trunk.cpp
+  native/text/bpe.cpp)
 target_include_directories(core PUBLIC native)
 target_link_libraries(core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 # A compiler that fused operations by itself could give a row other bits in another loop.

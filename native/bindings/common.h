@@ -76,5 +76,6 @@ inline void write_uses(const ExpertCache& experts, UseWords out) {
 }
 
 void bind_gpu(nb::module_& module);
+void bind_text(nb::module_& module);
 
 }  // namespace ouzel

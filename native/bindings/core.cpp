@@ -219,4 +219,5 @@ NB_MODULE(_native, m) {
   bind_bandwidth(m);
   bind_popularity(m);
   bind_gpu(m);
+  bind_text(m);
 }

@@ -6,6 +6,7 @@ import pytest
 
 from ouzel.cancellation import Cancelled, cancellable
 from ouzel.text import load_tokenizer
+from ouzel.text.vocabulary import Vocabulary
 
 
 def cancelled_after(checks):
@@ -30,3 +31,10 @@ def test_a_template_can_be_cancelled_while_it_runs(tiny):
     with pytest.raises(Cancelled), cancelled_after(500):
         template.render([{"role": "user"}])
     assert template.render([{"role": "user"}]) == "01" * 500
+
+
+def test_a_word_that_cannot_be_cut_is_not_merged_once_it_is_cancelled(tiny, monkeypatch):
+    tokenizer = load_tokenizer(tiny.folder())
+    monkeypatch.setattr(Vocabulary, "encode", lambda *_: pytest.fail("the word was merged"))
+    with pytest.raises(Cancelled), cancelled_after(1):  # while `tokenizers` splits it
+        tokenizer.encode("=" * 40_000)

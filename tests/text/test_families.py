@@ -31,7 +31,9 @@ def test_kimi_has_the_ids_of_tiktoken_and_needs_no_merges(tmp_path, ranks):
 @pytest.mark.parametrize("pre", ["deepseek-v3", "gpt-4o", "kimi-k2"])
 def test_no_cut_changes_the_ids(tmp_path, monkeypatch, pre):
     tokenizer, text = load_tokenizer(scripts.write_named(tmp_path, pre)), "".join(TEXTS[:100])
-    text += "".join(f" a{unit * 99}" for unit in ("'s", "/\n", "a1", "1=", "=\t", "_a"))
+    text += "".join(
+        f" a{unit * 99}" for unit in ("'s", "12", "2048", "/\n", "a1", "1=", "=\t", "_a")
+    )
     whole = tokenizer.encode(text)
     monkeypatch.setattr(slicing, "_SLICE_CHARACTERS", 1)
     assert tokenizer.encode(text) == whole

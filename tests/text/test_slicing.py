@@ -63,10 +63,15 @@ def test_a_long_text_needs_little_room(granite, monkeypatch, unit):
 
 def test_only_a_word_that_cannot_be_cut_needs_more(granite, monkeypatch):
     text = "an otter " * 9000 + "x" * 30_000 + " an otter" * 9000
-    assert 30_000 * 500 < room_for(granite, text, monkeypatch) < 40_000 * 500
+    assert 30_000 * 600 < room_for(granite, text, monkeypatch) < 40_000 * 600
 
 
 def test_spaces_are_found_among_signs_at_which_gemma_cannot_be_cut(tmp_path, monkeypatch):
     gemma = load_tokenizer(vocabularies.as_folder(vocabularies.gemma(), tmp_path))
     text = "<bos>" + "".join(random.Random(0).choices(["z,", "z "], [50, 1], k=50_000))
     assert room_for(gemma, text, monkeypatch) < 10 << 20
+
+
+def test_a_run_of_digits_is_cut_where_each_digit_is_a_word(tmp_path, monkeypatch):
+    qwen = load_tokenizer(vocabularies.as_folder(vocabularies.qwen(), tmp_path))
+    assert room_for(qwen, "1234567890" * 10_000, monkeypatch) < 10 << 20

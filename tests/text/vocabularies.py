@@ -93,10 +93,11 @@ def measure_memory(path):
             pathlib.Path("/proc/self/clear_refs").write_text("5")  # forgets the peak
             start = process.resident_bytes()
             yield
-            print((process.peak_resident_bytes() - start) / nbytes)
+            if nbytes > 1 << 20:  # the process's size varies by more than a few ids take
+                print((process.peak_resident_bytes() - start) / nbytes)
 
         tokenizer.make_room = make_room
-        for unit in ("x", " ", "a ", "\\U0010fffd"):
+        for unit in ("x", " ", "a ", "a1", "1\\r", "水", "\\U0010fffd"):
             tokenizer.encode(unit * 131_100)
         tokenizer.encode(" ".join(map(str, range(20_000))))  # no word comes twice
     """

@@ -8,7 +8,7 @@ from tokenizers import models, normalizers, pre_tokenizers
 
 from ouzel.text.merges import Merges
 from ouzel.text.spellings import TokenIds
-from ouzel.text.vocabulary import SPACE, Vocabulary, alphabet
+from ouzel.text.vocabulary import SPACE, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -99,13 +99,13 @@ def build_bpe(
         byte_level=family.byte_level,
         prefers_whole_words=family.prefers_whole_words,
     )
-    backend = _speller(alphabet(ids, added_texts), family)
+    backend = _backend({text: ids[text] for text in added_texts}, family)
     backend.add_tokens(list(added))
     return backend, vocabulary
 
 
-def _speller(letters: dict[str, int], family: Family) -> tokenizers.Tokenizer:
-    backend = tokenizers.Tokenizer(models.BPE(letters, [], byte_fallback=not family.byte_level))
+def _backend(added_ids: dict[str, int], family: Family) -> tokenizers.Tokenizer:
+    backend = tokenizers.Tokenizer(models.BPE(added_ids, []))
     if not family.byte_level:
         backend.normalizer = normalizers.Replace(" ", SPACE)
         return backend

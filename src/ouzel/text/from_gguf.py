@@ -11,7 +11,7 @@ from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint
 from ouzel.text.dialects import find_dialect
 from ouzel.text.families import FAMILIES, GEMMA4, Family, build_bpe
-from ouzel.text.merges import Merges
+from ouzel.text.merges import pack_merges
 from ouzel.text.spellings import TokenIds
 from ouzel.text.tokenizer import Tokenizer, one_line
 from ouzel.text.vocabulary import Vocabulary
@@ -85,5 +85,5 @@ def _read_bpe(
         ids.setdefault(texts[token], token)
         is_special = bool(kinds[token] != _USER_DEFINED)
         added.append(tokenizers.AddedToken(texts[token], special=is_special, normalized=False))
-    merges = Merges(metadata["tokenizer.ggml.merges"], ids) if family.lists_merges else None
+    merges = pack_merges(metadata["tokenizer.ggml.merges"], ids) if family.lists_merges else None
     return build_bpe(family, ids, merges, added)

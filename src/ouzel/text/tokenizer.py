@@ -1,30 +1,29 @@
 """Text to token ids and back, exactly.
 
-`tokenizers` picks out added tokens, normalizes, and spells each word in letters. It knows no other
-tokens: the `Vocabulary` joins the letters.
+The `WordSplitter` finds added tokens and words, and the `Vocabulary` turns each word into tokens.
 """
 
 import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from itertools import groupby, pairwise
+from itertools import pairwise
 
+import numpy as np
 import tokenizers
-from tokenizers import pre_tokenizers
+from numpy.typing import NDArray
 
-from ouzel.cancellation import check_cancelled
 from ouzel.errors import ModelError, OuzelError, RequestError
 from ouzel.text.dialects import find_dialect
 from ouzel.text.markers import Markers
 from ouzel.text.slicing import find_cuts
 from ouzel.text.vocabulary import Vocabulary
+from ouzel.text.words import WordSplitter
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_PEAK_BYTES_PER_BYTE = 500  # of encoding the worst text; prose takes about 180
-_ID_BYTES_PER_CHARACTER = 8  # of the list that grows from slice to slice
-_MEMO_BYTES = 2 << 20  # of words that have been joined, kept from one slice to the next
-_MEMO_BYTES_PER_WORD, _MEMO_BYTES_PER_LETTER = 200, 48
+_PEAK_BYTES_PER_BYTE = 600  # of encoding a text in which each byte is a word; one word takes 200
+_PACKED_BYTES_PER_BYTE = 8  # at most one id, in the array of its slice and in that of the text
+_LISTED_BYTES_PER_ID = 45  # as a Python integer in a list, beside its packed copy
 
 
 class Tokenizer:
@@ -40,17 +39,10 @@ class Tokenizer:
         named_tokens: Mapping[str, str],
     ) -> None:
         """`bos_id` starts every prompt. `named_tokens` are for templates: `eos_token` and so on."""
-        backend.no_truncation()
-        backend.no_padding()
-        backend.model._resize_cache(0)  # long words would grow it to tens of MB
-        if vocabulary.word_start:  # words recur, so most are joined only once
-            split = pre_tokenizers.Split(
-                tokenizers.Regex(vocabulary.word_start), "merged_with_next"
-            )
-            own = [backend.pre_tokenizer] if backend.pre_tokenizer is not None else []
-            backend.pre_tokenizer = pre_tokenizers.Sequence([*own, split])
         self.markers = Markers(backend)
-        self._backend = backend
+        unknown, self._fuses_unknown = backend.model.unk_token, backend.model.fuse_unk
+        self._unknown_id = backend.token_to_id(unknown) if unknown else None
+        self._splitter = WordSplitter(backend, vocabulary.word_start)
         self._vocabulary = vocabulary
         added = {id: t.content for id, t in backend.get_added_tokens_decoder().items()}
         self.added_ids = {text: token for token, text in added.items()}
@@ -71,14 +63,13 @@ class Tokenizer:
             raise RequestError(f"a prompt must be a string, not {type(text).__name__}")
         text = valid_unicode(text)
         with reporting_damage("the model"):
-            spans = list(pairwise(find_cuts(text, self._words, self._longest_added)))
-        longest_bytes = max(len(text[start:stop].encode()) for start, stop in spans)
-        kept_bytes = _MEMO_BYTES + len(text) * _ID_BYTES_PER_CHARACTER if spans[1:] else 0
-        peak_bytes = longest_bytes * _PEAK_BYTES_PER_BYTE + kept_bytes
+            spans = list(pairwise(find_cuts(text, self._splitter.split, self._longest_added)))
+        sizes = [len(text[start:stop].encode()) for start, stop in spans]
+        peak_bytes = max(sizes) * _PEAK_BYTES_PER_BYTE + sum(sizes) * _PACKED_BYTES_PER_BYTE
         with self.make_room(peak_bytes), reporting_damage("the model"):
-            ids = self._join(
-                word for start, stop in spans for word in self._words(text[start:stop])
-            )
+            packed = np.concatenate([self._encode_slice(text[start:stop]) for start, stop in spans])
+        with self.make_room(len(packed) * _LISTED_BYTES_PER_ID):
+            ids: list[int] = packed.tolist()
         if self._bos_id is not None and self._bos_ids.isdisjoint(ids[:1]):
             ids.insert(0, self._bos_id)
         return ids
@@ -101,27 +92,12 @@ class Tokenizer:
         texts = {self._added.get(token) for token in tokens}
         return frozenset([*tokens, *(id for id, text in self._added.items() if text in texts)])
 
-    def _join(self, words: Iterable[tuple[int, ...]]) -> list[int]:
-        ids: list[int] = []
-        memo: dict[tuple[int, ...], list[int]] = {}  # for this text alone, so that nothing stays
-        memo_bytes = 0
-        for word in words:
-            if word not in memo:
-                if memo_bytes > _MEMO_BYTES:
-                    memo, memo_bytes = {}, 0
-                memo[word] = self._vocabulary.join(word)
-                memo_bytes += _MEMO_BYTES_PER_WORD + len(word) * _MEMO_BYTES_PER_LETTER
-            ids += memo[word]
-        return ids
-
-    def _words(self, text: str) -> Iterator[tuple[int, ...]]:
-        """Each word as the ids of its letters. An added token is a word of one letter."""
-        check_cancelled()
-        spelled = self._backend.encode(text, add_special_tokens=False)
-        letters = zip(spelled.word_ids, spelled.ids, strict=True)
-        del spelled  # it is far larger than these two lists
-        for _, word in groupby(letters, key=operator.itemgetter(0)):
-            yield tuple(letter for _, letter in word)
+    def _encode_slice(self, text: str) -> NDArray[np.uint32]:
+        pieces, ids = self._splitter.split(text)
+        ids = self._vocabulary.encode(
+            pieces, ids, self._splitter.word_id, self._unknown_id, self._fuses_unknown
+        )
+        return np.array(ids, np.uint32)
 
 
 def valid_unicode(text: str) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 from ouzel.formats import Source
 from ouzel.formats.documents import decode_text, parse_json, read_bytes
 from ouzel.formats.problems import damaged
-from ouzel.text.merges import Merges
+from ouzel.text.merges import Merges, pack_merges
 from ouzel.text.spellings import TokenIds
 
 _BATCH_BYTES = 128 << 10
@@ -43,7 +43,7 @@ def read_tokenizer_file(source: Source) -> TokenizerFile:
         are_pairs = data.startswith(b"[", at_merges.end())
         separator = _AFTER_ID_OR_PAIR if are_pairs else _AFTER_STRING
         listed = _Table(source, data, at_merges.end(), "[]", separator)
-        merges = Merges(chain.from_iterable(listed), ids)
+        merges = pack_merges(chain.from_iterable(listed), ids)
         first, second = sorted((vocabulary, listed), key=lambda table: table.start)
         rest = data[: first.start] + data[first.stop : second.start] + data[second.stop :]
     return TokenizerFile(parse_json(source, decode_text(source, rest)), ids, merges)

@@ -6,10 +6,14 @@ characters that it lacks.
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
-from ouzel.text.merges import Merges, RankedMerges
-from ouzel.text.spellings import Lexicon, Spellings, TokenIds
+import numpy as np
+
+from ouzel import _native as native
+from ouzel.cancellation import check_cancelled
+from ouzel.text.merges import Merges
+from ouzel.text.spellings import TokenIds, pack_spellings
 
 SPACE = "▁"
 
@@ -36,21 +40,20 @@ class Vocabulary:
         With `prefers_whole_words`, a word that is a token skips the merges, unless the token is
         `added`: a word that looks like one is a user's text.
         """
-        self._spellings = Spellings(ids)
-        self.size = self._spellings.size
-        self.added_repeats = {t: s for t, s in ids.added_repeats.items() if self.spelling(t) == s}
-        self._byte_level = byte_level
-        self._whole_words: Lexicon | None = None
+        spellings, offsets = pack_spellings(ids)
+        lexicon = np.fromiter(alphabet(ids, ()).values(), np.uint32)  # found by their spelling
         if prefers_whole_words or merges is None:
-            repeats = (token for token, text in ids.repeats.items() if self.spelling(token) == text)
-            lexicon = Lexicon(self._spellings, left_out=[*repeats, *(ids[text] for text in added)])
-            self._whole_words = lexicon if prefers_whole_words else None
-        self._merges = merges or RankedMerges(self._spellings, lexicon)
+            tokens = np.fromiter(ids.values(), np.uint32)
+            lexicon = np.append(lexicon, tokens[~np.isin(tokens, [ids[text] for text in added])])
+        self._bpe = native.Bpe(spellings, offsets, merges, lexicon, prefers_whole_words)
+        self._byte_level = byte_level
+        self.size = len(offsets) - 1
+        self.added_repeats = {t: s for t, s in ids.added_repeats.items() if self.spelling(t) == s}
         # A pattern for where text can be cut without changing its tokens, if words are not split.
         self.word_start = None if byte_level or prefers_whole_words else _word_start(ids)
 
     def spelling(self, token: int) -> str:
-        return self._spellings[token].decode() if token < self.size else ""
+        return self._bpe.spelling(token) if token < self.size else ""
 
     def token_bytes(self, token: int) -> bytes:
         spelling = self.spelling(token)
@@ -61,13 +64,16 @@ class Vocabulary:
         except UnicodeEncodeError:  # a word that was put into the vocabulary as plain text
             return spelling.encode()
 
-    def join(self, letters: Sequence[int]) -> list[int]:
-        """The tokens of one word."""
-        if self._whole_words:
-            spelling = b"".join(self._spellings[letter] for letter in letters)
-            if (token := self._whole_words.find(spelling)) is not None:
-                return [token]
-        return self._merges.apply(letters)
+    def encode(
+        self, pieces: list[str], ids: list[int], word_id: int, unknown_id: int | None, fuses: bool
+    ) -> list[int]:
+        """The `ids` of the `pieces` of a text, with the tokens of its word for each `word_id`.
+
+        A letter without a token becomes `unknown_id`, once for a run of them if it `fuses`.
+        """
+        return self._bpe.encode(
+            pieces, ids, word_id, unknown_id, fuses, lambda _: check_cancelled()
+        )
 
 
 def spell(data: bytes) -> str:
