@@ -21,7 +21,7 @@ from tests.families.checks import (
 
 # It parts from `TOKENS` inside a block of compressed positions, and past every window.
 EARLIER_PROMPT = TOKENS[:135] + 6 * [tiny.END + 1]
-BOOKMARK = len(EARLIER_PROMPT) - 16
+BOOKMARK = (len(EARLIER_PROMPT) - 16) // 32 * 32  # a raw prompt's is at a page's end
 
 
 class Sample(NamedTuple):

@@ -110,6 +110,7 @@ class Shelf:
             gpu_budget_bytes=gpu_bytes,
             # Measured again later, the process would count the requests that it has room for.
             fixed_bytes=plan.needs.fixed_bytes,
+            headroom_bytes=plan.needs.headroom_bytes,
             optional_bytes=0,
         )
         where = f", in {format_size(gpu_bytes)} on the GPU" if gpu_bytes else ""
