@@ -3,14 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ouzel.errors import BudgetError, ContextError, ModelError, OuzelError, ReadError, RequestError
+from ouzel.errors import (
+    BudgetError,
+    ContextError,
+    ModelChangedError,
+    ModelError,
+    OuzelError,
+    ReadError,
+    RequestError,
+)
 
 if TYPE_CHECKING:
     from ouzel.api import Answer, Logprob, Model, Piece, Stats, ToolCall, load
 
 __all__ = [
-    "Answer", "BudgetError", "ContextError", "Logprob", "Model", "ModelError", "OuzelError",
-    "Piece", "ReadError", "RequestError", "Stats", "ToolCall", "load",
+    "Answer", "BudgetError", "ContextError", "Logprob", "Model", "ModelChangedError", "ModelError",
+    "OuzelError", "Piece", "ReadError", "RequestError", "Stats", "ToolCall", "load",
 ]  # fmt: skip
 
 
