@@ -70,14 +70,8 @@ def test_two_hundred_answers_follow_twenty_schemas(server):
     cases = [(subject, seed) for subject in SCHEMAS for seed in range(10)]
     with ThreadPoolExecutor(16) as pool:
         choices = list(pool.map(lambda case: answer(*case), cases))
-    # A schema bounds neither the digits of a number nor the depth of a tree. Which answer runs
-    # on, if any, depends on the instruction set.
-    cut = [n for n, choice in enumerate(choices) if choice.finish_reason != "stop"]
-    assert len(cut) <= 2
-    for n, ((subject, _), choice) in enumerate(zip(cases, choices, strict=True)):
-        if n in cut:
-            assert choice.finish_reason == "length"
-            continue
+    for (subject, seed), choice in zip(cases, choices, strict=True):
+        assert choice.finish_reason == "stop", (subject, seed, choice.message.content)
         value = json.loads(choice.message.content)
         jsonschema.validate(value, SCHEMAS[subject], format_checker=jsonschema.FormatChecker())
     assert answer("a person", 0, max_tokens=3).finish_reason == "length"
