@@ -7,7 +7,17 @@ from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.cuda import CudaBackend, NoGpuError
 from ouzel.backends.reference import ReferenceBackend
 from ouzel.engine.state import State
+from ouzel.graph import nodes
 from ouzel.memory import Layout, Ledger, Needs, make_plan, take_inventory
+
+# The GPU must refuse a program with such an op, in these words, and must run every other.
+REFUSED_BY_THE_GPU = {
+    "multi-token head": lambda op: isinstance(op, nodes.Delay),
+    "latent attention": lambda op: isinstance(op, nodes.AttendLatent),
+    "a matrix for each head": lambda op: isinstance(op, nodes.HeadMatmul),
+    "heads of over 512": lambda op: isinstance(op, nodes.Attend) and op.head_size > 512,
+    "routing by token": lambda op: isinstance(op, nodes.Route) and op.routing.table is not None,
+}
 
 
 def ignore(share):
@@ -29,10 +39,12 @@ class Driver:
         if threads is None:
             self.backend = ReferenceBackend(program, inventory)
         elif self.gpu:
-            try:
-                self.backend = CudaBackend(program, inventory, self.gpu)
-            except NoGpuError as lack:
-                pytest.skip(str(lack))
+            for cause, is_refused in REFUSED_BY_THE_GPU.items():
+                if any(map(is_refused, program.ops)):
+                    with pytest.raises(NoGpuError, match=cause):
+                        CudaBackend(program, inventory, self.gpu)
+                    pytest.skip(f"the GPU refuses this, as it should: {cause}")
+            self.backend = CudaBackend(program, inventory, self.gpu)
         else:
             self.backend = CpuBackend(program, inventory, threads)
         self.backend.open(1 << 32)

@@ -23,6 +23,7 @@ from ouzel.server.shelf import Shelf
 from tests import tiny
 from tests.conftest import HAS_REAL_GPU
 from tests.families import FAMILIES, folders
+from tests.gpu.emulation import CONTEXT_BYTES
 from tests.server.calling import Server
 from tests.server.scripted import listening
 from tests.server.test_host import metric
@@ -33,8 +34,10 @@ MIB = 1 << 20
 _EMULATE = f"""\
 import sys, types
 sys.path.append({str(Path(__file__).parents[2])!r})
-from tests.gpu.emulation import emulate
-emulate(types.SimpleNamespace(setattr=setattr))
+from ouzel.backends.cuda.meter import Meter
+from tests.gpu.emulation import CONTEXT_BYTES, emulate
+facts = emulate(types.SimpleNamespace(setattr=setattr))
+Meter.listed_bytes = lambda _: CONTEXT_BYTES + facts.mapped_bytes  # in place of NVML
 """
 
 
@@ -76,7 +79,7 @@ def test_bench_reports_the_link_and_counts_it_in_the_limit(command, children, gp
     decode = run["decode"]
     assert (machine["gpu"], run["backend"]) == (gpu.name, f"cuda-sm{gpu.capability}")
     assert flag == f"--gpu-memory={run['gpu_budget_bytes'] >> 20}MiB"
-    assert (run["peak_gpu_memory_bytes"] or 0) <= run["gpu_budget_bytes"]
+    assert CONTEXT_BYTES < run["peak_gpu_memory_bytes"] <= run["gpu_budget_bytes"]
     assert decode["gpu_hit_rate"] < decode["hit_rate"] == 1
     assert min(run["prompt"]["link_bytes"], decode["from_gpu_bytes_per_token"]) > 0
     by_link = machine["link_bytes_per_second"] / decode["to_gpu_bytes_per_token"]
