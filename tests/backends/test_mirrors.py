@@ -5,6 +5,8 @@ import shutil
 import pytest
 
 import ouzel
+from ouzel.engine.engine import Engine
+from ouzel.formats.watching import WatchedFile
 from tests import tiny
 from tests.driving import assert_same_bits
 
@@ -38,14 +40,20 @@ def test_the_copy_of_a_lone_file_may_have_any_name(mixed_gguf, tmp_path, model, 
     assert "on the model's own drive" in caplog.text
 
 
-def test_a_mirror_takes_reads_until_it_fails_once(path, copy, smallest_budget):
-    with ouzel.load(path, memory=smallest_budget(path, mirror=copy), mirror=copy) as model:
+def test_a_mirror_takes_reads_until_it_fails_once(path, copy, smallest_budget, monkeypatch):
+    """A drive that has never been timed counts as the fastest, so the first step must use it.
+
+    Later reads go by measured speed, which native/tests/mirror_test.cpp checks on its own clock.
+    """
+    with ouzel.load(path) as model:
         expected = model.logits(PROMPT)
+    monkeypatch.setattr(Engine, "preload", lambda _: None)  # which would time both drives
+    monkeypatch.setattr(WatchedFile, "was_written", lambda _: False)  # as when a drive fails
+    with ouzel.load(path, memory=smallest_budget(path, mirror=copy), mirror=copy) as model:
         for file in copy.iterdir():
             file.write_bytes(b"")
         with pytest.raises(ouzel.ReadError, match=r"mirror.*it has shrunk"):
-            # A drive that was slow once waits thousands of reads for its next turn.
-            model.generate(PROMPT, max_tokens=4000, ignore_eos=True)
+            model.logits(PROMPT)
         for _ in range(5):
             assert_same_bits(model.logits(PROMPT), expected)
 
