@@ -12,23 +12,31 @@ from ouzel.engine.sampler import Sampler
 from ouzel.engine.speculation.head import last_row
 from ouzel.engine.speculation.price import Price
 from ouzel.formats import open_checkpoint, read_floats
-from ouzel.models import record_model
+from ouzel.models import delta, record_model
 from tests import tiny
 from tests.driving import Driver, assert_close, assert_same_bits, ignore
 from tests.families import folders, llama_cpp, qwen3_5
 from tests.families.checks import FLOAT32_ERROR, drive
 
 KNOWN, DRAFTED = tiny.random_tokens(62), tiny.random_tokens(4, 1)  # which cross into a new page
+PUBLISHED_EPSILON = 1e-6  # the rms_norm_eps of Qwen3.5, Qwen3.6 and Qwen3-Next
 SAMPLED = {"max_tokens": 60, "temperature": 1.5, "seed": 7, "ignore_eos": True, "logprobs": 1}
 
 
 @pytest.fixture(scope="module", params=["MOE", "DENSE"])
-def folder(request, tmp_path_factory):
-    family, place = getattr(qwen3_5, request.param), tmp_path_factory.mktemp("head") / "tiny"
-    # Where the delta rule's norm has 1e-6 in transformers, llama.cpp takes the model's epsilon.
-    return folders.write_published(
-        place, family, "float32", rms_norm_eps=1e-6, **family.for_llama_cpp
-    )
+def family(request):
+    return getattr(qwen3_5, request.param)
+
+
+@pytest.fixture(scope="module")
+def folder(family, tmp_path_factory):
+    """Its epsilon is so large that a norm with the wrong one shows."""
+    return write(family, tmp_path_factory.mktemp("head"))
+
+
+def write(family, parent, **changes):
+    changes |= family.for_llama_cpp
+    return folders.write_published(parent / "tiny", family, "float32", **changes)
 
 
 def head_logits(path, chunk=62, **options):
@@ -47,7 +55,7 @@ def head_logits(path, chunk=62, **options):
 
 
 def logits_by_transformers(folder):
-    """It has no such head, but it has the layer and the norms that one is made of."""
+    """From its layer and norms. As in llama.cpp, the first token is paired with a row of zeros."""
     import torch
 
     whole = folders.load_in_transformers(folder)
@@ -80,17 +88,38 @@ def test_the_head_matches_transformers_layers(folder):
     assert_same_bits(head_logits(folder, chunk=1, slots=2, threads=3), actual)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("layout", [[], ["--fuse-qkv"]], ids=["plain", "fused"])
-def test_the_head_matches_llama_cpps(folder, peer, tmp_path, layout):
-    path = llama_cpp.convert(peer, folder, layout)
-    program = compile_against_peer(peer, Path(__file__).with_name("peer_drafts.cpp"), tmp_path)
+def logits_by_llama_cpp(path, peer, scratch):
+    program = compile_against_peer(peer, Path(__file__).with_name("peer_drafts.cpp"), scratch)
     ids = " ".join(map(str, KNOWN + DRAFTED)).encode()
     run = subprocess.run([program, path, str(len(DRAFTED))], input=ids, capture_output=True)
     assert run.returncode == 0, run.stderr[-2000:]
-    expected = np.frombuffer(run.stdout, np.float32).reshape(len(DRAFTED), -1)
+    return np.frombuffer(run.stdout, np.float32).reshape(len(DRAFTED), -1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", [[], ["--fuse-qkv"]], ids=["plain", "fused"])
+def test_at_the_published_epsilon_the_head_matches_both_engines(family, peer, tmp_path, layout):
+    folder = write(family, tmp_path, rms_norm_eps=PUBLISHED_EPSILON)
+    path = llama_cpp.convert(peer, folder, layout)
+    for expected in (logits_by_llama_cpp(path, peer, tmp_path), logits_by_transformers(folder)):
+        assert_close(head_logits(path), expected, FLOAT32_ERROR)
+        assert_close(head_logits(folder), expected, FLOAT32_ERROR)
+
+
+@pytest.mark.slow
+def test_at_another_epsilon_llama_cpp_differs_in_one_norm(
+    family, folder, peer, tmp_path, monkeypatch
+):
+    """The delta rule scales queries and keys to unit length, with 1e-6 in transformers and vLLM.
+
+    llama.cpp takes the model's rms_norm_eps there.
+    """
+    path = llama_cpp.convert(peer, folder, [])
+    expected, theirs = logits_by_transformers(folder), logits_by_llama_cpp(path, peer, tmp_path)
     assert_close(head_logits(path), expected, FLOAT32_ERROR)
-    assert_close(head_logits(folder), expected, FLOAT32_ERROR)
+    assert np.abs(theirs - expected).max() > FLOAT32_ERROR * np.ptp(expected)
+    monkeypatch.setattr(delta, "_LENGTH_EPSILON", family.text_config["rms_norm_eps"])
+    assert_close(head_logits(path), theirs, FLOAT32_ERROR)
 
 
 def test_the_models_own_logits_keep_their_bits_even_when_streamed(folder):
