@@ -75,6 +75,7 @@ PYDANTIC = {
         [[7, 1], [2, 3, 1]],
         [[1], [1, 1], [1, 2, 3, 4]],
     ),
+    "largest set": (set[bounded(int, ge=1, le=63)], [list(range(63, 0, -1))], [[63, 1, 63]]),
     "int64": (bounded(int, ge=-(2**63), le=2**63), [-(2**63), 2**63], [2**63 + 1]),
     "uint64": (bounded(int, ge=0, lt=2**64), [0, 2**64 - 1], [-1, 2**64]),
     "float64": (
@@ -122,6 +123,7 @@ OTHERS = {
     "vast integer": (INTEGER | {"minimum": -1.7e308, "maximum": 1.7e308}, [2**64], [0.5]),
     "vast multiple": (INTEGER | {"multipleOf": 5, "maximum": 2**63}, [-5, 10**18], [4]),
     "vast lengths": ({"maxLength": 2**53, "maxItems": 2**31 - 1}, ["a", [1]], []),
+    "vast string": (STRING | {"maxLength": 2**53}, ["a"], [1]),
     "large constant": ({"enum": [2**63 + 1]}, [2**63 + 1], [2**63]),
     "some of them": (
         {"type": "object", "properties": dict.fromkeys("abcd", INTEGER), "minProperties": 2,
@@ -185,7 +187,7 @@ def test_they_are_enforced_in_every_familys_calls(families, family):
     names = ("union", "path", "literal keys", "enum set", "int64", "positive")
     model = pydantic.create_model("Arguments", **{n[:3]: PYDANTIC[n][0] for n in names})
     schema = model.model_json_schema()
-    for name in ("optional", "not null"):
+    for name in ("optional", "not null", "vast string"):
         schema["properties"][name[:3]] = OTHERS[name][0]
         schema["required"].append(name[:3])
     enforced = Enforced(families[family], parameters=schema)
@@ -204,6 +206,7 @@ def test_they_are_enforced_in_every_familys_calls(families, family):
         ({"if": {}}, "keyword if"),
         ({"type": "text"}, "text"),
         ({"type": "integer", "minimum": "3"}, "minimum"),
+        ({"type": "number", "multipleOf": 3e-9}, "multipleOf"),
         ({"type": "integer", "minimum": 1e300}, "bounds"),
         ({"type": "object", "minProperties": 2}, "minProperties"),  # a key could be repeated
         ({"type": "object", "patternProperties": {"^a": {}, "b$": {}}}, "disjoint"),
@@ -290,6 +293,12 @@ def test_a_multiple_keeps_within_exclusive_bounds(families):
     texts = [str(Decimal(n) / 100) for n in range(-5, 31)]
     assert list(filter(enforced.allows, texts)) == ["0.05", "0.1", "0.15", "0.2"]
     assert {Fraction(text) * 20 for text in enforced.answers(8)} <= {1, 2, 3, 4}
+
+
+def test_a_multiple_of_a_power_of_ten_limits_the_decimal_places(families):
+    enforced = Enforced(families["other"], NUMBER | {"multipleOf": 1e-12, "exclusiveMinimum": 0})
+    texts = ["0", "0.000000000001", "0.0000000000011", "12.50", "1e-13"]
+    assert list(filter(enforced.allows, texts)) == ["0.000000000001", "12.50"]
 
 
 def test_a_string_may_use_every_escape_of_json(families):

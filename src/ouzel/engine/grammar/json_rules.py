@@ -20,7 +20,7 @@ _SHARED = [
     'colon: GAP? ":" GAP?',
     'NEVER: "a" & "b"',
 ]
-_MAX_SET_VALUES = 64  # the parameter of a rule has a bit for each
+_MAX_SET_VALUES = 63  # the most bits that a rule can count in its parameter
 _STRING = {"type": "string"}
 
 
@@ -72,7 +72,7 @@ class _Writer:
             return self._lexeme(self._branches.strings.expression(branch.parts))
         numbers = find_numbers(branch.parts, "number" not in branch.types)
         if numbers not in self._names:
-            self._names[numbers] = self._lexeme(numbers.expression())
+            self._names[numbers] = self._lexeme(numbers.expression(self._effort))
         return self._names[numbers]
 
     def _array(self, branch: Branch) -> str:

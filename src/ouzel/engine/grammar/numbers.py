@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from ouzel.engine.grammar.compiler import builtin_json
-from ouzel.engine.grammar.effort import SchemaError, UnsatisfiableError
+from ouzel.engine.grammar.compiler import Grammar, builtin_json
+from ouzel.engine.grammar.effort import Effort, SchemaError, UnsatisfiableError
 from ouzel.formats import quote
 from ouzel.text.calls.shapes import Schema
 
 _DIGITS = 24  # on each side of the point: room for any double, as languages print them
 _SCALE = 10**_DIGITS
+_DECIMAL_PLACES = [Fraction(1, 10**count) for count in range(1, _DIGITS + 1)]
 _USUAL_INTEGER = 2**63 - 1  # where the schema gives no bound
 _LARGEST_INTEGER = 10**40 - 1  # where it gives a larger one
 _LARGEST_MULTIPLE = 2**63 - 2048  # that llguidance can take as a bound
@@ -28,18 +29,27 @@ class Numbers(NamedTuple):
     high: Fraction
     step: Fraction | None
 
-    def expression(self) -> str:
+    def expression(self, effort: Effort) -> str:
         low, high, step = self
         if step is None:
             return f"/{_signed(low, high, is_whole=False)}/"
         if step == 1:
             return f"/{_signed(low, high, is_whole=True)}/"
+        if step in _DECIMAL_PLACES:
+            places = rf"/-?[0-9]+(\.[0-9]{{1,{-_exponent(step)}}})?/"
+            return f"/{_signed(low, high, is_whole=False)}/ & {places}"
         if low == high:
             return json.dumps(json.dumps(_as_json(low)))
-        # Only llguidance's own compiler has an automaton for remainders.
+        # Only llguidance's own compiler has an automaton for remainders. It counts in 32 bits.
+        if 10**8 % step.denominator:
+            raise SchemaError("its multipleOf has over 8 decimal places")
         kind = "integer" if step.denominator == 1 else "number"
         bounds = {"minimum": _inward(low, 1), "maximum": _inward(high, -1)}
-        return builtin_json({"type": kind, "multipleOf": _as_json(step), **bounds})
+        expression = builtin_json({"type": kind, "multipleOf": _as_json(step), **bounds})
+        effort.add_compilation()
+        if problem := Grammar(f"start: {expression}", effort).find_problem():
+            raise SchemaError(problem)
+        return expression
 
 
 def find_numbers(parts: Sequence[Schema], is_integer: bool) -> Numbers:

@@ -1,7 +1,6 @@
 """Checks JSON Schemas, and copies what they demand into a form that is safe to compile."""
 
 import json
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -14,11 +13,12 @@ from ouzel.engine.grammar.json_rules import write_json
 from ouzel.errors import RequestError
 from ouzel.formats import quote
 from ouzel.text.calls.shapes import (
-    FREE_FORMATS,
     KEYWORDS,
+    UNREACHABLE_COUNT,
     Schema,
     Shape,
     declared_types,
+    demands_nothing,
     resolve,
 )
 
@@ -36,7 +36,6 @@ _SINGLES = {
     "not": "",
 }  # fmt: skip
 _TYPES = sorted(declared_types({}))
-_UNREACHABLE_COUNT = 10**9  # of characters, items or properties: no context holds so many
 _LONGEST_PATH = 200  # characters in a message
 
 
@@ -108,7 +107,7 @@ class Schemas:
                 raise SchemaError(f"the keyword {keyword} is not supported")
             if keyword == "$ref":
                 clean[keyword] = self._define(value, root)
-            elif keyword in KEYWORDS and not _demands_nothing(keyword, value):
+            elif keyword in KEYWORDS and not demands_nothing(keyword, value):
                 clean[keyword] = self._clean_value(keyword, value, root, depth + 1)
         if isinstance(clean.get("items"), list):  # as drafts before 2020 write a tuple
             clean["prefixItems"], clean["items"] = (
@@ -164,21 +163,6 @@ class Schemas:
         return self._references[key]
 
 
-def _demands_nothing(keyword: str, value: object) -> bool:
-    match keyword:
-        case "maxLength" | "maxItems" | "maxProperties":
-            return isinstance(value, int | float) and value >= _UNREACHABLE_COUNT
-        case "maximum" | "exclusiveMaximum":
-            return value == math.inf  # as 1.8e308 is read
-        case "minimum" | "exclusiveMinimum":
-            return value == -math.inf
-        case "format":
-            return value in FREE_FORMATS
-        case "propertyNames":
-            return value in (True, {}, {"type": "string"})
-    return keyword == "uniqueItems" and not value
-
-
 def _optional_tag(schema: Schema, root: Schema) -> str | None:
     """The property that a `discriminator` reads, unless every choice requires it already.
 
@@ -225,7 +209,7 @@ def _is_well_formed(keyword: str, value: object) -> bool:
         case (
             "minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties" | "maxProperties"
         ):
-            return type(value) is int and 0 <= value < _UNREACHABLE_COUNT
+            return type(value) is int and 0 <= value < UNREACHABLE_COUNT
         case "multipleOf":
             return isinstance(value, int | float) and value is not True and 0 < value < 2**32
         case "pattern":

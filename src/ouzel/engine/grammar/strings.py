@@ -10,7 +10,7 @@ from ouzel.engine.grammar.effort import Effort, SchemaError, UnsatisfiableError
 from ouzel.formats import quote
 from ouzel.text.calls.shapes import Schema
 
-_PLAIN = r'[^"\\\x00-\x1f]'
+_PLAIN = r'[^"\\\x00-\x1f\x7f]'
 _ESCAPE = r'\\["\\bfnrt]'  # the characters that have no other usual spelling
 _UNICODE = (
     r"\\u(?i:[0-9a-cef][0-9a-f]{3}|d[0-7][0-9a-f]{2}|d[89ab][0-9a-f]{2}\\(?-i:u)d[c-f][0-9a-f]{2})"

@@ -1,5 +1,6 @@
 """What a JSON Schema says about the type of a value. No schema is refused here, however odd."""
 
+import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -8,7 +9,6 @@ from urllib.parse import unquote
 Schema = Mapping[str, Any]
 
 COMBINATORS = frozenset({"$ref", "anyOf", "oneOf", "allOf"})
-FREE_FORMATS = ("path", "file-path", "directory-path", "binary", "password", "unknown")  # any text
 KEYWORDS_BY_TYPE = {
     "string": frozenset({"minLength", "maxLength", "pattern", "format"}),
     "number": frozenset({
@@ -23,7 +23,9 @@ KEYWORDS_BY_TYPE = {
     }),
 }  # fmt: skip
 KEYWORDS = COMBINATORS.union({"type", "enum", "const", "not"}, *KEYWORDS_BY_TYPE.values())
+UNREACHABLE_COUNT = 10**9  # of characters, items or properties: no context holds so many
 
+_FREE_FORMATS = ("path", "file-path", "directory-path", "binary", "password", "unknown")  # any text
 _TYPES = {
     str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null",
     list: "array", dict: "object",
@@ -79,8 +81,7 @@ class Shape:
             if _is_free(schema["not"]):
                 return []
             self.is_exact = False
-        if schema.get("format") in FREE_FORMATS:
-            schema = {keyword: value for keyword, value in schema.items() if keyword != "format"}
+        schema = {key: value for key, value in schema.items() if not demands_nothing(key, value)}
         keywords = KEYWORDS & schema.keys()
         if not keywords & COMBINATORS or keywords & _TELLING:
             self.is_exact &= not keywords & COMBINATORS
@@ -103,6 +104,22 @@ def resolve(root: Schema, reference: object) -> object:
                 target = target[int(key) if isinstance(target, list) else key]
             return target
     return None
+
+
+def demands_nothing(keyword: str, value: object) -> bool:
+    """Whether a schema means the same without this keyword."""
+    match keyword:
+        case "maxLength" | "maxItems" | "maxProperties":
+            return isinstance(value, int | float) and value >= UNREACHABLE_COUNT
+        case "maximum" | "exclusiveMaximum":
+            return value == math.inf  # as 1.8e308 is read
+        case "minimum" | "exclusiveMinimum":
+            return value == -math.inf
+        case "format":
+            return value in _FREE_FORMATS
+        case "propertyNames":
+            return value in (True, {}, {"type": "string"})
+    return keyword == "uniqueItems" and not value
 
 
 def types_of(schema: Schema) -> set[str]:
