@@ -183,15 +183,22 @@ def test_other_libraries_schemas_are_enforced(families, name):
 
 
 @pytest.mark.parametrize("family", slow_but("gemma", "qwen"))
-def test_they_are_enforced_in_every_familys_calls(families, family):
-    names = ("union", "path", "literal keys", "enum set", "int64", "positive")
-    model = pydantic.create_model("Arguments", **{n[:3]: PYDANTIC[n][0] for n in names})
+@pytest.mark.parametrize(
+    ("first", "second", "other"),
+    [
+        ("union", "path", "not null"),
+        ("literal keys", "enum set", "optional"),
+        ("int64", "positive", "vast string"),
+    ],
+)
+def test_they_are_enforced_in_every_familys_calls(families, family, first, second, other):
+    model = pydantic.create_model("Arguments", a=PYDANTIC[first][0], b=PYDANTIC[second][0])
     schema = model.model_json_schema()
-    for name in ("optional", "not null", "vast string"):
-        schema["properties"][name[:3]] = OTHERS[name][0]
-        schema["required"].append(name[:3])
+    schema["properties"]["c"] = OTHERS[other][0]
+    schema["required"].append("c")
     enforced = Enforced(families[family], parameters=schema)
-    assert enforced.walker.check_calls(enforced.grammar, enforced.toolbox, range(8)) >= 3
+    # In DSML most random walks never find the end of a bare string.
+    assert enforced.walker.check_calls(enforced.grammar, enforced.toolbox, range(24)) > 4
 
 
 @pytest.mark.parametrize(
