@@ -139,6 +139,7 @@ def test_the_smallest_budget_holds(run, thin_gguf, tmp_path, lines, flags, answe
     meter = [sys.executable, "-m", "benchmarks.footprint", "--model", thin_gguf, "--budget", budget]
     files = [thin_gguf, tmp_path / "in.jsonl", "-o", tmp_path / "out.jsonl"]
     line = [sys.executable, "-m", "ouzel", "batch", *files, f"--memory={budget}", "--ignore-eos"]
+    flags = [*flags, "--context=1000"]
     process = subprocess.run([*meter, "--", *line, *flags], capture_output=True, text=True)
     assert json.loads(process.stderr.splitlines()[-1])["footprint_bytes"] <= parse_size(budget)
     assert process.returncode == (answers < len(lines)), process.stderr

@@ -134,7 +134,7 @@ def test_drafts_and_restarts_change_no_token_of_a_held_name(tmp_path, restarts):
 
     def tokens(**loading):
         with ouzel.load(path, **loading) as model:
-            options = {"seed": 3, "temperature": 5, "max_tokens": 80, "logit_bias": bias}
+            options = {"seed": 3, "temperature": 5, "max_tokens": 240, "logit_bias": bias}
             return model.chat(ASK, tools=tools, repetition_penalty=1.1, **options)
 
     plain, drafted = tokens(speculate="off"), tokens(speculate="ngrams")

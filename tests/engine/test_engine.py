@@ -8,6 +8,7 @@ import pytest
 
 import ouzel
 from ouzel.memory import PageKind
+from ouzel.text import tokenizer
 from tests import tiny
 from tests.driving import assert_same_bits
 
@@ -169,9 +170,8 @@ def test_a_long_text_borrows_memory_or_is_refused(mixed_gguf, smallest_budget):
     with ouzel.load(mixed_gguf, memory=smallest_budget(mixed_gguf) + (30 << 20)) as model:
         before = model.generate("abc", **SAMPLED)
         plan = model._engine.plan
-        length = (
-            plan.budget_bytes - plan.needs.least_bytes(plan.needs.state_bytes(64))
-        ) // 500  # all that can be spared
+        spare_bytes = plan.budget_bytes - plan.needs.least_bytes(plan.needs.state_bytes(64))
+        length = spare_bytes // (tokenizer._PEAK_BYTES_PER_BYTE + tokenizer._PACKED_BYTES_PER_BYTE)
         assert len(model.tokenizer.encode("x" * length)) == length
         after = model.generate("abc", **SAMPLED)
         with pytest.raises(ouzel.BudgetError, match="tokenizing"):

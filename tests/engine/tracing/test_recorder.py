@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import ouzel
+from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.reference import ReferenceBackend
 from ouzel.engine import opening
 from ouzel.engine.tracing import read_trace, recorder
@@ -113,7 +114,13 @@ def test_a_full_disk_ends_the_trace_and_not_the_answer(mixed_gguf, file, monkeyp
 )
 def test_every_family_records_what_the_reference_picks(tmp_path, file, family, monkeypatch):
     folder, traces = folders.write_published(tmp_path, FAMILIES[family]), []
-    for backend in (opening.CpuBackend, lambda program, held, *_: ReferenceBackend(program, held)):
+
+    def reference(program, held, *others):
+        backend = ReferenceBackend(program, held)
+        backend.paths = CpuBackend(program, held, *others).paths
+        return backend
+
+    for backend in (CpuBackend, reference):
         monkeypatch.setattr(opening, "CpuBackend", backend)
         with ouzel.load(folder, kv_type="float32", trace=file) as model:
             model.generate(IDS, max_tokens=3, temperature=0, ignore_eos=True)
