@@ -101,3 +101,18 @@ def test_a_written_table_gives_exactly_its_rows_or_an_error(tmp_path, write):
             expected = [cells[names.index("text")] for cells in table]
             assert [row.content["text"] for row in rows] == expected, path.read_bytes()
     assert exact > 0.85 * tables  # an error is the exception
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [["Prompt, version 2", "id,prompt", "1,a", "2,b"], ["Prompt, v2", "n;prompt", "1;a", "2;b"]],
+)
+def test_a_title_as_wide_as_the_table_is_not_taken_for_its_header(job, lines):
+    ending = job(lines, SHORT, name="in.csv")
+    assert (ending.results, "line 1 and line 2 could each" in ending.said) == ([], True)
+
+
+def test_a_row_of_the_headers_shape_that_has_its_names_runs_and_is_named(job):
+    ending = job(["kind,prompt", "prompt,a", "other,b"], SHORT, name="in.csv")
+    assert ids(ending) == ["line-2", "line-3"]
+    assert "line 1 is the header, and line 2 a row" in ending.said

@@ -44,9 +44,10 @@ def find_header(
     widest = (
         next(group) for line, group in groupby(found, lambda row: row[0].line) if line in starts
     )
-    rivals = [row for row in widest if _differ(first, row[0])]
+    rivals = [row for row in widest if row[0].cells != first.cells]
     for rival, mark in rivals:
-        if _heads_a_table(rival, readings[mark]):
+        is_other = _differ(first, rival) or delimiter not in (mark, NO_DELIMITER)
+        if is_other and _heads_a_table(rival, readings[mark]):
             raise RequestError(
                 f"line {first.line} and line {rival.line} could each be the header of {file}; "
                 f"give --header {first.line} or --header {rival.line}"
@@ -66,8 +67,9 @@ def _records(lines: list[Line], delimiter: str) -> list[Record]:
 
 
 def _differ(first: Record, later: Record) -> bool:
-    """Whether a later row with the names has another shape, so that the first may be a title."""
-    return len(later.cells) < len(first.cells) or _width(later) > _width(first)
+    """Whether the first may be a title: the later row has another shape, or alone names the ids."""
+    adds_ids = bool(_id_column(later.cells)) and not _id_column(first.cells)
+    return len(later.cells) < len(first.cells) or _width(later) > _width(first) or adds_ids
 
 
 def _width(record: Record) -> int:
