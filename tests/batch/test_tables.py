@@ -116,3 +116,10 @@ def test_a_row_of_the_headers_shape_that_has_its_names_runs_and_is_named(job):
     ending = job(["kind,prompt", "prompt,a", "other,b"], SHORT, name="in.csv")
     assert ids(ending) == ["line-2", "line-3"]
     assert "line 1 is the header, and line 2 a row" in ending.said
+
+
+def test_rows_that_windows_ends_with_two_carriage_returns_run(job, tmp_path):
+    """As `csv.writer` writes them without `newline=""`, below a header that was printed."""
+    (tmp_path / "in.csv").write_bytes(b"id,prompt\r\n1,a\r\r\n2,b\r\r\n3,c\r")
+    ending = job(None, SHORT, name="in.csv")
+    assert (ending.has_failed, ids(ending)) == (False, ["1", "2", "3"])

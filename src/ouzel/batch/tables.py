@@ -1,13 +1,15 @@
 """The rows of CSV, as spreadsheets save it. Whatever is skipped or in doubt gets a remark."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice, pairwise
 
 from ouzel.batch.header import Header
 from ouzel.batch.records import LinesAfter, Record, Records
 from ouzel.batch.remarks import Remarks, name_lines
 from ouzel.batch.rows import Row, is_blank
 from ouzel.formats import quote
+
+_END = Record(0, 0, [], [""])  # follows the last record
 
 
 def table_rows(lines_after: LinesAfter, header: Header, remarks: Remarks) -> Iterator[Row]:
@@ -19,9 +21,11 @@ def table_rows(lines_after: LinesAfter, header: Header, remarks: Remarks) -> Ite
 
     is_padded = len(names) > 1 and all(cell.startswith(" ") for cell in top.cells[1:])
     may_repeat = sum(map(bool, names)) > 1  # a lone name may well be a row's text too
-    for record in Records(lines_after, top.last_line, header.delimiter, is_padded):
+    records = Records(lines_after, top.last_line, header.delimiter, is_padded)
+    for record, following in pairwise(chain(records, [_END])):
         line, last_line, cells, texts, problem = record
-        if texts[-1].endswith("\r") and not top.texts[-1].endswith("\r"):
+        may_go_on = texts[-1].endswith("\r") and not is_blank(following.texts[0])  # not CR CR LF
+        if may_go_on and not top.texts[-1].endswith("\r"):
             problem = "a lone carriage return may end it or be text; put quotes around its cell"
         if not problem and all(map(is_blank, cells)):
             remarks.skip("empty rows", line, last_line)
