@@ -123,3 +123,9 @@ def test_rows_that_windows_ends_with_two_carriage_returns_run(job, tmp_path):
     (tmp_path / "in.csv").write_bytes(b"id,prompt\r\n1,a\r\r\n2,b\r\r\n3,c\r")
     ending = job(None, SHORT, name="in.csv")
     assert (ending.has_failed, ids(ending)) == (False, ["1", "2", "3"])
+
+
+def test_a_repeated_header_with_one_name_and_an_index_runs_and_is_named(job):
+    ending = job([",prompt", "0,a", ",prompt", "0,b"], SHORT, name="in.csv")
+    assert len(ending.results) == 3
+    assert "rows that equal the header, and run: 1 (line 3)" in ending.said

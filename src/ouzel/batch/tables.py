@@ -34,6 +34,8 @@ def table_rows(lines_after: LinesAfter, header: Header, remarks: Remarks) -> Ite
         else:
             if not problem and _quotes_may_be_text(record, header):
                 remarks.add("rows whose quotes join what could be rows or cells", line, last_line)
+            if len(names) > 1 and _as_names(cells) == names:
+                remarks.add("rows that equal the header, and run", line, last_line)
             fields = {name: cells[at] for name, at in header.columns.items() if at < len(cells)}
             yield Row(line, fields, problem or _problem_of(record, header))
 
