@@ -44,6 +44,7 @@ def listed():
         ("org/tiny:q8_0-MTP", ["X-Q8_0-mtp.gguf"]),
         ("org/tiny:Q5_K_M", ["X-Q5_K_M-imatrix.gguf"]),
         ("org/tiny:X-Q8_0.gguf", ["X-Q8_0.gguf"]),
+        ("org/tiny:X-smol-IQ2_XS-00001-of-00002.gguf", SMOL),
         ("hf.co/org/tiny:i1-Q4_K_M", ["X.i1-Q4_K_M.gguf"]),
         (f"{PAGE}/blob/main/X-Q8_0.gguf", ["X-Q8_0.gguf"]),
         (f"{PAGE}/resolve/main/{SMOL[1]}?download=true", SMOL),

@@ -19,7 +19,7 @@ def tagged(stems: Collection[str], tag: str) -> list[str]:
     name = GGUF_ENDING.sub("", tag).upper()
     exact = [stem for stem in stems if stem.upper() == name]
     if exact or GGUF_ENDING.search(tag):
-        return exact
+        return exact or [stem for stem in stems if stem.upper().endswith(f"/{name}")]
     if tag.endswith("/"):
         return _plainest([stem for stem in stems if stem.upper().startswith(name)])
     words = re.compile(rf"(?<![a-z0-9]){re.escape(tag)}(?![a-z0-9])", re.IGNORECASE)
