@@ -41,6 +41,7 @@ class Parser(MarkdownIt):
         blocks, spans = self.block.ruler, self.inline.ruler
         blocks.at("table", _unless(_has_spare_cells, rules_block.table), {"alt": ["paragraph"]})
         blocks.at("lheading", _unless(_ends_in_operator, rules_block.lheading))
+        blocks.at("blockquote", _quote, {"alt": ["paragraph", "blockquote", "list"]})
         blocks.before("lheading", "tex", _tex, {"alt": ["paragraph"]})
         spans.at("escape", _verbatim)
         spans.at("link", _link)
@@ -81,6 +82,12 @@ def _has_spare_cells(lines: list[str]) -> bool:
 def _ends_in_operator(lines: list[str]) -> bool:
     """Whether a heading's underline is as short as `=` or `--`."""
     return len(lines[-1]) < len("===")
+
+
+def _quote(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """CommonMark's quote, but for a comparison such as `>= 5`, and Python's prompt."""
+    is_text = _line(state, start).startswith((">=", ">>> "))
+    return not is_text and rules_block.blockquote(state, start, end, silent)
 
 
 def _tex(state: StateBlock, start: int, end: int, silent: bool) -> bool:

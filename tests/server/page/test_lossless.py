@@ -19,6 +19,8 @@ C:\dir\_private C:\*.txt \\server\share C:\dir\ \(a\) \[x^*\] $a_{i}+b_{j}$ $$a*
 \{1\} 50\% \#1 \_ &amp; &#27; <b> List<T> handlers[0](event) calls[1]() [1] ![a](b.png) word 水
 """.split()  # noqa: SIM905
 BLOCKS = [
+    ">= 5 is large",
+    "Try:\n>>> 1 + 1\n2",
     "$$\na\n=\nb\n$$",
     "$$\nx\n+ y\n- z\n\n> 0\n$$",
     "So: $$\na\n---\n* b\n$$",
