@@ -170,3 +170,13 @@ def test_a_row_that_the_first_release_left_out_is_put_in_its_place(job, thin_ggu
     ]
     bodies = [one["response"]["body"] for one in (*written, *ending.results[::2])]
     assert bodies[:2] == bodies[2:]
+
+
+def test_a_row_that_the_first_release_cut_at_a_comma_runs_again(job, thin_gguf, tmp_path):
+    written, _ = restore("commas", tmp_path, thin_gguf)
+    flags = ("--header=1", "--max-tokens=2", *SAMPLED)
+    results = job(None, *flags, name="in.csv").results
+    assert results[3]["response"]["body"] == written[1]["response"]["body"]
+    (tmp_path / "out.jsonl").unlink()
+    fresh = job(None, *flags, name="in.csv").results
+    assert results[2]["response"]["body"]["usage"] == fresh[2]["response"]["body"]["usage"]

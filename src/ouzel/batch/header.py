@@ -11,7 +11,7 @@ from ouzel.errors import RequestError
 from ouzel.formats import quote
 from ouzel.formats.problems import quote_some
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _HEADER_LINES = 50  # in which the header is looked for
 _HEADER_CHARACTERS = 1 << 14  # of each
 
@@ -30,7 +30,7 @@ def find_header(
         Line(line.number, line.text[:_HEADER_CHARACTERS].lstrip("\ufeff"))
         for line in islice(lines, _HEADER_LINES)
     ]
-    readings = {mark: _records(top, mark) for mark in _DELIMITERS}
+    readings = {mark: _records(top, mark) for mark in DELIMITERS}
     rows = [(record, mark) for mark, records in readings.items() for record in records]
     rows = [row for row in rows if given_line in (None, row[0].line)]
     rows.sort(key=lambda row: (row[0].line, -len(row[0].cells)))

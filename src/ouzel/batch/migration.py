@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
 
+from ouzel.batch.header import DELIMITERS
 from ouzel.batch.job import id_of, read_fields
 from ouzel.batch.result_lines import error_line, moved
 from ouzel.batch.results import Results
@@ -40,15 +41,23 @@ def _is_aligned(results: Results, source: Input) -> bool:
 
 
 def _aligned(results: Results, source: Input) -> Iterator[bytes]:
-    """A row that was left out gets an error, and so runs."""
-    rows = enumerate(source.rows())
-    for line in results.lines():
+    """A row that was left out gets an error, and so runs.
+
+    So does one that was cut at a comma, because a row such as "Prompt, please" became the header.
+    """
+    rows, false_delimiters = enumerate(source.rows()), set[str]()
+    for at, line in enumerate(results.lines()):
         for place, row in rows:
-            if _answers(line, row):
+            is_answered, marks = _answers(line, row), set(DELIMITERS) & set("".join(row.texts))
+            if is_answered and not marks & false_delimiters:
                 yield moved(line, place)
+            else:
+                id = id_of(read_fields(row)) or f"line-{row.line}"
+                yield error_line(place, id, row.line, "invalid_request", "it has not run yet")
+            if is_answered:
                 break
-            id = id_of(read_fields(row)) or f"line-{row.line}"
-            yield error_line(place, id, row.line, "invalid_request", "it has not run yet")
+            if not at:  # the last row before the first result was that release's header
+                false_delimiters = marks
         else:
             raise RequestError(
                 f"{results.path} was begun on other rows of {source.path}; "
