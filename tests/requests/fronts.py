@@ -128,7 +128,7 @@ def as_responses(messages, tools):
         if isinstance(content, list):
             kind = "output_text" if role == "assistant" else "input_text"
             content = [
-                part | {"type": kind} if part["type"] == "text" else part for part in content
+                part | {"type": kind} if part.get("type") == "text" else part for part in content
             ]
         if role == "tool":
             call_id = message["tool_call_id"]

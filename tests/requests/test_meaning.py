@@ -66,6 +66,24 @@ def test_text_reaches_the_model_from_every_kind_of_part(fronts):
     assert "secret" not in text
 
 
+@pytest.mark.parametrize(
+    ("content", "shown"),
+    [
+        ({"code": 4711}, '{"code": 4711}'),
+        ([{"text": "a", "image_count": 2}], '{"text": "a", "image_count": 2}'),
+        ([{"type": "profile", "debts": 0, "is_due": False}], "debts: 0\nis_due: false"),
+        ([{"type": "input_file", "file_data": "data:Text/Plain;base64,YS0xMA"}], "a-10"),
+    ],
+)
+def test_data_that_a_tool_returned_reaches_the_model_whole(fronts, content, shown):
+    assert shown in prompt(fronts, [ASK, CALLED, result("a", content)])
+
+
+def test_a_text_part_with_its_text_elsewhere_is_refused(fronts):
+    messages = [turn("user", [{"type": "text", "value": "Hi"}])]
+    assert_refused(everywhere(fronts, messages), 'put it under "text"')
+
+
 def test_the_use_of_openais_own_tools_reaches_the_model(fronts):
     items = [
         ASK,

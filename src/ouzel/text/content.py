@@ -11,7 +11,9 @@ from ouzel.errors import RequestError
 
 _TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
 _REASONING_TYPES = ("thinking", "redacted_thinking")
-_MEDIA = re.compile(r"image|audio|video|file$|document$|screenshot")  # in the type of a part
+_MEDIA = re.compile(r"image|audio|video|(?<![a-z])file$|document$|screenshot")  # in a part's type
+_MEDIA_KEY = re.compile(r"(input_)?(image|audio|video)(_url)?")  # of a part that has no type
+_TEXT_KEYS = ("text", "refusal", "content")
 _MEDIUM_NAMES = {"document": "file", "screenshot": "image"}
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
 # Fields of a part that speak to a server, and not to the model.
@@ -78,9 +80,15 @@ def _pieces(content: object, place: str, depth: int) -> Iterator[_Piece]:
 
 
 def _part(part: dict[str, Any], place: str, depth: int) -> Iterator[_Piece]:
-    kind = str(part.get("type") or next(filter(_MEDIA.search, map(str, part)), "text"))
-    if kind in _TEXT_TYPES:
-        text = part.get("text", part.get("refusal", part.get("content", "")))
+    keys = [key for key in map(str, part) if key != "type" and not _UNSHOWN.fullmatch(key)]
+    kind = str(part.get("type") or _implied_type(keys))
+    if not kind:  # such as the object that a tool returned
+        yield _Piece("block", _as_json(part))
+    elif kind in _TEXT_TYPES:
+        text = next((part[key] for key in _TEXT_KEYS if key in part), None)
+        if text is None and any(part.get(key) for key in keys):
+            raise RequestError(f'{place} has text under another key; put it under "text"')
+        text = "" if text is None else text
         if not isinstance(text, str):
             raise RequestError(f"{place}.text must be a string, not {type(text).__name__}")
         yield _Piece("text", text)
@@ -96,6 +104,13 @@ def _part(part: dict[str, Any], place: str, depth: int) -> Iterator[_Piece]:
         yield from _blocks(part.get(inner), f"{place}.{inner}", depth)
     else:
         raise RequestError(f'{place} must be a text part: {{"type": "text", "text": "..."}}')
+
+
+def _implied_type(keys: list[str]) -> str:
+    """Of a part that names none. It is empty for an object that is data, and no part."""
+    if len(keys) == 1 and keys[0] in (*_TEXT_KEYS, "file", "document"):
+        return "text" if keys[0] in _TEXT_KEYS else keys[0]
+    return next(filter(_MEDIA_KEY.fullmatch, keys), "" if keys else "text")
 
 
 def _medium(medium: str, part: dict[str, Any], place: str, depth: int) -> Iterator[_Piece]:
@@ -122,7 +137,7 @@ def _text_inside(part: dict[str, Any]) -> object:
 
 
 def _decoded(media_type: str, data: str) -> str | None:
-    if media_type.startswith("text/"):
+    if media_type.lower().startswith("text/"):
         with suppress(ValueError):
             return base64.urlsafe_b64decode(f"{data}==").decode("utf-8-sig")
     return None
@@ -137,7 +152,7 @@ def _labels(part: dict[str, Any], keys: Iterable[str]) -> Iterator[_Piece]:
     """A line for each of these fields that the part has."""
     shown = set(keys)
     for key, value in part.items():
-        if key in shown and value and not _UNSHOWN.fullmatch(str(key)):
+        if key in shown and value not in ("", [], {}) and not _UNSHOWN.fullmatch(str(key)):
             text = value if isinstance(value, str) else _as_json(value)
             yield _Piece("block", f"{key}: {text}")
 

@@ -202,7 +202,7 @@ def test_codexs_request_is_served(server):
         ("developer", "Three"),
         ("user", "Look"),
         ("assistant", ""),
-        ("system", "type: web_search_call"),
+        ("system", 'type: web_search_call\n{"a": 1}'),
         ("assistant", ""),
         ("tool", IMAGE_NOTE),
         ("developer", "Four"),
