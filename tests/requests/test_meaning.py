@@ -152,6 +152,19 @@ def test_what_cannot_be_continued_is_refused(fronts):
     both = {"continue_final_message": True, "add_generation_prompt": True}
     assert_refused(everywhere(fronts, COUNTING, **both), "contradicts")
     assert_refused([fronts.python(COUNTING, schema={})], "cannot continue")
+    begun = [ASK, turn("assistant", '{"wet":')]
+    for messages, fields in ((begun, {}), (COUNTING, {"continue_final_message": True})):
+        outcome = fronts.python(messages, schema={"type": "object"}, **fields)
+        assert_refused([outcome], "cannot continue")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"response_format": {"type": "json_object"}}, {"tools": [WEATHER], "tool_choice": "required"}],
+)
+def test_an_object_or_a_call_that_is_required_after_an_answer_opens_a_turn(fronts, fields):
+    ids = fronts.http(CHAT, messages=[ASK, turn("assistant", "It is wet.")], **fields)
+    assert fronts.text(ids).endswith("It is wet.<|im_end|><|im_start|>assistant: <think>")
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from ouzel.memory import Plan
 from ouzel.memory.sizes import format_size
 from ouzel.text import ChatTemplate, Tokenizer, sandbox
 from ouzel.text.conversation import ChatWriter
-from ouzel.text.messages import checked_messages, walk_texts
+from ouzel.text.messages import Message, checked_messages, walk_texts
 from ouzel.text.tools import Toolbox, make_toolbox
 
 _QUICK_CHARACTERS = 256 << 10  # are tokenized in about a second
@@ -101,6 +101,10 @@ class Prompts:
         messages = checked_messages(request.messages)
         variables = request.template_variables
         variables |= self._template.thinking_variables(think, request.effort)
+        if "continue_final_message" not in variables and _needs_new_turn(
+            messages, request, toolbox
+        ):
+            variables.setdefault("add_generation_prompt", True)
         shown = [messages, variables, *(tool.given for tool in toolbox.tools)]
         with self._refusing_huge([text for text, _ in walk_texts(shown, depth=-1) if text]):
             ids, boundaries, is_continued = self._writer.encode(messages, toolbox, **variables)
@@ -197,3 +201,13 @@ class Prompts:
             remedy += f", or use --context {context}{plan.larger_budgets(context)}"
         message = f"the prompt has {count} tokens, and the context holds {plan.context}; {remedy}"
         return ContextError(message, tokens, plan.context)
+
+
+def _needs_new_turn(messages: list[Message], request: Request, toolbox: Toolbox) -> bool:
+    """Whether a call or an object is required after assistant's text that cannot be its start.
+
+    Agent frameworks ask for that to put a finished answer into a structure.
+    """
+    text = messages[-1]["content"].lstrip() if messages[-1]["role"] == "assistant" else ""
+    needs_object = isinstance(request.schema, Mapping) and request.schema.get("type") == "object"
+    return bool(text) and not text.startswith("{") and (toolbox.is_required or needs_object)
