@@ -113,9 +113,15 @@ def test_what_is_not_text_is_refused_in_the_question_and_a_note_before_it(fronts
     assert prompt(fronts, history).count(IMAGE_NOTE.replace("image", medium)) == 3
 
 
+def test_a_part_outside_a_message_is_refused(fronts):
+    for part in ({"type": "input_text", "text": "Hi"}, {"type": "input_image", "image_url": "x"}):
+        assert_refused([fronts.http(RESPONSES, input=[part])], "put it in a message's content")
+
+
 def test_ollamas_images_are_treated_alike(fronts):
     shown = ASK | {"images": ["AAAA"]}
     outcomes = [fronts.python([shown]), fronts.http(CHAT, messages=[shown])]
+    outcomes += [fronts.http(MESSAGES, messages=[shown]), fronts.http(RESPONSES, input=[shown])]
     outcomes += [fronts.http(CHAT, messages=HI, images=["AAAA"])]
     outcomes += fronts.batch([{"prompt": "What?", "images": ["AAAA"]}, {"messages": [shown]}])
     assert_refused(outcomes, "reads text only")

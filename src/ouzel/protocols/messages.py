@@ -52,6 +52,7 @@ class _Message(Shape):
     content: Annotated[Many[Annotated[Json, AfterValidator(_read_block)]], _AS_BLOCKS] = Field(
         default=[]
     )
+    images: Any = None  # Ollama's
 
     def as_turns(self, place: str) -> Iterator[Turn]:
         blocks: list[object] = [*self.content]
@@ -62,7 +63,8 @@ class _Message(Shape):
         parts = [block if isinstance(block, dict) else None for block in blocks]
         calls = [tool_call(b.id, b.name, b.input) for b in blocks if isinstance(b, _Call)]
         if calls or not results or any(part and part.get("text") != "" for part in parts):
-            yield place, {"role": self.role, "content": parts, "tool_calls": calls or None}
+            turn = {"role": self.role, "content": parts, "tool_calls": calls or None}
+            yield place, turn | {"images": self.images}
 
 
 class _Tool(Verbatim):

@@ -72,6 +72,7 @@ class _Item(Named, Verbatim):
     type: str = "message"
     role: Literal["system", "developer", "user", "assistant"] = "user"
     content: Any = None
+    images: Any = None  # Ollama's
     summary: Any = None
     call_id: str = ""
     arguments: str | Json = "{}"
@@ -82,7 +83,7 @@ class _Item(Named, Verbatim):
     def as_turn(self) -> Json | None:
         match self.type:
             case "message":
-                return {"role": self.role, "content": self.content}
+                return {"role": self.role, "content": self.content, "images": self.images}
             case "reasoning":
                 reasoning = self.content or self.summary
                 return {"role": "assistant", "reasoning_content": reasoning} if reasoning else None
@@ -96,6 +97,8 @@ class _Item(Named, Verbatim):
                 return None
             case "item_reference" | "compaction" | "configuration_update":
                 raise bad_field("input", f"has an item of the type {self.type}; {_SEND_HISTORY}")
+            case "input_text" | "input_image" | "input_file" | "input_audio":
+                raise bad_field("input", f"has a bare {self.type}; put it in a message's content")
         return self._as_provider_turn()
 
     def _as_provider_turn(self) -> Json | None:
