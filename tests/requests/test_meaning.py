@@ -256,9 +256,17 @@ def test_another_engines_field_that_would_shape_the_answer_is_refused(serve, mix
         assert refusal.error.startswith(f"{min(fields)} ")
 
 
+def test_another_protocols_schema_or_instructions_are_refused(fronts):
+    holder = {"format": {"type": "json_object"}}
+    for route, name in ((CHAT, "text"), (CHAT, "output_config"), (MESSAGES, "text")):
+        assert_refused([fronts.http(route, messages=HI, **{name: holder})], f"{name}.format is not")
+    assert_refused([fronts.http(CHAT, messages=HI, instructions="Be brief.")], "role system")
+
+
 def test_such_fields_pass_where_they_ask_for_nothing_or_are_followed(serve, mixed_gguf):
     server = serve(mixed_gguf)
     idle = {"grammar": "", "mirostat": 0, "typical_p": 1.0, "top_n_sigma": -1, "format": "csv"}
+    idle |= {"do_sample": False, "temperature": 0, "text": {"format": {"type": "text"}}}
     for route in GENERATING:
         usage = server.ask(route, n_predict=3, ignore_eos=True, **idle).json["usage"]
         assert usage.get("completion_tokens", usage.get("output_tokens")) == 3

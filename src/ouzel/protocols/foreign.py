@@ -35,7 +35,9 @@ _FIELDS: dict[str, dict[str, tuple[object, ...]]] = {
          "reasoning_budget_tokens"), (-1,),
     ),
     _CHAT: dict.fromkeys(("messages", "tools", "logprobs", "top_logprobs", "n_probs"), ()),
-    "send it as a message with the role system": dict.fromkeys(("system", "system_prompt"), ()),
+    "send it as a message with the role system": dict.fromkeys(
+        ("system", "system_prompt", "instructions"), ()
+    ),
     "only the answer's tokens can be returned": {"echo": (), "prompt_logprobs": ()},
     "this model reads text only": {"images": (), "image_data": ()},
     "shorten the prompt yourself": {"truncate_prompt_tokens": ()},
@@ -56,5 +58,10 @@ def refuse_foreign(document: Mapping[str, Any], known: Container[str]) -> None:
     for name in ("options", "extra_body"):
         if isinstance(document.get(name), dict) and document[name]:
             raise bad_field(name, "is not supported here; move its fields to the top of the body")
-    if document.get("do_sample") is False:
+    for name in ("text", "output_config"):  # where Responses and Messages take a schema
+        holder = document.get(name)
+        form = holder.get("format") if name not in known and isinstance(holder, dict) else None
+        if form and form != {"type": "text"}:
+            raise bad_field(f"{name}.format", f"is not supported here; {_SCHEMA}")
+    if document.get("do_sample") is False and document.get("temperature") != 0:
         raise bad_field("do_sample", "is not supported here; use a temperature of 0")
