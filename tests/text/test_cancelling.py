@@ -33,6 +33,13 @@ def test_a_template_can_be_cancelled_while_it_runs(tiny):
     assert template.render([{"role": "user"}]) == "01" * 500
 
 
+def test_a_long_history_can_be_cancelled_before_the_template_runs(tiny):
+    template, history = tiny.template("x"), [{"role": "user", "content": "a"}] * 100
+    for work in (template.make_room, template.escape):
+        with pytest.raises(Cancelled), cancelled_after(50):
+            work(history)
+
+
 def test_a_word_that_cannot_be_cut_is_not_merged_once_it_is_cancelled(tiny, monkeypatch):
     tokenizer = load_tokenizer(tiny.folder())
     monkeypatch.setattr(Vocabulary, "encode", lambda *_: pytest.fail("the word was merged"))

@@ -165,7 +165,7 @@ class ResponsesBody(ConversationBody):
         for index, turn in enumerate(map(_Item.as_turn, self.input)):
             if turn and "tool_calls" in turn and turns and turns[-1][1]["role"] == "assistant":
                 before = turns[-1][1]  # calls belong to the turn of the text that leads to them
-                before["tool_calls"] = before.get("tool_calls", []) + turn["tool_calls"]
+                before.setdefault("tool_calls", []).extend(turn["tool_calls"])
             elif turn:
                 turns.append((f"input[{index}]", turn))
         if not turns:

@@ -35,12 +35,13 @@ class _Piece(NamedTuple):
 def read_content(content: object, place: str) -> Content:
     """Text parts run together, as chat templates write them. `place` is for error messages."""
     pieces = list(_pieces(content, place, 0))
-    lines = [""]
+    runs: list[list[str]] = [[]]  # of texts that run together
     for kind, text in pieces:
         if kind == "text":
-            lines[-1] += text
+            runs[-1].append(text)
         elif kind != "reasoning":
-            lines += [text, ""]
+            runs += [[text], []]
+    lines = map("".join, runs)
     thoughts = [text for kind, text in pieces if kind == "reasoning"]
     media = [kind for kind, _ in pieces if kind not in ("text", "block", "reasoning")]
     return Content(join_lines(lines), join_lines(thoughts) if thoughts else None, media)

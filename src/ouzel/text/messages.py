@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from ouzel.cancellation import check_cancelled
 from ouzel.errors import RequestError
 from ouzel.text.content import join_lines, omission_note, read_content
 
@@ -47,6 +48,7 @@ def checked_tools(tools: object) -> list[Mapping[str, Any]] | None:
 
 def map_strings(change: Callable[[str], str], value: object, depth: int = 0) -> Any:
     """Copy a JSON value, changing every string in it, keys too."""
+    check_cancelled()
     _check_depth(depth)
     match value:
         case str():
@@ -68,6 +70,7 @@ def map_strings(change: Callable[[str], str], value: object, depth: int = 0) -> 
 
 def walk_texts(value: object, depth: int = 0) -> Iterator[tuple[str, int]]:
     """Each key and value in a JSON value, with its depth. Any but a string counts as empty."""
+    check_cancelled()
     _check_depth(depth)
     yield value if isinstance(value, str) else "", depth
     if isinstance(value, list | tuple | Mapping):
