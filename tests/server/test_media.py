@@ -100,6 +100,9 @@ def every_place(media, text):
         {"type": "document", "source": source(text, "Text/Plain")},
         {"type": "file", "file": {"file_data": text_url}},
         {"type": "input_file", "file_data": text_url},
+        {"type": "tool_result", "content": [{"type": "image", "data": media, "mimeType": "x/y"}]},
+        {"type": "audio", "base64": media},
+        {"type": "tool_result", "content": [{"type": "sequence", "data": text}, {"data": text}]},
         {"type": "tool_use", "input": {"messages": [decoy], **decoy}},
         {"type": "text", "text": json.dumps(decoy) + '\\"]}, é🦦\\'},
     ]

@@ -53,6 +53,8 @@ class _Payload:
                 return kind == "base64" and not is_plain_text(media_type)
             case [*_, "file_data" | "file_url"]:
                 return not is_plain_text(self.header.removeprefix("data:"))
+            case [*_, "content" | "output", "data" | "base64"]:  # as MCP and LangChain write it
+                return kind in ("image", "audio", "video")
             case [*_, "result"]:
                 return kind == "image_generation_call"
         return True
@@ -167,6 +169,7 @@ def _is_place_of_media(path: tuple[str, ...]) -> bool:
         case (
             [top, *way, "source" | "input_audio" | "audio", "data"]
             | [top, *way, "image_url" | "video_url" | "audio_url", "url"]
+            | [top, *way, "content" | "output", "data" | "base64"]
             | [top, *way, "file", "file_data"]
             | [top, *way, "image_url" | "video_url" | "audio_url" | "file_data" | "file_url"]
         ):
