@@ -1,6 +1,7 @@
 """The same budget gives the same context, although the size of the process differs."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -61,10 +62,11 @@ def test_the_budget_that_a_grammar_asks_for_holds_its_prompt(path, smallest_budg
 
 
 @pytest.mark.slow
-def test_three_runs_of_plan_give_the_same_contexts(path, command):
+def test_plan_gives_the_context_of_run_each_time(path, command):
     def context():
         outlook = json.loads(command("plan", path, "--memory=200MiB", "--json").stdout)
         [own] = [e for e in outlook["estimates"] if e["budget_bytes"] == 200 * MIB]
         return own["longest_context"]
 
-    assert context() == context() == context()
+    refusal = command("run", path, "--memory=200MiB", stdin=b"a " * 200_000).stderr
+    assert context() == context() == context() == int(re.search(r"holds (\d+)", refusal)[1])

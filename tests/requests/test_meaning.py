@@ -391,3 +391,22 @@ def test_choices_after_a_continued_turn_are_weighed_as_after_raw_text(mixed_gguf
     with ouzel.load(mixed_gguf) as model:
         chat, text = model.batch([COUNTING, raw], choices=["yes", "no"])
     assert chat.probabilities == text.probabilities
+
+
+def test_a_file_that_an_agent_puts_after_a_result_is_a_note(fronts):
+    pdf = {"type": "document", "source": IMAGE["source"] | {"media_type": "application/pdf"}}
+    read = [ASK, CALLED, result("a", "Read it.")]
+    assert "[file omitted" in prompt(fronts, [*read, turn("user", [pdf])])
+    assert_refused(everywhere(fronts, [*read, turn("user", [IMAGE])]), "cannot read the image")
+
+
+def test_a_file_of_json_is_text(fronts):
+    url = "data:application/json;base64," + base64.b64encode(b'{"depth": 7}' * 200).decode()
+    shown = turn("user", [{"type": "input_file", "file_data": url}])
+    assert prompt(fronts, [shown]).count('{"depth": 7}') == 200
+
+
+def test_a_question_under_another_key_is_refused_by_every_protocol(fronts):
+    messages = [{"role": "user", "text": "Say hi"}]
+    outcomes = [fronts.http(route, messages=messages) for route in (CHAT, MESSAGES)]
+    assert_refused([*outcomes, fronts.http(RESPONSES, input=messages)], "under another key")

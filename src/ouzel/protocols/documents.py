@@ -47,11 +47,6 @@ def parse(body: bytes | bytearray, what: str = "the body", *, has_gaps: bool = F
     raise HttpError(400, f"{what} {problem}")
 
 
-def is_plain_text(media_type: str) -> bool:
-    """Whether a file of this type is text for the model. Parameters may follow the type."""
-    return media_type.strip().lower().startswith("text/")
-
-
 def _integer(digits: str) -> float:
     """A huge one is refused later, when its field is known."""
     return int(digits) if len(digits) <= _MAX_DIGITS else math.inf

@@ -47,12 +47,11 @@ def _read_block(block: Json) -> Json | _Call | _Result:
 _AS_BLOCKS = or_string(lambda text: [{"text": text}])
 
 
-class _Message(Shape):
+class _Message(Verbatim):
     role: Literal["system", "developer", "user", "assistant"]
     content: Annotated[Many[Annotated[Json, AfterValidator(_read_block)]], _AS_BLOCKS] = Field(
         default=[]
     )
-    images: Any = None  # Ollama's
 
     def as_turns(self, place: str) -> Iterator[Turn]:
         blocks: list[object] = [*self.content]
@@ -63,8 +62,8 @@ class _Message(Shape):
         parts = [block if isinstance(block, dict) else None for block in blocks]
         calls = [tool_call(b.id, b.name, b.input) for b in blocks if isinstance(b, _Call)]
         if calls or not results or any(part and part.get("text") != "" for part in parts):
-            turn = {"role": self.role, "content": parts, "tool_calls": calls or None}
-            yield place, turn | {"images": self.images}
+            own = {"content": parts or None} | ({"tool_calls": calls} if calls else {})
+            yield place, self.given | own
 
 
 class _Tool(Verbatim):

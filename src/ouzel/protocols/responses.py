@@ -72,7 +72,6 @@ class _Item(Named, Verbatim):
     type: str = "message"
     role: Literal["system", "developer", "user", "assistant"] = "user"
     content: Any = None
-    images: Any = None  # Ollama's
     summary: Any = None
     call_id: str = ""
     arguments: str | Json = "{}"
@@ -80,10 +79,14 @@ class _Item(Named, Verbatim):
     output: Any = None
     tools: Many[_Tool] = Field(default=[])
 
+    @property
+    def _fields(self) -> Json:
+        return {k: v for k, v in self.given.items() if k not in _BOOKKEEPING and v is not None}
+
     def as_turn(self) -> Json | None:
         match self.type:
             case "message":
-                return {"role": self.role, "content": self.content, "images": self.images}
+                return {"role": self.role, **self._fields}
             case "reasoning":
                 reasoning = self.content or self.summary
                 return {"role": "assistant", "reasoning_content": reasoning} if reasoning else None
@@ -103,7 +106,7 @@ class _Item(Named, Verbatim):
 
     def _as_provider_turn(self) -> Json | None:
         """The use of a tool of OpenAI's own, such as its shell or search, or another such item."""
-        fields = {key: value for key, value in self.given.items() if key not in _BOOKKEEPING}
+        fields = self._fields
         if isinstance(call_id := self.given.get("call_id"), str) and self.type.endswith("_call"):
             return _calling(call_id, self.type.removesuffix("_call"), fields)
         if "output" in fields:

@@ -19,7 +19,8 @@ _SLICE_BYTES = 32 << 10
 
 async def read_json(http: HttpRequest, share: Share) -> Any:
     body = await _read(http, share)
-    share.hold_request(BYTES_PER_BYTE * len(body))  # first, since counting makes copies too
+    # This comes first, since counting makes copies too. The slices are a margin.
+    share.hold_request(BYTES_PER_BYTE * len(body) + 2 * _SLICE_BYTES)
     share.hold_request(share.request_bytes + structure_bytes(body))
     return parse(body)
 

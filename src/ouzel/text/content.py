@@ -15,6 +15,7 @@ _MEDIA = re.compile(r"image|audio|video|(?<![a-z])file$|document$|screenshot")  
 _MEDIA_KEY = re.compile(r"(input_)?(image|audio|video)(_url)?")  # of a part that has no type
 _TEXT_KEYS = ("text", "refusal", "content")
 _MEDIUM_NAMES = {"document": "file", "screenshot": "image"}
+_TEXT_FILE = re.compile(r"text/|application/(x-)?(json|ndjson|xml|yaml|toml|javascript|sql)\b")
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
 # Fields of a part that speak to a server, and not to the model.
 _UNSHOWN = re.compile(r"cache_control|prompt_cache_\w+|citations|signature|encrypted_\w+")
@@ -55,6 +56,11 @@ def join_lines(texts: Iterable[str]) -> str:
             joined.append("\n")
         joined.append(text)
     return "".join(joined)
+
+
+def is_plain_text(media_type: str) -> bool:
+    """Whether a file of this type is text for the model. Parameters may follow the type."""
+    return _TEXT_FILE.match(media_type.strip().lower()) is not None
 
 
 def omission_note(medium: str) -> str:
@@ -138,7 +144,7 @@ def _text_inside(part: dict[str, Any]) -> object:
 
 
 def _decoded(media_type: str, data: str) -> str | None:
-    if media_type.lower().startswith("text/"):
+    if is_plain_text(media_type):
         with suppress(ValueError):
             return base64.urlsafe_b64decode(f"{data}==").decode("utf-8-sig")
     return None

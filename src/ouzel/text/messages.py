@@ -11,11 +11,7 @@ Message = dict[str, Any]
 
 _MAX_DEPTH = 64
 STANDARD_ROLES = ("system", "developer", "user", "assistant", "tool")
-_REASONING_KEYS = (
-    "reasoning_content",
-    "thinking",
-    "reasoning",
-)  # transformers' names, in its order
+_REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")  # in transformers' order
 
 
 def checked_messages(messages: object, places: Sequence[str] = ()) -> list[Message]:
@@ -26,9 +22,11 @@ def checked_messages(messages: object, places: Sequence[str] = ()) -> list[Messa
     if not isinstance(messages, list | tuple) or not messages:
         raise RequestError("messages must be a list with at least one message")
     places = places or [f"messages[{index}]" for index in range(len(messages))]
-    checked, unread = [], ""
+    checked, unread = list[Message](), ""
     for given, place in zip(messages, places, strict=True):
         message, media = _message(given, place)
+        if checked and checked[-1]["role"] == "tool":  # agents put a tool's PDF after its result
+            media = [medium for medium in media if medium != "file"]
         checked.append(message)
         # Elsewhere a note must do, since an agent sends its whole history every time.
         if message["role"] in ("user", "tool") or message.get("tool_calls"):

@@ -63,6 +63,9 @@ class _Surveyor:
     def _prepare(self, uses_gpu: bool) -> Prepared:
         settings = replace(self._settings, caller_bytes=_DRIFT_BYTES)
         model = prepare(self._outline.open, settings, uses_gpu, self._callers_peak)
+        # The headroom covers the drift already, so the longest context is the one that `run` gets.
+        headroom_bytes = max(0, model.needs.headroom_bytes - _DRIFT_BYTES)
+        model = replace(model, needs=replace(model.needs, headroom_bytes=headroom_bytes))
         self._available = available_bytes()
         self._least_context = settings.context or min(SMALLEST_CONTEXT, model.longest_context)
         self._smallest = model.needs.smallest_budget(self._least_context)
