@@ -318,3 +318,14 @@ def test_an_escape_does_not_get_a_key_past_its_schema(families):
     enforced = Enforced(families["other"], record(a=INTEGER))
     assert enforced.allows('{"a": 1, "b": "c"}')
     assert not enforced.allows(r'{"a": 1, "\u0061": "c"}')
+
+
+@pytest.mark.parametrize(
+    "pattern", ["(^ab$)|(^c$)", "(?i)^ab", "(?:^a|c$)", "((^a)|b$)", "(a)(b)", "^(a|c)$", "(b)+"]
+)
+def test_a_keys_pattern_may_have_anchors_in_groups_and_flags(families, pattern):
+    schema = {"patternProperties": {pattern: INTEGER}, "additionalProperties": STRING}
+    enforced, validator = Enforced(families["other"], schema), jsonschema.Draft7Validator(schema)
+    for key in ("a", "ab", "AB", "abc", "cab", "c", "cx"):
+        for value in ({key: 1}, {key: "x"}):
+            assert enforced.allows(json.dumps(value)) == validator.is_valid(value), value

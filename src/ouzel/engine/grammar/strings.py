@@ -16,7 +16,7 @@ _UNICODE = (
     r"\\u(?i:[0-9a-cef][0-9a-f]{3}|d[0-7][0-9a-f]{2}|d[89ab][0-9a-f]{2}\\(?-i:u)d[c-f][0-9a-f]{2})"
 )
 _CHARACTER = rf"({_PLAIN}|{_ESCAPE}|\\\/|{_UNICODE})"
-_PATTERN_PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|.", re.DOTALL)
+_PATTERN_PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|\(\?[a-z]*:|.", re.DOTALL)
 
 _FOURTH = "(0[48]|[2468][048]|[13579][26])"
 _DATE = (
@@ -140,14 +140,28 @@ def _search(pattern: str) -> str:
     """For the quoted texts in which a pattern is found. Lark's regexes must match all of a text."""
     from llguidance import regex_to_lark
 
-    choices, depth = [list[str]()], 0
-    for piece in _PATTERN_PIECE.findall(pattern):
-        depth += (piece == "(") - (piece == ")")
-        if piece == "|" and not depth:
+    pattern = re.sub(r"(?s)\A\(\?([a-z]+)\)(.*)", r"(?\1:\2)", pattern)  # (?i)a is (?i:a)
+    return f'/"({regex_to_lark(_without_anchors(_PATTERN_PIECE.findall(pattern)), "dw")})"/'
+
+
+def _without_anchors(pattern: list[str]) -> str:
+    """Each choice loses its ^ and $, and takes any text where it has none."""
+    choices, depth = [list[list[str]]()], 0  # of items: a group with all its pieces, or one piece
+    for piece in pattern:
+        if depth:
+            choices[-1][-1].append(piece)
+        elif piece == "|":
             choices.append([])
         else:
-            choices[-1].append(piece)
-    for pieces in choices:
-        pieces[:] = pieces[1:] if pieces[:1] == ["^"] else ["(?s:.*)", *pieces]
-        pieces[:] = pieces[:-1] if pieces[-1:] == ["$"] else [*pieces, "(?s:.*)"]
-    return f'/"({regex_to_lark("|".join(map("".join, choices)), "dw")})"/'
+            choices[-1].append([piece])
+        depth += (piece[0] == "(") - (piece == ")")
+    written = []
+    for items in choices:
+        match items:
+            case [[opener, *inside, ")"]]:
+                written.append(f"{opener}{_without_anchors(inside)})")
+            case _:
+                items = items[1:] if items[:1] == [["^"]] else [["(?s:.*)"], *items]
+                items = items[:-1] if items[-1:] == [["$"]] else [*items, ["(?s:.*)"]]
+                written.append("".join(map("".join, items)))
+    return "|".join(written)
