@@ -147,10 +147,11 @@ class Walker:
         self._logits[[at for at, text in enumerate(texts) if re.search(b"[`~]", text)]] = -30
         self._markers = list(markers)  # grow likelier as a walk goes on
         self._enders = list(tokenizer.stop_ids)  # far likelier in a long walk
+        self._slashes = []  # likelier still after a <; anywhere else they would fill a string
         if tokenizer.dialect.calls == "dsml":  # in which only a slash tells an end from a start
-            slashes = [at for at, text in enumerate(texts) if text.endswith(b"/")]
-            self._logits[slashes] = -2
-            self._enders += slashes
+            self._logits[[at for at, text in enumerate(texts) if text.endswith(b"/")]] = -2
+            self._enders.append(tokenizer.added_ids["｜DSML｜"])
+            self._slashes = [texts.index(b"/")]
 
     def walk(self, grammar, seed, start=()):
         """The tokens from `start` to the stop, or None if that has not come in time."""
@@ -161,6 +162,8 @@ class Walker:
             logits = self._logits.copy()
             logits[self._markers] += len(ids) / 100
             logits[self._enders] += 10 * (len(ids) > 200)
+            if len(ids) > 200 and self._tokenizer.token_bytes(ids[-1]).endswith(b"<"):
+                logits[self._slashes] += 20
             constraint.restrict(logits)
             odds = np.cumsum(np.exp(logits), dtype=np.float64)
             token = int(np.searchsorted(odds, random.random() * odds[-1], side="right"))
