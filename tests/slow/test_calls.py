@@ -55,6 +55,10 @@ ANSWERS = {
     "long": ({}, [{"a": [i, "b"]} for i in range(1000)]),
     "counted": (STRING | {"maxLength": 3000}, "é otter 🦦 " * 300),
     "wide": ({"properties": dict.fromkeys(_NAMES, STRING)}, dict.fromkeys(_NAMES, "a")),
+    "union": (
+        {"items": {"anyOf": [record(kind={"const": name}) for name in _NAMES[:150]]}},
+        [{"kind": "p1"}] * 3000,
+    ),
     "formats": (
         record(a=STRING | {"format": "uri"}, b=STRING | {"format": "email"}),
         {"a": "https://example.invalid/a/b?c=d#e", "b": "otter@example.invalid"},

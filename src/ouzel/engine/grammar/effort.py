@@ -24,6 +24,8 @@ _STATES_PER_REMAINDER = 20  # one for each digit
 _STATES_PER_COUNTED_CHARACTER = 12  # one for each way to be inside a character or an escape
 _STATES_PER_PATTERN_CHARACTER = 3
 _BYTES_PER_PAIR_OF_PROPERTIES = 200  # after each, the parser lists all that may follow
+_BYTES_PER_CHOICE = 250_000  # it lists each too, before every item of a long array
+_USUAL_CHOICES = 50  # that the memory of every grammar has room for
 _REPEATS = re.compile(r"([0-9]{1,9}),?\}")
 
 
@@ -52,6 +54,7 @@ class Effort:
     period: int = 1  # the least common multiple of every multipleOf, as allOf may combine them
     remainders: int = 0
     properties: int = 0  # of the widest object
+    choices: int = 0  # of the widest union, without its constants
     steps: float = 0
     depth: int = 0
 
@@ -63,7 +66,8 @@ class Effort:
 
     @property
     def parser_bytes(self) -> int:
-        return self.properties**2 * _BYTES_PER_PAIR_OF_PROPERTIES
+        choosing = max(self.choices - _USUAL_CHOICES, 0) * _BYTES_PER_CHOICE
+        return self.properties**2 * _BYTES_PER_PAIR_OF_PROPERTIES + choosing
 
     @contextmanager
     def inside(self, step: str) -> Iterator[None]:
@@ -106,6 +110,9 @@ class Effort:
             self.period = math.lcm(self.period, Fraction(str(schema["multipleOf"])).numerator)
             self.remainders += self.period
             _limit(self.remainders, MAX_REMAINDERS, "remainders to tell apart for multipleOf")
+        union = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
+        count = sum(isinstance(choice, dict) and "const" not in choice for choice in union)
+        self.choices = max(self.choices, count)
         self.add_object(len({*schema.get("properties", ()), *schema.get("required", ())}))
 
     def add_object(self, properties: int) -> None:

@@ -13,11 +13,16 @@ from ouzel.engine.grammar.effort import Effort, SchemaError, UnsatisfiableError,
 from ouzel.engine.grammar.numbers import find_numbers
 from ouzel.engine.grammar.strings import spelled
 
-# A space, or a new line and its indent: a model cannot get lost in white space.
+# A space, or a new line and its indent: a model cannot get lost in white space. It is part of the
+# punctuation's lexemes, since after each lexeme the parser records all that may follow.
 _SHARED = [
     r"GAP: / |\n[ \t]{0,40}/",
-    'comma: GAP? "," GAP?',
-    'colon: GAP? ":" GAP?',
+    'COMMA: GAP? "," GAP?',
+    'COLON: GAP? ":" GAP?',
+    'ARRAY: "[" GAP?',
+    'ARRAY_END: GAP? "]"',
+    'OBJECT: "{" GAP?',
+    'OBJECT_END: GAP? "}"',
     'NEVER: "a" & "b"',
 ]
 _MAX_SET_VALUES = 63  # the most bits that a rule can count in its parameter
@@ -93,7 +98,7 @@ class _Writer:
             *head, last = items[:count]
             if count == len(items):
                 last = _repeated(last, least - len(head), most - len(head))
-            choices.append(" comma ".join([*head, last]))
+            choices.append(" COMMA ".join([*head, last]))
         return _compiled_first(items) + _enclosed("[]", " | ".join(choices), least)
 
     def _set(self, branch: Branch, least: int, most: float) -> str:
@@ -111,7 +116,7 @@ class _Writer:
             for bit, value in enumerate(values.values())
         )
         self.lines.append(f"{name}::_: {' | '.join(choices)}")
-        more = f"comma {name}::_ %if bit_count_lt(_, {min(most, len(values))})"
+        more = f"COMMA {name}::_ %if bit_count_lt(_, {min(most, len(values))})"
         self.lines.append(f'{name}_rest::_: "" %if bit_count_ge(_, {least}) | {more}')
         return f"{name}::0"
 
@@ -124,11 +129,11 @@ class _Writer:
         for name in names:
             with self._effort.inside(member_step(name)):
                 if value := self.value(self._branches.member(branch, name)):
-                    members.append(_Member(f"{spelled(name)} colon {value}", name in required, 1))
+                    members.append(_Member(f"{spelled(name)} COLON {value}", name in required, 1))
                     values.append(value)
         others = list(self._unnamed(branch, [key for key in keys if key.listed is None], names))
         if others:
-            choices = " | ".join(f"{name} colon {value}" for name, value in others)
+            choices = " | ".join(f"{name} COLON {value}" for name, value in others)
             members.append(_Member(self._rule(choices), 0, math.inf))
             values += [value for _, value in others]
         least, most = branch.counts("Properties")
@@ -170,7 +175,7 @@ class _Writer:
         if len(members) == 1:
             return _repeated(members[0].rule, 1, most)
         if least == capacity:
-            return self._rule(" comma ".join(member.rule for member in members))
+            return self._rule(" COMMA ".join(member.rule for member in members))
         if (key := (members, least, most)) not in self._names:
             left, right = members[: len(members) // 2], members[len(members) // 2 :]
             counts = [(n, n) for n in range(1, int(min(len(left), most)) + 1)]  # of the left
@@ -180,7 +185,7 @@ class _Writer:
             for low, high in counts:
                 if head := self._some(left, low, high):
                     tail = self._some(right, least - low, most - low)
-                    choices.append(tail and f"{head} comma {tail}")
+                    choices.append(tail and f"{head} COMMA {tail}")
                     choices.append(head if low >= least and not _requires(right) else "")
             choices.append("" if _requires(left) else self._some(right, least, most))
             body = " | ".join(filter(None, choices))
@@ -229,7 +234,7 @@ def _requires(members: Sequence[_Member]) -> bool:
 
 def _repeated(item: str, least: int, most: float) -> str:
     counts = f"{max(least - 1, 0)},{'' if most == math.inf else most - 1}"
-    return item if most == 1 else f"{item} (comma {item}){{{counts}}}"
+    return item if most == 1 else f"{item} (COMMA {item}){{{counts}}}"
 
 
 def _compiled_first(values: list[str]) -> str:
@@ -241,5 +246,6 @@ def _compiled_first(values: list[str]) -> str:
 
 
 def _enclosed(brackets: str, inside: str, least: int) -> str:
-    body = inside and f"(({inside}) GAP?){'' if least else '?'}"
-    return f'"{brackets[0]}" GAP? {body} "{brackets[1]}"'
+    kind = "ARRAY" if brackets == "[]" else "OBJECT"
+    choices = [inside and f"({inside}) {kind}_END", "" if least and inside else f'"{brackets[1]}"']
+    return f"{kind} ({' | '.join(filter(None, choices))})"
