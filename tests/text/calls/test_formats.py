@@ -207,6 +207,11 @@ def test_gemma_may_leave_an_opener_out_after_a_result(read, output, expected):
     assert read("gemma", output, "<|tool_response>") == expected
 
 
+def test_gemma_may_leave_the_opener_of_its_next_call_out(read):
+    assert read("gemma", WHOLE["gemma"] + "call:f{i:1}<tool_call|>") == Parsed("", ONE * 2)
+    assert read("gemma", WHOLE["gemma"] + "call: later") == Parsed("call: later", ONE)
+
+
 def test_a_parameter_ends_where_the_next_begins(read):
     output = qwen(s="a", i=1).replace("</parameter>\n", "", 1)
     assert read("qwen", output).calls == [("f", {"s": "a", "i": 1})]

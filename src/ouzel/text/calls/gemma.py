@@ -3,7 +3,17 @@
 import re
 
 from ouzel.text.calls.arguments import typed
-from ouzel.text.calls.cursor import BEGIN, CLOSE, END, MARKS, OPEN, QUOTE, Cursor, NoCallError
+from ouzel.text.calls.cursor import (
+    BEGIN,
+    CLOSE,
+    END,
+    MARKS,
+    OPEN,
+    QUOTE,
+    Cursor,
+    NoCallError,
+    Reading,
+)
 from ouzel.text.calls.names import SPACES, Head
 from ouzel.text.calls.syntax import Calls, Function, Offer, Syntax, as_json
 from ouzel.text.calls.values import SPELLED_QUOTE, read_members
@@ -17,6 +27,13 @@ BARE_OPENER = BEGIN + KEYWORD  # right after its reasoning, the model may leave 
 
 def _read(cursor: Cursor, offer: Offer) -> Calls:
     is_bare = (yield from cursor.expect(OPEN, OPENER, BEGIN)) == BEGIN
+    yield (yield from _read_call(cursor, offer, is_bare=is_bare))
+    # It may leave the next call's marker out too. A grammar would not have guided that call.
+    while not offer.is_guided and (yield from cursor.sees(KEYWORD)):
+        yield (yield from _read_call(cursor, offer, is_bare=True))
+
+
+def _read_call(cursor: Cursor, offer: Offer, *, is_bare: bool) -> Reading[ToolCall]:
     yield from cursor.skip_space()
     yield from cursor.expect(KEYWORD)
     yield from cursor.skip_space()
@@ -29,7 +46,7 @@ def _read(cursor: Cursor, offer: Offer) -> Calls:
     is_over = (yield from cursor.take(CLOSE, CLOSER)) or (yield from cursor.sees(OPEN, BEGIN, END))
     if not name or not is_over or (is_bare and not bracket):
         raise NoCallError
-    yield ToolCall(name=name, arguments=typed(arguments, offer.shape(name)))
+    return ToolCall(name=name, arguments=typed(arguments, offer.shape(name)))
 
 
 def _write(calls: list[Function]) -> str:
