@@ -78,7 +78,7 @@ def test_a_title_that_could_be_the_header_is_refused_until_one_is_named(tmp_path
         (",text\n0,text\n1,b\n", ["text", "b"]),
         ("text,\ntext,\n", ["text"]),
         ('n\ttext\n1\t"Two\nlines"\n', ["Two\nlines"]),
-        ('n,text\n1,"Hello\nThanks, Bob"\n', ["Hello\nThanks, Bob"]),
+        ('n,text\n1,"Hello\nThanks, all"\n', ["Hello\nThanks, all"]),
     ],
 )
 def test_cells_are_what_their_writer_meant(tmp_path, text, expected):

@@ -291,10 +291,10 @@ def test_another_role_is_written_unless_the_template_would_drop_it(open_fronts):
 def test_fields_of_messages_and_tools_reach_the_template(open_fronts):
     fronts = open_fronts("{{ tools | tojson }}" + quirks.PLAIN.replace("m.role", "m.name"), QWEN)
     function = {"parameters": {"type": "object"}, "name": "now", "strict": True, "examples": ["x"]}
-    tools, messages = [{"type": "function", "function": function}], [ASK | {"name": "Ada"}]
+    tools, messages = [{"type": "function", "function": function}], [ASK | {"name": "otter"}]
     text = fronts.text(fronts.http(CHAT, messages=messages, tools=tools))
     assert text == fronts.text(fronts.python(messages, tools=tools))
-    assert "<|role|>Ada" in text
+    assert "<|role|>otter" in text
     assert '{"parameters": {"type": "object"}, "name": "now", "strict": true, "examples"' in text
 
 
