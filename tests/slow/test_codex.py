@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from ouzel.server import relay
+from ouzel.text.conversation.history import ordered_history
 from tests.server.scripted import (
     ScriptedService,
     Wait,
@@ -103,7 +104,7 @@ def _run_turn(codex, project):
             timeout=120,
             check=True,
         )
-    conversations = [request.messages for request in service.requests]
+    conversations = [ordered_history(request.messages) for request in service.requests]
     print(json.dumps({"answer": result.stdout, "conversations": conversations}))
 
 

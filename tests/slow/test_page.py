@@ -66,7 +66,7 @@ def test_a_reload_in_mid_answer_keeps_the_conversation_which_goes_on(tab):
     expect(tab.text).to_contain_text(" ".join(words))
     tab.configure(max_tokens=8)
     tab.ask("Go on.")
-    expect(tab.answer).to_contain_text("Cut at the token limit or the context · 8 tokens")
+    expect(tab.answer).to_contain_text("Cut at the token limit · 8 tokens")
 
 
 def test_hostile_markdown_that_the_model_repeats_is_never_run(tab):
