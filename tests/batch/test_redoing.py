@@ -88,6 +88,7 @@ def test_what_the_context_refused_or_cut_runs_again_with_more(job):
     assert [*map(tokens_of, more.results)] == [20] * 3
 
 
+@pytest.mark.usefixtures("smallest_budget")  # or the room for answers grows with this process
 def test_what_failed_for_memory_runs_again_with_more(job):
     lines = [{"prompt": "a", "max_tokens": 1}, {"prompt": "a", "top_logprobs": 20}]
     flags = ("--context=700", "--max-tokens=600", *SAMPLED)
