@@ -24,7 +24,7 @@ _STATES_PER_REMAINDER = 20  # one for each digit
 _STATES_PER_COUNTED_CHARACTER = 12  # one for each way to be inside a character or an escape
 _STATES_PER_PATTERN_CHARACTER = 3
 _BYTES_PER_PAIR_OF_PROPERTIES = 200  # after each, the parser lists all that may follow
-_BYTES_PER_CHOICE = 250_000  # it lists each too, before every item of a long array
+_BYTES_PER_CHOICE = 350_000  # it lists each too, before every item of a long array
 _USUAL_CHOICES = 50  # that the memory of every grammar has room for
 _REPEATS = re.compile(r"([0-9]{1,9}),?\}")
 
