@@ -9,7 +9,7 @@ from typing import Any
 from ouzel.protocols import Body
 from ouzel.protocols.encoding import Json
 
-_SCHEMAS = ("schema", "parameters", "guided_json")
+_SCHEMAS = ("schema", "parameters")
 _SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
 _INSTANCES = ("const", "default", "enum", "examples")  # in a schema: data, where null is a value
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")

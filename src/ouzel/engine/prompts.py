@@ -71,10 +71,10 @@ class Prompts:
             with sandbox.clock_at(request.now):
                 prompt = self._chat(request, toolbox)
         elif request.think is not None or toolbox.tools or request.template_variables:
-            what = "think needs" if request.think is not None else "tools need"
-            what = (
-                f"{min(request.template_variables)} needs" if request.template_variables else what
-            )
+            if request.template_variables:
+                what = f"{min(request.template_variables)} needs"
+            else:
+                what = "tools need" if request.think is None else "think needs"
             raise RequestError(f"{what} the chat template; give messages, not a raw prompt")
         else:
             prompt = self.raw(request.prompt, request.schema)

@@ -58,8 +58,9 @@ class Recommended:
     def options(self, given: Mapping[str, Any], chat_prompt: Sequence[int] | None) -> Options:
         """A request's own options, and the model's for those that it leaves out."""
         own = Options(rules=self._rules).updated(self._in_files)
-        if own.updated(given).temperature == 0:  # the publisher's are for sampling
-            return own.updated(given)
+        asked = own.updated(given)
+        if asked.temperature == 0:  # the publisher's are for sampling
+            return asked
         if self._unthinking and self._turns_thinking_off(chat_prompt or ()):
             return own.updated(self._unthinking).updated(given)  # the files' are for thinking
         return own.updated({**self._usual, **self._in_files}).updated(given)

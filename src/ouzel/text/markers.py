@@ -13,8 +13,13 @@ from itertools import pairwise
 import tokenizers
 from tokenizers import normalizers
 
-# Digits survive a template's `tojson`, `upper` and `trim`; random ones are in no real text.
-WEDGE = f"{secrets.randbelow(10**20):020}"
+
+def sentinel() -> str:
+    """Random digits: they are in no real text, and survive `tojson`, `upper` and `trim`."""
+    return f"{secrets.randbelow(10**20):020}"
+
+
+WEDGE = sentinel()
 
 # Tokens such as </think> are seldom flagged as special. Nor are DeepSeek's DSML between wide bars,
 # and its starts of tags, such as "<dsml:". Other added tokens are words or spaces.

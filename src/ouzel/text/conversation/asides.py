@@ -5,11 +5,10 @@ reasoning. Qwen's do not count a turn that looks like a tool's result. So it is 
 the template, and `undress` takes that off in the prompt.
 """
 
-import secrets
-
+from ouzel.text.markers import sentinel
 from ouzel.text.messages import Message
 
-_FENCE = f"{secrets.randbelow(10**20):020}"  # in no real text
+_FENCE = sentinel()
 _START, _END = f"<tool_response>{_FENCE}", f"{_FENCE}</tool_response>"
 
 

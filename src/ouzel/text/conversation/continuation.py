@@ -1,15 +1,15 @@
 """Continuing the assistant's last turn: the prompt then ends where that turn's text does."""
 
-import secrets
 from typing import Literal, NamedTuple
 
 from ouzel.errors import RequestError
 from ouzel.formats import quote
+from ouzel.text.markers import sentinel
 from ouzel.text.messages import Message
 
 Field = Literal["content", "reasoning_content"]
 
-_CUT = f"{secrets.randbelow(10**20):020}"  # in no real text
+_CUT = sentinel()
 
 
 class Ending(NamedTuple):

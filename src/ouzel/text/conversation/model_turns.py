@@ -5,17 +5,17 @@ nowhere to go on. So the text travels in the name of the first call, and `mend` 
 """
 
 import re
-import secrets
 from typing import Any
 
 from ouzel.text.conversation.history import paragraphs
+from ouzel.text.markers import sentinel
 from ouzel.text.messages import Message
 
 CALL_START = "<|tool_call>call:"
 
 _RESULT_CLOSER = "<tool_response|>"
 _REASONING_CLOSER = "<channel|>"
-_FENCE = f"{secrets.randbelow(10**20):020}"  # in no real text
+_FENCE = sentinel()
 FENCED = f"{_FENCE}(.*?){_FENCE}"  # a pattern for the text that a name carries
 _FENCED_TEXT = re.compile(f"({re.escape(CALL_START)}){FENCED}", re.DOTALL)
 
