@@ -38,15 +38,6 @@ class Puppet:
 def write_model(folder, family, ending=""):
     """A tiny model with a family's markers, whose chat prompts end with `ending`."""
     markers = MARKERS[family]
-
-    def widen(tensors):
-        rows = tiny.random_weights("F32", (257 + len(markers), 256), np.random.default_rng(0))
-        tensors["token_embd.weight"] = ("F32", rows.view(np.float32))
-
     turns = "{% for m in messages %}{{ m.content }}" + markers[0] + "{% endfor %}"
-    keys = {
-        "tokenizer.ggml.tokens": [*tiny.ALPHABET, *markers, "~~"],
-        "tokenizer.ggml.token_type": [1] * 256 + [4] * len(markers) + [1],
-        "tokenizer.chat_template": f"{{# {CUES.get(family)} #}}{turns}{{{{ {ending!r} }}}}",
-    }
-    return tiny.write_gguf(folder / "tiny.gguf", ["Q8_0"], layers=1, keys=keys, edit=widen)
+    template = f"{{# {CUES.get(family)} #}}{turns}{{{{ {ending!r} }}}}"
+    return tiny.write_with_markers(folder / "tiny.gguf", markers, template)

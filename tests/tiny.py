@@ -154,3 +154,18 @@ def write_gguf(path, types, *, layers=3, experts=8, tied=True, keys=None, edit=N
     writer.write_tensors_to_file()
     writer.close()
     return min(path.parent.glob(f"{path.stem}*.gguf"))
+
+
+def write_with_markers(path, markers, template, keys=None):
+    """A model of one layer, in which a token is a byte or a marker."""
+
+    def widen(tensors):
+        rows = random_weights("F32", (257 + len(markers), 256), np.random.default_rng(0))
+        tensors["token_embd.weight"] = ("F32", rows.view(np.float32))
+
+    text_keys = {
+        "tokenizer.ggml.tokens": [*ALPHABET, *markers, "~~"],
+        "tokenizer.ggml.token_type": [1] * 256 + [4] * len(markers) + [1],
+        "tokenizer.chat_template": template,
+    }
+    return write_gguf(path, ["Q8_0"], layers=1, keys=text_keys | (keys or {}), edit=widen)

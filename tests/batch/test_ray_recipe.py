@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from importlib import import_module
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -10,7 +11,8 @@ import pytest
 
 
 def test_the_recipe_keeps_ray_from_asking_the_clouds(tmp_path, monkeypatch):
-    usage = pytest.importorskip("ray._common.usage.usage_lib")
+    pytest.importorskip("ray")
+    usage = import_module("ray._common.usage.usage_lib")  # if Ray moves it, the test must fail
     monkeypatch.setattr(usage, "get_cloud_from_metadata_requests", asking := Mock())
     manual = (Path(__file__).parents[2] / "docs/batch.md").read_text()
     before_start = re.search(r"(?s)pip install '\.\[ray\]'.*?\n(.*?)ray start --head", manual)[1]

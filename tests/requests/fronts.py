@@ -3,7 +3,6 @@
 import json
 from contextlib import suppress
 
-import numpy as np
 from click.testing import CliRunner
 
 import ouzel
@@ -16,20 +15,10 @@ SUBMITTED = "the prompt reached the engine"
 
 
 def write_model(path, template, markers):
-    """A token is a byte or a marker."""
-
-    def widen(tensors):
-        rows = tiny.random_weights("F32", (257 + len(markers), 256), np.random.default_rng(0))
-        tensors["token_embd.weight"] = ("F32", rows.view(np.float32))
-
-    keys = {
-        "tokenizer.ggml.tokens": [*tiny.ALPHABET, *markers, "~~"],
-        "tokenizer.ggml.token_type": [1] * 256 + [4] * len(markers) + [1],
-        "tokenizer.chat_template": template,
-    }
+    keys = {}
     if "<bos>" in markers:
         keys["tokenizer.ggml.bos_token_id"] = 256 + markers.index("<bos>")
-    return tiny.write_gguf(path, ["Q8_0"], layers=1, keys=keys, edit=widen)
+    return tiny.write_with_markers(path, markers, template, keys)
 
 
 class Fronts:

@@ -14,7 +14,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import jinja2.sandbox
-import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -212,17 +211,8 @@ def puppet(request, tmp_path, monkeypatch):
     """A tiny model with a family's markers and template, which thinks and then says its lines."""
     family, style, _ = TEMPLATES[request.param]
     markers, source = MARKERS[family], read_source(request.param)
-
-    def widen(tensors):
-        rows = tiny.random_weights("F32", (257 + len(markers), 256), np.random.default_rng(0))
-        tensors["token_embd.weight"] = ("F32", rows.view(np.float32))
-
-    keys = {
-        "tokenizer.ggml.tokens": [*tiny.ALPHABET, *markers, "~~"],
-        "tokenizer.ggml.token_type": [1] * 256 + [4] * len(markers) + [1],
-        "tokenizer.chat_template": None if request.param == "deepseek-v4" else source,
-    }
-    path = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q8_0"], layers=1, keys=keys, edit=widen)
+    template = None if request.param == "deepseek-v4" else source
+    path = tiny.write_with_markers(tmp_path / "tiny.gguf", markers, template)
     tokenizer, strings = load_tokenizer(open_checkpoint(path)), Puppet(monkeypatch)
     unprefixed = SimpleNamespace(encode=lambda text: encode(tokenizer, text))
     opened = Chat(source, tokenizer).text([ASK], enable_thinking=True, thinking=True)

@@ -55,10 +55,9 @@ def test_a_tool_loop_runs_for_several_turns(server, complete):
     assert (first["content"], first["reasoning_content"]) == ("And", "Both.")
     assert [made["id"] for made in first["tool_calls"]] == [r["tool_call_id"] for r in results]
     assert (second["content"], second.get("reasoning_content")) == ("", None)
-    assert (
-        second["tool_calls"][0]["function"].items()
-        >= {"name": "weather", "arguments": "{}"}.items()
-    )
+    function = second["tool_calls"][0]["function"]
+    assert function.pop("parsed_arguments", None) is None  # the SDK adds it to a streamed call
+    assert function == {"name": "weather", "arguments": "{}"}
     assert [tool["function"] for tool in server.service.last.tools] == [TOOLS[0]["function"]]
 
 
