@@ -22,8 +22,8 @@ from benchmarks.budgets.anatomy import read_anatomy
 from benchmarks.speed.peer import Flags, combinations
 from benchmarks.twin.folder import TwinFolder
 from ouzel.api import counters_of
-from ouzel.bench.child import Child
-from ouzel.bench.settings import SAMPLING
+from ouzel.diagnostics.bench.child import Child
+from ouzel.diagnostics.bench.settings import SAMPLING
 from ouzel.memory.limits import default_threads
 from ouzel.memory.sizes import format_size, parse_size
 

@@ -20,11 +20,11 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks.targets import finish, show
-from ouzel.bench.child import Child
-from ouzel.bench.probe import Probe
-from ouzel.bench.results import Machine, Run
-from ouzel.bench.session import Session
-from ouzel.bench.settings import Loading, Workload
+from ouzel.diagnostics.bench.child import Child
+from ouzel.diagnostics.bench.probe import Probe
+from ouzel.diagnostics.bench.results import Machine, Run
+from ouzel.diagnostics.bench.session import Session
+from ouzel.diagnostics.bench.settings import Loading, Workload
 from ouzel.memory.limits import default_threads
 
 GIB = 1 << 30

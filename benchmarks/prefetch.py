@@ -12,8 +12,8 @@ import numpy as np
 import ouzel
 from benchmarks import granite, targets
 from ouzel.api import counters_of
-from ouzel.bench.child import Child
-from ouzel.bench.settings import SAMPLING
+from ouzel.diagnostics.bench.child import Child
+from ouzel.diagnostics.bench.settings import SAMPLING
 from ouzel.models import registry
 
 BUDGETS = ("320MiB", "512MiB")

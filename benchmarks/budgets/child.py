@@ -15,7 +15,7 @@ import numpy as np
 
 import ouzel
 from ouzel.api import counters_of
-from ouzel.bench.settings import SAMPLING
+from ouzel.diagnostics.bench.settings import SAMPLING
 
 Result = dict[str, Any]
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from benchmarks.replay.policies import Policy, Scores
 from benchmarks.replay.traces import Step, Trace
-from ouzel.engine.tracing.replay import Pool
+from ouzel.diagnostics.replay import Pool
 
 Ids = NDArray[np.int32]
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from benchmarks.budgets.anatomy import read_anatomy
 from benchmarks.speed.work import Work
 from ouzel import OuzelError
-from ouzel.bench.budgets import resident_budget
-from ouzel.bench.child import Child
-from ouzel.bench.probe import Probe
-from ouzel.bench.results import Machine, Run
-from ouzel.bench.session import Session
-from ouzel.bench.settings import Loading, Workload
+from ouzel.diagnostics.bench.budgets import resident_budget
+from ouzel.diagnostics.bench.child import Child
+from ouzel.diagnostics.bench.probe import Probe
+from ouzel.diagnostics.bench.results import Machine, Run
+from ouzel.diagnostics.bench.session import Session
+from ouzel.diagnostics.bench.settings import Loading, Workload
 from ouzel.memory.sizes import parse_size
 
 _PROCESS_BYTES = 768 << 20  # ample for the interpreter, a tokenizer and any row's state

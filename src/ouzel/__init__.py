@@ -14,7 +14,9 @@ from ouzel.errors import (
 )
 
 if TYPE_CHECKING:
-    from ouzel.api import Answer, Logprob, Model, Piece, Stats, ToolCall, load
+    from ouzel.api import Model, load
+    from ouzel.engine import Answer, Logprob, Piece, Stats
+    from ouzel.text.tools import ToolCall
 
 __all__ = [
     "Answer", "BudgetError", "ContextError", "Logprob", "Model", "ModelChangedError", "ModelError",

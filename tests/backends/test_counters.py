@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from ouzel.engine.bandwidth import disk_bandwidth, ram_bandwidth
+from ouzel.diagnostics.bandwidth import disk_bandwidth, ram_bandwidth
 from ouzel.formats import open_checkpoint
 from ouzel.graph import nodes
 from ouzel.models import record_model

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from ouzel import _native
+from ouzel.backends.cuda import NoGpuError
 from ouzel.engine import opening
-from ouzel.engine.devices import NoGpuError
 from tests.batch.files import read_lines, text_of, write_lines
 
 SAMPLED = ("--temperature=3", "--seed=5", "--ignore-eos")

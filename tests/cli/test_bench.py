@@ -7,10 +7,10 @@ import sys
 import gguf
 import pytest
 
-from ouzel.bench.child import Child
-from ouzel.bench.probe import Probe
-from ouzel.bench.settings import Loading
 from ouzel.cli import main
+from ouzel.diagnostics.bench.child import Child
+from ouzel.diagnostics.bench.probe import Probe
+from ouzel.diagnostics.bench.settings import Loading
 from tests import tiny
 
 SHORT = ("--prompt-tokens=20", "--warmup-tokens=3", "--decode-tokens=9", "--threads=1")

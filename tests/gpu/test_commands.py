@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from ouzel.backends.cuda import device
-from ouzel.bench.planning.gpu_estimator import GpuEstimator
-from ouzel.doctor import gpu as doctor
-from ouzel.doctor.kernels import Verdict
+from ouzel.diagnostics.doctor import gpu as doctor
+from ouzel.diagnostics.doctor.kernels import Verdict
+from ouzel.diagnostics.plan.gpu_estimator import GpuEstimator
 from ouzel.engine.opening import prepare
 from ouzel.engine.settings import make_settings
 from ouzel.formats import open_checkpoint

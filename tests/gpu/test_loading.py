@@ -9,7 +9,7 @@ import pytest
 import ouzel
 from ouzel.backends.cuda import compiling, device
 from ouzel.engine import opening
-from ouzel.engine.tracing import read_trace
+from ouzel.tracing import read_trace
 from tests import tiny
 from tests.families import FAMILIES, case, folders
 

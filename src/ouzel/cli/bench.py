@@ -13,7 +13,7 @@ from ouzel.cli.options import MODEL_HELP, machine_options
 from ouzel.errors import RequestError
 
 if TYPE_CHECKING:
-    from ouzel.bench.results import Report
+    from ouzel.diagnostics.bench.results import Report
 
 _MOST_MINUTES = 24 * 60
 
@@ -50,11 +50,11 @@ def bench(
 
     With --trace, report on the routes that a command has recorded; that needs no MODEL.
     """
-    from ouzel.bench.routes import analyse
-    from ouzel.bench.routes_table import format_routes
-    from ouzel.bench.table import format_report
-    from ouzel.engine.tracing import read_trace
+    from ouzel.diagnostics.bench.routes import analyse
+    from ouzel.diagnostics.bench.routes_table import format_routes
+    from ouzel.diagnostics.bench.table import format_report
     from ouzel.memory.sizes import parse_size
+    from ouzel.tracing import read_trace
 
     budgets = list({parse_size(size) for size in memory})
     if trace is not None:
@@ -85,9 +85,9 @@ def _measure(
     minutes: float | None,
     **options: Any,
 ) -> "Report":
-    from ouzel.bench.measuring import measure
-    from ouzel.bench.settings import Loading, Workload
     from ouzel.cli.fetching import fetch
+    from ouzel.diagnostics.bench.measuring import measure
+    from ouzel.diagnostics.bench.settings import Loading, Workload
     from ouzel.engine.settings import make_settings
 
     device, gpu_memory, kv_type = map(options.pop, ("device", "gpu_memory", "kv_type"))

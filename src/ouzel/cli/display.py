@@ -9,7 +9,8 @@ from typing import Any, Protocol
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from ouzel.api import Answer, Messages, Model, Piece, Stats
+from ouzel.api import Messages, Model
+from ouzel.engine import Answer, Piece, Stats
 from ouzel.engine.results import join_pieces
 from ouzel.memory.sizes import format_size
 

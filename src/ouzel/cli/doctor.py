@@ -15,7 +15,7 @@ def doctor(path: str | None, as_json: bool) -> None:
     PATH is a model, or a folder for models, whose drive is measured. Default: the Hugging Face
     cache. The exit status is 1 only if the kernels of the CPU or the GPU are broken.
     """
-    from ouzel.doctor import examine, format_block, to_json
+    from ouzel.diagnostics.doctor import examine, format_block, to_json
 
     if sys.stderr.isatty():
         click.echo(

@@ -22,7 +22,7 @@ def plan(model: str, as_json: bool, **options: Any) -> None:
 
     It loads no weights. Of a model that is not downloaded, it fetches only the headers.
     """
-    from ouzel.bench.planning import format_outlook, survey
+    from ouzel.diagnostics.plan import format_outlook, survey
     from ouzel.engine.settings import make_settings
     from ouzel.hub import outline
 

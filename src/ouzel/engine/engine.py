@@ -25,7 +25,6 @@ from ouzel.engine.scheduler import Scheduler
 from ouzel.engine.sequence import Sequence
 from ouzel.engine.speculation import DraftSource, write_drafts
 from ouzel.engine.state import State
-from ouzel.engine.tracing import Recorder
 from ouzel.errors import BudgetError, OuzelError
 from ouzel.graph import Floats
 from ouzel.memory import Ledger, Plan, StepSize
@@ -33,6 +32,7 @@ from ouzel.memory.arrays import step_array
 from ouzel.memory.process import release_free_memory
 from ouzel.memory.sizes import format_size
 from ouzel.text import Tokenizer
+from ouzel.tracing import Recorder
 
 _GLANCE_SECONDS = 0.01  # how often a thread looks for its tokens while another runs steps
 _NOTABLE_BYTES = 1 << 30  # of weights to load: enough of a wait to explain

@@ -21,7 +21,6 @@ from ouzel.engine.recommended import Recommended
 from ouzel.engine.request import Request
 from ouzel.engine.settings import Settings
 from ouzel.engine.speculation import DraftSource
-from ouzel.engine.tracing import RECORDER_BYTES
 from ouzel.errors import BudgetError, OuzelError
 from ouzel.formats import Checkpoint, LocalFile, Source, open_checkpoint
 from ouzel.graph import Program
@@ -37,6 +36,7 @@ from ouzel.memory.process import (
 from ouzel.memory.sizes import format_size
 from ouzel.models import record_model
 from ouzel.text import ChatTemplate, Tokenizer, load_template, load_tokenizer
+from ouzel.tracing import RECORDER_BYTES
 
 HEAP_BYTES = 10 << 20  # that the plan sets aside for work on text; more has to be borrowed
 

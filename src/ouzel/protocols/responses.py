@@ -10,13 +10,7 @@ from ouzel.engine.request import Request
 from ouzel.protocols.conversation import ConversationBody, Turn, tool_call
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import bad_field
-from ouzel.protocols.openai_tools import (
-    UNWRAPPED,
-    Choice,
-    Named,
-    ToolChoice,
-    full_name,
-)
+from ouzel.protocols.openai_tools import UNWRAPPED, Choice, Named, ToolChoice, full_name
 from ouzel.protocols.reply import Reply
 from ouzel.protocols.responses_reply import CUSTOM_ARGUMENT, ResponsesReply, Target
 from ouzel.protocols.shapes import PLAIN_TEXT, Format, Many, Shape, TopCount, Verbatim, or_string

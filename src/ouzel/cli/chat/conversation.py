@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ouzel.api import Answer
 from ouzel.cli import display
+from ouzel.engine import Answer
 from ouzel.errors import BudgetError, ContextError
 
 Message = dict[str, str]

@@ -1,0 +1,1 @@
+"""`ouzel doctor`, `bench` and `plan`, and the probes with which they measure a machine."""

@@ -1,0 +1,145 @@
+"""A model that is loaded at one budget and timed, token by token. It is meant for a `Child`."""
+
+import logging
+import time
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import count, islice
+
+from ouzel.api import Model, counters_of, keep_one_prompt, load
+from ouzel.backends.cuda import find_gpu
+from ouzel.diagnostics.bench.results import Interval, Machine, Prompt, Run
+from ouzel.diagnostics.bench.settings import SAMPLING, Loading, Workload
+from ouzel.diagnostics.bench.tally import Tally
+from ouzel.diagnostics.bench.text import prompt_ids
+from ouzel.engine import Counters, Stats
+from ouzel.memory.process import peak_resident_bytes
+
+_NOTICE_SECONDS = 10
+
+_log = logging.getLogger("ouzel")
+
+
+def open_at(loading: Loading, budget_bytes: int) -> Model:
+    return load(
+        loading.path,
+        memory=budget_bytes,
+        context=loading.context,
+        threads=loading.threads,
+        device=loading.device,
+        gpu_memory=loading.gpu_memory,
+        kv_type=loading.kv_type,
+        mirror=loading.mirrors,
+        trace=loading.trace,
+        speculate="off",  # the limit is that of one token a step
+    )
+
+
+class Session:
+    def __init__(self, loading: Loading, budget_bytes: int) -> None:
+        began = time.perf_counter()
+        self._model = open_at(loading, budget_bytes)
+        keep_one_prompt(self._model)
+        self._load_seconds = time.perf_counter() - began
+        self._stats: Stats | None = None  # of the last answer that ended
+        self._notice_due = 0.0
+        self._peak_gpu_bytes = 0
+
+    def measure(self, workload: Workload, machine: Machine, prompt: Sequence[int] = ()) -> Run:
+        """Without the ids of a `prompt`, it is real text."""
+        ids = prompt or prompt_ids(self._model.tokenizer, workload.prompt_tokens)
+        tally = Tally(machine)
+        with closing(self._tokens(ids, workload.answer_tokens, workload.seed)) as tokens:
+            first_seconds, _ = next(tokens)
+            self._sample_gpu_peak()
+            for seconds, cost in islice(tokens, workload.warmup_tokens, None):
+                tally.add(seconds, cost)
+                self._notice("decoding", tally.tokens, workload.decode_tokens)
+        assert self._stats is not None
+        new_tokens = self._stats.prompt_tokens - self._stats.cached_tokens
+        return Run(
+            budget_bytes=self._model.budget_bytes,
+            gpu_budget_bytes=self._model.gpu_budget_bytes,
+            backend=self._stats.backend,
+            load_seconds=self._load_seconds,
+            first_token_seconds=first_seconds,
+            peak_memory_bytes=peak_resident_bytes(),
+            peak_gpu_memory_bytes=self._sample_gpu_peak(),
+            prompt=Prompt(
+                tokens=new_tokens,
+                tokens_per_second=new_tokens / self._stats.prompt_seconds,
+                disk_bytes=self._stats.prompt_disk_bytes,
+                link_bytes=self._stats.prompt_link_bytes,
+            ),
+            decode=tally.result(),
+        )
+
+    def endure(
+        self, workload: Workload, machine: Machine, seconds: float, interval_count: int
+    ) -> tuple[Run, list[Interval]]:
+        """The run's decoding is that of all the intervals. The warm-up comes before them."""
+        first = self.measure(
+            replace(workload, warmup_tokens=0, decode_tokens=workload.warmup_tokens or 1), machine
+        )
+        began, step = time.perf_counter(), seconds / interval_count
+        whole, part, intervals, due = Tally(machine), Tally(machine), [], step
+        with closing(self._endless_tokens(workload)) as tokens:
+            for token in tokens:
+                whole.add(*token)
+                part.add(*token)
+                if (elapsed := time.perf_counter() - began) >= min(due, seconds):
+                    intervals.append(Interval(end_seconds=elapsed, decode=part.result()))
+                    speed = intervals[-1].decode.tokens_per_second
+                    _log.info("  %.0f of %.0f s: %.2f tokens/s", elapsed, seconds, speed)
+                    if elapsed >= seconds:
+                        break
+                    part, due = Tally(machine), (elapsed // step + 1) * step
+        run = replace(
+            first,
+            decode=whole.result(),
+            peak_memory_bytes=peak_resident_bytes(),
+            peak_gpu_memory_bytes=self._sample_gpu_peak(),
+        )
+        return run, intervals
+
+    def close(self) -> None:
+        self._model.close()
+
+    def _sample_gpu_peak(self) -> int | None:
+        """The most that any look has found, as the driver keeps no peak."""
+        if self._model.gpu_budget_bytes:
+            self._peak_gpu_bytes = max(self._peak_gpu_bytes, find_gpu().used_bytes() or 0)
+        return self._peak_gpu_bytes or None
+
+    def _endless_tokens(self, workload: Workload) -> Generator[tuple[float, Counters], None, None]:
+        """Answer after answer, since a context that kept growing would look like throttling."""
+        ids = prompt_ids(self._model.tokenizer, workload.prompt_tokens)
+        for seed in count(workload.seed + 1):
+            with closing(self._tokens(ids, workload.answer_tokens, seed % 2**64)) as tokens:
+                yield from islice(tokens, 1, None)
+
+    def _tokens(
+        self, prompt: Sequence[int], tokens: int, seed: int
+    ) -> Generator[tuple[float, Counters], None, None]:
+        """The seconds and the cost of each. The first token bears those of the prompt."""
+        self._notice_due = time.monotonic() + _NOTICE_SECONDS
+        before, began = counters_of(self._model), time.perf_counter()
+        stream = self._model.stream(
+            prompt,
+            max_tokens=tokens,
+            seed=seed,
+            progress=lambda done, total: self._notice("reading the prompt", done, total),
+            **SAMPLING,
+        )
+        with closing(stream):
+            for piece in stream:
+                after, now = counters_of(self._model), time.perf_counter()
+                self._stats = piece.stats or self._stats
+                yield now - began, after.since(before)
+                before, began = after, time.perf_counter()  # without the caller's own work
+
+    def _notice(self, work: str, done: int, total: int) -> None:
+        if time.monotonic() >= self._notice_due:
+            self._notice_due = time.monotonic() + _NOTICE_SECONDS
+            _log.info("  %s: %d of %d tokens", work, done, total)

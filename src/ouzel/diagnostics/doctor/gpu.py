@@ -1,0 +1,117 @@
+"""The GPUs that are present, and whether Ouzel would compute on one."""
+
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ouzel.diagnostics.doctor.cpu import cpu_name
+from ouzel.diagnostics.doctor.finding import Finding
+from ouzel.diagnostics.doctor.kernels import Verdict, check_gpu_kernels
+from ouzel.errors import OuzelError
+from ouzel.memory.sizes import format_size
+
+_PATIENCE_SECONDS = 10
+_QUERY = ("--query-gpu=name,memory.total,driver_version", "--format=csv,noheader")
+_SLOW_LINK_BYTES_PER_SECOND = 5e9  # four lanes of PCIe 3.0 give less, and eight give more
+
+
+@dataclass(frozen=True, kw_only=True)
+class Card:
+    """The one that Ouzel takes."""
+
+    name: str
+    compute_capability: str
+    free_bytes: int
+    total_bytes: int
+    link_bytes_per_second: float
+    memory_bytes_per_second: float
+
+
+@dataclass(frozen=True)
+class Gpus(Finding):
+    devices: list[str]
+    is_used: bool = False
+    reason: str | None = None  # why not
+    card: Card | None = None
+    kernels: Verdict | None = None
+
+    @property
+    def is_broken(self) -> bool:
+        return bool(self.kernels and self.kernels.failures)
+
+    def describe(self) -> Iterator[str]:
+        yield from self.devices or ([] if self.card else ["no NVIDIA or Apple GPU found"])
+        if self.reason:
+            yield f"Ouzel computes on the CPU, as {self.reason}"
+        if card := self.card:
+            lead = "Ouzel computes on the " if self.is_used else ""
+            yield f"{lead}{card.name}, compute capability {card.compute_capability}"
+            yield (
+                f"{format_size(card.free_bytes)} free of {format_size(card.total_bytes)}; "
+                f"memory {card.memory_bytes_per_second / 1e9:,.0f} GB/s, "
+                f"link {card.link_bytes_per_second / 1e9:.1f} GB/s"
+            )
+        if self.kernels:
+            yield f"kernels: {self.kernels}"
+
+    def advise(self) -> Iterator[str]:
+        if self.is_broken:
+            yield "Answers from the GPU may be wrong. Use --device cpu, and report this block."
+        elif self.reason and (self.devices or self.card) and sys.platform != "darwin":
+            yield f"The GPU is idle, as {self.reason}."
+        elif self.card and self.card.link_bytes_per_second < _SLOW_LINK_BYTES_PER_SECOND:
+            yield (
+                "The link to the GPU is slow, and every expert that is not there must cross it. "
+                "Move the card to a slot with more lanes, or compare `ouzel bench --device cpu`."
+            )
+
+
+def check_gpu() -> Gpus:
+    from ouzel.backends.cuda import NoGpuError
+
+    card = None
+    try:
+        card = _measure_card()
+        found = Gpus([], is_used=True, card=card, kernels=check_gpu_kernels())
+    except NoGpuError as error:
+        found = Gpus([], reason=str(error), card=card)
+    try:
+        return replace(found, devices=_list_devices())
+    except OuzelError as error:
+        if card:
+            return found
+        raise OuzelError(f"{error}; Ouzel computes on the CPU, as {found.reason}") from None
+
+
+def _measure_card() -> Card:
+    from ouzel.backends.cuda import find_gpu
+
+    gpu = find_gpu()
+    free_bytes = min(gpu.total_bytes, gpu.held_bytes() + gpu.free_bytes)  # once we have left
+    link, memory = gpu.bandwidths()
+    return Card(
+        name=gpu.name,
+        compute_capability=f"{gpu.capability / 10:.1f}",
+        free_bytes=free_bytes,
+        total_bytes=gpu.total_bytes,
+        link_bytes_per_second=link,
+        memory_bytes_per_second=memory,
+    )
+
+
+def _list_devices() -> list[str]:
+    if sys.platform == "darwin" and (chip := cpu_name()).startswith("Apple"):
+        return [f"{chip}, which shares the CPU's memory"]
+    if not (tool := shutil.which("nvidia-smi")):
+        return []
+    answer = subprocess.run(
+        [tool, *_QUERY], capture_output=True, errors="replace", timeout=_PATIENCE_SECONDS
+    )
+    if answer.returncode:
+        cause = (answer.stdout + answer.stderr).strip().partition("\n")[0] or "no message"
+        raise OuzelError(f"nvidia-smi failed ({cause})")
+    rows = re.findall(r"^(.+), (.+), (.+)$", answer.stdout, re.M)
+    return [f"{name}, {memory}, driver {driver}" for name, memory, driver in rows]

@@ -1,0 +1,137 @@
+"""Whether the native kernels agree with NumPy. Each set runs in a process that may crash."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from ouzel.diagnostics.doctor.finding import Finding
+from ouzel.errors import OuzelError
+
+_PATIENCE_SECONDS = 120
+_GPU_PATIENCE_SECONDS = 600  # its kernels are compiled first
+_NAMES_SHOWN = 8
+_CRASH_SIGNALS = ("SIGILL", "SIGSEGV", "SIGBUS", "SIGFPE", "SIGABRT", "SIGTRAP")
+_WINDOWS_CRASHES = 0xC0000000  # exit statuses from here on are the codes of exceptions
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Of one instruction set, or of the GPU."""
+
+    checks: int
+    failures: list[str]
+
+    def __str__(self) -> str:
+        if not self.failures:
+            return f"all {self.checks} checks agree with NumPy"
+        names = self.failures[:_NAMES_SHOWN] + ["..."] * (len(self.failures) > _NAMES_SHOWN)
+        return f"{len(self.failures)} of {self.checks} checks FAILED: {', '.join(names)}"
+
+
+@dataclass(frozen=True)
+class Kernels(Finding):
+    chosen: str
+    sets: dict[str, Verdict]  # the best first
+
+    @property
+    def is_broken(self) -> bool:
+        return any(verdict.failures for verdict in self.sets.values())
+
+    def describe(self) -> Iterator[str]:
+        for name, verdict in self.sets.items():
+            yield f"{name}{' (in use)' if name == self.chosen else ''}: {verdict}"
+
+    def advise(self) -> Iterator[str]:
+        best = next(iter(self.sets))
+        sound = [name for name, verdict in self.sets.items() if not verdict.failures]
+        if self.chosen not in self.sets:
+            yield f"OUZEL_KERNELS names {self.chosen}, which this CPU cannot run. Unset it."
+        if not sound:
+            yield "No kernels are right on this CPU. Trust no answer, and report this block."
+        elif self.is_broken and self.chosen not in sound:
+            yield f"Answers may be wrong. Set OUZEL_KERNELS={sound[0]}, and report this block."
+        elif self.is_broken:
+            yield f"Keep to the {self.chosen} kernels, which are right, and report this block."
+        elif best == "portable":
+            yield (
+                "Only the portable kernels run here, and they are slow. The others need AVX2 with "
+                "FMA, or Arm's dot products. In a virtual machine, pass the host's CPU type on."
+            )
+        elif self.chosen in sound[1:]:
+            yield f"OUZEL_KERNELS chooses {self.chosen}. Unset it to get {best}."
+
+
+@dataclass(frozen=True)
+class MissingCore(Finding):
+    error: str
+
+    @property
+    def is_broken(self) -> bool:
+        return True
+
+    def describe(self) -> Iterator[str]:
+        yield f"FAILED to load: {self.error}"
+
+    def advise(self) -> Iterator[str]:
+        yield "No model can run without the native core. Install Ouzel again, for this Python."
+
+
+def check_kernels() -> Kernels | MissingCore:
+    try:
+        from ouzel.diagnostics.kernel_checks import instruction_sets
+    except ImportError as error:
+        return MissingCore(str(error))
+
+    names = instruction_sets()
+    with ThreadPoolExecutor(len(names)) as pool:
+        sets = dict(zip(names, pool.map(_check_set, names), strict=True))
+    return Kernels(os.environ.get("OUZEL_KERNELS") or names[0], sets)
+
+
+def check_gpu_kernels() -> Verdict:
+    from ouzel.backends.cuda import NoGpuError
+    from ouzel.diagnostics.kernel_checks import NO_GPU_STATUS
+
+    child = _run_checks(["cuda"], {}, _GPU_PATIENCE_SECONDS)
+    if child.returncode == NO_GPU_STATUS:
+        raise NoGpuError(child.stderr.strip().rpartition("\n")[2])
+    return _verdict("GPU", child)
+
+
+def _check_set(name: str) -> Verdict:
+    return _verdict(name, _run_checks([], {"OUZEL_KERNELS": name}, _PATIENCE_SECONDS))
+
+
+def _run_checks(
+    arguments: list[str], variables: dict[str, str], seconds: float
+) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [sys.executable, "-P", "-m", "ouzel.diagnostics.kernel_checks", *arguments],
+        # NumPy's threads would spin, and cost far more than they gain on such small matrices.
+        env=os.environ | variables | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        errors="replace",
+        timeout=seconds,
+    )
+
+
+def _verdict(name: str, child: subprocess.CompletedProcess[str]) -> Verdict:
+    lines = [line.split("\t") for line in child.stdout.splitlines() if "\t" in line]
+    failures = [check for check, verdict in lines if verdict == "differs"]
+    if crash := _crash(child.returncode):
+        failures.insert(0, f"{lines[-1][0] if lines else 'starting'} ({crash})")
+    elif child.returncode and not failures:  # such as a full disk, which says nothing of kernels
+        causes = child.stderr.strip().splitlines() or [f"status {child.returncode}"]
+        raise OuzelError(f"the check of the {name} kernels stopped: {causes[-1]}")
+    return Verdict(len(lines) or 1, failures)
+
+
+def _crash(status: int) -> str | None:
+    if status >= _WINDOWS_CRASHES:
+        return f"exception {status:#x}"
+    return next((name for name in _CRASH_SIGNALS if getattr(signal, name, None) == -status), None)

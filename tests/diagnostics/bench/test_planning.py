@@ -1,0 +1,86 @@
+import json
+from dataclasses import astuple
+from itertools import pairwise
+
+import pytest
+
+from ouzel.diagnostics.microbenchmarks import Arithmetic, Misses, time_arithmetic, time_misses
+from ouzel.diagnostics.plan.estimator import Estimator
+from ouzel.diagnostics.plan.picture import format_outlook
+from ouzel.diagnostics.plan.results import Estimate, Outlook
+from ouzel.engine import Settings
+from ouzel.engine.opening import prepare
+from ouzel.formats import open_checkpoint
+from ouzel.memory import make_plan
+from tests.families import FAMILIES, ONE_OF_EACH_KIND, case, folders
+
+SETTINGS = Settings(budget_bytes=None, context=None, threads=1, float32_state=False)
+
+
+@pytest.fixture(scope="module")
+def outlook(command, mixed_gguf):
+    figures = json.loads(command("plan", mixed_gguf, "--memory=300MiB", "--json").stdout)
+    estimates = [Estimate(**estimate) for estimate in figures.pop("estimates")]
+    return Outlook(**figures, estimates=estimates)
+
+
+def test_the_smallest_budget_works_and_the_peak_is_not_underestimated(outlook, command, mixed_gguf):
+    smallest = outlook.estimates[0]
+    assert smallest.budget_bytes == outlook.smallest_budget_bytes
+    flags = ("--raw", "--json", "--ignore-eos", "--max-tokens=128")
+    run = command("run", mixed_gguf, "a" * 128, *flags, f"--memory={smallest.budget_bytes}")
+    peak = json.loads(run.stdout)["stats"]["peak_memory_bytes"]
+    assert peak <= smallest.peak_memory_bytes < peak + (16 << 20)
+
+
+def test_the_picture_fits_a_terminal_and_marks_the_budget(outlook):
+    lines = format_outlook(outlook).splitlines()[1:]
+    assert max(map(len, lines)) <= 80
+    assert "Where 300 MiB would go:" in lines
+    assert sum(line.lstrip().startswith("> 300 MiB") for line in lines) == 1
+    assert f"--memory {outlook.smallest_budget_bytes >> 20}MiB" in lines[-1]
+
+
+def test_a_budget_that_run_would_refuse_is_refused(command, mixed_gguf):
+    result = command("plan", mixed_gguf, "--memory=10MiB")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "the smallest budget that works" in result.stderr
+
+
+@pytest.mark.parametrize("context", [1, 256, 5000])
+def test_more_memory_is_never_slower_and_no_estimate_passes_its_budget(mixed_gguf, context):
+    model = prepare(lambda: open_checkpoint(mixed_gguf), SETTINGS)
+    speeds = Arithmetic(byte=1e-10, byte_and_row=1e-11, other_ops=1e-4, other_ops_in_prompt=1e-5)
+    estimator, smallest = (
+        Estimator(
+            model.program, speeds, Misses(byte=1e-8, byte_in_fewest_slots=2e-8), 1e8, context
+        ),
+        model.needs.smallest_budget(context),
+    )
+    budgets = range(smallest - (2 << 20), smallest + (24 << 20), 1 << 20)
+    estimates = [estimator.estimate(make_plan(model.needs, n, context, 8192)) for n in budgets]
+    for less, more in pairwise(estimates):
+        assert less.decode_tokens_per_second <= more.decode_tokens_per_second
+        assert max(less.peak_memory_bytes, sum(less.memory.values())) <= less.budget_bytes
+    assert estimates[0].disk_bytes_per_token > estimates[-1].disk_bytes_per_token == 0
+
+
+def test_a_rehearsal_reads_nothing_of_the_model(mixed_gguf, tmp_path):
+    (copy := tmp_path / "copy.gguf").write_bytes(mixed_gguf.read_bytes())
+    program = prepare(lambda: open_checkpoint(copy), SETTINGS).program
+    copy.unlink()
+    assert sum(astuple(time_arithmetic(program, SETTINGS, 100))) > 0
+    assert time_misses(program, SETTINGS, stand_in=mixed_gguf).byte > 0
+
+
+@pytest.mark.parametrize(
+    "family", [case(name, name, name in ONE_OF_EACH_KIND) for name in FAMILIES]
+)
+def test_every_family_has_an_estimate(tmp_path, family):
+    folder = folders.write_published(tmp_path, FAMILIES[family])
+    model = prepare(lambda: open_checkpoint(folder), SETTINGS)
+    costs = time_arithmetic(model.program, SETTINGS, 70), time_misses(model.program, SETTINGS, None)
+    estimator = Estimator(model.program, *costs, 1e9, 70)
+    estimate = estimator.estimate(make_plan(model.needs, 1 << 40, 70, 70))
+    assert (estimate.hit_rate, estimate.disk_bytes_per_token) == (1, 0)
+    assert min(estimate.decode_tokens_per_second, estimate.prompt_tokens_per_second) > 0
