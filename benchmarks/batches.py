@@ -25,7 +25,7 @@ from ouzel.api import counters_of
 from ouzel.diagnostics.bench.child import Child
 from ouzel.diagnostics.bench.settings import SAMPLING
 from ouzel.memory.limits import default_threads
-from ouzel.memory.sizes import format_size, parse_size
+from ouzel.sizes import format_size, parse_size
 
 _Result = TypeVar("_Result")
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import granite, targets
+from ouzel.chat.loading import load_tokenizer
 from ouzel.formats import open_checkpoint
 from ouzel.hub import locate
-from ouzel.memory.sizes import format_size
-from ouzel.text import load_tokenizer
+from ouzel.sizes import format_size
 
 PROMPT_TOKENS = 2000
 FOOTPRINT = Path(__file__).with_name("footprint.py")

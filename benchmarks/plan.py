@@ -14,9 +14,9 @@ from typing import Any
 from benchmarks import granite, memory, targets
 from benchmarks.arguments import RowParser
 from benchmarks.twin.folder import TwinFolder
+from ouzel.chat.loading import load_tokenizer
 from ouzel.formats import open_checkpoint
 from ouzel.hub import locate
-from ouzel.text import load_tokenizer
 
 ROWS = {
     "granite": ("smallest", "1GiB", "4GiB"),

@@ -17,6 +17,8 @@ from tests import tiny
 from tests.driving import Driver
 from tests.gpu.emulation import emulate
 
+pytest_plugins = ["tests.tokenizer.files"]
+
 HAS_REAL_GPU = os.environ.get("OUZEL_TEST_GPU") == "real"
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ouzel.engine.sampler import Sampler
 from tests import tiny
-from tests.text.calling import CUES, MARKERS, encode
+from tests.chat.calling import CUES, MARKERS, encode
 
 
 class Puppet:

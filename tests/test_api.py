@@ -10,7 +10,7 @@ import pytest
 import ouzel
 from ouzel.engine import opening
 from tests import tiny
-from tests.text import thinking
+from tests.chat import thinking
 
 
 def test_the_public_names_are_these():

@@ -5,7 +5,7 @@ from statistics import median
 
 from benchmarks import targets
 from benchmarks.budgets.metering import Bench, Run
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 SHORT_PROMPT = 32
 DECODE_TOKENS = 64  # after a long prompt's own token

@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks import targets
 from benchmarks.budgets.anatomy import read_anatomy
-from ouzel.memory.sizes import format_size, parse_size
+from ouzel.sizes import format_size, parse_size
 
 DEFAULT_METER = (sys.executable, str(Path(__file__).parents[1] / "footprint.py"))
 

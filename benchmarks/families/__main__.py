@@ -18,7 +18,7 @@ from typing import Any
 from benchmarks import granite, memory, targets
 from benchmarks.families.models import MODELS, Config, Model
 from benchmarks.families.twins import twin
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 MOST_DISK_BYTES = 5 * 10**9
 CACHE_MEBIBYTES = 512

@@ -22,7 +22,7 @@ import ouzel
 from benchmarks import targets
 from benchmarks.serving.process import Server
 from benchmarks.serving.questions import PROTOCOLS, Question, make_questions
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 _CLIENTS, _IMPATIENT_CLIENTS = 16, 6
 _STALLED_CLIENTS = 4

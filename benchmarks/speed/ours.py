@@ -13,7 +13,7 @@ from ouzel.diagnostics.bench.probe import Probe
 from ouzel.diagnostics.bench.results import Machine, Run
 from ouzel.diagnostics.bench.session import Session
 from ouzel.diagnostics.bench.settings import Loading, Workload
-from ouzel.memory.sizes import parse_size
+from ouzel.sizes import parse_size
 
 _PROCESS_BYTES = 768 << 20  # ample for the interpreter, a tokenizer and any row's state
 _DISK_PROBE_SECONDS = 2

@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.speed.work import Work
 from ouzel import OuzelError
 from ouzel.memory.limits import available_bytes
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 Flags = dict[str, str]
 Grid = Mapping[str, Sequence[str]]  # every combination is tried

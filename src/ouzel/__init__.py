@@ -15,8 +15,8 @@ from ouzel.errors import (
 
 if TYPE_CHECKING:
     from ouzel.api import Model, load
+    from ouzel.chat.tools import ToolCall
     from ouzel.engine import Answer, Logprob, Piece, Stats
-    from ouzel.text.tools import ToolCall
 
 __all__ = [
     "Answer", "BudgetError", "ContextError", "Logprob", "Model", "ModelChangedError", "ModelError",

@@ -7,6 +7,8 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Literal, Self, TypedDict, Unpack, cast
 
+from ouzel.chat.messages import checked_messages
+from ouzel.chat.tools import ToolCall
 from ouzel.engine import Answer, Counters, Logprob, Opened, Options, Piece, Stats, open_model
 from ouzel.engine.batching import Work, answers_in_order
 from ouzel.engine.classifying import Choices
@@ -20,8 +22,6 @@ from ouzel.errors import OuzelError, RequestError
 from ouzel.graph import Floats
 from ouzel.hub import locate
 from ouzel.models import check_config
-from ouzel.text.messages import checked_messages
-from ouzel.text.tools import ToolCall
 
 __all__ = ["Answer", "Logprob", "Model", "Piece", "Stats", "ToolCall", "load"]
 

@@ -13,7 +13,7 @@ from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
 
 import ouzel
-from ouzel.memory.sizes import parse_size
+from ouzel.sizes import parse_size
 from tests.batch.files import read_lines, text_of, wait_for_lines, write_lines
 
 SAMPLED = ("--max-tokens=12", "--temperature=3", "--seed=5", "--ignore-eos")

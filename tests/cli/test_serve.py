@@ -18,8 +18,8 @@ from benchmarks.serving import crowd
 from benchmarks.serving.process import Server
 from benchmarks.serving.questions import Question
 from ouzel.cli.serve import serve
-from ouzel.memory.sizes import parse_size
 from ouzel.server import serving
+from ouzel.sizes import parse_size
 from tests import chats, tiny
 from tests.server.calling import CHAT, MESSAGES, body_for, eventually
 

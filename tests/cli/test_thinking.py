@@ -4,7 +4,7 @@ import re
 import pytest
 
 import ouzel
-from tests.text import thinking
+from tests.chat import thinking
 
 FLAGS = ("--max-tokens=200", "--temperature=100", "--ignore-eos", "--memory=1GiB")
 

@@ -3,12 +3,12 @@
 import pytest
 
 import ouzel
+from ouzel.chat.loading import load_tokenizer
 from ouzel.engine.admission import Admission
 from ouzel.formats import open_checkpoint
-from ouzel.text import load_tokenizer
+from tests.chat.calling import INTEGER, MARKERS, record, slow_but
+from tests.chat.outputs import write_calls
 from tests.puppet import Puppet, write_model
-from tests.text.calling import INTEGER, MARKERS, record, slow_but
-from tests.text.outputs import write_calls
 
 ASK = [{"role": "user", "content": "Delete it."}]
 CLOCK = {"name": "get_time", "parameters": record(i=INTEGER)}

@@ -8,7 +8,7 @@ import pytest
 
 import ouzel
 from ouzel.memory import PageKind
-from ouzel.text import tokenizer
+from ouzel.tokenizer import tokenizer
 from tests import tiny
 from tests.driving import assert_same_bits
 

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from ouzel.chat.loading import load_tokenizer
 from ouzel.formats import open_checkpoint, read_floats, read_text
 from ouzel.hub import cache_folder, locate, outline
-from ouzel.text import load_tokenizer
 from tests import tiny
 from tests.formats.files import write_gguf, write_safetensors
 from tests.hub.mock import refusal
-from tests.text.scripts import write_kimi
+from tests.tokenizer.scripts import write_kimi
 
 
 @pytest.fixture
@@ -110,7 +110,7 @@ def test_another_process_records_the_model_without_the_client(hub, folder):
     hub.publish_folder(folder)
     script = (
         "import pickle, sys; from ouzel.models import record_model; "
-        "from ouzel.text import load_tokenizer; "
+        "from ouzel.chat import load_tokenizer; "
         "checkpoint = pickle.load(sys.stdin.buffer).open(); record_model(checkpoint); "
         "ids = load_tokenizer(checkpoint).encode('x'); "
         "print(len(ids), 'huggingface_hub.hf_api' in sys.modules)"

@@ -8,7 +8,7 @@ from ouzel import BudgetError, RequestError
 from ouzel.formats import WEIGHT_TYPES, StoredTensor
 from ouzel.memory import Inventory, Needs, StepSize, make_plan
 from ouzel.memory.inventory import place_bytes
-from ouzel.memory.sizes import parse_size
+from ouzel.sizes import parse_size
 
 MIB = 1 << 20
 seeded = settings(derandomize=True, max_examples=200)

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ouzel.errors import RequestError
-from ouzel.memory.sizes import format_size, parse_size
+from ouzel.sizes import format_size, parse_size
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ import pytest
 import tokenizers
 
 import ouzel
+from ouzel.chat.loading import load_tokenizer
 from ouzel.engine.sampler import Sampler
 from ouzel.formats import open_checkpoint
-from ouzel.text import load_tokenizer
 from tests import tiny
 from tests.families import FAMILIES, folders, llama_cpp
 

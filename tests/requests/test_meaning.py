@@ -7,13 +7,13 @@ import pytest
 
 import ouzel
 from tests import tiny
+from tests.chat import quirks
+from tests.chat.agents import WEATHER, call, calling, result, turn
+from tests.chat.calling import MARKERS
 from tests.puppet import Puppet
 from tests.requests.fronts import write_model
 from tests.server.calling import CHAT, COMPLETIONS, GENERATING, HI, IMAGE_NOTE, MESSAGES, RESPONSES
 from tests.slow.test_dialects import installed, read_source
-from tests.text import quirks
-from tests.text.agents import WEATHER, call, calling, result, turn
-from tests.text.calling import MARKERS
 
 QWEN = MARKERS["qwen3"]
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}

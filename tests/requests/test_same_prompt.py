@@ -6,9 +6,9 @@ import random
 import jinja2.sandbox
 import pytest
 
+from tests.chat import quirks
+from tests.chat.calling import MARKERS
 from tests.slow.test_dialects import TEMPLATES, installed, read_source
-from tests.text import quirks
-from tests.text.calling import MARKERS
 
 WORDS = ["otter", "déjà", "水", "🦦", "a < b", '"q"', "x\ny", "{{ z }}", "C:\\n", "50%", "`c`"]
 GEMMA = [*MARKERS["gemma"], "<|turn>", "<tool_response|>", "<|think|>", "<|tool>", "<tool|>"]

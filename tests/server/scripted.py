@@ -12,12 +12,12 @@ import numpy as np
 import uvicorn
 
 from ouzel.backends import ExpertMap
+from ouzel.chat.tools import ToolCall
 from ouzel.engine import Activity, Piece, Stats
 from ouzel.memory import Spending
 from ouzel.server.app import make_app
 from ouzel.server.connection import Connection
 from ouzel.server.service import Accepted
-from ouzel.text.tools import ToolCall
 
 MODEL = "maker/tiny"
 PROMPT_TOKENS, CACHED_TOKENS = 900, 800

@@ -8,15 +8,16 @@ from types import SimpleNamespace
 import pytest
 
 import ouzel
-from ouzel.engine.grammar import Trie, write_grammar
+from ouzel.chat.calls.cursor import OPEN
+from ouzel.chat.calls.parser import SYNTAXES
+from ouzel.chat.grammar.answers import write_grammar
+from ouzel.chat.grammar.constraint import Trie
+from ouzel.chat.loading import load_tokenizer
+from ouzel.chat.tools import Tool, Toolbox
 from ouzel.formats import open_checkpoint
-from ouzel.text import load_tokenizer
-from ouzel.text.calls import SYNTAXES
-from ouzel.text.calls.cursor import OPEN
-from ouzel.text.tools import Tool, Toolbox
-from tests.engine.test_name_masks import passes
-from tests.text.calling import SCHEMAS, STRING, Walker, encode, record
-from tests.text.outputs import write_calls
+from tests.chat.calling import SCHEMAS, STRING, Walker, encode, record
+from tests.chat.grammar.test_name_masks import passes
+from tests.chat.outputs import write_calls
 
 pytestmark = pytest.mark.slow
 
@@ -26,11 +27,11 @@ FILES = {"gemma": "llama.cpp/models/ggml-vocab-gemma-4.gguf", "granite": "granit
 MEASURE = """
 import json, pathlib, sys
 import numpy as np
-from ouzel.engine.grammar import Trie, write_grammar
+from ouzel.chat.grammar import Trie, write_grammar
 from ouzel.formats import open_checkpoint
 from ouzel.memory.process import peak_resident_bytes, release_free_memory, resident_bytes
-from ouzel.text import load_tokenizer
-from ouzel.text.tools import Toolbox
+from ouzel.chat import load_tokenizer
+from ouzel.chat.tools import Toolbox
 
 def settle():
     release_free_memory()

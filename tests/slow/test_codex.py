@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from ouzel.chat.conversation.history import ordered_history
 from ouzel.server import relay
-from ouzel.text.conversation.history import ordered_history
 from tests.server.scripted import (
     ScriptedService,
     Wait,

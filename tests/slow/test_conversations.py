@@ -8,13 +8,13 @@ from functools import cache
 import pytest
 
 import ouzel
+from ouzel.chat.loading import load_tokenizer
+from ouzel.chat.tools import make_toolbox
 from ouzel.engine.opening import HEAP_BYTES
 from ouzel.formats import open_checkpoint
-from ouzel.text import load_tokenizer
-from ouzel.text.tools import make_toolbox
+from tests.chat.agents import TOOLS, WEATHER, call, calling, long_session, result, turn
+from tests.chat.claims import ANSWER, ASK, FIRST, SECOND, SYSTEM, AnyTemplate, Chat
 from tests.slow.test_vocabularies import PUBLISHED, gemma, models, published_source, qwen
-from tests.text.agents import TOOLS, WEATHER, call, calling, long_session, result, turn
-from tests.text.claims import ANSWER, ASK, FIRST, SECOND, SYSTEM, AnyTemplate, Chat
 
 __all__ = ["gemma", "models", "qwen"]  # fixtures
 

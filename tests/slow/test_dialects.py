@@ -17,18 +17,18 @@ import jinja2.sandbox
 import pytest
 from click.testing import CliRunner
 
+from ouzel.chat.conversation.writer import ChatWriter
+from ouzel.chat.loading import load_template, load_tokenizer
 from ouzel.cli.entry import ouzel
 from ouzel.formats import open_checkpoint
-from ouzel.text import load_template, load_tokenizer
-from ouzel.text.conversation import ChatWriter
 from tests import tiny
+from tests.chat.agents import CITY, NO_TOOLS, TOOLS, WEATHER, call, calling, long_session, result
+from tests.chat.calling import MARKERS, encode, parse, write_vocabulary
+from tests.chat.claims import ANSWER, ASK, SYSTEM, AnyTemplate, Chat
+from tests.chat.outputs import write_calls
 from tests.puppet import Puppet
 from tests.server.calling import HI
 from tests.server.conftest import serve
-from tests.text.agents import CITY, NO_TOOLS, TOOLS, WEATHER, call, calling, long_session, result
-from tests.text.calling import MARKERS, encode, parse, write_vocabulary
-from tests.text.claims import ANSWER, ASK, SYSTEM, AnyTemplate, Chat
-from tests.text.outputs import write_calls
 
 __all__ = ["serve"]  # a fixture
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from ouzel.chat.loading import load_tokenizer
 from ouzel.formats import open_checkpoint
-from ouzel.text import load_tokenizer
-from tests.text import scripts
-from tests.text.scripts import CASED, FRAGMENTS, PLAIN, RARE_HAN, WHOLE_WORD
-from tests.text.vocabularies import measure_memory
+from tests.tokenizer import scripts
+from tests.tokenizer.scripts import CASED, FRAGMENTS, PLAIN, RARE_HAN, WHOLE_WORD
+from tests.tokenizer.vocabularies import measure_memory
 
 pytestmark = pytest.mark.slow
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.text import thinking
+from tests.chat import thinking
 
 pytestmark = pytest.mark.slow
 

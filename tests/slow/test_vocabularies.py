@@ -8,9 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from ouzel.chat.loading import load_tokenizer
+from ouzel.chat.template import ChatTemplate
 from ouzel.formats import open_checkpoint
-from ouzel.text import ChatTemplate, load_tokenizer, slicing
-from tests.text import vocabularies
+from ouzel.tokenizer import slicing
+from tests.tokenizer import vocabularies
 
 pytestmark = pytest.mark.slow
 

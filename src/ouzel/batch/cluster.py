@@ -21,14 +21,12 @@ from ouzel.batch.job import Job
 from ouzel.batch.rows import Row
 from ouzel.batch.worker import Finished, Worker
 from ouzel.engine.settings import make_settings
-from ouzel.errors import ModelError, OuzelError, RequestError
-from ouzel.formats import quote
+from ouzel.errors import ModelError, OuzelError, RequestError, one_line, quote
 from ouzel.formats.source import expand_home
 from ouzel.hub import locate
 from ouzel.hub.naming import public_name
 from ouzel.memory.costs import MOST_SEQUENCES
 from ouzel.models import check_config
-from ouzel.text.tokenizer import one_line
 
 # Only this machine has the input. It hands it over in rounds, which bounds its own memory.
 _ROUND_ROWS, _ROUND_CHARACTERS = 10_000, 32 << 20

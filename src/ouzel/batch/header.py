@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 from ouzel.batch.records import NO_DELIMITER, Record, Records
 from ouzel.batch.rows import ID_NAMES, Line, is_blank
-from ouzel.errors import RequestError
-from ouzel.formats import quote
-from ouzel.formats.problems import quote_some
+from ouzel.errors import RequestError, quote, quote_some
 
 DELIMITERS = ",;\t|"
 _HEADER_LINES = 50  # in which the header is looked for

@@ -10,8 +10,7 @@ from ouzel.batch.result_lines import Id
 from ouzel.batch.rows import ID_NAMES, Row
 from ouzel.batch.template import Template
 from ouzel.engine.request import Request
-from ouzel.errors import RequestError
-from ouzel.formats import quote
+from ouzel.errors import RequestError, quote
 from ouzel.protocols import Body, ChatBody, CompletionsBody, ResponsesBody
 from ouzel.protocols.documents import parse
 from ouzel.protocols.encoding import Json

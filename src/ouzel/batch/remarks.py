@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from ouzel.formats import quote
+from ouzel.errors import quote
 
 _NAMED_ROWS = 10  # for each remark
 _NAMED_KEYS = 30

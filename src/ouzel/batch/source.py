@@ -16,8 +16,8 @@ from ouzel.batch.rows import UNDECODED, Line, Row, is_blank, json_rows, read_lin
 from ouzel.batch.tables import table_rows
 from ouzel.batch.template import Template
 from ouzel.encodings import marked_encoding
-from ouzel.errors import RequestError
-from ouzel.formats import LocalFile, quote
+from ouzel.errors import RequestError, quote
+from ouzel.formats import LocalFile
 
 _CHUNK_BYTES = 256 << 10
 _IS_TABLE = {".csv": True, ".tsv": True, ".jsonl": False, ".ndjson": False, ".json": False}

@@ -7,7 +7,7 @@ from ouzel.batch.header import Header
 from ouzel.batch.records import LinesAfter, Record, Records
 from ouzel.batch.remarks import Remarks, name_lines
 from ouzel.batch.rows import Row, is_blank
-from ouzel.formats import quote
+from ouzel.errors import quote
 
 _END = Record(0, 0, [], [""])  # follows the last record
 

@@ -4,8 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from ouzel.errors import RequestError
-from ouzel.formats import quote
+from ouzel.errors import RequestError, quote
 
 _MARK = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
 

@@ -16,8 +16,8 @@ from ouzel.cli.options import (
     split_options,
 )
 from ouzel.cli.reading import read_schema
-from ouzel.endings import exit_on_termination
 from ouzel.errors import OuzelError
+from ouzel.signals import exit_on_termination
 
 if TYPE_CHECKING:
     from ouzel.batch import Crew, Job

@@ -53,7 +53,7 @@ def bench(
     from ouzel.diagnostics.bench.routes import analyse
     from ouzel.diagnostics.bench.routes_table import format_routes
     from ouzel.diagnostics.bench.table import format_report
-    from ouzel.memory.sizes import parse_size
+    from ouzel.sizes import parse_size
     from ouzel.tracing import read_trace
 
     budgets = list({parse_size(size) for size in memory})

@@ -12,7 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 from ouzel.api import Messages, Model
 from ouzel.engine import Answer, Piece, Stats
 from ouzel.engine.results import join_pieces
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 _QUIET_SECONDS = 1  # a prompt that is over by then shows no progress
 _LINE_SECONDS = 5  # between reports, where there is no terminal to draw a bar on

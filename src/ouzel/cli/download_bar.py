@@ -15,7 +15,7 @@ from rich.progress import (
 )
 
 from ouzel.hub import Download, Report
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 _BAR_SECONDS = 0.1
 _LINE_SECONDS = 10

@@ -45,7 +45,7 @@ def check_model(checkpoint: "Checkpoint") -> None:
 
 
 def _is_wanted(download: "Download") -> bool:
-    from ouzel.memory.sizes import format_size
+    from ouzel.sizes import format_size
 
     missing, free = format_size(download.missing_bytes), format_size(download.free_bytes)
     rest = "the last " if download.missing_bytes < download.total_bytes else ""

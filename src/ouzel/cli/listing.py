@@ -9,7 +9,7 @@ from ouzel.formats import open_checkpoint
 from ouzel.hub import SHORT_NAMES, StoredModel
 from ouzel.hub.contents import SOURCE, cached_models
 from ouzel.hub.programs import program_models, refuse_ollama_variant
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 Status = Literal["ready", "incomplete", "cannot run"]
 

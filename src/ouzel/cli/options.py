@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 import ouzel
-from ouzel.endings import exit_on_termination
+from ouzel.signals import exit_on_termination
 
 if TYPE_CHECKING:
     from ouzel.api import Model

@@ -35,8 +35,8 @@ def read_prompt(path: str) -> str:
 
 def read_schema(path: str) -> dict[str, Any]:
     """One that can be enforced."""
-    from ouzel.engine.grammar import check_schema
-    from ouzel.text.calls.shapes import KEYWORDS
+    from ouzel.chat.calls.shapes import KEYWORDS
+    from ouzel.chat.grammar.schemas import check_schema
 
     text = _read(path, "--schema", "schema")
     try:

@@ -53,7 +53,7 @@ def rm(models: tuple[str, ...], yes: bool) -> None:
     ORG/NAME:QUANT is one quantization, and ORG/NAME is all that the cache has of the repository.
     """
     from ouzel.hub.removal import plan_removal
-    from ouzel.memory.sizes import format_size
+    from ouzel.sizes import format_size
 
     # A wrong name should stop it before anything goes.
     for model in {plan_removal(model).description: model for model in models}.values():

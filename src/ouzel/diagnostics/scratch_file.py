@@ -14,7 +14,7 @@ import numpy as np
 
 from ouzel.errors import OuzelError
 from ouzel.formats import drop_from_page_cache
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 _CHUNK_BYTES = 8 << 20  # which are in the page cache for a moment
 _LEAST_CHUNKS, _MOST_CHUNKS = 4, 32

@@ -10,12 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ouzel.chat.reasoning import skip_reasoning
 from ouzel.engine.prompts import Prompt
-from ouzel.errors import ContextError, RequestError
-from ouzel.formats import quote
+from ouzel.errors import ContextError, RequestError, quote
 from ouzel.graph import Floats
-from ouzel.text import Tokenizer
-from ouzel.text.reasoning import skip_reasoning
+from ouzel.tokenizer import Tokenizer
 
 Stem = tuple[int, ...]  # the first tokens of some labels
 

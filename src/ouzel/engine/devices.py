@@ -10,7 +10,7 @@ from ouzel.backends.cuda import CudaBackend, Gpu, NoGpuError, find_gpu, require_
 from ouzel.engine.settings import Settings
 from ouzel.errors import BudgetError, OuzelError
 from ouzel.memory import SMALLEST_CONTEXT, GpuPlan, Plan, make_gpu_plan, needs_on_gpu
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 __all__ = [
     "Gpu", "NoGpuError", "find_gpu", "gpu_budget_of", "on_best_device", "plan_with_gpu",

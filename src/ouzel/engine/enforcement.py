@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
+from ouzel.chat.grammar.constraint import Trie
 from ouzel.engine.caching import PromptCache
-from ouzel.engine.grammar import Trie
 from ouzel.engine.sequence import Sequence
 from ouzel.memory import Ledger
 from ouzel.memory.process import release_free_memory
-from ouzel.text import Tokenizer
+from ouzel.tokenizer import Tokenizer
 
 
 class Enforcer:

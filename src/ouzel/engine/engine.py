@@ -30,8 +30,8 @@ from ouzel.graph import Floats
 from ouzel.memory import Ledger, Plan, StepSize
 from ouzel.memory.arrays import step_array
 from ouzel.memory.process import release_free_memory
-from ouzel.memory.sizes import format_size
-from ouzel.text import Tokenizer
+from ouzel.sizes import format_size
+from ouzel.tokenizer import Tokenizer
 from ouzel.tracing import Recorder
 
 _GLANCE_SECONDS = 0.01  # how often a thread looks for its tokens while another runs steps

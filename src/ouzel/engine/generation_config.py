@@ -7,10 +7,9 @@ from typing import Any
 
 from ouzel.engine.options import Options, require_integer, require_number
 from ouzel.engine.rules import Rules
-from ouzel.errors import RequestError
+from ouzel.errors import RequestError, quote_some
 from ouzel.formats import Checkpoint
 from ouzel.formats.generation_keys import generation_settings
-from ouzel.formats.problems import quote_some
 from ouzel.models import longest_context
 
 _OPTIONS = {"max_new_tokens": "max_tokens", "min_new_tokens": "min_tokens"} | {

@@ -4,7 +4,7 @@ import numpy as np
 
 from ouzel.engine.results import Logprob
 from ouzel.graph import Floats
-from ouzel.text import Tokenizer
+from ouzel.tokenizer import Tokenizer
 
 
 def log_softmax(logits: Floats) -> Floats:

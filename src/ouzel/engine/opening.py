@@ -11,6 +11,8 @@ from typing import Any, cast
 
 from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.cuda import CudaBackend, find_gpu, require_driver, require_supported
+from ouzel.chat.loading import load_template, load_tokenizer
+from ouzel.chat.template import ChatTemplate
 from ouzel.engine.caching import PromptStore, identify
 from ouzel.engine.devices import gpu_budget_of, on_best_device, plan_with_gpu
 from ouzel.engine.engine import Engine
@@ -33,9 +35,9 @@ from ouzel.memory.process import (
     resident_bytes,
     share_one_heap,
 )
-from ouzel.memory.sizes import format_size
 from ouzel.models import record_model
-from ouzel.text import ChatTemplate, Tokenizer, load_template, load_tokenizer
+from ouzel.sizes import format_size
+from ouzel.tokenizer import Tokenizer
 from ouzel.tracing import RECORDER_BYTES
 
 HEAP_BYTES = 10 << 20  # that the plan sets aside for work on text; more has to be borrowed

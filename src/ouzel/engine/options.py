@@ -7,8 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from ouzel.engine.rules import Rules
-from ouzel.errors import RequestError
-from ouzel.formats import quote
+from ouzel.errors import RequestError, quote
 
 _LARGEST_INTEGER = 2**63 - 1
 _MOST_LOGPROBS = 20

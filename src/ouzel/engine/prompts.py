@@ -6,16 +6,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ouzel.engine.grammar import Grammar, Trie, write_grammar
+from ouzel.chat import sandbox
+from ouzel.chat.conversation.writer import ChatWriter
+from ouzel.chat.grammar.answers import write_grammar
+from ouzel.chat.grammar.compiler import Grammar
+from ouzel.chat.grammar.constraint import Trie
+from ouzel.chat.messages import Message, checked_messages, walk_texts
+from ouzel.chat.template import ChatTemplate
+from ouzel.chat.tools import Toolbox, make_toolbox
 from ouzel.engine.options import require_integer, require_think
 from ouzel.engine.request import Request
 from ouzel.errors import BudgetError, ContextError, RequestError
 from ouzel.memory import Plan
-from ouzel.memory.sizes import format_size
-from ouzel.text import ChatTemplate, Tokenizer, sandbox
-from ouzel.text.conversation import ChatWriter
-from ouzel.text.messages import Message, checked_messages, walk_texts
-from ouzel.text.tools import Toolbox, make_toolbox
+from ouzel.sizes import format_size
+from ouzel.tokenizer import Tokenizer
 
 _QUICK_CHARACTERS = 256 << 10  # are tokenized in about a second
 _GRAMMAR_BYTES_PER_VALUE = 2000  # of schemas, while their grammar is written and checked

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
+from ouzel.chat.loading import read_templates
 from ouzel.engine.generation_config import read_generation_config
 from ouzel.engine.options import Options
 from ouzel.formats import Checkpoint
 from ouzel.models import family_of
-from ouzel.text import Tokenizer
-from ouzel.text.loading import read_templates
+from ouzel.tokenizer import Tokenizer
 
 Sampling = Mapping[str, float]
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from ouzel.errors import RequestError
-from ouzel.formats import quote
+from ouzel.errors import RequestError, quote
 
 
 @dataclass(frozen=True, kw_only=True)

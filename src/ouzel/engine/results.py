@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ouzel.text.tools import ToolCall
+from ouzel.chat.tools import ToolCall
 
 FinishReason = Literal["stop", "length", "tool_calls"]
 

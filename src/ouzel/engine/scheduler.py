@@ -13,7 +13,7 @@ from ouzel.engine.pace import Pace, Timing, is_wasteful
 from ouzel.engine.sequence import Sequence
 from ouzel.engine.speculation import DraftSource, Speculator
 from ouzel.memory import AMPLE_ROWS, MAX_ROWS, SMALLEST_STEP, Layout, Ledger, StepSize
-from ouzel.text import Tokenizer
+from ouzel.tokenizer import Tokenizer
 
 # So many tokens take longer to process again than their state costs in streamed trunk.
 _PRECIOUS_TOKENS = 1024

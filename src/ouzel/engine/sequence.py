@@ -7,7 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ouzel.backends import Counters, Span
-from ouzel.engine.grammar import Constraint, banned_ids, hold_name
+from ouzel.chat.calls.parser import make_parser
+from ouzel.chat.grammar.answers import banned_ids
+from ouzel.chat.grammar.constraint import Constraint
+from ouzel.chat.grammar.names import hold_name
+from ouzel.chat.reasoning import Parts
 from ouzel.engine.logprobs import describe, log_softmax
 from ouzel.engine.options import Options
 from ouzel.engine.prompts import Prompt
@@ -16,7 +20,7 @@ from ouzel.engine.sampler import Sampler
 from ouzel.errors import OuzelError
 from ouzel.graph import Floats
 from ouzel.memory.process import peak_resident_bytes
-from ouzel.text import Parts, StopFilter, Tokenizer, make_parser
+from ouzel.tokenizer import StopFilter, Tokenizer
 
 # That a sequence holds while its pieces are not taken.
 _SEQUENCE_BYTES = 16 << 10

@@ -8,11 +8,11 @@ from typing import Any
 
 from ouzel.engine.caching import Folder
 from ouzel.engine.options import require_integer
-from ouzel.errors import RequestError
-from ouzel.formats import Mirror, quote
+from ouzel.errors import RequestError, quote
+from ouzel.formats import Mirror
 from ouzel.formats.source import expand_home
 from ouzel.memory.limits import choose_threads
-from ouzel.memory.sizes import parse_size
+from ouzel.sizes import parse_size
 from ouzel.tracing import Recorder
 
 _PROMPT_CACHE_BYTES = 10 << 30

@@ -6,7 +6,6 @@ from ouzel.formats.documents import read_json, read_text
 from ouzel.formats.fields import Floats
 from ouzel.formats.mirror import Mirror
 from ouzel.formats.opening import open_checkpoint
-from ouzel.formats.problems import quote
 from ouzel.formats.source import LocalFile, Source, drop_from_page_cache
 from ouzel.formats.weight_types import WEIGHT_TYPES, require_supported
 
@@ -24,7 +23,6 @@ __all__ = [
     "dequantize",
     "drop_from_page_cache",
     "open_checkpoint",
-    "quote",
     "read_floats",
     "read_json",
     "read_text",

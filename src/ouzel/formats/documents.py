@@ -4,7 +4,8 @@ import json
 from collections import Counter
 from typing import Any
 
-from ouzel.formats.problems import damaged, quote, refuse_placeholder
+from ouzel.errors import quote
+from ouzel.formats.problems import damaged, refuse_placeholder
 from ouzel.formats.source import Source
 
 MAX_TEXT_BYTES = 64 << 20  # Gemma's tokenizer.json takes half of this

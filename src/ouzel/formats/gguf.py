@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ouzel.errors import ModelError
+from ouzel.errors import ModelError, quote
 from ouzel.formats.checkpoint import StoredTensor
 from ouzel.formats.gguf_values import MAX_NAME_BYTES, ValueReader
-from ouzel.formats.problems import damaged, first_bytes, quote, refuse_placeholder
+from ouzel.formats.problems import damaged, first_bytes, refuse_placeholder
 from ouzel.formats.source import Source
 from ouzel.formats.tensor_checks import check_tensors
 from ouzel.formats.weight_types import GGUF_TYPE_NAMES, GGUF_TYPES, unsupported

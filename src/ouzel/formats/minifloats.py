@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ouzel.errors import ModelError
+from ouzel.errors import ModelError, quote
 from ouzel.formats.checkpoint import Group, StoredTensor
 from ouzel.formats.planes import E8M0, FP4, FP8
-from ouzel.formats.problems import damaged, quote
+from ouzel.formats.problems import damaged
 from ouzel.formats.quantization_config import quantization_config, text_setting
 from ouzel.formats.skipped import is_skipped
 

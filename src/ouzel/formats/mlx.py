@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import filterfalse
 from typing import Any
 
-from ouzel.errors import ModelError
+from ouzel.errors import ModelError, quote
 from ouzel.formats.checkpoint import Group, StoredTensor
-from ouzel.formats.problems import damaged, quote
+from ouzel.formats.problems import damaged
 from ouzel.formats.skipped import is_skipped
 from ouzel.formats.source import Source
 from ouzel.formats.weight_types import AFFINE_TYPES

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from ouzel.errors import ModelError, OuzelError
+from ouzel.errors import ModelError, OuzelError, quote_some
 from ouzel.formats.checkpoint import Checkpoint
 from ouzel.formats.gguf import MAGIC
 from ouzel.formats.gguf_splits import is_model_name, open_gguf, part_names
-from ouzel.formats.problems import first_bytes, quote_some
+from ouzel.formats.problems import first_bytes
 from ouzel.formats.safetensors import looks_like_safetensors
 from ouzel.formats.safetensors_folder import INDEX, WEIGHTS, open_safetensors
 from ouzel.formats.source import LocalFile

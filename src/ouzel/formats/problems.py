@@ -1,26 +1,7 @@
 """What can be wrong with a file in any format, and how to say it in one line."""
 
-from collections.abc import Sequence
-
 from ouzel.errors import ModelError
 from ouzel.formats.source import Source
-
-_QUOTE_CHARACTERS = 100
-_LISTED_NAMES = 4
-
-
-def quote(value: object) -> str:
-    """Show a value from a file in a message: short, and with control characters escaped."""
-    text = repr(value[:_QUOTE_CHARACTERS] if isinstance(value, str | list) else value)
-    text = " ".join(text.splitlines())  # NumPy wraps its arrays
-    return text if len(text) <= _QUOTE_CHARACTERS else text[:_QUOTE_CHARACTERS] + "..."
-
-
-def quote_some(names: Sequence[str], most: int = _LISTED_NAMES) -> str:
-    """Show the first few names, and count the others."""
-    shown = ", ".join(map(quote, names[:most]))
-    others = len(names) - most
-    return f"{shown} and {others:,} more" if others > 0 else shown
 
 
 def damaged(source: Source, cause: str) -> ModelError:

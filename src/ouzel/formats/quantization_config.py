@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ouzel.errors import ModelError
-from ouzel.formats.problems import quote
+from ouzel.errors import ModelError, quote
 from ouzel.formats.source import Source
 
 # For each method, the values that each of its keys may have. None stands for an absent key too.

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from ouzel.errors import quote
 from ouzel.formats.checkpoint import StoredTensor
 from ouzel.formats.documents import decode_text, parse_json
-from ouzel.formats.problems import damaged, first_bytes, quote, refuse_placeholder, truncated
+from ouzel.formats.problems import damaged, first_bytes, refuse_placeholder, truncated
 from ouzel.formats.source import Source
 from ouzel.formats.tensor_checks import check_tensors
 from ouzel.formats.weight_types import SAFETENSORS_TYPES, unsupported

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ouzel.errors import ModelError
+from ouzel.errors import ModelError, quote, quote_some
 from ouzel.formats.checkpoint import Checkpoint, StoredTensor
 from ouzel.formats.documents import read_json
 from ouzel.formats.gguf_splits import part_names
 from ouzel.formats.minifloats import join_scales
 from ouzel.formats.mlx import check_quantization, join_planes
-from ouzel.formats.problems import damaged, quote, quote_some
+from ouzel.formats.problems import damaged
 from ouzel.formats.quantization_config import check_quantization_config, quantization_config
 from ouzel.formats.safetensors import parse_safetensors
 from ouzel.formats.skipped import is_skipped

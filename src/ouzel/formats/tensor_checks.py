@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from ouzel.errors import quote
 from ouzel.formats.checkpoint import StoredTensor
-from ouzel.formats.problems import damaged, quote, truncated
+from ouzel.formats.problems import damaged, truncated
 from ouzel.formats.source import Source
 
 # A tensor that ends beyond this points to a damaged header, not to a short download.

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from ouzel.errors import ModelError
+from ouzel.errors import ModelError, quote
 from ouzel.formats.checkpoint import StoredTensor, WeightType
-from ouzel.formats.problems import quote
 
 GGUF_TYPES: Mapping[int, WeightType] = {
     0: WeightType("F32", 1, 4),

@@ -8,13 +8,12 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from ouzel.errors import ModelError
+from ouzel.errors import ModelError, quote
 from ouzel.formats import (
     Checkpoint,
     Floats,
     LocalFile,
     StoredTensor,
-    quote,
     read_floats,
     require_supported,
 )

@@ -8,8 +8,8 @@ from pathlib import Path
 import huggingface_hub
 from huggingface_hub.hf_api import RepoSibling
 
-from ouzel.errors import ModelError
-from ouzel.formats import LocalFile, Source, quote
+from ouzel.errors import ModelError, quote
+from ouzel.formats import LocalFile, Source
 from ouzel.hub.cache import repository_folder
 from ouzel.hub.ids import HubId
 from ouzel.hub.remote_file import HASH, RemoteFile

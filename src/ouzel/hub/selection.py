@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from ouzel.errors import ModelError
-from ouzel.formats import Source, quote
+from ouzel.errors import ModelError, quote
+from ouzel.formats import Source
 from ouzel.formats.gguf_splits import is_model_name, part_names
 from ouzel.formats.safetensors_folder import (
     COMPANIONS,

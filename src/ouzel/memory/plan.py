@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ouzel.errors import BudgetError, RequestError
 from ouzel.memory.inventory import PAGE_POSITIONS, Inventory, PageKind, page_count
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 MAX_ROWS = 4096
 # Larger steps are no faster unless they save reading, and never worth a cached conversation.

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
-from ouzel.errors import ModelError
-from ouzel.formats import Checkpoint, quote
-from ouzel.formats.problems import quote_some
+from ouzel.errors import ModelError, quote, quote_some
+from ouzel.formats import Checkpoint
 from ouzel.graph import (
     Names,
     Program,

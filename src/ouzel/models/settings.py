@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ouzel.errors import ModelError
-from ouzel.formats import Checkpoint, quote
+from ouzel.errors import ModelError, quote
+from ouzel.formats import Checkpoint
 
 _LARGEST = 2**31 - 1
 _HUGE = 1e30

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ouzel.errors import ModelError
-from ouzel.formats import Checkpoint, StoredTensor, quote
+from ouzel.errors import ModelError, quote
+from ouzel.formats import Checkpoint, StoredTensor
 from ouzel.formats.skipped import is_skipped
 from ouzel.models.settings import Settings
 

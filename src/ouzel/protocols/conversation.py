@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from ouzel.chat.messages import checked_messages
 from ouzel.engine.request import Request, thinks_at
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.shapes import Body, Many, Shape
-from ouzel.text.messages import checked_messages
 
 Turn = tuple[str, Any]  # a place in the body, and a message as Chat Completions writes it
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ouzel.protocols.encoding import field_name
 from ouzel.protocols.failures import HttpError, bad_field
-from ouzel.text.tokenizer import valid_unicode
+from ouzel.tokenizer.tokenizer import valid_unicode
 
 MAX_DEPTH = 64
 

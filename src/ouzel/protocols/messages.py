@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
+from ouzel.chat.content import read_content
 from ouzel.engine.request import Request
 from ouzel.protocols.conversation import ConversationBody, Turn, tool_call
 from ouzel.protocols.encoding import Json
@@ -13,7 +14,6 @@ from ouzel.protocols.failures import bad_field
 from ouzel.protocols.messages_reply import MessagesReply
 from ouzel.protocols.reply import Reply
 from ouzel.protocols.shapes import PLAIN_TEXT, Format, Many, Shape, Verbatim, or_string
-from ouzel.text.content import read_content
 
 # Claude Code opens its system prompt with this line. It differs between requests, so it would
 # make every prompt miss the cache.

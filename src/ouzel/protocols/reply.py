@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+from ouzel.chat.tools import ToolCall
 from ouzel.engine import Logprob, Piece
 from ouzel.engine.request import Progress, Request
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import HttpError
-from ouzel.text.tools import ToolCall
 
 Kind = Literal["reasoning", "text", "call"]
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from ouzel.chat.content import join_lines
 from ouzel.engine.request import Request
 from ouzel.protocols.conversation import ConversationBody, Turn, tool_call
 from ouzel.protocols.encoding import Json
@@ -14,7 +15,6 @@ from ouzel.protocols.openai_tools import UNWRAPPED, Choice, Named, ToolChoice, f
 from ouzel.protocols.reply import Reply
 from ouzel.protocols.responses_reply import CUSTOM_ARGUMENT, ResponsesReply, Target
 from ouzel.protocols.shapes import PLAIN_TEXT, Format, Many, Shape, TopCount, Verbatim, or_string
-from ouzel.text.content import join_lines
 
 _SEND_HISTORY = "nothing is stored, so send the whole conversation in input"
 _BOOKKEEPING = ("type", "id", "call_id", "status")  # of an item

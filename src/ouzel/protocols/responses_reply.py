@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from ouzel.chat.tools import ToolCall
 from ouzel.engine import Logprob
 from ouzel.engine.request import Request
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import CONTEXT_CODE, HttpError
 from ouzel.protocols.reply import Block, Reply, logprob_entries
-from ouzel.text.tools import ToolCall
 
 CUSTOM_ARGUMENT = "input"  # a custom tool is shown to the model as a function of this one string
 

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from ouzel.engine.request import Request
-from ouzel.formats import quote
+from ouzel.errors import quote
 from ouzel.protocols.encoding import Json, field_name
 from ouzel.protocols.failures import bad_field
 from ouzel.protocols.foreign import refuse_foreign

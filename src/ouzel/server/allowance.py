@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ouzel.memory.sizes import format_size
 from ouzel.protocols.failures import HttpError
+from ouzel.sizes import format_size
 
 _FIXED_BYTES = 64 << 10  # of a request: its tasks, and what its socket has received
 _LARGEST_BODY_BYTES = 32 << 20

@@ -12,7 +12,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from ouzel import protocols
-from ouzel.formats import quote
+from ouzel.errors import quote
 from ouzel.protocols.encoding import Json, encode
 from ouzel.protocols.failures import HttpError, as_http_error
 from ouzel.server.allowance import Allowance

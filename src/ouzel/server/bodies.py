@@ -6,7 +6,7 @@ from typing import Any
 
 from starlette.requests import Request as HttpRequest
 
-from ouzel.formats import quote
+from ouzel.errors import quote
 from ouzel.protocols.documents import BYTES_PER_BYTE, parse, structure_bytes
 from ouzel.protocols.failures import HttpError
 from ouzel.server.allowance import Share

@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from ouzel.engine import Options
 from ouzel.engine.request import Request
-from ouzel.formats import quote
+from ouzel.errors import quote
 from ouzel.protocols import Body, Reply
 from ouzel.protocols.failures import HttpError, as_http_error
 from ouzel.server.allowance import Allowance, Share

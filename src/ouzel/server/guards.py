@@ -11,7 +11,7 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ouzel.formats import quote
+from ouzel.errors import quote
 from ouzel.protocols.failures import HttpError
 from ouzel.server.refusals import refusal
 

@@ -8,8 +8,8 @@ import json
 import re
 from dataclasses import dataclass, field
 
+from ouzel.chat.content import is_plain_text
 from ouzel.protocols.documents import MAX_DEPTH
-from ouzel.text.content import is_plain_text
 
 LEFT_OUT = "(left out)"  # takes a payload's place, after the header of its data URL
 

@@ -11,15 +11,15 @@ from typing import Any
 import uvicorn
 import uvicorn.loops.asyncio  # now, so that the budget counts it
 
-from ouzel.endings import on_termination
 from ouzel.engine import Settings
 from ouzel.errors import OuzelError, RequestError
-from ouzel.memory.sizes import format_size
 from ouzel.server.app import make_app
 from ouzel.server.connection import FAREWELL_SECONDS, Connection
 from ouzel.server.host import Host
 from ouzel.server.page.rendering import RENDERING_BYTES
 from ouzel.server.shelf import Finder, Shelf
+from ouzel.signals import on_termination
+from ouzel.sizes import format_size
 
 # The budget sets these aside. Work on text that fits its share never waits for a step.
 _REQUEST_BYTES, _REQUEST_SHARE = 24 << 20, 1 / 48

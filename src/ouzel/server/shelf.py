@@ -14,7 +14,7 @@ from ouzel.formats.source import Version
 from ouzel.hub import locate
 from ouzel.hub.naming import public_name
 from ouzel.memory.process import release_free_memory, resident_bytes
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 Finder = Callable[[str], Path]
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ouzel.errors import RequestError
 from ouzel.formats import drop_from_page_cache
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 VERSION = 1
 NO_EXPERT = -1  # fills a record of a layer that picks fewer than others

@@ -4,9 +4,9 @@ import math
 import openai
 import pytest
 
+from ouzel.chat.tools import make_toolbox
 from ouzel.engine import Logprob
 from ouzel.errors import ContextError, ReadError
-from ouzel.text.tools import make_toolbox
 from tests.server.calling import CHAT, HI, IMAGE_NOTE, WEATHER
 from tests.server.scripted import MODEL, Wait, answer, call, text, thought
 

@@ -5,9 +5,9 @@ import pytest
 from openai.types.responses import ResponseStreamEvent
 from pydantic import TypeAdapter
 
+from ouzel.chat.conversation.history import ordered_history
 from ouzel.engine import Logprob
 from ouzel.errors import ContextError, ReadError
-from ouzel.text.conversation.history import ordered_history
 from tests.server.calling import HI, IMAGE_NOTE, RESPONSES, WEATHER
 from tests.server.scripted import Wait, answer, call, text, thought
 

@@ -14,7 +14,7 @@ from typing import Any
 from ouzel.cli.chat.conversation import Message
 from ouzel.cli.reading import decode_text
 from ouzel.errors import RequestError
-from ouzel.text.tokenizer import valid_unicode
+from ouzel.tokenizer.tokenizer import valid_unicode
 
 # A file is read within the room that the budget keeps for work on text.
 LARGEST_BYTES = 2 << 20

@@ -13,7 +13,7 @@ from ouzel.diagnostics.bench.session import Session
 from ouzel.diagnostics.bench.settings import Loading, Workload
 from ouzel.errors import BudgetError
 from ouzel.memory.limits import available_bytes
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 _DISK_PROBE_SECONDS = 3
 

@@ -15,7 +15,7 @@ from ouzel.engine.settings import make_settings
 from ouzel.errors import BudgetError
 from ouzel.formats import Mirror, open_checkpoint
 from ouzel.memory.process import release_free_memory, resident_bytes
-from ouzel.memory.sizes import parse_size
+from ouzel.sizes import parse_size
 
 AMPLE_RAM_PROBE_BYTES = 256 << 20  # several times the cache that most CPUs give a process
 

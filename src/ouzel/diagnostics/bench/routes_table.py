@@ -2,7 +2,7 @@
 
 from ouzel.diagnostics.bench.layout import bar, table
 from ouzel.diagnostics.bench.routes import Caching, Repeat, RouteReport, Skew
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 _HEADS = ("budget", "experts cached", "hit rate", "")
 _BAR_COLUMNS = 30

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from ouzel.diagnostics.bench.layout import figure, table
 from ouzel.diagnostics.bench.probe import AMPLE_RAM_PROBE_BYTES
 from ouzel.diagnostics.bench.results import Report, Run, Throttling
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 _SPEED_HEADS = (
     "\nbudget", "prompt\ntokens/s", "first\ntoken", "decode\ntokens/s", "limit\ntokens/s",

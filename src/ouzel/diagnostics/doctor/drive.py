@@ -8,7 +8,7 @@ from pathlib import Path
 from ouzel.diagnostics.doctor.finding import Finding
 from ouzel.diagnostics.doctor.volumes import Kind, volume_of
 from ouzel.errors import ModelError, OuzelError
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 _SECONDS = 1.0
 _SLOW_BYTES_PER_SECOND = 700e6  # a little over what SATA carries

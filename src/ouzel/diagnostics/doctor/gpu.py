@@ -11,7 +11,7 @@ from ouzel.diagnostics.doctor.cpu import cpu_name
 from ouzel.diagnostics.doctor.finding import Finding
 from ouzel.diagnostics.doctor.kernels import Verdict, check_gpu_kernels
 from ouzel.errors import OuzelError
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 _PATIENCE_SECONDS = 10
 _QUERY = ("--query-gpu=name,memory.total,driver_version", "--format=csv,noheader")

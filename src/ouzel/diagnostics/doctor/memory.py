@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ouzel.diagnostics.doctor.finding import Finding
 from ouzel.memory import limits
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 _WATCH_SECONDS = 0.5
 _BUSY_SWAP_BYTES_PER_SECOND = 1 << 20  # an idle machine moves a page now and then

@@ -2,7 +2,7 @@
 
 from ouzel.diagnostics.bench.layout import bar, figure, table
 from ouzel.diagnostics.plan.results import Estimate, Outlook
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 _HEADS = (
     "\nbudget", "peak\nmemory", "experts\ncached", "hit\nrate", "read\na token",

@@ -11,7 +11,7 @@ from ouzel.engine.caching.arithmetic import arithmetic_digest
 from ouzel.engine.caching.folder import LASTING, Folder
 from ouzel.formats import LocalFile
 from ouzel.graph import Program
-from ouzel.memory.sizes import format_size
+from ouzel.sizes import format_size
 
 _RUN_BYTES = 256 << 20  # that one thread digests
 _READ_BYTES = 1 << 20

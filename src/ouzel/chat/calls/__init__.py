@@ -1,0 +1,1 @@
+"""Finds the tool calls in what a model writes, as it streams."""

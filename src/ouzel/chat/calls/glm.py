@@ -1,0 +1,75 @@
+"""GLM's and Ling's calls: `<tool_call>weather<arg_key>city</arg_key><arg_value>Oslo</arg_value>`.
+
+Some of the models put a line break before each tag that opens, and some none.
+"""
+
+import re
+
+from ouzel.chat.calls.arguments import from_bare, is_bare, typed
+from ouzel.chat.calls.cursor import CLOSE, END, MARKS, OPEN, SPARE, Cursor, NoCallError, Reading
+from ouzel.chat.calls.json_list import CLOSER, OPENER
+from ouzel.chat.calls.names import SPACES, Head
+from ouzel.chat.calls.syntax import Calls, Function, Offer, Syntax, as_text
+from ouzel.chat.calls.values import read_members
+from ouzel.chat.tools import ToolCall
+
+KEY, KEY_END, VALUE, VALUE_END = SPARE[:4]
+NAME = re.compile(rf"[^\s<{{{MARKS}]*")
+MARKERS = {
+    OPEN: OPENER, KEY: "<arg_key>", KEY_END: "</arg_key>",
+    VALUE: "<arg_value>", VALUE_END: "</arg_value>", CLOSE: CLOSER,
+}  # fmt: skip
+
+_ESCAPE = re.compile(r"\\.")
+
+
+def _read(cursor: Cursor, offer: Offer) -> Calls:
+    yield from cursor.expect(OPEN, OPENER)
+    yield from cursor.skip_space()
+    name = yield from cursor.take_run(NAME)
+    shape, arguments = offer.shape(name), {}
+    yield from cursor.skip_space()
+    if (yield from cursor.take("{")):
+        arguments = typed((yield from read_members(cursor, "{")), shape)
+        yield from cursor.skip_space()
+    while (yield from cursor.sees(KEY, MARKERS[KEY])):
+        key = yield from _read_between(cursor, KEY, KEY_END)
+        member, is_enforced = shape.member(key), offer.enforces(name)
+        is_json = is_enforced and not (is_bare(member) or member.is_free)
+        text = yield from _read_between(cursor, VALUE, VALUE_END, is_json=is_json)
+        arguments[key] = from_bare(text, member, is_enforced=is_enforced)
+    is_over = (yield from cursor.take(CLOSE, CLOSER)) or (
+        arguments and (yield from cursor.sees(OPEN, END))  # a lone name may be prose
+    )
+    if not name or not is_over:
+        raise NoCallError
+    yield ToolCall(name=name, arguments=arguments)
+
+
+def _read_between(cursor: Cursor, start: str, end: str, *, is_json: bool = False) -> Reading[str]:
+    """The text may mention the tags: if a token opened it, or else inside a string of JSON."""
+    if (yield from cursor.expect(start, MARKERS[start])) != start:
+        end = MARKERS[end]
+    pieces, quotes = list[str](), 0
+    while not pieces or (is_json and quotes % 2):
+        pieces.append((yield from cursor.take_until(end)))
+        quotes += _ESCAPE.sub("", pieces[-1]).count('"')
+        yield from cursor.expect(end)
+    yield from cursor.skip_space()
+    return end.join(pieces)
+
+
+def _write(calls: list[Function]) -> str:
+    return "".join(map(_write_call, calls))
+
+
+def _write_call(call: Function) -> str:
+    pairs = (
+        f"{KEY}{k}{KEY_END}{VALUE}{as_text(v)}{VALUE_END}" for k, v in call["arguments"].items()
+    )
+    return f"{OPEN}{call['name']}{''.join(pairs)}{CLOSE}"
+
+
+# After an opener in ordinary tokens, nothing tells a name from prose.
+_HEAD = Head(f"{OPEN} ", f"{SPACES}<{{{KEY}{CLOSE}")
+SYNTAX = Syntax(MARKERS, _write, (OPEN, OPENER), _read, (CLOSE, CLOSER), (_HEAD,))

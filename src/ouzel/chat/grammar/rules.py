@@ -1,0 +1,129 @@
+"""Collects the rules of a grammar, in llguidance's variant of Lark."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from ouzel.chat.calls.cursor import MARKS
+from ouzel.chat.calls.parser import SYNTAXES
+from ouzel.chat.calls.shapes import Schema
+from ouzel.chat.grammar.compiler import Grammar
+from ouzel.chat.grammar.effort import SchemaError
+from ouzel.chat.grammar.schemas import Clean, Schemas
+from ouzel.errors import quote
+from ouzel.tokenizer import Tokenizer
+
+TEXT = "/(?s:.*)/"  # any text, but no marker token
+SPACE = r"/[ \n]{1,4}/?"
+
+_MAX_CHARACTERS = 400_000
+_MARK = re.compile(f"([{MARKS}])")
+
+
+class Function(NamedTuple):
+    name: str
+    schema: dict[str, Any]  # of an object: its arguments
+    written: Schema  # as the request has it, and as the parser reads it
+
+    def name_within(self, pattern: re.Pattern[str]) -> str:
+        """The name, which must be one that the parser's `pattern` reads whole."""
+        if not pattern.fullmatch(self.name):
+            raise SchemaError(f"this model cannot write the name {quote(self.name)}")
+        return self.name
+
+
+class Rules:
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        syntax = SYNTAXES[tokenizer.dialect.calls]
+        self.schemas = Schemas()
+        self.markers = {mark: token(id) for mark, id in syntax.marker_ids(tokenizer).items()}
+        self._spellings = {
+            ord(m): text for m, text in syntax.markers.items() if m not in self.markers
+        }
+        self._lines: list[str] = []
+        self._names: dict[str, str] = {}
+        self._characters = 0
+
+    def grammar(self, start: str) -> Grammar:
+        lark = "\n".join([f"start: {start}", *self._lines])
+        return Grammar(lark, self.schemas.effort)
+
+    def define(self, name: str, body: str) -> None:
+        self._characters += len(body)
+        if self._characters > _MAX_CHARACTERS:
+            raise SchemaError(f"the grammar would take over {_MAX_CHARACTERS:,} characters")
+        self._lines.append(f"{name}: {body}")
+
+    def rule(self, body: str) -> str:
+        """A name for an expression."""
+        return self._name("rule", body)
+
+    def one_of(self, choices: Iterable[str]) -> str:
+        return self.rule(either(map(self.rule, choices)))
+
+    def lexeme(self, body: str) -> str:
+        """A name for a regular expression, which is matched in one piece."""
+        return self._name("LEXEME", body)
+
+    def text_through(self, end: str, text: str = TEXT) -> str:
+        """What `text` matches, up to and with the first `end`. Free text cannot run past it."""
+        return self._name("through", f"{text} {literal(end)}", "[lazy]")
+
+    def json(self, schema: Clean) -> str:
+        return self.rule(self.schemas.as_json(schema))
+
+    def written(self, text: str) -> str:
+        """Text with marks in it. Each is its token, if the vocabulary has one."""
+        parts = filter(None, _MARK.split(text.translate(self._spellings)))
+        return " ".join(self.markers.get(part) or literal(part) for part in parts)
+
+    def ended(self, text: str, end: str) -> str:
+        """What the expression `text` matches, and then the first `end`, which may have marks.
+
+        The lexer takes all that it can, so up to any token the end is part of the lexeme.
+        """
+        plain, *rest = _MARK.split(end.translate(self._spellings))
+        if not rest:
+            text = f"({text} & ~({TEXT} {literal(plain)} {TEXT}))"
+        lexeme = self.lexeme(f"{text} {literal(plain)}") if plain else text
+        return f"{lexeme} {self.written(''.join(rest))}"
+
+    def _name(self, kind: str, body: str, options: str = "") -> str:
+        if (key := f"{kind}: {body}") not in self._names:
+            self._names[key] = f"{kind}_{len(self._names)}"
+            self.define(self._names[key] + options, body)
+        return self._names[key]
+
+
+def literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f") if text else '""'
+
+
+def token(id: int) -> str:
+    return f"<[{id}]>"
+
+
+def either(choices: Iterable[str]) -> str:
+    return f"({' | '.join(choices)})"
+
+
+def text_of_length(schema: Schema) -> str:
+    if schema.keys().isdisjoint({"minLength", "maxLength"}):
+        return TEXT
+    return f"/(?s:.{{{schema.get('minLength', 0)},{schema.get('maxLength', '')}}})/"
+
+
+def record_members(schema: Schema) -> list[tuple[str, Clean, bool]] | None:
+    """Name, schema, and whether it is required, for an object that says no more than that.
+
+    Unless it asks for other members, it gets none: a model only invents them.
+    """
+    if "properties" not in schema or schema.get("additionalProperties", False) is not False:
+        return None
+    properties = {key: value for key, value in schema["properties"].items() if value is not False}
+    required = set(schema.get("required", []))
+    is_plain = schema.keys() <= {"type", "properties", "required", "additionalProperties"}
+    if not is_plain or not required <= properties.keys():
+        return None
+    return [(key, value, key in required) for key, value in properties.items()]

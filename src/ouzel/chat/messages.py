@@ -1,0 +1,106 @@
+"""Checks a conversation, and copies it into the plain values that a template may see."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from ouzel.cancellation import check_cancelled
+from ouzel.chat.content import join_lines, omission_note, read_content
+from ouzel.errors import RequestError
+
+Message = dict[str, Any]
+
+_MAX_DEPTH = 64
+STANDARD_ROLES = ("system", "developer", "user", "assistant", "tool")
+_REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")  # in transformers' order
+
+
+def checked_messages(messages: object, places: Sequence[str] = ()) -> list[Message]:
+    """The messages, each with a role, one string of content, and any `reasoning_content`.
+
+    `places` name them in errors, where they were translated from something else.
+    """
+    if not isinstance(messages, list | tuple) or not messages:
+        raise RequestError("messages must be a list with at least one message")
+    places = places or [f"messages[{index}]" for index in range(len(messages))]
+    checked, unread = list[Message](), ""
+    for given, place in zip(messages, places, strict=True):
+        message, media = _message(given, place)
+        if checked and checked[-1]["role"] == "tool":  # agents put a tool's PDF after its result
+            media = [medium for medium in media if medium != "file"]
+        checked.append(message)
+        # Elsewhere a note must do, since an agent sends its whole history every time.
+        if message["role"] in ("user", "tool") or message.get("tool_calls"):
+            unread = f"the {media[0]} in {place}" if media and message["role"] == "user" else ""
+    if unread:
+        raise RequestError(f"this model reads text only, and cannot read {unread}; send text")
+    return checked
+
+
+def checked_tools(tools: object) -> list[Mapping[str, Any]] | None:
+    if tools is None:
+        return None
+    if not isinstance(tools, list | tuple) or not all(isinstance(t, Mapping) for t in tools):
+        raise RequestError("tools must be a list of mappings, each the JSON schema of a tool")
+    return list(tools)
+
+
+def map_strings(change: Callable[[str], str], value: object, depth: int = 0) -> Any:
+    """Copy a JSON value, changing every string in it, keys too."""
+    check_cancelled()
+    _check_depth(depth)
+    match value:
+        case str():
+            return change(str.__str__(value))  # a subclass would bring its methods along
+        case None | int() | float():
+            return value
+        case list() | tuple():
+            return [map_strings(change, item, depth + 1) for item in value]
+        case Mapping() if all(isinstance(key, str | int) for key in value):
+            return {
+                map_strings(change, key): map_strings(change, item, depth + 1)
+                for key, item in value.items()
+            }
+    raise RequestError(
+        f"a message or tool holds a {type(value).__name__} that is not JSON; "
+        "use strings, numbers, lists, and mappings with string keys"
+    )
+
+
+def walk_texts(value: object, depth: int = 0) -> Iterator[tuple[str, int]]:
+    """Each key and value in a JSON value, with its depth. Any but a string counts as empty."""
+    check_cancelled()
+    _check_depth(depth)
+    yield value if isinstance(value, str) else "", depth
+    if isinstance(value, list | tuple | Mapping):
+        for part in [*value, *value.values()] if isinstance(value, Mapping) else value:
+            yield from walk_texts(part, depth + 1)
+
+
+def _check_depth(depth: int) -> None:
+    if depth > _MAX_DEPTH:
+        raise RequestError(f"a message or tool is nested over {_MAX_DEPTH} deep; flatten it")
+
+
+def _message(given: object, place: str) -> tuple[Message, list[str]]:
+    """With the media that its content has notes for. A field that is null counts as absent."""
+    if not (isinstance(given, Mapping) and isinstance(given.get("role"), str) and given["role"]):
+        raise RequestError(
+            f'{place} must be a mapping with a role, such as {{"role": "user", ...}}'
+        )
+    message = {key: value for key, value in given.items() if value is not None}
+    if message.get("function_call"):
+        raise RequestError(f"{place}.function_call is not supported; use tool_calls")
+    others = [value for key, value in message.items() if key not in ("role", "name", "images")]
+    if message["role"] == "user" and "content" not in message and any(others):
+        raise RequestError(f'{place} has text under another key; put it under "content"')
+    content = read_content(message.get("content", message.get("refusal")), f"{place}.content")
+    images = ["image"] if message.pop("images", None) else []  # as Ollama takes them
+    message["content"] = join_lines([content.text, *map(omission_note, images)])
+    thoughts = [
+        read_content(message.pop(key), f"{place}.{key}").text
+        for key in _REASONING_KEYS
+        if key in message
+    ]
+    if thoughts or content.reasoning is not None:
+        message["reasoning_content"] = next(filter(None, [*thoughts, content.reasoning]), "")
+    return message, content.media + images

@@ -1,0 +1,173 @@
+"""Tells a model's reasoning from its answer as tokens come. Only markers count, not look-alikes."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ouzel.chat.tools import ToolCall
+from ouzel.tokenizer.streaming import Detokenizer
+from ouzel.tokenizer.tokenizer import Tokenizer
+
+_HEADER_TOKENS = 16  # before the body of one of gpt-oss's messages, which name its channel
+
+
+class Parts(NamedTuple):
+    reasoning: str = ""
+    answer: str = ""
+    calls: tuple[ToolCall, ...] = ()
+
+
+class OpenMessage(NamedTuple):
+    is_reasoning: bool
+    text: str
+
+
+class ReasoningParser:
+    """Decodes a token at a time, without the markers and the blank lines that come with them."""
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        chat_prompt: Sequence[int] | None,
+        stand_ins: Mapping[int, str] | None = None,
+    ) -> None:
+        """Without a `chat_prompt`, which a template wrote, everything is the answer.
+
+        `stand_ins` replace the text of some tokens, so that they can be told from look-alikes.
+        """
+        self._detokenizer = Detokenizer(tokenizer)
+        self._stand_ins = stand_ins or {}
+        self._opener = self.closer = None
+        self._label, self._recurs = "", False
+        self._thought: Thought | None = None
+        self._has_reasoned = self.has_answered = self._follows_marker = False
+        self._lead: str | None = None  # the answer's start, while it may turn out to be reasoning
+        self.before = Parts()  # the text after the prompt's last marker
+        self.is_past_reasoning = False  # that marker has closed it
+        if chat_prompt is not None:
+            if style := tokenizer.dialect.reasoning:
+                self._opener = tokenizer.added_ids[style.opener]
+                self.closer = tokenizer.added_ids[style.closer]
+                self._label, self._recurs = style.label, style.recurs
+            self._resume(tokenizer, chat_prompt)
+
+    @property
+    def is_reasoning(self) -> bool:
+        return self._thought is not None
+
+    @property
+    def pending(self) -> bytes:
+        """What has come after the text that was last given out."""
+        held = self._thought.held if self._thought else ""
+        return held.encode(errors="replace") + self._detokenizer.pending
+
+    def push(self, token: int) -> Parts:
+        """The text that this token completes."""
+        if token in self._stand_ins:
+            return self._route(self._end_lead() + self._stand_ins[token])
+        if token not in (self._opener, self.closer) or (self.has_answered and not self._recurs):
+            return self._route(self._detokenizer.push(token))
+        self._lead = self._lead and self._lead.lstrip("\n")
+        parts = self._route(self._end_lead())
+        if token == self.closer:
+            self._thought, self._follows_marker = None, not self.has_answered
+            self._lead = None if self.has_answered else ""
+        elif self._thought is None or not self._thought.has_begun:
+            self._thought = Thought(self._label, gap="\n\n" if self._has_reasoned else "")
+        return parts
+
+    def flush(self) -> Parts:
+        """U+FFFD if the tokens ended inside a character."""
+        lead, self._lead = self._lead or "", None
+        return self._route(lead + self._detokenizer.flush())
+
+    def _resume(self, tokenizer: Tokenizer, prompt: Sequence[int]) -> None:
+        """Start where the prompt ends: before the answer, in the reasoning, or in the answer."""
+        start, text = _last_text(tokenizer, prompt)
+        marker = prompt[start - 1] if start else -1
+        if marker == self._opener:
+            self._thought, self.before = Thought(self._label, "", text), Parts(reasoning=text)
+            self._has_reasoned = self._thought.has_begun
+            return
+        self.before, self.is_past_reasoning = Parts(answer=text), marker == self.closer
+        self._follows_marker = self.is_past_reasoning and not text
+        self.has_answered = self.is_past_reasoning and bool(text.strip())
+        if self.closer is not None and not self.has_answered:
+            self._lead = ""
+
+    def _end_lead(self) -> str:
+        """All that is held when a marker comes. Gemma may begin a thought with its label alone."""
+        lead, self._lead = self._lead or "", None
+        if self._label and lead.lstrip("\n").startswith(self._label.rstrip()):
+            self._thought = Thought(self._label, gap="\n\n" if self._has_reasoned else "")
+            lead = lead.lstrip("\n")
+        return lead + self._detokenizer.flush()
+
+    def _route(self, text: str) -> Parts:
+        if self._thought is not None:
+            text = self._thought.push(text)
+            self._has_reasoned |= bool(text)
+            return Parts(reasoning=text)
+        if self._lead is not None:
+            self._lead += text
+            start = self._lead.lstrip("\n")  # GLM 4.5 opens its reasoning on a new line
+            if self._label.startswith(start) or (self._label and start.startswith(self._label)):
+                return Parts()
+            text, self._lead = self._lead, None
+        if self._follows_marker:
+            text = text.lstrip("\n")
+            self._follows_marker = not text
+        self.has_answered |= bool(text.strip())
+        return Parts(answer=text)
+
+
+def open_message(tokenizer: Tokenizer, chat_prompt: Sequence[int]) -> OpenMessage | None:
+    """The message of gpt-oss's in whose body the prompt ends, if it does."""
+    start, text = _last_text(tokenizer, chat_prompt)
+    header = tokenizer.decode(chat_prompt[max(start - _HEADER_TOKENS, 0) : start])
+    if not header.endswith("<|message|>"):
+        return None
+    return OpenMessage(header.endswith("<|channel|>analysis<|message|>"), text)
+
+
+def skip_reasoning(tokenizer: Tokenizer, chat_prompt: Sequence[int]) -> list[int]:
+    """The tokens after which the answer itself begins, for a model that would reason first."""
+    text, style = "", tokenizer.dialect.reasoning
+    if tokenizer.dialect.calls == "harmony":
+        if (message := open_message(tokenizer, chat_prompt)) is None or message.is_reasoning:
+            text = ("<|end|><|start|>assistant" if message else "") + "<|channel|>final<|message|>"
+    elif style and ReasoningParser(tokenizer, chat_prompt).is_reasoning:
+        text = f"{style.closer}\n\n"
+    return tokenizer.encode(text)[len(tokenizer.encode("")) :] if text else []
+
+
+def _last_text(tokenizer: Tokenizer, prompt: Sequence[int]) -> tuple[int, str]:
+    """Where the text after the prompt's last special token starts, and that text."""
+    added = {token: text for text, token in tokenizer.added_ids.items()}
+    found = (at for at in reversed(range(len(prompt))) if prompt[at] in added)
+    start = next((at + 1 for at in found if tokenizer.markers.count(added[prompt[at]])), 0)
+    return start, tokenizer.decode(prompt[start:])
+
+
+class Thought:
+    """One block of reasoning, without its label and the white space at its ends."""
+
+    def __init__(self, label: str, gap: str, before: str = "") -> None:
+        """`gap` sets it apart from an earlier block. The prompt holds its start, `before`."""
+        self._label = label
+        self._gap = gap
+        self.held = ""
+        self.has_begun = False
+        if self.push(before):
+            self.held = ""
+
+    def push(self, text: str) -> str:
+        text = self.held + text
+        if not self.has_begun:
+            body = text.removeprefix(self._label).lstrip()
+            if not body or self._label.startswith(text):
+                self.held = text
+                return ""
+            text, self.has_begun = self._gap + body, True
+        shown = text.rstrip()
+        self.held = text[len(shown) :]
+        return shown

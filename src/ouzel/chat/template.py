@@ -1,0 +1,212 @@
+"""Messages to a prompt, by the model's own chat template."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any
+
+import jinja2
+
+from ouzel.chat import sandbox
+from ouzel.chat.messages import (
+    STANDARD_ROLES,
+    Message,
+    checked_messages,
+    checked_tools,
+    map_strings,
+    walk_texts,
+)
+from ouzel.errors import ModelError, RequestError, one_line, quote
+from ouzel.tokenizer.special_tokens import WEDGE
+from ouzel.tokenizer.tokenizer import Tokenizer, valid_unicode
+
+_USE_RAW = "use --raw to give a prompt without a template"
+# While a prompt is written there are up to four copies, and one emoji makes each four times larger.
+_PEAK_BYTES_PER_CHARACTER = 18
+_PEAK_BYTES_PER_CONTROL = 5 * _PEAK_BYTES_PER_CHARACTER  # more, since JSON spells it out
+_PEAK_BYTES_PER_MARKER = 400  # for its wedge
+_PEAK_BYTES_PER_VALUE = 160
+_PEAK_BYTES_PER_LEVEL = 40  # of a value's depth, by which a template may indent it
+_CONTROL = re.compile(r"[\0-\x08\x0b\x0e-\x1f]")
+_SWITCHES = re.compile(r"enable_thinking|(?<![\w.])thinking(?= is (?:not )?defined)")
+_EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
+_RESERVED = ("messages", "tools", "raise_exception", "strftime_now", "namespace", "range", "dict")
+
+
+class ChatTemplate:
+    """Writes a conversation as the model was trained to read it. Threads may share it."""
+
+    def __init__(
+        self,
+        sources: Mapping[str, str],
+        tokenizer: Tokenizer,
+        absence: str = "has no chat template",
+    ) -> None:
+        """`sources` are named "default" and "tool_use". `absence` says why there may be none."""
+        self._sources = sources
+        self._tokenizer = tokenizer
+        self._absence = absence
+        self._compiled: dict[str, jinja2.Template] = {}
+
+    def thinking_variables(self, think: bool | None, effort: str | None) -> dict[str, bool | str]:
+        """Those of its variables that say whether to reason, and how hard. It may have none.
+
+        An effort becomes the least of the model's levels that reaches it, or else the greatest. So
+        a model that cannot stop reasoning does as little as it can.
+        """
+        source, variables = "".join(self._sources.values()), dict[str, bool | str]()
+        if think is not None:
+            variables |= dict.fromkeys(_SWITCHES.findall(source), bool(think))
+            effort = effort if think or variables else _EFFORTS[0]
+        levels = self._tokenizer.dialect.efforts
+        if effort in _EFFORTS and levels and "reasoning_effort" in source:
+            enough = (level for level in levels if level in _EFFORTS[_EFFORTS.index(effort) :])
+            variables["reasoning_effort"] = next(enough, levels[-1])
+        return variables
+
+    @property
+    def has_thinking_switch(self) -> bool:
+        return bool(self.thinking_variables(False, None))
+
+    def render(
+        self,
+        /,
+        messages: Sequence[Mapping[str, Any]],
+        *,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        add_generation_prompt: bool = True,
+        **variables: Any,
+    ) -> str:
+        """The prompt as text, in which the template's markers and a user's look the same."""
+        variables["add_generation_prompt"] = add_generation_prompt
+        given = (checked_messages(messages), checked_tools(tools), variables)
+        return self.fill(*(map_strings(valid_unicode, value) for value in given))
+
+    def encode(
+        self,
+        /,
+        messages: Sequence[Mapping[str, Any]],
+        *,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        add_generation_prompt: bool = True,
+        **variables: Any,
+    ) -> list[int]:
+        """The prompt as ids. Only the markers that the template writes become control tokens."""
+        variables["add_generation_prompt"] = add_generation_prompt
+        checked, offered = checked_messages(messages), checked_tools(tools)
+        with self.make_room([checked, offered, variables]):
+            escaped = self.escape_messages(checked, has_tools=offered is not None)
+            text = self.fill(escaped, self.escape(offered), self.escape(variables))
+        return self._tokenizer.encode(text)
+
+    def make_room(self, values: list[Any]) -> AbstractContextManager[object]:
+        """Keep the budget while these are escaped and written."""
+        return self._tokenizer.make_room(sum(map(self._peak_bytes, values)))
+
+    def escape(self, value: object) -> Any:
+        """A copy of a JSON value, in which every marker will encode as text."""
+        return map_strings(self._escape_text, value)
+
+    def check_variables(self, variables: Mapping[str, Any]) -> None:
+        """A caller's variables may add to what the template is given, and replace none of it."""
+        for name in variables:
+            if name in _RESERVED or name in self._tokenizer.named_tokens:
+                raise RequestError(f"chat_template_kwargs cannot set {quote(name)}; leave it out")
+
+    def mentions(self, word: str) -> bool:
+        return any(word in source for source in self._sources.values())
+
+    def escape_messages(self, checked: list[Message], has_tools: bool) -> list[Message]:
+        """Leaves the markers that the template needs to take the reasoning out of a past turn."""
+        escaped = list(map(self._escape_message, checked))
+        style = self._tokenizer.dialect.reasoning
+        if style and style.closer in self._sources.get(self._name(has_tools), ""):
+            for message, copy in zip(checked, escaped, strict=True):
+                is_apart = isinstance(message.get("reasoning_content"), str)
+                if message["role"] == "assistant" and not is_apart:
+                    content, kept = valid_unicode(message["content"]), [style.opener, style.closer]
+                    copy["content"] = self._tokenizer.markers.escape_around(content, kept)
+        return escaped
+
+    def fill(
+        self,
+        messages: list[Message],
+        tools: list[dict[str, Any]] | None,
+        variables: Mapping[str, Any],
+    ) -> str:
+        """Run the template on plain values, as they are."""
+        template = self._template(self._name(has_tools=tools is not None))
+        given = {**variables, "messages": list(map(_with_thinking, messages)), "tools": tools}
+        context = {"documents": None, **self._tokenizer.named_tokens, **given}
+        try:
+            return valid_unicode(sandbox.render(template, context))
+        except sandbox.RefusalError as error:
+            raise RequestError(f"the chat template refuses the messages: {_cause(error)}") from None
+        except (jinja2.exceptions.SecurityError, RecursionError) as error:
+            raise ModelError(
+                f"the model's chat template was stopped ({_cause(error)}); {_USE_RAW}"
+            ) from None
+        except Exception as error:  # a template can make Python raise anything
+            raise RequestError(
+                f"the chat template failed ({_cause(error)}); check the messages, or {_USE_RAW}"
+            ) from None
+
+    @cached_property
+    def _completions(self) -> re.Pattern[str]:
+        return self._tokenizer.markers.completions("".join(self._sources.values()))
+
+    @cached_property
+    def _role_completions(self) -> re.Pattern[str]:
+        return self._tokenizer.markers.completions()
+
+    def _escape_text(self, text: str) -> str:
+        text = self._tokenizer.markers.escape(valid_unicode(text))
+        start = self._completions.match(text)
+        return text[: start.end()] + WEDGE + text[start.end() :] if start else text
+
+    def _escape_message(self, message: Message) -> Message:
+        """The role stays as it is, since a template may make the turn's marker from it."""
+        role = str.__str__(message["role"])
+        if role not in STANDARD_ROLES and (
+            self._escape_text(role) != role or self._role_completions.match(role)
+        ):
+            roles = ", ".join(STANDARD_ROLES)
+            raise RequestError(f"the role {quote(role)} could form a special token; use {roles}")
+        others = {key: value for key, value in message.items() if key != "role"}
+        return {"role": role, **self.escape([others])[0]}
+
+    def _peak_bytes(self, value: object) -> int:
+        return sum(
+            _PEAK_BYTES_PER_VALUE
+            + _PEAK_BYTES_PER_LEVEL * depth
+            + _PEAK_BYTES_PER_CHARACTER * len(text)
+            + _PEAK_BYTES_PER_MARKER * self._tokenizer.markers.count(text)
+            + _PEAK_BYTES_PER_CONTROL * len(_CONTROL.findall(text))
+            for text, depth in walk_texts(value)
+        )
+
+    def _name(self, has_tools: bool) -> str:
+        return "tool_use" if has_tools and "tool_use" in self._sources else "default"
+
+    def _template(self, name: str) -> jinja2.Template:
+        if not self._sources.get(name):
+            raise ModelError(f"this model {self._absence}; {_USE_RAW}")
+        if name not in self._compiled:
+            try:
+                self._compiled[name] = sandbox.compile_template(self._sources[name])
+            except Exception as error:  # Jinja's errors, and Python's on the code that it writes
+                raise ModelError(
+                    f"the model's chat template cannot be used ({_cause(error)}); {_USE_RAW}"
+                ) from None
+        return self._compiled[name]
+
+
+def _with_thinking(message: Message) -> Message:
+    """gpt-oss's template knows the reasoning by this name, which transformers fills in too."""
+    reasoning = message.get("reasoning_content")
+    return message if reasoning is None else {**message, "thinking": reasoning}
+
+
+def _cause(error: Exception) -> str:
+    return one_line(str(error).replace(WEDGE, ""))

@@ -1,0 +1,97 @@
+"""The tools that a request offers, checked, and the calls that a model makes."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ouzel.chat.messages import checked_tools, map_strings
+from ouzel.errors import RequestError, quote
+from ouzel.tokenizer.tokenizer import valid_unicode
+
+# Fields of a tool that speak to a provider's server, and not to the model.
+_FOR_SERVERS = ("cache_control", "defer_loading", "allowed_callers", "eager_input_streaming")
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str = ""
+    parameters: Mapping[str, Any] = field(default_factory=dict)  # a JSON Schema
+    is_strict: bool = False  # its arguments are enforced even when no call is required
+    given: Mapping[str, Any] = field(default_factory=dict)  # as the template is to see it
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolCall:
+    id: str = field(default_factory=lambda: f"call_{secrets.token_hex(12)}", compare=False)
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    tools: tuple[Tool, ...] = ()  # for the prompt, which a choice should leave as it is
+    allowed: tuple[Tool, ...] = ()  # those that may be called
+    is_required: bool = False  # the answer must be a call
+    is_parallel: bool = True  # it may be several
+
+
+def make_toolbox(tools: object, choice: object = None, parallel: object = None) -> Toolbox:
+    """From tools as OpenAI writes them, with or without the wrapper `function`."""
+    offered = tuple(map(_tool, map_strings(valid_unicode, checked_tools(tools) or [])))
+    if parallel not in (True, False, None):
+        raise RequestError(f"parallel_tool_calls must be True or False, not {quote(parallel)}")
+    is_parallel = parallel is None or bool(parallel)
+    match choice:
+        case None | "auto":
+            return Toolbox(offered, offered, False, is_parallel)
+        case "none":
+            return Toolbox(offered)
+        case "required" if offered:
+            return Toolbox(offered, offered, True, is_parallel)
+        case "required":
+            raise RequestError("tool_choice requires a call, but there are no tools; give some")
+        case {"type": "allowed_tools", "allowed_tools": {"tools": list(listed)} as subset}:
+            names = {_tool(one).name for one in map_strings(str, checked_tools(listed))}
+            allowed = tuple(tool for tool in offered if tool.name in names)
+            if unknown := names - {tool.name for tool in allowed}:
+                raise _not_offered(min(unknown), offered)
+            if (is_required := subset.get("mode") == "required") and not allowed:
+                raise RequestError("tool_choice requires a call, but allows no tool; list some")
+            return Toolbox(offered, allowed, is_required, is_parallel)
+        case {"function": {"name": str(name)}} | {"name": str(name)}:
+            if named := tuple(tool for tool in offered if tool.name == name):
+                return Toolbox(offered, named[:1], True, False)
+            raise _not_offered(name, offered)
+    raise RequestError(
+        f'tool_choice must be "auto", "none", "required" or {{"name": ...}}, not {quote(choice)}'
+    )
+
+
+def _not_offered(name: str, offered: tuple[Tool, ...]) -> RequestError:
+    names = quote(", ".join(tool.name for tool in offered))
+    return RequestError(
+        f"tool_choice names {quote(name)}, which is not among the tools that the model can call: "
+        f"{names}"
+    )
+
+
+def _tool(given: dict[str, Any]) -> Tool:
+    function = given.get("function") or {k: v for k, v in given.items() if k != "type"}
+    match function:
+        case {"name": str(name)} if name:
+            description = function.get("description") or ""
+            function = {
+                "parameters" if key == "input_schema" else key: value  # Anthropic's name for it
+                for key, value in function.items()
+                if value is not None and key not in _FOR_SERVERS and (key != "strict" or value)
+            }
+            parameters = function.get("parameters") or {}
+            if isinstance(description, str) and isinstance(parameters, dict):
+                return Tool(name, description, parameters, "strict" in function, function)
+            raise RequestError(
+                f"the tool {quote(name)} needs text as its description, "
+                "and a JSON Schema object as its parameters"
+            )
+    raise RequestError('a tool has no name; write {"name": ..., "parameters": {...}}')

@@ -1,0 +1,186 @@
+"""The tokenizer and the chat templates in the files beside safetensors."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import tokenizers
+
+from ouzel.errors import ModelError, one_line
+from ouzel.formats import Checkpoint, Source, read_json, read_text
+from ouzel.tokenizer.tiktoken_file import read_tiktoken_file
+from ouzel.tokenizer.tokenizer import Tokenizer
+from ouzel.tokenizer.tokenizer_file import read_tokenizer_file
+from ouzel.tokenizer.vocabulary import SPACE, Vocabulary, alphabet
+
+_CHARACTER_DECODERS = [  # those of a vocabulary that is spelled in characters
+    {"type": "Replace", "pattern": {"String": SPACE}, "content": " "},
+    {"type": "ByteFallback"},
+    {"type": "Fuse"},
+]
+_KIMI_CLASS = "TikTokenTokenizer"  # its code has the pattern, which tiktoken.model lacks
+_ADDED_FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
+
+
+def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
+    settings = _settings(checkpoint, "tokenizer_config.json")
+    named_tokens = _named_tokens(_settings(checkpoint, "special_tokens_map.json"))
+    named_tokens |= _named_tokens(settings)
+    if _uses_tiktoken(checkpoint, settings):
+        (backend, vocabulary), bos_id = _read_tiktoken(checkpoint, settings), None
+    else:
+        backend, vocabulary, bos_id = _read_bpe(checkpoint, settings, named_tokens.values())
+    named_ids = {name: backend.token_to_id(text) for name, text in named_tokens.items()}
+    if bos_id is None and settings.get("add_bos_token"):
+        bos_id = named_ids.get("bos_token")
+
+    stop_ids = _listed_stop_ids(checkpoint, backend)
+    if (eos_id := named_ids.get("eos_token")) is not None:
+        stop_ids.append(eos_id)
+    return Tokenizer(
+        backend, vocabulary, bos_id=bos_id, stop_ids=stop_ids, named_tokens=named_tokens
+    )
+
+
+def read_templates(checkpoint: Checkpoint) -> dict[str, str]:
+    if "chat_template.jinja" in checkpoint.companions:
+        return {"default": read_text(checkpoint.companions["chat_template.jinja"])}
+    for file_name in ("tokenizer_config.json", "chat_template.json"):
+        match _settings(checkpoint, file_name).get("chat_template"):
+            case str(source):
+                return {"default": source}
+            case list(entries):
+                return dict(filter(None, map(_named_template, entries)))
+    return {}
+
+
+def _named_template(entry: object) -> tuple[str, str] | None:
+    match entry:
+        case {"name": str(name), "template": str(source)}:
+            return name, source
+    return None
+
+
+def _settings(checkpoint: Checkpoint, file_name: str) -> dict[str, Any]:
+    source = checkpoint.companions.get(file_name)
+    return read_json(source) if source is not None else {}
+
+
+def _required(checkpoint: Checkpoint, file_name: str) -> Source:
+    if file_name not in checkpoint.companions:
+        raise ModelError(f"{checkpoint.name} has no {file_name}; download it into that folder")
+    return checkpoint.companions[file_name]
+
+
+def _uses_tiktoken(checkpoint: Checkpoint, settings: dict[str, Any]) -> bool:
+    """Where there are both files, the class that is named chooses, as it does in transformers."""
+    has_ranks = "tiktoken.model" in checkpoint.companions
+    is_named = settings.get("tokenizer_class") == _KIMI_CLASS
+    if "tokenizer.json" in checkpoint.companions:
+        return has_ranks and is_named
+    return has_ranks or is_named
+
+
+def _read_tiktoken(
+    checkpoint: Checkpoint, settings: dict[str, Any]
+) -> tuple[tokenizers.Tokenizer, Vocabulary]:
+    _required(checkpoint, "tokenizer_config.json")
+    if (name := settings.get("tokenizer_class")) != _KIMI_CLASS:
+        raise ModelError(
+            f"{checkpoint.name} has a tiktoken.model for the unsupported tokenizer_class "
+            f"'{one_line(name)}'; use a model with Kimi's {_KIMI_CLASS}, or with a tokenizer.json"
+        )
+    if not (listed := settings.get("added_tokens_decoder")):
+        raise ValueError("tokenizer_config.json lists no special tokens")
+    names = {int(id): token["content"] for id, token in listed.items()}
+    return read_tiktoken_file(_required(checkpoint, "tiktoken.model"), names)
+
+
+def _read_bpe(
+    checkpoint: Checkpoint, settings: dict[str, Any], named: Iterable[str]
+) -> tuple[tokenizers.Tokenizer, Vocabulary, int | None]:
+    """Also gives the BOS id, if tokenizer.json adds one.
+
+    The table of ids dies here. Objects made while it lived would pin its part of Python's heap.
+    """
+    file = read_tokenizer_file(_required(checkpoint, "tokenizer.json"))
+    description, ids, model = file.description, file.ids, file.description["model"]
+    byte_level = _is_byte_level(checkpoint, description)
+    if file.merges is None:
+        raise ValueError("it has no vocab, or no merges")
+    added = description.setdefault("added_tokens", [])
+    for token in added:
+        ids.setdefault(token["content"], token["id"])
+    for token in _configured_tokens(settings, after=max(ids.values())):
+        if ids.setdefault(token["content"], token["id"]) == token["id"]:
+            added.append(token)
+    added_texts = [token["content"] for token in added]
+    whole_words = bool(model.get("ignore_merges"))
+    vocabulary = Vocabulary(
+        ids, file.merges, added_texts, byte_level=byte_level, prefers_whole_words=whole_words
+    )
+
+    whole = [model.get("unk_token"), *named, *added_texts]
+    # Dropout, which skips merges at random, is for training.
+    model.update(vocab=alphabet(ids, whole), dropout=None, ignore_merges=False)
+    backend = tokenizers.Tokenizer.from_str(json.dumps(description | {"post_processor": None}))
+    return backend, vocabulary, _processor_bos(description)
+
+
+def _is_byte_level(checkpoint: Checkpoint, description: dict[str, Any]) -> bool:
+    """Refuses any tokenizer that is not one of the two kinds of BPE."""
+    model, decoder = description["model"], description.get("decoder") or {}
+    has_affixes = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
+    if model.get("type", "BPE") == "BPE" and not has_affixes:
+        if decoder.get("type") == "ByteLevel":
+            return True
+        if decoder.get("decoders") == _CHARACTER_DECODERS and model.get("byte_fallback"):
+            return False
+    kind = f"{decoder.get('type', 'plain')} {model.get('type', 'BPE')}"
+    raise ModelError(
+        f"{checkpoint.name} has an unsupported kind of tokenizer ({one_line(kind)}); "
+        "use a model with a byte-level BPE tokenizer, or one like Gemma's"
+    )
+
+
+def _configured_tokens(settings: dict[str, Any], after: int) -> list[dict[str, Any]]:
+    """Added tokens past the end of tokenizer.json, which only tokenizer_config.json lists."""
+    listed = settings.get("added_tokens_decoder") or {}
+    return [
+        _ADDED_FLAGS | token | {"id": int(id)} for id, token in listed.items() if int(id) > after
+    ]
+
+
+def _processor_bos(description: dict[str, Any]) -> int | None:
+    processor = description.get("post_processor") or {}
+    for step in processor.get("processors", [processor]):
+        match step:
+            case {"single": [{"SpecialToken": {"id": name}}, *_]}:
+                return int(step["special_tokens"][name]["ids"][0])
+    return None
+
+
+def _named_tokens(settings: dict[str, Any]) -> dict[str, str]:
+    extra = settings.get("extra_special_tokens")
+    tokens = {}
+    for name, value in (settings | (extra if isinstance(extra, dict) else {})).items():
+        match value:
+            case str(text) | {"content": str(text)} if name.endswith("_token"):
+                tokens[name] = text
+    return tokens
+
+
+def _listed_stop_ids(checkpoint: Checkpoint, backend: tokenizers.Tokenizer) -> list[int]:
+    """The generation config's ids. config.json may be stale, so it adds only special tokens."""
+    config = checkpoint.metadata
+    configured = _eos_ids(config) + _eos_ids(config.get("text_config") or {})
+    if not (ids := _eos_ids(_settings(checkpoint, "generation_config.json"))):
+        return configured
+    added = backend.get_added_tokens_decoder()
+    return ids + [token for token in configured if token in added and added[token].special]
+
+
+def _eos_ids(settings: Mapping[str, Any]) -> list[int]:
+    listed = settings.get("eos_token_id")
+    ids = listed if isinstance(listed, list) else [listed]
+    return [token for token in ids if type(token) is int and token >= 0]

@@ -1,0 +1,117 @@
+"""How each family cuts text into words, for the formats that only name it: GGUF and tiktoken."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import tokenizers
+from tokenizers import models, normalizers, pre_tokenizers
+
+from ouzel.tokenizer.merges import Merges
+from ouzel.tokenizer.spellings import TokenIds
+from ouzel.tokenizer.vocabulary import SPACE, Vocabulary
+
+
+@dataclass(frozen=True)
+class Family:
+    """What tokenizer.json would say."""
+
+    patterns: tuple[str, ...]  # each in turn splits the text into words, which no merge crosses
+    byte_level: bool = True  # or else it is spelled in characters
+    composes: bool = False  # normalizes to NFC
+    prefers_whole_words: bool = False  # a word in the vocabulary skips the merges
+    lists_merges: bool = True  # or else they follow from the order of the tokens, as in tiktoken
+    adds_bos: bool = False  # where the file does not say
+
+
+_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_LEAD = r"[^\r\n\p{L}\p{N}]?"  # a space or a sign, before a word's letters
+_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+
+
+def _words(letters: str, digits: int, signs: str = r"[^\s\p{L}\p{N}]+[\r\n]*") -> str:
+    """Letters, a group of digits, signs or spaces: the pattern of most tokenizers since GPT-4's."""
+    return rf"{letters}|\p{{N}}{{1,{digits}}}| ?{signs}|{_SPACES}"
+
+
+def _by_case(ending: str = "", limit: str = "") -> str:
+    """A capital after a small letter starts a word. Marks and caseless letters count as either."""
+    capital = rf"[\p{{Lu}}\p{{Lt}}\p{{Lm}}\p{{Lo}}\p{{M}}{limit}]"
+    small = rf"[\p{{Ll}}\p{{Lm}}\p{{Lo}}\p{{M}}{limit}]"
+    return f"{_LEAD}{capital}*{small}+{ending}|{_LEAD}{capital}+{small}*{ending}"
+
+
+_LETTERS = rf"{_CONTRACTION}|{_LEAD}\p{{L}}+"
+_MARKED_LETTERS = rf"{_CONTRACTION}|{_LEAD}[\p{{L}}\p{{M}}]+"
+_HAN_APART = r"\p{Han}+|" + _by_case(f"{_CONTRACTION}?", limit=r"&&[^\p{Han}]")
+_SIGNS_AND_SLASHES = r"[^\s\p{L}\p{N}]+[\r\n/]*"
+
+_GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_GPT4 = _words(_LETTERS, digits=3)
+_GPT4O = _words(_by_case(f"{_CONTRACTION}?"), digits=3, signs=_SIGNS_AND_SLASHES)
+_TEKKEN = _words(_by_case(), digits=1, signs=_SIGNS_AND_SLASHES)
+_QWEN2 = _words(_LETTERS, digits=1)
+_QWEN35 = _words(_MARKED_LETTERS, digits=1, signs=r"[^\s\p{L}\p{M}\p{N}]+[\r\n]*")
+_DEEPSEEK = (
+    r"\p{N}{1,3}",
+    "[\u4e00-\u9fa5\u3040-\u30ff]+",  # common Han, and kana
+    r"[!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*|"
+    + _SPACES,
+)
+
+GEMMA4 = Family((), byte_level=False, adds_bos=True)
+KIMI = Family((_words(_HAN_APART, digits=3),), prefers_whole_words=True, lists_merges=False)
+
+# By tokenizer.ggml.pre. The converter names a tokenizer by the ids that it gives for a sample, so
+# one that adds BOS and one that does not have two names.
+FAMILIES = {
+    "bailingmoe2": Family((_QWEN2,), composes=True),  # Ling
+    "deepseek-v3": Family(_DEEPSEEK, adds_bos=True),
+    "glm4": Family((_GPT4,), prefers_whole_words=True),
+    "glm5": Family((_GPT4,), prefers_whole_words=True),
+    "gpt-2": Family((_GPT2,)),
+    "gpt-4o": Family((_GPT4O,), prefers_whole_words=True),  # gpt-oss
+    "joyai-llm": Family(_DEEPSEEK),  # DeepSeek V4
+    "kimi-k2": KIMI,
+    "llama-bpe": Family((_GPT4,), prefers_whole_words=True, adds_bos=True),
+    "pixtral": Family((_TEKKEN,), prefers_whole_words=True),  # Nemotron 3
+    "qwen2": Family((_QWEN2,), composes=True),
+    "qwen35": Family((_QWEN35,), composes=True),
+    # llama.cpp splits digits off first, as for starcoder. Granite's own tokenizer does not, and
+    # the two disagree on spaces before a digit.
+    "refact": Family((_GPT2,)),
+    "starcoder": Family((r"\p{N}", _GPT2)),
+    "tekken": Family((_TEKKEN,), prefers_whole_words=True, adds_bos=True),
+}
+
+
+def build_bpe(
+    family: Family,
+    ids: TokenIds,
+    merges: Merges | None,
+    added: Sequence[tokenizers.AddedToken],
+) -> tuple[tokenizers.Tokenizer, Vocabulary]:
+    """The two halves of a `Tokenizer`. The `added` tokens are among the `ids`."""
+    added_texts = [token.content for token in added]
+    vocabulary = Vocabulary(
+        ids,
+        merges,
+        added_texts,
+        byte_level=family.byte_level,
+        prefers_whole_words=family.prefers_whole_words,
+    )
+    backend = _backend({text: ids[text] for text in added_texts}, family)
+    backend.add_tokens(list(added))
+    return backend, vocabulary
+
+
+def _backend(added_ids: dict[str, int], family: Family) -> tokenizers.Tokenizer:
+    backend = tokenizers.Tokenizer(models.BPE(added_ids, []))
+    if not family.byte_level:
+        backend.normalizer = normalizers.Replace(" ", SPACE)
+        return backend
+    if family.composes:
+        backend.normalizer = normalizers.NFC()
+    splits = [pre_tokenizers.Split(tokenizers.Regex(p), "isolated") for p in family.patterns]
+    to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    backend.pre_tokenizer = pre_tokenizers.Sequence([*splits, to_bytes])
+    return backend

@@ -1,0 +1,49 @@
+"""Cuts a long text where that changes no token, since encoding takes far more memory than text."""
+
+import re
+from collections.abc import Callable
+
+from ouzel.tokenizer.special_tokens import WEDGE
+
+Split = Callable[[str], tuple[list[str], list[int]]]  # into words, with their ids
+
+_SLICE_CHARACTERS = 3072  # or a few more, which is under 16 KB in any script
+_WINDOW_CHARACTERS = 32
+# A window cannot show how a run of spaces, digits or punctuation is divided, since that may depend
+# on where the run began. So only runs of digits are tried. A wedge hides what it follows.
+_PLACES = (
+    r"(?<=\S)[ \t]",
+    r'(?<=[\w>])[\n,.;:"<，。、]',
+    r"(?<=[^\W_])[!-&(-/:-@\[-`{-~]",  # any ASCII sign but ', which may go on with a word
+    rf"(?<=[A-Za-z])(?!{WEDGE})\d",
+    rf"(?<=\d{{64}})(?!{WEDGE})\d",
+)
+_CANDIDATE = re.compile(rf"(?:{'|'.join(_PLACES)})(?<!{WEDGE}.)", re.DOTALL)
+_SPACE = re.compile(rf"(?<=\S) (?<!{WEDGE} )")
+
+
+def find_cuts(text: str, split: Split, longest_added: int) -> list[int]:
+    """Offsets from 0 to the text's length. `longest_added` is in characters, of any added token."""
+    window = _WINDOW_CHARACTERS + longest_added
+    cuts, start, step = [0], _SLICE_CHARACTERS, 1
+    while candidate := _next_candidate(text, start):
+        at = candidate.start()
+        # Digits that go in groups end a group in only one of these windows, so they are not cut.
+        lefts = (text[max(at - length, 0) : at] for length in (window, window + 1))
+        if all(_splits_alike(split, left, text[at : at + window]) for left in lefts):
+            cuts.append(at)
+            start, step = at + _SLICE_CHARACTERS, 1
+        else:  # in some texts every candidate fails, and trying them all would be slow
+            start, step = at + step, min(2 * step, _SLICE_CHARACTERS)
+    return [*cuts, len(text)]
+
+
+def _splits_alike(split: Split, left: str, right: str) -> bool:
+    (left_words, left_ids), (right_words, right_ids) = split(left), split(right)
+    return (left_words + right_words, left_ids + right_ids) == split(left + right)
+
+
+def _next_candidate(text: str, start: int) -> re.Match[str] | None:
+    """A space if one is near, since Gemma's words start nowhere else."""
+    nearby = start + _SLICE_CHARACTERS // 8
+    return _SPACE.search(text, start, nearby) or _CANDIDATE.search(text, start)

@@ -1,0 +1,95 @@
+"""A BPE vocabulary, packed into arrays: how each token is spelled, and how letters join.
+
+Tokens are spelled in one of two ways. A byte-level vocabulary has a letter for each byte. The other
+kind has characters for letters, "▁" for a space, and tokens such as "<0xF0>" for the bytes of the
+characters that it lacks.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from ouzel import _native as native
+from ouzel.cancellation import check_cancelled
+from ouzel.tokenizer.merges import Merges
+from ouzel.tokenizer.spellings import TokenIds, pack_spellings
+
+SPACE = "▁"
+
+_FALLBACK_BYTES = {f"<0x{byte:02X}>": bytes([byte]) for byte in range(256)}
+
+# Byte-level vocabularies spell a visible Latin-1 byte as itself, and the others from U+0100 on.
+_INVISIBLE_BYTES = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
+_TO_LATIN_1 = dict(enumerate(_INVISIBLE_BYTES, start=0x100))
+_FROM_LATIN_1 = {byte: letter for letter, byte in _TO_LATIN_1.items()}
+
+
+class Vocabulary:
+    def __init__(
+        self,
+        ids: TokenIds,
+        merges: Merges | None,
+        added: Iterable[str],
+        *,
+        byte_level: bool,
+        prefers_whole_words: bool,
+    ) -> None:
+        """Without `merges`, the order of the `ids` gives them.
+
+        With `prefers_whole_words`, a word that is a token skips the merges, unless the token is
+        `added`: a word that looks like one is a user's text.
+        """
+        spellings, offsets = pack_spellings(ids)
+        lexicon = np.fromiter(alphabet(ids, ()).values(), np.uint32)  # found by their spelling
+        if prefers_whole_words or merges is None:
+            tokens = np.fromiter(ids.values(), np.uint32)
+            lexicon = np.append(lexicon, tokens[~np.isin(tokens, [ids[text] for text in added])])
+        self._bpe = native.Bpe(spellings, offsets, merges, lexicon, prefers_whole_words)
+        self._byte_level = byte_level
+        self.size = len(offsets) - 1
+        self.added_repeats = {t: s for t, s in ids.added_repeats.items() if self.spelling(t) == s}
+        # A pattern for where text can be cut without changing its tokens, if words are not split.
+        self.word_start = None if byte_level or prefers_whole_words else _word_start(ids)
+
+    def spelling(self, token: int) -> str:
+        return self._bpe.spelling(token) if token < self.size else ""
+
+    def token_bytes(self, token: int) -> bytes:
+        spelling = self.spelling(token)
+        if not self._byte_level:
+            return _FALLBACK_BYTES.get(spelling) or spelling.replace(SPACE, " ").encode()
+        try:
+            return spelling.translate(_TO_LATIN_1).encode("latin-1")
+        except UnicodeEncodeError:  # a word that was put into the vocabulary as plain text
+            return spelling.encode()
+
+    def encode(
+        self, pieces: list[str], ids: list[int], word_id: int, unknown_id: int | None, fuses: bool
+    ) -> list[int]:
+        """The `ids` of the `pieces` of a text, with the tokens of its word for each `word_id`.
+
+        A letter without a token becomes `unknown_id`, once for a run of them if it `fuses`.
+        """
+        return self._bpe.encode(
+            pieces, ids, word_id, unknown_id, fuses, lambda _: check_cancelled()
+        )
+
+
+def spell(data: bytes) -> str:
+    """In the letters of a byte-level vocabulary."""
+    return data.decode("latin-1").translate(_FROM_LATIN_1)
+
+
+def alphabet(ids: Mapping[str, int], more: Iterable[str]) -> dict[str, int]:
+    """The tokens that text is spelled in before any merge, and those of `more` that exist."""
+    letters = {text: token for text, token in ids.items() if len(text) == 1}
+    return letters | {text: ids[text] for text in (*_FALLBACK_BYTES, *more) if text in ids}
+
+
+def _word_start(spellings: Iterable[str]) -> str:
+    """No merge joins a space to the character before it, unless some token has the two in a row."""
+    spaced = (spelling for spelling in spellings if SPACE in spelling[1:])
+    joining = {SPACE}.union(*map(re.compile(f"(?s).(?={SPACE})").findall, spaced))
+    escaped = "".join(rf"\x{{{ord(character):X}}}" for character in sorted(joining))
+    return f"(?<![{escaped}]){SPACE}"

@@ -1,0 +1,101 @@
+"""Random walks: whatever a grammar allows, the parser reads and `jsonschema` accepts."""
+
+import json
+from dataclasses import replace
+from types import SimpleNamespace
+
+import jsonschema
+import pytest
+
+from ouzel.chat.calls.cursor import BEGIN, OPEN
+from ouzel.chat.calls.parser import SYNTAXES
+from ouzel.chat.calls.sections import CALL
+from ouzel.chat.grammar.answers import write_grammar
+from ouzel.chat.grammar.constraint import Trie
+from ouzel.chat.tools import Tool, Toolbox
+from tests.chat.calling import SCHEMAS, Walker, encode, make_tokenizer, parse, slow_but
+
+SEEDS = range(8)
+
+
+@pytest.fixture(scope="module", params=slow_but("gemma", "qwen", "granite"))
+def family(request, tmp_path_factory):
+    tokenizer = make_tokenizer(request.param, tmp_path_factory.mktemp("v"))
+    walker = Walker(tokenizer, Trie(tokenizer, tokenizer.size))
+    return SimpleNamespace(tokenizer=tokenizer, walker=walker)
+
+
+@pytest.mark.parametrize("name", SCHEMAS)
+def test_a_required_call_has_valid_arguments(family, name):
+    tools = (Tool(name, parameters=SCHEMAS[name]),)
+    toolbox = Toolbox(tools, tools, is_required=True, is_parallel=False)
+    grammar = write_grammar(family.tokenizer, [], toolbox, None)
+    assert family.walker.check_calls(grammar, toolbox, SEEDS) > len(SEEDS) / 2
+
+
+def offer_several(is_required):
+    strict = [Tool(name, "", SCHEMAS[name], True) for name in ("bounded", "some", "recursive")]
+    tools = (*strict, Tool("bound", parameters=SCHEMAS["bounded"]))
+    return Toolbox(tools, tools, is_required, is_parallel=False)
+
+
+def ways_into_a_call(tokenizer, text):
+    """Each opener that the parser knows, after `text`: with its marker, or in ordinary tokens."""
+    if tokenizer.dialect.calls == "harmony":
+        return ["<|channel|>commentary to=", "<|channel|>analysis to=", " to="]
+    syntax = SYNTAXES[tokenizer.dialect.calls]
+    spellings = str.maketrans(dict(syntax.markers))
+    return [
+        ("" if BEGIN in opener else text) + "¦".join(opener).translate(spellings)
+        for opener in syntax.openers
+        if opener != CALL  # a grammar allows it only in a section
+        and (text or BEGIN not in opener)  # and this only where it allows text
+        and (opener != OPEN or OPEN in syntax.marker_ids(tokenizer))
+    ]
+
+
+@pytest.mark.parametrize("is_required", slow_but(False, among=[False, True]))
+def test_every_way_into_a_call_ends_in_a_valid_call(family, is_required):
+    tokenizer, toolbox = family.tokenizer, offer_several(is_required)
+    grammar = write_grammar(tokenizer, [], toolbox, None)
+    for way in ways_into_a_call(tokenizer, "" if is_required else "So: "):
+        start = encode(tokenizer, way)
+        ended = sum(family.walker.walk(grammar, seed, start) is not None for seed in SEEDS)
+        assert family.walker.check_calls(grammar, toolbox, SEEDS, "", start) == ended, way
+        assert ended >= len(SEEDS) * 3 / 4, way
+
+
+@pytest.mark.parametrize("is_required", slow_but(True, among=[False, True]))
+def test_no_call_in_reasoning_escapes_the_grammar(family, is_required):
+    tokenizer, toolbox = family.tokenizer, offer_several(is_required)
+    style = tokenizer.dialect.reasoning
+    prompt = style.opener + style.label if style else ""
+    grammar = write_grammar(tokenizer, encode(tokenizer, prompt), toolbox, None)
+    for way in ways_into_a_call(tokenizer, "Hm. " if style else ""):
+        count = family.walker.check_calls(grammar, toolbox, SEEDS, prompt, encode(tokenizer, way))
+        assert count >= len(SEEDS) / 2 or not is_required, way
+
+
+@pytest.mark.parametrize("is_required", slow_but(False, among=[False, True]))
+def test_several_calls_in_an_answer_are_all_valid(family, is_required):
+    tokenizer, toolbox = family.tokenizer, replace(offer_several(is_required), is_parallel=True)
+    grammar = write_grammar(tokenizer, [], toolbox, None)
+    start = encode(tokenizer, ways_into_a_call(tokenizer, "")[0])
+    assert family.walker.check_calls(grammar, toolbox, range(20), "", start) >= 15
+
+
+@pytest.mark.parametrize(
+    "name", slow_but("scalars", among=["none", "free", "scalars", "unions", "recursive"])
+)
+def test_an_answer_is_either_calls_or_json(family, name):
+    tools = (Tool("f", "", SCHEMAS["bounded"], True),)
+    toolbox = Toolbox(tools, tools, is_parallel=False)
+    grammar = write_grammar(family.tokenizer, [], toolbox, SCHEMAS[name])
+    walks = filter(None, (family.walker.walk(grammar, seed) for seed in range(20)))
+    answers = [parse(family.tokenizer, ids, toolbox, has_schema=True) for ids in walks]
+    assert {bool(answer.calls) for answer in answers} == {False, True}
+    for answer in answers:
+        for _, arguments in answer.calls:
+            jsonschema.validate(arguments, SCHEMAS["bounded"])
+        if not answer.calls:
+            jsonschema.validate(json.loads(answer.answer), SCHEMAS[name])

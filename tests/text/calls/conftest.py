@@ -1,8 +1,0 @@
-import pytest
-
-from tests.text.calling import Families
-
-
-@pytest.fixture(scope="session")
-def families(tmp_path_factory):
-    return Families(tmp_path_factory)
