@@ -21,9 +21,8 @@ from benchmarks.arguments import RowParser
 from benchmarks.budgets.anatomy import read_anatomy
 from benchmarks.speed.peer import Flags, combinations
 from benchmarks.twin.folder import TwinFolder
-from ouzel.api import counters_of
 from ouzel.diagnostics.bench.child import Child
-from ouzel.diagnostics.bench.settings import SAMPLING
+from ouzel.diagnostics.bench.workload import SAMPLING
 from ouzel.memory.limits import default_threads
 from ouzel.sizes import format_size, parse_size
 
@@ -59,17 +58,17 @@ def run(path: str, budget: str, prompts: list[Any], is_batch: bool, **options: A
         last_prompt = [0.0, 0]
 
         def progress(done: int, total: int) -> None:
-            last_prompt[:] = time.perf_counter(), model._engine.activity().generated_tokens
+            last_prompt[:] = time.perf_counter(), model.engine.activity().generated_tokens
 
         if "choices" not in options:
             options |= {"progress": progress if len(prompts) == SEQUENCES else None, **SAMPLING}
-        before, began = counters_of(model), time.perf_counter()
+        before, began = model.engine.counters(), time.perf_counter()
         if is_batch:
             answers = list(model.batch(prompts, **options))
         else:
             answer = model.chat if isinstance(prompts[0][0], dict) else model.generate
             answers = [answer(prompt, **options) for prompt in prompts]
-        ended, disk_bytes = time.perf_counter(), counters_of(model).since(before).disk_bytes
+        ended, disk_bytes = time.perf_counter(), model.engine.counters().since(before).disk_bytes
     later_tokens = sum(len(answer.tokens) for answer in answers) - last_prompt[1]
     return Run(
         (ended - began) / len(prompts),

@@ -24,8 +24,8 @@ from ouzel.diagnostics.bench.child import Child
 from ouzel.diagnostics.bench.probe import Probe
 from ouzel.diagnostics.bench.results import Machine, Run
 from ouzel.diagnostics.bench.session import Session
-from ouzel.diagnostics.bench.settings import Loading, Workload
-from ouzel.memory.limits import default_threads
+from ouzel.diagnostics.bench.workload import Workload
+from ouzel.llm.config import EngineConfig
 
 GIB = 1 << 30
 GEMMA, QWEN = "gemma4-26b", "qwen3.5-35b"
@@ -61,19 +61,17 @@ def measure(case: Case, path: Path, seed: int) -> Result:
         decode_tokens=DECODE_TOKENS,
         seed=seed,
     )
-    loading = Loading(
-        path=path,
-        threads=default_threads(),
+    config = EngineConfig(
         context=workload.context_tokens,
         device="cuda" if case.gpu_gib else "cpu",
         gpu_memory=case.gpu_gib and case.gpu_gib * GIB,
     )
-    with Child(Probe, loading) as probe:
+    with Child(Probe, path, config) as probe:
         machine = probe.call(Probe.machine, case.ram_gib * GIB, 2 if case == FROM_DISK else 0.5)
     prompt = random.Random(seed).choices(TOKEN_IDS, k=case.prompt_tokens)
     with subprocess.Popen([*_WATCH, "50"], stdout=subprocess.PIPE, text=True) as watcher:
         try:
-            with Child(Session, loading, case.ram_gib * GIB) as session:
+            with Child(Session, path, config, case.ram_gib * GIB) as session:
                 run = session.call(Session.measure, workload, machine, prompt)
         finally:
             watcher.terminate()

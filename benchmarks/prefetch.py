@@ -11,9 +11,8 @@ import numpy as np
 
 import ouzel
 from benchmarks import granite, targets
-from ouzel.api import counters_of
 from ouzel.diagnostics.bench.child import Child
-from ouzel.diagnostics.bench.settings import SAMPLING
+from ouzel.diagnostics.bench.workload import SAMPLING
 from ouzel.models import registry
 
 BUDGETS = ("320MiB", "512MiB")
@@ -31,9 +30,9 @@ class Decoder:
 
     def step(self) -> tuple[float, int]:
         """The seconds that a token takes, and the bytes that it reads."""
-        before, began = counters_of(self._model), time.perf_counter()
+        before, began = self._model.engine.counters(), time.perf_counter()
         next(self._stream)
-        return time.perf_counter() - began, counters_of(self._model).since(before).disk_bytes
+        return time.perf_counter() - began, self._model.engine.counters().since(before).disk_bytes
 
 
 def compare(path: Path, budget: str) -> None:

@@ -6,14 +6,17 @@ Flat logits are the hard case: a filter can discard little at a glance.
 """
 
 import time
+from dataclasses import replace
 from statistics import median
 from typing import Any
 
 import numpy as np
 
 from benchmarks import targets
-from ouzel.engine import Options
+from ouzel.backends.cpu import find_kernels
+from ouzel.engine.rules import GenerationRules
 from ouzel.engine.sampler import Sampler
+from ouzel.engine.sampling_params import SamplingParams
 
 VOCABULARY, DRAWS, HISTORY_TOKENS = 262_144, 300, 4000
 TARGET_MS = 1.0
@@ -37,8 +40,13 @@ SETTINGS: dict[str, dict[str, Any]] = {
 
 def draw_ms(settings: dict[str, Any], spread: float) -> float:
     rng = np.random.default_rng(0)
-    options = Options(temperature=1, seed=0).updated(settings)
-    sampler = Sampler(options, rng.integers(VOCABULARY, size=HISTORY_TOKENS).tolist())
+    params = replace(SamplingParams(temperature=1, seed=0), **settings)
+    sampler = Sampler(
+        params,
+        rng.integers(VOCABULARY, size=HISTORY_TOKENS).tolist(),
+        GenerationRules(),
+        find_kernels(),
+    )
     seconds = []
     for position in range(DRAWS):
         logits = rng.standard_normal(VOCABULARY, np.float32) * spread

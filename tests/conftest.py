@@ -11,8 +11,8 @@ import pytest
 import ouzel
 from ouzel import _native
 from ouzel.backends.cuda import find_gpu
-from ouzel.engine import opening
 from ouzel.formats import WEIGHT_TYPES
+from ouzel.llm import loading
 from tests import tiny
 from tests.driving import Driver
 from tests.gpu.emulation import emulate
@@ -93,8 +93,8 @@ def model(mixed_gguf):
 @pytest.fixture
 def smallest_budget(monkeypatch):
     """Hides the test process's own size from the plan, so a budget means the same each time."""
-    monkeypatch.setattr(opening, "resident_bytes", lambda: 0)
-    monkeypatch.setattr(opening, "peak_resident_bytes", lambda: 0)
+    monkeypatch.setattr(loading, "resident_bytes", lambda: 0)
+    monkeypatch.setattr(loading, "peak_resident_bytes", lambda: 0)
 
     def find(path, **options):
         with pytest.raises(ouzel.BudgetError) as refusal:

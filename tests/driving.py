@@ -3,12 +3,16 @@
 import numpy as np
 import pytest
 
-from ouzel.backends.cpu import CpuBackend
+from ouzel.backends.cpu import CpuBackend, find_kernels
 from ouzel.backends.cuda import CudaBackend, NoGpuError
 from ouzel.backends.reference import ReferenceBackend
+from ouzel.engine.rules import GenerationRules
+from ouzel.engine.sampler import Sampler
+from ouzel.engine.sampling_params import SamplingParams
 from ouzel.engine.state import State
 from ouzel.graph import nodes
 from ouzel.memory import Layout, Ledger, Needs, make_plan, take_inventory
+from ouzel.options import check_options
 
 # The GPU must refuse a program with such an op, in these words, and must run every other.
 REFUSED_BY_THE_GPU = {
@@ -101,3 +105,8 @@ def assert_close(actual, expected, share):
     """The largest error is at most this share of the expected values' range."""
     assert actual.shape == expected.shape
     assert np.abs(actual - expected).max() <= share * (np.ptp(expected) or 1)
+
+
+def make_sampler(prompt=(), **options):
+    params = SamplingParams(**check_options(SamplingParams, options))
+    return Sampler(params, prompt, GenerationRules(), find_kernels())

@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 import ouzel
-from ouzel.api import counters_of
-from ouzel.diagnostics.bench.settings import SAMPLING
+from ouzel.diagnostics.bench.workload import SAMPLING
 
 Result = dict[str, Any]
 
@@ -33,7 +32,7 @@ def generate(path: str, budget: str, prompt: list[int], tokens: int, seed: int) 
         for piece in model.stream(prompt, max_tokens=tokens, seed=seed, **SAMPLING):
             answer.append(piece.token)
             read.append(disk_bytes())
-            unused.append(counters_of(model).unused_disk_bytes)
+            unused.append(model.engine.counters().unused_disk_bytes)
             seconds.append(time.perf_counter())
     if len(answer) != tokens:
         sys.exit(f"the answer ended after {len(answer)} of {tokens} tokens")

@@ -12,7 +12,8 @@ from ouzel.diagnostics.bench.child import Child
 from ouzel.diagnostics.bench.probe import Probe
 from ouzel.diagnostics.bench.results import Machine, Run
 from ouzel.diagnostics.bench.session import Session
-from ouzel.diagnostics.bench.settings import Loading, Workload
+from ouzel.diagnostics.bench.workload import Workload
+from ouzel.llm.config import EngineConfig
 from ouzel.sizes import parse_size
 
 _PROCESS_BYTES = 768 << 20  # ample for the interpreter, a tokenizer and any row's state
@@ -23,15 +24,15 @@ class Ours:
     """A budget of None is one in which the model is resident."""
 
     def __init__(self, path: Path, threads: int) -> None:
-        self._loading = Loading(path=path, threads=threads)
+        self._path, self._config = path, EngineConfig(threads=threads, device="cpu")
 
     def open(self, budget: str | None) -> Child[Session]:
-        return Child(Session, self._loading, self._budget_bytes(budget))
+        return Child(Session, self._path, self._config, self._budget_bytes(budget))
 
     def machine(self, budget: str | None) -> Machine:
         """Fresh for each run, since a shared machine's speed drifts."""
         disk_seconds = _DISK_PROBE_SECONDS if budget else 0.1
-        with Child(Probe, self._loading) as probe:
+        with Child(Probe, self._path, self._config) as probe:
             return probe.call(Probe.machine, self._budget_bytes(budget), disk_seconds)
 
     def run(self, work: Work, budget: str | None, seed: int) -> Run:
@@ -55,9 +56,9 @@ class Ours:
 
     @cached_property
     def _ordinary_tokens(self) -> list[int]:
-        return read_anatomy(self._loading.path).ordinary_tokens
+        return read_anatomy(self._path).ordinary_tokens
 
     def _budget_bytes(self, budget: str | None) -> int:
         if budget is None:
-            return resident_budget(_PROCESS_BYTES, self._loading.path.stat().st_size)
+            return resident_budget(_PROCESS_BYTES, self._path.stat().st_size)
         return parse_size(budget)

@@ -14,9 +14,9 @@ from ouzel.errors import (
 )
 
 if TYPE_CHECKING:
-    from ouzel.api import Model, load
     from ouzel.chat.tools import ToolCall
-    from ouzel.engine import Answer, Logprob, Piece, Stats
+    from ouzel.llm.model import Model, load
+    from ouzel.llm.results import Answer, Logprob, Piece, Stats
 
 __all__ = [
     "Answer", "BudgetError", "ContextError", "Logprob", "Model", "ModelChangedError", "ModelError",
@@ -27,7 +27,8 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # Importing the engine takes a moment, which `ouzel --help` should not wait for.
     if name in __all__:
-        return getattr(import_module("ouzel.api"), name)
+        module = "model" if name in ("Model", "load") else "results"
+        return getattr(import_module(f"ouzel.llm.{module}"), name)
     raise AttributeError(f"module 'ouzel' has no attribute {name!r}")
 
 

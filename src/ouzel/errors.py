@@ -43,6 +43,10 @@ class ModelChangedError(ReadError):
     """A model's file was written to while it was open. The model must be loaded again."""
 
 
+class AbortedError(OuzelError):
+    """Ends the stream of a request that `Model.abort` has stopped."""
+
+
 def quote(value: object) -> str:
     """Show a value in a message: short, and with control characters escaped."""
     text = repr(value[:_QUOTE_CHARACTERS] if isinstance(value, str | list) else value)

@@ -10,7 +10,7 @@ import pytest
 
 from ouzel import _native
 from ouzel.backends.cuda import NoGpuError
-from ouzel.engine import opening
+from ouzel.llm import loading
 from tests.batch.files import read_lines, text_of, write_lines
 
 SAMPLED = ("--temperature=3", "--seed=5", "--ignore-eos")
@@ -138,7 +138,7 @@ def test_a_job_that_began_on_a_gpu_does_not_fall_back_to_the_cpu(job, gpu, monke
     def absent():
         raise NoGpuError("the GPU is busy")
 
-    monkeypatch.setattr(opening, "require_driver", absent)
+    monkeypatch.setattr(loading, "require_driver", absent)
     refused = job(lines)
     assert (refused.has_failed, len(refused.results)) == (True, 1)
     assert "--device cpu" in refused.said

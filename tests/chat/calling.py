@@ -11,6 +11,7 @@ import pytest
 import tokenizers
 
 from ouzel.chat.calls.parser import SYNTAXES, make_parser
+from ouzel.chat.grammar.constraint import Trie
 from ouzel.chat.loading import load_tokenizer
 from tests.tokenizer.files import write_folder
 
@@ -236,3 +237,9 @@ SCHEMAS = {
     "odd_keys": record(**{"<a>": STRING, "": INTEGER}),
     "either": {"anyOf": [record(a=STRING), record(b=INTEGER)]},
 }
+
+
+def built_trie(tokenizer, vocabulary):
+    trie = Trie(tokenizer, vocabulary)
+    trie.build()
+    return trie

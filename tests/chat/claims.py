@@ -8,6 +8,7 @@ from ouzel.chat.conversation.writer import ChatWriter
 from ouzel.chat.template import ChatTemplate
 from ouzel.chat.tools import make_toolbox
 from tests.chat.agents import AWKWARD_TOOLS, NO_TOOLS, TOOLS, call, calling, result, turn
+from tests.tokenizer.files import encode_chat
 
 SYSTEM, ASK = turn("system", "Be brief."), turn("user", "Is it wet?")
 ANSWER = turn("assistant", "It is.", reasoning_content="So it seems.")
@@ -35,7 +36,7 @@ class AnyTemplate:
     @pytest.mark.parametrize("switch", [{}, {"enable_thinking": True}, {"enable_thinking": False}])
     def test_a_plain_conversation_is_left_to_the_template(self, chat, switch):
         for messages in ([ASK], [ASK, ANSWER, ASK], [ASK, turn("assistant", "a</think>b"), ASK]):
-            expected = chat.template.encode(messages, **switch)
+            expected = encode_chat(chat.template, messages, **switch)
             assert chat.encode(messages, NO_TOOLS, **switch).tokens == expected
 
     def test_leading_system_messages_become_one(self, chat):

@@ -2,6 +2,7 @@ import pytest
 
 from ouzel.chat.template import ChatTemplate
 from ouzel.errors import RequestError
+from tests.tokenizer.files import encode_chat
 
 HELLO = [{"role": "user", "content": "hello"}]
 CHAT = [
@@ -30,7 +31,9 @@ def test_granite_prompts_equal_those_of_transformers(
     theirs = {"add_generation_prompt": True, **options}
     text = apply(messages, tokenize=False, **theirs)
     assert granite_template.render(messages, **options) == text
-    assert granite_template.encode(messages, **options) == apply(messages, **theirs)["input_ids"]
+    assert (
+        encode_chat(granite_template, messages, **options) == apply(messages, **theirs)["input_ids"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -77,13 +80,13 @@ def test_the_dialect_is_that_of_transformers(granite, transformers_tokenizer, so
 )
 def test_a_chat_has_one_bos_where_it_is_due(tiny, format, source, adds_bos, count):
     template = tiny.template(source, format, add_bos_token=adds_bos)
-    assert template.encode(HELLO) == [tiny.BOS] * count + [256]
+    assert encode_chat(template, HELLO) == [tiny.BOS] * count + [256]
 
 
 def test_a_refusal_is_passed_on_in_one_line(tiny):
     template = tiny.template("{{ raise_exception('No\\n' + messages[0].content) }}")
     with pytest.raises(RequestError, match=r": No <s> here$"):
-        template.encode([{"role": "user", "content": "<s> here"}])
+        encode_chat(template, [{"role": "user", "content": "<s> here"}])
 
 
 def test_a_template_that_trips_on_the_messages_says_what_to_do(tiny):

@@ -10,7 +10,7 @@ import pytest
 from ouzel.cli import main
 from ouzel.diagnostics.bench.child import Child
 from ouzel.diagnostics.bench.probe import Probe
-from ouzel.diagnostics.bench.settings import Loading
+from ouzel.llm.config import EngineConfig
 from tests import tiny
 
 SHORT = ("--prompt-tokens=20", "--warmup-tokens=3", "--decode-tokens=9", "--threads=1")
@@ -22,7 +22,7 @@ def path(tmp_path_factory):
 
 
 def test_figures_agree_with_the_file_and_each_process_keeps_its_budget(command, path):
-    with Child(Probe, Loading(path=path, threads=1, context=33)) as probe:
+    with Child(Probe, path, EngineConfig(threads=1, context=33, device="cpu")) as probe:
         tight = probe.call(Probe.smallest_budget) + (2 << 20)
     result = command("bench", path, *SHORT, "--memory=1GiB", f"--memory={tight}", "--json")
     report = json.loads(result.stdout)

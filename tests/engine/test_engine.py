@@ -101,7 +101,7 @@ def test_an_abandoned_stream_frees_its_place(mixed_gguf, smallest_budget):
         next(stream)
         stream.close()
         answer = model.generate("abcd", **SAMPLED)
-        assert model._engine._ledger.pages[PageKind.FULL] == 2
+        assert model.engine.core.ledger.pages[PageKind.FULL] == 2
     assert answer.stats.cached_tokens == 3
 
 
@@ -169,7 +169,7 @@ def test_an_answer_ends_with_the_context(mixed_gguf, prompt_tokens, answer_token
 def test_a_long_text_borrows_memory_or_is_refused(mixed_gguf, smallest_budget):
     with ouzel.load(mixed_gguf, memory=smallest_budget(mixed_gguf) + (30 << 20)) as model:
         before = model.generate("abc", **SAMPLED)
-        plan = model._engine.plan
+        plan = model.plan
         spare_bytes = plan.budget_bytes - plan.needs.least_bytes(plan.needs.state_bytes(64))
         length = spare_bytes // (tokenizer._PEAK_BYTES_PER_BYTE + tokenizer._PACKED_BYTES_PER_BYTE)
         assert len(model.tokenizer.encode("x" * length)) == length

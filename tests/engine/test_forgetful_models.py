@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import ouzel
-from ouzel.api import expect_one_request
 from tests import tiny
 from tests.families import FAMILIES, case, folders
 
@@ -39,10 +38,10 @@ def test_a_prompt_that_parts_from_the_last_near_its_end_goes_on_from_there(
     assert answer.tokens == alone(folder, second).tokens
 
 
-def test_a_lone_request_keeps_no_bookmark(folder):
+def test_a_lone_request_keeps_no_checkpoint(folder):
     prompt = tiny.random_tokens(300)
     with ouzel.load(folder) as model:
-        expect_one_request(model)
+        model.engine.core.scheduler.expect_one_request()
         model.generate(prompt, **SAMPLED)
         assert model.generate(prompt, max_tokens=1).stats.cached_tokens == 0
 

@@ -3,9 +3,9 @@
 import pytest
 
 import ouzel
-from ouzel.engine.request import Request
 from ouzel.engine.speculation.ngrams import Ngrams
 from ouzel.engine.speculation.speculator import Speculator
+from ouzel.llm.request import Request
 from tests import tiny
 from tests.families import FAMILIES, folders
 
@@ -24,14 +24,16 @@ def path(request, tmp_path_factory):
 
 def submit(model, prompt=PROMPT, schema=None, **options):
     request = Request(prompt=prompt, schema=schema, options=SAMPLED | options)
-    return model._engine.submit(*model._opened.prepare(request))
+    return model.submit(model.prepare(request)).sequence
 
 
 def finish(model, sequence):
     for _ in range(2000):
         if sequence.is_over:
-            return [(piece.token, piece.text, piece.finish_reason) for piece in sequence.pieces]
-        model._engine.advance()
+            return [
+                (piece.token, piece.text, piece.finish_reason) for piece in sequence.output.pieces
+            ]
+        model.step()
     raise AssertionError("it is kept waiting")
 
 
@@ -53,11 +55,11 @@ def test_a_paused_sequence_resumes_with_the_same_tokens(path, monkeypatch, kind,
         sequence = submit(model, **asked)
         while not sequence.is_over:
             for _ in range(3):
-                model._engine.advance()
-            sequence.is_paused, count = True, len(sequence.pieces)
+                model.step()
+            sequence.is_paused, count = True, len(sequence.output.pieces)
             finish(model, submit(model, [1], max_tokens=1))
-            assert (sequence.is_running, len(sequence.pieces)) == (False, count)
-            model._engine.scheduler.cache.shed(lambda: keeps_state)
+            assert (sequence.is_running, len(sequence.output.pieces)) == (False, count)
+            model.engine.core.scheduler.cache.shed(lambda: keeps_state)
             sequence.is_paused = False
         assert finish(model, sequence) == expected
     assert kind != "drafts" or 0 < sequence.accepted_tokens < sequence.drafted_tokens
@@ -69,8 +71,8 @@ def test_paused_sequences_leave_all_the_room_to_others(path, smallest_budget):
         long = tiny.random_tokens(model.context - 60, seed=1)
         expected = finish(model, submit(model, long))
         running, waiting = submit(model, long), submit(model, long)
-        while not running.pieces:
-            model._engine.advance()
+        while not running.output.pieces:
+            model.step()
         running.is_paused = waiting.is_paused = True
         assert len(finish(model, submit(model, long[::-1]))) == 60
         running.is_paused = waiting.is_paused = False
@@ -81,12 +83,12 @@ def test_a_pause_costs_no_rows_and_no_writes_beside_another_answer_to_its_prompt
     with ouzel.load(path, speculate="off", prompt_cache=tmp_path) as model:
         sequence = submit(model)
         for _ in range(50):
-            model._engine.advance()
+            model.step()
         sequence.is_paused, files = True, set(tmp_path.rglob("*"))
-        model._engine.advance()
+        model.step()
         assert set(tmp_path.rglob("*")) == files
         finish(model, submit(model, seed=8, max_tokens=2))
         sequence.is_paused = False
-        model._engine.scheduler.admission.admit()
-        state = model._engine.scheduler.admission.running[sequence]
+        model.engine.core.scheduler.admission.admit()
+        state = model.engine.core.scheduler.admission.running[sequence]
         assert len(state.tokens) == len(sequence.tokens) - 1

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from ouzel.engine import Options
-from ouzel.engine.sampler import Sampler
+from tests.driving import make_sampler
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
@@ -37,7 +36,7 @@ def transformers_probabilities(logits, temperature, top_k=0, top_p=1, min_p=0):
 )
 def test_draws_follow_the_distribution_that_transformers_defines(size, options):
     logits = np.random.default_rng(size).normal(0, 2, size).astype(np.float32)
-    sampler, draws = Sampler(Options(seed=1, **options), []), 10_000
+    sampler, draws = make_sampler(seed=1, **options), 10_000
     counts = np.bincount([sampler.draw(logits.copy(), i) for i in range(draws)], minlength=size)
     expected = draws * transformers_probabilities(logits, **options)
     assert not counts[expected == 0].any()
@@ -49,14 +48,14 @@ def test_draws_follow_the_distribution_that_transformers_defines(size, options):
 def test_top_k_keeps_exactly_k_whatever_pattern_the_logits_have(top_k, every):
     logits = np.random.default_rng(0).permutation(5000).astype(np.float32) * 1e-5
     logits[::every] += 0.1
-    sampler = Sampler(Options(temperature=1, top_k=top_k, seed=0), [])
+    sampler = make_sampler(temperature=1, top_k=top_k, seed=0)
     drawn = {sampler.draw(logits.copy(), position) for position in range(16 * top_k)}
     assert drawn == set(np.argsort(-logits)[:top_k].tolist())
 
 
 def test_a_draw_depends_only_on_the_seed_and_the_position():
     def draws(seed, positions):
-        sampler = Sampler(Options(seed=seed, top_p=0.9), [])
+        sampler = make_sampler(seed=seed, top_p=0.9)
         return [sampler.draw(np.zeros(5000, np.float32), position) for position in positions]
 
     assert draws(1, range(20)) == draws(1, range(19, -1, -1))[::-1]
@@ -66,11 +65,11 @@ def test_a_draw_depends_only_on_the_seed_and_the_position():
 @pytest.mark.parametrize("temperature", [0, -0.0, 1e-40, 1e-9])
 def test_the_lowest_temperatures_take_the_likeliest_token(temperature):
     logits = np.float32([-np.inf, 3, np.nextafter(np.float32(3), 4), -1e30, 0])
-    assert Sampler(Options(temperature=temperature), []).draw(logits, 0) == 2
+    assert make_sampler(temperature=temperature).draw(logits, 0) == 2
 
 
 def greedy_run(logits, prompt, count, **options):
-    sampler = Sampler(Options(temperature=0, **options), prompt)
+    sampler = make_sampler(prompt, temperature=0, **options)
     return [sampler.draw(np.float32(logits), position) for position in range(count)]
 
 

@@ -64,8 +64,8 @@ def advance(state, notes, tokens, fails=False):
         state.commit(span)
 
 
-def fork(state, tokens, bookmarks=()):
-    forked = state.fork(state.reach(shared_length(state.tokens, tokens)), bookmarks)
+def fork(state, tokens, checkpoints=()):
+    forked = state.fork(state.reach(shared_length(state.tokens, tokens)), checkpoints)
     forked.detach()
     return forked
 
@@ -96,32 +96,32 @@ def test_a_step_finds_what_earlier_ones_left_after_any_failures_and_forks(shape,
 
 @seeded
 @given(shapes, st.sets(st.integers(1, 300), max_size=4), st.lists(st.integers(1, 200), max_size=6))
-def test_a_fork_can_start_at_every_bookmark(shape, bookmarks, steps):
+def test_a_fork_can_start_at_every_checkpoint(shape, checkpoints, steps):
     notes = Notes(*shape)
     state = State(notes.ledger)
-    state.keep_bookmarks(bookmarks)
+    state.keep_checkpoints(checkpoints)
     for rows in [*steps, 300]:
         advance(state, notes, [1] * rows)
-    for bookmark in bookmarks:
-        forked = fork(state, [1] * bookmark + [2])
-        assert len(forked.tokens) == bookmark
+    for checkpoint in checkpoints:
+        forked = fork(state, [1] * checkpoint + [2])
+        assert len(forked.tokens) == checkpoint
         advance(forked, notes, [2])
 
 
 @pytest.mark.parametrize(
-    ("bookmarks", "left"),
+    ("checkpoints", "left"),
     [
         ({9000, 9100, 20_000, 21_000}, {9000, 21_000}),  # an agent's first tool loop
         ({9000, 15_000, 20_000, 21_000}, {9000, 15_000, 21_000}),  # a later one
         ({50, 300, 400}, {400}),
     ],
 )
-def test_thinning_keeps_the_last_bookmark_and_those_that_save_much(bookmarks, left):
+def test_thinning_keeps_the_last_checkpoint_and_those_that_save_much(checkpoints, left):
     state = State(Notes(33, True).ledger)
-    state.keep_bookmarks(bookmarks)
+    state.keep_checkpoints(checkpoints)
     while state.thin(precious_tokens=1024):
         pass
-    assert state.bookmarks == left
+    assert state.checkpoints == left
 
 
 @seeded

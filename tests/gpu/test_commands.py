@@ -13,9 +13,9 @@ from ouzel.backends.cuda import device
 from ouzel.diagnostics.doctor import gpu as doctor
 from ouzel.diagnostics.doctor.kernels import Verdict
 from ouzel.diagnostics.plan.gpu_estimator import GpuEstimator
-from ouzel.engine.opening import prepare
-from ouzel.engine.settings import make_settings
 from ouzel.formats import open_checkpoint
+from ouzel.llm.config import EngineConfig
+from ouzel.llm.loading import prepare
 from ouzel.memory import make_gpu_plan, make_plan
 from ouzel.server.host import Host
 from ouzel.server.page.live import live_view
@@ -60,7 +60,7 @@ def children(gpu, tmp_path, monkeypatch):
 
 
 def settings_with(**options):
-    return make_settings(threads=1, **options)
+    return EngineConfig.from_options(dict(threads=1, **options))
 
 
 def smallest_flag(command, *arguments):

@@ -8,7 +8,7 @@ import pytest
 
 import ouzel
 from ouzel.backends.cuda import compiling, device
-from ouzel.engine import opening
+from ouzel.llm import loading
 from ouzel.tracing import read_trace
 from tests import tiny
 from tests.families import FAMILIES, case, folders
@@ -65,9 +65,11 @@ def test_the_driver_is_asked_for_no_more_than_the_budgets_leave(
     gpu_memory = smallest_on_gpu(path, memory=memory) + spare_bytes
     with ouzel.load(path, memory=memory, gpu_memory=gpu_memory, device="cuda") as model:
         model.generate(IDS[:9], **SHORT)
-        activity = model._engine.activity()
+        activity = model.engine.activity()
         pools_bytes = activity.spending.trunk + activity.spending.experts
-        own_bytes = model._engine._backend.ram_bytes - 48 * MIB  # without the real driver's
+        own_bytes = (
+            model.engine.core.runner.backend.ram_bytes - 48 * MIB
+        )  # without the real driver's
         assert 0 < emulated_gpu.pinned_bytes - before <= pools_bytes + own_bytes
         assert sum(activity.spending) <= memory
         assert sum(activity.gpu_spending) <= activity.gpu_budget_bytes == gpu_memory
@@ -203,7 +205,7 @@ def test_a_gpu_that_is_nearly_full_is_left_alone(emulated_gpu, path, notes):
 
 def test_the_peak_of_trying_the_gpu_counts_against_the_budget(emulated_gpu, path, monkeypatch):
     peaks = iter([0])
-    monkeypatch.setattr(opening, "peak_resident_bytes", lambda: next(peaks, 9 << 30))
+    monkeypatch.setattr(loading, "peak_resident_bytes", lambda: next(peaks, 9 << 30))
     with pytest.raises(ouzel.BudgetError) as refusal:
         ouzel.load(path, memory="8GiB")
     assert refusal.value.smallest_bytes > 9 << 30

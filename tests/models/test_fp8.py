@@ -9,9 +9,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import ouzel
-from ouzel.engine.opening import prepare
-from ouzel.engine.settings import Settings
 from ouzel.formats import open_checkpoint
+from ouzel.llm.config import EngineConfig
+from ouzel.llm.loading import prepare
 from tests.cli.test_plan import plan
 from tests.driving import assert_close, assert_same_bits
 from tests.families import FAMILIES, TOKENS, folders
@@ -119,7 +119,7 @@ def test_a_mirror_serves_the_scales_too(written, smallest_budget, tmp_path):
 
 
 def test_a_shard_of_only_scales_is_among_the_files_that_identify_the_model(written):
-    settings = Settings(budget_bytes=1 << 32, context=None, threads=1, float32_state=False)
+    settings = EngineConfig(memory=1 << 32, threads=1)
     files = prepare(lambda: open_checkpoint(written[0]), settings).files
     assert {file.name for file in files} == {str(written[0] / name) for name in (CODES, SCALES)}
 

@@ -342,7 +342,7 @@ def test_a_gguf_file_without_sampling_gets_the_publishers(tmp_path, peer, family
     ids=["Kimi K2 Instruct", "Kimi K2 Thinking", "GLM 4.7 Flash"],
 )
 def test_families_that_share_a_gguf_architecture_are_told_apart(mixed_gguf, markers, temperature):
-    from ouzel.engine.recommended import Recommended
+    from ouzel.llm.defaults import SamplingDefaults
 
     checkpoint = open_checkpoint(mixed_gguf)
     changes = {
@@ -351,7 +351,7 @@ def test_families_that_share_a_gguf_architecture_are_told_apart(mixed_gguf, mark
         "tokenizer.ggml.token_type": [1] * 257 + [3] * len(markers),
     }
     checkpoint = replace(checkpoint, metadata={**checkpoint.metadata, **changes})
-    options = Recommended(checkpoint, load_tokenizer(checkpoint)).options({}, None)
+    options = SamplingDefaults(checkpoint, load_tokenizer(checkpoint)).fill({}, None)
     assert (options.temperature, options.top_p) == (
         temperature,
         0.95 if "[gMASK]" in markers else 1,

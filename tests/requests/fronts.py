@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 import ouzel
 from ouzel.cli.entry import ouzel as command
-from ouzel.engine import Engine
+from ouzel.engine.engine import Engine
 from tests import tiny
 from tests.server.calling import CHAT, MESSAGES, RESPONSES
 
@@ -28,8 +28,8 @@ class Fronts:
         self.model, self.server, self._path = ouzel.load(path), serve(path), path
         self._prompts = []
 
-        def submit(engine, prompt, options):
-            self._prompts.append(prompt.tokens)
+        def submit(engine, sequence):
+            self._prompts.append(sequence.prompt.tokens)
             raise ouzel.RequestError(SUBMITTED)
 
         monkeypatch.setattr(Engine, "submit", submit)

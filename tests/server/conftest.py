@@ -3,7 +3,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from ouzel.engine.settings import make_settings
+from ouzel.llm.config import EngineConfig
 from ouzel.server import relay
 from ouzel.server.host import Host
 from ouzel.server.shelf import Shelf
@@ -39,7 +39,7 @@ def serve():
     with ExitStack() as stack:
 
         def start(*paths, memory=None, context=None, idle_seconds=None, **routes):
-            settings = make_settings(memory=memory, context=context)
+            settings = EngineConfig.from_options({"memory": memory, "context": context})
             host = Host(Shelf(list(map(str, paths)), settings), idle_seconds)
             server = Server()
             server.reset(host, **routes)

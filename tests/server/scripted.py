@@ -13,7 +13,8 @@ import uvicorn
 
 from ouzel.backends import ExpertMap
 from ouzel.chat.tools import ToolCall
-from ouzel.engine import Activity, Piece, Stats
+from ouzel.llm.results import Piece, Stats
+from ouzel.llm.shared_engine import Activity
 from ouzel.memory import Spending
 from ouzel.server.app import make_app
 from ouzel.server.connection import Connection
@@ -114,7 +115,7 @@ class ScriptedService:
     def last(self):
         return self.requests[-1]
 
-    def start(self, request):
+    def start(self, request, reports_progress=False):
         self.requests.append(request)
         self.jobs.append(ScriptedJob(self.scripts.popleft() if self.scripts else answer("Hello")))
         return self.jobs[-1]

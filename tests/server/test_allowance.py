@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ouzel.engine import Logprob
+from ouzel.llm.results import Logprob
 from ouzel.server.service import Accepted
 from tests.server.calling import CHAT, HI, IMAGE_NOTE, RESPONSES, ROUTES, body_for, eventually
 from tests.server.scripted import Wait, answer, text

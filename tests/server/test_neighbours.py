@@ -12,7 +12,7 @@ import pytest
 
 from ouzel.cancellation import check_cancelled
 from ouzel.engine.engine import Engine
-from ouzel.engine.prompts import Prompts
+from ouzel.llm.prompts import Prompts
 from ouzel.server import endpoints, host
 from tests.server.calling import CHAT, COUNT, ROUTES, Result, body_for, eventually
 from tests.server.test_host import SHORT, metric
@@ -47,8 +47,8 @@ def choices(result):
 def test_a_slow_reader_pauses_its_own_request_and_gets_the_same_answer(
     serve, mixed_gguf, monkeypatch
 ):
-    server, steps, advance = serve(mixed_gguf), [], Engine.advance
-    monkeypatch.setattr(Engine, "advance", lambda engine: steps.append(advance(engine)))
+    server, steps, step = serve(mixed_gguf), [], Engine.step
+    monkeypatch.setattr(Engine, "step", lambda engine: steps.append(step(engine)))
     with stall(server, seed=1) as connection:
         before = metric(server, "generated_tokens_total")
         assert server.ask(CHAT, **SHORT).status == 200

@@ -15,7 +15,7 @@ from ouzel.chat.grammar.constraint import Trie
 from ouzel.chat.loading import load_tokenizer
 from ouzel.chat.tools import Tool, Toolbox
 from ouzel.formats import open_checkpoint
-from tests.chat.calling import SCHEMAS, STRING, Walker, encode, record
+from tests.chat.calling import SCHEMAS, STRING, Walker, built_trie, encode, record
 from tests.chat.grammar.test_name_masks import passes
 from tests.chat.outputs import write_calls
 
@@ -30,7 +30,7 @@ import numpy as np
 from ouzel.chat.grammar import Trie, write_grammar
 from ouzel.formats import open_checkpoint
 from ouzel.memory.process import peak_resident_bytes, release_free_memory, resident_bytes
-from ouzel.chat import load_tokenizer
+from ouzel.chat.loading import load_tokenizer
 from ouzel.chat.tools import Toolbox
 
 def settle():
@@ -44,6 +44,7 @@ ids, logits = tokenizer.encode(answer)[len(tokenizer.encode("")):], np.ones(toke
 before = settle()
 grammar = write_grammar(tokenizer, None, Toolbox(), schema)
 trie = Trie(tokenizer, tokenizer.size)
+trie.build()
 peak, kept = peak_resident_bytes() - before, settle() - before
 constraint = trie.constrain(grammar)
 for token in ids:
@@ -71,7 +72,7 @@ ANSWERS = {
 def model(request, peer):
     path = peer / FILES[request.param]
     tokenizer = load_tokenizer(open_checkpoint(path))
-    walker = Walker(tokenizer, Trie(tokenizer, tokenizer.size))
+    walker = Walker(tokenizer, built_trie(tokenizer, tokenizer.size))
     return SimpleNamespace(path=path, tokenizer=tokenizer, walker=walker)
 
 

@@ -10,8 +10,8 @@ import pytest
 import ouzel
 from ouzel.chat.loading import load_tokenizer
 from ouzel.chat.tools import make_toolbox
-from ouzel.engine.opening import HEAP_BYTES
 from ouzel.formats import open_checkpoint
+from ouzel.llm.loading import HEAP_BYTES
 from tests.chat.agents import TOOLS, WEATHER, call, calling, long_session, result, turn
 from tests.chat.claims import ANSWER, ASK, FIRST, SECOND, SYSTEM, AnyTemplate, Chat
 from tests.slow.test_vocabularies import PUBLISHED, gemma, models, published_source, qwen
@@ -41,7 +41,7 @@ class TestPublished(AnyTemplate):
     def test_a_long_session_is_quick_and_borrows_no_memory(self, chat, monkeypatch):
         asked = []
         monkeypatch.setattr(
-            chat.tokenizer, "make_room", lambda size: nullcontext(asked.append(size))
+            chat.encode.__self__, "_lend", lambda size: nullcontext(asked.append(size))
         )
         start = time.thread_time()
         assert chat.text(*long_session()).count("total_99 +=") == 60

@@ -13,6 +13,7 @@ from ouzel.chat.template import ChatTemplate
 from ouzel.formats import open_checkpoint
 from ouzel.tokenizer import slicing
 from tests.tokenizer import vocabularies
+from tests.tokenizer.files import encode_chat
 
 pytestmark = pytest.mark.slow
 
@@ -152,7 +153,7 @@ def test_prompts_equal_those_of_transformers(published, switch):
             )
             assert template.render(messages, **options) == theirs
             ids = both.theirs.encode(theirs, add_special_tokens=False)
-            assert template.encode(messages, **options) == ids
+            assert encode_chat(template, messages, **options) == ids
 
 
 def test_no_marker_can_be_typed_into_a_message(published):
@@ -167,7 +168,7 @@ def test_no_marker_can_be_typed_into_a_message(published):
             result = turn("tool", text, tool_call_id="1")
             return [turn("system", text), turn("user", text), answer, result]
 
-        ids, plain = template.encode(chat(typed)), template.encode(chat("plain"))
+        ids, plain = encode_chat(template, chat(typed)), encode_chat(template, chat("plain"))
         assert [t for t in ids if t in markers] == [t for t in plain if t in markers]
         assert tokenizer.decode(ids) == tokenizer.decode(plain).replace("plain", typed)
 

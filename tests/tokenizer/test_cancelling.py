@@ -35,7 +35,7 @@ def test_a_template_can_be_cancelled_while_it_runs(tiny):
 
 def test_a_long_history_can_be_cancelled_before_the_template_runs(tiny):
     template, history = tiny.template("x"), [{"role": "user", "content": "a"}] * 100
-    for work in (template.make_room, template.escape):
+    for work in (template.peak_bytes, template.escape):
         with pytest.raises(Cancelled), cancelled_after(50):
             work(history)
 

@@ -7,6 +7,7 @@ import tokenizers
 
 from ouzel.chat.loading import load_template, load_tokenizer
 from ouzel.errors import ModelError
+from tests.tokenizer.files import encode_chat
 
 HELLO = [{"role": "user", "content": "hello"}]
 
@@ -131,7 +132,7 @@ def test_the_checkpoint_is_not_kept(tiny, format):
     del checkpoint
     gc.collect()
     assert reference() is None
-    assert template.encode(HELLO) == [256]
+    assert encode_chat(template, HELLO) == [256]
 
 
 @pytest.mark.parametrize(
@@ -163,4 +164,4 @@ def test_a_missing_or_broken_template_fails_only_when_used(tiny, source, files):
     checkpoint = tiny.folder(files, chat_template=source)
     template = load_template(checkpoint, load_tokenizer(checkpoint))
     with pytest.raises(ModelError, match=r"^[^\n]*--raw[^\n]*$"):
-        template.encode(HELLO)
+        encode_chat(template, HELLO)

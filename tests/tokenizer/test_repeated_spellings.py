@@ -8,6 +8,7 @@ import tokenizers
 from ouzel.chat.loading import load_tokenizer
 from ouzel.chat.template import ChatTemplate
 from tests.tokenizer import vocabularies
+from tests.tokenizer.files import encode_chat
 
 NORMAL, CONTROL, USER_DEFINED = 1, 3, 4
 REPEAT = 263  # the first id after those of `tiny`
@@ -50,7 +51,7 @@ def test_either_id_of_eos_stops_and_either_id_of_bos_starts(tiny):
     assert with_repeat(tiny.gguf(), "</s>", CONTROL).stop_ids == {tiny.EOS, REPEAT}
     tokenizer = with_repeat(tiny.gguf(add_bos_token=True), "<s>", CONTROL)
     template = ChatTemplate({"default": "{{ bos_token }}ab"}, tokenizer)
-    assert template.encode([{"role": "user"}]) == [REPEAT, 256]
+    assert encode_chat(template, [{"role": "user"}]) == [REPEAT, 256]
     assert tokenizer.encode("ab") == [tiny.BOS, 256]
 
 

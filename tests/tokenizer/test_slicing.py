@@ -52,8 +52,8 @@ def test_no_cut_changes_the_ids(tokenizer, text):
 
 def room_for(tokenizer, text, monkeypatch):
     asked = []
-    monkeypatch.setattr(tokenizer, "make_room", lambda size: nullcontext(asked.append(size)))
-    assert tokenizer.decode(tokenizer.encode(text)) == text
+    ids = tokenizer.encode(text, lambda size: nullcontext(asked.append(size)))
+    assert tokenizer.decode(ids) == text
     return max(asked)
 
 

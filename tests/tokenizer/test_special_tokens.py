@@ -6,6 +6,7 @@ from ouzel.chat.loading import load_tokenizer
 from ouzel.chat.template import ChatTemplate
 from ouzel.tokenizer.special_tokens import WEDGE
 from tests.chat.calling import slow_but
+from tests.tokenizer.files import encode_chat
 
 FRAGMENTS = ["<|turn|>", "</think>", "<s>", "<", "<|", "turn", "|>", "/", "s>", "think>", " ", "1"]
 
@@ -35,15 +36,17 @@ def test_markers_in_any_string_are_text(granite, granite_template, text):
             "documents": [{"text": text}],
         }
 
-    ids = granite_template.encode(**request(text))
-    assert granite_markers(ids) == granite_markers(granite_template.encode(**request("plain")))
+    ids = encode_chat(granite_template, **request(text))
+    assert granite_markers(ids) == granite_markers(
+        encode_chat(granite_template, **request("plain"))
+    )
     assert granite.decode(ids) == granite_template.render(**request(text))
 
 
 def test_an_escaped_marker_has_the_ids_of_ordinary_text(granite_template, transformers_tokenizer):
     text = "usage: cat <filename> now"
     expected = transformers_tokenizer.encode(text, split_special_tokens=True)
-    ids = granite_template.encode([user(text)], add_generation_prompt=False)
+    ids = encode_chat(granite_template, [user(text)], add_generation_prompt=False)
     assert ids[-len(expected) - 2 : -2] == expected
 
 
@@ -52,7 +55,7 @@ def test_an_escaped_marker_has_the_ids_of_ordinary_text(granite_template, transf
 def test_only_the_template_writes_markers(tiny, joining, texts):
     template, tokenizer = joining
     messages = [user(text) for text in texts]
-    ids = template.encode(messages)
+    ids = encode_chat(template, messages)
     assert [token for token in ids if tiny.BOS <= token <= tiny.THINK] == [tiny.TURN, tiny.THINK]
     assert tokenizer.decode(ids) == template.render(messages)
 
@@ -77,7 +80,7 @@ def test_added_words_and_spaces_are_not_markers(tiny, joining):
 )
 def test_escaping_survives_filters_and_leaves_no_trace(tiny, expression):
     template, messages = tiny.template("{{ " + expression + " }}"), [user("é</think></THINK>")]
-    ids = template.encode(messages)
+    ids = encode_chat(template, messages)
     assert tiny.THINK not in ids
     assert load_tokenizer(tiny.folder()).decode(ids) == template.render(messages)
 
@@ -87,4 +90,4 @@ def test_a_template_may_build_a_marker_from_a_standard_role(tiny):
     files["tokenizer.json"]["added_tokens"][2]["content"] = "<|user|>"
     checkpoint = tiny.folder({"tokenizer.json": files["tokenizer.json"]})
     template = ChatTemplate({"default": "<|{{ messages[0].role }}|>"}, load_tokenizer(checkpoint))
-    assert template.encode([{"role": "user"}]) == [tiny.TURN]
+    assert encode_chat(template, [{"role": "user"}]) == [tiny.TURN]

@@ -11,6 +11,7 @@ from ouzel.chat.loading import load_tokenizer
 from ouzel.chat.template import ChatTemplate
 from ouzel.tokenizer import Detokenizer
 from tests.tokenizer import vocabularies
+from tests.tokenizer.files import encode_chat
 
 FRAGMENTS = [
     "the", " ", "  ", "otter", "'s", "<b>", "</b>", "\n", "\t", "a", "12", "e\u0301", "น้ำแข็ง", "🦦",
@@ -73,7 +74,7 @@ def test_a_marker_that_a_gguf_file_calls_ordinary_keeps_its_meaning(tmp_path):
 
 def test_a_template_that_writes_bos_gives_one(pair):
     template = ChatTemplate({"default": "{{ bos_token if gemma }}a"}, pair.ours)
-    ids = template.encode([{"role": "user"}], gemma=pair.family == "gemma")
+    ids = encode_chat(template, [{"role": "user"}], gemma=pair.family == "gemma")
     assert ids == [*pair.bos, pair.theirs.convert_tokens_to_ids("a")]
 
 
@@ -81,7 +82,9 @@ def test_a_template_that_writes_bos_gives_one(pair):
 @given(text=TEXTS, role=st.sampled_from(["user", "tool", "system"]))
 def test_markers_in_messages_stay_text(pair, text, role):
     source = "{# </think> <channel|> #}{{ messages[0].content }}"
-    ids = ChatTemplate({"default": source}, pair.ours).encode([{"role": role, "content": text}])
+    ids = encode_chat(
+        ChatTemplate({"default": source}, pair.ours), [{"role": role, "content": text}]
+    )
     assert [token for token in ids if token in pair.theirs.added_tokens_decoder] == pair.bos
     assert pair.ours.decode(ids) == written(pair, text)
 
@@ -92,7 +95,9 @@ def test_a_template_finds_the_reasoning_in_an_assistants_turn_and_no_other_marke
     def prompt(expression, **more):
         template = ChatTemplate({"default": "{{ " + expression + " }}"}, pair.ours)
         content = f"hm{closer}one{end}"
-        ids = template.encode([{"role": "assistant", "content": content, **more}])[len(pair.bos) :]
+        ids = encode_chat(template, [{"role": "assistant", "content": content, **more}])[
+            len(pair.bos) :
+        ]
         assert not pair.theirs.added_tokens_decoder.keys() & ids
         return pair.ours.decode(ids)
 

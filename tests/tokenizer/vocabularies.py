@@ -78,7 +78,8 @@ def measure_memory(path):
     """The MiB that a tokenizer keeps and peaks at, and the shares of its room that texts take."""
     code = """if True:
         import contextlib, pathlib, sys
-        from ouzel import formats, text
+        from ouzel import formats
+        from ouzel.chat import loading as text
         from ouzel.memory import process
 
         before = process.resident_bytes()
@@ -96,10 +97,9 @@ def measure_memory(path):
             if nbytes > 1 << 20:  # the process's size varies by more than a few ids take
                 print((process.peak_resident_bytes() - start) / nbytes)
 
-        tokenizer.make_room = make_room
         for unit in ("x", " ", "a ", "a1", "1\\r", "水", "\\U0010fffd"):
-            tokenizer.encode(unit * 131_100)
-        tokenizer.encode(" ".join(map(str, range(20_000))))  # no word comes twice
+            tokenizer.encode(unit * 131_100, make_room)
+        tokenizer.encode(" ".join(map(str, range(20_000))), make_room)  # no word comes twice
     """
     output = subprocess.check_output([sys.executable, "-c", code, path])
     resident_mib, peak_mib, *shares = map(float, output.split())

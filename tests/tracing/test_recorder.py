@@ -11,7 +11,7 @@ import pytest
 import ouzel
 from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.reference import ReferenceBackend
-from ouzel.engine import opening
+from ouzel.llm import loading
 from ouzel.tracing import read_trace, recorder
 from tests import tiny
 from tests.families import FAMILIES, ONE_OF_EACH_KIND, case, folders
@@ -121,7 +121,7 @@ def test_every_family_records_what_the_reference_picks(tmp_path, file, family, m
         return backend
 
     for backend in (CpuBackend, reference):
-        monkeypatch.setattr(opening, "CpuBackend", backend)
+        monkeypatch.setattr(loading, "CpuBackend", backend)
         with ouzel.load(folder, kv_type="float32", trace=file) as model:
             model.generate(IDS, max_tokens=3, temperature=0, ignore_eos=True)
         traces.append(read_trace(file))

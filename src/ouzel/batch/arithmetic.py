@@ -2,8 +2,6 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from ouzel import _native
@@ -63,14 +61,3 @@ def usable_kernels() -> list[str]:
     """Those that this machine may use, the best first."""
     named = os.environ.get(_KERNELS)
     return [named] if named else [kernels.name for kernels in _native.available_kernels()]
-
-
-@contextmanager
-def using_kernels(name: str) -> Iterator[None]:
-    """A model that is opened in this block takes them."""
-    before = os.environ.get(_KERNELS, "")
-    os.environ[_KERNELS] = name
-    try:
-        yield
-    finally:
-        os.environ[_KERNELS] = before

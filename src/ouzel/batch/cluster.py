@@ -20,13 +20,15 @@ from ouzel.batch.fingerprint import fingerprint
 from ouzel.batch.job import Job
 from ouzel.batch.rows import Row
 from ouzel.batch.worker import Finished, Worker
-from ouzel.engine.settings import make_settings
 from ouzel.errors import ModelError, OuzelError, RequestError, one_line, quote
 from ouzel.formats.source import expand_home
 from ouzel.hub import locate
 from ouzel.hub.naming import public_name
+from ouzel.llm.config import EngineConfig
 from ouzel.memory.costs import MOST_SEQUENCES
+from ouzel.memory.limits import choose_threads
 from ouzel.models import check_config
+from ouzel.options import set_caller
 
 # Only this machine has the input. It hands it over in rounds, which bounds its own memory.
 _ROUND_ROWS, _ROUND_CHARACTERS = 10_000, 32 << 20
@@ -41,7 +43,7 @@ class _Order(NamedTuple):
     """What every node is told."""
 
     model: str
-    loading: dict[str, Any]
+    config: EngineConfig
     job: Job
     arithmetic: Arithmetic
 
@@ -49,10 +51,13 @@ class _Order(NamedTuple):
 class Cluster:
     unfinished_tokens = 0  # a node reports only whole blocks
 
-    def __init__(self, address: str, model: str, loading: dict[str, Any]) -> None:
-        cache = loading["prompt_cache"] and str(expand_home(loading["prompt_cache"]).absolute())
-        paths = {"mirror": list(map(_anywhere, loading["mirror"])), "prompt_cache": cache}
-        self._model, self._loading = _anywhere(model), loading | paths
+    def __init__(self, address: str, model: str, config: EngineConfig) -> None:
+        cache = config.prompt_cache and str(expand_home(config.prompt_cache).absolute())
+        mirror = tuple(map(_anywhere, config.mirror))
+        self._model, self._config = (
+            _anywhere(model),
+            replace(config, mirror=mirror, prompt_cache=cache),
+        )
         _connect(address)
 
     def fingerprint(self) -> str:
@@ -74,7 +79,7 @@ class Cluster:
                 "only some nodes have a GPU, which rounds differently; give --device cpu, "
                 "or start the others with --num-cpus 0"
             )
-        self._order = _Order(self._model, self._loading, job, arithmetic)
+        self._order = _Order(self._model, self._config, job, arithmetic)
         _log.info("nodes at work: %d, with the CPU kernels %s", len(nodes), arithmetic.kernels)
 
     def run(
@@ -136,13 +141,14 @@ class _Node:
         return {"finished": pickle.dumps(outcome)}
 
     def _open(self) -> Worker:
-        model, loading, job, arithmetic = self._order
+        set_caller("command")
+        model, config, job, arithmetic = self._order
         own = ray.get_runtime_context().get_node_id()
         cores = next(node["Resources"]["CPU"] for node in _nodes() if node["NodeID"] == own)
-        path, settings = locate(model), make_settings(**loading)
-        if loading["threads"] is None:
-            settings = replace(settings, threads=min(settings.threads, int(cores)))
-        return Worker(path, public_name(model, path), settings, job, arithmetic)
+        path = locate(model)
+        if config.threads is None:
+            config = replace(config, threads=min(choose_threads(None), int(cores)))
+        return Worker(path, public_name(model, path), config, job, arithmetic)
 
 
 def _connect(address: str) -> None:

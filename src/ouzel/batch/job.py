@@ -9,8 +9,8 @@ from ouzel.batch.gaps import whole, without_gaps
 from ouzel.batch.result_lines import Id
 from ouzel.batch.rows import ID_NAMES, Row
 from ouzel.batch.template import Template
-from ouzel.engine.request import Request
 from ouzel.errors import RequestError, quote
+from ouzel.llm.request import Request
 from ouzel.protocols import Body, ChatBody, CompletionsBody, ResponsesBody
 from ouzel.protocols.documents import parse
 from ouzel.protocols.encoding import Json

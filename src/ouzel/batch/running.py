@@ -17,9 +17,9 @@ from ouzel.batch.rows import Row
 from ouzel.batch.source import Input
 from ouzel.batch.tally import Tally
 from ouzel.batch.worker import Finished, Worker
-from ouzel.engine import Options, Settings
-from ouzel.engine.batching import FIRST_ANSWER_TOKENS
 from ouzel.errors import RequestError
+from ouzel.llm.batching import FIRST_ANSWER_TOKENS
+from ouzel.llm.config import EngineConfig
 from ouzel.protocols.failures import HttpError
 
 _CHECKED_CHARACTERS = 16 << 10  # a longer row is parsed only once the budget is watched
@@ -47,8 +47,8 @@ class Crew(Protocol):
 
 
 class Local:
-    def __init__(self, path: Path, name: str, settings: Settings) -> None:
-        self._arguments = (path, name, settings)
+    def __init__(self, path: Path, name: str, config: EngineConfig) -> None:
+        self._arguments = (path, name, config)
         self.worker: Worker | None = None
 
     @property
@@ -72,7 +72,7 @@ class Local:
 
     def close(self) -> None:
         if self.worker:
-            self.worker.engine.close()
+            self.worker.model.close()
 
 
 def survey(source: Input, results: Results, job: Job, limit: int | None) -> Tally:
@@ -126,8 +126,8 @@ def _check(row: Row, job: Job, remarks: Remarks) -> tuple[str, int]:
         return row.problem, FAILED if row.problem else WHOLE
     try:
         _, request, unused_keys = job.translate(read_fields(row), "")
-        options = Options().updated(request.options)
+        options = request.checked_options()
     except (HttpError, RequestError) as error:
         return str(error), FAILED
     remarks.add_unused(unused_keys, row.line)
-    return "", options.max_tokens or WHOLE
+    return "", options.get("max_tokens") or WHOLE

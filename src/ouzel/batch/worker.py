@@ -8,15 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ouzel.batch.arithmetic import Arithmetic, using_kernels
+from ouzel.batch.arithmetic import Arithmetic
 from ouzel.batch.job import Job, id_of, read_fields
 from ouzel.batch.result_lines import Id, answer_line, error_line
 from ouzel.batch.rows import LONGEST_CHARACTERS, Row
-from ouzel.engine import Settings, open_model
-from ouzel.engine.batching import Batcher, Outcome, Result, Work
-from ouzel.engine.classifying import Choices
-from ouzel.engine.opening import tell_default_budgets
 from ouzel.errors import BudgetError, ContextError, RequestError
+from ouzel.llm.batching import Batcher, Outcome, Result
+from ouzel.llm.classifying import Choices
+from ouzel.llm.config import EngineConfig
+from ouzel.llm.model import open_model
+from ouzel.llm.prompts import PreparedRequest
 from ouzel.protocols import Reply
 from ouzel.protocols.documents import BYTES_PER_BYTE, structure_bytes
 from ouzel.protocols.encoding import Json
@@ -58,18 +59,14 @@ class _Ticket:
 
 class Worker:
     def __init__(
-        self, path: Path, name: str, settings: Settings, job: Job, arithmetic: Arithmetic
+        self, path: Path, name: str, config: EngineConfig, job: Job, arithmetic: Arithmetic
     ) -> None:
         self._name, self._job = name, job
-        settings = replace(
-            settings, device=arithmetic.device, caller_bytes=_JOB_BYTES, caller_share=_ANSWER_SHARE
-        )
-        with using_kernels(arithmetic.kernels):
-            self._opened = open_model(path, settings)
-        tell_default_budgets(self._opened.engine.plan, settings)
-        self._choices = Choices(job.choices, self._opened.tokenizer) if job.choices else None
-        self._batcher = Batcher[_Ticket](self._opened.engine)
-        self.engine = self._opened.engine
+        config = replace(config, device=arithmetic.device, kernels=arithmetic.kernels)
+        config = replace(config, caller_bytes=_JOB_BYTES, caller_share=_ANSWER_SHARE)
+        self.model = open_model(path, config)
+        self._choices = Choices(job.choices, self.model.parts.tokenizer) if job.choices else None
+        self._batcher = Batcher[_Ticket](self.model)
 
     @property
     def unfinished_tokens(self) -> int:
@@ -85,29 +82,27 @@ class Worker:
             for ticket, result in results:
                 yield _finished(ticket, result)
 
-    def _prepare(self, ticket: _Ticket, row: Row) -> Work:
-        opened = self._opened
+    def _prepare(self, ticket: _Ticket, row: Row) -> PreparedRequest:
         try:
-            with opened.tokenizer.make_room(_parsing_bytes(row)):
+            with self.model.engine.lend(_parsing_bytes(row)):
                 ticket.id = id_of(fields := read_fields(row))
                 if row.problem:
                     raise RequestError(row.problem)
                 body, request, ticket.unused_keys = self._job.translate(fields, self._name)
         except HttpError as error:
             raise RequestError(error.message) from None
-        if self._choices and request.messages is not None:
-            request = replace(request, think=opened.prompts.without_thinking(request.think))
         ticket.reply = body.reply(replace(request, messages=None, prompt=""))
-        prompt, options = opened.prepare(request)
+        prompt = self.model.prepare(replace(request, choices=self._choices))
+        params = prompt.params
         ticket.has_schema, ticket.must_call = prompt.has_schema, prompt.toolbox.is_required
         room = max(1, prompt.context - len(prompt.tokens))
-        if min(room, options.max_tokens or room) <= row.cut_tokens:
+        if min(room, params.max_tokens or room) <= row.cut_tokens:
             raise RequestError("its answer would be cut as early as before")  # which then stays
-        room_bytes = _ANSWER_BYTES + int(_ANSWER_SHARE * self.engine.plan.budget_bytes)
-        most = room_bytes // token_bytes(options.logprobs)
-        if most < (options.max_tokens or self.engine.plan.context):
-            ticket.most_tokens, options = most, replace(options, max_tokens=most + 1)
-        return Work(prompt, options, self._choices)
+        room_bytes = _ANSWER_BYTES + int(_ANSWER_SHARE * self.model.budget_bytes)
+        most = room_bytes // token_bytes(params.logprobs)
+        if most < (params.max_tokens or self.model.context):
+            ticket.most_tokens, params = most, replace(params, max_tokens=most + 1)
+        return replace(prompt, params=params)
 
 
 def _parsing_bytes(row: Row) -> int:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
 
@@ -83,26 +82,17 @@ class ChatTemplate:
         given = (checked_messages(messages), checked_tools(tools), variables)
         return self.fill(*(map_strings(valid_unicode, value) for value in given))
 
-    def encode(
-        self,
-        /,
-        messages: Sequence[Mapping[str, Any]],
-        *,
-        tools: Sequence[Mapping[str, Any]] | None = None,
-        add_generation_prompt: bool = True,
-        **variables: Any,
-    ) -> list[int]:
-        """The prompt as ids. Only the markers that the template writes become control tokens."""
-        variables["add_generation_prompt"] = add_generation_prompt
-        checked, offered = checked_messages(messages), checked_tools(tools)
-        with self.make_room([checked, offered, variables]):
-            escaped = self.escape_messages(checked, has_tools=offered is not None)
-            text = self.fill(escaped, self.escape(offered), self.escape(variables))
-        return self._tokenizer.encode(text)
-
-    def make_room(self, values: list[Any]) -> AbstractContextManager[object]:
-        """Keep the budget while these are escaped and written."""
-        return self._tokenizer.make_room(sum(map(self._peak_bytes, values)))
+    def peak_bytes(self, values: list[Any]) -> int:
+        """The most memory that escaping and writing these JSON values takes."""
+        return sum(
+            _PEAK_BYTES_PER_VALUE
+            + _PEAK_BYTES_PER_LEVEL * depth
+            + _PEAK_BYTES_PER_CHARACTER * len(text)
+            + _PEAK_BYTES_PER_MARKER * self._tokenizer.markers.count(text)
+            + _PEAK_BYTES_PER_CONTROL * len(_CONTROL.findall(text))
+            for value in values
+            for text, depth in walk_texts(value)
+        )
 
     def escape(self, value: object) -> Any:
         """A copy of a JSON value, in which every marker will encode as text."""
@@ -175,16 +165,6 @@ class ChatTemplate:
             raise RequestError(f"the role {quote(role)} could form a special token; use {roles}")
         others = {key: value for key, value in message.items() if key != "role"}
         return {"role": role, **self.escape([others])[0]}
-
-    def _peak_bytes(self, value: object) -> int:
-        return sum(
-            _PEAK_BYTES_PER_VALUE
-            + _PEAK_BYTES_PER_LEVEL * depth
-            + _PEAK_BYTES_PER_CHARACTER * len(text)
-            + _PEAK_BYTES_PER_MARKER * self._tokenizer.markers.count(text)
-            + _PEAK_BYTES_PER_CONTROL * len(_CONTROL.findall(text))
-            for text, depth in walk_texts(value)
-        )
 
     def _name(self, has_tools: bool) -> str:
         return "tool_use" if has_tools and "tool_use" in self._sources else "default"

@@ -17,6 +17,7 @@ from ouzel.cli.options import (
 )
 from ouzel.cli.reading import read_schema
 from ouzel.errors import OuzelError
+from ouzel.llm.config import EngineConfig
 from ouzel.signals import exit_on_termination
 
 if TYPE_CHECKING:
@@ -65,16 +66,16 @@ def batch(
     from ouzel.cli import batch_display
     from ouzel.formats.source import expand_home
 
-    job, loading = _job_of(options)
-    if ray is not None and loading["trace"]:
+    job, config = _job_of(options)
+    if ray is not None and config.trace:
         raise click.UsageError("--trace records one engine, so it has no use with --ray")
     source, target = Input(expand_home(file), job.template, encoding, header), expand_home(output)
     if output == "-" or (target.exists() and target.samefile(source.path)):
         raise click.UsageError("-o must be a file of its own, from which the job can go on")
 
-    with closing(_crew(model, ray, loading)) as crew:
+    with closing(_crew(model, ray, config)) as crew:
         exit_on_termination()  # after Ray has set its own
-        flags = job.flags() | {"kv_type": loading["kv_type"], "encoding": encoding}
+        flags = job.flags() | {"kv_type": config.kv_type, "encoding": encoding}
         identity = {
             "input": source.digest(),
             "model": crew.fingerprint(),
@@ -85,7 +86,7 @@ def batch(
         with closing(Results(target, identity)) as results:
             migrate(results, source)
             job = replace(job, now=datetime.fromisoformat(results.journal.header["now"]))
-            keeper = Keeper(results.journal, loading["device"])
+            keeper = Keeper(results.journal, config.device)
             tally = survey(source, results, job, limit)
             if tally.left.requests:
                 crew.start(job, keeper.choose(crew.usable_kernels()))
@@ -100,10 +101,10 @@ def batch(
         raise OuzelError("some answers end before their JSON does; give them room, or check --stop")
 
 
-def _job_of(options: dict[str, Any]) -> tuple["Job", dict[str, Any]]:
-    """With the options for loading."""
+def _job_of(options: dict[str, Any]) -> tuple["Job", EngineConfig]:
+    """The job, and how to load its model."""
     from ouzel.batch import Job, Template
-    from ouzel.engine.classifying import check_labels
+    from ouzel.llm.classifying import check_labels
 
     names = ("template", "schema", "choices", "raw", "system", "think")
     template, schema, choices, raw, system, think = map(options.pop, names)
@@ -111,9 +112,9 @@ def _job_of(options: dict[str, Any]) -> tuple["Job", dict[str, Any]]:
     if choices is not None and (schema is not None or think):
         other = "--think" if think else "--schema"
         raise click.UsageError(f"--choices answers with a label alone, so {other} has no use")
-    loading, generating = split_options(options)
-    generating["stop"] = [*generating["stop"]] or None
-    generating["ignore_eos"] = generating["ignore_eos"] or None
+    config, generating = split_options(options)
+    if "stop" in generating:
+        generating["stop"] = list(generating["stop"])  # as JSON has it
     job = Job(
         template=None if template is None else Template(template),
         choices=None if choices is None else check_labels(choices),
@@ -121,23 +122,22 @@ def _job_of(options: dict[str, Any]) -> tuple["Job", dict[str, Any]]:
         system=system,
         think=think,
         raw=raw,
-        options={name: value for name, value in generating.items() if value is not None},
+        options=generating,
     )
-    return job, loading
+    return job, config
 
 
-def _crew(model: str, address: str | None, loading: dict[str, Any]) -> "Crew":
+def _crew(model: str, address: str | None, config: EngineConfig) -> "Crew":
     from ouzel.batch import Local
     from ouzel.cli.fetching import fetch
-    from ouzel.engine.settings import make_settings
     from ouzel.hub.naming import public_name
 
     if address is None:
         path = fetch(model)
-        return Local(path, public_name(model, path), make_settings(**loading))
+        return Local(path, public_name(model, path), config)
     try:
         from ouzel.batch.cluster import Cluster
     except ImportError as error:
         remedy = "run pip install '.[ray]' in Ouzel's folder"
         raise OuzelError(f"--ray needs the package {error.name}; {remedy}") from None
-    return Cluster(address, model, loading)
+    return Cluster(address, model, config)

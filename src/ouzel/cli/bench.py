@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import click
 
 from ouzel.cli.options import MODEL_HELP, machine_options
 from ouzel.errors import RequestError
+from ouzel.llm.config import EngineConfig
 
 if TYPE_CHECKING:
     from ouzel.diagnostics.bench.results import Report
@@ -66,7 +67,7 @@ def bench(
 
     figures, texts = {}, []
     if model is not None:
-        report = _measure(model, budgets, trace, **options)
+        report = _measure(model, budgets, trace=trace, **options)
         figures, texts = asdict(report), [format_report(report)]
     if trace is not None:
         routes = analyse(read_trace(Path(trace)), budgets)
@@ -75,41 +76,20 @@ def bench(
     print(json.dumps(figures) if as_json else "\n\n".join(texts), flush=True)
 
 
-def _measure(
-    model: str,
-    budgets: list[int],
-    trace: str | None,
-    context: int | None,
-    threads: int | None,
-    mirror: tuple[str, ...],
-    minutes: float | None,
-    **options: Any,
-) -> "Report":
+def _measure(model: str, budgets: list[int], minutes: float | None, **options: Any) -> "Report":
     from ouzel.cli.fetching import fetch
     from ouzel.diagnostics.bench.measuring import measure
-    from ouzel.diagnostics.bench.settings import Loading, Workload
-    from ouzel.engine.settings import make_settings
+    from ouzel.diagnostics.bench.workload import Workload
 
-    device, gpu_memory, kv_type = map(options.pop, ("device", "gpu_memory", "kv_type"))
-    workload = Workload(**options)
+    workload = Workload(**{field.name: options.pop(field.name) for field in fields(Workload)})
     _check_minutes(minutes, len(budgets))
-    checked = make_settings(threads=threads, device=device, kv_type=kv_type, gpu_memory=gpu_memory)
-    if context is not None and context < workload.context_tokens:
+    config = EngineConfig.from_options(options)
+    if (context := config.context or workload.context_tokens) < workload.context_tokens:
         raise RequestError(
             f"the prompt and the answer take {workload.context_tokens} tokens, and the context "
             f"holds {context}; raise --context, or leave it out"
         )
-    loading = Loading(
-        path=fetch(model),
-        threads=checked.threads,
-        context=context or workload.context_tokens,
-        mirrors=mirror,
-        device=device,
-        gpu_memory=checked.gpu_budget_bytes,
-        kv_type=kv_type,
-        trace=trace,
-    )
-    return measure(loading, workload, budgets, minutes)
+    return measure(fetch(model), replace(config, context=context), workload, budgets, minutes)
 
 
 def _check_minutes(minutes: float | None, budget_count: int) -> None:

@@ -9,9 +9,8 @@ from typing import Any, Protocol
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from ouzel.api import Messages, Model
-from ouzel.engine import Answer, Piece, Stats
-from ouzel.engine.results import join_pieces
+from ouzel.llm.model import Messages, Model
+from ouzel.llm.results import Answer, Piece, Stats, join_pieces
 from ouzel.sizes import format_size
 
 _QUIET_SECONDS = 1  # a prompt that is over by then shows no progress

@@ -19,6 +19,7 @@ from ouzel.cli.run import run
 from ouzel.cli.serve import serve
 from ouzel.cli.store import list_models, pull, rm
 from ouzel.errors import OuzelError
+from ouzel.options import set_caller
 
 _INTERRUPTED = 130  # as a shell reports Ctrl-C
 
@@ -39,6 +40,7 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             # Windows would give a pipe its legacy code page.
             stream.reconfigure(encoding="utf-8" if os.name == "nt" else None, errors="replace")
+    set_caller("command")
     log = logging.getLogger("ouzel")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from ouzel.cli.options import MODEL_HELP, machine_options
+from ouzel.llm.config import EngineConfig
 
-_MODULES_OF_RUN = ("ouzel.api", "ouzel.cli.entry", "ouzel.cli.display", "ouzel.cli.fetching")
+_MODULES_OF_RUN = ("ouzel.llm.model", "ouzel.cli.entry", "ouzel.cli.display", "ouzel.cli.fetching")
 
 
 @click.command(short_help="Show where the memory would go, and the speed.", epilog=MODEL_HELP)
@@ -23,10 +24,9 @@ def plan(model: str, as_json: bool, **options: Any) -> None:
     It loads no weights. Of a model that is not downloaded, it fetches only the headers.
     """
     from ouzel.diagnostics.plan import format_outlook, survey
-    from ouzel.engine.settings import make_settings
     from ouzel.hub import outline
 
-    settings = make_settings(**options)
+    config = EngineConfig.from_options(options)
     with outline(model) as headers:
-        outlook = survey(headers, settings, _MODULES_OF_RUN)
+        outlook = survey(headers, config, _MODULES_OF_RUN)
     print(json.dumps(asdict(outlook)) if as_json else format_outlook(outlook), flush=True)

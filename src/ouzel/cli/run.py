@@ -37,7 +37,6 @@ def run(
     **options: Any,
 ) -> None:
     """Answer PROMPT with MODEL. Piped or redirected input is added after it."""
-    from ouzel.api import expect_one_request
     from ouzel.cli import display
 
     refuse_beside_raw(raw, system, options["think"])
@@ -55,7 +54,7 @@ def run(
     loaded, generating = open_with(model, options)
     with loaded:
         if options["prompt_cache"] is None:
-            expect_one_request(loaded)
+            loaded.engine.core.scheduler.expect_one_request()
         answer = display.show_answer(loaded, request, generating, echo=not as_json)
     if as_json:
         keys = (*_JSON_KEYS, "notice") if answer.notice else _JSON_KEYS

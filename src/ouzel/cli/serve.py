@@ -5,7 +5,9 @@ from typing import Any
 
 import click
 
-from ouzel.cli.options import MODEL_HELP, loading_options
+from ouzel.cli.options import MODEL_HELP, flags_of
+from ouzel.llm.config import EngineConfig
+from ouzel.options import set_caller
 
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _DURATION = re.compile(r"(\d{1,6}(?:\.\d+)?) ?([smh]?)")
@@ -71,14 +73,14 @@ def _origins(context: click.Context, option: click.Parameter, urls: list[str]) -
     callback=_seconds,
     help="Give the model's memory back after TIME without requests: 300, 10m. Default: never.",
 )
-@loading_options
+@flags_of(EngineConfig)
 def serve(models: tuple[str, ...], **options: Any) -> None:
     """Serve each MODEL to a browser, chat clients and agents, one at a time, in one budget."""
     from dataclasses import fields
 
     from ouzel.cli.fetching import fetch
-    from ouzel.engine.settings import make_settings
     from ouzel.server import serving
 
+    set_caller("server")
     own = {field.name: options.pop(field.name) for field in fields(serving.Serving)}
-    serving.serve(models, make_settings(**options), serving.Serving(**own), fetch)
+    serving.serve(models, EngineConfig.from_options(options), serving.Serving(**own), fetch)

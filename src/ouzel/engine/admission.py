@@ -1,12 +1,11 @@
 """Which sequences hold state, and what has to give way for them."""
 
-import weakref
-from collections import Counter, deque
+from collections import Counter
 
 from ouzel.engine.caching import PromptCache
 from ouzel.engine.caching.conversations import notable_tokens
 from ouzel.engine.caching.prefix import Prefix, page_start
-from ouzel.engine.enforcement import Enforcer
+from ouzel.engine.grammar_memory import GrammarMemory
 from ouzel.engine.sequence import Sequence
 from ouzel.engine.state import State
 from ouzel.errors import OuzelError
@@ -16,21 +15,24 @@ from ouzel.memory import PAGE_POSITIONS, Ledger, PageKind, page_count
 class Admission:
     """The oldest sequence can always finish. When room runs out, the newest goes back to wait."""
 
-    def __init__(self, ledger: Ledger, cache: PromptCache, enforcer: Enforcer) -> None:
+    def __init__(self, ledger: Ledger, cache: PromptCache, grammars: GrammarMemory) -> None:
         self._ledger = ledger
         self._plan = ledger.plan
         self._cache = cache
-        self._enforcer = enforcer
-        # Held weakly, as callers may come and go many times during one step.
-        self._arrived: deque[weakref.ref[Sequence]] = deque()
+        self._grammars = grammars
+        self._arrived: dict[Sequence, None] = {}  # since the last step, in order
         self._waiting: list[Sequence] = []
         self.running: dict[Sequence, State] = {}  # the oldest first
-        self.sets_bookmarks = True
+        self.sets_checkpoints = True
         self._charged_bytes = 0  # to the ledger, for answers
 
     def submit(self, sequence: Sequence) -> None:
         """Any thread may call this at any time."""
-        self._arrived.append(weakref.ref(sequence))
+        self._arrived[sequence] = None
+
+    def withdraw(self, sequence: Sequence) -> None:
+        """Forget an aborted sequence at once, as many may come and go during one step."""
+        self._arrived.pop(sequence, None)
 
     def has_room(self, positions: int) -> bool:
         """Whether a state this long, which is no sequence's, fits beside those that are running."""
@@ -58,9 +60,9 @@ class Admission:
         self._charge()
 
     def admit(self) -> None:
-        while self._arrived:
-            if sequence := self._arrived.popleft()():
-                self._waiting.append(sequence)
+        for sequence in list(self._arrived):
+            self.withdraw(sequence)
+            self._waiting.append(sequence)
         for sequence in list(self._waiting):
             if not sequence.is_over:
                 if sequence.is_paused or self._follows_another(sequence):
@@ -74,34 +76,36 @@ class Admission:
 
     def _start(self, sequence: Sequence) -> None:
         try:
-            self._enforcer.begin(sequence)
+            self._grammars.start(sequence)
         except OuzelError as error:
             sequence.fail(error)
             return
-        if 0 < self._enforcer.idle_bytes > self._spare_bytes([sequence]):
-            self._enforcer.release()
+        if 0 < self._grammars.idle_bytes > self._spare_bytes([sequence]):
+            self._grammars.release()
         prompt, prefix = sequence.prompt, _prefix_of(sequence)
-        bookmarks = set(prompt.bookmarks if self.sets_bookmarks else ())
+        checkpoints = set(prompt.checkpoints if self.sets_checkpoints else ())
         if prompt.is_batched:
             state = self._cache.resume_batched(prefix)
         elif prompt.is_chat:
-            state = self._cache.resume(prefix, bookmarks)
-        else:  # no message ends at a raw prompt's bookmark
-            state = self._cache.resume(prefix, set(map(page_start, bookmarks)) - {0})
+            state = self._cache.resume(prefix, checkpoints)
+        else:  # no message ends at a raw prompt's checkpoint
+            state = self._cache.resume(prefix, set(map(page_start, checkpoints)) - {0})
         self.running[sequence] = state
-        sequence.begin(len(state.tokens))
+        sequence.is_running = True
+        if sequence.cached_tokens is None:  # or else it resumes after a preemption
+            sequence.cached_tokens = len(state.tokens)
 
     def _stop(self, sequence: Sequence) -> None:
         state, is_over = self.running.pop(sequence), sequence.is_over
         sequence.is_running = False
-        self._enforcer.end(sequence)
+        self._grammars.stop(sequence)
         # An answer's last token never ran, and a next turn may spell it in another way.
         self._cache.add_end(state, len(sequence.tokens) - (is_over and sequence.is_decoding))
         if is_over or not sequence.is_paused:  # or a slow reader would keep all waiting for writes
             prompt, length = sequence.prompt, sequence.prompt_length
             retry = [] if prompt.is_chat or prompt.is_batched else [length - 1]
             self._cache.save(state, [*retry, length, len(state.tokens)])
-        self._cache.keep(state, is_aside=sequence.prompt.is_aside, is_over=is_over)
+        self._cache.keep(state, is_one_off=sequence.prompt.is_one_off, is_over=is_over)
 
     def _follows_another(self, sequence: Sequence) -> bool:
         """Whether it had better wait for a running prompt with the same start, which is marked."""
@@ -113,8 +117,8 @@ class Admission:
             shared = self._cache.shared_length(state, prefix)
             if shared >= least and shared > len(state.tokens):
                 nearby = range(max(shared - notable, len(state.tokens)) + 1, shared + 1)
-                if state.bookmarks.isdisjoint(nearby):
-                    state.bookmarks.add(shared)
+                if state.checkpoints.isdisjoint(nearby):
+                    state.checkpoints.add(shared)
                 return True
         return False
 
@@ -124,7 +128,7 @@ class Admission:
         """What the running sequences and these would leave, now or with their likely answers."""
         needs, sequences = self._plan.needs, [*self.running, *newcomers]
         counts = Counter(
-            page_count(min(len(s.tokens) + with_answers * s.prompt.answer_tokens, s.longest - 1))
+            page_count(min(len(s.tokens) + with_answers * s.prompt.expected_tokens, s.longest - 1))
             for s in sequences
         )
         state_bytes = sum(needs.state_bytes(n * PAGE_POSITIONS) * counts[n] for n in counts)
@@ -132,7 +136,7 @@ class Admission:
         held = sum(page_count(len(state.tokens)) for state in self.running.values())
         shared = max(0, held - self._ledger.pages[PageKind.FULL])
         state_bytes -= shared * needs.inventory.page_bytes[PageKind.FULL]
-        heap_bytes = self._enforcer.nbytes(sequences) + _answers_bytes(sequences)
+        heap_bytes = self._grammars.nbytes(sequences) + _answers_bytes(sequences)
         return self._plan.spare_bytes(state_bytes + more_bytes, heap_bytes)
 
     def _charge(self) -> None:
@@ -144,10 +148,10 @@ class Admission:
 def _prefix_of(sequence: Sequence) -> Prefix:
     """It holds the sequence's own list of tokens, and so grows with the answer."""
     prompt = sequence.prompt
-    ends = frozenset([*(prompt.bookmarks if prompt.is_chat else ()), sequence.prompt_length])
+    ends = frozenset([*(prompt.checkpoints if prompt.is_chat else ()), sequence.prompt_length])
     return Prefix(sequence.tokens, ends, prompt.cache_scope, prompt.is_chat, prompt.is_batched)
 
 
 def _answers_bytes(sequences: list[Sequence]) -> int:
     """The oldest one's answer is the caller's, as that of a lone request is."""
-    return sum(sequence.heap_bytes(0) for sequence in sequences[1:])
+    return sum(sequence.output.held_bytes(0) for sequence in sequences[1:])

@@ -1,7 +1,9 @@
 """How much of a prompt makes one step, by the clock. Only a finished step is ever kept."""
 
+import time
 from typing import NamedTuple
 
+from ouzel.backends import Backend, Counters
 from ouzel.memory import MAX_ROWS, SMALLEST_STEP
 
 _CHUNK_SECONDS = 120
@@ -21,6 +23,32 @@ class Timing(NamedTuple):
     seconds: float
     waited_seconds: float  # for the disk
     share: float = 1
+
+
+class StepClock:
+    """Measures one step, from the moment at which its scheduling begins."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._began, self._before = time.perf_counter(), backend.counters()
+        self._rows, self._scheduling_seconds = 0, 0.0
+        self.drafting_seconds = 0.0  # that the MTP head took
+
+    def start(self, rows: int) -> None:
+        self._rows, self._scheduling_seconds = rows, self.seconds()
+
+    def count_drafting(self) -> None:
+        self.drafting_seconds = self.seconds() - self._scheduling_seconds
+
+    def seconds(self) -> float:
+        return time.perf_counter() - self._began
+
+    def work(self) -> Counters:
+        return self._backend.counters().since(self._before)
+
+    def timing(self, share: float = 1) -> Timing:
+        seconds = self.seconds() - self._scheduling_seconds
+        return Timing(self._rows, seconds, self.work().disk_seconds, share)
 
 
 class Pace:

@@ -16,7 +16,7 @@ _LARGEST_EXPONENT = 60  # of a growing bias, which then outweighs any logit and 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rules:
+class GenerationRules:
     stop_ids: tuple[int, ...] = ()
     stop_strings: tuple[str, ...] = ()
     min_length: int = 0  # of the prompt and the answer, before a stop token

@@ -1,14 +1,14 @@
 """From logits to the next token. A draw depends only on them, the seed and the tokens before."""
 
 import secrets
+from array import array
 from collections.abc import Sequence
 
 import numpy as np
 
 from ouzel import _native as native
-from ouzel.backends.cpu import find_kernels
-from ouzel.engine.options import Options
-from ouzel.engine.rules import penalize
+from ouzel.engine.rules import GenerationRules, penalize
+from ouzel.engine.sampling_params import SamplingParams
 from ouzel.engine.truncation import truncate
 from ouzel.errors import ModelError, RequestError
 from ouzel.graph import Floats
@@ -17,26 +17,28 @@ from ouzel.graph import Floats
 class Sampler:
     """The repetition penalty counts the prompt's tokens too; the other two do not."""
 
-    def __init__(self, options: Options, prompt: Sequence[int]) -> None:
-        self._options = options
-        self._kernels = find_kernels()
-        self._filters = native.Filters(
-            float(options.temperature),
-            int(options.top_k),
-            float(options.top_p),
-            float(options.min_p),
-        )
-        self._seed = secrets.randbits(64) if options.seed is None else int(options.seed) % 2**64
-        self._tokens = np.array(prompt, np.int32)  # and those that are drawn
+    def __init__(
+        self,
+        params: SamplingParams,
+        prompt: Sequence[int],
+        rules: GenerationRules,
+        kernels: native.Kernels,
+    ) -> None:
+        self._params = params
+        self._rules = rules
+        self._kernels = kernels
+        self._filters = native.Filters(params.temperature, params.top_k, params.top_p, params.min_p)
+        self._seed = secrets.randbits(64) if params.seed is None else params.seed % 2**64
+        self._tokens = array("i", prompt)  # and those that are drawn
         self._prompt_length = len(prompt)
-        bias = options.logit_bias or {}
+        bias = params.logit_bias or {}
         self._biased, self._biases = np.fromiter(bias, np.intp), np.fromiter(bias.values(), "f4")
 
     def draw(self, logits: Floats, position: int) -> int:
         """Overwrites the logits."""
-        options, rules, filters = self._options, self._options.rules, self._filters
+        params, rules, filters = self._params, self._rules, self._filters
         answer_length = len(self._tokens) - self._prompt_length
-        rules.bias(logits, self._tokens, self._prompt_length)
+        rules.bias(logits, np.asarray(self._tokens), self._prompt_length)
         if rules.can_ban and logits.max() == -np.inf:
             raise RequestError(
                 "the model's files ban every token that could come next; "
@@ -44,20 +46,20 @@ class Sampler:
             )
         self._penalize(logits)
         rules.favour_stopping(logits, answer_length)
-        if options.logit_bias:
+        if params.logit_bias:
             logits[self._biased] += self._biases
-        if answer_length < options.min_tokens or len(self._tokens) < rules.min_length:
+        if answer_length < params.min_tokens or len(self._tokens) < rules.min_length:
             stops = rules.possible_stops(logits)
             if np.sum(logits > -np.inf) > len(stops):  # a grammar may allow nothing else
                 logits[stops] = -np.inf
-        if rules.truncates and options.temperature and np.isfinite(logits.max()):
-            truncate(logits, options)
-            filters = native.Filters(float(options.temperature), 0, 1, 0)
+        if rules.truncates and params.temperature and np.isfinite(logits.max()):
+            truncate(logits, params, rules)
+            filters = native.Filters(params.temperature, 0, 1, 0)
 
         token = self._kernels.draw(logits, filters, self._seed, position)
         if token is None:
             raise ModelError("the model gave logits that are not numbers; download it again")
-        self._tokens = np.append(self._tokens, np.int32(token))
+        self._tokens.append(token)
         return token
 
     def guess(self, logits: Floats, position: int) -> int:
@@ -66,13 +68,11 @@ class Sampler:
         return self._kernels.draw(logits, self._filters, self._seed, position) or 0
 
     def _penalize(self, logits: Floats) -> None:
-        options, latest = self._options, slice(-self._options.rules.penalty_last_n, None)
-        if options.repetition_penalty != 1:
-            penalize(logits, self._tokens[latest], options.repetition_penalty)
-        if options.presence_penalty or options.frequency_penalty:
-            drawn, counts = np.unique(
-                self._tokens[self._prompt_length :][latest], return_counts=True
-            )
-            logits[drawn] -= options.presence_penalty + options.frequency_penalty * np.float32(
-                counts
-            )
+        params, latest = self._params, slice(-self._rules.penalty_last_n, None)
+        tokens = np.asarray(self._tokens)
+        if params.repetition_penalty != 1:
+            penalize(logits, tokens[latest], params.repetition_penalty)
+        if params.presence_penalty or params.frequency_penalty:
+            drawn, counts = np.unique(tokens[self._prompt_length :][latest], return_counts=True)
+            times = counts.astype(np.float32)
+            logits[drawn] -= params.presence_penalty + params.frequency_penalty * times

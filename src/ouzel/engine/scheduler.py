@@ -8,12 +8,11 @@ from collections.abc import Callable, Mapping
 from ouzel.backends import Span
 from ouzel.engine.admission import Admission
 from ouzel.engine.caching import PromptCache, PromptStore
-from ouzel.engine.enforcement import Enforcer
-from ouzel.engine.pace import Pace, Timing, is_wasteful
+from ouzel.engine.grammar_memory import GrammarIndex, GrammarMemory
+from ouzel.engine.pace import Pace, StepClock, Timing, is_wasteful
 from ouzel.engine.sequence import Sequence
 from ouzel.engine.speculation import DraftSource, Speculator
 from ouzel.memory import AMPLE_ROWS, MAX_ROWS, SMALLEST_STEP, Layout, Ledger, StepSize
-from ouzel.tokenizer import Tokenizer
 
 # So many tokens take longer to process again than their state costs in streamed trunk.
 _PRECIOUS_TOKENS = 1024
@@ -25,13 +24,13 @@ Demand = Callable[[int], tuple[StepSize, int]]
 
 class Scheduler:
     def __init__(
-        self, ledger: Ledger, tokenizer: Tokenizer, store: PromptStore | None, source: DraftSource
+        self, ledger: Ledger, index: GrammarIndex, store: PromptStore | None, source: DraftSource
     ) -> None:
         self._ledger = ledger
         self._plan = ledger.plan
         self.cache = PromptCache(ledger, store)
-        self._enforcer = Enforcer(ledger, self.cache, tokenizer)
-        self.admission = Admission(ledger, self.cache, self._enforcer)
+        self._grammars = GrammarMemory(ledger, self.cache, index)
+        self.admission = Admission(ledger, self.cache, self._grammars)
         self._running = self.admission.running
         self.speculator = Speculator(ledger.plan, source)
         self._pace = Pace()
@@ -39,7 +38,7 @@ class Scheduler:
 
     def expect_one_request(self) -> None:
         """Spend nothing for the sake of a next request, or of a retry."""
-        self.admission.sets_bookmarks = False
+        self.admission.sets_checkpoints = False
         self._pace.chunk_seconds = math.inf
 
     def schedule(self) -> dict[Sequence, Span]:
@@ -85,12 +84,14 @@ class Scheduler:
         self._running[sequence].commit(span, rows)
         self.speculator.record_verdict(sequence, rows - 1)
 
-    def finish_step(self, spans: dict[Sequence, Span], timing: Timing) -> None:
+    def finish_step(self, spans: dict[Sequence, Span], clock: StepClock) -> None:
         has_chunk = any(len(span.tokens) > SMALLEST_STEP.rows for span in spans.values())
-        self._pace.record(timing, has_chunk)
+        self._pace.record(clock.timing(), has_chunk)
         for sequence in spans:
             if len((state := self._running[sequence]).tokens) == sequence.prompt_length:
                 self.cache.save(state)  # now, since the answer may take long and never end
+        drafting_seconds = clock.drafting_seconds
+        self.speculator.record_times(clock.seconds() - drafting_seconds, drafting_seconds)
 
     def fit(self, rows: int, demand: Demand) -> int:
         """The most rows, up to these, for one step. Each further step reads the experts again."""
@@ -124,7 +125,7 @@ class Scheduler:
 
     def _make_room(self, is_enough: Callable[[], bool]) -> None:
         if not is_enough():
-            self._enforcer.release()
+            self._grammars.release()
             self.cache.make_room(is_enough)
 
     def _favour_weights(self) -> None:
@@ -140,7 +141,7 @@ class Scheduler:
 
         self.cache.shed(suits_experts)
         if not holds_trunk():
-            self._enforcer.release()
+            self._grammars.release()
             self.cache.shed(holds_trunk, _PRECIOUS_TOKENS)
             for sequence, state in self._running.items():
                 while sequence.is_decoding and not holds_trunk() and state.thin(_PRECIOUS_TOKENS):

@@ -21,7 +21,7 @@ class State:
     """A step writes only past the committed tokens, so one that fails changes nothing.
 
     Windows and recurrent layers forget, so they cannot go back to any position. They can go back
-    to a bookmark, whose pages are kept when the rows pass it, even in the middle of a step.
+    to a checkpoint, whose pages are kept when the rows pass it, even in the middle of a step.
     """
 
     def __init__(self, ledger: Ledger) -> None:
@@ -30,7 +30,7 @@ class State:
         self._pages: list[int] = []
         self._window: dict[int, int] = {}  # by index
         self._recurrent: dict[int, int] = {}  # by position
-        self.bookmarks: set[int] = set()
+        self.checkpoints: set[int] = set()
         self.tokens: list[int] = []
 
     @property
@@ -80,13 +80,13 @@ class State:
     def reach(self, shared: int) -> int:
         """The furthest position from which rows could go on, within so many shared tokens."""
         shared = min(shared, len(self.tokens))
-        return max(p for p in (shared, *self.bookmarks, 0) if p <= shared and self.remembers(p))
+        return max(p for p in (shared, *self.checkpoints, 0) if p <= shared and self.remembers(p))
 
-    def fork(self, position: int, bookmarks: Iterable[int]) -> "State":
+    def fork(self, position: int, checkpoints: Iterable[int]) -> "State":
         """A state that goes on from a position that this one remembers. `detach` it first."""
         fork, share = State(self._ledger), self._ledger.share_page
         fork.tokens = self.tokens[:position]
-        fork.bookmarks = {p for p in bookmarks if p > position or self.remembers(p)}
+        fork.checkpoints = {p for p in checkpoints if p > position or self.remembers(p)}
         fork._pages = [share(PageKind.FULL, page) for page in self._pages[: page_count(position)]]
         for kind, held, wanted in fork._forgetful(position):
             held.update({key: share(kind, self._table(kind)[key]) for key in wanted})
@@ -104,34 +104,34 @@ class State:
                 table[index] = copy
                 self._ledger.give_back(kind, shared)
 
-    def assume(self, tokens: list[int], bookmarks: Iterable[int]) -> None:
+    def assume(self, tokens: list[int], checkpoints: Iterable[int]) -> None:
         """Take blank pages for these tokens, which the caller fills. The budget must have room."""
         self.tokens = tokens
-        self.keep_bookmarks(p for p in bookmarks if p >= len(tokens))
+        self.keep_checkpoints(p for p in checkpoints if p >= len(tokens))
         self._ledger.settle()
 
-    def keep_bookmarks(self, positions: Iterable[int]) -> None:
+    def keep_checkpoints(self, positions: Iterable[int]) -> None:
         """Give back every page that neither these nor the next row need."""
-        self.bookmarks = set(positions)
+        self.checkpoints = set(positions)
         self._hold(len(self.tokens))
 
     def thin(self, precious_tokens: float = math.inf) -> bool:
-        """Drop the bookmark that saves least over the one before it, unless it saves so much.
+        """Drop the checkpoint that saves least over the one before it, unless it saves so much.
 
         The last always stays. Of four, the third goes first: it serves only an edit.
         """
-        marks = sorted(self.bookmarks)
+        marks = sorted(self.checkpoints)
         savings = {mark: mark - before for before, mark in pairwise([0, *marks[:-1]])}
         if len(marks) > 3:
             savings[marks[-2]] = 0
         if min(savings.values(), default=math.inf) >= precious_tokens:
             return False
-        self.keep_bookmarks(self.bookmarks - {min(savings, key=savings.__getitem__)})
+        self.keep_checkpoints(self.checkpoints - {min(savings, key=savings.__getitem__)})
         return True
 
     def free(self) -> None:
         self.tokens = []
-        self.keep_bookmarks(())
+        self.keep_checkpoints(())
 
     def _table(self, kind: PageKind) -> list[int] | dict[int, int]:
         return (self._pages, self._window, self._recurrent)[kind]
@@ -141,7 +141,7 @@ class State:
     ) -> list[tuple[PageKind, dict[int, int], set[int]]]:
         """For windows and recurrent state: what is held, and what a step up to `end` wants."""
         positions = [len(self.tokens), *range(end - drafts, end + 1)]
-        positions += [p for p in self.bookmarks if p < end]
+        positions += [p for p in self.checkpoints if p < end]
         window, recurrent = _needed_at(self._needs.inventory, positions)
         return [
             (PageKind.WINDOW, self._window, window),

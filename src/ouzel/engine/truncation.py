@@ -5,16 +5,17 @@ Most of them work on what top-k, top-p and min-p leave, so those are applied her
 
 import numpy as np
 
-from ouzel.engine.options import Options
+from ouzel.engine.rules import GenerationRules
+from ouzel.engine.sampling_params import SamplingParams
 from ouzel.graph import Floats
 
 _TOP_H_CANDIDATES = 100
 _LOWEST_TEMPERATURE = 1e-20  # that logits can be divided by
 
 
-def truncate(logits: Floats, options: Options) -> None:
+def truncate(logits: Floats, params: SamplingParams, rules: GenerationRules) -> None:
     """Set the logits of the dropped tokens to -inf, filtering in transformers' order."""
-    rules, temperature = options.rules, max(float(options.temperature), _LOWEST_TEMPERATURE)
+    temperature = max(params.temperature, _LOWEST_TEMPERATURE)
 
     def weigh(ranked: Floats) -> tuple[Floats, Floats]:
         """Each token's probability, and its surprisal."""
@@ -30,13 +31,13 @@ def truncate(logits: Floats, options: Options) -> None:
     if rules.top_h:
         entropies = np.cumsum(np.multiply(*weigh(kept[:_TOP_H_CANDIDATES])))
         kept = first(kept, np.count_nonzero(entropies <= rules.top_h * entropies[-1]))
-    if options.top_k:
-        kept = first(kept, options.top_k)
-    if options.top_p < 1:
-        kept = first(kept, 1 + np.count_nonzero(weigh(kept)[0].cumsum(dtype=float) < options.top_p))
-    if options.min_p:
+    if params.top_k:
+        kept = first(kept, params.top_k)
+    if params.top_p < 1:
+        kept = first(kept, 1 + np.count_nonzero(weigh(kept)[0].cumsum(dtype=float) < params.top_p))
+    if params.min_p:
         chances = weigh(kept)[0]
-        kept = first(kept, np.count_nonzero(chances >= options.min_p * chances[0]))
+        kept = first(kept, np.count_nonzero(chances >= params.min_p * chances[0]))
     if rules.typical_p < 1:
         chances, surprisals = weigh(kept)
         distances = np.abs(surprisals - np.sum(chances * surprisals))

@@ -44,6 +44,10 @@ class GpuPlan(Plan):
     gpu: Plan
     most_gpu_bytes: float = math.inf  # that the card could give
 
+    @property
+    def gpu_budget_bytes(self) -> int:
+        return self.gpu.budget_bytes
+
     def layout(self, step: StepSize, state_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
         """RAM goes to slots for transit, then to the trunk, and then to experts."""
         needs, inventory = self.needs, self.needs.inventory

@@ -138,6 +138,10 @@ class Plan:
     most_state_bytes: int  # that all sequences together can hold
     required_context: int = field(default=SMALLEST_CONTEXT, kw_only=True)
 
+    @property
+    def gpu_budget_bytes(self) -> int | None:
+        return None
+
     def layout(self, step: StepSize, state_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
         """Give what the step and the state leave to the trunk, and then the rest to experts."""
         needs, inventory = self.needs, self.needs.inventory

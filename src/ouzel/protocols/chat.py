@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from ouzel.engine import Logprob
-from ouzel.engine.request import Request
+from ouzel.llm.request import Request
+from ouzel.llm.results import Logprob
 from ouzel.protocols.choices import ChoiceBody, ChoiceReply
 from ouzel.protocols.conversation import ConversationBody, tool_call
 from ouzel.protocols.encoding import Json

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import ClassVar, Literal
 
-from ouzel.engine.request import Request
+from ouzel.llm.request import Request
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import HttpError
 from ouzel.protocols.reply import Reply

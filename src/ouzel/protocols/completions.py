@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
-from ouzel.engine import Logprob
-from ouzel.engine.request import Request
+from ouzel.llm.request import Request
+from ouzel.llm.results import Logprob
 from ouzel.protocols.choices import ChoiceBody, ChoiceReply
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import bad_field

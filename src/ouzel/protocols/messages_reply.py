@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ouzel.engine import Logprob
+from ouzel.llm.results import Logprob
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import HttpError
 from ouzel.protocols.reply import Block, Reply

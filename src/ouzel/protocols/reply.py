@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from ouzel.chat.tools import ToolCall
-from ouzel.engine import Logprob, Piece
-from ouzel.engine.request import Progress, Request
+from ouzel.llm.request import Request
+from ouzel.llm.results import Logprob, Piece, Progress
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import HttpError
 
@@ -51,6 +51,7 @@ class Reply(ABC):
 
     id_prefix: ClassVar[str]
     trailer: ClassVar[bytes] = b""  # follows the last event
+    shows_progress: ClassVar[bool] = False  # whether a stream tells how far prefill has come
     repeats_answer: ClassVar[bool] = False  # whether a stream ends with the whole answer
 
     def __init__(self, request: Request, is_streamed: bool) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from ouzel.chat.content import join_lines
-from ouzel.engine.request import Request
+from ouzel.llm.request import Request
 from ouzel.protocols.conversation import ConversationBody, Turn, tool_call
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import bad_field

@@ -6,8 +6,8 @@ from itertools import count
 from typing import Any
 
 from ouzel.chat.tools import ToolCall
-from ouzel.engine import Logprob
-from ouzel.engine.request import Request
+from ouzel.llm.request import Request
+from ouzel.llm.results import Logprob
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import CONTEXT_CODE, HttpError
 from ouzel.protocols.reply import Block, Reply, logprob_entries

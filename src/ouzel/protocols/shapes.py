@@ -13,11 +13,14 @@ from pydantic import (
     FailFast,
     Field,
     ValidationError,
+    create_model,
     model_validator,
 )
 
-from ouzel.engine.request import Request
+from ouzel.engine.sampling_params import SamplingParams
 from ouzel.errors import quote
+from ouzel.llm.request import Request
+from ouzel.options import options_of
 from ouzel.protocols.encoding import Json, field_name
 from ouzel.protocols.failures import bad_field
 from ouzel.protocols.foreign import refuse_foreign
@@ -106,24 +109,20 @@ MaxTokens = Annotated[
 _Stops = Annotated[Many[str], or_string(lambda stop: [stop])]
 
 
-class Body(Shape):
+# Every sampling option that has a flag is a field too, unless `Body` declares it in its own way.
+_SHARED = {name: one.kind for name, one in options_of(SamplingParams).items() if one.help}
+_FIELDS: dict[str, Any] = {name: (kind | None, None) for name, kind in _SHARED.items()}
+_SamplingFields: Any = create_model("_SamplingFields", __base__=Shape, **_FIELDS)
+
+
+class Body(_SamplingFields, Shape):  # type: ignore[misc]
     # Fields that would change the meaning of a request and cannot be honoured -> what to do.
     refused: ClassVar[Mapping[str, str]] = {}
 
     model: str = ""
     stream: bool = False
     max_tokens: MaxTokens = None
-    min_tokens: int | None = None
-    temperature: float | None = None
-    top_k: int | None = None
-    top_p: float | None = None
-    min_p: float | None = None
-    repetition_penalty: float | None = None
-    repeat_penalty: float | None = None  # llama.cpp's name for it
-    presence_penalty: float | None = None
-    frequency_penalty: float | None = None
-    seed: int | None = None
-    ignore_eos: bool | None = None
+    repeat_penalty: float | None = None  # llama.cpp's name for `repetition_penalty`
     logit_bias: Json = Field(default={})
     stop: _Stops = Field(default=[])
     stop_sequences: _Stops = Field(default=[])  # Anthropic's name for it
@@ -159,18 +158,8 @@ class Body(Shape):
 
     def _options(self, **own: Any) -> Json:
         """`own` are the options that the protocol has its own names for."""
-        shared = {
-            "max_tokens": self.max_tokens,
-            "min_tokens": self.min_tokens,
-            "temperature": self.temperature,
-            "top_k": self.top_k,
-            "top_p": self.top_p,
-            "min_p": self.min_p,
+        shared = {name: getattr(self, name) for name in _SHARED} | {
             "repetition_penalty": self.repeat_penalty or self.repetition_penalty,
-            "presence_penalty": self.presence_penalty,
-            "frequency_penalty": self.frequency_penalty,
-            "seed": self.seed,
-            "ignore_eos": self.ignore_eos,
             "logit_bias": {_token(key): bias for key, bias in self.logit_bias.items()} or None,
             "stop": self.stop + self.stop_sequences or None,
         }
@@ -179,7 +168,7 @@ class Body(Shape):
 
 
 def _token(key: str) -> int | str:
-    """A key that is no token id is left for `Options` to refuse."""
+    """A key that is no token id is left for `check_options` to refuse."""
     return int(key) if key.isdecimal() and len(key) <= _TOKEN_DIGITS else key
 
 

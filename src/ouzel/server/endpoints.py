@@ -10,9 +10,8 @@ from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 from starlette.types import Receive, Scope, Send
 
-from ouzel.engine import Options
-from ouzel.engine.request import Request
 from ouzel.errors import quote
+from ouzel.llm.request import Request
 from ouzel.protocols import Body, Reply
 from ouzel.protocols.failures import HttpError, as_http_error
 from ouzel.server.allowance import Allowance, Share
@@ -48,13 +47,15 @@ class Endpoint:
     def _translate(self, document: object, api_key: str) -> tuple[Request, Reply]:
         body = self.shape.read(document)
         request = body.request(choose_model(body.model, self.service.names))
-        Options().updated(request.options)  # a bad option need not wait for the model to load
+        request.checked_options()  # a bad option need not wait for the model to load
         reply = body.reply(request)
         cache_scope = _cache_scope(api_key, request.cache_scope)
-        return replace(request, is_streamed=reply.is_streamed, cache_scope=cache_scope), reply
+        return replace(
+            request, is_one_off=_is_one_off(request, reply), cache_scope=cache_scope
+        ), reply
 
     async def _serve(self, request: Request, reply: Reply, share: Share, client: Client) -> None:
-        with closing(self.service.start(request)) as job:
+        with closing(self.service.start(request, reply.shows_progress)) as job:
             await client.attend(Relay(job, reply, share, client).run())
 
 
@@ -73,6 +74,13 @@ def choose_model(name: str, names: Sequence[str]) -> str:
     problem = f"there is no model {quote(name)}" if name else "the request names no model"
     message = f"{problem}; use one of {', '.join(names)}"
     raise HttpError(404, message, code="model_not_found", field="model")
+
+
+def _is_one_off(request: Request, reply: Reply) -> bool:
+    """Titles and tags are asked for like this. They quote the chat, so their length is no sign."""
+    if request.messages is None or request.tools or reply.is_streamed:
+        return False
+    return all(message["role"] != "assistant" for message in request.messages)
 
 
 def _cache_scope(api_key: str, salt: str) -> str:

@@ -11,9 +11,10 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from ouzel.cancellation import Cancelled, cancellable
-from ouzel.engine import Activity, Opened
-from ouzel.engine.request import Request
 from ouzel.errors import OuzelError
+from ouzel.llm.model import Model
+from ouzel.llm.request import Request
+from ouzel.llm.shared_engine import Activity
 from ouzel.protocols.failures import shutting_down
 from ouzel.server.jobs import EngineJob
 from ouzel.server.metrics import Metrics
@@ -50,8 +51,8 @@ class Host:
     def loaded(self) -> str | None:
         return self._shelf.loaded
 
-    def start(self, request: Request) -> EngineJob:
-        return self._take(EngineJob(request, self._wake, only_counts=False))
+    def start(self, request: Request, reports_progress: bool = False) -> EngineJob:
+        return self._take(EngineJob(request, self._wake, reports_progress=reports_progress))
 
     def count(self, request: Request) -> EngineJob:
         return self._take(EngineJob(request, self._wake, only_counts=True))
@@ -76,7 +77,7 @@ class Host:
                 job.close()
             self._changed.notify()
         if opened := self._shelf.opened:
-            opened.engine.close()
+            opened.close()
         self._stepper.join(_CLOSING_SECONDS)
         self._preparer.shutdown(wait=False, cancel_futures=True)
 
@@ -152,7 +153,7 @@ class Host:
             return any(job.sequence and job.paused_at is None for job in self._active)
         # They will run again from their start: a sequence would keep parts of its model in memory.
         for job in self._active:
-            job.sequence = None
+            job.detach()
         self._suspended += self._active
         self._active = []
         return True
@@ -172,14 +173,13 @@ class Host:
         # A job stays for one step past its end, in which the engine lets go of it.
         ended = [job for job in jobs if job.sequence and job.sequence.is_over]
         try:
-            self._opened().engine.advance()
-            self._metrics.count_work(self._opened().engine.work)
+            self._opened().step()
+            self._metrics.count_work(self._opened().engine.core.runner.work)
         except Exception as error:
             if not self._is_closed:
                 failure = _reported(error)
                 for job in jobs:
-                    assert job.sequence is not None
-                    job.sequence.fail(failure)
+                    job.abort(failure)
             ended = jobs
         for job in jobs:
             for event in job.new_events():
@@ -193,7 +193,7 @@ class Host:
     def _finish(self, job: EngineJob) -> None:
         self._metrics.count_end(job)
         self._active.remove(job)
-        job.sequence = None
+        job.detach()
         self._used_at = time.monotonic()
 
     def _change_model(self, name: str | None) -> None:
@@ -216,7 +216,7 @@ class Host:
                     job.close()
             self._dispatch()
 
-    def _opened(self) -> Opened:
+    def _opened(self) -> Model:
         assert self._shelf.opened is not None
         return self._shelf.opened
 

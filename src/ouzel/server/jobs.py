@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
-from ouzel.engine import Opened, Piece
-from ouzel.engine.prompts import Prompt
-from ouzel.engine.request import Progress, Request
 from ouzel.engine.sequence import Sequence
-from ouzel.errors import ContextError, ModelChangedError
+from ouzel.errors import AbortedError, ContextError, ModelChangedError
+from ouzel.llm.model import Generation, Model
+from ouzel.llm.request import Request
+from ouzel.llm.results import Piece, Progress
 from ouzel.server.service import BACKLOG_EVENTS, Accepted, Event
 
 # Waking the event loop and the client for each token takes a core from the arithmetic, for about
@@ -35,10 +36,18 @@ class _Tally(NamedTuple):
 
 
 class EngineJob:
-    def __init__(self, request: Request, wake: Callable[[], None], *, only_counts: bool) -> None:
+    def __init__(
+        self,
+        request: Request,
+        wake: Callable[[], None],
+        *,
+        only_counts: bool = False,
+        reports_progress: bool = False,
+    ) -> None:
         """`wake` tells the steps' thread, which may be asleep, that the job needs it again."""
         self.model = request.model
-        self.sequence: Sequence | None = None  # once it is prepared
+        self.generation: Generation | None = None  # once it is prepared
+        self._abort: Callable[[Exception | None], None] | None = None  # of that generation
         self.is_closed = False
         self.began = time.monotonic()
         self.paused_at: float | None = None  # since when its client has been behind
@@ -49,11 +58,16 @@ class EngineJob:
         self._delivered = self._drawn = _Tally()  # they differ while the job runs again
         self._wake = wake
         self._only_counts = only_counts
+        self._reports_progress = reports_progress
         self._loop = asyncio.get_running_loop()
         self._events: deque[Event | Exception] = deque()
         self._arrived = asyncio.Event()
         self._is_ticking = False
         self._next_report_at = 0.0
+
+    @property
+    def sequence(self) -> Sequence | None:
+        return generation.sequence if (generation := self.generation) else None
 
     async def next_event(self) -> Event:
         while not self._events:
@@ -68,9 +82,16 @@ class EngineJob:
 
     def close(self) -> None:
         self.is_closed, self._request = True, None
-        if self.sequence:
-            self.sequence.is_over = True
+        self.abort()
         self._wake()
+
+    def abort(self, error: Exception | None = None) -> None:
+        if abort := self._abort:
+            abort(error)
+
+    def detach(self) -> None:
+        """Let go of the generation, which would keep its model in memory."""
+        self.generation = self._abort = None
 
     def deliver(self, event: Event | Exception) -> None:
         """From any thread."""
@@ -83,32 +104,32 @@ class EngineJob:
                 self._is_ticking = True
                 self._loop.call_soon_threadsafe(self._tick)
 
-    def prepare(self, opened: Opened) -> None:
+    def prepare(self, model: Model) -> None:
         """Give the engine a sequence, unless the job ends here."""
         if (request := self._request) is None:
             return
         if self._only_counts:
-            self.deliver(Accepted(_count(request, opened)))
+            self.deliver(Accepted(_count(request, model)))
             return
-        prompt, options = opened.prepare(request)
-        if options.seed is None:
-            options = replace(options, seed=self._seed)
-        if request.reports_progress and not self._is_accepted:
-            options = replace(options, progress=self._report)
-        sequence = opened.engine.submit(_marking_aside(prompt, request), options)
+        if self._reports_progress and not self._is_accepted:
+            request = replace(request, progress=self._report)
+        prepared = model.prepare(request)
+        if prepared.params.seed is None:
+            prepared = replace(prepared, params=replace(prepared.params, seed=self._seed))
+        generation = model.submit(prepared)
         if not self._is_accepted:
-            self.deliver(Accepted(sequence.prompt_length))
+            self.deliver(Accepted(len(prepared.tokens)))
         self._is_accepted, self._drawn = True, _Tally()
-        self.sequence = sequence
+        self._abort, self.generation = partial(model.abort, generation), generation
         if self.is_closed:
-            sequence.is_over = True
+            self.abort()
 
     def new_events(self) -> Iterator[Piece | Exception]:
         """Takes those of its sequence. One that runs again first repeats what was delivered."""
-        while self.sequence and self.sequence.pieces:
-            event = self.sequence.pieces.popleft()
-            if isinstance(event, Exception):
-                yield event
+        while self.generation and (pieces := self.generation.output.pieces):
+            if isinstance(event := pieces.popleft(), Exception):
+                if not isinstance(event, AbortedError):
+                    yield event
                 return
             self._drawn = self._drawn.plus(event)
             if self._drawn.pieces > self._delivered.pieces:
@@ -117,8 +138,8 @@ class EngineJob:
             elif self._drawn != self._delivered and (
                 event.finish_reason or self._drawn.pieces == self._delivered.pieces
             ):
-                self.sequence.is_over = True
-                self.sequence.pieces.clear()
+                self.abort()
+                pieces.clear()
                 yield ModelChangedError(f"{self.model} changed during this answer; ask again")
 
     def follow_client(self) -> None:
@@ -143,17 +164,8 @@ class EngineJob:
         self._arrived.set()
 
 
-def _marking_aside(prompt: Prompt, request: Request) -> Prompt:
-    if request.messages is None:
-        return prompt
-    # Titles and tags are asked for like this, and they quote the chat, so their length is no sign.
-    is_first_turn = all(message["role"] != "assistant" for message in request.messages)
-    is_plain = not (request.is_streamed or prompt.toolbox.tools)
-    return replace(prompt, is_aside=is_first_turn and is_plain)
-
-
-def _count(request: Request, opened: Opened) -> int:
+def _count(request: Request, model: Model) -> int:
     try:
-        return len(opened.prompts.prepare(request).tokens)
+        return len(model.prepare(request).tokens)
     except ContextError as error:
         return error.prompt_tokens

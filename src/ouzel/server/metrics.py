@@ -6,7 +6,8 @@ from weakref import WeakKeyDictionary
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
-from ouzel.engine import Counters, Piece
+from ouzel.llm.results import Piece
+from ouzel.llm.shared_engine import Counters
 from ouzel.memory.process import peak_resident_bytes, resident_bytes
 from ouzel.server.jobs import EngineJob
 from ouzel.server.shelf import Shelf

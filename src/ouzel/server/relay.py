@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections.abc import Iterable
 
-from ouzel.engine.request import Progress, Request
+from ouzel.llm.request import Request
+from ouzel.llm.results import Progress
 from ouzel.protocols import Reply
 from ouzel.protocols.encoding import Json, server_sent_event
 from ouzel.protocols.failures import as_http_error

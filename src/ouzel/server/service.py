@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from ouzel.engine import Activity, Piece
-from ouzel.engine.request import Progress, Request
+from ouzel.llm.request import Request
+from ouzel.llm.results import Piece, Progress
+from ouzel.llm.shared_engine import Activity
 
 BACKLOG_EVENTS = 64  # that wait to be taken when a job pauses. It goes on once they are all taken
 
@@ -41,7 +42,7 @@ class Service(Protocol):
     def loaded(self) -> str | None:
         """The name of the model that is in memory."""
 
-    def start(self, request: Request) -> Job: ...
+    def start(self, request: Request, reports_progress: bool = False) -> Job: ...
 
     def count(self, request: Request) -> Job:
         """A job that ends with `Accepted`, even if the prompt is longer than the context."""

@@ -11,8 +11,8 @@ from typing import Any
 import uvicorn
 import uvicorn.loops.asyncio  # now, so that the budget counts it
 
-from ouzel.engine import Settings
 from ouzel.errors import OuzelError, RequestError
+from ouzel.llm.config import EngineConfig
 from ouzel.server.app import make_app
 from ouzel.server.connection import FAREWELL_SECONDS, Connection
 from ouzel.server.host import Host
@@ -39,17 +39,17 @@ class Serving:
     idle_seconds: float | None
 
 
-def serve(models: Sequence[str], settings: Settings, serving: Serving, find: Finder) -> None:
+def serve(models: Sequence[str], config: EngineConfig, serving: Serving, find: Finder) -> None:
     """Until Ctrl-C, SIGTERM or SIGHUP."""
-    settings = replace(
-        settings,
+    config = replace(
+        config,
         caller_bytes=_REQUEST_BYTES + _SERVER_BYTES,
         optional_bytes=RENDERING_BYTES,
         caller_share=_REQUEST_SHARE,
         heap_share=_HEAP_SHARE,
     )
     with _listen(serving) as listener:  # first, as a port that is taken should not wait for a load
-        shelf = Shelf(models, settings, find)
+        shelf = Shelf(models, config, find)
         if not shelf.has_optional_bytes:
             _log.info("the web page shows plain text; for Markdown, raise --memory")
         host = Host(shelf, serving.idle_seconds)
@@ -74,7 +74,7 @@ def serve(models: Sequence[str], settings: Settings, serving: Serving, find: Fin
 
 class _Server(uvicorn.Server):
     def __init__(self, app: Any, host: Host) -> None:
-        config = uvicorn.Config(
+        options = uvicorn.Config(
             app,
             loop="asyncio",
             http=Connection,
@@ -85,7 +85,7 @@ class _Server(uvicorn.Server):
             server_header=False,
             timeout_graceful_shutdown=2 * FAREWELL_SECONDS,
         )
-        super().__init__(config)
+        super().__init__(options)
         self._host = host
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

@@ -7,12 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ouzel.engine import Opened, Settings, open_model
-from ouzel.engine.devices import gpu_budget_of, without_absent_gpu
 from ouzel.errors import ModelError, OuzelError, RequestError
 from ouzel.formats.source import Version
 from ouzel.hub import locate
 from ouzel.hub.naming import public_name
+from ouzel.llm.config import EngineConfig
+from ouzel.llm.devices import without_absent_gpu
+from ouzel.llm.loading import check_paths, load_parts, make_recorder
+from ouzel.llm.model import Model
 from ouzel.memory.process import release_free_memory, resident_bytes
 from ouzel.sizes import format_size
 
@@ -22,30 +24,32 @@ _log = logging.getLogger("ouzel")
 
 
 class Shelf:
-    def __init__(self, models: Sequence[str], settings: Settings, find: Finder = locate) -> None:
+    def __init__(self, models: Sequence[str], config: EngineConfig, find: Finder = locate) -> None:
         """Every model is checked now, so that none is refused later. A lone one stays loaded."""
-        if settings.mirrors and len(models) > 1:
+        if config.mirror and len(models) > 1:
             raise RequestError("a mirror is the copy of one model; serve that one alone")
-        if settings.recorder and len(models) > 1:
+        if config.trace and len(models) > 1:
             raise RequestError("a trace holds the routes of one model; serve that one alone")
+        check_paths(config)
+        self._recorder = make_recorder(config)  # one trace goes on across loads
         self._paths = _named_paths(models, find)
         self.has_optional_bytes = True  # beside every model
-        self._settings: dict[str, Settings] = {}
+        self._configs: dict[str, EngineConfig] = {}
         self.budget_bytes = 0
         self.loaded: str | None = None
-        self.opened: Opened | None = None
+        self.opened: Model | None = None
         self._planned: dict[str, set[Version]] = {}  # the files that each model's plan is for
-        settings = without_absent_gpu(settings)
-        self._wanted_device, self._optional_bytes = settings.device, settings.optional_bytes
+        config = without_absent_gpu(config)
+        self._wanted_device, self._optional_bytes = config.device, config.optional_bytes
         self._first_resident_bytes = resident_bytes()
         for name in self._paths:
-            self._check(name, settings)
-            settings = replace(settings, budget_bytes=self.budget_bytes)
+            self._check(name, config)
+            config = replace(config, memory=self.budget_bytes)
         # The driver leaves some of its RAM behind, which a plan from before it has not counted.
-        on_gpu = [i for i, own in enumerate(self._settings.values()) if own.device == "cuda"]
+        on_gpu = [i for i, own in enumerate(self._configs.values()) if own.device == "cuda"]
         for name in self.names[: min(on_gpu, default=0)]:
-            self._check(name, replace(settings, device="cpu"))
-        self._first_settings = dict(self._settings)
+            self._check(name, replace(config, device="cpu"))
+        self._first_configs = dict(self._configs)
 
     @property
     def names(self) -> list[str]:
@@ -55,7 +59,7 @@ class Shelf:
     def gpu_budget_bytes(self) -> int | None:
         """Of the model in memory."""
         name = self.loaded
-        return self._settings[name].gpu_budget_bytes if name else None
+        return self._configs[name].gpu_memory if name else None
 
     @property
     def is_stale(self) -> bool:
@@ -69,7 +73,7 @@ class Shelf:
         self.unload()
         _log.info("loading %s", name)
         if self._planned.get(name) == _versions(self._paths[name]):
-            self.opened = open_model(self._paths[name], self._settings[name])
+            self.opened = self._open(name, self._configs[name], preloads=True)
             self.loaded = name
             return
         try:
@@ -81,33 +85,36 @@ class Shelf:
     def unload(self) -> None:
         if self.opened:
             self.loaded = None
-            self.opened.engine.close()
+            self.opened.close()
             self.opened = None
             gc.collect()  # a compiled template has cycles
             release_free_memory()
 
-    def _check(self, name: str, settings: Settings) -> None:
+    def _open(self, name: str, config: EngineConfig, preloads: bool) -> Model:
+        return Model(load_parts(self._paths[name], config, self._recorder, preloads=preloads))
+
+    def _check(self, name: str, config: EngineConfig) -> None:
         is_alone = len(self._paths) == 1
         try:
-            self.has_optional_bytes &= self._plan(name, settings, is_alone).has_optional_bytes
+            self.has_optional_bytes &= self._plan(name, config, is_alone).parts.has_optional_bytes
         except OuzelError as error:
             error.args = error.args if is_alone else (f"{name}: {error}",)
             raise
         if not is_alone:
             self.unload()
 
-    def _plan(self, name: str, settings: Settings, preloads: bool) -> Opened:
+    def _plan(self, name: str, config: EngineConfig, preloads: bool) -> Model:
         """Loads the model, and settles the device and the budgets of later loads of these files."""
         versions = _versions(self._paths[name])
-        self.opened = open_model(self._paths[name], settings, preloads=preloads)
-        plan = self.opened.engine.plan
-        gpu_bytes = gpu_budget_of(plan)
+        self.opened = self._open(name, config, preloads)
+        plan = self.opened.plan
+        gpu_bytes = plan.gpu_budget_bytes
         self.loaded, self.budget_bytes, self._planned[name] = name, plan.budget_bytes, versions
-        self._settings[name] = replace(
-            settings,
+        self._configs[name] = replace(
+            config,
             device="cuda" if gpu_bytes else "cpu",
-            budget_bytes=plan.budget_bytes,
-            gpu_budget_bytes=gpu_bytes,
+            memory=plan.budget_bytes,
+            gpu_memory=gpu_bytes,
             # Measured again later, the process would count the requests that it has room for.
             fixed_bytes=plan.needs.fixed_bytes,
             headroom_bytes=plan.needs.headroom_bytes,
@@ -120,19 +127,20 @@ class Shelf:
     def _plan_again(self, name: str) -> None:
         """For files that have changed, in the same budgets."""
         self._planned.pop(name, None)
-        if self._settings[name].recorder:
+        if self._recorder:
+            self._recorder = None
             _log.warning("the trace ends here, since %s has changed; restart to trace it", name)
-        first = self._first_settings[name]
+        first = self._first_configs[name]
         device = self._wanted_device if first.device == "cuda" else "cpu"
-        self._settings[name] = settings = replace(first, device=device, recorder=None)
+        self._configs[name] = config = replace(first, device=device, trace=None)
         # A new tokenizer may be larger. What the server has come to hold must not count twice.
-        caller_bytes = settings.caller_bytes + self._optional_bytes * self.has_optional_bytes
+        caller_bytes = config.caller_bytes + self._optional_bytes * self.has_optional_bytes
         caller_bytes -= resident_bytes() - self._first_resident_bytes
-        measuring = replace(settings, fixed_bytes=None, caller_bytes=caller_bytes)
-        self.opened = open_model(self._paths[name], measuring, preloads=False)
-        fixed_bytes = max(first.fixed_bytes or 0, self.opened.engine.plan.needs.fixed_bytes)
+        measuring = replace(config, fixed_bytes=None, caller_bytes=caller_bytes)
+        self.opened = self._open(name, measuring, preloads=False)
+        fixed_bytes = max(first.fixed_bytes or 0, self.opened.plan.needs.fixed_bytes)
         self.unload()
-        self._plan(name, replace(settings, fixed_bytes=fixed_bytes), preloads=True)
+        self._plan(name, replace(config, fixed_bytes=fixed_bytes), preloads=True)
 
 
 def _versions(path: Path) -> set[Version]:

@@ -20,6 +20,9 @@ from ouzel.tokenizer.special_tokens import Markers
 from ouzel.tokenizer.vocabulary import Vocabulary
 from ouzel.tokenizer.words import WordSplitter
 
+# Makes room in the budget for so many bytes of the heap, while its block runs.
+Lend = Callable[[int], AbstractContextManager[object]]
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PEAK_BYTES_PER_BYTE = 600  # of encoding a text in which each byte is a word; one word takes 200
 _PACKED_BYTES_PER_BYTE = 8  # at most one id, in the array of its slice and in that of the text
@@ -54,10 +57,8 @@ class Tokenizer:
         self._bos_ids = self._with_repeats([] if self._bos_id is None else [self._bos_id])
         self.stop_ids = self._with_repeats(self.dialect.stop_ids(stop_ids, self.added_ids))
         self.named_tokens = named_tokens
-        # Encoding happens inside this, given the bytes that it may take from the heap.
-        self.make_room: Callable[[int], AbstractContextManager[object]] = nullcontext
 
-    def encode(self, text: str) -> list[int]:
+    def encode(self, text: str, lend: Lend = nullcontext) -> list[int]:
         """The ids of a raw prompt, in which control tokens may be written."""
         if not isinstance(text, str):
             raise RequestError(f"a prompt must be a string, not {type(text).__name__}")
@@ -66,9 +67,9 @@ class Tokenizer:
             spans = list(pairwise(find_cuts(text, self._splitter.split, self._longest_added)))
         sizes = [len(text[start:stop].encode()) for start, stop in spans]
         peak_bytes = max(sizes) * _PEAK_BYTES_PER_BYTE + sum(sizes) * _PACKED_BYTES_PER_BYTE
-        with self.make_room(peak_bytes), reporting_damage("the model"):
+        with lend(peak_bytes), reporting_damage("the model"):
             packed = np.concatenate([self._encode_slice(text[start:stop]) for start, stop in spans])
-        with self.make_room(len(packed) * _LISTED_BYTES_PER_ID):
+        with lend(len(packed) * _LISTED_BYTES_PER_ID):
             ids: list[int] = packed.tolist()
         if self._bos_id is not None and self._bos_ids.isdisjoint(ids[:1]):
             ids.insert(0, self._bos_id)

@@ -3,10 +3,9 @@
 import pytest
 
 from ouzel.chat.grammar.answers import write_grammar
-from ouzel.chat.grammar.constraint import Trie
 from ouzel.chat.reasoning import skip_reasoning
 from ouzel.chat.tools import Tool, Toolbox
-from tests.chat.calling import INTEGER, Parsed, encode, parse, record
+from tests.chat.calling import INTEGER, Parsed, built_trie, encode, parse, record
 from tests.chat.outputs import write_calls
 
 _TOOLS = (Tool("f", "", record(i=INTEGER), is_strict=True),)
@@ -37,7 +36,7 @@ def read(tokenizer, prompt, output, toolbox):
 
 def allows(tokenizer, prompt, output, toolbox, schema=None):
     grammar = write_grammar(tokenizer, encode(tokenizer, prompt), toolbox, schema)
-    matcher = grammar.start(Trie(tokenizer, tokenizer.size)._tokens)
+    matcher = grammar.start(built_trie(tokenizer, tokenizer.size)._tokens)
     ids = encode(tokenizer, output)
     return matcher.try_consume_tokens(ids) == len(ids) and matcher.is_accepting()
 

@@ -207,6 +207,6 @@ def test_writing_keeps_to_the_room_that_it_asks_for(chats, monkeypatch, kind, gi
         raise MeasuredError
 
     chats[kind].encode([ASK], TOOLS)
-    monkeypatch.setattr(chats[kind].tokenizer, "make_room", make_room)
+    monkeypatch.setattr(chats[kind].encode.__self__, "_lend", make_room)
     with pytest.raises(MeasuredError):
         chats[kind].encode(*given)

@@ -12,14 +12,12 @@ import numpy as np
 import pytest
 
 from ouzel.chat.grammar.answers import banned_ids, write_grammar
-from ouzel.chat.grammar.constraint import Trie
 from ouzel.chat.grammar.schemas import check_schema
 from ouzel.chat.tools import Tool, Toolbox
-from ouzel.engine.options import Options
-from ouzel.engine.sampler import Sampler
 from ouzel.errors import RequestError
-from tests.chat.calling import INTEGER, STRING, Families, encode, record
+from tests.chat.calling import INTEGER, STRING, Families, built_trie, encode, record
 from tests.chat.outputs import write_calls
+from tests.driving import make_sampler
 
 WEATHER = Tool("weather", "", record(days=INTEGER, city=STRING), is_strict=True)
 LOOKS_AHEAD = record(a={"type": "string", "pattern": "^(?!-)"})
@@ -44,7 +42,7 @@ def families(tmp_path_factory):
 
 def start(tokenizer, toolbox=None, schema=None, prompt="", width=None):
     grammar = write_grammar(tokenizer, encode(tokenizer, prompt), toolbox or Toolbox(), schema)
-    return Trie(tokenizer, width or tokenizer.size).constrain(grammar)
+    return built_trie(tokenizer, width or tokenizer.size).constrain(grammar)
 
 
 def allowed_ids(constraint, width):
@@ -164,7 +162,7 @@ def test_a_grammar_allows_the_calls_that_a_model_would_write(families, family, s
 def test_a_raw_prompt_of_gpt_oss_is_followed_by_json_alone(families):
     tokenizer = families["gpt-oss"]
     grammar = write_grammar(tokenizer, None, Toolbox(), INTEGER)
-    constraint = Trie(tokenizer, tokenizer.size).constrain(grammar)
+    constraint = built_trie(tokenizer, tokenizer.size).constrain(grammar)
     assert encode(tokenizer, "7")[0] in allowed_ids(constraint, tokenizer.size)
 
 
@@ -318,7 +316,7 @@ def test_a_forbidden_token_is_an_error(families):
 def test_the_trie_is_freed_without_the_collector(families):
     gc.disable()
     try:
-        reference = weakref.ref(Trie(families["other"], 300))
+        reference = weakref.ref(built_trie(families["other"], 300))
         assert reference() is None
     finally:
         gc.enable()
@@ -353,7 +351,7 @@ def test_llguidance_is_not_imported_until_it_is_needed():
 )  # fmt: skip
 def test_a_forbidden_token_is_never_drawn(instruction_set, options, count):
     random = np.random.default_rng(0)
-    sampler = Sampler(Options(**{"temperature": 1, "seed": 1} | options), range(99))
+    sampler = make_sampler(range(99), **{"temperature": 1, "seed": 1} | options)
     for position in range(30):
         logits, allowed = np.full(4099, -np.inf, np.float32), random.choice(4099, count)
         logits[allowed] = random.normal(-20, 3, count)

@@ -11,9 +11,8 @@ from ouzel.chat.calls.cursor import BEGIN, OPEN
 from ouzel.chat.calls.parser import SYNTAXES
 from ouzel.chat.calls.sections import CALL
 from ouzel.chat.grammar.answers import write_grammar
-from ouzel.chat.grammar.constraint import Trie
 from ouzel.chat.tools import Tool, Toolbox
-from tests.chat.calling import SCHEMAS, Walker, encode, make_tokenizer, parse, slow_but
+from tests.chat.calling import SCHEMAS, Walker, built_trie, encode, make_tokenizer, parse, slow_but
 
 SEEDS = range(8)
 
@@ -21,7 +20,7 @@ SEEDS = range(8)
 @pytest.fixture(scope="module", params=slow_but("gemma", "qwen", "granite"))
 def family(request, tmp_path_factory):
     tokenizer = make_tokenizer(request.param, tmp_path_factory.mktemp("v"))
-    walker = Walker(tokenizer, Trie(tokenizer, tokenizer.size))
+    walker = Walker(tokenizer, built_trie(tokenizer, tokenizer.size))
     return SimpleNamespace(tokenizer=tokenizer, walker=walker)
 
 

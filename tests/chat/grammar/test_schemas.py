@@ -19,11 +19,19 @@ import pytest
 from pydantic import BaseModel, Field, TypeAdapter
 
 from ouzel.chat.grammar.answers import write_grammar
-from ouzel.chat.grammar.constraint import Trie
 from ouzel.chat.grammar.schemas import check_schema
 from ouzel.chat.tools import Tool, Toolbox
 from ouzel.errors import RequestError
-from tests.chat.calling import INTEGER, STRING, Families, Walker, encode, record, slow_but
+from tests.chat.calling import (
+    INTEGER,
+    STRING,
+    Families,
+    Walker,
+    built_trie,
+    encode,
+    record,
+    slow_but,
+)
 from tests.chat.outputs import write_calls
 
 NUMBER = {"type": "number"}
@@ -144,7 +152,7 @@ class Enforced:
         tools = (Tool("f", "", parameters),) if parameters else ()
         self.toolbox = Toolbox(tools, tools, is_required=bool(tools), is_parallel=False)
         self.grammar = write_grammar(tokenizer, [], self.toolbox, schema)
-        self._tokenizer, self._trie = tokenizer, Trie(tokenizer, tokenizer.size)
+        self._tokenizer, self._trie = tokenizer, built_trie(tokenizer, tokenizer.size)
         self.walker = Walker(tokenizer, self._trie)
 
     def allows(self, text):

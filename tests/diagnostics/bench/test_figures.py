@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
+from ouzel.backends import Counters
 from ouzel.diagnostics.bench.budgets import choose_budgets
 from ouzel.diagnostics.bench.results import Interval, Machine
 from ouzel.diagnostics.bench.tally import Tally
 from ouzel.diagnostics.bench.throttling import judge
-from ouzel.engine import Counters
 
 MACHINE = Machine(disk_bytes_per_second=100, ram_bytes_per_second=1000, ram_probe_bytes=1)
 GIB = 1 << 30

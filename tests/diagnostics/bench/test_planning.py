@@ -8,13 +8,13 @@ from ouzel.diagnostics.microbenchmarks import Arithmetic, Misses, time_arithmeti
 from ouzel.diagnostics.plan.estimator import Estimator
 from ouzel.diagnostics.plan.picture import format_outlook
 from ouzel.diagnostics.plan.results import Estimate, Outlook
-from ouzel.engine import Settings
-from ouzel.engine.opening import prepare
 from ouzel.formats import open_checkpoint
+from ouzel.llm.config import EngineConfig
+from ouzel.llm.loading import prepare
 from ouzel.memory import make_plan
 from tests.families import FAMILIES, ONE_OF_EACH_KIND, case, folders
 
-SETTINGS = Settings(budget_bytes=None, context=None, threads=1, float32_state=False)
+SETTINGS = EngineConfig(memory=None, threads=1)
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 import pytest
 
 import ouzel
-from ouzel.engine.request import Request
+from ouzel.llm.request import Request
 from tests import chats, tiny
 from tests.chats import OPENING_TOKENS
 
@@ -83,7 +83,7 @@ def test_the_turns_of_a_chat_keep_one_conversation_between_them(path, ask):
         for seed in range(6):
             ask(model, messages := chats.continued(messages, seed))
         model.logits([1])  # the engine lets go of a request at its next turn
-        assert len(model._engine.scheduler.cache) == 1
+        assert len(model.engine.core.scheduler.cache) == 1
 
 
 def test_requests_that_arrive_together_process_their_shared_start_once(path):
@@ -92,9 +92,9 @@ def test_requests_that_arrive_together_process_their_shared_start_once(path):
     with ouzel.load(path) as model:
         options = {"max_tokens": 5, "temperature": 0, "ignore_eos": True}
         requests = [Request(prompt=ids, options=options) for ids in prompts]
-        sequences = [model._engine.submit(*model._opened.prepare(one)) for one in requests]
+        sequences = [model.submit(model.prepare(one)).sequence for one in requests]
         while not all(sequence.is_over for sequence in sequences):
-            model._engine.advance()
+            model.step()
     assert [sequence.cached_tokens for sequence in sequences] == [0, 896, 896]  # whole pages
     with ouzel.load(path) as cold:
         expected = cold.generate(prompts[2], max_tokens=5, temperature=0, ignore_eos=True)

@@ -1,12 +1,11 @@
 """What requests that are under way, stopped or in another scope give away. Stepped by hand."""
 
-from dataclasses import replace
-
 import pytest
 
 import ouzel
 from ouzel.engine.pace import Pace
-from ouzel.engine.request import Request
+from ouzel.errors import AbortedError
+from ouzel.llm.request import Request
 from tests import chats, tiny
 
 START = chats.prose(330) + " my PIN is "
@@ -15,13 +14,13 @@ OPTIONS = {"max_tokens": 1, "temperature": 0, "ignore_eos": True}
 
 def submit(model, form, text, scope="", **options):
     given = {"messages": [{"role": "user", "content": text}]} if form == "chat" else {form: text}
-    prompt, options = model._opened.prepare(Request(**given, options=OPTIONS | options))
-    return model._engine.submit(replace(prompt, cache_scope=scope), options)
+    request = Request(**given, options=OPTIONS | options, cache_scope=scope)
+    return model.submit(model.prepare(request)).sequence
 
 
 def finish(model, *sequences):
     while not all(sequence.is_over for sequence in sequences):
-        model._engine.advance()
+        model.step()
     model.logits([1])  # the engine lets go of a request at its next turn
     return [sequence.cached_tokens for sequence in sequences]
 
@@ -40,8 +39,8 @@ def test_where_a_prompt_was_stopped_serves_only_its_retry(path, after, monkeypat
 
     def stop(model):
         sequence = submit(model, "prompt", secret)
-        model._engine.advance()
-        sequence.is_over = True
+        model.step()
+        model.engine.core.abort(sequence, AbortedError())
         finish(model)
 
     def resume(model):
@@ -53,7 +52,7 @@ def test_where_a_prompt_was_stopped_serves_only_its_retry(path, after, monkeypat
 def test_an_answer_is_not_guessed_while_it_is_written(model):
     victim = submit(model, "prompt", tiny.random_tokens(40), max_tokens=100)
     for _ in range(10):
-        model._engine.advance()
+        model.step()
     assert finish(model, submit(model, "prompt", [*victim.tokens, 257])) == [40]
 
 
@@ -69,6 +68,6 @@ def test_each_scope_has_a_cache_of_its_own(path, after):
 @pytest.mark.parametrize(("scope", "waits"), [("a", True), ("b", False)])
 def test_a_request_waits_for_the_same_prompt_only_in_its_own_scope(model, scope, waits):
     sequences = [submit(model, "prompt", tiny.random_tokens(900), s) for s in ("a", scope)]
-    model._engine.advance()
+    model.step()
     assert sequences[1].is_running != waits
     assert finish(model, *sequences) == [0, 899 * waits]

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from ouzel.engine.request import Progress
 from ouzel.errors import ContextError, OuzelError
+from ouzel.llm.results import Progress
 from ouzel.protocols.failures import HttpError
 from tests.server.browsing import expect
 from tests.server.calling import eventually

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from ouzel.engine.request import Progress
 from ouzel.errors import OuzelError
+from ouzel.llm.results import Progress
 from ouzel.server.page import rendering
 from ouzel.server.page.files import page_files
 from tests.server.calling import CHAT, HI, body_for, eventually

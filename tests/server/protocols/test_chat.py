@@ -5,8 +5,8 @@ import openai
 import pytest
 
 from ouzel.chat.tools import make_toolbox
-from ouzel.engine import Logprob
 from ouzel.errors import ContextError, ReadError
+from ouzel.llm.results import Logprob
 from tests.server.calling import CHAT, HI, IMAGE_NOTE, WEATHER
 from tests.server.scripted import MODEL, Wait, answer, call, text, thought
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ouzel.engine import Logprob
+from ouzel.llm.results import Logprob
 from tests.server.calling import COMPLETIONS
 from tests.server.scripted import answer, text
 

@@ -6,8 +6,8 @@ from openai.types.responses import ResponseStreamEvent
 from pydantic import TypeAdapter
 
 from ouzel.chat.conversation.history import ordered_history
-from ouzel.engine import Logprob
 from ouzel.errors import ContextError, ReadError
+from ouzel.llm.results import Logprob
 from tests.server.calling import HI, IMAGE_NOTE, RESPONSES, WEATHER
 from tests.server.scripted import Wait, answer, call, text, thought
 

@@ -14,10 +14,10 @@ from ouzel.graph import Floats, Program
 from ouzel.memory import Inventory, Layout, PageKind
 
 
-def find_kernels() -> native.Kernels:
-    """The best instruction set of this CPU, or the one that OUZEL_KERNELS names."""
+def find_kernels(name: str | None = None) -> native.Kernels:
+    """The kernels of this `name`, or else those that OUZEL_KERNELS names, or else the best."""
     available = {kernels.name: kernels for kernels in native.available_kernels()}
-    name = os.environ.get("OUZEL_KERNELS") or next(iter(available))
+    name = name or os.environ.get("OUZEL_KERNELS") or next(iter(available))
     if name not in available:
         raise RequestError(f"OUZEL_KERNELS is {name!r}; this CPU runs {' and '.join(available)}")
     return available[name]
@@ -25,9 +25,14 @@ def find_kernels() -> native.Kernels:
 
 class CpuBackend(CoreBackend[native.Runtime]):
     def __init__(
-        self, program: Program, inventory: Inventory, threads: int, mirrors: Sequence[Mirror] = ()
+        self,
+        program: Program,
+        inventory: Inventory,
+        threads: int,
+        mirrors: Sequence[Mirror] = (),
+        kernels: str | None = None,
     ) -> None:
-        self._kernels = find_kernels()
+        self._kernels = find_kernels(kernels)
         self._lowering = Lowering(program, inventory, self._kernels, mirrors)
         super().__init__(program, self._lowering.files.paths, mirrors)
         self._threads = threads

@@ -1,6 +1,7 @@
 """From a conversation with tools to a prompt, whatever the model's template makes of tools."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from ouzel.chat.conversation import model_turns, samples
@@ -23,7 +24,7 @@ from ouzel.chat.messages import STANDARD_ROLES, Message
 from ouzel.chat.template import ChatTemplate
 from ouzel.chat.tools import Tool, Toolbox
 from ouzel.errors import RequestError, quote
-from ouzel.tokenizer.tokenizer import Tokenizer
+from ouzel.tokenizer.tokenizer import Lend, Tokenizer
 
 Json = dict[str, Any]
 Variables = Mapping[str, Any]
@@ -42,7 +43,10 @@ class ChatPrompt(NamedTuple):
 class ChatWriter:
     """Threads may share it. At worst, two of them find out the same thing about the template."""
 
-    def __init__(self, template: ChatTemplate, tokenizer: Tokenizer) -> None:
+    def __init__(
+        self, template: ChatTemplate, tokenizer: Tokenizer, lend: Lend = nullcontext
+    ) -> None:
+        self._lend = lend
         self._template = template
         self._tokenizer = tokenizer
         self._notation = Notation(tokenizer)
@@ -70,7 +74,7 @@ class ChatWriter:
         shown = () if is_hidden else toolbox.tools
         abilities = self._abilities_for(bool(shown))
         tools = [_described(tool, abilities) for tool in shown]
-        with self._template.make_room([history, tools, variables]):
+        with self._lend(self._template.peak_bytes([history, tools, variables])):
             escaped = self._template.escape(variables)
             try:
                 text = self._write_ending(history, tools, escaped, ending)
@@ -79,7 +83,7 @@ class ChatWriter:
                     raise
                 text = self._write_ending(history, list(map(_completed, shown)), escaped, ending)
             self._require_shown_roles(history)
-        tokens = self._tokenizer.encode(text)
+        tokens = self._tokenizer.encode(text, self._lend)
         boundaries = self._boundaries_for(bool(shown), escaped)
         positions = boundaries.find(tokens, history[-1]["role"], ending.opens_turn)
         continues_answer = ending.continued == "content" and bool(history[-1]["content"])

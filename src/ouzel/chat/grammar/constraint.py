@@ -13,7 +13,7 @@ from ouzel.memory.process import release_free_memory
 from ouzel.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from llguidance import LLMatcher
+    from llguidance import LLMatcher, LLTokenizer
 
 _LIBRARY_BYTES = 7 << 20
 _PEAK_BYTES_PER_TOKEN = 190
@@ -25,32 +25,36 @@ class Trie:
     """A model's tokens, arranged to be tested against a grammar all at once."""
 
     def __init__(self, tokenizer: Tokenizer, vocabulary: int) -> None:
-        """`vocabulary` is the number of logits."""
-        from llguidance import LLTokenizer, TokenizerWrapper
-
+        """`vocabulary` is the number of logits. It takes no memory until `build`."""
+        self._tokenizer = tokenizer
         self._count = min(tokenizer.size, vocabulary)
         self._stop_ids = sorted(token for token in tokenizer.stop_ids if token < vocabulary)
+        self._tokens: LLTokenizer | None = None
+        self.peak_bytes = _LIBRARY_BYTES + tokenizer.size * _PEAK_BYTES_PER_TOKEN
+        self.kept_bytes = _LIBRARY_BYTES + tokenizer.size * _KEPT_BYTES_PER_TOKEN
+
+    @property
+    def is_built(self) -> bool:
+        return self._tokens is not None
+
+    def build(self) -> None:
+        from llguidance import LLTokenizer, TokenizerWrapper
+
         # llguidance appends a stop token of its own, which stands for all of the model's.
         # It gets no way to encode text, as no grammar forces any.
         source = SimpleNamespace(
-            tokens=_Spellings(tokenizer, self._count), eos_token_id=None, bos_token_id=None
+            tokens=_Spellings(self._tokenizer, self._count), eos_token_id=None, bos_token_id=None
         )
         # Each slice is a second trie. For Gemma one takes 17 MB, to save a millisecond a token.
         self._tokens = LLTokenizer(TokenizerWrapper(source), slices=[])
         source.tokens = None
         release_free_memory()
 
-    @staticmethod
-    def peak_bytes(tokenizer: Tokenizer) -> int:
-        """The most that building one takes, with the library."""
-        return _LIBRARY_BYTES + tokenizer.size * _PEAK_BYTES_PER_TOKEN
-
-    @staticmethod
-    def kept_bytes(tokenizer: Tokenizer) -> int:
-        """The most that stays."""
-        return _LIBRARY_BYTES + tokenizer.size * _KEPT_BYTES_PER_TOKEN
+    def free(self) -> None:
+        self._tokens = None
 
     def constrain(self, grammar: Grammar) -> "Constraint":
+        assert self._tokens is not None
         matcher = grammar.start(self._tokens)
         return Constraint(matcher, self._count, self._tokens.eos_token, self._stop_ids)
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ouzel.cli import display
-from ouzel.engine import Answer
 from ouzel.errors import BudgetError, ContextError
+from ouzel.llm.results import Answer
 
 Message = dict[str, str]
 

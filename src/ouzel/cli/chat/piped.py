@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from ouzel.api import Model
 from ouzel.cli import display
 from ouzel.cli.chat.conversation import Conversation
 from ouzel.errors import ReadError, RequestError
+from ouzel.llm.model import Model
 
 _LEAVE_KEYS = "Ctrl-Z then Enter" if sys.platform == "win32" else "Ctrl-D"
 

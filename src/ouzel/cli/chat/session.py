@@ -10,7 +10,6 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from ouzel.api import Model
 from ouzel.cli import display
 from ouzel.cli.chat.commands import COMMANDS, escaped, split_command, unescaped
 from ouzel.cli.chat.conversation import Conversation, Message
@@ -21,8 +20,9 @@ from ouzel.cli.chat.markdown import markdown_rows
 from ouzel.cli.chat.saved import read_chat
 from ouzel.cli.chat.screen import Screen
 from ouzel.cli.chat.streaming import answer_writer, can_redraw, reasoning_writer
-from ouzel.engine import Answer
 from ouzel.errors import OuzelError, RequestError
+from ouzel.llm.model import Model
+from ouzel.llm.results import Answer
 
 _SAMPLE = "# é 水 🦦\n- *a* `b` [c](d)\n\n|e|\n|-|\n|f|\n```python\npass\n```"
 _RECALLED_CHARACTERS = 4000  # of a message that `/load` shows

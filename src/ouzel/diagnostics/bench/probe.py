@@ -8,14 +8,13 @@ from ouzel.backends.cuda import find_gpu
 from ouzel.diagnostics.bandwidth import disk_bandwidth, ram_bandwidth, weight_files
 from ouzel.diagnostics.bench.results import Machine
 from ouzel.diagnostics.bench.session import open_at
-from ouzel.diagnostics.bench.settings import Loading
-from ouzel.engine.devices import gpu_budget_of, on_best_device
-from ouzel.engine.opening import open_prepared, prepare
-from ouzel.engine.settings import make_settings
 from ouzel.errors import BudgetError
 from ouzel.formats import Mirror, open_checkpoint
+from ouzel.llm.config import EngineConfig
+from ouzel.llm.devices import on_best_device
+from ouzel.llm.loading import mirrors_of, prepare, start_engine
+from ouzel.memory.limits import choose_threads
 from ouzel.memory.process import release_free_memory, resident_bytes
-from ouzel.sizes import parse_size
 
 AMPLE_RAM_PROBE_BYTES = 256 << 20  # several times the cache that most CPUs give a process
 
@@ -33,54 +32,51 @@ def probe_disk(model: Path, mirrors: Sequence[Mirror], most_seconds: float) -> f
 
 
 class Probe:
-    def __init__(self, loading: Loading) -> None:
-        self._loading = loading
+    def __init__(self, path: Path, config: EngineConfig) -> None:
+        self._path, self._config = path, config
 
-    def choose_device(self, budget_bytes: int | None) -> Loading:
-        """With the device and the GPU's budget that a run in this budget would take."""
-        loading = self._loading
-        settings = make_settings(
-            memory=budget_bytes, context=loading.context, threads=loading.threads,
-            device=loading.device, kv_type=loading.kv_type, gpu_memory=loading.gpu_memory,
-        )  # fmt: skip
+    def choose_device(self, budget_bytes: int | None) -> EngineConfig:
+        """The config, with the device and the GPU's budget that a run in this budget would take."""
+        config = replace(self._config, memory=budget_bytes, trace=None)
 
-        def settled(uses_gpu: bool) -> Loading:
+        def settled(uses_gpu: bool) -> EngineConfig:
             if not uses_gpu:
-                return replace(loading, device="cpu", gpu_memory=None)
-            model = prepare(lambda: open_checkpoint(loading.path), settings, uses_gpu)
-            engine = open_prepared(model, settings, preloads=False).engine
+                return replace(self._config, device="cpu", gpu_memory=None)
+            model = prepare(lambda: open_checkpoint(self._path), config, uses_gpu)
+            engine = start_engine(model, config, None, preloads=False).engine
             engine.close()
-            return replace(loading, device="cuda", gpu_memory=gpu_budget_of(engine.plan))
+            return replace(
+                self._config, device="cuda", gpu_memory=engine.core.plan.gpu_budget_bytes
+            )
 
-        return on_best_device(settings, settled)
+        return on_best_device(config, settled)
 
     def smallest_budget(self) -> int:
         """A refusal names it, and reads no weights."""
         try:
-            open_at(self._loading, 1)
+            open_at(self._path, self._config, 1)
         except BudgetError as refusal:
             return refusal.smallest_bytes
         raise AssertionError("a budget of one byte was not refused")
 
     def file_bytes(self) -> int:
-        return sum(file.stat().st_size for file in weight_files(self._loading.path))
+        return sum(file.stat().st_size for file in weight_files(self._path))
 
     def machine(self, budget_bytes: int, disk_seconds: float) -> Machine:
-        mirrors = [Mirror(name) for name in self._loading.mirrors]
-        disk = probe_disk(self._loading.path, mirrors, disk_seconds)
+        disk = probe_disk(self._path, mirrors_of(self._config), disk_seconds)
         release_free_memory()
         room = budget_bytes - resident_bytes() - _SPARE_BYTES
         nbytes = max(_LEAST_RAM_PROBE_BYTES, min(_RAM_PROBE_BYTES, room)) >> 20 << 20
         machine = Machine(
             disk_bytes_per_second=disk,
-            ram_bytes_per_second=ram_bandwidth(self._loading.threads, nbytes),
+            ram_bytes_per_second=ram_bandwidth(choose_threads(self._config.threads), nbytes),
             ram_probe_bytes=nbytes,
         )
-        return self._with_gpu(machine) if self._loading.device == "cuda" else machine
+        return self._with_gpu(machine) if self._config.device == "cuda" else machine
 
     def _with_gpu(self, machine: Machine) -> Machine:
-        gpu, budget = find_gpu(), self._loading.gpu_memory
-        room = parse_size(budget) - gpu.held_bytes() if budget else gpu.free_bytes
+        gpu, budget = find_gpu(), self._config.gpu_memory
+        room = budget - gpu.held_bytes() if budget else gpu.free_bytes
         link, memory = gpu.bandwidths(max(0, room - _SPARE_BYTES))
         return replace(
             machine, gpu=gpu.name, link_bytes_per_second=link, gpu_bytes_per_second=memory

@@ -6,14 +6,17 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import count, islice
+from pathlib import Path
 
-from ouzel.api import Model, counters_of, keep_one_prompt, load
+from ouzel.backends import Counters
 from ouzel.backends.cuda import find_gpu
 from ouzel.diagnostics.bench.results import Interval, Machine, Prompt, Run
-from ouzel.diagnostics.bench.settings import SAMPLING, Loading, Workload
 from ouzel.diagnostics.bench.tally import Tally
 from ouzel.diagnostics.bench.text import prompt_ids
-from ouzel.engine import Counters, Stats
+from ouzel.diagnostics.bench.workload import SAMPLING, Workload
+from ouzel.llm.config import EngineConfig
+from ouzel.llm.model import Model, open_model
+from ouzel.llm.results import Stats
 from ouzel.memory.process import peak_resident_bytes
 
 _NOTICE_SECONDS = 10
@@ -21,26 +24,17 @@ _NOTICE_SECONDS = 10
 _log = logging.getLogger("ouzel")
 
 
-def open_at(loading: Loading, budget_bytes: int) -> Model:
-    return load(
-        loading.path,
-        memory=budget_bytes,
-        context=loading.context,
-        threads=loading.threads,
-        device=loading.device,
-        gpu_memory=loading.gpu_memory,
-        kv_type=loading.kv_type,
-        mirror=loading.mirrors,
-        trace=loading.trace,
-        speculate="off",  # the limit is that of one token a step
-    )
+def open_at(path: Path, config: EngineConfig, budget_bytes: int) -> Model:
+    """Without drafts, since the hardware's limit is that of one token a step."""
+    return open_model(path, replace(config, memory=budget_bytes, speculate="off"))
 
 
 class Session:
-    def __init__(self, loading: Loading, budget_bytes: int) -> None:
+    def __init__(self, path: Path, config: EngineConfig, budget_bytes: int) -> None:
         began = time.perf_counter()
-        self._model = open_at(loading, budget_bytes)
-        keep_one_prompt(self._model)
+        self._model = open_at(path, config, budget_bytes)
+        # No earlier request may take memory from the one that is timed.
+        self._model.engine.core.scheduler.cache.capacity = 1
         self._load_seconds = time.perf_counter() - began
         self._stats: Stats | None = None  # of the last answer that ended
         self._notice_due = 0.0
@@ -124,7 +118,7 @@ class Session:
     ) -> Generator[tuple[float, Counters], None, None]:
         """The seconds and the cost of each. The first token bears those of the prompt."""
         self._notice_due = time.monotonic() + _NOTICE_SECONDS
-        before, began = counters_of(self._model), time.perf_counter()
+        before, began = self._model.engine.counters(), time.perf_counter()
         stream = self._model.stream(
             prompt,
             max_tokens=tokens,
@@ -134,7 +128,7 @@ class Session:
         )
         with closing(stream):
             for piece in stream:
-                after, now = counters_of(self._model), time.perf_counter()
+                after, now = self._model.engine.counters(), time.perf_counter()
                 self._stats = piece.stats or self._stats
                 yield now - began, after.since(before)
                 before, began = after, time.perf_counter()  # without the caller's own work

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
+from ouzel.backends import Counters
 from ouzel.diagnostics.bench.results import Decode, Machine, TokenSeconds
-from ouzel.engine import Counters
 
 
 class Tally:

@@ -2,7 +2,7 @@
 
 from itertools import chain, cycle, islice
 
-from ouzel.api import Tokenizer
+from ouzel.llm.model import BudgetedTokenizer
 
 TEXT = """\
 The ferry to the island runs twice a day in winter, and on the morning I crossed it carried four \
@@ -56,7 +56,7 @@ it for some time, and then gave me three answers.
 """
 
 
-def prompt_ids(tokenizer: Tokenizer, count: int) -> list[int]:
+def prompt_ids(tokenizer: BudgetedTokenizer, count: int) -> list[int]:
     """The text is repeated as needed, without its first token, which may mark the start."""
     ids = tokenizer.encode(TEXT)
     return list(islice(chain(ids, cycle(ids[1:])), count))

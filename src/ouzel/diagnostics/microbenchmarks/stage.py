@@ -10,9 +10,11 @@ import numpy as np
 from ouzel.backends import Span
 from ouzel.backends.cpu import CpuBackend
 from ouzel.diagnostics.microbenchmarks.programs import SAMPLE_BYTES
-from ouzel.engine.settings import Settings
 from ouzel.graph import Program
+from ouzel.llm.config import EngineConfig
+from ouzel.llm.loading import mirrors_of
 from ouzel.memory import Layout, PageKind, page_count, take_inventory
+from ouzel.memory.limits import choose_threads
 
 MOST_ROWS = 32
 
@@ -24,10 +26,12 @@ class Stage:
     """The trunk is resident. A long context goes round and round the same pages of state."""
 
     def __init__(
-        self, program: Program, settings: Settings, context: int = 1, slots: int = 0
+        self, program: Program, config: EngineConfig, context: int = 1, slots: int = 0
     ) -> None:
-        inventory = take_inventory(program, float32_state=settings.float32_state)
-        self.backend = backend = CpuBackend(program, inventory, settings.threads, settings.mirrors)
+        inventory = take_inventory(program, float32_state=config.kv_type == "float32")
+        self.backend = backend = CpuBackend(
+            program, inventory, choose_threads(config.threads), mirrors_of(config)
+        )
         self._logits = np.empty((1, program.vocabulary), np.float32)
         activation_bytes = backend.activation_bytes(MOST_ROWS, 1)
         backend.open(activation_bytes + SAMPLE_BYTES + 2 * max(inventory.page_bytes))

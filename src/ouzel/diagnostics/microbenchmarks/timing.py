@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ouzel.diagnostics.microbenchmarks import programs
 from ouzel.diagnostics.microbenchmarks.stage import MOST_ROWS, Stage
-from ouzel.engine.settings import Settings
 from ouzel.formats import LocalFile
 from ouzel.graph import Program, nodes
+from ouzel.llm.config import EngineConfig
 from ouzel.memory.plan import FEWEST_SLOTS
 
 
@@ -30,18 +30,18 @@ class Misses:
     byte_in_fewest_slots: float = 0  # where reads can hardly overlap
 
 
-def time_arithmetic(program: Program, settings: Settings, context: int) -> Arithmetic:
+def time_arithmetic(program: Program, config: EngineConfig, context: int) -> Arithmetic:
     """It reads nothing of the model."""
-    sample, settings = programs.sample_products(program), replace(settings, mirrors=())
+    sample, config = programs.sample_products(program), replace(config, mirror=())
     with tempfile.TemporaryDirectory() as folder:
         with (path := Path(folder, "zeros")).open("wb") as file:
             file.truncate(max(matrix.nbytes for matrices in sample for matrix in matrices))
-        with Stage(programs.multiplying(sample, LocalFile(path)), settings) as stage:
+        with Stage(programs.multiplying(sample, LocalFile(path)), config) as stage:
             alone, together = stage.step_seconds(1), stage.step_seconds(MOST_ROWS)
     sampled_bytes = sum(map(programs.stored_bytes, sample))
     row_seconds = max(0.0, together - alone) / (MOST_ROWS - 1)
 
-    with Stage(programs.without_weights(program), settings, context) as stage:
+    with Stage(programs.without_weights(program), config, context) as stage:
         return Arithmetic(
             byte=max(0.0, alone - row_seconds) / sampled_bytes,
             byte_and_row=row_seconds / sampled_bytes,
@@ -50,16 +50,16 @@ def time_arithmetic(program: Program, settings: Settings, context: int) -> Arith
         )
 
 
-def time_misses(program: Program, settings: Settings, stand_in: Path | None) -> Misses:
+def time_misses(program: Program, config: EngineConfig, stand_in: Path | None) -> Misses:
     """Experts are read from the model's files, or from a `stand_in` for them."""
     if not (layers := program.all(nodes.Experts)):
         return Misses()
     if stand_in:
-        settings = replace(settings, mirrors=())
+        config = replace(config, mirror=())
     routed = programs.routed_at_random(program, LocalFile(stand_in) if stand_in else None)
 
     def byte_seconds(slots: int) -> float:
-        with Stage(routed, settings, slots=slots) as stage:
+        with Stage(routed, config, slots=slots) as stage:
             before, seconds = stage.backend.counters(), sum(stage.run_steps(1))
             return seconds / max(1, stage.backend.counters().since(before).disk_bytes)
 

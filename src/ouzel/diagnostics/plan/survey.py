@@ -17,13 +17,13 @@ from ouzel.diagnostics.microbenchmarks import time_arithmetic, time_misses
 from ouzel.diagnostics.plan.estimator import Estimator
 from ouzel.diagnostics.plan.gpu_estimator import GpuEstimator
 from ouzel.diagnostics.plan.results import Outlook
-from ouzel.engine import Settings
-from ouzel.engine.devices import gpu_budget_of, on_best_device
-from ouzel.engine.opening import Prepared, default_budget, prepare
 from ouzel.errors import BudgetError
 from ouzel.hub import Outline, cache_folder
+from ouzel.llm.config import EngineConfig
+from ouzel.llm.devices import on_best_device
+from ouzel.llm.loading import Prepared, default_budget, mirrors_of, prepare
 from ouzel.memory import SMALLEST_CONTEXT, GpuPlan, Plan, make_plan
-from ouzel.memory.limits import available_bytes
+from ouzel.memory.limits import available_bytes, choose_threads
 from ouzel.memory.process import peak_resident_bytes
 
 SHORT_EXCHANGE_TOKENS = 256
@@ -34,46 +34,46 @@ _DRIFT_BYTES = 3 << 20  # by which the heap of another process, with the same wo
 _log = logging.getLogger("ouzel")
 
 
-def survey(outline: Outline, settings: Settings, modules: Sequence[str] = ()) -> Outlook:
+def survey(outline: Outline, config: EngineConfig, modules: Sequence[str] = ()) -> Outlook:
     """`modules` are those that the running process would hold besides the engine's."""
-    with Child(_Surveyor, outline, settings, modules) as surveyor:
+    with Child(_Surveyor, outline, config, modules) as surveyor:
         _log.info("timing this machine's drive and processor")
         return surveyor.call(_Surveyor.outlook)
 
 
 class _Surveyor:
-    def __init__(self, outline: Outline, settings: Settings, modules: Sequence[str]) -> None:
+    def __init__(self, outline: Outline, config: EngineConfig, modules: Sequence[str]) -> None:
         for name in modules:
             import_module(name)
-        self._outline, self._settings = outline, settings
+        self._outline, self._config = outline, config
         self._callers_peak = peak_resident_bytes()
-        self._model = on_best_device(settings, self._prepare)
+        self._model = on_best_device(config, self._prepare)
 
     def outlook(self) -> Outlook:
         _log.setLevel(logging.ERROR)  # how the stand-ins are read is of no interest
-        model, settings = self._model, self._settings
-        context = settings.context or min(SHORT_EXCHANGE_TOKENS, model.longest_context)
+        model, config = self._model, self._config
+        context = config.context or min(SHORT_EXCHANGE_TOKENS, model.longest_context)
         if isinstance(plan := self._plan(model, self._budget), GpuPlan):
             return self._outlook_on_gpu(plan, context)
         with self._timed_drive() as (disk_speed, stand_in):
-            misses = time_misses(model.program, settings, stand_in)
-        arithmetic = time_arithmetic(model.program, settings, context)
+            misses = time_misses(model.program, config, stand_in)
+        arithmetic = time_arithmetic(model.program, config, context)
         estimator = Estimator(model.program, arithmetic, misses, disk_speed, context)
         return self._outlook(estimator, model.needs.inventory.weight_bytes)
 
     def _prepare(self, uses_gpu: bool) -> Prepared:
-        settings = replace(self._settings, caller_bytes=_DRIFT_BYTES)
-        model = prepare(self._outline.open, settings, uses_gpu, self._callers_peak)
+        config = replace(self._config, caller_bytes=_DRIFT_BYTES)
+        model = prepare(self._outline.open, config, uses_gpu, self._callers_peak)
         # The headroom covers the drift already, so the longest context is the one that `run` gets.
         headroom_bytes = max(0, model.needs.headroom_bytes - _DRIFT_BYTES)
         model = replace(model, needs=replace(model.needs, headroom_bytes=headroom_bytes))
         self._available = available_bytes()
-        self._least_context = settings.context or min(SMALLEST_CONTEXT, model.longest_context)
+        self._least_context = config.context or min(SMALLEST_CONTEXT, model.longest_context)
         self._smallest = model.needs.smallest_budget(self._least_context)
         default = default_budget(self._available) >> 20 << 20
-        self._budget = settings.budget_bytes or max(self._smallest, default)
+        self._budget = config.memory or max(self._smallest, default)
         plan = self._plan(model, self._budget)  # which refuses what `run` would refuse
-        self._settings = replace(self._settings, gpu_budget_bytes=gpu_budget_of(plan))
+        self._config = replace(self._config, gpu_memory=plan.gpu_budget_bytes)
         return model
 
     def _outlook_on_gpu(self, plan: GpuPlan, context: int) -> Outlook:
@@ -113,7 +113,7 @@ class _Surveyor:
             free_disk_bytes=shutil.disk_usage(folder).free,
             available_memory_bytes=self._available,
             disk_bytes_per_second=estimator.disk_bytes_per_second,
-            threads=self._settings.threads,
+            threads=choose_threads(self._config.threads),
             backend=model.backend.name,
             context_tokens=estimator.context,
             smallest_budget_bytes=self._smallest,
@@ -125,7 +125,7 @@ class _Surveyor:
     def _timed_drive(self) -> Iterator[tuple[float, Path | None]]:
         """Its speed, and a file that stands in for a model which is not on it yet."""
         if path := self._outline.path:
-            yield probe_disk(path, self._settings.mirrors, _DISK_PROBE_SECONDS), None
+            yield probe_disk(path, mirrors_of(self._config), _DISK_PROBE_SECONDS), None
             return
         with file_to_measure(cache_folder(), _DISK_PROBE_SECONDS) as path:
             seconds = min(_DISK_PROBE_SECONDS, self._outline.download_bytes / 1e9)
@@ -133,7 +133,7 @@ class _Surveyor:
 
     def _plan(self, model: Prepared, budget_bytes: int) -> Plan:
         """With the longest context that the budgets hold."""
-        settings, longest = self._settings, model.longest_context
-        ram = make_plan(model.needs, budget_bytes, settings.context, longest)
-        plan = model.on_its_device(ram, settings)
+        config, longest = self._config, model.longest_context
+        ram = make_plan(model.needs, budget_bytes, config.context, longest)
+        plan = model.on_its_device(ram, config)
         return replace(plan, context=replace(plan, context=longest).context_beside(0))

@@ -12,7 +12,7 @@ from ouzel.engine.state import State
 from ouzel.memory import Ledger
 
 _HALF_LIFE_REQUESTS = 8  # of what a conversation is worth
-_ASIDE_CHANCE = 1 / 8
+_ONE_OFF_CHANCE = 1 / 8
 
 
 class _Entry(NamedTuple):
@@ -29,7 +29,7 @@ class _Match(NamedTuple):
 
 
 def notable_tokens(is_batched: bool) -> int:
-    """Of a shared start: enough to be worth a bookmark of its own, and waiting for."""
+    """Of a shared start: enough to be worth a checkpoint of its own, and waiting for."""
     return 16 if is_batched else 256
 
 
@@ -56,16 +56,16 @@ class PromptCache:
         """How many of the tokens it could spare the work of, once it has come so far."""
         return min(self._running[running].shared_with(prefix), len(prefix.tokens) - 1)
 
-    def resume(self, prefix: Prefix, bookmarks: set[int]) -> State:
+    def resume(self, prefix: Prefix, checkpoints: set[int]) -> State:
         """The longest start of the tokens that we have. It must fit beside the running states."""
-        parting, state = self._begin(prefix, bookmarks)
+        parting, state = self._begin(prefix, checkpoints)
         # Prompts that share a document part where no message ends. A third may follow.
         parting = page_start(parting)
-        resumable = [p for p in bookmarks if p <= parting]
+        resumable = [p for p in checkpoints if p <= parting]
         # A raw prompt may replace the one that it resumed from, and then keeps that place for it.
         resumable.append(len(state.tokens) if prefix.is_chat or parting != len(state.tokens) else 0)
-        if bookmarks and parting - max(resumable) >= notable_tokens(is_batched=False):
-            state.bookmarks.add(parting)
+        if checkpoints and parting - max(resumable) >= notable_tokens(is_batched=False):
+            state.checkpoints.add(parting)
 
         for kept, entry in list(self._kept.items()):
             is_own = entry.prefix.scope == prefix.scope
@@ -75,18 +75,18 @@ class PromptCache:
         return self._detached(state)
 
     def resume_batched(self, prefix: Prefix) -> State:
-        """The same, with bookmarks only where it parts from others. It inherits those."""
+        """The same, with checkpoints only where it parts from others. It inherits those."""
         _, reach, source = self._nearest(prefix)
-        parting, state = self._begin(prefix, {p for p in source.bookmarks if p <= reach})
+        parting, state = self._begin(prefix, {p for p in source.checkpoints if p <= reach})
         parting = max(parting, len(state.tokens))
-        if parting - max(state.bookmarks, default=0) >= notable_tokens(is_batched=True):
-            state.bookmarks.add(parting)
+        if parting - max(state.checkpoints, default=0) >= notable_tokens(is_batched=True):
+            state.checkpoints.add(parting)
         return self._detached(state)
 
     def save(self, state: State, positions: Iterable[int] = ()) -> None:
-        """Let a later process go on from a running state's bookmarks, and from these positions."""
+        """Let a later process resume from a running state's checkpoints, and these positions."""
         if self._store:
-            remembered = sorted(filter(state.remembers, {*state.bookmarks, *positions}))
+            remembered = sorted(filter(state.remembers, {*state.checkpoints, *positions}))
             self._store.save(state, self._running[state], remembered)
 
     def add_end(self, state: State, position: int) -> None:
@@ -94,12 +94,12 @@ class PromptCache:
         prefix = self._running[state]
         self._running[state] = prefix._replace(ends=prefix.ends | {position})
 
-    def keep(self, state: State, *, is_aside: bool, is_over: bool) -> None:
+    def keep(self, state: State, *, is_one_off: bool, is_over: bool) -> None:
         """An aside is unlikely to have a next turn. A request that is not over will resume."""
         prefix = self._running.pop(state)
-        state.keep_bookmarks(state.bookmarks)
+        state.keep_checkpoints(state.checkpoints)
         if state.tokens:
-            chance = _ASIDE_CHANCE if is_aside or prefix.is_batched else 1
+            chance = _ONE_OFF_CHANCE if is_one_off or prefix.is_batched else 1
             turn_tokens = _turn_tokens(state, prefix, is_over)
             prefix = prefix._replace(tokens=prefix.tokens[: page_end(len(state.tokens))])
             self._kept[state] = _Entry(prefix, self._requests, chance, turn_tokens)
@@ -110,9 +110,9 @@ class PromptCache:
             self._drop(state)
 
     def shed(self, is_enough: Callable[[], bool], precious_tokens: float = math.inf) -> None:
-        """Take from the conversation that is worth least: first its bookmarks, then all of it.
+        """Take from the conversation that is worth least: first its checkpoints, then all of it.
 
-        Bookmarks stay if they are worth `precious_tokens`, and so does the last conversation.
+        Checkpoints stay if they are worth `precious_tokens`, and so does the last conversation.
         """
         while self._kept and not is_enough():
             victim = min(self._kept, key=lambda kept: self._worth(kept) * self._kept[kept].chance)
@@ -129,16 +129,16 @@ class PromptCache:
                 pass
         for state in self._running:
             if not is_enough():
-                state.keep_bookmarks(())
+                state.keep_checkpoints(())
 
-    def _begin(self, prefix: Prefix, bookmarks: set[int]) -> tuple[int, State]:
+    def _begin(self, prefix: Prefix, checkpoints: set[int]) -> tuple[int, State]:
         """With the longest start that any state in memory shares."""
         self._requests += 1
         match = self._nearest(prefix)
-        state = self._restore(self._store, prefix, bookmarks) if self._store else None
+        state = self._restore(self._store, prefix, checkpoints) if self._store else None
         if state is None:
             _, reach, source = self._nearest(prefix) if self._store else match  # it may be shed
-            state = source.fork(reach, bookmarks)
+            state = source.fork(reach, checkpoints)
         self._running[state] = prefix
         return match.parting, state
 
@@ -159,15 +159,15 @@ class PromptCache:
                     reach, nearest = further, state
         return _Match(parting, reach, nearest)
 
-    def _restore(self, store: PromptStore, prefix: Prefix, bookmarks: set[int]) -> State | None:
+    def _restore(self, store: PromptStore, prefix: Prefix, checkpoints: set[int]) -> State | None:
         """From the store, unless memory has nearly as much."""
-        store.refresh(prefix, bookmarks)  # even those that memory has dropped
+        store.refresh(prefix, checkpoints)  # even those that memory has dropped
         for cut in store.cuts(prefix, after=self.reach(prefix) * 33 // 32):
             self.make_room(partial(self._ledger.can_hold, self._needs.state_bytes(cut.position)))
             state = State(self._ledger)
             with ExitStack() as unless_loaded:
                 unless_loaded.callback(state.free)
-                state.assume(prefix.tokens[: cut.position], bookmarks)
+                state.assume(prefix.tokens[: cut.position], checkpoints)
                 if store.load(state, prefix, cut):
                     unless_loaded.pop_all()
                     return state
@@ -189,6 +189,6 @@ def _turn_tokens(state: State, prefix: Prefix, is_over: bool) -> int:
     Otherwise one could plant guesses, and see which of them another's request has replaced.
     """
     end = len(state.tokens)
-    if is_over and state.bookmarks:
-        end = min(end, max(state.bookmarks))
+    if is_over and state.checkpoints:
+        end = min(end, max(state.checkpoints))
     return end if prefix.is_chat and end in prefix.ends else page_start(end)

@@ -1,11 +1,12 @@
 """Which sequences get a draft in the next step, and how long a one."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from itertools import accumulate
 from operator import mul
 from typing import Literal, NamedTuple
 
+from ouzel.backends import Span
 from ouzel.engine.sequence import Sequence
 from ouzel.engine.speculation.ngrams import Ngrams
 from ouzel.engine.speculation.odds import Odds
@@ -72,6 +73,10 @@ class Speculator:
         """Before each step."""
         self.drafts, self._costs = {}, None
         self._ngrams = {s: own for s, own in self._ngrams.items() if s in running}
+
+    def unwritten(self, spans: Mapping[Sequence, Span]) -> dict[Sequence, Span]:
+        """The spans whose drafts the MTP head has yet to write."""
+        return {s: spans[s] for s, draft in self.drafts.items() if draft.needs_head}
 
     def record_verdict(self, sequence: Sequence, accepted: int) -> None:
         if (draft := self.drafts.get(sequence)) and draft.needs_head and not sequence.is_over:

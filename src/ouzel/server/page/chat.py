@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
-from ouzel.engine import Logprob
-from ouzel.engine.request import Progress, Request
+from ouzel.llm.request import Request
+from ouzel.llm.results import Logprob, Progress
 from ouzel.protocols import ChatBody, Reply
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import HttpError
@@ -19,7 +19,7 @@ class PageChatBody(ChatBody):
             {"reasoning_content": "", **turn} if turn["role"] == "assistant" else turn
             for turn in request.messages or ()
         ]
-        return replace(request, messages=messages, reports_progress=True)
+        return replace(request, messages=messages)
 
     def reply(self, request: Request) -> Reply:
         return _PageReply(request, is_streamed=True)
@@ -27,6 +27,7 @@ class PageChatBody(ChatBody):
 
 class _PageReply(Reply):
     id_prefix = ""
+    shows_progress = True
 
     def opening(self) -> Iterator[Json]:
         return self.keep_alive()

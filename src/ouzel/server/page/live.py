@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ouzel.engine import Activity
+from ouzel.llm.shared_engine import Activity
 from ouzel.protocols.encoding import Json
 from ouzel.server.service import Service
 

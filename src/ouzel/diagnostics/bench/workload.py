@@ -1,10 +1,9 @@
 """What to measure, checked before anything slow begins."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from ouzel.engine.options import require_integer
+from ouzel.options import require_integer
 
 SAMPLING: dict[str, Any] = {
     "temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0,
@@ -34,17 +33,3 @@ class Workload:
     @property
     def context_tokens(self) -> int:
         return self.prompt_tokens + self.answer_tokens
-
-
-@dataclass(frozen=True, kw_only=True)
-class Loading:
-    """How to open a model, whatever the budget."""
-
-    path: Path
-    threads: int
-    context: int | None = None
-    mirrors: tuple[str, ...] = ()
-    device: Literal["auto", "cpu", "cuda"] = "cpu"  # `Probe.choose_device` settles an `auto`
-    gpu_memory: str | int | None = None
-    kv_type: Literal["float16", "float32"] = "float16"
-    trace: str | None = None

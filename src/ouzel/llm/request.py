@@ -1,11 +1,22 @@
 """What a caller asks for. Python, the protocols and batches all translate to this."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
+from ouzel.chat.messages import checked_messages
+from ouzel.engine.sampling_params import SamplingParams
 from ouzel.errors import RequestError, quote
+from ouzel.options import check_options
+
+if TYPE_CHECKING:
+    from ouzel.llm.classifying import Choices
+
+_KEYWORDS = (  # the fields that Python's `stream` takes, besides the sampling options
+    "think", "tools", "tool_choice", "parallel_tool_calls", "schema", "progress",
+    "chat_template_kwargs", "add_generation_prompt", "continue_final_message",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,11 +35,12 @@ class Request:
     chat_template_kwargs: Mapping[str, Any] | None = None  # more variables for the template
     add_generation_prompt: bool | None = None
     continue_final_message: bool | str | None = None
-    options: Mapping[str, Any] = field(default_factory=dict)  # the fields of `Options`
+    options: Mapping[str, Any] = field(default_factory=dict)  # of `SamplingParams`, as given
+    choices: "Choices | None" = None  # labels, of which the answer is the likeliest
+    progress: Callable[[int, int], None] | None = None  # gets prompt tokens done, and in all
     now: datetime | None = None  # the time that a template sees, if not the clock's
     cache_scope: str = ""  # only requests with the same one share the prompt cache
-    is_streamed: bool = False
-    reports_progress: bool = False
+    is_one_off: bool = False  # unlikely to have a next turn, so the prefix cache drops it early
 
     def __post_init__(self) -> None:
         """What the template's own variables say about thinking wins."""
@@ -43,12 +55,34 @@ class Request:
                 object.__setattr__(self, "think", think)
                 break
 
+    @classmethod
+    def from_keywords(cls, prompt: Any, keywords: Mapping[str, Any], **more: Any) -> Self:
+        """From the arguments of `Model.stream`, and `more` fields."""
+        own = {name: value for name, value in keywords.items() if name in _KEYWORDS}
+        options = {name: value for name, value in keywords.items() if name not in own}
+        own["messages" if _is_chat(prompt) else "prompt"] = prompt
+        return cls(options=options, **own, **more)
+
+    def checked_options(self) -> dict[str, Any]:
+        if self.progress is not None and not callable(self.progress):
+            raise RequestError("progress must be a function of (tokens done, tokens in all)")
+        return check_options(SamplingParams, self.options)
+
     @property
     def template_variables(self) -> dict[str, Any]:
         """All that the caller gives the template, besides the messages and the tools."""
         ending = ("add_generation_prompt", "continue_final_message")
         given = {name: getattr(self, name) for name in ending if getattr(self, name) is not None}
         return {**(self.chat_template_kwargs or {}), **given}
+
+
+def require_messages(messages: Any) -> Any:
+    """So that an empty list or a string is refused as messages, and not taken for a prompt."""
+    return messages if _is_chat(messages) else checked_messages(messages)
+
+
+def _is_chat(prompt: object) -> bool:
+    return isinstance(prompt, Sequence) and bool(prompt) and isinstance(prompt[0], Mapping)
 
 
 def thinks_at(setting: str | None) -> bool | None:
@@ -61,11 +95,3 @@ def _variable(variables: Mapping[str, Any], name: str, kind: type) -> Any:
         expected = "true or false" if kind is bool else "a string"
         raise RequestError(f"chat_template_kwargs.{name} must be {expected}, not {quote(value)}")
     return value
-
-
-@dataclass(frozen=True)
-class Progress:
-    """Through the prompt, for a request that asks. Cached tokens count as done."""
-
-    done_tokens: int
-    prompt_tokens: int

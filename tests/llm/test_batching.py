@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import ouzel
-from ouzel.api import counters_of
 from ouzel.backends.cpu import CpuBackend
 from tests import tiny
 from tests.families import FAMILIES, ONE_OF_EACH_KIND, folders
@@ -64,9 +63,9 @@ def test_a_batch_shares_its_reads(tmp_path, smallest_budget):
     prompts = [tiny.random_tokens(20, seed) for seed in range(32)]
     with ouzel.load(path, memory=smallest_budget(path) + (20 << 20)) as model:
         list(model.batch(prompts, max_tokens=8, ignore_eos=True))
-        together = counters_of(model).disk_bytes
+        together = model.engine.counters().disk_bytes
         model.generate([1] * 5 + prompts[0], max_tokens=8, ignore_eos=True)
-        assert together < 32 * (counters_of(model).disk_bytes - together) / 3
+        assert together < 32 * (model.engine.counters().disk_bytes - together) / 3
 
 
 def test_answers_that_outgrow_the_budget_wait_and_stay_the_same(tmp_path, smallest_budget, steps):
@@ -80,14 +79,14 @@ def test_answers_that_outgrow_the_budget_wait_and_stay_the_same(tmp_path, smalle
 
 
 def test_a_text_that_needs_its_neighbours_memory_waits_for_them(model, monkeypatch):
-    encode, running = model.tokenizer._tokenizer.encode, model._engine.scheduler.admission.running
+    encode, running = model.parts.tokenizer.encode, model.engine.core.scheduler.admission.running
 
     def needing_much(text):
         if text == "last" and not all(sequence.is_over for sequence in running):
             raise ouzel.BudgetError("tokenizing")
         return encode(text)
 
-    monkeypatch.setattr(model.tokenizer._tokenizer, "encode", needing_much)
+    monkeypatch.setattr(model.parts.tokenizer, "encode", needing_much)
     requests = [{"prompt": [1], "max_tokens": 2 + n % 9} for n in range(300)]
     *_, last = model.batch([*requests, "last"], **SAMPLED)
     assert last.tokens == model.generate("last", **SAMPLED).tokens
@@ -131,7 +130,7 @@ def test_an_endless_batch_is_taken_as_it_goes_and_can_be_left(model):
     assert next(numbers) <= 300 + 2 * 256
     answers.close()
     model.generate("Why?", max_tokens=1)
-    assert model._engine.activity().spending.state < 1 << 20
+    assert model.engine.activity().spending.state < 1 << 20
 
 
 def test_a_stream_is_served_in_the_middle_of_a_batch(model, steps):

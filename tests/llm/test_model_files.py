@@ -75,7 +75,7 @@ def test_a_write_fails_the_next_step_and_all_later_work(pair, smallest_budget, w
             with changed(served) as failure:
                 use()
             assert failure.type is ouzel.errors.ModelChangedError
-        assert model._engine.is_stale
+        assert model.engine.is_stale
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
@@ -135,7 +135,7 @@ def test_a_change_during_loading_is_refused(pair, tmp_path, monkeypatch, moment,
     served, tuned = pair
     old, cache = shutil.copy(served, tmp_path / "old.gguf"), tmp_path / "cache"
     owner, name = {
-        "tokenizer": (ouzel.engine.opening, "load_tokenizer"),
+        "tokenizer": (ouzel.llm.loading, "load_tokenizer"),
         "digest": (ouzel.engine.caching.identity, "_digest"),
         "open": (CpuBackend, "open"),
     }[moment]
@@ -177,10 +177,10 @@ def test_an_event_that_writes_nothing_breaks_no_answer(pair, smallest_budget, ev
         expected = model.generate(PROMPT, **SAMPLED).tokens
         stream = model.stream(PROMPT, **SAMPLED)
         first = next(stream)
-        assert not model._engine.is_stale
+        assert not model.engine.is_stale
         event(tuned, served)
         assert [piece.token for piece in (first, *stream)] == expected
-        assert model._engine.is_stale == is_stale
+        assert model.engine.is_stale == is_stale
 
 
 @pytest.mark.parametrize("name", ["config.json", "tokenizer_config.json"])
@@ -188,5 +188,5 @@ def test_a_new_config_makes_the_model_stale_and_breaks_no_answer(tmp_path, name)
     path = tiny.write_folder(tmp_path, tiny.transformers_model())
     with ouzel.load(path) as model:
         (path / name).write_text((path / name).read_text() + "\n")
-        assert model._engine.is_stale
+        assert model.engine.is_stale
         assert len(model.generate(PROMPT, **SAMPLED).tokens) == 12

@@ -3,14 +3,16 @@
 import logging
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from ouzel.engine.options import Options, require_integer, require_number
-from ouzel.engine.rules import Rules
+from ouzel.engine.rules import GenerationRules
+from ouzel.engine.sampling_params import SamplingParams, check_stops
 from ouzel.errors import RequestError, quote_some
 from ouzel.formats import Checkpoint
 from ouzel.formats.generation_keys import generation_settings
 from ouzel.models import longest_context
+from ouzel.options import check_options, require_integer, require_number
 
 _OPTIONS = {"max_new_tokens": "max_tokens", "min_new_tokens": "min_tokens"} | {
     name: name
@@ -23,14 +25,13 @@ _OPTIONS = {"max_new_tokens": "max_tokens", "min_new_tokens": "min_tokens"} | {
 
 def read_generation_config(
     checkpoint: Checkpoint, stop_ids: frozenset[int]
-) -> tuple[dict[str, Any], Rules]:
+) -> tuple[dict[str, Any], GenerationRules]:
     """The options that the files set, and their rules. A notice names what is not followed."""
-    options, read, unfollowed = {}, {}, []
+    options, read, unfollowed = dict[str, Any](), {}, []
     for key, value in generation_settings(checkpoint).items():
         try:
             if key in _OPTIONS:
-                Options().updated({_OPTIONS[key]: value})
-                options[_OPTIONS[key]] = value
+                options |= check_options(SamplingParams, {_OPTIONS[key]: value})
             elif key in _READERS:
                 read[key] = _READERS[key](value)
             elif key != "max_length" or _count(value) < longest_context(checkpoint):
@@ -55,17 +56,15 @@ def read_generation_config(
     banned = [run for run in read.pop("bad_words_ids", ()) if run not in stops]
     banned += [(token,) for token in read.pop("suppress_tokens", ())]
     biases = read.pop("sequence_bias", {}) | dict.fromkeys(banned, -math.inf)
-    return options, Rules(stop_ids=tuple(stop_ids), sequence_bias=biases, **read)
+    return options, GenerationRules(stop_ids=tuple(stop_ids), sequence_bias=biases, **read)
 
 
 def _count(value: Any) -> int:
-    require_integer("a count", value, 0, 2**31 - 1)
-    return int(value)
+    return require_integer("a count", value, 0, 2**31 - 1)
 
 
 def _number(value: Any, low: float = 0, high: float = 1) -> float:
-    require_number("a number", value, low, high)
-    return float(value)
+    return require_number("a number", value, low, high)
 
 
 def _factor(value: Any) -> float:
@@ -85,7 +84,7 @@ def _decay(value: Any) -> tuple[int, float]:
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     "do_sample": bool,
-    "stop_strings": lambda value: tuple(Options(stop=value).stops),
+    "stop_strings": partial(check_stops, "stop_strings"),
     "bad_words_ids": lambda runs: list(map(_ids, runs)),
     "sequence_bias": lambda pairs: {_ids(r): _number(b, -math.inf, 1e30) for r, b in pairs},
     "encoder_repetition_penalty": _factor,

@@ -77,6 +77,14 @@ class Answer:
         return {**turn, "tool_calls": calls} if calls else turn
 
 
+@dataclass(frozen=True)
+class Progress:
+    """How far prefill has come. Cached tokens count as done."""
+
+    done_tokens: int
+    prompt_tokens: int
+
+
 def join_pieces(stream: Iterable[Piece]) -> Answer:
     texts, thoughts, tokens, logprobs = [], [], [], []
     calls: list[ToolCall] = []

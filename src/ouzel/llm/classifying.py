@@ -11,9 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from ouzel.chat.reasoning import skip_reasoning
-from ouzel.engine.prompts import Prompt
+from ouzel.engine.rules import GenerationRules
+from ouzel.engine.sampling_params import SamplingParams
 from ouzel.errors import ContextError, RequestError, quote
 from ouzel.graph import Floats
+from ouzel.llm.prompts import PreparedRequest
 from ouzel.tokenizer import Tokenizer
 
 Stem = tuple[int, ...]  # the first tokens of some labels
@@ -44,7 +46,7 @@ class Choices:
         # Text may go on with a space, and a new answer in a chat does not begin with one.
         self._trees = {True: self._tree([""]), False: self._tree(["", " "])}
 
-    def probes(self, prompt: Prompt) -> Iterator[tuple[Stem, Prompt]]:
+    def probes(self, prompt: PreparedRequest) -> Iterator[tuple[Stem, PreparedRequest]]:
         """A prompt for each fork, the root first. Their logits decide between the labels."""
         if prompt.grammar or prompt.toolbox.allowed:
             raise RequestError("choices cannot be combined with a schema or tools; drop one")
@@ -55,17 +57,21 @@ class Choices:
         if (count := len(start) + max(map(len, forks))) > prompt.context:
             message = f"with a label the prompt has {count} tokens, and the context holds"
             raise ContextError(f"{message} {prompt.context}; shorten it", count, prompt.context)
+        params = SamplingParams(max_tokens=1, temperature=0)
+        prompt = replace(prompt, params=params, rules=GenerationRules(), progress=None)
         for stem, tokens in forks.items():
             yield stem, replace(prompt, tokens=[*start, *stem], probed=tuple(tokens))
 
-    def probabilities(self, prompt: Prompt, logprobs: Mapping[Stem, Floats]) -> dict[str, float]:
+    def probabilities(
+        self, prompt: PreparedRequest, logprobs: Mapping[Stem, Floats]
+    ) -> dict[str, float]:
         """They add up to 1: at each fork, the tokens that lead to no label are left out."""
         shares = dict.fromkeys(self._labels, 0.0)
         for label, share in self._tree_for(prompt).divide((), 1, logprobs):
             shares[label] += share
         return shares
 
-    def _tree_for(self, prompt: Prompt) -> "_Tree":
+    def _tree_for(self, prompt: PreparedRequest) -> "_Tree":
         return self._trees[prompt.is_chat and not prompt.is_continued]
 
     def _tree(self, leads: list[str]) -> "_Tree":

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ouzel
-from ouzel.engine import opening
+from ouzel.llm import loading
 from tests import tiny
 from tests.chat import thinking
 
@@ -37,11 +37,11 @@ def test_stream_takes_messages_as_chat_does(model):
 def test_without_a_budget_it_takes_a_share_of_what_is_available_and_says_so(
     mixed_gguf, monkeypatch, caplog, smallest_budget
 ):
-    monkeypatch.setattr(opening, "available_bytes", lambda: 4 << 30)
+    monkeypatch.setattr(loading, "available_bytes", lambda: 4 << 30)
     with caplog.at_level(logging.INFO, "ouzel"), ouzel.load(mixed_gguf) as model:
         assert (model.budget_bytes, model.context) == (3 << 30, 8192)
     assert "3 GiB" in caplog.text
-    monkeypatch.setattr(opening, "available_bytes", lambda: 1 << 20)
+    monkeypatch.setattr(loading, "available_bytes", lambda: 1 << 20)
     with pytest.raises(ouzel.BudgetError, match="only 1 MiB of memory is available"):
         ouzel.load(mixed_gguf)
 
@@ -50,7 +50,7 @@ def test_a_budget_beyond_the_machine_gets_a_warning_if_the_model_would_use_it(
     mixed_gguf, monkeypatch, caplog
 ):
     for available, warnings in [(1 << 30, 0), (1 << 20, 1)]:
-        monkeypatch.setattr(opening, "available_bytes", lambda nbytes=available: nbytes)
+        monkeypatch.setattr(loading, "available_bytes", lambda nbytes=available: nbytes)
         ouzel.load(mixed_gguf, memory="64GiB").close()
         assert caplog.text.count("lower --memory") == warnings
 

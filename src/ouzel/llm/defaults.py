@@ -5,13 +5,13 @@ from itertools import takewhile
 from typing import Any
 
 from ouzel.chat.loading import read_templates
-from ouzel.engine.generation_config import read_generation_config
-from ouzel.engine.options import Options
+from ouzel.engine.sampling_params import SamplingParams
 from ouzel.formats import Checkpoint
+from ouzel.llm.generation_config import read_generation_config
 from ouzel.models import family_of
 from ouzel.tokenizer import Tokenizer
 
-Sampling = Mapping[str, float]
+Sampling = Mapping[str, Any]
 
 _PLAIN: Sampling = {"temperature": 1}
 _WARM: Sampling = {"temperature": 1, "top_p": 0.95}
@@ -44,10 +44,10 @@ _WITHOUT_THINKING: dict[str, Sampling] = {
 _DEEPSEEKS_KIN = {"kimi": "kimi_k2", "glm": "glm4_moe_lite"}
 
 
-class Recommended:
+class SamplingDefaults:
     def __init__(self, checkpoint: Checkpoint, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        self._in_files, self._rules = read_generation_config(checkpoint, tokenizer.stop_ids)
+        self._in_files, self.rules = read_generation_config(checkpoint, tokenizer.stop_ids)
         if (family := family_of(checkpoint)) == "deepseek_v3":
             family = _DEEPSEEKS_KIN.get(tokenizer.dialect.calls, family)
         self._usual = _SAMPLING.get(family, {})
@@ -55,15 +55,14 @@ class Recommended:
         if self._unthinking and not _can_think(family, checkpoint, tokenizer):
             self._usual, self._unthinking = self._unthinking, {}
 
-    def options(self, given: Mapping[str, Any], chat_prompt: Sequence[int] | None) -> Options:
-        """A request's own options, and the model's for those that it leaves out."""
-        own = Options(rules=self._rules).updated(self._in_files)
-        asked = own.updated(given)
-        if asked.temperature == 0:  # the publisher's are for sampling
-            return asked
-        if self._unthinking and self._turns_thinking_off(chat_prompt or ()):
-            return own.updated(self._unthinking).updated(given)  # the files' are for thinking
-        return own.updated({**self._usual, **self._in_files}).updated(given)
+    def fill(self, given: Mapping[str, Any], chat_prompt: Sequence[int] | None) -> SamplingParams:
+        """A request's checked options, with the model's for those that it leaves out."""
+        recommended = {**self._usual, **self._in_files}
+        if {**self._in_files, **given}.get("temperature") == 0:  # the publisher's are for sampling
+            recommended = self._in_files
+        elif self._unthinking and self._turns_thinking_off(chat_prompt or ()):
+            recommended = {**self._in_files, **self._unthinking}  # the files' are for thinking
+        return SamplingParams(**{**recommended, **given})
 
     def _turns_thinking_off(self, prompt: Sequence[int]) -> bool:
         """Whether the turn that is being answered has an empty, closed block of reasoning."""

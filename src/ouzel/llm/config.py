@@ -1,0 +1,87 @@
+"""How a model is loaded. An option here is a keyword of `ouzel.load`, and a flag."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ouzel.errors import RequestError
+from ouzel.options import (
+    check_options,
+    choice,
+    flag,
+    get_caller,
+    integer,
+    option,
+    path,
+    require_path,
+    size,
+    spell,
+)
+
+_SMALLEST_CACHE_BYTES = 64 << 10  # of a prompt cache that can hold one page
+
+
+def _check_paths(name: str, given: Any) -> tuple[str, ...]:
+    paths = given if isinstance(given, list | tuple) else [given]
+    return tuple(require_path(name, one) for one in paths)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineConfig:
+    """Sizes are in bytes. A caller's values go through `from_options`, which checks them."""
+
+    memory: int | None = size(help="Most memory to use, such as 2GiB. Default: a safe share.")
+    context: int | None = integer(
+        None, 1, help="Most tokens in prompt and answer. Default: all that fit."
+    )
+    threads: int | None = integer(
+        None, 1, help="Threads for arithmetic. Default: the performance cores."
+    )
+    device: str = choice(
+        "auto", "cpu", "cuda", help="Where to compute. auto takes a GPU if it can."
+    )
+    gpu_memory: int | None = size(help="Most GPU memory to use. Default: a safe share.")
+    kv_type: str = choice("float16", "float32", help="The type of the KV cache.")
+    mirror: tuple[str, ...] = option(
+        (),
+        str,
+        _check_paths,
+        "A copy of the model on another drive, to share reads. May be repeated.",
+        "PATH",
+        repeats=True,
+    )
+    speculate: str = choice(
+        "auto", "off", "ngrams", "head", help="Where speculative decoding gets its drafts."
+    )
+    prompt_cache: str | None = path(
+        metavar="DIR", help="Keep the prefix cache in DIR too, past a restart. Default: off."
+    )
+    prompt_cache_size: int | None = size(help="Most disk space for that. Default: 10GiB.")
+    trace: str | None = path(
+        metavar="FILE", help="Record every token's routes in FILE, for `bench --trace`."
+    )
+
+    # The fields below are no options. Fronts set them, mostly to have their own memory counted.
+    kernels: str | None = None  # the CPU's instruction set, if not the best one
+    caller_bytes: int = 0  # that the front may come to hold
+    caller_share: float = 0  # of the budget, which it may hold too
+    optional_bytes: int = 0  # that it would like besides, if the budget can spare them
+    heap_share: float = 0  # of the budget, for templates and tokenizing without waiting for a step
+    # Those of an earlier plan, when a model is loaded again and must get the same context.
+    fixed_bytes: int | None = None
+    headroom_bytes: int | None = None
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Self:
+        config = cls(**check_options(cls, options, str if get_caller() == "python" else flag))
+        if config.device == "cpu" and config.gpu_memory:
+            given = f"{spell('gpu_memory')} has no use with {spell('device', 'cpu')}"
+            raise RequestError(f"{given}; leave one of them out")
+        if config.trace and config.speculate in ("ngrams", "head"):
+            raise RequestError(f"a trace has no place for drafts; leave {spell('speculate')} out")
+        if (nbytes := config.prompt_cache_size) and not config.prompt_cache:
+            remedy = f"add {spell('prompt_cache')}"
+            raise RequestError(f"a size for the prompt cache needs its folder; {remedy}")
+        if nbytes and nbytes < _SMALLEST_CACHE_BYTES:
+            raise RequestError(f"a prompt cache of {nbytes} bytes holds nothing; write like 10GiB")
+        return config

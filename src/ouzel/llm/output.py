@@ -1,0 +1,169 @@
+"""From a sequence's token ids to the pieces of an answer: text, reasoning, calls and stops."""
+
+from collections import deque
+
+import numpy as np
+
+from ouzel.chat.calls.parser import make_parser
+from ouzel.chat.grammar.answers import banned_ids
+from ouzel.chat.grammar.constraint import Constraint, Trie
+from ouzel.chat.grammar.names import hold_name
+from ouzel.chat.reasoning import Parts
+from ouzel.engine.sequence import Sequence
+from ouzel.graph import Floats
+from ouzel.llm.prompts import PreparedRequest
+from ouzel.llm.results import FinishReason, Logprob, Piece, Stats
+from ouzel.memory.process import peak_resident_bytes
+from ouzel.tokenizer import StopFilter, Tokenizer
+
+# What an answer holds while its pieces are not taken.
+_SEQUENCE_BYTES = 16 << 10
+_PIECE_BYTES = 256
+_LOGPROB_BYTES = 192
+
+
+class TextOutput:
+    """The `Output` of every sequence. It also masks the tokens that would break the answer."""
+
+    def __init__(
+        self, request: PreparedRequest, tokenizer: Tokenizer, trie: Trie, backend_name: str
+    ) -> None:
+        self.pieces: deque[Piece | Exception] = deque()  # for the caller to take
+        self.probed_logprobs: Floats = np.empty(0, np.float32)
+        self.grammar_bytes = request.grammar.nbytes if request.grammar else 0
+        self._request = request
+        self._tokenizer = tokenizer
+        self._trie = trie
+        self._backend_name = backend_name
+        params = request.params
+        ignores_eos = params.ignore_eos and not request.grammar
+        self._stop_ids = frozenset() if ignores_eos else tokenizer.stop_ids
+        self._banned_ids = banned_ids(tokenizer, request.toolbox)
+        self._parser = make_parser(
+            tokenizer, request.chat_tokens, request.toolbox, has_schema=request.has_schema
+        )
+        model_stops = () if params.ignore_eos else request.rules.stop_strings
+        self._stop_filter = StopFilter(params.stop + model_stops)
+        self._constraint: Constraint | None = None
+        self._guided_tokens: list[int] = []  # those that the constraint has been given
+        self._logprobs: Floats | None = None  # of the token being drawn, if they are wanted
+        self._has_called = False
+
+    def held_bytes(self, ahead: int) -> int:
+        """Only a batch keeps an answer until it ends."""
+        if not self._request.is_batched:
+            return 0
+        top = self._request.params.logprobs
+        each = _PIECE_BYTES + (0 if top is None else (1 + top) * _LOGPROB_BYTES)
+        return _SEQUENCE_BYTES + each * (len(self.pieces) + ahead)
+
+    def start(self) -> None:
+        assert self._request.grammar is not None
+        self._constraint = self._trie.constrain(self._request.grammar)
+        for token in self._guided_tokens:
+            self._constraint.accept(token)
+
+    def stop(self) -> None:
+        self._constraint = None
+
+    def report_progress(self, done_tokens: int) -> None:
+        if self._request.progress:
+            self._request.progress(done_tokens, len(self._request.tokens))
+
+    def mask(self, logits: Floats) -> None:
+        if self._request.probed:
+            self.probed_logprobs = _log_softmax(logits)[list(self._request.probed)]
+        if self._request.params.logprobs is not None:
+            self._logprobs = _log_softmax(logits)
+        if self._banned_ids:
+            logits[self._banned_ids] = -np.inf
+        if self._constraint:
+            self._constraint.restrict(logits)
+        elif check := self._parser.name_check():
+            hold_name(logits, check, self._tokenizer, self._parser.marks)
+
+    def accept(self, sequence: Sequence) -> bool:
+        token = sequence.tokens[-1]
+        is_stop_token = token in self._stop_ids
+        logprobs, self._logprobs = None if is_stop_token else self._logprobs, None
+        new = Parts() if is_stop_token else self._parse(token)
+        is_whole = is_stop_token or bool(self._constraint and self._constraint.is_complete)
+        is_cut = not is_whole and len(sequence.tokens) == sequence.longest
+        rest = self._parser.flush(is_cut) if is_whole or is_cut else Parts()
+        text = self._stop_filter.push(new.answer + rest.answer)
+        calls = () if self._stop_filter.stop else new.calls + rest.calls
+        is_whole |= bool(calls) and not self._request.toolbox.is_parallel
+        self._has_called |= bool(calls)
+
+        reason: FinishReason | None = "length" if is_cut else None
+        if is_whole or self._stop_filter.stop:
+            reason = "tool_calls" if self._has_called else "stop"
+        if reason or calls:
+            text += self._stop_filter.flush()
+        is_at_max_tokens = (
+            sequence.longest - sequence.prompt_length == self._request.params.max_tokens
+        )
+        fills_context = reason == "length" and not is_at_max_tokens
+        self.pieces.append(
+            Piece(
+                text=text,
+                reasoning=new.reasoning + rest.reasoning,
+                token=None if is_stop_token else token,
+                tool_calls=calls,
+                logprob=None if logprobs is None else self._describe(logprobs, token),
+                finish_reason=reason,
+                stop=self._stop_filter.stop,
+                notice=self._request.context_notice if fills_context else None,
+                stats=_stats(sequence, self._backend_name) if reason else None,
+            )
+        )
+        return reason is not None
+
+    def fail(self, error: Exception) -> None:
+        self.pieces.append(error)
+
+    def _parse(self, token: int) -> Parts:
+        parts = self._parser.push(token)
+        if self._constraint:
+            # A grammar knows no Markdown, so it is not shown the < of an opener that is in code.
+            text = self._tokenizer.token_bytes(token)
+            if not (b"<" in text and text.isascii() and self._parser.is_quoting):
+                self._constraint.accept(token)
+                self._guided_tokens.append(token)
+        return parts
+
+    def _describe(self, logprobs: Floats, token: int) -> Logprob:
+        def entry(token: int, top: tuple[Logprob, ...] = ()) -> Logprob:
+            spelled = self._tokenizer.token_bytes(token)
+            return Logprob(token=token, bytes=spelled, logprob=float(logprobs[token]), top=top)
+
+        count = min(self._request.params.logprobs or 0, len(logprobs))
+        best = np.argpartition(logprobs, -count)[-count:].tolist() if count else []
+        return entry(token, tuple(map(entry, sorted(best, key=lambda id: (-logprobs[id], id)))))
+
+
+def _log_softmax(logits: Floats) -> Floats:
+    shifted: Floats = logits - logits.max()
+    shifted -= np.log(np.exp(shifted).sum(dtype=np.float64))
+    return shifted
+
+
+def _stats(sequence: Sequence, backend_name: str) -> Stats:
+    prefill, decode = sequence.prefill_cost, sequence.decode_cost
+    cache = decode.work if decode.work.expert_lookups else prefill.work
+    return Stats(
+        prompt_tokens=sequence.prompt_length,
+        cached_tokens=sequence.cached_tokens or 0,
+        prompt_seconds=prefill.seconds,
+        prompt_disk_bytes=prefill.work.disk_bytes,
+        decode_tokens=len(sequence.tokens) - sequence.prompt_length - 1,
+        decode_seconds=decode.seconds,
+        decode_disk_bytes=decode.work.disk_bytes,
+        hit_rate=cache.expert_hits / cache.expert_lookups if cache.expert_lookups else 1,
+        peak_memory_bytes=peak_resident_bytes(),
+        backend=backend_name,
+        prompt_link_bytes=prefill.work.to_gpu_bytes + prefill.work.from_gpu_bytes,
+        decode_link_bytes=decode.work.to_gpu_bytes + decode.work.from_gpu_bytes,
+        drafted_tokens=sequence.drafted_tokens,
+        accepted_tokens=sequence.accepted_tokens,
+    )
