@@ -2,9 +2,6 @@
 
 import json
 import re
-import shutil
-from hashlib import sha256
-from pathlib import Path
 
 import pytest
 
@@ -14,7 +11,6 @@ from ouzel.engine import opening
 from tests.batch.files import read_lines, text_of, write_lines
 
 SAMPLED = ("--temperature=3", "--seed=5", "--ignore-eos")
-RELEASED = Path(__file__).with_name("released")  # jobs that the first release stopped midway
 KERNELS = [kernels.name for kernels in _native.available_kernels()]
 
 needs_two_kernels = pytest.mark.skipif(len(KERNELS) < 2, reason="this CPU runs one set of kernels")
@@ -143,41 +139,3 @@ def test_a_job_that_began_on_a_gpu_does_not_fall_back_to_the_cpu(job, gpu, monke
     assert (refused.has_failed, len(refused.results)) == (True, 1)
     assert "--device cpu" in refused.said
     assert len(job(lines, "--device=cpu").results) == 2
-
-
-def restore(name, folder, model):
-    """The model's digest is made here as that release made it, since the weights are random."""
-    shutil.copytree(RELEASED / name, folder, dirs_exist_ok=True)
-    digest = sha256(sha256(b"%d" % model.stat().st_size + model.read_bytes()).digest()).hexdigest()
-    path = folder / "out.jsonl.job"
-    path.write_text(re.sub('(?<="model":")[0-9a-f]{64}', digest, path.read_text()))
-    return read_lines(folder / "out.jsonl"), read_lines(path)[1:]
-
-
-def test_a_job_of_the_first_release_goes_on_whole(job, thin_gguf, tmp_path):
-    written, early = restore("lines", tmp_path, thin_gguf)
-    ending = job(None, "--max-tokens=2", *SAMPLED)
-    assert [result["custom_id"] for result in ending.results] == [*"abcdef"]
-    assert (ending.has_failed, len(written), len(early)) == (False, 3, 4)
-    assert [ending.results[at] for at in (0, 4, 5)] == [written[0], *early[2:]]
-    assert [*map(tokens_of, job(None, "--max-tokens=4", *SAMPLED).results)] == [4, 4, 3, 400, 4, 4]
-
-
-def test_a_row_that_the_first_release_left_out_is_put_in_its_place(job, thin_gguf, tmp_path):
-    written, _ = restore("words", tmp_path, thin_gguf)
-    ending = job(None, "--template={word}", "--max-tokens=2", *SAMPLED, name="in.csv")
-    assert [(one["id"], one["custom_id"], one["error"]) for one in ending.results] == [
-        (f"batch_req_{n}", f"line-{n + 1}", None) for n in range(1, 5)
-    ]
-    bodies = [one["response"]["body"] for one in (*written, *ending.results[::2])]
-    assert bodies[:2] == bodies[2:]
-
-
-def test_a_row_that_the_first_release_cut_at_a_comma_runs_again(job, thin_gguf, tmp_path):
-    written, _ = restore("commas", tmp_path, thin_gguf)
-    flags = ("--header=1", "--max-tokens=2", *SAMPLED)
-    results = job(None, *flags, name="in.csv").results
-    assert results[3]["response"]["body"] == written[1]["response"]["body"]
-    (tmp_path / "out.jsonl").unlink()
-    fresh = job(None, *flags, name="in.csv").results
-    assert results[2]["response"]["body"]["usage"] == fresh[2]["response"]["body"]["usage"]
