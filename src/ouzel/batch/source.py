@@ -15,9 +15,9 @@ from ouzel.batch.remarks import Remarks
 from ouzel.batch.rows import UNDECODED, Line, Row, is_blank, json_rows, read_lines
 from ouzel.batch.tables import table_rows
 from ouzel.batch.template import Template
-from ouzel.encodings import marked_encoding
 from ouzel.errors import RequestError, quote
 from ouzel.formats import LocalFile
+from ouzel.text_files import encoding_of
 
 _CHUNK_BYTES = 256 << 10
 _IS_TABLE = {".csv": True, ".tsv": True, ".jsonl": False, ".ndjson": False, ".json": False}
@@ -56,7 +56,7 @@ class Input:
 
     @property
     def header_line(self) -> int | None:
-        """None, unless the file is a table."""
+        """The line number of a table's header. JSON Lines has none."""
         return self._header.record.line if self._header else None
 
     def digest(self) -> str:
@@ -78,7 +78,7 @@ class Input:
         except (LookupError, ValueError):
             raise RequestError(f"there is no encoding {quote(given)}; try cp1252") from None
         with _Reader(self.path, self._version) as file:
-            return marked_encoding(file.read(4) or b"") or given or "utf-8"
+            return encoding_of(file.read(4) or b"", unmarked=given or "utf-8")
 
     def _lines_after(self, count: int) -> Iterator[Line]:
         file = io.BufferedReader(_Reader(self.path, self._version), _CHUNK_BYTES)
@@ -90,7 +90,7 @@ class Input:
 
 
 class _Reader(io.RawIOBase):
-    """Leaves nothing in the page cache, and notices an edit."""
+    """Reads the input without leaving it in the page cache, and raises if it is edited."""
 
     def __init__(self, path: Path, version: tuple[int, int]) -> None:
         self._path, self._version = path, version

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ouzel.errors import RequestError
+from ouzel.text_files import decode_text
 
 _TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
 _REASONING_TYPES = ("thinking", "redacted_thinking")
@@ -146,7 +147,7 @@ def _text_inside(part: dict[str, Any]) -> object:
 def _decoded(media_type: str, data: str) -> str | None:
     if is_plain_text(media_type):
         with suppress(ValueError):
-            return base64.urlsafe_b64decode(f"{data}==").decode("utf-8-sig")
+            return decode_text(base64.urlsafe_b64decode(f"{data}=="))
     return None
 
 

@@ -10,10 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ouzel.encodings import marked_encoding
 from ouzel.errors import RequestError
+from ouzel.text_files import MAX_FILE_BYTES, read_text_file, user_text
 
-_LARGEST_BYTES = 8 << 20  # several times the text that the longest context holds
 _QUIET_SECONDS = 2  # standard input that ends by then gets no notice
 _WAITING = "waiting for standard input to end; add `< /dev/null` if it holds nothing for Ouzel"
 
@@ -34,7 +33,7 @@ def read_prompt(path: str) -> str:
 
 
 def read_schema(path: str) -> dict[str, Any]:
-    """One that can be enforced."""
+    """Read a JSON Schema, and refuse one that guided decoding cannot enforce."""
     from ouzel.chat.calls.shapes import KEYWORDS
     from ouzel.chat.grammar.schemas import check_schema
 
@@ -56,40 +55,21 @@ def read_schema(path: str) -> dict[str, Any]:
 
 def _read(path: str, flag: str, what: str) -> str:
     """The path "-" is standard input."""
-    name = "standard input" if path == "-" else path
-    try:
-        if path == "-":
-            data = _read_standard_input()
-        else:
-            with Path(path).open("rb") as file:
-                data = file.read(_LARGEST_BYTES + 1)
-    except OSError as error:
-        raise RequestError(f"cannot read {name}: {error.strerror}; check {flag}") from None
-    if len(data) > _LARGEST_BYTES:
-        raise RequestError(f"{name} is over {_LARGEST_BYTES >> 20} MiB; give a shorter {what}")
-    return decode_text(data, name)
+    remedy = f"give a shorter {what}"
+    if path != "-":
+        return read_text_file(Path(path), option=flag, remedy=remedy)
+    return user_text(_read_standard_input(flag), "standard input", MAX_FILE_BYTES, remedy)
 
 
-def _read_standard_input() -> bytes:
+def _read_standard_input(flag: str) -> bytes:
     reminder = threading.Timer(_QUIET_SECONDS, _log.warning, [_WAITING])
     with suppress(RuntimeError):  # the system refuses threads, which loading will explain
         reminder.start()
     try:
-        return sys.stdin.buffer.read(_LARGEST_BYTES + 1)
+        return sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         if error.errno == errno.EBADF:  # `nohup` leaves it open for writing only
             return b""
-        raise
+        raise RequestError(f"cannot read standard input: {error.strerror}; check {flag}") from None
     finally:
         reminder.cancel()
-
-
-def decode_text(data: bytes, name: str) -> str:
-    """UTF-8, or what a byte order mark says. CRLF reads as LF."""
-    encoding = marked_encoding(data) or "utf-8"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        _log.warning("%s is not valid Unicode; bad bytes become U+FFFD", name)
-        text = data.decode(encoding, errors="replace")
-    return text.replace("\r\n", "\n")

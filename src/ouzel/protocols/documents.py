@@ -33,9 +33,11 @@ def structure_bytes(body: bytes | bytearray) -> int:
 
 
 def parse(body: bytes | bytearray, what: str = "the body", *, has_gaps: bool = False) -> Any:
-    """If it `has_gaps`, NaN is null: that is how a table's missing values are often written."""
+    """Parse JSON. With `has_gaps` NaN reads as null, as in a table with missing values."""
     constant = (lambda _: None) if has_gaps else float
     try:
+        # Only UTF-8, as RFC 8259 asks: in UTF-16, one "∀" holds the byte of a quote, and would
+        # hide all the structure after it from `structure_bytes`.
         text = body.decode("utf-8-sig")
         return _checked(json.loads(text, parse_int=_integer, parse_constant=constant), ())
     except UnicodeDecodeError as error:
@@ -48,7 +50,7 @@ def parse(body: bytes | bytearray, what: str = "the body", *, has_gaps: bool = F
 
 
 def _integer(digits: str) -> float:
-    """A huge one is refused later, when its field is known."""
+    """A huge integer is refused later, when its field is known."""
     return int(digits) if len(digits) <= _MAX_DIGITS else math.inf
 
 

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import stat
 import tempfile
 from contextlib import suppress
 from itertools import islice
@@ -12,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ouzel.cli.chat.conversation import Message
-from ouzel.cli.reading import decode_text
 from ouzel.errors import RequestError
+from ouzel.text_files import read_text_file
 from ouzel.tokenizer.tokenizer import valid_unicode
 
 # A file is read within the room that the budget keeps for work on text.
@@ -60,16 +59,10 @@ def read_chat(path: Path) -> list[Message]:
 
 
 def _read(path: Path) -> str:
-    try:
-        if not stat.S_ISREG(path.stat().st_mode):  # a pipe might never end
-            raise RequestError(f"{path} is not a regular file; {_REMEDY}")
-        with path.open("rb") as file:
-            data = file.read(LARGEST_BYTES + 1)
-    except OSError as error:
-        raise RequestError(f"cannot read {path}: {error.strerror}; check the name") from None
-    if len(data) > LARGEST_BYTES:
-        raise RequestError(f"{path} is over {LARGEST_BYTES >> 20} MiB; remove its early messages")
-    return decode_text(data, str(path))
+    if os.path.exists(path) and not path.is_file():  # noqa: PTH110 (pathlib may raise)
+        raise RequestError(f"{path} is not a regular file; {_REMEDY}")  # a pipe might never end
+    remedy = "remove its early messages"
+    return read_text_file(path, option="the name", max_bytes=LARGEST_BYTES, remedy=remedy)
 
 
 def _parse(text: str, path: Path) -> Any:
