@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
 
+from ouzel.atomic import replacing
 from ouzel.batch.journal import Journal
 from ouzel.batch.line_files import CACHED_BYTES, append, lines_of, sync
 from ouzel.batch.result_lines import FAILED, WHOLE, Verdict, is_sound, is_torn, judge, place_of
@@ -224,7 +225,7 @@ class Results:
         target, counts, cached_bytes = self.path.resolve(), Counts(), 0
         draft = Path(f"{target}.job.draft")
         try:
-            with FileIO(draft, "w") as file:
+            with replacing(target, draft), FileIO(draft, "w") as file:
                 shutil.copymode(target, draft)
                 for line in lines:
                     counts.add(judge(line, self._has_schema))
@@ -232,13 +233,11 @@ class Results:
                         sync(file)
                         cached_bytes = file.tell()
                 sync(file)
-            self._require_in_place()
-            self._output.close()  # Windows replaces no open file
-            draft.replace(target)
+                self._require_in_place()
+                self._output.close()  # Windows replaces no open file
         finally:
             if self._output.closed:
                 self._output = FileIO(target, "a+")
-            draft.unlink(missing_ok=True)
         self.counts = counts
 
     def _require_in_place(self) -> None:

@@ -3,11 +3,11 @@
 import os
 import shutil
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 from huggingface_hub.file_download import are_symlinks_supported
 from huggingface_hub.utils import WeakFileLock  # type: ignore[attr-defined]
 
+from ouzel.atomic import replacing
 from ouzel.hub.cache import cache_folder, lock_path, partial_folder, subfolders
 from ouzel.hub.progress import Report
 from ouzel.hub.remote_file import RemoteFile
@@ -65,7 +65,8 @@ def _link(file: RemoteFile) -> None:
         path.symlink_to(os.path.relpath(file.blob_path, path.parent))
     else:  # other snapshots may link to the blob, so it stays
         file.partial_path.parent.mkdir(parents=True, exist_ok=True)
-        Path(shutil.copyfile(file.blob_path, file.partial_path)).replace(path)
+        with replacing(path, file.partial_path) as temporary:
+            shutil.copyfile(file.blob_path, temporary)
 
 
 def _drop_leftovers(file: RemoteFile) -> None:

@@ -10,6 +10,7 @@ from typing import IO
 
 import numpy as np
 
+from ouzel.atomic import replacing
 from ouzel.backends import PICK, Picks, Span
 from ouzel.errors import RequestError
 from ouzel.formats import drop_from_page_cache
@@ -94,14 +95,9 @@ class Recorder:
             "budget_bytes": min(plan.budget_bytes, np.iinfo(np.int64).max),
         }
         try:
-            descriptor, draft = tempfile.mkstemp(prefix=".trace-", dir=self._path.parent)
-            try:
-                with os.fdopen(descriptor, "wb") as file:
-                    write_trace(file, facts, self._kind, self._records, self._chunks)
-                self._step_aside()
-                Path(draft).replace(self._path)
-            finally:
-                Path(draft).unlink(missing_ok=True)
+            self._step_aside()
+            with replacing(self._path) as temporary, temporary.open("wb") as file:
+                write_trace(file, facts, self._kind, self._records, self._chunks)
         except OSError as error:
             _log.warning("cannot write the trace %s: %s", self._path, error.strerror)
 

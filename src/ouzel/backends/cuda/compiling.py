@@ -5,12 +5,12 @@ import os
 import pickle
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
+from ouzel.atomic import replacing
 from ouzel.backends.cuda.device import INSTALLING, NoGpuError
 from ouzel.backends.cuda.modules import KERNELS, Module
 
@@ -64,6 +64,5 @@ def _read(name: str) -> bytes | None:
 
 def _write(name: str, image: bytes) -> None:
     (folder := cache_folder()).mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as drafts:
-        (draft := Path(drafts, name)).write_bytes(_FORMAT + sha256(image).digest() + image)
-        draft.replace(folder / name)
+    with replacing(folder / name) as temporary:
+        temporary.write_bytes(_FORMAT + sha256(image).digest() + image)

@@ -4,12 +4,12 @@ import json
 import os
 import re
 import shutil
-import tempfile
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ouzel.atomic import replacing
 from ouzel.cli.chat.conversation import Message
 from ouzel.errors import RequestError
 from ouzel.text_files import read_text_file
@@ -25,15 +25,13 @@ _REMEDY = "give a file from /save or from the web page's export"
 
 
 def write_chat(path: Path, messages: list[Message]) -> None:
-    """Afterwards the file is whole, or as it was. A new one is for its owner's eyes only."""
+    """Write a chat atomically. A new file is private, and one that exists keeps its mode."""
     document = {"format": _FORMAT, "version": _VERSION, "messages": messages}
     try:
         target = Path(os.path.realpath(path))  # a link stays a link
         if target.exists() and not target.is_file():
             raise RequestError(f"{path} is not a regular file; give another name")
-        with tempfile.TemporaryDirectory(prefix=".ouzel-", dir=target.parent) as folder:
-            draft = Path(folder, "draft")
-            draft.touch(0o600)
+        with replacing(target) as draft:
             # For half of a surrogate pair, Python's escape is JSON's too.
             with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
                 json.dump(document, file, ensure_ascii=False, indent=2)
@@ -41,7 +39,6 @@ def write_chat(path: Path, messages: list[Message]) -> None:
                 os.fsync(file.fileno())
             with suppress(OSError):
                 shutil.copymode(target, draft)
-            draft.replace(target)
     except OSError as error:
         raise RequestError(f"cannot write {path}: {error.strerror}; try another place") from None
 

@@ -14,6 +14,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
+from ouzel.atomic import private_file, replacing
 from ouzel.engine.caching.usage import BLOCK_BYTES, Usage
 from ouzel.errors import RequestError
 from ouzel.formats import drop_from_page_cache
@@ -109,17 +110,13 @@ class Folder:
         return absent
 
     def _write(self, name: str, contents: memoryview) -> None:
-        descriptor, draft = tempfile.mkstemp(prefix=_DRAFT, dir=self.path)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(_header(name, contents))
-                for piece in _pieces(contents):
-                    file.write(piece)
-                    file.flush()
-                    drop_from_page_cache(descriptor)
-            Path(draft).replace(self.path / name)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        draft = private_file(self.path, _DRAFT)
+        with replacing(self.path / name, draft), draft.open("r+b") as file:
+            file.write(_header(name, contents))
+            for piece in _pieces(contents):
+                file.write(piece)
+                file.flush()
+                drop_from_page_cache(file.fileno())
 
     def _make_room(self, nbytes: int) -> None:
         if not self._usage.records():
