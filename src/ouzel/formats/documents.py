@@ -4,10 +4,10 @@ import json
 from collections import Counter
 from typing import Any
 
+from ouzel import text_files
 from ouzel.errors import quote
 from ouzel.formats.problems import damaged, refuse_placeholder
 from ouzel.formats.source import Source
-from ouzel.text_files import decode_text
 
 MAX_TEXT_BYTES = 64 << 20  # Gemma's tokenizer.json takes half of this
 MAX_JSON_DEPTH = 64
@@ -23,7 +23,7 @@ def read_bytes(source: Source, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
 
 def read_text(source: Source, max_bytes: int = MAX_TEXT_BYTES) -> str:
     """Read a whole text file, without its byte order mark."""
-    return text_of(source, read_bytes(source, max_bytes))
+    return decode_text(source, read_bytes(source, max_bytes))
 
 
 def read_json(source: Source, max_bytes: int = MAX_TEXT_BYTES) -> dict[str, Any]:
@@ -31,10 +31,10 @@ def read_json(source: Source, max_bytes: int = MAX_TEXT_BYTES) -> dict[str, Any]
     return parse_json(source, read_text(source, max_bytes))
 
 
-def text_of(source: Source, data: bytes) -> str:
+def decode_text(source: Source, data: bytes) -> str:
     """Decode bytes that came from `source`."""
     try:
-        return decode_text(data)
+        return text_files.decode_text(data)
     except UnicodeDecodeError:
         raise damaged(source, "its text is not UTF-8") from None
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from ouzel.errors import quote
 from ouzel.formats.checkpoint import StoredTensor
-from ouzel.formats.documents import parse_json, text_of
+from ouzel.formats.documents import decode_text, parse_json
 from ouzel.formats.problems import damaged, first_bytes, refuse_placeholder, truncated
 from ouzel.formats.source import Source
 from ouzel.formats.tensor_checks import check_tensors
@@ -34,7 +34,7 @@ def parse_safetensors(source: Source) -> list[StoredTensor]:
     if data_offset > source.size:
         raise truncated(source, data_offset, in_header=True)
 
-    text = text_of(source, source.read(_LENGTH_BYTES, length))
+    text = decode_text(source, source.read(_LENGTH_BYTES, length))
     # Counted before parsing, which is slow and large.
     if text.count("{") > MAX_TENSORS + 2 or text.count(",") > MAX_TENSORS * MAX_DIMENSIONS:
         raise damaged(source, f"its header has more entries than {MAX_TENSORS:,} tensors need")

@@ -36,8 +36,8 @@ def parse(body: bytes | bytearray, what: str = "the body", *, has_gaps: bool = F
     """Parse JSON. With `has_gaps` NaN reads as null, as in a table with missing values."""
     constant = (lambda _: None) if has_gaps else float
     try:
-        # Only UTF-8, as RFC 8259 asks: in UTF-16, one "∀" holds the byte of a quote, and would
-        # hide all the structure after it from `structure_bytes`.
+        # Only UTF-8, as RFC 8259 asks. In UTF-16 a character can hold the byte of a quote, and
+        # `structure_bytes` then weighs 10,000 lists after it at 100 bytes in place of 2 MB.
         text = body.decode("utf-8-sig")
         return _checked(json.loads(text, parse_int=_integer, parse_constant=constant), ())
     except UnicodeDecodeError as error:
