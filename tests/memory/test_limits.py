@@ -1,12 +1,13 @@
-import os
 import sys
 import time
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
-from ouzel.memory import limits
+from ouzel.diagnostics.doctor import memory as doctor
+from ouzel.memory import sysfs
 from ouzel.memory.limits import available_bytes, default_threads, usable_cpus
-from ouzel.memory.systems import system
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="builds a Linux machine's files")
 
@@ -16,13 +17,13 @@ V1_UNLIMITED = 9223372036854771712
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
-    """Build the /proc and /sys of a machine with 20 GiB available and 16 cores of two threads."""
+    """Stand in for a machine with 20 of 32 GiB available and 16 cores of two threads."""
 
     def build(cgroup="0::/", groups=None, mountinfo="", mask=range(32), devices=None):
         files = {
-            "proc/meminfo": f"MemFree: 1024 kB\nMemAvailable:   {20 * GIB // 1024} kB",
             "proc/self/cgroup": cgroup,
             "proc/self/mountinfo": mountinfo,
+            "sys/devices/system/cpu/present": "0-31",
         }
         for cpu in range(32):
             siblings = f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
@@ -32,8 +33,10 @@ def machine(tmp_path, monkeypatch):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{text}\n")
-        monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(mask))
-        monkeypatch.setattr(system, "ROOT", tmp_path)
+        ram = SimpleNamespace(total=32 * GIB, available=20 * GIB)
+        monkeypatch.setattr(psutil, "virtual_memory", lambda: ram)
+        monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: list(mask))
+        monkeypatch.setattr(sysfs, "ROOT", tmp_path)
 
     return build
 
@@ -168,29 +171,29 @@ def test_little_arm_cores_count_only_when_alone(machine, capacities, mask, threa
     assert default_threads() == threads
 
 
-def test_without_proc_half_of_the_machine_is_assumed(tmp_path, monkeypatch):
-    monkeypatch.setattr(system, "ROOT", tmp_path)
-    total_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    assert available_bytes() == total_bytes // 2
-    assert 1 <= default_threads() <= os.cpu_count()
+def test_without_cgroups_or_a_topology_the_machine_decides(machine, tmp_path, monkeypatch):
+    machine()
+    monkeypatch.setattr(sysfs, "ROOT", tmp_path / "absent")
+    assert (available_bytes(), default_threads()) == (20 * GIB, 32)
 
 
 @pytest.mark.parametrize(
     ("limit", "expected"), [("max", None), (V1_UNLIMITED, None), (6 * GIB, 6 * GIB)]
 )
-def test_only_a_limit_below_the_ram_counts(machine, tmp_path, limit, expected):
+def test_only_a_limit_below_the_ram_counts(machine, monkeypatch, limit, expected):
     machine("0::/pod/app", {"pod/memory.max": limit, "pod/app/memory.high": 64 * GIB})
-    (tmp_path / "proc/meminfo").write_text(f"MemTotal: {32 * GIB // 1024} kB")
-    assert (limits.total_bytes(), limits.limit_bytes()) == (32 * GIB, expected)
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    found = doctor.check_memory()
+    assert (found.total_bytes, found.limit_bytes) == (32 * GIB, expected)
 
 
 def test_swap_is_what_is_in_use_and_what_moves_both_ways(machine, tmp_path, monkeypatch):
     machine()
-    assert (limits.swap_used_bytes(), limits.swap_bytes_per_second(2)) == (0, None)
-
+    monkeypatch.setattr(psutil, "PROCFS_PATH", str(tmp_path / "proc"))
     (tmp_path / "proc/meminfo").write_text("SwapTotal: 5000 kB\nSwapFree: 2000 kB")
     counters = tmp_path / "proc/vmstat"
     counters.write_text("pswpin 1000\npswpout 5000")
+    monkeypatch.setattr(doctor, "_WATCH_SECONDS", 2)
     monkeypatch.setattr(time, "sleep", lambda _: counters.write_text("pswpin 1010\npswpout 5030"))
-    assert limits.swap_used_bytes() == 3000 * 1024
-    assert limits.swap_bytes_per_second(2) == 20 * os.sysconf("SC_PAGE_SIZE")
+    found = doctor.check_memory()
+    assert (found.swap_used_bytes, found.swap_bytes_per_second) == (3000 * 1024, 20 * 4096)

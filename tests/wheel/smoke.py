@@ -84,7 +84,7 @@ def check_files():
 def check_imports():
     """No module needs a package that only developers have. One needs the extra `ray`."""
     for module in pkgutil.walk_packages(ouzel.__path__, "ouzel."):
-        if not re.search(r"\.(__main__|memory\.systems\..*|batch\.cluster)$", module.name):
+        if not re.search(r"\.(__main__|batch\.cluster)$", module.name):
             import_module(module.name)
 
 

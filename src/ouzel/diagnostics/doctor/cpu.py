@@ -8,14 +8,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 
 from ouzel.diagnostics.doctor.finding import Finding
 from ouzel.memory import limits
-from ouzel.memory.systems.cgroups import read_text
-from ouzel.memory.systems.macos import sysctl_bytes
+from ouzel.memory.cores import sysctl
+from ouzel.memory.sysfs import read_text
 
-# Those that bear on the kernels, as NumPy names them. ASIMDDP is Arm's dot product.
+# The CPU features that kernels use, by NumPy's names. ASIMDDP is Arm's dot product.
 _FEATURES = (
     "SSE42", "AVX", "AVX2", "FMA3", "F16C", "AVX512F", "AVX512VL", "AVX512BW", "AVX512DQ",
     "AVX512VNNI", "NEON", "ASIMDDP", "SVE",
@@ -29,8 +28,8 @@ class Cpu(Finding):
     features: list[str]
     cpus: int
     usable_cpus: int
-    threads: int  # that a model gets by default
-    is_translated: bool  # by Rosetta
+    threads: int  # the default of --threads
+    is_translated: bool  # whether Rosetta runs this process
 
     def describe(self) -> Iterator[str]:
         yield f"{self.name} ({self.architecture}{', under Rosetta' if self.is_translated else ''})"
@@ -59,7 +58,7 @@ def check_cpu() -> Cpu:
         cpus=os.cpu_count() or 1,
         usable_cpus=limits.usable_cpus(),
         threads=limits.default_threads(),
-        is_translated=sys.platform == "darwin" and any(sysctl_bytes("sysctl.proc_translated", 4)),
+        is_translated=sys.platform == "darwin" and any(sysctl("sysctl.proc_translated", 4)),
     )
 
 
@@ -72,8 +71,8 @@ def cpu_name() -> str:
         with suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, place) as key:
             name = str(winreg.QueryValueEx(key, "ProcessorNameString")[0])
     elif sys.platform == "darwin":
-        name = sysctl_bytes("machdep.cpu.brand_string", 256).rstrip(b"\0").decode()
+        name = sysctl("machdep.cpu.brand_string", 256).rstrip(b"\0").decode()
     else:  # on Arm, only some boards have a name here
-        found = re.search(r"^(?:model name|Model)\s*:(.+)", read_text(Path("/proc/cpuinfo")), re.M)
+        found = re.search(r"^(?:model name|Model)\s*:(.+)", read_text("proc/cpuinfo"), re.M)
         name = found[1] if found else ""
     return " ".join(name.split()) or "unnamed"

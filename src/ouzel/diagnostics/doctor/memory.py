@@ -1,10 +1,15 @@
 """The memory that Ouzel may use, and whether the machine is swapping."""
 
+import sys
+import time
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import psutil
+
 from ouzel.diagnostics.doctor.finding import Finding
-from ouzel.memory import limits
+from ouzel.memory import cgroups, limits
 from ouzel.sizes import format_size
 
 _WATCH_SECONDS = 0.5
@@ -18,7 +23,7 @@ class Memory(Finding):
     total_bytes: int
     available_bytes: int
     default_budget_bytes: int
-    limit_bytes: int | None  # a container's
+    limit_bytes: int | None  # set by a container or a service, if it is below the RAM
     swap_used_bytes: int
     swap_bytes_per_second: float | None
 
@@ -63,12 +68,18 @@ class Memory(Finding):
 
 
 def check_memory() -> Memory:
-    available_bytes = limits.available_bytes()
+    total_bytes, available_bytes = psutil.virtual_memory().total, limits.available_bytes()
+    with warnings.catch_warnings(action="ignore"):  # psutil warns where /proc/vmstat is hidden
+        before = psutil.swap_memory()
+        time.sleep(_WATCH_SECONDS)
+        after = psutil.swap_memory()
+    moved_bytes = after.sin + after.sout - before.sin - before.sout
     return Memory(
-        total_bytes=limits.total_bytes(),
+        total_bytes=total_bytes,
         available_bytes=available_bytes,
         default_budget_bytes=int(limits.SAFE_SHARE * available_bytes),
-        limit_bytes=limits.limit_bytes(),
-        swap_used_bytes=limits.swap_used_bytes(),
-        swap_bytes_per_second=limits.swap_bytes_per_second(_WATCH_SECONDS),
+        limit_bytes=min((n for n in cgroups.memory_limits() if n < total_bytes), default=None),
+        swap_used_bytes=after.used,
+        # On Windows psutil counts no swap traffic, and on macOS it counts mapped files too.
+        swap_bytes_per_second=moved_bytes / _WATCH_SECONDS if sys.platform == "linux" else None,
     )

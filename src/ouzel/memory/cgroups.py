@@ -1,33 +1,21 @@
-"""The control groups that limit this process on Linux, in either version."""
+"""The control groups that limit this process on Linux, v1 or v2. psutil does not read them."""
 
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from ouzel.memory.sysfs import read_counts, read_text
+
 _MEMORY_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
 
 
-def read_text(path: Path) -> str:
-    """A kernel file's text. One that is absent or hidden reads as empty: it sets no limit."""
-    try:
-        return path.read_text(errors="replace").strip()
-    except OSError:
-        return ""
-
-
-def read_counts(path: Path) -> dict[str, int]:
-    """The lines of a file like memory.stat or meminfo: each a name, then a number."""
-    rows = (line.split() for line in read_text(path).splitlines())
-    return {row[0].rstrip(":"): int(row[1]) for row in rows if len(row) > 1 and row[1].isdecimal()}
-
-
-def memory_limits(root: Path) -> Iterator[int]:
-    for group in _groups(root, "memory"):
+def memory_limits() -> Iterator[int]:
+    for group in _groups("memory"):
         yield from _numbers(group, *_MEMORY_LIMITS)
 
 
-def memory_headrooms(root: Path) -> Iterator[int]:
+def memory_headrooms() -> Iterator[int]:
     """For each memory limit, the bytes that are free or held only by reclaimable cache."""
-    for group in _groups(root, "memory"):
+    for group in _groups("memory"):
         stat = read_counts(group / "memory.stat")
         # Version 1 gives the figures that include a group's children under `total_`.
         cache_bytes = sum(
@@ -40,9 +28,9 @@ def memory_headrooms(root: Path) -> Iterator[int]:
             yield max(limit_bytes - held_bytes, 0)
 
 
-def cpu_quotas(root: Path) -> Iterator[float]:
+def cpu_quotas() -> Iterator[float]:
     """For each CPU quota, how many CPUs it keeps busy."""
-    for group in _groups(root, "cpu"):
+    for group in _groups("cpu"):
         match _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
             case [quota, period] if period:
                 yield quota / period
@@ -54,13 +42,13 @@ def _numbers(group: Path, *names: str) -> list[int]:
     return [int(word) for word in words if word.isdecimal()]
 
 
-def _groups(root: Path, controller: str) -> Iterator[Path]:
+def _groups(controller: str) -> Iterator[Path]:
     """The folders of this process's group and of every group above it."""
-    for line in read_text(root / "proc/self/cgroup").splitlines() or ["0::/"]:
+    for line in read_text("proc/self/cgroup").splitlines() or ["0::/"]:
         controllers, _, name = line.partition(":")[2].partition(":")
         if controllers and controller not in controllers.split(","):
             continue
-        mount, top = _mount(root, controller if controllers else None)
+        mount, top = _mount(controller if controllers else None)
         # A container may be told its group's name on the host, and be shown only that group.
         group = PurePosixPath(name)
         parts = group.relative_to(top).parts if group.is_relative_to(top) else ()
@@ -68,14 +56,14 @@ def _groups(root: Path, controller: str) -> Iterator[Path]:
             yield mount.joinpath(*parts[:depth])
 
 
-def _mount(root: Path, v1_controller: str | None) -> tuple[Path, str]:
+def _mount(v1_controller: str | None) -> tuple[Path, str]:
     """Where a hierarchy is mounted, and the name of the group at that place."""
     # A later mount hides an earlier one at the same place.
-    for line in reversed(read_text(root / "proc/self/mountinfo").splitlines()):
+    for line in reversed(read_text("proc/self/mountinfo").splitlines()):
         match line.split():
             case [_, _, _, top, place, *_, "-", "cgroup2", _, _] if not v1_controller:
-                return root / place.lstrip("/"), top
+                return Path(place.lstrip("/")), top
             case [_, _, _, top, place, *_, "-", "cgroup", _, options]:
                 if v1_controller in options.split(","):
-                    return root / place.lstrip("/"), top
-    return root / "sys/fs/cgroup" / (v1_controller or ""), "/"
+                    return Path(place.lstrip("/")), top
+    return Path("sys/fs/cgroup", v1_controller or ""), "/"
