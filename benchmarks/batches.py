@@ -22,7 +22,7 @@ from benchmarks.budgets.anatomy import read_anatomy
 from benchmarks.speed.peer import Flags, combinations
 from benchmarks.twin.folder import TwinFolder
 from ouzel.api import counters_of
-from ouzel.diagnostics.bench.child import Child
+from ouzel.child import Child
 from ouzel.diagnostics.bench.settings import SAMPLING
 from ouzel.memory.limits import default_threads
 from ouzel.sizes import format_size, parse_size
@@ -81,7 +81,7 @@ def run(path: str, budget: str, prompts: list[Any], is_batch: bool, **options: A
 
 
 def fresh(*arguments: Any, **options: Any) -> Run:
-    with Child(partial, run, *arguments, **options) as child:
+    with Child(partial, partial(run, *arguments, **options)) as child:
         return child.call(partial.__call__)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import ouzel
 from benchmarks import granite, targets
 from ouzel.api import counters_of
-from ouzel.diagnostics.bench.child import Child
+from ouzel.child import Child
 from ouzel.diagnostics.bench.settings import SAMPLING
 from ouzel.models import registry
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import ouzel
 from benchmarks import granite, targets
 from ouzel import Piece
-from ouzel.diagnostics.bench.child import Child
+from ouzel.child import Child
 
 TURN_TOKENS, PAIRS = 24, 9
 CODE = (Path(__file__).parent / "replay/traces.py").read_text()

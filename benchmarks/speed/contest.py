@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.speed.ours import Ours
 from benchmarks.speed.peer import MAPPED, Flags, Grid, Peer, Timing, combinations, only
 from benchmarks.speed.work import Work
-from ouzel.diagnostics.bench.child import Child
+from ouzel.child import Child
 from ouzel.diagnostics.bench.results import Run
 from ouzel.diagnostics.bench.session import Session
 from ouzel.formats import drop_from_page_cache

@@ -7,8 +7,8 @@ from pathlib import Path
 from benchmarks.budgets.anatomy import read_anatomy
 from benchmarks.speed.work import Work
 from ouzel import OuzelError
+from ouzel.child import Child
 from ouzel.diagnostics.bench.budgets import resident_budget
-from ouzel.diagnostics.bench.child import Child
 from ouzel.diagnostics.bench.probe import Probe
 from ouzel.diagnostics.bench.results import Machine, Run
 from ouzel.diagnostics.bench.session import Session

@@ -7,8 +7,8 @@ import sys
 import gguf
 import pytest
 
+from ouzel.child import Child
 from ouzel.cli import main
-from ouzel.diagnostics.bench.child import Child
 from ouzel.diagnostics.bench.probe import Probe
 from ouzel.diagnostics.bench.settings import Loading
 from tests import tiny

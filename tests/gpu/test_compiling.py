@@ -1,10 +1,8 @@
 """NVRTC builds every kernel without a GPU, and what it builds is kept."""
 
-from importlib.util import find_spec
-
 import pytest
 
-from ouzel.backends.cuda import NoGpuError, compiling, modules
+from ouzel.backends.cuda import NoGpuError, compiling, device, modules
 from ouzel.formats import WEIGHT_TYPES
 from ouzel.formats.planes import FP4, FP8
 from ouzel.formats.weight_types import AFFINE_TYPES
@@ -18,7 +16,7 @@ EVERY_MODULE = [
     *map(modules.matmul, TYPES),
 ]
 
-needs_nvrtc = pytest.mark.skipif(not find_spec("cupy"), reason="needs the cuda extra")
+needs_nvrtc = pytest.mark.skipif(not device.has_extra(), reason="needs the cuda extra")
 
 
 @pytest.fixture

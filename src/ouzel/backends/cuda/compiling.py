@@ -2,9 +2,7 @@
 
 import logging
 import os
-import pickle
 import subprocess
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
@@ -13,13 +11,16 @@ from pathlib import Path
 from ouzel.atomic import replacing
 from ouzel.backends.cuda.device import INSTALLING, NoGpuError
 from ouzel.backends.cuda.modules import KERNELS, Module
+from ouzel.backends.cuda.nvrtc import Nvrtc
+from ouzel.child import Child, ChildEndedError
+from ouzel.errors import OuzelError, one_line
 
 _FORMAT = b"ouzel-kernels 1\n"  # and then the digest of the rest, which is a cubin or PTX
 _DIGEST_BYTES = sha256().digest_size
 
 
 def images(modules: Sequence[Module], capability: int, driver_version: int) -> list[bytes]:
-    """A cache that cannot be written, or is damaged, only costs time."""
+    """Each module's cubin or PTX. A cache that is damaged or cannot be written only costs time."""
     sources = b"".join(path.read_bytes() for path in sorted(KERNELS.glob("*.cu*")))
     common = sha256(sources).hexdigest(), capability, driver_version
     names = {m: sha256(repr((*common, *m)).encode()).hexdigest()[:32] for m in modules}
@@ -34,18 +35,13 @@ def images(modules: Sequence[Module], capability: int, driver_version: int) -> l
 
 
 def compile_modules(modules: Sequence[Module], capability: int) -> list[bytes]:
-    """In a process of their own, as CuPy and NVRTC would stay in this one's memory."""
-    jobs = [(module.file, module.defines, module.codebook_header()) for module in modules]
-    command = [sys.executable, "-P", str(Path(__file__).with_name("nvrtc.py"))]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    request = pickle.dumps((str(KERNELS), capability, jobs))
-    result = subprocess.run(command, input=request, capture_output=True, env=environment)
-    if result.returncode:
-        lines = result.stderr.decode(errors="replace").strip().splitlines()
-        cause = lines[-1] if lines else f"status {result.returncode}"
-        raise NoGpuError(f"the kernels do not compile ({cause}); run {INSTALLING}")
-    compiled: list[bytes] = pickle.loads(result.stdout)
-    return compiled
+    """Compile in a child process, since NVRTC would stay in this one's memory."""
+    try:
+        with Child(Nvrtc, stderr=subprocess.DEVNULL) as nvrtc:
+            return [nvrtc.call(Nvrtc.compile, module, capability) for module in modules]
+    except (OuzelError, OSError) as error:
+        cause = f"status {error.status}" if isinstance(error, ChildEndedError) else one_line(error)
+        raise NoGpuError(f"the kernels do not compile ({cause}); run {INSTALLING}") from None
 
 
 def cache_folder() -> Path:
@@ -54,7 +50,7 @@ def cache_folder() -> Path:
 
 
 def _read(name: str) -> bytes | None:
-    with suppress(OSError, RuntimeError):  # which is raised where there is no home
+    with suppress(OSError, RuntimeError):  # the latter where there is no home
         contents = (cache_folder() / name).read_bytes()
         image = contents[len(_FORMAT) + _DIGEST_BYTES :]
         if contents == _FORMAT + sha256(image).digest() + image:

@@ -91,7 +91,7 @@ def require_driver() -> native.GpuDriver:
 
 
 def has_extra() -> bool:
-    return find_spec("cupy") is not None
+    return bool(find_spec("nvidia") and find_spec("nvidia.cuda_nvrtc"))
 
 
 @contextmanager

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ouzel.child import Child
 from ouzel.diagnostics.bench import throttling
 from ouzel.diagnostics.bench.budgets import choose_budgets
-from ouzel.diagnostics.bench.child import Child
 from ouzel.diagnostics.bench.probe import Probe
 from ouzel.diagnostics.bench.results import Report
 from ouzel.diagnostics.bench.session import Session

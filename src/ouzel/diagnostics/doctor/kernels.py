@@ -2,17 +2,18 @@
 
 import os
 import signal
-import subprocess
-import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from ouzel.child import Child, ChildEndedError
 from ouzel.diagnostics.doctor.finding import Finding
 from ouzel.errors import OuzelError
 
-_PATIENCE_SECONDS = 120
-_GPU_PATIENCE_SECONDS = 600  # its kernels are compiled first
+_LIMIT_SECONDS = 120  # for each check
+_GPU_LIMIT_SECONDS = 600  # the GPU's kernels are compiled first
 _NAMES_SHOWN = 8
 _CRASH_SIGNALS = ("SIGILL", "SIGSEGV", "SIGBUS", "SIGFPE", "SIGABRT", "SIGTRAP")
 _WINDOWS_CRASHES = 0xC0000000  # exit statuses from here on are the codes of exceptions
@@ -20,7 +21,7 @@ _WINDOWS_CRASHES = 0xC0000000  # exit statuses from here on are the codes of exc
 
 @dataclass(frozen=True)
 class Verdict:
-    """Of one instruction set, or of the GPU."""
+    """The results of the checks on one instruction set, or on the GPU."""
 
     checks: int
     failures: list[str]
@@ -93,42 +94,38 @@ def check_kernels() -> Kernels | MissingCore:
 
 
 def check_gpu_kernels() -> Verdict:
-    from ouzel.backends.cuda import NoGpuError
-    from ouzel.diagnostics.kernel_checks import NO_GPU_STATUS
-
-    child = _run_checks(["cuda"], {}, _GPU_PATIENCE_SECONDS)
-    if child.returncode == NO_GPU_STATUS:
-        raise NoGpuError(child.stderr.strip().rpartition("\n")[2])
-    return _verdict("GPU", child)
+    """Raises `NoGpuError` if the GPU cannot be used."""
+    return _run_checks("GPU", {}, _GPU_LIMIT_SECONDS)
 
 
 def _check_set(name: str) -> Verdict:
-    return _verdict(name, _run_checks([], {"OUZEL_KERNELS": name}, _PATIENCE_SECONDS))
+    return _run_checks(name, {"OUZEL_KERNELS": name}, _LIMIT_SECONDS)
 
 
-def _run_checks(
-    arguments: list[str], variables: dict[str, str], seconds: float
-) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        [sys.executable, "-P", "-m", "ouzel.diagnostics.kernel_checks", *arguments],
+def _run_checks(name: str, env: dict[str, str], seconds: float) -> Verdict:
+    from ouzel.diagnostics.kernel_checks import CheckRunner
+
+    check, count, failures = "starting", 0, []
+    with TemporaryDirectory(prefix="ouzel-") as folder, Path(folder, "log").open("w+b") as log:
         # NumPy's threads would spin, and cost far more than they gain on such small matrices.
-        env=os.environ | variables | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        errors="replace",
-        timeout=seconds,
-    )
-
-
-def _verdict(name: str, child: subprocess.CompletedProcess[str]) -> Verdict:
-    lines = [line.split("\t") for line in child.stdout.splitlines() if "\t" in line]
-    failures = [check for check, verdict in lines if verdict == "differs"]
-    if crash := _crash(child.returncode):
-        failures.insert(0, f"{lines[-1][0] if lines else 'starting'} ({crash})")
-    elif child.returncode and not failures:  # such as a full disk, which says nothing of kernels
-        causes = child.stderr.strip().splitlines() or [f"status {child.returncode}"]
-        raise OuzelError(f"the check of the {name} kernels stopped: {causes[-1]}")
-    return Verdict(len(lines) or 1, failures)
+        env = env | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "TMPDIR": folder}
+        try:
+            with Child(CheckRunner, env=env, stderr=log) as child:
+                names = child.call_within(seconds, CheckRunner.prepare, name == "GPU")
+                for count, check in enumerate(names, 1):
+                    if not child.call_within(seconds, CheckRunner.agrees, count - 1):
+                        failures.append(check)
+        except (ChildEndedError, OSError, MemoryError) as error:
+            cause = f"{type(error).__name__}: {error}"
+            if isinstance(error, ChildEndedError):
+                if crash := _crash(error.status):
+                    return Verdict(count or 1, [f"{check} ({crash})", *failures])
+                log.seek(0)
+                last_line = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+                cause = last_line or f"status {error.status}"
+            if not failures:  # a full disk, say, tells nothing about the kernels
+                raise OuzelError(f"the check of the {name} kernels stopped: {cause}") from None
+    return Verdict(count, failures)
 
 
 def _crash(status: int) -> str | None:

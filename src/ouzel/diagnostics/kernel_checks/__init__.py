@@ -1,7 +1,6 @@
 """The native kernels against their definitions in NumPy, on this very CPU or GPU."""
 
 from ouzel.diagnostics.kernel_checks.comparing import Check, instruction_sets, kernel_checks
+from ouzel.diagnostics.kernel_checks.runner import CheckRunner
 
-__all__ = ["NO_GPU_STATUS", "Check", "instruction_sets", "kernel_checks"]
-
-NO_GPU_STATUS = 75  # with which the command exits if the GPU cannot be used
+__all__ = ["Check", "CheckRunner", "instruction_sets", "kernel_checks"]

@@ -9,9 +9,9 @@ from importlib import import_module
 from pathlib import Path
 
 from ouzel.backends.cuda import find_gpu
+from ouzel.child import Child
 from ouzel.diagnostics.bandwidth import disk_bandwidth, file_to_measure, nearest_folder
 from ouzel.diagnostics.bench.budgets import choose_budgets
-from ouzel.diagnostics.bench.child import Child
 from ouzel.diagnostics.bench.probe import probe_disk
 from ouzel.diagnostics.microbenchmarks import time_arithmetic, time_misses
 from ouzel.diagnostics.plan.estimator import Estimator

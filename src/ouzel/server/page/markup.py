@@ -1,11 +1,9 @@
-"""A program that turns untrusted Markdown into safe HTML, with a line of JSON for each.
+"""Turns untrusted Markdown into safe HTML. `rendering.py` imports this only in a child process.
 
 Of Ouzel it imports only the parser, which keeps its process small.
 """
 
-import faulthandler
 import json
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from itertools import groupby, islice
@@ -20,8 +18,8 @@ from pygments.lexers import get_lexer_by_name
 
 from ouzel.markdown import SCHEMES, Parser
 
-_MAX_NESTING = 20  # the parser's
-_MAX_PARTS = 6000  # of one text: a short table can have tens of thousands of cells
+_MAX_NESTING = 20  # the parser's own limit
+_MAX_PARTS = 6000  # tokens in one text: a short table can have tens of thousands of cells
 
 # Each lexer stays in memory once it is used, so they are few. Each is followed by the other names
 # that it serves: C#'s and Kotlin's own would take 5 MB.
@@ -63,7 +61,7 @@ class _Parts(list[Token]):
 
 
 def render(text: str) -> dict[str, Any] | None:
-    """The blocks that more text cannot change, the lines that those take, and the open rest."""
+    """HTML for the blocks that more text cannot change, their lines, and HTML for the rest."""
     env = {"room": _MAX_PARTS}
     try:
         parts = _PARSER.parse(text, env)
@@ -74,6 +72,10 @@ def render(text: str) -> dict[str, Any] | None:
     starts = [(index, p.map[0]) for index, p in enumerate(parts) if p.map and p.level == 0]
     index, lines = max((start for start in starts if start[1] < whole_lines), default=(0, 0))
     return {"settled": _html(parts[:index], env), "lines": lines, "open": _html(parts[index:], env)}
+
+
+def render_json(text: str) -> bytes:
+    return json.dumps(render(text)).encode()
 
 
 def _html(parts: Sequence[Token], env: dict[str, int]) -> str:
@@ -147,11 +149,3 @@ def _make_parser() -> MarkdownIt:
 
 
 _PARSER = _make_parser()
-
-if __name__ == "__main__":
-    for line in sys.stdin.buffer:
-        text, seconds = json.loads(line)
-        faulthandler.dump_traceback_later(seconds, exit=True)  # a watchdog that needs no GIL
-        reply = json.dumps(render(text))
-        faulthandler.cancel_dump_traceback_later()
-        print(reply, flush=True)
