@@ -19,7 +19,9 @@ _RELATION_PROCESSOR_CORE = 0
 
 def allowed_cpus() -> set[int]:
     """The affinity mask. macOS has none, and on Windows it covers one group of up to 64 CPUs."""
-    mask = None if sys.platform == "darwin" else psutil.Process().cpu_affinity()
+    mask = None
+    if sys.platform != "darwin":
+        mask = psutil.Process().cpu_affinity()
     return set(mask or range(psutil.cpu_count() or 1))
 
 
