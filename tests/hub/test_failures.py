@@ -3,13 +3,13 @@ import socket
 import pytest
 from huggingface_hub import constants, hf_api
 
-from ouzel.hub import locate, outline, pull
+from ouzel.hub import locate, model_headers, pull
 from tests.formats.files import write_gguf
 from tests.hub.mock import fresh_client, refusal, serving
 
 
 def enter(model):
-    with outline(model):
+    with model_headers(model):
         pass
 
 

@@ -5,7 +5,7 @@ from email.utils import formatdate
 
 import pytest
 
-from ouzel.hub import outline, pull
+from ouzel.hub import model_headers, pull
 from tests.formats.files import write_safetensors
 from tests.hub.mock import INDEX, refusal
 
@@ -29,7 +29,7 @@ def slept(hub, tmp_path, monkeypatch):
 
 
 def plan(model):
-    with outline(model) as planned:
+    with model_headers(model) as planned:
         return planned.open()
 
 

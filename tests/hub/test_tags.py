@@ -9,7 +9,7 @@ from safetensors.numpy import save
 
 from ouzel.cli.entry import ouzel
 from ouzel.formats import open_checkpoint
-from ouzel.hub import locate, outline, pull
+from ouzel.hub import locate, model_headers, pull
 from tests.formats.files import write_gguf, write_safetensors
 from tests.hub.mock import INDEX, refusal
 
@@ -68,7 +68,7 @@ def test_a_tag_or_an_address_is_pulled_found_listed_and_removed(hub, name, files
 def test_files_beside_the_only_model_are_not_taken_for_it(hub, tmp_path, name):
     hub.publish(*COMPANIONS)
     hub.files["X-Q8_0.gguf"] = write_gguf(tmp_path / "m.gguf")[0].read_bytes()
-    with outline(name) as planned:
+    with model_headers(name) as planned:
         assert planned.download_bytes == len(hub.files["X-Q8_0.gguf"])
     assert locate(name).name == "X-Q8_0.gguf"
     assert refusal("org/tiny:Q4_K_M").endswith("one of 'Q8_0'")
@@ -112,7 +112,7 @@ def test_an_index_may_name_a_vision_tower_in_a_folder(hub, tmp_path, is_publishe
     if is_published:
         hub.files[tower] = save({"vision_tower.a": np.ones(4, np.float32)})
 
-    with outline("org/tiny") as planned:
+    with model_headers("org/tiny") as planned:
         tensors, size = set(planned.open().tensors), planned.download_bytes
     path = pull("org/tiny")
     assert set(open_checkpoint(path).tensors) == tensors >= set(open_checkpoint(folder).tensors)

@@ -24,9 +24,9 @@ def plan(model: str, as_json: bool, **options: Any) -> None:
     """
     from ouzel.diagnostics.plan import format_outlook, survey
     from ouzel.engine.settings import make_settings
-    from ouzel.hub import outline
+    from ouzel.hub import model_headers
 
     settings = make_settings(**options)
-    with outline(model) as headers:
+    with model_headers(model) as headers:
         outlook = survey(headers, settings, _MODULES_OF_RUN)
     print(json.dumps(asdict(outlook)) if as_json else format_outlook(outlook), flush=True)

@@ -21,7 +21,7 @@ class WeightType:
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    """The weights of a matrix that share a value of each plane. The last groups may be smaller."""
+    """A rectangle of weights that share a scale and an offset. The last ones may be smaller."""
 
     rows: int = 1
     columns: int = 0
@@ -47,12 +47,12 @@ class StoredTensor:
     shape: tuple[int, ...]
     source: Source
     offset: int  # from the start of the source
-    planes: tuple["StoredTensor", ...] = ()  # the scales and any offsets, where they lie apart
+    planes: tuple["StoredTensor", ...] = ()  # its scales and any offsets, if stored apart
     group: Group = _UNSHARED
 
     @property
     def nbytes(self) -> int:
-        """Without the planes."""
+        """The size of the tensor's own bytes, without its planes."""
         return math.prod(self.shape) // self.type.block_values * self.type.block_bytes
 
     @property

@@ -14,7 +14,7 @@ Integers = NDArray[np.integer[Any]]
 
 @cache
 def codebook(name: str, weights: int = 1) -> Floats:
-    """As [codes, the weights of one]. The build takes it from the gguf package."""
+    """A type's codebook, as [codes, weights]. The build takes it from the gguf package."""
     from ouzel.formats._codebooks import SIGNED_BYTES_IN_HEX
 
     entries = np.frombuffer(bytes.fromhex(SIGNED_BYTES_IN_HEX[name]), np.int8)

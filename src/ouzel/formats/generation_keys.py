@@ -1,4 +1,4 @@
-"""The keys with which a model's files speak of generation, under transformers' names."""
+"""The generation settings in a model's files, under transformers' names."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from ouzel.formats.checkpoint import Checkpoint
 from ouzel.formats.documents import read_json
 
-# Those that can change an answer, each with the value at which it asks for nothing.
+# The keys that can change an answer, each with the value at which it has no effect.
 NEUTRAL_VALUES: dict[str, Any] = {
     "do_sample": None, "temperature": None, "top_k": None, "top_p": None, "min_p": None,
     "repetition_penalty": None, "presence_penalty": None, "frequency_penalty": None,
@@ -22,7 +22,7 @@ NEUTRAL_VALUES: dict[str, Any] = {
     "token_healing": False, "watermarking_config": None,
     "penalty_last_n": -1, "mirostat": 0, "xtc_probability": 0,  # llama.cpp's
 }  # fmt: skip
-# Those that concern speed, what is returned, or a method that another key turns on.
+# The keys that concern speed, what is returned, or a method that another key turns on.
 _INERT = """_commit_hash _from_model_config transformers_version trust_remote_code
     attn_implementation bos_token_id eos_token_id pad_token_id decoder_start_token_id use_cache
     cache_implementation cache_config max_cache_len return_legacy_cache compile_config
@@ -41,7 +41,7 @@ _LLAMA_CPP_NAMES = {"temp": "temperature", "penalty_repeat": "repetition_penalty
 
 
 def generation_settings(checkpoint: Checkpoint) -> dict[str, Any]:
-    """All that the files ask for, unchecked. Keys that nothing knows are among it."""
+    """Every generation setting that the files ask for, unchecked, unknown keys included."""
     metadata = checkpoint.metadata
     if checkpoint.format == "gguf":
         keys = (key for key in metadata if key.startswith(_GGUF_PREFIX))

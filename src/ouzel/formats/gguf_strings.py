@@ -65,7 +65,7 @@ class StringArray(Sequence[str]):
 
 
 def _decode_plain(data: bytes, count: int) -> list[str] | None:
-    """All at once, if each string has 1 to 255 bytes and no zero: then zeros mark the lengths."""
+    """Decode a run at once, if each string has 1 to 255 nonzero bytes: zeros then mark lengths."""
     values = np.frombuffer(data, np.uint8)
     zeros = np.flatnonzero(values == 0)
     if len(zeros) != count * (LENGTH.size - 1):

@@ -21,7 +21,7 @@ _ADVICE = "check that the config and the weights belong together"
 def join_scales(
     tensors: Mapping[str, StoredTensor], config: Mapping[str, Any]
 ) -> dict[str, StoredTensor]:
-    """Towers and multi-token layers are left as they are."""
+    """Join each matrix to its scales, except in vision, audio and multi-token layers."""
     block = quantization_config(config).get("weight_block_size")
     fp8_group = Group(*map(int, block)) if block else None
     layer_count = text_setting(config, "num_hidden_layers")
@@ -46,14 +46,14 @@ def join_scales(
 
 
 def _is_used(name: str, layer_count: object) -> bool:
-    """Multi-token layers may be numbered on from the model's own."""
+    """Whether a tensor is the language model's. Multi-token layers may be numbered after those."""
     layer = _LAYER.search(name)
     is_extra = layer and isinstance(layer_count, int) and int(layer[1]) >= layer_count
     return not is_extra and not is_skipped(name)
 
 
 def _as_codes(stored: StoredTensor, fp8_group: Group | None) -> StoredTensor | None:
-    """With its true name, type and shape, if it holds quantized weights."""
+    """The tensor under its true name, type and shape, if it holds quantized weights."""
     match stored.type.name, stored.shape:
         case "F8_E4M3", [*_, _, _] if fp8_group:
             return replace(stored, type=FP8, group=fp8_group)

@@ -15,7 +15,7 @@ class Mirror:
     name: str | os.PathLike[str]  # of a file of the copy, or of its folder
 
     def copies_of(self, files: Sequence[Path]) -> list[Path]:
-        """The paths to read from, with a warning if that cannot help."""
+        """The paths of the files' copies, with a warning if they are on the model's own drive."""
         copies = [Path(copy.name) for copy in self.files_for(files)]
         if copies[0].stat().st_dev == files[0].stat().st_dev:
             message = "the mirror %s is on the model's own drive, so it will not be faster"
@@ -23,7 +23,7 @@ class Mirror:
         return copies
 
     def files_for(self, files: Sequence[Path]) -> list[LocalFile]:
-        """The copy of a lone file may have any name. Others keep their names, side by side."""
+        """Open each file's copy. A lone file's may have any name; shards keep theirs."""
         path = expand_home(self.name)
         is_folder = path.is_dir()
         if not is_folder:

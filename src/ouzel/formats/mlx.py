@@ -34,7 +34,7 @@ def check_quantization(source: Source, settings: Any) -> None:
 def join_planes(
     tensors: Mapping[str, StoredTensor], settings: Mapping[str, Any]
 ) -> dict[str, StoredTensor]:
-    """A module is quantized if it has scales."""
+    """Join the weight, scales and biases of each module that has scales."""
     joined = dict(tensors)
     modules = (name.removesuffix(".scales") for name in tensors if name.endswith(".scales"))
     for module in filterfalse(is_skipped, modules):

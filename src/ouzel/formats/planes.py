@@ -16,7 +16,7 @@ _Reader = Callable[[StoredTensor], Floats]
 
 
 def decode(tensor: StoredTensor, data: bytes, read_floats: _Reader) -> Floats:
-    """Its values, in any shape: each code's, times its group's scale, plus any offset."""
+    """Decode a tensor: each code's value, times its group's scale, plus any offset."""
     matrix = tensor.as_matrix()
     codes, code_values = np.frombuffer(data, np.uint8), _CODE_VALUES[tensor.type]
     if len(code_values) == 16:  # each byte's low nibble, then its high one

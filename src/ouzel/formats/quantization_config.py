@@ -30,7 +30,7 @@ def quantization_config(config: Mapping[str, Any]) -> Any:
 
 
 def text_setting(config: Mapping[str, Any], key: str) -> Any:
-    """A model with towers may keep it in `text_config`."""
+    """A setting of the language model, which a multimodal one may keep in `text_config`."""
     nested = config.get("text_config")
     return (nested.get(key) if isinstance(nested, dict) else None) or config.get(key)
 

@@ -106,7 +106,7 @@ def replacing_shards(indexed: Collection[str], names: Collection[str]) -> list[s
 
 
 def optional_files(weight_map: Mapping[str, str]) -> set[str]:
-    """Those beside the numbered shards that hold only a tower or the multi-token head."""
+    """The unnumbered files that hold only a vision or audio tower, or the multi-token head."""
     needed = {file for name, file in weight_map.items() if not is_skipped(name)}
     return {file for file in set(weight_map.values()) - needed if len(part_names(file)) == 1}
 

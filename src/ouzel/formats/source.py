@@ -66,7 +66,7 @@ class LocalFile:
 
 
 def expand_home(name: str | os.PathLike[str]) -> Path:
-    """A `~` of an unknown user stays as it is, where pathlib would raise."""
+    """Expand `~`. An unknown user's stays as it is, where pathlib would raise."""
     return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
@@ -78,7 +78,7 @@ def required_file(path: Path, remedy: str) -> LocalFile:
 
 
 def drop_from_page_cache(descriptor: int) -> None:
-    """Of a file that was written or read through it. Only Linux has a call for that."""
+    """Drop an open file's pages from the page cache. Only Linux has a call for that."""
     if sys.platform == "linux":
         os.fsync(descriptor)  # only clean pages can be dropped
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)

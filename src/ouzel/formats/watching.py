@@ -39,7 +39,7 @@ class WatchedFile:
         return False
 
     def was_written(self) -> bool:
-        """Since its `LocalFile` was made. This takes one system call, unless the file changed."""
+        """Whether the file was written since it was opened. It usually takes one system call."""
         with self._lock:
             try:
                 if not self._was_written and self._version != Version.of(

@@ -74,7 +74,7 @@ _SUPPORTED = (
 _BY_NAME = {type.name: type for type in GGUF_TYPES.values()}
 WEIGHT_TYPES: Mapping[str, WeightType] = {name: _BY_NAME[name] for name in _SUPPORTED}
 
-# By their bits: plain codes, whose scales and offsets are in planes of their own.
+# MLX's types, by their bits: plain codes, whose scales and offsets are in planes of their own.
 AFFINE_TYPES: Mapping[int, WeightType] = {
     bits: WeightType(f"AFFINE{bits}", 32, 4 * bits) for bits in (4, 8)
 }

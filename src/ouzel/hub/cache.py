@@ -10,8 +10,8 @@ from ouzel.errors import ModelError
 from ouzel.formats import LocalFile
 from ouzel.hub.selection import DEFAULT_TAG, select
 
-# Other programs fetch weights without the tokenizer. A folder is whole only once each of these
-# is there, or is marked as absent from the repository. The last stands in for the first.
+# Other programs fetch weights without the tokenizer. A folder is whole only once each of these is
+# there, or is marked as absent from the repository. tiktoken.model can replace tokenizer.json.
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tiktoken.model")
 LISTINGS = ".listings"  # a folder of Ouzel's own, beside a repository's snapshots
 
@@ -22,7 +22,7 @@ def cache_folder() -> Path:
 
 
 def cache_variable() -> str:
-    """The one that moves the cache, given those that are set."""
+    """The environment variable to set to move the cache, given those that are set already."""
     names = ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE")
     return next(filter(os.environ.get, names), "HF_HOME")
 
@@ -37,7 +37,7 @@ def partial_folder(repository: str) -> Path:
 
 
 def lock_path(repository: str, digest: str) -> Path:
-    """Of the lock that the hub's client takes on a file. The system frees it after a kill."""
+    """The lock that the hub's client takes on a file. The system frees it after a kill."""
     return cache_folder() / ".locks" / repository_folder(repository).name / f"{digest}.lock"
 
 
@@ -47,7 +47,7 @@ def absence_mark(snapshot: Path, name: str) -> Path:
 
 
 def listing_path(snapshot: Path) -> Path:
-    """Of the file that names a commit's GGUF models, so that a tag means the same offline."""
+    """The file that lists a commit's GGUF models, so that a tag means the same offline."""
     return snapshot.parent.parent / LISTINGS / snapshot.name
 
 
@@ -67,7 +67,7 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def names_in(snapshot: Path) -> set[str]:
-    """Its files, as the hub names them."""
+    """A snapshot's files, as the hub names them."""
     return {path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()}
 
 

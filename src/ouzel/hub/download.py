@@ -20,13 +20,13 @@ from ouzel.hub.cache import (
     listing_path,
     repository_folder,
 )
-from ouzel.hub.failures import UnreachableError, explaining
-from ouzel.hub.headers import fetch_stubs
+from ouzel.hub.failures import UnreachableError, explaining_failures
 from ouzel.hub.ids import HubId
 from ouzel.hub.progress import Download, Report, Watch
-from ouzel.hub.rate_limits import patiently
-from ouzel.hub.remote import RemoteModel, find_on_hub, nearest
+from ouzel.hub.rate_limits import waiting_out_limits
+from ouzel.hub.remote import RemoteModel, find_on_hub
 from ouzel.hub.remote_file import RangeIgnoredError
+from ouzel.hub.remote_headers import fetch_stubs
 from ouzel.hub.saving import drop_outdated_parts, save
 
 # From this size on, a GGUF model's headers are worth fetching twice, to refuse it early.
@@ -38,25 +38,25 @@ _CACHE_SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"  # backup too
 def download(wanted: HubId, check: Callable[[Checkpoint], None], watch: Watch) -> Path:
     """Fetch the files that the model needs and the cache lacks, and return the model's path."""
     try:
-        with explaining(wanted.repository, cache_folder(), cache_variable()):
-            model = patiently(lambda: find_on_hub(wanted))
+        with explaining_failures(wanted.repository, cache_folder(), cache_variable()):
+            model = waiting_out_limits(lambda: find_on_hub(wanted))
     except UnreachableError:
         if not (cached := find_cached(wanted.repository, wanted.tag)):
             raise
         logging.getLogger("ouzel").warning("the hub cannot be reached to check for a newer version")
         return cached
 
-    with explaining(wanted.repository, cache_folder(), cache_variable()):
+    with explaining_failures(wanted.repository, cache_folder(), cache_variable()):
         if not model.entry:
-            config = next(nearest(file) for file in model.files if file.file_name == CONFIG)
-            settings = patiently(lambda: read_config(config))
+            config = next(file for file in model.files if file.file_name == CONFIG)
+            settings = waiting_out_limits(lambda: read_config(config.nearest_copy()))
             check(Checkpoint(model.repository, "safetensors", settings, {}))
         if all(file.is_cached() for file in model.files):
             _save_all(model, lambda *_: None)  # a new commit still needs its links
         else:
             with watch(_make_room(str(wanted), model)) as report:
                 if model.entry and model.missing_bytes() == model.size >= PREVIEW_BYTES:
-                    patiently(lambda: _preview(str(wanted), model, check))
+                    waiting_out_limits(lambda: _check_headers(str(wanted), model, check))
                 _save_all(model, report)
     return model.snapshot / model.entry
 
@@ -75,7 +75,7 @@ def _make_room(name: str, model: RemoteModel) -> Download:
     return Download(name, model.size, missing, free)
 
 
-def _preview(name: str, model: RemoteModel, check: Callable[[Checkpoint], None]) -> None:
+def _check_headers(name: str, model: RemoteModel, check: Callable[[Checkpoint], None]) -> None:
     with tempfile.TemporaryDirectory(prefix="ouzel-") as folder, suppress(RangeIgnoredError):
         check(fetch_stubs(model, Path(folder)).open(name))
 
@@ -91,7 +91,7 @@ def _save_all(model: RemoteModel, report: Report) -> None:
             _write(listing_path(model.snapshot), "\n".join(model.gguf_entries))
     for file in model.files:
         others_bytes = sum(other.saved_bytes() for other in model.files if other is not file)
-        patiently(partial(save, file, report_file))
+        waiting_out_limits(partial(save, file, report_file))
     if not model.entry:
         for name in set(TOKENIZER_FILES) - {file.file_name for file in model.files}:
             _write(absence_mark(model.snapshot, name), "")
@@ -109,5 +109,5 @@ def _write(path: Path, text: str) -> None:
 
 
 def _amount(nbytes: int) -> str:
-    """Exact enough that what is needed never looks the same as what is free."""
+    """A size with two decimals, so that the space needed does not look like the space free."""
     return f"{nbytes / 2**30:,.2f} GiB" if nbytes >= 1 << 30 else f"{nbytes / 2**20:,.2f} MiB"

@@ -1,4 +1,4 @@
-"""Why talking to the hub failed, and what to do. An error's own text can hold a password."""
+"""Why talking to the hub failed, and what to do. The client's own message may hold a password."""
 
 import errno
 import os
@@ -24,7 +24,7 @@ class UnreachableError(ModelError):
 
 
 @contextmanager
-def explaining(repository: str, folder: Path, variable: str) -> Iterator[None]:
+def explaining_failures(repository: str, folder: Path, variable: str) -> Iterator[None]:
     """Turn any failure into one line. Files go to `folder`, which `variable` moves."""
     try:
         yield
@@ -112,7 +112,7 @@ def _unusable_proxy() -> str | None:
 
 
 def _proxies(*schemes: str) -> dict[str, str]:
-    """The variables that are set, in the order in which they count."""
+    """The proxy variables that are set, in order of precedence."""
     names = (case(f"{scheme}_proxy") for scheme in schemes for case in (str.lower, str.upper))
     return {name: os.environ[name] for name in names if os.environ.get(name)}
 

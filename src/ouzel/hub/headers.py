@@ -1,67 +1,52 @@
-"""Fetching as much of each file as its parser asks for, by range requests."""
+"""A model's headers without its weights: enough to say what it needs before it is downloaded."""
 
-from concurrent.futures import ThreadPoolExecutor
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from ouzel.formats import LocalFile
-from ouzel.formats.documents import read_bytes
-from ouzel.formats.gguf import parse_gguf
-from ouzel.formats.safetensors import parse_safetensors
-from ouzel.formats.safetensors_folder import COMPANIONS, CONFIG, INDEX
-from ouzel.formats.source import drop_from_page_cache
-from ouzel.hub.remote import PARALLEL_REQUESTS, RemoteModel
-from ouzel.hub.remote_file import RemoteFile
-from ouzel.hub.stubs import Stub, Stubs
-
-# What the first request asks for. GGUF's parser reads a mebibyte at a time.
-_GGUF_FIRST_BYTES = 1 << 20
-_SAFETENSORS_FIRST_BYTES = 64 << 10
-_MOST_AHEAD_BYTES = 4 << 20
-_DOCUMENTS = (CONFIG, *COMPANIONS)
+from ouzel.formats import Checkpoint, open_checkpoint
+from ouzel.hub.naming import resolve
+from ouzel.hub.stubs import Stubs
 
 
-def fetch_stubs(model: RemoteModel, folder: Path) -> Stubs:
-    """Keep the headers and the small files in `folder`, under numbers in place of their names."""
+@dataclass(frozen=True)
+class ModelHeaders:
+    """A local model, or a remote one's headers. It can be pickled, and opens offline."""
 
-    def fetch(number: int, file: RemoteFile) -> Stub:
-        if file.is_cached():
-            return Stub(file.name, file.size, LocalFile(file.cached_path))
-        path = folder / str(number)
-        if file.file_name in _DOCUMENTS:
-            read_bytes(_Start(file, path, 0))
-        elif model.entry:
-            parse_gguf(_Start(file, path, _GGUF_FIRST_BYTES))
-        else:
-            parse_safetensors(_Start(file, path, _SAFETENSORS_FIRST_BYTES))
-        return Stub(file.name, file.size, LocalFile(path))
+    name: str
+    download_bytes: int  # still to fetch
+    _files: Path | Stubs
 
-    files = {file.file_name: file for file in model.files if file.file_name != INDEX}
-    with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-        stubs = dict(zip(files, pool.map(fetch, range(len(files)), files.values()), strict=True))
-    documents = {name: stubs.pop(name) for name in _DOCUMENTS if name in stubs}
-    return Stubs(list(stubs.values()), documents)
+    @property
+    def path(self) -> Path | None:
+        """Where the model lies, if it is on this machine."""
+        return self._files if isinstance(self._files, Path) else None
+
+    def open(self) -> Checkpoint:
+        """Open the model. Weights that are not on this machine read as filler."""
+        if isinstance(self._files, Path):
+            return open_checkpoint(self._files)
+        return self._files.open(self.name)
 
 
-class _Start:
-    """A source that saves the start of a remote file, and lengthens it as reads go past its end."""
+@contextmanager
+def model_headers(model: str | os.PathLike[str]) -> Iterator[ModelHeaders]:
+    """Find a model. From the hub, only headers and small files are fetched, and none is kept."""
+    found = resolve(model)
+    if isinstance(found, Path):
+        yield ModelHeaders(os.fspath(model), 0, found)
+        return
 
-    def __init__(self, file: RemoteFile, path: Path, first_bytes: int) -> None:
-        self.name, self.size = file.name, file.size
-        self._file, self._path = file, path
-        self._first_bytes = first_bytes
-        self._saved_bytes = 0
-        path.write_bytes(b"")
+    from ouzel.hub.failures import explaining_failures
+    from ouzel.hub.rate_limits import waiting_out_limits
+    from ouzel.hub.remote import find_on_hub
+    from ouzel.hub.remote_headers import fetch_stubs
 
-    def read(self, offset: int, length: int) -> bytes:
-        if offset + length > self._saved_bytes:
-            ahead = min(self._saved_bytes, _MOST_AHEAD_BYTES)
-            stop = max(offset + length, self._saved_bytes + ahead, self._first_bytes)
-            self._extend(min(stop, self.size))
-        return LocalFile(self._path).read(offset, length)
-
-    def _extend(self, stop: int) -> None:
-        with self._path.open("ab") as saved:
-            saved.writelines(self._file.chunks(self._saved_bytes, stop))
-            saved.flush()
-            drop_from_page_cache(saved.fileno())
-        self._saved_bytes = stop
+    with tempfile.TemporaryDirectory(prefix="ouzel-") as folder:
+        with explaining_failures(found.repository, Path(folder).parent, "TMPDIR"):
+            remote = waiting_out_limits(lambda: find_on_hub(found))
+            stubs = waiting_out_limits(lambda: fetch_stubs(remote, Path(folder)))
+        yield ModelHeaders(os.fspath(model), remote.missing_bytes(), stubs)

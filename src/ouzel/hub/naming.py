@@ -40,6 +40,6 @@ def interpret(model: str | os.PathLike[str]) -> Path | HubId:
 
 
 def public_name(model: str, path: Path) -> str:
-    """An id is its own name. A path gives only its last part, as the rest is no client's affair."""
+    """The name that clients see: an id as it is, and of a path only the last part."""
     is_id = path != expand_home(model)
     return model if is_id else GGUF_ENDING.sub("", path.absolute().name) or path.name

@@ -13,15 +13,15 @@ class Download:
     free_bytes: int
 
 
-# Gets the bytes that are saved so far, and what is going on if it is not fetching.
+# A progress callback. It gets the bytes saved so far, and any activity other than fetching.
 Report = Callable[[int, str], None]
-# Entered before the first byte of weights, and only if some are missing. It may raise to decline.
+# A context around a download, entered only if bytes are missing. It may raise to decline.
 Watch = Callable[[Download], AbstractContextManager[Report]]
 
 
 @contextmanager
 def plain_bar(download: Download) -> Iterator[Report]:
-    """The client's own kind of bar, which `HF_HUB_DISABLE_PROGRESS_BARS` turns off."""
+    """The hub client's progress bar, which `HF_HUB_DISABLE_PROGRESS_BARS` turns off."""
     from huggingface_hub.utils.tqdm import tqdm
 
     total, saved = download.total_bytes, download.total_bytes - download.missing_bytes

@@ -20,7 +20,7 @@ _LONGEST_WAIT_SECONDS = 3600
 _Result = TypeVar("_Result")
 
 
-def patiently(step: Callable[[], _Result]) -> _Result:
+def waiting_out_limits(step: Callable[[], _Result]) -> _Result:
     """Run `step`, and again after each reset of a rate limit that stops it.
 
     The caller's thread waits, and not those of a pool, so that Ctrl-C ends the wait at once.

@@ -9,7 +9,6 @@ import huggingface_hub
 from huggingface_hub.hf_api import RepoSibling
 
 from ouzel.errors import ModelError, quote
-from ouzel.formats import LocalFile, Source
 from ouzel.hub.cache import repository_folder
 from ouzel.hub.ids import HubId
 from ouzel.hub.remote_file import HASH, RemoteFile
@@ -21,13 +20,13 @@ _TIMEOUT_SECONDS = 30
 
 @dataclass(frozen=True)
 class RemoteModel:
-    """The files are those of one commit, so an upload in the meantime cannot mix two versions."""
+    """A model's files at one commit, so that an upload in the meantime cannot mix two versions."""
 
     repository: str
     commit: str
     files: list[RemoteFile]  # weights come last
     entry: str  # what to open: a GGUF model's first part, or "" for the folder
-    gguf_entries: list[str]  # those of all the GGUF models in the commit
+    gguf_entries: list[str]  # the first part of every GGUF model in the commit
 
     @property
     def snapshot(self) -> Path:
@@ -51,17 +50,13 @@ def find_on_hub(wanted: HubId) -> RemoteModel:
     def describe(name: str) -> RemoteFile:
         return _describe(repository, commit, listing[name])
 
-    selection = select(repository, wanted.tag, listing, lambda name: nearest(describe(name)))
+    selection = select(repository, wanted.tag, listing, lambda name: describe(name).nearest_copy())
     if absent := [name for name in selection.files if name not in listing]:
         raise ModelError(f"{repository} lacks its file {quote(absent[0])}; give another repository")
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
         files = list(pool.map(describe, selection.files))
     entries = [parts[0] for parts in gguf_models(listing).values()]
     return RemoteModel(repository, commit, files, selection.entry, entries)
-
-
-def nearest(file: RemoteFile) -> Source:
-    return LocalFile(file.cached_path) if file.is_cached() else file
 
 
 def _describe(repository: str, commit: str, listed: RepoSibling) -> RemoteFile:

@@ -11,6 +11,7 @@ import huggingface_hub
 from huggingface_hub import constants, errors
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
+from ouzel.formats import LocalFile, Source
 from ouzel.hub.cache import partial_folder, repository_folder
 from ouzel.hub.rate_limits import reset_seconds
 
@@ -27,7 +28,7 @@ class RangeIgnoredError(Exception):
 
 @dataclass(frozen=True)
 class RemoteFile:
-    """It is a `Source` too, at a request for each read."""
+    """A file at one commit. It is also a `Source`, which makes a request for each read."""
 
     repository: str
     commit: str
@@ -59,8 +60,11 @@ class RemoteFile:
     def is_cached(self) -> bool:
         return _size(self.cached_path) == self.size
 
+    def nearest_copy(self) -> Source:
+        return LocalFile(self.cached_path) if self.is_cached() else self
+
     def saved_bytes(self) -> int:
-        """How much of it need not be fetched."""
+        """Bytes of the file that are in the cache, whole or as a partial download."""
         if self.is_cached():
             return self.size
         saved = _size(self.partial_path) or 0
@@ -70,7 +74,7 @@ class RemoteFile:
         return b"".join(self.chunks(offset, offset + length))
 
     def chunks(self, start: int, stop: int) -> Iterator[bytes]:
-        """Exactly these bytes. A connection that breaks is made again, and goes on from there."""
+        """Stream a byte range. A connection that breaks is made again, and resumes."""
         pauses = iter(RETRY_SECONDS)
         while start < stop:
             try:
@@ -84,7 +88,7 @@ class RemoteFile:
                 time.sleep(seconds)
 
     def _request(self, start: int, stop: int) -> Iterator[bytes]:
-        """The bytes from `start` on that one answer brings."""
+        """Stream as much of a byte range as one HTTP response brings."""
         asked_stop = min(stop, start + _REQUEST_BYTES)
         url = huggingface_hub.hf_hub_url(self.repository, self.file_name, revision=self.commit)
         headers = build_hf_headers(library_name="ouzel")

@@ -60,7 +60,7 @@ class Removal:
 
 
 def plan_removal(name: str) -> Removal:
-    """A tag stands for that quantization in every version, and a bare id for the repository."""
+    """List what to remove: a tag's quantization in every version, or a bare id's repository."""
     if program := program_of(name):
         raise ModelError(f"{name} is not in the Hugging Face cache; remove it with {program}")
     if not (model := parse_id(name)):
@@ -107,19 +107,19 @@ def _hold_downloads(repository: str, locks: ExitStack) -> None:
 
 
 def _target(path: Path) -> Path:
-    """One step only: a blob can be a link itself, to a file that other repositories share."""
+    """Follow one link only: a blob can itself link to a file that other repositories share."""
     target = path.parent / path.readlink() if path.is_symlink() else path
     return Path(os.path.normpath(target))
 
 
 def _files_under(folders: Iterable[Path]) -> list[Path]:
-    """Links are not followed. Blobs come last."""
+    """All files and links under some folders, with blobs last. Links are not followed."""
     paths = (path for folder in folders for path in folder.rglob("*"))
     return sorted((path for path in paths if path.is_symlink() or path.is_file()), reverse=True)
 
 
 def _release(shared_blobs: set[Path]) -> None:
-    """The client counts who uses each shared file, and deletes it with its last link."""
+    """Remove blobs through the hub's client, which deletes a shared file with its last link."""
     from huggingface_hub import DeleteCacheStrategy
 
     none: frozenset[Path] = frozenset()

@@ -36,7 +36,7 @@ def complete_part(file: RemoteFile, report: Report) -> None:
 
 
 def _fetch_from(start: int, file: RemoteFile, report: Report) -> bool:
-    """Whether the file is right afterwards."""
+    """Fetch the file from `start` on, and return whether all of it then matches its hash."""
     with file.partial_path.open("ab") as part:
         part.truncate(start)
         digest = _hash_start(file, start, report)

@@ -1,4 +1,4 @@
-"""One file's way into the cache: under the cache's lock, through a part that outlives a kill."""
+"""Saving one file in the cache: under the cache's lock, by way of a resumable partial file."""
 
 import os
 import shutil
@@ -24,7 +24,7 @@ def save(file: RemoteFile, report: Report) -> None:
     with _locked(file, report):
         if not file.is_cached():
             complete_part(file, report)
-            _admit(file)
+            _move_into_cache(file)
         if not file.snapshot_path.exists():
             _link(file)
         _drop_leftovers(file)
@@ -32,7 +32,7 @@ def save(file: RemoteFile, report: Report) -> None:
 
 
 def drop_outdated_parts(file: RemoteFile) -> None:
-    """Those of the file's earlier versions, which can never be completed."""
+    """Remove partial downloads of the file's earlier versions, which can never be completed."""
     for folder in subfolders(partial_folder(file.repository)):
         if folder.name != file.digest and (folder / file.file_name).exists():
             shutil.rmtree(folder, ignore_errors=True)
@@ -51,7 +51,7 @@ def _locked(file: RemoteFile, report: Report) -> ExitStack:
             return stack
 
 
-def _admit(file: RemoteFile) -> None:
+def _move_into_cache(file: RemoteFile) -> None:
     file.snapshot_path.unlink(missing_ok=True)  # it has the wrong size, or leads nowhere
     target = file.blob_path if _has_links() else file.snapshot_path
     target.parent.mkdir(parents=True, exist_ok=True)

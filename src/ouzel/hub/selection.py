@@ -88,7 +88,10 @@ def _select_gguf(repository: str, tag: str | None, models: dict[str, list[str]])
 
 
 def _stays_inside(name: str) -> bool:
-    """On any system: Windows takes a colon for a drive, and drops a part's last dots and spaces."""
+    """Whether a name stays inside its folder on any system.
+
+    Windows takes a colon for a drive, and drops the dots and spaces that end a part.
+    """
     if not name.isprintable() or "\\" in name or ":" in name:
         return False
     return all(part.strip(". ") for part in name.split("/"))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class StoredModel:
-    name: str  # by which every command takes it
+    name: str  # which every command accepts
     source: str  # "Hugging Face", or the program that downloaded it
     path: Path
     size_bytes: int
@@ -17,7 +17,7 @@ class StoredModel:
 
 
 def total_bytes(paths: Iterable[Path]) -> int:
-    """A file that several links lead to counts once, and one that is missing not at all."""
+    """Add up the sizes of the files that exist. One that several links lead to counts once."""
     sizes = {}
     for path in paths:
         with suppress(OSError, RuntimeError):  # the latter for a loop of links

@@ -1,4 +1,4 @@
-"""Files of which only the start is here, standing in for the whole."""
+"""Stand-ins for remote files of which only the header has been fetched."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

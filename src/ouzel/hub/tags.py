@@ -40,7 +40,7 @@ def weight_type(name: str) -> str:
 
 
 def _plainest(stems: list[str]) -> list[str]:
-    """The one to which all the others add words, as `X-Q8_0-MTP` does to `X-Q8_0`; else all."""
+    """The stem that all the others extend, as `X-Q8_0-MTP` extends `X-Q8_0`; or else all."""
     words = {stem: set(_WORD.findall(stem.upper())) for stem in stems}
     plain = [s for s in stems if all(words[s] < words[other] for other in stems if other != s)]
     return plain or stems

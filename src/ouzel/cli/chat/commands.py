@@ -23,7 +23,7 @@ _COMMAND = re.compile(r"(/[A-Za-z?]+)(?:[ \t](.*))?")
 
 
 def split_command(text: str) -> tuple[str, str] | None:
-    """A name and an argument. `/usr/bin is what?` and several lines are messages."""
+    """A command's name and argument, or None for a message, such as `/usr/bin is what?`."""
     if not (match := _COMMAND.fullmatch(text)):
         return None
     return _ALIASES.get(match[1], match[1]), (match[2] or "").strip()

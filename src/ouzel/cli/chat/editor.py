@@ -57,7 +57,7 @@ class Editor:
 
 
 class PlainEditor:
-    """For a terminal that cannot move its cursor."""
+    """An editor for a terminal that cannot move its cursor."""
 
     def read(self) -> str:
         text = input("> ")
@@ -66,10 +66,10 @@ class PlainEditor:
         return text
 
     def remember(self, messages: Iterable[str]) -> None:
-        """It has no history."""
+        """This editor keeps no history."""
 
 
-def rehearse() -> None:
+def warm_up_editor() -> None:
     """Take one message from a terminal of our own, so that all the code for that is loaded."""
     output = Vt100_Output(io.StringIO(), lambda: Size(24, 80), term="xterm", enable_cpr=False)
     with create_pipe_input() as keys, create_app_session(keys, output):

@@ -12,7 +12,7 @@ from ouzel.formats.source import expand_home
 
 
 def typed_path(name: str) -> Path:
-    """Spaces need no quotes, but a file that is dragged into a terminal comes with them."""
+    """The path that a user typed, without the quotes that dragging a file to a terminal adds."""
     if len(name) > 2 and name[0] == name[-1] and name[0] in "'\"":
         name = name[1:-1]
     if not name.isprintable():
@@ -21,7 +21,7 @@ def typed_path(name: str) -> Path:
 
 
 class Saver:
-    """Saves one conversation. Only a file that is as this left it is replaced without asking."""
+    """Saves one conversation. It asks before replacing any file but its own, unchanged."""
 
     def __init__(self, path: Path | None = None) -> None:
         self._path = path  # for a `/save` without a name
@@ -41,7 +41,7 @@ class Saver:
 
 
 def _identity(path: Path) -> tuple[int, ...] | None:
-    """None where there is no file. Writing then says what else is wrong."""
+    """A file's size, time and inode, or None if there is no file to replace."""
     with suppress(OSError):
         if path.is_file():
             status = path.stat()

@@ -41,7 +41,7 @@ def highlight(code: str, language: str) -> Iterator[Text]:
 
 
 def highlight_quickly(lines: list[str], language: str) -> Iterator[Text]:
-    """Each line alone, so only the last is new work. A string of several lines comes out wrong."""
+    """Highlight line by line, so that only the last is new work. Multiline strings are wrong."""
     yield from (_remembered(line, language) for line in lines[:-1])
     yield from highlight(lines[-1] + "\n", language)
 
@@ -53,7 +53,7 @@ def _remembered(line: str, language: str) -> Text:
 
 @cache
 def _lexers() -> dict[str, Lexer]:
-    """All at once, by every name that a code block may give them."""
+    """Every lexer, loaded at once, by each name that a code block may give it."""
     return {alias: lexer for lexer in map(get_lexer_by_name, _LANGUAGES) for alias in lexer.aliases}
 
 

@@ -10,7 +10,7 @@ _MARK_PASTES, _UNMARK_PASTES = "\x1b[?2004h", "\x1b[?2004l"
 
 @contextmanager
 def deferring_ctrl_c() -> Iterator[None]:
-    """A frame that was cut short would leave the cursor at an unknown row."""
+    """Delay Ctrl-C until the block ends: half a frame would leave the cursor at an unknown row."""
     presses = []
     handler = signal.signal(signal.SIGINT, lambda *_: presses.append(True))
     try:

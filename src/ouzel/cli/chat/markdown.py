@@ -30,7 +30,7 @@ _parser = Parser().disable("inline")
 
 
 def finished_length(source: str) -> int:
-    """How much of the start no later text can change: all before the last block or list item."""
+    """The length of the start that no later text can change: up to the last block or list item."""
     lines = source.split("\n")[:-1]  # an unfinished line may yet turn out to be anything
     starts = [
         token.map[0]
@@ -44,7 +44,7 @@ def finished_length(source: str) -> int:
 
 
 def markdown_rows(console: Console, source: str, tail: int = 0) -> Iterator[Text]:
-    """With a `tail`, only so many of the last rows have to be right, which bounds the work."""
+    """Lay out Markdown. With `tail`, only so many last rows must be right, which bounds work."""
     tokens = _parser.parse(source)
     kept = "".join(token.info + token.content for token in tokens)
     if len(_NOT_WORDS.sub("", kept)) < len(_NOT_WORDS.sub("", source)):  # the parser dropped some
@@ -59,7 +59,7 @@ def wrapped(console: Console, text: Text, width: int) -> Iterator[Text]:
 
 
 def ending(text: str, length: int) -> str:
-    """At least so much of it, or all for 0. The start seldom moves, since that wraps it anew."""
+    """At least the last `length` characters, or all for 0. The cut seldom moves, as it rewraps."""
     return text[max(0, len(text) // length - 1) * length :] if length else text
 
 

@@ -21,11 +21,11 @@ class Screen:
 
     @property
     def draft_height(self) -> int:
-        """The cursor cannot go back to a row that has scrolled away."""
+        """The most rows of a draft: the cursor cannot go back to one that has scrolled away."""
         return max(1, self._console.height - 2)
 
     def show(self, finished: Iterable[Text], draft: Iterable[Text]) -> None:
-        """Replace the last draft. Of the new one, only the end may fit."""
+        """Print `finished` for good, and replace the last draft by as much of `draft` as fits."""
         width, height = self._console.width, self.draft_height
         folded = chain.from_iterable(_folded(row, width) for row in deque(draft, height))
         rows = [self._encode(row) for row in deque(folded, height)]

@@ -14,7 +14,7 @@ from ouzel.api import Model
 from ouzel.cli import display
 from ouzel.cli.chat.commands import COMMANDS, escaped, split_command, unescaped
 from ouzel.cli.chat.conversation import Conversation, Message
-from ouzel.cli.chat.editor import KEYS, Editor, PlainEditor, rehearse
+from ouzel.cli.chat.editor import KEYS, Editor, PlainEditor, warm_up_editor
 from ouzel.cli.chat.files import Saver, typed_path
 from ouzel.cli.chat.keyboard import holding_keys
 from ouzel.cli.chat.markdown import markdown_rows
@@ -31,7 +31,7 @@ _RECALLED_CHARACTERS = 4000  # of a message that `/load` shows
 def warm_up() -> None:
     """Load now whatever typing and drawing would load later."""
     if can_redraw(Console()):
-        rehearse()
+        warm_up_editor()
         console = Console(file=io.StringIO())
         Screen(console).show(markdown_rows(console, _SAMPLE), [])
 

@@ -62,7 +62,7 @@ class Stream:
         self.end()
 
     def end(self) -> None:
-        """It leaves an empty row below the text."""
+        """Print the rest of the text for good, with an empty row below it."""
         if self._open:
             with deferring_ctrl_c():
                 source, self._open = self._open.rstrip(), ""

@@ -41,7 +41,7 @@ class Drive(Finding):
     model_bytes: int | None  # if the path is a model, whose own files were read
     bytes_per_second: float | None = None
     is_direct: bool | None = None
-    error: str | None = None  # why those two are unknown
+    error: str | None = None  # why the speed and `is_direct` are unknown
 
     def describe(self) -> Iterator[str]:
         model = f", a model of {format_size(self.model_bytes)}" if self.model_bytes else ""
@@ -115,7 +115,7 @@ def _existing(given: str) -> Path:
 
 
 def _model_files(path: Path) -> list[Path]:
-    """None, if the path is a folder that is not one model."""
+    """A model's weight files. A folder that is not one model has none."""
     from ouzel.diagnostics.bandwidth import weight_files
 
     try:

@@ -14,7 +14,7 @@ class Finding(ABC):
         """The facts, in a few short lines."""
 
     def advise(self) -> Iterator[str]:
-        """Each piece is what is wrong, and what to do about it."""
+        """Pieces of advice, each saying what is wrong and what to do about it."""
         return iter(())
 
     @property

@@ -13,14 +13,14 @@ from ouzel.diagnostics.doctor.kernels import Verdict, check_gpu_kernels
 from ouzel.errors import OuzelError
 from ouzel.sizes import format_size
 
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 _QUERY = ("--query-gpu=name,memory.total,driver_version", "--format=csv,noheader")
 _SLOW_LINK_BYTES_PER_SECOND = 5e9  # four lanes of PCIe 3.0 give less, and eight give more
 
 
 @dataclass(frozen=True, kw_only=True)
 class Card:
-    """The one that Ouzel takes."""
+    """The GPU that Ouzel would compute on. Its link is PCIe."""
 
     name: str
     compute_capability: str
@@ -34,7 +34,7 @@ class Card:
 class Gpus(Finding):
     devices: list[str]
     is_used: bool = False
-    reason: str | None = None  # why not
+    reason: str | None = None  # why no GPU is used
     card: Card | None = None
     kernels: Verdict | None = None
 
@@ -90,7 +90,7 @@ def _measure_card() -> Card:
     from ouzel.backends.cuda import find_gpu
 
     gpu = find_gpu()
-    free_bytes = min(gpu.total_bytes, gpu.held_bytes() + gpu.free_bytes)  # once we have left
+    free_bytes = min(gpu.total_bytes, gpu.held_bytes() + gpu.free_bytes)  # without our own context
     link, memory = gpu.bandwidths()
     return Card(
         name=gpu.name,
@@ -108,7 +108,7 @@ def _list_devices() -> list[str]:
     if not (tool := shutil.which("nvidia-smi")):
         return []
     answer = subprocess.run(
-        [tool, *_QUERY], capture_output=True, errors="replace", timeout=_PATIENCE_SECONDS
+        [tool, *_QUERY], capture_output=True, errors="replace", timeout=_TIMEOUT_SECONDS
     )
     if answer.returncode:
         cause = (answer.stdout + answer.stderr).strip().partition("\n")[0] or "no message"

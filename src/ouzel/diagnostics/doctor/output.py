@@ -13,7 +13,7 @@ _WIDTH, _HEADING_WIDTH = 80, 10
 
 
 def format_block(report: Report) -> str:
-    """Fenced, so that Markdown keeps its columns."""
+    """The report as text, in a code fence so that Markdown keeps its columns."""
     lines = []
     for heading, finding in report.findings.items():
         for index, fact in enumerate(finding.describe()):
@@ -54,7 +54,7 @@ def _without_home(value: Any) -> Any:
 
 
 def _spellings_of_home() -> list[str]:
-    """As it is set, with its links followed, and as an exception quotes it. The longest first."""
+    """The home folder as it is set, with links followed, and as `repr` quotes it; longest first."""
     home = os.path.expanduser("~")  # noqa: PTH111 (pathlib raises where there is none)
     paths = {path.rstrip("/\\") for path in (home, os.path.realpath(home))} - {""}
     return sorted(paths | {repr(path)[1:-1] for path in paths}, key=len, reverse=True)

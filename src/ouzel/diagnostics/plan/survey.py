@@ -21,7 +21,7 @@ from ouzel.engine import Settings
 from ouzel.engine.devices import gpu_budget_of, on_best_device
 from ouzel.engine.opening import Prepared, default_budget, prepare
 from ouzel.errors import BudgetError
-from ouzel.hub import Outline, cache_folder
+from ouzel.hub import ModelHeaders, cache_folder
 from ouzel.memory import SMALLEST_CONTEXT, GpuPlan, Plan, make_plan
 from ouzel.memory.limits import available_bytes
 from ouzel.memory.process import peak_resident_bytes
@@ -34,7 +34,7 @@ _DRIFT_BYTES = 3 << 20  # by which the heap of another process, with the same wo
 _log = logging.getLogger("ouzel")
 
 
-def survey(outline: Outline, settings: Settings, modules: Sequence[str] = ()) -> Outlook:
+def survey(outline: ModelHeaders, settings: Settings, modules: Sequence[str] = ()) -> Outlook:
     """`modules` are those that the running process would hold besides the engine's."""
     with Child(_Surveyor, outline, settings, modules) as surveyor:
         _log.info("timing this machine's drive and processor")
@@ -42,7 +42,7 @@ def survey(outline: Outline, settings: Settings, modules: Sequence[str] = ()) ->
 
 
 class _Surveyor:
-    def __init__(self, outline: Outline, settings: Settings, modules: Sequence[str]) -> None:
+    def __init__(self, outline: ModelHeaders, settings: Settings, modules: Sequence[str]) -> None:
         for name in modules:
             import_module(name)
         self._outline, self._settings = outline, settings

@@ -20,7 +20,7 @@ def program_models() -> Iterator[StoredModel]:
 
 
 def program_of(name: str) -> str | None:
-    """Whose model a name like `ollama:gemma4:26b` is."""
+    """The program that a name like `ollama:gemma4:26b` refers to, if any."""
     program = _PROGRAMS.get(_prefix(name))
     return str(program.SOURCE) if program else None
 

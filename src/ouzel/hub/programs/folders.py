@@ -19,7 +19,7 @@ def home() -> Path:
 
 
 def models_under(root: Path, prefix: str, source: str) -> Iterator[StoredModel]:
-    """Each goes by its own name, or where two share that, by its path from `root`."""
+    """The models under `root`, each by its own name, or by its path where two share a name."""
     found = list(_walk(root, _DEPTH))
     uses = Counter(stem.name.lower() for stem, _, _ in found)
     for stem, path, files in found:

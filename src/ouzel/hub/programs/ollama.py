@@ -42,7 +42,7 @@ def models() -> Iterator[StoredModel]:
 
 
 def _describe(root: Path, manifest: Path) -> StoredModel | None:
-    """Where the weights are not one GGUF file, the path is the manifest's."""
+    """A manifest's model. If its weights are not one GGUF file, its path is the manifest's."""
     host, namespace, model, tag = manifest.parts[-4:]
     name = f"{host}/{namespace}/{model}:{tag}"
     name = name.removeprefix("registry.ollama.ai/").removeprefix("library/")
@@ -58,7 +58,7 @@ def _describe(root: Path, manifest: Path) -> StoredModel | None:
 
 
 def _layers(manifest: Path) -> list[tuple[str, str]]:
-    """Each one's kind and digest. A damaged manifest has none."""
+    """Each layer's media type and digest. A damaged manifest has none."""
     try:
         layers = read_json(LocalFile(manifest))["layers"]
         pairs = [(str(layer["mediaType"]), layer["digest"]) for layer in layers]

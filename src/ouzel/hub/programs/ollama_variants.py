@@ -10,9 +10,9 @@ from ouzel.hub.programs.ollama import PREFIX
 
 _BLOB = re.compile("sha256-[0-9a-f]{64}")
 _OWN_ARCHITECTURES = ("glm4moelite", "gptoss")
-_OWN_TENSOR = re.compile(r"(v|a|mm|mtp)\.|blk\.\d+\.ssm_dt$")  # towers, and a bias with no suffix
+_OWN_TENSOR = re.compile(r"(v|a|mm|mtp)\.|blk\.\d+\.ssm_dt$")  # encoders, and a bias with no suffix
 _ROPE_SECTIONS = 4
-# By architecture and layers.
+# The short name of a build that runs, by architecture and number of layers.
 _SAME_SHAPE = {
     ("gemma4", 30): "gemma4-26b",
     ("gemma4", 60): "gemma4-31b",
@@ -27,7 +27,7 @@ _SAME_SHAPE = {
 
 
 def refuse_ollama_variant(path: Path, name: str) -> None:
-    """Anything but a blob in Ollama's dialect, or a manifest that stands for several, passes."""
+    """Refuse a GGUF blob that Ollama converted itself, or a model made of several blobs."""
     if _BLOB.fullmatch(path.name):
         checkpoint = open_checkpoint(path)
         if _is_variant(checkpoint):

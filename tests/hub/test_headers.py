@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 
 from ouzel.chat.loading import load_tokenizer
 from ouzel.formats import open_checkpoint, read_floats, read_text
-from ouzel.hub import cache_folder, locate, outline
+from ouzel.hub import cache_folder, locate, model_headers
 from tests import tiny
 from tests.formats.files import write_gguf, write_safetensors
 from tests.hub.mock import refusal
@@ -68,12 +68,12 @@ WRITERS = {
 
 @pytest.mark.parametrize("kind", WRITERS)
 @pytest.mark.parametrize("lists_hashes", [True, False])
-def test_an_outline_has_the_tensors_of_the_real_files(hub, folder, kind, lists_hashes):
+def test_the_headers_have_the_tensors_of_the_real_files(hub, folder, kind, lists_hashes):
     WRITERS[kind](folder)
     hub.publish_folder(folder)
     hub.lists_hashes = lists_hashes
     real = open_checkpoint(folder)
-    with outline("org/tiny") as found:
+    with model_headers("org/tiny") as found:
         assert (found.name, found.path) == ("org/tiny", None)
         assert found.download_bytes == sum(map(len, hub.files.values()))
         assert places(found.open()) == places(real)
@@ -87,7 +87,7 @@ def test_only_the_header_is_fetched_and_nothing_is_left(hub, folder, tmp_path, m
     hub.publish_folder(folder)
     (tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
-    with outline("org/tiny:Q4_0") as found:
+    with model_headers("org/tiny:Q4_0") as found:
         checkpoint = found.open()
         assert list(checkpoint.metadata["words"]) == list(open_checkpoint(path).metadata["words"])
         assert 0.5 < read_floats(checkpoint.tensors["norm"]).min() < 2
@@ -100,7 +100,7 @@ def test_a_folders_template_comes_whole(hub, folder):
     write_safetensors(folder)
     (folder / "chat_template.jinja").write_text("x" * 100_000)
     hub.publish_folder(folder)
-    with outline("org/tiny") as found:
+    with model_headers("org/tiny") as found:
         assert read_text(found.open().companions["chat_template.jinja"]) == "x" * 100_000
 
 
@@ -115,7 +115,7 @@ def test_another_process_records_the_model_without_the_client(hub, folder):
         "ids = load_tokenizer(checkpoint).encode('x'); "
         "print(len(ids), 'huggingface_hub.hf_api' in sys.modules)"
     )
-    with outline("org/tiny") as found:
+    with model_headers("org/tiny") as found:
         output = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(found))
     assert output.split() == [b"1", b"False"]
 
@@ -125,13 +125,13 @@ def test_a_model_that_is_here_needs_no_request(hub, folder):
     hub.publish_folder(folder)
     path = locate("org/tiny")
     hub.forget()
-    with outline("org/tiny") as found:
+    with model_headers("org/tiny") as found:
         assert (found.path, found.download_bytes, hub.requests) == (path, 0, [])
         assert found.open().name == str(path)
 
 
 def enter(model):
-    with outline(model):
+    with model_headers(model):
         pass
 
 
@@ -153,8 +153,8 @@ def test_a_damaged_header_goes_by_its_name_on_the_hub(hub):
     assert refusal("org/tiny", enter).startswith("org/tiny/m-Q4_0.gguf is not a GGUF file")
 
 
-def test_an_outline_has_kimis_tokenizer(hub, folder):
+def test_the_headers_have_kimis_tokenizer(hub, folder):
     real = load_tokenizer(write_kimi(folder))
     hub.publish_folder(folder)
-    with outline("org/tiny") as found:
+    with model_headers("org/tiny") as found:
         assert load_tokenizer(found.open()).encode("水獺 otter") == real.encode("水獺 otter")
