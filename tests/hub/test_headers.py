@@ -110,7 +110,7 @@ def test_another_process_records_the_model_without_the_client(hub, folder):
     hub.publish_folder(folder)
     script = (
         "import pickle, sys; from ouzel.models import record_model; "
-        "from ouzel.chat import load_tokenizer; "
+        "from ouzel.chat.loading import load_tokenizer; "
         "checkpoint = pickle.load(sys.stdin.buffer).open(); record_model(checkpoint); "
         "ids = load_tokenizer(checkpoint).encode('x'); "
         "print(len(ids), 'huggingface_hub.hf_api' in sys.modules)"
