@@ -11,7 +11,7 @@ import numpy as np
 
 import ouzel
 from benchmarks import granite, targets
-from ouzel.diagnostics.bench.child import Child
+from ouzel.child import Child
 from ouzel.diagnostics.bench.workload import SAMPLING
 from ouzel.models import registry
 

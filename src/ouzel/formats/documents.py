@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from typing import Any
 
+from ouzel import text_files
 from ouzel.errors import quote
 from ouzel.formats.problems import damaged, refuse_placeholder
 from ouzel.formats.source import Source
@@ -21,7 +22,7 @@ def read_bytes(source: Source, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
 
 
 def read_text(source: Source, max_bytes: int = MAX_TEXT_BYTES) -> str:
-    """Read a whole UTF-8 file, without its byte order mark."""
+    """Read a whole text file, without its byte order mark."""
     return decode_text(source, read_bytes(source, max_bytes))
 
 
@@ -31,8 +32,9 @@ def read_json(source: Source, max_bytes: int = MAX_TEXT_BYTES) -> dict[str, Any]
 
 
 def decode_text(source: Source, data: bytes) -> str:
+    """Decode bytes that came from `source`."""
     try:
-        return data.decode("utf-8-sig")
+        return text_files.decode_text(data)
     except UnicodeDecodeError:
         raise damaged(source, "its text is not UTF-8") from None
 

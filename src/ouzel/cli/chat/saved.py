@@ -4,16 +4,15 @@ import json
 import os
 import re
 import shutil
-import stat
-import tempfile
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ouzel.atomic import replacing
 from ouzel.cli.chat.conversation import Message
-from ouzel.cli.reading import decode_text
 from ouzel.errors import RequestError
+from ouzel.text_files import read_text_file
 from ouzel.tokenizer.tokenizer import valid_unicode
 
 # A file is read within the room that the budget keeps for work on text.
@@ -26,15 +25,13 @@ _REMEDY = "give a file from /save or from the web page's export"
 
 
 def write_chat(path: Path, messages: list[Message]) -> None:
-    """Afterwards the file is whole, or as it was. A new one is for its owner's eyes only."""
+    """Write a chat atomically. A new file is private, and one that exists keeps its mode."""
     document = {"format": _FORMAT, "version": _VERSION, "messages": messages}
     try:
         target = Path(os.path.realpath(path))  # a link stays a link
         if target.exists() and not target.is_file():
             raise RequestError(f"{path} is not a regular file; give another name")
-        with tempfile.TemporaryDirectory(prefix=".ouzel-", dir=target.parent) as folder:
-            draft = Path(folder, "draft")
-            draft.touch(0o600)
+        with replacing(target) as draft:
             # For half of a surrogate pair, Python's escape is JSON's too.
             with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
                 json.dump(document, file, ensure_ascii=False, indent=2)
@@ -42,7 +39,6 @@ def write_chat(path: Path, messages: list[Message]) -> None:
                 os.fsync(file.fileno())
             with suppress(OSError):
                 shutil.copymode(target, draft)
-            draft.replace(target)
     except OSError as error:
         raise RequestError(f"cannot write {path}: {error.strerror}; try another place") from None
 
@@ -60,16 +56,10 @@ def read_chat(path: Path) -> list[Message]:
 
 
 def _read(path: Path) -> str:
-    try:
-        if not stat.S_ISREG(path.stat().st_mode):  # a pipe might never end
-            raise RequestError(f"{path} is not a regular file; {_REMEDY}")
-        with path.open("rb") as file:
-            data = file.read(LARGEST_BYTES + 1)
-    except OSError as error:
-        raise RequestError(f"cannot read {path}: {error.strerror}; check the name") from None
-    if len(data) > LARGEST_BYTES:
-        raise RequestError(f"{path} is over {LARGEST_BYTES >> 20} MiB; remove its early messages")
-    return decode_text(data, str(path))
+    if os.path.exists(path) and not path.is_file():  # noqa: PTH110 (pathlib may raise)
+        raise RequestError(f"{path} is not a regular file; {_REMEDY}")  # a pipe might never end
+    remedy = "remove its early messages"
+    return read_text_file(path, option="the name", max_bytes=LARGEST_BYTES, remedy=remedy)
 
 
 def _parse(text: str, path: Path) -> Any:

@@ -9,16 +9,16 @@ from importlib import import_module
 from pathlib import Path
 
 from ouzel.backends.cuda import find_gpu
+from ouzel.child import Child
 from ouzel.diagnostics.bandwidth import disk_bandwidth, file_to_measure, nearest_folder
 from ouzel.diagnostics.bench.budgets import choose_budgets
-from ouzel.diagnostics.bench.child import Child
 from ouzel.diagnostics.bench.probe import probe_disk
 from ouzel.diagnostics.microbenchmarks import time_arithmetic, time_misses
 from ouzel.diagnostics.plan.estimator import Estimator
 from ouzel.diagnostics.plan.gpu_estimator import GpuEstimator
 from ouzel.diagnostics.plan.results import Outlook
 from ouzel.errors import BudgetError
-from ouzel.hub import Outline, cache_folder
+from ouzel.hub import ModelHeaders, cache_folder
 from ouzel.llm.config import EngineConfig
 from ouzel.llm.devices import on_best_device
 from ouzel.llm.loading import Prepared, default_budget, mirrors_of, prepare
@@ -34,18 +34,18 @@ _DRIFT_BYTES = 3 << 20  # by which the heap of another process, with the same wo
 _log = logging.getLogger("ouzel")
 
 
-def survey(outline: Outline, config: EngineConfig, modules: Sequence[str] = ()) -> Outlook:
+def survey(headers: ModelHeaders, config: EngineConfig, modules: Sequence[str] = ()) -> Outlook:
     """`modules` are those that the running process would hold besides the engine's."""
-    with Child(_Surveyor, outline, config, modules) as surveyor:
+    with Child(_Surveyor, headers, config, modules) as surveyor:
         _log.info("timing this machine's drive and processor")
         return surveyor.call(_Surveyor.outlook)
 
 
 class _Surveyor:
-    def __init__(self, outline: Outline, config: EngineConfig, modules: Sequence[str]) -> None:
+    def __init__(self, headers: ModelHeaders, config: EngineConfig, modules: Sequence[str]) -> None:
         for name in modules:
             import_module(name)
-        self._outline, self._config = outline, config
+        self._headers, self._config = headers, config
         self._callers_peak = peak_resident_bytes()
         self._model = on_best_device(config, self._prepare)
 
@@ -63,7 +63,7 @@ class _Surveyor:
 
     def _prepare(self, uses_gpu: bool) -> Prepared:
         config = replace(self._config, caller_bytes=_DRIFT_BYTES)
-        model = prepare(self._outline.open, config, uses_gpu, self._callers_peak)
+        model = prepare(self._headers.open, config, uses_gpu, self._callers_peak)
         # The headroom covers the drift already, so the longest context is the one that `run` gets.
         headroom_bytes = max(0, model.needs.headroom_bytes - _DRIFT_BYTES)
         model = replace(model, needs=replace(model.needs, headroom_bytes=headroom_bytes))
@@ -100,16 +100,16 @@ class _Surveyor:
     def _outlook(self, estimator: Estimator | GpuEstimator, weight_bytes: int) -> Outlook:
         """`weight_bytes` are those that RAM is wanted for."""
         model, inventory = self._model, self._model.needs.inventory
-        folder = nearest_folder(self._outline.path or cache_folder())
+        folder = nearest_folder(self._headers.path or cache_folder())
         others, plans = choose_budgets(self._smallest, weight_bytes, self._available), []
         for budget in sorted({self._smallest, self._budget, *others}):
             with suppress(BudgetError):  # pinned RAM takes a little of the GPU's budget
                 plans.append(self._plan(model, budget))
         return Outlook(
-            model=self._outline.name,
+            model=self._headers.name,
             trunk_bytes=inventory.trunk_bytes[-1],
             expert_bytes=inventory.expert_bytes,
-            download_bytes=self._outline.download_bytes,
+            download_bytes=self._headers.download_bytes,
             free_disk_bytes=shutil.disk_usage(folder).free,
             available_memory_bytes=self._available,
             disk_bytes_per_second=estimator.disk_bytes_per_second,
@@ -124,11 +124,11 @@ class _Surveyor:
     @contextmanager
     def _timed_drive(self) -> Iterator[tuple[float, Path | None]]:
         """Its speed, and a file that stands in for a model which is not on it yet."""
-        if path := self._outline.path:
+        if path := self._headers.path:
             yield probe_disk(path, mirrors_of(self._config), _DISK_PROBE_SECONDS), None
             return
         with file_to_measure(cache_folder(), _DISK_PROBE_SECONDS) as path:
-            seconds = min(_DISK_PROBE_SECONDS, self._outline.download_bytes / 1e9)
+            seconds = min(_DISK_PROBE_SECONDS, self._headers.download_bytes / 1e9)
             yield disk_bandwidth([path], seconds), path
 
     def _plan(self, model: Prepared, budget_bytes: int) -> Plan:
