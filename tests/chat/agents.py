@@ -2,7 +2,7 @@
 
 import json
 
-from ouzel.chat.tools import make_toolbox
+from ouzel.chat.tools import make_tool_config
 
 AWKWARD = {
     "untyped": {"description": "Anything"},
@@ -21,7 +21,7 @@ AWKWARD = {
     "description": {"type": "string", "description": "What for"},
 }
 NODE = {"properties": {"label": {"type": "string"}, "next": {"$ref": "#/$defs/node"}}}
-AWKWARD_TOOLS = make_toolbox(
+AWKWARD_TOOLS = make_tool_config(
     [
         {"name": "odd", "parameters": {"properties": AWKWARD, "$defs": {"node": NODE}}},
         {"name": "nothing"},
@@ -29,7 +29,7 @@ AWKWARD_TOOLS = make_toolbox(
 )
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 WEATHER = {"name": "weather", "description": "The weather now", "parameters": CITY}
-TOOLS, NO_TOOLS = make_toolbox([WEATHER]), make_toolbox(None)
+TOOLS, NO_TOOLS = make_tool_config([WEATHER]), make_tool_config(None)
 
 
 def turn(role, content, **more):
@@ -66,4 +66,4 @@ def long_session():
             calling(edit, content="Editing.", reasoning_content=prose * 5),
             result(str(step), code),
         ]
-    return messages, make_toolbox(tools)
+    return messages, make_tool_config(tools)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import jsonschema
@@ -10,7 +11,9 @@ import numpy as np
 import pytest
 import tokenizers
 
-from ouzel.chat.calls.parser import SYNTAXES, make_parser
+from ouzel.chat.calls.parser import make_parser
+from ouzel.chat.formats import all_formats
+from ouzel.chat.grammar.answers import write_grammar
 from ouzel.chat.grammar.constraint import Trie
 from ouzel.chat.loading import load_tokenizer
 from tests.tokenizer.files import write_folder
@@ -55,6 +58,23 @@ MARKERS = {
     ],
 }  # fmt: skip
 CUES = {"qwen3": "<args-json-object>", "deepseek-v3": "```json"}  # as their templates have them
+
+# A chat format for each style in which `outputs.py` writes calls.
+_FORMATS = {
+    "deepseek-v3": "deepseek-v3", "deepseek-v3.1": "deepseek-v3.1", "dsml": "deepseek-v4",
+    "gemma": "gemma4", "glm": "glm", "harmony": "gpt-oss", "json": "generic", "kimi": "kimi",
+    "qwen": "qwen3.5", "qwen-json": "qwen3",
+}  # fmt: skip
+SYNTAXES = {style: all_formats()[name].calls for style, name in _FORMATS.items()}
+
+
+def style_of(tokenizer):
+    return next(style for style, syntax in SYNTAXES.items() if syntax is tokenizer.format.calls)
+
+
+def grammar_for(tokenizer, prompt, tool_config, schema):
+    tool_config = replace(tool_config, has_schema=schema is not None)
+    return write_grammar(tokenizer, prompt, tool_config, schema)
 
 
 def slow_but(*quick, among=MARKERS):
@@ -112,8 +132,9 @@ class Parsed(NamedTuple):
     reasoning: str = ""
 
 
-def parse(tokenizer, ids, toolbox, prompt="", *, is_cut=False, has_schema=False):
-    parser = make_parser(tokenizer, encode(tokenizer, prompt), toolbox, has_schema=has_schema)
+def parse(tokenizer, ids, tool_config, prompt="", *, is_cut=False, has_schema=False):
+    tool_config = replace(tool_config, has_schema=has_schema)
+    parser = make_parser(tokenizer, encode(tokenizer, prompt), tool_config)
     parts = [*map(parser.push, ids), parser.flush(is_cut)]
     calls = [call for part in parts for call in part.calls]
     assert len({call.id for call in calls}) == len(calls)
@@ -131,7 +152,7 @@ class Walker:
 
     def __init__(self, tokenizer, trie):
         self._tokenizer, self._trie = tokenizer, trie
-        self._openers = SYNTAXES[tokenizer.dialect.calls].openers
+        self._openers = tokenizer.format.calls.openers
         texts = list(map(tokenizer.token_bytes, range(tokenizer.size)))
         markers, words = set(tokenizer.added_ids.values()), [word.encode() for word in WORDS]
         kinds = [
@@ -149,7 +170,7 @@ class Walker:
         self._markers = list(markers)  # grow likelier as a walk goes on
         self._enders = list(tokenizer.stop_ids)  # far likelier in a long walk
         self._slashes = []  # likelier still after a <; anywhere else they would fill a string
-        if tokenizer.dialect.calls == "dsml":  # in which only a slash tells an end from a start
+        if style_of(tokenizer) == "dsml":  # in which only a slash tells an end from a start
             self._logits[[at for at, text in enumerate(texts) if text.endswith(b"/")]] = -2
             self._enders.append(tokenizer.added_ids["｜DSML｜"])
             self._slashes = [texts.index(b"/")]
@@ -175,17 +196,20 @@ class Walker:
             ids.append(token)
         return None
 
-    def check_calls(self, grammar, toolbox, seeds, prompt="", start=()):
+    def check_calls(self, grammar, tool_config, seeds, prompt="", start=()):
         """Whatever the grammar allows is parsed into valid calls. Counts the walks with some."""
-        tools, count = {tool.name: tool for tool in toolbox.allowed}, 0
+        tools, count = {tool.name: tool for tool in tool_config.allowed}, 0
         for ids in filter(None, (self.walk(grammar, seed, start) for seed in seeds)):
-            parsed, text = parse(self._tokenizer, ids, toolbox, prompt), self._tokenizer.decode(ids)
+            parsed, text = (
+                parse(self._tokenizer, ids, tool_config, prompt),
+                self._tokenizer.decode(ids),
+            )
             assert not any(opener in parsed.answer for opener in self._openers), text
-            if toolbox.is_required:
+            if tool_config.is_required:
                 assert parsed.calls, text
                 assert not parsed.answer.strip(), text
             for name, arguments in parsed.calls:
-                if toolbox.is_required or tools[name].is_strict:
+                if tool_config.is_required or tools[name].is_strict:
                     validator = jsonschema.Draft202012Validator(tools[name].parameters)
                     assert validator.is_valid(arguments), (text, arguments)
             count += bool(parsed.calls)

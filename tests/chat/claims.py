@@ -6,8 +6,9 @@ import pytest
 
 from ouzel.chat.conversation.writer import ChatWriter
 from ouzel.chat.template import ChatTemplate
-from ouzel.chat.tools import make_toolbox
+from ouzel.chat.tools import make_tool_config
 from tests.chat.agents import AWKWARD_TOOLS, NO_TOOLS, TOOLS, call, calling, result, turn
+from tests.chat.calling import style_of
 from tests.tokenizer.files import encode_chat
 
 SYSTEM, ASK = turn("system", "Be brief."), turn("user", "Is it wet?")
@@ -23,8 +24,8 @@ class Chat:
         self.marks_turns = marks_turns
         self.encode = ChatWriter(self.template, tokenizer).encode
 
-    def text(self, messages, toolbox=TOOLS, **variables):
-        return self.tokenizer.decode(self.encode(messages, toolbox, **variables).tokens)
+    def text(self, messages, tool_config=TOOLS, **variables):
+        return self.tokenizer.decode(self.encode(messages, tool_config, **variables).tokens)
 
 
 def is_in_order(text, *words):
@@ -52,19 +53,19 @@ class AnyTemplate:
         end = before.boundaries[-1]
         assert chat.encode(later, TOOLS).tokens[:end] == before.tokens[:end]
 
-    @pytest.mark.parametrize("toolbox", [TOOLS, NO_TOOLS])
-    def test_calls_and_results_are_shown_in_order(self, chat, toolbox):
+    @pytest.mark.parametrize("tool_config", [TOOLS, NO_TOOLS])
+    def test_calls_and_results_are_shown_in_order(self, chat, tool_config):
         swapped = [SECOND[0], SECOND[2], SECOND[1]]
-        text = chat.text([SYSTEM, ASK, *FIRST, *swapped, ANSWER, turn("user", "Why?")], toolbox)
+        text = chat.text([SYSTEM, ASK, *FIRST, *swapped, ANSWER, turn("user", "Why?")], tool_config)
         assert is_in_order(text, "Looking.", "Oslo", "drizzle", "sleet", "hail", "It is.", "Why?")
         assert text.count("Oslo") == 3
 
     def test_all_tools_are_shown_whatever_the_choice(self, chat):
         tools = [{"name": "first_tool"}, {"name": "second_tool", "description": "Its use"}]
         choices = ("auto", "none", "required", {"name": "first_tool"})
-        if chat.tokenizer.dialect.calls in ("json", "harmony"):  # no marker could be forbidden
+        if style_of(chat.tokenizer) in ("json", "harmony"):  # no marker could be forbidden
             choices = [choice for choice in choices if choice != "none"]
-        [text] = {chat.text([SYSTEM, ASK], make_toolbox(tools, choice)) for choice in choices}
+        [text] = {chat.text([SYSTEM, ASK], make_tool_config(tools, choice)) for choice in choices}
         assert is_in_order(text, "first_tool", "second_tool")
         assert is_in_order(text, "first_tool", "Its use")
 
@@ -116,9 +117,9 @@ class AnyTemplate:
             [{"role": "system"}, turn("user", []), {"role": "assistant"}, turn("user", "kept")],
         ],
     )
-    @pytest.mark.parametrize("toolbox", [TOOLS, NO_TOOLS])
-    def test_an_untidy_history_is_accepted_and_loses_nothing(self, chat, messages, toolbox):
-        tokens, boundaries, _ = chat.encode(messages, toolbox)
+    @pytest.mark.parametrize("tool_config", [TOOLS, NO_TOOLS])
+    def test_an_untidy_history_is_accepted_and_loses_nothing(self, chat, messages, tool_config):
+        tokens, boundaries, _ = chat.encode(messages, tool_config)
         assert "kept" in chat.tokenizer.decode(tokens)
         assert list(boundaries) == sorted(set(boundaries))
         assert 1 <= len(boundaries) <= 4
@@ -129,7 +130,9 @@ class AnyTemplate:
 
         def written(text):
             schema = {"properties": {text: {"description": text, "enum": [text]}}}
-            toolbox = make_toolbox([{"name": text, "description": text, "parameters": schema}])
+            tool_config = make_tool_config(
+                [{"name": text, "description": text, "parameters": schema}]
+            )
             spelled = json.dumps({text: [text]}).replace("<", "\\u003c")
             calls = [call("a", spelled, text), call("b", {text: text}), call("c", text)]
             messages = [
@@ -138,7 +141,9 @@ class AnyTemplate:
                 result("a", text), result("b", text), result("c", text),
                 turn("tool", text, name=text), turn("developer", text),
             ]  # fmt: skip
-            return [token for token in chat.encode(messages, toolbox).tokens if token in markers]
+            return [
+                token for token in chat.encode(messages, tool_config).tokens if token in markers
+            ]
 
         assert written(" ".join(markers.values())) == written("plain")
 

@@ -6,7 +6,7 @@ import ouzel
 from ouzel.chat.loading import load_tokenizer
 from ouzel.engine.admission import Admission
 from ouzel.formats import open_checkpoint
-from tests.chat.calling import INTEGER, MARKERS, record, slow_but
+from tests.chat.calling import INTEGER, MARKERS, record, slow_but, style_of
 from tests.chat.outputs import write_calls
 from tests.puppet import Puppet, write_model
 
@@ -31,9 +31,7 @@ def answer(tmp_path, monkeypatch):
     def answer(family, script, ending="", loading=None, **request):
         path = write_model(tmp_path, family, ending)
         tokenizer = load_tokenizer(open_checkpoint(path))
-        puppet.plan_answer(
-            tokenizer, script(tokenizer.dialect.calls) if callable(script) else script
-        )
+        puppet.plan_answer(tokenizer, script(style_of(tokenizer)) if callable(script) else script)
         with ouzel.load(path, **(loading or {})) as model:
             return model.chat(ASK, **{"tools": [CLOCK], "seed": 1, "max_tokens": 400} | request)
 

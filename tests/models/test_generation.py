@@ -351,7 +351,7 @@ def test_families_that_share_a_gguf_architecture_are_told_apart(mixed_gguf, mark
         "tokenizer.ggml.token_type": [1] * 257 + [3] * len(markers),
     }
     checkpoint = replace(checkpoint, metadata={**checkpoint.metadata, **changes})
-    options = SamplingDefaults(checkpoint, load_tokenizer(checkpoint)).fill({}, None)
+    options = SamplingDefaults(checkpoint, load_tokenizer(checkpoint), "").fill({}, None)
     assert (options.temperature, options.top_p) == (
         temperature,
         0.95 if "[gMASK]" in markers else 1,

@@ -13,7 +13,7 @@ from tests.chat.calling import MARKERS
 from tests.puppet import Puppet
 from tests.requests.fronts import write_model
 from tests.server.calling import CHAT, COMPLETIONS, GENERATING, HI, IMAGE_NOTE, MESSAGES, RESPONSES
-from tests.slow.test_dialects import installed, read_source
+from tests.slow.test_chat_formats import installed, read_source
 
 QWEN = MARKERS["qwen3"]
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}

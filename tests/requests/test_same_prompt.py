@@ -8,7 +8,7 @@ import pytest
 
 from tests.chat import quirks
 from tests.chat.calling import MARKERS
-from tests.slow.test_dialects import TEMPLATES, installed, read_source
+from tests.slow.test_chat_formats import TEMPLATES, installed, read_source
 
 WORDS = ["otter", "déjà", "水", "🦦", "a < b", '"q"', "x\ny", "{{ z }}", "C:\\n", "50%", "`c`"]
 GEMMA = [*MARKERS["gemma"], "<|turn>", "<tool_response|>", "<|think|>", "<|tool>", "<tool|>"]

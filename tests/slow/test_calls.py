@@ -9,13 +9,12 @@ import pytest
 
 import ouzel
 from ouzel.chat.calls.cursor import OPEN
-from ouzel.chat.calls.parser import SYNTAXES
 from ouzel.chat.grammar.answers import write_grammar
 from ouzel.chat.grammar.constraint import Trie
 from ouzel.chat.loading import load_tokenizer
-from ouzel.chat.tools import Tool, Toolbox
+from ouzel.chat.tools import Tool, ToolConfig
 from ouzel.formats import open_checkpoint
-from tests.chat.calling import SCHEMAS, STRING, Walker, built_trie, encode, record
+from tests.chat.calling import SCHEMAS, STRING, Walker, built_trie, encode, record, style_of
 from tests.chat.grammar.test_name_masks import passes
 from tests.chat.outputs import write_calls
 
@@ -31,7 +30,7 @@ from ouzel.chat.grammar import Trie, write_grammar
 from ouzel.formats import open_checkpoint
 from ouzel.memory.process import peak_resident_bytes, release_free_memory, resident_bytes
 from ouzel.chat.loading import load_tokenizer
-from ouzel.chat.tools import Toolbox
+from ouzel.chat.tools import ToolConfig
 
 def settle():
     release_free_memory()
@@ -42,7 +41,7 @@ tokenizer = load_tokenizer(open_checkpoint(pathlib.Path(sys.argv[1])))
 schema, answer = json.load(sys.stdin)
 ids, logits = tokenizer.encode(answer)[len(tokenizer.encode("")):], np.ones(tokenizer.size, "f")
 before = settle()
-grammar = write_grammar(tokenizer, None, Toolbox(), schema)
+grammar = write_grammar(tokenizer, None, ToolConfig(has_schema=True), schema)
 trie = Trie(tokenizer, tokenizer.size)
 trie.build()
 peak, kept = peak_resident_bytes() - before, settle() - before
@@ -79,18 +78,18 @@ def model(request, peer):
 @pytest.mark.parametrize("name", SCHEMAS)
 def test_a_required_call_has_valid_arguments(model, name):
     tools = (Tool(name, parameters=SCHEMAS[name]),)
-    toolbox = Toolbox(tools, tools, is_required=True, is_parallel=False)
-    grammar = write_grammar(model.tokenizer, [], toolbox, None)
-    assert model.walker.check_calls(grammar, toolbox, range(4)) > 0
+    tool_config = ToolConfig(tools, tools, is_required=True, is_parallel=False)
+    grammar = write_grammar(model.tokenizer, [], tool_config, None)
+    assert model.walker.check_calls(grammar, tool_config, range(4)) > 0
 
 
 def test_strict_calls_amid_text_have_valid_arguments(model):
     tokenizer = model.tokenizer
-    opener = [SYNTAXES[tokenizer.dialect.calls].marker_ids(tokenizer)[OPEN]]
+    opener = [tokenizer.format.calls.marker_ids(tokenizer)[OPEN]]
     tools = tuple(Tool(name, "", schema, name != "free") for name, schema in SCHEMAS.items())
-    toolbox = Toolbox(tools, tools, is_parallel=False)
-    grammar = write_grammar(model.tokenizer, [], toolbox, None)
-    assert model.walker.check_calls(grammar, toolbox, range(30), start=opener) > 20
+    tool_config = ToolConfig(tools, tools, is_parallel=False)
+    grammar = write_grammar(model.tokenizer, [], tool_config, None)
+    assert model.walker.check_calls(grammar, tool_config, range(30), start=opener) > 20
 
 
 @pytest.mark.parametrize("temperature", [0, 1])
@@ -110,8 +109,8 @@ def test_granite_cannot_call_a_tool_that_it_was_not_offered(peer, temperature):
 @pytest.mark.parametrize("name", ["get_time", "get_time_zone", "éclair", "delete_file", "get"])
 def test_a_name_is_held_in_the_models_own_tokens(model, name):
     tools = tuple(map(Tool, ("get_time", "get_time_zone", "éclair")))
-    ids = encode(model.tokenizer, write_calls(model.tokenizer.dialect.calls, name, [{"a": 1}]))
-    assert passes(model.tokenizer, ids, Toolbox(tools, tools)) == (Tool(name) in tools)
+    ids = encode(model.tokenizer, write_calls(style_of(model.tokenizer), name, [{"a": 1}]))
+    assert passes(model.tokenizer, ids, ToolConfig(tools, tools)) == (Tool(name) in tools)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can forget a peak")

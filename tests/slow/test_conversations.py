@@ -9,7 +9,7 @@ import pytest
 
 import ouzel
 from ouzel.chat.loading import load_tokenizer
-from ouzel.chat.tools import make_toolbox
+from ouzel.chat.tools import make_tool_config
 from ouzel.formats import open_checkpoint
 from ouzel.llm.loading import HEAP_BYTES
 from tests.chat.agents import TOOLS, WEATHER, call, calling, long_session, result, turn
@@ -51,7 +51,7 @@ class TestPublished(AnyTemplate):
     def test_many_small_values_are_within_the_limits(self, chat):
         schema = {"properties": {f"p{index}": {"type": "string"} for index in range(5000)}}
         messages = [ASK, calling(call("a", {"values": list(range(30_000))}))]
-        text = chat.text(messages, make_toolbox([{"name": "wide", "parameters": schema}]))
+        text = chat.text(messages, make_tool_config([{"name": "wide", "parameters": schema}]))
         assert "p4999" in text
         assert "29999" in text
 

@@ -68,8 +68,8 @@ def test_a_marker_that_a_gguf_file_calls_ordinary_keeps_its_meaning(tmp_path):
     expected = load_tokenizer(checkpoint)
     checkpoint.metadata["tokenizer.ggml.token_type"][theirs.eos_token_id] = 1  # as Unsloth's do
     ours = load_tokenizer(checkpoint)
-    assert ours.dialect.reasoning
-    assert (ours.dialect, ours.stop_ids) == (expected.dialect, expected.stop_ids)
+    assert ours.format.reasoning
+    assert (ours.format, ours.stop_ids) == (expected.format, expected.stop_ids)
 
 
 def test_a_template_that_writes_bos_gives_one(pair):

@@ -94,7 +94,10 @@ class Worker:
         ticket.reply = body.reply(replace(request, messages=None, prompt=""))
         prompt = self.model.prepare(replace(request, choices=self._choices))
         params = prompt.params
-        ticket.has_schema, ticket.must_call = prompt.has_schema, prompt.toolbox.is_required
+        ticket.has_schema, ticket.must_call = (
+            prompt.tool_config.has_schema,
+            prompt.tool_config.is_required,
+        )
         room = max(1, prompt.context - len(prompt.tokens))
         if min(room, params.max_tokens or room) <= row.cut_tokens:
             raise RequestError("its answer would be cut as early as before")  # which then stays

@@ -1,24 +1,9 @@
 """Tells a model's reasoning from its answer as tokens come. Only markers count, not look-alikes."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
-from ouzel.chat.tools import ToolCall
+from ouzel.chat.format import ChatTokenizer, Parts
 from ouzel.tokenizer.streaming import Detokenizer
-from ouzel.tokenizer.tokenizer import Tokenizer
-
-_HEADER_TOKENS = 16  # before the body of one of gpt-oss's messages, which name its channel
-
-
-class Parts(NamedTuple):
-    reasoning: str = ""
-    answer: str = ""
-    calls: tuple[ToolCall, ...] = ()
-
-
-class OpenMessage(NamedTuple):
-    is_reasoning: bool
-    text: str
 
 
 class ReasoningParser:
@@ -26,7 +11,7 @@ class ReasoningParser:
 
     def __init__(
         self,
-        tokenizer: Tokenizer,
+        tokenizer: ChatTokenizer,
         chat_prompt: Sequence[int] | None,
         stand_ins: Mapping[int, str] | None = None,
     ) -> None:
@@ -44,7 +29,7 @@ class ReasoningParser:
         self.before = Parts()  # the text after the prompt's last marker
         self.is_past_reasoning = False  # that marker has closed it
         if chat_prompt is not None:
-            if style := tokenizer.dialect.reasoning:
+            if style := tokenizer.format.reasoning:
                 self._opener = tokenizer.added_ids[style.opener]
                 self.closer = tokenizer.added_ids[style.closer]
                 self._label, self._recurs = style.label, style.recurs
@@ -80,9 +65,9 @@ class ReasoningParser:
         lead, self._lead = self._lead or "", None
         return self._route(lead + self._detokenizer.flush())
 
-    def _resume(self, tokenizer: Tokenizer, prompt: Sequence[int]) -> None:
+    def _resume(self, tokenizer: ChatTokenizer, prompt: Sequence[int]) -> None:
         """Start where the prompt ends: before the answer, in the reasoning, or in the answer."""
-        start, text = _last_text(tokenizer, prompt)
+        start, text = last_text(tokenizer, prompt)
         marker = prompt[start - 1] if start else -1
         if marker == self._opener:
             self._thought, self.before = Thought(self._label, "", text), Parts(reasoning=text)
@@ -120,27 +105,17 @@ class ReasoningParser:
         return Parts(answer=text)
 
 
-def open_message(tokenizer: Tokenizer, chat_prompt: Sequence[int]) -> OpenMessage | None:
-    """The message of gpt-oss's in whose body the prompt ends, if it does."""
-    start, text = _last_text(tokenizer, chat_prompt)
-    header = tokenizer.decode(chat_prompt[max(start - _HEADER_TOKENS, 0) : start])
-    if not header.endswith("<|message|>"):
-        return None
-    return OpenMessage(header.endswith("<|channel|>analysis<|message|>"), text)
-
-
-def skip_reasoning(tokenizer: Tokenizer, chat_prompt: Sequence[int]) -> list[int]:
+def skip_reasoning(tokenizer: ChatTokenizer, chat_prompt: Sequence[int]) -> list[int]:
     """The tokens after which the answer itself begins, for a model that would reason first."""
-    text, style = "", tokenizer.dialect.reasoning
-    if tokenizer.dialect.calls == "harmony":
-        if (message := open_message(tokenizer, chat_prompt)) is None or message.is_reasoning:
-            text = ("<|end|><|start|>assistant" if message else "") + "<|channel|>final<|message|>"
+    text, style = "", tokenizer.format.reasoning
+    if channels := tokenizer.format.channels:
+        text = channels.skip_reasoning(tokenizer, chat_prompt)
     elif style and ReasoningParser(tokenizer, chat_prompt).is_reasoning:
         text = f"{style.closer}\n\n"
     return tokenizer.encode(text)[len(tokenizer.encode("")) :] if text else []
 
 
-def _last_text(tokenizer: Tokenizer, prompt: Sequence[int]) -> tuple[int, str]:
+def last_text(tokenizer: ChatTokenizer, prompt: Sequence[int]) -> tuple[int, str]:
     """Where the text after the prompt's last special token starts, and that text."""
     added = {token: text for text, token in tokenizer.added_ids.items()}
     found = (at for at in reversed(range(len(prompt))) if prompt[at] in added)

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from ouzel.chat import sandbox
+from ouzel.chat.format import ChatTokenizer
 from ouzel.chat.messages import (
     STANDARD_ROLES,
     Message,
@@ -18,7 +19,7 @@ from ouzel.chat.messages import (
 )
 from ouzel.errors import ModelError, RequestError, one_line, quote
 from ouzel.tokenizer.special_tokens import WEDGE
-from ouzel.tokenizer.tokenizer import Tokenizer, valid_unicode
+from ouzel.tokenizer.tokenizer import valid_unicode
 
 _USE_RAW = "use --raw to give a prompt without a template"
 # While a prompt is written there are up to four copies, and one emoji makes each four times larger.
@@ -39,7 +40,7 @@ class ChatTemplate:
     def __init__(
         self,
         sources: Mapping[str, str],
-        tokenizer: Tokenizer,
+        tokenizer: ChatTokenizer,
         absence: str = "has no chat template",
     ) -> None:
         """`sources` are named "default" and "tool_use". `absence` says why there may be none."""
@@ -47,6 +48,10 @@ class ChatTemplate:
         self._tokenizer = tokenizer
         self._absence = absence
         self._compiled: dict[str, jinja2.Template] = {}
+
+    @property
+    def source(self) -> str:
+        return self._sources.get("default", "")
 
     def thinking_variables(self, think: bool | None, effort: str | None) -> dict[str, bool | str]:
         """Those of its variables that say whether to reason, and how hard. It may have none.
@@ -58,7 +63,7 @@ class ChatTemplate:
         if think is not None:
             variables |= dict.fromkeys(_SWITCHES.findall(source), bool(think))
             effort = effort if think or variables else _EFFORTS[0]
-        levels = self._tokenizer.dialect.efforts
+        levels = self._tokenizer.format.efforts
         if effort in _EFFORTS and levels and "reasoning_effort" in source:
             enough = (level for level in levels if level in _EFFORTS[_EFFORTS.index(effort) :])
             variables["reasoning_effort"] = next(enough, levels[-1])
@@ -110,7 +115,7 @@ class ChatTemplate:
     def escape_messages(self, checked: list[Message], has_tools: bool) -> list[Message]:
         """Leaves the markers that the template needs to take the reasoning out of a past turn."""
         escaped = list(map(self._escape_message, checked))
-        style = self._tokenizer.dialect.reasoning
+        style = self._tokenizer.format.reasoning
         if style and style.closer in self._sources.get(self._name(has_tools), ""):
             for message, copy in zip(checked, escaped, strict=True):
                 is_apart = isinstance(message.get("reasoning_content"), str)

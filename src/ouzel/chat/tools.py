@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ouzel.chat.calls.shapes import Shape
 from ouzel.chat.messages import checked_tools, map_strings
 from ouzel.errors import RequestError, quote
 from ouzel.tokenizer.tokenizer import valid_unicode
@@ -30,14 +31,34 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
-class Toolbox:
-    tools: tuple[Tool, ...] = ()  # for the prompt, which a choice should leave as it is
+class ToolConfig:
+    """What a request lets the model write, as the prompt, the parser and the grammar all see it."""
+
+    offered: tuple[Tool, ...] = ()  # for the prompt, which a choice should leave as it is
     allowed: tuple[Tool, ...] = ()  # those that may be called
     is_required: bool = False  # the answer must be a call
     is_parallel: bool = True  # it may be several
+    has_schema: bool = False  # the answer is either calls or JSON
+
+    @property
+    def is_guided(self) -> bool:
+        """Whether a grammar guides the model, which then does not drift."""
+        return self.has_schema or self.is_required or any(tool.is_strict for tool in self.allowed)
+
+    def allows(self, name: str) -> bool:
+        return any(tool.name == name for tool in self.allowed)
+
+    def enforces(self, name: str) -> bool:
+        """Whether the arguments of this tool follow its schema."""
+        named = (tool for tool in self.allowed if tool.name == name)
+        return self.is_required or any(tool.is_strict for tool in named)
+
+    def shape(self, name: str) -> Shape:
+        parameters = next((tool.parameters for tool in self.offered if tool.name == name), {})
+        return Shape(parameters, [parameters])
 
 
-def make_toolbox(tools: object, choice: object = None, parallel: object = None) -> Toolbox:
+def make_tool_config(tools: object, choice: object = None, parallel: object = None) -> ToolConfig:
     """From tools as OpenAI writes them, with or without the wrapper `function`."""
     offered = tuple(map(_tool, map_strings(valid_unicode, checked_tools(tools) or [])))
     if parallel not in (True, False, None):
@@ -45,11 +66,11 @@ def make_toolbox(tools: object, choice: object = None, parallel: object = None) 
     is_parallel = parallel is None or bool(parallel)
     match choice:
         case None | "auto":
-            return Toolbox(offered, offered, False, is_parallel)
+            return ToolConfig(offered, offered, False, is_parallel)
         case "none":
-            return Toolbox(offered)
+            return ToolConfig(offered)
         case "required" if offered:
-            return Toolbox(offered, offered, True, is_parallel)
+            return ToolConfig(offered, offered, True, is_parallel)
         case "required":
             raise RequestError("tool_choice requires a call, but there are no tools; give some")
         case {"type": "allowed_tools", "allowed_tools": {"tools": list(listed)} as subset}:
@@ -59,10 +80,10 @@ def make_toolbox(tools: object, choice: object = None, parallel: object = None) 
                 raise _not_offered(min(unknown), offered)
             if (is_required := subset.get("mode") == "required") and not allowed:
                 raise RequestError("tool_choice requires a call, but allows no tool; list some")
-            return Toolbox(offered, allowed, is_required, is_parallel)
+            return ToolConfig(offered, allowed, is_required, is_parallel)
         case {"function": {"name": str(name)}} | {"name": str(name)}:
             if named := tuple(tool for tool in offered if tool.name == name):
-                return Toolbox(offered, named[:1], True, False)
+                return ToolConfig(offered, named[:1], True, False)
             raise _not_offered(name, offered)
     raise RequestError(
         f'tool_choice must be "auto", "none", "required" or {{"name": ...}}, not {quote(choice)}'

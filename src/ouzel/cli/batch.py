@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from ouzel.batch import Crew, Job
 
 
+_CHAT_OVERRIDES = ("chat_format", "chat_template")  # they change answers, so a job keeps them
+
+
 def _labels(context: click.Context, option: click.Parameter, text: str | None) -> Any:
     if text is None:
         return None
@@ -76,6 +79,7 @@ def batch(
     with closing(_crew(model, ray, config)) as crew:
         exit_on_termination()  # after Ray has set its own
         flags = job.flags() | {"kv_type": config.kv_type, "encoding": encoding}
+        flags |= {name: text for name in _CHAT_OVERRIDES if (text := getattr(config, name))}
         identity = {
             "input": source.digest(),
             "model": crew.fingerprint(),

@@ -69,13 +69,13 @@ def open_with(model: str, options: dict[str, Any]) -> tuple["Model", dict[str, A
 
 def split_options(options: dict[str, Any]) -> tuple[EngineConfig, dict[str, Any]]:
     """The config, and the other options that were given. A typo should not wait for a download."""
-    from ouzel.llm.loading import check_paths
+    from ouzel.llm.loading import check_early
 
     others = {name: value for name, value in options.items() if value not in (None, ())}
     loading = {name: others.pop(name, None) for name in options_of(EngineConfig)}
     sampling = {name: others.get(name) for name in options_of(SamplingParams)}
     check_options(SamplingParams, sampling, flag)
-    check_paths(config := EngineConfig.from_options(loading))
+    check_early(config := EngineConfig.from_options(loading))
     return config, others
 
 

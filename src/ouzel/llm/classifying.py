@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from ouzel.chat.format import ChatTokenizer
 from ouzel.chat.reasoning import skip_reasoning
 from ouzel.engine.rules import GenerationRules
 from ouzel.engine.sampling_params import SamplingParams
 from ouzel.errors import ContextError, RequestError, quote
 from ouzel.graph import Floats
 from ouzel.llm.prompts import PreparedRequest
-from ouzel.tokenizer import Tokenizer
 
 Stem = tuple[int, ...]  # the first tokens of some labels
 
@@ -40,7 +40,7 @@ def check_labels(labels: object) -> tuple[str, ...]:
 
 
 class Choices:
-    def __init__(self, labels: Sequence[str], tokenizer: Tokenizer) -> None:
+    def __init__(self, labels: Sequence[str], tokenizer: ChatTokenizer) -> None:
         self._labels = check_labels(labels)
         self._tokenizer = tokenizer
         # Text may go on with a space, and a new answer in a chat does not begin with one.
@@ -48,7 +48,7 @@ class Choices:
 
     def probes(self, prompt: PreparedRequest) -> Iterator[tuple[Stem, PreparedRequest]]:
         """A prompt for each fork, the root first. Their logits decide between the labels."""
-        if prompt.grammar or prompt.toolbox.allowed:
+        if prompt.grammar or prompt.tool_config.allowed:
             raise RequestError("choices cannot be combined with a schema or tools; drop one")
         start = prompt.tokens
         if prompt.is_chat:

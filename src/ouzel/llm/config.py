@@ -1,7 +1,9 @@
 """How a model is loaded. An option here is a keyword of `ouzel.load`, and a flag."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from ouzel.errors import RequestError
@@ -17,6 +19,7 @@ from ouzel.options import (
     size,
     spell,
 )
+from ouzel.text_files import read_text_file
 
 _SMALLEST_CACHE_BYTES = 64 << 10  # of a prompt cache that can hold one page
 
@@ -24,6 +27,13 @@ _SMALLEST_CACHE_BYTES = 64 << 10  # of a prompt cache that can hold one page
 def _check_paths(name: str, given: Any) -> tuple[str, ...]:
     paths = given if isinstance(given, list | tuple) else [given]
     return tuple(require_path(name, one) for one in paths)
+
+
+def _read_template(name: str, given: Any) -> str:
+    file = Path(os.path.expanduser(require_path(name, given)))  # noqa: PTH111 (pathlib may raise)
+    if not (text := read_text_file(file, option=name)).strip():
+        raise RequestError(f"{file} is empty; give {name} a file with a Jinja template")
+    return text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +62,20 @@ class EngineConfig:
     )
     speculate: str = choice(
         "auto", "off", "ngrams", "head", help="Where speculative decoding gets its drafts."
+    )
+    chat_format: str | None = option(
+        None,
+        str,
+        lambda _, name: str(name),
+        "How the model reasons and calls tools, such as qwen3. Default: by its tokens.",
+        "NAME",
+    )
+    chat_template: str | None = option(  # the file's text
+        None,
+        str,
+        _read_template,
+        "Write prompts with this Jinja template, not the model's.",
+        "FILE",
     )
     prompt_cache: str | None = path(
         metavar="DIR", help="Keep the prefix cache in DIR too, past a restart. Default: off."

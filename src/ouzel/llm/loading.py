@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, cast
 from ouzel import _native as native
 from ouzel.backends.cpu import CpuBackend, find_kernels
 from ouzel.backends.cuda import CudaBackend, find_gpu, require_driver, require_supported
+from ouzel.chat.format import ChatTokenizer
 from ouzel.chat.grammar.constraint import Trie
-from ouzel.chat.loading import load_template, load_tokenizer
+from ouzel.chat.loading import check_overrides, load_template, load_tokenizer
 from ouzel.chat.template import ChatTemplate
 from ouzel.engine.caching import Folder, PromptStore, identify
 from ouzel.engine.engine import Engine
@@ -39,7 +40,6 @@ from ouzel.memory.process import (
 )
 from ouzel.models import record_model
 from ouzel.sizes import format_size
-from ouzel.tokenizer import Tokenizer
 from ouzel.tracing import RECORDER_BYTES, Recorder
 
 HEAP_BYTES = 10 << 20  # that the plan sets aside for work on text; more has to be borrowed
@@ -62,7 +62,7 @@ class LoadedModel(NamedTuple):
     """The parts of a `Model`."""
 
     engine: SharedEngine
-    tokenizer: Tokenizer
+    tokenizer: ChatTokenizer
     prompts: Prompts
     trie: Trie
     kernels: native.Kernels  # of the CPU, which draws the tokens on any device
@@ -76,7 +76,7 @@ class Prepared:
     program: Program
     longest_context: int
     backend: CpuBackend | CudaBackend
-    tokenizer: Tokenizer
+    tokenizer: ChatTokenizer
     template: ChatTemplate
     recommended: SamplingDefaults
     files: set[Source]
@@ -91,8 +91,9 @@ class Prepared:
         return ram
 
 
-def check_paths(config: EngineConfig) -> None:
-    """Refuse a bad mirror, prompt cache or trace now, so that it need not wait for a download."""
+def check_early(config: EngineConfig) -> None:
+    """Refuse all that can be refused without the model, so that it need not wait for a download."""
+    check_overrides(config.chat_format, config.chat_template)
     mirrors_of(config)
     _cache_folder(config)
     make_recorder(config)
@@ -169,9 +170,9 @@ def prepare(
         require_supported(program)
     row_bytes = recorder.follow(program) if recorder else 0
     inventory = take_inventory(program, float32_state=config.kv_type == "float32")
-    tokenizer = load_tokenizer(checkpoint)
-    recommended = SamplingDefaults(checkpoint, tokenizer)
-    template = load_template(checkpoint, tokenizer)
+    tokenizer = load_tokenizer(checkpoint, config.chat_format, config.chat_template)
+    template = load_template(checkpoint, tokenizer, config.chat_template)
+    recommended = SamplingDefaults(checkpoint, tokenizer, template.source)
     with suppress(OuzelError):  # compile it now, so that it is measured; raw prompts need none
         tokenizer.encode(template.escape(template.render([{"role": "user", "content": "Hello"}])))
 

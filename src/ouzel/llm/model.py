@@ -16,7 +16,7 @@ from ouzel.hub import locate
 from ouzel.llm.batching import answers_in_order
 from ouzel.llm.classifying import Choices
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.loading import LoadedModel, check_paths, load_parts
+from ouzel.llm.loading import LoadedModel, check_early, load_parts
 from ouzel.llm.output import TextOutput
 from ouzel.llm.prompts import PreparedRequest
 from ouzel.llm.request import Request, require_messages
@@ -36,13 +36,14 @@ def load(model: str | os.PathLike[str], **options: Any) -> "Model":
     bounds the whole process, with whatever it holds already.
     """
     config = EngineConfig.from_options(options)
-    check_paths(config)
+    check_early(config)
     return open_model(locate(model, check_config), config)
 
 
 def open_model(path: Path, config: EngineConfig) -> "Model":
-    """Load a model that is on this machine, and tell of the budgets that were left to us."""
+    """Load a model that is on this machine, and log the choices that were left to us."""
     model, log = Model(load_parts(path, config)), logging.getLogger("ouzel")
+    log.info("chat format: %s", model.parts.tokenizer.format.name)
     if config.memory is None:
         budget = format_size(model.budget_bytes)
         log.info("memory budget: %s, a safe share of what is available", budget)

@@ -5,16 +5,16 @@ from collections import deque
 import numpy as np
 
 from ouzel.chat.calls.parser import make_parser
+from ouzel.chat.format import ChatTokenizer, Parts
 from ouzel.chat.grammar.answers import banned_ids
 from ouzel.chat.grammar.constraint import Constraint, Trie
 from ouzel.chat.grammar.names import hold_name
-from ouzel.chat.reasoning import Parts
 from ouzel.engine.sequence import Sequence
 from ouzel.graph import Floats
 from ouzel.llm.prompts import PreparedRequest
 from ouzel.llm.results import FinishReason, Logprob, Piece, Stats
 from ouzel.memory.process import peak_resident_bytes
-from ouzel.tokenizer import StopFilter, Tokenizer
+from ouzel.tokenizer import StopFilter
 
 # What an answer holds while its pieces are not taken.
 _SEQUENCE_BYTES = 16 << 10
@@ -26,7 +26,7 @@ class TextOutput:
     """The `Output` of every sequence. It also masks the tokens that would break the answer."""
 
     def __init__(
-        self, request: PreparedRequest, tokenizer: Tokenizer, trie: Trie, backend_name: str
+        self, request: PreparedRequest, tokenizer: ChatTokenizer, trie: Trie, backend_name: str
     ) -> None:
         self.pieces: deque[Piece | Exception] = deque()  # for the caller to take
         self.probed_logprobs: Floats = np.empty(0, np.float32)
@@ -38,10 +38,8 @@ class TextOutput:
         params = request.params
         ignores_eos = params.ignore_eos and not request.grammar
         self._stop_ids = frozenset() if ignores_eos else tokenizer.stop_ids
-        self._banned_ids = banned_ids(tokenizer, request.toolbox)
-        self._parser = make_parser(
-            tokenizer, request.chat_tokens, request.toolbox, has_schema=request.has_schema
-        )
+        self._banned_ids = banned_ids(tokenizer, request.tool_config)
+        self._parser = make_parser(tokenizer, request.chat_tokens, request.tool_config)
         model_stops = () if params.ignore_eos else request.rules.stop_strings
         self._stop_filter = StopFilter(params.stop + model_stops)
         self._constraint: Constraint | None = None
@@ -92,7 +90,7 @@ class TextOutput:
         rest = self._parser.flush(is_cut) if is_whole or is_cut else Parts()
         text = self._stop_filter.push(new.answer + rest.answer)
         calls = () if self._stop_filter.stop else new.calls + rest.calls
-        is_whole |= bool(calls) and not self._request.toolbox.is_parallel
+        is_whole |= bool(calls) and not self._request.tool_config.is_parallel
         self._has_called |= bool(calls)
 
         reason: FinishReason | None = "length" if is_cut else None

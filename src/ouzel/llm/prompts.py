@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from ouzel.chat import sandbox
 from ouzel.chat.conversation.writer import ChatWriter
+from ouzel.chat.format import ChatTokenizer
 from ouzel.chat.grammar.answers import write_grammar
 from ouzel.chat.grammar.compiler import Grammar
 from ouzel.chat.grammar.constraint import Trie
 from ouzel.chat.messages import Message, checked_messages, walk_texts
 from ouzel.chat.template import ChatTemplate
-from ouzel.chat.tools import Toolbox, make_toolbox
+from ouzel.chat.tools import ToolConfig, make_tool_config
 from ouzel.engine.rules import GenerationRules
 from ouzel.engine.sampling_params import SamplingParams
 from ouzel.engine.sequence import Prompt
@@ -23,7 +24,6 @@ from ouzel.llm.request import Request
 from ouzel.memory import Plan
 from ouzel.options import require_integer
 from ouzel.sizes import format_size
-from ouzel.tokenizer import Tokenizer
 from ouzel.tokenizer.tokenizer import Lend
 
 if TYPE_CHECKING:
@@ -49,8 +49,7 @@ class PreparedRequest(Prompt):
     params: SamplingParams = field(default_factory=SamplingParams)
     rules: GenerationRules = field(default_factory=GenerationRules)
     grammar: Grammar | None = None  # it takes its memory from the context
-    toolbox: Toolbox = field(default_factory=Toolbox)
-    has_schema: bool = False
+    tool_config: ToolConfig = field(default_factory=ToolConfig)
     is_continued: bool = False  # it ends after some text of the assistant's turn
     context_notice: str = ""  # for an answer that the context cuts: the cause and the remedy
     progress: Callable[[int, int], None] | None = None
@@ -67,7 +66,7 @@ class PreparedRequest(Prompt):
 class Prompts:
     plan: Plan
     longest_context: int  # that the model allows
-    tokenizer: Tokenizer
+    tokenizer: ChatTokenizer
     template: ChatTemplate
     defaults: SamplingDefaults
     trie: Trie
@@ -81,10 +80,13 @@ class Prompts:
         options = request.checked_options()  # first, as a bad one need not wait for a long prompt
         for token in options.get("logit_bias", ()):
             require_integer("a token id of logit_bias", token, 0, self.plan.needs.vocabulary - 1)
-        toolbox = make_toolbox(request.tools, request.tool_choice, request.parallel_tool_calls)
+        tool_config = make_tool_config(
+            request.tools, request.tool_choice, request.parallel_tool_calls
+        )
+        tool_config = replace(tool_config, has_schema=request.schema is not None)
         with sandbox.clock_at(request.now):
             write = self._raw if request.messages is None else self._chat
-            prompt = self._with_grammar(write(request, toolbox), request.schema)
+            prompt = self._with_grammar(write(request, tool_config), request.schema)
         return replace(
             prompt,
             params=self.defaults.fill(options, prompt.chat_tokens),
@@ -96,8 +98,8 @@ class Prompts:
             choices=request.choices,
         )
 
-    def _raw(self, request: Request, toolbox: Toolbox) -> PreparedRequest:
-        if request.think is not None or toolbox.tools or request.template_variables:
+    def _raw(self, request: Request, tool_config: ToolConfig) -> PreparedRequest:
+        if request.think is not None or tool_config.offered or request.template_variables:
             if request.template_variables:
                 what = f"{min(request.template_variables)} needs"
             else:
@@ -111,9 +113,14 @@ class Prompts:
         checkpoints = (
             (len(tokens) - _CHECKPOINT_TOKENS,) if len(tokens) > _CHECKPOINT_TOKENS else ()
         )
-        return PreparedRequest(tokens=tokens, context=self.plan.context, checkpoints=checkpoints)
+        return PreparedRequest(
+            tokens=tokens,
+            context=self.plan.context,
+            checkpoints=checkpoints,
+            tool_config=tool_config,
+        )
 
-    def _chat(self, request: Request, toolbox: Toolbox) -> PreparedRequest:
+    def _chat(self, request: Request, tool_config: ToolConfig) -> PreparedRequest:
         if (think := request.think) not in (True, False, None):
             raise RequestError(f"think must be True, False or None, not {quote(think)}")
         if request.choices:
@@ -124,13 +131,13 @@ class Prompts:
         variables = request.template_variables
         variables |= self.template.thinking_variables(think, request.effort)
         if "continue_final_message" not in variables and _needs_new_turn(
-            messages, request, toolbox
+            messages, request, tool_config
         ):
             variables.setdefault("add_generation_prompt", True)
-        shown = [messages, variables, *(tool.given for tool in toolbox.tools)]
+        shown = [messages, variables, *(tool.given for tool in tool_config.offered)]
         with self._refusing_huge([text for text, _ in walk_texts(shown, depth=-1) if text]):
-            ids, boundaries, is_continued = self._writer.encode(messages, toolbox, **variables)
-        if is_continued and (request.schema is not None or toolbox.is_required):
+            ids, boundaries, is_continued = self._writer.encode(messages, tool_config, **variables)
+        if is_continued and (request.schema is not None or tool_config.is_required):
             raise RequestError(
                 "a schema or a required call cannot continue the assistant's text; "
                 "end with the user's message, or set add_generation_prompt"
@@ -146,7 +153,7 @@ class Prompts:
             context=self.plan.context,
             checkpoints=boundaries,
             is_chat=True,
-            toolbox=toolbox,
+            tool_config=tool_config,
             is_continued=is_continued,
         )
 
@@ -157,11 +164,13 @@ class Prompts:
 
     def _with_grammar(self, prompt: PreparedRequest, schema: Schema | None) -> PreparedRequest:
         """With its grammar, if it needs one, which takes its room from the context."""
-        toolbox, plan = prompt.toolbox, self.plan
-        enforced = [t.parameters for t in toolbox.allowed if t.is_strict or toolbox.is_required]
+        tool_config, plan = prompt.tool_config, self.plan
+        enforced = [
+            t.parameters for t in tool_config.allowed if t.is_strict or tool_config.is_required
+        ]
         nbytes = _GRAMMAR_BYTES_PER_VALUE * sum(1 for _ in walk_texts([schema, enforced]))
         with self.lend(min(nbytes, _MOST_GRAMMAR_BYTES)):
-            grammar = write_grammar(self.tokenizer, prompt.chat_tokens, toolbox, schema)
+            grammar = write_grammar(self.tokenizer, prompt.chat_tokens, tool_config, schema)
         if grammar is None:
             return prompt
 
@@ -176,7 +185,7 @@ class Prompts:
             if context < _ANSWER_TOKENS:  # no shortening would help
                 raise BudgetError(message, budget)
             raise ContextError(message, count, context)
-        return replace(prompt, context=context, grammar=grammar, has_schema=schema is not None)
+        return replace(prompt, context=context, grammar=grammar)
 
     def _fitting(self, ids: list[int]) -> list[int]:
         if not ids:
@@ -232,11 +241,11 @@ class Prompts:
         return ContextError(message, tokens, plan.context)
 
 
-def _needs_new_turn(messages: list[Message], request: Request, toolbox: Toolbox) -> bool:
+def _needs_new_turn(messages: list[Message], request: Request, tool_config: ToolConfig) -> bool:
     """Whether a call or an object is required after assistant's text that cannot be its start.
 
     Agent frameworks ask for that to put a finished answer into a structure.
     """
     text = messages[-1]["content"].lstrip() if messages[-1]["role"] == "assistant" else ""
     needs_object = isinstance(request.schema, Mapping) and request.schema.get("type") == "object"
-    return bool(text) and not text.startswith("{") and (toolbox.is_required or needs_object)
+    return bool(text) and not text.startswith("{") and (tool_config.is_required or needs_object)

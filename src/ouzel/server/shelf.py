@@ -13,7 +13,7 @@ from ouzel.hub import locate
 from ouzel.hub.naming import public_name
 from ouzel.llm.config import EngineConfig
 from ouzel.llm.devices import without_absent_gpu
-from ouzel.llm.loading import check_paths, load_parts, make_recorder
+from ouzel.llm.loading import check_early, load_parts, make_recorder
 from ouzel.llm.model import Model
 from ouzel.memory.process import release_free_memory, resident_bytes
 from ouzel.sizes import format_size
@@ -30,7 +30,7 @@ class Shelf:
             raise RequestError("a mirror is the copy of one model; serve that one alone")
         if config.trace and len(models) > 1:
             raise RequestError("a trace holds the routes of one model; serve that one alone")
-        check_paths(config)
+        check_early(config)
         self._recorder = make_recorder(config)  # one trace goes on across loads
         self._paths = _named_paths(models, find)
         self.has_optional_bytes = True  # beside every model
@@ -121,7 +121,8 @@ class Shelf:
             optional_bytes=0,
         )
         where = f", in {format_size(gpu_bytes)} on the GPU" if gpu_bytes else ""
-        _log.info("%s: a context of %d tokens%s", name, plan.context, where)
+        format = self.opened.parts.tokenizer.format.name
+        _log.info("%s: a context of %d tokens%s, chat format %s", name, plan.context, where, format)
         return self.opened
 
     def _plan_again(self, name: str) -> None:

@@ -9,7 +9,7 @@ import tokenizers
 from ouzel.errors import ModelError, one_line
 from ouzel.formats import Checkpoint, Source, read_json, read_text
 from ouzel.tokenizer.tiktoken_file import read_tiktoken_file
-from ouzel.tokenizer.tokenizer import Tokenizer
+from ouzel.tokenizer.tokenizer import TokenizerData
 from ouzel.tokenizer.tokenizer_file import read_tokenizer_file
 from ouzel.tokenizer.vocabulary import SPACE, Vocabulary, alphabet
 
@@ -22,7 +22,7 @@ _KIMI_CLASS = "TikTokenTokenizer"  # its code has the pattern, which tiktoken.mo
 _ADDED_FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
 
 
-def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
+def read_tokenizer(checkpoint: Checkpoint) -> TokenizerData:
     settings = _settings(checkpoint, "tokenizer_config.json")
     named_tokens = _named_tokens(_settings(checkpoint, "special_tokens_map.json"))
     named_tokens |= _named_tokens(settings)
@@ -37,9 +37,7 @@ def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     stop_ids = _listed_stop_ids(checkpoint, backend)
     if (eos_id := named_ids.get("eos_token")) is not None:
         stop_ids.append(eos_id)
-    return Tokenizer(
-        backend, vocabulary, bos_id=bos_id, stop_ids=stop_ids, named_tokens=named_tokens
-    )
+    return TokenizerData(backend, vocabulary, bos_id, stop_ids, named_tokens)
 
 
 def read_templates(checkpoint: Checkpoint) -> dict[str, str]:

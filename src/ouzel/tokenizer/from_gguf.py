@@ -1,6 +1,6 @@
 """The tokenizer and the chat templates in GGUF metadata."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,20 +9,22 @@ import tokenizers
 
 from ouzel.errors import ModelError, one_line
 from ouzel.formats import Checkpoint
-from ouzel.tokenizer.dialects import find_dialect
 from ouzel.tokenizer.merges import pack_merges
 from ouzel.tokenizer.pretokenizers import FAMILIES, GEMMA4, Family, build_bpe
 from ouzel.tokenizer.spellings import TokenIds
-from ouzel.tokenizer.tokenizer import Tokenizer
+from ouzel.tokenizer.tokenizer import TokenizerData
 from ouzel.tokenizer.vocabulary import Vocabulary
+
+# From all of a vocabulary's tokens, those that must be special, whatever type the file gives them.
+FindSpecial = Callable[[Container[str]], Iterable[str]]
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)  # of tokenizer.ggml.token_type
 
 
-def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
+def read_tokenizer(checkpoint: Checkpoint, find_special: FindSpecial) -> TokenizerData:
     metadata = checkpoint.metadata
     family = _family(checkpoint)
-    backend, vocabulary = _read_bpe(metadata, family)
+    backend, vocabulary = _read_bpe(metadata, family, find_special)
 
     ids, named_tokens = {}, {}
     for name in ("bos", "eos", "eot", "eom", "unknown", "padding"):
@@ -34,7 +36,7 @@ def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
                 named_tokens[f"{name[:3]}_token"] = vocabulary.spelling(token)
 
     adds_bos = metadata.get("tokenizer.ggml.add_bos_token", family.adds_bos)
-    return Tokenizer(
+    return TokenizerData(
         backend,
         vocabulary,
         bos_id=ids.get("bos") if adds_bos else None,
@@ -69,7 +71,7 @@ def _choice(checkpoint: Checkpoint, key: str, supported: list[str]) -> str:
 
 
 def _read_bpe(
-    metadata: Mapping[str, Any], family: Family
+    metadata: Mapping[str, Any], family: Family, find_special: FindSpecial
 ) -> tuple[tokenizers.Tokenizer, Vocabulary]:
     texts = list(metadata["tokenizer.ggml.tokens"])
     kinds = np.array(metadata["tokenizer.ggml.token_type"], np.int64)
@@ -77,7 +79,7 @@ def _read_bpe(
         raise ValueError(f"it has {len(texts)} tokens and {len(kinds)} token types")
     # Unused tokens are the converter's filler for a padded embedding.
     ids = TokenIds((texts[token], token) for token in np.flatnonzero(kinds != _UNUSED).tolist())
-    for marker in find_dialect(ids).markers:  # some releases of Gemma call <eos> an ordinary token
+    for marker in find_special(ids):  # some releases of Gemma call <eos> an ordinary token
         if kinds[ids[marker]] == _NORMAL:
             kinds[ids[marker]] = _CONTROL
     added = []

@@ -7,14 +7,15 @@ import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import tokenizers
 from numpy.typing import NDArray
 
 from ouzel.errors import ModelError, OuzelError, RequestError, one_line
-from ouzel.tokenizer.dialects import find_dialect
 from ouzel.tokenizer.slicing import find_cuts
 from ouzel.tokenizer.special_tokens import Markers
 from ouzel.tokenizer.vocabulary import Vocabulary
@@ -29,19 +30,21 @@ _PACKED_BYTES_PER_BYTE = 8  # at most one id, in the array of its slice and in t
 _LISTED_BYTES_PER_ID = 45  # as a Python integer in a list, beside its packed copy
 
 
+class TokenizerData(NamedTuple):
+    """What a model's files say about its tokenizer."""
+
+    backend: tokenizers.Tokenizer
+    vocabulary: Vocabulary
+    bos_id: int | None  # starts every prompt
+    stop_ids: Collection[int]
+    named_tokens: Mapping[str, str]  # for templates: `eos_token` and so on
+
+
 class Tokenizer:
     """A model's BPE tokenizer. Threads may share it."""
 
-    def __init__(
-        self,
-        backend: tokenizers.Tokenizer,
-        vocabulary: Vocabulary,
-        *,
-        bos_id: int | None,
-        stop_ids: Iterable[int],
-        named_tokens: Mapping[str, str],
-    ) -> None:
-        """`bos_id` starts every prompt. `named_tokens` are for templates: `eos_token` and so on."""
+    def __init__(self, data: TokenizerData) -> None:
+        backend, vocabulary, self.bos_id, stop_ids, self.named_tokens = data
         self.markers = Markers(backend)
         unknown, self._fuses_unknown = backend.model.unk_token, backend.model.fuse_unk
         self._unknown_id = backend.token_to_id(unknown) if unknown else None
@@ -51,12 +54,8 @@ class Tokenizer:
         self.added_ids = {text: token for token, text in added.items()}
         self._added = vocabulary.added_repeats | added
         self._longest_added = max(map(len, self.added_ids), default=0)
-        self.dialect = find_dialect(self.added_ids)
-        self._bos_id = self.added_ids[self.dialect.bos] if self.dialect.bos else bos_id
         self.size = vocabulary.size
-        self._bos_ids = self._with_repeats([] if self._bos_id is None else [self._bos_id])
-        self.stop_ids = self._with_repeats(self.dialect.stop_ids(stop_ids, self.added_ids))
-        self.named_tokens = named_tokens
+        self.stop_ids = self.with_repeats(stop_ids)
 
     def encode(self, text: str, lend: Lend = nullcontext) -> list[int]:
         """The ids of a raw prompt, in which control tokens may be written."""
@@ -71,8 +70,8 @@ class Tokenizer:
             packed = np.concatenate([self._encode_slice(text[start:stop]) for start, stop in spans])
         with lend(len(packed) * _LISTED_BYTES_PER_ID):
             ids: list[int] = packed.tolist()
-        if self._bos_id is not None and self._bos_ids.isdisjoint(ids[:1]):
-            ids.insert(0, self._bos_id)
+        if self.bos_id is not None and self._bos_ids.isdisjoint(ids[:1]):
+            ids.insert(0, self.bos_id)
         return ids
 
     def decode(self, ids: Iterable[int]) -> str:
@@ -88,10 +87,14 @@ class Tokenizer:
             return self._added[token].encode()
         return self._vocabulary.token_bytes(token)
 
-    def _with_repeats(self, tokens: Collection[int]) -> frozenset[int]:
+    def with_repeats(self, tokens: Collection[int]) -> frozenset[int]:
         """These ids, and those of the added tokens that are spelled the same."""
         texts = {self._added.get(token) for token in tokens}
         return frozenset([*tokens, *(id for id, text in self._added.items() if text in texts)])
+
+    @cached_property
+    def _bos_ids(self) -> frozenset[int]:
+        return self.with_repeats([] if self.bos_id is None else [self.bos_id])
 
     def _encode_slice(self, text: str) -> NDArray[np.uint32]:
         pieces, ids = self._splitter.split(text)

@@ -2,14 +2,22 @@
 
 import pytest
 
-from ouzel.chat.grammar.answers import write_grammar
 from ouzel.chat.reasoning import skip_reasoning
-from ouzel.chat.tools import Tool, Toolbox
-from tests.chat.calling import INTEGER, Parsed, built_trie, encode, parse, record
+from ouzel.chat.tools import Tool, ToolConfig
+from tests.chat.calling import (
+    INTEGER,
+    Parsed,
+    built_trie,
+    encode,
+    grammar_for,
+    parse,
+    record,
+    style_of,
+)
 from tests.chat.outputs import write_calls
 
 _TOOLS = (Tool("f", "", record(i=INTEGER), is_strict=True),)
-TOOLBOXES = [Toolbox(), Toolbox(_TOOLS, _TOOLS)]
+TOOL_CONFIGS = [ToolConfig(), ToolConfig(_TOOLS, _TOOLS)]
 _NEXT = "<|end|><|start|>assistant"
 _FINAL = "<|channel|>final<|message|>"
 # What opens the reasoning, and what leads from it to the answer.
@@ -30,26 +38,26 @@ def family(request):
     return request.param
 
 
-def read(tokenizer, prompt, output, toolbox):
-    return parse(tokenizer, encode(tokenizer, output), toolbox, prompt)
+def read(tokenizer, prompt, output, tool_config):
+    return parse(tokenizer, encode(tokenizer, output), tool_config, prompt)
 
 
-def allows(tokenizer, prompt, output, toolbox, schema=None):
-    grammar = write_grammar(tokenizer, encode(tokenizer, prompt), toolbox, schema)
+def allows(tokenizer, prompt, output, tool_config, schema=None):
+    grammar = grammar_for(tokenizer, encode(tokenizer, prompt), tool_config, schema)
     matcher = grammar.start(built_trie(tokenizer, tokenizer.size)._tokens)
     ids = encode(tokenizer, output)
     return matcher.try_consume_tokens(ids) == len(ids) and matcher.is_accepting()
 
 
-@pytest.mark.parametrize("toolbox", TOOLBOXES, ids=["plain", "tools"])
-def test_continued_reasoning_and_text_come_out_exactly(families, family, toolbox):
+@pytest.mark.parametrize("tool_config", TOOL_CONFIGS, ids=["plain", "tools"])
+def test_continued_reasoning_and_text_come_out_exactly(families, family, tool_config):
     tokenizer, (opener, closer) = families[family], MARKUP[family]
     for start in STARTS:
         for rest in RESTS:
-            thought = read(tokenizer, opener + start, f"{rest}{closer}b", toolbox)
+            thought = read(tokenizer, opener + start, f"{rest}{closer}b", tool_config)
             assert thought == Parsed("b", [], rest)
             for prompt in (f"{opener}a{closer}{start}", f"{opener}{closer}{start}"):
-                assert read(tokenizer, prompt, f"{rest} \n", toolbox) == Parsed(f"{rest} \n")
+                assert read(tokenizer, prompt, f"{rest} \n", tool_config) == Parsed(f"{rest} \n")
 
 
 @pytest.mark.parametrize("family", ["gemma", "qwen", "glm", "granite"])
@@ -57,11 +65,11 @@ def test_a_turn_without_reasoning_is_continued_exactly(families, family):
     tokenizer = families[family]
     prompt = tokenizer.decode([min(tokenizer.stop_ids)]) + "assistant\none, two,"
     for rest in RESTS:
-        assert read(tokenizer, prompt, rest, TOOLBOXES[1]) == Parsed(rest)
+        assert read(tokenizer, prompt, rest, TOOL_CONFIGS[1]) == Parsed(rest)
 
 
 def test_a_continued_answer_may_mention_the_markers_of_reasoning(families):
-    parsed = read(families["qwen"], "<think></think>Write ", "<think> first", Toolbox())
+    parsed = read(families["qwen"], "<think></think>Write ", "<think> first", ToolConfig())
     assert parsed == Parsed("<think> first")
 
 
@@ -75,13 +83,13 @@ def test_reasoning_is_skipped_from_wherever_the_prompt_ends(families, family):
 
 def test_a_grammar_goes_on_from_wherever_the_prompt_ends(families, family):
     tokenizer, (opener, closer) = families[family], MARKUP[family]
-    thinking, answering, tools = opener + STARTS[-1], opener + closer + STARTS[-1], TOOLBOXES[1]
-    assert allows(tokenizer, thinking, f" so{closer}1", Toolbox(), INTEGER)
-    assert not allows(tokenizer, thinking, "1", Toolbox(), INTEGER)
+    thinking, answering, tools = opener + STARTS[-1], opener + closer + STARTS[-1], TOOL_CONFIGS[1]
+    assert allows(tokenizer, thinking, f" so{closer}1", ToolConfig(), INTEGER)
+    assert not allows(tokenizer, thinking, "1", ToolConfig(), INTEGER)
     assert allows(tokenizer, thinking, f" so{closer}text", tools)
     assert allows(tokenizer, answering, " and on", tools)
     for value, is_valid in ((1, True), ("x", False)):
-        call = write_calls(tokenizer.dialect.calls, "f", [{"i": value}])
+        call = write_calls(style_of(tokenizer), "f", [{"i": value}])
         output = f" on{_NEXT if family == 'gpt-oss' else ''}{call}"
         for prompt in (thinking, answering):
             assert allows(tokenizer, prompt, output, tools) == is_valid

@@ -2,12 +2,12 @@
 
 import pytest
 
-from ouzel.chat.tools import Tool, Toolbox
-from tests.chat.calling import INTEGER, STRING, Parsed, encode, parse, record
+from ouzel.chat.tools import Tool, ToolConfig
+from tests.chat.calling import INTEGER, STRING, Parsed, encode, parse, record, style_of
 from tests.chat.outputs import write_calls
 
 _TOOLS = (Tool("f", parameters=record(i=INTEGER, s=STRING)),)
-TOOLBOX = Toolbox(_TOOLS, _TOOLS)
+TOOL_CONFIG = ToolConfig(_TOOLS, _TOOLS)
 FAMILIES = ["qwen3", "glm", "ling", "deepseek-v3", "deepseek-v3.1", "deepseek-v4", "kimi"]
 
 GLM = "<tool_call>f<arg_key>s</arg_key><arg_value>"
@@ -20,7 +20,7 @@ DSML = INVOKE + '<｜DSML｜parameter name="{}"{}>{}</｜DSML｜parameter>'
 def read(families):
     def read(family, output, prompt="", **options):
         tokenizer = families[family]
-        return parse(tokenizer, encode(tokenizer, output), TOOLBOX, prompt, **options)
+        return parse(tokenizer, encode(tokenizer, output), TOOL_CONFIG, prompt, **options)
 
     return read
 
@@ -76,13 +76,13 @@ def test_enforced_json_may_hold_the_tag_that_would_end_it(families):
     tools = (Tool("f", "", record(a={"type": "array"}, b={}), is_strict=True),)
     arguments = {"a": ['\\"</arg_value>'], "b": 'a"'}
     ids = encode(families["ling"], write_calls("glm", "f", [arguments]))
-    assert parse(families["ling"], ids, Toolbox(tools, tools)).calls == [("f", arguments)]
+    assert parse(families["ling"], ids, ToolConfig(tools, tools)).calls == [("f", arguments)]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_several_calls_follow_text_and_a_cut_one_is_text(read, families, family):
     tokenizer = families[family]
-    output = write_calls(tokenizer.dialect.calls, "f", [{"i": 1}, {"i": 23}], "So:")
+    output = write_calls(style_of(tokenizer), "f", [{"i": 1}, {"i": 23}], "So:")
     first, second = ("f", {"i": 1}), ("f", {"i": 23})
     assert read(family, output) == Parsed("So:", [first, second])
     cut = read(family, output[: output.index("23") + 1], is_cut=True)

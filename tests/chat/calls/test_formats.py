@@ -2,7 +2,7 @@
 
 import pytest
 
-from ouzel.chat.tools import Tool, Toolbox
+from ouzel.chat.tools import Tool, ToolConfig
 from tests.chat.calling import INTEGER, STRING, Parsed, encode, parse
 
 _PROPERTIES = {
@@ -22,7 +22,7 @@ _PROPERTIES = {
     "odd": {"type": [{}], "enum": 3, "properties": [], "anyOf": "x"},
 }
 _TOOLS = (Tool("f", parameters={"type": "object", "properties": _PROPERTIES}),)
-TOOLBOX = Toolbox(_TOOLS, _TOOLS)
+TOOL_CONFIG = ToolConfig(_TOOLS, _TOOLS)
 
 
 def gemma(arguments):
@@ -46,9 +46,9 @@ WHOLE |= {"qwen-spelled": WHOLE["qwen"], "other": f"<tool_call>[{JSON}]</tool_ca
 
 @pytest.fixture
 def read(families):
-    def read(family, output, prompt="", toolbox=TOOLBOX, **options):
+    def read(family, output, prompt="", tool_config=TOOL_CONFIG, **options):
         tokenizer = families[family]
-        return parse(tokenizer, encode(tokenizer, output), toolbox, prompt, **options)
+        return parse(tokenizer, encode(tokenizer, output), tool_config, prompt, **options)
 
     return read
 
@@ -235,7 +235,7 @@ def test_gemmas_draft_stays_in_its_reasoning(read):
 
 
 def test_reasoning_holds_no_call_that_a_grammar_has_not_enforced(read):
-    required = Toolbox(_TOOLS, _TOOLS, is_required=True)
+    required = ToolConfig(_TOOLS, _TOOLS, is_required=True)
     parsed = read("qwen", f"{function(i='x')}</think>{qwen(i=1)}", "<think>\n", required)
     assert parsed == Parsed("", ONE, function(i="x"))
     assert not read("qwen", f"{function(i='x')}</think>", "<think>\n", required).calls
@@ -262,7 +262,7 @@ def test_a_cut_call_is_text(read, families, family):
         len(ids) if family[0] == "q" or family == "gemma" else ids.index(*encode(tokenizer, "]"))
     )
     for end in range(whole):
-        parsed = parse(tokenizer, ids[:end], TOOLBOX, is_cut=True)
+        parsed = parse(tokenizer, ids[:end], TOOL_CONFIG, is_cut=True)
         assert parsed == Parsed(tokenizer.decode(ids[:end]))
     assert read(family, WHOLE[family], is_cut=True) == Parsed("", ONE)
 
@@ -275,5 +275,7 @@ def test_the_calls_before_a_cut_are_kept(read):
 @pytest.mark.parametrize("family", WHOLE)
 def test_the_toolbox_limits_the_calls(read, family):
     twice = WHOLE[family] * 2
-    assert read(family, twice, toolbox=Toolbox(_TOOLS)) == Parsed(twice)
-    assert read(family, twice, toolbox=Toolbox(_TOOLS, _TOOLS, is_parallel=False)).calls == ONE
+    assert read(family, twice, tool_config=ToolConfig(_TOOLS)) == Parsed(twice)
+    assert (
+        read(family, twice, tool_config=ToolConfig(_TOOLS, _TOOLS, is_parallel=False)).calls == ONE
+    )

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ouzel.chat.calls.parser import make_parser
-from ouzel.chat.tools import Tool, Toolbox
+from ouzel.chat.tools import Tool, ToolConfig
 from tests.chat.calling import INTEGER, MARKERS, Parsed, encode, parse, record
 
 _TOOLS = (Tool("f", parameters=record(i=INTEGER)),)
-TOOLBOX = Toolbox(_TOOLS, _TOOLS)
+TOOL_CONFIG = ToolConfig(_TOOLS, _TOOLS)
 ONE = [("f", {"i": 1})]
 NEXT = "<|end|><|start|>assistant"
 
@@ -24,8 +24,8 @@ def message(header, body):
 def read(families):
     tokenizer = families["gpt-oss"]
 
-    def read(*messages, toolbox=TOOLBOX, **options):
-        return parse(tokenizer, encode(tokenizer, NEXT.join(messages)), toolbox, **options)
+    def read(*messages, tool_config=TOOL_CONFIG, **options):
+        return parse(tokenizer, encode(tokenizer, NEXT.join(messages)), tool_config, **options)
 
     return read
 
@@ -87,7 +87,9 @@ def test_a_call_in_the_analysis_counts_only_if_the_answer_ends_there(read):
 
 def test_a_call_that_is_cut_or_forbidden_is_text(read):
     call = message("commentary to=functions.f", '{"i": 1')
-    assert read(call, is_cut=True) == read(call, toolbox=Toolbox(_TOOLS)) == Parsed('{"i": 1')
+    assert (
+        read(call, is_cut=True) == read(call, tool_config=ToolConfig(_TOOLS)) == Parsed('{"i": 1')
+    )
     assert read("<|channel|>anal", is_cut=True) == Parsed()
 
 
@@ -95,7 +97,7 @@ def test_text_comes_at_once_and_a_raw_prompts_is_not_divided(families):
     tokenizer = families["gpt-oss"]
     ids = encode(tokenizer, message("final", "Hi"))
     for prompt, expected in (([], "Hi"), (None, message("final", "Hi"))):
-        parser = make_parser(tokenizer, prompt, Toolbox())
+        parser = make_parser(tokenizer, prompt, ToolConfig())
         assert "".join(parser.push(token).answer for token in ids) == expected
 
 
@@ -109,5 +111,5 @@ def test_text_comes_at_once_and_a_raw_prompts_is_not_divided(families):
 )
 def test_garbage_shows_no_marker(families, scraps, is_cut):
     tokenizer = families["gpt-oss"]
-    parsed = parse(tokenizer, encode(tokenizer, "".join(scraps)), TOOLBOX, is_cut=is_cut)
+    parsed = parse(tokenizer, encode(tokenizer, "".join(scraps)), TOOL_CONFIG, is_cut=is_cut)
     assert not re.search(r"<\|", repr(parsed))

@@ -2,12 +2,12 @@
 
 import pytest
 
-from ouzel.chat.tools import Tool, Toolbox
-from tests.chat.calling import INTEGER, MARKERS, Parsed, encode, parse, record
+from ouzel.chat.tools import Tool, ToolConfig
+from tests.chat.calling import INTEGER, MARKERS, Parsed, encode, parse, record, style_of
 from tests.chat.outputs import write_calls
 
 F, G = Tool("f", parameters=record(i=INTEGER)), Tool("g")
-TOOLBOX = Toolbox((F, G), (F,))
+TOOL_CONFIG = ToolConfig((F, G), (F,))
 ONE = [("f", {"i": 1})]
 INLINE = [family for family in MARKERS if family != "gpt-oss"]
 REASONERS = [family for family in INLINE if family not in ("granite", "other")]
@@ -16,13 +16,15 @@ IN_ORDINARY_TOKENS = ["gemma", "qwen", "qwen3", "nemotron", "glm", "ling", "gran
 
 class Speaker:
     def __init__(self, tokenizer):
-        self._tokenizer, self.style = tokenizer, tokenizer.dialect.reasoning
+        self._tokenizer, self.style = tokenizer, tokenizer.format.reasoning
 
     def call(self, name="f", i=1):
-        return write_calls(self._tokenizer.dialect.calls, name, [{"i": i}])
+        return write_calls(style_of(self._tokenizer), name, [{"i": i}])
 
     def read(self, output, prompt="", **options):
-        return parse(self._tokenizer, encode(self._tokenizer, output), TOOLBOX, prompt, **options)
+        return parse(
+            self._tokenizer, encode(self._tokenizer, output), TOOL_CONFIG, prompt, **options
+        )
 
     def think(self, output, **options):
         """A § ends the reasoning, which the prompt has opened."""
@@ -47,7 +49,7 @@ def test_a_call_by_a_name_that_is_not_allowed_is_text(model, name):
 
 @pytest.mark.parametrize("family", MARKERS)
 def test_a_refused_call_does_not_take_its_neighbours_with_it(families, family, model):
-    calls = write_calls(families[family].dialect.calls, "NAME", [{"i": 7}, {"i": 1}])
+    calls = write_calls(style_of(families[family]), "NAME", [{"i": 7}, {"i": 1}])
     parsed = model.read(calls.replace("NAME", "g", 1).replace("NAME", "f"))
     assert (parsed.calls, "7" in parsed.answer) == (ONE, True)
 

@@ -8,11 +8,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ouzel.chat.calls.cursor import Cursor
-from ouzel.chat.calls.parser import SYNTAXES, make_parser
+from ouzel.chat.calls.parser import make_parser
 from ouzel.chat.calls.scanner import Scanner
-from ouzel.chat.calls.syntax import Offer
-from ouzel.chat.tools import Tool, Toolbox
-from tests.chat.calling import MARKERS, WORDS, Parsed, encode, parse, record, slow_but
+from ouzel.chat.tools import Tool, ToolConfig
+from tests.chat.calling import (
+    MARKERS,
+    SYNTAXES,
+    WORDS,
+    Parsed,
+    encode,
+    parse,
+    record,
+    slow_but,
+    style_of,
+)
 from tests.chat.outputs import write_calls
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -32,10 +41,10 @@ VALUES = st.recursive(
 SCRAPS = [*WORDS, *"{}[]\"',:=\\ \n1>", "<tool_call>", "<|tool_call>", '"name"', "call:f{", "f>"]
 
 
-def toolbox_for(arguments):
+def tool_config_for(arguments):
     types = {key: {"type": _TYPES.get(type(value))} for key, value in arguments.items()}
     tools = (Tool("f", parameters=record(**types)),)
-    return Toolbox(tools, tools)
+    return ToolConfig(tools, tools)
 
 
 def write_call(style, arguments):
@@ -50,8 +59,8 @@ def with_marks(style, text):
     return text
 
 
-def scan(style, pieces, toolbox):
-    scanner = Scanner(SYNTAXES[style], Offer(toolbox))
+def scan(style, pieces, tool_config):
+    scanner = Scanner(SYNTAXES[style], tool_config)
     found = [*map(scanner.push, pieces), scanner.flush(is_cut=False)]
     return "".join(text for text, _ in found), [call for _, calls in found for call in calls]
 
@@ -61,8 +70,8 @@ def scan(style, pieces, toolbox):
 @given(arguments=st.dictionaries(KEYS, VALUES, max_size=3))
 def test_arguments_come_back_as_they_were_written(families, family, arguments):
     tokenizer = families[family]
-    ids = encode(tokenizer, write_call(tokenizer.dialect.calls, arguments))
-    parsed = parse(tokenizer, ids, toolbox_for(arguments))
+    ids = encode(tokenizer, write_call(style_of(tokenizer), arguments))
+    parsed = parse(tokenizer, ids, tool_config_for(arguments))
     assert repr(parsed) == repr(Parsed("", [("f", arguments)]))
 
 
@@ -72,14 +81,14 @@ def test_arguments_come_back_as_they_were_written(families, family, arguments):
 def test_a_split_changes_nothing_even_in_a_damaged_call(style, noise):
     arguments = {"a": "x, y", "b": [1, None]}
     text = with_marks(style, f"So\n\n{write_call(style, arguments)}\nthen")
-    toolbox = toolbox_for(arguments)
+    tool_config = tool_config_for(arguments)
     for at, scrap in noise:
         text = text[: at % len(text)] + scrap + text[at % len(text) + 1 :]
-    whole = scan(style, [text], toolbox)
+    whole = scan(style, [text], tool_config)
     assert noise or len(whole[1]) == 1
-    assert scan(style, text, toolbox) == whole
+    assert scan(style, text, tool_config) == whole
     for at in range(0, len(text), 7 if noise else 1):
-        assert scan(style, [text[:at], text[at:]], toolbox) == whole
+        assert scan(style, [text[:at], text[at:]], tool_config) == whole
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -89,17 +98,17 @@ def test_garbage_that_holds_no_call_is_text(families, family, data, is_cut):
     tokenizer = families[family]
     markers = [marker for marker in MARKERS[family] if re.search('call|"|arg|DSML', marker)]
     text = "".join(data.draw(st.lists(st.sampled_from(SCRAPS + markers * 4), max_size=20)))
-    parsed = parse(tokenizer, encode(tokenizer, text), toolbox_for({}), is_cut=is_cut)
+    parsed = parse(tokenizer, encode(tokenizer, text), tool_config_for({}), is_cut=is_cut)
     assert parsed.calls or parsed.answer == text
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_text_and_each_call_come_as_soon_as_they_are_whole(families, family):
     tokenizer = families[family]
-    parser = make_parser(tokenizer, [], toolbox_for({}))
+    parser = make_parser(tokenizer, [], tool_config_for({}))
     assert [parser.push(token).answer for token in encode(tokenizer, "Hi\n\n")] == [*"Hi", "", ""]
     for _ in range(2):
-        ids = encode(tokenizer, write_call(tokenizer.dialect.calls, {}))
+        ids = encode(tokenizer, write_call(style_of(tokenizer), {}))
         assert sum(len(parser.push(token).calls) for token in ids) == 1
 
 
@@ -126,7 +135,7 @@ def test_work_grows_linearly(style, write):
 
         sys.setprofile(note)
         try:
-            scan(style, (text[at : at + 4] for at in range(0, len(text), 4)), toolbox_for({}))
+            scan(style, (text[at : at + 4] for at in range(0, len(text), 4)), tool_config_for({}))
         finally:
             sys.setprofile(None)
         return total
@@ -139,6 +148,6 @@ def test_work_grows_linearly(style, write):
 @given(scraps=st.lists(st.sampled_from(["`", "``", "```", "~~~", "\n", "a ", None]), max_size=10))
 def test_a_split_changes_nothing_in_what_is_code(style, scraps):
     text = "".join(scrap or write_call(style, {}) for scrap in scraps)
-    whole = scan(style, [text], toolbox_for({}))
-    assert scan(style, text, toolbox_for({})) == whole
+    whole = scan(style, [text], tool_config_for({}))
+    assert scan(style, text, tool_config_for({})) == whole
     assert whole[1] or whole[0] == text

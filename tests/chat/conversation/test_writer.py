@@ -6,7 +6,7 @@ import pytest
 from ouzel.chat.conversation.writer import ChatWriter
 from ouzel.chat.loading import load_tokenizer
 from ouzel.chat.template import ChatTemplate
-from ouzel.chat.tools import make_toolbox
+from ouzel.chat.tools import make_tool_config
 from ouzel.errors import ModelError, RequestError
 from tests.chat import quirks
 from tests.chat.agents import NO_TOOLS, TOOLS, call, calling, long_session, result, turn
@@ -183,7 +183,7 @@ LARGE = " x" * 100_000 + "🦦"
     "given",
     [
         long_session(),
-        ([ASK], make_toolbox([{"name": "a", "description": LARGE}])),
+        ([ASK], make_tool_config([{"name": "a", "description": LARGE}])),
         ([ASK, calling(call("a", {"a": [LARGE]}))], TOOLS),
         ([ASK, calling(call("a", {"a": ["\0" * 100_000 + "🦦"]}))], TOOLS),
         ([ASK, calling(call("a"), content=LARGE), result("a", "")], TOOLS),

@@ -11,11 +11,11 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from ouzel.chat.grammar.answers import banned_ids, write_grammar
+from ouzel.chat.grammar.answers import banned_ids
 from ouzel.chat.grammar.schemas import check_schema
-from ouzel.chat.tools import Tool, Toolbox
+from ouzel.chat.tools import Tool, ToolConfig
 from ouzel.errors import RequestError
-from tests.chat.calling import INTEGER, STRING, Families, built_trie, encode, record
+from tests.chat.calling import INTEGER, STRING, Families, built_trie, encode, grammar_for, record
 from tests.chat.outputs import write_calls
 from tests.driving import make_sampler
 
@@ -32,7 +32,7 @@ JSON_CALL = '{"name": "weather", "arguments": {"days": 2, "city": "a"}}'
 
 
 def offering(*tools, **options):
-    return Toolbox(tools, tools, **options)
+    return ToolConfig(tools, tools, **options)
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +40,8 @@ def families(tmp_path_factory):
     return Families(tmp_path_factory)
 
 
-def start(tokenizer, toolbox=None, schema=None, prompt="", width=None):
-    grammar = write_grammar(tokenizer, encode(tokenizer, prompt), toolbox or Toolbox(), schema)
+def start(tokenizer, tool_config=None, schema=None, prompt="", width=None):
+    grammar = grammar_for(tokenizer, encode(tokenizer, prompt), tool_config or ToolConfig(), schema)
     return built_trie(tokenizer, width or tokenizer.size).constrain(grammar)
 
 
@@ -125,8 +125,8 @@ def test_enforcement_begins_after_the_reasoning(families, family, prompt, answer
 @pytest.mark.parametrize("is_required", [False, True])
 def test_calls_are_enforced_in_a_familys_own_notation(families, family, call, two, is_required):
     def can_write(answer, **options):
-        toolbox = offering(WEATHER, is_required=is_required, **options)
-        return allows(families[family], answer, toolbox)
+        tool_config = offering(WEATHER, is_required=is_required, **options)
+        return allows(families[family], answer, tool_config)
 
     assert can_write(call, is_parallel=False)
     assert can_write(two)
@@ -147,8 +147,8 @@ def test_calls_are_enforced_in_a_familys_own_notation(families, family, call, tw
 @pytest.mark.parametrize("is_required", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_grammar_allows_the_calls_that_a_model_would_write(families, family, style, is_required):
     def can_write(*calls, name="weather", text="", **options):
-        toolbox = offering(WEATHER, is_required=is_required, **options)
-        return allows(families[family], write_calls(style, name, calls, text), toolbox)
+        tool_config = offering(WEATHER, is_required=is_required, **options)
+        return allows(families[family], write_calls(style, name, calls, text), tool_config)
 
     valid = {"days": 2, "city": 'a "b"\n</'}
     assert can_write(valid, is_parallel=False)
@@ -161,19 +161,19 @@ def test_a_grammar_allows_the_calls_that_a_model_would_write(families, family, s
 
 def test_a_raw_prompt_of_gpt_oss_is_followed_by_json_alone(families):
     tokenizer = families["gpt-oss"]
-    grammar = write_grammar(tokenizer, None, Toolbox(), INTEGER)
+    grammar = grammar_for(tokenizer, None, ToolConfig(), INTEGER)
     constraint = built_trie(tokenizer, tokenizer.size).constrain(grammar)
     assert encode(tokenizer, "7")[0] in allowed_ids(constraint, tokenizer.size)
 
 
 def test_tools_that_are_not_strict_are_left_free(families):
     other, loose = families["other"], Tool("loose", parameters=LOOKS_AHEAD)
-    assert write_grammar(other, [], offering(loose), None) is None
-    assert write_grammar(other, [], Toolbox((WEATHER,)), None) is None
+    assert grammar_for(other, [], offering(loose), None) is None
+    assert grammar_for(other, [], ToolConfig((WEATHER,)), None) is None
     call = '<tool_call>[{"name": "loose", "arguments": {"z": []}}]'
     assert allows(other, call, offering(loose, WEATHER))
     with pytest.raises(RequestError, match=r"the tool 'loose' .*look-ahead"):
-        write_grammar(other, [], offering(WEATHER, loose, is_required=True), None)
+        grammar_for(other, [], offering(WEATHER, loose, is_required=True), None)
 
 
 @pytest.mark.parametrize(
@@ -188,7 +188,7 @@ def test_tools_that_are_not_strict_are_left_free(families):
 )
 def test_a_tool_that_cannot_be_called_is_refused(families, family, tool, cause):
     with pytest.raises(RequestError, match=cause):
-        write_grammar(families[family], [], offering(tool, is_required=True), None)
+        grammar_for(families[family], [], offering(tool, is_required=True), None)
 
 
 def chain(length):
@@ -240,7 +240,7 @@ def test_what_cannot_be_enforced_is_refused_quickly_and_by_name(families, schema
         check_schema(schema)
     assert "\n" not in str(refusal.value)
     with pytest.raises(RequestError, match=cause):
-        write_grammar(families["other"], [], Toolbox(), schema)
+        grammar_for(families["other"], [], ToolConfig(), schema)
     assert time.process_time() - began < 2
 
 
@@ -324,15 +324,15 @@ def test_the_trie_is_freed_without_the_collector(families):
 
 def test_openers_are_banned_only_if_no_tool_may_be_called(families):
     granite = families["granite"]
-    assert banned_ids(granite, Toolbox((WEATHER,))) == encode(granite, "<|tool_call|>")
-    assert banned_ids(granite, offering(WEATHER)) == banned_ids(granite, Toolbox()) == []
-    assert banned_ids(families["other"], Toolbox((WEATHER,))) == []
+    assert banned_ids(granite, ToolConfig((WEATHER,))) == encode(granite, "<|tool_call|>")
+    assert banned_ids(granite, offering(WEATHER)) == banned_ids(granite, ToolConfig()) == []
+    assert banned_ids(families["other"], ToolConfig((WEATHER,))) == []
     for family, openers in {
         "deepseek-v4": "｜DSML｜",
         "kimi": "<|tool_calls_section_begin|><|tool_call_begin|>",
         "gpt-oss": "",
     }.items():
-        assert banned_ids(families[family], Toolbox((WEATHER,))) == encode(
+        assert banned_ids(families[family], ToolConfig((WEATHER,))) == encode(
             families[family], openers
         )
 

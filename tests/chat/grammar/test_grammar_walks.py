@@ -8,11 +8,19 @@ import jsonschema
 import pytest
 
 from ouzel.chat.calls.cursor import BEGIN, OPEN
-from ouzel.chat.calls.parser import SYNTAXES
 from ouzel.chat.calls.sections import CALL
-from ouzel.chat.grammar.answers import write_grammar
-from ouzel.chat.tools import Tool, Toolbox
-from tests.chat.calling import SCHEMAS, Walker, built_trie, encode, make_tokenizer, parse, slow_but
+from ouzel.chat.tools import Tool, ToolConfig
+from tests.chat.calling import (
+    SCHEMAS,
+    Walker,
+    built_trie,
+    encode,
+    grammar_for,
+    make_tokenizer,
+    parse,
+    slow_but,
+    style_of,
+)
 
 SEEDS = range(8)
 
@@ -27,22 +35,22 @@ def family(request, tmp_path_factory):
 @pytest.mark.parametrize("name", SCHEMAS)
 def test_a_required_call_has_valid_arguments(family, name):
     tools = (Tool(name, parameters=SCHEMAS[name]),)
-    toolbox = Toolbox(tools, tools, is_required=True, is_parallel=False)
-    grammar = write_grammar(family.tokenizer, [], toolbox, None)
-    assert family.walker.check_calls(grammar, toolbox, SEEDS) > len(SEEDS) / 2
+    tool_config = ToolConfig(tools, tools, is_required=True, is_parallel=False)
+    grammar = grammar_for(family.tokenizer, [], tool_config, None)
+    assert family.walker.check_calls(grammar, tool_config, SEEDS) > len(SEEDS) / 2
 
 
 def offer_several(is_required):
     strict = [Tool(name, "", SCHEMAS[name], True) for name in ("bounded", "some", "recursive")]
     tools = (*strict, Tool("bound", parameters=SCHEMAS["bounded"]))
-    return Toolbox(tools, tools, is_required, is_parallel=False)
+    return ToolConfig(tools, tools, is_required, is_parallel=False)
 
 
 def ways_into_a_call(tokenizer, text):
     """Each opener that the parser knows, after `text`: with its marker, or in ordinary tokens."""
-    if tokenizer.dialect.calls == "harmony":
+    if style_of(tokenizer) == "harmony":
         return ["<|channel|>commentary to=", "<|channel|>analysis to=", " to="]
-    syntax = SYNTAXES[tokenizer.dialect.calls]
+    syntax = tokenizer.format.calls
     spellings = str.maketrans(dict(syntax.markers))
     return [
         ("" if BEGIN in opener else text) + "¦".join(opener).translate(spellings)
@@ -55,32 +63,34 @@ def ways_into_a_call(tokenizer, text):
 
 @pytest.mark.parametrize("is_required", slow_but(False, among=[False, True]))
 def test_every_way_into_a_call_ends_in_a_valid_call(family, is_required):
-    tokenizer, toolbox = family.tokenizer, offer_several(is_required)
-    grammar = write_grammar(tokenizer, [], toolbox, None)
+    tokenizer, tool_config = family.tokenizer, offer_several(is_required)
+    grammar = grammar_for(tokenizer, [], tool_config, None)
     for way in ways_into_a_call(tokenizer, "" if is_required else "So: "):
         start = encode(tokenizer, way)
         ended = sum(family.walker.walk(grammar, seed, start) is not None for seed in SEEDS)
-        assert family.walker.check_calls(grammar, toolbox, SEEDS, "", start) == ended, way
+        assert family.walker.check_calls(grammar, tool_config, SEEDS, "", start) == ended, way
         assert ended >= len(SEEDS) * 3 / 4, way
 
 
 @pytest.mark.parametrize("is_required", slow_but(True, among=[False, True]))
 def test_no_call_in_reasoning_escapes_the_grammar(family, is_required):
-    tokenizer, toolbox = family.tokenizer, offer_several(is_required)
-    style = tokenizer.dialect.reasoning
+    tokenizer, tool_config = family.tokenizer, offer_several(is_required)
+    style = tokenizer.format.reasoning
     prompt = style.opener + style.label if style else ""
-    grammar = write_grammar(tokenizer, encode(tokenizer, prompt), toolbox, None)
+    grammar = grammar_for(tokenizer, encode(tokenizer, prompt), tool_config, None)
     for way in ways_into_a_call(tokenizer, "Hm. " if style else ""):
-        count = family.walker.check_calls(grammar, toolbox, SEEDS, prompt, encode(tokenizer, way))
+        count = family.walker.check_calls(
+            grammar, tool_config, SEEDS, prompt, encode(tokenizer, way)
+        )
         assert count >= len(SEEDS) / 2 or not is_required, way
 
 
 @pytest.mark.parametrize("is_required", slow_but(False, among=[False, True]))
 def test_several_calls_in_an_answer_are_all_valid(family, is_required):
-    tokenizer, toolbox = family.tokenizer, replace(offer_several(is_required), is_parallel=True)
-    grammar = write_grammar(tokenizer, [], toolbox, None)
+    tokenizer, tool_config = family.tokenizer, replace(offer_several(is_required), is_parallel=True)
+    grammar = grammar_for(tokenizer, [], tool_config, None)
     start = encode(tokenizer, ways_into_a_call(tokenizer, "")[0])
-    assert family.walker.check_calls(grammar, toolbox, range(20), "", start) >= 15
+    assert family.walker.check_calls(grammar, tool_config, range(20), "", start) >= 15
 
 
 @pytest.mark.parametrize(
@@ -88,10 +98,10 @@ def test_several_calls_in_an_answer_are_all_valid(family, is_required):
 )
 def test_an_answer_is_either_calls_or_json(family, name):
     tools = (Tool("f", "", SCHEMAS["bounded"], True),)
-    toolbox = Toolbox(tools, tools, is_parallel=False)
-    grammar = write_grammar(family.tokenizer, [], toolbox, SCHEMAS[name])
+    tool_config = ToolConfig(tools, tools, is_parallel=False)
+    grammar = grammar_for(family.tokenizer, [], tool_config, SCHEMAS[name])
     walks = filter(None, (family.walker.walk(grammar, seed) for seed in range(20)))
-    answers = [parse(family.tokenizer, ids, toolbox, has_schema=True) for ids in walks]
+    answers = [parse(family.tokenizer, ids, tool_config, has_schema=True) for ids in walks]
     assert {bool(answer.calls) for answer in answers} == {False, True}
     for answer in answers:
         for _, arguments in answer.calls:

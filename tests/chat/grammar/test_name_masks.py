@@ -8,13 +8,13 @@ import pytest
 from ouzel.chat.calls.parser import make_parser
 from ouzel.chat.grammar.names import hold_name
 from ouzel.chat.loading import load_tokenizer
-from ouzel.chat.tools import Tool, Toolbox
-from tests.chat.calling import MARKERS, encode, slow_but, write_vocabulary
+from ouzel.chat.tools import Tool, ToolConfig
+from tests.chat.calling import MARKERS, encode, slow_but, style_of, write_vocabulary
 from tests.chat.outputs import write_calls
 
 ALLOWED = ["get", "get_time", "é🦦", "a.b:c"]
 OTHERS = ["ge", "get_", "get_times", "delete", "é🦉", "a.b"]
-TOOLBOX = Toolbox(tuple(map(Tool, ALLOWED + OTHERS)), tuple(map(Tool, ALLOWED)))
+TOOL_CONFIG = ToolConfig(tuple(map(Tool, ALLOWED + OTHERS)), tuple(map(Tool, ALLOWED)))
 WORDS = [
     *(seam + start for seam in ("", "=", ":", ".", '"', ' "', '="') for start in ("get", "delete")),
     *(
@@ -26,9 +26,9 @@ WORDS = [
 WORDS.remove("t")
 
 
-def passes(tokenizer, ids, toolbox):
+def passes(tokenizer, ids, tool_config):
     """Whether none of the tokens is forbidden."""
-    parser = make_parser(tokenizer, [], toolbox)
+    parser = make_parser(tokenizer, [], tool_config)
     for token in ids:
         logits = np.zeros(tokenizer.size + 3, np.float32)
         if check := parser.name_check():
@@ -59,16 +59,16 @@ def test_exactly_the_allowed_names_can_be_written_in_any_tokens(tmp_path, family
         random.Random(0),
     )
     for name in ALLOWED + OTHERS:
-        text = write_calls(tokenizer.dialect.calls, "NAME", [{}]).replace("NAME", name)
+        text = write_calls(style_of(tokenizer), "NAME", [{}]).replace("NAME", name)
         for _ in range(2):
             ids = retokenized(tokenizer, encode(tokenizer, text), draw)
-            assert passes(tokenizer, ids, TOOLBOX) == (name in ALLOWED), name
+            assert passes(tokenizer, ids, TOOL_CONFIG) == (name in ALLOWED), name
 
 
 @pytest.mark.parametrize("family", MARKERS)
 def test_plain_text_costs_no_mask(tmp_path, family):
     tokenizer = load_tokenizer(write_vocabulary(family, tmp_path))
-    parser = make_parser(tokenizer, [], TOOLBOX)
+    parser = make_parser(tokenizer, [], TOOL_CONFIG)
     start = "<|channel|>final<|message|>" if family == "gpt-oss" else ""
     for token in encode(tokenizer, start + 'If a < b, call <b>"name": "x"</b> to=y.\n\n'):
         parser.push(token)

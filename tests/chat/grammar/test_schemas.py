@@ -18,9 +18,8 @@ import pydantic
 import pytest
 from pydantic import BaseModel, Field, TypeAdapter
 
-from ouzel.chat.grammar.answers import write_grammar
 from ouzel.chat.grammar.schemas import check_schema
-from ouzel.chat.tools import Tool, Toolbox
+from ouzel.chat.tools import Tool, ToolConfig
 from ouzel.errors import RequestError
 from tests.chat.calling import (
     INTEGER,
@@ -29,6 +28,7 @@ from tests.chat.calling import (
     Walker,
     built_trie,
     encode,
+    grammar_for,
     record,
     slow_but,
 )
@@ -150,8 +150,8 @@ def families(tmp_path_factory):
 class Enforced:
     def __init__(self, tokenizer, schema=None, parameters=None):
         tools = (Tool("f", "", parameters),) if parameters else ()
-        self.toolbox = Toolbox(tools, tools, is_required=bool(tools), is_parallel=False)
-        self.grammar = write_grammar(tokenizer, [], self.toolbox, schema)
+        self.tool_config = ToolConfig(tools, tools, is_required=bool(tools), is_parallel=False)
+        self.grammar = grammar_for(tokenizer, [], self.tool_config, schema)
         self._tokenizer, self._trie = tokenizer, built_trie(tokenizer, tokenizer.size)
         self.walker = Walker(tokenizer, self._trie)
 
@@ -208,7 +208,7 @@ def test_they_are_enforced_in_every_familys_calls(families, family, first, secon
     schema["required"].append("c")
     enforced = Enforced(families[family], parameters=schema)
     # In DSML most random walks never find the end of a bare string.
-    assert enforced.walker.check_calls(enforced.grammar, enforced.toolbox, range(24)) > 4
+    assert enforced.walker.check_calls(enforced.grammar, enforced.tool_config, range(24)) > 4
 
 
 @pytest.mark.parametrize(

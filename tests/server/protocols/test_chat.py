@@ -4,7 +4,7 @@ import math
 import openai
 import pytest
 
-from ouzel.chat.tools import make_toolbox
+from ouzel.chat.tools import make_tool_config
 from ouzel.errors import ContextError, ReadError
 from ouzel.llm.results import Logprob
 from tests.server.calling import CHAT, HI, IMAGE_NOTE, WEATHER
@@ -181,9 +181,11 @@ def test_allowed_tools_narrow_the_offer(server):
     allowed = {"mode": "required", "tools": [_named("b")]}
     choice = {"type": "allowed_tools", "allowed_tools": allowed}
     request = server.request_for(CHAT, tools=[_named("a"), _named("b")], tool_choice=choice)
-    toolbox = make_toolbox(request.tools, request.tool_choice)
-    assert [[tool.name for tool in some] for some in (toolbox.tools, toolbox.allowed)] == [
+    tool_config = make_tool_config(request.tools, request.tool_choice)
+    assert [
+        [tool.name for tool in some] for some in (tool_config.offered, tool_config.allowed)
+    ] == [
         ["a", "b"],
         ["b"],
     ]
-    assert toolbox.is_required
+    assert tool_config.is_required

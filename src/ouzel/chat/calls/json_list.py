@@ -1,17 +1,20 @@
-"""Granite's calls, which any other model is told to write too: `<tool_call>[{"name": ...}]`."""
+"""Calls as a list in JSON: `<tool_call>[{"name": ...}]`. Other formats share its objects."""
+
+from typing import Any
 
 from ouzel.chat.calls.arguments import typed
 from ouzel.chat.calls.cursor import CLOSE, OPEN, Cursor, NoCallError, Reading
 from ouzel.chat.calls.names import Head
-from ouzel.chat.calls.syntax import FRAME, Calls, Function, Offer, Syntax, as_json
+from ouzel.chat.calls.syntax import FRAME, Calls, Function, Syntax, as_json
 from ouzel.chat.calls.values import Literal, parse_value, read_members
-from ouzel.chat.tools import ToolCall
+from ouzel.chat.grammar.builder import SPACE, GrammarBuilder, ToolSchema
+from ouzel.chat.tools import ToolCall, ToolConfig
 
 OPENER, CLOSER = "<tool_call>", "</tool_call>"
 HEADS = (Head(' "name" : "', '"'), Head(" 'name' : '", "'"))  # from the start of any member
 
 
-def read_object(cursor: Cursor, offer: Offer) -> Reading[ToolCall]:
+def read_object(cursor: Cursor, tools: ToolConfig) -> Reading[ToolCall]:
     """One call, as an object with a name and arguments."""
     yield from cursor.expect("{")
     members = yield from read_members(cursor, "{", depth=0)
@@ -23,16 +26,16 @@ def read_object(cursor: Cursor, offer: Offer) -> Reading[ToolCall]:
         arguments = parse_value(arguments)
     if not name or not isinstance(name, str) or not isinstance(arguments, dict):
         raise NoCallError
-    return ToolCall(name=str(name), arguments=typed(arguments, offer.shape(name)))
+    return ToolCall(name=str(name), arguments=typed(arguments, tools.shape(name)))
 
 
-def _read(cursor: Cursor, offer: Offer) -> Calls:
+def _read(cursor: Cursor, tools: ToolConfig) -> Calls:
     yield from cursor.expect(OPEN, OPENER)
     yield from cursor.skip_space()
     yield from cursor.take("[")
     yield from cursor.skip_space()
     while True:
-        yield (yield from read_object(cursor, offer))
+        yield (yield from read_object(cursor, tools))
         yield from cursor.skip_space()
         yield from cursor.take(",")
         yield from cursor.skip_space()
@@ -48,5 +51,30 @@ def _write(calls: list[Function]) -> str:
     return OPENER + as_json(ordered)  # shown its own marker, it writes no opener at all
 
 
-_MARKERS = {OPEN: "<|tool_call|>", CLOSE: CLOSER}
-SYNTAX = Syntax(_MARKERS, _write, (OPEN, OPENER), _read, (CLOSE, CLOSER), HEADS)
+def _write_grammar(
+    rules: GrammarBuilder, functions: list[ToolSchema], is_parallel: bool
+) -> dict[str, str]:
+    calls = {"type": "array", "items": {"anyOf": list(map(call_schema, functions))}, "minItems": 1}
+    body = f"{SPACE} {rules.json(calls if is_parallel else calls | {'maxItems': 1})}"
+    return {OPEN: body, OPENER: body}
+
+
+def call_schema(function: ToolSchema) -> dict[str, Any]:
+    """The JSON Schema of one call."""
+    return {
+        "type": "object",
+        "properties": {"name": {"const": function.name}, "arguments": function.schema},
+        "required": ["name", "arguments"],
+        "additionalProperties": False,
+    }
+
+
+SYNTAX = Syntax(
+    markers={OPEN: "<|tool_call|>", CLOSE: CLOSER},
+    write=_write,
+    openers=(OPEN, OPENER),
+    read=_read,
+    closers=(CLOSE, CLOSER),
+    heads=HEADS,
+    write_grammar=_write_grammar,
+)

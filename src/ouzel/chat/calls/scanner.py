@@ -1,8 +1,8 @@
 """Decides what becomes of the calls in an answer, and of those in reasoning."""
 
 from ouzel.chat.calls.splitter import Segment, Splitter
-from ouzel.chat.calls.syntax import Offer, Syntax
-from ouzel.chat.tools import ToolCall
+from ouzel.chat.calls.syntax import Syntax
+from ouzel.chat.tools import ToolCall, ToolConfig
 
 Found = tuple[str, list[ToolCall]]
 
@@ -10,8 +10,8 @@ Found = tuple[str, list[ToolCall]]
 class Scanner:
     """For an answer. Text passes at once, but for white space that may turn out to frame a call."""
 
-    def __init__(self, syntax: Syntax, offer: Offer, before: str = "") -> None:
-        self.splitter = Splitter(syntax, offer, before)
+    def __init__(self, syntax: Syntax, tools: ToolConfig, before: str = "") -> None:
+        self.splitter = Splitter(syntax, tools, before)
         self._space: list[str] = []
         self._has_text = self._follows_call = False
 
@@ -48,8 +48,8 @@ class Scanner:
 class ThoughtScanner:
     """For reasoning. It holds calls back, since any text after them makes them mere drafts."""
 
-    def __init__(self, syntax: Syntax, offer: Offer, before: str) -> None:
-        self._syntax, self._offer, self._before = syntax, offer, before
+    def __init__(self, syntax: Syntax, tools: ToolConfig, before: str) -> None:
+        self._syntax, self._tools, self._before = syntax, tools, before
         self.splitter: Splitter | None = None  # while a thought is open
         self.calls: list[ToolCall] = []  # those that nothing has followed
         self._held: list[str] = []
@@ -58,7 +58,7 @@ class ThoughtScanner:
         if not text:
             return ""
         if self.splitter is None:
-            self.splitter = Splitter(self._syntax, self._offer, self._before, is_reasoning=True)
+            self.splitter = Splitter(self._syntax, self._tools, self._before, is_reasoning=True)
         return self._take(self.splitter.push(text))
 
     def end_thought(self, is_cut: bool) -> str:

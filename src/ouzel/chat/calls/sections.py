@@ -1,15 +1,17 @@
-"""Kimi's calls, and DeepSeek's before V4: a section of them, each a name and JSON amid markers."""
+"""Calls in a section, each a name and JSON between special tokens, as Kimi's and DeepSeek V3's."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from string import Formatter
 
 from ouzel.chat.calls.arguments import typed
 from ouzel.chat.calls.cursor import CLOSE, END, MARKS, OPEN, SPARE, Cursor, NoCallError, Reading
 from ouzel.chat.calls.names import SPACES, Head
-from ouzel.chat.calls.syntax import FRAME, Calls, Function, Offer, Syntax, as_json
+from ouzel.chat.calls.syntax import FRAME, Calls, Function, Syntax, as_json
 from ouzel.chat.calls.values import read_members
-from ouzel.chat.tools import ToolCall
+from ouzel.chat.grammar.builder import GrammarBuilder, ToolSchema
+from ouzel.chat.tools import ToolCall, ToolConfig
 
 CALL, SEPARATOR, SECTION_END = SPARE[:3]
 NAME = re.compile(rf"[^\s{{`{MARKS}]*")
@@ -18,7 +20,7 @@ _NUMBER = re.compile(r":\d+\Z")
 
 
 @dataclass(frozen=True)
-class Layout:
+class Section:
     """OPEN, the calls, and SECTION_END. Each call lies between CALL and CLOSE."""
 
     markers: Mapping[str, str]
@@ -35,8 +37,16 @@ class Layout:
         heads = tuple(
             Head(f"{start} {CALL} {lead}", ends) for start in (OPEN, "") for lead in (prefix, "")
         )
-        openers, closers = (OPEN, CALL), (CLOSE, SECTION_END)
-        return Syntax(self.markers, self._write, openers, self._read, closers, heads, lead="")
+        return Syntax(
+            markers=self.markers,
+            write=self._write,
+            openers=(OPEN, CALL),
+            read=self._read,
+            closers=(CLOSE, SECTION_END),
+            heads=heads,
+            lead="",
+            write_grammar=self._write_grammar,
+        )
 
     def _write(self, calls: list[Function]) -> str:
         written = (
@@ -45,17 +55,17 @@ class Layout:
         )
         return OPEN + self.gap.join(CALL + call + CLOSE for call in written) + SECTION_END
 
-    def _read(self, cursor: Cursor, offer: Offer) -> Calls:
+    def _read(self, cursor: Cursor, tools: ToolConfig) -> Calls:
         yield from cursor.take(OPEN)
         yield from cursor.skip_space()
         while True:
-            yield (yield from self._read_call(cursor, offer))
+            yield (yield from self._read_call(cursor, tools))
             yield from cursor.skip_space()
             yield FRAME
             if not (yield from cursor.sees(CALL)):
                 return
 
-    def _read_call(self, cursor: Cursor, offer: Offer) -> Reading[ToolCall]:
+    def _read_call(self, cursor: Cursor, tools: ToolConfig) -> Reading[ToolCall]:
         """DeepSeek's models drift into each other's layout, so this takes any."""
         yield from cursor.expect(CALL)
         name = yield from _read_word(cursor)
@@ -73,7 +83,25 @@ class Layout:
         ends = (CALL, SECTION_END, END) if has_arguments else (SECTION_END,)
         if not name or not ((yield from cursor.take(CLOSE)) or (yield from cursor.sees(*ends))):
             raise NoCallError
-        return ToolCall(name=name, arguments=typed(arguments, offer.shape(name)))
+        return ToolCall(name=name, arguments=typed(arguments, tools.shape(name)))
+
+    def _write_grammar(
+        self, rules: GrammarBuilder, functions: list[ToolSchema], is_parallel: bool
+    ) -> dict[str, str]:
+        call = rules.one_of(self._call_grammar(rules, function) for function in functions)
+        others = f"({rules.written(self.gap)} {call})*" if is_parallel else ""
+        return {OPEN: f"{call} {others} {rules.written(SECTION_END)}"}
+
+    def _call_grammar(self, rules: GrammarBuilder, function: ToolSchema) -> str:
+        fields = {
+            "name": rules.written(function.name_within(NAME)),
+            "number": "/[0-9]{1,6}/",
+            "arguments": rules.json(function.schema),
+        }
+        parts = Formatter().parse(CALL + self.call + CLOSE)
+        return " ".join(
+            f"{rules.written(text)} {fields[f] if f else ''}" for text, f, _, _ in parts
+        )
 
 
 def _read_word(cursor: Cursor) -> Reading[str]:
@@ -81,26 +109,3 @@ def _read_word(cursor: Cursor) -> Reading[str]:
     word = yield from cursor.take_run(NAME)
     yield from cursor.skip_space()
     return word
-
-
-_KIMI_MARKERS = {
-    OPEN: "<|tool_calls_section_begin|>",
-    CALL: "<|tool_call_begin|>",
-    SEPARATOR: "<|tool_call_argument_begin|>",
-    CLOSE: "<|tool_call_end|>",
-    SECTION_END: "<|tool_calls_section_end|>",
-}
-_DEEPSEEK_MARKERS = {
-    OPEN: "<｜tool▁calls▁begin｜>",
-    CALL: "<｜tool▁call▁begin｜>",
-    SEPARATOR: "<｜tool▁sep｜>",
-    CLOSE: "<｜tool▁call▁end｜>",
-    SECTION_END: "<｜tool▁calls▁end｜>",
-}
-KIMI_ID = "functions.{name}:{number}"
-
-KIMI = Layout(_KIMI_MARKERS, KIMI_ID + SEPARATOR + "{arguments}")
-DEEPSEEK_V3 = Layout(
-    _DEEPSEEK_MARKERS, "function" + SEPARATOR + "{name}\n```json\n{arguments}\n```", gap="\n"
-)
-DEEPSEEK_V3_1 = Layout(_DEEPSEEK_MARKERS, "{name}" + SEPARATOR + "{arguments}")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ouzel.chat.calls.code import CodeTracker
 from ouzel.chat.calls.cursor import END, MARKS, OPEN, Cursor, NoCallError, Reading
-from ouzel.chat.calls.syntax import FRAME, Calls, Offer, Syntax
-from ouzel.chat.tools import ToolCall
+from ouzel.chat.calls.syntax import FRAME, Calls, Syntax
+from ouzel.chat.tools import ToolCall, ToolConfig
 
 
 class Segment(NamedTuple):
@@ -21,18 +21,18 @@ class Splitter:
     """A call that is quoted, beyond repair or by a name that is not allowed is text."""
 
     def __init__(
-        self, syntax: Syntax, offer: Offer, before: str, *, is_reasoning: bool = False
+        self, syntax: Syntax, tools: ToolConfig, before: str, *, is_reasoning: bool = False
     ) -> None:
         """`before` is the text of the prompt that this stream continues."""
-        self._syntax, self._offer = syntax, offer
+        self._syntax, self._tools = syntax, tools
         self._plain_openers = [o for o in syntax.openers if set(o).isdisjoint(MARKS)]
         self._openers = list(syntax.openers)
-        if is_reasoning and offer.is_guided:  # there a grammar enforces only what a marker opens
+        if is_reasoning and tools.is_guided:  # there a grammar enforces only what a marker opens
             self._openers, self._plain_openers = [o for o in syntax.openers if OPEN in o], []
         self._cursor, self._code = Cursor(syntax.markers), CodeTracker()
         self._code.feed(before)
         self._is_in_call = False
-        self._segments = self._split(may_be_json=offer.has_schema and not is_reasoning)
+        self._segments = self._split(may_be_json=tools.has_schema and not is_reasoning)
 
     @property
     def is_quoting(self) -> bool:
@@ -80,7 +80,7 @@ class Splitter:
     def _is_quoted(self) -> Reading[bool]:
         """A backtick that its paragraph never closes quotes nothing. A grammar cannot wait."""
         fence, ticks = self._code.opened
-        if not ticks or self._offer.is_guided:
+        if not ticks or self._tools.is_guided:
             return bool(fence or ticks)
         end = re.compile(rf"(?<!`){ticks}(?=[^`])|\n[ \t]*\n|[{OPEN}{END}]")
         return (yield from self._cursor.look_ahead(end)) == ticks
@@ -88,9 +88,9 @@ class Splitter:
     def _split_calls(self) -> Iterator[Segment | None]:
         assert self._syntax.read
         is_allowed = False
-        for found in chain(self._syntax.read(self._cursor, self._offer), self._take_closers()):
+        for found in chain(self._syntax.read(self._cursor, self._tools), self._take_closers()):
             call = found if isinstance(found, ToolCall) else None
-            is_allowed = self._offer.allows(call.name) if call else is_allowed
+            is_allowed = self._tools.allows(call.name) if call else is_allowed
             if found is None:
                 yield None
             elif is_allowed:

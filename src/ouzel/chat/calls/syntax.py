@@ -7,8 +7,8 @@ from typing import Any, Final, Literal
 
 from ouzel.chat.calls.cursor import Cursor
 from ouzel.chat.calls.names import Head
-from ouzel.chat.calls.shapes import Shape
-from ouzel.chat.tools import Toolbox, ToolCall
+from ouzel.chat.grammar.builder import GrammarBuilder, ToolSchema
+from ouzel.chat.tools import ToolCall, ToolConfig
 from ouzel.tokenizer.tokenizer import Tokenizer
 
 FRAME: Final = "frame"  # what a reader has taken since its last call belongs to no other
@@ -16,41 +16,25 @@ Calls = Generator[ToolCall | Literal["frame"] | None, None, None]  # None while 
 Function = dict[str, Any]  # a call's name and arguments, or a tool's name and schema
 
 
-@dataclass(frozen=True)
-class Offer:
-    """What a request lets the model write, as both the parser and the grammar must see it."""
-
-    toolbox: Toolbox
-    has_schema: bool = False  # the answer is either calls or JSON
-
-    @property
-    def is_guided(self) -> bool:
-        """Whether a grammar guides the model, which then does not drift."""
-        box = self.toolbox
-        return self.has_schema or box.is_required or any(tool.is_strict for tool in box.allowed)
-
-    def allows(self, name: str) -> bool:
-        return any(tool.name == name for tool in self.toolbox.allowed)
-
-    def enforces(self, name: str) -> bool:
-        """Whether the arguments of this tool follow its schema."""
-        named = (tool for tool in self.toolbox.allowed if tool.name == name)
-        return self.toolbox.is_required or any(tool.is_strict for tool in named)
-
-    def shape(self, name: str) -> Shape:
-        parameters = next((tool.parameters for tool in self.toolbox.tools if tool.name == name), {})
-        return Shape(parameters, [parameters])
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Syntax:
+    """How a format writes tool calls. In its strings, marks stand for special tokens."""
+
     markers: Mapping[str, str]  # the token that each mark stands for, where a vocabulary has it
     write: Callable[[list[Function]], str]  # with marks for the markers
     openers: tuple[str, ...] = ()  # marks or text, each of which opens a call amid the answer
-    read: Callable[[Cursor, Offer], Calls] | None = None  # from an opener; may raise NoCallError
+    read: Callable[[Cursor, ToolConfig], Calls] | None = (
+        None  # from an opener; may raise NoCallError
+    )
     closers: tuple[str, ...] = ()  # marks or text that may trail a call
     heads: tuple[Head, ...] = ()  # lead to a name, from where the cursor was released or anchored
     lead: str = "\n\n"  # between a turn's text and its calls
+    # From the tools and whether there may be several calls, the grammar that follows each opener.
+    write_grammar: Callable[[GrammarBuilder, list[ToolSchema], bool], dict[str, str]] | None = None
+
+    def spell(self, calls: list[Function]) -> str:
+        """The calls as a model writes them, with real special tokens. Escape them first."""
+        return self.write(calls).translate(str.maketrans(dict(self.markers)))
 
     def marker_ids(self, tokenizer: Tokenizer) -> dict[str, int]:
         ids = tokenizer.added_ids

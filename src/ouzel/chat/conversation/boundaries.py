@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 
 from ouzel.chat.conversation.samples import ANSWER, CALL, FOLLOW_UP, QUESTION, RESULT
+from ouzel.chat.format import ChatTokenizer
 from ouzel.chat.messages import Message
 from ouzel.errors import RequestError
-from ouzel.tokenizer.tokenizer import Tokenizer
 
 Write = Callable[[list[Message], bool], str]  # with or without the generation prompt
 
@@ -20,7 +20,7 @@ _HEADER_TOKENS = 32  # from a turn's marker, within which its role is known
 class Boundaries:
     """For one template, with one setting of its variables."""
 
-    def __init__(self, write: Write, tokenizer: Tokenizer) -> None:
+    def __init__(self, write: Write, tokenizer: ChatTokenizer) -> None:
         self._tokenizer = tokenizer
         asked, called = [QUESTION], [QUESTION, CALL, RESULT]
         ending = self._generation_prompt(write, asked)
@@ -28,7 +28,7 @@ class Boundaries:
         self._ending_tokens_after_results = len(self._generation_prompt(write, called))
 
         chat = _attempt(write, [QUESTION, ANSWER, FOLLOW_UP])
-        markers = [m for m in (tokenizer.decode(ending[:1]), *tokenizer.dialect.turns) if m]
+        markers = [m for m in (tokenizer.decode(ending[:1]), *tokenizer.format.turns) if m]
         self._user = _header(chat, markers, FOLLOW_UP, after=ANSWER)
         self._assistant = _header(chat, markers, ANSWER, after=QUESTION)
         self._result = _header(_attempt(write, called), markers, RESULT, after=QUESTION)

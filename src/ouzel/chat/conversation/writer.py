@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-from ouzel.chat.conversation import model_turns, samples
-from ouzel.chat.conversation.abilities import Abilities, find_abilities
-from ouzel.chat.conversation.asides import undress
+from ouzel.chat.conversation import samples
 from ouzel.chat.conversation.boundaries import Boundaries
+from ouzel.chat.conversation.capabilities import Capabilities, find_capabilities
 from ouzel.chat.conversation.continuation import (
     Ending,
     Field,
@@ -15,16 +14,16 @@ from ouzel.chat.conversation.continuation import (
     cut_at_mark,
     with_cut_mark,
 )
-from ouzel.chat.conversation.fitting import fit
-from ouzel.chat.conversation.habits import HABITS, Habit
 from ouzel.chat.conversation.history import ordered_history
-from ouzel.chat.conversation.notation import Notation
+from ouzel.chat.conversation.normalizing import normalize
 from ouzel.chat.conversation.schemas import simplified, with_descriptions
+from ouzel.chat.conversation.workarounds import without_disguises
+from ouzel.chat.format import ChatTokenizer
 from ouzel.chat.messages import STANDARD_ROLES, Message
 from ouzel.chat.template import ChatTemplate
-from ouzel.chat.tools import Tool, Toolbox
+from ouzel.chat.tools import Tool, ToolConfig
 from ouzel.errors import RequestError, quote
-from ouzel.tokenizer.tokenizer import Lend, Tokenizer
+from ouzel.tokenizer.tokenizer import Lend
 
 Json = dict[str, Any]
 Variables = Mapping[str, Any]
@@ -44,18 +43,17 @@ class ChatWriter:
     """Threads may share it. At worst, two of them find out the same thing about the template."""
 
     def __init__(
-        self, template: ChatTemplate, tokenizer: Tokenizer, lend: Lend = nullcontext
+        self, template: ChatTemplate, tokenizer: ChatTokenizer, lend: Lend = nullcontext
     ) -> None:
         self._lend = lend
         self._template = template
         self._tokenizer = tokenizer
-        self._notation = Notation(tokenizer)
-        self._habit = HABITS.get(tokenizer.dialect.calls, Habit())
-        self._abilities: dict[bool, Abilities] = {}  # by whether there are tools
+        self._format = tokenizer.format
+        self._capabilities: dict[bool, Capabilities] = {}  # by whether there are tools
         self._boundaries: dict[tuple[object, ...], Boundaries] = {}  # by that and the variables
 
     def encode(
-        self, messages: Sequence[Mapping[str, Any]], toolbox: Toolbox, /, **variables: Any
+        self, messages: Sequence[Mapping[str, Any]], tool_config: ToolConfig, /, **variables: Any
     ) -> ChatPrompt:
         """`messages` are as in OpenAI's Chat Completions, and `variables` as in transformers'
         `apply_chat_template`. Markers in any of them, and in tools, are text.
@@ -69,11 +67,10 @@ class ChatWriter:
         if ending.continued and not continues and history[1:] and _is_empty(history[-1]):
             history, ending = history[:-1], Ending()
         self._template.check_variables(variables)
-        # A marker can be forbidden, but not plain text: shown tools, these would call them.
-        is_hidden = not toolbox.allowed and self._tokenizer.dialect.calls in ("json", "harmony")
-        shown = () if is_hidden else toolbox.tools
-        abilities = self._abilities_for(bool(shown))
-        tools = [_described(tool, abilities) for tool in shown]
+        is_hidden = not tool_config.allowed and self._format.hides_uncallable_tools
+        shown = () if is_hidden else tool_config.offered
+        capabilities = self._capabilities_for(bool(shown))
+        tools = [_described(tool, capabilities) for tool in shown]
         with self._lend(self._template.peak_bytes([history, tools, variables])):
             escaped = self._template.escape(variables)
             try:
@@ -99,7 +96,7 @@ class ChatWriter:
         marked = self._write(history, tools, variables, ending.continued)
         if (text := cut_at_mark(marked)) is not None:
             return text
-        style = self._tokenizer.dialect.reasoning
+        style = self._tokenizer.format.reasoning
         if ending.continued == "content" or not (style and earlier):
             what = "text" if ending.continued == "content" else "reasoning"
             raise RequestError(
@@ -120,19 +117,17 @@ class ChatWriter:
         variables: Variables,
         continued: Field | None = None,
     ) -> str:
-        abilities = self._abilities_for(bool(tools))
-        # Escaping comes first, since the markers that fitting adds are meant.
-        history = self._template.escape_messages(history, abilities.shows_tools)
+        capabilities = self._capabilities_for(bool(tools))
+        # Escaping comes first, since the special tokens that normalizing adds are meant.
+        history = self._template.escape_messages(history, capabilities.shows_tools)
         tools = self._template.escape(tools)
         if continued:
             history[-1] = with_cut_mark(history[-1], continued)
-        if abilities.shows_calls:
-            history = list(self._habit.rewrite(history))
-        turns = fit(history, tools, abilities, self._notation)
-        text = self._template.fill(turns, tools if abilities.shows_tools else None, variables)
-        return undress(
-            model_turns.mend(text) if abilities.embeds_results else self._habit.mend(text)
-        )
+        if capabilities.shows_calls:
+            history = list(self._format.rewrite_calls(history))
+        turns = normalize(history, tools, capabilities, self._format)
+        text = self._template.fill(turns, tools if capabilities.shows_tools else None, variables)
+        return without_disguises(self._format.repair_prompt(text))
 
     def _require_shown_roles(self, history: list[Message]) -> None:
         """Many templates pass over a role that they do not know, without a word."""
@@ -144,10 +139,12 @@ class ChatWriter:
                     f"use {', '.join(STANDARD_ROLES)}"
                 )
 
-    def _abilities_for(self, has_tools: bool) -> Abilities:
-        if has_tools not in self._abilities:
-            self._abilities[has_tools] = find_abilities(self._template, has_tools)
-        return self._abilities[has_tools]
+    def _capabilities_for(self, has_tools: bool) -> Capabilities:
+        if has_tools not in self._capabilities:
+            self._capabilities[has_tools] = find_capabilities(
+                self._template, self._format, has_tools
+            )
+        return self._capabilities[has_tools]
 
     def _boundaries_for(self, has_tools: bool, variables: Variables) -> Boundaries:
         switches = {
@@ -173,9 +170,9 @@ def _is_empty(turn: Message) -> bool:
     return not turn["content"] and not turn.get("reasoning_content")
 
 
-def _described(tool: Tool, abilities: Abilities) -> Json:
+def _described(tool: Tool, capabilities: Capabilities) -> Json:
     function = dict(tool.given)
-    if "parameters" in function and not abilities.shows_any_schema:
+    if "parameters" in function and not capabilities.shows_any_schema:
         function["parameters"] = simplified(tool.parameters)
     return {"type": "function", "function": function}
 

@@ -4,7 +4,7 @@ import pytest
 
 from ouzel.chat.conversation.writer import ChatWriter
 from ouzel.chat.loading import load_template, load_tokenizer
-from ouzel.chat.tools import make_toolbox
+from ouzel.chat.tools import make_tool_config
 from ouzel.errors import ModelError
 from tests.chat.agents import NO_TOOLS, TOOLS, call, calling, result, turn
 from tests.chat.calling import Families, write_vocabulary
@@ -57,8 +57,8 @@ def test_gpt_oss_gets_one_call_a_message_and_its_text_as_a_preamble(families):
 
 def test_gpt_oss_is_shown_a_numbers_default_and_that_a_type_is_required(families):
     schema = {"properties": {"type": {"enum": [1, 2], "default": 2}}, "required": ["type"]}
-    toolbox = make_toolbox([{"name": "f", "parameters": schema}])
-    assert Chat(HARMONY, families["gpt-oss"]).text([ASK], toolbox).startswith("type=2<")
+    tool_config = make_tool_config([{"name": "f", "parameters": schema}])
+    assert Chat(HARMONY, families["gpt-oss"]).text([ASK], tool_config).startswith("type=2<")
 
 
 def test_kimi_sees_its_own_ids_whatever_the_client_sends(families):

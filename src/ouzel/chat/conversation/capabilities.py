@@ -3,20 +3,23 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ouzel.chat.conversation import model_turns, samples
-from ouzel.chat.conversation.asides import as_aside
+from ouzel.chat.conversation import samples
 from ouzel.chat.conversation.history import with_text_arguments
 from ouzel.chat.conversation.samples import ANSWER, CALL, FOLLOW_UP, QUESTION, RESULT, SYSTEM
+from ouzel.chat.conversation.workarounds import disguised_as_result
+from ouzel.chat.format import ChatFormat
 from ouzel.chat.messages import Message
 from ouzel.chat.template import ChatTemplate
 from ouzel.errors import RequestError
 
 
 @dataclass(frozen=True, kw_only=True)
-class Abilities:
+class Capabilities:
     shows_system: bool
     shows_later_system: bool  # in its place
-    keeps_reasoning_past_aside: bool  # of a loop of calls, after a user's turn from `as_aside`
+    keeps_reasoning_past_disguise: (
+        bool  # of a loop of calls, after a user's turn from `disguised_as_result`
+    )
     shows_tools: bool
     shows_any_schema: bool
     shows_calls: bool  # those of later turns as well as the first's
@@ -28,7 +31,7 @@ class Abilities:
     needs_alternation: bool  # of the user and the assistant, who comes second
 
 
-def find_abilities(template: ChatTemplate, has_tools: bool) -> Abilities:
+def find_capabilities(template: ChatTemplate, format: ChatFormat, has_tools: bool) -> Capabilities:
     """A model may have a second template for requests with tools."""
     tools = samples.tools() if has_tools else None
     shows_tools = samples.DESCRIPTION in _attempt(template, [QUESTION], tools)
@@ -53,20 +56,24 @@ def find_abilities(template: ChatTemplate, has_tools: bool) -> Abilities:
     forgets_later_calls = ANSWER["content"] in once and twice.count(ANSWER["content"]) == 1
     shows_calls = samples.CALLED in write(QUESTION, call) and not forgets_later_calls
     shows_lone_results = shows(QUESTION, ANSWER, RESULT)
-    embedded = write(QUESTION, model_turns.with_results(CALL, [RESULT]))
+    embedded = (
+        write(*format.embed_results([QUESTION, CALL, RESULT])) if format.embed_results else ""
+    )
     loop = (QUESTION, call | {"reasoning_content": samples.REASONING}, RESULT)
-    kept = [samples.REASONING in write(*loop, *more) for more in ([], [as_aside(SYSTEM)])]
-    return Abilities(
+    kept = [
+        samples.REASONING in write(*loop, *more) for more in ([], [disguised_as_result(SYSTEM)])
+    ]
+    return Capabilities(
         shows_system=SYSTEM["content"] in write(SYSTEM, QUESTION) or not plain,
         shows_later_system=shows(QUESTION, ANSWER, SYSTEM, FOLLOW_UP),
-        keeps_reasoning_past_aside=kept != [True, False],
+        keeps_reasoning_past_disguise=kept != [True, False],
         shows_tools=shows_tools,
         shows_any_schema=samples.NESTED_DESCRIPTION in with_union or not shows_tools,
         shows_calls=shows_calls,
         needs_text_arguments=needs_text_arguments,
         shows_results=shows(QUESTION, call, RESULT) if shows_calls else shows_lone_results,
         shows_lone_results=shows_lone_results,
-        embeds_results=RESULT["content"] in embedded and model_turns.CALL_START in embedded,
+        embeds_results=RESULT["content"] in embedded and samples.CALLED in embedded,
         needs_user=bool(plain) and not write(SYSTEM),
         needs_alternation=bool(plain) and not write(QUESTION, FOLLOW_UP),
     )

@@ -23,7 +23,7 @@ from ouzel.cli.entry import ouzel
 from ouzel.formats import open_checkpoint
 from tests import tiny
 from tests.chat.agents import CITY, NO_TOOLS, TOOLS, WEATHER, call, calling, long_session, result
-from tests.chat.calling import MARKERS, encode, parse, write_vocabulary
+from tests.chat.calling import MARKERS, encode, parse, style_of, write_vocabulary
 from tests.chat.claims import ANSWER, ASK, SYSTEM, AnyTemplate, Chat
 from tests.chat.outputs import write_calls
 from tests.puppet import Puppet
@@ -57,7 +57,7 @@ TEMPLATES = {
     "deepseek-r1-0528": ("deepseek-v3", "deepseek-v3", "trl:deepseekv3_v2"),
     "deepseek-v3.1": ("deepseek-v3", "deepseek-v3.1", "trl:deepseekv3_v5"),
     "deepseek-v3.1-gguf": ("deepseek-v3", "deepseek-v3.1", "llama.cpp:deepseek-ai-DeepSeek-V3.1"),
-    "deepseek-v4": ("deepseek-v4", "dsml", "ouzel:text/deepseek_v4"),
+    "deepseek-v4": ("deepseek-v4", "dsml", "ouzel:chat/formats/deepseek_v4"),
     "deepseek-v4-gguf": ("deepseek-v4", "dsml", "llama.cpp:deepseek-ai-DeepSeek-V4"),
     "deepseek-v4-0731": ("deepseek-v4", "dsml", "llama.cpp:deepseek-ai-DeepSeek-V4-Flash-0731"),
     "kimi-first": ("kimi", "kimi", "llama.cpp:moonshotai-Kimi-K2"),
@@ -128,17 +128,17 @@ class TestPublished(AnyTemplate):
         return chats(request.param)
 
     def test_a_long_session_is_quick(self, chat):
-        messages, toolbox = long_session()
-        chat.encode([ASK], toolbox)
+        messages, tool_config = long_session()
+        chat.encode([ASK], tool_config)
         start = time.thread_time()
-        assert chat.text(messages, toolbox).count("total_99 +=") == 60
+        assert chat.text(messages, tool_config).count("total_99 +=") == 60
         assert time.thread_time() - start < 5
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_the_syntax_is_known_and_reads_the_calls_that_the_template_writes(chats, name):
     chat = chats(name)
-    assert chat.tokenizer.dialect.calls == TEMPLATES[name][1]
+    assert style_of(chat.tokenizer) == TEMPLATES[name][1]
     prompt, whole = chat.encode([ASK], TOOLS), chat.encode([ASK, *step(0)], TOOLS).tokens
     own = chat.tokenizer.decode(whole[prompt.boundaries[-1] :]).rpartition("rain")[0]
     parsed = parse(chat.tokenizer, encode(chat.tokenizer, own), TOOLS)
@@ -181,13 +181,15 @@ def without_instructions(prompt):
 
 @pytest.mark.parametrize("effort", ["low", "max"])
 @pytest.mark.parametrize("think", [False, True])
-@pytest.mark.parametrize("toolbox", [TOOLS, NO_TOOLS])
-def test_our_template_for_deepseek_v4_writes_what_llama_cpps_does(chats, toolbox, think, effort):
+@pytest.mark.parametrize("tool_config", [TOOLS, NO_TOOLS])
+def test_our_template_for_deepseek_v4_writes_what_llama_cpps_does(
+    chats, tool_config, think, effort
+):
     variables = {"enable_thinking": think, "reasoning_effort": effort}
     for messages in (each[start:] for each in v4_conversations() for start in (0, 1)):
         ours, theirs = (chats(name) for name in ("deepseek-v4", "deepseek-v4-gguf"))
-        assert without_instructions(ours.text(messages, toolbox, **variables)) == (
-            without_instructions(theirs.text(messages, toolbox, **variables))
+        assert without_instructions(ours.text(messages, tool_config, **variables)) == (
+            without_instructions(theirs.text(messages, tool_config, **variables))
         )
 
 
@@ -198,9 +200,9 @@ def test_deepseek_v4s_prompts_are_those_of_its_own_encoder(tmp_path, mode):
     tokenizer = load_tokenizer(checkpoint)
     writer = ChatWriter(load_template(checkpoint, tokenizer), tokenizer)
     cases = [(messages, TOOLS) for messages in v4_conversations()]
-    for messages, toolbox in [*cases, ([SYSTEM, ASK, ANSWER, ASK], NO_TOOLS)]:
-        tokens = writer.encode(messages, toolbox, enable_thinking=mode == "thinking").tokens
-        system = SYSTEM | {"tools": OFFERED} if toolbox.tools else SYSTEM
+    for messages, tool_config in [*cases, ([SYSTEM, ASK, ANSWER, ASK], NO_TOOLS)]:
+        tokens = writer.encode(messages, tool_config, enable_thinking=mode == "thinking").tokens
+        system = SYSTEM | {"tools": OFFERED} if tool_config.offered else SYSTEM
         renamed = [m | {"reasoning": m.get("reasoning_content")} for m in messages[1:]]  # by vLLM
         expected = encoder["encode_messages"]([system, *renamed], mode)
         assert without_instructions(tokenizer.decode(tokens)) == without_instructions(expected)

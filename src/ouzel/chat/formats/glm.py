@@ -1,4 +1,4 @@
-"""GLM's and Ling's calls: `<tool_call>weather<arg_key>city</arg_key><arg_value>Oslo</arg_value>`.
+"""GLM 4.5 and later: `<tool_call>weather<arg_key>city</arg_key><arg_value>Oslo</arg_value>`.
 
 Some of the models put a line break before each tag that opens, and some none.
 """
@@ -9,9 +9,14 @@ from ouzel.chat.calls.arguments import from_bare, is_bare, typed
 from ouzel.chat.calls.cursor import CLOSE, END, MARKS, OPEN, SPARE, Cursor, NoCallError, Reading
 from ouzel.chat.calls.json_list import CLOSER, OPENER
 from ouzel.chat.calls.names import SPACES, Head
-from ouzel.chat.calls.syntax import Calls, Function, Offer, Syntax, as_text
+from ouzel.chat.calls.shapes import Shape
+from ouzel.chat.calls.syntax import Calls, Function, Syntax, as_text
 from ouzel.chat.calls.values import read_members
-from ouzel.chat.tools import ToolCall
+from ouzel.chat.format import THINK, ChatFormat, Sampling
+from ouzel.chat.grammar.builder import GrammarBuilder, ToolSchema, literal
+from ouzel.chat.grammar.schemas import Clean
+from ouzel.chat.grammar.tags import LINE, parameters_grammar, value_grammar
+from ouzel.chat.tools import ToolCall, ToolConfig
 
 KEY, KEY_END, VALUE, VALUE_END = SPARE[:4]
 NAME = re.compile(rf"[^\s<{{{MARKS}]*")
@@ -23,18 +28,18 @@ MARKERS = {
 _ESCAPE = re.compile(r"\\.")
 
 
-def _read(cursor: Cursor, offer: Offer) -> Calls:
+def _read(cursor: Cursor, tools: ToolConfig) -> Calls:
     yield from cursor.expect(OPEN, OPENER)
     yield from cursor.skip_space()
     name = yield from cursor.take_run(NAME)
-    shape, arguments = offer.shape(name), {}
+    shape, arguments = tools.shape(name), {}
     yield from cursor.skip_space()
     if (yield from cursor.take("{")):
         arguments = typed((yield from read_members(cursor, "{")), shape)
         yield from cursor.skip_space()
     while (yield from cursor.sees(KEY, MARKERS[KEY])):
         key = yield from _read_between(cursor, KEY, KEY_END)
-        member, is_enforced = shape.member(key), offer.enforces(name)
+        member, is_enforced = shape.member(key), tools.enforces(name)
         is_json = is_enforced and not (is_bare(member) or member.is_free)
         text = yield from _read_between(cursor, VALUE, VALUE_END, is_json=is_json)
         arguments[key] = from_bare(text, member, is_enforced=is_enforced)
@@ -70,6 +75,47 @@ def _write_call(call: Function) -> str:
     return f"{OPEN}{call['name']}{''.join(pairs)}{CLOSE}"
 
 
-# After an opener in ordinary tokens, nothing tells a name from prose.
-_HEAD = Head(f"{OPEN} ", f"{SPACES}<{{{KEY}{CLOSE}")
-SYNTAX = Syntax(MARKERS, _write, (OPEN, OPENER), _read, (CLOSE, CLOSER), (_HEAD,))
+def _write_grammar(
+    rules: GrammarBuilder, functions: list[ToolSchema], is_parallel: bool
+) -> dict[str, str]:
+    def parameter(key: str, schema: Clean, shape: Shape) -> str:
+        tag = f"{rules.written(KEY)} {key} {rules.written(KEY_END)} {LINE}?"
+        value = value_grammar(rules, schema, shape, VALUE_END)
+        return f"{tag} {rules.written(VALUE)} {value} {LINE}?"
+
+    def call(function: ToolSchema) -> str:
+        name = literal(function.name_within(NAME))
+        return f"{name} {LINE}? {parameters_grammar(rules, function, parameter)}"
+
+    body = f"{rules.one_of(map(call, functions))} {rules.written(CLOSE)}"
+    return {OPEN: body, OPENER: body}
+
+
+_WARM = Sampling({"temperature": 1, "top_p": 0.95})
+
+GLM = ChatFormat(
+    name="glm",
+    stops=("<|endoftext|>", "<|user|>", "<|observation|>"),  # it ends by beginning the next turn
+    signs=("[gMASK]",),
+    reasoning=THINK,
+    turns=("<|system|>", "<|user|>", "<|observation|>"),
+    efforts=("high", "max"),
+    calls=Syntax(
+        markers=MARKERS,
+        write=_write,
+        openers=(OPEN, OPENER),
+        read=_read,
+        closers=(CLOSE, CLOSER),
+        # After an opener in ordinary tokens, nothing tells a name from prose.
+        heads=(Head(f"{OPEN} ", f"{SPACES}<{{{KEY}{CLOSE}"),),
+        write_grammar=_write_grammar,
+    ),
+    sampling={
+        "glm4_moe": Sampling({"temperature": 0.6, "top_p": 0.95}),
+        "glm4_moe_lite": _WARM,
+        "glm_moe_dsa": _WARM,
+    },
+    true_families={"deepseek_v3": "glm4_moe_lite"},
+)
+
+FORMATS = (GLM,)

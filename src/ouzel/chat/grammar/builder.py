@@ -2,17 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ouzel.chat.calls.cursor import MARKS
-from ouzel.chat.calls.parser import SYNTAXES
 from ouzel.chat.calls.shapes import Schema
 from ouzel.chat.grammar.compiler import Grammar
 from ouzel.chat.grammar.effort import SchemaError
 from ouzel.chat.grammar.schemas import Clean, Schemas
 from ouzel.errors import quote
-from ouzel.tokenizer import Tokenizer
 
 TEXT = "/(?s:.*)/"  # any text, but no marker token
 SPACE = r"/[ \n]{1,4}/?"
@@ -21,7 +19,7 @@ _MAX_CHARACTERS = 400_000
 _MARK = re.compile(f"([{MARKS}])")
 
 
-class Function(NamedTuple):
+class ToolSchema(NamedTuple):
     name: str
     schema: dict[str, Any]  # of an object: its arguments
     written: Schema  # as the request has it, and as the parser reads it
@@ -33,14 +31,12 @@ class Function(NamedTuple):
         return self.name
 
 
-class Rules:
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        syntax = SYNTAXES[tokenizer.dialect.calls]
+class GrammarBuilder:
+    def __init__(self, spellings: Mapping[str, str], ids: Mapping[str, int]) -> None:
+        """For each mark, the text of its special token, and its id if the vocabulary has it."""
         self.schemas = Schemas()
-        self.markers = {mark: token(id) for mark, id in syntax.marker_ids(tokenizer).items()}
-        self._spellings = {
-            ord(m): text for m, text in syntax.markers.items() if m not in self.markers
-        }
+        self.markers = {mark: token(id) for mark, id in ids.items()}
+        self._spellings = {ord(mark): text for mark, text in spellings.items() if mark not in ids}
         self._lines: list[str] = []
         self._names: dict[str, str] = {}
         self._characters = 0

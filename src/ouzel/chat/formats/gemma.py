@@ -1,29 +1,101 @@
-"""The grammar of Gemma's calls. What its own notation cannot enforce is written as JSON."""
+"""Gemma 4: `<|tool_call>call:weather{city:<|"|>Oslo<|"|>,days:2}<tool_call|>`.
+
+A model's turn holds text, calls and results, up to the answer. Its templates write the text after
+the results and then close the turn, which leaves the model nowhere to go on. So the text travels
+in the name of the first call, and `_repair_prompt` puts it in front.
+"""
 
 import json
 import re
 from typing import Any
 
-from ouzel.chat.calls.cursor import CLOSE, OPEN, QUOTE
-from ouzel.chat.calls.gemma import BARE_OPENER, KEYWORD, NAME, OPENER
+from ouzel.chat.calls.arguments import typed
+from ouzel.chat.calls.cursor import (
+    BEGIN,
+    CLOSE,
+    END,
+    MARKS,
+    OPEN,
+    QUOTE,
+    Cursor,
+    NoCallError,
+    Reading,
+)
+from ouzel.chat.calls.names import SPACES, Head
 from ouzel.chat.calls.shapes import KEYWORDS_BY_TYPE, listed_values, types_of
-from ouzel.chat.grammar.rules import (
+from ouzel.chat.calls.syntax import Calls, Function, Syntax, as_json
+from ouzel.chat.calls.values import SPELLED_QUOTE, read_members
+from ouzel.chat.conversation.history import paragraphs
+from ouzel.chat.conversation.workarounds import CARRIED, carrying
+from ouzel.chat.format import ChatFormat, Reasoning, Sampling
+from ouzel.chat.grammar.builder import (
     TEXT,
-    Function,
-    Rules,
+    GrammarBuilder,
+    ToolSchema,
     either,
     literal,
     record_members,
     text_of_length,
 )
 from ouzel.chat.grammar.schemas import Clean
+from ouzel.chat.messages import Message
+from ouzel.chat.tools import ToolCall, ToolConfig
+
+NAME = re.compile(rf"[^\s{{(<{MARKS}]*")
+
+OPENER, CLOSER, KEYWORD = "<|tool_call>", "<tool_call|>", "call:"
+BARE_OPENER = BEGIN + KEYWORD  # right after its reasoning, the model may leave the marker out
 
 _BARE_KEY = "[A-Za-z0-9_$.-]+"
 _MAX_PARTS = 150  # each adds to a chain of rules, which llguidance follows on the native stack
+_REASONING = Reasoning("<|channel>", "<channel|>", label="thought\n", recurs=True)
+_RESULT_CLOSER = "<tool_response|>"
+_CARRIED_TEXT = re.compile(f"({re.escape(OPENER + KEYWORD)}){CARRIED}", re.DOTALL)
 
 
-def write_calls(rules: Rules, functions: list[Function], is_parallel: bool) -> dict[str, str]:
-    values, calls = _Values(rules), []
+def _read(cursor: Cursor, tools: ToolConfig) -> Calls:
+    is_bare = (yield from cursor.expect(OPEN, OPENER, BEGIN)) == BEGIN
+    yield (yield from _read_call(cursor, tools, is_bare=is_bare))
+    # It may leave the next call's marker out too. A grammar would not have guided that call.
+    while not tools.is_guided and (yield from cursor.sees(KEYWORD)):
+        yield (yield from _read_call(cursor, tools, is_bare=True))
+
+
+def _read_call(cursor: Cursor, tools: ToolConfig, *, is_bare: bool) -> Reading[ToolCall]:
+    yield from cursor.skip_space()
+    yield from cursor.expect(KEYWORD)
+    yield from cursor.skip_space()
+    name = yield from cursor.take_run(NAME)
+    yield from cursor.skip_space()
+    bracket = yield from cursor.take("{", "(")
+    arguments = (yield from read_members(cursor, bracket)) if bracket else {}
+    yield from cursor.skip_space()
+    # Anything else here means that the arguments were misread, and ended too soon.
+    is_over = (yield from cursor.take(CLOSE, CLOSER)) or (yield from cursor.sees(OPEN, BEGIN, END))
+    if not name or not is_over or (is_bare and not bracket):
+        raise NoCallError
+    return ToolCall(name=name, arguments=typed(arguments, tools.shape(name)))
+
+
+def _write(calls: list[Function]) -> str:
+    return "".join(f"{OPEN}call:{c['name']}{_write_value(c['arguments'])}{CLOSE}" for c in calls)
+
+
+def _write_value(value: object) -> str:
+    match value:
+        case str():
+            return QUOTE + value + QUOTE
+        case list():
+            return f"[{','.join(map(_write_value, value))}]"
+        case dict():
+            return "{" + ",".join(f"{key}:{_write_value(v)}" for key, v in value.items()) + "}"
+    return as_json(value)
+
+
+def _write_grammar(
+    rules: GrammarBuilder, functions: list[ToolSchema], is_parallel: bool
+) -> dict[str, str]:
+    values, calls = _ValueGrammar(rules), []
     for function in functions:
         head = literal(function.name_within(NAME))
         calls.append(f"{head} {values.write_arguments(function.schema)}")
@@ -32,8 +104,10 @@ def write_calls(rules: Rules, functions: list[Function], is_parallel: bool) -> d
     return {OPEN: body, OPENER: body, BARE_OPENER: named}
 
 
-class _Values:
-    def __init__(self, rules: Rules) -> None:
+class _ValueGrammar:
+    """Writes rules for values in Gemma's notation. What that cannot enforce is left to JSON."""
+
+    def __init__(self, rules: GrammarBuilder) -> None:
         self._rules = rules
         self._quote = rules.markers.get(QUOTE)
         self._recursive: dict[str, str] = {}  # the names of rules that may refer to themselves
@@ -138,3 +212,58 @@ class _Values:
 
     def _quoted(self, text: str) -> str:
         return f"{self._quote} {text} {self._quote}"
+
+
+def _embed_results(history: list[Message]) -> list[Message]:
+    """Move each call's result into the turn that made it."""
+    turns: list[Message] = []
+    remaining = iter(history)
+    for turn in remaining:
+        if calls := turn.get("tool_calls"):
+            if turns and turns[-1]["role"] == "assistant" and "tool_calls" not in turns[-1]:
+                turn = turn | {"content": paragraphs([turns.pop()["content"], turn["content"]])}
+            turn = _with_results(turn, [next(remaining) for _ in calls])
+        turns.append(turn)
+    return turns
+
+
+def _with_results(turn: Message, results: list[Message]) -> Message:
+    first, *others = turn["tool_calls"]
+    first = carrying(first, turn["content"].rpartition(_REASONING.closer)[2])
+    responses = [
+        {"name": call["function"]["name"], "response": result["content"]}
+        for call, result in zip(turn["tool_calls"], results, strict=True)
+    ]
+    return turn | {"content": "", "tool_calls": [first, *others], "tool_responses": responses}
+
+
+def _repair_prompt(prompt: str) -> str:
+    """After results the model's turn goes on, and it is closed before anyone else's opens."""
+    prompt = _CARRIED_TEXT.sub(r"\2\1", prompt)
+    prompt = prompt.replace(f"{_RESULT_CLOSER}<|turn>model\n", _RESULT_CLOSER)
+    return prompt.replace(f"{_RESULT_CLOSER}<|turn>", f"{_RESULT_CLOSER}<turn|>\n<|turn>")
+
+
+GEMMA4 = ChatFormat(
+    name="gemma4",
+    stops=("<eos>", "<turn|>", "<|tool_response>"),
+    bos="<bos>",
+    reasoning=_REASONING,
+    turns=("<|tool_response>",),
+    calls=Syntax(
+        markers={OPEN: OPENER, CLOSE: CLOSER, QUOTE: SPELLED_QUOTE, BEGIN: ""},
+        write=_write,
+        openers=(OPEN, OPENER, BARE_OPENER),
+        read=_read,
+        closers=(CLOSE, CLOSER),
+        heads=tuple(
+            Head(f"{start} {KEYWORD} ", f"{SPACES}{{(<{CLOSE}{END}") for start in (OPEN, OPENER)
+        ),
+        write_grammar=_write_grammar,
+    ),
+    embed_results=_embed_results,
+    repair_prompt=_repair_prompt,
+    sampling={"gemma4": Sampling({"temperature": 1, "top_p": 0.95, "top_k": 64})},
+)
+
+FORMATS = (GEMMA4,)
