@@ -1,6 +1,7 @@
-// The tokenizer's part of the module.
+// The part of the module that the tokenizer and chat templates use.
 #include "bindings/common.h"
 #include "text/bpe.h"
+#include "text/heap_limit.h"
 
 using namespace nb::literals;
 
@@ -33,6 +34,12 @@ void bind_text(nb::module_& m) {
             });
           },
           "pieces"_a, "ids"_a, "word_id"_a, "unknown"_a.none(), "fuses"_a, "progress"_a);
+
+  nb::class_<HeapLimit>(m, "HeapLimit")
+      .def(nb::init<size_t, size_t>(), "max_bytes"_a, "max_turnover_bytes"_a)
+      .def("start", &HeapLimit::start)
+      .def("stop", &HeapLimit::stop)
+      .def("check", &HeapLimit::check);
 }
 
 }  // namespace ouzel

@@ -1,9 +1,15 @@
+import random
+import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 
+import jinja2
 import pytest
 
+from ouzel.cancellation import cancellable
+from ouzel.chat import sandbox
 from ouzel.errors import ModelError, RequestError
 from tests.chat.calling import slow_but
 
@@ -24,6 +30,8 @@ SLOW = [
     looped("{% for j in r if false %}{% endfor %}", "{% set r = range(99999) %}"),
     "{% macro f(n) %}{% set a = n and f(n - 1) ~ f(n - 1) %}{% endmacro %}{{ f(99) }}",
     "{% set r = range(50000) | list %}{{ r | reject('in', r) | list }}",
+    "{{ range(0, 99999 * (2**61 - 1), 2**61 - 1) | unique | list | length }}",  # of equal hashes
+    "{{ (['x'] * 9999) | sort(attribute='0' + '.0' * 99999) }}",
 ]
 HOSTILE = [
     "{{ messages.__class__.__mro__ }}",
@@ -78,6 +86,24 @@ HOSTILE = [
     grown("3", "n.x * n.x"),
     grown("'\"'", "n.x | tojson"),
     BIG + grown("none", "namespace(rest=n.x, copy=s ~ i)"),
+    *("{{ '%99999999d' is " + test + " }}" for test in ("odd", "even", "divisibleby(1)")),
+    "{{ 1 | round(10**9, 'ceil') }}",
+    "{{ 'f'.ljust(10**6, 'f') | int(base=16) // 3 }}",
+    "{{ ('水' * 10**6) | list | length }}",
+    "{{ ([[0] * 99] * 2999) | sum(start=[]) | length }}",
+    "{{ (')' * 10**6 + 'a)') | urlize }}",
+    "{{ ('水' * 10**6).encode('ascii', 'namereplace') }}",
+    "{{ raise_exception(['x' * 10**6] * 99) }}",
+    "{% set n = namespace(a=messages[0]) %}{{ n.a.pop('role') }}",
+    BIG + "{{ s | wordwrap(1) }}",
+    BIG + "{{ s.translate({120: s}) }}",
+    BIG + "{{ s.encode().replace('x'.encode(), s.encode()) }}",
+    BIG + "{{ s | trim(s | upper + 'x') }}",
+    BIG + "{{ (s | safe).rfind('xy' + s[:500000]) }}",
+    BIG + "{{ ([none] * 99999) | map('default', s, true) | sort(case_sensitive=true) }}",
+    BIG + grown("none", "cycler(n.x, s ~ i)"),
+    pytest.param(grown("none", "cycler(n.x, *range(9999))"), marks=pytest.mark.slow),
+    BIG + grown("s", "namespace(a=n.x, b=n.x) if i < 99 else n.x | string"),
 ]
 
 
@@ -102,11 +128,59 @@ def test_a_slow_template_is_stopped_on_any_thread(tiny, source):
     assert time.process_time() - start < 5
 
 
-@pytest.mark.parametrize("test", ["odd", "even", "divisibleby(1)"])
-def test_a_test_of_numbers_does_not_format_a_string(tiny, test):
-    assert tiny.template("{{ 3 is " + test + " }}").render(HELLO) == str(test != "even")
-    with pytest.raises(RequestError, match="unsupported operand"):
-        tiny.template("{{ '%99999999d' is " + test + " }}").render(HELLO)
+@pytest.mark.parametrize(
+    "step",
+    [
+        "{% set n.x = (n.x, n.x) %}",
+        "{% set n.x = {1: n.x, 2: n.x}.items() %}",
+        "{% set n.x = {}.fromkeys('ab', n.x) %}",
+        "{{ keep(n.x, n.x) }}",
+        "{% set n.x = [n.x] %}{% set _ = n.x.append(n.x[0]) %}",
+    ],
+)
+def test_a_value_that_would_take_ages_to_compare_cannot_be_made(tiny, step):
+    template = tiny.template(
+        "{% set n = namespace(x='x' * 10**6) %}{% macro keep() %}{% set n.x = varargs %}"
+        "{% endmacro %}{% for i in range(60) %}" + step + "{% endfor %}"
+    )
+    with pytest.raises(ModelError, match="too large a value"):
+        template.render(HELLO)
+
+
+@pytest.mark.parametrize("way", ["dict.update", "dict['a'].update"])
+def test_a_template_cannot_change_a_message_through_its_class(tiny, way):
+    with pytest.raises(RequestError, match="has no attribute"):
+        tiny.template("{{ " + way + "(messages[0], role='system') }}").render(HELLO)
+
+
+def test_the_limit_on_memory_binds_no_other_thread_and_ends_with_the_run(tiny):
+    template = tiny.template("{% for i in range(3) %}{% endfor %}{{ 'x' * 10**8 }}")
+    made = []
+
+    def allocate_elsewhere():
+        other = threading.Thread(target=lambda: made.append(len(bytes(10**8))))
+        other.start()
+        other.join()
+
+    with cancellable(allocate_elsewhere), pytest.raises(ModelError, match="too much memory"):
+        template.render(HELLO)
+    assert len(made) >= 3
+    assert set(made) == {len(bytes(10**8))}
+
+
+def test_threads_have_limits_of_their_own(tiny):
+    template = tiny.template(
+        "{% set s = 'x' * size %}{% for i in range(9999) %}{% endfor %}{{ s | length }}"
+    )
+
+    def render(size):
+        try:
+            return int(template.render(HELLO, size=size))
+        except ModelError:
+            return None
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(render, [7 << 20, 10 << 20] * 8)) == [7 << 20, None] * 8
 
 
 def test_a_template_cannot_ask_for_filler_text(tiny):
@@ -121,3 +195,67 @@ def test_a_long_conversation_built_by_adding_is_within_the_limits(tiny):
     )
     messages = [{"role": "user", "content": f"{index:1000}x"[::-1] + "x"} for index in range(1000)]
     assert template.render(messages) == "".join(m["content"] + "🦦" for m in messages)
+
+
+def test_long_text_may_be_split_searched_and_written_as_json(tiny):
+    template = tiny.template(
+        "{% set text = messages[0].content %}{{ text.split() | length }} {{ text | wordcount }} "
+        "{{ text.rstrip('\\n ').rsplit('</think>') | length }} {{ controls | tojson }}🦦"
+    )
+    messages = [{"role": "user", "content": "an otter " * 100_000}]
+    text = template.render(messages, controls="\0" * 10**6)
+    assert text == '200000 200000 1 "' + r"\u0000" * 10**6 + '"🦦'
+
+
+VALUES = {
+    "text": " An <b>otter</b>,\tat www.otter.org\nswims %s {} ",
+    "form": "{a}",
+    "number": -12.75,
+    "numbers": [3, 1, 2, 3],
+    "rows": [{"a": 2, "b": "x"}, {"a": 1, "b": "é"}, {"a": 2}],
+    "table": {"b": "<", "a": 1},
+}
+OPTIONS = [
+    "", "2", "60", "'a'", "'t'", "'odd'", "'upper'", "'t', 'T'", "2, 'x'", "attribute='a'",
+    "'a', 'eq', 2", "numbers", "['a', 'b']", "table", "{116: 'T'}",
+]  # fmt: skip
+
+
+def uses_of(kind):
+    """For each filter, test or method, expressions that apply it to `value` with each option."""
+    if kind == "filters":
+        forms = {name: f"value | {name}({{}})" for name in jinja2.defaults.DEFAULT_FILTERS}
+    elif kind == "tests":
+        names = filter(str.isalpha, jinja2.defaults.DEFAULT_TESTS)
+        forms = {name: f"value is {name}({{}})" for name in names}
+    else:
+        names = {name for name in dir(str) + dir(list) + dir(dict) if name[0] != "_"}
+        changing = "append clear extend insert pop popitem remove reverse setdefault sort update"
+        forms = {name: f"value.{name}({{}})" for name in sorted(names - {*changing.split()})}
+    return {name: [form.format(options) for options in OPTIONS] for name, form in forms.items()}
+
+
+@pytest.mark.parametrize("kind", ["filters", "tests", "methods"])
+def test_all_that_transformers_allows_gives_its_result(kind):
+    from transformers.utils.chat_template_utils import _compile_jinja_template
+
+    for name, uses in uses_of(kind).items():
+        source = "".join(
+            f"{{% if use == {index} %}}{{% set r = {use} %}}{{% endif %}}"
+            for index, use in enumerate(uses)
+        )
+        source += "{{ r | list if r is iterable and r is not sequence else r }}"
+        theirs, ours = _compile_jinja_template(source), sandbox.compile_template(source)
+        compared = 0
+        for use in range(len(uses)):
+            for value in VALUES.values():
+                variables = VALUES | {"use": use, "value": copy(value)}  # `indent` changes a list
+                try:
+                    random.seed(0)
+                    expected = theirs.render(variables)
+                except Exception:  # these options do not suit it
+                    continue
+                random.seed(0)
+                assert sandbox.render(ours, variables) == expected, (uses[use], value)
+                compared += 1
+        assert compared, name

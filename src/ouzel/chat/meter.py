@@ -1,22 +1,36 @@
-"""Counts the time, memory and output of one run of a template, and stops it at its limits."""
+"""Stops one run of a chat template at its limits of memory, time and output.
 
+Memory is counted in Python's allocator, by `HeapLimit`, so no operation has to be listed or priced.
+Time is checked between operations. That leaves single operations that run long without allocating:
+comparing values that repeat their parts, arithmetic on huge numbers, and a few searches in text.
+
+A child process under the system's limits would be less code. But one that only imports Jinja takes
+20 MiB of every budget and 0.1 s to start, where a short chat renders here in 0.4 ms, and macOS
+enforces no limit on a process's memory.
+"""
+
+import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, MappingView
-from types import MethodType
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping, MappingView
+from contextvars import ContextVar
+from functools import wraps
+from types import GeneratorType, MappingProxyType
+from typing import Any
 
 from jinja2.exceptions import SecurityError
 
+from ouzel._native import HeapLimit
 from ouzel.cancellation import check_cancelled
 
-T = TypeVar("T")
+METER: ContextVar["Meter"] = ContextVar("meter")
+# Methods of strings that may compare each character of the text with each of the argument.
+SEARCHES = frozenset(("strip", "lstrip", "rstrip", "rfind", "rindex", "rpartition", "rsplit"))
 
-_MAX_INTEGER_BITS = 4096  # arithmetic on longer ones is slow
-_ENTRY_BYTES = 160  # what it takes to keep count of a value
-_UNSWEPT_BYTES = 128 << 10  # of values that may be kept although the template is done with them
-_VALUE_SECONDS = 200e-6  # Gemma's template calls a macro for each value in a schema or a call
-_PAIR_SECONDS = 20e-6  # Gemma's template looks at every earlier message, for each message
+_CONTAINERS = (dict, list, tuple, set, MappingProxyType, MappingView)
+_MAX_INTEGER_BITS = 1 << 14  # Python reads no longer one from JSON
+_SECONDS_PER_INPUT_BYTE = 4e-6  # Gemma's template calls a macro for each value in a schema
+_SECONDS_PER_PAIR = 20e-6  # Gemma's template looks at every earlier message, for each message
 _MAX_PAIRS_SECONDS = 60
 
 
@@ -24,104 +38,93 @@ class Meter:
     """Limits grow with the input, so that a long conversation is never mistaken for an attack."""
 
     def __init__(self, inputs: Mapping[str, Any]) -> None:
-        # Each value that was made, with its size, by id. Holding it keeps its id from being reused.
-        self._made: dict[int, tuple[object, int]] = {}
-        self._made_bytes = self._written_characters = 0
-        self._deadline = float("inf")
-        input_bytes = sum(map(self._remember, inputs.values()))
-        self._sweep_at_bytes = self._made_bytes + _UNSWEPT_BYTES
-        self.max_output_characters = (128 << 10) + 8 * input_bytes  # JSON writes NUL in six
-        self._max_bytes = (8 << 20) + 16 * input_bytes
-        pairs_seconds = min(
-            len(inputs.get("messages", ())) ** 2 * _PAIR_SECONDS, _MAX_PAIRS_SECONDS
-        )
-        input_seconds = input_bytes / 1e6 + _count_values(dict(inputs)) * _VALUE_SECONDS
+        self._input_sizes: dict[int, int] = {}  # by id, so that no input is measured twice
+        input_bytes = self._size(inputs, is_input=True)
+        max_bytes = (8 << 20) + 16 * input_bytes
+        self._max_work_bytes = 16 * max_bytes  # that one operation may allocate or look at
+        self._max_output_characters = (128 << 10) + 8 * input_bytes  # JSON writes NUL in six
+        self._heap = HeapLimit(max_bytes, self._max_work_bytes)
+        pairs = len(inputs.get("messages", ())) ** 2
+        seconds = 1 + min(pairs * _SECONDS_PER_PAIR, _MAX_PAIRS_SECONDS)
         # The thread's own clock does not run while a busy machine keeps it waiting.
-        self._deadline = time.thread_time() + 1 + input_seconds + pairs_seconds
+        self._deadline = time.thread_time() + seconds + input_bytes * _SECONDS_PER_INPUT_BYTE
 
-    def size(self, value: Any) -> int:
-        """The bytes in a value. A part counts each time it appears, as it would if printed."""
-        if known := self._made.get(id(value)):
-            return known[1]
-        if isinstance(value, str | int):
-            return sys.getsizeof(value)
-        self.check_time()
-        return sys.getsizeof(value) + sum(map(self.size, _parts(value)))
+    def run(self, pieces: Iterator[str]) -> str:
+        """Run a template, which Jinja has made into a generator of `pieces` of its output."""
+        before = METER.set(self)
+        self._heap.start()
+        try:
+            output = list(pieces)
+        except MemoryError:
+            raise SecurityError("it needs too much memory") from None
+        finally:
+            self._heap.stop()
+            METER.reset(before)
+        if sum(map(len, output)) > self._max_output_characters:
+            raise SecurityError("it writes too much")
+        return "".join(output)
 
-    def check_time(self) -> None:
+    def check(self, value: Any) -> Any:
+        """Pass on the result of an operation, unless the template has to stop."""
         check_cancelled()
+        if not self._heap.check():
+            raise MemoryError
         if time.thread_time() > self._deadline:
             raise SecurityError("it takes too long")
-
-    def check_room(self, size_bytes: int) -> None:
-        """Make sure that something of this size may be made."""
-        if (
-            self._made_bytes > self._sweep_at_bytes
-            or self._made_bytes + size_bytes > self._max_bytes
-        ):
-            self._forget_unused()
-        if self._made_bytes + size_bytes > self._max_bytes:
-            raise SecurityError("it needs too much memory")
-
-    def count(self, value: T) -> T:
-        """Count the value of an expression for as long as the template keeps it."""
-        self.check_time()
-        if isinstance(value, int):
-            if value.bit_length() > _MAX_INTEGER_BITS:
-                raise SecurityError("it makes too large a number")
-        elif id(value) not in self._made:
-            self._remember(value)
-            self.check_room(0)
+        if value is None or isinstance(value, str):
+            return value
+        if isinstance(value, GeneratorType):
+            return self._check_each(value)
+        if not isinstance(value, int):
+            self.check_work(self._size(value))
+        elif value.bit_length() > _MAX_INTEGER_BITS:
+            raise SecurityError("it makes too large a number")
         return value
 
-    def count_each(self, values: Iterator[T]) -> Iterator[T]:
-        return (self.count(value) for value in values)
+    def check_work(self, work_bytes: int) -> None:
+        if work_bytes > self._max_work_bytes:
+            raise SecurityError("it works on too large a value")
 
-    def write(self, value: object) -> str:
-        """Count output, which passes here again for each macro or block that it comes out of."""
-        text = str(value)
-        self._written_characters += len(text) + 8  # an empty piece too takes a place in a list
-        if self._written_characters > self._max_bytes // 4:
-            raise SecurityError("it writes too much")
-        return text
+    def _check_each(self, values: Iterator[Any]) -> Iterator[Any]:
+        total_bytes = 0
+        for value in values:
+            total_bytes += self._size(value)
+            self.check_work(total_bytes)
+            yield self.check(value)
 
-    def _remember(self, value: object) -> int:
-        size_bytes = self.size(value)
-        if id(value) not in self._made:
-            self._made[id(value)] = (value, size_bytes)
-            self._made_bytes += size_bytes + _ENTRY_BYTES
+    def _size(self, value: Any, is_input: bool = False) -> int:
+        """The bytes in a value. A part counts each time it appears, as it would if compared."""
+        if isinstance(value, str | int) or not isinstance(value, _CONTAINERS):
+            return sys.getsizeof(value)
+        if size_bytes := self._input_sizes.get(id(value)):
+            return size_bytes
+        if not is_input:
+            self.check(None)
+        parts = [*value, *value.values()] if isinstance(value, dict | MappingProxyType) else value
+        size_bytes = sys.getsizeof(value) + sum(self._size(part, is_input) for part in parts)
+        if is_input:
+            self._input_sizes[id(value)] = size_bytes
         return size_bytes
 
-    def _forget_unused(self) -> None:
-        # Templates build text by adding to it, and the sum of all the drafts is quadratic.
-        keys = list(self._made)
-        while keys:
-            key = keys.pop()  # the newest first, so containers go before their parts
-            if key in self._made and sys.getrefcount(self._made[key][0]) <= 2:  # ours alone
-                keys += self._forget(key)
-        # A sweep takes time for each value that stays, so more of them make it rarer.
-        self._sweep_at_bytes = self._made_bytes + _UNSWEPT_BYTES + len(self._made) * _ENTRY_BYTES
 
-    def _forget(self, key: int) -> list[int]:
-        """Give the keys of the value's parts, which may outlive it, and now count on their own."""
-        value, size_bytes = self._made.pop(key)
-        self._made_bytes -= size_bytes + _ENTRY_BYTES
-        parts = [part for part in _parts(value) if self.size(part) > _ENTRY_BYTES]
-        for part in parts:
-            self._remember(part)
-        return [id(part) for part in parts]
+def guard_search(search: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function that searches a text, its first argument, for another."""
+
+    def guarded(text: Any, /, *args: Any, **named: Any) -> Any:
+        sought = max(map(len, map(str, [*args, *named.values()])), default=0)
+        METER.get().check_work(len(str(text)) * sought // 4)
+        return search(text, *args, **named)
+
+    return guarded
 
 
-def _count_values(value: object) -> int:
-    return 1 + sum(map(_count_values, _parts(value)))
+def guard_words(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a filter whose regular expressions take time with the square of a word's length."""
 
+    @wraps(function)  # which keeps the mark that makes Jinja pass its environment
+    def guarded(environment: Any, text: Any, /, *args: Any, **named: Any) -> Any:
+        runs = re.finditer(r"\s+|\S+", str(text))
+        METER.get().check_work(sum(4 * len(run[0]) ** 2 for run in runs))
+        return function(environment, text, *args, **named)
 
-def _parts(value: Any) -> Iterable[object]:
-    match value:
-        case dict():
-            return [*value, *value.values()]
-        case list() | tuple() | set() | MappingView():
-            return value  # type: ignore[return-value]
-        case MethodType():  # it prints its object
-            return [value.__self__]
-    return ()
+    return guarded
