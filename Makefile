@@ -69,6 +69,7 @@ bench-parts: .venv/dev peer
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.mixers
 	$(BIN)/python -m benchmarks.sampling
+	$(BIN)/python -m benchmarks.tokenizing $(PEER)
 	$(BIN)/python -m benchmarks.interrupt
 
 replay: .venv/dev peer

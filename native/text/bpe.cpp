@@ -13,7 +13,7 @@ constexpr uint32_t kNone = UINT32_MAX;  // no token, rank or place
 constexpr size_t kStepsPerCheck = 4096;
 constexpr char kDigits[] = "0123456789ABCDEF";
 
-// At most two thirds full, and a power of two in size.
+// A hash table that `entries` fill to at most two thirds. Its size is a power of two.
 std::vector<uint32_t> empty_table(size_t entries) {
   return std::vector<uint32_t>(std::bit_ceil(entries + entries / 2 + 1), kNone);
 }
@@ -28,7 +28,7 @@ size_t probe(const std::vector<uint32_t>& table, uint64_t hash, const auto& is_w
 
 }  // namespace
 
-// One call of `encode` reuses this from word to word.
+// A word while it is merged, as a linked list of tokens. `encode` reuses it from word to word.
 struct Bpe::Word {
   struct Link {
     uint32_t before, after;  // the places of a token's neighbours, past those that were absorbed

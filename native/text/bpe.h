@@ -13,7 +13,7 @@
 
 namespace ouzel {
 
-// Threads may share it.
+// A vocabulary with its merges. Threads may share it.
 class Bpe {
  public:
   using Token = uint32_t;
@@ -36,7 +36,7 @@ class Bpe {
 
   std::string_view spelling(Token token) const;  // empty beyond the vocabulary
 
-  // The `ids` of the `pieces` of a text, with the tokens of its word in place of each `word_id`.
+  // Merges each piece whose id is `word_id` into tokens. The other pieces keep their `ids`.
   // A word is UTF-8, and each character is a letter.
   std::vector<Token> encode(std::span<const std::string_view> pieces, std::span<const Token> ids,
                             Token word_id, const Unknown& unknown, Watch& watch) const;

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 Merge = str | Sequence[str]  # two halves, as a pair or with a space between them
 Merges = NDArray[np.uint32]  # [merges by rank, 3]: the left half, the right half and the result
 
-_BATCH_MERGES = 8192  # that are Python objects at one time
+_BATCH_MERGES = 8192  # at a time, since all of Gemma's as Python strings would be large
 
 
 def pack_merges(merges: Iterable[Merge], ids: Mapping[str, int]) -> Merges:

@@ -5,12 +5,14 @@ from collections.abc import Callable
 
 from ouzel.tokenizer.special_tokens import WEDGE
 
-Split = Callable[[str], tuple[list[str], list[int]]]  # into words, with their ids
+Split = Callable[[str], tuple[list[str], list[int]]]  # gives a text's words and their ids
 
 _SLICE_CHARACTERS = 3072  # or a few more, which is under 16 KB in any script
 _WINDOW_CHARACTERS = 32
-# A window cannot show how a run of spaces, digits or punctuation is divided, since that may depend
-# on where the run began. So only runs of digits are tried. A wedge hides what it follows.
+# Where a cut is tried. It is made if the window of text around it has the same words with the cut
+# as without. A window cannot show how a run of spaces or signs is divided, which may depend on
+# where the run began, so such runs are never cut. Nor is the place after a wedge, since the wedge
+# is removed before splitting, and so hides the character that really comes before.
 _PLACES = (
     r"(?<=\S)[ \t]",
     r'(?<=[\w>])[\n,.;:"<，。、]',
@@ -23,12 +25,16 @@ _SPACE = re.compile(rf"(?<=\S) (?<!{WEDGE} )")
 
 
 def find_cuts(text: str, split: Split, longest_added: int) -> list[int]:
-    """Offsets from 0 to the text's length. `longest_added` is in characters, of any added token."""
+    """The offsets between slices, from 0 to the text's length.
+
+    `longest_added` is the length of the longest added token, in characters.
+    """
     window = _WINDOW_CHARACTERS + longest_added
     cuts, start, step = [0], _SLICE_CHARACTERS, 1
     while candidate := _next_candidate(text, start):
         at = candidate.start()
-        # Digits that go in groups end a group in only one of these windows, so they are not cut.
+        # Two windows that start one character apart, so that a run of digits that is split into
+        # groups fails in at least one of them.
         lefts = (text[max(at - length, 0) : at] for length in (window, window + 1))
         if all(_splits_alike(split, left, text[at : at + window]) for left in lefts):
             cuts.append(at)
@@ -44,6 +50,6 @@ def _splits_alike(split: Split, left: str, right: str) -> bool:
 
 
 def _next_candidate(text: str, start: int) -> re.Match[str] | None:
-    """A space if one is near, since Gemma's words start nowhere else."""
+    """The next place to try. A space nearby comes first, since Gemma's words start only there."""
     nearby = start + _SLICE_CHARACTERS // 8
     return _SPACE.search(text, start, nearby) or _CANDIDATE.search(text, start)

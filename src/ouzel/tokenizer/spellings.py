@@ -10,12 +10,12 @@ _MAX_TOKENS = 1 << 22
 
 
 class TokenIds(dict[str, int]):
-    """From a spelling to the id that encodes it. Other ids of that spelling are kept, to decode."""
+    """Maps each spelling to its id. Further ids with the same spelling are kept in `repeats`."""
 
     def __init__(self, tokens: Iterable[tuple[str, int]] = ()) -> None:
         """Where `tokens` repeat a spelling, the last one encodes it, as in transformers."""
         self.repeats: dict[int, str] = {}
-        self.added_repeats: dict[int, str] = {}  # like every added token, these are plain text
+        self.added_repeats: dict[int, str] = {}  # the repeats that are added tokens
         for text, token in tokens:
             if self.get(text, token) != token:
                 self.repeats[self[text]] = text

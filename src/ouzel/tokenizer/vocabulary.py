@@ -5,6 +5,7 @@ kind has characters for letters, "▁" for a space, and tokens such as "<0xF0>" 
 characters that it lacks.
 """
 
+import codecs
 import re
 from collections.abc import Iterable, Mapping
 
@@ -23,6 +24,7 @@ _FALLBACK_BYTES = {f"<0x{byte:02X}>": bytes([byte]) for byte in range(256)}
 _INVISIBLE_BYTES = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 _TO_LATIN_1 = dict(enumerate(_INVISIBLE_BYTES, start=0x100))
 _FROM_LATIN_1 = {byte: letter for letter, byte in _TO_LATIN_1.items()}
+_BYTE_LETTERS = "".join(chr(_FROM_LATIN_1.get(byte, byte)) for byte in range(256))
 
 
 class Vocabulary:
@@ -35,10 +37,10 @@ class Vocabulary:
         byte_level: bool,
         prefers_whole_words: bool,
     ) -> None:
-        """Without `merges`, the order of the `ids` gives them.
+        """Without `merges`, two tokens join if together they spell a third, as in tiktoken.
 
-        With `prefers_whole_words`, a word that is a token skips the merges, unless the token is
-        `added`: a word that looks like one is a user's text.
+        With `prefers_whole_words`, a word that spells a token becomes it at once. `added` tokens
+        are exempt: a word that spells one is a user's text, which has been escaped.
         """
         spellings, offsets = pack_spellings(ids)
         lexicon = np.fromiter(alphabet(ids, ()).values(), np.uint32)  # found by their spelling
@@ -49,7 +51,7 @@ class Vocabulary:
         self._byte_level = byte_level
         self.size = len(offsets) - 1
         self.added_repeats = {t: s for t, s in ids.added_repeats.items() if self.spelling(t) == s}
-        # A pattern for where text can be cut without changing its tokens, if words are not split.
+        # Gemma's tokenizer does not split text into words. This finds cuts that change no token.
         self.word_start = None if byte_level or prefers_whole_words else _word_start(ids)
 
     def spelling(self, token: int) -> str:
@@ -67,9 +69,9 @@ class Vocabulary:
     def encode(
         self, pieces: list[str], ids: list[int], word_id: int, unknown_id: int | None, fuses: bool
     ) -> list[int]:
-        """The `ids` of the `pieces` of a text, with the tokens of its word for each `word_id`.
+        """Merge each piece whose id is `word_id` into tokens. Added tokens keep their `ids`.
 
-        A letter without a token becomes `unknown_id`, once for a run of them if it `fuses`.
+        A letter that has no token becomes `unknown_id`. With `fuses`, so does a run of them.
         """
         return self._bpe.encode(
             pieces, ids, word_id, unknown_id, fuses, lambda _: check_cancelled()
@@ -77,19 +79,21 @@ class Vocabulary:
 
 
 def spell(data: bytes) -> str:
-    """In the letters of a byte-level vocabulary."""
-    return data.decode("latin-1").translate(_FROM_LATIN_1)
+    """Write bytes in the letters of a byte-level vocabulary."""
+    return codecs.charmap_decode(data, "strict", _BYTE_LETTERS)[0]  # type: ignore[arg-type]
 
 
 def alphabet(ids: Mapping[str, int], more: Iterable[str]) -> dict[str, int]:
-    """The tokens that text is spelled in before any merge, and those of `more` that exist."""
+    """The ids of the single letters and bytes, and of those tokens in `more` that exist."""
     letters = {text: token for text, token in ids.items() if len(text) == 1}
     return letters | {text: ids[text] for text in (*_FALLBACK_BYTES, *more) if text in ids}
 
 
-def _word_start(spellings: Iterable[str]) -> str:
-    """No merge joins a space to the character before it, unless some token has the two in a row."""
+def _word_start(spellings: Iterable[str]) -> re.Pattern[str]:
+    """Matches before each space that no merge can join to the character before it.
+
+    A merge can do so only if some token has the two in a row.
+    """
     spaced = (spelling for spelling in spellings if SPACE in spelling[1:])
     joining = {SPACE}.union(*map(re.compile(f"(?s).(?={SPACE})").findall, spaced))
-    escaped = "".join(rf"\x{{{ord(character):X}}}" for character in sorted(joining))
-    return f"(?<![{escaped}]){SPACE}"
+    return re.compile(f"(?<=[^{re.escape(''.join(sorted(joining)))}])(?={SPACE})")

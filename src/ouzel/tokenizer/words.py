@@ -1,24 +1,32 @@
-"""Has `tokenizers` pick out added tokens, normalize a text and split it into words, and no more."""
+"""Splits a text into added tokens and normalized words, with `tokenizers`. It merges nothing."""
 
-from itertools import count
+import json
+import re
+from collections.abc import Callable
+from itertools import accumulate, count, pairwise
 
 import tokenizers
-from tokenizers import models, pre_tokenizers
+from tokenizers import models, normalizers
 
 from ouzel.cancellation import check_cancelled
+from ouzel.tokenizer.pretokenizers import FAMILIES
+from ouzel.tokenizer.vocabulary import spell
 
-_LONG_CHARACTERS = 1 << 15  # that take `tokenizers` some 10 ms
+_LONG_CHARACTERS = 1 << 15  # `tokenizers` takes some 10 ms for this many
+_SPELLED_NUL = spell(b"\0")
 
 
 class WordSplitter:
-    def __init__(self, backend: tokenizers.Tokenizer, word_start: str | None) -> None:
-        """Takes over the `backend`. Each match of the pattern `word_start` also starts a word."""
+    def __init__(self, backend: tokenizers.Tokenizer, word_start: re.Pattern[str] | None) -> None:
+        """Takes over the `backend`. Its words are split further, wherever `word_start` matches."""
         backend.no_truncation()
         backend.no_padding()
+        self._subdivide: Callable[[str], list[str]] | None = None
         if word_start:
-            split = pre_tokenizers.Split(tokenizers.Regex(word_start), "merged_with_next")
-            own = [backend.pre_tokenizer] if backend.pre_tokenizer is not None else []
-            backend.pre_tokenizer = pre_tokenizers.Sequence([*own, split])
+            self._subdivide = word_start.split
+        elif pattern := _sole_pattern(backend):
+            backend.pre_tokenizer = None
+            self._subdivide = _PatternSplitter(pattern).split
         added = backend.get_added_tokens_decoder()
         self.word_id = next(token for token in count() if token not in added)
         # A Unigram model that knows no piece gives each word back whole, as its unknown token.
@@ -30,8 +38,55 @@ class WordSplitter:
         """The words and added tokens in a text, and the id of each. Every word has `word_id`."""
         check_cancelled()
         if len(text) < _LONG_CHARACTERS:
-            pieces = self._backend.encode(text, add_special_tokens=False)
+            found = self._backend.encode(text, add_special_tokens=False)
         else:  # only this call releases the GIL, but it starts a pool of threads
-            [pieces] = self._backend.encode_batch([text], add_special_tokens=False)
+            [found] = self._backend.encode_batch([text], add_special_tokens=False)
         check_cancelled()
-        return pieces.tokens, pieces.ids
+        if not self._subdivide:
+            return found.tokens, found.ids
+        pieces, ids = [], []
+        for piece, token in zip(found.tokens, found.ids, strict=True):
+            parts = self._subdivide(piece) if token == self.word_id else [piece]
+            pieces += parts
+            ids += [token] * len(parts)
+        return pieces, ids
+
+
+class _PatternSplitter:
+    """Does the work of a byte-level pre-tokenizer that has one pattern.
+
+    The library's own takes 1 to 2.3 s for a million words, since it builds objects for each. Having
+    the same regular expression engine write a separator after each word takes 0.4 s.
+    """
+
+    def __init__(self, pattern: str) -> None:
+        # Text between two matches is a word too. \K keeps the word out of what is replaced.
+        word_end = tokenizers.Regex(rf"(?:{pattern}|[\s\S](?={pattern}))\K")
+        self._separate = normalizers.Replace(word_end, "\0").normalize_str
+
+    def split(self, text: str) -> list[str]:
+        # NUL is the separator. To a pattern, one control character is as good as another.
+        separated = self._separate(text.replace("\0", "\1")).removesuffix("\0").encode()
+        if "\0" not in text:
+            return spell(separated).split(_SPELLED_NUL)
+        letters = spell(text.encode())
+        cuts = accumulate(map(len, separated.split(b"\0")), initial=0)
+        return [letters[start:stop] for start, stop in pairwise(cuts)]
+
+
+def _sole_pattern(backend: tokenizers.Tokenizer) -> str | None:
+    """The pre-tokenizer's pattern, if all it does is split by one like GPT-2's and spell bytes."""
+    step = (
+        json.loads(backend.pre_tokenizer.__getstate__())
+        if backend.pre_tokenizer is not None
+        else {}
+    )
+    match step.get("pretokenizers", [step]):
+        case [{"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}]:
+            return FAMILIES["gpt-2"].patterns[0]
+        case [
+            {"pattern": {"Regex": str(pattern)}, "behavior": "Isolated", "invert": False},
+            {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
+        ] if pattern.endswith(r"|\s+(?!\S)|\s+"):
+            return pattern
+    return None
