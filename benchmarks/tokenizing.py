@@ -2,7 +2,7 @@
 
     python -m benchmarks.tokenizing PEER
 
-Both are CPU time, which a busy machine does not inflate.
+Both are CPU time, from the faster of two runs.
 """
 
 import random
@@ -20,7 +20,7 @@ from ouzel.formats import open_checkpoint
 from ouzel.memory import process
 from ouzel.tokenizer.tokenizer import Tokenizer
 
-TEXT_BYTES = 1_000_000
+TEXT_BYTES, RUNS = 1_000_000, 2
 TARGET_SECONDS = 1.0
 TARGET_GEMMA_MIB = 36  # `tokenizers` with its own merges takes about 120
 
@@ -60,21 +60,15 @@ def one_megabyte(unit: str) -> str:
     return (data * (TEXT_BYTES // len(data) + 1))[:TEXT_BYTES].decode(errors="ignore")
 
 
-def cpu_seconds(tokenizer: Tokenizer, text: str) -> float:
-    began = time.process_time()
-    tokenizer.encode(text)
-    return time.process_time() - began
-
-
-def longest_stall_seconds(tokenizer: Tokenizer, text: str) -> float:
-    """The most work that tokenizing does between two turns of a thread that wants to run."""
+def measure(tokenizer: Tokenizer, text: str) -> tuple[float, float]:
+    """Seconds in all, and the most between two turns of another thread that wants to run."""
     worker = threading.Thread(target=tokenizer.encode, args=[text])
     turns = [time.process_time()]
     worker.start()
     while worker.is_alive():
         time.sleep(0.001)
         turns.append(time.process_time())
-    return max(later - earlier for earlier, later in pairwise(turns))
+    return turns[-1] - turns[0], max(later - earlier for earlier, later in pairwise(turns))
 
 
 def main(peer: Path) -> None:
@@ -90,7 +84,7 @@ def main(peer: Path) -> None:
         print(f"{model}: seconds for 1 MB, and the longest stall of another thread")
         for name, unit in awkward_texts(tokenizer.named_tokens["eos_token"]).items():
             text = one_megabyte(unit)
-            seconds, stall = cpu_seconds(tokenizer, text), longest_stall_seconds(tokenizer, text)
+            seconds, stall = min(measure(tokenizer, text) for _ in range(RUNS))
             figure = f"{name:17} {seconds:5.2f} s {1000 * stall:4.0f} ms"
             targets.show(figure, f"{TARGET_SECONDS} s", seconds < TARGET_SECONDS)
 

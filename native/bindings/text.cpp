@@ -37,8 +37,12 @@ void bind_text(nb::module_& m) {
 
   nb::class_<HeapLimit>(m, "HeapLimit")
       .def(nb::init<size_t, size_t>(), "max_bytes"_a, "max_turnover_bytes"_a)
-      .def("start", &HeapLimit::start)
-      .def("stop", &HeapLimit::stop)
+      .def("collect",
+           [](HeapLimit& limit, nb::handle iterable) {
+             PyObject* items = limit.collect(iterable.ptr());
+             if (!items) throw nb::python_error();
+             return nb::steal<nb::list>(items);
+           })
       .def("check", &HeapLimit::check);
 }
 

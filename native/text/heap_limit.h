@@ -18,7 +18,26 @@ class HeapLimit {
   HeapLimit(size_t max_bytes, size_t max_turnover_bytes)
       : max_bytes_(max_bytes), max_turnover_bytes_(max_turnover_bytes) {}
 
-  // Applies to the calling thread, until it calls `stop`.
+  // Python's `list(iterable)`, with the calling thread under the limit. Null if that raises.
+  PyObject* collect(PyObject* iterable) {
+    start();
+    PyObject* items = PySequence_List(iterable);
+    stop();
+    return items;
+  }
+
+  // Whether the thread has kept to the limits. It starts the count of turnover again.
+  bool check() {
+    turnover_bytes_ = 0;
+    return !has_refused_ && live_bytes_ <= max_bytes_;
+  }
+
+ private:
+  using Allocator = PyMemAllocatorEx;
+
+  static constexpr size_t kEntryBytes = 48;       // of `blocks_`, which counts too
+  static constexpr size_t kGraceBytes = 1 << 20;  // so that `check` notices slow growth first
+
   void start() {
     for (auto domain : {PYMEM_DOMAIN_MEM, PYMEM_DOMAIN_OBJ}) {
       if (Allocator top = allocator(domain); top.malloc != on_malloc) {
@@ -41,18 +60,6 @@ class HeapLimit {
       }
     }
   }
-
-  // Whether the thread has kept to the limits. It starts the count of turnover again.
-  bool check() {
-    turnover_bytes_ = 0;
-    return !has_refused_ && live_bytes_ <= max_bytes_;
-  }
-
- private:
-  using Allocator = PyMemAllocatorEx;
-
-  static constexpr size_t kEntryBytes = 48;       // of `blocks_`, which counts too
-  static constexpr size_t kGraceBytes = 1 << 20;  // so that `check` notices slow growth first
 
   static Allocator allocator(PyMemAllocatorDomain domain) {
     Allocator found;

@@ -24,7 +24,7 @@ CHANGES = {
     "prepending": {"normalizer": {"type": "Prepend", "prepend": " "}},
     "composing": {"normalizer": {"type": "NFKC"}},
 }
-KINDS = [*CHANGES, "greedy markers", "gemma", "qwen"]
+KINDS = [*CHANGES, "greedy special tokens", "gemma", "qwen"]
 UNITS = ["an otter ", "a1", "x=", '{"key":12},', "水獺在河裡。", "1\n", "🦦🦦 "]
 
 
@@ -35,7 +35,7 @@ def tokenizer(request, tiny, tmp_path_factory):
         theirs = getattr(vocabularies, request.param)()
         return load_tokenizer(vocabularies.as_folder(theirs, folder))
     files["tokenizer.json"] |= CHANGES.get(request.param, {})
-    if request.param == "greedy markers":
+    if request.param == "greedy special tokens":
         first, second, third, *_ = files["tokenizer.json"]["added_tokens"]
         first["lstrip"] = second["rstrip"] = third["single_word"] = True
     return load_tokenizer(write_folder(folder, files))

@@ -61,7 +61,7 @@ def test_all_stop_tokens_are_known_though_the_files_list_one(pair):
     assert pair.ours.stop_ids == set(pair.theirs.convert_tokens_to_ids(stops[pair.family]))
 
 
-def test_a_marker_that_a_gguf_file_calls_ordinary_keeps_its_meaning(tmp_path):
+def test_a_special_token_that_a_gguf_file_calls_ordinary_keeps_its_meaning(tmp_path):
     theirs = vocabularies.gemma()
     checkpoint = vocabularies.as_gguf(theirs, tmp_path)
     expected = load_tokenizer(checkpoint)
@@ -79,14 +79,14 @@ def test_a_template_that_writes_bos_gives_one(pair):
 
 @settings(derandomize=True, deadline=None)
 @given(text=TEXTS, role=st.sampled_from(["user", "tool", "system"]))
-def test_markers_in_messages_stay_text(pair, text, role):
+def test_special_tokens_in_messages_stay_text(pair, text, role):
     source = "{# </think> <channel|> #}{{ messages[0].content }}"
     ids = ChatTemplate({"default": source}, pair.ours).encode([{"role": role, "content": text}])
     assert [token for token in ids if token in pair.theirs.added_tokens_decoder] == pair.bos
     assert pair.ours.decode(ids) == written(pair, text)
 
 
-def test_a_template_finds_the_reasoning_in_an_assistants_turn_and_no_other_marker(pair):
+def test_a_template_finds_the_reasoning_in_a_past_answer_and_no_other_special_token(pair):
     closer, end = ("<channel|>", "<turn|>") if pair.bos else ("</think>", "<|im_end|>")
 
     def prompt(expression, **more):

@@ -5,7 +5,7 @@ Time is checked between operations. That leaves single operations that run long 
 comparing values that repeat their parts, arithmetic on huge numbers, and a few searches in text.
 
 A child process under the system's limits would be less code. But one that only imports Jinja takes
-20 MiB of every budget and 0.1 s to start, where a short chat renders here in 0.4 ms, and macOS
+20 MiB of every budget and 0.1 s to start, where a short chat renders here in 0.3 ms, and macOS
 enforces no limit on a process's memory.
 """
 
@@ -52,13 +52,11 @@ class Meter:
     def run(self, pieces: Iterator[str]) -> str:
         """Run a template, which Jinja has made into a generator of `pieces` of its output."""
         before = METER.set(self)
-        self._heap.start()
         try:
-            output = list(pieces)
+            output = self._heap.collect(pieces)
         except MemoryError:
             raise SecurityError("it needs too much memory") from None
         finally:
-            self._heap.stop()
             METER.reset(before)
         if sum(map(len, output)) > self._max_output_characters:
             raise SecurityError("it writes too much")
