@@ -20,7 +20,8 @@ _PLACES = (
     rf"(?<=[A-Za-z])(?!{WEDGE})\d",
     rf"(?<=\d{{64}})(?!{WEDGE})\d",
 )
-_CANDIDATE = re.compile(rf"(?:{'|'.join(_PLACES)})(?<!{WEDGE}.)", re.DOTALL)
+# No place is a letter or follows a space. Testing that first makes the search quick on long runs.
+_CANDIDATE = re.compile(rf"(?![A-Za-z])(?<=\S)(?:{'|'.join(_PLACES)})(?<!{WEDGE}.)", re.DOTALL)
 _SPACE = re.compile(rf"(?<=\S) (?<!{WEDGE} )")
 
 
