@@ -1,4 +1,4 @@
-// What the parts of the module share.
+// What the source files of the module ouzel._native share.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -21,11 +21,11 @@ namespace ouzel {
 
 template <size_t kRank>
 using Floats = nb::ndarray<float, nb::ndim<kRank>, nb::c_contig, nb::device::cpu>;
-// [rows, layers, top, the words of a Pick]
+// [rows, layers, top k, the three fields of a Pick]
 using PickWords = nb::ndarray<int32_t, nb::shape<-1, -1, -1, 3>, nb::c_contig, nb::device::cpu>;
 using Progress = nb::typed<nb::callable, void(double)>;
 
-// A struct that Python builds from its fields, in order.
+// Binds a struct that Python builds from its fields, in order.
 template <class T, class... Fields>
 void bind_struct(nb::module_& module, const char* name) {
   nb::class_<T>(module, name).def(nb::init<Fields...>());
@@ -50,7 +50,7 @@ inline void check_logits(const std::vector<Span>& spans, Floats<2> logits, size_
   }
 }
 
-// Runtime::run of either kind, with its arrays checked.
+// Calls `run` on the CPU's or the GPU's runtime, after checking the arrays' shapes.
 void run_checked(auto& runtime, const std::vector<Span>& spans, Floats<2> logits,
                  const Progress& progress, const std::optional<PickWords>& picks) {
   check_logits(spans, logits, runtime.vocabulary());
@@ -66,6 +66,7 @@ void run_checked(auto& runtime, const std::vector<Span>& spans, Floats<2> logits
 
 using UseWords = nb::ndarray<uint32_t, nb::shape<3, -1>, nb::device::cpu>;
 
+// Writes each expert's (is cached, hits, misses), for the live view.
 inline void write_uses(const ExpertCache& experts, UseWords out) {
   const auto uses = experts.uses();
   if (out.shape(1) != uses.size()) throw std::invalid_argument("out must be [3, experts]");

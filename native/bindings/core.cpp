@@ -172,7 +172,8 @@ void bind_bandwidth(nb::module_& m) {
   });
 }
 
-// For replaying routes. It trusts nothing that could take the class out of its arrays.
+// The eviction policy alone, for replaying traces. Python's arguments are checked against its
+// arrays' bounds.
 void bind_popularity(nb::module_& m) {
   using Picks = nb::ndarray<int32_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
   struct Checked : Popularity {

@@ -12,7 +12,8 @@ using gpu::Context;
 using Sizes = std::vector<size_t>;
 using Page = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-// Any thread may use a runtime, and destroy it, so it brings its context along.
+// A GPU runtime that makes its CUDA context current around each call, since any thread may use it
+// or destroy it.
 class Session {
  public:
   Session(const Context& context, const gpu::Program& program, const Storage& storage,
@@ -34,7 +35,7 @@ class Session {
     runtime_.reset();
   }
 
-  // The context is in use until the end of the expression.
+  // What `session->` gives: the runtime, with its context current until the expression ends.
   struct Access {
     gpu::Runtime* operator->() const { return &runtime; }
 
@@ -43,7 +44,7 @@ class Session {
   };
 
   Access operator->() { return {Context::Use(context_), *runtime_}; }
-  // For what does not call the driver.
+  // The runtime without its context, for calls that do not reach the driver.
   gpu::Runtime& books() { return *runtime_; }
 
   uint8_t* whole_page(size_t kind, Page page) {

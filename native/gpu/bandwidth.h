@@ -1,4 +1,4 @@
-// What a GPU and its link can do, in bytes a second.
+// Measures the bandwidths of a GPU and of its PCIe connection, in bytes a second.
 #pragma once
 
 #include "gpu/driver.h"
@@ -6,11 +6,11 @@
 namespace ouzel::gpu {
 
 struct Bandwidths {
-  double link;    // from pinned RAM
-  double memory;  // of its own
+  double link;    // from pinned RAM to the GPU
+  double memory;  // within the GPU
 };
 
-// It takes so many bytes on the GPU, and 8 MiB of RAM.
+// The measurement takes `bytes` on the GPU, and 8 MiB of RAM.
 Bandwidths measure_bandwidths(const Driver& driver, size_t bytes);
 
 }  // namespace ouzel::gpu

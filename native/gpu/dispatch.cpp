@@ -6,7 +6,7 @@ namespace ouzel::gpu {
 namespace {
 
 constexpr int kNotChosen = -1;
-constexpr size_t kLooksAQuery = 1 << 16;  // of the driver, which alone knows of a failure
+constexpr size_t kLooksAQuery = 1 << 16;  // between queries of the driver, to notice a failure
 
 size_t most_top(const Program& program) {
   return program.most<Experts>([](const Experts& op) { return op.top; });
@@ -16,10 +16,10 @@ size_t most_experts(const std::vector<size_t>& experts_by_layer) {
   return experts_by_layer.empty() ? 0 : std::ranges::max(experts_by_layer);
 }
 
-// A forecast's come first.
+// Room for a step's picks, after those that a prefetch predicts.
 size_t choice_bytes(size_t top) { return (kForecastRows + kMostRows) * top * sizeof(Choice); }
 
-// A graph's come first.
+// Room for a layer's tasks, after the fixed ones that a CUDA graph reads.
 size_t task_bytes(size_t top, size_t experts) {
   return (kFewRows * top + experts + kMostRows * top / kTaskPicks) * sizeof(Task);
 }
@@ -39,7 +39,7 @@ Dispatch::Dispatch(const Driver& driver, Stream& compute, Tiers& tiers, const Pr
 
 size_t Dispatch::ram_bytes(const Program& program, const std::vector<size_t>& experts_by_layer) {
   const size_t top = most_top(program);
-  return 3 * choice_bytes(top) + task_bytes(top, most_experts(experts_by_layer));  // lists too
+  return 3 * choice_bytes(top) + task_bytes(top, most_experts(experts_by_layer));  // and picks_
 }
 
 void Dispatch::expect(const Experts& op, Frame& frame) {
@@ -48,7 +48,8 @@ void Dispatch::expect(const Experts& op, Frame& frame) {
   frame.step.choices = choices_.there<Choice>();
 }
 
-// It spins: a sleeping thread would wake later than the GPU needs it.
+// Copies picks into ids_ as the GPU writes them. It spins, since a sleeping thread would wake later
+// than the GPU needs it.
 void Dispatch::read(size_t first, size_t count, Watch& watch) {
   ids_.resize(count);
   for (size_t i = 0; i < count; ++i) {

@@ -1,4 +1,5 @@
-// Between a router and its experts: takes the picks from the GPU, and posts tasks to it.
+// The host's work between a router and its experts: reading the picks, and posting tasks to the
+// GPU.
 #pragma once
 
 #include "gpu/frame.h"
@@ -14,11 +15,11 @@ class Dispatch {
 
   static size_t ram_bytes(const Program& program, const std::vector<size_t>& experts_by_layer);
 
-  // Before the layer's router is launched.
+  // Marks the layer's picks as not yet written. Call it before the router is launched.
   void expect(const Experts& op, Frame& frame);
-  // Waits for that router, and starts to bring its experts.
+  // Waits for the layer's router, and starts to bring its experts to the GPU.
   void receive(const Experts& op, const Frame& frame, Routes routes, Watch& watch);
-  // Points the frame to a wave's tasks. A graph finds them in a fixed place, and a fixed number.
+  // Posts the tasks of a batch of experts. For a CUDA graph, their place and number are fixed.
   void post(const Experts& op, std::span<const size_t> wave, bool for_graph, Frame& frame);
 
  private:
@@ -30,7 +31,7 @@ class Dispatch {
   Mapped choices_, posted_;
   Reserve tasks_;
   std::vector<int32_t> ids_;
-  std::vector<std::vector<int>> picks_;  // of each expert of the layer
+  std::vector<std::vector<int>> picks_;  // for each expert of the layer
   size_t next_task_ = 0;
 };
 

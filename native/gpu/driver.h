@@ -13,7 +13,7 @@ struct Failure : std::runtime_error {
 };
 
 using Handle = void*;      // of a context, module, function, stream, event or graph
-using Address = uint8_t*;  // on the GPU, and so never followed here
+using Address = uint8_t*;  // on the GPU, and so never dereferenced here
 
 struct Location {
   int type = 1, device = 0;
@@ -79,7 +79,7 @@ struct Access {
   X(cuMemSetAccess, Address, size_t, const Access*, size_t)
 // clang-format on
 
-// Its first GPU is used. CUDA_VISIBLE_DEVICES says which that is.
+// The driver's functions, for its first GPU. CUDA_VISIBLE_DEVICES says which that is.
 class Driver {
  public:
   explicit Driver(const std::string& library);  // throws Failure
@@ -89,7 +89,7 @@ class Driver {
 #undef OUZEL_POINTER
 
   void check(int status) const;
-  // For the answer to a query.
+  // Like check(), for the status of a query: "not ready" returns false.
   bool is_ready(int status) const;
 
   int version() const;     // 12040 for CUDA 12.4
@@ -98,14 +98,14 @@ class Driver {
   std::string bus_id() const;
 };
 
-// The process's one context on the GPU, which any other library in it shares.
+// The GPU's primary context, which any other library in the process shares.
 class Context {
  public:
   explicit Context(const Driver& driver);
   ~Context();
   Context(const Context&) = delete;
 
-  // Lets the calling thread use the context.
+  // Makes the context current on the calling thread while it lives.
   class Use {
    public:
     explicit Use(const Context& context);

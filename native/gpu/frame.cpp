@@ -74,7 +74,7 @@ void Frame::place(const Program& program, Address activations, Reserve& tables, 
   step.rows = add(rows), step.output_rows = add(output_rows), step.sequences = add(sequences);
   step.pages = add(pages);
   tables.grow(bytes.size());
-  stream.upload(tables.data(), bytes.data(), bytes.size());  // which takes a copy of unpinned RAM
+  stream.upload(tables.data(), bytes.data(), bytes.size());  // unpinned RAM is copied at once
 }
 
 }  // namespace ouzel::gpu

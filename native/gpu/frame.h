@@ -10,10 +10,11 @@
 
 namespace ouzel::gpu {
 
-// The logits too.
+// Bytes of GPU memory for a step's activations, scratch and logits.
 size_t activation_bytes(const Program& program, size_t rows, size_t output_rows);
 
-// Its addresses depend only on the numbers of rows, output rows and sequences.
+// One step's tables and counts. Its addresses depend only on the numbers of rows, output rows and
+// sequences, so CUDA graphs can be replayed.
 struct Frame {
   Frame(const std::vector<Span>& spans, const std::deque<Pages>& state);
 

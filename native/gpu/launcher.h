@@ -12,7 +12,7 @@ class Launcher {
            const std::vector<std::string>& images);
 
   void launch(const Launch& launch, const Step& step, std::array<unsigned, 3> grid);
-  // Those of them that suit the frame.
+  // Launches those kernels that apply to the frame's number of rows, streaming tiles as needed.
   void launch(const std::vector<Launch>& launches, const Frame& frame, Watch& watch);
 
   bool streams_tiles(const std::vector<Launch>& launches) const;

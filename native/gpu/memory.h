@@ -1,4 +1,4 @@
-// Memory on the GPU, and RAM that it can reach. Nothing may be in use while it is given back.
+// Memory on the GPU, and pinned RAM. Nothing may be in use while it is given back.
 #pragma once
 
 #include <span>
@@ -9,7 +9,7 @@
 
 namespace ouzel::gpu {
 
-// Reserved addresses on the GPU. They stay as the size changes, and so do the graphs that use them.
+// Reserved addresses on the GPU. They stay the same as it is resized, so CUDA graphs stay valid.
 class Reserve {
  public:
   static constexpr size_t kGranuleBytes = 2 << 20;
@@ -23,7 +23,7 @@ class Reserve {
   // Each does nothing if the size would move the other way.
   void shrink(size_t bytes);
   void grow(size_t bytes);
-  // Far quicker, but a `shrink` then gives all of it back.
+  // Far quicker than grow(), but a shrink() then gives all of the piece back.
   void grow_in_one_piece(size_t bytes);
 
  private:
@@ -35,7 +35,7 @@ class Reserve {
   std::vector<size_t> pieces_;
 };
 
-// Places in RAM that are locked, for the GPU to copy from and to. A copy must lie within one.
+// Ranges of RAM that are pinned, for the GPU to copy from and to. A copy must lie within one.
 class Pins {
  public:
   explicit Pins(const Driver& driver) : driver_(driver) {}
@@ -54,7 +54,7 @@ class Pins {
   std::vector<uint8_t*> starts_;
 };
 
-// RAM that kernels read and write themselves.
+// Pinned RAM that kernels read and write directly. here() is the host's address, there() theirs.
 class Mapped {
  public:
   Mapped(const Driver& driver, size_t bytes);

@@ -1,4 +1,5 @@
-// One kind of state. Memory comes in pieces larger than a page, so pages move to close any gaps.
+// The pages of one PageKind on the GPU. Memory is mapped in pieces larger than a page, so pages
+// move to close any gaps.
 #pragma once
 
 #include <vector>
@@ -13,7 +14,7 @@ class Pages {
   Pages(const Driver& driver, Stream& stream, size_t page_bytes, size_t limit_bytes)
       : page_bytes(page_bytes), stream_(stream), memory_(driver, limit_bytes) {}
 
-  // These two only take note.
+  // These only record the change. shrink() and settle() carry it out.
   void commit(size_t page);
   void decommit(size_t page);
 

@@ -1,4 +1,4 @@
-// A program as launches of kernels. src/ouzel/backends/cuda/lowering.py writes it.
+// A program as kernel launches. backends/cuda/lowering.py makes it.
 #pragma once
 
 #include <array>
@@ -11,7 +11,7 @@
 
 namespace ouzel::gpu {
 
-// Of things in a step. A task's picks are those of one expert that a block takes together.
+// The sizes of a step that a grid can depend on. A task is up to kTaskPicks picks of one expert.
 enum Count : size_t {
   kOne,
   kRows,
@@ -36,17 +36,17 @@ struct Launch {
   std::array<Size, 3> grid;
   unsigned threads, shared_bytes;
   std::vector<uint8_t> arguments;
-  // It is left out unless the step has from `fewest` to `most` of these.
+  // The launch is skipped unless the step's count of `rows` is from `fewest` to `most`.
   Count rows;
   size_t fewest, most;
   bool is_forecast;
-  // Of a product with the trunk.
+  // For a product with the trunk: its tiles, and the thread blocks that each takes.
   size_t first_tile;
   std::vector<unsigned> tile_blocks;
   size_t weight_bytes;
 };
 
-// Rows of a table, which come from the disk unless the trunk has the table on the GPU.
+// The embedding lookup. Rows are read from the disk, unless the table is tied and on the GPU.
 struct Embed {
   Launch launch;
   Extents stored;
@@ -68,30 +68,31 @@ struct Embed {
   }
 };
 
-// The launches run once for each wave of experts.
+// A layer's routed experts. The launches run once for each batch of experts.
 struct Experts {
   std::vector<Launch> launches;
   Count rows;
   size_t layer, top;
-  size_t weight_bytes;  // of one
-  size_t forecast_top;  // if the next layer's picks are foretold with this one's, or else 0
+  size_t weight_bytes;  // of one expert
+  size_t forecast_top;  // how many of the next layer's picks are predicted for each row, or 0
 };
 
-// What the GPU can do in one go, once the host has prepared its start.
+// A graph segment: launches that need no help from the host once it has prepared `start`, and so
+// can be one CUDA graph.
 struct Stretch {
   std::variant<std::monostate, Embed, Experts> start;
   std::vector<Launch> launches;
 };
 
-// Up to so many rows, attention keeps partial sums, and decoding replays graphs.
+// Up to this many rows, attention is split over the KV cache, and decoding replays CUDA graphs.
 constexpr size_t kFewRows = 16;
 constexpr size_t kMostRows = 4096, kForecastRows = 4;
 
 struct Program {
   std::vector<std::pair<size_t, std::string>> kernels;  // the index of a module, and a name in it
   std::vector<Stretch> stretches;
-  std::array<size_t, 3> strides;      // of the arenas, in numbers. The last is the vocabulary.
-  size_t spill_bytes, partial_bytes;  // for each row
+  std::array<size_t, 3> strides;      // of the arenas, in floats. The last is the vocabulary.
+  size_t spill_bytes, partial_bytes;  // of attention's scratch, for each row
 
   const Experts* next_experts(size_t stretch) const {
     while (++stretch < stretches.size()) {

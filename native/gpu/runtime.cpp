@@ -39,8 +39,8 @@ Runtime::Runtime(const Driver& driver, const Program& program, const Storage& st
 
 Runtime::~Runtime() {
   try {
-    streams_.finish();        // before their memory goes
-  } catch (const Failure&) {  // after which nothing runs
+    streams_.finish();        // before their memory is freed
+  } catch (const Failure&) {  // after a failure nothing is running
   }
 }
 
@@ -120,12 +120,13 @@ void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch, R
     const auto* results = reinterpret_cast<const uint8_t*>(frame.step.arenas[kLogitArena]);
     streams_.compute.download(logits, results, outputs * vocabulary() * sizeof(float));
     streams_.finish();
-    reads_.drain(watch);  // of reads ahead, since slots may move between steps
+    reads_.drain(watch);  // prefetches must end, since slots may move between steps
   });
   seconds_ += seconds_since(began) - (reads_.waited_seconds() - waited);
 }
 
-// Recording them costs a few steps' time, so a shape has to come twice in a row.
+// Whether this step replays CUDA graphs. Capturing them costs a few steps' time, so that waits
+// until a shape comes twice in a row.
 bool Runtime::takes_graphs(const Frame& frame) {
   if (!frame.is_decoding()) return false;
   const Shape shape = {frame.rows.size(), frame.output_rows.size(), tiles_.first_resident(),
@@ -179,7 +180,7 @@ void Runtime::embed(const Embed& op, const Frame& frame, Watch& watch) {
   step.embeddings = embeddings_.there<Places>();
   const bool begins_step = &op == std::get_if<Embed>(&program_.stretches[0].start);
   for (size_t row = 0; row < frame.rows.size();) {
-    if (row > 0 || !begins_step) streams_.compute.finish();  // which has read the earlier rows
+    if (row > 0 || !begins_step) streams_.compute.finish();  // the GPU reads the same buffers
     step.first_block = row;
     for (size_t read = 0; row < frame.rows.size() && read < kRowsInFlight; ++row) {
       const size_t token = frame.rows[row].token;

@@ -7,17 +7,17 @@
 
 namespace ouzel::gpu {
 
-// Its methods mean what those of ouzel::Runtime do. The caller uses the context around each.
+// The GPU's counterpart of ouzel::Runtime. The caller makes the context current around each call.
 class Runtime {
  public:
-  // `images` are the program's modules, compiled. The program must stay.
+  // `images` are the program's compiled modules. The program must outlive the runtime.
   Runtime(const Driver& driver, const Program& program, const Storage& storage,
           const std::vector<std::string>& images, std::span<const float> constants,
           size_t limit_bytes);
 
   ~Runtime();
 
-  // That it takes besides the pools.
+  // Bytes of host memory that the runtime needs outside its pools.
   static size_t ram_bytes(const Program& program, const Storage& storage);
 
   void arrange(size_t activation_bytes, size_t resident_tiles, const std::vector<size_t>& slots,
@@ -35,7 +35,7 @@ class Runtime {
   Tiers& tiers() { return tiers_; }
   const Streams& streams() const { return streams_; }
   uint64_t weight_bytes() const { return weight_bytes_; }
-  double seconds() const { return seconds_; }  // of steps, less the waits for reads
+  double seconds() const { return seconds_; }  // spent in steps, less the waits for reads
 
  private:
   // All that the launches of a decoding step depend on.
@@ -62,9 +62,9 @@ class Runtime {
   Launcher launcher_;
   Reserve constants_, tables_, activations_;
   size_t activation_bytes_ = 0;
-  std::deque<Pages> state_;  // by kind
+  std::deque<Pages> state_;  // by PageKind
   Shape last_shape_, graph_shape_;
-  std::vector<Graph> graphs_;  // by stretch
+  std::vector<Graph> graphs_;  // by segment
   uint64_t weight_bytes_ = 0;
   double seconds_ = 0;
 };

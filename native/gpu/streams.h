@@ -1,4 +1,4 @@
-// The three queues of work on a GPU, and the marks by which they wait for each other.
+// The three CUDA streams, and the marks (events) by which they wait for each other.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 namespace ouzel::gpu {
 
-// Counts a stream's marks from 1, so that 0 is always passed.
+// A point in a stream's work. Marks count from 1, so 0 has always been passed.
 using Mark = uint64_t;
 using Graph = std::shared_ptr<void>;
 
@@ -20,10 +20,10 @@ class Stream {
   ~Stream();
   Stream(const Stream&) = delete;
 
-  // It is passed when all that is queued now has been done.
+  // Returns a mark that is passed once all the work queued so far is done.
   Mark mark();
   bool has_passed(Mark mark);
-  // What is queued from now on waits. The caller does not.
+  // Makes this stream's later work wait for another's mark. The calling thread does not wait.
   void follow(Stream& other, Mark mark);
   void wait(Mark mark);
   void finish();
@@ -34,7 +34,7 @@ class Stream {
   void copy(Address to, const uint8_t* from, size_t bytes);
   void clear(Address start, size_t bytes);
 
-  // Records what `work` launches, without running it.
+  // Captures what `work` launches as a CUDA graph, without running it.
   Graph capture(const std::function<void()>& work);
   void replay(const Graph& graph) { driver_.check(driver_.cuGraphLaunch(graph.get(), handle_)); }
 
@@ -43,7 +43,7 @@ class Stream {
   std::atomic<uint64_t> uploaded_bytes = 0, downloaded_bytes = 0;
 
  private:
-  // An event that has been used again stands for a later mark, which is as safe to wait for.
+  // Events are reused. One then stands for a later mark, which is as safe to wait for.
   Handle event(Mark mark) const { return events_[mark % events_.size()]; }
 
   const Driver& driver_;

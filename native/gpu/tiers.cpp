@@ -7,7 +7,7 @@
 namespace ouzel::gpu {
 namespace {
 
-// A prompt's wave copies so many experts while the one before it computes.
+// In prefill, a batch has this many misses, which are uploaded while the batch before computes.
 constexpr size_t kWaveMisses = 8, kEmptySlots = 2 * kWaveMisses;
 constexpr size_t kEarlyExperts = 2;
 
@@ -41,7 +41,7 @@ void Tiers::pin() {
   }
 }
 
-// The least popular experts go down, and those in the last slots move into their places.
+// The lowest-scoring experts are evicted to RAM, and those in the last slots move into the gaps.
 void Tiers::shrink(Pool& pool) {
   const size_t count = pool.wanted_slots;
   if (count >= pool.slots.size()) return;
@@ -136,7 +136,7 @@ const std::vector<size_t>& Tiers::begin_wave(Watch& watch) {
   return wave_;
 }
 
-// Returns whether the wave has room for others that are still to arrive.
+// Uploads the misses that have reached RAM. Returns whether the batch should wait for more.
 bool Tiers::raise_arrived() {
   for (auto next = missing_.begin(); next != missing_.end();) {
     if (!ram_.is_whole(*next)) {
@@ -167,13 +167,14 @@ void Tiers::end_wave() {
   }
 }
 
-// A wrong one delays the next layer's misses, so only as many go as a layer's work can hide.
+// Uploads predicted picks. A wrong one delays the next layer's misses, so only as many go as one
+// layer's work can hide.
 void Tiers::raise_expected() {
   size_t raised = 0;
   for (size_t expert : std::exchange(expected_, {})) {
     Entry& entry = entries_[expert];
     const Pool& pool = pool_of(expert);
-    if (pool.slots.size() < 2 * kEmptySlots) return;  // the wanted need them all
+    if (pool.slots.size() < 2 * kEmptySlots) return;  // too few slots to spare any
     if (entry.slot == kNone && raised < kEarlyExperts && ram_.is_whole(expert)) {
       raised += entry.came_early = raise(expert);
     }
@@ -210,7 +211,8 @@ bool Tiers::evict_one(Pool& pool) {
   return true;
 }
 
-// An expert in RAM gives way only once no slot is left that a finished copy would free.
+// Copies an evicted expert to RAM. It evicts another there only if waiting for the copies in flight
+// frees no slot.
 void Tiers::save(const Pool& pool, Slot& slot) {
   uint8_t* place = ram_.adopt(slot.expert, false);
   if (!place) {

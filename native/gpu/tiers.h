@@ -1,9 +1,9 @@
 // Experts in three tiers: slots on the GPU, the expert cache in pinned RAM, and the disk.
 //
-// An expert that goes up gives its slot in RAM away, and one that is evicted from the GPU comes
-// down into such a slot, so the tiers add up. Until the slot is taken the bytes stay in it, and an
-// expert that is evicted by then need not be copied. Some slots on the GPU are emptied ahead, so
-// that no miss waits for an eviction.
+// An expert that is uploaded gives up its slot in RAM, and one that is evicted from the GPU is
+// downloaded into such a slot, so the two caches add up. Until the slot is reused the bytes stay in
+// it, and an expert that is evicted by then need not be copied. Some slots on the GPU are emptied
+// in advance, so that no miss waits for an eviction.
 #pragma once
 
 #include <deque>
@@ -19,23 +19,23 @@ class Tiers {
   Tiers(const Driver& driver, Streams& streams, ReadPool& reads, const std::vector<Expert>& experts,
         const std::vector<size_t>& experts_by_layer);
 
-  // Between steps. Memory is given back at once, and taken by load().
+  // Sets the pools' sizes, between steps. Memory is given back at once, and taken by load().
   void resize(const std::vector<size_t>& slots, const std::vector<size_t>& pinned_slots);
   void load();
-  // Between steps: reads experts into every empty slot of both tiers.
+  // Reads experts into every empty slot of both caches, between steps.
   void fill(Watch& watch);
-  // After a failed step, once the streams have finished and the reads were abandoned.
+  // Cleans up after a failed step, once the streams have finished and the reads were abandoned.
   void recover();
 
-  // Takes a layer's picks [rows, top]. With `gathers`, a wave waits for all that fit.
+  // Takes a layer's picks [rows, top]. With `gathers`, a batch waits for all the experts that fit.
   void want(size_t layer, const int32_t* picks, size_t rows, size_t top, bool gathers);
-  // The next layer's likely picks, the likeliest first. Those on the disk are read in idle time,
-  // and a few of those in RAM go up while this layer computes.
+  // Takes the next layer's predicted picks, the likeliest first. Those on the disk are read in idle
+  // time, and a few of those in RAM are uploaded while this layer computes.
   void expect(size_t layer, std::span<const int32_t> ids);
-  // Some wanted experts, for which the compute stream now waits.
+  // Returns the next batch of wanted experts, and makes the compute stream wait for their uploads.
   const std::vector<size_t>& begin_wave(Watch& watch);
   bool is_last_wave() const { return missing_.empty(); }
-  // Once their work is queued.
+  // Call this once the batch's launches are queued.
   void end_wave();
 
   Planes planes(size_t expert, Part part) const;
@@ -48,7 +48,7 @@ class Tiers {
 
   struct Slot {
     size_t expert = kNone;
-    Mark filled = 0, used = 0, saved = 0;  // on the streams up, compute and down
+    Mark filled = 0, used = 0, saved = 0;  // its last use on the streams up, compute and down
   };
 
   struct Pool {
@@ -63,17 +63,17 @@ class Tiers {
     Reserve memory;
     Pins pins;
     std::vector<Slot> slots;
-    std::deque<size_t> empty;  // the longest empty first, as its last copy has finished
+    std::deque<size_t> empty;  // the longest empty first, whose last copy has finished
   };
 
   struct Entry {
     size_t slot = kNone;
     Mark saved = 0;
     bool is_wanted = false, is_expected = false;
-    bool came_early = false;  // and so is no hit
+    bool came_early = false;  // and so counts as a miss
   };
 
-  // A slot in RAM that a copy uses.
+  // A slot in RAM that a copy in flight is using.
   struct Loan {
     size_t expert;
     Stream* stream;
@@ -95,7 +95,7 @@ class Tiers {
   ExpertCache ram_;
   std::deque<Pool> pools_;
   std::vector<Entry> entries_;
-  std::vector<size_t> wave_, missing_;  // the wanted that are on the GPU, and the others
+  std::vector<size_t> wave_, missing_;  // the wanted experts that are on the GPU, and the others
   std::vector<size_t> expected_;
   std::vector<Loan> loans_;
   size_t wave_misses_ = 0, most_wave_misses_ = 0;

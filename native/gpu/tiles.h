@@ -1,5 +1,5 @@
 // The trunk in three tiers. The GPU holds its last tiles and RAM its first. Those that the GPU
-// lacks pass through a ring there, from RAM or from the disk.
+// lacks stream through a ring buffer there, from RAM or from the disk.
 #pragma once
 
 #include "backends/cuda/kernels/step.cuh"
@@ -24,7 +24,7 @@ class Tiles {
   Planes planes(size_t tile) const { return locate(tiles_[tile], address(tile)); }
   const Places* table() const { return reinterpret_cast<const Places*>(table_.data()); }
 
-  // For the others, in order from 0. What is launched between these two finds the tile in place.
+  // For streamed tiles, in order from 0. A kernel launched between these two calls finds the tile.
   void take(size_t tile, Watch& watch);
   void release(size_t tile) { ring_marks_[tile % ring_marks_.size()] = streams_.compute.mark(); }
 
@@ -34,12 +34,12 @@ class Tiles {
 
   Streams& streams_;
   std::vector<Extents> tiles_;
-  std::vector<size_t> ends_;  // of each tile when resident, and then 0: the last tile lies first
+  std::vector<size_t> ends_;  // where each resident tile ends, and then 0: the last tile lies first
   size_t ring_place_bytes_ = 0;
   Trunk ram_;
   Pins pins_, ring_pins_;
   Reserve resident_, ring_, table_;
-  std::vector<Mark> ring_marks_;  // of each place's last use
+  std::vector<Mark> ring_marks_;  // the last use of each place in the ring
   size_t first_, first_wanted_, pinned_ = 0;
   bool has_table_ = false;
 };

@@ -1,8 +1,8 @@
-// Causal attention over paged keys and values.
+// Causal attention over the paged KV cache.
 //
-// A query takes the pages of its window in order, with a running maximum and sum, so no score
-// outlives its page and the result depends only on absolute positions. `Stored` is float, or
-// uint16_t for float16.
+// A query takes the pages of its window in order, with an online softmax: a running maximum and
+// sum. So no score outlives its page, and the result depends only on absolute positions. `Stored`
+// is float, or uint16_t for float16.
 #pragma once
 
 #include "kernels/state.h"

@@ -16,11 +16,11 @@ constexpr size_t round_up(size_t value, size_t unit) { return ceil_div(value, un
 
 constexpr float kInfinity = __builtin_inff();
 
-// Activations meet weights in a panel: a few rows cut into blocks and laid out [block][row], so
-// that one unpacked block of weights meets every row in one sweep.
+// A product takes its activations as a panel: a few rows, cut into blocks and laid out
+// [block][row], so that one unpacked block of weights is multiplied with every row in one sweep.
 constexpr size_t kPanelRows = 64;
 
-struct Int8Block {  // meets quantized weights; a value is scale * code
+struct Int8Block {  // activations for quantized weights; a value is scale * code
   static constexpr size_t kValues = 32;
   int8_t codes[kValues];
   float scale;
@@ -28,14 +28,15 @@ struct Int8Block {  // meets quantized weights; a value is scale * code
   float half_sums[2];
 };
 
-// The same, but each eight columns are in the order 0, 2, 4, 6, 1, 3, 5, 7.
+// An Int8Block in which each eight columns are in the order 0, 2, 4, 6, 1, 3, 5, 7.
 struct EvenOddBlock : Int8Block {};
 
-struct FloatBlock {  // meets float weights; zeros follow the last column
+struct FloatBlock {  // activations for float weights; zeros follow the last column
   static constexpr size_t kValues = 8;
   float values[kValues];
 };
 
+// The kind of block that a panel is made of.
 struct PanelForm {
   size_t block_values;
   size_t block_bytes;
@@ -45,7 +46,8 @@ struct PanelForm {
 
 enum class FloatType { kF32, kF16, kBF16, kE8M0 };
 
-// For a type whose scales and offsets lie apart: which weights share one, and what they are.
+// For a type whose scales and offsets lie in planes apart from its codes: which weights share a
+// scale, and its type.
 struct Groups {
   size_t values;  // columns, a multiple of 32; a row's last group may have fewer
   FloatType type;
@@ -64,10 +66,10 @@ struct Groups {
   }
 };
 
-// Rows of weights as they lie in a file, at any alignment. Kernels may load, and ignore, this many
-// bytes past the last one.
+// Kernels may load, and ignore, this many bytes past the last one of some weights.
 constexpr size_t kOverreadBytes = 32;
 
+// Rows of weights as they lie in a file, at any alignment.
 struct WeightRows {
   const uint8_t* data;
   size_t count;
@@ -86,7 +88,7 @@ struct WeightType {
   void (*decode)(WeightRows one_row, float* out);
 };
 
-// A page holds a head's keys as [dimension][position] and then its values as
+// A page of the KV cache holds a head's keys as [dimension][position] and then its values as
 // [dimension / 32][position][32]. The dimension is padded to a multiple of 32.
 constexpr size_t kPagePositions = 32;
 constexpr size_t kMaxHeadSize = 1024;
@@ -103,7 +105,7 @@ struct Query {
   const float* values;
   float* out;
   size_t position;          // it sees the positions up to this one
-  float sink = -kInfinity;  // a score that has no value
+  float sink = -kInfinity;  // an attention sink: a score that has no value
 };
 
 // Latent attention takes a group of heads and a block of entries at a time. The group's queries are
@@ -118,7 +120,7 @@ struct Entries {
   [[gnu::always_inline]] const float* at(size_t index) const { return values + index * stride; }
 };
 
-// What a group of heads has seen so far.
+// The online softmax of a group of heads, over the entries so far.
 struct Partial {
   size_t heads, width;
   float* sums;  // [kGroupHeads][width], not yet divided by the totals
@@ -126,12 +128,13 @@ struct Partial {
   float totals[kGroupHeads] = {};  // of e^(score - largest)
 };
 
+// The kernels for a KV cache of float16 or of float32.
 struct StateType {
   size_t value_bytes;
   void (*append)(HeadPages head, size_t position, const float* key, const float* value);
   // At most kMaxQueries queries, by ascending position.
   void (*attend)(HeadPages head, const Query* queries, size_t count, float scale);
-  // To a padded entry, and back.
+  // These convert floats to a padded latent entry, and back.
   void (*narrow)(const float* from, size_t size, void* entry);
   void (*widen)(const void* entry, size_t size, float* to);
 };
@@ -144,29 +147,30 @@ struct Mixture {
   bool is_first;                // so that the results start from zero
 };
 
-// One row of a convolution's input, and the weights that meet it.
+// One row of a convolution's input, and the weights that multiply it.
 struct Tap {
   const float *x, *weights;
 };
 constexpr size_t kMaxTaps = 16;
 
-// How a head's matrix from keys to values takes in a row.
+// How a row updates the state of linear attention, a matrix [key, value], after decaying it.
 enum class Rule {
-  kDelta,         // it decays, and moves toward giving the value for the key
+  kDelta,         // state += beta * key * (value - key . state)
   kChannelDelta,  // the same, with a decay for each of the key's channels
-  kSum,           // it decays, and gains the key times the value
+  kSum,           // Mamba-2: state += dt * key * value
 };
 
-// Consecutive rows for one head. Its state is [value / 16][key][16].
+// One head's state is laid out in strips of columns: [value / 16][key][16].
 constexpr size_t kStripColumns = 16;
+// Consecutive rows of one head's linear attention.
 struct DeltaRows {
   size_t count, key_size, value_size;
   size_t key_stride, value_stride;  // between rows: of queries and keys, of values and results
   const float *queries, *keys, *values;
-  const float *decays, *rates;  // one for each row; by channel, the decays are [count][key_size]
+  const float *decays, *rates;  // one for each row; Kimi's decays are [count][key_size]
   float* out;
   Rule rule = Rule::kDelta;
-  const float* decayed_keys = nullptr;  // by channel: the keys times the decays
+  const float* decayed_keys = nullptr;  // for Kimi's: the keys times the decays
 };
 
 // For each column, a mean of values that is weighted by the softmax of their scores.
@@ -176,7 +180,7 @@ struct RunningMean {
 
 enum class Activation { kSilu, kGelu, kSigmoid, kRelu };
 
-// activation(min(gate, gate_limit)) * (x within the limit, plus the offset)
+// A gated activation: activation(min(gate, gate_limit)) * (clamp(x, limit) + offset)
 struct Gating {
   Activation activation;
   float gate_limit = kInfinity, limit = kInfinity, offset = 0;
@@ -198,22 +202,23 @@ struct Kernels {
   void (*rms_norm)(const float* x, const float* weight, float epsilon, size_t size, float* out);
   void (*gate)(Gating gating, const float* gate, const float* x, size_t size, float* out);
   void (*exponentiate)(const float* x, size_t size, float* out);
-  // out[i * stride] += the rows, weighted by weights[i]
+  // out[i * stride] += the sum of the rows, weighted by weights[i]
   void (*mix)(const Mixture& rows, const FloatBlock* weights, size_t count, float* out,
               size_t stride);
+  // Latent attention: adds a block of entries to a group of heads' partial results.
   void (*attend_entries)(const float* queries, const Entries& entries, float scale,
                          Partial& partial);
-  // ratings[i] += the sum over the heads of weight * max(0, query . entry i)
+  // The indexer: scores[i] += the sum over the heads of weight * max(0, query . entry i)
   void (*rate_entries)(const float* queries, const float* weights, const Entries& entries,
                        float* ratings);
-  // Adds a value to each mean, and gives the means. Its score is the score plus the bias.
+  // Adds a value to each running mean, with the score plus the bias, and writes the means.
   void (*pool)(RunningMean mean, const float* values, const float* scores, const float* biases,
                size_t size, float* out);
   // out = cap * tanh(x / cap)
   void (*soft_cap)(const float* x, float cap, size_t size, float* out);
   // out = silu(the sum of each tap's product)
   void (*convolve)(const Tap* taps, size_t count, size_t size, float* out);
-  // `after` starts on a cache line, and may be `before`.
+  // Advances a head's state by some rows. `after` starts on a cache line, and may be `before`.
   void (*delta_rule)(const DeltaRows& rows, const float* before, float* after);
   // out = exp((x - max(x)) * scale); NaN stays NaN.
   void (*odds)(const float* x, float scale, size_t size, float* out);

@@ -1,6 +1,7 @@
-// Attention in which every head meets the same entries, and an entry is both key and value.
+// Multi-head latent attention: all heads share the cached entries, each of which is key and value.
 //
-// A lane is a head. So one row fills the vectors by itself, and may see any entries it likes.
+// Each SIMD lane computes one head. So a single row fills the vectors, and each row may attend to
+// its own set of entries.
 #pragma once
 
 #include "kernels/state.h"
@@ -96,7 +97,7 @@ class Latent {
     }
   }
 
-  // For four heads, and two vectors of columns.
+  // Adds the weighted values for four heads and two vectors of columns.
   static OUZEL_INLINE void add_values(const Entries& entries, const Scores& weights,
                                       const float* shrinks, size_t head, size_t column,
                                       Partial& partial) {

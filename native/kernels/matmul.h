@@ -1,7 +1,7 @@
 // Weights of any type times a panel of activations.
 //
-// A block of kLanes weight rows is unpacked into registers once and meets every row of the panel.
-// Each result takes its blocks in column order, so one row and many have the same arithmetic.
+// A block of kLanes weight rows is unpacked into registers once, and multiplied with every row of
+// the panel. Each result adds its blocks in column order, so one row and many get the same bits.
 #pragma once
 
 #include <type_traits>
@@ -26,8 +26,8 @@ OUZEL_INLINE typename Isa::F32 accumulate(const Codes<Isa, kBits, kGroups, kHasO
   return sum;
 }
 
-// Adds a block to sums[row][vector], for kRows rows of activations and kVectors of weights.
-// Two short chains, apart from the long one, keep a single row from waiting on latency.
+// Adds a block to sums[row][vector], for kRows rows of activations and kVectors of weights. The
+// block is summed in two short chains first, so that a single row does not wait on FMA latency.
 template <size_t kRows, size_t kVectors, class Isa>
 OUZEL_INLINE void accumulate_tile(const Floats<Isa>* w, const FloatBlock* x,
                                   typename Isa::F32* sums) {
@@ -72,7 +72,8 @@ void multiply_panel(WeightRows weights, const void* panel, size_t count, float* 
   }
 }
 
-// Floats load an activation for each multiplication. Two vectors of weights can share that load.
+// The product for float weights and many rows. Each multiplication loads an activation, so two
+// vectors of weights share that load.
 template <class Isa, class Type>
 void multiply_paired(WeightRows weights, const void* panel, size_t count, float* out,
                      size_t stride) {
@@ -109,8 +110,8 @@ void multiply_paired(WeightRows weights, const void* panel, size_t count, float*
   }
 }
 
-// One row is bound by RAM, from which a core draws more in several long streams than in one. So
-// each lane takes a run of consecutive rows, if that makes it long enough.
+// The product for one row, which is bound by RAM. A core draws more from several long streams than
+// from one, so each lane takes a run of consecutive weight rows, if those are long enough.
 template <class Isa, class Type>
 void multiply_one(WeightRows weights, const void* panel, float* out) {
   constexpr size_t kShortestStreamBytes = 6 << 10;
@@ -145,7 +146,7 @@ void multiply(WeightRows weights, const void* panel, size_t count, float* out, s
   multiply_panel<Isa, Type>(weights, panel, count, out, stride);
 }
 
-// Stores 32 weights of a row that every lane holds. Each lane picks the code of one column.
+// Decodes 32 weights of a row that every lane holds. Each lane extracts the code of one column.
 template <class Isa, int kBits, size_t kGroups, bool kHasOffset>
 OUZEL_INLINE void store_columns(const Codes<Isa, kBits, kGroups, kHasOffset>& w, float* out) {
   using I32 = typename Isa::I32;

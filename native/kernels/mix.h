@@ -1,4 +1,4 @@
-// Weighted sums of rows: the product with a matrix that is stored the other way round.
+// Weighted sums of rows: the product with a matrix that is stored as [inputs, outputs].
 #pragma once
 
 #include "kernels/simd.h"

@@ -1,4 +1,4 @@
-// Kernels whose rows depend on the rows before them through a state of fixed size.
+// The recurrent kernels, whose rows depend on earlier ones through a state of fixed size.
 #pragma once
 
 #include "kernels/vectors.h"
@@ -34,12 +34,12 @@ void pool(RunningMean mean, const float* values, const float* scores, const floa
   }
 }
 
-// The state's columns do not depend on each other, so a strip of them stays in the nearest cache
-// for every row. One sweep over the strip updates it, reads it with this row's query, and reads it
-// with the next row's key.
+// Linear attention on a strip of a head's state. Columns do not depend on each other, so a strip
+// stays in the L1 cache for all rows. One sweep over it updates it, multiplies it by this row's
+// query, and multiplies it by the next row's key.
 //
-// A lone row is bound by memory instead. It fetches the next strip meanwhile, and writes past the
-// cache, which saves reading the lines that it overwrites.
+// A single row is bound by memory instead. It prefetches the next strip meanwhile, and uses
+// non-temporal stores, which save reading the lines that they overwrite.
 template <class Isa, Rule kRule, bool kIsLone>
 class DeltaStrip {
  public:
@@ -91,7 +91,7 @@ class DeltaStrip {
   using Strip = F32[kVectors];
   static constexpr bool kRecalls = kRule != Rule::kSum, kByChannel = kRule == Rule::kChannelDelta;
 
-  // What reads the state before a row's decay.
+  // The key to multiply with the state as it is before this row's decay.
   static OUZEL_INLINE const float* probe(const DeltaRows& rows, size_t row) {
     return kByChannel ? rows.decayed_keys + row * rows.key_size : rows.keys + row * rows.key_stride;
   }

@@ -65,7 +65,7 @@ OUZEL_INLINE typename Isa::F32 to_floats(typename Isa::I32 values) {
   return __builtin_convertvector(values, typename Isa::F32);
 }
 
-// In place of a number of bits: codes from 0 to 255, where those of 8 bits are signed.
+// A value of kBits for codes from 0 to 255, since kBits == 8 means signed codes.
 constexpr int kUnsignedByte = 9;
 
 // Adding this to a small float rounds it to an integer, which the low bits then hold.

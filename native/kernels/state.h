@@ -1,4 +1,4 @@
-// Keys and values as pages hold them: as float, or as uint16_t for float16.
+// Loading and storing the KV cache's values: float, or uint16_t for float16.
 #pragma once
 
 #include "kernels/simd.h"

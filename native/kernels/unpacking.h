@@ -1,4 +1,4 @@
-// The walk over a vector of weight rows, block by block.
+// Unpacking kLanes rows of weights at once, block by block.
 #pragma once
 
 #include <type_traits>
@@ -48,13 +48,14 @@ OUZEL_INLINE void unpack_rows(const WeightRows& weights, Spread spread, auto emi
   }
 }
 
-// Asks for the weights that come next, a little with each block, and for the lanes in turn.
+// Prefetches the next weights into the CPU's cache: a little with each block, for each lane in
+// turn.
 template <class Isa, class Type>
 class Prefetcher {
  public:
-  // Neighbouring rows are too short for the hardware to follow, so the rows after them are fetched
-  // as one stream, past the `vectors` of rows in use. Where the lanes are `lane_bytes` apart, each
-  // is a stream of its own.
+  // Neighbouring rows are too short for the hardware prefetcher, so the rows after the `vectors` in
+  // use are fetched as one stream. Where the lanes are `lane_bytes` apart, each is a stream of its
+  // own.
   OUZEL_INLINE Prefetcher(const WeightRows& weights, size_t lane_bytes, size_t vectors = 1)
       : next_(weights.data +
               (lane_bytes ? kLeadBytes : vectors * Isa::kLanes * row_bytes<Type>(weights))),

@@ -17,7 +17,7 @@ class Handle;
 // Direct reads must start and end on a block boundary, in the file and in memory.
 constexpr size_t kReadAlignment = 4096;
 
-// Its message is in UTF-8.
+// A read that failed. Its message is in UTF-8.
 struct ReadFailure : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -35,7 +35,7 @@ class File {
 
   const std::string& name() const { return name_; }  // in UTF-8
 
-  // In bytes, as it is now. Throws ReadFailure.
+  // The file's current size in bytes. Throws ReadFailure.
   uint64_t size() const;
 
   // False once the file system has refused direct I/O.

@@ -1,9 +1,9 @@
-// Shared libraries that may be absent. One that has been opened stays so.
+// Loading shared libraries that may be absent. A library is never closed again.
 #pragma once
 
 namespace ouzel {
 
-// Both give null for what they cannot find.
+// Both return null for what they cannot find.
 void* open_library(const char* name);
 void* find_symbol(void* library, const char* name);
 

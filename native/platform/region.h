@@ -1,4 +1,4 @@
-// Reserved addresses, which take memory only where they are committed.
+// A range of reserved addresses, which takes memory only where it is committed.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// What each system supplies to the rest of this folder. Nothing outside the folder includes it.
+// What each operating system supplies to the rest of this folder. Only this folder includes it.
 #pragma once
 
 #include <cstddef>
@@ -33,7 +33,7 @@ struct TooManyFiles : std::runtime_error {
   TooManyFiles() : std::runtime_error("too many files are open") {}
 };
 
-// For direct reads, or for buffered ones where those are refused. May throw TooManyFiles.
+// Opens a file for direct reads, or buffered ones where those are refused. May throw TooManyFiles.
 std::unique_ptr<Handle> open_file(const std::filesystem::path& path);
 std::string to_utf8(const std::filesystem::path& path);
 
@@ -49,7 +49,7 @@ void* start_thread(std::function<void()>& body, size_t stack_bytes);
 void join_thread(void* thread);
 // Asks the scheduler to keep the calling thread on a performance core, at full speed.
 void prefer_speed();
-// Asks it to run the calling thread as soon as it wakes, even if every core is busy.
+// Asks the scheduler to run the calling thread as soon as it wakes, even if every core is busy.
 void prefer_prompt_waking();
 
 }  // namespace ouzel::system

@@ -1,14 +1,14 @@
-// Threads that a token waits for.
+// Worker threads, on whose latency each token depends.
 #pragma once
 
 #include <functional>
 
 namespace ouzel {
 
-// It has stack enough for any kernel, and the system is asked to run it on a performance core.
+// A thread with stack enough for any kernel, which the system is asked to run on a fast core.
 class Thread {
  public:
-  // A reader runs for moments between long waits, and the drive idles until it gets a core.
+  // A reader gets priority: it runs briefly between long waits, and the drive idles until it does.
   enum Job { kComputes, kReads };
 
   explicit Thread(std::function<void()> body, Job job = kComputes);  // `body` must not throw

@@ -1,4 +1,4 @@
-// How long work reports progress, and how it is stopped.
+// How long-running work reports its progress, and how it is cancelled.
 #pragma once
 
 #include <chrono>
@@ -16,7 +16,7 @@ class Watch {
 
   void set_progress(double share) { share_ = share; }
 
-  // Only the thread that started the work calls this.
+  // Reports if that is due. Only the thread that started the work calls this.
   void check() {
     if (Clock::now() < due_) return;
     report_(share_);

@@ -35,7 +35,7 @@ struct Copy {
     for (const auto& path : paths) sizes.push_back(files.emplace_back(path).size());
   }
 
-  // Returns how many bytes it has read.
+  // Reads at random places until `end`, and returns how many bytes it has read.
   uint64_t read_until(Watch::Clock::time_point end, uint8_t* out, size_t read_bytes) {
     std::mt19937_64 random(std::random_device{}());
     std::discrete_distribution<size_t> by_size(sizes.begin(), sizes.end());

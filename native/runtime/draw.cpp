@@ -19,7 +19,8 @@ uint64_t mix(uint64_t x) {
   return x ^ x >> 31;
 }
 
-// The tokens whose odds reach a floor, summed in blocks so that a draw scans only one.
+// The tokens whose odds (unnormalized probabilities) reach a floor. They are summed in blocks, so
+// that a draw scans only one block.
 class Candidates {
  public:
   Candidates(const Kernels& kernels, std::span<const float> odds)
@@ -40,7 +41,8 @@ class Candidates {
     }
   }
 
-  // `share` is in [0, 1). Rounding can only move the choice to the last candidate.
+  // The token at `share` of the cumulative odds, in [0, 1). Rounding can only move the choice to
+  // the last candidate.
   size_t choose(double share) const {
     double rest = share * total_;
     size_t index = 0, token = 0;
@@ -78,7 +80,8 @@ float ranked(std::span<float> values, size_t rank) {  // rank 0 is the largest
   return values[rank];
 }
 
-// The odds of the kth likeliest token. A sample brackets them, so that only a few need ordering.
+// The odds of the kth likeliest token. A sample of the odds gives bounds for them, so that only the
+// few in between need ordering.
 float top_k_floor(const Kernels& kernels, std::span<const float> odds, size_t k) {
   constexpr size_t kStride = 61;
   std::vector<float> sample;
@@ -125,8 +128,8 @@ std::optional<size_t> draw(const Kernels& kernels, std::span<float> logits, cons
   const double nucleus = filters.top_p * candidates.total();
   if (filters.min_p > floor) candidates.set_floor(filters.min_p);
 
-  // A token is in the nucleus if the likelier ones fall short of it. If the drawn one is not, then
-  // neither is any that is less likely: draw again among the likelier ones.
+  // Top-p by rejection. A token is in the nucleus if the likelier ones sum to less than top_p. If
+  // the drawn one is not, then neither is any less likely one: draw again among the likelier ones.
   for (uint64_t random = mix(mix(seed) ^ position);; random = mix(random)) {
     const size_t token = candidates.choose(double(random >> 11) * 0x1p-53);
     if (filters.top_p >= 1) return token;

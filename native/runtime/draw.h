@@ -1,4 +1,4 @@
-// Drawing a token from logits, in a few vector passes and without sorting.
+// Sampling a token from logits, in a few vector passes and without sorting.
 #pragma once
 
 #include <optional>
@@ -16,7 +16,8 @@ struct Filters {
   float min_p;        // 0 is off
 };
 
-// Depends on nothing but its arguments. Overwrites the logits, and gives nothing if one is NaN.
+// Samples a token, as a pure function of the arguments. It overwrites the logits, and returns
+// nothing if one is NaN.
 std::optional<size_t> draw(const Kernels& kernels, std::span<float> logits, const Filters& filters,
                            uint64_t seed, uint64_t position);
 

@@ -1,5 +1,5 @@
-// The ops of a program. src/ouzel/backends/reference defines what each one computes.
-// The result of an op that graph/ marks as working in place may lie where its first input does.
+// The ops of a program. graph/nodes.py describes each, and backends/reference defines it in NumPy.
+// Where nodes.py says `works_in_place`, an op's result may lie where its first input does.
 #pragma once
 
 #include <optional>
@@ -11,14 +11,14 @@
 
 namespace ouzel {
 
-// The shape of some weights.
+// The type and shape of a matrix of weights.
 struct Matrix {
   const WeightType* type;
   size_t rows;
   size_t columns;
   Groups groups = {};
-  // Set where the input meets its columns, not its rows. It is then one tile. Unless it holds
-  // floats, it has at most kMaxHeadSize columns.
+  // Set if it is stored as [inputs, outputs], to the kernels that multiply such a matrix. It is
+  // then one tile. Unless it holds floats, it has at most kMaxHeadSize columns.
   const Kernels* transposer = nullptr;
 
   size_t inputs() const { return transposer ? rows : columns; }
@@ -32,7 +32,7 @@ struct Matrix {
     return groups.values && (plane == 1 || groups.has_offsets) ? groups.row_bytes(columns) : 0;
   }
 
-  // Where a row starts in a plane.
+  // The byte at which a row starts in a plane: that of the codes, the scales or the offsets.
   size_t offset(size_t plane, size_t row) const {
     return (plane == 0 ? row : groups.plane_row(row)) * row_bytes(plane);
   }
@@ -41,7 +41,7 @@ struct Matrix {
     return rows * row_bytes() + (groups.plane_row(rows - 1) + 1) * (row_bytes(1) + row_bytes(2));
   }
 
-  // Some of the rows that start at `planes`.
+  // `count` rows from `first` on, of a matrix whose data starts at `planes`.
   WeightRows slice(const Planes& planes, size_t first, size_t count) const {
     const auto start = [&](size_t plane) { return planes[plane] + offset(plane, first); };
     Groups sliced = groups;
@@ -50,8 +50,8 @@ struct Matrix {
   }
 };
 
-// A matrix of the trunk: consecutive tiles, all but the last of `tile_rows` rows.
-// That is a multiple of groups.rows, so every tile starts at the same row of a group.
+// A matrix of the trunk: consecutive tiles, all but the last of `tile_rows` rows. That is a
+// multiple of groups.rows, so every tile starts at the same row of a group of scales.
 struct Tiled {
   Matrix matrix;
   size_t first_tile;
@@ -142,7 +142,8 @@ struct RmsNorm {
   void run(const Step& step) const;
 };
 
-// One input times several matrices, or each head of it times its own, for one result.
+// One input times several matrices, with a result for each. Or, if the matrices are narrower than
+// x, each head of x times its own matrix, side by side in one result.
 struct Matmul {
   static constexpr Phase kPhase = kTrunkPhase;
   Value x;
@@ -176,7 +177,7 @@ struct Attend {
   float scale;
   std::optional<size_t> window;
   bool float32_state;
-  size_t page_offset;             // of this op's first head in every page
+  size_t page_offset;             // bytes before this op's first head in every page
   std::vector<float> sinks = {};  // empty, or one for each query head
 
   void run(const Step& step) const;
@@ -218,7 +219,7 @@ struct Pool {
   static constexpr Phase kPhase = kAttentionPhase;
   Value values, scores, out;
   std::vector<float> biases;  // [stride][the scores' width]
-  size_t state_offset;        // in numbers
+  size_t state_offset;        // in a recurrent page, in floats
   void run(const Step& step) const;
 };
 
@@ -226,7 +227,7 @@ struct Convolve {
   static constexpr Phase kPhase = kAttentionPhase;
   Value x, out;
   std::vector<float> weights;  // [taps][width]
-  size_t state_offset;         // in numbers
+  size_t state_offset;         // in a recurrent page, in floats
   std::vector<float> biases = {};
   void run(const Step& step) const;
 };
@@ -234,27 +235,27 @@ struct Convolve {
 struct Delay {
   static constexpr Phase kPhase = kAttentionPhase;
   Value x, out;
-  size_t state_offset;  // in a recurrent page, in numbers
+  size_t state_offset;  // in a recurrent page, in floats
 
   void run(const Step& step) const;
 };
 
-// Under each rule: see kernels.h. A sum has no rate scores, and takes its time for its rate. By
-// channel, the time scores are the logarithms of the decays.
+// Any `Recurrence` of kernels.h. A selective scan ignores `beta_scores`, and uses dt for beta. In
+// Kimi Delta Attention, `dt_scores` holds the log decays of the key's channels.
 struct DeltaRule {
   static constexpr Phase kPhase = kAttentionPhase;
   Value queries, keys, values, time_scores, rate_scores, out;
   size_t key_size;
   std::vector<size_t> key_heads;  // this and the next two have an entry for each value head
   std::vector<float> log_decays, time_biases;
-  size_t state_offset;  // in numbers
+  size_t state_offset;  // in a recurrent page, in floats
   Rule rule = Rule::kDelta;
   void run(const Step& step) const;
 };
 
 enum class Scoring { kSoftmax, kSigmoid, kRootOfSoftplus };
 
-// How experts are chosen from a router's scores. Any of the vectors may be empty.
+// How experts are chosen from a router's scores: see graph/attributes.py. A vector may be empty.
 struct Choice {
   Scoring scoring = Scoring::kSoftmax;
   std::vector<float> score_biases = {}, choice_biases = {};
@@ -265,13 +266,13 @@ struct Choice {
 struct Route {
   Value scores, picks, weights;
   std::vector<float> expert_scales;
-  std::optional<size_t> layer;  // in the expert cache, which starts to read the picks
+  std::optional<size_t> layer;  // its number in the expert cache, which starts to read the picks
   Choice choice = {};
   bool normalizes = true;
   void run(const Step& step) const;
 };
 
-// A later layer's router, applied early so that its likely picks can be read ahead.
+// The next layer's router, applied early so that its likely picks can be read ahead.
 struct Forecast {
   RmsNorm norm;
   Matmul router;
@@ -291,8 +292,8 @@ struct Biases {
 struct Experts {
   static constexpr Phase kPhase = kExpertPhase;
   Value x, picks, weights, out;
-  size_t layer, expert_count;  // in the expert cache, which the Route has told
-  // Without one, `up` is its own gate, or is twice as tall and has the gate in its even rows.
+  size_t layer, expert_count;  // the layer's Route has told the expert cache of the picks
+  // Without a gate, `up` gates itself, or is twice as tall and has the gate in its even rows.
   std::optional<Matrix> gate;
   Matrix up, down;
   Gating gating;

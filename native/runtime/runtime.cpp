@@ -114,7 +114,7 @@ void Runtime::run(const std::vector<Op>& ops, const std::vector<Span>& spans, fl
       watch.check();
       std::visit([&](const auto& op) { timed(phase_of(op), [&] { op.run(step); }); }, ops[i]);
     }
-    reads_.drain(watch);  // of reads ahead, since slots may move between steps
+    reads_.drain(watch);  // prefetches must end, since slots may move between steps
   });
 }
 
@@ -158,7 +158,7 @@ void Runtime::lay_out(const std::vector<Span>& spans, Step& step) const {
   step.scratch = memory.take<uint8_t>(0, kReadAlignment);
 }
 
-// A step without output rows stops short of the head, which then need not be read.
+// One past the last tile that a step needs. Without output rows, the LM head need not be read.
 size_t Runtime::end_tile(const Step& step) const {
   for (auto op = program_.ops.rbegin(); op != program_.ops.rend(); ++op) {
     const Matmul* matmul = std::get_if<Matmul>(&*op);

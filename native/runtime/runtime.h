@@ -11,17 +11,17 @@ namespace ouzel {
 
 struct Program {
   std::vector<Op> ops;
-  size_t row_width, output_row_width;  // of the arenas, in numbers for each row
+  size_t row_width, output_row_width;  // of the arenas, in floats for each row
   size_t vocabulary;
-  std::vector<Op> draft_ops = {};  // a multi-token head's pass, in the same arenas and state
+  std::vector<Op> draft_ops = {};  // the MTP head's pass, in the same arenas and pages
 
-  // Both arenas and the largest scratch of any op. Logits belong to the caller.
+  // Bytes for both arenas and the largest scratch of any op. Logits belong to the caller.
   size_t activation_bytes(size_t rows, size_t output_rows) const;
 };
 
 // Where the weights lie, and the shape of the pools that will hold them.
 struct Storage {
-  std::vector<Paths> copies;  // the model's files, and then each mirror's
+  std::vector<Paths> copies;  // the model's own files, and then each mirror's
   std::vector<Extents> tiles;
   size_t ring_tiles;
   std::vector<Expert> experts;
@@ -31,8 +31,8 @@ struct Storage {
 
 class Runtime {
  public:
-  // Neither state nor activations can ever take more than `limit_bytes`.
-  // The program, whose vectors can take megabytes, is not copied. It must stay.
+  // No pool of pages or activations can ever take more than `limit_bytes`. The program, whose
+  // vectors can take megabytes, is not copied and must outlive the runtime.
   Runtime(const Kernels& kernels, const Program& program, const Storage& storage,
           size_t limit_bytes, size_t threads);
 
@@ -40,16 +40,16 @@ class Runtime {
   void arrange(size_t activation_bytes, size_t resident_tiles, const std::vector<size_t>& slots);
   void commit_page(size_t kind, size_t page);
   void decommit_page(size_t kind, size_t page);
-  std::span<uint8_t> page_memory(size_t kind, size_t page) const;  // of one that is committed
+  std::span<uint8_t> page_memory(size_t kind, size_t page) const;  // the page must be committed
 
   // Reads the resident part of the trunk now, and with `experts` fills the expert cache too.
   void load(bool experts, Watch& watch);
 
-  // Writes logits [output rows, vocabulary]. If it throws, the state before each span's position
-  // is intact and the runtime stays usable.
+  // Runs a step, and writes logits [output rows, vocabulary]. If it throws, the KV cache and the
+  // recurrent state before each span's position are intact, and the runtime stays usable.
   void run(const std::vector<Span>& spans, float* logits, Watch& watch, Routes routes = {});
 
-  // The same with the draft's ops. The whole trunk must be resident.
+  // Like run(), with the MTP head's ops. The whole trunk must be resident.
   void draft(const std::vector<Span>& spans, float* logits, Watch& watch);
 
   size_t vocabulary() const { return program_.vocabulary; }
@@ -76,7 +76,7 @@ class Runtime {
   ExpertCache experts_;
   Work work_;
   Region activations_;
-  std::deque<Region> state_;  // by kind
+  std::deque<Region> state_;  // by PageKind
 };
 
 }  // namespace ouzel

@@ -11,36 +11,38 @@
 
 namespace ouzel {
 
-// Each kind of state has pages of its own size.
+// The KV cache of full attention, that of sliding windows, and recurrent state each have pages of
+// their own size.
 enum PageKind : size_t { kFullPage, kWindowPage, kRecurrentPage, kPageKinds };
 constexpr int64_t kNoPage = -1;
 
-// Consecutive rows of one sequence. src/ouzel/backends/base.py explains its state.
+// Consecutive rows of one sequence. `Span` in backends/base.py explains its pages.
 struct Span {
   std::vector<int32_t> tokens;
   size_t position;  // of the first token
   size_t outputs;   // how many of the last rows need logits
   std::vector<int64_t> pages, window_pages;
-  std::vector<std::pair<size_t, int64_t>> recurrent_pages;  // by position
+  std::vector<std::pair<size_t, int64_t>> recurrent_pages;  // (position, page), in order
 
   void check(bool needs_window, bool needs_states) const;  // throws std::invalid_argument
 };
 
-// What the time of a step is spent on, when it does not wait for a read. An op names its own.
+// What a step's time is counted as, apart from waiting for reads. An op's kPhase says which.
 enum Phase : size_t { kTrunkPhase, kExpertPhase, kAttentionPhase, kOtherPhase, kPhases };
 
-// Totals over all steps.
+// Counters of a runtime's work, summed over all steps.
 struct Work {
   uint64_t weight_bytes = 0;  // that arithmetic has touched
   std::array<double, kPhases> seconds = {};
 };
 
+// The buffers that hold activations: for all rows, for those that need logits, and the logits.
 enum class Arena { kRows, kOutputRows, kLogits };
 
-// A buffer of [rows, width] four-byte numbers.
+// Where a tensor of [rows, width] four-byte numbers lies.
 struct Value {
   Arena arena;
-  size_t offset;  // in numbers for each row: an arena stretches with the number of its rows
+  size_t offset;  // in the arena, in numbers for each row: it is multiplied by the step's rows
   size_t width;
 };
 
@@ -57,7 +59,7 @@ struct Routes {
   size_t layers = 0, top = 0;
 };
 
-// Hands out consecutive buffers. Without memory it only measures them.
+// A bump allocator. Without memory it only measures what it would hand out.
 class Scratch {
  public:
   explicit Scratch(uint8_t* memory = nullptr) : memory_(memory) {}
@@ -76,7 +78,7 @@ class Scratch {
   size_t used_bytes_ = 0;
 };
 
-// The scratch that buffers of this kind take.
+// The bytes of scratch that the constructor of `Buffers` takes.
 template <class Buffers>
 size_t measure(const auto&... arguments) {
   Scratch scratch;
@@ -96,7 +98,8 @@ struct Step {
     std::vector<uint8_t*> pages, window_pages;  // null where a page is absent
   };
 
-  // Rows of one sequence, and its recurrent state on either side. Position 0 has none before it.
+  // Consecutive rows of one sequence, with the recurrent state that they start from (none at
+  // position 0) and the page that gets the state after them. A checkpoint ends a run.
   struct Stretch {
     size_t first_row, rows, position;
     const float* before;
@@ -118,7 +121,8 @@ struct Step {
     threads.for_each_run(count, watch, body);
   }
 
-  // For light work. A few rows run on the calling thread, which saves a barrier.
+  // Calls body(row) for each row of a tensor. A few rows run on the calling thread, which saves a
+  // barrier.
   void for_each_row(Value value, const auto& body) const {
     constexpr size_t kRun = 8;
     const size_t total = count(value.arena);

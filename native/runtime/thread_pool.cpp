@@ -6,8 +6,8 @@
 namespace ouzel {
 namespace {
 
-// Long enough to bridge the gap between two loops, but not a wait for the disk, which may need the
-// core. After it an idle worker uses no CPU.
+// How long a worker spins before it sleeps: enough to bridge the gap between two loops, but not a
+// wait for the disk, whose reader may need the core.
 constexpr std::chrono::microseconds kSpinTime{50};
 constexpr size_t kTurnsPerCheck = 8;
 
@@ -43,7 +43,8 @@ void ThreadPool::stop() {
   workers_.clear();
 }
 
-// Claims shrink as the loop runs out: long runs suit the prefetcher, short ones even out the end.
+// A thread's claims shrink as the loop runs out: long runs suit the CPU's prefetcher, and short
+// ones let all threads end together.
 template <class Between>
 void ThreadPool::take_turns(Between between) {
   for (size_t left = unclaimed_; left > 0; left = unclaimed_) {

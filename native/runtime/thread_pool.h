@@ -1,4 +1,5 @@
-// Threads that share a loop. They claim its turns as they go, so a slow one does not set the pace.
+// Threads that share a parallel loop. They claim its iterations, called turns, as they go, so a
+// slow thread does not hold up the others.
 #pragma once
 
 #include <atomic>
@@ -25,8 +26,8 @@ class ThreadPool {
     for_each_run(count, watch, [&](size_t i, size_t) { return body(i), size_t{1}; });
   }
 
-  // The same for a body that gains from doing neighbours together. body(first, most) does between
-  // one and `most` turns, and returns how many.
+  // Like for_each, for a body that gains from doing neighbours together. body(first, most) does
+  // between one and `most` turns, and returns how many.
   template <class Body>
   void for_each_run(size_t count, Watch& watch, const Body& body) {
     const auto call = [](const void* body, size_t first, size_t most) -> size_t {

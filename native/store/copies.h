@@ -1,7 +1,7 @@
-// The model's files, and their mirrors on other drives.
+// The model's files, and their mirrors: identical copies on other drives, which share the reads.
 //
-// Comparing a whole mirror would take minutes. So a block is compared the first time that a mirror
-// is asked for it, and no byte of a mirror is used before it has been seen to be the model's.
+// Comparing a whole mirror would take minutes. So a block is compared the first time that it is
+// read from a mirror, and no byte of a mirror is used before it is known to equal the model's.
 #pragma once
 
 #include <deque>
@@ -17,19 +17,21 @@ namespace ouzel {
 
 using Paths = std::vector<std::filesystem::path>;
 
-// Lets the readers, and the drives, share one large extent.
+// A larger extent is cut into several reads, so that the readers and the drives can share it.
 constexpr size_t kLargestReadBytes = 2 << 20;
 
 class Copies {
  public:
-  // The model's own files come first. Each mirror has files of the same sizes, in the same order.
+  // `paths` has each drive's files. The model's own come first, and each mirror has files of the
+  // same sizes in the same order.
   explicit Copies(const std::vector<Paths>& paths);
 
   size_t count() const { return copies_.size(); }
   std::vector<size_t> buffered_files() const;
 
-  // Reads an extent that starts on a block boundary. A mirror needs `spare`, which is as large as
-  // `out`. Returns the bytes that came from any drive. Throws ReadFailure. Any thread may call it.
+  // Reads an extent that starts on a block boundary. A mirror needs the buffer `spare`, as large as
+  // `out`, to compare in. Returns the bytes read from all drives. Throws ReadFailure. Any thread
+  // may call it.
   size_t read(size_t copy, Extent extent, uint8_t* out, uint8_t* spare);
 
   // Compares about `bytes` of every mirror now: all of a small model, even samples of a large one.

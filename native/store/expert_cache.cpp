@@ -8,7 +8,8 @@
 namespace ouzel {
 namespace {
 
-// Enough to keep the drive busy. More would let a prompt's misses flush popular experts.
+// How many misses are read before any has run: enough to keep the drive busy. More would let a
+// prompt's misses flush the experts that are worth keeping.
 constexpr size_t kMissesAhead = 16;
 
 }  // namespace
@@ -60,7 +61,7 @@ void ExpertCache::shrink(Pool& pool, size_t slots) {
 }
 
 void ExpertCache::fill(Watch& watch) {
-  std::vector<std::vector<size_t>> spares(pools_.size());  // taken from the end: the empty first
+  std::vector<std::vector<size_t>> spares(pools_.size());  // taken from the end: empty slots first
   for (size_t i = 0; i < pools_.size(); ++i) {
     const std::vector<size_t>& owners = pools_[i].owners;
     for (size_t slot = owners.size(); slot-- > 0;) {
@@ -125,7 +126,7 @@ void ExpertCache::fetch() {
 
 void ExpertCache::insist(Watch& watch) {
   const size_t first = wanted_.front();
-  if (entries_[first].slot == kNone) reads_.drain(watch);  // which frees slots that were read ahead
+  if (entries_[first].slot == kNone) reads_.drain(watch);  // so prefetched experts can go
   if (!find_slot(first)) {
     const auto last = std::find_if(wanted_.rbegin(), wanted_.rend(),
                                    [&](size_t expert) { return entries_[expert].slot != kNone; });
@@ -211,7 +212,8 @@ bool ExpertCache::find_slot(size_t expert) {
   return victim.has_value();
 }
 
-// Among the first `slots`: an empty one, or that of the least popular expert that can go.
+// A slot to reuse among the first `slots`: an empty one, or else that of the evictable expert with
+// the lowest score.
 std::optional<size_t> ExpertCache::find_victim(const Pool& pool, size_t slots) const {
   std::optional<size_t> victim;
   float lowest = std::numeric_limits<float>::infinity();
@@ -245,7 +247,7 @@ void ExpertCache::read_missing(size_t expert, decltype(&ReadPool::submit) submit
   for (size_t part = 0; part < kParts; ++part) {
     Ticket& ticket = entries_[expert].tickets[part];
     if (ticket.is_issued()) continue;
-    const Extents& extents = experts_[expert].parts[part];  // an absent one is done at once
+    const Extents& extents = experts_[expert].parts[part];  // an absent part is done at once
     (reads_.*(extents.empty() ? &ReadPool::submit : submit))(extents, place(expert, part), ticket);
   }
 }

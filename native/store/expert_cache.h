@@ -1,7 +1,8 @@
-// Slots that hold experts. Experts of one size share a pool of slots, whatever their layer.
+// The expert cache: slots in RAM that each hold one expert. Experts of one size share a pool of
+// slots, whatever their layer.
 //
-// A router says what its layer wants. The layer then calls fetch() whenever slots may have come
-// free, runs whatever has arrived, and releases it. One slot a pool is enough to make progress.
+// A router passes its picks to want(). The layer then calls fetch() whenever slots may have come
+// free, runs the experts that have arrived, and releases each. One slot in a pool is enough.
 #pragma once
 
 #include <array>
@@ -32,13 +33,13 @@ struct Expert {
 
 class ExpertCache {
  public:
-  // An expert that had to be read is no hit, even if it was read ahead.
+  // Totals over all steps. An expert that had to be read is a miss, even if it was prefetched.
   struct Counts {
     uint64_t lookups = 0, hits = 0;
-    uint64_t unused_bytes = 0;  // read ahead, for experts that were then not picked
+    uint64_t unused_bytes = 0;  // prefetched for experts that were then not picked
   };
 
-  // Of one expert. Any thread may read it, during a step too.
+  // One expert's counters and whereabouts. Any thread may read them, during a step too.
   struct Use {
     std::atomic<uint32_t> hits = 0, misses = 0;
     std::atomic<bool> has_slot = false, is_above = false;
@@ -48,35 +49,39 @@ class ExpertCache {
   ExpertCache(ReadPool& reads, std::vector<Expert> experts,
               const std::vector<size_t>& experts_by_layer);
 
-  // Between steps. A pool that shrinks keeps its most popular experts.
+  // Sets the pools' sizes, between steps. One that shrinks keeps its highest-scoring experts.
   void resize(const std::vector<size_t>& slots_by_pool);
-  // Between steps: reads experts into every empty slot.
+  // Reads experts into every empty slot, between steps.
   void fill(Watch& watch);
-  // After the reads of a failed step were abandoned: forgets what had not arrived.
+  // Forgets the experts that had not arrived when a failed step's reads were abandoned.
   void recover();
 
   void begin_step(size_t rows) { popularity_.begin_step(rows); }
-  // Takes a layer's picks [rows, top], and starts to read, in order.
+  // Takes a layer's picks [rows, top], protects them from eviction, and starts to read the misses.
   void want(size_t layer, const int32_t* picks, size_t rows, size_t top);
+  // Starts to read more of the wanted experts, in order, as far as slots allow.
   void fetch();
-  // Makes sure that the first expert still wanted is on its way, at the cost of a later one.
+  // Makes sure that the first expert still wanted is being read, taking a later one's slot if need
+  // be.
   void insist(Watch& watch);
   bool has(size_t expert, Part part) const;
   Planes data(size_t expert, Part part) const;
   void release(size_t expert);
 
-  // Whether the layer can miss, and every expert that is wanted now has its slot.
+  // Whether prefetching can help this layer: it can miss, and all wanted experts have their slots.
   bool can_read_ahead(size_t layer) const;
-  // Until the next want(), keeps these of a layer's experts, and reads them in idle time, in order.
+  // Protects a layer's predicted picks from eviction until the next want(), and reads those that
+  // are absent, in order, while the drives are idle.
   void expect(size_t layer, std::span<const int32_t> ids);
 
-  // For a tier above. An expert that is there is a hit, and its slot here is the first to be taken.
+  // The rest serves gpu::Tiers. An expert on the GPU is a hit, and its slot here is reused first.
   void set_above(size_t expert, bool is_above) { uses_[expert].is_above = is_above; }
-  // Wants an expert that no router picked.
+  // Wants an expert that no router picked, to preload it.
   void demand(size_t expert);
-  // The slot of a whole expert, which stays its own until the loan ends.
+  // Returns the slot of a fully read expert, which cannot be evicted until end_loan().
   const uint8_t* lend(size_t expert);
-  // Lends a slot, for the caller to fill: a spare one, or if it `evicts` a less popular expert's.
+  // Lends a slot for the caller to copy the expert into: a spare one, or with `evicts` that of an
+  // expert with a lower score. Returns null if there is none.
   uint8_t* adopt(size_t expert, bool evicts);
   void end_loan(size_t expert) { --entries_[expert].loans; }
 
@@ -97,18 +102,18 @@ class ExpertCache {
  private:
   static constexpr size_t kNone = -1;
 
-  // An expert with a slot may lack parts, where reading ahead was cut short.
+  // An expert with a slot may lack parts, where prefetching was cut short.
   struct Entry {
     size_t slot = kNone;
     bool is_wanted = false, is_expected = false;
-    bool was_missed = false;  // when it came to be wanted or expected
+    bool was_missed = false;  // when it came to be wanted or predicted
     int loans = 0;
     std::array<Ticket, kParts> tickets;
   };
 
   struct Expectation {
     size_t expert;
-    size_t issued_bytes;  // before it was expected
+    size_t issued_bytes;  // of its reads before it was predicted
   };
 
   struct Pool {

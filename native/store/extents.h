@@ -1,4 +1,4 @@
-// Where weights lie in their files, and where a direct read puts them in memory.
+// Where weights lie in their files, and where a direct read puts them in their buffer, or place.
 #pragma once
 
 #include <algorithm>
@@ -15,10 +15,10 @@ struct Extent {
   uint64_t offset;
   size_t bytes;
 
-  // Tensors are not aligned in their files, so the bytes land this far into their place.
+  // How far into their place the bytes land, since tensors are not aligned in their files.
   size_t lead() const { return offset % kReadAlignment; }
   size_t read_bytes() const { return round_up(lead() + bytes, kReadAlignment); }
-  // The size of a place that can take them from any offset.
+  // The size of a place that can take the bytes, whatever their offset in the file.
   size_t place_bytes() const {
     return round_up(bytes + kOverreadBytes, kReadAlignment) + kReadAlignment;
   }

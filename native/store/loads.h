@@ -1,4 +1,4 @@
-// How busy and how fast each drive is, and so whether it should take the next read.
+// Tracks how busy and how fast each drive is, to decide which should take the next read.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,7 @@ class Loads {
  public:
   explicit Loads(size_t drives) : drives_(drives) {}
 
-  // A slow drive keeps out of a short queue: another would have read all of it sooner.
+  // False if another drive would finish the whole queue before this one finishes this read.
   bool should_take(size_t drive, size_t bytes, size_t queued_bytes) const {
     const double seconds = drives_[drive].seconds_for(bytes);
     const auto is_no_sooner = [&](const Drive& other) {
@@ -35,7 +35,7 @@ class Loads {
   }
 
  private:
-  static constexpr double kNovelty = 1. / 8;  // the weight of the latest read
+  static constexpr double kNovelty = 1. / 8;  // the weight of the latest read in a drive's speed
   static constexpr double kPardon = 0.999;    // so that a drive that was slow is tried again
 
   struct Drive {

@@ -6,9 +6,9 @@
 namespace ouzel {
 namespace {
 
-// Chosen with benchmarks/replay. Weights are relative to that of precedent.
-constexpr float kLikenessSpan = 0.25f;  // the share of the layers that likeness is averaged over
-constexpr float kLaterRowShare = 0.4f;  // of a row's vote, that the row after it gets
+// Tuned with benchmarks/replay. Weights are relative to that of the similar rows' votes.
+constexpr float kLikenessSpan = 0.25f;  // the share of the layers that similarity is averaged over
+constexpr float kLaterRowShare = 0.4f;  // of a row's vote, which passes on to the row after it
 constexpr float kNewestWeight = 0.04f;
 constexpr float kRecentWeight = 0.15f, kRecentRows = 12;
 constexpr float kFrequencyWeight = 0.2f, kFrequencyRows = 500;
@@ -18,7 +18,7 @@ constexpr float kStepRows = 8;
 
 constexpr float kLeastFrequency = 1e-9f;  // keeps clear of subnormal numbers, which are slow
 
-// The 32nd power, so that only the closest likenesses count.
+// The 32nd power, so that only the most similar rows count.
 float sharpen(float x) {
   for (int i = 0; i < 5; ++i) x *= x;
   return x;
@@ -72,7 +72,7 @@ void Popularity::remember(Layer& layer, const int32_t* picks, size_t rows, size_
   }
 }
 
-// A plain mean at first, and a moving one from kFrequencyRows on.
+// Each expert's frequency is a plain mean at first, and a moving one from kFrequencyRows on.
 void Popularity::count(Layer& layer, const int32_t* picks, size_t rows) {
   const float counted = std::min(float(rows), kStepRows);
   layer.counted_rows = std::min(layer.counted_rows + counted, kFrequencyRows);
@@ -84,8 +84,9 @@ void Popularity::count(Layer& layer, const int32_t* picks, size_t rows) {
   for (size_t i = 0; i < rows * layer.top; ++i) frequencies[picks[i]] += use;
 }
 
-// Likeness is 1 plus the share of picks in common. It carries over from the last layers of the step
-// before, so in early layers it also tells how alike the two rows' predecessors were.
+// A row's similarity to the newest is 1 plus their share of picks in common, averaged over recent
+// layers. That reaches into the step before, so in early layers it also tells how similar the two
+// rows' predecessors were.
 void Popularity::compare(const Layer& layer) {
   std::fill_n(scratch_.begin(), layer.experts + 1, 0.f);
   const uint16_t* newest = layer.history.data() + place(layer, 0);
@@ -100,7 +101,7 @@ void Popularity::compare(const Layer& layer) {
   }
 }
 
-// How much each remembered row says about the next.
+// The weight of each past row's picks in predicting the next row's.
 Popularity::ByAge Popularity::votes() const {
   ByAge votes{};
   float total = 0;

@@ -1,11 +1,12 @@
-// The eviction policy: an expert's chance of being picked soon, over the wait until its layer runs.
+// The expert cache's eviction policy. An expert's score is its chance of being picked soon, divided
+// by the number of layers until its own runs again.
 //
-// Most of that chance comes from precedent. Text repeats its patterns, so earlier rows that were
-// routed like the newest one are looked up, and the rows that followed them vote for their picks.
-// How often an expert was used, lately and in the long run, makes up the rest.
+// Most of that chance is a nearest-neighbour prediction. Text repeats its patterns, so past rows
+// that were routed like the newest one are looked up, and the rows that followed them vote for
+// their picks. How often an expert was used, lately and in the long run, makes up the rest.
 //
-// Recency alone would not do. Layers run in a cycle, so once a token's experts outnumber the slots,
-// the least recently used expert is always the next one needed.
+// LRU would not do. Layers run in a cycle, so once a token's experts outnumber the slots, the least
+// recently used expert is always the next one needed.
 #pragma once
 
 #include <array>
@@ -22,11 +23,11 @@ class Popularity {
 
   void begin_step(size_t rows);
 
-  // Once for each layer of a step, before its misses choose victims. `picks` is [rows][top], with
-  // ids within the layer. A layer that sees fewer rows than the step has is taken to see the last.
+  // Takes a layer's picks, once in each step and before its misses evict anything. They are
+  // [rows][top], with ids within the layer. Fewer rows than the step has are taken to be its last.
   void observe(size_t layer, const int32_t* picks, size_t rows, size_t top);
 
-  // The lowest is evicted.
+  // The expert with the lowest score is evicted.
   float score(size_t expert) const { return chances_[expert] * nearness_[layer_of_[expert]]; }
 
  private:
@@ -50,7 +51,7 @@ class Popularity {
   void predict(const Layer& layer);
 
   std::vector<Layer> layers_;
-  std::vector<float> nearness_;  // by layer: 1 / the layers that run until it has run again
+  std::vector<float> nearness_;  // by layer: 1 / the layers until it runs again
   std::vector<uint32_t> layer_of_;
   std::vector<float> frequencies_, chances_;  // by expert
   std::vector<float> scratch_;                // by id within a layer, and one more for "none"

@@ -5,7 +5,7 @@
 namespace ouzel {
 namespace {
 
-// For each drive. Four large reads in flight keep it busy, and small ones gain from more.
+// Both are for each drive. Four large reads in flight keep it busy, and small ones gain from more.
 constexpr size_t kReaders = 8, kBusyReads = 4;
 
 }  // namespace
@@ -100,8 +100,8 @@ void ReadPool::abandon() {
   failure_ = nullptr;
 }
 
-// Each reader wakes the next, which spares the caller. With mirrors, any drive may be the one to
-// take the next read.
+// One reader is woken and wakes the next, which saves the caller time. With mirrors all are, since
+// any drive may be the one to take the next read.
 void ReadPool::wake() { copies_.count() > 1 ? submitted_.notify_all() : submitted_.notify_one(); }
 
 bool ReadPool::can_take_offer() const {

@@ -1,4 +1,5 @@
-// Threads that read ranges of the model's files, first come first served, from any copy of them.
+// Threads that read ranges of the model's files, first come first served, from any drive that has
+// them.
 #pragma once
 
 #include <atomic>
@@ -15,12 +16,12 @@
 
 namespace ouzel {
 
-// Counts the unfinished reads of something. One that fails or is abandoned never finishes.
+// Counts the unfinished reads of one submission. A read that fails or is abandoned never finishes.
 class Ticket {
  public:
   bool is_issued() const { return is_issued_; }
   bool is_done() const { return pending_ == 0; }
-  void finish() { is_issued_ = true, pending_ = 0; }  // what came some other way
+  void finish() { is_issued_ = true, pending_ = 0; }  // for bytes that came some other way
   void reset() { is_issued_ = false, pending_ = 0; }
 
  private:
@@ -34,20 +35,20 @@ class ReadPool {
   explicit ReadPool(const std::vector<Paths>& copies);
   ~ReadPool();
 
-  // Starts to read into an aligned place.
+  // Starts to read the extents into an aligned place.
   void submit(const Extents& extents, uint8_t* place, Ticket& ticket);
-  // The same, once the drives have nothing better to do. Until then the ticket is not issued, and
-  // the extents must stay.
+  // Like submit(), but only once a drive has nothing else to do. Until then the ticket is not
+  // issued, and `extents` must stay alive.
   void submit_when_idle(const Extents& extents, uint8_t* place, Ticket& ticket);
-  // Forgets those of them that have not been issued.
+  // Drops the reads from submit_when_idle() that have not been issued.
   void withdraw();
 
   // Sleeps until `ready()`, which looks at tickets. Throws ReadFailure if any read has failed.
   void wait(const std::function<bool()>& ready, Watch& watch);
-  // The same, until every issued read is done.
+  // Like wait(), until every issued read is done.
   void drain(Watch& watch);
 
-  // Forgets waiting reads and any failure. On return nothing is being written to.
+  // Drops the queued reads and any failure. On return, no read is writing to memory.
   void abandon();
 
   Copies& copies() { return copies_; }
@@ -75,7 +76,7 @@ class ReadPool {
   void stop();
 
   Copies copies_;
-  Region spares_;  // one for each reader of a mirror
+  Region spares_;  // a buffer to compare in, for each reader of a mirror
   std::mutex mutex_;
   std::condition_variable submitted_, finished_;
   std::deque<Read> queue_;

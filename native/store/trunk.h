@@ -1,5 +1,5 @@
-// The weights that every token uses, as tiles in program order. The first so many are resident;
-// the others pass through a small ring, read ahead of their use.
+// The trunk: the weights that every token uses, as tiles in program order. The first tiles are
+// resident. The others stream through a small ring buffer, read ahead of their use.
 #pragma once
 
 #include <span>
@@ -22,7 +22,7 @@ class Trunk {
   void begin(size_t first, size_t end);
   bool is_whole() const { return loaded_ == tiles_.size(); }
   bool is_resident(size_t tile) const { return tile < loaded_; }
-  // A streamed tile is valid until it is released.
+  // Waits for a tile's data. That of a streamed tile is valid until release().
   Planes take(size_t tile, Watch& watch);
   void release(size_t tile);
 
@@ -36,7 +36,7 @@ class Trunk {
 
   ReadPool& reads_;
   std::vector<Extents> tiles_;
-  std::vector<size_t> places_;  // of each tile when resident, and then their end
+  std::vector<size_t> places_;  // each tile's offset when resident, and then their end
   size_t ring_place_bytes_;
   Region resident_, ring_;
   Ticket load_ticket_;

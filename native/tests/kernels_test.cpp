@@ -81,7 +81,7 @@ TEST(a_query_gets_the_same_result_alone_and_among_others) {
   for (const Kernels* kernels : available_kernels()) {
     for (const StateType& state : {kernels->float16_state, kernels->float32_state}) {
       for (size_t size : {size_t{2}, size_t{34}, kMaxHeadSize}) {
-        // Unwritten state is all NaN, and must never reach a result.
+        // An unwritten KV cache is all NaN here, which must never reach a result.
         const size_t page_bytes = 2 * kPagePositions * round_up(size, 32) * state.value_bytes;
         std::vector memory(3, std::vector<uint8_t>(page_bytes, 0xff));
         uint8_t* pages[] = {memory[0].data(), memory[1].data(), memory[2].data()};

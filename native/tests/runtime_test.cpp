@@ -164,7 +164,7 @@ TEST(logits_do_not_depend_on_threads_chunks_or_memory) {
   CHECK(std::isfinite(expected.back()) && expected.back() != 0);
   CHECK(tiny.logits(4, kTokens, 0, 1) == expected);
   CHECK(tiny.logits(3, 1, 2, 2) == expected);
-  CHECK(tiny.logits(2, 2, tiny.storage.tiles.size(), 7) == expected);  // with forecasts
+  CHECK(tiny.logits(2, 2, tiny.storage.tiles.size(), 7) == expected);  // with prefetch
   CHECK(tiny.logits(2, 33, 5, 4) == expected);
 }
 

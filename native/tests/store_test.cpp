@@ -35,7 +35,7 @@ struct Store {
                       });
   }
 
-  // Uses a layer's experts as the ops do, and checks their bytes. The next layer expects `next`.
+  // Uses a layer's experts as the ops do, and checks their bytes. `next` predicts the next layer's.
   void use(size_t layer, const Ids& ids, const Ids& next = {}) {
     cache.begin_step(1);
     cache.want(layer, ids.data(), 1, ids.size());
@@ -114,7 +114,7 @@ TEST(a_cycle_longer_than_the_cache_still_hits) {
     for (int32_t id = 0; id < int32_t(kExperts); ++id) store.use(0, {id});
     store.use(0, {0, 1, 2});
   }
-  CHECK(store.cache.counts().hits >= 19 * 6);  // the three popular experts, twice a token
+  CHECK(store.cache.counts().hits >= 19 * 6);  // the three frequent experts, twice a token
 }
 
 TEST(a_shrinking_cache_keeps_its_popular_experts) {

@@ -35,7 +35,7 @@ struct Avx512 {
   static OUZEL_INLINE void stream(float* to, F32 x) { _mm512_stream_ps(to, x); }
   static OUZEL_INLINE void end_streams() { _mm_sfence(); }
 
-  // What is left of a transpose when only its first word is used costs no more than 15 blends.
+  // A whole transpose, pruned by the compiler to its first word, costs no more than 15 blends.
   static OUZEL_INLINE U32 gather(const uint8_t* const* rows, size_t at) {
     static_assert(kOverreadBytes >= sizeof(__m128i));
     U32 words[4];

@@ -1,5 +1,5 @@
-// Plain codes, lowest bits first. Each group of them has a float scale and offset, which lie apart
-// in planes of their own.
+// MLX's affine quantization: plain codes, lowest bits first. Each group of them has a float scale
+// and offset, which lie apart in planes of their own.
 #pragma once
 
 #include <type_traits>

@@ -1,4 +1,4 @@
-// The types that store 32 weights under one float16 scale.
+// GGUF's legacy types, which store 32 weights under one float16 scale.
 #pragma once
 
 #include "kernels/types/unpacked.h"

@@ -1,4 +1,5 @@
-// The types whose codes each pick 4 or 8 weights from a grid, and give them their signs.
+// The IQ1 to IQ3 types, whose codes each pick 4 or 8 weights from a grid (a codebook), with a
+// further bit for each weight's sign or shift.
 //
 // An entry of a grid is a word with the index of each weight's level. Byte i has that of weight i
 // from bit 1 on, and that of weight i + 4, if there is one, from bit 3 on.
@@ -54,7 +55,7 @@ OUZEL_INLINE void gather_many_words(Rows rows, size_t at, typename Isa::U32 (&ou
   for (size_t i = 0; i < kWords; i += 4) Isa::gather4(rows, at + 4 * i, out + i);
 }
 
-// What the types share. `Type::split` finds the picks and scales of a block's eight parts.
+// What the grid types share. `Type::split` finds the picks and scales of a block's eight parts.
 template <class Type, class Grid, size_t kGroups>
 struct GridType {
   static constexpr size_t kValues = 256;
@@ -125,7 +126,7 @@ struct GridType {
     }
   }
 
-  // By twice the index of a level, plus the bit.
+  // The raised weights, indexed by twice the index of a level, plus the weight's bit.
   static constexpr ByteTable kTable = byte_table(
       [](int i) { return Grid::weight(Grid::kLevels[i / 2 % kLevelCount], i % 2) + kRaise; });
 };
@@ -138,7 +139,7 @@ OUZEL_INLINE typename Isa::U32 complete_signs(typename Isa::U32 signs) {
   return signs | Isa::look_up_bytes(&kParity, bits_of_bytes<4>(signs ^ signs >> 4, 0));
 }
 
-// The same from the low 28 bits.
+// Like complete_signs, from four times seven signs in the low 28 bits.
 template <class Isa>
 OUZEL_INLINE typename Isa::U32 complete_packed_signs(typename Isa::U32 packed) {
   const auto halves = (packed & 0x3fff) | (packed << 2 & 0x3fff0000);

@@ -1,4 +1,4 @@
-// The types whose 4-bit codes each pick one of 16 uneven levels.
+// IQ4 and MXFP4, whose 4-bit codes each pick one of 16 uneven levels.
 #pragma once
 
 #include <type_traits>
@@ -29,7 +29,7 @@ struct Levels {
   }
 };
 
-// These fill a byte, so they take the form that the instruction set multiplies fastest.
+// IQ4's levels need all 8 bits: signed or not, whichever the instruction set multiplies fastest.
 template <class Isa>
 using WideLevels =
     std::conditional_t<Isa::kTakesUnsignedBytes, Levels<codebooks::IQ4_NL, kUnsignedByte, 128>,

@@ -41,8 +41,8 @@ OUZEL_INLINE typename Isa::F32 accumulate(const ScaledFloats<Isa>& w, const Floa
   return Isa::fma(dot, w.scale, sum);
 }
 
-// E4M3. Its values span 18 bits, which no 8-bit product holds, so it meets float activations.
-// The two codes for NaN, which no quantizer writes, read as 480 and -480.
+// E4M3. Its values span 18 bits, which no 8-bit product holds, so it takes float activations. The
+// two codes for NaN, which no quantizer writes, read as 480 and -480.
 struct Fp8 {
   static constexpr std::string_view kName = "FP8";
   static constexpr size_t kValues = 1, kBytes = 1;
@@ -50,7 +50,7 @@ struct Fp8 {
   static constexpr float kPerHalf = 0x1p8f;
   using Input = FloatBlock;
 
-  // Past a row's end the codes are finite, whatever they are, and meet zeros.
+  // Past a row's end the codes are finite, whatever they are, and are multiplied by zeros.
   template <class Isa>
   static OUZEL_INLINE void unpack_planes(const WeightRows& weights, Spread spread, Rows rows,
                                          auto emit) {
@@ -62,7 +62,7 @@ struct Fp8 {
     });
   }
 
-  // 16 columns, as the values of their halves.
+  // Emits 16 columns as the float16s with the same bits, which are kPerHalf times too small.
   template <class Isa>
   static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
     typename Isa::U32 words[4];
@@ -100,7 +100,7 @@ struct Fp8 {
   }
 };
 
-// E2M1, lowest nibble first. Twice its values are the integers that it multiplies.
+// E2M1, lowest nibble first. Twice its values are integers, which is how they are multiplied.
 struct Fp4 {
   static constexpr std::string_view kName = "FP4";
   static constexpr size_t kValues = 32, kBytes = 16;

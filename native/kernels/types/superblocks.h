@@ -1,4 +1,4 @@
-// The K types: 256 weights, whose small integer scales share a float16 one.
+// The K-quants: superblocks of 256 weights, whose small integer scales share a float16 one.
 #pragma once
 
 #include "kernels/types/unpacked.h"

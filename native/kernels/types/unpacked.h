@@ -1,11 +1,11 @@
 // What a weight type unpacks into.
 //
-// A lane of a vector is a row of the matrix. So a type decodes kLanes rows at once, scales and all,
-// with plain integer operators, and a dot product needs no sum across lanes.
+// Each SIMD lane holds one row of the matrix, and so computes one output. A type decodes kLanes
+// rows at once, scales and all, with plain integer operators, and needs no horizontal sums.
 //
 // A type is a struct with kName, kValues and kBytes (of one stored block), the `Input` block that
-// it multiplies, and unpack(rows, at, emit), which emits the block at byte `at` in column order.
-// A type whose scales lie apart has unpack_planes instead, which emits whole rows, and decode_row.
+// it multiplies, and unpack(rows, at, emit), which emits the block at byte `at` in column order. A
+// type whose scales lie apart has unpack_planes instead, which emits whole rows, and decode_row.
 #pragma once
 
 #include "kernels/simd.h"
@@ -38,7 +38,7 @@ struct Spread {
   size_t first, step;
 };
 
-// Those rows, of `count`. Spare lanes repeat the last row.
+// The address of each lane's row, in a matrix of `count` rows. Spare lanes repeat the last row.
 template <class Isa>
 struct Lanes {
   OUZEL_INLINE Lanes(const uint8_t* data, size_t row_bytes, Spread spread, size_t count) {

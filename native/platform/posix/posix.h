@@ -1,5 +1,5 @@
-// What POSIX leaves open, and Linux and macOS each supply. They also have their own `decommit` and
-// `prefer_speed`.
+// The calls that POSIX lacks, which Linux and macOS each supply. They also have their own
+// `decommit`, `prefer_speed` and `prefer_prompt_waking`.
 #pragma once
 
 #include "platform/system.h"

@@ -9,7 +9,8 @@ size_t head_bytes(const Attend& op) {
 
 size_t page_bytes(const Attend& op) { return op.keys.width / op.head_size * head_bytes(op); }
 
-// The op's part of each span's pages. Those that leave the window within the step are in scratch.
+// For each span, the addresses of this op's part of its KV cache pages. A page that enters and
+// leaves the sliding window within this step is never allocated, and lies in scratch.
 std::vector<std::vector<uint8_t*>> find_pages(const Attend& op, const Step& step) {
   Scratch scratch(step.scratch);
   std::vector<std::vector<uint8_t*>> tables;
@@ -53,8 +54,8 @@ void Attend::run(const Step& step) const {
     }
   });
 
-  // The queries that share a key head are numbered row by row. A turn takes a run of them, from one
-  // sequence: as many as can share each page, yet few enough that every thread has work.
+  // The queries that share a key head are numbered row by row. Each turn of the loop takes a run of
+  // them from one sequence: long, so they share each page, but leaving work for every thread.
   const size_t total = rows * group;
   const size_t longest = std::clamp<size_t>(total * heads / step.threads.size(), 1, kMaxQueries);
   std::vector<size_t> starts = {0};

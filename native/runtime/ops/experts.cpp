@@ -20,7 +20,7 @@ struct Task {
 
   size_t expert;   // in the cache
   RowRange panel;  // among the batch's picks
-  bool is_last;    // of this expert's tasks
+  bool is_last;    // of the tasks of this expert
   Stage stage = kWaitsForGateAndUp;
 };
 
@@ -78,7 +78,8 @@ class Batch {
     return task.stage == Task::kWaitsForGateAndUp || cache_.has(task.expert, kDown);
   }
 
-  // Runs body(task, first row, rows) over a matrix of every task that can leave `stage`.
+  // Advances every task at `stage` whose weights have arrived, by running body(task, first row,
+  // count) over the `rows` of its matrix. Returns how many tasks there were.
   size_t advance(Task::Stage stage, size_t rows, const auto& body) {
     ready_.clear();
     bool goes = false;
@@ -113,7 +114,7 @@ class Batch {
     }
   }
 
-  // Fills both with [the task's rows][count].
+  // Computes `count` outputs of the gate and up projections, each as [the task's rows][count].
   void project(const Task& task, size_t first, size_t count, float* gate, float* up) const {
     const size_t size = task.panel.count * count;
     if (op_.up.outputs() > op_.down.inputs()) {

@@ -1,5 +1,5 @@
-// Remembered entries, and the ops that look at them. Rows go one by one, since each sees entries of
-// its own, and threads divide a row's heads and entries.
+// Latent attention, its KV cache, and the indexer that selects from it. Rows run one by one, since
+// each sees its own set of entries, and threads divide a row's heads and entries.
 #include <cmath>
 #include <numeric>
 
@@ -8,7 +8,8 @@
 namespace ouzel {
 namespace {
 
-// A row's entries are cut into pieces by their number alone, so threads cannot change a bit.
+// A row's entries are split into partitions (split-KV) by their number alone, so that the number of
+// threads cannot change a bit.
 constexpr size_t kMostPieces = 8, kShortestPiece = 256;
 constexpr size_t kRatedAtOnce = 8192, kRatedInTurn = 256;
 
@@ -16,7 +17,8 @@ const StateType& state_of(const Remember& op, const Step& step) {
   return op.float32_state ? step.kernels.float32_state : step.kernels.float16_state;
 }
 
-// Null where a page has left the window, or will within the step.
+// The address of a position's entry. It is null if its page has left the sliding window, or will
+// within the step.
 uint8_t* find_entry(const Remember& op, const Step& step, size_t row, size_t position) {
   const Step::Sequence& sequence = step.sequences[step.rows[row].span];
   uint8_t* page = (op.window ? sequence.window_pages : sequence.pages)[position / kPagePositions];
@@ -24,7 +26,7 @@ uint8_t* find_entry(const Remember& op, const Step& step, size_t row, size_t pos
   return page ? page + op.page_offset + position % kPagePositions / op.stride * bytes : nullptr;
 }
 
-// The entries of one op that a row sees.
+// The cached entries of one op that a row can attend to.
 class Sight {
  public:
   Sight(const Remember& op, const Step& step, size_t row) : op_(op), step_(step), row_(row) {
@@ -55,7 +57,8 @@ class Sight {
   const int32_t* ids_ = nullptr;
 };
 
-// Calls body(entries, index of the first) for those from `first` to `end`, through all the sights.
+// Calls body(entries, index of the first) for blocks of the entries from `first` to `end`, which
+// are numbered through all the sources.
 void for_each_block(const std::vector<Sight>& sights, size_t size, size_t first, size_t end,
                     const auto& body) {
   alignas(64) float block[kBlockEntries * kMaxHeadSize];
@@ -107,6 +110,7 @@ struct Rated {
   }
 };
 
+// The scratch buffers of IndexerTopK.
 struct Selecting {
   Selecting(Scratch& scratch, const Select& op)
       : queries(scratch, op.queries, op.keys.out.width),
@@ -132,6 +136,7 @@ struct Selecting {
   Rated* best;
 };
 
+// The scratch buffers of AttendLatent: a partial result for each group of heads and partition.
 struct Attending {
   Attending(Scratch& scratch, const AttendLatent& op)
       : queries(scratch, op.queries, op.sources[0].out.width),

@@ -19,12 +19,13 @@ Panels pack(const Step& step, Value x, const Matrix& matrix) {
   return panels;
 }
 
-// Resident tiles run together. A streamed one runs alone, to make way for the next.
+// Collects the tiles of matrix products, and multiplies them. Resident tiles share one parallel
+// loop. A streamed one runs alone, to make way for the next.
 class Products {
  public:
   Products(const Step& step, size_t rows) : step_(step), rows_(rows) {}
 
-  // Its results go to `out`, from this column on.
+  // Queues a matrix, whose results go to `out` from `column` on.
   void add(const Tiled& tiled, const Panels& panels, Value out, size_t column) {
     const auto& [matrix, first_tile, tile_rows] = tiled;
     step_.work.weight_bytes += matrix.bytes();
@@ -41,7 +42,7 @@ class Products {
     }
   }
 
-  // A panel stays in the cache while the weights stream past it.
+  // Runs what is queued. A panel stays in the CPU's cache while the weights stream past it.
   void finish() {
     if (ready_.empty()) return;
     const size_t turns = ready_.back().end_turn;

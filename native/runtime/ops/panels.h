@@ -1,12 +1,12 @@
-// Scratch space for rows of activations, packed to meet one matrix.
+// Scratch space for rows of activations, packed in the form that one matrix's kernel takes.
 #pragma once
 
 #include "runtime/ops.h"
 
 namespace ouzel {
 
-// A turn of a matrix product takes this many rows of weights: one block of the next product's
-// input.
+// A turn of a product's parallel loop takes this many rows of weights, which make one block of the
+// next product's input.
 constexpr size_t kTurnRows = 32;
 
 struct RowRange {
@@ -16,13 +16,13 @@ struct RowRange {
 // A thread does neighbouring turns at once, as long as they have no more results than this.
 constexpr size_t kRunResults = kPanelRows * kTurnRows;
 
-// The rows of a matrix that a run takes, from its turn `first` on, for at most `most` turns.
+// The rows of a matrix that a thread takes at once: from turn `first` on, at most `most` turns.
 inline RowRange run_of(size_t rows, RowRange panel, size_t first, size_t most) {
   const size_t turns = std::min(most, kRunResults / kTurnRows / panel.count);
   return {first * kTurnRows, std::min(turns * kTurnRows, rows - first * kTurnRows)};
 }
 
-// The `index`th of the fewest, equal panels that hold `rows`.
+// Cuts `rows` evenly into the fewest panels, and returns the `index`th.
 inline RowRange panel_of(size_t rows, size_t index) {
   const size_t panels = ceil_div(rows, kPanelRows), first = rows * index / panels;
   return {first, rows * (index + 1) / panels - first};
@@ -37,7 +37,7 @@ class Panels {
 
   bool suits(const Matrix& matrix) const { return matrix.form() == form_; }
 
-  // The same space, less its first rows.
+  // A view of the same space that starts at `row`.
   Panels from(size_t row) const {
     Panels rest = *this;
     rest.data_ += row * row_bytes_;

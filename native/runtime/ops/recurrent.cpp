@@ -1,5 +1,5 @@
-// The ops that carry a state of fixed size from row to row. Threads divide the columns or the
-// heads, and each takes the step's stretches in order.
+// The recurrent ops, which carry a state of fixed size from row to row. Threads divide the columns
+// or the heads, and each thread takes the step's runs of rows in order.
 #include <cmath>
 #include <cstring>
 
@@ -10,10 +10,10 @@ namespace ouzel {
 namespace {
 
 constexpr size_t kTurnColumns = 512, kPoolColumns = 256;
-constexpr size_t kMaxChannels = 256;  // of a key whose channels decay apart
-constexpr size_t kDeltaRows = 16;     // whose queries and keys stay in the cache for every strip
+constexpr size_t kMaxChannels = 256;  // of a key in Kimi Delta Attention
+constexpr size_t kDeltaRows = 16;     // at a time, whose queries and keys stay in the L1 cache
 
-// The decays and rates of some rows of one head.
+// The decays and betas of some rows of one head.
 struct Pace {
   Pace(const DeltaRule& op, const Step& step, size_t head, size_t first_row, size_t count) {
     for (size_t i = 0; i < count; ++i) {
@@ -39,8 +39,8 @@ struct Pace {
 
 }  // namespace
 
-// The state is the running mean of this group's rows, and then that of the next group's, which
-// starts with these rows where groups overlap.
+// The state is two running means: that of the current group, and that of the next, which also takes
+// in the current rows where groups overlap.
 void Pool::run(const Step& step) const {
   const size_t width = out.width, stride = biases.size() / scores.width;
   const size_t own = scores.width - width;  // where the columns for a row's own group start

@@ -1,4 +1,4 @@
-// Picking experts, and telling the cache as early as can be.
+// The routers: picking experts, and telling the expert cache as early as possible.
 #include <cmath>
 #include <numeric>
 #include <stdexcept>
@@ -9,7 +9,7 @@
 namespace ouzel {
 namespace {
 
-// More rows pick most of a layer, and keep the drive busy without a forecast.
+// A step of more rows picks most of a layer's experts, and keeps the drive busy without prefetch.
 constexpr size_t kForecastRows = 4;
 constexpr size_t kMaxExperts = 4096;
 
@@ -24,7 +24,8 @@ void pick(const float* scores, size_t experts, size_t top, int32_t* best) {
   }
 }
 
-// A group is worth its best two. The experts of all but the best groups lose any chance.
+// Group-limited routing. A group scores the sum of its best two experts, and the experts of all but
+// the best groups are ruled out.
 void drop_groups(const Choice& choice, float* merits, size_t experts) {
   const size_t size = experts / choice.groups;
   float worths[kMaxExperts];
@@ -41,7 +42,7 @@ void drop_groups(const Choice& choice, float* merits, size_t experts) {
   }
 }
 
-// Gives every expert's weight, which for a softmax is still a logarithm, and the best few.
+// Writes every expert's weight, which for a softmax is still a logit, and the ids of the best.
 void choose(const Choice& choice, std::span<const float> scores, float* weights,
             std::span<int32_t> best) {
   float merits[kMaxExperts];

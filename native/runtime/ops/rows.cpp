@@ -1,4 +1,4 @@
-// The ops that take each row by itself and need no weights from the store.
+// The stateless ops, which compute each row independently and read no weights from the store.
 #include <cmath>
 #include <cstring>
 #include <numeric>

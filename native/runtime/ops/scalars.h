@@ -1,4 +1,4 @@
-// Functions of the few numbers that a row has for each head or expert.
+// Scalar activations, for the few numbers that a row has for each head or expert.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// The ops of a residual that has several streams.
+// The ops of hyper-connections, in which the residual has several streams.
 #include <cmath>
 
 #include "runtime/ops.h"

@@ -27,7 +27,7 @@ class Files:
     def storage(
         self, program: Program, inventory: Inventory, mirrors: Sequence[Mirror]
     ) -> native.Storage:
-        """Once every other extent has been asked for."""
+        """Call this last: it lists the files, to which a call of `extents` may add."""
         layers = program.all(nodes.Experts)
         tiles = [self.extents(tile) for tile in inventory.tiles]
         experts = [expert for op in layers for expert in self._experts(op, inventory)]

@@ -1,4 +1,4 @@
-"""What caches of other sizes would have held, under the engine's own policy."""
+"""Replays a trace of routes through expert caches of any size, with the real eviction policy."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -11,13 +11,13 @@ from ouzel import _native as native
 from ouzel.memory.plan import FEWEST_SLOTS
 from ouzel.tracing.file import NO_EXPERT, Integers, Trace
 
-MISSES_AHEAD = 16  # that the engine reads before it has run any of them
+MISSES_AHEAD = 16  # how many misses the expert cache starts to read before it has run any
 
 Scores = NDArray[np.floating[Any]]  # the lowest is evicted
 
 
 class Pool:
-    """Slots that some experts compete for. They start empty."""
+    """A model of one pool of the expert cache: slots, at first empty, that experts compete for."""
 
     def __init__(self, experts: int, slots: int) -> None:
         self._is_held = np.zeros(experts, bool)
@@ -80,6 +80,6 @@ def replay(trace: Trace, shares: Sequence[float], is_counted: NDArray[np.bool_])
 
 
 def _steps(trace: Trace) -> Iterator[Integers]:
-    """The indices of each one's records."""
+    """The indices of each step's records."""
     edges = [0, *(np.flatnonzero(np.diff(trace.step)) + 1), len(trace.step)]
     return (np.arange(start, stop) for start, stop in pairwise(edges))

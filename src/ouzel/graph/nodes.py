@@ -1,4 +1,4 @@
-"""Every op that a program can hold. `backends.reference` defines what each one computes."""
+"""The ops of a program, as `inputs -> outputs`. `backends.reference` defines each in NumPy."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ __all__ = [
 ]  # fmt: skip
 
 MAX_HEAD_SIZE = 1024
-MAX_CHANNELS = 256  # of a key whose channels decay apart
+MAX_CHANNELS = 256  # of a key in Kimi Delta Attention
 MAX_TAPS = 16
 MAX_STREAMS = 8
 MAX_EXPERTS = 4096
@@ -24,7 +24,7 @@ MAX_SELECTED = 1 << 16
 
 @dataclass(frozen=True, eq=False)
 class Embed(Op):
-    """-> the table's row for each token"""
+    """the step's tokens -> their rows of the embedding table"""
 
     table: StoredTensor
 
@@ -46,7 +46,7 @@ class MultiplyAdd(Op):
 
 @dataclass(frozen=True, eq=False)
 class Gate(Op):
-    """x, gate -> x times the activation of the gate, which has a column for each head of x"""
+    """x, gate -> x * activation(gate). The gate is as wide as x, or has one column per head."""
 
     works_in_place = True
 
@@ -64,28 +64,28 @@ class SoftCap(Op):
 
 @dataclass(frozen=True, eq=False)
 class Split(Op):
-    """x -> the first part of each head, the second part of each, and so on"""
+    """x -> parts. Every head is cut at the same places, and part i has the ith piece of each."""
 
     heads: int
 
 
 @dataclass(frozen=True, eq=False)
 class Join(Op):
-    """parts -> the x that would be split into them"""
+    """parts -> their concatenation, head by head: the inverse of `Split`"""
 
     heads: int
 
 
 @dataclass(frozen=True, eq=False)
 class Blend(Op):
-    """streams, weights [streams in, streams out] -> weighted sums of the streams"""
+    """residual streams, weights [streams in, streams out] -> weighted sums of the streams"""
 
     stream_width: int
 
 
 @dataclass(frozen=True, eq=False)
 class Balance(Op):
-    """A square of scores -> their softmax, with columns and rows scaled in turn to sum to 1"""
+    """a square of scores -> their softmax, with columns and rows scaled in turn to sum to 1"""
 
     rounds: int
     epsilon: float
@@ -99,7 +99,7 @@ class RmsNorm(Op):
 
     weight: Floats  # as long as a head, which may be the whole row
     epsilon: float
-    is_centred: bool  # the mean is taken off first
+    is_centred: bool  # the mean is subtracted first, as in LayerNorm
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +113,12 @@ class Matmul(Op):
 class HeadMatmul(Matmul):
     """x -> each head of x times the transpose of its own matrix, side by side"""
 
-    is_transposed: bool  # already
+    is_transposed: bool  # each matrix is stored as [inputs, outputs]
 
 
 @dataclass(frozen=True, eq=False)
 class Rotation(Op):
-    """-> [cosines | sines] of each row's position times the frequencies, times the amplitude"""
+    """positions -> RoPE's [cosines | sines] of position * frequencies, times the amplitude"""
 
     frequencies: Floats
     amplitude: float = 1
@@ -127,41 +127,41 @@ class Rotation(Op):
 
 @dataclass(frozen=True, eq=False)
 class Rope(Op):
-    """x, rotation -> x with some pairs of values in each head turned, one for each angle"""
+    """x, rotation -> x with a pair of values in each head rotated by each angle"""
 
     head_size: int
     pairs_neighbours: bool  # 2i with 2i + 1, or else i with i + the number of angles
-    start: int  # the first value that turns
+    start: int  # the first value of a head that is rotated
 
 
 @dataclass(frozen=True, eq=False)
 class Paged(Op):
-    """An op that keeps state for each position."""
+    """An op that keeps an entry for each position in the paged KV cache."""
 
-    window: int | None  # how many positions a row sees, its own included
+    window: int | None  # sliding: how many positions a row sees, its own included
 
 
 @dataclass(frozen=True, eq=False)
 class Attend(Paged):
-    """queries, keys, values -> causal attention. The keys and values become paged state."""
+    """queries, keys, values -> causal attention. The keys and values go into the KV cache."""
 
     head_size: int
     scale: float
-    sinks: Floats | None  # for each head, one more score, which has no value
+    sinks: Floats | None  # attention sinks: for each head one more score, which has no value
 
 
 @dataclass(frozen=True, eq=False)
 class Remember(Paged):
-    """x -> x, rounded as state is. The last row of each `stride` becomes a paged entry."""
+    """x -> x in the KV cache's precision. The last of each `stride` rows goes into that cache."""
 
     stride: int
 
 
 @dataclass(frozen=True, eq=False)
 class Select(Op):
-    """queries, weights, keys -> the ids of the best entries that a row sees, in ascending order.
+    """queries, head weights, keys -> the ids of the best keys that a row sees, in ascending order
 
-    An entry is worth the sum over the heads of weight * max(0, query . entry).
+    DeepSeek's lightning indexer: a key scores the sum over heads of weight * max(0, query . key).
     """
 
     keys: Remember
@@ -169,9 +169,9 @@ class Select(Op):
 
 @dataclass(frozen=True, eq=False)
 class AttendLatent(Op):
-    """queries, each source's rows[, ids in the last source] -> attention over their entries.
+    """queries, each source's rows[, selected ids in the last source] -> attention over the sources
 
-    An entry is every head's key, and its first columns are every head's value.
+    Multi-head latent attention: a cached entry is every head's key, and its start is their value.
     """
 
     sources: tuple[Remember, ...]
@@ -181,10 +181,10 @@ class AttendLatent(Op):
 
 @dataclass(frozen=True, eq=False)
 class Pool(Op):
-    """values, scores -> each column's mean over the group so far, by the softmax of the scores.
+    """values, scores -> each column's mean over its group so far, weighted by softmax(scores)
 
-    Where the inputs are twice as wide as the result, a group takes the second halves of its own
-    rows and the first halves of the rows of the group before it.
+    DeepSeek V4's compressor. Where the inputs are twice as wide as the result, groups overlap: one
+    takes the second halves of its own rows and the first halves of the previous group's.
     """
 
     biases: Floats  # of the scores, for each row of a group
@@ -192,7 +192,7 @@ class Pool(Op):
 
 @dataclass(frozen=True, eq=False)
 class Convolve(Op):
-    """x -> the SiLU of each column's weighted sum over the last rows, which are recurrent state"""
+    """x -> the SiLU of a depthwise convolution over the last rows, which are recurrent state"""
 
     taps: Floats  # [taps, width], the last for the row itself
     biases: Floats | None
@@ -200,18 +200,18 @@ class Convolve(Op):
 
 @dataclass(frozen=True, eq=False)
 class Delay(Op):
-    """x -> the row before each, which is recurrent state. Before position 0 there are zeros."""
+    """x -> each row's predecessor, or zeros at position 0. The last row is recurrent state."""
 
 
 @dataclass(frozen=True, eq=False)
 class Recall(Op):
-    """queries, keys, values, ... -> what each head recalls for its query.
+    """queries, keys, values, ... -> each head's query times its recurrent state
 
-    A head's recurrent state is a matrix from keys to values. It decays, and then takes in the row.
+    That state is a matrix [key, value]. Each row decays it, and then updates it as a subclass says.
     """
 
     key_size: int
-    key_heads: tuple[int, ...]  # for each value head
+    key_heads: tuple[int, ...]  # the key head that each value head uses
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,17 +224,17 @@ class Timed(Recall):
 
 @dataclass(frozen=True, eq=False)
 class Scan(Timed):
-    """Mamba-2: the state gains the key times the value, times the time."""
+    """Mamba-2, with C, B and x as queries, keys and values, then dt: state += dt * key * value"""
 
 
 @dataclass(frozen=True, eq=False)
 class DeltaRule(Timed):
-    """..., rate scores: the state moves toward giving the value for the key, at the row's rate."""
+    """Gated DeltaNet, with inputs dt and beta: state += beta * key * (value - key . state)"""
 
 
 @dataclass(frozen=True, eq=False)
 class ChannelDeltaRule(Recall):
-    """..., log decays, rate scores: the delta rule, with a decay for each channel of the keys."""
+    """The gated delta rule with a log decay for each key channel as an input, in place of dt."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -247,7 +247,7 @@ class Route(Op):
 
 @dataclass(frozen=True, eq=False)
 class Forecast(Op):
-    """x -> x normed, and the scores that a later router gives it. A hint, which no op uses."""
+    """x -> x normed, and the next router's scores for it, which predict the experts to read"""
 
     norm: RmsNorm
     router: StoredTensor
@@ -258,7 +258,7 @@ class Forecast(Op):
 class Experts(Op):
     """x, ids, weights -> the weighted sum of down(activation(gate(x)) * up(x)), in ascending id"""
 
-    gate: Stack | None  # or else `up` is its own gate, or is twice as tall: gate, up, gate, ...
+    gate: Stack | None  # if None, `up` gates itself, or interleaves gate and up rows
     up: Stack
     down: Stack
     gating: Gating
@@ -272,7 +272,7 @@ class Experts(Op):
         return [stack for stack in (self.gate, self.up, self.down) if stack is not None]
 
     def stored(self, expert: int) -> list[StoredTensor]:
-        """All that is read for one."""
+        """Every tensor that is read for one expert."""
         return [tensor for stack in self.stacks for tensor in stack.with_biases(expert)]
 
 

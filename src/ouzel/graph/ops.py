@@ -34,7 +34,7 @@ def gate(x: Tensor, gate: Tensor, by: Activation | Gating) -> Tensor:
 
 
 def sigmoid(x: Tensor) -> Tensor:
-    return gate(x, x, Gating("sigmoid", limit=0, offset=1))  # what it gates is then 1
+    return gate(x, x, Gating("sigmoid", limit=0, offset=1))  # so clamped, the gated x is 1
 
 
 def soft_cap(x: Tensor, cap: float) -> Tensor:
@@ -57,7 +57,7 @@ def join(*parts: Tensor, heads: int = 1) -> Tensor:
 
 
 def blend(x: Tensor, weights: Tensor, streams: int) -> Tensor:
-    """`streams` is the number of them in x."""
+    """Mix the `streams` residual streams of x into as many as `weights` has columns for."""
     width, results = x.width // streams, weights.width // streams
     assert max(streams, results) <= nodes.MAX_STREAMS
     return x.emit(nodes.Blend((x, weights), (x.like(results * width),), width))
@@ -70,7 +70,7 @@ def balance(scores: Tensor, rounds: int, epsilon: float) -> Tensor:
 def rms_norm(
     x: Tensor, weight: Floats | int, epsilon: float, *, is_centred: bool = False
 ) -> Tensor:
-    """A norm without a weight gives the size of a head in its place."""
+    """`weight` is as long as a head. For a norm without a weight, pass the size of a head."""
     if isinstance(weight, int):
         weight = np.broadcast_to(np.float32(1), weight)
     assert x.width % len(weight) == 0
@@ -78,7 +78,7 @@ def rms_norm(
 
 
 def matmul(x: Tensor, matrix: StoredTensor, width: int | None = None) -> Tensor:
-    """`width` is that of the result, where the config fixes it."""
+    """x times the matrix's transpose. Give `width` where the config fixes that of the result."""
     require_shape(matrix, width, x.width)
     return x.emit(nodes.Matmul((x,), (x.like(matrix.shape[0]),), (matrix,)))
 
@@ -115,7 +115,7 @@ def attend(
     window: int | None = None,
     sinks: Floats | None = None,
 ) -> Tensor:
-    """Consecutive query heads share a key head."""
+    """Grouped-query attention: consecutive query heads share a key head."""
     assert keys.width == values.width
     assert queries.width % keys.width == keys.width % head_size == 0
     assert head_size <= nodes.MAX_HEAD_SIZE
@@ -158,14 +158,14 @@ def attend_latent(
 
 
 def pool(values: Tensor, scores: Tensor, biases: Floats, width: int) -> Tensor:
-    """`biases` has a row for each row of a group."""
+    """`biases` is [the rows of a group, the scores' width]."""
     assert values.width == scores.width == biases.shape[1]
     assert values.width in (width, 2 * width)
     return values.emit(nodes.Pool((values, scores), (values.like(width),), biases))
 
 
 def convolve(x: Tensor, taps: Floats, biases: Floats | None = None) -> Tensor:
-    """`taps` is [width, taps]."""
+    """`taps` is [x's width, kernel size]."""
     assert len(taps) == x.width
     assert taps.shape[1] <= nodes.MAX_TAPS
     return x.emit(nodes.Convolve((x,), (x.like(),), taps.T, biases))

@@ -12,7 +12,7 @@ from ouzel.graph.tensor import Op, Tensor
 
 
 def route_early(program: Program) -> Program:
-    """Put what a route does not need after it, so that a shared MLP runs while the picks load."""
+    """Run each router as early as possible, so that a shared MLP runs while its picks load."""
     ops: list[Op] = []
     waiting: list[Op] = []
     for op in _with_experts_late(program.ops):
@@ -25,7 +25,7 @@ def route_early(program: Program) -> Program:
 
 
 def add_forecasts(program: Program) -> Program:
-    """After each route, apply the next layer's router to the same rows."""
+    """After each router, apply the next layer's router to the same rows, to predict its picks."""
     makers = {tensor: op for op in program.ops for tensor in op.outputs}
 
     forecasts: dict[Op, Forecast] = {}
@@ -45,7 +45,7 @@ class _Router(NamedTuple):
 
 
 def _router_of(route: Route, makers: dict[Tensor, Op]) -> _Router | None:
-    """Where the scores are a matrix times normed rows."""
+    """The norm and the matrix that make a route's scores, or None if they are made otherwise."""
     (scores,) = route.inputs
     product = makers[scores]
     if isinstance(product, Matmul) and isinstance(norm := makers[product.inputs[0]], RmsNorm):
@@ -54,7 +54,7 @@ def _router_of(route: Route, makers: dict[Tensor, Op]) -> _Router | None:
 
 
 def _with_experts_late(ops: tuple[Op, ...]) -> Iterator[Op]:
-    """Just before their result is used."""
+    """The ops, with each layer's experts moved to just before their result is used."""
     held: dict[Tensor, Op] = {}
     for op in ops:
         yield from (held.pop(tensor) for tensor in op.inputs if tensor in held)

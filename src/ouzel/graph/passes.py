@@ -38,9 +38,9 @@ def without_unused(program: Program) -> Program:
 
 @dataclass(frozen=True)
 class Arenas:
-    """Where each tensor lives, in numbers for each row. Output rows have an arena of their own.
+    """Each tensor's offset within a row of activations, in floats. Output rows have their own.
 
-    A tensor without an offset lives where the logits go.
+    A tensor without an offset is computed in the logits' buffer.
     """
 
     offsets: dict[Tensor, int]
@@ -71,7 +71,7 @@ def allocate(program: Program) -> Arenas:
 
 
 def _find_homes(program: Program) -> dict[Tensor, Tensor]:
-    """Whose place each tensor has: its own, or that of an input which nothing needs any more."""
+    """Map each tensor to the one whose memory it uses: itself, or the input that it overwrites."""
     last_use = {tensor: op for op in program.ops for tensor in op.inputs}
     homes = {tensor: tensor for op in program.ops for tensor in op.outputs}
     for op in program.ops:

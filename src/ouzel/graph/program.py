@@ -13,8 +13,8 @@ _Kind = TypeVar("_Kind", bound=Op)
 class Program:
     ops: tuple[Op, ...]
     logits: Tensor  # [output rows, vocabulary]
-    # The pass of a multi-token head. Each of its ops that has state shares that of the last op of
-    # its kind in `ops`. It runs only while the whole trunk is resident.
+    # The MTP head's pass. Each of its stateful ops shares the pages of the last op of the same kind
+    # in `ops`. It runs only while the whole trunk is resident.
     draft: "Program | None" = None
 
     @property
@@ -22,7 +22,7 @@ class Program:
         return self.logits.width
 
     def all(self, kind: type[_Kind]) -> list[_Kind]:
-        """Those of the draft too."""
+        """The ops of a kind, in order, followed by those of the draft."""
         own = [op for op in self.ops if isinstance(op, kind)]
         return own + self.draft.all(kind) if self.draft else own
 

@@ -1,4 +1,4 @@
-"""The ways in which gates and routers differ between models."""
+"""The attributes of gated activations and of routers, which differ between models."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ Scoring = Literal["softmax", "sigmoid", "sqrtsoftplus"]
 
 @dataclass(frozen=True)
 class Gating:
-    """activation(min(gate, gate_limit)) * (x within the limit, plus the offset)"""
+    """A gated activation: activation(min(gate, gate_limit)) * (clamp(x, limit) + offset)."""
 
     activation: Activation
     gate_limit: float = math.inf
@@ -26,13 +26,13 @@ class Gating:
 
 @dataclass(frozen=True, eq=False)
 class Routing:
-    """From scores to each expert's weight, and from weights to the best few."""
+    """How a router turns its scores into the top k experts and their weights."""
 
     top_k: int
     scoring: Scoring = "softmax"
     normalizes: bool = True  # the chosen weights then sum to 1
     score_biases: Floats | None = None
     choice_biases: Floats | None = None  # added to the weights, but only to choose
-    groups: int = 1  # a group is worth its best two, and only the best groups' experts are chosen
-    kept_groups: int = 1
-    table: NDArray[np.uint16] | None = None  # [token, top], which makes the choice instead
+    groups: int = 1  # if grouped, a group scores the sum of its best two experts
+    kept_groups: int = 1  # experts are chosen only from the best so many groups
+    table: NDArray[np.uint16] | None = None  # hash routing: fixed picks, [token, top k]

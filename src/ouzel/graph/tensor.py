@@ -10,7 +10,7 @@ class Tensor:
 
     width: int
     tape: list["Op"] = field(repr=False)
-    is_output: bool = False  # it has only the step's output rows
+    is_output: bool = False  # it has only the rows that need logits
 
     def like(self, width: int | None = None) -> "Tensor":
         """A new tensor with the same rows."""

@@ -28,7 +28,7 @@ _NUMBER = re.compile(r"\b\d+\b")  # of a layer or an expert
 
 @dataclass(frozen=True)
 class Stack:
-    """One matrix for each expert: some rows of each stored one."""
+    """One of a layer's projections for all its experts: `rows` of each expert's stored matrix."""
 
     stored: StoredTensor | tuple[StoredTensor, ...]  # in one tensor, or each in its own
     rows: range
@@ -86,7 +86,7 @@ class Weights:
         return tensor
 
     def has(self, role: str, is_stated: bool | None) -> bool:
-        """As the config says. GGUF seldom says, and then the tensors do."""
+        """Whether an optional tensor is expected: as the config states, or else if it is stored."""
         return role in self if is_stated is None else is_stated
 
     def vector(self, role: str, size: int) -> Floats:
@@ -94,7 +94,7 @@ class Weights:
         return read_floats(self[role])
 
     def floats(self, role: str, *shape: int) -> Floats:
-        """A small array. Each format puts axes of 1 in other places."""
+        """Read a small array. Axes of size 1 are ignored, since formats differ in them."""
         stored = self[role]
         if [size for size in stored.shape if size > 1] != [size for size in shape if size > 1]:
             require_shape(stored, *shape)
@@ -105,7 +105,7 @@ class Weights:
         if stored.type.name in ("I32", "I64"):
             data = stored.source.read(stored.offset, stored.nbytes)
             ids = np.frombuffer(data, f"<u{stored.type.block_bytes}").reshape(shape)
-            # The stand-in for a file that is not downloaded holds filler.
+            # A model that is not downloaded has only its header, and filler for data.
             if ids.max() < below or not isinstance(stored.source, LocalFile):
                 return np.asarray(ids % below, np.uint16)
         raise ModelError(
@@ -113,7 +113,7 @@ class Weights:
         )
 
     def ignore(self, *roles: str) -> None:
-        """Tensors that some files hold, and that change no answer."""
+        """Allow these tensors to go unread: some files hold them, and they change no answer."""
         self._seen.update(map(self._name, roles))
 
     def stack(self, role: str, count: int) -> Stack:
@@ -132,7 +132,7 @@ class Weights:
         return Stack(matrices, range(first.shape[0]))
 
     def parts(self, fused_role: str, columns: int, **rows: int) -> list[StoredTensor]:
-        """Matrices by their role and number of rows, which may be stored as one."""
+        """The matrices of the given roles and numbers of rows, stored apart or as `fused_role`."""
         if fused_role in self:
             require_shape(self[fused_role], sum(rows.values()), columns)
             return split_rows(self[fused_role], *rows.values())
@@ -162,7 +162,7 @@ class Weights:
         return self.checkpoint.tensors[name]
 
     def _nearest_stray(self, missing: str) -> str | None:
-        """Of the tensors that have no role in any layer, the one most like a missing name."""
+        """Of the tensors that have no role in any layer, the one named most like a missing one."""
         known = {p.format(0, expert=0) for role in self.names for p in self._patterns(role)}
         strays = (name for name in self.checkpoint.tensors if _NUMBER.sub("0", name) not in known)
         words = set(missing.split("."))
@@ -195,7 +195,7 @@ def split_rows(matrix: StoredTensor, *counts: int) -> list[StoredTensor]:
 
 
 def require_shape(weight: StoredTensor, *shape: int | None) -> None:
-    """None matches any size."""
+    """Refuse a tensor of another shape. None matches any size."""
     if len(weight.shape) != len(shape) or any(
         wanted not in (None, size) for wanted, size in zip(shape, weight.shape, strict=True)
     ):

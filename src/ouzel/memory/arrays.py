@@ -1,4 +1,4 @@
-"""Arrays that the budget pays for only during one step, and which must not outstay it."""
+"""Arrays whose memory returns to the system at once, since the budget covers them for one step."""
 
 import math
 import mmap
@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-_MAPPED_BYTES = 4 << 20  # the heap may keep less than this, which saves each step its page faults
+_MAPPED_BYTES = 4 << 20  # a smaller array stays on the heap, which saves its page faults
 
 
 def step_array(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Like `np.empty`, but glibc's heap would keep up to 32 MiB of that after it is freed."""
+    """Like `np.empty`, of which glibc's heap would keep up to 32 MiB after it is freed."""
     nbytes = math.prod(shape) * np.dtype(dtype).itemsize
     if nbytes < _MAPPED_BYTES or sys.platform == "win32":  # whose heap maps large blocks itself
         return np.empty(shape, dtype)

@@ -1,4 +1,4 @@
-"""What a step costs by its size, on any machine, and so how many requests had best share one."""
+"""A machine-independent model of a step's cost, and the batch size that follows from it."""
 
 from itertools import zip_longest
 
@@ -6,7 +6,7 @@ from ouzel.memory.plan import MAX_ROWS, SMALLEST_STEP, Layout, Plan, StepSize
 
 MOST_SEQUENCES = 256
 
-# Against passing over a byte of weights in RAM, on a typical laptop:
+# Costs for a byte of weights on a typical laptop, where streaming it from RAM costs 1:
 _READ_COST = 8  # reading it from the disk
 _ROW_COST = 0.15  # multiplying one row by it
 _TOLERANCE = 1.05  # fewer sequences finish sooner, and lose less when a job is stopped
@@ -15,7 +15,7 @@ _COUNTS: list[int] = sorted({round(MOST_SEQUENCES ** (i / 32)) for i in range(33
 
 
 def step_cost(plan: Plan, layout: Layout, rows: int) -> float:
-    """In bytes of RAM traffic, if each row picks its experts at random."""
+    """A step's cost in bytes of RAM traffic, if each row picks its experts at random."""
     inventory = plan.needs.inventory
     trunk_bytes, expert_bytes = inventory.trunk_bytes[-1], inventory.expert_bytes
     tiles = min(layout.resident_tiles + layout.pinned_tiles, len(inventory.tiles))
@@ -30,9 +30,9 @@ def step_cost(plan: Plan, layout: Layout, rows: int) -> float:
 
 
 def best_count(plan: Plan, state_bytes: int, heap_bytes: int, rows_each: float) -> int:
-    """Of sequences that each hold so much, and add so many rows to the average step.
+    """How many sequences to batch, if each holds these bytes and adds `rows_each` rows to a step.
 
-    More of them share each read, but their state takes memory from the weights.
+    More of them share each read, but their KV cache takes memory from the weights.
     """
 
     def row_cost(count: int) -> float:

@@ -1,7 +1,7 @@
-"""A size for the process that is the same in every run, from which the default context follows.
+"""An estimate of the process's size that is the same in every run, so the default context is too.
 
-The measured size differs from run to run, and rounding it would only move the edge at which that
-shows. So the size is estimated from counts, which do not differ, and well above what is measured.
+The measured size varies, and rounding it would only move the edge at which that shows. So the
+estimate is made from counts, which do not vary, and lies well above the measured size.
 """
 
 import sys
@@ -14,11 +14,11 @@ _MODULE_BYTES = 70 << 10
 _MODULES_STEP_BYTES = 16 << 20  # so that a script and `ouzel run` come to the same estimate
 _TOKEN_BYTES = 160  # of the tokenizer
 _EXPERT_BYTES = 1 << 10  # of the program
-_OTHER_STEP_BYTES = 32 << 20  # in which whatever else a caller holds is counted
+_OTHER_STEP_BYTES = 32 << 20  # the rest of what a caller holds is rounded up to this
 
 
 def headroom_bytes(held_bytes: int, vocabulary: int, inventory: Inventory) -> int:
-    """From what the process holds up to the estimate, which is trusted to twice that at most."""
+    """Bytes to add to the measured `held_bytes` to reach the estimate, but at most as many."""
     experts = sum(inventory.expert_counts.values())
     estimate = _code_bytes() + vocabulary * _TOKEN_BYTES + experts * _EXPERT_BYTES
     headroom = estimate - held_bytes
@@ -27,6 +27,6 @@ def headroom_bytes(held_bytes: int, vocabulary: int, inventory: Inventory) -> in
 
 @cache
 def _code_bytes() -> int:
-    """As at the first load, so that a model which is loaded again keeps its context."""
+    """The size of Python and its modules. Cached, so that a reloaded model keeps its context."""
     nbytes = _INTERPRETER_BYTES + len(sys.modules) * _MODULE_BYTES
     return nbytes + -nbytes % _MODULES_STEP_BYTES

@@ -1,4 +1,4 @@
-"""What a program keeps in memory, cut into the pieces that come and go: tiles, slots and pages."""
+"""What a program keeps in memory, in the units in which it is managed: tiles, slots and pages."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -10,22 +10,22 @@ from ouzel.formats import StoredTensor
 from ouzel.graph import Op, Program, nodes
 
 PAGE_POSITIONS = 32
-RING_TILES = 4  # through which the trunk streams when it is not resident
+RING_TILES = 4  # the size of the ring buffer through which non-resident tiles stream
 
 _TILE_BYTES = 2 << 20
 _TILE_ROW_UNIT = 32  # rows that a thread takes at a time
 _READ_ALIGNMENT = 4096
 _OVERREAD_BYTES = 32
-_STRIP_COLUMNS = 16  # of the delta rule's state
-_ENTRY_UNIT = 32  # to which a remembered entry is padded
+_STRIP_COLUMNS = 16  # linear attention's state is padded to a multiple of it
+_ENTRY_UNIT = 32  # a cached latent is padded to a multiple of it
 _COMMIT_BYTES = 64 << 10  # a multiple of every system's page size
 
 
 class PageKind(IntEnum):
-    """A page holds one kind of a sequence's state, for every layer that has that kind."""
+    """A page holds KV cache or recurrent state of one sequence, for all layers of its kind."""
 
-    FULL = 0  # keys and values of PAGE_POSITIONS positions, kept for good
-    WINDOW = 1  # the same, kept while they are in the window
+    FULL = 0  # KV cache of PAGE_POSITIONS positions, kept for the whole sequence
+    WINDOW = 1  # the same for sliding-window layers, kept while it is in the window
     RECURRENT = 2  # all the recurrent state, as it is after some position
 
 
@@ -33,9 +33,9 @@ class PageKind(IntEnum):
 class Inventory:
     tiles: tuple[StoredTensor, ...]  # the trunk, in program order
     expert_counts: dict[int, int]  # by the size of their slot: one pool of slots for each size
-    page_offsets: dict[Op, int]  # where each op keeps its state in a page, in bytes
+    page_offsets: dict[Op, int]  # where each stateful op's part of a page starts, in bytes
     page_bytes: tuple[int, ...]  # by kind; 0 for a kind that the program lacks
-    window: int  # the longest of any op, or 0
+    window: int  # the longest sliding window of any op, or 0
     float32_state: bool
     picked_share: float = 0  # of the experts' bytes, that one row uses
 
@@ -94,13 +94,13 @@ def page_count(positions: int) -> int:
 
 
 def window_pages(position: int, window: int) -> range:
-    """The indices of the pages with the earlier positions that a row at `position` sees."""
+    """The indices of the pages that hold the earlier positions in the window of `position`."""
     first = max(0, position + 1 - window) // PAGE_POSITIONS
     return range(first, page_count(position) if window else 0)
 
 
 def place_bytes(tensor: StoredTensor) -> int:
-    """Room for a direct read from any offset, and for kernels that load past the last byte."""
+    """Bytes of memory for a tensor, with room for aligning a direct read and for SIMD overreads."""
     return sum(
         _round_up(plane.nbytes + _OVERREAD_BYTES, _READ_ALIGNMENT) + _READ_ALIGNMENT
         for plane in (tensor, *tensor.planes)
@@ -112,7 +112,7 @@ def slot_bytes(op: nodes.Experts) -> int:
 
 
 def tile_rows(matrix: StoredTensor) -> int:
-    """Whole groups' worth, so that every tile starts at the same row of a group."""
+    """Rows in a tile: whole groups of rows that share scales, so that all tiles are cut alike."""
     unit = max(_TILE_ROW_UNIT, matrix.group.rows)
     return max(1, _TILE_BYTES // matrix.stride_bytes // unit) * unit
 
@@ -133,7 +133,7 @@ def _state_of(op: Op, float32_state: bool) -> tuple[PageKind, int] | None:
         case nodes.Remember(inputs=(x,)):
             entries = -(-PAGE_POSITIONS // op.stride)
             return kind, entries * _round_up(x.width, _ENTRY_UNIT) * value_bytes
-        case nodes.Pool(outputs=(out,)):  # two running means, of three numbers each
+        case nodes.Pool(outputs=(out,)):  # two running means, of 3 numbers a column
             return PageKind.RECURRENT, 4 * _round_up(6 * out.width, _STRIP_COLUMNS)
         case nodes.Delay(inputs=(x,)):
             return PageKind.RECURRENT, 4 * _round_up(x.width, _STRIP_COLUMNS)

@@ -1,4 +1,4 @@
-"""Grouped attention, whole or in parts that an architecture can put its own steps between."""
+"""Grouped-query attention: whole as `mix`, or in parts to put an architecture's steps between."""
 
 from dataclasses import dataclass
 
@@ -39,7 +39,7 @@ class Heads:
     count: int
     key_count: int
     size: int
-    has_biases: bool | None  # None where the tensors tell
+    has_biases: bool | None  # None where the config does not say, and the tensors decide
 
 
 def read_heads(
@@ -49,7 +49,7 @@ def read_heads(
     size_keys: tuple[str, str] = ("head_dim", "attention.key_length"),
     biases: tuple[bool, ...] = (False,),
 ) -> Heads:
-    """`biases` lists what is allowed, the default first."""
+    """`biases` lists the values of `attention_bias` that are allowed, the default first."""
     has_biases = bool(settings.choice("attention_bias", None, *biases))
     count = settings.integer("num_attention_heads", "attention.head_count")
     key_count = settings.integer(*key_count_keys, default=count)
@@ -74,7 +74,7 @@ def mix(
     sinks: Floats | None = None,
     gated: bool = False,
 ) -> Tensor:
-    """With `norms`, each head of the queries and keys is normed before it turns."""
+    """A whole attention layer. With `norms`, query and key heads are normed before RoPE."""
     queries, keys, values = project(x, weights, heads, gated=gated)
     if gated:
         queries, gates = ops.split(queries, heads.size, heads.size)

@@ -1,4 +1,4 @@
-"""Ling 3: the delta rule with a decay for each channel, and some layers of latent attention."""
+"""Ling 3: Kimi Delta Attention, with some layers of latent attention."""
 
 import math
 from dataclasses import dataclass
@@ -105,7 +105,7 @@ def _read_layer(index: int, layer: Settings) -> Layer:
 
 
 def _gating(limit: float | None) -> Gating:
-    """The limit holds after SiLU, so the gate's own is where SiLU reaches it."""
+    """Ling clamps after SiLU and the op before it, so bisect for where SiLU reaches the limit."""
     if limit is None:
         return Gating("silu")
     low, high = limit, limit + 1

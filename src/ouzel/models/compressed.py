@@ -1,4 +1,4 @@
-"""Compressed attention: a row sees a short window, and one pooled entry for each earlier group."""
+"""DeepSeek V4's attention: a sliding window, and one compressed entry for each earlier group."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _OLDER_RATE_KEYS = {4: "compress_rate_csa", 128: "compress_rate_hca"}
 @dataclass(frozen=True)
 class Layer:
     rope: rope.Rope
-    stride: int = 0  # the rows of a group, or 0 where there is only the window
+    stride: int = 0  # the compression ratio: rows in a group, or 0 where there is only the window
     is_sparse: bool = False  # its groups overlap, and an indexer selects among them
 
 
@@ -85,7 +85,7 @@ def _read_layer(layer: Settings, turning: int) -> Layer:
 
 
 class Attention:
-    """The layers' attention, which shares its rotations."""
+    """The attention of all layers. It records each kind of RoPE rotation only once."""
 
     def __init__(self, config: Config, norms: decoder.Config, tokens: Tensor) -> None:
         self._config = config
@@ -116,7 +116,7 @@ class Attention:
         return self._project(self._turn(gathered, size, kind, sign=-1), weights, x.width)
 
     def _turn(self, x: Tensor, size: int, kind: Layer, **how: int) -> Tensor:
-        """The last values of each head turn."""
+        """Apply RoPE to the last values of each head."""
         rotation, start = self._rotation(kind.rope, **how), size - kind.rope.size
         return ops.rope(x, rotation, size, pairs_neighbours=True, start=start)
 
@@ -137,7 +137,7 @@ class Attention:
         return ops.select(queries, head_weights, keys, self._config.selected)
 
     def _project(self, gathered: Tensor, weights: Weights, width: int) -> Tensor:
-        """Each group of heads is narrowed by itself first."""
+        """The low-rank output projection, whose first half has a matrix for each group of heads."""
         groups, matrix = self._config.output_groups, weights["output_down"]
         rank = max(1, matrix.shape[0] // groups)
         require_shape(matrix, groups * rank, gathered.width // groups)

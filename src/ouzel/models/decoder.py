@@ -1,4 +1,4 @@
-"""The frame of most models: an embedding, layers that norm before each of two parts, and a head."""
+"""The frame of most models: an embedding, pre-norm layers of attention and MLP, and an LM head."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ NAMES: Names = {
     ),
 }
 
-Part = Callable[[Tensor, Weights], Tensor]  # from normed rows and a layer's weights
+Part = Callable[[Tensor, Weights], Tensor]  # attention or an MLP: (normed x, layer) -> result
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Config:
     layer_count: int
     norm_epsilon: float
     is_tied: bool
-    norm_offset: int = 0  # that the norms' stored weights lack
+    norm_offset: int = 0  # added to each norm's stored weight, where a model scales by 1 + w
 
     def norm(self, x: Tensor, weights: Weights, role: str, head_size: int = 0) -> Tensor:
         weight = weights.vector(role, head_size or x.width) + self.norm_offset
@@ -56,7 +56,7 @@ def read_config(
 
 
 def _refuse_windows(settings: Settings) -> None:
-    """transformers' cache obeys these keys, whatever the architecture."""
+    """transformers' KV cache obeys these keys, whatever the architecture."""
     for layer in settings.layers():
         if layer.get("layer_types") == "sliding_attention":
             layer.refuse("layer_types", None, "a model without windows")
@@ -83,6 +83,6 @@ def logits(config: Config, weights: Weights, x: Tensor) -> Tensor:
 
 
 def output_head(x: Tensor, weights: Weights, *, is_tied: bool) -> Tensor:
-    """A stored head wins, as in transformers; a tied one need not be stored."""
+    """A stored LM head is used even if the config ties it to the embedding, as in transformers."""
     role = "embedding" if is_tied and "output" not in weights else "output"
     return ops.matmul(x, weights[role], weights["embedding"].shape[0])

@@ -50,7 +50,7 @@ _IN_A_LAYER = {  # GGUF's names end in .weight
 
 
 def _in_a_layer(*names: str) -> tuple[str, ...]:
-    """The release has DeepSeek's own names. transformers saves most of them under `model`."""
+    """The release has DeepSeek's own names. transformers saves most of them under `model.`"""
     return tuple(f"{outer}layers.{{}}.{name}" for outer in ("", "model.") for name in names)
 
 

@@ -1,4 +1,4 @@
-"""The gated delta rule: a mixer that keeps a matrix for each head, in place of keys and values."""
+"""Gated DeltaNet: linear attention with a matrix of state for each head, and no KV cache."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Config:
     value_size: int
     taps: int
     is_gguf: bool  # the converter stores -exp(A_log)
-    is_reordered: bool  # so that the key heads take turns
+    is_reordered: bool  # value heads cycle through the key heads, as in Qwen3.5's GGUF files
 
     def key_head_of(self, value_head: int) -> int:
         if self.is_reordered:
@@ -66,7 +66,7 @@ def read_config(settings: Settings) -> Config:
 def is_recurrent(
     index: int, layer: Settings, interval_key: str, interval: int | None = None
 ) -> bool:
-    """Without a list, the last layer of each interval is the one with attention."""
+    """Whether a layer is recurrent. Without a list, all but the last of each interval are."""
     keys = ("layer_types", "attention.recurrent_layers")
     if layer.get(*keys) is None:
         return (index + 1) % layer.integer(interval_key, interval_key, interval) != 0
@@ -103,13 +103,13 @@ def mix(x: Tensor, weights: Weights, config: Config, norm_epsilon: float) -> Ten
 
 
 def with_length(x: Tensor, head_size: int, length: float) -> Tensor:
-    """A vector's length is its root mean square times the root of its size."""
+    """L2-normalize each head to `length`, as an RMS norm with a constant weight."""
     weight = np.full(head_size, length * head_size**-0.5, np.float32)
     return ops.rms_norm(x, weight, _LENGTH_EPSILON / head_size)
 
 
 def _project(x: Tensor, weights: Weights, config: Config) -> Sequence[Tensor]:
-    """Queries, keys, values and gates."""
+    """Project x to queries, keys, values and output gates."""
     key, value = config.key_heads * config.key_size, config.value_heads * config.value_size
     if "delta_input_gate_by_head" in weights:
         joined = ops.matmul(x, weights["delta_input_gate_by_head"], 2 * (key + value))

@@ -42,7 +42,7 @@ class Attention:
     heads: attention.Heads
     window: int | None
     rope_theta: float
-    turning_share: float | None  # of the pairs; None where a tensor of divisors says it
+    turning_share: float | None  # of the pairs that rotate; None where a tensor of divisors says it
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
 
 
 def _rotation(kind: Attention, weights: Weights, tokens: Tensor) -> Tensor:
-    """The frequencies are those of a whole head, even where only its first pairs turn."""
+    """The frequencies are those of a whole head, even where only its first pairs rotate."""
     frequencies = rope.Rope(kind.rope_theta, kind.heads.size).frequencies()
     if kind.turning_share is None:
         frequencies /= weights.vector("rope_divisors", len(frequencies))

@@ -1,4 +1,4 @@
-"""GLM 4.5 to 4.7: attention that turns half of each head, then experts chosen with a bias."""
+"""GLM 4.5 to 4.7: attention with RoPE on half of each head, then experts chosen with a bias."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,7 @@ NAMES: Names = {**decoder.NAMES, **attention.NAMES, **attention.BIAS_NAMES, **ml
 class Config:
     decoder: decoder.Config
     heads: attention.Heads
-    has_norms: bool | None  # of queries and keys; None where the tensors tell
+    has_norms: bool | None  # of queries and keys; None where the tensors decide
     rope: rope.Rope
     mlp: mlp.Config
 

@@ -31,7 +31,7 @@ class Config:
     base: deepseek_v3.Config
     index_heads: int
     index_size: int
-    selected: int  # how many positions
+    selected: int  # how many positions a row attends to
     has_indexer: tuple[bool, ...]  # for each layer; one without takes the last selection
 
 

@@ -1,7 +1,7 @@
-"""Latent attention: a position keeps one short vector, from which all keys and values follow.
+"""Multi-head latent attention (MLA): a position caches one latent, in place of keys and values.
 
-They are never made. A head's query goes through the matrix that would make its keys, and what it
-gathers goes through the one that would make its values.
+Those are never computed. The up-projections are absorbed: a head's query goes through the matrix
+that would make its keys, and its result through the one that would make its values.
 """
 
 from dataclasses import dataclass
@@ -38,9 +38,9 @@ NAMES = names("model.layers.{}.self_attn")
 @dataclass(frozen=True)
 class Config:
     heads: int
-    query_rank: int  # 0 where queries are made in one step
+    query_rank: int  # 0 where the query projection is not low-rank
     rank: int
-    key_size: int  # without the part that turns, which all heads share
+    key_size: int  # without the RoPE part, which all heads share
     value_size: int
     rope: rope.Rope
     pairs_neighbours: bool
@@ -75,7 +75,7 @@ def mix(x: Tensor, weights: Weights, config: Config, rotation: Tensor) -> Tensor
 
 
 def narrow_queries(x: Tensor, weights: Weights, config: Config) -> Tensor:
-    """The rows from which queries are made."""
+    """The input of the query projection: x, or its normed low-rank form."""
     if not config.query_rank:
         return x
     narrow = ops.matmul(x, weights["query_down"], config.query_rank)
@@ -90,7 +90,7 @@ def attend(
     rotation: Tensor,
     selection: Tensor | None = None,
 ) -> Tensor:
-    """-> [rows, heads * value size]"""
+    """Attention before the output projection: [rows, heads * value size]."""
     heads, rank, turning = config.heads, config.rank, config.rope.size
 
     def turn(x: Tensor) -> Tensor:
@@ -117,7 +117,7 @@ def attend(
 def _head_matrices(
     weights: Weights, config: Config
 ) -> tuple[list[StoredTensor], list[StoredTensor]]:
-    """For keys and for values. MLX and newer GGUF files hold them apart, the first transposed."""
+    """Each head's up-projections for keys and for values. MLX and newer GGUF store them apart."""
     heads, sizes = config.heads, (config.key_size, config.value_size)
     if "key_up" in weights:
         require_shape(keys := weights["key_up"], heads, config.rank, config.key_size)

@@ -1,4 +1,4 @@
-"""Mamba-2: a mixer that keeps, for each head, a decaying sum of keys (B) times values."""
+"""Mamba-2: each head keeps a decaying sum of keys (B) times values (x), read by queries (C)."""
 
 from dataclasses import dataclass
 

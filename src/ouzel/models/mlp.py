@@ -1,4 +1,4 @@
-"""The second part of a layer: a dense MLP, or routed experts that may have a shared one beside."""
+"""A layer's feed-forward part: a dense MLP, or routed experts and perhaps a shared expert."""
 
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ _GGUF_SCORINGS = {"sigmoid": 2, "sqrtsoftplus": 4}
 
 
 def names(module: str, shared: str = "shared_experts") -> Names:
-    """Those of a layer's MLP, router and experts, where they all lie in one module."""
+    """The tensors' names for a layer's MLP, router and experts, where all lie in one module."""
     return {
         **{f"mlp_{p}": (f"{module}.{p}_proj.weight", f"blk.{{}}.ffn_{p}.weight") for p in _PARTS},
         **{
@@ -62,7 +62,7 @@ class Config:
 
 
 def read_softmax(settings: Settings, *, normalizes: bool) -> Config:
-    """As Qwen3 has them. `normalizes` is the default."""
+    """The config of Qwen3's softmax router. `normalizes` is the default of `norm_topk_prob`."""
     step = settings.integer("decoder_sparse_step", None, 1)
     listed = settings.get("mlp_only_layers", default=[])
     if not isinstance(listed, list):
@@ -74,7 +74,7 @@ def read_softmax(settings: Settings, *, normalizes: bool) -> Config:
 
 
 def read_biased(settings: Settings, scoring: Scoring = "sigmoid") -> Config:
-    """As DeepSeek V3 has them: a bias sways the choice, which may be limited to some groups."""
+    """The config of DeepSeek V3's router: a bias sways the choice, perhaps among a few groups."""
     for key in ("scoring_func", "score_function"):
         expected = _GGUF_SCORINGS[scoring] if settings.is_gguf else scoring
         settings.choice(key, "expert_gating_func", expected)
@@ -105,7 +105,7 @@ def read_biased(settings: Settings, scoring: Scoring = "sigmoid") -> Config:
 
 
 def with_dense_layers(config: Config, settings: Settings, leading: int) -> Config:
-    """`leading` is how many there are by default."""
+    """Mark the layers that have a dense MLP: by default, the first `leading` of them."""
     keys: tuple[Key, Key] = ("first_k_dense_replace", "leading_dense_block_count")
     leading = settings.integer(*keys, leading, least=0)
 
@@ -131,7 +131,7 @@ def mix(
 
 
 def dense(x: Tensor, weights: Weights, by: Activation | Gating, role: str = "mlp") -> Tensor:
-    """ReLU has no gate of its own, and so is squared."""
+    """A gated MLP. With "relu", `up` is its own gate, which makes a squared ReLU."""
     gate = ops.matmul(x, weights[f"{role}_up" if by == "relu" else f"{role}_gate"])
     up = gate if by == "relu" else ops.matmul(x, weights[f"{role}_up"], gate.width)
     return ops.matmul(ops.gate(up, gate, by), weights[f"{role}_down"], x.width)

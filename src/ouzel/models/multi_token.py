@@ -1,7 +1,7 @@
-"""A multi-token head: one more layer, from a token and the row before it to the token after it.
+"""The multi-token prediction (MTP) head: one more layer, which drafts the token after the next.
 
-The model's own pass fills that layer's keys and values. A draft is a pass of the head alone, in
-which its own result stands in for the model's last row.
+Its inputs are a token's embedding and the hidden state before it. The model's own pass fills its KV
+cache. A draft runs the MTP head alone, feeding its output back as the hidden state.
 """
 
 from collections.abc import Callable
@@ -19,33 +19,33 @@ NAMES: Names = {
 
 
 class Parts(NamedTuple):
-    """Of a decoder. They also serve the layer that is numbered after its last."""
+    """What a decoder's layers are made of. The MTP head is one more layer of the same parts."""
 
     frame: decoder.Config
     attend: decoder.Part
     mlp: decoder.Part
 
 
-MakeParts = Callable[[Tensor], Parts]  # from the tokens
+MakeParts = Callable[[Tensor], Parts]  # records what they share, such as RoPE's angles
 
 
 def forward(make_parts: MakeParts, weights: Weights, tokens: Tensor) -> Tensor:
-    """The logits of `decoder.forward`, bit for bit."""
+    """`decoder.forward`, with the same logits, which also fills the MTP head's KV cache."""
     frame, attend, mlp = parts = make_parts(tokens)
     x = embedded = ops.embed(tokens, weights["embedding"])
     for layer in map(weights.layer, range(frame.layer_count)):
         x = decoder.layer(frame, layer, x, attend, mlp)
     x = frame.norm(x, weights, "output_norm")
-    _head(parts, weights, embedded, ops.delay(x))  # of which only the state is needed
+    _head(parts, weights, embedded, ops.delay(x))  # only for what it caches
     return decoder.output_head(ops.output_rows(x), weights, is_tied=frame.is_tied)
 
 
 def draft(make_parts: MakeParts, weights: Weights, tokens: Tensor) -> Tensor:
-    """For one row of each sequence, so that what is delayed comes from its state alone."""
+    """The MTP head alone, on one row of each sequence: so a shift gives just the saved state."""
     parts = make_parts(tokens)
     embedded = ops.embed(tokens, weights["embedding"])
     x = _head(parts, weights, embedded, ops.delay(embedded))
-    ops.delay(x)  # for the next token of the draft
+    ops.delay(x)  # saves the hidden state for the next token of the draft
     return decoder.output_head(ops.output_rows(x), weights, is_tied=parts.frame.is_tied)
 
 

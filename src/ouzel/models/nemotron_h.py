@@ -33,7 +33,7 @@ class Config:
     heads: dict[int, attention.Heads]  # by layer
     mamba: mamba.Config
     experts: mlp.Config | None
-    expert_width: int  # of the rows that experts take, if they are narrowed first
+    expert_width: int  # of the experts' input and output, if x is projected for them; or else 0
 
 
 def read_config(settings: Settings) -> Config:

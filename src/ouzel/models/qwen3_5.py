@@ -1,4 +1,4 @@
-"""Qwen3-Next, 3.5 and 3.6: delta-rule layers between gated attention, then experts or an MLP."""
+"""Qwen3-Next, 3.5 and 3.6: Gated DeltaNet between gated attention, then experts or an MLP."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -68,7 +68,7 @@ def parts(config: Config, weights: Weights, tokens: Tensor) -> multi_token.Parts
 
 
 def _norm_offset(config: Config, weights: Weights) -> int:
-    """Norms multiply by 1 + w. GGUF and MLX have added the 1, and have reshaped the taps too."""
+    """1 if norms scale by 1 + w. GGUF and MLX, known by their conv1d's shape, have added the 1."""
     recurrent = (weights.layer(index) for index, flag in enumerate(config.is_recurrent) if flag)
     return int(next(recurrent, weights)["delta_taps"].shape[1:] == (1, config.delta.taps))
 

@@ -1,4 +1,4 @@
-"""Rotary positions, plain or stretched by YaRN."""
+"""Rotary position embeddings (RoPE), plain or scaled by YaRN."""
 
 import math
 from collections.abc import Mapping
@@ -17,24 +17,24 @@ _LONGEST_CONTEXT = 2**31 - 1
 
 @dataclass(frozen=True)
 class Yarn:
-    """Pairs that turn seldom within the original context are slowed by the factor."""
+    """YaRN: pairs that make few rotations within the original context are slowed by the factor."""
 
     factor: float
     original_context: int
-    turns: tuple[float, float]  # with which a pair starts to be slowed, and is wholly slowed
+    turns: tuple[float, float]  # beta_fast and beta_slow: the rotations between which pairs slow
     truncates: bool
     amplitude: float
-    score_factor: float  # that latent attention adds to its scale
+    score_factor: float  # by which latent attention multiplies its scale
 
 
 @dataclass(frozen=True)
 class Rope:
     theta: float
-    size: int  # how many of a head's values turn
+    size: int  # how many of a head's values rotate
     yarn: Yarn | None = None
 
     def frequencies(self) -> Floats:
-        """One for each pair."""
+        """The angle per position of each pair of values."""
         pairs = np.arange(self.size // 2)
         plain = self.theta ** -(2 * pairs / self.size)
         if not (yarn := self.yarn):
@@ -54,7 +54,7 @@ class Rope:
 
 
 def read_plain(settings: Settings, size: int, theta: float | None = None) -> Rope:
-    """`theta` is the default."""
+    """RoPE for a model that allows no scaling. `theta` is the default base."""
     require_unscaled(settings)
     return Rope(_read_theta(settings, theta), size)
 
@@ -64,14 +64,14 @@ def read(settings: Settings, size: int) -> Rope:
 
 
 def read_longest_context(settings: Settings) -> int:
-    """YaRN extends it, although whoever adds YaRN to a config often leaves its length as it was."""
+    """The model's context. YaRN extends it, even where the config's own length was not raised."""
     yarn = read_yarn(settings, ("rope_parameters.compress", *_PLACES))
     extended = round(yarn.factor * yarn.original_context) if yarn else 0
     return max(settings.integer(*_CONTEXT_KEYS), min(extended, _LONGEST_CONTEXT))
 
 
 def read_size(settings: Settings, head_size: int, share: float) -> int:
-    """`share` is the part of a head that turns by default."""
+    """How many of a head's values rotate. `share` is the default partial rotary factor."""
     keys = (
         (*_within(_PLACES, "partial_rotary_factor"), "partial_rotary_factor"),
         "rope.dimension_count",
@@ -88,14 +88,14 @@ def require_unscaled(settings: Settings) -> None:
 
 
 def require_one_section(settings: Settings) -> None:
-    """The variants that see images, such as GLM 4.5V, have several, and pair values otherwise."""
+    """Refuse multimodal RoPE, which variants that see images have, such as GLM 4.5V."""
     settings.forbid(
         (*_within(_PLACES, "mrope_section"), "mrope_section"), "rope.dimension_sections"
     )
 
 
 def require_whole(settings: Settings, head_size: int | None = None) -> None:
-    """For a model in which a head's every value turns."""
+    """Refuse a partial rotary factor, for a model in which all of a head's values rotate."""
     if head_size:
         settings.choice(None, "rope.dimension_count", head_size)
     for key in (*_within(_PLACES, "partial_rotary_factor"), "partial_rotary_factor"):
@@ -105,7 +105,7 @@ def require_whole(settings: Settings, head_size: int | None = None) -> None:
 def read_yarn(
     settings: Settings, places: tuple[str, ...] = _PLACES, amplitude: float | None = None
 ) -> Yarn | None:
-    """`amplitude` is the default, where it does not follow from the factor."""
+    """YaRN's settings, if it is on. `amplitude` replaces the default of `attention_factor`."""
 
     def keys(name: str, gguf_name: str | None) -> tuple[Key, Key]:
         return _within(places, name), gguf_name and f"rope.scaling.{gguf_name}"
@@ -119,7 +119,7 @@ def read_yarn(
     settings.choice(*keys("attn_factor", None), 1)
     factor = settings.number(*keys("factor", "factor"))
     score_rate = settings.optional_number(*keys("mscale_all_dim", "yarn_log_multiplier")) or 0
-    if settings.is_gguf:  # it holds a tenth of one rate, and the other is taken to be the same
+    if settings.is_gguf:  # GGUF holds a tenth of mscale_all_dim, and mscale equals that
         rate = score_rate = 10 * score_rate
     else:
         rate = settings.optional_number(*keys("mscale", None)) or 0

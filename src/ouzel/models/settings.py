@@ -17,12 +17,12 @@ Key = str | tuple[str, ...] | None  # a tuple lists the names that different wri
 
 
 class Settings:
-    """Keys come in pairs: that of config.json, with dots for nesting, and that of GGUF."""
+    """Reads a config. Methods take two keys: that of config.json, dotted if nested, and GGUF's."""
 
     def __init__(
         self, checkpoint: Checkpoint, layer: int | None = None, read_keys: set[str] | None = None
     ) -> None:
-        self.read_keys = set() if read_keys is None else read_keys  # by this and by its views
+        self.read_keys = set() if read_keys is None else read_keys  # shared with derived views
         self._checkpoint = checkpoint
         self._layer = layer
         self.is_gguf = checkpoint.format == "gguf"
@@ -30,14 +30,14 @@ class Settings:
         self.model_type = str(checkpoint.metadata.get(key, "unnamed"))
 
     def layers(self) -> list["Settings"]:
-        """What each layer sees: its entry of a list or a pattern, and its own overrides."""
+        """A view for each layer, in which lists and patterns give its entry and overrides apply."""
         kinds = self.get("layers_block_type")  # Nemotron-H is saved without a count
         count = len(kinds) if isinstance(kinds, list) else None
         count = self.integer("num_hidden_layers", "block_count", count, most=_MOST_LAYERS)
         return [Settings(self._checkpoint, index, self.read_keys) for index in range(count)]
 
     def with_defaults(self, defaults: Mapping[str, object]) -> "Settings":
-        """For keys of this format that are absent."""
+        """A view in which absent keys have these values. The keys are this format's own."""
         prefix = f"{self.model_type}." if self.is_gguf else ""
         metadata = {prefix + key: value for key, value in defaults.items()}
         checkpoint = replace(self._checkpoint, metadata={**metadata, **self._checkpoint.metadata})
@@ -79,7 +79,7 @@ class Settings:
         return float(value)
 
     def optional_number(self, json_key: Key, gguf_key: Key) -> float | None:
-        """Zero means none too."""
+        """A positive number, or None if it is absent or zero."""
         return self.number(json_key, gguf_key) if self.get(json_key, gguf_key) else None
 
     def flag(self, json_key: Key, gguf_key: Key, default: bool) -> bool:
@@ -88,7 +88,7 @@ class Settings:
     def choice(
         self, json_key: Key, gguf_key: Key, *allowed: object, is_required: bool = False
     ) -> object:
-        """Refuse any other value, as not implemented. An absent one is the first."""
+        """The value, which must be one of `allowed`. If it is absent, the first of them."""
         value = self.get(json_key, gguf_key, None if is_required else allowed[0])
         if not isinstance(value, str | int | float) or value not in allowed:
             values = " or ".join(map(_spelled, dict.fromkeys(allowed)))
@@ -108,7 +108,7 @@ class Settings:
         raise ModelError(f"in {self._checkpoint.name}, {key} {found}; Ouzel needs {wanted}")
 
     def _find(self, json_key: Key, gguf_key: Key) -> tuple[str, Any]:
-        """The first of the names that has a value, or else the first of all."""
+        """The first of a key's names that has a value, and that value; or else its first name."""
         key = gguf_key if self.is_gguf else json_key
         names = key if isinstance(key, tuple) else (key or "",)
         found = [self._look_up(name) for name in names]

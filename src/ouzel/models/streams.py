@@ -1,4 +1,4 @@
-"""Hyper-connections: the residual is several streams, and each row chooses how they mix."""
+"""Hyper-connections (mHC): the residual is several streams, and each row computes how they mix."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from ouzel.models.settings import Settings
 @dataclass(frozen=True)
 class Config:
     count: int
-    rounds: int  # of balancing the weights between streams
+    rounds: int  # of Sinkhorn's algorithm
     epsilon: float
     norm_epsilon: float
 
@@ -31,7 +31,7 @@ def read_config(settings: Settings, norm_epsilon: float) -> Config:
 def connect(
     x: Tensor, weights: Weights, config: Config, role: str, part: Callable[[Tensor], Tensor]
 ) -> Tensor:
-    """What `x + part(x)` is to one stream. x is [rows, streams * width]."""
+    """The residual connection `x + part(x)`, for an x of [rows, streams * width]."""
     sizes = (config.count, config.count, config.count**2)
     reads, writes, swaps = ops.split(_scores(x, weights, config, role, *sizes), *sizes)
     written = ops.blend(part(_read(x, reads, config)), ops.sigmoid(writes) * 2, streams=1)

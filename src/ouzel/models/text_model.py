@@ -1,4 +1,4 @@
-"""The language model inside a published checkpoint, without its towers and multi-token head."""
+"""The language model inside a published checkpoint, without its towers and its MTP head."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -23,19 +23,19 @@ _GGUF_LAYER = re.compile(r"blk\.(\d{1,9})\.")
 
 
 def text_model(checkpoint: Checkpoint) -> Checkpoint:
-    """The config and the tensors' names come out as if it had been saved alone."""
+    """The checkpoint with the config and tensor names of a language model that was saved alone."""
     return _from_gguf(checkpoint) if checkpoint.format == "gguf" else _from_folder(checkpoint)
 
 
 def with_text_config(checkpoint: Checkpoint) -> Checkpoint:
-    """With the keys of its `text_config` at the top."""
+    """The checkpoint, with the keys of its `text_config` moved to the top level."""
     nested = checkpoint.metadata.get("text_config")
     metadata = {**checkpoint.metadata, **(nested if isinstance(nested, dict) else {})}
     return replace(checkpoint, metadata=metadata)
 
 
 def with_head(checkpoint: Checkpoint) -> Checkpoint:
-    """Its text model, with the first layer of Qwen's kind of head as one after the last."""
+    """The text model, plus the first layer of Qwen's MTP head, numbered after the last layer."""
     text = text_model(checkpoint)
     count = len(Settings(text).layers())
     if checkpoint.format == "gguf":
@@ -52,7 +52,7 @@ def with_head(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def _from_folder(checkpoint: Checkpoint) -> Checkpoint:
-    """A multi-token head has a name of its own, or is numbered as layers after the last."""
+    """Drops an MTP head too, which has a name of its own or is numbered after the last layer."""
     tensors: dict[str, StoredTensor] = {}
     for stored_name, tensor in _unwrapped(checkpoint.tensors):
         name = _NESTING.sub(r"\1", re.sub(r"^backbone\.", "model.", stored_name))
@@ -75,7 +75,7 @@ def _from_folder(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def _unwrapped(tensors: Mapping[str, StoredTensor]) -> Iterator[tuple[str, StoredTensor]]:
-    """By the names that they had before a trainer wrapped the model, or some of its modules."""
+    """The tensors, by the names that they had before a trainer wrapped the model or its modules."""
     names = [_WRAPPER.sub("", name) for name in tensors]
     while len({name.partition(".")[0] for name in names}) == 1 and any(
         map(_INNER_ROOT.search, names)
@@ -85,7 +85,7 @@ def _unwrapped(tensors: Mapping[str, StoredTensor]) -> Iterator[tuple[str, Store
 
 
 def _from_gguf(checkpoint: Checkpoint) -> Checkpoint:
-    """A multi-token head counts among the layers, as the last ones, even if it is left out."""
+    """Drops an MTP head, which GGUF counts as the last layers even where it is left out."""
     if any(name.startswith(("v.", "mtp.")) for name in checkpoint.tensors):
         raise ModelError(
             f"{checkpoint.name} is a vision tower, or Ollama's own variant of a model; "
@@ -97,7 +97,7 @@ def _from_gguf(checkpoint: Checkpoint) -> Checkpoint:
     count = settings.integer(None, "block_count") - settings.integer(None, "nextn_predict_layers")
     first = [name for name in checkpoint.tensors if name.startswith(f"blk.{count}.")]
     if first and not any(".nextn." in name for name in first):
-        return checkpoint  # some files of DeepSeek V4 name a head that they neither hold nor count
+        return checkpoint  # some files of DeepSeek V4 name an MTP head that they lack
     tensors = {
         name: tensor
         for name, tensor in checkpoint.tensors.items()

@@ -37,7 +37,7 @@ _GROUPS = (_BOOKKEEPING, _TRAINING, _SPEED_AND_PRECISION, _TOWERS_AND_HEADS, _RE
 _HARMLESS = {*" ".join(_GROUPS).split(), *INERT_KEYS, *NEUTRAL_VALUES}
 _HARMLESS_KINDS = re.compile(r"(_|vision_|audio_|mtp_).*|.*_(token_id|token_index|dropout|version)")
 
-# The Python modules that come with a release, and that Ouzel's own model stands for.
+# The Python modules that come with a release, for which Ouzel's own architecture stands in.
 _RELEASED_CODE = {
     "bailing_hybrid": "bailing_moe_v3",
     "deepseek_v3": "deepseek",
@@ -47,7 +47,7 @@ _RELEASED_CODE = {
 
 
 def unknown_keys(checkpoint: Checkpoint, settings: Settings) -> list[str]:
-    """Of a text model, once its architecture has read all that it needs from `settings`."""
+    """The keys that nothing has read from `settings`, but for those known to be harmless."""
     config, prefix = dict(checkpoint.metadata), f"{settings.model_type}."
     if settings.is_gguf:
         config = {k.removeprefix(prefix): v for k, v in config.items() if k.startswith(prefix)}
@@ -68,6 +68,6 @@ def _unread(config: Mapping[str, Any], read: Collection[str], place: str = "") -
 
 
 def _is_released_code(auto_map: object, model_type: str) -> bool:
-    """A class is written as MODULE.CLASS, perhaps after REPOSITORY--."""
+    """Whether `auto_map` names only the release's own classes, as [REPOSITORY--]MODULE.CLASS."""
     own = rf"(.*--)?(configuration|modeling)_({_RELEASED_CODE.get(model_type, '')})\.\w+"
     return isinstance(auto_map, dict) and all(re.fullmatch(own, str(c)) for c in auto_map.values())

@@ -162,7 +162,7 @@ class Lowering:
         return [self._tile(matrix, is_transposed) for matrix in op.matrices]
 
     def _tile_drafted(self, products: list[nodes.Matmul]) -> None:
-        """A matrix that the model's own pass has too is in the trunk once."""
+        """Tile the draft's matrices. One that the main pass has too, the LM head, is shared."""
         pairs = (zip(op.matrices, tiled, strict=True) for op, tiled in self._tiled.items())
         known = dict(chain.from_iterable(pairs))
         for op in products:

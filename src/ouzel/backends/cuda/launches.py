@@ -1,4 +1,4 @@
-"""Writing down launches: their kernels, grids and arguments, and the constants that they read."""
+"""Collects a program's kernel launches: their grids and arguments, and the constants they read."""
 
 import math
 import struct
@@ -16,7 +16,7 @@ from ouzel.graph import Floats
 from ouzel.memory import MAX_ROWS
 
 WARP = 32
-NONE = -1  # in place of a constant
+NONE = -1  # the offset of a constant that is absent
 ROW_ARENA, OUTPUT_ARENA, LOGIT_ARENA = range(3)
 
 _MOST_OPS, _MOST_FIELDS = 12, 19
@@ -32,7 +32,7 @@ _BY_COLUMN = {RowOp.ADD, RowOp.MULTIPLY_ADD, RowOp.SOFT_CAP}
 
 
 class Value(NamedTuple):
-    """Numbers in each row of an arena."""
+    """Where a tensor lies in each row of an arena of activations, in floats."""
 
     arena: int
     offset: int
@@ -40,7 +40,7 @@ class Value(NamedTuple):
 
 
 class Size(NamedTuple):
-    """Of a grid: a count of the step, times one number, over another."""
+    """One dimension of a grid: ceil(`of` * `times` / `per`), where `of` is counted in each step."""
 
     times: int = 1
     of: native.Count = native.Count.ONE
@@ -52,7 +52,7 @@ def rows_of(arena: int) -> native.Count:
 
 
 def pack(*fields: Any) -> bytes:
-    """As a kernel's struct. A Python float is a float, and a tuple is a struct within."""
+    """The bytes of a kernel's struct of four-byte fields. A tuple is a nested struct."""
 
     def one(field: Any) -> bytes:
         if isinstance(field, tuple):
@@ -67,7 +67,7 @@ def threads_for(columns: int, most: int = _MOST_THREADS) -> int:
 
 
 class Launches:
-    """Light ops gather, and become one launch when something else follows them."""
+    """The launches so far. Consecutive row ops are fused into one launch, made by `flush`."""
 
     def __init__(self) -> None:
         self.kernels: dict[tuple[Module, str], int] = {}
@@ -75,7 +75,7 @@ class Launches:
         self._written: list[native.Launch] = []
         self._ops: list[tuple[RowOp, tuple[Any, ...]]] = []
         self._arena = ROW_ARENA
-        self._step = _THREAD_COLUMNS  # that divides all their sizes
+        self._step = _THREAD_COLUMNS  # columns that a thread takes; it divides all `sizes`
         self._constants: list[Floats] = [np.zeros(0, np.float32)]
         self._constant_count = 0
 
@@ -92,7 +92,7 @@ class Launches:
         return self._constant_count - len(numbers)
 
     def add_row_op(self, arena: int, kind: RowOp, *fields: Any, sizes: Iterable[int]) -> None:
-        """`sizes` are those of the parts of a row that the op tells apart."""
+        """Queue a row op. `sizes` are the widths of the parts, such as heads, that it works on."""
         arena = min(arena, OUTPUT_ARENA)  # the logits have the same rows
         if arena != self._arena or len(self._ops) == _MOST_OPS:
             self.flush()
@@ -105,7 +105,7 @@ class Launches:
         self._written.append(launch)
 
     def take(self) -> list[native.Launch]:
-        """Those since the last call."""
+        """Remove and return the launches since the last call."""
         self.flush()
         written, self._written = self._written, []
         return written
@@ -142,7 +142,7 @@ class Launches:
         tile_blocks: Sequence[int] = (),
         weight_bytes: int = 0,
     ) -> native.Launch:
-        """It runs in the steps in which the arena has so many `rows`."""
+        """A launch that runs only in steps whose number of rows in `arena` is within `rows`."""
         kernel = self.kernels.setdefault((module, name), len(self.kernels))
         sizes = [native.GridSize(s.of, s.times, s.per) for s in [*grid, Size(), Size()][:3]]
         return native.Launch(

@@ -1,4 +1,4 @@
-"""From a recorded program to stretches of launches. Fields are in the order of the kernels'."""
+"""From a recorded program to graph segments of launches. Fields are in the kernels' order."""
 
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -44,7 +44,7 @@ class Lowering:
 
         layers = program.all(nodes.Experts)
         self._layers = {op: layer for layer, op in enumerate(layers)}
-        # The last few of a forecast are wrong too often to be worth a read.
+        # The last quarter of the predicted picks are wrong too often to be worth a read.
         tops = {
             op.route.outputs[0]: op.route.outputs[0].width for op in program.all(nodes.Forecast)
         }
@@ -130,7 +130,7 @@ class Lowering:
         return Value(int(tensor.is_output), self._arenas.offsets[tensor], tensor.width)
 
     def _begin(self, start: native.GpuEmbed | native.GpuExperts | None) -> None:
-        """End the stretch so far."""
+        """End the current graph segment. The host prepares `start` before it launches the next."""
         if (launches := self._launches.take()) or self._start:
             self._stretches.append(native.Stretch(self._start, launches))
         self._start = start
@@ -169,7 +169,7 @@ class Lowering:
         self._launches.is_forecast = False
 
     def _experts(self, op: nodes.Experts, x: Value) -> Value:
-        assert op.inputs[1] is self._last_picks  # the host keeps one layer's at a time
+        assert op.inputs[1] is self._last_picks  # the host keeps one layer's picks at a time
         wave, results = self._products.experts(op, x)
         picks, nbytes = op.inputs[1], sum(stored_bytes(stack[0]) for stack in op.stacks)
         layer, forecast_top = self._layers[op], self._forecast_tops.get(picks, 0)

@@ -1,4 +1,4 @@
-"""The sources of the kernels. A module is one file of them, with some names defined."""
+"""The kernels' sources. A module is one source file, compiled with some macros defined."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class Module(NamedTuple):
     defines: tuple[tuple[str, str], ...] = ()
 
     def codebook_header(self) -> str:
-        """`codebook.cuh`, which is written for each weight type."""
+        """The text of `codebook.cuh`, which differs with the module's weight type."""
         name = dict(self.defines).get("TYPE", "")
         name = _CODEBOOKS.get(name, name)
         entries = codebook(name) if name.startswith(("IQ", "MX")) else np.zeros(16)

@@ -1,4 +1,4 @@
-"""The launches that multiply by weights: by the trunk's, and by a wave of experts."""
+"""The launches of matrix products: with the trunk's weights, and with a batch of experts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
@@ -25,17 +25,17 @@ from ouzel.memory import MAX_ROWS
 from ouzel.memory.inventory import cut_into_tiles, tile_rows
 
 _FEW_ROWS = 8
-# The outputs and the rows of a block, for a few rows and for many.
+# The outputs and the rows that a thread block computes, in steps of few rows and of many.
 _BLOCKS, _NARROW_BLOCKS = ((16, _FEW_ROWS), (16, 64)), ((1, 1), (4, 8))
 _MOST_NARROW_OUTPUTS = 512
 _MOST_MATRICES, _MOST_WARPS = 4, 8
 _STRIP_COLUMNS, _STAGE_COLUMNS = 128, 256
-_STRIP_NUMBERS = (44, 132)  # by form
+_STRIP_NUMBERS = (44, 132)  # floats in a strip, by `Form`
 _FLOAT_TYPES = ("F32", "F16", "BF16", "F8_E8M0")
 
 
 class Form(IntEnum):
-    """In which a product takes its input."""
+    """The form in which a product takes its input. strips.cuh defines the first two."""
 
     BYTE_STRIPS = 0
     HALF_STRIPS = 1
@@ -44,7 +44,7 @@ class Form(IntEnum):
 
 class Matrix(NamedTuple):
     stored: StoredTensor
-    source: int  # its first tile, or its part of an expert
+    source: int  # the index of its first tile, or of its part of an expert: gate, up or down
     out: Value
     stack: Stack | None = None
 
@@ -84,7 +84,7 @@ def gating_fields(by: Gating) -> tuple[Any, ...]:
 
 
 class Products:
-    """Their scratch lies in each row, after its tensors."""
+    """Makes the launches of products. Their scratch lies in each row, after the row's tensors."""
 
     def __init__(self, launches: Launches, widths: Sequence[int]) -> None:
         self._launches = launches
@@ -97,7 +97,7 @@ class Products:
             self._launches.add(launch)
 
     def experts(self, op: nodes.Experts, x: Value) -> tuple[list[native.Launch], Value]:
-        """Packs x. Gives the launches of a wave, and where each pick's result will lie."""
+        """Pack x. Return the launches for a batch of experts, and where each pick's result lies."""
         top, hidden, arena = op.inputs[1].width, op.down.inputs, x.arena
         inputs = [Matrix(s[0], part, x, s) for part, s in enumerate((op.gate, op.up)) if s]
         forms, start = self._pack(x, inputs)
@@ -133,7 +133,7 @@ class Products:
         ], results  # fmt: skip
 
     def _pack(self, x: Value, matrices: Sequence[Matrix]) -> tuple[dict[Form, Value], int]:
-        """In each form that is needed. Also gives where the scratch is free."""
+        """Pack x into each form that the matrices need. Also return where free scratch starts."""
         arena, forms = min(x.arena, OUTPUT_ARENA), {Form.PLAIN: x}
         start = self._starts[arena]
         for form in (matrix.form for matrix in matrices):
@@ -150,7 +150,7 @@ class Products:
     def _products(
         self, forms: dict[Form, Value], columns: int, matrices: Sequence[Matrix], top: int = 0
     ) -> Iterator[native.Launch]:
-        """Neighbours of one type share a launch. It is written twice: for a few rows, and many."""
+        """Neighbours of one type share a launch, which has a variant for few rows and for many."""
         for (_, form), neighbours in groupby(matrices, key=lambda m: (m.stored.type, m.form)):
             alike = list(neighbours)
             for start, is_many in product(range(0, len(alike), _MOST_MATRICES), (False, True)):
@@ -180,7 +180,7 @@ class Products:
             rows=range(_FEW_ROWS + 1, MAX_ROWS + 1) if is_many else range(1, _FEW_ROWS + 1),
             first_tile=matrices[0].source,
             tile_blocks=[-(-tile.shape[0] // outputs) for tile in tiles],
-            # The answer does not need a forecast's.
+            # A prefetch's router is not counted, since the answer does not need it.
             weight_bytes=0 if self._launches.is_forecast else sum(map(stored_bytes, tiles)),
         )
 
@@ -202,13 +202,13 @@ def _padded(width: int) -> int:
 
 
 def _warps(stored: StoredTensor, columns: int) -> int:
-    """As few as take the columns in the fewest rounds. It decides the order of a sum."""
+    """The fewest warps that take the columns in the fewest rounds. It fixes the order of sums."""
     turns = -(-columns // (_STRIP_COLUMNS if _takes_floats(stored) else _STAGE_COLUMNS))
     return -(-turns // -(-turns // _MOST_WARPS))
 
 
 def _stage_bytes(stored: StoredTensor, outputs: int) -> int:
-    """For each warp, as `Stage` in product.cuh lays it out."""
+    """Bytes of shared memory for each warp, as `Stage` in product.cuh lays it out."""
     if _takes_floats(stored):
         return 0
     row_bytes = _STAGE_COLUMNS // stored.type.block_values * stored.type.block_bytes

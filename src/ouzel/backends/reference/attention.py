@@ -1,4 +1,4 @@
-"""The ops that look back at earlier positions."""
+"""The attention ops, which read the KV cache."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class Sight(NamedTuple):
 
 
 def attend(op: nodes.Attend, queries: Array, sight: Sight) -> Array:
-    """An entry is a position's keys and then its values."""
+    """Each cached entry is one position's keys and then its values."""
     keys, values = (x.reshape(len(x), -1, op.head_size) for x in np.split(sight.entries, 2, -1))
     grouped = queries.reshape(len(queries), keys.shape[1], -1, op.head_size)  # by key head
     scores = np.einsum("rhgd,phd->rhgp", grouped, keys, optimize=True) * op.scale
@@ -25,7 +25,7 @@ def attend(op: nodes.Attend, queries: Array, sight: Sight) -> Array:
 
 
 def select(op: nodes.Select, queries: Array, weights: Array, sight: Sight) -> Array:
-    """Ids past those that a row sees fill it up."""
+    """If a row sees too few entries, the ids of some that it cannot see pad its result."""
     count = op.outputs[0].width
     scores = np.maximum(by_heads(queries, weights.shape[1]) @ sight.entries.T, 0)
     ratings = np.where(sight.is_seen, np.einsum("rh,rhe->re", weights, scores), -np.inf)
@@ -45,7 +45,7 @@ def attend_latent(
 
 
 def _weigh(scores: Array, is_seen: Array, sinks: Floats | None) -> Array:
-    """The scores are [rows, heads, entries]. A sink takes a share, and gives nothing for it."""
+    """The softmax of scores [rows, heads, entries]. A sink only adds to the denominator."""
     sunk = np.full((*scores.shape[:2], 1), -np.inf if sinks is None else sinks[:, None], np.float32)
     return softmax(np.concatenate([np.where(is_seen[:, None], scores, -np.inf), sunk], -1))[
         ..., :-1

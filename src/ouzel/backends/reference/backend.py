@@ -1,4 +1,4 @@
-"""Runs a program op by op, and keeps each sequence's state."""
+"""Runs a program op by op, and keeps each sequence's KV cache and recurrent state."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -12,7 +12,7 @@ from ouzel.formats import read_floats
 from ouzel.graph import Floats, Op, Program, Tensor, nodes
 from ouzel.memory import PAGE_POSITIONS, Inventory, Layout, PageKind
 
-_Page = dict[tuple[int, int], Array]  # by an op's offset in it, and the position
+_Page = dict[tuple[int, int], Array]  # keyed by (an op's offset in the page, position)
 
 
 class ReferenceBackend:
@@ -122,7 +122,7 @@ class ReferenceBackend:
         return {} if page == NO_PAGE else self._pages[kind, page]
 
     def _remember(self, op: nodes.Paged, span: Span, x: Array) -> Array:
-        """Store the rows, and return them as they are stored."""
+        """Write rows to the KV cache, and return them rounded as it holds them."""
         x = x.astype(self._state_type).astype(np.float32)
         for position, entry in enumerate(x, span.position):
             self._page(op, span, position)[self._offsets[op], position] = entry
@@ -141,7 +141,7 @@ class ReferenceBackend:
     def _recur(
         self, op: Op, span: Span, advance: Callable[..., tuple[Array, Array]], *inputs: Array
     ) -> Array:
-        """`advance` takes a state, if there is one yet, and rows. It gives results and a state."""
+        """Run a recurrent op from one saved state to the next. `advance` is its definition."""
         results, key = [], (self._offsets[op], 0)
         for (start, before), (end, after) in pairwise(span.recurrent_pages):
             state = self._pages[PageKind.RECURRENT, before][key] if start else None

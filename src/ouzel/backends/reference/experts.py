@@ -47,7 +47,7 @@ def experts(op: nodes.Experts, x: Array, ids: Array, weights: Array) -> Array:
 
 
 def _best(x: Array) -> Array:
-    """Ties go to the lower id."""
+    """The indices of each row, by descending value. Ties go to the lower index."""
     return np.argsort(-x, stable=True)
 
 

@@ -1,6 +1,6 @@
-"""The ops with a state of fixed size.
+"""The recurrent ops, whose state has a fixed size.
 
-Each takes its state, if there is one yet, and some rows. It gives their results and the next state.
+Each takes its state (None at position 0) and some rows, and returns results and the next state.
 """
 
 import numpy as np
@@ -23,7 +23,7 @@ def delay(op: nodes.Delay, state: Array | None, x: Array) -> tuple[Array, Array]
 
 
 def pool(op: nodes.Pool, state: Array | None, values: Array, scores: Array) -> tuple[Array, Array]:
-    """The state is the rows of the last two groups, or of as much of them as there has been."""
+    """The state is the rows of the group before the current one, and the current one's so far."""
     stride, width = len(op.biases), op.outputs[0].width
     rows, means = [] if state is None else list(state), []
     for value, score in zip(values, scores, strict=True):

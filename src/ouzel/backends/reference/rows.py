@@ -1,4 +1,4 @@
-"""The ops that take each row by itself."""
+"""The stateless ops, which compute each row independently."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ Array = NDArray[Any]
 
 
 def by_heads(x: Array, heads: int) -> Array:
-    """[rows, heads, head size]"""
+    """Reshape to [rows, heads, head size]."""
     return x.reshape(len(x), heads, x.shape[1] // heads)
 
 

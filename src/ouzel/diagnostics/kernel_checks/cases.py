@@ -1,4 +1,4 @@
-"""Small programs that together hold every op and every weight type."""
+"""The kernel checks: small programs that together hold every op and every weight type."""
 
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
@@ -13,7 +13,7 @@ from ouzel.formats.planes import E8M0, FP4, FP8
 from ouzel.formats.weight_types import AFFINE_TYPES
 from ouzel.graph import Activation, Program, Tensor, add_forecasts, ops, record
 
-# As shares of the largest result: float32 sums in another order, and activations in 8 bits.
+# Tolerances, as shares of the largest result: for float32 sums, and for 8-bit activations.
 _ROUNDING, _QUANTIZING = 2e-5, 5e-2
 _AFFINE_GROUPS = {"F16": 32, "BF16": 64, "F32": 128}  # a size to try with each type of scale
 _MINIFLOATS = (

@@ -20,7 +20,7 @@ from ouzel.diagnostics.kernel_checks.samples import Samples
 from ouzel.graph import Floats
 from ouzel.memory import Inventory, Layout, PageKind, page_count, take_inventory
 
-_STEP_ENDS = (ROWS - 4, ROWS - 3, ROWS)  # a prompt, one row and a few: each has its own kernels
+_STEP_ENDS = (ROWS - 4, ROWS - 3, ROWS)  # prefill, one row and a few: each has its own kernels
 _LIMIT_BYTES = 64 << 20
 _GPU_TYPES = ("Q4_0", "Q4_K")  # only a few, as each has to be compiled
 
@@ -28,7 +28,7 @@ _Backend = CpuBackend | CudaBackend | ReferenceBackend
 
 
 def instruction_sets() -> list[str]:
-    """The kernels that this CPU runs, the best first."""
+    """The names of the instruction sets that this CPU runs, the best first."""
     return [kernels.name for kernels in native.available_kernels()]
 
 
@@ -42,7 +42,7 @@ class Check:
         return self.case.name
 
     def agrees(self) -> bool:
-        """On the kernels that a model would get. A result that is not a number never agrees."""
+        """Whether the native kernels give NumPy's result. A NaN never agrees."""
         program = self.case.program
         inventory = take_inventory(program, float32_state=self.case.float32_state)
         if self.gpu:
@@ -73,7 +73,7 @@ class Check:
 
 @contextmanager
 def kernel_checks(gpu: Gpu | None = None) -> Iterator[list[Check]]:
-    """Of the CPU, or of the ops that a `gpu` has. Their weights are in a temporary file."""
+    """The checks for the CPU, or for `gpu`. Their weights lie in a temporary file meanwhile."""
     with TemporaryDirectory(prefix="ouzel-") as folder:
         samples = Samples(Path(folder, "samples"))
         chosen = filter(_runs_on_gpu, cases(samples, _GPU_TYPES)) if gpu else cases(samples)

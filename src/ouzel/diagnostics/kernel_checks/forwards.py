@@ -8,10 +8,10 @@ from ouzel.diagnostics.kernel_checks.samples import Samples
 from ouzel.formats import StoredTensor
 from ouzel.graph import Activation, Gating, Routing, Stack, Tensor, ops
 
-ROWS = 70  # more than two pages of state
+ROWS = 70  # more than two pages of the KV cache
 _WIDTH = 256  # whole blocks of every type
 
-Weights = Callable[..., StoredTensor]  # from a shape
+Weights = Callable[..., StoredTensor]  # makes a random tensor of the given shape
 
 
 def _input(samples: Samples, tokens: Tensor, width: int) -> Tensor:
@@ -19,7 +19,7 @@ def _input(samples: Samples, tokens: Tensor, width: int) -> Tensor:
 
 
 def _whole_input(samples: Samples, tokens: Tensor, width: int) -> Tensor:
-    """Small integers have exact sums, so that no near tie can tip."""
+    """An input of small integers, whose sums are exact, so that rounding cannot break a tie."""
     return ops.embed(tokens, samples.floats(np.round(3 * samples.normal(ROWS, width))))
 
 
@@ -137,7 +137,7 @@ def scan(samples: Samples, tokens: Tensor) -> Tensor:
 
 
 def experts_with_biases(samples: Samples, tokens: Tensor) -> Tensor:
-    """Transposed, with the gate among the rows of up, and chosen by groups."""
+    """Transposed experts with interleaved gate and up rows, which are routed by groups."""
 
     def stack(inputs: int, outputs: int) -> Stack:
         matrices, biases = samples.normal(6, inputs, outputs) / 6, samples.normal(6, outputs)
@@ -152,7 +152,7 @@ def experts_with_biases(samples: Samples, tokens: Tensor) -> Tensor:
 
 
 def routed_layers(samples: Samples, tokens: Tensor) -> Tensor:
-    """Two, so that the first forecasts the second. Each picks all: no near tie can tip."""
+    """Two layers, so that one prefetches for the other. Picking all experts rules out near ties."""
     x = _input(samples, tokens, 31)
     for _ in range(2):
         normed = ops.rms_norm(x, samples.normal(31), 1e-6)

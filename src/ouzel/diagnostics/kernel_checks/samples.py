@@ -17,7 +17,7 @@ _ACTIVATION_BLOCK = 32  # values that share a scale when they are rounded to 8 b
 
 
 class Samples:
-    """A `Source` that grows. NumPy reads it from memory, and the core from the file once saved."""
+    """A `Source` that grows. NumPy reads it from memory, and the native core once it is saved."""
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
@@ -53,14 +53,14 @@ class Samples:
     def affine(
         self, type: WeightType, *shape: int, group: int, scale_type: WeightType
     ) -> StoredTensor:
-        """Codes, with a scale and an offset for each `group` of them."""
+        """Random MLX-style weights: codes, with a scale and an offset for each `group` of them."""
         planes = [self.weights(scale_type, *shape[:-1], shape[-1] // group) for _ in range(2)]
         return replace(self._codes(type, shape), planes=tuple(planes), group=Group(columns=group))
 
     def minifloats(
         self, type: WeightType, *shape: int, group: Group, scale_type: WeightType
     ) -> StoredTensor:
-        """Codes, with a scale for each group that brings the largest near 1."""
+        """Random FP8 or FP4 weights, with a scale for each group that brings the largest near 1."""
         *outer, rows, columns = shape
         grid = (*outer, group.plane_row(rows - 1) + 1, -(-columns // group.columns))
         scales = self._random.uniform(0.5, 4, grid) / (448 if type == FP8 else 6)
@@ -84,7 +84,7 @@ class Samples:
 
 @cache
 def _tame_blocks(type: WeightType) -> NDArray[np.uint8]:
-    """Those random blocks whose largest value is near 1. That needs no knowledge of the layout."""
+    """Random blocks of any type, of which only those whose largest value is near 1 are kept."""
     count = _TRIED_BYTES // type.block_bytes
     blocks = np.random.default_rng(0).integers(256, size=(count, type.block_bytes), dtype=np.uint8)
     with np.errstate(all="ignore"):

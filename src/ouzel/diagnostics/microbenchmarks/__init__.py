@@ -1,4 +1,4 @@
-"""How long a model's work takes on this machine, timed on stand-ins for its program."""
+"""Times parts of a model's program on this machine, without needing its weights."""
 
 from ouzel.diagnostics.microbenchmarks.programs import stored_bytes
 from ouzel.diagnostics.microbenchmarks.timing import (

@@ -24,7 +24,7 @@ def stored_bytes(matrices: Matrices) -> int:
 
 
 def sample_products(program: Program) -> list[Matrices]:
-    """Of those that one token needs."""
+    """A random sample of the matrix products that one token needs, of about SAMPLE_BYTES."""
     products = list(_products(program))
     random.Random(0).shuffle(products)
     totals = np.cumsum([stored_bytes(matrices) for matrices in products])
@@ -52,7 +52,7 @@ def without_weights(program: Program) -> Program:
 
 
 def routed_at_random(program: Program, stand_in: Source | None) -> Program:
-    """A few layers' experts. Their scores are sines of the position, so each one picks anew."""
+    """A program of a few layers' experts, routed by sines of the position, so as if at random."""
     layers, chance = program.all(nodes.Experts), np.random.default_rng(0)
     routes = {route.outputs[0]: route for route in program.all(nodes.Route)}
     ops: list[Op] = []

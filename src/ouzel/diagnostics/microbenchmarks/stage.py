@@ -1,4 +1,4 @@
-"""A back end that is ready to run a program at any position, and times it."""
+"""Runs a program on the CPU at any position, and times its steps."""
 
 import time
 from itertools import cycle, islice
@@ -21,7 +21,7 @@ _FEWEST_STEPS, _MOST_STEPS = 3, 60
 
 
 class Stage:
-    """The trunk is resident. A long context goes round and round the same pages of state."""
+    """A back end with its trunk resident. A long context cycles through a few KV cache pages."""
 
     def __init__(
         self, program: Program, settings: Settings, context: int = 1, slots: int = 0
@@ -47,7 +47,7 @@ class Stage:
         return median(self.run_steps(rows, position))
 
     def run_steps(self, rows: int, position: int = 0) -> list[float]:
-        """The seconds of each. They go on from one position to the next."""
+        """The seconds of each of several steps, at consecutive positions from `position` on."""
         times: list[float] = []
         while len(times) < (_MOST_STEPS if sum(times) < _TIMING_SECONDS else _FEWEST_STEPS):
             span = self._span(rows, position + len(times))

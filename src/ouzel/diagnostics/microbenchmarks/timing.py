@@ -1,4 +1,4 @@
-"""The costs of arithmetic and of misses, in seconds."""
+"""What a model's arithmetic and its expert cache's misses cost on this machine, in seconds."""
 
 import tempfile
 from dataclasses import dataclass, replace
@@ -14,24 +14,24 @@ from ouzel.memory.plan import FEWEST_SLOTS
 
 @dataclass(frozen=True, kw_only=True)
 class Arithmetic:
-    """A product costs something for each byte, and more for each row that uses it."""
+    """Seconds: of matrix products for each byte of weights, and of all the other ops."""
 
-    byte: float
-    byte_and_row: float
+    byte: float  # however many rows use it
+    byte_and_row: float  # for each row that uses it, on top of that
     other_ops: float  # for a token at the end of the context
     other_ops_in_prompt: float  # for a row of a prompt that fills half of it
 
 
 @dataclass(frozen=True, kw_only=True)
 class Misses:
-    """For each byte of an expert that has to be read: the wait, with its arithmetic."""
+    """Seconds for each byte of an expert that is not cached: reading it, and computing with it."""
 
     byte: float = 0
     byte_in_fewest_slots: float = 0  # where reads can hardly overlap
 
 
 def time_arithmetic(program: Program, settings: Settings, context: int) -> Arithmetic:
-    """It reads nothing of the model."""
+    """Time the model's ops on weights that are all zeros, so that none of its files is read."""
     sample, settings = programs.sample_products(program), replace(settings, mirrors=())
     with tempfile.TemporaryDirectory() as folder:
         with (path := Path(folder, "zeros")).open("wb") as file:
@@ -51,7 +51,7 @@ def time_arithmetic(program: Program, settings: Settings, context: int) -> Arith
 
 
 def time_misses(program: Program, settings: Settings, stand_in: Path | None) -> Misses:
-    """Experts are read from the model's files, or from a `stand_in` for them."""
+    """Time cache misses, reading experts from the model's files or else from a `stand_in` file."""
     if not (layers := program.all(nodes.Experts)):
         return Misses()
     if stand_in:

@@ -1,8 +1,9 @@
-// Fused attention on tensor cores, over state of STATE_BYTES a value.
+// Fused attention on tensor cores, over a KV cache of KV_BYTES a value.
 //
-// Page p belongs to track p % kTracks. A track takes its pages in order, and the tracks are merged
-// in order. A prompt's block walks all of them; for a few rows each has a block of its own, and a
-// second kernel merges them. A page that a row does not see changes none of its bits.
+// The cache is split (split-KV): page p belongs to partition p % kPartitions. A partition takes its
+// pages in order, and the partitions are merged in order. In prefill one block walks all of them;
+// for a few rows each has a block of its own, and a second kernel merges them. The bits are the
+// same either way, and a page that a row does not see changes none.
 #include "pages.cuh"
 
 constexpr int kTracks = 32, kQueries = 16;
@@ -18,7 +19,7 @@ struct Attend {
   int sinks;
 };
 
-// The largest score so far, and the sum of the weights, which are relative to it.
+// An online softmax: the largest score so far, and the sum of the weights relative to it.
 struct Softmax {
   float most = kLowest, total = 0;
 
@@ -39,7 +40,7 @@ INLINE Softmax with_sink(const Step& step, const Attend& op, int head) {
   return op.sinks == kNone ? Softmax{} : Softmax{step.constants[op.sinks + head], 1};
 }
 
-// Eight values of state.
+// Loads eight values from the KV cache.
 INLINE Halves load_state(const Byte* values, int index) {
   if (STATE_BYTES == 2) return {*reinterpret_cast<const uint4*>(values + 2 * index), {}};
   alignas(16) float floats[8];
@@ -53,7 +54,7 @@ INLINE void multiply(float (&sums)[4], const Halves (&left)[2], const Halves& st
   multiply_halves(sums, left[0].high, left[1].high, state.high);
 }
 
-// What a lane has of its upper and its lower query's results.
+// A lane's share of the running results of two queries: an upper and a lower row of the tile.
 struct Mixture {
   Softmax softmax[2];
   float sums[kWarpColumns / 8][4] = {};
@@ -87,7 +88,7 @@ class Tile {
     }
   }
 
-  // Returns whether the track has any page that the tile sees.
+  // Adds a partition's pages to the results. Returns whether the tile sees any of them.
   INLINE bool walk(int track, Mixture& mixture) const {
     const int window = op_.paging.window, last = position(kQueries - 1) / kPagePositions;
     const int first = window ? max(0, position(0) + 1 - window) / kPagePositions : 0;
@@ -208,7 +209,7 @@ KERNEL(attend_many, kMostThreads, 1, Attend) {
   }
 }
 
-// A track's Softmax, and then its sums.
+// A partition's partial result: its Softmax, and then its sums.
 INLINE float* partial(const Step& step, const Attend& op, int row, int head, int track) {
   const int index = (row * op.paging.key_heads * op.group + head) * kTracks + track;
   return step.partials + index * (2 + op.paging.head_size);

@@ -5,10 +5,10 @@
 
 constexpr unsigned kOnes = 0x01010101;
 
-// With offsets that are known when compiling, a word costs two loads and a shift.
+// A view of unaligned bytes. With offsets known when compiling, a word costs two loads and a shift.
 struct Bytes {
   const unsigned* words;
-  int lead;  // bytes from `words` to the first, fewer than four
+  int lead;  // bytes from `words` to the first byte, fewer than four
   int start = 0;
 
   static INLINE Bytes at(const Byte* address) {
@@ -22,7 +22,7 @@ struct Bytes {
     return reinterpret_cast<const Byte*>(words)[lead + start + offset];
   }
 
-  // The one that lies `index` words after the offset.
+  // The word that lies `index` words after the offset.
   INLINE unsigned word(int offset, int index = 0) const {
     const int shift = lead + ((start + offset) & 3);
     const unsigned* first = words + (shift >> 2) + index + ((start + offset) >> 2);
@@ -32,7 +32,8 @@ struct Bytes {
   INLINE unsigned pair(int offset) const { return byte(offset) | byte(offset + 1) << 8; }
   INLINE float half(int offset) const { return from_half(word(offset)); }
 
-  // Each kRun bytes give all their lowest fields first, then the next higher ones, and so on.
+  // A packed field of kBits. Each kRun bytes give all their lowest fields first, then the next
+  // higher ones, and so on.
   template <int kBits, int kRun = 1>
   INLINE unsigned field(int offset, int index) const {
     constexpr int kFields = 8 / kBits * kRun;
@@ -40,7 +41,7 @@ struct Bytes {
     return bits >> index % kFields / kRun * kBits & (1 << kBits) - 1;
   }
 
-  // Four of those, a byte for each, from the index 16 * run + 4 * part on.
+  // Four such fields, one in each byte, from the index 16 * run + 4 * part on.
   template <int kBits, int kRun>
   INLINE unsigned fields(int offset, int run, int part) const {
     constexpr int kFields = 8 / kBits * kRun;

@@ -11,7 +11,7 @@ struct alignas(4 * kCount) Columns {
     return *reinterpret_cast<const Columns*>(row + column);
   }
 
-  // From the index of each among them.
+  // Makes them from value(0), value(1) and so on.
   template <class Function>
   static INLINE Columns of(Function value) {
     Columns columns;
@@ -27,8 +27,8 @@ struct alignas(4 * kCount) Columns {
   INLINE float operator[](int i) const { return values[i]; }
 };
 
-// The block's row. Where an op takes each column by itself, several blocks may share the row.
-// Every width, and every size of a part, is a multiple of kStep.
+// The row that this block works on. For an elementwise op, several blocks may share a row. Every
+// width, and every size of a part, is a multiple of kStep.
 template <int kColumns>
 struct OwnRow {
   static constexpr int kStep = kColumns;

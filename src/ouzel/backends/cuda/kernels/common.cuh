@@ -21,17 +21,17 @@ INLINE float* at(const Step& step, Value value, int row) {
   return step.arenas[value.arena] + (long long)row * step.strides[value.arena] + value.offset;
 }
 
-// Where a row has a value for each of its picks, they lie `width` apart.
+// The tensor of a pick, numbered row * top + rank. A row's picks lie `width` apart.
 INLINE float* at_pick(const Step& step, Value value, int pick, int top) {
   return at(step, value, pick / top) + pick % top * value.width;
 }
 
-// The threads of a warp, as a product sees them.
+// A thread's place in its warp, as tensor cores see it: device.cuh has the layout.
 INLINE int lane() { return threadIdx.x % kWarp; }
 INLINE int lane_row() { return lane() / 4; }
 INLINE int lane_part() { return lane() % 4; }
 
-// Over groups of so many neighbouring lanes. Every lane of a group gets the same bits.
+// Reductions over groups of kLanes neighbouring lanes. Every lane of a group gets the same bits.
 template <int kLanes>
 INLINE float sum_lanes(float x) {
 #pragma unroll
@@ -56,8 +56,8 @@ INLINE unsigned to_halves(float first, float second) {
 
 INLINE float beyond_half(float x) { return x - from_half(to_half(x)); }
 
-// Eight floats as float16s, and what those miss as float16s too. Tensor cores multiply both, which
-// keeps 22 of float32's 24 bits.
+// Eight floats, each as a float16 and a second float16 for its rounding error. Tensor cores
+// multiply both, which keeps 22 of float32's 24 bits.
 struct Halves {
   uint4 high, low;
 };
@@ -70,13 +70,13 @@ INLINE Halves split(const float (&x)[8], float low_scale = 1) {
   return {{high(0), high(2), high(4), high(6)}, {low(0), low(2), low(4), low(6)}};
 }
 
-// Rows of 32, of which each lane has eight.
+// Adds the products of rows of 32 float16s, of which each lane has eight.
 INLINE void multiply_halves(float (&sums)[4], uint4 upper, uint4 lower, uint4 right) {
   multiply_halves(sums, uint2{upper.x, upper.y}, {lower.x, lower.y}, {right.x, right.y});
   multiply_halves(sums, uint2{upper.z, upper.w}, {lower.z, lower.w}, {right.z, right.w});
 }
 
-// In pieces of 16 bytes, to which both sides are aligned.
+// Loads an array in pieces of 16 bytes, to which both sides are aligned.
 template <class T, int kCount>
 INLINE void load(T (&out)[kCount], const T* values) {
 #pragma unroll

@@ -1,11 +1,13 @@
-// The instructions that C++ has no words for. Turing lacks the larger products, and makes two.
+// Inline PTX for float16 and tensor cores. Turing lacks the larger products, and does two of half
+// the size.
 //
-// In a product, lane 4 * g + t holds a part t of the rows g (upper) and g + 8 (lower) of the left
-// side, the same part of row g of the right side, and the results
-// [upper, 2t], [upper, 2t + 1], [lower, 2t] and [lower, 2t + 1].
+// In a product, lane 4 * g + t holds part t of the rows g (upper) and g + 8 (lower) of the left
+// side, the same part of row g of the right side, and the results [upper, 2t], [upper, 2t + 1],
+// [lower, 2t] and [lower, 2t + 1].
 #pragma once
 
-// So many `blocks` of its most `threads` must fit on a multiprocessor, which limits its registers.
+// Declares a kernel. `blocks` of `threads` must fit on a multiprocessor, which limits its
+// registers.
 #define KERNEL(name, threads, blocks, Arguments)                \
   extern "C" __global__ void __launch_bounds__(threads, blocks) \
       name(const __grid_constant__ Step step, const __grid_constant__ Arguments op)

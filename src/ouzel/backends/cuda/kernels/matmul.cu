@@ -3,7 +3,7 @@
 
 constexpr int kMostWarps = 8;
 
-// A block has 16 outputs of one matrix, for one task, or for as many rows as a task can have.
+// A block computes 16 outputs of one matrix, for one task or for as many rows as a task can have.
 template <class Type, int kPanels>
 INLINE void multiply(const Step& step, const Product& op) {
   constexpr int kRows = kPanels * kPanelRows;
@@ -73,7 +73,7 @@ struct Embed {
   Groups groups;
 };
 
-// A block for each row, whose places the host has found.
+// One block for each row of the step. The host has found where its token's row of the table lies.
 KERNEL(embed, 1024, 1, Embed) {
   const Places places = step.embeddings[blockIdx.x];
   const RowPlanes<TYPE> planes(places, op.groups, 0, op.out.width);

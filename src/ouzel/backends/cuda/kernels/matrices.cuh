@@ -3,7 +3,7 @@
 
 #include "common.cuh"
 
-// The weights that share a value of each plane.
+// Which weights share a scale or an offset, and the FloatType of those.
 struct Groups {
   int columns, rows, skipped_rows, type;
 };
@@ -13,7 +13,7 @@ constexpr int kMostMatrices = 4;
 struct Matrix {
   int first_block;  // of the launch
   int outputs;
-  int source;  // its first tile, or its part of an expert
+  int source;  // the index of its first tile, or of its part of an expert
   int tile_rows;
   int is_transposed;
   Groups groups;
@@ -24,7 +24,7 @@ struct Matrix {
 struct Product {
   Value x;  // in strips, except for a narrow product
   int columns;
-  int top;  // 0 for the trunk
+  int top;  // picks for each row, or 0 for the trunk
   int count;
   Matrix matrices[kMostMatrices];
 

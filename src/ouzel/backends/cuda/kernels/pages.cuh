@@ -1,5 +1,5 @@
-// Where an attention op keeps its state. In a page, each key head has its keys as
-// [position][column], and after all those its values as [column][position].
+// The layout of an attention op's KV cache. In a page, each key head has its keys as
+// [position][column], and after all those each has its values as [column][position].
 #pragma once
 
 #include "common.cuh"
@@ -15,7 +15,7 @@ struct Paging {
   INLINE int padded_size() const { return (head_size + 31) / 32 * 32; }
   INLINE int head_bytes() const { return padded_size() * kPagePositions * value_bytes; }
 
-  // A page that is spilled lies wholly within the step's rows.
+  // The op's part of a page. One that only this step needs lies in `spill`, placed by its rows.
   INLINE Byte* page(const Step& step, const Sequence& sequence, int index) const {
     if (Byte* kept = step.pages[(window ? sequence.pages[1] : sequence.pages[0]) + index])
       return kept + offset;

@@ -27,8 +27,8 @@ struct Operands {
   }
 };
 
-// 256 columns of the 16 rows pass through shared memory, so that they are read in wide, aligned
-// pieces however the blocks lie.
+// A warp's staging buffer. 256 columns of the 16 rows of weights pass through shared memory, so
+// that they are read in wide, aligned pieces however the blocks lie.
 template <class Type>
 class Stage {
  public:
@@ -83,7 +83,7 @@ class Stage {
   uint4 pieces_[kLoads];
 };
 
-// `weights` are those of the upper and the lower row.
+// Adds one strip's products to `sums`. `weights` are those of the upper and the lower row.
 template <class Type>
 INLINE void add_strip(const Operands& operands, const Four (&weights)[2][kStripRuns], int panel,
                       int strip, float (&sums)[4]) {
@@ -160,7 +160,7 @@ INLINE void add_quantized(const Operands& operands, float (&sums)[kPanels][4]) {
   }
 }
 
-// Only float32 has bits that float16 lacks. They are scaled up, to stay clear of its least number.
+// Only float32 weights have a low half. It is scaled up by this, so that it does not underflow.
 constexpr float kLowScale = 2048;
 
 // A lane's eight weights of a block. Without a branch, the loads of a whole strip overlap.

@@ -1,5 +1,6 @@
-// The delta rule and its kin, token by token. Eight lanes hold a column of a head's state, with
-// LANE_KEYS keys each, from a sequence's first row to its last.
+// Linear attention, token by token: the gated delta rule, Kimi Delta Attention and Mamba-2's
+// selective scan. Eight lanes keep a column of a head's state in registers, LANE_KEYS keys each,
+// from a sequence's first row to its last.
 #include "common.cuh"
 
 constexpr int kColumnLanes = 8;
@@ -7,11 +8,11 @@ constexpr int kColumnLanes = 8;
 enum Rule { kDelta, kChannelDelta, kSum };
 
 struct Recall {
-  Value queries, keys, values, times, rates, out;  // with kChannelDelta, the times are log decays
+  Value queries, keys, values, times, rates, out;  // with kKimiDelta, dt holds log decays
   int rule;
   int heads, key_size;
-  int key_heads, log_decays, time_biases;  // among the constants
-  int offset;                              // in numbers. The state is [head][column][key].
+  int key_heads, log_decays, time_biases;  // offsets among the constants
+  int offset;                              // in floats. The state is [head][column][key].
 };
 
 // The grid is [some columns, sequences].

@@ -1,4 +1,4 @@
-// Choosing a row's experts, and telling the host at once.
+// The router: choosing a row's experts, and writing them straight to the host's memory.
 #pragma once
 
 #include "row_ops.cuh"
@@ -8,9 +8,9 @@ struct Route {
   enum { kSoftmax, kSigmoid, kRootOfSoftplus };
 
   Value scores, weights;
-  int first_choice;  // among those that the host reads
+  int first_choice;  // the index in step.choices of its first pick
   int scoring, normalizes, groups, kept_groups;
-  int score_biases, choice_biases, scales;  // among the constants
+  int score_biases, choice_biases, scales;  // offsets among the constants
 
   RUN {
     __shared__ float merits[kMostExperts];
@@ -48,7 +48,7 @@ struct Route {
 
   static INLINE float never() { return __uint_as_float(0xff800000); }
 
-  // For a softmax it is still a logarithm.
+  // An expert's weight, which for a softmax is still a logit.
   template <class Own>
   INLINE float weight(Own row, int expert) const {
     const float score = row[scores][expert] + row.constant(score_biases, expert, 0);
@@ -57,7 +57,7 @@ struct Route {
                                  : sqrtf(softplus(score));
   }
 
-  // Ties go to the lower id.
+  // How many values come before values[own]. Ties go to the lower id.
   static INLINE int rank_of(const float* values, int count, int own) {
     const float value = values[own];
     int rank = 0;
@@ -66,7 +66,8 @@ struct Route {
     return rank;
   }
 
-  // A group is worth its best two. The experts of all but the best groups lose any chance.
+  // Group-limited routing. A group scores the sum of its best two experts, and the experts of all
+  // but the best groups are ruled out.
   INLINE void drop_groups(float* merits, float* worths) const {
     const int size = scores.width / groups;
     for (int group = threadIdx.x; group < groups; group += blockDim.x) {

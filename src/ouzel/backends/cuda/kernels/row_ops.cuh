@@ -1,11 +1,12 @@
-// The light ops. A block runs each over one row, and the next may read what it wrote.
+// The light ops that rows.cu fuses. A block runs each over one row, and the next op may read what
+// it wrote.
 #pragma once
 
 #include "columns.cuh"
 #include "pages.cuh"
 #include "strips.cuh"
 
-// A part of each head, of the same row in whichever arena.
+// Copies `size` columns from `start` of each head. It also copies a row to the output arena.
 struct Take {
   Value x, out;
   int start, size, head_size;
@@ -86,7 +87,7 @@ struct Gate {
   }
 };
 
-// The block takes a lone head together, and otherwise each warp takes its own.
+// RMS norm. The whole block shares a row that is one head, and otherwise each warp takes a head.
 struct Norm {
   Value x, out;
   int size, weight;
@@ -110,7 +111,7 @@ struct Norm {
         }
         return (is_lone ? sum_block(sum) : sum_lanes<kWarp>(sum)) / size;
       };
-      Some weights = row.constants(first < size ? weight : kNone, first, 1);  // on their way
+      Some weights = row.constants(first < size ? weight : kNone, first, 1);  // loaded early
       const float centre = is_centred ? mean(0, false) : 0;
       const float factor = 1 / sqrtf(mean(centre, true) + epsilon);
 #pragma unroll 1
@@ -176,8 +177,8 @@ struct Rope {
   }
 };
 
-// Keys and values go to their page. They stay finite, since a weight of 0 must hide them, so a NaN
-// among them goes on in the row's first query.
+// Writes a row's keys and values to the KV cache. They must stay finite there, since a weight of 0
+// has to mask them, so a NaN among them is passed on through the row's first query.
 struct Keep {
   Value queries, keys, values;
   Paging paging;
@@ -212,11 +213,11 @@ struct Keep {
   }
 };
 
-// It reads the rows before its own, so it has a launch to itself.
+// This reads the rows before its own, which other blocks write, so it has a launch to itself.
 struct Convolve {
   Value x, out;
   int count, taps, biases;
-  int offset;  // of the state, in numbers: the last count - 1 rows
+  int offset;  // of the state, in floats: the last count - 1 rows
 
   RUN {
     const Row facts = row.facts();
@@ -240,6 +241,7 @@ struct Convolve {
   }
 };
 
+// Packs a row into strips, as the input of a product.
 struct Pack {
   Value x, strips;
   int for_floats;

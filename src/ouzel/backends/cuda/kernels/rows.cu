@@ -76,7 +76,7 @@ struct Nothing {
   int unused;
 };
 
-// A block for each task. A copy engine would keep them waiting behind the experts.
+// Copies the posted tasks to the GPU, a block for each. A DMA copy would wait behind the experts.
 KERNEL(fetch_tasks, 128, 1, Nothing) {
   const int* posted = reinterpret_cast<const int*>(step.posted_tasks + blockIdx.x);
   if (threadIdx.x < sizeof(Task) / sizeof(int)) {
@@ -92,7 +92,7 @@ struct Activate {
   Gating gating;
 };
 
-// The grid is [a task's picks, tasks].
+// The experts' gated activation, packed for their down matrix. The grid is [a task's picks, tasks].
 KERNEL(activate, 256, 1, Activate) {
   const Task& task = step.tasks[blockIdx.y];
   if (blockIdx.x >= task.count) return;

@@ -1,4 +1,5 @@
-// What every kernel is told about its step. The native core, which fills it in, includes this too.
+// What every kernel is told about its step. The native core fills it in, and the build copies this
+// file to the kernels' folder as _step.cuh.
 #pragma once
 
 namespace ouzel::gpu {
@@ -21,7 +22,7 @@ struct Sequence {
   const float* before;  // the recurrent state, unless the position is 0
 };
 
-// A matrix's codes, and then any scales, offsets and biases.
+// The addresses of a matrix's codes, and then of any scales, offsets and biases.
 struct Places {
   const Byte* planes[4];
 };
@@ -33,7 +34,7 @@ struct Task {
   int picks[kTaskPicks];
 };
 
-// One word, so that the host never sees half of it.
+// An expert that a router picked. It is one 8-byte word, so that the host never sees half of it.
 struct alignas(8) Choice {
   int expert;
   float weight;
@@ -41,19 +42,19 @@ struct alignas(8) Choice {
 
 struct Step {
   float* arenas[kArenas];
-  int strides[kArenas];  // in numbers. All of a row's tensors lie together.
+  int strides[kArenas];  // in floats. All of a row's tensors lie together.
   int counts[kArenas];   // of rows
-  int first_block;       // of a launch that does only a part of its work
+  int first_block;       // not 0 where a launch does only a part of its grid
   const Row* rows;
   const int* output_rows;
   const Sequence* sequences;
-  Byte* const* pages;  // null where a window needs the page for this step only
-  Byte* spill;         // takes the place of those
-  float* partials;     // of attention over few rows
+  Byte* const* pages;  // null where a sliding window needs the page for this step only
+  Byte* spill;         // scratch in place of those pages
+  float* partials;     // of split-KV attention
   const float* constants;
   const Places* tiles;
   Task* tasks;
-  // These lie in RAM.
+  // These lie in the host's memory.
   const Task* posted_tasks;
   const Places* embeddings;
   Choice* choices;

@@ -5,20 +5,20 @@
 
 constexpr int kStripColumns = 128, kStripRuns = kStripColumns / 16, kStripBlocks = kStripRuns / 2;
 
-// Against quantized weights: 8 bits, with a scale for each 32.
+// For quantized weights: activations in 8 bits, with a scale for each 32.
 struct alignas(16) ByteStrip {
   unsigned codes[4][kStripRuns];  // by a lane's part
   float scales[kStripBlocks];
   float sums[kStripRuns];  // of each 16, as they were rounded
 };
 
-// Against float weights.
+// For float weights: activations as two float16s each, under one scale.
 struct alignas(16) HalfStrip {
   unsigned high[kStripColumns / 2], low[kStripColumns / 2];
   float scale;
 };
 
-// The bits of magnitudes sort as they do, and a NaN's come last, so that it is not lost.
+// The bits of the largest magnitude. Bits sort as magnitudes do, with NaN last, so it is not lost.
 template <int kLanes>
 INLINE unsigned largest_bits(const float (&x)[4]) {
   unsigned bits = 0;
@@ -58,7 +58,7 @@ INLINE void pack_strip(const float (&x)[4], HalfStrip& strip) {
   if (lane() == 0) strip.scale = __uint_as_float(exponent << 23);
 }
 
-// The whole block packs a row, which `four` gives from a column on, with zeros past its end.
+// The whole block packs a row. four(column) gives four of its values, with zeros past its end.
 template <class Function>
 INLINE void pack(int width, bool for_floats, float* out, Function four) {
   for (int strip = threadIdx.x / kWarp; strip * kStripColumns < width;

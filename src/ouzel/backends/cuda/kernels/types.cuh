@@ -7,13 +7,13 @@
 #include "bytes.cuh"
 #include "codebook.cuh"  // kCodebook: the signed bytes of the type at hand
 
-// weight = scale * code + offset
+// Four unpacked weights: weight = scale * code + offset
 struct Four {
   unsigned codes;  // signed bytes
   float scale, offset = 0;
 };
 
-// kGroup weights share a scale. With kHasPlanes, further scales lie apart.
+// The traits of a type. kGroup weights share a scale. With kHasPlanes, further scales lie apart.
 template <int kBlockValues, int kBlockBytes, int kGroupValues = 32, bool kOffsets = false,
           bool kPlanes = false>
 struct Quantized {
@@ -31,7 +31,7 @@ INLINE unsigned centred(unsigned codes, int middle) {
   return (codes + (128 - middle) * kOnes) ^ 128 * kOnes;
 }
 
-// A byte for each of the lowest four bits, or nibbles.
+// These make a byte of each of the lowest four bits, or nibbles.
 INLINE unsigned spread_bits(unsigned bits) { return (bits & 15) * 0x00204081 & kOnes; }
 INLINE unsigned spread_nibbles(unsigned bits) {
   const unsigned pairs = __byte_perm(bits, 0, 0x4140);
@@ -52,7 +52,8 @@ INLINE Four in_group(unsigned codes, Bytes b, int group) {
   return {codes, b.half(0) * factor(0), -b.half(2) * factor(1)};
 }
 
-// Of a codebook of 16. A permutation chooses among eight bytes, so this takes three.
+// Looks up four codes in a codebook of 16. A permutation chooses among 8 bytes, so this takes
+// three.
 INLINE unsigned levels(unsigned codes) {
   const unsigned nibbles = __byte_perm(codes | codes >> 4, 0, 0x4420), within = nibbles & 0x7777;
   return __byte_perm(__byte_perm(kCodebook[0], kCodebook[1], within),
@@ -69,9 +70,9 @@ INLINE unsigned with_signs(unsigned entry, unsigned signs, int part) {
 INLINE unsigned half_entry(unsigned code, int part) { return kCodebook[2 * code + (part & 1)]; }
 INLINE unsigned even_signs(unsigned bits) { return (bits & 127) | __popc(bits & 127) << 7; }
 INLINE float odd(unsigned factor) { return 2 * factor + 1; }
-INLINE int eight(int run, int part) { return 2 * run + (part >> 1); }  // their index
+INLINE int eight(int run, int part) { return 2 * run + (part >> 1); }  // which eight weights
 
-// Eight times the weights, which move up or down by an eighth.
+// IQ1's weights, times eight. Each is an eighth above or below its entry.
 INLINE unsigned shifted(unsigned code, bool is_down, int part) {
   const unsigned biased = (half_entry(code, part) << 3 & 0xf8 * kOnes) ^ 128 * kOnes;
   return (is_down ? biased - kOnes : biased + kOnes) ^ 128 * kOnes;

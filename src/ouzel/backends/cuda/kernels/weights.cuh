@@ -1,4 +1,4 @@
-// One row of a stored matrix.
+// Reading one row of a stored matrix.
 #pragma once
 
 #include "matrices.cuh"
@@ -39,7 +39,7 @@ class RowPlanes {
   int type_ = 0, shift_ = 0, first_ = 0;
 };
 
-// A single weight, which is slow.
+// Decodes a single weight, which is slow.
 template <class Type>
 INLINE float weight_at(const Byte* row, const RowPlanes<Type>& planes, int column) {
   const Bytes block = Bytes::at(row + column / Type::kValues * Type::kBytes);
