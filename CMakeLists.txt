@@ -69,7 +69,6 @@ else()
   # It needs nothing of CUDA to build. The kernels are compiled where they run.
   file(GLOB gpu_sources CONFIGURE_DEPENDS native/gpu/*.cpp)
   add_library(gpu STATIC ${gpu_sources})
-  target_include_directories(gpu PUBLIC src/ouzel)
   target_compile_options(gpu PRIVATE -Wall -Wextra)
   target_link_libraries(gpu PUBLIC core)
 
@@ -78,9 +77,15 @@ else()
   target_link_libraries(_native PRIVATE gpu)
   install(TARGETS _native LIBRARY DESTINATION ouzel)
 
-  # It lies among the sources, where the type checker and an editable install find it.
+  # These two are written among the sources, where the type checker and an editable install find
+  # them. NVRTC needs the header that the kernels share with native/gpu.
   set(codebooks ${PROJECT_SOURCE_DIR}/src/ouzel/formats/_codebooks.py)
   write_codebooks(${codebooks})
-  add_custom_target(codebooks ALL DEPENDS ${codebooks})
+  set(step_header ${PROJECT_SOURCE_DIR}/native/gpu/step.cuh)
+  set(step_copy ${PROJECT_SOURCE_DIR}/src/ouzel/backends/cuda/kernels/_step.cuh)
+  add_custom_command(OUTPUT ${step_copy} COMMAND ${CMAKE_COMMAND} -E copy ${step_header} ${step_copy}
+    DEPENDS ${step_header} VERBATIM)
+  add_custom_target(package_files ALL DEPENDS ${codebooks} ${step_copy})
   install(FILES ${codebooks} DESTINATION ouzel/formats)
+  install(FILES ${step_copy} DESTINATION ouzel/backends/cuda/kernels)
 endif()

@@ -112,7 +112,7 @@ peer:
 	$(BIN)/pip install -q cmake 'gguf>=0.19' nanobind ninja scikit-build-core
 	@touch $@
 
-.venv/built: .venv/tools pyproject.toml CMakeLists.txt $(wildcard native/*/*.cmake native/*/*.py) $(filter-out native/tests/%,$(filter native/% %/step.cuh,$(CXX_FILES)))
+.venv/built: .venv/tools pyproject.toml CMakeLists.txt $(wildcard native/*/*.cmake native/*/*.py) $(filter-out native/tests/%,$(filter native/%,$(CXX_FILES)))
 	$(INSTALL) .
 	@touch $@
 

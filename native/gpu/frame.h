@@ -3,9 +3,9 @@
 
 #include <deque>
 
-#include "backends/cuda/kernels/step.cuh"
 #include "gpu/pages.h"
 #include "gpu/program.h"
+#include "gpu/step.cuh"
 #include "runtime/step.h"
 
 namespace ouzel::gpu {

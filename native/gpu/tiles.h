@@ -2,8 +2,8 @@
 // lacks stream through a ring buffer there, from RAM or from the disk.
 #pragma once
 
-#include "backends/cuda/kernels/step.cuh"
 #include "gpu/memory.h"
+#include "gpu/step.cuh"
 #include "gpu/streams.h"
 #include "store/trunk.h"
 

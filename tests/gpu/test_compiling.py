@@ -1,6 +1,7 @@
 """NVRTC builds every kernel without a GPU, and what it builds is kept."""
 
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -39,6 +40,11 @@ def test_every_file_of_kernels_is_among_the_modules():
     assert {module.file for module in EVERY_MODULE} == {
         p.name for p in modules.KERNELS.glob("*.cu")
     }
+
+
+def test_the_kernels_describe_a_step_with_the_native_cores_own_header():
+    header = Path(__file__).parents[2] / "native/gpu/step.cuh"
+    assert (modules.KERNELS / "_step.cuh").read_bytes() == header.read_bytes()
 
 
 @pytest.mark.slow

@@ -72,11 +72,12 @@ def write_model(folder):
 
 
 def check_files():
-    """Every file of the source is installed, such as the web page. A build's own do not count."""
+    """Every file of the source is installed, such as the web page. So is the kernels' header."""
     assert INSTALLED != SOURCE, "this Python imports the checkout, and not an installed Ouzel"
     files = [path.relative_to(SOURCE) for path in SOURCE.rglob("*") if path.is_file()]
     assert Path("py.typed") in files
     wanted = [file for file in files if file.suffix != ".pyc" and not file.match("_native.*")]
+    wanted.append(Path("backends/cuda/kernels/_step.cuh"))  # which only the build writes
     missing = [str(file) for file in wanted if not (INSTALLED / file).is_file()]
     assert not missing, f"the package lacks {missing}"
 

@@ -3,7 +3,7 @@
 
 #include <device.cuh>
 
-#include "step.cuh"
+#include "_step.cuh"  // the build's copy of native/gpu/step.cuh
 
 using namespace ouzel::gpu;
 
