@@ -30,18 +30,18 @@ add_library(core STATIC
   native/runtime/ops/attend.cpp
   native/runtime/ops/embed.cpp
   native/runtime/ops/experts.cpp
+  native/runtime/ops/hyper_connections.cpp
   native/runtime/ops/latent.cpp
   native/runtime/ops/matmul.cpp
   native/runtime/ops/panels.cpp
   native/runtime/ops/recurrent.cpp
   native/runtime/ops/route.cpp
   native/runtime/ops/rows.cpp
-  native/runtime/ops/streams.cpp
   native/runtime/runtime.cpp
   native/runtime/thread_pool.cpp
-  native/store/copies.cpp
+  native/store/eviction_policy.cpp
   native/store/expert_cache.cpp
-  native/store/popularity.cpp
+  native/store/mirrors.cpp
   native/store/read_pool.cpp
   native/store/trunk.cpp
   native/text/bpe.cpp)

@@ -48,15 +48,15 @@ def delta_rules(bench: Bench) -> Program:
     def delta_rule(tokens: Tensor, x: Tensor) -> Tensor:
         if not inputs:
             inputs.update(keys=ops.embed(tokens, key_table), scores=ops.embed(tokens, score_table))
-        return ops.recall(
+        return ops.linear_attention(
             inputs["keys"],
             inputs["keys"],
             x,
-            time_scores=inputs["scores"],
-            rate_scores=inputs["scores"],
+            dt_scores=inputs["scores"],
+            beta_scores=inputs["scores"],
             key_heads=[head % KEY_HEADS for head in range(VALUE_HEADS)],
             log_decays=np.full(VALUE_HEADS, -0.1, np.float32),
-            time_biases=np.zeros(VALUE_HEADS, np.float32),
+            dt_biases=np.zeros(VALUE_HEADS, np.float32),
         )
 
     return repeated(bench, DELTA_LAYERS, delta_rule)

@@ -32,12 +32,12 @@ def grouped(bench: Bench, rows: Rows) -> Tensor:
 
 def latent(heads: int) -> Callable[[Bench, Rows], Tensor]:
     return lambda _, rows: ops.attend_latent(
-        rows(heads * 576), ops.remember(rows(576)), value_size=512, scale=0.05
+        rows(heads * 576), ops.cache_latent(rows(576)), value_size=512, scale=0.05
     )
 
 
 def indexer(bench: Bench, rows: Rows) -> Tensor:
-    return ops.select(rows(32 * 128), rows(32), ops.remember(rows(128)), 2048)
+    return ops.indexer_top_k(rows(32 * 128), rows(32), ops.cache_latent(rows(128)), 2048)
 
 
 def absorbing(bench: Bench, rows: Rows) -> Tensor:
@@ -47,16 +47,16 @@ def absorbing(bench: Bench, rows: Rows) -> Tensor:
 
 def scan(bench: Bench, rows: Rows) -> Tensor:
     ones, groups = np.ones(64, np.float32), [head // 8 for head in range(64)]
-    return ops.recall(
+    return ops.linear_attention(
         rows(8 * 128), rows(8 * 128), rows(64 * 64),
-        time_scores=rows(64), key_heads=groups, log_decays=-ones, time_biases=ones,
+        dt_scores=rows(64), key_heads=groups, log_decays=-ones, dt_biases=ones,
     )  # fmt: skip
 
 
 def by_channel(bench: Bench, rows: Rows) -> Tensor:
     x = rows(32 * 128)
     decays = ops.sigmoid(x) * -5
-    return ops.recall_by_channel(x, x * 0.05, x, log_decays=decays, rate_scores=rows(32))
+    return ops.kimi_delta_attention(x, x * 0.05, x, log_decays=decays, beta_scores=rows(32))
 
 
 MIXERS = (

@@ -1,6 +1,6 @@
 """Whether reading ahead pays on Granite under a budget: python -m benchmarks.prefetch PEER
 
-Two processes, with and without forecasts, decode the same answer and take turns token by token.
+Two processes, with and without prefetch, decode the same answer and take turns token by token.
 """
 
 import argparse
@@ -22,9 +22,9 @@ QUESTION = "Explain in detail how a steam engine works, and tell its history."
 
 
 class Decoder:
-    def __init__(self, path: Path, budget: str, forecasts: bool) -> None:
-        if not forecasts:
-            registry.add_forecasts = lambda program: program
+    def __init__(self, path: Path, budget: str, prefetches: bool) -> None:
+        if not prefetches:
+            registry.add_prefetches = lambda program: program
         self._model = ouzel.load(path, memory=budget, speculate="off")
         messages = [{"role": "user", "content": QUESTION}]
         self._stream = self._model.stream(messages, seed=1, **SAMPLING)
@@ -44,8 +44,8 @@ def compare(path: Path, budget: str) -> None:
             for side in (token % 2, 1 - token % 2):
                 cost[side] = (plain, ahead)[side].call(Decoder.step)
     parts = costs[WARMUP_TOKENS:].reshape(PARTS, -1, 2, 2).sum(1)
-    ratios, (without, with_forecasts) = parts[:, 0, 0] / parts[:, 1, 0], parts.sum(0)
-    speed, nbytes = without[0] / with_forecasts[0], with_forecasts[1] / without[1]
+    ratios, (without, with_prefetches) = parts[:, 0, 0] / parts[:, 1, 0], parts.sum(0)
+    speed, nbytes = without[0] / with_prefetches[0], with_prefetches[1] / without[1]
     figure = (
         f"{budget}: {speed:.3f} times the speed ({ratios.min():.2f} to {ratios.max():.2f} in "
         f"{PARTS} parts), for {nbytes:.2f} times the bytes"

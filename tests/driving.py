@@ -12,7 +12,7 @@ from ouzel.memory import Layout, Ledger, Needs, make_plan, take_inventory
 
 # The GPU must refuse a program with such an op, in these words, and must run every other.
 REFUSED_BY_THE_GPU = {
-    "multi-token head": lambda op: isinstance(op, nodes.Delay),
+    "multi-token head": lambda op: isinstance(op, nodes.TokenShift),
     "latent attention": lambda op: isinstance(op, nodes.AttendLatent),
     "a matrix for each head": lambda op: isinstance(op, nodes.HeadMatmul),
     "heads of over 512": lambda op: isinstance(op, nodes.Attend) and op.head_size > 512,
@@ -33,9 +33,9 @@ class Driver:
     gpu = None
 
     def __init__(
-        self, program, *, threads=2, tiles=None, slots=None, pinned=(0, 3), float32_state=False
+        self, program, *, threads=2, tiles=None, slots=None, pinned=(0, 3), float32_kv=False
     ):
-        inventory = take_inventory(program, float32_state=float32_state)
+        inventory = take_inventory(program, float32_kv=float32_kv)
         if threads is None:
             self.backend = ReferenceBackend(program, inventory)
         elif self.gpu:

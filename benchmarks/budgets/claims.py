@@ -29,7 +29,7 @@ def answers_long_prompt(bench: Bench, budget: str, prompt_tokens: int) -> Run:
 
 
 def trunk_stays_resident(bench: Bench, budget: str, prompt_tokens: int) -> None:
-    """Decoding then reads nothing but experts: those that miss the cache, and wrong forecasts.
+    """Decoding then reads nothing but experts: those that miss the cache, and wrong prefetches.
 
     The first step is shown apart: before it runs, it reads back the trunk that the prompt borrowed.
     """
@@ -39,7 +39,7 @@ def trunk_stays_resident(bench: Bench, budget: str, prompt_tokens: int) -> None:
     limit += run.unused_bytes_a_token(3, 1 + DECODE_TOKENS)
     print(f"    the first step of decoding reads {run.bytes_a_token(2, 2) / 1e6:.1f} MB")
     read = run.bytes_a_token(3, 1 + DECODE_TOKENS)
-    target = f"{limit / 1e6:.1f} MB, the missed and the wrongly forecast experts, and no trunk"
+    target = f"{limit / 1e6:.1f} MB, the missed and the wrongly prefetched experts, and no trunk"
     targets.show(f"later steps read {read / 1e6:.1f} MB a token", target, read <= limit)
 
 

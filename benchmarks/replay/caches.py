@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from benchmarks.replay.policies import Policy, Scores
 from benchmarks.replay.traces import Step, Trace
-from ouzel.diagnostics.replay import Pool
+from ouzel.diagnostics.replay import SimulatedPool
 
 Ids = NDArray[np.int32]
 
 
 class PerLayer:
     def __init__(self, trace: Trace, slots_per_layer: int) -> None:
-        self._pools = [Pool(trace.experts, slots_per_layer) for _ in range(trace.layers)]
+        self._pools = [SimulatedPool(trace.experts, slots_per_layer) for _ in range(trace.layers)]
 
     def use(self, layer: int, wanted: Ids, scores: Scores) -> int:
         return self._pools[layer].use(wanted, scores[layer])
@@ -23,7 +23,7 @@ class PerLayer:
 class Shared:
     def __init__(self, trace: Trace, slots_per_layer: int) -> None:
         self._experts = trace.experts
-        self._pool = Pool(trace.layers * trace.experts, trace.layers * slots_per_layer)
+        self._pool = SimulatedPool(trace.layers * trace.experts, trace.layers * slots_per_layer)
 
     def use(self, layer: int, wanted: Ids, scores: Scores) -> int:
         return self._pool.use(wanted + layer * self._experts, scores.ravel())

@@ -79,13 +79,13 @@ class Ouzel(Policy):
 
     def __init__(self, trace: Trace, steps: Sequence[Step]) -> None:
         super().__init__(trace, steps)
-        self._popularity = _native.Popularity([trace.experts] * trace.layers)
+        self._policy = _native.EvictionPolicy([trace.experts] * trace.layers)
         self._scores = np.zeros((trace.layers, trace.experts), np.float32)
 
     def observe(self, step: int, layer: int) -> Scores:
         rows = self._steps[step].rows
         if layer == 0:
-            self._popularity.begin_step(rows.stop - rows.start)
-        self._popularity.observe(layer, self._trace.routes(self._steps[step], layer))
-        self._popularity.write_scores(self._scores.ravel())
+            self._policy.begin_step(rows.stop - rows.start)
+        self._policy.observe(layer, self._trace.routes(self._steps[step], layer))
+        self._policy.write_scores(self._scores.ravel())
         return self._scores

@@ -57,7 +57,7 @@ def _chat(path: Path, questions: Sequence[str]) -> tuple[list[int], list[bool]]:
 def _route(path: Path, tokens: list[int]) -> tuple[Array, int]:
     """The picks [token, layer, pick], and how many experts a layer has."""
     program = record_model(open_checkpoint(path)).program
-    inventory = take_inventory(program, float32_state=False)
+    inventory = take_inventory(program, float32_kv=False)
     listener = _Listener(program, inventory)
     needs = Needs(inventory, listener.activation_bytes, program.vocabulary, fixed_bytes=0)
     state = State(Ledger(make_plan(needs, 1 << 40, None, len(tokens) + 1), listener))

@@ -71,7 +71,7 @@ inline void write_uses(const ExpertCache& experts, UseWords out) {
   const auto uses = experts.uses();
   if (out.shape(1) != uses.size()) throw std::invalid_argument("out must be [3, experts]");
   for (size_t i = 0; i < uses.size(); ++i) {
-    out(0, i) = uses[i].has_slot || uses[i].is_above;
+    out(0, i) = uses[i].has_slot || uses[i].is_on_gpu;
     out(1, i) = uses[i].hits, out(2, i) = uses[i].misses;
   }
 }

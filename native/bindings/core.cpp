@@ -5,7 +5,7 @@
 #include "runtime/bandwidth.h"
 #include "runtime/draw.h"
 #include "runtime/runtime.h"
-#include "store/popularity.h"
+#include "store/eviction_policy.h"
 
 using namespace nb::literals;
 using namespace ouzel;
@@ -23,10 +23,10 @@ void bind_kernels(nb::module_& m) {
       .value("GELU", Activation::kGelu)
       .value("SIGMOID", Activation::kSigmoid)
       .value("RELU", Activation::kRelu);
-  nb::enum_<Rule>(m, "Rule")
-      .value("DELTA", Rule::kDelta)
-      .value("CHANNEL_DELTA", Rule::kChannelDelta)
-      .value("SUM", Rule::kSum);
+  nb::enum_<Recurrence>(m, "Recurrence")
+      .value("GATED_DELTA", Recurrence::kGatedDelta)
+      .value("KIMI_DELTA", Recurrence::kKimiDelta)
+      .value("SELECTIVE_SCAN", Recurrence::kSelectiveScan);
   bind_struct<Gating, Activation, float, float, float, float>(m, "Gating");
   bind_struct<Groups, size_t, FloatType, size_t, size_t, bool>(m, "Groups");
   nb::class_<Kernels>(m, "Kernels")
@@ -65,8 +65,8 @@ void bind_program(nb::module_& m) {
   bind_struct<SoftCap, Value, Value, float>(m, "SoftCap");
   bind_struct<Split, Value, Values, size_t>(m, "Split");
   bind_struct<Join, Values, Value, size_t>(m, "Join");
-  bind_struct<Blend, Value, Value, Value, size_t>(m, "Blend");
-  bind_struct<Balance, Value, Value, size_t, float>(m, "Balance");
+  bind_struct<HyperConnection, Value, Value, Value, size_t>(m, "HyperConnection");
+  bind_struct<Sinkhorn, Value, Value, size_t, float>(m, "Sinkhorn");
   bind_struct<RmsNorm, Value, Value, size_t, Numbers, float, bool>(m, "RmsNorm");
   bind_struct<Matmul, Value, Values, std::vector<Tiled>>(m, "Matmul");
   bind_struct<Rotation, Value, Numbers, float, size_t>(m, "Rotation");
@@ -74,24 +74,24 @@ void bind_program(nb::module_& m) {
 
   bind_struct<Attend, Value, Value, Value, Value, size_t, float, Size, bool, size_t, Numbers>(
       m, "Attend");
-  bind_struct<Remember, Value, Value, size_t, Size, bool, size_t>(m, "Remember");
-  bind_struct<Select, Value, Value, Value, Remember>(m, "Select");
-  bind_struct<AttendLatent, Value, Value, std::vector<Remember>, std::optional<Value>, float,
+  bind_struct<CacheLatent, Value, Value, size_t, Size, bool, size_t>(m, "CacheLatent");
+  bind_struct<IndexerTopK, Value, Value, Value, CacheLatent>(m, "IndexerTopK");
+  bind_struct<AttendLatent, Value, Value, std::vector<CacheLatent>, std::optional<Value>, float,
               Numbers>(m, "AttendLatent");
-  bind_struct<Pool, Value, Value, Value, Numbers, size_t>(m, "Pool");
-  bind_struct<Convolve, Value, Value, Numbers, size_t, Numbers>(m, "Convolve");
-  bind_struct<Delay, Value, Value, size_t>(m, "Delay");
-  bind_struct<DeltaRule, Value, Value, Value, Value, Value, Value, size_t, std::vector<size_t>,
-              Numbers, Numbers, size_t, Rule>(m, "DeltaRule");
+  bind_struct<CompressKv, Value, Value, Value, Numbers, size_t>(m, "CompressKv");
+  bind_struct<CausalConv1d, Value, Value, Numbers, size_t, Numbers>(m, "CausalConv1d");
+  bind_struct<TokenShift, Value, Value, size_t>(m, "TokenShift");
+  bind_struct<LinearAttention, Value, Value, Value, Value, Value, Value, size_t,
+              std::vector<size_t>, Numbers, Numbers, size_t, Recurrence>(m, "LinearAttention");
 
   nb::enum_<Scoring>(m, "Scoring")
       .value("SOFTMAX", Scoring::kSoftmax)
       .value("SIGMOID", Scoring::kSigmoid)
       .value("SQRTSOFTPLUS", Scoring::kRootOfSoftplus);
-  bind_struct<Choice, Scoring, Numbers, Numbers, size_t, size_t, std::vector<uint16_t>>(m,
-                                                                                        "Choice");
-  bind_struct<Route, Value, Value, Value, Numbers, Size, Choice, bool>(m, "Route");
-  bind_struct<Forecast, RmsNorm, Matmul, size_t, size_t, Choice>(m, "Forecast");
+  bind_struct<Routing, Scoring, Numbers, Numbers, size_t, size_t, std::vector<uint16_t>>(m,
+                                                                                         "Routing");
+  bind_struct<Route, Value, Value, Value, Numbers, Size, Routing, bool>(m, "Route");
+  bind_struct<Prefetch, RmsNorm, Matmul, size_t, size_t, Routing>(m, "Prefetch");
   bind_struct<Biases, Matrix, size_t>(m, "Biases");
   bind_struct<Experts, Value, Value, Value, Value, size_t, size_t, std::optional<Matrix>, Matrix,
               Matrix, Gating, std::array<std::optional<Biases>, kParts>>(m, "Experts");
@@ -127,7 +127,7 @@ void bind_runtime(nb::module_& m) {
       .def("compare_mirrors",
            [](Runtime& runtime, uint64_t bytes, const Progress& progress) {
              watched(progress,
-                     [&](Watch& watch) { runtime.reads().copies().compare(bytes, watch); });
+                     [&](Watch& watch) { runtime.reads().mirrors().compare(bytes, watch); });
            })
       .def("load",
            [](Runtime& runtime, bool experts, const Progress& progress) {
@@ -152,7 +152,8 @@ void bind_runtime(nb::module_& m) {
           "write_uses",
           [](const Runtime& runtime, UseWords out) { write_uses(runtime.experts(), out); },
           "out"_a.noconvert())
-      .def_prop_ro("buffered_files", [](Runtime& r) { return r.reads().copies().buffered_files(); })
+      .def_prop_ro("buffered_files",
+                   [](Runtime& r) { return r.reads().mirrors().buffered_files(); })
       .def("counters", [](Runtime& r) {
         const auto [lookups, hits, unused_bytes] = r.experts().counts();
         const auto [trunk, experts, attention, other] = r.work().seconds;
@@ -166,24 +167,24 @@ void bind_bandwidth(nb::module_& m) {
   m.def("ram_bandwidth", [](size_t threads, size_t bytes, const Progress& progress) {
     return watched(progress, [&](Watch& watch) { return ram_bandwidth(threads, bytes, watch); });
   });
-  m.def("disk_bandwidth", [](const std::vector<Paths>& copies, double seconds,
+  m.def("disk_bandwidth", [](const std::vector<Paths>& paths, double seconds,
                              const Progress& progress) {
-    return watched(progress, [&](Watch& watch) { return disk_bandwidth(copies, seconds, watch); });
+    return watched(progress, [&](Watch& watch) { return disk_bandwidth(paths, seconds, watch); });
   });
 }
 
 // The eviction policy alone, for replaying traces. Python's arguments are checked against its
 // arrays' bounds.
-void bind_popularity(nb::module_& m) {
+void bind_eviction_policy(nb::module_& m) {
   using Picks = nb::ndarray<int32_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
-  struct Checked : Popularity {
-    explicit Checked(const std::vector<size_t>& counts) : Popularity(counts), counts(counts) {
+  struct Checked : EvictionPolicy {
+    explicit Checked(const std::vector<size_t>& counts) : EvictionPolicy(counts), counts(counts) {
       for (size_t count : counts) total += count;
     }
     std::vector<size_t> counts;
     size_t total = 0;
   };
-  nb::class_<Checked>(m, "Popularity")
+  nb::class_<Checked>(m, "EvictionPolicy")
       .def(nb::init<const std::vector<size_t>&>())
       .def("begin_step", [](Checked& self, size_t rows) { self.begin_step(rows); })
       .def("observe",
@@ -218,7 +219,7 @@ NB_MODULE(_native, m) {
   bind_program(m);
   bind_runtime(m);
   bind_bandwidth(m);
-  bind_popularity(m);
+  bind_eviction_policy(m);
   bind_gpu(m);
   bind_text(m);
 }

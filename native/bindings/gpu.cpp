@@ -45,10 +45,11 @@ class Session {
 
   Access operator->() { return {Context::Use(context_), *runtime_}; }
   // The runtime without its context, for calls that do not reach the driver.
-  gpu::Runtime& books() { return *runtime_; }
+  gpu::Runtime& host_side() { return *runtime_; }
 
   uint8_t* whole_page(size_t kind, Page page) {
-    if (page.size() < books().pages(kind).page_bytes) throw std::invalid_argument("a short page");
+    if (page.size() < host_side().pages(kind).page_bytes)
+      throw std::invalid_argument("a short page");
     return page.data();
   }
 
@@ -72,15 +73,15 @@ void bind_device(nb::module_& m) {
       .def_prop_ro("total_bytes", &Context::total_bytes)
       .def("bandwidths", [](const Context& context, size_t bytes) {
         const Context::Use use(context);
-        const auto [link, memory] = gpu::measure_bandwidths(context.driver, bytes);
-        return std::pair(link, memory);
+        const auto [pcie, memory] = gpu::measure_bandwidths(context.driver, bytes);
+        return std::pair(pcie, memory);
       });
 }
 
 void bind_launches(nb::module_& m) {
   using gpu::Count, gpu::Launch, gpu::Size;
   using Launches = std::vector<Launch>;
-  m.attr("GPU_FEW_ROWS") = gpu::kFewRows, m.attr("GPU_FORECAST_ROWS") = gpu::kForecastRows;
+  m.attr("GPU_FEW_ROWS") = gpu::kFewRows, m.attr("GPU_PREFETCH_ROWS") = gpu::kPrefetchRows;
   nb::enum_<Count>(m, "Count")
       .value("ONE", gpu::kOne)
       .value("ROWS", gpu::kRows)
@@ -95,10 +96,11 @@ void bind_launches(nb::module_& m) {
   bind_struct<gpu::Embed, Launch, Extents, Sizes, size_t, size_t, size_t, std::optional<size_t>,
               size_t>(m, "GpuEmbed");
   bind_struct<gpu::Experts, Launches, Count, size_t, size_t, size_t, size_t>(m, "GpuExperts");
-  nb::class_<gpu::Stretch>(m, "Stretch")
-      .def(nb::init<decltype(gpu::Stretch::start), Launches>(), "start"_a.none(), "launches"_a);
+  nb::class_<gpu::GraphSegment>(m, "GraphSegment")
+      .def(nb::init<decltype(gpu::GraphSegment::start), Launches>(), "start"_a.none(),
+           "launches"_a);
   nb::class_<gpu::Program>(m, "GpuProgram")
-      .def(nb::init<decltype(gpu::Program::kernels), std::vector<gpu::Stretch>,
+      .def(nb::init<decltype(gpu::Program::kernels), std::vector<gpu::GraphSegment>,
                     std::array<size_t, 3>, size_t, size_t>())
       .def("activation_bytes", &gpu::activation_bytes)
       .def("ram_bytes", &gpu::Runtime::ram_bytes);
@@ -118,9 +120,9 @@ void bind_session(nb::module_& m) {
           },
           nb::call_guard<nb::gil_scoped_release>())
       .def("commit_page",
-           [](Session& s, size_t kind, size_t page) { s.books().pages(kind).commit(page); })
+           [](Session& s, size_t kind, size_t page) { s.host_side().pages(kind).commit(page); })
       .def("decommit_page",
-           [](Session& s, size_t kind, size_t page) { s.books().pages(kind).decommit(page); })
+           [](Session& s, size_t kind, size_t page) { s.host_side().pages(kind).decommit(page); })
       .def("copy_page", [](Session& s, size_t kind, size_t source,
                            size_t target) { s->copy_page(kind, source, target); })
       .def("read_page", [](Session& s, size_t kind, size_t page,
@@ -130,7 +132,7 @@ void bind_session(nb::module_& m) {
       .def("compare_mirrors",
            [](Session& s, uint64_t bytes, const Progress& progress) {
              watched(progress,
-                     [&](Watch& watch) { s.books().reads().copies().compare(bytes, watch); });
+                     [&](Watch& watch) { s.host_side().reads().mirrors().compare(bytes, watch); });
            })
       .def("load",
            [](Session& s, bool experts, const Progress& progress) {
@@ -144,12 +146,13 @@ void bind_session(nb::module_& m) {
           },
           "spans"_a, "logits"_a.noconvert(), "progress"_a, "picks"_a.noconvert() = nb::none())
       .def(
-          "write_uses", [](Session& s, UseWords out) { write_uses(s.books().tiers().ram(), out); },
+          "write_uses",
+          [](Session& s, UseWords out) { write_uses(s.host_side().tiers().ram(), out); },
           "out"_a.noconvert())
       .def_prop_ro("buffered_files",
-                   [](Session& s) { return s.books().reads().copies().buffered_files(); })
+                   [](Session& s) { return s.host_side().reads().mirrors().buffered_files(); })
       .def("counters", [](Session& s) {
-        gpu::Runtime& r = s.books();
+        gpu::Runtime& r = s.host_side();
         const auto [lookups, hits, unused_bytes] = r.tiers().ram().counts();
         const auto& [compute, up, down] = r.streams();
         return std::tuple(r.reads().bytes_read(), lookups, hits, unused_bytes, r.weight_bytes(), 0.,

@@ -29,7 +29,7 @@ Bandwidths measure_bandwidths(const Driver& driver, size_t bytes) {
   bytes = std::max(bytes, kRamBytes);
   Stream stream(driver);
   const Mapped ram(driver, kRamBytes);
-  Reserve memory(driver, bytes);
+  DeviceRegion memory(driver, bytes);
   memory.grow_in_one_piece(bytes);
   const Address start = memory.data();
   // A copy reads as many bytes as it writes, and both count.

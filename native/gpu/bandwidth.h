@@ -6,7 +6,7 @@
 namespace ouzel::gpu {
 
 struct Bandwidths {
-  double link;    // from pinned RAM to the GPU
+  double pcie;    // from pinned RAM to the GPU
   double memory;  // within the GPU
 };
 

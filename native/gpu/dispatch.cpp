@@ -6,7 +6,7 @@ namespace ouzel::gpu {
 namespace {
 
 constexpr int kNotChosen = -1;
-constexpr size_t kLooksAQuery = 1 << 16;  // between queries of the driver, to notice a failure
+constexpr size_t kPollsPerQuery = 1 << 16;  // between queries of the driver, to notice a failure
 
 size_t most_top(const Program& program) {
   return program.most<Experts>([](const Experts& op) { return op.top; });
@@ -17,7 +17,7 @@ size_t most_experts(const std::vector<size_t>& experts_by_layer) {
 }
 
 // Room for a step's picks, after those that a prefetch predicts.
-size_t choice_bytes(size_t top) { return (kForecastRows + kMostRows) * top * sizeof(Choice); }
+size_t choice_bytes(size_t top) { return (kPrefetchRows + kMostRows) * top * sizeof(Choice); }
 
 // Room for a layer's tasks, after the fixed ones that a CUDA graph reads.
 size_t task_bytes(size_t top, size_t experts) {
@@ -42,8 +42,8 @@ size_t Dispatch::ram_bytes(const Program& program, const std::vector<size_t>& ex
   return 3 * choice_bytes(top) + task_bytes(top, most_experts(experts_by_layer));  // and picks_
 }
 
-void Dispatch::expect(const Experts& op, Frame& frame) {
-  const size_t count = kForecastRows * op.forecast_top + frame.counts[op.rows] * op.top;
+void Dispatch::clear_picks(const Experts& op, Frame& frame) {
+  const size_t count = kPrefetchRows * op.prefetch_top + frame.counts[op.rows] * op.top;
   std::fill_n(choices_.here<Choice>(), count, Choice{kNotChosen, 0});
   frame.step.choices = choices_.there<Choice>();
 }
@@ -54,8 +54,8 @@ void Dispatch::read(size_t first, size_t count, Watch& watch) {
   ids_.resize(count);
   for (size_t i = 0; i < count; ++i) {
     const volatile int& id = choices_.here<Choice>()[first + i].expert;
-    for (size_t looks = 1; id == kNotChosen; ++looks) {
-      if (looks % kLooksAQuery != 0) continue;
+    for (size_t polls = 1; id == kNotChosen; ++polls) {
+      if (polls % kPollsPerQuery != 0) continue;
       watch.check();
       if (compute_.is_idle() && id == kNotChosen) throw std::logic_error("a router chose nothing");
     }
@@ -67,23 +67,23 @@ void Dispatch::read(size_t first, size_t count, Watch& watch) {
 
 void Dispatch::receive(const Experts& op, const Frame& frame, Routes routes, Watch& watch) {
   const size_t rows = frame.counts[op.rows];
-  read(kForecastRows * op.forecast_top, rows * op.top, watch);
+  read(kPrefetchRows * op.prefetch_top, rows * op.top, watch);
   tiers_.want(op.layer, ids_.data(), rows, op.top, frame.is_decoding());
   for (std::vector<int>& picks : picks_) picks.clear();
   for (size_t pick = 0; pick < ids_.size(); ++pick) picks_[ids_[pick]].push_back(pick);
   next_task_ = kFewRows * op.top;
   if (routes.picks) record(op, frame, routes);
 
-  if (frame.forecasts && op.forecast_top > 0) {
-    read(0, rows * op.forecast_top, watch);
-    tiers_.expect(op.layer + 1, ids_);
+  if (frame.prefetches && op.prefetch_top > 0) {
+    read(0, rows * op.prefetch_top, watch);
+    tiers_.prefetch(op.layer + 1, ids_);
   }
 }
 
 void Dispatch::record(const Experts& op, const Frame& frame, Routes routes) const {
   const auto [log, layers, top] = routes;
   if (op.layer >= layers || op.top > top) throw std::invalid_argument("routes do not fit");
-  const Choice* choices = choices_.here<Choice>() + kForecastRows * op.forecast_top;
+  const Choice* choices = choices_.here<Choice>() + kPrefetchRows * op.prefetch_top;
   for (size_t pick = 0; pick < ids_.size(); ++pick) {
     const size_t row = op.rows == kRows ? pick / op.top : frame.output_rows[pick / op.top];
     const auto [id, weight] = choices[pick];
@@ -92,11 +92,12 @@ void Dispatch::record(const Experts& op, const Frame& frame, Routes routes) cons
   }
 }
 
-void Dispatch::post(const Experts& op, std::span<const size_t> wave, bool for_graph, Frame& frame) {
+void Dispatch::post(const Experts& op, std::span<const size_t> batch, bool for_graph,
+                    Frame& frame) {
   const size_t first = for_graph ? 0 : next_task_, rows = frame.counts[op.rows];
   Task* tasks = posted_.here<Task>() + first;
   size_t count = 0;
-  for (size_t expert : wave) {
+  for (size_t expert : batch) {
     const std::vector<int>& picks = picks_[expert - tiers_.ram().first_expert(op.layer)];
     for (size_t done = 0; done < picks.size(); done += kTaskPicks) {
       Task& task = tasks[count++];

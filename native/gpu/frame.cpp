@@ -27,17 +27,17 @@ size_t activation_bytes(const Program& program, size_t rows, size_t output_rows)
   return lay_out(program, rows, output_rows, nullptr, step);
 }
 
-Frame::Frame(const std::vector<Span>& spans, const std::deque<Pages>& state) {
+Frame::Frame(const std::vector<Span>& spans, const std::deque<Pages>& page_pools) {
   const auto address = [&](PageKind kind, int64_t page) {
-    return page == kNoPage ? nullptr : state[kind].address(page);
+    return page == kNoPage ? nullptr : page_pools[kind].address(page);
   };
   for (const Span& span : spans) {
-    span.check(state[kWindowPage].page_bytes, state[kRecurrentPage].page_bytes);
+    span.check(page_pools[kWindowPage].page_bytes, page_pools[kRecurrentPage].page_bytes);
     const size_t count = span.tokens.size();
     Sequence sequence = {int(rows.size()), int(count), int(span.position), {}, nullptr};
     for (PageKind kind : {kFullPage, kWindowPage}) {
       sequence.pages[kind] = pages.size();
-      if (state[kind].page_bytes == 0) continue;
+      if (page_pools[kind].page_bytes == 0) continue;
       for (int64_t page : kind == kFullPage ? span.pages : span.window_pages) {
         pages.push_back(address(kind, page));
       }
@@ -47,7 +47,7 @@ Frame::Frame(const std::vector<Span>& spans, const std::deque<Pages>& state) {
       rows.push_back({span.tokens[i], int(span.position + i), int(sequences.size()), nullptr});
     }
     for (const auto& [position, page] : span.recurrent_pages) {
-      if (state[kRecurrentPage].page_bytes == 0 || position == 0) continue;
+      if (page_pools[kRecurrentPage].page_bytes == 0 || position == 0) continue;
       float* numbers = reinterpret_cast<float*>(address(kRecurrentPage, page));
       if (position == span.position) {
         sequence.before = numbers;
@@ -62,7 +62,8 @@ Frame::Frame(const std::vector<Span>& spans, const std::deque<Pages>& state) {
   counts[kRows] = rows.size(), counts[kOutputRows] = output_rows.size();
 }
 
-void Frame::place(const Program& program, Address activations, Reserve& tables, Stream& stream) {
+void Frame::place(const Program& program, Address activations, DeviceRegion& tables,
+                  Stream& stream) {
   lay_out(program, rows.size(), output_rows.size(), activations, step);
   std::vector<uint8_t> bytes;
   const auto add = [&]<class T>(const std::vector<T>& table) {

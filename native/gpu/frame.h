@@ -16,9 +16,9 @@ size_t activation_bytes(const Program& program, size_t rows, size_t output_rows)
 // One step's tables and counts. Its addresses depend only on the numbers of rows, output rows and
 // sequences, so CUDA graphs can be replayed.
 struct Frame {
-  Frame(const std::vector<Span>& spans, const std::deque<Pages>& state);
+  Frame(const std::vector<Span>& spans, const std::deque<Pages>& page_pools);
 
-  void place(const Program& program, Address activations, Reserve& tables, Stream& stream);
+  void place(const Program& program, Address activations, DeviceRegion& tables, Stream& stream);
   bool is_decoding() const { return counts[kLongestSequence] == 1 && rows.size() <= kFewRows; }
 
   std::vector<Row> rows;
@@ -26,7 +26,7 @@ struct Frame {
   std::vector<Sequence> sequences;
   std::vector<Address> pages;
   Counts counts = {};
-  bool forecasts = false;
+  bool prefetches = false;
   Step step = {};
 };
 

@@ -5,7 +5,7 @@ namespace {
 
 bool suits(const Launch& launch, const Frame& frame) {
   const size_t rows = frame.counts[launch.rows];
-  return launch.fewest <= rows && rows <= launch.most && (frame.forecasts || !launch.is_forecast);
+  return launch.fewest <= rows && rows <= launch.most && (frame.prefetches || !launch.is_prefetch);
 }
 
 }  // namespace

@@ -7,36 +7,36 @@ namespace {
 
 constexpr unsigned kMapped = 2;
 
-size_t whole(size_t bytes) { return round_up(bytes, Reserve::kGranuleBytes); }
+size_t whole(size_t bytes) { return round_up(bytes, DeviceRegion::kGranuleBytes); }
 
 }  // namespace
 
-Reserve::Reserve(const Driver& driver, size_t reserved_bytes)
+DeviceRegion::DeviceRegion(const Driver& driver, size_t reserved_bytes)
     : driver_(driver), reserved_bytes_(whole(reserved_bytes + 1)) {
   driver_.check(driver_.cuMemAddressReserve(&data_, reserved_bytes_, kGranuleBytes, nullptr, 0));
 }
 
-Reserve::~Reserve() {
+DeviceRegion::~DeviceRegion() {
   shrink(0);
   driver_.cuMemAddressFree(data_, reserved_bytes_);
 }
 
-void Reserve::shrink(size_t bytes) {
+void DeviceRegion::shrink(size_t bytes) {
   for (; size_ > whole(bytes); pieces_.pop_back()) {
     size_ -= pieces_.back();
     driver_.cuMemUnmap(data_ + size_, pieces_.back());
   }
 }
 
-void Reserve::grow(size_t bytes) {
+void DeviceRegion::grow(size_t bytes) {
   while (size_ < bytes) add(kGranuleBytes);
 }
 
-void Reserve::grow_in_one_piece(size_t bytes) {
+void DeviceRegion::grow_in_one_piece(size_t bytes) {
   if (size_ < bytes) add(whole(bytes) - size_);
 }
 
-void Reserve::add(size_t bytes) {
+void DeviceRegion::add(size_t bytes) {
   if (size_ + bytes > reserved_bytes_) throw std::logic_error("a pool outgrew its addresses");
   const Allocation allocation;
   const Access access;

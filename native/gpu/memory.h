@@ -10,13 +10,13 @@
 namespace ouzel::gpu {
 
 // Reserved addresses on the GPU. They stay the same as it is resized, so CUDA graphs stay valid.
-class Reserve {
+class DeviceRegion {
  public:
   static constexpr size_t kGranuleBytes = 2 << 20;
 
-  Reserve(const Driver& driver, size_t reserved_bytes);
-  ~Reserve();
-  Reserve(const Reserve&) = delete;
+  DeviceRegion(const Driver& driver, size_t reserved_bytes);
+  ~DeviceRegion();
+  DeviceRegion(const DeviceRegion&) = delete;
 
   Address data() const { return data_; }
 

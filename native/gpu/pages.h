@@ -33,7 +33,7 @@ class Pages {
   void put_newest(size_t place);
 
   Stream& stream_;
-  Reserve memory_;
+  DeviceRegion memory_;
   std::vector<size_t> places_;  // by page
   std::vector<size_t> owners_;  // by place
   std::vector<size_t> gaps_;

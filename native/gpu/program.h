@@ -39,7 +39,7 @@ struct Launch {
   // The launch is skipped unless the step's count of `rows` is from `fewest` to `most`.
   Count rows;
   size_t fewest, most;
-  bool is_forecast;
+  bool is_prefetch;
   // For a product with the trunk: its tiles, and the thread blocks that each takes.
   size_t first_tile;
   std::vector<unsigned> tile_blocks;
@@ -74,29 +74,29 @@ struct Experts {
   Count rows;
   size_t layer, top;
   size_t weight_bytes;  // of one expert
-  size_t forecast_top;  // how many of the next layer's picks are predicted for each row, or 0
+  size_t prefetch_top;  // how many of the next layer's picks are predicted for each row, or 0
 };
 
 // A graph segment: launches that need no help from the host once it has prepared `start`, and so
 // can be one CUDA graph.
-struct Stretch {
+struct GraphSegment {
   std::variant<std::monostate, Embed, Experts> start;
   std::vector<Launch> launches;
 };
 
 // Up to this many rows, attention is split over the KV cache, and decoding replays CUDA graphs.
 constexpr size_t kFewRows = 16;
-constexpr size_t kMostRows = 4096, kForecastRows = 4;
+constexpr size_t kMostRows = 4096, kPrefetchRows = 4;
 
 struct Program {
   std::vector<std::pair<size_t, std::string>> kernels;  // the index of a module, and a name in it
-  std::vector<Stretch> stretches;
+  std::vector<GraphSegment> segments;
   std::array<size_t, 3> strides;      // of the arenas, in floats. The last is the vocabulary.
   size_t spill_bytes, partial_bytes;  // of attention's scratch, for each row
 
-  const Experts* next_experts(size_t stretch) const {
-    while (++stretch < stretches.size()) {
-      if (const auto* experts = std::get_if<Experts>(&stretches[stretch].start)) return experts;
+  const Experts* next_experts(size_t segment) const {
+    while (++segment < segments.size()) {
+      if (const auto* experts = std::get_if<Experts>(&segments[segment].start)) return experts;
     }
     return nullptr;
   }
@@ -104,8 +104,8 @@ struct Program {
   template <class Start>
   size_t most(const auto& measure) const {
     size_t most = 0;
-    for (const Stretch& stretch : stretches) {
-      if (const auto* start = std::get_if<Start>(&stretch.start)) {
+    for (const GraphSegment& segment : segments) {
+      if (const auto* start = std::get_if<Start>(&segment.start)) {
         most = std::max(most, measure(*start));
       }
     }

@@ -21,7 +21,7 @@ Runtime::Runtime(const Driver& driver, const Program& program, const Storage& st
       streams_(driver),
       embeddings_(driver, kMostRows * sizeof(Places)),
       embedding_rows_(driver, embedding_bytes(program)),
-      reads_(storage.copies),
+      reads_(storage.paths_by_drive),
       tiles_(driver, streams_, reads_, storage.tiles, storage.ring_tiles),
       tiers_(driver, streams_, reads_, storage.experts, storage.experts_by_layer),
       dispatch_(driver, streams_.compute, tiers_, program, storage.experts_by_layer),
@@ -30,7 +30,7 @@ Runtime::Runtime(const Driver& driver, const Program& program, const Storage& st
       tables_(driver, limit_bytes),
       activations_(driver, limit_bytes) {
   for (size_t bytes : storage.page_bytes) {
-    state_.emplace_back(driver, streams_.compute, bytes, limit_bytes);
+    page_pools_.emplace_back(driver, streams_.compute, bytes, limit_bytes);
   }
   constants_.grow(constants.size_bytes());
   streams_.compute.upload(constants_.data(), constants.data(), constants.size_bytes());
@@ -54,32 +54,33 @@ void Runtime::arrange(size_t activation_bytes, size_t resident_tiles,
                       const std::vector<size_t>& pinned_slots) {
   streams_.finish();
   activations_.shrink(activation_bytes_ = activation_bytes);
-  for (Pages& pages : state_) pages.shrink();
+  for (Pages& pages : page_pools_) pages.shrink();
   tiles_.resize(resident_tiles, pinned_tiles);
   tiers_.resize(slots, pinned_slots);
 }
 
 void Runtime::settle_pages() {
-  for (Pages& pages : state_) pages.shrink();
-  for (Pages& pages : state_) pages.settle();
+  for (Pages& pages : page_pools_) pages.shrink();
+  for (Pages& pages : page_pools_) pages.settle();
 }
 
 void Runtime::copy_page(size_t kind, size_t source, size_t target) {
   settle_pages();
-  const Pages& pages = state_.at(kind);
+  const Pages& pages = page_pools_.at(kind);
   streams_.compute.copy(pages.address(target), pages.address(source), pages.page_bytes);
   streams_.compute.finish();
 }
 
 void Runtime::read_page(size_t kind, size_t page, uint8_t* out) {
   settle_pages();
-  streams_.compute.download(out, state_.at(kind).address(page), state_[kind].page_bytes);
+  streams_.compute.download(out, page_pools_.at(kind).address(page), page_pools_[kind].page_bytes);
   streams_.compute.finish();
 }
 
 void Runtime::write_page(size_t kind, size_t page, const uint8_t* contents) {
   settle_pages();
-  streams_.compute.upload(state_.at(kind).address(page), contents, state_[kind].page_bytes);
+  streams_.compute.upload(page_pools_.at(kind).address(page), contents,
+                          page_pools_[kind].page_bytes);
   streams_.compute.finish();
 }
 
@@ -97,7 +98,7 @@ void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch, R
   const auto began = Watch::Clock::now();
   const double waited = reads_.waited_seconds();
   load(false, watch);
-  Frame frame(spans, state_);
+  Frame frame(spans, page_pools_);
   const size_t rows = frame.rows.size(), outputs = frame.output_rows.size();
   if (rows == 0 || rows > kMostRows ||
       activation_bytes(program_, rows, outputs) > activation_bytes_) {
@@ -105,17 +106,17 @@ void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch, R
   }
   frame.step.constants = reinterpret_cast<const float*>(constants_.data());
   frame.step.tiles = tiles_.table();
-  frame.forecasts = rows <= kForecastRows && tiers_.can_miss() && tiles_.first_resident() == 0;
+  frame.prefetches = rows <= kPrefetchRows && tiers_.can_miss() && tiles_.first_resident() == 0;
 
   recovering([&] {
     frame.place(program_, activations_.data(), tables_, streams_.compute);
     tiers_.ram().begin_step(rows);
     const bool has_graphs = takes_graphs(frame);
-    for (size_t i = 0; i < program_.stretches.size(); ++i) {
-      watch.set_progress(double(i) / program_.stretches.size());
+    for (size_t i = 0; i < program_.segments.size(); ++i) {
+      watch.set_progress(double(i) / program_.segments.size());
       watch.check();
-      const bool is_streamed = launcher_.streams_tiles(program_.stretches[i].launches);
-      run_stretch(i, has_graphs && !is_streamed, frame, routes, watch);
+      const bool is_streamed = launcher_.streams_tiles(program_.segments[i].launches);
+      run_segment(i, has_graphs && !is_streamed, frame, routes, watch);
     }
     const auto* results = reinterpret_cast<const uint8_t*>(frame.step.arenas[kLogitArena]);
     streams_.compute.download(logits, results, outputs * vocabulary() * sizeof(float));
@@ -130,55 +131,55 @@ void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch, R
 bool Runtime::takes_graphs(const Frame& frame) {
   if (!frame.is_decoding()) return false;
   const Shape shape = {frame.rows.size(), frame.output_rows.size(), tiles_.first_resident(),
-                       frame.forecasts};
+                       frame.prefetches};
   if (std::exchange(last_shape_, shape) == shape && shape != graph_shape_) {
     graph_shape_ = shape;
-    graphs_.assign(program_.stretches.size(), nullptr);
+    graphs_.assign(program_.segments.size(), nullptr);
   }
   return shape == graph_shape_;
 }
 
-void Runtime::run_stretch(size_t index, bool has_graph, Frame& frame, Routes routes, Watch& watch) {
-  const Stretch& stretch = program_.stretches[index];
-  if (const Embed* op = std::get_if<Embed>(&stretch.start)) embed(*op, frame, watch);
-  const Experts* experts = std::get_if<Experts>(&stretch.start);
+void Runtime::run_segment(size_t index, bool has_graph, Frame& frame, Routes routes, Watch& watch) {
+  const GraphSegment& segment = program_.segments[index];
+  if (const Embed* op = std::get_if<Embed>(&segment.start)) embed(*op, frame, watch);
+  const Experts* experts = std::get_if<Experts>(&segment.start);
   if (experts && frame.counts[experts->rows] == 0) experts = nullptr;
   if (experts) {
     dispatch_.receive(*experts, frame, routes, watch);
     while (true) {
-      const auto& wave = tiers_.begin_wave(watch);
-      weight_bytes_ += wave.size() * experts->weight_bytes;
-      dispatch_.post(*experts, wave, has_graph && tiers_.is_last_wave(), frame);
-      if (tiers_.is_last_wave()) break;
+      const auto& batch = tiers_.begin_batch(watch);
+      weight_bytes_ += batch.size() * experts->weight_bytes;
+      dispatch_.post(*experts, batch, has_graph && tiers_.is_last_batch(), frame);
+      if (tiers_.is_last_batch()) break;
       launcher_.launch(experts->launches, frame, watch);
-      tiers_.end_wave();
+      tiers_.end_batch();
     }
   }
   const bool are_picks_taken = experts || index == 0;
   if (const Experts* next = program_.next_experts(index); next && are_picks_taken) {
-    dispatch_.expect(*next, frame);
+    dispatch_.clear_picks(*next, frame);
   }
 
-  const auto launch_wave = [&] {
+  const auto launch_batch = [&] {
     if (experts) launcher_.launch(experts->launches, frame, watch);
   };
-  const auto launch_rest = [&] { launcher_.launch(stretch.launches, frame, watch); };
+  const auto launch_rest = [&] { launcher_.launch(segment.launches, frame, watch); };
   if (has_graph) {
     Graph& graph = graphs_[index];
-    if (!graph) graph = streams_.compute.capture([&] { launch_wave(), launch_rest(); });
+    if (!graph) graph = streams_.compute.capture([&] { launch_batch(), launch_rest(); });
     streams_.compute.replay(graph);
   } else {
-    launch_wave();
+    launch_batch();
   }
-  if (experts) tiers_.end_wave();
+  if (experts) tiers_.end_batch();
   if (!has_graph) launch_rest();
-  weight_bytes_ += launcher_.weight_bytes(stretch.launches, frame);
+  weight_bytes_ += launcher_.weight_bytes(segment.launches, frame);
 }
 
 void Runtime::embed(const Embed& op, const Frame& frame, Watch& watch) {
   Step step = frame.step;
   step.embeddings = embeddings_.there<Places>();
-  const bool begins_step = &op == std::get_if<Embed>(&program_.stretches[0].start);
+  const bool begins_step = &op == std::get_if<Embed>(&program_.segments[0].start);
   for (size_t row = 0; row < frame.rows.size();) {
     if (row > 0 || !begins_step) streams_.compute.finish();  // the GPU reads the same buffers
     step.first_block = row;

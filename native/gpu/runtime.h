@@ -22,7 +22,7 @@ class Runtime {
 
   void arrange(size_t activation_bytes, size_t resident_tiles, const std::vector<size_t>& slots,
                size_t pinned_tiles, const std::vector<size_t>& pinned_slots);
-  Pages& pages(size_t kind) { return state_.at(kind); }
+  Pages& pages(size_t kind) { return page_pools_.at(kind); }
   void copy_page(size_t kind, size_t source, size_t target);
   void read_page(size_t kind, size_t page, uint8_t* out);
   void write_page(size_t kind, size_t page, const uint8_t* contents);
@@ -41,13 +41,13 @@ class Runtime {
   // All that the launches of a decoding step depend on.
   struct Shape {
     size_t rows = 0, output_rows = 0, first_tile = 0;
-    bool forecasts = false;
+    bool prefetches = false;
     bool operator==(const Shape&) const = default;
   };
 
   void settle_pages();
   bool takes_graphs(const Frame& frame);
-  void run_stretch(size_t index, bool has_graph, Frame& frame, Routes routes, Watch& watch);
+  void run_segment(size_t index, bool has_graph, Frame& frame, Routes routes, Watch& watch);
   void embed(const Embed& op, const Frame& frame, Watch& watch);
   void recovering(const std::function<void()>& work);
 
@@ -60,9 +60,9 @@ class Runtime {
   Tiers tiers_;
   Dispatch dispatch_;
   Launcher launcher_;
-  Reserve constants_, tables_, activations_;
+  DeviceRegion constants_, tables_, activations_;
   size_t activation_bytes_ = 0;
-  std::deque<Pages> state_;  // by PageKind
+  std::deque<Pages> page_pools_;  // by PageKind
   Shape last_shape_, graph_shape_;
   std::vector<Graph> graphs_;  // by segment
   uint64_t weight_bytes_ = 0;

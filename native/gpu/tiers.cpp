@@ -8,8 +8,8 @@ namespace ouzel::gpu {
 namespace {
 
 // In prefill, a batch has this many misses, which are uploaded while the batch before computes.
-constexpr size_t kWaveMisses = 8, kEmptySlots = 2 * kWaveMisses;
-constexpr size_t kEarlyExperts = 2;
+constexpr size_t kBatchMisses = 8, kEmptySlots = 2 * kBatchMisses;
+constexpr size_t kPrefetchedExperts = 2;
 
 }  // namespace
 
@@ -32,7 +32,7 @@ void Tiers::resize(const std::vector<size_t>& slots, const std::vector<size_t>& 
     pools_[i].pins.shrink(pools_[i].pinned_slots = pinned_slots.at(i));
   }
   ram_.resize(pinned_slots);
-  for (Pool& pool : pools_) shrink(pool);
+  for (SlotPool& pool : pools_) shrink(pool);
 }
 
 void Tiers::pin() {
@@ -42,7 +42,7 @@ void Tiers::pin() {
 }
 
 // The lowest-scoring experts are evicted to RAM, and those in the last slots move into the gaps.
-void Tiers::shrink(Pool& pool) {
+void Tiers::shrink(SlotPool& pool) {
   const size_t count = pool.wanted_slots;
   if (count >= pool.slots.size()) return;
   pin();
@@ -65,7 +65,7 @@ void Tiers::shrink(Pool& pool) {
 
 void Tiers::load() {
   pin();
-  for (Pool& pool : pools_) {
+  for (SlotPool& pool : pools_) {
     pool.memory.grow(pool.wanted_slots * pool.slot_bytes);
     for (size_t slot = pool.slots.size(); slot < pool.wanted_slots; ++slot) {
       pool.empty.push_back(slot);
@@ -83,10 +83,10 @@ void Tiers::fill(Watch& watch) {
       missing_.push_back(expert);
     }
   }
-  most_wave_misses_ = kWaveMisses;
-  for (const double total = missing_.size(); !missing_.empty(); wave_.clear(), wave_misses_ = 0) {
+  most_batch_misses_ = kBatchMisses;
+  for (const double total = missing_.size(); !missing_.empty(); batch_.clear(), batch_misses_ = 0) {
     watch.set_progress(1 - missing_.size() / total);
-    begin_wave(watch);
+    begin_batch(watch);
   }
   end_loans(true);
   ram_.fill(watch);
@@ -94,8 +94,8 @@ void Tiers::fill(Watch& watch) {
 
 void Tiers::recover() {
   for (const Loan& loan : std::exchange(loans_, {})) ram_.end_loan(loan.expert);
-  for (Entry& entry : entries_) entry.is_wanted = entry.is_expected = entry.came_early = false;
-  wave_.clear(), missing_.clear(), expected_.clear(), wave_misses_ = 0;
+  for (Entry& entry : entries_) entry.is_wanted = entry.is_predicted = entry.was_prefetched = false;
+  batch_.clear(), missing_.clear(), predicted_.clear(), batch_misses_ = 0;
   ram_.recover();
 }
 
@@ -105,62 +105,62 @@ void Tiers::want(size_t layer, const int32_t* picks, size_t rows, size_t top, bo
   for (int32_t id : std::span(picks, rows * top)) entries_[first + id].is_wanted = true;
   for (size_t expert = first; expert < ram_.first_expert(layer + 1); ++expert) {
     Entry& entry = entries_[expert];
-    if (entry.is_wanted) (entry.slot == kNone ? missing_ : wave_).push_back(expert);
-    hits_ += entry.is_wanted && entry.slot != kNone && !entry.came_early;
-    entry.is_expected = entry.came_early = false;
+    if (entry.is_wanted) (entry.slot == kNone ? missing_ : batch_).push_back(expert);
+    hits_ += entry.is_wanted && entry.slot != kNone && !entry.was_prefetched;
+    entry.is_predicted = entry.was_prefetched = false;
   }
-  most_wave_misses_ = gathers ? kNone : kWaveMisses;
-  raise_arrived();
+  most_batch_misses_ = gathers ? kNone : kBatchMisses;
+  upload_arrived();
 }
 
-void Tiers::expect(size_t layer, std::span<const int32_t> ids) {
+void Tiers::prefetch(size_t layer, std::span<const int32_t> ids) {
   end_loans(false);
-  if (ram_.can_read_ahead(layer)) ram_.expect(layer, ids);
-  for (int32_t id : ids) expected_.push_back(ram_.first_expert(layer) + id);
+  if (ram_.can_prefetch(layer)) ram_.prefetch(layer, ids);
+  for (int32_t id : ids) predicted_.push_back(ram_.first_expert(layer) + id);
 }
 
-const std::vector<size_t>& Tiers::begin_wave(Watch& watch) {
+const std::vector<size_t>& Tiers::begin_batch(Watch& watch) {
   const auto has_arrived = [&](size_t expert) { return ram_.is_whole(expert); };
-  while (raise_arrived()) {
+  while (upload_arrived()) {
     end_loans(!ram_.has_slot(missing_.front()));
     ram_.fetch();
-    if (most_wave_misses_ != kNone && !wave_.empty()) break;
-    ram_.insist(watch);
+    if (most_batch_misses_ != kNone && !batch_.empty()) break;
+    ram_.fetch_first(watch);
     reads_.wait([&] { return std::ranges::any_of(missing_, has_arrived); }, watch);
   }
   Mark filled = 0;
-  for (size_t expert : wave_) {
+  for (size_t expert : batch_) {
     filled = std::max(filled, pool_of(expert).slots[entries_[expert].slot].filled);
   }
   streams_.compute.follow(streams_.up, filled);
-  return wave_;
+  return batch_;
 }
 
 // Uploads the misses that have reached RAM. Returns whether the batch should wait for more.
-bool Tiers::raise_arrived() {
+bool Tiers::upload_arrived() {
   for (auto next = missing_.begin(); next != missing_.end();) {
     if (!ram_.is_whole(*next)) {
       ++next;
       continue;
     }
-    if (wave_misses_ == most_wave_misses_ || !raise(*next)) return false;
+    if (batch_misses_ == most_batch_misses_ || !upload(*next)) return false;
     ram_.release(*next);
-    wave_.push_back(*next), ++wave_misses_;
+    batch_.push_back(*next), ++batch_misses_;
     next = missing_.erase(next);
   }
-  return !missing_.empty() && wave_misses_ < most_wave_misses_;
+  return !missing_.empty() && batch_misses_ < most_batch_misses_;
 }
 
-void Tiers::end_wave() {
-  Pool& pool = pool_of(wave_.front());
+void Tiers::end_batch() {
+  SlotPool& pool = pool_of(batch_.front());
   const bool holds_all = pool.slots.size() == pool.experts;
   const Mark used = holds_all ? 0 : streams_.compute.mark();
-  for (size_t expert : wave_) {
+  for (size_t expert : batch_) {
     entries_[expert].is_wanted = false;
     pool.slots[entries_[expert].slot].used = used;
   }
-  wave_.clear(), wave_misses_ = 0;
-  if (missing_.empty()) raise_expected();
+  batch_.clear(), batch_misses_ = 0;
+  if (missing_.empty()) upload_predicted();
   end_loans(false);
   const size_t empty = holds_all ? 0 : std::min(kEmptySlots, pool.slots.size() / 2);
   while (pool.empty.size() < empty && evict_one(pool)) {
@@ -169,16 +169,16 @@ void Tiers::end_wave() {
 
 // Uploads predicted picks. A wrong one delays the next layer's misses, so only as many go as one
 // layer's work can hide.
-void Tiers::raise_expected() {
-  size_t raised = 0;
-  for (size_t expert : std::exchange(expected_, {})) {
+void Tiers::upload_predicted() {
+  size_t uploaded = 0;
+  for (size_t expert : std::exchange(predicted_, {})) {
     Entry& entry = entries_[expert];
-    const Pool& pool = pool_of(expert);
+    const SlotPool& pool = pool_of(expert);
     if (pool.slots.size() < 2 * kEmptySlots) return;  // too few slots to spare any
-    if (entry.slot == kNone && raised < kEarlyExperts && ram_.is_whole(expert)) {
-      raised += entry.came_early = raise(expert);
+    if (entry.slot == kNone && uploaded < kPrefetchedExperts && ram_.is_whole(expert)) {
+      uploaded += entry.was_prefetched = upload(expert);
     }
-    entry.is_expected = true;
+    entry.is_predicted = true;
   }
 }
 
@@ -190,22 +190,22 @@ Planes Tiers::planes(size_t expert, Part part) const {
 
 bool Tiers::can_miss() const {
   return std::ranges::any_of(pools_,
-                             [](const Pool& pool) { return pool.slots.size() < pool.experts; });
+                             [](const SlotPool& pool) { return pool.slots.size() < pool.experts; });
 }
 
-bool Tiers::evict_one(Pool& pool) {
+bool Tiers::evict_one(SlotPool& pool) {
   Slot* victim = nullptr;
   float lowest = std::numeric_limits<float>::infinity();
   for (Slot& slot : pool.slots) {
     if (slot.expert == kNone) continue;
     if (const float score = ram_.score(slot.expert); score < lowest) {
       const Entry& entry = entries_[slot.expert];
-      if (!entry.is_wanted && !entry.is_expected) lowest = score, victim = &slot;
+      if (!entry.is_wanted && !entry.is_predicted) lowest = score, victim = &slot;
     }
   }
   if (!victim) return false;
-  if (!ram_.is_whole(victim->expert)) save(pool, *victim);
-  ram_.set_above(victim->expert, false);
+  if (!ram_.is_whole(victim->expert)) download(pool, *victim);
+  ram_.set_on_gpu(victim->expert, false);
   entries_[std::exchange(victim->expert, kNone)].slot = kNone;
   pool.empty.push_back(victim - pool.slots.data());
   return true;
@@ -213,7 +213,7 @@ bool Tiers::evict_one(Pool& pool) {
 
 // Copies an evicted expert to RAM. It evicts another there only if waiting for the copies in flight
 // frees no slot.
-void Tiers::save(const Pool& pool, Slot& slot) {
+void Tiers::download(const SlotPool& pool, Slot& slot) {
   uint8_t* place = ram_.adopt(slot.expert, false);
   if (!place) {
     end_loans(true);
@@ -226,8 +226,8 @@ void Tiers::save(const Pool& pool, Slot& slot) {
   loans_.push_back({slot.expert, &streams_.down, slot.saved});
 }
 
-bool Tiers::raise(size_t expert) {
-  Pool& pool = pool_of(expert);
+bool Tiers::upload(size_t expert) {
+  SlotPool& pool = pool_of(expert);
   if (pool.empty.empty() && !evict_one(pool)) return false;
   Entry& entry = entries_[expert];
   Slot& slot = pool.slots[pool.empty.front()];
@@ -239,7 +239,7 @@ bool Tiers::raise(size_t expert) {
 
   slot.expert = expert, entry.slot = pool.empty.front();
   pool.empty.pop_front();
-  ram_.set_above(expert, true);
+  ram_.set_on_gpu(expert, true);
   return true;
 }
 

@@ -31,12 +31,12 @@ class Tiers {
   void want(size_t layer, const int32_t* picks, size_t rows, size_t top, bool gathers);
   // Takes the next layer's predicted picks, the likeliest first. Those on the disk are read in idle
   // time, and a few of those in RAM are uploaded while this layer computes.
-  void expect(size_t layer, std::span<const int32_t> ids);
+  void prefetch(size_t layer, std::span<const int32_t> ids);
   // Returns the next batch of wanted experts, and makes the compute stream wait for their uploads.
-  const std::vector<size_t>& begin_wave(Watch& watch);
-  bool is_last_wave() const { return missing_.empty(); }
+  const std::vector<size_t>& begin_batch(Watch& watch);
+  bool is_last_batch() const { return missing_.empty(); }
   // Call this once the batch's launches are queued.
-  void end_wave();
+  void end_batch();
 
   Planes planes(size_t expert, Part part) const;
   bool can_miss() const;
@@ -51,8 +51,8 @@ class Tiers {
     Mark filled = 0, used = 0, saved = 0;  // its last use on the streams up, compute and down
   };
 
-  struct Pool {
-    Pool(const Driver& driver, size_t slot_bytes, size_t experts)
+  struct SlotPool {
+    SlotPool(const Driver& driver, size_t slot_bytes, size_t experts)
         : slot_bytes(slot_bytes),
           experts(experts),
           memory(driver, slot_bytes * experts),
@@ -60,7 +60,7 @@ class Tiers {
     Address address(size_t slot) const { return memory.data() + slot * slot_bytes; }
 
     size_t slot_bytes, experts, wanted_slots = 0, pinned_slots = 0;
-    Reserve memory;
+    DeviceRegion memory;
     Pins pins;
     std::vector<Slot> slots;
     std::deque<size_t> empty;  // the longest empty first, whose last copy has finished
@@ -69,8 +69,8 @@ class Tiers {
   struct Entry {
     size_t slot = kNone;
     Mark saved = 0;
-    bool is_wanted = false, is_expected = false;
-    bool came_early = false;  // and so counts as a miss
+    bool is_wanted = false, is_predicted = false;
+    bool was_prefetched = false;  // and so counts as a miss
   };
 
   // A slot in RAM that a copy in flight is using.
@@ -80,25 +80,25 @@ class Tiers {
     Mark mark;
   };
 
-  Pool& pool_of(size_t expert) { return pools_[ram_.expert(expert).pool]; }
+  SlotPool& pool_of(size_t expert) { return pools_[ram_.expert(expert).pool]; }
   void pin();
-  void shrink(Pool& pool);
-  bool evict_one(Pool& pool);
-  void save(const Pool& pool, Slot& slot);
-  bool raise(size_t expert);
-  bool raise_arrived();
-  void raise_expected();
+  void shrink(SlotPool& pool);
+  bool evict_one(SlotPool& pool);
+  void download(const SlotPool& pool, Slot& slot);
+  bool upload(size_t expert);
+  bool upload_arrived();
+  void upload_predicted();
   void end_loans(bool waits);
 
   Streams& streams_;
   ReadPool& reads_;
   ExpertCache ram_;
-  std::deque<Pool> pools_;
+  std::deque<SlotPool> pools_;
   std::vector<Entry> entries_;
-  std::vector<size_t> wave_, missing_;  // the wanted experts that are on the GPU, and the others
-  std::vector<size_t> expected_;
+  std::vector<size_t> batch_, missing_;  // the wanted experts that are on the GPU, and the others
+  std::vector<size_t> predicted_;
   std::vector<Loan> loans_;
-  size_t wave_misses_ = 0, most_wave_misses_ = 0;
+  size_t batch_misses_ = 0, most_batch_misses_ = 0;
   uint64_t hits_ = 0;
 };
 

@@ -38,7 +38,7 @@ class Tiles {
   size_t ring_place_bytes_ = 0;
   Trunk ram_;
   Pins pins_, ring_pins_;
-  Reserve resident_, ring_, table_;
+  DeviceRegion resident_, ring_, table_;
   std::vector<Mark> ring_marks_;  // the last use of each place in the ring
   size_t first_, first_wanted_, pinned_ = 0;
   bool has_table_ = false;

@@ -5,7 +5,7 @@
 // is float, or uint16_t for float16.
 #pragma once
 
-#include "kernels/state.h"
+#include "kernels/kv_cache.h"
 
 namespace ouzel {
 
@@ -19,10 +19,10 @@ class Attention {
     for (size_t d = 0; d < padded; d += Isa::kLanes) {
       const size_t from = at_most(d, size);
       Stored column[Isa::kLanes];
-      store_state<Isa>(column, load_some<Isa>(key + from, size - from));
+      store_kv<Isa>(column, load_some<Isa>(key + from, size - from));
       for (size_t i = 0; i < Isa::kLanes; ++i) keys[(d + i) * kPagePositions + index] = column[i];
-      store_state<Isa>(values + (d / kWidth * kPagePositions + index) * kWidth + d % kWidth,
-                       load_some<Isa>(value + from, size - from));
+      store_kv<Isa>(values + (d / kWidth * kPagePositions + index) * kWidth + d % kWidth,
+                    load_some<Isa>(value + from, size - from));
     }
   }
 
@@ -88,7 +88,7 @@ class Attention {
       __builtin_prefetch(ahead + i * kWidth);
       OUZEL_UNROLL
       for (size_t v = 0; v < kVectors; ++v) {
-        const F32 row = load_state<Isa>(matrix + i * kWidth + v * Isa::kLanes);
+        const F32 row = load_kv<Isa>(matrix + i * kWidth + v * Isa::kLanes);
         OUZEL_UNROLL
         for (size_t q = 0; q < kCount; ++q) {
           sums[q][v] = Isa::fma(Isa::splat(factors[q][i]), row, sums[q][v]);

@@ -129,7 +129,7 @@ struct Partial {
 };
 
 // The kernels for a KV cache of float16 or of float32.
-struct StateType {
+struct KvType {
   size_t value_bytes;
   void (*append)(HeadPages head, size_t position, const float* key, const float* value);
   // At most kMaxQueries queries, by ascending position.
@@ -140,7 +140,7 @@ struct StateType {
 };
 
 // Up to eight rows of floats, at any alignment.
-struct Mixture {
+struct FloatRows {
   FloatType type;
   const uint8_t* data;
   size_t count, stride, width;  // the stride is in bytes
@@ -154,22 +154,22 @@ struct Tap {
 constexpr size_t kMaxTaps = 16;
 
 // How a row updates the state of linear attention, a matrix [key, value], after decaying it.
-enum class Rule {
-  kDelta,         // state += beta * key * (value - key . state)
-  kChannelDelta,  // the same, with a decay for each of the key's channels
-  kSum,           // Mamba-2: state += dt * key * value
+enum class Recurrence {
+  kGatedDelta,     // state += beta * key * (value - key . state)
+  kKimiDelta,      // the same, with a decay for each of the key's channels
+  kSelectiveScan,  // Mamba-2: state += dt * key * value
 };
 
 // One head's state is laid out in strips of columns: [value / 16][key][16].
 constexpr size_t kStripColumns = 16;
 // Consecutive rows of one head's linear attention.
-struct DeltaRows {
+struct LinearAttentionRows {
   size_t count, key_size, value_size;
   size_t key_stride, value_stride;  // between rows: of queries and keys, of values and results
   const float *queries, *keys, *values;
-  const float *decays, *rates;  // one for each row; Kimi's decays are [count][key_size]
+  const float *decays, *betas;  // one for each row; Kimi's decays are [count][key_size]
   float* out;
-  Rule rule = Rule::kDelta;
+  Recurrence recurrence = Recurrence::kGatedDelta;
   const float* decayed_keys = nullptr;  // for Kimi's: the keys times the decays
 };
 
@@ -196,30 +196,30 @@ struct Kernels {
   std::string_view name;
   const WeightType* weight_types;
   size_t weight_type_count;
-  StateType float16_state;
-  StateType float32_state;
+  KvType float16_kv;
+  KvType float32_kv;
   // The weight may be null.
   void (*rms_norm)(const float* x, const float* weight, float epsilon, size_t size, float* out);
   void (*gate)(Gating gating, const float* gate, const float* x, size_t size, float* out);
   void (*exponentiate)(const float* x, size_t size, float* out);
   // out[i * stride] += the sum of the rows, weighted by weights[i]
-  void (*mix)(const Mixture& rows, const FloatBlock* weights, size_t count, float* out,
+  void (*mix)(const FloatRows& rows, const FloatBlock* weights, size_t count, float* out,
               size_t stride);
   // Latent attention: adds a block of entries to a group of heads' partial results.
   void (*attend_entries)(const float* queries, const Entries& entries, float scale,
                          Partial& partial);
-  // The indexer: scores[i] += the sum over the heads of weight * max(0, query . entry i)
-  void (*rate_entries)(const float* queries, const float* weights, const Entries& entries,
-                       float* ratings);
+  // index_scores[i] += the sum over the heads of weight * max(0, query . entry i)
+  void (*indexer_scores)(const float* queries, const float* weights, const Entries& entries,
+                         float* index_scores);
   // Adds a value to each running mean, with the score plus the bias, and writes the means.
-  void (*pool)(RunningMean mean, const float* values, const float* scores, const float* biases,
-               size_t size, float* out);
+  void (*softmax_pool)(RunningMean mean, const float* values, const float* scores,
+                       const float* biases, size_t size, float* out);
   // out = cap * tanh(x / cap)
   void (*soft_cap)(const float* x, float cap, size_t size, float* out);
   // out = silu(the sum of each tap's product)
-  void (*convolve)(const Tap* taps, size_t count, size_t size, float* out);
+  void (*causal_conv1d)(const Tap* taps, size_t count, size_t size, float* out);
   // Advances a head's state by some rows. `after` starts on a cache line, and may be `before`.
-  void (*delta_rule)(const DeltaRows& rows, const float* before, float* after);
+  void (*linear_attention)(const LinearAttentionRows& rows, const float* before, float* after);
   // out = exp((x - max(x)) * scale); NaN stays NaN.
   void (*odds)(const float* x, float scale, size_t size, float* out);
   // Sums and counts the values that are not below `floor`.

@@ -4,7 +4,7 @@
 // its own set of entries.
 #pragma once
 
-#include "kernels/state.h"
+#include "kernels/kv_cache.h"
 
 namespace ouzel {
 
@@ -15,14 +15,14 @@ class Latent {
   static void narrow(const float* from, size_t size, void* entry) {
     for (size_t d = 0; d < round_up(size, kEntryUnit); d += Isa::kLanes) {
       const size_t first = at_most(d, size);
-      store_state<Isa>(static_cast<Stored*>(entry) + d, load_some<Isa>(from + first, size - first));
+      store_kv<Isa>(static_cast<Stored*>(entry) + d, load_some<Isa>(from + first, size - first));
     }
   }
 
   template <class Stored>
   static void widen(const void* entry, size_t size, float* to) {
     for (size_t d = 0; d < round_up(size, kEntryUnit); d += Isa::kLanes) {
-      store(to + d, load_state<Isa>(static_cast<const Stored*>(entry) + d));
+      store(to + d, load_kv<Isa>(static_cast<const Stored*>(entry) + d));
     }
   }
 
@@ -54,8 +54,8 @@ class Latent {
     }
   }
 
-  static void rate(const float* queries, const float* weights, const Entries& entries,
-                   float* ratings) {
+  static void indexer_scores(const float* queries, const float* weights, const Entries& entries,
+                             float* index_scores) {
     alignas(64) Scores scores;
     score(queries, entries, scores);
     for (size_t i = 0; i < entries.count; ++i) {
@@ -64,7 +64,7 @@ class Latent {
         sum =
             Isa::fma(Isa::max(F32{}, load<F32>(scores[i] + head)), load<F32>(weights + head), sum);
       }
-      ratings[i] += Isa::add_lanes(sum);
+      index_scores[i] += Isa::add_lanes(sum);
     }
   }
 

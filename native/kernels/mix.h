@@ -18,7 +18,7 @@ OUZEL_INLINE typename Isa::F32 load_floats(const uint8_t* from) {
 }
 
 template <class Isa, FloatType kType>
-void mix_as(const Mixture& rows, const FloatBlock* weights, size_t count, float* out,
+void mix_as(const FloatRows& rows, const FloatBlock* weights, size_t count, float* out,
             size_t stride) {
   using F32 = typename Isa::F32;
   constexpr size_t kBytes = kType == FloatType::kF32 ? 4 : 2;
@@ -49,7 +49,8 @@ void mix_as(const Mixture& rows, const FloatBlock* weights, size_t count, float*
 }
 
 template <class Isa>
-void mix(const Mixture& rows, const FloatBlock* weights, size_t count, float* out, size_t stride) {
+void mix(const FloatRows& rows, const FloatBlock* weights, size_t count, float* out,
+         size_t stride) {
   using enum FloatType;
   const auto run = rows.type == kF32   ? mix_as<Isa, kF32>
                    : rows.type == kF16 ? mix_as<Isa, kF16>

@@ -6,7 +6,7 @@
 namespace ouzel {
 
 template <class Isa>
-void convolve(const Tap* taps, size_t count, size_t size, float* out) {
+void causal_conv1d(const Tap* taps, size_t count, size_t size, float* out) {
   for (size_t i = 0; i < size; i += Isa::kLanes) {
     typename Isa::F32 sum{};
     for (size_t t = 0; t < count; ++t) {
@@ -18,8 +18,8 @@ void convolve(const Tap* taps, size_t count, size_t size, float* out) {
 }
 
 template <class Isa>
-void pool(RunningMean mean, const float* values, const float* scores, const float* biases,
-          size_t size, float* out) {
+void softmax_pool(RunningMean mean, const float* values, const float* scores, const float* biases,
+                  size_t size, float* out) {
   for (size_t i = 0; i < size; i += Isa::kLanes) {
     const auto at = [&](const float* from)
                         OUZEL_INLINE_LAMBDA { return load_some<Isa>(from + i, size - i); };
@@ -40,14 +40,14 @@ void pool(RunningMean mean, const float* values, const float* scores, const floa
 //
 // A single row is bound by memory instead. It prefetches the next strip meanwhile, and uses
 // non-temporal stores, which save reading the lines that they overwrite.
-template <class Isa, Rule kRule, bool kIsLone>
-class DeltaStrip {
+template <class Isa, Recurrence kRecurrence, bool kIsLone>
+class StateStrip {
  public:
-  static void run(const DeltaRows& rows, size_t column, const float* from, float* to) {
-    Strip recalled = {};
-    for (size_t d = 0; kRecalls && d < rows.key_size; ++d) {
+  static void run(const LinearAttentionRows& rows, size_t column, const float* from, float* to) {
+    Strip predicted = {};
+    for (size_t d = 0; kIsDeltaRule && d < rows.key_size; ++d) {
       const F32 k = Isa::splat(probe(rows, 0)[d]);
-      each([&](size_t v) { recalled[v] = Isa::fma(k, load<F32>(from + at(d, v)), recalled[v]); });
+      each([&](size_t v) { predicted[v] = Isa::fma(k, load<F32>(from + at(d, v)), predicted[v]); });
     }
 
     for (size_t row = 0; row < rows.count; ++row, from = to) {
@@ -65,8 +65,9 @@ class DeltaStrip {
 
       Strip change, out = {};
       each_value([&](size_t v, size_t i, size_t left) {
-        change[v] = (load_some<Isa>(rows.values + i, left) - recalled[v] * decay) * rows.rates[row];
-        recalled[v] = F32{};
+        change[v] =
+            (load_some<Isa>(rows.values + i, left) - predicted[v] * decay) * rows.betas[row];
+        predicted[v] = F32{};
       });
       for (size_t d = 0, size = rows.key_size; d < size; ++d) {
         const F32 k = Isa::splat(key[d]), q = Isa::splat(query[d]), next = Isa::splat(next_key[d]);
@@ -77,7 +78,7 @@ class DeltaStrip {
           out[v] = Isa::fma(q, state, out[v]);
           if constexpr (kIsLone) return Isa::stream(to + at(d, v), state);
           store(to + at(d, v), state);
-          if constexpr (kRecalls) recalled[v] = Isa::fma(next, state, recalled[v]);
+          if constexpr (kIsDeltaRule) predicted[v] = Isa::fma(next, state, predicted[v]);
         });
       }
       each_value(
@@ -89,10 +90,11 @@ class DeltaStrip {
   using F32 = typename Isa::F32;
   static constexpr size_t kVectors = kStripColumns / Isa::kLanes;
   using Strip = F32[kVectors];
-  static constexpr bool kRecalls = kRule != Rule::kSum, kByChannel = kRule == Rule::kChannelDelta;
+  static constexpr bool kIsDeltaRule = kRecurrence != Recurrence::kSelectiveScan,
+                        kByChannel = kRecurrence == Recurrence::kKimiDelta;
 
   // The key to multiply with the state as it is before this row's decay.
-  static OUZEL_INLINE const float* probe(const DeltaRows& rows, size_t row) {
+  static OUZEL_INLINE const float* probe(const LinearAttentionRows& rows, size_t row) {
     return kByChannel ? rows.decayed_keys + row * rows.key_size : rows.keys + row * rows.key_stride;
   }
 
@@ -104,10 +106,11 @@ class DeltaStrip {
   }
 };
 
-template <class Isa, Rule kRule>
-void follow_rule(const DeltaRows& rows, const float* before, float* after) {
+template <class Isa, Recurrence kRecurrence>
+void advance_state(const LinearAttentionRows& rows, const float* before, float* after) {
   const bool is_lone = rows.count == 1 && before != after;
-  const auto run = is_lone ? DeltaStrip<Isa, kRule, true>::run : DeltaStrip<Isa, kRule, false>::run;
+  const auto run =
+      is_lone ? StateStrip<Isa, kRecurrence, true>::run : StateStrip<Isa, kRecurrence, false>::run;
   for (size_t column = 0; column < rows.value_size; column += kStripColumns) {
     const size_t at = column * rows.key_size;
     run(rows, column, before + at, after + at);
@@ -116,12 +119,12 @@ void follow_rule(const DeltaRows& rows, const float* before, float* after) {
 }
 
 template <class Isa>
-void delta_rule(const DeltaRows& rows, const float* before, float* after) {
-  using enum Rule;
-  const auto follow = rows.rule == kDelta ? follow_rule<Isa, kDelta>
-                      : rows.rule == kSum ? follow_rule<Isa, kSum>
-                                          : follow_rule<Isa, kChannelDelta>;
-  follow(rows, before, after);
+void linear_attention(const LinearAttentionRows& rows, const float* before, float* after) {
+  using enum Recurrence;
+  const auto advance = rows.recurrence == kGatedDelta      ? advance_state<Isa, kGatedDelta>
+                       : rows.recurrence == kSelectiveScan ? advance_state<Isa, kSelectiveScan>
+                                                           : advance_state<Isa, kKimiDelta>;
+  advance(rows, before, after);
 }
 
 }  // namespace ouzel

@@ -45,7 +45,7 @@ struct Table {
            PlanarTypes{});
 
   template <class Stored>
-  static constexpr StateType kState = {
+  static constexpr KvType kKv = {
       sizeof(Stored), Attention<Isa, Stored>::append, Attention<Isa, Stored>::attend,
       Latent<Isa>::template narrow<Stored>, Latent<Isa>::template widen<Stored>};
 
@@ -53,18 +53,18 @@ struct Table {
       .name = Isa::kName,
       .weight_types = kTypes.data(),
       .weight_type_count = kTypes.size(),
-      .float16_state = kState<uint16_t>,
-      .float32_state = kState<float>,
+      .float16_kv = kKv<uint16_t>,
+      .float32_kv = kKv<float>,
       .rms_norm = rms_norm<Isa>,
       .gate = gate<Isa>,
       .exponentiate = exponentiate<Isa>,
       .mix = mix<Isa>,
       .attend_entries = Latent<Isa>::attend,
-      .rate_entries = Latent<Isa>::rate,
-      .pool = pool<Isa>,
+      .indexer_scores = Latent<Isa>::indexer_scores,
+      .softmax_pool = softmax_pool<Isa>,
       .soft_cap = soft_cap<Isa>,
-      .convolve = convolve<Isa>,
-      .delta_rule = delta_rule<Isa>,
+      .causal_conv1d = causal_conv1d<Isa>,
+      .linear_attention = linear_attention<Isa>,
       .odds = odds<Isa>,
       .mass = mass<Isa>,
   };

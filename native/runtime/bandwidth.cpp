@@ -30,8 +30,8 @@ void sweep(const volatile uint8_t* data, size_t streams) {
   }
 }
 
-struct Copy {
-  explicit Copy(const Paths& paths) {
+struct Drive {
+  explicit Drive(const Paths& paths) {
     for (const auto& path : paths) sizes.push_back(files.emplace_back(path).size());
   }
 
@@ -79,11 +79,11 @@ double ram_bandwidth(size_t threads, size_t bytes, Watch& watch) {
 }
 
 double disk_bandwidth(const std::vector<Paths>& paths, double seconds, Watch& watch) {
-  std::deque<Copy> copies(paths.begin(), paths.end());
+  std::deque<Drive> drives(paths.begin(), paths.end());
   const std::chrono::duration<double> each(seconds / std::size(kPatterns));
   // In huge pages, as the slots are: a read into scattered pages can be several times slower.
-  Region buffer(copies.size() * kBytesInFlight, true);
-  buffer.resize(copies.size() * kBytesInFlight);
+  Region buffer(drives.size() * kBytesInFlight, true);
+  buffer.resize(drives.size() * kBytesInFlight);
   std::memset(buffer.data(), 0, buffer.size());
 
   double best = 0;
@@ -92,8 +92,8 @@ double disk_bandwidth(const std::vector<Paths>& paths, double seconds, Watch& wa
     const auto began = Watch::Clock::now();
     const auto end = began + std::chrono::duration_cast<Watch::Clock::duration>(each);
     std::vector<std::future<uint64_t>> readers;
-    for (size_t i = 0; i < depth * copies.size(); ++i) {
-      readers.push_back(std::async(std::launch::async, &Copy::read_until, &copies[i / depth], end,
+    for (size_t i = 0; i < depth * drives.size(); ++i) {
+      readers.push_back(std::async(std::launch::async, &Drive::read_until, &drives[i / depth], end,
                                    buffer.data() + i * read_bytes, read_bytes));
     }
     uint64_t bytes = 0;

@@ -1,7 +1,7 @@
 // Measures the best bandwidth of this machine's RAM and drives, in bytes a second.
 #pragma once
 
-#include "store/copies.h"
+#include "store/mirrors.h"
 
 namespace ouzel {
 
@@ -9,6 +9,6 @@ namespace ouzel {
 double ram_bandwidth(size_t threads, size_t bytes, Watch& watch);
 
 // Reads at random places on every drive at once. `paths` has the files of each drive.
-double disk_bandwidth(const std::vector<Paths>& copies, double seconds, Watch& watch);
+double disk_bandwidth(const std::vector<Paths>& paths, double seconds, Watch& watch);
 
 }  // namespace ouzel

@@ -120,15 +120,15 @@ struct Join {
 
 constexpr size_t kMaxStreams = FloatBlock::kValues;
 
-struct Blend {
+struct HyperConnection {
   Value x, weights, out;
   size_t stream_width;
   void run(const Step& step) const;
 };
 
-struct Balance {
+struct Sinkhorn {
   Value x, out;
-  size_t rounds;
+  size_t iterations;
   float epsilon;
   void run(const Step& step) const;
 };
@@ -176,7 +176,7 @@ struct Attend {
   size_t head_size;
   float scale;
   std::optional<size_t> window;
-  bool float32_state;
+  bool float32_kv;
   size_t page_offset;             // bytes before this op's first head in every page
   std::vector<float> sinks = {};  // empty, or one for each query head
 
@@ -184,20 +184,20 @@ struct Attend {
   size_t scratch_bytes(size_t rows) const;
 };
 
-struct Remember {
+struct CacheLatent {
   static constexpr Phase kPhase = kAttentionPhase;
   Value x, out;
   size_t stride;
   std::optional<size_t> window;
-  bool float32_state;
+  bool float32_kv;
   size_t page_offset;
   void run(const Step& step) const;
 };
 
-struct Select {
+struct IndexerTopK {
   static constexpr Phase kPhase = kAttentionPhase;
   Value queries, weights, out;
-  Remember keys;
+  CacheLatent keys;
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const;
@@ -206,7 +206,7 @@ struct Select {
 struct AttendLatent {
   static constexpr Phase kPhase = kAttentionPhase;
   Value queries, out;
-  std::vector<Remember> sources;
+  std::vector<CacheLatent> sources;
   std::optional<Value> selection;  // from the last source
   float scale;
   std::vector<float> sinks;  // empty, or one for each head
@@ -215,7 +215,7 @@ struct AttendLatent {
   size_t scratch_bytes(size_t rows) const;
 };
 
-struct Pool {
+struct CompressKv {
   static constexpr Phase kPhase = kAttentionPhase;
   Value values, scores, out;
   std::vector<float> biases;  // [stride][the scores' width]
@@ -223,7 +223,7 @@ struct Pool {
   void run(const Step& step) const;
 };
 
-struct Convolve {
+struct CausalConv1d {
   static constexpr Phase kPhase = kAttentionPhase;
   Value x, out;
   std::vector<float> weights;  // [taps][width]
@@ -232,7 +232,7 @@ struct Convolve {
   void run(const Step& step) const;
 };
 
-struct Delay {
+struct TokenShift {
   static constexpr Phase kPhase = kAttentionPhase;
   Value x, out;
   size_t state_offset;  // in a recurrent page, in floats
@@ -242,21 +242,21 @@ struct Delay {
 
 // Any `Recurrence` of kernels.h. A selective scan ignores `beta_scores`, and uses dt for beta. In
 // Kimi Delta Attention, `dt_scores` holds the log decays of the key's channels.
-struct DeltaRule {
+struct LinearAttention {
   static constexpr Phase kPhase = kAttentionPhase;
-  Value queries, keys, values, time_scores, rate_scores, out;
+  Value queries, keys, values, dt_scores, beta_scores, out;
   size_t key_size;
   std::vector<size_t> key_heads;  // this and the next two have an entry for each value head
-  std::vector<float> log_decays, time_biases;
+  std::vector<float> log_decays, dt_biases;
   size_t state_offset;  // in a recurrent page, in floats
-  Rule rule = Rule::kDelta;
+  Recurrence recurrence = Recurrence::kGatedDelta;
   void run(const Step& step) const;
 };
 
 enum class Scoring { kSoftmax, kSigmoid, kRootOfSoftplus };
 
 // How experts are chosen from a router's scores: see graph/attributes.py. A vector may be empty.
-struct Choice {
+struct Routing {
   Scoring scoring = Scoring::kSoftmax;
   std::vector<float> score_biases = {}, choice_biases = {};
   size_t groups = 1, kept_groups = 1;
@@ -267,17 +267,17 @@ struct Route {
   Value scores, picks, weights;
   std::vector<float> expert_scales;
   std::optional<size_t> layer;  // its number in the expert cache, which starts to read the picks
-  Choice choice = {};
+  Routing routing = {};
   bool normalizes = true;
   void run(const Step& step) const;
 };
 
-// The next layer's router, applied early so that its likely picks can be read ahead.
-struct Forecast {
+// The next layer's router, applied early so that its likely picks can be prefetched.
+struct Prefetch {
   RmsNorm norm;
   Matmul router;
   size_t top, layer;
-  Choice choice = {};
+  Routing routing = {};
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const { return router.scratch_bytes(rows); }
@@ -304,7 +304,8 @@ struct Experts {
 };
 
 using Op = std::variant<Embed, OutputRows, Scale, Add, MultiplyAdd, Gate, SoftCap, Split, Join,
-                        Blend, Balance, RmsNorm, Matmul, Rotation, Rope, Attend, Remember, Select,
-                        AttendLatent, Pool, Convolve, Delay, DeltaRule, Route, Forecast, Experts>;
+                        HyperConnection, Sinkhorn, RmsNorm, Matmul, Rotation, Rope, Attend,
+                        CacheLatent, IndexerTopK, AttendLatent, CompressKv, CausalConv1d,
+                        TokenShift, LinearAttention, Route, Prefetch, Experts>;
 
 }  // namespace ouzel

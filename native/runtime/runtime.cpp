@@ -45,11 +45,11 @@ Runtime::Runtime(const Kernels& kernels, const Program& program, const Storage& 
       program_(program),
       page_bytes_(storage.page_bytes),
       threads_(threads),
-      reads_(storage.copies),
+      reads_(storage.paths_by_drive),
       trunk_(reads_, storage.tiles, storage.ring_tiles),
       experts_(reads_, storage.experts, storage.experts_by_layer),
       activations_(limit_bytes, true) {
-  for (size_t kind = 0; kind < kPageKinds; ++kind) state_.emplace_back(limit_bytes, false);
+  for (size_t kind = 0; kind < kPageKinds; ++kind) page_pools_.emplace_back(limit_bytes, false);
 }
 
 void Runtime::arrange(size_t activation_bytes, size_t resident_tiles,
@@ -60,15 +60,15 @@ void Runtime::arrange(size_t activation_bytes, size_t resident_tiles,
 }
 
 void Runtime::commit_page(size_t kind, size_t page) {
-  state_.at(kind).commit(page * page_bytes_.at(kind), page_bytes_[kind]);
+  page_pools_.at(kind).commit(page * page_bytes_.at(kind), page_bytes_[kind]);
 }
 
 void Runtime::decommit_page(size_t kind, size_t page) {
-  state_.at(kind).decommit(page * page_bytes_.at(kind), page_bytes_[kind]);
+  page_pools_.at(kind).decommit(page * page_bytes_.at(kind), page_bytes_[kind]);
 }
 
 std::span<uint8_t> Runtime::page_memory(size_t kind, size_t page) const {
-  return {state_.at(kind).data() + page * page_bytes_.at(kind), page_bytes_[kind]};
+  return {page_pools_.at(kind).data() + page * page_bytes_.at(kind), page_bytes_[kind]};
 }
 
 void Runtime::load(bool experts, Watch& watch) {
@@ -119,7 +119,7 @@ void Runtime::run(const std::vector<Op>& ops, const std::vector<Span>& spans, fl
 }
 
 uint8_t* Runtime::address(PageKind kind, int64_t page) const {
-  return page == kNoPage ? nullptr : state_[kind].data() + page * page_bytes_[kind];
+  return page == kNoPage ? nullptr : page_pools_[kind].data() + page * page_bytes_[kind];
 }
 
 void Runtime::add_span(const Span& span, Step& step) const {
@@ -131,8 +131,8 @@ void Runtime::add_span(const Span& span, Step& step) const {
   };
   for (size_t i = 1; i < states.size(); ++i) {
     const size_t position = states[i - 1].first;
-    step.stretches.push_back({step.rows.size() + position - span.position,
-                              states[i].first - position, position, floats(i - 1), floats(i)});
+    step.recurrent_runs.push_back({step.rows.size() + position - span.position,
+                                   states[i].first - position, position, floats(i - 1), floats(i)});
   }
   for (size_t i = 0; i < count; ++i) {
     if (count - i <= span.outputs) step.output_rows.push_back(step.rows.size());

@@ -21,7 +21,7 @@ struct Program {
 
 // Where the weights lie, and the shape of the pools that will hold them.
 struct Storage {
-  std::vector<Paths> copies;  // the model's own files, and then each mirror's
+  std::vector<Paths> paths_by_drive;  // the model's own files, and then each mirror's
   std::vector<Extents> tiles;
   size_t ring_tiles;
   std::vector<Expert> experts;
@@ -76,7 +76,7 @@ class Runtime {
   ExpertCache experts_;
   Work work_;
   Region activations_;
-  std::deque<Region> state_;  // by PageKind
+  std::deque<Region> page_pools_;  // by PageKind
 };
 
 }  // namespace ouzel

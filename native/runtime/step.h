@@ -100,7 +100,7 @@ struct Step {
 
   // Consecutive rows of one sequence, with the recurrent state that they start from (none at
   // position 0) and the page that gets the state after them. A checkpoint ends a run.
-  struct Stretch {
+  struct RecurrentRun {
     size_t first_row, rows, position;
     const float* before;
     float* after;
@@ -142,7 +142,7 @@ struct Step {
   std::vector<Row> rows = {};
   std::vector<size_t> output_rows = {};
   std::vector<Sequence> sequences = {};  // by span
-  std::vector<Stretch> stretches = {};
+  std::vector<RecurrentRun> recurrent_runs = {};
   float* arenas[3] = {};
   uint8_t* scratch = nullptr;
   Routes routes = {};

@@ -21,7 +21,7 @@ ExpertCache::ExpertCache(ReadPool& reads, std::vector<Expert> experts,
       first_experts_{0},
       entries_(experts_.size()),
       uses_(experts_.size()),
-      popularity_(experts_by_layer) {
+      policy_(experts_by_layer) {
   for (size_t count : experts_by_layer) first_experts_.push_back(first_experts_.back() + count);
   for (size_t pool = 0;; ++pool) {
     size_t members = 0, slot_bytes = 0;
@@ -37,7 +37,7 @@ ExpertCache::ExpertCache(ReadPool& reads, std::vector<Expert> experts,
 
 void ExpertCache::resize(const std::vector<size_t>& slots_by_pool) {
   for (size_t i = 0; i < pools_.size(); ++i) {
-    Pool& pool = pools_[i];
+    SlotPool& pool = pools_[i];
     const size_t slots = slots_by_pool.at(i);
     shrink(pool, slots);
     pool.region.resize(slots * pool.slot_bytes);
@@ -45,7 +45,7 @@ void ExpertCache::resize(const std::vector<size_t>& slots_by_pool) {
   }
 }
 
-void ExpertCache::shrink(Pool& pool, size_t slots) {
+void ExpertCache::shrink(SlotPool& pool, size_t slots) {
   for (size_t slot = slots; slot < pool.owners.size(); ++slot) {
     const size_t expert = pool.owners[slot];
     if (expert == kNone) continue;
@@ -70,7 +70,7 @@ void ExpertCache::fill(Watch& watch) {
     std::ranges::stable_partition(spares[i], [&](size_t slot) { return owners[slot] != kNone; });
   }
   for (size_t expert = 0; expert < experts_.size(); ++expert) {
-    if (uses_[expert].is_above) continue;
+    if (uses_[expert].is_on_gpu) continue;
     if (auto& slots = spares[experts_[expert].pool]; !has_slot(expert) && !slots.empty()) {
       assign(pools_[experts_[expert].pool], slots.back(), expert);
       slots.pop_back();
@@ -85,32 +85,32 @@ void ExpertCache::fill(Watch& watch) {
 
 void ExpertCache::recover() {
   wanted_.clear();
-  expected_.clear();
+  predicted_.clear();
   for (size_t expert = 0; expert < experts_.size(); ++expert) {
     Entry& entry = entries_[expert];
     if (entry.slot != kNone && !is_whole(expert)) {
       assign(pools_[experts_[expert].pool], entry.slot, kNone);
     }
-    entry.is_wanted = entry.is_expected = false;
+    entry.is_wanted = entry.is_predicted = false;
   }
 }
 
 void ExpertCache::want(size_t layer, const int32_t* picks, size_t rows, size_t top) {
-  popularity_.observe(layer, picks, rows, top);
+  policy_.observe(layer, picks, rows, top);
   const size_t first = first_experts_[layer];
   for (int32_t id : std::span(picks, rows * top)) entries_[first + id].is_wanted = true;
   for (size_t expert = first; expert < first_experts_[layer + 1]; ++expert) {
     Entry& entry = entries_[expert];
     if (!entry.is_wanted) continue;
-    if (!entry.is_expected) entry.was_missed = !uses_[expert].is_above && !is_whole(expert);
-    if (!uses_[expert].is_above) wanted_.push_back(expert);
+    if (!entry.is_predicted) entry.was_missed = !uses_[expert].is_on_gpu && !is_whole(expert);
+    if (!uses_[expert].is_on_gpu) wanted_.push_back(expert);
     ++counts_.lookups;
     counts_.hits += !entry.was_missed;
     ++(entry.was_missed ? uses_[expert].misses : uses_[expert].hits);
   }
-  end_expectations();
+  end_predictions();
   for (int32_t id : std::span(picks, rows * top)) {
-    if (uses_[first + id].is_above) entries_[first + id].is_wanted = false;
+    if (uses_[first + id].is_on_gpu) entries_[first + id].is_wanted = false;
   }
   fetch();
 }
@@ -124,7 +124,7 @@ void ExpertCache::fetch() {
   }
 }
 
-void ExpertCache::insist(Watch& watch) {
+void ExpertCache::fetch_first(Watch& watch) {
   const size_t first = wanted_.front();
   if (entries_[first].slot == kNone) reads_.drain(watch);  // so prefetched experts can go
   if (!find_slot(first)) {
@@ -150,20 +150,20 @@ void ExpertCache::release(size_t expert) {
   std::erase(wanted_, expert);
 }
 
-bool ExpertCache::can_read_ahead(size_t layer) const {
-  const Pool& pool = pools_[experts_[first_experts_[layer]].pool];
+bool ExpertCache::can_prefetch(size_t layer) const {
+  const SlotPool& pool = pools_[experts_[first_experts_[layer]].pool];
   return pool.held < pool.experts &&
          std::ranges::all_of(wanted_, [&](size_t expert) { return has_slot(expert); });
 }
 
-void ExpertCache::expect(size_t layer, std::span<const int32_t> ids) {
+void ExpertCache::prefetch(size_t layer, std::span<const int32_t> ids) {
   for (int32_t id : ids) {
     const size_t expert = first_experts_[layer] + id;
-    if (uses_[expert].is_above || std::exchange(entries_[expert].is_expected, true)) continue;
+    if (uses_[expert].is_on_gpu || std::exchange(entries_[expert].is_predicted, true)) continue;
     entries_[expert].was_missed = !is_whole(expert);
-    expected_.push_back({expert, issued_bytes(expert)});
+    predicted_.push_back({expert, issued_bytes(expert)});
   }
-  for (const auto [expert, _] : expected_) {
+  for (const auto [expert, _] : predicted_) {
     if (find_slot(expert)) read_missing(expert, &ReadPool::submit_when_idle);
   }
 }
@@ -179,7 +179,7 @@ const uint8_t* ExpertCache::lend(size_t expert) {
 }
 
 uint8_t* ExpertCache::adopt(size_t expert, bool evicts) {
-  Pool& pool = pools_[experts_[expert].pool];
+  SlotPool& pool = pools_[experts_[expert].pool];
   const std::optional<size_t> victim = find_victim(pool, pool.owners.size());
   if (!victim) return nullptr;
   const size_t rival = pool.owners[*victim];
@@ -190,23 +190,23 @@ uint8_t* ExpertCache::adopt(size_t expert, bool evicts) {
   return place(expert, 0);
 }
 
-void ExpertCache::end_expectations() {
-  if (expected_.empty()) return;
+void ExpertCache::end_predictions() {
+  if (predicted_.empty()) return;
   reads_.withdraw();
-  for (const auto [expert, earlier_bytes] : expected_) {
+  for (const auto [expert, earlier_bytes] : predicted_) {
     Entry& entry = entries_[expert];
-    entry.is_expected = false;
+    entry.is_predicted = false;
     if (entry.is_wanted || entry.slot == kNone) continue;
     const size_t bytes = issued_bytes(expert);
     counts_.unused_bytes += bytes - earlier_bytes;
     if (bytes == 0) assign(pools_[experts_[expert].pool], entry.slot, kNone);
   }
-  expected_.clear();
+  predicted_.clear();
 }
 
 bool ExpertCache::find_slot(size_t expert) {
   if (entries_[expert].slot != kNone) return true;
-  Pool& pool = pools_[experts_[expert].pool];
+  SlotPool& pool = pools_[experts_[expert].pool];
   const std::optional<size_t> victim = find_victim(pool, pool.owners.size());
   if (victim) assign(pool, *victim, expert);
   return victim.has_value();
@@ -214,7 +214,7 @@ bool ExpertCache::find_slot(size_t expert) {
 
 // A slot to reuse among the first `slots`: an empty one, or else that of the evictable expert with
 // the lowest score.
-std::optional<size_t> ExpertCache::find_victim(const Pool& pool, size_t slots) const {
+std::optional<size_t> ExpertCache::find_victim(const SlotPool& pool, size_t slots) const {
   std::optional<size_t> victim;
   float lowest = std::numeric_limits<float>::infinity();
   for (size_t slot = 0; slot < slots; ++slot) {
@@ -229,7 +229,7 @@ std::optional<size_t> ExpertCache::find_victim(const Pool& pool, size_t slots) c
   return victim;
 }
 
-void ExpertCache::assign(Pool& pool, size_t slot, size_t expert) {
+void ExpertCache::assign(SlotPool& pool, size_t slot, size_t expert) {
   if (const size_t owner = std::exchange(pool.owners[slot], expert); owner != kNone) {
     entries_[owner].slot = kNone;
     uses_[owner].has_slot = false;
@@ -271,7 +271,7 @@ bool ExpertCache::is_whole(size_t expert) const {
 
 bool ExpertCache::is_evictable(size_t expert) const {
   const Entry& entry = entries_[expert];
-  return !entry.is_wanted && !entry.is_expected && entry.loans == 0 &&
+  return !entry.is_wanted && !entry.is_predicted && entry.loans == 0 &&
          std::ranges::all_of(entry.tickets, &Ticket::is_done);
 }
 

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "platform/region.h"
-#include "store/popularity.h"
+#include "store/eviction_policy.h"
 #include "store/read_pool.h"
 
 namespace ouzel {
@@ -42,7 +42,7 @@ class ExpertCache {
   // One expert's counters and whereabouts. Any thread may read them, during a step too.
   struct Use {
     std::atomic<uint32_t> hits = 0, misses = 0;
-    std::atomic<bool> has_slot = false, is_above = false;
+    std::atomic<bool> has_slot = false, is_on_gpu = false;
   };
 
   // Experts are numbered through all the layers.
@@ -56,26 +56,26 @@ class ExpertCache {
   // Forgets the experts that had not arrived when a failed step's reads were abandoned.
   void recover();
 
-  void begin_step(size_t rows) { popularity_.begin_step(rows); }
+  void begin_step(size_t rows) { policy_.begin_step(rows); }
   // Takes a layer's picks [rows, top], protects them from eviction, and starts to read the misses.
   void want(size_t layer, const int32_t* picks, size_t rows, size_t top);
   // Starts to read more of the wanted experts, in order, as far as slots allow.
   void fetch();
   // Makes sure that the first expert still wanted is being read, taking a later one's slot if need
   // be.
-  void insist(Watch& watch);
+  void fetch_first(Watch& watch);
   bool has(size_t expert, Part part) const;
   Planes data(size_t expert, Part part) const;
   void release(size_t expert);
 
   // Whether prefetching can help this layer: it can miss, and all wanted experts have their slots.
-  bool can_read_ahead(size_t layer) const;
+  bool can_prefetch(size_t layer) const;
   // Protects a layer's predicted picks from eviction until the next want(), and reads those that
   // are absent, in order, while the drives are idle.
-  void expect(size_t layer, std::span<const int32_t> ids);
+  void prefetch(size_t layer, std::span<const int32_t> ids);
 
   // The rest serves gpu::Tiers. An expert on the GPU is a hit, and its slot here is reused first.
-  void set_above(size_t expert, bool is_above) { uses_[expert].is_above = is_above; }
+  void set_on_gpu(size_t expert, bool is_on_gpu) { uses_[expert].is_on_gpu = is_on_gpu; }
   // Wants an expert that no router picked, to preload it.
   void demand(size_t expert);
   // Returns the slot of a fully read expert, which cannot be evicted until end_loan().
@@ -92,7 +92,7 @@ class ExpertCache {
   }
   bool has_slot(size_t expert) const { return entries_[expert].slot != kNone; }
   bool is_whole(size_t expert) const;
-  float score(size_t expert) const { return popularity_.score(expert); }
+  float score(size_t expert) const { return policy_.score(expert); }
 
   size_t first_expert(size_t layer) const { return first_experts_[layer]; }
   bool was_hit(size_t wanted_expert) const { return !entries_[wanted_expert].was_missed; }
@@ -105,19 +105,19 @@ class ExpertCache {
   // An expert with a slot may lack parts, where prefetching was cut short.
   struct Entry {
     size_t slot = kNone;
-    bool is_wanted = false, is_expected = false;
+    bool is_wanted = false, is_predicted = false;
     bool was_missed = false;  // when it came to be wanted or predicted
     int loans = 0;
     std::array<Ticket, kParts> tickets;
   };
 
-  struct Expectation {
+  struct Prediction {
     size_t expert;
     size_t issued_bytes;  // of its reads before it was predicted
   };
 
-  struct Pool {
-    Pool(size_t slot_bytes, size_t experts)
+  struct SlotPool {
+    SlotPool(size_t slot_bytes, size_t experts)
         : slot_bytes(slot_bytes), experts(experts), region(slot_bytes * experts, true) {}
     uint8_t* address(size_t slot) const { return region.data() + slot * slot_bytes; }
 
@@ -126,16 +126,16 @@ class ExpertCache {
     std::vector<size_t> owners;  // the expert in each slot, or kNone
   };
 
-  void end_expectations();
+  void end_predictions();
   bool find_slot(size_t expert);
-  std::optional<size_t> find_victim(const Pool& pool, size_t slots) const;
-  void shrink(Pool& pool, size_t slots);
-  void assign(Pool& pool, size_t slot, size_t expert);
+  std::optional<size_t> find_victim(const SlotPool& pool, size_t slots) const;
+  void shrink(SlotPool& pool, size_t slots);
+  void assign(SlotPool& pool, size_t slot, size_t expert);
   void read_missing(size_t expert, decltype(&ReadPool::submit) submit = &ReadPool::submit);
   uint8_t* place(size_t expert, size_t part) const;
   size_t issued_bytes(size_t expert) const;
-  bool is_spare(size_t owner) const { return owner == kNone || uses_[owner].is_above; }
-  float worth(size_t expert) const { return uses_[expert].is_above ? -1 : score(expert); }
+  bool is_spare(size_t owner) const { return owner == kNone || uses_[owner].is_on_gpu; }
+  float worth(size_t expert) const { return uses_[expert].is_on_gpu ? -1 : score(expert); }
   bool is_evictable(size_t expert) const;
 
   ReadPool& reads_;
@@ -143,10 +143,10 @@ class ExpertCache {
   std::vector<size_t> first_experts_;  // of each layer, and then their end
   std::vector<Entry> entries_;
   std::vector<Use> uses_;
-  std::deque<Pool> pools_;
-  Popularity popularity_;
+  std::deque<SlotPool> pools_;
+  EvictionPolicy policy_;
   std::vector<size_t> wanted_;
-  std::vector<Expectation> expected_;
+  std::vector<Prediction> predicted_;
   Counts counts_;
 };
 

@@ -10,11 +10,11 @@ constexpr size_t kReaders = 8, kBusyReads = 4;
 
 }  // namespace
 
-ReadPool::ReadPool(const std::vector<Paths>& copies)
-    : copies_(copies),
-      spares_(copies.size() * kReaders * kLargestReadBytes, false),
-      loads_(copies.size()) {
-  const size_t readers = copies.size() * kReaders;
+ReadPool::ReadPool(const std::vector<Paths>& paths)
+    : mirrors_(paths),
+      spares_(paths.size() * kReaders * kLargestReadBytes, false),
+      loads_(paths.size()) {
+  const size_t readers = paths.size() * kReaders;
   spares_.resize((readers - kReaders) * kLargestReadBytes);
   try {
     for (size_t i = 0; i < readers; ++i) {
@@ -49,14 +49,14 @@ void ReadPool::submit(const Extents& extents, uint8_t* place, Ticket& ticket) {
 void ReadPool::submit_when_idle(const Extents& extents, uint8_t* place, Ticket& ticket) {
   {
     std::lock_guard lock(mutex_);
-    offers_.push_back({&extents, place, &ticket});
+    idle_reads_.push_back({&extents, place, &ticket});
   }
   wake();
 }
 
 void ReadPool::withdraw() {
   std::lock_guard lock(mutex_);
-  offers_.clear();
+  idle_reads_.clear();
 }
 
 void ReadPool::issue(const Extents& extents, uint8_t* place, Ticket& ticket) {
@@ -93,7 +93,7 @@ void ReadPool::drain(Watch& watch) {
 
 void ReadPool::abandon() {
   std::unique_lock lock(mutex_);
-  offers_.clear();
+  idle_reads_.clear();
   queue_.clear();
   queued_bytes_ = 0;
   finished_.wait(lock, [&] { return in_flight_ == 0; });
@@ -102,49 +102,51 @@ void ReadPool::abandon() {
 
 // One reader is woken and wakes the next, which saves the caller time. With mirrors all are, since
 // any drive may be the one to take the next read.
-void ReadPool::wake() { copies_.count() > 1 ? submitted_.notify_all() : submitted_.notify_one(); }
-
-bool ReadPool::can_take_offer() const {
-  return queue_.empty() && !offers_.empty() && in_flight_ < kBusyReads * copies_.count();
+void ReadPool::wake() {
+  mirrors_.drive_count() > 1 ? submitted_.notify_all() : submitted_.notify_one();
 }
 
-bool ReadPool::has_work_for(size_t copy) {
-  if (can_take_offer()) {
-    issue(*offers_.front().extents, offers_.front().place, *offers_.front().ticket);
-    offers_.pop_front();
-    if (copies_.count() > 1) wake();
+bool ReadPool::can_issue_idle_read() const {
+  return queue_.empty() && !idle_reads_.empty() && in_flight_ < kBusyReads * mirrors_.drive_count();
+}
+
+bool ReadPool::has_work_for(size_t drive) {
+  if (can_issue_idle_read()) {
+    issue(*idle_reads_.front().extents, idle_reads_.front().place, *idle_reads_.front().ticket);
+    idle_reads_.pop_front();
+    if (mirrors_.drive_count() > 1) wake();
   }
-  return !queue_.empty() && loads_.should_take(copy, queue_.front().extent.bytes, queued_bytes_);
+  return !queue_.empty() && loads_.should_take(drive, queue_.front().extent.bytes, queued_bytes_);
 }
 
-void ReadPool::work(size_t copy, uint8_t* spare) {
+void ReadPool::work(size_t drive, uint8_t* spare) {
   std::unique_lock lock(mutex_);
   while (true) {
-    submitted_.wait(lock, [&] { return stopping_ || has_work_for(copy); });
+    submitted_.wait(lock, [&] { return stopping_ || has_work_for(drive); });
     if (stopping_) return;
     const Read read = queue_.front();
-    const size_t bytes = read.extent.bytes, load = loads_.start(copy, bytes);
+    const size_t bytes = read.extent.bytes, load = loads_.start(drive, bytes);
     queue_.pop_front();
     queued_bytes_ -= bytes;
     ++in_flight_;
-    const bool is_work_left = !queue_.empty() || can_take_offer();
+    const bool is_work_left = !queue_.empty() || can_issue_idle_read();
     lock.unlock();
     if (is_work_left) wake();
 
     const auto began = Watch::Clock::now();
     try {
-      bytes_read_ += copies_.read(copy, read.extent, read.out, spare);
+      bytes_read_ += mirrors_.read(drive, read.extent, read.out, spare);
       lock.lock();
       --read.ticket->pending_;
     } catch (...) {
       lock.lock();
       failure_ = std::current_exception();
-      if (copy > 0) loads_.retire(copy);  // later steps do without this mirror
+      if (drive > 0) loads_.retire(drive);  // later steps do without this mirror
     }
-    loads_.finish(copy, bytes, load, seconds_since(began));
+    loads_.finish(drive, bytes, load, seconds_since(began));
     --in_flight_;
     finished_.notify_all();
-    if (!queue_.empty() && copies_.count() > 1) wake();
+    if (!queue_.empty() && mirrors_.drive_count() > 1) wake();
   }
 }
 

@@ -11,8 +11,8 @@
 
 #include "platform/region.h"
 #include "platform/thread.h"
-#include "store/copies.h"
-#include "store/loads.h"
+#include "store/drive_loads.h"
+#include "store/mirrors.h"
 
 namespace ouzel {
 
@@ -32,7 +32,7 @@ class Ticket {
 
 class ReadPool {
  public:
-  explicit ReadPool(const std::vector<Paths>& copies);
+  explicit ReadPool(const std::vector<Paths>& paths);
   ~ReadPool();
 
   // Starts to read the extents into an aligned place.
@@ -51,7 +51,7 @@ class ReadPool {
   // Drops the queued reads and any failure. On return, no read is writing to memory.
   void abandon();
 
-  Copies& copies() { return copies_; }
+  Mirrors& mirrors() { return mirrors_; }
   uint64_t bytes_read() const { return bytes_read_; }
   double waited_seconds() const { return waited_seconds_; }
 
@@ -62,7 +62,7 @@ class ReadPool {
     Ticket* ticket;
   };
 
-  struct Offer {
+  struct IdleRead {
     const Extents* extents;
     uint8_t* place;
     Ticket* ticket;
@@ -70,19 +70,19 @@ class ReadPool {
 
   void issue(const Extents& extents, uint8_t* place, Ticket& ticket);
   void wake();
-  bool can_take_offer() const;
-  bool has_work_for(size_t copy);
-  void work(size_t copy, uint8_t* spare);
+  bool can_issue_idle_read() const;
+  bool has_work_for(size_t drive);
+  void work(size_t drive, uint8_t* spare);
   void stop();
 
-  Copies copies_;
+  Mirrors mirrors_;
   Region spares_;  // a buffer to compare in, for each reader of a mirror
   std::mutex mutex_;
   std::condition_variable submitted_, finished_;
   std::deque<Read> queue_;
-  std::deque<Offer> offers_;
+  std::deque<IdleRead> idle_reads_;
   size_t queued_bytes_ = 0, in_flight_ = 0;
-  Loads loads_;
+  DriveLoads loads_;
   std::exception_ptr failure_;
   bool stopping_ = false;
   std::atomic<uint64_t> bytes_read_ = 0;

@@ -145,18 +145,18 @@ float round_to_half(float x) {
                     65504.f);
 }
 
-void check_attention(const StateType& state, size_t size, size_t window, size_t count,
+void check_attention(const KvType& kv, size_t size, size_t window, size_t count,
                      std::mt19937& random) {
   constexpr size_t kPositions = 2 * kPagePositions + 2;
   constexpr float kScale = 0.25;
-  const size_t page_bytes = 2 * kPagePositions * round_up(size, 32) * state.value_bytes;
+  const size_t page_bytes = 2 * kPagePositions * round_up(size, 32) * kv.value_bytes;
   std::vector memory(3, std::vector<uint8_t>(page_bytes, 0xff));
   uint8_t* pages[] = {memory[0].data(), memory[1].data(), memory[2].data()};
   const HeadPages head = {pages, 0, size, window};
   Floats keys = uniform(kPositions * size, 1, random), values = uniform(keys.size(), 1, random);
   if (window == 1) values.back() = 1e6;  // beyond float16
-  for (size_t p = 0; p < kPositions; ++p) state.append(head, p, &keys[p * size], &values[p * size]);
-  if (state.value_bytes == 2) {
+  for (size_t p = 0; p < kPositions; ++p) kv.append(head, p, &keys[p * size], &values[p * size]);
+  if (kv.value_bytes == 2) {
     for (float& key : keys) key = round_to_half(key);
     for (float& value : values) value = round_to_half(value);
   }
@@ -167,7 +167,7 @@ void check_attention(const StateType& state, size_t size, size_t window, size_t 
   for (size_t i = 0; i < count; ++i) {
     queries.push_back({&x[i * size], &out[i * size], kPositions - count + i});
   }
-  state.attend(head, queries.data(), count, kScale);
+  kv.attend(head, queries.data(), count, kScale);
 
   for (const Query& query : queries) {
     std::vector<double> sums(size);
@@ -189,7 +189,7 @@ void check_delta_rule(const Kernels& kernels, size_t key_size, size_t value_size
   const Floats queries = uniform(kRows * key_size, 1, random),
                keys = uniform(kRows * key_size, 0.3, random),
                values = uniform(kRows * value_size, 1, random);
-  const float decays[kRows] = {0.5, 1, 0.9, 0.7}, rates[kRows] = {1, 0.3, 0.6, 0.8};
+  const float decays[kRows] = {0.5, 1, 0.9, 0.7}, betas[kRows] = {1, 0.3, 0.6, 0.8};
   struct alignas(64) Strip {
     float values[kStripColumns];
   };
@@ -197,9 +197,9 @@ void check_delta_rule(const Kernels& kernels, size_t key_size, size_t value_size
     std::vector<Strip> before(ceil_div(value_size, kStripColumns) * key_size), after = before;
     Floats out(values.size());
     for (size_t row = 0; row < kRows; row += step, before.swap(after)) {
-      kernels.delta_rule(
+      kernels.linear_attention(
           {step, key_size, value_size, key_size, value_size, &queries[row * key_size],
-           &keys[row * key_size], &values[row * value_size], decays + row, rates + row,
+           &keys[row * key_size], &values[row * value_size], decays + row, betas + row,
            &out[row * value_size]},
           before[0].values, after[0].values);
     }
@@ -212,9 +212,9 @@ void check_delta_rule(const Kernels& kernels, size_t key_size, size_t value_size
     std::vector<double> state(key_size);
     for (size_t row = 0; row < kRows; ++row) {
       const float *key = &keys[row * key_size], *query = &queries[row * key_size];
-      double recalled = 0, exact = 0;
-      for (size_t d = 0; d < key_size; ++d) recalled += key[d] * (state[d] *= decays[row]);
-      const double change = (values[row * value_size + column] - recalled) * rates[row];
+      double predicted = 0, exact = 0;
+      for (size_t d = 0; d < key_size; ++d) predicted += key[d] * (state[d] *= decays[row]);
+      const double change = (values[row * value_size + column] - predicted) * betas[row];
       for (size_t d = 0; d < key_size; ++d) exact += query[d] * (state[d] += key[d] * change);
       CHECK(is_close(out[row * value_size + column], exact));
     }
@@ -247,10 +247,10 @@ TEST(every_weight_type_decodes_and_multiplies_any_codes) {
 
 TEST(attention_is_a_softmax_over_the_window) {
   for_each_set([](const Kernels& kernels, std::mt19937& random) {
-    for (const StateType& state : {kernels.float16_state, kernels.float32_state}) {
+    for (const KvType& kv : {kernels.float16_kv, kernels.float32_kv}) {
       for (size_t size : {1, 17, 64, 70}) {
         for (size_t window : {size_t{1}, size_t{37}, SIZE_MAX}) {
-          for (size_t count : {1, 2, 11}) check_attention(state, size, window, count, random);
+          for (size_t count : {1, 2, 11}) check_attention(kv, size, window, count, random);
         }
       }
     }
@@ -272,7 +272,7 @@ TEST(a_convolution_is_the_silu_of_its_taps) {
                    c = uniform(size, 2, random);
       const Tap taps[] = {{a.data(), b.data()}, {b.data(), c.data()}, {c.data(), a.data()}};
       Floats out(size);
-      kernels.convolve(taps, 3, size, out.data());
+      kernels.causal_conv1d(taps, 3, size, out.data());
       for (size_t i = 0; i < size; ++i) {
         const double sum = double(a[i]) * b[i] + double(b[i]) * c[i] + double(c[i]) * a[i];
         CHECK(is_close(out[i], sum * sigmoid(sum)));

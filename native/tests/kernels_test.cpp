@@ -79,16 +79,16 @@ TEST(a_query_gets_the_same_result_alone_and_among_others) {
   std::mt19937 random(2);
   constexpr size_t kPositions = 70, kFirst = kPositions - kMaxQueries;
   for (const Kernels* kernels : available_kernels()) {
-    for (const StateType& state : {kernels->float16_state, kernels->float32_state}) {
+    for (const KvType& kv : {kernels->float16_kv, kernels->float32_kv}) {
       for (size_t size : {size_t{2}, size_t{34}, kMaxHeadSize}) {
         // An unwritten KV cache is all NaN here, which must never reach a result.
-        const size_t page_bytes = 2 * kPagePositions * round_up(size, 32) * state.value_bytes;
+        const size_t page_bytes = 2 * kPagePositions * round_up(size, 32) * kv.value_bytes;
         std::vector memory(3, std::vector<uint8_t>(page_bytes, 0xff));
         uint8_t* pages[] = {memory[0].data(), memory[1].data(), memory[2].data()};
         const HeadPages head = {pages, 0, size, size == 34 ? 20 : SIZE_MAX};
         for (size_t position = 0; position < kPositions; ++position) {
           const auto key = random_floats(size, random), value = random_floats(size, random);
-          state.append(head, position, key.data(), value.data());
+          kv.append(head, position, key.data(), value.data());
         }
         const auto values = random_floats(kMaxQueries * size, random);
         std::vector<float> together(values.size()), alone(values.size());
@@ -96,9 +96,9 @@ TEST(a_query_gets_the_same_result_alone_and_among_others) {
         for (size_t i = 0; i < kMaxQueries; ++i) {
           queries.push_back({&values[i * size], &together[i * size], kFirst + i});
           const Query query = {&values[i * size], &alone[i * size], kFirst + i};
-          state.attend(head, &query, 1, 0.5);
+          kv.attend(head, &query, 1, 0.5);
         }
-        state.attend(head, queries.data(), queries.size(), 0.5);
+        kv.attend(head, queries.data(), queries.size(), 0.5);
         CHECK(together == alone);
       }
     }

@@ -16,12 +16,12 @@ struct Mirrored {
 
   void read(Extent extent) {
     buffers.resize(2 * kLargestReadBytes);
-    copies.read(1, extent, buffers.data(), buffers.data() + kLargestReadBytes);
+    mirrors.read(1, extent, buffers.data(), buffers.data() + kLargestReadBytes);
   }
 
   std::mt19937 random{6};
   TemporaryFile own{random_weights(kFileBytes, random)}, mirror{own.contents};
-  Copies copies{std::vector{Paths{own.path}, Paths{mirror.path}}};
+  Mirrors mirrors{std::vector{Paths{own.path}, Paths{mirror.path}}};
   Region buffers{2 * kLargestReadBytes, false};
   Watch watch = quiet_watch();
 };
@@ -32,7 +32,7 @@ double share_of_reads(double slowness, size_t queue_length) {
     size_t load;
     double began, end;
   };
-  Loads loads(2);
+  DriveLoads loads(2);
   std::deque<Read> flying[2];
   double now = 0, taken[2] = {};
   for (int round = 0; round < 200; ++round) {
@@ -70,14 +70,14 @@ TEST(a_small_mirror_is_compared_whole) {
   for (size_t at : {size_t{0}, kFileBytes / 2, kFileBytes - 1}) {
     Mirrored files;
     files.spoil(at);
-    CHECK(throws<ReadFailure>([&] { files.copies.compare(kFileBytes, files.watch); }));
+    CHECK(throws<ReadFailure>([&] { files.mirrors.compare(kFileBytes, files.watch); }));
   }
 }
 
 TEST(a_difference_between_samples_is_found_before_its_block_is_used) {
   Mirrored files;
   files.spoil(kLargestReadBytes + 100);
-  files.copies.compare(kFileBytes / 2, files.watch);
+  files.mirrors.compare(kFileBytes / 2, files.watch);
   CHECK(throws<ReadFailure>([&] { files.read({0, kLargestReadBytes, 50}); }));
 }
 

@@ -23,11 +23,11 @@ struct Tiny {
     const Value scores = value(kExperts), picks = value(kTop), weights = value(kTop);
     const Value routed = value(kWidth), scaled = value(kWidth), sum = value(kWidth);
     const Value smooth = value(kWidth), even = value(32), odd = value(32), heads = value(4);
-    const Value recalled = value(kWidth), near = value(kWidth);
+    const Value linear = value(kWidth), near = value(kWidth);
     const Value pooled = value(32), ids = value(5), joined = value(kWidth), square = value(4);
     const Value head_weights = value(2);
-    const Remember recent = {keys, value(32), 1, kWindow, false, 1 << 14};
-    const Remember earlier = {pooled, value(32), 3, {}, false, 1 << 14};
+    const CacheLatent recent = {keys, value(32), 1, kWindow, false, 1 << 14};
+    const CacheLatent earlier = {pooled, value(32), 3, {}, false, 1 << 14};
     const Value last = {Arena::kOutputRows, 0, kWidth};
     const Matrix table = matrix("AFFINE8", kVocabulary), gate = matrix("Q4_0", kWidth);
     const Matrix up = matrix("AFFINE4", kWidth), down = matrix("Q5_1", kWidth);
@@ -44,37 +44,37 @@ struct Tiny {
         Rope{queries, angles, turned, 16, true},
         Attend{turned, keys, keys, mixed, 16, 0.25f, {}, false, 0},
         Attend{turned, keys, keys, near, 16, 0.25f, kWindow, false, 0},
-        Convolve{near, smooth, std::vector<float>(4 * kWidth, 0.1f), 0},
+        CausalConv1d{near, smooth, std::vector<float>(4 * kWidth, 0.1f), 0},
         SoftCap{smooth, smooth, 0.3f},
         Split{smooth, {even, odd}, 2},
-        DeltaRule{even,
-                  odd,
-                  near,
-                  heads,
-                  heads,
-                  recalled,
-                  16,
-                  {0, 1, 0, 1},
-                  std::vector(4, -0.1f),
-                  std::vector(4, 0.f),
-                  3 * kWidth},
-        Gate{mixed, recalled, mixed, {Activation::kSigmoid}},
-        Pool{mixed, turned, pooled, std::vector<float>(3 * kWidth, 0.1f), 1 << 11},
+        LinearAttention{even,
+                        odd,
+                        near,
+                        heads,
+                        heads,
+                        linear,
+                        16,
+                        {0, 1, 0, 1},
+                        std::vector(4, -0.1f),
+                        std::vector(4, 0.f),
+                        3 * kWidth},
+        Gate{mixed, linear, mixed, {Activation::kSigmoid}},
+        CompressKv{mixed, turned, pooled, std::vector<float>(3 * kWidth, 0.1f), 1 << 11},
         Split{heads, {head_weights, value(2)}, 1},
         recent,
         earlier,
-        Select{turned, head_weights, ids, earlier},
+        IndexerTopK{turned, head_weights, ids, earlier},
         AttendLatent{turned, near, {recent, earlier}, ids, 0.25f, {0, 1}},
         Join{{even, odd}, joined, 2},
-        Balance{heads, square, 3, 0.01f},
-        Blend{joined, square, smooth, 32},
+        Sinkhorn{heads, square, 3, 0.01f},
+        HyperConnection{joined, square, smooth, 32},
         MultiplyAdd{smooth, smooth, std::vector(kWidth, 0.5f), {}},
         Add{near, smooth, near},
         Matmul{near, {smooth}, {transposed("F16"), transposed("F16")}},
         Add{mixed, smooth, mixed},
         Matmul{mixed, {scores}, {tiled("BF16", kExperts)}},
         Route{scores, picks, weights, std::vector(kExperts, 0.5f), 0},
-        Forecast{{x, normed, kWidth, std::vector<float>(kWidth, 0.1f), 1e-6f},
+        Prefetch{{x, normed, kWidth, std::vector<float>(kWidth, 0.1f), 1e-6f},
                  {normed, {scores}, {}},
                  kTop,
                  1},
@@ -87,9 +87,9 @@ struct Tiny {
         OutputRows{sum, last},
         Matmul{last, {{Arena::kLogits, 0, kVocabulary}}, {tiled("F32", kVocabulary)}},
     };
-    const auto forecast = std::ranges::find_if(
-        program.ops, [](const Op& op) { return std::holds_alternative<Forecast>(op); });
-    std::get<Forecast>(*forecast).router.weights = std::get<Matmul>(forecast[2]).weights;
+    const auto prefetch = std::ranges::find_if(
+        program.ops, [](const Op& op) { return std::holds_alternative<Prefetch>(op); });
+    std::get<Prefetch>(*prefetch).router.weights = std::get<Matmul>(prefetch[2]).weights;
   }
 
   Matrix matrix(std::string_view type, size_t rows) const {
@@ -124,7 +124,7 @@ struct Tiny {
   std::vector<float> logits(size_t threads, size_t chunk, size_t resident_tiles, size_t slots) {
     std::mt19937 random(5);
     const TemporaryFile file(random_weights(file_bytes, random));
-    storage.copies = {{file.path}, {file.path}};
+    storage.paths_by_drive = {{file.path}, {file.path}};
     Runtime runtime(kernels, program, storage, 1 << 24, threads);
     std::vector<int64_t> pages(ceil_div(kTokens, kPagePositions));
     std::iota(pages.begin(), pages.end(), 0);

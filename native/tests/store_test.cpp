@@ -39,11 +39,11 @@ struct Store {
   void use(size_t layer, const Ids& ids, const Ids& next = {}) {
     cache.begin_step(1);
     cache.want(layer, ids.data(), 1, ids.size());
-    if (!next.empty() && cache.can_read_ahead(layer + 1)) cache.expect(layer + 1, next);
+    if (!next.empty() && cache.can_prefetch(layer + 1)) cache.prefetch(layer + 1, next);
     for (int32_t id : ids) {
       const size_t expert = cache.first_expert(layer) + id;
       cache.fetch();
-      cache.insist(watch);
+      cache.fetch_first(watch);
       for (Part part : {kGate, kUp, kDown}) {
         reads.wait([&] { return cache.has(expert, part); }, watch);
         CHECK(holds(cache.data(expert, part), experts[expert].parts[part]));
@@ -71,7 +71,7 @@ struct Store {
 
 }  // namespace
 
-TEST(the_cache_gives_the_right_bytes_under_any_uses_forecasts_sizes_and_interruptions) {
+TEST(the_cache_gives_the_right_bytes_under_any_uses_prefetches_sizes_and_interruptions) {
   Store store;
   for (int round = 0; round < 150; ++round) {
     if (round % 3 == 0) store.cache.resize({1 + store.random() % 20, 1 + store.random() % 12});
@@ -90,7 +90,7 @@ TEST(the_cache_gives_the_right_bytes_under_any_uses_forecasts_sizes_and_interrup
   CHECK(counts.hits > 0 && counts.hits < counts.lookups);
 }
 
-TEST(an_expected_expert_is_read_ahead_once_and_is_no_hit) {
+TEST(a_predicted_expert_is_prefetched_once_and_is_no_hit) {
   Store store;
   store.cache.resize({8, 1});
   store.use(0, {1}, {2, 3});
@@ -117,7 +117,7 @@ TEST(a_cycle_longer_than_the_cache_still_hits) {
   CHECK(store.cache.counts().hits >= 19 * 6);  // the three frequent experts, twice a token
 }
 
-TEST(a_shrinking_cache_keeps_its_popular_experts) {
+TEST(a_shrinking_cache_keeps_its_best_experts) {
   Store store;
   store.cache.resize({12, 1});
   store.use(0, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9});

@@ -110,7 +110,7 @@ def test_rope(bench, pairs_neighbours, head_size, pairs):
     bench.check(function, 70)
 
 
-@pytest.mark.parametrize("float32_state", [False, True])
+@pytest.mark.parametrize("float32_kv", [False, True])
 @pytest.mark.parametrize(
     ("rows", "key_heads", "group", "head_size"),
     [
@@ -122,14 +122,14 @@ def test_rope(bench, pairs_neighbours, head_size, pairs):
         (31, 1, 1, 1024),
     ],
 )
-def test_attention(bench, rows, key_heads, group, head_size, float32_state):
+def test_attention(bench, rows, key_heads, group, head_size, float32_kv):
     tables = [bench.normal(rows, key_heads * head_size * n) for n in (group, 1, 1)]
 
     def function(tokens):
         parts = [ops.embed(tokens, table) for table in tables]
         return ops.attend(*parts, head_size, 3 * head_size**-0.5)
 
-    bench.check(function, rows, float32_state=float32_state)
+    bench.check(function, rows, float32_kv=float32_kv)
 
 
 @pytest.mark.parametrize("window", [1, 5, 31, 32, 33, 65, 1000])
@@ -145,7 +145,7 @@ def test_attention_in_a_window(bench, window):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("window", [None, 1090])
-def test_attention_over_more_pages_than_a_gpu_has_tracks(bench, window):
+def test_attention_over_more_pages_than_a_gpu_has_partitions(bench, window):
     tables = [bench.normal(1150, 128 * n) for n in (2, 1, 1)]
     program = bench.program(
         lambda tokens: ops.attend(*(ops.embed(tokens, t) for t in tables), 128, 0.2, window)
@@ -159,7 +159,7 @@ def test_attention_over_more_pages_than_a_gpu_has_tracks(bench, window):
 @pytest.mark.parametrize(("width", "taps"), [(1, 1), (33, 4), (515, 2), (7, 16)])
 def test_convolution(bench, width, taps):
     table, weights = bench.normal(70, width), bench.rng.standard_normal((width, taps), np.float32)
-    bench.check(lambda tokens: ops.convolve(ops.embed(tokens, table), weights), 70)
+    bench.check(lambda tokens: ops.causal_conv1d(ops.embed(tokens, table), weights), 70)
 
 
 @pytest.mark.parametrize(
@@ -170,20 +170,20 @@ def test_the_delta_rule(bench, key_heads, key_size, value_size):
     heads, key_width = len(key_heads), len(set(key_heads)) * key_size
     widths = (key_width, key_width, heads * value_size, heads, heads)
     tables = [bench.normal(70, width) for width in widths]
-    log_decays, time_biases = -bench.rng.random((2, heads), np.float32)
+    log_decays, dt_biases = -bench.rng.random((2, heads), np.float32)
 
     def function(tokens):
-        queries, keys, values, times, rates = (ops.embed(tokens, table) for table in tables)
+        queries, keys, values, dt, beta = (ops.embed(tokens, table) for table in tables)
         keys = ops.rms_norm(keys, np.full(key_size, key_size**-0.5, np.float32), 1e-6)
-        return ops.recall(
-            queries, keys, values, time_scores=times * 50, rate_scores=rates,
-            key_heads=key_heads, log_decays=log_decays, time_biases=time_biases,
+        return ops.linear_attention(
+            queries, keys, values, dt_scores=dt * 50, beta_scores=beta,
+            key_heads=key_heads, log_decays=log_decays, dt_biases=dt_biases,
         )  # fmt: skip
 
     bench.check(function, 70)
 
 
-def test_float16_state_rounds_as_numpy_does_and_never_overflows(bench):
+def test_a_float16_kv_cache_rounds_as_numpy_does_and_never_overflows(bench):
     values = np.float32([1e-9, 3e-8, 6.1e-5, -1.00049, 1.00146, 2049, 65504, 65519, 1e6, -1e9])
     zeros, table = bench.store(np.zeros((1, 10), np.float32)), bench.store(values[None])
 
@@ -250,16 +250,16 @@ def test_each_head_meets_its_own_matrix_either_way_round(
 
 
 @pytest.mark.parametrize(("heads", "key_size", "value_size"), [(1, 1, 1), (3, 256, 17)])
-def test_a_scan_and_the_delta_rule_by_channel(bench, heads, key_size, value_size):
+def test_a_selective_scan_and_kimi_delta_attention(bench, heads, key_size, value_size):
     tables = [bench.normal(70, heads * n) for n in (key_size, key_size, key_size, value_size, 1)]
-    log_decays, time_biases = -bench.rng.random((2, heads), np.float32)
+    log_decays, dt_biases = -bench.rng.random((2, heads), np.float32)
 
     def function(tokens):
         queries, keys, decays, values, scores = (ops.embed(tokens, table) for table in tables)
         parts = (queries, ops.rms_norm(keys, key_size, 1e-6) * key_size**-0.5, values)
-        timing = {"time_scores": scores, "log_decays": log_decays, "time_biases": time_biases}
-        scanned = ops.recall(*parts, key_heads=range(heads), **timing)
+        timing = {"dt_scores": scores, "log_decays": log_decays, "dt_biases": dt_biases}
+        scanned = ops.linear_attention(*parts, key_heads=range(heads), **timing)
         decays = ops.sigmoid(decays * 5) * -5
-        return scanned + ops.recall_by_channel(*parts, log_decays=decays, rate_scores=scores)
+        return scanned + ops.kimi_delta_attention(*parts, log_decays=decays, beta_scores=scores)
 
     bench.check(function, 70)

@@ -100,4 +100,4 @@ def test_the_engines_policy_loses_little_where_counting_is_best():
 @pytest.mark.parametrize(("layer", "picks"), [(1, [0]), (0, [4]), (0, [-1]), (0, [])])
 def test_the_binding_refuses_what_is_out_of_range(layer, picks):
     with pytest.raises((ValueError, IndexError)):
-        _native.Popularity([4]).observe(layer, np.array([picks], np.int32))
+        _native.EvictionPolicy([4]).observe(layer, np.array([picks], np.int32))

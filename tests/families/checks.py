@@ -12,7 +12,7 @@ FLOAT32_ERROR = 1e-4  # of the logits' range; transformers is up to 8e-6 from it
 
 
 def drive(path, **options):
-    return Driver(record_model(open_checkpoint(path)).program, float32_state=True, **options)
+    return Driver(record_model(open_checkpoint(path)).program, float32_kv=True, **options)
 
 
 def assert_matches(path, expected, **options):

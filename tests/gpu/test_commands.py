@@ -34,10 +34,10 @@ MIB = 1 << 20
 _EMULATE = f"""\
 import sys, types
 sys.path.append({str(Path(__file__).parents[2])!r})
-from ouzel.backends.cuda.meter import Meter
+from ouzel.backends.cuda.meter import VramMeter
 from tests.gpu.emulation import CONTEXT_BYTES, emulate
 facts = emulate(types.SimpleNamespace(setattr=setattr))
-Meter.listed_bytes = lambda _: CONTEXT_BYTES + facts.mapped_bytes  # in place of NVML
+VramMeter.listed_bytes = lambda _: CONTEXT_BYTES + facts.mapped_bytes  # in place of NVML
 """
 
 

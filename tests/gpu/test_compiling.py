@@ -15,7 +15,7 @@ EVERY_MODULE = [
     modules.ROWS,
     modules.NARROW,
     *map(modules.attention, (2, 4)),
-    *map(modules.recall, (1, 128, 256)),
+    *map(modules.linear_attention, (1, 128, 256)),
     *map(modules.matmul, TYPES),
 ]
 

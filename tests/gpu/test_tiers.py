@@ -103,7 +103,7 @@ def test_the_tiers_add_up(program):
     assert driver.backend.expert_map().is_cached.all()
 
 
-def test_only_a_miss_crosses_the_link(program):
+def test_only_a_miss_crosses_pcie(program):
     slot_bytes = inventory.slot_bytes(program.all(nodes.Experts)[0])
     for slots in (None, 30):
         driver = preloaded(program, slots=slots, pinned=(0, None))
@@ -134,7 +134,7 @@ def test_a_trunk_that_does_not_fit_comes_from_ram_if_that_holds_it(program):
         assert (spent.disk_bytes > 200_000) == reads
 
 
-def test_decoding_replays_a_graph_for_each_stretch(emulated_gpu, program):
+def test_decoding_replays_a_graph_for_each_segment(emulated_gpu, program):
     driver = Driver(program, slots=10)
     state = driver.state()
     for token in TOKENS[:2]:

@@ -22,15 +22,15 @@ def test_a_shared_mlp_runs_between_a_route_and_its_experts(program):
         assert "down_proj" in products[-1].matrices[0].name
 
 
-def test_every_layer_but_the_first_is_forecast_with_its_own_router_and_norm(program):
+def test_every_layer_but_the_first_is_prefetched_with_its_own_router_and_norm(program):
     makers = {tensor: op for op in program.ops for tensor in op.outputs}
     routes = program.all(nodes.Route)
-    forecasts = program.all(nodes.Forecast)
-    assert [forecast.route for forecast in forecasts] == routes[1:]
-    for layer, forecast in enumerate(forecasts, 1):
-        assert forecast.router == makers[routes[layer].inputs[0]].matrices[0]
-        assert forecast.router.shape[0] == routes[layer].inputs[0].width
+    prefetches = program.all(nodes.Prefetch)
+    assert [prefetch.route for prefetch in prefetches] == routes[1:]
+    for layer, prefetch in enumerate(prefetches, 1):
+        assert prefetch.router == makers[routes[layer].inputs[0]].matrices[0]
+        assert prefetch.router.shape[0] == routes[layer].inputs[0].width
         norm = makers[makers[routes[layer].inputs[0]].inputs[0]]
-        np.testing.assert_array_equal(forecast.norm.weight, norm.weight)
-        places = map(program.ops.index, (routes[layer - 1], forecast, routes[layer]))
+        np.testing.assert_array_equal(prefetch.norm.weight, norm.weight)
+        places = map(program.ops.index, (routes[layer - 1], prefetch, routes[layer]))
         assert next(places) < next(places) < next(places)

@@ -19,9 +19,7 @@ def test_logits_match_transformers(tmp_path, instruction_set, is_tied):
 
     with ouzel.load(folder, kv_type="float32") as model:
         assert_close(model.logits(TOKENS), expected, FLOAT32_ERROR)
-    reference = Driver(
-        record_model(open_checkpoint(folder)).program, threads=None, float32_state=True
-    )
+    reference = Driver(record_model(open_checkpoint(folder)).program, threads=None, float32_kv=True)
     assert_close(reference.logits(TOKENS, chunk=33), expected, FLOAT32_ERROR)
 
 

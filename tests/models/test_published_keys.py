@@ -61,4 +61,4 @@ def test_deepseek_v4_runs_with_the_keys_of_its_first_files(tmp_path, peer):
 
     program = record_model(replace(checkpoint, metadata=metadata)).program
     expected = tiny.transformers_logits(folders.load_in_transformers(folder), TOKENS)
-    assert_close(Driver(program, float32_state=True).logits(TOKENS), expected, FLOAT32_ERROR)
+    assert_close(Driver(program, float32_kv=True).logits(TOKENS), expected, FLOAT32_ERROR)

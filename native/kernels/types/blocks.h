@@ -31,10 +31,10 @@ struct Nibbles {
   template <class Isa>
   static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
     Codes<Isa, kBits> out;
-    const auto head = Isa::gather(rows, at);
-    out.scale[0] = Isa::low_halves(head);
+    const auto header = Isa::gather(rows, at);
+    out.scale[0] = Isa::low_halves(header);
     out.offset[0] =
-        kStoresOffset ? Isa::low_halves(head >> 16) : out.scale[0] * -float(1 << (kBits - 1));
+        kStoresOffset ? Isa::low_halves(header >> 16) : out.scale[0] * -float(1 << (kBits - 1));
 
     typename Isa::U32 packed[4];
     gather_words<Isa, 4>(rows, at + kBytes - 16, packed);

@@ -55,10 +55,10 @@ struct IQ4_XS {
 
   template <class Isa>
   static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
-    typename Isa::U32 head[4];
-    gather_words<Isa, 4>(rows, at, head);
-    const auto scale = Isa::low_halves(head[0]);
-    auto high = head[0] >> 12, low = head[1];
+    typename Isa::U32 header[4];
+    gather_words<Isa, 4>(rows, at, header);
+    const auto scale = Isa::low_halves(header[0]);
+    auto high = header[0] >> 12, low = header[1];
     OUZEL_ROLLED
     for (size_t part = 0; part < 8; ++part, high >>= 2, low >>= 4) {
       const auto factor = to_floats<Isa>(typename Isa::I32((high & 48) | (low & 15)) - 32);

@@ -87,15 +87,15 @@ struct NibblesK {
   template <class Isa>
   static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
     using U32 = typename Isa::U32;
-    U32 head[4], fifth[8], packed[8];
-    gather_words<Isa, 4>(rows, at, head);
+    U32 header[4], fifth[8], packed[8];
+    gather_words<Isa, 4>(rows, at, header);
     if constexpr (kBits == 5) gather_words<Isa, 8>(rows, at + 16, fifth);
-    const auto scale = Isa::low_halves(head[0]), minimum = -Isa::low_halves(head[0] >> 16);
+    const auto scale = Isa::low_halves(header[0]), minimum = -Isa::low_halves(header[0] >> 16);
     // One byte for each 32 weights.
-    const U32 scales[2] = {bits_of_bytes<6>(head[1], 0),
-                           bits_of_bytes<4>(head[3], 0) | high_bits<2>(head[1], 6)};
-    const U32 minimums[2] = {bits_of_bytes<6>(head[2], 0),
-                             bits_of_bytes<4>(head[3], 4) | high_bits<2>(head[2], 6)};
+    const U32 scales[2] = {bits_of_bytes<6>(header[1], 0),
+                           bits_of_bytes<4>(header[3], 0) | high_bits<2>(header[1], 6)};
+    const U32 minimums[2] = {bits_of_bytes<6>(header[2], 0),
+                             bits_of_bytes<4>(header[3], 4) | high_bits<2>(header[2], 6)};
 
     OUZEL_UNROLL
     for (int part = 0; part < 8; ++part) {

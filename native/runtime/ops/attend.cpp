@@ -4,7 +4,7 @@ namespace ouzel {
 namespace {
 
 size_t head_bytes(const Attend& op) {
-  return 2 * kPagePositions * round_up(op.head_size, kPagePositions) * (op.float32_state ? 4 : 2);
+  return 2 * kPagePositions * round_up(op.head_size, kPagePositions) * (op.float32_kv ? 4 : 2);
 }
 
 size_t page_bytes(const Attend& op) { return op.keys.width / op.head_size * head_bytes(op); }
@@ -38,7 +38,7 @@ size_t Attend::scratch_bytes(size_t rows) const {
 }
 
 void Attend::run(const Step& step) const {
-  const StateType& state = float32_state ? step.kernels.float32_state : step.kernels.float16_state;
+  const KvType& kv = float32_kv ? step.kernels.float32_kv : step.kernels.float16_kv;
   const size_t heads = keys.width / head_size, group = queries.width / keys.width;
   const auto tables = find_pages(*this, step);
   const auto pages = [&](size_t row, size_t head) {
@@ -49,8 +49,8 @@ void Attend::run(const Step& step) const {
   const size_t rows = step.rows.size();
   step.for_each(heads, [&](size_t head) {
     for (size_t row = 0; row < rows; ++row) {
-      state.append(pages(row, head), step.rows[row].position, step.at(keys, row) + head * head_size,
-                   step.at(values, row) + head * head_size);
+      kv.append(pages(row, head), step.rows[row].position, step.at(keys, row) + head * head_size,
+                step.at(values, row) + head * head_size);
     }
   });
 
@@ -76,7 +76,7 @@ void Attend::run(const Step& step) const {
       batch[i] = {step.at(queries, row) + column, step.at(out, row) + column,
                   step.rows[row].position, sinks.empty() ? -kInfinity : sinks[query]};
     }
-    state.attend(pages(first / group, head), batch, count, scale);
+    kv.attend(pages(first / group, head), batch, count, scale);
   });
 }
 

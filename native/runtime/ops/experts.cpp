@@ -40,10 +40,10 @@ struct Buffers {
   float* results;  // [batch, width]
 };
 
-class Batch {
+class ExpertBatch {
  public:
-  Batch(const Experts& op, const Step& step, const Buffers& buffers, const uint32_t* order,
-        std::span<Task> tasks)
+  ExpertBatch(const Experts& op, const Step& step, const Buffers& buffers, const uint32_t* order,
+              std::span<Task> tasks)
       : op_(op),
         step_(step),
         cache_(step.experts),
@@ -58,7 +58,7 @@ class Batch {
       cache_.fetch();
       const size_t advanced = run_gate_and_up();
       if (advanced + run_down() > 0) continue;
-      cache_.insist(step_.watch);
+      cache_.fetch_first(step_.watch);
       step_.reads.wait(
           [&] {
             return std::ranges::any_of(tasks_, [&](const Task& task) { return is_ready(task); });
@@ -211,7 +211,7 @@ void Experts::run(const Step& step) const {
   std::vector<Task> tasks;
   size_t finished = 0, batched = 0;  // picks
   const auto flush = [&] {
-    Batch(*this, step, buffers, buffers.order + finished, tasks).run();
+    ExpertBatch(*this, step, buffers, buffers.order + finished, tasks).run();
     finished += batched;
     batched = 0;
     tasks.clear();

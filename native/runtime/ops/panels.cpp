@@ -21,9 +21,9 @@ void Panels::multiply_transposed(RowRange panel, const Matrix& matrix, const Pla
 
   for (size_t row = 0; row < matrix.rows; row += kRows, x += panel.count) {
     const size_t count = std::min(kRows, matrix.rows - row);
-    Mixture rows = {FloatType::kF32, reinterpret_cast<uint8_t*>(decoded),
-                    count,           sizeof *decoded,
-                    columns.count,   row == 0};
+    FloatRows rows = {FloatType::kF32, reinterpret_cast<uint8_t*>(decoded),
+                      count,           sizeof *decoded,
+                      columns.count,   row == 0};
     if (type) {
       rows.type = *type;
       rows.data = matrix.slice(planes, row, count).data;

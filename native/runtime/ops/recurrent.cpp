@@ -9,148 +9,147 @@
 namespace ouzel {
 namespace {
 
-constexpr size_t kTurnColumns = 512, kPoolColumns = 256;
+constexpr size_t kTurnColumns = 512, kCompressColumns = 256;
 constexpr size_t kMaxChannels = 256;  // of a key in Kimi Delta Attention
-constexpr size_t kDeltaRows = 16;     // at a time, whose queries and keys stay in the L1 cache
+constexpr size_t kChunkRows = 16;     // at a time, whose queries and keys stay in the L1 cache
 
 // The decays and betas of some rows of one head.
-struct Pace {
-  Pace(const DeltaRule& op, const Step& step, size_t head, size_t first_row, size_t count) {
+struct Gates {
+  Gates(const LinearAttention& op, const Step& step, size_t head, size_t first_row, size_t count) {
     for (size_t i = 0; i < count; ++i) {
       const size_t row = first_row + i;
-      rates[i] = sigmoid(step.at(op.rate_scores, row)[head]);
-      if (op.rule == Rule::kChannelDelta) {
+      betas[i] = sigmoid(step.at(op.beta_scores, row)[head]);
+      if (op.recurrence == Recurrence::kKimiDelta) {
         const size_t size = op.key_size;
         const float* key = step.at(op.keys, row) + op.key_heads[head] * size;
         float* kept = decays + i * size;
-        step.kernels.exponentiate(step.at(op.time_scores, row) + head * size, size, kept);
+        step.kernels.exponentiate(step.at(op.dt_scores, row) + head * size, size, kept);
         std::transform(key, key + size, kept, decayed_keys + i * size, std::multiplies());
       } else {
-        const float time = softplus(step.at(op.time_scores, row)[head] + op.time_biases[head]);
-        decays[i] = std::exp(op.log_decays[head] * time);
-        if (op.rule == Rule::kSum) rates[i] = time;
+        const float dt = softplus(step.at(op.dt_scores, row)[head] + op.dt_biases[head]);
+        decays[i] = std::exp(op.log_decays[head] * dt);
+        if (op.recurrence == Recurrence::kSelectiveScan) betas[i] = dt;
       }
     }
   }
 
-  float rates[kDeltaRows];
-  float decays[kDeltaRows * kMaxChannels], decayed_keys[kDeltaRows * kMaxChannels];
+  float betas[kChunkRows];
+  float decays[kChunkRows * kMaxChannels], decayed_keys[kChunkRows * kMaxChannels];
 };
 
 }  // namespace
 
 // The state is two running means: that of the current group, and that of the next, which also takes
 // in the current rows where groups overlap.
-void Pool::run(const Step& step) const {
+void CompressKv::run(const Step& step) const {
   const size_t width = out.width, stride = biases.size() / scores.width;
   const size_t own = scores.width - width;  // where the columns for a row's own group start
-  step.for_each(ceil_div(width, kPoolColumns), [&](size_t turn) {
-    const size_t column = turn * kPoolColumns, size = std::min(kPoolColumns, width - column);
-    for (const Step::Stretch& stretch : step.stretches) {
-      float state[2][3][kPoolColumns], unused[kPoolColumns];
+  step.for_each(ceil_div(width, kCompressColumns), [&](size_t turn) {
+    const size_t column = turn * kCompressColumns,
+                 size = std::min(kCompressColumns, width - column);
+    for (const Step::RecurrentRun& run : step.recurrent_runs) {
+      float state[2][3][kCompressColumns], unused[kCompressColumns];
       const auto offset = [&](size_t i) { return state_offset + i * width + column; };
-      for (size_t i = 0; stretch.position > 0 && i < 6; ++i) {
-        std::copy_n(stretch.before + offset(i), size, state[i / 3][i % 3]);
+      for (size_t i = 0; run.position > 0 && i < 6; ++i) {
+        std::copy_n(run.before + offset(i), size, state[i / 3][i % 3]);
       }
       const auto begin_group = [&] {
         std::memcpy(state[0], state[1], sizeof state[0]);
         for (size_t i = 0; i < 3; ++i) std::fill_n(state[1][i], size, i == 0 ? kNoScore : 0);
       };
-      if (stretch.position == 0) begin_group();
+      if (run.position == 0) begin_group();
 
-      for (size_t i = 0; i < stretch.rows; ++i) {
-        const size_t row = stretch.first_row + i, place = (stretch.position + i) % stride;
+      for (size_t i = 0; i < run.rows; ++i) {
+        const size_t row = run.first_row + i, place = (run.position + i) % stride;
         const auto add = [&](auto& mean, size_t from, float* to) {
-          step.kernels.pool({mean[0], mean[1], mean[2]}, step.at(values, row) + from,
-                            step.at(scores, row) + from, &biases[place * scores.width + from], size,
-                            to);
+          step.kernels.softmax_pool({mean[0], mean[1], mean[2]}, step.at(values, row) + from,
+                                    step.at(scores, row) + from,
+                                    &biases[place * scores.width + from], size, to);
         };
         if (place == 0) begin_group();
         add(state[0], own + column, step.at(out, row) + column);
         if (own > 0) add(state[1], column, unused);
       }
-      for (size_t i = 0; i < 6; ++i)
-        std::copy_n(state[i / 3][i % 3], size, stretch.after + offset(i));
+      for (size_t i = 0; i < 6; ++i) std::copy_n(state[i / 3][i % 3], size, run.after + offset(i));
     }
   });
 }
 
 // The state is the last rows of the input: [taps - 1][width].
-void Convolve::run(const Step& step) const {
+void CausalConv1d::run(const Step& step) const {
   static const std::vector<float> kOnes(kTurnColumns, 1);
   const size_t width = x.width, kept = weights.size() / width - 1;
   step.for_each(ceil_div(width, kTurnColumns), [&](size_t turn) {
     const size_t column = turn * kTurnColumns, size = std::min(kTurnColumns, width - column);
-    for (const Step::Stretch& stretch : step.stretches) {
+    for (const Step::RecurrentRun& run : step.recurrent_runs) {
       // Inputs are numbered from the first that the state holds. None is before position 0.
-      const size_t first_input = kept - std::min(kept, stretch.position);
+      const size_t first_input = kept - std::min(kept, run.position);
       const auto input = [&](size_t i) -> const float* {
-        if (i >= kept) return step.at(x, stretch.first_row + i - kept) + column;
-        return stretch.before + state_offset + i * width + column;
+        if (i >= kept) return step.at(x, run.first_row + i - kept) + column;
+        return run.before + state_offset + i * width + column;
       };
 
-      for (size_t row = 0; row < stretch.rows; ++row) {
+      for (size_t row = 0; row < run.rows; ++row) {
         Tap taps[kMaxTaps + 1];
         size_t count = 0;
         if (!biases.empty()) taps[count++] = {kOnes.data(), &biases[column]};
         for (size_t i = std::max(row, first_input); i <= row + kept; ++i) {
           taps[count++] = {input(i), &weights[(i - row) * width + column]};
         }
-        step.kernels.convolve(taps, count, size, step.at(out, stretch.first_row + row) + column);
+        step.kernels.causal_conv1d(taps, count, size, step.at(out, run.first_row + row) + column);
       }
-      for (size_t i = std::max(stretch.rows, first_input); i < stretch.rows + kept; ++i) {
-        std::copy_n(input(i), size,
-                    stretch.after + state_offset + (i - stretch.rows) * width + column);
+      for (size_t i = std::max(run.rows, first_input); i < run.rows + kept; ++i) {
+        std::copy_n(input(i), size, run.after + state_offset + (i - run.rows) * width + column);
       }
     }
   });
 }
 
 // The state is the last row of the input.
-void Delay::run(const Step& step) const {
-  for (const Step::Stretch& stretch : step.stretches) {
-    const float* rows = step.at(x, stretch.first_row);
-    float* first = step.at(out, stretch.first_row);
-    if (stretch.position == 0) {
+void TokenShift::run(const Step& step) const {
+  for (const Step::RecurrentRun& run : step.recurrent_runs) {
+    const float* rows = step.at(x, run.first_row);
+    float* first = step.at(out, run.first_row);
+    if (run.position == 0) {
       std::fill_n(first, x.width, 0.f);
     } else {
-      std::copy_n(stretch.before + state_offset, x.width, first);
+      std::copy_n(run.before + state_offset, x.width, first);
     }
-    const size_t earlier = (stretch.rows - 1) * x.width;
+    const size_t earlier = (run.rows - 1) * x.width;
     std::copy_n(rows, earlier, first + x.width);
-    std::copy_n(rows + earlier, x.width, stretch.after + state_offset);
+    std::copy_n(rows + earlier, x.width, run.after + state_offset);
   }
 }
 
-void DeltaRule::run(const Step& step) const {
+void LinearAttention::run(const Step& step) const {
   const size_t heads = key_heads.size(), value_size = values.width / heads;
   const size_t head_values = key_size * round_up(value_size, kStripColumns);
   step.for_each(heads, [&](size_t head) {
     const size_t key_column = key_heads[head] * key_size, value_column = head * value_size;
     const size_t at = state_offset + head * head_values;
-    for (const Step::Stretch& stretch : step.stretches) {
-      float* after = stretch.after + at;
-      if (stretch.position == 0) std::fill_n(after, head_values, 0.f);
-      const float* before = stretch.position == 0 ? after : stretch.before + at;
+    for (const Step::RecurrentRun& run : step.recurrent_runs) {
+      float* after = run.after + at;
+      if (run.position == 0) std::fill_n(after, head_values, 0.f);
+      const float* before = run.position == 0 ? after : run.before + at;
 
-      const size_t end = stretch.first_row + stretch.rows;
-      for (size_t row = stretch.first_row; row < end; row += kDeltaRows, before = after) {
-        const size_t count = std::min(kDeltaRows, end - row);
-        const Pace pace(*this, step, head, row, count);
-        const DeltaRows rows = {.count = count,
-                                .key_size = key_size,
-                                .value_size = value_size,
-                                .key_stride = keys.width,
-                                .value_stride = values.width,
-                                .queries = step.at(queries, row) + key_column,
-                                .keys = step.at(keys, row) + key_column,
-                                .values = step.at(values, row) + value_column,
-                                .decays = pace.decays,
-                                .rates = pace.rates,
-                                .out = step.at(out, row) + value_column,
-                                .rule = rule,
-                                .decayed_keys = pace.decayed_keys};
-        step.kernels.delta_rule(rows, before, after);
+      const size_t end = run.first_row + run.rows;
+      for (size_t row = run.first_row; row < end; row += kChunkRows, before = after) {
+        const size_t count = std::min(kChunkRows, end - row);
+        const Gates gates(*this, step, head, row, count);
+        const LinearAttentionRows rows = {.count = count,
+                                          .key_size = key_size,
+                                          .value_size = value_size,
+                                          .key_stride = keys.width,
+                                          .value_stride = values.width,
+                                          .queries = step.at(queries, row) + key_column,
+                                          .keys = step.at(keys, row) + key_column,
+                                          .values = step.at(values, row) + value_column,
+                                          .decays = gates.decays,
+                                          .betas = gates.betas,
+                                          .out = step.at(out, row) + value_column,
+                                          .recurrence = recurrence,
+                                          .decayed_keys = gates.decayed_keys};
+        step.kernels.linear_attention(rows, before, after);
       }
     }
   });

@@ -10,7 +10,7 @@ namespace ouzel {
 namespace {
 
 // A step of more rows picks most of a layer's experts, and keeps the drive busy without prefetch.
-constexpr size_t kForecastRows = 4;
+constexpr size_t kPrefetchRows = 4;
 constexpr size_t kMaxExperts = 4096;
 
 // An insertion sort that keeps the best few. Ties go to the lower id, and NaNs do no harm.
@@ -26,41 +26,41 @@ void pick(const float* scores, size_t experts, size_t top, int32_t* best) {
 
 // Group-limited routing. A group scores the sum of its best two experts, and the experts of all but
 // the best groups are ruled out.
-void drop_groups(const Choice& choice, float* merits, size_t experts) {
-  const size_t size = experts / choice.groups;
+void drop_groups(const Routing& routing, float* merits, size_t experts) {
+  const size_t size = experts / routing.groups;
   float worths[kMaxExperts];
   int32_t kept[kMaxExperts], best[2];
-  for (size_t group = 0; group < choice.groups; ++group) {
+  for (size_t group = 0; group < routing.groups; ++group) {
     const float* members = merits + group * size;
     pick(members, size, 2, best);
     worths[group] = members[best[0]] + members[best[1]];
   }
-  pick(worths, choice.groups, choice.kept_groups, kept);
-  for (size_t group = 0; group < choice.groups; ++group) {
-    if (std::count(kept, kept + choice.kept_groups, int32_t(group))) continue;
+  pick(worths, routing.groups, routing.kept_groups, kept);
+  for (size_t group = 0; group < routing.groups; ++group) {
+    if (std::count(kept, kept + routing.kept_groups, int32_t(group))) continue;
     std::fill_n(merits + group * size, size, -kInfinity);
   }
 }
 
 // Writes every expert's weight, which for a softmax is still a logit, and the ids of the best.
-void choose(const Choice& choice, std::span<const float> scores, float* weights,
+void choose(const Routing& routing, std::span<const float> scores, float* weights,
             std::span<int32_t> best) {
   float merits[kMaxExperts];
   for (size_t i = 0; i < scores.size(); ++i) {
-    const float score = scores[i] + (choice.score_biases.empty() ? 0 : choice.score_biases[i]);
-    weights[i] = choice.scoring == Scoring::kSoftmax   ? score
-                 : choice.scoring == Scoring::kSigmoid ? sigmoid(score)
-                                                       : std::sqrt(softplus(score));
-    merits[i] = weights[i] + (choice.choice_biases.empty() ? 0 : choice.choice_biases[i]);
+    const float score = scores[i] + (routing.score_biases.empty() ? 0 : routing.score_biases[i]);
+    weights[i] = routing.scoring == Scoring::kSoftmax   ? score
+                 : routing.scoring == Scoring::kSigmoid ? sigmoid(score)
+                                                        : std::sqrt(softplus(score));
+    merits[i] = weights[i] + (routing.choice_biases.empty() ? 0 : routing.choice_biases[i]);
   }
-  if (choice.kept_groups < choice.groups) drop_groups(choice, merits, scores.size());
+  if (routing.kept_groups < routing.groups) drop_groups(routing, merits, scores.size());
   pick(merits, scores.size(), best.size(), best.data());
 }
 
 void weigh(const Route& op, const float* all, const int32_t* best, float* out) {
   const size_t top = op.picks.width;
   float total = 1;
-  if (op.choice.scoring == Scoring::kSoftmax) {
+  if (op.routing.scoring == Scoring::kSoftmax) {
     for (size_t i = 0; i < top; ++i) out[i] = std::exp(all[best[i]] - all[best[0]]);
     if (!op.normalizes) {
       total = 0;
@@ -93,8 +93,8 @@ void Route::run(const Step& step) const {
   step.for_each_row(picks, [&](size_t row) {
     int32_t* best = step.at<int32_t>(picks, row);
     float all[kMaxExperts];
-    choose(choice, {step.at(scores, row), scores.width}, all, {best, top});
-    if (!choice.table.empty()) std::copy_n(&choice.table[step.rows[row].token * top], top, best);
+    choose(routing, {step.at(scores, row), scores.width}, all, {best, top});
+    if (!routing.table.empty()) std::copy_n(&routing.table[step.rows[row].token * top], top, best);
     weigh(*this, all, best, step.at(weights, row));
   });
   if (!layer) return;
@@ -102,10 +102,10 @@ void Route::run(const Step& step) const {
   if (step.routes.picks) record(*this, step, *layer);
 }
 
-void Forecast::run(const Step& step) const {
+void Prefetch::run(const Step& step) const {
   const Value scores = router.outs[0];
   const size_t rows = step.count(scores.arena);
-  if (rows > kForecastRows || !step.experts.can_read_ahead(layer) ||
+  if (rows > kPrefetchRows || !step.experts.can_prefetch(layer) ||
       !step.trunk.is_resident(router.weights[0].end_tile() - 1)) {
     return;
   }
@@ -117,9 +117,9 @@ void Forecast::run(const Step& step) const {
   std::vector<int32_t> ids(rows * likely);
   for (size_t row = 0; row < rows; ++row) {
     float all[kMaxExperts];
-    choose(choice, {step.at(scores, row), scores.width}, all, {&ids[row * likely], likely});
+    choose(routing, {step.at(scores, row), scores.width}, all, {&ids[row * likely], likely});
   }
-  step.experts.expect(layer, ids);
+  step.experts.prefetch(layer, ids);
 }
 
 }  // namespace ouzel

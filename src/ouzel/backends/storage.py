@@ -31,9 +31,9 @@ class Files:
         layers = program.all(nodes.Experts)
         tiles = [self.extents(tile) for tile in inventory.tiles]
         experts = [expert for op in layers for expert in self._experts(op, inventory)]
-        copies = [self.paths, *(mirror.copies_of(self.paths) for mirror in mirrors)]
+        drives = [self.paths, *(mirror.copies_of(self.paths) for mirror in mirrors)]
         counts = [op.count for op in layers]
-        return native.Storage(copies, tiles, RING_TILES, experts, counts, inventory.page_bytes)
+        return native.Storage(drives, tiles, RING_TILES, experts, counts, inventory.page_bytes)
 
     def _number(self, file: str) -> int:
         return self._numbers.setdefault(file, len(self._numbers))

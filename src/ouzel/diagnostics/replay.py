@@ -16,7 +16,7 @@ MISSES_AHEAD = 16  # how many misses the expert cache starts to read before it h
 Scores = NDArray[np.floating[Any]]  # the lowest is evicted
 
 
-class Pool:
+class SimulatedPool:
     """A model of one pool of the expert cache: slots, at first empty, that experts compete for."""
 
     def __init__(self, experts: int, slots: int) -> None:
@@ -54,21 +54,21 @@ def replay(trace: Trace, shares: Sequence[float], is_counted: NDArray[np.bool_])
     _, pool_of = np.unique(trace.expert_bytes, return_inverse=True)  # one for each size
     members = np.bincount(pool_of, counts)
     caches = [
-        [Pool(total, max(FEWEST_SLOTS, int(share * count))) for count in members]
+        [SimulatedPool(total, max(FEWEST_SLOTS, int(share * count))) for count in members]
         for share in shares
     ]
-    popularity, scores = native.Popularity(counts.tolist()), np.zeros(total, np.float32)
+    policy, scores = native.EvictionPolicy(counts.tolist()), np.zeros(total, np.float32)
 
     lookups, misses = 0, np.zeros(len(shares))
     for step in _steps(trace):
         layers = trace.layer[step]
-        popularity.begin_step(int(np.bincount(layers).max()))
+        policy.begin_step(int(np.bincount(layers).max()))
         for layer in np.unique(layers).tolist():
             records = step[layers == layer]
             picks = trace.experts[records]
             picks = np.ascontiguousarray(picks[:, (picks != NO_EXPERT).all(0)], np.int32)
-            popularity.observe(layer, picks)
-            popularity.write_scores(scores)
+            policy.observe(layer, picks)
+            policy.write_scores(scores)
             wanted = np.unique(picks) + firsts[layer]
             missed = [cache[pool_of[layer]].use(wanted, scores) for cache in caches]
             if is_counted[records].all():

@@ -140,12 +140,12 @@ def prepare(
     earlier_peak = peak_resident_bytes() if callers_peak is None else callers_peak
     checkpoint = open_headers()
     companions = _companions(checkpoint)
-    recorded = record_model(checkpoint, uses_head=settings.speculate == "head")
+    recorded = record_model(checkpoint, uses_mtp=settings.speculate == "head")
     program = recorded.program
     if uses_gpu:
         require_supported(program)
     row_bytes = settings.recorder.follow(program) if settings.recorder else 0
-    inventory = take_inventory(program, float32_state=settings.float32_state)
+    inventory = take_inventory(program, float32_kv=settings.float32_state)
     tokenizer = load_tokenizer(checkpoint)
     recommended = Recommended(checkpoint, tokenizer)
     template = load_template(checkpoint, tokenizer)

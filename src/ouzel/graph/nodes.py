@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 from ouzel.formats import Floats, StoredTensor
-from ouzel.graph.rules import Gating, Routing
+from ouzel.graph.attributes import Gating, Routing
 from ouzel.graph.tensor import Add, Op, Scale
 from ouzel.graph.weights import Stack
 
 __all__ = [
-    "Add", "Attend", "AttendLatent", "Balance", "Blend", "ChannelDeltaRule", "Convolve",
-    "Delay", "DeltaRule", "Embed", "Experts", "Forecast", "Gate", "HeadMatmul", "Join", "Matmul",
-    "MultiplyAdd", "OutputRows", "Pool", "Remember", "RmsNorm", "Rope", "Rotation", "Route",
-    "Scale", "Scan", "Select", "SoftCap", "Split",
+    "Add", "Attend", "AttendLatent", "CacheLatent", "CausalConv1d", "CompressKv", "Embed",
+    "Experts", "Gate", "GatedDeltaRule", "HeadMatmul", "HyperConnection", "IndexerTopK", "Join",
+    "KimiDeltaAttention", "Matmul", "MultiplyAdd", "OutputRows", "Prefetch", "RmsNorm", "Rope",
+    "Rotation", "Route", "Scale", "SelectiveScan", "Sinkhorn", "SoftCap", "Split", "TokenShift",
 ]  # fmt: skip
 
 MAX_HEAD_SIZE = 1024
@@ -77,17 +77,17 @@ class Join(Op):
 
 
 @dataclass(frozen=True, eq=False)
-class Blend(Op):
+class HyperConnection(Op):
     """residual streams, weights [streams in, streams out] -> weighted sums of the streams"""
 
     stream_width: int
 
 
 @dataclass(frozen=True, eq=False)
-class Balance(Op):
+class Sinkhorn(Op):
     """a square of scores -> their softmax, with columns and rows scaled in turn to sum to 1"""
 
-    rounds: int
+    iterations: int
     epsilon: float
 
 
@@ -151,20 +151,20 @@ class Attend(Paged):
 
 
 @dataclass(frozen=True, eq=False)
-class Remember(Paged):
+class CacheLatent(Paged):
     """x -> x in the KV cache's precision. The last of each `stride` rows goes into that cache."""
 
     stride: int
 
 
 @dataclass(frozen=True, eq=False)
-class Select(Op):
+class IndexerTopK(Op):
     """queries, head weights, keys -> the ids of the best keys that a row sees, in ascending order
 
     DeepSeek's lightning indexer: a key scores the sum over heads of weight * max(0, query . key).
     """
 
-    keys: Remember
+    keys: CacheLatent
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,13 +174,13 @@ class AttendLatent(Op):
     Multi-head latent attention: a cached entry is every head's key, and its start is their value.
     """
 
-    sources: tuple[Remember, ...]
+    sources: tuple[CacheLatent, ...]
     scale: float
     sinks: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
-class Pool(Op):
+class CompressKv(Op):
     """values, scores -> each column's mean over its group so far, weighted by softmax(scores)
 
     DeepSeek V4's compressor. Where the inputs are twice as wide as the result, groups overlap: one
@@ -191,7 +191,7 @@ class Pool(Op):
 
 
 @dataclass(frozen=True, eq=False)
-class Convolve(Op):
+class CausalConv1d(Op):
     """x -> the SiLU of a depthwise convolution over the last rows, which are recurrent state"""
 
     taps: Floats  # [taps, width], the last for the row itself
@@ -199,12 +199,12 @@ class Convolve(Op):
 
 
 @dataclass(frozen=True, eq=False)
-class Delay(Op):
+class TokenShift(Op):
     """x -> each row's predecessor, or zeros at position 0. The last row is recurrent state."""
 
 
 @dataclass(frozen=True, eq=False)
-class Recall(Op):
+class LinearAttention(Op):
     """queries, keys, values, ... -> each head's query times its recurrent state
 
     That state is a matrix [key, value]. Each row decays it, and then updates it as a subclass says.
@@ -212,28 +212,23 @@ class Recall(Op):
 
     key_size: int
     key_heads: tuple[int, ...]  # the key head that each value head uses
+    # Unless the decays are an input, a head decays by exp(log_decay * softplus(dt + dt_bias)).
+    log_decays: Floats | None = None
+    dt_biases: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Timed(Recall):
-    """..., time scores: a head decays for a time, which is the softplus of its score and bias."""
-
-    log_decays: Floats  # in a unit of time
-    time_biases: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Scan(Timed):
+class SelectiveScan(LinearAttention):
     """Mamba-2, with C, B and x as queries, keys and values, then dt: state += dt * key * value"""
 
 
 @dataclass(frozen=True, eq=False)
-class DeltaRule(Timed):
+class GatedDeltaRule(LinearAttention):
     """Gated DeltaNet, with inputs dt and beta: state += beta * key * (value - key . state)"""
 
 
 @dataclass(frozen=True, eq=False)
-class ChannelDeltaRule(Recall):
+class KimiDeltaAttention(LinearAttention):
     """The gated delta rule with a log decay for each key channel as an input, in place of dt."""
 
 
@@ -246,7 +241,7 @@ class Route(Op):
 
 
 @dataclass(frozen=True, eq=False)
-class Forecast(Op):
+class Prefetch(Op):
     """x -> x normed, and the next router's scores for it, which predict the experts to read"""
 
     norm: RmsNorm
@@ -276,4 +271,4 @@ class Experts(Op):
         return [tensor for stack in self.stacks for tensor in stack.with_biases(expert)]
 
 
-Stateful = Paged | Pool | Convolve | Delay | Recall
+Stateful = Paged | CompressKv | CausalConv1d | TokenShift | LinearAttention

@@ -7,7 +7,7 @@ import numpy as np
 from ouzel.errors import ModelError
 from ouzel.formats import Floats, StoredTensor
 from ouzel.graph import nodes
-from ouzel.graph.rules import Activation, Gating, Routing
+from ouzel.graph.attributes import Activation, Gating, Routing
 from ouzel.graph.tensor import Tensor
 from ouzel.graph.weights import Stack, require_shape
 
@@ -56,15 +56,15 @@ def join(*parts: Tensor, heads: int = 1) -> Tensor:
     return whole.emit(nodes.Join(parts, (whole,), heads))
 
 
-def blend(x: Tensor, weights: Tensor, streams: int) -> Tensor:
+def hyper_connection(x: Tensor, weights: Tensor, streams: int) -> Tensor:
     """Mix the `streams` residual streams of x into as many as `weights` has columns for."""
     width, results = x.width // streams, weights.width // streams
     assert max(streams, results) <= nodes.MAX_STREAMS
-    return x.emit(nodes.Blend((x, weights), (x.like(results * width),), width))
+    return x.emit(nodes.HyperConnection((x, weights), (x.like(results * width),), width))
 
 
-def balance(scores: Tensor, rounds: int, epsilon: float) -> Tensor:
-    return scores.emit(nodes.Balance((scores,), (scores.like(),), rounds, epsilon))
+def sinkhorn(scores: Tensor, iterations: int, epsilon: float) -> Tensor:
+    return scores.emit(nodes.Sinkhorn((scores,), (scores.like(),), iterations, epsilon))
 
 
 def rms_norm(
@@ -124,23 +124,23 @@ def attend(
     return queries.emit(op)
 
 
-def remember(x: Tensor, *, window: int | None = None, stride: int = 1) -> nodes.Remember:
+def cache_latent(x: Tensor, *, window: int | None = None, stride: int = 1) -> nodes.CacheLatent:
     assert x.width <= nodes.MAX_HEAD_SIZE
     assert not window or stride == 1
-    x.emit(memory := nodes.Remember((x,), (x.like(),), window, stride))
-    return memory
+    x.emit(cache := nodes.CacheLatent((x,), (x.like(),), window, stride))
+    return cache
 
 
-def select(queries: Tensor, weights: Tensor, keys: nodes.Remember, count: int) -> Tensor:
+def indexer_top_k(queries: Tensor, weights: Tensor, keys: nodes.CacheLatent, count: int) -> Tensor:
     assert queries.width == weights.width * keys.outputs[0].width
     assert not keys.window
-    op = nodes.Select((queries, weights, *keys.outputs), (queries.like(count),), keys)
+    op = nodes.IndexerTopK((queries, weights, *keys.outputs), (queries.like(count),), keys)
     return queries.emit(op)
 
 
 def attend_latent(
     queries: Tensor,
-    *sources: nodes.Remember,
+    *sources: nodes.CacheLatent,
     value_size: int,
     scale: float,
     selection: Tensor | None = None,
@@ -157,53 +157,53 @@ def attend_latent(
     return queries.emit(op)
 
 
-def pool(values: Tensor, scores: Tensor, biases: Floats, width: int) -> Tensor:
+def compress_kv(values: Tensor, scores: Tensor, biases: Floats, width: int) -> Tensor:
     """`biases` is [the rows of a group, the scores' width]."""
     assert values.width == scores.width == biases.shape[1]
     assert values.width in (width, 2 * width)
-    return values.emit(nodes.Pool((values, scores), (values.like(width),), biases))
+    return values.emit(nodes.CompressKv((values, scores), (values.like(width),), biases))
 
 
-def convolve(x: Tensor, taps: Floats, biases: Floats | None = None) -> Tensor:
+def causal_conv1d(x: Tensor, taps: Floats, biases: Floats | None = None) -> Tensor:
     """`taps` is [x's width, kernel size]."""
     assert len(taps) == x.width
     assert taps.shape[1] <= nodes.MAX_TAPS
-    return x.emit(nodes.Convolve((x,), (x.like(),), taps.T, biases))
+    return x.emit(nodes.CausalConv1d((x,), (x.like(),), taps.T, biases))
 
 
-def delay(x: Tensor) -> Tensor:
-    return x.emit(nodes.Delay((x,), (x.like(),)))
+def token_shift(x: Tensor) -> Tensor:
+    return x.emit(nodes.TokenShift((x,), (x.like(),)))
 
 
-def recall(
+def linear_attention(
     queries: Tensor,
     keys: Tensor,
     values: Tensor,
     *,
-    time_scores: Tensor,
-    rate_scores: Tensor | None = None,
+    dt_scores: Tensor,
+    beta_scores: Tensor | None = None,
     key_heads: Sequence[int],
     log_decays: Floats,
-    time_biases: Floats,
+    dt_biases: Floats,
 ) -> Tensor:
-    """By the delta rule, or without rates by a scan. `key_heads` has one for each value head."""
+    """The gated delta rule, or without `beta_scores` Mamba-2's selective scan."""
     heads, key_size = len(key_heads), keys.width // (max(key_heads) + 1)
-    scores = (time_scores, rate_scores) if rate_scores else (time_scores,)
-    assert {heads} == {len(log_decays), len(time_biases), *(tensor.width for tensor in scores)}
+    scores = (dt_scores, beta_scores) if beta_scores else (dt_scores,)
+    assert {heads} == {len(log_decays), len(dt_biases), *(tensor.width for tensor in scores)}
     assert queries.width == keys.width
     assert values.width % heads == 0
-    kind, inputs = nodes.DeltaRule if rate_scores else nodes.Scan, (queries, keys, values, *scores)
-    op = kind(inputs, (values.like(),), key_size, tuple(key_heads), log_decays, time_biases)
-    return values.emit(op)
+    kind = nodes.GatedDeltaRule if beta_scores else nodes.SelectiveScan
+    inputs, outputs = (queries, keys, values, *scores), (values.like(),)
+    return values.emit(kind(inputs, outputs, key_size, tuple(key_heads), log_decays, dt_biases))
 
 
-def recall_by_channel(
-    queries: Tensor, keys: Tensor, values: Tensor, *, log_decays: Tensor, rate_scores: Tensor
+def kimi_delta_attention(
+    queries: Tensor, keys: Tensor, values: Tensor, *, log_decays: Tensor, beta_scores: Tensor
 ) -> Tensor:
-    heads = rate_scores.width
+    heads = beta_scores.width
     assert queries.width == keys.width == log_decays.width <= heads * nodes.MAX_CHANNELS
-    inputs = (queries, keys, values, log_decays, rate_scores)
-    op = nodes.ChannelDeltaRule(inputs, (values.like(),), keys.width // heads, tuple(range(heads)))
+    inputs, size = (queries, keys, values, log_decays, beta_scores), keys.width // heads
+    op = nodes.KimiDeltaAttention(inputs, (values.like(),), size, tuple(range(heads)))
     return values.emit(op)
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ouzel.formats import StoredTensor
-from ouzel.graph.nodes import Experts, Forecast, Matmul, RmsNorm, Route
+from ouzel.graph.nodes import Experts, Matmul, Prefetch, RmsNorm, Route
 from ouzel.graph.program import Program
 from ouzel.graph.tensor import Op, Tensor
 
@@ -24,18 +24,18 @@ def route_early(program: Program) -> Program:
     return replace(program, ops=(*ops, *waiting))
 
 
-def add_forecasts(program: Program) -> Program:
+def add_prefetches(program: Program) -> Program:
     """After each router, apply the next layer's router to the same rows, to predict its picks."""
     makers = {tensor: op for op in program.ops for tensor in op.outputs}
 
-    forecasts: dict[Op, Forecast] = {}
+    prefetches: dict[Op, Prefetch] = {}
     for route, later in pairwise(program.all(Route)):
         if later.routing.table is not None:
             continue
         if (own := _router_of(route, makers)) and (ahead := _router_of(later, makers)):
             (x,), (scores,) = own.norm.inputs, later.inputs
-            forecasts[route] = Forecast((x,), (x.like(), scores.like()), *ahead, later)
-    ops = (each for op in program.ops for each in (op, forecasts.get(op)) if each)
+            prefetches[route] = Prefetch((x,), (x.like(), scores.like()), *ahead, later)
+    ops = (each for op in program.ops for each in (op, prefetches.get(op)) if each)
     return replace(program, ops=tuple(ops))
 
 

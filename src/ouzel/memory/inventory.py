@@ -36,7 +36,7 @@ class Inventory:
     page_offsets: dict[Op, int]  # where each stateful op's part of a page starts, in bytes
     page_bytes: tuple[int, ...]  # by kind; 0 for a kind that the program lacks
     window: int  # the longest sliding window of any op, or 0
-    float32_state: bool
+    float32_kv: bool
     picked_share: float = 0  # of the experts' bytes, that one row uses
 
     @cached_property
@@ -57,7 +57,7 @@ class Inventory:
         return self.trunk_bytes[-1] + self.expert_bytes
 
 
-def take_inventory(program: Program, *, float32_state: bool) -> Inventory:
+def take_inventory(program: Program, *, float32_kv: bool) -> Inventory:
     matrices = [m for op in program.ops if isinstance(op, nodes.Matmul) for m in op.matrices]
     if program.draft:
         drafted = (matrix for op in program.draft.all(nodes.Matmul) for matrix in op.matrices)
@@ -70,7 +70,7 @@ def take_inventory(program: Program, *, float32_state: bool) -> Inventory:
 
     page_offsets, page_bytes = {}, [0] * len(PageKind)
     for op in program.ops:
-        if state := _state_of(op, float32_state):
+        if state := _state_of(op, float32_kv):
             kind, nbytes = state
             page_offsets[op] = page_bytes[kind]
             page_bytes[kind] += nbytes
@@ -84,7 +84,7 @@ def take_inventory(program: Program, *, float32_state: bool) -> Inventory:
         page_offsets=page_offsets,
         page_bytes=tuple(_round_up(nbytes, _COMMIT_BYTES) for nbytes in page_bytes),
         window=max((op.window or 0 for op in program.all(nodes.Paged)), default=0),
-        float32_state=float32_state,
+        float32_kv=float32_kv,
         picked_share=picked_bytes / max(1, sum(size * n for size, n in expert_counts.items())),
     )
 
@@ -122,24 +122,24 @@ def cut_into_tiles(matrix: StoredTensor) -> list[StoredTensor]:
     return [matrix.between(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
-def _state_of(op: Op, float32_state: bool) -> tuple[PageKind, int] | None:
+def _state_of(op: Op, float32_kv: bool) -> tuple[PageKind, int] | None:
     """The kind of page in which an op keeps state, and how many of its bytes it takes."""
-    value_bytes = 4 if float32_state else 2
+    value_bytes = 4 if float32_kv else 2
     kind = PageKind.WINDOW if isinstance(op, nodes.Paged) and op.window else PageKind.FULL
     match op:
         case nodes.Attend(inputs=(_, keys, _)):
             width = keys.width // op.head_size * _round_up(op.head_size, PAGE_POSITIONS)
             return kind, 2 * width * PAGE_POSITIONS * value_bytes
-        case nodes.Remember(inputs=(x,)):
+        case nodes.CacheLatent(inputs=(x,)):
             entries = -(-PAGE_POSITIONS // op.stride)
             return kind, entries * _round_up(x.width, _ENTRY_UNIT) * value_bytes
-        case nodes.Pool(outputs=(out,)):  # two running means, of 3 numbers a column
+        case nodes.CompressKv(outputs=(out,)):  # two running means, of 3 numbers a column
             return PageKind.RECURRENT, 4 * _round_up(6 * out.width, _STRIP_COLUMNS)
-        case nodes.Delay(inputs=(x,)):
+        case nodes.TokenShift(inputs=(x,)):
             return PageKind.RECURRENT, 4 * _round_up(x.width, _STRIP_COLUMNS)
-        case nodes.Convolve():
+        case nodes.CausalConv1d():
             return PageKind.RECURRENT, 4 * _round_up(op.taps[1:].size or 1, _STRIP_COLUMNS)
-        case nodes.Recall(outputs=(out,)):
+        case nodes.LinearAttention(outputs=(out,)):
             heads = len(op.key_heads)
             columns = _round_up(out.width // heads, _STRIP_COLUMNS)
             return PageKind.RECURRENT, 4 * heads * op.key_size * columns

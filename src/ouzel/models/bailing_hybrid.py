@@ -22,7 +22,7 @@ _MIXER_NAMES = {
     "delta_forget": ("f_proj.weight", "ssm_f_a.weight"),
     "delta_forget_bias": ("dt_bias", "ssm_dt.bias"),
     "delta_steepness": ("A_log", "ssm_a"),
-    "delta_rate": ("b_proj.weight", "ssm_beta.weight"),
+    "delta_beta": ("b_proj.weight", "ssm_beta.weight"),
     "delta_gate": ("g_proj.weight", "ssm_g_a.weight"),
     "delta_norm": ("o_norm.weight", "ssm_norm.weight"),
 }
@@ -120,7 +120,7 @@ def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
 
     def attend(x: Tensor, layer: Weights) -> Tensor:
         if config.layers[layer.index].is_recurrent:
-            mixed = _recall(config, layer, x)
+            mixed = _kimi_delta_attention(config, layer, x)
         else:
             narrow = latent.narrow_queries(x, layer, config.latent)
             gates = ops.matmul(x, layer["head_gate"], config.latent.heads)
@@ -136,25 +136,25 @@ def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
     return decoder.forward(config.decoder, weights, tokens, attend, feed)
 
 
-def _recall(config: Config, weights: Weights, x: Tensor) -> Tensor:
+def _kimi_delta_attention(config: Config, weights: Weights, x: Tensor) -> Tensor:
     heads, size = config.latent.heads, config.delta_size
     width = heads * size
     widths = dict.fromkeys(("query", "key", "value"), width)
     matrices = weights.parts("query_key_value", x.width, **widths)
     queries, keys, values = (
-        ops.convolve(ops.matmul(x, matrix), weights.floats(f"{role}_taps", width, config.taps))
+        ops.causal_conv1d(ops.matmul(x, matrix), weights.floats(f"{role}_taps", width, config.taps))
         for role, matrix in zip(widths, matrices, strict=True)
     )
     steepness = weights.floats("delta_steepness", heads).repeat(size)
     steepness = steepness if config.is_gguf else np.exp(steepness)
     offsets = weights.vector("delta_forget_bias", width) * steepness
     forgetting = ops.multiply_add(ops.matmul(x, weights["delta_forget"], width), steepness, offsets)
-    recalled = ops.recall_by_channel(
+    mixed = ops.kimi_delta_attention(
         delta.with_length(queries, size, size**-0.5),
         delta.with_length(keys, size, 1),
         values,
         log_decays=ops.sigmoid(forgetting) * config.lowest_log_decay,
-        rate_scores=ops.matmul(x, weights["delta_rate"], heads),
+        beta_scores=ops.matmul(x, weights["delta_beta"], heads),
     )
-    normed = config.decoder.norm(recalled, weights, "delta_norm", size)
+    normed = config.decoder.norm(mixed, weights, "delta_norm", size)
     return ops.gate(normed, ops.matmul(x, weights["delta_gate"], width), "sigmoid")

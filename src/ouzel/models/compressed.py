@@ -41,27 +41,27 @@ def read_config(settings: Settings) -> Config:
     settings.choice("num_key_value_heads", "attention.head_count_kv", 1)
     heads = settings.integer("num_attention_heads", "attention.head_count")
     size = settings.integer("head_dim", "attention.key_length", most=nodes.MAX_HEAD_SIZE)
-    turning = settings.integer("qk_rope_head_dim", None, size // 8 or 1)
-    turning = rope.read_size(settings, size, (turning + 0.5) / size)
+    rope_size = settings.integer("qk_rope_head_dim", None, size // 8 or 1)
+    rope_size = rope.read_size(settings, size, (rope_size + 0.5) / size)
     group_keys = ("o_groups", "attention.output_group_count")
     if heads * size % (output_groups := settings.integer(*group_keys)):
         settings.refuse(*group_keys, f"a divisor of the heads' {heads * size} values")
 
     index_keys = ("index_head_dim", "attention.indexer.key_length")
     return Config(
-        layers=tuple(_read_layer(layer, turning) for layer in settings.layers()),
+        layers=tuple(_read_layer(layer, rope_size) for layer in settings.layers()),
         heads=heads,
         size=size,
         query_rank=settings.integer("q_lora_rank", "attention.q_lora_rank"),
         window=settings.integer("sliding_window", "attention.sliding_window"),
         output_groups=output_groups,
         index_heads=settings.integer("index_n_heads", "attention.indexer.head_count"),
-        index_size=settings.integer(*index_keys, least=turning, most=nodes.MAX_HEAD_SIZE),
+        index_size=settings.integer(*index_keys, least=rope_size, most=nodes.MAX_HEAD_SIZE),
         selected=settings.integer("index_topk", "attention.indexer.top_k", most=nodes.MAX_SELECTED),
     )
 
 
-def _read_layer(layer: Settings, turning: int) -> Layer:
+def _read_layer(layer: Settings, rope_size: int) -> Layer:
     """Layers that compress have a RoPE of their own, and YaRN is for that one alone."""
     keys = (("layer_types", "compress_ratios"), "attention.compress_ratios")
     given = layer.choice(*keys, *_KINDS, *_KINDS.values(), is_required=True)
@@ -69,7 +69,7 @@ def _read_layer(layer: Settings, turning: int) -> Layer:
     if not ratio:
         layer.choice("rope_parameters.main.rope_type", None, "default")
         theta_keys = ("rope_parameters.main.rope_theta", "rope_theta")
-        return Layer(rope.Rope(layer.number(theta_keys, "rope.freq_base"), turning))
+        return Layer(rope.Rope(layer.number(theta_keys, "rope.freq_base"), rope_size))
 
     theta_keys = ("rope_parameters.compress.rope_theta", "compress_rope_theta")
     theta = layer.number(theta_keys, "attention.compress_rope_freq_base")
@@ -78,7 +78,7 @@ def _read_layer(layer: Settings, turning: int) -> Layer:
         layer.forbid(tuple(f"{place}.{name}" for place in places))
     rate_keys = (_OLDER_RATE_KEYS[ratio], f"compress_rates.{_KINDS[ratio]}")
     return Layer(
-        rope.Rope(theta, turning, rope.read_yarn(layer, places, amplitude=1)),
+        rope.Rope(theta, rope_size, rope.read_yarn(layer, places, amplitude=1)),
         stride=layer.integer(rate_keys, None, ratio),
         is_sparse=ratio == 4,
     )
@@ -99,10 +99,10 @@ class Attention:
             ops.matmul(x, weights["query_down"], config.query_rank), weights, "query_norm"
         )
         queries = ops.matmul(narrow, weights["query_up"], config.heads * size)
-        queries = self._turn(ops.rms_norm(queries, size, self._norms.norm_epsilon), size, kind)
+        queries = self._rotate(ops.rms_norm(queries, size, self._norms.norm_epsilon), size, kind)
 
         entries = norm(ops.matmul(x, weights["entry"], size), weights, "entry_norm")
-        sources = [ops.remember(self._turn(entries, size, kind), window=config.window)]
+        sources = [ops.cache_latent(self._rotate(entries, size, kind), window=config.window)]
         if kind.stride:
             sources.append(self._compress(x, weights, "pool", size, kind))
         gathered = ops.attend_latent(
@@ -113,28 +113,30 @@ class Attention:
             selection=self._select(x, narrow, weights, kind) if kind.is_sparse else None,
             sinks=weights.vector("sinks", config.heads),
         )
-        return self._project(self._turn(gathered, size, kind, sign=-1), weights, x.width)
+        return self._project(self._rotate(gathered, size, kind, sign=-1), weights, x.width)
 
-    def _turn(self, x: Tensor, size: int, kind: Layer, **how: int) -> Tensor:
+    def _rotate(self, x: Tensor, size: int, kind: Layer, **how: int) -> Tensor:
         """Apply RoPE to the last values of each head."""
         rotation, start = self._rotation(kind.rope, **how), size - kind.rope.size
         return ops.rope(x, rotation, size, pairs_neighbours=True, start=start)
 
     def _compress(
         self, x: Tensor, weights: Weights, role: str, size: int, kind: Layer
-    ) -> nodes.Remember:
+    ) -> nodes.CacheLatent:
         width = size * (1 + kind.is_sparse)
         values, scores = (ops.matmul(x, weights[f"{role}_{p}"], width) for p in ("value", "score"))
-        pooled = ops.pool(values, scores, weights.floats(f"{role}_bias", kind.stride, width), size)
+        biases = weights.floats(f"{role}_bias", kind.stride, width)
+        pooled = ops.compress_kv(values, scores, biases, size)
         normed = self._norms.norm(pooled, weights, f"{role}_norm")
-        return ops.remember(self._turn(normed, size, kind, stride=kind.stride), stride=kind.stride)
+        rotated = self._rotate(normed, size, kind, stride=kind.stride)
+        return ops.cache_latent(rotated, stride=kind.stride)
 
     def _select(self, x: Tensor, narrow: Tensor, weights: Weights, kind: Layer) -> Tensor:
         heads, size = self._config.index_heads, self._config.index_size
-        queries = self._turn(ops.matmul(narrow, weights["index_query"], heads * size), size, kind)
+        queries = self._rotate(ops.matmul(narrow, weights["index_query"], heads * size), size, kind)
         keys = self._compress(x, weights, "index", size, kind)
         head_weights = ops.matmul(x, weights["index_weights"], heads)
-        return ops.select(queries, head_weights, keys, self._config.selected)
+        return ops.indexer_top_k(queries, head_weights, keys, self._config.selected)
 
     def _project(self, gathered: Tensor, weights: Weights, width: int) -> Tensor:
         """The low-rank output projection, whose first half has a matrix for each group of heads."""

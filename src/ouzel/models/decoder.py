@@ -10,7 +10,7 @@ LAYER = "model.layers.{}"
 NAMES: Names = {
     "embedding": ("model.embed_tokens.weight", "token_embd.weight"),
     "output_norm": ("model.norm.weight", "output_norm.weight"),
-    "output": ("lm_head.weight", "output.weight"),
+    "lm_head": ("lm_head.weight", "output.weight"),
     "attention_norm": (f"{LAYER}.input_layernorm.weight", "blk.{}.attn_norm.weight"),
     "mlp_norm": (
         f"{LAYER}.post_attention_layernorm.weight",
@@ -79,10 +79,10 @@ def layer(config: Config, weights: Weights, x: Tensor, attend: Part, mlp: Part) 
 
 
 def logits(config: Config, weights: Weights, x: Tensor) -> Tensor:
-    return output_head(config.norm(x, weights, "output_norm"), weights, is_tied=config.is_tied)
+    return lm_head(config.norm(x, weights, "output_norm"), weights, is_tied=config.is_tied)
 
 
-def output_head(x: Tensor, weights: Weights, *, is_tied: bool) -> Tensor:
+def lm_head(x: Tensor, weights: Weights, *, is_tied: bool) -> Tensor:
     """A stored LM head is used even if the config ties it to the embedding, as in transformers."""
-    role = "embedding" if is_tied and "output" not in weights else "output"
+    role = "embedding" if is_tied and "lm_head" not in weights else "lm_head"
     return ops.matmul(x, weights[role], weights["embedding"].shape[0])

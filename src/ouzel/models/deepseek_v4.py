@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ouzel.graph import Gating, Names, Tensor, Weights, ops
-from ouzel.models import compressed, decoder, mlp, streams
+from ouzel.models import compressed, decoder, hyper_connections, mlp
 from ouzel.models.settings import Settings
 
 MODEL_TYPES = ("deepseek_v4", "deepseek4")
@@ -57,7 +57,7 @@ def _in_a_layer(*names: str) -> tuple[str, ...]:
 NAMES: Names = {
     **{role: (_in_a_layer(a), f"blk.{{}}.{b}.weight") for role, (a, b) in _IN_A_LAYER.items()},
     **{
-        f"head_{p}": ((f"hc_head_{p}", f"model.hc_head.hc_{p}"), f"output_hc_{p}.weight")
+        f"output_{p}": ((f"hc_head_{p}", f"model.hc_head.hc_{p}"), f"output_hc_{p}.weight")
         for p in _STREAM_PARTS
     },
     "entry_norm": (
@@ -68,7 +68,7 @@ NAMES: Names = {
     "image_biases": (_in_a_layer("ffn.gate.bias_vl"), "blk.{}.exp_probs_b_vl.bias"),
     "embedding": (("embed.weight", "model.embed_tokens.weight"), "token_embd.weight"),
     "output_norm": (("norm.weight", "model.norm.weight"), "output_norm.weight"),
-    "output": (("head.weight", "lm_head.weight"), "output.weight"),
+    "lm_head": (("head.weight", "lm_head.weight"), "output.weight"),
 }
 
 
@@ -83,7 +83,7 @@ class Layer:
 class Config:
     decoder: decoder.Config
     layers: tuple[Layer, ...]
-    streams: streams.Config
+    connections: hyper_connections.Config
     attention: compressed.Config
     mlp: mlp.Config
 
@@ -96,7 +96,7 @@ def read_config(settings: Settings) -> Config:
     return Config(
         decoder=frame,
         layers=tuple(_read_layer(*layer) for layer in enumerate(settings.layers())),
-        streams=streams.read_config(settings, frame.norm_epsilon),
+        connections=hyper_connections.read_config(settings, frame.norm_epsilon),
         attention=compressed.read_config(settings),
         mlp=mlp.read_biased(settings, "sqrtsoftplus"),
     )
@@ -119,13 +119,13 @@ def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
         def normed_part(x: Tensor) -> Tensor:
             return part(config.decoder.norm(x, layer, norm), layer)
 
-        return streams.connect(x, layer, config.streams, role, normed_part)
+        return hyper_connections.connect(x, layer, config.connections, role, normed_part)
 
-    x = ops.join(*[ops.embed(tokens, weights["embedding"])] * config.streams.count)
+    x = ops.join(*[ops.embed(tokens, weights["embedding"])] * config.connections.count)
     for layer in map(weights.layer, range(len(config.layers))):
         x = connect(x, layer, "attn", "attention_norm", attention.mix)
         x = connect(x, layer, "ffn", "mlp_norm", partial(_experts, config))
-    x = streams.collapse(ops.output_rows(x), weights, config.streams, "head")
+    x = hyper_connections.collapse(ops.output_rows(x), weights, config.connections, "output")
     return decoder.logits(config.decoder, weights, x)
 
 

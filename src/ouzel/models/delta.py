@@ -13,13 +13,13 @@ NAMES: Names = {
     "delta_input": (f"{_DELTA}.in_proj_qkv.weight", "blk.{}.attn_qkv.weight"),
     "delta_gate": (f"{_DELTA}.in_proj_z.weight", "blk.{}.attn_gate.weight"),
     "delta_input_gate": ((), "blk.{}.attn_qkv_gate.weight"),
-    "delta_rate": (f"{_DELTA}.in_proj_b.weight", "blk.{}.ssm_beta.weight"),
-    "delta_time": (f"{_DELTA}.in_proj_a.weight", "blk.{}.ssm_alpha.weight"),
-    "delta_rate_time": ((), "blk.{}.ssm_beta_alpha.weight"),
+    "delta_beta": (f"{_DELTA}.in_proj_b.weight", "blk.{}.ssm_beta.weight"),
+    "delta_dt": (f"{_DELTA}.in_proj_a.weight", "blk.{}.ssm_alpha.weight"),
+    "delta_beta_dt": ((), "blk.{}.ssm_beta_alpha.weight"),
     # Qwen3-Next holds the same rows by key head: its q, k, v and z, and its b and a.
     "delta_input_gate_by_head": (f"{_DELTA}.in_proj_qkvz.weight", "blk.{}.ssm_in.weight"),
-    "delta_rate_time_by_head": (f"{_DELTA}.in_proj_ba.weight", "blk.{}.ssm_ba.weight"),
-    "delta_time_bias": (f"{_DELTA}.dt_bias", "blk.{}.ssm_dt.bias"),
+    "delta_beta_dt_by_head": (f"{_DELTA}.in_proj_ba.weight", "blk.{}.ssm_ba.weight"),
+    "delta_dt_bias": (f"{_DELTA}.dt_bias", "blk.{}.ssm_dt.bias"),
     "delta_decay": (f"{_DELTA}.A_log", "blk.{}.ssm_a"),
     "delta_taps": (f"{_DELTA}.conv1d.weight", "blk.{}.ssm_conv1d.weight"),
     "delta_norm": (f"{_DELTA}.norm.weight", "blk.{}.ssm_norm.weight"),
@@ -79,26 +79,26 @@ def mix(x: Tensor, weights: Weights, config: Config, norm_epsilon: float) -> Ten
     *inputs, gates = _project(x, weights, config)
     ends = np.cumsum([part.width for part in inputs])
     all_taps = np.split(weights.floats("delta_taps", int(ends[-1]), config.taps), ends[:-1])
-    queries, keys, values = map(ops.convolve, inputs, all_taps)
+    queries, keys, values = map(ops.causal_conv1d, inputs, all_taps)
 
-    if "delta_rate_time_by_head" in weights:
-        both = ops.matmul(x, weights["delta_rate_time_by_head"], 2 * heads)
-        rates, times = ops.split(both, *[heads // config.key_heads] * 2)
+    if "delta_beta_dt_by_head" in weights:
+        both = ops.matmul(x, weights["delta_beta_dt_by_head"], 2 * heads)
+        beta, dt = ops.split(both, *[heads // config.key_heads] * 2)
     else:
-        matrices = weights.parts("delta_rate_time", x.width, delta_rate=heads, delta_time=heads)
-        rates, times = (ops.matmul(x, matrix) for matrix in matrices)
+        matrices = weights.parts("delta_beta_dt", x.width, delta_beta=heads, delta_dt=heads)
+        beta, dt = (ops.matmul(x, matrix) for matrix in matrices)
     decays = weights.vector("delta_decay", heads)
-    recalled = ops.recall(
+    mixed = ops.linear_attention(
         with_length(queries, config.key_size, config.key_size**-0.5),
         with_length(keys, config.key_size, 1),
         values,
-        time_scores=times,
-        rate_scores=rates,
+        dt_scores=dt,
+        beta_scores=beta,
         key_heads=[config.key_head_of(head) for head in range(heads)],
         log_decays=decays if config.is_gguf else -np.exp(decays),
-        time_biases=weights.vector("delta_time_bias", heads),
+        dt_biases=weights.vector("delta_dt_bias", heads),
     )
-    normed = ops.rms_norm(recalled, weights.vector("delta_norm", config.value_size), norm_epsilon)
+    normed = ops.rms_norm(mixed, weights.vector("delta_norm", config.value_size), norm_epsilon)
     return ops.matmul(ops.gate(normed, gates, "silu"), weights["delta_output"], x.width)
 
 

@@ -38,16 +38,16 @@ _SMALL_MODELS_KEYS = (
 
 
 @dataclass(frozen=True)
-class Attention:
+class Layer:
     heads: attention.Heads
     window: int | None
     rope_theta: float
-    turning_share: float | None  # of the pairs that rotate; None where a tensor of divisors says it
+    rotary_share: float | None  # of the pairs that rotate; None where a tensor of divisors says it
 
 
 @dataclass(frozen=True)
 class Config:
-    layers: tuple[Attention, ...]
+    layers: tuple[Layer, ...]
     experts_per_token: int  # 0 in a dense model
     norm_epsilon: float
     logit_cap: float | None
@@ -77,17 +77,17 @@ def read_config(settings: Settings) -> Config:
     )
 
 
-def _read_attention(layer: Settings) -> Attention:
+def _read_attention(layer: Settings) -> Layer:
     kinds = (True, False) if layer.is_gguf else ("sliding_attention", "full_attention")
     kind = layer.choice("layer_types", "attention.sliding_window_pattern", *kinds)
     place = f"rope_parameters.{kind}"
     if kind == kinds[0]:
         layer.choice(f"{place}.rope_type", None, "default")
-        return Attention(
+        return Layer(
             attention.read_heads(layer, size_keys=("head_dim", "attention.key_length_swa")),
             window=layer.integer("sliding_window", "attention.sliding_window"),
             rope_theta=layer.number(f"{place}.rope_theta", "rope.freq_base_swa", 1e4),
-            turning_share=1,
+            rotary_share=1,
         )
 
     def key(published: str, usual: str) -> str:  # transformers saves overrides of the usual ones
@@ -97,7 +97,7 @@ def _read_attention(layer: Settings) -> Attention:
     layer.choice(f"{place}.rope_type", None, "proportional")
     layer.choice(f"{place}.factor", None, 1)
     share = None if layer.is_gguf else layer.number(f"{place}.partial_rotary_factor", None, most=1)
-    return Attention(
+    return Layer(
         attention.read_heads(
             layer,
             key_count_keys=(key_count, "attention.head_count_kv"),
@@ -105,7 +105,7 @@ def _read_attention(layer: Settings) -> Attention:
         ),
         window=None,
         rope_theta=layer.number(f"{place}.rope_theta", "rope.freq_base", 1e6),
-        turning_share=share,
+        rotary_share=share,
     )
 
 
@@ -119,23 +119,21 @@ def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
 
     weight = weights.vector("output_norm", x.width)
     x = ops.rms_norm(ops.output_rows(x), weight, config.norm_epsilon)
-    logits = decoder.output_head(x, weights, is_tied=config.is_tied)
+    logits = decoder.lm_head(x, weights, is_tied=config.is_tied)
     return ops.soft_cap(logits, config.logit_cap) if config.logit_cap else logits
 
 
-def _rotation(kind: Attention, weights: Weights, tokens: Tensor) -> Tensor:
+def _rotation(kind: Layer, weights: Weights, tokens: Tensor) -> Tensor:
     """The frequencies are those of a whole head, even where only its first pairs rotate."""
     frequencies = rope.Rope(kind.rope_theta, kind.heads.size).frequencies()
-    if kind.turning_share is None:
+    if kind.rotary_share is None:
         frequencies /= weights.vector("rope_divisors", len(frequencies))
     else:
-        frequencies[int(kind.turning_share * len(frequencies)) :] = 0
+        frequencies[int(kind.rotary_share * len(frequencies)) :] = 0
     return ops.rotation(tokens, frequencies)
 
 
-def _layer(
-    config: Config, kind: Attention, weights: Weights, x: Tensor, rotation: Tensor
-) -> Tensor:
+def _layer(config: Config, kind: Layer, weights: Weights, x: Tensor, rotation: Tensor) -> Tensor:
     def norm(x: Tensor, role: str) -> Tensor:
         return ops.rms_norm(x, weights.vector(role, x.width), config.norm_epsilon)
 
@@ -153,7 +151,7 @@ def _layer(
 
 
 def _attention(
-    config: Config, kind: Attention, weights: Weights, x: Tensor, rotation: Tensor
+    config: Config, kind: Layer, weights: Weights, x: Tensor, rotation: Tensor
 ) -> Tensor:
     heads, epsilon = kind.heads, config.norm_epsilon
     if kind.window or "value" in weights or "query_key_value" in weights:

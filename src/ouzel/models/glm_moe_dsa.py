@@ -94,4 +94,4 @@ def _select(
         ops.rope(part, rotation, size, pairs_neighbours=True) for part in (queries, keys)
     )
     head_weights = ops.matmul(x, weights["index_weights"], heads)
-    return ops.select(queries, head_weights, ops.remember(keys), config.selected)
+    return ops.indexer_top_k(queries, head_weights, ops.cache_latent(keys), config.selected)

@@ -46,14 +46,14 @@ def read_config(settings: Settings) -> Config:
     heads = attention.read_heads(settings, biases=(True, False))
     rope.require_whole(settings, heads.size)
     settings.choice(None, "attention.sliding_window_pattern", 2)
-    turning = rope.read(settings, heads.size)
-    settings.choice(None, "rope.freq_base_swa", turning.theta)
+    rotary = rope.read(settings, heads.size)
+    settings.choice(None, "rope.freq_base_swa", rotary.theta)
     limit = settings.number("swiglu_limit", None, 7)
     return Config(
         decoder=decoder.read_config(settings, has_windows=True),
         heads=heads,
         windows=tuple(_read_window(*layer) for layer in enumerate(settings.layers())),
-        rope=turning,
+        rope=rotary,
         experts_per_token=settings.integer(*mlp.TOP_K_KEYS),
         gating=Gating("silu", limit, limit, 1, settings.number("swiglu_alpha", None, 1.702)),
     )

@@ -56,7 +56,7 @@ def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
     for index in range(config.decoder.layer_count):
         x = _layer(config, weights.layer(index), x, rotation)
     x = config.decoder.norm(ops.output_rows(x), weights, "output_norm")
-    return decoder.output_head(x / config.logit_divisor, weights, is_tied=config.decoder.is_tied)
+    return decoder.lm_head(x / config.logit_divisor, weights, is_tied=config.decoder.is_tied)
 
 
 def _layer(config: Config, weights: Weights, x: Tensor, rotation: Tensor) -> Tensor:

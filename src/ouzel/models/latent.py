@@ -91,26 +91,26 @@ def attend(
     selection: Tensor | None = None,
 ) -> Tensor:
     """Attention before the output projection: [rows, heads * value size]."""
-    heads, rank, turning = config.heads, config.rank, config.rope.size
+    heads, rank, rope_size = config.heads, config.rank, config.rope.size
 
-    def turn(x: Tensor) -> Tensor:
-        return ops.rope(x, rotation, turning, pairs_neighbours=config.pairs_neighbours)
+    def rotate(x: Tensor) -> Tensor:
+        return ops.rope(x, rotation, rope_size, pairs_neighbours=config.pairs_neighbours)
 
-    latent, turned = ops.split(ops.matmul(x, weights["latent"], rank + turning), rank, turning)
+    latent, rotary = ops.split(ops.matmul(x, weights["latent"], rank + rope_size), rank, rope_size)
     latent = ops.rms_norm(latent, weights.vector("latent_norm", rank), _NORM_EPSILON)
-    memory = ops.remember(ops.join(latent, turn(turned)))
+    cache = ops.cache_latent(ops.join(latent, rotate(rotary)))
 
-    size = config.key_size + turning
+    size = config.key_size + rope_size
     queries = ops.matmul(
         narrow, weights["query_up" if config.query_rank else "query"], heads * size
     )
-    plain, turned = ops.split(queries, config.key_size, turning)
+    plain, rotary = ops.split(queries, config.key_size, rope_size)
     key_ups, value_ups = _head_matrices(weights, config)
     absorbed = ops.head_matmul(plain, key_ups, is_transposed="key_up" not in weights)
-    queries = ops.join(absorbed, turn(turned), heads=heads)  # [rows, heads * (rank + turning)]
+    queries = ops.join(absorbed, rotate(rotary), heads=heads)  # [rows, heads * (rank + rope_size)]
 
     scale = size**-0.5 * (config.rope.yarn.score_factor if config.rope.yarn else 1)
-    gathered = ops.attend_latent(queries, memory, value_size=rank, scale=scale, selection=selection)
+    gathered = ops.attend_latent(queries, cache, value_size=rank, scale=scale, selection=selection)
     return ops.head_matmul(gathered, value_ups)
 
 

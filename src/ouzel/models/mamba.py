@@ -15,7 +15,7 @@ def names(module: str) -> Names:
         "input": ("in_proj.weight", "in.weight"),
         "taps": ("conv1d.weight", "conv1d.weight"),
         "tap_bias": ("conv1d.bias", "conv1d.bias"),
-        "time_bias": ("dt_bias", "dt.bias"),
+        "dt_bias": ("dt_bias", "dt.bias"),
         "decay": ("A_log", "a"),
         "skip": ("D", "d"),
         "norm": ("norm.weight", "norm.weight"),
@@ -68,27 +68,25 @@ def mix(x: Tensor, weights: Weights, config: Config, norm_epsilon: float) -> Ten
     channels = sum(widths)
     require_shape(weights["mamba_input"], width + channels + heads, x.width)
     matrices = split_rows(weights["mamba_input"], width, channels, heads)
-    gates, inputs, time_scores = (ops.matmul(x, matrix) for matrix in matrices)
+    gates, inputs, dt_scores = (ops.matmul(x, matrix) for matrix in matrices)
 
     has_biases = weights.has("mamba_tap_bias", config.has_tap_biases)
     biases = weights.vector("mamba_tap_bias", channels) if has_biases else None
-    inputs = ops.convolve(inputs, weights.floats("mamba_taps", channels, config.taps), biases)
+    inputs = ops.causal_conv1d(inputs, weights.floats("mamba_taps", channels, config.taps), biases)
     values, keys, queries = ops.split(inputs, *widths)
     decays = weights.floats("mamba_decay", heads)
-    recalled = ops.recall(
+    mixed = ops.linear_attention(
         queries,
         keys,
         values,
-        time_scores=time_scores,
+        dt_scores=dt_scores,
         key_heads=[head * groups // heads for head in range(heads)],
         log_decays=decays if config.is_gguf else -np.exp(decays),
-        time_biases=weights.vector("mamba_time_bias", heads),
+        dt_biases=weights.vector("mamba_dt_bias", heads),
     )
     skipped = ops.multiply_add(values, weights.floats("mamba_skip", heads).repeat(config.head_size))
 
-    normed = ops.rms_norm(
-        ops.gate(recalled + skipped, gates, "silu"), width // groups, norm_epsilon
-    )
+    normed = ops.rms_norm(ops.gate(mixed + skipped, gates, "silu"), width // groups, norm_epsilon)
     norm = weights.floats(
         "mamba_norm", *((groups, width // groups) if config.is_gguf else (width,))
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ouzel.graph import Names, Tensor, Weights, ops
-from ouzel.models import attention, decoder, delta, mlp, multi_token, rope
+from ouzel.models import attention, decoder, delta, mlp, mtp, rope
 from ouzel.models.settings import Settings
 
 _DENSE_TYPES = ("qwen3_5", "qwen3_5_text", "qwen35")
@@ -17,7 +17,7 @@ NAMES: Names = {
     **decoder.NAMES,
     **attention.NAMES,
     **delta.NAMES,
-    **multi_token.NAMES,
+    **mtp.NAMES,
     **mlp.names(_MLP, shared="shared_expert"),
     "shared_router": (f"{_MLP}.shared_expert_gate.weight", "blk.{}.ffn_gate_inp_shexp.weight"),
 }
@@ -55,7 +55,7 @@ def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
     return decoder.forward(frame, weights, tokens, attend, feed)
 
 
-def parts(config: Config, weights: Weights, tokens: Tensor) -> multi_token.Parts:
+def parts(config: Config, weights: Weights, tokens: Tensor) -> mtp.DecoderParts:
     frame = replace(config.decoder, norm_offset=_norm_offset(config, weights))
     rotation = config.rope.rotation(tokens)
 
@@ -64,7 +64,7 @@ def parts(config: Config, weights: Weights, tokens: Tensor) -> multi_token.Parts
             return delta.mix(x, layer, config.delta, frame.norm_epsilon)
         return attention.mix(x, layer, config.heads, rotation, norms=frame, gated=True)
 
-    return multi_token.Parts(frame, attend, partial(_mlp, config.experts))
+    return mtp.DecoderParts(frame, attend, partial(_mlp, config.experts))
 
 
 def _norm_offset(config: Config, weights: Weights) -> int:

@@ -13,7 +13,7 @@ from ouzel.graph import (
     Program,
     Tensor,
     Weights,
-    add_forecasts,
+    add_prefetches,
     fuse_matmuls,
     record,
     route_early,
@@ -28,14 +28,14 @@ from ouzel.models import (
     glm_moe_dsa,
     gpt_oss,
     granite_moe,
-    multi_token,
+    mtp,
     nemotron_h,
     qwen3_5,
     qwen3_moe,
     rope,
 )
 from ouzel.models.settings import Settings
-from ouzel.models.text_model import text_model, with_head, with_text_config
+from ouzel.models.text_model import text_model, with_mtp_head, with_text_config
 from ouzel.models.unknown_keys import unknown_keys
 
 
@@ -80,22 +80,22 @@ def check_config(checkpoint: Checkpoint) -> None:
     _architecture_of(checkpoint).read_config(Settings(checkpoint))
 
 
-def record_model(checkpoint: Checkpoint, *, uses_head: bool = False) -> Recorded:
+def record_model(checkpoint: Checkpoint, *, uses_mtp: bool = False) -> Recorded:
     """Check the config and every tensor's name and shape, and read the small vectors."""
     text = text_model(checkpoint)
     architecture, settings = _architecture_of(text), Settings(text)
     config = architecture.read_config(settings)
-    if uses_head and architecture is not qwen3_5:
+    if uses_mtp and architecture is not qwen3_5:
         raise ModelError(
             f"{text.name} is not a Qwen3.5, 3.6 or Next, the only models whose head can draft; "
             "use --speculate ngrams"
         )
-    weights = Weights(with_head(checkpoint) if uses_head else text, architecture.NAMES)
-    if uses_head:
+    weights = Weights(with_mtp_head(checkpoint) if uses_mtp else text, architecture.NAMES)
+    if uses_mtp:
         parts = partial(qwen3_5.parts, config, weights)
         own, draft = (
             _improved(without_unused(record(partial(forward, parts, weights))))
-            for forward in (multi_token.forward, multi_token.draft)
+            for forward in (mtp.forward, mtp.draft)
         )
         program = replace(own, draft=draft)
     else:
@@ -128,7 +128,7 @@ def family_of(checkpoint: Checkpoint) -> str:
 
 
 def _improved(program: Program) -> Program:
-    return add_forecasts(route_early(fuse_matmuls(program)))
+    return add_prefetches(route_early(fuse_matmuls(program)))
 
 
 def _architecture_of(checkpoint: Checkpoint) -> Architecture:

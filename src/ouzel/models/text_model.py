@@ -18,7 +18,7 @@ _INNER_ROOT = re.compile(r"\.(model\.|backbone\.|embed\.weight$)")  # what a nam
 _DERIVED = "rotary_emb.inv_freq"  # Kimi K2 stores what follows from its config
 _EXTRA_LAYERS_KEYS = ("num_nextn_predict_layers", "num_mtp_layers")
 _MOST_EXTRA = 8
-_HEAD = re.compile(r"\bmtp\.(?!layers\.[1-9]).*")
+_MTP = re.compile(r"\bmtp\.(?!layers\.[1-9]).*")
 _GGUF_LAYER = re.compile(r"blk\.(\d{1,9})\.")
 
 
@@ -34,21 +34,21 @@ def with_text_config(checkpoint: Checkpoint) -> Checkpoint:
     return replace(checkpoint, metadata=metadata)
 
 
-def with_head(checkpoint: Checkpoint) -> Checkpoint:
+def with_mtp_head(checkpoint: Checkpoint) -> Checkpoint:
     """The text model, plus the first layer of Qwen's MTP head, numbered after the last layer."""
     text = text_model(checkpoint)
     count = len(Settings(text).layers())
     if checkpoint.format == "gguf":
-        head = {n: t for n, t in checkpoint.tensors.items() if n.startswith(f"blk.{count}.")}
+        mtp = {n: t for n, t in checkpoint.tensors.items() if n.startswith(f"blk.{count}.")}
     else:
-        head = {
+        mtp = {
             found[0].replace("mtp.layers.0.", f"model.layers.{count}."): tensor
             for name, tensor in _unwrapped(checkpoint.tensors)
-            if (found := _HEAD.search(name))
+            if (found := _MTP.search(name))
         }
-    if not head:
+    if not mtp:
         raise ModelError(f"{checkpoint.name} has no multi-token head; use --speculate ngrams")
-    return replace(text, tensors={**text.tensors, **head})
+    return replace(text, tensors={**text.tensors, **mtp})
 
 
 def _from_folder(checkpoint: Checkpoint) -> Checkpoint:
@@ -68,9 +68,9 @@ def _from_folder(checkpoint: Checkpoint) -> Checkpoint:
     if not (extra := settings.integer(_EXTRA_LAYERS_KEYS, None, 0, least=0, most=_MOST_EXTRA)):
         return checkpoint
     count = len(settings.layers())
-    heads = tuple(f"model.layers.{count + index}." for index in range(extra))
+    mtp_layers = tuple(f"model.layers.{count + index}." for index in range(extra))
     return replace(
-        checkpoint, tensors={n: t for n, t in tensors.items() if not n.startswith(heads)}
+        checkpoint, tensors={n: t for n, t in tensors.items() if not n.startswith(mtp_layers)}
     )
 
 

@@ -4,7 +4,12 @@ from itertools import pairwise
 
 import pytest
 
-from ouzel.diagnostics.microbenchmarks import Arithmetic, Misses, time_arithmetic, time_misses
+from ouzel.diagnostics.microbenchmarks import (
+    ArithmeticCosts,
+    MissCosts,
+    time_arithmetic,
+    time_misses,
+)
 from ouzel.diagnostics.plan.estimator import Estimator
 from ouzel.diagnostics.plan.picture import format_outlook
 from ouzel.diagnostics.plan.results import Estimate, Outlook
@@ -50,10 +55,12 @@ def test_a_budget_that_run_would_refuse_is_refused(command, mixed_gguf):
 @pytest.mark.parametrize("context", [1, 256, 5000])
 def test_more_memory_is_never_slower_and_no_estimate_passes_its_budget(mixed_gguf, context):
     model = prepare(lambda: open_checkpoint(mixed_gguf), SETTINGS)
-    speeds = Arithmetic(byte=1e-10, byte_and_row=1e-11, other_ops=1e-4, other_ops_in_prompt=1e-5)
+    speeds = ArithmeticCosts(
+        byte=1e-10, byte_and_row=1e-11, other_ops=1e-4, other_ops_in_prompt=1e-5
+    )
     estimator, smallest = (
         Estimator(
-            model.program, speeds, Misses(byte=1e-8, byte_in_fewest_slots=2e-8), 1e8, context
+            model.program, speeds, MissCosts(byte=1e-8, byte_in_fewest_slots=2e-8), 1e8, context
         ),
         model.needs.smallest_budget(context),
     )
@@ -65,7 +72,7 @@ def test_more_memory_is_never_slower_and_no_estimate_passes_its_budget(mixed_ggu
     assert estimates[0].disk_bytes_per_token > estimates[-1].disk_bytes_per_token == 0
 
 
-def test_a_rehearsal_reads_nothing_of_the_model(mixed_gguf, tmp_path):
+def test_the_microbenchmarks_read_nothing_of_the_model(mixed_gguf, tmp_path):
     (copy := tmp_path / "copy.gguf").write_bytes(mixed_gguf.read_bytes())
     program = prepare(lambda: open_checkpoint(copy), SETTINGS).program
     copy.unlink()

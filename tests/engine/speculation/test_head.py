@@ -40,8 +40,8 @@ def write(family, parent, **changes):
 
 
 def head_logits(path, chunk=62, **options):
-    program = record_model(open_checkpoint(path), uses_head=True).program
-    driver = Driver(program, float32_state=True, **options)
+    program = record_model(open_checkpoint(path), uses_mtp=True).program
+    driver = Driver(program, float32_kv=True, **options)
     state = driver.state()
     for start in range(0, len(KNOWN), chunk):
         driver.step([span := state.span(KNOWN[start : start + chunk], outputs=0)])
@@ -123,8 +123,8 @@ def test_at_another_epsilon_llama_cpp_differs_in_one_norm(
 
 
 def test_the_models_own_logits_keep_their_bits_even_when_streamed(folder):
-    program = record_model(open_checkpoint(folder), uses_head=True).program
-    driver = Driver(program, float32_state=True, tiles=0, slots=2)
+    program = record_model(open_checkpoint(folder), uses_mtp=True).program
+    driver = Driver(program, float32_kv=True, tiles=0, slots=2)
     assert_same_bits(driver.logits(KNOWN, chunk=9), drive(folder).logits(KNOWN))
 
 

@@ -14,10 +14,10 @@ from ouzel.graph import Gating, Op, Program, Routing, Stack, Tensor, allocate, n
 from ouzel.memory import Inventory
 from ouzel.memory.inventory import tile_rows
 
-_RULES = {
-    nodes.DeltaRule: native.Rule.DELTA,
-    nodes.ChannelDeltaRule: native.Rule.CHANNEL_DELTA,
-    nodes.Scan: native.Rule.SUM,
+_RECURRENCES = {
+    nodes.GatedDeltaRule: native.Recurrence.GATED_DELTA,
+    nodes.KimiDeltaAttention: native.Recurrence.KIMI_DELTA,
+    nodes.SelectiveScan: native.Recurrence.SELECTIVE_SCAN,
 }
 
 
@@ -75,10 +75,10 @@ class Lowering:
                 return native.Split(x, parts, op.heads)
             case nodes.Join(), [*parts, out]:
                 return native.Join(parts, out, op.heads)
-            case nodes.Blend(), [x, weights, out]:
-                return native.Blend(x, weights, out, op.stream_width)
-            case nodes.Balance(), [x, out]:
-                return native.Balance(x, out, op.rounds, op.epsilon)
+            case nodes.HyperConnection(), [x, weights, out]:
+                return native.HyperConnection(x, weights, out, op.stream_width)
+            case nodes.Sinkhorn(), [x, out]:
+                return native.Sinkhorn(x, out, op.iterations, op.epsilon)
             case nodes.RmsNorm(), [x, out]:
                 return _norm(op, x, out)
             case nodes.Matmul() as op, [x, *outs]:
@@ -89,13 +89,13 @@ class Lowering:
                 return native.Rope(x, rotation, out, op.head_size, op.pairs_neighbours, op.start)
             case nodes.Route(), [scores, ids, weights]:
                 layer, scales = self._layers.get(op.outputs[0]), _numbers(op.expert_scales)
-                choice, normalizes = _choice(op.routing), op.routing.normalizes
-                return native.Route(scores, ids, weights, scales, layer, choice, normalizes)
-            case nodes.Forecast(), [x, normed, scores]:
+                routing, normalizes = _routing(op.routing), op.routing.normalizes
+                return native.Route(scores, ids, weights, scales, layer, routing, normalizes)
+            case nodes.Prefetch(), [x, normed, scores]:
                 router = native.Matmul(normed, [scores], [self._tied[op.router.name]])
-                picks, choice = op.route.outputs[0], _choice(op.route.routing)
+                picks, routing = op.route.outputs[0], _routing(op.route.routing)
                 norm = _norm(op.norm, x, normed)
-                return native.Forecast(norm, router, picks.width, self._layers[picks], choice)
+                return native.Prefetch(norm, router, picks.width, self._layers[picks], routing)
             case nodes.Experts() as op, [x, ids, weights, out]:
                 gates = None if op.gate is None else self._stacked(op.gate)
                 return native.Experts(
@@ -107,32 +107,31 @@ class Lowering:
 
     def _lower_with_state(self, op: Op, values: list[native.Value]) -> Any:
         offset = self._inventory.page_offsets.get(op, 0)
-        paging = (self._inventory.float32_state, offset)
+        paging = (self._inventory.float32_kv, offset)
         match op, values:
             case nodes.Attend(), [q, k, v, out]:
                 heads, sinks = (op.head_size, op.scale, op.window), _numbers(op.sinks)
                 return native.Attend(q, k, v, out, *heads, *paging, sinks)
-            case nodes.Remember(), [x, out]:
-                return native.Remember(x, out, op.stride, op.window, *paging)
-            case nodes.Select(), [q, weights, _, out]:
-                return native.Select(q, weights, out, self._lower(op.keys))
+            case nodes.CacheLatent(), [x, out]:
+                return native.CacheLatent(x, out, op.stride, op.window, *paging)
+            case nodes.IndexerTopK(), [q, weights, _, out]:
+                return native.IndexerTopK(q, weights, out, self._lower(op.keys))
             case nodes.AttendLatent(), [q, *rest, out]:
                 sources = list(map(self._lower, op.sources))
                 selection = rest[-1] if len(rest) > len(sources) else None
                 return native.AttendLatent(q, out, sources, selection, op.scale, _numbers(op.sinks))
-            case nodes.Pool(), [x, scores, out]:
-                return native.Pool(x, scores, out, _numbers(op.biases), offset // 4)
-            case nodes.Delay(), [x, out]:
-                return native.Delay(x, out, offset // 4)
-            case nodes.Convolve(), [x, out]:
-                return native.Convolve(x, out, _numbers(op.taps), offset // 4, _numbers(op.biases))
-            case nodes.Recall(), [q, k, v, *scores, out]:
-                timing = (
-                    (op.log_decays, op.time_biases) if isinstance(op, nodes.Timed) else (None, None)
-                )
-                return native.DeltaRule(
+            case nodes.CompressKv(), [x, scores, out]:
+                return native.CompressKv(x, scores, out, _numbers(op.biases), offset // 4)
+            case nodes.TokenShift(), [x, out]:
+                return native.TokenShift(x, out, offset // 4)
+            case nodes.CausalConv1d(), [x, out]:
+                taps, biases = _numbers(op.taps), _numbers(op.biases)
+                return native.CausalConv1d(x, out, taps, offset // 4, biases)
+            case nodes.LinearAttention(), [q, k, v, *scores, out]:
+                return native.LinearAttention(
                     q, k, v, scores[0], scores[-1], out, op.key_size, op.key_heads,
-                    _numbers(timing[0]), _numbers(timing[1]), offset // 4, _RULES[type(op)],
+                    _numbers(op.log_decays), _numbers(op.dt_biases), offset // 4,
+                    _RECURRENCES[type(op)],
                 )  # fmt: skip
         raise AssertionError(f"{op} has no native form")
 
@@ -195,7 +194,7 @@ def _gating(by: Gating) -> native.Gating:
     return native.Gating(activation, by.gate_limit, by.limit, by.offset, by.sharpness)
 
 
-def _choice(by: Routing) -> native.Choice:
+def _routing(by: Routing) -> native.Routing:
     scoring = native.Scoring[by.scoring.upper()]
     biases = (_numbers(by.score_biases), _numbers(by.choice_biases))
-    return native.Choice(scoring, *biases, by.groups, by.kept_groups, _numbers(by.table))
+    return native.Routing(scoring, *biases, by.groups, by.kept_groups, _numbers(by.table))

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from ouzel import _native as native
 from ouzel.backends.core import native_failures
-from ouzel.backends.cuda.meter import Meter
+from ouzel.backends.cuda.meter import VramMeter
 from ouzel.errors import OuzelError
 
 DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
@@ -32,7 +32,7 @@ class Gpu:
         self.name: str = driver.name
         self.capability: int = driver.capability  # 86 for 8.6
         self.driver_version: int = driver.version  # 12040 for CUDA 12.4
-        self._meter = Meter(driver.bus_id)
+        self._meter = VramMeter(driver.bus_id)
         self.context = native.GpuContext(driver)
         self.total_bytes: int = self.context.total_bytes
         self._context_bytes = self.used_bytes() or _USUAL_CONTEXT_BYTES

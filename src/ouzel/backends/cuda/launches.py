@@ -25,7 +25,7 @@ _BLOCK_COLUMNS = _MOST_THREADS * _THREAD_COLUMNS  # where several blocks share a
 
 RowOp = IntEnum(
     "RowOp",
-    "TAKE ADD MULTIPLY_ADD SOFT_CAP GATE NORM ROTATION ROPE KEEP CONVOLVE PACK MIX ROUTE",
+    "SLICE ADD MULTIPLY_ADD SOFT_CAP GATE NORM ROTATION ROPE STORE_KV CONV1D PACK MOE_SUM ROUTE",
     start=0,
 )
 _BY_COLUMN = {RowOp.ADD, RowOp.MULTIPLY_ADD, RowOp.SOFT_CAP}
@@ -71,7 +71,7 @@ class Launches:
 
     def __init__(self) -> None:
         self.kernels: dict[tuple[Module, str], int] = {}
-        self.is_forecast = False
+        self.is_prefetch = False
         self._written: list[native.Launch] = []
         self._ops: list[tuple[RowOp, tuple[Any, ...]]] = []
         self._arena = ROW_ARENA
@@ -147,5 +147,5 @@ class Launches:
         sizes = [native.GridSize(s.of, s.times, s.per) for s in [*grid, Size(), Size()][:3]]
         return native.Launch(
             kernel, sizes, threads, shared_bytes, list(arguments), rows_of(arena), rows[0],
-            rows[-1], self.is_forecast, first_tile, tile_blocks, weight_bytes,
+            rows[-1], self.is_prefetch, first_tile, tile_blocks, weight_bytes,
         )  # fmt: skip

@@ -26,9 +26,9 @@ from ouzel.graph import Op, Program, Scoring, Tensor, allocate, nodes
 from ouzel.memory import MAX_ROWS, Inventory
 from ouzel.memory.inventory import cut_into_tiles, tile_rows
 
-_RULES = (nodes.DeltaRule, nodes.ChannelDeltaRule, nodes.Scan)
-_TRACKS, _TILE_QUERIES, _WARP_COLUMNS, _SCORE_BYTES = 32, 16, 64, 2048  # of attention
-_RECALL_THREADS, _RECALL_COLUMNS = 128, 16
+_RECURRENCES = (nodes.GatedDeltaRule, nodes.KimiDeltaAttention, nodes.SelectiveScan)
+_PARTITIONS, _TILE_QUERIES, _WARP_COLUMNS, _SCORE_BYTES = 32, 16, 64, 2048  # of attention
+_LINEAR_THREADS, _LINEAR_COLUMNS = 128, 16
 
 
 class Lowering:
@@ -37,7 +37,7 @@ class Lowering:
         self._arenas = arenas = allocate(program)
         self._launches = launches = Launches()
         self._products = Products(launches, (arenas.row_width, arenas.output_row_width))
-        self._stretches: list[native.Stretch] = []
+        self._segments: list[native.GraphSegment] = []
         self._start: native.GpuEmbed | native.GpuExperts | None = None
         self._last_picks = program.logits  # until there is a router
         self._spill_bytes = self._partial_bytes = 0
@@ -46,9 +46,9 @@ class Lowering:
         self._layers = {op: layer for layer, op in enumerate(layers)}
         # The last quarter of the predicted picks are wrong too often to be worth a read.
         tops = {
-            op.route.outputs[0]: op.route.outputs[0].width for op in program.all(nodes.Forecast)
+            op.route.outputs[0]: op.route.outputs[0].width for op in program.all(nodes.Prefetch)
         }
-        self._forecast_tops = {
+        self._prefetch_tops = {
             op.inputs[1]: top - top // 4
             for op, later in pairwise(layers)
             if (top := tops.get(later.inputs[1]))
@@ -65,7 +65,7 @@ class Lowering:
         self.constants = launches.constants
         self.program = native.GpuProgram(
             [(self.modules.index(module), name) for module, name in launches.kernels],
-            self._stretches,
+            self._segments,
             [*self._products.strides, program.vocabulary],
             self._spill_bytes,
             self._partial_bytes,
@@ -80,11 +80,11 @@ class Lowering:
             case nodes.Embed(), [out]:
                 self._embed(op, out)
             case nodes.OutputRows(), [x, out]:
-                run(RowOp.TAKE, x, out, 0, x.width, x.width)
+                run(RowOp.SLICE, x, out, 0, x.width, x.width)
             case nodes.Split(), [x, *parts]:
                 starts = accumulate((part.width // op.heads for part in parts), initial=0)
                 for part, start in zip(parts, starts, strict=False):
-                    run(RowOp.TAKE, x, part, start, part.width // op.heads, x.width // op.heads)
+                    run(RowOp.SLICE, x, part, start, part.width // op.heads, x.width // op.heads)
             case nodes.Add(), _:
                 run(RowOp.ADD, *values)
             case nodes.Scale(), _:
@@ -102,25 +102,25 @@ class Lowering:
                 run(RowOp.ROTATION, out, constant(op.frequencies), float(op.amplitude), op.stride)
             case nodes.Rope(), _:
                 run(RowOp.ROPE, *values, op.head_size, op.pairs_neighbours, op.start)
-            case nodes.Convolve(), _:
+            case nodes.CausalConv1d(), _:
                 self._launches.flush()
                 taps = (len(op.taps), constant(op.taps), constant(op.biases))
-                run(RowOp.CONVOLVE, *values, taps, self._inventory.page_offsets[op] // 4)
+                run(RowOp.CONV1D, *values, taps, self._inventory.page_offsets[op] // 4)
                 self._launches.flush()
             case nodes.Matmul(), [x, *outs]:
                 self._products.multiply(x, list(map(Matrix, op.matrices, self._first_tiles, outs)))
             case nodes.Route(), [scores, _, weights]:
                 self._last_picks = op.outputs[0]
-                first = native.GPU_FORECAST_ROWS * self._forecast_tops.get(op.outputs[0], 0)
+                first = native.GPU_PREFETCH_ROWS * self._prefetch_tops.get(op.outputs[0], 0)
                 self._route(op, scores, weights, first)
-            case nodes.Forecast(), [x, normed, scores]:
-                self._forecast(op, x, normed, scores)
+            case nodes.Prefetch(), [x, normed, scores]:
+                self._prefetch(op, x, normed, scores)
             case nodes.Experts(), [x, _, weights, out]:
-                run(RowOp.MIX, self._experts(op, x), weights, out)
+                run(RowOp.MOE_SUM, self._experts(op, x), weights, out)
             case nodes.Attend(), _:
                 self._attend(op, *values)
-            case nodes.Recall(), _:
-                self._recall(op, values)
+            case nodes.LinearAttention(), _:
+                self._linear_attention(op, values)
             case _:
                 raise AssertionError(f"{op} has no kernel")
 
@@ -132,7 +132,7 @@ class Lowering:
     def _begin(self, start: native.GpuEmbed | native.GpuExperts | None) -> None:
         """End the current graph segment. The host prepares `start` before it launches the next."""
         if (launches := self._launches.take()) or self._start:
-            self._stretches.append(native.Stretch(self._start, launches))
+            self._segments.append(native.GraphSegment(self._start, launches))
         self._start = start
 
     def _embed(self, op: nodes.Embed, out: Value) -> None:
@@ -158,46 +158,46 @@ class Lowering:
         fields = (scores, weights, first_choice, rule, *vectors)
         self._launches.add_row_op(scores.arena, RowOp.ROUTE, *fields, sizes=())
 
-    def _forecast(self, op: nodes.Forecast, x: Value, normed: Value, scores: Value) -> None:
+    def _prefetch(self, op: nodes.Prefetch, x: Value, normed: Value, scores: Value) -> None:
         self._launches.flush()
-        self._launches.is_forecast = True
+        self._launches.is_prefetch = True
         self._lower(op.norm, [x, normed])
         self._products.multiply(normed, [Matrix(op.router, self._tied[op.router.name], scores)])
-        unused_weights = normed._replace(width=self._forecast_tops[self._last_picks])
+        unused_weights = normed._replace(width=self._prefetch_tops[self._last_picks])
         self._route(op.route, scores, unused_weights, 0)
         self._launches.flush()
-        self._launches.is_forecast = False
+        self._launches.is_prefetch = False
 
     def _experts(self, op: nodes.Experts, x: Value) -> Value:
         assert op.inputs[1] is self._last_picks  # the host keeps one layer's picks at a time
-        wave, results = self._products.experts(op, x)
+        batch, results = self._products.experts(op, x)
         picks, nbytes = op.inputs[1], sum(stored_bytes(stack[0]) for stack in op.stacks)
-        layer, forecast_top = self._layers[op], self._forecast_tops.get(picks, 0)
+        layer, prefetch_top = self._layers[op], self._prefetch_tops.get(picks, 0)
         self._begin(
-            native.GpuExperts(wave, rows_of(x.arena), layer, picks.width, nbytes, forecast_top)
+            native.GpuExperts(batch, rows_of(x.arena), layer, picks.width, nbytes, prefetch_top)
         )
         return results
 
-    def _attend(self, op: nodes.Attend, *values: Value) -> None:
-        (queries, keys, contents, out), size, launches = values, op.head_size, self._launches
-        heads, key_heads = queries.width // size, keys.width // size
-        value_bytes = 4 if self._inventory.float32_state else 2
+    def _attend(self, op: nodes.Attend, q: Value, k: Value, v: Value, out: Value) -> None:
+        size, launches = op.head_size, self._launches
+        heads, key_heads = q.width // size, k.width // size
+        value_bytes = 4 if self._inventory.float32_kv else 2
         paging = (key_heads, size, op.window or 0, self._inventory.page_offsets[op], value_bytes)
-        launches.add_row_op(ROW_ARENA, RowOp.KEEP, queries, keys, contents, paging, sizes=[size])
+        launches.add_row_op(ROW_ARENA, RowOp.STORE_KV, q, k, v, paging, sizes=[size])
         if op.window:
             row_bytes = 2 * key_heads * (size + -size % 32) * value_bytes
             self._spill_bytes = max(self._spill_bytes, row_bytes)
-        self._partial_bytes = max(self._partial_bytes, 4 * heads * _TRACKS * (2 + size))
+        self._partial_bytes = max(self._partial_bytes, 4 * heads * _PARTITIONS * (2 + size))
 
         group, warps = heads // key_heads, -(-size // _WARP_COLUMNS)
-        arguments = pack(queries, out, paging, group, float(op.scale), launches.constant(op.sinks))
+        arguments = pack(q, out, paging, group, float(op.scale), launches.constant(op.sinks))
         tiles = Size(group, native.Count.LONGEST_SEQUENCE, _TILE_QUERIES)
-        sequences = Size(1, native.Count.SEQUENCES)
+        sequences, each_row = Size(1, native.Count.SEQUENCES), Size(1, native.Count.ROWS)
         few, many = range(1, native.GPU_FEW_ROWS + 1), range(native.GPU_FEW_ROWS + 1, MAX_ROWS + 1)
         for name, grid, threads, rows in (
             ("attend_many", [tiles, Size(key_heads), sequences], warps * WARP, many),
-            ("attend_few", [tiles, Size(key_heads * _TRACKS), sequences], warps * WARP, few),
-            ("merge_tracks", [Size(heads), Size(1, native.Count.ROWS)], warps * _WARP_COLUMNS, few),
+            ("attend_few", [tiles, Size(key_heads * _PARTITIONS), sequences], warps * WARP, few),
+            ("merge_partitions", [Size(heads), each_row], warps * _WARP_COLUMNS, few),
         ):
             launches.add(
                 launches.make(
@@ -206,17 +206,16 @@ class Lowering:
                 )
             )  # fmt: skip
 
-    def _recall(self, op: nodes.Recall, values: list[Value]) -> None:
-        (queries, keys, contents, *scores, out), launches = values, self._launches
-        timing = (op.log_decays, op.time_biases) if isinstance(op, nodes.Timed) else (None, None)
+    def _linear_attention(self, op: nodes.LinearAttention, values: list[Value]) -> None:
+        (q, k, v, *scores, out), launches = values, self._launches
+        vectors = map(launches.constant, (op.key_heads, op.log_decays, op.dt_biases))
         arguments = pack(
-            queries, keys, contents, scores[0], scores[-1], out, _RULES.index(type(op)),
-            len(op.key_heads), op.key_size, *map(launches.constant, (op.key_heads, *timing)),
-            self._inventory.page_offsets[op] // 4,
+            q, k, v, scores[0], scores[-1], out, _RECURRENCES.index(type(op)),
+            len(op.key_heads), op.key_size, *vectors, self._inventory.page_offsets[op] // 4,
         )  # fmt: skip
-        grid = [Size(out.width, per=_RECALL_COLUMNS), Size(1, native.Count.SEQUENCES)]
-        module = modules.recall(op.key_size)
-        launches.add(launches.make(module, "recall", grid, _RECALL_THREADS, arguments, ROW_ARENA))
+        grid = [Size(out.width, per=_LINEAR_COLUMNS), Size(1, native.Count.SEQUENCES)]
+        module, name = modules.linear_attention(op.key_size), "linear_attention"
+        launches.add(launches.make(module, name, grid, _LINEAR_THREADS, arguments, ROW_ARENA))
 
 
 def _sizes(op: Op) -> list[int]:

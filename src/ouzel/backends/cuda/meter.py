@@ -13,7 +13,7 @@ class _Process(ctypes.Structure):
     _fields_ = (("pid", ctypes.c_uint), ("used", ctypes.c_uint64), ("rest", ctypes.c_uint * 2))
 
 
-class Meter:
+class VramMeter:
     """Make it before the context.
 
     NVML lists no figure for a process on Windows, and the wrong id in a container. Then the

@@ -34,8 +34,8 @@ def matmul(type_name: str) -> Module:
 
 
 def attention(value_bytes: int) -> Module:
-    return Module("attention.cu", (("STATE_BYTES", str(value_bytes)),))
+    return Module("attention.cu", (("KV_BYTES", str(value_bytes)),))
 
 
-def recall(key_size: int) -> Module:
-    return Module("recall.cu", (("LANE_KEYS", str(-(-key_size // _KEY_LANES))),))
+def linear_attention(key_size: int) -> Module:
+    return Module("linear_attention.cu", (("LANE_KEYS", str(-(-key_size // _KEY_LANES))),))

@@ -181,7 +181,7 @@ class Products:
             first_tile=matrices[0].source,
             tile_blocks=[-(-tile.shape[0] // outputs) for tile in tiles],
             # A prefetch's router is not counted, since the answer does not need it.
-            weight_bytes=0 if self._launches.is_forecast else sum(map(stored_bytes, tiles)),
+            weight_bytes=0 if self._launches.is_prefetch else sum(map(stored_bytes, tiles)),
         )
 
 

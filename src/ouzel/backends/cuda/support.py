@@ -7,18 +7,18 @@ _MOST_HEAD_SIZE = 512
 _MOST_KEY_SIZE = 256
 _MISSING = {
     nodes.AttendLatent: "latent attention",
-    nodes.Remember: "latent attention",
-    nodes.Select: "sparse attention",
-    nodes.Pool: "compressed attention",
+    nodes.CacheLatent: "latent attention",
+    nodes.IndexerTopK: "sparse attention",
+    nodes.CompressKv: "compressed attention",
     nodes.HeadMatmul: "a matrix for each head",
     nodes.Join: "heads in two parts",
-    nodes.Blend: "several residual streams",
-    nodes.Balance: "several residual streams",
+    nodes.HyperConnection: "several residual streams",
+    nodes.Sinkhorn: "several residual streams",
 }
 
 
 def require_supported(program: Program) -> None:
-    if program.all(nodes.Delay):
+    if program.all(nodes.TokenShift):
         raise NoGpuError("the GPU back end cannot run a multi-token head")
     if lacking := dict.fromkeys(filter(None, map(_lacking, program.ops))):
         raise NoGpuError(f"the GPU back end lacks what this model has: {', '.join(lacking)}")
@@ -28,7 +28,7 @@ def _lacking(op: Op) -> str | None:
     match op:
         case nodes.Attend() if op.head_size > _MOST_HEAD_SIZE:
             return f"attention heads of over {_MOST_HEAD_SIZE} values"
-        case nodes.Recall() if op.key_size > _MOST_KEY_SIZE:
+        case nodes.LinearAttention() if op.key_size > _MOST_KEY_SIZE:
             return f"recurrent keys of over {_MOST_KEY_SIZE} values"
         case nodes.Route() if op.routing.table is not None:
             return "routing by token"

@@ -1,6 +1,5 @@
 """The attention ops, which read the KV cache."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,34 +8,34 @@ from ouzel.backends.reference.rows import Array, by_heads, flat, softmax
 from ouzel.graph import Floats, nodes
 
 
-class Sight(NamedTuple):
+class Visible(NamedTuple):
     entries: Array  # [entries, width]
     is_seen: Array  # [rows, entries]
 
 
-def attend(op: nodes.Attend, queries: Array, sight: Sight) -> Array:
+def attend(op: nodes.Attend, queries: Array, visible: Visible) -> Array:
     """Each cached entry is one position's keys and then its values."""
-    keys, values = (x.reshape(len(x), -1, op.head_size) for x in np.split(sight.entries, 2, -1))
+    keys, values = (x.reshape(len(x), -1, op.head_size) for x in np.split(visible.entries, 2, -1))
     grouped = queries.reshape(len(queries), keys.shape[1], -1, op.head_size)  # by key head
     scores = np.einsum("rhgd,phd->rhgp", grouped, keys, optimize=True) * op.scale
-    weights = _weigh(scores.reshape(len(queries), -1, len(keys)), sight.is_seen, op.sinks)
+    weights = _weigh(scores.reshape(len(queries), -1, len(keys)), visible.is_seen, op.sinks)
     mixed: Array = np.einsum("rhgp,phd->rhgd", weights.reshape(scores.shape), values, optimize=True)
     return mixed.reshape(queries.shape)
 
 
-def select(op: nodes.Select, queries: Array, weights: Array, sight: Sight) -> Array:
+def indexer_top_k(op: nodes.IndexerTopK, queries: Array, weights: Array, visible: Visible) -> Array:
     """If a row sees too few entries, the ids of some that it cannot see pad its result."""
     count = op.outputs[0].width
-    scores = np.maximum(by_heads(queries, weights.shape[1]) @ sight.entries.T, 0)
-    ratings = np.where(sight.is_seen, np.einsum("rh,rhe->re", weights, scores), -np.inf)
-    ratings = np.pad(ratings, [(0, 0), (0, count)], constant_values=-np.inf)
-    return np.sort(np.argsort(-ratings, stable=True)[:, :count])
+    scores = np.maximum(by_heads(queries, weights.shape[1]) @ visible.entries.T, 0)
+    index_scores = np.where(visible.is_seen, np.einsum("rh,rhe->re", weights, scores), -np.inf)
+    index_scores = np.pad(index_scores, [(0, 0), (0, count)], constant_values=-np.inf)
+    return np.sort(np.argsort(-index_scores, stable=True)[:, :count])
 
 
 def attend_latent(
-    op: nodes.AttendLatent, queries: Array, sights: Sequence[Sight], selection: Array | None = None
+    op: nodes.AttendLatent, queries: Array, sources: list[Visible], selection: Array | None = None
 ) -> Array:
-    entries, seen = np.vstack([s.entries for s in sights]), [s.is_seen for s in sights]
+    entries, seen = np.vstack([s.entries for s in sources]), [s.is_seen for s in sources]
     if selection is not None:
         seen[-1] = seen[-1] & [np.isin(np.arange(seen[-1].shape[1]), ids) for ids in selection]
     heads = queries.shape[1] // entries.shape[1]
@@ -47,6 +46,5 @@ def attend_latent(
 def _weigh(scores: Array, is_seen: Array, sinks: Floats | None) -> Array:
     """The softmax of scores [rows, heads, entries]. A sink only adds to the denominator."""
     sunk = np.full((*scores.shape[:2], 1), -np.inf if sinks is None else sinks[:, None], np.float32)
-    return softmax(np.concatenate([np.where(is_seen[:, None], scores, -np.inf), sunk], -1))[
-        ..., :-1
-    ]
+    masked = np.where(is_seen[:, None], scores, -np.inf)
+    return softmax(np.concatenate([masked, sunk], -1))[..., :-1]

@@ -21,7 +21,7 @@ class ReferenceBackend:
     def __init__(self, program: Program, inventory: Inventory) -> None:
         self._program = program
         self._offsets = inventory.page_offsets
-        self._state_type = np.float32 if inventory.float32_state else np.float16
+        self._kv_type = np.float32 if inventory.float32_kv else np.float16
         self._pages: dict[tuple[PageKind, int], _Page] = {}
 
     def run(
@@ -47,7 +47,7 @@ class ReferenceBackend:
     def _run_span(self, program: Program, span: Span) -> dict[Tensor, Array]:
         values: dict[Tensor, Array] = {}
         for op in program.ops:
-            if isinstance(op, nodes.Forecast):
+            if isinstance(op, nodes.Prefetch):
                 continue
             results = self._compute(op, span, *(values[tensor] for tensor in op.inputs))
             values.update(zip(op.outputs, results, strict=True))
@@ -74,10 +74,10 @@ class ReferenceBackend:
                 return rows.split(op, x)
             case nodes.Join(), _:
                 return [rows.flat(np.dstack([rows.by_heads(x, op.heads) for x in inputs]))]
-            case nodes.Blend(), (x, weights):
-                return [rows.blend(op, x, weights)]
-            case nodes.Balance(), (x,):
-                return [rows.balance(op, x)]
+            case nodes.HyperConnection(), (x, weights):
+                return [rows.hyper_connection(op, x, weights)]
+            case nodes.Sinkhorn(), (x,):
+                return [rows.sinkhorn(op, x)]
             case nodes.RmsNorm(), (x,):
                 return [rows.rms_norm(op, x)]
             case nodes.HeadMatmul(), (x,):
@@ -96,24 +96,25 @@ class ReferenceBackend:
 
     def _compute_with_state(self, op: Op, span: Span, *inputs: Array) -> Array:
         match op, inputs:
-            case nodes.Convolve(), _:
-                return self._recur(op, span, recurrence.convolve, *inputs)
-            case nodes.Delay(), _:
-                return self._recur(op, span, recurrence.delay, *inputs)
-            case nodes.Pool(), _:
-                return self._recur(op, span, recurrence.pool, *inputs)
-            case nodes.Recall(), _:
-                return self._recur(op, span, recurrence.recall, *inputs)
+            case nodes.CausalConv1d(), _:
+                return self._recur(op, span, recurrence.causal_conv1d, *inputs)
+            case nodes.TokenShift(), _:
+                return self._recur(op, span, recurrence.token_shift, *inputs)
+            case nodes.CompressKv(), _:
+                return self._recur(op, span, recurrence.compress_kv, *inputs)
+            case nodes.LinearAttention(), _:
+                return self._recur(op, span, recurrence.linear_attention, *inputs)
             case nodes.Attend() as op, (queries, keys, values):
-                pairs = self._remember(op, span, np.hstack([keys, values]))
-                return attention.attend(op, queries, self._sight(op, span, pairs))
-            case nodes.Remember() as op, (x,):
-                return self._remember(op, span, x)
-            case nodes.Select(), (queries, weights, keys):
-                return attention.select(op, queries, weights, self._sight(op.keys, span, keys))
+                pairs = self._cache(op, span, np.hstack([keys, values]))
+                return attention.attend(op, queries, self._visible(op, span, pairs))
+            case nodes.CacheLatent() as op, (x,):
+                return self._cache(op, span, x)
+            case nodes.IndexerTopK(), (queries, weights, keys):
+                visible = self._visible(op.keys, span, keys)
+                return attention.indexer_top_k(op, queries, weights, visible)
             case nodes.AttendLatent(), (queries, *rest):
-                sights = [self._sight(source, span, rest.pop(0)) for source in op.sources]
-                return attention.attend_latent(op, queries, sights, *rest)
+                sources = [self._visible(source, span, rest.pop(0)) for source in op.sources]
+                return attention.attend_latent(op, queries, sources, *rest)
         raise AssertionError(f"{op} has no definition")
 
     def _page(self, op: nodes.Paged, span: Span, position: int) -> _Page:
@@ -121,22 +122,22 @@ class ReferenceBackend:
         kind = PageKind.WINDOW if op.window else PageKind.FULL
         return {} if page == NO_PAGE else self._pages[kind, page]
 
-    def _remember(self, op: nodes.Paged, span: Span, x: Array) -> Array:
+    def _cache(self, op: nodes.Paged, span: Span, x: Array) -> Array:
         """Write rows to the KV cache, and return them rounded as it holds them."""
-        x = x.astype(self._state_type).astype(np.float32)
+        x = x.astype(self._kv_type).astype(np.float32)
         for position, entry in enumerate(x, span.position):
             self._page(op, span, position)[self._offsets[op], position] = entry
         return x
 
-    def _sight(self, op: nodes.Paged, span: Span, new: Array) -> attention.Sight:
+    def _visible(self, op: nodes.Paged, span: Span, new: Array) -> attention.Visible:
         end = span.position + len(new)
-        window, stride = op.window or end, op.stride if isinstance(op, nodes.Remember) else 1
+        window, stride = op.window or end, op.stride if isinstance(op, nodes.CacheLatent) else 1
         positions = np.arange(max(0, span.position + 1 - window), end)
         offset = self._offsets[op]
         old = [self._page(op, span, p)[offset, p] for p in positions[: -len(new)].tolist()]
         is_kept = (positions + 1) % stride == 0
         ages = np.arange(span.position, end)[:, None] - positions[is_kept]
-        return attention.Sight(np.vstack([*old, new])[is_kept], (ages >= 0) & (ages < window))
+        return attention.Visible(np.vstack([*old, new])[is_kept], (ages >= 0) & (ages < window))
 
     def _recur(
         self, op: Op, span: Span, advance: Callable[..., tuple[Array, Array]], *inputs: Array
@@ -145,8 +146,8 @@ class ReferenceBackend:
         results, key = [], (self._offsets[op], 0)
         for (start, before), (end, after) in pairwise(span.recurrent_pages):
             state = self._pages[PageKind.RECURRENT, before][key] if start else None
-            stretch = [x[start - span.position : end - span.position] for x in inputs]
-            result, state = advance(op, state, *stretch)
+            run = [x[start - span.position : end - span.position] for x in inputs]
+            result, state = advance(op, state, *run)
             self._pages[PageKind.RECURRENT, after][key] = state
             results.append(result)
         return np.concatenate(results)

@@ -1,15 +1,14 @@
-"""The recurrent ops, whose state has a fixed size.
-
-Each takes its state (None at position 0) and some rows, and returns results and the next state.
-"""
+"""The recurrent ops, whose state has a fixed size. It is None before position 0."""
 
 import numpy as np
 
 from ouzel.backends.reference.rows import Array, by_heads, flat, sigmoid, softmax, softplus
 from ouzel.graph import nodes
 
+Advanced = tuple[Array, Array]  # the rows' results, and the state after them
 
-def convolve(op: nodes.Convolve, state: Array | None, x: Array) -> tuple[Array, Array]:
+
+def causal_conv1d(op: nodes.CausalConv1d, state: Array | None, x: Array) -> Advanced:
     """The state is the last rows of the input."""
     rows = np.concatenate([np.zeros_like(op.taps[1:]) if state is None else state, x])
     total = np.sum([rows[i : i + len(x)] * tap for i, tap in enumerate(op.taps)], 0)
@@ -17,12 +16,14 @@ def convolve(op: nodes.Convolve, state: Array | None, x: Array) -> tuple[Array, 
     return total * sigmoid(total), rows[len(x) :]
 
 
-def delay(op: nodes.Delay, state: Array | None, x: Array) -> tuple[Array, Array]:
+def token_shift(op: nodes.TokenShift, state: Array | None, x: Array) -> Advanced:
     """The state is the last row."""
     return np.concatenate([np.zeros_like(x[:1]) if state is None else state, x[:-1]]), x[-1:]
 
 
-def pool(op: nodes.Pool, state: Array | None, values: Array, scores: Array) -> tuple[Array, Array]:
+def compress_kv(
+    op: nodes.CompressKv, state: Array | None, values: Array, scores: Array
+) -> Advanced:
     """The state is the rows of the group before the current one, and the current one's so far."""
     stride, width = len(op.biases), op.outputs[0].width
     rows, means = [] if state is None else list(state), []
@@ -36,26 +37,26 @@ def pool(op: nodes.Pool, state: Array | None, values: Array, scores: Array) -> t
     return np.stack(means), np.stack(rows)
 
 
-def recall(op: nodes.Recall, state: Array | None, *inputs: Array) -> tuple[Array, Array]:
+def linear_attention(op: nodes.LinearAttention, state: Array | None, *inputs: Array) -> Advanced:
     """The state is [value head, key size, value size]."""
-    heads = len(op.key_heads)
+    heads, is_scan = len(op.key_heads), isinstance(op, nodes.SelectiveScan)
     queries, keys = (x.reshape(len(x), -1, op.key_size)[:, op.key_heads] for x in inputs[:2])
     values = by_heads(inputs[2], heads)
-    if isinstance(op, nodes.Timed):
-        times = softplus(inputs[3] + op.time_biases)
-        decays = np.exp(op.log_decays * times)
-    else:
+    if op.log_decays is None or op.dt_biases is None:
         decays = np.exp(inputs[3])
-    rates = times if isinstance(op, nodes.Scan) else sigmoid(inputs[4])
+    else:
+        dt = softplus(inputs[3] + op.dt_biases)
+        decays = np.exp(op.log_decays * dt)
+    betas = dt if is_scan else sigmoid(inputs[4])
     if state is None:
         state = np.zeros((heads, op.key_size, values.shape[2]), np.float32)
 
-    recalled = []
-    for query, key, value, decay, rate in zip(
-        queries, keys, values, by_heads(decays, heads), rates, strict=True
+    results = []
+    for query, key, value, decay, beta in zip(
+        queries, keys, values, by_heads(decays, heads), betas, strict=True
     ):
         state = state * decay[..., None]
-        known = 0 if isinstance(op, nodes.Scan) else np.einsum("hkv,hk->hv", state, key)
-        state = state + np.einsum("hk,hv->hkv", key, rate[:, None] * (value - known))
-        recalled.append(np.einsum("hkv,hk->hv", state, query))
-    return flat(np.stack(recalled)), state
+        predicted = 0 if is_scan else np.einsum("hkv,hk->hv", state, key)
+        state = state + np.einsum("hk,hv->hkv", key, beta[:, None] * (value - predicted))
+        results.append(np.einsum("hkv,hk->hv", state, query))
+    return flat(np.stack(results)), state

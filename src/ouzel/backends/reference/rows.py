@@ -88,13 +88,13 @@ def rope(op: nodes.Rope, x: Array, rotation: Array) -> Array:
     return turned.reshape(x.shape)
 
 
-def blend(op: nodes.Blend, x: Array, weights: Array) -> Array:
+def hyper_connection(op: nodes.HyperConnection, x: Array, weights: Array) -> Array:
     count = x.shape[1] // op.stream_width
     return flat(np.einsum("riw,rio->row", by_heads(x, count), by_heads(weights, count)))
 
 
-def balance(op: nodes.Balance, x: Array) -> Array:
+def sinkhorn(op: nodes.Sinkhorn, x: Array) -> Array:
     matrices = softmax(by_heads(x, round(x.shape[1] ** 0.5))) + op.epsilon
-    for axis in (1, *(2, 1) * (op.rounds - 1)):
+    for axis in (1, *(2, 1) * (op.iterations - 1)):
         matrices /= matrices.sum(axis, keepdims=True) + op.epsilon
     return flat(matrices)

@@ -11,7 +11,7 @@ from ouzel.diagnostics.kernel_checks.samples import Samples
 from ouzel.formats import WEIGHT_TYPES, Group
 from ouzel.formats.planes import E8M0, FP4, FP8
 from ouzel.formats.weight_types import AFFINE_TYPES
-from ouzel.graph import Activation, Program, Tensor, add_forecasts, ops, record
+from ouzel.graph import Activation, Program, Tensor, add_prefetches, ops, record
 
 # Tolerances, as shares of the largest result: for float32 sums, and for 8-bit activations.
 _ROUNDING, _QUANTIZING = 2e-5, 5e-2
@@ -27,7 +27,7 @@ class Case(NamedTuple):
     name: str
     program: Program
     tolerance: float
-    float32_state: bool
+    float32_kv: bool
 
 
 def cases(samples: Samples, only_types: Collection[str] = ()) -> Iterator[Case]:
@@ -36,13 +36,13 @@ def cases(samples: Samples, only_types: Collection[str] = ()) -> Iterator[Case]:
         forward: Callable[..., Tensor],
         *arguments: object,
         tolerance: float = _ROUNDING,
-        float32_state: bool = False,
+        float32_kv: bool = False,
     ) -> Case:
         def to_logits(tokens: Tensor) -> Tensor:
             x = ops.output_rows(forward(samples, tokens, *arguments))
             return ops.matmul(x, samples.floats(np.eye(x.width, dtype=np.float32)))
 
-        return Case(name, add_forecasts(record(to_logits)), tolerance, float32_state)
+        return Case(name, add_prefetches(record(to_logits)), tolerance, float32_kv)
 
     for name, weights in _weight_forms(samples):
         if only_types and name not in only_types:
@@ -57,16 +57,16 @@ def cases(samples: Samples, only_types: Collection[str] = ()) -> Iterator[Case]:
     yield case("rope by neighbours", forwards.rope, True)
     yield case("attention", forwards.attention, None)
     yield case("attention in a window", forwards.attention, 33)
-    yield case("attention in float32", forwards.attention, None, float32_state=True)
+    yield case("attention in float32", forwards.attention, None, float32_kv=True)
     yield case("latent attention", forwards.latent_attention, 1)
-    yield case("compressed attention", forwards.latent_attention, 3, float32_state=True)
-    yield case("pooling", forwards.pooling)
-    yield case("streams", forwards.streams)
-    yield case("convolution", forwards.convolution)
-    yield case("delay", forwards.delay)
-    yield case("delta rule", forwards.delta_rule)
-    yield case("delta rule by channel", forwards.delta_rule_by_channel)
-    yield case("scan", forwards.scan)
+    yield case("compressed attention", forwards.latent_attention, 3, float32_kv=True)
+    yield case("compressor", forwards.compressor)
+    yield case("hyper-connections", forwards.hyper_connections)
+    yield case("causal conv1d", forwards.causal_conv1d)
+    yield case("token shift", forwards.token_shift)
+    yield case("gated delta rule", forwards.gated_delta_rule)
+    yield case("Kimi delta attention", forwards.kimi_delta_attention)
+    yield case("selective scan", forwards.selective_scan)
     for name in ("F32", "F16", "BF16", "Q8_0"):
         weights = partial(samples.weights, WEIGHT_TYPES[name])
         yield case(f"products by head {name}", forwards.products_by_head, weights)

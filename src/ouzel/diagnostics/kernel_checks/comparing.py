@@ -44,7 +44,7 @@ class Check:
     def agrees(self) -> bool:
         """Whether the native kernels give NumPy's result. A NaN never agrees."""
         program = self.case.program
-        inventory = take_inventory(program, float32_state=self.case.float32_state)
+        inventory = take_inventory(program, float32_kv=self.case.float32_kv)
         if self.gpu:
             actual = self._run(CudaBackend(program, inventory, self.gpu), inventory, _STEP_ENDS)
         else:

@@ -67,26 +67,26 @@ def attention(samples: Samples, tokens: Tensor, window: int | None) -> Tensor:
 
 def latent_attention(samples: Samples, tokens: Tensor, stride: int) -> Tensor:
     queries, recent, earlier = (_input(samples, tokens, 35 * heads) for heads in (17, 1, 1))
-    index_queries, weights, keys = (_whole_input(samples, tokens, n) for n in (18 * 5, 18, 5))
+    index_q, weights, keys = (_whole_input(samples, tokens, n) for n in (18 * 5, 18, 5))
     return ops.attend_latent(
         queries,
-        ops.remember(recent, window=9),
-        ops.remember(earlier, stride=stride),
+        ops.cache_latent(recent, window=9),
+        ops.cache_latent(earlier, stride=stride),
         value_size=3,
         scale=0.5,
-        selection=ops.select(index_queries, weights, ops.remember(keys, stride=stride), 19),
+        selection=ops.indexer_top_k(index_q, weights, ops.cache_latent(keys, stride=stride), 19),
         sinks=samples.normal(17),
     )
 
 
-def pooling(samples: Samples, tokens: Tensor) -> Tensor:
+def compressor(samples: Samples, tokens: Tensor) -> Tensor:
     values, scores = (_input(samples, tokens, 34) for _ in range(2))
-    return ops.join(*(ops.pool(values, scores, samples.normal(3, 34), n) for n in (34, 17)))
+    return ops.join(*(ops.compress_kv(values, scores, samples.normal(3, 34), n) for n in (34, 17)))
 
 
-def streams(samples: Samples, tokens: Tensor) -> Tensor:
-    weights = ops.balance(_input(samples, tokens, 3 * 3), rounds=4, epsilon=0.01)
-    return ops.blend(_input(samples, tokens, 3 * 19), weights, streams=3)
+def hyper_connections(samples: Samples, tokens: Tensor) -> Tensor:
+    weights = ops.sinkhorn(_input(samples, tokens, 3 * 3), iterations=4, epsilon=0.01)
+    return ops.hyper_connection(_input(samples, tokens, 3 * 19), weights, streams=3)
 
 
 def products_by_head(samples: Samples, tokens: Tensor, weights: Weights) -> Tensor:
@@ -95,44 +95,44 @@ def products_by_head(samples: Samples, tokens: Tensor, weights: Weights) -> Tens
     return ops.head_matmul(plain, [weights(11, 32) for _ in range(3)], is_transposed=True)
 
 
-def convolution(samples: Samples, tokens: Tensor) -> Tensor:
-    return ops.convolve(_input(samples, tokens, 33), samples.normal(33, 4), samples.normal(33))
+def causal_conv1d(samples: Samples, tokens: Tensor) -> Tensor:
+    return ops.causal_conv1d(_input(samples, tokens, 33), samples.normal(33, 4), samples.normal(33))
 
 
-def delay(samples: Samples, tokens: Tensor) -> Tensor:
-    return ops.delay(_input(samples, tokens, 33))
+def token_shift(samples: Samples, tokens: Tensor) -> Tensor:
+    return ops.token_shift(_input(samples, tokens, 33))
 
 
-def delta_rule(samples: Samples, tokens: Tensor) -> Tensor:
-    queries, keys, values, times, rates = (_input(samples, tokens, n) for n in (14, 14, 132, 4, 4))
-    return ops.recall(
+def gated_delta_rule(samples: Samples, tokens: Tensor) -> Tensor:
+    queries, keys, values, dt, beta = (_input(samples, tokens, n) for n in (14, 14, 132, 4, 4))
+    return ops.linear_attention(
         queries,
         ops.rms_norm(keys, np.full(7, 7**-0.5, np.float32), 1e-6),  # longer keys would diverge
         values,
-        time_scores=times,
-        rate_scores=rates,
+        dt_scores=dt,
+        beta_scores=beta,
         key_heads=[0, 1, 0, 1],
         log_decays=-np.abs(samples.normal(4)),
-        time_biases=samples.normal(4),
+        dt_biases=samples.normal(4),
     )
 
 
-def delta_rule_by_channel(samples: Samples, tokens: Tensor) -> Tensor:
-    queries, keys, decays, values, rates = (_input(samples, tokens, n) for n in (38, 38, 38, 66, 2))
+def kimi_delta_attention(samples: Samples, tokens: Tensor) -> Tensor:
+    queries, keys, decays, values, beta = (_input(samples, tokens, n) for n in (38, 38, 38, 66, 2))
     keys, decays = ops.rms_norm(keys, 19, 1e-6) * 19**-0.5, ops.sigmoid(decays) * -2
-    return ops.recall_by_channel(queries, keys, values, log_decays=decays, rate_scores=rates)
+    return ops.kimi_delta_attention(queries, keys, values, log_decays=decays, beta_scores=beta)
 
 
-def scan(samples: Samples, tokens: Tensor) -> Tensor:
-    queries, keys, values, times = (_input(samples, tokens, n) for n in (14, 14, 132, 4))
-    return ops.recall(
+def selective_scan(samples: Samples, tokens: Tensor) -> Tensor:
+    queries, keys, values, dt = (_input(samples, tokens, n) for n in (14, 14, 132, 4))
+    return ops.linear_attention(
         queries,
         keys,
         values,
-        time_scores=times,
+        dt_scores=dt,
         key_heads=[0, 0, 1, 1],
         log_decays=-np.abs(samples.normal(4)),
-        time_biases=samples.normal(4),
+        dt_biases=samples.normal(4),
     )
 
 

@@ -2,10 +2,10 @@
 
 from ouzel.diagnostics.microbenchmarks.programs import stored_bytes
 from ouzel.diagnostics.microbenchmarks.timing import (
-    Arithmetic,
-    Misses,
+    ArithmeticCosts,
+    MissCosts,
     time_arithmetic,
     time_misses,
 )
 
-__all__ = ["Arithmetic", "Misses", "stored_bytes", "time_arithmetic", "time_misses"]
+__all__ = ["ArithmeticCosts", "MissCosts", "stored_bytes", "time_arithmetic", "time_misses"]

@@ -46,7 +46,7 @@ def without_weights(program: Program) -> Program:
     for op in program.ops:
         if isinstance(op, nodes.Embed | nodes.Matmul | nodes.Experts):
             ops += map(_zeroing, op.outputs)
-        elif not isinstance(op, nodes.Forecast):
+        elif not isinstance(op, nodes.Prefetch):
             ops.append(op)
     return replace(program, ops=tuple(ops))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ouzel.diagnostics.microbenchmarks import programs
-from ouzel.diagnostics.microbenchmarks.stage import MOST_ROWS, Stage
+from ouzel.diagnostics.microbenchmarks.microbenchmark import MOST_ROWS, Microbenchmark
 from ouzel.engine.settings import Settings
 from ouzel.formats import LocalFile
 from ouzel.graph import Program, nodes
@@ -13,7 +13,7 @@ from ouzel.memory.plan import FEWEST_SLOTS
 
 
 @dataclass(frozen=True, kw_only=True)
-class Arithmetic:
+class ArithmeticCosts:
     """Seconds: of matrix products for each byte of weights, and of all the other ops."""
 
     byte: float  # however many rows use it
@@ -23,45 +23,47 @@ class Arithmetic:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Misses:
+class MissCosts:
     """Seconds for each byte of an expert that is not cached: reading it, and computing with it."""
 
     byte: float = 0
     byte_in_fewest_slots: float = 0  # where reads can hardly overlap
 
 
-def time_arithmetic(program: Program, settings: Settings, context: int) -> Arithmetic:
+def time_arithmetic(program: Program, settings: Settings, context: int) -> ArithmeticCosts:
     """Time the model's ops on weights that are all zeros, so that none of its files is read."""
     sample, settings = programs.sample_products(program), replace(settings, mirrors=())
     with tempfile.TemporaryDirectory() as folder:
         with (path := Path(folder, "zeros")).open("wb") as file:
             file.truncate(max(matrix.nbytes for matrices in sample for matrix in matrices))
-        with Stage(programs.multiplying(sample, LocalFile(path)), settings) as stage:
-            alone, together = stage.step_seconds(1), stage.step_seconds(MOST_ROWS)
+        with Microbenchmark(programs.multiplying(sample, LocalFile(path)), settings) as benchmark:
+            alone, together = benchmark.step_seconds(1), benchmark.step_seconds(MOST_ROWS)
     sampled_bytes = sum(map(programs.stored_bytes, sample))
     row_seconds = max(0.0, together - alone) / (MOST_ROWS - 1)
 
-    with Stage(programs.without_weights(program), settings, context) as stage:
-        return Arithmetic(
+    with Microbenchmark(programs.without_weights(program), settings, context) as benchmark:
+        return ArithmeticCosts(
             byte=max(0.0, alone - row_seconds) / sampled_bytes,
             byte_and_row=row_seconds / sampled_bytes,
-            other_ops=stage.step_seconds(1, context),
-            other_ops_in_prompt=stage.step_seconds(MOST_ROWS, context // 4) / MOST_ROWS,
+            other_ops=benchmark.step_seconds(1, context),
+            other_ops_in_prompt=benchmark.step_seconds(MOST_ROWS, context // 4) / MOST_ROWS,
         )
 
 
-def time_misses(program: Program, settings: Settings, stand_in: Path | None) -> Misses:
+def time_misses(program: Program, settings: Settings, stand_in: Path | None) -> MissCosts:
     """Time cache misses, reading experts from the model's files or else from a `stand_in` file."""
     if not (layers := program.all(nodes.Experts)):
-        return Misses()
+        return MissCosts()
     if stand_in:
         settings = replace(settings, mirrors=())
     routed = programs.routed_at_random(program, LocalFile(stand_in) if stand_in else None)
 
     def byte_seconds(slots: int) -> float:
-        with Stage(routed, settings, slots=slots) as stage:
-            before, seconds = stage.backend.counters(), sum(stage.run_steps(1))
-            return seconds / max(1, stage.backend.counters().since(before).disk_bytes)
+        with Microbenchmark(routed, settings, slots=slots) as benchmark:
+            before, seconds = benchmark.backend.counters(), sum(benchmark.run_steps(1))
+            return seconds / max(1, benchmark.backend.counters().since(before).disk_bytes)
 
     ample_slots = 2 * layers[0].inputs[1].width
-    return Misses(byte=byte_seconds(ample_slots), byte_in_fewest_slots=byte_seconds(FEWEST_SLOTS))
+    return MissCosts(
+        byte=byte_seconds(ample_slots), byte_in_fewest_slots=byte_seconds(FEWEST_SLOTS)
+    )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ouzel.diagnostics.microbenchmarks import Arithmetic, Misses, stored_bytes
+from ouzel.diagnostics.microbenchmarks import ArithmeticCosts, MissCosts, stored_bytes
 from ouzel.diagnostics.plan.conversation import Conversation
 from ouzel.diagnostics.plan.picks import Picks
 from ouzel.diagnostics.plan.results import Estimate
@@ -19,8 +19,8 @@ _STEP_SECONDS = 0.001  # of sampling and scheduling
 @dataclass(frozen=True)
 class Estimator:
     program: Program
-    arithmetic: Arithmetic
-    misses: Misses
+    arithmetic: ArithmeticCosts
+    misses: MissCosts
     disk_bytes_per_second: float
     context: int
 

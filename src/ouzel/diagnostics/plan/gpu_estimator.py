@@ -69,7 +69,7 @@ class GpuEstimator:
 
     @cached_property
     def _layers(self) -> int:
-        mixers = len(self.program.all(nodes.Attend)) + len(self.program.all(nodes.Recall))
+        mixers = len(self.program.all(nodes.Attend)) + len(self.program.all(nodes.LinearAttention))
         return max(mixers, len(self.program.all(nodes.Experts)))
 
     @cached_property

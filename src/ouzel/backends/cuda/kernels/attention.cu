@@ -6,7 +6,7 @@
 // same either way, and a page that a row does not see changes none.
 #include "pages.cuh"
 
-constexpr int kTracks = 32, kQueries = 16;
+constexpr int kPartitions = 32, kQueries = 16;
 constexpr int kSlices = 2, kWarpColumns = 32 * kSlices;  // each warp has its columns of the head
 constexpr int kMostThreads = 512 / kWarpColumns * kWarp;
 constexpr float kLowest = -1e30f;
@@ -41,21 +41,21 @@ INLINE Softmax with_sink(const Step& step, const Attend& op, int head) {
 }
 
 // Loads eight values from the KV cache.
-INLINE Halves load_state(const Byte* values, int index) {
-  if (STATE_BYTES == 2) return {*reinterpret_cast<const uint4*>(values + 2 * index), {}};
+INLINE Halves load_kv(const Byte* values, int index) {
+  if (KV_BYTES == 2) return {*reinterpret_cast<const uint4*>(values + 2 * index), {}};
   alignas(16) float floats[8];
   load(floats, reinterpret_cast<const float*>(values) + index);
   return split(floats);
 }
 
-INLINE void multiply(float (&sums)[4], const Halves (&left)[2], const Halves& state) {
-  if (STATE_BYTES == 4) multiply_halves(sums, left[0].high, left[1].high, state.low);
-  multiply_halves(sums, left[0].low, left[1].low, state.high);
-  multiply_halves(sums, left[0].high, left[1].high, state.high);
+INLINE void multiply(float (&sums)[4], const Halves (&left)[2], const Halves& kv) {
+  if (KV_BYTES == 4) multiply_halves(sums, left[0].high, left[1].high, kv.low);
+  multiply_halves(sums, left[0].low, left[1].low, kv.high);
+  multiply_halves(sums, left[0].high, left[1].high, kv.high);
 }
 
 // A lane's share of the running results of two queries: an upper and a lower row of the tile.
-struct Mixture {
+struct Accumulator {
   Softmax softmax[2];
   float sums[kWarpColumns / 8][4] = {};
 };
@@ -70,7 +70,7 @@ class Tile {
   INLINE bool has(int side) const { return blockIdx.x * kQueries + own(side) < count(); }
   INLINE int row(int side) const { return sequence_.first_row + query(own(side)) / op_.group; }
   INLINE int head(int side) const { return key_head_ * op_.group + query(own(side)) % op_.group; }
-  // The column of `Mixture::sums[index][which]`.
+  // The column of `Accumulator::sums[index][which]`.
   INLINE int column(int index, int which) const {
     return first_column() + 8 * index + 2 * lane_part() + which % 2;
   }
@@ -89,11 +89,11 @@ class Tile {
   }
 
   // Adds a partition's pages to the results. Returns whether the tile sees any of them.
-  INLINE bool walk(int track, Mixture& mixture) const {
+  INLINE bool walk(int partition, Accumulator& running) const {
     const int window = op_.paging.window, last = position(kQueries - 1) / kPagePositions;
     const int first = window ? max(0, position(0) + 1 - window) / kPagePositions : 0;
-    const int start = first + ((track - first) & (kTracks - 1));
-    for (int page = start; page <= last; page += kTracks) add_page(page, mixture);
+    const int start = first + ((partition - first) & (kPartitions - 1));
+    for (int page = start; page <= last; page += kPartitions) add_page(page, running);
     return start <= last;
   }
 
@@ -104,7 +104,7 @@ class Tile {
   INLINE int query(int index) const { return min(int(blockIdx.x) * kQueries + index, count() - 1); }
   INLINE int position(int index) const { return sequence_.position + query(index) / op_.group; }
 
-  INLINE void add_page(int index, Mixture& mixture) const {
+  INLINE void add_page(int index, Accumulator& running) const {
     Byte* page = op_.paging.page(step_, sequence_, index);
     const Byte *keys = op_.paging.keys(page, key_head_),
                *values = op_.paging.values(page, key_head_);
@@ -117,9 +117,9 @@ class Tile {
       const int position = lane_row() / 2 * 8 + i % 4 * 2 + lane_row() % 2;
       const int slice = first_column() + i / 4 * 32;
       if (slice >= size) continue;
-      own_keys[i % 4][i / 4] = load_state(keys, position * size + slice + 8 * lane_part());
+      own_keys[i % 4][i / 4] = load_kv(keys, position * size + slice + 8 * lane_part());
       const int column = first_column() + 8 * i + lane_row();
-      own_values[i] = load_state(values, column * kPagePositions + 8 * lane_part());
+      own_values[i] = load_kv(values, column * kPagePositions + 8 * lane_part());
     }
     float scores[4][4] = {};
 #pragma unroll
@@ -128,9 +128,9 @@ class Tile {
     }
     add_over_warps(scores);
 
-    const Halves weights[2] = {weigh(scores, index, 0, mixture), weigh(scores, index, 1, mixture)};
+    const Halves weights[2] = {weigh(scores, index, 0, running), weigh(scores, index, 1, running)};
 #pragma unroll
-    for (int i = 0; i < kWarpColumns / 8; ++i) multiply(mixture.sums[i], weights, own_values[i]);
+    for (int i = 0; i < kWarpColumns / 8; ++i) multiply(running.sums[i], weights, own_values[i]);
   }
 
   static INLINE void add_over_warps(float (&scores)[4][4]) {
@@ -155,10 +155,10 @@ class Tile {
   }
 
   // Takes a page's scores into the softmax, and scales the sums so far to match.
-  INLINE Halves weigh(const float (&scores)[4][4], int page, int side, Mixture& mixture) const {
+  INLINE Halves weigh(const float (&scores)[4][4], int page, int side, Accumulator& running) const {
     const int first_age = position(own(side)) - page * kPagePositions - 8 * lane_part();
     const unsigned window = op_.paging.window ? op_.paging.window : 1u << 31;
-    Softmax& softmax = mixture.softmax[side];
+    Softmax& softmax = running.softmax[side];
     float weights[8], most = softmax.most, total = 0;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
@@ -172,7 +172,7 @@ class Tile {
 
     const float factor = softmax.merge({most, sum_lanes<4>(total)}).x;
 #pragma unroll
-    for (auto& sums : mixture.sums) sums[2 * side] *= factor, sums[2 * side + 1] *= factor;
+    for (auto& sums : running.sums) sums[2 * side] *= factor, sums[2 * side + 1] *= factor;
     return split(weights);
   }
 
@@ -188,10 +188,10 @@ KERNEL(attend_many, kMostThreads, 1, Attend) {
   Tile tile(step, op, blockIdx.y);
   if (tile.is_empty()) return;
   tile.load_queries();
-  Mixture all = {{with_sink(step, op, tile.head(0)), with_sink(step, op, tile.head(1))}};
-  for (int track = 0; track < kTracks; ++track) {
-    Mixture one;
-    if (!tile.walk(track, one)) continue;
+  Accumulator all = {{with_sink(step, op, tile.head(0)), with_sink(step, op, tile.head(1))}};
+  for (int partition = 0; partition < kPartitions; ++partition) {
+    Accumulator one;
+    if (!tile.walk(partition, one)) continue;
     const float2 factors[2] = {all.softmax[0].merge(one.softmax[0]),
                                all.softmax[1].merge(one.softmax[1])};
 #pragma unroll
@@ -210,22 +210,22 @@ KERNEL(attend_many, kMostThreads, 1, Attend) {
 }
 
 // A partition's partial result: its Softmax, and then its sums.
-INLINE float* partial(const Step& step, const Attend& op, int row, int head, int track) {
-  const int index = (row * op.paging.key_heads * op.group + head) * kTracks + track;
+INLINE float* partial(const Step& step, const Attend& op, int row, int head, int partition) {
+  const int index = (row * op.paging.key_heads * op.group + head) * kPartitions + partition;
   return step.partials + index * (2 + op.paging.head_size);
 }
 
-// The grid is [tiles, key heads * tracks, sequences].
+// The grid is [tiles, key heads * partitions, sequences].
 KERNEL(attend_few, kMostThreads, 1, Attend) {
-  Tile tile(step, op, blockIdx.y / kTracks);
+  Tile tile(step, op, blockIdx.y / kPartitions);
   if (tile.is_empty()) return;
   tile.load_queries();
-  Mixture one;
-  tile.walk(blockIdx.y % kTracks, one);
+  Accumulator one;
+  tile.walk(blockIdx.y % kPartitions, one);
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
     if (!tile.has(side)) continue;
-    float* out = partial(step, op, tile.row(side), tile.head(side), blockIdx.y % kTracks);
+    float* out = partial(step, op, tile.row(side), tile.head(side), blockIdx.y % kPartitions);
     if (tile.column(0, 0) == 0) out[0] = one.softmax[side].most, out[1] = one.softmax[side].total;
 #pragma unroll
     for (int i = 0; i < kWarpColumns / 4; ++i) {
@@ -236,19 +236,19 @@ KERNEL(attend_few, kMostThreads, 1, Attend) {
 }
 
 // The grid is [heads, rows], with a thread for each column.
-KERNEL(merge_tracks, 512, 1, Attend) {
+KERNEL(merge_partitions, 512, 1, Attend) {
   const int head = blockIdx.x, row = blockIdx.y, column = threadIdx.x;
   if (column >= op.paging.head_size) return;
-  Softmax all = with_sink(step, op, head), softmaxes[kTracks];
-  float sum = 0, sums[kTracks];
+  Softmax all = with_sink(step, op, head), softmaxes[kPartitions];
+  float sum = 0, sums[kPartitions];
 #pragma unroll
-  for (int track = 0; track < kTracks; ++track) {
-    const float* one = partial(step, op, row, head, track);
-    softmaxes[track] = {one[0], one[1]}, sums[track] = one[2 + column];
+  for (int partition = 0; partition < kPartitions; ++partition) {
+    const float* one = partial(step, op, row, head, partition);
+    softmaxes[partition] = {one[0], one[1]}, sums[partition] = one[2 + column];
   }
 #pragma unroll
-  for (int track = 0; track < kTracks; ++track) {
-    sum = Softmax::merged(sum, sums[track], all.merge(softmaxes[track]));
+  for (int partition = 0; partition < kPartitions; ++partition) {
+    sum = Softmax::merged(sum, sums[partition], all.merge(softmaxes[partition]));
   }
   at(step, op.out, row)[head * op.paging.head_size + column] = sum / all.total;
 }

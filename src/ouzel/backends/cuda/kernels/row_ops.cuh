@@ -7,7 +7,7 @@
 #include "strips.cuh"
 
 // Copies `size` columns from `start` of each head. It also copies a row to the output arena.
-struct Take {
+struct Slice {
   Value x, out;
   int start, size, head_size;
 
@@ -179,7 +179,7 @@ struct Rope {
 
 // Writes a row's keys and values to the KV cache. They must stay finite there, since a weight of 0
 // has to mask them, so a NaN among them is passed on through the row's first query.
-struct Keep {
+struct StoreKv {
   Value queries, keys, values;
   Paging paging;
 
@@ -204,17 +204,17 @@ struct Keep {
     }
   }
 
-  INLINE void write(Byte* state, int index, float value) const {
+  INLINE void write(Byte* kv, int index, float value) const {
     if (paging.value_bytes == 4) {
-      reinterpret_cast<float*>(state)[index] = clamp(value, kLargestHalf);
+      reinterpret_cast<float*>(kv)[index] = clamp(value, kLargestHalf);
     } else {
-      reinterpret_cast<unsigned short*>(state)[index] = to_half(clamp(value, kLargestHalf));
+      reinterpret_cast<unsigned short*>(kv)[index] = to_half(clamp(value, kLargestHalf));
     }
   }
 };
 
 // This reads the rows before its own, which other blocks write, so it has a launch to itself.
-struct Convolve {
+struct CausalConv1d {
   Value x, out;
   int count, taps, biases;
   int offset;  // of the state, in floats: the last count - 1 rows
@@ -255,7 +255,7 @@ struct Pack {
 };
 
 // The weighted sum of the experts' results, in the order of their rank.
-struct Mix {
+struct MoeSum {
   Value results, weights, out;
 
   RUN {

@@ -5,7 +5,7 @@ constexpr int kMostOps = 12, kMostFields = 19;
 
 // In the order of `RowOp` in launches.py.
 enum Kind {
-  kTake,
+  kSlice,
   kAdd,
   kMultiplyAdd,
   kSoftCap,
@@ -13,10 +13,10 @@ enum Kind {
   kNorm,
   kRotation,
   kRope,
-  kKeep,
-  kConvolve,
+  kStoreKv,
+  kConv1d,
   kPack,
-  kMix,
+  kMoeSum,
   kRoute
 };
 
@@ -51,7 +51,7 @@ INLINE void run_all(const Step& step, const RowOps& all) {
     __syncthreads();
     // clang-format off
     switch (op->kind) {
-      case kTake: op->run<Take>(row); break;
+      case kSlice: op->run<Slice>(row); break;
       case kAdd: op->run<Add>(row); break;
       case kMultiplyAdd: op->run<MultiplyAdd>(row); break;
       case kSoftCap: op->run<SoftCap>(row); break;
@@ -59,10 +59,10 @@ INLINE void run_all(const Step& step, const RowOps& all) {
       case kNorm: op->run<Norm>(row); break;
       case kRotation: op->run<Rotation>(row); break;
       case kRope: op->run<Rope>(row); break;
-      case kKeep: op->run<Keep>(row); break;
-      case kConvolve: op->run<Convolve>(row); break;
+      case kStoreKv: op->run<StoreKv>(row); break;
+      case kConv1d: op->run<CausalConv1d>(row); break;
       case kPack: op->run<Pack>(row); break;
-      case kMix: op->run<Mix>(row); break;
+      case kMoeSum: op->run<MoeSum>(row); break;
       case kRoute: op->run<Route>(row); break;
     }
     // clang-format on

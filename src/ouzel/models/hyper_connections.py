@@ -12,7 +12,7 @@ from ouzel.models.settings import Settings
 @dataclass(frozen=True)
 class Config:
     count: int
-    rounds: int  # of Sinkhorn's algorithm
+    iterations: int  # of Sinkhorn's algorithm
     epsilon: float
     norm_epsilon: float
 
@@ -20,7 +20,7 @@ class Config:
 def read_config(settings: Settings, norm_epsilon: float) -> Config:
     return Config(
         count=settings.integer("hc_mult", "hyper_connection.count", most=nodes.MAX_STREAMS),
-        rounds=settings.integer(
+        iterations=settings.integer(
             "hc_sinkhorn_iters", "hyper_connection.sinkhorn_iterations", most=1000
         ),
         epsilon=settings.number("hc_eps", "hyper_connection.epsilon"),
@@ -34,8 +34,10 @@ def connect(
     """The residual connection `x + part(x)`, for an x of [rows, streams * width]."""
     sizes = (config.count, config.count, config.count**2)
     reads, writes, swaps = ops.split(_scores(x, weights, config, role, *sizes), *sizes)
-    written = ops.blend(part(_read(x, reads, config)), ops.sigmoid(writes) * 2, streams=1)
-    return written + ops.blend(x, ops.balance(swaps, config.rounds, config.epsilon), config.count)
+    result = part(_read(x, reads, config))
+    written = ops.hyper_connection(result, ops.sigmoid(writes) * 2, streams=1)
+    mixing = ops.sinkhorn(swaps, config.iterations, config.epsilon)
+    return written + ops.hyper_connection(x, mixing, config.count)
 
 
 def collapse(x: Tensor, weights: Weights, config: Config, role: str) -> Tensor:
@@ -51,4 +53,5 @@ def _scores(x: Tensor, weights: Weights, config: Config, role: str, *sizes: int)
 
 def _read(x: Tensor, scores: Tensor, config: Config) -> Tensor:
     floor = np.full(config.count, config.epsilon, np.float32)
-    return ops.blend(x, ops.multiply_add(ops.sigmoid(scores), offsets=floor), config.count)
+    shares = ops.multiply_add(ops.sigmoid(scores), offsets=floor)
+    return ops.hyper_connection(x, shares, config.count)

@@ -11,14 +11,14 @@ from ouzel.graph import Names, Tensor, Weights, ops
 from ouzel.models import decoder
 
 NAMES: Names = {
-    "head_input": ("mtp.fc.weight", "blk.{}.nextn.eh_proj.weight"),
-    "head_token_norm": ("mtp.pre_fc_norm_embedding.weight", "blk.{}.nextn.enorm.weight"),
-    "head_row_norm": ("mtp.pre_fc_norm_hidden.weight", "blk.{}.nextn.hnorm.weight"),
-    "head_norm": ("mtp.norm.weight", "blk.{}.nextn.shared_head_norm.weight"),
+    "mtp_input": ("mtp.fc.weight", "blk.{}.nextn.eh_proj.weight"),
+    "mtp_token_norm": ("mtp.pre_fc_norm_embedding.weight", "blk.{}.nextn.enorm.weight"),
+    "mtp_row_norm": ("mtp.pre_fc_norm_hidden.weight", "blk.{}.nextn.hnorm.weight"),
+    "mtp_norm": ("mtp.norm.weight", "blk.{}.nextn.shared_head_norm.weight"),
 }
 
 
-class Parts(NamedTuple):
+class DecoderParts(NamedTuple):
     """What a decoder's layers are made of. The MTP head is one more layer of the same parts."""
 
     frame: decoder.Config
@@ -26,7 +26,7 @@ class Parts(NamedTuple):
     mlp: decoder.Part
 
 
-MakeParts = Callable[[Tensor], Parts]  # records what they share, such as RoPE's angles
+MakeParts = Callable[[Tensor], DecoderParts]  # records what they share, such as RoPE's angles
 
 
 def forward(make_parts: MakeParts, weights: Weights, tokens: Tensor) -> Tensor:
@@ -36,24 +36,24 @@ def forward(make_parts: MakeParts, weights: Weights, tokens: Tensor) -> Tensor:
     for layer in map(weights.layer, range(frame.layer_count)):
         x = decoder.layer(frame, layer, x, attend, mlp)
     x = frame.norm(x, weights, "output_norm")
-    _head(parts, weights, embedded, ops.delay(x))  # only for what it caches
-    return decoder.output_head(ops.output_rows(x), weights, is_tied=frame.is_tied)
+    _mtp_head(parts, weights, embedded, ops.token_shift(x))  # only for what it caches
+    return decoder.lm_head(ops.output_rows(x), weights, is_tied=frame.is_tied)
 
 
 def draft(make_parts: MakeParts, weights: Weights, tokens: Tensor) -> Tensor:
-    """The MTP head alone, on one row of each sequence: so a shift gives just the saved state."""
+    """The MTP head alone. It gets one row a sequence, so `token_shift` gives the saved row."""
     parts = make_parts(tokens)
     embedded = ops.embed(tokens, weights["embedding"])
-    x = _head(parts, weights, embedded, ops.delay(embedded))
-    ops.delay(x)  # saves the hidden state for the next token of the draft
-    return decoder.output_head(ops.output_rows(x), weights, is_tied=parts.frame.is_tied)
+    x = _mtp_head(parts, weights, embedded, ops.token_shift(embedded))
+    ops.token_shift(x)  # saves the hidden state for the next token of the draft
+    return decoder.lm_head(ops.output_rows(x), weights, is_tied=parts.frame.is_tied)
 
 
-def _head(parts: Parts, weights: Weights, embedded: Tensor, previous: Tensor) -> Tensor:
+def _mtp_head(parts: DecoderParts, weights: Weights, embedded: Tensor, previous: Tensor) -> Tensor:
     frame, own = parts.frame, weights.layer(parts.frame.layer_count)
     both = ops.join(
-        frame.norm(embedded, own, "head_token_norm"), frame.norm(previous, own, "head_row_norm")
+        frame.norm(embedded, own, "mtp_token_norm"), frame.norm(previous, own, "mtp_row_norm")
     )
-    x = ops.matmul(both, own["head_input"], embedded.width)
+    x = ops.matmul(both, own["mtp_input"], embedded.width)
     x = decoder.layer(frame, own, x, parts.attend, parts.mlp)
-    return frame.norm(x, own, "head_norm" if "head_norm" in own else "output_norm")
+    return frame.norm(x, own, "mtp_norm" if "mtp_norm" in own else "output_norm")

@@ -7,9 +7,9 @@
 
 namespace ouzel {
 
-class Loads {
+class DriveLoads {
  public:
-  explicit Loads(size_t drives) : drives_(drives) {}
+  explicit DriveLoads(size_t drives) : drives_(drives) {}
 
   // False if another drive would finish the whole queue before this one finishes this read.
   bool should_take(size_t drive, size_t bytes, size_t queued_bytes) const {
@@ -26,17 +26,17 @@ class Loads {
   size_t start(size_t drive, size_t bytes) { return drives_[drive].load_bytes += bytes; }
 
   void finish(size_t drive, size_t bytes, size_t load_at_start, double seconds) {
-    for (Drive& other : drives_) other.byte_seconds *= kPardon;
+    for (Drive& other : drives_) other.byte_seconds *= kDecay;
     Drive& own = drives_[drive];
     // Reads that are in flight together share the drive's time.
     const double sample = seconds / double(std::max(load_at_start, own.load_bytes));
-    own.byte_seconds += (sample - own.byte_seconds) * (own.byte_seconds > 0 ? kNovelty : 1);
+    own.byte_seconds += (sample - own.byte_seconds) * (own.byte_seconds > 0 ? kSmoothing : 1);
     own.load_bytes -= bytes;
   }
 
  private:
-  static constexpr double kNovelty = 1. / 8;  // the weight of the latest read in a drive's speed
-  static constexpr double kPardon = 0.999;    // so that a drive that was slow is tried again
+  static constexpr double kSmoothing = 1. / 8;  // the weight of the latest read in a drive's speed
+  static constexpr double kDecay = 0.999;       // so that a drive that was slow is tried again
 
   struct Drive {
     double seconds_for(size_t bytes) const { return double(load_bytes + bytes) * byte_seconds; }

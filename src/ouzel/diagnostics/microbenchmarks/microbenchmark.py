@@ -20,13 +20,13 @@ _TIMING_SECONDS = 0.7
 _FEWEST_STEPS, _MOST_STEPS = 3, 60
 
 
-class Stage:
+class Microbenchmark:
     """A back end with its trunk resident. A long context cycles through a few KV cache pages."""
 
     def __init__(
         self, program: Program, settings: Settings, context: int = 1, slots: int = 0
     ) -> None:
-        inventory = take_inventory(program, float32_state=settings.float32_state)
+        inventory = take_inventory(program, float32_kv=settings.float32_state)
         self.backend = backend = CpuBackend(program, inventory, settings.threads, settings.mirrors)
         self._logits = np.empty((1, program.vocabulary), np.float32)
         activation_bytes = backend.activation_bytes(MOST_ROWS, 1)

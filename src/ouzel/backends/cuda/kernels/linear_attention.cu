@@ -5,18 +5,18 @@
 
 constexpr int kColumnLanes = 8;
 
-enum Rule { kDelta, kChannelDelta, kSum };
+enum Recurrence { kGatedDelta, kKimiDelta, kSelectiveScan };
 
-struct Recall {
-  Value queries, keys, values, times, rates, out;  // with kKimiDelta, dt holds log decays
-  int rule;
+struct LinearAttention {
+  Value queries, keys, values, dt, beta, out;  // with kKimiDelta, dt holds log decays
+  int recurrence;
   int heads, key_size;
-  int key_heads, log_decays, time_biases;  // offsets among the constants
-  int offset;                              // in floats. The state is [head][column][key].
+  int key_heads, log_decays, dt_biases;  // offsets among the constants
+  int offset;                            // in floats. The state is [head][column][key].
 };
 
 // The grid is [some columns, sequences].
-KERNEL(recall, 128, 1, Recall) {
+KERNEL(linear_attention, 128, 1, LinearAttention) {
   const Sequence sequence = step.sequences[blockIdx.y];
   const int own = (blockIdx.x * blockDim.x + threadIdx.x) / kColumnLanes;
   const int column = min(own, op.out.width - 1), head = column / (op.out.width / op.heads);
@@ -35,18 +35,18 @@ KERNEL(recall, 128, 1, Recall) {
     load(queries, at(step, op.queries, row) + first_key);
     load(keys, at(step, op.keys, row) + first_key);
     float* saved = step.rows[row].saved;
-    float value = at(step, op.values, row)[column], rate = sigmoid(at(step, op.rates, row)[head]);
-    if (op.rule == kChannelDelta) {
+    float value = at(step, op.values, row)[column], beta = sigmoid(at(step, op.beta, row)[head]);
+    if (op.recurrence == kKimiDelta) {
       float decays[LANE_KEYS];
-      load(decays, at(step, op.times, row) + head * op.key_size);
+      load(decays, at(step, op.dt, row) + head * op.key_size);
 #pragma unroll
       for (int i = 0; i < LANE_KEYS; ++i) state[i] *= expf(decays[i]);
     } else {
-      const float score = at(step, op.times, row)[head] + step.constants[op.time_biases + head];
-      const float time = softplus(score), decay = expf(step.constants[op.log_decays + head] * time);
+      const float score = at(step, op.dt, row)[head] + step.constants[op.dt_biases + head];
+      const float dt = softplus(score), decay = expf(step.constants[op.log_decays + head] * dt);
 #pragma unroll
       for (float& entry : state) entry *= decay;
-      if (op.rule == kSum) rate = time;
+      if (op.recurrence == kSelectiveScan) beta = dt;
     }
 
     const auto dot = [&](const float(&other)[LANE_KEYS]) {
@@ -55,13 +55,13 @@ KERNEL(recall, 128, 1, Recall) {
       for (int i = 0; i < LANE_KEYS; ++i) sum = fmaf(state[i], other[i], sum);
       return sum_lanes<kColumnLanes>(sum);
     };
-    if (op.rule != kSum) value -= dot(keys);
+    if (op.recurrence != kSelectiveScan) value -= dot(keys);
 #pragma unroll
-    for (int i = 0; i < LANE_KEYS; ++i) state[i] = fmaf(keys[i], rate * value, state[i]);
-    const float recalled = dot(queries);
+    for (int i = 0; i < LANE_KEYS; ++i) state[i] = fmaf(keys[i], beta * value, state[i]);
+    const float result = dot(queries);
 
     if (own != column) continue;
-    if (key(0) == 0) at(step, op.out, row)[column] = recalled;
+    if (key(0) == 0) at(step, op.out, row)[column] = result;
 #pragma unroll
     for (int i = 0; i < LANE_KEYS; ++i) {
       if (saved && key(i) < op.key_size) saved[place + key(i)] = state[i];

@@ -1,4 +1,4 @@
-#include "store/copies.h"
+#include "store/mirrors.h"
 
 #include <algorithm>
 #include <cstring>
@@ -7,31 +7,31 @@
 
 namespace ouzel {
 
-Copies::CopiedFile::CopiedFile(const std::filesystem::path& path, bool is_mirror)
+Mirrors::DriveFile::DriveFile(const std::filesystem::path& path, bool is_mirror)
     : file(path), size(file.size()), is_same(is_mirror ? ceil_div(size, kReadAlignment) : 0) {}
 
-Copies::Copies(const std::vector<Paths>& paths) {
-  for (const Paths& copy : paths) {
-    auto& files = copies_.emplace_back();
-    for (const auto& path : copy) files.emplace_back(path, copies_.size() > 1);
+Mirrors::Mirrors(const std::vector<Paths>& paths) {
+  for (const Paths& drive : paths) {
+    auto& files = drives_.emplace_back();
+    for (const auto& path : drive) files.emplace_back(path, drives_.size() > 1);
   }
 }
 
-std::vector<size_t> Copies::buffered_files() const {
+std::vector<size_t> Mirrors::buffered_files() const {
   std::vector<size_t> found;
-  for (size_t i = 0; i < copies_[0].size(); ++i) {
-    if (!copies_[0][i].file.is_direct()) found.push_back(i);
+  for (size_t i = 0; i < drives_[0].size(); ++i) {
+    if (!drives_[0][i].file.is_direct()) found.push_back(i);
   }
   return found;
 }
 
-size_t Copies::read(size_t copy, Extent extent, uint8_t* out, uint8_t* spare) {
-  CopiedFile &own = copies_[0].at(extent.file), &mirror = copies_[copy].at(extent.file);
-  const auto read_from = [&](CopiedFile& from, size_t bytes, uint8_t* to) {
+size_t Mirrors::read(size_t drive, Extent extent, uint8_t* out, uint8_t* spare) {
+  DriveFile &own = drives_[0].at(extent.file), &mirror = drives_[drive].at(extent.file);
+  const auto read_from = [&](DriveFile& from, size_t bytes, uint8_t* to) {
     from.file.read(extent.offset, bytes, to);
     return round_up(bytes, kReadAlignment);
   };
-  if (copy == 0) return read_from(own, extent.bytes, out);
+  if (drive == 0) return read_from(own, extent.bytes, out);
 
   const auto first = mirror.is_same.begin() + extent.offset / kReadAlignment;
   const auto end = first + ceil_div(extent.bytes, kReadAlignment);
@@ -53,20 +53,20 @@ size_t Copies::read(size_t copy, Extent extent, uint8_t* out, uint8_t* spare) {
   return total;
 }
 
-void Copies::compare(uint64_t bytes, Watch& watch) {
+void Mirrors::compare(uint64_t bytes, Watch& watch) {
   uint64_t total = 0;
-  for (const CopiedFile& own : copies_[0]) total += own.size;
+  for (const DriveFile& own : drives_[0]) total += own.size;
   const uint64_t stride = ceil_div(total, bytes) * kLargestReadBytes;
 
   Region buffers(2 * kLargestReadBytes, false);
   buffers.resize(2 * kLargestReadBytes);
-  for (size_t copy = 1; copy < count(); ++copy) {
-    for (size_t file = 0; file < copies_[copy].size(); ++file) {
-      const uint64_t size = copies_[copy][file].size;
+  for (size_t drive = 1; drive < drive_count(); ++drive) {
+    for (size_t file = 0; file < drives_[drive].size(); ++file) {
+      const uint64_t size = drives_[drive][file].size;
       for (uint64_t at = 0; at < size; at += stride) {
         watch.check();
         const Extent sample = {file, at, size_t(std::min<uint64_t>(kLargestReadBytes, size - at))};
-        read(copy, sample, buffers.data(), buffers.data() + kLargestReadBytes);
+        read(drive, sample, buffers.data(), buffers.data() + kLargestReadBytes);
       }
     }
   }

@@ -1,4 +1,4 @@
-#include "store/popularity.h"
+#include "store/eviction_policy.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,8 +7,8 @@ namespace ouzel {
 namespace {
 
 // Tuned with benchmarks/replay. Weights are relative to that of the similar rows' votes.
-constexpr float kLikenessSpan = 0.25f;  // the share of the layers that similarity is averaged over
-constexpr float kLaterRowShare = 0.4f;  // of a row's vote, which passes on to the row after it
+constexpr float kSimilaritySpan = 0.25f;  // the share of the layers that it is averaged over
+constexpr float kLaterRowShare = 0.4f;    // of a row's vote, which passes on to the row after it
 constexpr float kNewestWeight = 0.04f;
 constexpr float kRecentWeight = 0.15f, kRecentRows = 12;
 constexpr float kFrequencyWeight = 0.2f, kFrequencyRows = 500;
@@ -26,8 +26,8 @@ float sharpen(float x) {
 
 }  // namespace
 
-Popularity::Popularity(const std::vector<size_t>& experts_by_layer)
-    : nearness_(experts_by_layer.size(), 1) {
+EvictionPolicy::EvictionPolicy(const std::vector<size_t>& experts_by_layer)
+    : inverse_waits_(experts_by_layer.size(), 1) {
   for (size_t experts : experts_by_layer) {
     const size_t first = layer_of_.size();
     layer_of_.insert(layer_of_.end(), experts, uint32_t(layers_.size()));
@@ -36,27 +36,27 @@ Popularity::Popularity(const std::vector<size_t>& experts_by_layer)
   }
   frequencies_.resize(layer_of_.size());
   chances_.resize(layer_of_.size());
-  likeness_.fill(1);
+  similarities_.fill(1);
 }
 
-void Popularity::begin_step(size_t rows) {
+void EvictionPolicy::begin_step(size_t rows) {
   now_ += rows;
   step_rows_ = rows;
 }
 
-void Popularity::observe(size_t layer, const int32_t* picks, size_t rows, size_t top) {
+void EvictionPolicy::observe(size_t layer, const int32_t* picks, size_t rows, size_t top) {
   const size_t layers = layers_.size();
   for (size_t i = 0; i < layers; ++i) {
-    nearness_[i] = 1 / float(i > layer ? i - layer : i + layers - layer);
+    inverse_waits_[i] = 1 / float(i > layer ? i - layer : i + layers - layer);
   }
-  remember(layers_[layer], picks, rows, top);
+  record_picks(layers_[layer], picks, rows, top);
   if (rows == 0) return;
-  count(layers_[layer], picks, rows);
-  compare(layers_[layer]);
-  predict(layers_[layer]);
+  update_frequencies(layers_[layer], picks, rows);
+  update_similarities(layers_[layer]);
+  update_chances(layers_[layer]);
 }
 
-void Popularity::remember(Layer& layer, const int32_t* picks, size_t rows, size_t top) {
+void EvictionPolicy::record_picks(Layer& layer, const int32_t* picks, size_t rows, size_t top) {
   const auto none = uint16_t(layer.experts);
   if (layer.top != top) {
     layer.top = top;
@@ -73,7 +73,7 @@ void Popularity::remember(Layer& layer, const int32_t* picks, size_t rows, size_
 }
 
 // Each expert's frequency is a plain mean at first, and a moving one from kFrequencyRows on.
-void Popularity::count(Layer& layer, const int32_t* picks, size_t rows) {
+void EvictionPolicy::update_frequencies(Layer& layer, const int32_t* picks, size_t rows) {
   const float counted = std::min(float(rows), kStepRows);
   layer.counted_rows = std::min(layer.counted_rows + counted, kFrequencyRows);
   const float rate = counted / layer.counted_rows, use = rate / float(rows);
@@ -87,26 +87,26 @@ void Popularity::count(Layer& layer, const int32_t* picks, size_t rows) {
 // A row's similarity to the newest is 1 plus their share of picks in common, averaged over recent
 // layers. That reaches into the step before, so in early layers it also tells how similar the two
 // rows' predecessors were.
-void Popularity::compare(const Layer& layer) {
+void EvictionPolicy::update_similarities(const Layer& layer) {
   std::fill_n(scratch_.begin(), layer.experts + 1, 0.f);
   const uint16_t* newest = layer.history.data() + place(layer, 0);
   for (size_t i = 0; i < layer.top; ++i) scratch_[newest[i]] = 1 / float(layer.top);
 
-  const float rate = 1 - std::exp(-1 / (kLikenessSpan * float(layers_.size())));
+  const float rate = 1 - std::exp(-1 / (kSimilaritySpan * float(layers_.size())));
   for (size_t age = 1; age < kHistoryRows; ++age) {
     const uint16_t* row = layer.history.data() + place(layer, age);
     float common = 1;
     for (size_t i = 0; i < layer.top; ++i) common += scratch_[row[i]];
-    likeness_[age] += rate * (common - likeness_[age]);
+    similarities_[age] += rate * (common - similarities_[age]);
   }
 }
 
 // The weight of each past row's picks in predicting the next row's.
-Popularity::ByAge Popularity::votes() const {
+EvictionPolicy::ByAge EvictionPolicy::votes() const {
   ByAge votes{};
   float total = 0;
   for (size_t age = kHistoryRows - 1; age > 0; --age) {
-    total += votes[age - 1] = sharpen(likeness_[age]) + kLaterRowShare * votes[age];
+    total += votes[age - 1] = sharpen(similarities_[age]) + kLaterRowShare * votes[age];
   }
   float recent = kRecentWeight / kRecentRows;
   for (float& vote : votes) {
@@ -117,7 +117,7 @@ Popularity::ByAge Popularity::votes() const {
   return votes;
 }
 
-void Popularity::predict(const Layer& layer) {
+void EvictionPolicy::update_chances(const Layer& layer) {
   const float* frequencies = frequencies_.data() + layer.first_expert;
   for (size_t id = 0; id < layer.experts; ++id) scratch_[id] = kFrequencyWeight * frequencies[id];
   const ByAge weights = votes();

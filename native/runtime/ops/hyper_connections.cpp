@@ -5,21 +5,21 @@
 
 namespace ouzel {
 
-void Blend::run(const Step& step) const {
+void HyperConnection::run(const Step& step) const {
   const size_t inputs = x.width / stream_width, outputs = out.width / stream_width;
   step.for_each_row(out, [&](size_t row) {
     FloatBlock shares[kMaxStreams] = {};
     for (size_t i = 0; i < weights.width; ++i) {
       shares[i % outputs].values[i / outputs] = step.at(weights, row)[i];
     }
-    const Mixture streams = {FloatType::kF32, step.at<uint8_t>(x, row),
-                             inputs,          stream_width * sizeof(float),
-                             stream_width,    true};
+    const FloatRows streams = {FloatType::kF32, step.at<uint8_t>(x, row),
+                               inputs,          stream_width * sizeof(float),
+                               stream_width,    true};
     step.kernels.mix(streams, shares, outputs, step.at(out, row), stream_width);
   });
 }
 
-void Balance::run(const Step& step) const {
+void Sinkhorn::run(const Step& step) const {
   const size_t size = std::lround(std::sqrt(x.width));
   step.for_each_row(out, [&](size_t row) {
     float* matrix = step.at(out, row);
@@ -35,8 +35,8 @@ void Balance::run(const Step& step) const {
     }
     normalize(size, 1, 0);
     for (size_t i = 0; i < x.width; ++i) matrix[i] += epsilon;
-    for (size_t round = 0; round < rounds; ++round) {
-      if (round > 0) normalize(size, 1, epsilon);
+    for (size_t iteration = 0; iteration < iterations; ++iteration) {
+      if (iteration > 0) normalize(size, 1, epsilon);
       normalize(1, size, epsilon);
     }
   });

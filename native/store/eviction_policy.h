@@ -16,10 +16,10 @@
 
 namespace ouzel {
 
-class Popularity {
+class EvictionPolicy {
  public:
   // Experts are numbered through all layers, in order.
-  explicit Popularity(const std::vector<size_t>& experts_by_layer);
+  explicit EvictionPolicy(const std::vector<size_t>& experts_by_layer);
 
   void begin_step(size_t rows);
 
@@ -28,7 +28,7 @@ class Popularity {
   void observe(size_t layer, const int32_t* picks, size_t rows, size_t top);
 
   // The expert with the lowest score is evicted.
-  float score(size_t expert) const { return chances_[expert] * nearness_[layer_of_[expert]]; }
+  float score(size_t expert) const { return chances_[expert] * inverse_waits_[layer_of_[expert]]; }
 
  private:
   static constexpr size_t kHistoryRows = 128;
@@ -44,18 +44,18 @@ class Popularity {
     return (now_ - age) % kHistoryRows * layer.top;
   }
 
-  void remember(Layer& layer, const int32_t* picks, size_t rows, size_t top);
-  void count(Layer& layer, const int32_t* picks, size_t rows);
-  void compare(const Layer& layer);
+  void record_picks(Layer& layer, const int32_t* picks, size_t rows, size_t top);
+  void update_frequencies(Layer& layer, const int32_t* picks, size_t rows);
+  void update_similarities(const Layer& layer);
   ByAge votes() const;
-  void predict(const Layer& layer);
+  void update_chances(const Layer& layer);
 
   std::vector<Layer> layers_;
-  std::vector<float> nearness_;  // by layer: 1 / the layers until it runs again
+  std::vector<float> inverse_waits_;  // by layer: 1 / the layers until it runs again
   std::vector<uint32_t> layer_of_;
   std::vector<float> frequencies_, chances_;  // by expert
   std::vector<float> scratch_;                // by id within a layer, and one more for "none"
-  ByAge likeness_;                            // to the newest row, over the last few layers
+  ByAge similarities_;                        // to the newest row, over the last few layers
   size_t now_ = 0, step_rows_ = 0;            // rows so far, and in this step
 };
 
