@@ -14,6 +14,7 @@ import numpy as np
 
 from ouzel.formats import StoredTensor
 from ouzel.graph import Program, Tensor, ops, record
+from ouzel.memory.inventory import stored_bytes
 from tests.backends.bench import Bench
 from tests.driving import Driver
 
@@ -97,7 +98,7 @@ def main() -> None:
 
     print("type    one row, GB/s   a prompt, G multiplications/s")
     for (name, matrix), (alone, in_prompt) in zip(matrices.items(), results, strict=True):
-        nbytes = PRODUCTS * sum(plane.nbytes for plane in (matrix, *matrix.planes))
+        nbytes = PRODUCTS * stored_bytes([matrix])
         print(
             f"{name:7} {nbytes / alone / 1e9:13.1f} {PRODUCTS * WIDTH**2 / in_prompt / 1e9:31.1f}"
         )

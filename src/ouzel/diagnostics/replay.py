@@ -1,7 +1,6 @@
 """Replays a trace of routes through expert caches of any size, with the real eviction policy."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,8 @@ def replay(trace: Trace, shares: Sequence[float], is_counted: NDArray[np.bool_])
     policy, scores = native.EvictionPolicy(counts.tolist()), np.zeros(total, np.float32)
 
     lookups, misses = 0, np.zeros(len(shares))
-    for step in _steps(trace):
+    starts = np.flatnonzero(np.diff(trace.step)) + 1
+    for step in np.split(np.arange(len(trace.step)), starts):  # the indices of its records
         layers = trace.layer[step]
         policy.begin_step(int(np.bincount(layers).max()))
         for layer in np.unique(layers).tolist():
@@ -77,9 +77,3 @@ def replay(trace: Trace, shares: Sequence[float], is_counted: NDArray[np.bool_])
     # With room for all, the engine reads them while it loads.
     rates = 1 - misses / max(1, lookups)
     return [1.0 if share >= 1 else float(rate) for share, rate in zip(shares, rates, strict=True)]
-
-
-def _steps(trace: Trace) -> Iterator[Integers]:
-    """The indices of each step's records."""
-    edges = [0, *(np.flatnonzero(np.diff(trace.step)) + 1), len(trace.step)]
-    return (np.arange(start, stop) for start, stop in pairwise(edges))

@@ -1,7 +1,5 @@
 """The ops of a program, as `inputs -> outputs`. `backends.reference` defines each in NumPy."""
 
-from dataclasses import dataclass
-
 from ouzel.formats import Floats, StoredTensor
 from ouzel.graph.attributes import Gating, Routing
 from ouzel.graph.tensor import Add, Op, Scale
@@ -22,19 +20,16 @@ MAX_EXPERTS = 4096
 MAX_SELECTED = 1 << 16
 
 
-@dataclass(frozen=True, eq=False)
 class Embed(Op):
     """the step's tokens -> their rows of the embedding table"""
 
     table: StoredTensor
 
 
-@dataclass(frozen=True, eq=False)
 class OutputRows(Op):
     """x -> those of its rows that need logits"""
 
 
-@dataclass(frozen=True, eq=False)
 class MultiplyAdd(Op):
     """x -> each column times its factor, plus its offset"""
 
@@ -44,7 +39,6 @@ class MultiplyAdd(Op):
     offsets: Floats | None
 
 
-@dataclass(frozen=True, eq=False)
 class Gate(Op):
     """x, gate -> x * activation(gate). The gate is as wide as x, or has one column per head."""
 
@@ -53,7 +47,6 @@ class Gate(Op):
     gating: Gating
 
 
-@dataclass(frozen=True, eq=False)
 class SoftCap(Op):
     """x -> cap * tanh(x / cap)"""
 
@@ -62,28 +55,24 @@ class SoftCap(Op):
     cap: float
 
 
-@dataclass(frozen=True, eq=False)
 class Split(Op):
     """x -> parts. Every head is cut at the same places, and part i has the ith piece of each."""
 
     heads: int
 
 
-@dataclass(frozen=True, eq=False)
 class Join(Op):
     """parts -> their concatenation, head by head: the inverse of `Split`"""
 
     heads: int
 
 
-@dataclass(frozen=True, eq=False)
 class HyperConnection(Op):
     """residual streams, weights [streams in, streams out] -> weighted sums of the streams"""
 
     stream_width: int
 
 
-@dataclass(frozen=True, eq=False)
 class Sinkhorn(Op):
     """a square of scores -> their softmax, with columns and rows scaled in turn to sum to 1"""
 
@@ -91,7 +80,6 @@ class Sinkhorn(Op):
     epsilon: float
 
 
-@dataclass(frozen=True, eq=False)
 class RmsNorm(Op):
     """x -> each head of x over its root mean square, times the weight"""
 
@@ -102,21 +90,18 @@ class RmsNorm(Op):
     is_centred: bool  # the mean is subtracted first, as in LayerNorm
 
 
-@dataclass(frozen=True, eq=False)
 class Matmul(Op):
     """x -> x times the transpose of each matrix"""
 
     matrices: tuple[StoredTensor, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class HeadMatmul(Matmul):
     """x -> each head of x times the transpose of its own matrix, side by side"""
 
     is_transposed: bool  # each matrix is stored as [inputs, outputs]
 
 
-@dataclass(frozen=True, eq=False)
 class Rotation(Op):
     """positions -> RoPE's [cosines | sines] of position * frequencies, times the amplitude"""
 
@@ -125,7 +110,6 @@ class Rotation(Op):
     stride: int = 1  # positions are rounded down to a multiple of it
 
 
-@dataclass(frozen=True, eq=False)
 class Rope(Op):
     """x, rotation -> x with a pair of values in each head rotated by each angle"""
 
@@ -134,14 +118,12 @@ class Rope(Op):
     start: int  # the first value of a head that is rotated
 
 
-@dataclass(frozen=True, eq=False)
 class Paged(Op):
     """An op that keeps an entry for each position in the paged KV cache."""
 
     window: int | None  # sliding: how many positions a row sees, its own included
 
 
-@dataclass(frozen=True, eq=False)
 class Attend(Paged):
     """queries, keys, values -> causal attention. The keys and values go into the KV cache."""
 
@@ -150,14 +132,12 @@ class Attend(Paged):
     sinks: Floats | None  # attention sinks: for each head one more score, which has no value
 
 
-@dataclass(frozen=True, eq=False)
 class CacheLatent(Paged):
     """x -> x in the KV cache's precision. The last of each `stride` rows goes into that cache."""
 
     stride: int
 
 
-@dataclass(frozen=True, eq=False)
 class IndexerTopK(Op):
     """queries, head weights, keys -> the ids of the best keys that a row sees, in ascending order
 
@@ -167,7 +147,6 @@ class IndexerTopK(Op):
     keys: CacheLatent
 
 
-@dataclass(frozen=True, eq=False)
 class AttendLatent(Op):
     """queries, each source's rows[, selected ids in the last source] -> attention over the sources
 
@@ -179,7 +158,6 @@ class AttendLatent(Op):
     sinks: Floats | None
 
 
-@dataclass(frozen=True, eq=False)
 class CompressKv(Op):
     """values, scores -> each column's mean over its group so far, weighted by softmax(scores)
 
@@ -190,7 +168,6 @@ class CompressKv(Op):
     biases: Floats  # of the scores, for each row of a group
 
 
-@dataclass(frozen=True, eq=False)
 class CausalConv1d(Op):
     """x -> the SiLU of a depthwise convolution over the last rows, which are recurrent state"""
 
@@ -198,12 +175,10 @@ class CausalConv1d(Op):
     biases: Floats | None
 
 
-@dataclass(frozen=True, eq=False)
 class TokenShift(Op):
     """x -> each row's predecessor, or zeros at position 0. The last row is recurrent state."""
 
 
-@dataclass(frozen=True, eq=False)
 class LinearAttention(Op):
     """queries, keys, values, ... -> each head's query times its recurrent state
 
@@ -217,22 +192,18 @@ class LinearAttention(Op):
     dt_biases: Floats | None = None
 
 
-@dataclass(frozen=True, eq=False)
 class SelectiveScan(LinearAttention):
     """Mamba-2, with C, B and x as queries, keys and values, then dt: state += dt * key * value"""
 
 
-@dataclass(frozen=True, eq=False)
 class GatedDeltaRule(LinearAttention):
     """Gated DeltaNet, with inputs dt and beta: state += beta * key * (value - key . state)"""
 
 
-@dataclass(frozen=True, eq=False)
 class KimiDeltaAttention(LinearAttention):
     """The gated delta rule with a log decay for each key channel as an input, in place of dt."""
 
 
-@dataclass(frozen=True, eq=False)
 class Route(Op):
     """scores -> the ids of the chosen experts, their weights times their scales"""
 
@@ -240,7 +211,6 @@ class Route(Op):
     expert_scales: Floats
 
 
-@dataclass(frozen=True, eq=False)
 class Prefetch(Op):
     """x -> x normed, and the next router's scores for it, which predict the experts to read"""
 
@@ -249,7 +219,6 @@ class Prefetch(Op):
     route: Route
 
 
-@dataclass(frozen=True, eq=False)
 class Experts(Op):
     """x, ids, weights -> the weighted sum of down(activation(gate(x)) * up(x)), in ascending id"""
 

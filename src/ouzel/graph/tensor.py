@@ -1,7 +1,7 @@
 """Symbolic tensors, and the tape on which arithmetic over them is recorded."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, dataclass_transform
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +32,15 @@ class Tensor:
         return self * (1 / divisor)
 
 
-@dataclass(frozen=True, eq=False)
-class Op:
+@dataclass_transform(eq_default=False, frozen_default=True)
+class _Node:
+    """Every subclass is a frozen dataclass that is compared and hashed by identity."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False)(cls)
+
+
+class Op(_Node):
     """One coarse operation. A subclass adds its weights and attributes."""
 
     works_in_place: ClassVar[bool] = False  # its result may overwrite its first input
@@ -42,14 +49,12 @@ class Op:
     outputs: tuple[Tensor, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Add(Op):
     """a, b -> a + b"""
 
     works_in_place = True
 
 
-@dataclass(frozen=True, eq=False)
 class Scale(Op):
     """x -> x * factor"""
 

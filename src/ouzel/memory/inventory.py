@@ -1,6 +1,7 @@
 """What a program keeps in memory, in the units in which it is managed: tiles, slots and pages."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -97,6 +98,11 @@ def window_pages(position: int, window: int) -> range:
     """The indices of the pages that hold the earlier positions in the window of `position`."""
     first = max(0, position + 1 - window) // PAGE_POSITIONS
     return range(first, page_count(position) if window else 0)
+
+
+def stored_bytes(tensors: Iterable[StoredTensor]) -> int:
+    """Bytes that the tensors take in their files, with their scales."""
+    return sum(plane.nbytes for tensor in tensors for plane in (tensor, *tensor.planes))
 
 
 def place_bytes(tensor: StoredTensor) -> int:

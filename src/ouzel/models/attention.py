@@ -73,6 +73,8 @@ def mix(
     window: int | None = None,
     sinks: Floats | None = None,
     gated: bool = False,
+    pairs_neighbours: bool = False,
+    scale: float | None = None,
 ) -> Tensor:
     """A whole attention layer. With `norms`, query and key heads are normed before RoPE."""
     queries, keys, values = project(x, weights, heads, gated=gated)
@@ -82,8 +84,13 @@ def mix(
         queries = norms.norm(queries, weights, "query_norm", heads.size)
         keys = norms.norm(keys, weights, "key_norm", heads.size)
     if rotation:
-        queries, keys = (ops.rope(part, rotation, heads.size) for part in (queries, keys))
-    attended = ops.attend(queries, keys, values, heads.size, heads.size**-0.5, window, sinks)
+        queries, keys = (
+            ops.rope(part, rotation, heads.size, pairs_neighbours=pairs_neighbours)
+            for part in (queries, keys)
+        )
+    attended = ops.attend(
+        queries, keys, values, heads.size, scale or heads.size**-0.5, window, sinks
+    )
     if gated:
         attended = ops.gate(attended, gates, "sigmoid")
     return ops.matmul(attended, weights["attention_output"], x.width)

@@ -52,28 +52,19 @@ def read_config(settings: Settings) -> Config:
 def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
     """Map tokens [rows] to logits [output rows, vocabulary]."""
     x = ops.embed(tokens, weights["embedding"]) * config.embedding_scale  # [rows, width]
-    rotation = config.rope.rotation(tokens)
-    for index in range(config.decoder.layer_count):
-        x = _layer(config, weights.layer(index), x, rotation)
-    x = config.decoder.norm(ops.output_rows(x), weights, "output_norm")
-    return decoder.lm_head(x / config.logit_divisor, weights, is_tied=config.decoder.is_tied)
+    rotation, frame = config.rope.rotation(tokens), config.decoder
 
+    def attend(x: Tensor, layer: Weights) -> Tensor:
+        pairs, scale = config.pairs_neighbours, config.attention_scale
+        x = attention.mix(x, layer, config.heads, rotation, pairs_neighbours=pairs, scale=scale)
+        return x * config.residual_scale
 
-def _layer(config: Config, weights: Weights, x: Tensor, rotation: Tensor) -> Tensor:
-    normed = config.decoder.norm(x, weights, "attention_norm")
-    x = x + _attention(config, weights, normed, rotation) * config.residual_scale
+    def feed(x: Tensor, layer: Weights) -> Tensor:
+        scores = ops.matmul(x, layer["router"])  # [rows, experts]
+        routes = ops.route(scores, Routing(config.experts_per_token))
+        return mlp.experts(x, routes, layer, scores.width, "silu") * config.residual_scale
 
-    normed = config.decoder.norm(x, weights, "mlp_norm")
-    scores = ops.matmul(normed, weights["router"])  # [rows, experts]
-    routes = ops.route(scores, Routing(config.experts_per_token))
-    return x + mlp.experts(normed, routes, weights, scores.width, "silu") * config.residual_scale
-
-
-def _attention(config: Config, weights: Weights, x: Tensor, rotation: Tensor) -> Tensor:
-    queries, keys, values = attention.project(x, weights, config.heads)
-    queries, keys = (
-        ops.rope(part, rotation, config.heads.size, pairs_neighbours=config.pairs_neighbours)
-        for part in (queries, keys)
-    )
-    attended = ops.attend(queries, keys, values, config.heads.size, config.attention_scale)
-    return ops.matmul(attended, weights["attention_output"], x.width)
+    for layer in map(weights.layer, range(frame.layer_count)):
+        x = decoder.layer(frame, layer, x, attend, feed)
+    x = frame.norm(ops.output_rows(x), weights, "output_norm")
+    return decoder.lm_head(x / config.logit_divisor, weights, is_tied=frame.is_tied)

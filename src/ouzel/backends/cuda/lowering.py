@@ -19,12 +19,12 @@ from ouzel.backends.cuda.launches import (
     rows_of,
     threads_for,
 )
-from ouzel.backends.cuda.products import Matrix, Products, gating_fields, groups, stored_bytes
+from ouzel.backends.cuda.products import Matrix, Products, gating_fields, groups
 from ouzel.backends.storage import Files
 from ouzel.formats import Group
 from ouzel.graph import Op, Program, Scoring, Tensor, allocate, nodes
 from ouzel.memory import MAX_ROWS, Inventory
-from ouzel.memory.inventory import cut_into_tiles, tile_rows
+from ouzel.memory.inventory import cut_into_tiles, stored_bytes, tile_rows
 
 _RECURRENCES = (nodes.GatedDeltaRule, nodes.KimiDeltaAttention, nodes.SelectiveScan)
 _PARTITIONS, _TILE_QUERIES, _WARP_COLUMNS, _SCORE_BYTES = 32, 16, 64, 2048  # of attention
@@ -171,7 +171,7 @@ class Lowering:
     def _experts(self, op: nodes.Experts, x: Value) -> Value:
         assert op.inputs[1] is self._last_picks  # the host keeps one layer's picks at a time
         batch, results = self._products.experts(op, x)
-        picks, nbytes = op.inputs[1], sum(stored_bytes(stack[0]) for stack in op.stacks)
+        picks, nbytes = op.inputs[1], stored_bytes(stack[0] for stack in op.stacks)
         layer, prefetch_top = self._layers[op], self._prefetch_tops.get(picks, 0)
         self._begin(
             native.GpuExperts(batch, rows_of(x.arena), layer, picks.width, nbytes, prefetch_top)

@@ -22,7 +22,7 @@ from ouzel.backends.cuda.launches import (
 from ouzel.formats import StoredTensor
 from ouzel.graph import Activation, Gating, Stack, nodes
 from ouzel.memory import MAX_ROWS
-from ouzel.memory.inventory import cut_into_tiles, tile_rows
+from ouzel.memory.inventory import cut_into_tiles, stored_bytes, tile_rows
 
 _FEW_ROWS = 8
 # The outputs and the rows that a thread block computes, in steps of few rows and of many.
@@ -181,12 +181,8 @@ class Products:
             first_tile=matrices[0].source,
             tile_blocks=[-(-tile.shape[0] // outputs) for tile in tiles],
             # A prefetch's router is not counted, since the answer does not need it.
-            weight_bytes=0 if self._launches.is_prefetch else sum(map(stored_bytes, tiles)),
+            weight_bytes=0 if self._launches.is_prefetch else stored_bytes(tiles),
         )
-
-
-def stored_bytes(stored: StoredTensor) -> int:
-    return sum(plane.nbytes for plane in (stored, *stored.planes))
 
 
 def _takes_floats(stored: StoredTensor) -> bool:

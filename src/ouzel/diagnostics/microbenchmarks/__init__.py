@@ -1,6 +1,5 @@
 """Times parts of a model's program on this machine, without needing its weights."""
 
-from ouzel.diagnostics.microbenchmarks.programs import stored_bytes
 from ouzel.diagnostics.microbenchmarks.timing import (
     ArithmeticCosts,
     MissCosts,
@@ -8,4 +7,4 @@ from ouzel.diagnostics.microbenchmarks.timing import (
     time_misses,
 )
 
-__all__ = ["ArithmeticCosts", "MissCosts", "stored_bytes", "time_arithmetic", "time_misses"]
+__all__ = ["ArithmeticCosts", "MissCosts", "time_arithmetic", "time_misses"]

@@ -33,7 +33,7 @@ class Microbenchmark:
         backend.open(activation_bytes + SAMPLE_BYTES + 2 * max(inventory.page_bytes))
         pools = tuple(min(slots, count) for count in inventory.expert_counts.values())
         backend.arrange(Layout(activation_bytes, len(inventory.tiles), pools))
-        backend.preload(experts=True, progress=_ignore)
+        backend.preload(experts=True, progress=lambda _: None)
 
         self._pages: dict[PageKind, range] = {}
         for kind, nbytes in zip(PageKind, inventory.page_bytes, strict=True):
@@ -52,7 +52,7 @@ class Microbenchmark:
         while len(times) < (_MOST_STEPS if sum(times) < _TIMING_SECONDS else _FEWEST_STEPS):
             span = self._span(rows, position + len(times))
             began = time.perf_counter()
-            self.backend.run([span], self._logits, _ignore)
+            self.backend.run([span], self._logits, lambda _: None)
             times.append(time.perf_counter() - began)
         return times
 
@@ -69,7 +69,3 @@ class Microbenchmark:
             for kind in (PageKind.FULL, PageKind.WINDOW)
         )
         return Span([0] * rows, position, 1, full, window, [(position, 0), (end, 1)])
-
-
-def _ignore(share: float) -> None:
-    pass

@@ -8,7 +8,7 @@ import numpy as np
 
 from ouzel.formats import Source, StoredTensor
 from ouzel.graph import Op, Program, Routing, Stack, Tensor, nodes
-from ouzel.memory.inventory import cut_into_tiles
+from ouzel.memory.inventory import cut_into_tiles, stored_bytes
 
 SAMPLE_BYTES = 256 << 20  # several times what a CPU's caches hold
 
@@ -17,10 +17,6 @@ _EXPERT_LAYERS = 8
 _ALIGNMENT = 32  # of tensors in a file
 
 Matrices = Sequence[StoredTensor]  # that multiply the same rows
-
-
-def stored_bytes(matrices: Matrices) -> int:
-    return sum(plane.nbytes for matrix in matrices for plane in (matrix, *matrix.planes))
 
 
 def sample_products(program: Program) -> list[Matrices]:

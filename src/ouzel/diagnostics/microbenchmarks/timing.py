@@ -9,6 +9,7 @@ from ouzel.diagnostics.microbenchmarks.microbenchmark import MOST_ROWS, Microben
 from ouzel.engine.settings import Settings
 from ouzel.formats import LocalFile
 from ouzel.graph import Program, nodes
+from ouzel.memory.inventory import stored_bytes
 from ouzel.memory.plan import FEWEST_SLOTS
 
 
@@ -38,7 +39,7 @@ def time_arithmetic(program: Program, settings: Settings, context: int) -> Arith
             file.truncate(max(matrix.nbytes for matrices in sample for matrix in matrices))
         with Microbenchmark(programs.multiplying(sample, LocalFile(path)), settings) as benchmark:
             alone, together = benchmark.step_seconds(1), benchmark.step_seconds(MOST_ROWS)
-    sampled_bytes = sum(map(programs.stored_bytes, sample))
+    sampled_bytes = sum(map(stored_bytes, sample))
     row_seconds = max(0.0, together - alone) / (MOST_ROWS - 1)
 
     with Microbenchmark(programs.without_weights(program), settings, context) as benchmark:

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ouzel.diagnostics.microbenchmarks import ArithmeticCosts, MissCosts, stored_bytes
+from ouzel.diagnostics.microbenchmarks import ArithmeticCosts, MissCosts
 from ouzel.diagnostics.plan.conversation import Conversation
 from ouzel.diagnostics.plan.picks import Picks
 from ouzel.diagnostics.plan.results import Estimate
 from ouzel.graph import Program, nodes
 from ouzel.memory import Layout, Plan
+from ouzel.memory.inventory import stored_bytes
 from ouzel.memory.plan import FEWEST_SLOTS
 
 _UNHIDDEN_SHARE = 0.7  # of the shorter of reading and computing, as each waits for the other

@@ -1,7 +1,7 @@
 """How many bytes of experts a model's tokens pick, and how many of those a cache would have."""
 
-from ouzel.diagnostics.microbenchmarks import stored_bytes
 from ouzel.graph import Program, nodes
+from ouzel.memory.inventory import stored_bytes
 
 # Fitted to real routes: a cache with room for the experts of n tokens misses 1 + 0.6 n times
 # less often than it would if picks were random.
