@@ -14,6 +14,7 @@ import numpy as np
 
 from ouzel.formats import StoredTensor
 from ouzel.graph import Program, Tensor, ops, record
+from ouzel.memory.inventory import stored_bytes
 from tests.backends.bench import Bench
 from tests.driving import Driver
 
@@ -48,15 +49,15 @@ def delta_rules(bench: Bench) -> Program:
     def delta_rule(tokens: Tensor, x: Tensor) -> Tensor:
         if not inputs:
             inputs.update(keys=ops.embed(tokens, key_table), scores=ops.embed(tokens, score_table))
-        return ops.recall(
+        return ops.linear_attention(
             inputs["keys"],
             inputs["keys"],
             x,
-            time_scores=inputs["scores"],
-            rate_scores=inputs["scores"],
+            dt_scores=inputs["scores"],
+            beta_scores=inputs["scores"],
             key_heads=[head % KEY_HEADS for head in range(VALUE_HEADS)],
             log_decays=np.full(VALUE_HEADS, -0.1, np.float32),
-            time_biases=np.zeros(VALUE_HEADS, np.float32),
+            dt_biases=np.zeros(VALUE_HEADS, np.float32),
         )
 
     return repeated(bench, DELTA_LAYERS, delta_rule)
@@ -97,7 +98,7 @@ def main() -> None:
 
     print("type    one row, GB/s   a prompt, G multiplications/s")
     for (name, matrix), (alone, in_prompt) in zip(matrices.items(), results, strict=True):
-        nbytes = PRODUCTS * sum(plane.nbytes for plane in (matrix, *matrix.planes))
+        nbytes = PRODUCTS * stored_bytes([matrix])
         print(
             f"{name:7} {nbytes / alone / 1e9:13.1f} {PRODUCTS * WIDTH**2 / in_prompt / 1e9:31.1f}"
         )

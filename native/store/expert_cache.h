@@ -1,7 +1,8 @@
-// Slots that hold experts. Experts of one size share a pool of slots, whatever their layer.
+// The expert cache: slots in RAM that each hold one expert. Experts of one size share a pool of
+// slots, whatever their layer.
 //
-// A router says what its layer wants. The layer then calls fetch() whenever slots may have come
-// free, runs whatever has arrived, and releases it. One slot a pool is enough to make progress.
+// A router passes its picks to want(). The layer then calls fetch() whenever slots may have come
+// free, runs the experts that have arrived, and releases each. One slot in a pool is enough.
 #pragma once
 
 #include <array>
@@ -12,7 +13,7 @@
 #include <vector>
 
 #include "platform/region.h"
-#include "store/popularity.h"
+#include "store/eviction_policy.h"
 #include "store/read_pool.h"
 
 namespace ouzel {
@@ -32,51 +33,55 @@ struct Expert {
 
 class ExpertCache {
  public:
-  // An expert that had to be read is no hit, even if it was read ahead.
+  // Totals over all steps. An expert that had to be read is a miss, even if it was prefetched.
   struct Counts {
     uint64_t lookups = 0, hits = 0;
-    uint64_t unused_bytes = 0;  // read ahead, for experts that were then not picked
+    uint64_t unused_bytes = 0;  // prefetched for experts that were then not picked
   };
 
-  // Of one expert. Any thread may read it, during a step too.
+  // One expert's counters and whereabouts. Any thread may read them, during a step too.
   struct Use {
     std::atomic<uint32_t> hits = 0, misses = 0;
-    std::atomic<bool> has_slot = false, is_above = false;
+    std::atomic<bool> has_slot = false, is_on_gpu = false;
   };
 
   // Experts are numbered through all the layers.
   ExpertCache(ReadPool& reads, std::vector<Expert> experts,
               const std::vector<size_t>& experts_by_layer);
 
-  // Between steps. A pool that shrinks keeps its most popular experts.
+  // Sets the pools' sizes, between steps. One that shrinks keeps its highest-scoring experts.
   void resize(const std::vector<size_t>& slots_by_pool);
-  // Between steps: reads experts into every empty slot.
+  // Reads experts into every empty slot, between steps.
   void fill(Watch& watch);
-  // After the reads of a failed step were abandoned: forgets what had not arrived.
+  // Forgets the experts that had not arrived when a failed step's reads were abandoned.
   void recover();
 
-  void begin_step(size_t rows) { popularity_.begin_step(rows); }
-  // Takes a layer's picks [rows, top], and starts to read, in order.
+  void begin_step(size_t rows) { policy_.begin_step(rows); }
+  // Takes a layer's picks [rows, top], protects them from eviction, and starts to read the misses.
   void want(size_t layer, const int32_t* picks, size_t rows, size_t top);
+  // Starts to read more of the wanted experts, in order, as far as slots allow.
   void fetch();
-  // Makes sure that the first expert still wanted is on its way, at the cost of a later one.
-  void insist(Watch& watch);
+  // Makes sure that the first expert still wanted is being read, taking a later one's slot if need
+  // be.
+  void fetch_first(Watch& watch);
   bool has(size_t expert, Part part) const;
   Planes data(size_t expert, Part part) const;
   void release(size_t expert);
 
-  // Whether the layer can miss, and every expert that is wanted now has its slot.
-  bool can_read_ahead(size_t layer) const;
-  // Until the next want(), keeps these of a layer's experts, and reads them in idle time, in order.
-  void expect(size_t layer, std::span<const int32_t> ids);
+  // Whether prefetching can help this layer: it can miss, and all wanted experts have their slots.
+  bool can_prefetch(size_t layer) const;
+  // Protects a layer's predicted picks from eviction until the next want(), and reads those that
+  // are absent, in order, while the drives are idle.
+  void prefetch(size_t layer, std::span<const int32_t> ids);
 
-  // For a tier above. An expert that is there is a hit, and its slot here is the first to be taken.
-  void set_above(size_t expert, bool is_above) { uses_[expert].is_above = is_above; }
-  // Wants an expert that no router picked.
+  // The rest serves gpu::Tiers. An expert on the GPU is a hit, and its slot here is reused first.
+  void set_on_gpu(size_t expert, bool is_on_gpu) { uses_[expert].is_on_gpu = is_on_gpu; }
+  // Wants an expert that no router picked, to preload it.
   void demand(size_t expert);
-  // The slot of a whole expert, which stays its own until the loan ends.
+  // Returns the slot of a fully read expert, which cannot be evicted until end_loan().
   const uint8_t* lend(size_t expert);
-  // Lends a slot, for the caller to fill: a spare one, or if it `evicts` a less popular expert's.
+  // Lends a slot for the caller to copy the expert into: a spare one, or with `evicts` that of an
+  // expert with a lower score. Returns null if there is none.
   uint8_t* adopt(size_t expert, bool evicts);
   void end_loan(size_t expert) { --entries_[expert].loans; }
 
@@ -87,7 +92,7 @@ class ExpertCache {
   }
   bool has_slot(size_t expert) const { return entries_[expert].slot != kNone; }
   bool is_whole(size_t expert) const;
-  float score(size_t expert) const { return popularity_.score(expert); }
+  float score(size_t expert) const { return policy_.score(expert); }
 
   size_t first_expert(size_t layer) const { return first_experts_[layer]; }
   bool was_hit(size_t wanted_expert) const { return !entries_[wanted_expert].was_missed; }
@@ -97,22 +102,22 @@ class ExpertCache {
  private:
   static constexpr size_t kNone = -1;
 
-  // An expert with a slot may lack parts, where reading ahead was cut short.
+  // An expert with a slot may lack parts, where prefetching was cut short.
   struct Entry {
     size_t slot = kNone;
-    bool is_wanted = false, is_expected = false;
-    bool was_missed = false;  // when it came to be wanted or expected
+    bool is_wanted = false, is_predicted = false;
+    bool was_missed = false;  // when it came to be wanted or predicted
     int loans = 0;
     std::array<Ticket, kParts> tickets;
   };
 
-  struct Expectation {
+  struct Prediction {
     size_t expert;
-    size_t issued_bytes;  // before it was expected
+    size_t issued_bytes;  // of its reads before it was predicted
   };
 
-  struct Pool {
-    Pool(size_t slot_bytes, size_t experts)
+  struct SlotPool {
+    SlotPool(size_t slot_bytes, size_t experts)
         : slot_bytes(slot_bytes), experts(experts), region(slot_bytes * experts, true) {}
     uint8_t* address(size_t slot) const { return region.data() + slot * slot_bytes; }
 
@@ -121,16 +126,16 @@ class ExpertCache {
     std::vector<size_t> owners;  // the expert in each slot, or kNone
   };
 
-  void end_expectations();
+  void end_predictions();
   bool find_slot(size_t expert);
-  std::optional<size_t> find_victim(const Pool& pool, size_t slots) const;
-  void shrink(Pool& pool, size_t slots);
-  void assign(Pool& pool, size_t slot, size_t expert);
+  std::optional<size_t> find_victim(const SlotPool& pool, size_t slots) const;
+  void shrink(SlotPool& pool, size_t slots);
+  void assign(SlotPool& pool, size_t slot, size_t expert);
   void read_missing(size_t expert, decltype(&ReadPool::submit) submit = &ReadPool::submit);
   uint8_t* place(size_t expert, size_t part) const;
   size_t issued_bytes(size_t expert) const;
-  bool is_spare(size_t owner) const { return owner == kNone || uses_[owner].is_above; }
-  float worth(size_t expert) const { return uses_[expert].is_above ? -1 : score(expert); }
+  bool is_spare(size_t owner) const { return owner == kNone || uses_[owner].is_on_gpu; }
+  float worth(size_t expert) const { return uses_[expert].is_on_gpu ? -1 : score(expert); }
   bool is_evictable(size_t expert) const;
 
   ReadPool& reads_;
@@ -138,10 +143,10 @@ class ExpertCache {
   std::vector<size_t> first_experts_;  // of each layer, and then their end
   std::vector<Entry> entries_;
   std::vector<Use> uses_;
-  std::deque<Pool> pools_;
-  Popularity popularity_;
+  std::deque<SlotPool> pools_;
+  EvictionPolicy policy_;
   std::vector<size_t> wanted_;
-  std::vector<Expectation> expected_;
+  std::vector<Prediction> predicted_;
   Counts counts_;
 };
 

@@ -1,6 +1,7 @@
 import pytest
 
 from ouzel.errors import RequestError
+from tests.tokenizer.files import encode_chat
 
 CYCLE = []
 CYCLE += [CYCLE, CYCLE]
@@ -31,7 +32,7 @@ def test_a_note_stands_for_what_is_not_text(echo, kind, noun):
 def test_invalid_unicode_becomes_replacement_characters(echo):
     bad, good = ([{"role": "user", "content": text}] for text in ("a\udce9", "a\ufffd"))
     assert echo.render(bad) == echo.render(good)
-    assert echo.encode(bad) == echo.encode(good)
+    assert encode_chat(echo, bad) == encode_chat(echo, good)
 
 
 @pytest.mark.parametrize(
@@ -52,10 +53,10 @@ def test_invalid_unicode_becomes_replacement_characters(echo):
 )
 def test_bad_messages_are_refused(echo, messages, message):
     with pytest.raises(RequestError, match=message):
-        echo.encode(messages)
+        encode_chat(echo, messages)
 
 
 @pytest.mark.parametrize("tools", ["f", {"name": "f"}, [print]])
 def test_bad_tools_are_refused(echo, tools):
     with pytest.raises(RequestError, match="tools must be"):
-        echo.encode([{"role": "user"}], tools=tools)
+        encode_chat(echo, [{"role": "user"}], tools=tools)

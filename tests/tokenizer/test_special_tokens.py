@@ -66,11 +66,11 @@ def test_only_the_template_writes_markers(tiny, joining, texts):
     ids=["before", "after", "nested"],
 )
 def test_knowing_the_wedge_forges_nothing(tiny, joining, text):
-    assert tiny.BOS not in joining[0].encode([user(text)])
+    assert tiny.BOS not in encode_chat(joining[0], [user(text)])
 
 
 def test_added_words_and_spaces_are_not_markers(tiny, joining):
-    ids = joining[0].encode([user("café    café")])
+    ids = encode_chat(joining[0], [user("café    café")])
     assert ids == [tiny.TURN, tiny.WORD, tiny.SPACES, tiny.WORD, tiny.THINK]
 
 

@@ -4,12 +4,13 @@ namespace ouzel {
 namespace {
 
 size_t head_bytes(const Attend& op) {
-  return 2 * kPagePositions * round_up(op.head_size, kPagePositions) * (op.float32_state ? 4 : 2);
+  return 2 * kPagePositions * round_up(op.head_size, kPagePositions) * (op.float32_kv ? 4 : 2);
 }
 
 size_t page_bytes(const Attend& op) { return op.keys.width / op.head_size * head_bytes(op); }
 
-// The op's part of each span's pages. Those that leave the window within the step are in scratch.
+// For each span, the addresses of this op's part of its KV cache pages. A page that enters and
+// leaves the sliding window within this step is never allocated, and lies in scratch.
 std::vector<std::vector<uint8_t*>> find_pages(const Attend& op, const Step& step) {
   Scratch scratch(step.scratch);
   std::vector<std::vector<uint8_t*>> tables;
@@ -37,7 +38,7 @@ size_t Attend::scratch_bytes(size_t rows) const {
 }
 
 void Attend::run(const Step& step) const {
-  const StateType& state = float32_state ? step.kernels.float32_state : step.kernels.float16_state;
+  const KvType& kv = float32_kv ? step.kernels.float32_kv : step.kernels.float16_kv;
   const size_t heads = keys.width / head_size, group = queries.width / keys.width;
   const auto tables = find_pages(*this, step);
   const auto pages = [&](size_t row, size_t head) {
@@ -48,13 +49,13 @@ void Attend::run(const Step& step) const {
   const size_t rows = step.rows.size();
   step.for_each(heads, [&](size_t head) {
     for (size_t row = 0; row < rows; ++row) {
-      state.append(pages(row, head), step.rows[row].position, step.at(keys, row) + head * head_size,
-                   step.at(values, row) + head * head_size);
+      kv.append(pages(row, head), step.rows[row].position, step.at(keys, row) + head * head_size,
+                step.at(values, row) + head * head_size);
     }
   });
 
-  // The queries that share a key head are numbered row by row. A turn takes a run of them, from one
-  // sequence: as many as can share each page, yet few enough that every thread has work.
+  // The queries that share a key head are numbered row by row. Each turn of the loop takes a run of
+  // them from one sequence: long, so they share each page, but leaving work for every thread.
   const size_t total = rows * group;
   const size_t longest = std::clamp<size_t>(total * heads / step.threads.size(), 1, kMaxQueries);
   std::vector<size_t> starts = {0};
@@ -75,7 +76,7 @@ void Attend::run(const Step& step) const {
       batch[i] = {step.at(queries, row) + column, step.at(out, row) + column,
                   step.rows[row].position, sinks.empty() ? -kInfinity : sinks[query]};
     }
-    state.attend(pages(first / group, head), batch, count, scale);
+    kv.attend(pages(first / group, head), batch, count, scale);
   });
 }
 

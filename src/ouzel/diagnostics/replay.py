@@ -1,7 +1,6 @@
-"""What caches of other sizes would have held, under the engine's own policy."""
+"""Replays a trace of routes through expert caches of any size, with the real eviction policy."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,13 @@ from ouzel import _native as native
 from ouzel.memory.plan import FEWEST_SLOTS
 from ouzel.tracing.file import NO_EXPERT, Integers, Trace
 
-MISSES_AHEAD = 16  # that the engine reads before it has run any of them
+MISSES_AHEAD = 16  # how many misses the expert cache starts to read before it has run any
 
 Scores = NDArray[np.floating[Any]]  # the lowest is evicted
 
 
-class Pool:
-    """Slots that some experts compete for. They start empty."""
+class SimulatedPool:
+    """A model of one pool of the expert cache: slots, at first empty, that experts compete for."""
 
     def __init__(self, experts: int, slots: int) -> None:
         self._is_held = np.zeros(experts, bool)
@@ -54,21 +53,22 @@ def replay(trace: Trace, shares: Sequence[float], is_counted: NDArray[np.bool_])
     _, pool_of = np.unique(trace.expert_bytes, return_inverse=True)  # one for each size
     members = np.bincount(pool_of, counts)
     caches = [
-        [Pool(total, max(FEWEST_SLOTS, int(share * count))) for count in members]
+        [SimulatedPool(total, max(FEWEST_SLOTS, int(share * count))) for count in members]
         for share in shares
     ]
-    popularity, scores = native.Popularity(counts.tolist()), np.zeros(total, np.float32)
+    policy, scores = native.EvictionPolicy(counts.tolist()), np.zeros(total, np.float32)
 
     lookups, misses = 0, np.zeros(len(shares))
-    for step in _steps(trace):
+    starts = np.flatnonzero(np.diff(trace.step)) + 1
+    for step in np.split(np.arange(len(trace.step)), starts):  # the indices of its records
         layers = trace.layer[step]
-        popularity.begin_step(int(np.bincount(layers).max()))
+        policy.begin_step(int(np.bincount(layers).max()))
         for layer in np.unique(layers).tolist():
             records = step[layers == layer]
             picks = trace.experts[records]
             picks = np.ascontiguousarray(picks[:, (picks != NO_EXPERT).all(0)], np.int32)
-            popularity.observe(layer, picks)
-            popularity.write_scores(scores)
+            policy.observe(layer, picks)
+            policy.write_scores(scores)
             wanted = np.unique(picks) + firsts[layer]
             missed = [cache[pool_of[layer]].use(wanted, scores) for cache in caches]
             if is_counted[records].all():
@@ -77,9 +77,3 @@ def replay(trace: Trace, shares: Sequence[float], is_counted: NDArray[np.bool_])
     # With room for all, the engine reads them while it loads.
     rates = 1 - misses / max(1, lookups)
     return [1.0 if share >= 1 else float(rate) for share, rate in zip(shares, rates, strict=True)]
-
-
-def _steps(trace: Trace) -> Iterator[Integers]:
-    """The indices of each one's records."""
-    edges = [0, *(np.flatnonzero(np.diff(trace.step)) + 1), len(trace.step)]
-    return (np.arange(start, stop) for start, stop in pairwise(edges))

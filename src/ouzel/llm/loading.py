@@ -164,12 +164,12 @@ def prepare(
     earlier_peak = peak_resident_bytes() if callers_peak is None else callers_peak
     checkpoint = open_headers()
     companions = _companions(checkpoint)
-    recorded = record_model(checkpoint, uses_head=config.speculate == "head")
+    recorded = record_model(checkpoint, uses_mtp=config.speculate == "head")
     program = recorded.program
     if uses_gpu:
         require_supported(program)
     row_bytes = recorder.follow(program) if recorder else 0
-    inventory = take_inventory(program, float32_state=config.kv_type == "float32")
+    inventory = take_inventory(program, float32_kv=config.kv_type == "float32")
     tokenizer = load_tokenizer(checkpoint, config.chat_format, config.chat_template)
     template = load_template(checkpoint, tokenizer, config.chat_template)
     recommended = SamplingDefaults(checkpoint, tokenizer, template.source)

@@ -1,4 +1,4 @@
-"""The gated delta rule: a mixer that keeps a matrix for each head, in place of keys and values."""
+"""Gated DeltaNet: linear attention with a matrix of state for each head, and no KV cache."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,13 +13,13 @@ NAMES: Names = {
     "delta_input": (f"{_DELTA}.in_proj_qkv.weight", "blk.{}.attn_qkv.weight"),
     "delta_gate": (f"{_DELTA}.in_proj_z.weight", "blk.{}.attn_gate.weight"),
     "delta_input_gate": ((), "blk.{}.attn_qkv_gate.weight"),
-    "delta_rate": (f"{_DELTA}.in_proj_b.weight", "blk.{}.ssm_beta.weight"),
-    "delta_time": (f"{_DELTA}.in_proj_a.weight", "blk.{}.ssm_alpha.weight"),
-    "delta_rate_time": ((), "blk.{}.ssm_beta_alpha.weight"),
+    "delta_beta": (f"{_DELTA}.in_proj_b.weight", "blk.{}.ssm_beta.weight"),
+    "delta_dt": (f"{_DELTA}.in_proj_a.weight", "blk.{}.ssm_alpha.weight"),
+    "delta_beta_dt": ((), "blk.{}.ssm_beta_alpha.weight"),
     # Qwen3-Next holds the same rows by key head: its q, k, v and z, and its b and a.
     "delta_input_gate_by_head": (f"{_DELTA}.in_proj_qkvz.weight", "blk.{}.ssm_in.weight"),
-    "delta_rate_time_by_head": (f"{_DELTA}.in_proj_ba.weight", "blk.{}.ssm_ba.weight"),
-    "delta_time_bias": (f"{_DELTA}.dt_bias", "blk.{}.ssm_dt.bias"),
+    "delta_beta_dt_by_head": (f"{_DELTA}.in_proj_ba.weight", "blk.{}.ssm_ba.weight"),
+    "delta_dt_bias": (f"{_DELTA}.dt_bias", "blk.{}.ssm_dt.bias"),
     "delta_decay": (f"{_DELTA}.A_log", "blk.{}.ssm_a"),
     "delta_taps": (f"{_DELTA}.conv1d.weight", "blk.{}.ssm_conv1d.weight"),
     "delta_norm": (f"{_DELTA}.norm.weight", "blk.{}.ssm_norm.weight"),
@@ -37,7 +37,7 @@ class Config:
     value_size: int
     taps: int
     is_gguf: bool  # the converter stores -exp(A_log)
-    is_reordered: bool  # so that the key heads take turns
+    is_reordered: bool  # value heads cycle through the key heads, as in Qwen3.5's GGUF files
 
     def key_head_of(self, value_head: int) -> int:
         if self.is_reordered:
@@ -66,7 +66,7 @@ def read_config(settings: Settings) -> Config:
 def is_recurrent(
     index: int, layer: Settings, interval_key: str, interval: int | None = None
 ) -> bool:
-    """Without a list, the last layer of each interval is the one with attention."""
+    """Whether a layer is recurrent. Without a list, all but the last of each interval are."""
     keys = ("layer_types", "attention.recurrent_layers")
     if layer.get(*keys) is None:
         return (index + 1) % layer.integer(interval_key, interval_key, interval) != 0
@@ -79,37 +79,37 @@ def mix(x: Tensor, weights: Weights, config: Config, norm_epsilon: float) -> Ten
     *inputs, gates = _project(x, weights, config)
     ends = np.cumsum([part.width for part in inputs])
     all_taps = np.split(weights.floats("delta_taps", int(ends[-1]), config.taps), ends[:-1])
-    queries, keys, values = map(ops.convolve, inputs, all_taps)
+    queries, keys, values = map(ops.causal_conv1d, inputs, all_taps)
 
-    if "delta_rate_time_by_head" in weights:
-        both = ops.matmul(x, weights["delta_rate_time_by_head"], 2 * heads)
-        rates, times = ops.split(both, *[heads // config.key_heads] * 2)
+    if "delta_beta_dt_by_head" in weights:
+        both = ops.matmul(x, weights["delta_beta_dt_by_head"], 2 * heads)
+        beta, dt = ops.split(both, *[heads // config.key_heads] * 2)
     else:
-        matrices = weights.parts("delta_rate_time", x.width, delta_rate=heads, delta_time=heads)
-        rates, times = (ops.matmul(x, matrix) for matrix in matrices)
+        matrices = weights.parts("delta_beta_dt", x.width, delta_beta=heads, delta_dt=heads)
+        beta, dt = (ops.matmul(x, matrix) for matrix in matrices)
     decays = weights.vector("delta_decay", heads)
-    recalled = ops.recall(
+    mixed = ops.linear_attention(
         with_length(queries, config.key_size, config.key_size**-0.5),
         with_length(keys, config.key_size, 1),
         values,
-        time_scores=times,
-        rate_scores=rates,
+        dt_scores=dt,
+        beta_scores=beta,
         key_heads=[config.key_head_of(head) for head in range(heads)],
         log_decays=decays if config.is_gguf else -np.exp(decays),
-        time_biases=weights.vector("delta_time_bias", heads),
+        dt_biases=weights.vector("delta_dt_bias", heads),
     )
-    normed = ops.rms_norm(recalled, weights.vector("delta_norm", config.value_size), norm_epsilon)
+    normed = ops.rms_norm(mixed, weights.vector("delta_norm", config.value_size), norm_epsilon)
     return ops.matmul(ops.gate(normed, gates, "silu"), weights["delta_output"], x.width)
 
 
 def with_length(x: Tensor, head_size: int, length: float) -> Tensor:
-    """A vector's length is its root mean square times the root of its size."""
+    """L2-normalize each head to `length`, as an RMS norm with a constant weight."""
     weight = np.full(head_size, length * head_size**-0.5, np.float32)
     return ops.rms_norm(x, weight, _LENGTH_EPSILON / head_size)
 
 
 def _project(x: Tensor, weights: Weights, config: Config) -> Sequence[Tensor]:
-    """Queries, keys, values and gates."""
+    """Project x to queries, keys, values and output gates."""
     key, value = config.key_heads * config.key_size, config.value_heads * config.value_size
     if "delta_input_gate_by_head" in weights:
         joined = ops.matmul(x, weights["delta_input_gate_by_head"], 2 * (key + value))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ouzel.formats import Source, StoredTensor
 from ouzel.graph import Op, Program, Routing, Stack, Tensor, nodes
-from ouzel.memory.inventory import cut_into_tiles
+from ouzel.memory.inventory import cut_into_tiles, stored_bytes
 
 SAMPLE_BYTES = 256 << 20  # several times what a CPU's caches hold
 
@@ -19,12 +19,8 @@ _ALIGNMENT = 32  # of tensors in a file
 Matrices = Sequence[StoredTensor]  # that multiply the same rows
 
 
-def stored_bytes(matrices: Matrices) -> int:
-    return sum(plane.nbytes for matrix in matrices for plane in (matrix, *matrix.planes))
-
-
 def sample_products(program: Program) -> list[Matrices]:
-    """Of those that one token needs."""
+    """A random sample of the matrix products that one token needs, of about SAMPLE_BYTES."""
     products = list(_products(program))
     random.Random(0).shuffle(products)
     totals = np.cumsum([stored_bytes(matrices) for matrices in products])
@@ -46,13 +42,13 @@ def without_weights(program: Program) -> Program:
     for op in program.ops:
         if isinstance(op, nodes.Embed | nodes.Matmul | nodes.Experts):
             ops += map(_zeroing, op.outputs)
-        elif not isinstance(op, nodes.Forecast):
+        elif not isinstance(op, nodes.Prefetch):
             ops.append(op)
     return replace(program, ops=tuple(ops))
 
 
 def routed_at_random(program: Program, stand_in: Source | None) -> Program:
-    """A few layers' experts. Their scores are sines of the position, so each one picks anew."""
+    """A program of a few layers' experts, routed by sines of the position, so as if at random."""
     layers, chance = program.all(nodes.Experts), np.random.default_rng(0)
     routes = {route.outputs[0]: route for route in program.all(nodes.Route)}
     ops: list[Op] = []

@@ -53,8 +53,8 @@ class Speculator:
     ) -> None:
         """For a step in which each of these has one row, and which has this layout so far."""
         self._ngrams = {s: self._ngrams.get(s) or Ngrams(s.tokens) for s in sequences}
-        uses_head = self.source == "head" and self._plan.holds_trunk(layout)
-        rows = [row for sequence in sequences for row in self._candidates(sequence, uses_head)]
+        uses_mtp = self.source == "head" and self._plan.holds_trunk(layout)
+        rows = [row for sequence in sequences for row in self._candidates(sequence, uses_mtp)]
         rows.sort(key=lambda row: -row.chance)
         rows = rows[: self._best_count(rows, len(sequences), layout)]
         while rows and not fits(Counter(row.sequence for row in rows)):
@@ -93,12 +93,12 @@ class Speculator:
             elif self.source == "head":
                 self._head_odds.forget(_HEAD_RETRY_RATE)
 
-    def _candidates(self, sequence: Sequence, uses_head: bool) -> list[_Row]:
+    def _candidates(self, sequence: Sequence, uses_mtp: bool) -> list[_Row]:
         ngrams = self._ngrams[sequence]
         ngrams.catch_up()
         most = min(_LONGEST_DRAFT, sequence.longest - len(sequence.tokens) - 1)
         chances, by_head = ngrams.chances(most), self._head_odds.chances[:most]
-        if needs_head := uses_head and by_head[:1] > chances[:1]:
+        if needs_head := uses_mtp and by_head[:1] > chances[:1]:
             chances = by_head
         kept = enumerate(accumulate(chances, mul), 1)
         return [_Row(p, depth, sequence, needs_head) for depth, p in kept if p >= _LEAST_CHANCE]

@@ -1,12 +1,13 @@
-// The light ops. A block runs each over one row, and the next may read what it wrote.
+// The light ops that rows.cu fuses. A block runs each over one row, and the next op may read what
+// it wrote.
 #pragma once
 
 #include "columns.cuh"
 #include "pages.cuh"
 #include "strips.cuh"
 
-// A part of each head, of the same row in whichever arena.
-struct Take {
+// Copies `size` columns from `start` of each head. It also copies a row to the output arena.
+struct Slice {
   Value x, out;
   int start, size, head_size;
 
@@ -86,7 +87,7 @@ struct Gate {
   }
 };
 
-// The block takes a lone head together, and otherwise each warp takes its own.
+// RMS norm. The whole block shares a row that is one head, and otherwise each warp takes a head.
 struct Norm {
   Value x, out;
   int size, weight;
@@ -110,7 +111,7 @@ struct Norm {
         }
         return (is_lone ? sum_block(sum) : sum_lanes<kWarp>(sum)) / size;
       };
-      Some weights = row.constants(first < size ? weight : kNone, first, 1);  // on their way
+      Some weights = row.constants(first < size ? weight : kNone, first, 1);  // loaded early
       const float centre = is_centred ? mean(0, false) : 0;
       const float factor = 1 / sqrtf(mean(centre, true) + epsilon);
 #pragma unroll 1
@@ -176,9 +177,9 @@ struct Rope {
   }
 };
 
-// Keys and values go to their page. They stay finite, since a weight of 0 must hide them, so a NaN
-// among them goes on in the row's first query.
-struct Keep {
+// Writes a row's keys and values to the KV cache. They must stay finite there, since a weight of 0
+// has to mask them, so a NaN among them is passed on through the row's first query.
+struct StoreKv {
   Value queries, keys, values;
   Paging paging;
 
@@ -203,20 +204,20 @@ struct Keep {
     }
   }
 
-  INLINE void write(Byte* state, int index, float value) const {
+  INLINE void write(Byte* kv, int index, float value) const {
     if (paging.value_bytes == 4) {
-      reinterpret_cast<float*>(state)[index] = clamp(value, kLargestHalf);
+      reinterpret_cast<float*>(kv)[index] = clamp(value, kLargestHalf);
     } else {
-      reinterpret_cast<unsigned short*>(state)[index] = to_half(clamp(value, kLargestHalf));
+      reinterpret_cast<unsigned short*>(kv)[index] = to_half(clamp(value, kLargestHalf));
     }
   }
 };
 
-// It reads the rows before its own, so it has a launch to itself.
-struct Convolve {
+// This reads the rows before its own, which other blocks write, so it has a launch to itself.
+struct CausalConv1d {
   Value x, out;
   int count, taps, biases;
-  int offset;  // of the state, in numbers: the last count - 1 rows
+  int offset;  // of the state, in floats: the last count - 1 rows
 
   RUN {
     const Row facts = row.facts();
@@ -240,6 +241,7 @@ struct Convolve {
   }
 };
 
+// Packs a row into strips, as the input of a product.
 struct Pack {
   Value x, strips;
   int for_floats;
@@ -253,7 +255,7 @@ struct Pack {
 };
 
 // The weighted sum of the experts' results, in the order of their rank.
-struct Mix {
+struct MoeSum {
   Value results, weights, out;
 
   RUN {

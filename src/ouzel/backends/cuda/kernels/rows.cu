@@ -5,7 +5,7 @@ constexpr int kMostOps = 12, kMostFields = 19;
 
 // In the order of `RowOp` in launches.py.
 enum Kind {
-  kTake,
+  kSlice,
   kAdd,
   kMultiplyAdd,
   kSoftCap,
@@ -13,10 +13,10 @@ enum Kind {
   kNorm,
   kRotation,
   kRope,
-  kKeep,
-  kConvolve,
+  kStoreKv,
+  kConv1d,
   kPack,
-  kMix,
+  kMoeSum,
   kRoute
 };
 
@@ -51,7 +51,7 @@ INLINE void run_all(const Step& step, const RowOps& all) {
     __syncthreads();
     // clang-format off
     switch (op->kind) {
-      case kTake: op->run<Take>(row); break;
+      case kSlice: op->run<Slice>(row); break;
       case kAdd: op->run<Add>(row); break;
       case kMultiplyAdd: op->run<MultiplyAdd>(row); break;
       case kSoftCap: op->run<SoftCap>(row); break;
@@ -59,10 +59,10 @@ INLINE void run_all(const Step& step, const RowOps& all) {
       case kNorm: op->run<Norm>(row); break;
       case kRotation: op->run<Rotation>(row); break;
       case kRope: op->run<Rope>(row); break;
-      case kKeep: op->run<Keep>(row); break;
-      case kConvolve: op->run<Convolve>(row); break;
+      case kStoreKv: op->run<StoreKv>(row); break;
+      case kConv1d: op->run<CausalConv1d>(row); break;
       case kPack: op->run<Pack>(row); break;
-      case kMix: op->run<Mix>(row); break;
+      case kMoeSum: op->run<MoeSum>(row); break;
       case kRoute: op->run<Route>(row); break;
     }
     // clang-format on
@@ -76,7 +76,7 @@ struct Nothing {
   int unused;
 };
 
-// A block for each task. A copy engine would keep them waiting behind the experts.
+// Copies the posted tasks to the GPU, a block for each. A DMA copy would wait behind the experts.
 KERNEL(fetch_tasks, 128, 1, Nothing) {
   const int* posted = reinterpret_cast<const int*>(step.posted_tasks + blockIdx.x);
   if (threadIdx.x < sizeof(Task) / sizeof(int)) {
@@ -92,7 +92,7 @@ struct Activate {
   Gating gating;
 };
 
-// The grid is [a task's picks, tasks].
+// The experts' gated activation, packed for their down matrix. The grid is [a task's picks, tasks].
 KERNEL(activate, 256, 1, Activate) {
   const Task& task = step.tasks[blockIdx.y];
   if (blockIdx.x >= task.count) return;

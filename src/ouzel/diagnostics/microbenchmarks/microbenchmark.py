@@ -1,4 +1,4 @@
-"""A back end that is ready to run a program at any position, and times it."""
+"""Runs a program on the CPU at any position, and times its steps."""
 
 import time
 from itertools import cycle, islice
@@ -22,13 +22,13 @@ _TIMING_SECONDS = 0.7
 _FEWEST_STEPS, _MOST_STEPS = 3, 60
 
 
-class Stage:
-    """The trunk is resident. A long context goes round and round the same pages of state."""
+class Microbenchmark:
+    """A back end with its trunk resident. A long context cycles through a few KV cache pages."""
 
     def __init__(
         self, program: Program, config: EngineConfig, context: int = 1, slots: int = 0
     ) -> None:
-        inventory = take_inventory(program, float32_state=config.kv_type == "float32")
+        inventory = take_inventory(program, float32_kv=config.kv_type == "float32")
         self.backend = backend = CpuBackend(
             program, inventory, choose_threads(config.threads), mirrors_of(config)
         )
@@ -37,7 +37,7 @@ class Stage:
         backend.open(activation_bytes + SAMPLE_BYTES + 2 * max(inventory.page_bytes))
         pools = tuple(min(slots, count) for count in inventory.expert_counts.values())
         backend.arrange(Layout(activation_bytes, len(inventory.tiles), pools))
-        backend.preload(experts=True, progress=_ignore)
+        backend.preload(experts=True, progress=lambda _: None)
 
         self._pages: dict[PageKind, range] = {}
         for kind, nbytes in zip(PageKind, inventory.page_bytes, strict=True):
@@ -51,12 +51,12 @@ class Stage:
         return median(self.run_steps(rows, position))
 
     def run_steps(self, rows: int, position: int = 0) -> list[float]:
-        """The seconds of each. They go on from one position to the next."""
+        """The seconds of each of several steps, at consecutive positions from `position` on."""
         times: list[float] = []
         while len(times) < (_MOST_STEPS if sum(times) < _TIMING_SECONDS else _FEWEST_STEPS):
             span = self._span(rows, position + len(times))
             began = time.perf_counter()
-            self.backend.run([span], self._logits, _ignore)
+            self.backend.run([span], self._logits, lambda _: None)
             times.append(time.perf_counter() - began)
         return times
 
@@ -73,7 +73,3 @@ class Stage:
             for kind in (PageKind.FULL, PageKind.WINDOW)
         )
         return Span([0] * rows, position, 1, full, window, [(position, 0), (end, 1)])
-
-
-def _ignore(share: float) -> None:
-    pass
