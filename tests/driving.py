@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from ouzel.backends import cuda
 from ouzel.backends.cpu import CpuBackend, find_kernels
-from ouzel.backends.cuda import CudaBackend, NoGpuError
+from ouzel.backends.cuda import CudaBackend
+from ouzel.backends.device import NoGpuError
 from ouzel.backends.reference import ReferenceBackend
 from ouzel.engine.rules import GenerationRules
 from ouzel.engine.sampler import Sampler
@@ -46,8 +48,9 @@ class Driver:
             for cause, is_refused in REFUSED_BY_THE_GPU.items():
                 if any(map(is_refused, program.ops)):
                     with pytest.raises(NoGpuError, match=cause):
-                        CudaBackend(program, inventory, self.gpu)
+                        cuda.DEVICE.require_supported(program)
                     pytest.skip(f"the GPU refuses this, as it should: {cause}")
+            cuda.DEVICE.require_supported(program)
             self.backend = CudaBackend(program, inventory, self.gpu)
         else:
             self.backend = CpuBackend(program, inventory, threads)

@@ -6,8 +6,7 @@ import re
 import pytest
 
 from ouzel import _native
-from ouzel.backends.cuda import NoGpuError
-from ouzel.llm import loading
+from ouzel.backends.device import NoGpuError
 from tests.batch.files import read_lines, text_of, write_lines
 
 SAMPLED = ("--temperature=3", "--seed=5", "--ignore-eos")
@@ -134,7 +133,7 @@ def test_a_job_that_began_on_a_gpu_does_not_fall_back_to_the_cpu(job, gpu, monke
     def absent():
         raise NoGpuError("the GPU is busy")
 
-    monkeypatch.setattr(loading, "require_driver", absent)
+    monkeypatch.setattr("ouzel.backends.cuda.device.require_driver", absent)
     refused = job(lines)
     assert (refused.has_failed, len(refused.results)) == (True, 1)
     assert "--device cpu" in refused.said

@@ -8,7 +8,7 @@ import tempfile
 from hashlib import sha256
 from pathlib import Path
 
-from ouzel.backends.cuda import compiling, device
+from ouzel.backends.cuda import compiling, driver
 from ouzel.backends.cuda.modules import KERNELS
 
 SOURCES = Path(__file__).with_name("emulator")
@@ -36,9 +36,9 @@ class Facts(ctypes.Structure):
 def emulate(monkeypatch):
     """Returns the driver's `Facts`."""
     library = _build(SOURCES / "driver.cpp")
-    monkeypatch.setattr(device, "DRIVER_LIBRARY", str(library))
-    monkeypatch.setattr(device, "has_extra", lambda: True)
-    monkeypatch.setattr(device, "_USUAL_CONTEXT_BYTES", CONTEXT_BYTES)
+    monkeypatch.setattr(driver, "DRIVER_LIBRARY", str(library))
+    monkeypatch.setattr(driver, "has_extra", lambda: True)
+    monkeypatch.setattr(driver, "_USUAL_CONTEXT_BYTES", CONTEXT_BYTES)
     monkeypatch.setattr(compiling, "images", lambda modules, *_: [*map(_image, modules)])
     facts = Facts.in_dll(ctypes.CDLL(library), "facts")
     facts.capability, facts.version, facts.total_bytes = 86, 12040, 1 << 30

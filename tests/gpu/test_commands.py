@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from ouzel.backends.cuda import device
+from ouzel.backends.cuda import DEVICE, driver
 from ouzel.diagnostics.doctor import gpu as doctor
 from ouzel.diagnostics.doctor.kernels import Verdict
 from ouzel.diagnostics.plan.gpu_estimator import GpuEstimator
 from ouzel.formats import open_checkpoint
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.loading import prepare
+from ouzel.llm.weightless import read_model
 from ouzel.memory import make_gpu_plan, make_plan
 from ouzel.server.host import Host
 from ouzel.server.page.live import live_view
@@ -120,7 +120,7 @@ def test_a_command_says_once_why_it_has_no_gpu(command, path, words):
 @pytest.mark.parametrize("context", [1, 3000])
 def test_more_of_either_memory_is_never_slower_in_a_plan(emulated_gpu, path, context):
     settings = settings_with()
-    model = prepare(lambda: open_checkpoint(path), settings, uses_gpu=True)
+    model = read_model(lambda: open_checkpoint(path), settings, DEVICE, callers_peak=0)
     on_gpu = model.on_its_device(make_plan(model.needs, 1 << 40, None, 8192), settings).gpu.needs
     speeds = {"gpu_bytes_per_second": 1e9, "link_bytes_per_second": 1e8}
     estimator = GpuEstimator(
@@ -168,7 +168,8 @@ def test_doctor_finds_the_one_kernel_of_the_gpu_that_differs(children):
 @pytest.mark.slow
 def test_doctor_says_that_kernels_which_do_not_compile_leave_the_gpu_idle(children):
     children(
-        "from ouzel.backends.cuda import NoGpuError, compiling\n"
+        "from ouzel.backends.cuda import compiling\n"
+        "from ouzel.backends.device import NoGpuError\n"
         "def fail(*_): raise NoGpuError('the kernels do not compile')\n"
         "compiling.images = fail\n"
     )
@@ -204,7 +205,7 @@ def test_a_server_of_several_models_says_once_that_there_is_no_gpu(
     path, monkeypatch, caplog, tmp_path
 ):
     caplog.set_level(logging.INFO, "ouzel")
-    monkeypatch.setattr(device, "has_extra", lambda: False)
+    monkeypatch.setattr(driver, "has_extra", lambda: False)
     (other := tmp_path / "other.gguf").write_bytes(path.read_bytes())
     Shelf([str(path), str(other)], settings_with(gpu_memory="1GiB"))
     assert caplog.text.count("computing on the CPU") == 1

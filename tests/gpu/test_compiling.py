@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from ouzel.backends.cuda import NoGpuError, compiling, device, modules
+from ouzel.backends.cuda import compiling, driver, modules
+from ouzel.backends.device import NoGpuError
 from ouzel.formats import WEIGHT_TYPES
 from ouzel.formats.planes import FP4, FP8
 from ouzel.formats.weight_types import AFFINE_TYPES
@@ -18,7 +19,7 @@ EVERY_MODULE = [
     *map(modules.matmul, TYPES),
 ]
 
-needs_nvrtc = pytest.mark.skipif(not device.has_extra(), reason="needs the cuda extra")
+needs_nvrtc = pytest.mark.skipif(not driver.has_extra(), reason="needs the cuda extra")
 
 
 @pytest.fixture

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import ouzel
-from ouzel.backends.cuda import compiling, device
+from ouzel.backends.cuda import compiling, driver
+from ouzel.backends.cuda.device import CudaDevice
+from ouzel.backends.device import NoGpuError
 from ouzel.llm import loading
 from ouzel.tracing import read_trace
 from tests import tiny
@@ -115,7 +117,7 @@ def test_a_trace_has_the_routes_that_the_cpu_takes(gpu, path, tmp_path):
 
 
 def fail_to_compile(*_):
-    raise device.NoGpuError("the kernels do not compile (why); run pip")
+    raise NoGpuError("the kernels do not compile (why); run pip")
 
 
 def fail_to_load(modules, *_):
@@ -123,8 +125,8 @@ def fail_to_load(modules, *_):
 
 
 OBSTACLES = {
-    "extra is not installed; run pip install": lambda _: (device, "has_extra", lambda: False),
-    "no NVIDIA driver is installed": lambda _: (device, "DRIVER_LIBRARY", "libabsent.so"),
+    "extra is not installed; run pip install": lambda _: (driver, "has_extra", lambda: False),
+    "no NVIDIA driver is installed": lambda _: (driver, "DRIVER_LIBRARY", "libabsent.so"),
     "capability 6.1, and the kernels need 7.5": lambda facts: (facts, "capability", 61),
     "older than CUDA 12; update it": lambda facts: (facts, "version", 11080),
     "the kernels do not compile": lambda _: (compiling, "images", fail_to_compile),
@@ -136,8 +138,8 @@ OBSTACLES = {
 def test_an_obstacle_is_one_line_with_cuda_and_a_note_with_auto(
     emulated_gpu, path, monkeypatch, notes, cause, tmp_path
 ):
-    monkeypatch.setattr(device, "_gpus", {})
-    monkeypatch.setattr(device.shutil, "which", lambda name: f"/usr/bin/{name}")
+    monkeypatch.setattr(driver, "_gpus", {})
+    monkeypatch.setattr(driver.shutil, "which", lambda name: f"/usr/bin/{name}")
     monkeypatch.setattr(*OBSTACLES[cause](emulated_gpu))
     with pytest.raises(ouzel.OuzelError, match=rf"^.*{cause}.* use --device cpu$"):
         ouzel.load(path, device="cuda")
@@ -149,8 +151,8 @@ def test_an_obstacle_is_one_line_with_cuda_and_a_note_with_auto(
 
 
 def test_nobody_without_a_driver_is_told_to_install_the_extra(path, monkeypatch, notes):
-    monkeypatch.setattr(device, "has_extra", lambda: False)
-    monkeypatch.setattr(device.shutil, "which", lambda _: None)
+    monkeypatch.setattr(driver, "has_extra", lambda: False)
+    monkeypatch.setattr(driver.shutil, "which", lambda _: None)
     ouzel.load(path).close()
     (note,) = notes()
     assert "pip" not in note
@@ -214,3 +216,12 @@ def test_the_peak_of_trying_the_gpu_counts_against_the_budget(emulated_gpu, path
 def test_a_gpu_budget_is_refused_beside_the_cpu(path):
     with pytest.raises(ouzel.RequestError, match="--gpu-memory has no use with --device cpu"):
         ouzel.load(path, device="cpu", gpu_memory="1GiB")
+
+
+def test_an_op_that_a_device_does_not_list_sends_the_model_to_the_cpu(
+    emulated_gpu, mixed_gguf, monkeypatch, caplog
+):
+    monkeypatch.setattr(CudaDevice, "ops", CudaDevice.ops - {nodes.Rope})
+    with caplog.at_level("INFO", "ouzel"), ouzel.load(mixed_gguf) as model:
+        assert model.generate([1], max_tokens=1).stats.backend.startswith("cpu")
+    assert "on the CPU, as the GPU back end lacks what this model has: the op Rope" in caplog.text

@@ -11,7 +11,7 @@ import ouzel
 from ouzel.chat.loading import load_tokenizer
 from ouzel.chat.tools import make_tool_config
 from ouzel.formats import open_checkpoint
-from ouzel.llm.loading import HEAP_BYTES
+from ouzel.llm.weightless import HEAP_BYTES
 from tests.chat.agents import TOOLS, WEATHER, call, calling, long_session, result, turn
 from tests.chat.claims import ANSWER, ASK, FIRST, SECOND, SYSTEM, AnyTemplate, Chat
 from tests.slow.test_vocabularies import PUBLISHED, gemma, models, published_source, qwen

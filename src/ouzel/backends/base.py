@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -101,3 +102,12 @@ class Backend(Pools, Protocol):
 
     def disown(self) -> None:
         """In place of `close`, in the child of a fork: it has none of the threads or pools."""
+
+
+class DeviceBackend(Backend, Protocol):
+    """What loading needs to know too, of a back end that a `Device` makes."""
+
+    paths: Sequence[Path]  # of the files that it reads
+    driver_version: int | None  # another one may round differently
+    ram_bytes: int  # of host memory that it needs outside its pools
+    page_copy_bytes: int  # more of that, once `page_memory` is used

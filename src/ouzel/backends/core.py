@@ -46,6 +46,8 @@ def native_failures() -> Iterator[None]:
 
 class CoreBackend(Generic[_Runtime]):
     _runtime: _Runtime  # from `open` until `close`
+    driver_version: int | None = None
+    ram_bytes = page_copy_bytes = 0
 
     def __init__(self, program: Program, paths: Sequence[Path], mirrors: Sequence[Mirror]) -> None:
         self._experts_by_layer = [op.count for op in program.all(nodes.Experts)]

@@ -21,6 +21,8 @@ from ouzel.options import (
 )
 from ouzel.text_files import read_text_file
 
+GPUS = ("cuda",)  # packages of `backends`, in the order in which `auto` tries them
+
 _SMALLEST_CACHE_BYTES = 64 << 10  # of a prompt cache that can hold one page
 
 
@@ -47,9 +49,7 @@ class EngineConfig:
     threads: int | None = integer(
         None, 1, help="Threads for arithmetic. Default: the performance cores."
     )
-    device: str = choice(
-        "auto", "cpu", "cuda", help="Where to compute. auto takes a GPU if it can."
-    )
+    device: str = choice("auto", "cpu", *GPUS, help="Where to compute. auto takes a GPU if it can.")
     gpu_memory: int | None = size(help="Most GPU memory to use. Default: a safe share.")
     kv_type: str = choice("float16", "float32", help="The type of the KV cache.")
     mirror: tuple[str, ...] = option(

@@ -1,4 +1,4 @@
-"""The choice between the CPU and a GPU, and the GPU's budget."""
+"""The choice of a device."""
 
 import logging
 from collections.abc import Callable
@@ -6,78 +6,45 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ouzel.backends.core import GpuError
-from ouzel.backends.cuda import CudaBackend, Gpu, NoGpuError, find_gpu, require_driver
+from ouzel.backends.device import Device, NoGpuError, device_named
 from ouzel.errors import BudgetError, OuzelError
-from ouzel.llm.config import EngineConfig
-from ouzel.memory import SMALLEST_CONTEXT, GpuPlan, Plan, make_gpu_plan, needs_on_gpu
-from ouzel.sizes import format_size
-
-__all__ = [
-    "Gpu", "NoGpuError", "find_gpu", "on_best_device", "plan_with_gpu",
-    "without_absent_gpu",
-]  # fmt: skip
-
-_SAFE_SHARE = 0.9  # of the GPU's free memory, when no budget is given
+from ouzel.llm.config import GPUS, EngineConfig
+from ouzel.options import spell
 
 _Result = TypeVar("_Result")
 
-_log = logging.getLogger("ouzel")
 
-
-def on_best_device(config: EngineConfig, work: Callable[[bool], _Result]) -> _Result:
-    """`work` is told whether to use the GPU. With `auto` it may be tried once on each device."""
-    if config.device == "cpu":
-        return work(False)
-    try:
-        return work(True)
-    except NoGpuError as error:
-        if config.device == "cuda":
-            joint = ", or" if "; " in str(error) else ";"
-            raise OuzelError(f"{error}{joint} use --device cpu") from None
-        reason = str(error)
-    except GpuError as error:
-        if config.device == "cuda":
-            raise
-        reason = str(error).removesuffix("; use --device cpu")
-    except BudgetError as error:
-        if config.device == "cuda" or config.gpu_memory:
-            raise
-        reason = f"with the GPU {error}"
-    result = work(False)
-    _log.info("computing on the CPU, as %s", reason)  # only now, so that a refusal is one line
+def on_best_device(config: EngineConfig, work: Callable[[Device], _Result]) -> _Result:
+    """Do the work on the device that was asked for. `auto` tries each GPU, and then the CPU."""
+    is_auto, remedy = config.device == "auto", f"use {spell('device', 'cpu')}"
+    reasons = []
+    for name in (name for name in GPUS if is_auto or name == config.device):
+        try:
+            return work(device_named(name))
+        except NoGpuError as error:
+            if not is_auto:
+                joint = ", or" if "; " in str(error) else ";"
+                raise OuzelError(f"{error}{joint} {remedy}") from None
+            reasons.append(str(error))
+        except GpuError as error:
+            if not is_auto:
+                raise
+            reasons.append(str(error).removesuffix(f"; {remedy}"))
+        except BudgetError as error:
+            if not is_auto or config.gpu_memory:
+                raise
+            reasons.append(f"with the GPU {error}")
+    result = work(device_named("cpu"))
+    if reasons:  # only now, so that a refusal is one line
+        logging.getLogger("ouzel").info("computing on the CPU, as %s", ", and ".join(reasons))
     return result
 
 
 def without_absent_gpu(config: EngineConfig) -> EngineConfig:
     """For several models, so that a reason which holds for all of them is told once."""
-    has_gpu = on_best_device(config, lambda uses_gpu: uses_gpu and bool(require_driver()))
-    return config if has_gpu else replace(config, device="cpu")
 
+    def find(device: Device) -> str:
+        device.require_present()
+        return device.name
 
-def plan_with_gpu(ram: Plan, backend: CudaBackend, config: EngineConfig, longest: int) -> GpuPlan:
-    gpu = backend.gpu
-    held_bytes, free_bytes = gpu.held_bytes(), gpu.free_bytes
-    most_bytes = held_bytes + free_bytes
-    budget_bytes = config.gpu_memory or held_bytes + int(free_bytes * _SAFE_SHARE)
-    scarcity = f"the {gpu.name} has only {format_size(most_bytes)} free"
-    fixed_bytes = backend.gpu_bytes(ram.budget_bytes)
-    needs = needs_on_gpu(ram.needs.inventory, backend.activation_bytes, fixed_bytes)
-    try:
-        plan = make_gpu_plan(ram, needs, budget_bytes, config.context, longest)
-    except BudgetError as error:
-        if (nbytes := error.smallest_bytes) > most_bytes:
-            remedy = "lower --context, " if config.context else ""
-            raise BudgetError(
-                f"{scarcity}, and this model needs {format_size(nbytes)} there; "
-                f"{remedy}close other programs that use it, or use --device cpu",
-                nbytes,
-            ) from None
-        if config.gpu_memory:
-            raise
-        raise BudgetError(f"{scarcity}, so {error}", nbytes) from None
-    if budget_bytes > most_bytes:
-        raise BudgetError(
-            f"{scarcity}, and --gpu-memory is {format_size(budget_bytes)}; lower it",
-            needs.smallest_budget(config.context or min(SMALLEST_CONTEXT, longest)),
-        )
-    return replace(plan, most_gpu_bytes=most_bytes)
+    return replace(config, device="cpu") if on_best_device(config, find) == "cpu" else config

@@ -46,7 +46,7 @@ class Shelf:
             self._check(name, config)
             config = replace(config, memory=self.budget_bytes)
         # The driver leaves some of its RAM behind, which a plan from before it has not counted.
-        on_gpu = [i for i, own in enumerate(self._configs.values()) if own.device == "cuda"]
+        on_gpu = [i for i, own in enumerate(self._configs.values()) if own.device != "cpu"]
         for name in self.names[: min(on_gpu, default=0)]:
             self._check(name, replace(config, device="cpu"))
         self._first_configs = dict(self._configs)
@@ -112,7 +112,7 @@ class Shelf:
         self.loaded, self.budget_bytes, self._planned[name] = name, plan.budget_bytes, versions
         self._configs[name] = replace(
             config,
-            device="cuda" if gpu_bytes else "cpu",
+            device=self.opened.parts.device.name,
             memory=plan.budget_bytes,
             gpu_memory=gpu_bytes,
             # Measured again later, the process would count the requests that it has room for.
@@ -132,7 +132,7 @@ class Shelf:
             self._recorder = None
             _log.warning("the trace ends here, since %s has changed; restart to trace it", name)
         first = self._first_configs[name]
-        device = self._wanted_device if first.device == "cuda" else "cpu"
+        device = "cpu" if first.device == "cpu" else self._wanted_device
         self._configs[name] = config = replace(first, device=device, trace=None)
         # A new tokenizer may be larger. What the server has come to hold must not count twice.
         caller_bytes = config.caller_bytes + self._optional_bytes * self.has_optional_bytes

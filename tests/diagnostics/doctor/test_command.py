@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 from huggingface_hub import constants
 
-from ouzel.backends.cuda import device
+from ouzel.backends.cuda import driver
 from ouzel.cli.doctor import doctor
 from ouzel.diagnostics import bandwidth, scratch_file
 from ouzel.diagnostics.doctor import drive, kernels, memory, report
@@ -27,7 +27,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "ann/cache/hub"))
     monkeypatch.setattr(kernels, "_check_set", lambda _: kernels.Verdict(9, []))
-    monkeypatch.setattr(device, "has_extra", lambda: False)
+    monkeypatch.setattr(driver, "has_extra", lambda: False)
     monkeypatch.setattr(memory, "_WATCH_SECONDS", 0.001)
     monkeypatch.setattr(drive, "_SECONDS", 0.001)
     monkeypatch.setattr(scratch_file, "_CHUNK_BYTES", 1 << 16)

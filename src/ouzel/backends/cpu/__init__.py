@@ -1,5 +1,22 @@
-"""The native core as a back end."""
+"""The CPU, on which the native core runs every op."""
 
 from ouzel.backends.cpu.backend import CpuBackend, find_kernels
+from ouzel.backends.device import Device, HostResources
+from ouzel.graph import Program, nodes
+from ouzel.memory import Inventory
 
-__all__ = ["CpuBackend", "find_kernels"]
+__all__ = ["DEVICE", "CpuBackend", "find_kernels"]
+
+
+class CpuDevice(Device):
+    name = "cpu"
+    ops = frozenset(getattr(nodes, name) for name in nodes.__all__)
+    gains_from_drafts = True
+
+    def make_backend(
+        self, program: Program, inventory: Inventory, host: HostResources
+    ) -> CpuBackend:
+        return CpuBackend(program, inventory, host.threads, host.mirrors, host.kernels)
+
+
+DEVICE = CpuDevice()

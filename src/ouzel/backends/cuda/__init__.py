@@ -1,7 +1,7 @@
-"""The back end for NVIDIA GPUs. Importing it needs neither a GPU nor the `cuda` extra."""
+"""NVIDIA GPUs. Importing this needs neither a GPU nor the `cuda` extra."""
 
 from ouzel.backends.cuda.backend import CudaBackend
-from ouzel.backends.cuda.device import Gpu, NoGpuError, find_gpu, require_driver
-from ouzel.backends.cuda.support import require_supported
+from ouzel.backends.cuda.device import DEVICE
+from ouzel.backends.cuda.driver import Gpu, find_gpu
 
-__all__ = ["CudaBackend", "Gpu", "NoGpuError", "find_gpu", "require_driver", "require_supported"]
+__all__ = ["DEVICE", "CudaBackend", "Gpu", "find_gpu"]

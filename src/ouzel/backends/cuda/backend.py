@@ -8,9 +8,8 @@ from ouzel import _native as native
 from ouzel.backends.base import Progress, Span
 from ouzel.backends.core import CoreBackend, native_failures
 from ouzel.backends.cuda import compiling
-from ouzel.backends.cuda.device import Gpu
+from ouzel.backends.cuda.driver import Gpu
 from ouzel.backends.cuda.lowering import Lowering
-from ouzel.backends.cuda.support import require_supported
 from ouzel.backends.storage import Files
 from ouzel.formats import Mirror
 from ouzel.graph import Floats, Program
@@ -28,7 +27,6 @@ class CudaBackend(CoreBackend[native.GpuRuntime]):
     def __init__(
         self, program: Program, inventory: Inventory, gpu: Gpu, mirrors: Sequence[Mirror] = ()
     ) -> None:
-        require_supported(program)
         files = Files()
         self.gpu = gpu
         self._inventory = inventory
@@ -37,14 +35,12 @@ class CudaBackend(CoreBackend[native.GpuRuntime]):
         super().__init__(program, files.paths, mirrors)
         self._page = np.empty(max(inventory.page_bytes), np.uint8)  # takes memory once it is used
         self.name = f"cuda-sm{gpu.capability}"
-
-    @property
-    def ram_bytes(self) -> int:
-        """That it will take besides its pools."""
-        return _DRIVER_RAM_BYTES + self._lowering.program.ram_bytes(self._storage)
+        self.driver_version = gpu.driver_version
+        self.ram_bytes = _DRIVER_RAM_BYTES + self._lowering.program.ram_bytes(self._storage)
+        self.page_copy_bytes = self._page.nbytes
 
     def gpu_bytes(self, ram_budget_bytes: int) -> int:
-        """That the process takes there besides the pools."""
+        """Bytes of GPU memory that the process needs outside its pools."""
         pinned_bytes = min(ram_budget_bytes, self._inventory.weight_bytes)
         return (
             self.gpu.held_bytes()

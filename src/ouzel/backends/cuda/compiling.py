@@ -9,9 +9,10 @@ from hashlib import sha256
 from pathlib import Path
 
 from ouzel.atomic import replacing
-from ouzel.backends.cuda.device import INSTALLING, NoGpuError
+from ouzel.backends.cuda.driver import INSTALLING
 from ouzel.backends.cuda.modules import KERNELS, Module
 from ouzel.backends.cuda.nvrtc import Nvrtc
+from ouzel.backends.device import NoGpuError
 from ouzel.child import Child, ChildEndedError
 from ouzel.errors import OuzelError, one_line
 

@@ -1,103 +1,94 @@
-"""Finding the GPU, or the reason why there is none to use."""
+"""Which models run on an NVIDIA GPU, and how its memory is budgeted."""
 
-import shutil
-import sys
-import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.util import find_spec
+from dataclasses import replace
 
-from ouzel import _native as native
-from ouzel.backends.core import native_failures
-from ouzel.backends.cuda.meter import VramMeter
-from ouzel.errors import OuzelError
+from ouzel.backends.cuda.backend import CudaBackend
+from ouzel.backends.cuda.driver import find_gpu, require_driver
+from ouzel.backends.device import Device, HostResources
+from ouzel.errors import BudgetError
+from ouzel.graph import Op, Program, nodes
+from ouzel.memory import (
+    SMALLEST_CONTEXT,
+    GpuPlan,
+    Inventory,
+    Needs,
+    Plan,
+    make_gpu_plan,
+    needs_beside_gpu,
+    needs_on_gpu,
+)
+from ouzel.options import spell
+from ouzel.sizes import format_size
 
-DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
-INSTALLING = "pip install '.[cuda]' in Ouzel's folder"
-
-_LEAST_CAPABILITY = 75
-_LEAST_DRIVER = 12000
-_USUAL_CONTEXT_BYTES = 512 << 20  # where nothing tells
-_PROBE_BYTES = 512 << 20  # several times a GPU's cache
-
-
-class NoGpuError(OuzelError):
-    """The GPU cannot be used. The CPU can, so a message may leave that remedy to whoever tells."""
-
-
-class Gpu:
-    """While it lives, the process has a context on the GPU."""
-
-    def __init__(self, driver: native.GpuDriver) -> None:
-        self.name: str = driver.name
-        self.capability: int = driver.capability  # 86 for 8.6
-        self.driver_version: int = driver.version  # 12040 for CUDA 12.4
-        self._meter = VramMeter(driver.bus_id)
-        self.context = native.GpuContext(driver)
-        self.total_bytes: int = self.context.total_bytes
-        self._context_bytes = self.used_bytes() or _USUAL_CONTEXT_BYTES
-
-    @property
-    def free_bytes(self) -> int:
-        with native_failures():
-            return self.context.free_bytes
-
-    def used_bytes(self) -> int | None:
-        """What nvidia-smi shows for this process, if that can be known."""
-        return self._meter.used_bytes()
-
-    def held_bytes(self) -> int:
-        """The same, or else what it was with nothing but the context."""
-        return self._meter.listed_bytes() or self._context_bytes
-
-    def disown(self) -> None:
-        """In the child of a fork, which cannot use its parent's context."""
-        self.context.disown()
-        _gpus.clear()
-
-    def bandwidths(self, most_bytes: int = _PROBE_BYTES) -> tuple[float, float]:
-        """Of the link to the GPU and of its memory, in bytes a second."""
-        with native_failures():
-            return self.context.bandwidths(min(most_bytes, _PROBE_BYTES, self.free_bytes // 2))
+_SAFE_SHARE = 0.9  # of the GPU's free memory, when no budget is given
+_MOST_HEAD_SIZE = 512
+_MOST_KEY_SIZE = 256
 
 
-_gpus: weakref.WeakValueDictionary[str, Gpu] = weakref.WeakValueDictionary()
+class CudaDevice(Device):
+    name = "cuda"
+    ops = frozenset({
+        nodes.Add, nodes.Attend, nodes.CausalConv1d, nodes.Embed, nodes.Experts, nodes.Gate,
+        nodes.GatedDeltaRule, nodes.KimiDeltaAttention, nodes.Matmul, nodes.MultiplyAdd,
+        nodes.OutputRows, nodes.Prefetch, nodes.RmsNorm, nodes.Rope, nodes.Rotation, nodes.Route,
+        nodes.Scale, nodes.SelectiveScan, nodes.SoftCap, nodes.Split,
+    })  # fmt: skip
 
+    def require_present(self) -> None:
+        require_driver()
 
-def find_gpu() -> Gpu:
-    """The first that CUDA_VISIBLE_DEVICES shows."""
-    with _starting():
-        return _gpus.get(DRIVER_LIBRARY) or _gpus.setdefault(DRIVER_LIBRARY, Gpu(require_driver()))
+    def make_backend(
+        self, program: Program, inventory: Inventory, host: HostResources
+    ) -> CudaBackend:
+        return CudaBackend(program, inventory, find_gpu(), host.mirrors)
 
+    def ram_needs(self, needs: Needs) -> Needs:
+        return needs_beside_gpu(needs)
 
-def require_driver() -> native.GpuDriver:
-    """All the checks that need no context."""
-    if sys.platform == "darwin":
-        raise NoGpuError("macOS has no CUDA")
-    if not has_extra():  # then the driver is not opened, which would cost memory
-        if not shutil.which("nvidia-smi"):
-            raise NoGpuError("neither an NVIDIA driver nor the cuda extra is installed")
-        raise NoGpuError(f"the cuda extra is not installed; run {INSTALLING}")
-    with _starting():
-        driver = native.GpuDriver(DRIVER_LIBRARY)
-        if driver.capability < _LEAST_CAPABILITY:
-            raise NoGpuError(
-                f"the {driver.name} has compute capability {driver.capability / 10}, "
-                f"and the kernels need {_LEAST_CAPABILITY / 10}"
+    def plan(
+        self,
+        ram: Plan,
+        backend: CudaBackend,
+        budget_bytes: int | None,
+        context: int | None,
+        longest: int,
+    ) -> GpuPlan:
+        gpu = backend.gpu
+        held_bytes, free_bytes = gpu.held_bytes(), gpu.free_bytes
+        most_bytes = held_bytes + free_bytes
+        given_bytes = budget_bytes or held_bytes + int(free_bytes * _SAFE_SHARE)
+        scarcity = f"the {gpu.name} has only {format_size(most_bytes)} free"
+        fixed_bytes = backend.gpu_bytes(ram.budget_bytes)
+        needs = needs_on_gpu(ram.needs.inventory, backend.activation_bytes, fixed_bytes)
+        try:
+            plan = make_gpu_plan(ram, needs, given_bytes, context, longest)
+        except BudgetError as error:
+            if (nbytes := error.smallest_bytes) > most_bytes:
+                remedy = f"lower {spell('context')}, " if context else ""
+                raise BudgetError(
+                    f"{scarcity}, and this model needs {format_size(nbytes)} there; "
+                    f"{remedy}close other programs that use it, or use {spell('device', 'cpu')}",
+                    nbytes,
+                ) from None
+            if budget_bytes:
+                raise
+            raise BudgetError(f"{scarcity}, so {error}", nbytes) from None
+        if given_bytes > most_bytes:
+            raise BudgetError(
+                f"{scarcity}, and {spell('gpu_memory')} is {format_size(given_bytes)}; lower it",
+                needs.smallest_budget(context or min(SMALLEST_CONTEXT, longest)),
             )
-        if driver.version < _LEAST_DRIVER:
-            raise NoGpuError("the NVIDIA driver is older than CUDA 12; update it")
-    return driver
+        return replace(plan, most_gpu_bytes=most_bytes)
+
+    def _exceeded_limit(self, op: Op) -> str | None:
+        match op:
+            case nodes.Attend() if op.head_size > _MOST_HEAD_SIZE:
+                return f"attention heads of over {_MOST_HEAD_SIZE} values"
+            case nodes.LinearAttention() if op.key_size > _MOST_KEY_SIZE:
+                return f"recurrent keys of over {_MOST_KEY_SIZE} values"
+            case nodes.Route() if op.routing.table is not None:
+                return "routing by token"
+        return None
 
 
-def has_extra() -> bool:
-    return bool(find_spec("nvidia") and find_spec("nvidia.cuda_nvrtc"))
-
-
-@contextmanager
-def _starting() -> Iterator[None]:
-    try:
-        yield
-    except native.GpuFailure as failure:
-        is_ours = "NVIDIA driver" in str(failure)
-        raise NoGpuError(str(failure) if is_ours else f"CUDA cannot start ({failure})") from None
+DEVICE = CudaDevice()

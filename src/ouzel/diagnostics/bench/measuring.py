@@ -48,7 +48,7 @@ def measure(
             smallest,
         )
 
-    _log.info("measuring the disk%s and the RAM", ", the GPU" * (config.device == "cuda"))
+    _log.info("measuring the disk%s and the RAM", ", the GPU" * (config.device != "cpu"))
     with Child(Probe, path, config) as probe:  # a fresh one, which holds nothing of a tokenizer
         machine = probe.call(Probe.machine, budgets[0], _DISK_PROBE_SECONDS)
 

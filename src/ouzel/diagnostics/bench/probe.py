@@ -9,10 +9,11 @@ from ouzel.diagnostics.bandwidth import disk_bandwidth, ram_bandwidth, weight_fi
 from ouzel.diagnostics.bench.results import Machine
 from ouzel.diagnostics.bench.session import open_at
 from ouzel.errors import BudgetError
-from ouzel.formats import Mirror, open_checkpoint
+from ouzel.formats import Mirror
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.devices import on_best_device
-from ouzel.llm.loading import mirrors_of, prepare, start_engine
+from ouzel.llm.devices import without_absent_gpu
+from ouzel.llm.loading import load_parts
+from ouzel.llm.weightless import host_resources
 from ouzel.memory.limits import choose_threads
 from ouzel.memory.process import release_free_memory, resident_bytes
 
@@ -37,19 +38,13 @@ class Probe:
 
     def choose_device(self, budget_bytes: int | None) -> EngineConfig:
         """The config, with the device and the GPU's budget that a run in this budget would take."""
-        config = replace(self._config, memory=budget_bytes, trace=None)
-
-        def settled(uses_gpu: bool) -> EngineConfig:
-            if not uses_gpu:
-                return replace(self._config, device="cpu", gpu_memory=None)
-            model = prepare(lambda: open_checkpoint(self._path), config, uses_gpu)
-            engine = start_engine(model, config, None, preloads=False).engine
-            engine.close()
-            return replace(
-                self._config, device="cuda", gpu_memory=engine.core.plan.gpu_budget_bytes
-            )
-
-        return on_best_device(config, settled)
+        if (config := without_absent_gpu(self._config)).device == "cpu":
+            return replace(config, gpu_memory=None)
+        config = replace(config, memory=budget_bytes, trace=None)
+        parts = load_parts(self._path, config, preloads=False)
+        parts.engine.close()
+        gpu_bytes = parts.engine.core.plan.gpu_budget_bytes
+        return replace(self._config, device=parts.device.name, gpu_memory=gpu_bytes)
 
     def smallest_budget(self) -> int:
         """A refusal names it, and reads no weights."""
@@ -63,7 +58,7 @@ class Probe:
         return sum(file.stat().st_size for file in weight_files(self._path))
 
     def machine(self, budget_bytes: int, disk_seconds: float) -> Machine:
-        disk = probe_disk(self._path, mirrors_of(self._config), disk_seconds)
+        disk = probe_disk(self._path, host_resources(self._config).mirrors, disk_seconds)
         release_free_memory()
         room = budget_bytes - resident_bytes() - _SPARE_BYTES
         nbytes = max(_LEAST_RAM_PROBE_BYTES, min(_RAM_PROBE_BYTES, room)) >> 20 << 20
@@ -72,7 +67,7 @@ class Probe:
             ram_bytes_per_second=ram_bandwidth(choose_threads(self._config.threads), nbytes),
             ram_probe_bytes=nbytes,
         )
-        return self._with_gpu(machine) if self._config.device == "cuda" else machine
+        return self._with_gpu(machine) if self._config.device != "cpu" else machine
 
     def _with_gpu(self, machine: Machine) -> Machine:
         gpu, budget = find_gpu(), self._config.gpu_memory

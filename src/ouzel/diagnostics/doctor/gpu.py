@@ -70,7 +70,7 @@ class Gpus(Finding):
 
 
 def check_gpu() -> Gpus:
-    from ouzel.backends.cuda import NoGpuError
+    from ouzel.backends.device import NoGpuError
 
     card = None
     try:

@@ -12,7 +12,8 @@ import numpy as np
 from ouzel import _native as native
 from ouzel.backends import Span
 from ouzel.backends.cpu import CpuBackend
-from ouzel.backends.cuda import CudaBackend, Gpu, NoGpuError, require_supported
+from ouzel.backends.cuda import DEVICE, CudaBackend, Gpu
+from ouzel.backends.device import NoGpuError
 from ouzel.backends.reference import ReferenceBackend
 from ouzel.diagnostics.kernel_checks.cases import Case, cases
 from ouzel.diagnostics.kernel_checks.forwards import ROWS
@@ -84,7 +85,7 @@ def kernel_checks(gpu: Gpu | None = None) -> Iterator[list[Check]]:
 
 def _runs_on_gpu(case: Case) -> bool:
     try:
-        require_supported(case.program)
+        DEVICE.require_supported(case.program)
     except NoGpuError:
         return False
     return True

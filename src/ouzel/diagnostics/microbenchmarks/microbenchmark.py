@@ -7,14 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from ouzel.backends import Span
-from ouzel.backends.cpu import CpuBackend
+from ouzel.backends import Span, cpu
 from ouzel.diagnostics.microbenchmarks.programs import SAMPLE_BYTES
 from ouzel.graph import Program
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.loading import mirrors_of
+from ouzel.llm.weightless import host_resources
 from ouzel.memory import Layout, PageKind, page_count, take_inventory
-from ouzel.memory.limits import choose_threads
 
 MOST_ROWS = 32
 
@@ -29,9 +27,7 @@ class Microbenchmark:
         self, program: Program, config: EngineConfig, context: int = 1, slots: int = 0
     ) -> None:
         inventory = take_inventory(program, float32_kv=config.kv_type == "float32")
-        self.backend = backend = CpuBackend(
-            program, inventory, choose_threads(config.threads), mirrors_of(config)
-        )
+        self.backend = backend = cpu.DEVICE.make_backend(program, inventory, host_resources(config))
         self._logits = np.empty((1, program.vocabulary), np.float32)
         activation_bytes = backend.activation_bytes(MOST_ROWS, 1)
         backend.open(activation_bytes + SAMPLE_BYTES + 2 * max(inventory.page_bytes))

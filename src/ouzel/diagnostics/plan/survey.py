@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ouzel.backends.cuda import find_gpu
+from ouzel.backends.device import Device
 from ouzel.child import Child
 from ouzel.diagnostics.bandwidth import disk_bandwidth, file_to_measure, nearest_folder
 from ouzel.diagnostics.bench.budgets import choose_budgets
@@ -21,7 +22,8 @@ from ouzel.errors import BudgetError
 from ouzel.hub import ModelHeaders, cache_folder
 from ouzel.llm.config import EngineConfig
 from ouzel.llm.devices import on_best_device
-from ouzel.llm.loading import Prepared, default_budget, mirrors_of, prepare
+from ouzel.llm.loading import default_budget
+from ouzel.llm.weightless import WeightlessModel, host_resources, read_model
 from ouzel.memory import SMALLEST_CONTEXT, GpuPlan, Plan, make_plan
 from ouzel.memory.limits import available_bytes, choose_threads
 from ouzel.memory.process import peak_resident_bytes
@@ -61,9 +63,9 @@ class _Surveyor:
         estimator = Estimator(model.program, arithmetic, misses, disk_speed, context)
         return self._outlook(estimator, model.needs.inventory.weight_bytes)
 
-    def _prepare(self, uses_gpu: bool) -> Prepared:
+    def _prepare(self, device: Device) -> WeightlessModel:
         config = replace(self._config, caller_bytes=_DRIFT_BYTES)
-        model = prepare(self._headers.open, config, uses_gpu, self._callers_peak)
+        model = read_model(self._headers.open, config, device, self._callers_peak)
         # The headroom covers the drift already, so the longest context is the one that `run` gets.
         headroom_bytes = max(0, model.needs.headroom_bytes - _DRIFT_BYTES)
         model = replace(model, needs=replace(model.needs, headroom_bytes=headroom_bytes))
@@ -125,13 +127,13 @@ class _Surveyor:
     def _timed_drive(self) -> Iterator[tuple[float, Path | None]]:
         """Its speed, and a file that stands in for a model which is not on it yet."""
         if path := self._headers.path:
-            yield probe_disk(path, mirrors_of(self._config), _DISK_PROBE_SECONDS), None
+            yield probe_disk(path, host_resources(self._config).mirrors, _DISK_PROBE_SECONDS), None
             return
         with file_to_measure(cache_folder(), _DISK_PROBE_SECONDS) as path:
             seconds = min(_DISK_PROBE_SECONDS, self._headers.download_bytes / 1e9)
             yield disk_bandwidth([path], seconds), path
 
-    def _plan(self, model: Prepared, budget_bytes: int) -> Plan:
+    def _plan(self, model: WeightlessModel, budget_bytes: int) -> Plan:
         """With the longest context that the budgets hold."""
         config, longest = self._config, model.longest_context
         ram = make_plan(model.needs, budget_bytes, config.context, longest)

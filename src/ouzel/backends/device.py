@@ -1,0 +1,82 @@
+"""A kind of device, such as the CPU or an NVIDIA GPU. Each has a package here, with its `DEVICE`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, ClassVar, NamedTuple
+
+from ouzel.backends.base import DeviceBackend
+from ouzel.errors import OuzelError
+from ouzel.formats import Mirror
+from ouzel.graph import Op, Program, nodes
+from ouzel.memory import Inventory, Needs, Plan
+
+# How a refusal names what a device lacks. Any other op goes by the name of its class.
+_FEATURES: dict[type[Op], str] = {
+    nodes.AttendLatent: "latent attention",
+    nodes.CacheLatent: "latent attention",
+    nodes.IndexerTopK: "sparse attention",
+    nodes.CompressKv: "compressed attention",
+    nodes.HeadMatmul: "a matrix for each head",
+    nodes.Join: "heads in two parts",
+    nodes.HyperConnection: "several residual streams",
+    nodes.Sinkhorn: "several residual streams",
+    nodes.TokenShift: "a multi-token head",
+}
+
+
+class NoGpuError(OuzelError):
+    """A GPU cannot be used. The message need not name the CPU as a remedy: its teller adds that."""
+
+
+class HostResources(NamedTuple):
+    """What any back end is given of this machine."""
+
+    threads: int
+    kernels: str | None = None  # the CPU's instruction set, if not the best one
+    mirrors: Sequence[Mirror] = ()
+
+
+class Device(ABC):
+    name: ClassVar[str]  # for `--device`, and of its package
+    ops: ClassVar[frozenset[type[Op]]]  # that it has kernels for. Other models run on the CPU
+    gains_from_drafts: ClassVar[bool] = False  # so speculative decoding is on by default
+
+    def require_present(self) -> None:  # noqa: B027
+        """Raise NoGpuError if there is none. It is quick, and comes before any slow work."""
+
+    def require_supported(self, program: Program) -> None:
+        lacking = (
+            self._exceeded_limit(op) if type(op) in self.ops else _feature(op) for op in program.ops
+        )
+        if features := dict.fromkeys(filter(None, lacking)):
+            raise NoGpuError(f"the GPU back end lacks what this model has: {', '.join(features)}")
+
+    @abstractmethod
+    def make_backend(
+        self, program: Program, inventory: Inventory, host: HostResources
+    ) -> DeviceBackend:
+        """It holds no weights and no pools until it is opened."""
+
+    def ram_needs(self, needs: Needs) -> Needs:
+        """What RAM must hold, given what it would if the CPU did the work."""
+        return needs
+
+    def plan(
+        self, ram: Plan, backend: Any, budget_bytes: int | None, context: int | None, longest: int
+    ) -> Plan:
+        """Add the device's own memory, with its budget, to the plan for RAM."""
+        return ram
+
+    def _exceeded_limit(self, op: Op) -> str | None:
+        """What an op has that its kernel cannot handle."""
+        return None
+
+
+def device_named(name: str) -> Device:
+    device: Device = import_module(f"ouzel.backends.{name}").DEVICE
+    return device
+
+
+def _feature(op: Op) -> str:
+    return _FEATURES.get(type(op), f"the op {type(op).__name__}")
