@@ -12,7 +12,8 @@ import ouzel
 from ouzel import _native
 from ouzel.backends.cuda import find_gpu
 from ouzel.formats import WEIGHT_TYPES
-from ouzel.llm import loading
+from ouzel.llm import loading, weightless
+from ouzel.options import set_caller
 from tests import tiny
 from tests.driving import Driver
 from tests.gpu.emulation import emulate
@@ -37,6 +38,13 @@ def pytest_collection_modifyitems(items):
         params = getattr(getattr(item, "callspec", None), "params", {})
         if params.get("instruction_set", params.get("any_kernels", best)) != best:
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def python_caller():
+    """A command that runs in this process would have later errors name flags."""
+    yield
+    set_caller("python")
 
 
 @pytest.fixture(autouse=True)
@@ -93,8 +101,9 @@ def model(mixed_gguf):
 @pytest.fixture
 def smallest_budget(monkeypatch):
     """Hides the test process's own size from the plan, so a budget means the same each time."""
-    monkeypatch.setattr(loading, "resident_bytes", lambda: 0)
-    monkeypatch.setattr(loading, "peak_resident_bytes", lambda: 0)
+    for module in (loading, weightless):
+        monkeypatch.setattr(module, "resident_bytes", lambda: 0)
+        monkeypatch.setattr(module, "peak_resident_bytes", lambda: 0)
 
     def find(path, **options):
         with pytest.raises(ouzel.BudgetError) as refusal:

@@ -8,10 +8,10 @@ from ouzel.backends.cpu import CpuBackend, find_kernels
 from ouzel.backends.cuda import CudaBackend
 from ouzel.backends.device import NoGpuError
 from ouzel.backends.reference import ReferenceBackend
+from ouzel.engine.kv_cache import KvCache
 from ouzel.engine.rules import GenerationRules
 from ouzel.engine.sampler import Sampler
 from ouzel.engine.sampling_params import SamplingParams
-from ouzel.engine.state import State
 from ouzel.graph import nodes
 from ouzel.memory import Layout, Ledger, Needs, make_plan, take_inventory
 from ouzel.options import check_options
@@ -72,7 +72,7 @@ class Driver:
         self._pools = (*pools(tiles, slots), *pools(*pinned))
 
     def state(self):
-        return State(self._ledger)
+        return KvCache(self._ledger)
 
     def arrange(self, rows, outputs):
         self.backend.arrange(Layout(self.backend.activation_bytes(rows, outputs), *self._pools))

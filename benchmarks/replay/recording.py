@@ -8,7 +8,7 @@ import numpy as np
 import ouzel
 from ouzel.backends.base import Span
 from ouzel.backends.reference import Array, ReferenceBackend
-from ouzel.engine.state import State
+from ouzel.engine.kv_cache import KvCache
 from ouzel.formats import open_checkpoint
 from ouzel.graph import Op, Program, nodes
 from ouzel.memory import Inventory, Ledger, Needs, make_plan, take_inventory
@@ -60,7 +60,7 @@ def _route(path: Path, tokens: list[int]) -> tuple[Array, int]:
     inventory = take_inventory(program, float32_kv=False)
     listener = _Listener(program, inventory)
     needs = Needs(inventory, listener.activation_bytes, program.vocabulary, fixed_bytes=0)
-    state = State(Ledger(make_plan(needs, 1 << 40, None, len(tokens) + 1), listener))
+    state = KvCache(Ledger(make_plan(needs, 1 << 40, None, len(tokens) + 1), listener))
     for start in range(0, len(tokens), CHUNK_TOKENS):
         chunk = tokens[start : start + CHUNK_TOKENS]
         span = state.span(chunk, outputs=len(chunk))  # so that the last layer sees every row

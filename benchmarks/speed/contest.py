@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from benchmarks.speed.ours import Ours
-from benchmarks.speed.peer import MAPPED, Flags, Grid, Peer, Timing, combinations, only
+from benchmarks.speed.peer import MAPPED, Flags, Grid, Peer, StepTiming, combinations, only
 from benchmarks.speed.work import Work
 from ouzel.child import Child
 from ouzel.diagnostics.bench.results import Run
@@ -26,7 +26,9 @@ class Contest:
         self._peer = peer
         self._ours = Ours(peer.path, peer.threads)
         self._winners = winners
-        self._timings: dict[tuple[Work, int], Timing] = {}  # rows with the same work share these
+        self._timings: dict[
+            tuple[Work, int], StepTiming
+        ] = {}  # rows with the same work share these
 
     def alternate(self, work: Work, budget: str | None, grid: Grid | None, seed: int) -> Round:
         """One round, with one process at a time. Without a grid, llama.cpp does not run."""
@@ -113,7 +115,7 @@ class Contest:
         return only(self._winners[work]) if work in self._winners else grid
 
 
-def _figures(work: Work, run: Run, timing: Timing | None) -> Round:
+def _figures(work: Work, run: Run, timing: StepTiming | None) -> Round:
     speed = (run.decode if work.decode_tokens else run.prompt).tokens_per_second
     figures: Round = {"ouzel_tokens_per_second": speed}
     if timing:

@@ -29,7 +29,7 @@ _FIELDS = {"--repack": "repack", "--ubatch-size": "n_ubatch", "--flash-attn": "f
 
 
 @dataclass(frozen=True)
-class Timing:
+class StepTiming:
     tokens_per_second: float
     flags: Flags  # those of the grid
 
@@ -48,18 +48,18 @@ class Peer:
     path: Path
     threads: int
 
-    def best(self, work: Work, grid: Grid, loading: Flags = RESIDENT) -> Timing:
+    def best(self, work: Work, grid: Grid, loading: Flags = RESIDENT) -> StepTiming:
         """The fastest of the grid, from one process."""
         with closing(self._timings(work, grid, loading, rounds=1)) as timings:
             return max(timings, key=lambda timing: timing.tokens_per_second)
 
-    def in_turns(self, work: Work, flags: Flags, rounds: int) -> Generator[Timing, None, None]:
+    def in_turns(self, work: Work, flags: Flags, rounds: int) -> Generator[StepTiming, None, None]:
         """One process, which computes the depth once, and is stopped between the rounds."""
         return self._timings(work, only(flags), RESIDENT, rounds)
 
     def _timings(
         self, work: Work, grid: Grid, loading: Flags, rounds: int
-    ) -> Generator[Timing, None, None]:
+    ) -> Generator[StepTiming, None, None]:
         if loading is RESIDENT and (nbytes := self.path.stat().st_size) > available_bytes():
             raise OuzelError(f"llama.cpp needs {format_size(nbytes)} of free memory to be resident")
         command = self._command(work, grid, loading, rounds)
@@ -74,7 +74,7 @@ class Peer:
                         os.kill(process.pid, signal.SIGSTOP)
                     result = json.loads(line)
                     flags = {flag: str(int(result[_FIELDS[flag]])) for flag in grid}
-                    yield Timing(result["avg_ts"], flags)
+                    yield StepTiming(result["avg_ts"], flags)
                     process.send_signal(signal.SIGCONT)
                 if status := process.wait():
                     complaints.seek(0)

@@ -17,7 +17,7 @@ from queue import SimpleQueue
 from typing import IO, Any, Concatenate, Generic, NoReturn, ParamSpec, Self, TypeVar, TypeVarTuple
 
 from ouzel.errors import OuzelError
-from ouzel.options import Caller, get_caller, set_caller
+from ouzel.options import Caller, get_caller, set_caller, spell
 
 _Object = TypeVar("_Object")
 _Result = TypeVar("_Result")
@@ -119,7 +119,7 @@ class Child(Generic[_Object]):
                 raise TimeoutError(f"no answer came within {limit_seconds:g} s") from None
             raise ChildEndedError(
                 f"a child process ended with status {status}; "
-                "if the system ran out of memory, give a lower --memory",
+                f"if the system ran out of memory, give a lower {spell('memory')}",
                 status,
             ) from None
         if isinstance(reply, Exception):

@@ -148,3 +148,8 @@ def spell(name: str, value: str | int | None = None) -> str:
     if _caller != "python":
         return flag(name) if value is None else f"{flag(name)} {value}"
     return f"`{name}`" if value is None else f"{name}={value!r}".replace("'", '"')
+
+
+def also(name: str, value: str | int) -> str:
+    """`spell`, for an option that follows another."""
+    return (", " if _caller == "python" else " ") + spell(name, value)

@@ -40,3 +40,8 @@ def format_size(nbytes: float) -> str:
         return f"{value:.0f} B"
     decimals = 2 if abs(value) < 10 else 1 if abs(value) < 100 else 0
     return f"{round(value, decimals):g} {_PREFIXES[power - 1]}iB"
+
+
+def in_mib(nbytes: int) -> str:
+    """A budget that is a whole number of MiB, as an option's value: "740MiB"."""
+    return f"{nbytes >> 20}MiB"

@@ -4,7 +4,7 @@ from pathlib import Path
 from benchmarks import targets
 from benchmarks.speed import contest, summary
 from benchmarks.speed.__main__ import measure
-from benchmarks.speed.peer import Peer, Timing
+from benchmarks.speed.peer import Peer, StepTiming
 from benchmarks.speed.rows import ATTENTION, ROWS
 
 
@@ -23,7 +23,7 @@ def test_rows_share_a_run_of_the_peer_whose_flags_the_first_round_chooses(monkey
 
     def best(self, work, grid):
         grids.append(grid)
-        return Timing(len(grids), {"--flash-attn": "0"})
+        return StepTiming(len(grids), {"--flash-attn": "0"})
 
     monkeypatch.setattr(Peer, "best", best)
     monkeypatch.setattr(contest.Ours, "run", lambda *_: None)

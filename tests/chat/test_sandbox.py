@@ -112,7 +112,7 @@ def test_a_hostile_template_is_stopped_in_little_memory(tiny, source):
     template = tiny.template(source)
     tracemalloc.start()
     try:
-        with pytest.raises(ModelError, match=r"^[^\n]*--raw[^\n]*$"):
+        with pytest.raises(ModelError, match=r"^[^\n]*generate\(\)[^\n]*$"):
             template.render(HELLO)
         _, peak_bytes = tracemalloc.get_traced_memory()
     finally:

@@ -90,5 +90,5 @@ def test_a_refusal_is_passed_on_in_one_line(tiny):
 
 
 def test_a_template_that_trips_on_the_messages_says_what_to_do(tiny):
-    with pytest.raises(RequestError, match=r"name.*--raw"):
+    with pytest.raises(RequestError, match=r"name.*generate\(\)"):
         tiny.template("{{ messages[0].name.upper() }}").render(HELLO)

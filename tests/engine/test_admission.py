@@ -6,7 +6,7 @@ import pytest
 
 import ouzel
 from ouzel.backends.cpu import CpuBackend
-from ouzel.engine import pace
+from ouzel.engine import chunked_prefill
 from ouzel.llm.request import Request
 from tests import tiny
 
@@ -46,7 +46,7 @@ def slow_steps(monkeypatch):
         finished.append(rows)
 
     monkeypatch.setattr(CpuBackend, "run", half_a_second_a_row)
-    monkeypatch.setattr(pace, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(chunked_prefill, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
     return finished
 
 

@@ -170,7 +170,7 @@ def test_a_long_text_borrows_memory_or_is_refused(mixed_gguf, smallest_budget):
     with ouzel.load(mixed_gguf, memory=smallest_budget(mixed_gguf) + (30 << 20)) as model:
         before = model.generate("abc", **SAMPLED)
         plan = model.plan
-        spare_bytes = plan.budget_bytes - plan.needs.least_bytes(plan.needs.state_bytes(64))
+        spare_bytes = plan.budget_bytes - plan.needs.least_bytes(plan.needs.kv_bytes(64))
         length = spare_bytes // (tokenizer._PEAK_BYTES_PER_BYTE + tokenizer._PACKED_BYTES_PER_BYTE)
         assert len(model.tokenizer.encode("x" * length)) == length
         after = model.generate("abc", **SAMPLED)

@@ -17,16 +17,16 @@ from ouzel.formats import open_checkpoint
 from ouzel.llm.config import EngineConfig
 from ouzel.llm.weightless import read_model
 from ouzel.memory import make_gpu_plan, make_plan
-from ouzel.server.host import Host
+from ouzel.server.async_engine import AsyncEngine
+from ouzel.server.model_manager import ModelManager
 from ouzel.server.page.live import live_view
-from ouzel.server.shelf import Shelf
 from tests import tiny
 from tests.conftest import HAS_REAL_GPU
 from tests.families import FAMILIES, folders
 from tests.gpu.emulation import CONTEXT_BYTES
 from tests.server.calling import Server
 from tests.server.scripted import listening
-from tests.server.test_host import metric
+from tests.server.test_async_engine import metric
 
 SHORT = ("--prompt-tokens=6", "--warmup-tokens=1", "--decode-tokens=3", "--threads=1")
 MIB = 1 << 20
@@ -180,14 +180,14 @@ def test_doctor_says_that_kernels_which_do_not_compile_leave_the_gpu_idle(childr
 
 def test_each_served_model_keeps_its_device_and_its_gpu_budget(emulated_gpu, path, tmp_path):
     latent = folders.write_published(tmp_path / "latent", FAMILIES["deepseek_v3"])
-    shelf = Shelf([str(latent), str(path)], settings_with())
-    shelf.load("latent")
-    assert shelf.gpu_budget_bytes is None
+    manager = ModelManager([str(latent), str(path)], settings_with())
+    manager.load("latent")
+    assert manager.gpu_budget_bytes is None
     first_bytes = emulated_gpu.total_bytes
     emulated_gpu.total_bytes *= 2
 
     with ExitStack() as stack:
-        host, server = stack.enter_context(closing(Host(shelf))), Server()
+        host, server = stack.enter_context(closing(AsyncEngine(manager))), Server()
         server.reset(host)
         server.port = stack.enter_context(listening(server))
         body = {"model": "tiny", "prompt": "Hi", "max_tokens": 2}
@@ -207,5 +207,5 @@ def test_a_server_of_several_models_says_once_that_there_is_no_gpu(
     caplog.set_level(logging.INFO, "ouzel")
     monkeypatch.setattr(driver, "has_extra", lambda: False)
     (other := tmp_path / "other.gguf").write_bytes(path.read_bytes())
-    Shelf([str(path), str(other)], settings_with(gpu_memory="1GiB"))
+    ModelManager([str(path), str(other)], settings_with(gpu_memory="1GiB"))
     assert caplog.text.count("computing on the CPU") == 1

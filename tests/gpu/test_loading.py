@@ -10,7 +10,8 @@ import ouzel
 from ouzel.backends.cuda import compiling, driver
 from ouzel.backends.cuda.device import CudaDevice
 from ouzel.backends.device import NoGpuError
-from ouzel.llm import loading
+from ouzel.graph import nodes
+from ouzel.llm import loading, weightless
 from ouzel.tracing import read_trace
 from tests import tiny
 from tests.families import FAMILIES, case, folders
@@ -36,7 +37,7 @@ def notes(caplog):
 def smallest_on_gpu(path, **options):
     with pytest.raises(ouzel.BudgetError) as refusal:
         ouzel.load(path, gpu_memory="1MiB", **options)
-    return int(re.fullmatch(r".*works is --gpu-memory (\d+)MiB", str(refusal.value))[1]) * MIB
+    return int(re.fullmatch(r'.*works is gpu_memory="(\d+)MiB"', str(refusal.value))[1]) * MIB
 
 
 def test_the_answer_is_the_same_at_the_smallest_budgets_and_at_ample_ones(
@@ -141,7 +142,7 @@ def test_an_obstacle_is_one_line_with_cuda_and_a_note_with_auto(
     monkeypatch.setattr(driver, "_gpus", {})
     monkeypatch.setattr(driver.shutil, "which", lambda name: f"/usr/bin/{name}")
     monkeypatch.setattr(*OBSTACLES[cause](emulated_gpu))
-    with pytest.raises(ouzel.OuzelError, match=rf"^.*{cause}.* use --device cpu$"):
+    with pytest.raises(ouzel.OuzelError, match=rf'^.*{cause}.* use device="cpu"$'):
         ouzel.load(path, device="cuda")
     with ouzel.load(path, trace=tmp_path / "trace") as model:
         assert model.generate(IDS[:2], **SHORT).stats.backend.startswith("cpu")
@@ -173,13 +174,13 @@ def test_a_weight_that_is_not_a_number_is_noticed(gpu, tmp_path, name):
 
 def test_a_prompt_too_long_for_the_card_is_sent_to_the_cpu(emulated_gpu, path):
     emulated_gpu.total_bytes = emulated_gpu.mapped_bytes + smallest_on_gpu(path) * 9 // 8
-    with ouzel.load(path) as model, pytest.raises(ouzel.ContextError, match=r"--device cpu$"):
+    with ouzel.load(path) as model, pytest.raises(ouzel.ContextError, match=r'device="cpu"$'):
         model.generate(8000 * IDS[:1])
 
 
 def test_a_model_with_ops_that_the_gpu_lacks_runs_on_the_cpu(gpu, tmp_path, notes):
     path = folders.write_published(tmp_path, FAMILIES["deepseek_v3"])
-    with pytest.raises(ouzel.OuzelError, match=r"has: .*latent attention.*; use --device cpu$"):
+    with pytest.raises(ouzel.OuzelError, match=r'has: .*latent attention.*; use device="cpu"$'):
         ouzel.load(path, device="cuda")
     with ouzel.load(path) as model:
         assert model.gpu_budget_bytes is None
@@ -207,14 +208,15 @@ def test_a_gpu_that_is_nearly_full_is_left_alone(emulated_gpu, path, notes):
 
 def test_the_peak_of_trying_the_gpu_counts_against_the_budget(emulated_gpu, path, monkeypatch):
     peaks = iter([0])
-    monkeypatch.setattr(loading, "peak_resident_bytes", lambda: next(peaks, 9 << 30))
+    for module in (loading, weightless):
+        monkeypatch.setattr(module, "peak_resident_bytes", lambda: next(peaks, 9 << 30))
     with pytest.raises(ouzel.BudgetError) as refusal:
         ouzel.load(path, memory="8GiB")
     assert refusal.value.smallest_bytes > 9 << 30
 
 
 def test_a_gpu_budget_is_refused_beside_the_cpu(path):
-    with pytest.raises(ouzel.RequestError, match="--gpu-memory has no use with --device cpu"):
+    with pytest.raises(ouzel.RequestError, match='`gpu_memory` has no use with device="cpu"'):
         ouzel.load(path, device="cpu", gpu_memory="1GiB")
 
 

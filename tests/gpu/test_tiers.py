@@ -164,7 +164,7 @@ def test_a_failed_read_leaves_the_model_usable(path, gpu, monkeypatch, tmp_path)
 def test_a_gpu_that_another_program_has_filled_is_named(emulated_gpu, program):
     driver = Driver(program)
     emulated_gpu.total_bytes = emulated_gpu.mapped_bytes + (12 << 20)
-    with pytest.raises(OuzelError, match=r"out of memory.*lower --gpu-memory"):
+    with pytest.raises(OuzelError, match=r"out of memory.*lower `gpu_memory`"):
         driver.logits(TOKENS[:1])
     emulated_gpu.total_bytes = 1 << 30
     assert_same_bits(driver.logits(TOKENS[:2]), Driver(program).logits(TOKENS[:2]))

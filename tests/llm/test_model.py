@@ -115,7 +115,7 @@ def test_a_prompt_past_the_context_is_refused_with_options_that_work(
         ) as error,
     ):
         model.generate("x" * length)
-    context, memory = re.search(r"--context (\d+) --memory (\w+)", str(error.value)).groups()
+    context, memory = re.search(r'context=(\d+), memory="(\w+)"', str(error.value)).groups()
     with ouzel.load(mixed_gguf, memory=memory, context=int(context)) as model:
         assert model.generate("x" * length, max_tokens=1).stats.prompt_tokens == length
 

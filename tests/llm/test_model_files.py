@@ -135,8 +135,8 @@ def test_a_change_during_loading_is_refused(pair, tmp_path, monkeypatch, moment,
     served, tuned = pair
     old, cache = shutil.copy(served, tmp_path / "old.gguf"), tmp_path / "cache"
     owner, name = {
-        "tokenizer": (ouzel.llm.loading, "load_tokenizer"),
-        "digest": (ouzel.engine.caching.identity, "_digest"),
+        "tokenizer": (ouzel.llm.weightless, "load_tokenizer"),
+        "digest": (ouzel.engine.prefix_cache.identity, "_digest"),
         "open": (CpuBackend, "open"),
     }[moment]
     work = getattr(owner, name)

@@ -42,14 +42,14 @@ def slots_bytes(plan, slots):
 @given(any_plans(), any_steps, st.floats(0, 1), st.integers(0, 9 * MIB))
 def test_a_layout_keeps_both_budgets(plan, step, share, borrowed_bytes):
     positions = int(share * plan.context)
-    state_bytes = plan.needs.state_bytes(positions)
-    if (layout := plan.layout(step, state_bytes, borrowed_bytes)) is None:
+    kv_bytes = plan.needs.kv_bytes(positions)
+    if (layout := plan.layout(step, kv_bytes, borrowed_bytes)) is None:
         return
     places = [place_bytes(tile) for tile in plan.needs.inventory.tiles]
     below = len(places) - layout.resident_tiles
     ring_bytes = 4 * max(places)
     on_gpu = (
-        50 * MIB + layout.activation_bytes + state_bytes + sum(places[below:])
+        50 * MIB + layout.activation_bytes + kv_bytes + sum(places[below:])
         + ring_bytes * (below > 0) + slots_bytes(plan, layout.slots)
     )  # fmt: skip
     in_ram = (
@@ -63,17 +63,17 @@ def test_a_layout_keeps_both_budgets(plan, step, share, borrowed_bytes):
     counts = plan.needs.inventory.expert_counts.values()
     for count, *tiers in zip(counts, layout.slots, layout.pinned_slots, strict=True):
         assert min(count, 2) <= min(tiers) <= max(tiers) <= count
-    assert sum(plan.spending(layout, state_bytes)) <= plan.budget_bytes
-    assert sum(plan.gpu.spending(layout, state_bytes)) == on_gpu
+    assert sum(plan.spending(layout, kv_bytes)) <= plan.budget_bytes
+    assert sum(plan.gpu.spending(layout, kv_bytes)) == on_gpu
 
 
 @seeded
 @given(any_plans())
 def test_the_whole_context_can_be_reached_in_the_smallest_steps(plan):
-    state_bytes = plan.needs.state_bytes(plan.context)
+    kv_bytes = plan.needs.kv_bytes(plan.context)
     assert plan.context >= 512
-    assert plan.spare_bytes(state_bytes, 0) >= 0
-    assert plan.layout(SMALLEST_STEP, state_bytes) is not None
+    assert plan.spare_bytes(kv_bytes, 0) >= 0
+    assert plan.layout(SMALLEST_STEP, kv_bytes) is not None
 
 
 @seeded
@@ -83,5 +83,5 @@ def test_a_refusal_names_the_gpus_flag_and_a_budget_that_works(needs):
     ram_plan = make_plan(ram, ram.smallest_budget(512), None, LONGEST)
     with pytest.raises(BudgetError) as refusal:
         make_gpu_plan(ram_plan, gpu, 1, None, LONGEST)
-    named = int(re.search(r"--gpu-memory (\d+)MiB$", str(refusal.value))[1]) * MIB
+    named = int(re.search(r'gpu_memory="(\d+)MiB"$', str(refusal.value))[1]) * MIB
     assert make_gpu_plan(ram_plan, gpu, named, None, LONGEST).context >= 512

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import ouzel
-from ouzel.llm import loading
+from ouzel.llm import loading, weightless
 from tests import tiny
 
 MIB = 1 << 20
@@ -23,10 +23,10 @@ def path(tmp_path_factory):
 def test_no_size_near_that_of_a_real_process_changes_the_context(path):
     program = f"""if True:
         import ouzel
-        from ouzel.llm import loading
-        measured = loading.resident_bytes()
+        from ouzel.llm import weightless
+        measured = weightless.resident_bytes()
         for more in range(-3 << 20, 6 << 20, 700_000):
-            loading.resident_bytes = lambda: measured + more
+            weightless.resident_bytes = lambda: measured + more
             with ouzel.load({str(path)!r}, memory="200MiB", device="cpu") as model:
                 try:
                     model.generate([1] * model.context, schema={{"type": "array"}})
@@ -43,18 +43,20 @@ def test_the_smallest_budget_and_a_context_that_is_asked_for_need_no_headroom(
     path, smallest_budget, monkeypatch, held_mib
 ):
     bare = smallest_budget(path, context=9000)
-    monkeypatch.setattr(loading, "resident_bytes", lambda: held_mib * MIB)
+    for module in (loading, weightless):
+        monkeypatch.setattr(module, "resident_bytes", lambda: held_mib * MIB)
     assert smallest_budget(path, context=9000) == bare + held_mib * MIB
     with ouzel.load(path, memory=bare + held_mib * MIB, context=9000) as model:
         assert model.context == 9000
     with ouzel.load(path, memory=smallest_budget(path)) as model:
         plan = model.plan
         assert model.context >= 512
-        assert plan.spare_bytes(plan.needs.state_bytes(model.context), 0) >= 0
+        assert plan.spare_bytes(plan.needs.kv_bytes(model.context), 0) >= 0
 
 
 def test_the_budget_that_a_grammar_asks_for_holds_its_prompt(path, smallest_budget, monkeypatch):
-    monkeypatch.setattr(loading, "resident_bytes", lambda: 40 * MIB)
+    for module in (loading, weightless):
+        monkeypatch.setattr(module, "resident_bytes", lambda: 40 * MIB)
     with ouzel.load(path, memory=smallest_budget(path)) as model:
         needs = model.plan.needs
     with ouzel.load(path, memory=needs.smallest_budget(5000, 9 * MIB)) as model:

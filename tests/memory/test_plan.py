@@ -44,14 +44,14 @@ def plan_with(needs, spare_bytes):
     return make_plan(needs, needs.smallest_budget(512) + spare_bytes, None, 100_000)
 
 
-def total_bytes(needs, layout, step, state_bytes):
+def total_bytes(needs, layout, step, kv_bytes):
     inventory = needs.inventory
     places = [place_bytes(tile) for tile in inventory.tiles]
     ring = 4 * max(places) if layout.resident_tiles < len(places) else 0
     slots = sum(n * size for n, size in zip(layout.slots, inventory.expert_counts, strict=True))
     return (
         needs.fixed_bytes + layout.activation_bytes + 4 * step.logit_rows * needs.vocabulary
-        + state_bytes + sum(places[: layout.resident_tiles]) + ring + slots
+        + kv_bytes + sum(places[: layout.resident_tiles]) + ring + slots
     )  # fmt: skip
 
 
@@ -63,10 +63,10 @@ def total_bytes(needs, layout, step, state_bytes):
     st.integers(0, 200 * MIB),
     st.integers(0, 9 * MIB),
 )
-def test_no_layout_passes_the_budget(needs, spare, step, state_bytes, borrowed):
+def test_no_layout_passes_the_budget(needs, spare, step, kv_bytes, borrowed):
     plan = plan_with(needs, spare)
-    if layout := plan.layout(step, state_bytes, borrowed):
-        assert total_bytes(needs, layout, step, state_bytes) + borrowed <= plan.budget_bytes
+    if layout := plan.layout(step, kv_bytes, borrowed):
+        assert total_bytes(needs, layout, step, kv_bytes) + borrowed <= plan.budget_bytes
         for slots, count in zip(layout.slots, needs.inventory.expert_counts.values(), strict=True):
             assert 1 <= slots <= count
 
@@ -75,8 +75,8 @@ def test_no_layout_passes_the_budget(needs, spare, step, state_bytes, borrowed):
 @given(any_needs(), st.integers(0, 2000 * MIB))
 def test_the_whole_context_can_be_reached(needs, spare):
     plan = plan_with(needs, spare)
-    assert needs.state_bytes(plan.context) <= plan.most_state_bytes
-    assert plan.layout(StepSize(64, 1, 1), plan.most_state_bytes) is not None
+    assert needs.kv_bytes(plan.context) <= plan.most_kv_bytes
+    assert plan.layout(StepSize(64, 1, 1), plan.most_kv_bytes) is not None
     if plan.context < 100_000:
         with pytest.raises(BudgetError):
             make_plan(needs, plan.budget_bytes, plan.context + 1, 100_000)
@@ -86,7 +86,7 @@ def test_the_whole_context_can_be_reached(needs, spare):
 @given(any_needs(), st.integers(0, 200 * MIB), any_steps)
 def test_the_trunk_comes_before_experts(needs, spare, step):
     plan = plan_with(needs, spare)
-    layout = plan.layout(step, needs.state_bytes(512))
+    layout = plan.layout(step, needs.kv_bytes(512))
     if layout and not plan.holds_trunk(layout):
         assert max(layout.slots, default=0) <= 2
 
@@ -95,7 +95,7 @@ def test_the_trunk_comes_before_experts(needs, spare, step):
 @given(any_needs())
 def test_a_model_that_fits_is_resident(needs):
     plan = plan_with(needs, needs.inventory.trunk_bytes[-1] + needs.inventory.expert_bytes)
-    assert plan.holds_everything(plan.layout(StepSize(1, 1, 1), needs.state_bytes(1)))
+    assert plan.holds_everything(plan.layout(StepSize(1, 1, 1), needs.kv_bytes(1)))
 
 
 @seeded
@@ -103,7 +103,7 @@ def test_a_model_that_fits_is_resident(needs):
 def test_the_budget_that_a_refusal_names_works_and_is_the_smallest(needs, context):
     with pytest.raises(BudgetError) as refusal:
         make_plan(needs, 1000, context, 100_000)
-    named = parse_size(re.search(r"--memory (\w+)$", str(refusal.value))[1])
+    named = parse_size(re.search(r' memory="(\w+)"$', str(refusal.value))[1])
     assert named == refusal.value.smallest_bytes >= needs.loading_bytes
     assert make_plan(needs, named, context, 100_000).context >= (context or 512)
     with pytest.raises(BudgetError):

@@ -9,9 +9,10 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import ouzel
+from ouzel.backends.cpu import DEVICE
 from ouzel.formats import open_checkpoint
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.loading import prepare
+from ouzel.llm.weightless import read_model
 from tests.cli.test_plan import plan
 from tests.driving import assert_close, assert_same_bits
 from tests.families import FAMILIES, TOKENS, folders
@@ -120,7 +121,7 @@ def test_a_mirror_serves_the_scales_too(written, smallest_budget, tmp_path):
 
 def test_a_shard_of_only_scales_is_among_the_files_that_identify_the_model(written):
     settings = EngineConfig(memory=1 << 32, threads=1)
-    files = prepare(lambda: open_checkpoint(written[0]), settings).files
+    files = read_model(lambda: open_checkpoint(written[0]), settings, DEVICE, 0).files
     assert {file.name for file in files} == {str(written[0] / name) for name in (CODES, SCALES)}
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from ouzel.llm.config import EngineConfig
 from ouzel.server import relay
-from ouzel.server.host import Host
-from ouzel.server.shelf import Shelf
+from ouzel.server.async_engine import AsyncEngine
+from ouzel.server.model_manager import ModelManager
 from tests import tiny
 from tests.server.calling import Server, eventually
 from tests.server.scripted import listening
@@ -40,7 +40,7 @@ def serve():
 
         def start(*paths, memory=None, context=None, idle_seconds=None, **routes):
             settings = EngineConfig.from_options({"memory": memory, "context": context})
-            host = Host(Shelf(list(map(str, paths)), settings), idle_seconds)
+            host = AsyncEngine(ModelManager(list(map(str, paths)), settings), idle_seconds)
             server = Server()
             server.reset(host, **routes)
             server.port = stack.enter_context(listening(server))

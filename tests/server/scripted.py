@@ -131,7 +131,7 @@ class ScriptedService:
 
 def scripted_app(service, api_key=None, **settings):
     keys = [api_key] if api_key else []
-    defaults = {"api_keys": keys, "is_loopback": True, "queue": 8, "allowance_bytes": 24 << 20}
+    defaults = {"api_keys": keys, "is_loopback": True, "queue": 8, "request_memory_bytes": 24 << 20}
     return make_app(service, **(defaults | settings))
 
 

@@ -7,7 +7,7 @@ from starlette.requests import Request as HttpRequest
 
 from ouzel.protocols import ChatBody, MessagesBody, ResponsesBody
 from ouzel.server import bodies
-from ouzel.server.allowance import Allowance
+from ouzel.server.memory_limiter import MemoryLimiter
 from tests.server.calling import CHAT, HI, IMAGE_NOTE, MESSAGES, RESPONSES, ROUTES, body_for
 
 
@@ -101,7 +101,7 @@ def test_translating_takes_no_more_memory_than_was_held_for_it(shape, fields):
         finally:
             tracemalloc.stop()
 
-    with Allowance(1, 24 << 20).admit() as share:
+    with MemoryLimiter(1, 24 << 20).admit() as share:
         assert asyncio.run(measure(share)) <= share.request_bytes
 
 

@@ -10,8 +10,8 @@ import pytest
 from starlette.requests import Request as HttpRequest
 
 from ouzel.protocols.failures import HttpError
-from ouzel.server.allowance import Allowance
 from ouzel.server.bodies import read_json
+from ouzel.server.memory_limiter import MemoryLimiter
 from tests.server.calling import CHAT, HI, MESSAGES, RESPONSES
 
 LEFT_OUT = "(left out)"
@@ -68,7 +68,7 @@ def test_text_beside_a_screenshot_is_never_cut(server):
     assert second["tool_calls"][0]["function"]["arguments"] == arguments
 
 
-def read(body, cuts, allowance_bytes=24 << 20):
+def read(body, cuts, request_memory_bytes=24 << 20):
     """The parsed body, if it arrives in pieces that end at the cuts."""
     chunks = (body[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True))
 
@@ -76,7 +76,7 @@ def read(body, cuts, allowance_bytes=24 << 20):
         chunk = next(chunks, None)
         return {"type": "http.request", "body": chunk or b"", "more_body": chunk is not None}
 
-    with Allowance(1, allowance_bytes).admit() as share:
+    with MemoryLimiter(1, request_memory_bytes).admit() as share:
         return asyncio.run(read_json(HttpRequest({"type": "http", "headers": []}, receive), share))
 
 
@@ -137,7 +137,7 @@ def test_only_media_are_left_out_in_any_key_order_and_any_chunks(seed):
     body = written.encode()
     cuts = sorted(rng.sample(range(len(body)), rng.choice([20, 3000])))
     # Its limit for a body is under the larger payloads.
-    assert read(body, cuts, allowance_bytes=3 << 19) == every_place(LEFT_OUT, text)
+    assert read(body, cuts, request_memory_bytes=3 << 19) == every_place(LEFT_OUT, text)
 
 
 @pytest.mark.parametrize("chunk_bytes", [61, 1000, 500_000])
@@ -150,7 +150,9 @@ def test_the_limit_of_a_body_is_exact_in_any_chunks(chunk_bytes, is_typed_first)
 
     def sent(text):
         body = json.dumps(document(text, PIXELS[:120_000])).encode()
-        return read(body, range(chunk_bytes, len(body), chunk_bytes), allowance_bytes=12 * 100_000)
+        return read(
+            body, range(chunk_bytes, len(body), chunk_bytes), request_memory_bytes=12 * 100_000
+        )
 
     fitting = "a" * (100_000 - len(json.dumps(document("", LEFT_OUT))))
     assert sent(fitting) == document(fitting, LEFT_OUT)

@@ -13,9 +13,9 @@ import pytest
 from ouzel.cancellation import check_cancelled
 from ouzel.engine.engine import Engine
 from ouzel.llm.prompts import Prompts
-from ouzel.server import endpoints, host
+from ouzel.server import async_engine, endpoints
 from tests.server.calling import CHAT, COUNT, ROUTES, Result, body_for, eventually
-from tests.server.test_host import SHORT, metric
+from tests.server.test_async_engine import SHORT, metric
 
 LONG = {"stream": True, "top_logprobs": 20, "ignore_eos": True, "max_tokens": 700, "temperature": 1}
 
@@ -66,7 +66,7 @@ def test_a_paused_client_that_leaves_is_let_go(serve, mixed_gguf):
 
 def test_a_slow_reader_gives_its_model_up_and_still_gets_the_same_answer(serve, pair, monkeypatch):
     server, seeds = serve(*pair), itertools.count(7)
-    monkeypatch.setattr(host, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(async_engine, "_PATIENCE_SECONDS", 0.01)
     monkeypatch.setattr(secrets, "randbits", lambda bits: next(seeds))
     with stall(server, model="two") as connection:
         assert server.ask(CHAT, model="one", **SHORT).status == 200
@@ -77,7 +77,7 @@ def test_a_slow_reader_gives_its_model_up_and_still_gets_the_same_answer(serve, 
 
 def test_a_paused_answer_is_not_continued_by_a_model_that_has_changed(serve, pair, monkeypatch):
     server = serve(*pair)
-    monkeypatch.setattr(host, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(async_engine, "_PATIENCE_SECONDS", 0.01)
     with stall(server, model="two") as connection:
         assert server.ask(CHAT, model="one", **SHORT).status == 200
         shutil.copy(*pair)
@@ -85,7 +85,7 @@ def test_a_paused_answer_is_not_continued_by_a_model_that_has_changed(serve, pai
 
 
 def test_what_may_wait_for_a_reader_counts_in_the_allowance(server):
-    server.reset(allowance_bytes=400 << 10)
+    server.reset(request_memory_bytes=400 << 10)
     assert server.ask(CHAT, stream=True).status == 200
     assert server.ask(CHAT, stream=True, top_logprobs=20).status == 413
 

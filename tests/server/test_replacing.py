@@ -9,11 +9,11 @@ import pytest
 
 import ouzel
 from ouzel.backends.cpu import CpuBackend
-from ouzel.llm import loading
+from ouzel.llm import weightless
 from ouzel.llm.config import EngineConfig
-from ouzel.server.shelf import Shelf
+from ouzel.server.model_manager import ModelManager
 from tests.server.calling import CHAT, HI, eventually
-from tests.server.test_host import SHORT, metric, text_of
+from tests.server.test_async_engine import SHORT, metric, text_of
 
 
 def alone(path):
@@ -75,35 +75,35 @@ def test_a_model_that_is_deleted_goes_on_while_it_is_loaded(serve, pair):
 
 def test_a_new_plan_counts_a_larger_tokenizer_and_not_the_servers_requests(pair, monkeypatch):
     new, served = pair
-    shelf, load_tokenizer = (
-        Shelf([str(served)], EngineConfig.from_options({})),
-        loading.load_tokenizer,
+    manager, load_tokenizer = (
+        ModelManager([str(served)], EngineConfig.from_options({})),
+        weightless.load_tokenizer,
     )
 
     def growth_bytes():
         shutil.copy(new, served)
-        shelf.load("two")
-        return shelf.opened.plan.needs.fixed_bytes - first_bytes
+        manager.load("two")
+        return manager.opened.plan.needs.fixed_bytes - first_bytes
 
     def load_larger(checkpoint):
         tokenizer = load_tokenizer(checkpoint)
         tokenizer.ballast = np.ones(64 << 20, np.uint8)
         return tokenizer
 
-    first_bytes, requests = shelf.opened.plan.needs.fixed_bytes, np.ones(64 << 20, np.uint8)
+    first_bytes, requests = manager.opened.plan.needs.fixed_bytes, np.ones(64 << 20, np.uint8)
     assert 0 <= growth_bytes() < requests.nbytes // 4
-    monkeypatch.setattr(loading, "load_tokenizer", load_larger)
+    monkeypatch.setattr(weightless, "load_tokenizer", load_larger)
     assert growth_bytes() > 48 << 20
-    shelf.unload()
+    manager.unload()
 
 
 def test_a_trace_keeps_the_routes_of_one_model(pair, tmp_path, caplog):
     caplog.set_level(logging.WARNING, "ouzel")
     new, served = pair
-    shelf = Shelf([str(served)], EngineConfig.from_options({"trace": tmp_path / "trace"}))
+    manager = ModelManager([str(served)], EngineConfig.from_options({"trace": tmp_path / "trace"}))
     shutil.copy(new, served)
-    shelf.load("two")
+    manager.load("two")
     before = (tmp_path / "trace").read_bytes()
-    shelf.unload()
+    manager.unload()
     assert (tmp_path / "trace").read_bytes() == before
     assert "the trace ends here" in caplog.text

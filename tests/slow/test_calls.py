@@ -85,7 +85,7 @@ def test_a_required_call_has_valid_arguments(model, name):
 
 def test_strict_calls_amid_text_have_valid_arguments(model):
     tokenizer = model.tokenizer
-    opener = [tokenizer.format.calls.marker_ids(tokenizer)[OPEN]]
+    opener = [tokenizer.format.calls.special_ids(tokenizer)[OPEN]]
     tools = tuple(Tool(name, "", schema, name != "free") for name, schema in SCHEMAS.items())
     tool_config = ToolConfig(tools, tools, is_parallel=False)
     grammar = write_grammar(model.tokenizer, [], tool_config, None)

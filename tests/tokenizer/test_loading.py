@@ -163,5 +163,5 @@ def test_named_templates_are_chosen_by_whether_there_are_tools(tiny):
 def test_a_missing_or_broken_template_fails_only_when_used(tiny, source, files):
     checkpoint = tiny.folder(files, chat_template=source)
     template = load_template(checkpoint, load_tokenizer(checkpoint))
-    with pytest.raises(ModelError, match=r"^[^\n]*--raw[^\n]*$"):
+    with pytest.raises(ModelError, match=r"^[^\n]*generate\(\)[^\n]*$"):
         encode_chat(template, HELLO)

@@ -11,7 +11,6 @@ import pytest
 import ouzel
 from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.reference import ReferenceBackend
-from ouzel.llm import loading
 from ouzel.tracing import read_trace, recorder
 from tests import tiny
 from tests.families import FAMILIES, ONE_OF_EACH_KIND, case, folders
@@ -118,10 +117,11 @@ def test_every_family_records_what_the_reference_picks(tmp_path, file, family, m
     def reference(program, held, *others):
         backend = ReferenceBackend(program, held)
         backend.paths = CpuBackend(program, held, *others).paths
+        backend.ram_bytes = 0
         return backend
 
     for backend in (CpuBackend, reference):
-        monkeypatch.setattr(loading, "CpuBackend", backend)
+        monkeypatch.setattr("ouzel.backends.cpu.CpuBackend", backend)
         with ouzel.load(folder, kv_type="float32", trace=file) as model:
             model.generate(IDS, max_tokens=3, temperature=0, ignore_eos=True)
         traces.append(read_trace(file))

@@ -14,6 +14,7 @@ from ouzel.errors import ModelError, OuzelError, ReadError
 from ouzel.formats import Mirror
 from ouzel.graph import Floats, Program, nodes
 from ouzel.memory import PageKind
+from ouzel.options import spell
 
 _COMPARED_BYTES = 1 << 30  # of a mirror, at once; the rest is compared as it is read
 
@@ -33,14 +34,14 @@ def native_failures() -> Iterator[None]:
     except native.ReadFailure as failure:
         raise ReadError(str(failure)) from None
     except native.ThreadFailure as failure:
-        message = f"the system refuses threads ({failure}); lower --threads, or raise `ulimit -u`"
-        raise OuzelError(message) from None
+        remedy = f"lower {spell('threads')}, or raise `ulimit -u`"
+        raise OuzelError(f"the system refuses threads ({failure}); {remedy}") from None
     except native.GpuFailure as failure:
-        cause, remedy = str(failure), "use --device cpu"
+        cause, remedy = str(failure), f"use {spell('device', 'cpu')}"
         if cause.startswith("cannot pin"):
-            remedy = "lower --memory"
+            remedy = f"lower {spell('memory')}"
         elif cause == "out of memory":
-            remedy = "lower --gpu-memory, or close other programs that use it"
+            remedy = f"lower {spell('gpu_memory')}, or close other programs that use it"
         raise GpuError(f"the GPU failed ({cause}); {remedy}") from None
 
 

@@ -1,4 +1,4 @@
-"""A kind of device, such as the CPU or an NVIDIA GPU. Each has a package here, with its `DEVICE`."""
+"""A kind of device, such as the CPU or an NVIDIA GPU. Each is the `DEVICE` of a package here."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

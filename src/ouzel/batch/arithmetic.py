@@ -18,7 +18,7 @@ class Arithmetic(NamedTuple):
     kernels: str  # of the CPU
 
 
-class Keeper:
+class BackendPin:
     """Holds a job to the back end of its first answer, unless `device` names another."""
 
     def __init__(self, journal: Journal, device: str) -> None:

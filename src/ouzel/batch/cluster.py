@@ -48,7 +48,7 @@ class _Order(NamedTuple):
     arithmetic: Arithmetic
 
 
-class Cluster:
+class RayExecutor:
     unfinished_tokens = 0  # a node reports only whole blocks
 
     def __init__(self, address: str, model: str, config: EngineConfig) -> None:

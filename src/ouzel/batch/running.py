@@ -7,15 +7,15 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol
 
-from ouzel.batch.arithmetic import Arithmetic, Keeper, usable_kernels
+from ouzel.batch.arithmetic import Arithmetic, BackendPin, usable_kernels
 from ouzel.batch.fingerprint import fingerprint
 from ouzel.batch.job import Job, read_fields
+from ouzel.batch.progress import JobProgress
 from ouzel.batch.remarks import Remarks
 from ouzel.batch.result_lines import FAILED, WHOLE
 from ouzel.batch.results import Results
 from ouzel.batch.rows import Row
 from ouzel.batch.source import Input
-from ouzel.batch.tally import Tally
 from ouzel.batch.worker import Finished, Worker
 from ouzel.errors import RequestError
 from ouzel.llm.batching import FIRST_ANSWER_TOKENS
@@ -27,7 +27,7 @@ _CHECKED_CHARACTERS = 16 << 10  # a longer row is parsed only once the budget is
 _log = logging.getLogger("ouzel")
 
 
-class Crew(Protocol):
+class Executor(Protocol):
     """Whatever answers the rows."""
 
     @property
@@ -46,7 +46,7 @@ class Crew(Protocol):
     def close(self) -> None: ...
 
 
-class Local:
+class LocalExecutor:
     def __init__(self, path: Path, name: str, config: EngineConfig) -> None:
         self._arguments = (path, name, config)
         self.worker: Worker | None = None
@@ -75,43 +75,50 @@ class Local:
             self.worker.model.close()
 
 
-def survey(source: Input, results: Results, job: Job, limit: int | None) -> Tally:
+def dry_run(source: Input, results: Results, job: Job, limit: int | None) -> JobProgress:
     """Count the work, and say now which rows are bad: nobody watches a job at night."""
     longest = 1 if job.choices else job.options.get("max_tokens", -1)
-    tally = Tally(longest if 0 < longest < FIRST_ANSWER_TOKENS else FIRST_ANSWER_TOKENS)
+    progress = JobProgress(longest if 0 < longest < FIRST_ANSWER_TOKENS else FIRST_ANSWER_TOKENS)
     bad_rows, first_problem = 0, ""
-    for place, row in enumerate(source.rows(tally.remarks)):
-        tally.requests += 1
+    for place, row in enumerate(source.rows(progress.remarks)):
+        progress.requests += 1
         if (reach := results.earlier_reach(place)) != WHOLE:
-            problem, most_tokens = _check(row, job, tally.remarks)
+            problem, most_tokens = _check(row, job, progress.remarks)
             if reach is None or most_tokens > reach:
-                (tally.left if limit is None or place < limit else tally.beyond).add(row.characters)
+                (progress.left if limit is None or place < limit else progress.beyond).add(
+                    row.characters
+                )
                 if problem:
                     bad_rows += 1
                     first_problem = first_problem or f"line {row.line}: {problem}"
                 continue
             results.settle(place)
-        tally.earlier += 1
-    for remark in chain(tally.remarks.about_rows(), tally.remarks.about_keys()):
+        progress.earlier += 1
+    for remark in chain(progress.remarks.about_rows(), progress.remarks.about_keys()):
         _log.warning("%s", remark)
-    if not tally.requests:
+    if not progress.requests:
         raise RequestError(f"{source.path} has only a header; give it a row for each request")
     if bad_rows:
         message = "%d of %d requests will fail, the first at %s"
-        _log.warning(message, bad_rows, tally.requests, first_problem)
-    return tally
+        _log.warning(message, bad_rows, progress.requests, first_problem)
+    return progress
 
 
 def work(
-    source: Input, results: Results, crew: Crew, keeper: Keeper, tally: Tally, limit: int | None
+    source: Input,
+    results: Results,
+    executor: Executor,
+    pin: BackendPin,
+    progress: JobProgress,
+    limit: int | None,
 ) -> None:
-    tally.begin()
-    with closing(crew.run(_pending(source, results, limit), results.has_room)) as finishing:
+    progress.begin()
+    with closing(executor.run(_pending(source, results, limit), results.has_room)) as finishing:
         for finished in finishing:
             if finished.backend:
-                keeper.admit(finished.backend)
+                pin.admit(finished.backend)
             results.add(finished.place, finished.result)
-            tally.add(finished)
+            progress.add(finished)
 
 
 def _pending(source: Input, results: Results, limit: int | None) -> Iterator[tuple[int, Row]]:

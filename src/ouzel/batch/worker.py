@@ -43,7 +43,7 @@ class Finished(NamedTuple):
 
 
 @dataclass(eq=False)
-class _Ticket:
+class _PendingRequest:
     """What is kept of a row while it runs."""
 
     place: int
@@ -66,7 +66,7 @@ class Worker:
         config = replace(config, caller_bytes=_JOB_BYTES, caller_share=_ANSWER_SHARE)
         self.model = open_model(path, config)
         self._choices = Choices(job.choices, self.model.parts.tokenizer) if job.choices else None
-        self._batcher = Batcher[_Ticket](self.model)
+        self._batcher = Batcher[_PendingRequest](self.model)
 
     @property
     def unfinished_tokens(self) -> int:
@@ -76,25 +76,25 @@ class Worker:
         self, rows: Iterable[tuple[int, Row]], may_add: Callable[[], bool] = lambda: True
     ) -> Generator[Finished, None, None]:
         """Each row comes with its place."""
-        tickets = ((_Ticket(place, row.line, row.characters), row) for place, row in rows)
-        requests = ((ticket, partial(self._prepare, ticket, row)) for ticket, row in tickets)
+        started = ((_PendingRequest(place, row.line, row.characters), row) for place, row in rows)
+        requests = ((pending, partial(self._prepare, pending, row)) for pending, row in started)
         with closing(self._batcher.run(requests, may_add)) as results:
-            for ticket, result in results:
-                yield _finished(ticket, result)
+            for pending, result in results:
+                yield _finished(pending, result)
 
-    def _prepare(self, ticket: _Ticket, row: Row) -> PreparedRequest:
+    def _prepare(self, pending: _PendingRequest, row: Row) -> PreparedRequest:
         try:
             with self.model.engine.lend(_parsing_bytes(row)):
-                ticket.id = id_of(fields := read_fields(row))
+                pending.id = id_of(fields := read_fields(row))
                 if row.problem:
                     raise RequestError(row.problem)
-                body, request, ticket.unused_keys = self._job.translate(fields, self._name)
+                body, request, pending.unused_keys = self._job.translate(fields, self._name)
         except HttpError as error:
             raise RequestError(error.message) from None
-        ticket.reply = body.reply(replace(request, messages=None, prompt=""))
+        pending.reply = body.reply(replace(request, messages=None, prompt=""))
         prompt = self.model.prepare(replace(request, choices=self._choices))
         params = prompt.params
-        ticket.has_schema, ticket.must_call = (
+        pending.has_schema, pending.must_call = (
             prompt.tool_config.has_schema,
             prompt.tool_config.is_required,
         )
@@ -104,7 +104,7 @@ class Worker:
         room_bytes = _ANSWER_BYTES + int(_ANSWER_SHARE * self.model.budget_bytes)
         most = room_bytes // token_bytes(params.logprobs)
         if most < (params.max_tokens or self.model.context):
-            ticket.most_tokens, params = most, replace(params, max_tokens=most + 1)
+            pending.most_tokens, params = most, replace(params, max_tokens=most + 1)
         return replace(prompt, params=params)
 
 
@@ -115,36 +115,36 @@ def _parsing_bytes(row: Row) -> int:
     return nbytes
 
 
-def _finished(ticket: _Ticket, result: Result) -> Finished:
-    id, most = f"line-{ticket.line}" if ticket.id is None else ticket.id, ticket.most_tokens
-    about_row = (ticket.line, ticket.characters, ticket.unused_keys)
+def _finished(pending: _PendingRequest, result: Result) -> Finished:
+    id, most = f"line-{pending.line}" if pending.id is None else pending.id, pending.most_tokens
+    about_row = (pending.line, pending.characters, pending.unused_keys)
     if isinstance(result, Outcome) and most and len(result.pieces) > most:
         remedy = "give it a max_tokens, or raise --memory"
         result = BudgetError(f"the budget holds no such answer of over {most} tokens; {remedy}")
     if not isinstance(result, Outcome):
         code = CONTEXT_CODE if isinstance(result, ContextError) else "invalid_request"
-        line = error_line(ticket.place, id, ticket.line, code, str(result))
-        return Finished(ticket.place, line, *about_row)
+        line = error_line(pending.place, id, pending.line, code, str(result))
+        return Finished(pending.place, line, *about_row)
 
     stats, more = result.pieces[-1].stats, Json()
-    assert ticket.reply is not None
+    assert pending.reply is not None
     assert stats is not None
     for piece in result.pieces:
-        ticket.reply.add(piece)
+        pending.reply.add(piece)
     if result.probabilities:
         more["probabilities"] = result.probabilities
-    if _has_broken_json(ticket, result):
+    if _has_broken_json(pending, result):
         more["broken_json"] = True
-    line = answer_line(ticket.place, id, ticket.reply.whole(), more)
+    line = answer_line(pending.place, id, pending.reply.whole(), more)
     tokens = (stats.prompt_tokens, len(result.pieces))
-    return Finished(ticket.place, line, *about_row, stats.backend, *tokens)
+    return Finished(pending.place, line, *about_row, stats.backend, *tokens)
 
 
-def _has_broken_json(ticket: _Ticket, outcome: Outcome) -> bool:
+def _has_broken_json(pending: _PendingRequest, outcome: Outcome) -> bool:
     """A limit or a stop string can end an enforced answer too early."""
     reason = outcome.pieces[-1].finish_reason
-    if reason != "stop" or not ticket.has_schema:
-        return reason != "tool_calls" and (ticket.has_schema or ticket.must_call)
+    if reason != "stop" or not pending.has_schema:
+        return reason != "tool_calls" and (pending.has_schema or pending.must_call)
     try:
         json.loads("".join(piece.text for piece in outcome.pieces))
     except (ValueError, RecursionError):

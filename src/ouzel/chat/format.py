@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 from ouzel.chat.calls.names import NameCheck
-from ouzel.chat.calls.syntax import Syntax
+from ouzel.chat.calls.syntax import CallSyntax
 from ouzel.chat.messages import Message
 from ouzel.chat.tools import ToolCall
 from ouzel.tokenizer.tokenizer import Tokenizer, TokenizerData
@@ -88,7 +88,7 @@ class ChatFormat:
     turns: tuple[str, ...] = ()  # special tokens that open a turn, besides the assistant's
     efforts: tuple[str, ...] = ()  # the levels of reasoning that its templates know, ascending
 
-    calls: Syntax  # how tool calls are written, parsed and enforced
+    calls: CallSyntax  # how tool calls are written, parsed and enforced
     # A call can open in ordinary text, which no mask can ban, so `tool_choice="none"` hides tools.
     hides_uncallable_tools: bool = False
     channels: Channels | None = None

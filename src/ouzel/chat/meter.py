@@ -98,7 +98,9 @@ class Meter:
             return size_bytes
         if not is_input:
             self.check(None)
-        parts = [*value, *value.values()] if isinstance(value, dict | MappingProxyType) else value
+        parts: Any = value
+        if isinstance(value, dict | MappingProxyType):
+            parts = [*value, *value.values()]
         size_bytes = sys.getsizeof(value) + sum(self._size(part, is_input) for part in parts)
         if is_input:
             self._input_sizes[id(value)] = size_bytes

@@ -119,7 +119,7 @@ def last_text(tokenizer: ChatTokenizer, prompt: Sequence[int]) -> tuple[int, str
     """Where the text after the prompt's last special token starts, and that text."""
     added = {token: text for text, token in tokenizer.added_ids.items()}
     found = (at for at in reversed(range(len(prompt))) if prompt[at] in added)
-    start = next((at + 1 for at in found if tokenizer.markers.count(added[prompt[at]])), 0)
+    start = next((at + 1 for at in found if tokenizer.special_tokens.count(added[prompt[at]])), 0)
     return start, tokenizer.decode(prompt[start:])
 
 

@@ -18,10 +18,11 @@ from ouzel.chat.messages import (
     walk_texts,
 )
 from ouzel.errors import ModelError, RequestError, one_line, quote
+from ouzel.options import get_caller, spell
 from ouzel.tokenizer.special_tokens import WEDGE
 from ouzel.tokenizer.tokenizer import valid_unicode
 
-_USE_RAW = "use --raw to give a prompt without a template"
+_RAW_PROMPTS = {"python": "generate()", "command": "--raw", "server": "/v1/completions"}
 # While a prompt is written there are up to four copies, and one emoji makes each four times larger.
 _PEAK_BYTES_PER_CHARACTER = 18
 _PEAK_BYTES_PER_CONTROL = 5 * _PEAK_BYTES_PER_CHARACTER  # more, since JSON spells it out
@@ -93,7 +94,7 @@ class ChatTemplate:
             _PEAK_BYTES_PER_VALUE
             + _PEAK_BYTES_PER_LEVEL * depth
             + _PEAK_BYTES_PER_CHARACTER * len(text)
-            + _PEAK_BYTES_PER_MARKER * self._tokenizer.markers.count(text)
+            + _PEAK_BYTES_PER_MARKER * self._tokenizer.special_tokens.count(text)
             + _PEAK_BYTES_PER_CONTROL * len(_CONTROL.findall(text))
             for value in values
             for text, depth in walk_texts(value)
@@ -121,7 +122,7 @@ class ChatTemplate:
                 is_apart = isinstance(message.get("reasoning_content"), str)
                 if message["role"] == "assistant" and not is_apart:
                     content, kept = valid_unicode(message["content"]), [style.opener, style.closer]
-                    copy["content"] = self._tokenizer.markers.escape_around(content, kept)
+                    copy["content"] = self._tokenizer.special_tokens.escape_around(content, kept)
         return escaped
 
     def fill(
@@ -140,23 +141,23 @@ class ChatTemplate:
             raise RequestError(f"the chat template refuses the messages: {_cause(error)}") from None
         except (jinja2.exceptions.SecurityError, RecursionError) as error:
             raise ModelError(
-                f"the model's chat template was stopped ({_cause(error)}); {_USE_RAW}"
+                f"the model's chat template was stopped ({_cause(error)}); {_remedy()}"
             ) from None
         except Exception as error:  # a template can make Python raise anything
             raise RequestError(
-                f"the chat template failed ({_cause(error)}); check the messages, or {_USE_RAW}"
+                f"the chat template failed ({_cause(error)}); check the messages, or {_remedy()}"
             ) from None
 
     @cached_property
     def _completions(self) -> re.Pattern[str]:
-        return self._tokenizer.markers.completions("".join(self._sources.values()))
+        return self._tokenizer.special_tokens.completions("".join(self._sources.values()))
 
     @cached_property
     def _role_completions(self) -> re.Pattern[str]:
-        return self._tokenizer.markers.completions()
+        return self._tokenizer.special_tokens.completions()
 
     def _escape_text(self, text: str) -> str:
-        text = self._tokenizer.markers.escape(valid_unicode(text))
+        text = self._tokenizer.special_tokens.escape(valid_unicode(text))
         start = self._completions.match(text)
         return text[: start.end()] + WEDGE + text[start.end() :] if start else text
 
@@ -176,13 +177,13 @@ class ChatTemplate:
 
     def _template(self, name: str) -> jinja2.Template:
         if not self._sources.get(name):
-            raise ModelError(f"this model {self._absence}; {_USE_RAW}")
+            raise ModelError(f"this model {self._absence}; {_remedy()}")
         if name not in self._compiled:
             try:
                 self._compiled[name] = sandbox.compile_template(self._sources[name])
             except Exception as error:  # Jinja's errors, and Python's on the code that it writes
                 raise ModelError(
-                    f"the model's chat template cannot be used ({_cause(error)}); {_USE_RAW}"
+                    f"the model's chat template cannot be used ({_cause(error)}); {_remedy()}"
                 ) from None
         return self._compiled[name]
 
@@ -191,6 +192,11 @@ def _with_thinking(message: Message) -> Message:
     """gpt-oss's template knows the reasoning by this name, which transformers fills in too."""
     reasoning = message.get("reasoning_content")
     return message if reasoning is None else {**message, "thinking": reasoning}
+
+
+def _remedy() -> str:
+    raw = _RAW_PROMPTS[get_caller()]
+    return f"use {raw} for a prompt without a template, or give one with {spell('chat_template')}"
 
 
 def _cause(error: Exception) -> str:

@@ -21,7 +21,7 @@ from ouzel.llm.config import EngineConfig
 from ouzel.signals import exit_on_termination
 
 if TYPE_CHECKING:
-    from ouzel.batch import Crew, Job
+    from ouzel.batch import Executor, Job
 
 
 _CHAT_OVERRIDES = ("chat_format", "chat_template")  # they change answers, so a job keeps them
@@ -65,7 +65,7 @@ def batch(
     OUT gets the results in order, in OpenAI's Batch format. If the job is stopped, the same command
     goes on with it. It also redoes the rows that failed or were cut, if they now have more room.
     """
-    from ouzel.batch import Input, Keeper, Results, migrate, survey, work
+    from ouzel.batch import BackendPin, Input, Results, dry_run, migrate, work
     from ouzel.cli import batch_display
     from ouzel.formats.source import expand_home
 
@@ -76,13 +76,13 @@ def batch(
     if output == "-" or (target.exists() and target.samefile(source.path)):
         raise click.UsageError("-o must be a file of its own, from which the job can go on")
 
-    with closing(_crew(model, ray, config)) as crew:
+    with closing(_executor(model, ray, config)) as executor:
         exit_on_termination()  # after Ray has set its own
         flags = job.flags() | {"kv_type": config.kv_type, "encoding": encoding}
         flags |= {name: text for name in _CHAT_OVERRIDES if (text := getattr(config, name))}
         identity = {
             "input": source.digest(),
-            "model": crew.fingerprint(),
+            "model": executor.fingerprint(),
             "flags": flags,
             "header": source.header_line,
             "now": datetime.now().isoformat(),
@@ -90,13 +90,13 @@ def batch(
         with closing(Results(target, identity)) as results:
             migrate(results, source)
             job = replace(job, now=datetime.fromisoformat(results.journal.header["now"]))
-            keeper = Keeper(results.journal, config.device)
-            tally = survey(source, results, job, limit)
-            if tally.left.requests:
-                crew.start(job, keeper.choose(crew.usable_kernels()))
-                with batch_display.showing(tally, crew):
-                    work(source, results, crew, keeper, tally, limit)
-    batch_display.show_ending(tally, results, keeper.backends)
+            pin = BackendPin(results.journal, config.device)
+            totals = dry_run(source, results, job, limit)
+            if totals.left.requests:
+                executor.start(job, pin.choose(executor.usable_kernels()))
+                with batch_display.showing(totals, executor):
+                    work(source, results, executor, pin, totals, limit)
+    batch_display.show_ending(totals, results, pin.backends)
     counts = results.counts
     if counts.errors:
         failed = "every request has" if counts.errors == counts.lines else "some requests have"
@@ -131,17 +131,17 @@ def _job_of(options: dict[str, Any]) -> tuple["Job", EngineConfig]:
     return job, config
 
 
-def _crew(model: str, address: str | None, config: EngineConfig) -> "Crew":
-    from ouzel.batch import Local
+def _executor(model: str, address: str | None, config: EngineConfig) -> "Executor":
+    from ouzel.batch import LocalExecutor
     from ouzel.cli.fetching import fetch
     from ouzel.hub.naming import public_name
 
     if address is None:
         path = fetch(model)
-        return Local(path, public_name(model, path), config)
+        return LocalExecutor(path, public_name(model, path), config)
     try:
-        from ouzel.batch.cluster import Cluster
+        from ouzel.batch.cluster import RayExecutor
     except ImportError as error:
         remedy = "run pip install '.[ray]' in Ouzel's folder"
         raise OuzelError(f"--ray needs the package {error.name}; {remedy}") from None
-    return Cluster(address, model, config)
+    return RayExecutor(address, model, config)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress
 
-from ouzel.batch import Crew, Results, Tally
+from ouzel.batch import Executor, JobProgress, Results
 from ouzel.cli.display import note
 
 _BAR_SECONDS = 0.5
@@ -15,25 +15,25 @@ _LINE_SECONDS = 30
 
 
 @contextmanager
-def showing(tally: Tally, crew: Crew) -> Iterator[None]:
+def showing(totals: JobProgress, executor: Executor) -> Iterator[None]:
     console = Console(stderr=True, highlight=False, markup=False, emoji=False)
-    total = tally.done + tally.left.requests
-    if tally.earlier:
-        note(f"going on: {tally.earlier:,} of {tally.requests:,} requests are done")
+    total = totals.done + totals.left.requests
+    if totals.earlier:
+        note(f"going on: {totals.earlier:,} of {totals.requests:,} requests are done")
 
     def status() -> str:
-        seconds = tally.seconds_for(tally.left, crew.unfinished_tokens)
+        seconds = totals.seconds_for(totals.left, executor.unfinished_tokens)
         left = "" if seconds is None else f", about {format_duration(seconds)} left"
-        return f"{tally.done:,} of {total:,} requests{left}"
+        return f"{totals.done:,} of {total:,} requests{left}"
 
     try:
         if console.is_interactive:
             columns = (BarColumn(), "{task.description}")
             with Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
-                task = bar.add_task(status(), total=total, completed=tally.done)
+                task = bar.add_task(status(), total=total, completed=totals.done)
 
                 def draw() -> None:
-                    bar.update(task, completed=tally.done, description=status(), refresh=True)
+                    bar.update(task, completed=totals.done, description=status(), refresh=True)
 
                 with _every(_BAR_SECONDS, draw):
                     yield
@@ -41,16 +41,16 @@ def showing(tally: Tally, crew: Crew) -> Iterator[None]:
             with _every(_LINE_SECONDS, lambda: note(status())):
                 yield
     except KeyboardInterrupt:
-        note(f"stopped after {tally.done:,} of {total:,}; the same command goes on from here")
+        note(f"stopped after {totals.done:,} of {total:,}; the same command goes on from here")
         raise
 
 
-def show_ending(tally: Tally, results: Results, backends: list[str]) -> None:
-    if count := tally.answered.requests:
+def show_ending(totals: JobProgress, results: Results, backends: list[str]) -> None:
+    if count := totals.answered.requests:
         note(
-            f"{count:,} answered in {format_duration(tally.seconds)}, or "
-            f"{count * 3600 / tally.seconds:,.0f} an hour: {tally.prompt_tokens:,} tokens of "
-            f"prompts and {tally.output_tokens:,} of answers"
+            f"{count:,} answered in {format_duration(totals.seconds)}, or "
+            f"{count * 3600 / totals.seconds:,.0f} an hour: {totals.prompt_tokens:,} tokens of "
+            f"prompts and {totals.output_tokens:,} of answers"
         )
     counts = results.counts
     faults = {
@@ -60,21 +60,21 @@ def show_ending(tally: Tally, results: Results, backends: list[str]) -> None:
         "with an error": counts.errors,
     }
     told = "".join(f", {count:,} {fault}" for fault, count in faults.items() if count)
-    if skipped := tally.remarks.skipped_rows:
+    if skipped := totals.remarks.skipped_rows:
         told += f"; rows skipped: {skipped:,}"
-    note(f"{results.path} has {counts.lines:,} of {tally.requests:,} results{told}")
+    note(f"{results.path} has {counts.lines:,} of {totals.requests:,} results{told}")
     if counts.cut_by_limit:
         note("a higher --max-tokens redoes the cut answers, unless their lines set a limit")
     if counts.notice:
         note(f"{counts.notice}, and the same command redoes such answers")
     if len(backends) > 1:
         note(f"the answers come from {' and '.join(backends)}, which round differently")
-    for remark in tally.remarks.about_keys():
+    for remark in totals.remarks.about_keys():
         note(remark)
-    if tally.beyond.requests:
-        seconds = tally.seconds_for(tally.beyond)
+    if totals.beyond.requests:
+        seconds = totals.seconds_for(totals.beyond)
         estimate = "" if seconds is None else f" would take about {format_duration(seconds)}, and"
-        note(f"the other {tally.beyond.requests:,}{estimate} follow if you leave --limit out")
+        note(f"the other {totals.beyond.requests:,}{estimate} follow if you leave --limit out")
 
 
 def format_duration(seconds: float) -> str:

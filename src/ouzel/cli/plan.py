@@ -23,10 +23,10 @@ def plan(model: str, as_json: bool, **options: Any) -> None:
 
     It loads no weights. Of a model that is not downloaded, it fetches only the headers.
     """
-    from ouzel.diagnostics.plan import format_outlook, survey
+    from ouzel.diagnostics.plan import estimate_plan, format_plan
     from ouzel.hub import model_headers
 
     config = EngineConfig.from_options(options)
     with model_headers(model) as headers:
-        outlook = survey(headers, config, _MODULES_OF_RUN)
-    print(json.dumps(asdict(outlook)) if as_json else format_outlook(outlook), flush=True)
+        report = estimate_plan(headers, config, _MODULES_OF_RUN)
+    print(json.dumps(asdict(report)) if as_json else format_plan(report), flush=True)

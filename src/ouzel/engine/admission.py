@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from ouzel.engine.caching import PromptCache
-from ouzel.engine.caching.conversations import notable_tokens
-from ouzel.engine.caching.prefix import Prefix, page_start
 from ouzel.engine.grammar_memory import GrammarMemory
+from ouzel.engine.kv_cache import KvCache
+from ouzel.engine.prefix_cache import PrefixCache
+from ouzel.engine.prefix_cache.in_memory import notable_tokens
+from ouzel.engine.prefix_cache.prefix import Prefix, page_start
 from ouzel.engine.sequence import Sequence
-from ouzel.engine.state import State
 from ouzel.errors import OuzelError
 from ouzel.memory import PAGE_POSITIONS, Ledger, PageKind, page_count
 
@@ -15,14 +15,14 @@ from ouzel.memory import PAGE_POSITIONS, Ledger, PageKind, page_count
 class Admission:
     """The oldest sequence can always finish. When room runs out, the newest goes back to wait."""
 
-    def __init__(self, ledger: Ledger, cache: PromptCache, grammars: GrammarMemory) -> None:
+    def __init__(self, ledger: Ledger, cache: PrefixCache, grammars: GrammarMemory) -> None:
         self._ledger = ledger
         self._plan = ledger.plan
         self._cache = cache
         self._grammars = grammars
         self._arrived: dict[Sequence, None] = {}  # since the last step, in order
         self._waiting: list[Sequence] = []
-        self.running: dict[Sequence, State] = {}  # the oldest first
+        self.running: dict[Sequence, KvCache] = {}  # the oldest first
         self.sets_checkpoints = True
         self._charged_bytes = 0  # to the ledger, for answers
 
@@ -36,7 +36,7 @@ class Admission:
 
     def has_room(self, positions: int) -> bool:
         """Whether a state this long, which is no sequence's, fits beside those that are running."""
-        return self._spare_bytes([], more_bytes=self._plan.needs.state_bytes(positions)) >= 0
+        return self._spare_bytes([], more_bytes=self._plan.needs.kv_bytes(positions)) >= 0
 
     def retire(self) -> None:
         """Let go of the sequences that are over. Those that are paused go back to wait."""
@@ -85,40 +85,40 @@ class Admission:
         prompt, prefix = sequence.prompt, _prefix_of(sequence)
         checkpoints = set(prompt.checkpoints if self.sets_checkpoints else ())
         if prompt.is_batched:
-            state = self._cache.resume_batched(prefix)
+            kv = self._cache.resume_batched(prefix)
         elif prompt.is_chat:
-            state = self._cache.resume(prefix, checkpoints)
+            kv = self._cache.resume(prefix, checkpoints)
         else:  # no message ends at a raw prompt's checkpoint
-            state = self._cache.resume(prefix, set(map(page_start, checkpoints)) - {0})
-        self.running[sequence] = state
+            kv = self._cache.resume(prefix, set(map(page_start, checkpoints)) - {0})
+        self.running[sequence] = kv
         sequence.is_running = True
         if sequence.cached_tokens is None:  # or else it resumes after a preemption
-            sequence.cached_tokens = len(state.tokens)
+            sequence.cached_tokens = len(kv.tokens)
 
     def _stop(self, sequence: Sequence) -> None:
-        state, is_over = self.running.pop(sequence), sequence.is_over
+        kv, is_over = self.running.pop(sequence), sequence.is_over
         sequence.is_running = False
         self._grammars.stop(sequence)
         # An answer's last token never ran, and a next turn may spell it in another way.
-        self._cache.add_end(state, len(sequence.tokens) - (is_over and sequence.is_decoding))
+        self._cache.add_end(kv, len(sequence.tokens) - (is_over and sequence.is_decoding))
         if is_over or not sequence.is_paused:  # or a slow reader would keep all waiting for writes
             prompt, length = sequence.prompt, sequence.prompt_length
             retry = [] if prompt.is_chat or prompt.is_batched else [length - 1]
-            self._cache.save(state, [*retry, length, len(state.tokens)])
-        self._cache.keep(state, is_one_off=sequence.prompt.is_one_off, is_over=is_over)
+            self._cache.save(kv, [*retry, length, len(kv.tokens)])
+        self._cache.keep(kv, is_one_off=sequence.prompt.is_one_off, is_over=is_over)
 
     def _follows_another(self, sequence: Sequence) -> bool:
         """Whether it had better wait for a running prompt with the same start, which is marked."""
         prefix, notable = _prefix_of(sequence), notable_tokens(sequence.prompt.is_batched)
         least = self._cache.reach(prefix) + notable  # that would have to be shared
-        for other, state in self.running.items() if least < len(prefix.tokens) else ():
+        for other, kv in self.running.items() if least < len(prefix.tokens) else ():
             if other.is_decoding or other.tokens[:least] != prefix.tokens[:least]:
                 continue
-            shared = self._cache.shared_length(state, prefix)
-            if shared >= least and shared > len(state.tokens):
-                nearby = range(max(shared - notable, len(state.tokens)) + 1, shared + 1)
-                if state.checkpoints.isdisjoint(nearby):
-                    state.checkpoints.add(shared)
+            shared = self._cache.shared_length(kv, prefix)
+            if shared >= least and shared > len(kv.tokens):
+                nearby = range(max(shared - notable, len(kv.tokens)) + 1, shared + 1)
+                if kv.checkpoints.isdisjoint(nearby):
+                    kv.checkpoints.add(shared)
                 return True
         return False
 
@@ -131,13 +131,13 @@ class Admission:
             page_count(min(len(s.tokens) + with_answers * s.prompt.expected_tokens, s.longest - 1))
             for s in sequences
         )
-        state_bytes = sum(needs.state_bytes(n * PAGE_POSITIONS) * counts[n] for n in counts)
+        kv_bytes = sum(needs.kv_bytes(n * PAGE_POSITIONS) * counts[n] for n in counts)
         # They cannot hold more distinct pages than are in use, so the rest are shared.
-        held = sum(page_count(len(state.tokens)) for state in self.running.values())
+        held = sum(page_count(len(kv.tokens)) for kv in self.running.values())
         shared = max(0, held - self._ledger.pages[PageKind.FULL])
-        state_bytes -= shared * needs.inventory.page_bytes[PageKind.FULL]
+        kv_bytes -= shared * needs.inventory.page_bytes[PageKind.FULL]
         heap_bytes = self._grammars.nbytes(sequences) + _answers_bytes(sequences)
-        return self._plan.spare_bytes(state_bytes + more_bytes, heap_bytes)
+        return self._plan.spare_bytes(kv_bytes + more_bytes, heap_bytes)
 
     def _charge(self) -> None:
         nbytes = _answers_bytes([*self.running])

@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 
 from ouzel.backends import Span
-from ouzel.engine.caching import PromptStore
+from ouzel.engine.chunked_prefill import StepClock
 from ouzel.engine.grammar_memory import GrammarIndex
-from ouzel.engine.pace import StepClock
+from ouzel.engine.kv_cache import KvCache
+from ouzel.engine.prefix_cache import DiskCache
 from ouzel.engine.runner import Runner
 from ouzel.engine.scheduler import Scheduler
 from ouzel.engine.sequence import Sequence
 from ouzel.engine.speculation import DraftSource
-from ouzel.engine.state import State
 from ouzel.errors import OuzelError
 from ouzel.graph import Floats
 from ouzel.memory import Ledger, Plan, StepSize
@@ -32,7 +32,7 @@ class Engine:
         runner: Runner,
         plan: Plan,
         index: GrammarIndex,
-        store: PromptStore | None,
+        store: DiskCache | None,
         drafts: DraftSource,
     ) -> None:
         self.runner = runner
@@ -67,23 +67,23 @@ class Engine:
     def logits(self, tokens: list[int]) -> Floats:
         """Runs alone, so that the back end can write straight into the result."""
         result = np.empty((len(tokens), self.plan.needs.vocabulary), np.float32)
-        state = State(self.ledger)
+        kv = KvCache(self.ledger)
 
         def demand(rows: int) -> tuple[StepSize, int]:
-            return StepSize(rows, rows, 0), state.missing_bytes(rows)
+            return StepSize(rows, rows, 0), kv.missing_bytes(rows)
 
         while not self.scheduler.admission.has_room(len(tokens)):
             self.step()
         try:
-            while (done := len(state.tokens)) < len(tokens):
+            while (done := len(kv.tokens)) < len(tokens):
                 rows = self.scheduler.fit(len(tokens) - done, demand)
-                span = state.span(tokens[done : done + rows], outputs=rows)
+                span = kv.span(tokens[done : done + rows], outputs=rows)
                 self.ledger.arrange(demand(rows)[0])
                 own = result[done : done + rows]
-                self.runner.forward({state: (span, len(tokens))}, own, self.runner.require_open)
-                state.commit(span)
+                self.runner.forward({kv: (span, len(tokens))}, own, self.runner.require_open)
+                kv.commit(span)
         finally:
-            state.free()
+            kv.free()
         return result
 
     def _forward(self, spans: dict[Sequence, Span], clock: StepClock) -> Floats | None:

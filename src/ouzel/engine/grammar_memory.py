@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Protocol
 
-from ouzel.engine.caching import PromptCache
+from ouzel.engine.prefix_cache import PrefixCache
 from ouzel.engine.sequence import Sequence
 from ouzel.memory import Ledger
 from ouzel.memory.process import release_free_memory
@@ -25,7 +25,7 @@ class GrammarIndex(Protocol):
 class GrammarMemory:
     """Starts and stops each sequence's output. The index stays until its room is needed."""
 
-    def __init__(self, ledger: Ledger, cache: PromptCache, index: GrammarIndex) -> None:
+    def __init__(self, ledger: Ledger, cache: PrefixCache, index: GrammarIndex) -> None:
         self._ledger = ledger
         self._cache = cache
         self._index = index

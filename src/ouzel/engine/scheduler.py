@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 
 from ouzel.backends import Span
 from ouzel.engine.admission import Admission
-from ouzel.engine.caching import PromptCache, PromptStore
+from ouzel.engine.chunked_prefill import PrefillChunker, StepClock, StepTiming, is_wasteful
 from ouzel.engine.grammar_memory import GrammarIndex, GrammarMemory
-from ouzel.engine.pace import Pace, StepClock, Timing, is_wasteful
+from ouzel.engine.prefix_cache import DiskCache, PrefixCache
 from ouzel.engine.sequence import Sequence
 from ouzel.engine.speculation import DraftSource, Speculator
 from ouzel.memory import AMPLE_ROWS, MAX_ROWS, SMALLEST_STEP, Layout, Ledger, StepSize
@@ -24,22 +24,22 @@ Demand = Callable[[int], tuple[StepSize, int]]
 
 class Scheduler:
     def __init__(
-        self, ledger: Ledger, index: GrammarIndex, store: PromptStore | None, source: DraftSource
+        self, ledger: Ledger, index: GrammarIndex, store: DiskCache | None, source: DraftSource
     ) -> None:
         self._ledger = ledger
         self._plan = ledger.plan
-        self.cache = PromptCache(ledger, store)
+        self.cache = PrefixCache(ledger, store)
         self._grammars = GrammarMemory(ledger, self.cache, index)
         self.admission = Admission(ledger, self.cache, self._grammars)
         self._running = self.admission.running
         self.speculator = Speculator(ledger.plan, source)
-        self._pace = Pace()
+        self._chunker = PrefillChunker()
         self._has_lost_step = False
 
     def expect_one_request(self) -> None:
         """Spend nothing for the sake of a next request, or of a retry."""
         self.admission.sets_checkpoints = False
-        self._pace.chunk_seconds = math.inf
+        self._chunker.chunk_seconds = math.inf
 
     def schedule(self) -> dict[Sequence, Span]:
         """Choose the next step, and arrange memory for it."""
@@ -56,7 +56,7 @@ class Scheduler:
         pending = {sequence: self._pending(sequence) for sequence in self._running}
         short = {sequence: n for sequence, n in pending.items() if n <= SMALLEST_STEP.rows}
         is_awaited = not all(sequence.prompt.is_batched for sequence in short)
-        most = self._pace.most_rows(sum(short.values()) if is_awaited else 0)
+        most = self._chunker.most_rows(sum(short.values()) if is_awaited else 0)
         most = min(most, sum(pending.values()))
         shares = self._share(self.fit(most, lambda rows: self._demand(self._share(rows))))
         if self.speculator.source != "off" and all(
@@ -67,18 +67,18 @@ class Scheduler:
         size, _ = self._demand(shares, {sequence: len(own) for sequence, own in drafts.items()})
         spans = {}
         for sequence, count in shares.items():
-            state, draft = self._running[sequence], drafts.get(sequence, [])
-            tokens = sequence.tokens[len(state.tokens) : len(state.tokens) + count] + draft
+            kv, draft = self._running[sequence], drafts.get(sequence, [])
+            tokens = sequence.tokens[len(kv.tokens) : len(kv.tokens) + count] + draft
             outputs = (count == pending[sequence]) + len(draft)
-            spans[sequence] = state.span(tokens, outputs, len(draft))
+            spans[sequence] = kv.span(tokens, outputs, len(draft))
         self._ledger.arrange(size)
         return spans
 
-    def gives_up(self, spans: dict[Sequence, Span], timing: Timing) -> bool:
+    def gives_up(self, spans: dict[Sequence, Span], timing: StepTiming) -> bool:
         """Whether to stop a step that is under way. Its rows cannot be stopped one by one."""
         unwanted = sum(len(span.tokens) for sequence, span in spans.items() if sequence.is_over)
         self._has_lost_step = is_wasteful(timing, unwanted)
-        return self._has_lost_step or self._pace.is_too_long(timing)
+        return self._has_lost_step or self._chunker.is_too_long(timing)
 
     def commit(self, sequence: Sequence, span: Span, rows: int) -> None:
         self._running[sequence].commit(span, rows)
@@ -86,10 +86,10 @@ class Scheduler:
 
     def finish_step(self, spans: dict[Sequence, Span], clock: StepClock) -> None:
         has_chunk = any(len(span.tokens) > SMALLEST_STEP.rows for span in spans.values())
-        self._pace.record(clock.timing(), has_chunk)
+        self._chunker.record(clock.timing(), has_chunk)
         for sequence in spans:
-            if len((state := self._running[sequence]).tokens) == sequence.prompt_length:
-                self.cache.save(state)  # now, since the answer may take long and never end
+            if len((kv := self._running[sequence]).tokens) == sequence.prompt_length:
+                self.cache.save(kv)  # now, since the answer may take long and never end
         drafting_seconds = clock.drafting_seconds
         self.speculator.record_times(clock.seconds() - drafting_seconds, drafting_seconds)
 
@@ -136,15 +136,15 @@ class Scheduler:
 
         def suits_experts() -> bool:
             """Further conversations leave the experts as much memory as all state has."""
-            wanted = min(self._ledger.state_bytes, self._plan.needs.inventory.expert_bytes)
+            wanted = min(self._ledger.kv_bytes, self._plan.needs.inventory.expert_bytes)
             return len(self.cache) <= _FAVOURED_CONVERSATIONS or holds_trunk(wanted)
 
         self.cache.shed(suits_experts)
         if not holds_trunk():
             self._grammars.release()
             self.cache.shed(holds_trunk, _PRECIOUS_TOKENS)
-            for sequence, state in self._running.items():
-                while sequence.is_decoding and not holds_trunk() and state.thin(_PRECIOUS_TOKENS):
+            for sequence, kv in self._running.items():
+                while sequence.is_decoding and not holds_trunk() and kv.thin(_PRECIOUS_TOKENS):
                     pass
 
     def _pending(self, sequence: Sequence) -> int:

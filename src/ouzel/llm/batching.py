@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
-from ouzel.engine.state import shared_length
+from ouzel.engine.kv_cache import shared_length
 from ouzel.errors import BudgetError, OuzelError, RequestError
 from ouzel.graph import Floats
 from ouzel.llm.classifying import Stem
@@ -160,7 +160,7 @@ class Batcher(Generic[Key]):
         length = page_count(round(typical.prompt_tokens) + answer) * PAGE_POSITIONS
         shared_bytes = int(shared // PAGE_POSITIONS) * needs.inventory.page_bytes[PageKind.FULL]
         count = self._best_count(
-            needs.state_bytes(length) - shared_bytes,
+            needs.kv_bytes(length) - shared_bytes,
             _rounded(typical.grammar_bytes + last.output.held_bytes(answer)),
             1 + _rounded(8 * (typical.prompt_tokens - shared - 1) / answer) / 8,
         )

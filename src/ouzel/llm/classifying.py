@@ -79,7 +79,9 @@ class Choices:
         skipped = len(self._tokenizer.encode(""))  # a token that starts every prompt
 
         def spell(text: str) -> Stem:
-            return tuple(self._tokenizer.encode(self._tokenizer.markers.escape(text))[skipped:])
+            return tuple(
+                self._tokenizer.encode(self._tokenizer.special_tokens.escape(text))[skipped:]
+            )
 
         leaves: dict[Stem, str] = {}
         for label in self._labels:

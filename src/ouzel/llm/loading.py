@@ -13,9 +13,9 @@ from ouzel.backends.device import Device
 from ouzel.chat.format import ChatTokenizer
 from ouzel.chat.grammar.constraint import Trie
 from ouzel.chat.loading import check_overrides
-from ouzel.engine.caching import Folder, PromptStore, identify
 from ouzel.engine.engine import Engine
 from ouzel.engine.model_files import ModelFiles
+from ouzel.engine.prefix_cache import CacheFolder, DiskCache, identify
 from ouzel.engine.runner import Runner
 from ouzel.engine.speculation import DraftSource
 from ouzel.errors import BudgetError
@@ -106,20 +106,20 @@ def _start_engine(
     return LoadedModel(engine, model.device, tokenizer, prompts, trie, kernels, has_optional_bytes)
 
 
-def _cache_folder(config: EngineConfig) -> Folder | None:
+def _cache_folder(config: EngineConfig) -> CacheFolder | None:
     if not config.prompt_cache:
         return None
-    return Folder(expand_home(config.prompt_cache), config.prompt_cache_size or _CACHE_BYTES)
+    return CacheFolder(expand_home(config.prompt_cache), config.prompt_cache_size or _CACHE_BYTES)
 
 
 def _open_store(
     model: WeightlessModel, shards: list[LocalFile], config: EngineConfig
-) -> PromptStore | None:
+) -> DiskCache | None:
     if not (folder := _cache_folder(config)):
         return None
     facts = [model.backend.name, model.backend.driver_version, config.kv_type, model.metadata]
     identity = identify(folder, shards, model.program, json.dumps(facts, sort_keys=True))
-    return PromptStore(folder, identity, model.needs.inventory)
+    return DiskCache(folder, identity, model.needs.inventory)
 
 
 def _draft_source(config: EngineConfig, device: Device) -> DraftSource:

@@ -22,8 +22,8 @@ from ouzel.errors import BudgetError, ContextError, RequestError, quote
 from ouzel.llm.defaults import SamplingDefaults
 from ouzel.llm.request import Request
 from ouzel.memory import Plan
-from ouzel.options import require_integer
-from ouzel.sizes import format_size
+from ouzel.options import require_integer, spell
+from ouzel.sizes import format_size, in_mib
 from ouzel.tokenizer.tokenizer import Lend
 
 if TYPE_CHECKING:
@@ -180,7 +180,7 @@ class Prompts:
             budget = plan.needs.smallest_budget(count + _ANSWER_TOKENS, nbytes)
             message = (
                 f"enforcing the output takes {format_size(nbytes)}, which leaves a context of "
-                f"{context} tokens for a prompt of {count}; use --memory {budget >> 20}MiB"
+                f"{context} tokens for a prompt of {count}; use {spell('memory', in_mib(budget))}"
             )
             if context < _ANSWER_TOKENS:  # no shortening would help
                 raise BudgetError(message, budget)
@@ -225,10 +225,10 @@ class Prompts:
     def _context_notice(self, prompt: Prompt) -> str:
         plan, remedy = self.plan, "shorten the prompt"
         if prompt.context < plan.context:  # a grammar has taken the rest
-            remedy += ", or raise --memory"
+            remedy += f", or raise {spell('memory')}"
         elif plan.context < self.longest_context:
             context = min(2 * plan.context, self.longest_context)
-            remedy += f", or use --context {context}{plan.larger_budgets(context)}"
+            remedy += f", or use {spell('context', context)}{plan.larger_budgets(context)}"
         return f"the answer was cut, as the context of {prompt.context} tokens is full; {remedy}"
 
     def _too_long(self, count: str, tokens: int) -> ContextError:
@@ -236,7 +236,7 @@ class Prompts:
         plan, remedy = self.plan, "shorten it"
         if tokens <= self.longest_context:
             context = min(tokens + max(_ANSWER_TOKENS, tokens // 50), self.longest_context)
-            remedy += f", or use --context {context}{plan.larger_budgets(context)}"
+            remedy += f", or use {spell('context', context)}{plan.larger_budgets(context)}"
         message = f"the prompt has {count} tokens, and the context holds {plan.context}; {remedy}"
         return ContextError(message, tokens, plan.context)
 

@@ -73,7 +73,7 @@ def read_model(
     callers_peak: int,
     recorder: Recorder | None = None,
 ) -> WeightlessModel:
-    """`callers_peak` is the process's peak before any device was tried. The budget leaves it out."""
+    """`callers_peak` is the process's peak before any device was tried, which is not ours."""
     share_one_heap()
     device.require_present()
     checkpoint = open_headers()

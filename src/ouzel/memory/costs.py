@@ -29,7 +29,7 @@ def step_cost(plan: Plan, layout: Layout, rows: int) -> float:
     return passed_bytes + _READ_COST * read_bytes + _ROW_COST * rows * row_bytes
 
 
-def best_count(plan: Plan, state_bytes: int, heap_bytes: int, rows_each: float) -> int:
+def best_count(plan: Plan, kv_bytes: int, heap_bytes: int, rows_each: float) -> int:
     """How many sequences to batch, if each holds these bytes and adds `rows_each` rows to a step.
 
     More of them share each read, but their KV cache takes memory from the weights.
@@ -39,7 +39,7 @@ def best_count(plan: Plan, state_bytes: int, heap_bytes: int, rows_each: float) 
         rows = min(round(count * rows_each), MAX_ROWS)
         while True:
             step = StepSize(rows, count, count)
-            if layout := plan.layout(step, count * state_bytes, count * heap_bytes):
+            if layout := plan.layout(step, count * kv_bytes, count * heap_bytes):
                 return step_cost(plan, layout, rows) / rows
             if rows <= max(count, SMALLEST_STEP.rows):
                 return float("inf")

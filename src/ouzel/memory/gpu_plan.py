@@ -17,6 +17,7 @@ from ouzel.memory.plan import (
     StepSize,
     make_plan,
 )
+from ouzel.options import also
 
 # Of a pool in RAM: for experts on their way up or down, and for the slots that the GPU keeps empty.
 TRANSIT_SLOTS = 48
@@ -27,14 +28,14 @@ def needs_on_gpu(
 ) -> Needs:
     """The activations include the logits. The GPU holds the trunk from its end."""
     backward = replace(inventory, tiles=inventory.tiles[::-1])
-    return Needs(backward, activation_bytes, 0, fixed_bytes, flag="--gpu-memory")
+    return Needs(backward, activation_bytes, 0, fixed_bytes, option="gpu_memory")
 
 
 def needs_beside_gpu(needs: Needs) -> Needs:
     """Of the state, RAM has only the lists of tokens."""
     page_bytes = PAGE_LIST_BYTES + needs.inventory.page_bytes[PageKind.FULL]
     share = PAGE_LIST_BYTES / page_bytes
-    return replace(needs, activation_bytes=lambda *_: 0, state_share=share, always_streams=True)
+    return replace(needs, activation_bytes=lambda *_: 0, kv_share=share, always_streams=True)
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,12 @@ class GpuPlan(Plan):
     def gpu_budget_bytes(self) -> int:
         return self.gpu.budget_bytes
 
-    def layout(self, step: StepSize, state_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
+    def layout(self, step: StepSize, kv_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
         """RAM goes to slots for transit, then to the trunk, and then to experts."""
         needs, inventory = self.needs, self.needs.inventory
-        spare = needs.usable_bytes(self.budget_bytes) - needs.working_bytes(step, state_bytes)
+        spare = needs.usable_bytes(self.budget_bytes) - needs.working_bytes(step, kv_bytes)
         spare -= borrowed_bytes + inventory.ring_bytes
-        layout = self.gpu.layout(step, state_bytes)
+        layout = self.gpu.layout(step, kv_bytes)
         if layout is None or spare < needs.fewest_slots_bytes:
             return None
 
@@ -64,24 +65,24 @@ class GpuPlan(Plan):
         tiles = min(tiles, len(inventory.tiles) - layout.resident_tiles)
         spare -= inventory.trunk_bytes[tiles]
         # Pinning is slow, so there is room for what the largest step would push off the GPU.
-        crowded = self.gpu.layout(StepSize(MAX_ROWS, step.output_rows, 0), state_bytes)
+        crowded = self.gpu.layout(StepSize(MAX_ROWS, step.output_rows, 0), kv_bytes)
         most = self._slots_below(crowded.slots if crowded else tuple(needs.fewest_slots))
         slots = needs.more_slots(slots, most, spare)
         return layout._replace(pinned_tiles=tiles, pinned_slots=slots)
 
-    def spending(self, layout: Layout, state_bytes: int, heap_bytes: int = 0) -> Spending:
+    def spending(self, layout: Layout, kv_bytes: int, heap_bytes: int = 0) -> Spending:
         pinned = Layout(0, layout.pinned_tiles, layout.pinned_slots)
         trunk = self.needs.inventory.trunk_bytes[layout.pinned_tiles]
-        spending = super().spending(pinned, self.needs.own_bytes(state_bytes), heap_bytes)
+        spending = super().spending(pinned, self.needs.own_bytes(kv_bytes), heap_bytes)
         return spending._replace(trunk=trunk + self.needs.inventory.ring_bytes)
 
-    def spare_bytes(self, state_bytes: int, heap_bytes: int) -> int:
-        in_ram = super().spare_bytes(state_bytes, heap_bytes)
-        return min(in_ram, self.gpu.spare_bytes(state_bytes, 0))
+    def spare_bytes(self, kv_bytes: int, heap_bytes: int) -> int:
+        in_ram = super().spare_bytes(kv_bytes, heap_bytes)
+        return min(in_ram, self.gpu.spare_bytes(kv_bytes, 0))
 
     def larger_budgets(self, context: int) -> str:
         if self.gpu.needs.smallest_budget(context) > self.most_gpu_bytes:
-            return " --device cpu"
+            return also("device", "cpu")
         return super().larger_budgets(context) + self.gpu.larger_budgets(context)
 
     def ample_rows(self, rows: int, layout: Callable[[int], Layout | None]) -> int:

@@ -43,7 +43,7 @@ class Ledger:
         self.gpu_spending: Spending | None = None
 
     @property
-    def state_bytes(self) -> int:
+    def kv_bytes(self) -> int:
         return self.plan.needs.pages_bytes(*self.pages.values()) + self.heap_bytes
 
     def take_page(self, kind: PageKind) -> int:
@@ -75,7 +75,7 @@ class Ledger:
 
     def layout(self, step: StepSize, more_bytes: int = 0, borrowed_bytes: int = 0) -> Layout | None:
         """With so much more in pages of state, and so much more on the heap."""
-        page_bytes = self.state_bytes - self.heap_bytes + more_bytes
+        page_bytes = self.kv_bytes - self.heap_bytes + more_bytes
         return self._layouts(step, page_bytes, self.heap_bytes + borrowed_bytes)
 
     def settle(self) -> None:
@@ -90,7 +90,7 @@ class Ledger:
             self._layout = None  # unknown, if this is interrupted
             self.pools.arrange(layout)
             self._layout = layout
-        page_bytes = self.state_bytes - self.heap_bytes
+        page_bytes = self.kv_bytes - self.heap_bytes
         self.spending = self.plan.spending(layout, page_bytes, self.heap_bytes)
         if isinstance(self.plan, GpuPlan):
             self.gpu_spending = self.plan.gpu.spending(layout, page_bytes)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from ouzel.errors import BudgetError, RequestError
 from ouzel.memory.inventory import PAGE_POSITIONS, Inventory, PageKind, page_count
-from ouzel.sizes import format_size
+from ouzel.options import also, spell
+from ouzel.sizes import format_size, in_mib
 
 MAX_ROWS = 4096
 # Larger steps are no faster unless they save reading, and never worth a cached conversation.
@@ -63,15 +64,15 @@ class Needs:
     loading_bytes: int = 0  # its peak while it loaded the tokenizer
     fixed_share: float = 0  # of any budget, which no pool gets either
     row_bytes: int = 0  # that the engine holds for each row of a step
-    state_share: float = 1  # that lies in this memory
+    kv_share: float = 1  # that lies in this memory
     always_streams: bool = False  # it needs the ring even for a trunk that is smaller
-    flag: str = "--memory"  # that sets the budget
+    option: str = "memory"  # that sets the budget
 
     def usable_bytes(self, budget_bytes: int) -> int:
         return budget_bytes - int(self.fixed_share * budget_bytes)
 
-    def own_bytes(self, state_bytes: int) -> int:
-        return int(state_bytes * self.state_share)
+    def own_bytes(self, kv_bytes: int) -> int:
+        return int(kv_bytes * self.kv_share)
 
     def pages_bytes(self, *counts: int) -> int:
         """Of so many pages of each kind."""
@@ -79,7 +80,7 @@ class Needs:
         sizes = self.inventory.page_bytes
         return token_bytes + sum(count * size for count, size in zip(counts, sizes, strict=True))
 
-    def state_bytes(self, positions: int) -> int:
+    def kv_bytes(self, positions: int) -> int:
         """The most that a sequence holds on its way to this length, in the smallest steps."""
         pages = page_count(positions)
         in_window = page_count(self.inventory.window + SMALLEST_STEP.rows) + 1
@@ -104,19 +105,19 @@ class Needs:
         pools = zip(slots, lacking, strict=True)
         return tuple(count + more * min(nbytes, wanted) // wanted for count, more in pools)
 
-    def working_bytes(self, step: StepSize, state_bytes: int) -> int:
+    def working_bytes(self, step: StepSize, kv_bytes: int) -> int:
         """Everything but weights."""
         activation_bytes = self.activation_bytes(step.rows, step.output_rows)
         logit_bytes = 4 * step.logit_rows * self.vocabulary
         step_bytes = activation_bytes + logit_bytes + step.rows * self.row_bytes
-        return self.fixed_bytes + step_bytes + self.own_bytes(state_bytes)
+        return self.fixed_bytes + step_bytes + self.own_bytes(kv_bytes)
 
-    def least_bytes(self, state_bytes: int) -> int:
+    def least_bytes(self, kv_bytes: int) -> int:
         """With all the weights streamed, in the smallest steps."""
         trunk_bytes = self.inventory.ring_bytes
         if not self.always_streams:
             trunk_bytes = min(trunk_bytes, self.inventory.trunk_bytes[-1])
-        working_bytes = self.working_bytes(SMALLEST_STEP, state_bytes)
+        working_bytes = self.working_bytes(SMALLEST_STEP, kv_bytes)
         return working_bytes + trunk_bytes + self.fewest_slots_bytes
 
     def smallest_budget(self, context: int, more_bytes: int = 0) -> int:
@@ -125,7 +126,7 @@ class Needs:
         With `more_bytes`, it is one at which `Plan.context_beside` leaves that context unasked.
         """
         more_bytes += self.headroom_bytes if more_bytes else 0
-        least_bytes = self.least_bytes(self.state_bytes(context)) + more_bytes
+        least_bytes = self.least_bytes(self.kv_bytes(context)) + more_bytes
         nbytes = max(int(least_bytes / (1 - self.fixed_share)), self.loading_bytes) + _DRIFT_BYTES
         return nbytes + -nbytes % _MIB
 
@@ -135,17 +136,17 @@ class Plan:
     needs: Needs
     budget_bytes: int
     context: int
-    most_state_bytes: int  # that all sequences together can hold
+    most_kv_bytes: int  # that all sequences together can hold
     required_context: int = field(default=SMALLEST_CONTEXT, kw_only=True)
 
     @property
     def gpu_budget_bytes(self) -> int | None:
         return None
 
-    def layout(self, step: StepSize, state_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
+    def layout(self, step: StepSize, kv_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
         """Give what the step and the state leave to the trunk, and then the rest to experts."""
         needs, inventory = self.needs, self.needs.inventory
-        spare = needs.usable_bytes(self.budget_bytes) - needs.working_bytes(step, state_bytes)
+        spare = needs.usable_bytes(self.budget_bytes) - needs.working_bytes(step, kv_bytes)
         spare -= borrowed_bytes + needs.fewest_slots_bytes
         if spare >= inventory.trunk_bytes[-1]:
             tiles, spare = len(inventory.tiles), spare - inventory.trunk_bytes[-1]
@@ -157,20 +158,20 @@ class Plan:
         slots = needs.more_slots(needs.fewest_slots, inventory.expert_counts.values(), spare)
         return Layout(needs.activation_bytes(step.rows, step.output_rows), tiles, slots)
 
-    def spending(self, layout: Layout, state_bytes: int, heap_bytes: int = 0) -> Spending:
+    def spending(self, layout: Layout, kv_bytes: int, heap_bytes: int = 0) -> Spending:
         needs, inventory = self.needs, self.needs.inventory
         ring_bytes = 0 if self.holds_trunk(layout) else inventory.ring_bytes
         return Spending(
             process=needs.fixed_bytes + self.budget_bytes - needs.usable_bytes(self.budget_bytes),
             trunk=inventory.trunk_bytes[layout.resident_tiles] + ring_bytes,
             experts=needs.slots_bytes(layout.slots),
-            state=state_bytes + heap_bytes,
+            state=kv_bytes + heap_bytes,
             activations=layout.activation_bytes,
         )
 
-    def spare_bytes(self, state_bytes: int, heap_bytes: int) -> int:
+    def spare_bytes(self, kv_bytes: int, heap_bytes: int) -> int:
         """What these leave to further state. If that is below zero, they do not fit."""
-        return self.most_state_bytes - self.needs.own_bytes(state_bytes) - heap_bytes
+        return self.most_kv_bytes - self.needs.own_bytes(kv_bytes) - heap_bytes
 
     def context_beside(self, nbytes: int) -> int:
         """The longest sequence that leaves so much room.
@@ -181,14 +182,14 @@ class Plan:
 
         def is_too_long(length: int) -> bool:
             headroom_bytes = self.needs.headroom_bytes if length > self.required_context else 0
-            return self.spare_bytes(self.needs.state_bytes(length), nbytes + headroom_bytes) < 0
+            return self.spare_bytes(self.needs.kv_bytes(length), nbytes + headroom_bytes) < 0
 
         return bisect_left(range(1, self.context + 1), True, key=is_too_long)
 
     def larger_budgets(self, context: int) -> str:
-        """The flags that a context needs, each after a space."""
+        """The options that a context needs too, to follow another in a message."""
         budget = self.needs.smallest_budget(context)
-        return f" {self.needs.flag} {budget // _MIB}MiB" if budget > self.budget_bytes else ""
+        return also(self.needs.option, in_mib(budget)) if budget > self.budget_bytes else ""
 
     def ample_rows(self, rows: int, layout: Callable[[int], Layout | None]) -> int:
         """For a step of a model that needs no reads with AMPLE_ROWS, where more are waiting."""
@@ -209,17 +210,17 @@ def make_plan(needs: Needs, budget_bytes: int, context: int | None, longest_cont
             f"a context of {context} tokens is more than this model's {longest_context}; "
             "ask for that or less"
         )
-    most_state_bytes = needs.usable_bytes(budget_bytes) - needs.least_bytes(0)
+    most_kv_bytes = needs.usable_bytes(budget_bytes) - needs.least_bytes(0)
     required = context or min(SMALLEST_CONTEXT, longest_context)
-    state_bytes = needs.own_bytes(needs.state_bytes(required))
-    if most_state_bytes < state_bytes or budget_bytes < needs.loading_bytes:
+    kv_bytes = needs.own_bytes(needs.kv_bytes(required))
+    if most_kv_bytes < kv_bytes or budget_bytes < needs.loading_bytes:
         smallest = needs.smallest_budget(required)
         what = f"this model, with a context of {context} tokens," if context else "this model"
         raise BudgetError(
             f"{what} does not fit in {format_size(budget_bytes)}, as the process needs "
             f"{format_size(needs.fixed_bytes)} before any weights; "
-            f"the smallest budget that works is {needs.flag} {smallest // _MIB}MiB",
+            f"the smallest budget that works is {spell(needs.option, in_mib(smallest))}",
             smallest,
         )
-    plan = Plan(needs, budget_bytes, longest_context, most_state_bytes, required_context=required)
+    plan = Plan(needs, budget_bytes, longest_context, most_kv_bytes, required_context=required)
     return replace(plan, context=context or plan.context_beside(0))

@@ -37,6 +37,7 @@ from ouzel.models import (
 from ouzel.models.settings import Settings
 from ouzel.models.text_model import text_model, with_mtp_head, with_text_config
 from ouzel.models.unknown_keys import unknown_keys
+from ouzel.options import spell
 
 
 class Architecture(Protocol):
@@ -88,7 +89,7 @@ def record_model(checkpoint: Checkpoint, *, uses_mtp: bool = False) -> Recorded:
     if uses_mtp and architecture is not qwen3_5:
         raise ModelError(
             f"{text.name} is not a Qwen3.5, 3.6 or Next, the only models whose head can draft; "
-            "use --speculate ngrams"
+            f"use {spell('speculate', 'ngrams')}"
         )
     weights = Weights(with_mtp_head(checkpoint) if uses_mtp else text, architecture.NAMES)
     if uses_mtp:

@@ -8,6 +8,7 @@ from ouzel.errors import ModelError, quote
 from ouzel.formats import Checkpoint, StoredTensor
 from ouzel.formats.skipped import is_skipped
 from ouzel.models.settings import Settings
+from ouzel.options import spell
 
 _NESTING = re.compile(r"^(model\.)?(language_model\.)+")  # as published, and as MLX writes it
 # What torch.compile, DDP, FSDP, activation checkpointing and PEFT put around any module.
@@ -47,7 +48,8 @@ def with_mtp_head(checkpoint: Checkpoint) -> Checkpoint:
             if (found := _MTP.search(name))
         }
     if not mtp:
-        raise ModelError(f"{checkpoint.name} has no multi-token head; use --speculate ngrams")
+        remedy = f"use {spell('speculate', 'ngrams')}"
+        raise ModelError(f"{checkpoint.name} has no multi-token head; {remedy}")
     return replace(text, tensors={**text.tensors, **mtp})
 
 

@@ -15,9 +15,9 @@ from ouzel import protocols
 from ouzel.errors import quote
 from ouzel.protocols.encoding import Json, encode
 from ouzel.protocols.failures import HttpError, as_http_error
-from ouzel.server.allowance import Allowance
 from ouzel.server.endpoints import CountingEndpoint, Endpoint, choose_model
 from ouzel.server.guards import Guards
+from ouzel.server.memory_limiter import MemoryLimiter
 from ouzel.server.page.files import page_files
 from ouzel.server.page.routes import page_routes
 from ouzel.server.refusals import refusal, refusing_at_shutdown
@@ -33,16 +33,16 @@ def make_app(
     is_loopback: bool,
     origins: Sequence[str] = (),
     queue: int,
-    allowance_bytes: int,
+    request_memory_bytes: int,
     renders_markdown: bool = True,
 ) -> ASGIApp:
-    """At most `queue` requests are read, wait or run at once, in `allowance_bytes` together."""
-    allowance = Allowance(queue, allowance_bytes)
+    """At most `queue` requests are read, wait or run at once, within `request_memory_bytes`."""
+    limiter = MemoryLimiter(queue, request_memory_bytes)
     guards = Guards(api_keys, is_loopback, origins, {"/health", *page_files()})
     started = int(time.time())
 
     def post(path: str, shape: type[protocols.Body], endpoint: type[Endpoint] = Endpoint) -> Route:
-        return Route(path, endpoint(service, allowance, shape), methods=["POST"])
+        return Route(path, endpoint(service, limiter, shape), methods=["POST"])
 
     async def models(http: HttpRequest) -> Response:
         return _json(protocols.model_list(service.names, started))
@@ -70,7 +70,7 @@ def make_app(
             Route("/v1/models/{name:path}", model),
             Route("/health", health),
             Route("/metrics", metrics),
-            *page_routes(service, allowance, renders_markdown),
+            *page_routes(service, limiter, renders_markdown),
         ],
         middleware=[*guards.middleware(), Middleware(refusing_at_shutdown)],
         exception_handlers={HTTPException: _misrouted, HttpError: _failed, Exception: _failed},

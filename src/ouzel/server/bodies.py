@@ -9,19 +9,19 @@ from starlette.requests import Request as HttpRequest
 from ouzel.errors import quote
 from ouzel.protocols.documents import BYTES_PER_BYTE, parse, structure_bytes
 from ouzel.protocols.failures import HttpError
-from ouzel.server.allowance import Share
 from ouzel.server.media import MediaFilter
+from ouzel.server.memory_limiter import Reservation
 
 READ_SECONDS = 60.0
 
 _SLICE_BYTES = 32 << 10
 
 
-async def read_json(http: HttpRequest, share: Share) -> Any:
-    body = await _read(http, share)
+async def read_json(http: HttpRequest, reservation: Reservation) -> Any:
+    body = await _read(http, reservation)
     # This comes first, since counting makes copies too. The slices are a margin.
-    share.hold_request(BYTES_PER_BYTE * len(body) + 2 * _SLICE_BYTES)
-    share.hold_request(share.request_bytes + structure_bytes(body))
+    reservation.hold_request(BYTES_PER_BYTE * len(body) + 2 * _SLICE_BYTES)
+    reservation.hold_request(reservation.request_bytes + structure_bytes(body))
     return parse(body)
 
 
@@ -33,21 +33,23 @@ def size_bytes(value: object) -> int:
     return nbytes + sum(map(size_bytes, value)) if isinstance(value, list) else nbytes
 
 
-async def _read(http: HttpRequest, share: Share) -> bytes:
+async def _read(http: HttpRequest, reservation: Reservation) -> bytes:
     if (coding := http.headers.get("content-encoding", "identity")) != "identity":
         raise HttpError(415, f"the Content-Encoding is {quote(coding)}; send the body uncompressed")
-    share.check_body(int(http.headers.get("content-length", 0)))
-    kept, sent_bytes = MediaFilter(share.body_limit_bytes), 0
+    reservation.check_body(int(http.headers.get("content-length", 0)))
+    kept, sent_bytes = MediaFilter(reservation.body_limit_bytes), 0
     try:
         async with asyncio.timeout(READ_SECONDS):
             async for chunk in http.stream():
                 sent_bytes += len(chunk)
                 for start in range(0, len(chunk), _SLICE_BYTES):
-                    share.hold_request(2 * (len(kept.body) + _SLICE_BYTES))  # growing copies it
+                    reservation.hold_request(
+                        2 * (len(kept.body) + _SLICE_BYTES)
+                    )  # growing copies it
                     kept.add(chunk[start : start + _SLICE_BYTES])
-                    share.check_body(sent_bytes, kept.least_bytes)
+                    reservation.check_body(sent_bytes, kept.least_bytes)
                     await asyncio.sleep(0)  # streams go on meanwhile
     except TimeoutError:
         raise HttpError(408, f"the body took over {READ_SECONDS:g} s; send it again") from None
-    share.check_body(sent_bytes, kept.size_bytes)
+    reservation.check_body(sent_bytes, kept.size_bytes)
     return bytes(kept.body)  # without the room that it has kept for growing

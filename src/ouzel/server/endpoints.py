@@ -14,12 +14,12 @@ from ouzel.errors import quote
 from ouzel.llm.request import Request
 from ouzel.protocols import Body, Reply
 from ouzel.protocols.failures import HttpError, as_http_error
-from ouzel.server.allowance import Allowance, Share
 from ouzel.server.bodies import read_json, size_bytes
 from ouzel.server.client import Client
+from ouzel.server.memory_limiter import MemoryLimiter, Reservation
 from ouzel.server.refusals import refusal
 from ouzel.server.relay import Relay, backlog_bytes
-from ouzel.server.service import Accepted, Job, Service
+from ouzel.server.service import Accepted, Service, Stream
 
 
 @dataclass(frozen=True)
@@ -27,18 +27,18 @@ class Endpoint:
     """An ASGI app, since Starlette's responses would notice a disconnect only in a stream."""
 
     service: Service
-    allowance: Allowance
+    limiter: MemoryLimiter
     shape: type[Body]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            with self.allowance.admit() as share:
+            with self.limiter.admit() as reservation:
                 request, reply = self._translate(
-                    await read_json(HttpRequest(scope, receive), share), scope["api_key"]
+                    await read_json(HttpRequest(scope, receive), reservation), scope["api_key"]
                 )
                 # The body is gone now, with its images. The service copies what is left.
-                share.hold_request(2 * size_bytes(vars(request)) + backlog_bytes(request))
-                await self._serve(request, reply, share, Client(receive, send))
+                reservation.hold_request(2 * size_bytes(vars(request)) + backlog_bytes(request))
+                await self._serve(request, reply, reservation, Client(receive, send))
         except ClientDisconnect:
             pass
         except Exception as error:
@@ -54,15 +54,19 @@ class Endpoint:
             request, is_one_off=_is_one_off(request, reply), cache_scope=cache_scope
         ), reply
 
-    async def _serve(self, request: Request, reply: Reply, share: Share, client: Client) -> None:
-        with closing(self.service.start(request, reply.shows_progress)) as job:
-            await client.attend(Relay(job, reply, share, client).run())
+    async def _serve(
+        self, request: Request, reply: Reply, reservation: Reservation, client: Client
+    ) -> None:
+        with closing(self.service.start(request, reply.shows_progress)) as stream:
+            await client.attend(Relay(stream, reply, reservation, client).run())
 
 
 class CountingEndpoint(Endpoint):
-    async def _serve(self, request: Request, reply: Reply, share: Share, client: Client) -> None:
-        with closing(self.service.count(request)) as job:
-            await client.attend(_send_count(job, client))
+    async def _serve(
+        self, request: Request, reply: Reply, reservation: Reservation, client: Client
+    ) -> None:
+        with closing(self.service.count(request)) as stream:
+            await client.attend(_send_count(stream, client))
 
 
 def choose_model(name: str, names: Sequence[str]) -> str:
@@ -90,7 +94,7 @@ def _cache_scope(api_key: str, salt: str) -> str:
     return hashlib.sha256(json.dumps([api_key, salt]).encode()).hexdigest()
 
 
-async def _send_count(job: Job, client: Client) -> None:
-    accepted = await job.next_event()
+async def _send_count(stream: Stream, client: Client) -> None:
+    accepted = await stream.next_event()
     assert isinstance(accepted, Accepted)
     await client.send_json({"input_tokens": accepted.prompt_tokens})

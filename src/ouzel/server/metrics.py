@@ -9,8 +9,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from ouzel.llm.results import Piece
 from ouzel.llm.shared_engine import Counters
 from ouzel.memory.process import peak_resident_bytes, resident_bytes
-from ouzel.server.jobs import EngineJob
-from ouzel.server.shelf import Shelf
+from ouzel.server.model_manager import ModelManager
+from ouzel.server.streams import AsyncStream
 
 _COUNTERS = {
     "prompt_tokens": "Tokens of prompts, cached ones too.",
@@ -29,10 +29,10 @@ _WAIT_SECONDS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 
 
 class Metrics:
-    def __init__(self, shelf: Shelf) -> None:
+    def __init__(self, manager: ModelManager) -> None:
         self._registry = registry = CollectorRegistry()
         self._work = Counters()  # of the model in memory, as last seen
-        self._outcomes: WeakKeyDictionary[EngineJob, str] = WeakKeyDictionary()
+        self._outcomes: WeakKeyDictionary[AsyncStream, str] = WeakKeyDictionary()
 
         def gauge(name: str, text: str, *labels: str) -> Gauge:
             return Gauge(f"ouzel_{name}", text, labels, registry=registry)
@@ -54,18 +54,20 @@ class Metrics:
         self._waiting = gauge(
             "requests_waiting", "Requests that wait for room, a model or a reader."
         )
-        gauge("budget_bytes", "The memory budget.").set(shelf.budget_bytes)
+        gauge("budget_bytes", "The memory budget.").set(manager.budget_bytes)
         gpu_budget = gauge("gpu_budget_bytes", "That of the model in memory, on the GPU, or 0.")
-        gpu_budget.set_function(lambda: shelf.gpu_budget_bytes or 0)
+        gpu_budget.set_function(lambda: manager.gpu_budget_bytes or 0)
         gauge("resident_bytes", "Memory of the process.").set_function(resident_bytes)
         gauge("peak_resident_bytes", "The most that it has been.").set_function(peak_resident_bytes)
         loaded = gauge("model_loaded", "1 for the model in memory.", "model")
-        for name in shelf.names:
-            loaded.labels(name).set_function(lambda name=name: shelf.loaded == name)  # type: ignore[misc]
+        for name in manager.names:
+            loaded.labels(name).set_function(lambda name=name: manager.loaded == name)  # type: ignore[misc]
 
-    def text(self, jobs: Sequence[EngineJob]) -> bytes:
+    def text(self, streams: Sequence[AsyncStream]) -> bytes:
         sequences = [
-            job.sequence if job.paused_at is None else None for job in jobs if not job.is_closed
+            stream.sequence if stream.paused_at is None else None
+            for stream in streams
+            if not stream.is_closed
         ]
         self._running.set(sum(bool(s and s.is_running and not s.is_over) for s in sequences))
         self._waiting.set(sum(not (s and (s.is_running or s.is_over)) for s in sequences))
@@ -79,24 +81,24 @@ class Metrics:
     def forget_model(self) -> None:
         self._work = Counters()
 
-    def count_event(self, job: EngineJob, event: Piece | Exception) -> None:
+    def count_event(self, stream: AsyncStream, event: Piece | Exception) -> None:
         if isinstance(event, Exception):
-            self._count_outcome(job, "error")
+            self._count_outcome(stream, "error")
             return
-        assert job.sequence is not None
-        if job not in self._outcomes:
-            self._outcomes[job] = ""
-            self._waits.observe(time.monotonic() - job.began)
-            self._totals["prompt_tokens"].inc(job.sequence.prompt_length)
-            self._totals["cached_tokens"].inc(job.sequence.cached_tokens or 0)
+        assert stream.sequence is not None
+        if stream not in self._outcomes:
+            self._outcomes[stream] = ""
+            self._waits.observe(time.monotonic() - stream.began)
+            self._totals["prompt_tokens"].inc(stream.sequence.prompt_length)
+            self._totals["cached_tokens"].inc(stream.sequence.cached_tokens or 0)
         self._totals["generated_tokens"].inc()
         if event.finish_reason:
-            self._count_outcome(job, event.finish_reason)
+            self._count_outcome(stream, event.finish_reason)
 
-    def count_end(self, job: EngineJob) -> None:
-        if (job.sequence or job in self._outcomes) and not self._outcomes.get(job):
-            self._count_outcome(job, "disconnected")
+    def count_end(self, stream: AsyncStream) -> None:
+        if (stream.sequence or stream in self._outcomes) and not self._outcomes.get(stream):
+            self._count_outcome(stream, "disconnected")
 
-    def _count_outcome(self, job: EngineJob, outcome: str) -> None:
-        self._outcomes[job] = outcome
-        self._ended.labels(job.model, outcome).inc()
+    def _count_outcome(self, stream: AsyncStream, outcome: str) -> None:
+        self._outcomes[stream] = outcome
+        self._ended.labels(stream.model, outcome).inc()

@@ -9,10 +9,10 @@ from ouzel.llm.results import Progress
 from ouzel.protocols import Reply
 from ouzel.protocols.encoding import Json, server_sent_event
 from ouzel.protocols.failures import as_http_error
-from ouzel.server.allowance import Share
 from ouzel.server.client import SLICE_BYTES, Client
 from ouzel.server.connection import SOCKET_BYTES
-from ouzel.server.service import BACKLOG_EVENTS, Accepted, Event, Job
+from ouzel.server.memory_limiter import Reservation
+from ouzel.server.service import BACKLOG_EVENTS, Accepted, Event, Stream
 
 ACCEPT_SECONDS = 3.0  # that a stream's headers wait, so that a bad request gets its status
 KEEP_ALIVE_SECONDS = 5.0
@@ -31,10 +31,12 @@ def backlog_bytes(request: Request) -> int:
 
 
 class Relay:
-    def __init__(self, job: Job, reply: Reply, share: Share, client: Client) -> None:
-        self._job = job
+    def __init__(
+        self, stream: Stream, reply: Reply, reservation: Reservation, client: Client
+    ) -> None:
+        self._source = stream
         self._reply = reply
-        self._share = share
+        self._reservation = reservation
         self._client = client
         self._written_at = 0.0
 
@@ -44,7 +46,7 @@ class Relay:
 
     async def _collect(self) -> None:
         while not self._reply.is_finished:
-            self._take(await self._job.next_event())
+            self._take(await self._source.next_event())
         await self._client.send_json(self._reply.whole())
 
     async def _stream(self) -> None:
@@ -86,14 +88,14 @@ class Relay:
                 if not (event := await self._next_event(0)):
                     break
                 batch += b"".join(map(server_sent_event, self._take(event)))
-            self._share.hold_answer(self._reply.held_bytes + len(batch))
+            self._reservation.hold_answer(self._reply.held_bytes + len(batch))
         finally:
             await self._send(batch)
 
     async def _next_event(self, seconds: float) -> Event | None:
         try:
             async with asyncio.timeout(seconds) as timeout:
-                return await self._job.next_event()
+                return await self._source.next_event()
         except TimeoutError:
             if timeout.expired():
                 return None
@@ -103,12 +105,12 @@ class Relay:
         if isinstance(event, Accepted):
             self._reply.prompt_tokens = event.prompt_tokens
             tokens_bytes = _BYTES_PER_TOKEN * event.prompt_tokens
-            self._share.hold_request(self._share.request_bytes + tokens_bytes)
+            self._reservation.hold_request(self._reservation.request_bytes + tokens_bytes)
             return []
         if isinstance(event, Progress):
             return self._reply.progressing(event)
         events = self._reply.add(event)
-        self._share.hold_answer(self._reply.held_bytes)
+        self._reservation.hold_answer(self._reply.held_bytes)
         return events
 
     async def _write(self, events: Iterable[Json]) -> None:

@@ -21,7 +21,7 @@ class Accepted:
 Event = Accepted | Progress | Piece
 
 
-class Job(Protocol):
+class Stream(Protocol):
     async def next_event(self) -> Event:
         """`Accepted`, then pieces up to one with a finish reason; or it raises an `OuzelError`.
 
@@ -42,9 +42,9 @@ class Service(Protocol):
     def loaded(self) -> str | None:
         """The name of the model that is in memory."""
 
-    def start(self, request: Request, reports_progress: bool = False) -> Job: ...
+    def start(self, request: Request, reports_progress: bool = False) -> Stream: ...
 
-    def count(self, request: Request) -> Job:
+    def count(self, request: Request) -> Stream:
         """A job that ends with `Accepted`, even if the prompt is longer than the context."""
 
     def activity(self) -> Activity | None:

@@ -14,10 +14,10 @@ import uvicorn.loops.asyncio  # now, so that the budget counts it
 from ouzel.errors import OuzelError, RequestError
 from ouzel.llm.config import EngineConfig
 from ouzel.server.app import make_app
+from ouzel.server.async_engine import AsyncEngine
 from ouzel.server.connection import FAREWELL_SECONDS, Connection
-from ouzel.server.host import Host
+from ouzel.server.model_manager import Finder, ModelManager
 from ouzel.server.page.rendering import RENDERING_BYTES
-from ouzel.server.shelf import Finder, Shelf
 from ouzel.signals import on_termination
 from ouzel.sizes import format_size
 
@@ -49,31 +49,31 @@ def serve(models: Sequence[str], config: EngineConfig, serving: Serving, find: F
         heap_share=_HEAP_SHARE,
     )
     with _listen(serving) as listener:  # first, as a port that is taken should not wait for a load
-        shelf = Shelf(models, config, find)
-        if not shelf.has_optional_bytes:
+        manager = ModelManager(models, config, find)
+        if not manager.has_optional_bytes:
             _log.info("the web page shows plain text; for Markdown, raise --memory")
-        host = Host(shelf, serving.idle_seconds)
+        engine = AsyncEngine(manager, serving.idle_seconds)
         app = make_app(
-            host,
+            engine,
             api_keys=serving.api_keys,
             is_loopback=_is_loopback(listener.getsockname()),
             origins=serving.origins,
             queue=serving.queue,
-            allowance_bytes=_REQUEST_BYTES + int(shelf.budget_bytes * _REQUEST_SHARE),
-            renders_markdown=shelf.has_optional_bytes,
+            request_memory_bytes=_REQUEST_BYTES + int(manager.budget_bytes * _REQUEST_SHARE),
+            renders_markdown=manager.has_optional_bytes,
         )
-        server = _Server(app, host)
+        server = _Server(app, engine)
         # uvicorn takes SIGTERM only once it runs, and raises it again when it has stopped.
         on_termination(lambda _: setattr(server, "should_exit", True))
-        _log.info("serving at %s, in %s", _url(listener), format_size(shelf.budget_bytes))
+        _log.info("serving at %s, in %s", _url(listener), format_size(manager.budget_bytes))
         try:
             server.run([listener])
         finally:
-            host.close()
+            engine.close()
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, app: Any, host: Host) -> None:
+    def __init__(self, app: Any, engine: AsyncEngine) -> None:
         options = uvicorn.Config(
             app,
             loop="asyncio",
@@ -86,10 +86,10 @@ class _Server(uvicorn.Server):
             timeout_graceful_shutdown=2 * FAREWELL_SECONDS,
         )
         super().__init__(options)
-        self._host = host
+        self._engine = engine
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        await asyncio.to_thread(self._host.close)
+        await asyncio.to_thread(self._engine.close)
         await super().shutdown(sockets)
 
 

@@ -26,7 +26,7 @@ WEDGE = sentinel()
 _BRACKETED = re.compile(r"\s*(?:[<\[｜].*[>\]｜]|</?\w.*)\s*")
 
 
-class Markers:
+class SpecialTokens:
     """The markers of one tokenizer, which is set up here to remove wedges."""
 
     def __init__(self, backend: tokenizers.Tokenizer) -> None:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from ouzel.errors import ModelError, OuzelError, RequestError, one_line
 from ouzel.tokenizer.slicing import find_cuts
-from ouzel.tokenizer.special_tokens import Markers
+from ouzel.tokenizer.special_tokens import SpecialTokens
 from ouzel.tokenizer.vocabulary import Vocabulary
 from ouzel.tokenizer.words import WordSplitter
 
@@ -45,7 +45,7 @@ class Tokenizer:
 
     def __init__(self, data: TokenizerData) -> None:
         backend, vocabulary, self.bos_id, stop_ids, self.named_tokens = data
-        self.markers = Markers(backend)
+        self.special_tokens = SpecialTokens(backend)
         unknown, self._fuses_unknown = backend.model.unk_token, backend.model.fuse_unk
         self._unknown_id = backend.token_to_id(unknown) if unknown else None
         self._splitter = WordSplitter(backend, vocabulary.word_start)

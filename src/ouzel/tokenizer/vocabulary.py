@@ -80,7 +80,7 @@ class Vocabulary:
 
 def spell(data: bytes) -> str:
     """Write bytes in the letters of a byte-level vocabulary."""
-    return codecs.charmap_decode(data, "strict", _BYTE_LETTERS)[0]  # type: ignore[arg-type]
+    return codecs.charmap_decode(data, "strict", _BYTE_LETTERS)[0]
 
 
 def alphabet(ids: Mapping[str, int], more: Iterable[str]) -> dict[str, int]:

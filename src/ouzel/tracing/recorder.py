@@ -87,7 +87,7 @@ class Recorder:
         if not self._records and self._path.exists():  # a failed command costs no earlier trace
             return
         needs = plan.needs
-        working_bytes = needs.working_bytes(StepSize(1, 1, 1), needs.state_bytes(self._positions))
+        working_bytes = needs.working_bytes(StepSize(1, 1, 1), needs.kv_bytes(self._positions))
         facts = {
             "expert_counts": self._counts,
             "expert_bytes": self._sizes,

@@ -51,13 +51,13 @@ def ways_into_a_call(tokenizer, text):
     if style_of(tokenizer) == "harmony":
         return ["<|channel|>commentary to=", "<|channel|>analysis to=", " to="]
     syntax = tokenizer.format.calls
-    spellings = str.maketrans(dict(syntax.markers))
+    spellings = str.maketrans(dict(syntax.special_tokens))
     return [
         ("" if BEGIN in opener else text) + "¦".join(opener).translate(spellings)
         for opener in syntax.openers
         if opener != CALL  # a grammar allows it only in a section
         and (text or BEGIN not in opener)  # and this only where it allows text
-        and (opener != OPEN or OPEN in syntax.marker_ids(tokenizer))
+        and (opener != OPEN or OPEN in syntax.special_ids(tokenizer))
     ]
 
 

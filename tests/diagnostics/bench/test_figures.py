@@ -6,8 +6,8 @@ import pytest
 from ouzel.backends import Counters
 from ouzel.diagnostics.bench.budgets import choose_budgets
 from ouzel.diagnostics.bench.results import Interval, Machine
-from ouzel.diagnostics.bench.tally import Tally
 from ouzel.diagnostics.bench.throttling import judge
+from ouzel.diagnostics.bench.totals import DecodeTotals
 
 MACHINE = Machine(disk_bytes_per_second=100, ram_bytes_per_second=1000, ram_probe_bytes=1)
 GIB = 1 << 30
@@ -18,10 +18,10 @@ def cost(**values):
 
 
 def test_the_limit_is_taken_token_by_token_and_leaves_out_unused_reads():
-    tally = Tally(MACHINE)
-    tally.add(4, cost(disk_bytes=500, unused_disk_bytes=200, weight_bytes=1000, disk_seconds=3))
-    tally.add(4, cost(weight_bytes=1000, trunk_seconds=1, expert_lookups=4, expert_hits=3))
-    decode = tally.result()
+    totals = DecodeTotals(MACHINE)
+    totals.add(4, cost(disk_bytes=500, unused_disk_bytes=200, weight_bytes=1000, disk_seconds=3))
+    totals.add(4, cost(weight_bytes=1000, trunk_seconds=1, expert_lookups=4, expert_hits=3))
+    decode = totals.result()
     assert (decode.share_of_limit, decode.limit_tokens_per_second) == ((3 + 1) / 8, 2 / (3 + 1))
     assert (decode.disk_bytes_per_token, decode.hit_rate) == (250, 0.75)
     assert decode.seconds_per_token.sampling == (8 - 3 - 1) / 2
@@ -37,10 +37,10 @@ def test_the_limit_is_taken_token_by_token_and_leaves_out_unused_reads():
     ],
 )
 def test_on_a_gpu_the_slowest_of_its_memory_the_link_and_the_disk_sets_the_limit(spent, seconds):
-    tally = Tally(replace(MACHINE, link_bytes_per_second=500, gpu_bytes_per_second=10_000))
+    totals = DecodeTotals(replace(MACHINE, link_bytes_per_second=500, gpu_bytes_per_second=10_000))
     picks = {"expert_lookups": 4, "expert_hits": 3, "gpu_hits": 1}
-    tally.add(5, cost(weight_bytes=1000, gpu_seconds=4, **picks, **spent))
-    decode = tally.result()
+    totals.add(5, cost(weight_bytes=1000, gpu_seconds=4, **picks, **spent))
+    decode = totals.result()
     assert decode.limit_tokens_per_second == pytest.approx(1 / seconds)
     assert (decode.hit_rate, decode.gpu_hit_rate) == (0.75, 0.25)
     assert (decode.seconds_per_token.gpu, decode.seconds_per_token.sampling) == (4, 1)
@@ -50,9 +50,9 @@ def verdict(busy=(1,) * 12, read=(100,) * 12, disk=(100,) * 12, step=30):
     """By interval: seconds of arithmetic, bytes read, and the disk's speed."""
     intervals = []
     for seconds, nbytes, speed in zip(busy, read, disk, strict=False):
-        tally, wait = Tally(MACHINE), nbytes / speed
-        tally.add(seconds + wait, cost(weight_bytes=500, disk_bytes=nbytes, disk_seconds=wait))
-        intervals.append(Interval(end_seconds=step * len(intervals), decode=tally.result()))
+        totals, wait = DecodeTotals(MACHINE), nbytes / speed
+        totals.add(seconds + wait, cost(weight_bytes=500, disk_bytes=nbytes, disk_seconds=wait))
+        intervals.append(Interval(end_seconds=step * len(intervals), decode=totals.result()))
     result = judge(intervals, MACHINE)
     return result.verdict, result.cause
 

@@ -5,8 +5,8 @@ import random
 import pytest
 
 import ouzel
+from ouzel.engine.speculation.cost_model import DraftCostModel
 from ouzel.engine.speculation.ngrams import Ngrams
-from ouzel.engine.speculation.price import Price
 from tests import tiny
 from tests.families import FAMILIES, ONE_OF_EACH_KIND, case, folders
 
@@ -35,7 +35,7 @@ def guess(monkeypatch):
         monkeypatch.setattr(
             Ngrams, "chances", lambda _, most: [1] * min(most, chance.randint(1, 12))
         )
-        monkeypatch.setattr(Price, "ratio", lambda *_: 1)
+        monkeypatch.setattr(DraftCostModel, "ratio", lambda *_: 1)
 
     return from_texts
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import ouzel
 from ouzel.backends.cpu import CpuBackend
-from ouzel.engine import pace
+from ouzel.engine import chunked_prefill
 from ouzel.engine.speculation.ngrams import Ngrams
 from tests import tiny
 from tests.puppet import Puppet
@@ -23,7 +23,7 @@ def seconds_for(monkeypatch, tmp_path):
     """How long an answer takes, against a step for each token, if a further row costs so much."""
     path = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q8_0"], layers=1)
     clock, run, puppet = [0], CpuBackend.run, Puppet(monkeypatch)
-    monkeypatch.setattr(pace, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(chunked_prefill, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
 
     def measure(answer, row_cost):
         def timed(backend, spans, *more):

@@ -27,9 +27,9 @@ class NoCallError(Exception):
 
 
 class Cursor:
-    def __init__(self, markers: Mapping[str, str]) -> None:
-        """`markers` gives the text of the token that each mark stands for."""
-        self._spellings = str.maketrans({**markers, END: ""})
+    def __init__(self, special_tokens: Mapping[str, str]) -> None:
+        """`special_tokens` gives the text of the token that each mark stands for."""
+        self._spellings = str.maketrans({**special_tokens, END: ""})
         self._text, self._at = "", 0
         self._taken: list[str] = []
         self._head = ""

@@ -4,14 +4,17 @@ from typing import Any
 
 from ouzel.chat.calls.arguments import typed
 from ouzel.chat.calls.cursor import CLOSE, OPEN, Cursor, NoCallError, Reading
-from ouzel.chat.calls.names import Head
-from ouzel.chat.calls.syntax import FRAME, Calls, Function, Syntax, as_json
+from ouzel.chat.calls.names import NamePrefix
+from ouzel.chat.calls.syntax import FRAME, Calls, CallSyntax, Function, as_json
 from ouzel.chat.calls.values import Literal, parse_value, read_members
 from ouzel.chat.grammar.builder import SPACE, GrammarBuilder, ToolSchema
 from ouzel.chat.tools import ToolCall, ToolConfig
 
 OPENER, CLOSER = "<tool_call>", "</tool_call>"
-HEADS = (Head(' "name" : "', '"'), Head(" 'name' : '", "'"))  # from the start of any member
+NAME_PREFIXES = (
+    NamePrefix(' "name" : "', '"'),
+    NamePrefix(" 'name' : '", "'"),
+)  # from the start of any member
 
 
 def read_object(cursor: Cursor, tools: ToolConfig) -> Reading[ToolCall]:
@@ -69,12 +72,12 @@ def call_schema(function: ToolSchema) -> dict[str, Any]:
     }
 
 
-SYNTAX = Syntax(
-    markers={OPEN: "<|tool_call|>", CLOSE: CLOSER},
+SYNTAX = CallSyntax(
+    special_tokens={OPEN: "<|tool_call|>", CLOSE: CLOSER},
     write=_write,
     openers=(OPEN, OPENER),
     read=_read,
     closers=(CLOSE, CLOSER),
-    heads=HEADS,
+    name_prefixes=NAME_PREFIXES,
     write_grammar=_write_grammar,
 )

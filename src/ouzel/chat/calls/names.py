@@ -8,7 +8,7 @@ from collections.abc import Iterable
 SPACES = " \t\r\n"
 
 
-class Head:
+class NamePrefix:
     """One way in which a call begins: the text before its name, and what may end the name."""
 
     def __init__(self, lead: str, ends: str) -> None:
@@ -22,10 +22,10 @@ class NameCheck:
     """Judges what may follow a call that has been written up to its name, or into it."""
 
     def __init__(
-        self, heads: Iterable[Head], names: Iterable[str], text: str, pending: bytes
+        self, name_prefixes: Iterable[NamePrefix], names: Iterable[str], text: str, pending: bytes
     ) -> None:
         """`text` is the call so far, and `pending` what the decoder still holds after it."""
-        self._heads = [head for head in heads if head.lead.match(text)]
+        self._heads = [head for head in name_prefixes if head.lead.match(text)]
         self._text, self._pending = text, pending
         names = list(names) if self._heads else []
         escaped = (json.dumps(n, ensure_ascii=e)[1:-1] for n in names for e in (False, True))
@@ -48,7 +48,7 @@ class NameCheck:
             return True
         return None if None in verdicts else False
 
-    def _judge_name(self, text: str, head: Head) -> bool | None:
+    def _judge_name(self, text: str, head: NamePrefix) -> bool | None:
         for end in head.ends.finditer(text):
             if self._first_from(name := _encode(text[: end.start()])) == name:
                 return True

@@ -31,12 +31,12 @@ class AnswerParser:
     ) -> None:
         self._syntax = syntax = tokenizer.format.calls
         self._tools = tools
-        ids = syntax.marker_ids(tokenizer) if self._tools.allowed else {}
+        ids = syntax.special_ids(tokenizer) if self._tools.allowed else {}
         self.marks = {token: mark for mark, token in ids.items()}
         self._reasoning = reasoning = ReasoningParser(tokenizer, chat_prompt, self.marks)
         self._thoughts = ThoughtScanner(syntax, tools, reasoning.before.reasoning)
         self._answer = Scanner(syntax, tools, reasoning.before.answer)
-        self._begin = BEGIN if BEGIN in syntax.markers and not tools.has_schema else ""
+        self._begin = BEGIN if BEGIN in syntax.special_tokens and not tools.has_schema else ""
         if not reasoning.has_answered:
             self._answer.push(self._begin)
         self._has_called = False
@@ -50,7 +50,7 @@ class AnswerParser:
         if not splitter or not (head := splitter.head):
             return None
         names = (tool.name for tool in self._tools.allowed)
-        return NameCheck(self._syntax.heads, names, head, self._reasoning.pending)
+        return NameCheck(self._syntax.name_prefixes, names, head, self._reasoning.pending)
 
     def push(self, token: int) -> Parts:
         parts = self._reasoning.push(token)

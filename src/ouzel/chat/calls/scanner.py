@@ -1,7 +1,7 @@
 """Decides what becomes of the calls in an answer, and of those in reasoning."""
 
 from ouzel.chat.calls.splitter import Segment, Splitter
-from ouzel.chat.calls.syntax import Syntax
+from ouzel.chat.calls.syntax import CallSyntax
 from ouzel.chat.tools import ToolCall, ToolConfig
 
 Found = tuple[str, list[ToolCall]]
@@ -10,7 +10,7 @@ Found = tuple[str, list[ToolCall]]
 class Scanner:
     """For an answer. Text passes at once, but for white space that may turn out to frame a call."""
 
-    def __init__(self, syntax: Syntax, tools: ToolConfig, before: str = "") -> None:
+    def __init__(self, syntax: CallSyntax, tools: ToolConfig, before: str = "") -> None:
         self.splitter = Splitter(syntax, tools, before)
         self._space: list[str] = []
         self._has_text = self._follows_call = False
@@ -48,7 +48,7 @@ class Scanner:
 class ThoughtScanner:
     """For reasoning. It holds calls back, since any text after them makes them mere drafts."""
 
-    def __init__(self, syntax: Syntax, tools: ToolConfig, before: str) -> None:
+    def __init__(self, syntax: CallSyntax, tools: ToolConfig, before: str) -> None:
         self._syntax, self._tools, self._before = syntax, tools, before
         self.splitter: Splitter | None = None  # while a thought is open
         self.calls: list[ToolCall] = []  # those that nothing has followed

@@ -7,8 +7,8 @@ from string import Formatter
 
 from ouzel.chat.calls.arguments import typed
 from ouzel.chat.calls.cursor import CLOSE, END, MARKS, OPEN, SPARE, Cursor, NoCallError, Reading
-from ouzel.chat.calls.names import SPACES, Head
-from ouzel.chat.calls.syntax import FRAME, Calls, Function, Syntax, as_json
+from ouzel.chat.calls.names import SPACES, NamePrefix
+from ouzel.chat.calls.syntax import FRAME, Calls, CallSyntax, Function, as_json
 from ouzel.chat.calls.values import read_members
 from ouzel.chat.grammar.builder import GrammarBuilder, ToolSchema
 from ouzel.chat.tools import ToolCall, ToolConfig
@@ -23,7 +23,7 @@ _NUMBER = re.compile(r":\d+\Z")
 class Section:
     """OPEN, the calls, and SECTION_END. Each call lies between CALL and CLOSE."""
 
-    markers: Mapping[str, str]
+    special_tokens: Mapping[str, str]
     call: str  # a format with the fields `name`, `arguments` and perhaps `number`
     gap: str = ""  # between two calls
 
@@ -31,19 +31,21 @@ class Section:
     def _is_numbered(self) -> bool:
         return "{number}" in self.call
 
-    def syntax(self) -> Syntax:
+    def syntax(self) -> CallSyntax:
         prefix, end = ("functions.", ":") if self._is_numbered else (f"function {SEPARATOR} ", "")
         ends = f"{end}{SPACES}{{`{SEPARATOR}{CLOSE}"
-        heads = tuple(
-            Head(f"{start} {CALL} {lead}", ends) for start in (OPEN, "") for lead in (prefix, "")
+        name_prefixes = tuple(
+            NamePrefix(f"{start} {CALL} {lead}", ends)
+            for start in (OPEN, "")
+            for lead in (prefix, "")
         )
-        return Syntax(
-            markers=self.markers,
+        return CallSyntax(
+            special_tokens=self.special_tokens,
             write=self._write,
             openers=(OPEN, CALL),
             read=self._read,
             closers=(CLOSE, SECTION_END),
-            heads=heads,
+            name_prefixes=name_prefixes,
             lead="",
             write_grammar=self._write_grammar,
         )

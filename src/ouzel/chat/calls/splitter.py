@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ouzel.chat.calls.code import CodeTracker
 from ouzel.chat.calls.cursor import END, MARKS, OPEN, Cursor, NoCallError, Reading
-from ouzel.chat.calls.syntax import FRAME, Calls, Syntax
+from ouzel.chat.calls.syntax import FRAME, Calls, CallSyntax
 from ouzel.chat.tools import ToolCall, ToolConfig
 
 
@@ -21,7 +21,7 @@ class Splitter:
     """A call that is quoted, beyond repair or by a name that is not allowed is text."""
 
     def __init__(
-        self, syntax: Syntax, tools: ToolConfig, before: str, *, is_reasoning: bool = False
+        self, syntax: CallSyntax, tools: ToolConfig, before: str, *, is_reasoning: bool = False
     ) -> None:
         """`before` is the text of the prompt that this stream continues."""
         self._syntax, self._tools = syntax, tools
@@ -29,7 +29,7 @@ class Splitter:
         self._openers = list(syntax.openers)
         if is_reasoning and tools.is_guided:  # there a grammar enforces only what a marker opens
             self._openers, self._plain_openers = [o for o in syntax.openers if OPEN in o], []
-        self._cursor, self._code = Cursor(syntax.markers), CodeTracker()
+        self._cursor, self._code = Cursor(syntax.special_tokens), CodeTracker()
         self._code.feed(before)
         self._is_in_call = False
         self._segments = self._split(may_be_json=tools.has_schema and not is_reasoning)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Final, Literal
 
 from ouzel.chat.calls.cursor import Cursor
-from ouzel.chat.calls.names import Head
+from ouzel.chat.calls.names import NamePrefix
 from ouzel.chat.grammar.builder import GrammarBuilder, ToolSchema
 from ouzel.chat.tools import ToolCall, ToolConfig
 from ouzel.tokenizer.tokenizer import Tokenizer
@@ -17,28 +17,32 @@ Function = dict[str, Any]  # a call's name and arguments, or a tool's name and s
 
 
 @dataclass(frozen=True, kw_only=True)
-class Syntax:
+class CallSyntax:
     """How a format writes tool calls. In its strings, marks stand for special tokens."""
 
-    markers: Mapping[str, str]  # the token that each mark stands for, where a vocabulary has it
+    special_tokens: Mapping[
+        str, str
+    ]  # the token that each mark stands for, where a vocabulary has it
     write: Callable[[list[Function]], str]  # with marks for the markers
     openers: tuple[str, ...] = ()  # marks or text, each of which opens a call amid the answer
     read: Callable[[Cursor, ToolConfig], Calls] | None = (
         None  # from an opener; may raise NoCallError
     )
     closers: tuple[str, ...] = ()  # marks or text that may trail a call
-    heads: tuple[Head, ...] = ()  # lead to a name, from where the cursor was released or anchored
+    name_prefixes: tuple[
+        NamePrefix, ...
+    ] = ()  # lead to a name, from where the cursor was released or anchored
     lead: str = "\n\n"  # between a turn's text and its calls
     # From the tools and whether there may be several calls, the grammar that follows each opener.
     write_grammar: Callable[[GrammarBuilder, list[ToolSchema], bool], dict[str, str]] | None = None
 
     def spell(self, calls: list[Function]) -> str:
         """The calls as a model writes them, with real special tokens. Escape them first."""
-        return self.write(calls).translate(str.maketrans(dict(self.markers)))
+        return self.write(calls).translate(str.maketrans(dict(self.special_tokens)))
 
-    def marker_ids(self, tokenizer: Tokenizer) -> dict[str, int]:
+    def special_ids(self, tokenizer: Tokenizer) -> dict[str, int]:
         ids = tokenizer.added_ids
-        return {mark: ids[text] for mark, text in self.markers.items() if text in ids}
+        return {mark: ids[text] for mark, text in self.special_tokens.items() if text in ids}
 
 
 def as_json(value: object) -> str:

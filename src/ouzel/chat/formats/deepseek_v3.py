@@ -7,7 +7,7 @@ from ouzel.chat.calls.cursor import CLOSE, OPEN
 from ouzel.chat.calls.sections import CALL, SECTION_END, SEPARATOR, Section
 from ouzel.chat.format import THINK, ChatFormat, Sampling
 
-_MARKERS = {
+_SPECIAL_TOKENS = {
     OPEN: "<｜tool▁calls▁begin｜>",
     CALL: "<｜tool▁call▁begin｜>",
     SEPARATOR: "<｜tool▁sep｜>",
@@ -26,7 +26,7 @@ def _with_opened_results(prompt: str) -> str:
 V3_1 = ChatFormat(
     name="deepseek-v3.1",
     stops=("<｜end▁of▁sentence｜>",),
-    signs=(_MARKERS[OPEN],),
+    signs=(_SPECIAL_TOKENS[OPEN],),
     bos="<｜begin▁of▁sentence｜>",
     reasoning=THINK,
     knows_template=lambda template: "```json" not in template,
@@ -34,7 +34,7 @@ V3_1 = ChatFormat(
         "<｜begin▁of▁sentence｜>", "<｜User｜>", "<｜Assistant｜>",
         "<｜tool▁outputs▁begin｜>", "<｜tool▁output▁begin｜>",
     ),
-    calls=Section(_MARKERS, "{name}" + SEPARATOR + "{arguments}").syntax(),
+    calls=Section(_SPECIAL_TOKENS, "{name}" + SEPARATOR + "{arguments}").syntax(),
     sampling={"deepseek_v3": Sampling({"temperature": 0.6, "top_p": 0.95})},
 )  # fmt: skip
 V3 = replace(  # and R1
@@ -42,7 +42,7 @@ V3 = replace(  # and R1
     name="deepseek-v3",
     reasoning=THINK._replace(is_optional=True),
     knows_template=lambda template: True,
-    calls=Section(_MARKERS, _FENCED_CALL, gap="\n").syntax(),
+    calls=Section(_SPECIAL_TOKENS, _FENCED_CALL, gap="\n").syntax(),
     repair_prompt=_with_opened_results,
 )
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from ouzel.chat.calls.arguments import typed
 from ouzel.chat.calls.cursor import END, MARKS, OPEN, Cursor, NoCallError, Reading
-from ouzel.chat.calls.names import Head
+from ouzel.chat.calls.names import NamePrefix
 from ouzel.chat.calls.shapes import Shape
-from ouzel.chat.calls.syntax import FRAME, Calls, Function, Syntax, as_json, as_text
+from ouzel.chat.calls.syntax import FRAME, Calls, CallSyntax, Function, as_json, as_text
 from ouzel.chat.calls.values import parse_value, read_members
 from ouzel.chat.format import Sampling
 from ouzel.chat.formats import deepseek_v3
@@ -112,13 +112,13 @@ V4 = replace(
     knows_template=lambda template: True,
     priority=1,  # its vocabulary has all of V3's tokens too
     efforts=("low", "high", "max"),
-    calls=Syntax(
-        markers={OPEN: "｜DSML｜"},
+    calls=CallSyntax(
+        special_tokens={OPEN: "｜DSML｜"},
         write=_write,
         openers=(TAG,),
         read=_read,
         closers=(SECTION_END, INVOKE_END),
-        heads=(Head(f"{SECTION} {INVOKE}", '"'), Head(INVOKE, '"')),
+        name_prefixes=(NamePrefix(f"{SECTION} {INVOKE}", '"'), NamePrefix(INVOKE, '"')),
         write_grammar=_write_grammar,
     ),
     template=(resources.files(__package__) / "deepseek_v4.jinja").read_text(encoding="utf-8"),

@@ -21,9 +21,9 @@ from ouzel.chat.calls.cursor import (
     NoCallError,
     Reading,
 )
-from ouzel.chat.calls.names import SPACES, Head
+from ouzel.chat.calls.names import SPACES, NamePrefix
 from ouzel.chat.calls.shapes import KEYWORDS_BY_TYPE, listed_values, types_of
-from ouzel.chat.calls.syntax import Calls, Function, Syntax, as_json
+from ouzel.chat.calls.syntax import Calls, CallSyntax, Function, as_json
 from ouzel.chat.calls.values import SPELLED_QUOTE, read_members
 from ouzel.chat.conversation.history import paragraphs
 from ouzel.chat.conversation.workarounds import CARRIED, carrying
@@ -109,7 +109,7 @@ class _ValueGrammar:
 
     def __init__(self, rules: GrammarBuilder) -> None:
         self._rules = rules
-        self._quote = rules.markers.get(QUOTE)
+        self._quote = rules.special_tokens.get(QUOTE)
         self._recursive: dict[str, str] = {}  # the names of rules that may refer to themselves
         self._pending: list[tuple[str, Clean]] = []  # those that are not yet defined
 
@@ -250,14 +250,15 @@ GEMMA4 = ChatFormat(
     bos="<bos>",
     reasoning=_REASONING,
     turns=("<|tool_response>",),
-    calls=Syntax(
-        markers={OPEN: OPENER, CLOSE: CLOSER, QUOTE: SPELLED_QUOTE, BEGIN: ""},
+    calls=CallSyntax(
+        special_tokens={OPEN: OPENER, CLOSE: CLOSER, QUOTE: SPELLED_QUOTE, BEGIN: ""},
         write=_write,
         openers=(OPEN, OPENER, BARE_OPENER),
         read=_read,
         closers=(CLOSE, CLOSER),
-        heads=tuple(
-            Head(f"{start} {KEYWORD} ", f"{SPACES}{{(<{CLOSE}{END}") for start in (OPEN, OPENER)
+        name_prefixes=tuple(
+            NamePrefix(f"{start} {KEYWORD} ", f"{SPACES}{{(<{CLOSE}{END}")
+            for start in (OPEN, OPENER)
         ),
         write_grammar=_write_grammar,
     ),

@@ -8,9 +8,9 @@ import re
 from ouzel.chat.calls.arguments import from_bare, is_bare, typed
 from ouzel.chat.calls.cursor import CLOSE, END, MARKS, OPEN, SPARE, Cursor, NoCallError, Reading
 from ouzel.chat.calls.json_list import CLOSER, OPENER
-from ouzel.chat.calls.names import SPACES, Head
+from ouzel.chat.calls.names import SPACES, NamePrefix
 from ouzel.chat.calls.shapes import Shape
-from ouzel.chat.calls.syntax import Calls, Function, Syntax, as_text
+from ouzel.chat.calls.syntax import Calls, CallSyntax, Function, as_text
 from ouzel.chat.calls.values import read_members
 from ouzel.chat.format import THINK, ChatFormat, Sampling
 from ouzel.chat.grammar.builder import GrammarBuilder, ToolSchema, literal
@@ -20,7 +20,7 @@ from ouzel.chat.tools import ToolCall, ToolConfig
 
 KEY, KEY_END, VALUE, VALUE_END = SPARE[:4]
 NAME = re.compile(rf"[^\s<{{{MARKS}]*")
-MARKERS = {
+SPECIAL_TOKENS = {
     OPEN: OPENER, KEY: "<arg_key>", KEY_END: "</arg_key>",
     VALUE: "<arg_value>", VALUE_END: "</arg_value>", CLOSE: CLOSER,
 }  # fmt: skip
@@ -37,7 +37,7 @@ def _read(cursor: Cursor, tools: ToolConfig) -> Calls:
     if (yield from cursor.take("{")):
         arguments = typed((yield from read_members(cursor, "{")), shape)
         yield from cursor.skip_space()
-    while (yield from cursor.sees(KEY, MARKERS[KEY])):
+    while (yield from cursor.sees(KEY, SPECIAL_TOKENS[KEY])):
         key = yield from _read_between(cursor, KEY, KEY_END)
         member, is_enforced = shape.member(key), tools.enforces(name)
         is_json = is_enforced and not (is_bare(member) or member.is_free)
@@ -53,8 +53,8 @@ def _read(cursor: Cursor, tools: ToolConfig) -> Calls:
 
 def _read_between(cursor: Cursor, start: str, end: str, *, is_json: bool = False) -> Reading[str]:
     """The text may mention the tags: if a token opened it, or else inside a string of JSON."""
-    if (yield from cursor.expect(start, MARKERS[start])) != start:
-        end = MARKERS[end]
+    if (yield from cursor.expect(start, SPECIAL_TOKENS[start])) != start:
+        end = SPECIAL_TOKENS[end]
     pieces, quotes = list[str](), 0
     while not pieces or (is_json and quotes % 2):
         pieces.append((yield from cursor.take_until(end)))
@@ -100,14 +100,14 @@ GLM = ChatFormat(
     reasoning=THINK,
     turns=("<|system|>", "<|user|>", "<|observation|>"),
     efforts=("high", "max"),
-    calls=Syntax(
-        markers=MARKERS,
+    calls=CallSyntax(
+        special_tokens=SPECIAL_TOKENS,
         write=_write,
         openers=(OPEN, OPENER),
         read=_read,
         closers=(CLOSE, CLOSER),
         # After an opener in ordinary tokens, nothing tells a name from prose.
-        heads=(Head(f"{OPEN} ", f"{SPACES}<{{{KEY}{CLOSE}"),),
+        name_prefixes=(NamePrefix(f"{OPEN} ", f"{SPACES}<{{{KEY}{CLOSE}"),),
         write_grammar=_write_grammar,
     ),
     sampling={

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from ouzel.chat.calls.arguments import typed
 from ouzel.chat.calls.cursor import CLOSE, MARKS, SPARE, NoCallError
-from ouzel.chat.calls.names import SPACES, Head, NameCheck
-from ouzel.chat.calls.syntax import Function, Syntax, as_json
+from ouzel.chat.calls.names import SPACES, NameCheck, NamePrefix
+from ouzel.chat.calls.syntax import CallSyntax, Function, as_json
 from ouzel.chat.calls.values import parse_value
 from ouzel.chat.conversation.workarounds import CARRIED, carrying
 from ouzel.chat.format import Channels, ChatFormat, ChatTokenizer, Parts, Sampling
@@ -26,13 +26,15 @@ START, CHANNEL, CONSTRAIN, MESSAGE = SPARE[:4]
 NAME = re.compile(rf"[^\s{MARKS}]*")
 NAMESPACE = "functions."
 
-_MARKERS = {
+_SPECIAL_TOKENS = {
     START: "<|start|>", CHANNEL: "<|channel|>", CONSTRAIN: "<|constrain|>",
     MESSAGE: "<|message|>", CLOSE: "<|end|>",
 }  # fmt: skip
 _CHANNELS = ("analysis", "commentary", "final")
 _HEADER_WORDS = re.compile(rf"(\s|assistant|{'|'.join(_CHANNELS)}|json|to=[\w.-]+)*")
-_HEADS = [Head(lead, SPACES + CHANNEL + CONSTRAIN + MESSAGE) for lead in ("to=", f"to={NAMESPACE}")]
+_NAME_PREFIXES = [
+    NamePrefix(lead, SPACES + CHANNEL + CONSTRAIN + MESSAGE) for lead in ("to=", f"to={NAMESPACE}")
+]
 _NOBODY = "assistant"  # a recipient that makes no call
 _HEADER_TOKENS = 16  # before the body of a message, which name its channel
 _CARRYING_CALL = re.compile(rf"(<\|start\|>assistant to=functions\.){CARRIED}", re.DOTALL)
@@ -55,7 +57,7 @@ class ChannelParser:
         self._detokenizer = Detokenizer(tokenizer)
         self._tools = tools
         self._stop_ids = tokenizer.stop_ids
-        self.marks = {token: mark for mark, token in GPT_OSS.calls.marker_ids(tokenizer).items()}
+        self.marks = {token: mark for mark, token in GPT_OSS.calls.special_ids(tokenizer).items()}
         message = _open_message(tokenizer, chat_prompt)
         self._is_in_header = message is None
         self._held: list[str] = []  # the header, or the arguments of a call
@@ -73,7 +75,7 @@ class ChannelParser:
             return None
         word = re.split(r"\s", "".join(self._held))[-1]
         names = [_NOBODY, *(tool.name for tool in allowed)]
-        return NameCheck(_HEADS, names, word, self._detokenizer.pending) if word else None
+        return NameCheck(_NAME_PREFIXES, names, word, self._detokenizer.pending) if word else None
 
     def push(self, token: int) -> Parts:
         if token in self._stop_ids:
@@ -235,11 +237,11 @@ def _with_preambles(prompt: str) -> str:
 GPT_OSS = ChatFormat(
     name="gpt-oss",
     stops=("<|return|>", "<|call|>"),
-    signs=tuple(_MARKERS.values()),
+    signs=tuple(_SPECIAL_TOKENS.values()),
     spare_stops=("<|endoftext|>",),
     continues=("<|end|>",),  # it closes each message of an answer but the last
     efforts=("low", "medium", "high"),
-    calls=Syntax(markers=_MARKERS, write=_write),
+    calls=CallSyntax(special_tokens=_SPECIAL_TOKENS, write=_write),
     hides_uncallable_tools=True,
     channels=Channels(ChannelParser, _write_grammar, _skip_reasoning),
     rewrite_calls=_with_single_calls,

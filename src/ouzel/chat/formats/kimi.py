@@ -8,7 +8,7 @@ from ouzel.chat.calls.sections import CALL, SECTION_END, SEPARATOR, Section
 from ouzel.chat.format import THINK, ChatFormat, Sampling
 from ouzel.chat.messages import Message
 
-_MARKERS = {
+_SPECIAL_TOKENS = {
     OPEN: "<|tool_calls_section_begin|>",
     CALL: "<|tool_call_begin|>",
     SEPARATOR: "<|tool_call_argument_begin|>",
@@ -33,11 +33,11 @@ def _with_numbered_calls(history: list[Message]) -> Iterator[Message]:
 KIMI = ChatFormat(
     name="kimi",
     stops=("<|im_end|>",),
-    signs=("<|im_middle|>", _MARKERS[OPEN]),
+    signs=("<|im_middle|>", _SPECIAL_TOKENS[OPEN]),
     reasoning=THINK._replace(is_optional=True),
     spare_stops=("[EOS]",),
     turns=("<|im_system|>", "<|im_user|>"),
-    calls=Section(_MARKERS, _ID + SEPARATOR + "{arguments}").syntax(),
+    calls=Section(_SPECIAL_TOKENS, _ID + SEPARATOR + "{arguments}").syntax(),
     rewrite_calls=_with_numbered_calls,
     sampling={"kimi_k2": Sampling({"temperature": 1}, without_thinking={"temperature": 0.6})},
     true_families={"deepseek_v3": "kimi_k2"},

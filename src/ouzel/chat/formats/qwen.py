@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from ouzel.chat.calls.arguments import from_bare, typed
 from ouzel.chat.calls.cursor import CLOSE, END, MARKS, OPEN, Cursor, NoCallError, Reading
-from ouzel.chat.calls.json_list import CLOSER, HEADS, OPENER, call_schema, read_object
-from ouzel.chat.calls.names import Head
+from ouzel.chat.calls.json_list import CLOSER, NAME_PREFIXES, OPENER, call_schema, read_object
+from ouzel.chat.calls.names import NamePrefix
 from ouzel.chat.calls.shapes import Shape
-from ouzel.chat.calls.syntax import Calls, Function, Syntax, as_json, as_text
+from ouzel.chat.calls.syntax import Calls, CallSyntax, Function, as_json, as_text
 from ouzel.chat.calls.values import read_members
 from ouzel.chat.format import THINK, ChatFormat, Sampling
 from ouzel.chat.grammar.builder import SPACE, GrammarBuilder, ToolSchema, literal
@@ -149,13 +149,16 @@ QWEN3_5 = ChatFormat(
     stops=("<|im_end|>", "<|endoftext|>"),
     reasoning=THINK,
     priority=-1,  # other families have these tokens too, with more of their own
-    calls=Syntax(
-        markers={OPEN: OPENER, CLOSE: CLOSER},
+    calls=CallSyntax(
+        special_tokens={OPEN: OPENER, CLOSE: CLOSER},
         write=_write,
         openers=(OPEN, OPENER, FUNCTION),
         read=_read,
         closers=(CLOSE, CLOSER),
-        heads=(*(Head(f"{start} {FUNCTION}", ">") for start in (OPEN, OPENER, "")), *HEADS),
+        name_prefixes=(
+            *(NamePrefix(f"{start} {FUNCTION}", ">") for start in (OPEN, OPENER, "")),
+            *NAME_PREFIXES,
+        ),
         write_grammar=_write_grammar,
     ),
     sampling={

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ouzel.chat.calls.cursor import BEGIN, OPEN
 from ouzel.chat.calls.shapes import Schema, types_of
-from ouzel.chat.calls.syntax import Syntax
+from ouzel.chat.calls.syntax import CallSyntax
 from ouzel.chat.format import ChatTokenizer
 from ouzel.chat.grammar.builder import (
     SPACE,
@@ -36,7 +36,7 @@ def write_grammar(
     if not tools.is_guided:
         return None
     syntax = tokenizer.format.calls
-    rules, json = GrammarBuilder(syntax.markers, syntax.marker_ids(tokenizer)), ""
+    rules, json = GrammarBuilder(syntax.special_tokens, syntax.special_ids(tokenizer)), ""
     if schema is not None and not tools.is_required:
         with enforcing("the schema"):
             clean = rules.schemas.add(schema)
@@ -68,17 +68,17 @@ def banned_ids(tokenizer: ChatTokenizer, tools: ToolConfig) -> list[int]:
         return []
     syntax = tokenizer.format.calls
     return [
-        id for mark, id in syntax.marker_ids(tokenizer).items() if mark in "".join(syntax.openers)
+        id for mark, id in syntax.special_ids(tokenizer).items() if mark in "".join(syntax.openers)
     ]
 
 
 def _bodies(
-    rules: GrammarBuilder, syntax: Syntax, functions: list[ToolSchema], tools: ToolConfig
+    rules: GrammarBuilder, syntax: CallSyntax, functions: list[ToolSchema], tools: ToolConfig
 ) -> dict[str, str]:
     """What follows each opener that the vocabulary can write."""
     assert syntax.write_grammar is not None
     bodies = syntax.write_grammar(rules, functions, tools.is_parallel)
-    return {o: body for o, body in bodies.items() if OPEN in rules.markers or OPEN not in o}
+    return {o: body for o, body in bodies.items() if OPEN in rules.special_tokens or OPEN not in o}
 
 
 def _with_reasoning(

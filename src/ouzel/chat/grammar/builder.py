@@ -35,7 +35,7 @@ class GrammarBuilder:
     def __init__(self, spellings: Mapping[str, str], ids: Mapping[str, int]) -> None:
         """For each mark, the text of its special token, and its id if the vocabulary has it."""
         self.schemas = Schemas()
-        self.markers = {mark: token(id) for mark, id in ids.items()}
+        self.special_tokens = {mark: token(id) for mark, id in ids.items()}
         self._spellings = {ord(mark): text for mark, text in spellings.items() if mark not in ids}
         self._lines: list[str] = []
         self._names: dict[str, str] = {}
@@ -72,7 +72,7 @@ class GrammarBuilder:
     def written(self, text: str) -> str:
         """Text with marks in it. Each is its token, if the vocabulary has one."""
         parts = filter(None, _MARK.split(text.translate(self._spellings)))
-        return " ".join(self.markers.get(part) or literal(part) for part in parts)
+        return " ".join(self.special_tokens.get(part) or literal(part) for part in parts)
 
     def ended(self, text: str, end: str) -> str:
         """What the expression `text` matches, and then the first `end`, which may have marks.

@@ -101,7 +101,7 @@ class _Spellings(Sequence[bytes]):
     def __init__(self, tokenizer: Tokenizer, count: int) -> None:
         self._tokenizer = tokenizer
         self._count = count
-        escape = tokenizer.markers.escape
+        escape = tokenizer.special_tokens.escape
         markers = (token for text, token in tokenizer.added_ids.items() if escape(text) != text)
         self._markers = tokenizer.stop_ids.union(markers)
 

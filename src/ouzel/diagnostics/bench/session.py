@@ -11,8 +11,8 @@ from pathlib import Path
 from ouzel.backends import Counters
 from ouzel.backends.cuda import find_gpu
 from ouzel.diagnostics.bench.results import Interval, Machine, Prompt, Run
-from ouzel.diagnostics.bench.tally import Tally
 from ouzel.diagnostics.bench.text import prompt_ids
+from ouzel.diagnostics.bench.totals import DecodeTotals
 from ouzel.diagnostics.bench.workload import SAMPLING, Workload
 from ouzel.llm.config import EngineConfig
 from ouzel.llm.loading import load_parts
@@ -44,13 +44,13 @@ class Session:
     def measure(self, workload: Workload, machine: Machine, prompt: Sequence[int] = ()) -> Run:
         """Without the ids of a `prompt`, it is real text."""
         ids = prompt or prompt_ids(self._model.tokenizer, workload.prompt_tokens)
-        tally = Tally(machine)
+        totals = DecodeTotals(machine)
         with closing(self._tokens(ids, workload.answer_tokens, workload.seed)) as tokens:
             first_seconds, _ = next(tokens)
             self._sample_gpu_peak()
             for seconds, cost in islice(tokens, workload.warmup_tokens, None):
-                tally.add(seconds, cost)
-                self._notice("decoding", tally.tokens, workload.decode_tokens)
+                totals.add(seconds, cost)
+                self._notice("decoding", totals.tokens, workload.decode_tokens)
         assert self._stats is not None
         new_tokens = self._stats.prompt_tokens - self._stats.cached_tokens
         return Run(
@@ -67,7 +67,7 @@ class Session:
                 disk_bytes=self._stats.prompt_disk_bytes,
                 link_bytes=self._stats.prompt_link_bytes,
             ),
-            decode=tally.result(),
+            decode=totals.result(),
         )
 
     def endure(
@@ -78,7 +78,7 @@ class Session:
             replace(workload, warmup_tokens=0, decode_tokens=workload.warmup_tokens or 1), machine
         )
         began, step = time.perf_counter(), seconds / interval_count
-        whole, part, intervals, due = Tally(machine), Tally(machine), [], step
+        whole, part, intervals, due = DecodeTotals(machine), DecodeTotals(machine), [], step
         with closing(self._endless_tokens(workload)) as tokens:
             for token in tokens:
                 whole.add(*token)
@@ -89,7 +89,7 @@ class Session:
                     _log.info("  %.0f of %.0f s: %.2f tokens/s", elapsed, seconds, speed)
                     if elapsed >= seconds:
                         break
-                    part, due = Tally(machine), (elapsed // step + 1) * step
+                    part, due = DecodeTotals(machine), (elapsed // step + 1) * step
         run = replace(
             first,
             decode=whole.result(),

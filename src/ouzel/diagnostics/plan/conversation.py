@@ -12,7 +12,7 @@ _LOADING_DRIFT_BYTES = 2 << 20
 class Conversation:
     def __init__(self, plan: Plan, tokens: int) -> None:
         self._plan = plan
-        self.state_bytes = plan.needs.state_bytes(tokens)
+        self.kv_bytes = plan.needs.kv_bytes(tokens)
         self.prompt_rows = self._chunk(min(MAX_ROWS, (tokens + 1) // 2))  # of one step
         decoding, prompting = self._layout(1), self._layout(self.prompt_rows)
         assert decoding is not None
@@ -29,7 +29,7 @@ class Conversation:
         return min(nbytes + nbytes // _MARGIN_PARTS, self._plan.budget_bytes)
 
     def _layout(self, rows: int) -> Layout | None:
-        return self._plan.layout(StepSize(rows, 1, 1), self.state_bytes)
+        return self._plan.layout(StepSize(rows, 1, 1), self.kv_bytes)
 
     def _chunk(self, most: int) -> int:
         """Much as the scheduler would choose it."""
@@ -38,6 +38,6 @@ class Conversation:
         return bisect_left(range(1, most + 1), True, key=lambda rows: self._layout(rows) is None)
 
     def _held_bytes(self, rows: int, layout: Layout) -> int:
-        spending = self._plan.spending(layout, self.state_bytes)
-        working_bytes = self._plan.needs.working_bytes(StepSize(rows, 1, 1), self.state_bytes)
+        spending = self._plan.spending(layout, self.kv_bytes)
+        working_bytes = self._plan.needs.working_bytes(StepSize(rows, 1, 1), self.kv_bytes)
         return working_bytes + spending.trunk + spending.experts - _IDLE_BYTES

@@ -46,7 +46,7 @@ class Estimator:
             disk_bytes_per_token=streamed_bytes + missed_bytes,
             hit_rate=hit_rate,
             cached_share=cached,
-            memory=plan.spending(layout, talk.state_bytes)._asdict(),
+            memory=plan.spending(layout, talk.kv_bytes)._asdict(),
         )
 
     @cached_property

@@ -41,7 +41,7 @@ class GpuEstimator:
         tiers = _tiers(plan, talk.decoding)
         gpu_hit_rate, hit_rate = map(picks.hit_rate, (tiers.gpu_share, tiers.cached_share))
         copied_bytes, read_bytes = ((1 - r) * picks.token_bytes for r in (gpu_hit_rate, hit_rate))
-        touched_bytes = plan.needs.inventory.trunk_bytes[-1] + picks.token_bytes + talk.state_bytes
+        touched_bytes = plan.needs.inventory.trunk_bytes[-1] + picks.token_bytes + talk.kv_bytes
         token_seconds = (
             self._step_seconds(touched_bytes, tiers.copied_trunk_bytes, tiers.read_trunk_bytes)
             + copied_bytes / self.link_bytes_per_second
@@ -56,11 +56,11 @@ class GpuEstimator:
             disk_bytes_per_token=tiers.read_trunk_bytes + read_bytes,
             hit_rate=hit_rate,
             cached_share=tiers.cached_share,
-            memory=plan.spending(talk.decoding, talk.state_bytes)._asdict(),
+            memory=plan.spending(talk.decoding, talk.kv_bytes)._asdict(),
             to_gpu_bytes_per_token=tiers.copied_trunk_bytes + copied_bytes,
             gpu_hit_rate=gpu_hit_rate,
             gpu_cached_share=tiers.gpu_share,
-            gpu_memory=plan.gpu.spending(talk.decoding, talk.state_bytes)._asdict(),
+            gpu_memory=plan.gpu.spending(talk.decoding, talk.kv_bytes)._asdict(),
         )
 
     @cached_property

@@ -21,7 +21,7 @@ class Estimate:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outlook:
+class PlanReport:
     model: str
     trunk_bytes: int
     expert_bytes: int

@@ -4,7 +4,7 @@ A guess is kept only if it is the token that is drawn, and a draw depends only o
 seed and the position. So drafts change the speed, and never the answer.
 """
 
-from ouzel.engine.speculation.head import write_drafts
+from ouzel.engine.speculation.mtp import write_drafts
 from ouzel.engine.speculation.speculator import DraftSource, Speculator
 
 __all__ = ["DraftSource", "Speculator", "write_drafts"]

@@ -3,7 +3,7 @@
 import sys
 from bisect import bisect_right
 
-from ouzel.engine.speculation.odds import Odds
+from ouzel.engine.speculation.acceptance import AcceptanceRates
 
 _SOUGHT = (12, 6, 3, 2)  # lengths of the ending that are looked for
 # The longer a match, the likelier it goes on. From each of these lengths:
@@ -19,7 +19,7 @@ class Ngrams:
         self._tokens = tokens
         self._text = "".join(map(_letter, tokens))  # a search of it needs no index, so no memory
         self._source = self._matched = 0  # where the next token is copied from, after so many
-        self._odds = Odds(_PRIORS)
+        self._rates = AcceptanceRates(_PRIORS)
         self._search()
 
     def catch_up(self) -> None:
@@ -27,14 +27,14 @@ class Ngrams:
             self._text += _letter(token)
             if self._matched:
                 is_right = self._tokens[self._source] == token
-                self._odds.record(_kind(self._matched), is_right)
+                self._rates.record(_kind(self._matched), is_right)
                 self._source, self._matched = self._source + 1, is_right * (self._matched + 1)
             self._search()
 
     def chances(self, most: int) -> list[float]:
         """Of each token of a draft, if those before it are right."""
         lengths = range(self._matched, self._matched + most) if self._matched else ()
-        return [self._odds.chances[_kind(length)] for length in lengths]
+        return [self._rates.chances[_kind(length)] for length in lengths]
 
     def draft(self, count: int) -> list[int]:
         """A copy that reaches the end goes on by copying itself."""

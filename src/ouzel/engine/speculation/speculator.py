@@ -8,31 +8,31 @@ from typing import Literal, NamedTuple
 
 from ouzel.backends import Span
 from ouzel.engine.sequence import Sequence
+from ouzel.engine.speculation.acceptance import AcceptanceRates
+from ouzel.engine.speculation.cost_model import DraftCostModel
 from ouzel.engine.speculation.ngrams import Ngrams
-from ouzel.engine.speculation.odds import Odds
-from ouzel.engine.speculation.price import Price
 from ouzel.memory import Layout, Plan
 from ouzel.memory.costs import step_cost
 
 DraftSource = Literal["off", "ngrams", "head"]  # the head drafts where n-grams would do worse
 
 _LONGEST_DRAFT = 12
-_HEAD_PRIORS = (0.75, 0.65, 0.55, 0.5)  # by the place in a draft
-_HEAD_RETRY_RATE = 0.01
+_MTP_PRIORS = (0.75, 0.65, 0.55, 0.5)  # by the place in a draft
+_MTP_RETRY_RATE = 0.01
 _LEAST_CHANCE = 0.15  # of a row, to be weighed at all
 _LEAST_GAIN = 1.08  # that is foreseen; both odds and costs are noisy
 
 
 class Draft(NamedTuple):
     tokens: list[int]
-    needs_head: bool = False  # to write the tokens, which are placeholders until then
+    needs_mtp: bool = False  # to write the tokens, which are placeholders until then
 
 
 class _Row(NamedTuple):
     chance: float  # that it is kept
     depth: int
     sequence: Sequence
-    needs_head: bool
+    needs_mtp: bool
 
 
 class Speculator:
@@ -40,8 +40,8 @@ class Speculator:
         self._plan = plan
         self.source = source
         self._ngrams: dict[Sequence, Ngrams] = {}
-        self._head_odds = Odds(_HEAD_PRIORS)
-        self._price = Price()
+        self._mtp_rates = AcceptanceRates(_MTP_PRIORS)
+        self._cost_model = DraftCostModel()
         self.drafts: dict[Sequence, Draft] = {}  # of the step under way
         self._costs: tuple[float, float] | None = None  # of that step, without them and with them
 
@@ -62,7 +62,7 @@ class Speculator:
 
         self.drafts = {
             row.sequence: Draft([0] * row.depth, True)
-            if row.needs_head
+            if row.needs_mtp
             else Draft(self._ngrams[row.sequence].draft(row.depth))
             for row in rows  # the deepest of each comes last
         }
@@ -76,43 +76,43 @@ class Speculator:
 
     def unwritten(self, spans: Mapping[Sequence, Span]) -> dict[Sequence, Span]:
         """The spans whose drafts the MTP head has yet to write."""
-        return {s: spans[s] for s, draft in self.drafts.items() if draft.needs_head}
+        return {s: spans[s] for s, draft in self.drafts.items() if draft.needs_mtp}
 
     def record_verdict(self, sequence: Sequence, accepted: int) -> None:
-        if (draft := self.drafts.get(sequence)) and draft.needs_head and not sequence.is_over:
+        if (draft := self.drafts.get(sequence)) and draft.needs_mtp and not sequence.is_over:
             for depth in range(min(accepted + 1, len(draft.tokens))):
-                self._head_odds.record(depth, depth < accepted)
+                self._mtp_rates.record(depth, depth < accepted)
 
-    def record_times(self, step_seconds: float, head_seconds: float) -> None:
+    def record_times(self, step_seconds: float, mtp_seconds: float) -> None:
         if self._costs:
-            self._price.record(*self._costs, step_seconds)
+            self._cost_model.record(*self._costs, step_seconds)
             if passes := max(
-                (len(d.tokens) * d.needs_head for d in self.drafts.values()), default=0
+                (len(d.tokens) * d.needs_mtp for d in self.drafts.values()), default=0
             ):
-                self._price.record_head(self._costs[0], head_seconds / passes)
+                self._cost_model.record_mtp(self._costs[0], mtp_seconds / passes)
             elif self.source == "head":
-                self._head_odds.forget(_HEAD_RETRY_RATE)
+                self._mtp_rates.forget(_MTP_RETRY_RATE)
 
     def _candidates(self, sequence: Sequence, uses_mtp: bool) -> list[_Row]:
         ngrams = self._ngrams[sequence]
         ngrams.catch_up()
         most = min(_LONGEST_DRAFT, sequence.longest - len(sequence.tokens) - 1)
-        chances, by_head = ngrams.chances(most), self._head_odds.chances[:most]
-        if needs_head := uses_mtp and by_head[:1] > chances[:1]:
-            chances = by_head
+        chances, by_mtp = ngrams.chances(most), self._mtp_rates.chances[:most]
+        if needs_mtp := uses_mtp and by_mtp[:1] > chances[:1]:
+            chances = by_mtp
         kept = enumerate(accumulate(chances, mul), 1)
-        return [_Row(p, depth, sequence, needs_head) for depth, p in kept if p >= _LEAST_CHANCE]
+        return [_Row(p, depth, sequence, needs_mtp) for depth, p in kept if p >= _LEAST_CHANCE]
 
     def _best_count(self, rows: list[_Row], sequences: int, layout: Layout) -> int:
         """Of the likeliest rows: that which gives the most tokens a second."""
-        if not (rows and self._price.is_known):
+        if not (rows and self._cost_model.is_known):
             return 0
         plain_cost, tokens, passes = self._cost(layout, sequences), float(sequences), 0
         gains = [_LEAST_GAIN]
         for count, row in enumerate(rows, sequences + 1):
-            tokens, passes = tokens + row.chance, max(passes, row.depth * row.needs_head)
-            time = self._price.ratio(plain_cost, self._cost(layout, count))
-            gains.append(tokens / sequences / (time + passes * self._price.head_share))
+            tokens, passes = tokens + row.chance, max(passes, row.depth * row.needs_mtp)
+            time = self._cost_model.ratio(plain_cost, self._cost(layout, count))
+            gains.append(tokens / sequences / (time + passes * self._cost_model.mtp_share))
         return gains.index(max(gains))
 
     def _cost(self, layout: Layout, rows: int) -> float:

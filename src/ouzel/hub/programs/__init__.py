@@ -35,7 +35,7 @@ def find_in_program(name: str) -> Path:
     refuse_ollama_variant(matches[0].path, name)
     if unused := matches[0].unused:
         logging.getLogger("ouzel").warning(
-            "%s runs without its Modelfile's %s; give --system and sampling options in their place",
+            "%s runs without its Modelfile's %s; give a system message and options instead",
             name,
             ", ".join(unused),
         )

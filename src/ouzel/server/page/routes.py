@@ -7,9 +7,9 @@ from starlette.routing import Route
 
 from ouzel.protocols.encoding import encode
 from ouzel.protocols.failures import HttpError
-from ouzel.server.allowance import Allowance
 from ouzel.server.bodies import read_json
 from ouzel.server.endpoints import Endpoint
+from ouzel.server.memory_limiter import MemoryLimiter
 from ouzel.server.page.chat import PageChatBody
 from ouzel.server.page.files import page_files, send_file
 from ouzel.server.page.live import live_view
@@ -20,8 +20,10 @@ _WAITING_TEXTS = 8
 _UNSTORED = {"Cache-Control": "no-store"}
 
 
-def page_routes(service: Service, allowance: Allowance, renders_markdown: bool) -> list[Route]:
-    texts = Allowance(_WAITING_TEXTS, TEXTS_BYTES)  # apart, so that they take no place in the queue
+def page_routes(service: Service, limiter: MemoryLimiter, renders_markdown: bool) -> list[Route]:
+    texts = MemoryLimiter(
+        _WAITING_TEXTS, TEXTS_BYTES
+    )  # apart, so that they take no place in the queue
 
     async def markdown(http: HttpRequest) -> Response:
         with texts.admit() as share:
@@ -37,7 +39,7 @@ def page_routes(service: Service, allowance: Allowance, renders_markdown: bool) 
         return _json(encode(live_view(service)))
 
     return [
-        Route("/page/chat", Endpoint(service, allowance, PageChatBody), methods=["POST"]),
+        Route("/page/chat", Endpoint(service, limiter, PageChatBody), methods=["POST"]),
         Route("/page/markdown", markdown, methods=["POST"]),
         Route("/page/activity", activity),
         *(Route(path, send_file) for path in page_files()),

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from ouzel.backends.cpu import DEVICE
 from ouzel.diagnostics.microbenchmarks import (
     ArithmeticCosts,
     MissCosts,
@@ -11,11 +12,11 @@ from ouzel.diagnostics.microbenchmarks import (
     time_misses,
 )
 from ouzel.diagnostics.plan.estimator import Estimator
-from ouzel.diagnostics.plan.picture import format_outlook
-from ouzel.diagnostics.plan.results import Estimate, Outlook
+from ouzel.diagnostics.plan.report import format_plan
+from ouzel.diagnostics.plan.results import Estimate, PlanReport
 from ouzel.formats import open_checkpoint
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.loading import prepare
+from ouzel.llm.weightless import read_model
 from ouzel.memory import make_plan
 from tests.families import FAMILIES, ONE_OF_EACH_KIND, case, folders
 
@@ -26,7 +27,7 @@ SETTINGS = EngineConfig(memory=None, threads=1)
 def outlook(command, mixed_gguf):
     figures = json.loads(command("plan", mixed_gguf, "--memory=300MiB", "--json").stdout)
     estimates = [Estimate(**estimate) for estimate in figures.pop("estimates")]
-    return Outlook(**figures, estimates=estimates)
+    return PlanReport(**figures, estimates=estimates)
 
 
 def test_the_smallest_budget_works_and_the_peak_is_not_underestimated(outlook, command, mixed_gguf):
@@ -39,7 +40,7 @@ def test_the_smallest_budget_works_and_the_peak_is_not_underestimated(outlook, c
 
 
 def test_the_picture_fits_a_terminal_and_marks_the_budget(outlook):
-    lines = format_outlook(outlook).splitlines()[1:]
+    lines = format_plan(outlook).splitlines()[1:]
     assert max(map(len, lines)) <= 80
     assert "Where 300 MiB would go:" in lines
     assert sum(line.lstrip().startswith("> 300 MiB") for line in lines) == 1
@@ -54,7 +55,7 @@ def test_a_budget_that_run_would_refuse_is_refused(command, mixed_gguf):
 
 @pytest.mark.parametrize("context", [1, 256, 5000])
 def test_more_memory_is_never_slower_and_no_estimate_passes_its_budget(mixed_gguf, context):
-    model = prepare(lambda: open_checkpoint(mixed_gguf), SETTINGS)
+    model = read_model(lambda: open_checkpoint(mixed_gguf), SETTINGS, DEVICE, 0)
     speeds = ArithmeticCosts(
         byte=1e-10, byte_and_row=1e-11, other_ops=1e-4, other_ops_in_prompt=1e-5
     )
@@ -74,7 +75,7 @@ def test_more_memory_is_never_slower_and_no_estimate_passes_its_budget(mixed_ggu
 
 def test_the_microbenchmarks_read_nothing_of_the_model(mixed_gguf, tmp_path):
     (copy := tmp_path / "copy.gguf").write_bytes(mixed_gguf.read_bytes())
-    program = prepare(lambda: open_checkpoint(copy), SETTINGS).program
+    program = read_model(lambda: open_checkpoint(copy), SETTINGS, DEVICE, 0).program
     copy.unlink()
     assert sum(astuple(time_arithmetic(program, SETTINGS, 100))) > 0
     assert time_misses(program, SETTINGS, stand_in=mixed_gguf).byte > 0
@@ -85,7 +86,7 @@ def test_the_microbenchmarks_read_nothing_of_the_model(mixed_gguf, tmp_path):
 )
 def test_every_family_has_an_estimate(tmp_path, family):
     folder = folders.write_published(tmp_path, FAMILIES[family])
-    model = prepare(lambda: open_checkpoint(folder), SETTINGS)
+    model = read_model(lambda: open_checkpoint(folder), SETTINGS, DEVICE, 0)
     costs = time_arithmetic(model.program, SETTINGS, 70), time_misses(model.program, SETTINGS, None)
     estimator = Estimator(model.program, *costs, 1e9, 70)
     estimate = estimator.estimate(make_plan(model.needs, 1 << 40, 70, 70))

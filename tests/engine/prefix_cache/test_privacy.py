@@ -3,7 +3,7 @@
 import pytest
 
 import ouzel
-from ouzel.engine.pace import Pace
+from ouzel.engine.chunked_prefill import PrefillChunker
 from ouzel.errors import AbortedError
 from ouzel.llm.request import Request
 from tests import chats, tiny
@@ -35,7 +35,7 @@ def test_a_guess_that_waits_for_a_running_prompt_gains_only_whole_pages(path, fo
 @pytest.mark.parametrize("shared", [505, 700], ids=["a guess", "a retry"])
 def test_where_a_prompt_was_stopped_serves_only_its_retry(path, after, monkeypatch, shared):
     secret = tiny.random_tokens(700)
-    monkeypatch.setattr(Pace, "most_rows", lambda *_: 505)
+    monkeypatch.setattr(PrefillChunker, "most_rows", lambda *_: 505)
 
     def stop(model):
         sequence = submit(model, "prompt", secret)

@@ -19,7 +19,7 @@ class Amount:
         self.characters += sign * characters
 
 
-class Tally:
+class JobProgress:
     """Time goes by tokens, whose number is foreseen from the characters of the rows."""
 
     def __init__(self, answer_tokens: int) -> None:

@@ -10,7 +10,7 @@ _FIXED_BYTES = 64 << 10  # of a request: its tasks, and what its socket has rece
 _LARGEST_BODY_BYTES = 32 << 20
 
 
-class Allowance:
+class MemoryLimiter:
     def __init__(self, places: int, total_bytes: int) -> None:
         self.total_bytes = total_bytes
         self.held_bytes = 0
@@ -18,31 +18,31 @@ class Allowance:
         self._taken = 0
 
     @contextmanager
-    def admit(self) -> Iterator["Share"]:
+    def admit(self) -> Iterator["Reservation"]:
         if self._taken >= self._places:
             raise HttpError(429, f"the queue of {self._places} requests is full; try again soon")
-        share = Share(self)
-        share.hold_request(0)
+        reservation = Reservation(self)
+        reservation.hold_request(0)
         self._taken += 1
         try:
-            yield share
+            yield reservation
         finally:
             self._taken -= 1
-            self.held_bytes -= share.held_bytes
+            self.held_bytes -= reservation.held_bytes
 
 
-class Share:
+class Reservation:
     """What one request holds. Each figure given replaces the last one of its kind."""
 
-    def __init__(self, allowance: Allowance) -> None:
+    def __init__(self, limiter: MemoryLimiter) -> None:
         self.held_bytes = 0
         self.request_bytes = 0
-        self._allowance = allowance
+        self._limiter = limiter
 
     @property
     def body_limit_bytes(self) -> int:
         """Parsing may take nine times a body's size, and its structure comes on top."""
-        return self._allowance.total_bytes // 12
+        return self._limiter.total_bytes // 12
 
     def check_body(self, sent_bytes: int, kept_bytes: int = 0) -> None:
         if sent_bytes > _LARGEST_BODY_BYTES:
@@ -53,7 +53,7 @@ class Share:
 
     def hold_request(self, nbytes: int) -> None:
         # An eighth is left to answers, so that newcomers do not break off work in progress.
-        limit_bytes = self._allowance.total_bytes * 7 // 8
+        limit_bytes = self._limiter.total_bytes * 7 // 8
         if _FIXED_BYTES + nbytes > limit_bytes:
             raise _too_large("the parsed request", limit_bytes, "send less")
         self._resize(_FIXED_BYTES + nbytes, limit_bytes)
@@ -62,16 +62,16 @@ class Share:
     def hold_answer(self, nbytes: int) -> None:
         """After this, the request's own size must not change."""
         others_bytes = _FIXED_BYTES + self.request_bytes
-        limit_bytes = self._allowance.total_bytes
+        limit_bytes = self._limiter.total_bytes
         if others_bytes + nbytes > limit_bytes:
             raise _too_large("the answer", limit_bytes - others_bytes, "ask for fewer tokens")
         self._resize(others_bytes + nbytes, limit_bytes)
 
     def _resize(self, nbytes: int, limit_bytes: int) -> None:
         growth = nbytes - self.held_bytes
-        if growth > 0 and self._allowance.held_bytes + growth > limit_bytes:
+        if growth > 0 and self._limiter.held_bytes + growth > limit_bytes:
             raise HttpError(429, "other requests hold the memory that this needs; try again soon")
-        self._allowance.held_bytes += growth
+        self._limiter.held_bytes += growth
         self.held_bytes = nbytes
 
 

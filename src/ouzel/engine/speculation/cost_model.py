@@ -11,15 +11,15 @@ _SCALE_RATE = 0.3
 _RETRY_RATE = 0.002  # at which a scale that stops all drafts returns to the plan's
 _MOST_ERROR = 0.7  # a step that the system held up tells little
 _MOST_DRAFTED_STEPS = 24  # in a row, before a plain one is timed again
-_FIRST_HEAD_SHARE = 0.1
+_FIRST_MTP_SHARE = 0.1
 
 
-class Price:
+class DraftCostModel:
     def __init__(self) -> None:
         self._level: float | None = None  # log(seconds / cost) of a step without drafts
         self._scale = 1.0
         self._drafted_steps = 0
-        self.head_share = _FIRST_HEAD_SHARE  # one pass of the multi-token head, against that step
+        self.mtp_share = _FIRST_MTP_SHARE  # one pass of the multi-token head, against that step
 
     @property
     def is_known(self) -> bool:
@@ -42,6 +42,6 @@ class Price:
             self._level += (_LEVEL_RATE if self.is_known else 2 * _LEVEL_RATE) * error
             self._drafted_steps = 0
 
-    def record_head(self, plain_cost: float, seconds: float) -> None:
+    def record_mtp(self, plain_cost: float, seconds: float) -> None:
         share = seconds / (plain_cost * math.exp(self._level or 0))
-        self.head_share += _LEVEL_RATE * (min(share, 1) - self.head_share)
+        self.mtp_share += _LEVEL_RATE * (min(share, 1) - self.mtp_share)

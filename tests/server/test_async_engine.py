@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import ouzel
 from ouzel.backends.cpu import CpuBackend
-from ouzel.server import shelf
+from ouzel.server import model_manager as manager
 from tests import chats
 from tests.puppet import Puppet
 from tests.server.calling import (
@@ -167,8 +167,10 @@ def test_several_models_load_on_request_one_at_a_time(serve, pair):
 
 @pytest.mark.parametrize("route", GENERATING)
 def test_a_stream_lives_while_its_model_loads(serve, pair, short_waits, monkeypatch, route):
-    server, load = serve(*pair), shelf.Shelf.load
-    monkeypatch.setattr(shelf.Shelf, "load", lambda *given: (time.sleep(0.3), load(*given)))
+    server, load = serve(*pair), manager.ModelManager.load
+    monkeypatch.setattr(
+        manager.ModelManager, "load", lambda *given: (time.sleep(0.3), load(*given))
+    )
     body = {"model": "two", "stream": True, "max_output_tokens": 6, **SHORT}
     waited, prompt = (server.ask(route, **body).events for _ in range(2))
     assert len(waited) > len(prompt) + 2

@@ -6,7 +6,7 @@ from ouzel.backends import Counters
 from ouzel.diagnostics.bench.results import Decode, Machine, TokenSeconds
 
 
-class Tally:
+class DecodeTotals:
     def __init__(self, machine: Machine) -> None:
         self.tokens = 0
         self._machine = machine

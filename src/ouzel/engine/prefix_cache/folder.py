@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ouzel.atomic import private_file, replacing
-from ouzel.engine.caching.usage import BLOCK_BYTES, Usage
+from ouzel.engine.prefix_cache.usage import BLOCK_BYTES, DiskUsage
 from ouzel.errors import RequestError
 from ouzel.formats import drop_from_page_cache
 
@@ -38,7 +38,7 @@ class _File(NamedTuple):
     nbytes: int
 
 
-class Folder:
+class CacheFolder:
     """A file is the magic, a CRC-32 of its name and contents, and the contents.
 
     Files appear whole or not at all, so processes may share a folder. It is listed when it is
@@ -48,7 +48,7 @@ class Folder:
     def __init__(self, parent: Path, limit_bytes: int) -> None:
         self.path = parent.absolute() / _NAME
         self._limit_bytes = limit_bytes - BLOCK_BYTES  # that of the usage
-        self._usage = Usage(self.path / "usage")
+        self._usage = DiskUsage(self.path / "usage")
         self._oldest: list[_File] = []  # the next to go comes last
         try:
             parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ _PRIOR_TRIALS = 4  # that a first estimate is worth
 _MEMORY_TRIALS = 48
 
 
-class Odds:
+class AcceptanceRates:
     def __init__(self, priors: Sequence[float]) -> None:
         self.chances = list(priors)
         self._priors = priors

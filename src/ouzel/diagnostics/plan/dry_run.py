@@ -17,7 +17,7 @@ from ouzel.diagnostics.bench.probe import probe_disk
 from ouzel.diagnostics.microbenchmarks import time_arithmetic, time_misses
 from ouzel.diagnostics.plan.estimator import Estimator
 from ouzel.diagnostics.plan.gpu_estimator import GpuEstimator
-from ouzel.diagnostics.plan.results import Outlook
+from ouzel.diagnostics.plan.results import PlanReport
 from ouzel.errors import BudgetError
 from ouzel.hub import ModelHeaders, cache_folder
 from ouzel.llm.config import EngineConfig
@@ -36,14 +36,16 @@ _DRIFT_BYTES = 3 << 20  # by which the heap of another process, with the same wo
 _log = logging.getLogger("ouzel")
 
 
-def survey(headers: ModelHeaders, config: EngineConfig, modules: Sequence[str] = ()) -> Outlook:
+def estimate_plan(
+    headers: ModelHeaders, config: EngineConfig, modules: Sequence[str] = ()
+) -> PlanReport:
     """`modules` are those that the running process would hold besides the engine's."""
-    with Child(_Surveyor, headers, config, modules) as surveyor:
+    with Child(_DryRun, headers, config, modules) as child:
         _log.info("timing this machine's drive and processor")
-        return surveyor.call(_Surveyor.outlook)
+        return child.call(_DryRun.report)
 
 
-class _Surveyor:
+class _DryRun:
     def __init__(self, headers: ModelHeaders, config: EngineConfig, modules: Sequence[str]) -> None:
         for name in modules:
             import_module(name)
@@ -51,17 +53,17 @@ class _Surveyor:
         self._callers_peak = peak_resident_bytes()
         self._model = on_best_device(config, self._prepare)
 
-    def outlook(self) -> Outlook:
+    def report(self) -> PlanReport:
         _log.setLevel(logging.ERROR)  # how the stand-ins are read is of no interest
         model, config = self._model, self._config
         context = config.context or min(SHORT_EXCHANGE_TOKENS, model.longest_context)
         if isinstance(plan := self._plan(model, self._budget), GpuPlan):
-            return self._outlook_on_gpu(plan, context)
+            return self._report_on_gpu(plan, context)
         with self._timed_drive() as (disk_speed, stand_in):
             misses = time_misses(model.program, config, stand_in)
         arithmetic = time_arithmetic(model.program, config, context)
         estimator = Estimator(model.program, arithmetic, misses, disk_speed, context)
-        return self._outlook(estimator, model.needs.inventory.weight_bytes)
+        return self._report(estimator, model.needs.inventory.weight_bytes)
 
     def _prepare(self, device: Device) -> WeightlessModel:
         config = replace(self._config, caller_bytes=_DRIFT_BYTES)
@@ -78,7 +80,7 @@ class _Surveyor:
         self._config = replace(self._config, gpu_memory=plan.gpu_budget_bytes)
         return model
 
-    def _outlook_on_gpu(self, plan: GpuPlan, context: int) -> Outlook:
+    def _report_on_gpu(self, plan: GpuPlan, context: int) -> PlanReport:
         gpu = find_gpu()
         link_speed, gpu_speed = gpu.bandwidths()
         with self._timed_drive() as (disk_speed, _):
@@ -89,9 +91,9 @@ class _Surveyor:
                 disk_bytes_per_second=disk_speed,
                 context=context,
             )
-        left_bytes = max(0, plan.needs.inventory.weight_bytes - plan.gpu.most_state_bytes)
+        left_bytes = max(0, plan.needs.inventory.weight_bytes - plan.gpu.most_kv_bytes)
         return replace(
-            self._outlook(estimator, left_bytes),
+            self._report(estimator, left_bytes),
             gpu=gpu.name,
             link_bytes_per_second=link_speed,
             gpu_bytes_per_second=gpu_speed,
@@ -99,7 +101,7 @@ class _Surveyor:
             gpu_budget_bytes=plan.gpu.budget_bytes,
         )
 
-    def _outlook(self, estimator: Estimator | GpuEstimator, weight_bytes: int) -> Outlook:
+    def _report(self, estimator: Estimator | GpuEstimator, weight_bytes: int) -> PlanReport:
         """`weight_bytes` are those that RAM is wanted for."""
         model, inventory = self._model, self._model.needs.inventory
         folder = nearest_folder(self._headers.path or cache_folder())
@@ -107,7 +109,7 @@ class _Surveyor:
         for budget in sorted({self._smallest, self._budget, *others}):
             with suppress(BudgetError):  # pinned RAM takes a little of the GPU's budget
                 plans.append(self._plan(model, budget))
-        return Outlook(
+        return PlanReport(
             model=self._headers.name,
             trunk_bytes=inventory.trunk_bytes[-1],
             expert_bytes=inventory.expert_bytes,

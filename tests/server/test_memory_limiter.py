@@ -27,7 +27,7 @@ def test_a_full_queue_answers_429_until_a_place_is_free(server, route):
 
 
 def test_a_declared_length_over_32_mib_is_refused_before_the_body_is_sent(server):
-    server.reset(allowance_bytes=1 << 30)
+    server.reset(request_memory_bytes=1 << 30)
     result = server.send("POST", CHAT, headers={"Content-Length": str(33 * MIB)})
     assert (result.status, "32 MiB" in result.error) == (413, True)
 
@@ -66,7 +66,7 @@ def test_an_image_is_let_go_once_it_is_translated(server):
 
 
 def test_an_answer_is_bounded_only_if_it_is_held(server):
-    server.reset(allowance_bytes=2 * MIB)
+    server.reset(request_memory_bytes=2 * MIB)
     one = Logprob(token=1, bytes=b"a", logprob=-1)
     piece = text("a", logprob=Logprob(token=1, bytes=b"a", logprob=-1, top=(one,) * 20))
     server.service.plan(*[answer(*[piece] * 200)] * 3)
@@ -77,6 +77,6 @@ def test_an_answer_is_bounded_only_if_it_is_held(server):
 
 
 def test_refused_requests_give_everything_back(server):
-    server.reset(queue=1, allowance_bytes=MIB)
+    server.reset(queue=1, request_memory_bytes=MIB)
     for _ in range(30):
         assert server.ask(CHAT, prompt="a" * 50_000, n=2).status == 400

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import ouzel
-from ouzel.engine.caching import Folder
+from ouzel.engine.prefix_cache import CacheFolder
 from tests import tiny
 
 PAGE = bytes(8000)  # which takes two blocks
@@ -53,22 +53,22 @@ def test_a_request_touches_no_more_files_in_a_large_folder(
 def test_the_draft_of_a_killed_process_is_swept(tmp_path):
     program = """if True:
         import os, pathlib, sys
-        from ouzel.engine.caching import Folder
+        from ouzel.engine.prefix_cache import CacheFolder
         os.replace = lambda *_: os.kill(os.getpid(), 9)
-        Folder(pathlib.Path(sys.argv[1]), 1 << 20).put({"a": 1}, lambda _: memoryview(b"x"))
+        CacheFolder(pathlib.Path(sys.argv[1]), 1 << 20).put({"a": 1}, lambda _: memoryview(b"x"))
     """
     assert subprocess.run([sys.executable, "-c", program, tmp_path]).returncode == -9
     assert list(tmp_path.glob("*/draft-*"))
-    Folder(tmp_path, 1 << 20)
+    CacheFolder(tmp_path, 1 << 20)
     assert not list(tmp_path.glob("*/draft-*"))
 
 
 def test_a_sweep_loses_no_file_that_another_process_is_writing(tmp_path, monkeypatch):
-    folder, replace = Folder(tmp_path, 1 << 20), os.replace
+    folder, replace = CacheFolder(tmp_path, 1 << 20), os.replace
 
     def after_a_sweep(*paths):
         monkeypatch.undo()
-        Folder(tmp_path, 1 << 20)
+        CacheFolder(tmp_path, 1 << 20)
         replace(*paths)
 
     monkeypatch.setattr(os, "replace", after_a_sweep)
@@ -78,7 +78,7 @@ def test_a_sweep_loses_no_file_that_another_process_is_writing(tmp_path, monkeyp
 
 def test_those_who_share_a_folder_keep_one_limit_and_remove_the_least_lately_used(tmp_path):
     limit = 10 * 8192 + 4096
-    folders = [Folder(tmp_path, limit) for _ in range(3)]
+    folders = [CacheFolder(tmp_path, limit) for _ in range(3)]
     for index in range(300):  # enough to fill the file of the usage
         put(folders[index % 3], str(index))
         folders[0].touch(["0"])
@@ -88,7 +88,7 @@ def test_those_who_share_a_folder_keep_one_limit_and_remove_the_least_lately_use
 
 def test_writers_at_the_same_time_leave_the_folder_within_its_limit(tmp_path):
     limit = 40 * 8192
-    folders = [Folder(tmp_path, limit) for _ in range(3)]
+    folders = [CacheFolder(tmp_path, limit) for _ in range(3)]
 
     def write(writer):
         for index in range(60):
@@ -101,7 +101,7 @@ def test_writers_at_the_same_time_leave_the_folder_within_its_limit(tmp_path):
 
 @pytest.mark.parametrize("damage", [b"", b"nonsense", b"odd", None])
 def test_a_damaged_or_lost_usage_is_counted_again(tmp_path, damage):
-    folder = Folder(tmp_path, 3 * 8192 + 4096)
+    folder = CacheFolder(tmp_path, 3 * 8192 + 4096)
     put(folder, "c", "b", "a")
     usage = folder.path / "usage"
     usage.unlink() if damage is None else usage.write_bytes(damage)

@@ -16,9 +16,9 @@ from ouzel.llm.model import Model
 from ouzel.llm.request import Request
 from ouzel.llm.shared_engine import Activity
 from ouzel.protocols.failures import shutting_down
-from ouzel.server.jobs import EngineJob
 from ouzel.server.metrics import Metrics
-from ouzel.server.shelf import Shelf
+from ouzel.server.model_manager import ModelManager
+from ouzel.server.streams import AsyncStream
 
 _CLOSING_SECONDS = 1  # to wait for the steps' thread, which cannot be stopped while it loads
 _PATIENCE_SECONDS = 2.0  # for which paused jobs keep their model, while another is wanted
@@ -26,17 +26,17 @@ _PATIENCE_SECONDS = 2.0  # for which paused jobs keep their model, while another
 _log = logging.getLogger("ouzel")
 
 
-class Host:
-    def __init__(self, shelf: Shelf, idle_seconds: float | None = None) -> None:
-        self._shelf = shelf
+class AsyncEngine:
+    def __init__(self, manager: ModelManager, idle_seconds: float | None = None) -> None:
+        self._manager = manager
         self._idle_seconds = idle_seconds
-        self._metrics = Metrics(shelf)
+        self._metrics = Metrics(manager)
         self._changed = threading.Condition()  # guards the lists, and the three that follow
-        self._queued: list[EngineJob] = []  # wait for their model
-        self._active: list[EngineJob] = []  # have it, and are being prepared or are in the engine
-        self._suspended: list[EngineJob] = []  # gave their model up, and wait for their clients
-        self._stepping: list[EngineJob] = []  # those that had a sequence when the step began
-        self._accepted_model = shelf.loaded  # None while it changes
+        self._queued: list[AsyncStream] = []  # wait for their model
+        self._active: list[AsyncStream] = []  # have it, and are being prepared or are in the engine
+        self._suspended: list[AsyncStream] = []  # gave their model up, and wait for their clients
+        self._stepping: list[AsyncStream] = []  # those that had a sequence when the step began
+        self._accepted_model = manager.loaded  # None while it changes
         self._used_at = time.monotonic()
         self._is_closed = False
         self._preparer = ThreadPoolExecutor(1, "ouzel-prompts")
@@ -45,20 +45,20 @@ class Host:
 
     @property
     def names(self) -> Sequence[str]:
-        return self._shelf.names
+        return self._manager.names
 
     @property
     def loaded(self) -> str | None:
-        return self._shelf.loaded
+        return self._manager.loaded
 
-    def start(self, request: Request, reports_progress: bool = False) -> EngineJob:
-        return self._take(EngineJob(request, self._wake, reports_progress=reports_progress))
+    def start(self, request: Request, reports_progress: bool = False) -> AsyncStream:
+        return self._take(AsyncStream(request, self._wake, reports_progress=reports_progress))
 
-    def count(self, request: Request) -> EngineJob:
-        return self._take(EngineJob(request, self._wake, only_counts=True))
+    def count(self, request: Request) -> AsyncStream:
+        return self._take(AsyncStream(request, self._wake, only_counts=True))
 
     def activity(self) -> Activity | None:
-        opened = self._shelf.opened
+        opened = self._manager.opened
         try:
             return opened.engine.activity() if opened else None
         except OuzelError:  # it is being unloaded
@@ -72,26 +72,26 @@ class Host:
         """Ends every job with an error, and lets the prompt cache save their work."""
         with self._changed:
             self._is_closed = True
-            for job in (*self._active, *self._queued, *self._suspended):
-                job.deliver(shutting_down())
-                job.close()
+            for stream in (*self._active, *self._queued, *self._suspended):
+                stream.deliver(shutting_down())
+                stream.close()
             self._changed.notify()
-        if opened := self._shelf.opened:
+        if opened := self._manager.opened:
             opened.close()
         self._stepper.join(_CLOSING_SECONDS)
         self._preparer.shutdown(wait=False, cancel_futures=True)
 
-    def _take(self, job: EngineJob) -> EngineJob:
+    def _take(self, stream: AsyncStream) -> AsyncStream:
         with self._changed:
             if self._is_closed:
-                job.deliver(shutting_down())
+                stream.deliver(shutting_down())
             else:
-                if job.model == self._accepted_model and self._shelf.is_stale:
+                if stream.model == self._accepted_model and self._manager.is_stale:
                     self._accepted_model = None  # it is loaded afresh once its jobs have ended
-                self._queued.append(job)
+                self._queued.append(stream)
                 self._dispatch()
                 self._changed.notify()
-        return job
+        return stream
 
     def _wake(self) -> None:
         with self._changed:
@@ -100,31 +100,31 @@ class Host:
     def _forget_closed(self) -> None:
         """Those that never ran: many clients can come and go during one step."""
         for waiting in (self._queued, self._suspended):
-            for job in [job for job in waiting if job.is_closed]:
-                self._metrics.count_end(job)
-                waiting.remove(job)
-        for job in list(self._active):
-            if job.is_closed and job.sequence and job not in self._stepping:
-                self._finish(job)
+            for stream in [stream for stream in waiting if stream.is_closed]:
+                self._metrics.count_end(stream)
+                waiting.remove(stream)
+        for stream in list(self._active):
+            if stream.is_closed and stream.sequence and stream not in self._stepping:
+                self._finish(stream)
 
     def _dispatch(self) -> None:
         """Those at the head of the queue that want the model in memory, so that nobody starves."""
         self._forget_closed()
         while self._queued and self._queued[0].model == self._accepted_model:
-            self._active.append(job := self._queued.pop(0))
-            self._preparer.submit(self._prepare, job)
+            self._active.append(stream := self._queued.pop(0))
+            self._preparer.submit(self._prepare, stream)
 
-    def _prepare(self, job: EngineJob) -> None:
+    def _prepare(self, stream: AsyncStream) -> None:
         try:
-            with cancellable(lambda: job.is_closed):
-                job.prepare(self._opened())
+            with cancellable(lambda: stream.is_closed):
+                stream.prepare(self._opened())
         except Cancelled:
             pass
         except Exception as error:
-            job.deliver(_reported(error))
+            stream.deliver(_reported(error))
         with self._changed:
-            if job.sequence is None and job in self._active:
-                self._finish(job)
+            if stream.sequence is None and stream in self._active:
+                self._finish(stream)
             self._changed.notify()
 
     def _work(self) -> None:
@@ -134,7 +134,7 @@ class Host:
                     self._changed.wait(self._seconds_until_unloading())
                 if self._is_closed:
                     return
-                self._stepping = [job for job in self._active if job.sequence]
+                self._stepping = [stream for stream in self._active if stream.sequence]
                 wanted = self._queued[0].model if self._queued else None
                 if not self._stepping:
                     self._accepted_model = None
@@ -144,56 +144,56 @@ class Host:
                 self._change_model(wanted)
 
     def _has_work(self) -> bool:
-        for job in (*self._active, *self._suspended):
-            job.follow_client()
-        self._queued += [job for job in self._suspended if job.paused_at is None]
-        self._suspended = [job for job in self._suspended if job.paused_at is not None]
+        for stream in (*self._active, *self._suspended):
+            stream.follow_client()
+        self._queued += [stream for stream in self._suspended if stream.paused_at is None]
+        self._suspended = [stream for stream in self._suspended if stream.paused_at is not None]
         self._dispatch()
         if self._seconds_until_unloading() != 0:
-            return any(job.sequence and job.paused_at is None for job in self._active)
+            return any(stream.sequence and stream.paused_at is None for stream in self._active)
         # They will run again from their start: a sequence would keep parts of its model in memory.
-        for job in self._active:
-            job.detach()
+        for stream in self._active:
+            stream.detach()
         self._suspended += self._active
         self._active = []
         return True
 
     def _seconds_until_unloading(self) -> float | None:
         """The model in memory goes when it is idle, or when only paused jobs stand in the way."""
-        pauses = [job.paused_at for job in self._active if job.paused_at is not None]
+        pauses = [stream.paused_at for stream in self._active if stream.paused_at is not None]
         if self._queued and len(pauses) == len(self._active):
             due = max(pauses, default=-math.inf) + _PATIENCE_SECONDS
-        elif self._idle_seconds is not None and self._shelf.loaded and not self._active:
+        elif self._idle_seconds is not None and self._manager.loaded and not self._active:
             due = self._used_at + self._idle_seconds
         else:
             return None
         return max(0, due - time.monotonic())
 
-    def _step(self, jobs: list[EngineJob]) -> None:
+    def _step(self, streams: list[AsyncStream]) -> None:
         # A job stays for one step past its end, in which the engine lets go of it.
-        ended = [job for job in jobs if job.sequence and job.sequence.is_over]
+        ended = [stream for stream in streams if stream.sequence and stream.sequence.is_over]
         try:
             self._opened().step()
             self._metrics.count_work(self._opened().engine.core.runner.work)
         except Exception as error:
             if not self._is_closed:
                 failure = _reported(error)
-                for job in jobs:
-                    job.abort(failure)
-            ended = jobs
-        for job in jobs:
-            for event in job.new_events():
-                self._metrics.count_event(job, event)
-                job.deliver(event)
+                for stream in streams:
+                    stream.abort(failure)
+            ended = streams
+        for stream in streams:
+            for event in stream.new_events():
+                self._metrics.count_event(stream, event)
+                stream.deliver(event)
         with self._changed:
-            for job in ended:
-                self._finish(job)
+            for stream in ended:
+                self._finish(stream)
             self._dispatch()
 
-    def _finish(self, job: EngineJob) -> None:
-        self._metrics.count_end(job)
-        self._active.remove(job)
-        job.detach()
+    def _finish(self, stream: AsyncStream) -> None:
+        self._metrics.count_end(stream)
+        self._active.remove(stream)
+        stream.detach()
         self._used_at = time.monotonic()
 
     def _change_model(self, name: str | None) -> None:
@@ -201,24 +201,24 @@ class Host:
         try:
             self._metrics.forget_model()
             if name is None:
-                _log.info("unloading %s, which is idle", self._shelf.loaded)
-                self._shelf.unload()
+                _log.info("unloading %s, which is idle", self._manager.loaded)
+                self._manager.unload()
             else:
-                self._shelf.load(name)
+                self._manager.load(name)
         except Exception as error:
             failure = _reported(error)
         with self._changed:
-            self._accepted_model, self._used_at = self._shelf.loaded, time.monotonic()
-            self._queued.sort(key=lambda job: job.model != name)  # one load serves them all
-            for job in self._queued:
-                if failure and job.model == name:
-                    job.deliver(failure)
-                    job.close()
+            self._accepted_model, self._used_at = self._manager.loaded, time.monotonic()
+            self._queued.sort(key=lambda stream: stream.model != name)  # one load serves them all
+            for stream in self._queued:
+                if failure and stream.model == name:
+                    stream.deliver(failure)
+                    stream.close()
             self._dispatch()
 
     def _opened(self) -> Model:
-        assert self._shelf.opened is not None
-        return self._shelf.opened
+        assert self._manager.opened is not None
+        return self._manager.opened
 
 
 def _reported(error: Exception) -> OuzelError:

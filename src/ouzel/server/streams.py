@@ -24,18 +24,18 @@ _BATCH_SECONDS = 0.1
 _PROGRESS_SECONDS = 0.25  # between two reports
 
 
-class _Tally(NamedTuple):
+class _Digest(NamedTuple):
     """Tells whether two runs of a request have given the same pieces."""
 
     pieces: int = 0
     checksum: int = 0
 
-    def plus(self, piece: Piece) -> "_Tally":
+    def plus(self, piece: Piece) -> "_Digest":
         shown = (piece.token, piece.text, piece.logprob, piece.finish_reason)
-        return _Tally(self.pieces + 1, hash((self.checksum, shown)))
+        return _Digest(self.pieces + 1, hash((self.checksum, shown)))
 
 
-class EngineJob:
+class AsyncStream:
     def __init__(
         self,
         request: Request,
@@ -55,7 +55,7 @@ class EngineJob:
         self._request: Request | None = replace(request, now=request.now or datetime.now())
         self._seed = secrets.randbits(64)
         self._is_accepted = False
-        self._delivered = self._drawn = _Tally()  # they differ while the job runs again
+        self._delivered = self._drawn = _Digest()  # they differ while the job runs again
         self._wake = wake
         self._only_counts = only_counts
         self._reports_progress = reports_progress
@@ -119,7 +119,7 @@ class EngineJob:
         generation = model.submit(prepared)
         if not self._is_accepted:
             self.deliver(Accepted(len(prepared.tokens)))
-        self._is_accepted, self._drawn = True, _Tally()
+        self._is_accepted, self._drawn = True, _Digest()
         self._abort, self.generation = partial(model.abort, generation), generation
         if self.is_closed:
             self.abort()

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ouzel.engine.state import shared_length
+from ouzel.engine.kv_cache import shared_length
 from ouzel.memory import PAGE_POSITIONS, page_count
 
 

@@ -2,19 +2,19 @@
 
 import pytest
 
-from ouzel.engine.pace import Pace, Timing, is_wasteful
+from ouzel.engine.chunked_prefill import PrefillChunker, StepTiming, is_wasteful
 from ouzel.memory import MAX_ROWS
 
 
 def step(rows, row_seconds, disk_seconds, share=1):
     """Reading overlaps with arithmetic."""
     waited = max(0, disk_seconds - rows * row_seconds)
-    return Timing(rows, (rows * row_seconds + waited) * share, waited * share, share)
+    return StepTiming(rows, (rows * row_seconds + waited) * share, waited * share, share)
 
 
 def chunks(row_seconds, disk_seconds):
     """The rows of six finished chunks, and the seconds that were thrown away."""
-    pace, finished, lost = Pace(), [], 0
+    pace, finished, lost = PrefillChunker(), [], 0
     while len(finished) < 6:
         rows = pace.most_rows(short_rows=0)
         parts = (step(rows, row_seconds, disk_seconds, n / 100) for n in range(100))
@@ -43,7 +43,7 @@ def test_a_slow_disk_gets_chunks_that_keep_the_arithmetic_busy():
 
 
 def test_those_who_decode_get_as_much_time_as_they_waited_for_a_chunk():
-    pace = Pace()
+    pace = PrefillChunker()
     assert pace.most_rows(short_rows=1) == 129  # nothing is known of the machine yet
     pace.record(step(400, 0.03, 0), has_chunk=True)
     waits = 0
@@ -54,7 +54,7 @@ def test_those_who_decode_get_as_much_time_as_they_waited_for_a_chunk():
 
 
 def test_a_chunk_that_kept_nobody_waiting_holds_up_no_newcomer():
-    pace = Pace()
+    pace = PrefillChunker()
     pace.record(step(pace.most_rows(short_rows=0), 0.03, 0), has_chunk=True)
     assert pace.most_rows(short_rows=1) == 334
 

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import ouzel
-from ouzel.engine.caching import Folder
+from ouzel.engine.prefix_cache import CacheFolder
 from tests import chats, tiny
 from tests.chats import OPENING_TOKENS
 
@@ -175,7 +175,7 @@ def test_a_full_disk_costs_one_warning_and_leaves_no_draft(
     def refuse(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(sys.modules[Folder.__module__], "drop_from_page_cache", refuse)
+    monkeypatch.setattr(sys.modules[CacheFolder.__module__], "drop_from_page_cache", refuse)
     with ouzel.load(mixed_gguf, prompt_cache=tmp_path) as model:
         ask(model, FIRST)
         assert ask(model, SECOND)[0].stats.cached_tokens > 600

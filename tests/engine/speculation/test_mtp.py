@@ -9,8 +9,8 @@ import pytest
 import ouzel
 from benchmarks.logits import compile_against_peer
 from ouzel.engine.sampler import Sampler
-from ouzel.engine.speculation.head import last_row
-from ouzel.engine.speculation.price import Price
+from ouzel.engine.speculation.cost_model import DraftCostModel
+from ouzel.engine.speculation.mtp import last_row
 from ouzel.formats import open_checkpoint, read_floats
 from ouzel.models import delta, record_model
 from tests import tiny
@@ -137,8 +137,8 @@ def test_its_drafts_change_no_answer_and_the_right_ones_are_kept(folder, monkeyp
         return text[position] if position % 4 else guess(sampler, logits, position)
 
     monkeypatch.setattr(Sampler, "guess", often_right)
-    monkeypatch.setattr(Price, "ratio", lambda *_: 1)
-    monkeypatch.setattr(Price, "record_head", lambda *_: None)
+    monkeypatch.setattr(DraftCostModel, "ratio", lambda *_: 1)
+    monkeypatch.setattr(DraftCostModel, "record_mtp", lambda *_: None)
     with ouzel.load(folder, speculate="head") as model:
         answer = model.generate(KNOWN, **SAMPLED)
     assert answer.logprobs == expected.logprobs

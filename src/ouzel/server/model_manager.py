@@ -23,7 +23,7 @@ Finder = Callable[[str], Path]
 _log = logging.getLogger("ouzel")
 
 
-class Shelf:
+class ModelManager:
     def __init__(self, models: Sequence[str], config: EngineConfig, find: Finder = locate) -> None:
         """Every model is checked now, so that none is refused later. A lone one stays loaded."""
         if config.mirror and len(models) > 1:

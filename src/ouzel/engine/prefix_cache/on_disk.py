@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ouzel.engine.caching.folder import Folder
-from ouzel.engine.caching.prefix import Prefix, page_end, page_start
-from ouzel.engine.state import Place, State, places_needed
+from ouzel.engine.kv_cache import KvCache, Place, places_needed
+from ouzel.engine.prefix_cache.folder import CacheFolder
+from ouzel.engine.prefix_cache.prefix import Prefix, page_end, page_start
 from ouzel.memory import PAGE_POSITIONS, Inventory, PageKind
 
 
@@ -24,8 +24,8 @@ class Cut(NamedTuple):
     key_tokens: int  # that name the pages which the position cuts, so a request must share them
 
 
-class PromptStore:
-    def __init__(self, folder: Folder, identity: bytes, inventory: Inventory) -> None:
+class DiskCache:
+    def __init__(self, folder: CacheFolder, identity: bytes, inventory: Inventory) -> None:
         self._folder = folder
         self._identity = identity
         self._inventory = inventory
@@ -53,23 +53,23 @@ class PromptStore:
         with suppress(OSError):  # a save will report it
             self._folder.touch(self._files(prefix, _cuts_at(prefix, within)))
 
-    def load(self, state: State, prefix: Prefix, cut: Cut) -> bool:
+    def load(self, kv: KvCache, prefix: Prefix, cut: Cut) -> bool:
         """Fill its pages, unless one of them is damaged."""
         files = self._files(prefix, [cut])
         is_whole = True
         for name, place in files.items():  # reading on finds every damaged file in one pass
-            if self._folder.read(name, state.page(place)):
-                state.page_changed(place)
+            if self._folder.read(name, kv.page(place)):
+                kv.page_changed(place)
             else:
                 is_whole = False
         return is_whole
 
-    def save(self, state: State, prefix: Prefix, positions: Iterable[int]) -> None:
+    def save(self, kv: KvCache, prefix: Prefix, positions: Iterable[int]) -> None:
         """The end is left out of a state that is larger than the folder."""
         files = self._files(prefix, _cuts_at(prefix, positions))
         lengths = {name: self._inventory.page_bytes[place.kind] for name, place in files.items()}
         try:
-            self._folder.put(lengths, lambda name: state.page(files[name]))
+            self._folder.put(lengths, lambda name: kv.page(files[name]))
         except OSError as error:
             if not self._has_warned:
                 self._has_warned = True

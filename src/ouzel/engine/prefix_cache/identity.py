@@ -7,8 +7,8 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from ouzel.engine.caching.arithmetic import arithmetic_digest
-from ouzel.engine.caching.folder import LASTING, Folder
+from ouzel.engine.prefix_cache.arithmetic import arithmetic_digest
+from ouzel.engine.prefix_cache.folder import LASTING, CacheFolder
 from ouzel.formats import LocalFile
 from ouzel.graph import Program
 from ouzel.sizes import format_size
@@ -19,13 +19,15 @@ _THREADS = 4
 _NOTABLE_BYTES = 1 << 30  # enough of a wait to explain
 
 
-def identify(folder: Folder, files: Iterable[LocalFile], program: Program, settings: str) -> bytes:
+def identify(
+    folder: CacheFolder, files: Iterable[LocalFile], program: Program, settings: str
+) -> bytes:
     """It follows the files' contents, so a copy of a model finds the prompts of the original."""
     digests = sorted(_remembered_digest(folder, file) for file in files)
     return sha256(arithmetic_digest(program) + settings.encode() + b"".join(digests)).digest()
 
 
-def _remembered_digest(folder: Folder, file: LocalFile) -> bytes:
+def _remembered_digest(folder: CacheFolder, file: LocalFile) -> bytes:
     """A file is read whole only once, unless the system says that it may have changed."""
     (_, inode), *rest = file.version  # a drive's number may differ after a restart
     version = (inode, *rest)

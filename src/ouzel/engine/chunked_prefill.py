@@ -16,7 +16,7 @@ _EARLY_SHARE = 0.2  # of a step: the most that is thrown away to start a shorter
 _OVERRUN = 1.25  # of a chunk's time, beyond which it is better to start again
 
 
-class Timing(NamedTuple):
+class StepTiming(NamedTuple):
     """Of a step, or of the share of it that is done."""
 
     rows: int
@@ -46,12 +46,12 @@ class StepClock:
     def work(self) -> Counters:
         return self._backend.counters().since(self._before)
 
-    def timing(self, share: float = 1) -> Timing:
+    def timing(self, share: float = 1) -> StepTiming:
         seconds = self.seconds() - self._scheduling_seconds
-        return Timing(self._rows, seconds, self.work().disk_seconds, share)
+        return StepTiming(self._rows, seconds, self.work().disk_seconds, share)
 
 
-class Pace:
+class PrefillChunker:
     def __init__(self) -> None:
         self._row_seconds = 0.0  # of arithmetic
         self._disk_seconds = 0.0  # that a chunk takes however few its rows, as it reads the experts
@@ -72,14 +72,14 @@ class Pace:
         chunk_rows = 0 if self._owed_seconds > 0 else shared_rows
         return min(short_rows + chunk_rows, self._rows_in(self.chunk_seconds))
 
-    def record(self, timing: Timing, has_chunk: bool) -> None:
+    def record(self, timing: StepTiming, has_chunk: bool) -> None:
         if not has_chunk:
             self._owed_seconds -= timing.seconds
             return
         self._learn(timing)
         self._owed_seconds = timing.seconds - _BRIEF_SECONDS if self._is_shared else 0
 
-    def is_too_long(self, timing: Timing) -> bool:
+    def is_too_long(self, timing: StepTiming) -> bool:
         """The first chunk is sized blindly, and so is one much further into its context."""
         is_telling = min(timing.share, timing.seconds / self.chunk_seconds) >= _TELLING_SHARE
         if not is_telling or timing.share > _EARLY_SHARE:
@@ -87,7 +87,7 @@ class Pace:
         self._learn(timing)
         return timing.rows > _OVERRUN * self._rows_in(self.chunk_seconds)
 
-    def _learn(self, timing: Timing) -> None:
+    def _learn(self, timing: StepTiming) -> None:
         if timing.rows > SMALLEST_STEP.rows:
             seconds, waited = timing.seconds / timing.share, timing.waited_seconds / timing.share
             self._row_seconds = (seconds - waited) / timing.rows
@@ -101,7 +101,7 @@ class Pace:
         return int(min(max(rows, _FEWEST_ROWS), MAX_ROWS))
 
 
-def is_wasteful(timing: Timing, unwanted_rows: int) -> bool:
+def is_wasteful(timing: StepTiming, unwanted_rows: int) -> bool:
     """Whether the rest of a step would spend more than a moment on rows that nobody wants."""
     remaining_seconds = timing.seconds * (1 - timing.share) / max(timing.share, 0.01)
     is_unwanted = unwanted_rows == timing.rows

@@ -13,7 +13,7 @@ import pytest
 
 import ouzel
 from ouzel import _native
-from ouzel.engine.caching import Folder
+from ouzel.engine.prefix_cache import CacheFolder
 from ouzel.graph import weights
 from tests import tiny
 
@@ -27,7 +27,7 @@ def file_of(name, contents):
 
 
 def test_a_file_is_the_magic_a_checksum_and_the_contents(tmp_path):
-    Folder(tmp_path, 1 << 20).put({"name": 8}, lambda _: memoryview(b"contents"))
+    CacheFolder(tmp_path, 1 << 20).put({"name": 8}, lambda _: memoryview(b"contents"))
     assert (tmp_path / "ouzel-prompts-v1" / "name").read_bytes() == file_of("name", b"contents")
 
 

@@ -10,7 +10,7 @@ BLOCK_BYTES = 4096  # the least that a file takes
 _RECORD_BYTES = 8
 
 
-class Usage:
+class DiskUsage:
     """A file of up to one block, to which each process appends the bytes it adds or removes."""
 
     def __init__(self, path: Path) -> None:

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ouzel.backends import NO_PAGE
-from ouzel.engine.state import State, shared_length
+from ouzel.engine.kv_cache import KvCache, shared_length
 from ouzel.formats import WEIGHT_TYPES, StoredTensor
 from ouzel.memory import SMALLEST_STEP, Inventory, Ledger, Needs, PageKind, make_plan
 
@@ -56,9 +56,9 @@ class Notes:
 
 
 def advance(state, notes, tokens, fails=False):
-    expected = notes.ledger.state_bytes + state.missing_bytes(len(tokens))
+    expected = notes.ledger.kv_bytes + state.missing_bytes(len(tokens))
     span = state.span(tokens, outputs=1)
-    assert notes.ledger.state_bytes == expected
+    assert notes.ledger.kv_bytes == expected
     notes.run(span, state.tokens)
     if not fails:
         state.commit(span)
@@ -74,7 +74,7 @@ def fork(state, tokens, checkpoints=()):
 @given(shapes, st.data())
 def test_a_step_finds_what_earlier_ones_left_after_any_failures_and_forks(shape, data):
     notes = Notes(*shape)
-    states = [State(notes.ledger)]
+    states = [KvCache(notes.ledger)]
     for turn in range(16):
         state = data.draw(st.sampled_from(states))
         action = data.draw(st.sampled_from([*["step"] * 4, "fail", "fork", "fork", "thin", "free"]))
@@ -91,14 +91,14 @@ def test_a_step_finds_what_earlier_ones_left_after_any_failures_and_forks(shape,
         advance(state, notes, [99])
         state.free()
     assert not notes.pages
-    assert notes.ledger.state_bytes == 0
+    assert notes.ledger.kv_bytes == 0
 
 
 @seeded
 @given(shapes, st.sets(st.integers(1, 300), max_size=4), st.lists(st.integers(1, 200), max_size=6))
 def test_a_fork_can_start_at_every_checkpoint(shape, checkpoints, steps):
     notes = Notes(*shape)
-    state = State(notes.ledger)
+    state = KvCache(notes.ledger)
     state.keep_checkpoints(checkpoints)
     for rows in [*steps, 300]:
         advance(state, notes, [1] * rows)
@@ -117,7 +117,7 @@ def test_a_fork_can_start_at_every_checkpoint(shape, checkpoints, steps):
     ],
 )
 def test_thinning_keeps_the_last_checkpoint_and_those_that_save_much(checkpoints, left):
-    state = State(Notes(33, True).ledger)
+    state = KvCache(Notes(33, True).ledger)
     state.keep_checkpoints(checkpoints)
     while state.thin(precious_tokens=1024):
         pass
@@ -136,8 +136,8 @@ def test_the_shared_length_is_that_of_the_common_prefix(ours, theirs):
 @given(shapes, st.lists(st.integers(1, SMALLEST_STEP.rows), min_size=1, max_size=12))
 def test_small_steps_hold_no_more_than_the_plan_promises(shape, steps):
     notes = Notes(*shape)
-    state = State(notes.ledger)
+    state = KvCache(notes.ledger)
     for rows in steps:
-        promised = notes.needs.state_bytes(len(state.tokens) + rows)
-        assert notes.ledger.state_bytes + state.missing_bytes(rows) <= promised
+        promised = notes.needs.kv_bytes(len(state.tokens) + rows)
+        assert notes.ledger.kv_bytes + state.missing_bytes(rows) <= promised
         advance(state, notes, [1] * rows)

@@ -17,7 +17,7 @@ class Place(NamedTuple):
     key: int  # the page's index, or the position of a recurrent one
 
 
-class State:
+class KvCache:
     """A step writes only past the committed tokens, so one that fails changes nothing.
 
     Windows and recurrent layers forget, so they cannot go back to any position. They can go back
@@ -82,9 +82,9 @@ class State:
         shared = min(shared, len(self.tokens))
         return max(p for p in (shared, *self.checkpoints, 0) if p <= shared and self.remembers(p))
 
-    def fork(self, position: int, checkpoints: Iterable[int]) -> "State":
+    def fork(self, position: int, checkpoints: Iterable[int]) -> "KvCache":
         """A state that goes on from a position that this one remembers. `detach` it first."""
-        fork, share = State(self._ledger), self._ledger.share_page
+        fork, share = KvCache(self._ledger), self._ledger.share_page
         fork.tokens = self.tokens[:position]
         fork.checkpoints = {p for p in checkpoints if p > position or self.remembers(p)}
         fork._pages = [share(PageKind.FULL, page) for page in self._pages[: page_count(position)]]
