@@ -180,7 +180,7 @@ def test_a_full_disk_costs_one_warning_and_leaves_no_draft(
         ask(model, FIRST)
         assert ask(model, SECOND)[0].stats.cached_tokens > 600
     assert sum("No space left" in message for message in caplog.messages) == 1
-    assert not files(tmp_path)
+    assert [file.name for file in files(tmp_path)] in ([], ["lock"])
 
 
 def test_a_folder_that_is_cleared_away_comes_back(mixed_gguf, ask, afresh, tmp_path):

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 import zlib
+from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -15,7 +16,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ouzel.atomic import private_file, replacing
-from ouzel.engine.prefix_cache.usage import BLOCK_BYTES, DiskUsage
 from ouzel.errors import RequestError
 from ouzel.formats import drop_from_page_cache
 
@@ -26,6 +26,9 @@ _MAGIC = b"OUZELPC1"
 _HEADER_BYTES = len(_MAGIC) + 4
 _PIECE_BYTES = 4 << 20  # that pass through the page cache at a time
 _DRAFT = "draft-"  # starts the name of a file that is being written
+_USAGE, _LOCK = "usage", "lock"
+_LOCK_SECONDS = 5  # to wait for another process, which may have been stopped while it wrote
+_BLOCK_BYTES = 4096  # the least that a file takes
 _QUEUED_FILES = 8192  # that one listing lines up for removal
 
 
@@ -41,23 +44,26 @@ class _File(NamedTuple):
 class CacheFolder:
     """A file is the magic, a CRC-32 of its name and contents, and the contents.
 
-    Files appear whole or not at all, so processes may share a folder. It is listed when it is
-    opened, and again only when the files that were then the oldest have all been removed or used.
+    Processes may share a folder: files appear whole or not at all, and are added and removed under
+    a lock, with their total size in the file `usage`. The folder is listed when it is opened, and
+    again only when the files that were then the oldest have all been removed or used.
     """
 
     def __init__(self, parent: Path, limit_bytes: int) -> None:
+        from filelock import FileLock  # it takes memory, which only a prompt cache should cost
+
         self.path = parent.absolute() / _NAME
-        self._limit_bytes = limit_bytes - BLOCK_BYTES  # that of the usage
-        self._usage = DiskUsage(self.path / "usage")
+        self._limit_bytes = limit_bytes - _BLOCK_BYTES  # that of the usage
+        self._lock = FileLock(self.path / _LOCK, _LOCK_SECONDS, mode=0o600, poll_interval=0.002)
         self._oldest: list[_File] = []  # the next to go comes last
         try:
             parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.mkdir(mode=0o700, exist_ok=True)
             _make_private(self.path)
             tempfile.TemporaryFile(dir=self.path).close()
-            self._sweep()
-            self._list()
-            self._make_room(0)
+            with suppress(TimeoutError), self._lock:
+                self._list()
+                self._make_room(0)
         except OSError as error:
             cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
             raise RequestError(
@@ -78,8 +84,8 @@ class CacheFolder:
                 drop_from_page_cache(file.fileno())
             if nbytes == len(contents) and not file.read(1) and header == _header(name, contents):
                 return True
-        with suppress(OSError):
-            if damaged := self._find(name):
+        if damaged := self._find(name):
+            with suppress(OSError), self._lock:
                 self._remove(damaged)
         return False
 
@@ -90,14 +96,12 @@ class CacheFolder:
         if absent := self.touch(names):
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)  # it may have been cleared
             for name in absent:
-                self._make_room(sizes[name])
-                try:
-                    self._write(name, contents(name))
-                except FileNotFoundError:  # another process has swept the draft away
-                    self._write(name, contents(name))
-                self._usage.add(sizes[name])
+                with self._lock:
+                    if not self.has(name):  # or another process has just written it
+                        self._make_room(sizes[name])
+                        self._write(name, contents(name))
+                        self._set_used_bytes(self._used_bytes() + sizes[name])
             self.touch(names)
-            self._make_room(0)  # another process may have taken the same room
 
     def touch(self, names: Iterable[str]) -> list[str]:
         """Mark them as used, the first most lately. Gives those that are absent."""
@@ -119,9 +123,9 @@ class CacheFolder:
                 drop_from_page_cache(file.fileno())
 
     def _make_room(self, nbytes: int) -> None:
-        if not self._usage.records():
+        if not self._used_bytes():
             self._list()
-        while sum(self._usage.records()) + nbytes > self._limit_bytes:
+        while self._used_bytes() + nbytes > self._limit_bytes:
             if not self._oldest:
                 self._list()
                 if not self._oldest:
@@ -129,28 +133,23 @@ class CacheFolder:
             elif (file := self._oldest.pop()) == self._find(file.name):  # and not used since
                 self._remove(file)
 
-    def _sweep(self) -> None:
-        """Remove the drafts of killed processes. A live one writes its own again."""
-        with os.scandir(self.path) as entries:
-            for draft in (entry for entry in entries if entry.name.startswith(_DRAFT)):
-                with suppress(OSError):
-                    Path(draft).unlink()
-
     def _list(self) -> None:
         """Count the folder's bytes afresh, and line up its oldest files."""
-        known, total_bytes = len(self._usage.records()), 0
+        total_bytes = 0
 
         def files() -> Iterator[_File]:
             nonlocal total_bytes
             with os.scandir(self.path) as entries:
                 for entry in entries:
-                    if entry.name != self._usage.path.name and (file := self._find(entry.name)):
+                    if entry.name.startswith(_DRAFT):  # of a process that was killed
+                        with suppress(OSError):
+                            Path(entry).unlink()
+                    elif entry.name not in (_USAGE, _LOCK) and (file := self._find(entry.name)):
                         total_bytes += file.nbytes
                         yield file
 
         self._oldest = heapq.nsmallest(_QUEUED_FILES, files())[::-1]
-        added_meanwhile = sum(max(0, record) for record in self._usage.records()[known:])
-        self._usage.reset(total_bytes + added_meanwhile)
+        self._set_used_bytes(total_bytes)
 
     def _find(self, name: str) -> _File | None:
         with suppress(FileNotFoundError):  # another process has removed it
@@ -161,9 +160,23 @@ class CacheFolder:
         return None
 
     def _remove(self, file: _File) -> None:
-        with suppress(FileNotFoundError):  # then the process that removed it has counted that
+        with suppress(FileNotFoundError):
             (self.path / file.name).unlink()
-            self._usage.add(-file.nbytes)
+            self._set_used_bytes(self._used_bytes() - file.nbytes)
+
+    def _used_bytes(self) -> int:
+        """The sum of the 64-bit numbers in the usage file, or 0 if it is absent or damaged."""
+        with suppress(FileNotFoundError, ValueError), (self.path / _USAGE).open("rb") as file:
+            nbytes = sum(array("q", file.read(_BLOCK_BYTES)))
+            return nbytes if nbytes > 0 and not nbytes % _BLOCK_BYTES else 0
+        return 0
+
+    def _set_used_bytes(self, nbytes: int) -> None:
+        if nbytes > 0:
+            (self.path / _USAGE).touch(0o600)
+            (self.path / _USAGE).write_bytes(array("q", [nbytes]))
+        else:
+            (self.path / _USAGE).unlink(missing_ok=True)
 
 
 def _make_private(path: Path) -> None:
@@ -182,4 +195,4 @@ def _pieces(contents: memoryview) -> Iterator[memoryview]:
 
 
 def _stored_bytes(size: int) -> int:
-    return size + -size % BLOCK_BYTES
+    return size + -size % _BLOCK_BYTES

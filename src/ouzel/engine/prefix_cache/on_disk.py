@@ -73,8 +73,9 @@ class DiskCache:
         except OSError as error:
             if not self._has_warned:
                 self._has_warned = True
+                cause = error.strerror or "another process has it locked"
                 message = "cannot write to the prompt cache in %s: %s; answers go on without that"
-                logging.getLogger("ouzel").warning(message, self._folder.path, error.strerror)
+                logging.getLogger("ouzel").warning(message, self._folder.path, cause)
 
     def _files(self, prefix: Prefix, cuts: Iterable[Cut]) -> dict[str, Place]:
         names = _Names(self._identity, prefix)
