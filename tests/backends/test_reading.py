@@ -99,7 +99,8 @@ def test_a_read_error_is_one_line_after_only_right_text(big, budget, command, fa
     )
     result = command("run", big, "hi", *options, env=faulty_disk("error", after=after))
     assert result.returncode == 1
-    assert re.fullmatch(r"error: cannot read .*big-.*: Input/output error; .*\n", result.stderr)
+    failure = result.stderr.removeprefix("chat format: generic\n")
+    assert re.fullmatch(r"error: cannot read .*big-.*: Input/output error; .*\n", failure)
     assert bool(result.stdout) == bool(after)
     assert command("run", big, "hi", *options).stdout.startswith(result.stdout.rstrip("\n"))
 

@@ -5,6 +5,7 @@ import pytest
 
 from ouzel import OuzelError
 from ouzel.cli import batch as batch_command
+from ouzel.options import set_caller
 from tests import tiny
 from tests.batch.files import read_lines, write_lines
 
@@ -32,6 +33,7 @@ def dated_gguf(tmp_path_factory):
 def job(thin_gguf, tmp_path, capsys, caplog, monkeypatch):
     """Runs the command in this process. Without `lines`, the input is there already."""
     monkeypatch.setattr(batch_command, "exit_on_termination", lambda: None)
+    set_caller("command")
     caplog.set_level(logging.INFO, "ouzel")
 
     def run(lines, *flags, name="in.jsonl", model=thin_gguf):

@@ -11,6 +11,7 @@ from ouzel.cli.reading import read_prompt
 from tests import tiny
 
 SAMPLED = ("--max-tokens=30", "--temperature=3", "--seed=5", "--ignore-eos")
+FORMAT = "chat format: generic\n"  # once the model has loaded
 OPTIONS = {"max_tokens": 30, "temperature": 3, "seed": 5, "ignore_eos": True}
 
 
@@ -21,7 +22,7 @@ def test_text_goes_to_standard_output_and_statistics_to_standard_error(command, 
     reason, *lines = result.stderr.splitlines()
     assert reason.startswith("computing on the CPU, as ")
     heads = [line.split(":")[0] for line in lines]
-    assert heads == ["memory budget", "cut short", "prompt", "decode", "memory"]
+    assert heads == ["chat format", "memory budget", "cut short", "prompt", "decode", "memory"]
 
 
 def test_json_is_one_object_and_every_option_arrives(command, mixed_gguf, model):
@@ -48,7 +49,7 @@ def test_json_is_one_object_and_every_option_arrives(command, mixed_gguf, model)
         "decode_seconds", "decode_disk_bytes", "hit_rate", "peak_memory_bytes", "backend",
         "prompt_link_bytes", "decode_link_bytes", "drafted_tokens", "accepted_tokens",
     ]  # fmt: skip
-    assert (stats["prompt_tokens"], stats["decode_tokens"], result.stderr) == (4, 29, "")
+    assert (stats["prompt_tokens"], stats["decode_tokens"], result.stderr) == (4, 29, FORMAT)
 
 
 def test_the_prompt_may_come_from_a_file_or_standard_input(command, mixed_gguf, tmp_path):
@@ -86,7 +87,7 @@ def test_latin_1_becomes_replacement_characters_with_a_notice(tmp_path, caplog):
             "the prompt has 5 tokens, and the context holds 4",
         ),
         ("{model} hi --temperature hot", "--temperature"),
-        ("{model} hi --top-p 2", "top_p must be"),
+        ("{model} hi --top-p 2", "--top-p must be"),
         ("{model} hi --raw --system x", "--raw"),
         ("{model} hi --raw --no-think", "--no-think needs the chat template"),
         ("{model} hi --colour", "--colour"),
@@ -107,7 +108,7 @@ def test_bad_input_gets_one_line_and_a_failing_status(
     words = [word.format(model=mixed_gguf, folder=tmp_path) for word in arguments.split()]
     result = command("run", "--memory=1GiB", *words)
     assert result.returncode == (2 if "--help`" in result.stderr else 1)
-    assert re.fullmatch(f"error: .*{re.escape(message)}.*\n", result.stderr)
+    assert re.fullmatch(f"({FORMAT})?error: .*{re.escape(message)}.*\n", result.stderr)
     assert result.stdout == ""
 
 
@@ -161,6 +162,7 @@ def test_a_long_prompt_shows_progress_and_ctrl_c_stops_it(tmp_path, monkeypatch)
     monkeypatch.setenv("OUZEL_KERNELS", "portable")
     path = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q8_0"], layers=24)
     with start(path, "x" * 8000, "--threads=1") as process:
+        assert process.stderr.readline() == FORMAT.encode()
         assert re.match(rb"reading the prompt: \d+ of 80\d\d tokens", process.stderr.readline())
         process.send_signal(signal.SIGINT)
         assert process.wait(timeout=10) == 130
@@ -171,7 +173,7 @@ def test_a_closed_pipe_ends_the_run_quietly(mixed_gguf):
     with start(mixed_gguf, "hi", "--ignore-eos", "--temperature=9") as process:
         process.stdout.read(1)
         process.stdout.close()
-        assert process.stderr.read() == b""
+        assert process.stderr.read() == FORMAT.encode()
 
 
 def test_help_imports_no_engine():

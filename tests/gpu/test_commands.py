@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import os
 from contextlib import ExitStack, closing
 from itertools import pairwise
@@ -120,7 +121,7 @@ def test_a_command_says_once_why_it_has_no_gpu(command, path, words):
 @pytest.mark.parametrize("context", [1, 3000])
 def test_more_of_either_memory_is_never_slower_in_a_plan(emulated_gpu, path, context):
     settings = settings_with()
-    model = read_model(lambda: open_checkpoint(path), settings, DEVICE, callers_peak=0)
+    model = read_model(lambda: open_checkpoint(path), settings, DEVICE, callers_peak=math.inf)
     on_gpu = model.on_its_device(make_plan(model.needs, 1 << 40, None, 8192), settings).gpu.needs
     speeds = {"gpu_bytes_per_second": 1e9, "link_bytes_per_second": 1e8}
     estimator = GpuEstimator(

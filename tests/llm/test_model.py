@@ -52,7 +52,7 @@ def test_a_budget_beyond_the_machine_gets_a_warning_if_the_model_would_use_it(
     for available, warnings in [(1 << 30, 0), (1 << 20, 1)]:
         monkeypatch.setattr(loading, "available_bytes", lambda nbytes=available: nbytes)
         ouzel.load(mixed_gguf, memory="64GiB").close()
-        assert caplog.text.count("lower --memory") == warnings
+        assert caplog.text.count("lower `memory`") == warnings
 
 
 def test_sampling_defaults_come_from_the_models_files(tmp_path):

@@ -1,6 +1,7 @@
 """A whole model in block-scaled FP8, laid out as Qwen publishes it."""
 
 import json
+import math
 import re
 import shutil
 
@@ -121,7 +122,7 @@ def test_a_mirror_serves_the_scales_too(written, smallest_budget, tmp_path):
 
 def test_a_shard_of_only_scales_is_among_the_files_that_identify_the_model(written):
     settings = EngineConfig(memory=1 << 32, threads=1)
-    files = read_model(lambda: open_checkpoint(written[0]), settings, DEVICE, 0).files
+    files = read_model(lambda: open_checkpoint(written[0]), settings, DEVICE, math.inf).files
     assert {file.name for file in files} == {str(written[0] / name) for name in (CODES, SCALES)}
 
 

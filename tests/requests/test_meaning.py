@@ -236,7 +236,7 @@ def test_an_answer_that_the_context_cuts_says_so(serve, mixed_gguf):
             assert words in server.ask(route, stream=stream, max_tokens=99, ignore_eos=True).text
             assert "notice" not in server.ask(route, stream=stream, max_tokens=3).text
     with ouzel.load(mixed_gguf, context=64) as model:
-        assert "use --context 128" in model.chat(HI, ignore_eos=True).notice
+        assert "use context=128" in model.chat(HI, ignore_eos=True).notice
 
 
 FOREIGN = [

@@ -85,8 +85,8 @@ def test_a_new_plan_counts_a_larger_tokenizer_and_not_the_servers_requests(pair,
         manager.load("two")
         return manager.opened.plan.needs.fixed_bytes - first_bytes
 
-    def load_larger(checkpoint):
-        tokenizer = load_tokenizer(checkpoint)
+    def load_larger(*arguments):
+        tokenizer = load_tokenizer(*arguments)
         tokenizer.ballast = np.ones(64 << 20, np.uint8)
         return tokenizer
 

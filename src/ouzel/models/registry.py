@@ -1,9 +1,12 @@
 """From a checkpoint to its program."""
 
 import logging
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
+from pathlib import Path
 from typing import Any, Protocol
 
 from ouzel.errors import ModelError, quote, quote_some
@@ -19,21 +22,7 @@ from ouzel.graph import (
     route_early,
     without_unused,
 )
-from ouzel.models import (
-    bailing_hybrid,
-    deepseek_v3,
-    deepseek_v4,
-    gemma4,
-    glm4_moe,
-    glm_moe_dsa,
-    gpt_oss,
-    granite_moe,
-    mtp,
-    nemotron_h,
-    qwen3_5,
-    qwen3_moe,
-    rope,
-)
+from ouzel.models import mtp, qwen3_5, rope
 from ouzel.models.settings import Settings
 from ouzel.models.text_model import text_model, with_mtp_head, with_text_config
 from ouzel.models.unknown_keys import unknown_keys
@@ -53,20 +42,13 @@ class Architecture(Protocol):
     def forward(self) -> Callable[[Any, Weights, Tensor], Tensor]: ...
 
 
-_MODULES: tuple[Architecture, ...] = (
-    bailing_hybrid,
-    deepseek_v3,
-    deepseek_v4,
-    gemma4,
-    glm4_moe,
-    glm_moe_dsa,
-    gpt_oss,
-    granite_moe,
-    nemotron_h,
-    qwen3_5,
-    qwen3_moe,
-)
-_ARCHITECTURES = {name: module for module in _MODULES for name in module.MODEL_TYPES}
+# Every module of this package that has MODEL_TYPES is an architecture.
+_NAMES = [f"{__package__}.{one.name}" for one in pkgutil.iter_modules([str(Path(__file__).parent)])]
+_ARCHITECTURES: dict[str, Architecture] = {
+    model_type: module
+    for module in map(import_module, _NAMES)
+    for model_type in getattr(module, "MODEL_TYPES", ())
+}
 
 
 @dataclass(frozen=True)
