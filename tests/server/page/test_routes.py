@@ -19,6 +19,7 @@ def test_the_files_need_no_key_and_come_under_a_strict_policy(server):
         result = server.send("GET", path)
         assert result.status == 200
         assert result.headers["content-security-policy"].startswith("default-src 'none'")
+        assert result.headers["x-content-type-options"] == "nosniff"
         assert "unsafe" not in result.headers["content-security-policy"]
         assert set(re.findall(r"https?://[^\"]*", result.text)) <= {"http://www.w3.org/2000/svg"}
 

@@ -29,7 +29,7 @@ _HEADERS = {
     "Cache-Control": "no-cache",  # old scripts must not meet a newer server
     "Content-Security-Policy": "; ".join(_POLICY),
     "Referrer-Policy": "no-referrer",
-    "X-Content-Type-SamplingParams": "nosniff",
+    "X-Content-Type-Options": "nosniff",
     "X-DNS-Prefetch-Control": "off",  # or a link in an answer would be looked up unclicked
 }
 
