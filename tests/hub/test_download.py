@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from huggingface_hub import constants
 
-from ouzel.hub import cache_folder, download, locate, pull, remote_file, resuming
+from ouzel.hub import cache_folder, download, locate, pull, remote_file, saving
 from ouzel.models import check_config
 from tests.formats.files import write_gguf
 from tests.hub.mock import refusal, serving
@@ -211,8 +211,8 @@ def test_a_disk_that_fills_up_is_explained_and_keeps_the_part(hub, monkeypatch):
 
 def test_a_download_leaves_the_page_cache_as_it_goes(hub, monkeypatch):
     sizes = [0]
-    monkeypatch.setattr(resuming, "FLUSH_BYTES", 100_000)
-    monkeypatch.setattr(resuming, "drop_from_page_cache", lambda f: sizes.append(os.fstat(f)[6]))
+    monkeypatch.setattr(saving, "FLUSH_BYTES", 100_000)
+    monkeypatch.setattr(saving, "drop_from_page_cache", lambda f: sizes.append(os.fstat(f)[6]))
     hub.files[NAME] = DATA * 10
     locate("org/tiny")
     assert sizes[-1] == 10 * SIZE

@@ -1,7 +1,7 @@
 """The Hugging Face cache, read without the network and without the hub's client."""
 
 import os
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from huggingface_hub import constants
@@ -14,6 +14,7 @@ from ouzel.hub.selection import DEFAULT_TAG, select
 # there, or is marked as absent from the repository. tiktoken.model can replace tokenizer.json.
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tiktoken.model")
 LISTINGS = ".listings"  # a folder of Ouzel's own, beside a repository's snapshots
+_LOCK_WAIT_SECONDS = 0.2
 
 
 def cache_folder() -> Path:
@@ -39,6 +40,19 @@ def partial_folder(repository: str) -> Path:
 def lock_path(repository: str, digest: str) -> Path:
     """The lock that the hub's client takes on a file. The system frees it after a kill."""
     return cache_folder() / ".locks" / repository_folder(repository).name / f"{digest}.lock"
+
+
+def try_lock(repository: str, digest: str, held: ExitStack) -> bool:
+    """Take a file's lock until `held` closes, or return False if another download has it."""
+    from huggingface_hub.utils import WeakFileLock  # type: ignore[attr-defined]
+
+    path = lock_path(repository, digest)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held.enter_context(WeakFileLock(path, timeout=_LOCK_WAIT_SECONDS))
+    except TimeoutError:
+        return False
+    return True
 
 
 def absence_mark(snapshot: Path, name: str) -> Path:

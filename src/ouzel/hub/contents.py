@@ -1,34 +1,45 @@
-"""The models in the Hugging Face cache, whole or not, and the files that belong to each."""
+"""What `ouzel list` knows of a model, and the models in the Hugging Face cache, whole or not."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from ouzel.errors import OuzelError
 from ouzel.formats import LocalFile
 from ouzel.formats.safetensors_folder import COMPANIONS, CONFIG, INDEX, WEIGHTS, read_index
-from ouzel.hub.cache import (
-    cache_folder,
-    find_cached,
-    listed_names,
-    names_in,
-    partial_folder,
-    repository_folder,
-    subfolders,
-)
+from ouzel.hub import cache
 from ouzel.hub.ids import HubId, parse_id
-from ouzel.hub.selection import gguf_models
-from ouzel.hub.stored import StoredModel, total_bytes
-from ouzel.hub.tags import shortest_tag
+from ouzel.hub.selection import gguf_models, shortest_tag
 
 SOURCE = "Hugging Face"
 
 
+@dataclass(frozen=True)
+class StoredModel:
+    name: str  # which every command accepts
+    source: str  # "Hugging Face", or the program that downloaded it
+    path: Path
+    size_bytes: int
+    is_whole: bool = True
+    unused: tuple[str, ...] = ()  # that program's settings for it, which Ouzel does not follow
+
+
+def total_bytes(paths: Iterable[Path]) -> int:
+    """Add up the sizes of the files that exist. One that several links lead to counts once."""
+    sizes = {}
+    for path in paths:
+        with suppress(OSError, RuntimeError):  # the latter for a loop of links
+            if path.is_file():
+                sizes[path.resolve()] = path.stat().st_size
+    return sum(sizes.values())
+
+
 def cached_models() -> Iterator[StoredModel]:
-    for folder in subfolders(cache_folder()):
+    for folder in cache.subfolders(cache.cache_folder()):
         found = parse_id(folder.name.removeprefix("models--").replace("--", "/"))
-        if found and repository_folder(found.repository) == folder:
+        if found and cache.repository_folder(found.repository) == folder:
             yield from models_of(found.repository)
 
 
@@ -47,24 +58,28 @@ def models_of(repository: str) -> Iterator[StoredModel]:
 
 def known_stems(repository: str) -> list[str]:
     """The GGUF models among which a tag chooses: those here, and those seen on the hub."""
-    snapshots = subfolders(repository_folder(repository) / "snapshots")
-    return list(gguf_models(set(files_by_name(repository)).union(*map(listed_names, snapshots))))
+    snapshots = cache.subfolders(cache.repository_folder(repository) / "snapshots")
+    return list(
+        gguf_models(set(files_by_name(repository)).union(*map(cache.listed_names, snapshots)))
+    )
 
 
 def files_by_name(repository: str) -> dict[str, list[Path]]:
     """Each file's place in every snapshot that has it, and its unfinished downloads."""
     files = defaultdict(list)
-    snapshots = subfolders(repository_folder(repository) / "snapshots")
-    for folder in (*snapshots, *subfolders(partial_folder(repository))):
-        for name in names_in(folder):
+    snapshots = cache.subfolders(cache.repository_folder(repository) / "snapshots")
+    for folder in (*snapshots, *cache.subfolders(cache.partial_folder(repository))):
+        for name in cache.names_in(folder):
             files[name].append(folder / name)
     return dict(files)
 
 
 def _describe(model: HubId, names: list[str], files: dict[str, list[Path]]) -> StoredModel:
-    path = find_cached(model.repository, model.tag)
+    path = cache.find_cached(model.repository, model.tag)
     size = total_bytes(path for name in names for path in files.get(name, []))
     if path is None:
-        return StoredModel(str(model), SOURCE, repository_folder(model.repository), size, False)
+        return StoredModel(
+            str(model), SOURCE, cache.repository_folder(model.repository), size, False
+        )
     # A file's name can hold what an id cannot.
     return StoredModel(str(model if parse_id(str(model)) else path), SOURCE, path, size)

@@ -1,26 +1,45 @@
-"""Why talking to the hub failed, and what to do. The client's own message may hold a password."""
+"""Failed requests to the hub: rate limits are waited out, and the rest get a one-line remedy.
+
+The client's own message is never shown, since it may hold a password.
+"""
 
 import errno
+import logging
+import math
 import os
 import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from http import HTTPStatus
 from pathlib import Path
+from typing import TypeVar, TypeVarTuple
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass
 
 from huggingface_hub import constants, errors
+from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 
 from ouzel.errors import ModelError, OuzelError
-from ouzel.hub.rate_limits import RAISING_THE_LIMIT, reset_seconds
-from ouzel.hub.remote_file import RangeIgnoredError
 
 _LOG_IN = "set HF_TOKEN or run `hf auth login`"
+_RAISING_THE_LIMIT = f"{_LOG_IN} for a higher limit"
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO)
+
+_MOST_WAITS = 5
+_LONGEST_WAIT_SECONDS = 3600
+
+_Arguments = TypeVarTuple("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class UnreachableError(ModelError):
     """The hub gave no answer."""
+
+
+class RangeIgnoredError(Exception):
+    """The server sends the file from its start, whatever is asked for."""
 
 
 @contextmanager
@@ -61,7 +80,7 @@ def _refusal(repository: str, error: errors.HfHubHTTPError) -> str:
         when = f"in {seconds:,} s" if (seconds := reset_seconds(error)) else "later"
         return (
             f"Hugging Face's rate limit stopped {repository} (HTTP 429); "
-            f"try again {when}, or {RAISING_THE_LIMIT}"
+            f"try again {when}, or {_RAISING_THE_LIMIT}"
         )
     remedy = f"check your access: {_LOG_IN}" if status in (401, 403) else "try again later"
     return f"Hugging Face answered HTTP {status} for {repository}; {remedy}"
@@ -88,13 +107,10 @@ def _no_answer(repository: str, error: Exception) -> str:
             "check its address and login, or unset it"
         )
     what = "the network and HF_ENDPOINT" if os.environ.get("HF_ENDPOINT") else "the network"
-    return f"{failure}: {_in_words(error)}; check {what} and try again, or give a path"
-
-
-def _in_words(error: Exception) -> str:
+    cause = f"no answer came ({type(error).__name__})"
     if isinstance(error, ValueError):
-        return "something else answered, such as a login page"
-    return f"no answer came ({type(error).__name__})"
+        cause = "something else answered, such as a login page"
+    return f"{failure}: {cause}; check {what} and try again, or give a path"
 
 
 def _proxy_in_use() -> str | None:
@@ -121,3 +137,36 @@ def _is_caused_by(error: BaseException | None, kind: type[BaseException]) -> boo
     while error and not isinstance(error, kind):
         error = error.__cause__ or error.__context__
     return error is not None
+
+
+def waiting_out_limits(step: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:
+    """Run `step`, and again after each reset of a rate limit that stops it.
+
+    The caller's thread waits, and not those of a pool, so that Ctrl-C ends the wait at once.
+    """
+    for _ in range(_MOST_WAITS):
+        try:
+            return step(*arguments)
+        except errors.HfHubHTTPError as error:
+            seconds = reset_seconds(error)
+            if seconds is None or seconds > _LONGEST_WAIT_SECONDS:
+                raise
+        logging.getLogger("ouzel").warning(
+            "waiting %d s for Hugging Face's rate limit to reset; %s", seconds, _RAISING_THE_LIMIT
+        )
+        time.sleep(seconds + 1)  # the hub rounds down
+    return step(*arguments)
+
+
+def reset_seconds(error: errors.HfHubHTTPError) -> int | None:
+    """How long until the hub takes requests again, if `error` is a rate limit that says."""
+    if error.response.status_code != HTTPStatus.TOO_MANY_REQUESTS:
+        return None
+    if limit := parse_ratelimit_headers(error.response.headers):
+        return limit.reset_in_seconds
+    after = error.response.headers.get("Retry-After", "")
+    with suppress(ValueError, OverflowError):
+        if after.isdecimal():
+            return int(after)
+        return max(0, math.ceil(parsedate_to_datetime(after).timestamp() - time.time()))
+    return None

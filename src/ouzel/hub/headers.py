@@ -1,15 +1,17 @@
 """A model's headers without its weights: enough to say what it needs before it is downloaded."""
 
-import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ouzel.formats import Checkpoint, open_checkpoint
-from ouzel.hub.naming import resolve
-from ouzel.hub.stubs import Stubs
+from ouzel.formats import Checkpoint, Source
+from ouzel.formats.gguf import parse_gguf
+from ouzel.formats.gguf_splits import join_parts
+from ouzel.formats.safetensors import parse_safetensors
+from ouzel.formats.safetensors_folder import COMPANIONS, CONFIG, join_shards, read_config
+
+# Recording a model reads its small vectors, and divides by some. This is near 1 in any float type.
+_FILLER = b"\x3f"
 
 
 @dataclass(frozen=True)
@@ -17,36 +19,29 @@ class ModelHeaders:
     """A local model, or a remote one's headers. It can be pickled, and opens offline."""
 
     name: str
-    download_bytes: int  # still to fetch
-    _files: Path | Stubs
-
-    @property
-    def path(self) -> Path | None:
-        """Where the model lies, if it is on this machine."""
-        return self._files if isinstance(self._files, Path) else None
-
-    def open(self) -> Checkpoint:
-        """Open the model. Weights that are not on this machine read as filler."""
-        if isinstance(self._files, Path):
-            return open_checkpoint(self._files)
-        return self._files.open(self.name)
+    open: Callable[[], Checkpoint]  # weights that are not on this machine read as filler
+    download_bytes: int = 0  # still to fetch
+    path: Path | None = None  # where the model lies, if it is on this machine
 
 
-@contextmanager
-def model_headers(model: str | os.PathLike[str]) -> Iterator[ModelHeaders]:
-    """Find a model. From the hub, only headers and small files are fetched, and none is kept."""
-    found = resolve(model)
-    if isinstance(found, Path):
-        yield ModelHeaders(os.fspath(model), 0, found)
-        return
+@dataclass(frozen=True)
+class Stub:
+    """Stands in for a remote file. It has the real size, and holds filler past its start."""
 
-    from ouzel.hub.failures import explaining_failures
-    from ouzel.hub.rate_limits import waiting_out_limits
-    from ouzel.hub.remote import find_on_hub
-    from ouzel.hub.remote_headers import fetch_stubs
+    name: str
+    size: int
+    start: Source
 
-    with tempfile.TemporaryDirectory(prefix="ouzel-") as folder:
-        with explaining_failures(found.repository, Path(folder).parent, "TMPDIR"):
-            remote = waiting_out_limits(lambda: find_on_hub(found))
-            stubs = waiting_out_limits(lambda: fetch_stubs(remote, Path(folder)))
-        yield ModelHeaders(os.fspath(model), remote.missing_bytes(), stubs)
+    def read(self, offset: int, length: int) -> bytes:
+        known_bytes = min(length, self.start.size - offset)
+        known = self.start.read(offset, known_bytes) if known_bytes > 0 else b""
+        return known.ljust(length, _FILLER)
+
+
+def open_stubs(name: str, stubs: Mapping[str, Stub]) -> Checkpoint:
+    """Open a model from the stubs of its files, which are keyed by file name."""
+    if CONFIG not in stubs:
+        return join_parts(name, [parse_gguf(part) for part in stubs.values()])
+    companions = {file: stubs[file] for file in COMPANIONS if file in stubs}
+    shards = (parse_safetensors(stubs[file]) for file in stubs if file not in (CONFIG, *COMPANIONS))
+    return join_shards(name, read_config(stubs[CONFIG]), shards, companions)

@@ -1,14 +1,60 @@
-"""What a model's name stands for: something on this machine, or something on the hub."""
+"""From what the user typed to a model's path, or to its headers, downloading what is needed."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from ouzel.errors import ModelError
+from ouzel.formats import open_checkpoint
 from ouzel.formats.source import expand_home
 from ouzel.hub.cache import find_cached
+from ouzel.hub.headers import ModelHeaders
 from ouzel.hub.ids import SHORT_NAMES, HubId, parse_id
 from ouzel.hub.programs import find_in_program, program_of, refuse_ollama_variant
-from ouzel.hub.tags import GGUF_ENDING
+from ouzel.hub.progress import Check, Watch, plain_bar
+from ouzel.hub.selection import GGUF_ENDING
+
+
+def locate(
+    model: str | os.PathLike[str], check: Check = lambda _: None, watch: Watch = plain_bar
+) -> Path:
+    """Find a path, an id, a short name or another program's model, downloading what is not here.
+
+    `check` may refuse a model before gigabytes are fetched. It gets a folder's config without
+    tensors, or a large GGUF model's headers.
+    """
+    found = resolve(model)
+    if isinstance(found, Path):
+        return found
+
+    # The hub's client takes over 20 MB of the budget, so a cached model never imports it.
+    from ouzel.hub.download import download
+
+    return download(found, check, watch)
+
+
+def pull(model: str, check: Check = lambda _: None, watch: Watch = plain_bar) -> Path:
+    """Like `locate`, but a cached model is brought up to date, if the hub can be reached."""
+    from ouzel.hub.download import download
+
+    meant = interpret(model)
+    return meant if isinstance(meant, Path) else download(meant, check, watch)
+
+
+@contextmanager
+def model_headers(model: str | os.PathLike[str]) -> Iterator[ModelHeaders]:
+    """Find a model. From the hub, only headers and small files are fetched, and none is kept."""
+    name, found = os.fspath(model), resolve(model)
+    if isinstance(found, Path):
+        yield ModelHeaders(name, partial(open_checkpoint, found), path=found)
+        return
+
+    from ouzel.hub.remote_headers import hub_headers
+
+    with hub_headers(name, found) as headers:
+        yield headers
 
 
 def resolve(model: str | os.PathLike[str]) -> Path | HubId:

@@ -1,8 +1,10 @@
-"""How a front follows a download."""
+"""The callbacks by which a front vets a download and follows its progress."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+
+from ouzel.formats import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,8 @@ class Download:
     free_bytes: int
 
 
+# Gets what is known of a model before its weights are fetched. It may raise to refuse the model.
+Check = Callable[[Checkpoint], None]
 # A progress callback. It gets the bytes saved so far, and any activity other than fetching.
 Report = Callable[[int, str], None]
 # A context around a download, entered only if bytes are missing. It may raise to decline.

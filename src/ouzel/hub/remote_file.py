@@ -13,17 +13,13 @@ from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from ouzel.formats import LocalFile, Source
 from ouzel.hub.cache import partial_folder, repository_folder
-from ouzel.hub.rate_limits import reset_seconds
+from ouzel.hub.failures import RangeIgnoredError, reset_seconds
 
 HASH = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")  # Git's SHA-1 for small files, else SHA-256
 RETRY_SECONDS = (0.5, 2.0, 5.0, 15.0)  # after each failure in a row
 
 _REQUEST_BYTES = 8 << 30  # the hub's own client never asks plain HTTP for over 50 GB
 _LEAST_TIMEOUT_SECONDS = 30
-
-
-class RangeIgnoredError(Exception):
-    """The server sends the file from its start, whatever is asked for."""
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,47 @@
 """Fetching as much of each file as its parser asks for, by range requests."""
 
+import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from ouzel.formats import LocalFile
+from ouzel.formats import LocalFile, drop_from_page_cache
 from ouzel.formats.documents import read_bytes
 from ouzel.formats.gguf import parse_gguf
 from ouzel.formats.safetensors import parse_safetensors
 from ouzel.formats.safetensors_folder import COMPANIONS, CONFIG, INDEX
-from ouzel.formats.source import drop_from_page_cache
-from ouzel.hub.remote import PARALLEL_REQUESTS, RemoteModel
+from ouzel.hub.failures import explaining_failures, waiting_out_limits
+from ouzel.hub.headers import ModelHeaders, Stub, open_stubs
+from ouzel.hub.ids import HubId
+from ouzel.hub.remote import PARALLEL_REQUESTS, RemoteModel, find_on_hub
 from ouzel.hub.remote_file import RemoteFile
-from ouzel.hub.stubs import Stub, Stubs
 
 # What the first request asks for. GGUF's parser reads a mebibyte at a time.
 _GGUF_FIRST_BYTES = 1 << 20
 _SAFETENSORS_FIRST_BYTES = 64 << 10
 _MOST_AHEAD_BYTES = 4 << 20
-_DOCUMENTS = (CONFIG, *COMPANIONS)
 
 
-def fetch_stubs(model: RemoteModel, folder: Path) -> Stubs:
+@contextmanager
+def hub_headers(name: str, wanted: HubId) -> Iterator[ModelHeaders]:
+    """The headers of a model on the hub, in a temporary folder that lasts for the block."""
+    with tempfile.TemporaryDirectory(prefix="ouzel-") as folder:
+        with explaining_failures(wanted.repository, Path(folder).parent, "TMPDIR"):
+            model = waiting_out_limits(find_on_hub, wanted)
+            stubs = waiting_out_limits(fetch_stubs, model, Path(folder))
+        yield ModelHeaders(name, partial(open_stubs, name, stubs), model.missing_bytes())
+
+
+def fetch_stubs(model: RemoteModel, folder: Path) -> dict[str, Stub]:
     """Keep the headers and the small files in `folder`, under numbers in place of their names."""
 
     def fetch(number: int, file: RemoteFile) -> Stub:
-        if file.is_cached():
-            return Stub(file.name, file.size, LocalFile(file.cached_path))
         path = folder / str(number)
-        if file.file_name in _DOCUMENTS:
+        if file.is_cached():
+            path = file.cached_path
+        elif file.file_name in (CONFIG, *COMPANIONS):
             read_bytes(_Start(file, path, 0))
         elif model.entry:
             parse_gguf(_Start(file, path, _GGUF_FIRST_BYTES))
@@ -37,9 +51,7 @@ def fetch_stubs(model: RemoteModel, folder: Path) -> Stubs:
 
     files = {file.file_name: file for file in model.files if file.file_name != INDEX}
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-        stubs = dict(zip(files, pool.map(fetch, range(len(files)), files.values()), strict=True))
-    documents = {name: stubs.pop(name) for name in _DOCUMENTS if name in stubs}
-    return Stubs(list(stubs.values()), documents)
+        return dict(zip(files, pool.map(fetch, range(len(files)), files.values()), strict=True))
 
 
 class _Start:

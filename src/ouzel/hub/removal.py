@@ -8,20 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ouzel.errors import ModelError
-from ouzel.hub.cache import (
-    LISTINGS,
-    cache_folder,
-    lock_path,
-    partial_folder,
-    repository_folder,
-    subfolders,
-)
-from ouzel.hub.contents import files_by_name, known_stems, models_of
+from ouzel.hub import cache
+from ouzel.hub.contents import files_by_name, known_stems, models_of, total_bytes
 from ouzel.hub.ids import parse_id
 from ouzel.hub.programs import program_of
-from ouzel.hub.selection import gguf_models
-from ouzel.hub.stored import total_bytes
-from ouzel.hub.tags import shortest_tag, tagged
+from ouzel.hub.selection import gguf_models, shortest_tag, tagged
 
 
 @dataclass(frozen=True)
@@ -35,9 +26,12 @@ class Removal:
         return total_bytes(self.files)
 
     def carry_out(self) -> None:
+        repository = self.repository
         try:
             with ExitStack() as locks:
-                _hold_downloads(self.repository, locks)
+                for part in cache.subfolders(cache.partial_folder(repository)):
+                    if not cache.try_lock(repository, part.name, locks):
+                        raise ModelError(f"{repository} is being downloaded; stop that, or wait")
                 self._remove()
         except OSError as error:
             raise ModelError(
@@ -46,7 +40,7 @@ class Removal:
             ) from None
 
     def _remove(self) -> None:
-        folder = repository_folder(self.repository)
+        folder = cache.repository_folder(self.repository)
         blobs = folder / "blobs"
         shared = {path for path in self.files if path.parent == blobs and path.is_symlink()}
         for path in self.files:
@@ -54,7 +48,7 @@ class Removal:
                 path.unlink(missing_ok=True)
         if shared:
             _release(shared)
-        kept = [folder / "snapshots", blobs, partial_folder(self.repository)]
+        kept = [folder / "snapshots", blobs, cache.partial_folder(self.repository)]
         if folder.exists() and not folder.is_symlink() and not _files_under(kept):
             shutil.rmtree(folder)
 
@@ -68,13 +62,13 @@ def plan_removal(name: str) -> Removal:
             f"{name!r} is not a model in the Hugging Face cache, and nothing else is ever "
             "removed; give a name from `ouzel list`"
         )
-    repository, folder = model.repository, repository_folder(model.repository)
+    repository, folder = model.repository, cache.repository_folder(model.repository)
     if not folder.is_dir():
         raise ModelError(f"{model} is not in the Hugging Face cache; give a name from `ouzel list`")
     if model.tag is None:
         tags = [found.name.partition(":")[2] or "safetensors" for found in models_of(repository)]
         held = f" ({', '.join(tags)})" if tags else ""
-        doomed = [path for path in _files_under([folder]) if path.parent != folder / LISTINGS]
+        doomed = [path for path in _files_under([folder]) if path.parent != folder / cache.LISTINGS]
         return Removal(repository, f"all of {repository}{held}", doomed)
 
     files = files_by_name(repository)
@@ -96,16 +90,6 @@ def _lies_in(folder: Path, path: Path) -> bool:
     return path.parent.resolve().is_relative_to(folder.resolve())
 
 
-def _hold_downloads(repository: str, locks: ExitStack) -> None:
-    from huggingface_hub.utils import WeakFileLock  # type: ignore[attr-defined]
-
-    for part in subfolders(partial_folder(repository)):
-        try:
-            locks.enter_context(WeakFileLock(lock_path(repository, part.name), timeout=0.1))
-        except TimeoutError:
-            raise ModelError(f"{repository} is being downloaded; stop that, or wait") from None
-
-
 def _target(path: Path) -> Path:
     """Follow one link only: a blob can itself link to a file that other repositories share."""
     target = path.parent / path.readlink() if path.is_symlink() else path
@@ -124,4 +108,4 @@ def _release(shared_blobs: set[Path]) -> None:
 
     none: frozenset[Path] = frozenset()
     blobs = frozenset(shared_blobs)
-    DeleteCacheStrategy(0, blobs, none, none, none, cache_dir=cache_folder()).execute()
+    DeleteCacheStrategy(0, blobs, none, none, none, cache_dir=cache.cache_folder()).execute()
