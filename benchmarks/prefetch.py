@@ -13,7 +13,7 @@ import ouzel
 from benchmarks import granite, targets
 from ouzel.child import Child
 from ouzel.diagnostics.bench.workload import SAMPLING
-from ouzel.models import registry
+from ouzel.graph import passes
 
 BUDGETS = ("320MiB", "512MiB")
 WARMUP_TOKENS, TOKENS, PARTS = 20, 600, 5
@@ -23,7 +23,7 @@ QUESTION = "Explain in detail how a steam engine works, and tell its history."
 class Decoder:
     def __init__(self, path: Path, budget: str, prefetches: bool) -> None:
         if not prefetches:
-            registry.add_prefetches = lambda program: program
+            passes.add_prefetches = lambda program: program
         self._model = ouzel.load(path, memory=budget, speculate="off")
         messages = [{"role": "user", "content": QUESTION}]
         self._stream = self._model.stream(messages, seed=1, **SAMPLING)

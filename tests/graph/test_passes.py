@@ -39,7 +39,7 @@ def test_tensors_that_are_alive_together_never_overlap(data):
     for a, b in itertools.combinations(tensors, 2):
         if a.is_output == b.is_output and life(a) & life(b) and place(a) & place(b):
             op = ops[max(life(a))]  # only an op that works in place may have both, as it ends `a`
-            assert (op.works_in_place, op.inputs[0], op.outputs[0]) == (True, a, b)
+            assert (isinstance(op, nodes.InPlace), op.inputs[0], op.outputs[0]) == (True, a, b)
             assert place(a) == place(b)
     for tensor in tensors:
         width = arenas.output_row_width if tensor.is_output else arenas.row_width

@@ -90,7 +90,8 @@ def answer(monkeypatch):
 
 def test_every_architecture_has_a_family():
     described = {family.text_config["model_type"] for family in FAMILIES.values()}
-    assert [m.__name__ for m in registry._MODULES if described.isdisjoint(m.MODEL_TYPES)] == []
+    modules = registry._ARCHITECTURES.values()
+    assert [m.__name__ for m in modules if described.isdisjoint(m.MODEL_TYPES)] == []
 
 
 @every_layout(FAMILIES)

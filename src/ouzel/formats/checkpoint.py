@@ -1,13 +1,24 @@
 """What every format is read into: metadata, and each tensor's type, shape and place."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ouzel.formats.source import Source
 
+Floats = NDArray[np.float32]
 Format = Literal["gguf", "safetensors"]
+
+# The parts of a published folder that are no part of its language model.
+_SKIPPED = re.compile(
+    r"(language_model\.)?(model\.)?(language_model\.)?"
+    r"(vision_tower|embed_vision|audio_tower|embed_audio|visual|mtp)\."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,3 +110,8 @@ class Checkpoint:
     tensors: Mapping[str, StoredTensor]
     # What lies beside safetensors, by file name: tokenizer.json, chat_template.jinja and so on.
     companions: Mapping[str, Source] = field(default_factory=dict)
+
+
+def is_skipped(name: str) -> bool:
+    """Whether a tensor or a module belongs to a tower or to the multi-token head."""
+    return _SKIPPED.match(name) is not None

@@ -6,9 +6,8 @@ from typing import Any
 from ouzel.errors import ModelError, quote
 from ouzel.formats.checkpoint import StoredTensor
 from ouzel.formats.gguf_values import MAX_NAME_BYTES, ValueReader
-from ouzel.formats.problems import damaged, first_bytes, refuse_placeholder
+from ouzel.formats.problems import check_tensors, damaged, first_bytes, refuse_placeholder
 from ouzel.formats.source import Source
-from ouzel.formats.tensor_checks import check_tensors
 from ouzel.formats.weight_types import GGUF_TYPE_NAMES, GGUF_TYPES, unsupported
 
 MAGIC = b"GGUF"

@@ -7,8 +7,8 @@ from pathlib import Path
 from ouzel.errors import ModelError
 from ouzel.formats.checkpoint import Checkpoint
 from ouzel.formats.gguf import GgufFile, parse_gguf
+from ouzel.formats.problems import by_name
 from ouzel.formats.source import LocalFile, required_file
-from ouzel.formats.tensor_checks import by_name
 
 _PART_NAME = re.compile(r"(?P<stem>.*)-(?P<number>\d{5})-of-(?P<count>\d{5})(?P<suffix>\.\w+)?")
 # Files that come with a model. With a weight type in its name, X-Q4_K_M-imatrix.gguf is a model.
@@ -60,8 +60,9 @@ def _open_parts(path: Path, given: GgufFile) -> list[GgufFile]:
             f"{given.source.name} is one of {count} parts, and the others cannot be found from "
             f"its name; keep them in one folder, named like NAME-00001-of-{count:05}.gguf"
         )
+    remedy = "download every part of the model into that folder"
     return [
-        given if name == path.name else parse_gguf(_find_part(path.with_name(name)))
+        given if name == path.name else parse_gguf(required_file(path.with_name(name), remedy))
         for name in names
     ]
 
@@ -80,7 +81,3 @@ def _check_parts(name: str, parts: Sequence[GgufFile]) -> None:
             f"the parts of {name} hold {found} tensors, not {expected}; "
             "download them all again from one release"
         )
-
-
-def _find_part(path: Path) -> LocalFile:
-    return required_file(path, "download every part of the model into that folder")

@@ -1,12 +1,13 @@
 """The values in a GGUF header. Every length is checked before anything is read or allocated."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ouzel.formats.gguf_strings import LENGTH, RUN_STRINGS, StringArray
+from ouzel.errors import ReadError
 from ouzel.formats.problems import damaged, truncated
 from ouzel.formats.source import Source
 
@@ -22,19 +23,9 @@ LIST_ITEMS = 1024  # a longer array becomes a NumPy array or a `StringArray`, no
 _WINDOW_BYTES = 1 << 20
 _STRING, _ARRAY = 8, 9
 # By GGUF's value type. `struct` and NumPy agree on these letters.
-_NUMBERS = {
-    0: "B",
-    1: "b",
-    2: "H",
-    3: "h",
-    4: "I",
-    5: "i",
-    6: "f",
-    7: "?",
-    10: "Q",
-    11: "q",
-    12: "d",
-}
+_NUMBERS = dict(zip((*range(8), 10, 11, 12), "BbHhIif?Qqd", strict=True))
+_RUN_STRINGS = 16384  # read and decoded together
+_LENGTH = struct.Struct("<Q")  # comes before each string
 
 
 class ValueReader:
@@ -97,11 +88,11 @@ class ValueReader:
         numbers = np.frombuffer(self._take(count * dtype.itemsize), dtype)
         return numbers.tolist() if count <= LIST_ITEMS else numbers
 
-    def _strings(self, count: int) -> Sequence[str]:
+    def _strings(self, count: int) -> "list[str] | StringArray":
         bounds = [self.offset]
-        for remaining in range(count, 0, -RUN_STRINGS):
-            self.require(remaining * LENGTH.size)
-            self._skip_strings(min(remaining, RUN_STRINGS))
+        for remaining in range(count, 0, -_RUN_STRINGS):
+            self.require(remaining * _LENGTH.size)
+            self._skip_strings(min(remaining, _RUN_STRINGS))
             bounds.append(self.offset)
         self.require(0)
         strings = StringArray(self.source, count, bounds)
@@ -109,7 +100,7 @@ class ValueReader:
 
     def _skip_strings(self, count: int) -> None:
         # A header's time goes into this loop, so it keeps to local names.
-        unpack, prefix_bytes = LENGTH.unpack_from, LENGTH.size
+        unpack, prefix_bytes = _LENGTH.unpack_from, _LENGTH.size
         window, position = self._window, self.offset - self._window_offset
         last_position = len(window) - prefix_bytes
         for _ in range(count):
@@ -133,3 +124,56 @@ class ValueReader:
         left = min(self.source.size, MAX_HEADER_BYTES) - self.offset
         self._window = self.source.read(self.offset, min(max(length, _WINDOW_BYTES), left))
         self._window_offset = self.offset
+
+
+@dataclass(frozen=True, eq=False)
+class StringArray:
+    """Strings that stay in the file, and are decoded whenever they are iterated over.
+
+    As Python objects, a vocabulary would take 60 MB.
+    """
+
+    source: Source
+    count: int
+    bounds: Sequence[int]  # the offset of each run, then the end of the last
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __repr__(self) -> str:
+        return f"<{self.count:,} strings>"
+
+    def __iter__(self) -> Iterator[str]:
+        for run in range(len(self.bounds) - 1):
+            yield from self._decode(run)
+
+    def _decode(self, run: int) -> list[str]:
+        data = self.source.read(self.bounds[run], self.bounds[run + 1] - self.bounds[run])
+        count = min(_RUN_STRINGS, self.count - run * _RUN_STRINGS)
+        if (plain := _decode_plain(data, count)) is not None:
+            return plain
+        strings: list[str] = []
+        end, last_start = 0, len(data) - _LENGTH.size
+        while end <= last_start:
+            start = end + _LENGTH.size
+            end = start + _LENGTH.unpack_from(data, end)[0]
+            strings.append(data[start:end].decode(errors="replace"))
+        if len(strings) != count or end != len(data):
+            raise ReadError(f"{self.source.name} has changed since it was opened; open it again")
+        return strings
+
+
+def _decode_plain(data: bytes, count: int) -> list[str] | None:
+    """Decode a run at once, if each string has 1 to 255 nonzero bytes: zeros then mark lengths."""
+    values = np.frombuffer(data, np.uint8)
+    zeros = np.flatnonzero(values == 0)
+    if len(zeros) != count * (_LENGTH.size - 1):
+        return None
+    starts, lasts = zeros[:: _LENGTH.size - 1] - 1, zeros[_LENGTH.size - 2 :: _LENGTH.size - 1]
+    bounds = np.append(0, starts + _LENGTH.size + values[starts])
+    is_chain = np.array_equal(bounds, np.append(starts, len(data)))
+    if not is_chain or (lasts != starts + _LENGTH.size - 1).any():
+        return None
+    kept = values != 0
+    kept[starts], kept[lasts] = False, True  # one zero stays before each string
+    return str(values[kept].data, errors="replace").split("\0")[1:]

@@ -1,4 +1,4 @@
-"""Block-scaled FP8 and MXFP4: a matrix's codes and their scales become one tensor."""
+"""Block-scaled FP8 and MXFP4: what config.json may say, and joining each matrix to its scales."""
 
 import re
 from collections.abc import Mapping
@@ -6,16 +6,61 @@ from dataclasses import replace
 from typing import Any
 
 from ouzel.errors import ModelError, quote
-from ouzel.formats.checkpoint import Group, StoredTensor
+from ouzel.formats.checkpoint import Group, StoredTensor, is_skipped
 from ouzel.formats.planes import E8M0, FP4, FP8
 from ouzel.formats.problems import damaged
-from ouzel.formats.quantization_config import quantization_config, text_setting
-from ouzel.formats.skipped import is_skipped
+from ouzel.formats.source import Source
+
+# For each method, the values that each of its keys may have. None stands for an absent key too.
+_CHOICES: dict[str, dict[str, list[Any]]] = {
+    "fp8": {
+        "activation_scheme": [None, "dynamic"],
+        "act_per_tensor": [None, False],
+        "weight_per_tensor": [None, False],
+        "weight_block_size": [[r, c] for r in (1, 32, 64, 128) for c in (32, 64, 128)],
+        "fmt": [None, "e4m3"],
+        "scale_fmt": [None, "float", "ue8m0"],
+        "expert_dtype": [None, "fp8", "fp4"],
+    },
+    "mxfp4": {},
+}
+# These say how transformers loads the model, or which tensors are quantized, as their types do.
+_IMPLIED = ("dequantize", "modules_to_convert", "modules_to_not_convert", "ignored_layers")
+
+_OTHER_FORMATS = "use block-scaled FP8, MXFP4, the original weights, a GGUF file or an MLX model"
 
 _FP4_GROUP = Group(1, FP4.block_values)
 _SCALE_TYPES = ("F32", "F16", "BF16", E8M0.name)
 _LAYER = re.compile(r"\blayers\.(\d{1,9})\.")
 _ADVICE = "check that the config and the weights belong together"
+
+
+def quantization_config(config: Mapping[str, Any]) -> Any:
+    return _text_setting(config, "quantization_config")
+
+
+def _text_setting(config: Mapping[str, Any], key: str) -> Any:
+    """A setting of the language model, which a multimodal one may keep in `text_config`."""
+    nested = config.get("text_config")
+    return (nested.get(key) if isinstance(nested, dict) else None) or config.get(key)
+
+
+def check_quantization_config(source: Source, settings: Any) -> None:
+    method = settings.get("quant_method") if isinstance(settings, dict) else None
+    if method not in list(_CHOICES):
+        raise ModelError(
+            f"{source.name} has a quantization_config ({quote(method or settings)}) that is not "
+            f"supported; {_OTHER_FORMATS}"
+        )
+    choices = _CHOICES[method]
+    for key in settings | choices:
+        value = settings.get(key)
+        if key not in ("quant_method", *_IMPLIED) and value not in choices.get(key, [None]):
+            setting = f"no {key}" if value is None else f"{quote(key)} set to {quote(value)}"
+            raise ModelError(
+                f"{source.name} has a quantization_config ({quote(method)}) with {setting}, "
+                f"which is not supported; {_OTHER_FORMATS}"
+            )
 
 
 def join_scales(
@@ -24,7 +69,7 @@ def join_scales(
     """Join each matrix to its scales, except in vision, audio and multi-token layers."""
     block = quantization_config(config).get("weight_block_size")
     fp8_group = Group(*map(int, block)) if block else None
-    layer_count = text_setting(config, "num_hidden_layers")
+    layer_count = _text_setting(config, "num_hidden_layers")
     used = [tensor for name, tensor in tensors.items() if _is_used(name, layer_count)]
 
     joined = dict(tensors)

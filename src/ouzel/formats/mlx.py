@@ -6,9 +6,8 @@ from itertools import filterfalse
 from typing import Any
 
 from ouzel.errors import ModelError, quote
-from ouzel.formats.checkpoint import Group, StoredTensor
+from ouzel.formats.checkpoint import Group, StoredTensor, is_skipped
 from ouzel.formats.problems import damaged
-from ouzel.formats.skipped import is_skipped
 from ouzel.formats.source import Source
 from ouzel.formats.weight_types import AFFINE_TYPES
 

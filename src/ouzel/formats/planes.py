@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ouzel.formats.checkpoint import StoredTensor, WeightType
-from ouzel.formats.fields import Floats
+from ouzel.formats.checkpoint import Floats, StoredTensor, WeightType
 from ouzel.formats.weight_types import AFFINE_TYPES, SAFETENSORS_TYPES
 
 FP8 = WeightType("FP8", 1, 1)

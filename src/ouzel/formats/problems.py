@@ -1,7 +1,14 @@
-"""What can be wrong with a file in any format, and how to say it in one line."""
+"""What can be wrong with a file or its tensors in any format, and how to say it in one line."""
 
-from ouzel.errors import ModelError
+import math
+from collections.abc import Iterable, Sequence
+
+from ouzel.errors import ModelError, quote
+from ouzel.formats.checkpoint import StoredTensor
 from ouzel.formats.source import Source
+
+# A tensor that ends beyond this points to a damaged header, not to a short download.
+MAX_FILE_BYTES = 1 << 44
 
 
 def damaged(source: Source, cause: str) -> ModelError:
@@ -38,3 +45,36 @@ def refuse_placeholder(source: Source, start: bytes) -> None:
 def first_bytes(source: Source) -> bytes:
     """Enough of a file's start to tell what it is."""
     return source.read(0, min(source.size, 64))
+
+
+def check_tensors(source: Source, tensors: Sequence[StoredTensor]) -> None:
+    """Check that each tensor has a possible shape, and bytes of its own inside the file."""
+    end = 0
+    for tensor in sorted(tensors, key=lambda tensor: tensor.offset):
+        if fault := _fault(tensor, end):
+            raise damaged(source, f"tensor {quote(tensor.name)} {fault}")
+        end = tensor.offset + tensor.nbytes
+    if end > source.size:
+        raise truncated(source, end)
+
+
+def by_name(tensors: Iterable[StoredTensor]) -> dict[str, StoredTensor]:
+    """Join the tensors of one file or several."""
+    table: dict[str, StoredTensor] = {}
+    for tensor in tensors:
+        if table.setdefault(tensor.name, tensor) is not tensor:
+            raise damaged(tensor.source, f"tensor {quote(tensor.name)} appears twice in the model")
+    return table
+
+
+def _fault(tensor: StoredTensor, previous_end: int) -> str | None:
+    shape, type = tensor.shape, tensor.type
+    if min(shape, default=1) < 1 or math.prod(shape) > MAX_FILE_BYTES:
+        return f"has the impossible shape {quote(list(shape))}"
+    if (columns := shape[-1] if shape else 1) % type.block_values:
+        return f"has rows of {columns} values, but {type.name} needs blocks of {type.block_values}"
+    if tensor.offset + tensor.nbytes > MAX_FILE_BYTES:
+        return f"lies far past the end, at offset {quote(tensor.offset)}"
+    if tensor.offset < previous_end:
+        return "overlaps another"
+    return None

@@ -5,9 +5,14 @@ from typing import Any
 from ouzel.errors import quote
 from ouzel.formats.checkpoint import StoredTensor
 from ouzel.formats.documents import decode_text, parse_json
-from ouzel.formats.problems import damaged, first_bytes, refuse_placeholder, truncated
+from ouzel.formats.problems import (
+    check_tensors,
+    damaged,
+    first_bytes,
+    refuse_placeholder,
+    truncated,
+)
 from ouzel.formats.source import Source
-from ouzel.formats.tensor_checks import check_tensors
 from ouzel.formats.weight_types import SAFETENSORS_TYPES, unsupported
 
 MAX_HEADER_BYTES = 8 << 20
@@ -47,11 +52,7 @@ def parse_safetensors(source: Source) -> list[StoredTensor]:
 
 def _tensor(source: Source, name: str, entry: Any, data_offset: int) -> StoredTensor:
     fields = entry if isinstance(entry, dict) else {}
-    dtype, shape, offsets = (
-        fields.get("dtype"),
-        fields.get("shape", 0),
-        fields.get("data_offsets", 0),
-    )
+    dtype, shape, offsets = (fields.get(key, 0) for key in ("dtype", "shape", "data_offsets"))
     if not isinstance(dtype, str) or not _are_counts(offsets) or len(offsets) != 2:
         raise damaged(source, f"tensor {quote(name)} has no valid type and place")
     if not _are_counts(shape) or len(shape) > MAX_DIMENSIONS:

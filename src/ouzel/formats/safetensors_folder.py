@@ -7,17 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from ouzel.errors import ModelError, quote, quote_some
-from ouzel.formats.checkpoint import Checkpoint, StoredTensor
+from ouzel.formats.checkpoint import Checkpoint, StoredTensor, is_skipped
 from ouzel.formats.documents import read_json
 from ouzel.formats.gguf_splits import part_names
-from ouzel.formats.minifloats import join_scales
+from ouzel.formats.minifloats import check_quantization_config, join_scales, quantization_config
 from ouzel.formats.mlx import check_quantization, join_planes
-from ouzel.formats.problems import damaged
-from ouzel.formats.quantization_config import check_quantization_config, quantization_config
+from ouzel.formats.problems import by_name, damaged
 from ouzel.formats.safetensors import parse_safetensors
-from ouzel.formats.skipped import is_skipped
 from ouzel.formats.source import LocalFile, Source, required_file
-from ouzel.formats.tensor_checks import by_name
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"

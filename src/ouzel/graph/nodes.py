@@ -2,7 +2,7 @@
 
 from ouzel.formats import Floats, StoredTensor
 from ouzel.graph.attributes import Gating, Routing
-from ouzel.graph.tensor import Add, Op, Scale
+from ouzel.graph.program import Add, Op, Scale
 from ouzel.graph.weights import Stack
 
 __all__ = [
@@ -33,8 +33,6 @@ class OutputRows(Op):
 class MultiplyAdd(Op):
     """x -> each column times its factor, plus its offset"""
 
-    works_in_place = True
-
     factors: Floats | None
     offsets: Floats | None
 
@@ -42,15 +40,11 @@ class MultiplyAdd(Op):
 class Gate(Op):
     """x, gate -> x * activation(gate). The gate is as wide as x, or has one column per head."""
 
-    works_in_place = True
-
     gating: Gating
 
 
 class SoftCap(Op):
     """x -> cap * tanh(x / cap)"""
-
-    works_in_place = True
 
     cap: float
 
@@ -82,8 +76,6 @@ class Sinkhorn(Op):
 
 class RmsNorm(Op):
     """x -> each head of x over its root mean square, times the weight"""
-
-    works_in_place = True
 
     weight: Floats  # as long as a head, which may be the whole row
     epsilon: float
@@ -240,4 +232,5 @@ class Experts(Op):
         return [tensor for stack in self.stacks for tensor in stack.with_biases(expert)]
 
 
+InPlace = Add | Scale | MultiplyAdd | Gate | SoftCap | RmsNorm  # may overwrite its first input
 Stateful = Paged | CompressKv | CausalConv1d | TokenShift | LinearAttention

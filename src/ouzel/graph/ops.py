@@ -8,7 +8,7 @@ from ouzel.errors import ModelError
 from ouzel.formats import Floats, StoredTensor
 from ouzel.graph import nodes
 from ouzel.graph.attributes import Activation, Gating, Routing
-from ouzel.graph.tensor import Tensor
+from ouzel.graph.program import Tensor
 from ouzel.graph.weights import Stack, require_shape
 
 

@@ -9,14 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ouzel.errors import ModelError, quote
-from ouzel.formats import (
-    Checkpoint,
-    Floats,
-    LocalFile,
-    StoredTensor,
-    read_floats,
-    require_supported,
-)
+from ouzel.formats import Checkpoint, Floats, LocalFile, StoredTensor, read_floats
+from ouzel.formats.weight_types import require_supported
 
 # "{}" stands for the layer's index, and "{expert}" for an expert's, where each has its own tensor.
 # A tuple lists the names that different writers use.

@@ -9,14 +9,12 @@ from ouzel.models import decoder
 from ouzel.models.settings import Settings
 
 _MODULE = f"{decoder.LAYER}.self_attn"
-_PARTS = {"query": "q", "key": "k", "value": "v"}
+_PARTS = {"query": ("q", "q"), "key": ("k", "k"), "value": ("v", "v")}
 
 
 def names(module: str) -> Names:
     return {
-        **{
-            r: (f"{module}.{p}_proj.weight", f"blk.{{}}.attn_{p}.weight") for r, p in _PARTS.items()
-        },
+        **decoder.expand("*", f"{module}.*_proj.weight", "blk.{}.attn_*.weight", _PARTS),
         "query_key_value": ((), "blk.{}.attn_qkv.weight"),
         "query_norm": (f"{module}.q_norm.weight", "blk.{}.attn_q_norm.weight"),
         "key_norm": (f"{module}.k_norm.weight", "blk.{}.attn_k_norm.weight"),
@@ -26,10 +24,7 @@ def names(module: str) -> Names:
 
 NAMES = names(_MODULE)
 BIAS_NAMES: Names = {
-    **{
-        f"{r}_bias": (f"{_MODULE}.{p}_proj.bias", f"blk.{{}}.attn_{p}.bias")
-        for r, p in _PARTS.items()
-    },
+    **decoder.expand("*_bias", f"{_MODULE}.*_proj.bias", "blk.{}.attn_*.bias", _PARTS),
     "query_key_value_bias": ((), "blk.{}.attn_qkv.bias"),
 }
 

@@ -31,7 +31,7 @@ NAMES: Names = {
     **latent.names(_MIXER),
     **mlp.NAMES,
     "query_key_value": ((), "blk.{}.attn_qkv.weight"),
-    **{role: (f"{_MIXER}.{a}", f"blk.{{}}.{b}") for role, (a, b) in _MIXER_NAMES.items()},
+    **decoder.expand("*", f"{_MIXER}.*", "blk.{}.*", _MIXER_NAMES),
     "embedding": ("model.word_embeddings.weight", "token_embd.weight"),
     "attention_output": (
         (f"{_MIXER}.dense.weight", f"{_MIXER}.o_proj.weight"),

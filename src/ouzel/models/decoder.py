@@ -1,6 +1,6 @@
 """The frame of most models: an embedding, pre-norm layers of attention and MLP, and an LM head."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ouzel.graph import Names, Tensor, Weights, ops
@@ -18,6 +18,7 @@ NAMES: Names = {
     ),
 }
 
+_Pairs = Mapping[str, tuple[str, str]]  # like `Names`, with exactly one name in each format
 Part = Callable[[Tensor, Weights], Tensor]  # attention or an MLP: (normed x, layer) -> result
 
 
@@ -31,6 +32,14 @@ class Config:
     def norm(self, x: Tensor, weights: Weights, role: str, head_size: int = 0) -> Tensor:
         weight = weights.vector(role, head_size or x.width) + self.norm_offset
         return ops.rms_norm(x, weight, self.norm_epsilon)
+
+
+def expand(role: str, name: str, gguf_name: str, parts: _Pairs) -> _Pairs:
+    """The names of a group of tensors. Each part's role and two names replace the `*` in these."""
+    return {
+        role.replace("*", part): (name.replace("*", own), gguf_name.replace("*", gguf_own))
+        for part, (own, gguf_own) in parts.items()
+    }
 
 
 def read_config(

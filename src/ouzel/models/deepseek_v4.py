@@ -14,7 +14,7 @@ _POOL_PARTS = {
     "value": ("wkv.weight", "kv"), "score": ("wgate.weight", "gate"),
     "bias": ("ape", "ape"), "norm": ("norm.weight", "norm"),
 }  # fmt: skip
-_EXPERT_PARTS = {"gate": "w1", "down": "w2", "up": "w3"}
+_EXPERT_PARTS = {"gate": ("w1", "gate"), "down": ("w2", "down"), "up": ("w3", "up")}
 _IN_A_LAYER = {  # GGUF's names end in .weight
     "attention_norm": ("attn_norm.weight", "attn_norm"),
     "query_down": ("attn.wq_a.weight", "attn_q_a"),
@@ -30,22 +30,10 @@ _IN_A_LAYER = {  # GGUF's names end in .weight
     "router": ("ffn.gate.weight", "ffn_gate_inp"),
     "routes": ("ffn.gate.tid2eid", "ffn_gate_tid2eid"),
     **{f"{h}_{p}": (f"hc_{h}_{p}", f"hc_{h}_{p}") for h in ("attn", "ffn") for p in _STREAM_PARTS},
-    **{
-        f"pool_{p}": (f"attn.compressor.{a}", f"attn_compressor_{b}")
-        for p, (a, b) in _POOL_PARTS.items()
-    },
-    **{
-        f"index_{p}": (f"attn.indexer.compressor.{a}", f"indexer_compressor_{b}")
-        for p, (a, b) in _POOL_PARTS.items()
-    },
-    **{
-        f"shared_{p}": (f"ffn.shared_experts.{w}.weight", f"ffn_{p}_shexp")
-        for p, w in _EXPERT_PARTS.items()
-    },
-    **{
-        f"expert_{p}": (f"ffn.experts.{{expert}}.{w}.weight", f"ffn_{p}_exps")
-        for p, w in _EXPERT_PARTS.items()
-    },
+    **decoder.expand("pool_*", "attn.compressor.*", "attn_compressor_*", _POOL_PARTS),
+    **decoder.expand("index_*", "attn.indexer.compressor.*", "indexer_compressor_*", _POOL_PARTS),
+    **decoder.expand("shared_*", "ffn.shared_experts.*.weight", "ffn_*_shexp", _EXPERT_PARTS),
+    **decoder.expand("expert_*", "ffn.experts.{expert}.*.weight", "ffn_*_exps", _EXPERT_PARTS),
 }
 
 

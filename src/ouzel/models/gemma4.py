@@ -24,7 +24,7 @@ NAMES: Names = {
     **decoder.NAMES,
     **mlp.NAMES,
     **mlp.expert_names(f"{_LAYER}.experts", f"{_LAYER}.experts.switch_glu"),
-    **{role: (f"{_LAYER}.{a}.weight", f"blk.{{}}.{b}.weight") for role, (a, b) in _NORMS.items()},
+    **decoder.expand("*", f"{_LAYER}.*.weight", "blk.{}.*.weight", _NORMS),
     "router": (f"{_LAYER}.router.proj.weight", "blk.{}.ffn_gate_inp.weight"),
     "router_norm": (f"{_LAYER}.router.scale", "blk.{}.ffn_gate_inp.scale"),
     "expert_scales": (f"{_LAYER}.router.per_expert_scale", "blk.{}.ffn_down_exps.scale"),

@@ -18,10 +18,7 @@ _INDEXER = {
 }
 NAMES: Names = {
     **deepseek_v3.NAMES,
-    **{
-        role: (f"{decoder.LAYER}.self_attn.indexer.{a}", f"blk.{{}}.indexer.{b}")
-        for role, (a, b) in _INDEXER.items()
-    },
+    **decoder.expand("*", f"{decoder.LAYER}.self_attn.indexer.*", "blk.{}.indexer.*", _INDEXER),
 }
 _INDEX_EPSILON = 1e-6
 

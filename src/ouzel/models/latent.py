@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ouzel.formats import StoredTensor
 from ouzel.graph import Names, Tensor, Weights, nodes, ops, require_shape, split_rows
-from ouzel.models import rope
+from ouzel.models import decoder, rope
 from ouzel.models.settings import Settings
 
 _NORM_EPSILON = 1e-6  # in transformers, whatever that of the other norms is
@@ -26,7 +26,7 @@ def names(module: str) -> Names:
         "attention_output": ("o_proj", "output"),
     }
     return {
-        **{r: (f"{module}.{a}.weight", f"blk.{{}}.attn_{b}.weight") for r, (a, b) in parts.items()},
+        **decoder.expand("*", f"{module}.*.weight", "blk.{}.attn_*.weight", parts),
         "key_up": (f"{module}.embed_q.weight", "blk.{}.attn_k_b.weight"),
         "value_up": (f"{module}.unembed_out.weight", "blk.{}.attn_v_b.weight"),
     }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ouzel.graph import Names, Tensor, Weights, nodes, ops, require_shape, split_rows
+from ouzel.models import decoder
 from ouzel.models.settings import Settings
 
 _UNLIMITED = ([0, float("inf")], [0, {"__float__": "Infinity"}])
@@ -21,7 +22,7 @@ def names(module: str) -> Names:
         "norm": ("norm.weight", "norm.weight"),
         "output": ("out_proj.weight", "out.weight"),
     }
-    return {f"mamba_{r}": (f"{module}.{a}", f"blk.{{}}.ssm_{b}") for r, (a, b) in parts.items()}
+    return decoder.expand("mamba_*", f"{module}.*", "blk.{}.ssm_*", parts)
 
 
 @dataclass(frozen=True)

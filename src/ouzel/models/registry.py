@@ -2,49 +2,24 @@
 
 import logging
 import pkgutil
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Protocol
+from types import ModuleType
 
 from ouzel.errors import ModelError, quote, quote_some
 from ouzel.formats import Checkpoint
-from ouzel.graph import (
-    Names,
-    Program,
-    Tensor,
-    Weights,
-    add_prefetches,
-    fuse_matmuls,
-    record,
-    route_early,
-    without_unused,
-)
+from ouzel.graph import Program, Weights, optimize, record, without_unused
 from ouzel.models import mtp, qwen3_5, rope
 from ouzel.models.settings import Settings
 from ouzel.models.text_model import text_model, with_mtp_head, with_text_config
 from ouzel.models.unknown_keys import unknown_keys
 from ouzel.options import spell
 
-
-class Architecture(Protocol):
-    """What an architecture's module holds."""
-
-    @property
-    def MODEL_TYPES(self) -> tuple[str, ...]: ...  # noqa: N802
-    @property
-    def NAMES(self) -> Names: ...  # noqa: N802
-    @property
-    def read_config(self) -> Callable[[Settings], Any]: ...
-    @property
-    def forward(self) -> Callable[[Any, Weights, Tensor], Tensor]: ...
-
-
-# Every module of this package that has MODEL_TYPES is an architecture.
+# An architecture is a module here that has MODEL_TYPES, NAMES, `read_config` and `forward`.
 _NAMES = [f"{__package__}.{one.name}" for one in pkgutil.iter_modules([str(Path(__file__).parent)])]
-_ARCHITECTURES: dict[str, Architecture] = {
+_ARCHITECTURES: dict[str, ModuleType] = {
     model_type: module
     for module in map(import_module, _NAMES)
     for model_type in getattr(module, "MODEL_TYPES", ())
@@ -77,12 +52,12 @@ def record_model(checkpoint: Checkpoint, *, uses_mtp: bool = False) -> Recorded:
     if uses_mtp:
         parts = partial(qwen3_5.parts, config, weights)
         own, draft = (
-            _improved(without_unused(record(partial(forward, parts, weights))))
+            optimize(without_unused(record(partial(forward, parts, weights))))
             for forward in (mtp.forward, mtp.draft)
         )
         program = replace(own, draft=draft)
     else:
-        program = _improved(record(partial(architecture.forward, config, weights)))
+        program = optimize(record(partial(architecture.forward, config, weights)))
     weights.require_all_used()
     recorded = Recorded(program, rope.read_longest_context(settings))
     if unknown := unknown_keys(text, settings):
@@ -107,14 +82,10 @@ def family_of(checkpoint: Checkpoint) -> str:
         return "qwen3_next"
     if model_type in ("kimi_k2", "glm4_moe_lite") or model_type not in _ARCHITECTURES:
         return model_type
-    return _ARCHITECTURES[model_type].MODEL_TYPES[0]
+    return str(_ARCHITECTURES[model_type].MODEL_TYPES[0])
 
 
-def _improved(program: Program) -> Program:
-    return add_prefetches(route_early(fuse_matmuls(program)))
-
-
-def _architecture_of(checkpoint: Checkpoint) -> Architecture:
+def _architecture_of(checkpoint: Checkpoint) -> ModuleType:
     model_type = Settings(checkpoint).model_type
     if model_type not in _ARCHITECTURES:
         raise ModelError(

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ouzel.errors import ModelError, quote
 from ouzel.formats import Checkpoint, StoredTensor
-from ouzel.formats.skipped import is_skipped
+from ouzel.formats.checkpoint import is_skipped
 from ouzel.models.settings import Settings
 from ouzel.options import spell
 

@@ -52,12 +52,15 @@ def test_the_kernels_in_use_agree(checks):
 
 
 def test_one_wrong_weight_in_a_block_is_found(checks, monkeypatch):
-    def misread(blocks):
-        values = decoding._q4_0(blocks)
-        values[:, 31] = values[:, 30]
+    decode = decoding._decode
+
+    def misread(type_name, blocks):
+        values = decode(type_name, blocks)
+        if type_name == "Q4_0":
+            values[:, 31] = values[:, 30]
         return values
 
-    monkeypatch.setitem(decoding._DECODERS, "Q4_0", misread)
+    monkeypatch.setattr(decoding, "_decode", misread)
     assert not any(checks[f"{op} Q4_0"].agrees() for op in ("embedding", "matmul", "experts"))
     assert checks["matmul Q4_1"].agrees()
 

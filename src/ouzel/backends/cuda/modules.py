@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ouzel.formats.codebooks import codebook
+from ouzel.formats.decoding import codebook
 
 KERNELS = Path(__file__).with_name("kernels")
 
