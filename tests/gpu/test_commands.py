@@ -17,7 +17,8 @@ from ouzel.diagnostics.plan.gpu_estimator import GpuEstimator
 from ouzel.formats import open_checkpoint
 from ouzel.llm.config import EngineConfig
 from ouzel.llm.weightless import read_model
-from ouzel.memory import make_gpu_plan, make_plan
+from ouzel.memory import make_plan
+from ouzel.memory.gpu_plan import make_gpu_plan
 from ouzel.server.async_engine import AsyncEngine
 from ouzel.server.model_manager import ModelManager
 from ouzel.server.page.live import live_view

@@ -7,14 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ouzel import BudgetError
-from ouzel.memory import (
-    PAGE_POSITIONS,
-    SMALLEST_STEP,
-    make_gpu_plan,
-    make_plan,
-    needs_beside_gpu,
-    needs_on_gpu,
-)
+from ouzel.memory import PAGE_POSITIONS, SMALLEST_STEP, make_plan
+from ouzel.memory.gpu_plan import make_gpu_plan, needs_beside_gpu, needs_on_gpu
 from ouzel.memory.inventory import place_bytes
 from tests.memory.test_plan import MIB, any_needs, any_steps
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ouzel.graph import Floats
-from ouzel.memory import Pools
+from ouzel.memory.ledger import Pools
 
 # Gets the share of the work that is done, about ten times a second. It raises to stop the work.
 Progress = Callable[[float], None]
@@ -23,13 +23,13 @@ Picks = NDArray[np.void]  # [rows, layers with experts, top]
 
 
 class Span(NamedTuple):
-    """Consecutive rows of one sequence, and its pages of state, with room for these rows."""
+    """Consecutive rows of one sequence, and its KV cache's pages, which have room for them."""
 
     tokens: Sequence[int]
     position: int  # of the first token
     outputs: int  # how many of the last rows need logits
     pages: Sequence[int]  # from position 0 on
-    # The same, with NO_PAGE for those that have left the window, or will within these rows.
+    # The pages of sliding-window layers. One that the window leaves by the span's end is NO_PAGE.
     window_pages: Sequence[int] = ()
     # (position, page) in order, from the span's position to its end. The first is read, unless it
     # is for position 0. Each other gets the recurrent state from which its position goes on.
@@ -43,14 +43,14 @@ class Counters(NamedTuple):
     expert_lookups: int = 0
     expert_hits: int = 0
     unused_disk_bytes: int = 0  # read ahead for experts that were not picked
-    weight_bytes: int = 0  # that arithmetic has touched
+    weight_bytes: int = 0  # of weights that kernels have computed with
     trunk_seconds: float = 0
     expert_seconds: float = 0
     attention_seconds: float = 0  # recurrent layers too
     other_seconds: float = 0
-    disk_seconds: float = 0  # of waiting for reads, which the others leave out
+    disk_seconds: float = 0  # spent waiting for reads, which the other times leave out
     gpu_seconds: float = 0  # in place of the four kinds of work, which a GPU does not tell apart
-    to_gpu_bytes: int = 0  # over the link: weights, tokens and tables
+    to_gpu_bytes: int = 0  # over PCIe: weights, tokens and tables
     from_gpu_bytes: int = 0  # evicted experts, picks and logits
     gpu_hits: int = 0  # of the hits, those that were on the GPU
 
@@ -87,27 +87,27 @@ class Backend(Pools, Protocol):
     ) -> None:
         """Fill `logits`, [output rows, vocabulary], and `picks` wherever a router sees a row.
 
-        State before each span's position is never written, so a step that raises harms nothing.
+        Nothing before a span's position is written, so a step that raises harms no sequence.
         """
 
     def draft(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
-        """Run the program's multi-token head in its place, on one row of each span."""
+        """Like `run`, but run only the MTP head, on one row of each span."""
 
     def counters(self) -> Counters: ...
 
     def expert_map(self) -> ExpertMap:
-        """Any thread may ask, during a step too."""
+        """A snapshot of the expert cache. Any thread may ask for it, even during a step."""
 
     def close(self) -> None: ...
 
     def disown(self) -> None:
-        """In place of `close`, in the child of a fork: it has none of the threads or pools."""
+        """Replaces `close` in a forked child, which has none of the threads or pools to free."""
 
 
 class DeviceBackend(Backend, Protocol):
-    """What loading needs to know too, of a back end that a `Device` makes."""
+    """A back end that a `Device` makes, with what loading needs to know about it."""
 
     paths: Sequence[Path]  # of the files that it reads
-    driver_version: int | None  # another one may round differently
+    driver_version: int | None  # part of the prompt cache's key, as drivers may round differently
     ram_bytes: int  # of host memory that it needs outside its pools
-    page_copy_bytes: int  # more of that, once `page_memory` is used
+    page_copy_bytes: int  # further host memory, once `page_memory` is used

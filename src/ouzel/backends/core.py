@@ -16,7 +16,7 @@ from ouzel.graph import Floats, Program, nodes
 from ouzel.memory import PageKind
 from ouzel.options import spell
 
-_COMPARED_BYTES = 1 << 30  # of a mirror, at once; the rest is compared as it is read
+_COMPARED_BYTES = 1 << 30  # of a mirror, compared at load; the rest is compared as it is read
 
 _Runtime = TypeVar("_Runtime", native.Runtime, native.GpuRuntime)
 
@@ -24,7 +24,7 @@ _log = logging.getLogger("ouzel")
 
 
 class GpuError(OuzelError):
-    """The driver has refused something."""
+    """A call to the GPU's driver has failed."""
 
 
 @contextmanager
@@ -104,6 +104,7 @@ class CoreBackend(Generic[_Runtime]):
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        """Wraps a native call that reads weights. It warns once if direct I/O is refused."""
         with native_failures():
             yield
         if not self._has_warned and (files := self._runtime.buffered_files):

@@ -26,11 +26,11 @@ _FEATURES: dict[type[Op], str] = {
 
 
 class NoGpuError(OuzelError):
-    """A GPU cannot be used. The message need not name the CPU as a remedy: its teller adds that."""
+    """A GPU cannot be used. `on_best_device` adds the CPU to the message as a remedy."""
 
 
 class HostResources(NamedTuple):
-    """What any back end is given of this machine."""
+    """The threads, CPU kernels and mirrors that a back end may use."""
 
     threads: int
     kernels: str | None = None  # the CPU's instruction set, if not the best one
@@ -38,12 +38,12 @@ class HostResources(NamedTuple):
 
 
 class Device(ABC):
-    name: ClassVar[str]  # for `--device`, and of its package
-    ops: ClassVar[frozenset[type[Op]]]  # that it has kernels for. Other models run on the CPU
-    gains_from_drafts: ClassVar[bool] = False  # so speculative decoding is on by default
+    name: ClassVar[str]  # the value of `--device`, and the name of its package
+    ops: ClassVar[frozenset[type[Op]]]  # a model with any other op runs on the CPU
+    gains_from_drafts: ClassVar[bool] = False  # if so, speculative decoding is on by default
 
     def require_present(self) -> None:  # noqa: B027
-        """Raise NoGpuError if there is none. It is quick, and comes before any slow work."""
+        """Raise NoGpuError if the machine has no such device. It is quick, so it runs first."""
 
     def require_supported(self, program: Program) -> None:
         lacking = (
@@ -56,10 +56,10 @@ class Device(ABC):
     def make_backend(
         self, program: Program, inventory: Inventory, host: HostResources
     ) -> DeviceBackend:
-        """It holds no weights and no pools until it is opened."""
+        """Make a back end, which holds no weights and no pools until it is opened."""
 
     def ram_needs(self, needs: Needs) -> Needs:
-        """What RAM must hold, given what it would if the CPU did the work."""
+        """What a model needs of RAM on this device, given its `needs` on the CPU."""
         return needs
 
     def plan(
@@ -69,7 +69,7 @@ class Device(ABC):
         return ram
 
     def _exceeded_limit(self, op: Op) -> str | None:
-        """What an op has that its kernel cannot handle."""
+        """Describe any size or option of a supported op that its kernel cannot handle."""
         return None
 
 

@@ -1,4 +1,4 @@
-"""How two budgets are divided: the GPU's as a CPU's would be, and RAM for what the GPU lacks."""
+"""How the budgets of a GPU and of RAM are divided. RAM holds the weights that the GPU cannot."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -19,20 +19,21 @@ from ouzel.memory.plan import (
 )
 from ouzel.options import also
 
-# Of a pool in RAM: for experts on their way up or down, and for the slots that the GPU keeps empty.
+# Extra slots in each pool in RAM, for experts that are moving to or from the GPU, and to make up
+# for the slots that the GPU keeps empty.
 TRANSIT_SLOTS = 48
 
 
 def needs_on_gpu(
     inventory: Inventory, activation_bytes: Callable[[int, int], int], fixed_bytes: int
 ) -> Needs:
-    """The activations include the logits. The GPU holds the trunk from its end."""
+    """What a model needs of the GPU, which holds the logits too, and the trunk from its end."""
     backward = replace(inventory, tiles=inventory.tiles[::-1])
     return Needs(backward, activation_bytes, 0, fixed_bytes, option="gpu_memory")
 
 
 def needs_beside_gpu(needs: Needs) -> Needs:
-    """Of the state, RAM has only the lists of tokens."""
+    """What a model needs of RAM when a GPU computes: no activations, and no KV cache but tokens."""
     page_bytes = PAGE_LIST_BYTES + needs.inventory.page_bytes[PageKind.FULL]
     share = PAGE_LIST_BYTES / page_bytes
     return replace(needs, activation_bytes=lambda *_: 0, kv_share=share, always_streams=True)
@@ -40,17 +41,17 @@ def needs_beside_gpu(needs: Needs) -> Needs:
 
 @dataclass(frozen=True)
 class GpuPlan(Plan):
-    """Its own figures are those of RAM."""
+    """A plan for RAM and a GPU. Its inherited fields are about RAM, and `gpu` is the GPU's plan."""
 
     gpu: Plan
-    most_gpu_bytes: float = math.inf  # that the card could give
+    most_gpu_bytes: float = math.inf  # the largest budget that the card has room for
 
     @property
     def gpu_budget_bytes(self) -> int:
         return self.gpu.budget_bytes
 
     def layout(self, step: StepSize, kv_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
-        """RAM goes to slots for transit, then to the trunk, and then to experts."""
+        """The GPU's layout, plus RAM's: transit slots first, then the trunk, and then experts."""
         needs, inventory = self.needs, self.needs.inventory
         spare = needs.usable_bytes(self.budget_bytes) - needs.working_bytes(step, kv_bytes)
         spare -= borrowed_bytes + inventory.ring_bytes
@@ -66,7 +67,7 @@ class GpuPlan(Plan):
         spare -= inventory.trunk_bytes[tiles]
         # Pinning is slow, so there is room for what the largest step would push off the GPU.
         crowded = self.gpu.layout(StepSize(MAX_ROWS, step.output_rows, 0), kv_bytes)
-        most = self._slots_below(crowded.slots if crowded else tuple(needs.fewest_slots))
+        most = self._slots_in_ram(crowded.slots if crowded else tuple(needs.fewest_slots))
         slots = needs.more_slots(slots, most, spare)
         return layout._replace(pinned_tiles=tiles, pinned_slots=slots)
 
@@ -86,7 +87,7 @@ class GpuPlan(Plan):
         return super().larger_budgets(context) + self.gpu.larger_budgets(context)
 
     def ample_rows(self, rows: int, layout: Callable[[int], Layout | None]) -> int:
-        """A GPU gains from every further row, as long as no weight has to go for it."""
+        """The most rows that evict no weight, since a GPU gains from every further row."""
         ample = layout(AMPLE_ROWS)
         assert ample is not None
 
@@ -98,17 +99,17 @@ class GpuPlan(Plan):
         return AMPLE_ROWS + bisect_left(range(AMPLE_ROWS + 1, rows + 1), True, key=is_too_many)
 
     def holds_everything(self, layout: Layout | None) -> bool:
-        """On the GPU and in RAM together."""
+        """Whether the GPU and RAM together hold every weight."""
         if layout is None:
             return False
-        counts, wanted = self.needs.inventory.expert_counts, self._slots_below(layout.slots)
+        counts, wanted = self.needs.inventory.expert_counts, self._slots_in_ram(layout.slots)
         pools = zip(counts.values(), layout.slots, layout.pinned_slots, wanted, strict=True)
-        has_experts = all(up == count or down >= enough for count, up, down, enough in pools)
+        has_experts = all(gpu == count or ram >= enough for count, gpu, ram, enough in pools)
         tiles = layout.resident_tiles + layout.pinned_tiles
         return has_experts and tiles == len(self.needs.inventory.tiles)
 
-    def _slots_below(self, gpu_slots: tuple[int, ...]) -> list[int]:
-        """So many in RAM hold every expert that the GPU does not."""
+    def _slots_in_ram(self, gpu_slots: tuple[int, ...]) -> list[int]:
+        """How many slots each pool in RAM needs, to hold every expert that the GPU does not."""
         pools = zip(self.needs.inventory.expert_counts.values(), gpu_slots, strict=True)
         return [min(count, count - slots + TRANSIT_SLOTS) for count, slots in pools]
 

@@ -23,22 +23,24 @@ class Pools(Protocol):
     def copy_page(self, kind: PageKind, source: int, target: int) -> None: ...
 
     def page_memory(self, kind: PageKind, page: int) -> memoryview:
-        """The page, or a copy of it that lasts until the next is asked for."""
+        """A page's bytes. On a GPU they are a copy, which lasts until the next call."""
 
     def page_changed(self, kind: PageKind, page: int) -> None:
-        """Take in what was written to its memory."""
+        """Store what the caller has written to the result of `page_memory`."""
 
 
 class Ledger:
+    """Counts the pages and the heap in use, and gives the rest of the budget to the pools."""
+
     def __init__(self, plan: Plan, pools: Pools) -> None:
         self.plan = plan
-        self.pools = pools  # a new page may be written only once `settle` has paid for it
-        self._layouts = lru_cache(8)(plan.layout)  # token after token asks for the same few
+        self.pools = pools  # a new page may be written only after `settle` or `arrange`
+        self._layouts = lru_cache(8)(plan.layout)  # decoding asks for the same few again and again
         self._layout: Layout | None = None
         self._free_pages: dict[PageKind, list[int]] = {kind: [] for kind in PageKind}
         self._sharers: dict[PageKind, Counter[int]] = {kind: Counter() for kind in PageKind}
         self.pages = dict.fromkeys(PageKind, 0)  # how many are in use
-        self.heap_bytes = 0  # that sequences keep outside their pages
+        self.heap_bytes = 0  # what sequences keep outside their pages
         self.spending = Spending(plan.needs.fixed_bytes, 0, 0, 0, 0)  # as last arranged
         self.gpu_spending: Spending | None = None
 
@@ -47,7 +49,7 @@ class Ledger:
         return self.plan.needs.pages_bytes(*self.pages.values()) + self.heap_bytes
 
     def take_page(self, kind: PageKind) -> int:
-        """The next `arrange` pays for it."""
+        """Allocate a page. The next `arrange` shrinks the other pools to make room for it."""
         free = self._free_pages[kind]
         if not free:
             free.append(self.pages[kind])
@@ -56,7 +58,7 @@ class Ledger:
         return free.pop()
 
     def share_page(self, kind: PageKind, page: int) -> int:
-        """One more holder, who gives it back in turn."""
+        """Add a holder to a page. It is freed once every holder has called `give_back`."""
         self._sharers[kind][page] += 1
         self.heap_bytes += _holder_bytes(kind)
         return page
@@ -74,12 +76,12 @@ class Ledger:
             self.pages[kind] -= 1
 
     def layout(self, step: StepSize, more_bytes: int = 0, borrowed_bytes: int = 0) -> Layout | None:
-        """With so much more in pages of state, and so much more on the heap."""
+        """A step's layout, with `more_bytes` of new pages and `borrowed_bytes` more of heap."""
         page_bytes = self.kv_bytes - self.heap_bytes + more_bytes
         return self._layouts(step, page_bytes, self.heap_bytes + borrowed_bytes)
 
     def settle(self) -> None:
-        """Size the pools for the state as it is, between steps."""
+        """Size the pools for the pages that are now in use, between steps."""
         self.arrange(_NO_STEP)
 
     def arrange(self, step: StepSize, borrowed_bytes: int = 0) -> Layout:
@@ -113,5 +115,5 @@ class Ledger:
 
 
 def _holder_bytes(kind: PageKind) -> int:
-    """Each holder has its own list of tokens."""
+    """Heap bytes that sharing a page costs, since each holder has its own list of tokens."""
     return PAGE_LIST_BYTES if kind == PageKind.FULL else 0

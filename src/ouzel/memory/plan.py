@@ -12,14 +12,14 @@ from ouzel.options import also, spell
 from ouzel.sizes import format_size, in_mib
 
 MAX_ROWS = 4096
-# Larger steps are no faster unless they save reading, and never worth a cached conversation.
+# A step of more rows is no faster unless it saves reads, so it never evicts the prefix cache.
 AMPLE_ROWS = 512
 FEWEST_SLOTS = 2  # in a pool: one to compute from and one to read into
 SMALLEST_CONTEXT = 512  # unless a smaller one is asked for
 PAGE_LIST_BYTES = 128 * PAGE_POSITIONS  # of Python lists and numbers, for the tokens of a page
 
 _MIB = 1 << 20
-_DRIFT_BYTES = 2 * _MIB  # between two runs, in the size of the interpreter
+_DRIFT_BYTES = 2 * _MIB  # by which the process's size may differ between two runs
 
 
 class StepSize(NamedTuple):
@@ -32,12 +32,12 @@ SMALLEST_STEP = StepSize(64, 64, 1)
 
 
 class Layout(NamedTuple):
-    """The size of every pool but the state's, for one step."""
+    """The size of every pool for one step, except that of the KV cache."""
 
     activation_bytes: int
     resident_tiles: int
     slots: tuple[int, ...]  # in each pool of experts
-    # With a GPU, those are its pools, with the last tiles. These are in RAM, with the first.
+    # With a GPU, the pools above are on it and hold the last tiles. RAM holds the first ones:
     pinned_tiles: int = 0
     pinned_slots: tuple[int, ...] = ()
 
@@ -48,7 +48,7 @@ class Spending(NamedTuple):
     process: int  # the interpreter, the tokenizer, and room for work on text
     trunk: int
     experts: int
-    state: int  # of sequences and cached prompts
+    state: int  # the KV cache and recurrent state of sequences, and the prefix cache
     activations: int
 
 
@@ -57,16 +57,16 @@ class Needs:
     """What a model asks of memory, whatever the budget."""
 
     inventory: Inventory
-    activation_bytes: Callable[[int, int], int]  # of the back end, by rows and output rows
+    activation_bytes: Callable[[int, int], int]  # (rows, output rows) -> the back end's bytes
     vocabulary: int
     fixed_bytes: int  # the process without any pool
-    headroom_bytes: int = 0  # from those up to a size that is the same in every run
-    loading_bytes: int = 0  # its peak while it loaded the tokenizer
-    fixed_share: float = 0  # of any budget, which no pool gets either
-    row_bytes: int = 0  # that the engine holds for each row of a step
-    kv_share: float = 1  # that lies in this memory
-    always_streams: bool = False  # it needs the ring even for a trunk that is smaller
-    option: str = "memory"  # that sets the budget
+    headroom_bytes: int = 0  # pads `fixed_bytes` to a size that is the same in every run
+    loading_bytes: int = 0  # the process's peak while it loaded the tokenizer
+    fixed_share: float = 0  # the share of the budget that is kept back from the pools
+    row_bytes: int = 0  # what the engine holds for each row of a step
+    kv_share: float = 1  # the share of the KV cache's bytes that lies in this memory
+    always_streams: bool = False  # the ring buffer is needed even if the whole trunk is smaller
+    option: str = "memory"  # the option that sets the budget, for messages
 
     def usable_bytes(self, budget_bytes: int) -> int:
         return budget_bytes - int(self.fixed_share * budget_bytes)
@@ -75,13 +75,13 @@ class Needs:
         return int(kv_bytes * self.kv_share)
 
     def pages_bytes(self, *counts: int) -> int:
-        """Of so many pages of each kind."""
+        """Bytes for these numbers of pages, one number for each `PageKind`."""
         token_bytes = counts[PageKind.FULL] * PAGE_LIST_BYTES
         sizes = self.inventory.page_bytes
         return token_bytes + sum(count * size for count, size in zip(counts, sizes, strict=True))
 
     def kv_bytes(self, positions: int) -> int:
-        """The most that a sequence holds on its way to this length, in the smallest steps."""
+        """Peak bytes of a sequence's pages, as it grows to this length in the smallest steps."""
         pages = page_count(positions)
         in_window = page_count(self.inventory.window + SMALLEST_STEP.rows) + 1
         # A step reads one recurrent page and writes another.
@@ -99,21 +99,21 @@ class Needs:
         return sum(map(operator.mul, self.inventory.expert_counts, slots))
 
     def more_slots(self, slots: Sequence[int], most: Iterable[int], nbytes: int) -> tuple[int, ...]:
-        """Every pool gets the same share of what it lacks."""
+        """Spend up to `nbytes` on growing `slots` toward `most`, by the same share in each pool."""
         lacking = list(map(operator.sub, most, slots))
         wanted = max(1, self.slots_bytes(lacking))
         pools = zip(slots, lacking, strict=True)
         return tuple(count + more * min(nbytes, wanted) // wanted for count, more in pools)
 
     def working_bytes(self, step: StepSize, kv_bytes: int) -> int:
-        """Everything but weights."""
+        """Bytes that a step needs for everything but weights."""
         activation_bytes = self.activation_bytes(step.rows, step.output_rows)
         logit_bytes = 4 * step.logit_rows * self.vocabulary
         step_bytes = activation_bytes + logit_bytes + step.rows * self.row_bytes
         return self.fixed_bytes + step_bytes + self.own_bytes(kv_bytes)
 
     def least_bytes(self, kv_bytes: int) -> int:
-        """With all the weights streamed, in the smallest steps."""
+        """Bytes needed to run at all: with every weight streamed, in the smallest steps."""
         trunk_bytes = self.inventory.ring_bytes
         if not self.always_streams:
             trunk_bytes = min(trunk_bytes, self.inventory.trunk_bytes[-1])
@@ -121,9 +121,9 @@ class Needs:
         return working_bytes + trunk_bytes + self.fewest_slots_bytes
 
     def smallest_budget(self, context: int, more_bytes: int = 0) -> int:
-        """In whole MiB, and with a margin, so that it still works when it is typed in.
+        """The smallest budget for a context, in whole MiB and with a margin for the next run.
 
-        With `more_bytes`, it is one at which `Plan.context_beside` leaves that context unasked.
+        With `more_bytes`, it is a budget at which `Plan.context_beside(more_bytes)` reaches it.
         """
         more_bytes += self.headroom_bytes if more_bytes else 0
         least_bytes = self.least_bytes(self.kv_bytes(context)) + more_bytes
@@ -136,7 +136,7 @@ class Plan:
     needs: Needs
     budget_bytes: int
     context: int
-    most_kv_bytes: int  # that all sequences together can hold
+    most_kv_bytes: int  # the limit on the KV cache of all sequences together
     required_context: int = field(default=SMALLEST_CONTEXT, kw_only=True)
 
     @property
@@ -144,7 +144,7 @@ class Plan:
         return None
 
     def layout(self, step: StepSize, kv_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
-        """Give what the step and the state leave to the trunk, and then the rest to experts."""
+        """Give spare memory to the trunk, and then to experts. None if the step does not fit."""
         needs, inventory = self.needs, self.needs.inventory
         spare = needs.usable_bytes(self.budget_bytes) - needs.working_bytes(step, kv_bytes)
         spare -= borrowed_bytes + needs.fewest_slots_bytes
@@ -170,14 +170,14 @@ class Plan:
         )
 
     def spare_bytes(self, kv_bytes: int, heap_bytes: int) -> int:
-        """What these leave to further state. If that is below zero, they do not fit."""
+        """Bytes left for more KV cache beside these. It is negative if they do not fit."""
         return self.most_kv_bytes - self.needs.own_bytes(kv_bytes) - heap_bytes
 
     def context_beside(self, nbytes: int) -> int:
-        """The longest sequence that leaves so much room.
+        """The length of the longest sequence that leaves `nbytes` free.
 
-        Past the required context it leaves the headroom too, so the size of the process, which
-        differs a little from run to run, has no say.
+        One that is longer than the required context must leave the headroom free too, so that the
+        result does not vary with the process's size from run to run.
         """
 
         def is_too_long(length: int) -> bool:
@@ -187,12 +187,12 @@ class Plan:
         return bisect_left(range(1, self.context + 1), True, key=is_too_long)
 
     def larger_budgets(self, context: int) -> str:
-        """The options that a context needs too, to follow another in a message."""
+        """The budget options that a context needs raised, as text to append to a message."""
         budget = self.needs.smallest_budget(context)
         return also(self.needs.option, in_mib(budget)) if budget > self.budget_bytes else ""
 
     def ample_rows(self, rows: int, layout: Callable[[int], Layout | None]) -> int:
-        """For a step of a model that needs no reads with AMPLE_ROWS, where more are waiting."""
+        """How many of the waiting `rows` to run, if a step of AMPLE_ROWS needs no disk reads."""
         return AMPLE_ROWS
 
     def holds_trunk(self, layout: Layout | None) -> bool:
@@ -204,7 +204,7 @@ class Plan:
 
 
 def make_plan(needs: Needs, budget_bytes: int, context: int | None, longest_context: int) -> Plan:
-    """Without a `context`, take the longest that the budget can hold."""
+    """Plan a budget, or refuse it. Without a `context`, take the longest that fits."""
     if context is not None and context > longest_context:
         raise RequestError(
             f"a context of {context} tokens is more than this model's {longest_context}; "

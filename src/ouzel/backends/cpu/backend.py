@@ -53,7 +53,7 @@ class CpuBackend(CoreBackend[native.Runtime]):
         return self._runtime.page_memory(kind, page).data
 
     def page_changed(self, kind: PageKind, page: int) -> None:
-        """Its memory is the page itself."""
+        """There is nothing to store, since `page_memory` gives the page itself."""
 
     def copy_page(self, kind: PageKind, source: int, target: int) -> None:
         self.page_memory(kind, target)[:] = self.page_memory(kind, source)

@@ -19,8 +19,8 @@ from ouzel.memory import Inventory, Layout, PageKind
 _DRIVER_GPU_BYTES = 24 << 20
 _DRIVER_RAM_BYTES = 48 << 20
 _GRANULE_BYTES = 2 << 20  # to which each pool on the GPU is rounded up
-_POOLS = 10  # besides those of experts
-_PINNED_BYTES_A_BYTE = 512  # of the GPU's page tables
+_POOLS = 10  # on the GPU, besides the pools of experts
+_PINNED_BYTES_A_BYTE = 512  # pinned RAM that costs one byte of the GPU's page tables
 
 
 class CudaBackend(CoreBackend[native.GpuRuntime]):
@@ -58,7 +58,7 @@ class CudaBackend(CoreBackend[native.GpuRuntime]):
             self._runtime.arrange(*layout)
 
     def draft(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
-        raise AssertionError("a program with a multi-token head is refused before it is lowered")
+        raise AssertionError("a program with an MTP head is refused before it is lowered")
 
     def page_memory(self, kind: PageKind, page: int) -> memoryview:
         with native_failures():
@@ -78,7 +78,7 @@ class CudaBackend(CoreBackend[native.GpuRuntime]):
         self.gpu.disown()
 
     def _make_runtime(self, limit_bytes: int) -> native.GpuRuntime:
-        """No pool there can outgrow the GPU, whatever the limit."""
+        """Addresses are reserved by the GPU's size, not by the limit: no pool can outgrow it."""
         gpu, lowering = self.gpu, self._lowering
         images = compiling.images(lowering.modules, gpu.capability, gpu.driver_version)
         program, constants = lowering.program, lowering.constants

@@ -7,16 +7,8 @@ from ouzel.backends.cuda.driver import find_gpu, require_driver
 from ouzel.backends.device import Device, HostResources
 from ouzel.errors import BudgetError
 from ouzel.graph import Op, Program, nodes
-from ouzel.memory import (
-    SMALLEST_CONTEXT,
-    GpuPlan,
-    Inventory,
-    Needs,
-    Plan,
-    make_gpu_plan,
-    needs_beside_gpu,
-    needs_on_gpu,
-)
+from ouzel.memory import SMALLEST_CONTEXT, GpuPlan, Inventory, Needs, Plan
+from ouzel.memory.gpu_plan import make_gpu_plan, needs_beside_gpu, needs_on_gpu
 from ouzel.options import spell
 from ouzel.sizes import format_size
 

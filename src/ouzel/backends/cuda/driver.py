@@ -17,12 +17,12 @@ INSTALLING = "pip install '.[cuda]' in Ouzel's folder"
 
 _LEAST_CAPABILITY = 75
 _LEAST_DRIVER = 12000
-_USUAL_CONTEXT_BYTES = 512 << 20  # where nothing tells
-_PROBE_BYTES = 512 << 20  # several times a GPU's cache
+_USUAL_CONTEXT_BYTES = 512 << 20  # assumed if NVML cannot measure it
+_PROBE_BYTES = 512 << 20  # copied to measure bandwidth: several times a GPU's cache
 
 
 class Gpu:
-    """While it lives, the process has a context on the GPU."""
+    """An NVIDIA GPU. The process has a CUDA context on it for as long as this object lives."""
 
     def __init__(self, driver: native.GpuDriver) -> None:
         self.name: str = driver.name
@@ -43,16 +43,16 @@ class Gpu:
         return self._meter.used_bytes()
 
     def held_bytes(self) -> int:
-        """The same, or else what it was with nothing but the context."""
+        """The GPU memory that NVML lists for this process, or else the size of a bare context."""
         return self._meter.listed_bytes() or self._context_bytes
 
     def disown(self) -> None:
-        """In the child of a fork, which cannot use its parent's context."""
+        """Forget the context in a forked child, which cannot use its parent's."""
         self.context.disown()
         _gpus.clear()
 
     def bandwidths(self, most_bytes: int = _PROBE_BYTES) -> tuple[float, float]:
-        """Of the link to the GPU and of its memory, in bytes a second."""
+        """Measure the bandwidths of PCIe and of the GPU's memory, in bytes a second."""
         with native_failures():
             return self.context.bandwidths(min(most_bytes, _PROBE_BYTES, self.free_bytes // 2))
 
@@ -61,13 +61,13 @@ _gpus: weakref.WeakValueDictionary[str, Gpu] = weakref.WeakValueDictionary()
 
 
 def find_gpu() -> Gpu:
-    """The first that CUDA_VISIBLE_DEVICES shows."""
+    """The first GPU that CUDA_VISIBLE_DEVICES shows. All callers share its context."""
     with _starting():
         return _gpus.get(DRIVER_LIBRARY) or _gpus.setdefault(DRIVER_LIBRARY, Gpu(require_driver()))
 
 
 def require_driver() -> native.GpuDriver:
-    """All the checks that need no context."""
+    """Open the driver, or raise NoGpuError. It makes no CUDA context, which would be slow."""
     if sys.platform == "darwin":
         raise NoGpuError("macOS has no CUDA")
     if not has_extra():  # then the driver is not opened, which would cost memory
