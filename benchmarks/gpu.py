@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from benchmarks.targets import finish, show
 from ouzel.child import Child
-from ouzel.diagnostics.bench.probe import Probe
+from ouzel.diagnostics.bench.measuring import Probe
 from ouzel.diagnostics.bench.results import Machine, Run
 from ouzel.diagnostics.bench.session import Session
 from ouzel.diagnostics.bench.workload import Workload

@@ -9,7 +9,7 @@ from benchmarks.speed.work import Work
 from ouzel import OuzelError
 from ouzel.child import Child
 from ouzel.diagnostics.bench.budgets import resident_budget
-from ouzel.diagnostics.bench.probe import Probe
+from ouzel.diagnostics.bench.measuring import Probe
 from ouzel.diagnostics.bench.results import Machine, Run
 from ouzel.diagnostics.bench.session import Session
 from ouzel.diagnostics.bench.workload import Workload

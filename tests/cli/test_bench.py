@@ -9,7 +9,7 @@ import pytest
 
 from ouzel.child import Child
 from ouzel.cli import main
-from ouzel.diagnostics.bench.probe import Probe
+from ouzel.diagnostics.bench.measuring import Probe
 from ouzel.llm.config import EngineConfig
 from tests import tiny
 

@@ -6,15 +6,15 @@ from itertools import pairwise
 import pytest
 
 from ouzel.backends.cpu import DEVICE
-from ouzel.diagnostics.microbenchmarks import (
+from ouzel.diagnostics.plan.microbenchmarks import (
     ArithmeticCosts,
     MissCosts,
     time_arithmetic,
     time_misses,
 )
-from ouzel.diagnostics.plan.estimator import Estimator
-from ouzel.diagnostics.plan.report import format_plan
-from ouzel.diagnostics.plan.results import Estimate, PlanReport
+from ouzel.diagnostics.plan.report import PlanReport, format_plan
+from ouzel.diagnostics.plan.scenario import Estimate, Scenario
+from ouzel.diagnostics.plan.speed import estimate_on_cpu
 from ouzel.formats import open_checkpoint
 from ouzel.llm.config import EngineConfig
 from ouzel.llm.weightless import read_model
@@ -25,27 +25,27 @@ SETTINGS = EngineConfig(memory=None, threads=1)
 
 
 @pytest.fixture(scope="module")
-def outlook(command, mixed_gguf):
+def report(command, mixed_gguf):
     figures = json.loads(command("plan", mixed_gguf, "--memory=300MiB", "--json").stdout)
     estimates = [Estimate(**estimate) for estimate in figures.pop("estimates")]
     return PlanReport(**figures, estimates=estimates)
 
 
-def test_the_smallest_budget_works_and_the_peak_is_not_underestimated(outlook, command, mixed_gguf):
-    smallest = outlook.estimates[0]
-    assert smallest.budget_bytes == outlook.smallest_budget_bytes
+def test_the_smallest_budget_works_and_the_peak_is_not_underestimated(report, command, mixed_gguf):
+    smallest = report.estimates[0]
+    assert smallest.budget_bytes == report.smallest_budget_bytes
     flags = ("--raw", "--json", "--ignore-eos", "--max-tokens=128")
     run = command("run", mixed_gguf, "a" * 128, *flags, f"--memory={smallest.budget_bytes}")
     peak = json.loads(run.stdout)["stats"]["peak_memory_bytes"]
     assert peak <= smallest.peak_memory_bytes < peak + (16 << 20)
 
 
-def test_the_picture_fits_a_terminal_and_marks_the_budget(outlook):
-    lines = format_plan(outlook).splitlines()[1:]
+def test_the_report_fits_a_terminal_and_marks_the_budget(report):
+    lines = format_plan(report).splitlines()[1:]
     assert max(map(len, lines)) <= 80
     assert "Where 300 MiB would go:" in lines
     assert sum(line.lstrip().startswith("> 300 MiB") for line in lines) == 1
-    assert f"--memory {outlook.smallest_budget_bytes >> 20}MiB" in lines[-1]
+    assert f"--memory {report.smallest_budget_bytes >> 20}MiB" in lines[-1]
 
 
 def test_a_budget_that_run_would_refuse_is_refused(command, mixed_gguf):
@@ -60,14 +60,12 @@ def test_more_memory_is_never_slower_and_no_estimate_passes_its_budget(mixed_ggu
     speeds = ArithmeticCosts(
         byte=1e-10, byte_and_row=1e-11, other_ops=1e-4, other_ops_in_prompt=1e-5
     )
-    estimator, smallest = (
-        Estimator(
-            model.program, speeds, MissCosts(byte=1e-8, byte_in_fewest_slots=2e-8), 1e8, context
-        ),
-        model.needs.smallest_budget(context),
-    )
+    misses = MissCosts(byte=1e-8, byte_in_fewest_slots=2e-8)
+    smallest = model.needs.smallest_budget(context)
     budgets = range(smallest - (2 << 20), smallest + (24 << 20), 1 << 20)
-    estimates = [estimator.estimate(make_plan(model.needs, n, context, 8192)) for n in budgets]
+    plans = [make_plan(model.needs, n, context, 8192) for n in budgets]
+    scenarios = [Scenario(model.program, plan, context) for plan in plans]
+    estimates = [estimate_on_cpu(scenario, speeds, misses, 1e8) for scenario in scenarios]
     for less, more in pairwise(estimates):
         assert less.decode_tokens_per_second <= more.decode_tokens_per_second
         assert max(less.peak_memory_bytes, sum(less.memory.values())) <= less.budget_bytes
@@ -89,7 +87,7 @@ def test_every_family_has_an_estimate(tmp_path, family):
     folder = folders.write_published(tmp_path, FAMILIES[family])
     model = read_model(lambda: open_checkpoint(folder), SETTINGS, DEVICE, math.inf)
     costs = time_arithmetic(model.program, SETTINGS, 70), time_misses(model.program, SETTINGS, None)
-    estimator = Estimator(model.program, *costs, 1e9, 70)
-    estimate = estimator.estimate(make_plan(model.needs, 1 << 40, 70, 70))
+    scenario = Scenario(model.program, make_plan(model.needs, 1 << 40, 70, 70), 70)
+    estimate = estimate_on_cpu(scenario, *costs, 1e9)
     assert (estimate.hit_rate, estimate.disk_bytes_per_token) == (1, 0)
     assert min(estimate.decode_tokens_per_second, estimate.prompt_tokens_per_second) > 0

@@ -12,8 +12,9 @@ import pytest
 
 from ouzel.backends.cuda import DEVICE, driver
 from ouzel.diagnostics.doctor import gpu as doctor
-from ouzel.diagnostics.doctor.kernels import Verdict
-from ouzel.diagnostics.plan.gpu_estimator import GpuEstimator
+from ouzel.diagnostics.doctor.kernels import CheckResults
+from ouzel.diagnostics.plan.scenario import Scenario
+from ouzel.diagnostics.plan.speed import estimate_on_gpu
 from ouzel.formats import open_checkpoint
 from ouzel.llm.config import EngineConfig
 from ouzel.llm.weightless import read_model
@@ -94,8 +95,8 @@ def test_bench_reports_the_link_and_counts_it_in_the_limit(command, children, gp
 
 @pytest.mark.slow
 def test_the_smallest_budgets_of_a_plan_work_together(command, children, path):
-    outlook = json.loads(command("plan", path, "--memory=2GiB", "--json").stdout)
-    memory, gpu_memory = outlook["smallest_budget_bytes"], outlook["smallest_gpu_budget_bytes"]
+    report = json.loads(command("plan", path, "--memory=2GiB", "--json").stdout)
+    memory, gpu_memory = report["smallest_budget_bytes"], report["smallest_gpu_budget_bytes"]
     flags = (f"--memory={memory}", f"--gpu-memory={gpu_memory}", "--device=cuda")
     run = command("run", path, "Hi", "--raw", "--ignore-eos", "--max-tokens=3", *flags)
     assert run.returncode == 0
@@ -123,16 +124,13 @@ def test_more_of_either_memory_is_never_slower_in_a_plan(emulated_gpu, path, con
     settings = settings_with()
     model = read_model(lambda: open_checkpoint(path), settings, DEVICE, callers_peak=math.inf)
     on_gpu = model.on_its_device(make_plan(model.needs, 1 << 40, None, 8192), settings).gpu.needs
-    speeds = {"gpu_bytes_per_second": 1e9, "link_bytes_per_second": 1e8}
-    estimator = GpuEstimator(
-        program=model.program, disk_bytes_per_second=1e7, context=context, **speeds
-    )
 
     def estimate(ram_bytes, gpu_bytes):
         ram_bytes += model.needs.smallest_budget(context)
         gpu_bytes += on_gpu.smallest_budget(context)
         ram = make_plan(model.needs, ram_bytes, context, 8192)
-        found = estimator.estimate(make_gpu_plan(ram, on_gpu, gpu_bytes, context, 8192))
+        plan = make_gpu_plan(ram, on_gpu, gpu_bytes, context, 8192)
+        found = estimate_on_gpu(Scenario(model.program, plan, context), 1e9, 1e8, 1e7)
         assert max(found.peak_memory_bytes, sum(found.memory.values())) <= ram_bytes
         assert sum(found.gpu_memory.values()) <= gpu_bytes
         assert found.gpu_hit_rate <= found.hit_rate
@@ -150,7 +148,7 @@ def test_more_of_either_memory_is_never_slower_in_a_plan(emulated_gpu, path, con
 @pytest.mark.parametrize("failures", [[], ["norm"]])
 def test_doctor_describes_the_card_and_distrusts_wrong_kernels(emulated_gpu, monkeypatch, failures):
     emulated_gpu.total_bytes = emulated_gpu.mapped_bytes + 40 * MIB  # for a short probe
-    monkeypatch.setattr(doctor, "check_gpu_kernels", lambda: Verdict(9, failures))
+    monkeypatch.setattr(doctor, "check_set", lambda _: CheckResults(9, failures))
     found = doctor.check_gpu()
     assert (found.is_used, found.is_broken) == (True, bool(failures))
     assert "computes on the Emulated GPU, compute capability 8.6" in "".join(found.describe())

@@ -15,13 +15,13 @@ def doctor(path: str | None, as_json: bool) -> None:
     PATH is a model, or a folder for models, whose drive is measured. Default: the Hugging Face
     cache. The exit status is 1 only if the kernels of the CPU or the GPU are broken.
     """
-    from ouzel.diagnostics.doctor import examine, format_block, to_json
+    from ouzel.diagnostics.doctor.report import DoctorReport
 
     if sys.stderr.isatty():
         click.echo(
             "Checking this machine, which takes a few seconds, or longer with a GPU...\n", err=True
         )
-    report = examine(path)
-    print(json.dumps(to_json(report)) if as_json else format_block(report), flush=True)
+    report = DoctorReport(path)
+    print(json.dumps(report.to_json()) if as_json else report.to_text(), flush=True)
     if report.is_broken:
         sys.exit(1)

@@ -23,7 +23,8 @@ def plan(model: str, as_json: bool, **options: Any) -> None:
 
     It loads no weights. Of a model that is not downloaded, it fetches only the headers.
     """
-    from ouzel.diagnostics.plan import estimate_plan, format_plan
+    from ouzel.diagnostics.plan.dry_run import estimate_plan
+    from ouzel.diagnostics.plan.report import format_plan
     from ouzel.hub import model_headers
 
     config = EngineConfig.from_options(options)

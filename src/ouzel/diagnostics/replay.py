@@ -12,11 +12,11 @@ from ouzel.tracing.file import NO_EXPERT, Integers, Trace
 
 MISSES_AHEAD = 16  # how many misses the expert cache starts to read before it has run any
 
-Scores = NDArray[np.floating[Any]]  # the lowest is evicted
+Scores = NDArray[np.floating[Any]]  # by expert; the lowest is evicted first
 
 
 class SimulatedPool:
-    """A model of one pool of the expert cache: slots, at first empty, that experts compete for."""
+    """Simulates one pool of the expert cache: slots, at first empty, that experts compete for."""
 
     def __init__(self, experts: int, slots: int) -> None:
         self._is_held = np.zeros(experts, bool)
@@ -74,6 +74,6 @@ def replay(trace: Trace, shares: Sequence[float], is_counted: NDArray[np.bool_])
             if is_counted[records].all():
                 lookups += len(wanted)
                 misses += missed
-    # With room for all, the engine reads them while it loads.
+    # With room for all the experts, the engine reads them at load, so nothing misses.
     rates = 1 - misses / max(1, lookups)
     return [1.0 if share >= 1 else float(rate) for share, rate in zip(shares, rates, strict=True)]

@@ -5,9 +5,8 @@ import pytest
 
 from ouzel.backends import Counters
 from ouzel.diagnostics.bench.budgets import choose_budgets
-from ouzel.diagnostics.bench.results import Interval, Machine
+from ouzel.diagnostics.bench.results import DecodeTotals, Interval, Machine
 from ouzel.diagnostics.bench.throttling import judge
-from ouzel.diagnostics.bench.totals import DecodeTotals
 
 MACHINE = Machine(disk_bytes_per_second=100, ram_bytes_per_second=1000, ram_probe_bytes=1)
 GIB = 1 << 30
@@ -24,7 +23,7 @@ def test_the_limit_is_taken_token_by_token_and_leaves_out_unused_reads():
     decode = totals.result()
     assert (decode.share_of_limit, decode.limit_tokens_per_second) == ((3 + 1) / 8, 2 / (3 + 1))
     assert (decode.disk_bytes_per_token, decode.hit_rate) == (250, 0.75)
-    assert decode.seconds_per_token.sampling == (8 - 3 - 1) / 2
+    assert decode.seconds_per_token["sampling"] == (8 - 3 - 1) / 2
 
 
 @pytest.mark.parametrize(
@@ -36,14 +35,14 @@ def test_the_limit_is_taken_token_by_token_and_leaves_out_unused_reads():
         ({"to_gpu_bytes": 1000, "disk_bytes": 400}, 4),
     ],
 )
-def test_on_a_gpu_the_slowest_of_its_memory_the_link_and_the_disk_sets_the_limit(spent, seconds):
+def test_on_a_gpu_the_slowest_of_its_memory_pcie_and_the_disk_sets_the_limit(spent, seconds):
     totals = DecodeTotals(replace(MACHINE, link_bytes_per_second=500, gpu_bytes_per_second=10_000))
     picks = {"expert_lookups": 4, "expert_hits": 3, "gpu_hits": 1}
     totals.add(5, cost(weight_bytes=1000, gpu_seconds=4, **picks, **spent))
     decode = totals.result()
     assert decode.limit_tokens_per_second == pytest.approx(1 / seconds)
     assert (decode.hit_rate, decode.gpu_hit_rate) == (0.75, 0.25)
-    assert (decode.seconds_per_token.gpu, decode.seconds_per_token.sampling) == (4, 1)
+    assert (decode.seconds_per_token["gpu"], decode.seconds_per_token["sampling"]) == (4, 1)
 
 
 def verdict(busy=(1,) * 12, read=(100,) * 12, disk=(100,) * 12, step=30):

@@ -11,8 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from ouzel import OuzelError
-from ouzel.diagnostics import scratch_file as scratch
-from ouzel.diagnostics.bandwidth import folder_bandwidth
+from ouzel.diagnostics import bandwidth
 
 MIB = 1 << 20
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="asks Linux about the file")
@@ -20,13 +19,18 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="asks Linux about 
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(scratch, "_CHUNK_BYTES", MIB // 4)
+    monkeypatch.setattr(bandwidth, "_CHUNK_BYTES", MIB // 4)
 
 
 @pytest.fixture(params=["nameless", "named"])
 def either_kind(request, monkeypatch):
     if request.param == "named":
-        monkeypatch.setattr(scratch, "_open_nameless", lambda _: None)
+        monkeypatch.setattr(os, "O_TMPFILE", 0, raising=False)  # so that opening with it fails
+
+
+def folder_bandwidth(folder, seconds):
+    with bandwidth.scratch_file(folder, seconds) as path:
+        return bandwidth.disk_bandwidth([path], seconds)
 
 
 def leave_free(monkeypatch, free_bytes):
@@ -35,7 +39,7 @@ def leave_free(monkeypatch, free_bytes):
 
 @pytest.mark.usefixtures("either_kind")
 def test_a_folder_that_is_not_there_yet_is_measured_by_its_parent_and_nothing_is_left(tmp_path):
-    assert folder_bandwidth(tmp_path / "not/yet", 0.01).bytes_per_second > 1e5
+    assert folder_bandwidth(tmp_path / "not/yet", 0.01) > 1e5
     assert list(tmp_path.iterdir()) == []
 
 
@@ -45,7 +49,7 @@ def test_the_file_cannot_be_compressed_and_is_not_in_the_page_cache(tmp_path):
 
     if subprocess.check_output(["stat", "-fc%T", tmp_path]).strip() == b"tmpfs":
         pytest.skip("the temporary folder is itself in memory")
-    with scratch.scratch_file(tmp_path, 0) as path, path.open("rb") as file:
+    with bandwidth.scratch_file(tmp_path, 0) as path, path.open("rb") as file:
         assert cached_bytes(file.fileno()) == 0
         data = file.read()
     assert len(zlib.compress(data, 1)) >= len(data) == MIB
@@ -53,7 +57,7 @@ def test_the_file_cannot_be_compressed_and_is_not_in_the_page_cache(tmp_path):
 
 def test_the_file_takes_at_most_an_eighth_of_the_free_space(tmp_path, monkeypatch):
     leave_free(monkeypatch, 12 * MIB)
-    with scratch.scratch_file(tmp_path, 60) as path:
+    with bandwidth.scratch_file(tmp_path, 60) as path:
         assert path.stat().st_size == 1.5 * MIB
 
 

@@ -11,9 +11,9 @@ from huggingface_hub import constants
 
 from ouzel.backends.cuda import driver
 from ouzel.cli.doctor import doctor
-from ouzel.diagnostics import bandwidth, scratch_file
-from ouzel.diagnostics.doctor import drive, kernels, memory, report
-from ouzel.diagnostics.kernel_checks import instruction_sets
+from ouzel.diagnostics import bandwidth
+from ouzel.diagnostics.doctor import cpu, drive, kernels, memory
+from ouzel.diagnostics.kernel_checks.comparing import instruction_sets
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs sh and LD_PRELOAD")
 
@@ -26,11 +26,11 @@ def run(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(tmp_path / "ann"))
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "ann/cache/hub"))
-    monkeypatch.setattr(kernels, "_check_set", lambda _: kernels.Verdict(9, []))
+    monkeypatch.setattr(kernels, "check_set", lambda _: kernels.CheckResults(9, []))
     monkeypatch.setattr(driver, "has_extra", lambda: False)
     monkeypatch.setattr(memory, "_WATCH_SECONDS", 0.001)
     monkeypatch.setattr(drive, "_SECONDS", 0.001)
-    monkeypatch.setattr(scratch_file, "_CHUNK_BYTES", 1 << 16)
+    monkeypatch.setattr(bandwidth, "_CHUNK_BYTES", 1 << 16)
 
     def invoke(*arguments, status=0):
         result = CliRunner().invoke(doctor, list(map(str, arguments)), catch_exceptions=False)
@@ -81,14 +81,14 @@ def test_a_path_that_is_no_model_is_named_and_the_rest_goes_on(run, tmp_path, na
 
 
 def test_a_check_that_raises_stops_no_other(run, monkeypatch):
-    monkeypatch.setattr(report, "check_cpu", lambda: {}["name"])
+    monkeypatch.setattr(cpu, "check_cpu", lambda: {}["name"])
     found = run("--json")
     assert found["cpu"] == {"error": "KeyError: 'name'"}
     assert found["memory"]["available_bytes"] > 0
 
 
 def test_a_core_that_does_not_load_is_broken(run, monkeypatch):
-    monkeypatch.setitem(sys.modules, "ouzel.diagnostics.kernel_checks", None)
+    monkeypatch.setitem(sys.modules, "ouzel.diagnostics.kernel_checks.comparing", None)
     assert "Install Ouzel again" in run(status=1)
 
 

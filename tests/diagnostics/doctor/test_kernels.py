@@ -7,34 +7,34 @@ import pytest
 
 from ouzel import OuzelError
 from ouzel.backends.cpu.lowering import Lowering
-from ouzel.diagnostics import kernel_checks as checking
-from ouzel.diagnostics.doctor.kernels import Kernels, Verdict, check_kernels
-from ouzel.diagnostics.kernel_checks import kernel_checks
+from ouzel.diagnostics.doctor.kernels import CheckResults, CpuKernels, check_kernels
+from ouzel.diagnostics.kernel_checks import comparing
 from ouzel.formats import decoding
 from ouzel.formats.planes import FP4, FP8
 from ouzel.formats.weight_types import AFFINE_TYPES, WEIGHT_TYPES
 from ouzel.graph import nodes
 
-RIGHT, WRONG = Verdict(9, []), Verdict(9, ["norm"])
+RIGHT, WRONG = CheckResults(9, []), CheckResults(9, ["norm"])
 
 
 @pytest.fixture(scope="module")
-def checks():
-    with kernel_checks() as found:
-        yield {check.name: check for check in found}
+def checks(tmp_path_factory):
+    checker = comparing.KernelChecker()
+    checker.prepare(tmp_path_factory.mktemp("checks"), on_gpu=False)
+    return checker
 
 
 @pytest.fixture
 def child_runs(tmp_path, monkeypatch):
     """Has the one child process run some code as it starts."""
-    monkeypatch.setattr(checking, "instruction_sets", lambda: ["portable"])
+    monkeypatch.setattr(comparing, "instruction_sets", lambda: ["portable"])
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.delenv("OUZEL_KERNELS", raising=False)
     return (tmp_path / "sitecustomize.py").write_text
 
 
 def test_every_op_is_checked_and_every_weight_type_in_each_op_that_reads_weights(checks):
-    ops = [op for check in checks.values() for op in check.case.program.ops]
+    ops = [op for case in checks.cases.values() for op in case.program.ops]
     assert {type(op).__name__ for op in ops} == set(nodes.__all__)
 
     types = {*WEIGHT_TYPES.values(), *AFFINE_TYPES.values(), FP8, FP4}
@@ -46,9 +46,11 @@ def test_every_op_is_checked_and_every_weight_type_in_each_op_that_reads_weights
 def test_the_kernels_in_use_agree(checks):
     """The slow test of the whole command has the rest, and the other instruction sets."""
     names = [
-        name for name in checks if not name.startswith(("matmul", "experts")) or "Q4_0" in name
+        name
+        for name in checks.cases
+        if not name.startswith(("matmul", "experts")) or "Q4_0" in name
     ]
-    assert [name for name in names if not checks[name].agrees()] == []
+    assert [name for name in names if not checks.agrees(name)] == []
 
 
 def test_one_wrong_weight_in_a_block_is_found(checks, monkeypatch):
@@ -58,8 +60,8 @@ def test_one_wrong_weight_in_a_block_is_found(checks, monkeypatch):
         return values
 
     monkeypatch.setitem(decoding._DECODERS, "Q4_0", misread)
-    assert not any(checks[f"{op} Q4_0"].agrees() for op in ("embedding", "matmul", "experts"))
-    assert checks["matmul Q4_1"].agrees()
+    assert not any(checks.agrees(f"{op} Q4_0") for op in ("embedding", "matmul", "experts"))
+    assert checks.agrees("matmul Q4_1")
 
 
 @pytest.mark.parametrize("factor", [1.001, np.nan])
@@ -69,7 +71,7 @@ def test_a_native_result_that_is_slightly_off_or_no_number_is_found(checks, monk
         return real(self, replace(op, weight=op.weight * factor) if is_norm else op)
 
     monkeypatch.setattr(Lowering, "_lower", lower)
-    assert not checks["norm"].agrees()
+    assert not checks.agrees("norm")
 
 
 def test_a_window_that_is_one_too_long_is_found(checks, monkeypatch):
@@ -77,14 +79,14 @@ def test_a_window_that_is_one_too_long_is_found(checks, monkeypatch):
         return real(self, replace(op, window=op.window + 1) if isinstance(op, nodes.Attend) else op)
 
     monkeypatch.setattr(Lowering, "_lower", lower)
-    assert not checks["attention in a window"].agrees()
+    assert not checks.agrees("attention in a window")
 
 
 @pytest.mark.slow
 def test_a_crash_is_a_failure_that_names_its_check(child_runs):
     child_runs(
-        "import signal, ouzel.diagnostics.kernel_checks as c\n"
-        "c.Check.agrees = lambda s: s.name != 'norm' or signal.raise_signal(signal.SIGILL)"
+        "import signal, ouzel.diagnostics.kernel_checks.comparing as c\n"
+        "c.KernelChecker.agrees = lambda _, n: n != 'norm' or signal.raise_signal(signal.SIGILL)"
     )
     found = check_kernels()
     assert found.is_broken
@@ -110,6 +112,6 @@ def test_a_check_that_stops_for_another_reason_blames_no_kernel(child_runs):
     ],
 )
 def test_the_advice_leads_to_the_best_kernels_that_are_right(chosen, sets, advice):
-    found = Kernels(chosen, sets)
+    found = CpuKernels(chosen, sets)
     assert [advice in piece for piece in found.advise()] == [True] * bool(advice)
     assert found.is_broken == (WRONG in sets.values())

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from ouzel.diagnostics.doctor.volumes import Volume, volume_of
+from ouzel.diagnostics.doctor.volumes import volume_of
 from ouzel.memory import sysfs
 
 MOUNTS = r"""
@@ -65,12 +65,12 @@ def linux(tmp_path, monkeypatch):
     ],
 )
 def test_linux_knows_a_drive_by_its_mount_and_its_device(linux, path, file_system, kind):
-    assert volume_of(PurePosixPath(path)) == Volume(file_system, kind)
+    assert volume_of(PurePosixPath(path)) == (file_system, kind)
 
 
 def test_without_a_table_the_drive_is_unknown(monkeypatch):
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: [])
-    assert volume_of(PurePosixPath("/a")) == Volume("unknown")
+    assert volume_of(PurePosixPath("/a")) == ("unknown", None)
 
 
 @pytest.mark.parametrize(
@@ -90,4 +90,4 @@ def test_other_systems_know_a_drive_by_its_mount(monkeypatch, tmp_path, path, fi
     mounts = [SimpleNamespace(**dict(zip(fields, row, strict=True))) for row in OTHER_MOUNTS]
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
     monkeypatch.setattr(sysfs, "ROOT", tmp_path)
-    assert volume_of(path) == Volume(file_system, kind)
+    assert volume_of(path) == (file_system, kind)

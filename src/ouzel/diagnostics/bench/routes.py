@@ -6,22 +6,27 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ouzel.diagnostics.layout import bar, table
 from ouzel.diagnostics.replay import replay
 from ouzel.errors import RequestError
+from ouzel.sizes import format_size
 from ouzel.tracing import NO_EXPERT, Trace
 
 _BUSIEST_SHARES = (0.1, 0.25, 0.5)
 _CACHED_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)
 _REACHES = (1, 2)  # in tokens
 _MIB = 1 << 20
-
-Mask = NDArray[np.bool_]
+_BAR_COLUMNS = 30
 
 
 @dataclass(frozen=True, kw_only=True)
 class Skew:
     share_of_experts: float  # the busiest of each layer
     share_of_picks: float
+
+    def __str__(self) -> str:
+        busiest, picks = self.share_of_experts, self.share_of_picks
+        return f"  the busiest {busiest:3.0%} of each layer get {picks:.0%} of the picks"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,21 +35,35 @@ class Repeat:
     share_of_picks: float | None  # None if no token has so many before it
     by_chance: float
 
+    def __str__(self) -> str:
+        reach = f"  within {self.within_tokens} token{'s' * (self.within_tokens > 1)}"
+        if self.share_of_picks is None:
+            return f"{reach}: the trace is too short to tell"
+        return f"{reach}: {self.share_of_picks:.0%} of picks ({self.by_chance:.0%} by chance)"
 
-@dataclass(frozen=True, kw_only=True)
+
+@dataclass(frozen=True)
 class Caching:
     budget_bytes: int
     cached_share: float  # of the experts
     hit_rate: float
 
+    def row(self) -> dict[str, str]:
+        return {
+            "budget": format_size(self.budget_bytes),
+            "experts cached": f"{self.cached_share:.0%}",
+            "hit rate": f"{self.hit_rate:.1%}",
+            "": bar(self.hit_rate, _BAR_COLUMNS),
+        }
+
 
 @dataclass(frozen=True, kw_only=True)
 class RouteReport:
-    """These names are those of `ouzel bench --trace FILE --json`, so they never change."""
+    """The fields are the keys of `ouzel bench --trace FILE --json`, so they never change."""
 
     sequences: int
     prompt_tokens: int
-    generated_tokens: int  # that were run: the last of an answer never is
+    generated_tokens: int  # without each answer's last, which never passes through the model
     layers: int
     experts: int  # in all layers
     unpicked_experts: int
@@ -53,9 +72,26 @@ class RouteReport:
     recorded: Caching
     budgets: list[Caching]
 
+    def __str__(self) -> str:
+        hit_rate, budget = self.recorded.hit_rate, format_size(self.recorded.budget_bytes)
+        lines = [
+            f"{self.sequences} sequence(s): {self.prompt_tokens:,} tokens of prompts and "
+            f"{self.generated_tokens:,} generated",
+            f"{self.experts:,} experts in {self.layers} layers, "
+            f"of which {self.unpicked_experts:,} were never picked",
+            "\nHow skewed they are:",
+            *map(str, self.skew),
+            "\nHow often they repeat:",
+            *map(str, self.repeats),
+            "\nThe hit rate at each budget, by a replay through the cache:",
+            table([caching.row() for caching in self.budgets]),
+            f"\nThe run itself hit {hit_rate:.1%}, in {budget}.",
+        ]
+        return "\n".join(lines)
+
 
 def analyse(trace: Trace, budgets: Sequence[int] = ()) -> RouteReport:
-    """Hit rates are those of generated tokens, or of the prompts if there are none."""
+    """Report on a trace. Hit rates count the generated tokens, or the prompts if there are none."""
     if not len(trace.step):
         raise RequestError("the trace is empty; record one in which a model answers")
     is_counted = trace.prompt if trace.prompt.all() else ~trace.prompt
@@ -64,8 +100,15 @@ def analyse(trace: Trace, budgets: Sequence[int] = ()) -> RouteReport:
         np.bincount(trace.experts[is_picked & (trace.layer == layer)[:, None]], minlength=count)
         for layer, count in enumerate(trace.expert_counts)
     ]
-    budgets = sorted(budgets) or [_budget_for(trace, share) for share in _CACHED_SHARES]
-    shares = [_share_at(trace, budget) for budget in budgets]
+    other_bytes = int(trace.other_bytes)
+    expert_bytes = int(trace.expert_counts.astype(object) @ trace.expert_bytes)  # cannot overflow
+
+    def share_at(budget_bytes: int) -> float:
+        return min(1.0, max(0.0, (budget_bytes - other_bytes) / expert_bytes))
+
+    defaults = (other_bytes + int(share * expert_bytes) for share in _CACHED_SHARES)
+    budgets = sorted(budgets) or [nbytes + -nbytes % _MIB for nbytes in defaults]
+    shares = list(map(share_at, budgets))
     is_first = trace.layer == trace.layer.min()
     return RouteReport(
         sequences=len(np.unique(trace.sequence)),
@@ -78,15 +121,10 @@ def analyse(trace: Trace, budgets: Sequence[int] = ()) -> RouteReport:
         repeats=[_repeat(trace, is_picked, reach) for reach in _REACHES],
         recorded=Caching(
             budget_bytes=int(trace.budget_bytes),
-            cached_share=_share_at(trace, int(trace.budget_bytes)),
+            cached_share=share_at(int(trace.budget_bytes)),
             hit_rate=float(trace.hit[is_picked & is_counted[:, None]].mean()),
         ),
-        budgets=[
-            Caching(budget_bytes=budget, cached_share=share, hit_rate=rate)
-            for budget, share, rate in zip(
-                budgets, shares, replay(trace, shares, is_counted), strict=True
-            )
-        ],
+        budgets=list(map(Caching, budgets, shares, replay(trace, shares, is_counted))),
     )
 
 
@@ -98,7 +136,7 @@ def _skew(uses: list[NDArray[np.intp]], share: float) -> Skew:
     )
 
 
-def _repeat(trace: Trace, is_picked: Mask, reach: int) -> Repeat:
+def _repeat(trace: Trace, is_picked: NDArray[np.bool_], reach: int) -> Repeat:
     """How many picks the same layer also made for one of the sequence's last few tokens."""
     order = np.lexsort((trace.position, trace.layer, trace.sequence))
     later, earliest = order[reach:], order[:-reach]
@@ -118,19 +156,4 @@ def _repeat(trace: Trace, is_picked: Mask, reach: int) -> Repeat:
         within_tokens=reach,
         share_of_picks=float(judged.mean()) if judged.size else None,
         by_chance=float(np.mean(1 - (1 - density) ** reach)),
-    )
-
-
-def _budget_for(trace: Trace, share: float) -> int:
-    nbytes = int(trace.other_bytes) + int(share * _expert_bytes(trace))
-    return nbytes + -nbytes % _MIB
-
-
-def _share_at(trace: Trace, budget_bytes: int) -> float:
-    return min(1.0, max(0.0, (budget_bytes - int(trace.other_bytes)) / _expert_bytes(trace)))
-
-
-def _expert_bytes(trace: Trace) -> int:
-    return sum(
-        int(n) * int(size) for n, size in zip(trace.expert_counts, trace.expert_bytes, strict=True)
     )

@@ -1,4 +1,4 @@
-"""A model that is loaded at one budget and timed, token by token. It is meant for a `Child`."""
+"""Loads a model at one budget and times it, token by token. It runs in a `Child` process."""
 
 import logging
 import time
@@ -10,9 +10,7 @@ from pathlib import Path
 
 from ouzel.backends import Counters
 from ouzel.backends.cuda import find_gpu
-from ouzel.diagnostics.bench.results import Interval, Machine, Prompt, Run
-from ouzel.diagnostics.bench.text import prompt_ids
-from ouzel.diagnostics.bench.totals import DecodeTotals
+from ouzel.diagnostics.bench.results import DecodeTotals, Interval, Machine, Prefill, Run
 from ouzel.diagnostics.bench.workload import SAMPLING, Workload
 from ouzel.llm.config import EngineConfig
 from ouzel.llm.loading import load_parts
@@ -21,19 +19,16 @@ from ouzel.llm.results import Stats
 from ouzel.memory.process import peak_resident_bytes
 
 _NOTICE_SECONDS = 10
+_USUAL_INTERVALS, _LONGEST_INTERVAL_SECONDS = 12, 30
 
 _log = logging.getLogger("ouzel")
-
-
-def open_at(path: Path, config: EngineConfig, budget_bytes: int) -> Model:
-    """Without drafts, since the hardware's limit is that of one token a step."""
-    return Model(load_parts(path, replace(config, memory=budget_bytes, speculate="off")))
 
 
 class Session:
     def __init__(self, path: Path, config: EngineConfig, budget_bytes: int) -> None:
         began = time.perf_counter()
-        self._model = open_at(path, config, budget_bytes)
+        # No speculative decoding, since the hardware's limit is that of one token a step.
+        self._model = Model(load_parts(path, replace(config, memory=budget_bytes, speculate="off")))
         # No earlier request may take memory from the one that is timed.
         self._model.engine.core.scheduler.cache.capacity = 1
         self._load_seconds = time.perf_counter() - began
@@ -42,8 +37,8 @@ class Session:
         self._peak_gpu_bytes = 0
 
     def measure(self, workload: Workload, machine: Machine, prompt: Sequence[int] = ()) -> Run:
-        """Without the ids of a `prompt`, it is real text."""
-        ids = prompt or prompt_ids(self._model.tokenizer, workload.prompt_tokens)
+        """Time one answer, to the ids in `prompt` or else to the workload's own text."""
+        ids = prompt or workload.prompt_ids(self._model.tokenizer.encode)
         totals = DecodeTotals(machine)
         with closing(self._tokens(ids, workload.answer_tokens, workload.seed)) as tokens:
             first_seconds, _ = next(tokens)
@@ -61,7 +56,7 @@ class Session:
             first_token_seconds=first_seconds,
             peak_memory_bytes=peak_resident_bytes(),
             peak_gpu_memory_bytes=self._sample_gpu_peak(),
-            prompt=Prompt(
+            prompt=Prefill(
                 tokens=new_tokens,
                 tokens_per_second=new_tokens / self._stats.prompt_seconds,
                 disk_bytes=self._stats.prompt_disk_bytes,
@@ -70,13 +65,13 @@ class Session:
             decode=totals.result(),
         )
 
-    def endure(
-        self, workload: Workload, machine: Machine, seconds: float, interval_count: int
-    ) -> tuple[Run, list[Interval]]:
-        """The run's decoding is that of all the intervals. The warm-up comes before them."""
+    def endure(self, workload: Workload, machine: Machine) -> tuple[Run, list[Interval]]:
+        """Warm up, and decode for the workload's minutes. The run covers all the intervals."""
         first = self.measure(
             replace(workload, warmup_tokens=0, decode_tokens=workload.warmup_tokens or 1), machine
         )
+        seconds = 60 * (workload.minutes or 0)
+        interval_count = max(_USUAL_INTERVALS, round(seconds / _LONGEST_INTERVAL_SECONDS))
         began, step = time.perf_counter(), seconds / interval_count
         whole, part, intervals, due = DecodeTotals(machine), DecodeTotals(machine), [], step
         with closing(self._endless_tokens(workload)) as tokens:
@@ -102,14 +97,14 @@ class Session:
         self._model.close()
 
     def _sample_gpu_peak(self) -> int | None:
-        """The most that any look has found, as the driver keeps no peak."""
+        """Sample the GPU memory in use, and return the most so far. The driver keeps no peak."""
         if self._model.gpu_budget_bytes:
             self._peak_gpu_bytes = max(self._peak_gpu_bytes, find_gpu().used_bytes() or 0)
         return self._peak_gpu_bytes or None
 
     def _endless_tokens(self, workload: Workload) -> Generator[tuple[float, Counters], None, None]:
-        """Answer after answer, since a context that kept growing would look like throttling."""
-        ids = prompt_ids(self._model.tokenizer, workload.prompt_tokens)
+        """The tokens of many short answers, since a growing context would look like throttling."""
+        ids = workload.prompt_ids(self._model.tokenizer.encode)
         for seed in count(workload.seed + 1):
             with closing(self._tokens(ids, workload.answer_tokens, seed % 2**64)) as tokens:
                 yield from islice(tokens, 1, None)
@@ -117,7 +112,7 @@ class Session:
     def _tokens(
         self, prompt: Sequence[int], tokens: int, seed: int
     ) -> Generator[tuple[float, Counters], None, None]:
-        """The seconds and the cost of each. The first token bears those of the prompt."""
+        """Generate, and yield each token's seconds and cost. The first token's include prefill."""
         self._notice_due = time.monotonic() + _NOTICE_SECONDS
         before, began = self._model.engine.counters(), time.perf_counter()
         stream = self._model.stream(

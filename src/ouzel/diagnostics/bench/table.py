@@ -1,41 +1,27 @@
-"""A report for people, within 100 columns."""
+"""The report of `ouzel bench` as text, within 100 columns."""
 
-from dataclasses import asdict
-
-from ouzel.diagnostics.bench.layout import figure, table
-from ouzel.diagnostics.bench.probe import AMPLE_RAM_PROBE_BYTES
-from ouzel.diagnostics.bench.results import Report, Run, Throttling
+from ouzel.diagnostics.bench.results import BenchReport, Interval, Run, Throttling
+from ouzel.diagnostics.layout import figure, table
 from ouzel.sizes import format_size
 
-_SPEED_HEADS = (
-    "\nbudget", "prompt\ntokens/s", "first\ntoken", "decode\ntokens/s", "limit\ntokens/s",
-    "share of\nthe limit", "read\na token", "hit\nrate", "peak\nmemory",
-)  # fmt: skip
-_GPU_HEADS = (
-    "\nbudget", "GPU\nbudget", "peak GPU\nmemory", "GPU\nhit rate", "to the GPU\na token",
-    "from the GPU\na token", "over the link\nfor the prompt",
-)  # fmt: skip
+_AMPLE_RAM_PROBE_BYTES = 256 << 20  # several times the cache that most CPUs give a process
 _CPU_TIMES = ("trunk", "experts", "attention", "other ops", "disk wait", "sampling")
 _GPU_TIMES = ("GPU", "disk wait", "sampling")
-_INTERVAL_HEADS = ("until", "tokens/s", "read a token", "hit rate", "share of the limit")
 
 
-def format_report(report: Report) -> str:
-    heads = _GPU_TIMES if report.machine.gpu else _CPU_TIMES
-    times = table(("budget", *heads, "all"), [_time_row(run, heads) for run in report.runs])
-    parts = [
-        _opening(report),
-        table(_SPEED_HEADS, [_speed_row(run) for run in report.runs]),
-        f"Where a token's time went, in milliseconds:\n{times}",
-    ]
+def format_report(report: BenchReport) -> str:
+    parts = [_opening(report), table([_speed_row(run) for run in report.runs])]
     if report.machine.gpu:
-        parts.insert(2, table(_GPU_HEADS, [_gpu_row(run) for run in report.runs]))
-    if report.throttling:
-        parts += [_intervals(report.throttling), _verdict(report.throttling)]
+        parts.append(table([_gpu_row(run) for run in report.runs]))
+    headings = _GPU_TIMES if report.machine.gpu else _CPU_TIMES
+    times = table([_time_row(run, headings) for run in report.runs])
+    parts.append(f"Where a token's time went, in milliseconds:\n{times}")
+    if throttling := report.throttling:
+        parts += [table([_interval_row(one) for one in throttling.intervals]), _verdict(throttling)]
     return "\n\n".join(parts)
 
 
-def _opening(report: Report) -> str:
+def _opening(report: BenchReport) -> str:
     machine, run = report.machine, report.runs[0]
     copies = f", over {1 + len(report.mirrors)} copies" if report.mirrors else ""
     lines = [
@@ -45,9 +31,9 @@ def _opening(report: Report) -> str:
         f"{run.decode.tokens} timed ({run.backend})",
     ]
     if machine.link_bytes_per_second and machine.gpu_bytes_per_second:
-        memory, link = machine.gpu_bytes_per_second / 1e9, machine.link_bytes_per_second / 1e9
-        lines.insert(2, f"GPU:  {machine.gpu}, {memory:.0f} GB/s, over a link of {link:.1f} GB/s")
-    elif machine.ram_probe_bytes < AMPLE_RAM_PROBE_BYTES:
+        memory, pcie = machine.gpu_bytes_per_second / 1e9, machine.link_bytes_per_second / 1e9
+        lines.insert(2, f"GPU:  {machine.gpu}, {memory:.0f} GB/s, over a link of {pcie:.1f} GB/s")
+    elif machine.ram_probe_bytes < _AMPLE_RAM_PROBE_BYTES:
         probed = format_size(machine.ram_probe_bytes)
         lines[1] += f", over only {probed}, so the CPU's caches may flatter it;\n"
         lines[1] += "      give only larger budgets to measure it well"
@@ -56,50 +42,49 @@ def _opening(report: Report) -> str:
     return "\n".join(lines)
 
 
-def _speed_row(run: Run) -> list[str]:
-    return [
-        format_size(run.budget_bytes),
-        figure(run.prompt.tokens_per_second),
-        f"{run.first_token_seconds:.2f} s",
-        figure(run.decode.tokens_per_second),
-        figure(run.decode.limit_tokens_per_second),
-        f"{run.decode.share_of_limit:.0%}",
-        format_size(run.decode.disk_bytes_per_token),
-        f"{run.decode.hit_rate:.1%}",
-        format_size(run.peak_memory_bytes),
-    ]
+def _speed_row(run: Run) -> dict[str, str]:
+    return {
+        "\nbudget": format_size(run.budget_bytes),
+        "prompt\ntokens/s": figure(run.prompt.tokens_per_second),
+        "first\ntoken": f"{run.first_token_seconds:.2f} s",
+        "decode\ntokens/s": figure(run.decode.tokens_per_second),
+        "limit\ntokens/s": figure(run.decode.limit_tokens_per_second),
+        "share of\nthe limit": f"{run.decode.share_of_limit:.0%}",
+        "read\na token": format_size(run.decode.disk_bytes_per_token),
+        "hit\nrate": f"{run.decode.hit_rate:.1%}",
+        "peak\nmemory": format_size(run.peak_memory_bytes),
+    }
 
 
-def _gpu_row(run: Run) -> list[str]:
-    return [
-        format_size(run.budget_bytes),
-        format_size(run.gpu_budget_bytes or 0),
-        format_size(run.peak_gpu_memory_bytes) if run.peak_gpu_memory_bytes else "unknown",
-        f"{run.decode.gpu_hit_rate:.1%}",
-        format_size(run.decode.to_gpu_bytes_per_token),
-        format_size(run.decode.from_gpu_bytes_per_token),
-        format_size(run.prompt.link_bytes),
-    ]
+def _gpu_row(run: Run) -> dict[str, str]:
+    peak = run.peak_gpu_memory_bytes
+    return {
+        "\nbudget": format_size(run.budget_bytes),
+        "GPU\nbudget": format_size(run.gpu_budget_bytes or 0),
+        "peak GPU\nmemory": format_size(peak) if peak else "unknown",
+        "GPU\nhit rate": f"{run.decode.gpu_hit_rate:.1%}",
+        "to the GPU\na token": format_size(run.decode.to_gpu_bytes_per_token),
+        "from the GPU\na token": format_size(run.decode.from_gpu_bytes_per_token),
+        "over the link\nfor the prompt": format_size(run.prompt.link_bytes),
+    }
 
 
-def _time_row(run: Run, heads: tuple[str, ...]) -> list[str]:
-    seconds = asdict(run.decode.seconds_per_token)
-    parts = [seconds[head.lower().replace(" ", "_")] for head in heads]
-    return [format_size(run.budget_bytes), *(f"{1000 * s:.1f}" for s in (*parts, sum(parts)))]
+def _time_row(run: Run, headings: tuple[str, ...]) -> dict[str, str]:
+    seconds = run.decode.seconds_per_token
+    parts = {heading: seconds[heading.lower().replace(" ", "_")] for heading in headings}
+    parts["all"] = sum(parts.values())
+    milliseconds = {heading: f"{1000 * part:.1f}" for heading, part in parts.items()}
+    return {"budget": format_size(run.budget_bytes), **milliseconds}
 
 
-def _intervals(throttling: Throttling) -> str:
-    rows = [
-        [
-            _clock(interval.end_seconds),
-            figure(interval.decode.tokens_per_second),
-            format_size(interval.decode.disk_bytes_per_token),
-            f"{interval.decode.hit_rate:.1%}",
-            f"{interval.decode.share_of_limit:.0%}",
-        ]
-        for interval in throttling.intervals
-    ]
-    return table(_INTERVAL_HEADS, rows)
+def _interval_row(interval: Interval) -> dict[str, str]:
+    return {
+        "until": _clock(interval.end_seconds),
+        "tokens/s": figure(interval.decode.tokens_per_second),
+        "read a token": format_size(interval.decode.disk_bytes_per_token),
+        "hit rate": f"{interval.decode.hit_rate:.1%}",
+        "share of the limit": f"{interval.decode.share_of_limit:.0%}",
+    }
 
 
 def _verdict(throttling: Throttling) -> str:

@@ -2,12 +2,16 @@
 
 import shutil
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ouzel.diagnostics import bandwidth
 from ouzel.diagnostics.doctor.finding import Finding
 from ouzel.diagnostics.doctor.volumes import Kind, volume_of
 from ouzel.errors import ModelError, OuzelError
+from ouzel.hub import cache_folder
+from ouzel.hub.naming import resolve
 from ouzel.sizes import format_size
 
 _SECONDS = 1.0
@@ -23,7 +27,7 @@ _KINDS: dict[Kind | None, str] = {
     "spinning": "on a spinning disk",
     "usb": "on a USB drive",
 }
-# These kinds are a poor place for a model whatever they measure, as that may be a cache's speed.
+# These kinds are poor places for a model at any measured speed, since a cache may flatter it.
 _REMEDIES: dict[Kind | None, str] = {
     "network": "Every expert that is not cached crosses the network. Copy models to a local SSD.",
     "wsl": "Reads from there are slow. Keep models in Linux's own file system, such as under ~.",
@@ -85,41 +89,35 @@ class Drive(Finding):
 
 
 def check_drive(given: str | None) -> Drive:
-    from ouzel.diagnostics.bandwidth import files_bandwidth, folder_bandwidth, nearest_folder
-    from ouzel.hub import cache_folder
-
-    path = cache_folder() if given is None else _existing(given)
-    files = [] if given is None else _model_files(path)
-    folder = nearest_folder(files[0] if files else path)  # a model's files may be links
-    volume = volume_of(folder)
+    if given is None:
+        path, files = cache_folder(), []
+    elif isinstance(found := resolve(given), Path):
+        path, files = found.absolute(), _model_files(found.absolute())
+    else:
+        raise ModelError(f"there is no file or folder {given}, and no such model is downloaded")
+    folder = bandwidth.nearest_folder(files[0] if files else path)  # a model's files may be links
+    file_system, kind = volume_of(folder)  # not the device, which may name a host or an account
     drive = Drive(
         path=str(path),
-        file_system=volume.file_system,
-        kind=volume.kind,
+        file_system=file_system,
+        kind=kind,
         free_bytes=shutil.disk_usage(folder).free,
         model_bytes=sum(file.stat().st_size for file in files) or None,
     )
     try:
-        reads = files_bandwidth(files, _SECONDS) if files else folder_bandwidth(folder, _SECONDS)
+        with ExitStack() as stack:
+            files = files or [stack.enter_context(bandwidth.scratch_file(folder, _SECONDS))]
+            speed = bandwidth.disk_bandwidth(files, _SECONDS)
+            is_direct = all(map(bandwidth.reads_directly, files))
     except OuzelError as error:
         return replace(drive, error=str(error))
-    return replace(drive, bytes_per_second=reads.bytes_per_second, is_direct=reads.is_direct)
-
-
-def _existing(given: str) -> Path:
-    from ouzel.hub.naming import resolve
-
-    if not isinstance(found := resolve(given), Path):
-        raise ModelError(f"there is no file or folder {given}, and no such model is downloaded")
-    return found.absolute()
+    return replace(drive, bytes_per_second=speed, is_direct=is_direct)
 
 
 def _model_files(path: Path) -> list[Path]:
     """A model's weight files. A folder that is not one model has none."""
-    from ouzel.diagnostics.bandwidth import weight_files
-
     try:
-        return weight_files(path)
+        return bandwidth.weight_files(path)
     except ModelError:
         if path.is_dir():
             return []

@@ -25,6 +25,8 @@ class Finding(ABC):
 
 @dataclass(frozen=True)
 class Unchecked(Finding):
+    """A check that failed to run."""
+
     error: str
 
     def describe(self) -> Iterator[str]:

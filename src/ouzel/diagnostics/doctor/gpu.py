@@ -7,26 +7,28 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ouzel.backends.cuda import find_gpu
+from ouzel.backends.device import NoGpuError
 from ouzel.diagnostics.doctor.cpu import cpu_name
 from ouzel.diagnostics.doctor.finding import Finding
-from ouzel.diagnostics.doctor.kernels import Verdict, check_gpu_kernels
+from ouzel.diagnostics.doctor.kernels import CheckResults, check_set
 from ouzel.errors import OuzelError
 from ouzel.sizes import format_size
 
 _TIMEOUT_SECONDS = 10
 _QUERY = ("--query-gpu=name,memory.total,driver_version", "--format=csv,noheader")
-_SLOW_LINK_BYTES_PER_SECOND = 5e9  # four lanes of PCIe 3.0 give less, and eight give more
+_SLOW_PCIE_BYTES_PER_SECOND = 5e9  # four lanes of PCIe 3.0 give less, and eight give more
 
 
 @dataclass(frozen=True, kw_only=True)
 class Card:
-    """The GPU that Ouzel would compute on. Its link is PCIe."""
+    """The GPU that Ouzel would compute on."""
 
     name: str
     compute_capability: str
     free_bytes: int
     total_bytes: int
-    link_bytes_per_second: float
+    link_bytes_per_second: float  # of PCIe
     memory_bytes_per_second: float
 
 
@@ -36,7 +38,7 @@ class Gpus(Finding):
     is_used: bool = False
     reason: str | None = None  # why no GPU is used
     card: Card | None = None
-    kernels: Verdict | None = None
+    kernels: CheckResults | None = None
 
     @property
     def is_broken(self) -> bool:
@@ -62,7 +64,7 @@ class Gpus(Finding):
             yield "Answers from the GPU may be wrong. Use --device cpu, and report this block."
         elif self.reason and (self.devices or self.card) and sys.platform != "darwin":
             yield f"The GPU is idle, as {self.reason}."
-        elif self.card and self.card.link_bytes_per_second < _SLOW_LINK_BYTES_PER_SECOND:
+        elif self.card and self.card.link_bytes_per_second < _SLOW_PCIE_BYTES_PER_SECOND:
             yield (
                 "The link to the GPU is slow, and every expert that is not there must cross it. "
                 "Move the card to a slot with more lanes, or compare `ouzel bench --device cpu`."
@@ -70,12 +72,10 @@ class Gpus(Finding):
 
 
 def check_gpu() -> Gpus:
-    from ouzel.backends.device import NoGpuError
-
     card = None
     try:
         card = _measure_card()
-        found = Gpus([], is_used=True, card=card, kernels=check_gpu_kernels())
+        found = Gpus([], is_used=True, card=card, kernels=check_set("GPU"))
     except NoGpuError as error:
         found = Gpus([], reason=str(error), card=card)
     try:
@@ -87,17 +87,15 @@ def check_gpu() -> Gpus:
 
 
 def _measure_card() -> Card:
-    from ouzel.backends.cuda import find_gpu
-
     gpu = find_gpu()
     free_bytes = min(gpu.total_bytes, gpu.held_bytes() + gpu.free_bytes)  # without our own context
-    link, memory = gpu.bandwidths()
+    pcie, memory = gpu.bandwidths()
     return Card(
         name=gpu.name,
         compute_capability=f"{gpu.capability / 10:.1f}",
         free_bytes=free_bytes,
         total_bytes=gpu.total_bytes,
-        link_bytes_per_second=link,
+        link_bytes_per_second=pcie,
         memory_bytes_per_second=memory,
     )
 

@@ -1,4 +1,4 @@
-"""Whether the native kernels agree with NumPy. Each set runs in a process that may crash."""
+"""Whether the native kernels agree with NumPy. Each set runs in a child, as it may crash."""
 
 import os
 import signal
@@ -9,18 +9,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ouzel.child import Child, ChildEndedError
-from ouzel.diagnostics.doctor.finding import Finding
+from ouzel.diagnostics.doctor.finding import Finding, Unchecked
 from ouzel.errors import OuzelError
 
 _LIMIT_SECONDS = 120  # for each check
 _GPU_LIMIT_SECONDS = 600  # the GPU's kernels are compiled first
+# NumPy's threads would spin, and cost far more than they gain on such small matrices.
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 _NAMES_SHOWN = 8
 _CRASH_SIGNALS = ("SIGILL", "SIGSEGV", "SIGBUS", "SIGFPE", "SIGABRT", "SIGTRAP")
 _WINDOWS_CRASHES = 0xC0000000  # exit statuses from here on are the codes of exceptions
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CheckResults:
     """The results of the checks on one instruction set, or on the GPU."""
 
     checks: int
@@ -34,21 +36,21 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Kernels(Finding):
+class CpuKernels(Finding):
     chosen: str
-    sets: dict[str, Verdict]  # the best first
+    sets: dict[str, CheckResults]  # by instruction set, the best first
 
     @property
     def is_broken(self) -> bool:
-        return any(verdict.failures for verdict in self.sets.values())
+        return any(results.failures for results in self.sets.values())
 
     def describe(self) -> Iterator[str]:
-        for name, verdict in self.sets.items():
-            yield f"{name}{' (in use)' if name == self.chosen else ''}: {verdict}"
+        for name, results in self.sets.items():
+            yield f"{name}{' (in use)' if name == self.chosen else ''}: {results}"
 
     def advise(self) -> Iterator[str]:
         best = next(iter(self.sets))
-        sound = [name for name, verdict in self.sets.items() if not verdict.failures]
+        sound = [name for name, results in self.sets.items() if not results.failures]
         if self.chosen not in self.sets:
             yield f"OUZEL_KERNELS names {self.chosen}, which this CPU cannot run. Unset it."
         if not sound:
@@ -66,10 +68,7 @@ class Kernels(Finding):
             yield f"OUZEL_KERNELS chooses {self.chosen}. Unset it to get {best}."
 
 
-@dataclass(frozen=True)
-class MissingCore(Finding):
-    error: str
-
+class MissingCore(Unchecked):
     @property
     def is_broken(self) -> bool:
         return True
@@ -81,51 +80,45 @@ class MissingCore(Finding):
         yield "No model can run without the native core. Install Ouzel again, for this Python."
 
 
-def check_kernels() -> Kernels | MissingCore:
+def check_kernels() -> CpuKernels | MissingCore:
     try:
-        from ouzel.diagnostics.kernel_checks import instruction_sets
+        from ouzel.diagnostics.kernel_checks.comparing import instruction_sets
     except ImportError as error:
         return MissingCore(str(error))
 
     names = instruction_sets()
     with ThreadPoolExecutor(len(names)) as pool:
-        sets = dict(zip(names, pool.map(_check_set, names), strict=True))
-    return Kernels(os.environ.get("OUZEL_KERNELS") or names[0], sets)
+        sets = dict(zip(names, pool.map(check_set, names), strict=True))
+    return CpuKernels(os.environ.get("OUZEL_KERNELS") or names[0], sets)
 
 
-def check_gpu_kernels() -> Verdict:
-    """Raises `NoGpuError` if the GPU cannot be used."""
-    return _run_checks("GPU", {}, _GPU_LIMIT_SECONDS)
+def check_set(name: str) -> CheckResults:
+    """Check the kernels of an instruction set, or of the "GPU", which may raise `NoGpuError`."""
+    from ouzel.diagnostics.kernel_checks.comparing import KernelChecker
 
-
-def _check_set(name: str) -> Verdict:
-    return _run_checks(name, {"OUZEL_KERNELS": name}, _LIMIT_SECONDS)
-
-
-def _run_checks(name: str, env: dict[str, str], seconds: float) -> Verdict:
-    from ouzel.diagnostics.kernel_checks import CheckRunner
-
+    on_gpu = name == "GPU"
+    seconds = _GPU_LIMIT_SECONDS if on_gpu else _LIMIT_SECONDS
+    env = _ONE_THREAD if on_gpu else _ONE_THREAD | {"OUZEL_KERNELS": name}
     check, count, failures = "starting", 0, []
     with TemporaryDirectory(prefix="ouzel-") as folder, Path(folder, "log").open("w+b") as log:
-        # NumPy's threads would spin, and cost far more than they gain on such small matrices.
-        env = env | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "TMPDIR": folder}
         try:
-            with Child(CheckRunner, env=env, stderr=log) as child:
-                names = child.call_within(seconds, CheckRunner.prepare, name == "GPU")
-                for count, check in enumerate(names, 1):
-                    if not child.call_within(seconds, CheckRunner.agrees, count - 1):
+            with Child(KernelChecker, env=env, stderr=log) as child:
+                names = child.call_within(seconds, KernelChecker.prepare, Path(folder), on_gpu)
+                for check in names:
+                    count += 1
+                    if not child.call_within(seconds, KernelChecker.agrees, check):
                         failures.append(check)
         except (ChildEndedError, OSError, MemoryError) as error:
             cause = f"{type(error).__name__}: {error}"
             if isinstance(error, ChildEndedError):
                 if crash := _crash(error.status):
-                    return Verdict(count or 1, [f"{check} ({crash})", *failures])
+                    return CheckResults(count or 1, [f"{check} ({crash})", *failures])
                 log.seek(0)
                 last_line = log.read().decode(errors="replace").strip().rpartition("\n")[2]
                 cause = last_line or f"status {error.status}"
             if not failures:  # a full disk, say, tells nothing about the kernels
                 raise OuzelError(f"the check of the {name} kernels stopped: {cause}") from None
-    return Verdict(count, failures)
+    return CheckResults(count, failures)
 
 
 def _crash(status: int) -> str | None:

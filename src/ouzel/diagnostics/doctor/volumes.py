@@ -1,6 +1,5 @@
 """What kind of drive holds a path, as far as the system tells."""
 
-from dataclasses import dataclass
 from pathlib import PurePath, PurePosixPath
 from typing import Literal
 
@@ -12,7 +11,7 @@ Kind = Literal["network", "wsl", "shared", "memory", "spinning", "usb"]
 
 _FILE_SYSTEMS: dict[Kind, str] = {
     "network": "nfs nfs4 cifs smb3 smbfs afpfs webdav ceph lustre fuse.sshfs fuse.rclone fuse.s3fs",
-    "shared": "9p virtiofs vboxsf fuse.vmhgfs-fuse fuse.grpcfuse fakeowner",  # by a host
+    "shared": "9p virtiofs vboxsf fuse.vmhgfs-fuse fuse.grpcfuse fakeowner",  # into a VM
     "memory": "tmpfs ramfs",
 }
 _KINDS = {name: kind for kind, names in _FILE_SYSTEMS.items() for name in names.split()}
@@ -20,25 +19,17 @@ _KINDS = {name: kind for kind, names in _FILE_SYSTEMS.items() for name in names.
 _DRIVE_TYPES: dict[str, Kind] = {"removable": "usb", "remote": "network", "ramdisk": "memory"}
 
 
-@dataclass(frozen=True)
-class Volume:
-    """A mounted file system. Its device is left out, since that may name a host or an account."""
-
-    file_system: str = "unknown"
-    kind: Kind | None = None
-
-
-def volume_of(path: PurePath) -> Volume:
-    """The volume under an absolute path that has no links in it."""
+def volume_of(path: PurePath) -> tuple[str, Kind | None]:
+    """The file system and the kind of drive under an absolute path that has no links in it."""
     # A later mount hides an earlier one at the same place.
     mounts = {mount.mountpoint: mount for mount in psutil.disk_partitions(all=True)}
     if not (place := max(filter(path.is_relative_to, mounts), key=len, default=None)):
-        return Volume(kind="network" if path.drive.startswith("\\\\") else None)  # a UNC path
+        return "unknown", "network" if path.drive.startswith("\\\\") else None  # a UNC path
     mount = mounts[place]
     if mount.fstype == "drvfs" or "aname=drvfs" in mount.opts:
-        return Volume(mount.fstype, "wsl")
+        return mount.fstype, "wsl"
     kind = _KINDS.get(mount.fstype) or _DRIVE_TYPES.get(mount.opts.rpartition(",")[2])
-    return Volume(mount.fstype or "unknown", kind or _linux_device_kind(mount.device))
+    return mount.fstype or "unknown", kind or _linux_device_kind(mount.device)
 
 
 def _linux_device_kind(source: str) -> Kind | None:

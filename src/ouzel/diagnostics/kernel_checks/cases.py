@@ -1,17 +1,29 @@
-"""The kernel checks: small programs that together hold every op and every weight type."""
+"""The kernel checks: small programs of awkward sizes, with every op and every weight type."""
 
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from ouzel.diagnostics.kernel_checks import forwards
 from ouzel.diagnostics.kernel_checks.samples import Samples
-from ouzel.formats import WEIGHT_TYPES, Group
+from ouzel.formats import WEIGHT_TYPES, Group, StoredTensor
 from ouzel.formats.planes import E8M0, FP4, FP8
 from ouzel.formats.weight_types import AFFINE_TYPES
-from ouzel.graph import Activation, Program, Tensor, add_prefetches, ops, record
+from ouzel.graph import (
+    Activation,
+    Gating,
+    Program,
+    Routing,
+    Stack,
+    Tensor,
+    add_prefetches,
+    ops,
+    record,
+)
+
+ROWS = 70  # more than two pages of the KV cache
+_WIDTH = 256  # whole blocks of every type
 
 # Tolerances, as shares of the largest result: for float32 sums, and for 8-bit activations.
 _ROUNDING, _QUANTIZING = 2e-5, 5e-2
@@ -22,65 +34,179 @@ _MINIFLOATS = (
     (FP4, E8M0, Group(1, 32)),
 )
 
+Weights = Callable[..., StoredTensor]  # makes a random tensor of the given shape
+
 
 class Case(NamedTuple):
     name: str
     program: Program
-    tolerance: float
-    float32_kv: bool
+    tolerance: float = _ROUNDING
+    float32_kv: bool = False
 
 
-def cases(samples: Samples, only_types: Collection[str] = ()) -> Iterator[Case]:
-    def case(
-        name: str,
-        forward: Callable[..., Tensor],
-        *arguments: object,
-        tolerance: float = _ROUNDING,
-        float32_kv: bool = False,
-    ) -> Case:
+class CaseBuilder(Samples):
+    """Records a small forward pass for each op, and keeps the random weights that they use."""
+
+    def cases(self, only_types: Collection[str] = ()) -> Iterator[Case]:
+        for name, weights in self._weight_forms():
+            if only_types and name not in only_types:
+                continue
+            yield self._case(f"embedding {name}", self._embedding, weights)
+            yield self._case(f"matmul {name}", self._product, weights)
+            yield self._case(f"experts {name}", self._experts, weights, tolerance=_QUANTIZING)
+        for activation in get_args(Activation):
+            yield self._case(f"gate {activation}", self._gate, activation)
+        yield self._case("norm", self._norm)
+        yield self._case("rope by halves", self._rope, False)
+        yield self._case("rope by neighbours", self._rope, True)
+        yield self._case("attention", self._attention, None)
+        yield self._case("attention in a window", self._attention, 33)
+        yield self._case("attention in float32", self._attention, None, float32_kv=True)
+        yield self._case("latent attention", self._latent_attention, 1)
+        yield self._case("compressed attention", self._latent_attention, 3, float32_kv=True)
+        yield self._case("compressor", self._compressor)
+        yield self._case("hyper-connections", self._hyper_connections)
+        yield self._case("causal conv1d", self._causal_conv1d)
+        yield self._case("token shift", self._token_shift)
+        yield self._case("gated delta rule", self._linear_attention, True)
+        yield self._case("Kimi delta attention", self._kimi_delta_attention)
+        yield self._case("selective scan", self._linear_attention, False)
+        for name in ("F32", "F16", "BF16", "Q8_0"):
+            weights = partial(self.weights, WEIGHT_TYPES[name])
+            yield self._case(f"products by head {name}", self._products_by_head, weights)
+        yield self._case("experts with biases", self._experts_with_biases)
+        yield self._case("routed layers", self._routed_layers)
+
+    def _case(self, name: str, forward: Callable[..., Tensor], *args: object, **more: Any) -> Case:
         def to_logits(tokens: Tensor) -> Tensor:
-            x = ops.output_rows(forward(samples, tokens, *arguments))
-            return ops.matmul(x, samples.floats(np.eye(x.width, dtype=np.float32)))
+            self._tokens = tokens
+            x = ops.output_rows(forward(*args))
+            return ops.matmul(x, self.floats(np.eye(x.width, dtype=np.float32)))
 
-        return Case(name, add_prefetches(record(to_logits)), tolerance, float32_kv)
+        return Case(name, add_prefetches(record(to_logits)), **more)
 
-    for name, weights in _weight_forms(samples):
-        if only_types and name not in only_types:
-            continue
-        yield case(f"embedding {name}", forwards.embedding, weights)
-        yield case(f"matmul {name}", forwards.product, weights)
-        yield case(f"experts {name}", forwards.experts, weights, tolerance=_QUANTIZING)
-    for activation in get_args(Activation):
-        yield case(f"gate {activation}", forwards.gate, activation)
-    yield case("norm", forwards.norm)
-    yield case("rope by halves", forwards.rope, False)
-    yield case("rope by neighbours", forwards.rope, True)
-    yield case("attention", forwards.attention, None)
-    yield case("attention in a window", forwards.attention, 33)
-    yield case("attention in float32", forwards.attention, None, float32_kv=True)
-    yield case("latent attention", forwards.latent_attention, 1)
-    yield case("compressed attention", forwards.latent_attention, 3, float32_kv=True)
-    yield case("compressor", forwards.compressor)
-    yield case("hyper-connections", forwards.hyper_connections)
-    yield case("causal conv1d", forwards.causal_conv1d)
-    yield case("token shift", forwards.token_shift)
-    yield case("gated delta rule", forwards.gated_delta_rule)
-    yield case("Kimi delta attention", forwards.kimi_delta_attention)
-    yield case("selective scan", forwards.selective_scan)
-    for name in ("F32", "F16", "BF16", "Q8_0"):
-        weights = partial(samples.weights, WEIGHT_TYPES[name])
-        yield case(f"products by head {name}", forwards.products_by_head, weights)
-    yield case("experts with biases", forwards.experts_with_biases)
-    yield case("routed layers", forwards.routed_layers)
+    def _weight_forms(self) -> Iterator[tuple[str, Weights]]:
+        for name, type in WEIGHT_TYPES.items():
+            yield name, partial(self.weights, type)
+        for type in AFFINE_TYPES.values():
+            for name, group in _AFFINE_GROUPS.items():
+                weights = partial(self.affine, type, group=group, scale_type=WEIGHT_TYPES[name])
+                yield f"{type.name}/{name}", weights
+        for type, scale_type, block in _MINIFLOATS:
+            weights = partial(self.minifloats, type, group=block, scale_type=scale_type)
+            yield f"{type.name}/{scale_type.name}", weights
 
+    def _input(self, width: int) -> Tensor:
+        return ops.embed(self._tokens, self.floats(self.normal(ROWS, width)))
 
-def _weight_forms(samples: Samples) -> Iterator[tuple[str, forwards.Weights]]:
-    for name, type in WEIGHT_TYPES.items():
-        yield name, partial(samples.weights, type)
-    for type in AFFINE_TYPES.values():
-        for name, group in _AFFINE_GROUPS.items():
-            weights = partial(samples.affine, type, group=group, scale_type=WEIGHT_TYPES[name])
-            yield f"{type.name}/{name}", weights
-    for type, scale_type, block in _MINIFLOATS:
-        weights = partial(samples.minifloats, type, group=block, scale_type=scale_type)
-        yield f"{type.name}/{scale_type.name}", weights
+    def _whole_input(self, width: int) -> Tensor:
+        """An input of small integers, whose sums are exact, so that rounding cannot break a tie."""
+        return ops.embed(self._tokens, self.floats(np.round(3 * self.normal(ROWS, width))))
+
+    def _embedding(self, weights: Weights) -> Tensor:
+        return ops.embed(self._tokens, weights(ROWS, _WIDTH))
+
+    def _product(self, weights: Weights) -> Tensor:
+        x = ops.embed(self._tokens, self.exact_in_8_bits(ROWS, 3 * _WIDTH))
+        return ops.matmul(x, weights(33, x.width))
+
+    def _experts(self, weights: Weights) -> Tensor:
+        x = ops.embed(self._tokens, self.exact_in_8_bits(ROWS, _WIDTH))
+        routes = ops.route(self._input(3), Routing(2), self.normal(3))
+        stack = Stack(weights(3, _WIDTH, _WIDTH), range(_WIDTH))
+        return ops.experts(x, routes, stack, stack, stack, "silu")
+
+    def _gate(self, activation: Activation) -> Tensor:
+        clamped = Gating(activation, gate_limit=0.5, limit=0.75, offset=1, sharpness=1.5)
+        x, gate = ops.split(self._input(66), 11, 11)
+        return ops.soft_cap(ops.gate(x, gate * 3, activation), 2.5) + ops.gate(x, gate, clamped)
+
+    def _norm(self) -> Tensor:
+        x = self._input(99)
+        centred = ops.rms_norm(x, 11, 0.01, is_centred=True)
+        weighted = ops.rms_norm(x, self.normal(33), 0.01)
+        return weighted + ops.multiply_add(centred, *self.normal(2, 99))
+
+    def _rope(self, pairs_neighbours: bool) -> Tensor:
+        rotation = ops.rotation(self._tokens, np.tanh(self.normal(13)), amplitude=1.5, stride=3)
+        return ops.rope(self._input(68), rotation, 34, pairs_neighbours=pairs_neighbours, start=5)
+
+    def _attention(self, window: int | None) -> Tensor:
+        queries, keys, values = (self._input(34 * heads) for heads in (6, 2, 2))
+        sinks = self.normal(6) if window else None
+        return ops.attend(queries, keys, values, 34, 0.5, window, sinks)
+
+    def _latent_attention(self, stride: int) -> Tensor:
+        queries, recent, earlier = (self._input(35 * heads) for heads in (17, 1, 1))
+        q, weights, keys = (self._whole_input(n) for n in (18 * 5, 18, 5))  # the indexer's
+        return ops.attend_latent(
+            queries,
+            ops.cache_latent(recent, window=9),
+            ops.cache_latent(earlier, stride=stride),
+            value_size=3,
+            scale=0.5,
+            selection=ops.indexer_top_k(q, weights, ops.cache_latent(keys, stride=stride), 19),
+            sinks=self.normal(17),
+        )
+
+    def _compressor(self) -> Tensor:
+        values, scores = (self._input(34) for _ in range(2))
+        return ops.join(*(ops.compress_kv(values, scores, self.normal(3, 34), n) for n in (34, 17)))
+
+    def _hyper_connections(self) -> Tensor:
+        weights = ops.sinkhorn(self._input(3 * 3), iterations=4, epsilon=0.01)
+        return ops.hyper_connection(self._input(3 * 19), weights, streams=3)
+
+    def _products_by_head(self, weights: Weights) -> Tensor:
+        x = ops.embed(self._tokens, self.exact_in_8_bits(ROWS, 3 * 32))
+        plain = ops.head_matmul(x, [weights(11, 32) for _ in range(3)])
+        return ops.head_matmul(plain, [weights(11, 32) for _ in range(3)], is_transposed=True)
+
+    def _causal_conv1d(self) -> Tensor:
+        return ops.causal_conv1d(self._input(33), self.normal(33, 4), self.normal(33))
+
+    def _token_shift(self) -> Tensor:
+        return ops.token_shift(self._input(33))
+
+    def _linear_attention(self, has_delta_rule: bool) -> Tensor:
+        queries, keys, values, dt = (self._input(n) for n in (14, 14, 132, 4))
+        if has_delta_rule:  # longer keys would make it diverge
+            keys = ops.rms_norm(keys, np.full(7, 7**-0.5, np.float32), 1e-6)
+        return ops.linear_attention(
+            queries,
+            keys,
+            values,
+            dt_scores=dt,
+            beta_scores=self._input(4) if has_delta_rule else None,
+            key_heads=[0, 1, 0, 1] if has_delta_rule else [0, 0, 1, 1],
+            log_decays=-np.abs(self.normal(4)),
+            dt_biases=self.normal(4),
+        )
+
+    def _kimi_delta_attention(self) -> Tensor:
+        queries, keys, decays, values, beta = (self._input(n) for n in (38, 38, 38, 66, 2))
+        keys, decays = ops.rms_norm(keys, 19, 1e-6) * 19**-0.5, ops.sigmoid(decays) * -2
+        return ops.kimi_delta_attention(queries, keys, values, log_decays=decays, beta_scores=beta)
+
+    def _experts_with_biases(self) -> Tensor:
+        """Transposed experts with interleaved gate and up rows, which are routed by groups."""
+
+        def stack(inputs: int, outputs: int) -> Stack:
+            matrices, biases = self.normal(6, inputs, outputs) / 6, self.normal(6, outputs)
+            return Stack(self.floats(matrices), range(inputs), self.floats(biases), True)
+
+        biases = self.normal(6) * 0.125
+        routing = Routing(3, "sigmoid", choice_biases=biases, groups=3, kept_groups=2)
+        routes = ops.route(self._input(6), routing, 2.5)
+        return ops.experts(self._input(31), routes, None, stack(31, 70), stack(35, 31), "silu")
+
+    def _routed_layers(self) -> Tensor:
+        """Two layers, so that one prefetches for the other. Picking all experts avoids ties."""
+        x = self._input(31)
+        for _ in range(2):
+            normed = ops.rms_norm(x, self.normal(31), 1e-6)
+            routes = ops.route(ops.matmul(normed, self.floats(self.normal(5, 31) / 6)), Routing(5))
+            gate, up, down = (self.floats(self.normal(5, 31, 31) / 6) for _ in range(3))
+            stacks = (Stack(gate, range(31)), Stack(up, range(31)), Stack(down, range(31)))
+            x = x + ops.experts(normed, routes, *stacks, "gelu")
+        return x

@@ -1,24 +1,20 @@
 """Runs each case on the CPU's or the GPU's kernels and in NumPy, and compares the results."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from ouzel import _native as native
 from ouzel.backends import Span
 from ouzel.backends.cpu import CpuBackend
-from ouzel.backends.cuda import DEVICE, CudaBackend, Gpu
+from ouzel.backends.cuda import DEVICE, CudaBackend, find_gpu
 from ouzel.backends.device import NoGpuError
 from ouzel.backends.reference import ReferenceBackend
-from ouzel.diagnostics.kernel_checks.cases import Case, cases
-from ouzel.diagnostics.kernel_checks.forwards import ROWS
-from ouzel.diagnostics.kernel_checks.samples import Samples
-from ouzel.graph import Floats
+from ouzel.diagnostics.kernel_checks.cases import ROWS, Case, CaseBuilder
+from ouzel.graph import Floats, Program
 from ouzel.memory import Inventory, Layout, PageKind, page_count, take_inventory
 
 _STEP_ENDS = (ROWS - 4, ROWS - 3, ROWS)  # prefill, one row and a few: each has its own kernels
@@ -33,54 +29,47 @@ def instruction_sets() -> list[str]:
     return [kernels.name for kernels in native.available_kernels()]
 
 
-@dataclass(frozen=True)
-class Check:
-    case: Case
-    gpu: Gpu | None = None
+class KernelChecker:
+    """Checks the GPU's kernels, or those that OUZEL_KERNELS names. It runs in a `Child` process."""
 
-    @property
-    def name(self) -> str:
-        return self.case.name
+    def prepare(self, folder: Path, on_gpu: bool) -> list[str]:
+        """Build the cases, write their weights to a file in `folder`, and return their names."""
+        self._gpu = find_gpu() if on_gpu else None
+        builder = CaseBuilder(folder / "samples")
+        chosen = filter(_runs_on_gpu, builder.cases(_GPU_TYPES)) if on_gpu else builder.cases()
+        self.cases = {case.name: case for case in chosen}
+        builder.save()
+        return list(self.cases)
 
-    def agrees(self) -> bool:
-        """Whether the native kernels give NumPy's result. A NaN never agrees."""
-        program = self.case.program
-        inventory = take_inventory(program, float32_kv=self.case.float32_kv)
-        if self.gpu:
-            actual = self._run(CudaBackend(program, inventory, self.gpu), inventory, _STEP_ENDS)
-        else:
-            actual = self._run(CpuBackend(program, inventory, threads=1), inventory, _STEP_ENDS)
-        expected = self._run(ReferenceBackend(program, inventory), inventory, [ROWS])
-        return bool(np.abs(actual - expected).max() <= self.case.tolerance * np.abs(expected).max())
-
-    def _run(self, backend: _Backend, inventory: Inventory, ends: Sequence[int]) -> Floats:
-        logits = np.full((ROWS, self.case.program.vocabulary), np.nan, np.float32)
-        slots = tuple(inventory.expert_counts.values())
-        pages = range(max(page_count(ROWS), len(ends) + 1))
-        layout = Layout(backend.activation_bytes(ROWS, ROWS), len(inventory.tiles), slots)
-        backend.open(_LIMIT_BYTES)
-        with closing(backend):
-            is_on_gpu = isinstance(backend, CudaBackend)
-            backend.arrange(layout._replace(pinned_slots=slots) if is_on_gpu else layout)
-            for kind in PageKind:
-                for page in pages if inventory.page_bytes[kind] else ():
-                    backend.commit_page(kind, page)
-            for step, (start, end) in enumerate(pairwise([0, *ends])):
-                recurrent = [(start, step), (end, step + 1)]
-                span = Span(range(start, end), start, end - start, pages, pages, recurrent)
-                backend.run([span], logits[start:end], lambda _: None)
-        return logits
+    def agrees(self, name: str) -> bool:
+        """Whether the native kernels give NumPy's result for a case. A NaN never agrees."""
+        _, program, tolerance, float32_kv = self.cases[name]
+        inventory = take_inventory(program, float32_kv=float32_kv)
+        gpu = self._gpu
+        tested = CudaBackend(program, inventory, gpu) if gpu else CpuBackend(program, inventory, 1)
+        actual = _run(tested, program, inventory, _STEP_ENDS)
+        expected = _run(ReferenceBackend(program, inventory), program, inventory, [ROWS])
+        return bool(np.abs(actual - expected).max() <= tolerance * np.abs(expected).max())
 
 
-@contextmanager
-def kernel_checks(gpu: Gpu | None = None) -> Iterator[list[Check]]:
-    """The checks for the CPU, or for `gpu`. Their weights lie in a temporary file meanwhile."""
-    with TemporaryDirectory(prefix="ouzel-") as folder:
-        samples = Samples(Path(folder, "samples"))
-        chosen = filter(_runs_on_gpu, cases(samples, _GPU_TYPES)) if gpu else cases(samples)
-        checks = [Check(case, gpu) for case in chosen]
-        samples.save()
-        yield checks
+def _run(backend: _Backend, program: Program, inventory: Inventory, ends: Sequence[int]) -> Floats:
+    """The logits of all rows, computed in steps that stop at the rows in `ends`."""
+    logits = np.full((ROWS, program.vocabulary), np.nan, np.float32)
+    slots = tuple(inventory.expert_counts.values())
+    pages = range(max(page_count(ROWS), len(ends) + 1))
+    layout = Layout(backend.activation_bytes(ROWS, ROWS), len(inventory.tiles), slots)
+    backend.open(_LIMIT_BYTES)
+    with closing(backend):
+        is_on_gpu = isinstance(backend, CudaBackend)
+        backend.arrange(layout._replace(pinned_slots=slots) if is_on_gpu else layout)
+        for kind in PageKind:
+            for page in pages if inventory.page_bytes[kind] else ():
+                backend.commit_page(kind, page)
+        for step, (start, end) in enumerate(pairwise([0, *ends])):
+            recurrent = [(start, step), (end, step + 1)]
+            span = Span(range(start, end), start, end - start, pages, pages, recurrent)
+            backend.run([span], logits[start:end], lambda _: None)
+    return logits
 
 
 def _runs_on_gpu(case: Case) -> bool:

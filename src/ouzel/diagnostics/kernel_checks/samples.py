@@ -84,7 +84,7 @@ class Samples:
 
 @cache
 def _tame_blocks(type: WeightType) -> NDArray[np.uint8]:
-    """Random blocks of any type, of which only those whose largest value is near 1 are kept."""
+    """Random blocks of a weight type, keeping only those whose largest value is near 1."""
     count = _TRIED_BYTES // type.block_bytes
     blocks = np.random.default_rng(0).integers(256, size=(count, type.block_bytes), dtype=np.uint8)
     with np.errstate(all="ignore"):

@@ -1,25 +1,43 @@
-"""An outlook for people, within 80 columns."""
+"""The report of `ouzel plan`: its figures, and its text within 80 columns."""
 
-from ouzel.diagnostics.bench.layout import bar, figure, table
-from ouzel.diagnostics.plan.results import Estimate, PlanReport
-from ouzel.sizes import format_size
+from dataclasses import dataclass
 
-_HEADS = (
-    "\nbudget", "peak\nmemory", "experts\ncached", "hit\nrate", "read\na token",
-    "prompt\ntokens/s", "decode\ntokens/s", "longest\ncontext",
-)  # fmt: skip
+from ouzel.diagnostics.layout import bar, figure, table
+from ouzel.diagnostics.plan.scenario import Estimate
+from ouzel.sizes import format_size, in_mib
+
 _BAR_COLUMNS = 24
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanReport:
+    """The fields are the keys of `ouzel plan --json`, so they never change."""
+
+    model: str
+    trunk_bytes: int
+    expert_bytes: int
+    download_bytes: int
+    free_disk_bytes: int
+    available_memory_bytes: int
+    disk_bytes_per_second: float
+    threads: int
+    backend: str
+    context_tokens: int  # of the conversation that the estimates are for
+    smallest_budget_bytes: int
+    budget_bytes: int  # that was asked for, or the default; one of the estimates has it
+    estimates: list[Estimate]
+    gpu: str | None = None  # its name; these are None on the CPU
+    link_bytes_per_second: float | None = None  # of PCIe
+    gpu_bytes_per_second: float | None = None
+    smallest_gpu_budget_bytes: int | None = None  # that works together with `budget_bytes`
+    gpu_budget_bytes: int | None = None  # of every estimate
 
 
 def format_plan(report: PlanReport) -> str:
     chosen = next(each for each in report.estimates if each.budget_bytes == report.budget_bytes)
     rows = [_row(each, is_chosen=each is chosen) for each in report.estimates]
-    parts = [
-        _opening(report),
-        *_pictures(report, chosen),
-        f"{_machine(report)}\n{table(_HEADS, rows)}",
-        _closing(report, chosen),
-    ]
+    speeds = f"{_machine(report)}\n{table(rows)}"
+    parts = [_opening(report), *_memory_charts(report, chosen), speeds, _closing(report, chosen)]
     return "\n\n".join(parts)
 
 
@@ -33,42 +51,36 @@ def _opening(report: PlanReport) -> str:
     return "\n".join(lines)
 
 
-def _pictures(report: PlanReport, estimate: Estimate) -> list[str]:
-    held = estimate.memory["trunk"] / report.trunk_bytes
-    notes = {
-        "process": "Python and the tokenizer",
-        "trunk": _trunk_note(held),
-        "experts": f"{estimate.cached_share:.0%} of them",
-        "state": f"for {report.context_tokens:,} tokens",
-        "unused": "room for longer texts" if estimate.cached_share >= 1 else "",
-    }
+def _memory_charts(report: PlanReport, estimate: Estimate) -> list[str]:
+    def notes(process: str, memory: dict[str, int], cached_share: float) -> dict[str, str]:
+        held = memory["trunk"] / report.trunk_bytes
+        return {
+            "process": process,
+            "trunk": "all of it" if held >= 1 else f"{held:.0%} of it; the rest streams",
+            "experts": f"{cached_share:.0%} of them",
+            "state": f"for {report.context_tokens:,} tokens",
+            "unused": "room for longer texts" if cached_share >= 1 else "",
+        }
+
+    in_ram = notes("Python and the tokenizer", estimate.memory, estimate.cached_share)
     if not (estimate.gpu_memory and report.gpu_budget_bytes):
-        return [_picture("", estimate.budget_bytes, estimate.memory, notes)]
+        return [_chart("", estimate.budget_bytes, estimate.memory, in_ram)]
 
     share = estimate.gpu_cached_share or 0
-    on_gpu = notes | {
-        "process": "the driver and the kernels",
-        "trunk": _trunk_note(estimate.gpu_memory["trunk"] / report.trunk_bytes),
-        "experts": f"{share:.0%} of them",
-        "unused": "room for longer texts" if share >= 1 else "",
-    }
-    in_ram = notes | {
+    on_gpu = notes("the driver and the kernels", estimate.gpu_memory, share)
+    in_ram |= {
         "process": "Python, tokenizer, driver",
         "trunk": "on its way to the GPU",
         "experts": f"{estimate.cached_share - share:.0%} more, and transit",
         "unused": "not needed" if estimate.cached_share >= 1 else "",
     }
     return [
-        _picture(" on the GPU", report.gpu_budget_bytes, estimate.gpu_memory, on_gpu),
-        _picture(" in RAM", estimate.budget_bytes, estimate.memory, in_ram),
+        _chart(" on the GPU", report.gpu_budget_bytes, estimate.gpu_memory, on_gpu),
+        _chart(" in RAM", estimate.budget_bytes, estimate.memory, in_ram),
     ]
 
 
-def _trunk_note(held_share: float) -> str:
-    return "all of it" if held_share >= 1 else f"{held_share:.0%} of it; the rest streams"
-
-
-def _picture(place: str, budget_bytes: int, memory: dict[str, int], notes: dict[str, str]) -> str:
+def _chart(place: str, budget_bytes: int, memory: dict[str, int], notes: dict[str, str]) -> str:
     sizes = dict(memory)
     if notes["unused"]:  # or else what is left is less than an expert
         sizes["unused"] = budget_bytes - sum(memory.values())
@@ -84,38 +96,38 @@ def _machine(report: PlanReport) -> str:
     drive = f"a drive of {report.disk_bytes_per_second / 1e9:.2f} GB/s"
     if not (report.link_bytes_per_second and report.gpu_bytes_per_second):
         return f"To expect here ({report.threads} thread(s), {report.backend}, {drive}):"
-    memory, link = report.gpu_bytes_per_second / 1e9, report.link_bytes_per_second / 1e9
+    memory, pcie = report.gpu_bytes_per_second / 1e9, report.link_bytes_per_second / 1e9
     return (
         f"To expect on the {report.gpu} ({report.backend}), at each --memory,\n"
-        f"with GPU memory of {memory:.0f} GB/s, a link of {link:.1f} GB/s and {drive}:"
+        f"with GPU memory of {memory:.0f} GB/s, a link of {pcie:.1f} GB/s and {drive}:"
     )
 
 
-def _row(estimate: Estimate, *, is_chosen: bool) -> list[str]:
-    return [
-        "> " * is_chosen + format_size(estimate.budget_bytes),
-        format_size(estimate.peak_memory_bytes),
-        f"{estimate.cached_share:.0%}",
-        f"{estimate.hit_rate:.0%}",
-        format_size(estimate.disk_bytes_per_token),
-        figure(estimate.prompt_tokens_per_second),
-        figure(estimate.decode_tokens_per_second),
-        f"{estimate.longest_context:,}",
-    ]
+def _row(estimate: Estimate, *, is_chosen: bool) -> dict[str, str]:
+    return {
+        "\nbudget": "> " * is_chosen + format_size(estimate.budget_bytes),
+        "peak\nmemory": format_size(estimate.peak_memory_bytes),
+        "experts\ncached": f"{estimate.cached_share:.0%}",
+        "hit\nrate": f"{estimate.hit_rate:.0%}",
+        "read\na token": format_size(estimate.disk_bytes_per_token),
+        "prompt\ntokens/s": figure(estimate.prompt_tokens_per_second),
+        "decode\ntokens/s": figure(estimate.decode_tokens_per_second),
+        "longest\ncontext": f"{estimate.longest_context:,}",
+    }
 
 
 def _closing(report: PlanReport, chosen: Estimate) -> str:
     lines = [
         f"These are estimates for a conversation of {report.context_tokens:,} tokens; "
         "--context sets another.",
-        f"The smallest budget for `run` is --memory {report.smallest_budget_bytes >> 20}MiB; "
+        f"The smallest budget for `run` is --memory {in_mib(report.smallest_budget_bytes)}; "
         "`chat` and `serve` need more.",
     ]
     if smallest := report.smallest_gpu_budget_bytes:
         copied = format_size(chosen.to_gpu_bytes_per_token or 0)
         hits = f"{chosen.gpu_hit_rate:.0%}"
         lines.insert(0, f"A token finds {hits} of its experts on the GPU; {copied} cross the link.")
-        lines.append(f"The smallest on the GPU is --gpu-memory {smallest >> 20}MiB.")
+        lines.append(f"The smallest on the GPU is --gpu-memory {in_mib(smallest)}.")
     if chosen.budget_bytes > report.available_memory_bytes:
         swaps = "would" if chosen.peak_memory_bytes > report.available_memory_bytes else "could"
         available = format_size(report.available_memory_bytes)

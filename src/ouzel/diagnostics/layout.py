@@ -1,11 +1,13 @@
 """Tables, figures and bars in plain text."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 
-def table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [*zip(*(head.split("\n") for head in heads), strict=True), *rows]
+def table(rows: Sequence[Mapping[str, str]]) -> str:
+    """Each row maps the headings to its cells. All headings have the same number of lines."""
+    headings = zip(*(heading.split("\n") for heading in rows[0]), strict=True)
+    lines = [*headings, *(row.values() for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.rjust, line, widths)).rstrip() for line in lines)
 
