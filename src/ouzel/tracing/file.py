@@ -27,21 +27,21 @@ Records = NDArray[np.void]
 
 @dataclass(frozen=True, kw_only=True)
 class Trace:
-    """Records are in the order of steps, and in a step by row and then by layer."""
+    """A trace's arrays. Its records are in the order of steps, then of rows, then of layers."""
 
     step: Integers
     sequence: Integers
     position: Integers
     token: Integers
-    prompt: NDArray[np.bool_]
+    prompt: NDArray[np.bool_]  # whether the token is part of a prompt
     layer: Integers  # among those that have experts
     experts: Integers  # [records, top], best first
-    weights: NDArray[np.float32]  # likewise
-    hit: NDArray[np.bool_]  # likewise
+    weights: NDArray[np.float32]  # [records, top], from the router
+    hit: NDArray[np.bool_]  # [records, top], whether the expert needed no read
 
     expert_counts: Integers  # [layers]
-    expert_bytes: Integers  # [layers], of one in memory
-    other_bytes: Integers  # [], all that the run held but experts, with the whole trunk
+    expert_bytes: Integers  # [layers], the memory that one expert takes
+    other_bytes: Integers  # [], the run's memory without experts, if it held the whole trunk
     budget_bytes: Integers  # []
 
 
@@ -60,7 +60,7 @@ def write_trace(
     count: int,
     chunks: Callable[[], Iterator[Records]],
 ) -> None:
-    """The records pass by once for each column, so that a trace need not fit in memory."""
+    """Write `count` records. `chunks` is called once a column, so they need not fit in memory."""
     with zipfile.ZipFile(file, "w") as archive:
         for name, value in {"version": VERSION, **facts}.items():
             with archive.open(f"{name}.npy", "w") as member:

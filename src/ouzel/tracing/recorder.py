@@ -1,4 +1,4 @@
-"""Gathers each step's routes in a nameless file, and writes the trace from that."""
+"""Spools each step's routes to a temporary file, and writes the trace from that."""
 
 import logging
 import os
@@ -27,15 +27,15 @@ _log = logging.getLogger("ouzel")
 
 
 class Recorder:
-    """It may outlast an engine, and go on with the next one of the same model.
+    """Records one trace, which may go on across several loads of the same model.
 
-    A trace that cannot be written is reported, and costs no answer.
+    A failure to write is logged, and fails no request.
     """
 
     def __init__(self, path: Path) -> None:
         self._path = Path(os.path.realpath(path))
         try:
-            if self._path.exists() and not _may_replace(self._path):
+            if _is_taken(self._path):
                 raise RequestError(f"{path} exists and is not a trace; give another file for that")
             tempfile.TemporaryFile(dir=self._path.parent).close()
         except OSError as error:
@@ -48,7 +48,7 @@ class Recorder:
         self._has_failed = False
 
     def follow(self, program: Program) -> int:
-        """Returns the memory that each row of a step will take."""
+        """Prepare to record a program. Returns the bytes that each row of a step will need."""
         if not (layers := program.all(nodes.Experts)):
             raise RequestError("this model has no experts, so no routes; leave the trace out")
         self._counts = [op.count for op in layers]
@@ -58,12 +58,13 @@ class Recorder:
         return len(layers) * self._top * PICK.itemsize
 
     def blank(self, rows: int) -> Picks:
+        """An empty array for the back end to fill with a step's picks."""
         picks = step_array((rows, len(self._counts), self._top), PICK)
         picks[:] = np.array((NO_EXPERT, 0, 0), PICK)
         return picks
 
     def add(self, spans: Mapping[object, tuple[Span, int]], picks: Picks) -> None:
-        """A step, by sequence: its span, and the length of its prompt."""
+        """Record a step. `spans` gives each sequence's span and the length of its prompt."""
         if self._has_failed:
             return
         rows = []
@@ -84,7 +85,7 @@ class Recorder:
 
     def save(self, plan: Plan) -> None:
         """Write all that has been recorded so far. The file appears whole or not at all."""
-        if not self._records and self._path.exists():  # a failed command costs no earlier trace
+        if not self._records and self._path.exists():  # a failed command keeps an earlier trace
             return
         needs = plan.needs
         working_bytes = needs.working_bytes(StepSize(1, 1, 1), needs.kv_bytes(self._positions))
@@ -95,16 +96,13 @@ class Recorder:
             "budget_bytes": min(plan.budget_bytes, np.iinfo(np.int64).max),
         }
         try:
-            self._step_aside()
+            while _is_taken(self._path):
+                old, self._path = self._path, self._path.with_name(f"{self._path.name}.npz")
+                _log.warning("%s holds something else now; the trace goes to %s", old, self._path)
             with replacing(self._path) as temporary, temporary.open("wb") as file:
                 write_trace(file, facts, self._kind, self._records, self._chunks)
         except OSError as error:
             _log.warning("cannot write the trace %s: %s", self._path, error.strerror)
-
-    def _step_aside(self) -> None:
-        while self._path.exists() and not _may_replace(self._path):
-            taken, self._path = self._path, self._path.with_name(f"{self._path.name}.npz")
-            _log.warning("%s holds something else now, so the trace goes to %s", taken, self._path)
 
     def _flatten(self, rows: list[tuple[int, int, int, int, bool]], picks: Picks) -> Records:
         row, layer = np.nonzero(picks["expert"][..., 0] != NO_EXPERT)
@@ -138,5 +136,6 @@ class Recorder:
             yield np.frombuffer(data, self._kind)
 
 
-def _may_replace(path: Path) -> bool:
-    return path.is_file() and (path.stat().st_size == 0 or is_trace(path))
+def _is_taken(path: Path) -> bool:
+    """Whether something is there that must not be replaced: anything but a trace or empty file."""
+    return path.exists() and not (path.is_file() and (path.stat().st_size == 0 or is_trace(path)))
