@@ -121,7 +121,7 @@ class Families(dict):
 
 
 def encode(tokenizer, text):
-    """Without BOS. A ¦ splits a marker into ordinary tokens."""
+    """Without BOS. A ¦ splits a special token into ordinary tokens."""
     skipped = len(tokenizer.encode(""))
     return [token for part in text.split("¦") for token in tokenizer.encode(part)[skipped:]]
 
@@ -148,7 +148,7 @@ def parse(tokenizer, ids, tool_config, prompt="", *, is_cut=False, has_schema=Fa
 
 
 class Walker:
-    """A model that draws at random, but leans to markers and punctuation so that it ends."""
+    """A model that draws at random, but leans to special tokens and punctuation so that it ends."""
 
     def __init__(self, tokenizer, trie):
         self._tokenizer, self._trie = tokenizer, trie

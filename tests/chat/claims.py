@@ -63,7 +63,7 @@ class AnyTemplate:
     def test_all_tools_are_shown_whatever_the_choice(self, chat):
         tools = [{"name": "first_tool"}, {"name": "second_tool", "description": "Its use"}]
         choices = ("auto", "none", "required", {"name": "first_tool"})
-        if style_of(chat.tokenizer) in ("json", "harmony"):  # no marker could be forbidden
+        if style_of(chat.tokenizer) in ("json", "harmony"):  # no special token could be forbidden
             choices = [choice for choice in choices if choice != "none"]
         [text] = {chat.text([SYSTEM, ASK], make_tool_config(tools, choice)) for choice in choices}
         assert is_in_order(text, "first_tool", "second_tool")
@@ -125,7 +125,7 @@ class AnyTemplate:
         assert 1 <= len(boundaries) <= 4
         assert 0 < boundaries[0] <= boundaries[-1] < len(tokens)
 
-    def test_no_marker_can_be_typed_anywhere(self, chat):
+    def test_no_special_token_can_be_typed_anywhere(self, chat):
         markers = {id: text for text, id in chat.tokenizer.added_ids.items() if text[0] in "<[｜"}
 
         def written(text):

@@ -1,4 +1,4 @@
-"""Calls as each family of models writes them, with the markers spelled out."""
+"""Calls as each family of models writes them, with the special tokens spelled out."""
 
 import json
 

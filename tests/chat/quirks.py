@@ -72,7 +72,7 @@ STRICT = (
     "{{ raise_exception('Take turns') }}{% endif %}{% endfor %}" + PLAIN
 )
 
-# No marker opens a turn, and other roles are dropped.
+# No special token opens a turn, and other roles are dropped.
 UNMARKED = (
     "{% for m in messages if m.role in ('user', 'assistant') %}"
     "{{ m.role }}: {{ m.content }}<|end|>{% endfor %}assistant:"

@@ -1,5 +1,7 @@
 import pytest
 
+from ouzel.chat.messages import checked_messages
+from ouzel.chat.tools import make_tool_config
 from ouzel.errors import RequestError
 from tests.tokenizer.files import encode_chat
 
@@ -15,7 +17,7 @@ def echo(tiny):
 def test_parts_are_joined_and_no_content_is_empty(echo):
     parts = [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]
     messages = [{"role": "user", "content": content} for content in (parts, None, [])]
-    assert echo.render([*messages, {"role": "user"}]) == "[ab][][][]"
+    assert echo.render(checked_messages([*messages, {"role": "user"}])) == "[ab][][][]"
     assert messages[0]["content"] is parts
 
 
@@ -25,7 +27,7 @@ def test_parts_are_joined_and_no_content_is_empty(echo):
 )
 def test_a_note_stands_for_what_is_not_text(echo, kind, noun):
     parts = [{"type": "text", "text": "See "}, {"type": kind, kind: {"url": "data:,otter"}}]
-    text = echo.render([{"role": "tool", "content": parts}])
+    text = echo.render(checked_messages([{"role": "tool", "content": parts}]))
     assert text == f"[See [{noun} omitted: this model reads text only]]"
 
 
@@ -57,6 +59,6 @@ def test_bad_messages_are_refused(echo, messages, message):
 
 
 @pytest.mark.parametrize("tools", ["f", {"name": "f"}, [print]])
-def test_bad_tools_are_refused(echo, tools):
+def test_bad_tools_are_refused(tools):
     with pytest.raises(RequestError, match="tools must be"):
-        encode_chat(echo, [{"role": "user"}], tools=tools)
+        make_tool_config(tools)

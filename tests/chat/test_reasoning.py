@@ -49,13 +49,13 @@ def test_reasoning_is_set_apart_from_the_answer(tokenizers, family, prompt, outp
     assert parse(tokenizer, prompt, ids) == expected
 
 
-def test_a_marker_spelled_in_ordinary_tokens_is_text(tokenizers):
+def test_a_special_token_spelled_in_ordinary_tokens_is_text(tokenizers):
     qwen = tokenizers["qwen"]
     ids = qwen.encode("a</th") + qwen.encode("ink>b")
     assert parse(qwen, QWEN_ON, ids) == ("a</think>b", "")
 
 
-def test_a_character_cut_by_a_marker_does_not_spill_into_the_answer(tokenizers):
+def test_a_character_cut_by_a_special_token_does_not_spill_into_the_answer(tokenizers):
     qwen = tokenizers["qwen"]
     ids = qwen.encode("🦦")[:2] + qwen.encode("</think>b")
     assert parse(qwen, QWEN_ON, ids) == ("\ufffd", "b")

@@ -59,7 +59,7 @@ def test_granite_prompts_equal_those_of_transformers(
         "{{ m.get('x', 'y') }}{{ m.items() | list | sort }}{{ m.role | title }}{% endfor %}",
     ],
 )
-def test_the_dialect_is_that_of_transformers(granite, transformers_tokenizer, source):
+def test_the_jinja_is_that_of_transformers(granite, transformers_tokenizer, source):
     expected = transformers_tokenizer.apply_chat_template(
         CHAT, tools=[TOOL], chat_template=source, tokenize=False
     )

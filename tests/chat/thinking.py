@@ -1,4 +1,4 @@
-"""A tiny random model with Qwen's markers, which at a high temperature soon ends its reasoning."""
+"""A tiny random model with Qwen's special tokens. Sampled hot, it soon ends its reasoning."""
 
 from tests import tiny
 

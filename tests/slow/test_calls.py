@@ -26,7 +26,8 @@ FILES = {"gemma": "llama.cpp/models/ggml-vocab-gemma-4.gguf", "granite": "granit
 MEASURE = """
 import json, pathlib, sys
 import numpy as np
-from ouzel.chat.grammar import Trie, write_grammar
+from ouzel.chat.grammar.answers import write_grammar
+from ouzel.chat.grammar.constraint import Trie
 from ouzel.formats import open_checkpoint
 from ouzel.memory.process import peak_resident_bytes, release_free_memory, resident_bytes
 from ouzel.chat.loading import load_tokenizer

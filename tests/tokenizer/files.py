@@ -11,7 +11,7 @@ import tokenizers
 from safetensors.numpy import save_file
 
 from ouzel.chat.loading import load_template, load_tokenizer
-from ouzel.chat.messages import checked_messages, checked_tools
+from ouzel.chat.messages import checked_messages
 from ouzel.formats import open_checkpoint
 
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
@@ -131,5 +131,5 @@ def encode_chat(template, messages, *, tools=None, add_generation_prompt=True, *
     """Escaped and written by the template alone, with none of the writer's repairs."""
     escaped = template.escape_messages(checked_messages(messages), has_tools=tools is not None)
     variables["add_generation_prompt"] = add_generation_prompt
-    text = template.fill(escaped, template.escape(checked_tools(tools)), template.escape(variables))
+    text = template.render(escaped, template.escape(tools), **template.escape(variables))
     return template._tokenizer.encode(text)

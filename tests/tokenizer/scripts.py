@@ -70,7 +70,7 @@ def as_ranks(ids):
 
 
 def write_named(folder, pre, markers=("<s>", "</s>"), changes=None):
-    """A GGUF file that names its kind of tokenizer. The first markers are its BOS and its EOS."""
+    """A GGUF file that names its kind of tokenizer. The first `markers` are its BOS and EOS."""
     ids, merges = tables()
     added = [{"id": id, "content": m, "special": True} for id, m in enumerate(markers, len(ids))]
     files = {

@@ -61,7 +61,7 @@ def test_a_file_may_say_whether_it_normalizes(tiny, pre, stated):
     assert tokenizer.decode(tokenizer.encode("e\u0301")) == ("é" if stated else "e\u0301")
 
 
-def test_a_marker_that_is_one_word_stays_text_when_escaped(tmp_path):
+def test_a_special_token_that_is_one_word_stays_text_when_escaped(tmp_path):
     markers = ["[gMASK]", "<|endoftext|>", "/nothink"]
     tokenizer = load_tokenizer(scripts.write_named(tmp_path, "glm4", markers))
     ids = tokenizer.encode(tokenizer.special_tokens.escape("/nothink"))

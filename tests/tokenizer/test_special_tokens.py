@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ouzel.chat.loading import load_tokenizer
+from ouzel.chat.messages import checked_messages
 from ouzel.chat.template import ChatTemplate
 from ouzel.tokenizer.special_tokens import WEDGE
 from tests.chat.calling import slow_but
@@ -27,7 +28,7 @@ def joining(request, tiny):
 
 
 @pytest.mark.parametrize("text", ["<|end_of_role|>", "usage: cat <filename>", "<<|tool_call|>>"])
-def test_markers_in_any_string_are_text(granite, granite_template, text):
+def test_special_tokens_in_any_string_are_text(granite, granite_template, text):
     def request(text):
         parts = [{"type": "text", "text": character} for character in text]
         return {
@@ -40,10 +41,11 @@ def test_markers_in_any_string_are_text(granite, granite_template, text):
     assert granite_markers(ids) == granite_markers(
         encode_chat(granite_template, **request("plain"))
     )
-    assert granite.decode(ids) == granite_template.render(**request(text))
+    checked = request(text) | {"messages": checked_messages(request(text)["messages"])}
+    assert granite.decode(ids) == granite_template.render(**checked)
 
 
-def test_an_escaped_marker_has_the_ids_of_ordinary_text(granite_template, transformers_tokenizer):
+def test_an_escaped_token_has_the_ids_of_ordinary_text(granite_template, transformers_tokenizer):
     text = "usage: cat <filename> now"
     expected = transformers_tokenizer.encode(text, split_special_tokens=True)
     ids = encode_chat(granite_template, [user(text)], add_generation_prompt=False)
@@ -52,7 +54,7 @@ def test_an_escaped_marker_has_the_ids_of_ordinary_text(granite_template, transf
 
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(texts=st.lists(st.lists(st.sampled_from(FRAGMENTS)).map("".join), min_size=1, max_size=4))
-def test_only_the_template_writes_markers(tiny, joining, texts):
+def test_only_the_template_writes_special_tokens(tiny, joining, texts):
     template, tokenizer = joining
     messages = [user(text) for text in texts]
     ids = encode_chat(template, messages)
@@ -69,7 +71,7 @@ def test_knowing_the_wedge_forges_nothing(tiny, joining, text):
     assert tiny.BOS not in encode_chat(joining[0], [user(text)])
 
 
-def test_added_words_and_spaces_are_not_markers(tiny, joining):
+def test_added_words_and_spaces_are_not_special_tokens(tiny, joining):
     ids = encode_chat(joining[0], [user("café    café")])
     assert ids == [tiny.TURN, tiny.WORD, tiny.SPACES, tiny.WORD, tiny.THINK]
 
@@ -85,7 +87,7 @@ def test_escaping_survives_filters_and_leaves_no_trace(tiny, expression):
     assert load_tokenizer(tiny.folder()).decode(ids) == template.render(messages)
 
 
-def test_a_template_may_build_a_marker_from_a_standard_role(tiny):
+def test_a_template_may_build_a_special_token_from_a_standard_role(tiny):
     files = tiny.files()
     files["tokenizer.json"]["added_tokens"][2]["content"] = "<|user|>"
     checkpoint = tiny.folder({"tokenizer.json": files["tokenizer.json"]})

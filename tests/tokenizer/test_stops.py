@@ -1,4 +1,4 @@
-"""Each family's stop tokens and other markers, from both formats."""
+"""Each family's stop tokens and other special tokens, from both formats."""
 
 import json
 
@@ -44,7 +44,7 @@ def load(request, tiny, tmp_path):
 
 
 @pytest.mark.parametrize("family", MARKERS)
-def test_all_stop_tokens_are_known_and_other_markers_are_streamed(load, family):
+def test_all_stop_tokens_are_known_and_other_special_tokens_are_streamed(load, family):
     stops, others = map(str.split, MARKERS[family])
     tokenizer = load([*stops, *others, "<listed>"], eos="<listed>")
     assert tokenizer.stop_ids == {tokenizer.added_ids[stop] for stop in [*stops, "<listed>"]}
@@ -57,6 +57,6 @@ def test_the_end_of_a_harmony_message_is_no_stop_even_if_the_files_list_it(load)
     assert tokenizer.stop_ids == {tokenizer.added_ids[stop] for stop in stops}
 
 
-def test_another_family_may_stop_at_the_same_marker(load):
+def test_another_family_may_stop_at_the_same_special_token(load):
     tokenizer = load(["<|user|>", "<|end|>"], eos="<|end|>")
     assert tokenizer.stop_ids == {tokenizer.added_ids["<|end|>"]}

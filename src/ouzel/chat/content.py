@@ -1,4 +1,4 @@
-"""A message's content as one string, from the parts that any of the protocols has."""
+"""Flattens a message's content, which any protocol may give as a list of parts, to a string."""
 
 import base64
 import json
@@ -22,16 +22,14 @@ _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
 _UNSHOWN = re.compile(r"cache_control|prompt_cache_\w+|citations|signature|encrypted_\w+")
 _MAX_DEPTH = 8  # of parts within parts
 
+# A kind and a text. The kind is "text", "block" (text on its own lines), "reasoning" or a medium.
+_Piece = tuple[str, str]
+
 
 class Content(NamedTuple):
-    text: str  # with a note in the place of each medium
+    text: str  # with a note in place of each image, file or recording
     reasoning: str | None
     media: list[str]  # "image", "audio", "video" or "file", for each that was left out
-
-
-class _Piece(NamedTuple):
-    kind: str  # "text", "block" for text that stands on its own lines, "reasoning", or a medium
-    text: str
 
 
 def read_content(content: object, place: str) -> Content:
@@ -50,13 +48,17 @@ def read_content(content: object, place: str) -> Content:
 
 
 def join_lines(texts: Iterable[str]) -> str:
-    """With a line break wherever two would otherwise run together."""
+    """Join texts, with a line break wherever two would otherwise run together."""
     joined: list[str] = []
     for text in filter(None, texts):
         if joined and not joined[-1][-1].isspace() and not text[0].isspace():
             joined.append("\n")
         joined.append(text)
     return "".join(joined)
+
+
+def paragraphs(texts: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 def is_plain_text(media_type: str) -> bool:
@@ -75,7 +77,7 @@ def _pieces(content: object, place: str, depth: int) -> Iterator[_Piece]:
         case None:
             pass
         case str():
-            yield _Piece("text", content)
+            yield "text", content
         case list() | tuple():
             for index, part in enumerate(content):
                 yield from _pieces(part, f"{place}[{index}]", depth + 1)
@@ -91,7 +93,7 @@ def _part(part: dict[str, Any], place: str, depth: int) -> Iterator[_Piece]:
     keys = [key for key in map(str, part) if key != "type" and not _UNSHOWN.fullmatch(key)]
     kind = str(part.get("type") or _implied_type(keys))
     if not kind:  # such as the object that a tool returned
-        yield _Piece("block", _as_json(part))
+        yield "block", _as_json(part)
     elif kind in _TEXT_TYPES:
         text = next((part[key] for key in _TEXT_KEYS if key in part), None)
         if text is None and any(part.get(key) for key in keys):
@@ -99,10 +101,10 @@ def _part(part: dict[str, Any], place: str, depth: int) -> Iterator[_Piece]:
         text = "" if text is None else text
         if not isinstance(text, str):
             raise RequestError(f"{place}.text must be a string, not {type(text).__name__}")
-        yield _Piece("text", text)
+        yield "text", text
     elif kind in _REASONING_TYPES:
         for _, text in _pieces(part.get("thinking"), f"{place}.thinking", depth):
-            yield _Piece("reasoning", text)
+            yield "reasoning", text
     elif medium := _MEDIA.search(kind):
         yield from _medium(_MEDIUM_NAMES.get(medium[0], medium[0]), part, place, depth)
     elif len(part) > 1:
@@ -115,20 +117,20 @@ def _part(part: dict[str, Any], place: str, depth: int) -> Iterator[_Piece]:
 
 
 def _implied_type(keys: list[str]) -> str:
-    """Of a part that names none. It is empty for an object that is data, and no part."""
+    """The type of a part that names none, or "" for an object that is plain data."""
     if len(keys) == 1 and keys[0] in (*_TEXT_KEYS, "file", "document"):
         return "text" if keys[0] in _TEXT_KEYS else keys[0]
     return next(filter(_MEDIA_KEY.fullmatch, keys), "" if keys else "text")
 
 
 def _medium(medium: str, part: dict[str, Any], place: str, depth: int) -> Iterator[_Piece]:
-    """A file or a document that holds text is read."""
+    """The text inside a file or a document, or else a note that the medium was left out."""
     part = {**part, **part["file"]} if isinstance(part.get("file"), Mapping) else part
     yield from _labels(part, ("title", "filename", "context"))
     if medium == "file" and (content := _text_inside(part)) is not None:
         yield from _blocks(content, f"{place}.source", depth)
     else:
-        yield _Piece(medium, omission_note(medium))
+        yield medium, omission_note(medium)
 
 
 def _text_inside(part: dict[str, Any]) -> object:
@@ -153,7 +155,7 @@ def _decoded(media_type: str, data: str) -> str | None:
 
 def _blocks(content: object, place: str, depth: int) -> Iterator[_Piece]:
     for kind, text in _pieces(content, place, depth):
-        yield _Piece("block" if kind == "text" else kind, text)
+        yield "block" if kind == "text" else kind, text
 
 
 def _labels(part: dict[str, Any], keys: Iterable[str]) -> Iterator[_Piece]:
@@ -162,7 +164,7 @@ def _labels(part: dict[str, Any], keys: Iterable[str]) -> Iterator[_Piece]:
     for key, value in part.items():
         if key in shown and value not in ("", [], {}) and not _UNSHOWN.fullmatch(str(key)):
             text = value if isinstance(value, str) else _as_json(value)
-            yield _Piece("block", f"{key}: {text}")
+            yield "block", f"{key}: {text}"
 
 
 def _as_json(value: object) -> str:

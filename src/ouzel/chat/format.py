@@ -1,4 +1,4 @@
-"""What a chat format says: all that a family of models needs, beyond what its files say."""
+"""`ChatFormat`: what we must know about a family's chats, beyond what its files say."""
 
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,7 +29,7 @@ class Sampling(NamedTuple):
 
     usual: Mapping[str, Any]
     without_thinking: Mapping[str, Any] = {}  # if they differ
-    # From the chat template, whether this release thinks at all. Otherwise its tokens tell.
+    # Tells from the chat template whether a release can think. By default, its vocabulary tells.
     can_think: Callable[[str], bool] | None = None
 
 
@@ -41,33 +41,33 @@ class Parts(NamedTuple):
     calls: tuple[ToolCall, ...] = ()
 
 
-class Parser(Protocol):
+class OutputParser(Protocol):
     """Tells reasoning, text and tool calls apart as an answer's tokens come."""
 
-    marks: dict[int, str]  # the mark that stands for each special token of a call
+    marks: dict[int, str]  # by token id, the mark (see calls/cursor.py) of each call token
 
     @property
     def is_quoting(self) -> bool:
         """Whether the answer is inside Markdown code, where ordinary tokens open no call."""
 
     def name_check(self) -> NameCheck | None:
-        """What the next token must pass, if the model may be at the name of a call."""
+        """The test for the next token, if the model may now be writing the name of a tool."""
 
     def push(self, token: int) -> Parts: ...
 
     def flush(self, is_cut: bool = False) -> Parts:
-        """Call it once, at the end. `is_cut` says that the model had not finished."""
+        """Whatever was held back, at the answer's end. `is_cut` says that a limit ended it."""
 
 
 class Channels(NamedTuple):
-    """For a format whose answer is a row of messages, and not reasoning followed by text.
+    """For a format whose answer is a series of messages, and not reasoning followed by text.
 
     Each function gets the tokenizer and the prompt's ids first.
     """
 
-    make_parser: Callable[..., Parser]  # also gets the `ToolConfig`
+    make_parser: Callable[..., OutputParser]  # also gets the `ToolConfig`
     write_grammar: Callable[..., str]  # see `write_grammar` in grammar/answers.py
-    skip_reasoning: Callable[["ChatTokenizer", Sequence[int]], str]  # gives the text that does so
+    skip_reasoning: Callable[["ChatTokenizer", Sequence[int]], str]  # the text that skips it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +77,7 @@ class ChatFormat:
     # A model has this format if its vocabulary has the `stops`, the `signs`, the `bos` and the
     # tokens of the `reasoning`, and if its template passes `knows_template`.
     stops: tuple[str, ...] = ()  # special tokens that end an answer
-    signs: tuple[str, ...] = ()  # other special tokens, without which the format cannot work
+    signs: tuple[str, ...] = ()  # other special tokens that the format needs, and is known by
     bos: str | None = None  # starts every prompt, even if the tokenizer's files add none
     reasoning: Reasoning | None = None
     knows_template: Callable[[str], bool] = lambda template: True
@@ -95,13 +95,13 @@ class ChatFormat:
 
     # Template workarounds. The first two get the turns that the template is about to write.
     rewrite_calls: Callable[[list[Message]], Iterator[Message]] = iter
-    embed_results: Callable[[list[Message]], list[Message]] | None = None  # in the calling turn
+    embed_results: Callable[[list[Message]], list[Message]] | None = None  # into the calls' turn
     repair_prompt: Callable[[str], str] = str
     template: str | None = None  # for models that are published without one
 
-    # By a family's first `MODEL_TYPES`. A fine-tune gets its family's, whatever its format.
+    # Recommended sampling, by the first of a family's `MODEL_TYPES`. It applies in any format.
     sampling: Mapping[str, Sampling] = field(default_factory=dict)
-    # Where GGUF gives the models of this format another family's architecture: theirs, by that one.
+    # GGUF files some families under another's architecture. This maps that one to the true family.
     true_families: Mapping[str, str] = field(default_factory=dict)
 
     @property

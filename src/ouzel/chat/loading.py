@@ -1,7 +1,9 @@
 """Finds a checkpoint's tokenizer, chat format and chat template, or takes the user's own."""
 
 import gc
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 from jinja2 import TemplateSyntaxError
 
@@ -10,17 +12,19 @@ from ouzel.chat.format import ChatTokenizer
 from ouzel.chat.formats import choose_format, named_format
 from ouzel.chat.template import ChatTemplate
 from ouzel.errors import ModelError, RequestError, one_line
-from ouzel.formats import Checkpoint
+from ouzel.formats import Checkpoint, Source, read_json, read_text
 from ouzel.options import spell
 from ouzel.tokenizer import from_folder, from_gguf
 from ouzel.tokenizer.tokenizer import reporting_damage
+
+_GGUF_KEYS = {"default": "tokenizer.chat_template", "tool_use": "tokenizer.chat_template.tool_use"}
 
 
 def load_tokenizer(
     checkpoint: Checkpoint, format_name: str | None = None, template: str | None = None
 ) -> ChatTokenizer:
     """The model's own tokenizer. It keeps no reference to the checkpoint."""
-    template = template or "".join((read_templates(checkpoint) or {}).values())
+    template = template or "".join((_read_templates(checkpoint) or {}).values())
     choose = partial(choose_format, template=template, name=format_name)
     with reporting_damage(checkpoint.name):
         if checkpoint.format == "gguf":
@@ -35,10 +39,9 @@ def load_tokenizer(
 def load_template(
     checkpoint: Checkpoint, tokenizer: ChatTokenizer, template: str | None = None
 ) -> ChatTemplate:
-    """The model's chat template. A missing or broken one fails when it is used, not here."""
-    if (sources := {"default": template} if template else read_templates(checkpoint)) is None:
-        return ChatTemplate({}, tokenizer, absence="has a chat template that cannot be read")
-    if not sources and tokenizer.format.template:
+    """The user's `template`, or the model's. A missing or broken one fails only when it is used."""
+    sources = {"default": template} if template else _read_templates(checkpoint)
+    if sources == {} and tokenizer.format.template:
         sources = {"default": tokenizer.format.template}
     return ChatTemplate(sources, tokenizer)
 
@@ -56,11 +59,25 @@ def check_overrides(format_name: str | None, template: str | None) -> None:
         raise RequestError(f"the file of {spell('chat_template')} {cause}; mend it") from None
 
 
-def read_templates(checkpoint: Checkpoint) -> dict[str, str] | None:
+def _read_templates(checkpoint: Checkpoint) -> dict[str, str] | None:
     """The model's templates by name, or None if they cannot be read."""
     if checkpoint.format == "gguf":
-        return from_gguf.read_templates(checkpoint)
-    try:
-        return from_folder.read_templates(checkpoint)
-    except (ModelError, OSError):
-        return None
+        found = {name: checkpoint.metadata.get(key) for name, key in _GGUF_KEYS.items()}
+    else:
+        try:
+            found = _folder_templates(checkpoint.companions)
+        except (ModelError, OSError):
+            return None
+    return {name: source for name, source in found.items() if isinstance(source, str)}
+
+
+def _folder_templates(files: Mapping[str, Source]) -> dict[str, Any]:
+    if "chat_template.jinja" in files:
+        return {"default": read_text(files["chat_template.jinja"])}
+    for name in filter(files.__contains__, ("tokenizer_config.json", "chat_template.json")):
+        match read_json(files[name]).get("chat_template"):
+            case str(source):
+                return {"default": source}
+            case list(entries):
+                return {str(e.get("name")): e.get("template") for e in entries if type(e) is dict}
+    return {}

@@ -17,7 +17,7 @@ _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")  # in transform
 def checked_messages(messages: object, places: Sequence[str] = ()) -> list[Message]:
     """The messages, each with a role, one string of content, and any `reasoning_content`.
 
-    `places` name them in errors, where they were translated from something else.
+    `places` name them in errors, if a protocol has translated them from its own fields.
     """
     if not isinstance(messages, list | tuple) or not messages:
         raise RequestError("messages must be a list with at least one message")
@@ -28,20 +28,12 @@ def checked_messages(messages: object, places: Sequence[str] = ()) -> list[Messa
         if checked and checked[-1]["role"] == "tool":  # agents put a tool's PDF after its result
             media = [medium for medium in media if medium != "file"]
         checked.append(message)
-        # Elsewhere a note must do, since an agent sends its whole history every time.
+        # Only media in the newest question are refused: an agent resends its history every time.
         if message["role"] in ("user", "tool") or message.get("tool_calls"):
             unread = f"the {media[0]} in {place}" if media and message["role"] == "user" else ""
     if unread:
         raise RequestError(f"this model reads text only, and cannot read {unread}; send text")
     return checked
-
-
-def checked_tools(tools: object) -> list[Mapping[str, Any]] | None:
-    if tools is None:
-        return None
-    if not isinstance(tools, list | tuple) or not all(isinstance(t, Mapping) for t in tools):
-        raise RequestError("tools must be a list of mappings, each the JSON schema of a tool")
-    return list(tools)
 
 
 def map_strings(change: Callable[[str], str], value: object, depth: int = 0) -> Any:
@@ -67,7 +59,7 @@ def map_strings(change: Callable[[str], str], value: object, depth: int = 0) -> 
 
 
 def walk_texts(value: object, depth: int = 0) -> Iterator[tuple[str, int]]:
-    """Each key and value in a JSON value, with its depth. Any but a string counts as empty."""
+    """Each key and value in a JSON value, with its depth. What is no string gives ""."""
     check_cancelled()
     _check_depth(depth)
     yield value if isinstance(value, str) else "", depth
@@ -82,7 +74,7 @@ def _check_depth(depth: int) -> None:
 
 
 def _message(given: object, place: str) -> tuple[Message, list[str]]:
-    """With the media that its content has notes for. A field that is null counts as absent."""
+    """One checked message, and the media that were left out of it. Null counts as absent."""
     if not (isinstance(given, Mapping) and isinstance(given.get("role"), str) and given["role"]):
         raise RequestError(
             f'{place} must be a mapping with a role, such as {{"role": "user", ...}}'

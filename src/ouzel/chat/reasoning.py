@@ -1,4 +1,4 @@
-"""Tells a model's reasoning from its answer as tokens come. Only markers count, not look-alikes."""
+"""Separates reasoning from the answer as tokens come, by special tokens and not by their text."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,7 +7,7 @@ from ouzel.tokenizer.streaming import Detokenizer
 
 
 class ReasoningParser:
-    """Decodes a token at a time, without the markers and the blank lines that come with them."""
+    """Decodes a token at a time, without the reasoning's special tokens and their blank lines."""
 
     def __init__(
         self,
@@ -15,24 +15,24 @@ class ReasoningParser:
         chat_prompt: Sequence[int] | None,
         stand_ins: Mapping[int, str] | None = None,
     ) -> None:
-        """Without a `chat_prompt`, which a template wrote, everything is the answer.
+        """`chat_prompt` is None for a raw prompt, after which everything is the answer.
 
         `stand_ins` replace the text of some tokens, so that they can be told from look-alikes.
         """
         self._detokenizer = Detokenizer(tokenizer)
         self._stand_ins = stand_ins or {}
-        self._opener = self.closer = None
-        self._label, self._recurs = "", False
+        self.opener = self.closer = None
+        self.label, self._recurs = "", False
         self._thought: Thought | None = None
-        self._has_reasoned = self.has_answered = self._follows_marker = False
+        self._has_reasoned = self.has_answered = self._follows_closer = False
         self._lead: str | None = None  # the answer's start, while it may turn out to be reasoning
-        self.before = Parts()  # the text after the prompt's last marker
-        self.is_past_reasoning = False  # that marker has closed it
+        self.before = Parts()  # the text after the prompt's last special token
+        self.is_past_reasoning = False  # that token was the closer
         if chat_prompt is not None:
             if style := tokenizer.format.reasoning:
-                self._opener = tokenizer.added_ids[style.opener]
+                self.opener = tokenizer.added_ids[style.opener]
                 self.closer = tokenizer.added_ids[style.closer]
-                self._label, self._recurs = style.label, style.recurs
+                self.label, self._recurs = style.label, style.recurs
             self._resume(tokenizer, chat_prompt)
 
     @property
@@ -41,7 +41,7 @@ class ReasoningParser:
 
     @property
     def pending(self) -> bytes:
-        """What has come after the text that was last given out."""
+        """The bytes that have been decoded or held back, but not yet returned."""
         held = self._thought.held if self._thought else ""
         return held.encode(errors="replace") + self._detokenizer.pending
 
@@ -49,41 +49,41 @@ class ReasoningParser:
         """The text that this token completes."""
         if token in self._stand_ins:
             return self._route(self._end_lead() + self._stand_ins[token])
-        if token not in (self._opener, self.closer) or (self.has_answered and not self._recurs):
+        if token not in (self.opener, self.closer) or (self.has_answered and not self._recurs):
             return self._route(self._detokenizer.push(token))
         self._lead = self._lead and self._lead.lstrip("\n")
         parts = self._route(self._end_lead())
         if token == self.closer:
-            self._thought, self._follows_marker = None, not self.has_answered
+            self._thought, self._follows_closer = None, not self.has_answered
             self._lead = None if self.has_answered else ""
         elif self._thought is None or not self._thought.has_begun:
-            self._thought = Thought(self._label, gap="\n\n" if self._has_reasoned else "")
+            self._thought = Thought(self.label, gap="\n\n" if self._has_reasoned else "")
         return parts
 
     def flush(self) -> Parts:
-        """U+FFFD if the tokens ended inside a character."""
+        """The text that was held back, with U+FFFD if the tokens ended inside a character."""
         lead, self._lead = self._lead or "", None
         return self._route(lead + self._detokenizer.flush())
 
     def _resume(self, tokenizer: ChatTokenizer, prompt: Sequence[int]) -> None:
         """Start where the prompt ends: before the answer, in the reasoning, or in the answer."""
         start, text = last_text(tokenizer, prompt)
-        marker = prompt[start - 1] if start else -1
-        if marker == self._opener:
-            self._thought, self.before = Thought(self._label, "", text), Parts(reasoning=text)
+        last = prompt[start - 1] if start else -1
+        if last == self.opener:
+            self._thought, self.before = Thought(self.label, "", text), Parts(reasoning=text)
             self._has_reasoned = self._thought.has_begun
             return
-        self.before, self.is_past_reasoning = Parts(answer=text), marker == self.closer
-        self._follows_marker = self.is_past_reasoning and not text
+        self.before, self.is_past_reasoning = Parts(answer=text), last == self.closer
+        self._follows_closer = self.is_past_reasoning and not text
         self.has_answered = self.is_past_reasoning and bool(text.strip())
         if self.closer is not None and not self.has_answered:
             self._lead = ""
 
     def _end_lead(self) -> str:
-        """All that is held when a marker comes. Gemma may begin a thought with its label alone."""
+        """Release held text before a special token. Gemma may begin a thought with just a label."""
         lead, self._lead = self._lead or "", None
-        if self._label and lead.lstrip("\n").startswith(self._label.rstrip()):
-            self._thought = Thought(self._label, gap="\n\n" if self._has_reasoned else "")
+        if self.label and lead.lstrip("\n").startswith(self.label.rstrip()):
+            self._thought = Thought(self.label, gap="\n\n" if self._has_reasoned else "")
             lead = lead.lstrip("\n")
         return lead + self._detokenizer.flush()
 
@@ -95,12 +95,12 @@ class ReasoningParser:
         if self._lead is not None:
             self._lead += text
             start = self._lead.lstrip("\n")  # GLM 4.5 opens its reasoning on a new line
-            if self._label.startswith(start) or (self._label and start.startswith(self._label)):
+            if self.label.startswith(start) or (self.label and start.startswith(self.label)):
                 return Parts()
             text, self._lead = self._lead, None
-        if self._follows_marker:
+        if self._follows_closer:
             text = text.lstrip("\n")
-            self._follows_marker = not text
+            self._follows_closer = not text
         self.has_answered |= bool(text.strip())
         return Parts(answer=text)
 
@@ -127,7 +127,7 @@ class Thought:
     """One block of reasoning, without its label and the white space at its ends."""
 
     def __init__(self, label: str, gap: str, before: str = "") -> None:
-        """`gap` sets it apart from an earlier block. The prompt holds its start, `before`."""
+        """`gap` separates it from an earlier block. `before` is its start, in the prompt."""
         self._label = label
         self._gap = gap
         self.held = ""

@@ -1,4 +1,4 @@
-"""Runs an untrusted chat template in transformers' dialect of Jinja, within limits.
+"""Runs an untrusted chat template in transformers' variant of Jinja, within limits.
 
 Jinja's sandbox hides Python's internals, but bounds neither memory nor time. A `Meter` does: the
 template is rewritten to call it after each operation and in each turn of a loop.

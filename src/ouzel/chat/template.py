@@ -1,7 +1,7 @@
-"""Messages to a prompt, by the model's own chat template."""
+"""A model's chat template: renders messages, and escapes the special tokens in them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -9,14 +9,7 @@ import jinja2
 
 from ouzel.chat import sandbox
 from ouzel.chat.format import ChatTokenizer
-from ouzel.chat.messages import (
-    STANDARD_ROLES,
-    Message,
-    checked_messages,
-    checked_tools,
-    map_strings,
-    walk_texts,
-)
+from ouzel.chat.messages import STANDARD_ROLES, Message, map_strings, walk_texts
 from ouzel.errors import ModelError, RequestError, one_line, quote
 from ouzel.options import get_caller, spell
 from ouzel.tokenizer.special_tokens import WEDGE
@@ -26,41 +19,36 @@ _RAW_PROMPTS = {"python": "generate()", "command": "--raw", "server": "/v1/compl
 # While a prompt is written there are up to four copies, and one emoji makes each four times larger.
 _PEAK_BYTES_PER_CHARACTER = 18
 _PEAK_BYTES_PER_CONTROL = 5 * _PEAK_BYTES_PER_CHARACTER  # more, since JSON spells it out
-_PEAK_BYTES_PER_MARKER = 400  # for its wedge
+_PEAK_BYTES_PER_SPECIAL = 400  # for the `WEDGE` that escapes it
 _PEAK_BYTES_PER_VALUE = 160
 _PEAK_BYTES_PER_LEVEL = 40  # of a value's depth, by which a template may indent it
 _CONTROL = re.compile(r"[\0-\x08\x0b\x0e-\x1f]")
 _SWITCHES = re.compile(r"enable_thinking|(?<![\w.])thinking(?= is (?:not )?defined)")
 _EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
+_UNREADABLE = "a chat template that cannot be read"
+_DEFAULTS = {"add_generation_prompt": True, "documents": None}
 _RESERVED = ("messages", "tools", "raise_exception", "strftime_now", "namespace", "range", "dict")
 
 
 class ChatTemplate:
     """Writes a conversation as the model was trained to read it. Threads may share it."""
 
-    def __init__(
-        self,
-        sources: Mapping[str, str],
-        tokenizer: ChatTokenizer,
-        absence: str = "has no chat template",
-    ) -> None:
-        """`sources` are named "default" and "tool_use". `absence` says why there may be none."""
-        self._sources = sources
+    def __init__(self, sources: Mapping[str, str] | None, tokenizer: ChatTokenizer) -> None:
+        """`sources` has the templates "default" and "tool_use". It is None if unreadable."""
+        self._absence = _UNREADABLE if sources is None else "no chat template"
+        self._sources = sources or {}
         self._tokenizer = tokenizer
-        self._absence = absence
         self._compiled: dict[str, jinja2.Template] = {}
-
-    @property
-    def source(self) -> str:
-        return self._sources.get("default", "")
+        self.source = self._sources.get("default", "")
+        self.all_sources = "".join(self._sources.values())
 
     def thinking_variables(self, think: bool | None, effort: str | None) -> dict[str, bool | str]:
-        """Those of its variables that say whether to reason, and how hard. It may have none.
+        """The template's variables that say whether to reason, and how hard. It may have none.
 
         An effort becomes the least of the model's levels that reaches it, or else the greatest. So
         a model that cannot stop reasoning does as little as it can.
         """
-        source, variables = "".join(self._sources.values()), dict[str, bool | str]()
+        source, variables = self.all_sources, dict[str, bool | str]()
         if think is not None:
             variables |= dict.fromkeys(_SWITCHES.findall(source), bool(think))
             effort = effort if think or variables else _EFFORTS[0]
@@ -74,47 +62,30 @@ class ChatTemplate:
     def has_thinking_switch(self) -> bool:
         return bool(self.thinking_variables(False, None))
 
-    def render(
-        self,
-        /,
-        messages: Sequence[Mapping[str, Any]],
-        *,
-        tools: Sequence[Mapping[str, Any]] | None = None,
-        add_generation_prompt: bool = True,
-        **variables: Any,
-    ) -> str:
-        """The prompt as text, in which the template's markers and a user's look the same."""
-        variables["add_generation_prompt"] = add_generation_prompt
-        given = (checked_messages(messages), checked_tools(tools), variables)
-        return self.fill(*(map_strings(valid_unicode, value) for value in given))
-
     def peak_bytes(self, values: list[Any]) -> int:
         """The most memory that escaping and writing these JSON values takes."""
         return sum(
             _PEAK_BYTES_PER_VALUE
             + _PEAK_BYTES_PER_LEVEL * depth
             + _PEAK_BYTES_PER_CHARACTER * len(text)
-            + _PEAK_BYTES_PER_MARKER * self._tokenizer.special_tokens.count(text)
+            + _PEAK_BYTES_PER_SPECIAL * self._tokenizer.special_tokens.count(text)
             + _PEAK_BYTES_PER_CONTROL * len(_CONTROL.findall(text))
             for value in values
             for text, depth in walk_texts(value)
         )
 
     def escape(self, value: object) -> Any:
-        """A copy of a JSON value, in which every marker will encode as text."""
+        """A copy of a JSON value, in which every special token will encode as text."""
         return map_strings(self._escape_text, value)
 
     def check_variables(self, variables: Mapping[str, Any]) -> None:
-        """A caller's variables may add to what the template is given, and replace none of it."""
+        """Refuse a caller's variables that would replace what the template is given anyway."""
         for name in variables:
             if name in _RESERVED or name in self._tokenizer.named_tokens:
                 raise RequestError(f"chat_template_kwargs cannot set {quote(name)}; leave it out")
 
-    def mentions(self, word: str) -> bool:
-        return any(word in source for source in self._sources.values())
-
     def escape_messages(self, checked: list[Message], has_tools: bool) -> list[Message]:
-        """Leaves the markers that the template needs to take the reasoning out of a past turn."""
+        """Escape messages, except for the tokens by which a template strips past reasoning."""
         escaped = list(map(self._escape_message, checked))
         style = self._tokenizer.format.reasoning
         if style and style.closer in self._sources.get(self._name(has_tools), ""):
@@ -125,16 +96,11 @@ class ChatTemplate:
                     copy["content"] = self._tokenizer.special_tokens.escape_around(content, kept)
         return escaped
 
-    def fill(
-        self,
-        messages: list[Message],
-        tools: list[dict[str, Any]] | None,
-        variables: Mapping[str, Any],
-    ) -> str:
-        """Run the template on plain values, as they are."""
+    def render(self, /, messages: Iterable[Message], tools: object = None, **variables: Any) -> str:
+        """Run the template on plain values, which it neither checks nor escapes."""
         template = self._template(self._name(has_tools=tools is not None))
         given = {**variables, "messages": list(map(_with_thinking, messages)), "tools": tools}
-        context = {"documents": None, **self._tokenizer.named_tokens, **given}
+        context = {**_DEFAULTS, **self._tokenizer.named_tokens, **given}
         try:
             return valid_unicode(sandbox.render(template, context))
         except sandbox.RefusalError as error:
@@ -150,7 +116,7 @@ class ChatTemplate:
 
     @cached_property
     def _completions(self) -> re.Pattern[str]:
-        return self._tokenizer.special_tokens.completions("".join(self._sources.values()))
+        return self._tokenizer.special_tokens.completions(self.all_sources)
 
     @cached_property
     def _role_completions(self) -> re.Pattern[str]:
@@ -162,7 +128,7 @@ class ChatTemplate:
         return text[: start.end()] + WEDGE + text[start.end() :] if start else text
 
     def _escape_message(self, message: Message) -> Message:
-        """The role stays as it is, since a template may make the turn's marker from it."""
+        """The role is not escaped, since a template may build a special token from it."""
         role = str.__str__(message["role"])
         if role not in STANDARD_ROLES and (
             self._escape_text(role) != role or self._role_completions.match(role)
@@ -177,7 +143,7 @@ class ChatTemplate:
 
     def _template(self, name: str) -> jinja2.Template:
         if not self._sources.get(name):
-            raise ModelError(f"this model {self._absence}; {_remedy()}")
+            raise ModelError(f"this model has {self._absence}; {_remedy()}")
         if name not in self._compiled:
             try:
                 self._compiled[name] = sandbox.compile_template(self._sources[name])

@@ -1,12 +1,12 @@
-"""The tools that a request offers, checked, and the calls that a model makes."""
+"""A request's tools and `tool_choice`, checked, and the calls that a model makes."""
 
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ouzel.chat.calls.shapes import Shape
-from ouzel.chat.messages import checked_tools, map_strings
+from ouzel.chat.calls.shapes import ValueShape
+from ouzel.chat.messages import map_strings
 from ouzel.errors import RequestError, quote
 from ouzel.tokenizer.tokenizer import valid_unicode
 
@@ -34,15 +34,15 @@ class ToolCall:
 class ToolConfig:
     """What a request lets the model write, as the prompt, the parser and the grammar all see it."""
 
-    offered: tuple[Tool, ...] = ()  # for the prompt, which a choice should leave as it is
+    offered: tuple[Tool, ...] = ()  # all the request's tools: `tool_choice` leaves the prompt alone
     allowed: tuple[Tool, ...] = ()  # those that may be called
     is_required: bool = False  # the answer must be a call
-    is_parallel: bool = True  # it may be several
+    is_parallel: bool = True  # the answer may have several calls
     has_schema: bool = False  # the answer is either calls or JSON
 
     @property
     def is_guided(self) -> bool:
-        """Whether a grammar guides the model, which then does not drift."""
+        """Whether decoding is guided by a grammar, so that calls need no repairs."""
         return self.has_schema or self.is_required or any(tool.is_strict for tool in self.allowed)
 
     def allows(self, name: str) -> bool:
@@ -53,14 +53,14 @@ class ToolConfig:
         named = (tool for tool in self.allowed if tool.name == name)
         return self.is_required or any(tool.is_strict for tool in named)
 
-    def shape(self, name: str) -> Shape:
+    def shape(self, name: str) -> ValueShape:
         parameters = next((tool.parameters for tool in self.offered if tool.name == name), {})
-        return Shape(parameters, [parameters])
+        return ValueShape(parameters, [parameters])
 
 
 def make_tool_config(tools: object, choice: object = None, parallel: object = None) -> ToolConfig:
-    """From tools as OpenAI writes them, with or without the wrapper `function`."""
-    offered = tuple(map(_tool, map_strings(valid_unicode, checked_tools(tools) or [])))
+    """Check OpenAI's `tools`, `tool_choice` and `parallel_tool_calls`, wrapped or bare."""
+    offered = () if tools is None else _checked_tools(tools)
     if parallel not in (True, False, None):
         raise RequestError(f"parallel_tool_calls must be True or False, not {quote(parallel)}")
     is_parallel = parallel is None or bool(parallel)
@@ -74,7 +74,7 @@ def make_tool_config(tools: object, choice: object = None, parallel: object = No
         case "required":
             raise RequestError("tool_choice requires a call, but there are no tools; give some")
         case {"type": "allowed_tools", "allowed_tools": {"tools": list(listed)} as subset}:
-            names = {_tool(one).name for one in map_strings(str, checked_tools(listed))}
+            names = {tool.name for tool in _checked_tools(listed)}
             allowed = tuple(tool for tool in offered if tool.name in names)
             if unknown := names - {tool.name for tool in allowed}:
                 raise _not_offered(min(unknown), offered)
@@ -96,6 +96,12 @@ def _not_offered(name: str, offered: tuple[Tool, ...]) -> RequestError:
         f"tool_choice names {quote(name)}, which is not among the tools that the model can call: "
         f"{names}"
     )
+
+
+def _checked_tools(tools: object) -> tuple[Tool, ...]:
+    if not isinstance(tools, list | tuple) or not all(isinstance(t, Mapping) for t in tools):
+        raise RequestError("tools must be a list of mappings, each the JSON schema of a tool")
+    return tuple(map(_tool, map_strings(valid_unicode, tools)))
 
 
 def _tool(given: dict[str, Any]) -> Tool:

@@ -4,11 +4,11 @@ from collections import deque
 
 import numpy as np
 
+from ouzel.chat.calls.names import hold_name
 from ouzel.chat.calls.parser import make_parser
 from ouzel.chat.format import ChatTokenizer, Parts
 from ouzel.chat.grammar.answers import banned_ids
 from ouzel.chat.grammar.constraint import Constraint, Trie
-from ouzel.chat.grammar.names import hold_name
 from ouzel.engine.sequence import Sequence
 from ouzel.graph import Floats
 from ouzel.llm.prompts import PreparedRequest

@@ -1,24 +1,29 @@
-"""The tokenizer and the chat templates in the files beside safetensors."""
+"""Reads the tokenizer beside safetensors: tokenizer.json or tiktoken.model, and the configs."""
 
+import io
 import json
+from binascii import a2b_base64
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import tokenizers
 
-from ouzel.errors import ModelError, one_line
-from ouzel.formats import Checkpoint, Source, read_json, read_text
-from ouzel.tokenizer.tiktoken_file import read_tiktoken_file
+from ouzel.errors import ModelError, one_line, quote
+from ouzel.formats import Checkpoint, Source, read_json
+from ouzel.formats.documents import read_bytes
+from ouzel.formats.problems import damaged
+from ouzel.tokenizer.pretokenizers import KIMI, build_bpe
 from ouzel.tokenizer.tokenizer import TokenizerData
 from ouzel.tokenizer.tokenizer_file import read_tokenizer_file
-from ouzel.tokenizer.vocabulary import SPACE, Vocabulary, alphabet
+from ouzel.tokenizer.vocabulary import SPACE_SIGN, TokenIds, Vocabulary, alphabet, to_byte_letters
 
 _CHARACTER_DECODERS = [  # those of a vocabulary that is spelled in characters
-    {"type": "Replace", "pattern": {"String": SPACE}, "content": " "},
+    {"type": "Replace", "pattern": {"String": SPACE_SIGN}, "content": " "},
     {"type": "ByteFallback"},
     {"type": "Fuse"},
 ]
 _KIMI_CLASS = "TikTokenTokenizer"  # its code has the pattern, which tiktoken.model lacks
+_RESERVED_TOKENS = 256  # the special tokens that follow tiktoken's ranks, named or not
 _ADDED_FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
 
 
@@ -38,25 +43,6 @@ def read_tokenizer(checkpoint: Checkpoint) -> TokenizerData:
     if (eos_id := named_ids.get("eos_token")) is not None:
         stop_ids.append(eos_id)
     return TokenizerData(backend, vocabulary, bos_id, stop_ids, named_tokens)
-
-
-def read_templates(checkpoint: Checkpoint) -> dict[str, str]:
-    if "chat_template.jinja" in checkpoint.companions:
-        return {"default": read_text(checkpoint.companions["chat_template.jinja"])}
-    for file_name in ("tokenizer_config.json", "chat_template.json"):
-        match _settings(checkpoint, file_name).get("chat_template"):
-            case str(source):
-                return {"default": source}
-            case list(entries):
-                return dict(filter(None, map(_named_template, entries)))
-    return {}
-
-
-def _named_template(entry: object) -> tuple[str, str] | None:
-    match entry:
-        case {"name": str(name), "template": str(source)}:
-            return name, source
-    return None
 
 
 def _settings(checkpoint: Checkpoint, file_name: str) -> dict[str, Any]:
@@ -82,6 +68,7 @@ def _uses_tiktoken(checkpoint: Checkpoint, settings: dict[str, Any]) -> bool:
 def _read_tiktoken(
     checkpoint: Checkpoint, settings: dict[str, Any]
 ) -> tuple[tokenizers.Tokenizer, Vocabulary]:
+    """Kimi's tokenizer. Its special tokens are listed only in tokenizer_config.json."""
     _required(checkpoint, "tokenizer_config.json")
     if (name := settings.get("tokenizer_class")) != _KIMI_CLASS:
         raise ModelError(
@@ -91,20 +78,53 @@ def _read_tiktoken(
     if not (listed := settings.get("added_tokens_decoder")):
         raise ValueError("tokenizer_config.json lists no special tokens")
     names = {int(id): token["content"] for id, token in listed.items()}
-    return read_tiktoken_file(_required(checkpoint, "tiktoken.model"), names)
+    source = _required(checkpoint, "tiktoken.model")
+    ids = _read_ranks(source)
+    count = len(ids)
+    if (first := min(names)) != count:
+        raise damaged(source, f"it has {count:,} tokens, and the special ones start at {first:,}")
+    if absent := [byte for byte in range(256) if to_byte_letters(bytes([byte])) not in ids]:
+        raise damaged(source, f"it has no token for the byte 0x{absent[0]:02X}")
+
+    reserved = {id: f"<|reserved_token_{id}|>" for id in range(count, count + _RESERVED_TOKENS)}
+    added = []
+    for token, text in (reserved | names).items():
+        if ids.setdefault(text, token) != token:
+            raise ValueError(f"two tokens are spelled {quote(text)}")
+        added.append(tokenizers.AddedToken(text, special=True, normalized=False))
+    return build_bpe(KIMI, ids, None, added)
+
+
+def _read_ranks(source: Source) -> TokenIds:
+    """tiktoken.model has a line for each token: its bytes in Base64, and its rank."""
+    ids = TokenIds()
+    for number, line in enumerate(io.BytesIO(read_bytes(source)), start=1):
+        if line.isspace():
+            continue
+        expected = len(ids)
+        try:
+            encoded, rank = line.split()
+            token, is_next = a2b_base64(encoded, strict_mode=True), int(rank) == expected
+        except ValueError:
+            raise damaged(source, f"line {number:,} is not a token in Base64 and a rank") from None
+        if not is_next:
+            raise damaged(source, f"line {number:,} does not have the next rank, {expected}")
+        if ids.setdefault(to_byte_letters(token), expected) != expected:
+            raise damaged(source, f"line {number:,} repeats a token")
+    return ids
 
 
 def _read_bpe(
     checkpoint: Checkpoint, settings: dict[str, Any], named: Iterable[str]
 ) -> tuple[tokenizers.Tokenizer, Vocabulary, int | None]:
-    """Also gives the BOS id, if tokenizer.json adds one.
+    """The backend and the vocabulary of tokenizer.json, and the BOS id if it adds one.
 
-    The table of ids dies here. Objects made while it lived would pin its part of Python's heap.
+    The table of ids is freed on return. Objects made while it lived would pin its part of the heap.
     """
-    file = read_tokenizer_file(_required(checkpoint, "tokenizer.json"))
-    description, ids, model = file.description, file.ids, file.description["model"]
+    description, ids, merges = read_tokenizer_file(_required(checkpoint, "tokenizer.json"))
+    model = description["model"]
     byte_level = _is_byte_level(checkpoint, description)
-    if file.merges is None:
+    if merges is None:
         raise ValueError("it has no vocab, or no merges")
     added = description.setdefault("added_tokens", [])
     for token in added:
@@ -114,9 +134,7 @@ def _read_bpe(
             added.append(token)
     added_texts = [token["content"] for token in added]
     whole_words = bool(model.get("ignore_merges"))
-    vocabulary = Vocabulary(
-        ids, file.merges, added_texts, byte_level=byte_level, prefers_whole_words=whole_words
-    )
+    vocabulary = Vocabulary(ids, merges, added_texts, byte_level, whole_words)
 
     whole = [model.get("unk_token"), *named, *added_texts]
     # Dropout, which skips merges at random, is for training.
@@ -126,7 +144,7 @@ def _read_bpe(
 
 
 def _is_byte_level(checkpoint: Checkpoint, description: dict[str, Any]) -> bool:
-    """Refuses any tokenizer that is not one of the two kinds of BPE."""
+    """Which of the two kinds of BPE this is. Any other tokenizer is refused."""
     model, decoder = description["model"], description.get("decoder") or {}
     has_affixes = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
     if model.get("type", "BPE") == "BPE" and not has_affixes:

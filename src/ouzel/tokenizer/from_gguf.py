@@ -1,4 +1,4 @@
-"""The tokenizer and the chat templates in GGUF metadata."""
+"""Reads the tokenizer in GGUF metadata."""
 
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import replace
@@ -9,13 +9,11 @@ import tokenizers
 
 from ouzel.errors import ModelError, one_line
 from ouzel.formats import Checkpoint
-from ouzel.tokenizer.merges import pack_merges
 from ouzel.tokenizer.pretokenizers import FAMILIES, GEMMA4, Family, build_bpe
-from ouzel.tokenizer.spellings import TokenIds
 from ouzel.tokenizer.tokenizer import TokenizerData
-from ouzel.tokenizer.vocabulary import Vocabulary
+from ouzel.tokenizer.vocabulary import TokenIds, Vocabulary, pack_merges
 
-# From all of a vocabulary's tokens, those that must be special, whatever type the file gives them.
+# Picks the tokens of a vocabulary that must be special, whatever type the file gives them.
 FindSpecial = Callable[[Container[str]], Iterable[str]]
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)  # of tokenizer.ggml.token_type
@@ -43,12 +41,6 @@ def read_tokenizer(checkpoint: Checkpoint, find_special: FindSpecial) -> Tokeniz
         stop_ids=[ids[name] for name in ("eos", "eot", "eom") if name in ids],
         named_tokens=named_tokens,
     )
-
-
-def read_templates(checkpoint: Checkpoint) -> dict[str, str]:
-    keys = {"default": "tokenizer.chat_template", "tool_use": "tokenizer.chat_template.tool_use"}
-    sources = {name: checkpoint.metadata.get(key) for name, key in keys.items()}
-    return {name: source for name, source in sources.items() if isinstance(source, str)}
 
 
 def _family(checkpoint: Checkpoint) -> Family:
@@ -79,9 +71,9 @@ def _read_bpe(
         raise ValueError(f"it has {len(texts)} tokens and {len(kinds)} token types")
     # Unused tokens are the converter's filler for a padded embedding.
     ids = TokenIds((texts[token], token) for token in np.flatnonzero(kinds != _UNUSED).tolist())
-    for marker in find_special(ids):  # some releases of Gemma call <eos> an ordinary token
-        if kinds[ids[marker]] == _NORMAL:
-            kinds[ids[marker]] = _CONTROL
+    for special in find_special(ids):  # some releases of Gemma call <eos> an ordinary token
+        if kinds[ids[special]] == _NORMAL:
+            kinds[ids[special]] = _CONTROL
     added = []
     for token in np.flatnonzero(np.isin(kinds, (_UNKNOWN, _CONTROL, _USER_DEFINED))).tolist():
         ids.setdefault(texts[token], token)

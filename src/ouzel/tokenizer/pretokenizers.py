@@ -1,19 +1,16 @@
 """How each family cuts text into words, for the formats that only name it: GGUF and tiktoken."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import tokenizers
 from tokenizers import models, normalizers, pre_tokenizers
 
-from ouzel.tokenizer.merges import Merges
-from ouzel.tokenizer.spellings import TokenIds
-from ouzel.tokenizer.vocabulary import SPACE, Vocabulary
+from ouzel.tokenizer.vocabulary import SPACE_SIGN, Merges, TokenIds, Vocabulary
 
 
 @dataclass(frozen=True)
 class Family:
-    """What tokenizer.json would say."""
+    """The settings of a tokenizer that tokenizer.json would hold, and GGUF does not."""
 
     patterns: tuple[str, ...]  # each in turn splits the text into words, which no merge crosses
     byte_level: bool = True  # or else it is spelled in characters
@@ -85,33 +82,19 @@ FAMILIES = {
 
 
 def build_bpe(
-    family: Family,
-    ids: TokenIds,
-    merges: Merges | None,
-    added: Sequence[tokenizers.AddedToken],
+    family: Family, ids: TokenIds, merges: Merges | None, added: list[tokenizers.AddedToken]
 ) -> tuple[tokenizers.Tokenizer, Vocabulary]:
-    """The two halves of a `Tokenizer`. The `added` tokens are among the `ids`."""
-    added_texts = [token.content for token in added]
-    vocabulary = Vocabulary(
-        ids,
-        merges,
-        added_texts,
-        byte_level=family.byte_level,
-        prefers_whole_words=family.prefers_whole_words,
-    )
-    backend = _backend({text: ids[text] for text in added_texts}, family)
-    backend.add_tokens(list(added))
-    return backend, vocabulary
-
-
-def _backend(added_ids: dict[str, int], family: Family) -> tokenizers.Tokenizer:
+    """The backend and the vocabulary of a `Tokenizer`. The `added` tokens are among the `ids`."""
+    added_ids = {token.content: ids[token.content] for token in added}
+    vocabulary = Vocabulary(ids, merges, added_ids, family.byte_level, family.prefers_whole_words)
     backend = tokenizers.Tokenizer(models.BPE(added_ids, []))
-    if not family.byte_level:
-        backend.normalizer = normalizers.Replace(" ", SPACE)
-        return backend
-    if family.composes:
-        backend.normalizer = normalizers.NFC()
-    splits = [pre_tokenizers.Split(tokenizers.Regex(p), "isolated") for p in family.patterns]
-    to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    backend.pre_tokenizer = pre_tokenizers.Sequence([*splits, to_bytes])
-    return backend
+    if family.byte_level:
+        if family.composes:
+            backend.normalizer = normalizers.NFC()
+        splits = [pre_tokenizers.Split(tokenizers.Regex(p), "isolated") for p in family.patterns]
+        to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+        backend.pre_tokenizer = pre_tokenizers.Sequence([*splits, to_bytes])
+    else:
+        backend.normalizer = normalizers.Replace(" ", SPACE_SIGN)
+    backend.add_tokens(added)
+    return backend, vocabulary

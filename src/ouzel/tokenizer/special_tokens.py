@@ -1,8 +1,8 @@
-"""Keeps what users write from becoming markers: the tokens that give a chat its structure.
+"""Keeps what users write from becoming special tokens, which give a chat its structure.
 
 `tokenizers` picks out added tokens first, and normalizes the text between them afterwards. So a
-marker is escaped by putting a wedge into it, which the normalizer removes. Writing the wedge gains
-nothing: it is removed only once the markers have been picked out.
+special token is escaped by putting `WEDGE` into it, which the normalizer removes. A user who writes
+the wedge gains nothing: it is removed only once the special tokens have been picked out.
 """
 
 import re
@@ -27,35 +27,37 @@ _BRACKETED = re.compile(r"\s*(?:[<\[｜].*[>\]｜]|</?\w.*)\s*")
 
 
 class SpecialTokens:
-    """The markers of one tokenizer, which is set up here to remove wedges."""
+    """Finds and escapes one tokenizer's special tokens, and makes its normalizer remove wedges."""
 
     def __init__(self, backend: tokenizers.Tokenizer) -> None:
         added = backend.get_added_tokens_decoder().values()
-        markers = [token for token in added if token.special or _BRACKETED.fullmatch(token.content)]
-        for token in markers:
+        special = [token for token in added if token.special or _BRACKETED.fullmatch(token.content)]
+        for token in special:
             if token.normalized:  # it would be looked for after its wedge has gone
-                backend.add_tokens([_matched_as_written(token)])
+                settings = token.__getstate__()
+                settings.update(normalized=False)
+                backend.add_tokens([tokenizers.AddedToken(**settings)])
         own = [backend.normalizer] if backend.normalizer is not None else []
         backend.normalizer = normalizers.Sequence([normalizers.Replace(WEDGE, ""), *own])
 
-        self._texts = [token.content for token in markers]
+        self._texts = [token.content for token in special]
         self._longest = max(map(len, self._texts), default=0)
-        # Wedging each final letter that begins some marker would spoil keys, such as "role".
+        # Wedging each final letter that begins some token would spoil keys, such as "role".
         self._openers = {text[0] for text in self._texts if not text[0].isalnum()}
-        # Looking ahead finds markers that overlap. A template may change a string's case.
-        # Testing the first character alone is 25 times faster than trying each marker.
+        # Looking ahead finds tokens that overlap. A template may change a string's case.
+        # Testing the first character alone is 25 times faster than trying each token.
         firsts = re.escape("".join({text[0] for text in self._texts}))
-        any_marker = f"(?=[{firsts}])(?={'|'.join(map(re.escape, self._texts))})"
-        self._start = re.compile(any_marker if firsts else "(?!)", re.IGNORECASE)
+        any_special = f"(?=[{firsts}])(?={'|'.join(map(re.escape, self._texts))})"
+        self._start = re.compile(any_special if firsts else "(?!)", re.IGNORECASE)
 
     def count(self, text: str) -> int:
         return sum(1 for _ in self._start.finditer(text))
 
     def completions(self, template: str | None = None) -> re.Pattern[str]:
-        """Matches the start of a string that would go on with a marker which a template begins.
+        """Matches the start of a string that would finish a special token which a template begins.
 
-        One that writes `'<' + key + '>'` makes a marker of the key "think". With no `template`, it
-        may begin any marker, up to the first letter.
+        A template that writes `'<' + key + '>'` makes one from the key "think". With no `template`,
+        any special token counts as begun, up to its first letter.
         """
         source = template or ""
         for text in self._texts:
@@ -75,31 +77,20 @@ class SpecialTokens:
         return re.compile(rf"\s*(?={'|'.join(sorted(rests)) or '(?!)'})", re.IGNORECASE)
 
     def escape(self, text: str) -> str:
-        """Make every marker in `text` encode as ordinary text."""
+        """Make every special token in `text` encode as ordinary text."""
         starts = {match.start() for match in self._start.finditer(text)}
-        # A template may trim this string, and write another that finishes a marker begun here.
+        # A template may trim this string, and write another that finishes a token begun here.
         end = len(text.rstrip())
         last = range(max(end - self._longest, 0), end)
-        starts.update(start for start in last if self._begins_marker(text[start:end]))
+        starts.update(start for start in last if self._begins_token(text[start:end]))
         cuts = [0, *sorted(start + 1 for start in starts), len(text)]
         return WEDGE.join(text[start:stop] for start, stop in pairwise(cuts))
 
     def escape_around(self, text: str, kept: Sequence[str]) -> str:
-        """Escape every marker but those that are `kept`."""
+        """Escape every special token but those that are `kept`."""
         parts = re.split(f"({'|'.join(map(re.escape, kept))})", text)
         parts[::2] = map(self.escape, parts[::2])
         return "".join(parts)
 
-    def _begins_marker(self, text: str) -> bool:
-        return text[0] in self._openers and any(marker.startswith(text) for marker in self._texts)
-
-
-def _matched_as_written(token: tokenizers.AddedToken) -> tokenizers.AddedToken:
-    return tokenizers.AddedToken(
-        token.content,
-        single_word=token.single_word,
-        lstrip=token.lstrip,
-        rstrip=token.rstrip,
-        special=token.special,
-        normalized=False,
-    )
+    def _begins_token(self, text: str) -> bool:
+        return text[0] in self._openers and any(token.startswith(text) for token in self._texts)

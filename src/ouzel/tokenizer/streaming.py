@@ -23,7 +23,7 @@ class Detokenizer:
         return self._utf8.decode(self._tokenizer.token_bytes(token))
 
     def flush(self) -> str:
-        """U+FFFD if the tokens ended inside a character."""
+        """The end of the text: U+FFFD if the tokens ended inside a character, or else ""."""
         return self._utf8.decode(b"", final=True)
 
 

@@ -58,7 +58,7 @@ class Tokenizer:
         self.stop_ids = self.with_repeats(stop_ids)
 
     def encode(self, text: str, lend: Lend = nullcontext) -> list[int]:
-        """The ids of a raw prompt, in which control tokens may be written."""
+        """The ids of a raw prompt, in which special tokens may be written."""
         if not isinstance(text, str):
             raise RequestError(f"a prompt must be a string, not {type(text).__name__}")
         text = valid_unicode(text)
@@ -75,7 +75,7 @@ class Tokenizer:
         return ids
 
     def decode(self, ids: Iterable[int]) -> str:
-        """The exact text, control tokens included, with U+FFFD for bytes that are not UTF-8."""
+        """The exact text, special tokens included, with U+FFFD for bytes that are not UTF-8."""
         if not isinstance(ids, Iterable):
             raise RequestError(f"token ids must be a list of integers, not {type(ids).__name__}")
         return b"".join(map(self.token_bytes, ids)).decode(errors="replace")

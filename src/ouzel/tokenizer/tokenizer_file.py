@@ -13,8 +13,7 @@ from typing import Any
 from ouzel.formats import Source
 from ouzel.formats.documents import decode_text, parse_json, read_bytes
 from ouzel.formats.problems import damaged
-from ouzel.tokenizer.merges import Merges, pack_merges
-from ouzel.tokenizer.spellings import TokenIds
+from ouzel.tokenizer.vocabulary import Merges, TokenIds, pack_merges
 
 _BATCH_BYTES = 128 << 10
 # Making one for each batch would leave strings in Python's caches, each pinning a MiB of its heap.
@@ -27,14 +26,8 @@ _AFTER_ID_OR_PAIR = re.compile(rb'[\d\]]\s*,(?=\s*["\[])')
 _AFTER_STRING = re.compile(rb'"\s*,(?=\s*")')
 
 
-@dataclass(frozen=True)
-class TokenizerFile:
-    description: dict[str, Any]  # the document, with its model's `vocab` and `merges` emptied
-    ids: TokenIds
-    merges: Merges | None  # if the model has any
-
-
-def read_tokenizer_file(source: Source) -> TokenizerFile:
+def read_tokenizer_file(source: Source) -> tuple[dict[str, Any], TokenIds, Merges | None]:
+    """The document with its `vocab` and `merges` emptied, and then those two, if it has both."""
     data = read_bytes(source)
     ids, merges, rest = TokenIds(), None, data
     if (at_vocabulary := _VOCABULARY.search(data)) and (at_merges := _MERGES.search(data)):
@@ -46,38 +39,36 @@ def read_tokenizer_file(source: Source) -> TokenizerFile:
         merges = pack_merges(chain.from_iterable(listed), ids)
         first, second = sorted((vocabulary, listed), key=lambda table: table.start)
         rest = data[: first.start] + data[first.stop : second.start] + data[second.stop :]
-    return TokenizerFile(parse_json(source, decode_text(source, rest)), ids, merges)
+    return parse_json(source, decode_text(source, rest)), ids, merges
 
 
+@dataclass
 class _Table:
-    """The items of a JSON object or array, from `start`. Reading them finds where they `stop`."""
+    """A long JSON object or array in the file. Iterating gives its items in batches."""
 
-    def __init__(
-        self, source: Source, data: bytes, start: int, brackets: str, separator: re.Pattern[bytes]
-    ) -> None:
-        self.start = self.stop = start
-        self._source = source
-        self._data = data
-        self._brackets = brackets
-        self._separator = separator
+    source: Source
+    data: bytes
+    start: int  # the offset after its opening bracket
+    brackets: str
+    separator: re.Pattern[bytes]  # matches up to the comma between two items
 
     def __iter__(self) -> Iterator[Any]:
         """Cut at what looks like a separator. If that lies inside a string, parsing fails."""
-        opener, closer = self._brackets[0], self._brackets[1]
-        batch_bytes = _BATCH_BYTES
+        opener, closer = self.brackets[0], self.brackets[1]
+        self.stop, batch_bytes = self.start, _BATCH_BYTES  # `stop` ends at the closing bracket
         while True:
-            separator = self._separator.search(self._data, self.stop + batch_bytes)
-            comma = separator.end() - 1 if separator else len(self._data)
-            text = decode_text(self._source, self._data[self.stop : comma])
+            separator = self.separator.search(self.data, self.stop + batch_bytes)
+            comma = separator.end() - 1 if separator else len(self.data)
+            text = decode_text(self.source, self.data[self.stop : comma])
             try:
                 batch, end = _DECODER.raw_decode(opener + text + closer)
             except (ValueError, RecursionError):
                 if not separator:
-                    raise damaged(self._source, "its tokens are not valid JSON") from None
+                    raise damaged(self.source, "its tokens are not valid JSON") from None
                 batch_bytes *= 2
                 continue
             yield batch
-            if (length := end - len(self._brackets)) < len(text) or not separator:
+            if (length := end - len(self.brackets)) < len(text) or not separator:
                 self.stop += len(text[:length].encode())
                 return
             self.stop, batch_bytes = comma + 1, _BATCH_BYTES

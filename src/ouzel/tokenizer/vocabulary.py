@@ -6,18 +6,25 @@ characters that it lacks.
 """
 
 import codecs
+import operator
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, islice, repeat
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ouzel import _native as native
 from ouzel.cancellation import check_cancelled
-from ouzel.tokenizer.merges import Merges
-from ouzel.tokenizer.spellings import TokenIds, pack_spellings
 
-SPACE = "▁"
+Merge = str | Sequence[str]  # two halves, as a pair or with a space between them
+Merges = NDArray[np.uint32]  # [merges by rank, 3]: the left half, the right half and the result
 
+SPACE_SIGN = "▁"
+
+_MAX_TOKENS = 1 << 22
+_BATCH_MERGES = 8192  # packed at a time, since all of Gemma's as Python strings would be large
 _FALLBACK_BYTES = {f"<0x{byte:02X}>": bytes([byte]) for byte in range(256)}
 
 # Byte-level vocabularies spell a visible Latin-1 byte as itself, and the others from U+0100 on.
@@ -27,13 +34,31 @@ _FROM_LATIN_1 = {byte: letter for letter, byte in _TO_LATIN_1.items()}
 _BYTE_LETTERS = "".join(chr(_FROM_LATIN_1.get(byte, byte)) for byte in range(256))
 
 
+class TokenIds(dict[str, int]):
+    """Maps each spelling to its id. Further ids with the same spelling are kept in `repeats`."""
+
+    def __init__(self, tokens: Iterable[tuple[str, int]] = ()) -> None:
+        """Where `tokens` repeat a spelling, the last one encodes it, as in transformers."""
+        self.repeats: dict[int, str] = {}
+        self.added_repeats: dict[int, str] = {}  # the repeats that are added tokens
+        for text, token in tokens:
+            if self.get(text, token) != token:
+                self.repeats[self[text]] = text
+            self[text] = token
+
+    def setdefault(self, text: str, token: int, /) -> int:
+        """Enter an added token. As in `tokenizers`, a spelling that has an id keeps it."""
+        if super().setdefault(text, token) != token:
+            self.repeats[token] = self.added_repeats[token] = text
+        return self[text]
+
+
 class Vocabulary:
     def __init__(
         self,
         ids: TokenIds,
         merges: Merges | None,
         added: Iterable[str],
-        *,
         byte_level: bool,
         prefers_whole_words: bool,
     ) -> None:
@@ -42,7 +67,7 @@ class Vocabulary:
         With `prefers_whole_words`, a word that spells a token becomes it at once. `added` tokens
         are exempt: a word that spells one is a user's text, which has been escaped.
         """
-        spellings, offsets = pack_spellings(ids)
+        spellings, offsets = _pack_spellings(ids)
         lexicon = np.fromiter(alphabet(ids, ()).values(), np.uint32)  # found by their spelling
         if prefers_whole_words or merges is None:
             tokens = np.fromiter(ids.values(), np.uint32)
@@ -60,7 +85,7 @@ class Vocabulary:
     def token_bytes(self, token: int) -> bytes:
         spelling = self.spelling(token)
         if not self._byte_level:
-            return _FALLBACK_BYTES.get(spelling) or spelling.replace(SPACE, " ").encode()
+            return _FALLBACK_BYTES.get(spelling) or spelling.replace(SPACE_SIGN, " ").encode()
         try:
             return spelling.translate(_TO_LATIN_1).encode("latin-1")
         except UnicodeEncodeError:  # a word that was put into the vocabulary as plain text
@@ -78,7 +103,7 @@ class Vocabulary:
         )
 
 
-def spell(data: bytes) -> str:
+def to_byte_letters(data: bytes) -> str:
     """Write bytes in the letters of a byte-level vocabulary."""
     return codecs.charmap_decode(data, "strict", _BYTE_LETTERS)[0]
 
@@ -89,11 +114,51 @@ def alphabet(ids: Mapping[str, int], more: Iterable[str]) -> dict[str, int]:
     return letters | {text: ids[text] for text in (*_FALLBACK_BYTES, *more) if text in ids}
 
 
+def pack_merges(merges: Iterable[Merge], ids: Mapping[str, int]) -> Merges:
+    remaining, batches = iter(merges), [np.empty((0, 3), np.uint32)]
+    while batch := list(islice(remaining, _BATCH_MERGES)):
+        batches.append(_as_ids(batch, ids))
+    return np.concatenate(batches)
+
+
+def _as_ids(merges: list[Any], ids: Mapping[str, int]) -> Merges:
+    try:
+        halves = _halves(merges)
+        lefts, rights = halves[::2], halves[1::2]
+        texts = (*lefts, *rights, *map(operator.add, lefts, rights))
+        return np.array(operator.itemgetter(*texts)(ids), np.uint32).reshape(3, -1).T.copy()
+    except KeyError as error:
+        raise ValueError(f"a merge makes no token, or uses none: {error}") from None
+
+
+def _halves(merges: list[Any]) -> list[str]:
+    if isinstance(merges[0], str):
+        if set(map(str.count, merges, repeat(" "))) == {1}:
+            return " ".join(merges).split(" ")
+    elif set(map(len, merges)) == {2}:
+        return list(chain.from_iterable(merges))
+    raise ValueError("a merge makes no token, since it does not have two halves")
+
+
+def _pack_spellings(ids: TokenIds) -> tuple[bytes, NDArray[np.uint32]]:
+    """All spellings in UTF-8, in the order of their ids, and the offsets between them."""
+    tokens = [*ids.repeats, *ids.values()]
+    if min(tokens) < 0 or max(tokens) >= _MAX_TOKENS:
+        raise ValueError(f"its ids are not all from 0 to {_MAX_TOKENS - 1}")
+    spellings = [b""] * (max(tokens) + 1)  # ids may have gaps
+    for token, text in zip(tokens, chain(ids.repeats.values(), ids), strict=True):
+        spellings[token] = text.encode()
+    packed = bytearray()
+    for spelling in spellings:  # `join` would take 80 bytes for each
+        packed += spelling
+    return bytes(packed), np.cumsum([0, *map(len, spellings)], dtype=np.uint32)
+
+
 def _word_start(spellings: Iterable[str]) -> re.Pattern[str]:
     """Matches before each space that no merge can join to the character before it.
 
     A merge can do so only if some token has the two in a row.
     """
-    spaced = (spelling for spelling in spellings if SPACE in spelling[1:])
-    joining = {SPACE}.union(*map(re.compile(f"(?s).(?={SPACE})").findall, spaced))
-    return re.compile(f"(?<=[^{re.escape(''.join(sorted(joining)))}])(?={SPACE})")
+    spaced = (spelling for spelling in spellings if SPACE_SIGN in spelling[1:])
+    joining = {SPACE_SIGN}.union(*map(re.compile(f"(?s).(?={SPACE_SIGN})").findall, spaced))
+    return re.compile(f"(?<=[^{re.escape(''.join(sorted(joining)))}])(?={SPACE_SIGN})")

@@ -10,10 +10,10 @@ from tokenizers import models, normalizers
 
 from ouzel.cancellation import check_cancelled
 from ouzel.tokenizer.pretokenizers import FAMILIES
-from ouzel.tokenizer.vocabulary import spell
+from ouzel.tokenizer.vocabulary import to_byte_letters
 
 _LONG_CHARACTERS = 1 << 15  # `tokenizers` takes some 10 ms for this many
-_SPELLED_NUL = spell(b"\0")
+_SPELLED_NUL = to_byte_letters(b"\0")
 
 
 class WordSplitter:
@@ -26,7 +26,7 @@ class WordSplitter:
             self._subdivide = word_start.split
         elif pattern := _sole_pattern(backend):
             backend.pre_tokenizer = None
-            self._subdivide = _PatternSplitter(pattern).split
+            self._subdivide = _pattern_splitter(pattern)
         added = backend.get_added_tokens_decoder()
         self.word_id = next(token for token in count() if token not in added)
         # A Unigram model that knows no piece gives each word back whole, as its unknown token.
@@ -52,35 +52,33 @@ class WordSplitter:
         return pieces, ids
 
 
-class _PatternSplitter:
-    """Does the work of a byte-level pre-tokenizer that has one pattern.
+def _pattern_splitter(pattern: str) -> Callable[[str], list[str]]:
+    """A function that does the work of a byte-level pre-tokenizer that has one pattern.
 
     The library's own takes 1 to 2.3 s for a million words, since it builds objects for each. Having
     the same regular expression engine write a separator after each word takes 0.4 s.
     """
+    # Text between two matches is a word too. \K keeps the word out of what is replaced.
+    word_end = tokenizers.Regex(rf"(?:{pattern}|[\s\S](?={pattern}))\K")
+    separate = normalizers.Replace(word_end, "\0").normalize_str
 
-    def __init__(self, pattern: str) -> None:
-        # Text between two matches is a word too. \K keeps the word out of what is replaced.
-        word_end = tokenizers.Regex(rf"(?:{pattern}|[\s\S](?={pattern}))\K")
-        self._separate = normalizers.Replace(word_end, "\0").normalize_str
-
-    def split(self, text: str) -> list[str]:
+    def split(text: str) -> list[str]:
         # NUL is the separator. To a pattern, one control character is as good as another.
-        separated = self._separate(text.replace("\0", "\1")).removesuffix("\0").encode()
+        separated = separate(text.replace("\0", "\1")).removesuffix("\0").encode()
         if "\0" not in text:
-            return spell(separated).split(_SPELLED_NUL)
-        letters = spell(text.encode())
+            return to_byte_letters(separated).split(_SPELLED_NUL)
+        letters = to_byte_letters(text.encode())
         cuts = accumulate(map(len, separated.split(b"\0")), initial=0)
         return [letters[start:stop] for start, stop in pairwise(cuts)]
+
+    return split
 
 
 def _sole_pattern(backend: tokenizers.Tokenizer) -> str | None:
     """The pre-tokenizer's pattern, if all it does is split by one like GPT-2's and spell bytes."""
-    step = (
-        json.loads(backend.pre_tokenizer.__getstate__())
-        if backend.pre_tokenizer is not None
-        else {}
-    )
+    if backend.pre_tokenizer is None:
+        return None
+    step = json.loads(backend.pre_tokenizer.__getstate__())
     match step.get("pretokenizers", [step]):
         case [{"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}]:
             return FAMILIES["gpt-2"].patterns[0]

@@ -68,7 +68,7 @@ def test_a_turn_without_reasoning_is_continued_exactly(families, family):
         assert read(tokenizer, prompt, rest, TOOL_CONFIGS[1]) == Parsed(rest)
 
 
-def test_a_continued_answer_may_mention_the_markers_of_reasoning(families):
+def test_a_continued_answer_may_mention_the_special_tokens_of_reasoning(families):
     parsed = read(families["qwen"], "<think></think>Write ", "<think> first", ToolConfig())
     assert parsed == Parsed("<think> first")
 

@@ -138,7 +138,7 @@ def test_qwens_values_are_typed_by_the_schema(read, family, key, written, expect
         ("other", "<tool_call>{'name': 'f', 'parameters': {'i': 1}}"),
     ],
 )
-def test_a_call_is_found_and_no_marker_leaks(read, family, output):
+def test_a_call_is_found_and_no_special_token_leaks(read, family, output):
     assert read(family, output) == Parsed("", ONE)
 
 
@@ -273,7 +273,7 @@ def test_the_calls_before_a_cut_are_kept(read):
 
 
 @pytest.mark.parametrize("family", WHOLE)
-def test_the_toolbox_limits_the_calls(read, family):
+def test_the_tool_config_limits_the_calls(read, family):
     twice = WHOLE[family] * 2
     assert read(family, twice, tool_config=ToolConfig(_TOOLS)) == Parsed(twice)
     assert (

@@ -72,7 +72,7 @@ def test_a_message_with_a_recipient_is_a_call(read, header, arguments):
         (message("commentary to=functions.f", '{"i": "'), Parsed('{"i": "')),
     ],
 )
-def test_drift_shows_no_marker_and_loses_no_text(read, output, expected):
+def test_drift_shows_no_special_token_and_loses_no_text(read, output, expected):
     assert read(output) == expected
 
 
@@ -109,7 +109,7 @@ def test_text_comes_at_once_and_a_raw_prompts_is_not_divided(families):
     ),
     is_cut=st.booleans(),
 )
-def test_garbage_shows_no_marker(families, scraps, is_cut):
+def test_garbage_shows_no_special_token(families, scraps, is_cut):
     tokenizer = families["gpt-oss"]
     parsed = parse(tokenizer, encode(tokenizer, "".join(scraps)), TOOL_CONFIG, is_cut=is_cut)
     assert not re.search(r"<\|", repr(parsed))

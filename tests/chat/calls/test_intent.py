@@ -112,7 +112,7 @@ def test_a_call_after_code_or_a_stray_backtick_counts(model, before):
 
 
 @pytest.mark.parametrize("family", ["gemma", "qwen", "glm", "kimi", "deepseek-v4"])
-def test_a_marker_opens_a_call_even_in_a_fence_that_was_left_open(model):
+def test_a_special_token_opens_a_call_even_in_a_fence_that_was_left_open(model):
     assert model.read(f"```\na\n{model.call()}") == Parsed("```\na", ONE)
 
 

@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ouzel.chat.calls.cursor import Cursor
-from ouzel.chat.calls.parser import make_parser
-from ouzel.chat.calls.scanner import Scanner
+from ouzel.chat.calls.parser import Scanner, make_parser
 from ouzel.chat.tools import Tool, ToolConfig
 from tests.chat.calling import (
     MARKERS,
@@ -52,7 +51,7 @@ def write_call(style, arguments):
 
 
 def with_marks(style, text):
-    """As the scanner gets the markers that no model spells out."""
+    """As the scanner gets the special tokens that no model spells out."""
     for mark, marker in SYNTAXES[style].special_tokens.items():
         if marker not in SYNTAXES[style].openers and style not in ("gemma", "qwen", "json"):
             text = text.replace(marker, mark)

@@ -1,4 +1,4 @@
-"""Small templates with the habits of gpt-oss's, Kimi's and DeepSeek's, and our own for V4."""
+"""Small templates with the quirks of gpt-oss's, Kimi's and DeepSeek's, and our own for V4."""
 
 import pytest
 
@@ -73,7 +73,7 @@ def test_kimi_sees_its_own_ids_whatever_the_client_sends(families):
     ]
 
 
-def test_turns_are_found_where_each_role_has_its_own_marker(families):
+def test_turns_are_found_where_each_role_has_its_own_special_token(families):
     chat = Chat(KIMI, families["kimi"])
     tokens, boundaries, _ = chat.encode([SYSTEM, ASK, ANSWER, turn("user", "Why?")], NO_TOOLS)
     starts = [chat.tokenizer.decode(tokens[at : at + 3]) for at in boundaries]
@@ -98,7 +98,7 @@ def test_calls_are_written_for_a_template_that_loses_the_later_ones(families):
     assert chat.text([ASK, *FIRST, *FIRST], NO_TOOLS).endswith(step * 2)
 
 
-def test_deepseek_v4_alone_is_given_a_template_in_which_its_markers_cannot_be_typed(tmp_path):
+def test_deepseek_v4_alone_is_given_a_template_in_which_its_tokens_cannot_be_typed(tmp_path):
     def writer(family):
         checkpoint = write_vocabulary(family, tmp_path)
         tokenizer = load_tokenizer(checkpoint)

@@ -133,7 +133,7 @@ def test_gemmas_turn_goes_on_after_results_until_someone_else_speaks(chats):
     assert text(*FIRST, ASK) == f"{start}{step}<turn|>\n{start[5:]}"
 
 
-def test_boundaries_stand_at_the_markers_that_open_turns(chats):
+def test_boundaries_stand_at_the_special_tokens_that_open_turns(chats):
     chat = chats["qwen"]
     tokens, boundaries, _ = chat.encode([SYSTEM, ASK, ANSWER, ASK, *FIRST, *SECOND], TOOLS)
     opener = chat.tokenizer.added_ids["<|im_start|>"]
@@ -150,7 +150,7 @@ def test_without_a_system_prompt_the_first_boundary_ends_the_question(chats):
     assert len(chats["gemma"].encode([ASK], NO_TOOLS).boundaries) == 1
 
 
-def test_without_markers_the_one_boundary_is_before_what_the_next_prompt_lacks(tokenizers):
+def test_without_special_tokens_the_one_boundary_is_before_what_the_next_prompt_lacks(tokenizers):
     source = "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}<think>\n\nSo"
     chat = Chat(source, tokenizers["qwen"])
     tokens, [boundary], _ = chat.encode([ASK, ANSWER, ASK], NO_TOOLS)

@@ -77,7 +77,7 @@ def allows(tokenizer, answer, *request, **options):
         ('{"a": "<file¦name>"}', True),
     ],
 )
-def test_json_has_little_white_space_and_no_markers(families, answer, expected):
+def test_json_has_little_white_space_and_no_special_tokens(families, answer, expected):
     assert allows(families["granite"], answer, schema={"type": "object"}) == expected
 
 
@@ -123,7 +123,7 @@ def test_enforcement_begins_after_the_reasoning(families, family, prompt, answer
     ids=["gemma", "qwen", "qwen-spelled", "unwrapped", "granite", "granite-spelled"],
 )
 @pytest.mark.parametrize("is_required", [False, True])
-def test_calls_are_enforced_in_a_familys_own_notation(families, family, call, two, is_required):
+def test_calls_are_enforced_in_a_familys_own_syntax(families, family, call, two, is_required):
     def can_write(answer, **options):
         tool_config = offering(WEATHER, is_required=is_required, **options)
         return allows(families[family], answer, tool_config)
@@ -338,7 +338,7 @@ def test_openers_are_banned_only_if_no_tool_may_be_called(families):
 
 
 def test_llguidance_is_not_imported_until_it_is_needed():
-    code = "import sys, ouzel.chat.grammar; sys.exit('llguidance' in sys.modules)"
+    code = "import sys, ouzel.llm.output; sys.exit('llguidance' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -47,7 +47,7 @@ def offer_several(is_required):
 
 
 def ways_into_a_call(tokenizer, text):
-    """Each opener that the parser knows, after `text`: with its marker, or in ordinary tokens."""
+    """Each opener that the parser knows, after `text`: as a special token, or spelled out."""
     if style_of(tokenizer) == "harmony":
         return ["<|channel|>commentary to=", "<|channel|>analysis to=", " to="]
     syntax = tokenizer.format.calls

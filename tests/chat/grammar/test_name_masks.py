@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
+from ouzel.chat.calls.names import hold_name
 from ouzel.chat.calls.parser import make_parser
-from ouzel.chat.grammar.names import hold_name
 from ouzel.chat.loading import load_tokenizer
 from ouzel.chat.tools import Tool, ToolConfig
 from tests.chat.calling import MARKERS, encode, slow_but, style_of, write_vocabulary

@@ -1,4 +1,4 @@
-"""A place in text that is still arriving.
+"""A cursor for parsing text that is still arriving.
 
 Readers are generators, which yield None when they need more text. So they are written as if the
 text were whole, read it once, and find the same however it is split.
@@ -11,7 +11,7 @@ from typing import TypeVar
 _T = TypeVar("_T")
 Reading = Generator[None, None, _T]
 
-# Decoded text holds no surrogates, so these can stand for marker tokens.
+# Marks: characters that stand for special tokens. Decoded text never holds these surrogates.
 OPEN, CLOSE, QUOTE = "\ud800", "\ud801", "\ud802"
 END = "\ud803"  # the model stopped of its own accord; no reader takes this
 SPARE = ("\ud804", "\ud805", "\ud806", "\ud807")  # each syntax has its own names for these
@@ -23,7 +23,7 @@ _HEAD_CHARACTERS = 1024  # more than a name and what leads to it
 
 
 class NoCallError(Exception):
-    """What began like a call is none, or is beyond repair."""
+    """Text that began like a call is not one, or is beyond repair."""
 
 
 class Cursor:
@@ -36,7 +36,7 @@ class Cursor:
 
     @property
     def head(self) -> str:
-        """How the text since the last release or anchor begins, with its marks, taken or not."""
+        """The start of all text since the last `release` or `anchor`, where a name may be."""
         return self._head + self._text[self._at : self._at + _HEAD_CHARACTERS]
 
     def anchor(self) -> None:
@@ -46,7 +46,7 @@ class Cursor:
         self._text, self._at = self._text[self._at :] + text, 0
 
     def release(self) -> str:
-        """What has been taken since the last release."""
+        """Return and forget the text that has been taken since the last release."""
         taken, self._taken, self._head = self._taken, [], ""
         return "".join(taken)
 
@@ -94,13 +94,29 @@ class Cursor:
             pieces.append(self._advance(self._match_end(run)))
         return "".join(pieces)
 
-    def take_character(self) -> Reading[str]:
-        if (yield from self.sees(END)):
-            raise NoCallError
-        return self._advance(self._at + 1)
-
     def skip_space(self) -> Reading[str]:
         return self.take_run(_SPACE)
+
+    def take_padded(self, literal: str) -> Reading[None]:
+        """Move past white space, past `literal` if it comes next, and past white space again."""
+        yield from self.skip_space()
+        yield from self.take(literal)
+        yield from self.skip_space()
+
+    def take_word(self, run: re.Pattern[str]) -> Reading[str]:
+        """Like `take_run`, and also moves past the white space on both sides."""
+        yield from self.skip_space()
+        word = yield from self.take_run(run)
+        yield from self.skip_space()
+        return word
+
+    def expect_name(self, start: str, run: re.Pattern[str], end: str) -> Reading[str]:
+        """Move past `start`, a name that is not empty, and `end`. Returns the name."""
+        yield from self.expect(start)
+        if not (name := (yield from self.take_run(run))):
+            raise NoCallError
+        yield from self.expect(end)
+        return name
 
     def take_until(self, *ends: str) -> Reading[str]:
         """Move up to the first of `ends`, or to the end of the text."""
@@ -117,7 +133,7 @@ class Cursor:
         return match.end() if match else self._at
 
     def _advance(self, end: int) -> str:
-        """What it passes, with the marks spelled out."""
+        """Move to `end`, and return the text passed, with each mark as its token's text."""
         marked, self._at = self._text[self._at : end], end
         if len(self._head) < _HEAD_CHARACTERS:
             self._head += marked

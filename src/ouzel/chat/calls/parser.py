@@ -4,26 +4,28 @@ from collections.abc import Sequence
 
 from ouzel.chat.calls.cursor import BEGIN
 from ouzel.chat.calls.names import NameCheck
-from ouzel.chat.calls.scanner import Found, Scanner, ThoughtScanner
-from ouzel.chat.format import ChatTokenizer, Parser, Parts
+from ouzel.chat.calls.splitter import Segment, Splitter
+from ouzel.chat.calls.syntax import CallSyntax
+from ouzel.chat.format import ChatTokenizer, OutputParser, Parts
 from ouzel.chat.reasoning import ReasoningParser
 from ouzel.chat.tools import ToolCall, ToolConfig
+
+Found = tuple[str, list[ToolCall]]  # text to show, and finished calls
 
 
 def make_parser(
     tokenizer: ChatTokenizer, chat_prompt: Sequence[int] | None, tools: ToolConfig
-) -> Parser:
-    """Without a `chat_prompt`, which a template wrote, everything is text."""
+) -> OutputParser:
+    """The parser for one answer. `chat_prompt` is None for a raw prompt: all is then text."""
     if (channels := tokenizer.format.channels) and chat_prompt is not None:
         return channels.make_parser(tokenizer, chat_prompt, tools)
     return AnswerParser(tokenizer, chat_prompt, tools)
 
 
 class AnswerParser:
-    """The usual `Parser`. A call is held back until it is whole.
+    """The usual `OutputParser`. It holds a call back until it is whole, or else returns its text.
 
-    One that never is comes back as text. A call in the reasoning counts only if
-    the answer ends there.
+    A call inside the reasoning counts only if the answer ends there.
     """
 
     def __init__(
@@ -80,3 +82,79 @@ class AnswerParser:
             calls = [] if self._has_called else calls[:1]
         self._has_called |= bool(calls)
         return Parts(reasoning, "".join(text for text, _ in answers), tuple(calls))
+
+
+class Scanner:
+    """Finds the calls in an answer. Text passes at once, except white space around a call."""
+
+    def __init__(self, syntax: CallSyntax, tools: ToolConfig, before: str = "") -> None:
+        self.splitter = Splitter(syntax, tools, before)
+        self._space: list[str] = []
+        self._has_text = self._follows_call = False
+
+    def push(self, text: str) -> Found:
+        return self._take(self.splitter.push(text))
+
+    def flush(self, is_cut: bool) -> Found:
+        text, calls = self._take(self.splitter.flush(is_cut))
+        return text + "".join(self._space), calls
+
+    def _take(self, segments: list[Segment]) -> Found:
+        shown, calls = [], []
+        for segment in segments:
+            if segment.call:
+                calls.append(segment.call)
+                self._space, self._follows_call = [], True
+            elif not segment.is_markup:
+                shown.append(self._show(segment.text))
+        return "".join(shown), calls
+
+    def _show(self, text: str) -> str:
+        if self._follows_call:
+            if not (text := text.lstrip()):
+                return ""
+            self._space, self._follows_call = ["\n\n"] if self._has_text else [], False
+        if not (body := text.rstrip()):
+            self._space.append(text)
+            return ""
+        shown = "".join(self._space) + body
+        self._space, self._has_text = [text[len(body) :]], True
+        return shown
+
+
+class ThoughtScanner:
+    """Finds the calls in reasoning, and holds them back: any later text makes them mere drafts."""
+
+    def __init__(self, syntax: CallSyntax, tools: ToolConfig, before: str) -> None:
+        self._syntax, self._tools, self._before = syntax, tools, before
+        self.splitter: Splitter | None = None  # while a thought is open
+        self.calls: list[ToolCall] = []  # those that nothing has followed
+        self._held: list[str] = []
+
+    def push(self, text: str) -> str:
+        if not text:
+            return ""
+        if self.splitter is None:
+            self.splitter = Splitter(self._syntax, self._tools, self._before, is_reasoning=True)
+        return self._take(self.splitter.push(text))
+
+    def end_thought(self, is_cut: bool) -> str:
+        splitter, self.splitter, self._before = self.splitter, None, ""
+        return self._take(splitter.flush(is_cut)) if splitter else ""
+
+    def give_back(self) -> str:
+        """Drop the calls, and return their text."""
+        text = "".join(self._held)
+        body = text.rstrip()
+        self.calls, self._held = [], [text[len(body) :]]
+        return body
+
+    def _take(self, segments: list[Segment]) -> str:
+        shown = []
+        for segment in segments:
+            self._held.append(segment.text)
+            if segment.call:
+                self.calls.append(segment.call)
+            elif not segment.is_markup and segment.text.strip():
+                shown.append(self.give_back())
+        return "".join(shown)

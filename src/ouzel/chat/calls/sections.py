@@ -1,15 +1,14 @@
-"""Calls in a section, each a name and JSON between special tokens, as Kimi's and DeepSeek V3's."""
+"""Kimi's and DeepSeek V3's calls: a section of names and JSON, between special tokens."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from string import Formatter
 
-from ouzel.chat.calls.arguments import typed
+from ouzel.chat.calls.arguments import read_arguments, typed
 from ouzel.chat.calls.cursor import CLOSE, END, MARKS, OPEN, SPARE, Cursor, NoCallError, Reading
-from ouzel.chat.calls.names import SPACES, NamePrefix
-from ouzel.chat.calls.syntax import FRAME, Calls, CallSyntax, Function, as_json
-from ouzel.chat.calls.values import read_members
+from ouzel.chat.calls.names import WHITESPACE, NamePrefix
+from ouzel.chat.calls.syntax import FRAME, Bodies, Calls, CallSyntax, FunctionCall, as_json
 from ouzel.chat.grammar.builder import GrammarBuilder, ToolSchema
 from ouzel.chat.tools import ToolCall, ToolConfig
 
@@ -21,7 +20,7 @@ _NUMBER = re.compile(r":\d+\Z")
 
 @dataclass(frozen=True)
 class Section:
-    """OPEN, the calls, and SECTION_END. Each call lies between CALL and CLOSE."""
+    """Builds the syntax of OPEN, calls, SECTION_END. Each call lies between CALL and CLOSE."""
 
     special_tokens: Mapping[str, str]
     call: str  # a format with the fields `name`, `arguments` and perhaps `number`
@@ -33,7 +32,7 @@ class Section:
 
     def syntax(self) -> CallSyntax:
         prefix, end = ("functions.", ":") if self._is_numbered else (f"function {SEPARATOR} ", "")
-        ends = f"{end}{SPACES}{{`{SEPARATOR}{CLOSE}"
+        ends = f"{end}{WHITESPACE}{{`{SEPARATOR}{CLOSE}"
         name_prefixes = tuple(
             NamePrefix(f"{start} {CALL} {lead}", ends)
             for start in (OPEN, "")
@@ -50,7 +49,7 @@ class Section:
             write_grammar=self._write_grammar,
         )
 
-    def _write(self, calls: list[Function]) -> str:
+    def _write(self, calls: list[FunctionCall]) -> str:
         written = (
             self.call.format(name=call["name"], arguments=as_json(call["arguments"]), number=number)
             for number, call in enumerate(calls)
@@ -68,46 +67,36 @@ class Section:
                 return
 
     def _read_call(self, cursor: Cursor, tools: ToolConfig) -> Reading[ToolCall]:
-        """DeepSeek's models drift into each other's layout, so this takes any."""
+        """One call in any of the layouts, since DeepSeek's models mix them up."""
         yield from cursor.expect(CALL)
-        name = yield from _read_word(cursor)
+        name = yield from cursor.take_word(NAME)
         yield from cursor.take(SEPARATOR)
-        name = (yield from _read_word(cursor)) or name
+        name = (yield from cursor.take_word(NAME)) or name
         if self._is_numbered:
             name = _NUMBER.sub("", name.removeprefix("functions."))
         if (yield from cursor.take("```")):
-            yield from _read_word(cursor)
-        has_arguments = yield from cursor.take("{")
-        arguments = (yield from read_members(cursor, "{")) if has_arguments else {}
-        yield from cursor.skip_space()
-        yield from cursor.take("```")
-        yield from cursor.skip_space()
-        ends = (CALL, SECTION_END, END) if has_arguments else (SECTION_END,)
+            yield from cursor.take_word(NAME)
+        arguments = yield from read_arguments(cursor)
+        yield from cursor.take_padded("```")
+        ends = (SECTION_END,) if arguments is None else (CALL, SECTION_END, END)
         if not name or not ((yield from cursor.take(CLOSE)) or (yield from cursor.sees(*ends))):
             raise NoCallError
-        return ToolCall(name=name, arguments=typed(arguments, tools.shape(name)))
+        return ToolCall(name=name, arguments=typed(arguments or {}, tools.shape(name)))
 
     def _write_grammar(
-        self, rules: GrammarBuilder, functions: list[ToolSchema], is_parallel: bool
-    ) -> dict[str, str]:
-        call = rules.one_of(self._call_grammar(rules, function) for function in functions)
+        self, rules: GrammarBuilder, tools: list[ToolSchema], is_parallel: bool
+    ) -> Bodies:
+        call = rules.one_of(self._call_grammar(rules, tool) for tool in tools)
         others = f"({rules.written(self.gap)} {call})*" if is_parallel else ""
         return {OPEN: f"{call} {others} {rules.written(SECTION_END)}"}
 
-    def _call_grammar(self, rules: GrammarBuilder, function: ToolSchema) -> str:
+    def _call_grammar(self, rules: GrammarBuilder, tool: ToolSchema) -> str:
         fields = {
-            "name": rules.written(function.name_within(NAME)),
+            "name": rules.written(tool.name_within(NAME)),
             "number": "/[0-9]{1,6}/",
-            "arguments": rules.json(function.schema),
+            "arguments": rules.json(tool.schema),
         }
         parts = Formatter().parse(CALL + self.call + CLOSE)
         return " ".join(
             f"{rules.written(text)} {fields[f] if f else ''}" for text, f, _, _ in parts
         )
-
-
-def _read_word(cursor: Cursor) -> Reading[str]:
-    yield from cursor.skip_space()
-    word = yield from cursor.take_run(NAME)
-    yield from cursor.skip_space()
-    return word

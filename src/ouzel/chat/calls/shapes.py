@@ -33,7 +33,7 @@ _TYPES = {
 _TELLING = {"type", "enum", "const", "properties", "items"}
 
 
-class Shape:
+class ValueShape:
     """The alternatives that a value may follow, with references and unions opened.
 
     They allow all that the schema does, and if `is_exact`, nothing more.
@@ -56,24 +56,21 @@ class Shape:
         """Whether it allows any value."""
         return self.is_exact and any(KEYWORDS.isdisjoint(branch) for branch in self.branches)
 
-    def member(self, key: str) -> "Shape":
+    def member(self, key: str) -> "ValueShape":
         objects = (branch for branch in self.branches if "object" in types_of(branch))
-        return Shape(self._root, [_member(branch, key) for branch in objects] or [True])
+        return ValueShape(self._root, [_member(branch, key) for branch in objects] or [True])
 
-    def item(self) -> "Shape":
-        """Of an item at any place in a list."""
+    def item(self) -> "ValueShape":
+        """The shape of an item at any place in a list."""
         schemas = []
         for branch in self.branches:
             if "array" in types_of(branch):
                 schemas += [*_list(branch.get("prefixItems")), branch.get("items")]
-        return Shape(self._root, schemas or [True])
+        return ValueShape(self._root, schemas or [True])
 
     def names(self) -> list[str]:
         named = (branch.get("properties") for branch in self.branches)
         return [key for keys in named if isinstance(keys, Mapping) for key in keys]
-
-    def lists(self, word: str) -> bool:
-        return any(word in (listed_values(branch) or ()) for branch in self.branches)
 
     def _open(self, schema: Schema) -> list[object]:
         """Keep a schema as a branch, or return those that it stands for."""
@@ -123,7 +120,7 @@ def demands_nothing(keyword: str, value: object) -> bool:
 
 
 def types_of(schema: Schema) -> set[str]:
-    """By its own keywords. Numbers include integers."""
+    """The types that a schema's `type`, `enum` and `const` allow. Numbers include integers."""
     if values := listed_values(schema):
         return {type_of(value) for value in values}
     return declared_types(schema)
@@ -134,7 +131,7 @@ def type_of(value: object) -> str:
 
 
 def listed_values(schema: Schema) -> list[Any] | None:
-    """Those of `const` or `enum` that are of the declared type, if there is such a keyword."""
+    """The values of `const` or `enum` that have the declared type. None without either keyword."""
     values = [schema["const"]] if "const" in schema else schema.get("enum")
     if not isinstance(values, list):
         return None
@@ -143,7 +140,7 @@ def listed_values(schema: Schema) -> list[Any] | None:
 
 
 def declared_types(schema: Schema) -> set[str]:
-    """By `type` alone."""
+    """The types that a schema's `type` allows."""
     names = _list(schema.get("type")) or [schema.get("type")]
     types = {name for name in _TYPES.values() if name in names} or set(_TYPES.values())
     return types | {"integer"} if "number" in types else types

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from ouzel.chat.calls.code import CodeTracker
 from ouzel.chat.calls.cursor import END, MARKS, OPEN, Cursor, NoCallError, Reading
 from ouzel.chat.calls.syntax import FRAME, Calls, CallSyntax
 from ouzel.chat.tools import ToolCall, ToolConfig
+
+_FENCE = re.compile(r"[\s>]*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}(?=[^`]*\Z)|~{3,})(.*)")
+_TICKS = re.compile("`+")
 
 
 class Segment(NamedTuple):
@@ -18,7 +20,7 @@ class Segment(NamedTuple):
 
 
 class Splitter:
-    """A call that is quoted, beyond repair or by a name that is not allowed is text."""
+    """Yields `Segment`s. A call stays text if it is quoted, broken, or names no allowed tool."""
 
     def __init__(
         self, syntax: CallSyntax, tools: ToolConfig, before: str, *, is_reasoning: bool = False
@@ -27,9 +29,9 @@ class Splitter:
         self._syntax, self._tools = syntax, tools
         self._plain_openers = [o for o in syntax.openers if set(o).isdisjoint(MARKS)]
         self._openers = list(syntax.openers)
-        if is_reasoning and tools.is_guided:  # there a grammar enforces only what a marker opens
+        if is_reasoning and tools.is_guided:  # there only a call after OPEN is enforced
             self._openers, self._plain_openers = [o for o in syntax.openers if OPEN in o], []
-        self._cursor, self._code = Cursor(syntax.special_tokens), CodeTracker()
+        self._cursor, self._code = Cursor(syntax.special_tokens), _CodeTracker()
         self._code.feed(before)
         self._is_in_call = False
         self._segments = self._split(may_be_json=tools.has_schema and not is_reasoning)
@@ -50,7 +52,7 @@ class Splitter:
         return list(iter(lambda: next(self._segments, None), None))
 
     def flush(self, is_cut: bool) -> list[Segment]:
-        """Only a model that stopped by itself has its last call repaired."""
+        """The last segments. An unclosed call is repaired only if the model stopped by itself."""
         return [*self.push("" if is_cut else END), Segment(self._cursor.release_all())]
 
     def _split(self, *, may_be_json: bool) -> Iterator[Segment | None]:
@@ -78,7 +80,7 @@ class Splitter:
             self._is_in_call = False
 
     def _is_quoted(self) -> Reading[bool]:
-        """A backtick that its paragraph never closes quotes nothing. A grammar cannot wait."""
+        """Whether we are in code. Without a grammar, wait to see if an open backtick is closed."""
         fence, ticks = self._code.opened
         if not ticks or self._tools.is_guided:
             return bool(fence or ticks)
@@ -99,7 +101,7 @@ class Splitter:
                 yield self._release_text()
 
     def _take_closers(self) -> Calls:
-        """Models leave them out, and repeat them."""
+        """Move past any number of closers: models leave them out, and repeat them."""
         while True:
             yield FRAME
             yield from self._cursor.skip_space()
@@ -109,3 +111,38 @@ class Splitter:
     def _release_text(self) -> Segment:
         self._code.feed(text := self._cursor.release())
         return Segment(text)
+
+
+class _CodeTracker:
+    """Follows Markdown's code blocks and inline code, in which a call is only quoted."""
+
+    def __init__(self) -> None:
+        self._line: list[str] = []
+        self._fence = self._ticks = ""  # what was open when this line began
+
+    def feed(self, text: str) -> None:
+        *ended, rest = text.split("\n")
+        for end in ended:
+            self._line.append(end)
+            self._fence, self._ticks = self._open(is_line_whole=True)
+            self._line = []
+        self._line.append(rest)
+
+    @property
+    def opened(self) -> tuple[str, str]:
+        """The fence of the block and the backticks of the inline code that are open, or ""."""
+        return self._open(is_line_whole=False)
+
+    def _open(self, *, is_line_whole: bool) -> tuple[str, str]:
+        self._line = [line := "".join(self._line)]
+        fence, ticks = _FENCE.match(line), self._ticks
+        if self._fence:
+            closes = fence and fence[1].startswith(self._fence) and not fence[2].strip()
+            return ("" if closes else self._fence), ""
+        if fence and fence[1] != ticks:
+            return fence[1], ""
+        if is_line_whole and not line.strip():
+            return "", ""  # inline code ends with its paragraph
+        for run in _TICKS.findall(line):
+            ticks = "" if run == ticks else ticks or run
+        return "", ticks

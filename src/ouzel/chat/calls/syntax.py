@@ -1,4 +1,4 @@
-"""What the formats of calls have in common."""
+"""`CallSyntax`: how a chat format writes, parses and enforces tool calls."""
 
 import json
 from collections.abc import Callable, Generator, Mapping
@@ -11,33 +11,30 @@ from ouzel.chat.grammar.builder import GrammarBuilder, ToolSchema
 from ouzel.chat.tools import ToolCall, ToolConfig
 from ouzel.tokenizer.tokenizer import Tokenizer
 
-FRAME: Final = "frame"  # what a reader has taken since its last call belongs to no other
+# A reader yields this when the text that it took since its last call is only punctuation.
+FRAME: Final = "frame"
 Calls = Generator[ToolCall | Literal["frame"] | None, None, None]  # None while it waits for text
-Function = dict[str, Any]  # a call's name and arguments, or a tool's name and schema
+FunctionCall = dict[str, Any]  # {"name": ..., "arguments": {...}}
+Bodies = dict[str, str]  # for each opener of a call, the Lark expression of what follows it
 
 
 @dataclass(frozen=True, kw_only=True)
 class CallSyntax:
-    """How a format writes tool calls. In its strings, marks stand for special tokens."""
+    """How a format writes tool calls. Marks (see cursor.py) stand for its special tokens."""
 
-    special_tokens: Mapping[
-        str, str
-    ]  # the token that each mark stands for, where a vocabulary has it
-    write: Callable[[list[Function]], str]  # with marks for the markers
+    special_tokens: Mapping[str, str]  # the text of the token that each mark stands for
+    write: Callable[[list[FunctionCall]], str]  # for a template that cannot write calls itself
     openers: tuple[str, ...] = ()  # marks or text, each of which opens a call amid the answer
-    read: Callable[[Cursor, ToolConfig], Calls] | None = (
-        None  # from an opener; may raise NoCallError
-    )
+    # Parses calls, with the cursor at an opener. It raises NoCallError if there is no call.
+    read: Callable[[Cursor, ToolConfig], Calls] | None = None
     closers: tuple[str, ...] = ()  # marks or text that may trail a call
-    name_prefixes: tuple[
-        NamePrefix, ...
-    ] = ()  # lead to a name, from where the cursor was released or anchored
+    name_prefixes: tuple[NamePrefix, ...] = ()  # what precedes a tool's name in `Cursor.head`
     lead: str = "\n\n"  # between a turn's text and its calls
-    # From the tools and whether there may be several calls, the grammar that follows each opener.
-    write_grammar: Callable[[GrammarBuilder, list[ToolSchema], bool], dict[str, str]] | None = None
+    # For guided decoding. It gets the allowed tools, and whether there may be several calls.
+    write_grammar: Callable[[GrammarBuilder, list[ToolSchema], bool], Bodies] | None = None
 
-    def spell(self, calls: list[Function]) -> str:
-        """The calls as a model writes them, with real special tokens. Escape them first."""
+    def to_text(self, calls: list[FunctionCall]) -> str:
+        """The calls as a model writes them, with real special tokens. Escape the calls first."""
         return self.write(calls).translate(str.maketrans(dict(self.special_tokens)))
 
     def special_ids(self, tokenizer: Tokenizer) -> dict[str, int]:

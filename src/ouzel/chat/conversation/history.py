@@ -5,13 +5,12 @@ is followed by one result for each, in the order of the calls. Any other result 
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
-from ouzel.chat.calls.syntax import as_json
-from ouzel.chat.content import join_lines
+from ouzel.chat.content import join_lines, paragraphs
 from ouzel.chat.messages import Message, checked_messages, map_strings
 from ouzel.errors import RequestError
 
@@ -42,7 +41,7 @@ def ordered_history(messages: object) -> list[Message]:
 
 
 def _merged(first: Message, second: Message) -> Message:
-    """Two of the assistant's, which were written as one."""
+    """Join two assistant's messages that the model wrote as one turn."""
     merged = first | second | {"content": join_lines([first["content"], second["content"]])}
     if "reasoning_content" in merged:
         thoughts = (turn.get("reasoning_content", "") for turn in (first, second))
@@ -52,24 +51,8 @@ def _merged(first: Message, second: Message) -> Message:
     return merged
 
 
-def with_text_arguments(turn: Message) -> Message:
-    """For a template that wants the arguments as OpenAI's protocol has them."""
-    if "tool_calls" not in turn:
-        return turn
-    calls = [
-        call
-        | {"function": call["function"] | {"arguments": as_json(call["function"]["arguments"])}}
-        for call in turn["tool_calls"]
-    ]
-    return turn | {"tool_calls": calls}
-
-
-def paragraphs(texts: Iterable[str]) -> str:
-    return "\n\n".join(filter(None, texts))
-
-
 def _group_for_result(groups: list[list[Message]]) -> list[Message]:
-    """The last, unless only system messages part the result from calls that wait for one."""
+    """The last group, or the one before the last system messages if its calls lack a result."""
     caller = next((group for group in reversed(groups) if group[0]["role"] != "system"), groups[-1])
     return caller if len(caller) <= len(caller[0].get("tool_calls", ())) else groups[-1]
 
@@ -116,7 +99,7 @@ def _arguments(given: object) -> dict[str, Any]:
 
 
 def _answers(calls: list[dict[str, Any]], results: list[Message]) -> list[Message]:
-    """Templates show no ids, so only its place tells the model which call a result is for."""
+    """The results in the order of their calls. Templates show no ids, so only order pairs them."""
     waiting: dict[str, list[int]] = {}
     for place, call in enumerate(calls):
         waiting.setdefault(str(call["id"]), []).append(place)

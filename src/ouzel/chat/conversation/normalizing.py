@@ -9,9 +9,9 @@ from operator import itemgetter
 from typing import Any
 
 from ouzel.chat.calls.syntax import as_json
+from ouzel.chat.content import paragraphs
 from ouzel.chat.conversation.capabilities import Capabilities
-from ouzel.chat.conversation.history import paragraphs, with_text_arguments
-from ouzel.chat.conversation.workarounds import disguised_as_result
+from ouzel.chat.conversation.workarounds import disguised_as_result, with_text_arguments
 from ouzel.chat.format import ChatFormat
 from ouzel.chat.messages import Message
 
@@ -19,12 +19,10 @@ _EXAMPLE = {"name": "tool_name", "arguments": {"parameter_name": "value"}}
 
 
 def normalize(
-    history: list[Message],
-    tools: list[dict[str, Any]],
-    capabilities: Capabilities,
-    format: ChatFormat,
+    history: list[Message], tools: list[dict[str, Any]], capabilities: Capabilities
 ) -> list[Message]:
-    turns = _with_guidance(history, tools, capabilities, format) if tools else history
+    format = capabilities.format
+    turns = _with_guidance(history, tools, capabilities) if tools else history
     if not capabilities.shows_later_system:
         turns = _with_system_in_loops(turns, capabilities)
     if capabilities.embeds_results and format.embed_results:
@@ -40,16 +38,14 @@ def normalize(
 
 
 def _with_guidance(
-    turns: list[Message],
-    tools: list[dict[str, Any]],
-    capabilities: Capabilities,
-    format: ChatFormat,
+    turns: list[Message], tools: list[dict[str, Any]], capabilities: Capabilities
 ) -> list[Message]:
     """Add to the system message what the template will not say about tools."""
+    example = capabilities.format.calls.to_text([_EXAMPLE])
     instruction = (
         "You have access to tools. Whenever one can help with the user's query, respond with "
         "a call and nothing else. A call must have exactly this form:\n"
-        f"{format.calls.spell([_EXAMPLE])}\nAfter a tool has given its result, answer from that."
+        f"{example}\nAfter a tool has given its result, answer from that."
     )
     if not capabilities.shows_tools:
         guidance = [
@@ -81,7 +77,7 @@ def _with_system_in_loops(history: list[Message], capabilities: Capabilities) ->
 
 
 def _in_known_roles(turns: list[Message], capabilities: Capabilities) -> Iterator[Message]:
-    """What the template has no place for becomes the user's text."""
+    """Turn the results and system messages that the template would drop into user's messages."""
     shows_lone_results = capabilities.shows_lone_results and not capabilities.embeds_results
     open_calls = 0
     for index, turn in enumerate(turns):
@@ -108,7 +104,7 @@ def _with_calls_as_text(turn: Message, format: ChatFormat) -> Message:
     calls = [call["function"] for call in turn["tool_calls"]]
     others = {key: value for key, value in turn.items() if key != "tool_calls"}
     text = turn["content"] and turn["content"] + format.calls.lead
-    return others | {"content": text + format.calls.spell(calls)}
+    return others | {"content": text + format.calls.to_text(calls)}
 
 
 def _without_repeats(turns: list[Message]) -> Iterator[Message]:
@@ -121,7 +117,7 @@ def _without_repeats(turns: list[Message]) -> Iterator[Message]:
 
 
 def _with_user(turns: list[Message], capabilities: Capabilities) -> list[Message]:
-    """Put an empty turn where the template insists on the user's."""
+    """Insert an empty user's turn, if the template insists on one."""
     start = int(turns[0]["role"] == "system")
     roles = [turn["role"] for turn in turns[start:]]
     is_absent = capabilities.needs_user and "user" not in roles

@@ -7,6 +7,7 @@ from ouzel.chat.messages import Message
 DESCRIPTION, NESTED_DESCRIPTION, CALLED = "Quillwort", "Stonefly", "caddis"
 REASONING = "Eddies"
 GIVEN = {"stone": "Pebble"}
+UNION = {"anyOf": [{"type": "string", "description": NESTED_DESCRIPTION}]}
 _FUNCTION = {"name": CALLED, "arguments": GIVEN}
 _ID = f"{CALLED}001"  # Kimi's template shows no name but that in the id
 

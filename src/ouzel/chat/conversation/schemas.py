@@ -6,27 +6,27 @@ The copy is only shown. Calls are parsed and enforced by the original.
 import json
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote
 
+from ouzel.chat.calls.shapes import resolve
 from ouzel.tokenizer.special_tokens import WEDGE
 
-Schema = dict[str, Any]
+SimpleSchema = dict[str, Any]
 
 _MAX_DEPTH = 24  # of properties, items, alternatives and references
 _SPARE_CHARACTERS = 16 << 10  # that references may add to a schema, beyond twice its size
-# Gemma's templates skip a property with one of these names, unless a wedge disguises it.
+# Gemma's templates skip a property with one of these names, unless a `WEDGE` disguises it.
 _KEYWORDS = ("description", "type", "properties", "required", "nullable")
 _REWRITTEN = ("$ref", "const", "description", "enum", "items", "properties", "required", "type")
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
-def simplified(parameters: Mapping[str, Any]) -> Schema:
+def simplified(parameters: Mapping[str, Any]) -> SimpleSchema:
     if not parameters:
         return {}
     return _Simplifier(parameters).simplify(parameters, ("#",)) | {"type": "object"}
 
 
-def with_descriptions(schema: Schema) -> Schema:
+def with_descriptions(schema: SimpleSchema) -> SimpleSchema:
     """A simplified schema, in which every value has a description, if only an empty one."""
     inner = {"items": with_descriptions(schema["items"])} if "items" in schema else {}
     if properties := schema.get("properties"):
@@ -40,8 +40,8 @@ class _Simplifier:
         # Definitions that each use the next one twice would grow exponentially.
         self._spare_characters = _SPARE_CHARACTERS + 2 * len(json.dumps(root))
 
-    def simplify(self, schema: object, trail: tuple[str, ...]) -> Schema:
-        """`trail` has an entry for each level above: its reference, if it was one."""
+    def simplify(self, schema: object, trail: tuple[str, ...]) -> SimpleSchema:
+        """A schema with one `type`. `trail` has the $ref, or "", of each level above it."""
         found = self._gather(schema, trail)
         kind = found.setdefault("type", _implied_type(found))
         if kind == "object":
@@ -50,8 +50,8 @@ class _Simplifier:
             found["default"] = json.dumps(found["default"])  # gpt-oss's template adds it to text
         return found
 
-    def _gather(self, schema: object, trail: tuple[str, ...]) -> Schema:
-        """What a schema says, which may not include a type."""
+    def _gather(self, schema: object, trail: tuple[str, ...]) -> SimpleSchema:
+        """A schema with its references and unions merged in. It may still lack a type."""
         if not isinstance(schema, Mapping):
             return {}
         if len(trail) > _MAX_DEPTH:
@@ -67,7 +67,7 @@ class _Simplifier:
             ]
         )
 
-    def _own(self, schema: Mapping[str, Any], below: tuple[str, ...]) -> Schema:
+    def _own(self, schema: Mapping[str, Any], below: tuple[str, ...]) -> SimpleSchema:
         # Bounds, formats and defaults do no harm, and are shown in some places.
         plain = {key: value for key, value in schema.items() if type(value) in _TYPES}
         own = {str(key): value for key, value in plain.items() if key not in _REWRITTEN}
@@ -87,8 +87,9 @@ class _Simplifier:
             own["items"] = _any_of([self.simplify(item, below) for item in items])
         return own
 
-    def _follow(self, reference: object, trail: tuple[str, ...]) -> Schema:
-        if not isinstance(reference, str) or not (target := _resolve(self._root, reference)):
+    def _follow(self, reference: object, trail: tuple[str, ...]) -> SimpleSchema:
+        target = resolve(self._root, reference)
+        if not (isinstance(reference, str) and isinstance(target, Mapping) and target):
             return {}
         if reference in trail or self._spare_characters < 0:
             return _outline(target)
@@ -96,28 +97,16 @@ class _Simplifier:
         return self._gather(target, (*trail, reference))
 
 
-def _resolve(root: Mapping[str, Any], reference: str) -> Mapping[str, Any] | None:
-    """Only what is in the schema itself."""
-    document, *path = unquote(reference).split("/")
-    target: Any = root if document == "#" else None
-    for step in path:
-        if isinstance(target, list):
-            target = {str(index): item for index, item in enumerate(target)}
-        key = step.replace("~1", "/").replace("~0", "~")
-        target = target.get(key) if isinstance(target, Mapping) else None
-    return target if isinstance(target, Mapping) else None
-
-
-def _outline(schema: Mapping[str, Any]) -> Schema:
-    """Only the type."""
+def _outline(schema: Mapping[str, Any]) -> SimpleSchema:
+    """A schema reduced to its type."""
     kinds = [kind for kind in _listed(schema.get("type")) if isinstance(kind, str)]
     if not kinds and "properties" in schema:
         kinds = ["object"]
     return _any_of([{"type": kind} for kind in kinds])
 
 
-def _all_of(parts: list[Schema]) -> Schema:
-    """A later part overrides an earlier, but descriptions, properties and requirements add up."""
+def _all_of(parts: list[SimpleSchema]) -> SimpleSchema:
+    """Merge schemas. A later one wins, but descriptions, properties and requirements add up."""
     merged = {key: value for part in parts for key, value in part.items()}
     if "description" in merged:
         merged["description"] = _sentences(*(part.get("description") for part in reversed(parts)))
@@ -128,8 +117,8 @@ def _all_of(parts: list[Schema]) -> Schema:
     return merged
 
 
-def _any_of(options: list[Schema]) -> Schema:
-    """The options of the first type as one. Other types are named in the description."""
+def _any_of(options: list[SimpleSchema]) -> SimpleSchema:
+    """Merge the options that have the first type. The description names the other types."""
     kinds = list(dict.fromkeys(option["type"] for option in options if option["type"] != "null"))
     if not kinds:
         return options[0] if options else {}
@@ -147,7 +136,7 @@ def _any_of(options: list[Schema]) -> Schema:
     return merged
 
 
-def _implied_type(schema: Schema) -> str:
+def _implied_type(schema: SimpleSchema) -> str:
     if "items" in schema:
         return "array"
     return _TYPES[type(schema["enum"][0])] if "enum" in schema else "string"

@@ -1,11 +1,12 @@
-"""Ways to get text through a template that would drop or misplace it, for mending afterwards."""
+"""Template workarounds: ways to get text through a template that would drop or misplace it."""
 
 from typing import Any
 
+from ouzel.chat.calls.syntax import as_json
 from ouzel.chat.messages import Message
 from ouzel.tokenizer.special_tokens import sentinel
 
-_FENCE = sentinel()
+_FENCE, _CUT = sentinel(), sentinel()
 _START, _END = f"<tool_response>{_FENCE}", f"{_FENCE}</tool_response>"
 
 CARRIED = f"{_FENCE}(.*?){_FENCE}"  # a pattern for the text that `carrying` has put into a name
@@ -15,8 +16,7 @@ def carrying(call: dict[str, Any], text: str) -> dict[str, Any]:
     """The call, with a turn's text hidden in its name. The format's `repair_prompt` moves it."""
     if not (text := text.strip()):
         return call
-    name = f"{_FENCE}{text}{_FENCE}{call['function']['name']}"
-    return call | {"function": call["function"] | {"name": name}}
+    return _changed(call, name=f"{_FENCE}{text}{_FENCE}{call['function']['name']}")
 
 
 def disguised_as_result(turn: Message) -> Message:
@@ -30,3 +30,28 @@ def disguised_as_result(turn: Message) -> Message:
 
 def without_disguises(prompt: str) -> str:
     return prompt.replace(_START, "").replace(_END, "")
+
+
+def with_text_arguments(turn: Message) -> Message:
+    """For a template that wants each call's arguments as a string of JSON, as OpenAI has them."""
+    if "tool_calls" not in turn:
+        return turn
+    calls = [_changed(c, arguments=as_json(c["function"]["arguments"])) for c in turn["tool_calls"]]
+    return turn | {"tool_calls": calls}
+
+
+def with_cut_mark(turn: Message, field: str) -> Message:
+    """Mark the end of a field, to cut the prompt there. The space shows if the template trims."""
+    return turn | {field: f"{turn.get(field, '')}{_CUT} "}
+
+
+def cut_at_mark(prompt: str) -> str | None:
+    """The prompt up to the mark of `with_cut_mark`, or None if the template left that out."""
+    before, mark, after = prompt.rpartition(_CUT)
+    if not mark or _CUT in before:
+        return None
+    return before if after.startswith(" ") else before.rstrip()
+
+
+def _changed(call: dict[str, Any], **fields: str) -> dict[str, Any]:
+    return call | {"function": call["function"] | fields}

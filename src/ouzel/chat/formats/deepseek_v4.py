@@ -6,16 +6,15 @@ from dataclasses import replace
 from importlib import resources
 from typing import Any
 
-from ouzel.chat.calls.arguments import typed
+from ouzel.chat.calls.arguments import parse_value, read_arguments, typed
 from ouzel.chat.calls.cursor import END, MARKS, OPEN, Cursor, NoCallError, Reading
 from ouzel.chat.calls.names import NamePrefix
-from ouzel.chat.calls.shapes import Shape
-from ouzel.chat.calls.syntax import FRAME, Calls, CallSyntax, Function, as_json, as_text
-from ouzel.chat.calls.values import parse_value, read_members
+from ouzel.chat.calls.shapes import ValueShape
+from ouzel.chat.calls.syntax import FRAME, Bodies, Calls, CallSyntax, FunctionCall, as_json, as_text
 from ouzel.chat.format import Sampling
 from ouzel.chat.formats import deepseek_v3
-from ouzel.chat.grammar.builder import GrammarBuilder, ToolSchema, either, literal
-from ouzel.chat.grammar.schemas import Clean
+from ouzel.chat.grammar.branches import CleanSchema
+from ouzel.chat.grammar.builder import GrammarBuilder, ToolSchema, either
 from ouzel.chat.grammar.tags import LINE, bare_strings, parameters_grammar
 from ouzel.chat.tools import ToolCall, ToolConfig
 
@@ -40,28 +39,15 @@ def _read(cursor: Cursor, tools: ToolConfig) -> Calls:
 
 
 def _read_invocation(cursor: Cursor, tools: ToolConfig) -> Reading[ToolCall]:
-    name = yield from _read_name(cursor, INVOKE)
-    shape, arguments = tools.shape(name), {}
-    yield from cursor.expect(">")
-    yield from cursor.skip_space()
-    if (yield from cursor.take("{")):
-        arguments = yield from read_members(cursor, "{")
-        yield from cursor.skip_space()
+    name = yield from cursor.expect_name(INVOKE, NAME, '">')
+    arguments = (yield from read_arguments(cursor)) or {}
     while (yield from cursor.sees(PARAMETER)):
-        key = yield from _read_name(cursor, PARAMETER)
+        key = yield from cursor.expect_name(PARAMETER, NAME, '"')
         arguments[key] = yield from _read_value(cursor)
         yield from cursor.skip_space()
     if not (yield from cursor.take(INVOKE_END)) and not (yield from cursor.sees(SECTION_END, END)):
         raise NoCallError
-    return ToolCall(name=name, arguments=typed(arguments, shape))
-
-
-def _read_name(cursor: Cursor, start: str) -> Reading[str]:
-    yield from cursor.expect(start)
-    if not (name := (yield from cursor.take_run(NAME))):
-        raise NoCallError
-    yield from cursor.expect('"')
-    return name
+    return ToolCall(name=name, arguments=typed(arguments, tools.shape(name)))
 
 
 def _read_value(cursor: Cursor) -> Reading[Any]:
@@ -74,7 +60,7 @@ def _read_value(cursor: Cursor) -> Reading[Any]:
     return text
 
 
-def _write(calls: list[Function]) -> str:
+def _write(calls: list[FunctionCall]) -> str:
     lines = [SECTION]
     for call in calls:
         lines.append(f'{INVOKE}{call["name"]}">')
@@ -85,23 +71,21 @@ def _write(calls: list[Function]) -> str:
     return "\n".join([*lines, SECTION_END])
 
 
-def _write_grammar(
-    rules: GrammarBuilder, functions: list[ToolSchema], is_parallel: bool
-) -> dict[str, str]:
-    def parameter(key: str, schema: Clean, shape: Shape) -> str:
-        as_json, as_text = (literal(f'" string="{word}">') for word in ("false", "true"))
+def _write_grammar(rules: GrammarBuilder, tools: list[ToolSchema], is_parallel: bool) -> Bodies:
+    def parameter(key: str, schema: CleanSchema, shape: ValueShape) -> str:
+        as_json, as_text = (rules.written(f'" string="{word}">') for word in ("false", "true"))
         values = [f"{as_json} {rules.json(schema)} {rules.written(PARAMETER_END)}"]
         if shape.is_exact and (texts := [text for b in shape.branches for text in bare_strings(b)]):
             values.append(f"{as_text} {rules.ended(either(texts), PARAMETER_END)}")
         return f"{rules.written(PARAMETER)} {key} {either(values)} {LINE}"
 
-    def call(function: ToolSchema) -> str:
-        head = rules.written(f'{INVOKE}{function.name_within(NAME)}">\n')
-        parameters = parameters_grammar(rules, function, parameter)
+    def call(tool: ToolSchema) -> str:
+        head = rules.written(f'{INVOKE}{tool.name_within(NAME)}">\n')
+        parameters = parameters_grammar(rules, tool, parameter)
         return f"{head} {parameters} {LINE}? {rules.written(INVOKE_END)} {LINE}"
 
-    start = literal(SECTION.removeprefix(TAG) + "\n")
-    calls = rules.one_of(map(call, functions)) + ("+" if is_parallel else "")
+    start = rules.written(SECTION.removeprefix(TAG) + "\n")
+    calls = rules.one_of(map(call, tools)) + ("+" if is_parallel else "")
     return {TAG: f"{start} {calls} {rules.written(SECTION_END)}"}
 
 

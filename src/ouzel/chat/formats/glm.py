@@ -5,16 +5,15 @@ Some of the models put a line break before each tag that opens, and some none.
 
 import re
 
-from ouzel.chat.calls.arguments import from_bare, is_bare, typed
+from ouzel.chat.calls.arguments import from_bare, is_bare, read_arguments, typed
 from ouzel.chat.calls.cursor import CLOSE, END, MARKS, OPEN, SPARE, Cursor, NoCallError, Reading
-from ouzel.chat.calls.json_list import CLOSER, OPENER
-from ouzel.chat.calls.names import SPACES, NamePrefix
-from ouzel.chat.calls.shapes import Shape
-from ouzel.chat.calls.syntax import Calls, CallSyntax, Function, as_text
-from ouzel.chat.calls.values import read_members
+from ouzel.chat.calls.names import WHITESPACE, NamePrefix
+from ouzel.chat.calls.shapes import ValueShape
+from ouzel.chat.calls.syntax import Bodies, Calls, CallSyntax, FunctionCall, as_text
 from ouzel.chat.format import THINK, ChatFormat, Sampling
-from ouzel.chat.grammar.builder import GrammarBuilder, ToolSchema, literal
-from ouzel.chat.grammar.schemas import Clean
+from ouzel.chat.formats.generic import CLOSER, OPENER
+from ouzel.chat.grammar.branches import CleanSchema
+from ouzel.chat.grammar.builder import GrammarBuilder, ToolSchema
 from ouzel.chat.grammar.tags import LINE, parameters_grammar, value_grammar
 from ouzel.chat.tools import ToolCall, ToolConfig
 
@@ -30,13 +29,9 @@ _ESCAPE = re.compile(r"\\.")
 
 def _read(cursor: Cursor, tools: ToolConfig) -> Calls:
     yield from cursor.expect(OPEN, OPENER)
-    yield from cursor.skip_space()
-    name = yield from cursor.take_run(NAME)
-    shape, arguments = tools.shape(name), {}
-    yield from cursor.skip_space()
-    if (yield from cursor.take("{")):
-        arguments = typed((yield from read_members(cursor, "{")), shape)
-        yield from cursor.skip_space()
+    name = yield from cursor.take_word(NAME)
+    shape = tools.shape(name)
+    arguments = typed((yield from read_arguments(cursor)) or {}, shape)
     while (yield from cursor.sees(KEY, SPECIAL_TOKENS[KEY])):
         key = yield from _read_between(cursor, KEY, KEY_END)
         member, is_enforced = shape.member(key), tools.enforces(name)
@@ -52,7 +47,7 @@ def _read(cursor: Cursor, tools: ToolConfig) -> Calls:
 
 
 def _read_between(cursor: Cursor, start: str, end: str, *, is_json: bool = False) -> Reading[str]:
-    """The text may mention the tags: if a token opened it, or else inside a string of JSON."""
+    """The text between tags. It may spell them if they are special tokens, or in a JSON string."""
     if (yield from cursor.expect(start, SPECIAL_TOKENS[start])) != start:
         end = SPECIAL_TOKENS[end]
     pieces, quotes = list[str](), 0
@@ -64,30 +59,28 @@ def _read_between(cursor: Cursor, start: str, end: str, *, is_json: bool = False
     return end.join(pieces)
 
 
-def _write(calls: list[Function]) -> str:
+def _write(calls: list[FunctionCall]) -> str:
     return "".join(map(_write_call, calls))
 
 
-def _write_call(call: Function) -> str:
+def _write_call(call: FunctionCall) -> str:
     pairs = (
         f"{KEY}{k}{KEY_END}{VALUE}{as_text(v)}{VALUE_END}" for k, v in call["arguments"].items()
     )
     return f"{OPEN}{call['name']}{''.join(pairs)}{CLOSE}"
 
 
-def _write_grammar(
-    rules: GrammarBuilder, functions: list[ToolSchema], is_parallel: bool
-) -> dict[str, str]:
-    def parameter(key: str, schema: Clean, shape: Shape) -> str:
+def _write_grammar(rules: GrammarBuilder, tools: list[ToolSchema], is_parallel: bool) -> Bodies:
+    def parameter(key: str, schema: CleanSchema, shape: ValueShape) -> str:
         tag = f"{rules.written(KEY)} {key} {rules.written(KEY_END)} {LINE}?"
         value = value_grammar(rules, schema, shape, VALUE_END)
         return f"{tag} {rules.written(VALUE)} {value} {LINE}?"
 
-    def call(function: ToolSchema) -> str:
-        name = literal(function.name_within(NAME))
-        return f"{name} {LINE}? {parameters_grammar(rules, function, parameter)}"
+    def call(tool: ToolSchema) -> str:
+        name = rules.written(tool.name_within(NAME))
+        return f"{name} {LINE}? {parameters_grammar(rules, tool, parameter)}"
 
-    body = f"{rules.one_of(map(call, functions))} {rules.written(CLOSE)}"
+    body = f"{rules.one_of(map(call, tools))} {rules.written(CLOSE)}"
     return {OPEN: body, OPENER: body}
 
 
@@ -107,7 +100,7 @@ GLM = ChatFormat(
         read=_read,
         closers=(CLOSE, CLOSER),
         # After an opener in ordinary tokens, nothing tells a name from prose.
-        name_prefixes=(NamePrefix(f"{OPEN} ", f"{SPACES}<{{{KEY}{CLOSE}"),),
+        name_prefixes=(NamePrefix(f"{OPEN} ", f"{WHITESPACE}<{{{KEY}{CLOSE}"),),
         write_grammar=_write_grammar,
     ),
     sampling={

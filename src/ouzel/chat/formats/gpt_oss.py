@@ -1,4 +1,4 @@
-"""gpt-oss's Harmony: a row of messages, whose headers say if each is reasoning, text or a call.
+"""gpt-oss's Harmony: a series of messages, whose headers say if each is reasoning, text or a call.
 
 <|channel|>analysis<|message|>I should look.<|end|>
 <|start|>assistant<|channel|>commentary to=functions.weather<|message|>{"city": "Oslo"}<|call|>
@@ -7,16 +7,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
-from ouzel.chat.calls.arguments import typed
+from ouzel.chat.calls.arguments import parse_value, typed
 from ouzel.chat.calls.cursor import CLOSE, MARKS, SPARE, NoCallError
-from ouzel.chat.calls.names import SPACES, NameCheck, NamePrefix
-from ouzel.chat.calls.syntax import CallSyntax, Function, as_json
-from ouzel.chat.calls.values import parse_value
+from ouzel.chat.calls.names import WHITESPACE, NameCheck, NamePrefix
+from ouzel.chat.calls.syntax import CallSyntax, FunctionCall, as_json
 from ouzel.chat.conversation.workarounds import CARRIED, carrying
 from ouzel.chat.format import Channels, ChatFormat, ChatTokenizer, Parts, Sampling
-from ouzel.chat.grammar.builder import SPACE, TEXT, GrammarBuilder, ToolSchema, either, literal
+from ouzel.chat.grammar.builder import PADDING, TEXT, GrammarBuilder, ToolSchema, either
 from ouzel.chat.messages import Message
 from ouzel.chat.reasoning import Thought, last_text
 from ouzel.chat.tools import ToolCall, ToolConfig
@@ -32,22 +30,16 @@ _SPECIAL_TOKENS = {
 }  # fmt: skip
 _CHANNELS = ("analysis", "commentary", "final")
 _HEADER_WORDS = re.compile(rf"(\s|assistant|{'|'.join(_CHANNELS)}|json|to=[\w.-]+)*")
-_NAME_PREFIXES = [
-    NamePrefix(lead, SPACES + CHANNEL + CONSTRAIN + MESSAGE) for lead in ("to=", f"to={NAMESPACE}")
-]
+_NAME_ENDS = WHITESPACE + CHANNEL + CONSTRAIN + MESSAGE
+_NAME_PREFIXES = [NamePrefix("to=", _NAME_ENDS), NamePrefix(f"to={NAMESPACE}", _NAME_ENDS)]
 _NOBODY = "assistant"  # a recipient that makes no call
 _HEADER_TOKENS = 16  # before the body of a message, which name its channel
 _CARRYING_CALL = re.compile(rf"(<\|start\|>assistant to=functions\.){CARRIED}", re.DOTALL)
 _PREAMBLE = r"<|start|>assistant<|channel|>commentary<|message|>\2<|end|>\1"
 
 
-class _OpenMessage(NamedTuple):
-    is_reasoning: bool
-    text: str
-
-
 class ChannelParser:
-    """A `Parser` of messages. Commentary that has no recipient is a preamble, which is text."""
+    """Harmony's `OutputParser`. Commentary without a recipient is a preamble, and shown as text."""
 
     is_quoting = False  # no text opens a call
 
@@ -58,15 +50,13 @@ class ChannelParser:
         self._tools = tools
         self._stop_ids = tokenizer.stop_ids
         self.marks = {token: mark for mark, token in GPT_OSS.calls.special_ids(tokenizer).items()}
-        message = _open_message(tokenizer, chat_prompt)
-        self._is_in_header = message is None
+        place, text = _prompt_end(tokenizer, chat_prompt)
+        self._is_in_header = place == "header"
         self._held: list[str] = []  # the header, or the arguments of a call
         self._recipient = ""
-        self._thought: Thought | None = None
-        if message and message.is_reasoning:
-            self._thought = Thought(label="", gap="", before=message.text)
+        self._thought = Thought(label="", gap="", before=text) if place == "reasoning" else None
         self._has_reasoned = bool(self._thought and self._thought.has_begun)
-        self._has_answered = bool(message and message.text and not message.is_reasoning)
+        self._has_answered = place == "answer" and bool(text)
         self._gap = ""  # sets this message's text apart from an earlier one's
         self._draft: tuple[ToolCall, str] | None = None  # a call in the analysis, and its text
 
@@ -99,7 +89,7 @@ class ChannelParser:
         return parts._replace(reasoning=parts.reasoning + self._give_back())
 
     def _end_message(self, is_cut: bool) -> Parts:
-        """A header that never ended may hide an answer."""
+        """Finish the open message. Stray words in a header that never ended count as the answer."""
         parts, held = self._route(self._detokenizer.flush()), "".join(self._held)
         if self._is_in_header:
             parts = self._text("" if is_cut else _HEADER_WORDS.sub("", held, count=1))
@@ -122,7 +112,7 @@ class ChannelParser:
             self._thought = Thought("", gap="\n\n" if self._has_reasoned or self._draft else "")
 
     def _give_back(self) -> str:
-        """The text of a call in the analysis, which is reasoning since the answer goes on."""
+        """Drop a call made in the analysis, since the answer went on. Its text is reasoning."""
         draft, self._draft = self._draft, None
         if not draft or not draft[1]:
             return ""
@@ -153,26 +143,26 @@ class ChannelParser:
         return None
 
 
-def _write(calls: list[Function]) -> str:
+def _write(calls: list[FunctionCall]) -> str:
     return f"{CLOSE}{START}assistant".join(
         f"{CHANNEL}commentary to={NAMESPACE}{call['name']}{MESSAGE}{as_json(call['arguments'])}"
         for call in calls
     )
 
 
-def _open_message(tokenizer: ChatTokenizer, chat_prompt: Sequence[int]) -> _OpenMessage | None:
-    """The message in whose body the prompt ends, if it does."""
+def _prompt_end(tokenizer: ChatTokenizer, chat_prompt: Sequence[int]) -> tuple[str, str]:
+    """Whether the prompt ends in a "header", in "reasoning" or in an "answer", and that body."""
     start, text = last_text(tokenizer, chat_prompt)
     header = tokenizer.decode(chat_prompt[max(start - _HEADER_TOKENS, 0) : start])
     if not header.endswith("<|message|>"):
-        return None
-    return _OpenMessage(header.endswith("<|channel|>analysis<|message|>"), text)
+        return "header", ""
+    return "reasoning" if header.endswith("<|channel|>analysis<|message|>") else "answer", text
 
 
 def _skip_reasoning(tokenizer: ChatTokenizer, chat_prompt: Sequence[int]) -> str:
-    if (message := _open_message(tokenizer, chat_prompt)) and not message.is_reasoning:
-        return ""
-    return ("<|end|><|start|>assistant" if message else "") + "<|channel|>final<|message|>"
+    place, _ = _prompt_end(tokenizer, chat_prompt)
+    closing = "<|end|><|start|>assistant" if place == "reasoning" else ""
+    return "" if place == "answer" else f"{closing}<|channel|>final<|message|>"
 
 
 def _write_grammar(
@@ -184,7 +174,7 @@ def _write_grammar(
     is_required: bool,
 ) -> str:
     """Free reasoning, and then the answer or one call. The answer must match `json`, if any."""
-    open = _open_message(tokenizer, chat_prompt)
+    place, _ = _prompt_end(tokenizer, chat_prompt)
     tail = rules.written(f"{CLOSE}{START}assistant")
 
     def free_message(channel: str) -> str:
@@ -193,23 +183,23 @@ def _write_grammar(
     kind = either([f'" "? {rules.written(f"{CONSTRAIN}json")}', '" json"'])
     body = rules.rule(f"{kind}? {rules.written(MESSAGE)}")
     endings = [
-        f"{_header(rules, function)} {body} {SPACE} {rules.json(function.schema)}"
+        f"{_header(rules, function)} {body} {PADDING} {rules.json(function.schema)}"
         for function in functions
     ]
     if not is_required:
         endings.append(f"{rules.written(f'{CHANNEL}final')} {body} {json or TEXT}")
     preamble = "" if json or is_required else free_message("commentary")
     rest = f"{preamble} {rules.one_of(endings)}"
-    if open is None:
+    if place == "header":
         return f"{free_message('analysis')} {rest}"
-    if open.is_reasoning:
+    if place == "reasoning":
         return f"{TEXT} {tail} {rest}"
     return f"{tail} {rest}" if is_required else json or either([TEXT, f"{TEXT} {tail} {rest}"])
 
 
 def _header(rules: GrammarBuilder, function: ToolSchema) -> str:
-    """The model names the recipient after the channel, and its template before."""
-    recipient = literal(f" to={NAMESPACE}{function.name_within(NAME)}")
+    """A call's header. The model names the recipient after the channel, and its template before."""
+    recipient = rules.written(f" to={NAMESPACE}{function.name_within(NAME)}")
     channel = rules.rule(f'{rules.written(CHANNEL)} ("commentary" | "analysis")')
     return either([f"{channel} {recipient}", f"{recipient} {channel}"])
 
@@ -230,7 +220,7 @@ def _with_single_calls(history: list[Message]) -> Iterator[Message]:
 
 
 def _with_preambles(prompt: str) -> str:
-    """The header of a result repeats the name of its call, and with it the text."""
+    """Move text from `carrying` into a message before the call, and out of the result's header."""
     return re.sub(CARRIED, "", _CARRYING_CALL.sub(_PREAMBLE, prompt), flags=re.DOTALL)
 
 

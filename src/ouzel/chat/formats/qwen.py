@@ -1,22 +1,21 @@
 """Qwen. Qwen3 and Qwen3-Next write a call as an object of JSON.
 
 Qwen3-Coder, and all from Qwen3.5 on, write `<function=weather>` and `<parameter=city>` tags, whose
-values are bare text. They still drift into JSON, so one parser reads both.
+values are bare text. They still slip into JSON, so one parser reads both.
 """
 
 import re
 from dataclasses import replace
 
-from ouzel.chat.calls.arguments import from_bare, typed
+from ouzel.chat.calls.arguments import from_bare, read_arguments, typed
 from ouzel.chat.calls.cursor import CLOSE, END, MARKS, OPEN, Cursor, NoCallError, Reading
-from ouzel.chat.calls.json_list import CLOSER, NAME_PREFIXES, OPENER, call_schema, read_object
 from ouzel.chat.calls.names import NamePrefix
-from ouzel.chat.calls.shapes import Shape
-from ouzel.chat.calls.syntax import Calls, CallSyntax, Function, as_json, as_text
-from ouzel.chat.calls.values import read_members
+from ouzel.chat.calls.shapes import ValueShape
+from ouzel.chat.calls.syntax import Bodies, Calls, CallSyntax, FunctionCall, as_json, as_text
 from ouzel.chat.format import THINK, ChatFormat, Sampling
-from ouzel.chat.grammar.builder import SPACE, GrammarBuilder, ToolSchema, literal
-from ouzel.chat.grammar.schemas import Clean
+from ouzel.chat.formats.generic import CLOSER, NAME_PREFIXES, OPENER, call_schema, read_object
+from ouzel.chat.grammar.branches import CleanSchema
+from ouzel.chat.grammar.builder import PADDING, GrammarBuilder, ToolSchema
 from ouzel.chat.grammar.tags import LINE, parameters_grammar, value_grammar
 from ouzel.chat.tools import ToolCall, ToolConfig
 
@@ -47,14 +46,11 @@ def _read(cursor: Cursor, tools: ToolConfig) -> Calls:
 
 
 def _read_function(cursor: Cursor, tools: ToolConfig, *, is_wrapped: bool) -> Reading[ToolCall]:
-    name = yield from _read_tag(cursor, FUNCTION)
-    shape, arguments = tools.shape(name), {}
-    yield from cursor.skip_space()
-    if (yield from cursor.take("{")):
-        arguments = typed((yield from read_members(cursor, "{")), shape)
-        yield from cursor.skip_space()
+    name = yield from cursor.expect_name(FUNCTION, NAME, ">")
+    shape = tools.shape(name)
+    arguments = typed((yield from read_arguments(cursor)) or {}, shape)
     while (yield from cursor.sees(PARAMETER)):
-        key = yield from _read_tag(cursor, PARAMETER)
+        key = yield from cursor.expect_name(PARAMETER, NAME, ">")
         yield from cursor.take("\n")
         if tools.is_guided:
             text = yield from cursor.take_until(VALUE_END)
@@ -70,14 +66,6 @@ def _read_function(cursor: Cursor, tools: ToolConfig, *, is_wrapped: bool) -> Re
     ):
         return ToolCall(name=name, arguments=arguments)
     raise NoCallError
-
-
-def _read_tag(cursor: Cursor, start: str) -> Reading[str]:
-    yield from cursor.expect(start)
-    if not (name := (yield from cursor.take_run(NAME))):
-        raise NoCallError
-    yield from cursor.expect(">")
-    return name
 
 
 def _read_text(cursor: Cursor, awaited: list[str]) -> Reading[str]:
@@ -96,40 +84,38 @@ def _read_text(cursor: Cursor, awaited: list[str]) -> Reading[str]:
         pieces += [PARAMETER_END, gap]
 
 
-def _write(calls: list[Function]) -> str:
+def _write(calls: list[FunctionCall]) -> str:
     return "\n".join(map(_write_function, calls))
 
 
-def _write_function(call: Function) -> str:
+def _write_function(call: FunctionCall) -> str:
     values = (f"{PARAMETER}{k}>\n{as_text(v)}{VALUE_END}\n" for k, v in call["arguments"].items())
     return f"{OPEN}\n{FUNCTION}{call['name']}>\n{''.join(values)}{FUNCTION_END}\n{CLOSE}"
 
 
-def _write_objects(calls: list[Function]) -> str:
+def _write_objects(calls: list[FunctionCall]) -> str:
     return "\n".join(f"{OPEN}\n{as_json(call)}\n{CLOSE}" for call in calls)
 
 
-def _write_grammar(
-    rules: GrammarBuilder, functions: list[ToolSchema], is_parallel: bool
-) -> dict[str, str]:
-    def parameter(key: str, schema: Clean, shape: Shape) -> str:
-        tag = rules.lexeme(f'{literal(PARAMETER)} {key} ">\\n"')
+def _write_grammar(rules: GrammarBuilder, tools: list[ToolSchema], is_parallel: bool) -> Bodies:
+    def parameter(key: str, schema: CleanSchema, shape: ValueShape) -> str:
+        tag = rules.lexeme(f'{rules.written(PARAMETER)} {key} ">\\n"')
         return f"{tag} {value_grammar(rules, schema, shape, VALUE_END)} {LINE}"
 
-    def call(function: ToolSchema) -> str:
-        head = literal(f"{function.name_within(NAME)}>\n")
-        return f"{head} {parameters_grammar(rules, function, parameter)} {literal(FUNCTION_END)}"
+    def call(tool: ToolSchema) -> str:
+        head = rules.written(f"{tool.name_within(NAME)}>\n")
+        return f"{head} {parameters_grammar(rules, tool, parameter)} {rules.written(FUNCTION_END)}"
 
-    body, closer = rules.one_of(map(call, functions)), f"{LINE} {rules.written(CLOSE)}"
-    wrapped = f"{LINE} {literal(FUNCTION)} {body} {closer}"
+    body, closer = rules.one_of(map(call, tools)), f"{LINE} {rules.written(CLOSE)}"
+    wrapped = f"{LINE} {rules.written(FUNCTION)} {body} {closer}"
     return {OPEN: wrapped, OPENER: wrapped, FUNCTION: f"{body} ({closer})?"}
 
 
 def _write_objects_grammar(
-    rules: GrammarBuilder, functions: list[ToolSchema], is_parallel: bool
-) -> dict[str, str]:
-    call = rules.json({"anyOf": list(map(call_schema, functions))})
-    body = f"{SPACE} {call} {SPACE} {rules.written(CLOSE)}"
+    rules: GrammarBuilder, tools: list[ToolSchema], is_parallel: bool
+) -> Bodies:
+    call = rules.json({"anyOf": list(map(call_schema, tools))})
+    body = f"{PADDING} {call} {PADDING} {rules.written(CLOSE)}"
     return {OPEN: body, OPENER: body}
 
 

@@ -16,7 +16,7 @@ from ouzel.chat.grammar.effort import Effort, SchemaError, UnsatisfiableError, m
 from ouzel.chat.grammar.numbers import allows_number, find_numbers
 from ouzel.chat.grammar.strings import Strings
 
-Clean = dict[str, Any] | bool  # nothing but keywords to enforce; references name definitions
+CleanSchema = dict[str, Any] | bool  # from `Schemas.add`: only the keywords to enforce
 Listed = dict[tuple[str, Any], Any]  # scalars, by type and value, as 1 is not true but is 1.0
 
 _CONTAINERS = frozenset({"array", "object"})
@@ -66,35 +66,35 @@ class Branch:
         least = max(self.each(f"min{things}"), default=0)
         return least, min(self.each(f"max{things}"), default=math.inf)
 
-    def item(self, index: int) -> list[Clean]:
+    def item(self, index: int) -> list[CleanSchema]:
         prefixes = ((part.get("prefixItems", ()), part.get("items", True)) for part in self.parts)
         return [prefix[index] if index < len(prefix) else rest for prefix, rest in prefixes]
 
 
 class Branches:
-    def __init__(self, definitions: Mapping[str, Clean], effort: Effort) -> None:
+    def __init__(self, definitions: Mapping[str, CleanSchema], effort: Effort) -> None:
         self.strings = Strings(effort)
         self._definitions = definitions
-        self._effort = effort
-        self._opened: dict[int, tuple[Clean, list[Branch]]] = {}  # keeps each identity in use
+        self.effort = effort
+        self._opened: dict[int, tuple[CleanSchema, list[Branch]]] = {}  # keeps each identity in use
         self._splits: dict[Hashable, list[Branch]] = {}
         self._possible: set[Hashable] = set()
-        self._asked: set[Hashable] = set()  # whether they are possible, further up the stack
+        self._asked: set[Hashable] = set()  # being searched further up the stack, to find cycles
 
-    def possible(self, schemas: Sequence[Clean]) -> list[Branch]:
+    def possible(self, schemas: Sequence[CleanSchema]) -> list[Branch]:
         """The branches that some value follows. Each has listed values, or else one type."""
         branches = self._every(schemas)
         for group in self._by_tag([branch for branch in branches if branch.picks]):
             for a, b in combinations(group, 2):
-                self._effort.add_steps(1)
+                self.effort.add_steps(1)
                 both = a & b
                 are_rivals = len(dict(both.picks)) < len(both.picks)  # two choices of one oneOf
                 if are_rivals and any(map(self._is_possible, self._split(both))):
                     raise SchemaError("the choices of its oneOf overlap", "use anyOf")
         return [b for branch in branches for b in self._split(branch) if self._is_possible(b)]
 
-    def require(self, schemas: Sequence[Clean]) -> None:
-        """Raise UnsatisfiableError if no value follows them."""
+    def require(self, schemas: Sequence[CleanSchema]) -> None:
+        """Raise UnsatisfiableError if no value follows all these schemas."""
         branches = [b for branch in self._every(schemas) for b in self._split(branch)]
         failure = UnsatisfiableError("it allows no value")
         key = tuple(branch.key for branch in branches)
@@ -111,7 +111,7 @@ class Branches:
         finally:
             self._asked.remove(key)
 
-    def member(self, branch: Branch, name: str) -> list[Clean]:
+    def member(self, branch: Branch, name: str) -> list[CleanSchema]:
         """The schemas of the value under a name."""
         for rule in branch.each("propertyNames"):
             if not any(self._allows(key, name) for key in self._open(rule)):
@@ -127,11 +127,11 @@ class Branches:
         return schemas
 
     def _by_tag(self, branches: list[Branch]) -> list[list[Branch]]:
-        """Groups that share no value, as their own listed values or a required property's tell."""
+        """Group branches by their enum, or a required property's. Only a group can overlap."""
         for name in [None, *branches[0].required] if branches else []:
             groups = defaultdict[Hashable, list[Branch]](list)
             for branch in branches:
-                self._effort.add_steps(1)
+                self.effort.add_steps(1)
                 is_tagged = name in branch.required and branch.types == {"object"}
                 tags = self._every(self.member(branch, name)) if name and is_tagged else [branch]
                 if any(tag.listed is None for tag in tags):
@@ -163,14 +163,14 @@ class Branches:
             if least > most:
                 raise UnsatisfiableError("its minItems is over its maxItems")
             for index in range(min(least, branch.prefix_length + 1)):
-                with self._effort.inside("[]"):
+                with self.effort.inside("[]"):
                     self.require(branch.item(index))
         elif "object" in branch.types:
             least, most = branch.counts("Properties")
             if max(least, len(required := set(branch.required))) > most:
                 raise UnsatisfiableError("it needs more than its maxProperties")
             for name in filter(required.__contains__, branch.names):
-                with self._effort.inside(member_step(name)):
+                with self.effort.inside(member_step(name)):
                     self.require(self.member(branch, name))
         else:
             find_numbers(branch.parts, "number" not in branch.types)
@@ -178,10 +178,10 @@ class Branches:
 
     def _split(self, branch: Branch) -> list[Branch]:
         """One branch for each type, but one for all listed values, null and booleans."""
-        self._effort.add_steps(1 / 4)
+        self.effort.add_steps(1 / 4)
         if branch.key not in self._splits:
             listed = _WORDS if branch.listed is None else branch.listed
-            self._effort.add_steps(1 + len(listed) / 4)
+            self.effort.add_steps(1 + len(listed) / 4)
             allowed = {key: value for key, value in listed.items() if self._allows(branch, value)}
             types = branch.types - {"null", "boolean"} if branch.listed is None else frozenset()
             names = sorted(types - {"integer"} if "number" in types else types)
@@ -199,23 +199,23 @@ class Branches:
             return self.strings.allows(branch.parts, scalar)
         return kind in ("null", "boolean") or allows_number(branch.parts, scalar)
 
-    def _every(self, schemas: Sequence[Clean]) -> list[Branch]:
+    def _every(self, schemas: Sequence[CleanSchema]) -> list[Branch]:
         return self._combine([self._open(schema) for schema in schemas])
 
     def _combine(self, factors: list[list[Branch]]) -> list[Branch]:
         branches, *others = factors or [[Branch()]]
         for factor in others:
             size = max((len(b.parts) + len(b.listed or ()) / 16 for b in branches), default=0)
-            self._effort.add_steps(len(branches) * len(factor) * (1 + size / 2))
+            self.effort.add_steps(len(branches) * len(factor) * (1 + size / 2))
             branches = [both for a, b in product(branches, factor) if (both := a & b).types]
         return branches
 
-    def _open(self, schema: Clean) -> list[Branch]:
+    def _open(self, schema: CleanSchema) -> list[Branch]:
         if isinstance(schema, bool):
             return [Branch()] if schema else []
         if id(schema) not in self._opened:
             self._opened[id(schema)] = schema, []  # a $ref that leads straight back adds nothing
-            with self._effort.inside(""):
+            with self.effort.inside(""):
                 self._opened[id(schema)] = schema, self._combine(list(self._factors(schema)))
         return self._opened[id(schema)][1]
 

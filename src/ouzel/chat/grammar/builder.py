@@ -1,19 +1,19 @@
 """Collects the rules of a grammar, in llguidance's variant of Lark."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ouzel.chat.calls.cursor import MARKS
-from ouzel.chat.calls.shapes import Schema
-from ouzel.chat.grammar.compiler import Grammar
+from ouzel.chat.calls.shapes import ValueShape
+from ouzel.chat.grammar.branches import CleanSchema
+from ouzel.chat.grammar.compiler import Grammar, literal
 from ouzel.chat.grammar.effort import SchemaError
-from ouzel.chat.grammar.schemas import Clean, Schemas
+from ouzel.chat.grammar.schemas import Schemas
 from ouzel.errors import quote
 
-TEXT = "/(?s:.*)/"  # any text, but no marker token
-SPACE = r"/[ \n]{1,4}/?"
+TEXT = "/(?s:.*)/"  # any text, but no special token
+PADDING = r"/[ \n]{1,4}/?"
 
 _MAX_CHARACTERS = 400_000
 _MARK = re.compile(f"([{MARKS}])")
@@ -22,7 +22,7 @@ _MARK = re.compile(f"([{MARKS}])")
 class ToolSchema(NamedTuple):
     name: str
     schema: dict[str, Any]  # of an object: its arguments
-    written: Schema  # as the request has it, and as the parser reads it
+    shape: ValueShape  # the same, as the parser sees it
 
     def name_within(self, pattern: re.Pattern[str]) -> str:
         """The name, which must be one that the parser's `pattern` reads whole."""
@@ -45,12 +45,6 @@ class GrammarBuilder:
         lark = "\n".join([f"start: {start}", *self._lines])
         return Grammar(lark, self.schemas.effort)
 
-    def define(self, name: str, body: str) -> None:
-        self._characters += len(body)
-        if self._characters > _MAX_CHARACTERS:
-            raise SchemaError(f"the grammar would take over {_MAX_CHARACTERS:,} characters")
-        self._lines.append(f"{name}: {body}")
-
     def rule(self, body: str) -> str:
         """A name for an expression."""
         return self._name("rule", body)
@@ -66,18 +60,18 @@ class GrammarBuilder:
         """What `text` matches, up to and with the first `end`. Free text cannot run past it."""
         return self._name("through", f"{text} {literal(end)}", "[lazy]")
 
-    def json(self, schema: Clean) -> str:
+    def json(self, schema: CleanSchema) -> str:
         return self.rule(self.schemas.as_json(schema))
 
     def written(self, text: str) -> str:
-        """Text with marks in it. Each is its token, if the vocabulary has one."""
+        """The expression for fixed text. A mark is its special token, if the vocabulary has it."""
         parts = filter(None, _MARK.split(text.translate(self._spellings)))
         return " ".join(self.special_tokens.get(part) or literal(part) for part in parts)
 
     def ended(self, text: str, end: str) -> str:
         """What the expression `text` matches, and then the first `end`, which may have marks.
 
-        The lexer takes all that it can, so up to any token the end is part of the lexeme.
+        The lexer is greedy, so the part of `end` before any special token joins the lexeme.
         """
         plain, *rest = _MARK.split(end.translate(self._spellings))
         if not rest:
@@ -87,13 +81,12 @@ class GrammarBuilder:
 
     def _name(self, kind: str, body: str, options: str = "") -> str:
         if (key := f"{kind}: {body}") not in self._names:
+            self._characters += len(body)
+            if self._characters > _MAX_CHARACTERS:
+                raise SchemaError(f"the grammar would take over {_MAX_CHARACTERS:,} characters")
             self._names[key] = f"{kind}_{len(self._names)}"
-            self.define(self._names[key] + options, body)
+            self._lines.append(f"{self._names[key]}{options}: {body}")
         return self._names[key]
-
-
-def literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f") if text else '""'
 
 
 def token(id: int) -> str:
@@ -102,24 +95,3 @@ def token(id: int) -> str:
 
 def either(choices: Iterable[str]) -> str:
     return f"({' | '.join(choices)})"
-
-
-def text_of_length(schema: Schema) -> str:
-    if schema.keys().isdisjoint({"minLength", "maxLength"}):
-        return TEXT
-    return f"/(?s:.{{{schema.get('minLength', 0)},{schema.get('maxLength', '')}}})/"
-
-
-def record_members(schema: Schema) -> list[tuple[str, Clean, bool]] | None:
-    """Name, schema, and whether it is required, for an object that says no more than that.
-
-    Unless it asks for other members, it gets none: a model only invents them.
-    """
-    if "properties" not in schema or schema.get("additionalProperties", False) is not False:
-        return None
-    properties = {key: value for key, value in schema["properties"].items() if value is not False}
-    required = set(schema.get("required", []))
-    is_plain = schema.keys() <= {"type", "properties", "required", "additionalProperties"}
-    if not is_plain or not required <= properties.keys():
-        return None
-    return [(key, value, key in required) for key, value in properties.items()]

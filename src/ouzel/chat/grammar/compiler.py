@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from ouzel.chat.calls.shapes import Schema
-from ouzel.chat.grammar.effort import Effort
+from ouzel.chat.grammar.effort import Effort, SchemaError
 from ouzel.errors import one_line
 
 if TYPE_CHECKING:
@@ -43,24 +43,25 @@ class Grammar:
         return LLMatcher(tokens, _HEADER + self.lark, log_level=0, limits=self._limits())
 
     def start_on_bytes(self) -> "LLMatcher":
-        """Each byte is a token. Only for a grammar that names no token."""
+        """A matcher for which each byte is a token. The grammar must name no token id."""
         return self.start(_byte_tokens())
 
-    def find_problem(self) -> str:
-        """Why it does not compile, or ""."""
+    def check(self) -> None:
+        """Raise SchemaError if llguidance cannot compile the grammar."""
         from llguidance import LLMatcher
 
-        return cause_of(LLMatcher.validate_grammar(_HEADER + self.lark, limits=self._limits()))
+        if error := LLMatcher.validate_grammar(_HEADER + self.lark, limits=self._limits()):
+            raise SchemaError(cause_of(error))
 
     def find_problem_at_start(self) -> str:
-        """The same, with the lexer built too. Only for a grammar that names no token."""
+        """Why the grammar, which must name no token, fails at its first byte. Or else ""."""
         matcher = self.start_on_bytes()
         matcher.compute_bitmask()
         return cause_of(matcher.get_error())
 
     @property
     def _characters(self) -> int:
-        """Each JSON value repeats the regexes of its strings and numbers, which are kept once."""
+        """The grammar's length, counting a repeated regex once, as llguidance keeps it."""
         regexes = _JSON_REGEX.findall(self.lark)
         return len(self.lark) - sum(map(len, regexes)) + sum(map(len, set(regexes)))
 
@@ -78,6 +79,11 @@ class Grammar:
             precompute_large_lexemes=False,
             verbose_errors=False,
         )
+
+
+def literal(value: object) -> str:
+    """A value as JSON. For a string, that is also its Lark literal."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
 
 
 def builtin_json(schema: Schema) -> str:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _LIBRARY_BYTES = 7 << 20
 _PEAK_BYTES_PER_TOKEN = 190
 _KEPT_BYTES_PER_TOKEN = 135
-_MARKER_PREFIX = b"\xff"  # llguidance keeps tokens that begin so out of all text
+_SPECIAL_PREFIX = b"\xff"  # llguidance never matches a token that starts with it as text
 
 
 class Trie:
@@ -60,7 +60,7 @@ class Trie:
 
 
 class Constraint:
-    """The progress of one answer."""
+    """Guided decoding of one answer: its place in the grammar."""
 
     def __init__(self, matcher: "LLMatcher", count: int, end: int, stop_ids: list[int]) -> None:
         """Tokens from `count` on have no text. To the matcher, `end` is any of the `stop_ids`."""
@@ -102,8 +102,8 @@ class _Spellings(Sequence[bytes]):
         self._tokenizer = tokenizer
         self._count = count
         escape = tokenizer.special_tokens.escape
-        markers = (token for text, token in tokenizer.added_ids.items() if escape(text) != text)
-        self._markers = tokenizer.stop_ids.union(markers)
+        special = (token for text, token in tokenizer.added_ids.items() if escape(text) != text)
+        self._special = tokenizer.stop_ids.union(special)
 
     def __len__(self) -> int:
         return self._tokenizer.size
@@ -111,10 +111,10 @@ class _Spellings(Sequence[bytes]):
     def __getitem__(self, token: Any) -> Any:
         if token >= len(self):
             raise IndexError(token)
-        if token in self._markers:
-            return _MARKER_PREFIX + b"<%d>" % token
+        if token in self._special:
+            return _SPECIAL_PREFIX + b"<%d>" % token
         text = self._tokenizer.token_bytes(token)
-        return text if token < self._count and _MARKER_PREFIX not in text else b""
+        return text if token < self._count and _SPECIAL_PREFIX not in text else b""
 
 
 def _refuse(cause: str) -> NoReturn:

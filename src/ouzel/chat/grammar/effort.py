@@ -18,19 +18,19 @@ MAX_REMAINDERS = 10_000  # of division by each multipleOf; the lexer has a state
 MAX_PROPERTIES = 500  # of one object
 MAX_PATH = 100  # of schemas inside one another, through references, as each takes native stack
 MAX_STEPS = 100_000  # of combining unions and writing rules; a step is about 10 µs
+COMPILATION_STEPS = 40  # of handing one string or number to llguidance
 
-_STEPS_PER_COMPILATION = 40
 _STATES_PER_REMAINDER = 20  # one for each digit
 _STATES_PER_COUNTED_CHARACTER = 12  # one for each way to be inside a character or an escape
 _STATES_PER_PATTERN_CHARACTER = 3
 _BYTES_PER_PAIR_OF_PROPERTIES = 200  # after each, the parser lists all that may follow
-_BYTES_PER_CHOICE = 350_000  # it lists each too, before every item of a long array
-_USUAL_CHOICES = 50  # that the memory of every grammar has room for
+_BYTES_PER_CHOICE = 350_000  # the parser lists each of a union, before every item of an array
+_USUAL_CHOICES = 50  # every grammar's base memory has room for so many
 _REPEATS = re.compile(r"([0-9]{1,9}),?\}")
 
 
 class SchemaError(Exception):
-    """Holds the cause. `Effort.inside` adds the path, and `enforcing` whose schema it is."""
+    """A schema cannot be enforced. `Effort.inside` adds the field's path, `enforcing` its owner."""
 
     def __init__(self, cause: str, remedy: str = "simplify it") -> None:
         super().__init__(cause)
@@ -71,7 +71,7 @@ class Effort:
 
     @contextmanager
     def inside(self, step: str) -> Iterator[None]:
-        """Around the work on a subschema. `step` is what that adds to the path of a field."""
+        """Wrap the work on a subschema: limit its depth, and add `step` to any error's path."""
         if self.depth > MAX_PATH:
             raise SchemaError(f"with each $ref followed, it is nested over {MAX_PATH} deep")
         self.depth += 1
@@ -88,9 +88,6 @@ class Effort:
         if self.steps > MAX_STEPS:
             raise SchemaError("with its unions multiplied out, it is too large")
 
-    def add_compilation(self) -> None:
-        self.add_steps(_STEPS_PER_COMPILATION)
-
     def add_schema(self) -> None:
         self.schemas += 1
         _limit(self.schemas, MAX_SCHEMAS, "subschemas")
@@ -100,7 +97,7 @@ class Effort:
         _limit(self.characters, MAX_CHARACTERS, "characters of names and values")
 
     def add_keywords(self, schema: Schema) -> None:
-        """Those of one schema, without the schemas inside it."""
+        """Count the costly keywords of one schema, without the schemas inside it."""
         self.counted_characters += max(schema.get("minLength", 0), schema.get("maxLength", 0))
         for pattern in [schema.get("pattern", ""), *schema.get("patternProperties", ())]:
             self.pattern_characters += len(pattern)

@@ -8,15 +8,15 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ouzel.chat.grammar.branches import Branch, Branches, Clean
-from ouzel.chat.grammar.effort import Effort, SchemaError, UnsatisfiableError, member_step
+from ouzel.chat.grammar.branches import Branch, Branches, CleanSchema
+from ouzel.chat.grammar.effort import SchemaError, UnsatisfiableError, member_step
 from ouzel.chat.grammar.numbers import find_numbers
-from ouzel.chat.grammar.strings import spelled
+from ouzel.chat.grammar.strings import json_literal
 
-# A space, or a new line and its indent: a model cannot get lost in white space. It is part of the
-# punctuation's lexemes, since after each lexeme the parser records all that may follow.
-_SHARED = [
-    r"GAP: / |\n[ \t]{0,40}/",
+Pair = tuple[str, str]  # the Lark expressions of a key and of its value
+
+# White space is part of these lexemes, since after each the parser records all that may follow.
+_PUNCTUATION = [
     'COMMA: GAP? "," GAP?',
     'COLON: GAP? ":" GAP?',
     'ARRAY: "[" GAP?',
@@ -37,28 +37,31 @@ class _Member(NamedTuple):
     most: float
 
 
-def write_json(schema: Clean, branches: Branches, effort: Effort) -> str:
-    """A Lark expression, which is a grammar of its own."""
-    branches.require([schema])
-    writer = _Writer(branches, effort)
-    start = writer.value([schema])
-    return "\n".join(["%lark {", f"start: {start}", *_SHARED, *writer.lines, "}"])
+class JsonWriter:
+    """Writes one nested grammar. Its methods return Lark expressions, or "" if no value fits."""
 
+    _GAP = r"/ |\n[ \t]{0,40}/"  # a space, or one indented line: a model cannot get lost in it
 
-class _Writer:
-    """Its methods give Lark expressions, which are empty where no value is possible."""
-
-    def __init__(self, branches: Branches, effort: Effort) -> None:
-        self.lines: list[str] = []
+    def __init__(self, branches: Branches) -> None:
         self._branches = branches
-        self._effort = effort
+        self._effort = branches.effort
         self._names: dict[Hashable, str] = {}
+        self._lines = [f"GAP: {self._GAP}", *_PUNCTUATION]
 
-    def value(self, schemas: Sequence[Clean]) -> str:
+    def add(self, schema: CleanSchema) -> str:
+        """The name of a rule for the schema's values. Raises UnsatisfiableError if it has none."""
+        self._branches.require([schema])
+        return self._value([schema])
+
+    def grammar(self, start: str) -> str:
+        """All the rules so far, as one expression for an outer grammar."""
+        return "\n".join(["%lark {", f"start: {start}", *self._lines, "}"])
+
+    def _value(self, schemas: Sequence[CleanSchema]) -> str:
         match schemas:
             case [{"anyOf": choices, **others}] if not others:  # its choices keep their rules
                 with self._effort.inside(""):
-                    names = filter(None, [self.value([choice]) for choice in choices])
+                    names = filter(None, [self._value([choice]) for choice in choices])
                 return (body := " | ".join(dict.fromkeys(names))) and self._rule(body)
         branches = self._branches.possible(schemas)
         if len(branches) < 2:
@@ -85,7 +88,7 @@ class _Writer:
         items: list[str] = []  # the prefix, and then the one that is repeated
         with self._effort.inside("[]"):
             while len(items) < min(most, branch.prefix_length + 1) and (
-                item := self.value(branch.item(len(items)))
+                item := self._value(branch.item(len(items)))
             ):
                 items.append(item)
         if len(items) <= branch.prefix_length:
@@ -110,41 +113,45 @@ class _Writer:
             raise _endless_set()
         if len(values) < least:
             raise UnsatisfiableError("it has fewer values for its uniqueItems than its minItems")
-        name = f"set_{len(self.lines)}"
+        name = f"set_{len(self._lines)}"
         choices = (
             f"{self._lexeme(value)} {name}_rest::set_bit({bit}) %if bit_clear({bit})"
             for bit, value in enumerate(values.values())
         )
-        self.lines.append(f"{name}::_: {' | '.join(choices)}")
+        self._lines.append(f"{name}::_: {' | '.join(choices)}")
         more = f"COMMA {name}::_ %if bit_count_lt(_, {min(most, len(values))})"
-        self.lines.append(f'{name}_rest::_: "" %if bit_count_ge(_, {least}) | {more}')
+        self._lines.append(f'{name}_rest::_: "" %if bit_count_ge(_, {least}) | {more}')
         return f"{name}::0"
 
     def _object(self, branch: Branch) -> str:
         keys = self._branches.possible([_STRING, *branch.each("propertyNames")])
-        listed = [name for key in keys for name in (key.listed or {}).values()]
+        listed = [name for one in keys for name in (one.listed or {}).values()]
         names, required = list(dict.fromkeys([*branch.names, *listed])), set(branch.required)
         self._effort.add_object(len(names))
-        members, values = [], list[str]()
+        values = {}  # compiled in the schema's order, in which its depth was checked
         for name in names:
             with self._effort.inside(member_step(name)):
-                if value := self.value(self._branches.member(branch, name)):
-                    members.append(_Member(f"{spelled(name)} COLON {value}", name in required, 1))
-                    values.append(value)
-        others = list(self._unnamed(branch, [key for key in keys if key.listed is None], names))
+                values[name] = self._value(self._branches.member(branch, name))
+        members = [
+            _Member(f"{key} COLON {values[name]}", name in required, 1)
+            for name, key in self._keys([name for name in names if values[name]])
+        ]
+        others = list(self._unnamed(branch, [one for one in keys if one.listed is None], names))
         if others:
             choices = " | ".join(f"{name} COLON {value}" for name, value in others)
             members.append(_Member(self._rule(choices), 0, math.inf))
-            values += [value for _, value in others]
+        rules = [*filter(None, values.values()), *(value for _, value in others)]
         least, most = branch.counts("Properties")
         if not (some := self._some(tuple(members), least, most)) and least:
             cause = "only different keys that it names, and one more, can count for minProperties"
             raise SchemaError(cause)
-        return _compiled_first(values) + _enclosed("{}", some, least or len(required))
+        return _compiled_first(rules) + _enclosed("{}", some, least or len(required))
 
-    def _unnamed(
-        self, branch: Branch, keys: list[Branch], names: list[str]
-    ) -> Iterator[tuple[str, str]]:
+    def _keys(self, names: list[str]) -> list[tuple[str, str]]:
+        """Each name with the expression of its key, in the order in which they are written."""
+        return [(name, json_literal(name)) for name in names]
+
+    def _unnamed(self, branch: Branch, keys: list[Branch], names: list[str]) -> Iterator[Pair]:
         """A key and a value for each of the patternProperties, and for keys that match none."""
         strings = self._branches.strings
         patterns = list({p: None for each in branch.each("patternProperties") for p in each})
@@ -159,7 +166,7 @@ class _Writer:
             ]
             demands, others = ([], patterns) if pattern is None else ([{"pattern": pattern}], [])
             with self._effort.inside(".*"):
-                value = self.value(schemas)
+                value = self._value(schemas)
             for key in keys if value else []:
                 with suppress(UnsatisfiableError):
                     name = strings.excluding([*key.parts, *demands], names, others)
@@ -199,18 +206,18 @@ class _Writer:
         return self._named(body, lambda: body)
 
     def _named(self, key: Hashable, write: Callable[[], str], kind: str = "r") -> str:
-        """The name comes before the body, which may refer to it."""
+        """Define a rule once for each key. It is named first, so that its body may refer to it."""
         if key not in self._names:
             name = self._names[key] = f"{kind}{len(self._names)}"
-            self.lines.append(f"{name}: {write()}")
-            self._effort.add_steps(len(self.lines[-1]) / 64)
+            self._lines.append(f"{name}: {write()}")
+            self._effort.add_steps(len(self._lines[-1]) / 64)
         return self._names[key]
 
 
 def _listed(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
-        return f"{spelled(int(value))} | {spelled(value)}"
-    return spelled(value)
+        return f"{json_literal(int(value))} | {json_literal(value)}"
+    return json_literal(value)
 
 
 def _few_values(branch: Branch) -> dict[Hashable, str]:
@@ -219,7 +226,9 @@ def _few_values(branch: Branch) -> dict[Hashable, str]:
     if branch.types == {"integer"}:
         low, high, step = find_numbers(branch.parts, True)
         if step and (high - low) / step < _MAX_SET_VALUES:
-            return {("integer", n): spelled(n) for n in range(int(low), int(high) + 1, int(step))}
+            return {
+                ("integer", n): json_literal(n) for n in range(int(low), int(high) + 1, int(step))
+            }
     raise _endless_set()
 
 

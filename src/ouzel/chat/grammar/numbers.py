@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ouzel.chat.calls.shapes import Schema
 from ouzel.chat.grammar.compiler import Grammar, builtin_json
-from ouzel.chat.grammar.effort import Effort, SchemaError, UnsatisfiableError
+from ouzel.chat.grammar.effort import COMPILATION_STEPS, Effort, SchemaError, UnsatisfiableError
 from ouzel.errors import quote
 
 _DIGITS = 24  # on each side of the point: room for any double, as languages print them
@@ -39,16 +39,15 @@ class Numbers(NamedTuple):
             places = rf"/-?[0-9]+(\.[0-9]{{1,{-_exponent(step)}}})?/"
             return f"/{_signed(low, high, is_whole=False)}/ & {places}"
         if low == high:
-            return json.dumps(json.dumps(_as_json(low)))
+            return json.dumps(json.dumps(_as_number(low)))
         # Only llguidance's own compiler has an automaton for remainders. It counts in 32 bits.
         if 10**8 % step.denominator:
             raise SchemaError("its multipleOf has over 8 decimal places")
         kind = "integer" if step.denominator == 1 else "number"
         bounds = {"minimum": _inward(low, 1), "maximum": _inward(high, -1)}
-        expression = builtin_json({"type": kind, "multipleOf": _as_json(step), **bounds})
-        effort.add_compilation()
-        if problem := Grammar(f"start: {expression}", effort).find_problem():
-            raise SchemaError(problem)
+        expression = builtin_json({"type": kind, "multipleOf": _as_number(step), **bounds})
+        effort.add_steps(COMPILATION_STEPS)
+        Grammar(f"start: {expression}", effort).check()
         return expression
 
 
@@ -78,7 +77,7 @@ def find_numbers(parts: Sequence[Schema], is_integer: bool) -> Numbers:
 
 
 def allows_number(parts: Sequence[Schema], number: float) -> bool:
-    """For one that an enum lists."""
+    """Whether a number that an enum lists is within the bounds and multiples of these schemas."""
     lows, highs = _bounds(parts, "minimum"), _bounds(parts, "maximum")
     steps = (_exact(part["multipleOf"]) for part in parts if "multipleOf" in part)
     return (
@@ -112,7 +111,7 @@ def _first(bound: float, is_open: bool, step: Fraction | None) -> Fraction:
 
 
 def _exact(number: float) -> Fraction:
-    """0.1 is a tenth. A large float is taken bit for bit, as it is when compared to integers."""
+    """A number as a fraction: 0.1 is a tenth, but a large float is taken bit for bit."""
     return Fraction(str(number) if abs(number) < 2**53 else number)
 
 
@@ -123,7 +122,7 @@ def _inward(bound: Fraction, direction: int) -> float:
     return math.nextafter(near, direction * math.inf) if is_outside else near
 
 
-def _as_json(number: Fraction) -> float:
+def _as_number(number: Fraction) -> float:
     return int(number) if number.denominator == 1 else float(number)
 
 
@@ -169,7 +168,7 @@ def _exponents(low: int, high: int) -> str:
 
 
 def _decimals(low: Fraction, high: Fraction) -> str:
-    """Without an exponent. It is empty if there are none."""
+    """Numbers without an exponent, or "" if none lies in the range."""
     first, last, choices = math.ceil(low * _SCALE), math.floor(high * _SCALE), []
     while first <= last:
         whole, start = divmod(first, _SCALE)
@@ -193,7 +192,7 @@ def _integers(low: int, high: int) -> str:
 
 
 def _digits(low: str, high: str, least: int) -> str:
-    """The two have one length. After the `least` digits, trailing zeros may be left out."""
+    """Digit strings between two of one length. After `least` digits, zeros may be left off."""
     is_from_zero = not low.strip("0")
     if is_from_zero and set(high) in ({"0"}, {"9"}):
         return f"[0-{high[0]}]{{{max(least, 0)},{len(high)}}}"

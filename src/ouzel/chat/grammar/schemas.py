@@ -9,16 +9,15 @@ from ouzel.chat.calls.shapes import (
     KEYWORDS,
     UNREACHABLE_COUNT,
     Schema,
-    Shape,
+    ValueShape,
     declared_types,
     demands_nothing,
     resolve,
 )
-from ouzel.chat.grammar.branches import Branches
-from ouzel.chat.grammar.branches import Clean as Clean
+from ouzel.chat.grammar.branches import Branches, CleanSchema
 from ouzel.chat.grammar.compiler import Grammar
 from ouzel.chat.grammar.effort import Effort, SchemaError, member_step
-from ouzel.chat.grammar.json_rules import write_json
+from ouzel.chat.grammar.json_rules import JsonWriter
 from ouzel.errors import RequestError, quote
 
 MAX_DEPTH = 32  # of schemas inside one another
@@ -51,8 +50,7 @@ def enforcing(subject: str) -> Iterator[None]:
 def check_schema(schema: Schema) -> None:
     """Raise RequestError unless answers can be made to follow this schema."""
     with enforcing("the schema"):
-        schemas = Schemas()
-        schemas.check(schemas.add(schema))
+        Schemas().add(schema)
 
 
 class Schemas:
@@ -60,39 +58,26 @@ class Schemas:
 
     def __init__(self) -> None:
         self.effort = Effort()
-        self._definitions: dict[str, Clean] = {}
+        self.definitions: dict[str, CleanSchema] = {}
         self._references: dict[tuple[int, int], str] = {}  # by the identities of root and target
-        self._branches = Branches(self._definitions, self.effort)
+        self.branches = Branches(self.definitions, self.effort)
 
-    def add(self, schema: Schema) -> Clean:
+    def add(self, schema: Schema) -> CleanSchema:
+        """A cleaned copy of a schema. Raises SchemaError unless it can be enforced."""
         if not isinstance(schema, Mapping):
             raise SchemaError(f"it is {quote(schema)}, not a JSON object")
-        return self._clean(schema, schema, 0)
-
-    def target(self, reference: str) -> Clean:
-        return self._definitions[reference]
-
-    def check(self, schema: Clean) -> None:
-        grammar = Grammar(f"start: {self.as_json(schema)}", self.effort)
+        clean = self._clean(schema, schema, 0)
+        grammar = Grammar(f"start: {self.as_json(clean)}", self.effort)
         if problem := grammar.find_problem_at_start():
             raise SchemaError(problem)
+        return clean
 
-    def as_json(self, schema: Clean) -> str:
+    def as_json(self, schema: CleanSchema) -> str:
         """The Lark expression for JSON that follows a schema."""
-        return write_json(schema, self._branches, self.effort)
+        writer = JsonWriter(self.branches)
+        return writer.grammar(writer.add(schema))
 
-    def parts(self, schema: Clean) -> Iterator[dict[str, Any]]:
-        """A schema, those inside it, and all that they refer to."""
-        reached, pending = set(), [schema]
-        while pending:
-            if isinstance(part := pending.pop(), dict):
-                yield part
-                pending += _children(part)
-                if (reference := part.get("$ref")) and reference not in reached:
-                    reached.add(reference)
-                    pending.append(self.target(reference))
-
-    def _clean(self, schema: object, root: Schema, depth: int) -> Clean:
+    def _clean(self, schema: object, root: Schema, depth: int) -> CleanSchema:
         self.effort.add_schema()
         if depth > MAX_DEPTH:
             raise SchemaError(f"it is nested over {MAX_DEPTH} deep")
@@ -109,10 +94,8 @@ class Schemas:
             elif keyword in KEYWORDS and not demands_nothing(keyword, value):
                 clean[keyword] = self._clean_value(keyword, value, root, depth + 1)
         if isinstance(clean.get("items"), list):  # as drafts before 2020 write a tuple
-            clean["prefixItems"], clean["items"] = (
-                clean["items"],
-                clean.get("additionalItems", True),
-            )
+            clean["prefixItems"] = clean["items"]
+            clean["items"] = clean.get("additionalItems", True)
         clean.pop("additionalItems", None)
         if tag := _optional_tag(schema, root):
             clean["required"] = [*clean.get("required", []), self._copy(tag)]
@@ -120,7 +103,7 @@ class Schemas:
         return _without_not(clean)
 
     def _clean_value(self, keyword: str, value: Any, root: Schema, depth: int) -> Any:
-        def inner(schema: object, step: str) -> Clean:
+        def inner(schema: object, step: str) -> CleanSchema:
             with self.effort.inside(step):
                 return self._clean(schema, root, depth)
 
@@ -158,7 +141,7 @@ class Schemas:
         if key not in self._references:
             reference = self._references[key] = f"#/$defs/{len(self._references)}"
             with self.effort.inside(""):
-                self._definitions[reference] = self._clean(target, root, 0)
+                self.definitions[reference] = self._clean(target, root, 0)
         return self._references[key]
 
 
@@ -169,15 +152,15 @@ def _optional_tag(schema: Schema, root: Schema) -> str | None:
     """
     match schema.get("discriminator"):
         case {"propertyName": str(tag)}:
-            for branch in Shape(root, [schema]).branches:
+            for branch in ValueShape(root, [schema]).branches:
                 if not isinstance(required := branch.get("required"), list) or tag not in required:
                     return tag
     return None
 
 
-def _without_not(schema: dict[str, Any]) -> Clean:
+def _without_not(schema: dict[str, Any]) -> CleanSchema:
     """The same schema, with its `not` said in other keywords."""
-    opposite: Clean
+    opposite: CleanSchema
     match negated := schema.pop("not", False):
         case False:
             return schema
@@ -214,11 +197,3 @@ def _is_well_formed(keyword: str, value: object) -> bool:
         case "pattern":
             return isinstance(value, str)
     return keyword not in (*_MAPS, *_LISTS)
-
-
-def _children(schema: dict[str, Any]) -> Iterator[Clean]:
-    for keyword, value in schema.items():
-        if keyword in _MAPS:
-            yield from value.values()
-        elif keyword in (*_LISTS, *_SINGLES):
-            yield from value if isinstance(value, list) else [value]

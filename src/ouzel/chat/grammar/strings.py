@@ -1,13 +1,12 @@
 """The Lark expression for a JSON string, by its length, patterns and format."""
 
-import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 
 from ouzel.chat.calls.shapes import Schema
-from ouzel.chat.grammar.compiler import Grammar, builtin_json
-from ouzel.chat.grammar.effort import Effort, SchemaError, UnsatisfiableError
+from ouzel.chat.grammar.compiler import Grammar, builtin_json, literal
+from ouzel.chat.grammar.effort import COMPILATION_STEPS, Effort, SchemaError, UnsatisfiableError
 from ouzel.errors import quote
 
 _PLAIN = r'[^"\\\x00-\x1f\x7f]'
@@ -61,7 +60,7 @@ class Strings:
         return self._checked(builtin_json({"type": "string", **lengths, "allOf": demands}))
 
     def excluding(self, parts: Sequence[Schema], texts: list[str], patterns: list[str]) -> str:
-        """For the strings that are none of `texts`, and match none of `patterns`."""
+        """The expression for strings that are none of `texts`, and match none of `patterns`."""
         texts = [text for text in texts if self.allows(parts, text)]
         if not texts and not patterns:
             return self.expression(parts)
@@ -71,7 +70,7 @@ class Strings:
         # Each string has one spelling here, and where patterns read it, that has no escapes.
         character = _PLAIN if demands or patterns else f"({_PLAIN}|{_ESCAPE})"
         terms = [f'/"{character}{_repeats(parts)}"/', *(_search(d["pattern"]) for d in demands)]
-        others = [*map(spelled, texts), *map(_search, patterns)]
+        others = [*map(json_literal, texts), *map(_search, patterns)]
         return self._checked(f"{' & '.join(terms)} & ~({' | '.join(others)})")
 
     def allows(self, parts: Sequence[Schema], text: str) -> bool:
@@ -83,7 +82,7 @@ class Strings:
         except UnsatisfiableError:
             return False
         self._effort.add_steps(1 + len(text) / 16 if rule else 0)
-        written = list(_as_json(text).encode())
+        written = list(literal(text).encode())
         return not rule or self._matcher(rule).validate_tokens(written) == len(written)
 
     def check_disjoint(self, patterns: list[str]) -> None:
@@ -92,7 +91,7 @@ class Strings:
 
     def _checked(self, expression: str) -> str:
         if expression not in self._problems:
-            self._effort.add_compilation()
+            self._effort.add_steps(COMPILATION_STEPS)
             self._problems[expression] = self._grammar(expression).find_problem_at_start()
         if re.search("Unsatisfiable|NoExtension", problem := self._problems[expression]):
             raise UnsatisfiableError("no string has its length, pattern and format")
@@ -105,13 +104,14 @@ class Strings:
         return Grammar(f"start: {name}\n{name}: {expression}", self._effort)
 
 
-def spelled(value: object) -> str:
-    """The Lark literal for a value's JSON."""
-    return json.dumps(_as_json(value), ensure_ascii=False)
+def json_literal(value: object) -> str:
+    """The Lark literal that matches a value's JSON."""
+    return literal(literal(value))
 
 
-def _as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+def unquoted_text(parts: Sequence[Schema]) -> str:
+    """The Lark expression for any text whose length these schemas allow."""
+    return f"/(?s:.{_repeats(parts)})/"
 
 
 def _lengths(parts: Sequence[Schema]) -> tuple[int, int | None]:
@@ -137,7 +137,7 @@ def _demands(parts: Sequence[Schema]) -> list[Schema]:
 
 
 def _search(pattern: str) -> str:
-    """For the quoted texts in which a pattern is found. Lark's regexes must match all of a text."""
+    """The regex of JSON strings that contain a match. Lark's regexes must match a whole text."""
     from llguidance import regex_to_lark
 
     pattern = re.sub(r"(?s)\A\(\?([a-z]+)\)(.*)", r"(?\1:\2)", pattern)  # (?i)a is (?i:a)
@@ -145,7 +145,7 @@ def _search(pattern: str) -> str:
 
 
 def _without_anchors(pattern: list[str]) -> str:
-    """Each choice loses its ^ and $, and takes any text where it has none."""
+    """Rewrite a pattern to match whole texts: drop each ^ and $, and put .* where there is none."""
     choices, depth = [list[list[str]]()], 0  # of items: a group with all its pieces, or one piece
     for piece in pattern:
         if depth:
