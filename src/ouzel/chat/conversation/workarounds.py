@@ -6,8 +6,8 @@ from ouzel.chat.calls.syntax import as_json
 from ouzel.chat.messages import Message
 from ouzel.tokenizer.special_tokens import sentinel
 
-_FENCE, _CUT = sentinel(), sentinel()
-_START, _END = f"<tool_response>{_FENCE}", f"{_FENCE}</tool_response>"
+_FENCE, _DISGUISE, _CUT = sentinel(), sentinel(), sentinel()
+_START, _END = f"<tool_response>{_DISGUISE}", f"{_DISGUISE}</tool_response>"
 
 CARRIED = f"{_FENCE}(.*?){_FENCE}"  # a pattern for the text that `carrying` has put into a name
 
