@@ -2,12 +2,12 @@
 
 import sys
 
-from ray.cluster_utils import RayExecutor
+from ray.cluster_utils import Cluster
 
 if __name__ == "__main__":
     node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 100 << 20}
     head = {"include_dashboard": False, "node_ip_address": "127.0.0.1", **node}
-    cluster = RayExecutor(initialize_head=True, head_node_args=head)
+    cluster = Cluster(initialize_head=True, head_node_args=head)
     try:
         second = cluster.add_node(node_ip_address="127.0.0.1", **node)
         print(cluster.address, flush=True)
