@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt, rules_block, rules_inline
 from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 
-SCHEMES = {"http", "https", "mailto"}  # of links; `handlers[0](event)` is none
+SCHEMES = {"http", "https", "mailto"}  # that a link must have, so that `handlers[0](event)` is text
 
 _BlockRule = Callable[[StateBlock, int, int, bool], bool]
 _InlineRule = Callable[[StateInline, bool], bool]
@@ -30,7 +30,7 @@ _CELL_EDGE = re.compile(r"(?<!\\)\|")
 _TEX_CLOSERS = {"$$": "$$", "\\[": "\\]", "\\begin{": "\\end{"}
 
 
-class Parser(MarkdownIt):
+class MarkdownParser(MarkdownIt):
     """CommonMark with tables and strikethrough, and without HTML, entities or images."""
 
     def __init__(self) -> None:
@@ -74,7 +74,7 @@ def _unless(is_text: Callable[[list[str]], bool], rule: _BlockRule) -> _BlockRul
 
 
 def _has_spare_cells(lines: list[str]) -> bool:
-    """Whether a table's row is longer than its header, to which it would be cut."""
+    """Whether a table has a row with more cells than its header, which CommonMark would drop."""
     counts = [len(_CELL_EDGE.findall(line.removeprefix("|").removesuffix("|"))) for line in lines]
     return max(counts) > counts[1]
 
@@ -85,7 +85,7 @@ def _ends_in_operator(lines: list[str]) -> bool:
 
 
 def _quote(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """CommonMark's quote, but for a comparison such as `>= 5`, and Python's prompt."""
+    """CommonMark's block quote, except for a comparison such as `>= 5`, and Python's prompt."""
     is_text = _line(state, start).startswith((">=", ">>> "))
     return not is_text and rules_block.blockquote(state, start, end, silent)
 
@@ -134,7 +134,7 @@ def _verbatim(state: StateInline, silent: bool) -> bool:
 
 
 def _link(state: StateInline, silent: bool) -> bool:
-    """CommonMark's link, but for one without an address, such as `handlers[0]()`."""
+    """CommonMark's link, except for one without an address, such as `handlers[0]()`."""
     start = state.pos
     if not rules_inline.link(state, True):
         return False
@@ -160,18 +160,18 @@ def _around_words(rule: _InlineRule) -> _InlineRule:
 
 
 def _may_open(before: str, after: str) -> bool:
-    """False in `2*3`, `(a)*b` and `COUNT(*)`."""
+    """Whether a mark may open emphasis. Not in `2*3`, `(a)*b` and `COUNT(*)`."""
     return _parts_words(before) or (before in "([\"'-*_~" and (after.isalnum() or after in "`["))
 
 
 def _may_close(before: str, after: str) -> bool:
-    """False in `*p*q`, `a*(b)`, `src/*.py`, `x^*` and `"*"`."""
+    """Whether a mark may close emphasis. Not in `*p*q`, `a*(b)`, `src/*.py`, `x^*` and `"*"`."""
     is_operand = before in "([{/^" or before == after
     return not is_operand and (_parts_words(after) or after in ".,;:!?)]\"'-*_~")
 
 
 def _parts_words(character: str) -> bool:
-    """True of a space, of signs such as `—` and `“`, and of scripts that have no spaces."""
+    """Whether a character can part words: a space, a sign such as `—`, or a Chinese character."""
     if character.isascii():
         return character.isspace()
     return not character.isalnum() or unicodedata.east_asian_width(character) == "W"

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ouzel import OuzelError
-from ouzel.batch import Results
+from ouzel.batch.results import Results
 
 IDENTITY = {"input": "a", "model": "b", "flags": {"max_tokens": 5}}
 ENCODINGS = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-8-sig")
@@ -46,7 +46,7 @@ def test_every_result_is_there_once_whatever_was_torn(
         kept = max(len(data) - lost, 0 if file == path else data.index(b"\n") + 1)
         file.write_bytes(data[:kept] + has_zeros * b"\0\0\0}\n")
     with closing(Results(path, IDENTITY)) as results:
-        missing = [place for place in order if place not in results]
+        missing = [place for place in order if results.earlier_reach(place) is None]
         for place in missing:
             results.add(place, result(place))
     assert path.read_bytes() == b"".join(map(result, range(12)))
@@ -59,7 +59,7 @@ def test_the_first_version_of_the_job_file_goes_on(tmp_path):
         b'{"format":"ouzel-batch","version":1,"input":"a","model":"b","flags":{"max_tokens":5}}\n'
     )
     (tmp_path / "out.job").write_bytes(header + result(2))
-    assert add(tmp_path / "out", [1]).count == 3
+    assert add(tmp_path / "out", [1]).counts.lines == 3
     assert (tmp_path / "out.job").read_bytes() == header
 
 
@@ -78,9 +78,9 @@ def test_another_job_is_refused_until_the_output_is_deleted(tmp_path, change, me
     add(path, [0, 2])
     with pytest.raises(OuzelError, match=message):
         Results(path, IDENTITY | change)
-    assert add(path, [1]).count == 3
+    assert add(path, [1]).counts.lines == 3
     path.unlink()
-    assert add(path, [], IDENTITY | change).count == 0
+    assert add(path, [], IDENTITY | change).counts.lines == 0
 
 
 @pytest.mark.parametrize(

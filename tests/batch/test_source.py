@@ -5,8 +5,9 @@ import os
 import pytest
 
 from ouzel import RequestError
-from ouzel.batch import Input, Template
+from ouzel.batch.job import Template
 from ouzel.batch.rows import LONGEST_CHARACTERS
+from ouzel.batch.source import Input
 
 TABLE = 'id,text,stars\n1,"Fine, thanks",5\n2,"Two\nlines, ""quoted""",1\n3,Grüße; 你好,2\n'
 CELLS = [

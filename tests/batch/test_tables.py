@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from ouzel import RequestError
-from ouzel.batch import Input, Template
+from ouzel.batch.job import Template
+from ouzel.batch.source import Input
 
 SHORT = "--max-tokens=1"
 PIECES = [

@@ -5,8 +5,7 @@ import os
 import pytest
 
 from ouzel import RequestError
-from ouzel.cli.chat.files import Saver, typed_path
-from ouzel.cli.chat.saved import LARGEST_BYTES, read_chat, write_chat
+from ouzel.cli.chat.saved import LARGEST_BYTES, Saver, read_chat, typed_path, write_chat
 
 MESSAGES = [
     {"role": "system", "content": "Be brief."},

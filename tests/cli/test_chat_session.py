@@ -10,8 +10,8 @@ from prompt_toolkit.output import DummyOutput
 
 from ouzel import BudgetError
 from ouzel.cli.chat import session
-from ouzel.cli.chat.conversation import Conversation
-from ouzel.cli.chat.editor import Editor
+from ouzel.cli.chat.conversation import Transcript
+from ouzel.cli.chat.editor import line_editor
 from ouzel.cli.chat.saved import write_chat
 
 SYSTEM = {"role": "system", "content": "Hi."}
@@ -30,7 +30,7 @@ SYSTEM = {"role": "system", "content": "Hi."}
 def test_keys_make_one_message(keys, message):
     with create_pipe_input() as pipe, create_app_session(pipe, DummyOutput()):
         pipe.send_text(keys)
-        assert Editor().read() == message
+        assert line_editor().prompt() == message
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def talk(model, tmp_path, monkeypatch, capsys):
         with (tmp_path / "typed").open() as file:
             monkeypatch.setattr(sys, "stdin", file)
             options = {"max_tokens": 4, "ignore_eos": True, "seed": 1}
-            session.converse(model, options, Conversation([SYSTEM]))
+            session.converse(model, options, Transcript([SYSTEM]))
             assert file.read() == "unread\n"
         return capsys.readouterr().err, json.loads((tmp_path / "last.json").read_text())["messages"]
 
@@ -112,7 +112,7 @@ def test_a_loaded_chat_is_sent_whole_and_ends_with_the_new_question(model, last)
         return model.chat(messages, max_tokens=1)
 
     sent = []
-    Conversation([user("a"), {"role": last, "content": "b"}]).ask("c", respond)
+    Transcript([user("a"), {"role": last, "content": "b"}]).ask("c", respond)
     assert sent == ["a", "b", "c"]
 
 
@@ -123,6 +123,6 @@ def test_a_chat_that_the_budget_cannot_tokenize_forgets_turns_too(model):
         return model.chat(messages, max_tokens=1)
 
     exchange = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
-    conversation = Conversation([SYSTEM, *exchange * 8])
+    conversation = Transcript([SYSTEM, *exchange * 8])
     conversation.ask("c", respond)
     assert (len(conversation.messages), conversation.forgotten) == (19, 14)

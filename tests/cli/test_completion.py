@@ -1,7 +1,5 @@
 """What the shells are told. tests/slow/test_terminal.py presses Tab in them."""
 
-from copy import deepcopy
-
 import pytest
 from click.testing import CliRunner
 
@@ -10,8 +8,7 @@ from ouzel.cli.entry import ouzel
 
 def complete(line):
     words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
-    group = deepcopy(ouzel)  # completing changes its parameters
-    result = CliRunner().invoke(group, env={"_OUZEL_COMPLETE": "bash_complete", **words})
+    result = CliRunner().invoke(ouzel, env={"_OUZEL_COMPLETE": "bash_complete", **words})
     assert result.exit_code == 0
     return result.stdout.split()
 

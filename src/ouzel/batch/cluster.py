@@ -7,23 +7,22 @@ import socket
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import cycle
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from ouzel.batch.arithmetic import Arithmetic, usable_kernels
+from ouzel.batch.executor import LocalExecutor, RowRequest
 from ouzel.batch.fingerprint import fingerprint
 from ouzel.batch.job import Job
 from ouzel.batch.rows import Row
-from ouzel.batch.worker import Finished, Worker
 from ouzel.errors import ModelError, OuzelError, RequestError, one_line, quote
 from ouzel.formats.source import expand_home
 from ouzel.hub import locate
-from ouzel.hub.naming import public_name
 from ouzel.llm.config import EngineConfig
 from ouzel.memory.costs import MOST_SEQUENCES
 from ouzel.memory.limits import choose_threads
@@ -32,68 +31,58 @@ from ouzel.options import set_caller
 
 # Only this machine has the input. It hands it over in rounds, which bounds its own memory.
 _ROUND_ROWS, _ROUND_CHARACTERS = 10_000, 32 << 20
-_BLOCKS_A_NODE = 2  # at least, so that a fast node can take from a slow one
-_ATTEMPTS = 3  # in a row that finish nothing
+_BLOCKS_A_NODE = 2  # at least, so that a fast node can take over work from a slow one
+_ATTEMPTS = 3  # the job fails after so many in a row that finish no request
 _CONNECT_SECONDS = 10
 
 _log = logging.getLogger("ouzel")
 
 
-class _Order(NamedTuple):
-    """What every node is told."""
-
-    model: str
-    config: EngineConfig
-    job: Job
-    arithmetic: Arithmetic
-
-
 class RayExecutor:
+    """Has the methods of `LocalExecutor`, and runs one of those on each node."""
+
     unfinished_tokens = 0  # a node reports only whole blocks
 
-    def __init__(self, address: str, model: str, config: EngineConfig) -> None:
-        cache = config.prompt_cache and str(expand_home(config.prompt_cache).absolute())
-        mirror = tuple(map(_anywhere, config.mirror))
-        self._model, self._config = (
-            _anywhere(model),
-            replace(config, mirror=mirror, prompt_cache=cache),
-        )
+    def __init__(self, model: str, address: str) -> None:
+        self._model = _anywhere(model)
         _connect(address)
 
     def fingerprint(self) -> str:
         """Each node finds the model on its own disk, or downloads it."""
-        if len(found := set(_ask_each_node(_find_model, self._model))) > 1:
+        if len(found := set(_ask_each_node(_model_fingerprint, self._model))) > 1:
             raise ModelError(f"the nodes have different files for {self._model}; copy one")
         return str(found.pop())
 
     def usable_kernels(self) -> list[str]:
-        first, *others = _ask_each_node(usable_kernels)
+        first, *others = _ask_each_node(LocalExecutor.usable_kernels)
         if not (common := [name for name in first if all(name in own for own in others)]):
             raise OuzelError("the nodes have no kernels in common; give them one OUZEL_KERNELS")
         return common
 
-    def start(self, job: Job, arithmetic: Arithmetic) -> None:
+    def start(self, job: Job, config: EngineConfig) -> None:
         nodes = _nodes()
-        if arithmetic.device == "auto" and len(set(map(_has_gpu, nodes))) > 1:
+        if config.device == "auto" and len(set(map(_has_gpu, nodes))) > 1:
             raise RequestError(
                 "only some nodes have a GPU, which rounds differently; give --device cpu, "
                 "or start the others with --num-cpus 0"
             )
-        self._order = _Order(self._model, self._config, job, arithmetic)
-        _log.info("nodes at work: %d, with the CPU kernels %s", len(nodes), arithmetic.kernels)
+        cache = config.prompt_cache and str(expand_home(config.prompt_cache).absolute())
+        mirror = tuple(map(_anywhere, config.mirror))
+        self._job, self._config = job, replace(config, mirror=mirror, prompt_cache=cache)
+        _log.info("nodes at work: %d, with the CPU kernels %s", len(nodes), config.kernels)
 
     def run(
-        self, rows: Iterable[tuple[int, Row]], may_add: Callable[[], bool]
-    ) -> Generator[Finished, None, None]:
+        self, rows: Iterable[Row], may_add: Callable[[], bool]
+    ) -> Generator[RowRequest, None, None]:
         for waiting in _rounds(rows):
             attempts = 0
             while waiting:
                 try:
-                    for finished in self._attempt(list(waiting.items())):
+                    for finished in self._attempt(list(waiting.values())):
                         if waiting.pop(finished.place, None):
                             attempts = 0
                             yield finished
-                except ray.exceptions.RayError as error:  # Ray itself replaces a process
+                except ray.exceptions.RayError as error:  # a node is lost; Ray restarts actors
                     if (attempts := attempts + 1) == _ATTEMPTS:
                         message = f"the cluster keeps failing ({_cause(error)}); check its nodes"
                         raise OuzelError(message) from None
@@ -102,15 +91,15 @@ class RayExecutor:
     def close(self) -> None:
         ray.shutdown()
 
-    def _attempt(self, rows: list[tuple[int, Row]]) -> Iterator[Finished]:
+    def _attempt(self, rows: list[Row]) -> Iterator[RowRequest]:
         nodes = _nodes()
         size = min(MOST_SEQUENCES, -(-len(rows) // (_BLOCKS_A_NODE * len(nodes))))
         blocks = [{"rows": pickle.dumps(rows[at : at + size])} for at in range(0, len(rows), size)]
-        places = cycle([_pinned(node) | _resources(node, self._order) for node in nodes])
+        places = cycle([_pinned(node) | _resources(node, self._config) for node in nodes])
         engines = min(len(nodes), len(blocks))
         answered = ray.data.from_items(blocks, override_num_blocks=len(blocks)).map(
-            _Node,
-            fn_constructor_args=(self._order,),
+            _NodeActor,
+            fn_constructor_args=(self._model, self._job, self._config),
             compute=ray.data.ActorPoolStrategy(size=engines, max_tasks_in_flight_per_actor=1),
             num_cpus=1,
             max_restarts=_ATTEMPTS,
@@ -124,35 +113,33 @@ class RayExecutor:
                 yield from outcome
 
 
-class _Node:
-    """In a worker of Ray. An error goes back as data, which keeps it to one line."""
+class _NodeActor:
+    """One node's engine, in a Ray actor. An error goes back as data, which keeps it to one line."""
 
-    def __init__(self, order: _Order) -> None:
-        self._order = order
-        self._worker: Worker | None = None
+    def __init__(self, model: str, job: Job, config: EngineConfig) -> None:
+        self._model, self._job, self._config = model, job, config
 
     def __call__(self, block: dict[str, Any]) -> dict[str, bytes]:
-        outcome: list[Finished] | OuzelError
+        outcome: list[RowRequest] | OuzelError
         try:
-            self._worker = self._worker or self._open()
-            outcome = list(self._worker.run(pickle.loads(block["rows"])))
+            outcome = list(self._executor.run(pickle.loads(block["rows"])))
         except OuzelError as error:
             outcome = OuzelError(f"on the node {ray.util.get_node_ip_address()}, {error}")
         return {"finished": pickle.dumps(outcome)}
 
-    def _open(self) -> Worker:
+    @cached_property
+    def _executor(self) -> LocalExecutor:
         set_caller("command")
-        model, config, job, arithmetic = self._order
         own = ray.get_runtime_context().get_node_id()
         cores = next(node["Resources"]["CPU"] for node in _nodes() if node["NodeID"] == own)
-        path = locate(model)
-        if config.threads is None:
-            config = replace(config, threads=min(choose_threads(None), int(cores)))
-        return Worker(path, public_name(model, path), config, job, arithmetic)
+        threads = self._config.threads or min(choose_threads(None), int(cores))
+        executor = LocalExecutor(self._model, locate(self._model))
+        executor.start(self._job, replace(self._config, threads=threads))
+        return executor
 
 
 def _connect(address: str) -> None:
-    """Ray would try a wrong address for minutes, and start a cluster of its own for some."""
+    """Join the cluster. Ray would retry a wrong address for minutes, so it is checked first."""
     if address != "auto":
         try:
             parts = urlsplit(f"//{address}")
@@ -182,7 +169,7 @@ def _connect(address: str) -> None:
 
 
 def _anywhere(name: str) -> str:
-    """A worker has another working folder."""
+    """Make a path absolute, since a node has another working folder. A model's id stays."""
     return str(Path(name).absolute()) if Path(name).exists() else name
 
 
@@ -198,12 +185,11 @@ def _ask_each_node(question: Callable[..., Any], *arguments: object) -> Iterator
     asked = [task.options(num_cpus=0, **_pinned(node)).remote(*arguments) for node in nodes]
     for node, reference in zip(nodes, asked, strict=True):
         try:
-            answer = ray.get(reference)
+            yield ray.get(reference)
         except ray.exceptions.RayError as error:
-            answer = OuzelError(f"{_cause(error)}; install the same Ouzel there")
-        if isinstance(answer, OuzelError):
-            raise OuzelError(f"on the node {node['NodeManagerAddress']}, {answer}")
-        yield answer
+            if not isinstance(problem := getattr(error, "cause", None), OuzelError):
+                problem = f"{_cause(error)}; install the same Ouzel there"
+            raise OuzelError(f"on the node {node['NodeManagerAddress']}, {problem}") from None
 
 
 def _has_gpu(node: dict[str, Any]) -> bool:
@@ -211,28 +197,26 @@ def _has_gpu(node: dict[str, Any]) -> bool:
 
 
 def _pinned(node: dict[str, Any]) -> dict[str, Any]:
-    """Two engines on one node would take twice its budget."""
+    """Ray's option to run on this node: two engines on one would take twice its budget."""
     return {"scheduling_strategy": NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)}
 
 
-def _resources(node: dict[str, Any], order: _Order) -> dict[str, int]:
-    """All its CPUs, so that an engine starts only once the one before it has ended."""
-    has_gpu = order.arithmetic.device != "cpu" and _has_gpu(node)
+def _resources(node: dict[str, Any], config: EngineConfig) -> dict[str, int]:
+    """Reserve all of a node's CPUs, so that a new engine there waits for the old one to end."""
+    has_gpu = config.device != "cpu" and _has_gpu(node)
     return {"num_cpus": int(node["Resources"]["CPU"]), "num_gpus": int(has_gpu)}
 
 
-def _find_model(model: str) -> str | OuzelError:
-    try:
-        return fingerprint(locate(model, check_config))
-    except OuzelError as error:
-        return error
+def _model_fingerprint(model: str) -> str:
+    return fingerprint(locate(model, check_config))
 
 
-def _rounds(rows: Iterable[tuple[int, Row]]) -> Iterator[dict[int, Row]]:
+def _rounds(rows: Iterable[Row]) -> Iterator[dict[int, Row]]:
+    """The rows in groups of a bounded size, each by its place."""
     waiting: dict[int, Row] = {}
     characters = 0
-    for place, row in rows:
-        waiting[place], characters = row, characters + row.characters
+    for row in rows:
+        waiting[row.place], characters = row, characters + row.characters
         if len(waiting) == _ROUND_ROWS or characters >= _ROUND_CHARACTERS:
             yield waiting
             waiting, characters = {}, 0

@@ -7,14 +7,14 @@ from ouzel.formats import Source, open_checkpoint
 from ouzel.protocols.encoding import encode
 
 _WHOLE_BYTES = 64 << 20  # a larger file is sampled
-_SAMPLES = 2048  # over all of those
+_SAMPLES = 2048  # spread over the whole model
 _SAMPLE_BYTES = 4096
 _CHUNK_BYTES = 1 << 20
 
 
 def fingerprint(path: Path) -> str:
     checkpoint = open_checkpoint(path)
-    starts: dict[Source, int] = dict.fromkeys(checkpoint.companions.values(), 0)  # of weights
+    starts: dict[Source, int] = dict.fromkeys(checkpoint.companions.values(), 0)  # first offsets
     for tensor in checkpoint.tensors.values():
         starts[tensor.source] = min(tensor.offset, starts.get(tensor.source, tensor.offset))
     stride = max(_SAMPLE_BYTES, sum(file.size for file in starts) // _SAMPLES)
@@ -24,9 +24,8 @@ def fingerprint(path: Path) -> str:
 
 
 def _digest(file: Source, header_bytes: int, stride: int) -> bytes:
-    digest, whole_bytes = sha256(b"%d" % file.size), file.size
-    if file.size > _WHOLE_BYTES:
-        whole_bytes = header_bytes
+    digest = sha256(b"%d" % file.size)
+    whole_bytes = header_bytes if file.size > _WHOLE_BYTES else file.size
     for offset in range(0, whole_bytes, _CHUNK_BYTES):
         digest.update(file.read(offset, min(_CHUNK_BYTES, whole_bytes - offset)))
     for offset in range(whole_bytes, file.size, stride):

@@ -1,4 +1,4 @@
-"""Lines as pandas and Arrow export them from a table with gaps.
+"""Mends JSON lines that pandas or Arrow exported from a table with missing values.
 
 Every object there gets the keys of all its neighbours, as nulls, and a column of integers or
 booleans that has a gap becomes one of floats.
@@ -24,7 +24,7 @@ def without_gaps(document: Json, shape: type[Body]) -> Json:
 
 
 def whole(value: Any) -> Any:
-    """100.0 as 100."""
+    """Turn a float such as 100.0 into an integer, and leave other values alone."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

@@ -1,14 +1,15 @@
 """What the command asks of every row, and how a row becomes a request of one of OpenAI's routes."""
 
+import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from ouzel.batch.gaps import whole, without_gaps
 from ouzel.batch.result_lines import Id
 from ouzel.batch.rows import ID_NAMES, Row
-from ouzel.batch.template import Template
 from ouzel.errors import RequestError, quote
 from ouzel.llm.request import Request
 from ouzel.protocols import Body, ChatBody, CompletionsBody, ResponsesBody
@@ -22,16 +23,31 @@ _ROUTES: dict[str, type[Body]] = {
     "/v1/responses": ResponsesBody,
 }
 _FORMS = 'write {"prompt": ...}, {"messages": ...} or an OpenAI Batch request, or give --template'
+_MARK = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")  # a doubled brace, or {name}
 
 
 class _RawBody(CompletionsBody):
     max_tokens: MaxTokens = None  # as for `ouzel run`
 
 
-class Translation(NamedTuple):
-    body: Body
-    request: Request
-    unused_keys: list[str]
+class Template:
+    """`--template`: text with {names}. Unlike `str.format`, it can only look a name up."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.names = list(dict.fromkeys(filter(None, _MARK.findall(text))))
+        if not self.names:
+            raise RequestError("--template names no column; write one like 'Summarize: {text}'")
+
+    def fill(self, fields: Mapping[str, object]) -> str:
+        """Put a row's fields into the text. A value that is not a string is written as JSON."""
+        if absent := [name for name in self.names if name not in fields]:
+            remedy = "" if absent[0].isidentifier() else "; write its other braces twice"
+            raise RequestError(f"there is no {quote(absent[0])}, which the template names{remedy}")
+        values = {name: _as_text(fields[name]) for name in self.names}
+        if not any(map(str.strip, values.values())):
+            raise RequestError(f"{quote(self.names[0])} is empty; give it some text")
+        return _MARK.sub(lambda mark: values[mark[1]] if mark[1] else mark[0][0], self.text)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,16 +60,17 @@ class Job:
     system: str | None = None
     think: bool | None = None
     raw: bool = False
-    options: Mapping[str, Any] = field(default_factory=dict)  # those that were given
+    options: Mapping[str, Any] = field(default_factory=dict)  # the sampling options that were given
     now: datetime | None = None  # when the job began, which is the time that a template sees
 
     def flags(self) -> Json:
-        """As JSON, without those that are unset."""
+        """The settings that were given, as the job file records them."""
         own = {name: value for name, value in vars(self).items() if name not in ("options", "now")}
         own |= {"template": self.template and self.template.text, "raw": self.raw or None}
         return {name: value for name, value in own.items() if value is not None} | {**self.options}
 
-    def translate(self, fields: Json, model: str) -> Translation:
+    def translate(self, fields: Json, model: str) -> tuple[Body, Request, list[str]]:
+        """A row's body, its request with the job's settings added, and its unused keys."""
         shape, document, unused = self._document(fields)
         given = without_gaps(document, shape)
         body = shape.read({**self.options, **given, "stream": False})
@@ -66,10 +83,10 @@ class Job:
                 messages = [{"role": "system", "content": self.system}, *messages]
             think = self.think if request.think is None else request.think
             request = replace(request, messages=messages, think=think)
-        return Translation(body, request, unused + shape.unused_keys(given))
+        return body, request, unused + shape.unused_keys(given)
 
     def _document(self, fields: Json) -> tuple[type[Body], Json, list[str]]:
-        """The line's body, and the keys outside it that nothing reads."""
+        """The type and JSON of a row's body, and the keys outside it that nothing reads."""
         given = {k: v for k, v in fields.items() if k not in ID_NAMES and v not in (None, "")}
         if self.template:
             unused = [name for name in given if name not in self.template.names]
@@ -87,14 +104,12 @@ class Job:
             return _RawBody, fields
         if not isinstance(prompt := fields["prompt"], str) or not prompt.strip():
             raise RequestError(f"prompt must be some text, not {quote(prompt)}")
-        return ChatBody, fields | {
-            "prompt": None,
-            "messages": [{"role": "user", "content": prompt}],
-        }
+        messages = [{"role": "user", "content": prompt}]
+        return ChatBody, fields | {"prompt": None, "messages": messages}
 
 
 def read_fields(row: Row) -> Json:
-    """Those of a broken row of a table may still hold its id."""
+    """A row's JSON object or cells. A broken row of a table has some, with perhaps its id."""
     if isinstance(row.content, dict):
         return row.content
     if row.problem:
@@ -107,6 +122,12 @@ def read_fields(row: Row) -> Json:
 def id_of(fields: Json) -> Id | None:
     ids = (whole(fields.get(name)) for name in ID_NAMES)
     return next((id for id in ids if isinstance(id, Id) and id != ""), None)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str | None):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _batch_request(fields: Json) -> tuple[type[Body], Json]:

@@ -1,19 +1,22 @@
 """The job file: a header that says what the job is, and the results that the output lacks so far.
 
-A header is changed by appending another, so a crash always leaves one.
+A result's place is its row's index in the input. The header is changed by appending another, so
+a crash always leaves one.
 """
 
 import json
 import os
 import sys
-from collections.abc import Callable
-from io import FileIO
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from io import BufferedReader, FileIO
 
-from ouzel.batch.line_files import CACHED_BYTES, append, lines_of
 from ouzel.batch.result_lines import is_sound, place_of
 from ouzel.errors import OuzelError, RequestError
+from ouzel.formats import drop_from_page_cache
 from ouzel.protocols.encoding import Json, encode
 
+CACHED_BYTES = 1 << 20  # the most page cache that the job file or the output may take
 _FORMAT, _VERSION = "ouzel-batch", 1
 
 
@@ -24,19 +27,24 @@ class Journal:
         self.held: dict[int, tuple[int, int]] = {}  # by place: a result's offset and length
         self._header_end = self._sound_end = 0
 
-    def lock(self) -> None:
-        if sys.platform == "win32":
-            import msvcrt
+    def lock(self) -> bool:
+        """False if another process has the file. A drive without locks counts as free."""
+        try:
+            if sys.platform == "win32":
+                import msvcrt
 
-            self.file.seek(1 << 30)  # a lock there keeps others from reading what it covers
-            msvcrt.locking(self.file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
+                self.file.seek(1 << 30)  # past the data, since others cannot read a locked range
+                msvcrt.locking(self.file.fileno(), msvcrt.LK_NBLCK, 1)
+            else:
+                import fcntl
 
-            fcntl.flock(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError | PermissionError)
+        return True
 
     def scan(self, is_wanted: Callable[[int, bytes], bool]) -> None:
-        """Read up to a torn line, and change nothing."""
+        """Load the header and index the wanted results, up to a torn line. Nothing is written."""
         for line in lines_of(self.file):
             start, end = self._sound_end, self._sound_end + len(line)
             if start and not is_sound(line):
@@ -71,7 +79,7 @@ class Journal:
         return self.file.read(length)
 
     def compact(self) -> None:
-        """Drop what is no longer held. A crash meanwhile costs only work."""
+        """Drop the results that the output has by now. A crash meanwhile costs only work."""
         later = {place: n for place, (at, n) in self.held.items() if at >= self._header_end}
         needed_bytes = sum(later.values())
         spare_bytes = self.file.seek(0, os.SEEK_END) - self._header_end - needed_bytes
@@ -89,3 +97,33 @@ class Journal:
         if header.get("version") != _VERSION:
             raise OuzelError(f"{self.file.name} is from a newer Ouzel; upgrade to go on")
         return header
+
+
+def append(file: FileIO, line: bytes) -> int:
+    """Append the whole line or none of it, and return its offset."""
+    offset, rest = file.seek(0, os.SEEK_END), memoryview(line)
+    try:
+        while rest:
+            rest = rest[file.write(rest) :]
+    except BaseException:
+        with suppress(OSError):
+            file.truncate(offset)
+        raise
+    return offset
+
+
+def lines_of(file: FileIO) -> Iterator[bytes]:
+    """Read the file from its start. The last line may lack its line break."""
+    with BufferedReader(FileIO(file.fileno(), closefd=False)) as reader:
+        reader.seek(0)
+        cached_bytes = 0
+        for line in reader:
+            yield line
+            if (cached_bytes := cached_bytes + len(line)) > CACHED_BYTES:
+                drop_from_page_cache(file.fileno())
+                cached_bytes = 0
+
+
+def sync(file: FileIO) -> None:
+    os.fsync(file.fileno())
+    drop_from_page_cache(file.fileno())

@@ -1,4 +1,4 @@
-"""Going on with a job whose header has no date, as the first release wrote it.
+"""Resuming a job that the first release wrote, whose header has no date.
 
 That release left some rows of tables out, so its results may be numbered differently.
 """
@@ -9,12 +9,12 @@ from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
 
-from ouzel.batch.header import DELIMITERS
 from ouzel.batch.job import id_of, read_fields
-from ouzel.batch.result_lines import error_line, moved
+from ouzel.batch.result_lines import error_line, renumbered
 from ouzel.batch.results import Results
 from ouzel.batch.rows import Row
 from ouzel.batch.source import Input
+from ouzel.batch.tables import DELIMITERS
 from ouzel.errors import RequestError
 
 _CREATED = re.compile(rb'"created(?:_at)?":(\d{1,10})')
@@ -34,26 +34,26 @@ def migrate(results: Results, source: Input) -> None:
 def _is_aligned(results: Results, source: Input) -> bool:
     lines, journal = results.lines(), results.journal
     return all(
-        _answers(next(lines, None) or journal.read(place), row)
-        for place, row in enumerate(source.rows())
-        if place in results
+        _answers(next(lines, None) or journal.read(row.place), row)
+        for row in source.rows()
+        if results.earlier_reach(row.place) is not None
     )
 
 
 def _aligned(results: Results, source: Input) -> Iterator[bytes]:
-    """A row that was left out gets an error, and so runs.
+    """The results, renumbered. A row that was left out gets an error, so that it runs.
 
     So does one that was cut at a comma, because a row such as "Prompt, please" became the header.
     """
-    rows, false_delimiters = enumerate(source.rows()), set[str]()
+    rows, false_delimiters = source.rows(), set[str]()
     for at, line in enumerate(results.lines()):
-        for place, row in rows:
+        for row in rows:
             is_answered, marks = _answers(line, row), set(DELIMITERS) & set("".join(row.texts))
             if is_answered and not marks & false_delimiters:
-                yield moved(line, place)
+                yield renumbered(line, row.place)
             else:
                 id = id_of(read_fields(row)) or f"line-{row.line}"
-                yield error_line(place, id, row.line, "invalid_request", "it has not run yet")
+                yield error_line(row.place, id, row.line, "invalid_request", "it has not run yet")
             if is_answered:
                 break
             if not at:  # the last row before the first result was that release's header

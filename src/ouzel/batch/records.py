@@ -18,13 +18,13 @@ _TOO_LONG = (
 )
 _STRAY_QUOTE = 'a quoted cell does not end properly; write a quote inside one as ""'
 
-LinesAfter = Callable[[int], Iterator[Line]]  # a number of them
+LinesAfter = Callable[[int], Iterator[Line]]  # reads the file, skipping so many lines
 
 
 class Record(NamedTuple):
     line: int
     last_line: int
-    cells: list[str]  # of a broken one, those before the fault, in which its id may be
+    cells: list[str]  # of a broken record, the cells before the fault, which may hold its id
     texts: list[str]  # its lines, as the file has them
     problem: str = ""
 
@@ -34,7 +34,7 @@ class _TooLongError(Exception):
 
 
 class Records:
-    """If it `is_padded`, the spaces after a delimiter are no part of a cell."""
+    """The records after line `start`. With `is_padded`, spaces after a delimiter are dropped."""
 
     def __init__(
         self, lines_after: LinesAfter, start: int, delimiter: str, is_padded: bool
@@ -42,8 +42,8 @@ class Records:
         csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_CHARACTERS))
         self._lines_after, self._lines = lines_after, lines_after(start)
         self._delimiter, self._is_padded = delimiter, is_padded
-        self._again: deque[Line] = deque()  # that a stray quote had swallowed
-        self._taken: list[Line] = []  # for the record under way
+        self._again: deque[Line] = deque()  # lines to read again, which a stray quote swallowed
+        self._taken: list[Line] = []  # the lines of the record under way
         mark = re.escape(delimiter)
         self._space_before_quote = re.compile(rf"{mark} +\Z")
         self._space_after_quote = re.compile(rf'(?<=") +(?={mark}|\r|$)')
@@ -85,6 +85,7 @@ class Records:
         return Record(self._taken[0].number, self._taken[-1].number, cells, texts)
 
     def _mended(self) -> Record:
+        """Retry a record that `csv` refused, without the spaces after its closing quotes."""
         first, last = self._taken[0], self._taken[-1]
         if self._space_after_quote.search(last.text):
             texts = [line.text for line in self._taken[:-1]]
@@ -94,7 +95,7 @@ class Records:
         return self._first_line_alone()
 
     def _skipped(self) -> Record:
-        """Read on to the closing quote. If there is no proper one, the opening one was stray."""
+        """Skip a record that is too long. If no quote closes it, the opening one was stray."""
         first, last = self._taken[0], self._taken[-1]
         quotes = sum(map(_quotes, self._taken))
         while quotes % 2 and (line := self._take()):
@@ -110,7 +111,7 @@ class Records:
         return Record(first.number, last.number, cells, [first.text], extent + _TOO_LONG)
 
     def _first_line_alone(self) -> Record:
-        """Files with tabs, or with one column, are often written with no thought of quotes."""
+        """End the record at its first line. With tabs or one column, its quotes count as text."""
         first = self._taken[0]
         self._again.extendleft(reversed(self._taken[1:]))
         if self._delimiter in ("\t", NO_DELIMITER):

@@ -9,7 +9,7 @@ from ouzel.protocols.encoding import Json, encode
 
 Id = str | int | float
 
-FAILED, WHOLE = 0, 2**31 - 1  # the least and the greatest `Verdict.reach`
+FAILED, WHOLE = 0, 2**31 - 1  # the least and the greatest `Grade.reach`
 
 # A quote inside a string is escaped, so no text of an answer matches these.
 _START = re.compile(rb'\{"id":"batch_req_(\d{1,18})",')
@@ -21,10 +21,12 @@ _SEAL = re.compile(rb',"crc32":(\d{1,10})')
 _TORN = re.compile(rb"([ -~]*)(?:\0+[ -~]*\n?)?")  # a loss of power may leave zeros
 
 
-class Verdict(NamedTuple):
-    reach: int  # FAILED, WHOLE, or the tokens of a cut answer. A run may only raise it
+class Grade(NamedTuple):
+    """How a result turned out. Only a result of a greater `reach` may replace it."""
+
+    reach: int  # how far it came: FAILED, WHOLE, or the token count of an answer that was cut
     tokens: int = 0
-    notice: str = ""  # if the context cut the answer
+    notice: str = ""  # the remedy, if the context cut the answer
     has_broken_json: bool = False
 
 
@@ -42,18 +44,18 @@ def error_line(place: int, id: Id, line: int, code: str, cause: str) -> bytes:
     return encode({**start, "response": None, "error": error}) + b"\n"
 
 
-def judge(line: bytes, has_schema: bool = False) -> Verdict:
-    """`has_schema` is the job's, and tells of a cut answer that an older Ouzel left unmarked."""
+def grade(line: bytes, has_schema: bool = False) -> Grade:
+    """In a job that `has_schema`, a cut answer is broken even if an older Ouzel did not say so."""
     if _ERROR.search(line):
-        return Verdict(FAILED)
+        return Grade(FAILED)
     tokens = int(usage[1]) if (usage := _TOKENS.search(line)) else 0
     seal = _SEAL.search(line)
     if seal and int(seal[1]) != zlib.crc32(line.replace(seal[0], b"")):
-        return Verdict(WHOLE, tokens)
+        return Grade(WHOLE, tokens)
     is_cut = bool(tokens and _CUT.search(line))
     notice = json.loads(found[1]) if is_cut and (found := _NOTICE.search(line)) else ""
     is_broken = b'"broken_json":true' in line or (is_cut and has_schema and not seal)
-    return Verdict(tokens if is_cut else WHOLE, tokens, notice, is_broken)
+    return Grade(tokens if is_cut else WHOLE, tokens, notice, is_broken)
 
 
 def place_of(line: bytes) -> int | None:
@@ -69,13 +71,13 @@ def is_sound(line: bytes) -> bool:
 
 
 def is_torn(line: bytes, place: int) -> bool:
-    """Whether it is what a crash leaves of the result that belongs in this place."""
+    """Whether the line is what a crash leaves of the result that belongs in this place."""
     start, torn = encode({"id": _result_id(place)})[:-1], _TORN.fullmatch(line)
     is_one = len(_START.findall(line)) <= 1
     return bool(torn and is_one and start.startswith(torn[1][: len(start)]))
 
 
-def moved(line: bytes, place: int) -> bytes:
+def renumbered(line: bytes, place: int) -> bytes:
     """The same result under the number of another place."""
     own = b'"%s"' % _result_id(place).encode()
     return re.sub(rb'(^\{"id":|"request_id":)"batch_req_\d+"', rb"\1" + own, line)

@@ -18,10 +18,10 @@ from io import FileIO
 from pathlib import Path
 
 from ouzel.atomic import replacing
-from ouzel.batch.journal import Journal
-from ouzel.batch.line_files import CACHED_BYTES, append, lines_of, sync
-from ouzel.batch.result_lines import FAILED, WHOLE, Verdict, is_sound, is_torn, judge, place_of
+from ouzel.batch.journal import CACHED_BYTES, Journal, append, lines_of, sync
+from ouzel.batch.result_lines import FAILED, WHOLE, Grade, grade, is_sound, is_torn, place_of
 from ouzel.errors import OuzelError, RequestError
+from ouzel.options import flag
 from ouzel.protocols.encoding import Json, encode
 
 _SYNC_SECONDS = 1
@@ -40,14 +40,14 @@ class Counts:
     notice: str = ""  # of the last answer that the context cut
     longest_tokens: int = 0
 
-    def add(self, verdict: Verdict) -> None:
+    def add(self, graded: Grade) -> None:
         self.lines += 1
-        self.errors += verdict.reach == FAILED
-        self.cut_by_limit += FAILED < verdict.reach < WHOLE and not verdict.notice
-        self.cut_by_context += bool(verdict.notice)
-        self.broken_json += verdict.has_broken_json
-        self.notice = verdict.notice or self.notice
-        self.longest_tokens = max(self.longest_tokens, verdict.tokens)
+        self.errors += graded.reach == FAILED
+        self.cut_by_limit += FAILED < graded.reach < WHOLE and not graded.notice
+        self.cut_by_context += bool(graded.notice)
+        self.broken_json += graded.has_broken_json
+        self.notice = graded.notice or self.notice
+        self.longest_tokens = max(self.longest_tokens, graded.tokens)
 
 
 class Results:
@@ -65,21 +65,16 @@ class Results:
             is_new = not path.exists()
             self._require_ours()
             self.journal = Journal(files.enter_context(FileIO(str(self._job_path), "a+")))
-            self._lock()
+            if not self.journal.lock():
+                message = f"another process is writing {path}; stop it, or give another -o"
+                raise RequestError(message)
             self._output = FileIO(path, "a+")
             files.callback(lambda: self._output.close())
             self._resume(json.loads(encode(identity)), is_new)
             self._files = files.pop_all()
 
-    @property
-    def count(self) -> int:
-        return self.counts.lines
-
-    def __contains__(self, place: int) -> bool:
-        return place < self.count or place in self.journal.held
-
     def earlier_reach(self, place: int) -> int | None:
-        """The `Verdict.reach` of the result that an earlier run gave, if one did."""
+        """The `Grade.reach` of the result that an earlier run gave, if one did."""
         written = self._reaches[place] if place < len(self._reaches) else None
         return self._held_reaches.get(place, written)
 
@@ -91,15 +86,15 @@ class Results:
             self._reaches[place] = WHOLE
 
     def has_room(self) -> bool:
-        """Whether more results may finish ahead of one that takes long."""
+        """Whether the job file can hold more results that finish ahead of a slow one."""
         return len(self.journal.held) < _MOST_HELD
 
     def add(self, place: int, result: bytes) -> None:
-        """It never replaces a result that came further."""
-        if judge(result).reach < (self.earlier_reach(place) or FAILED):
+        """Store a result, unless an earlier run gave that row one of a greater reach."""
+        if grade(result).reach < (self.earlier_reach(place) or FAILED):
             return
         with self._explaining():
-            if place == self.count:
+            if place == self.counts.lines:
                 self._write(result)
                 self._write_due()
             else:
@@ -114,7 +109,7 @@ class Results:
         return lines_of(self._output)
 
     def renumber(self, lines: Iterable[bytes]) -> None:
-        """Make these the output. The held results have the old numbers, so they go."""
+        """Replace the output with `lines`. The job file's results have old numbers, so they go."""
         with self._explaining():
             self.journal.restart(self.journal.header)
             self._held_reaches = {}
@@ -137,17 +132,8 @@ class Results:
                 "delete it, or give another -o"
             )
 
-    def _lock(self) -> None:
-        try:
-            self.journal.lock()
-        except (BlockingIOError, PermissionError):
-            message = f"another process is writing {self.path}; stop it, or give another -o"
-            raise RequestError(message) from None
-        except OSError:  # some network drives have no locks
-            pass
-
     def _resume(self, identity: Json, is_new: bool) -> None:
-        """Both files are checked whole before either is changed."""
+        """Go on with the job, or start it anew. Both files are checked before either changes."""
         sound_bytes = self._scan_output()
         self.journal.scan(self._improves)
         # Errors alone are not worth keeping: their cause may have been mended since.
@@ -166,23 +152,24 @@ class Results:
         self._write_due()
 
     def _scan_output(self) -> int:
-        """Gives the bytes of its whole lines, of which the last may lack its line break."""
+        """Count the output's results, and return their size, with a line break after the last."""
         self.counts, self._reaches, sound_bytes = Counts(), array("i"), 0
         for found in self.lines():
             line = found if found.endswith(b"\n") else found + b"\n"
-            if place_of(line) != self.count or not is_sound(line):
-                if sound_bytes + len(found) == _size(self.path) and is_torn(found, self.count):
+            if place_of(line) != self.counts.lines or not is_sound(line):
+                is_last = sound_bytes + len(found) == _size(self.path)
+                if is_last and is_torn(found, self.counts.lines):
                     break
-                change = "edited" if self.count else "saved again in another form, or edited"
-                raise self._unusable(f"{self.path} was {change} at line {self.count + 1}")
-            self.counts.add(verdict := judge(line, self._has_schema))
-            self._reaches.append(verdict.reach)
+                change = "edited" if self.counts.lines else "saved again in another form, or edited"
+                raise self._unusable(f"{self.path} was {change} at line {self.counts.lines + 1}")
+            self.counts.add(graded := grade(line, self._has_schema))
+            self._reaches.append(graded.reach)
             sound_bytes += len(line)
         return sound_bytes
 
     def _improves(self, place: int, result: bytes) -> bool:
-        """Whether a result in the job file comes further than any known one, and note it if so."""
-        earlier, reach = self.earlier_reach(place), judge(result).reach
+        """Whether a result in the job file has the best reach for its row; record it if so."""
+        earlier, reach = self.earlier_reach(place), grade(result).reach
         if improves := earlier is None or reach > earlier:
             self._held_reaches[place] = reach
         return improves
@@ -197,38 +184,37 @@ class Results:
         if (_limit(new) or math.inf) >= (_limit(old) or self.counts.longest_tokens):
             changed.discard("max_tokens")
         if changed:
-            flag = f"--{min(changed).replace('_', '-')}"
-            raise self._unusable(f"{flag} has changed since {self.path} was begun")
+            raise self._unusable(f"{flag(min(changed))} has changed since {self.path} was begun")
 
     def _unusable(self, cause: str) -> RequestError:
         return RequestError(f"{cause}; restore it to go on, or move {self.path} to start again")
 
     def _write(self, result: bytes) -> None:
         append(self._output, result)
-        self.journal.held.pop(self.count, None)
-        self.counts.add(judge(result, self._has_schema))
+        self.journal.held.pop(self.counts.lines, None)
+        self.counts.add(grade(result, self._has_schema))
 
     def _write_due(self) -> None:
-        while self.count in self.journal.held:
-            self._write(self.journal.read(self.count))
+        while self.counts.lines in self.journal.held:
+            self._write(self.journal.read(self.counts.lines))
 
     def _write_redone(self) -> None:
         journal = self.journal
-        if redone := {place for place in journal.held if place < self.count}:
+        if redone := {place for place in journal.held if place < self.counts.lines}:
             pairs = ((place_of(line), line) for line in self.lines())
             self._replace_output(journal.read(at) if at in redone else line for at, line in pairs)
             journal.held = {at: span for at, span in journal.held.items() if at not in redone}
             self._sync()
 
     def _replace_output(self, lines: Iterable[bytes]) -> None:
-        """All at once, so that a crash leaves the old output or the new one."""
+        """Rewrite the output atomically, so that a crash leaves the old one or the new one."""
         target, counts, cached_bytes = self.path.resolve(), Counts(), 0
         draft = Path(f"{target}.job.draft")
         try:
             with replacing(target, draft), FileIO(draft, "w") as file:
                 shutil.copymode(target, draft)
                 for line in lines:
-                    counts.add(judge(line, self._has_schema))
+                    counts.add(grade(line, self._has_schema))
                     if append(file, line) > cached_bytes + CACHED_BYTES:
                         sync(file)
                         cached_bytes = file.tell()
@@ -241,7 +227,7 @@ class Results:
         self.counts = counts
 
     def _require_in_place(self) -> None:
-        """An editor saves by replacing the file, and ours would then have no name."""
+        """Fail if the output was replaced, as by an editor: we would write to a deleted file."""
         if not os.path.samestat(os.fstat(self._output.fileno()), self.path.stat()):
             raise OuzelError(f"{self.path} was replaced while the job ran; run the command again")
 

@@ -1,10 +1,11 @@
-"""A file's lines and rows, which are read one at a time and have a bounded size."""
+"""The input's lines and rows, which have a bounded size, and the warnings about them."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TextIO
 
-from ouzel.batch.remarks import Remarks
+from ouzel.errors import quote
 
 ID_NAMES = ("custom_id", "id")
 LONGEST_CHARACTERS = 2 << 20  # of a line or a row: more than the longest context holds
@@ -12,13 +13,15 @@ TOO_LONG = f"it has over {LONGEST_CHARACTERS:,} characters; shorten it"
 UNDECODED = "\udcff"  # stands for bytes that are not of the file's encoding
 
 _BLANK = re.compile(r"[\s\0\x1a\ufeff]*")  # with what some editors leave at the ends of a file
+_NAMED_ROWS = 10  # the most that one remark lists
+_NAMED_KEYS = 30
 
 
 class Line(NamedTuple):
     number: int
     text: str  # or only its start, if it is too long
     is_too_long: bool = False
-    skipped_quotes: int = 0  # in the rest
+    skipped_quotes: int = 0  # how many quotes the rest of such a line has
 
 
 class Row(NamedTuple):
@@ -26,7 +29,8 @@ class Row(NamedTuple):
 
     line: int  # where it starts
     content: str | dict[str, str]  # a line of JSON, or a table's cells by the names of columns
-    problem: str = ""
+    problem: str = ""  # why it cannot run, if that shows while it is read
+    place: int = 0  # its index among the input's rows, and so among the results
     cut_tokens: int = 0  # the length of the cut answer that an earlier run gave it
 
     @property
@@ -36,6 +40,44 @@ class Row(NamedTuple):
     @property
     def characters(self) -> int:
         return sum(map(len, self.texts))
+
+
+class Remarks:
+    """What a user must be told about the input: skipped or doubtful rows, and unused keys."""
+
+    def __init__(self) -> None:
+        self.skipped_rows = 0
+        self._counts: Counter[str] = Counter()
+        self._lines: defaultdict[str, list[str]] = defaultdict(list)
+        self._unused: dict[str, int] = {}  # each key in quotes, and the first line that has it
+
+    def add(self, remark: str, line: int, last_line: int = 0) -> None:
+        self._counts[remark] += 1
+        if self._counts[remark] <= _NAMED_ROWS:
+            self._lines[remark].append(name_lines(line, last_line))
+
+    def skip(self, rows: str, line: int, last_line: int = 0) -> None:
+        self.skipped_rows += 1
+        self.add(f"skipped {rows}", line, last_line)
+
+    def add_unused(self, keys: Iterable[str], line: int) -> None:
+        for key in keys:
+            if len(self._unused) <= _NAMED_KEYS:
+                self._unused.setdefault(quote(key), line)
+
+    def about_rows(self) -> Iterator[str]:
+        for remark, count in self._counts.items():
+            others = ", ..." if count > _NAMED_ROWS else ""
+            yield f"{remark}: {count:,} ({', '.join(self._lines[remark])}{others})"
+
+    def about_keys(self) -> Iterator[str]:
+        if named := [f"{key} (line {line})" for key, line in self._unused.items()]:
+            others = ", ..." if len(named) > _NAMED_KEYS else ""
+            yield f"keys or columns that are not used: {', '.join(named[:_NAMED_KEYS])}{others}"
+
+
+def name_lines(first: int, last: int) -> str:
+    return f"lines {first} to {last}" if last > first else f"line {first}"
 
 
 def is_blank(text: str) -> bool:

@@ -1,140 +1,180 @@
-"""A job from its start, or from where it stopped, on this machine or on a cluster."""
+"""One run of a job, from its start or from where it stopped, on this machine or on a cluster."""
 
 import logging
-from collections.abc import Callable, Generator, Iterable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import chain, islice
-from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, TypeAlias
 
-from ouzel.batch.arithmetic import Arithmetic, BackendPin, usable_kernels
-from ouzel.batch.fingerprint import fingerprint
+from ouzel.batch.executor import LocalExecutor
 from ouzel.batch.job import Job, read_fields
-from ouzel.batch.progress import JobProgress
-from ouzel.batch.remarks import Remarks
+from ouzel.batch.journal import Journal
 from ouzel.batch.result_lines import FAILED, WHOLE
 from ouzel.batch.results import Results
-from ouzel.batch.rows import Row
+from ouzel.batch.rows import Remarks, Row
 from ouzel.batch.source import Input
-from ouzel.batch.worker import Finished, Worker
 from ouzel.errors import RequestError
 from ouzel.llm.batching import FIRST_ANSWER_TOKENS
 from ouzel.llm.config import EngineConfig
 from ouzel.protocols.failures import HttpError
 
-_CHECKED_CHARACTERS = 16 << 10  # a longer row is parsed only once the budget is watched
+if TYPE_CHECKING:
+    from ouzel.batch.cluster import RayExecutor
+
+Executor: TypeAlias = "LocalExecutor | RayExecutor"
+
+_CHECKED_CHARACTERS = 16 << 10  # a longer row is parsed only with memory that the engine lends
+_CHARACTERS_A_TOKEN = 4  # assumed until some prompts have been counted
 
 _log = logging.getLogger("ouzel")
 
 
-class Executor(Protocol):
-    """Whatever answers the rows."""
+@dataclass
+class BackendPin:
+    """Holds a job to the back end of its first answer, unless `config.device` names another.
+
+    Each device and each set of CPU kernels rounds differently.
+    """
+
+    journal: Journal
+    config: EngineConfig
 
     @property
-    def unfinished_tokens(self) -> int: ...
+    def backends(self) -> list[str]:
+        """The back ends that have answered, such as cpu-avx2 or cuda-sm86, the earliest first."""
+        return list(self.journal.header.get("backends", ()))
 
-    def fingerprint(self) -> str: ...
+    def pinned_config(self, usable: list[str]) -> EngineConfig:
+        """The config to go on with. `usable` are the CPU kernels that can run, the best first."""
+        if not self.backends:
+            return replace(self.config, kernels=usable[0])
+        device, _, kernels = self.backends[-1].partition("-")
+        if self.config.device != "auto":
+            device = self.config.device
+        elif device != "cpu":
+            _log.info("the job keeps to %s, unless --device says otherwise", self.backends[-1])
+        kernels = kernels if kernels in usable else usable[0]
+        if device == "cpu":
+            self._require_allowed(f"cpu-{kernels}")
+        return replace(self.config, device=device, kernels=kernels)
 
-    def usable_kernels(self) -> list[str]: ...
+    def admit(self, backend: str) -> None:
+        """Record a back end in the job file, or refuse it, before an answer from it is kept."""
+        if backend not in self.backends:
+            self._require_allowed(backend)
+            self.journal.amend(backends=[*self.backends, backend])
 
-    def start(self, job: Job, arithmetic: Arithmetic) -> None: ...
+    def _require_allowed(self, backend: str) -> None:
+        if self.config.device == "auto" and self.backends and backend not in self.backends:
+            raise RequestError(
+                f"the job has answers from {self.backends[-1]}, and {backend} rounds differently; "
+                f"go on where it began, or give --device {backend.partition('-')[0]} to mix them"
+            )
 
-    def run(
-        self, rows: Iterable[tuple[int, Row]], may_add: Callable[[], bool]
-    ) -> Generator[Finished, None, None]: ...
 
-    def close(self) -> None: ...
+@dataclass
+class Amount:
+    requests: int = 0
+    characters: int = 0
+
+    def add(self, characters: int, sign: int = 1) -> None:
+        self.requests += sign
+        self.characters += sign * characters
 
 
-class LocalExecutor:
-    def __init__(self, path: Path, name: str, config: EngineConfig) -> None:
-        self._arguments = (path, name, config)
-        self.worker: Worker | None = None
+class JobRun:
+    """Finds the rows that still need an answer, runs them, and keeps count of the progress."""
+
+    def __init__(
+        self, source: Input, results: Results, job: Job, config: EngineConfig, limit: int | None
+    ) -> None:
+        self._source, self._limit = source, limit
+        self._job = replace(job, now=datetime.fromisoformat(results.journal.header["now"]))
+        self._began = time.monotonic()
+        self.results = results
+        self.pin = BackendPin(results.journal, config)
+        self.remarks = Remarks()
+        self.requests = 0  # in the input
+        self.done = 0  # of those, by this run or an earlier one
+        self.left = Amount()  # still to do in this run
+        self.beyond = Amount()  # still to do, but past --limit
+        self.answered = Amount()
+        self.prompt_tokens = self.output_tokens = 0
 
     @property
-    def unfinished_tokens(self) -> int:
-        return self.worker.unfinished_tokens if self.worker else 0
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
 
-    def fingerprint(self) -> str:
-        return fingerprint(self._arguments[0])
+    def dry_run(self) -> None:
+        """Count the work, and say now which rows are bad: nobody watches a job at night."""
+        bad_rows, first_problem = 0, ""
+        for row in self._source.rows(self.remarks):
+            self.requests += 1
+            if (reach := self.results.earlier_reach(row.place)) != WHOLE:
+                problem, best_reach = self._check(row)
+                if reach is None or best_reach > reach:
+                    is_due = self._limit is None or row.place < self._limit
+                    (self.left if is_due else self.beyond).add(row.characters)
+                    if problem:
+                        bad_rows += 1
+                        first_problem = first_problem or f"line {row.line}: {problem}"
+                    continue
+                self.results.settle(row.place)
+            self.done += 1
+        for remark in chain(self.remarks.about_rows(), self.remarks.about_keys()):
+            _log.warning("%s", remark)
+        if not self.requests:
+            path = self._source.path
+            raise RequestError(f"{path} has only a header; give it a row for each request")
+        if bad_rows:
+            message = "%d of %d requests will fail, the first at %s"
+            _log.warning(message, bad_rows, self.requests, first_problem)
 
-    def usable_kernels(self) -> list[str]:
-        return usable_kernels()
+    def start(self, executor: Executor) -> None:
+        executor.start(self._job, self.pin.pinned_config(executor.usable_kernels()))
+        self._began = time.monotonic()
 
-    def start(self, job: Job, arithmetic: Arithmetic) -> None:
-        self.worker = Worker(*self._arguments, job, arithmetic)
+    def work(self, executor: Executor) -> None:
+        with closing(executor.run(self._rows_left(), self.results.has_room)) as finishing:
+            for finished in finishing:
+                if finished.backend:
+                    self.pin.admit(finished.backend)
+                    self.answered.add(finished.characters)
+                self.results.add(finished.place, finished.result)
+                self.remarks.add_unused(finished.unused_keys, finished.line)
+                self.done += 1
+                self.left.add(finished.characters, -1)
+                self.prompt_tokens += finished.prompt_tokens
+                self.output_tokens += finished.output_tokens
 
-    def run(
-        self, rows: Iterable[tuple[int, Row]], may_add: Callable[[], bool]
-    ) -> Generator[Finished, None, None]:
-        assert self.worker is not None
-        return self.worker.run(rows, may_add)
+    def seconds_for(self, amount: Amount, begun_tokens: int = 0) -> float | None:
+        """Estimate the time for `amount`, less its `begun_tokens`. None until a speed is known."""
+        if not (done_tokens := self.prompt_tokens + self.output_tokens + begun_tokens):
+            return None
+        seen = self.answered
+        share = self.prompt_tokens / seen.characters if seen.characters else 1 / _CHARACTERS_A_TOKEN
+        longest = 1 if self._job.choices else self._job.options.get("max_tokens", -1)
+        guess: int = longest if 0 < longest < FIRST_ANSWER_TOKENS else FIRST_ANSWER_TOKENS
+        answer = self.output_tokens / seen.requests if seen.requests else guess
+        tokens = amount.characters * share + amount.requests * answer
+        return max(tokens - begun_tokens, amount.requests) * self.seconds / done_tokens
 
-    def close(self) -> None:
-        if self.worker:
-            self.worker.model.close()
+    def _check(self, row: Row) -> tuple[str, int]:
+        """The row's problem and the best reach of its answer, as far as they show with no model."""
+        if row.problem or row.characters > _CHECKED_CHARACTERS:
+            return row.problem, FAILED if row.problem else WHOLE
+        try:
+            _, request, unused_keys = self._job.translate(read_fields(row), "")
+            options = request.checked_options()
+        except (HttpError, RequestError) as error:
+            return str(error), FAILED
+        self.remarks.add_unused(unused_keys, row.line)
+        return "", options.get("max_tokens") or WHOLE
 
-
-def dry_run(source: Input, results: Results, job: Job, limit: int | None) -> JobProgress:
-    """Count the work, and say now which rows are bad: nobody watches a job at night."""
-    longest = 1 if job.choices else job.options.get("max_tokens", -1)
-    progress = JobProgress(longest if 0 < longest < FIRST_ANSWER_TOKENS else FIRST_ANSWER_TOKENS)
-    bad_rows, first_problem = 0, ""
-    for place, row in enumerate(source.rows(progress.remarks)):
-        progress.requests += 1
-        if (reach := results.earlier_reach(place)) != WHOLE:
-            problem, most_tokens = _check(row, job, progress.remarks)
-            if reach is None or most_tokens > reach:
-                (progress.left if limit is None or place < limit else progress.beyond).add(
-                    row.characters
-                )
-                if problem:
-                    bad_rows += 1
-                    first_problem = first_problem or f"line {row.line}: {problem}"
-                continue
-            results.settle(place)
-        progress.earlier += 1
-    for remark in chain(progress.remarks.about_rows(), progress.remarks.about_keys()):
-        _log.warning("%s", remark)
-    if not progress.requests:
-        raise RequestError(f"{source.path} has only a header; give it a row for each request")
-    if bad_rows:
-        message = "%d of %d requests will fail, the first at %s"
-        _log.warning(message, bad_rows, progress.requests, first_problem)
-    return progress
-
-
-def work(
-    source: Input,
-    results: Results,
-    executor: Executor,
-    pin: BackendPin,
-    progress: JobProgress,
-    limit: int | None,
-) -> None:
-    progress.begin()
-    with closing(executor.run(_pending(source, results, limit), results.has_room)) as finishing:
-        for finished in finishing:
-            if finished.backend:
-                pin.admit(finished.backend)
-            results.add(finished.place, finished.result)
-            progress.add(finished)
-
-
-def _pending(source: Input, results: Results, limit: int | None) -> Iterator[tuple[int, Row]]:
-    for place, row in enumerate(islice(source.rows(), limit)):
-        if (reach := results.earlier_reach(place)) != WHOLE:
-            yield place, row._replace(cut_tokens=reach or 0)
-
-
-def _check(row: Row, job: Job, remarks: Remarks) -> tuple[str, int]:
-    """The row's problem and the greatest reach of its answer, as far as they show with no model."""
-    if row.problem or row.characters > _CHECKED_CHARACTERS:
-        return row.problem, FAILED if row.problem else WHOLE
-    try:
-        _, request, unused_keys = job.translate(read_fields(row), "")
-        options = request.checked_options()
-    except (HttpError, RequestError) as error:
-        return str(error), FAILED
-    remarks.add_unused(unused_keys, row.line)
-    return "", options.get("max_tokens") or WHOLE
+    def _rows_left(self) -> Iterator[Row]:
+        for row in islice(self._source.rows(), self._limit):
+            if (reach := self.results.earlier_reach(row.place)) != WHOLE:
+                yield row._replace(cut_tokens=reach or 0)

@@ -1,4 +1,4 @@
-"""The input file: its encoding and kind, and its rows, as often as they are asked for."""
+"""The input file: its encoding, its format, and its rows, which are read anew for each pass."""
 
 import codecs
 import hashlib
@@ -10,11 +10,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ouzel.batch.header import find_header
-from ouzel.batch.remarks import Remarks
-from ouzel.batch.rows import UNDECODED, Line, Row, is_blank, json_rows, read_lines
-from ouzel.batch.tables import table_rows
-from ouzel.batch.template import Template
+from ouzel.batch.job import Template
+from ouzel.batch.rows import UNDECODED, Line, Remarks, Row, is_blank, json_rows, read_lines
+from ouzel.batch.tables import Table
 from ouzel.errors import RequestError, quote
 from ouzel.formats import LocalFile
 from ouzel.text_files import encoding_of
@@ -46,31 +44,27 @@ class Input:
             )
         if path.suffix.lower() == ".json" and first.lstrip().startswith("["):
             raise RequestError(f"{path} is one JSON array; make lines of it with jq -c '.[]'")
-        self._header = None
+        self._table = None
         if _IS_TABLE.get(path.suffix.lower(), not first.lstrip().startswith("{")):
             names = template.names if template else ["prompt"]
-            lines = self._lines_after((header_line or 1) - 1)
-            self._header = find_header(lines, names, str(path), header_line)
+            self._table = Table(self._lines_after, names, str(path), header_line)
         elif header_line:
             raise RequestError(f"{path} is JSON Lines, which has no header; leave --header out")
-
-    @property
-    def header_line(self) -> int | None:
-        """The line number of a table's header. JSON Lines has none."""
-        return self._header.record.line if self._header else None
+        self.header_line = self._table.header.line if self._table else None
 
     def digest(self) -> str:
         with _Reader(self.path, self._version) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     def rows(self, remarks: Remarks | None = None) -> Iterator[Row]:
-        header, after, remarks = self._header, self._lines_after, remarks or Remarks()
-        for row in table_rows(after, header, remarks) if header else json_rows(after(0), remarks):
+        table, remarks = self._table, remarks or Remarks()
+        rows = table.rows(remarks) if table else json_rows(self._lines_after(0), remarks)
+        for place, row in enumerate(rows):
+            problem = row.problem
             if any(UNDECODED in text for text in row.texts):
                 name = self._encoding.upper().removesuffix("-SIG")
                 problem = f"it is not {name}; save it so, or give --encoding, such as cp1252"
-                row = row._replace(problem=problem)
-            yield row
+            yield Row(row.line, row.content, problem, place)
 
     def _find_encoding(self, given: str | None) -> str:
         try:
@@ -113,6 +107,7 @@ class _Reader(io.RawIOBase):
 
 
 def _version_of(path: Path) -> tuple[int, int]:
+    """The size and modification time of a file, which must be regular and readable."""
     try:
         status = path.stat()
         if stat.S_ISREG(status.st_mode):

@@ -2,19 +2,18 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TextIO
 
 import click
 
-_TERMINAL = "CONIN$" if sys.platform == "win32" else "/dev/tty"
+_TERMINAL = Path("CONIN$" if sys.platform == "win32" else "/dev/tty")
 _ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 
 
 def ask(question: str, answers: TextIO, *, default: bool) -> bool | None:
-    """None if the input ends first."""
+    """Return the answer, or None if the input ends first, or is a pipe with another word."""
     while True:
         click.echo(f"{question} [{'Y/n' if default else 'y/N'}] ", nl=False, err=True)
         line = answers.readline()
@@ -28,22 +27,20 @@ def ask(question: str, answers: TextIO, *, default: bool) -> bool | None:
             return _ANSWERS.get(word)
 
 
-@contextmanager
-def keyboard() -> Iterator[TextIO | None]:
-    """Where someone who sees the question can answer it. A pipe holds the prompt, so it is left."""
-    with ExitStack() as stack:
-        keys: TextIO | None = None
-        if sys.stderr.isatty():
-            if sys.stdin.isatty():
-                keys = sys.stdin
-            else:
-                with suppress(OSError):
-                    keys = stack.enter_context(Path(_TERMINAL).open(errors="replace"))
-        yield keys if keys and not _is_in_background(keys) else None
+def ask_if_watched(question: str) -> bool:
+    """Ask at the terminal, never from a pipe, which holds the prompt. True if nobody is there."""
+    if not sys.stderr.isatty():
+        return True
+    try:
+        opened = nullcontext(sys.stdin) if sys.stdin.isatty() else _TERMINAL.open(errors="replace")
+    except OSError:
+        return True
+    with opened as keys:
+        return _is_in_background(keys) or bool(ask(question, keys, default=True))
 
 
 def _is_in_background(terminal: TextIO) -> bool:
-    """Reading would then stop the process."""
+    """Whether this is a background job, which the shell would stop if it read the terminal."""
     if sys.platform != "win32":
         with suppress(OSError):
             return os.tcgetpgrp(terminal.fileno()) != os.getpgrp()

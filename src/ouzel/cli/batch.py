@@ -2,27 +2,20 @@
 
 import csv
 from contextlib import closing
-from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ouzel.cli.options import (
-    MODEL_HELP,
-    refuse_beside_raw,
-    schema_option,
-    shared_options,
-    split_options,
-)
-from ouzel.cli.reading import read_schema
+from ouzel.cli.options import MODEL_HELP, refuse_beside_raw, shared_options, split_options
+from ouzel.cli.reading import read_schema, schema_option
 from ouzel.errors import OuzelError
 from ouzel.llm.config import EngineConfig
 from ouzel.signals import exit_on_termination
 
 if TYPE_CHECKING:
-    from ouzel.batch import Executor, Job
-
+    from ouzel.batch.job import Job
+    from ouzel.batch.running import Executor
 
 _CHAT_OVERRIDES = ("chat_format", "chat_template")  # they change answers, so a job keeps them
 
@@ -65,7 +58,10 @@ def batch(
     OUT gets the results in order, in OpenAI's Batch format. If the job is stopped, the same command
     goes on with it. It also redoes the rows that failed or were cut, if they now have more room.
     """
-    from ouzel.batch import BackendPin, Input, Results, dry_run, migrate, work
+    from ouzel.batch.migration import migrate
+    from ouzel.batch.results import Results
+    from ouzel.batch.running import JobRun
+    from ouzel.batch.source import Input
     from ouzel.cli import batch_display
     from ouzel.formats.source import expand_home
 
@@ -76,8 +72,8 @@ def batch(
     if output == "-" or (target.exists() and target.samefile(source.path)):
         raise click.UsageError("-o must be a file of its own, from which the job can go on")
 
-    with closing(_executor(model, ray, config)) as executor:
-        exit_on_termination()  # after Ray has set its own
+    with closing(_executor(model, ray)) as executor:
+        exit_on_termination()  # after Ray has set its own signal handlers
         flags = job.flags() | {"kv_type": config.kv_type, "encoding": encoding}
         flags |= {name: text for name in _CHAT_OVERRIDES if (text := getattr(config, name))}
         identity = {
@@ -89,14 +85,12 @@ def batch(
         }
         with closing(Results(target, identity)) as results:
             migrate(results, source)
-            job = replace(job, now=datetime.fromisoformat(results.journal.header["now"]))
-            pin = BackendPin(results.journal, config.device)
-            totals = dry_run(source, results, job, limit)
-            if totals.left.requests:
-                executor.start(job, pin.choose(executor.usable_kernels()))
-                with batch_display.showing(totals, executor):
-                    work(source, results, executor, pin, totals, limit)
-    batch_display.show_ending(totals, results, pin.backends)
+            run = JobRun(source, results, job, config, limit)
+            run.dry_run()
+            if run.left.requests:
+                run.start(executor)
+                batch_display.work_with_progress(run, executor)
+    batch_display.show_ending(run)
     counts = results.counts
     if counts.errors:
         failed = "every request has" if counts.errors == counts.lines else "some requests have"
@@ -106,8 +100,8 @@ def batch(
 
 
 def _job_of(options: dict[str, Any]) -> tuple["Job", EngineConfig]:
-    """The job, and how to load its model."""
-    from ouzel.batch import Job, Template
+    """Split the command's options into the job and the engine's config."""
+    from ouzel.batch.job import Job, Template
     from ouzel.llm.classifying import check_labels
 
     names = ("template", "schema", "choices", "raw", "system", "think")
@@ -131,17 +125,15 @@ def _job_of(options: dict[str, Any]) -> tuple["Job", EngineConfig]:
     return job, config
 
 
-def _executor(model: str, address: str | None, config: EngineConfig) -> "Executor":
-    from ouzel.batch import LocalExecutor
+def _executor(model: str, address: str | None) -> "Executor":
+    from ouzel.batch.executor import LocalExecutor
     from ouzel.cli.fetching import fetch
-    from ouzel.hub.naming import public_name
 
     if address is None:
-        path = fetch(model)
-        return LocalExecutor(path, public_name(model, path), config)
+        return LocalExecutor(model, fetch(model))
     try:
         from ouzel.batch.cluster import RayExecutor
     except ImportError as error:
         remedy = "run pip install '.[ray]' in Ouzel's folder"
         raise OuzelError(f"--ray needs the package {error.name}; {remedy}") from None
-    return RayExecutor(address, model, config)
+    return RayExecutor(model, address)

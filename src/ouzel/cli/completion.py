@@ -4,55 +4,38 @@ import os
 from pathlib import Path
 
 import click
-from click import shell_completion
-from click.shell_completion import CompletionItem, add_completion_class
+from click.shell_completion import BashComplete, CompletionItem, FishComplete, ZshComplete
 
-# A parameter that the help shows under one of these names completes as a path.
-_FILE_NAMES = {"FILE", "PATH", "IN", "OUT"}
-_FOLDER_NAMES = {"DIR"}
+_SHELLS = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}
+_PATH_METAVARS = {"MODEL", "FILE", "PATH", "IN", "OUT", "DIR"}
 
 
-class _Model(click.Path):
+class _PathText(click.types.StringParamType):
+    """Completes as a path. Unlike `click.Path`, it leaves checking the path to the command."""
+
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
-        """A shell takes either names or paths, so a path that starts this way wins."""
-        from ouzel.hub import SHORT_NAMES
+        # A shell takes either names or paths, so a path that starts this way wins.
+        if _metavar(param) == "MODEL" and incomplete:
+            from ouzel.hub import SHORT_NAMES
 
-        names = [name for name in SHORT_NAMES if incomplete and name.startswith(incomplete)]
-        if names and not any(Path().glob(f"{incomplete}*")):
-            return [CompletionItem(name) for name in names]
-        return super().shell_complete(ctx, param, incomplete)
-
-
-class _WithPaths(shell_completion.ShellComplete):
-    """Paths are plain strings to the commands, which check them in their own words."""
-
-    def get_completions(self, args: list[str], incomplete: str) -> list[CompletionItem]:
-        assert isinstance(self.cli, click.Group)
-        for command in self.cli.commands.values():
-            for parameter in command.params:
-                name = (parameter.metavar or parameter.human_readable_name).strip("[].")
-                if name == "MODEL":
-                    parameter.type = _Model()
-                elif name in _FILE_NAMES | _FOLDER_NAMES:
-                    parameter.type = click.Path(file_okay=name in _FILE_NAMES)
-        return super().get_completions(args, incomplete)
+            names = [name for name in SHORT_NAMES if name.startswith(incomplete)]
+            if names and not any(Path().glob(f"{incomplete}*")):
+                return [CompletionItem(name) for name in names]
+        return [CompletionItem(incomplete, "dir" if _metavar(param) == "DIR" else "file")]
 
 
-@add_completion_class
-class _Bash(_WithPaths, shell_completion.BashComplete): ...
+def complete_paths(group: click.Group) -> None:
+    """Make Tab complete each parameter that the help shows as a path or a model."""
+    for command in group.commands.values():
+        for parameter in command.params:
+            if _metavar(parameter) in _PATH_METAVARS:
+                parameter.type = _PathText()
 
 
-@add_completion_class
-class _Zsh(_WithPaths, shell_completion.ZshComplete): ...
-
-
-@add_completion_class
-class _Fish(_WithPaths, shell_completion.FishComplete): ...
-
-
-_SHELLS: dict[str, type[_WithPaths]] = {"bash": _Bash, "zsh": _Zsh, "fish": _Fish}
+def _metavar(parameter: click.Parameter) -> str:
+    return (parameter.metavar or parameter.human_readable_name).strip("[].")
 
 
 @click.command(short_help="Print a shell's completion script.")

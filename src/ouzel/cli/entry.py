@@ -11,8 +11,8 @@ import click
 
 from ouzel.cli.batch import batch
 from ouzel.cli.bench import bench
-from ouzel.cli.chat import chat
-from ouzel.cli.completion import completion
+from ouzel.cli.chat.command import chat
+from ouzel.cli.completion import complete_paths, completion
 from ouzel.cli.doctor import doctor
 from ouzel.cli.plan import plan
 from ouzel.cli.run import run
@@ -31,6 +31,9 @@ _INTERRUPTED = 130  # as a shell reports Ctrl-C
 @click.version_option(package_name="ouzel")
 def ouzel() -> None:
     """Run mixture-of-experts language models larger than memory."""
+
+
+complete_paths(ouzel)
 
 
 def main() -> NoReturn:

@@ -1,7 +1,7 @@
 """What `ouzel list` shows."""
 
 import textwrap
-from typing import Literal, TypedDict
+from typing import Any
 
 from ouzel.cli.fetching import check_model
 from ouzel.errors import OuzelError
@@ -11,27 +11,17 @@ from ouzel.hub.contents import SOURCE, cached_models
 from ouzel.hub.programs import program_models, refuse_ollama_variant
 from ouzel.sizes import format_size
 
-Status = Literal["ready", "incomplete", "cannot run"]
+ListedModel = dict[str, Any]  # an object of `ouzel list --json`
 
 _SHORT_NAME_OF = {str(model): name for name, model in SHORT_NAMES.items()}
 _HINT_COLUMNS = 80
 
 
-class Row(TypedDict):
-    name: str
-    short_name: str | None
-    source: str
-    path: str
-    size_bytes: int
-    status: Status
-    problem: str | None  # why it cannot run
-
-
-def gather() -> list[Row]:
+def gather() -> list[ListedModel]:
     return [_examine(model) for model in (*cached_models(), *program_models())]
 
 
-def format_table(rows: list[Row]) -> str:
+def format_table(rows: list[ListedModel]) -> str:
     cells = [("NAME", "SIZE", "FROM", "STATUS")]
     for row in rows:
         name = f"{row['name']} ({row['short_name']})" if row["short_name"] else row["name"]
@@ -43,7 +33,7 @@ def format_table(rows: list[Row]) -> str:
     )
 
 
-def format_hints(rows: list[Row]) -> str:
+def format_hints(rows: list[ListedModel]) -> str:
     hints = ["" if rows else "No models were found."]
     if any(row["status"] == "incomplete" and row["source"] == SOURCE for row in rows):
         hints.append("`ouzel pull NAME` finishes a download.")
@@ -56,23 +46,20 @@ def format_hints(rows: list[Row]) -> str:
     return "\n".join(textwrap.fill(hint, _HINT_COLUMNS, break_on_hyphens=False) for hint in hints)
 
 
-def _examine(model: StoredModel) -> Row:
-    problem = _problem(model) if model.is_whole else None
-    return Row(
-        name=model.name,
-        short_name=_SHORT_NAME_OF.get(model.name),
-        source=model.source,
-        path=str(model.path),
-        size_bytes=model.size_bytes,
-        status="cannot run" if problem else "ready" if model.is_whole else "incomplete",
-        problem=problem,
-    )
-
-
-def _problem(model: StoredModel) -> str | None:
-    try:
-        refuse_ollama_variant(model.path, model.name)
-        check_model(open_checkpoint(model.path))
-    except OuzelError as error:
-        return str(error)
-    return None
+def _examine(model: StoredModel) -> ListedModel:
+    problem = None  # why it cannot run
+    if model.is_whole:
+        try:
+            refuse_ollama_variant(model.path, model.name)
+            check_model(open_checkpoint(model.path))
+        except OuzelError as error:
+            problem = str(error)
+    return {
+        "name": model.name,
+        "short_name": _SHORT_NAME_OF.get(model.name),
+        "source": model.source,
+        "path": str(model.path),
+        "size_bytes": model.size_bytes,
+        "status": "cannot run" if problem else "ready" if model.is_whole else "incomplete",
+        "problem": problem,
+    }

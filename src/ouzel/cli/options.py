@@ -42,13 +42,10 @@ def flags_of(declaring: type, *names: str) -> Callable[[_Command], _Command]:
 
 
 machine_options = flags_of(EngineConfig, "threads", "device", "gpu_memory", "kv_type", "mirror")
-schema_option = click.option(
-    "--schema", metavar="FILE", help="Answer in JSON that follows the schema in FILE."
-)
 
 
 def shared_options(command: _Command) -> _Command:
-    """MODEL, with the options for loading it and for generating."""
+    """Add the argument MODEL, and the flags for loading it and for generating."""
     command = flags_of(SamplingParams)(command)
     text = "Reason before answering. Default: the model's."
     command = click.option("--think/--no-think", default=None, help=text)(command)
@@ -63,12 +60,12 @@ def open_with(model: str, options: dict[str, Any]) -> tuple["Model", dict[str, A
 
     config, generating = split_options(options)
     if config.trace:
-        exit_on_termination()  # which closes the model
+        exit_on_termination()  # so that the model is closed, which completes the trace
     return open_model(fetch(model), config), generating
 
 
 def split_options(options: dict[str, Any]) -> tuple[EngineConfig, dict[str, Any]]:
-    """The config, and the other options that were given. A typo should not wait for a download."""
+    """The config and the other given options, checked now so that a typo waits for no download."""
     from ouzel.llm.loading import check_early
 
     others = {name: value for name, value in options.items() if value not in (None, ())}

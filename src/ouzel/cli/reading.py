@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import click
+
 from ouzel.errors import RequestError
 from ouzel.text_files import MAX_FILE_BYTES, read_text_file, user_text
 
@@ -17,6 +19,10 @@ _QUIET_SECONDS = 2  # standard input that ends by then gets no notice
 _WAITING = "waiting for standard input to end; add `< /dev/null` if it holds nothing for Ouzel"
 
 _log = logging.getLogger("ouzel")
+
+schema_option = click.option(
+    "--schema", metavar="FILE", help="Answer in JSON that follows the schema in FILE."
+)
 
 
 def has_other_input(*paths: str | None) -> bool:
@@ -37,24 +43,25 @@ def read_schema(path: str) -> dict[str, Any]:
     from ouzel.chat.calls.shapes import KEYWORDS
     from ouzel.chat.grammar.schemas import check_schema
 
-    text = _read(path, "--schema", "schema")
-    try:
-        schema = json.loads(text)
-    except json.JSONDecodeError as error:
-        cause = f"{error.msg.lower()} at line {error.lineno}, column {error.colno}"
-        raise RequestError(f"{path} is not JSON ({cause}); give a JSON Schema") from None
-    except (RecursionError, ValueError):
-        raise RequestError(
-            f"{path} is nested too deep, or has a huge number; simplify it"
-        ) from None
+    schema = parse_json(_read(path, "--schema", "schema"), path, "give a JSON Schema")
     if not isinstance(schema, dict) or (schema and schema.keys().isdisjoint(KEYWORDS | {"$ref"})):
         raise RequestError(f'{path} holds no JSON Schema; write one like {{"type": "object"}}')
     check_schema(schema)
     return schema
 
 
+def parse_json(text: str, path: str | Path, remedy: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        cause = f"is not JSON ({error.msg.lower()} at line {error.lineno}, column {error.colno})"
+    except (RecursionError, ValueError):
+        cause = "is nested too deep, or has a huge number"
+    raise RequestError(f"{path} {cause}; {remedy}")
+
+
 def _read(path: str, flag: str, what: str) -> str:
-    """The path "-" is standard input."""
+    """Read a text file, or standard input if the path is "-"."""
     remedy = f"give a shorter {what}"
     if path != "-":
         return read_text_file(Path(path), option=flag, remedy=remedy)

@@ -11,10 +11,9 @@ from ouzel.cli.options import (
     open_with,
     opening_messages,
     refuse_beside_raw,
-    schema_option,
     shared_options,
 )
-from ouzel.cli.reading import has_other_input, read_prompt, read_schema
+from ouzel.cli.reading import has_other_input, read_prompt, read_schema, schema_option
 
 _JSON_KEYS = ("text", "reasoning", "tokens", "finish_reason", "stats")
 

@@ -1,6 +1,7 @@
 """`ouzel serve`: the web page and the HTTP APIs."""
 
 import re
+from dataclasses import fields
 from typing import Any
 
 import click
@@ -76,8 +77,6 @@ def _origins(context: click.Context, option: click.Parameter, urls: list[str]) -
 @flags_of(EngineConfig)
 def serve(models: tuple[str, ...], **options: Any) -> None:
     """Serve each MODEL to a browser, chat clients and agents, one at a time, in one budget."""
-    from dataclasses import fields
-
     from ouzel.cli.fetching import fetch
     from ouzel.server import serving
 

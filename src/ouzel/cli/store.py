@@ -6,8 +6,8 @@ import sys
 import click
 
 from ouzel.cli.asking import ask
-from ouzel.cli.fetching import check_model
 from ouzel.errors import RequestError
+from ouzel.sizes import format_size
 
 
 @click.command(short_help="Download a model.")
@@ -20,10 +20,11 @@ def pull(models: tuple[str, ...]) -> None:
     shows the short names.
     """
     from ouzel import hub
-    from ouzel.cli.download_bar import showing
+    from ouzel.cli.console import showing_download
+    from ouzel.cli.fetching import check_model
 
     for model in models:
-        click.echo(hub.pull(model, check_model, showing))
+        click.echo(hub.pull(model, check_model, showing_download))
 
 
 @click.command("list", short_help="List the models on this machine.")
@@ -53,9 +54,8 @@ def rm(models: tuple[str, ...], yes: bool) -> None:
     ORG/NAME:QUANT is one quantization, and ORG/NAME is all that the cache has of the repository.
     """
     from ouzel.hub.removal import plan_removal
-    from ouzel.sizes import format_size
 
-    # A wrong name should stop it before anything goes.
+    # Every name is checked before anything is removed, and a model named twice counts once.
     for model in {plan_removal(model).description: model for model in models}.values():
         removal = plan_removal(model)
         what = f"{removal.description}, {format_size(removal.size_bytes)}"

@@ -14,10 +14,9 @@ def chat(model: str, system: str | None, **options: Any) -> None:
     """Chat with MODEL. In a terminal, /help lists the commands and keys. With a pipe, each line
     is a turn and answers are plain text.
     """
-    from ouzel.cli.chat import piped
-    from ouzel.cli.chat.conversation import Conversation
+    from ouzel.cli.chat.conversation import Transcript, converse_plainly
 
-    converse = piped.converse
+    converse = converse_plainly
     if sys.stdin.isatty() and sys.stdout.isatty():
         from ouzel.cli.chat import session
 
@@ -26,4 +25,4 @@ def chat(model: str, system: str | None, **options: Any) -> None:
 
     loaded, generating = open_with(model, options)
     with loaded:
-        converse(loaded, generating, Conversation(opening_messages(system)))
+        converse(loaded, generating, Transcript(opening_messages(system)))

@@ -1,17 +1,26 @@
-"""All that was said, and the part of it that the model still sees."""
+"""A chat's messages, as many as fit in the context, and the plain chat that pipes get."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import click
 
 from ouzel.cli import display
-from ouzel.errors import BudgetError, ContextError
+from ouzel.cli.console import note
+from ouzel.errors import BudgetError, ContextError, ReadError, RequestError
+from ouzel.llm.model import Model
 from ouzel.llm.results import Answer
 
 Message = dict[str, str]
 
+_LEAVE_KEYS = "Ctrl-Z then Enter" if sys.platform == "win32" else "Ctrl-D"
+
 
 @dataclass
-class Conversation:
+class Transcript:
     messages: list[Message]  # the system's first, if there is one
     forgotten: int = 0  # how many of the first turns no longer fit in the context
 
@@ -22,10 +31,6 @@ class Conversation:
     @property
     def turns(self) -> list[Message]:
         return self.messages[len(self.opening) :]
-
-    @property
-    def questions(self) -> list[str]:
-        return [message["content"] for message in self.messages if message["role"] == "user"]
 
     def ask(self, text: str, respond: Callable[[list[Message]], Answer]) -> Answer:
         """Add a question and its answer. If there is no answer, nothing changes."""
@@ -40,10 +45,10 @@ class Conversation:
                 later = [at for at in range(first + 1, len(turns)) if turns[at]["role"] == "user"]
                 if not later:
                     raise
-                # Half of the exchanges at once, since the rest has to be processed again.
+                # Drop half of the exchanges at once, since the rest needs a new prefill.
                 first = later[(len(later) - 1) // 2]
         if count := sum(turn["role"] == "user" for turn in turns[self.forgotten : first]):
-            display.note(f"the context was full, so the oldest {count} exchange(s) were forgotten")
+            note(f"the context was full, so the oldest {count} exchange(s) were forgotten")
 
         reasoning = {"reasoning_content": answer.reasoning} if answer.reasoning else {}
         self.messages += [question, {"role": "assistant", "content": answer.text, **reasoning}]
@@ -51,6 +56,27 @@ class Conversation:
         return answer
 
 
+def converse_plainly(model: Model, options: dict[str, Any], conversation: Transcript) -> None:
+    """Take each line of input as a turn, and print the answers as plain text."""
+    is_typed = sys.stdin.isatty()
+    respond = partial(display.show_answer, model, options=options)
+    if is_typed:
+        note(f"Ctrl-C stops an answer, and {_LEAVE_KEYS} leaves.")
+    while True:
+        try:
+            if is_typed:  # `input` would write its prompt among the answers
+                click.echo("> ", nl=False, err=True)
+            if line := input().removeprefix("\ufeff").rstrip():
+                display.show_ending(conversation.ask(line, respond), model)
+        except EOFError:
+            return
+        except (KeyboardInterrupt, ReadError, RequestError) as error:
+            if not is_typed:  # nobody is there to try again
+                raise
+            cause = f"error: {error}" if isinstance(error, Exception) else "\nstopped"
+            note(f"{cause} (that turn is left out; {_LEAVE_KEYS} leaves)")
+
+
 def _without_reasoning(turn: Message) -> Message:
-    # Saying that there is none keeps a template from looking for it in the answer.
+    # An empty reasoning_content keeps a template from looking for reasoning in the answer.
     return {**turn, "reasoning_content": ""} if turn["role"] == "assistant" else turn

@@ -1,7 +1,8 @@
-"""Where a message is typed: line editing, history, several lines, and completion."""
+"""What is typed: line editing, completion, and telling a slash command from a message."""
 
 import io
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.application import create_app_session, get_app
@@ -9,13 +10,21 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion, Path
 from prompt_toolkit.data_structures import Size
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, is_searching
+from prompt_toolkit.history import History
 from prompt_toolkit.input import create_pipe_input
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 
-from ouzel.cli.chat.commands import COMMANDS
-
+COMMANDS = {
+    "/save": "write the conversation to a file",
+    "/load": "go on with a saved conversation",
+    "/clear": "start again, with the same system message",
+    "/stats": "show the context, speed, reads and memory",
+    "/help": "list the commands and keys",
+    "/exit": "leave",
+}
+FILE_ARGUMENTS = {"/save": "[FILE]", "/load": "FILE"}  # no other command takes an argument
 KEYS = {
     "Enter": "send",
     "Alt-Enter": "start a new line; so does \\ before Enter",
@@ -25,6 +34,8 @@ KEYS = {
     "Ctrl-D": "leave",
 }
 
+_ALIASES = {"/quit": "/exit", "/bye": "/exit", "/?": "/help"}
+_COMMAND = re.compile(r"(/[A-Za-z?]+)(?:[ \t](.*))?")
 _STYLE = {
     "prompt": "bold ansicyan",
     "completion-menu": "bg:default fg:default",
@@ -34,47 +45,51 @@ _STYLE = {
 }
 
 
-class Editor:
-    def __init__(self) -> None:
-        self._session: PromptSession[str] = PromptSession(
-            "> ",
-            multiline=True,
-            prompt_continuation="  ",
-            key_bindings=_bindings(),
-            completer=_CommandCompleter(),
-            complete_while_typing=Condition(lambda: get_app().current_buffer.text[:1] == "/"),
-            reserve_space_for_menu=len(COMMANDS) + 1,
-            style=Style.from_dict(_STYLE),
-            enable_suspend=True,
-        )
-
-    def read(self) -> str:
-        return self._session.prompt()
-
-    def remember(self, messages: Iterable[str]) -> None:
-        for message in messages:
-            self._session.history.append_string(message)
+def split_command(text: str) -> tuple[str, str] | None:
+    """A command's name and argument, or None for a message, such as `/usr/bin is what?`."""
+    if not (match := _COMMAND.fullmatch(text)):
+        return None
+    return _ALIASES.get(match[1], match[1]), (match[2] or "").strip()
 
 
-class PlainEditor:
-    """An editor for a terminal that cannot move its cursor."""
-
-    def read(self) -> str:
-        text = input("> ")
-        while text.endswith("\\"):
-            text = text[:-1] + "\n" + input("  ")
-        return text
-
-    def remember(self, messages: Iterable[str]) -> None:
-        """This editor keeps no history."""
+def unescaped(message: str) -> str:
+    """Drop the slash that marks a message as no command: `//tmp is full` means `/tmp is full`."""
+    return message[1:] if message.startswith("/") and split_command(message[1:]) else message
 
 
-def warm_up_editor() -> None:
-    """Take one message from a terminal of our own, so that all the code for that is loaded."""
+def escaped(message: str) -> str:
+    return f"/{message}" if split_command(message) else message
+
+
+def line_editor(history: History | None = None) -> PromptSession[str]:
+    return PromptSession(
+        "> ",
+        multiline=True,
+        prompt_continuation="  ",
+        history=history,
+        key_bindings=_bindings(),
+        completer=_CommandCompleter(),
+        complete_while_typing=Condition(lambda: get_app().current_buffer.text[:1] == "/"),
+        reserve_space_for_menu=len(COMMANDS) + 1,
+        style=Style.from_dict(_STYLE),
+        enable_suspend=True,
+    )
+
+
+def read_plainly() -> str:
+    """Read a message on a terminal that cannot move its cursor."""
+    text = input("> ")
+    while text.endswith("\\"):
+        text = text[:-1] + "\n" + input("  ")
+    return text
+
+
+def warm_up() -> None:
+    """Read one message from a fake terminal, so that all the editor's code is imported."""
     output = Vt100_Output(io.StringIO(), lambda: Size(24, 80), term="xterm", enable_cpr=False)
     with create_pipe_input() as keys, create_app_session(keys, output):
         keys.send_text("/\té\r")
-        Editor().read()
+        line_editor().prompt()
 
 
 def _bindings() -> KeyBindings:
@@ -100,8 +115,8 @@ class _CommandCompleter(Completer):
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
         name, space, argument = document.text_before_cursor.partition(" ")
         if name.startswith("/") and not space:
-            for known, command in COMMANDS.items():
+            for known, summary in COMMANDS.items():
                 if known.startswith(name):
-                    yield Completion(known, -len(name), display_meta=command.summary)
-        elif name in COMMANDS and COMMANDS[name].argument and event.completion_requested:
+                    yield Completion(known, -len(name), display_meta=summary)
+        elif name in FILE_ARGUMENTS and event.completion_requested:
             yield from PathCompleter(expanduser=True).get_completions(Document(argument), event)

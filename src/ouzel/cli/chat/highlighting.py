@@ -26,7 +26,7 @@ _STYLES = {
 
 
 def highlight(code: str, language: str) -> Iterator[Text]:
-    """The lines of `code`, which ends in a newline."""
+    """Yield the coloured lines of `code`, which must end in a newline."""
     lexer = _lexers().get(language.lower())
     if lexer is None or max(map(len, code.split("\n"))) > _LONGEST_LINE:
         yield from map(Text, code.split("\n")[:-1])

@@ -1,4 +1,4 @@
-"""Markdown's blocks as rows of styled text.
+"""Markdown as rows of styled text.
 
 `rich.markdown` would drop HTML, a table's spare cells and what is nested deep, and pad every row.
 """
@@ -6,8 +6,9 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
+from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
 from rich import box
 from rich.console import Console
@@ -15,18 +16,17 @@ from rich.table import Table
 from rich.text import Text
 
 from ouzel.cli.chat.highlighting import highlight, highlight_quickly
-from ouzel.cli.chat.inline import styled
-from ouzel.markdown import Parser
+from ouzel.markdown import MarkdownParser
 
-_NARROWEST = 6  # for text, however deep it is nested, and for a table's column with its gap
+_NARROWEST = 6  # the least width of nested text, and of a table's column with its gap
 _RULE_WIDTH = 40
 _NOT_WORDS = re.compile(r"[\W_]+")
-_ALIGNMENTS: dict[object, Literal["center", "right"]] = {
-    "text-align:center": "center",
-    "text-align:right": "right",
-}
+_STYLES = {"em": "italic", "strong": "bold", "s": "strike", "a": "underline"}
 
-_parser = Parser().disable("inline")
+_parser = MarkdownParser().disable(
+    "inline"
+)  # only the paragraphs that are shown need their spans parsed
+_inline_parser = MarkdownParser()
 
 
 def finished_length(source: str) -> int:
@@ -44,12 +44,14 @@ def finished_length(source: str) -> int:
 
 
 def markdown_rows(console: Console, source: str, tail: int = 0) -> Iterator[Text]:
-    """Lay out Markdown. With `tail`, only so many last rows must be right, which bounds work."""
+    """Lay out Markdown. With `tail`, only that many last rows must be right, which saves work."""
     tokens = _parser.parse(source)
     kept = "".join(token.info + token.content for token in tokens)
     if len(_NOT_WORDS.sub("", kept)) < len(_NOT_WORDS.sub("", source)):  # the parser dropped some
         return wrapped(console, Text(source.rstrip()), console.width)
-    return _Layout(console, source.split("\n"), tail).blocks(Node(tokens).children, console.width)
+    return _BlockLayout(console, source.split("\n"), tail).blocks(
+        Node(tokens).children, console.width
+    )
 
 
 def wrapped(console: Console, text: Text, width: int) -> Iterator[Text]:
@@ -59,12 +61,12 @@ def wrapped(console: Console, text: Text, width: int) -> Iterator[Text]:
 
 
 def ending(text: str, length: int) -> str:
-    """At least the last `length` characters, or all for 0. The cut seldom moves, as it rewraps."""
+    """The last `length` or more characters, or all for 0. The cut seldom moves, as that rewraps."""
     return text[max(0, len(text) // length - 1) * length :] if length else text
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _BlockLayout:
     console: Console
     lines: list[str]  # of the source
     tail: int
@@ -128,8 +130,8 @@ class _Layout:
             return
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, border_style="dim")
         for cell, title in zip(head, rows[0], strict=True):
-            alignment = _ALIGNMENTS.get(cell.attrs.get("style"))
-            table.add_column(title, justify=alignment or "left", overflow="fold")
+            alignment: Any = str(cell.attrs.get("style", "left")).removeprefix("text-align:")
+            table.add_column(title, justify=alignment, overflow="fold")
         for row in rows[1:]:
             table.add_row(*row)
         for line in self.console.render_lines(table, self.console.options.update(width=width)):
@@ -139,7 +141,7 @@ class _Layout:
 
     def _text(self, node: Node) -> Text:
         source = ending(node.children[0].content, self.tail * self.console.width)
-        return styled(source, has_colour=not self.console.no_color)
+        return _styled(source, has_colour=not self.console.no_color)
 
     def _rule(self, title: str, width: int) -> Text:
         dash = self._sign("─", "-")
@@ -148,3 +150,27 @@ class _Layout:
 
     def _sign(self, fine: str, in_ascii: str) -> str:
         return fine if self.console.encoding.startswith("utf") else in_ascii
+
+
+def _styled(source: str, *, has_colour: bool) -> Text:
+    """Style the emphasis, code and links within a paragraph."""
+    text = Text()
+    opened: list[tuple[Token, int]] = []  # each open tag, with its offset in the text
+    for token in _inline_parser.parseInline(source)[0].children or ():
+        if token.nesting == 1:
+            opened.append((token, len(text)))
+        elif token.nesting == -1:
+            _close(text, *opened.pop())
+        elif token.type == "code_inline":
+            quote = "" if has_colour else token.markup
+            text.append(quote + token.content + quote, "cyan")
+        else:
+            text.append("\n" if token.type.endswith("break") else token.content)
+    return text
+
+
+def _close(text: Text, opener: Token, start: int) -> None:
+    text.stylize(_STYLES[opener.tag], start)
+    target = " ".join(map(str, opener.attrs.values()))  # a link's address and title
+    if target and target.removeprefix("mailto:") != text.plain[start:]:
+        text.append(f" ({target})", "dim")

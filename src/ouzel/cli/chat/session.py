@@ -7,19 +7,17 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
+from prompt_toolkit.history import InMemoryHistory
 from rich.console import Console
 from rich.text import Text
 
 from ouzel.cli import display
-from ouzel.cli.chat.commands import COMMANDS, escaped, split_command, unescaped
-from ouzel.cli.chat.conversation import Conversation, Message
-from ouzel.cli.chat.editor import KEYS, Editor, PlainEditor, warm_up_editor
-from ouzel.cli.chat.files import Saver, typed_path
-from ouzel.cli.chat.keyboard import holding_keys
-from ouzel.cli.chat.markdown import markdown_rows
-from ouzel.cli.chat.saved import read_chat
-from ouzel.cli.chat.screen import Screen
+from ouzel.cli.chat import editor, streaming
+from ouzel.cli.chat.conversation import Message, Transcript
+from ouzel.cli.chat.editor import COMMANDS, FILE_ARGUMENTS, KEYS, line_editor, read_plainly
+from ouzel.cli.chat.saved import Saver, read_chat, typed_path
 from ouzel.cli.chat.streaming import answer_writer, can_redraw, reasoning_writer
+from ouzel.cli.console import harmless, note
 from ouzel.errors import OuzelError, RequestError
 from ouzel.llm.model import Model
 from ouzel.llm.results import Answer
@@ -29,21 +27,22 @@ _RECALLED_CHARACTERS = 4000  # of a message that `/load` shows
 
 
 def warm_up() -> None:
-    """Load now whatever typing and drawing would load later."""
+    """Import all that typing and drawing need, so that the budget counts its memory."""
     if can_redraw(Console()):
-        warm_up_editor()
-        console = Console(file=io.StringIO())
-        Screen(console).show(markdown_rows(console, _SAMPLE), [])
+        editor.warm_up()
+        writer = streaming.LiveWriter(Console(file=io.StringIO()))
+        writer.write(_SAMPLE)
+        writer.end()
 
 
-def converse(model: Model, options: dict[str, Any], conversation: Conversation) -> None:
+def converse(model: Model, options: dict[str, Any], conversation: Transcript) -> None:
     for name in ("COLUMNS", "LINES"):  # rich would believe them, and a draft must fit the screen
         os.environ.pop(name, None)
     session = _Session(model, options, conversation)
     notice = "/help lists the commands and keys. Ctrl-C stops an answer, and /exit leaves."
     while True:
         try:
-            display.note(f"{notice}\n")  # in here, so that a second Ctrl-C does not end the chat
+            note(f"{notice}\n")  # in here, so that a second Ctrl-C does not end the chat
             while True:
                 session.take_turn()
         except EOFError:
@@ -55,24 +54,25 @@ def converse(model: Model, options: dict[str, Any], conversation: Conversation) 
 
 
 class _Session:
-    def __init__(self, model: Model, options: dict[str, Any], conversation: Conversation) -> None:
+    def __init__(self, model: Model, options: dict[str, Any], conversation: Transcript) -> None:
         self._model = model
         self._options = options
         self._console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._can_redraw = can_redraw(self._console)
-        self._editor = Editor() if self._can_redraw else PlainEditor()
+        self._history = InMemoryHistory()
+        self._read = line_editor(self._history).prompt if self._can_redraw else read_plainly
         self._begin(conversation, Saver())
 
     def take_turn(self) -> None:
-        if not (text := self._editor.read().rstrip()):
+        if not (text := self._read().rstrip()):
             return
-        if command := split_command(text):
+        if command := editor.split_command(text):
             self._obey(*command)
         else:
-            self._ask(unescaped(text))
+            self._ask(editor.unescaped(text))
         print()
 
-    def _begin(self, conversation: Conversation, saver: Saver) -> None:
+    def _begin(self, conversation: Transcript, saver: Saver) -> None:
         self._conversation, self._saver = conversation, saver
         self._last: Answer | None = None
 
@@ -80,25 +80,25 @@ class _Session:
         writers = reasoning_writer(Console(stderr=True)), answer_writer(self._console)
         respond = partial(display.show_answer, self._model, options=self._options, writers=writers)
         try:
-            with holding_keys() if self._can_redraw else nullcontext():
+            with streaming.holding_keys() if self._can_redraw else nullcontext():
                 print()
                 self._last = answer = self._conversation.ask(text, respond)
         except KeyboardInterrupt:
-            display.note("stopped; that turn is left out")
+            note("stopped; that turn is left out")
             return
         except OuzelError as error:
-            display.note(f"error: {error} (that turn is left out)")
+            note(f"error: {error} (that turn is left out)")
             return
         display.explain_cut(answer)
         if (stats := answer.stats).decode_tokens:
             speed = stats.decode_tokens / stats.decode_seconds
-            display.note(f"{len(answer.tokens)} tokens at {speed:.1f}/s")
+            note(f"{len(answer.tokens)} tokens at {speed:.1f}/s")
 
     def _obey(self, name: str, argument: str) -> None:
         if name not in COMMANDS:
             guess = get_close_matches(name.lower(), COMMANDS, 1, 0.7) or ["/help"]
             raise RequestError(f"{name} is not a command; try {guess[0]}, or /{name} to send it")
-        if argument and not COMMANDS[name].argument:
+        if argument and name not in FILE_ARGUMENTS:
             raise RequestError(f"{name} takes nothing after it; start with /{name} to send this")
         match name:
             case "/save":
@@ -106,8 +106,8 @@ class _Session:
             case "/load":
                 self._load(argument)
             case "/clear":
-                self._begin(Conversation(self._conversation.opening), Saver())
-                display.note("cleared: the next message starts a new conversation")
+                self._begin(Transcript(self._conversation.opening), Saver())
+                note("cleared: the next message starts a new conversation")
             case "/stats":
                 self._show_stats()
             case "/help":
@@ -119,17 +119,19 @@ class _Session:
         if not name:
             raise RequestError("/load needs a file; write it like /load chat.json")
         path = typed_path(name)
-        conversation = Conversation(read_chat(path))
+        conversation = Transcript(read_chat(path))
         self._begin(conversation, Saver(path))
-        self._editor.remember(map(escaped, conversation.questions))
+        for message in conversation.turns:
+            if message["role"] == "user":
+                self._history.append_string(editor.escaped(message["content"]))
         if conversation.turns:
             print()
         for message in conversation.turns[-2:]:
             self._recall(message)
-        display.note(f"loaded {len(conversation.messages)} message(s) from {path}")
+        note(f"loaded {len(conversation.messages)} message(s) from {path}")
 
     def _recall(self, message: Message) -> None:
-        text = display.harmless(message["content"][:_RECALLED_CHARACTERS])
+        text = harmless(message["content"][:_RECALLED_CHARACTERS])
         text += "..." if len(message["content"]) > _RECALLED_CHARACTERS else ""
         if message["role"] == "user":
             self._console.print(Text.assemble(("> ", "dim"), text.replace("\n", "\n  "), "\n"))
@@ -141,16 +143,16 @@ class _Session:
     def _show_stats(self) -> None:
         count, forgotten = len(self._conversation.messages), self._conversation.forgotten
         unseen = f", {forgotten} of them forgotten by the model" if forgotten else ""
-        display.note(f"conversation: {count} message(s){unseen}")
+        note(f"conversation: {count} message(s){unseen}")
         if self._last is None:
-            display.note(f"context: {self._model.context} tokens; the rest comes with an answer")
+            note(f"context: {self._model.context} tokens; the rest comes with an answer")
             return
         used = self._last.stats.prompt_tokens + len(self._last.tokens)
-        display.note(f"context: {min(used, self._model.context)} of {self._model.context} tokens")
+        note(f"context: {min(used, self._model.context)} of {self._model.context} tokens")
         display.show_cost(self._last.stats, self._model)
 
     def _show_help(self) -> None:
-        commands = {f"{name} {argument}": summary for name, (argument, summary) in COMMANDS.items()}
+        commands = {f"{name} {FILE_ARGUMENTS.get(name, '')}": COMMANDS[name] for name in COMMANDS}
         commands["//TEXT"] = "send /TEXT as a message"
         for table in (commands, KEYS) if self._can_redraw else (commands,):
             print()

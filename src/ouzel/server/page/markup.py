@@ -16,7 +16,7 @@ from markdown_it.token import Token
 from pygments import token as kinds
 from pygments.lexers import get_lexer_by_name
 
-from ouzel.markdown import SCHEMES, Parser
+from ouzel.markdown import SCHEMES, MarkdownParser
 
 _MAX_NESTING = 20  # the parser's own limit
 _MAX_PARTS = 6000  # tokens in one text: a short table can have tens of thousands of cells
@@ -140,7 +140,7 @@ def _coloured(words: Iterable[tuple[Any, str]]) -> Iterator[str]:
 
 
 def _make_parser() -> MarkdownIt:
-    parser = Parser()
+    parser = MarkdownParser()
     parser.core.ruler.before("block", "count_blocks", _count_blocks)
     parser.core.ruler.before("inline", "prepare_blocks", _prepare_blocks)
     parser.add_render_rule("link_close", _link_close)
