@@ -18,12 +18,13 @@ pytestmark = pytest.mark.slow
 
 # `ouzel`, with a model that gives the answers in the first argument, a little slowly.
 SCRIPTED = """
-import json, sys, time, pytest, ouzel
+import json, sys, time, pytest
 from ouzel.cli import main
 from ouzel.engine.sampler import Sampler
+from ouzel.llm import model as llm
 from tests.puppet import Puppet
 
-puppet, load, answers = Puppet(pytest.MonkeyPatch()), ouzel.load, json.loads(sys.argv.pop(1))
+puppet, load, answers = Puppet(pytest.MonkeyPatch()), llm.open_model, json.loads(sys.argv.pop(1))
 draw = Sampler.draw
 Sampler.draw = lambda *arguments: time.sleep(0.001) or draw(*arguments)
 
@@ -32,7 +33,7 @@ def scripted(*arguments, **options):
     puppet.plan(model.tokenizer, *answers)
     return model
 
-ouzel.load = scripted
+llm.open_model = scripted
 main()
 """
 
