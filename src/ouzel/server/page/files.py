@@ -29,14 +29,14 @@ _HEADERS = {
     "Cache-Control": "no-cache",  # old scripts must not meet a newer server
     "Content-Security-Policy": "; ".join(_POLICY),
     "Referrer-Policy": "no-referrer",
-    "X-Content-Type-SamplingParams": "nosniff",
+    "X-Content-Type-Options": "nosniff",
     "X-DNS-Prefetch-Control": "off",  # or a link in an answer would be looked up unclicked
 }
 
 
 @cache
 def page_files() -> dict[str, Path]:
-    """By the path of their URL."""
+    """The static files, by the path of their URL."""
     folder = Path(__file__).parent / "static"
     files = (file for file in folder.rglob("*") if file.suffix in _TYPES)
     paths = {f"/page/{file.relative_to(folder).as_posix()}": file for file in files}
