@@ -79,7 +79,7 @@ def measure(bench: Bench, mixer: Mixer) -> list[float]:
 
     driver = Driver(record(forward))
     state = driver.state()
-    state.assume([0] * CONTEXT, ())
+    state.allocate([0] * CONTEXT, ())
 
     def step(rows: int) -> float:
         span, before = state.span([0] * rows, outputs=1), driver.backend.counters()

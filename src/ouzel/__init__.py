@@ -15,7 +15,8 @@ from ouzel.errors import (
 
 if TYPE_CHECKING:
     from ouzel.chat.tools import ToolCall
-    from ouzel.llm.model import Model, load
+    from ouzel.llm.loading import load
+    from ouzel.llm.model import Model
     from ouzel.llm.results import Answer, Logprob, Piece, Stats
 
 __all__ = [
@@ -27,7 +28,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # Importing the engine takes a moment, which `ouzel --help` should not wait for.
     if name in __all__:
-        module = "model" if name in ("Model", "load") else "results"
+        module = {"load": "loading", "Model": "model"}.get(name, "results")
         return getattr(import_module(f"ouzel.llm.{module}"), name)
     raise AttributeError(f"module 'ouzel' has no attribute {name!r}")
 

@@ -24,7 +24,7 @@ _caller: Caller = "python"
 
 @dataclass(frozen=True)
 class Option:
-    kind: type  # of a value on the command line or in JSON
+    kind: type  # the type of a value on the command line or in JSON
     check: Callable[[str, Any], Any]  # from the option's name and a value, to the value to use
     help: str | None  # without it, the option has no flag
     metavar: str | None = None
@@ -46,7 +46,7 @@ def integer(
     metavar: str = "N",
     minus_one_resets: bool = False,
 ) -> Any:
-    """With `minus_one_resets`, -1 stands for the default, as in llama.cpp."""
+    """An integer option. With `minus_one_resets`, -1 stands for the default, as in llama.cpp."""
 
     def check(name: str, value: Any) -> int | None:
         if minus_one_resets and isinstance(value, Integral) and int(value) == -1:
@@ -61,11 +61,16 @@ def number(default: float, low: float, high: float, *, help: str, metavar: str =
 
 
 def switch(*, help: str) -> Any:
-    return option(False, bool, require_bool, help)
+    def check(name: str, value: Any) -> bool:
+        if value not in (True, False):
+            raise RequestError(f"{name} must be True or False, not {quote(value)}")
+        return bool(value)
+
+    return option(False, bool, check, help)
 
 
 def choice(*choices: str, help: str) -> Any:
-    """The first choice is the default."""
+    """An option that is one of some words. The first is the default."""
 
     def check(name: str, value: Any) -> Any:
         if value not in choices:
@@ -80,8 +85,8 @@ def size(*, help: str) -> Any:
     return option(None, str, lambda _, value: parse_size(value), help, "SIZE")
 
 
-def path(*, help: str, metavar: str) -> Any:
-    return option(None, str, require_path, help, metavar)
+def string(check: Callable[[str, Any], Any], metavar: str, *, help: str) -> Any:
+    return option(None, str, check, help, metavar)
 
 
 def options_of(declaring: Any) -> dict[str, Option]:
@@ -117,12 +122,6 @@ def require_number(name: str, value: Any, low: float, high: float) -> float:
     return float(number)
 
 
-def require_bool(name: str, value: Any) -> bool:
-    if value not in (True, False):
-        raise RequestError(f"{name} must be True or False, not {quote(value)}")
-    return bool(value)
-
-
 def require_path(name: str, value: Any) -> str:
     if not (value and isinstance(value, str | os.PathLike)):
         raise RequestError(f"{name} must be a path, not {quote(value)}")
@@ -130,7 +129,7 @@ def require_path(name: str, value: Any) -> str:
 
 
 def set_caller(caller: Caller) -> None:
-    """Say who reads the errors of this process."""
+    """Say who reads this process's errors, so that `spell` names options as they write them."""
     global _caller
     _caller = caller
 

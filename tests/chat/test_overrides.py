@@ -34,7 +34,7 @@ def test_the_chosen_format_is_logged(tmp_path, caplog):
 def test_a_named_format_parses_the_calls(tmp_path, monkeypatch, name, calls):
     puppet = Puppet(monkeypatch)
     with ouzel.load(write_model(tmp_path, "other"), chat_format=name) as model:
-        puppet.plan_answer(model.parts.tokenizer, "<function=f>\n</function>")
+        puppet.plan_answer(model.chat_tokenizer, "<function=f>\n</function>")
         assert [call.name for call in model.chat(ASK, tools=TOOLS).tool_calls] == calls
 
 

@@ -17,7 +17,7 @@ from ouzel.diagnostics.plan.report import format_plan
 from ouzel.diagnostics.plan.results import Estimate, PlanReport
 from ouzel.formats import open_checkpoint
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.weightless import read_model
+from ouzel.llm.weightless import WeightlessModel
 from ouzel.memory import make_plan
 from tests.families import FAMILIES, ONE_OF_EACH_KIND, case, folders
 
@@ -56,7 +56,7 @@ def test_a_budget_that_run_would_refuse_is_refused(command, mixed_gguf):
 
 @pytest.mark.parametrize("context", [1, 256, 5000])
 def test_more_memory_is_never_slower_and_no_estimate_passes_its_budget(mixed_gguf, context):
-    model = read_model(lambda: open_checkpoint(mixed_gguf), SETTINGS, DEVICE, math.inf)
+    model = WeightlessModel(lambda: open_checkpoint(mixed_gguf), SETTINGS, DEVICE, math.inf)
     speeds = ArithmeticCosts(
         byte=1e-10, byte_and_row=1e-11, other_ops=1e-4, other_ops_in_prompt=1e-5
     )
@@ -76,7 +76,7 @@ def test_more_memory_is_never_slower_and_no_estimate_passes_its_budget(mixed_ggu
 
 def test_the_microbenchmarks_read_nothing_of_the_model(mixed_gguf, tmp_path):
     (copy := tmp_path / "copy.gguf").write_bytes(mixed_gguf.read_bytes())
-    program = read_model(lambda: open_checkpoint(copy), SETTINGS, DEVICE, math.inf).program
+    program = WeightlessModel(lambda: open_checkpoint(copy), SETTINGS, DEVICE, math.inf).program
     copy.unlink()
     assert sum(astuple(time_arithmetic(program, SETTINGS, 100))) > 0
     assert time_misses(program, SETTINGS, stand_in=mixed_gguf).byte > 0
@@ -87,7 +87,7 @@ def test_the_microbenchmarks_read_nothing_of_the_model(mixed_gguf, tmp_path):
 )
 def test_every_family_has_an_estimate(tmp_path, family):
     folder = folders.write_published(tmp_path, FAMILIES[family])
-    model = read_model(lambda: open_checkpoint(folder), SETTINGS, DEVICE, math.inf)
+    model = WeightlessModel(lambda: open_checkpoint(folder), SETTINGS, DEVICE, math.inf)
     costs = time_arithmetic(model.program, SETTINGS, 70), time_misses(model.program, SETTINGS, None)
     estimator = Estimator(model.program, *costs, 1e9, 70)
     estimate = estimator.estimate(make_plan(model.needs, 1 << 40, 70, 70))

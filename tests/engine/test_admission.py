@@ -15,7 +15,7 @@ SAMPLED = {"temperature": 2, "seed": 7, "ignore_eos": True}
 
 def submit(model, prompt, **options):
     request = Request.from_keywords(prompt, SAMPLED | options)
-    return model.submit(model.prepare(request)).sequence
+    return model.submit(model.prepare(request))
 
 
 def finish(model, sequences):

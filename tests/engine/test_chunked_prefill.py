@@ -14,14 +14,14 @@ def step(rows, row_seconds, disk_seconds, share=1):
 
 def chunks(row_seconds, disk_seconds):
     """The rows of six finished chunks, and the seconds that were thrown away."""
-    pace, finished, lost = PrefillChunker(), [], 0
+    chunker, finished, lost = PrefillChunker(), [], 0
     while len(finished) < 6:
-        rows = pace.most_rows(short_rows=0)
+        rows = chunker.most_rows(short_rows=0)
         parts = (step(rows, row_seconds, disk_seconds, n / 100) for n in range(100))
-        if stopped := next(filter(pace.is_too_long, parts), None):
+        if stopped := next(filter(chunker.is_too_long, parts), None):
             lost += stopped.seconds
         else:
-            pace.record(step(rows, row_seconds, disk_seconds), has_chunk=True)
+            chunker.record(step(rows, row_seconds, disk_seconds), has_chunk=True)
             finished.append(rows)
     return finished, lost
 
@@ -43,20 +43,20 @@ def test_a_slow_disk_gets_chunks_that_keep_the_arithmetic_busy():
 
 
 def test_those_who_decode_get_as_much_time_as_they_waited_for_a_chunk():
-    pace = PrefillChunker()
-    assert pace.most_rows(short_rows=1) == 129  # nothing is known of the machine yet
-    pace.record(step(400, 0.03, 0), has_chunk=True)
+    chunker = PrefillChunker()
+    assert chunker.most_rows(short_rows=1) == 129  # nothing is known of the machine yet
+    chunker.record(step(400, 0.03, 0), has_chunk=True)
     waits = 0
-    while (rows := pace.most_rows(short_rows=1)) == 1:
-        pace.record(step(1, 0.1, 0), has_chunk=False)
+    while (rows := chunker.most_rows(short_rows=1)) == 1:
+        chunker.record(step(1, 0.1, 0), has_chunk=False)
         waits += 1
     assert (waits, rows) == (pytest.approx(120, abs=6), 334)
 
 
 def test_a_chunk_that_kept_nobody_waiting_holds_up_no_newcomer():
-    pace = PrefillChunker()
-    pace.record(step(pace.most_rows(short_rows=0), 0.03, 0), has_chunk=True)
-    assert pace.most_rows(short_rows=1) == 334
+    chunker = PrefillChunker()
+    chunker.record(step(chunker.most_rows(short_rows=0), 0.03, 0), has_chunk=True)
+    assert chunker.most_rows(short_rows=1) == 334
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Requests through the whole engine, on models whose state cannot be rewound."""
+"""Requests through the whole engine, on models whose KV cache cannot be rewound."""
 
 from concurrent.futures import ThreadPoolExecutor
 

@@ -14,7 +14,7 @@ shapes = st.tuples(st.sampled_from([0, 1, 31, 33, 100]), st.booleans())
 
 
 class Notes:
-    """What stands for a position's state is all the tokens up to it."""
+    """What stands for a position's KV is all the tokens up to it."""
 
     def __init__(self, window, is_recurrent):
         self.window, self.is_recurrent, self.pages = window, is_recurrent, {}
@@ -55,17 +55,17 @@ class Notes:
                 self.pages[PageKind.RECURRENT, page][0] = text[:position]
 
 
-def advance(state, notes, tokens, fails=False):
-    expected = notes.ledger.kv_bytes + state.missing_bytes(len(tokens))
-    span = state.span(tokens, outputs=1)
+def advance(kv, notes, tokens, fails=False):
+    expected = notes.ledger.kv_bytes + kv.missing_bytes(len(tokens))
+    span = kv.span(tokens, outputs=1)
     assert notes.ledger.kv_bytes == expected
-    notes.run(span, state.tokens)
+    notes.run(span, kv.tokens)
     if not fails:
-        state.commit(span)
+        kv.commit(span)
 
 
-def fork(state, tokens, checkpoints=()):
-    forked = state.fork(state.reach(shared_length(state.tokens, tokens)), checkpoints)
+def fork(kv, tokens, checkpoints=()):
+    forked = kv.fork(kv.last_resumable(shared_length(kv.tokens, tokens)), checkpoints)
     forked.detach()
     return forked
 
@@ -74,22 +74,24 @@ def fork(state, tokens, checkpoints=()):
 @given(shapes, st.data())
 def test_a_step_finds_what_earlier_ones_left_after_any_failures_and_forks(shape, data):
     notes = Notes(*shape)
-    states = [KvCache(notes.ledger)]
+    caches = [KvCache(notes.ledger)]
     for turn in range(16):
-        state = data.draw(st.sampled_from(states))
-        action = data.draw(st.sampled_from([*["step"] * 4, "fail", "fork", "fork", "thin", "free"]))
+        kv = data.draw(st.sampled_from(caches))
+        action = data.draw(
+            st.sampled_from([*["step"] * 4, "fail", "fork", "fork", "drop_checkpoint", "free"])
+        )
         if action == "fork":
-            kept = state.tokens[: data.draw(st.integers(0, len(state.tokens)))]
-            states.append(fork(state, [*kept, 255], data.draw(st.sets(st.integers(1, 300)))))
-            assert states[-1].tokens == kept[: len(states[-1].tokens)]
-            assert states[-1].tokens == kept or any(shape)
-        elif action in ("thin", "free"):
-            getattr(state, action)()
+            kept = kv.tokens[: data.draw(st.integers(0, len(kv.tokens)))]
+            caches.append(fork(kv, [*kept, 255], data.draw(st.sets(st.integers(1, 300)))))
+            assert caches[-1].tokens == kept[: len(caches[-1].tokens)]
+            assert caches[-1].tokens == kept or any(shape)
+        elif action in ("drop_checkpoint", "free"):
+            getattr(kv, action)()
         else:
-            advance(state, notes, [turn] * data.draw(st.integers(1, 150)), fails=action == "fail")
-    for state in states:
-        advance(state, notes, [99])
-        state.free()
+            advance(kv, notes, [turn] * data.draw(st.integers(1, 150)), fails=action == "fail")
+    for kv in caches:
+        advance(kv, notes, [99])
+        kv.free()
     assert not notes.pages
     assert notes.ledger.kv_bytes == 0
 
@@ -98,12 +100,12 @@ def test_a_step_finds_what_earlier_ones_left_after_any_failures_and_forks(shape,
 @given(shapes, st.sets(st.integers(1, 300), max_size=4), st.lists(st.integers(1, 200), max_size=6))
 def test_a_fork_can_start_at_every_checkpoint(shape, checkpoints, steps):
     notes = Notes(*shape)
-    state = KvCache(notes.ledger)
-    state.keep_checkpoints(checkpoints)
+    kv = KvCache(notes.ledger)
+    kv.keep_checkpoints(checkpoints)
     for rows in [*steps, 300]:
-        advance(state, notes, [1] * rows)
+        advance(kv, notes, [1] * rows)
     for checkpoint in checkpoints:
-        forked = fork(state, [1] * checkpoint + [2])
+        forked = fork(kv, [1] * checkpoint + [2])
         assert len(forked.tokens) == checkpoint
         advance(forked, notes, [2])
 
@@ -117,11 +119,11 @@ def test_a_fork_can_start_at_every_checkpoint(shape, checkpoints, steps):
     ],
 )
 def test_thinning_keeps_the_last_checkpoint_and_those_that_save_much(checkpoints, left):
-    state = KvCache(Notes(33, True).ledger)
-    state.keep_checkpoints(checkpoints)
-    while state.thin(precious_tokens=1024):
+    kv = KvCache(Notes(33, True).ledger)
+    kv.keep_checkpoints(checkpoints)
+    while kv.drop_checkpoint(costly_tokens=1024):
         pass
-    assert state.checkpoints == left
+    assert kv.checkpoints == left
 
 
 @seeded
@@ -136,8 +138,8 @@ def test_the_shared_length_is_that_of_the_common_prefix(ours, theirs):
 @given(shapes, st.lists(st.integers(1, SMALLEST_STEP.rows), min_size=1, max_size=12))
 def test_small_steps_hold_no_more_than_the_plan_promises(shape, steps):
     notes = Notes(*shape)
-    state = KvCache(notes.ledger)
+    kv = KvCache(notes.ledger)
     for rows in steps:
-        promised = notes.needs.kv_bytes(len(state.tokens) + rows)
-        assert notes.ledger.kv_bytes + state.missing_bytes(rows) <= promised
-        advance(state, notes, [1] * rows)
+        promised = notes.needs.kv_bytes(len(kv.tokens) + rows)
+        assert notes.ledger.kv_bytes + kv.missing_bytes(rows) <= promised
+        advance(kv, notes, [1] * rows)

@@ -24,7 +24,7 @@ def path(request, tmp_path_factory):
 
 def submit(model, prompt=PROMPT, schema=None, **options):
     request = Request(prompt=prompt, schema=schema, options=SAMPLED | options)
-    return model.submit(model.prepare(request)).sequence
+    return model.submit(model.prepare(request))
 
 
 def finish(model, sequence):
@@ -59,7 +59,7 @@ def test_a_paused_sequence_resumes_with_the_same_tokens(path, monkeypatch, kind,
             sequence.is_paused, count = True, len(sequence.output.pieces)
             finish(model, submit(model, [1], max_tokens=1))
             assert (sequence.is_running, len(sequence.output.pieces)) == (False, count)
-            model.engine.core.scheduler.cache.shed(lambda: keeps_state)
+            model.engine.core.scheduler.cache.evict(lambda: keeps_state)
             sequence.is_paused = False
         assert finish(model, sequence) == expected
     assert kind != "drafts" or 0 < sequence.accepted_tokens < sequence.drafted_tokens

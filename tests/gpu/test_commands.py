@@ -16,11 +16,11 @@ from ouzel.diagnostics.doctor.kernels import Verdict
 from ouzel.diagnostics.plan.gpu_estimator import GpuEstimator
 from ouzel.formats import open_checkpoint
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.weightless import read_model
+from ouzel.llm.weightless import WeightlessModel
 from ouzel.memory import make_gpu_plan, make_plan
 from ouzel.server.async_engine import AsyncEngine
 from ouzel.server.model_manager import ModelManager
-from ouzel.server.page.live import live_view
+from ouzel.server.page.routes import live_view
 from tests import tiny
 from tests.conftest import HAS_REAL_GPU
 from tests.families import FAMILIES, folders
@@ -121,7 +121,7 @@ def test_a_command_says_once_why_it_has_no_gpu(command, path, words):
 @pytest.mark.parametrize("context", [1, 3000])
 def test_more_of_either_memory_is_never_slower_in_a_plan(emulated_gpu, path, context):
     settings = settings_with()
-    model = read_model(lambda: open_checkpoint(path), settings, DEVICE, callers_peak=math.inf)
+    model = WeightlessModel(lambda: open_checkpoint(path), settings, DEVICE, callers_peak=math.inf)
     on_gpu = model.on_its_device(make_plan(model.needs, 1 << 40, None, 8192), settings).gpu.needs
     speeds = {"gpu_bytes_per_second": 1e9, "link_bytes_per_second": 1e8}
     estimator = GpuEstimator(

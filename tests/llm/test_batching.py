@@ -79,14 +79,14 @@ def test_answers_that_outgrow_the_budget_wait_and_stay_the_same(tmp_path, smalle
 
 
 def test_a_text_that_needs_its_neighbours_memory_waits_for_them(model, monkeypatch):
-    encode, running = model.parts.tokenizer.encode, model.engine.core.scheduler.admission.running
+    encode, running = model.chat_tokenizer.encode, model.engine.core.scheduler.admission.running
 
     def needing_much(text, lend):
         if text == "last" and not all(sequence.is_over for sequence in running):
             raise ouzel.BudgetError("tokenizing")
         return encode(text, lend)
 
-    monkeypatch.setattr(model.parts.tokenizer, "encode", needing_much)
+    monkeypatch.setattr(model.chat_tokenizer, "encode", needing_much)
     requests = [{"prompt": [1], "max_tokens": 2 + n % 9} for n in range(300)]
     *_, last = model.batch([*requests, "last"], **SAMPLED)
     assert last.tokens == model.generate("last", **SAMPLED).tokens

@@ -103,15 +103,15 @@ def test_gemmas_call_may_lack_its_opener(answer, start, enforced):
 @pytest.fixture
 def restarts(monkeypatch):
     """Call it, and from then on every sequence loses its room before each step."""
-    evict = Admission.evict
+    preempt = Admission.preempt
 
-    def evict_all(admission):
+    def preempt_all(admission):
         for sequence in [s for s in admission.running if s.is_decoding]:
             admission._stop(sequence)
             admission._waiting.insert(0, sequence)
-        evict(admission)
+        preempt(admission)
 
-    return lambda: monkeypatch.setattr(Admission, "evict", evict_all)
+    return lambda: monkeypatch.setattr(Admission, "preempt", preempt_all)
 
 
 @pytest.mark.parametrize("is_parallel", [False, True])

@@ -30,7 +30,7 @@ def test_stream_takes_messages_as_chat_does(model):
     messages, options = [{"role": "user", "content": "<|end|>\udce9"}], {"max_tokens": 9, "seed": 1}
     pieces = list(model.stream(messages, **options))
     assert "".join(piece.text for piece in pieces) == model.chat(messages, **options).text
-    # Five markers, two roles, and content whose marker stays text and whose bad unit is U+FFFD.
+    # Five special tokens and two roles. One in the content stays text, and a bad unit is U+FFFD.
     assert pieces[-1].stats.prompt_tokens == 5 + len("user" + "assistant" + "<|end|>") + 3
 
 

@@ -13,7 +13,7 @@ import ouzel
 from ouzel.backends.cpu import DEVICE
 from ouzel.formats import open_checkpoint
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.weightless import read_model
+from ouzel.llm.weightless import WeightlessModel
 from tests.cli.test_plan import plan
 from tests.driving import assert_close, assert_same_bits
 from tests.families import FAMILIES, TOKENS, folders
@@ -122,7 +122,7 @@ def test_a_mirror_serves_the_scales_too(written, smallest_budget, tmp_path):
 
 def test_a_shard_of_only_scales_is_among_the_files_that_identify_the_model(written):
     settings = EngineConfig(memory=1 << 32, threads=1)
-    files = read_model(lambda: open_checkpoint(written[0]), settings, DEVICE, math.inf).files
+    files = WeightlessModel(lambda: open_checkpoint(written[0]), settings, DEVICE, math.inf).files
     assert {file.name for file in files} == {str(written[0] / name) for name in (CODES, SCALES)}
 
 

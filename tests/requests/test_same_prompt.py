@@ -135,7 +135,7 @@ def check(fronts, source, count, has_text_arguments=False, **kinds):
     if "enable_thinking" not in source:  # Ouzel would set the template's own switch instead
         for body in bodies[:count]:
             body["chat_template_kwargs"].pop("enable_thinking", None)
-    named_tokens = fronts.model.parts.tokenizer.named_tokens
+    named_tokens = fronts.model.chat_tokenizer.named_tokens
     bos = fronts.model.tokenizer.decode(fronts.model.tokenizer.encode(""))
     for body, text in zip(bodies[:count], agreed_prompts(fronts, bodies), strict=False):
         expected = as_transformers(source, body, named_tokens, has_text_arguments)

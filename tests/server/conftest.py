@@ -21,10 +21,10 @@ def _listening_server():
 
 @pytest.fixture
 def server(_listening_server):
-    """A scripted service behind HTTP. Whatever a test does, every job must be closed once."""
+    """A scripted engine behind HTTP. Whatever a test does, every stream must be closed once."""
     _listening_server.reset()
     yield _listening_server
-    eventually(lambda: all(job.closings == 1 for job in _listening_server.service.jobs))
+    eventually(lambda: all(one.closings == 1 for one in _listening_server.service.streams))
 
 
 @pytest.fixture
@@ -35,16 +35,16 @@ def short_waits(monkeypatch):
 
 @pytest.fixture
 def serve():
-    """Starts the real service behind HTTP, in this process."""
+    """Starts the real engine behind HTTP, in this process."""
     with ExitStack() as stack:
 
         def start(*paths, memory=None, context=None, idle_seconds=None, **routes):
             settings = EngineConfig.from_options({"memory": memory, "context": context})
-            host = AsyncEngine(ModelManager(list(map(str, paths)), settings), idle_seconds)
+            engine = AsyncEngine(ModelManager(list(map(str, paths)), settings), idle_seconds)
             server = Server()
-            server.reset(host, **routes)
+            server.reset(engine, **routes)
             server.port = stack.enter_context(listening(server))
-            stack.enter_context(closing(host))
+            stack.enter_context(closing(engine))
             return server
 
         yield start

@@ -1,4 +1,4 @@
-"""A service whose answers are written out beforehand, behind a live server on loopback."""
+"""An async engine whose answers are written out beforehand, behind a live server on loopback."""
 
 import asyncio
 import socket
@@ -18,7 +18,9 @@ from ouzel.llm.shared_engine import Activity
 from ouzel.memory import Spending
 from ouzel.server.app import make_app
 from ouzel.server.connection import Connection
-from ouzel.server.service import Accepted
+from ouzel.server.guards import Guards
+from ouzel.server.memory_limiter import MemoryLimiter
+from ouzel.server.streams import Accepted
 
 MODEL = "maker/tiny"
 PROMPT_TOKENS, CACHED_TOKENS = 900, 800
@@ -76,7 +78,7 @@ def activity(layers, experts, tokens=0):
     )
 
 
-class ScriptedJob:
+class ScriptedStream:
     def __init__(self, script):
         self.closings = 0
         self._steps = deque(script)
@@ -105,7 +107,7 @@ class ScriptedService:
         self.loaded = names[0]
         self.scripts = deque()
         self.requests = []
-        self.jobs = []
+        self.streams = []
         self.doing = None  # what `activity` gives
 
     def plan(self, *scripts):
@@ -115,12 +117,12 @@ class ScriptedService:
     def last(self):
         return self.requests[-1]
 
-    def start(self, request, reports_progress=False):
+    def start(self, request, reports_progress, only_counts):
         self.requests.append(request)
-        self.jobs.append(ScriptedJob(self.scripts.popleft() if self.scripts else answer("Hello")))
-        return self.jobs[-1]
-
-    count = start
+        self.streams.append(
+            ScriptedStream(self.scripts.popleft() if self.scripts else answer("Hello"))
+        )
+        return self.streams[-1]
 
     def activity(self):
         return self.doing
@@ -129,10 +131,19 @@ class ScriptedService:
         return b"ouzel_requests_total 7.0\n"
 
 
-def scripted_app(service, api_key=None, **settings):
-    keys = [api_key] if api_key else []
-    defaults = {"api_keys": keys, "is_loopback": True, "queue": 8, "request_memory_bytes": 24 << 20}
-    return make_app(service, **(defaults | settings))
+def scripted_app(
+    service,
+    api_key=None,
+    *,
+    api_keys=(),
+    is_loopback=True,
+    origins=(),
+    queue=8,
+    request_memory_bytes=24 << 20,
+    renders_markdown=True,
+):
+    guards = Guards([api_key] if api_key else api_keys, is_loopback, origins)
+    return make_app(service, guards, MemoryLimiter(queue, request_memory_bytes), renders_markdown)
 
 
 @contextmanager

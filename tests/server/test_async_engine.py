@@ -1,4 +1,4 @@
-"""The real service behind HTTP, in this process, on tiny models."""
+"""The real engine behind HTTP, in this process, on tiny models."""
 
 import threading
 import time

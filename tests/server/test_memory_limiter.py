@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ouzel.llm.results import Logprob
-from ouzel.server.service import Accepted
+from ouzel.server.streams import Accepted
 from tests.server.calling import CHAT, HI, IMAGE_NOTE, RESPONSES, ROUTES, body_for, eventually
 from tests.server.scripted import Wait, answer, text
 
@@ -19,7 +19,7 @@ def test_a_full_queue_answers_429_until_a_place_is_free(server, route):
     server.reset(queue=2)
     server.service.plan([Wait()])
     with server.begin(CHAT, body_for(CHAT), missing_bytes=1), server.begin(CHAT, body_for(CHAT)):
-        eventually(lambda: server.service.jobs)
+        eventually(lambda: server.service.streams)
         result = server.ask(route)
         assert (result.status, result.headers["retry-after"]) == (429, "5")
         assert server.send("GET", "/health").status == 200
@@ -61,7 +61,7 @@ def test_an_image_is_let_go_once_it_is_translated(server):
     messages = [{"role": "user", "content": image}, {"role": "assistant", "content": "Yes."}, *HI]
     server.service.plan([Wait()])
     with server.begin(CHAT, {"messages": messages}):
-        eventually(lambda: server.service.jobs)
+        eventually(lambda: server.service.streams)
         assert server.request_for(CHAT, messages=messages).messages[0]["content"] == IMAGE_NOTE
 
 

@@ -1,4 +1,4 @@
-"""What one client may cost the others, and learn of them. On the real service, with tiny models."""
+"""What one client may cost the others, and learn of them. On the real engine, with tiny models."""
 
 import http.client
 import itertools
@@ -12,7 +12,7 @@ import pytest
 
 from ouzel.cancellation import check_cancelled
 from ouzel.engine.engine import Engine
-from ouzel.llm.prompts import Prompts
+from ouzel.llm.prompts import InputProcessor
 from ouzel.server import async_engine, endpoints
 from tests.server.calling import CHAT, COUNT, ROUTES, Result, body_for, eventually
 from tests.server.test_async_engine import SHORT, metric
@@ -84,7 +84,7 @@ def test_a_paused_answer_is_not_continued_by_a_model_that_has_changed(serve, pai
         assert "two changed" in read(connection).events[-1]["error"]["message"]
 
 
-def test_what_may_wait_for_a_reader_counts_in_the_allowance(server):
+def test_what_may_wait_for_a_reader_counts_in_the_memory_limit(server):
     server.reset(request_memory_bytes=400 << 10)
     assert server.ask(CHAT, stream=True).status == 200
     assert server.ask(CHAT, stream=True, top_logprobs=20).status == 413
@@ -101,7 +101,7 @@ def test_preparing_a_prompt_stops_when_its_client_leaves(serve, mixed_gguf, monk
             time.sleep(0.001)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Prompts, "prepare", endless)
+        patch.setattr(InputProcessor, "prepare", endless)
         with server.begin(route, body_for(route)):
             assert has_begun.wait(10)
     try:

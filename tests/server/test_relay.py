@@ -39,12 +39,12 @@ def test_the_longest_silence_is_under_ten_seconds():
 @pytest.mark.parametrize("route", [*GENERATING, COUNT])
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("script", [[Wait()], answer(Wait()), answer("Hel", Wait())])
-def test_a_disconnect_closes_the_job_at_once(server, caplog, route, stream, script):
+def test_a_disconnect_closes_the_stream_at_once(server, caplog, route, stream, script):
     server.service.plan(script)
     with server.begin(route, body_for(route, stream=stream)):
-        eventually(lambda: server.service.jobs)
+        eventually(lambda: server.service.streams)
         time.sleep(0.01)
-    eventually(lambda: server.service.jobs[0].closings == 1, seconds=0.5)
+    eventually(lambda: server.service.streams[0].closings == 1, seconds=0.5)
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
@@ -52,7 +52,7 @@ def test_a_client_that_stops_reading_loses_its_place(server, monkeypatch):
     monkeypatch.setattr(connection, "WRITE_SECONDS", 0.05)
     server.service.plan(answer(*["a" * (1 << 20)] * 64, Wait()))
     with server.begin(CHAT, body_for(CHAT, stream=True)):
-        eventually(lambda: server.service.jobs and server.service.jobs[0].closings, seconds=3)
+        eventually(lambda: server.service.streams and server.service.streams[0].closings, seconds=3)
 
 
 @pytest.mark.parametrize("route", [CHAT, MESSAGES])

@@ -1,4 +1,4 @@
-"""A served model's file is overwritten or replaced. The real service, on tiny models."""
+"""A served model's file is overwritten or replaced. The real engine, on tiny models."""
 
 import logging
 import shutil
@@ -83,14 +83,14 @@ def test_a_new_plan_counts_a_larger_tokenizer_and_not_the_servers_requests(pair,
     def growth_bytes():
         shutil.copy(new, served)
         manager.load("two")
-        return manager.opened.plan.needs.fixed_bytes - first_bytes
+        return manager.model.plan.needs.fixed_bytes - first_bytes
 
     def load_larger(*arguments):
         tokenizer = load_tokenizer(*arguments)
         tokenizer.ballast = np.ones(64 << 20, np.uint8)
         return tokenizer
 
-    first_bytes, requests = manager.opened.plan.needs.fixed_bytes, np.ones(64 << 20, np.uint8)
+    first_bytes, requests = manager.model.plan.needs.fixed_bytes, np.ones(64 << 20, np.uint8)
     assert 0 <= growth_bytes() < requests.nbytes // 4
     monkeypatch.setattr(weightless, "load_tokenizer", load_larger)
     assert growth_bytes() > 48 << 20

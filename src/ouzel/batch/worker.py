@@ -16,7 +16,7 @@ from ouzel.errors import BudgetError, ContextError, RequestError
 from ouzel.llm.batching import Batcher, Outcome, Result
 from ouzel.llm.classifying import Choices
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.model import open_model
+from ouzel.llm.loading import open_model
 from ouzel.llm.prompts import PreparedRequest
 from ouzel.protocols import Reply
 from ouzel.protocols.documents import BYTES_PER_BYTE, structure_bytes
@@ -65,7 +65,7 @@ class Worker:
         config = replace(config, device=arithmetic.device, kernels=arithmetic.kernels)
         config = replace(config, caller_bytes=_JOB_BYTES, caller_share=_ANSWER_SHARE)
         self.model = open_model(path, config)
-        self._choices = Choices(job.choices, self.model.parts.tokenizer) if job.choices else None
+        self._choices = Choices(job.choices, self.model.chat_tokenizer) if job.choices else None
         self._batcher = Batcher[_PendingRequest](self.model)
 
     @property

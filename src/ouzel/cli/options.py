@@ -59,7 +59,7 @@ def shared_options(command: _Command) -> _Command:
 def open_with(model: str, options: dict[str, Any]) -> tuple["Model", dict[str, Any]]:
     """Load the model, and return it with the options that are left for generating."""
     from ouzel.cli.fetching import fetch
-    from ouzel.llm.model import open_model
+    from ouzel.llm.loading import open_model
 
     config, generating = split_options(options)
     if config.trace:

@@ -9,7 +9,7 @@ import click
 from ouzel.cli.options import MODEL_HELP, machine_options
 from ouzel.llm.config import EngineConfig
 
-_MODULES_OF_RUN = ("ouzel.llm.model", "ouzel.cli.entry", "ouzel.cli.display", "ouzel.cli.fetching")
+_RUN_MODULES = ("ouzel.llm.loading", "ouzel.cli.entry", "ouzel.cli.display", "ouzel.cli.fetching")
 
 
 @click.command(short_help="Show where the memory would go, and the speed.", epilog=MODEL_HELP)
@@ -28,5 +28,5 @@ def plan(model: str, as_json: bool, **options: Any) -> None:
 
     config = EngineConfig.from_options(options)
     with model_headers(model) as headers:
-        report = estimate_plan(headers, config, _MODULES_OF_RUN)
+        report = estimate_plan(headers, config, _RUN_MODULES)
     print(json.dumps(asdict(report)) if as_json else format_plan(report), flush=True)

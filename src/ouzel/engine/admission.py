@@ -1,11 +1,10 @@
-"""Which sequences hold state, and what has to give way for them."""
+"""Admission and preemption: which sequences are running, and so hold a KV cache."""
 
 from collections import Counter
 
 from ouzel.engine.grammar_memory import GrammarMemory
 from ouzel.engine.kv_cache import KvCache
-from ouzel.engine.prefix_cache import PrefixCache
-from ouzel.engine.prefix_cache.in_memory import notable_tokens
+from ouzel.engine.prefix_cache.in_memory import PrefixCache, notable_tokens
 from ouzel.engine.prefix_cache.prefix import Prefix, page_start
 from ouzel.engine.sequence import Sequence
 from ouzel.errors import OuzelError
@@ -13,7 +12,7 @@ from ouzel.memory import PAGE_POSITIONS, Ledger, PageKind, page_count
 
 
 class Admission:
-    """The oldest sequence can always finish. When room runs out, the newest goes back to wait."""
+    """The oldest sequence can always finish. When memory runs out, the newest is preempted."""
 
     def __init__(self, ledger: Ledger, cache: PrefixCache, grammars: GrammarMemory) -> None:
         self._ledger = ledger
@@ -24,7 +23,7 @@ class Admission:
         self._waiting: list[Sequence] = []
         self.running: dict[Sequence, KvCache] = {}  # the oldest first
         self.sets_checkpoints = True
-        self._charged_bytes = 0  # to the ledger, for answers
+        self._charged_bytes = 0  # what the ledger counts for the answers that a batch keeps
 
     def submit(self, sequence: Sequence) -> None:
         """Any thread may call this at any time."""
@@ -35,7 +34,7 @@ class Admission:
         self._arrived.pop(sequence, None)
 
     def has_room(self, positions: int) -> bool:
-        """Whether a state this long, which is no sequence's, fits beside those that are running."""
+        """Whether one more KV cache of this length fits beside the running sequences."""
         return self._spare_bytes([], more_bytes=self._plan.needs.kv_bytes(positions)) >= 0
 
     def retire(self) -> None:
@@ -47,12 +46,12 @@ class Admission:
         self._charge()
 
     def close(self) -> None:
-        """What the running sequences have done still goes to the store."""
+        """Stop every sequence, so that the prefix cache on disk still saves its work."""
         for sequence in list(self.running):
             self._stop(sequence)
 
-    def evict(self) -> None:
-        """Make sure that each running sequence can take its next step."""
+    def preempt(self) -> None:
+        """Send the newest sequences back to wait, until the others' next step fits."""
         while self._spare_bytes([]) < 0:
             newest = next(reversed(self.running))
             self._stop(newest)
@@ -60,6 +59,7 @@ class Admission:
         self._charge()
 
     def admit(self) -> None:
+        """Start waiting sequences in their order, for as long as they fit."""
         for sequence in list(self._arrived):
             self.withdraw(sequence)
             self._waiting.append(sequence)
@@ -101,16 +101,16 @@ class Admission:
         self._grammars.stop(sequence)
         # An answer's last token never ran, and a next turn may spell it in another way.
         self._cache.add_end(kv, len(sequence.tokens) - (is_over and sequence.is_decoding))
-        if is_over or not sequence.is_paused:  # or a slow reader would keep all waiting for writes
+        if is_over or not sequence.is_paused:  # a slow client must not make others wait on disk
             prompt, length = sequence.prompt, sequence.prompt_length
             retry = [] if prompt.is_chat or prompt.is_batched else [length - 1]
             self._cache.save(kv, [*retry, length, len(kv.tokens)])
         self._cache.keep(kv, is_one_off=sequence.prompt.is_one_off, is_over=is_over)
 
     def _follows_another(self, sequence: Sequence) -> bool:
-        """Whether it had better wait for a running prompt with the same start, which is marked."""
+        """Whether to wait for a running prompt with the same prefix, which gets a checkpoint."""
         prefix, notable = _prefix_of(sequence), notable_tokens(sequence.prompt.is_batched)
-        least = self._cache.reach(prefix) + notable  # that would have to be shared
+        least = self._cache.cached_length(prefix) + notable  # the prefix that is worth a wait
         for other, kv in self.running.items() if least < len(prefix.tokens) else ():
             if other.is_decoding or other.tokens[:least] != prefix.tokens[:least]:
                 continue
@@ -125,7 +125,7 @@ class Admission:
     def _spare_bytes(
         self, newcomers: list[Sequence], *, with_answers: bool = False, more_bytes: int = 0
     ) -> int:
-        """What the running sequences and these would leave, now or with their likely answers."""
+        """The memory left by the running sequences and these, now or with their likely answers."""
         needs, sequences = self._plan.needs, [*self.running, *newcomers]
         counts = Counter(
             page_count(min(len(s.tokens) + with_answers * s.prompt.expected_tokens, s.longest - 1))
@@ -146,12 +146,12 @@ class Admission:
 
 
 def _prefix_of(sequence: Sequence) -> Prefix:
-    """It holds the sequence's own list of tokens, and so grows with the answer."""
+    """The prefix holds the sequence's own list of tokens, and so grows with the answer."""
     prompt = sequence.prompt
     ends = frozenset([*(prompt.checkpoints if prompt.is_chat else ()), sequence.prompt_length])
     return Prefix(sequence.tokens, ends, prompt.cache_scope, prompt.is_chat, prompt.is_batched)
 
 
 def _answers_bytes(sequences: list[Sequence]) -> int:
-    """The oldest one's answer is the caller's, as that of a lone request is."""
+    """The memory of kept answers. The oldest one's is the caller's, as with a lone request."""
     return sum(sequence.output.held_bytes(0) for sequence in sequences[1:])

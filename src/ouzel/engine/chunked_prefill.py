@@ -1,4 +1,4 @@
-"""How much of a prompt makes one step, by the clock. Only a finished step is ever kept."""
+"""Chunked prefill, sized by time: a step that is stopped loses its work, and others wait for it."""
 
 import time
 from typing import NamedTuple
@@ -8,16 +8,16 @@ from ouzel.memory import MAX_ROWS, SMALLEST_STEP
 
 _CHUNK_SECONDS = 120
 _SHARED_CHUNK_SECONDS = 10  # while others wait for their next token
-_FEWEST_ROWS = 2 * SMALLEST_STEP.rows  # of a chunk
+_FEWEST_ROWS = 2 * SMALLEST_STEP.rows  # in a chunk
 _BRIEF_SECONDS = 0.5  # of work or of waiting, which nobody minds
-_DISK_BOUND_SHARE = 0.25  # of a step, spent waiting for reads
-_TELLING_SHARE = 0.05  # of a step: a layer or two, from which the rest can be foreseen
+_DISK_BOUND_SHARE = 0.25  # a step that waits so much of its time for reads is disk-bound
+_TELLING_SHARE = 0.05  # of a step: a layer or two, enough to predict its time
 _EARLY_SHARE = 0.2  # of a step: the most that is thrown away to start a shorter one
 _OVERRUN = 1.25  # of a chunk's time, beyond which it is better to start again
 
 
 class StepTiming(NamedTuple):
-    """Of a step, or of the share of it that is done."""
+    """The time that a step has taken, when this `share` of it is done."""
 
     rows: int
     seconds: float
@@ -53,16 +53,16 @@ class StepClock:
 
 class PrefillChunker:
     def __init__(self) -> None:
-        self._row_seconds = 0.0  # of arithmetic
-        self._disk_seconds = 0.0  # that a chunk takes however few its rows, as it reads the experts
-        self._owed_seconds = 0.0  # to those who waited for a chunk
-        self._is_shared = False  # the step under way
+        self._row_seconds = 0.0  # the arithmetic of one row
+        self._disk_seconds = 0.0  # the least that a chunk takes, since it reads the experts
+        self._owed_seconds = 0.0  # time that decoding gets to itself, having waited for a chunk
+        self._is_shared = False  # whether decoding sequences are in the step under way
         self.chunk_seconds: float = _CHUNK_SECONDS
 
     def most_rows(self, short_rows: int) -> int:
-        """For the next step, with these rows of sequences that decode or are about to.
+        """The next step's limit, if sequences that decode, or are about to, have `short_rows`.
 
-        They get as much time to themselves as they have waited for chunks.
+        Those get as much time to themselves as they have waited for chunks.
         """
         self._is_shared = short_rows > 0
         if not self._is_shared:
@@ -80,7 +80,7 @@ class PrefillChunker:
         self._owed_seconds = timing.seconds - _BRIEF_SECONDS if self._is_shared else 0
 
     def is_too_long(self, timing: StepTiming) -> bool:
-        """The first chunk is sized blindly, and so is one much further into its context."""
+        """Whether to start again with fewer rows, as the chunk is far slower than expected."""
         is_telling = min(timing.share, timing.seconds / self.chunk_seconds) >= _TELLING_SHARE
         if not is_telling or timing.share > _EARLY_SHARE:
             return False

@@ -7,19 +7,16 @@ import numpy as np
 
 from ouzel.backends import Span
 from ouzel.engine.chunked_prefill import StepClock
-from ouzel.engine.grammar_memory import GrammarIndex
 from ouzel.engine.kv_cache import KvCache
-from ouzel.engine.prefix_cache import DiskCache
 from ouzel.engine.runner import Runner
 from ouzel.engine.scheduler import Scheduler
 from ouzel.engine.sequence import Sequence
-from ouzel.engine.speculation import DraftSource
 from ouzel.errors import OuzelError
 from ouzel.graph import Floats
-from ouzel.memory import Ledger, Plan, StepSize
+from ouzel.memory import StepSize
 from ouzel.sizes import format_size
 
-_NOTABLE_BYTES = 1 << 30  # of weights to load: enough of a wait to explain
+_NOTABLE_BYTES = 1 << 30  # loading more weights than this takes long enough to be logged
 
 
 class _GivenUpError(Exception):
@@ -27,18 +24,11 @@ class _GivenUpError(Exception):
 
 
 class Engine:
-    def __init__(
-        self,
-        runner: Runner,
-        plan: Plan,
-        index: GrammarIndex,
-        store: DiskCache | None,
-        drafts: DraftSource,
-    ) -> None:
+    def __init__(self, runner: Runner, scheduler: Scheduler) -> None:
         self.runner = runner
-        self.plan = plan
-        self.ledger = Ledger(plan, runner.backend)
-        self.scheduler = Scheduler(self.ledger, index, store, drafts)
+        self.scheduler = scheduler
+        self.ledger = scheduler.ledger
+        self.plan = scheduler.ledger.plan
         self.generated_tokens = 0
 
     def preload(self) -> None:
@@ -65,7 +55,7 @@ class Engine:
             self.scheduler.finish_step(spans, clock)
 
     def logits(self, tokens: list[int]) -> Floats:
-        """Runs alone, so that the back end can write straight into the result."""
+        """The logits after each token. They get steps of their own, which write into the result."""
         result = np.empty((len(tokens), self.plan.needs.vocabulary), np.float32)
         kv = KvCache(self.ledger)
 

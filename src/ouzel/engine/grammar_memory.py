@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Protocol
 
-from ouzel.engine.prefix_cache import PrefixCache
+from ouzel.engine.prefix_cache.in_memory import PrefixCache
 from ouzel.engine.sequence import Sequence
 from ouzel.memory import Ledger
 from ouzel.memory.process import release_free_memory
@@ -23,7 +23,7 @@ class GrammarIndex(Protocol):
 
 
 class GrammarMemory:
-    """Starts and stops each sequence's output. The index stays until its room is needed."""
+    """Starts and stops each sequence's grammar. The index stays until its memory is needed."""
 
     def __init__(self, ledger: Ledger, cache: PrefixCache, index: GrammarIndex) -> None:
         self._ledger = ledger

@@ -1,4 +1,4 @@
-"""What a sequence has computed so far, in pages that cost memory only once they are needed."""
+"""The paged KV cache of one sequence, with its sliding windows and recurrent state."""
 
 import math
 from bisect import bisect_left
@@ -10,18 +10,18 @@ from ouzel.backends import NO_PAGE, Span
 from ouzel.memory import PAGE_POSITIONS, Inventory, Ledger, PageKind, page_count, window_pages
 
 
-class Place(NamedTuple):
-    """Where a page belongs in a sequence."""
+class PageKey(NamedTuple):
+    """Names one page of a sequence."""
 
     kind: PageKind
-    key: int  # the page's index, or the position of a recurrent one
+    key: int  # the page's index, or for recurrent state its position
 
 
 class KvCache:
     """A step writes only past the committed tokens, so one that fails changes nothing.
 
-    Windows and recurrent layers forget, so they cannot go back to any position. They can go back
-    to a checkpoint, whose pages are kept when the rows pass it, even in the middle of a step.
+    Sliding windows and recurrent layers forget, so they cannot be rewound to every position, but
+    only to a checkpoint. Its pages are kept when the sequence passes it, even within a step.
     """
 
     def __init__(self, ledger: Ledger) -> None:
@@ -35,23 +35,23 @@ class KvCache:
 
     @property
     def own_tokens(self) -> int:
-        """About how many no other state shares. Those come last, as sharing starts at 0."""
+        """About how many of its tokens no other KV cache shares. Shared pages come first."""
         is_shared = self._ledger.is_shared
         shared = bisect_left(self._pages, True, key=lambda p: not is_shared(PageKind.FULL, p))
         return max(0, len(self.tokens) - shared * PAGE_POSITIONS)
 
-    def page(self, place: Place) -> memoryview:
-        """It lasts until the next is asked for. After writing to it, call `page_changed`."""
-        return self._ledger.pools.page_memory(place.kind, self._table(place.kind)[place.key])
+    def page(self, at: PageKey) -> memoryview:
+        """A page's bytes, valid until the next call. After writing them, call `page_changed`."""
+        return self._ledger.pools.page_memory(at.kind, self._table(at.kind)[at.key])
 
-    def page_changed(self, place: Place) -> None:
-        self._ledger.pools.page_changed(place.kind, self._table(place.kind)[place.key])
+    def page_changed(self, at: PageKey) -> None:
+        self._ledger.pools.page_changed(at.kind, self._table(at.kind)[at.key])
 
     def missing_bytes(self, rows: int, drafts: int = 0) -> int:
-        """How much `span` would add, or give back."""
+        """The memory that `span` would add for so many rows. It may be negative."""
         end = len(self.tokens) + rows
         counts = [page_count(end) - len(self._pages)]
-        for kind, held, wanted in self._forgetful(end, drafts):
+        for kind, held, wanted in self._window_and_recurrent(end, drafts):
             counts.append(len(wanted - held.keys()) - len(self._spare(kind, held, wanted)))
         return self._needs.pages_bytes(*counts)
 
@@ -67,33 +67,34 @@ class KvCache:
         return Span(tokens, position, outputs, self._pages, window, recurrent)
 
     def commit(self, span: Span, rows: int | None = None) -> None:
-        """All its rows, or the first few. The other recurrent pages stay, for the next step."""
+        """Keep a span's rows, or its first few. Spare recurrent pages stay, for the next step."""
         self.tokens.extend(span.tokens[:rows])
-        self._exchange(*self._forgetful(len(self.tokens))[0])
+        self._exchange(*self._window_and_recurrent(len(self.tokens))[0])
 
-    def remembers(self, position: int) -> bool:
-        """Whether rows could go on from there."""
+    def can_resume_at(self, position: int) -> bool:
+        """Whether it still has every page that is needed to continue from this position."""
         window, recurrent = _needed_at(self._needs.inventory, [position])
         has_pages = window <= self._window.keys() and recurrent <= self._recurrent.keys()
         return has_pages and position <= len(self.tokens)
 
-    def reach(self, shared: int) -> int:
-        """The furthest position from which rows could go on, within so many shared tokens."""
+    def last_resumable(self, shared: int) -> int:
+        """The last position, within the first `shared` tokens, that it can resume at."""
         shared = min(shared, len(self.tokens))
-        return max(p for p in (shared, *self.checkpoints, 0) if p <= shared and self.remembers(p))
+        positions = (shared, *self.checkpoints, 0)
+        return max(p for p in positions if p <= shared and self.can_resume_at(p))
 
     def fork(self, position: int, checkpoints: Iterable[int]) -> "KvCache":
-        """A state that goes on from a position that this one remembers. `detach` it first."""
+        """A cache that shares these pages up to a resumable position. `detach` it before use."""
         fork, share = KvCache(self._ledger), self._ledger.share_page
         fork.tokens = self.tokens[:position]
-        fork.checkpoints = {p for p in checkpoints if p > position or self.remembers(p)}
+        fork.checkpoints = {p for p in checkpoints if p > position or self.can_resume_at(p)}
         fork._pages = [share(PageKind.FULL, page) for page in self._pages[: page_count(position)]]
-        for kind, held, wanted in fork._forgetful(position):
+        for kind, held, wanted in fork._window_and_recurrent(position):
             held.update({key: share(kind, self._table(kind)[key]) for key in wanted})
         return fork
 
     def detach(self) -> None:
-        """Copy the shared pages that the next row would write. The budget must have room."""
+        """Copy the shared pages that the next row would write to. The budget must have room."""
         index, filled = divmod(len(self.tokens), PAGE_POSITIONS)
         for kind in [PageKind.FULL, *([PageKind.WINDOW] if self._window else [])] if filled else []:
             table = self._table(kind)
@@ -104,7 +105,7 @@ class KvCache:
                 table[index] = copy
                 self._ledger.give_back(kind, shared)
 
-    def assume(self, tokens: list[int], checkpoints: Iterable[int]) -> None:
+    def allocate(self, tokens: list[int], checkpoints: Iterable[int]) -> None:
         """Take blank pages for these tokens, which the caller fills. The budget must have room."""
         self.tokens = tokens
         self.keep_checkpoints(p for p in checkpoints if p >= len(tokens))
@@ -115,16 +116,17 @@ class KvCache:
         self.checkpoints = set(positions)
         self._hold(len(self.tokens))
 
-    def thin(self, precious_tokens: float = math.inf) -> bool:
-        """Drop the checkpoint that saves least over the one before it, unless it saves so much.
+    def drop_checkpoint(self, costly_tokens: float = math.inf) -> bool:
+        """Drop the checkpoint that saves the least prefill, unless it saves `costly_tokens`.
 
-        The last always stays. Of four, the third goes first: it serves only an edit.
+        Says whether it dropped one. The last always stays. Of four, the third goes first, since it
+        serves only an edited message.
         """
-        marks = sorted(self.checkpoints)
-        savings = {mark: mark - before for before, mark in pairwise([0, *marks[:-1]])}
-        if len(marks) > 3:
-            savings[marks[-2]] = 0
-        if min(savings.values(), default=math.inf) >= precious_tokens:
+        positions = sorted(self.checkpoints)
+        savings = {at: at - before for before, at in pairwise([0, *positions[:-1]])}
+        if len(positions) > 3:
+            savings[positions[-2]] = 0
+        if min(savings.values(), default=math.inf) >= costly_tokens:
             return False
         self.keep_checkpoints(self.checkpoints - {min(savings, key=savings.__getitem__)})
         return True
@@ -136,10 +138,10 @@ class KvCache:
     def _table(self, kind: PageKind) -> list[int] | dict[int, int]:
         return (self._pages, self._window, self._recurrent)[kind]
 
-    def _forgetful(
+    def _window_and_recurrent(
         self, end: int, drafts: int = 0
     ) -> list[tuple[PageKind, dict[int, int], set[int]]]:
-        """For windows and recurrent state: what is held, and what a step up to `end` wants."""
+        """For these two kinds: the pages that are held, and the keys that a step to `end` needs."""
         positions = [len(self.tokens), *range(end - drafts, end + 1)]
         positions += [p for p in self.checkpoints if p < end]
         window, recurrent = _needed_at(self._needs.inventory, positions)
@@ -153,14 +155,14 @@ class KvCache:
             self._ledger.give_back(PageKind.FULL, self._pages.pop())
         while len(self._pages) < page_count(end):
             self._pages.append(self._ledger.take_page(PageKind.FULL))
-        for change in self._forgetful(end, drafts):
+        for change in self._window_and_recurrent(end, drafts):
             self._exchange(*change)
 
     def _spare(self, kind: PageKind, held: dict[int, int], wanted: set[int]) -> list[int]:
         return [key for key in held.keys() - wanted if not self._ledger.is_shared(kind, held[key])]
 
     def _exchange(self, kind: PageKind, held: dict[int, int], wanted: set[int]) -> None:
-        """Reuse a page where that can be done, as the system has to clear a new one."""
+        """Hold just the wanted pages. Spare ones are reused, as a new one has to be cleared."""
         spare = self._spare(kind, held, wanted)
         for key in wanted - held.keys():
             held[key] = held.pop(spare.pop()) if spare else self._ledger.take_page(kind)
@@ -168,10 +170,10 @@ class KvCache:
             self._ledger.give_back(kind, held.pop(key))
 
 
-def places_needed(inventory: Inventory, position: int) -> Iterator[Place]:
-    """The pages from which rows can go on, the last first: a store is likeliest to lack those."""
+def pages_needed(inventory: Inventory, position: int) -> Iterator[PageKey]:
+    """The pages needed to resume at a position, the last first: the disk most often lacks those."""
     keys = (range(page_count(position)), *map(sorted, _needed_at(inventory, [position])))
-    return (Place(kind, key) for kind in reversed(PageKind) for key in reversed(keys[kind]))
+    return (PageKey(kind, key) for kind in reversed(PageKind) for key in reversed(keys[kind]))
 
 
 def shared_length(ours: list[int], theirs: list[int]) -> int:
@@ -183,6 +185,6 @@ def shared_length(ours: list[int], theirs: list[int]) -> int:
 
 
 def _needed_at(inventory: Inventory, positions: Collection[int]) -> tuple[set[int], set[int]]:
-    """The keys of the window pages and the recurrent ones from which rows can go on."""
+    """The keys of the window pages and the recurrent pages needed to resume at these positions."""
     window = {index for p in positions for index in window_pages(p, inventory.window)}
     return window, set(positions) - {0} if inventory.page_bytes[PageKind.RECURRENT] else set()

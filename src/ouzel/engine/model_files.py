@@ -13,7 +13,7 @@ from ouzel.memory.inventory import place_bytes
 
 
 class ModelFiles:
-    """A write moves a file's times before its bytes, so a check after reading is enough."""
+    """A write changes a file's timestamps before its bytes, so a check after reading is enough."""
 
     def __init__(
         self,
@@ -56,18 +56,15 @@ class ModelFiles:
 
     @contextmanager
     def explaining_failures(self) -> Iterator[None]:
-        """A read fails in a file that is half copied, and then the copying is the cause to give."""
+        """If a read fails because its file is being overwritten, report the change instead."""
         try:
             yield
         except (ReadError, ModelError):
             self.check()
             raise
 
-    @contextmanager
-    def opening(self) -> Iterator[None]:
-        """Around work that opens the files by their paths, which must name the watched ones."""
-        with self.explaining_failures():
-            yield
+    def check_opened(self) -> None:
+        """Check that the back end, which opens the files by path, has found the watched ones."""
         self.check()
         for file in self._weights:
             if not file.is_at_its_path():

@@ -1,4 +1,4 @@
-"""What a model's files ask of generation that no request can change, under transformers' names."""
+"""The settings of generation_config.json that no request can change, by transformers' names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,11 +8,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from ouzel.engine.sampling_params import SamplingParams
 from ouzel.graph import Floats
 
 Ids = NDArray[np.int32]
 
 _LARGEST_EXPONENT = 60  # of a growing bias, which then outweighs any logit and still fits a float32
+_TOP_H_CANDIDATES = 100
+_LOWEST_TEMPERATURE = 1e-20  # that logits can be divided by
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,9 +48,8 @@ class GenerationRules:
     def bias(self, logits: Floats, tokens: Ids, prompt_length: int) -> None:
         """Apply the rules that come before the penalties. `tokens` include the prompt's."""
         for length, biases in self._biases.items():
-            if length <= len(tokens) and (
-                found := biases.get(tuple(tokens[len(tokens) - length :]))
-            ):
+            start = len(tokens) - length
+            if start >= 0 and (found := biases.get(tuple(tokens[start:]))):
                 ids, amounts = found
                 is_known = ids < len(logits)
                 logits[ids[is_known]] += amounts[is_known]
@@ -82,6 +84,49 @@ class GenerationRules:
             }
             for length, leads in grouped.items()
         }
+
+
+def truncate(logits: Floats, params: SamplingParams, rules: GenerationRules) -> None:
+    """Top-h, typical, epsilon and eta sampling: sets the logits of dropped tokens to -inf.
+
+    Top-k, top-p and min-p are applied here too, since they come in between in transformers' order.
+    """
+    temperature = max(params.temperature, _LOWEST_TEMPERATURE)
+
+    def weigh(ranked: Floats) -> tuple[Floats, Floats]:
+        """Each token's probability, and its surprisal."""
+        surprisals = (ranked[0] - ranked) / temperature
+        surprisals += np.log(np.exp(-surprisals).sum())
+        return np.exp(-surprisals), surprisals
+
+    def first(ranked: Floats, count: int | np.integer) -> Floats:
+        """At least one, and all that tie with the last."""
+        return ranked[: np.count_nonzero(ranked >= ranked[: max(count, 1)][-1])]
+
+    kept = np.sort(logits[logits > -np.inf])[::-1]
+    if rules.top_h:
+        entropies = np.cumsum(np.multiply(*weigh(kept[:_TOP_H_CANDIDATES])))
+        kept = first(kept, np.count_nonzero(entropies <= rules.top_h * entropies[-1]))
+    if params.top_k:
+        kept = first(kept, params.top_k)
+    if params.top_p < 1:
+        kept = first(kept, 1 + np.count_nonzero(weigh(kept)[0].cumsum(dtype=float) < params.top_p))
+    if params.min_p:
+        chances = weigh(kept)[0]
+        kept = first(kept, np.count_nonzero(chances >= params.min_p * chances[0]))
+    if rules.typical_p < 1:
+        chances, surprisals = weigh(kept)
+        distances = np.abs(surprisals - np.sum(chances * surprisals))
+        order = np.argsort(distances, kind="stable")
+        count = np.count_nonzero(chances[order].cumsum(dtype=float) < rules.typical_p)
+        kept = kept[distances <= distances[order[: count + 1][-1]]]
+    if rules.epsilon_cutoff:
+        kept = first(kept, np.count_nonzero(weigh(kept)[0] >= rules.epsilon_cutoff))
+    if eta := rules.eta_cutoff:
+        chances, surprisals = weigh(kept)
+        floor = min(eta, eta**0.5 * np.exp(-np.sum(chances * surprisals)))
+        kept = first(kept, np.count_nonzero(chances >= floor))
+    logits[(logits < kept[-1]) | (logits > kept[0])] = -np.inf
 
 
 def penalize(logits: Floats, ids: Ids, penalty: float) -> None:

@@ -7,7 +7,6 @@ import numpy as np
 from ouzel.backends import Backend, Counters, Progress, Span
 from ouzel.engine.model_files import ModelFiles
 from ouzel.engine.sequence import Sequence
-from ouzel.engine.speculation import write_drafts
 from ouzel.errors import OuzelError
 from ouzel.graph import Floats
 from ouzel.memory import Plan
@@ -37,9 +36,19 @@ class Runner:
         self.work = self.backend.counters()
 
     def draft(self, spans: Mapping[Sequence, Span]) -> dict[Sequence, Span]:
-        """The spans, with the drafts that the model's MTP head writes in their empty places."""
-        with self.files.explaining_failures():
-            return write_drafts(self.backend, spans, self._vocabulary, self.require_open)
+        """Fill in drafts, with one pass of the MTP head for each token of them.
+
+        Each span is a token, and then placeholders for its draft. The MTP head borrows their pages.
+        """
+        tokens = {sequence: [span.tokens[0]] for sequence, span in spans.items()}
+        while unfinished := [s for s in spans if len(tokens[s]) < len(spans[s].tokens)]:
+            rows = [last_row(spans[sequence], tokens[sequence]) for sequence in unfinished]
+            logits = step_array((len(rows), self._vocabulary), np.float32)
+            with self.files.explaining_failures():
+                self.backend.draft(rows, logits, self.require_open)
+            for sequence, row, own in zip(unfinished, rows, logits, strict=True):
+                tokens[sequence].append(sequence.sampler.guess(own, row.position + 1))
+        return {s: span._replace(tokens=tokens[s]) for s, span in spans.items()}
 
     def run(self, spans: Mapping[Sequence, Span], progress: Progress) -> Floats:
         """One step. Gives the logits, [output rows, vocabulary]."""
@@ -73,3 +82,12 @@ class Runner:
             self.files.check()
         if self.recorder and picks is not None:
             self.recorder.add(spans, picks)
+
+
+def last_row(span: Span, tokens: list[int]) -> Span:
+    """The one-row span of the last of `tokens`, which are the part of `span` known so far."""
+    at = len(tokens) - 1
+    pages = span.recurrent_pages[at : at + 2]
+    return span._replace(
+        tokens=tokens[-1:], position=span.position + at, outputs=1, recurrent_pages=pages
+    )

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ouzel import _native as native
-from ouzel.engine.rules import GenerationRules, penalize
+from ouzel.engine.rules import GenerationRules, penalize, truncate
 from ouzel.engine.sampling_params import SamplingParams
-from ouzel.engine.truncation import truncate
 from ouzel.errors import ModelError, RequestError
 from ouzel.graph import Floats
 
@@ -35,7 +34,7 @@ class Sampler:
         self._biased, self._biases = np.fromiter(bias, np.intp), np.fromiter(bias.values(), "f4")
 
     def draw(self, logits: Floats, position: int) -> int:
-        """Overwrites the logits."""
+        """Sample the token for this position. The logits are overwritten."""
         params, rules, filters = self._params, self._rules, self._filters
         answer_length = len(self._tokens) - self._prompt_length
         rules.bias(logits, np.asarray(self._tokens), self._prompt_length)
@@ -63,7 +62,7 @@ class Sampler:
         return token
 
     def guess(self, logits: Floats, position: int) -> int:
-        """From a draft's logits. It shares the draw's luck, so like logits give the same token."""
+        """Sample a draft token with the random number of `draw`, so that similar logits agree."""
         self._penalize(logits)
         return self._kernels.draw(logits, self._filters, self._seed, position) or 0
 

@@ -27,7 +27,7 @@ def check_stops(name: str, stop: Any) -> tuple[str, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class SamplingParams:
-    """Its values are checked ones: a caller's go through `check_options` first."""
+    """This does not check its values: a caller's go through `check_options` first."""
 
     max_tokens: int | None = integer(
         None,

@@ -1,4 +1,4 @@
-"""Which rows of the running sequences make the next step, and what gives way to it in memory."""
+"""Chooses the rows (tokens) of the next step, and frees memory for it."""
 
 import math
 from bisect import bisect_left
@@ -9,26 +9,27 @@ from ouzel.backends import Span
 from ouzel.engine.admission import Admission
 from ouzel.engine.chunked_prefill import PrefillChunker, StepClock, StepTiming, is_wasteful
 from ouzel.engine.grammar_memory import GrammarIndex, GrammarMemory
-from ouzel.engine.prefix_cache import DiskCache, PrefixCache
+from ouzel.engine.prefix_cache.in_memory import PrefixCache
+from ouzel.engine.prefix_cache.on_disk import DiskCache
 from ouzel.engine.sequence import Sequence
-from ouzel.engine.speculation import DraftSource, Speculator
+from ouzel.engine.speculation.speculator import DraftSource, Speculator
 from ouzel.memory import AMPLE_ROWS, MAX_ROWS, SMALLEST_STEP, Layout, Ledger, StepSize
 
-# So many tokens take longer to process again than their state costs in streamed trunk.
-_PRECIOUS_TOKENS = 1024
-_FAVOURED_CONVERSATIONS = 2  # that may take all of the expert cache: a chat and a side request
+# To prefill so many tokens again is slower than to stream the trunk that their KV cache displaces.
+_COSTLY_TOKENS = 1024
+_FAVOURED_CONVERSATIONS = 2  # may take all of the expert cache: a chat and a side request
 
-# From a number of rows to the size of a step that has at most so many, and the state that it adds.
+# Given a limit on rows: the size of the step, and the bytes of KV cache that it adds.
 Demand = Callable[[int], tuple[StepSize, int]]
 
 
 class Scheduler:
     def __init__(
-        self, ledger: Ledger, index: GrammarIndex, store: DiskCache | None, source: DraftSource
+        self, ledger: Ledger, index: GrammarIndex, disk: DiskCache | None, source: DraftSource
     ) -> None:
-        self._ledger = ledger
+        self.ledger = ledger
         self._plan = ledger.plan
-        self.cache = PrefixCache(ledger, store)
+        self.cache = PrefixCache(ledger, disk)
         self._grammars = GrammarMemory(ledger, self.cache, index)
         self.admission = Admission(ledger, self.cache, self._grammars)
         self._running = self.admission.running
@@ -44,8 +45,8 @@ class Scheduler:
     def schedule(self) -> dict[Sequence, Span]:
         """Choose the next step, and arrange memory for it."""
         self.admission.retire()
-        self.admission.evict()
-        # Newcomers who leave again could otherwise cost the others step after step.
+        self.admission.preempt()
+        # Admit nobody right after an abort cost a step, or a run of aborts would starve the rest.
         if not (self._has_lost_step and self._running):
             self.admission.admit()
         self._has_lost_step = False
@@ -59,9 +60,8 @@ class Scheduler:
         most = self._chunker.most_rows(sum(short.values()) if is_awaited else 0)
         most = min(most, sum(pending.values()))
         shares = self._share(self.fit(most, lambda rows: self._demand(self._share(rows))))
-        if self.speculator.source != "off" and all(
-            s.is_decoding and pending[s] == 1 for s in shares
-        ):
+        only_decodes = all(s.is_decoding and pending[s] == 1 for s in shares)
+        if only_decodes and self.speculator.source != "off":
             self._speculate(shares)
         drafts = {sequence: draft.tokens for sequence, draft in self.speculator.drafts.items()}
         size, _ = self._demand(shares, {sequence: len(own) for sequence, own in drafts.items()})
@@ -71,7 +71,7 @@ class Scheduler:
             tokens = sequence.tokens[len(kv.tokens) : len(kv.tokens) + count] + draft
             outputs = (count == pending[sequence]) + len(draft)
             spans[sequence] = kv.span(tokens, outputs, len(draft))
-        self._ledger.arrange(size)
+        self.ledger.arrange(size)
         return spans
 
     def gives_up(self, spans: dict[Sequence, Span], timing: StepTiming) -> bool:
@@ -82,7 +82,7 @@ class Scheduler:
 
     def commit(self, sequence: Sequence, span: Span, rows: int) -> None:
         self._running[sequence].commit(span, rows)
-        self.speculator.record_verdict(sequence, rows - 1)
+        self.speculator.record_accepted(sequence, rows - 1)
 
     def finish_step(self, spans: dict[Sequence, Span], clock: StepClock) -> None:
         has_chunk = any(len(span.tokens) > SMALLEST_STEP.rows for span in spans.values())
@@ -94,64 +94,61 @@ class Scheduler:
         self.speculator.record_times(clock.seconds() - drafting_seconds, drafting_seconds)
 
     def fit(self, rows: int, demand: Demand) -> int:
-        """The most rows, up to these, for one step. Each further step reads the experts again."""
+        """How many of these rows fit in one step. More is better: each step reads the experts."""
 
         def layout(rows: int) -> Layout | None:
-            return self._ledger.layout(*demand(rows))
+            return self.ledger.layout(*demand(rows))
 
         rows = min(rows, MAX_ROWS)
         if rows > AMPLE_ROWS and self._plan.holds_everything(layout(AMPLE_ROWS)):
             return self._plan.ample_rows(rows, layout)
         if layout(rows):
             return rows
-        self.cache.shed(lambda: layout(min(rows, AMPLE_ROWS)) is not None)
-        self._make_room(lambda: layout(min(rows, SMALLEST_STEP.rows)) is not None)
+        self.cache.evict(lambda: layout(min(rows, AMPLE_ROWS)) is not None)
+        if layout(fewest := min(rows, SMALLEST_STEP.rows)) is None:
+            self._grammars.release()
+            self.cache.make_room(lambda: layout(fewest) is not None)
         return bisect_left(range(1, rows + 1), True, key=lambda rows: layout(rows) is None)
 
     def _speculate(self, shares: dict[Sequence, int]) -> None:
-        """Drafts may take memory from the experts, unless that would start the reading."""
-        plain = self._ledger.layout(*self._demand(shares))
+        """Add drafts. They may shrink the expert cache, but not push resident weights to disk."""
+        plain = self.ledger.layout(*self._demand(shares))
         assert plain is not None
+        holds_trunk = self._plan.holds_trunk(plain)
 
         def fits(drafts: Mapping[Sequence, int]) -> bool:
-            layout = self._ledger.layout(*self._demand(shares, drafts))
+            layout = self.ledger.layout(*self._demand(shares, drafts))
             if self._plan.holds_everything(plain):
                 return self._plan.holds_everything(layout)
-            return layout is not None and self._plan.holds_trunk(layout) == self._plan.holds_trunk(
-                plain
-            )
+            return layout is not None and self._plan.holds_trunk(layout) == holds_trunk
 
         self.speculator.propose(shares, plain, fits)
 
-    def _make_room(self, is_enough: Callable[[], bool]) -> None:
-        if not is_enough():
-            self._grammars.release()
-            self.cache.make_room(is_enough)
-
     def _favour_weights(self) -> None:
-        """Keep what may be used again from slowing down what runs now."""
+        """Evict from the prefix cache where it displaces weights, and so slows down every step."""
 
         def holds_trunk(more_bytes: int = 0) -> bool:
-            return self._plan.holds_trunk(self._ledger.layout(StepSize(1, 1, 1), more_bytes))
+            return self._plan.holds_trunk(self.ledger.layout(StepSize(1, 1, 1), more_bytes))
 
         def suits_experts() -> bool:
-            """Further conversations leave the experts as much memory as all state has."""
-            wanted = min(self._ledger.kv_bytes, self._plan.needs.inventory.expert_bytes)
+            """Beyond the favoured conversations, the experts get as much memory as the KV cache."""
+            wanted = min(self.ledger.kv_bytes, self._plan.needs.inventory.expert_bytes)
             return len(self.cache) <= _FAVOURED_CONVERSATIONS or holds_trunk(wanted)
 
-        self.cache.shed(suits_experts)
+        self.cache.evict(suits_experts)
         if not holds_trunk():
             self._grammars.release()
-            self.cache.shed(holds_trunk, _PRECIOUS_TOKENS)
+            self.cache.evict(holds_trunk, _COSTLY_TOKENS)
             for sequence, kv in self._running.items():
-                while sequence.is_decoding and not holds_trunk() and kv.thin(_PRECIOUS_TOKENS):
-                    pass
+                while sequence.is_decoding and not holds_trunk():
+                    if not kv.drop_checkpoint(_COSTLY_TOKENS):
+                        break
 
     def _pending(self, sequence: Sequence) -> int:
         return len(sequence.tokens) - len(self._running[sequence].tokens)
 
     def _share(self, rows: int) -> dict[Sequence, int]:
-        """The shortest go first, but the oldest prompt gets half of what decoding leaves."""
+        """Divide rows shortest first, but give the oldest prompt half of what decoding leaves."""
         pending = {sequence: self._pending(sequence) for sequence in self._running}
         oldest = next((s for s, count in pending.items() if count > SMALLEST_STEP.rows), None)
         shares: Counter[Sequence] = Counter()

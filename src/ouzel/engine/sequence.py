@@ -1,8 +1,8 @@
 """One request inside the engine: its token ids, and what they have cost."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import Protocol
 
 from ouzel.backends import Counters, Span
 from ouzel.engine.sampler import Sampler
@@ -11,7 +11,7 @@ from ouzel.graph import Floats
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prompt:
+class TokenPrompt:
     """Token ids, with what the scheduler and the prefix cache need to know about them."""
 
     tokens: list[int]
@@ -20,9 +20,10 @@ class Prompt:
     cache_scope: str = ""  # only prompts with the same scope share the prefix cache
     is_chat: bool = False  # its checkpoints are at the ends of messages
     is_one_off: bool = False  # unlikely to have a next turn
-    is_batched: bool = False  # nobody waits for its next token, and only its start is used again
+    is_batched: bool = False  # nobody waits for its next token, and only its prefix is reused
     # Admission leaves room for an answer of this length. Agents ask for 32,000 and use far less.
     expected_tokens: int = 1024
+    progress: Callable[[int, int], None] | None = None  # gets prompt tokens done, and in all
 
 
 class Output(Protocol):
@@ -40,9 +41,6 @@ class Output(Protocol):
 
     def stop(self) -> None: ...
 
-    def report_progress(self, done_tokens: int) -> None:
-        """Called during prefill."""
-
     def mask(self, logits: Floats) -> None:
         """Set the logits of the tokens that may not come next to -inf."""
 
@@ -52,19 +50,17 @@ class Output(Protocol):
     def fail(self, error: Exception) -> None: ...
 
 
-class Cost(NamedTuple):
+@dataclass
+class Cost:
     """The time and the work of the steps that a sequence took part in, whoever shared them."""
 
     seconds: float = 0
-    work: Counters = Counters()
-
-    def plus(self, seconds: float, work: Counters) -> "Cost":
-        return Cost(self.seconds + seconds, self.work.plus(work))
+    work: Counters = field(default_factory=Counters)
 
 
 class Sequence:
     def __init__(
-        self, prompt: Prompt, max_tokens: int | None, sampler: Sampler, output: Output
+        self, prompt: TokenPrompt, max_tokens: int | None, sampler: Sampler, output: Output
     ) -> None:
         self.prompt = prompt
         self.sampler = sampler
@@ -77,7 +73,7 @@ class Sequence:
         self.cached_tokens: int | None = None  # known once it has been admitted
         self.done_tokens = 0  # processed or drawn, up to a moment ago
         self.drafted_tokens = self.accepted_tokens = 0
-        self.prefill_cost = self.decode_cost = Cost()
+        self.prefill_cost, self.decode_cost = Cost(), Cost()
         self.is_running = False  # it has a KV cache
         self.is_paused = False  # its reader has fallen behind. Any thread may set this
         self.is_over = False  # finished, failed or aborted
@@ -88,14 +84,14 @@ class Sequence:
 
     def report_progress(self, done_tokens: int) -> None:
         self.done_tokens = done_tokens
-        if not self.is_decoding and not self.is_over:
+        if self.prompt.progress and not self.is_decoding and not self.is_over:
             try:
-                self.output.report_progress(done_tokens)
+                self.prompt.progress(done_tokens, self.prompt_length)
             except Exception as error:  # it belongs to this request, whichever thread runs the step
                 self.fail(error)
 
     def sample(self, span: Span, logits: Floats, clock: Callable[[], float], work: Counters) -> int:
-        """Draw from a step's logits for as long as the draft proves right. Gives the rows to keep.
+        """Draw from a step's logits for as long as the draft is right. Returns the rows to keep.
 
         `clock` is the time since the step began. A span short of its prompt's end has no logits.
         """
@@ -128,7 +124,6 @@ class Sequence:
             self.is_over = True
 
     def _count(self, seconds: float, work: Counters) -> None:
-        if self.is_decoding:
-            self.decode_cost = self.decode_cost.plus(seconds, work)
-        else:
-            self.prefill_cost = self.prefill_cost.plus(seconds, work)
+        cost = self.decode_cost if self.is_decoding else self.prefill_cost
+        cost.seconds += seconds
+        cost.work = cost.work.plus(work)

@@ -20,12 +20,14 @@ if TYPE_CHECKING:
 
 Key = TypeVar("Key")
 
-FIRST_ANSWER_TOKENS = 256  # expected, until some answers have ended
-_MEMORY = 32  # requests, over which a typical one is averaged
-_MOST_EARLY = 1024  # answers that wait for an earlier one
+FIRST_ANSWER_TOKENS = 256  # the expected length of an answer, until some have ended
+_MEAN_REQUESTS = 32  # a running mean covers about so many
+_MOST_EARLY = 1024  # finished answers that may wait for an earlier one
 
 
 class Outcome(NamedTuple):
+    """The answer to one request of a batch."""
+
     pieces: list[Piece]
     probabilities: dict[str, float]  # of the choices, if there were any
 
@@ -38,35 +40,35 @@ Result = Outcome | OuzelError  # a fault of one request; any other ends the batc
 
 
 @dataclass
-class _Typical:
-    """Running averages of a request's prompt and answer lengths."""
+class _RunningMean:
+    value: float = 0
+    count: int = 0
 
-    prompt_tokens: float = 0
-    shared_tokens: float = 0  # of those, with the one before
-    grammar_bytes: float = 0
-    answer_tokens: float = FIRST_ANSWER_TOKENS
-    _counts: dict[str, int] = field(default_factory=dict)
-
-    def add(self, **values: float) -> None:
-        for name, value in values.items():
-            count = self._counts[name] = min(self._counts.get(name, 0) + 1, _MEMORY)
-            setattr(self, name, getattr(self, name) + (value - getattr(self, name)) / count)
+    def add(self, value: float) -> None:
+        self.count = min(self.count + 1, _MEAN_REQUESTS)
+        self.value += (value - self.value) / self.count
 
 
 @dataclass(eq=False)
-class _Entry(Generic[Key]):
-    """It is one sequence, or one for each fork of its choices."""
+class _BatchedRequest(Generic[Key]):
+    """It runs as one generation, or with choices as one for each fork of their labels."""
 
     key: Key
     prepared: PreparedRequest
-    unfinished: int = 1  # its sequences, and the submitting of them
-    pieces: list[Piece] = field(default_factory=list)  # of the first
+    unfinished: int = 1  # its generations, plus one until all of them are submitted
+    pieces: list[Piece] = field(default_factory=list)  # of its first generation to end
     logprobs: dict[Stem, Floats] = field(default_factory=dict)
     error: OuzelError | None = None
 
-    def result(self) -> Result:
-        if self.error or not self.prepared.choices:
-            return self.error or Outcome(self.pieces, {})
+    def count_off(self) -> Iterator[tuple[Key, Result]]:
+        """Count one part as finished. After the last, yield the request's key and result."""
+        self.unfinished -= 1
+        if not self.unfinished:
+            yield self.key, self.error or self._outcome()
+
+    def _outcome(self) -> Outcome:
+        if not self.prepared.choices:
+            return Outcome(self.pieces, {})
         shares = self.prepared.choices.probabilities(self.prepared, self.logprobs)
         label, stats = max(shares, key=shares.__getitem__), self.pieces[0].stats
         return Outcome([Piece(text=label, token=None, finish_reason="stop", stats=stats)], shares)
@@ -75,16 +77,18 @@ class _Entry(Generic[Key]):
 class Batcher(Generic[Key]):
     def __init__(self, model: "Model") -> None:
         self._model = model
-        self._running: dict[Generation, tuple[_Entry[Key], Stem]] = {}
-        self._typical = _Typical()
+        self._running: dict[Generation, tuple[_BatchedRequest[Key], Stem]] = {}
+        self._prompt_tokens, self._grammar_bytes = _RunningMean(), _RunningMean()
+        self._shared_tokens = _RunningMean()  # that a prompt shares with the one before
+        self._answer_tokens = _RunningMean(FIRST_ANSWER_TOKENS)
         self._last: Generation | None = None
         self._best_count = lru_cache(16)(partial(best_count, model.plan))
 
     @property
     def unfinished_tokens(self) -> int:
-        """That have been processed for requests which are still running. Any thread may ask."""
+        """The tokens processed so far for the requests that are running. Any thread may ask."""
         running = [*self._running.items()]
-        return sum({own: one.sequence.done_tokens for one, (own, _) in running}.values())
+        return sum({own: one.done_tokens for one, (own, _) in running}.values())
 
     def run(
         self, requests: Iterable[tuple[Key, Prepare]], may_add: Callable[[], bool] = lambda: True
@@ -111,7 +115,7 @@ class Batcher(Generic[Key]):
             yield key, prepared
             return
 
-        request = _Entry(key, prepared)
+        request = _BatchedRequest(key, prepared)
         try:
             prompts = prepared.choices.probes(prepared) if prepared.choices else [((), prepared)]
             for index, (stem, prompt) in enumerate(prompts):
@@ -121,14 +125,14 @@ class Batcher(Generic[Key]):
                 request.unfinished += 1
         except RequestError as error:
             request.error = error.with_traceback(None)
-        yield from _count_off(request)
+        yield from request.count_off()
 
     def _step(self) -> Iterator[tuple[Key, Result]]:
         self._model.step()
-        for generation in [one for one in self._running if one.sequence.is_over]:
+        for generation in [one for one in self._running if one.is_over]:
             request, stem = self._running.pop(generation)
             pieces = generation.output.pieces
-            self._typical.add(answer_tokens=len(pieces))
+            self._answer_tokens.add(len(pieces))
             request.logprobs[stem] = generation.output.probed_logprobs
             if isinstance(last := pieces[-1], RequestError | BudgetError):
                 request.error = last
@@ -137,34 +141,33 @@ class Batcher(Generic[Key]):
             elif not request.pieces:
                 request.pieces = [piece for piece in pieces if isinstance(piece, Piece)]
             pieces.clear()
-            yield from _count_off(request)
+            yield from request.count_off()
 
     def _submit(self, prompt: PreparedRequest) -> "Generation":
-        expected = 2 * round(self._typical.answer_tokens)
+        expected = 2 * round(self._answer_tokens.value)
         batched = replace(prompt, checkpoints=(), is_batched=True, expected_tokens=expected)
         generation = self._model.submit(batched)
         if self._last:
-            shared_tokens = shared_length(self._last.sequence.prompt.tokens, prompt.tokens)
-            self._typical.add(shared_tokens=shared_tokens)
-        grammar_bytes = generation.output.grammar_bytes
-        self._typical.add(prompt_tokens=len(prompt.tokens), grammar_bytes=grammar_bytes)
+            self._shared_tokens.add(shared_length(self._last.prompt.tokens, prompt.tokens))
+        self._prompt_tokens.add(len(prompt.tokens))
+        self._grammar_bytes.add(generation.output.grammar_bytes)
         self._last = generation
         return generation
 
     def _has_room(self) -> bool:
-        typical, needs, last = self._typical, self._model.plan.needs, self._last
+        """Whether fewer requests are running than is fastest for those of a typical size."""
+        prompt, needs, last = self._prompt_tokens.value, self._model.plan.needs, self._last
         assert last is not None
-        most_tokens = last.sequence.longest - last.sequence.prompt_length
-        answer = max(1, round(min(typical.answer_tokens, most_tokens)))
-        shared = min(typical.shared_tokens, typical.prompt_tokens - 1)
-        length = page_count(round(typical.prompt_tokens) + answer) * PAGE_POSITIONS
+        answer = max(1, round(min(self._answer_tokens.value, last.longest - last.prompt_length)))
+        shared = min(self._shared_tokens.value, prompt - 1)
+        length = page_count(round(prompt) + answer) * PAGE_POSITIONS
         shared_bytes = int(shared // PAGE_POSITIONS) * needs.inventory.page_bytes[PageKind.FULL]
         count = self._best_count(
             needs.kv_bytes(length) - shared_bytes,
-            _rounded(typical.grammar_bytes + last.output.held_bytes(answer)),
-            1 + _rounded(8 * (typical.prompt_tokens - shared - 1) / answer) / 8,
+            _rounded(self._grammar_bytes.value + last.output.held_bytes(answer)),
+            1 + _rounded(8 * (prompt - shared - 1) / answer) / 8,
         )
-        # One that has to wait still shows the running one where they part.
+        # Even a second request that has to wait shows where their shared prefix ends.
         return len(self._running) < max(2, count)
 
 
@@ -173,12 +176,6 @@ def _attempt(prepare: Prepare) -> PreparedRequest | OuzelError:
         return prepare()
     except (RequestError, BudgetError) as error:
         return error.with_traceback(None)
-
-
-def _count_off(request: _Entry[Key]) -> Iterator[tuple[Key, Result]]:
-    request.unfinished -= 1
-    if not request.unfinished:
-        yield request.key, request.result()
 
 
 def answers_in_order(
@@ -196,6 +193,6 @@ def answers_in_order(
 
 
 def _rounded(value: float) -> int:
-    """To its first three bits, so that a mean which drifts asks few new questions."""
+    """Round down to three significant bits, so that a drifting mean still hits the cache."""
     unit = 1 << max(0, int(value).bit_length() - 3)
     return int(value) // unit * unit

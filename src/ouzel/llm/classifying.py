@@ -47,7 +47,7 @@ class Choices:
         self._trees = {True: self._tree([""]), False: self._tree(["", " "])}
 
     def probes(self, prompt: PreparedRequest) -> Iterator[tuple[Stem, PreparedRequest]]:
-        """A prompt for each fork, the root first. Their logits decide between the labels."""
+        """A prompt for each fork of the tree, the root first. Their logits decide the label."""
         if prompt.grammar or prompt.tool_config.allowed:
             raise RequestError("choices cannot be combined with a schema or tools; drop one")
         start = prompt.tokens
@@ -65,7 +65,7 @@ class Choices:
     def probabilities(
         self, prompt: PreparedRequest, logprobs: Mapping[Stem, Floats]
     ) -> dict[str, float]:
-        """They add up to 1: at each fork, the tokens that lead to no label are left out."""
+        """Each label's probability. They add up to 1: tokens that begin no label are left out."""
         shares = dict.fromkeys(self._labels, 0.0)
         for label, share in self._tree_for(prompt).divide((), 1, logprobs):
             shares[label] += share
@@ -79,9 +79,8 @@ class Choices:
         skipped = len(self._tokenizer.encode(""))  # a token that starts every prompt
 
         def spell(text: str) -> Stem:
-            return tuple(
-                self._tokenizer.encode(self._tokenizer.special_tokens.escape(text))[skipped:]
-            )
+            escaped = self._tokenizer.special_tokens.escape(text)
+            return tuple(self._tokenizer.encode(escaped)[skipped:])
 
         leaves: dict[Stem, str] = {}
         for label in self._labels:

@@ -14,16 +14,16 @@ from ouzel.options import (
     get_caller,
     integer,
     option,
-    path,
     require_path,
     size,
     spell,
+    string,
 )
 from ouzel.text_files import read_text_file
 
 GPUS = ("cuda",)  # packages of `backends`, in the order in which `auto` tries them
 
-_SMALLEST_CACHE_BYTES = 64 << 10  # of a prompt cache that can hold one page
+_SMALLEST_CACHE_BYTES = 64 << 10  # the smallest prompt cache that can hold a page
 
 
 def _check_paths(name: str, given: Any) -> tuple[str, ...]:
@@ -63,32 +63,27 @@ class EngineConfig:
     speculate: str = choice(
         "auto", "off", "ngrams", "head", help="Where speculative decoding gets its drafts."
     )
-    chat_format: str | None = option(
-        None,
-        str,
+    chat_format: str | None = string(
         lambda _, name: str(name),
-        "How the model reasons and calls tools, such as qwen3. Default: by its tokens.",
         "NAME",
+        help="How the model reasons and calls tools, such as qwen3. Default: by its tokens.",
     )
-    chat_template: str | None = option(  # the file's text
-        None,
-        str,
-        _read_template,
-        "Write prompts with this Jinja template, not the model's.",
-        "FILE",
+    chat_template: str | None = string(  # the file's text
+        _read_template, "FILE", help="Write prompts with this Jinja template, not the model's."
     )
-    prompt_cache: str | None = path(
-        metavar="DIR", help="Keep the prefix cache in DIR too, past a restart. Default: off."
+    prompt_cache: str | None = string(
+        require_path, "DIR", help="Keep the prefix cache in DIR too, past a restart. Default: off."
     )
     prompt_cache_size: int | None = size(help="Most disk space for that. Default: 10GiB.")
-    trace: str | None = path(
-        metavar="FILE", help="Record every token's routes in FILE, for `bench --trace`."
+    trace: str | None = string(
+        require_path, "FILE", help="Record every token's routes in FILE, for `bench --trace`."
     )
 
-    # The fields below are no options. Fronts set them, mostly to have their own memory counted.
+    # The fields below are not options. The server and batches set them, mostly to have their own
+    # memory counted in the budget.
     kernels: str | None = None  # the CPU's instruction set, if not the best one
-    caller_bytes: int = 0  # that the front may come to hold
-    caller_share: float = 0  # of the budget, which it may hold too
+    caller_bytes: int = 0  # memory that the caller may come to hold
+    caller_share: float = 0  # a share of the budget that it may hold too
     optional_bytes: int = 0  # that it would like besides, if the budget can spare them
     heap_share: float = 0  # of the budget, for templates and tokenizing without waiting for a step
     # Those of an earlier plan, when a model is loaded again and must get the same context.

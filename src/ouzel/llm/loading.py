@@ -1,52 +1,72 @@
-"""From a model's files to a running engine."""
+"""Loading: from a model's name or files to a device, a plan and a running `Model`."""
 
 import json
 import logging
+import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, TypeVar, cast
 
-from ouzel import _native as native
+from ouzel.backends.core import GpuError
 from ouzel.backends.cpu import find_kernels
-from ouzel.backends.device import Device
-from ouzel.chat.format import ChatTokenizer
+from ouzel.backends.device import Device, NoGpuError, device_named
 from ouzel.chat.grammar.constraint import Trie
 from ouzel.chat.loading import check_overrides
 from ouzel.engine.engine import Engine
 from ouzel.engine.model_files import ModelFiles
-from ouzel.engine.prefix_cache import CacheFolder, DiskCache, identify
+from ouzel.engine.prefix_cache.folder import CacheFolder
+from ouzel.engine.prefix_cache.identity import identify
+from ouzel.engine.prefix_cache.on_disk import DiskCache
 from ouzel.engine.runner import Runner
-from ouzel.engine.speculation import DraftSource
-from ouzel.errors import BudgetError
+from ouzel.engine.scheduler import Scheduler
+from ouzel.engine.speculation.speculator import DraftSource
+from ouzel.errors import BudgetError, OuzelError
 from ouzel.formats import LocalFile, open_checkpoint
 from ouzel.formats.source import expand_home
-from ouzel.llm.config import EngineConfig
-from ouzel.llm.devices import on_best_device
-from ouzel.llm.prompts import Prompts
+from ouzel.hub import locate
+from ouzel.llm.config import GPUS, EngineConfig
+from ouzel.llm.model import Model
+from ouzel.llm.prompts import InputProcessor
 from ouzel.llm.shared_engine import SharedEngine
-from ouzel.llm.weightless import HEAP_BYTES, WeightlessModel, host_resources, read_model
-from ouzel.memory import Needs, Plan, make_plan
+from ouzel.llm.weightless import HEAP_BYTES, WeightlessModel, host_resources
+from ouzel.memory import Ledger, Needs, Plan, make_plan
 from ouzel.memory.limits import SAFE_SHARE, available_bytes
 from ouzel.memory.process import peak_resident_bytes, resident_bytes
+from ouzel.models import check_config
 from ouzel.options import spell
 from ouzel.sizes import format_size
 from ouzel.tracing import Recorder
 
-_CACHE_BYTES = 10 << 30  # of a prompt cache on disk, by default
-_KEPT_CONTEXT_SHARE = 0.75  # optional memory may cost the rest
+_CACHE_BYTES = 10 << 30  # the default size of the prefix cache on disk
+_KEPT_CONTEXT_SHARE = 0.75  # optional memory is granted only if it leaves so much of the context
+
+_Result = TypeVar("_Result")
 
 
-class LoadedModel(NamedTuple):
-    """The parts of a `Model`."""
+def load(model: str | os.PathLike[str], **options: Any) -> Model:
+    """Open a GGUF file, a checkpoint folder, a Hugging Face id, or a name from `ouzel list`.
 
-    engine: SharedEngine
-    device: Device
-    tokenizer: ChatTokenizer
-    prompts: Prompts
-    trie: Trie
-    kernels: native.Kernels  # of the CPU, which draws the tokens on any device
-    has_optional_bytes: bool  # the budget could spare what the config asked for
+    The options are those of `ouzel run`, as `EngineConfig` declares them. The main one, `memory`,
+    bounds the whole process, with whatever it holds already.
+    """
+    config = EngineConfig.from_options(options)
+    check_early(config)
+    return open_model(locate(model, check_config), config)
+
+
+def open_model(path: Path, config: EngineConfig) -> Model:
+    """Load a model that is on this machine, and log the choices that were left to us."""
+    model, log = load_model(path, config), logging.getLogger("ouzel")
+    log.info("chat format: %s", model.chat_tokenizer.format.name)
+    if config.memory is None:
+        budget = format_size(model.budget_bytes)
+        log.info("memory budget: %s, a safe share of what is available", budget)
+    if config.gpu_memory is None and (nbytes := model.gpu_budget_bytes):
+        log.info("GPU memory budget: %s, a safe share of what is free", format_size(nbytes))
+    return model
 
 
 def check_early(config: EngineConfig) -> None:
@@ -61,18 +81,55 @@ def make_recorder(config: EngineConfig) -> Recorder | None:
     return Recorder(expand_home(config.trace)) if config.trace else None
 
 
-def load_parts(
+def load_model(
     path: Path, config: EngineConfig, recorder: Recorder | None = None, *, preloads: bool = True
-) -> LoadedModel:
-    """A `recorder` carries a trace on from an earlier load of the model."""
+) -> Model:
+    """Load a model without logging. A `recorder` carries on a trace from an earlier load."""
     callers_peak = peak_resident_bytes()
     recorder = recorder or make_recorder(config)
 
-    def load_on(device: Device) -> LoadedModel:
-        model = read_model(lambda: open_checkpoint(path), config, device, callers_peak, recorder)
-        return _start_engine(model, config, recorder, preloads)
+    def load_on(device: Device) -> Model:
+        open_headers = partial(open_checkpoint, path)
+        weightless = WeightlessModel(open_headers, config, device, callers_peak, recorder)
+        return _start_engine(weightless, config, recorder, preloads)
 
     return on_best_device(config, load_on)
+
+
+def on_best_device(config: EngineConfig, work: Callable[[Device], _Result]) -> _Result:
+    """Do the work on the device that was asked for. `auto` tries each GPU, and then the CPU."""
+    is_auto, remedy = config.device == "auto", f"use {spell('device', 'cpu')}"
+    reasons = []
+    for name in (name for name in GPUS if is_auto or name == config.device):
+        try:
+            return work(device_named(name))
+        except NoGpuError as error:
+            if not is_auto:
+                joint = ", or" if "; " in str(error) else ";"
+                raise OuzelError(f"{error}{joint} {remedy}") from None
+            reasons.append(str(error))
+        except GpuError as error:
+            if not is_auto:
+                raise
+            reasons.append(str(error).removesuffix(f"; {remedy}"))
+        except BudgetError as error:
+            if not is_auto or config.gpu_memory:
+                raise
+            reasons.append(f"with the GPU {error}")
+    result = work(device_named("cpu"))
+    if reasons:  # only now, so that a refusal is one line
+        logging.getLogger("ouzel").info("computing on the CPU, as %s", ", and ".join(reasons))
+    return result
+
+
+def without_absent_gpu(config: EngineConfig) -> EngineConfig:
+    """Settle on the CPU if there is no GPU, so that the reason is logged once for many loads."""
+
+    def find(device: Device) -> str:
+        device.require_present()
+        return device.name
+
+    return replace(config, device="cpu") if on_best_device(config, find) == "cpu" else config
 
 
 def default_budget(available: int) -> int:
@@ -81,19 +138,21 @@ def default_budget(available: int) -> int:
 
 def _start_engine(
     model: WeightlessModel, config: EngineConfig, recorder: Recorder | None, preloads: bool
-) -> LoadedModel:
+) -> Model:
     backend, tokenizer, longest = model.backend, model.tokenizer, model.longest_context
     plan = model.on_its_device(_plan(model.needs, config, longest), config)
 
     local = {Path(file.name): file for file in model.files if isinstance(file, LocalFile)}
     shards = [local.pop(path) for path in backend.paths]
-    unread = [*model.companions, *local.values()]  # by any step
+    unread = [*model.companions, *local.values()]  # the files that no step reads
     files = ModelFiles(model.program, shards, host_resources(config).mirrors, unread)
-    with files.opening():
-        store = _open_store(model, [*shards, *local.values()], config)
+    with files.explaining_failures():
+        disk = _disk_cache(model, [*shards, *local.values()], config)
         backend.open(plan.budget_bytes)
+    files.check_opened()
     trie, drafts = Trie(tokenizer, plan.needs.vocabulary), _draft_source(config, model.device)
-    core = Engine(Runner(backend, files, plan, recorder), plan, trie, store, drafts)
+    scheduler = Scheduler(Ledger(plan, backend), trie, disk, drafts)
+    core = Engine(Runner(backend, files, plan, recorder), scheduler)
     engine = SharedEngine(core, HEAP_BYTES + int(config.heap_share * plan.budget_bytes))
     try:
         if preloads:
@@ -101,9 +160,10 @@ def _start_engine(
     except BaseException:
         engine.close()
         raise
-    prompts = Prompts(plan, longest, tokenizer, model.template, model.defaults, trie, engine.lend)
-    kernels, has_optional_bytes = find_kernels(config.kernels), plan.needs is not model.needs
-    return LoadedModel(engine, model.device, tokenizer, prompts, trie, kernels, has_optional_bytes)
+    template, defaults = model.template, model.defaults
+    inputs = InputProcessor(plan, longest, tokenizer, template, defaults, trie, engine.lend)
+    has_optional_bytes = plan.needs is not model.needs
+    return Model(engine, model.device, has_optional_bytes, inputs, find_kernels(config.kernels))
 
 
 def _cache_folder(config: EngineConfig) -> CacheFolder | None:
@@ -112,7 +172,7 @@ def _cache_folder(config: EngineConfig) -> CacheFolder | None:
     return CacheFolder(expand_home(config.prompt_cache), config.prompt_cache_size or _CACHE_BYTES)
 
 
-def _open_store(
+def _disk_cache(
     model: WeightlessModel, shards: list[LocalFile], config: EngineConfig
 ) -> DiskCache | None:
     if not (folder := _cache_folder(config)):
@@ -145,10 +205,11 @@ def _plan(needs: Needs, config: EngineConfig, longest: int) -> Plan:
 
 
 def _with_optional_bytes(plan: Plan, config: EngineConfig, longest: int) -> Plan:
+    """The plan with `config.optional_bytes` set aside too, if that costs little context."""
     needs = replace(plan.needs, fixed_bytes=plan.needs.fixed_bytes + config.optional_bytes)
     with suppress(BudgetError):
         other = make_plan(needs, plan.budget_bytes, config.context, longest)
-        # One that holds no more than it must may fit in this run, and not in the next.
+        # A plan with only the required context might fit in this run, and not in the next.
         kept = max(_KEPT_CONTEXT_SHARE * plan.context, plan.required_context + 1)
         if other.context >= min(kept, plan.context):
             return other

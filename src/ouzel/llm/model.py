@@ -1,61 +1,33 @@
 """The `Model`. Python, the commands, the server and batches all send their requests through it."""
 
-import logging
-import os
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+from ouzel._native import Kernels
+from ouzel.backends.device import Device
 from ouzel.engine.sampler import Sampler
 from ouzel.engine.sequence import Sequence as EngineSequence
 from ouzel.errors import AbortedError, OuzelError, RequestError
 from ouzel.formats import Floats
-from ouzel.hub import locate
 from ouzel.llm.batching import answers_in_order
 from ouzel.llm.classifying import Choices
-from ouzel.llm.config import EngineConfig
-from ouzel.llm.loading import LoadedModel, check_early, load_parts
 from ouzel.llm.output import TextOutput
-from ouzel.llm.prompts import PreparedRequest
+from ouzel.llm.prompts import InputProcessor, PreparedRequest
 from ouzel.llm.request import Request, require_messages
 from ouzel.llm.results import Answer, Piece, join_pieces
-from ouzel.models import check_config
-from ouzel.sizes import format_size
+from ouzel.llm.shared_engine import SharedEngine
 from ouzel.tokenizer import Tokenizer
 from ouzel.tokenizer.tokenizer import Lend
 
 Messages = Sequence[Mapping[str, Any]]
 
 
-def load(model: str | os.PathLike[str], **options: Any) -> "Model":
-    """Open a GGUF file, a checkpoint folder, a Hugging Face id, or a name from `ouzel list`.
+class Generation(EngineSequence):
+    """A request that has been submitted. Its pieces appear in `output.pieces`."""
 
-    The options are those of `ouzel run`, as `EngineConfig` declares them. The main one, `memory`,
-    bounds the whole process, with whatever it holds already.
-    """
-    config = EngineConfig.from_options(options)
-    check_early(config)
-    return open_model(locate(model, check_config), config)
-
-
-def open_model(path: Path, config: EngineConfig) -> "Model":
-    """Load a model that is on this machine, and log the choices that were left to us."""
-    model, log = Model(load_parts(path, config)), logging.getLogger("ouzel")
-    log.info("chat format: %s", model.parts.tokenizer.format.name)
-    if config.memory is None:
-        budget = format_size(model.budget_bytes)
-        log.info("memory budget: %s, a safe share of what is available", budget)
-    if config.gpu_memory is None and (nbytes := model.gpu_budget_bytes):
-        log.info("GPU memory budget: %s, a safe share of what is free", format_size(nbytes))
-    return model
-
-
-class Generation(NamedTuple):
-    """A request that has been submitted."""
-
-    sequence: EngineSequence
     output: TextOutput
 
 
@@ -74,28 +46,23 @@ class BudgetedTokenizer:
         return self._tokenizer.decode(ids)
 
 
+@dataclass(eq=False, repr=False)
 class Model:
     """What `load` returns. Threads may share it: their requests then share steps and reads."""
 
-    def __init__(self, parts: LoadedModel) -> None:
-        self.parts = parts
-        self.engine = parts.engine
-        self.plan = parts.engine.core.plan
-        self.tokenizer = BudgetedTokenizer(parts.tokenizer, parts.engine.lend)
+    engine: SharedEngine
+    device: Device
+    has_optional_bytes: bool  # the budget could spare the config's `optional_bytes`
+    _inputs: InputProcessor
+    _kernels: Kernels  # the CPU samples, whatever the device
 
-    @property
-    def budget_bytes(self) -> int:
-        return self.plan.budget_bytes
-
-    @property
-    def gpu_budget_bytes(self) -> int | None:
-        """None if the model computes on the CPU."""
-        return self.plan.gpu_budget_bytes
-
-    @property
-    def context(self) -> int:
-        """How many tokens a prompt and its answer can have together."""
-        return self.plan.context
+    def __post_init__(self) -> None:
+        self.plan = plan = self.engine.core.plan
+        self.budget_bytes = plan.budget_bytes
+        self.gpu_budget_bytes = plan.gpu_budget_bytes  # None if the model computes on the CPU
+        self.context = plan.context  # how many tokens a prompt and its answer can have together
+        self.chat_tokenizer = self._inputs.tokenizer
+        self.tokenizer = BudgetedTokenizer(self.chat_tokenizer, self.engine.lend)
 
     def chat(self, messages: Messages, **options: Any) -> Answer:
         """Answer a conversation. The options are those of `stream`."""
@@ -133,7 +100,7 @@ class Model:
             kind = type(requests).__name__
             raise RequestError(f"a batch is an iterable of requests, not {kind}; put it in a list")
         Request.from_keywords("", options).checked_options()
-        labels = None if choices is None else Choices(choices, self.parts.tokenizer)
+        labels = None if choices is None else Choices(choices, self.chat_tokenizer)
         now = datetime.now()
 
         def prepare(item: object) -> PreparedRequest:
@@ -147,20 +114,20 @@ class Model:
 
     def logits(self, ids: Iterable[int]) -> Floats:
         """The float32 logits after each token: [len(ids), vocabulary]."""
-        return self.engine.logits(self.parts.prompts.from_ids(ids))
+        return self.engine.logits(self._inputs.from_ids(ids))
 
     def prepare(self, request: Request) -> PreparedRequest:
         """Check a request, and turn it into token ids, a grammar and sampling parameters."""
-        return self.parts.prompts.prepare(request)
+        return self._inputs.prepare(request)
 
     def submit(self, request: PreparedRequest) -> Generation:
-        """It never waits. Each `step` then adds to the pieces of the output, until it is over."""
-        parts, core = self.parts, self.engine.core
-        output = TextOutput(request, parts.tokenizer, parts.trie, core.runner.backend.name)
-        sampler = Sampler(request.params, request.tokens, request.rules, parts.kernels)
-        sequence = EngineSequence(request, request.params.max_tokens, sampler, output)
-        core.submit(sequence)
-        return Generation(sequence, output)
+        """Queue a request, without waiting. Each `step` then adds pieces, until it is over."""
+        core, params = self.engine.core, request.params
+        trie, backend = self._inputs.trie, core.runner.backend
+        output = TextOutput(request, self.chat_tokenizer, trie, backend.name)
+        sampler = Sampler(params, request.tokens, request.rules, self._kernels)
+        core.submit(generation := Generation(request, params.max_tokens, sampler, output))
+        return generation
 
     def step(self) -> None:
         """Advance all the requests that have been submitted."""
@@ -169,11 +136,9 @@ class Model:
     def abort(self, generation: Generation, error: Exception | None = None) -> None:
         """End a request with an error, unless it is over. Any thread may, and it never waits.
 
-        A step that has become a waste stops within moments, and the next one frees the KV cache.
+        A long step stops early if it was mostly for this request. The next one frees the KV cache.
         """
-        self.engine.core.abort(
-            generation.sequence, error or AbortedError("the request was aborted")
-        )
+        self.engine.core.abort(generation, error or AbortedError("the request was aborted"))
 
     def close(self) -> None:
         """Give the memory back and close the files."""

@@ -16,7 +16,7 @@ from ouzel.llm.results import FinishReason, Logprob, Piece, Stats
 from ouzel.memory.process import peak_resident_bytes
 from ouzel.tokenizer import StopFilter
 
-# What an answer holds while its pieces are not taken.
+# The memory of an answer whose pieces have not been taken.
 _SEQUENCE_BYTES = 16 << 10
 _PIECE_BYTES = 256
 _LOGPROB_BYTES = 192
@@ -48,7 +48,7 @@ class TextOutput:
         self._has_called = False
 
     def held_bytes(self, ahead: int) -> int:
-        """Only a batch keeps an answer until it ends."""
+        """Only a batch counts, as it keeps its pieces until the answer ends."""
         if not self._request.is_batched:
             return 0
         top = self._request.params.logprobs
@@ -63,10 +63,6 @@ class TextOutput:
 
     def stop(self) -> None:
         self._constraint = None
-
-    def report_progress(self, done_tokens: int) -> None:
-        if self._request.progress:
-            self._request.progress(done_tokens, len(self._request.tokens))
 
     def mask(self, logits: Floats) -> None:
         if self._request.probed:
@@ -98,10 +94,8 @@ class TextOutput:
             reason = "tool_calls" if self._has_called else "stop"
         if reason or calls:
             text += self._stop_filter.flush()
-        is_at_max_tokens = (
-            sequence.longest - sequence.prompt_length == self._request.params.max_tokens
-        )
-        fills_context = reason == "length" and not is_at_max_tokens
+        room = sequence.longest - sequence.prompt_length
+        fills_context = reason == "length" and room != self._request.params.max_tokens
         self.pieces.append(
             Piece(
                 text=text,

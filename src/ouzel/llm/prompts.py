@@ -1,9 +1,9 @@
 """From a `Request` to token ids that fit the context, with a grammar and sampling parameters."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ouzel.chat import sandbox
@@ -17,7 +17,7 @@ from ouzel.chat.template import ChatTemplate
 from ouzel.chat.tools import ToolConfig, make_tool_config
 from ouzel.engine.rules import GenerationRules
 from ouzel.engine.sampling_params import SamplingParams
-from ouzel.engine.sequence import Prompt
+from ouzel.engine.sequence import TokenPrompt
 from ouzel.errors import BudgetError, ContextError, RequestError, quote
 from ouzel.llm.defaults import SamplingDefaults
 from ouzel.llm.request import Request
@@ -29,32 +29,31 @@ from ouzel.tokenizer.tokenizer import Lend
 if TYPE_CHECKING:
     from ouzel.llm.classifying import Choices
 
-_QUICK_CHARACTERS = 256 << 10  # are tokenized in about a second
+_QUICK_CHARACTERS = 256 << 10  # so many are tokenized in about a second
 _GRAMMAR_BYTES_PER_VALUE = 2000  # of schemas, while their grammar is written and checked
 _MOST_GRAMMAR_BYTES = 16 << 20
 _SLICE_CHARACTERS = 4096
-_SEAM_TOKENS = 16  # that cutting a text in two can add
-_ANSWER_TOKENS = 512  # of room in a context that we suggest
+_SEAM_TOKENS = 16  # the most that cutting a text in two can add to its count
+_ANSWER_TOKENS = 512  # room for an answer, in a context that an error suggests
 # How far before a raw prompt's end its checkpoint is. If a template wrote the prompt, the next one
 # differs from it at the tokens that open the answer.
 _CHECKPOINT_TOKENS = 16
 
-Schema = Mapping[str, Any]
+_Encoded = tuple[list[int], tuple[int, ...], bool]  # `tokens`, `checkpoints` and `is_continued`
 
 
 @dataclass(frozen=True, kw_only=True)
-class PreparedRequest(Prompt):
+class PreparedRequest(TokenPrompt):
     """A prompt for the engine, with all that its sampler and its output need."""
 
-    params: SamplingParams = field(default_factory=SamplingParams)
-    rules: GenerationRules = field(default_factory=GenerationRules)
-    grammar: Grammar | None = None  # it takes its memory from the context
-    tool_config: ToolConfig = field(default_factory=ToolConfig)
-    is_continued: bool = False  # it ends after some text of the assistant's turn
-    context_notice: str = ""  # for an answer that the context cuts: the cause and the remedy
-    progress: Callable[[int, int], None] | None = None
-    choices: "Choices | None" = None
-    probed: tuple[int, ...] = ()  # tokens whose chance of coming next is wanted
+    params: SamplingParams
+    rules: GenerationRules
+    grammar: Grammar | None  # for guided decoding. Its memory shortens the context
+    tool_config: ToolConfig
+    is_continued: bool  # it ends after some text of the assistant's turn
+    context_notice: str  # for an answer that the context cuts: the cause and the remedy
+    choices: "Choices | None"
+    probed: tuple[int, ...] = ()  # tokens whose log-probability of coming next is wanted
 
     @property
     def chat_tokens(self) -> list[int] | None:
@@ -63,7 +62,7 @@ class PreparedRequest(Prompt):
 
 
 @dataclass
-class Prompts:
+class InputProcessor:
     plan: Plan
     longest_context: int  # that the model allows
     tokenizer: ChatTokenizer
@@ -84,21 +83,31 @@ class Prompts:
             request.tools, request.tool_choice, request.parallel_tool_calls
         )
         tool_config = replace(tool_config, has_schema=request.schema is not None)
+        is_chat = request.messages is not None
         with sandbox.clock_at(request.now):
-            write = self._raw if request.messages is None else self._chat
-            prompt = self._with_grammar(write(request, tool_config), request.schema)
-        return replace(
-            prompt,
-            params=self.defaults.fill(options, prompt.chat_tokens),
-            rules=self.defaults.rules,
-            context_notice=self._context_notice(prompt),
+            encode = self._encode_chat if is_chat else self._encode_raw
+            tokens, checkpoints, is_continued = encode(request, tool_config)
+            chat_tokens = tokens if is_chat else None
+            grammar = self._grammar(chat_tokens, tool_config, request.schema)
+        context = self._context_beside(grammar, len(tokens)) if grammar else self.plan.context
+        return PreparedRequest(
+            tokens=tokens,
+            context=context,
+            checkpoints=checkpoints,
             cache_scope=request.cache_scope,
+            is_chat=is_chat,
             is_one_off=request.is_one_off,
             progress=request.progress,
+            params=self.defaults.fill(options, chat_tokens),
+            rules=self.defaults.rules,
+            grammar=grammar,
+            tool_config=tool_config,
+            is_continued=is_continued,
+            context_notice=self._context_notice(context),
             choices=request.choices,
         )
 
-    def _raw(self, request: Request, tool_config: ToolConfig) -> PreparedRequest:
+    def _encode_raw(self, request: Request, tool_config: ToolConfig) -> _Encoded:
         if request.think is not None or tool_config.offered or request.template_variables:
             if request.template_variables:
                 what = f"{min(request.template_variables)} needs"
@@ -107,20 +116,13 @@ class Prompts:
             raise RequestError(f"{what} the chat template; give messages, not a raw prompt")
         if isinstance(text := request.prompt, str):
             with self._refusing_huge([text]):
-                tokens = self._fitting(self.tokenizer.encode(text, self.lend))
+                tokens = self._checked_ids(self.tokenizer.encode(text, self.lend))
         else:
             tokens = self.from_ids(text)
-        checkpoints = (
-            (len(tokens) - _CHECKPOINT_TOKENS,) if len(tokens) > _CHECKPOINT_TOKENS else ()
-        )
-        return PreparedRequest(
-            tokens=tokens,
-            context=self.plan.context,
-            checkpoints=checkpoints,
-            tool_config=tool_config,
-        )
+        checkpoint = len(tokens) - _CHECKPOINT_TOKENS
+        return tokens, (checkpoint,) if checkpoint > 0 else (), False
 
-    def _chat(self, request: Request, tool_config: ToolConfig) -> PreparedRequest:
+    def _encode_chat(self, request: Request, tool_config: ToolConfig) -> _Encoded:
         if (think := request.think) not in (True, False, None):
             raise RequestError(f"think must be True, False or None, not {quote(think)}")
         if request.choices:
@@ -130,9 +132,8 @@ class Prompts:
         messages = checked_messages(request.messages)
         variables = request.template_variables
         variables |= self.template.thinking_variables(think, request.effort)
-        if "continue_final_message" not in variables and _needs_new_turn(
-            messages, request, tool_config
-        ):
+        is_explicit = "continue_final_message" in variables
+        if not is_explicit and _needs_new_turn(messages, request, tool_config):
             variables.setdefault("add_generation_prompt", True)
         shown = [messages, variables, *(tool.given for tool in tool_config.offered)]
         with self._refusing_huge([text for text, _ in walk_texts(shown, depth=-1) if text]):
@@ -142,39 +143,31 @@ class Prompts:
                 "a schema or a required call cannot continue the assistant's text; "
                 "end with the user's message, or set add_generation_prompt"
             )
-        tokens = self._fitting(ids)
+        tokens = self._checked_ids(ids)
         if think is not None and not self.template.has_thinking_switch and not self._has_warned:
             self._has_warned = True
             logging.getLogger("ouzel").warning(
                 "this model has no switch for thinking, so it answers as it always does"
             )
-        return PreparedRequest(
-            tokens=tokens,
-            context=self.plan.context,
-            checkpoints=boundaries,
-            is_chat=True,
-            tool_config=tool_config,
-            is_continued=is_continued,
-        )
+        return tokens, boundaries, is_continued
 
     def from_ids(self, ids: Iterable[int]) -> list[int]:
         if not isinstance(ids, Iterable) or isinstance(ids, str | bytes | Mapping):
             raise RequestError(f"a prompt must be text or token ids, not {type(ids).__name__}")
-        return self._fitting(list(ids))
+        return self._checked_ids(list(ids))
 
-    def _with_grammar(self, prompt: PreparedRequest, schema: Schema | None) -> PreparedRequest:
-        """With its grammar, if it needs one, which takes its room from the context."""
-        tool_config, plan = prompt.tool_config, self.plan
-        enforced = [
-            t.parameters for t in tool_config.allowed if t.is_strict or tool_config.is_required
-        ]
+    def _grammar(
+        self, chat_tokens: list[int] | None, tools: ToolConfig, schema: Mapping[str, Any] | None
+    ) -> Grammar | None:
+        """The grammar for guided decoding, if the schema or the tools need one."""
+        enforced = [t.parameters for t in tools.allowed if t.is_strict or tools.is_required]
         nbytes = _GRAMMAR_BYTES_PER_VALUE * sum(1 for _ in walk_texts([schema, enforced]))
         with self.lend(min(nbytes, _MOST_GRAMMAR_BYTES)):
-            grammar = write_grammar(self.tokenizer, prompt.chat_tokens, tool_config, schema)
-        if grammar is None:
-            return prompt
+            return write_grammar(self.tokenizer, chat_tokens, tools, schema)
 
-        nbytes, count = grammar.nbytes + self.trie.peak_bytes, len(prompt.tokens)
+    def _context_beside(self, grammar: Grammar, count: int) -> int:
+        """The context that is left beside a grammar. It must hold a prompt of `count` tokens."""
+        plan, nbytes = self.plan, grammar.nbytes + self.trie.peak_bytes
         context = plan.context_beside(nbytes)
         if count > context:
             budget = plan.needs.smallest_budget(count + _ANSWER_TOKENS, nbytes)
@@ -185,9 +178,10 @@ class Prompts:
             if context < _ANSWER_TOKENS:  # no shortening would help
                 raise BudgetError(message, budget)
             raise ContextError(message, count, context)
-        return replace(prompt, context=context, grammar=grammar)
+        return context
 
-    def _fitting(self, ids: list[int]) -> list[int]:
+    def _checked_ids(self, ids: list[int]) -> list[int]:
+        """The ids as plain integers, once they are known to be valid and to fit the context."""
         if not ids:
             raise RequestError("the prompt is empty; give at least one token")
         if len(ids) > self.plan.context:
@@ -199,7 +193,7 @@ class Prompts:
 
     @contextmanager
     def _refusing_huge(self, texts: list[str]) -> Iterator[None]:
-        """Where an exact count would take too long or too much memory, an estimate comes first."""
+        """Around tokenizing. Refuses by an estimate a text that is too slow or large to count."""
         if sum(map(len, texts)) > max(4 * self.plan.context, _QUICK_CHARACTERS):
             self._refuse_by_estimate(texts)
         try:
@@ -222,14 +216,14 @@ class Prompts:
         if estimate - seams * _SEAM_TOKENS > self.plan.context:
             raise self._too_long(f"about {estimate}", estimate)
 
-    def _context_notice(self, prompt: Prompt) -> str:
+    def _context_notice(self, context: int) -> str:
         plan, remedy = self.plan, "shorten the prompt"
-        if prompt.context < plan.context:  # a grammar has taken the rest
+        if context < plan.context:  # a grammar has taken the rest
             remedy += f", or raise {spell('memory')}"
         elif plan.context < self.longest_context:
-            context = min(2 * plan.context, self.longest_context)
-            remedy += f", or use {spell('context', context)}{plan.larger_budgets(context)}"
-        return f"the answer was cut, as the context of {prompt.context} tokens is full; {remedy}"
+            larger = min(2 * plan.context, self.longest_context)
+            remedy += f", or use {spell('context', larger)}{plan.larger_budgets(larger)}"
+        return f"the answer was cut, as the context of {context} tokens is full; {remedy}"
 
     def _too_long(self, count: str, tokens: int) -> ContextError:
         """`count` is how the message gives the length, which may be an estimate."""

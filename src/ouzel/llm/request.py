@@ -21,7 +21,7 @@ _KEYWORDS = (  # the fields that Python's `stream` takes, besides the sampling o
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """It has `messages`, or else a raw `prompt`. Its values are checked when it is prepared."""
+    """A request has `messages`, or else a raw `prompt`. `Model.prepare` checks its values."""
 
     model: str = ""  # as the answer names it
     messages: Sequence[Mapping[str, Any]] | None = None
@@ -39,11 +39,11 @@ class Request:
     choices: "Choices | None" = None  # labels, of which the answer is the likeliest
     progress: Callable[[int, int], None] | None = None  # gets prompt tokens done, and in all
     now: datetime | None = None  # the time that a template sees, if not the clock's
-    cache_scope: str = ""  # only requests with the same one share the prompt cache
+    cache_scope: str = ""  # only requests with the same one share the prefix cache
     is_one_off: bool = False  # unlikely to have a next turn, so the prefix cache drops it early
 
     def __post_init__(self) -> None:
-        """What the template's own variables say about thinking wins."""
+        """Settings for thinking in `chat_template_kwargs` override `think` and `effort`."""
         variables = {} if self.chat_template_kwargs is None else self.chat_template_kwargs
         if not isinstance(variables, Mapping) or not all(isinstance(k, str) for k in variables):
             raise RequestError("chat_template_kwargs must be a mapping from names to values")
@@ -77,7 +77,7 @@ class Request:
 
 
 def require_messages(messages: Any) -> Any:
-    """So that an empty list or a string is refused as messages, and not taken for a prompt."""
+    """Refuse an empty list or a string as messages, which would otherwise pass for a prompt."""
     return messages if _is_chat(messages) else checked_messages(messages)
 
 

@@ -11,10 +11,10 @@ FinishReason = Literal["stop", "length", "tool_calls"]
 
 @dataclass(frozen=True, kw_only=True)
 class Stats:
-    """The prompt's pass gives the first token. Decoding gives every token after it."""
+    """What an answer cost. Prefill gives its first token, and decoding every one after that."""
 
     prompt_tokens: int
-    cached_tokens: int  # of the prompt, which an earlier request had processed
+    cached_tokens: int  # of the prompt, found in the prefix cache
     prompt_seconds: float
     prompt_disk_bytes: int
     decode_tokens: int
@@ -23,9 +23,9 @@ class Stats:
     hit_rate: float  # of the expert cache while decoding; of the prompt, if nothing was decoded
     peak_memory_bytes: int  # of the process, since it started
     backend: str
-    prompt_link_bytes: int = 0  # to and from a GPU
+    prompt_link_bytes: int = 0  # over PCIe, to and from a GPU
     decode_link_bytes: int = 0
-    drafted_tokens: int = 0  # guessed ahead, and checked
+    drafted_tokens: int = 0  # guessed by speculative decoding
     accepted_tokens: int = 0  # of those, which each saved a step
 
 

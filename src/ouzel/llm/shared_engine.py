@@ -22,7 +22,7 @@ from ouzel.sizes import format_size
 from ouzel.tracing import Recorder
 
 _POLL_SECONDS = 0.01  # how often a thread looks for its tokens while another runs steps
-_UNTRIMMED_BYTES = 1 << 20  # of work on text, which is not worth a trim of the heap
+_UNTRIMMED_BYTES = 1 << 20  # work on text that takes less is not worth trimming the heap after
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,8 +85,8 @@ class SharedEngine:
             self.core.preload()
 
     def step(self) -> None:
-        """For a thread that does nothing else."""
-        while self._borrowers:  # a lock is not fair
+        """Run one step. A thread that calls this in a loop lets borrowers of memory go first."""
+        while self._borrowers:  # the lock is not fair, and would starve them
             time.sleep(_POLL_SECONDS)
         with self._stepping():
             self.core.step()
@@ -108,7 +108,7 @@ class SharedEngine:
 
     @contextmanager
     def lend(self, nbytes: int) -> Iterator[None]:
-        """Keep the budget during work on text that takes so many bytes."""
+        """Make room in the budget for work on text, such as tokenizing, that takes `nbytes`."""
         if nbytes <= self._heap_bytes or self._runner.refusal:
             with self._heap_lock:  # what is set aside is for one thread at a time
                 yield
@@ -119,7 +119,7 @@ class SharedEngine:
         self._borrowers.add(threading.get_ident())
         try:
             with self._turn():
-                self.core.scheduler.cache.shed(lambda: ledger.can_lend(nbytes))
+                self.core.scheduler.cache.evict(lambda: ledger.can_lend(nbytes))
                 if not ledger.can_lend(nbytes):
                     raise BudgetError(
                         f"tokenizing this text may take {format_size(nbytes)}, which the budget "
@@ -148,7 +148,7 @@ class SharedEngine:
                     _save_trace(runner.recorder, self.core.plan)
 
     def disown(self) -> None:
-        """In the child of a fork, where the locks may be held by threads that do not exist."""
+        """Refuse all use in the child of a fork, where threads that are gone may hold the locks."""
         self._runner.refusal = "a model does not survive a fork; load it in the child process"
         self._make_locks()
         _open_engines.remove(self)
@@ -158,11 +158,11 @@ class SharedEngine:
     def _make_locks(self) -> None:
         self._lock = threading.RLock()  # held for a turn
         self._heap_lock = threading.Lock()
-        self._closing_lock = threading.Lock()  # keeps the back end and the files open for a look
+        self._closing_lock = threading.Lock()  # keeps the back end and the files open, off a turn
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        """Have the engine to ourselves."""
+        """Hold the engine for this thread alone, between two steps."""
         with self._lock:
             self._runner.require_open()
             if self._is_stepping:
@@ -173,6 +173,7 @@ class SharedEngine:
 
     @contextmanager
     def _stepping(self) -> Iterator[None]:
+        """A turn that runs the back end, during which a callback must not use the model."""
         with self._turn():
             self._is_stepping = True
             try:

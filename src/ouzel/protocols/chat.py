@@ -10,12 +10,12 @@ from ouzel.llm.results import Logprob
 from ouzel.protocols.choices import ChoiceBody, ChoiceReply
 from ouzel.protocols.conversation import ConversationBody, tool_call
 from ouzel.protocols.encoding import Json
-from ouzel.protocols.openai_tools import UNWRAPPED, Choice, ToolChoice
+from ouzel.protocols.openai_tools import UNWRAPPED, AnyToolChoice, ToolChoice
 from ouzel.protocols.reply import Block, Kind, Reply, logprob_entries
 from ouzel.protocols.shapes import PLAIN_TEXT, Format, Many, TopCount, Verbatim
 
 
-class _Tool(Verbatim):
+class _ChatTool(Verbatim):
     type: Literal["function"] = "function"
     name: str
     description: str = ""
@@ -32,8 +32,8 @@ class ChatBody(ChoiceBody, ConversationBody):
     }
 
     messages: Many[Json]
-    tools: Many[Annotated[_Tool, UNWRAPPED]] = Field(default=[])
-    tool_choice: ToolChoice = Choice(type="auto")
+    tools: Many[Annotated[_ChatTool, UNWRAPPED]] = Field(default=[])
+    tool_choice: AnyToolChoice = ToolChoice(type="auto")
     parallel_tool_calls: bool | None = None
     response_format: Annotated[Format, UNWRAPPED] = PLAIN_TEXT
     modalities: Many[Literal["text"]] = Field(default=[])

@@ -1,17 +1,16 @@
 """What OpenAI's Chat Completions and Completions share: one choice, sent whole or in chunks."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 from ouzel.llm.request import Request
 from ouzel.protocols.encoding import Json
-from ouzel.protocols.failures import HttpError
 from ouzel.protocols.reply import Reply
-from ouzel.protocols.shapes import Body, Shape
+from ouzel.protocols.shapes import Body, BodyPart
 
 
-class _StreamOptions(Shape):
+class _StreamOptions(BodyPart):
     include_usage: bool = False
 
 
@@ -22,17 +21,14 @@ class ChoiceBody(Body):
 
 class ChoiceReply(Reply):
     trailer = b"data: [DONE]\n\n"
-    whole_object: ClassVar[str]
-    chunk_object: ClassVar[str]
-    empty_choice: ClassVar[Json]
+    whole_object: ClassVar[str]  # the `object` field of a whole answer
+    chunk_object: ClassVar[str]  # and of a chunk
+    empty_choice: ClassVar[Json]  # one that adds nothing to the answer
 
     def __init__(self, request: Request, body: ChoiceBody) -> None:
         super().__init__(request, body.stream)
         self._includes_usage = body.stream_options.include_usage
         self._has_logprobs = "logprobs" in request.options
-
-    def opening(self) -> Iterable[Json]:
-        return self.keep_alive()
 
     def keep_alive(self) -> Iterator[Json]:
         yield self._chunk(self.empty_choice)
@@ -41,14 +37,11 @@ class ChoiceReply(Reply):
         last = {**self.empty_choice, "finish_reason": self._last.finish_reason}
         yield self._chunk(last) | self._notice()
         if self._includes_usage:
-            yield self._envelope(self.chunk_object, [], self._usage_fields())
-
-    def failing(self, error: HttpError) -> Iterator[Json]:
-        yield error.for_openai()
+            yield self._envelope(self.chunk_object, [], self._usage())
 
     def whole(self) -> Json:
         choice = {**self._whole_choice(), "finish_reason": self._last.finish_reason}
-        return self._envelope(self.whole_object, [choice], self._usage_fields()) | self._notice()
+        return self._envelope(self.whole_object, [choice], self._usage()) | self._notice()
 
     @abstractmethod
     def _whole_choice(self) -> Json: ...
@@ -68,12 +61,12 @@ class ChoiceReply(Reply):
             "usage": usage,
         }
 
-    def _usage_fields(self) -> Json:
-        usage = self._usage()
+    def _usage(self) -> Json:
+        stats = self._stats
         return {
-            "prompt_tokens": usage.prompt_tokens,
-            "completion_tokens": usage.output_tokens,
-            "total_tokens": usage.prompt_tokens + usage.output_tokens,
-            "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
-            "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+            "prompt_tokens": stats.prompt_tokens,
+            "completion_tokens": self._output_tokens,
+            "total_tokens": stats.prompt_tokens + self._output_tokens,
+            "prompt_tokens_details": {"cached_tokens": stats.cached_tokens},
+            "completion_tokens_details": {"reasoning_tokens": self._reasoning_tokens},
         }

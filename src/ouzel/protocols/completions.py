@@ -15,7 +15,7 @@ from ouzel.protocols.shapes import PLAIN_TEXT, Format, MaxTokens, TopCount
 
 class CompletionsBody(ChoiceBody):
     refused: ClassVar[Mapping[str, str]] = {
-        "suffix": "write the model's own markers for filling in the middle into the prompt",
+        "suffix": "write the model's own special tokens for filling in the middle into the prompt",
         "echo": "only the answer's tokens can be returned",
     }
 

@@ -8,12 +8,12 @@ from pydantic import BeforeValidator, Field
 from ouzel.chat.messages import checked_messages
 from ouzel.llm.request import Request, thinks_at
 from ouzel.protocols.encoding import Json
-from ouzel.protocols.shapes import Body, Many, Shape
+from ouzel.protocols.shapes import Body, BodyPart, Many
 
-Turn = tuple[str, Any]  # a place in the body, and a message as Chat Completions writes it
+Turn = tuple[str, Any]  # its path in the body, for errors, and a message of Chat Completions
 
 
-class _Thinking(Shape):
+class _Thinking(BodyPart):
     type: str | None = None
     enabled: bool | None = None
     effort: str | None = None
@@ -45,7 +45,7 @@ class ConversationBody(Body):
     def _conversation(
         self, model: str, turns: Iterable[Turn], effort: str | None = None, **fields: Any
     ) -> Request:
-        """An `effort` is only a level, and no switch. The `fields` are those of the request."""
+        """Make the `Request`, with these `fields`. `effort` never turns thinking on or off."""
         placed = list(turns)
         objects = (self.thinking, self.think, self.reasoning)
         level = next(filter(None, [self.reasoning_effort, *(one.effort for one in objects)]), None)

@@ -1,4 +1,4 @@
-"""From a request's bytes to plain JSON values that every later step can take."""
+"""Parses a request's JSON, with limits on its depth and its numbers, and estimates the memory."""
 
 import json
 import math
@@ -17,18 +17,18 @@ _SLICE_BYTES = 8 << 10
 # What parsing and translating take at most. One emoji makes a string four bytes a character,
 # and the body is held raw, decoded and parsed.
 BYTES_PER_BYTE = 1 + 4 + 4
-_BYTES_PER_MARK = {b"[": 100, b",": 100, b":": 400, b"{": 1600}
+_PUNCTUATION_BYTES = {b"[": 100, b",": 100, b":": 400, b"{": 1600}
 
 
 def structure_bytes(body: bytes | bytearray) -> int:
-    """Weigh the punctuation outside strings: `[[],[],...]` grows twentyfold when parsed."""
+    """The memory of a body's lists and objects: `[[],[],...]` grows twentyfold when parsed."""
     plain = body.replace(b"\\\\", b"").replace(b'\\"', b"")  # now every quote bounds a string
     nbytes = quotes = 0
     for start in range(0, len(plain), _SLICE_BYTES):  # in slices, since splitting expands too
         runs = plain[start : start + _SLICE_BYTES].split(b'"')
         outside = b"".join(runs[quotes % 2 :: 2])
         quotes += len(runs) - 1
-        nbytes += sum(outside.count(mark) * each for mark, each in _BYTES_PER_MARK.items())
+        nbytes += sum(outside.count(mark) * each for mark, each in _PUNCTUATION_BYTES.items())
     return nbytes
 
 
@@ -55,7 +55,7 @@ def _integer(digits: str) -> float:
 
 
 def _checked(value: Any, path: tuple[str | int, ...]) -> Any:
-    """Refuse what no later step could take, and mend strings in place."""
+    """Refuse deep nesting and numbers that are not finite, and mend bad Unicode in place."""
     if len(path) > MAX_DEPTH:
         field = field_name(path[:_NAMED_DEPTH])
         raise bad_field(field, f"is nested over {MAX_DEPTH} deep; flatten it")

@@ -48,6 +48,7 @@ def shutting_down() -> HttpError:
 
 
 def as_http_error(error: Exception) -> HttpError:
+    """The result drops the error's traceback, which could keep a model in memory."""
     match error:
         case HttpError():
             return error
@@ -61,5 +62,7 @@ def as_http_error(error: Exception) -> HttpError:
             return HttpError(413, str(error))
         case OuzelError():
             return HttpError(500, str(error))
+        case MemoryError():
+            return HttpError(500, "the system refuses memory; serve with a lower --memory")
     logging.getLogger("ouzel").error("a request failed unexpectedly", exc_info=error)
     return HttpError(500, f"an unexpected {type(error).__name__}; the server's log has the details")

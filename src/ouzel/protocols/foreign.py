@@ -1,4 +1,4 @@
-"""Other engines' and other protocols' fields that would shape an answer, and so are refused."""
+"""Other engines' and other protocols' fields that we refuse, as they would change the answer."""
 
 from collections.abc import Container, Mapping
 from typing import Any
@@ -11,7 +11,7 @@ _ONE_ANSWER = "send a request for each answer"
 _BUDGET = "limit the whole answer with max_tokens, or turn thinking off"
 _CHAT = "use /v1/chat/completions"
 
-# Remedy -> the fields that it is for, each with the values that ask for nothing, besides 0.
+# Remedy -> the fields that it is for, each with the values that turn it off, besides falsy ones.
 _FIELDS: dict[str, dict[str, tuple[object, ...]]] = {
     _SCHEMA: dict.fromkeys((
         "grammar", "json_schema", "schema", "regex", "ebnf", "structured_outputs", "structural_tag",
@@ -52,7 +52,7 @@ def refuse_foreign(document: Mapping[str, Any], known: Container[str]) -> None:
         for name, neutral_values in fields.items():
             if name not in known and document.get(name) and document[name] not in neutral_values:
                 raise bad_field(name, f"is not supported here; {remedy}")
-    # Ollama's have plain names, which a batch's line may use for data. So their values tell.
+    # A batch's line may use Ollama's plain field names for data, so only certain values count.
     if document.get("format") == "json" or isinstance(document.get("format"), dict):
         raise bad_field("format", f"is not supported here; {_SCHEMA}")
     for name in ("options", "extra_body"):

@@ -1,32 +1,40 @@
-"""Anthropic's Messages: the request."""
+"""Anthropic's Messages."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
 from ouzel.chat.content import read_content
 from ouzel.llm.request import Request
+from ouzel.llm.results import Logprob
 from ouzel.protocols.conversation import ConversationBody, Turn, tool_call
 from ouzel.protocols.encoding import Json
-from ouzel.protocols.failures import bad_field
-from ouzel.protocols.messages_reply import MessagesReply
-from ouzel.protocols.reply import Reply
-from ouzel.protocols.shapes import PLAIN_TEXT, Format, Many, Shape, Verbatim, or_string
+from ouzel.protocols.failures import HttpError, bad_field
+from ouzel.protocols.reply import Block, Reply
+from ouzel.protocols.shapes import PLAIN_TEXT, BodyPart, Format, Many, Verbatim, or_string
 
 # Claude Code opens its system prompt with this line. It differs between requests, so it would
 # make every prompt miss the cache.
 _BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:.*\n*")
 
+_SIGNATURE = "unsigned"  # clients drop a thinking block that has none, and we never check it
+_STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"}
+_DELTAS = {  # the type of a block's delta, and the field that holds its text
+    "reasoning": ("thinking_delta", "thinking"),
+    "text": ("text_delta", "text"),
+    "call": ("input_json_delta", "partial_json"),
+}
 
-class _Call(Shape):
+
+class _Call(BodyPart):
     id: str = ""
     name: str = ""
     input: Json = Field(default={})
 
 
-class _Result(Shape):
+class _Result(BodyPart):
     tool_use_id: str = ""
     content: Any = None
     is_error: bool = False
@@ -58,7 +66,7 @@ class _Message(Verbatim):
         results = {at: block for at, block in enumerate(blocks) if isinstance(block, _Result)}
         for index, result in results.items():
             yield f"{place}.content[{index}]", result.as_turn()
-        # A gap keeps the others' numbers, for error messages.
+        # None takes the place of a call or a result, so that errors give the right index.
         parts = [block if isinstance(block, dict) else None for block in blocks]
         calls = [tool_call(b.id, b.name, b.input) for b in blocks if isinstance(b, _Call)]
         if calls or not results or any(part and part.get("text") != "" for part in parts):
@@ -66,7 +74,7 @@ class _Message(Verbatim):
             yield place, self.given | own
 
 
-class _Tool(Verbatim):
+class _MessagesTool(Verbatim):
     known_types = ("custom",)  # the others are Anthropic's own, and come without a schema
 
     type: str = "custom"
@@ -76,7 +84,7 @@ class _Tool(Verbatim):
     strict: bool = False
 
 
-class _ToolChoice(Shape):
+class _ToolChoice(BodyPart):
     type: Literal["auto", "any", "tool", "none"] = "auto"
     name: str = ""
     disable_parallel_tool_use: bool = False
@@ -87,7 +95,7 @@ class _ToolChoice(Shape):
         return "required" if self.type == "any" else self.type
 
 
-class _OutputConfig(Shape):
+class _OutputConfig(BodyPart):
     format: Format | None = None
     effort: str | None = None
 
@@ -100,7 +108,7 @@ class MessagesBody(ConversationBody):
 
     messages: Many[_Message]
     system: Annotated[Many[Json], _AS_BLOCKS] = Field(default=[])
-    tools: Many[_Tool] = Field(default=[])
+    tools: Many[_MessagesTool] = Field(default=[])
     tool_choice: _ToolChoice = _ToolChoice()
     output_config: _OutputConfig = _OutputConfig()
     output_format: Format = PLAIN_TEXT  # the older name of `output_config.format`
@@ -118,7 +126,7 @@ class MessagesBody(ConversationBody):
         )
 
     def reply(self, request: Request) -> Reply:
-        return MessagesReply(request, self.stream)
+        return _MessagesReply(request, self.stream)
 
     def _turns(self) -> Iterator[Turn]:
         texts = (read_content(block, f"system[{at}]").text for at, block in enumerate(self.system))
@@ -134,3 +142,79 @@ class MessagesBody(ConversationBody):
                 raise bad_field(f"tools[{index}]", f"is no tool of this protocol; write {shape}")
             if tool.type == "custom":
                 yield tool.given
+
+
+class _MessagesReply(Reply):
+    id_prefix = "msg_"
+
+    def opening(self) -> Iterator[Json]:
+        # What is cached is known only later, so the closing event gives these figures again.
+        usage = {"input_tokens": self.prompt_tokens, "output_tokens": 0}
+        stop = {"stop_reason": None, "stop_sequence": None}
+        yield {"type": "message_start", "message": self._message([], stop, usage)}
+
+    def keep_alive(self) -> Iterator[Json]:
+        """An empty delta, since Claude Code accepts `ping` for only so long."""
+        likely_kind = self._open_kind("reasoning" if self._request.think else "text")
+        return self._write(likely_kind, "")
+
+    def closing(self) -> Iterator[Json]:
+        assert self._open is not None
+        yield from self._end(self._open)
+        yield {"type": "message_delta", "delta": self._stop(), "usage": self._usage()}
+        yield {"type": "message_stop"}
+
+    def failing(self, error: HttpError) -> Iterator[Json]:
+        yield error.for_anthropic()
+
+    def whole(self) -> Json:
+        content = [_content(block, is_whole=True) for block in self._blocks]
+        return self._message(content, self._stop(), self._usage())
+
+    def _begin(self, block: Block) -> Iterator[Json]:
+        content = _content(block, is_whole=False)
+        yield {"type": "content_block_start", "index": block.index, "content_block": content}
+
+    def _delta(self, block: Block, text: str, logprobs: Sequence[Logprob]) -> Json:
+        kind, field = _DELTAS[block.kind]
+        return _delta_event(block, {"type": kind, field: text})
+
+    def _end(self, block: Block) -> Iterator[Json]:
+        if block.kind == "reasoning":
+            yield _delta_event(block, {"type": "signature_delta", "signature": _SIGNATURE})
+        yield {"type": "content_block_stop", "index": block.index}
+
+    def _message(self, content: list[Json], stop: Json, usage: Json) -> Json:
+        head = {"id": self._id, "type": "message", "role": "assistant"}
+        return {**head, "model": self._request.model, "content": content, **stop, "usage": usage}
+
+    def _stop(self) -> Json:
+        assert self._last.finish_reason is not None
+        reason = _STOP_REASONS[self._last.finish_reason]
+        if reason == "end_turn" and self._last.stop:
+            return {"stop_reason": "stop_sequence", "stop_sequence": self._last.stop}
+        return {"stop_reason": reason, "stop_sequence": None, **self._notice()}
+
+    def _usage(self) -> Json:
+        stats = self._stats
+        return {
+            "input_tokens": stats.prompt_tokens - stats.cached_tokens,  # the three add up
+            "cache_read_input_tokens": stats.cached_tokens,
+            "cache_creation_input_tokens": 0,
+            "output_tokens": self._output_tokens,
+            "output_tokens_details": {"thinking_tokens": self._reasoning_tokens},
+        }
+
+
+def _content(block: Block, *, is_whole: bool) -> Json:
+    if call := block.call:
+        arguments = call.arguments if is_whole else {}
+        return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
+    if block.kind == "reasoning":
+        signature = _SIGNATURE if is_whole else ""
+        return {"type": "thinking", "thinking": block.text, "signature": signature}
+    return {"type": "text", "text": block.text}
+
+
+def _delta_event(block: Block, delta: Json) -> Json:
+    return {"type": "content_block_delta", "index": block.index, "delta": delta}

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from ouzel.protocols.encoding import Json
-from ouzel.protocols.shapes import Many, Shape, or_string
+from ouzel.protocols.shapes import BodyPart, Many, or_string
 
 
 def _unwrapped(value: Any) -> Any:
-    """Chat puts an object's fields under the name of its type, where Responses has them bare."""
+    """Flatten Chat's `{"type": "function", "function": {...}}` to the form of Responses."""
     if isinstance(value, dict) and isinstance(kind := value.get("type") or "function", str):
         inner = value.get(kind)
         return {**value, **inner, "type": kind} if isinstance(inner, dict) else value
@@ -19,7 +19,7 @@ def _unwrapped(value: Any) -> Any:
 UNWRAPPED = BeforeValidator(_unwrapped)
 
 
-class Named(Shape):
+class ToolName(BodyPart):
     name: str = ""
     namespace: str = ""
 
@@ -28,10 +28,10 @@ class Named(Shape):
         return full_name(self.namespace, self.name)
 
 
-class Choice(Named):
+class ToolChoice(ToolName):
     type: Literal["auto", "none", "required", "function", "custom", "allowed_tools"] = "function"
     mode: Literal["auto", "required"] = "auto"
-    tools: Many[Annotated[Named, UNWRAPPED]] = Field(default=[])
+    tools: Many[Annotated[ToolName, UNWRAPPED]] = Field(default=[])
 
     def for_request(self) -> str | Json:
         if self.type in ("function", "custom"):
@@ -43,7 +43,7 @@ class Choice(Named):
         return {"type": self.type, self.type: {"mode": self.mode, "tools": tools}}
 
 
-ToolChoice = Annotated[Choice, UNWRAPPED, or_string(lambda kind: {"type": kind})]
+AnyToolChoice = Annotated[ToolChoice, UNWRAPPED, or_string(lambda kind: {"type": kind})]
 
 
 def full_name(namespace: str, name: str) -> str:

@@ -1,4 +1,4 @@
-"""An answer as blocks of reasoning, of text and of calls, which each protocol words its own way."""
+"""Groups an answer's pieces into blocks of reasoning, text and calls, for a protocol to write."""
 
 import json
 import secrets
@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 
 from ouzel.chat.tools import ToolCall
 from ouzel.llm.request import Request
-from ouzel.llm.results import Logprob, Piece, Progress
+from ouzel.llm.results import Logprob, Piece, Progress, Stats
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import HttpError
 
@@ -27,6 +27,8 @@ _LEAST_LOGPROB = -9999.0  # JSON has no infinity
 
 @dataclass
 class Block:
+    """An unbroken run of reasoning or of text, or one tool call."""
+
     kind: Kind
     index: int
     call: ToolCall | None = None
@@ -38,18 +40,13 @@ class Block:
         return "".join(self.fragments)
 
 
-@dataclass(frozen=True)
-class Usage:
-    prompt_tokens: int
-    cached_tokens: int  # of the prompt's
-    output_tokens: int
-    reasoning_tokens: int  # of the output's
-
-
 class Reply(ABC):
-    """A stream is `opening`, then `add` and `keep_alive`, then `closing` or `failing`."""
+    """Writes one answer in a protocol's JSON, as a stream of events or `whole`.
 
-    id_prefix: ClassVar[str]
+    A stream is `opening`, then any `add` and `keep_alive`, then `closing` or `failing`.
+    """
+
+    id_prefix: ClassVar[str] = ""
     trailer: ClassVar[bytes] = b""  # follows the last event
     shows_progress: ClassVar[bool] = False  # whether a stream tells how far prefill has come
     repeats_answer: ClassVar[bool] = False  # whether a stream ends with the whole answer
@@ -63,7 +60,7 @@ class Reply(ABC):
         self._is_kept = self.repeats_answer or not is_streamed
         self._blocks: list[Block] = []  # only if the answer is kept
         self._kept_bytes = 0
-        self._open: Block | None = None  # the latest, which ends when another begins
+        self._open: Block | None = None  # the latest block, which ends when another begins
         self._last = Piece(text="", token=None)
         self._reasoning_tokens = 0
         # Tokens that have shown nothing yet count with whatever is shown next.
@@ -79,6 +76,7 @@ class Reply(ABC):
         return self._kept_bytes + _logprobs_bytes(self._unseen_logprobs)
 
     def add(self, piece: Piece) -> list[Json]:
+        """Take the next piece, and give the events that a stream sends for it."""
         self._last = piece
         self._unseen_tokens += piece.token is not None
         if piece.logprob:
@@ -97,15 +95,15 @@ class Reply(ABC):
         return events
 
     def progressing(self, progress: Progress) -> list[Json]:
-        """The public protocols have no word for it."""
+        """The events that report prefill's progress. The public protocols have none."""
         return []
 
     def streams_error(self, error: HttpError) -> bool:
         """Whether an error belongs in the stream even when there is time to send its status."""
         return False
 
-    @abstractmethod
-    def opening(self) -> Iterable[Json]: ...
+    def opening(self) -> Iterable[Json]:
+        return self.keep_alive()
 
     @abstractmethod
     def keep_alive(self) -> Iterable[Json]:
@@ -114,8 +112,8 @@ class Reply(ABC):
     @abstractmethod
     def closing(self) -> Iterable[Json]: ...
 
-    @abstractmethod
-    def failing(self, error: HttpError) -> Iterable[Json]: ...
+    def failing(self, error: HttpError) -> Iterable[Json]:
+        return [error.for_openai()]
 
     @abstractmethod
     def whole(self) -> Json: ...
@@ -138,6 +136,7 @@ class Reply(ABC):
     def _write(
         self, kind: Kind, text: str, logprobs: Sequence[Logprob] = (), call: ToolCall | None = None
     ) -> Iterator[Json]:
+        """Append to the open block, or end it and begin one of this kind."""
         block = previous = self._open
         if not block or block.kind != kind or call:
             block = self._open = Block(kind, previous.index + 1 if previous else 0, call)
@@ -158,21 +157,20 @@ class Reply(ABC):
         """A field of our own, as no protocol can say that the context cut an answer."""
         return {"notice": self._last.notice} if self._last.notice else {}
 
-    def _usage(self) -> Usage:
-        stats = self._last.stats
-        assert stats is not None
-        output_tokens = stats.decode_tokens + 1  # the prompt's pass gives the first
-        return Usage(
-            stats.prompt_tokens, stats.cached_tokens, output_tokens, self._reasoning_tokens
-        )
+    @property
+    def _stats(self) -> Stats:
+        assert self._last.stats is not None
+        return self._last.stats
+
+    @property
+    def _output_tokens(self) -> int:
+        return self._stats.decode_tokens + 1  # prefill gives the first
 
 
 def token_bytes(alternatives: int | None) -> int:
-    """About what each token adds to a whole reply, with log-probabilities unless this is None."""
-    logprobs = (
-        0 if alternatives is None else _BYTES_PER_LOGPROB + _BYTES_PER_ALTERNATIVE * alternatives
-    )
-    return _BYTES_PER_FRAGMENT + 8 * _BYTES_PER_CHARACTER + logprobs
+    """About the memory that a token adds to a whole reply. None means no log-probabilities."""
+    logprob_bytes = 0 if alternatives is None else _logprob_bytes(alternatives)
+    return _BYTES_PER_FRAGMENT + 8 * _BYTES_PER_CHARACTER + logprob_bytes
 
 
 def logprob_entries(logprobs: Iterable[Logprob]) -> list[Json]:
@@ -187,6 +185,9 @@ def _entry(logprob: Logprob) -> Json:
     }
 
 
+def _logprob_bytes(alternatives: int) -> int:
+    return _BYTES_PER_LOGPROB + _BYTES_PER_ALTERNATIVE * alternatives
+
+
 def _logprobs_bytes(logprobs: Sequence[Logprob]) -> int:
-    alternatives = len(logprobs[0].top) if logprobs else 0  # the same for every token
-    return len(logprobs) * (_BYTES_PER_LOGPROB + _BYTES_PER_ALTERNATIVE * alternatives)
+    return len(logprobs) * _logprob_bytes(len(logprobs[0].top)) if logprobs else 0

@@ -11,10 +11,10 @@ from ouzel.llm.request import Request
 from ouzel.protocols.conversation import ConversationBody, Turn, tool_call
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import bad_field
-from ouzel.protocols.openai_tools import UNWRAPPED, Choice, Named, ToolChoice, full_name
+from ouzel.protocols.openai_tools import UNWRAPPED, AnyToolChoice, ToolChoice, ToolName, full_name
 from ouzel.protocols.reply import Reply
-from ouzel.protocols.responses_reply import CUSTOM_ARGUMENT, ResponsesReply, Target
-from ouzel.protocols.shapes import PLAIN_TEXT, Format, Many, Shape, TopCount, Verbatim, or_string
+from ouzel.protocols.responses_reply import CUSTOM_ARGUMENT, ClientTool, ResponsesReply
+from ouzel.protocols.shapes import PLAIN_TEXT, BodyPart, Format, Many, TopCount, Verbatim, or_string
 
 _SEND_HISTORY = "nothing is stored, so send the whole conversation in input"
 _BOOKKEEPING = ("type", "id", "call_id", "status")  # of an item
@@ -25,7 +25,7 @@ _CUSTOM_PARAMETERS = {
 }
 
 
-class _Grammar(Shape):
+class _Grammar(BodyPart):
     definition: str = ""
 
 
@@ -41,7 +41,7 @@ class _Tool(Verbatim):
     tools: "Many[_Tool]" = Field(default=[])
 
     def callables(self, namespace: str = "") -> Iterator[tuple[str, "_Tool"]]:
-        """Itself or the tools inside it, each with its namespace."""
+        """This tool, or the tools inside it if it is a namespace, each with its namespace."""
         if self.type in ("function", "custom"):
             yield namespace, self
         for inner in self.tools:
@@ -57,7 +57,9 @@ class _Tool(Verbatim):
         return {"name": name, "description": description, "parameters": _CUSTOM_PARAMETERS}
 
 
-class _Item(Named, Verbatim):
+class _Item(ToolName, Verbatim):
+    """An element of `input`: a message, reasoning, a tool call or a call's result."""
+
     known_types = (
         "message", "reasoning", "additional_tools", "tool_search_output",
         "function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output",
@@ -99,7 +101,7 @@ class _Item(Named, Verbatim):
         return self._as_provider_turn()
 
     def _as_provider_turn(self) -> Json | None:
-        """The use of a tool of OpenAI's own, such as its shell or search, or another such item."""
+        """The message for an item of an unknown type, such as a call of OpenAI's shell tool."""
         fields = self._fields
         if isinstance(call_id := self.given.get("call_id"), str) and self.type.endswith("_call"):
             return _calling(call_id, self.type.removesuffix("_call"), fields)
@@ -114,7 +116,7 @@ def _calling(call_id: str, name: str, arguments: str | Json) -> Json:
     return {"role": "assistant", "tool_calls": [tool_call(call_id, name, arguments)]}
 
 
-class _Text(Shape):
+class _Text(BodyPart):
     format: Format = PLAIN_TEXT
 
 
@@ -129,7 +131,7 @@ class ResponsesBody(ConversationBody):
     input: Annotated[Many[_Item], or_string(lambda text: [{"content": text}])] = Field(default=[])
     instructions: str = ""
     tools: Many[Annotated[_Tool, UNWRAPPED]] = Field(default=[])
-    tool_choice: ToolChoice = Choice(type="auto")
+    tool_choice: AnyToolChoice = ToolChoice(type="auto")
     parallel_tool_calls: bool = True
     text: _Text = _Text()
     include: Many[str] = Field(default=[])
@@ -151,7 +153,7 @@ class ResponsesBody(ConversationBody):
 
     def reply(self, request: Request) -> Reply:
         targets = {
-            full_name(namespace, tool.name): Target(tool.name, namespace, tool.type == "custom")
+            full_name(namespace, tool.name): ClientTool(tool.name, namespace, tool.type == "custom")
             for namespace, tool in self._callables()
         }
         return ResponsesReply(request, self.stream, targets)

@@ -1,9 +1,8 @@
 """OpenAI's Responses: the answer."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from ouzel.chat.tools import ToolCall
 from ouzel.llm.request import Request
@@ -15,8 +14,7 @@ from ouzel.protocols.reply import Block, Reply, logprob_entries
 CUSTOM_ARGUMENT = "input"  # a custom tool is shown to the model as a function of this one string
 
 
-@dataclass(frozen=True)
-class Target:
+class ClientTool(NamedTuple):
     """A tool as the client knows it."""
 
     name: str
@@ -24,8 +22,7 @@ class Target:
     is_custom: bool = False
 
 
-@dataclass(frozen=True)
-class _Form:
+class _ItemNames(NamedTuple):
     """The names that go with a type of item."""
 
     type: str
@@ -34,17 +31,19 @@ class _Form:
     field: str  # that holds the text
 
 
-_MESSAGE = _Form("message", "msg", "output_text", "text")
-_REASONING = _Form("reasoning", "rs", "reasoning_text", "text")
-_FUNCTION_CALL = _Form("function_call", "fc", "function_call_arguments", "arguments")
-_CUSTOM_CALL = _Form("custom_tool_call", "ctc", "custom_tool_call_input", "input")
+_MESSAGE = _ItemNames("message", "msg", "output_text", "text")
+_REASONING = _ItemNames("reasoning", "rs", "reasoning_text", "text")
+_FUNCTION_CALL = _ItemNames("function_call", "fc", "function_call_arguments", "arguments")
+_CUSTOM_CALL = _ItemNames("custom_tool_call", "ctc", "custom_tool_call_input", "input")
 
 
 class ResponsesReply(Reply):
     id_prefix = "resp_"
     repeats_answer = True
 
-    def __init__(self, request: Request, is_streamed: bool, targets: Mapping[str, Target]) -> None:
+    def __init__(
+        self, request: Request, is_streamed: bool, targets: Mapping[str, ClientTool]
+    ) -> None:
         super().__init__(request, is_streamed)
         self._targets = targets  # by the names that the model sees
         self._numbers = count()
@@ -71,11 +70,8 @@ class ResponsesReply(Reply):
         yield self._event("failed", response=response)
 
     def whole(self) -> Json:
-        fields: Json = {
-            "output": list(map(self._item, self._blocks)),
-            "usage": self._usage_fields(),
-        }
-        fields |= self._notice()
+        items = list(map(self._item, self._blocks))
+        fields: Json = {"output": items, "usage": self._usage(), **self._notice()}
         if self._last.finish_reason == "length":
             details = {"reason": "max_output_tokens"}
             return self._response("incomplete", incomplete_details=details, **fields)
@@ -109,10 +105,10 @@ class ResponsesReply(Reply):
                     return text
         return super()._arguments(call)
 
-    def _target(self, call: ToolCall) -> Target:
-        return self._targets.get(call.name) or Target(call.name)
+    def _target(self, call: ToolCall) -> ClientTool:
+        return self._targets.get(call.name) or ClientTool(call.name)
 
-    def _form(self, block: Block) -> _Form:
+    def _form(self, block: Block) -> _ItemNames:
         if block.call:
             return _CUSTOM_CALL if self._target(block.call).is_custom else _FUNCTION_CALL
         return _REASONING if block.kind == "reasoning" else _MESSAGE
@@ -167,14 +163,14 @@ class ResponsesReply(Reply):
             **fields,
         }
 
-    def _usage_fields(self) -> Json:
-        usage = self._usage()
+    def _usage(self) -> Json:
+        stats = self._stats
         return {
-            "input_tokens": usage.prompt_tokens,
-            "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},
-            "output_tokens": usage.output_tokens,
-            "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
-            "total_tokens": usage.prompt_tokens + usage.output_tokens,
+            "input_tokens": stats.prompt_tokens,
+            "input_tokens_details": {"cached_tokens": stats.cached_tokens, "cache_write_tokens": 0},
+            "output_tokens": self._output_tokens,
+            "output_tokens_details": {"reasoning_tokens": self._reasoning_tokens},
+            "total_tokens": stats.prompt_tokens + self._output_tokens,
         }
 
 

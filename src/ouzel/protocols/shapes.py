@@ -43,12 +43,12 @@ def or_string(expand: Callable[[str], object]) -> BeforeValidator:
     return BeforeValidator(lambda value: expand(value) if isinstance(value, str) else value)
 
 
-class Shape(BaseModel):
+class BodyPart(BaseModel):
     """An object in a body. Unknown fields are ignored; null and empty ones count as unset."""
 
     model_config = ConfigDict(strict=True)
 
-    # If given, the types that are read. Others may use the same names for other things.
+    # If given, an object of any other `type` keeps only that: its fields may mean other things.
     known_types: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="before")
@@ -62,20 +62,22 @@ class Shape(BaseModel):
         return {name: value for name, value in given.items() if value not in _UNSET}
 
 
-class Verbatim(Shape):
-    """An object that is also kept as it came, since the prompt shows its keys, in their order."""
+class Verbatim(BodyPart):
+    """An object whose JSON is kept in `given`, since the prompt shows all its keys in order."""
 
     given: Any = None
 
     @model_validator(mode="wrap")
     @classmethod
     def _keep(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
-        shape = validate(given)
-        shape.given = given
-        return shape
+        parsed = validate(given)
+        parsed.given = given
+        return parsed
 
 
-class Format(Shape):
+class Format(BodyPart):
+    """The format of the answer: free text, any JSON object, or JSON that follows a schema."""
+
     type: Literal["text", "json_object", "json_schema"]
     json_schema: Json = Field(alias="schema")
 
@@ -112,10 +114,12 @@ _Stops = Annotated[Many[str], or_string(lambda stop: [stop])]
 # Every sampling option that has a flag is a field too, unless `Body` declares it in its own way.
 _SHARED = {name: one.kind for name, one in options_of(SamplingParams).items() if one.help}
 _FIELDS: dict[str, Any] = {name: (kind | None, None) for name, kind in _SHARED.items()}
-_SamplingFields: Any = create_model("_SamplingFields", __base__=Shape, **_FIELDS)
+_SamplingFields: Any = create_model("_SamplingFields", __base__=BodyPart, **_FIELDS)
 
 
-class Body(_SamplingFields, Shape):  # type: ignore[misc]
+class Body(_SamplingFields, BodyPart):  # type: ignore[misc]
+    """The JSON of an HTTP request. Each protocol adds its own fields in a subclass."""
+
     # Fields that would change the meaning of a request and cannot be honoured -> what to do.
     refused: ClassVar[Mapping[str, str]] = {}
 
@@ -146,7 +150,7 @@ class Body(_SamplingFields, Shape):  # type: ignore[misc]
 
     @classmethod
     def unused_keys(cls, document: Json) -> list[str]:
-        """Those at the top of a body that have a value, and that nothing reads."""
+        """The top-level keys of a body that have a value, and that nothing reads."""
         known = {*cls.model_fields, *_LIMIT_NAMES}
         return [key for key, value in document.items() if key not in known and value not in _UNSET]
 
@@ -157,7 +161,7 @@ class Body(_SamplingFields, Shape):  # type: ignore[misc]
     def reply(self, request: Request) -> Reply: ...
 
     def _options(self, **own: Any) -> Json:
-        """`own` are the options that the protocol has its own names for."""
+        """The sampling options that are set. `own` are those that a protocol names in its way."""
         shared = {name: getattr(self, name) for name in _SHARED} | {
             "repetition_penalty": self.repeat_penalty or self.repetition_penalty,
             "logit_bias": {_token(key): bias for key, bias in self.logit_bias.items()} or None,

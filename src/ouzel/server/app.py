@@ -1,11 +1,10 @@
-"""The routes."""
+"""The ASGI app: every route of the server."""
 
 import time
-from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
@@ -14,49 +13,38 @@ from starlette.types import ASGIApp
 from ouzel import protocols
 from ouzel.errors import quote
 from ouzel.protocols.encoding import Json, encode
-from ouzel.protocols.failures import HttpError, as_http_error
-from ouzel.server.endpoints import CountingEndpoint, Endpoint, choose_model
-from ouzel.server.guards import Guards
+from ouzel.protocols.failures import HttpError
+from ouzel.server.async_engine import AsyncEngine
+from ouzel.server.endpoints import Endpoint, choose_model
+from ouzel.server.guards import Guards, refusal
 from ouzel.server.memory_limiter import MemoryLimiter
-from ouzel.server.page.files import page_files
 from ouzel.server.page.routes import page_routes
-from ouzel.server.refusals import refusal, refusing_at_shutdown
-from ouzel.server.service import Service
 
 _METRICS_TYPE = "text/plain; version=0.0.4"
 
 
 def make_app(
-    service: Service,
-    *,
-    api_keys: Sequence[str],
-    is_loopback: bool,
-    origins: Sequence[str] = (),
-    queue: int,
-    request_memory_bytes: int,
-    renders_markdown: bool = True,
+    engine: AsyncEngine, guards: Guards, limiter: MemoryLimiter, renders_markdown: bool
 ) -> ASGIApp:
-    """At most `queue` requests are read, wait or run at once, within `request_memory_bytes`."""
-    limiter = MemoryLimiter(queue, request_memory_bytes)
-    guards = Guards(api_keys, is_loopback, origins, {"/health", *page_files()})
-    started = int(time.time())
+    names, started = engine.names, int(time.time())
 
-    def post(path: str, shape: type[protocols.Body], endpoint: type[Endpoint] = Endpoint) -> Route:
-        return Route(path, endpoint(service, limiter, shape), methods=["POST"])
+    def post(path: str, body_type: type[protocols.Body], only_counts: bool = False) -> Route:
+        return Route(path, Endpoint(engine, limiter, body_type, only_counts), methods=["POST"])
 
     async def models(http: HttpRequest) -> Response:
-        return _json(protocols.model_list(service.names, started))
+        entries = [_model_entry(name, started) for name in names]
+        page = {"has_more": False, "first_id": names[0], "last_id": names[-1]}
+        return _json({"object": "list", "data": entries, **page})
 
     async def model(http: HttpRequest) -> Response:
-        name = choose_model(http.path_params["name"], service.names)
-        return _json(protocols.model_entry(name, started))
+        return _json(_model_entry(choose_model(http.path_params["name"], names), started))
 
     async def health(http: HttpRequest) -> Response:
-        private = {"loaded": service.loaded} if guards.is_authorized(http.headers) else {}
+        private = {"loaded": engine.loaded} if http.scope["api_key"] or not guards.keys else {}
         return _json({"status": "ok", **private})
 
     async def metrics(http: HttpRequest) -> Response:
-        return Response(service.metrics(), media_type=_METRICS_TYPE)
+        return Response(engine.metrics(), media_type=_METRICS_TYPE)
 
     app = Starlette(
         routes=[
@@ -64,16 +52,16 @@ def make_app(
             post("/v1/completions", protocols.CompletionsBody),
             post("/v1/responses", protocols.ResponsesBody),
             post("/v1/messages", protocols.MessagesBody),
-            post("/v1/messages/count_tokens", protocols.MessagesBody, CountingEndpoint),
+            post("/v1/messages/count_tokens", protocols.MessagesBody, only_counts=True),
             Route("/v1/models", models),
             Route("/v1/models/", models),
             Route("/v1/models/{name:path}", model),
             Route("/health", health),
             Route("/metrics", metrics),
-            *page_routes(service, limiter, renders_markdown),
+            *page_routes(engine, limiter, renders_markdown),
         ],
-        middleware=[*guards.middleware(), Middleware(refusing_at_shutdown)],
-        exception_handlers={HTTPException: _misrouted, HttpError: _failed, Exception: _failed},
+        middleware=guards.middleware(),
+        exception_handlers={HTTPException: _misrouted},
     )
     app.router.redirect_slashes = False
     return app
@@ -83,8 +71,18 @@ def _json(value: Json) -> Response:
     return Response(encode(value), media_type="application/json")
 
 
-async def _failed(http: HttpRequest, error: Exception) -> Response:
-    return refusal(as_http_error(error), http.scope)
+def _model_entry(name: str, created: int) -> Json:
+    """OpenAI and Anthropic share the route, so a model is described with the fields of both."""
+    return {
+        "id": name,
+        "object": "model",
+        "created": created,
+        "owned_by": "ouzel",
+        "type": "model",
+        "display_name": name,
+        "created_at": datetime.fromtimestamp(created, UTC).isoformat(),
+        "lifecycle": "active",
+    }
 
 
 async def _misrouted(http: HttpRequest, error: Exception) -> Response:

@@ -1,4 +1,4 @@
-"""The service: one thread turns requests into prompts, and another loads models and runs steps.
+"""The async engine: one thread prepares prompts, and another loads models and runs steps.
 
 The event loop waits for neither, so it answers and keeps streams alive during the longest step.
 """
@@ -7,7 +7,6 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from ouzel.cancellation import Cancelled, cancellable
@@ -15,19 +14,22 @@ from ouzel.errors import OuzelError
 from ouzel.llm.model import Model
 from ouzel.llm.request import Request
 from ouzel.llm.shared_engine import Activity
-from ouzel.protocols.failures import shutting_down
+from ouzel.protocols.failures import as_http_error, shutting_down
 from ouzel.server.metrics import Metrics
 from ouzel.server.model_manager import ModelManager
 from ouzel.server.streams import AsyncStream
 
-_CLOSING_SECONDS = 1  # to wait for the steps' thread, which cannot be stopped while it loads
-_PATIENCE_SECONDS = 2.0  # for which paused jobs keep their model, while another is wanted
+_CLOSING_SECONDS = 1  # to wait for the stepper thread, which cannot be stopped while it loads
+_PATIENCE_SECONDS = 2.0  # paused requests keep their model so long, when another model is wanted
 
 _log = logging.getLogger("ouzel")
 
 
 class AsyncEngine:
+    """What the routes call, from the event loop. Only `close` blocks."""
+
     def __init__(self, manager: ModelManager, idle_seconds: float | None = None) -> None:
+        self.names = manager.names
         self._manager = manager
         self._idle_seconds = idle_seconds
         self._metrics = Metrics(manager)
@@ -35,8 +37,8 @@ class AsyncEngine:
         self._queued: list[AsyncStream] = []  # wait for their model
         self._active: list[AsyncStream] = []  # have it, and are being prepared or are in the engine
         self._suspended: list[AsyncStream] = []  # gave their model up, and wait for their clients
-        self._stepping: list[AsyncStream] = []  # those that had a sequence when the step began
-        self._accepted_model = manager.loaded  # None while it changes
+        self._stepping: list[AsyncStream] = []  # those that were in the engine when the step began
+        self._accepted_model = manager.loaded  # whose requests may start; None during a change
         self._used_at = time.monotonic()
         self._is_closed = False
         self._preparer = ThreadPoolExecutor(1, "ouzel-prompts")
@@ -44,23 +46,28 @@ class AsyncEngine:
         self._stepper.start()
 
     @property
-    def names(self) -> Sequence[str]:
-        return self._manager.names
-
-    @property
     def loaded(self) -> str | None:
         return self._manager.loaded
 
-    def start(self, request: Request, reports_progress: bool = False) -> AsyncStream:
-        return self._take(AsyncStream(request, self._wake, reports_progress=reports_progress))
-
-    def count(self, request: Request) -> AsyncStream:
-        return self._take(AsyncStream(request, self._wake, only_counts=True))
+    def start(self, request: Request, reports_progress: bool, only_counts: bool) -> AsyncStream:
+        """With `only_counts`, the stream ends at `Accepted`, even if the prompt is too long."""
+        stream = AsyncStream(request, self._wake, reports_progress, only_counts)
+        with self._changed:
+            if self._is_closed:
+                stream.deliver(shutting_down())
+            else:
+                if stream.model == self._accepted_model and self._manager.is_stale:
+                    self._accepted_model = None  # it is loaded afresh once its requests have ended
+                self._queued.append(stream)
+                self._dispatch()
+                self._changed.notify()
+        return stream
 
     def activity(self) -> Activity | None:
-        opened = self._manager.opened
+        """A live view of the loaded model. Looking does not keep it from going idle."""
+        model = self._manager.model
         try:
-            return opened.engine.activity() if opened else None
+            return model.engine.activity() if model else None
         except OuzelError:  # it is being unloaded
             return None
 
@@ -69,46 +76,34 @@ class AsyncEngine:
             return self._metrics.text([*self._active, *self._queued, *self._suspended])
 
     def close(self) -> None:
-        """Ends every job with an error, and lets the prompt cache save their work."""
+        """Ends every request with an error, and lets the prefix cache save their work."""
         with self._changed:
             self._is_closed = True
             for stream in (*self._active, *self._queued, *self._suspended):
                 stream.deliver(shutting_down())
                 stream.close()
             self._changed.notify()
-        if opened := self._manager.opened:
-            opened.close()
+        if model := self._manager.model:
+            model.close()
         self._stepper.join(_CLOSING_SECONDS)
         self._preparer.shutdown(wait=False, cancel_futures=True)
-
-    def _take(self, stream: AsyncStream) -> AsyncStream:
-        with self._changed:
-            if self._is_closed:
-                stream.deliver(shutting_down())
-            else:
-                if stream.model == self._accepted_model and self._manager.is_stale:
-                    self._accepted_model = None  # it is loaded afresh once its jobs have ended
-                self._queued.append(stream)
-                self._dispatch()
-                self._changed.notify()
-        return stream
 
     def _wake(self) -> None:
         with self._changed:
             self._changed.notify()
 
     def _forget_closed(self) -> None:
-        """Those that never ran: many clients can come and go during one step."""
+        """Drop closed streams that are in no step, as many can come and go during a long one."""
         for waiting in (self._queued, self._suspended):
             for stream in [stream for stream in waiting if stream.is_closed]:
                 self._metrics.count_end(stream)
                 waiting.remove(stream)
         for stream in list(self._active):
-            if stream.is_closed and stream.sequence and stream not in self._stepping:
+            if stream.is_closed and stream.generation and stream not in self._stepping:
                 self._finish(stream)
 
     def _dispatch(self) -> None:
-        """Those at the head of the queue that want the model in memory, so that nobody starves."""
+        """Start queued requests for the loaded model. Only from the front, so that none starves."""
         self._forget_closed()
         while self._queued and self._queued[0].model == self._accepted_model:
             self._active.append(stream := self._queued.pop(0))
@@ -117,13 +112,13 @@ class AsyncEngine:
     def _prepare(self, stream: AsyncStream) -> None:
         try:
             with cancellable(lambda: stream.is_closed):
-                stream.prepare(self._opened())
+                stream.prepare(self._model())
         except Cancelled:
             pass
         except Exception as error:
-            stream.deliver(_reported(error))
+            stream.deliver(as_http_error(error))
         with self._changed:
-            if stream.sequence is None and stream in self._active:
+            if stream.generation is None and stream in self._active:
                 self._finish(stream)
             self._changed.notify()
 
@@ -134,7 +129,7 @@ class AsyncEngine:
                     self._changed.wait(self._seconds_until_unloading())
                 if self._is_closed:
                     return
-                self._stepping = [stream for stream in self._active if stream.sequence]
+                self._stepping = [stream for stream in self._active if stream.generation]
                 wanted = self._queued[0].model if self._queued else None
                 if not self._stepping:
                     self._accepted_model = None
@@ -144,14 +139,15 @@ class AsyncEngine:
                 self._change_model(wanted)
 
     def _has_work(self) -> bool:
+        """Pause, resume and start streams, and say whether to step or to change the model."""
         for stream in (*self._active, *self._suspended):
             stream.follow_client()
         self._queued += [stream for stream in self._suspended if stream.paused_at is None]
         self._suspended = [stream for stream in self._suspended if stream.paused_at is not None]
         self._dispatch()
         if self._seconds_until_unloading() != 0:
-            return any(stream.sequence and stream.paused_at is None for stream in self._active)
-        # They will run again from their start: a sequence would keep parts of its model in memory.
+            return any(stream.generation and stream.paused_at is None for stream in self._active)
+        # The model must go, and a generation would keep it in memory. So these start again later.
         for stream in self._active:
             stream.detach()
         self._suspended += self._active
@@ -159,7 +155,7 @@ class AsyncEngine:
         return True
 
     def _seconds_until_unloading(self) -> float | None:
-        """The model in memory goes when it is idle, or when only paused jobs stand in the way."""
+        """The model goes when it is idle, or when only paused requests keep another one out."""
         pauses = [stream.paused_at for stream in self._active if stream.paused_at is not None]
         if self._queued and len(pauses) == len(self._active):
             due = max(pauses, default=-math.inf) + _PATIENCE_SECONDS
@@ -170,14 +166,14 @@ class AsyncEngine:
         return max(0, due - time.monotonic())
 
     def _step(self, streams: list[AsyncStream]) -> None:
-        # A job stays for one step past its end, in which the engine lets go of it.
-        ended = [stream for stream in streams if stream.sequence and stream.sequence.is_over]
+        # A stream stays for one step past its end, in which the engine frees its KV cache.
+        ended = [stream for stream in streams if stream.generation and stream.generation.is_over]
         try:
-            self._opened().step()
-            self._metrics.count_work(self._opened().engine.core.runner.work)
+            self._model().step()
+            self._metrics.count_work(self._model().engine.core.runner.work)
         except Exception as error:
             if not self._is_closed:
-                failure = _reported(error)
+                failure = as_http_error(error)
                 for stream in streams:
                     stream.abort(failure)
             ended = streams
@@ -197,6 +193,7 @@ class AsyncEngine:
         self._used_at = time.monotonic()
 
     def _change_model(self, name: str | None) -> None:
+        """Load another model, or with None only unload this one."""
         failure = None
         try:
             self._metrics.forget_model()
@@ -206,7 +203,7 @@ class AsyncEngine:
             else:
                 self._manager.load(name)
         except Exception as error:
-            failure = _reported(error)
+            failure = as_http_error(error)
         with self._changed:
             self._accepted_model, self._used_at = self._manager.loaded, time.monotonic()
             self._queued.sort(key=lambda stream: stream.model != name)  # one load serves them all
@@ -216,17 +213,6 @@ class AsyncEngine:
                     stream.close()
             self._dispatch()
 
-    def _opened(self) -> Model:
-        assert self._manager.opened is not None
-        return self._manager.opened
-
-
-def _reported(error: Exception) -> OuzelError:
-    """Without its traceback, which would keep a model's memory for as long as the job lasts."""
-    if isinstance(error, OuzelError):
-        error.__context__ = None
-        return error.with_traceback(None)
-    if isinstance(error, MemoryError):
-        return OuzelError("the system refuses memory; serve with a lower --memory")
-    _log.error("a request failed, through a fault in Ouzel", exc_info=error)
-    return OuzelError(f"Ouzel failed with a {type(error).__name__}; the server's log has details")
+    def _model(self) -> Model:
+        assert self._manager.model is not None
+        return self._manager.model

@@ -1,4 +1,4 @@
-"""Reads a request's body into plain JSON values, without passing its share of memory."""
+"""Reads a request's body into plain JSON values, within the memory that it may reserve."""
 
 import asyncio
 import sys
@@ -19,7 +19,7 @@ _SLICE_BYTES = 32 << 10
 
 async def read_json(http: HttpRequest, reservation: Reservation) -> Any:
     body = await _read(http, reservation)
-    # This comes first, since counting makes copies too. The slices are a margin.
+    # Reserve for the text first, since `structure_bytes` makes copies too. The slices are a margin.
     reservation.hold_request(BYTES_PER_BYTE * len(body) + 2 * _SLICE_BYTES)
     reservation.hold_request(reservation.request_bytes + structure_bytes(body))
     return parse(body)
@@ -43,9 +43,8 @@ async def _read(http: HttpRequest, reservation: Reservation) -> bytes:
             async for chunk in http.stream():
                 sent_bytes += len(chunk)
                 for start in range(0, len(chunk), _SLICE_BYTES):
-                    reservation.hold_request(
-                        2 * (len(kept.body) + _SLICE_BYTES)
-                    )  # growing copies it
+                    # Twice the size, since growing the buffer copies it.
+                    reservation.hold_request(2 * (len(kept.body) + _SLICE_BYTES))
                     kept.add(chunk[start : start + _SLICE_BYTES])
                     reservation.check_body(sent_bytes, kept.least_bytes)
                     await asyncio.sleep(0)  # streams go on meanwhile

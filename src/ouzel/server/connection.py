@@ -1,4 +1,4 @@
-"""A client's socket, with bounds on what waits there to be read, and for how long."""
+"""A client's connection, with limits on how much unread output it buffers, and for how long."""
 
 import asyncio
 import socket
@@ -7,7 +7,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 WRITE_SECONDS = 60.0  # a client that reads nothing for so long counts as gone
 FAREWELL_SECONDS = 1  # likewise, once the server is shutting down
-SOCKET_BYTES = 64 << 10  # that the system buffers for a client. Left alone, it would take 4 MiB
+SOCKET_BYTES = 64 << 10  # the kernel's send buffer, which would otherwise grow to 4 MiB
 
 
 class Connection(H11Protocol):

@@ -37,7 +37,7 @@ class _Container:
 
 @dataclass
 class _Payload:
-    """It may yet prove to be a text document, since an object's keys come in any order."""
+    """A long base64 string. A later key of its object may yet show it to be a text document."""
 
     container: _Container
     path: tuple[str, ...]
@@ -62,7 +62,7 @@ class _Payload:
 
 
 class MediaFilter:
-    """It follows the JSON's structure, and leaves finding its mistakes to the parser."""
+    """Collects a body without its media. It tracks the JSON's nesting, but does not validate it."""
 
     def __init__(self, limit_bytes: int) -> None:
         """`body` is whole unless `size_bytes` ends up over the limit."""
@@ -80,7 +80,7 @@ class MediaFilter:
 
     @property
     def least_bytes(self) -> int:
-        """A bound on the final size. The last few bytes may prove to be the start of a payload."""
+        """A lower bound on the final size: the last few bytes may yet start a payload."""
         return self.size_bytes - 2 * _HEAD_BYTES
 
     def add(self, chunk: bytes) -> None:
@@ -133,7 +133,7 @@ class MediaFilter:
         return True
 
     def _settle(self, container: _Container) -> None:
-        """Decide on its payload, now that nothing more can be learned of it."""
+        """Drop a container's payload if it is media, now that all its keys are known."""
         if (payload := self._payload) and payload.container is container:
             self._payload = None
             if payload.is_media:
@@ -163,7 +163,7 @@ class MediaFilter:
 
 
 def _is_place_of_media(path: tuple[str, ...]) -> bool:
-    """Whether a protocol puts media there. No such path passes through a tool's own JSON."""
+    """Whether any protocol puts media under these keys. A tool's own JSON never matches."""
     match path:
         case ["images"] | ["input", "result"] | ["messages", "images"]:
             return True

@@ -1,4 +1,4 @@
-"""The places and the bytes that all requests share, so that they stay inside the budget."""
+"""Limits how many requests the server holds at once, and the memory that they take together."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,45 +6,43 @@ from contextlib import contextmanager
 from ouzel.protocols.failures import HttpError
 from ouzel.sizes import format_size
 
-_FIXED_BYTES = 64 << 10  # of a request: its tasks, and what its socket has received
+_FIXED_BYTES = 64 << 10  # for each request: its tasks, and what its socket has received
 _LARGEST_BODY_BYTES = 32 << 20
 
 
 class MemoryLimiter:
-    def __init__(self, places: int, total_bytes: int) -> None:
+    def __init__(self, most_requests: int, total_bytes: int) -> None:
         self.total_bytes = total_bytes
         self.held_bytes = 0
-        self._places = places
-        self._taken = 0
+        self._most_requests = most_requests
+        self._requests = 0
 
     @contextmanager
     def admit(self) -> Iterator["Reservation"]:
-        if self._taken >= self._places:
-            raise HttpError(429, f"the queue of {self._places} requests is full; try again soon")
+        if self._requests >= self._most_requests:
+            raise HttpError(429, f"the queue of {self._requests} requests is full; try again soon")
         reservation = Reservation(self)
         reservation.hold_request(0)
-        self._taken += 1
+        self._requests += 1
         try:
             yield reservation
         finally:
-            self._taken -= 1
+            self._requests -= 1
             self.held_bytes -= reservation.held_bytes
 
 
 class Reservation:
-    """What one request holds. Each figure given replaces the last one of its kind."""
+    """One request's memory. `hold_request` and `hold_answer` each replace their last figure."""
 
     def __init__(self, limiter: MemoryLimiter) -> None:
         self.held_bytes = 0
         self.request_bytes = 0
+        # Parsing may take nine times a body's size, and its structure comes on top.
+        self.body_limit_bytes = limiter.total_bytes // 12
         self._limiter = limiter
 
-    @property
-    def body_limit_bytes(self) -> int:
-        """Parsing may take nine times a body's size, and its structure comes on top."""
-        return self._limiter.total_bytes // 12
-
     def check_body(self, sent_bytes: int, kept_bytes: int = 0) -> None:
+        """`kept_bytes` is what remains of the body once its media are left out."""
         if sent_bytes > _LARGEST_BODY_BYTES:
             limit = format_size(_LARGEST_BODY_BYTES)
             raise HttpError(413, f"the body is over {limit}, the limit at any --memory; send less")
@@ -60,7 +58,7 @@ class Reservation:
         self.request_bytes = nbytes
 
     def hold_answer(self, nbytes: int) -> None:
-        """After this, the request's own size must not change."""
+        """`hold_request` must not be called after this, as it would forget the answer."""
         others_bytes = _FIXED_BYTES + self.request_bytes
         limit_bytes = self._limiter.total_bytes
         if others_bytes + nbytes > limit_bytes:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from weakref import WeakKeyDictionary
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
@@ -22,8 +21,8 @@ _WORK_COUNTERS = {  # by their names in `Counters`
     "expert_lookups": "Experts that were picked.",
     "expert_hits": "Experts that were in memory when they were picked.",
     "gpu_hits": "Experts that were on the GPU when they were picked.",
-    "to_gpu_bytes": "Bytes that crossed the link to the GPU.",
-    "from_gpu_bytes": "Bytes that crossed the link from the GPU.",
+    "to_gpu_bytes": "Bytes that crossed PCIe to the GPU.",
+    "from_gpu_bytes": "Bytes that crossed PCIe from the GPU.",
 }
 _WAIT_SECONDS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 
@@ -31,8 +30,7 @@ _WAIT_SECONDS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 class Metrics:
     def __init__(self, manager: ModelManager) -> None:
         self._registry = registry = CollectorRegistry()
-        self._work = Counters()  # of the model in memory, as last seen
-        self._outcomes: WeakKeyDictionary[AsyncStream, str] = WeakKeyDictionary()
+        self._work = Counters()  # the loaded model's totals, as last seen
 
         def gauge(name: str, text: str, *labels: str) -> Gauge:
             return Gauge(f"ouzel_{name}", text, labels, registry=registry)
@@ -51,11 +49,9 @@ class Metrics:
             registry=registry,
         )
         self._running = gauge("requests_running", "Requests that the engine works on.")
-        self._waiting = gauge(
-            "requests_waiting", "Requests that wait for room, a model or a reader."
-        )
+        self._waiting = gauge("requests_waiting", "Requests waiting for room, a model or a reader.")
         gauge("budget_bytes", "The memory budget.").set(manager.budget_bytes)
-        gpu_budget = gauge("gpu_budget_bytes", "That of the model in memory, on the GPU, or 0.")
+        gpu_budget = gauge("gpu_budget_bytes", "The loaded model's budget on the GPU, or 0.")
         gpu_budget.set_function(lambda: manager.gpu_budget_bytes or 0)
         gauge("resident_bytes", "Memory of the process.").set_function(resident_bytes)
         gauge("peak_resident_bytes", "The most that it has been.").set_function(peak_resident_bytes)
@@ -65,7 +61,7 @@ class Metrics:
 
     def text(self, streams: Sequence[AsyncStream]) -> bytes:
         sequences = [
-            stream.sequence if stream.paused_at is None else None
+            stream.generation if stream.paused_at is None else None
             for stream in streams
             if not stream.is_closed
         ]
@@ -85,20 +81,21 @@ class Metrics:
         if isinstance(event, Exception):
             self._count_outcome(stream, "error")
             return
-        assert stream.sequence is not None
-        if stream not in self._outcomes:
-            self._outcomes[stream] = ""
+        assert stream.generation is not None
+        if stream.outcome is None:
+            stream.outcome = ""
             self._waits.observe(time.monotonic() - stream.began)
-            self._totals["prompt_tokens"].inc(stream.sequence.prompt_length)
-            self._totals["cached_tokens"].inc(stream.sequence.cached_tokens or 0)
+            self._totals["prompt_tokens"].inc(stream.generation.prompt_length)
+            self._totals["cached_tokens"].inc(stream.generation.cached_tokens or 0)
         self._totals["generated_tokens"].inc()
         if event.finish_reason:
             self._count_outcome(stream, event.finish_reason)
 
     def count_end(self, stream: AsyncStream) -> None:
-        if (stream.sequence or stream in self._outcomes) and not self._outcomes.get(stream):
+        """A request that was submitted, and ends without an outcome, has lost its client."""
+        if stream.outcome == "" or (stream.generation and stream.outcome is None):
             self._count_outcome(stream, "disconnected")
 
     def _count_outcome(self, stream: AsyncStream, outcome: str) -> None:
-        self._outcomes[stream] = outcome
+        stream.outcome = outcome
         self._ended.labels(stream.model, outcome).inc()

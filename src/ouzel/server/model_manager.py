@@ -12,8 +12,7 @@ from ouzel.formats.source import Version
 from ouzel.hub import locate
 from ouzel.hub.naming import public_name
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.devices import without_absent_gpu
-from ouzel.llm.loading import check_early, load_parts, make_recorder
+from ouzel.llm.loading import check_early, load_model, make_recorder, without_absent_gpu
 from ouzel.llm.model import Model
 from ouzel.memory.process import release_free_memory, resident_bytes
 from ouzel.sizes import format_size
@@ -33,11 +32,12 @@ class ModelManager:
         check_early(config)
         self._recorder = make_recorder(config)  # one trace goes on across loads
         self._paths = _named_paths(models, find)
-        self.has_optional_bytes = True  # beside every model
-        self._configs: dict[str, EngineConfig] = {}
+        self.names = list(self._paths)
+        self.has_optional_bytes = True  # whether every model's budget could spare them
+        self._configs: dict[str, EngineConfig] = {}  # which repeat each model's plan
         self.budget_bytes = 0
-        self.loaded: str | None = None
-        self.opened: Model | None = None
+        self.loaded: str | None = None  # the name of `model`
+        self.model: Model | None = None
         self._planned: dict[str, set[Version]] = {}  # the files that each model's plan is for
         config = without_absent_gpu(config)
         self._wanted_device, self._optional_bytes = config.device, config.optional_bytes
@@ -45,27 +45,23 @@ class ModelManager:
         for name in self._paths:
             self._check(name, config)
             config = replace(config, memory=self.budget_bytes)
-        # The driver leaves some of its RAM behind, which a plan from before it has not counted.
+        # A GPU's driver keeps some RAM for good, so models planned before it are planned again.
         on_gpu = [i for i, own in enumerate(self._configs.values()) if own.device != "cpu"]
         for name in self.names[: min(on_gpu, default=0)]:
             self._check(name, replace(config, device="cpu"))
         self._first_configs = dict(self._configs)
 
     @property
-    def names(self) -> list[str]:
-        return list(self._paths)
-
-    @property
     def gpu_budget_bytes(self) -> int | None:
-        """Of the model in memory."""
+        """The GPU budget of the loaded model, if it has one."""
         name = self.loaded
         return self._configs[name].gpu_memory if name else None
 
     @property
     def is_stale(self) -> bool:
         """Whether the model in memory has been overwritten or replaced. A deleted one can go on."""
-        name, opened = self.loaded, self.opened
-        return bool(name and opened and opened.engine.is_stale and self._paths[name].exists())
+        name, model = self.loaded, self.model
+        return bool(name and model and model.engine.is_stale and self._paths[name].exists())
 
     def load(self, name: str) -> None:
         if self.loaded and self.is_stale:
@@ -73,7 +69,7 @@ class ModelManager:
         self.unload()
         _log.info("loading %s", name)
         if self._planned.get(name) == _versions(self._paths[name]):
-            self.opened = self._open(name, self._configs[name], preloads=True)
+            self.model = self._open(name, self._configs[name], preloads=True)
             self.loaded = name
             return
         try:
@@ -83,20 +79,20 @@ class ModelManager:
             raise ModelError(f"{cause}: {error}") from None
 
     def unload(self) -> None:
-        if self.opened:
+        if self.model:
             self.loaded = None
-            self.opened.close()
-            self.opened = None
+            self.model.close()
+            self.model = None
             gc.collect()  # a compiled template has cycles
             release_free_memory()
 
     def _open(self, name: str, config: EngineConfig, preloads: bool) -> Model:
-        return Model(load_parts(self._paths[name], config, self._recorder, preloads=preloads))
+        return load_model(self._paths[name], config, self._recorder, preloads=preloads)
 
     def _check(self, name: str, config: EngineConfig) -> None:
         is_alone = len(self._paths) == 1
         try:
-            self.has_optional_bytes &= self._plan(name, config, is_alone).parts.has_optional_bytes
+            self.has_optional_bytes &= self._plan(name, config, is_alone).has_optional_bytes
         except OuzelError as error:
             error.args = error.args if is_alone else (f"{name}: {error}",)
             raise
@@ -106,27 +102,27 @@ class ModelManager:
     def _plan(self, name: str, config: EngineConfig, preloads: bool) -> Model:
         """Loads the model, and settles the device and the budgets of later loads of these files."""
         versions = _versions(self._paths[name])
-        self.opened = self._open(name, config, preloads)
-        plan = self.opened.plan
+        self.model = self._open(name, config, preloads)
+        plan = self.model.plan
         gpu_bytes = plan.gpu_budget_bytes
         self.loaded, self.budget_bytes, self._planned[name] = name, plan.budget_bytes, versions
         self._configs[name] = replace(
             config,
-            device=self.opened.parts.device.name,
+            device=self.model.device.name,
             memory=plan.budget_bytes,
             gpu_memory=gpu_bytes,
-            # Measured again later, the process would count the requests that it has room for.
+            # Measuring these again would count twice the requests that are held by then.
             fixed_bytes=plan.needs.fixed_bytes,
             headroom_bytes=plan.needs.headroom_bytes,
             optional_bytes=0,
         )
         where = f", in {format_size(gpu_bytes)} on the GPU" if gpu_bytes else ""
-        format = self.opened.parts.tokenizer.format.name
+        format = self.model.chat_tokenizer.format.name
         _log.info("%s: a context of %d tokens%s, chat format %s", name, plan.context, where, format)
-        return self.opened
+        return self.model
 
     def _plan_again(self, name: str) -> None:
-        """For files that have changed, in the same budgets."""
+        """Plan and load a model whose files have changed, within its old budgets."""
         self._planned.pop(name, None)
         if self._recorder:
             self._recorder = None
@@ -138,14 +134,14 @@ class ModelManager:
         caller_bytes = config.caller_bytes + self._optional_bytes * self.has_optional_bytes
         caller_bytes -= resident_bytes() - self._first_resident_bytes
         measuring = replace(config, fixed_bytes=None, caller_bytes=caller_bytes)
-        self.opened = self._open(name, measuring, preloads=False)
-        fixed_bytes = max(first.fixed_bytes or 0, self.opened.plan.needs.fixed_bytes)
+        self.model = self._open(name, measuring, preloads=False)
+        fixed_bytes = max(first.fixed_bytes or 0, self.model.plan.needs.fixed_bytes)
         self.unload()
         self._plan(name, replace(config, fixed_bytes=fixed_bytes), preloads=True)
 
 
 def _versions(path: Path) -> set[Version]:
-    """Of the files that a plan depends on. Loading will name any that cannot be read."""
+    """The versions of a model's files. If one cannot be read, loading will report it."""
     files = [path, *path.glob("*.json"), *path.glob("*.safetensors"), *path.glob("*.gguf")]
     with suppress(OSError):
         return {Version.of(file.stat()) for file in files if file.is_file()}

@@ -16,12 +16,14 @@ from ouzel.llm.config import EngineConfig
 from ouzel.server.app import make_app
 from ouzel.server.async_engine import AsyncEngine
 from ouzel.server.connection import FAREWELL_SECONDS, Connection
+from ouzel.server.guards import Guards
+from ouzel.server.memory_limiter import MemoryLimiter
 from ouzel.server.model_manager import Finder, ModelManager
 from ouzel.server.page.rendering import RENDERING_BYTES
 from ouzel.signals import on_termination
 from ouzel.sizes import format_size
 
-# The budget sets these aside. Work on text that fits its share never waits for a step.
+# The budget sets these aside. Tokenizing that fits in the heap's share never waits for a step.
 _REQUEST_BYTES, _REQUEST_SHARE = 24 << 20, 1 / 48
 _HEAP_SHARE = 1 / 96
 _SERVER_BYTES = 6 << 20  # the routes, and connections that have sent no request
@@ -31,6 +33,8 @@ _log = logging.getLogger("ouzel")
 
 @dataclass(frozen=True, kw_only=True)
 class Serving:
+    """The options of `ouzel serve` that are not about the model."""
+
     host: str
     port: int
     api_keys: Sequence[str]
@@ -40,7 +44,7 @@ class Serving:
 
 
 def serve(models: Sequence[str], config: EngineConfig, serving: Serving, find: Finder) -> None:
-    """Until Ctrl-C, SIGTERM or SIGHUP."""
+    """Serve the models until Ctrl-C, SIGTERM or SIGHUP."""
     config = replace(
         config,
         caller_bytes=_REQUEST_BYTES + _SERVER_BYTES,
@@ -53,16 +57,10 @@ def serve(models: Sequence[str], config: EngineConfig, serving: Serving, find: F
         if not manager.has_optional_bytes:
             _log.info("the web page shows plain text; for Markdown, raise --memory")
         engine = AsyncEngine(manager, serving.idle_seconds)
-        app = make_app(
-            engine,
-            api_keys=serving.api_keys,
-            is_loopback=_is_loopback(listener.getsockname()),
-            origins=serving.origins,
-            queue=serving.queue,
-            request_memory_bytes=_REQUEST_BYTES + int(manager.budget_bytes * _REQUEST_SHARE),
-            renders_markdown=manager.has_optional_bytes,
-        )
-        server = _Server(app, engine)
+        guards = Guards(serving.api_keys, _is_loopback(listener.getsockname()), serving.origins)
+        request_bytes = _REQUEST_BYTES + int(manager.budget_bytes * _REQUEST_SHARE)
+        limiter = MemoryLimiter(serving.queue, request_bytes)
+        server = _Server(make_app(engine, guards, limiter, manager.has_optional_bytes), engine)
         # uvicorn takes SIGTERM only once it runs, and raises it again when it has stopped.
         on_termination(lambda _: setattr(server, "should_exit", True))
         _log.info("serving at %s, in %s", _url(listener), format_size(manager.budget_bytes))
@@ -94,7 +92,7 @@ class _Server(uvicorn.Server):
 
 
 def _listen(serving: Serving) -> socket.socket:
-    place = f"{serving.host}, port {serving.port}"
+    problem = f"cannot listen on {serving.host}, port {serving.port}"
     try:
         found = socket.getaddrinfo(serving.host, serving.port, type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda info: info[0] != socket.AF_INET)
@@ -104,9 +102,7 @@ def _listen(serving: Serving) -> socket.socket:
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or "it is no host name"
         cause = cause.split(" (while")[0]
-        raise OuzelError(
-            f"cannot listen on {place}: {cause}; try another --host or --port"
-        ) from None
+        raise OuzelError(f"{problem}: {cause}; try another --host or --port") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # a token must not wait
     return listener
 

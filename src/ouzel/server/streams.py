@@ -11,17 +11,26 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from ouzel.engine.sequence import Sequence
 from ouzel.errors import AbortedError, ContextError, ModelChangedError
 from ouzel.llm.model import Generation, Model
 from ouzel.llm.request import Request
 from ouzel.llm.results import Piece, Progress
-from ouzel.server.service import BACKLOG_EVENTS, Accepted, Event
+
+BACKLOG_EVENTS = 64  # a request pauses with so many unread, and goes on once they are all read
 
 # Waking the event loop and the client for each token takes a core from the arithmetic, for about
 # a millisecond. So tokens that come faster than this go in batches.
 _BATCH_SECONDS = 0.1
 _PROGRESS_SECONDS = 0.25  # between two reports
+
+
+class Accepted(NamedTuple):
+    """The request is valid and its prompt fits. It may still have to wait for its turn."""
+
+    prompt_tokens: int
+
+
+Event = Accepted | Progress | Piece
 
 
 class _Digest(NamedTuple):
@@ -37,25 +46,21 @@ class _Digest(NamedTuple):
 
 class AsyncStream:
     def __init__(
-        self,
-        request: Request,
-        wake: Callable[[], None],
-        *,
-        only_counts: bool = False,
-        reports_progress: bool = False,
+        self, request: Request, wake: Callable[[], None], reports_progress: bool, only_counts: bool
     ) -> None:
-        """`wake` tells the steps' thread, which may be asleep, that the job needs it again."""
+        """`wake` tells the thread that runs steps, which may be asleep, to look at this again."""
         self.model = request.model
         self.generation: Generation | None = None  # once it is prepared
         self._abort: Callable[[Exception | None], None] | None = None  # of that generation
         self.is_closed = False
         self.began = time.monotonic()
-        self.paused_at: float | None = None  # since when its client has been behind
-        # The time and the seed are fixed here, so that the job can run again and give the same.
+        self.outcome: str | None = None  # for `Metrics`: "" from its first token until it ends
+        self.paused_at: float | None = None  # the time at which its client fell behind
+        # The time and the seed are fixed here, so that a second run gives the same answer.
         self._request: Request | None = replace(request, now=request.now or datetime.now())
         self._seed = secrets.randbits(64)
         self._is_accepted = False
-        self._delivered = self._drawn = _Digest()  # they differ while the job runs again
+        self._delivered = self._drawn = _Digest()  # they differ during a second run
         self._wake = wake
         self._only_counts = only_counts
         self._reports_progress = reports_progress
@@ -65,11 +70,8 @@ class AsyncStream:
         self._is_ticking = False
         self._next_report_at = 0.0
 
-    @property
-    def sequence(self) -> Sequence | None:
-        return generation.sequence if (generation := self.generation) else None
-
     async def next_event(self) -> Event:
+        """`Accepted`, and then pieces up to one with a finish reason. Cancelling loses none."""
         while not self._events:
             self._arrived.clear()
             await self._arrived.wait()
@@ -81,6 +83,7 @@ class AsyncStream:
         return event
 
     def close(self) -> None:
+        """Stop any work that is left. Every stream must be closed."""
         self.is_closed, self._request = True, None
         self.abort()
         self._wake()
@@ -94,7 +97,7 @@ class AsyncStream:
         self.generation = self._abort = None
 
     def deliver(self, event: Event | Exception) -> None:
-        """From any thread."""
+        """Queue an event for `next_event`. Any thread may call this."""
         self._events.append(event)
         with suppress(RuntimeError):  # the loop has ended
             is_filling = len(self._events) == BACKLOG_EVENTS // 4
@@ -105,7 +108,7 @@ class AsyncStream:
                 self._loop.call_soon_threadsafe(self._tick)
 
     def prepare(self, model: Model) -> None:
-        """Give the engine a sequence, unless the job ends here."""
+        """Tokenize the request and submit it, unless it is closed or only wants a count."""
         if (request := self._request) is None:
             return
         if self._only_counts:
@@ -125,7 +128,7 @@ class AsyncStream:
             self.abort()
 
     def new_events(self) -> Iterator[Piece | Exception]:
-        """Takes those of its sequence. One that runs again first repeats what was delivered."""
+        """Take the generation's new pieces. A second run skips those that were delivered."""
         while self.generation and (pieces := self.generation.output.pieces):
             if isinstance(event := pieces.popleft(), Exception):
                 if not isinstance(event, AbortedError):
@@ -143,14 +146,14 @@ class AsyncStream:
                 yield ModelChangedError(f"{self.model} changed during this answer; ask again")
 
     def follow_client(self) -> None:
-        """Pause the sequence while the client is behind. Only under the host's lock."""
+        """Pause the generation while the client is behind. Needs the async engine's lock."""
         if self.paused_at is None and len(self._events) >= BACKLOG_EVENTS:
             self.paused_at = time.monotonic()
         # Not an `elif`: the client may have caught up just now, and seen no reason to wake anyone.
-        if self.is_closed or not self._events or (self.sequence and self.sequence.is_over):
+        if self.is_closed or not self._events or (self.generation and self.generation.is_over):
             self.paused_at = None
-        if self.sequence:
-            self.sequence.is_paused = self.paused_at is not None
+        if self.generation:
+            self.generation.is_paused = self.paused_at is not None
 
     def _report(self, done_tokens: int, prompt_tokens: int) -> None:
         if (now := time.monotonic()) >= self._next_report_at:
@@ -158,6 +161,7 @@ class AsyncStream:
             self.deliver(Progress(done_tokens, prompt_tokens))
 
     def _tick(self) -> None:
+        """Wake `next_event`, and again at intervals for as long as pieces keep coming."""
         self._is_ticking = bool(self._events) and not self.is_closed
         if self._is_ticking:
             self._loop.call_later(_BATCH_SECONDS, self._tick)

@@ -8,7 +8,7 @@ from tests.families import FAMILIES, folders
 
 @pytest.fixture(scope="session", params=["granite", "gemma4-moe", "qwen3_5-moe"])
 def path(request, tmp_path_factory):
-    """A model of each kind of state: pages alone, a sliding window, and recurrent layers."""
+    """A model of each kind of KV cache: pages alone, a sliding window, and recurrent layers."""
     folder = tmp_path_factory.mktemp("model")
     if request.param == "granite":
         return tiny.write_folder(folder, tiny.transformers_model(max_position_embeddings=40_000))

@@ -92,7 +92,7 @@ def test_requests_that_arrive_together_process_their_shared_start_once(path):
     with ouzel.load(path) as model:
         options = {"max_tokens": 5, "temperature": 0, "ignore_eos": True}
         requests = [Request(prompt=ids, options=options) for ids in prompts]
-        sequences = [model.submit(model.prepare(one)).sequence for one in requests]
+        sequences = [model.submit(model.prepare(one)) for one in requests]
         while not all(sequence.is_over for sequence in sequences):
             model.step()
     assert [sequence.cached_tokens for sequence in sequences] == [0, 896, 896]  # whole pages

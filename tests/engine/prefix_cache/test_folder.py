@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import ouzel
-from ouzel.engine.prefix_cache import CacheFolder
+from ouzel.engine.prefix_cache.folder import CacheFolder
 from tests import tiny
 
 PAGE = bytes(8000)  # which takes two blocks
@@ -53,7 +53,7 @@ def test_a_request_touches_no_more_files_in_a_large_folder(
 def test_the_draft_of_a_killed_process_is_swept(tmp_path):
     program = """if True:
         import os, pathlib, sys
-        from ouzel.engine.prefix_cache import CacheFolder
+        from ouzel.engine.prefix_cache.folder import CacheFolder
         os.replace = lambda *_: os.kill(os.getpid(), 9)
         CacheFolder(pathlib.Path(sys.argv[1]), 1 << 20).put({"a": 1}, lambda _: memoryview(b"x"))
     """

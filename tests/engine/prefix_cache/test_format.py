@@ -13,7 +13,7 @@ import pytest
 
 import ouzel
 from ouzel import _native
-from ouzel.engine.prefix_cache import CacheFolder
+from ouzel.engine.prefix_cache.folder import CacheFolder
 from ouzel.graph import weights
 from tests import tiny
 

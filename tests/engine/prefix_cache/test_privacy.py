@@ -15,7 +15,7 @@ OPTIONS = {"max_tokens": 1, "temperature": 0, "ignore_eos": True}
 def submit(model, form, text, scope="", **options):
     given = {"messages": [{"role": "user", "content": text}]} if form == "chat" else {form: text}
     request = Request(**given, options=OPTIONS | options, cache_scope=scope)
-    return model.submit(model.prepare(request)).sequence
+    return model.submit(model.prepare(request))
 
 
 def finish(model, *sequences):

@@ -10,13 +10,13 @@ import sys
 import pytest
 
 import ouzel
-from ouzel.engine.prefix_cache import CacheFolder
+from ouzel.engine.prefix_cache.folder import CacheFolder
 from tests import chats, tiny
 from tests.chats import OPENING_TOKENS
 
 FIRST = chats.opening(600)
 SECOND = chats.continued(FIRST)
-ONE_KIND = pytest.mark.parametrize(  # of state is enough for a quick run
+ONE_KIND = pytest.mark.parametrize(  # of KV cache is enough for a quick run
     "path",
     ["gemma4-moe", *(pytest.param(n, marks=pytest.mark.slow) for n in ("granite", "qwen3_5-moe"))],
     indirect=True,

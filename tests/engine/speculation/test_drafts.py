@@ -5,7 +5,7 @@ import random
 import pytest
 
 import ouzel
-from ouzel.engine.speculation.cost_model import DraftCostModel
+from ouzel.engine.speculation.estimates import DraftCostModel
 from ouzel.engine.speculation.ngrams import Ngrams
 from tests import tiny
 from tests.families import FAMILIES, ONE_OF_EACH_KIND, case, folders

@@ -8,9 +8,9 @@ import pytest
 
 import ouzel
 from benchmarks.logits import compile_against_peer
+from ouzel.engine.runner import last_row
 from ouzel.engine.sampler import Sampler
-from ouzel.engine.speculation.cost_model import DraftCostModel
-from ouzel.engine.speculation.mtp import last_row
+from ouzel.engine.speculation.estimates import DraftCostModel
 from ouzel.formats import open_checkpoint, read_floats
 from ouzel.models import delta, record_model
 from tests import tiny

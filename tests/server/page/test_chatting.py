@@ -32,7 +32,7 @@ def test_markdown_is_rendered_while_it_streams_and_its_code_copies(server, tab):
     assert tab.clipboard() == "Hi"
     tab.page.keyboard.press("Escape")
     expect(tab.answer).to_contain_text("Stopped")
-    eventually(lambda: server.service.jobs[0].closings)
+    eventually(lambda: server.service.streams[0].closings)
 
 
 def test_reasoning_is_folded_and_goes_back_with_the_history(server, tab):

@@ -19,6 +19,7 @@ def test_the_files_need_no_key_and_come_under_a_strict_policy(server):
         result = server.send("GET", path)
         assert result.status == 200
         assert result.headers["content-security-policy"].startswith("default-src 'none'")
+        assert result.headers["x-content-type-options"] == "nosniff"
         assert "unsafe" not in result.headers["content-security-policy"]
         assert set(re.findall(r"https?://[^\"]*", result.text)) <= {"http://www.w3.org/2000/svg"}
 
@@ -66,7 +67,7 @@ def test_markdown_is_rendered_while_the_queue_is_full(server):
     server.reset(queue=1)
     server.service.plan([Wait()])
     with server.begin(CHAT, body_for(CHAT)):
-        eventually(lambda: server.service.jobs)
+        eventually(lambda: server.service.streams)
         assert server.post(MARKDOWN, "*🦦\ud800*").json["open"] == "<p><em>🦦\ufffd</em></p>\n"
 
 
@@ -83,7 +84,7 @@ def test_a_slow_text_is_given_up_and_the_next_is_rendered(server, monkeypatch):
     assert server.post(MARKDOWN, "a").json["open"] == "<p>a</p>\n"
 
 
-def test_a_past_answer_that_mentions_a_marker_is_all_text(server):
+def test_a_past_answer_that_mentions_a_special_token_is_all_text(server):
     messages = [*HI, {"role": "assistant", "content": "Write </think>."}, *HI]
     assert server.post("/page/chat", {"messages": messages}).status == 200
     assert server.service.last.messages[1]["reasoning_content"] == ""

@@ -4,7 +4,7 @@ from anthropic.types import RawMessageStreamEvent
 from pydantic import TypeAdapter
 
 from ouzel.errors import ContextError, ReadError
-from ouzel.server.service import Accepted
+from ouzel.server.streams import Accepted
 from tests.server.calling import COUNT, HI, IMAGE_NOTE, MESSAGES, WEATHER
 from tests.server.scripted import Wait, answer, call, thought
 

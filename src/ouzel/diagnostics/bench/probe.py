@@ -11,8 +11,7 @@ from ouzel.diagnostics.bench.session import open_at
 from ouzel.errors import BudgetError
 from ouzel.formats import Mirror
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.devices import without_absent_gpu
-from ouzel.llm.loading import load_parts
+from ouzel.llm.loading import load_model, without_absent_gpu
 from ouzel.llm.weightless import host_resources
 from ouzel.memory.limits import choose_threads
 from ouzel.memory.process import release_free_memory, resident_bytes
@@ -41,10 +40,10 @@ class Probe:
         if (config := without_absent_gpu(self._config)).device == "cpu":
             return replace(config, gpu_memory=None)
         config = replace(config, memory=budget_bytes, trace=None)
-        parts = load_parts(self._path, config, preloads=False)
-        parts.engine.close()
-        gpu_bytes = parts.engine.core.plan.gpu_budget_bytes
-        return replace(self._config, device=parts.device.name, gpu_memory=gpu_bytes)
+        model = load_model(self._path, config, preloads=False)
+        model.close()
+        gpu_bytes = model.gpu_budget_bytes
+        return replace(self._config, device=model.device.name, gpu_memory=gpu_bytes)
 
     def smallest_budget(self) -> int:
         """A refusal names it, and reads no weights."""

@@ -15,7 +15,7 @@ from ouzel.diagnostics.bench.text import prompt_ids
 from ouzel.diagnostics.bench.totals import DecodeTotals
 from ouzel.diagnostics.bench.workload import SAMPLING, Workload
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.loading import load_parts
+from ouzel.llm.loading import load_model
 from ouzel.llm.model import Model
 from ouzel.llm.results import Stats
 from ouzel.memory.process import peak_resident_bytes
@@ -27,7 +27,7 @@ _log = logging.getLogger("ouzel")
 
 def open_at(path: Path, config: EngineConfig, budget_bytes: int) -> Model:
     """Without drafts, since the hardware's limit is that of one token a step."""
-    return Model(load_parts(path, replace(config, memory=budget_bytes, speculate="off")))
+    return load_model(path, replace(config, memory=budget_bytes, speculate="off"))
 
 
 class Session:

@@ -21,9 +21,8 @@ from ouzel.diagnostics.plan.results import PlanReport
 from ouzel.errors import BudgetError
 from ouzel.hub import ModelHeaders, cache_folder
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.devices import on_best_device
-from ouzel.llm.loading import default_budget
-from ouzel.llm.weightless import WeightlessModel, host_resources, read_model
+from ouzel.llm.loading import default_budget, on_best_device
+from ouzel.llm.weightless import WeightlessModel, host_resources
 from ouzel.memory import SMALLEST_CONTEXT, GpuPlan, Plan, make_plan
 from ouzel.memory.limits import available_bytes, choose_threads
 from ouzel.memory.process import peak_resident_bytes
@@ -67,10 +66,10 @@ class _DryRun:
 
     def _prepare(self, device: Device) -> WeightlessModel:
         config = replace(self._config, caller_bytes=_DRIFT_BYTES)
-        model = read_model(self._headers.open, config, device, self._callers_peak)
+        model = WeightlessModel(self._headers.open, config, device, self._callers_peak)
         # The headroom covers the drift already, so the longest context is the one that `run` gets.
         headroom_bytes = max(0, model.needs.headroom_bytes - _DRIFT_BYTES)
-        model = replace(model, needs=replace(model.needs, headroom_bytes=headroom_bytes))
+        model.needs = replace(model.needs, headroom_bytes=headroom_bytes)
         self._available = available_bytes()
         self._least_context = config.context or min(SMALLEST_CONTEXT, model.longest_context)
         self._smallest = model.needs.smallest_budget(self._least_context)

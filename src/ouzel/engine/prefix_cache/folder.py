@@ -1,4 +1,4 @@
-"""A private folder of checksummed files, of which the least lately used go when it is full."""
+"""A private folder of checksummed files, which drops the least recently used when it is full."""
 
 import heapq
 import os
@@ -29,11 +29,11 @@ _DRAFT = "draft-"  # starts the name of a file that is being written
 _USAGE, _LOCK = "usage", "lock"
 _LOCK_SECONDS = 5  # to wait for another process, which may have been stopped while it wrote
 _BLOCK_BYTES = 4096  # the least that a file takes
-_QUEUED_FILES = 8192  # that one listing lines up for removal
+_QUEUED_FILES = 8192  # one listing of the folder lines up so many for removal
 
 
 class _File(NamedTuple):
-    """In the order in which files are removed."""
+    """A file of the folder. Those that sort first are removed first."""
 
     is_lasting: bool
     used_ns: int
@@ -53,7 +53,7 @@ class CacheFolder:
         from filelock import FileLock  # it takes memory, which only a prompt cache should cost
 
         self.path = parent.absolute() / _NAME
-        self._limit_bytes = limit_bytes - _BLOCK_BYTES  # that of the usage
+        self._limit_bytes = limit_bytes - _BLOCK_BYTES  # the usage file takes one block
         self._lock = FileLock(self.path / _LOCK, _LOCK_SECONDS, mode=0o600, poll_interval=0.002)
         self._oldest: list[_File] = []  # the next to go comes last
         try:
@@ -90,7 +90,7 @@ class CacheFolder:
         return False
 
     def put(self, lengths: Mapping[str, int], contents: Callable[[str], memoryview]) -> None:
-        """As many as the folder can hold, from the first on. The first will be the last to go."""
+        """Write the named files, as many as fit from the first on. The first is evicted last."""
         sizes = {name: _stored_bytes(_HEADER_BYTES + length) for name, length in lengths.items()}
         names = list(sizes)[: bisect_right(list(accumulate(sizes.values())), self._limit_bytes)]
         if absent := self.touch(names):
@@ -104,7 +104,7 @@ class CacheFolder:
             self.touch(names)
 
     def touch(self, names: Iterable[str]) -> list[str]:
-        """Mark them as used, the first most lately. Gives those that are absent."""
+        """Mark files as used, the first most recently. Returns the names that are absent."""
         absent, now = [], time.time_ns()
         for rank, name in enumerate(names):
             try:

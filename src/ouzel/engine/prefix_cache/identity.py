@@ -1,30 +1,56 @@
-"""A digest of everything that decides the bits of a model's state."""
+"""A digest of all that decides the bits of a KV cache: weights, program, settings and our code.
+
+It names the files of the prefix cache on disk, so nobody has to keep a version number.
+"""
 
 import logging
-from collections.abc import Iterable
+import platform
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from hashlib import sha256
+from dataclasses import fields, is_dataclass
+from hashlib import file_digest, sha256
 from pathlib import Path
 
-from ouzel.engine.prefix_cache.arithmetic import arithmetic_digest
+import numpy as np
+
+from ouzel import _native as native
 from ouzel.engine.prefix_cache.folder import LASTING, CacheFolder
-from ouzel.formats import LocalFile
-from ouzel.graph import Program
+from ouzel.formats import LocalFile, StoredTensor
+from ouzel.graph import Program, Tensor
 from ouzel.sizes import format_size
 
 _RUN_BYTES = 256 << 20  # that one thread digests
 _READ_BYTES = 1 << 20
 _THREADS = 4
-_NOTABLE_BYTES = 1 << 30  # enough of a wait to explain
+_NOTABLE_BYTES = 1 << 30  # digesting a larger file takes long enough to be logged
+
+# The code that computes a page. The tokenizer is left out, as the cache is keyed by token ids.
+_PACKAGES = ("backends", "engine", "formats", "graph", "memory", "models")
+_SOURCE_SUFFIXES = (".py", ".cu", ".cuh")
+
+
+def _code_digest() -> bytes:
+    root = Path(__file__).parents[2]
+    paths = sorted(path for package in _PACKAGES for path in (root / package).rglob("*"))
+    sources = [path for path in paths if path.suffix in _SOURCE_SUFFIXES and path.is_file()]
+    digest = sha256(repr((np.__version__, platform.libc_ver())).encode())
+    for path in (Path(native.__file__), *sources):
+        with path.open("rb") as file:
+            digest.update(file_digest(file, sha256).digest())
+    return digest.digest()
+
+
+# Taken at import, since an upgrade may replace the files under a running server.
+_CODE_DIGEST = _code_digest()
 
 
 def identify(
     folder: CacheFolder, files: Iterable[LocalFile], program: Program, settings: str
 ) -> bytes:
-    """It follows the files' contents, so a copy of a model finds the prompts of the original."""
+    """The digest covers the files' contents, so a copy of a model finds the original's prompts."""
     digests = sorted(_remembered_digest(folder, file) for file in files)
-    return sha256(arithmetic_digest(program) + settings.encode() + b"".join(digests)).digest()
+    return sha256(_program_digest(program) + settings.encode() + b"".join(digests)).digest()
 
 
 def _remembered_digest(folder: CacheFolder, file: LocalFile) -> bytes:
@@ -53,3 +79,28 @@ def _digest(file: LocalFile) -> bytes:
         logging.getLogger("ouzel").info(message, format_size(file.size), Path(file.name).name)
     with ThreadPoolExecutor(_THREADS) as pool:
         return sha256(b"".join(pool.map(digest_run, range(0, file.size, _RUN_BYTES)))).digest()
+
+
+def _program_digest(program: Program) -> bytes:
+    """Covers the small vectors as they were converted, which NumPy may round by the CPU."""
+    digest = sha256(_CODE_DIGEST)
+    for part in _parts(program):
+        digest.update(part + b"\0")
+    return digest.digest()
+
+
+def _parts(value: object) -> Iterator[bytes]:
+    if isinstance(value, Tensor):
+        yield b"%d" % value.width
+    elif isinstance(value, StoredTensor):
+        yield repr((value.name, value.type.name, value.shape, value.offset)).encode()
+    elif isinstance(value, np.ndarray):
+        yield value.tobytes()
+    elif isinstance(value, tuple | list):
+        for item in value:
+            yield from _parts(item)
+    elif is_dataclass(value):
+        yield type(value).__name__.encode()
+        yield from _parts([getattr(value, field.name) for field in fields(value)])
+    else:
+        yield repr(value).encode()

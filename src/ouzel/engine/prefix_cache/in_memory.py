@@ -1,4 +1,4 @@
-"""The conversations whose state is in memory, and which of them goes first."""
+"""The prefix cache in memory: the KV caches of earlier requests, and their eviction policy."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -11,136 +11,136 @@ from ouzel.engine.prefix_cache.on_disk import DiskCache
 from ouzel.engine.prefix_cache.prefix import Prefix, page_end, page_start
 from ouzel.memory import Ledger
 
-_HALF_LIFE_REQUESTS = 8  # of what a conversation is worth
+_HALF_LIFE_REQUESTS = 8  # a conversation's worth halves with every so many requests
 _ONE_OFF_CHANCE = 1 / 8
 
 
-class _Entry(NamedTuple):
+class _Kept(NamedTuple):
     prefix: Prefix
-    request: int  # the number of the latest, when the conversation was left
-    chance: float  # of a next turn, against that of others
+    request: int  # how many requests had begun when this one ended
+    chance: float  # of a next turn, relative to that of an ordinary chat
     turn_tokens: int  # a request that shares so many is its next turn, and replaces it
 
 
 class _Match(NamedTuple):
-    parting: int  # the longest start that any state shares
-    reach: int  # the furthest position from which one can go on
-    kv: KvCache  # that one
+    common: int  # the longest prefix that any KV cache shares
+    cached: int  # the furthest position that one can resume at, which may be less
+    kv: KvCache  # the one that can
 
 
 def notable_tokens(is_batched: bool) -> int:
-    """Of a shared start: enough to be worth a checkpoint of its own, and waiting for."""
+    """How long a shared prefix must be to get a checkpoint of its own, and to be waited for."""
     return 16 if is_batched else 256
 
 
 class PrefixCache:
-    """A state is running from `resume` until `keep`. A new one can start from either kind."""
+    """A KV cache is running from `resume` until `keep`. A request can fork either kind."""
 
-    def __init__(self, ledger: Ledger, store: DiskCache | None = None) -> None:
+    def __init__(self, ledger: Ledger, disk: DiskCache | None = None) -> None:
         self._ledger = ledger
         self._needs = ledger.plan.needs
-        self._store = store
+        self._disk = disk
         self._running: dict[KvCache, Prefix] = {}
-        self._kept: dict[KvCache, _Entry] = {}
+        self._kept: dict[KvCache, _Kept] = {}
         self._requests = 0
         self.capacity = 32  # conversations, with that of the newest request
 
     def __len__(self) -> int:
         return len(self._kept)
 
-    def reach(self, prefix: Prefix) -> int:
-        """How many of the tokens memory can spare the work of."""
-        return self._nearest(prefix).reach
+    def cached_length(self, prefix: Prefix) -> int:
+        """How many of a request's tokens need no prefill, thanks to the caches in memory."""
+        return self._nearest(prefix).cached
 
     def shared_length(self, running: KvCache, prefix: Prefix) -> int:
-        """How many of the tokens it could spare the work of, once it has come so far."""
+        """How many of a request's tokens a running cache will have, once its prefill is done."""
         return min(self._running[running].shared_with(prefix), len(prefix.tokens) - 1)
 
     def resume(self, prefix: Prefix, checkpoints: set[int]) -> KvCache:
-        """The longest start of the tokens that we have. It must fit beside the running states."""
-        parting, kv = self._begin(prefix, checkpoints)
-        # Prompts that share a document part where no message ends. A third may follow.
-        parting = page_start(parting)
-        resumable = [p for p in checkpoints if p <= parting]
-        # A raw prompt may replace the one that it resumed from, and then keeps that place for it.
-        resumable.append(len(kv.tokens) if prefix.is_chat or parting != len(kv.tokens) else 0)
-        if checkpoints and parting - max(resumable) >= notable_tokens(is_batched=False):
-            kv.checkpoints.add(parting)
+        """A KV cache with the longest cached prefix. The request must fit beside those running."""
+        common, kv = self._begin(prefix, checkpoints)
+        # Prompts that share a document diverge within a message. Add a checkpoint for a third.
+        common = page_start(common)
+        resumable = [p for p in checkpoints if p <= common]
+        # A raw prompt may replace the one that it resumed from, and then keeps its checkpoint.
+        resumable.append(len(kv.tokens) if prefix.is_chat or common != len(kv.tokens) else 0)
+        if checkpoints and common - max(resumable) >= notable_tokens(is_batched=False):
+            kv.checkpoints.add(common)
 
         for kept, entry in list(self._kept.items()):
             is_own = entry.prefix.scope == prefix.scope
             if is_own and entry.prefix.shared_with(prefix) >= entry.turn_tokens:
                 self._drop(kept)
-        self.shed(lambda: len(self._kept) < self.capacity)
+        self.evict(lambda: len(self._kept) < self.capacity)
         return self._detached(kv)
 
     def resume_batched(self, prefix: Prefix) -> KvCache:
-        """The same, with checkpoints only where it parts from others. It inherits those."""
-        _, reach, source = self._nearest(prefix)
-        parting, kv = self._begin(prefix, {p for p in source.checkpoints if p <= reach})
-        parting = max(parting, len(kv.tokens))
-        if parting - max(kv.checkpoints, default=0) >= notable_tokens(is_batched=True):
-            kv.checkpoints.add(parting)
+        """`resume` for a batch, with checkpoints only where prompts diverge. It inherits them."""
+        _, cached, source = self._nearest(prefix)
+        common, kv = self._begin(prefix, {p for p in source.checkpoints if p <= cached})
+        common = max(common, len(kv.tokens))
+        if common - max(kv.checkpoints, default=0) >= notable_tokens(is_batched=True):
+            kv.checkpoints.add(common)
         return self._detached(kv)
 
     def save(self, kv: KvCache, positions: Iterable[int] = ()) -> None:
-        """Let a later process resume from a running state's checkpoints, and these positions."""
-        if self._store:
-            remembered = sorted(filter(kv.remembers, {*kv.checkpoints, *positions}))
-            self._store.save(kv, self._running[kv], remembered)
+        """Let a later process resume from a running cache's checkpoints, and these positions."""
+        if self._disk:
+            resumable = sorted(filter(kv.can_resume_at, {*kv.checkpoints, *positions}))
+            self._disk.save(kv, self._running[kv], resumable)
 
     def add_end(self, kv: KvCache, position: int) -> None:
-        """Let a request that shares a running state's tokens up to there match them exactly."""
+        """Let a request that shares a running cache's tokens up to there match them exactly."""
         prefix = self._running[kv]
         self._running[kv] = prefix._replace(ends=prefix.ends | {position})
 
     def keep(self, kv: KvCache, *, is_one_off: bool, is_over: bool) -> None:
-        """An aside is unlikely to have a next turn. A request that is not over will resume."""
+        """Keep a stopped request's cache for its next turn, or for itself if it is not over."""
         prefix = self._running.pop(kv)
         kv.keep_checkpoints(kv.checkpoints)
         if kv.tokens:
             chance = _ONE_OFF_CHANCE if is_one_off or prefix.is_batched else 1
             turn_tokens = _turn_tokens(kv, prefix, is_over)
             prefix = prefix._replace(tokens=prefix.tokens[: page_end(len(kv.tokens))])
-            self._kept[kv] = _Entry(prefix, self._requests, chance, turn_tokens)
+            self._kept[kv] = _Kept(prefix, self._requests, chance, turn_tokens)
 
     def drop_batched(self) -> None:
-        """Once their successors have begun. The last stays, for those that are still to come."""
+        """Drop the caches of a batch's ended requests. The last stays, for those still to come."""
         for kv in [kv for kv, e in self._kept.items() if e.prefix.is_batched][:-1]:
             self._drop(kv)
 
-    def shed(self, is_enough: Callable[[], bool], precious_tokens: float = math.inf) -> None:
-        """Take from the conversation that is worth least: first its checkpoints, then all of it.
+    def evict(self, is_enough: Callable[[], bool], costly_tokens: float = math.inf) -> None:
+        """Evict from the conversation that is worth least: first its checkpoints, then all of it.
 
-        Checkpoints stay if they are worth `precious_tokens`, and so does the last conversation.
+        A checkpoint, or the last conversation, stays if it saves `costly_tokens` of prefill.
         """
         while self._kept and not is_enough():
             victim = min(self._kept, key=lambda kept: self._worth(kept) * self._kept[kept].chance)
-            if not victim.thin(precious_tokens):
-                if len(self._kept) == 1 and self._worth(victim) >= precious_tokens:
+            if not victim.drop_checkpoint(costly_tokens):
+                if len(self._kept) == 1 and self._worth(victim) >= costly_tokens:
                     return
                 self._drop(victim)
 
     def make_room(self, is_enough: Callable[[], bool]) -> None:
-        """Give up whatever the running states can finish without."""
-        self.shed(is_enough)
+        """Give up whatever the running requests can finish without."""
+        self.evict(is_enough)
         for kv in self._running:
-            while not is_enough() and kv.thin():
+            while not is_enough() and kv.drop_checkpoint():
                 pass
         for kv in self._running:
             if not is_enough():
                 kv.keep_checkpoints(())
 
     def _begin(self, prefix: Prefix, checkpoints: set[int]) -> tuple[int, KvCache]:
-        """With the longest start that any state in memory shares."""
+        """The longest prefix shared with any cache in memory, and the request's own new cache."""
         self._requests += 1
         match = self._nearest(prefix)
-        kv = self._restore(self._store, prefix, checkpoints) if self._store else None
+        kv = self._restore(self._disk, prefix, checkpoints) if self._disk else None
         if kv is None:
-            _, reach, source = self._nearest(prefix) if self._store else match  # it may be shed
-            kv = source.fork(reach, checkpoints)
+            _, cached, source = self._nearest(prefix) if self._disk else match  # it may be evicted
+            kv = source.fork(cached, checkpoints)
         self._running[kv] = prefix
-        return match.parting, kv
+        return match.common, kv
 
     def _detached(self, kv: KvCache) -> KvCache:
         self.make_room(partial(self._ledger.can_hold, self._needs.pages_bytes(1, 1, 0)))
@@ -149,32 +149,32 @@ class PrefixCache:
 
     def _nearest(self, prefix: Prefix) -> _Match:
         tokens, last = prefix.tokens, len(prefix.tokens) - 1  # the last row gives logits
-        parting, reach, nearest = 0, 0, KvCache(self._ledger)
+        common, cached, nearest = 0, 0, KvCache(self._ledger)
         kept = ((kv, entry.prefix) for kv, entry in self._kept.items())
         for kv, own in (*kept, *self._running.items()):
-            if last > reach and kv.tokens[: reach + 1] == tokens[: reach + 1]:
+            if last > cached and kv.tokens[: cached + 1] == tokens[: cached + 1]:
                 shared = min(own.shared_with(prefix), len(kv.tokens), last)
-                parting = max(parting, shared)
-                if (further := kv.reach(shared)) > reach:
-                    reach, nearest = further, kv
-        return _Match(parting, reach, nearest)
+                common = max(common, shared)
+                if (further := kv.last_resumable(shared)) > cached:
+                    cached, nearest = further, kv
+        return _Match(common, cached, nearest)
 
-    def _restore(self, store: DiskCache, prefix: Prefix, checkpoints: set[int]) -> KvCache | None:
-        """From the store, unless memory has nearly as much."""
-        store.refresh(prefix, checkpoints)  # even those that memory has dropped
-        for cut in store.cuts(prefix, after=self.reach(prefix) * 33 // 32):
-            self.make_room(partial(self._ledger.can_hold, self._needs.kv_bytes(cut.position)))
+    def _restore(self, disk: DiskCache, prefix: Prefix, checkpoints: set[int]) -> KvCache | None:
+        """Load a prefix from disk, unless memory has nearly as much of it."""
+        disk.refresh(prefix, checkpoints)  # even those that memory has dropped
+        for point in disk.points(prefix, after=self.cached_length(prefix) * 33 // 32):
+            self.make_room(partial(self._ledger.can_hold, self._needs.kv_bytes(point.position)))
             kv = KvCache(self._ledger)
             with ExitStack() as unless_loaded:
                 unless_loaded.callback(kv.free)
-                kv.assume(prefix.tokens[: cut.position], checkpoints)
-                if store.load(kv, prefix, cut):
+                kv.allocate(prefix.tokens[: point.position], checkpoints)
+                if disk.load(kv, prefix, point):
                     unless_loaded.pop_all()
                     return kv
         return None
 
     def _worth(self, kv: KvCache) -> float:
-        """The tokens that would have to be processed again, less as the chance of that fades."""
+        """The tokens of prefill that a kept cache saves, discounted by its age."""
         age = self._requests - self._kept[kv].request
         return (kv.own_tokens + 1) * math.exp2(-age / _HALF_LIFE_REQUESTS)
 
@@ -184,9 +184,10 @@ class PrefixCache:
 
 
 def _turn_tokens(kv: KvCache, prefix: Prefix, is_over: bool) -> int:
-    """The end of its prompt, or as far as it came. That is a page's end if no message ends there.
+    """How many tokens a request must share to count as this cache's next turn, and replace it.
 
-    Otherwise one could plant guesses, and see which of them another's request has replaced.
+    It is rounded down to a page unless a message ends there. Otherwise a client could plant
+    guesses, and see which of them another's request has replaced.
     """
     end = len(kv.tokens)
     if is_over and kv.checkpoints:

@@ -1,6 +1,6 @@
-"""Pages of state on disk. Each is a file, named for the model and for every token that it saw.
+"""The prefix cache on disk. Each page is a file, named for the model and all tokens up to its end.
 
-So conversations share the files of a common start, and a new turn writes only its own pages.
+So conversations share the files of a common prefix, and a new turn writes only its own pages.
 """
 
 import logging
@@ -11,17 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ouzel.engine.kv_cache import KvCache, Place, places_needed
+from ouzel.engine.kv_cache import KvCache, PageKey, pages_needed
 from ouzel.engine.prefix_cache.folder import CacheFolder
 from ouzel.engine.prefix_cache.prefix import Prefix, page_end, page_start
 from ouzel.memory import PAGE_POSITIONS, Inventory, PageKind
 
 
-class Cut(NamedTuple):
-    """A position from which stored pages let a request go on."""
+class ResumePoint(NamedTuple):
+    """A position at which a request can resume from stored pages."""
 
     position: int
-    key_tokens: int  # that name the pages which the position cuts, so a request must share them
+    key_tokens: int  # how many tokens name its partly filled pages; a request must share them
 
 
 class DiskCache:
@@ -31,43 +31,43 @@ class DiskCache:
         self._inventory = inventory
         self._has_warned = False
 
-    def cuts(self, prefix: Prefix, after: int) -> Iterator[Cut]:
-        """Those that the folder has, the furthest first. One token is left to give logits.
+    def points(self, prefix: Prefix, after: int) -> Iterator[ResumePoint]:
+        """The stored points past `after`, the furthest first. One token is left to give logits.
 
         Names are tried, not listed, so the cost follows the tokens that memory does not have.
         """
         names, last = _Names(self._identity, prefix), len(prefix.tokens) - 1
         end = page_start(after) + PAGE_POSITIONS
-        while end <= last and self._folder.has(names.at(PageKind.FULL, Cut(end, end))):
+        while end <= last and self._folder.has(names.at(PageKind.FULL, ResumePoint(end, end))):
             end += PAGE_POSITIONS
         for position in range(min(end - 1, last), after, -1):
             for key_tokens in {position, min(page_end(position), len(prefix.tokens))}:
-                cut = Cut(position, key_tokens)
-                places = places_needed(self._inventory, position)
-                if all(self._folder.has(names.of(place, cut)) for place in places):
-                    yield cut
+                point = ResumePoint(position, key_tokens)
+                pages = pages_needed(self._inventory, position)
+                if all(self._folder.has(names.of(page, point)) for page in pages):
+                    yield point
 
     def refresh(self, prefix: Prefix, positions: Iterable[int]) -> None:
-        """Keep the files of these positions from ageing."""
+        """Mark the files of these positions as recently used."""
         within = sorted(position for position in positions if position < len(prefix.tokens))
         with suppress(OSError):  # a save will report it
-            self._folder.touch(self._files(prefix, _cuts_at(prefix, within)))
+            self._folder.touch(self._files(prefix, _points_at(prefix, within)))
 
-    def load(self, kv: KvCache, prefix: Prefix, cut: Cut) -> bool:
-        """Fill its pages, unless one of them is damaged."""
-        files = self._files(prefix, [cut])
+    def load(self, kv: KvCache, prefix: Prefix, point: ResumePoint) -> bool:
+        """Fill a KV cache's pages from their files. Returns False if any is damaged."""
+        files = self._files(prefix, [point])
         is_whole = True
-        for name, place in files.items():  # reading on finds every damaged file in one pass
-            if self._folder.read(name, kv.page(place)):
-                kv.page_changed(place)
+        for name, page in files.items():  # reading on finds every damaged file in one pass
+            if self._folder.read(name, kv.page(page)):
+                kv.page_changed(page)
             else:
                 is_whole = False
         return is_whole
 
     def save(self, kv: KvCache, prefix: Prefix, positions: Iterable[int]) -> None:
-        """The end is left out of a state that is larger than the folder."""
-        files = self._files(prefix, _cuts_at(prefix, positions))
-        lengths = {name: self._inventory.page_bytes[place.kind] for name, place in files.items()}
+        """Write the pages needed to resume at these positions. What does not fit is left out."""
+        files = self._files(prefix, _points_at(prefix, positions))
+        lengths = {name: self._inventory.page_bytes[page.kind] for name, page in files.items()}
         try:
             self._folder.put(lengths, lambda name: kv.page(files[name]))
         except OSError as error:
@@ -77,17 +77,17 @@ class DiskCache:
                 message = "cannot write to the prompt cache in %s: %s; answers go on without that"
                 logging.getLogger("ouzel").warning(message, self._folder.path, cause)
 
-    def _files(self, prefix: Prefix, cuts: Iterable[Cut]) -> dict[str, Place]:
+    def _files(self, prefix: Prefix, points: Iterable[ResumePoint]) -> dict[str, PageKey]:
         names = _Names(self._identity, prefix)
         return {
-            names.of(place, cut): place
-            for cut in cuts
-            for place in reversed([*places_needed(self._inventory, cut.position)])
+            names.of(page, point): page
+            for point in points
+            for page in reversed([*pages_needed(self._inventory, point.position)])
         }
 
 
-def _cuts_at(prefix: Prefix, positions: Iterable[int]) -> list[Cut]:
-    return [Cut(position, prefix.needed_for(position)) for position in positions]
+def _points_at(prefix: Prefix, positions: Iterable[int]) -> list[ResumePoint]:
+    return [ResumePoint(position, prefix.needed_for(position)) for position in positions]
 
 
 class _Names:
@@ -99,14 +99,14 @@ class _Names:
         for end in range(PAGE_POSITIONS, len(prefix.tokens) + 1, PAGE_POSITIONS):
             self._links.append(self._digest(end))
 
-    def of(self, place: Place, cut: Cut) -> str:
-        end = (place.key + 1) * PAGE_POSITIONS
-        is_whole = place.kind != PageKind.RECURRENT and end <= cut.position
-        return self.at(place.kind, Cut(end, end) if is_whole else cut)
+    def of(self, page: PageKey, point: ResumePoint) -> str:
+        end = (page.key + 1) * PAGE_POSITIONS
+        is_whole = page.kind != PageKind.RECURRENT and end <= point.position
+        return self.at(page.kind, ResumePoint(end, end) if is_whole else point)
 
-    def at(self, kind: PageKind, cut: Cut) -> str:
-        digest = self._digest(cut.key_tokens)
-        return f"{kind.name.lower()}-{cut.position}-{digest.hex()[:32]}"
+    def at(self, kind: PageKind, point: ResumePoint) -> str:
+        digest = self._digest(point.key_tokens)
+        return f"{kind.name.lower()}-{point.position}-{digest.hex()[:32]}"
 
     def _digest(self, end: int) -> bytes:
         index = (end - 1) // PAGE_POSITIONS

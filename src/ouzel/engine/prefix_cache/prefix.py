@@ -1,4 +1,4 @@
-"""How much of one request's tokens another may reuse, so that reuse never confirms a guess."""
+"""How much of one request's prefix another may reuse, without learning it token by token."""
 
 from typing import NamedTuple
 
@@ -7,10 +7,10 @@ from ouzel.memory import PAGE_POSITIONS, page_count
 
 
 class Prefix(NamedTuple):
-    """The tokens of a request, as the prompt cache matches them against those of others.
+    """The tokens of a request, as the prefix cache matches them against those of others.
 
-    `cached_tokens` and the time to the first token both show how far a match went. So a match
-    counts only in whole pages, and up to ends that the request which is matched has set itself.
+    `cached_tokens` and the time to the first token both show how far a match went. So that it
+    cannot confirm guesses, a match counts only in whole pages, or up to one of the cached `ends`.
     """
 
     tokens: list[int]
@@ -20,6 +20,7 @@ class Prefix(NamedTuple):
     is_batched: bool  # all such requests are one caller's, so they match at any token
 
     def shared_with(self, newcomer: "Prefix") -> int:
+        """How many of these tokens the newcomer may reuse."""
         if newcomer.scope != self.scope:
             return 0
         shared = shared_length(self.tokens, newcomer.tokens)
@@ -28,7 +29,7 @@ class Prefix(NamedTuple):
         return max([page_start(shared), *(end for end in self.ends if end <= shared)])
 
     def needed_for(self, position: int) -> int:
-        """How many tokens another request must share in order to go on from there."""
+        """How many tokens another request must share in order to resume at this position."""
         if self.is_batched:
             return position
         return min([page_end(position), *(end for end in self.ends if end >= position)])

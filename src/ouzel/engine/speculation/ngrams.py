@@ -1,9 +1,9 @@
-"""Drafts that copy what followed an earlier place where the text ended as it does now."""
+"""N-gram drafts (prompt lookup): copy what followed an earlier occurrence of the last tokens."""
 
 import sys
 from bisect import bisect_right
 
-from ouzel.engine.speculation.acceptance import AcceptanceRates
+from ouzel.engine.speculation.estimates import AcceptanceRates
 
 _SOUGHT = (12, 6, 3, 2)  # lengths of the ending that are looked for
 # The longer a match, the likelier it goes on. From each of these lengths:
@@ -12,13 +12,13 @@ _PRIORS = (0.2, 0.3, 0.45, 0.6, 0.75, 0.85, 0.92)
 
 
 class Ngrams:
-    """It checks its guess at every token, drafted or not, so learning its odds costs nothing."""
+    """Checks its guess at every token, drafted or not, so it learns acceptance rates for free."""
 
     def __init__(self, tokens: list[int]) -> None:
         """`tokens` is the sequence's own list, which grows."""
         self._tokens = tokens
-        self._text = "".join(map(_letter, tokens))  # a search of it needs no index, so no memory
-        self._source = self._matched = 0  # where the next token is copied from, after so many
+        self._text = "".join(map(_letter, tokens))  # `rfind` searches this without an index
+        self._source = self._matched = 0  # where to copy from, and the length of the match
         self._rates = AcceptanceRates(_PRIORS)
         self._search()
 
@@ -32,12 +32,12 @@ class Ngrams:
             self._search()
 
     def chances(self, most: int) -> list[float]:
-        """Of each token of a draft, if those before it are right."""
+        """The chance that each token of a draft is accepted, if those before it are."""
         lengths = range(self._matched, self._matched + most) if self._matched else ()
         return [self._rates.chances[_kind(length)] for length in lengths]
 
     def draft(self, count: int) -> list[int]:
-        """A copy that reaches the end goes on by copying itself."""
+        """The next `count` tokens. A copy that reaches the end of the text repeats itself."""
         period = self._tokens[self._source : self._source + count]
         return [period[index % len(period)] for index in range(count)]
 

@@ -2,25 +2,25 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from itertools import accumulate
 from operator import mul
 from typing import Literal, NamedTuple
 
 from ouzel.backends import Span
 from ouzel.engine.sequence import Sequence
-from ouzel.engine.speculation.acceptance import AcceptanceRates
-from ouzel.engine.speculation.cost_model import DraftCostModel
+from ouzel.engine.speculation.estimates import AcceptanceRates, DraftCostModel
 from ouzel.engine.speculation.ngrams import Ngrams
 from ouzel.memory import Layout, Plan
 from ouzel.memory.costs import step_cost
 
-DraftSource = Literal["off", "ngrams", "head"]  # the head drafts where n-grams would do worse
+DraftSource = Literal["off", "ngrams", "head"]  # the MTP head, where it beats n-grams
 
 _LONGEST_DRAFT = 12
 _MTP_PRIORS = (0.75, 0.65, 0.55, 0.5)  # by the place in a draft
 _MTP_RETRY_RATE = 0.01
-_LEAST_CHANCE = 0.15  # of a row, to be weighed at all
-_LEAST_GAIN = 1.08  # that is foreseen; both odds and costs are noisy
+_LEAST_CHANCE = 0.15  # a draft token with a lower chance is not considered
+_LEAST_GAIN = 1.08  # the predicted speed-up must be this, as the estimates are noisy
 
 
 class Draft(NamedTuple):
@@ -28,8 +28,10 @@ class Draft(NamedTuple):
     needs_mtp: bool = False  # to write the tokens, which are placeholders until then
 
 
-class _Row(NamedTuple):
-    chance: float  # that it is kept
+class _Candidate(NamedTuple):
+    """A draft token that could be added to the step, as one more row."""
+
+    chance: float  # that it is accepted
     depth: int
     sequence: Sequence
     needs_mtp: bool
@@ -38,12 +40,13 @@ class _Row(NamedTuple):
 class Speculator:
     def __init__(self, plan: Plan, source: DraftSource) -> None:
         self._plan = plan
+        self._cost = partial(step_cost, plan)  # from a layout and a number of rows
         self.source = source
         self._ngrams: dict[Sequence, Ngrams] = {}
         self._mtp_rates = AcceptanceRates(_MTP_PRIORS)
         self._cost_model = DraftCostModel()
         self.drafts: dict[Sequence, Draft] = {}  # of the step under way
-        self._costs: tuple[float, float] | None = None  # of that step, without them and with them
+        self._costs: tuple[float, float] | None = None  # of that step, without and with drafts
 
     def propose(
         self,
@@ -51,7 +54,7 @@ class Speculator:
         layout: Layout,
         fits: Callable[[Counter[Sequence]], bool],
     ) -> None:
-        """For a step in which each of these has one row, and which has this layout so far."""
+        """Choose the `drafts` of a step that has one row for each sequence, and this layout."""
         self._ngrams = {s: self._ngrams.get(s) or Ngrams(s.tokens) for s in sequences}
         uses_mtp = self.source == "head" and self._plan.holds_trunk(layout)
         rows = [row for sequence in sequences for row in self._candidates(sequence, uses_mtp)]
@@ -70,7 +73,7 @@ class Speculator:
         self._costs = (self._cost(layout, count), self._cost(layout, count + len(rows)))
 
     def clear(self, running: Collection[Sequence]) -> None:
-        """Before each step."""
+        """Forget the last step's drafts, and the sequences that have stopped."""
         self.drafts, self._costs = {}, None
         self._ngrams = {s: own for s, own in self._ngrams.items() if s in running}
 
@@ -78,7 +81,7 @@ class Speculator:
         """The spans whose drafts the MTP head has yet to write."""
         return {s: spans[s] for s, draft in self.drafts.items() if draft.needs_mtp}
 
-    def record_verdict(self, sequence: Sequence, accepted: int) -> None:
+    def record_accepted(self, sequence: Sequence, accepted: int) -> None:
         if (draft := self.drafts.get(sequence)) and draft.needs_mtp and not sequence.is_over:
             for depth in range(min(accepted + 1, len(draft.tokens))):
                 self._mtp_rates.record(depth, depth < accepted)
@@ -86,14 +89,12 @@ class Speculator:
     def record_times(self, step_seconds: float, mtp_seconds: float) -> None:
         if self._costs:
             self._cost_model.record(*self._costs, step_seconds)
-            if passes := max(
-                (len(d.tokens) * d.needs_mtp for d in self.drafts.values()), default=0
-            ):
-                self._cost_model.record_mtp(self._costs[0], mtp_seconds / passes)
+            if lengths := [len(draft.tokens) for draft in self.drafts.values() if draft.needs_mtp]:
+                self._cost_model.record_mtp(self._costs[0], mtp_seconds / max(lengths))
             elif self.source == "head":
                 self._mtp_rates.forget(_MTP_RETRY_RATE)
 
-    def _candidates(self, sequence: Sequence, uses_mtp: bool) -> list[_Row]:
+    def _candidates(self, sequence: Sequence, uses_mtp: bool) -> list[_Candidate]:
         ngrams = self._ngrams[sequence]
         ngrams.catch_up()
         most = min(_LONGEST_DRAFT, sequence.longest - len(sequence.tokens) - 1)
@@ -101,10 +102,12 @@ class Speculator:
         if needs_mtp := uses_mtp and by_mtp[:1] > chances[:1]:
             chances = by_mtp
         kept = enumerate(accumulate(chances, mul), 1)
-        return [_Row(p, depth, sequence, needs_mtp) for depth, p in kept if p >= _LEAST_CHANCE]
+        return [
+            _Candidate(p, depth, sequence, needs_mtp) for depth, p in kept if p >= _LEAST_CHANCE
+        ]
 
-    def _best_count(self, rows: list[_Row], sequences: int, layout: Layout) -> int:
-        """Of the likeliest rows: that which gives the most tokens a second."""
+    def _best_count(self, rows: list[_Candidate], sequences: int, layout: Layout) -> int:
+        """How many of the rows, taken likeliest first, give the most tokens a second."""
         if not (rows and self._cost_model.is_known):
             return 0
         plain_cost, tokens, passes = self._cost(layout, sequences), float(sequences), 0
@@ -114,6 +117,3 @@ class Speculator:
             time = self._cost_model.ratio(plain_cost, self._cost(layout, count))
             gains.append(tokens / sequences / (time + passes * self._cost_model.mtp_share))
         return gains.index(max(gains))
-
-    def _cost(self, layout: Layout, rows: int) -> float:
-        return step_cost(self._plan, layout, rows)

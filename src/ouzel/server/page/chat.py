@@ -1,4 +1,4 @@
-"""The page's chat: a request of Chat Completions, and a stream that tells of progress and cost."""
+"""The page's chat: a Chat Completions request, whose stream also has progress and statistics."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
@@ -7,7 +7,6 @@ from ouzel.llm.request import Request
 from ouzel.llm.results import Logprob, Progress
 from ouzel.protocols import ChatBody, Reply
 from ouzel.protocols.encoding import Json
-from ouzel.protocols.failures import HttpError
 from ouzel.protocols.reply import Block
 
 
@@ -26,11 +25,7 @@ class PageChatBody(ChatBody):
 
 
 class _PageReply(Reply):
-    id_prefix = ""
     shows_progress = True
-
-    def opening(self) -> Iterator[Json]:
-        return self.keep_alive()
 
     def keep_alive(self) -> Iterator[Json]:
         yield {}
@@ -41,14 +36,9 @@ class _PageReply(Reply):
     def closing(self) -> Iterator[Json]:
         yield self.whole()
 
-    def failing(self, error: HttpError) -> Iterator[Json]:
-        yield error.for_openai()
-
     def whole(self) -> Json:
-        last = self._last
-        assert last.stats is not None
-        ending = {"finish_reason": last.finish_reason, "notice": last.notice}
-        return {**ending, "stats": asdict(last.stats)}
+        ending = {"finish_reason": self._last.finish_reason, "notice": self._last.notice}
+        return {**ending, "stats": asdict(self._stats)}
 
     def _delta(self, block: Block, text: str, logprobs: Sequence[Logprob]) -> Json:
         return {block.kind: text}

@@ -33,6 +33,8 @@ _HEADERS = {
     "X-DNS-Prefetch-Control": "off",  # or a link in an answer would be looked up unclicked
 }
 
+_read_once = cache(Path.read_bytes)
+
 
 @cache
 def page_files() -> dict[str, Path]:
@@ -46,9 +48,4 @@ def page_files() -> dict[str, Path]:
 
 async def send_file(http: HttpRequest) -> Response:
     file = page_files()[http.scope["path"]]
-    return Response(_content(file), headers=_HEADERS, media_type=_TYPES[file.suffix])
-
-
-@cache
-def _content(file: Path) -> bytes:
-    return file.read_bytes()
+    return Response(_read_once(file), headers=_HEADERS, media_type=_TYPES[file.suffix])

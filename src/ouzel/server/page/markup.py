@@ -61,7 +61,7 @@ class _Parts(list[Token]):
 
 
 def render(text: str) -> dict[str, Any] | None:
-    """HTML for the blocks that more text cannot change, their lines, and HTML for the rest."""
+    """HTML for the blocks that more text cannot change, their line count, and HTML for the rest."""
     env = {"room": _MAX_PARTS}
     try:
         parts = _PARSER.parse(text, env)
