@@ -19,7 +19,8 @@ from ouzel.hub.naming import public_name
 from ouzel.llm.batching import Batcher, Outcome, Result
 from ouzel.llm.classifying import Choices
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.model import Model, open_model
+from ouzel.llm.loading import open_model
+from ouzel.llm.model import Model
 from ouzel.llm.prompts import PreparedRequest
 from ouzel.protocols import Reply
 from ouzel.protocols.documents import BYTES_PER_BYTE, structure_bytes
@@ -73,7 +74,7 @@ class LocalExecutor:
     def start(self, job: Job, config: EngineConfig) -> None:
         config = replace(config, caller_bytes=_JOB_BYTES, caller_share=_ANSWER_SHARE)
         self._job, self._model = job, open_model(self._path, config)
-        self._choices = Choices(job.choices, self._model.parts.tokenizer) if job.choices else None
+        self._choices = Choices(job.choices, self._model.chat_tokenizer) if job.choices else None
         self._batcher = Batcher[RowRequest](self._model)
 
     @property

@@ -15,8 +15,7 @@ from ouzel.diagnostics.bench.throttling import judge
 from ouzel.diagnostics.bench.workload import Workload
 from ouzel.errors import BudgetError
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.devices import without_absent_gpu
-from ouzel.llm.loading import load_parts
+from ouzel.llm.loading import load_model, without_absent_gpu
 from ouzel.llm.weightless import host_resources
 from ouzel.memory.limits import available_bytes, choose_threads
 from ouzel.memory.process import release_free_memory, resident_bytes
@@ -92,15 +91,15 @@ class Probe:
         if (config := without_absent_gpu(self._config)).device == "cpu":
             return replace(config, gpu_memory=None)
         config = replace(config, memory=budget_bytes, trace=None)
-        parts = load_parts(self._path, config, preloads=False)
-        parts.engine.close()
-        gpu_bytes = parts.engine.core.plan.gpu_budget_bytes
-        return replace(self._config, device=parts.device.name, gpu_memory=gpu_bytes)
+        with load_model(self._path, config, preloads=False) as model:
+            return replace(
+                self._config, device=model.device.name, gpu_memory=model.gpu_budget_bytes
+            )
 
     def smallest_budget(self) -> int:
         """Ask for a budget of one byte. The refusal names the smallest, and reads no weights."""
         try:
-            load_parts(self._path, replace(self._config, memory=1))
+            load_model(self._path, replace(self._config, memory=1))
         except BudgetError as refusal:
             return refusal.smallest_bytes
         raise AssertionError("a budget of one byte was not refused")

@@ -13,8 +13,7 @@ from ouzel.backends.cuda import find_gpu
 from ouzel.diagnostics.bench.results import DecodeTotals, Interval, Machine, Prefill, Run
 from ouzel.diagnostics.bench.workload import SAMPLING, Workload
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.loading import load_parts
-from ouzel.llm.model import Model
+from ouzel.llm.loading import load_model
 from ouzel.llm.results import Stats
 from ouzel.memory.process import peak_resident_bytes
 
@@ -28,7 +27,7 @@ class Session:
     def __init__(self, path: Path, config: EngineConfig, budget_bytes: int) -> None:
         began = time.perf_counter()
         # No speculative decoding, since the hardware's limit is that of one token a step.
-        self._model = Model(load_parts(path, replace(config, memory=budget_bytes, speculate="off")))
+        self._model = load_model(path, replace(config, memory=budget_bytes, speculate="off"))
         # No earlier request may take memory from the one that is timed.
         self._model.engine.core.scheduler.cache.capacity = 1
         self._load_seconds = time.perf_counter() - began
