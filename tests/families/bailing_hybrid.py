@@ -1,6 +1,6 @@
 """Ling 3: delta layers that decay by channel, gated latent attention, and clamps by layer."""
 
-from tests.families import common
+from tests.families import common, options
 from tests.families.family import Family
 from tests.families.releases import experts_apart, multi_token_layer, renamed
 
@@ -22,6 +22,10 @@ def _as_released(tensors):
         else:
             released[name] = tensor
     return renamed(released, _NAMES)
+
+
+def _rotating_all(changes):
+    return [each | {"partial_rotary_factor": 1.0} for each in changes]
 
 
 LING_3 = Family(
@@ -66,4 +70,38 @@ LING_3 = Family(
     extra_shapes=multi_token_layer("kv_b_proj", norm="final_layernorm"),
     as_released=_as_released,
     in_float32=("expert_bias", "A_log", "dt_bias"),
+    sampling=(0.6, 0.95, 20, 0),
+    options=options.Options(
+        honoured=[
+            *_rotating_all(options.WITH_YARN), *options.DENSE_LAYERS, options.UNNORMED,
+            {"q_lora_rank": 29},
+            {"layer_group_size": 2},
+            {"layer_group_size": 4},  # which leaves a partial group
+            {"layer_types": 2 * ["full_attention", "linear_attention", "linear_attention"]},
+            {"mlp_layer_types": 3 * ["dense", "sparse"]},
+            {"num_shared_experts": 2},
+            {"n_group": 1, "topk_group": 1},
+            {"short_conv_kernel_size": 2},
+            {"expert_swiglu_limit_list": None},
+            {"share_expert_swiglu_limit_list": None},
+            {"swiglu_limits": 6 * [0.4], "expert_swiglu_limit_list": None},
+            {"swiglu_limits_shared": 6 * [0.4], "share_expert_swiglu_limit_list": None},
+        ],
+        refused=[
+            *_rotating_all(options.WITH_OTHER_SCALINGS), options.GELU, options.BIASED,
+            {"kda_safe_gate": False},
+        ],
+        unknown_to_transformers=[
+            *options.OTHER_ROUTING, {"score_function": "softmax"},
+            {"moe_router_enable_expert_bias": False}, {"scale_router_input": True},
+            {"rope_interleave": False}, {"use_mla_nope": True}, {"mrope_section": [2, 2, 2]},
+            {"rotary_dim": 2},
+            {"gated_attention_proj_granularity_type": "element_wise"},
+            {"no_kda_lora": False}, {"use_kda_lora": True}, {"linear_silu": False},
+            {"num_kv_heads_for_linear_attn": 1}, {"group_norm_size": 5},
+            {"use_bias": True}, {"use_qkv_bias": True},
+            {"use_nGPT": True}, {"up_proj_norm": True}, {"value_norm": True},
+            {"architectures": ["BailingMoeV2_5ForCausalLM"]},
+        ],
+    ),
 )  # fmt: skip

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tests.families import common
+from tests.families import common, options
 from tests.families.family import Family
 from tests.families.releases import experts_apart, multi_token_layer
 
@@ -21,6 +21,14 @@ V3 = Family(
     extra_shapes=multi_token_layer("self_attn", has_vocabulary=True),
     as_released=experts_apart,
     in_float32=("e_score_correction_bias",),
+    sampling=(0.6, 0.95, 0, 0),
+    options=options.Options(
+        honoured=[
+            *options.LATENT, *options.BIASED_EXPERTS, *options.DENSE_LAYERS, {"rope_scaling": None},
+        ],
+        refused=options.USUALLY_REFUSED,
+        unknown_to_transformers=[*options.OTHER_ROUTING, {"moe_layer_freq": 2}, options.WINDOW],
+    ),
 )  # fmt: skip
 
 
@@ -42,4 +50,6 @@ KIMI_K2 = replace(
     },
     extra_shapes=_stored_frequencies,
     in_float32=(*V3.in_float32, "inv_freq"),
+    sampling=(0.6, 1, 0, 0),
+    options=options.Options(),
 )  # fmt: skip

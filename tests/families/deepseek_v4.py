@@ -1,5 +1,6 @@
 """DeepSeek V4: a window beside compressed positions, hyper-connections, and routing by table."""
 
+from tests.families import options
 from tests.families.common import BIAS_DRAW, DECODER, YARN
 from tests.families.family import Family
 from tests.families.releases import experts_apart, last_layer, renamed
@@ -57,4 +58,32 @@ FLASH = Family(
     extra_shapes=_multi_token_layer,
     as_released=lambda tensors: renamed(experts_apart(tensors), _NAMES),
     in_float32=("_fn", "_base", "_scale", "attn_sink", "ape", "gate.bias"),
+    sampling=(1, 1, 0, 0),
+    options=options.Options(
+        honoured=[
+            *options.scaled(*(y for y in options.YARNS if not {"mscale", "truncate"} & set(y))),
+            options.TIED,
+            {"rope_scaling": None},
+            {"num_hash_layers": 0},
+            {"mlp_layer_types": ["moe", "hash_moe", "moe", "moe"]},
+            {"compress_ratios": [128, 128, 0, 4, 0]},
+            {"layer_types": 2 * ["compressed_sparse_attention", "sliding_attention"]},
+            {"compress_rates": {
+                "compressed_sparse_attention": 3, "heavily_compressed_attention": 20,
+            }},
+            {"compress_rate_csa": 8}, {"compress_rate_hca": 16},
+            {"partial_rotary_factor": 0.25},
+            {"hc_sinkhorn_iters": 1}, {"hc_mult": 1},
+        ],
+        refused=[
+            *options.WITH_OTHER_SCALINGS, options.GELU,
+            {"mlp_bias": True}, {"scoring_func": "sigmoid"},
+        ],
+        unknown_to_transformers=[
+            options.UNNORMED, options.BIASED, {"topk_method": "greedy"}, {"num_key_value_heads": 2},
+            {"rope_scaling": options.YARN | {"truncate": False}},
+            {"rope_scaling": options.YARN | {"mscale": 1.3}},
+            {"rope_scaling": options.YARN | {"mscale_all_dim": 0.6}},
+        ],
+    ),
 )  # fmt: skip

@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from tests.families.options import Options
+
+_EXPERT_COUNTS = ("num_experts", "num_local_experts", "n_routed_experts")
+
 
 @dataclass(frozen=True)
 class Family:
@@ -12,6 +16,10 @@ class Family:
     # Changes to `text_config` that make rows whole quantization blocks. They also pick every
     # expert and position, so that rounding activations to 8 bits cannot change a choice.
     for_quantizing: dict
+    # The temperature, top-p, top-k and presence penalty that its publisher recommends.
+    sampling: tuple[float, float, int, float]
+    # What Ouzel does with the options that the release leaves off.
+    options: Options = field(default_factory=Options)
     # The rest of config.json, if the release puts its text model beside others.
     outer_config: dict | None = None
     # Changes to `text_config` for the model that transformers saves.
@@ -30,6 +38,10 @@ class Family:
     as_released: Callable[[dict], dict] = lambda tensors: tensors
     # How the names end of the released tensors that stay in float32 beside narrower ones.
     in_float32: tuple[str, ...] = ()
+
+    @property
+    def has_experts(self):
+        return any(map(self.text_config.get, _EXPERT_COUNTS))
 
     def config(self, **changes):
         """The published config.json, with changes to its text model."""

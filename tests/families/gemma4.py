@@ -48,6 +48,7 @@ DENSE = Family(
     # Scores are not scaled. With norms near 1, attention would see one position and no window.
     draws={"k_norm.weight": (0.3, 0.1), "layer_scalar": (0.8, 0.15)},
     gguf_layouts={"plain": [], "fused": ["--fuse-qkv"]},
+    sampling=(1, 0.95, 64, 0),
 )  # fmt: skip
 
 MOE = replace(

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tests.families import common
+from tests.families import common, options
 from tests.families.family import Family
 from tests.families.releases import experts_apart, multi_token_layer
 
@@ -25,12 +25,24 @@ AIR = Family(
     extra_shapes=multi_token_layer("self_attn", has_vocabulary=True),
     as_released=experts_apart,
     in_float32=("e_score_correction_bias",),
+    sampling=(0.6, 0.95, 0, 0),
+    options=options.Options(
+        honoured=[
+            *options.WITH_YARN, *options.BIASED_EXPERTS, *options.DENSE_LAYERS,
+            {"use_qk_norm": True}, {"partial_rotary_factor": 1.0},
+        ],
+        refused=[*options.WITH_OTHER_SCALINGS, options.GELU],
+        unknown_to_transformers=[
+            {"rope_scaling": {"rope_type": "default", "mrope_section": [2, 2, 2]}}, options.WINDOW,
+        ],
+    ),
 )  # fmt: skip
 
 QK_NORM = replace(
     AIR,
     text_config=AIR.text_config | {"attention_bias": False, "use_qk_norm": True},
     gguf_layouts={"plain": [], "fused": ["--fuse-qkv"]},
+    options=options.Options(),
 )
 
 LITE = replace(
@@ -41,7 +53,20 @@ LITE = replace(
         "topk_method": "noaux_tc",
     },
     for_quantizing=common.EVERY_BIASED_EXPERT | common.WHOLE_LATENT_BLOCKS,
+    sampling=(1, 0.95, 0, 0),
+    options=options.Options(
+        honoured=[
+            *options.LATENT, *options.BIASED_EXPERTS,
+            {"mlp_layer_types": ["sparse", "dense", "sparse"]},
+        ],
+        refused=options.USUALLY_REFUSED,
+    ),
 )  # fmt: skip
+
+
+def _in_parameters(*scalings):
+    return [{"rope_parameters": scaling | {"rope_theta": 500}} for scaling in scalings]
+
 
 DSA = replace(
     AIR,
@@ -64,4 +89,21 @@ DSA = replace(
         "head_dim": 128, "qk_head_dim": 160,
     },
     extra_shapes=multi_token_layer("indexer"),
+    sampling=LITE.sampling,
+    options=options.Options(
+        honoured=[
+            *_in_parameters(*options.YARNS), *options.BIASED_EXPERTS,
+            {"mlp_layer_types": ["sparse", "dense", "sparse", "dense", "sparse"]},
+            {"first_k_dense_replace": 2, "mlp_layer_types": None},
+            {"index_topk_freq": 1, "indexer_types": None},
+            {"index_topk_freq": 3, "index_skip_topk_offset": 1, "indexer_types": None},
+            {"index_topk_pattern": "FSSFF", "indexer_types": None},
+            {"index_topk": 2048},
+        ],
+        refused=[*_in_parameters(options.LINEAR, options.LLAMA_3), options.GELU, options.BIASED],
+        unknown_to_transformers=[
+            *options.OTHER_ROUTING, {"moe_layer_freq": 2},
+            {"rope_interleave": False}, {"indexer_rope_interleave": False},
+        ],
+    ),
 )  # fmt: skip

@@ -1,5 +1,6 @@
 """gpt-oss, with attention sinks, a bias on every projection, and a clamped activation."""
 
+from tests.families import options
 from tests.families.common import DECODER, YARN
 from tests.families.family import Family
 
@@ -25,4 +26,18 @@ MOE = Family(
         "sinks": (2, 1.5),  # some take most of a head's attention
         "bias": (0, 0.3),
     },
+    sampling=(1, 1, 0, 0),
+    options=options.Options(
+        honoured=[
+            *options.WITH_YARN, options.TIED,
+            {"rope_scaling": {"rope_type": "default"}},
+            {"attention_bias": False},
+            {"swiglu_alpha": 1.0},
+            {"layer_types": ["full_attention", *3 * ["sliding_attention"]]},
+        ],
+        refused=[
+            *options.WITH_OTHER_SCALINGS,
+            {"rope_scaling": None},  # which stands for the real model's YaRN
+        ],
+    ),
 )  # fmt: skip

@@ -25,4 +25,5 @@ MOE = Family(
     },
     for_saving={"tie_word_embeddings": False},
     as_released=lambda tensors: renamed(tensors, _NAMES),
+    sampling=(0.7, 1, 0, 0),  # Ouzel's own, as IBM recommends none
 )  # fmt: skip

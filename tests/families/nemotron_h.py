@@ -1,6 +1,7 @@
 """Nemotron-H, each of whose layers is one mixer: Mamba-2, attention or ungated experts."""
 
 from tests import tiny
+from tests.families import options
 from tests.families.common import BIAS_DRAW
 from tests.families.family import Family
 from tests.families.releases import experts_apart, renamed
@@ -40,4 +41,20 @@ MOE = Family(
     },
     as_released=lambda tensors: renamed(experts_apart(tensors), {r"^model\.": "backbone."}),
     in_float32=("e_score_correction_bias",),
+    sampling=(1, 1, 0, 0),
+    options=options.Options(
+        honoured=[
+            options.UNNORMED, options.GROUPS,
+            {"hybrid_override_pattern": "M-M*EME"},
+            {"layers_block_type": [*3 * ["linear_attention", "moe"], "full_attention"]},
+            {"use_conv_bias": False}, {"mamba_conv_bias": False},
+            {"mamba_n_groups": 2}, {"mamba_d_conv": 3}, {"moe_latent_size": 31},
+        ],
+        refused=[
+            {"mlp_hidden_act": "silu"}, {"mamba_hidden_act": "gelu"},
+            {"mlp_bias": True}, {"use_bias": True},
+            {"time_step_limit": [0.2, 0.5]}, {"mamba_dt_limit": [0.2, 0.5]},
+        ],
+        unknown_to_transformers=[options.BIASED, {"mamba_proj_bias": True}, options.WINDOW],
+    ),
 )  # fmt: skip

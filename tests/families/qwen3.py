@@ -1,7 +1,7 @@
 """Qwen3 MoE, and Qwen3-Next, whose delta layers interleave their projections by K head."""
 
-from tests.families import qwen3_5
-from tests.families.common import DECODER, WITH_AND_WITHOUT_MTP
+from tests.families import options, qwen3_5
+from tests.families.common import DECODER, WITH_AND_WITHOUT_MTP, YARN
 from tests.families.family import Family
 from tests.families.releases import experts_apart
 
@@ -15,6 +15,10 @@ _FOR_QUANTIZING = {
     "hidden_size": 256, "num_attention_heads": 4, "head_dim": 64,
     "num_experts": 3, "moe_intermediate_size": 256,
 }  # fmt: skip
+_HONOURED = [
+    *options.WITH_YARN, options.TIED, options.UNNORMED,
+    {"decoder_sparse_step": 2}, {"mlp_only_layers": [1]},
+]  # fmt: skip
 
 MOE = Family(
     text_config=_CONFIG | {
@@ -25,6 +29,23 @@ MOE = Family(
     for_quantizing=_FOR_QUANTIZING,
     gguf_layouts={"plain": [], "fused": ["--fuse-qkv"]},
     as_released=experts_apart,
+    sampling=(0.7, 0.8, 20, 0),  # with a template that never thinks, like Coder's
+    options=options.Options(
+        honoured=[
+            *_HONOURED,
+            {"rope_scaling": {"rope_type": "default", "rope_theta": 90}},
+            {"original_max_position_embeddings": 64, "rope_scaling": options.YARN},
+        ],
+        refused=[*options.USUALLY_REFUSED, {"use_sliding_window": True} | options.WINDOW],
+        unknown_to_transformers=[
+            {"dual_chunk_attention_config": {"chunk_size": 64, "local_size": 16}},
+            {"layer_types": ["full_attention", "sliding_attention", "full_attention"]},
+            {"attention_chunk_size": 40},
+            {"attn_logit_softcapping": 1.0}, {"final_logit_softcapping": 1.0},
+            {"rope_scaling": {"rope_type": "default", "llama_4_scaling_beta": 0.1}},
+            *options.scaled(YARN, "yarn", [options.YARN]),
+        ],
+    ),
 )  # fmt: skip
 
 NEXT = Family(
@@ -45,4 +66,15 @@ NEXT = Family(
     saved_to_gguf=["--no-mtp"],
     extra_shapes=qwen3_5.multi_token_head,
     as_released=experts_apart,
+    sampling=MOE.sampling,
+    options=options.Options(
+        honoured=[
+            *_HONOURED,
+            {"layer_types": ["full_attention", *3 * ["linear_attention"]]},
+            {"full_attention_interval": 2},
+            {"partial_rotary_factor": 1.0},
+            {"linear_conv_kernel_dim": 2},
+        ],
+        refused=options.USUALLY_REFUSED,
+    ),
 )  # fmt: skip

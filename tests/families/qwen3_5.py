@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tests import tiny
+from tests.families import options
 from tests.families.family import Family
 from tests.families.releases import last_layer
 
@@ -68,6 +69,7 @@ DENSE = Family(
     },
     saved_to_gguf=["--no-mtp"],
     extra_shapes=multi_token_head,
+    sampling=(1, 0.95, 20, 1.5),
 )
 
 MOE = replace(
@@ -82,4 +84,5 @@ MOE = replace(
         "num_experts": 3, "moe_intermediate_size": 128, "shared_expert_intermediate_size": 256,
     },
     gguf_layouts=DENSE.gguf_layouts | {"fused": ["--fuse-qkv", "--fuse-gate-up-exps"]},
+    options=options.Options(honoured=[{"rope_parameters": _ROPE | options.YARN}]),
 )  # fmt: skip

@@ -300,27 +300,10 @@ def assert_samples_with(path, sampling, **request):
         assert model.chat(QUESTION, **request).tokens == expected.tokens
 
 
-PUBLISHERS = {
-    "granitemoe": (0.7, 1, 0, 0),  # which recommends nothing
-    "gemma4-moe": (1, 0.95, 64, 0),
-    "qwen3_5-moe": (1, 0.95, 20, 1.5),
-    "qwen3_moe": (0.7, 0.8, 20, 0),  # with a template that never thinks, like Coder's
-    "qwen3_next": (0.7, 0.8, 20, 0),
-    "gpt_oss": (1, 1, 0, 0),
-    "glm4_moe": (0.6, 0.95, 0, 0),
-    "deepseek_v3": (0.6, 0.95, 0, 0),
-    "kimi_k2": (0.6, 1, 0, 0),
-    "glm4_moe_lite": (1, 0.95, 0, 0),
-    "nemotron_h": (1, 1, 0, 0),
-    "glm_moe_dsa": (1, 0.95, 0, 0),
-    "deepseek_v4": (1, 1, 0, 0),
-    "bailing_hybrid": (0.6, 0.95, 20, 0),
-}
-
-
-@pytest.mark.parametrize("family", PUBLISHERS)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_files_without_sampling_get_the_publishers(tmp_path, family):
-    assert_samples_with(folders.write_published(tmp_path, FAMILIES[family]), PUBLISHERS[family])
+    folder = folders.write_published(tmp_path, FAMILIES[family])
+    assert_samples_with(folder, FAMILIES[family].sampling)
 
 
 @pytest.mark.slow
@@ -329,7 +312,7 @@ def test_a_gguf_file_without_sampling_gets_the_publishers(tmp_path, peer, family
     folder = folders.write_published(
         tmp_path / "tiny", FAMILIES[family], **FAMILIES[family].for_llama_cpp
     )
-    assert_samples_with(llama_cpp.convert(peer, folder, []), PUBLISHERS[family])
+    assert_samples_with(llama_cpp.convert(peer, folder, []), FAMILIES[family].sampling)
 
 
 @pytest.mark.parametrize(

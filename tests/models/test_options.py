@@ -10,13 +10,12 @@ from tests import tiny
 from tests.driving import assert_close
 from tests.families import FAMILIES, TOKENS, folders
 from tests.families.checks import FLOAT32_ERROR, drive
-from tests.families.options import IN_RELEASES, IN_TRANSFORMERS, is_refused
 
 pytestmark = pytest.mark.slow
 
 
-def each_option(options):
-    cases = [(family, changes) for family in options for changes in options[family]]
+def each_option(kind):
+    cases = [(n, changes) for n in FAMILIES for changes in getattr(FAMILIES[n].options, kind)]
     ids = [f"{family}-{next(iter(changes))}" for family, changes in cases]
     return pytest.mark.parametrize(("family", "changes"), cases, ids=ids)
 
@@ -56,18 +55,22 @@ def assert_differ(actual, expected):
     assert np.abs(actual - expected).max() > 3 * FLOAT32_ERROR * np.ptp(expected)
 
 
-@each_option(IN_TRANSFORMERS)
-def test_an_option_gives_transformers_logits_or_is_refused(tmp_path, unchanged, family, changes):
+@each_option("honoured")
+def test_an_option_gives_transformers_logits(tmp_path, unchanged, family, changes):
     folder = folders.write_published(tmp_path, FAMILIES[family], **changes)
     expected = their_logits(folder)
     assert_differ(expected, unchanged(family))
-    if is_refused(family, changes):
-        assert logits_unless_refused(folder, changes) is None
-    else:
-        assert_close(drive(folder).logits(TOKENS), expected, FLOAT32_ERROR)
+    assert_close(drive(folder).logits(TOKENS), expected, FLOAT32_ERROR)
 
 
-@each_option(IN_RELEASES)
+@each_option("refused")
+def test_an_option_is_refused_by_name(tmp_path, unchanged, family, changes):
+    folder = folders.write_published(tmp_path, FAMILIES[family], **changes)
+    assert_differ(their_logits(folder), unchanged(family))
+    assert logits_unless_refused(folder, changes) is None
+
+
+@each_option("unknown_to_transformers")
 def test_an_option_that_transformers_ignores_is_not_ignored(tmp_path, unchanged, family, changes):
     folder = folders.write_published(tmp_path, FAMILIES[family])
     folders.write_config(folder, folders.read_config(folder) | changes)

@@ -109,7 +109,7 @@ def test_a_full_disk_ends_the_trace_and_not_the_answer(mixed_gguf, file, monkeyp
 
 @pytest.mark.parametrize(
     "family",
-    [case(name, name, name in ONE_OF_EACH_KIND) for name in FAMILIES if "dense" not in name],
+    [case(name, name, name in ONE_OF_EACH_KIND) for name in FAMILIES if FAMILIES[name].has_experts],
 )
 def test_every_family_records_what_the_reference_picks(tmp_path, file, family, monkeypatch):
     folder, traces = folders.write_published(tmp_path, FAMILIES[family]), []
