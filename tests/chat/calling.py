@@ -66,6 +66,8 @@ _FORMATS = {
     "qwen": "qwen3.5", "qwen-json": "qwen3",
 }  # fmt: skip
 SYNTAXES = {style: all_formats()[name].calls for style, name in _FORMATS.items()}
+# Any other syntax is a style that has its format's name.
+SYNTAXES |= {n: f.calls for n, f in all_formats().items() if f.calls not in SYNTAXES.values()}
 
 
 def style_of(tokenizer):

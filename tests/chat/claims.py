@@ -8,7 +8,6 @@ from ouzel.chat.conversation.writer import ChatWriter
 from ouzel.chat.template import ChatTemplate
 from ouzel.chat.tools import make_tool_config
 from tests.chat.agents import AWKWARD_TOOLS, NO_TOOLS, TOOLS, call, calling, result, turn
-from tests.chat.calling import style_of
 from tests.tokenizer.files import encode_chat
 
 SYSTEM, ASK = turn("system", "Be brief."), turn("user", "Is it wet?")
@@ -63,7 +62,7 @@ class AnyTemplate:
     def test_all_tools_are_shown_whatever_the_choice(self, chat):
         tools = [{"name": "first_tool"}, {"name": "second_tool", "description": "Its use"}]
         choices = ("auto", "none", "required", {"name": "first_tool"})
-        if style_of(chat.tokenizer) in ("json", "harmony"):  # no marker could be forbidden
+        if chat.tokenizer.format.hides_uncallable_tools:  # no marker could be forbidden
             choices = [choice for choice in choices if choice != "none"]
         [text] = {chat.text([SYSTEM, ASK], make_tool_config(tools, choice)) for choice in choices}
         assert is_in_order(text, "first_tool", "second_tool")

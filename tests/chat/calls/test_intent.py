@@ -2,15 +2,16 @@
 
 import pytest
 
+from ouzel.chat.formats import choose_format
 from ouzel.chat.tools import Tool, ToolConfig
-from tests.chat.calling import INTEGER, MARKERS, Parsed, encode, parse, record, style_of
+from tests.chat.calling import CUES, INTEGER, MARKERS, Parsed, encode, parse, record, style_of
 from tests.chat.outputs import write_calls
 
 F, G = Tool("f", parameters=record(i=INTEGER)), Tool("g")
 TOOL_CONFIG = ToolConfig((F, G), (F,))
 ONE = [("f", {"i": 1})]
 INLINE = [family for family in MARKERS if family != "gpt-oss"]
-REASONERS = [family for family in INLINE if family not in ("granite", "other")]
+REASONERS = [f for f in INLINE if choose_format(MARKERS[f], CUES.get(f, ""), None).reasoning]
 IN_ORDINARY_TOKENS = ["gemma", "qwen", "qwen3", "nemotron", "glm", "ling", "granite", "other"]
 
 

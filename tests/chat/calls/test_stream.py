@@ -54,7 +54,7 @@ def write_call(style, arguments):
 def with_marks(style, text):
     """As the scanner gets the markers that no model spells out."""
     for mark, marker in SYNTAXES[style].special_tokens.items():
-        if marker not in SYNTAXES[style].openers and style not in ("gemma", "qwen", "json"):
+        if marker not in ("", *SYNTAXES[style].openers) and style not in ("gemma", "qwen", "json"):
             text = text.replace(marker, mark)
     return text
 
