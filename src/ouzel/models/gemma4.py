@@ -29,7 +29,7 @@ NAMES: Names = {
     "router_norm": (f"{_LAYER}.router.scale", "blk.{}.ffn_gate_inp.scale"),
     "expert_scales": (f"{_LAYER}.router.per_expert_scale", "blk.{}.ffn_down_exps.scale"),
     "layer_scale": (f"{_LAYER}.layer_scalar", "blk.{}.layer_output_scale.weight"),
-    "rope_divisors": ((), "rope_freqs.weight"),
+    **rope.NAMES,
 }
 _SMALL_MODELS_KEYS = (
     ("hidden_size_per_layer_input", "embedding_length_per_layer_input"),

@@ -1,13 +1,15 @@
-"""Rotary position embeddings (RoPE), plain or scaled by YaRN."""
+"""Rotary position embeddings (RoPE), plain, or scaled by YaRN or as in Llama 3.1."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ouzel.graph import Floats, Tensor, ops
+from ouzel.graph import Floats, Names, Tensor, Weights, ops
 from ouzel.models.settings import Key, Settings
+
+NAMES: Names = {"rope_divisors": ((), "rope_freqs.weight")}
 
 _PLACES = ("rope_scaling", "rope_parameters")
 _ORIGINAL = "original_max_position_embeddings"
@@ -32,13 +34,14 @@ class Rope:
     theta: float
     size: int  # how many of a head's values rotate
     yarn: Yarn | None = None
+    divisors: tuple[float, ...] = (1,)  # of each pair's frequency, or one for all
 
     def frequencies(self) -> Floats:
         """The angle per position of each pair of values."""
         pairs = np.arange(self.size // 2)
-        plain = self.theta ** -(2 * pairs / self.size)
+        plain = self.theta ** -(2 * pairs / self.size) / np.array(self.divisors)
         if not (yarn := self.yarn):
-            return plain.astype(np.float32)
+            return np.asarray(plain, np.float32)
         periods = yarn.original_context / (2 * math.pi * np.array(yarn.turns))
         first, last = self.size * np.log(periods) / (2 * math.log(self.theta))
         if yarn.truncates:
@@ -52,6 +55,12 @@ class Rope:
         amplitude = self.yarn.amplitude if self.yarn else 1
         return ops.rotation(tokens, self.frequencies() * sign, amplitude, stride)
 
+    def with_stored_divisors(self, weights: Weights) -> "Rope":
+        """GGUF has no keys for Llama 3.1's scaling, and holds its result as a tensor."""
+        if "rope_divisors" not in weights:
+            return self
+        return replace(self, divisors=tuple(weights.vector("rope_divisors", self.size // 2)))
+
 
 def read_plain(settings: Settings, size: int, theta: float | None = None) -> Rope:
     """RoPE for a model that allows no scaling. `theta` is the default base."""
@@ -63,9 +72,23 @@ def read(settings: Settings, size: int) -> Rope:
     return Rope(_read_theta(settings), size, read_yarn(settings))
 
 
+def read_llama3(settings: Settings, size: int, theta: float) -> Rope:
+    """Like `read`, but also allows Llama 3.1's scaling, which slows pairs that turn seldom."""
+    plain = Rope(_read_theta(settings, theta), size)
+    if settings.is_gguf or _read_kind(settings, _PLACES, "yarn", "llama3") != "llama3":
+        return replace(plain, yarn=read_yarn(settings))
+    factor = settings.number(_within(_PLACES, "factor"), None)
+    high = settings.number(_within(_PLACES, "high_freq_factor"), None)
+    low = settings.number(_within(_PLACES, "low_freq_factor"), None, most=high)
+    turns = plain.frequencies() * _read_original_context(settings, _PLACES) / (2 * math.pi)
+    return replace(plain, divisors=tuple(1 / np.interp(turns, (low, high), (1 / factor, 1))))
+
+
 def read_longest_context(settings: Settings) -> int:
     """The model's context. YaRN extends it, even where the config's own length was not raised."""
-    yarn = read_yarn(settings, ("rope_parameters.compress", *_PLACES))
+    places = ("rope_parameters.compress", *_PLACES)
+    kinds = [settings.get(key, "rope.scaling.type") for key in _kind_keys(places)]
+    yarn = read_yarn(settings, places) if "yarn" in kinds else None
     extended = round(yarn.factor * yarn.original_context) if yarn else 0
     return max(settings.integer(*_CONTEXT_KEYS), min(extended, _LONGEST_CONTEXT))
 
@@ -128,10 +151,7 @@ def read_yarn(
     )
     return Yarn(
         factor=factor,
-        original_context=settings.integer(
-            (_ORIGINAL, *_within(places, _ORIGINAL), "max_position_embeddings"),
-            ("rope.scaling.original_context_length", "context_length"),
-        ),
+        original_context=_read_original_context(settings, places),
         turns=(
             settings.number(*keys("beta_fast", "yarn_beta_fast"), 32),
             settings.number(*keys("beta_slow", "yarn_beta_slow"), 1),
@@ -155,12 +175,23 @@ def _read_kind(settings: Settings, places: tuple[str, ...], *scaled: str) -> obj
     for place in places:
         if not isinstance(settings.get(place, None, {}), Mapping):
             settings.refuse(place, None, "an object or null")
-    keys = (*_within(places, "rope_type"), *_within(places, "type"))
+    keys = _kind_keys(places)
     kinds = [settings.choice(key, None, "default", *scaled) for key in keys]
     kind = next((kind for kind in kinds if kind in scaled), "default")
     if settings.get(keys) is None and settings.get(_within(places, "factor"), None, 1) != 1:
         settings.refuse(keys, None, "the kind of scaling that its factor is for")
     return kind
+
+
+def _read_original_context(settings: Settings, places: tuple[str, ...]) -> int:
+    return settings.integer(
+        (_ORIGINAL, *_within(places, _ORIGINAL), "max_position_embeddings"),
+        ("rope.scaling.original_context_length", "context_length"),
+    )
+
+
+def _kind_keys(places: tuple[str, ...]) -> tuple[str, ...]:
+    return (*_within(places, "rope_type"), *_within(places, "type"))
 
 
 def _read_theta(settings: Settings, default: float | None = None) -> float:
