@@ -80,6 +80,7 @@ def test_only_a_multi_token_head_is_skipped(tmp_path, edit, layers):
         ({"keys": {"granitemoe.rope.scale_linear": 4.0}}, "rope.scale_linear"),
         ({"keys": {"granitemoe.rope.scaling.attn_factor": 1.2}}, "attn_factor"),
         ({"keys": {"granitemoe.attention.temperature_scale": 0.1}}, "temperature_scale"),
+        ({"keys": {"granitemoe.attention.sliding_window": 8}}, "attention.sliding_window is '8'"),
         ({"keys": {"granitemoe.attention.causal": False}}, "attention.causal"),
         ({"keys": {"granitemoe.logit_scale": float("nan")}}, "logit_scale is 'nan'"),
     ],
@@ -98,7 +99,7 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "llama"}, "'llama', which is not supported"),
+        ({"model_type": "mixtral"}, "'mixtral', which is not supported"),
         ({"model_type": ["x"]}, "not supported"),
         ({"hidden_act": "gelu"}, "hidden_act is 'gelu'"),
         ({"mlp_bias": True}, "mlp_bias is true; Ouzel needs a model where it is false"),

@@ -71,7 +71,7 @@ def _refuse_windows(settings: Settings) -> None:
             layer.refuse("layer_types", None, "a model without windows")
     settings.choice("use_sliding_window", None, False)
     if settings.get("use_sliding_window") is None:  # Qwen's switch overrides the size
-        settings.forbid("sliding_window")
+        settings.forbid("sliding_window", "attention.sliding_window")
 
 
 def forward(config: Config, weights: Weights, tokens: Tensor, attend: Part, mlp: Part) -> Tensor:

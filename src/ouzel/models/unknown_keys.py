@@ -12,7 +12,7 @@ _BOOKKEEPING = """model_type architectures dtype torch_dtype name_or_path model_
     id2label label2id problem_type finetuning_task task_specific_params tokenizer_class prefix
     is_decoder is_encoder_decoder add_cross_attention tie_encoder_decoder torchscript use_bfloat16
     tf_legacy_loss pruned_heads unsloth_fixed text_config quantization quantization_config
-    expert_dtype per_layer_config"""
+    expert_dtype per_layer_config transformers.js_config"""
 _TRAINING = """initializer_range aux_loss_alpha seq_aux router_aux_loss_coef router_jitter_noise
     output_router_logits mtp_loss_scaling_factor rescale_prenorm_residual gradient_checkpointing
     time_step_floor time_step_max time_step_min ignore_index rope.scaling.finetuned"""
