@@ -168,4 +168,6 @@ class AnyTemplate:
             check([ASK, ANSWER, why], [ASK, ANSWER, how], "It is.", "Why?")
             check([ASK, *FIRST], [ASK, FIRST[0], result("a", "sun")], "Oslo", "drizzle")
         if chat.marks_turns and chat.text([SYSTEM, ASK]).count("system"):
-            check([ASK, ANSWER, why, *FIRST], [how], "The weather now", "Is it wet?")
+            has_tools_in_question = chat.template.mentions("tools_in_user_message")
+            shared = "system" if has_tools_in_question else "The weather now"
+            check([ASK, ANSWER, why, *FIRST], [how], shared, "Is it wet?")

@@ -260,7 +260,7 @@ def test_an_existing_path_wins_over_a_short_name(hub, tmp_path, monkeypatch):
     (tmp_path / "gemma4-26b").touch()
     monkeypatch.chdir(tmp_path)
     assert (locate("gemma4-26b"), hub.requests) == (Path("gemma4-26b"), [])
-    assert "one of granite3.1-1b, gemma4-26b" in refusal("llama")
+    assert "one of granite3.1-1b, gemma4-26b" in refusal("mistral")
 
 
 def test_pull_fetches_only_what_a_newer_commit_changed(hub):
