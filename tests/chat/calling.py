@@ -52,12 +52,17 @@ MARKERS = {
         "<|tool_calls_section_begin|>", "<|tool_calls_section_end|>", "<|tool_call_begin|>",
         "<|tool_call_argument_begin|>", "<|tool_call_end|>", *_THINK,
     ],
+    "llama3": [
+        "<|eot_id|>", "<|eom_id|>", "<|start_header_id|>", "<|end_header_id|>", "<|python_tag|>",
+    ],
     "gpt-oss": [
         "<|return|>", "<|call|>", "<|start|>", "<|end|>", "<|channel|>", "<|constrain|>",
         "<|message|>",
     ],
 }  # fmt: skip
-CUES = {"qwen3": "<args-json-object>", "deepseek-v3": "```json"}  # as their templates have them
+CUES = {  # as their templates have them
+    "qwen3": "<args-json-object>", "deepseek-v3": "```json", "llama3": "<|start_header_id|>",
+}  # fmt: skip
 
 # A chat format for each style in which `outputs.py` writes calls.
 _FORMATS = {

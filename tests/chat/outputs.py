@@ -60,6 +60,8 @@ def _call(style, name, arguments):
         case "kimi":
             head = f"<|tool_call_begin|>functions.{name}:0<|tool_call_argument_begin|>"
             return f"{head}{as_json}<|tool_call_end|>"
+        case "llama3":
+            return "<|python_tag|>" + json.dumps({"name": name, "parameters": arguments})
         case "harmony":
             head = f"<|channel|>commentary to=functions.{name} <|constrain|>json"
             return f"{head}<|message|>{as_json}"

@@ -14,6 +14,7 @@ from tests.families import (
     glm,
     gpt_oss,
     granite,
+    llama,
     nemotron_h,
     qwen3,
     qwen3_5,
@@ -38,6 +39,7 @@ FAMILIES: dict[str, Family] = {
     "glm_moe_dsa": glm.DSA,
     "deepseek_v4": deepseek_v4.FLASH,
     "bailing_hybrid": bailing_hybrid.LING_3,
+    "llama": llama.DENSE,
 }
 # For suites that are quick on few: a window, a recurrent state, and compressed positions.
 ONE_OF_EACH_KIND = ("gemma4-moe", "qwen3_5-moe", "deepseek_v4")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.families import deepseek_v3, folders, glm, gpt_oss, nemotron_h, qwen3
+from tests.families import deepseek_v3, folders, glm, gpt_oss, llama, nemotron_h, qwen3
 from tests.families.common import YARN
 from tests.families.family import text_config_of
 from tests.families.shards import Entry, read_shards, write_shards
@@ -49,6 +49,7 @@ OTHER_FAMILIES = {
     "deepseek_v3": _changed(deepseek_v3.V3, num_nextn_predict_layers=0),
     "glm4_moe_lite": _changed(glm.LITE, rms_norm_eps=1e-6),
     "nemotron_h": nemotron_h.MOE,
+    "llama": llama.DENSE,
 }
 
 

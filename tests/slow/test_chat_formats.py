@@ -63,6 +63,9 @@ TEMPLATES = {
     "kimi-first": ("kimi", "kimi", "llama.cpp:moonshotai-Kimi-K2"),
     "kimi-instruct": ("kimi", "kimi", "llama.cpp:Kimi-K2-Instruct"),
     "kimi-thinking": ("kimi", "kimi", "llama.cpp:Kimi-K2-Thinking"),
+    "llama3.1": ("llama3", "llama3", "llama.cpp:meta-llama-Llama-3.1-8B-Instruct"),
+    "llama3.2": ("llama3", "llama3", "llama.cpp:meta-llama-Llama-3.2-3B-Instruct"),
+    "llama3.3": ("llama3", "llama3", "llama.cpp:meta-llama-Llama-3.3-70B-Instruct"),
 }
 OFFERED = [{"type": "function", "function": WEATHER}]
 SWITCHES = [{}, {"enable_thinking": True, "thinking": True}, {"enable_thinking": False}]
@@ -140,8 +143,10 @@ def test_the_syntax_is_known_and_reads_the_calls_that_the_template_writes(chats,
     chat = chats(name)
     assert style_of(chat.tokenizer) == TEMPLATES[name][1]
     prompt, whole = chat.encode([ASK], TOOLS), chat.encode([ASK, *step(0)], TOOLS).tokens
-    own = chat.tokenizer.decode(whole[prompt.boundaries[-1] :]).rpartition("rain")[0]
-    parsed = parse(chat.tokenizer, encode(chat.tokenizer, own), TOOLS)
+    # The model itself writes what follows the part that the two share.
+    start = next(at for at, token in enumerate([*prompt.tokens, None]) if token != whole[at])
+    before, own = map(chat.tokenizer.decode, (whole[:start], whole[start:]))
+    parsed = parse(chat.tokenizer, encode(chat.tokenizer, own.rpartition("rain")[0]), TOOLS, before)
     assert parsed.calls[0] == ("weather", ARGUMENTS)
 
 

@@ -32,6 +32,7 @@ COMPARABLE = {
     "pixtral": [*ASCII_CASE, WHOLE_WORD],
     "qwen2": EVERYTHING,
     "qwen35": EVERYTHING,
+    "smollm": EVERYTHING,
     "tekken": [*ASCII_CASE, WHOLE_WORD],
 }
 COMPOSING = ("bailingmoe2", "qwen2", "qwen35")  # llama.cpp leaves that to its caller

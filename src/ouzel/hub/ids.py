@@ -42,6 +42,11 @@ SHORT_NAMES = {
     "glm-4.5-air": HubId("unsloth/GLM-4.5-Air-GGUF", "Q4_K_M"),
     "glm-4.7-flash": HubId("unsloth/GLM-4.7-Flash-GGUF", "Q4_K_M"),
     "nemotron-3-nano-30b": HubId("unsloth/Nemotron-3-Nano-30B-A3B-GGUF", "Q4_K_M"),
+    "llama3.2-1b": HubId("bartowski/Llama-3.2-1B-Instruct-GGUF", "Q4_K_M"),
+    "llama3.2-3b": HubId("bartowski/Llama-3.2-3B-Instruct-GGUF", "Q4_K_M"),
+    "llama3.1-8b": HubId("bartowski/Meta-Llama-3.1-8B-Instruct-GGUF", "Q4_K_M"),
+    "llama3.3-70b": HubId("bartowski/Llama-3.3-70B-Instruct-GGUF", "Q4_K_M"),
+    "smollm2-135m": HubId("HuggingFaceTB/SmolLM2-135M-Instruct"),
 }
 
 

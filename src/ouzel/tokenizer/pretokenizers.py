@@ -76,6 +76,7 @@ FAMILIES = {
     "pixtral": Family((_TEKKEN,), prefers_whole_words=True),  # Nemotron 3
     "qwen2": Family((_QWEN2,), composes=True),
     "qwen35": Family((_QWEN35,), composes=True),
+    "smollm": Family((r"\p{N}", _GPT2)),
     # llama.cpp splits digits off first, as for starcoder. Granite's own tokenizer does not, and
     # the two disagree on spaces before a digit.
     "refact": Family((_GPT2,)),

@@ -1,0 +1,91 @@
+"""Llama 3: a call is `{"name": ..., "parameters": ...}`, after a tag or at the answer's start."""
+
+from collections.abc import Iterator
+
+from ouzel.chat.calls.arguments import typed
+from ouzel.chat.calls.cursor import BEGIN, OPEN, Cursor, NoCallError, Reading
+from ouzel.chat.calls.json_list import NAME_PREFIXES, read_object
+from ouzel.chat.calls.syntax import FRAME, Calls, CallSyntax, Function, as_json
+from ouzel.chat.calls.values import read_members
+from ouzel.chat.format import ChatFormat, Sampling
+from ouzel.chat.grammar.builder import SPACE, GrammarBuilder, ToolSchema, literal
+from ouzel.chat.messages import Message
+from ouzel.chat.tools import ToolCall, ToolConfig
+
+_TAG, _HEADER = "<|python_tag|>", "<|start_header_id|>"
+_UNTAGGED = BEGIN + "{"
+
+
+def _read(cursor: Cursor, tools: ToolConfig) -> Calls:
+    opener = yield from cursor.expect(OPEN, _TAG, BEGIN)
+    yield from cursor.skip_space()
+    while True:
+        yield (yield from (_read_untagged if opener == BEGIN else read_object)(cursor, tools))
+        yield from cursor.skip_space()
+        yield from cursor.take(";")
+        yield from cursor.skip_space()
+        yield FRAME
+        # A grammar would not have guided another call that has no tag of its own.
+        if tools.is_guided or not (yield from cursor.sees("{")):
+            return
+
+
+def _read_untagged(cursor: Cursor, tools: ToolConfig) -> Reading[ToolCall]:
+    """It may be an answer in JSON. So, unlike in `read_object`, no mask holds its "name"."""
+    yield from cursor.expect("{")
+    match (yield from read_members(cursor, "{")):
+        case {"name": str(name), "parameters": dict(arguments)}:
+            return ToolCall(name=str(name), arguments=typed(arguments, tools.shape(name)))
+    raise NoCallError
+
+
+def _write(calls: list[Function]) -> str:
+    return "".join(OPEN + as_json({"name": c["name"], "parameters": c["arguments"]}) for c in calls)
+
+
+def _write_grammar(
+    rules: GrammarBuilder, functions: list[ToolSchema], is_parallel: bool
+) -> dict[str, str]:
+    def members(function: ToolSchema) -> str:
+        head = literal(f'"name": {as_json(function.name)}, "parameters": ')
+        return f'{head} {rules.json(function.schema)} "}}"'
+
+    rest = rules.one_of(map(members, functions))
+    tagged = f'{SPACE} "{{" {rest}'
+    return {OPEN: tagged, _TAG: tagged, _UNTAGGED: rest}
+
+
+def _with_one_call_a_turn(history: list[Message]) -> Iterator[Message]:
+    """The template refuses a turn with several calls, and drops the text beside one."""
+    waiting = list[Message]()
+    for turn in history:
+        if calls := turn.get("tool_calls"):
+            if turn["content"].strip():
+                yield {"role": "assistant", "content": turn["content"]}
+            turn, *waiting = (turn | {"content": "", "tool_calls": [call]} for call in calls)
+        yield turn
+        if turn["role"] == "tool" and waiting:
+            yield waiting.pop(0)
+
+
+LLAMA3 = ChatFormat(
+    name="llama3",
+    stops=("<|eot_id|>",),
+    signs=(_HEADER,),
+    knows_template=lambda template: _HEADER in template,  # fine-tunes in ChatML keep the tokens
+    spare_stops=("<|eom_id|>", "<|end_of_text|>"),
+    calls=CallSyntax(
+        special_tokens={OPEN: _TAG, BEGIN: ""},
+        write=_write,
+        openers=(OPEN, _TAG, _UNTAGGED),
+        read=_read,
+        closers=(";",),
+        name_prefixes=NAME_PREFIXES,
+        write_grammar=_write_grammar,
+    ),
+    hides_uncallable_tools=True,
+    rewrite_calls=_with_one_call_a_turn,
+    sampling={"llama": Sampling({"temperature": 0.6, "top_p": 0.9})},
+)
+
+FORMATS = (LLAMA3,)
