@@ -8,7 +8,6 @@ from ouzel.chat.conversation.writer import ChatWriter
 from ouzel.chat.template import ChatTemplate
 from ouzel.chat.tools import make_tool_config
 from tests.chat.agents import AWKWARD_TOOLS, NO_TOOLS, TOOLS, call, calling, result, turn
-from tests.chat.calling import style_of
 from tests.tokenizer.files import encode_chat
 
 SYSTEM, ASK = turn("system", "Be brief."), turn("user", "Is it wet?")
@@ -63,7 +62,7 @@ class AnyTemplate:
     def test_all_tools_are_shown_whatever_the_choice(self, chat):
         tools = [{"name": "first_tool"}, {"name": "second_tool", "description": "Its use"}]
         choices = ("auto", "none", "required", {"name": "first_tool"})
-        if style_of(chat.tokenizer) in ("json", "harmony"):  # no special token could be forbidden
+        if chat.tokenizer.format.hides_uncallable_tools:  # no special token could be forbidden
             choices = [choice for choice in choices if choice != "none"]
         [text] = {chat.text([SYSTEM, ASK], make_tool_config(tools, choice)) for choice in choices}
         assert is_in_order(text, "first_tool", "second_tool")
@@ -169,4 +168,6 @@ class AnyTemplate:
             check([ASK, ANSWER, why], [ASK, ANSWER, how], "It is.", "Why?")
             check([ASK, *FIRST], [ASK, FIRST[0], result("a", "sun")], "Oslo", "drizzle")
         if chat.marks_turns and chat.text([SYSTEM, ASK]).count("system"):
-            check([ASK, ANSWER, why, *FIRST], [how], "The weather now", "Is it wet?")
+            has_tools_in_question = chat.template.mentions("tools_in_user_message")
+            shared = "system" if has_tools_in_question else "The weather now"
+            check([ASK, ANSWER, why, *FIRST], [how], shared, "Is it wet?")
