@@ -124,6 +124,8 @@ class PrefixCache:
     def make_room(self, is_enough: Callable[[], bool]) -> None:
         """Give up whatever the running states can finish without."""
         self.shed(is_enough)
+        if is_enough():  # or each request of a batch would ask once for every other
+            return
         for kv in self._running:
             while not is_enough() and kv.thin():
                 pass
