@@ -1,6 +1,7 @@
 """Tiny seeded Granite models, as a transformers folder and as GGUF."""
 
 import json
+from functools import lru_cache
 
 import gguf
 import numpy as np
@@ -20,6 +21,7 @@ TYPICAL_WEIGHTS = {
     "Q3_K": 40, "Q6_K": 1000, "IQ4_NL": 70, "IQ4_XS": 1200, "IQ3_XXS": 150, "IQ3_S": 140,
     "IQ2_XXS": 50, "IQ2_XS": 50, "IQ2_S": 50, "IQ1_S": 7, "IQ1_M": 7,
 }  # fmt: skip
+_WIDTH = 256  # of a GGUF model
 
 
 def random_tokens(count, seed=0):
@@ -100,9 +102,10 @@ def write_scales(type_name, blocks, scale, minimum=1):
             halves[..., first + 1] = minimum
 
 
-def write_gguf(path, types, *, layers=3, experts=8, tied=True, keys=None, edit=None, split=0):
-    """Matrices take their types from `types` in turn. `edit` may change the dict of tensors."""
-    rng, width, tensors = np.random.default_rng(0), 256, {}
+@lru_cache(maxsize=16)
+def _random_tensors(types, layers, experts, tied):
+    """Drawing and quantizing them takes far longer than writing them."""
+    rng, width, tensors = np.random.default_rng(0), _WIDTH, {}
 
     def add(name, *shape):
         if len(shape) == 1:
@@ -123,11 +126,18 @@ def write_gguf(path, types, *, layers=3, experts=8, tied=True, keys=None, edit=N
             "ffn_down_exps": (experts, width),
         }.items():  # fmt: skip
             add(f"blk.{i}.{name}", *shape, width)
+    return tensors
+
+
+def write_gguf(path, types, *, layers=3, experts=8, tied=True, keys=None, edit=None, split=0):
+    """Matrices take their types from `types` in turn. `edit` may change the dict of tensors."""
+    tensors = _random_tensors(tuple(types), layers, experts, tied)
     if edit:
+        tensors = {name: (kind, data.copy()) for name, (kind, data) in tensors.items()}
         edit(tensors)
 
     settings = {
-        "block_count": layers, "context_length": 8192, "embedding_length": width,
+        "block_count": layers, "context_length": 8192, "embedding_length": _WIDTH,
         "attention.head_count": 4, "attention.head_count_kv": 2, "attention.scale": 0.2,
         "attention.layer_norm_rms_epsilon": 1e-5, "expert_used_count": 3, "embedding_scale": 2.0,
         "residual_scale": 0.7, "logit_scale": 0.5,

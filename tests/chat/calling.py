@@ -147,11 +147,23 @@ def parse(tokenizer, ids, tool_config, prompt="", *, is_cut=False, has_schema=Fa
     return parsed
 
 
+class _CompiledOnce:
+    """Stands for a grammar, and starts each answer from a copy, as compiling takes longer."""
+
+    def __init__(self, grammar):
+        self.grammar, self._matcher = grammar, None
+
+    def start(self, tokens):
+        self._matcher = self._matcher or self.grammar.start(tokens)
+        return self._matcher.deep_copy()
+
+
 class Walker:
     """A model that draws at random, but leans to markers and punctuation so that it ends."""
 
     def __init__(self, tokenizer, trie):
         self._tokenizer, self._trie = tokenizer, trie
+        self._compiled = _CompiledOnce(None)
         self._openers = tokenizer.format.calls.openers
         texts = list(map(tokenizer.token_bytes, range(tokenizer.size)))
         markers, words = set(tokenizer.added_ids.values()), [word.encode() for word in WORDS]
@@ -177,7 +189,9 @@ class Walker:
 
     def walk(self, grammar, seed, start=()):
         """The tokens from `start` to the stop, or None if that has not come in time."""
-        constraint, random = self._trie.constrain(grammar), np.random.default_rng(seed)
+        if self._compiled.grammar is not grammar:
+            self._compiled = _CompiledOnce(grammar)
+        constraint, random = self._trie.constrain(self._compiled), np.random.default_rng(seed)
         for token in (ids := list(start)):
             constraint.accept(token)
         while len(ids) < 600:

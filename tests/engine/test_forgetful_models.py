@@ -17,7 +17,7 @@ SAMPLED = {"max_tokens": 100, "temperature": 2, "seed": 7, "ignore_eos": True}
     scope="module", params=[case(name, name, name in QUICK) for name in (*QUICK, *SLOW)]
 )
 def folder(request, tmp_path_factory):
-    return folders.write_text_only(tmp_path_factory.mktemp("model"), FAMILIES[request.param])
+    return folders.write_for_long_prompts(tmp_path_factory.mktemp("model"), FAMILIES[request.param])
 
 
 def alone(folder, prompt):

@@ -29,6 +29,13 @@ def write_text_only(folder, family, **changes):
     return folder
 
 
+def write_for_long_prompts(folder, family, **changes):
+    """With the head tied, if the release ties it. Or else each token's embedding is a disk read."""
+    if family.text_config.get("tie_word_embeddings"):
+        changes["tie_word_embeddings"] = True
+    return write_text_only(folder, family, **changes)
+
+
 def write_published(folder, family, dtype="bfloat16", **changes):
     """The release's config keys and tensor names, and what it holds besides, in several shards."""
     config = family.config(dtype=dtype, **changes)

@@ -62,7 +62,15 @@ def test_the_driver_is_asked_for_no_more_than_the_budgets_leave(
     emulated_gpu, smallest_budget, tmp_path, spare_bytes
 ):
     """The experts are several times what the pools may be rounded up by."""
-    path = tiny.write_gguf(tmp_path / "large.gguf", ["Q4_0"], layers=1, experts=800)
+
+    def multiply_experts(tensors):
+        for name, (kind, data) in tensors.items():
+            if "_exps" in name:
+                tensors[name] = kind, np.tile(data, (100, 1, 1))
+        router = tiny.random_weights("Q4_0", (800, 256), np.random.default_rng(0))
+        tensors["blk.0.ffn_gate_inp.weight"] = "Q4_0", router
+
+    path = tiny.write_gguf(tmp_path / "large.gguf", ["Q4_0"], layers=1, edit=multiply_experts)
     before = emulated_gpu.pinned_bytes
     memory = smallest_budget(path, device="cuda") + spare_bytes
     gpu_memory = smallest_on_gpu(path, memory=memory) + spare_bytes

@@ -16,7 +16,7 @@ SAMPLED = {"max_tokens": 12, "temperature": 2, "seed": 7, "logprobs": 0}
 
 @pytest.fixture(scope="module", params=["granitemoe", *ONE_OF_EACH_KIND])
 def folder(request, tmp_path_factory):
-    return folders.write_text_only(tmp_path_factory.mktemp("model"), FAMILIES[request.param])
+    return folders.write_for_long_prompts(tmp_path_factory.mktemp("model"), FAMILIES[request.param])
 
 
 @pytest.fixture
@@ -36,15 +36,21 @@ def rows_of(steps):
     return sum(len(span.tokens) for spans in steps for span in spans)
 
 
-@pytest.mark.parametrize("spare_bytes", [0, 3 << 20, 1 << 30])
-def test_each_answer_is_the_one_it_gets_alone(folder, smallest_budget, spare_bytes):
+@pytest.fixture(scope="module")
+def answered_alone(folder):
+    """Requests that share more or less of their start, and the answer that each gets alone."""
     start = tiny.random_tokens(70)
     prompts = [start[: 35 * (n % 3)] + tiny.random_tokens(1 + 7 * n % 50, n) for n in range(24)]
     requests = [{"prompt": p, "max_tokens": 1 + 5 * n % 23} for n, p in enumerate(2 * prompts)]
+    with ouzel.load(folder, threads=1) as model:
+        return requests, [model.generate(**SAMPLED | request) for request in requests]
+
+
+@pytest.mark.parametrize("spare_bytes", [0, 3 << 20, 1 << 30])
+def test_each_answer_is_the_one_it_gets_alone(folder, answered_alone, smallest_budget, spare_bytes):
+    requests, expected = answered_alone
     with ouzel.load(folder, memory=smallest_budget(folder) + spare_bytes) as model:
         answers = list(model.batch(iter(requests), **SAMPLED))
-    with ouzel.load(folder) as model:
-        expected = [model.generate(**SAMPLED | request) for request in requests]
     assert [answer.logprobs for answer in answers] == [answer.logprobs for answer in expected]
 
 

@@ -1,6 +1,7 @@
 """Granite's real tokenizer files, and tiny tokenizers made here, in both formats."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import gguf
@@ -66,14 +67,31 @@ def granite_files():
     return {path.name: json.loads(path.read_bytes()) for path in paths}
 
 
+@pytest.fixture(scope="session")
+def _load_granite(granite_files, tmp_path_factory):
+    """pytest keeps one value of a fixture, and would load both formats again for each file."""
+
+    @cache
+    def load(write):
+        checkpoint = write(tmp_path_factory.mktemp("granite"), granite_files)
+        return checkpoint, load_tokenizer(checkpoint)
+
+    return load
+
+
 @pytest.fixture(scope="session", params=[write_folder, write_gguf], ids=["folder", "gguf"])
-def granite_checkpoint(request, granite_files, tmp_path_factory):
-    return request.param(tmp_path_factory.mktemp("granite"), granite_files)
+def _loaded_granite(request, _load_granite):
+    return _load_granite(request.param)
 
 
 @pytest.fixture(scope="session")
-def granite(granite_checkpoint):
-    return load_tokenizer(granite_checkpoint)
+def granite_checkpoint(_loaded_granite):
+    return _loaded_granite[0]
+
+
+@pytest.fixture(scope="session")
+def granite(_loaded_granite):
+    return _loaded_granite[1]
 
 
 @pytest.fixture(scope="session")

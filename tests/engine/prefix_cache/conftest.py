@@ -12,7 +12,8 @@ def path(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     if request.param == "granite":
         return tiny.write_folder(folder, tiny.transformers_model(max_position_embeddings=40_000))
-    return folders.write_text_only(folder, FAMILIES[request.param], max_position_embeddings=40_000)
+    family = FAMILIES[request.param]
+    return folders.write_for_long_prompts(folder, family, max_position_embeddings=40_000)
 
 
 @pytest.fixture
