@@ -1,6 +1,7 @@
 """A service whose answers are written out beforehand, behind a live server on loopback."""
 
 import asyncio
+import itertools
 import socket
 import threading
 import time
@@ -135,13 +136,28 @@ def scripted_app(service, api_key=None, **settings):
     return make_app(service, **(defaults | settings))
 
 
+class _PromptServer(uvicorn.Server):
+    """Stops at once. uvicorn's looks every 0.1 s, and then always gives connections as long."""
+
+    async def main_loop(self):
+        ticks = itertools.count()
+        while not await self.on_tick(next(ticks)):
+            await asyncio.sleep(0.01)
+
+    async def shutdown(self, sockets=None):
+        if self.server_state.connections or self.server_state.tasks:
+            await super().shutdown(sockets)
+        for server in self.servers:
+            server.close()
+
+
 @contextmanager
 def listening(app, port=0):
     """Serves in a thread, and gives the port."""
     config = uvicorn.Config(
         app, http=Connection, log_config=None, interface="asgi3", lifespan="off"
     )
-    server = uvicorn.Server(config)
+    server = _PromptServer(config)
     with socket.create_server(("127.0.0.1", port)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

@@ -68,6 +68,7 @@ def test_a_sweep_loses_no_file_that_another_process_is_writing(tmp_path, monkeyp
 
     def after_a_sweep(*paths):
         monkeypatch.undo()
+        monkeypatch.setattr(f"{CacheFolder.__module__}._LOCK_SECONDS", 0.05)  # the writer holds it
         CacheFolder(tmp_path, 1 << 20)
         replace(*paths)
 
