@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,9 +14,11 @@ from ouzel import _native
 from ouzel.backends.cuda import find_gpu
 from ouzel.formats import WEIGHT_TYPES
 from ouzel.llm import loading, weightless
+from ouzel.memory import limits
 from ouzel.options import set_caller
 from tests import tiny
 from tests.driving import Driver
+from tests.forking import TIMEOUT_SECONDS, ForkServer
 from tests.gpu.emulation import emulate
 
 pytest_plugins = ["tests.tokenizer.files"]
@@ -23,11 +26,33 @@ pytest_plugins = ["tests.tokenizer.files"]
 HAS_REAL_GPU = os.environ.get("OUZEL_TEST_GPU") == "real"
 
 
-def pytest_configure():
+def pytest_configure(config):
     """A shell has its background jobs ignore Ctrl-C, which several tests send."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if not HAS_REAL_GPU:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that the device `auto` is the CPU
+    if workers := config.getoption("numprocesses", None):  # which inherit these variables
+        for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # idle threads of both spin
+            os.environ.setdefault(name, str(max(1, limits.usable_cpus() // workers)))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Imports make a million objects and little garbage."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)  # for the imports that tests do
+        gc.enable()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """Loading collects garbage, which is slow if it must scan all that earlier tests imported."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -48,11 +73,17 @@ def python_caller():
 
 
 @pytest.fixture(autouse=True)
-def small_collections():
-    """Loading collects garbage, which is slow if it must scan all that earlier tests imported."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
+def frugal_machine(request):
+    """In this process, a model has one thread by default, and files stay in the page cache.
+
+    A second thread would spin on another worker's core. Reads of weights are still direct.
+    """
+    with pytest.MonkeyPatch.context() as patch:  # the test's own would be undone too late
+        if not any(map(request.node.get_closest_marker, ["slow", "real_machine"])):
+            patch.setattr(limits, "default_threads", lambda: 1)
+            for name in {"fsync", "posix_fadvise"} & {*dir(os)}:
+                patch.setattr(os, name, lambda descriptor, *_: os.fstat(descriptor))
+        yield
 
 
 @pytest.fixture(params=[kernels.name for kernels in _native.available_kernels()])
@@ -123,13 +154,33 @@ def command():
             input=stdin,
             capture_output=True,
             env=os.environ | (env or {}),
-            timeout=120,
+            timeout=TIMEOUT_SECONDS,
         )
-        result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
-        assert "Traceback" not in result.stderr
-        return result
+        return _decoded(result)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def forked_command(command):
+    """Like `command`, and quicker, for tests that are not about memory or imports."""
+    if sys.platform != "linux":
+        yield command
+        return
+
+    def run(*arguments, stdin=b"", env=None):
+        if env or not server.has_our_variables():
+            return command(*arguments, stdin=stdin, env=env)
+        return _decoded(server.run([*map(str, arguments)], stdin))
+
+    with closing(ForkServer()) as server:
+        yield run
+
+
+def _decoded(result):
+    result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
+    assert "Traceback" not in result.stderr
+    return result
 
 
 @pytest.fixture(scope="session")

@@ -14,9 +14,11 @@ from benchmarks.memory import measure
 from tests import tiny
 from tests.driving import assert_same_bits
 
+pytestmark = pytest.mark.real_machine
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs LD_PRELOAD and /proc")
 
 GENERATE = ("--device=cpu", "--max-tokens=12", "--ignore-eos", "--seed=1")
+GENERATE_MORE = ("--device=cpu", "--raw", "--max-tokens=100", "--ignore-eos", "--seed=1")
 
 
 @pytest.fixture(scope="module")
@@ -42,8 +44,8 @@ def budget(big, command):
 
 
 @pytest.fixture(scope="module")
-def expected(big, command):
-    return json.loads(command("run", big, "hi", "--json", *GENERATE).stdout)["tokens"]
+def expected(big, forked_command):
+    return json.loads(forked_command("run", big, "hi", "--json", *GENERATE).stdout)["tokens"]
 
 
 @on_linux
@@ -86,23 +88,23 @@ def test_the_budget_holds_with_the_page_cache_counted_and_nothing_is_written(
     assert report["read_bytes"] >= report["prompt_disk_bytes"] + report["decode_disk_bytes"] - 2**16
 
 
+@pytest.fixture(scope="module")
+def right_text(big, budget, command):
+    return command("run", big, "hi", f"--memory={budget}", *GENERATE_MORE).stdout
+
+
 @on_linux
 @pytest.mark.parametrize("after", [0, 900])
-def test_a_read_error_is_one_line_after_only_right_text(big, budget, command, faulty_disk, after):
-    options = (
-        "--device=cpu",
-        f"--memory={budget}",
-        "--raw",
-        "--max-tokens=100",
-        "--ignore-eos",
-        "--seed=1",
-    )
+def test_a_read_error_is_one_line_after_only_right_text(
+    big, budget, command, faulty_disk, right_text, after
+):
+    options = (f"--memory={budget}", *GENERATE_MORE)
     result = command("run", big, "hi", *options, env=faulty_disk("error", after=after))
     assert result.returncode == 1
     failure = result.stderr.removeprefix("chat format: generic\n")
     assert re.fullmatch(r"error: cannot read .*big-.*: Input/output error; .*\n", failure)
     assert bool(result.stdout) == bool(after)
-    assert command("run", big, "hi", *options).stdout.startswith(result.stdout.rstrip("\n"))
+    assert right_text.startswith(result.stdout.rstrip("\n"))
 
 
 @on_linux

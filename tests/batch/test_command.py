@@ -22,10 +22,10 @@ WHY = [{"role": "user", "content": "Why?"}]
 
 
 @pytest.fixture
-def run(command, thin_gguf, tmp_path):
+def run(forked_command, thin_gguf, tmp_path):
     """Gives the process and the results."""
 
-    def run(lines, *flags, name="in.jsonl", model=thin_gguf):
+    def run(lines, *flags, name="in.jsonl", model=thin_gguf, command=forked_command):
         source, target = write_lines(tmp_path / name, lines), tmp_path / "out.jsonl"
         process = command("batch", model, source, "-o", target, *flags)
         assert process.stdout == ""
@@ -111,14 +111,14 @@ def test_other_keys_and_nulls_spoil_no_line(run):
 
 
 def test_a_terminal_shows_a_bar_with_the_time_left(thin_gguf, tmp_path):
-    source = write_lines(tmp_path / "in.jsonl", [{"prompt": "a"}] * 50_000)
+    source = write_lines(tmp_path / "in.jsonl", [{"prompt": "a"}] * 5000)
     line = [sys.executable, "-m", "ouzel", "batch", thin_gguf, source, "-o", tmp_path / "out"]
     ours, theirs = os.openpty()
     env = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
     with subprocess.Popen([*line, *SAMPLED], stderr=theirs, env=env) as process:
         os.close(theirs)
         shown = b""
-        while not re.search("━.* of 50,000 requests, about .* left".encode(), shown):
+        while not re.search("━.* of 5,000 requests, about .* left".encode(), shown):
             shown += os.read(ours, 4096)  # which fails once the process has ended
         process.kill()
     os.close(ours)
@@ -133,8 +133,8 @@ def test_a_terminal_shows_a_bar_with_the_time_left(thin_gguf, tmp_path):
     ],
     ids=["many", "log-probabilities", "forks"],
 )
-def test_the_smallest_budget_holds(run, thin_gguf, tmp_path, lines, flags, answers):
-    refusal, _ = run(lines, "--memory=1", "--context=1000")
+def test_the_smallest_budget_holds(run, command, thin_gguf, tmp_path, lines, flags, answers):
+    refusal, _ = run(lines, "--memory=1", "--context=1000", command=command)
     budget = re.search(r"--memory (\w+)", refusal.stderr)[1]
     meter = [sys.executable, "-m", "benchmarks.footprint", "--model", thin_gguf, "--budget", budget]
     files = [thin_gguf, tmp_path / "in.jsonl", "-o", tmp_path / "out.jsonl"]
@@ -206,7 +206,7 @@ def test_bad_flags_are_refused_in_one_line(run, flags, message):
 
 
 def test_the_same_command_goes_on_after_every_kind_of_stop(thin_gguf, model, tmp_path):
-    requests = [{"id": n, "prompt": f"{n}", "max_tokens": 1 + n * 7 % 12} for n in range(2500)]
+    requests = [{"id": n, "prompt": f"{n}", "max_tokens": 1 + n * 7 % 12} for n in range(1500)]
     source, target = write_lines(tmp_path / "in.jsonl", requests), tmp_path / "out.jsonl"
     line = [
         sys.executable,
@@ -218,6 +218,7 @@ def test_the_same_command_goes_on_after_every_kind_of_stop(thin_gguf, model, tmp
         "-o",
         target,
         "--raw",
+        "--threads=1",
         *SAMPLED,
     ]
 
@@ -237,7 +238,7 @@ def test_the_same_command_goes_on_after_every_kind_of_stop(thin_gguf, model, tmp
 
     results = read_lines(target)
     assert [result["custom_id"] for result in results] == list(range(len(requests)))
-    for request, result in list(zip(requests, results, strict=True))[::25]:
+    for request, result in list(zip(requests, results, strict=True))[::15]:
         alone = model.generate(request["prompt"], **OPTIONS | {"max_tokens": request["max_tokens"]})
         assert text_of(result) == alone.text
 

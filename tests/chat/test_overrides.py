@@ -73,10 +73,10 @@ def test_an_unknown_format_gets_the_list():
         ouzel.load("absent.gguf", chat_format="qwen")
 
 
-def test_a_batch_job_keeps_its_template(command, mixed_gguf, tmp_path):
+def test_a_batch_job_keeps_its_template(forked_command, mixed_gguf, tmp_path):
     (source := tmp_path / "in.jsonl").write_text(2 * (json.dumps({"prompt": "Hi"}) + "\n"))
     (file := tmp_path / "own.jinja").write_text(tiny.TEMPLATE)
     job = ["batch", mixed_gguf, source, "-o", tmp_path / "out", "--max-tokens=1"]
-    assert command(*job, "--chat-template", file, "--limit=1").returncode == 0
+    assert forked_command(*job, "--chat-template", file, "--limit=1").returncode == 0
     file.write_text(tiny.TEMPLATE + " ")
-    assert "--chat-template has changed" in command(*job, "--chat-template", file).stderr
+    assert "--chat-template has changed" in forked_command(*job, "--chat-template", file).stderr

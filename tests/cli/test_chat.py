@@ -20,15 +20,17 @@ def test_each_line_is_a_turn_that_builds_on_the_last(command, mixed_gguf, model)
     assert len(re.findall("tokens cached", result.stderr)) == 1
 
 
-def test_a_full_context_forgets_the_oldest_turns_and_says_so(command, mixed_gguf):
-    result = command("chat", mixed_gguf, "--context=150", "--max-tokens=9", stdin=b"go on\n" * 12)
+def test_a_full_context_forgets_the_oldest_turns_and_says_so(forked_command, mixed_gguf):
+    result = forked_command(
+        "chat", mixed_gguf, "--context=150", "--max-tokens=9", stdin=b"go on\n" * 12
+    )
     assert result.returncode == 0
     assert result.stderr.count("prompt: ") == 12
     assert "were forgotten" in result.stderr
 
 
-def test_an_answer_that_the_context_cuts_says_so_with_the_remedy(command, mixed_gguf):
-    result = command("chat", mixed_gguf, "--context=40", "--ignore-eos", stdin=b"hi\n")
+def test_an_answer_that_the_context_cuts_says_so_with_the_remedy(forked_command, mixed_gguf):
+    result = forked_command("chat", mixed_gguf, "--context=40", "--ignore-eos", stdin=b"hi\n")
     assert re.search("the context of 40 tokens is full.*use --context 80", result.stderr)
 
 
@@ -44,7 +46,8 @@ def test_in_a_terminal_ctrl_c_and_errors_end_only_the_turn(mixed_gguf):
     flags = ["--ignore-eos", "--temperature=9", "--context=3000", "--max-tokens=2900"]
     command = [sys.executable, "-m", "ouzel", "chat", mixed_gguf, *flags]
     ends = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
-    with subprocess.Popen(command, env=os.environ | {"TERM": "xterm"}, **ends) as process:
+    terminal = {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}  # ours tells no cursor position
+    with subprocess.Popen(command, env=os.environ | terminal, **ends) as process:
         try:
             expect(b"> ")
             os.write(ours, b"hello\n")

@@ -25,7 +25,7 @@ def test_text_goes_to_standard_output_and_statistics_to_standard_error(command, 
     assert heads == ["chat format", "memory budget", "cut short", "prompt", "decode", "memory"]
 
 
-def test_json_is_one_object_and_every_option_arrives(command, mixed_gguf, model):
+def test_json_is_one_object_and_every_option_arrives(forked_command, mixed_gguf, model):
     options = {
         "top_k": 90,
         "top_p": 0.9,
@@ -35,7 +35,9 @@ def test_json_is_one_object_and_every_option_arrives(command, mixed_gguf, model)
     }
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     loading = ("--memory=1.5 GiB", "--context=100", "--threads=1", "--device=cpu")
-    result = command("run", mixed_gguf, "Why?", "--raw", "--json", *SAMPLED, *flags, *loading)
+    result = forked_command(
+        "run", mixed_gguf, "Why?", "--raw", "--json", *SAMPLED, *flags, *loading
+    )
     printed, answer = json.loads(result.stdout), model.generate("Why?", **OPTIONS, **options)
     stats = printed.pop("stats")
     assert printed == {
@@ -52,9 +54,9 @@ def test_json_is_one_object_and_every_option_arrives(command, mixed_gguf, model)
     assert (stats["prompt_tokens"], stats["decode_tokens"], result.stderr) == (4, 29, FORMAT)
 
 
-def test_the_prompt_may_come_from_a_file_or_standard_input(command, mixed_gguf, tmp_path):
+def test_the_prompt_may_come_from_a_file_or_standard_input(forked_command, mixed_gguf, tmp_path):
     def tokens(*arguments, **more):
-        result = command("run", mixed_gguf, *arguments, "--json", *SAMPLED, **more)
+        result = forked_command("run", mixed_gguf, *arguments, "--json", *SAMPLED, **more)
         return json.loads(result.stdout)["tokens"]
 
     (tmp_path / "all").write_text("one\n\ntwo")
@@ -101,20 +103,20 @@ def test_latin_1_becomes_replacement_characters_with_a_notice(tmp_path, caplog):
     ],
 )
 def test_bad_input_gets_one_line_and_a_failing_status(
-    command, mixed_gguf, tmp_path, arguments, message
+    forked_command, mixed_gguf, tmp_path, arguments, message
 ):
     (tmp_path / "cut.gguf").write_bytes(mixed_gguf.read_bytes()[:-5000])
     (tmp_path / "pointer.gguf").write_text("version https://git-lfs.github.com/spec/v1\n")
     words = [word.format(model=mixed_gguf, folder=tmp_path) for word in arguments.split()]
-    result = command("run", "--memory=1GiB", *words)
+    result = forked_command("run", "--memory=1GiB", *words)
     assert result.returncode == (2 if "--help`" in result.stderr else 1)
     assert re.fullmatch(f"({FORMAT})?error: .*{re.escape(message)}.*\n", result.stderr)
     assert result.stdout == ""
 
 
 @pytest.mark.parametrize("more", [(), ("--json",)])
-def test_an_answer_that_the_context_cuts_says_so_with_the_remedy(command, mixed_gguf, more):
-    result = command("run", mixed_gguf, "hi", "--raw", "--context=9", "--ignore-eos", *more)
+def test_an_answer_that_the_context_cuts_says_so_with_the_remedy(forked_command, mixed_gguf, more):
+    result = forked_command("run", mixed_gguf, "hi", "--raw", "--context=9", "--ignore-eos", *more)
     notice = re.search(".*the context of 9 tokens is full.*use --context 18.*", result.stderr)
     assert notice
     assert not more or json.loads(result.stdout)["notice"] == notice[0]
@@ -139,7 +141,9 @@ def test_piped_or_redirected_input_is_read_once(mixed_gguf, tmp_path, line, prom
 
 
 def test_a_silent_pipe_gets_a_line_and_is_still_read(mixed_gguf):
-    with start(mixed_gguf, "a", "--raw", "--json", "--max-tokens=1", stdin=subprocess.PIPE) as run:
+    impatient = ("-c", "from ouzel.cli import main, reading; reading._QUIET_SECONDS = 0.1; main()")
+    flags = ("--raw", "--json", "--max-tokens=1")
+    with start(mixed_gguf, "a", *flags, stdin=subprocess.PIPE, program=impatient) as run:
         assert re.match(b"waiting for standard input.*< /dev/null", run.stderr.readline())
         assert json.loads(run.communicate(b"b")[0])["stats"]["prompt_tokens"] == len("a\n\nb")
 
@@ -152,8 +156,8 @@ def test_a_closed_standard_input_is_an_empty_one(mixed_gguf, words, status):
     assert subprocess.run(line, shell=True, capture_output=True).returncode == status
 
 
-def start(*arguments, stdin=subprocess.DEVNULL):
-    command = [sys.executable, "-m", "ouzel", "run", *map(str, arguments)]
+def start(*arguments, stdin=subprocess.DEVNULL, program=("-m", "ouzel")):
+    command = [sys.executable, *program, "run", *map(str, arguments)]
     command += ["--memory=1GiB", "--device=cpu"]
     return subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
@@ -183,10 +187,10 @@ def test_help_imports_no_engine():
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
 
 
-def test_a_schema_file_is_enforced_however_it_was_saved(mixed_gguf, command, tmp_path):
+def test_a_schema_file_is_enforced_however_it_was_saved(mixed_gguf, forked_command, tmp_path):
     schema = tmp_path / "schema.json"
     schema.write_text('\r\n{"enum":\r\n["né", 7]}\r\n', encoding="utf-16")
-    result = command("run", mixed_gguf, "Hi", "--schema", schema)
+    result = forked_command("run", mixed_gguf, "Hi", "--schema", schema)
     assert json.loads(result.stdout) in ("né", 7)
 
 
@@ -201,8 +205,10 @@ def test_a_schema_file_is_enforced_however_it_was_saved(mixed_gguf, command, tmp
     ],
     ids=["syntax", "list", "no keyword", "deep", "unenforceable"],
 )
-def test_a_bad_schema_is_refused_before_the_model_is_looked_for(command, tmp_path, text, cause):
+def test_a_bad_schema_is_refused_before_the_model_is_looked_for(
+    forked_command, tmp_path, text, cause
+):
     (tmp_path / "schema.json").write_text(text)
-    result = command("run", "missing.gguf", "Hi", "--schema", tmp_path / "schema.json")
+    result = forked_command("run", "missing.gguf", "Hi", "--schema", tmp_path / "schema.json")
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert cause in result.stderr

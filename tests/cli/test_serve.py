@@ -133,14 +133,14 @@ def test_a_trace_goes_on_across_unloads_and_is_written_at_the_end(mixed_gguf, tm
         (["missing.gguf"], "no file or folder"),
     ],
 )
-def test_a_bad_start_is_one_line(mixed_gguf, command, arguments, cause):
-    result = command("serve", mixed_gguf, "--port=0", *arguments)
+def test_a_bad_start_is_one_line(mixed_gguf, forked_command, arguments, cause):
+    result = forked_command("serve", mixed_gguf, "--port=0", *arguments)
     assert (result.returncode > 0, result.stderr.count("\n")) == (True, 1)
     assert cause in result.stderr
 
 
-def test_a_port_that_is_taken_and_a_name_used_twice_are_refused(mixed_gguf, command):
+def test_a_port_that_is_taken_and_a_name_used_twice_are_refused(mixed_gguf, forked_command):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        result = command("serve", mixed_gguf, "--port", taken.getsockname()[1])
+        result = forked_command("serve", mixed_gguf, "--port", taken.getsockname()[1])
     assert "another --host or --port" in result.stderr
-    assert "named tiny" in command("serve", mixed_gguf, mixed_gguf, "--port=0").stderr
+    assert "named tiny" in forked_command("serve", mixed_gguf, mixed_gguf, "--port=0").stderr

@@ -31,23 +31,23 @@ def test_reasoning_goes_dimmed_to_standard_error(command, path, found):
     assert letters(dimmed.partition("cut short")[0]) == letters(answer.reasoning) != []
 
 
-def test_json_has_the_reasoning_and_no_think_turns_it_off(command, path, found):
+def test_json_has_the_reasoning_and_no_think_turns_it_off(forked_command, path, found):
     flags, answer = found
-    printed = json.loads(command("run", path, "Why?", "--json", *flags).stdout)
+    printed = json.loads(forked_command("run", path, "Why?", "--json", *flags).stdout)
     assert (printed["reasoning"], printed["text"]) == (answer.reasoning, answer.text)
-    printed = json.loads(command("run", path, "Why?", "--json", "--no-think", *flags).stdout)
+    printed = json.loads(forked_command("run", path, "Why?", "--json", "--no-think", *flags).stdout)
     assert printed["reasoning"] == ""
 
 
 @pytest.mark.parametrize("more", [(), ("--json",)])
-def test_an_answer_cut_while_reasoning_is_explained(command, path, found, more):
-    result = command("run", path, "Why?", *found[0], "--max-tokens=20", *more)
+def test_an_answer_cut_while_reasoning_is_explained(forked_command, path, found, more):
+    result = forked_command("run", path, "Why?", *found[0], "--max-tokens=20", *more)
     assert "no answer: the reasoning reached --max-tokens" in result.stderr
 
 
-def test_a_chat_remembers_only_the_answer(command, path, found):
+def test_a_chat_remembers_only_the_answer(forked_command, path, found):
     flags, answer = found
-    result = command("chat", path, "--think", *flags, stdin=b"Why?\nSo?\n")
+    result = forked_command("chat", path, "--think", *flags, stdin=b"Why?\nSo?\n")
     with ouzel.load(path) as model:
         turns = [{"role": "assistant", "content": answer.text}, {"role": "user", "content": "So?"}]
         expected = model.chat(thinking.QUESTION + turns, max_tokens=1).stats.prompt_tokens

@@ -14,6 +14,8 @@ from tests.driving import assert_same_bits
 
 SAMPLED = {"max_tokens": 40, "temperature": 2, "seed": 7, "ignore_eos": True}
 
+pytestmark = pytest.mark.real_machine
+
 
 def test_answers_and_logits_are_identical_at_every_budget(tmp_path, smallest_budget):
     path = tiny.write_gguf(tmp_path / "tiny.gguf", ["F32", "Q4_K", "F32"], layers=8, tied=False)

@@ -40,6 +40,7 @@ def test_a_folder_that_is_not_there_yet_is_measured_by_its_parent_and_nothing_is
 
 
 @on_linux
+@pytest.mark.real_machine
 def test_the_file_cannot_be_compressed_and_is_not_in_the_page_cache(tmp_path):
     from benchmarks.footprint import cached_bytes
 
