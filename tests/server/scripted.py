@@ -1,6 +1,7 @@
 """An async engine whose answers are written out beforehand, behind a live server on loopback."""
 
 import asyncio
+import itertools
 import socket
 import threading
 import time
@@ -146,13 +147,28 @@ def scripted_app(
     return make_app(service, guards, MemoryLimiter(queue, request_memory_bytes), renders_markdown)
 
 
+class _PromptServer(uvicorn.Server):
+    """Stops at once. uvicorn's looks every 0.1 s, and then always gives connections as long."""
+
+    async def main_loop(self):
+        ticks = itertools.count()
+        while not await self.on_tick(next(ticks)):
+            await asyncio.sleep(0.01)
+
+    async def shutdown(self, sockets=None):
+        if self.server_state.connections or self.server_state.tasks:
+            await super().shutdown(sockets)
+        for server in self.servers:
+            server.close()
+
+
 @contextmanager
 def listening(app, port=0):
     """Serves in a thread, and gives the port."""
     config = uvicorn.Config(
         app, http=Connection, log_config=None, interface="asgi3", lifespan="off"
     )
-    server = uvicorn.Server(config)
+    server = _PromptServer(config)
     with socket.create_server(("127.0.0.1", port)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

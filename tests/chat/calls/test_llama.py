@@ -84,7 +84,7 @@ def test_a_vocabulary_without_the_tag_can_be_made_to_call(tmp_path):
     markers = ["<|eot_id|>", "<|start_header_id|>"]
     template = "{% for m in messages %}<|start_header_id|>{{ m.content }}<|eot_id|>{% endfor %}"
     with ouzel.load(tiny.write_with_markers(tmp_path / "tiny.gguf", markers, template)) as model:
-        assert model.parts.tokenizer.format.name == "llama3"
+        assert model.chat_tokenizer.format.name == "llama3"
         given = model.chat([ASK], tools=[{"name": "f"}], tool_choice={"name": "f"}, seed=1)
     assert [made.name for made in given.tool_calls] == ["f"]
 

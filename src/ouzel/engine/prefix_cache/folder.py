@@ -174,7 +174,9 @@ class CacheFolder:
     def _set_used_bytes(self, nbytes: int) -> None:
         if nbytes > 0:
             (self.path / _USAGE).touch(0o600)
-            (self.path / _USAGE).write_bytes(array("q", [nbytes]))
+            with (self.path / _USAGE).open("r+b") as file:  # emptying it first would force a flush
+                file.write(array("q", [nbytes]))
+                file.truncate()
         else:
             (self.path / _USAGE).unlink(missing_ok=True)
 

@@ -124,6 +124,8 @@ class PrefixCache:
     def make_room(self, is_enough: Callable[[], bool]) -> None:
         """Give up whatever the running requests can finish without."""
         self.evict(is_enough)
+        if is_enough():  # or each request of a batch would ask once for every other
+            return
         for kv in self._running:
             while not is_enough() and kv.drop_checkpoint():
                 pass
