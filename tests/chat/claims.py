@@ -168,6 +168,6 @@ class AnyTemplate:
             check([ASK, ANSWER, why], [ASK, ANSWER, how], "It is.", "Why?")
             check([ASK, *FIRST], [ASK, FIRST[0], result("a", "sun")], "Oslo", "drizzle")
         if chat.marks_turns and chat.text([SYSTEM, ASK]).count("system"):
-            has_tools_in_question = chat.template.mentions("tools_in_user_message")
+            has_tools_in_question = "tools_in_user_message" in chat.template.source
             shared = "system" if has_tools_in_question else "The weather now"
             check([ASK, ANSWER, why, *FIRST], [how], shared, "Is it wet?")
