@@ -1,8 +1,10 @@
 """The public names, and what they do with bad arguments."""
 
+import gc
 import json
 import logging
 import re
+import weakref
 
 import numpy as np
 import pytest
@@ -174,3 +176,28 @@ def test_a_model_without_a_switch_ignores_think_and_says_so_once(model, caplog):
 def test_think_is_refused_unless_it_is_a_boolean_for_messages(model, prompt, think):
     with pytest.raises(ouzel.RequestError, match="think"):
         model.stream(prompt, think=think)
+
+
+@pytest.fixture
+def no_collections():
+    gc.disable()
+    yield
+    gc.enable()
+
+
+def test_a_tokenizer_outlives_its_model_without_keeping_the_weights(mixed_gguf, no_collections):
+    model = ouzel.load(mixed_gguf)
+    tokenizer, backend = model.tokenizer, weakref.ref(model.engine.core.runner.backend)
+    ids = tokenizer.encode("Hello")
+    del model
+    assert backend() is None
+    assert tokenizer.encode("Hello") == ids
+
+
+def test_a_model_is_freed_at_once_after_a_request_has_failed(mixed_gguf, no_collections):
+    model = ouzel.load(mixed_gguf)
+    backend = weakref.ref(model.engine.core.runner.backend)
+    with pytest.raises(ZeroDivisionError):
+        model.generate("Hello", progress=lambda done, total: 1 / 0)
+    del model
+    assert backend() is None

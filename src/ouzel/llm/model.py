@@ -1,10 +1,12 @@
 """The `Model`. Python, the commands, the server and batches all send their requests through it."""
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
+from weakref import ref
 
 from ouzel._native import Kernels
 from ouzel.backends.device import Device
@@ -20,7 +22,6 @@ from ouzel.llm.request import Request, require_messages
 from ouzel.llm.results import Answer, Piece, join_pieces
 from ouzel.llm.shared_engine import SharedEngine
 from ouzel.tokenizer import Tokenizer
-from ouzel.tokenizer.tokenizer import Lend
 
 Messages = Sequence[Mapping[str, Any]]
 
@@ -34,9 +35,9 @@ class Generation(EngineSequence):
 class BudgetedTokenizer:
     """A model's tokenizer, which keeps to the model's budget."""
 
-    def __init__(self, tokenizer: Tokenizer, lend: Lend) -> None:
+    def __init__(self, tokenizer: Tokenizer, engine: SharedEngine) -> None:
         self._tokenizer = tokenizer
-        self._lend = lend
+        self._engine = ref(engine)  # a tokenizer that is kept must not keep the weights
 
     def encode(self, text: str) -> list[int]:
         """The ids of a raw prompt."""
@@ -44,6 +45,9 @@ class BudgetedTokenizer:
 
     def decode(self, ids: Iterable[int]) -> str:
         return self._tokenizer.decode(ids)
+
+    def _lend(self, nbytes: int) -> AbstractContextManager[None]:
+        return engine.lend(nbytes) if (engine := self._engine()) else nullcontext()
 
 
 @dataclass(eq=False, repr=False)
@@ -62,7 +66,7 @@ class Model:
         self.gpu_budget_bytes = plan.gpu_budget_bytes  # None if the model computes on the CPU
         self.context = plan.context  # how many tokens a prompt and its answer can have together
         self.chat_tokenizer = self._inputs.tokenizer
-        self.tokenizer = BudgetedTokenizer(self.chat_tokenizer, self.engine.lend)
+        self.tokenizer = BudgetedTokenizer(self.chat_tokenizer, self.engine)
 
     def chat(self, messages: Messages, **options: Any) -> Answer:
         """Answer a conversation. The options are those of `stream`."""
@@ -156,9 +160,10 @@ class Model:
         try:
             while True:
                 self.engine.step_until(lambda: pieces)
-                if isinstance(piece := pieces.popleft(), Exception):
-                    raise piece
-                yield piece
+                if isinstance(pieces[0], Exception):
+                    # In a variable, it would form a cycle with its traceback that holds the model.
+                    raise cast(Exception, pieces.popleft())
+                yield (piece := cast(Piece, pieces.popleft()))
                 if piece.finish_reason:
                     return
         finally:
