@@ -107,3 +107,15 @@ def test_a_trace_keeps_the_routes_of_one_model(pair, tmp_path, caplog):
     manager.unload()
     assert (tmp_path / "trace").read_bytes() == before
     assert "the trace ends here" in caplog.text
+
+
+def test_a_prompt_cache_that_fails_later_does_not_stop_a_reload(mixed_gguf, tmp_path, caplog):
+    cache = tmp_path / "cache"
+    manager = ModelManager([str(mixed_gguf)], EngineConfig.from_options({"prompt_cache": cache}))
+    manager.unload()
+    shutil.rmtree(cache)
+    cache.touch()
+    manager.load(manager.names[0])
+    assert len(manager.model.generate("a b " * 40, **SHORT).tokens) == 6
+    manager.unload()
+    assert "cannot write to the prompt cache" in caplog.text

@@ -73,7 +73,7 @@ def check_early(config: EngineConfig) -> None:
     """Refuse all that can be refused without the model, so that it need not wait for a download."""
     check_overrides(config.chat_format, config.chat_template)
     host_resources(config)
-    _cache_folder(config)
+    open_cache_folder(config)
     make_recorder(config)
 
 
@@ -81,17 +81,28 @@ def make_recorder(config: EngineConfig) -> Recorder | None:
     return Recorder(expand_home(config.trace)) if config.trace else None
 
 
+def open_cache_folder(config: EngineConfig) -> CacheFolder | None:
+    if not config.prompt_cache:
+        return None
+    return CacheFolder(expand_home(config.prompt_cache), config.prompt_cache_size or _CACHE_BYTES)
+
+
 def load_model(
-    path: Path, config: EngineConfig, recorder: Recorder | None = None, *, preloads: bool = True
+    path: Path,
+    config: EngineConfig,
+    recorder: Recorder | None = None,
+    folder: CacheFolder | None = None,
+    *,
+    preloads: bool = True,
 ) -> Model:
-    """Load a model without logging. A `recorder` carries on a trace from an earlier load."""
+    """Load a model without logging. It may carry on with an earlier load's trace and folder."""
     callers_peak = peak_resident_bytes()
-    recorder = recorder or make_recorder(config)
+    recorder, folder = recorder or make_recorder(config), folder or open_cache_folder(config)
 
     def load_on(device: Device) -> Model:
         open_headers = partial(open_checkpoint, path)
         weightless = WeightlessModel(open_headers, config, device, callers_peak, recorder)
-        return _start_engine(weightless, config, recorder, preloads)
+        return _start_engine(weightless, config, recorder, folder, preloads)
 
     return on_best_device(config, load_on)
 
@@ -137,7 +148,11 @@ def default_budget(available: int) -> int:
 
 
 def _start_engine(
-    model: WeightlessModel, config: EngineConfig, recorder: Recorder | None, preloads: bool
+    model: WeightlessModel,
+    config: EngineConfig,
+    recorder: Recorder | None,
+    folder: CacheFolder | None,
+    preloads: bool,
 ) -> Model:
     backend, tokenizer, longest = model.backend, model.tokenizer, model.longest_context
     plan = model.on_its_device(_plan(model.needs, config, longest), config)
@@ -147,7 +162,7 @@ def _start_engine(
     unread = [*model.companions, *local.values()]  # the files that no step reads
     files = ModelFiles(model.program, shards, host_resources(config).mirrors, unread)
     with files.explaining_failures():
-        disk = _disk_cache(model, [*shards, *local.values()], config)
+        disk = _disk_cache(model, [*shards, *local.values()], config, folder) if folder else None
         backend.open(plan.budget_bytes)
     files.check_opened()
     trie, drafts = Trie(tokenizer, plan.needs.vocabulary), _draft_source(config, model.device)
@@ -166,17 +181,9 @@ def _start_engine(
     return Model(engine, model.device, has_optional_bytes, inputs, find_kernels(config.kernels))
 
 
-def _cache_folder(config: EngineConfig) -> CacheFolder | None:
-    if not config.prompt_cache:
-        return None
-    return CacheFolder(expand_home(config.prompt_cache), config.prompt_cache_size or _CACHE_BYTES)
-
-
 def _disk_cache(
-    model: WeightlessModel, shards: list[LocalFile], config: EngineConfig
-) -> DiskCache | None:
-    if not (folder := _cache_folder(config)):
-        return None
+    model: WeightlessModel, shards: list[LocalFile], config: EngineConfig, folder: CacheFolder
+) -> DiskCache:
     facts = [model.backend.name, model.backend.driver_version, config.kv_type, model.metadata]
     identity = identify(folder, shards, model.program, json.dumps(facts, sort_keys=True))
     return DiskCache(folder, identity, model.needs.inventory)

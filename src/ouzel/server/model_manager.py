@@ -11,8 +11,8 @@ from ouzel.errors import ModelError, OuzelError, RequestError
 from ouzel.formats.source import Version
 from ouzel.hub import locate
 from ouzel.hub.naming import public_name
+from ouzel.llm import loading
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.loading import check_early, load_model, make_recorder, without_absent_gpu
 from ouzel.llm.model import Model
 from ouzel.memory.process import release_free_memory, resident_bytes
 from ouzel.sizes import format_size
@@ -29,8 +29,9 @@ class ModelManager:
             raise RequestError("a mirror is the copy of one model; serve that one alone")
         if config.trace and len(models) > 1:
             raise RequestError("a trace holds the routes of one model; serve that one alone")
-        check_early(config)
-        self._recorder = make_recorder(config)  # one trace goes on across loads
+        loading.check_early(config)
+        self._recorder = loading.make_recorder(config)  # one trace goes on across loads
+        self._folder = loading.open_cache_folder(config)  # once: a later fault must stop no load
         self._paths = _named_paths(models, find)
         self.names = list(self._paths)
         self.has_optional_bytes = True  # whether every model's budget could spare them
@@ -39,7 +40,7 @@ class ModelManager:
         self.loaded: str | None = None  # the name of `model`
         self.model: Model | None = None
         self._planned: dict[str, set[Version]] = {}  # the files that each model's plan is for
-        config = without_absent_gpu(config)
+        config = loading.without_absent_gpu(config)
         self._wanted_device, self._optional_bytes = config.device, config.optional_bytes
         self._first_resident_bytes = resident_bytes()
         for name in self._paths:
@@ -87,7 +88,8 @@ class ModelManager:
             release_free_memory()
 
     def _open(self, name: str, config: EngineConfig, preloads: bool) -> Model:
-        return load_model(self._paths[name], config, self._recorder, preloads=preloads)
+        path = self._paths[name]
+        return loading.load_model(path, config, self._recorder, self._folder, preloads=preloads)
 
     def _check(self, name: str, config: EngineConfig) -> None:
         is_alone = len(self._paths) == 1

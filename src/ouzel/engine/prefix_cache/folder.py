@@ -84,9 +84,10 @@ class CacheFolder:
                 drop_from_page_cache(file.fileno())
             if nbytes == len(contents) and not file.read(1) and header == _header(name, contents):
                 return True
-        if damaged := self._find(name):
-            with suppress(OSError), self._lock:
-                self._remove(damaged)
+        with suppress(OSError):
+            if damaged := self._find(name):
+                with self._lock:
+                    self._remove(damaged)
         return False
 
     def put(self, lengths: Mapping[str, int], contents: Callable[[str], memoryview]) -> None:
