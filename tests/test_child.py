@@ -62,3 +62,9 @@ def test_an_unguarded_script_runs_once_and_its_busy_child_ends_with_it(tmp_path)
         time.sleep(0.1)
         parent.kill()
         assert parent.communicate(timeout=10) == (b"", b"")  # the child holds standard error too
+
+
+def test_what_native_code_prints_goes_to_standard_error_and_not_into_a_reply(capfd):
+    with Child(int, 1) as child:
+        assert child.call(os.write, b"noise\n") == 6
+    assert capfd.readouterr().err == "noise\n"

@@ -133,7 +133,8 @@ def serve(log_level: int, caller: Caller) -> NoReturn:
     log = logging.getLogger("ouzel")
     log.addHandler(logging.StreamHandler())
     log.setLevel(log_level)
-    replies, sys.stdout = sys.stdout.buffer, sys.stderr
+    replies, sys.stdout = os.fdopen(os.dup(1), "wb"), sys.stderr
+    os.dup2(2, 1)  # or what a native library prints would garble a reply
     requests: SimpleQueue[Any] = SimpleQueue()
     # Unpickling this imports modules, which on Windows hangs while another thread waits on a pipe.
     requests.put(pickle.load(sys.stdin.buffer))
