@@ -167,7 +167,7 @@ def test_a_long_prompt_shows_progress_and_ctrl_c_stops_it(tmp_path, monkeypatch)
     path = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q8_0"], layers=24)
     with start(path, "x" * 8000, "--threads=1") as process:
         assert process.stderr.readline() == FORMAT.encode()
-        assert re.match(rb"reading the prompt: \d+ of 80\d\d tokens", process.stderr.readline())
+        assert re.match(rb"prefill: \d+ of 80\d\d tokens", process.stderr.readline())
         process.send_signal(signal.SIGINT)
         assert process.wait(timeout=10) == 130
         assert process.stderr.read().strip() == b""

@@ -101,7 +101,7 @@ def test_the_smallest_budgets_of_a_plan_work_together(command, children, path):
     flags = (f"--memory={memory}", f"--gpu-memory={gpu_memory}", "--device=cuda")
     run = command("run", path, "Hi", "--raw", "--ignore-eos", "--max-tokens=3", *flags)
     assert run.returncode == 0
-    assert "over the link" in run.stderr
+    assert "over PCIe" in run.stderr
 
     lines = command("plan", path, *flags).stdout.splitlines()[1:]
     assert max(map(len, lines)) <= 80

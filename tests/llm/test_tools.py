@@ -94,7 +94,7 @@ def test_a_grammar_takes_its_room_from_the_context_and_gives_it_back(tmp_path, s
     path = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q8_0"], layers=1)
     loading = {"kv_type": "float32", "prompt_cache": tmp_path}
     with ouzel.load(path, memory=smallest_budget(path, **loading), **loading) as model:
-        with pytest.raises(ouzel.BudgetError, match="enforcing") as refusal:
+        with pytest.raises(ouzel.BudgetError, match="guided decoding") as refusal:
             model.chat(ASK, schema=PLACE)
         assert model.generate("abc", max_tokens=1).tokens
 
@@ -103,7 +103,7 @@ def test_a_grammar_takes_its_room_from_the_context_and_gives_it_back(tmp_path, s
         longest = tiny.random_tokens(model.context)
         model.generate(longest, max_tokens=1)
         endless = {"type": "array", "minItems": 500}
-        with pytest.raises(ouzel.ContextError, match="enforcing") as overflow:
+        with pytest.raises(ouzel.ContextError, match="guided decoding") as overflow:
             model.generate(longest, schema=endless)
         answer = model.generate(longest[1 : overflow.value.context - 4], schema=endless)
         assert (len(answer.tokens), answer.finish_reason) == (5, "length")

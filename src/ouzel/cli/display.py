@@ -69,7 +69,7 @@ def show_answer(
         if done == total:
             bar.close()
         else:
-            bar.update(done, total, f"reading the prompt: {done} of {total} tokens")
+            bar.update(done, total, f"prefill: {done} of {total} tokens")
 
     stream = model.stream(prompt, progress=show_prefill, **options)
     with closing(bar), closing(stream):
@@ -114,7 +114,7 @@ def show_cost(stats: Stats, model: Model) -> None:
     peak, budget = format_size(stats.peak_memory_bytes), format_size(model.budget_bytes)
     lines.append(f"memory: {peak} at the peak, of {budget} ({stats.backend})")
     if model.gpu_budget_bytes:
-        copied = f"{format_size(stats.prompt_link_bytes)} over the link for the prompt"
+        copied = f"{format_size(stats.prompt_link_bytes)} over PCIe for the prompt"
         if stats.decode_tokens:
             copied += f", then {format_size(stats.decode_link_bytes / stats.decode_tokens)} a token"
         lines.append(f"GPU: a budget of {format_size(model.gpu_budget_bytes)}; {copied}")

@@ -14,10 +14,10 @@ _RUN_MODULES = ("ouzel.llm.loading", "ouzel.cli.entry", "ouzel.cli.display", "ou
 
 @click.command(short_help="Show where the memory would go, and the speed.", epilog=MODEL_HELP)
 @click.argument("model")
-@click.option("--memory", metavar="SIZE", help="The budget to picture. Default: a safe share.")
+@click.option("--memory", metavar="SIZE", help="The budget to plan for. Default: a safe share.")
 @click.option("--context", metavar="N", type=int, help="The conversation's tokens. Default: 256.")
 @machine_options
-@click.option("--json", "as_json", is_flag=True, help="Print one object in place of the picture.")
+@click.option("--json", "as_json", is_flag=True, help="Print one object in place of the report.")
 def plan(model: str, as_json: bool, **options: Any) -> None:
     """Show the smallest budget for MODEL, where memory would go, and the speeds to expect here.
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ouzel.backends import Backend, Counters
 from ouzel.memory import MAX_ROWS, SMALLEST_STEP
 
-_CHUNK_SECONDS = 120
+_CHUNK_SECONDS = 120  # finished chunks stay cached, so a client that retries loses at most this
 _SHARED_CHUNK_SECONDS = 10  # while others wait for their next token
 _FEWEST_ROWS = 2 * SMALLEST_STEP.rows  # in a chunk
 _BRIEF_SECONDS = 0.5  # of work or of waiting, which nobody minds

@@ -172,7 +172,7 @@ class InputProcessor:
         if count > context:
             budget = plan.needs.smallest_budget(count + _ANSWER_TOKENS, nbytes)
             message = (
-                f"enforcing the output takes {format_size(nbytes)}, which leaves a context of "
+                f"guided decoding takes {format_size(nbytes)}, which leaves a context of "
                 f"{context} tokens for a prompt of {count}; use {spell('memory', in_mib(budget))}"
             )
             if context < _ANSWER_TOKENS:  # no shortening would help

@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from ouzel.backends import Counters as Counters
-from ouzel.backends import ExpertMap
+from ouzel.backends import Counters, ExpertMap
 from ouzel.engine.engine import Engine
 from ouzel.errors import BudgetError, OuzelError
 from ouzel.graph import Floats

@@ -77,6 +77,9 @@ class GpuPlan(Plan):
         spending = super().spending(pinned, self.needs.own_bytes(kv_bytes), heap_bytes)
         return spending._replace(trunk=trunk + self.needs.inventory.ring_bytes)
 
+    def gpu_spending(self, layout: Layout, kv_bytes: int) -> Spending:
+        return self.gpu.spending(layout, kv_bytes)
+
     def spare_bytes(self, kv_bytes: int, heap_bytes: int) -> int:
         in_ram = super().spare_bytes(kv_bytes, heap_bytes)
         return min(in_ram, self.gpu.spare_bytes(kv_bytes, 0))

@@ -13,7 +13,7 @@ from ouzel.graph import Op, Program, nodes
 PAGE_POSITIONS = 32
 RING_TILES = 4  # the size of the ring buffer through which non-resident tiles stream
 
-_TILE_BYTES = 2 << 20
+_TILE_BYTES = 2 << 20  # about one disk read, and it keeps the ring buffer near 8 MiB
 _TILE_ROW_UNIT = 32  # rows that a thread takes at a time
 _READ_ALIGNMENT = 4096
 _OVERREAD_BYTES = 32

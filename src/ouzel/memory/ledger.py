@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Protocol
 
-from ouzel.memory.gpu_plan import GpuPlan
 from ouzel.memory.inventory import PageKind
 from ouzel.memory.plan import PAGE_LIST_BYTES, Layout, Plan, Spending, StepSize
 from ouzel.memory.process import release_free_memory
@@ -94,8 +93,7 @@ class Ledger:
             self._layout = layout
         page_bytes = self.kv_bytes - self.heap_bytes
         self.spending = self.plan.spending(layout, page_bytes, self.heap_bytes)
-        if isinstance(self.plan, GpuPlan):
-            self.gpu_spending = self.plan.gpu.spending(layout, page_bytes)
+        self.gpu_spending = self.plan.gpu_spending(layout, page_bytes)
         return layout
 
     def can_lend(self, nbytes: int) -> bool:

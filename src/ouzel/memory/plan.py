@@ -11,7 +11,7 @@ from ouzel.memory.inventory import PAGE_POSITIONS, Inventory, PageKind, page_cou
 from ouzel.options import also, spell
 from ouzel.sizes import format_size, in_mib
 
-MAX_ROWS = 4096
+MAX_ROWS = 4096  # of a step. The GPU runtime's buffers hold so many: kMostRows in gpu/program.h
 # A step of more rows is no faster unless it saves reads, so it never evicts the prefix cache.
 AMPLE_ROWS = 512
 FEWEST_SLOTS = 2  # in a pool: one to compute from and one to read into
@@ -168,6 +168,9 @@ class Plan:
             state=kv_bytes + heap_bytes,
             activations=layout.activation_bytes,
         )
+
+    def gpu_spending(self, layout: Layout, kv_bytes: int) -> Spending | None:
+        return None
 
     def spare_bytes(self, kv_bytes: int, heap_bytes: int) -> int:
         """Bytes left for more KV cache beside these. It is negative if they do not fit."""

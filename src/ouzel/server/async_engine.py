@@ -170,7 +170,7 @@ class AsyncEngine:
         ended = [stream for stream in streams if stream.generation and stream.generation.is_over]
         try:
             self._model().step()
-            self._metrics.count_work(self._model().engine.core.runner.work)
+            self._metrics.count_work(self._model().engine.core.runner.work._asdict())
         except Exception as error:
             if not self._is_closed:
                 failure = as_http_error(error)

@@ -1,12 +1,11 @@
 """What the server has done, for Prometheus."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
 from ouzel.llm.results import Piece
-from ouzel.llm.shared_engine import Counters
 from ouzel.memory.process import peak_resident_bytes, resident_bytes
 from ouzel.server.model_manager import ModelManager
 from ouzel.server.streams import AsyncStream
@@ -30,7 +29,7 @@ _WAIT_SECONDS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 class Metrics:
     def __init__(self, manager: ModelManager) -> None:
         self._registry = registry = CollectorRegistry()
-        self._work = Counters()  # the loaded model's totals, as last seen
+        self._work: Mapping[str, float] = {}  # the loaded model's totals, as last seen
 
         def gauge(name: str, text: str, *labels: str) -> Gauge:
             return Gauge(f"ouzel_{name}", text, labels, registry=registry)
@@ -69,13 +68,13 @@ class Metrics:
         self._waiting.set(sum(not (s and (s.is_running or s.is_over)) for s in sequences))
         return generate_latest(self._registry)
 
-    def count_work(self, work: Counters) -> None:
-        spent, self._work = work.since(self._work), work
+    def count_work(self, work: Mapping[str, float]) -> None:
+        before, self._work = self._work, work
         for name in _WORK_COUNTERS:
-            self._totals[name].inc(getattr(spent, name))
+            self._totals[name].inc(work[name] - before.get(name, 0))
 
     def forget_model(self) -> None:
-        self._work = Counters()
+        self._work = {}
 
     def count_event(self, stream: AsyncStream, event: Piece | Exception) -> None:
         if isinstance(event, Exception):

@@ -23,9 +23,7 @@ _RULE_WIDTH = 40
 _NOT_WORDS = re.compile(r"[\W_]+")
 _STYLES = {"em": "italic", "strong": "bold", "s": "strike", "a": "underline"}
 
-_parser = MarkdownParser().disable(
-    "inline"
-)  # only the paragraphs that are shown need their spans parsed
+_parser = MarkdownParser().disable("inline")  # spans are parsed only in the paragraphs shown
 _inline_parser = MarkdownParser()
 
 

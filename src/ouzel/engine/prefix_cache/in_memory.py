@@ -12,7 +12,7 @@ from ouzel.engine.prefix_cache.prefix import Prefix, page_end, page_start
 from ouzel.memory import Ledger
 
 _HALF_LIFE_REQUESTS = 8  # a conversation's worth halves with every so many requests
-_ONE_OFF_CHANCE = 1 / 8
+_ONE_OFF_CHANCE = 1 / 8  # so that requests for titles and tags are evicted before the chat is
 
 
 class _Kept(NamedTuple):
@@ -43,7 +43,7 @@ class PrefixCache:
         self._running: dict[KvCache, Prefix] = {}
         self._kept: dict[KvCache, _Kept] = {}
         self._requests = 0
-        self.capacity = 32  # conversations, with that of the newest request
+        self.capacity = 32  # conversations, the newest included. Each request scans them all
 
     def __len__(self) -> int:
         return len(self._kept)

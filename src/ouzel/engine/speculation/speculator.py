@@ -16,7 +16,7 @@ from ouzel.memory.costs import step_cost
 
 DraftSource = Literal["off", "ngrams", "head"]  # the MTP head, where it beats n-grams
 
-_LONGEST_DRAFT = 12
+_LONGEST_DRAFT = 12  # each token of a draft picks its own experts, and copies any recurrent state
 _MTP_PRIORS = (0.75, 0.65, 0.55, 0.5)  # by the place in a draft
 _MTP_RETRY_RATE = 0.01
 _LEAST_CHANCE = 0.15  # a draft token with a lower chance is not considered
