@@ -1,5 +1,6 @@
 import random
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -76,3 +77,13 @@ def test_spaces_are_found_among_signs_at_which_gemma_cannot_be_cut(tmp_path, mon
 def test_a_run_of_digits_is_cut_where_each_digit_is_a_word(tmp_path, monkeypatch):
     qwen = load_tokenizer(vocabularies.as_folder(vocabularies.qwen(), tmp_path))
     assert room_for(qwen, "1234567890" * 10_000, monkeypatch) < 10 << 20
+
+
+def test_long_work_in_small_parts_gives_the_same_cuts_and_ids(granite, monkeypatch):
+    text = "1\r" * 2000 + granite.special_tokens.escape("<|end_of_text|>a1" * 300)
+    cuts = partial(slicing.find_cuts, text, granite._splitter.split, 20)
+    whole = cuts(), granite.encode(text)
+    monkeypatch.setattr(slicing, "_SEARCH_CHARACTERS", 7)
+    monkeypatch.setattr("ouzel.tokenizer.tokenizer._BATCH_WORDS", 7)
+    assert (cuts(), granite.encode(text)) == whole
+    assert len(whole[0]) > 2

@@ -27,7 +27,7 @@ _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 
 def _words(letters: str, digits: int, signs: str = r"[^\s\p{L}\p{N}]+[\r\n]*") -> str:
     """Letters, a group of digits, signs or spaces: the pattern of most tokenizers since GPT-4's."""
-    return rf"{letters}|\p{{N}}{{1,{digits}}}| ?{signs}|{_SPACES}"
+    return rf"{letters}|\p{{N}}{{1,{digits}}}| ?{signs}|{_SPACES}".replace("{1,1}", "")
 
 
 def _by_case(ending: str = "", limit: str = "") -> str:
@@ -48,12 +48,34 @@ _GPT4O = _words(_by_case(f"{_CONTRACTION}?"), digits=3, signs=_SIGNS_AND_SLASHES
 _TEKKEN = _words(_by_case(), digits=1, signs=_SIGNS_AND_SLASHES)
 _QWEN2 = _words(_LETTERS, digits=1)
 _QWEN35 = _words(_MARKED_LETTERS, digits=1, signs=r"[^\s\p{L}\p{M}\p{N}]+[\r\n]*")
-_DEEPSEEK = (
+_CJK = "\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff"  # common Han, and kana
+_SIGNED_WORD = r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+"""
+_DEEPSEEK = (  # spelled as in its tokenizer.json, so that `IN_ONE_PASS` finds that too
     r"\p{N}{1,3}",
-    "[\u4e00-\u9fa5\u3040-\u30ff]+",  # common Han, and kana
-    r"[!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*|"
+    f"[{_CJK}]+",
+    rf"{_SIGNED_WORD}|[^\r\n\p{{L}}\p{{P}}\p{{S}}]?[\p{{L}}\p{{M}}]+| ?[\p{{P}}\p{{S}}]+[\r\n]*|"
     + _SPACES,
 )
+# What the `Digits` step of `tokenizers` splits off. It knows a newer Unicode than \p{N} does.
+DIGIT = "[\\p{N}\U00011de0-\U00011de9\U00016ff4-\U00016ff6]"
+
+
+def _digits_then_gpt2(digit: str) -> str:
+    """GPT-2's pattern, where each digit is a word, and acts on the text before it as its end."""
+    words = rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?[^\s\p{{L}}{digit}]+"
+    return rf"{digit}|{words}|\s+(?![^\s{digit}])|\s+"
+
+
+# Single patterns that give the same words as several in turn, in a third of the time.
+IN_ONE_PASS: dict[tuple[str, ...], str] = {
+    **{(digit, _GPT2): _digits_then_gpt2(digit) for digit in (r"\p{N}", DIGIT)},
+    # The last pattern twice: outside digits and CJK, then inside CJK, where the rest is a word too.
+    _DEEPSEEK: rf"\p{{N}}{{1,3}}|{_SIGNED_WORD}"
+    rf"|[^\r\n\p{{L}}\p{{P}}\p{{S}}\p{{N}}{_CJK}]?[\p{{L}}\p{{M}}&&[^{_CJK}]]+"
+    rf"| ?[\p{{P}}\p{{S}}&&[^{_CJK}]]+[\r\n]*|\s*[\r\n]+|\s+(?![^\s\p{{N}}{_CJK}])|\s+"
+    rf"|[{_CJK}&&[^\p{{L}}\p{{P}}\p{{S}}]]?[{_CJK}&&\p{{L}}\p{{M}}]+|[{_CJK}&&\p{{P}}\p{{S}}]+"
+    rf"|(?:[{_CJK}&&\p{{Cn}}](?![{_CJK}&&\p{{L}}\p{{M}}]))+",
+}
 
 GEMMA4 = Family((), byte_level=False, adds_bos=True)
 KIMI = Family((_words(_HAN_APART, digits=3),), prefers_whole_words=True, lists_merges=False)

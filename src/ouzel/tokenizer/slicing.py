@@ -8,6 +8,7 @@ from ouzel.tokenizer.special_tokens import WEDGE
 Split = Callable[[str], tuple[list[str], list[int]]]  # gives a text's words and their ids
 
 _SLICE_CHARACTERS = 3072  # or a few more, which is under 16 KB in any script
+_SEARCH_CHARACTERS = 1 << 16  # at a time, since a search holds the GIL
 _WINDOW_CHARACTERS = 32
 # Where a cut is tried. It is made if the window of text around it has the same words with the cut
 # as without. A window cannot show how a run of spaces or signs is divided, which may depend on
@@ -52,5 +53,10 @@ def _splits_alike(split: Split, left: str, right: str) -> bool:
 
 def _next_candidate(text: str, start: int) -> re.Match[str] | None:
     """The next place to try. A space nearby comes first, since Gemma's words start only there."""
-    nearby = start + _SLICE_CHARACTERS // 8
-    return _SPACE.search(text, start, nearby) or _CANDIDATE.search(text, start)
+    if space := _SPACE.search(text, start, start + _SLICE_CHARACTERS // 8):
+        return space
+    for at in range(start, len(text), _SEARCH_CHARACTERS):
+        stop = at + _SEARCH_CHARACTERS
+        if (found := _CANDIDATE.search(text, at, stop + len(WEDGE))) and found.start() < stop:
+            return found
+    return None

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from ouzel.tokenizer.words import WordSplitter
 Lend = Callable[[int], AbstractContextManager[object]]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_BATCH_WORDS = 1 << 16  # merged in one call, whose lists are converted with the GIL held
 _PEAK_BYTES_PER_BYTE = 600  # of encoding a text in which each byte is a word; one word takes 200
 _PACKED_BYTES_PER_BYTE = 8  # at most one id, in the array of its slice and in that of the text
 _LISTED_BYTES_PER_ID = 45  # as a Python integer in a list, beside its packed copy
@@ -67,7 +68,8 @@ class Tokenizer:
         sizes = [len(text[start:stop].encode()) for start, stop in spans]
         peak_bytes = max(sizes) * _PEAK_BYTES_PER_BYTE + sum(sizes) * _PACKED_BYTES_PER_BYTE
         with lend(peak_bytes), reporting_damage("the model"):
-            packed = np.concatenate([self._encode_slice(text[start:stop]) for start, stop in spans])
+            slices = (text[start:stop] for start, stop in spans)
+            packed = np.concatenate([*chain.from_iterable(map(self._encode_slice, slices))])
         with lend(len(packed) * _LISTED_BYTES_PER_ID):
             ids: list[int] = packed.tolist()
         if self.bos_id is not None and self._bos_ids.isdisjoint(ids[:1]):
@@ -96,12 +98,12 @@ class Tokenizer:
     def _bos_ids(self) -> frozenset[int]:
         return self.with_repeats([] if self.bos_id is None else [self.bos_id])
 
-    def _encode_slice(self, text: str) -> NDArray[np.uint32]:
+    def _encode_slice(self, text: str) -> Iterator[NDArray[np.uint32]]:
         pieces, ids = self._splitter.split(text)
-        ids = self._vocabulary.encode(
-            pieces, ids, self._splitter.word_id, self._unknown_id, self._fuses_unknown
-        )
-        return np.array(ids, np.uint32)
+        options = self._splitter.word_id, self._unknown_id, self._fuses_unknown
+        for at in range(0, len(ids) or 1, _BATCH_WORDS):
+            batch = slice(at, at + _BATCH_WORDS)
+            yield np.array(self._vocabulary.encode(pieces[batch], ids[batch], *options), np.uint32)
 
 
 def valid_unicode(text: str) -> str:

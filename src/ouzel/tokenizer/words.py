@@ -3,16 +3,22 @@
 import json
 import re
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate, count, pairwise
 
 import tokenizers
 from tokenizers import models, normalizers
 
 from ouzel.cancellation import check_cancelled
-from ouzel.tokenizer.pretokenizers import FAMILIES
+from ouzel.tokenizer.pretokenizers import DIGIT, FAMILIES, IN_ONE_PASS
 from ouzel.tokenizer.vocabulary import to_byte_letters
 
 _LONG_CHARACTERS = 1 << 15  # `tokenizers` takes some 10 ms for this many
+_WINDOW_CHARACTERS = 1 << 13
+# These never look back, and look ahead over one run of letters or of spaces, which makes at most
+# three words. So text that follows a window can change only its last few.
+_KNOWN_PATTERNS = {*IN_ONE_PASS.values(), *(p for one in FAMILIES.values() for p in one.patterns)}
+_UNSURE_WORDS = 8
 _SPELLED_NUL = to_byte_letters(b"\0")
 
 
@@ -61,6 +67,8 @@ def _pattern_splitter(pattern: str) -> Callable[[str], list[str]]:
     # Text between two matches is a word too. \K keeps the word out of what is replaced.
     word_end = tokenizers.Regex(rf"(?:{pattern}|[\s\S](?={pattern}))\K")
     separate = normalizers.Replace(word_end, "\0").normalize_str
+    if pattern in _KNOWN_PATTERNS:
+        separate = partial(_in_windows, separate)
 
     def split(text: str) -> list[str]:
         # NUL is the separator. To a pattern, one control character is as good as another.
@@ -74,17 +82,37 @@ def _pattern_splitter(pattern: str) -> Callable[[str], list[str]]:
     return split
 
 
+def _in_windows(separate: Callable[[str], str], text: str) -> str:
+    """`separate(text)`, a window at a time, since each call holds the GIL."""
+    parts, start, size = [], 0, _WINDOW_CHARACTERS
+    while start + size < len(text):
+        sure, *unsure = separate(text[start : start + size]).rsplit("\0", _UNSURE_WORDS)
+        if len(unsure) < _UNSURE_WORDS:
+            size *= 4
+        else:
+            parts.append(sure)
+            start, size = start + len(sure) - sure.count("\0"), _WINDOW_CHARACTERS
+    return "\0".join([*parts, separate(text[start:])])
+
+
 def _sole_pattern(backend: tokenizers.Tokenizer) -> str | None:
-    """The pre-tokenizer's pattern, if all it does is split by one like GPT-2's and spell bytes."""
+    """A pattern that splits as the pre-tokenizer does, if that only splits and spells bytes."""
     if backend.pre_tokenizer is None:
         return None
-    step = json.loads(backend.pre_tokenizer.__getstate__())
-    match step.get("pretokenizers", [step]):
-        case [{"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}]:
-            return FAMILIES["gpt-2"].patterns[0]
-        case [
-            {"pattern": {"Regex": str(pattern)}, "behavior": "Isolated", "invert": False},
-            {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
-        ] if pattern.endswith(r"|\s+(?!\S)|\s+"):
-            return pattern
-    return None
+    whole = json.loads(backend.pre_tokenizer.__getstate__())
+    *splits, last = whole.get("pretokenizers") or [whole]
+    if last["type"] != "ByteLevel" or last["add_prefix_space"]:
+        return None
+    patterns = []
+    for step in splits:
+        match step:
+            case {"pattern": {"Regex": str(pattern)}, "behavior": "Isolated", "invert": False}:
+                patterns.append(pattern.replace("\r\n", r"\r\n"))
+            case {"type": "Digits", "individual_digits": True}:
+                patterns.append(DIGIT)
+            case _:
+                return None
+    patterns += FAMILIES["gpt-2"].patterns if last["use_regex"] else ()
+    if len(patterns) == 1 and patterns[0].endswith(r"|\s+(?!\S)|\s+"):
+        return patterns[0]
+    return IN_ONE_PASS.get(tuple(patterns))
