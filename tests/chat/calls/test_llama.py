@@ -3,24 +3,27 @@
 import pytest
 
 import ouzel
+from ouzel.chat.calls.parser import make_parser
 from ouzel.chat.formats import choose_format
 from ouzel.chat.loading import load_tokenizer
-from ouzel.chat.tools import Tool, ToolConfig
+from ouzel.chat.tools import Tool
 from ouzel.formats import open_checkpoint
 from tests import tiny
 from tests.chat.agents import TOOLS, call, calling, result, turn
 from tests.chat.calling import INTEGER, MARKERS, Parsed, encode, parse, record, write_vocabulary
 from tests.chat.claims import ASK, Chat
+from tests.chat.grammar.test_grammar import allows, offering
 from tests.puppet import Puppet, write_model
 
 F = Tool("f", parameters=record(i=INTEGER))
+STRICT = offering(Tool("f", parameters=F.parameters, is_strict=True))
 OFFERED = {"name": "f", "parameters": F.parameters}
 CALL, ONE = '{"name": "f", "parameters": {"i": 1}}', [("f", {"i": 1})]
 PERSON = '{"name": "Alice", "age": 30}'
 
 
-def read(tokenizer, text):
-    return parse(tokenizer, encode(tokenizer, text), ToolConfig((F,), (F,)))
+def read(tokenizer, text, tools=None):
+    return parse(tokenizer, encode(tokenizer, text), tools or offering(F))
 
 
 @pytest.mark.parametrize("tag", ["", "<|python_tag|>"])
@@ -77,6 +80,31 @@ def test_an_untagged_call_ends_the_answer(answer, strict):
     given = answer(CALL, tools=[OFFERED | {"strict": strict}])
     assert [(made.name, made.arguments) for made in given.tool_calls] == ONE
     assert (given.text, given.finish_reason) == ("", "tool_calls")
+
+
+@pytest.mark.parametrize("text", [PERSON, '{"city": "Oslo"}', '{"name": "f"}', "{1, 2} is a set."])
+def test_a_strict_tool_does_not_turn_other_json_into_a_call(answer, text):
+    given = answer(text, tools=[OFFERED | {"strict": True}])
+    assert (given.text, given.tool_calls) == (text, [])
+
+
+@pytest.mark.parametrize("start", ["{", '{"type": "function", '])
+def test_an_untagged_call_of_a_strict_tool_is_enforced(families, start):
+    call = start + CALL[1:]
+    assert allows(families["llama3"], call, STRICT)
+    assert read(families["llama3"], call, STRICT) == Parsed("", ONE)
+    assert not allows(families["llama3"], call.replace("1", '"x"'), STRICT)
+
+
+def test_a_strict_tool_gets_no_call_that_the_grammar_did_not_guide(families):
+    text = '{"parameters": {"i": "x"}, "name": "f"}'
+    assert read(families["llama3"], text, STRICT) == Parsed(text)
+
+
+def test_json_that_starts_unlike_a_call_streams(families):
+    tokenizer, text = families["llama3"], '{\n  "city": "Oslo",'
+    parser = make_parser(tokenizer, [], offering(F))
+    assert "".join(parser.push(token).answer for token in encode(tokenizer, text)) == text
 
 
 def test_a_vocabulary_without_the_tag_can_be_made_to_call(tmp_path):

@@ -52,13 +52,16 @@ def ways_into_a_call(tokenizer, text):
         return ["<|channel|>commentary to=", "<|channel|>analysis to=", " to="]
     syntax = tokenizer.format.calls
     spellings = str.maketrans(dict(syntax.special_tokens))
-    return [
+    ways = [
         ("" if BEGIN in opener else text) + "¦".join(opener).translate(spellings)
         for opener in syntax.openers
         if opener != CALL  # a grammar allows it only in a section
         and (text or BEGIN not in opener)  # and this only where it allows text
         and (opener != OPEN or OPEN in syntax.special_ids(tokenizer))
     ]
+    # Llama's brace may open an answer in JSON too, until a tool's name and "parameters" follow.
+    untagged = [f'{{{kind}"name": "some", "parameters":' for kind in ("", '"type": "function", ')]
+    return [each for way in ways for each in (untagged if way == "¦{" else [way])]
 
 
 @pytest.mark.parametrize("is_required", slow_but(False, among=[False, True]))

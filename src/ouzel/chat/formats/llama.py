@@ -13,7 +13,7 @@ from ouzel.chat.messages import Message
 from ouzel.chat.tools import ToolCall, ToolConfig
 
 _TAG, _HEADER = "<|python_tag|>", "<|start_header_id|>"
-_UNTAGGED = BEGIN + "{"
+_FIRST_KEYS = [f"{q}{key}{q}" for key in ("name", "type", "parameters") for q in "\"'"]
 
 
 def _read(cursor: Cursor, tools: ToolConfig) -> Calls:
@@ -32,25 +32,35 @@ def _read(cursor: Cursor, tools: ToolConfig) -> Calls:
 
 def _read_untagged(cursor: Cursor, tools: ToolConfig) -> Reading[ToolCall]:
     """It may be an answer in JSON. So, unlike in `read_object`, no mask holds its "name"."""
+    starts = (start for tool in tools.allowed for start in _call_starts(tool.name))
+    was_guided = tools.is_guided and (yield from cursor.sees(*starts))
     yield from cursor.expect("{")
+    yield from cursor.skip_space()
+    if not (yield from cursor.sees(*_FIRST_KEYS)):  # other JSON streams, and is not held back
+        raise NoCallError
     match (yield from read_members(cursor, "{")):
         case {"name": str(name), "parameters": dict(arguments)}:
-            return ToolCall(name=str(name), arguments=typed(arguments, tools.shape(name)))
+            if was_guided or not tools.enforces(name):
+                return ToolCall(name=str(name), arguments=typed(arguments, tools.shape(name)))
     raise NoCallError
+
+
+def _call_starts(name: str) -> list[str]:
+    """The texts from which a grammar takes an object without a tag for a call of this tool."""
+    members = f'"name": {as_json(name)}, "parameters":'
+    return ["{" + members, '{"type": "function", ' + members]
 
 
 def _write(calls: list[FunctionCall]) -> str:
     return "".join(OPEN + as_json({"name": c["name"], "parameters": c["arguments"]}) for c in calls)
 
 
-def _write_grammar(rules: GrammarBuilder, functions: list[ToolSchema], is_parallel: bool) -> Bodies:
-    def members(function: ToolSchema) -> str:
-        head = literal(f'"name": {as_json(function.name)}, "parameters": ')
-        return f'{head} {rules.json(function.schema)} "}}"'
-
-    rest = rules.one_of(map(members, functions))
-    tagged = f'{PADDING} "{{" {rest}'
-    return {OPEN: tagged, _TAG: tagged, _UNTAGGED: rest}
+def _write_grammar(rules: GrammarBuilder, tools: list[ToolSchema], is_parallel: bool) -> Bodies:
+    rests = {tool.name: rules.rule(f'" " {rules.json(tool.schema)} "}}"') for tool in tools}
+    calls = (f"{literal(_call_starts(name)[0])} {rest}" for name, rest in rests.items())
+    tagged = f"{PADDING} {rules.one_of(calls)}"
+    untagged = {BEGIN + start: rest for name, rest in rests.items() for start in _call_starts(name)}
+    return {OPEN: tagged, _TAG: tagged, **untagged}
 
 
 def _with_one_call_a_turn(history: list[Message]) -> Iterator[Message]:
@@ -75,7 +85,7 @@ LLAMA3 = ChatFormat(
     calls=CallSyntax(
         special_tokens={OPEN: _TAG, BEGIN: ""},
         write=_write,
-        openers=(OPEN, _TAG, _UNTAGGED),
+        openers=(OPEN, _TAG, BEGIN + "{"),
         read=_read,
         closers=(";",),
         name_prefixes=NAME_PREFIXES,
