@@ -267,7 +267,7 @@ def test_the_largest_schemas_compile_on_a_small_stack(families, count):
 
 
 @pytest.mark.parametrize("kind", ["objects", "arrays"])
-def test_the_deepest_schemas_compile_on_a_small_stack(kind):
+def test_the_deepest_schemas_compile_on_a_small_stack(families, kind):
     def link(number):
         last = {"$ref": f"#/$defs/{number + 1}"}
         if kind == "arrays":
@@ -278,6 +278,16 @@ def test_the_deepest_schemas_compile_on_a_small_stack(kind):
     count = 3 if kind == "arrays" else 49
     links = {str(i): link(i) for i in range(count)} | {str(count): {"$ref": "#/$defs/0"}}
     on_a_small_stack(check_schema, {"$ref": "#/$defs/0", "$defs": links})
+    tool = Tool("f", "", record(a={"$ref": "#/$defs/1"}) | {"$defs": links}, is_strict=True)
+    call = "<|tool_call>call:f{a:null}<tool_call|>"
+    assert on_a_small_stack(allows, families["gemma"], call, offering(tool))
+
+
+@pytest.mark.parametrize(("spell", "written"), [(str, '<|"|>10000<|"|>'), (int, "10000")])
+def test_gemma_can_pick_from_an_enum_as_long_as_json_can(families, spell, written):
+    tool = Tool("f", "", record(a={"enum": list(map(spell, range(10_001)))}), is_strict=True)
+    call = f"<|tool_call>call:f{{a:{written}}}<tool_call|>"
+    assert allows(families["gemma"], call, offering(tool))
 
 
 def test_an_answer_is_complete_when_only_a_stop_can_follow(families):

@@ -6,7 +6,7 @@ in the name of the first call, and `_repair_prompt` puts it in front.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ouzel.chat.calls.arguments import SPELLED_QUOTE, read_arguments, typed
 from ouzel.chat.calls.cursor import BEGIN, CLOSE, END, MARKS, OPEN, QUOTE, Cursor, NoCallError
@@ -91,7 +91,7 @@ class _ValueWriter(JsonWriter):
 
     def _branch(self, branch: Branch) -> str:
         if (listed := branch.listed) is not None:
-            return self._named(branch.key, lambda: either(map(self._constant, listed.values())))
+            return self._named(branch.key, lambda: self._enum(listed.values()))
         if "string" in branch.types and not (branch.each("pattern") or branch.each("format")):
             return self._rule(self._quoted(unquoted_text(branch.parts)))
         return super()._branch(branch)
@@ -99,7 +99,7 @@ class _ValueWriter(JsonWriter):
     def _keys(self, names: list[str]) -> list[tuple[str, str]]:
         """Sorted, as Gemma's template writes them."""
         return [
-            (name, literal(name) if re.fullmatch(_BARE_KEY, name) else self._constant(name))
+            (name, literal(name) if re.fullmatch(_BARE_KEY, name) else self._enum([name]))
             for name in sorted(names, key=str.lower)
         ]
 
@@ -110,8 +110,12 @@ class _ValueWriter(JsonWriter):
         for key, value in super()._unnamed(branch, keys, names):
             yield either([f"/{_BARE_KEY}/", self._quoted(TEXT)]) if is_free else key, value
 
-    def _constant(self, value: object) -> str:
-        return self._quoted(literal(value)) if isinstance(value, str) else json_literal(value)
+    def _enum(self, values: Collection[object]) -> str:
+        """One lexeme for the strings and one for the rest: the parser limits a rule's choices."""
+        texts = " | ".join(literal(value) for value in values if isinstance(value, str))
+        others = " | ".join(json_literal(value) for value in values if not isinstance(value, str))
+        choices = texts and self._quoted(self._lexeme(texts)), others and self._lexeme(others)
+        return either(filter(None, choices))
 
     def _quoted(self, text: str) -> str:
         return f"{self._quote} {text} {self._quote}"
