@@ -30,7 +30,7 @@ SLOW = [
     looped("{% for j in r if false %}{% endfor %}", "{% set r = range(99999) %}"),
     "{% macro f(n) %}{% set a = n and f(n - 1) ~ f(n - 1) %}{% endmacro %}{{ f(99) }}",
     "{% set r = range(50000) | list %}{{ r | reject('in', r) | list }}",
-    "{{ range(0, 99999 * (2**61 - 1), 2**61 - 1) | unique | list | length }}",  # of equal hashes
+    "{{ (['a ' * 20000] * 3000) | map('wordcount') | sum }}",
     "{{ (['x'] * 9999) | sort(attribute='0' + '.0' * 99999) }}",
 ]
 HOSTILE = [
@@ -145,6 +145,21 @@ def test_a_value_that_would_take_ages_to_compare_cannot_be_made(tiny, step):
     )
     with pytest.raises(ModelError, match="too large a value"):
         template.render(HELLO)
+
+
+@pytest.mark.parametrize(
+    "use", ["{}.fromkeys(R)", "R - {}.keys()", "dict(R | batch(2) | list)", "R | unique | list"]
+)
+def test_numbers_with_equal_hashes_are_refused_before_a_table_is_built_of_them(tiny, use):
+    source = use.replace("R", "range(0, 9000 * (2**61 - 1), 2**61 - 1)")
+    with pytest.raises(ModelError, match="too large a value"):
+        tiny.template("{{ (" + source + ") | length }}").render(HELLO)
+
+
+def test_a_schema_may_have_the_bounds_of_64_bits(tiny):
+    template = tiny.template("{% for t in tools %}{{ t | dictsort | length }}{% endfor %}")
+    tools = [{"minimum": -(2**63), "maximum": 2**63 - 1} for _ in range(3000)]
+    assert template.render(HELLO, tools) == "2" * 3000
 
 
 @pytest.mark.parametrize("way", ["dict.update", "dict['a'].update"])

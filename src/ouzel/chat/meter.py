@@ -29,6 +29,9 @@ SEARCHES = frozenset(("strip", "lstrip", "rstrip", "rfind", "rindex", "rpartitio
 
 _CONTAINERS = (dict, list, tuple, set, MappingProxyType, MappingView)
 _MAX_INTEGER_BITS = 1 << 14  # Python reads no longer one from JSON
+# What an integer counts as if it is wider than a hash. A template can make such integers collide,
+# and then one call that builds a dict or a set of them takes quadratic time.
+_WIDE_INTEGER_BYTES = 64 << 10
 _SECONDS_PER_INPUT_BYTE = 4e-6  # Gemma's template calls a macro for each value in a schema
 _SECONDS_PER_PAIR = 20e-6  # Gemma's template looks at every earlier message, for each message
 _MAX_PAIRS_SECONDS = 60
@@ -92,6 +95,10 @@ class Meter:
 
     def _size(self, value: Any, is_input: bool = False) -> int:
         """The bytes in a value. A part counts each time it appears, as it would if compared."""
+        if isinstance(value, int) and not is_input and abs(value) >= sys.hash_info.modulus:
+            return _WIDE_INTEGER_BYTES
+        if isinstance(value, range):
+            return len(value) * self._size(max(abs(value.start), abs(value.stop)))
         if isinstance(value, str | int) or not isinstance(value, _CONTAINERS):
             return sys.getsizeof(value)
         if size_bytes := self._input_sizes.get(id(value)):

@@ -25,7 +25,7 @@ from jinja2.visitor import NodeTransformer
 
 from ouzel.chat.meter import METER, SEARCHES, Meter, guard_search, guard_words
 
-# Compiling is not metered, so the template is bounded, and so is the Python made from it.
+# Compiling is not metered, and takes 14 MiB for 51,000 characters, which become 200,000 of Python.
 _MAX_SOURCE_CHARACTERS = 64 << 10
 _MAX_PYTHON_CHARACTERS = 320 << 10
 _NOW: ContextVar[datetime | None] = ContextVar("now", default=None)
