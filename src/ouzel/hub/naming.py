@@ -12,7 +12,8 @@ from ouzel.formats.source import expand_home
 from ouzel.hub.cache import find_cached
 from ouzel.hub.headers import ModelHeaders
 from ouzel.hub.ids import SHORT_NAMES, HubId, parse_id
-from ouzel.hub.programs import find_in_program, program_of, refuse_ollama_variant
+from ouzel.hub.ollama import refuse_ollama_variant
+from ouzel.hub.programs import find_in_program, program_of
 from ouzel.hub.progress import Check, Watch, plain_bar
 from ouzel.hub.selection import GGUF_ENDING
 

@@ -19,7 +19,7 @@ BEGIN = "\ud808"  # the answer begins, or goes on after reasoning; for a syntax 
 MARKS = "".join([OPEN, CLOSE, QUOTE, END, *SPARE, BEGIN])
 
 _SPACE = re.compile(r"\s*")
-_HEAD_CHARACTERS = 1024  # more than a name and what leads to it
+_OPENING_CHARACTERS = 1024  # more than a name and what leads to it
 
 
 class NoCallError(Exception):
@@ -32,22 +32,22 @@ class Cursor:
         self._spellings = str.maketrans({**special_tokens, END: ""})
         self._text, self._at = "", 0
         self._taken: list[str] = []
-        self._head = ""
+        self._opening = ""
 
     @property
-    def head(self) -> str:
+    def opening(self) -> str:
         """The start of all text since the last `release` or `anchor`, where a name may be."""
-        return self._head + self._text[self._at : self._at + _HEAD_CHARACTERS]
+        return self._opening + self._text[self._at : self._at + _OPENING_CHARACTERS]
 
     def anchor(self) -> None:
-        self._head = ""
+        self._opening = ""
 
     def feed(self, text: str) -> None:
         self._text, self._at = self._text[self._at :] + text, 0
 
     def release(self) -> str:
         """Return and forget the text that has been taken since the last release."""
-        taken, self._taken, self._head = self._taken, [], ""
+        taken, self._taken, self._opening = self._taken, [], ""
         return "".join(taken)
 
     def release_all(self) -> str:
@@ -135,8 +135,8 @@ class Cursor:
     def _advance(self, end: int) -> str:
         """Move to `end`, and return the text passed, with each mark as its token's text."""
         marked, self._at = self._text[self._at : end], end
-        if len(self._head) < _HEAD_CHARACTERS:
-            self._head += marked
+        if len(self._opening) < _OPENING_CHARACTERS:
+            self._opening += marked
         text = marked.translate(self._spellings)
         if text:
             self._taken.append(text)

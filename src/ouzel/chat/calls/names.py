@@ -37,9 +37,9 @@ class NameCheck:
         self, name_prefixes: Iterable[NamePrefix], names: Iterable[str], text: str, pending: bytes
     ) -> None:
         """`text` is the call so far, and `pending` what the decoder still holds after it."""
-        self._heads = [head for head in name_prefixes if head.lead.match(text)]
+        self._prefixes = [prefix for prefix in name_prefixes if prefix.lead.match(text)]
         self._text, self._pending = text, pending
-        names = list(names) if self._heads else []
+        names = list(names) if self._prefixes else []
         escaped = (json.dumps(n, ensure_ascii=e)[1:-1] for n in names for e in (False, True))
         self._names = sorted(map(_encode, {*names, *escaped}))
 
@@ -52,16 +52,16 @@ class NameCheck:
         """False if this text spoils the name, True if no later text can, and otherwise None."""
         text = self._text + (self._pending + more).decode(errors="surrogateescape") + mark
         verdicts = [
-            self._judge_name(text[lead.end() :], head)
-            for head in self._heads
-            if (lead := head.lead.match(text))
+            self._judge_name(text[lead.end() :], prefix)
+            for prefix in self._prefixes
+            if (lead := prefix.lead.match(text))
         ]
         if not verdicts or True in verdicts:
             return True
         return None if None in verdicts else False
 
-    def _judge_name(self, text: str, head: NamePrefix) -> bool | None:
-        for end in head.ends.finditer(text):
+    def _judge_name(self, text: str, prefix: NamePrefix) -> bool | None:
+        for end in prefix.ends.finditer(text):
             if self._first_from(name := _encode(text[: end.start()])) == name:
                 return True
         start = _encode(text)

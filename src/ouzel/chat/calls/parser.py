@@ -49,10 +49,10 @@ class AnswerParser:
 
     def name_check(self) -> NameCheck | None:
         splitter = (self._thoughts if self._reasoning.is_reasoning else self._answer).splitter
-        if not splitter or not (head := splitter.head):
+        if not splitter or not (opening := splitter.opening):
             return None
         names = (tool.name for tool in self._tools.allowed)
-        return NameCheck(self._syntax.name_prefixes, names, head, self._reasoning.pending)
+        return NameCheck(self._syntax.name_prefixes, names, opening, self._reasoning.pending)
 
     def push(self, token: int) -> Parts:
         parts = self._reasoning.push(token)

@@ -42,10 +42,10 @@ class Splitter:
         return bool(self._plain_openers) and not self._is_in_call and any(self._code.opened)
 
     @property
-    def head(self) -> str:
+    def opening(self) -> str:
         """The text that a call's name may be about to follow, or be the end of."""
-        head = self._cursor.head
-        return head if head.strip("<") and not self.is_quoting else ""  # a lone < is common
+        opening = self._cursor.opening
+        return opening if opening.strip("<") and not self.is_quoting else ""  # a lone < is common
 
     def push(self, text: str) -> list[Segment]:
         self._cursor.feed(text)

@@ -28,7 +28,7 @@ class CallSyntax:
     # Parses calls, with the cursor at an opener. It raises NoCallError if there is no call.
     read: Callable[[Cursor, ToolConfig], Calls] | None = None
     closers: tuple[str, ...] = ()  # marks or text that may trail a call
-    name_prefixes: tuple[NamePrefix, ...] = ()  # what precedes a tool's name in `Cursor.head`
+    name_prefixes: tuple[NamePrefix, ...] = ()  # what precedes a tool's name in `Cursor.opening`
     lead: str = "\n\n"  # between a turn's text and its calls
     # For guided decoding. It gets the allowed tools, and whether there may be several calls.
     write_grammar: Callable[[GrammarBuilder, list[ToolSchema], bool], Bodies] | None = None

@@ -27,12 +27,12 @@ class Boundaries:
         self._ending_tokens_after_results = len(self._generation_prompt(write, called))
 
         chat = write([QUESTION, ANSWER, FOLLOW_UP], False)
-        openers = [m for m in (tokenizer.decode(ending[:1]), *tokenizer.format.turns) if m]
+        openers = [t for t in (tokenizer.decode(ending[:1]), *tokenizer.format.turns) if t]
         self._user = _header(chat, openers, FOLLOW_UP, after=ANSWER)
         self._assistant = _header(chat, openers, ANSWER, after=QUESTION)
         self._result = _header(write(called, False), openers, RESULT, after=QUESTION)
         known = openers if self._user and self._assistant else []
-        self._openers = {tokenizer.added_ids[m] for m in known if m in tokenizer.added_ids}
+        self._openers = {tokenizer.added_ids[t] for t in known if t in tokenizer.added_ids}
 
     def find(self, tokens: Sequence[int], last_role: str, opens_turn: bool) -> tuple[int, ...]:
         """Where the system prompt, the user's last message and the last two messages end."""

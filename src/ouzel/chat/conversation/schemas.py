@@ -55,7 +55,7 @@ class _Simplifier:
         if not isinstance(schema, Mapping):
             return {}
         if len(trail) > _MAX_DEPTH:
-            return _outline(schema)
+            return _type_only(schema)
         below = (*trail, "")
         options = _listed(schema.get("anyOf")) + _listed(schema.get("oneOf"))
         return _all_of(
@@ -71,7 +71,7 @@ class _Simplifier:
         # Bounds, formats and defaults do no harm, and are shown in some places.
         plain = {key: value for key, value in schema.items() if type(value) in _TYPES}
         own = {str(key): value for key, value in plain.items() if key not in _REWRITTEN}
-        own |= _outline(schema)
+        own |= _type_only(schema)
         if isinstance(description := schema.get("description"), str):
             own["description"] = _sentences(description, own.get("description"))
         values = [schema["const"]] if "const" in schema else _listed(schema.get("enum"))
@@ -92,12 +92,12 @@ class _Simplifier:
         if not (isinstance(reference, str) and isinstance(target, Mapping) and target):
             return {}
         if reference in trail or self._spare_characters < 0:
-            return _outline(target)
+            return _type_only(target)
         self._spare_characters -= len(json.dumps(target))
         return self._gather(target, (*trail, reference))
 
 
-def _outline(schema: Mapping[str, Any]) -> SimpleSchema:
+def _type_only(schema: Mapping[str, Any]) -> SimpleSchema:
     """A schema reduced to its type."""
     kinds = [kind for kind in _listed(schema.get("type")) if isinstance(kind, str)]
     if not kinds and "properties" in schema:

@@ -32,7 +32,7 @@ def _opening(report: BenchReport) -> str:
     ]
     if machine.link_bytes_per_second and machine.gpu_bytes_per_second:
         memory, pcie = machine.gpu_bytes_per_second / 1e9, machine.link_bytes_per_second / 1e9
-        lines.insert(2, f"GPU:  {machine.gpu}, {memory:.0f} GB/s, over a link of {pcie:.1f} GB/s")
+        lines.insert(2, f"GPU:  {machine.gpu}, {memory:.0f} GB/s, over PCIe at {pcie:.1f} GB/s")
     elif machine.ram_probe_bytes < _AMPLE_RAM_PROBE_BYTES:
         probed = format_size(machine.ram_probe_bytes)
         lines[1] += f", over only {probed}, so the CPU's caches may flatter it;\n"
@@ -65,7 +65,7 @@ def _gpu_row(run: Run) -> dict[str, str]:
         "GPU\nhit rate": f"{run.decode.gpu_hit_rate:.1%}",
         "to the GPU\na token": format_size(run.decode.to_gpu_bytes_per_token),
         "from the GPU\na token": format_size(run.decode.from_gpu_bytes_per_token),
-        "over the link\nfor the prompt": format_size(run.prompt.link_bytes),
+        "over PCIe\nfor the prompt": format_size(run.prompt.link_bytes),
     }
 
 

@@ -54,7 +54,7 @@ class Gpus(Finding):
             yield (
                 f"{format_size(card.free_bytes)} free of {format_size(card.total_bytes)}; "
                 f"memory {card.memory_bytes_per_second / 1e9:,.0f} GB/s, "
-                f"link {card.link_bytes_per_second / 1e9:.1f} GB/s"
+                f"PCIe {card.link_bytes_per_second / 1e9:.1f} GB/s"
             )
         if self.kernels:
             yield f"kernels: {self.kernels}"
@@ -66,7 +66,7 @@ class Gpus(Finding):
             yield f"The GPU is idle, as {self.reason}."
         elif self.card and self.card.link_bytes_per_second < _SLOW_PCIE_BYTES_PER_SECOND:
             yield (
-                "The link to the GPU is slow, and every expert that is not there must cross it. "
+                "PCIe to the GPU is slow, and every expert that is not there must cross it. "
                 "Move the card to a slot with more lanes, or compare `ouzel bench --device cpu`."
             )
 

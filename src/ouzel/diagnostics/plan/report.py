@@ -99,7 +99,7 @@ def _machine(report: PlanReport) -> str:
     memory, pcie = report.gpu_bytes_per_second / 1e9, report.link_bytes_per_second / 1e9
     return (
         f"To expect on the {report.gpu} ({report.backend}), at each --memory,\n"
-        f"with GPU memory of {memory:.0f} GB/s, a link of {pcie:.1f} GB/s and {drive}:"
+        f"with GPU memory of {memory:.0f} GB/s, PCIe of {pcie:.1f} GB/s and {drive}:"
     )
 
 
@@ -126,7 +126,7 @@ def _closing(report: PlanReport, chosen: Estimate) -> str:
     if smallest := report.smallest_gpu_budget_bytes:
         copied = format_size(chosen.to_gpu_bytes_per_token or 0)
         hits = f"{chosen.gpu_hit_rate:.0%}"
-        lines.insert(0, f"A token finds {hits} of its experts on the GPU; {copied} cross the link.")
+        lines.insert(0, f"A token finds {hits} of its experts on the GPU; {copied} cross PCIe.")
         lines.append(f"The smallest on the GPU is --gpu-memory {in_mib(smallest)}.")
     if chosen.budget_bytes > report.available_memory_bytes:
         swaps = "would" if chosen.peak_memory_bytes > report.available_memory_bytes else "could"
