@@ -40,8 +40,8 @@ def compare(name: str, path: Path, budget: str, rounds: int) -> None:
     prompt = tokenizer.decode(tokenizer.encode(granite.SAMPLE)[:TOKENS])
     peaks, speeds, prompts = [], [], []
     for seed in range(rounds):
-        outlook = plan(path, f"--memory={budget}")
-        (told,) = (e for e in outlook["estimates"] if e["budget_bytes"] == outlook["budget_bytes"])
+        report = plan(path, f"--memory={budget}")
+        (told,) = (e for e in report["estimates"] if e["budget_bytes"] == report["budget_bytes"])
         flags = (f"--max-tokens={TOKENS}", f"--seed={seed}", *SAMPLING)
         run = memory.measure(path, budget, prompt, *flags)
         peaks.append((told["peak_memory_bytes"] / 2**20, run["footprint_bytes"] / 2**20))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ouzel.engine.sampler import Sampler
 from tests import tiny
-from tests.chat.calling import CUES, MARKERS, encode
+from tests.chat.calling import CUES, SPECIAL_TOKENS, encode
 
 
 class Puppet:
@@ -27,17 +27,17 @@ class Puppet:
         monkeypatch.setattr(Sampler, "draw", scripted)
 
     def plan(self, tokenizer, *texts):
-        """The texts may hold markers."""
+        """The texts may hold special tokens."""
         self._scripts.extend(deque(tokenizer.encode(text)) for text in texts)
 
     def plan_answer(self, tokenizer, text):
-        """Without BOS, and with a stop at its end. A ¦ splits a marker into ordinary tokens."""
+        """Without BOS, and with a stop at its end. A ¦ splits a special token into plain ones."""
         self._scripts.append(deque([*encode(tokenizer, text), min(tokenizer.stop_ids)]))
 
 
 def write_model(folder, family, ending=""):
-    """A tiny model with a family's markers, whose chat prompts end with `ending`."""
-    markers = MARKERS[family]
-    turns = "{% for m in messages %}{{ m.content }}" + markers[0] + "{% endfor %}"
+    """A tiny model with a family's special tokens, whose chat prompts end with `ending`."""
+    specials = SPECIAL_TOKENS[family]
+    turns = "{% for m in messages %}{{ m.content }}" + specials[0] + "{% endfor %}"
     template = f"{{# {CUES.get(family)} #}}{turns}{{{{ {ending!r} }}}}"
-    return tiny.write_with_markers(folder / "tiny.gguf", markers, template)
+    return tiny.write_with_tokens(folder / "tiny.gguf", specials, template)

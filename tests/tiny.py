@@ -7,8 +7,8 @@ import gguf
 import numpy as np
 import tokenizers
 
-VOCABULARY = 260  # the bytes, three markers, and one merge
-MARKERS = ["<|end|>", "<|role|>", "<|text|>"]
+VOCABULARY = 260  # the bytes, three special tokens, and one merge
+SPECIAL_TOKENS = ["<|end|>", "<|role|>", "<|text|>"]
 END = 256
 TEMPLATE = (
     "{% for m in messages %}<|role|>{{ m.role }}<|text|>{{ m.content }}<|end|>{% endfor %}"
@@ -63,7 +63,7 @@ def write_folder(folder, model, **options):
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    tokenizer.add_special_tokens(MARKERS)
+    tokenizer.add_special_tokens(SPECIAL_TOKENS)
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": TEMPLATE}))
     return folder
@@ -145,7 +145,7 @@ def write_gguf(path, types, *, layers=3, experts=8, tied=True, keys=None, edit=N
     metadata = {f"granitemoe.{key}": value for key, value in settings.items()} | {
         "tokenizer.ggml.model": "gpt2",
         "tokenizer.ggml.pre": "gpt-2",
-        "tokenizer.ggml.tokens": [*ALPHABET, *MARKERS, "~~"],
+        "tokenizer.ggml.tokens": [*ALPHABET, *SPECIAL_TOKENS, "~~"],
         "tokenizer.ggml.merges": ["~ ~"],
         "tokenizer.ggml.token_type": [1] * 256 + [3] * 3 + [1],
         "tokenizer.ggml.eos_token_id": END,
@@ -166,16 +166,16 @@ def write_gguf(path, types, *, layers=3, experts=8, tied=True, keys=None, edit=N
     return min(path.parent.glob(f"{path.stem}*.gguf"))
 
 
-def write_with_markers(path, markers, template, keys=None):
-    """A model of one layer, in which a token is a byte or a marker."""
+def write_with_tokens(path, specials, template, keys=None):
+    """A model of one layer, in which a token is a byte or a special token."""
 
     def widen(tensors):
-        rows = random_weights("F32", (257 + len(markers), 256), np.random.default_rng(0))
+        rows = random_weights("F32", (257 + len(specials), 256), np.random.default_rng(0))
         tensors["token_embd.weight"] = ("F32", rows.view(np.float32))
 
     text_keys = {
-        "tokenizer.ggml.tokens": [*ALPHABET, *markers, "~~"],
-        "tokenizer.ggml.token_type": [1] * 256 + [4] * len(markers) + [1],
+        "tokenizer.ggml.tokens": [*ALPHABET, *specials, "~~"],
+        "tokenizer.ggml.token_type": [1] * 256 + [4] * len(specials) + [1],
         "tokenizer.chat_template": template,
     }
     return write_gguf(path, ["Q8_0"], layers=1, keys=text_keys | (keys or {}), edit=widen)

@@ -60,11 +60,11 @@ def check_run(folder: Path, budget: str) -> None:
 
 def whole_figures(model: Model, config: Config, twins: Path) -> list[str]:
     with twin(twins, model.family, config, is_filled=False) as folder:
-        outlook = plan(folder)
-    trunk, smallest = outlook["trunk_bytes"], outlook["estimates"][0]
+        report = plan(folder)
+    trunk, smallest = report["trunk_bytes"], report["estimates"][0]
     read = smallest["disk_bytes_per_token"]
     of_experts = read - (trunk - smallest["memory"]["trunk"])
-    sizes = (trunk + outlook["expert_bytes"], trunk, smallest["budget_bytes"], read, of_experts)
+    sizes = (trunk + report["expert_bytes"], trunk, smallest["budget_bytes"], read, of_experts)
     return [model.name, *(format_size(round(size)) for size in sizes)]
 
 

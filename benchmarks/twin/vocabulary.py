@@ -13,7 +13,7 @@ Metadata = dict[str, GGUFValue]
 Token = tuple[str, TokenType]
 
 _CONTROL, _VISIBLE = TokenType.CONTROL, TokenType.USER_DEFINED
-_GEMMA_MARKERS = {
+_GEMMA_SPECIAL_TOKENS = {
     0: ("<pad>", _CONTROL), 1: ("<eos>", _CONTROL), 2: ("<bos>", _CONTROL), 3: ("<unk>", _CONTROL),
     48: ("<|tool_call>", _VISIBLE), 49: ("<tool_call|>", _VISIBLE),
     50: ("<|tool_response>", _VISIBLE), 51: ("<tool_response|>", _VISIBLE),
@@ -34,8 +34,8 @@ _GEMMA_TEMPLATE = (
     "{% endif %}"
 )
 
-_QWEN_FIRST_MARKER = 248044
-_QWEN_MARKERS = [
+_QWEN_FIRST_SPECIAL = 248044
+_QWEN_SPECIAL_TOKENS = [
     ("<|endoftext|>", _CONTROL), ("<|im_start|>", _CONTROL), ("<|im_end|>", _CONTROL),
     ("<think>", _VISIBLE), ("</think>", _VISIBLE),
 ]  # fmt: skip
@@ -66,7 +66,7 @@ def copied(path: Path, size: int) -> Metadata:
 def gemma_stand_in(size: int) -> Metadata:
     """BPE over characters, with a token for each byte to fall back on."""
     tokens = [
-        _GEMMA_MARKERS.get(index, (f"<unused{index}>", TokenType.NORMAL))
+        _GEMMA_SPECIAL_TOKENS.get(index, (f"<unused{index}>", TokenType.NORMAL))
         for index in range(_GEMMA_FIRST_BYTE)
     ]
     tokens += [(f"<0x{byte:02X}>", TokenType.BYTE) for byte in range(256)]
@@ -80,8 +80,8 @@ def gemma_stand_in(size: int) -> Metadata:
 
 
 def qwen_stand_in(size: int) -> Metadata:
-    words, merges = _byte_level_words(_QWEN_FIRST_MARKER)
-    tokens = words + _QWEN_MARKERS
+    words, merges = _byte_level_words(_QWEN_FIRST_SPECIAL)
+    tokens = words + _QWEN_SPECIAL_TOKENS
     keys = {
         "model": "gpt2", "pre": "qwen35", "padding_token_id": 248044, "eos_token_id": 248046,
         "add_bos_token": False,

@@ -6,7 +6,7 @@ keywords, the commands' flags and the fields of an HTTP request are all built fr
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
 from numbers import Integral, Real
@@ -82,7 +82,13 @@ def choice(*choices: str, help: str) -> Any:
 
 
 def size(*, help: str) -> Any:
-    return option(None, str, lambda _, value: parse_size(value), help, "SIZE")
+    def check(name: str, value: Any) -> int:
+        try:
+            return parse_size(value)
+        except RequestError as error:
+            raise RequestError(f"{name}: {error}") from None
+
+    return option(None, str, check, help, "SIZE")
 
 
 def string(check: Callable[[str, Any], Any], metavar: str, *, help: str) -> Any:
@@ -99,13 +105,17 @@ def check_options(
 ) -> dict[str, Any]:
     """The values to use for the `given` options of a dataclass. None counts as not given."""
     known = options_of(declaring)
-    if unknown := [name for name in given if name not in known]:
-        raise RequestError(f"there is no option {quote(unknown[0])}; use {', '.join(known)}")
+    require_known(given, known)
     return {
         name: known[name].check(name_of(name), value)
         for name, value in given.items()
         if value is not None
     }
+
+
+def require_known(given: Iterable[str], known: Collection[str]) -> None:
+    if unknown := [name for name in given if name not in known]:
+        raise RequestError(f"there is no option {quote(unknown[0])}; use {', '.join(known)}")
 
 
 def require_integer(name: str, value: Any, low: int, high: int = _LARGEST_INTEGER) -> int:

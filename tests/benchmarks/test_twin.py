@@ -53,20 +53,20 @@ def test_a_twin_has_as_many_weights_as_the_text_part_of_its_model(design, billio
 
 
 @pytest.mark.parametrize(
-    ("stand_in", "size", "markers"),
+    ("stand_in", "size", "specials"),
     [
         (vocabulary.gemma_stand_in, gemma.VOCABULARY, {2: "<bos>", 106: "<turn|>", 238: "<0x00>"}),
         (vocabulary.qwen_stand_in, qwen.VOCABULARY, {220: "Ġ", 248046: "<|im_end|>"}),
     ],
 )
-def test_a_stand_in_is_a_whole_vocabulary_with_the_real_ids(stand_in, size, markers):
+def test_a_stand_in_is_a_whole_vocabulary_with_the_real_ids(stand_in, size, specials):
     metadata = stand_in(size)
     tokens, kinds, merges = (
         metadata[f"tokenizer.ggml.{key}"].value for key in ("tokens", "token_type", "merges")
     )
     known = set(tokens)
     assert len(known) == len(tokens) == len(kinds) == size
-    assert {index: tokens[index] for index in markers} == markers
+    assert {index: tokens[index] for index in specials} == specials
     assert all(known >= {*merge.split(" "), merge.replace(" ", "")} for merge in merges)
 
 

@@ -28,7 +28,7 @@ _DEEPSEEK = [
       for edge in ("begin", "end")),
 ]  # fmt: skip
 _UNFLAGGED = ["｜DSML｜", "<dsml:", "</dsml:"]  # as special
-MARKERS = {
+SPECIAL_TOKENS = {
     "gemma": [
         "<eos>", "<bos>", "<turn|>", "<|tool_response>", "<|channel>", "<channel|>",
         "<|tool_call>", "<tool_call|>", '<|"|>',
@@ -84,7 +84,7 @@ def grammar_for(tokenizer, prompt, tool_config, schema):
     return write_grammar(tokenizer, prompt, tool_config, schema)
 
 
-def slow_but(*quick, among=MARKERS):
+def slow_but(*quick, among=SPECIAL_TOKENS):
     """The families as parameters."""
     return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in among]
 
@@ -104,9 +104,14 @@ def write_vocabulary(family, folder, template=None, words=WORDS):
     vocabulary = {text: i for i, text in enumerate([*sorted(byte_level.alphabet()), *words])}
     backend = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
     backend.pre_tokenizer, backend.decoder = byte_level, tokenizers.decoders.ByteLevel()
-    backend.add_special_tokens([marker for marker in MARKERS[family] if marker not in _UNFLAGGED])
-    backend.add_tokens([marker for marker in MARKERS[family] if marker in _UNFLAGGED])
-    settings = {"eos_token": MARKERS[family][0], "chat_template": template or CUES.get(family)}
+    backend.add_special_tokens(
+        [special for special in SPECIAL_TOKENS[family] if special not in _UNFLAGGED]
+    )
+    backend.add_tokens([special for special in SPECIAL_TOKENS[family] if special in _UNFLAGGED])
+    settings = {
+        "eos_token": SPECIAL_TOKENS[family][0],
+        "chat_template": template or CUES.get(family),
+    }
     if family.startswith("deepseek"):
         settings["bos_token"] = _DEEPSEEK[1]
     files = {"tokenizer.json": json.loads(backend.to_str()), "tokenizer_config.json": settings}
@@ -173,9 +178,9 @@ class Walker:
         self._compiled = _CompiledOnce(None)
         self._openers = tokenizer.format.calls.openers
         texts = list(map(tokenizer.token_bytes, range(tokenizer.size)))
-        markers, words = set(tokenizer.added_ids.values()), [word.encode() for word in WORDS]
+        specials, words = set(tokenizer.added_ids.values()), [word.encode() for word in WORDS]
         kinds = [
-            "marker" if token in markers
+            "special" if token in specials
             else "word" if text in words
             else "seam" if re.fullmatch(rb'["\]},:>]', text)
             else "other"
@@ -186,7 +191,7 @@ class Walker:
         self._logits[list(tokenizer.stop_ids)] -= 2
         # Code would quote the calls that follow it.
         self._logits[[at for at, text in enumerate(texts) if re.search(b"[`~]", text)]] = -30
-        self._markers = list(markers)  # grow likelier as a walk goes on
+        self._specials = list(specials)  # grow likelier as a walk goes on
         self._enders = list(tokenizer.stop_ids)  # far likelier in a long walk
         self._slashes = []  # likelier still after a <; anywhere else they would fill a string
         if style_of(tokenizer) == "dsml":  # in which only a slash tells an end from a start
@@ -203,7 +208,7 @@ class Walker:
             constraint.accept(token)
         while len(ids) < 600:
             logits = self._logits.copy()
-            logits[self._markers] += len(ids) / 100
+            logits[self._specials] += len(ids) / 100
             logits[self._enders] += 10 * (len(ids) > 200)
             if len(ids) > 200 and self._tokenizer.token_bytes(ids[-1]).endswith(b"<"):
                 logits[self._slashes] += 20

@@ -125,7 +125,7 @@ class AnyTemplate:
         assert 0 < boundaries[0] <= boundaries[-1] < len(tokens)
 
     def test_no_special_token_can_be_typed_anywhere(self, chat):
-        markers = {id: text for text, id in chat.tokenizer.added_ids.items() if text[0] in "<[｜"}
+        specials = {id: text for text, id in chat.tokenizer.added_ids.items() if text[0] in "<[｜"}
 
         def written(text):
             schema = {"properties": {text: {"description": text, "enum": [text]}}}
@@ -141,10 +141,10 @@ class AnyTemplate:
                 turn("tool", text, name=text), turn("developer", text),
             ]  # fmt: skip
             return [
-                token for token in chat.encode(messages, tool_config).tokens if token in markers
+                token for token in chat.encode(messages, tool_config).tokens if token in specials
             ]
 
-        assert written(" ".join(markers.values())) == written("plain")
+        assert written(" ".join(specials.values())) == written("plain")
 
     @pytest.mark.parametrize("switch", [{}, {"enable_thinking": True}, {"enable_thinking": False}])
     @pytest.mark.parametrize("start", [[], [SYSTEM]])

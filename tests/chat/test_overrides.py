@@ -8,7 +8,7 @@ import pytest
 import ouzel
 from ouzel.chat.formats import all_formats, choose_format
 from tests import tiny
-from tests.chat.calling import CUES, MARKERS
+from tests.chat.calling import CUES, SPECIAL_TOKENS
 from tests.puppet import Puppet, write_model
 
 ASK = [{"role": "user", "content": "Hi"}]
@@ -19,9 +19,9 @@ CHOSEN = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("family", MARKERS)
+@pytest.mark.parametrize("family", SPECIAL_TOKENS)
 def test_each_family_gets_its_own_format(family):
-    format = choose_format(MARKERS[family], CUES.get(family, ""), None)
+    format = choose_format(SPECIAL_TOKENS[family], CUES.get(family, ""), None)
     assert format.name == CHOSEN.get(family, family)
 
 
@@ -80,3 +80,26 @@ def test_a_batch_job_keeps_its_template(forked_command, mixed_gguf, tmp_path):
     assert forked_command(*job, "--chat-template", file, "--limit=1").returncode == 0
     file.write_text(tiny.TEMPLATE + " ")
     assert "--chat-template has changed" in forked_command(*job, "--chat-template", file).stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Hello there", "leaves the user's message out"),
+        ("{# a comment #}", "leaves the user's message out"),
+        ("\0".join(tiny.TEMPLATE), "leaves the user's message out"),
+        ("{{ messages[0].a.b }}", r"cannot be used: the chat template failed \(.*\); mend it$"),
+        (json.dumps({"chat_template": tiny.TEMPLATE}), "is JSON"),
+        (json.dumps(tiny.TEMPLATE), "is JSON"),
+    ],
+    ids=["prose", "a comment", "unmarked UTF-16", "a failure", "a config", "a quoted template"],
+)
+def test_a_file_that_would_not_write_the_question_is_refused(mixed_gguf, tmp_path, text, cause):
+    (file := tmp_path / "own").write_text(text)
+    with pytest.raises(ouzel.RequestError, match=cause):
+        ouzel.load(mixed_gguf, chat_template=file)
+
+
+def test_a_raw_prompt_takes_no_template(forked_command):
+    result = forked_command("run", "absent", "Hi", "--raw", "--chat-template=own")
+    assert "--chat-template needs the chat template" in result.stderr

@@ -13,10 +13,10 @@ _TEMPLATE = (
 
 
 def write_model(folder):
-    markers = ["<|im_end|>", "<|endoftext|>", "<think>", "</think>"]
+    specials = ["<|im_end|>", "<|endoftext|>", "<think>", "</think>"]
     keys = {
         "tokenizer.ggml.pre": "qwen35",
-        "tokenizer.ggml.tokens": [*tiny.ALPHABET[:-1], "~~", *markers],
+        "tokenizer.ggml.tokens": [*tiny.ALPHABET[:-1], "~~", *specials],
         "tokenizer.ggml.token_type": [1] * 256 + [3, 3, 4, 4],
         "tokenizer.chat_template": _TEMPLATE,
     }
@@ -27,7 +27,7 @@ def find_answer(model):
     """A seed with which the model reasons and answers at some length, and that answer."""
     for seed in range(200):
         answer = model.chat(QUESTION, seed=seed, **OPTIONS)
-        markers = [at for at, token in enumerate(answer.tokens) if token >= CLOSER - 1]
-        if len(markers) == 1 and CLOSER in answer.tokens[40:160]:
+        specials = [at for at, token in enumerate(answer.tokens) if token >= CLOSER - 1]
+        if len(specials) == 1 and CLOSER in answer.tokens[40:160]:
             return seed, answer
     raise AssertionError("no seed gives both reasoning and an answer")

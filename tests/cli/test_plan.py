@@ -27,6 +27,6 @@ def test_a_model_on_the_hub_is_planned_like_its_files_and_is_not_fetched(tmp_pat
 
 def test_a_short_context_needs_less_than_the_default(tmp_path):
     path = tiny.write_gguf(tmp_path / "deep.gguf", ["Q4_0"], layers=16, experts=4)
-    outlook = plan(path, "--context=10", "--kv-type=float32")
-    longest = [estimate["longest_context"] for estimate in outlook["estimates"]]
-    assert outlook["context_tokens"] == 10 <= longest[0] < 512 < longest[-1]
+    report = plan(path, "--context=10", "--kv-type=float32")
+    longest = [estimate["longest_context"] for estimate in report["estimates"]]
+    assert report["context_tokens"] == 10 <= longest[0] < 512 < longest[-1]

@@ -158,15 +158,17 @@ def _draw(family, text_config, shapes):
 
 def _write_tokenizer(folder):
     """The vocabulary of `tiny.write_gguf`, since llama.cpp needs a merge."""
-    vocabulary = {text: index for index, text in enumerate([*tiny.ALPHABET, *tiny.MARKERS, "~~"])}
+    vocabulary = {
+        text: index for index, text in enumerate([*tiny.ALPHABET, *tiny.SPECIAL_TOKENS, "~~"])
+    }
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [("~", "~")]))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    tokenizer.add_special_tokens(tiny.MARKERS)
+    tokenizer.add_special_tokens(tiny.SPECIAL_TOKENS)
     tokenizer.save(str(folder / "tokenizer.json"))
     settings = {
         "tokenizer_class": "PreTrainedTokenizerFast",
-        "eos_token": tiny.MARKERS[0],
+        "eos_token": tiny.SPECIAL_TOKENS[0],
         "chat_template": tiny.TEMPLATE,
     }
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))

@@ -6,7 +6,7 @@ import ouzel
 from ouzel.chat.loading import load_tokenizer
 from ouzel.engine.admission import Admission
 from ouzel.formats import open_checkpoint
-from tests.chat.calling import INTEGER, MARKERS, record, slow_but, style_of
+from tests.chat.calling import INTEGER, SPECIAL_TOKENS, record, slow_but, style_of
 from tests.chat.outputs import write_calls
 from tests.puppet import Puppet, write_model
 
@@ -126,9 +126,12 @@ def test_strict_tools_leave_a_quoted_call_alone_even_after_a_restart(answer, res
 def test_drafts_and_restarts_change_no_token_of_a_held_name(tmp_path, restarts):
     """A random model, which is biased to make one call after another."""
     path = write_model(tmp_path, "glm")
-    opener, closer = (256 + MARKERS["glm"].index(m) for m in ("<tool_call>", "</tool_call>"))
+    opener, closer = (256 + SPECIAL_TOKENS["glm"].index(m) for m in ("<tool_call>", "</tool_call>"))
     tools = [{"name": name} for name in ("get_time", "get_tide", "go")]
-    bias = dict.fromkeys(range(256, 256 + len(MARKERS["glm"])), -100) | {opener: 60, closer: 30}
+    bias = dict.fromkeys(range(256, 256 + len(SPECIAL_TOKENS["glm"])), -100) | {
+        opener: 60,
+        closer: 30,
+    }
 
     def tokens(**loading):
         with ouzel.load(path, **loading) as model:

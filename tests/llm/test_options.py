@@ -50,9 +50,12 @@ def test_a_protocol_passes_every_sampling_option_on(shape):
         ({"device": "cuda"}, r'use device="cpu"$'),
         ({"speculate": "head"}, r'use speculate="ngrams"$'),
         ({"prompt_cache_size": "1GiB"}, r"add `prompt_cache`$"),
+        ({"gpu_memory": "lots"}, r"^gpu_memory: 'lots' is not a size"),
+        ({"context": 10**6}, r"use context=8192 or less$"),
+        ({"chat_template": "{{ messages }}"}, r"^chat_template takes a file's path"),
         ({"kv_type": "int8"}, r"^kv_type must be float16 or float32"),
         ({"context": 4}, r"use context=\d+$"),
-        ({}, r"use generate\(\) .* `chat_template`$"),
+        ({}, r"use generate\(\) .* `chat_template` for another$"),
     ],
 )
 def test_a_python_caller_is_told_of_no_flag(tmp_path, options, remedy):
@@ -83,3 +86,14 @@ def test_an_aborted_request_ends_with_an_error_and_frees_its_place(model):
     assert [type(piece) for piece in waiting.output.pieces] == [AbortedError]
     assert not model.engine.core.scheduler.admission.running
     assert model.engine.core.ledger.pages[PageKind.FULL] <= 1  # in the prefix cache
+
+
+def test_an_unknown_keyword_gets_all_that_a_chat_takes(model):
+    with pytest.raises(ouzel.RequestError, match=r"'system'; use think, tools, .* temperature"):
+        model.chat(ASK, system="Be brief.")
+
+
+def test_a_penalty_of_zero_is_not_taken_for_none_under_its_other_name():
+    request = ChatBody.read({"messages": ASK, "repeat_penalty": 0}).request("m")
+    with pytest.raises(ouzel.RequestError, match="repetition_penalty must be"):
+        request.checked_options()

@@ -66,8 +66,8 @@ def test_the_budget_that_a_grammar_asks_for_holds_its_prompt(path, smallest_budg
 @pytest.mark.slow
 def test_plan_gives_the_context_of_run_each_time(path, command):
     def context():
-        outlook = json.loads(command("plan", path, "--memory=200MiB", "--json").stdout)
-        [own] = [e for e in outlook["estimates"] if e["budget_bytes"] == 200 * MIB]
+        report = json.loads(command("plan", path, "--memory=200MiB", "--json").stdout)
+        [own] = [e for e in report["estimates"] if e["budget_bytes"] == 200 * MIB]
         return own["longest_context"]
 
     refusal = command("run", path, "--memory=200MiB", stdin=b"a " * 200_000).stderr

@@ -1,3 +1,4 @@
+import struct
 import sys
 import time
 from types import SimpleNamespace
@@ -6,7 +7,7 @@ import psutil
 import pytest
 
 from ouzel.diagnostics.doctor import memory as doctor
-from ouzel.memory import sysfs
+from ouzel.memory import limits, sysfs
 from ouzel.memory.limits import available_bytes, default_threads, usable_cpus
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="builds a Linux machine's files")
@@ -197,3 +198,16 @@ def test_swap_is_what_is_in_use_and_what_moves_both_ways(machine, tmp_path, monk
     monkeypatch.setattr(time, "sleep", lambda _: counters.write_text("pswpin 1010\npswpout 5030"))
     found = doctor.check_memory()
     assert (found.swap_used_bytes, found.swap_bytes_per_second) == (3000 * 1024, 20 * 4096)
+
+
+def test_windows_gives_no_more_than_it_can_commit(monkeypatch):
+    def fill(status):
+        assert struct.unpack_from("<I", status) == (64,)
+        # The load; RAM and what is free of it; the commit limit and what is free of that.
+        struct.pack_into("<I4Q", status, 4, 50, 16 << 30, 8 << 30, 17 << 30, 3 << 20)
+        return 1
+
+    kernel = SimpleNamespace(GlobalMemoryStatusEx=fill)
+    monkeypatch.setattr(limits, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr("ctypes.WinDLL", lambda _: kernel, raising=False)
+    assert limits.available_bytes() == 3 << 20

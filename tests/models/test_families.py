@@ -21,7 +21,7 @@ from tests.families.checks import (
 
 # It parts from `TOKENS` inside a block of compressed positions, and past every window.
 EARLIER_PROMPT = TOKENS[:135] + 6 * [tiny.END + 1]
-BOOKMARK = (len(EARLIER_PROMPT) - 16) // 32 * 32  # a raw prompt's is at a page's end
+CHECKPOINT = (len(EARLIER_PROMPT) - 16) // 32 * 32  # a raw prompt's is at a page's end
 
 
 class Sample(NamedTuple):
@@ -151,7 +151,7 @@ def test_a_cached_start_changes_no_bit_from_memory_or_from_a_folder(sample, answ
         from_folder = answer(model, TOKENS)
 
     for cached_tokens, logits in (from_memory, from_folder):
-        assert cached_tokens >= BOOKMARK
+        assert cached_tokens >= CHECKPOINT
         assert_same_bits(logits, cold)
 
 

@@ -266,7 +266,7 @@ def test_a_gguf_files_penalty_counts_only_its_last_tokens(tmp_path, monkeypatch,
     assert tokens == [index % (period or 12) for index in range(12)]
 
 
-QWEN_MARKERS = ["<|im_end|>", "<|endoftext|>", "<think>", "</think>"]
+QWEN_SPECIAL_TOKENS = ["<|im_end|>", "<|endoftext|>", "<think>", "</think>"]
 TURNS = "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}{% if add_generation_prompt %}"
 TEMPLATES = {
     "never": "{# a past <think> is dropped #}" + TURNS + "a{% endif %}",
@@ -283,7 +283,7 @@ def write_qwen(folder, family, template, generation_config=None):
     )
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    tokenizer.add_special_tokens(QWEN_MARKERS)
+    tokenizer.add_special_tokens(QWEN_SPECIAL_TOKENS)
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text(
         json.dumps({"chat_template": TEMPLATES[template]})
@@ -316,7 +316,7 @@ def test_a_gguf_file_without_sampling_gets_the_publishers(tmp_path, peer, family
 
 
 @pytest.mark.parametrize(
-    ("markers", "temperature"),
+    ("specials", "temperature"),
     [
         (["<|im_end|>", "<|im_middle|>", "<|tool_calls_section_begin|>"], 0.6),
         (["<|im_end|>", "<|im_middle|>", "<|tool_calls_section_begin|>", "<think>", "</think>"], 1),
@@ -324,20 +324,20 @@ def test_a_gguf_file_without_sampling_gets_the_publishers(tmp_path, peer, family
     ],
     ids=["Kimi K2 Instruct", "Kimi K2 Thinking", "GLM 4.7 Flash"],
 )
-def test_families_that_share_a_gguf_architecture_are_told_apart(mixed_gguf, markers, temperature):
+def test_families_that_share_a_gguf_architecture_are_told_apart(mixed_gguf, specials, temperature):
     from ouzel.llm.defaults import SamplingDefaults
 
     checkpoint = open_checkpoint(mixed_gguf)
     changes = {
         "general.architecture": "deepseek2",
-        "tokenizer.ggml.tokens": [*tiny.ALPHABET, "~~", *markers],
-        "tokenizer.ggml.token_type": [1] * 257 + [3] * len(markers),
+        "tokenizer.ggml.tokens": [*tiny.ALPHABET, "~~", *specials],
+        "tokenizer.ggml.token_type": [1] * 257 + [3] * len(specials),
     }
     checkpoint = replace(checkpoint, metadata={**checkpoint.metadata, **changes})
     options = SamplingDefaults(checkpoint, load_tokenizer(checkpoint), "").fill({}, None)
     assert (options.temperature, options.top_p) == (
         temperature,
-        0.95 if "[gMASK]" in markers else 1,
+        0.95 if "[gMASK]" in specials else 1,
     )
 
 

@@ -12,8 +12,8 @@ __all__ = ["serve"]  # a fixture
 def open_fronts(serve, monkeypatch, tmp_path):
     with ExitStack() as stack:
 
-        def start(template, markers):
-            path = write_model(tmp_path / "tiny.gguf", template, markers)
+        def start(template, specials):
+            path = write_model(tmp_path / "tiny.gguf", template, specials)
             fronts = Fronts(path, serve, monkeypatch)
             stack.enter_context(fronts.model)
             return fronts

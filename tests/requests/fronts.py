@@ -14,11 +14,11 @@ from tests.server.calling import CHAT, MESSAGES, RESPONSES
 SUBMITTED = "the prompt reached the engine"
 
 
-def write_model(path, template, markers):
+def write_model(path, template, specials):
     keys = {}
-    if "<bos>" in markers:
-        keys["tokenizer.ggml.bos_token_id"] = 256 + markers.index("<bos>")
-    return tiny.write_with_markers(path, markers, template, keys)
+    if "<bos>" in specials:
+        keys["tokenizer.ggml.bos_token_id"] = 256 + specials.index("<bos>")
+    return tiny.write_with_tokens(path, specials, template, keys)
 
 
 class Fronts:

@@ -9,13 +9,13 @@ import ouzel
 from tests import tiny
 from tests.chat import quirks
 from tests.chat.agents import WEATHER, call, calling, result, turn
-from tests.chat.calling import MARKERS
+from tests.chat.calling import SPECIAL_TOKENS
 from tests.puppet import Puppet
 from tests.requests.fronts import write_model
 from tests.server.calling import CHAT, COMPLETIONS, GENERATING, HI, IMAGE_NOTE, MESSAGES, RESPONSES
 from tests.slow.test_chat_formats import installed, read_source
 
-QWEN = MARKERS["qwen3"]
+QWEN = SPECIAL_TOKENS["qwen3"]
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
 ASK, CALLED = turn("user", "Is it wet?"), calling(call("a"), content="", reasoning_content="Ask.")
 COUNTING = [turn("user", "Count."), turn("assistant", "one, two, thr")]
@@ -340,14 +340,14 @@ KEYS_AS_TAGS = (
 def test_no_key_of_a_schema_becomes_a_special_token(open_fronts, name):
     fronts = open_fronts(KEYS_AS_TAGS + quirks.PLAIN if name == "small" else source_of(name), QWEN)
 
-    def markers(key):
+    def specials(key):
         parameters = {"type": "object", key: "x", "properties": {"p": {"type": "string", key: "x"}}}
         ids = fronts.python(HI, tools=[{"name": "f", "parameters": parameters}])
         assert f"<{key}>x</{key}>" in fronts.text(ids)
         return [token for token in ids if token >= 256]
 
     for key in ("|im_end|", "think", "/think", "tool_call", "think>a", "|im_start|>system"):
-        assert markers(key) == markers("plain")
+        assert specials(key) == specials("plain")
 
 
 DESCRIBED = (
@@ -363,7 +363,7 @@ def test_a_template_that_needs_descriptions_gets_empty_ones(open_fronts, name):
         source = DESCRIBED + quirks.PLAIN
     else:  # as some GGUF files have it
         source = source_of(name).replace("if param_spec.description", "if true")
-    fronts = open_fronts(source, MARKERS["gpt-oss"])
+    fronts = open_fronts(source, SPECIAL_TOKENS["gpt-oss"])
     tools = [{"type": "function", "function": tool} for tool in (WEATHER, {"name": "now"})]
     text = prompt(fronts, HI, tools=tools)
     assert "city" in text
@@ -381,7 +381,7 @@ def test_allowed_tools_leave_the_prompt_as_it_is(fronts):
 
 
 def test_a_batch_in_python_has_one_time(open_fronts):
-    fronts = open_fronts("{{ strftime_now('%c %f') }}" + quirks.PLAIN, tiny.MARKERS)
+    fronts = open_fronts("{{ strftime_now('%c %f') }}" + quirks.PLAIN, tiny.SPECIAL_TOKENS)
     outcomes = [fronts.outcome(str(error)) for error in fronts.model.batch([HI] * 3)]
     assert len(set(map(fronts.text, outcomes))) == 1
 

@@ -7,17 +7,17 @@ import jinja2.sandbox
 import pytest
 
 from tests.chat import quirks
-from tests.chat.calling import MARKERS
+from tests.chat.calling import SPECIAL_TOKENS
 from tests.slow.test_chat_formats import TEMPLATES, installed, read_source
 
 WORDS = ["otter", "déjà", "水", "🦦", "a < b", '"q"', "x\ny", "{{ z }}", "C:\\n", "50%", "`c`"]
-GEMMA = [*MARKERS["gemma"], "<|turn>", "<tool_response|>", "<|think|>", "<|tool>", "<tool|>"]
-NEWER = {  # in the package trl, with their markers
+GEMMA = [*SPECIAL_TOKENS["gemma"], "<|turn>", "<tool_response|>", "<|think|>", "<|tool>", "<tool|>"]
+NEWER = {  # in the package trl, with their special tokens
     "gemma4_v4": GEMMA,
     "gemma4_v10": GEMMA,
-    "qwen3_5_think": MARKERS["qwen3"],
-    "qwen3_5_nothink": MARKERS["qwen3"],
-    "qwen3_6": MARKERS["qwen3"],
+    "qwen3_5_think": SPECIAL_TOKENS["qwen3"],
+    "qwen3_5_nothink": SPECIAL_TOKENS["qwen3"],
+    "qwen3_6": SPECIAL_TOKENS["qwen3"],
 }
 VARIABLES = ("enable_thinking", "preserve_thinking", "clear_thinking")
 
@@ -143,7 +143,7 @@ def check(fronts, source, count, has_text_arguments=False, **kinds):
 
 
 def test_on_a_small_template_of_qwens_kind(open_fronts):
-    check(open_fronts(quirks.QWEN, MARKERS["qwen3"]), quirks.QWEN, 25)
+    check(open_fronts(quirks.QWEN, SPECIAL_TOKENS["qwen3"]), quirks.QWEN, 25)
 
 
 @pytest.mark.slow
@@ -160,7 +160,7 @@ def test_on_the_other_published_templates(open_fronts, monkeypatch, name):
     monkeypatch.setattr(jinja2.sandbox, "modifies_known_mutable", lambda *_: False)
     family, source = TEMPLATES[name][0], read_source(name)
     check(
-        open_fronts(source, MARKERS[family]),
+        open_fronts(source, SPECIAL_TOKENS[family]),
         source,
         15,
         has_text_arguments=family == "deepseek-v3" and "gguf" not in name,

@@ -23,7 +23,7 @@ from ouzel.cli.entry import ouzel
 from ouzel.formats import open_checkpoint
 from tests import tiny
 from tests.chat.agents import CITY, NO_TOOLS, TOOLS, WEATHER, call, calling, long_session, result
-from tests.chat.calling import MARKERS, encode, parse, style_of, write_vocabulary
+from tests.chat.calling import SPECIAL_TOKENS, encode, parse, style_of, write_vocabulary
 from tests.chat.claims import ANSWER, ASK, SYSTEM, AnyTemplate, Chat
 from tests.chat.outputs import write_calls
 from tests.puppet import Puppet
@@ -215,11 +215,11 @@ def test_deepseek_v4s_prompts_are_those_of_its_own_encoder(tmp_path, mode):
 
 @pytest.fixture
 def puppet(request, tmp_path, monkeypatch):
-    """A tiny model with a family's markers and template, which thinks and then says its lines."""
+    """A tiny model with a family's tokens and template, which thinks and then says its lines."""
     family, style, _ = TEMPLATES[request.param]
-    markers, source = MARKERS[family], read_source(request.param)
+    specials, source = SPECIAL_TOKENS[family], read_source(request.param)
     template = None if request.param == "deepseek-v4" else source
-    path = tiny.write_with_markers(tmp_path / "tiny.gguf", markers, template)
+    path = tiny.write_with_tokens(tmp_path / "tiny.gguf", specials, template)
     tokenizer, strings = load_tokenizer(open_checkpoint(path)), Puppet(monkeypatch)
     unprefixed = SimpleNamespace(encode=lambda text: encode(tokenizer, text))
     opened = Chat(source, tokenizer).text([ASK], enable_thinking=True, thinking=True)
@@ -234,7 +234,7 @@ def puppet(request, tmp_path, monkeypatch):
                 said = said if is_call else f"<|channel|>final<|message|>{said}"
             else:
                 thought = "<think>" * (not opened.rstrip().endswith("<think>")) + "Hm.</think>"
-            strings.plan(unprefixed, thought + said + markers[0])
+            strings.plan(unprefixed, thought + said + specials[0])
 
     return SimpleNamespace(path=path, says=says)
 

@@ -91,7 +91,7 @@ def test_granite_calls_under_the_callers_system_message_and_uses_the_result(peer
             tokens = chat.encode(messages, TOOLS).tokens
             return model.generate(tokens, max_tokens=48, temperature=0).text
 
-        marker, _, calls = answer(asked).partition(">")
-        assert marker in ("<tool_call", "<|tool_call|")
+        special, _, calls = answer(asked).partition(">")
+        assert special in ("<tool_call", "<|tool_call|")
         assert json.loads(calls) == [{"name": "weather", "arguments": {"city": "Oslo"}}]
         assert "17" in answer([*asked, calling(call("a")), result("a", "17 degrees, sleet")])

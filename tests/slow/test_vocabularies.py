@@ -64,14 +64,14 @@ def in_both_formats(theirs, path, folder):
 def gemma(models, tmp_path_factory):
     path = models / "ggml-vocab-gemma-4.gguf"
     texts, kinds, merges = read_tables(path)
-    markers = [text for text, kind in zip(texts, kinds, strict=True) if kind in (3, 4)]
-    theirs = vocabularies.gemma({text: i for i, text in enumerate(texts)}, merges, markers)
+    specials = [text for text, kind in zip(texts, kinds, strict=True) if kind in (3, 4)]
+    theirs = vocabularies.gemma({text: i for i, text in enumerate(texts)}, merges, specials)
     return in_both_formats(theirs, path, tmp_path_factory.mktemp("gemma"))
 
 
 @pytest.fixture(scope="module")
 def qwen(models, tmp_path_factory):
-    """llama.cpp's file has Qwen2's tokens, so Qwen3.5's markers are added to them."""
+    """llama.cpp's file has Qwen2's tokens, so Qwen3.5's special tokens are added to them."""
     texts, kinds, merges = read_tables(models / "ggml-vocab-qwen35.gguf")
     theirs = vocabularies.qwen({t: i for i, t in enumerate(texts) if kinds[i] == 1}, merges)
     path = vocabularies.as_gguf(theirs, tmp_path_factory.mktemp("qwen")).name
@@ -156,10 +156,10 @@ def test_prompts_equal_those_of_transformers(published, switch):
             assert encode_chat(template, messages, **options) == ids
 
 
-def test_no_marker_can_be_typed_into_a_message(published):
+def test_no_special_token_can_be_typed_into_a_message(published):
     _, both, source = published
-    markers = both.theirs.added_tokens_decoder
-    typed = " ".join(token.content for token in markers.values())
+    specials = both.theirs.added_tokens_decoder
+    typed = " ".join(token.content for token in specials.values())
     for tokenizer in both.ours.values():
         template = ChatTemplate({"default": source}, tokenizer)
 
@@ -169,7 +169,7 @@ def test_no_marker_can_be_typed_into_a_message(published):
             return [turn("system", text), turn("user", text), answer, result]
 
         ids, plain = encode_chat(template, chat(typed)), encode_chat(template, chat("plain"))
-        assert [t for t in ids if t in markers] == [t for t in plain if t in markers]
+        assert [t for t in ids if t in specials] == [t for t in plain if t in specials]
         assert tokenizer.decode(ids) == tokenizer.decode(plain).replace("plain", typed)
 
 

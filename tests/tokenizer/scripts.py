@@ -69,13 +69,13 @@ def as_ranks(ids):
     return {bytes(map(letters.get, text)): token for text, token in ids.items()}
 
 
-def write_named(folder, pre, markers=("<s>", "</s>"), changes=None):
-    """A GGUF file that names its kind of tokenizer. The first `markers` are its BOS and EOS."""
+def write_named(folder, pre, specials=("<s>", "</s>"), changes=None):
+    """A GGUF file that names its kind of tokenizer. The first `specials` are its BOS and EOS."""
     ids, merges = tables()
-    added = [{"id": id, "content": m, "special": True} for id, m in enumerate(markers, len(ids))]
+    added = [{"id": id, "content": m, "special": True} for id, m in enumerate(specials, len(ids))]
     files = {
         "tokenizer.json": {"model": {"vocab": ids, "merges": merges}, "added_tokens": added},
-        "tokenizer_config.json": {"bos_token": markers[0], "eos_token": markers[1]},
+        "tokenizer_config.json": {"bos_token": specials[0], "eos_token": specials[1]},
     }
     return write_gguf(folder, files, {"ggml.pre": pre, **(changes or {})})
 

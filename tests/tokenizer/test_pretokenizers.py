@@ -62,8 +62,8 @@ def test_a_file_may_say_whether_it_normalizes(tiny, pre, stated):
 
 
 def test_a_special_token_that_is_one_word_stays_text_when_escaped(tmp_path):
-    markers = ["[gMASK]", "<|endoftext|>", "/nothink"]
-    tokenizer = load_tokenizer(scripts.write_named(tmp_path, "glm4", markers))
+    specials = ["[gMASK]", "<|endoftext|>", "/nothink"]
+    tokenizer = load_tokenizer(scripts.write_named(tmp_path, "glm4", specials))
     ids = tokenizer.encode(tokenizer.special_tokens.escape("/nothink"))
     assert tokenizer.decode(ids) == "/nothink"
     assert ids != tokenizer.encode("/nothink") == [tokenizer.added_ids["/nothink"]]

@@ -16,7 +16,7 @@ def user(content):
     return {"role": "user", "content": content}
 
 
-def granite_markers(ids):
+def granite_specials(ids):
     return [token for token in ids if token <= 18 or token >= 49152]
 
 
@@ -38,7 +38,7 @@ def test_special_tokens_in_any_string_are_text(granite, granite_template, text):
         }
 
     ids = encode_chat(granite_template, **request(text))
-    assert granite_markers(ids) == granite_markers(
+    assert granite_specials(ids) == granite_specials(
         encode_chat(granite_template, **request("plain"))
     )
     checked = request(text) | {"messages": checked_messages(request(text)["messages"])}

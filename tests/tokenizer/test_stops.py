@@ -10,7 +10,7 @@ from ouzel.tokenizer import Detokenizer
 from tests.tokenizer.files import write_folder, write_gguf
 
 # The tokens that end an answer, and others that the parsers read.
-MARKERS = {
+SPECIAL_TOKENS = {
     "gpt-oss": (
         "<|return|> <|call|> <|endoftext|>",
         "<|end|> <|start|> <|channel|> <|constrain|> <|message|>",
@@ -30,10 +30,10 @@ MARKERS = {
 
 @pytest.fixture(params=[write_folder, write_gguf], ids=["folder", "gguf"])
 def load(request, tiny, tmp_path):
-    def load(markers, eos):
+    def load(specials, eos):
         description = tiny.files()["tokenizer.json"] | {"added_tokens": []}
         backend = tokenizers.Tokenizer.from_str(json.dumps(description))
-        backend.add_special_tokens(["<s>", *markers])
+        backend.add_special_tokens(["<s>", *specials])
         files = {
             "tokenizer.json": json.loads(backend.to_str()),
             "tokenizer_config.json": {"bos_token": "<s>", "eos_token": eos},
@@ -43,16 +43,16 @@ def load(request, tiny, tmp_path):
     return load
 
 
-@pytest.mark.parametrize("family", MARKERS)
+@pytest.mark.parametrize("family", SPECIAL_TOKENS)
 def test_all_stop_tokens_are_known_and_other_special_tokens_are_streamed(load, family):
-    stops, others = map(str.split, MARKERS[family])
+    stops, others = map(str.split, SPECIAL_TOKENS[family])
     tokenizer = load([*stops, *others, "<listed>"], eos="<listed>")
     assert tokenizer.stop_ids == {tokenizer.added_ids[stop] for stop in [*stops, "<listed>"]}
     assert list(map(Detokenizer(tokenizer).push, tokenizer.encode("".join(others)))) == others
 
 
 def test_the_end_of_a_harmony_message_is_no_stop_even_if_the_files_list_it(load):
-    stops, others = map(str.split, MARKERS["gpt-oss"])
+    stops, others = map(str.split, SPECIAL_TOKENS["gpt-oss"])
     tokenizer = load([*stops, *others], eos="<|end|>")
     assert tokenizer.stop_ids == {tokenizer.added_ids[stop] for stop in stops}
 

@@ -9,8 +9,8 @@ import tokenizers
 from tests.tokenizer.files import write_folder, write_gguf
 
 GEMMA_VISIBLE = ["<|channel>", "<channel|>", "<|tool_response>", '<|"|>']  # to the converter
-GEMMA_MARKERS = ["<|turn>", "<turn|>", "<|think|>", *GEMMA_VISIBLE]
-QWEN_MARKERS = ["<|im_start|>", "<|im_end|>"]
+GEMMA_SPECIAL_TOKENS = ["<|turn>", "<turn|>", "<|think|>", *GEMMA_VISIBLE]
+QWEN_SPECIAL_TOKENS = ["<|im_start|>", "<|im_end|>"]
 QWEN_WORDS = ["<think>", "</think>", "<tool_call>", "</tool_call>", "<tool_response>"]
 
 _CORPUS = (
@@ -31,14 +31,14 @@ def _train(text, alphabet=(), specials=()):
     return model["vocab"], [tuple(pair) for pair in model["merges"]]
 
 
-def gemma(vocabulary=None, merges=None, markers=GEMMA_MARKERS):
+def gemma(vocabulary=None, merges=None, specials=GEMMA_SPECIAL_TOKENS):
     from transformers import GemmaTokenizer
 
     if vocabulary is None:
         named = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>"]
-        specials = [*named, *markers, *(f"<0x{byte:02X}>" for byte in range(256))]
-        vocabulary, merges = _train(_CORPUS.replace(" ", "▁"), specials=specials)
-    return GemmaTokenizer(vocabulary, merges, extra_special_tokens=markers)
+        whole = [*named, *specials, *(f"<0x{byte:02X}>" for byte in range(256))]
+        vocabulary, merges = _train(_CORPUS.replace(" ", "▁"), specials=whole)
+    return GemmaTokenizer(vocabulary, merges, extra_special_tokens=specials)
 
 
 def qwen(vocabulary=None, merges=None):
@@ -48,7 +48,7 @@ def qwen(vocabulary=None, merges=None):
         byte_level = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
         [(spelled, _)] = byte_level.pre_tokenize_str(_CORPUS)
         vocabulary, merges = _train(spelled, alphabet=byte_level.alphabet())
-    tokenizer = Qwen3_5Tokenizer(vocabulary, merges, extra_special_tokens=QWEN_MARKERS)
+    tokenizer = Qwen3_5Tokenizer(vocabulary, merges, extra_special_tokens=QWEN_SPECIAL_TOKENS)
     tokenizer.add_tokens([tokenizers.AddedToken(word, normalized=False) for word in QWEN_WORDS])
     return tokenizer
 

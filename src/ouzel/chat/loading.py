@@ -8,10 +8,11 @@ from typing import Any
 from jinja2 import TemplateSyntaxError
 
 from ouzel.chat import sandbox
+from ouzel.chat.conversation.samples import QUESTION
 from ouzel.chat.format import ChatTokenizer
 from ouzel.chat.formats import choose_format, named_format
 from ouzel.chat.template import ChatTemplate
-from ouzel.errors import ModelError, RequestError, one_line
+from ouzel.errors import ModelError, OuzelError, RequestError, one_line
 from ouzel.formats import Checkpoint, Source, read_json, read_text
 from ouzel.options import spell
 from ouzel.tokenizer import from_folder, from_gguf
@@ -39,8 +40,10 @@ def load_tokenizer(
 def load_template(
     checkpoint: Checkpoint, tokenizer: ChatTokenizer, template: str | None = None
 ) -> ChatTemplate:
-    """The user's `template`, or the model's. A missing or broken one fails only when it is used."""
-    sources = {"default": template} if template else _read_templates(checkpoint)
+    """The user's `template`, or the model's. If that is missing or broken, only a chat fails."""
+    if template:
+        return _tried(ChatTemplate({"default": template}, tokenizer))
+    sources = _read_templates(checkpoint)
     if sources == {} and tokenizer.format.template:
         sources = {"default": tokenizer.format.template}
     return ChatTemplate(sources, tokenizer)
@@ -57,6 +60,17 @@ def check_overrides(format_name: str | None, template: str | None) -> None:
         line = f" at line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
         cause = f"is not a usable Jinja template ({one_line(error)}{line})"
         raise RequestError(f"the file of {spell('chat_template')} {cause}; mend it") from None
+
+
+def _tried(template: ChatTemplate) -> ChatTemplate:
+    """Refuse a user's template that fails on one question, or leaves it out of the prompt."""
+    try:
+        if QUESTION["content"] in template.render([QUESTION]):
+            return template
+        cause = "it leaves the user's message out of the prompt"
+    except OuzelError as error:
+        cause = str(error).rpartition("; ")[0] or str(error)  # without the remedy
+    raise RequestError(f"the file of {spell('chat_template')} cannot be used: {cause}; mend it")
 
 
 def _read_templates(checkpoint: Checkpoint) -> dict[str, str] | None:

@@ -107,7 +107,7 @@ class ChatTemplate:
             raise RequestError(f"the chat template refuses the messages: {_cause(error)}") from None
         except (jinja2.exceptions.SecurityError, RecursionError) as error:
             raise ModelError(
-                f"the model's chat template was stopped ({_cause(error)}); {_remedy()}"
+                f"the chat template was stopped ({_cause(error)}); {_remedy()}"
             ) from None
         except Exception as error:  # a template can make Python raise anything
             raise RequestError(
@@ -162,7 +162,7 @@ def _with_thinking(message: Message) -> Message:
 
 def _remedy() -> str:
     raw = _RAW_PROMPTS[get_caller()]
-    return f"use {raw} for a prompt without a template, or give one with {spell('chat_template')}"
+    return f"use {raw} for a prompt without a template, or {spell('chat_template')} for another"
 
 
 def _cause(error: Exception) -> str:

@@ -106,7 +106,7 @@ def _job_of(options: dict[str, Any]) -> tuple["Job", EngineConfig]:
 
     names = ("template", "schema", "choices", "raw", "system", "think")
     template, schema, choices, raw, system, think = map(options.pop, names)
-    refuse_beside_raw(raw, system, think)
+    refuse_beside_raw(raw, system, think, options["chat_template"])
     if choices is not None and (schema is not None or think):
         other = "--think" if think else "--schema"
         raise click.UsageError(f"--choices answers with a label alone, so {other} has no use")

@@ -108,7 +108,8 @@ def show_cost(stats: Stats, model: Model) -> None:
         decode = _describe(
             "decode", stats.decode_tokens, stats.decode_seconds, stats.decode_disk_bytes
         )
-        lines.append(f"{decode}, {stats.hit_rate:.0%} of experts found in memory")
+        hits = f", {stats.hit_rate:.0%} of experts found in memory"
+        lines.append(decode + hits if model.plan.needs.inventory.expert_bytes else decode)
     if stats.drafted_tokens:
         lines.append(f"drafts: {stats.accepted_tokens} of {stats.drafted_tokens} tokens were right")
     peak, budget = format_size(stats.peak_memory_bytes), format_size(model.budget_bytes)

@@ -8,7 +8,8 @@ from ouzel.errors import OuzelError
 from ouzel.formats import open_checkpoint
 from ouzel.hub import SHORT_NAMES, StoredModel
 from ouzel.hub.contents import SOURCE, cached_models
-from ouzel.hub.programs import program_models, refuse_ollama_variant
+from ouzel.hub.ollama import refuse_ollama_variant
+from ouzel.hub.programs import program_models
 from ouzel.sizes import format_size
 
 ListedModel = dict[str, Any]  # an object of `ouzel list --json`

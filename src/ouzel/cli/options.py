@@ -76,10 +76,16 @@ def split_options(options: dict[str, Any]) -> tuple[EngineConfig, dict[str, Any]
     return config, others
 
 
-def refuse_beside_raw(raw: bool, system: str | None, think: bool | None) -> None:
-    if raw and (system is not None or think is not None):
-        flag = "--system" if system is not None else "--think" if think else "--no-think"
-        raise click.UsageError(f"{flag} needs the chat template, which --raw turns off")
+def refuse_beside_raw(
+    raw: bool, system: str | None, think: bool | None, template: str | None
+) -> None:
+    given = {
+        "--system": system,
+        "--think" if think else "--no-think": think,
+        "--chat-template": template,
+    }
+    if raw and (flags := [name for name, value in given.items() if value is not None]):
+        raise click.UsageError(f"{flags[0]} needs the chat template, which --raw turns off")
 
 
 def opening_messages(system: str | None) -> list[dict[str, str]]:

@@ -15,7 +15,7 @@ from ouzel.formats.source import expand_home
 from ouzel.hub import ollama
 from ouzel.hub.cache import cache_folder
 from ouzel.hub.contents import StoredModel, total_bytes
-from ouzel.hub.ollama import refuse_ollama_variant as refuse_ollama_variant
+from ouzel.hub.ollama import refuse_ollama_variant
 from ouzel.hub.selection import gguf_models
 
 # Each program, by the prefix of its models' names.

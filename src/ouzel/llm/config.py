@@ -1,5 +1,6 @@
 """How a model is loaded. An option here is a keyword of `ouzel.load`, and a flag."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -32,10 +33,17 @@ def _check_paths(name: str, given: Any) -> tuple[str, ...]:
 
 
 def _read_template(name: str, given: Any) -> str:
-    file = Path(os.path.expanduser(require_path(name, given)))  # noqa: PTH111 (pathlib may raise)
+    path = require_path(name, given)
+    if "{%" in path or "{{" in path:
+        raise RequestError(f"{name} takes a file's path, not a template's text; save it to a file")
+    file = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib may raise)
     if not (text := read_text_file(file, option=name)).strip():
         raise RequestError(f"{file} is empty; give {name} a file with a Jinja template")
-    return text
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    raise RequestError(f"{file} is JSON; give {name} a file with the template's text alone")
 
 
 @dataclass(frozen=True, kw_only=True)

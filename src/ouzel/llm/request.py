@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from ouzel.chat.messages import checked_messages
 from ouzel.engine.sampling_params import SamplingParams
 from ouzel.errors import RequestError, quote
-from ouzel.options import check_options
+from ouzel.options import check_options, options_of, require_known
 
 if TYPE_CHECKING:
     from ouzel.llm.classifying import Choices
@@ -58,6 +58,7 @@ class Request:
     @classmethod
     def from_keywords(cls, prompt: Any, keywords: Mapping[str, Any], **more: Any) -> Self:
         """From the arguments of `Model.stream`, and `more` fields."""
+        require_known(keywords, [*_KEYWORDS, *options_of(SamplingParams)])
         own = {name: value for name, value in keywords.items() if name in _KEYWORDS}
         options = {name: value for name, value in keywords.items() if name not in own}
         own["messages" if _is_chat(prompt) else "prompt"] = prompt

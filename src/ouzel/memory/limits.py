@@ -1,5 +1,8 @@
 """The memory and the CPUs that this process may really use."""
 
+import ctypes
+import sys
+
 import psutil
 
 from ouzel.memory import cgroups
@@ -10,7 +13,16 @@ SAFE_SHARE = 0.75  # of available memory, when no budget is given
 
 def available_bytes() -> int:
     """Memory that can still be taken without swapping, reclaimable cache included."""
-    return min([psutil.virtual_memory().available, *cgroups.memory_headrooms()])
+    return min([psutil.virtual_memory().available, *cgroups.memory_headrooms(), *_free_commit()])
+
+
+def _free_commit() -> list[int]:
+    """With a small paging file, Windows refuses memory while RAM is free. psutil does not tell."""
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX, which starts with its size
+        if ctypes.WinDLL("kernel32").GlobalMemoryStatusEx(status):
+            return [status[4]]  # ullAvailPageFile
+    return []
 
 
 def usable_cpus() -> int:

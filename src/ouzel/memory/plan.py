@@ -211,7 +211,7 @@ def make_plan(needs: Needs, budget_bytes: int, context: int | None, longest_cont
     if context is not None and context > longest_context:
         raise RequestError(
             f"a context of {context} tokens is more than this model's {longest_context}; "
-            "ask for that or less"
+            f"use {spell('context', longest_context)} or less"
         )
     most_kv_bytes = needs.usable_bytes(budget_bytes) - needs.least_bytes(0)
     required = context or min(SMALLEST_CONTEXT, longest_context)

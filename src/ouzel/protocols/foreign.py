@@ -41,7 +41,7 @@ _FIELDS: dict[str, dict[str, tuple[object, ...]]] = {
     "only the answer's tokens can be returned": {"echo": (), "prompt_logprobs": ()},
     "this model reads text only": {"images": (), "image_data": ()},
     "shorten the prompt yourself": {"truncate_prompt_tokens": ()},
-    "the model's own template is used": {"chat_template": ()},
+    "the server chooses the template, by --chat-template": {"chat_template": ()},
     "merge the adapter into the model": {"lora": (), "lora_path": ()},
 }  # fmt: skip
 

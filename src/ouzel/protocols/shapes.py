@@ -163,11 +163,10 @@ class Body(_SamplingFields, BodyPart):  # type: ignore[misc]
     def _options(self, **own: Any) -> Json:
         """The sampling options that are set. `own` are those that a protocol names in its way."""
         shared = {name: getattr(self, name) for name in _SHARED} | {
-            "repetition_penalty": self.repeat_penalty or self.repetition_penalty,
             "logit_bias": {_token(key): bias for key, bias in self.logit_bias.items()} or None,
             "stop": self.stop + self.stop_sequences or None,
         }
-        pairs = [*shared.items(), *own.items()]
+        pairs = [*shared.items(), ("repetition_penalty", self.repeat_penalty), *own.items()]
         return {name: value for name, value in pairs if value is not None}
 
 

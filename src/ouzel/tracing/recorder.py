@@ -18,6 +18,7 @@ from ouzel.graph import Program, nodes
 from ouzel.memory import Plan, StepSize
 from ouzel.memory.arrays import step_array
 from ouzel.memory.inventory import slot_bytes
+from ouzel.options import spell
 from ouzel.tracing.file import NO_EXPERT, Records, is_trace, record_type, write_trace
 
 _CHUNK_BYTES = 1 << 20
@@ -50,7 +51,9 @@ class Recorder:
     def follow(self, program: Program) -> int:
         """Prepare to record a program. Returns the bytes that each row of a step will need."""
         if not (layers := program.all(nodes.Experts)):
-            raise RequestError("this model has no experts, so no routes; leave the trace out")
+            raise RequestError(
+                f"this model has no experts, so no routes; leave {spell('trace')} out"
+            )
         self._counts = [op.count for op in layers]
         self._sizes = [slot_bytes(op) for op in layers]
         self._top = max(op.inputs[1].width for op in layers)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ouzel.chat.calls.parser import make_parser
 from ouzel.chat.tools import Tool, ToolConfig
-from tests.chat.calling import INTEGER, MARKERS, Parsed, encode, parse, record
+from tests.chat.calling import INTEGER, SPECIAL_TOKENS, Parsed, encode, parse, record
 
 _TOOLS = (Tool("f", parameters=record(i=INTEGER)),)
 TOOL_CONFIG = ToolConfig(_TOOLS, _TOOLS)
@@ -104,7 +104,9 @@ def test_text_comes_at_once_and_a_raw_prompts_is_not_divided(families):
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(
     scraps=st.lists(
-        st.sampled_from([*MARKERS["gpt-oss"], "analysis", "final", " to=f", "{", '"', "é", " "]),
+        st.sampled_from(
+            [*SPECIAL_TOKENS["gpt-oss"], "analysis", "final", " to=f", "{", '"', "é", " "]
+        ),
         max_size=16,
     ),
     is_cut=st.booleans(),

@@ -4,14 +4,23 @@ import pytest
 
 from ouzel.chat.formats import choose_format
 from ouzel.chat.tools import Tool, ToolConfig
-from tests.chat.calling import CUES, INTEGER, MARKERS, Parsed, encode, parse, record, style_of
+from tests.chat.calling import (
+    CUES,
+    INTEGER,
+    SPECIAL_TOKENS,
+    Parsed,
+    encode,
+    parse,
+    record,
+    style_of,
+)
 from tests.chat.outputs import write_calls
 
 F, G = Tool("f", parameters=record(i=INTEGER)), Tool("g")
 TOOL_CONFIG = ToolConfig((F, G), (F,))
 ONE = [("f", {"i": 1})]
-INLINE = [family for family in MARKERS if family != "gpt-oss"]
-REASONERS = [f for f in INLINE if choose_format(MARKERS[f], CUES.get(f, ""), None).reasoning]
+INLINE = [family for family in SPECIAL_TOKENS if family != "gpt-oss"]
+REASONERS = [f for f in INLINE if choose_format(SPECIAL_TOKENS[f], CUES.get(f, ""), None).reasoning]
 IN_ORDINARY_TOKENS = ["gemma", "qwen", "qwen3", "nemotron", "glm", "ling", "granite", "other"]
 
 
@@ -48,7 +57,7 @@ def test_a_call_by_a_name_that_is_not_allowed_is_text(model, name):
     assert model.read(f"So: {model.call(name)}\n") == Parsed(f"So: {model.call(name)}\n")
 
 
-@pytest.mark.parametrize("family", MARKERS)
+@pytest.mark.parametrize("family", SPECIAL_TOKENS)
 def test_a_refused_call_does_not_take_its_neighbours_with_it(families, family, model):
     calls = write_calls(style_of(families[family]), "NAME", [{"i": 7}, {"i": 1}])
     parsed = model.read(calls.replace("NAME", "g", 1).replace("NAME", "f"))
@@ -119,5 +128,5 @@ def test_a_special_token_opens_a_call_even_in_a_fence_that_was_left_open(model):
 
 @pytest.mark.parametrize("family", ["granite", "other"])
 def test_a_fence_that_the_prompt_opened_is_followed(model, family):
-    prompt, call = f"{MARKERS[family][0]}Like this:\n```\n", model.call()
+    prompt, call = f"{SPECIAL_TOKENS[family][0]}Like this:\n```\n", model.call()
     assert model.read(f"{call}\n```\n{call}", prompt) == Parsed(f"{call}\n```", ONE)

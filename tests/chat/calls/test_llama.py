@@ -10,7 +10,15 @@ from ouzel.chat.tools import Tool
 from ouzel.formats import open_checkpoint
 from tests import tiny
 from tests.chat.agents import TOOLS, call, calling, result, turn
-from tests.chat.calling import INTEGER, MARKERS, Parsed, encode, parse, record, write_vocabulary
+from tests.chat.calling import (
+    INTEGER,
+    SPECIAL_TOKENS,
+    Parsed,
+    encode,
+    parse,
+    record,
+    write_vocabulary,
+)
 from tests.chat.claims import ASK, Chat
 from tests.chat.grammar.test_grammar import allows, offering
 from tests.puppet import Puppet, write_model
@@ -109,16 +117,19 @@ def test_json_that_starts_unlike_a_call_streams(families):
 
 def test_a_vocabulary_without_the_tag_can_be_made_to_call(tmp_path):
     """As that of Llama 3.0, which also lacks <|eom_id|>."""
-    markers = ["<|eot_id|>", "<|start_header_id|>"]
+    specials = ["<|eot_id|>", "<|start_header_id|>"]
     template = "{% for m in messages %}<|start_header_id|>{{ m.content }}<|eot_id|>{% endfor %}"
-    with ouzel.load(tiny.write_with_markers(tmp_path / "tiny.gguf", markers, template)) as model:
+    with ouzel.load(tiny.write_with_tokens(tmp_path / "tiny.gguf", specials, template)) as model:
         assert model.chat_tokenizer.format.name == "llama3"
         given = model.chat([ASK], tools=[{"name": "f"}], tool_choice={"name": "f"}, seed=1)
     assert [made.name for made in given.tool_calls] == ["f"]
 
 
 def test_a_fine_tune_with_another_template_gets_another_format():
-    assert choose_format([*MARKERS["llama3"], "<|im_end|>"], "<|im_end|>", None).name == "generic"
+    assert (
+        choose_format([*SPECIAL_TOKENS["llama3"], "<|im_end|>"], "<|im_end|>", None).name
+        == "generic"
+    )
 
 
 def test_each_call_gets_a_turn_and_is_followed_by_its_result(tmp_path):

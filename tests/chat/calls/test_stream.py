@@ -11,7 +11,7 @@ from ouzel.chat.calls.cursor import Cursor
 from ouzel.chat.calls.parser import Scanner, make_parser
 from ouzel.chat.tools import Tool, ToolConfig
 from tests.chat.calling import (
-    MARKERS,
+    SPECIAL_TOKENS,
     SYNTAXES,
     WORDS,
     Parsed,
@@ -26,7 +26,7 @@ from tests.chat.outputs import write_calls
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
 QUICK = ("gemma", "qwen", "qwen-spelled", "granite", "other")
-FAMILIES = slow_but(*QUICK, among=[family for family in MARKERS if family != "gpt-oss"])
+FAMILIES = slow_but(*QUICK, among=[family for family in SPECIAL_TOKENS if family != "gpt-oss"])
 INLINE = [style for style in SYNTAXES if style != "harmony"]
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array"}
@@ -52,9 +52,9 @@ def write_call(style, arguments):
 
 def with_marks(style, text):
     """As the scanner gets the special tokens that no model spells out."""
-    for mark, marker in SYNTAXES[style].special_tokens.items():
-        if marker not in ("", *SYNTAXES[style].openers) and style not in ("gemma", "qwen", "json"):
-            text = text.replace(marker, mark)
+    for mark, special in SYNTAXES[style].special_tokens.items():
+        if special not in ("", *SYNTAXES[style].openers) and style not in ("gemma", "qwen", "json"):
+            text = text.replace(special, mark)
     return text
 
 
@@ -95,8 +95,10 @@ def test_a_split_changes_nothing_even_in_a_damaged_call(style, noise):
 @given(data=st.data(), is_cut=st.booleans())
 def test_garbage_that_holds_no_call_is_text(families, family, data, is_cut):
     tokenizer = families[family]
-    markers = [marker for marker in MARKERS[family] if re.search('call|"|arg|DSML', marker)]
-    text = "".join(data.draw(st.lists(st.sampled_from(SCRAPS + markers * 4), max_size=20)))
+    specials = [
+        special for special in SPECIAL_TOKENS[family] if re.search('call|"|arg|DSML', special)
+    ]
+    text = "".join(data.draw(st.lists(st.sampled_from(SCRAPS + specials * 4), max_size=20)))
     parsed = parse(tokenizer, encode(tokenizer, text), tool_config_for({}), is_cut=is_cut)
     assert parsed.calls or parsed.answer == text
 

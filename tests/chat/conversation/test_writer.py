@@ -20,20 +20,20 @@ JSON_CALL = '[{"arguments": {"city": "Oslo"}, "name": "weather"}]'
 
 @pytest.fixture(scope="module")
 def tokenizers(tiny, tmp_path_factory):
-    def with_markers(*markers):
+    def with_specials(*specials):
         files = tiny.files()
         added = files["tokenizer.json"]["added_tokens"]
         added += [
             added[0] | {"id": id, "content": text}
-            for id, text in enumerate(("<|role|>", "<|text|>", "<|end|>", *markers), tiny.WORD + 1)
+            for id, text in enumerate(("<|role|>", "<|text|>", "<|end|>", *specials), tiny.WORD + 1)
         ]
         return write_folder(tmp_path_factory.mktemp("plain"), files)
 
     calls = ["<|tool_call>", "<tool_call|>", "<tool_response|>"]
-    gemma = vocabularies.gemma(markers=[*vocabularies.GEMMA_MARKERS, *calls])
+    gemma = vocabularies.gemma(specials=[*vocabularies.GEMMA_SPECIAL_TOKENS, *calls])
     checkpoints = {
-        "plain": with_markers(),
-        "granite": with_markers("<|tool_call|>"),
+        "plain": with_specials(),
+        "granite": with_specials("<|tool_call|>"),
         "gemma": vocabularies.as_folder(gemma, tmp_path_factory.mktemp("gemma")),
         "qwen": vocabularies.as_folder(vocabularies.qwen(), tmp_path_factory.mktemp("qwen")),
     }
@@ -189,7 +189,7 @@ LARGE = " x" * 100_000 + "🦦"
         ([ASK, calling(call("a"), content=LARGE), result("a", "")], TOOLS),
         ([turn("user", "🦦" + "<s><eos><think>" * 5000)], TOOLS),
     ],
-    ids=["session", "tool", "argument", "controls", "text", "markers"],
+    ids=["session", "tool", "argument", "controls", "text", "specials"],
 )
 def test_writing_keeps_to_the_room_that_it_asks_for(chats, monkeypatch, kind, given):
     class MeasuredError(Exception):

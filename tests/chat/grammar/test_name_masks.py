@@ -9,7 +9,7 @@ from ouzel.chat.calls.names import hold_name
 from ouzel.chat.calls.parser import make_parser
 from ouzel.chat.loading import load_tokenizer
 from ouzel.chat.tools import Tool, ToolConfig
-from tests.chat.calling import MARKERS, encode, slow_but, style_of, write_vocabulary
+from tests.chat.calling import SPECIAL_TOKENS, encode, slow_but, style_of, write_vocabulary
 from tests.chat.outputs import write_calls
 
 ALLOWED = ["get", "get_time", "é🦦", "a.b:c"]
@@ -65,7 +65,7 @@ def test_exactly_the_allowed_names_can_be_written_in_any_tokens(tmp_path, family
             assert passes(tokenizer, ids, TOOL_CONFIG) == (name in ALLOWED), name
 
 
-@pytest.mark.parametrize("family", MARKERS)
+@pytest.mark.parametrize("family", SPECIAL_TOKENS)
 def test_plain_text_costs_no_mask(tmp_path, family):
     tokenizer = load_tokenizer(write_vocabulary(family, tmp_path))
     parser = make_parser(tokenizer, [], TOOL_CONFIG)

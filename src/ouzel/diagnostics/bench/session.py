@@ -118,7 +118,7 @@ class Session:
             prompt,
             max_tokens=tokens,
             seed=seed,
-            progress=lambda done, total: self._notice("reading the prompt", done, total),
+            progress=lambda done, total: self._notice("prefill", done, total),
             **SAMPLING,
         )
         with closing(stream):

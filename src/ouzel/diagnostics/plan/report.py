@@ -57,7 +57,9 @@ def _memory_charts(report: PlanReport, estimate: Estimate) -> list[str]:
         return {
             "process": process,
             "trunk": "all of it" if held >= 1 else f"{held:.0%} of it; the rest streams",
-            "experts": f"{cached_share:.0%} of them",
+            "experts": f"{cached_share:.0%} of them"
+            if report.expert_bytes
+            else "the model has none",
             "state": f"for {report.context_tokens:,} tokens",
             "unused": "room for longer texts" if cached_share >= 1 else "",
         }
