@@ -10,7 +10,7 @@ from jinja2 import TemplateSyntaxError
 from ouzel.chat import sandbox
 from ouzel.chat.conversation.samples import QUESTION
 from ouzel.chat.format import ChatTokenizer
-from ouzel.chat.formats import choose_format, named_format
+from ouzel.chat.formats import all_formats, choose_format, named_format
 from ouzel.chat.template import ChatTemplate
 from ouzel.errors import ModelError, OuzelError, RequestError, one_line
 from ouzel.formats import Checkpoint, Source, read_json, read_text
@@ -27,6 +27,7 @@ def load_tokenizer(
     """The model's own tokenizer. It keeps no reference to the checkpoint."""
     template = template or "".join((_read_templates(checkpoint) or {}).values())
     choose = partial(choose_format, template=template, name=format_name)
+    all_formats()  # imported while the table of ids lives, they would pin its part of the heap
     with reporting_damage(checkpoint.name):
         if checkpoint.format == "gguf":
             data = from_gguf.read_tokenizer(checkpoint, lambda ids: choose(ids).special_tokens)
