@@ -66,7 +66,7 @@ def measure(tokenizer: Tokenizer, text: str) -> tuple[float, float]:
     turns = [time.process_time()]
     worker.start()
     while worker.is_alive():
-        time.sleep(0.001)
+        time.sleep(0.005)
         turns.append(time.process_time())
     return turns[-1] - turns[0], max(later - earlier for earlier, later in pairwise(turns))
 

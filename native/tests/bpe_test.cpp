@@ -75,7 +75,7 @@ TEST(words_join_as_they_do_one_merge_at_a_time) {
     const Vocabulary vocabulary(random);
     const bool lists_merges = round & 1, prefers_whole_words = round & 2;
     const Bpe bpe = vocabulary.bpe(lists_merges, prefers_whole_words);
-    for (size_t length : {0, 1, 2, 3, 4, 5, 31, 33}) {
+    for (size_t length : {0, 1, 2, 3, 4, 5, 31, 33, 63, 65, 130}) {
       Tokens letters(length);
       std::string word;
       for (Bpe::Token& letter : letters) word += char('a' + (letter = random() % (1 + round % 3)));

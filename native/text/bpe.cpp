@@ -26,6 +26,41 @@ size_t probe(const std::vector<uint32_t>& table, uint64_t hash, const auto& is_w
   }
 }
 
+// A priority queue that gives the lowest number first. A heap of a million numbers misses the cache
+// at each level, so most of a long word's wait unsorted, and are sorted a run at a time.
+class PairQueue {
+ public:
+  void start(size_t letters) { limit_ = letters < kShortestRun ? UINT64_MAX : 0; }
+  bool empty() const { return heap_.empty() && run_.empty() && later_.empty(); }
+  void push(uint64_t pair) { pair < limit_ ? heap_.push(pair) : later_.push_back(pair); }
+
+  uint64_t pop() {
+    if (heap_.empty() && run_.empty()) sort_next_run();
+    const bool is_in_heap = run_.empty() || (!heap_.empty() && heap_.top() < run_.back());
+    const uint64_t pair = is_in_heap ? heap_.top() : run_.back();
+    is_in_heap ? heap_.pop() : run_.pop_back();
+    return pair;
+  }
+
+ private:
+  static constexpr size_t kShortestRun = 64;
+
+  void sort_next_run() {
+    const size_t count = std::min(later_.size(), std::max(kShortestRun, later_.size() / 4));
+    const auto lowest = later_.end() - count;
+    std::nth_element(later_.begin(), lowest, later_.end(), std::greater<>());
+    run_.assign(lowest, later_.end());
+    later_.erase(lowest, later_.end());
+    std::sort(run_.begin(), run_.end(), std::greater<>());
+    limit_ = run_.front();
+  }
+
+  uint64_t limit_ = 0;           // nothing in `later_` is lower, and nothing else is higher
+  std::vector<uint64_t> later_;  // in no order
+  std::vector<uint64_t> run_;    // descending
+  std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> heap_;  // pushed since
+};
+
 }  // namespace
 
 // A word while it is merged, as a linked list of tokens. `encode` reuses it from word to word.
@@ -37,7 +72,7 @@ struct Bpe::Word {
   std::vector<Token> tokens;  // by place; kNone once absorbed
   std::vector<Link> links;
   // rank << 32 | place, so that the lowest rank comes first, and the leftmost of equals.
-  std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> pairs;
+  PairQueue pairs;
   size_t steps = 0;
 };
 
@@ -121,13 +156,14 @@ void Bpe::merge(Word& word, Watch& watch) const {
     if (link.rank != kNone) word.pairs.push(uint64_t(link.rank) << 32 | at);
   };
   links.resize(tokens.size());
+  word.pairs.start(tokens.size());
   for (uint32_t at = 0; at < tokens.size(); ++at) {
     links[at] = {at > 0 ? at - 1 : kNone, at + 1 < tokens.size() ? at + 1 : kNone, kNone};
     offer(at);
   }
   while (!word.pairs.empty()) {
-    const uint32_t rank = word.pairs.top() >> 32, at = uint32_t(word.pairs.top());
-    word.pairs.pop();
+    const uint64_t pair = word.pairs.pop();
+    const uint32_t rank = pair >> 32, at = uint32_t(pair);
     auto& link = links[at];
     if (link.rank != rank) continue;  // one of the pair has joined another token since
     tokens[at] = lists_merges_ ? merges_[rank][2] : rank;
