@@ -27,6 +27,7 @@ endif()
 add_library(core STATIC
   native/runtime/bandwidth.cpp
   native/runtime/draw.cpp
+  native/runtime/interleaving.cpp
   native/runtime/ops/attend.cpp
   native/runtime/ops/embed.cpp
   native/runtime/ops/experts.cpp
@@ -48,7 +49,7 @@ add_library(core STATIC
 target_include_directories(core PUBLIC native)
 target_link_libraries(core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 # A compiler that fused operations by itself could give a row other bits in another loop.
-target_compile_options(core PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno)
+target_compile_options(core PRIVATE -Wall -Wextra -fno-fast-math -ffp-contract=off -fno-math-errno)
 
 include(native/kernels/sources.cmake)
 include(native/platform/sources.cmake)
@@ -75,6 +76,7 @@ else()
   file(GLOB bindings CONFIGURE_DEPENDS native/bindings/*.cpp)
   nanobind_add_module(_native NB_STATIC NOSTRIP ${bindings})
   target_link_libraries(_native PRIVATE gpu)
+  include(native/bindings/source_digest.cmake)
   install(TARGETS _native LIBRARY DESTINATION ouzel)
 
   # These two are written among the sources, where the type checker and an editable install find

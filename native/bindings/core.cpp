@@ -2,6 +2,8 @@
 #include <system_error>
 
 #include "bindings/common.h"
+#include "bindings/source_digest.h"
+#include "kernels/elementary.h"
 #include "runtime/bandwidth.h"
 #include "runtime/draw.h"
 #include "runtime/runtime.h"
@@ -31,6 +33,13 @@ void bind_kernels(nb::module_& m) {
   bind_struct<Groups, size_t, FloatType, size_t, size_t, bool>(m, "Groups");
   nb::class_<Kernels>(m, "Kernels")
       .def_ro("name", &Kernels::name)
+      .def_ro("has_fma", &Kernels::has_fma)
+      .def(
+          "exponentiate",
+          [](const Kernels& kernels, Floats<1> x) {
+            kernels.exponentiate(x.data(), x.size(), x.data());
+          },
+          "x"_a.noconvert())
       .def("matrix",
            [](const Kernels& kernels, std::string_view type, size_t rows, size_t columns,
               Groups groups) {
@@ -43,6 +52,8 @@ void bind_kernels(nb::module_& m) {
         return draw(kernels, {logits.data(), logits.size()}, filters, seed, position);
       });
   m.def("available_kernels", available_kernels, nb::rv_policy::reference);
+  m.def("exp", elementary::exp);
+  m.def("log", elementary::log);
 }
 
 void bind_program(nb::module_& m) {
@@ -133,6 +144,7 @@ void bind_runtime(nb::module_& m) {
            [](Runtime& runtime, bool experts, const Progress& progress) {
              watched(progress, [&](Watch& watch) { runtime.load(experts, watch); });
            })
+      .def("load_in_background", &Runtime::load_in_background)
       .def(
           "run",
           [](Runtime& runtime, const std::vector<Span>& spans, Floats<2> logits,
@@ -154,6 +166,11 @@ void bind_runtime(nb::module_& m) {
           "out"_a.noconvert())
       .def_prop_ro("buffered_files",
                    [](Runtime& r) { return r.reads().mirrors().buffered_files(); })
+      .def("parallel_loops",
+           [](const Runtime& r) {
+             const auto [loops, turns, seconds] = r.threads().counts();
+             return std::tuple(loops, turns, seconds);
+           })
       .def("counters", [](Runtime& r) {
         const auto [lookups, hits, unused_bytes] = r.experts().counts();
         const auto [trunk, experts, attention, other] = r.work().seconds;
@@ -215,6 +232,7 @@ NB_MODULE(_native, m) {
   nb::class_<Matrix>(m, "Matrix");
   bind_struct<Extent, size_t, uint64_t, size_t>(m, "Extent");
   bind_struct<Filters, float, size_t, float, float>(m, "Filters");
+  m.def("source_digest", source_digest);
   bind_kernels(m);
   bind_program(m);
   bind_runtime(m);

@@ -25,6 +25,15 @@ void bind_text(nb::module_& m) {
           "spellings"_a, "offsets"_a, "merges"_a.none(), "lexicon"_a, "prefers_whole_words"_a)
       .def("spelling", &Bpe::spelling)
       .def(
+          "find_merges",
+          [](const Bpe& bpe, const std::vector<std::string_view>& halves,
+             nb::ndarray<uint32_t, nb::shape<-1, 3>, nb::c_contig, nb::device::cpu> out) {
+            for (size_t i = 0; i < out.shape(0); ++i) {
+              std::ranges::copy(bpe.find_merge(halves.at(2 * i), halves.at(2 * i + 1)), &out(i, 0));
+            }
+          },
+          "halves"_a, "out"_a)
+      .def(
           "encode",
           [](const Bpe& bpe, const std::vector<std::string_view>& pieces,
              const std::vector<Bpe::Token>& ids, Bpe::Token word_id,

@@ -115,7 +115,7 @@ void Tiers::want(size_t layer, const int32_t* picks, size_t rows, size_t top, bo
 
 void Tiers::prefetch(size_t layer, std::span<const int32_t> ids) {
   end_loans(false);
-  if (ram_.can_prefetch(layer)) ram_.prefetch(layer, ids);
+  if (ram_.can_prefetch(layer)) ram_.prefetch(layer, ids, 1);
   for (int32_t id : ids) predicted_.push_back(ram_.first_expert(layer) + id);
 }
 

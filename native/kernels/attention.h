@@ -1,8 +1,8 @@
 // Causal attention over the paged KV cache.
 //
-// A query takes the pages of its window in order, with an online softmax: a running maximum and
-// sum. So no score outlives its page, and the result depends only on absolute positions. `Stored`
-// is float, or uint16_t for float16.
+// A query takes the pages of its window in order, with an online softmax: a running reference
+// and sum. So no score outlives its page, and the result depends only on absolute positions.
+// `Stored` is float, or uint16_t for float16.
 #pragma once
 
 #include "kernels/kv_cache.h"
@@ -33,7 +33,7 @@ class Attention {
     std::memset(outs, 0, count * padded * sizeof(float));
     for (size_t i = 0; i < count; ++i) {
       const size_t end = queries[i].position + 1;
-      running[i] = {F32{}, kNoScore, end - at_most(end, head.window), outs + i * padded};
+      running[i] = {{}, kNoScore, end - at_most(end, head.window), outs + i * padded};
     }
 
     const size_t last_page = queries[count - 1].position / kPagePositions;
@@ -43,15 +43,12 @@ class Attention {
                          index * kPagePositions, head.head_size};
       while (queries[first].position < here.position) ++first;
       while (end < count && running[end].start < here.position + kPagePositions) ++end;
-      size_t i = first;
-      for (; i + 3 <= end; i += 3) take<3>(here, queries + i, running + i, scale);
-      if (end - i == 2) take<2>(here, queries + i, running + i, scale);
-      if (end - i == 1) take<1>(here, queries + i, running + i, scale);
+      take_all<kMostQueries>(here, queries + first, running + first, end - first, scale);
     }
 
     for (size_t i = 0; i < count; ++i) {
-      const float sunk = exp<Isa>(Isa::splat(queries[i].sink - running[i].largest))[0];
-      const float inverse = 1 / (Isa::add_lanes(running[i].total) + sunk);
+      const float sunk = exp<Isa>(Isa::splat(queries[i].sink - running[i].reference))[0];
+      const float inverse = 1 / (running[i].total.total() + sunk);
       for (size_t d = 0; d < head.head_size; ++d) queries[i].out[d] = running[i].out[d] * inverse;
     }
   }
@@ -59,12 +56,15 @@ class Attention {
  private:
   using F32 = typename Isa::F32;
   static constexpr size_t kWidth = kPagePositions, kVectors = kWidth / Isa::kLanes;
+  static constexpr size_t kMostQueries = kVectors == 2 ? 8 : 3;  // whose sums fit in registers
+  // By how much a score may exceed the reference, which then seldom has to move.
+  static constexpr float kHeadroom = 8;
 
   struct Running {
-    F32 total;      // of e^(score - largest)
-    float largest;  // score so far
-    size_t start;   // the first position in the window
-    float* out;     // [padded head size], not yet divided by the total
+    WideSum<Isa> total;  // of e^(score - reference)
+    float reference;     // a score that is the largest so far, or near it
+    size_t start;        // the first position in the window
+    float* out;          // [padded head size], not yet divided by the total
   };
 
   struct Page {
@@ -97,58 +97,91 @@ class Attention {
     }
   }
 
-  // Turns a page's scores into weights, and returns the factor by which earlier pages shrink.
-  static OUZEL_INLINE F32 soften(float* scores, size_t position, size_t visible, Running& running) {
-    for (size_t i = 0; position + i < running.start; ++i) scores[i] = -__builtin_inff();
-    for (size_t i = visible; i < kWidth; ++i) scores[i] = -__builtin_inff();
-    F32 largest = Isa::splat(running.largest);
+  // How far a page's scores exceed the reference, at most, in each lane.
+  static OUZEL_INLINE F32 excess(const float* scores, const Running& running) {
+    F32 largest = load<F32>(scores);
     OUZEL_UNROLL
-    for (size_t i = 0; i < kWidth; i += Isa::kLanes) {
-      largest = Isa::max(load<F32>(scores + i), largest);
+    for (size_t v = 1; v < kVectors; ++v) {
+      largest = Isa::max(load<F32>(scores + v * Isa::kLanes), largest);
     }
-    const float before = running.largest, now = running.largest = Isa::max_lane(largest);
-    const F32 shrink = before == now ? Isa::splat(1) : exp<Isa>(Isa::splat(before - now));
-    F32 total = running.total * shrink;
+    return largest - running.reference;
+  }
+
+  // Makes a page's largest score the reference if it is too far above, and shrinks the sums to fit.
+  static OUZEL_NOINLINE void rescale(const float* scores, size_t head_size, Running& running) {
+    if (Isa::max_lane(excess(scores, running)) <= kHeadroom) return;
+    const float largest = Isa::max_lane(excess(scores, {}));
+    const F32 shrink = exp<Isa>(Isa::splat(running.reference - largest));
+    running.reference = largest;
+    for (F32& partial : running.total.partials) partial *= shrink;
+    for (size_t d = 0; d < head_size; d += Isa::kLanes) {
+      store(running.out + d, load<F32>(running.out + d) * shrink);
+    }
+  }
+
+  // Turns a page's scores into weights.
+  static OUZEL_INLINE void soften(float* scores, Running& running) {
     OUZEL_UNROLL
-    for (size_t i = 0; i < kWidth; i += Isa::kLanes) {
-      const F32 weights = exp<Isa>(load<F32>(scores + i) - now);
-      store(scores + i, weights);
-      total += weights;
+    for (float* some = scores; some < scores + kWidth; some += running.total.kWidth) {
+      running.total.add([&](size_t i) OUZEL_INLINE_LAMBDA {
+        const F32 weights = exp<Isa>(load<F32>(some + i) - running.reference);
+        store(some + i, weights);
+        return weights;
+      });
     }
-    running.total = total;
-    return shrink;
   }
 
   // Adds one page to kCount queries.
   template <size_t kCount>
-  static void take(const Page& here, const Query* queries, Running* running, float scale) {
+  static OUZEL_NOINLINE void take(const Page& here, const Query* queries, Running* running,
+                                  float scale) {
     const auto visible = [&](size_t q) {
       return at_most(queries[q].position + 1 - here.position, kPagePositions);
     };
-    const auto each = [](auto body) OUZEL_INLINE_LAMBDA {
-      OUZEL_UNROLL
-      for (size_t i = 0; i < kCount * kVectors; ++i) body(i / kVectors, i % kVectors);
-    };
     const float* factors[kCount];
     alignas(64) float scores[kCount][kWidth];
-    F32 sums[kCount][kVectors] = {}, shrink[kCount];
+    F32 sums[kCount][kVectors] = {};
 
     for (size_t q = 0; q < kCount; ++q) factors[q] = queries[q].values;
     product(factors, here.keys, here.head_size, here.next, sums);
-    each([&](size_t q, size_t v) { store(scores[q] + v * Isa::kLanes, sums[q][v] * scale); });
-    OUZEL_UNROLL
-    for (size_t q = 0; q < kCount; ++q) {
-      shrink[q] = soften(scores[q], here.position, visible(q), running[q]);
-      factors[q] = scores[q];
-    }
+    for_each_of<kCount, kVectors>([&](size_t q, size_t v) OUZEL_INLINE_LAMBDA {
+      store(scores[q] + v * Isa::kLanes, sums[q][v] * scale);
+    });
 
+    const bool is_cut = visible(0) < kWidth || here.position < running[kCount - 1].start;
+    for (size_t q = 0; is_cut && q < kCount; ++q) {
+      for (size_t i = 0; here.position + i < running[q].start; ++i) scores[q][i] = -kInfinity;
+      for (size_t i = visible(q); i < kWidth; ++i) scores[q][i] = -kInfinity;
+    }
+    F32 most = F32{};  // a NaN is passed over, so that one query's cannot hide another's excess
+    OUZEL_UNROLL
+    for (size_t q = 0; q < kCount; ++q) most = Isa::max(excess(scores[q], running[q]), most);
+    if (Isa::max_lane(most) > kHeadroom) [[unlikely]] {
+      for (size_t q = 0; q < kCount; ++q) rescale(scores[q], here.head_size, running[q]);
+    }
+    OUZEL_ROLLED
+    for (size_t q = 0; q < kCount; ++q) soften(scores[q], running[q]);
+
+    for (size_t q = 0; q < kCount; ++q) factors[q] = scores[q];
     for (size_t d = 0; d < here.head_size; d += kWidth) {
       const size_t at = (pad(here.head_size) + d) * kPagePositions;
       const auto out = [&](size_t q, size_t v) { return running[q].out + d + v * Isa::kLanes; };
-      each([&](size_t q, size_t v) { sums[q][v] = load<F32>(out(q, v)) * shrink[q]; });
+      for_each_of<kCount, kVectors>([&](size_t q, size_t v)
+                                        OUZEL_INLINE_LAMBDA { sums[q][v] = load<F32>(out(q, v)); });
       product(factors, here.keys + at, visible(kCount - 1), here.next + at, sums);
-      each([&](size_t q, size_t v) { store(out(q, v), sums[q][v]); });
+      for_each_of<kCount, kVectors>([&](size_t q, size_t v)
+                                        OUZEL_INLINE_LAMBDA { store(out(q, v), sums[q][v]); });
     }
+  }
+
+  // Adds one page to `count` queries, in tiles of kCount and then in smaller ones.
+  template <size_t kCount>
+  static OUZEL_INLINE void take_all(const Page& here, const Query* queries, Running* running,
+                                    size_t count, float scale) {
+    for (; count >= kCount; count -= kCount, queries += kCount, running += kCount) {
+      take<kCount>(here, queries, running, scale);
+    }
+    if constexpr (kCount > 1) take_all<(kCount + 1) / 2>(here, queries, running, count, scale);
   }
 };
 

@@ -18,8 +18,10 @@ namespace ouzel {
 #if defined(__x86_64__)
 
 // The builtin also asks whether the system saves the registers that a feature needs.
+inline bool runs_fma() { return __builtin_cpu_supports("fma"); }
+
 // Every CPU with AVX2 and FMA has F16C too, for which older compilers have no test.
-inline bool runs_avx2() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+inline bool runs_avx2() { return __builtin_cpu_supports("avx2") && runs_fma(); }
 
 inline bool runs_avx512() {
   return runs_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&

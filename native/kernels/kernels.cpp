@@ -7,7 +7,8 @@
 
 namespace ouzel {
 
-extern const Kernels kAvx512Kernels, kAvxVnniKernels, kAvx2Kernels, kNeonKernels, kPortableKernels;
+extern const Kernels kAvx512Kernels, kAvxVnniKernels, kAvx2Kernels, kNeonKernels, kPortableKernels,
+    kFusedPortableKernels;
 
 #ifdef OUZEL_SIMDE
 constexpr bool kEmulatesVnni = true;
@@ -30,6 +31,9 @@ std::vector<const Kernels*> available_kernels() {
   if (runs_neon()) found.push_back(&kNeonKernels);
 #endif
   found.push_back(&kPortableKernels);
+#ifdef OUZEL_FUSED
+  if (runs_fma()) found.back() = &kFusedPortableKernels;
+#endif
   return found;
 }
 

@@ -1,6 +1,7 @@
 // The arithmetic of the native core, as a table of functions for each instruction set.
 //
-// Every kernel gives a row the same bits whatever other rows it is called with.
+// Every kernel gives a row the same bits whatever other rows it is called with, and on every
+// instruction set that has a fused multiply-add.
 #pragma once
 
 #include <bit>
@@ -23,9 +24,9 @@ constexpr size_t kPanelRows = 64;
 struct Int8Block {  // activations for quantized weights; a value is scale * code
   static constexpr size_t kValues = 32;
   int8_t codes[kValues];
-  float scale;
-  float sum;  // of the values, for weights that have an offset
-  float half_sums[2];
+  float scale;  // NaN if a value is not finite
+  // Of the codes, negated: a product subtracts them for the weights' centre or minimum.
+  float minus_sum, minus_half_sums[2];
 };
 
 // An Int8Block in which each eight columns are in the order 0, 2, 4, 6, 1, 3, 5, 7.
@@ -69,13 +70,17 @@ struct Groups {
 // Kernels may load, and ignore, this many bytes past the last one of some weights.
 constexpr size_t kOverreadBytes = 32;
 
-// Rows of weights as they lie in a file, at any alignment.
+// Interleaved weights come in bands of this many rows: see bands.h.
+constexpr size_t kBandRows = 16;
+
+// Rows of weights, at any alignment.
 struct WeightRows {
   const uint8_t* data;
   size_t count;
   size_t columns;
   Groups groups = {};
   const uint8_t *scales = nullptr, *offsets = nullptr;  // one value for each group
+  bool is_interleaved = false;                          // or else they are as they lie in a file
 };
 
 struct WeightType {
@@ -85,7 +90,11 @@ struct WeightType {
   const PanelForm* form;
   // out[i * stride + j] = row i of the panel . row j of the weights
   void (*multiply)(WeightRows weights, const void* panel, size_t count, float* out, size_t stride);
-  void (*decode)(WeightRows one_row, float* out);
+  void (*decode)(WeightRows one_row, float* out);  // the row must not be interleaved
+  // Interleaves rows in place, so that they multiply faster. Their scales and offsets stay.
+  void (*interleave)(uint8_t* data, size_t rows, size_t columns);
+  // Copies one row, as it lies in the file.
+  void (*extract)(WeightRows weights, size_t row, uint8_t* out);
 };
 
 // A page of the KV cache holds a head's keys as [dimension][position] and then its values as
@@ -194,6 +203,7 @@ struct Mass {
 
 struct Kernels {
   std::string_view name;
+  bool has_fma;  // all sets that have a fused multiply-add give the same bits
   const WeightType* weight_types;
   size_t weight_type_count;
   KvType float16_kv;

@@ -59,24 +59,18 @@ class Latent {
     alignas(64) Scores scores;
     score(queries, entries, scores);
     for (size_t i = 0; i < entries.count; ++i) {
-      F32 sum{};
-      for (size_t head = 0; head < kGroupHeads; head += Isa::kLanes) {
-        sum =
-            Isa::fma(Isa::max(F32{}, load<F32>(scores[i] + head)), load<F32>(weights + head), sum);
-      }
-      index_scores[i] += Isa::add_lanes(sum);
+      WideSum<Isa> sum{};
+      static_assert(sum.kWidth == kGroupHeads);
+      sum.add([&](size_t head) OUZEL_INLINE_LAMBDA {
+        return Isa::max(F32{}, load<F32>(scores[i] + head)) * load<F32>(weights + head);
+      });
+      index_scores[i] += sum.total();
     }
   }
 
  private:
   using F32 = typename Isa::F32;
   using Scores = float[kBlockEntries][kGroupHeads];
-
-  template <size_t kRows, size_t kVectors>
-  static OUZEL_INLINE void each(auto body) {
-    OUZEL_UNROLL
-    for (size_t i = 0; i < kRows * kVectors; ++i) body(i / kVectors, i % kVectors);
-  }
 
   static void score(const float* queries, const Entries& entries, Scores& scores) {
     constexpr size_t kVectors = kGroupHeads / Isa::kLanes, kRows = 8 / kVectors;
@@ -86,12 +80,12 @@ class Latent {
         keys[i] = entries.at(at_most(first + i, entries.count - 1));
       F32 sums[kRows][kVectors] = {};
       for (size_t d = 0; d < entries.size; ++d) {
-        each<kRows, kVectors>([&](size_t i, size_t v) OUZEL_INLINE_LAMBDA {
+        for_each_of<kRows, kVectors>([&](size_t i, size_t v) OUZEL_INLINE_LAMBDA {
           const F32 query = load<F32>(queries + d * kGroupHeads + v * Isa::kLanes);
           sums[i][v] = Isa::fma(Isa::splat(keys[i][d]), query, sums[i][v]);
         });
       }
-      each<kRows, kVectors>([&](size_t i, size_t v) OUZEL_INLINE_LAMBDA {
+      for_each_of<kRows, kVectors>([&](size_t i, size_t v) OUZEL_INLINE_LAMBDA {
         store(scores[first + i] + v * Isa::kLanes, sums[i][v]);
       });
     }
@@ -105,16 +99,17 @@ class Latent {
     const auto sum_at = [&](size_t h, size_t v) OUZEL_INLINE_LAMBDA {
       return partial.sums + (head + h) * partial.width + column + v * Isa::kLanes;
     };
-    each<4, 2>([&](size_t h, size_t v) OUZEL_INLINE_LAMBDA {
+    for_each_of<4, 2>([&](size_t h, size_t v) OUZEL_INLINE_LAMBDA {
       sums[h][v] = load<F32>(sum_at(h, v)) * shrinks[head + h];
     });
     for (size_t i = 0; i < entries.count; ++i) {
-      each<4, 2>([&](size_t h, size_t v) OUZEL_INLINE_LAMBDA {
+      for_each_of<4, 2>([&](size_t h, size_t v) OUZEL_INLINE_LAMBDA {
         const F32 value = load<F32>(entries.at(i) + column + v * Isa::kLanes);
         sums[h][v] = Isa::fma(Isa::splat(weights[i][head + h]), value, sums[h][v]);
       });
     }
-    each<4, 2>([&](size_t h, size_t v) OUZEL_INLINE_LAMBDA { store(sum_at(h, v), sums[h][v]); });
+    for_each_of<4, 2>([&](size_t h, size_t v)
+                          OUZEL_INLINE_LAMBDA { store(sum_at(h, v), sums[h][v]); });
   }
 };
 

@@ -1,191 +1,256 @@
-// Weights of any type times a panel of activations.
-//
-// A block of kLanes weight rows is unpacked into registers once, and multiplied with every row of
-// the panel. Each result adds its blocks in column order, so one row and many get the same bits.
+// Weights of any type times a panel of activations. accumulate.h has the arithmetic, and these are
+// the loops around it: one for a single row, which is bound by RAM, and one for many.
 #pragma once
 
 #include <type_traits>
 
-#include "kernels/unpacking.h"
+#include "kernels/accumulate.h"
+#include "kernels/bands.h"
 
 namespace ouzel {
 
-template <class Isa, int kBits, size_t kGroups, bool kHasOffset>
-OUZEL_INLINE typename Isa::F32 accumulate(const Codes<Isa, kBits, kGroups, kHasOffset>& w,
-                                          const Int8Block& x, typename Isa::F32 sum) {
-  constexpr size_t kWords = 8 / kGroups;
-  OUZEL_UNROLL
-  for (size_t g = 0; g < kGroups; ++g) {
-    const auto dot =
-        Isa::template dot<kBits, kWords>(w.words + g * kWords, x.codes + 4 * g * kWords);
-    if constexpr (kHasOffset) {
-      sum = Isa::fma(w.offset[g], Isa::splat(kGroups == 1 ? x.sum : x.half_sums[g]), sum);
-    }
-    sum = Isa::fma(to_floats<Isa>(dot), w.scale[g] * x.scale, sum);
+// Prefetches the weights that are further on, a little with each block, so that RAM stays busy.
+struct Prefetcher {
+  const uint8_t* next;
+
+  OUZEL_INLINE void advance(size_t bytes) {
+    for (size_t i = 0; i < bytes; i += 64) __builtin_prefetch(next + i);
+    next += bytes;
   }
-  return sum;
+};
+
+// What the columns of one block of activations take in `rows` rows of weights.
+template <class Type>
+constexpr size_t block_bytes(size_t rows) {
+  return rows * Type::kBytes * Type::Input::kValues / Type::kValues;
 }
 
-// Adds a block to sums[row][vector], for kRows rows of activations and kVectors of weights. The
-// block is summed in two short chains first, so that a single row does not wait on FMA latency.
-template <size_t kRows, size_t kVectors, class Isa>
-OUZEL_INLINE void accumulate_tile(const Floats<Isa>* w, const FloatBlock* x,
-                                  typename Isa::F32* sums) {
-  typename Isa::F32 chains[2][kRows * kVectors];
-  OUZEL_UNROLL
-  for (size_t column = 0; column < 8; ++column) {
-    OUZEL_UNROLL
-    for (size_t i = 0; i < kRows * kVectors; ++i) {
-      const auto weight = w[i % kVectors].columns[column];
-      const auto value = Isa::splat(x[i / kVectors].values[column]);
-      auto& chain = chains[column % 2][i];
-      chain = column < 2 ? weight * value : Isa::fma(weight, value, chain);
-    }
-  }
-  OUZEL_UNROLL
-  for (size_t i = 0; i < kRows * kVectors; ++i) sums[i] += chains[0][i] + chains[1][i];
-}
-
-template <class Isa>
-OUZEL_INLINE typename Isa::F32 accumulate(const Floats<Isa>& w, const FloatBlock& x,
-                                          typename Isa::F32 sum) {
-  accumulate_tile<1, 1>(&w, &x, &sum);
-  return sum;
-}
-
+// Emits the blocks of a chunk, for its rows from `lane` on.
 template <class Isa, class Type>
-void multiply_panel(WeightRows weights, const void* panel, size_t count, float* out,
-                    size_t stride) {
-  Prefetcher<Isa, Type> prefetcher(weights, 0);
-  for (size_t first = 0; first < weights.count; first += Isa::kLanes) {
-    typename Isa::F32 sums[kPanelRows];
-    for (size_t i = 0; i < count; ++i) sums[i] = typename Isa::F32{};
-    const auto* x = static_cast<const typename Type::Input*>(panel);
-    unpack_rows<Isa, Type>(weights, {first, 1}, [&](const auto& w) OUZEL_INLINE_LAMBDA {
-      prefetcher.advance();
-      for (size_t i = 0; i < count; ++i) sums[i] = accumulate(w, x[i], sums[i]);
-      x += count;
-    });
+OUZEL_INLINE void unpack(const WeightRows& weights, const Chunk& chunk, size_t lane, auto emit) {
+  const BandLanes<Isa> rows = {chunk.data, lane};
+  if constexpr (HasPlanes<Type>) {
+    Type::template unpack_planes<Isa>(weights, chunk, rows, emit);
+  } else {
+    const size_t bytes = row_bytes<Type>(chunk.end_column - chunk.first_column);
+    for (size_t at = 0; at < bytes; at += Type::kBytes) Type::template unpack<Isa>(rows, at, emit);
+  }
+}
+
+// RAM serves several streams of reads faster than one. So interleaved rows are cut into kStreams
+// parts, and a band of each is multiplied at once. The bands that are left go one by one.
+template <class Isa, class Type>
+class RowProduct {
+ public:
+  static void run(WeightRows weights, const void* panel, float* out) {
+    const auto* x = static_cast<const Input*>(panel);
+    const bool is_cut = !HasPlanes<Type> && Interleaver<Isa, Type>::is_in_band(weights, 0);
+    const size_t part = is_cut ? weights.count / (kStreams * kBandRows) * kBandRows : 0;
+    for (size_t first = 0; first < part; first += kBandRows) {
+      multiply_bands(weights, first, kStreams, part, x, out);
+    }
+    for (size_t first = kStreams * part; first < weights.count; first += kBandRows) {
+      multiply_bands(weights, first, 1, 0, x, out);
+    }
+  }
+
+ private:
+  using F32 = typename Isa::F32;
+  using Input = typename Type::Input;
+  static constexpr size_t kVectors = kBandRows / Isa::kLanes;
+  static constexpr bool kHasSuperblocks = Type::kValues > Input::kValues;
+  // How many streams there are, and how many columns each takes in its turn. Tuned on Zen 3.
+  static constexpr size_t kStreams = kHasSuperblocks ? 2 : 4;
+  static constexpr size_t kTurnColumns = Type::kValues * (kHasSuperblocks ? 1 : 2);
+  static constexpr size_t kChunkBytes = 1024;  // of each row, for a lone band
+  static constexpr size_t kColumns = kChunkBytes / Type::kBytes * Type::kValues;
+  // How far ahead to prefetch. The first vector to cross a chunk, or a block, needs all of it.
+  static constexpr size_t kLeadBytes =
+      4096 / kStreams + (kBandRows - Isa::kLanes) * (HasPlanes<Type> ? kChunkBytes : Type::kBytes);
+
+  // Multiplies `count` bands, which start at row `first` and are `apart` rows from each other.
+  static OUZEL_NOINLINE void multiply_bands(const WeightRows& weights, size_t first, size_t count,
+                                            size_t apart, const Input* x, float* out) {
+    const size_t stride = row_bytes<Type>(weights.columns);
+    // Rows that are not interleaved are read side by side, so all of the next band must come.
+    const size_t lead = weights.is_interleaved ? kLeadBytes : kBandRows * stride;
+    const size_t step = count > 1 ? kTurnColumns : kColumns;
+    ChunkReader<Isa, Type, kColumns> reader;
+    F32 sums[kStreams][kVectors] = {};
+    for (size_t column = 0; column < weights.columns; column += step) {
+      const uint8_t* place = weights.data + first * stride + row_bytes<Type>(column) * kBandRows;
+      Chunk chunk = count == 1
+                        ? reader.read(weights, first, column)
+                        : Chunk{place, first, column, at_most(column + step, weights.columns)};
+      OUZEL_ROLLED
+      for (size_t i = 0; i < count; ++i, chunk.data += apart * stride, place += apart * stride) {
+        add(weights, chunk, x + column / Input::kValues, {place + lead}, sums[i]);
+      }
+    }
     for (size_t i = 0; i < count; ++i) {
-      store_some<Isa>(out + i * stride + first, weights.count - first, sums[i]);
-    }
-  }
-}
-
-// The product for float weights and many rows. Each multiplication loads an activation, so two
-// vectors of weights share that load.
-template <class Isa, class Type>
-void multiply_paired(WeightRows weights, const void* panel, size_t count, float* out,
-                     size_t stride) {
-  constexpr size_t kRows = 3, kVectors = 2;  // their chains take 12 of AVX2's 16 registers
-  const size_t bytes = row_bytes<Type>(weights);
-  Prefetcher<Isa, Type> prefetcher(weights, 0, kVectors);
-  for (size_t first = 0; first < weights.count; first += kVectors * Isa::kLanes) {
-    const Lanes<Isa> lanes[kVectors] = {
-        {weights.data, bytes, {first, 1}, weights.count},
-        {weights.data, bytes, {first + Isa::kLanes, 1}, weights.count}};
-    typename Isa::F32 sums[kPanelRows * kVectors];
-    for (size_t i = 0; i < count * kVectors; ++i) sums[i] = typename Isa::F32{};
-    const auto* x = static_cast<const FloatBlock*>(panel);
-    for (size_t column = 0; column < weights.columns; column += Type::kValues, x += count) {
-      Floats<Isa> w[kVectors];
       OUZEL_UNROLL
       for (size_t v = 0; v < kVectors; ++v) {
-        prefetcher.advance();
-        w[v] = unpack_floats<Isa, Type>(lanes[v].rows, column, weights.columns);
-      }
-      size_t i = 0;
-      for (; i + kRows <= count; i += kRows) {
-        accumulate_tile<kRows, kVectors>(w, x + i, sums + i * kVectors);
-      }
-      for (; i < count; ++i) {
-        accumulate_tile<1, kVectors>(w, x + i, sums + i * kVectors);
+        const size_t row = first + i * apart + v * Isa::kLanes;
+        if (row < weights.count) store_some<Isa>(out + row, weights.count - row, sums[i][v]);
       }
     }
-    for (size_t i = 0; i < count * kVectors; ++i) {
-      const size_t row = first + i % kVectors * Isa::kLanes;
-      if (row >= weights.count) continue;
-      store_some<Isa>(out + i / kVectors * stride + row, weights.count - row, sums[i]);
+  }
+
+  static OUZEL_INLINE void add(const WeightRows& weights, const Chunk& chunk, const Input* x,
+                               Prefetcher prefetcher, F32 (&sums)[kVectors]) {
+    // Takes each vector through the same columns, which `unpack_for(lane, emit)` emits.
+    const auto add_in_turn = [&](auto unpack_for) OUZEL_INLINE_LAMBDA {
+      OUZEL_ROLLED
+      for (size_t v = 0; v < kVectors; ++v) {
+        F32 sum = sums[v];
+        const Input* next = x;
+        // Or the compiler has the vectors share what they load from it, by way of the stack.
+        asm volatile("" : "+r"(next));
+        unpack_for(v * Isa::kLanes, [&](const auto& w) OUZEL_INLINE_LAMBDA {
+          prefetcher.advance(block_bytes<Type>(Isa::kLanes));
+          accumulate<1, 1>(&w, next++, &sum);
+        });
+        sums[v] = sum;
+      }
+    };
+    if constexpr (HasPlanes<Type>) {
+      add_in_turn([&](size_t lane, auto emit)
+                      OUZEL_INLINE_LAMBDA { unpack<Isa, Type>(weights, chunk, lane, emit); });
+    } else {
+      const size_t bytes = row_bytes<Type>(chunk.end_column - chunk.first_column);
+      for (size_t at = 0; at < bytes; at += Type::kBytes, x += Type::kValues / Input::kValues) {
+        const auto unpack_for = [&](size_t lane, auto emit) OUZEL_INLINE_LAMBDA {
+          Type::template unpack<Isa>(BandLanes<Isa>{chunk.data + at * kBandRows, lane}, 0, emit);
+        };
+        if constexpr (kHasSuperblocks) {
+          add_in_turn(unpack_for);
+        } else {  // the code is short enough to repeat, and the vectors then share what they load
+          prefetcher.advance(block_bytes<Type>(kBandRows));
+          OUZEL_UNROLL
+          for (size_t v = 0; v < kVectors; ++v) {
+            unpack_for(v * Isa::kLanes, [&](const auto& w) OUZEL_INLINE_LAMBDA {
+              accumulate<1, 1>(&w, x, sums + v);
+            });
+          }
+        }
+      }
     }
+  }
+};
+
+// Copies a block vector by vector, which lets it go to and from registers.
+template <class Isa, class Block>
+OUZEL_INLINE void copy_block(const Block& from, Block& to) {
+  using F32 = typename Isa::F32;
+  OUZEL_UNROLL
+  for (size_t at = 0; at < sizeof(Block); at += sizeof(F32)) {
+    store(reinterpret_cast<char*>(&to) + at, load<F32>(reinterpret_cast<const char*>(&from) + at));
   }
 }
 
-// The product for one row, which is bound by RAM. A core draws more from several long streams than
-// from one, so each lane takes a run of consecutive weight rows, if those are long enough.
-template <class Isa, class Type>
-void multiply_one(WeightRows weights, const void* panel, float* out) {
-  constexpr size_t kShortestStreamBytes = 6 << 10;
-  const size_t passes = (weights.count + Isa::kLanes - 1) / Isa::kLanes;
-  const size_t lane_bytes = passes * row_bytes<Type>(weights);
-  const bool is_spread = lane_bytes >= kShortestStreamBytes;
-  Prefetcher<Isa, Type> prefetcher(weights, is_spread ? lane_bytes : 0);
-  for (size_t pass = 0; pass < passes; ++pass) {
-    const Spread spread = is_spread ? Spread{pass, passes} : Spread{pass * Isa::kLanes, 1};
-    typename Isa::F32 sum{};
-    const auto* x = static_cast<const typename Type::Input*>(panel);
-    unpack_rows<Isa, Type>(weights, spread, [&](const auto& w) OUZEL_INLINE_LAMBDA {
-      prefetcher.advance();
-      sum = accumulate(w, *x++, sum);
-    });
-    float sums[Isa::kLanes];
-    store(sums, sum);
-    for (size_t i = 0, row = spread.first; i < Isa::kLanes && row < weights.count; ++i) {
-      out[row] = sums[i];
-      row += spread.step;
+// The inner loop for many rows. It keeps a tile of results in registers, kRows rows of the panel by
+// kVectors vectors of weights, and adds some unpacked blocks to it. Types that unpack alike share
+// it.
+template <class Isa, class Block, class Input>
+struct Sweep {
+  using F32 = typename Isa::F32;
+  static constexpr bool kIsQuantized = std::is_base_of_v<Int8Block, Input>;
+  static constexpr size_t kVectors = 2, kRows = kIsQuantized || Isa::kRegisters >= 32 ? 4 : 3;
+
+  static OUZEL_NOINLINE void run(const Block (*blocks)[kVectors], size_t block_count,
+                                 const Input* x, size_t count, F32* __restrict sums,
+                                 const uint8_t* ahead, size_t ahead_bytes) {
+    Prefetcher prefetcher = {ahead};
+    const size_t bytes_each = ceil_div(ahead_bytes, ceil_div(count, kRows));
+    for (size_t i = 0; i < count; i += kRows) {
+      prefetcher.advance(bytes_each);
+      add<kRows>(blocks, block_count, x + i, count, count - i, sums + i * kVectors);
     }
   }
-}
+
+ private:
+  template <size_t kTileRows>
+  static OUZEL_INLINE void add(const Block (*blocks)[kVectors], size_t block_count, const Input* x,
+                               size_t stride, size_t rows, F32* sums) {
+    if constexpr (kTileRows > 1) {
+      if (rows < kTileRows) return add<kTileRows - 1>(blocks, block_count, x, stride, rows, sums);
+    }
+    F32 tile[kTileRows * kVectors];
+    OUZEL_UNROLL
+    for (size_t i = 0; i < kTileRows * kVectors; ++i) tile[i] = sums[i];
+    OUZEL_ROLLED
+    for (size_t block = 0; block < block_count; ++block, x += stride) {
+      accumulate<kTileRows, kVectors>(blocks[block], x, tile);
+    }
+    OUZEL_UNROLL
+    for (size_t i = 0; i < kTileRows * kVectors; ++i) sums[i] = tile[i];
+  }
+};
+
+template <class Isa, class Type>
+class PanelProduct {
+ public:
+  static void run(WeightRows weights, const void* panel, size_t count, float* out, size_t stride) {
+    const uint8_t* ahead = weights.data + kRows * row_bytes<Type>(weights.columns);
+    ChunkReader<Isa, Type, kColumns> readers[kBands];
+    const size_t last_band = (weights.count - 1) / kBandRows * kBandRows;
+    for (size_t first = 0; first < weights.count; first += kRows) {
+      F32 sums[kRows / kSweptRows][kPanelRows * kVectors];
+      for (F32* own : sums) std::memset(own, 0, count * kVectors * sizeof(F32));
+
+      for (size_t column = 0; column < weights.columns; column += kColumns) {
+        Chunk chunks[kBands];
+        for (size_t i = 0; i < kBands; ++i) {
+          chunks[i] = readers[i].read(weights, at_most(first + i * kBandRows, last_band), column);
+        }
+        const Input* x = static_cast<const Input*>(panel) + column / Input::kValues * count;
+        for (size_t row = 0; row < at_most(kRows, weights.count - first); row += kSweptRows) {
+          Block blocks[kBlocks][kVectors];
+          const size_t block_count = unpack_all(weights, chunks, row, blocks);
+          const size_t bytes = block_count * block_bytes<Type>(kSweptRows);
+          Inner::run(blocks, block_count, x, count, sums[row / kSweptRows], ahead, bytes);
+          ahead += bytes;
+        }
+      }
+
+      for (size_t row = 0; row < at_most(kRows, weights.count - first); row += Isa::kLanes) {
+        const F32* own = sums[row / kSweptRows] + row % kSweptRows / Isa::kLanes;
+        for (size_t i = 0; i < count; ++i) {
+          store_some<Isa>(out + i * stride + first + row, weights.count - first - row,
+                          own[i * kVectors]);
+        }
+      }
+    }
+  }
+
+ private:
+  using F32 = typename Isa::F32;
+  using Input = typename Type::Input;
+  using Block = typename Type::template Block<Isa>;
+  using Inner = Sweep<Isa, Block, Input>;
+  static constexpr size_t kVectors = Inner::kVectors, kSweptRows = kVectors * Isa::kLanes;
+  static constexpr size_t kBands = ceil_div(kSweptRows, kBandRows), kRows = kBands * kBandRows;
+  static constexpr size_t kBlocks = 8, kColumns = kBlocks * Input::kValues;
+
+  // Unpacks the chunks' rows from `first` on, as many as one sweep takes. Returns how many blocks.
+  static OUZEL_INLINE size_t unpack_all(const WeightRows& weights, const Chunk* chunks,
+                                        size_t first, Block (*blocks)[kVectors]) {
+    size_t count = 0;
+    OUZEL_ROLLED
+    for (size_t v = 0, row = first; v < kVectors; ++v, row += Isa::kLanes) {
+      count = 0;
+      unpack<Isa, Type>(weights, chunks[row / kBandRows], row % kBandRows,
+                        [&](const Block& w)
+                            OUZEL_INLINE_LAMBDA { copy_block<Isa>(w, blocks[count++][v]); });
+    }
+    return count;
+  }
+};
 
 template <class Isa, class Type>
 void multiply(WeightRows weights, const void* panel, size_t count, float* out, size_t stride) {
-  if (count == 1) return multiply_one<Isa, Type>(weights, panel, out);
-  if constexpr (PlainFloats<Type>) {
-    constexpr size_t kFewest = 8;  // rows that repay keeping the weights out of registers
-    if (count >= kFewest) return multiply_paired<Isa, Type>(weights, panel, count, out, stride);
-  }
-  multiply_panel<Isa, Type>(weights, panel, count, out, stride);
-}
-
-// Decodes 32 weights of a row that every lane holds. Each lane extracts the code of one column.
-template <class Isa, int kBits, size_t kGroups, bool kHasOffset>
-OUZEL_INLINE void store_columns(const Codes<Isa, kBits, kGroups, kHasOffset>& w, float* out) {
-  using I32 = typename Isa::I32;
-  using U32 = typename Isa::U32;
-  static constexpr uint32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  const U32 lanes = load<U32>(kNumbers);
-  OUZEL_UNROLL
-  for (size_t column = 0; column < 32; column += Isa::kLanes) {
-    U32 words = w.words[column / 4];
-    OUZEL_UNROLL
-    for (uint32_t i = 1; i < Isa::kLanes / 4; ++i) {
-      words = lanes / 4 == i ? w.words[column / 4 + i] : words;
-    }
-    const U32 on_top = words << (24 - lanes % 4 * 8);
-    const size_t group = column * kGroups / 32;
-    auto values =
-        w.scale[group] * to_floats<Isa>(kBits == 8 ? I32(on_top) >> 24 : I32(on_top >> 24));
-    if constexpr (kHasOffset) values += w.offset[group];
-    store(out + column, values);
-  }
-}
-
-template <class Isa, class Type>
-void decode(WeightRows one_row, float* out) {
-  using Input = typename Type::Input;
-  one_row.count = 1;  // from which the compiler learns that every lane loads the same
-  if constexpr (requires { Type::template decode_row<Isa>(one_row, out); }) {
-    Type::template decode_row<Isa>(one_row, out);
-  } else if constexpr (std::is_same_v<Input, Int8Block>) {
-    unpack_rows<Isa, Type>(one_row, {0, 1}, [&](const auto& w) OUZEL_INLINE_LAMBDA {
-      store_columns(w, out);
-      out += Input::kValues;
-    });
-  } else {
-    const float* end = out + one_row.columns;
-    unpack_rows<Isa, Type>(one_row, {0, 1}, [&](const Floats<Isa>& w) {
-      for (size_t i = 0; i < Input::kValues && out < end; ++i) *out++ = w.columns[i][0];
-    });
-  }
+  if (count == 1) return RowProduct<Isa, Type>::run(weights, panel, out);
+  PanelProduct<Isa, Type>::run(weights, panel, count, out, stride);
 }
 
 }  // namespace ouzel

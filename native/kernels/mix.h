@@ -1,21 +1,9 @@
 // Weighted sums of rows: the product with a matrix that is stored as [inputs, outputs].
 #pragma once
 
-#include "kernels/simd.h"
+#include "kernels/types/floats.h"
 
 namespace ouzel {
-
-template <class Isa, FloatType kType>
-OUZEL_INLINE typename Isa::F32 load_floats(const uint8_t* from) {
-  using F32 = typename Isa::F32;
-  if constexpr (kType == FloatType::kF32) return load<F32>(from);
-  uint16_t halves[Isa::kLanes];
-  std::memcpy(halves, from, sizeof halves);
-  if constexpr (kType == FloatType::kF16) return Isa::load_halves(halves);
-  uint32_t words[Isa::kLanes];
-  for (size_t i = 0; i < Isa::kLanes; ++i) words[i] = uint32_t(halves[i]) << 16;
-  return load<F32>(words);
-}
 
 template <class Isa, FloatType kType>
 void mix_as(const FloatRows& rows, const FloatBlock* weights, size_t count, float* out,

@@ -31,11 +31,10 @@ OUZEL_INLINE void quantize(const float* x, Int8Block& block) {
     sums[2 * i / kVectors] += rounded - kRounder;
   }
   Isa::store_bytes(block.codes, codes);
-  const float first = Isa::add_lanes(sums[0]), second = Isa::add_lanes(sums[1]);
-  block.scale = range * (1 / 127.f);
-  block.sum = block.scale * (first + second);
-  block.half_sums[0] = block.scale * first;
-  block.half_sums[1] = block.scale * second;
+  // These sums of small integers are exact in any order.
+  for (size_t i = 0; i < 2; ++i) block.minus_half_sums[i] = -Isa::add_lanes(sums[i]);
+  block.minus_sum = block.minus_half_sums[0] + block.minus_half_sums[1];
+  block.scale = __builtin_isnan(block.minus_sum) ? block.minus_sum : range * (1 / 127.f);
 }
 
 template <class Isa>

@@ -39,7 +39,9 @@ OUZEL_INLINE void store(void* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-OUZEL_INLINE size_t at_most(size_t value, size_t limit) { return value < limit ? value : limit; }
+OUZEL_INLINE constexpr size_t at_most(size_t value, size_t limit) {
+  return value < limit ? value : limit;
+}
 
 // Loads kLanes floats, of which only `available` need exist; `fill` stands for the others.
 template <class Isa>
@@ -65,8 +67,33 @@ OUZEL_INLINE typename Isa::F32 to_floats(typename Isa::I32 values) {
   return __builtin_convertvector(values, typename Isa::F32);
 }
 
-// A value of kBits for codes from 0 to 255, since kBits == 8 means signed codes.
-constexpr int kUnsignedByte = 9;
+// Calls body(row, vector) for each place in a tile, unrolled.
+template <size_t kRows, size_t kVectors>
+OUZEL_INLINE void for_each_of(auto body) {
+  OUZEL_UNROLL
+  for (size_t i = 0; i < kRows * kVectors; ++i) body(i / kVectors, i % kVectors);
+}
+
+// A sum of many floats, in an order that does not depend on the vectors' width. Term i goes to
+// partial sum i % 16. At the end, the upper half of those is added to the lower, until one is left.
+template <class Isa>
+struct WideSum {
+  static constexpr size_t kWidth = 16, kVectors = kWidth / Isa::kLanes;
+  typename Isa::F32 partials[kVectors];
+
+  // Adds 16 terms. terms_at(i) gives the vector of those from the ith on.
+  OUZEL_INLINE void add(auto terms_at) {
+    OUZEL_UNROLL
+    for (size_t v = 0; v < kVectors; ++v) partials[v] += terms_at(v * Isa::kLanes);
+  }
+
+  OUZEL_INLINE float total() const {
+    const auto& p = partials;
+    if constexpr (kVectors == 1) return Isa::add_lanes(p[0]);
+    if constexpr (kVectors == 2) return Isa::add_lanes(p[0] + p[1]);
+    if constexpr (kVectors == 4) return Isa::add_lanes((p[0] + p[2]) + (p[1] + p[3]));
+  }
+};
 
 // Adding this to a small float rounds it to an integer, which the low bits then hold.
 constexpr float kRounder = 0x1.8p23f;

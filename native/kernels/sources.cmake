@@ -5,7 +5,8 @@ set(OUZEL_INSTRUCTION_SETS "auto" CACHE STRING
   "The kernels to build beside the portable ones: auto, or any of avx2;avx_vnni;avx512;neon")
 option(OUZEL_SIMDE "For tests: emulate the VNNI instruction sets on AVX2")
 
-target_sources(core PRIVATE native/kernels/kernels.cpp native/kernels/portable/kernels.cpp)
+target_sources(core PRIVATE
+  native/kernels/elementary.cpp native/kernels/kernels.cpp native/kernels/portable/kernels.cpp)
 if(OUZEL_SANITIZE)
   set_property(SOURCE native/kernels/portable/kernels.cpp
     APPEND PROPERTY COMPILE_DEFINITIONS OUZEL_PLAIN_CODE)
@@ -57,10 +58,16 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   set(avx2 -mfma -mf16c -mavx2)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     # Left to itself, GCC gathers a block's prefetches into one burst, which stalls the arithmetic.
-    list(PREPEND avx2 -fno-tree-ter -fno-schedule-insns2)
+    list(PREPEND avx2 -fno-schedule-insns2)
+    set(vnni -fno-tree-ter)
     if(MINGW)  # where it aligns the stack to only 16 bytes, yet spills with aligned moves
       list(PREPEND avx2 -Wa,-muse-unaligned-vector-move)
     endif()
+  endif()
+  if(NOT OUZEL_SANITIZE)  # which would learn nothing from a second copy
+    target_sources(core PRIVATE native/kernels/portable/fused.cpp)
+    set_source_files_properties(native/kernels/portable/fused.cpp PROPERTIES COMPILE_OPTIONS -mfma)
+    set_property(SOURCE native/kernels/kernels.cpp APPEND PROPERTY COMPILE_DEFINITIONS OUZEL_FUSED)
   endif()
   add_instruction_set(avx2 ${avx2})
   if(OUZEL_SIMDE)
@@ -69,8 +76,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
     add_instruction_set(avx512 ${emulated})
     set_property(SOURCE native/kernels/kernels.cpp APPEND PROPERTY COMPILE_DEFINITIONS OUZEL_SIMDE)
   else()
-    add_instruction_set(avx_vnni ${avx2} -mavxvnni)
-    add_instruction_set(avx512 ${avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq -mavx512vnni)
+    add_instruction_set(avx_vnni ${vnni} ${avx2} -mavxvnni)
+    add_instruction_set(avx512 ${vnni} ${avx2}
+      -mavx512f -mavx512vl -mavx512bw -mavx512dq -mavx512vnni)
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
   # GCC's first scheduling pass hoists loads until attention's sums no longer fit in registers.

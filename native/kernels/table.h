@@ -4,6 +4,7 @@
 #include <array>
 
 #include "kernels/attention.h"
+#include "kernels/decode.h"
 #include "kernels/latent.h"
 #include "kernels/matmul.h"
 #include "kernels/mix.h"
@@ -32,6 +33,8 @@ struct Table {
       .form = &kForm<typename Type::Input>,
       .multiply = multiply<Isa, Type>,
       .decode = decode<Isa, Type>,
+      .interleave = Interleaver<Isa, Type>::interleave,
+      .extract = Interleaver<Isa, Type>::extract,
   };
 
   template <class... Types, class... More>
@@ -51,6 +54,7 @@ struct Table {
 
   static constexpr Kernels kKernels = {
       .name = Isa::kName,
+      .has_fma = Isa::kHasFma,
       .weight_types = kTypes.data(),
       .weight_type_count = kTypes.size(),
       .float16_kv = kKv<uint16_t>,

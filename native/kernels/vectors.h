@@ -5,14 +5,27 @@
 
 namespace ouzel {
 
+// Calls body(address) for each 16 values of `x`. Copies of `fill` complete the last ones.
+template <class Isa>
+OUZEL_INLINE void for_each_sixteen(const float* x, size_t size, float fill, auto body) {
+  constexpr size_t kWidth = WideSum<Isa>::kWidth;
+  for (; size >= kWidth; x += kWidth, size -= kWidth) body(x);
+  if (size == 0) return;
+  float last[kWidth];
+  for (size_t i = 0; i < kWidth; ++i) last[i] = i < size ? x[i] : fill;
+  body(last);
+}
+
 template <class Isa>
 void rms_norm(const float* x, const float* weight, float epsilon, size_t size, float* out) {
-  typename Isa::F32 squares{};
-  for (size_t i = 0; i < size; i += Isa::kLanes) {
-    const auto values = load_some<Isa>(x + i, size - i);
-    squares += values * values;
-  }
-  const float scale = 1 / __builtin_sqrtf(Isa::add_lanes(squares) / float(size) + epsilon);
+  WideSum<Isa> squares{};
+  for_each_sixteen<Isa>(x, size, 0, [&](const float* some) OUZEL_INLINE_LAMBDA {
+    squares.add([&](size_t i) OUZEL_INLINE_LAMBDA {
+      const auto values = load<typename Isa::F32>(some + i);
+      return values * values;
+    });
+  });
+  const float scale = 1 / __builtin_sqrtf(squares.total() / float(size) + epsilon);
   for (size_t i = 0; i < size; ++i) out[i] = x[i] * scale * (weight ? weight[i] : 1);
 }
 
@@ -82,24 +95,17 @@ void odds(const float* x, float scale, size_t size, float* out) {
 template <class Isa>
 Mass mass(const float* x, float floor, size_t size) {
   using F32 = typename Isa::F32;
-  constexpr size_t kChains = 4;
-  F32 sums[kChains] = {};
+  WideSum<Isa> sum{};
   typename Isa::I32 counts{};
-  const auto add = [&](F32& sum, F32 values) OUZEL_INLINE_LAMBDA {
-    const auto kept = ~(values < floor);  // -1 where true, and true for NaN
-    sum += F32(typename Isa::I32(values) & kept);
-    counts -= kept;
-  };
-  size_t i = 0;
-  for (; i + kChains * Isa::kLanes <= size; i += kChains * Isa::kLanes) {
-    OUZEL_UNROLL
-    for (size_t c = 0; c < kChains; ++c) add(sums[c], load<F32>(x + i + c * Isa::kLanes));
-  }
-  for (; i < size; i += Isa::kLanes) {
-    add(sums[0], load_some<Isa>(x + i, size - i, -__builtin_inff()));
-  }
-  return {Isa::add_lanes((sums[0] + sums[1]) + (sums[2] + sums[3])),
-          uint32_t(Isa::add_lanes(to_floats<Isa>(counts)))};
+  for_each_sixteen<Isa>(x, size, -kInfinity, [&](const float* some) OUZEL_INLINE_LAMBDA {
+    sum.add([&](size_t i) OUZEL_INLINE_LAMBDA {
+      const F32 values = load<F32>(some + i);
+      const auto kept = ~(values < floor);  // -1 where true, and true for NaN
+      counts -= kept;
+      return F32(typename Isa::I32(values) & kept);
+    });
+  });
+  return {sum.total(), uint32_t(Isa::add_lanes(to_floats<Isa>(counts)))};
 }
 
 }  // namespace ouzel

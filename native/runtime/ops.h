@@ -41,12 +41,14 @@ struct Matrix {
     return rows * row_bytes() + (groups.plane_row(rows - 1) + 1) * (row_bytes(1) + row_bytes(2));
   }
 
-  // `count` rows from `first` on, of a matrix whose data starts at `planes`.
-  WeightRows slice(const Planes& planes, size_t first, size_t count) const {
+  // `count` rows from `first` on, of a matrix whose data starts at `planes`. If it is interleaved,
+  // the rows must be whole bands, or else the last ones.
+  WeightRows slice(const Planes& planes, size_t first, size_t count,
+                   bool is_interleaved = false) const {
     const auto start = [&](size_t plane) { return planes[plane] + offset(plane, first); };
     Groups sliced = groups;
     sliced.skipped_rows = (groups.skipped_rows + first) & (groups.rows - 1);
-    return {start(0), count, columns, sliced, start(1), start(2)};
+    return {start(0), count, columns, sliced, start(1), start(2), is_interleaved};
   }
 };
 
@@ -56,6 +58,12 @@ struct Tiled {
   Matrix matrix;
   size_t first_tile;
   size_t tile_rows;
+
+  Matrix shape(size_t tile) const {
+    Matrix part = matrix;
+    part.rows = std::min(tile_rows, matrix.rows - (tile - first_tile) * tile_rows);
+    return part;
+  }
 
   size_t end_tile() const { return first_tile + ceil_div(matrix.rows, tile_rows); }
 };

@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#include "runtime/interleaving.h"
+
 namespace ouzel {
 namespace {
 
@@ -44,6 +46,7 @@ Runtime::Runtime(const Kernels& kernels, const Program& program, const Storage& 
     : kernels_(kernels),
       program_(program),
       page_bytes_(storage.page_bytes),
+      tile_shapes_(tile_shapes(program.ops, program.draft_ops)),
       threads_(threads),
       reads_(storage.paths_by_drive),
       trunk_(reads_, storage.tiles, storage.ring_tiles),
@@ -73,8 +76,24 @@ std::span<uint8_t> Runtime::page_memory(size_t kind, size_t page) const {
 
 void Runtime::load(bool experts, Watch& watch) {
   recovering([&] {
-    trunk_.load(watch);
-    if (experts) experts_.fill(watch);
+    load_trunk(watch);
+    if (!experts) return;
+    experts_.fill(watch);
+    for (const Op& op : program_.ops) {
+      watch.check();
+      if (const Experts* layer = std::get_if<Experts>(&op)) {
+        interleave_experts(*layer, threads_, experts_, [](size_t) { return true; });
+      }
+    }
+  });
+}
+
+// Resident tiles are always interleaved, and streamed ones never are.
+void Runtime::load_trunk(Watch& watch) {
+  trunk_.load(watch, [&](size_t tile, Planes planes) {
+    if (tile >= tile_shapes_.size()) return;  // no op multiplies it
+    const LoadedMatrix matrix = {&tile_shapes_[tile], planes[0]};
+    interleave(threads_, {&matrix, 1});
   });
 }
 
@@ -102,7 +121,7 @@ void Runtime::run(const std::vector<Op>& ops, const std::vector<Span>& spans, fl
   step.routes = routes;
 
   recovering([&] {
-    trunk_.load(watch);
+    load_trunk(watch);
     if (&ops == &program_.ops) {
       trunk_.begin(0, end_tile(step));
       experts_.begin_step(step.rows.size());  // a draft counts with the step before it
@@ -114,7 +133,8 @@ void Runtime::run(const std::vector<Op>& ops, const std::vector<Span>& spans, fl
       watch.check();
       std::visit([&](const auto& op) { timed(phase_of(op), [&] { op.run(step); }); }, ops[i]);
     }
-    reads_.drain(watch);  // prefetches must end, since slots may move between steps
+    // Prefetches must end, since slots may move between steps. A cache that is filling has none.
+    if (!experts_.is_filling()) reads_.drain(watch);
   });
 }
 

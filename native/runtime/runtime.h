@@ -35,6 +35,7 @@ class Runtime {
   // vectors can take megabytes, is not copied and must outlive the runtime.
   Runtime(const Kernels& kernels, const Program& program, const Storage& storage,
           size_t limit_bytes, size_t threads);
+  ~Runtime() { reads_.abandon(); }  // since reads in the background write to the pools
 
   // Sets the size of each pool. It frees at once, and new memory is touched only when used.
   void arrange(size_t activation_bytes, size_t resident_tiles, const std::vector<size_t>& slots);
@@ -44,6 +45,8 @@ class Runtime {
 
   // Reads the resident part of the trunk now, and with `experts` fills the expert cache too.
   void load(bool experts, Watch& watch);
+  // Starts to read all experts, which must have room. Steps may run meanwhile.
+  void load_in_background() { experts_.fill_in_background(); }
 
   // Runs a step, and writes logits [output rows, vocabulary]. If it throws, the KV cache and the
   // recurrent state before each span's position are intact, and the runtime stays usable.
@@ -54,12 +57,14 @@ class Runtime {
 
   size_t vocabulary() const { return program_.vocabulary; }
   const Work& work() const { return work_; }
+  const ThreadPool& threads() const { return threads_; }
   ReadPool& reads() { return reads_; }
   const ExpertCache& experts() const { return experts_; }
 
  private:
   void run(const std::vector<Op>& ops, const std::vector<Span>& spans, float* logits, Watch& watch,
            Routes routes);
+  void load_trunk(Watch& watch);
   uint8_t* address(PageKind kind, int64_t page) const;
   void add_span(const Span& span, Step& step) const;
   void lay_out(const std::vector<Span>& spans, Step& step) const;
@@ -70,6 +75,7 @@ class Runtime {
   const Kernels& kernels_;
   const Program& program_;
   std::array<size_t, kPageKinds> page_bytes_;
+  std::vector<Matrix> tile_shapes_;
   ThreadPool threads_;
   ReadPool reads_;
   Trunk trunk_;

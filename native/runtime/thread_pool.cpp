@@ -60,6 +60,7 @@ void ThreadPool::take_turns(Between between) {
 }
 
 void ThreadPool::run(Loop loop, Watch& watch) {
+  const auto began = Watch::Clock::now();
   loop_ = loop;
   unfinished_.store(loop.count, std::memory_order_relaxed);
   unclaimed_ = loop.count;
@@ -79,6 +80,7 @@ void ThreadPool::run(Loop loop, Watch& watch) {
     }
   });
   while (!spin_until([&] { return unfinished_ == 0; })) continue;
+  counts_ = {counts_.loops + 1, counts_.turns + loop.count, counts_.seconds + seconds_since(began)};
   if (stopped) {
     skipping_ = false;
     std::rethrow_exception(stopped);

@@ -17,6 +17,13 @@ class ThreadPool {
   explicit ThreadPool(size_t threads);  // the caller's thread is one of them
   ~ThreadPool();
 
+  // Totals over the loops that had work for several threads. Each ends in a barrier.
+  struct Counts {
+    uint64_t loops = 0, turns = 0;
+    double seconds = 0;
+  };
+
+  const Counts& counts() const { return counts_; }
   size_t size() const { return workers_.size() + 1; }
 
   // Calls body(i), which must not throw, for every i below `count`. A thread takes runs of
@@ -56,6 +63,7 @@ class ThreadPool {
   std::atomic<bool> skipping_ = false, stopping_ = false;
   std::atomic<size_t> sleepers_ = 0;
   size_t shares_;
+  alignas(64) Counts counts_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::deque<Thread> workers_;

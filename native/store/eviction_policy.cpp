@@ -1,7 +1,8 @@
 #include "store/eviction_policy.h"
 
 #include <algorithm>
-#include <cmath>
+
+#include "kernels/elementary.h"
 
 namespace ouzel {
 namespace {
@@ -92,7 +93,7 @@ void EvictionPolicy::update_similarities(const Layer& layer) {
   const uint16_t* newest = layer.history.data() + place(layer, 0);
   for (size_t i = 0; i < layer.top; ++i) scratch_[newest[i]] = 1 / float(layer.top);
 
-  const float rate = 1 - std::exp(-1 / (kSimilaritySpan * float(layers_.size())));
+  const float rate = 1 - float(elementary::exp(-1 / (kSimilaritySpan * float(layers_.size()))));
   for (size_t age = 1; age < kHistoryRows; ++age) {
     const uint16_t* row = layer.history.data() + place(layer, age);
     float common = 1;

@@ -11,6 +11,8 @@ namespace {
 // How many misses are read before any has run: enough to keep the drive busy. More would let a
 // prompt's misses flush the experts that are worth keeping.
 constexpr size_t kMissesAhead = 16;
+// For the same reason, a step of more than a few rows prefetches into a quarter of a pool at most.
+constexpr size_t kFewRows = 4, kSlotsPerPrefetch = 4;
 
 }  // namespace
 
@@ -39,6 +41,11 @@ void ExpertCache::resize(const std::vector<size_t>& slots_by_pool) {
   for (size_t i = 0; i < pools_.size(); ++i) {
     SlotPool& pool = pools_[i];
     const size_t slots = slots_by_pool.at(i);
+    if (is_filling_ && slots < pool.owners.size()) {
+      is_filling_ = false;
+      reads_.abandon();
+      recover();
+    }
     shrink(pool, slots);
     pool.region.resize(slots * pool.slot_bytes);
     pool.owners.resize(slots, kNone);
@@ -60,7 +67,7 @@ void ExpertCache::shrink(SlotPool& pool, size_t slots) {
   }
 }
 
-void ExpertCache::fill(Watch& watch) {
+void ExpertCache::assign_spare_slots() {
   std::vector<std::vector<size_t>> spares(pools_.size());  // taken from the end: empty slots first
   for (size_t i = 0; i < pools_.size(); ++i) {
     const std::vector<size_t>& owners = pools_[i].owners;
@@ -75,7 +82,24 @@ void ExpertCache::fill(Watch& watch) {
       assign(pools_[experts_[expert].pool], slots.back(), expert);
       slots.pop_back();
     }
-    if (has_slot(expert)) read_missing(expert);
+  }
+}
+
+void ExpertCache::fill_in_background() {
+  assign_spare_slots();
+  if (std::ranges::any_of(pools_, [](const SlotPool& pool) { return pool.held < pool.experts; })) {
+    throw std::invalid_argument("filling in the background needs a slot for every expert");
+  }
+  is_filling_ = true;
+  for (size_t expert = 0; expert < experts_.size(); ++expert) {
+    read_missing(expert, &ReadPool::submit_in_background);
+  }
+}
+
+void ExpertCache::fill(Watch& watch) {
+  assign_spare_slots();
+  for (size_t expert = 0; expert < experts_.size(); ++expert) {
+    if (has_slot(expert) && !uses_[expert].is_on_gpu) read_missing(expert);
   }
   for (size_t expert = 0; expert < experts_.size(); ++expert) {
     watch.set_progress(double(expert) / experts_.size());
@@ -85,7 +109,9 @@ void ExpertCache::fill(Watch& watch) {
 
 void ExpertCache::recover() {
   wanted_.clear();
+  upcoming_.clear();
   predicted_.clear();
+  fetched_predictions_ = 0;
   for (size_t expert = 0; expert < experts_.size(); ++expert) {
     Entry& entry = entries_[expert];
     if (entry.slot != kNone && !is_whole(expert)) {
@@ -93,6 +119,7 @@ void ExpertCache::recover() {
     }
     entry.is_wanted = entry.is_predicted = false;
   }
+  if (is_filling_) fill_in_background();
 }
 
 void ExpertCache::want(size_t layer, const int32_t* picks, size_t rows, size_t top) {
@@ -103,6 +130,7 @@ void ExpertCache::want(size_t layer, const int32_t* picks, size_t rows, size_t t
     Entry& entry = entries_[expert];
     if (!entry.is_wanted) continue;
     if (!entry.is_predicted) entry.was_missed = !uses_[expert].is_on_gpu && !is_whole(expert);
+    entry.came_early = entry.was_missed && is_whole(expert);
     if (!uses_[expert].is_on_gpu) wanted_.push_back(expert);
     ++counts_.lookups;
     counts_.hits += !entry.was_missed;
@@ -120,8 +148,10 @@ void ExpertCache::fetch() {
   for (size_t expert : wanted_) {
     if (!find_slot(expert)) return;
     read_missing(expert);
-    if (entries_[expert].was_missed && ++misses == kMissesAhead) return;
+    const Entry& entry = entries_[expert];
+    if (entry.was_missed && !entry.came_early && ++misses == kMissesAhead) return;
   }
+  fetch_predicted();
 }
 
 void ExpertCache::fetch_first(Watch& watch) {
@@ -152,24 +182,38 @@ void ExpertCache::release(size_t expert) {
 
 bool ExpertCache::can_prefetch(size_t layer) const {
   const SlotPool& pool = pools_[experts_[first_experts_[layer]].pool];
-  return pool.held < pool.experts &&
-         std::ranges::all_of(wanted_, [&](size_t expert) { return has_slot(expert); });
+  return pool.held < pool.experts;
 }
 
-void ExpertCache::prefetch(size_t layer, std::span<const int32_t> ids) {
+void ExpertCache::prefetch(size_t layer, std::span<const int32_t> ids, size_t rows) {
+  const SlotPool& pool = pools_[experts_[first_experts_[layer]].pool];
+  size_t allowed = rows <= kFewRows ? ids.size() : pool.owners.size() / kSlotsPerPrefetch;
   for (int32_t id : ids) {
     const size_t expert = first_experts_[layer] + id;
-    if (uses_[expert].is_on_gpu || std::exchange(entries_[expert].is_predicted, true)) continue;
+    if (uses_[expert].is_on_gpu || (!has_slot(expert) && allowed == 0)) continue;
+    allowed -= !has_slot(expert);
+    upcoming_.push_back(expert);
+  }
+  fetch();
+}
+
+void ExpertCache::fetch_predicted() {
+  for (size_t expert : upcoming_) {
+    if (std::exchange(entries_[expert].is_predicted, true)) continue;
     entries_[expert].was_missed = !is_whole(expert);
     predicted_.push_back({expert, issued_bytes(expert)});
   }
-  for (const auto [expert, _] : predicted_) {
-    if (find_slot(expert)) read_missing(expert, &ReadPool::submit_when_idle);
+  upcoming_.clear();
+  for (; fetched_predictions_ < predicted_.size(); ++fetched_predictions_) {
+    const size_t expert = predicted_[fetched_predictions_].expert;
+    if (!find_slot(expert)) return;
+    read_missing(expert, &ReadPool::submit_when_idle);
   }
 }
 
 void ExpertCache::demand(size_t expert) {
   entries_[expert].is_wanted = entries_[expert].was_missed = true;
+  entries_[expert].came_early = false;
   wanted_.push_back(expert);
 }
 
@@ -191,6 +235,8 @@ uint8_t* ExpertCache::adopt(size_t expert, bool evicts) {
 }
 
 void ExpertCache::end_predictions() {
+  upcoming_.clear();
+  fetched_predictions_ = 0;
   if (predicted_.empty()) return;
   reads_.withdraw();
   for (const auto [expert, earlier_bytes] : predicted_) {
@@ -232,6 +278,7 @@ std::optional<size_t> ExpertCache::find_victim(const SlotPool& pool, size_t slot
 void ExpertCache::assign(SlotPool& pool, size_t slot, size_t expert) {
   if (const size_t owner = std::exchange(pool.owners[slot], expert); owner != kNone) {
     entries_[owner].slot = kNone;
+    entries_[owner].is_interleaved = false;
     uses_[owner].has_slot = false;
     for (Ticket& ticket : entries_[owner].tickets) ticket.reset();
     --pool.held;

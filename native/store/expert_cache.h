@@ -53,6 +53,10 @@ class ExpertCache {
   void resize(const std::vector<size_t>& slots_by_pool);
   // Reads experts into every empty slot, between steps.
   void fill(Watch& watch);
+  // Like fill(), but returns at once, and reads whenever a drive is idle. Every expert must have
+  // room. The reading goes on between steps, until a pool shrinks.
+  void fill_in_background();
+  bool is_filling() const { return is_filling_; }
   // Forgets the experts that had not arrived when a failed step's reads were abandoned.
   void recover();
 
@@ -68,11 +72,16 @@ class ExpertCache {
   Planes data(size_t expert, Part part) const;
   void release(size_t expert);
 
-  // Whether prefetching can help this layer: it can miss, and all wanted experts have their slots.
+  // Whether the runtime has interleaved an expert since it was read.
+  bool is_interleaved(size_t expert) const { return entries_[expert].is_interleaved; }
+  void set_interleaved(size_t expert) { entries_[expert].is_interleaved = true; }
+
+  // Whether prefetching can help this layer: it can miss.
   bool can_prefetch(size_t layer) const;
-  // Protects a layer's predicted picks from eviction until the next want(), and reads those that
-  // are absent, in order, while the drives are idle.
-  void prefetch(size_t layer, std::span<const int32_t> ids);
+  // Takes the predicted picks of `rows` rows. Once all wanted experts have their slots, it protects
+  // those from eviction until the next want(), and reads the absent ones in order while drives are
+  // idle.
+  void prefetch(size_t layer, std::span<const int32_t> ids, size_t rows);
 
   // The rest serves gpu::Tiers. An expert on the GPU is a hit, and its slot here is reused first.
   void set_on_gpu(size_t expert, bool is_on_gpu) { uses_[expert].is_on_gpu = is_on_gpu; }
@@ -107,6 +116,8 @@ class ExpertCache {
     size_t slot = kNone;
     bool is_wanted = false, is_predicted = false;
     bool was_missed = false;  // when it came to be wanted or predicted
+    bool came_early = false;  // it is wanted, and prefetching has brought all of it
+    bool is_interleaved = false;
     int loans = 0;
     std::array<Ticket, kParts> tickets;
   };
@@ -126,6 +137,8 @@ class ExpertCache {
     std::vector<size_t> owners;  // the expert in each slot, or kNone
   };
 
+  void assign_spare_slots();
+  void fetch_predicted();
   void end_predictions();
   bool find_slot(size_t expert);
   std::optional<size_t> find_victim(const SlotPool& pool, size_t slots) const;
@@ -146,7 +159,10 @@ class ExpertCache {
   std::deque<SlotPool> pools_;
   EvictionPolicy policy_;
   std::vector<size_t> wanted_;
+  std::vector<size_t> upcoming_;  // predicted, and not yet protected
   std::vector<Prediction> predicted_;
+  size_t fetched_predictions_ = 0;
+  bool is_filling_ = false;
   Counts counts_;
 };
 

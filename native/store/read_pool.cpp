@@ -54,6 +54,14 @@ void ReadPool::submit_when_idle(const Extents& extents, uint8_t* place, Ticket& 
   wake();
 }
 
+void ReadPool::submit_in_background(const Extents& extents, uint8_t* place, Ticket& ticket) {
+  {
+    std::lock_guard lock(mutex_);
+    background_reads_.push_back({&extents, place, &ticket});
+  }
+  wake();
+}
+
 void ReadPool::withdraw() {
   std::lock_guard lock(mutex_);
   idle_reads_.clear();
@@ -94,6 +102,7 @@ void ReadPool::drain(Watch& watch) {
 void ReadPool::abandon() {
   std::unique_lock lock(mutex_);
   idle_reads_.clear();
+  background_reads_.clear();
   queue_.clear();
   queued_bytes_ = 0;
   finished_.wait(lock, [&] { return in_flight_ == 0; });
@@ -107,13 +116,17 @@ void ReadPool::wake() {
 }
 
 bool ReadPool::can_issue_idle_read() const {
-  return queue_.empty() && !idle_reads_.empty() && in_flight_ < kBusyReads * mirrors_.drive_count();
+  const bool has_one = !idle_reads_.empty() || (!background_reads_.empty() && !failure_);
+  return has_one && queue_.empty() && in_flight_ < kBusyReads * mirrors_.drive_count();
 }
 
 bool ReadPool::has_work_for(size_t drive) {
-  if (can_issue_idle_read()) {
-    issue(*idle_reads_.front().extents, idle_reads_.front().place, *idle_reads_.front().ticket);
-    idle_reads_.pop_front();
+  while (can_issue_idle_read()) {
+    auto& waiting = idle_reads_.empty() ? background_reads_ : idle_reads_;
+    const auto [extents, place, ticket] = waiting.front();
+    waiting.pop_front();
+    if (ticket->is_issued()) continue;
+    issue(*extents, place, *ticket);
     if (mirrors_.drive_count() > 1) wake();
   }
   return !queue_.empty() && loads_.should_take(drive, queue_.front().extent.bytes, queued_bytes_);

@@ -42,6 +42,9 @@ class ReadPool {
   void submit_when_idle(const Extents& extents, uint8_t* place, Ticket& ticket);
   // Drops the reads from submit_when_idle() that have not been issued.
   void withdraw();
+  // Like submit_when_idle(), but after all of those, and only abandon() drops it. It is skipped if
+  // its ticket has been issued meanwhile.
+  void submit_in_background(const Extents& extents, uint8_t* place, Ticket& ticket);
 
   // Sleeps until `ready()`, which looks at tickets. Throws ReadFailure if any read has failed.
   void wait(const std::function<bool()>& ready, Watch& watch);
@@ -80,7 +83,7 @@ class ReadPool {
   std::mutex mutex_;
   std::condition_variable submitted_, finished_;
   std::deque<Read> queue_;
-  std::deque<IdleRead> idle_reads_;
+  std::deque<IdleRead> idle_reads_, background_reads_;
   size_t queued_bytes_ = 0, in_flight_ = 0;
   DriveLoads loads_;
   std::exception_ptr failure_;

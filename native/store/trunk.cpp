@@ -20,6 +20,7 @@ Trunk::Trunk(ReadPool& reads, std::vector<Extents> tiles, size_t ring_tiles)
       ring_place_bytes_(largest_place(tiles_)),
       resident_(places_.back(), true),
       ring_(ring_tiles * ring_place_bytes_, true),
+      load_tickets_(tiles_.size()),
       ring_tickets_(ring_tiles) {}
 
 void Trunk::resize(size_t resident_tiles) {
@@ -29,14 +30,15 @@ void Trunk::resize(size_t resident_tiles) {
   loaded_ = std::min(loaded_, wanted_);
 }
 
-void Trunk::load(Watch& watch) {
-  if (loaded_ == wanted_) return;
-  load_ticket_.reset();
+void Trunk::load(Watch& watch, const std::function<void(size_t, Planes)>& prepare) {
   for (size_t tile = loaded_; tile < wanted_; ++tile) {
-    reads_.submit(tiles_[tile], resident_.data() + places_[tile], load_ticket_);
+    load_tickets_[tile].reset();
+    reads_.submit(tiles_[tile], resident_.data() + places_[tile], load_tickets_[tile]);
   }
-  reads_.wait([&] { return load_ticket_.is_done(); }, watch);
-  loaded_ = wanted_;
+  for (; loaded_ < wanted_; ++loaded_) {
+    reads_.wait([&] { return load_tickets_[loaded_].is_done(); }, watch);
+    if (prepare) prepare(loaded_, locate(tiles_[loaded_], resident_.data() + places_[loaded_]));
+  }
 }
 
 void Trunk::begin(size_t first, size_t end) {

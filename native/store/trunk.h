@@ -16,7 +16,8 @@ class Trunk {
 
   // Sets how many tiles are resident. Memory is given back at once, and filled by load().
   void resize(size_t resident_tiles);
-  void load(Watch& watch);
+  // Calls `prepare` with each tile as it arrives. That may change the tile's bytes.
+  void load(Watch& watch, const std::function<void(size_t, Planes)>& prepare = {});
 
   // Begins a pass that takes the tiles from `first` to before `end`, in order.
   void begin(size_t first, size_t end);
@@ -39,8 +40,7 @@ class Trunk {
   std::vector<size_t> places_;  // each tile's offset when resident, and then their end
   size_t ring_place_bytes_;
   Region resident_, ring_;
-  Ticket load_ticket_;
-  std::vector<Ticket> ring_tickets_;
+  std::vector<Ticket> load_tickets_, ring_tickets_;
   size_t wanted_ = 0, loaded_ = 0, end_ = 0;
 };
 

@@ -1,5 +1,6 @@
-// Every kernel of every instruction set against plain loops in double precision. Decoded weights
-// are compared with the portable set's, which the Python tests compare with independent answers.
+// Every kernel of every instruction set against plain loops in double precision, and bit for bit
+// against the other sets. Decoded weights are compared with the portable set's, which the Python
+// tests compare with independent answers.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
@@ -31,11 +32,19 @@ bool is_close(double value, double exact) {
 
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
+Floats results;  // that a check has kept, for comparing the sets with each other
+
+void keep(std::span<const float> more) { results.insert(results.end(), more.begin(), more.end()); }
+
 void for_each_set(const auto& check) {
+  std::optional<Floats> first;
   for (const Kernels* kernels : available_kernels()) {
     std::mt19937 random(1);
     try {
+      results.clear();
       check(*kernels, random);
+      CHECK(!results.empty());
+      if (kernels->has_fma) CHECK(results == (first ? *first : first.emplace(results)));
     } catch (const std::logic_error& error) {
       throw std::logic_error(std::string(kernels->name) + ": " + error.what());
     }
@@ -113,20 +122,19 @@ void check_weights(const WeightType& type, size_t rows, size_t columns, std::opt
     return out;
   };
   const Floats together = multiply(0, 3);
+  keep(together);
   for (size_t i = 0; i < 3; ++i) {
     CHECK(std::ranges::equal(multiply(i, 1), std::span(together).subspan(i * rows, rows)));
   }
 
   const WeightType& portable = find_weight_type(*available_kernels().back(), type.name);
-  // FP4's zeros are a code and an offset that cancel, and the smallest scale here is an eighth.
-  const double least = type.name == "FP4" ? 0.125 : 0;
   Floats decoded(columns), weights(columns);
   for (size_t row = 0; row < rows; ++row) {
     type.decode(matrix.slice(planes, row, 1), decoded.data());
     portable.decode(matrix.slice(planes, row, 1), weights.data());
     CHECK(decoded == weights);
     for (size_t i = 0; i < 3; ++i) {
-      double exact = 0, largest = least, length = 0;
+      double exact = 0, largest = 0, length = 0;
       for (size_t j = 0; j < columns; ++j) {
         exact += double(weights[j]) * inputs[i][j];
         largest = std::max<double>(largest, std::abs(weights[j]));
@@ -154,7 +162,8 @@ void check_attention(const KvType& kv, size_t size, size_t window, size_t count,
   uint8_t* pages[] = {memory[0].data(), memory[1].data(), memory[2].data()};
   const HeadPages head = {pages, 0, size, window};
   Floats keys = uniform(kPositions * size, 1, random), values = uniform(keys.size(), 1, random);
-  if (window == 1) values.back() = 1e6;  // beyond float16
+  if (window == 1) values.back() = 1e6;                                      // beyond float16
+  if (size == 1) keys[kPagePositions] = 64, keys[2 * kPagePositions] = -64;  // which rescale sums
   for (size_t p = 0; p < kPositions; ++p) kv.append(head, p, &keys[p * size], &values[p * size]);
   if (kv.value_bytes == 2) {
     for (float& key : keys) key = round_to_half(key);
@@ -168,6 +177,7 @@ void check_attention(const KvType& kv, size_t size, size_t window, size_t count,
     queries.push_back({&x[i * size], &out[i * size], kPositions - count + i});
   }
   kv.attend(head, queries.data(), count, kScale);
+  keep(out);
 
   for (const Query& query : queries) {
     std::vector<double> sums(size);
@@ -206,6 +216,7 @@ void check_delta_rule(const Kernels& kernels, size_t key_size, size_t value_size
     return out;
   };
   const Floats out = run(kRows);
+  keep(out);
   CHECK(run(1) == out && run(2) == out);
 
   for (size_t column = 0; column < value_size; ++column) {
@@ -250,7 +261,7 @@ TEST(attention_is_a_softmax_over_the_window) {
     for (const KvType& kv : {kernels.float16_kv, kernels.float32_kv}) {
       for (size_t size : {1, 17, 64, 70}) {
         for (size_t window : {size_t{1}, size_t{37}, SIZE_MAX}) {
-          for (size_t count : {1, 2, 11}) check_attention(kv, size, window, count, random);
+          for (size_t count : {1, 2, 15}) check_attention(kv, size, window, count, random);
         }
       }
     }
@@ -273,6 +284,7 @@ TEST(a_convolution_is_the_silu_of_its_taps) {
       const Tap taps[] = {{a.data(), b.data()}, {b.data(), c.data()}, {c.data(), a.data()}};
       Floats out(size);
       kernels.causal_conv1d(taps, 3, size, out.data());
+      keep(out);
       for (size_t i = 0; i < size; ++i) {
         const double sum = double(a[i]) * b[i] + double(b[i]) * c[i] + double(c[i]) * a[i];
         CHECK(is_close(out[i], sum * sigmoid(sum)));
@@ -288,6 +300,7 @@ TEST(vector_kernels_follow_their_equations) {
         const Floats x = uniform(size, limit, random), y = uniform(size, 1, random);
         Floats out(size);
         const auto is = [&](const auto& equation) {
+          keep(out);
           for (size_t i = 0; i < size; ++i) {
             if (!is_close(out[i], equation(double(x[i])) * y[i])) return false;
           }
@@ -328,6 +341,7 @@ TEST(odds_and_their_mass_see_every_lane) {
         }
         const Mass mass = kernels.mass(odds.data(), floor, size);
         CHECK(is_close(mass.sum, sum) && mass.count == count);
+        keep({&mass.sum, 1});
 
         x[likeliest] = NAN;
         kernels.odds(x.data(), 0.5, size, odds.data());

@@ -29,8 +29,8 @@ std::vector<float> multiply(const WeightType& type, WeightRows weights, const fl
   return out;
 }
 
-void check_product(const WeightType& type, size_t rows, size_t count, std::mt19937& random) {
-  const size_t columns = type.block_values < 32 ? 33 : 3 * type.block_values;
+void check_product(const WeightType& type, size_t rows, size_t columns, size_t count,
+                   std::mt19937& random) {
   const Matrix matrix = {&type, rows, columns, {32, FloatType(random() % 3)}};
   std::vector<uint8_t> bytes[3];
   Planes planes = {};
@@ -41,6 +41,18 @@ void check_product(const WeightType& type, size_t rows, size_t count, std::mt199
   const WeightRows weights = matrix.slice(planes, 0, rows);
   const auto x = random_floats(count * columns, random);
   const auto together = multiply(type, weights, x.data(), count);
+
+  std::vector<uint8_t> bands = bytes[0], row_copy(matrix.row_bytes());
+  type.interleave(bands.data() + 1, rows, columns);
+  WeightRows interleaved = weights;
+  interleaved.data = bands.data() + 1, interleaved.is_interleaved = true;
+  CHECK((bands != bytes[0]) == (rows >= kBandRows && columns % type.block_values == 0));
+  CHECK(multiply(type, interleaved, x.data(), count) == together);
+  CHECK(multiply(type, interleaved, x.data(), 1) == multiply(type, weights, x.data(), 1));
+  for (size_t row = 0; row < rows; ++row) {
+    type.extract(interleaved, row, row_copy.data());
+    CHECK(std::equal(row_copy.begin(), row_copy.end(), weights.data + matrix.offset(0, row)));
+  }
 
   std::vector decoded(rows, std::vector<float>(columns));
   for (size_t row = 0; row < rows; ++row) {
@@ -66,10 +78,29 @@ TEST(a_product_matches_the_decoded_weights_alone_and_in_a_panel) {
   std::mt19937 random(1);
   for (const Kernels* kernels : available_kernels()) {
     for (size_t i = 0; i < kernels->weight_type_count; ++i) {
+      const WeightType& type = kernels->weight_types[i];
+      const size_t columns = type.block_values < 32 ? 33 : 3 * type.block_values;
       for (size_t rows : {1, 7, 17, 41}) {
-        for (size_t count : {size_t{3}, kPanelRows}) {
-          check_product(kernels->weight_types[i], rows, count, random);
-        }
+        for (size_t count : {size_t{3}, kPanelRows})
+          check_product(type, rows, columns, count, random);
+      }
+      // Rows so long that they are interleaved in three parts, and multiplied in many chunks.
+      check_product(type, 17, 8400 / type.block_bytes * type.block_values, 2, random);
+    }
+  }
+}
+
+TEST(an_activation_that_is_not_finite_reaches_every_result_of_its_row) {
+  std::mt19937 random(4);
+  for (const Kernels* kernels : available_kernels()) {
+    for (const char* name : {"Q8_0", "Q4_0", "Q4_K", "Q6_K"}) {
+      const WeightType& type = find_weight_type(*kernels, name);
+      const auto bytes = random_weights(3 * 8 * type.block_bytes + kOverreadBytes, random);
+      for (float value : {NAN, INFINITY, -INFINITY}) {
+        auto x = random_floats(2 * 256, random);
+        x[random() % 256] = value;
+        const auto out = multiply(type, {bytes.data(), 3, 256}, x.data(), 2);
+        for (size_t i = 0; i < out.size(); ++i) CHECK(std::isnan(out[i]) == (i < 3));
       }
     }
   }

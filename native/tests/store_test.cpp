@@ -39,7 +39,7 @@ struct Store {
   void use(size_t layer, const Ids& ids, const Ids& next = {}) {
     cache.begin_step(1);
     cache.want(layer, ids.data(), 1, ids.size());
-    if (!next.empty() && cache.can_prefetch(layer + 1)) cache.prefetch(layer + 1, next);
+    if (!next.empty() && cache.can_prefetch(layer + 1)) cache.prefetch(layer + 1, next, 1);
     for (int32_t id : ids) {
       const size_t expert = cache.first_expert(layer) + id;
       cache.fetch();
@@ -88,6 +88,26 @@ TEST(the_cache_gives_the_right_bytes_under_any_uses_prefetches_sizes_and_interru
   }
   const auto counts = store.cache.counts();
   CHECK(counts.hits > 0 && counts.hits < counts.lookups);
+}
+
+TEST(a_cache_that_fills_in_the_background_serves_steps_meanwhile) {
+  Store store;
+  for (int round = 0; round < 40; ++round) {
+    store.cache.resize({3 * kExperts, kExperts});
+    store.cache.fill_in_background();
+    for (size_t layer = 0; layer < kLayers; ++layer) store.use(layer, store.some_ids());
+    if (round % 2) {
+      store.reads.abandon();
+      store.cache.recover();
+    }
+    for (size_t expert = 0; round % 4 < 2 && expert < kLayers * kExperts; ++expert) {
+      store.reads.wait([&] { return store.cache.is_whole(expert); }, store.watch);
+    }
+    store.cache.resize({1 + store.random() % 4, 1});
+    CHECK(!store.cache.is_filling());
+    for (size_t layer = 0; layer < kLayers; ++layer) store.use(layer, store.some_ids());
+  }
+  CHECK(throws<std::invalid_argument>([&] { store.cache.fill_in_background(); }));
 }
 
 TEST(a_predicted_expert_is_prefetched_once_and_is_no_hit) {

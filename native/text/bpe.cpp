@@ -180,6 +180,13 @@ uint32_t Bpe::rank(Token left, Token right) const {
   return find(std::string(spelling(left)).append(spelling(right)));
 }
 
+Bpe::Merge Bpe::find_merge(std::string_view left, std::string_view right) const {
+  const std::string both = std::string(left).append(right);
+  const Merge merge = {find(left), find(right), find(both)};
+  if (std::ranges::count(merge, kNone) == 0) return merge;
+  throw std::invalid_argument("a merge makes no token, or uses none: '" + both + "'");
+}
+
 Bpe::Token Bpe::find(std::string_view text) const { return lexicon_[lexicon_slot(text)]; }
 
 size_t Bpe::rank_slot(Token left, Token right) const {

@@ -36,6 +36,10 @@ class Bpe {
 
   std::string_view spelling(Token token) const;  // empty beyond the vocabulary
 
+  // The merge that joins two spellings. Throws std::invalid_argument unless the lexicon has both,
+  // and what they spell together.
+  Merge find_merge(std::string_view left, std::string_view right) const;
+
   // Merges each piece whose id is `word_id` into tokens. The other pieces keep their `ids`.
   // A word is UTF-8, and each character is a letter.
   std::vector<Token> encode(std::span<const std::string_view> pieces, std::span<const Token> ids,

@@ -47,7 +47,7 @@ def test_a_mirror_takes_reads_until_it_fails_once(path, copy, smallest_budget, m
     """
     with ouzel.load(path) as model:
         expected = model.logits(PROMPT)
-    monkeypatch.setattr(Engine, "preload", lambda _: None)  # which would time both drives
+    monkeypatch.setattr(Engine, "preload", lambda *_, **__: None)  # which would time both drives
     monkeypatch.setattr(WatchedFile, "was_written", lambda _: False)  # as when a drive fails
     with ouzel.load(path, memory=smallest_budget(path, mirror=copy), mirror=copy) as model:
         for file in copy.iterdir():

@@ -85,7 +85,7 @@ def test_a_machine_without_the_token_is_told_to_copy_it(command, nodes, thin_ggu
     assert re.match("error: .* token; copy ~/.ray/auth_token", process.stderr.splitlines()[-1])
 
 
-def test_the_nodes_keep_the_date_and_kernels_of_a_job(command, nodes, dated_gguf, tmp_path):
+def test_the_nodes_keep_the_date_and_bits_of_a_job(command, nodes, dated_gguf, tmp_path):
     source = write_lines(tmp_path / "in.jsonl", [{"prompt": "a", "top_logprobs": 2}] * 9)
     job = ("batch", dated_gguf, source, "-o", tmp_path / "out.jsonl", *SAMPLED)
     command(*job, "--limit=1", env={"OUZEL_KERNELS": "portable"})

@@ -5,14 +5,12 @@ import re
 
 import pytest
 
-from ouzel import _native
+from ouzel.backends.base import UNFUSED_CPU
+from ouzel.backends.cpu import find_kernels
 from ouzel.backends.device import NoGpuError
 from tests.batch.files import read_lines, text_of, write_lines
 
 SAMPLED = ("--temperature=3", "--seed=5", "--ignore-eos")
-KERNELS = [kernels.name for kernels in _native.available_kernels()]
-
-needs_two_kernels = pytest.mark.skipif(len(KERNELS) < 2, reason="this CPU runs one set of kernels")
 
 
 def tokens_of(result):
@@ -101,28 +99,29 @@ def test_a_job_has_one_time_across_its_runs(job, dated_gguf):
     assert choices == choices[:1] * 4
 
 
-@needs_two_kernels
-@pytest.mark.parametrize("device", ["auto", "cpu"])
-def test_a_job_keeps_its_kernels(job, monkeypatch, device):
+@pytest.mark.skipif(not find_kernels().has_fma, reason="this CPU has no fused multiply-add")
+def test_a_job_goes_on_with_other_kernels_and_the_same_answers(job, monkeypatch):
     lines = [{"prompt": "a", "top_logprobs": 2}] * 2
-    flags = ("--max-tokens=2", f"--device={device}", *SAMPLED)
     monkeypatch.setenv("OUZEL_KERNELS", "portable")
-    job(lines, "--limit=1", *flags)
+    job(lines, "--limit=1", "--max-tokens=2", *SAMPLED)
     monkeypatch.delenv("OUZEL_KERNELS")
-    first, second = choices_of(job(lines, *flags))
+    ended = job(lines, "--max-tokens=2", *SAMPLED)
+    first, second = choices_of(ended)
     assert first == second
+    assert "cpu-portable" not in ended.said
 
 
-@needs_two_kernels
-def test_other_kernels_need_a_device_and_are_told(job, monkeypatch):
+def test_a_cpu_that_rounds_differently_needs_a_device_and_is_told(job, tmp_path):
     lines = [{"prompt": "a", "max_tokens": 1}] * 2
-    monkeypatch.setenv("OUZEL_KERNELS", KERNELS[0])
     job(lines, "--limit=1")
-    monkeypatch.setenv("OUZEL_KERNELS", "portable")
+    (journal,) = tmp_path.glob("*.job")
+    (own,) = set(re.findall(r"cpu-[\w-]+", journal.read_text()))
+    other = "cpu-neon" if own == UNFUSED_CPU else UNFUSED_CPU
+    journal.write_text(journal.read_text().replace(own, other))
     refused = job(lines)
     assert (refused.has_failed, len(refused.results)) == (True, 1)
     assert "give --device cpu" in refused.said
-    assert f"from cpu-{KERNELS[0]} and cpu-portable" in job(lines, "--device=cpu").said
+    assert f"from {other} and {own}" in job(lines, "--device=cpu").said
 
 
 @pytest.mark.slow

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 import ouzel
+from ouzel import _native
 from ouzel.engine.sampler import Sampler
-from ouzel.models import registry
+from ouzel.formats import open_checkpoint
+from ouzel.models import record_model, registry
 from tests import tiny
-from tests.driving import assert_close, assert_same_bits
+from tests.driving import Driver, assert_close, assert_same_bits
 from tests.families import FAMILIES, ONE_OF_EACH_KIND, TOKENS, case, folders, llama_cpp
 from tests.families.checks import (
     FLOAT32_ERROR,
@@ -120,6 +122,18 @@ def test_it_matches_with_every_weight_streamed(sample):
 @every_layout(ONE_OF_EACH_KIND)
 def test_logits_are_identical_however_they_are_computed(sample, instruction_set):
     assert_same_bits_however_computed(sample.path)
+
+
+@every_layout(ONE_OF_EACH_KIND)
+def test_every_instruction_set_gives_the_same_bits(sample, monkeypatch):
+    results = []
+    for kernels in filter(lambda kernels: kernels.has_fma, _native.available_kernels()):
+        monkeypatch.setenv("OUZEL_KERNELS", kernels.name)
+        results.append(Driver(record_model(open_checkpoint(sample.path)).program).logits(TOKENS))
+    if len(results) < 2:
+        pytest.skip("needs two instruction sets with a fused multiply-add")
+    for logits in results[1:]:
+        assert_same_bits(logits, results[0])
 
 
 @pytest.mark.parametrize("sample", [f"{name}-published" for name in FAMILIES], indirect=True)

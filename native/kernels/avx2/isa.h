@@ -9,8 +9,8 @@ namespace ouzel {
 
 struct Avx2 {
   static constexpr std::string_view kName = "avx2";
-  static constexpr size_t kLanes = 8;
-  static constexpr bool kTakesUnsignedBytes = false;
+  static constexpr size_t kLanes = 8, kRegisters = 16, kDotWords = 1;
+  static constexpr bool kHasFma = true, kTakesUnsignedBytes = false;
   using F32 = float __attribute__((vector_size(32)));
   using I32 = int32_t __attribute__((vector_size(32)));
   using U32 = uint32_t __attribute__((vector_size(32)));
@@ -35,13 +35,12 @@ struct Avx2 {
   static OUZEL_INLINE void stream(float* to, F32 x) { _mm256_stream_ps(to, x); }
   static OUZEL_INLINE void end_streams() { _mm_sfence(); }
 
-  // Broadcast loads and blends beat the gather instruction, which is microcoded on many CPUs.
-  static OUZEL_INLINE U32 gather(const uint8_t* const* rows, size_t at) {
-    const auto pair = [&](int i) OUZEL_INLINE_LAMBDA {
-      return _mm256_blend_epi32(splat_word(rows[i] + at), splat_word(rows[i + 1] + at), 0xaa);
-    };
-    return U32(_mm256_blend_epi32(_mm256_blend_epi32(pair(0), pair(2), 0xcc),
-                                  _mm256_blend_epi32(pair(4), pair(6), 0xcc), 0xf0));
+  static OUZEL_INLINE I32 splat_word(const void* from) {
+    return I32(_mm256_set1_epi32(load<int32_t>(from)));
+  }
+
+  static OUZEL_INLINE U32 load_bytes(const uint8_t* from) {
+    return U32(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from))));
   }
 
   static OUZEL_INLINE void gather4(const uint8_t* const* rows, size_t at, U32* out) {
@@ -73,7 +72,7 @@ struct Avx2 {
         const uint16_t index = load<uint16_t>(bytes + 4 * i + 2 * half);
         entries[i] = reinterpret_cast<const uint8_t*>(table + index);
       }
-      out[half] = gather(entries, 0);
+      out[half] = gather(entries);
     }
   }
 
@@ -103,31 +102,35 @@ struct Avx2 {
     store(to, _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
   }
 
-  template <int kBits, size_t kWords>
-  static OUZEL_INLINE I32 dot(const U32* codes, const int8_t* x) {
-    // Products are added in 16 bits for as many words as cannot overflow: 8 of 4-bit codes.
-    constexpr size_t kRun = kBits == 8 ? 1 : 128 >> kBits;
-    I32 sum{};
-    __m256i run{};
-    OUZEL_UNROLL
-    for (size_t i = 0; i < kWords; ++i) {
-      __m256i weights = __m256i(codes[i]), word = splat_word(x + 4 * i);
-      if constexpr (kBits == 8) {  // the instruction takes one side without a sign
-        word = _mm256_sign_epi8(word, weights);
-        weights = _mm256_abs_epi8(weights);
-      }
-      const __m256i products = _mm256_maddubs_epi16(weights, word);
-      run = i % kRun ? _mm256_add_epi16(run, products) : products;
-      if ((i + 1) % kRun == 0 || i + 1 == kWords) {
-        sum += I32(_mm256_madd_epi16(run, _mm256_set1_epi16(1)));
-      }
+  // A lane holds two sums of 16 bits, which eight words of 4-bit codes cannot overflow.
+  template <int kBits>
+  static constexpr size_t kRunWords = kBits == 8 ? 1 : 128 >> kBits;
+
+  template <int kBits>
+  static OUZEL_INLINE I32 dot(I32 run, const U32* codes, const int8_t* x) {
+    __m256i weights = __m256i(*codes), word = __m256i(splat_word(x));
+    if constexpr (kBits == 8) {  // the instruction takes one side without a sign
+      word = _mm256_sign_epi8(word, weights);
+      weights = _mm256_abs_epi8(weights);
     }
-    return sum;
+    __m256i sums = _mm256_add_epi16(__m256i(run), _mm256_maddubs_epi16(weights, word));
+    asm("" : "+x"(sums));  // or the compiler regroups the sums, and each waits for its product
+    return I32(sums);
+  }
+
+  static OUZEL_INLINE I32 end_run(I32 run) {
+    return I32(_mm256_madd_epi16(__m256i(run), _mm256_set1_epi16(1)));
   }
 
  private:
-  static OUZEL_INLINE __m256i splat_word(const void* from) {
-    return _mm256_set1_epi32(load<int32_t>(from));
+  // Broadcast loads and blends beat the gather instruction, which is microcoded on many CPUs.
+  static OUZEL_INLINE U32 gather(const uint8_t* const* words) {
+    const auto pair = [&](int i) OUZEL_INLINE_LAMBDA {
+      return _mm256_blend_epi32(__m256i(splat_word(words[i])), __m256i(splat_word(words[i + 1])),
+                                0xaa);
+    };
+    return U32(_mm256_blend_epi32(_mm256_blend_epi32(pair(0), pair(2), 0xcc),
+                                  _mm256_blend_epi32(pair(4), pair(6), 0xcc), 0xf0));
   }
 };
 

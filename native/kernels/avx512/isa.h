@@ -1,4 +1,4 @@
-// AVX-512 with VNNI. portable/isa.h and vnni.h say what each operation does.
+// AVX-512 with VNNI. portable/isa.h says what each operation does.
 #pragma once
 
 // GCC 12 warns of the vectors that its own intrinsics leave undefined.
@@ -11,14 +11,13 @@
 #pragma GCC diagnostic pop
 
 #include "kernels/avx2/isa.h"
-#include "kernels/vnni.h"
 
 namespace ouzel {
 
 struct Avx512 {
   static constexpr std::string_view kName = "avx512-vnni";
-  static constexpr size_t kLanes = 16;
-  static constexpr bool kTakesUnsignedBytes = true;
+  static constexpr size_t kLanes = 16, kRegisters = 32, kDotWords = 1;
+  static constexpr bool kHasFma = true, kTakesUnsignedBytes = true;
   using F32 = float __attribute__((vector_size(64)));
   using I32 = int32_t __attribute__((vector_size(64)));
   using U32 = uint32_t __attribute__((vector_size(64)));
@@ -35,12 +34,12 @@ struct Avx512 {
   static OUZEL_INLINE void stream(float* to, F32 x) { _mm512_stream_ps(to, x); }
   static OUZEL_INLINE void end_streams() { _mm_sfence(); }
 
-  // A whole transpose, pruned by the compiler to its first word, costs no more than 15 blends.
-  static OUZEL_INLINE U32 gather(const uint8_t* const* rows, size_t at) {
-    static_assert(kOverreadBytes >= sizeof(__m128i));
-    U32 words[4];
-    gather4(rows, at, words);
-    return words[0];
+  static OUZEL_INLINE I32 splat_word(const void* from) {
+    return I32(_mm512_set1_epi32(load<int32_t>(from)));
+  }
+
+  static OUZEL_INLINE U32 load_bytes(const uint8_t* from) {
+    return U32(_mm512_cvtepu8_epi32(load<__m128i>(from)));
   }
 
   static OUZEL_INLINE void gather4(const uint8_t* const* rows, size_t at, U32* out) {
@@ -60,7 +59,7 @@ struct Avx512 {
   }
 
   static OUZEL_INLINE U32 look_up_bytes(const void* table, U32 indices) {
-    return U32(_mm512_shuffle_epi8(__m512i(splat16(table)), __m512i(indices)));
+    return U32(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(table)), __m512i(indices)));
   }
 
   static OUZEL_INLINE void look_up_words(const uint32_t* table, U32 indices, U32* out) {
@@ -108,23 +107,15 @@ struct Avx512 {
     store(to + 16, _mm512_cvtsepi32_epi8(__m512i(codes[1])));
   }
 
-  template <int kBits, size_t kWords>
-  static OUZEL_INLINE I32 dot(const U32* codes, const int8_t* x) {
-    return vnni_dot<Avx512, kBits, kWords>(codes, x);
+  template <int kBits>
+  static constexpr size_t kRunWords = 8;
+
+  template <int kBits>
+  static OUZEL_INLINE I32 dot(I32 run, const U32* codes, const int8_t* x) {
+    return I32(_mm512_dpbusd_epi32(__m512i(run), __m512i(*codes), __m512i(splat_word(x))));
   }
 
-  static OUZEL_INLINE I32 dot_bytes(I32 sum, U32 a, U32 b) {
-    return I32(_mm512_dpbusd_epi32(__m512i(sum), __m512i(a), __m512i(b)));
-  }
-
-  static OUZEL_INLINE U32 splat16(const void* from) {
-    return U32(_mm512_broadcast_i32x4(load<__m128i>(from)));
-  }
-
-  template <int kOrder>
-  static OUZEL_INLINE I32 shuffle(I32 x) {
-    return I32(_mm512_shuffle_ps(__m512(x), __m512(x), kOrder));
-  }
+  static OUZEL_INLINE I32 end_run(I32 run) { return run; }
 
  private:
   static OUZEL_INLINE Avx2::F32 lower(F32 x) { return _mm512_castps512_ps256(x); }

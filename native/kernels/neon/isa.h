@@ -8,11 +8,11 @@
 namespace ouzel {
 
 // It keeps the portable max and min, because NEON's own treat NaN differently.
-struct Neon : Portable {
+struct Neon : Portable<true> {
   static constexpr std::string_view kName = "neon";
+  static constexpr size_t kRegisters = 32;
 
   static OUZEL_INLINE F32 fma(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); }
-  static OUZEL_INLINE float add_lanes(F32 x) { return vaddvq_f32(x); }
 
   static OUZEL_INLINE void gather4(const uint8_t* const* rows, size_t at, U32* out) {
     const U32 a = load<U32>(rows[0] + at), b = load<U32>(rows[1] + at);
@@ -27,6 +27,10 @@ struct Neon : Portable {
 
   static OUZEL_INLINE U32 look_up_bytes(const void* table, U32 indices) {
     return U32(vqtbl1q_u8(load<uint8x16_t>(table), uint8x16_t(indices)));
+  }
+
+  static OUZEL_INLINE U32 load_bytes(const uint8_t* from) {
+    return vmovl_u16(vget_low_u16(vmovl_u8(uint8x8_t(vdup_n_u32(load<uint32_t>(from))))));
   }
 
   static OUZEL_INLINE F32 low_halves(U32 x) { return vcvt_f32_f16(float16x4_t(vmovn_u32(x))); }
@@ -45,21 +49,14 @@ struct Neon : Portable {
     store(to + 16, vuzp1q_s8(pair(4), pair(6)));
   }
 
-  // Both sides are signed, which suits shorter codes too. One chain is enough, because Arm's cores
-  // forward the sum from one of these instructions to the next.
-  template <int kBits, size_t kWords>
-  static OUZEL_INLINE I32 dot(const U32* codes, const int8_t* x) {
-    static_assert(kWords % 4 == 0);
-    int32x4_t sum{};
-    OUZEL_UNROLL
-    for (size_t i = 0; i < kWords; i += 4) {
-      const auto words = load<int8x16_t>(x + 4 * i);
-      sum = vdotq_laneq_s32(sum, int8x16_t(codes[i]), words, 0);
-      sum = vdotq_laneq_s32(sum, int8x16_t(codes[i + 1]), words, 1);
-      sum = vdotq_laneq_s32(sum, int8x16_t(codes[i + 2]), words, 2);
-      sum = vdotq_laneq_s32(sum, int8x16_t(codes[i + 3]), words, 3);
-    }
-    return sum;
+  // Both sides are signed, which suits shorter codes too.
+  template <int kBits>
+  static OUZEL_INLINE I32 dot(I32 sum, const U32* codes, const int8_t* x) {
+    const auto words = load<int8x16_t>(x);
+    sum = vdotq_laneq_s32(sum, int8x16_t(codes[0]), words, 0);
+    sum = vdotq_laneq_s32(sum, int8x16_t(codes[1]), words, 1);
+    sum = vdotq_laneq_s32(sum, int8x16_t(codes[2]), words, 2);
+    return vdotq_laneq_s32(sum, int8x16_t(codes[3]), words, 3);
   }
 };
 

@@ -6,19 +6,27 @@
 
 namespace ouzel {
 
+template <bool kFuses>
 struct Portable {
   static constexpr std::string_view kName = "portable";
-  static constexpr size_t kLanes = 4;
-  static constexpr bool kTakesUnsignedBytes = false;  // whether `dot` takes kUnsignedByte
+  static constexpr size_t kLanes = 4, kRegisters = 16;
+  static constexpr size_t kDotWords = 4;  // how many `dot` takes at once
+  static constexpr bool kHasFma = kFuses;
+  static constexpr bool kTakesUnsignedBytes = false;  // whether `dot` does, for codes of 8 bits
   using F32 = float __attribute__((vector_size(16)));
   using I32 = int32_t __attribute__((vector_size(16)));
   using U32 = uint32_t __attribute__((vector_size(16)));
 
   static OUZEL_INLINE F32 splat(float x) { return F32{x, x, x, x}; }
-  static F32 fma(F32 a, F32 b, F32 c) { return a * b + c; }
+  static OUZEL_INLINE I32 splat_word(const void* from) { return I32{} + load<int32_t>(from); }
+  static F32 fma(F32 a, F32 b, F32 c) {
+    const auto lane = [&](int i) OUZEL_INLINE_LAMBDA { return __builtin_fmaf(a[i], b[i], c[i]); };
+    return kFuses ? F32{lane(0), lane(1), lane(2), lane(3)} : a * b + c;
+  }
   static OUZEL_INLINE F32 max(F32 a, F32 b) { return a > b ? a : b; }  // b, if either is NaN
   static OUZEL_INLINE F32 min(F32 a, F32 b) { return a < b ? a : b; }
-  static float add_lanes(F32 x) { return (x[0] + x[2]) + (x[1] + x[3]); }
+  // Adds the upper half of the lanes to the lower, until one is left.
+  static OUZEL_INLINE float add_lanes(F32 x) { return (x[0] + x[2]) + (x[1] + x[3]); }
   static OUZEL_INLINE float max_lane(F32 x) {
     x = max(x, F32{x[2], x[3], x[0], x[1]});
     return x[0] > x[1] ? x[0] : x[1];
@@ -29,15 +37,17 @@ struct Portable {
   static OUZEL_INLINE void stream(float* to, F32 x) { store(to, x); }
   static OUZEL_INLINE void end_streams() {}
 
-  // Lane i is the four bytes at rows[i] + at.
-  static OUZEL_INLINE U32 gather(const uint8_t* const* rows, size_t at) {
-    const auto word = [&](int i) OUZEL_INLINE_LAMBDA { return load<uint32_t>(rows[i] + at); };
-    return U32{word(0), word(1), word(2), word(3)};
+  // Widens a byte for each lane.
+  static OUZEL_INLINE U32 load_bytes(const uint8_t* from) {
+    return U32{from[0], from[1], from[2], from[3]};
   }
 
-  // Four consecutive gathers: 16 bytes of each row, transposed.
+  // Transposes 16 bytes of each row: lane i of out[j] is the word at rows[i] + at + 4 * j.
   static void gather4(const uint8_t* const* rows, size_t at, U32* out) {
-    for (size_t i = 0; i < 4; ++i) out[i] = gather(rows, at + 4 * i);
+    for (size_t j = 0; j < 4; ++j) {
+      const auto word = [&](size_t i) { return load<uint32_t>(rows[i] + at + 4 * j); };
+      out[j] = U32{word(0), word(1), word(2), word(3)};
+    }
   }
 
   // Replaces each byte, which must be below 16, with that byte of the table.
@@ -70,7 +80,9 @@ struct Portable {
   }
 
   static F32 load_halves(const uint16_t* from) {
-    return low_halves(U32{from[0], from[1], from[2], from[3]});
+    uint16_t halves[kLanes];  // `from` need not be aligned
+    std::memcpy(halves, static_cast<const void*>(from), sizeof halves);
+    return low_halves(U32{halves[0], halves[1], halves[2], halves[3]});
   }
 
   // Rounds to the nearest float16, which must not be infinite.
@@ -88,17 +100,22 @@ struct Portable {
     for (size_t i = 0; i < 32; ++i) to[i] = int8_t(codes[i / kLanes][i % kLanes]);
   }
 
-  // In each lane, the exact dot product of 4 * kWords weight codes with as many from `x`.
-  // A code has kBits bits and no sign, except that codes of 8 bits are signed.
-  template <int kBits, size_t kWords>
-  static I32 dot(const U32* codes, const int8_t* x) {
+  // A run of dot products starts at zero, and takes at most this many words. Until end_run gives
+  // their sum, an instruction set may hold them in any form.
+  template <int kBits>
+  static constexpr size_t kRunWords = 8;
+  static OUZEL_INLINE I32 end_run(I32 run) { return run; }
+
+  // Adds to each lane's run the exact dot product of 4 * kDotWords weight codes with as many from
+  // `x`. A code has kBits bits and no sign, except that codes of 8 bits are signed.
+  template <int kBits>
+  static I32 dot(I32 sum, const U32* codes, const int8_t* x) {
     using I16 = int16_t __attribute__((vector_size(16)));
     using U16 = uint16_t __attribute__((vector_size(16)));
     const auto even = [](U32 bytes) { return I16(U16(bytes) << 8) >> 8; };
     const auto odd = [](U32 bytes) { return I16(bytes) >> 8; };
-    I32 sum{};
     OUZEL_UNROLL
-    for (size_t i = 0; i < kWords; ++i) {
+    for (size_t i = 0; i < kDotWords; ++i) {
       const U32 word = U32{} + load<uint32_t>(x + 4 * i);
       const U32 pairs = U32(even(codes[i]) * even(word) + odd(codes[i]) * odd(word));
       sum += (I32(pairs << 16) >> 16) + (I32(pairs) >> 16);

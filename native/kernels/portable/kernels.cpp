@@ -3,6 +3,12 @@
 
 namespace ouzel {
 
-extern constexpr Kernels kPortableKernels = Table<Portable>::kKernels;
+#if defined(__aarch64__) || defined(__FP_FAST_FMAF)
+constexpr bool kAlwaysHasFma = true;
+#else
+constexpr bool kAlwaysHasFma = false;
+#endif
+
+extern constexpr Kernels kPortableKernels = Table<Portable<kAlwaysHasFma>>::kKernels;
 
 }  // namespace ouzel

@@ -15,23 +15,17 @@ struct Affine {
   static constexpr bool kHasPlanes = true;
   // A byte holds two neighbours. It is cheaper to reorder the activations than the weights.
   using Input = std::conditional_t<kBits == 4, EvenOddBlock, Int8Block>;
+  template <class Isa>
+  using Block = Codes<Isa, kBits, 1, true>;
 
   template <class Isa>
-  static OUZEL_INLINE void unpack_planes(const WeightRows& weights, Spread spread, Rows rows,
-                                         auto emit) {
-    const size_t groups = weights.columns / weights.groups.values;
-    const size_t group_bytes = weights.groups.values / kValues * kBytes;
-    const PlaneLanes<Isa> scale_rows(weights.scales, weights, spread);
-    const PlaneLanes<Isa> offset_rows(weights.offsets, weights, spread);
-
-    for (size_t group = 0, at = 0; group < groups; group += scale_rows.kWidened) {
-      const Floats<Isa> scales = scale_rows.widen(group), offsets = offset_rows.widen(group);
-      for (size_t i = 0; i < at_most(groups - group, scale_rows.kWidened); ++i) {
-        for (const size_t end = at + group_bytes; at < end; at += kBytes) {
-          emit(unpack<Isa>(rows, at, scales.columns[i], offsets.columns[i]));
-        }
-      }
-    }
+  static OUZEL_INLINE void unpack_planes(const WeightRows& weights, const Chunk& chunk,
+                                         const BandLanes<Isa>& rows, auto emit) {
+    for_each_scaled<Isa, kValues, true>(
+        weights, chunk, rows.first,
+        [&](size_t column, auto scale, auto offset) OUZEL_INLINE_LAMBDA {
+          emit(unpack<Isa>(rows, column / kValues * kBytes, scale, offset));
+        });
   }
 
   template <class Isa>
@@ -54,19 +48,17 @@ struct Affine {
 
  private:
   template <class Isa>
-  static OUZEL_INLINE auto unpack(Rows rows, size_t at, typename Isa::F32 scale,
-                                  typename Isa::F32 offset) {
-    typename Isa::U32 packed[kBits];
-    gather_words<Isa, kBits>(rows, at, packed);
-    Codes<Isa, kBits, 1, true> out;
+  static OUZEL_INLINE Block<Isa> unpack(const auto& rows, size_t at, typename Isa::F32 scale,
+                                        typename Isa::F32 offset) {
+    Block<Isa> out;
     out.scale[0] = scale;
-    out.offset[0] = kBits == 4 ? offset : offset + scale * 128.f;  // 8-bit codes become signed
+    out.minimum[0] = -(kBits == 4 ? offset : offset + scale * 128.f);  // 8-bit codes get a centre
     OUZEL_UNROLL
     for (int i = 0; i < 8; ++i) {
       if constexpr (kBits == 4) {
-        out.words[i] = bits_of_bytes<4>(packed[i / 2], i % 2 * 4);
+        out.words[i] = bits_of_bytes<4>(rows.word(at + i / 2 * 4), i % 2 * 4);
       } else {
-        out.words[i] = packed[i] ^ 0x80808080;
+        out.words[i] = rows.word(at + 4 * i) ^ (out.kCentre ? 0 : 0x80808080);
       }
     }
     return out;

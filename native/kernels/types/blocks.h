@@ -9,12 +9,16 @@ struct Q8_0 {  // scale, 32 signed bytes
   static constexpr std::string_view kName = "Q8_0";
   static constexpr size_t kValues = 32, kBytes = 34;
   using Input = Int8Block;
+  template <class Isa>
+  using Block = Codes<Isa, 8>;
 
   template <class Isa>
-  static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
-    Codes<Isa, 8> out;
-    out.scale[0] = Isa::low_halves(Isa::gather(rows, at));
-    gather_words<Isa, 8>(rows, at + 2, out.words);
+  static OUZEL_INLINE void unpack(const auto& rows, size_t at, auto emit) {
+    Block<Isa> out;
+    out.scale[0] = rows.half(at);
+    OUZEL_UNROLL
+    for (int i = 0; i < 8; ++i)
+      out.words[i] = rows.word(at + 2 + 4 * i) ^ out.kCentre * 0x01010101u;
     emit(out);
   }
 };
@@ -27,22 +31,22 @@ struct Nibbles {
       kBits == 4 ? (kStoresOffset ? "Q4_1" : "Q4_0") : (kStoresOffset ? "Q5_1" : "Q5_0");
   static constexpr size_t kValues = 32, kBytes = (kStoresOffset ? 4 : 2) + 4 * kBits;
   using Input = Int8Block;
+  template <class Isa>
+  using Block = Codes<Isa, kBits, 1, kStoresOffset>;
 
   template <class Isa>
-  static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
-    Codes<Isa, kBits> out;
-    const auto header = Isa::gather(rows, at);
-    out.scale[0] = Isa::low_halves(header);
-    out.offset[0] =
-        kStoresOffset ? Isa::low_halves(header >> 16) : out.scale[0] * -float(1 << (kBits - 1));
-
-    typename Isa::U32 packed[4];
-    gather_words<Isa, 4>(rows, at + kBytes - 16, packed);
-    OUZEL_UNROLL
-    for (int i = 0; i < 8; ++i) out.words[i] = bits_of_bytes<4>(packed[i % 4], i / 4 * 4);
+  static OUZEL_INLINE void unpack(const auto& rows, size_t at, auto emit) {
+    Block<Isa> out;
+    if constexpr (kStoresOffset) {
+      out.scale[0] = Isa::low_halves(rows.word(at));
+      out.minimum[0] = -Isa::low_halves(rows.word(at) >> 16);
+    } else {
+      out.scale[0] = rows.half(at);
+    }
+    unpack_nibbles(rows, at + kBytes - 16, out.words);
 
     if constexpr (kBits == 5) {
-      const auto fifth = Isa::gather(rows, at + kBytes - 20);
+      const auto fifth = rows.word(at + kBytes - 20);
       OUZEL_UNROLL
       for (int i = 0; i < 8; ++i) {  // the product spreads four bits over four bytes
         out.words[i] |= (fifth >> 4 * i & 15) * 0x02040810 & 0x10101010;

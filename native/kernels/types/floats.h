@@ -5,45 +5,57 @@
 
 namespace ouzel {
 
-struct Float32 {
-  static constexpr std::string_view kName = "F32";
-  static constexpr size_t kValues = 8, kBytes = 32;
+// Loads kLanes neighbouring floats of any type.
+template <class Isa, FloatType kType>
+OUZEL_INLINE typename Isa::F32 load_floats(const uint8_t* from) {
+  using F32 = typename Isa::F32;
+  if constexpr (kType == FloatType::kF32) return load<F32>(from);
+  uint16_t halves[Isa::kLanes];
+  std::memcpy(halves, from, sizeof halves);
+  if constexpr (kType == FloatType::kF16) return Isa::load_halves(halves);
+  uint32_t words[Isa::kLanes];
+  for (size_t i = 0; i < Isa::kLanes; ++i) words[i] = uint32_t(halves[i]) << 16;
+  return load<F32>(words);
+}
+
+template <FloatType kType>
+struct PlainFloats {
+  using enum FloatType;
+  static constexpr std::string_view kName = kType == kF32 ? "F32" : kType == kF16 ? "F16" : "BF16";
+  static constexpr size_t kValues = 8, kBytes = kType == kF32 ? 32 : 16;
   using Input = FloatBlock;
+  template <class Isa>
+  using Block = Floats<Isa>;
 
   template <class Isa>
-  static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
-    typename Isa::U32 words[8];
-    gather_words<Isa, 8>(rows, at, words);
-    Floats<Isa> out;
-    OUZEL_UNROLL
-    for (int i = 0; i < 8; ++i) out.columns[i] = typename Isa::F32(words[i]);
-    emit(out);
-  }
-};
-
-template <bool kBrain>
-struct Float16 {
-  static constexpr std::string_view kName = kBrain ? "BF16" : "F16";
-  static constexpr size_t kValues = 8, kBytes = 16;
-  using Input = FloatBlock;
-
-  template <class Isa>
-  static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
+  static OUZEL_INLINE void unpack(const auto& rows, size_t at, auto emit) {
     using F32 = typename Isa::F32;
-    typename Isa::U32 words[4];
-    gather_words<Isa, 4>(rows, at, words);
     Floats<Isa> out;
     OUZEL_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      out.columns[2 * i] = kBrain ? F32(words[i] << 16) : Isa::low_halves(words[i]);
-      out.columns[2 * i + 1] =
-          kBrain ? F32(words[i] & 0xffff0000) : Isa::low_halves(words[i] >> 16);
+    for (int i = 0; i < 8; ++i) {
+      const auto word = rows.word(at + 4 * (kType == kF32 ? i : i / 2));
+      if constexpr (kType == kF32) out.columns[i] = F32(word);
+      if constexpr (kType == kF16) out.columns[i] = Isa::low_halves(i % 2 ? word >> 16 : word);
+      if constexpr (kType == kBF16) out.columns[i] = F32(i % 2 ? word & 0xffff0000 : word << 16);
     }
     emit(out);
   }
+
+  template <class Isa>
+  static OUZEL_INLINE void decode_row(const WeightRows& row, float* out) {
+    constexpr size_t kValueBytes = kBytes / kValues;
+    const size_t whole = row.columns - row.columns % Isa::kLanes, rest = row.columns - whole;
+    for (size_t i = 0; i < whole; i += Isa::kLanes) {
+      store(out + i, load_floats<Isa, kType>(row.data + i * kValueBytes));
+    }
+    uint8_t last[Isa::kLanes * kValueBytes] = {};
+    std::memcpy(last, row.data + whole * kValueBytes, rest * kValueBytes);
+    store_some<Isa>(out + whole, rest, load_floats<Isa, kType>(last));
+  }
 };
 
-using F16 = Float16<false>;
-using BF16 = Float16<true>;
+using Float32 = PlainFloats<FloatType::kF32>;
+using F16 = PlainFloats<FloatType::kF16>;
+using BF16 = PlainFloats<FloatType::kBF16>;
 
 }  // namespace ouzel

@@ -48,13 +48,6 @@ OUZEL_INLINE void find_entries(const typename Isa::U32& codes, typename Isa::U32
   }
 }
 
-// Consecutive words of every row, by a loop that stays short in code.
-template <class Isa, size_t kWords>
-OUZEL_INLINE void gather_many_words(Rows rows, size_t at, typename Isa::U32 (&out)[kWords]) {
-  OUZEL_ROLLED
-  for (size_t i = 0; i < kWords; i += 4) Isa::gather4(rows, at + 4 * i, out + i);
-}
-
 // What the grid types share. `Type::split` finds the picks and scales of a block's eight parts.
 template <class Type, class Grid, size_t kGroups>
 struct GridType {
@@ -62,9 +55,10 @@ struct GridType {
   using Input = Int8Block;
 
   static constexpr int kLevelCount = sizeof Grid::kLevels;
-  static constexpr int kRaise = Grid::weight(Grid::kLevels[kLevelCount - 1], false);
+  static constexpr unsigned kLargest = Grid::weight(Grid::kLevels[kLevelCount - 1], false);
+  static constexpr int kBits = std::bit_width(kLargest) + 1;
   template <class Isa>
-  using Part = Codes<Isa, std::bit_width(2u * kRaise), kGroups>;
+  using Block = Codes<Isa, kBits, kGroups>;
 
   // What picks 32 weights: the codes, one in each half of a lane, and a bit for each weight.
   template <class Isa>
@@ -74,11 +68,11 @@ struct GridType {
 
   // `expand` is long, so the kernels call one copy of it and read its results back.
   template <class Isa>
-  static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
-    Part<Isa> parts[8];
+  static OUZEL_INLINE void unpack(const auto& rows, size_t at, auto emit) {
+    Block<Isa> parts[8];
     expand<Isa>(rows, at, parts);
     OUZEL_ROLLED
-    for (const Part<Isa>& part : parts) emit(part);
+    for (const Block<Isa>& part : parts) emit(part);
   }
 
  protected:
@@ -96,17 +90,16 @@ struct GridType {
 
   // A group's scale is an odd multiple of the block's.
   template <class Isa>
-  static OUZEL_INLINE void set_scale(Part<Isa>& part, size_t group, typename Isa::F32 scale,
+  static OUZEL_INLINE void set_scale(Block<Isa>& part, size_t group, typename Isa::F32 scale,
                                      typename Isa::U32 factor) {
     part.scale[group] = scale * to_floats<Isa>(typename Isa::I32(factor + factor + 1));
-    part.offset[group] = part.scale[group] * -float(kRaise);
   }
 
  private:
   // All codes are stored before the first is looked up, since a CPU is slow to load a lane of a
   // vector that it has only just stored.
   template <class Isa>
-  static OUZEL_NOINLINE void expand(Rows rows, size_t at, Part<Isa>* parts) {
+  static OUZEL_NOINLINE void expand(auto rows, size_t at, Block<Isa>* parts) {
     Picks<Isa> picks[8];
     Type::template split<Isa>(rows, at, picks, parts);
     OUZEL_ROLLED
@@ -126,9 +119,10 @@ struct GridType {
     }
   }
 
-  // The raised weights, indexed by twice the index of a level, plus the weight's bit.
-  static constexpr ByteTable kTable = byte_table(
-      [](int i) { return Grid::weight(Grid::kLevels[i / 2 % kLevelCount], i % 2) + kRaise; });
+  // The weights plus their centre, indexed by twice the index of a level, plus the weight's bit.
+  static constexpr ByteTable kTable = byte_table([](int i) {
+    return Grid::weight(Grid::kLevels[i / 2 % kLevelCount], i % 2) + (1 << (kBits - 1));
+  });
 };
 
 // Each byte holds seven signs. The eighth is the one that makes the negative ones even in number.
@@ -152,16 +146,16 @@ struct IQ3_XXS : GridType<IQ3_XXS, Mirrored<codebooks::IQ3_XXS>, 1> {
   static constexpr size_t kBytes = 98;
 
   template <class Isa>
-  static OUZEL_INLINE void split(Rows rows, size_t at, Picks<Isa>* picks, Part<Isa>* parts) {
-    typename Isa::U32 words[24];
-    gather_many_words<Isa>(rows, at + 2, words);
-    const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.25f;
+  static OUZEL_INLINE void split(const auto& rows, size_t at, Picks<Isa>* picks,
+                                 Block<Isa>* parts) {
+    const auto word = [&](size_t i) OUZEL_INLINE_LAMBDA { return rows.word(at + 2 + 4 * i); };
+    const auto scale = rows.half(at) * 0.25f;
     OUZEL_ROLLED
     for (int i = 0; i < 8; ++i) {
-      set_codes(picks[i].codes, words[2 * i]);
-      set_codes(picks[i].codes + 2, words[2 * i + 1]);
-      picks[i].bits = complete_packed_signs<Isa>(words[16 + i]);
-      set_scale<Isa>(parts[i], 0, scale, words[16 + i] >> 28);
+      set_codes(picks[i].codes, word(2 * i));
+      set_codes(picks[i].codes + 2, word(2 * i + 1));
+      picks[i].bits = complete_packed_signs<Isa>(word(16 + i));
+      set_scale<Isa>(parts[i], 0, scale, word(16 + i) >> 28);
     }
   }
 };
@@ -172,17 +166,17 @@ struct IQ3_S : GridType<IQ3_S, Mirrored<codebooks::IQ3_S>, 1> {
   static constexpr size_t kBytes = 110;
 
   template <class Isa>
-  static OUZEL_INLINE void split(Rows rows, size_t at, Picks<Isa>* picks, Part<Isa>* parts) {
-    typename Isa::U32 words[28];
-    gather_many_words<Isa>(rows, at + 2, words);
-    const auto scale = Isa::low_halves(Isa::gather(rows, at));
+  static OUZEL_INLINE void split(const auto& rows, size_t at, Picks<Isa>* picks,
+                                 Block<Isa>* parts) {
+    const auto word = [&](size_t i) OUZEL_INLINE_LAMBDA { return rows.word(at + 2 + 4 * i); };
+    const auto scale = rows.half(at);
     OUZEL_ROLLED
     for (int i = 0; i < 8; ++i) {
-      const auto high = words[16 + i / 4] >> i % 4 * 8;
-      set_codes<1>(picks[i].codes, words[2 * i], high);
-      set_codes<1>(picks[i].codes + 2, words[2 * i + 1], high >> 4);
-      picks[i].bits = words[18 + i];
-      set_scale<Isa>(parts[i], 0, scale, words[26] >> 4 * i & 15);
+      const auto high = word(16 + i / 4) >> i % 4 * 8;
+      set_codes<1>(picks[i].codes, word(2 * i), high);
+      set_codes<1>(picks[i].codes + 2, word(2 * i + 1), high >> 4);
+      picks[i].bits = word(18 + i);
+      set_scale<Isa>(parts[i], 0, scale, word(26) >> 4 * i & 15);
     }
   }
 };
@@ -193,15 +187,15 @@ struct IQ2_S : GridType<IQ2_S, Mirrored<codebooks::IQ2_S>, 2> {
   static constexpr size_t kBytes = 82;
 
   template <class Isa>
-  static OUZEL_INLINE void split(Rows rows, size_t at, Picks<Isa>* picks, Part<Isa>* parts) {
-    typename Isa::U32 words[20];
-    gather_many_words<Isa>(rows, at + 2, words);
-    const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.125f;
+  static OUZEL_INLINE void split(const auto& rows, size_t at, Picks<Isa>* picks,
+                                 Block<Isa>* parts) {
+    const auto word = [&](size_t i) OUZEL_INLINE_LAMBDA { return rows.word(at + 2 + 4 * i); };
+    const auto scale = rows.half(at) * 0.125f;
     OUZEL_ROLLED
     for (int i = 0; i < 8; ++i) {
-      const auto high = words[16 + i / 4] >> i % 4 * 8, factors = words[18 + i / 4] >> i % 4 * 8;
-      set_codes<2>(picks[i].codes, words[i], high);
-      picks[i].bits = words[8 + i];
+      const auto high = word(16 + i / 4) >> i % 4 * 8, factors = word(18 + i / 4) >> i % 4 * 8;
+      set_codes<2>(picks[i].codes, word(i), high);
+      picks[i].bits = word(8 + i);
       set_scale<Isa>(parts[i], 0, scale, factors & 15);
       set_scale<Isa>(parts[i], 1, scale, factors >> 4 & 15);
     }
@@ -214,18 +208,18 @@ struct IQ2_XS : GridType<IQ2_XS, Mirrored<codebooks::IQ2_XS>, 2> {
   static constexpr size_t kBytes = 74;
 
   template <class Isa>
-  static OUZEL_INLINE void split(Rows rows, size_t at, Picks<Isa>* picks, Part<Isa>* parts) {
-    typename Isa::U32 words[20];
-    gather_many_words<Isa>(rows, at + 2, words);
-    const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.125f;
+  static OUZEL_INLINE void split(const auto& rows, size_t at, Picks<Isa>* picks,
+                                 Block<Isa>* parts) {
+    const auto word = [&](size_t i) OUZEL_INLINE_LAMBDA { return rows.word(at + 2 + 4 * i); };
+    const auto scale = rows.half(at) * 0.125f;
     OUZEL_ROLLED
     for (int i = 0; i < 8; ++i) {
-      const auto first = words[2 * i], second = words[2 * i + 1];
+      const auto first = word(2 * i), second = word(2 * i + 1);
       picks[i].codes[0] = first & 0x01ff01ff;
       picks[i].codes[1] = second & 0x01ff01ff;
       picks[i].bits = complete_signs<Isa>((first >> 9 & 0x7f) | (first >> 17 & 0x7f00) |
                                           (second << 7 & 0x7f0000) | (second >> 1 & 0x7f000000));
-      const auto factors = words[16 + i / 4] >> i % 4 * 8;
+      const auto factors = word(16 + i / 4) >> i % 4 * 8;
       set_scale<Isa>(parts[i], 0, scale, factors & 15);
       set_scale<Isa>(parts[i], 1, scale, factors >> 4 & 15);
     }
@@ -238,15 +232,15 @@ struct IQ2_XXS : GridType<IQ2_XXS, Mirrored<codebooks::IQ2_XXS>, 1> {
   static constexpr size_t kBytes = 66;
 
   template <class Isa>
-  static OUZEL_INLINE void split(Rows rows, size_t at, Picks<Isa>* picks, Part<Isa>* parts) {
-    typename Isa::U32 words[16];
-    gather_many_words<Isa>(rows, at + 2, words);
-    const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.125f;
+  static OUZEL_INLINE void split(const auto& rows, size_t at, Picks<Isa>* picks,
+                                 Block<Isa>* parts) {
+    const auto word = [&](size_t i) OUZEL_INLINE_LAMBDA { return rows.word(at + 2 + 4 * i); };
+    const auto scale = rows.half(at) * 0.125f;
     OUZEL_ROLLED
     for (int i = 0; i < 8; ++i) {
-      set_codes(picks[i].codes, words[2 * i]);
-      picks[i].bits = complete_packed_signs<Isa>(words[2 * i + 1]);
-      set_scale<Isa>(parts[i], 0, scale, words[2 * i + 1] >> 28);
+      set_codes(picks[i].codes, word(2 * i));
+      picks[i].bits = complete_packed_signs<Isa>(word(2 * i + 1));
+      set_scale<Isa>(parts[i], 0, scale, word(2 * i + 1) >> 28);
     }
   }
 };
@@ -258,19 +252,19 @@ struct IQ1_M : GridType<IQ1_M, Shifted, 2> {
   static constexpr size_t kBytes = 56;
 
   template <class Isa>
-  static OUZEL_INLINE void split(Rows rows, size_t at, Picks<Isa>* picks, Part<Isa>* parts) {
-    typename Isa::U32 words[16];
-    gather_many_words<Isa>(rows, at, words);
-    const auto nibbles = (words[12] >> 12 & 0xf000f) | (words[13] >> 4 & 0xf000f00);
+  static OUZEL_INLINE void split(const auto& rows, size_t at, Picks<Isa>* picks,
+                                 Block<Isa>* parts) {
+    const auto word = [&](size_t i) OUZEL_INLINE_LAMBDA { return rows.word(at + 4 * i); };
+    const auto nibbles = (word(12) >> 12 & 0xf000f) | (word(13) >> 4 & 0xf000f00);
     const auto scale = Isa::low_halves(nibbles | nibbles >> 12) * 0.125f;
     OUZEL_ROLLED
     for (int i = 0; i < 8; ++i) {
-      const auto high = words[8 + i / 2] >> i % 2 * 16;
+      const auto high = word(8 + i / 2) >> i % 2 * 16;
       const auto tops = ((high & 0x88) | (high << 8 & 0x880000)) >> 3;
       const auto ones = (tops | tops << 4) & 0x01010101;
-      set_codes<3, 4>(picks[i].codes, words[i], high);
+      set_codes<3, 4>(picks[i].codes, word(i), high);
       picks[i].bits = (ones << 8) - ones;
-      const auto factors = words[12 + i / 4] >> (i / 2 % 2 * 16 + i % 2 * 6);
+      const auto factors = word(12 + i / 4) >> (i / 2 % 2 * 16 + i % 2 * 6);
       set_scale<Isa>(parts[i], 0, scale, factors & 7);
       set_scale<Isa>(parts[i], 1, scale, factors >> 3 & 7);
     }
@@ -284,14 +278,14 @@ struct IQ1_S : GridType<IQ1_S, Shifted, 1> {
   static constexpr size_t kBytes = 50;
 
   template <class Isa>
-  static OUZEL_INLINE void split(Rows rows, size_t at, Picks<Isa>* picks, Part<Isa>* parts) {
-    typename Isa::U32 words[12];
-    gather_many_words<Isa>(rows, at + 2, words);
-    const auto scale = Isa::low_halves(Isa::gather(rows, at)) * 0.125f;
+  static OUZEL_INLINE void split(const auto& rows, size_t at, Picks<Isa>* picks,
+                                 Block<Isa>* parts) {
+    const auto word = [&](size_t i) OUZEL_INLINE_LAMBDA { return rows.word(at + 2 + 4 * i); };
+    const auto scale = rows.half(at) * 0.125f;
     OUZEL_ROLLED
     for (int i = 0; i < 8; ++i) {
-      const auto high = words[8 + i / 2] >> i % 2 * 16;
-      set_codes<3>(picks[i].codes, words[i], high);
+      const auto high = word(8 + i / 2) >> i % 2 * 16;
+      set_codes<3>(picks[i].codes, word(i), high);
       picks[i].bits = -(high >> 15 & 1);
       set_scale<Isa>(parts[i], 0, scale, high >> 12 & 7);
     }

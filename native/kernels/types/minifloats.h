@@ -25,54 +25,39 @@ OUZEL_INLINE void decode_minifloats(const WeightRows& row, float* out) {
   }
 }
 
-// 8 columns that share a scale. It is cheaper to scale their sum than each of them.
-template <class Isa>
-struct ScaledFloats {
-  Floats<Isa> values;
-  typename Isa::F32 scale;
-};
-
-template <class Isa>
-OUZEL_INLINE typename Isa::F32 accumulate(const ScaledFloats<Isa>& w, const FloatBlock& x,
-                                          typename Isa::F32 sum) {
-  auto dot = w.values.columns[0] * x.values[0];
-  OUZEL_UNROLL
-  for (size_t i = 1; i < 8; ++i) dot = Isa::fma(w.values.columns[i], Isa::splat(x.values[i]), dot);
-  return Isa::fma(dot, w.scale, sum);
-}
-
 // E4M3. Its values span 18 bits, which no 8-bit product holds, so it takes float activations. The
 // two codes for NaN, which no quantizer writes, read as 480 and -480.
 struct Fp8 {
   static constexpr std::string_view kName = "FP8";
-  static constexpr size_t kValues = 1, kBytes = 1;
+  static constexpr size_t kValues = 16, kBytes = 16;
   static constexpr bool kHasPlanes = true;
   static constexpr float kPerHalf = 0x1p8f;
   using Input = FloatBlock;
-
-  // Past a row's end the codes are finite, whatever they are, and are multiplied by zeros.
   template <class Isa>
-  static OUZEL_INLINE void unpack_planes(const WeightRows& weights, Spread spread, Rows rows,
-                                         auto emit) {
-    for_each_scaled<Isa, 16>(weights, spread, [&](size_t column, auto scale) OUZEL_INLINE_LAMBDA {
-      unpack<Isa>(rows, column, [&](const Floats<Isa>& block) OUZEL_INLINE_LAMBDA {
-        if (column < weights.columns) emit(ScaledFloats<Isa>{block, scale * kPerHalf});
-        column += Input::kValues;
-      });
-    });
+  using Block = ScaledFloats<Isa>;
+
+  template <class Isa>
+  static OUZEL_INLINE void unpack_planes(const WeightRows& weights, const Chunk& chunk,
+                                         const BandLanes<Isa>& rows, auto emit) {
+    const size_t columns = chunk.end_column - chunk.first_column;
+    for_each_scaled<Isa, kValues>(
+        weights, chunk, rows.first, [&](size_t column, auto scale, auto) OUZEL_INLINE_LAMBDA {
+          unpack<Isa>(rows, column, [&](const Floats<Isa>& block) OUZEL_INLINE_LAMBDA {
+            if (column < columns) emit(Block<Isa>{block, scale * kPerHalf});
+            column += Input::kValues;
+          });
+        });
   }
 
   // Emits 16 columns as the float16s with the same bits, which are kPerHalf times too small.
   template <class Isa>
-  static OUZEL_INLINE void unpack(Rows rows, size_t at, auto emit) {
-    typename Isa::U32 words[4];
-    gather_words<Isa, 4>(rows, at, words);
+  static OUZEL_INLINE void unpack(const auto& rows, size_t at, auto emit) {
     OUZEL_UNROLL
     for (int block = 0; block < 2; ++block) {
       Floats<Isa> out;
       OUZEL_UNROLL
       for (int i = 0; i < 8; ++i) {
-        const auto word = words[2 * block + i / 4];
+        const auto word = rows.word(at + 8 * block + i / 4 * 4);
         const auto halves = halves_of_odd_bytes(i % 2 ? word : word << 8);
         out.columns[i] = Isa::low_halves(i & 2 ? halves >> 16 : halves);
       }
@@ -107,22 +92,23 @@ struct Fp4 {
   static constexpr bool kHasPlanes = true;
   static constexpr float kPerHalf = 0x1p14f;
   using Input = EvenOddBlock;
+  template <class Isa>
+  using Block = Codes<Isa, 5>;
 
   template <class Isa>
-  static OUZEL_INLINE void unpack_planes(const WeightRows& weights, Spread spread, Rows rows,
-                                         auto emit) {
-    for_each_scaled<Isa, 32>(weights, spread, [&](size_t column, auto scale) OUZEL_INLINE_LAMBDA {
-      typename Isa::U32 packed[4];
-      gather_words<Isa, 4>(rows, column / 2, packed);
-      Codes<Isa, 5> out;
-      out.scale[0] = scale * 0.5f;
-      out.offset[0] = scale * -6.f;
-      OUZEL_UNROLL
-      for (int i = 0; i < 8; ++i) {
-        out.words[i] = Isa::look_up_bytes(kCodes, bits_of_bytes<4>(packed[i / 2], i % 2 * 4));
-      }
-      emit(out);
-    });
+  static OUZEL_INLINE void unpack_planes(const WeightRows& weights, const Chunk& chunk,
+                                         const BandLanes<Isa>& rows, auto emit) {
+    for_each_scaled<Isa, kValues>(
+        weights, chunk, rows.first, [&](size_t column, auto scale, auto) OUZEL_INLINE_LAMBDA {
+          Block<Isa> out;
+          out.scale[0] = scale * 0.5f;
+          OUZEL_UNROLL
+          for (int i = 0; i < 8; ++i) {
+            const auto packed = rows.word(column / 2 + i / 2 * 4);
+            out.words[i] = Isa::look_up_bytes(kCodes, bits_of_bytes<4>(packed, i % 2 * 4));
+          }
+          emit(out);
+        });
   }
 
   template <class Isa>
@@ -140,8 +126,9 @@ struct Fp4 {
   }
 
  private:
-  // 2 * value + 12, since codes without a sign are cheaper to multiply.
-  static constexpr uint8_t kCodes[] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
+  // Twice the value, plus the centre.
+  static constexpr uint8_t kCodes[] = {16, 17, 18, 19, 20, 22, 24, 28,
+                                       16, 15, 14, 13, 12, 10, 8,  4};
 };
 
 }  // namespace ouzel

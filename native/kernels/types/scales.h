@@ -1,6 +1,7 @@
 // Planes of scales or offsets, which lie apart from the codes that they belong to.
 #pragma once
 
+#include "kernels/bands.h"
 #include "kernels/types/floats.h"
 
 namespace ouzel {
@@ -27,14 +28,11 @@ class PlaneLanes {
  public:
   static constexpr size_t kWidened = FloatBlock::kValues;
 
-  OUZEL_INLINE PlaneLanes(const uint8_t* plane, const WeightRows& weights, Spread spread)
-      : groups_(weights.groups) {
-    const size_t row_bytes = groups_.row_bytes(weights.columns);
-    ahead_ = row_bytes * (spread.step > 1 ? 1 : Isa::kLanes);
+  OUZEL_INLINE PlaneLanes(const uint8_t* plane, const WeightRows& weights, size_t first_row)
+      : groups_(weights.groups), row_bytes_(groups_.row_bytes(weights.columns)) {
     OUZEL_UNROLL
     for (size_t i = 0; i < Isa::kLanes; ++i) {
-      const size_t row = at_most(spread.first + i * spread.step, weights.count - 1);
-      rows_[i] = plane + groups_.plane_row(row) * row_bytes;
+      rows_[i] = plane + groups_.plane_row(at_most(first_row + i, weights.count - 1)) * row_bytes_;
     }
   }
 
@@ -42,42 +40,56 @@ class PlaneLanes {
   OUZEL_INLINE Floats<Isa> widen(size_t group) const {
     const size_t at = group * groups_.value_bytes();
     OUZEL_UNROLL
-    for (const uint8_t* row : rows_) __builtin_prefetch(row + at + ahead_);
+    for (const uint8_t* row : rows_) __builtin_prefetch(row + at + 2 * kBandRows * row_bytes_);
 
     Floats<Isa> out;
     const auto keep = [&](const Floats<Isa>& values) OUZEL_INLINE_LAMBDA { out = values; };
+    Gathered gathered;
+    Isa::gather4(rows_, at, gathered.words);
     if (groups_.type == FloatType::kBF16) {
-      BF16::unpack<Isa>(rows_, at, keep);
+      BF16::unpack<Isa>(gathered, 0, keep);
     } else if (groups_.type == FloatType::kF16) {
-      F16::unpack<Isa>(rows_, at, keep);
+      F16::unpack<Isa>(gathered, 0, keep);
     } else if (groups_.type == FloatType::kF32) {
-      Float32::unpack<Isa>(rows_, at, keep);
+      Isa::gather4(rows_, at + 16, gathered.words + 4);
+      Float32::unpack<Isa>(gathered, 0, keep);
     } else {
-      typename Isa::U32 words[4];
-      gather_words<Isa, 4>(rows_, at, words);
       OUZEL_UNROLL
       for (size_t i = 0; i < kWidened; ++i) {
-        out.columns[i] = low_exponents<Isa>(words[i / 4] >> i % 4 * 8);
+        out.columns[i] = low_exponents<Isa>(gathered.words[i / 4] >> i % 4 * 8);
       }
     }
     return out;
   }
 
  private:
+  struct Gathered {  // acts like BandLanes
+    typename Isa::U32 words[8];
+    OUZEL_INLINE typename Isa::U32 word(size_t at) const { return words[at / 4]; }
+  };
+
   Groups groups_;
-  size_t ahead_;  // from a lane's row to its next one
+  size_t row_bytes_;
   const uint8_t* rows_[Isa::kLanes];
 };
 
-// Calls body(column, scales) for each kStep columns in turn, with every lane's scale.
-template <class Isa, size_t kStep>
-OUZEL_INLINE void for_each_scaled(const WeightRows& weights, Spread spread, auto body) {
-  const PlaneLanes<Isa> plane(weights.scales, weights, spread);
-  for (size_t group = 0, column = 0; column < weights.columns; group += plane.kWidened) {
-    const Floats<Isa> scales = plane.widen(group);
-    for (size_t i = 0; i < plane.kWidened && column < weights.columns; ++i) {
-      const size_t end = at_most(column + weights.groups.values, weights.columns);
-      for (; column < end; column += kStep) body(column, scales.columns[i]);
+// Calls body(column in the chunk, scales, offsets) for each kStep columns of a chunk, with the
+// values for its rows from `lane` on.
+template <class Isa, size_t kStep, bool kHasOffsets = false>
+OUZEL_INLINE void for_each_scaled(const WeightRows& weights, const Chunk& chunk, size_t lane,
+                                  auto body) {
+  const PlaneLanes<Isa> scale_rows(weights.scales, weights, chunk.first_row + lane);
+  const PlaneLanes<Isa> offset_rows(kHasOffsets ? weights.offsets : weights.scales, weights,
+                                    chunk.first_row + lane);
+  const size_t size = weights.groups.values;
+  for (size_t column = chunk.first_column, group = column / size; column < chunk.end_column;) {
+    const Floats<Isa> scales = scale_rows.widen(group);
+    const Floats<Isa> offsets = kHasOffsets ? offset_rows.widen(group) : scales;
+    for (size_t i = 0; i < scale_rows.kWidened && column < chunk.end_column; ++i) {
+      for (const size_t end = at_most(++group * size, chunk.end_column); column < end;
+           column += kStep) {
+        body(column - chunk.first_column, scales.columns[i], offsets.columns[i]);
+      }
     }
   }
 }

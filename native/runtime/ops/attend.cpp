@@ -3,6 +3,9 @@
 namespace ouzel {
 namespace {
 
+constexpr size_t kAppendedRows = 64;  // by one turn of a loop
+static_assert(kAppendedRows >= kMaxQueries);
+
 size_t head_bytes(const Attend& op) {
   return 2 * kPagePositions * round_up(op.head_size, kPagePositions) * (op.float32_kv ? 4 : 2);
 }
@@ -47,12 +50,12 @@ void Attend::run(const Step& step) const {
   };
 
   const size_t rows = step.rows.size();
-  step.for_each(heads, [&](size_t head) {
-    for (size_t row = 0; row < rows; ++row) {
+  const auto append = [&](size_t head, size_t first_row) {
+    for (size_t row = first_row; row < std::min(rows, first_row + kAppendedRows); ++row) {
       kv.append(pages(row, head), step.rows[row].position, step.at(keys, row) + head * head_size,
                 step.at(values, row) + head * head_size);
     }
-  });
+  };
 
   // The queries that share a key head are numbered row by row. Each turn of the loop takes a run of
   // them from one sequence: long, so they share each page, but leaving work for every thread.
@@ -66,9 +69,15 @@ void Attend::run(const Step& step) const {
   const size_t runs = starts.size();
   starts.push_back(total);
 
+  const bool appends_in_turn = runs == 1;  // which saves a barrier
+  if (!appends_in_turn) {
+    step.for_each(heads * ceil_div(rows, kAppendedRows),
+                  [&](size_t turn) { append(turn % heads, turn / heads * kAppendedRows); });
+  }
   step.for_each(heads * runs, [&](size_t turn) {
     const size_t head = turn / runs, run = runs - 1 - turn % runs;  // the longest first
     const size_t first = starts[run], count = starts[run + 1] - first;
+    if (appends_in_turn) append(head, 0);
     Query batch[kMaxQueries];
     for (size_t i = 0; i < count; ++i) {
       const size_t row = (first + i) / group;

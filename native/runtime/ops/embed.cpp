@@ -14,6 +14,16 @@ Extents row_of(const Embed& op, size_t token) {
   return row;
 }
 
+// Copies a row's codes out of a resident tile, where they are interleaved with other rows'.
+WeightRows copy_row(const Tiled& tiled, const Step& step, size_t tile, size_t row, uint8_t* place) {
+  const Matrix shape = tiled.shape(tile);
+  const Planes planes = step.trunk.take(tile, step.watch);
+  shape.type->extract(shape.slice(planes, 0, shape.rows, true), row, place);
+  WeightRows copy = shape.slice(planes, row, 1);
+  copy.data = place;
+  return copy;
+}
+
 }  // namespace
 
 size_t Embed::scratch_bytes(size_t rows) const {
@@ -23,14 +33,13 @@ size_t Embed::scratch_bytes(size_t rows) const {
 void Embed::run(const Step& step) const {
   const auto find = [&](size_t token, size_t index) {
     if (token >= table.rows) throw std::invalid_argument("a token is outside the vocabulary");
-    if (tied) {
-      const size_t tile = tied->first_tile + token / tied->tile_rows;
-      if (step.trunk.is_resident(tile)) {
-        return table.slice(step.trunk.take(tile, step.watch), token % tied->tile_rows, 1);
-      }
-    }
     const Extents row = row_of(*this, token);
     uint8_t* place = step.scratch + index * place_bytes(row);
+    if (tied) {
+      const size_t tile = tied->first_tile + token / tied->tile_rows;
+      if (step.trunk.is_resident(tile))
+        return copy_row(*tied, step, tile, token % tied->tile_rows, place);
+    }
     step.reads.submit(row, place, step.ticket);
     return table.slice(locate(row, place), 0, 1);
   };

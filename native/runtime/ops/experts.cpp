@@ -6,13 +6,14 @@
 #include <numeric>
 #include <span>
 
+#include "runtime/interleaving.h"
 #include "runtime/ops/panels.h"
 
 namespace ouzel {
 namespace {
 
 constexpr size_t kBatchPicks = 256;
-constexpr size_t kSumColumns = 256;
+constexpr size_t kSumColumns = 256, kSumGroups = 32;
 
 // One expert, and one panel of the rows that picked it.
 struct Task {
@@ -24,19 +25,37 @@ struct Task {
   Stage stage = kWaitsForGateAndUp;
 };
 
+// The input of a projection. Each row is packed once, as a panel of its own, and then copied to the
+// panels of the experts that it shares with other rows.
+struct Input {
+  Input(Scratch& scratch, const Matrix& matrix, size_t rows, size_t batch)
+      : alone(scratch, matrix, rows), together(scratch, matrix, batch) {}
+
+  Panels alone, together;
+};
+
 struct Buffers {
-  Buffers(Scratch& scratch, const Experts& op, size_t picks, size_t batch)
-      : order(scratch.take<uint32_t>(picks)),
-        gate_input(scratch, op.gate.value_or(op.up), batch),
-        up_input(gate_input.suits(op.up) ? gate_input : Panels(scratch, op.up, batch)),
+  Buffers(Scratch& scratch, const Experts& op, size_t rows, size_t batch)
+      : order(scratch.take<uint32_t>(rows * op.picks.width)),
+        gate_input(scratch, op.gate.value_or(op.up), rows, batch),
+        shares_input(gate_input.alone.suits(op.up)),
+        up_input(shares_input ? gate_input : Input(scratch, op.up, rows, batch)),
         hidden(scratch, op.down, batch),
         results(scratch.take<float>(batch * op.out.width)) {}
 
   Buffers(Scratch& scratch, const Experts& op, size_t rows)
-      : Buffers(scratch, op, rows * op.picks.width, std::min(rows * op.picks.width, kBatchPicks)) {}
+      : Buffers(scratch, op, rows, std::min(rows * op.picks.width, kBatchPicks)) {}
+
+  void for_each_input(const auto& body) const {
+    body(gate_input);
+    if (!shares_input) body(up_input);
+  }
 
   uint32_t* order;  // indices into [rows, top], by expert and then by row
-  Panels gate_input, up_input, hidden;
+  Input gate_input;
+  bool shares_input;
+  Input up_input;
+  Panels hidden;
   float* results;  // [batch, width]
 };
 
@@ -52,7 +71,7 @@ class ExpertBatch {
         tasks_(tasks) {}
 
   void run() {
-    pack_inputs();
+    gather_inputs();
     while (
         std::ranges::any_of(tasks_, [](const Task& task) { return task.stage != Task::kDone; })) {
       cache_.fetch();
@@ -71,6 +90,15 @@ class ExpertBatch {
 
  private:
   size_t row_of(size_t pick) const { return order_[pick] / op_.picks.width; }
+
+  size_t picks() const { return tasks_.back().panel.first + tasks_.back().panel.count; }
+
+  std::pair<Panels, RowRange> input_of(const Task& task, Part part) const {
+    if (part == kDown) return {buffers_.hidden, task.panel};
+    const Input& input = part == kGate ? buffers_.gate_input : buffers_.up_input;
+    if (task.panel.count > 1) return {input.together, task.panel};
+    return {input.alone, {row_of(task.panel.first), 1}};
+  }
 
   bool is_ready(const Task& task) const {
     if (task.stage == Task::kDone) return false;
@@ -91,7 +119,7 @@ class ExpertBatch {
     const size_t turns = ceil_div(rows, kTurnRows);
     step_.for_each_run(ready_.size() * turns, [&](size_t turn, size_t most) {
       const Task& task = *ready_[turn / turns];
-      const RowRange run = run_of(rows, task.panel, turn % turns, most);
+      const RowRange run = run_of(rows, task.panel, kTurnRows, turn % turns, most);
       body(task, run.first, run.count);
       return ceil_div(run.count, kTurnRows);
     });
@@ -99,10 +127,12 @@ class ExpertBatch {
     return ready_.size();
   }
 
-  void multiply(const Task& task, Part part, const Matrix& matrix, const Panels& input,
-                size_t first, size_t count, float* out, size_t stride) const {
+  void multiply(const Task& task, Part part, const Matrix& matrix, size_t first, size_t count,
+                float* out, size_t stride) const {
     const Planes planes = cache_.data(task.expert, part);
-    input.multiply(task.panel, matrix, planes, {first, count}, out, stride);
+    const auto [panels, panel] = input_of(task, part);
+    panels.multiply(panel, matrix, planes, cache_.is_interleaved(task.expert), {first, count}, out,
+                    stride);
     if (const std::optional<Biases>& biases = op_.biases[part]) {
       const WeightType& type = *biases->row.type;
       float values[2 * kRunResults];
@@ -119,21 +149,24 @@ class ExpertBatch {
     const size_t size = task.panel.count * count;
     if (op_.up.outputs() > op_.down.inputs()) {
       alignas(64) float both[2 * kRunResults];
-      multiply(task, kUp, op_.up, buffers_.up_input, 2 * first, 2 * count, both, 2 * count);
+      multiply(task, kUp, op_.up, 2 * first, 2 * count, both, 2 * count);
       for (size_t i = 0; i < size; ++i) gate[i] = both[2 * i], up[i] = both[2 * i + 1];
       return;
     }
-    if (op_.gate) multiply(task, kGate, *op_.gate, buffers_.gate_input, first, count, gate, count);
-    multiply(task, kUp, op_.up, buffers_.up_input, first, count, up, count);
+    if (op_.gate) multiply(task, kGate, *op_.gate, first, count, gate, count);
+    multiply(task, kUp, op_.up, first, count, up, count);
     if (!op_.gate) std::copy_n(up, size, gate);
   }
 
-  void pack_inputs() {
+  void gather_inputs() const {
+    if (tasks_.size() == picks()) return;  // each has one row
     step_.for_each(tasks_.size(), [&](size_t index) {
       const RowRange panel = tasks_[index].panel;
-      const auto source = [&](size_t i) { return step_.at(op_.x, row_of(panel.first + i)); };
-      buffers_.gate_input.pack(panel, 0, op_.x.width, source);
-      if (!buffers_.gate_input.suits(op_.up)) buffers_.up_input.pack(panel, 0, op_.x.width, source);
+      if (panel.count == 1) return;
+      buffers_.for_each_input([&](const Input& input) {
+        input.together.gather(panel, input.alone,
+                              [&](size_t i) { return row_of(panel.first + i); });
+      });
     });
   }
 
@@ -153,7 +186,7 @@ class ExpertBatch {
     const size_t advanced =
         advance(Task::kWaitsForDown, width, [&](const Task& task, size_t first, size_t count) {
           float* out = buffers_.results + task.panel.first * width + first;
-          multiply(task, kDown, op_.down, buffers_.hidden, first, count, out, width);
+          multiply(task, kDown, op_.down, first, count, out, width);
         });
     for (const Task* task : ready_) {
       if (task->is_last) cache_.release(task->expert);
@@ -161,13 +194,17 @@ class ExpertBatch {
     return advanced;
   }
 
+  // A turn takes every kSumGroups-th row whole, which suits the CPU's prefetcher. If the rows are
+  // too few for that, it takes some columns of all.
   void add_results() const {
     const size_t width = op_.out.width,
-                 picks = tasks_.back().panel.first + tasks_.back().panel.count;
+                 groups = step_.count(op_.out.arena) < kSumGroups ? 1 : kSumGroups;
+    const size_t columns = groups == 1 ? kSumColumns : width;
     const float* weights = step_.at(op_.weights, 0);
-    step_.for_each(ceil_div(width, kSumColumns), [&](size_t turn) {
-      const size_t first = turn * kSumColumns, count = std::min(kSumColumns, width - first);
-      for (size_t pick = 0; pick < picks; ++pick) {
+    step_.for_each(groups * ceil_div(width, columns), [&](size_t turn) {
+      const size_t first = turn / groups * columns, count = std::min(columns, width - first);
+      for (size_t pick = 0; pick < picks(); ++pick) {
+        if (groups > 1 && row_of(pick) % kSumGroups != turn) continue;
         const float weight = weights[order_[pick]];
         const float* __restrict result = buffers_.results + pick * width + first;
         float* __restrict sum = step_.at(op_.out, row_of(pick)) + first;
@@ -206,7 +243,16 @@ void Experts::run(const Step& step) const {
   const std::vector<size_t> counts =
       sort_picks({step.at<int32_t>(picks, 0), rows * picks.width}, expert_count, buffers.order);
   const size_t first_expert = step.experts.first_expert(layer);
-  step.for_each_row(out, [&](size_t row) { std::fill_n(step.at(out, row), out.width, 0.f); });
+  step.for_each_row(out, [&](size_t row) {
+    buffers.for_each_input([&](const Input& input) {
+      input.alone.pack({row, 1}, 0, x.width, [&](size_t) { return step.at(x, row); });
+    });
+    std::fill_n(step.at(out, row), out.width, 0.f);
+  });
+  // An expert that was just read may never be used again, and so would not repay this.
+  interleave_experts(*this, step.threads, step.experts, [&](size_t id) {
+    return counts[id] > 0 && step.experts.was_hit(first_expert + id);
+  });
 
   std::vector<Task> tasks;
   size_t finished = 0, batched = 0;  // picks

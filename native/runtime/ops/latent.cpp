@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/elementary.h"
 #include "runtime/ops.h"
 
 namespace ouzel {
@@ -159,9 +160,10 @@ struct AttentionBuffers {
     const size_t h = head % kGroupHeads;
     float largest = std::max(sink, kNoScore), odds[kMostPartitions];
     for (const Partial& part : parts) largest = std::max(largest, part.largest[h]);
-    float total = std::exp(sink - largest);
+    float total = float(elementary::exp(sink - largest));
     for (size_t i = 0; i < partitions; ++i) {
-      total += parts[i].totals[h] * (odds[i] = std::exp(parts[i].largest[h] - largest));
+      odds[i] = float(elementary::exp(parts[i].largest[h] - largest));
+      total += parts[i].totals[h] * odds[i];
     }
     std::fill_n(out, value_size, 0.f);
     for (size_t i = 0; i < partitions; ++i) {

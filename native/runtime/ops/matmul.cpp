@@ -23,7 +23,8 @@ Panels pack(const Step& step, Value x, const Matrix& matrix) {
 // loop. A streamed one runs alone, to make way for the next.
 class Products {
  public:
-  Products(const Step& step, size_t rows) : step_(step), rows_(rows) {}
+  Products(const Step& step, size_t rows)
+      : step_(step), rows_(rows), turn_rows_(rows == 1 ? kBandRows : kTurnRows) {}
 
   // Queues a matrix, whose results go to `out` from `column` on.
   void add(const Tiled& tiled, const Panels& panels, Value out, size_t column) {
@@ -34,9 +35,9 @@ class Products {
       if (is_streamed) finish();
       const size_t count = std::min(tile_rows, matrix.rows - row);
       const size_t first_turn = ready_.empty() ? 0 : ready_.back().end_turn;
-      const size_t turns = matrix.transposer ? 1 : ceil_div(count, kTurnRows);
-      ready_.push_back({&matrix, step_.trunk.take(tile, step_.watch), panels, count, out,
-                        column + row, first_turn, first_turn + turns});
+      const size_t turns = matrix.transposer ? 1 : ceil_div(count, turn_rows_);
+      ready_.push_back({&matrix, step_.trunk.take(tile, step_.watch), !is_streamed, panels, count,
+                        out, column + row, first_turn, first_turn + turns});
       if (is_streamed) finish();
       step_.trunk.release(tile);
     }
@@ -51,11 +52,13 @@ class Products {
       const size_t turn = index % turns;
       const Ready& tile = *std::ranges::upper_bound(ready_, turn, {}, &Ready::end_turn);
       const bool is_whole = tile.matrix->transposer;
-      const RowRange run = is_whole ? RowRange{0, tile.matrix->outputs()}
-                                    : run_of(tile.rows, panel, turn - tile.first_turn, most);
+      const RowRange run = is_whole
+                               ? RowRange{0, tile.matrix->outputs()}
+                               : run_of(tile.rows, panel, turn_rows_, turn - tile.first_turn, most);
       float* out = step_.at(tile.out, panel.first) + tile.column + run.first;
-      tile.panels.multiply(panel, *tile.matrix, tile.data, run, out, tile.out.width);
-      return is_whole ? 1 : ceil_div(run.count, kTurnRows);
+      tile.panels.multiply(panel, *tile.matrix, tile.data, tile.is_interleaved, run, out,
+                           tile.out.width);
+      return is_whole ? 1 : ceil_div(run.count, turn_rows_);
     });
     ready_.clear();
   }
@@ -65,6 +68,7 @@ class Products {
   struct Ready {
     const Matrix* matrix;
     Planes data;
+    bool is_interleaved;
     Panels panels;
     size_t rows;
     Value out;
@@ -74,6 +78,7 @@ class Products {
 
   const Step& step_;
   size_t rows_;
+  size_t turn_rows_;  // fewer for a lone row, so that even a router's product is shared
   std::vector<Ready> ready_;
 };
 

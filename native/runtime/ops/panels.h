@@ -1,6 +1,8 @@
 // Scratch space for rows of activations, packed in the form that one matrix's kernel takes.
 #pragma once
 
+#include <cstring>
+
 #include "runtime/ops.h"
 
 namespace ouzel {
@@ -17,9 +19,9 @@ struct RowRange {
 constexpr size_t kRunResults = kPanelRows * kTurnRows;
 
 // The rows of a matrix that a thread takes at once: from turn `first` on, at most `most` turns.
-inline RowRange run_of(size_t rows, RowRange panel, size_t first, size_t most) {
-  const size_t turns = std::min(most, kRunResults / kTurnRows / panel.count);
-  return {first * kTurnRows, std::min(turns * kTurnRows, rows - first * kTurnRows)};
+inline RowRange run_of(size_t rows, RowRange panel, size_t turn_rows, size_t first, size_t most) {
+  const size_t turns = std::min(most, kRunResults / turn_rows / panel.count);
+  return {first * turn_rows, std::min(turns * turn_rows, rows - first * turn_rows)};
 }
 
 // Cuts `rows` evenly into the fewest panels, and returns the `index`th.
@@ -52,11 +54,25 @@ class Panels {
     form_->pack(rows, panel.count, columns, data_ + panel.first * row_bytes_ + skipped);
   }
 
+  // Fills a panel with rows that `alone` holds as panels of one row. `row_of(i)` is its `i`th.
+  void gather(RowRange panel, const Panels& alone, const auto& row_of) const {
+    constexpr size_t kUnit = 16;  // a copy of constant size is inlined
+    static_assert(sizeof(Int8Block) % kUnit == 0 && sizeof(FloatBlock) % kUnit == 0);
+    const size_t size = form_->block_bytes, count = panel.count;
+    for (size_t i = 0; i < count; ++i) {
+      const uint8_t *from = alone.data_ + row_of(i) * row_bytes_, *end = from + row_bytes_;
+      uint8_t* to = data_ + panel.first * row_bytes_ + i * size;
+      for (; from < end; from += size, to += count * size) {
+        for (size_t at = 0; at < size; at += kUnit) std::memcpy(to + at, from + at, kUnit);
+      }
+    }
+  }
+
   // Multiplies a panel by some rows of the weights that start at `planes`.
-  void multiply(RowRange panel, const Matrix& matrix, const Planes& planes, RowRange rows,
-                float* out, size_t stride) const {
+  void multiply(RowRange panel, const Matrix& matrix, const Planes& planes, bool is_interleaved,
+                RowRange rows, float* out, size_t stride) const {
     if (matrix.transposer) return multiply_transposed(panel, matrix, planes, rows, out, stride);
-    matrix.type->multiply(matrix.slice(planes, rows.first, rows.count),
+    matrix.type->multiply(matrix.slice(planes, rows.first, rows.count, is_interleaved),
                           data_ + panel.first * row_bytes_, panel.count, out, stride);
   }
 

@@ -1,10 +1,9 @@
 // The recurrent ops, which carry a state of fixed size from row to row. Threads divide the columns
 // or the heads, and each thread takes the step's runs of rows in order.
-#include <cmath>
 #include <cstring>
 
+#include "kernels/elementary.h"
 #include "runtime/ops.h"
-#include "runtime/ops/scalars.h"
 
 namespace ouzel {
 namespace {
@@ -18,7 +17,7 @@ struct Gates {
   Gates(const LinearAttention& op, const Step& step, size_t head, size_t first_row, size_t count) {
     for (size_t i = 0; i < count; ++i) {
       const size_t row = first_row + i;
-      betas[i] = sigmoid(step.at(op.beta_scores, row)[head]);
+      betas[i] = elementary::sigmoid(step.at(op.beta_scores, row)[head]);
       if (op.recurrence == Recurrence::kKimiDelta) {
         const size_t size = op.key_size;
         const float* key = step.at(op.keys, row) + op.key_heads[head] * size;
@@ -26,8 +25,9 @@ struct Gates {
         step.kernels.exponentiate(step.at(op.dt_scores, row) + head * size, size, kept);
         std::transform(key, key + size, kept, decayed_keys + i * size, std::multiplies());
       } else {
-        const float dt = softplus(step.at(op.dt_scores, row)[head] + op.dt_biases[head]);
-        decays[i] = std::exp(op.log_decays[head] * dt);
+        const float dt =
+            elementary::softplus(step.at(op.dt_scores, row)[head] + op.dt_biases[head]);
+        decays[i] = float(elementary::exp(op.log_decays[head] * dt));
         if (op.recurrence == Recurrence::kSelectiveScan) betas[i] = dt;
       }
     }

@@ -3,14 +3,12 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "kernels/elementary.h"
 #include "runtime/ops.h"
-#include "runtime/ops/scalars.h"
 
 namespace ouzel {
 namespace {
 
-// A step of more rows picks most of a layer's experts, and keeps the drive busy without prefetch.
-constexpr size_t kPrefetchRows = 4;
 constexpr size_t kMaxExperts = 4096;
 
 // An insertion sort that keeps the best few. Ties go to the lower id, and NaNs do no harm.
@@ -49,8 +47,8 @@ void choose(const Routing& routing, std::span<const float> scores, float* weight
   for (size_t i = 0; i < scores.size(); ++i) {
     const float score = scores[i] + (routing.score_biases.empty() ? 0 : routing.score_biases[i]);
     weights[i] = routing.scoring == Scoring::kSoftmax   ? score
-                 : routing.scoring == Scoring::kSigmoid ? sigmoid(score)
-                                                        : std::sqrt(softplus(score));
+                 : routing.scoring == Scoring::kSigmoid ? elementary::sigmoid(score)
+                                                        : std::sqrt(elementary::softplus(score));
     merits[i] = weights[i] + (routing.choice_biases.empty() ? 0 : routing.choice_biases[i]);
   }
   if (routing.kept_groups < routing.groups) drop_groups(routing, merits, scores.size());
@@ -61,16 +59,27 @@ void weigh(const Route& op, const float* all, const int32_t* best, float* out) {
   const size_t top = op.picks.width;
   float total = 1;
   if (op.routing.scoring == Scoring::kSoftmax) {
-    for (size_t i = 0; i < top; ++i) out[i] = std::exp(all[best[i]] - all[best[0]]);
+    const auto odds = [&](size_t id) { return float(elementary::exp(all[id] - all[best[0]])); };
+    for (size_t i = 0; i < top; ++i) out[i] = odds(best[i]);
     if (!op.normalizes) {
       total = 0;
-      for (size_t i = 0; i < op.scores.width; ++i) total += std::exp(all[i] - all[best[0]]);
+      for (size_t i = 0; i < op.scores.width; ++i) total += odds(i);
     }
   } else {
     for (size_t i = 0; i < top; ++i) out[i] = all[best[i]];
   }
   if (op.normalizes) total = std::accumulate(out, out + top, 1e-20f);
   for (size_t i = 0; i < top; ++i) out[i] = out[i] / total * op.expert_scales[best[i]];
+}
+
+// Each of the ids once. Those that are equally frequent keep their order.
+std::vector<int32_t> most_picked_first(std::span<const int32_t> ids, size_t experts) {
+  std::vector<int32_t> distinct, counts(experts);
+  for (int32_t id : ids) {
+    if (counts[id]++ == 0) distinct.push_back(id);
+  }
+  std::ranges::stable_sort(distinct, std::greater(), [&](int32_t id) { return counts[id]; });
+  return distinct;
 }
 
 void record(const Route& op, const Step& step, size_t layer) {
@@ -105,7 +114,7 @@ void Route::run(const Step& step) const {
 void Prefetch::run(const Step& step) const {
   const Value scores = router.outs[0];
   const size_t rows = step.count(scores.arena);
-  if (rows > kPrefetchRows || !step.experts.can_prefetch(layer) ||
+  if (!step.experts.can_prefetch(layer) ||
       !step.trunk.is_resident(router.weights[0].end_tile() - 1)) {
     return;
   }
@@ -115,11 +124,11 @@ void Prefetch::run(const Step& step) const {
 
   const size_t likely = top - top / 4;  // the last few are wrong too often to be worth a read
   std::vector<int32_t> ids(rows * likely);
-  for (size_t row = 0; row < rows; ++row) {
+  step.for_each_row(scores, [&](size_t row) {
     float all[kMaxExperts];
     choose(routing, {step.at(scores, row), scores.width}, all, {&ids[row * likely], likely});
-  }
-  step.experts.prefetch(layer, ids);
+  });
+  step.experts.prefetch(layer, most_picked_first(ids, scores.width), rows);
 }
 
 }  // namespace ouzel

@@ -1,8 +1,8 @@
 // The stateless ops, which compute each row independently and read no weights from the store.
-#include <cmath>
 #include <cstring>
 #include <numeric>
 
+#include "kernels/elementary.h"
 #include "runtime/ops.h"
 
 namespace ouzel {
@@ -106,8 +106,9 @@ void Rotation::run(const Step& step) const {
     float* to = step.at(out, row);
     for (size_t i = 0; i < pairs; ++i) {
       const float angle = float(step.rows[row].position / stride * stride) * frequencies[i];
-      to[i] = std::cos(angle) * amplitude;
-      to[pairs + i] = std::sin(angle) * amplitude;
+      const auto [sine, cosine] = elementary::sin_cos(angle);
+      to[i] = float(cosine) * amplitude;
+      to[pairs + i] = float(sine) * amplitude;
     }
   });
 }

@@ -16,6 +16,7 @@ Progress = Callable[[float], None]
 
 
 NO_PAGE = -1
+UNFUSED_CPU = "cpu-portable-unfused"  # the back end of a CPU without a fused multiply-add
 
 # One expert that a router chose for a row. It is a hit if the step did not have to read it.
 PICK = np.dtype([("expert", np.int32), ("weight", np.float32), ("is_hit", np.int32)])
@@ -70,6 +71,11 @@ class ExpertMap(NamedTuple):
     misses: NDArray[np.uint32]  # steps that had to read it
 
 
+def arithmetic_of(backend: str) -> str:
+    """Back ends give the same bits if this is the same for their names."""
+    return "cpu" if backend.startswith("cpu-") and backend != UNFUSED_CPU else backend
+
+
 class Backend(Pools, Protocol):
     @property
     def name(self) -> str: ...
@@ -81,6 +87,9 @@ class Backend(Pools, Protocol):
 
     def preload(self, *, experts: bool, progress: Progress) -> None:
         """Read the resident trunk ahead of the first step, and the experts too if asked."""
+
+    def preload_in_background(self, progress: Progress) -> None:
+        """Start to read all experts, which have room. A back end may also finish at once."""
 
     def run(
         self, spans: Sequence[Span], logits: Floats, progress: Progress, picks: Picks | None = None
@@ -108,6 +117,6 @@ class DeviceBackend(Backend, Protocol):
     """A back end that a `Device` makes, with what loading needs to know about it."""
 
     paths: Sequence[Path]  # of the files that it reads
-    driver_version: int | None  # part of the prompt cache's key, as drivers may round differently
+    arithmetic: str  # part of the prompt cache's key: back ends that share it give the same bits
     ram_bytes: int  # of host memory that it needs outside its pools
     page_copy_bytes: int  # further host memory, once `page_memory` is used

@@ -47,7 +47,6 @@ def native_failures() -> Iterator[None]:
 
 class CoreBackend(Generic[_Runtime]):
     _runtime: _Runtime  # from `open` until `close`
-    driver_version: int | None = None
     ram_bytes = page_copy_bytes = 0
 
     def __init__(self, program: Program, paths: Sequence[Path], mirrors: Sequence[Mirror]) -> None:
@@ -76,6 +75,9 @@ class CoreBackend(Generic[_Runtime]):
     def preload(self, *, experts: bool, progress: Progress) -> None:
         with self._reading():
             self._runtime.load(experts, progress)
+
+    def preload_in_background(self, progress: Progress) -> None:
+        self.preload(experts=True, progress=progress)
 
     def run(
         self, spans: Sequence[Span], logits: Floats, progress: Progress, picks: Picks | None = None

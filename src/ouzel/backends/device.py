@@ -30,10 +30,9 @@ class NoGpuError(OuzelError):
 
 
 class HostResources(NamedTuple):
-    """The threads, CPU kernels and mirrors that a back end may use."""
+    """The threads and mirrors that a back end may use."""
 
     threads: int
-    kernels: str | None = None  # the CPU's instruction set, if not the best one
     mirrors: Sequence[Mirror] = ()
 
 

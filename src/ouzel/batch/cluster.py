@@ -53,12 +53,6 @@ class RayExecutor:
             raise ModelError(f"the nodes have different files for {self._model}; copy one")
         return str(found.pop())
 
-    def usable_kernels(self) -> list[str]:
-        first, *others = _ask_each_node(LocalExecutor.usable_kernels)
-        if not (common := [name for name in first if all(name in own for own in others)]):
-            raise OuzelError("the nodes have no kernels in common; give them one OUZEL_KERNELS")
-        return common
-
     def start(self, job: Job, config: EngineConfig) -> None:
         nodes = _nodes()
         if config.device == "auto" and len(set(map(_has_gpu, nodes))) > 1:
@@ -69,7 +63,7 @@ class RayExecutor:
         cache = config.prompt_cache and str(expand_home(config.prompt_cache).absolute())
         mirror = tuple(map(_anywhere, config.mirror))
         self._job, self._config = job, replace(config, mirror=mirror, prompt_cache=cache)
-        _log.info("nodes at work: %d, with the CPU kernels %s", len(nodes), config.kernels)
+        _log.info("nodes at work: %d", len(nodes))
 
     def run(
         self, rows: Iterable[Row], may_add: Callable[[], bool]

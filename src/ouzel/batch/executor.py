@@ -1,14 +1,12 @@
 """Answers rows with one engine in this process, and writes each result as a line of the output."""
 
 import json
-import os
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from ouzel import _native
 from ouzel.batch.fingerprint import fingerprint
 from ouzel.batch.job import Job, id_of, read_fields
 from ouzel.batch.result_lines import Id, answer_line, error_line
@@ -64,12 +62,6 @@ class LocalExecutor:
 
     def fingerprint(self) -> str:
         return fingerprint(self._path)
-
-    @staticmethod
-    def usable_kernels() -> list[str]:
-        """The CPU kernels that this machine may use, the best first."""
-        named = os.environ.get("OUZEL_KERNELS")
-        return [named] if named else [kernels.name for kernels in _native.available_kernels()]
 
     def start(self, job: Job, config: EngineConfig) -> None:
         config = replace(config, caller_bytes=_JOB_BYTES, caller_share=_ANSWER_SHARE)

@@ -19,6 +19,7 @@ from ouzel.batch.source import Input
 from ouzel.errors import RequestError
 from ouzel.llm.batching import FIRST_ANSWER_TOKENS
 from ouzel.llm.config import EngineConfig
+from ouzel.llm.loading import round_alike
 from ouzel.protocols.failures import HttpError
 
 if TYPE_CHECKING:
@@ -34,45 +35,35 @@ _log = logging.getLogger("ouzel")
 
 @dataclass
 class BackendPin:
-    """Holds a job to the back end of its first answer, unless `config.device` names another.
-
-    Each device and each set of CPU kernels rounds differently.
-    """
+    """Holds a job to the arithmetic of its first answer, unless `config.device` names another."""
 
     journal: Journal
     config: EngineConfig
 
     @property
     def backends(self) -> list[str]:
-        """The back ends that have answered, such as cpu-avx2 or cuda-sm86, the earliest first."""
+        """The first back end to answer with each arithmetic, such as cpu-avx2 or cuda-sm86."""
         return list(self.journal.header.get("backends", ()))
 
-    def pinned_config(self, usable: list[str]) -> EngineConfig:
-        """The config to go on with. `usable` are the CPU kernels that can run, the best first."""
-        if not self.backends:
-            return replace(self.config, kernels=usable[0])
-        device, _, kernels = self.backends[-1].partition("-")
-        if self.config.device != "auto":
-            device = self.config.device
-        elif device != "cpu":
+    def pinned_config(self) -> EngineConfig:
+        """The config to go on with."""
+        if not self.backends or self.config.device != "auto":
+            return self.config
+        device = self.backends[-1].partition("-")[0]
+        if device != "cpu":
             _log.info("the job keeps to %s, unless --device says otherwise", self.backends[-1])
-        kernels = kernels if kernels in usable else usable[0]
-        if device == "cpu":
-            self._require_allowed(f"cpu-{kernels}")
-        return replace(self.config, device=device, kernels=kernels)
+        return replace(self.config, device=device)
 
     def admit(self, backend: str) -> None:
         """Record a back end in the job file, or refuse it, before an answer from it is kept."""
-        if backend not in self.backends:
-            self._require_allowed(backend)
-            self.journal.amend(backends=[*self.backends, backend])
-
-    def _require_allowed(self, backend: str) -> None:
-        if self.config.device == "auto" and self.backends and backend not in self.backends:
+        if any(round_alike(backend, earlier) for earlier in self.backends):
+            return
+        if self.config.device == "auto" and self.backends:
             raise RequestError(
                 f"the job has answers from {self.backends[-1]}, and {backend} rounds differently; "
                 f"go on where it began, or give --device {backend.partition('-')[0]} to mix them"
             )
+        self.journal.amend(backends=[*self.backends, backend])
 
 
 @dataclass
@@ -134,7 +125,7 @@ class JobRun:
             _log.warning(message, bad_rows, self.requests, first_problem)
 
     def start(self, executor: Executor) -> None:
-        executor.start(self._job, self.pin.pinned_config(executor.usable_kernels()))
+        executor.start(self._job, self.pin.pinned_config())
         self._began = time.monotonic()
 
     def work(self, executor: Executor) -> None:

@@ -16,7 +16,7 @@ from ouzel.graph import Floats
 from ouzel.memory import StepSize
 from ouzel.sizes import format_size
 
-_NOTABLE_BYTES = 1 << 30  # loading more weights than this takes long enough to be logged
+_LARGE_BYTES = 1 << 30  # fewer weights than this load too quickly to be worth a background
 
 
 class _GivenUpError(Exception):
@@ -31,12 +31,18 @@ class Engine:
         self.plan = scheduler.ledger.plan
         self.generated_tokens = 0
 
-    def preload(self) -> None:
-        """Read the trunk now, and the experts too if all of them fit."""
+    def preload(self, *, waits: bool = False) -> None:
+        """Read the trunk now, and the experts too if all of them fit.
+
+        Unless it `waits`, a large model's experts load in the background, while steps run.
+        """
         fits = self.plan.holds_everything(self.ledger.arrange(StepSize(1, 1, 1)))
-        if fits and (nbytes := self.plan.needs.inventory.weight_bytes) > _NOTABLE_BYTES:
+        nbytes = self.plan.needs.inventory.weight_bytes
+        is_deferred = fits and nbytes > _LARGE_BYTES and not waits
+        self.runner.preload(experts=fits and not is_deferred)
+        if is_deferred:
             logging.getLogger("ouzel").info("loading %s of weights", format_size(nbytes))
-        self.runner.preload(experts=fits)
+            self.runner.preload_in_background()
 
     def submit(self, sequence: Sequence) -> None:
         self.scheduler.admission.submit(sequence)

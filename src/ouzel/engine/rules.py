@@ -1,5 +1,6 @@
 """The settings of generation_config.json that no request can change, by transformers' names."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from ouzel import elementary
 from ouzel.engine.sampling_params import SamplingParams
 from ouzel.graph import Floats
 
@@ -64,9 +66,11 @@ class GenerationRules:
     def favour_stopping(self, logits: Floats, answer_length: int) -> None:
         if self.exponential_decay_length_penalty:
             start, factor = self.exponential_decay_length_penalty
-            exponent = min(max(answer_length - start, 0) * np.log(factor), _LARGEST_EXPONENT)
+            exponent = min(
+                max(answer_length - start, 0) * elementary.log(factor), _LARGEST_EXPONENT
+            )
             stops = self.possible_stops(logits)
-            logits[stops] += np.abs(logits[stops]) * np.expm1(exponent)
+            logits[stops] += np.abs(logits[stops]) * np.float64(elementary.exp(exponent) - 1)
 
     def possible_stops(self, logits: Floats) -> list[int]:
         return [id for id in self.stop_ids if id < len(logits) and logits[id] > -np.inf]
@@ -96,8 +100,8 @@ def truncate(logits: Floats, params: SamplingParams, rules: GenerationRules) -> 
     def weigh(ranked: Floats) -> tuple[Floats, Floats]:
         """Each token's probability, and its surprisal."""
         surprisals = (ranked[0] - ranked) / temperature
-        surprisals += np.log(np.exp(-surprisals).sum())
-        return np.exp(-surprisals), surprisals
+        surprisals += elementary.log(float(elementary.fast_exp(-surprisals).sum()))
+        return elementary.fast_exp(-surprisals), surprisals
 
     def first(ranked: Floats, count: int | np.integer) -> Floats:
         """At least one, and all that tie with the last."""
@@ -124,7 +128,7 @@ def truncate(logits: Floats, params: SamplingParams, rules: GenerationRules) -> 
         kept = first(kept, np.count_nonzero(weigh(kept)[0] >= rules.epsilon_cutoff))
     if eta := rules.eta_cutoff:
         chances, surprisals = weigh(kept)
-        floor = min(eta, eta**0.5 * np.exp(-np.sum(chances * surprisals)))
+        floor = min(eta, math.sqrt(eta) * elementary.exp(-float(np.sum(chances * surprisals))))
         kept = first(kept, np.count_nonzero(chances >= floor))
     logits[(logits < kept[-1]) | (logits > kept[0])] = -np.inf
 

@@ -35,6 +35,11 @@ class Runner:
         self.files.check()
         self.work = self.backend.counters()
 
+    def preload_in_background(self) -> None:
+        with self.files.explaining_failures():
+            self.backend.preload_in_background(self.require_open)
+        self.files.check()
+
     def draft(self, spans: Mapping[Sequence, Span]) -> dict[Sequence, Span]:
         """Fill in drafts, with one pass of the MTP head for each token of them.
 

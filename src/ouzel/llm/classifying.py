@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ouzel import elementary
 from ouzel.chat.format import ChatTokenizer
 from ouzel.chat.reasoning import skip_reasoning
 from ouzel.engine.rules import GenerationRules
@@ -119,7 +120,7 @@ class _Tree:
         if stem not in self.forks:
             yield min(self._below[stem]), share
             return
-        odds = np.exp(logprobs[stem].astype(np.float64)) + _LEAST_ODDS
+        odds = elementary.exp_each(logprobs[stem].astype(np.float64)) + _LEAST_ODDS
         # A label that begins another one ends wherever the other does not go on.
         ending = max(0, 1 - odds.sum()) if stem in self._leaves else 0
         total = odds.sum() + ending

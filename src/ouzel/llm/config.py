@@ -89,7 +89,6 @@ class EngineConfig:
 
     # The fields below are not options. The server and batches set them, mostly to have their own
     # memory counted in the budget.
-    kernels: str | None = None  # the CPU's instruction set, if not the best one
     caller_bytes: int = 0  # memory that the caller may come to hold
     caller_share: float = 0  # a share of the budget that it may hold too
     optional_bytes: int = 0  # that it would like besides, if the budget can spare them

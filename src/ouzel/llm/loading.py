@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from ouzel.backends.base import arithmetic_of
 from ouzel.backends.core import GpuError
 from ouzel.backends.cpu import find_kernels
 from ouzel.backends.device import Device, NoGpuError, device_named
@@ -143,6 +144,10 @@ def without_absent_gpu(config: EngineConfig) -> EngineConfig:
     return replace(config, device="cpu") if on_best_device(config, find) == "cpu" else config
 
 
+def round_alike(backend: str, other: str) -> bool:
+    return arithmetic_of(backend) == arithmetic_of(other)
+
+
 def default_budget(available: int) -> int:
     return resident_bytes() + int(available * SAFE_SHARE)
 
@@ -178,13 +183,13 @@ def _start_engine(
     template, defaults = model.template, model.defaults
     inputs = InputProcessor(plan, longest, tokenizer, template, defaults, trie, engine.lend)
     has_optional_bytes = plan.needs is not model.needs
-    return Model(engine, model.device, has_optional_bytes, inputs, find_kernels(config.kernels))
+    return Model(engine, model.device, has_optional_bytes, inputs, find_kernels())
 
 
 def _disk_cache(
     model: WeightlessModel, shards: list[LocalFile], config: EngineConfig, folder: CacheFolder
 ) -> DiskCache:
-    facts = [model.backend.name, model.backend.driver_version, config.kv_type, model.metadata]
+    facts = [model.backend.arithmetic, config.kv_type, model.metadata]
     identity = identify(folder, shards, model.program, json.dumps(facts, sort_keys=True))
     return DiskCache(folder, identity, model.needs.inventory)
 

@@ -4,6 +4,7 @@ from collections import deque
 
 import numpy as np
 
+from ouzel import elementary
 from ouzel.chat.calls.names import hold_name
 from ouzel.chat.calls.parser import make_parser
 from ouzel.chat.format import ChatTokenizer, Parts
@@ -136,7 +137,7 @@ class TextOutput:
 
 def _log_softmax(logits: Floats) -> Floats:
     shifted: Floats = logits - logits.max()
-    shifted -= np.log(np.exp(shifted).sum(dtype=np.float64))
+    shifted -= elementary.log(elementary.fast_exp(shifted).sum(dtype=np.float64))
     return shifted
 
 

@@ -79,9 +79,9 @@ class SharedEngine:
         with self._turn():
             return self._runner.backend.counters()
 
-    def preload(self) -> None:
+    def preload(self, *, waits: bool = False) -> None:
         with self._stepping():
-            self.core.preload()
+            self.core.preload(waits=waits)
 
     def step(self) -> None:
         """Run one step. A thread that calls this in a loop lets borrowers of memory go first."""

@@ -36,7 +36,7 @@ _FILE_BYTES_A_BYTE = 8 * 4096  # a bit records that a block of a mirror has been
 
 def host_resources(config: EngineConfig) -> HostResources:
     mirrors = list(map(Mirror, config.mirror))
-    return HostResources(choose_threads(config.threads), config.kernels, mirrors)
+    return HostResources(choose_threads(config.threads), mirrors)
 
 
 class WeightlessModel:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ouzel import elementary
 from ouzel.graph import Floats, Names, Tensor, Weights, nodes, ops
 from ouzel.models import decoder
 from ouzel.models.settings import Settings
@@ -84,7 +85,13 @@ def mix(
             for part in (queries, keys)
         )
     attended = ops.attend(
-        queries, keys, values, heads.size, scale or heads.size**-0.5, window, sinks
+        queries,
+        keys,
+        values,
+        heads.size,
+        scale or elementary.inverse_root(heads.size),
+        window,
+        sinks,
     )
     if gated:
         attended = ops.gate(attended, gates, "sigmoid")

@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
+from ouzel import elementary
 from ouzel.graph import Gating, Names, Tensor, Weights, nodes, ops
 from ouzel.models import decoder, delta, latent, mlp
 from ouzel.models.settings import Settings
@@ -111,7 +110,9 @@ def _gating(limit: float | None) -> Gating:
     low, high = limit, limit + 1
     for _ in range(50):
         middle = (low + high) / 2
-        low, high = (middle, high) if middle < limit * (1 + math.exp(-middle)) else (low, middle)
+        low, high = (
+            (middle, high) if middle < limit * (1 + elementary.exp(-middle)) else (low, middle)
+        )
     return Gating("silu", gate_limit=low, limit=limit)
 
 
@@ -146,11 +147,11 @@ def _kimi_delta_attention(config: Config, weights: Weights, x: Tensor) -> Tensor
         for role, matrix in zip(widths, matrices, strict=True)
     )
     steepness = weights.floats("delta_steepness", heads).repeat(size)
-    steepness = steepness if config.is_gguf else np.exp(steepness)
+    steepness = steepness if config.is_gguf else elementary.exp_each(steepness)
     offsets = weights.vector("delta_forget_bias", width) * steepness
     forgetting = ops.multiply_add(ops.matmul(x, weights["delta_forget"], width), steepness, offsets)
     mixed = ops.kimi_delta_attention(
-        delta.with_length(queries, size, size**-0.5),
+        delta.with_length(queries, size, elementary.inverse_root(size)),
         delta.with_length(keys, size, 1),
         values,
         log_decays=ops.sigmoid(forgetting) * config.lowest_log_decay,

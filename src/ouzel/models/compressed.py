@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
+from ouzel import elementary
 from ouzel.graph import Tensor, Weights, nodes, ops, require_shape, split_rows
 from ouzel.models import decoder, rope
 from ouzel.models.settings import Settings
@@ -109,7 +110,7 @@ class Attention:
             queries,
             *sources,
             value_size=size,
-            scale=size**-0.5,
+            scale=elementary.inverse_root(size),
             selection=self._select(x, narrow, weights, kind) if kind.is_sparse else None,
             sinks=weights.vector("sinks", config.heads),
         )

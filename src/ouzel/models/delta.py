@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ouzel import elementary
 from ouzel.graph import Names, Tensor, Weights, nodes, ops, split_rows
 from ouzel.models.settings import Settings
 
@@ -89,13 +90,13 @@ def mix(x: Tensor, weights: Weights, config: Config, norm_epsilon: float) -> Ten
         beta, dt = (ops.matmul(x, matrix) for matrix in matrices)
     decays = weights.vector("delta_decay", heads)
     mixed = ops.linear_attention(
-        with_length(queries, config.key_size, config.key_size**-0.5),
+        with_length(queries, config.key_size, elementary.inverse_root(config.key_size)),
         with_length(keys, config.key_size, 1),
         values,
         dt_scores=dt,
         beta_scores=beta,
         key_heads=[config.key_head_of(head) for head in range(heads)],
-        log_decays=decays if config.is_gguf else -np.exp(decays),
+        log_decays=decays if config.is_gguf else -elementary.exp_each(decays),
         dt_biases=weights.vector("delta_dt_bias", heads),
     )
     normed = ops.rms_norm(mixed, weights.vector("delta_norm", config.value_size), norm_epsilon)
@@ -104,7 +105,7 @@ def mix(x: Tensor, weights: Weights, config: Config, norm_epsilon: float) -> Ten
 
 def with_length(x: Tensor, head_size: int, length: float) -> Tensor:
     """L2-normalize each head to `length`, as an RMS norm with a constant weight."""
-    weight = np.full(head_size, length * head_size**-0.5, np.float32)
+    weight = np.full(head_size, length * elementary.inverse_root(head_size), np.float32)
     return ops.rms_norm(x, weight, _LENGTH_EPSILON / head_size)
 
 

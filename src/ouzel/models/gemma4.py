@@ -1,9 +1,11 @@
 """Gemma 4: sliding and full attention, and a dense MLP that may have routed experts beside it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from ouzel import elementary
 from ouzel.graph import Names, Routing, Tensor, Weights, ops
 from ouzel.models import attention, decoder, mlp, rope
 from ouzel.models.settings import Settings
@@ -112,7 +114,7 @@ def _read_attention(layer: Settings) -> Layer:
 def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
     """Map tokens [rows] to logits [output rows, vocabulary]."""
     x = ops.embed(tokens, weights["embedding"])  # [rows, width]
-    x = x * x.width**0.5
+    x = x * math.sqrt(x.width)
     rotations = {kind: _rotation(kind, weights, tokens) for kind in dict.fromkeys(config.layers)}
     for index, kind in enumerate(config.layers):
         x = _layer(config, kind, weights.layer(index), x, rotations[kind])
@@ -142,7 +144,9 @@ def _layer(config: Config, kind: Layer, weights: Weights, x: Tensor, rotation: T
 
     mixed = mlp.dense(norm(x, "before_mlp"), weights, "gelu")
     if top_k := config.experts_per_token:
-        router_weight = weights.vector("router_norm", x.width) * np.float32(x.width**-0.5)
+        router_weight = weights.vector("router_norm", x.width) * np.float32(
+            elementary.inverse_root(x.width)
+        )
         scores = ops.matmul(ops.rms_norm(x, router_weight, config.norm_epsilon), weights["router"])
         routes = ops.route(scores, Routing(top_k), weights.vector("expert_scales", scores.width))
         routed = mlp.experts(norm(x, "before_experts"), routes, weights, scores.width, "gelu")

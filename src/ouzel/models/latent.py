@@ -6,6 +6,7 @@ that would make its keys, and its result through the one that would make its val
 
 from dataclasses import dataclass
 
+from ouzel import elementary
 from ouzel.formats import StoredTensor
 from ouzel.graph import Names, Tensor, Weights, nodes, ops, require_shape, split_rows
 from ouzel.models import decoder, rope
@@ -109,7 +110,9 @@ def attend(
     absorbed = ops.head_matmul(plain, key_ups, is_transposed="key_up" not in weights)
     queries = ops.join(absorbed, rotate(rotary), heads=heads)  # [rows, heads * (rank + rope_size)]
 
-    scale = size**-0.5 * (config.rope.yarn.score_factor if config.rope.yarn else 1)
+    scale = elementary.inverse_root(size) * (
+        config.rope.yarn.score_factor if config.rope.yarn else 1
+    )
     gathered = ops.attend_latent(queries, cache, value_size=rank, scale=scale, selection=selection)
     return ops.head_matmul(gathered, value_ups)
 

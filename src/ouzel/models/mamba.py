@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
+from ouzel import elementary
 from ouzel.graph import Names, Tensor, Weights, nodes, ops, require_shape, split_rows
 from ouzel.models import decoder
 from ouzel.models.settings import Settings
@@ -82,7 +81,7 @@ def mix(x: Tensor, weights: Weights, config: Config, norm_epsilon: float) -> Ten
         values,
         dt_scores=dt_scores,
         key_heads=[head * groups // heads for head in range(heads)],
-        log_decays=decays if config.is_gguf else -np.exp(decays),
+        log_decays=decays if config.is_gguf else -elementary.exp_each(decays),
         dt_biases=weights.vector("mamba_dt_bias", heads),
     )
     skipped = ops.multiply_add(values, weights.floats("mamba_skip", heads).repeat(config.head_size))

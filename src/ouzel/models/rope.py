@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ouzel import elementary
 from ouzel.graph import Floats, Names, Tensor, Weights, ops
 from ouzel.models.settings import Key, Settings
 
@@ -39,11 +40,14 @@ class Rope:
     def frequencies(self) -> Floats:
         """The angle per position of each pair of values."""
         pairs = np.arange(self.size // 2)
-        plain = self.theta ** -(2 * pairs / self.size) / np.array(self.divisors)
+        powers = [elementary.power(self.theta, -2 * pair / self.size) for pair in pairs.tolist()]
+        plain = np.divide(powers, self.divisors)
         if not (yarn := self.yarn):
             return np.asarray(plain, np.float32)
-        periods = yarn.original_context / (2 * math.pi * np.array(yarn.turns))
-        first, last = self.size * np.log(periods) / (2 * math.log(self.theta))
+        periods = [yarn.original_context / (2 * math.pi * turns) for turns in yarn.turns]
+        first, last = (
+            self.size * np.array([*map(elementary.log, periods)]) / (2 * elementary.log(self.theta))
+        )
         if yarn.truncates:
             first, last = math.floor(first), math.ceil(last)
         first, last = max(first, 0), min(last, self.size - 1)
@@ -134,7 +138,7 @@ def read_yarn(
         return _within(places, name), gguf_name and f"rope.scaling.{gguf_name}"
 
     def growth(rate: float) -> float:
-        return 1 + 0.1 * rate * math.log(max(factor, 1))
+        return 1 + 0.1 * rate * elementary.log(max(factor, 1))
 
     if _read_kind(settings, places, "yarn") != "yarn":
         return None
@@ -161,7 +165,7 @@ def read_yarn(
             *keys("truncate", "yarn_truncate"), settings.model_type != "gpt-oss"
         ),
         amplitude=settings.number(*keys("attention_factor", "yarn_attn_factor"), amplitude),
-        score_factor=growth(score_rate) ** 2,
+        score_factor=growth(score_rate) * growth(score_rate),
     )
 
 

@@ -6,9 +6,8 @@ characters that it lacks.
 """
 
 import codecs
-import operator
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, islice, repeat
 from typing import Any
 
@@ -115,20 +114,21 @@ def alphabet(ids: Mapping[str, int], more: Iterable[str]) -> dict[str, int]:
 
 
 def pack_merges(merges: Iterable[Merge], ids: Mapping[str, int]) -> Merges:
+    tokens, index = np.fromiter(ids.values(), np.uint32), _index(ids)
     remaining, batches = iter(merges), [np.empty((0, 3), np.uint32)]
     while batch := list(islice(remaining, _BATCH_MERGES)):
-        batches.append(_as_ids(batch, ids))
+        places = np.empty((len(batch), 3), np.uint32)
+        index.find_merges(_halves(batch), places)
+        batches.append(tokens[places])
+    del index
     return np.concatenate(batches)
 
 
-def _as_ids(merges: list[Any], ids: Mapping[str, int]) -> Merges:
-    try:
-        halves = _halves(merges)
-        lefts, rights = halves[::2], halves[1::2]
-        texts = (*lefts, *rights, *map(operator.add, lefts, rights))
-        return np.array(operator.itemgetter(*texts)(ids), np.uint32).reshape(3, -1).T.copy()
-    except KeyError as error:
-        raise ValueError(f"a merge makes no token, or uses none: {error}") from None
+def _index(spellings: Collection[str]) -> native.Bpe:
+    """Finds the place of a spelling, several times as fast as a dictionary of this size."""
+    offsets = np.cumsum([0, *map(len, map(str.encode, spellings))], dtype=np.uint32)
+    places = np.arange(len(spellings), dtype=np.uint32)
+    return native.Bpe("".join(spellings).encode(), offsets, None, places, False)
 
 
 def _halves(merges: list[Any]) -> list[str]:

@@ -19,7 +19,7 @@ from tests import tiny
 
 PROMPT = list(range(70))
 GREEDY = {"max_tokens": 8, "temperature": 0, "ignore_eos": True}
-NATIVE = Path(_native.__file__).name  # which holds the kernels of every instruction set
+NATIVE = "the native core"
 
 
 def file_of(name, contents):
@@ -61,16 +61,27 @@ def test_an_install_with_other_code_computes_the_pages_again(gguf, tmp_path, fil
         model.generate(PROMPT, max_tokens=1)
     install = shutil.copytree(Path(ouzel.__file__).parent, tmp_path / "site" / "ouzel")
     shutil.copy(_native.__file__, install)
-    with (install / file).open("ab") as changed:
-        changed.write(b"\n")
+    if file != NATIVE:
+        with (install / file).open("ab") as changed:
+            changed.write(b"\n")
     program = f"""if True:
         import sys
         sys.path = {[str(install.parent), *sys.path]!r}
-        import ouzel
+        import ouzel._native
+        if {file == NATIVE}:
+            ouzel._native.source_digest = lambda: "of other sources"
         model = ouzel.load({str(gguf)!r}, prompt_cache={str(tmp_path)!r}, device="cpu")
         print(model.generate({PROMPT}, max_tokens=1).stats.cached_tokens)
     """
     assert int(subprocess.check_output([sys.executable, "-S", "-c", program])) == 69 * is_reused
+
+
+def test_the_native_cores_digest_covers_all_its_sources():
+    root, digest = Path(__file__).parents[3] / "native", ""
+    for path in sorted(root.rglob("*"), key=Path.as_posix):
+        if path.suffix in (".h", ".cpp", ".cuh", ".cmake") and root / "tests" not in path.parents:
+            digest = sha256((digest + sha256(path.read_bytes()).hexdigest()).encode()).hexdigest()
+    assert _native.source_digest() == digest
 
 
 def test_vectors_that_are_converted_otherwise_find_nothing(gguf, tmp_path, monkeypatch):

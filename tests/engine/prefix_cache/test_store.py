@@ -118,11 +118,11 @@ def test_other_weights_or_settings_find_nothing_and_a_copy_finds_everything(afre
     assert afresh(path, FIRST)[0].cached_tokens == 0
 
 
-def test_another_config_or_instruction_set_finds_nothing(afresh, tmp_path, monkeypatch):
+def test_the_pages_suit_other_kernels_but_no_other_config(afresh, tmp_path, monkeypatch):
     path = tiny.write_folder(tmp_path / "model", tiny.transformers_model())
-    backend = afresh(path, FIRST)[0].backend
+    first = afresh(path, FIRST)[0]
     monkeypatch.setenv("OUZEL_KERNELS", "portable")
-    assert (afresh(path, FIRST)[0].cached_tokens == 0) == (backend != "cpu-portable")
+    assert afresh(path, FIRST)[0].cached_tokens > 600 > first.cached_tokens
     config = path / "config.json"
     config.write_text(config.read_text().replace("500.0", "600.0"))
     assert afresh(path, FIRST)[0].cached_tokens == 0

@@ -16,7 +16,7 @@ class CpuDevice(Device):
     def make_backend(
         self, program: Program, inventory: Inventory, host: HostResources
     ) -> CpuBackend:
-        return CpuBackend(program, inventory, host.threads, host.mirrors, host.kernels)
+        return CpuBackend(program, inventory, host.threads, host.mirrors)
 
 
 DEVICE = CpuDevice()

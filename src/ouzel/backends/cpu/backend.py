@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from ouzel import _native as native
-from ouzel.backends.base import Progress, Span
+from ouzel.backends.base import UNFUSED_CPU, Progress, Span, arithmetic_of
 from ouzel.backends.core import CoreBackend
 from ouzel.backends.cpu.lowering import Lowering
 from ouzel.errors import RequestError
@@ -14,10 +14,10 @@ from ouzel.graph import Floats, Program
 from ouzel.memory import Inventory, Layout, PageKind
 
 
-def find_kernels(name: str | None = None) -> native.Kernels:
-    """The kernels of this `name`, or else those that OUZEL_KERNELS names, or else the best."""
+def find_kernels() -> native.Kernels:
+    """The kernels that OUZEL_KERNELS names, or else the best."""
     available = {kernels.name: kernels for kernels in native.available_kernels()}
-    name = name or os.environ.get("OUZEL_KERNELS") or next(iter(available))
+    name = os.environ.get("OUZEL_KERNELS") or next(iter(available))
     if name not in available:
         raise RequestError(f"OUZEL_KERNELS is {name!r}; this CPU runs {' and '.join(available)}")
     return available[name]
@@ -25,25 +25,28 @@ def find_kernels(name: str | None = None) -> native.Kernels:
 
 class CpuBackend(CoreBackend[native.Runtime]):
     def __init__(
-        self,
-        program: Program,
-        inventory: Inventory,
-        threads: int,
-        mirrors: Sequence[Mirror] = (),
-        kernels: str | None = None,
+        self, program: Program, inventory: Inventory, threads: int, mirrors: Sequence[Mirror] = ()
     ) -> None:
-        self._kernels = find_kernels(kernels)
+        self._kernels = find_kernels()
         self._lowering = Lowering(program, inventory, self._kernels, mirrors)
         super().__init__(program, self._lowering.files.paths, mirrors)
         self._threads = threads
         self._activation_bytes = lru_cache(64)(self._lowering.program.activation_bytes)
-        self.name = f"cpu-{self._kernels.name}"
+        self.name = f"cpu-{self._kernels.name}" if self._kernels.has_fma else UNFUSED_CPU
+        self.arithmetic = arithmetic_of(self.name)
 
     def activation_bytes(self, rows: int, output_rows: int) -> int:
         return self._activation_bytes(rows, output_rows)
 
     def arrange(self, layout: Layout) -> None:
         self._runtime.arrange(layout.activation_bytes, layout.resident_tiles, layout.slots)
+
+    def preload_in_background(self, progress: Progress) -> None:
+        self._runtime.load_in_background()
+
+    def parallel_loops(self) -> tuple[int, int, float]:
+        """Totals of the loops that several threads shared: their number, turns and seconds."""
+        return self._runtime.parallel_loops()
 
     def draft(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
         with self._reading():

@@ -35,7 +35,7 @@ class CudaBackend(CoreBackend[native.GpuRuntime]):
         super().__init__(program, files.paths, mirrors)
         self._page = np.empty(max(inventory.page_bytes), np.uint8)  # takes memory once it is used
         self.name = f"cuda-sm{gpu.capability}"
-        self.driver_version = gpu.driver_version
+        self.arithmetic = f"{self.name} {gpu.driver_version}"  # drivers may round differently
         self.ram_bytes = _DRIVER_RAM_BYTES + self._lowering.program.ram_bytes(self._storage)
         self.page_copy_bytes = self._page.nbytes
 

@@ -27,7 +27,9 @@ class Session:
     def __init__(self, path: Path, config: EngineConfig, budget_bytes: int) -> None:
         began = time.perf_counter()
         # No speculative decoding, since the hardware's limit is that of one token a step.
-        self._model = load_model(path, replace(config, memory=budget_bytes, speculate="off"))
+        config = replace(config, memory=budget_bytes, speculate="off")
+        self._model = load_model(path, config, preloads=False)
+        self._model.engine.preload(waits=True)
         # No earlier request may take memory from the one that is timed.
         self._model.engine.core.scheduler.cache.capacity = 1
         self._load_seconds = time.perf_counter() - began

@@ -1,4 +1,7 @@
-"""Whether the native kernels agree with NumPy. Each set runs in a child, as it may crash."""
+"""Whether the native kernels agree with NumPy, and give the very bits that were tested.
+
+Each instruction set runs in a child, as it may crash.
+"""
 
 import os
 import signal
@@ -11,6 +14,10 @@ from tempfile import TemporaryDirectory
 from ouzel.child import Child, ChildEndedError
 from ouzel.diagnostics.doctor.finding import Finding, Unchecked
 from ouzel.errors import OuzelError
+
+# What the checks give on every CPU with a fused multiply-add. It changes only with the arithmetic,
+# or with the cases.
+TESTED_DIGEST = "b982e619b520127c"
 
 _LIMIT_SECONDS = 120  # for each check
 _GPU_LIMIT_SECONDS = 600  # the GPU's kernels are compiled first
@@ -27,10 +34,12 @@ class CheckResults:
 
     checks: int
     failures: list[str]
+    digest: str | None = None  # of all results, where it can be compared with TESTED_DIGEST
 
     def __str__(self) -> str:
         if not self.failures:
-            return f"all {self.checks} checks agree with NumPy"
+            proof = f"; digest {self.digest}, as tested" if self.digest else ""
+            return f"all {self.checks} checks agree with NumPy{proof}"
         names = self.failures[:_NAMES_SHOWN] + ["..."] * (len(self.failures) > _NAMES_SHOWN)
         return f"{len(self.failures)} of {self.checks} checks FAILED: {', '.join(names)}"
 
@@ -99,7 +108,7 @@ def check_set(name: str) -> CheckResults:
     on_gpu = name == "GPU"
     seconds = _GPU_LIMIT_SECONDS if on_gpu else _LIMIT_SECONDS
     env = _ONE_THREAD if on_gpu else _ONE_THREAD | {"OUZEL_KERNELS": name}
-    check, count, failures = "starting", 0, []
+    check, count, failures, digest = "starting", 0, [], None
     with TemporaryDirectory(prefix="ouzel-") as folder, Path(folder, "log").open("w+b") as log:
         try:
             with Child(KernelChecker, env=env, stderr=log) as child:
@@ -108,6 +117,7 @@ def check_set(name: str) -> CheckResults:
                     count += 1
                     if not child.call_within(seconds, KernelChecker.agrees, check):
                         failures.append(check)
+                digest = child.call_within(seconds, KernelChecker.digest)
         except (ChildEndedError, OSError, MemoryError) as error:
             cause = f"{type(error).__name__}: {error}"
             if isinstance(error, ChildEndedError):
@@ -118,7 +128,9 @@ def check_set(name: str) -> CheckResults:
                 cause = last_line or f"status {error.status}"
             if not failures:  # a full disk, say, tells nothing about the kernels
                 raise OuzelError(f"the check of the {name} kernels stopped: {cause}") from None
-    return CheckResults(count, failures)
+    if digest not in (None, TESTED_DIGEST) and not failures:
+        failures.append(f"digest ({digest}, where {TESTED_DIGEST} was tested)")
+    return CheckResults(count, failures, digest)
 
 
 def _crash(status: int) -> str | None:

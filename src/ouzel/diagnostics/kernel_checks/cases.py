@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from ouzel import elementary
 from ouzel.diagnostics.kernel_checks.samples import Samples
 from ouzel.formats import WEIGHT_TYPES, Group, StoredTensor
 from ouzel.formats.planes import E8M0, FP4, FP8
@@ -21,6 +22,7 @@ from ouzel.graph import (
     ops,
     record,
 )
+from ouzel.models.rope import Rope
 
 ROWS = 70  # more than two pages of the KV cache
 _WIDTH = 256  # whole blocks of every type
@@ -128,7 +130,8 @@ class CaseBuilder(Samples):
         return weighted + ops.multiply_add(centred, *self.normal(2, 99))
 
     def _rope(self, pairs_neighbours: bool) -> Tensor:
-        rotation = ops.rotation(self._tokens, np.tanh(self.normal(13)), amplitude=1.5, stride=3)
+        frequencies = Rope(1e4, 26).frequencies() * np.sign(self.normal(13))
+        rotation = ops.rotation(self._tokens, frequencies, amplitude=1.5, stride=3)
         return ops.rope(self._input(68), rotation, 34, pairs_neighbours=pairs_neighbours, start=5)
 
     def _attention(self, window: int | None) -> Tensor:
@@ -171,7 +174,7 @@ class CaseBuilder(Samples):
     def _linear_attention(self, has_delta_rule: bool) -> Tensor:
         queries, keys, values, dt = (self._input(n) for n in (14, 14, 132, 4))
         if has_delta_rule:  # longer keys would make it diverge
-            keys = ops.rms_norm(keys, np.full(7, 7**-0.5, np.float32), 1e-6)
+            keys = ops.rms_norm(keys, np.full(7, elementary.inverse_root(7), np.float32), 1e-6)
         return ops.linear_attention(
             queries,
             keys,
@@ -185,7 +188,10 @@ class CaseBuilder(Samples):
 
     def _kimi_delta_attention(self) -> Tensor:
         queries, keys, decays, values, beta = (self._input(n) for n in (38, 38, 38, 66, 2))
-        keys, decays = ops.rms_norm(keys, 19, 1e-6) * 19**-0.5, ops.sigmoid(decays) * -2
+        keys, decays = (
+            ops.rms_norm(keys, 19, 1e-6) * elementary.inverse_root(19),
+            ops.sigmoid(decays) * -2,
+        )
         return ops.kimi_delta_attention(queries, keys, values, log_decays=decays, beta_scores=beta)
 
     def _experts_with_biases(self) -> Tensor:

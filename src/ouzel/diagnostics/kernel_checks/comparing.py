@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from ouzel import _native as native
 from ouzel.backends import Span
-from ouzel.backends.cpu import CpuBackend
+from ouzel.backends.cpu import CpuBackend, find_kernels
 from ouzel.backends.cuda import DEVICE, CudaBackend, find_gpu
 from ouzel.backends.device import NoGpuError
 from ouzel.backends.reference import ReferenceBackend
@@ -39,6 +40,7 @@ class KernelChecker:
         chosen = filter(_runs_on_gpu, builder.cases(_GPU_TYPES)) if on_gpu else builder.cases()
         self.cases = {case.name: case for case in chosen}
         builder.save()
+        self._digest = sha256()
         return list(self.cases)
 
     def agrees(self, name: str) -> bool:
@@ -48,8 +50,19 @@ class KernelChecker:
         gpu = self._gpu
         tested = CudaBackend(program, inventory, gpu) if gpu else CpuBackend(program, inventory, 1)
         actual = _run(tested, program, inventory, _STEP_ENDS)
+        self._remember(actual)
         expected = _run(ReferenceBackend(program, inventory), program, inventory, [ROWS])
         return bool(np.abs(actual - expected).max() <= tolerance * np.abs(expected).max())
+
+    def digest(self) -> str | None:
+        """Of all results so far, and of tokens drawn from them. None for another arithmetic."""
+        is_comparable = not self._gpu and find_kernels().has_fma
+        return self._digest.hexdigest()[:16] if is_comparable else None
+
+    def _remember(self, logits: Floats) -> None:
+        self._digest.update(logits.astype("<f4").tobytes())
+        token = find_kernels().draw(logits.flatten(), native.Filters(1, 0, 0.9, 0), 0, 0)
+        self._digest.update(str(token).encode())
 
 
 def _run(backend: _Backend, program: Program, inventory: Inventory, ends: Sequence[int]) -> Floats:

@@ -1,8 +1,10 @@
-"""Seeded random tensors of any weight type, in one file."""
+"""Random tensors of any weight type, in one file. They are the same on every machine."""
 
 import math
 from dataclasses import replace
 from functools import cache
+from hashlib import shake_128
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ class Samples:
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         self._data = bytearray(3)  # tensors need not be aligned
-        self._random = np.random.default_rng(0)
+        self._seeds = count(1)
 
     @property
     def size(self) -> int:
@@ -35,19 +37,22 @@ class Samples:
         Path(self.name).write_bytes(self._data)
 
     def normal(self, *shape: int) -> Floats:
-        return self._random.standard_normal(shape, np.float32)
+        """Nearly normal numbers, each the sum of four uniform ones."""
+        sums = self._integers(1 << 16, 4, *shape).sum(0)
+        return np.asarray((sums / (1 << 16) - 2) * math.sqrt(3), np.float32)
 
     def floats(self, values: NDArray[np.floating[Any]]) -> StoredTensor:
         return self._store(values.astype("<f4").tobytes(), WEIGHT_TYPES["F32"], values.shape)
 
     def exact_in_8_bits(self, rows: int, width: int) -> StoredTensor:
         """Activations that quantizing leaves as they are: every block is integers up to 127."""
-        codes = self._random.integers(-127, 128, (rows, width))
+        codes = self._integers(255, rows, width) - 127
         codes[:, ::_ACTIVATION_BLOCK] = 127
         return self.floats(codes / 1024)
 
     def weights(self, type: WeightType, *shape: int) -> StoredTensor:
-        blocks = self._random.choice(_tame_blocks(type), math.prod(shape) // type.block_values)
+        tame = _tame_blocks(type)
+        blocks = tame[self._integers(len(tame), math.prod(shape) // type.block_values)]
         return self._store(blocks.tobytes(), type, shape)
 
     def affine(
@@ -63,7 +68,7 @@ class Samples:
         """Random FP8 or FP4 weights, with a scale for each group that brings the largest near 1."""
         *outer, rows, columns = shape
         grid = (*outer, group.plane_row(rows - 1) + 1, -(-columns // group.columns))
-        scales = self._random.uniform(0.5, 4, grid) / (448 if type == FP8 else 6)
+        scales = (0.5 + self._integers(3500, *grid) / 1000) / (448 if type == FP8 else 6)
         bits = scales.astype("<f4").view("<u4")
         if scale_type == E8M0:
             data = (bits >> 23).astype("u1")
@@ -72,9 +77,13 @@ class Samples:
         plane = self._store(data.tobytes(), scale_type, grid)
         return replace(self._codes(type, shape), planes=(plane,), group=group)
 
+    def _integers(self, end: int, *shape: int) -> NDArray[np.int64]:
+        words = np.frombuffer(_random_bytes(next(self._seeds), 4 * math.prod(shape)), "<u4")
+        return words.reshape(shape).astype(np.int64) % end
+
     def _codes(self, type: WeightType, shape: tuple[int, ...]) -> StoredTensor:
         nbytes = math.prod(shape) // type.block_values * type.block_bytes
-        return self._store(self._random.bytes(nbytes), type, shape)
+        return self._store(_random_bytes(next(self._seeds), nbytes), type, shape)
 
     def _store(self, data: bytes, type: WeightType, shape: tuple[int, ...]) -> StoredTensor:
         offset = self.size
@@ -82,12 +91,17 @@ class Samples:
         return StoredTensor(f"at {offset}", type, shape, self, offset)
 
 
+def _random_bytes(seed: int, nbytes: int) -> bytes:
+    """From a hash, since NumPy's generators may change from one version to the next."""
+    return shake_128(b"%d" % seed).digest(nbytes)
+
+
 @cache
 def _tame_blocks(type: WeightType) -> NDArray[np.uint8]:
     """Random blocks of a weight type, keeping only those whose largest value is near 1."""
-    count = _TRIED_BYTES // type.block_bytes
-    blocks = np.random.default_rng(0).integers(256, size=(count, type.block_bytes), dtype=np.uint8)
+    tried = _TRIED_BYTES // type.block_bytes
+    blocks = np.frombuffer(_random_bytes(0, tried * type.block_bytes), np.uint8).reshape(tried, -1)
     with np.errstate(all="ignore"):
-        peaks = np.abs(dequantize(blocks.tobytes(), type)).reshape(count, -1).max(1)
+        peaks = np.abs(dequantize(blocks.tobytes(), type)).reshape(tried, -1).max(1)
         tame: NDArray[np.uint8] = blocks[(peaks > 0.25) & (peaks < 4)]
     return tame

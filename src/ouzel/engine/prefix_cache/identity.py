@@ -4,7 +4,6 @@ It names the files of the prefix cache on disk, so nobody has to keep a version 
 """
 
 import logging
-import platform
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -34,8 +33,8 @@ def _code_digest() -> bytes:
     root = Path(__file__).parents[2]
     paths = sorted(path for package in _PACKAGES for path in (root / package).rglob("*"))
     sources = [path for path in paths if path.suffix in _SOURCE_SUFFIXES and path.is_file()]
-    digest = sha256(repr((np.__version__, platform.libc_ver())).encode())
-    for path in (Path(native.__file__), *sources):
+    digest = sha256(native.source_digest().encode())
+    for path in sources:
         with path.open("rb") as file:
             digest.update(file_digest(file, sha256).digest())
     return digest.digest()
@@ -82,7 +81,7 @@ def _digest(file: LocalFile) -> bytes:
 
 
 def _program_digest(program: Program) -> bytes:
-    """Covers the small vectors as they were converted, which NumPy may round by the CPU."""
+    """Covers the small vectors as they were converted, so NumPy's version does not matter."""
     digest = sha256(_CODE_DIGEST)
     for part in _parts(program):
         digest.update(part + b"\0")
