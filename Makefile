@@ -16,14 +16,15 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 # The other benchmarks are of the CPU, where the device `auto` would take a GPU.
 bench bench-parts replay accuracy footprint budgets agreement serving plans families \
-	batches speculation: \
+	batches speculation bench-start bench-threads: \
 	export CUDA_VISIBLE_DEVICES :=
 BIN := .venv/bin
 CXX_FILES := $(shell find native benchmarks tests src -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -e
 
 .PHONY: run test test-all sanitize lint format bench bench-parts replay accuracy footprint \
-	budgets agreement serving plans families batches speculation peer bench-gpu test-gpu
+	budgets agreement serving plans families batches speculation peer bench-gpu test-gpu \
+	bench-start bench-threads bench-arm
 
 run: .venv/built
 	$(BIN)/ouzel run $(MODEL) "What is the capital of Norway?" --memory 1GiB --temperature 0 < /dev/null
@@ -71,6 +72,15 @@ bench-parts: .venv/dev peer
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python -m benchmarks.tokenizing $(PEER)
 	$(BIN)/python -m benchmarks.interrupt
+
+bench-start: .venv/dev peer
+	$(BIN)/python -m benchmarks.starting $(PEER) $(TWINS)
+
+bench-threads: .venv/dev peer
+	$(BIN)/python -m benchmarks.threads $(PEER)/granite-Q4_K_M.gguf $(ARGS)
+
+bench-arm: .venv/dev peer
+	$(BIN)/python -m benchmarks.arm $(PEER) $(ARGS)
 
 replay: .venv/dev peer
 	$(BIN)/python -m benchmarks.replay $(PEER) $(ARGS)

@@ -5,6 +5,7 @@ folder TWINS as they are needed. The largest is deleted after use.
 """
 
 import argparse
+import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +15,7 @@ from benchmarks import granite, targets
 from benchmarks.arguments import RowParser
 from benchmarks.speed import summary
 from benchmarks.speed.contest import Contest, Round
-from benchmarks.speed.peer import Flags, Peer
+from benchmarks.speed.peer import Flags, Peers
 from benchmarks.speed.rows import ROWS, Row
 from benchmarks.speed.work import Work
 from benchmarks.twin.folder import TwinFolder
@@ -28,11 +29,21 @@ def parse_arguments() -> argparse.Namespace:
     parser = RowParser("benchmarks.speed", __doc__, ROWS)
     parser.add_argument("--rounds", type=int, help="of every row, in place of its own number")
     parser.add_argument("--threads", type=int, default=default_threads())
-    parser.add_argument("--all-flags", action="store_true", help="try more of llama.cpp's flags")
+    parser.add_argument("--all-flags", action="store_true", help="try more of the peers' flags")
+    parser.add_argument(
+        "--against",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="another llama-bench; a ratio is to the fastest peer",
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="merge the results into FILE")
     args = parser.parse_rows()
     if args.threads < 1 or (args.rounds is not None and args.rounds < 1):
         parser.error("--rounds and --threads must be 1 or more")
+    for program in args.against:
+        if not shutil.which(program):
+            parser.error(f"--against {program} is not a program")
     return args
 
 
@@ -64,7 +75,7 @@ def next_rounds(contest: Contest, row: Row, seed: int) -> list[Round]:
     """A method that keeps its processes runs all of its rounds at once."""
     match row.method:
         case "alternate":
-            return [contest.alternate(row.work, row.budget, row.grid, seed)]
+            return [contest.alternate(row.work, row.budget, row.grid, seed, row.drive)]
         case "from_cold":
             assert row.budget is not None
             return [contest.from_cold(row.work, row.budget, row.grid or {}, seed)]
@@ -80,6 +91,7 @@ def main() -> None:
     args = parse_arguments()
     twins = TwinFolder(args.twins, args.peer)
     print(f"Medians of the rounds, with their ranges, on {args.threads} threads.", flush=True)
+    programs = [str(args.peer / "bin/llama-bench"), *args.against]
     winners: dict[Work, Flags] = {}
     for model in ROWS:
         if not (rows := chosen_rows(model, args)):
@@ -91,7 +103,7 @@ def main() -> None:
         winners = {work: winners[work] for work in deep & winners.keys() if not args.all_flags}
         try:
             for name, rounds in measure(
-                Contest(Peer(args.peer, path, args.threads), winners), rows
+                Contest(Peers(programs, path, args.threads), winners), rows
             ):
                 result = summary.summarize(rows[name], rounds) | {"threads": args.threads}
                 summary.show(name, result)

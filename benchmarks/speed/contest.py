@@ -7,7 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 from benchmarks.speed.ours import Ours
-from benchmarks.speed.peer import MAPPED, Flags, Grid, Peer, StepTiming, combinations, only
+from benchmarks.speed.peer import PROGRAM, Flags, Grid, Peers, StepTiming, combinations, only
+from benchmarks.speed.slow_drive import SlowDrive
 from benchmarks.speed.work import Work
 from ouzel.child import Child
 from ouzel.diagnostics.bench.results import Run
@@ -20,24 +21,33 @@ _IDLE_SECONDS = 3
 
 
 class Contest:
-    """Both engines on one file. `winners` holds llama.cpp's best flags, once a round found them."""
+    """Both engines on one file. `winners` has the best peer and flags, once a round found them."""
 
-    def __init__(self, peer: Peer, winners: dict[Work, Flags]) -> None:
-        self._peer = peer
-        self._ours = Ours(peer.path, peer.threads)
+    def __init__(self, peers: Peers, winners: dict[Work, Flags]) -> None:
+        self._peers = peers
+        self._ours = Ours(peers.path, peers.threads)
         self._winners = winners
         self._timings: dict[
             tuple[Work, int], StepTiming
         ] = {}  # rows with the same work share these
 
-    def alternate(self, work: Work, budget: str | None, grid: Grid | None, seed: int) -> Round:
-        """One round, with one process at a time. Without a grid, llama.cpp does not run."""
+    def alternate(
+        self, work: Work, budget: str | None, grid: Grid | None, seed: int, drive: SlowDrive | None
+    ) -> Round:
+        """One round, with one process at a time. Without a grid, no peer runs."""
         if grid is not None and (work, seed) not in self._timings:
-            timing = self._peer.best(work, self._narrowed(work, grid))
+            timing = self._peers.best(work, self._narrowed(work, grid))
             self._timings[work, seed], self._winners[work] = timing, timing.flags
         if budget is not None:
             self._cool()
-        return _figures(work, self._ours.run(work, budget, seed), self._timings.get((work, seed)))
+        with self._ours.reading_from(drive):
+            run = self._ours.run(work, budget, seed)
+        figures = _figures(work, run, self._timings.get((work, seed)))
+        if drive:
+            needed = run.decode.disk_bytes_per_token - run.decode.unused_disk_bytes_per_token
+            waited = run.decode.seconds_per_token["disk_wait"]
+            figures["hidden_share"] = 1 - waited / (needed / drive.bytes_per_second)
+        return figures
 
     def at_depth(self, work: Work, grid: Grid, rounds: int) -> list[Round]:
         """Each engine keeps its process and its long prompt, so this is for small models."""
@@ -46,7 +56,7 @@ class Contest:
             session = stack.enter_context(self._ours.open(None))
             self._ours.run_in(session, work, machine, seed=1)
             rivals = [
-                stack.enter_context(closing(self._peer.in_turns(work, flags, rounds)))
+                stack.enter_context(closing(self._peers.in_turns(work, flags, rounds)))
                 for flags in combinations(self._narrowed(work, grid))
             ]
             for _ in range(rounds):
@@ -58,13 +68,13 @@ class Contest:
         return results
 
     def from_cold(self, work: Work, budget: str, grid: Grid, seed: int) -> Round:
-        """Every step counts, the first too. llama.cpp has all the machine for its page cache."""
+        """Every step counts, the first too. A peer has all the machine for its page cache."""
         steps = Work(0, decode_tokens=work.prompt_tokens + work.decode_tokens)
         attempts = []
         for flags in combinations(self._narrowed(work, grid)):
             self._cool()
             began = time.perf_counter()
-            attempts.append((self._peer.best(steps, only(flags), MAPPED), _since(began)))
+            attempts.append((self._peers.best(steps, only(flags), mapped=True), _since(began)))
         timing, peer_seconds = max(attempts, key=lambda attempt: attempt[0].tokens_per_second)
         self._winners[work] = timing.flags
 
@@ -108,11 +118,13 @@ class Contest:
         return results
 
     def _cool(self) -> None:
-        with self._peer.path.open("rb") as file:
+        with self._peers.path.open("rb") as file:
             drop_from_page_cache(file.fileno())
 
     def _narrowed(self, work: Work, grid: Grid) -> Grid:
-        return only(self._winners[work]) if work in self._winners else grid
+        if work in self._winners:
+            return only(self._winners[work])
+        return {PROGRAM: self._peers.programs, **grid}
 
 
 def _figures(work: Work, run: Run, timing: StepTiming | None) -> Round:

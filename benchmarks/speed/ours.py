@@ -1,10 +1,14 @@
 """Ouzel's side, through the parts of `ouzel bench`."""
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from benchmarks.budgets.anatomy import read_anatomy
+from benchmarks.speed.slow_drive import SlowDrive
 from benchmarks.speed.work import Work
 from ouzel import OuzelError
 from ouzel.child import Child
@@ -25,14 +29,24 @@ class Ours:
 
     def __init__(self, path: Path, threads: int) -> None:
         self._path, self._config = path, EngineConfig(threads=threads, device="cpu")
+        self._env: dict[str, str] = {}
+
+    @contextmanager
+    def reading_from(self, drive: SlowDrive | None) -> Iterator[None]:
+        with TemporaryDirectory() as folder:
+            self._env = drive.environment(Path(folder)) if drive else {}
+            try:
+                yield
+            finally:
+                self._env = {}
 
     def open(self, budget: str | None) -> Child[Session]:
-        return Child(Session, self._path, self._config, self._budget_bytes(budget))
+        return Child(Session, self._path, self._config, self._budget_bytes(budget), env=self._env)
 
     def machine(self, budget: str | None) -> Machine:
         """Fresh for each run, since a shared machine's speed drifts."""
         disk_seconds = _DISK_PROBE_SECONDS if budget else 0.1
-        with Child(Probe, self._path, self._config) as probe:
+        with Child(Probe, self._path, self._config, env=self._env) as probe:
             return probe.call(Probe.machine, self._budget_bytes(budget), disk_seconds)
 
     def run(self, work: Work, budget: str | None, seed: int) -> Run:
