@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks import targets
-from ouzel.backends.cpu import find_kernels
 from ouzel.engine.rules import GenerationRules
 from ouzel.engine.sampler import Sampler
 from ouzel.engine.sampling_params import SamplingParams
+from ouzel.kernels import find_kernels
 
 VOCABULARY, DRAWS, HISTORY_TOKENS = 262_144, 300, 4000
 TARGET_MS = 1.0

@@ -3,6 +3,7 @@
 The model is the Gemma twin, and the prompt is short.
 """
 
+import argparse
 import subprocess
 import sys
 import time
@@ -35,8 +36,11 @@ def first_token_seconds(path: Path, budget: str) -> float:
 
 
 def main() -> None:
-    peer, twins = map(Path, sys.argv[1:])
-    path = TwinFolder(twins, peer).get("gemma")
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.starting", usage=__doc__)
+    parser.add_argument("peer", type=Path)
+    parser.add_argument("twins", type=Path)
+    args = parser.parse_args()
+    path = TwinFolder(args.twins, args.peer).get("gemma")
     rounds = [[first_token_seconds(path, budget) for budget in BUDGETS] for _ in range(ROUNDS)]
     smallest, *larger = zip(*rounds, strict=True)
     print(f"  {BUDGETS[0]}: {median(smallest):.1f} s")

@@ -4,8 +4,8 @@ Each model is resident. A parallel loop ends in a barrier, and threads claim its
 outside those loops, with Python's and the sampler's, is what only one thread can run.
 """
 
+import argparse
 import random
-import sys
 import time
 from pathlib import Path
 
@@ -47,6 +47,8 @@ def measure(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        measure(Path(name))
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.threads", usage=__doc__)
+    parser.add_argument("files", nargs="+", type=Path)
+    for file in parser.parse_args().files:
+        measure(file)
     targets.finish()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ouzel.backends import cuda
-from ouzel.backends.cpu import CpuBackend, find_kernels
+from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.cuda import CudaBackend
 from ouzel.backends.device import NoGpuError
 from ouzel.backends.reference import ReferenceBackend
@@ -13,6 +13,7 @@ from ouzel.engine.rules import GenerationRules
 from ouzel.engine.sampler import Sampler
 from ouzel.engine.sampling_params import SamplingParams
 from ouzel.graph import nodes
+from ouzel.kernels import find_kernels
 from ouzel.memory import Layout, Ledger, Needs, make_plan, take_inventory
 from ouzel.options import check_options
 

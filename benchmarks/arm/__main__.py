@@ -3,14 +3,15 @@
 Both engines run real Granite on one thread under qemu. A count is not a speed.
 """
 
+import argparse
 import random
+import shutil
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import granite, targets
-from benchmarks.arm.emulated import QEMU, ArmPython, cross_build
+from benchmarks.arm.emulated import QEMU, TOOLS, ArmPython, cross_build
 from benchmarks.budgets.anatomy import read_anatomy
 
 HERE = Path(__file__).parent
@@ -57,7 +58,14 @@ def count(command: list[str], path: Path) -> tuple[float, float]:
 
 
 def main() -> None:
-    peer, python = Path(sys.argv[1]), ArmPython()
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.arm", usage=__doc__)
+    parser.add_argument("peer", type=Path)
+    parser.add_argument("types", nargs="*", default=granite.QUANTS)
+    args = parser.parse_args()
+    if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
+        parser.error(f"it needs {' and '.join(missing)}")
+    peer, python = args.peer, ArmPython()
+    paths = {quant: granite.gguf_path(peer, quant) for quant in args.types}
     python.install()
     plugin = python.folder / "counter.so"
     subprocess.run(
@@ -65,9 +73,9 @@ def main() -> None:
     )
     counting = ("-plugin", str(plugin))
     commands = ([*python.command(*counting), "-c", OURS], [*QEMU, *counting, str(build_peer(peer))])
-    for quant in sys.argv[2:] or granite.QUANTS:
+    for quant, path in paths.items():
         with ThreadPoolExecutor() as pool:
-            counts = list(pool.map(count, commands, [granite.gguf_path(peer, quant)] * 2))
+            counts = list(pool.map(count, commands, (path, path)))
         for work, ours, theirs in zip(("prefill", "decode"), *counts, strict=True):
             figure = f"{quant}, {work}: {ours / 1e6:.1f} M a token, llama.cpp {theirs / 1e6:.1f} M"
             targets.show(figure, "no more than llama.cpp", ours <= theirs)

@@ -2,6 +2,7 @@
 # machine can use another's.
 file(GLOB_RECURSE digested CONFIGURE_DEPENDS native/*.h native/*.cpp native/*.cuh native/*.cmake)
 list(FILTER digested EXCLUDE REGEX "/native/tests/[^/]*(/[^/]*)?$")
+list(APPEND digested ${PROJECT_SOURCE_DIR}/CMakeLists.txt)  # which has the compiler's flags
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${digested})
 set(digest "")
 foreach(path IN LISTS digested)

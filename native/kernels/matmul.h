@@ -104,7 +104,8 @@ class RowProduct {
       for (size_t v = 0; v < kVectors; ++v) {
         F32 sum = sums[v];
         const Input* next = x;
-        // Or the compiler has the vectors share what they load from it, by way of the stack.
+        // Hides that each vector reads the same activations. The compiler would load them only
+        // once, and spill them to the stack, which is a quarter slower.
         asm volatile("" : "+r"(next));
         unpack_for(v * Isa::kLanes, [&](const auto& w) OUZEL_INLINE_LAMBDA {
           prefetcher.advance(block_bytes<Type>(Isa::kLanes));

@@ -50,6 +50,7 @@ void ExpertCache::resize(const std::vector<size_t>& slots_by_pool) {
     pool.region.resize(slots * pool.slot_bytes);
     pool.owners.resize(slots, kNone);
   }
+  if (stays_full_ && !is_filling_ && holds_all()) fill_in_background();
 }
 
 void ExpertCache::shrink(SlotPool& pool, size_t slots) {
@@ -86,11 +87,9 @@ void ExpertCache::assign_spare_slots() {
 }
 
 void ExpertCache::fill_in_background() {
+  if (!holds_all()) throw std::invalid_argument("filling needs a slot for every expert");
   assign_spare_slots();
-  if (std::ranges::any_of(pools_, [](const SlotPool& pool) { return pool.held < pool.experts; })) {
-    throw std::invalid_argument("filling in the background needs a slot for every expert");
-  }
-  is_filling_ = true;
+  is_filling_ = stays_full_ = true;
   for (size_t expert = 0; expert < experts_.size(); ++expert) {
     read_missing(expert, &ReadPool::submit_in_background);
   }
@@ -314,6 +313,10 @@ size_t ExpertCache::issued_bytes(size_t expert) const {
 
 bool ExpertCache::is_whole(size_t expert) const {
   return has(expert, kGate) && has(expert, kUp) && has(expert, kDown);
+}
+
+bool ExpertCache::holds_all() const {
+  return std::ranges::all_of(pools_, [](auto& pool) { return pool.owners.size() >= pool.experts; });
 }
 
 bool ExpertCache::is_evictable(size_t expert) const {

@@ -54,8 +54,9 @@ class ExpertCache {
   // Reads experts into every empty slot, between steps.
   void fill(Watch& watch);
   // Like fill(), but returns at once, and reads whenever a drive is idle. Every expert must have
-  // room. The reading goes on between steps, until a pool shrinks.
+  // room. The reading goes on between steps, pauses if a pool shrinks, and resumes with its room.
   void fill_in_background();
+  // Whether such reads may be under way. It stays true after the last of them.
   bool is_filling() const { return is_filling_; }
   // Forgets the experts that had not arrived when a failed step's reads were abandoned.
   void recover();
@@ -116,7 +117,7 @@ class ExpertCache {
     size_t slot = kNone;
     bool is_wanted = false, is_predicted = false;
     bool was_missed = false;  // when it came to be wanted or predicted
-    bool came_early = false;  // it is wanted, and prefetching has brought all of it
+    bool came_early = false;  // a miss that was prefetched, and so keeps no drive busy
     bool is_interleaved = false;
     int loans = 0;
     std::array<Ticket, kParts> tickets;
@@ -149,6 +150,7 @@ class ExpertCache {
   size_t issued_bytes(size_t expert) const;
   bool is_spare(size_t owner) const { return owner == kNone || uses_[owner].is_on_gpu; }
   float worth(size_t expert) const { return uses_[expert].is_on_gpu ? -1 : score(expert); }
+  bool holds_all() const;
   bool is_evictable(size_t expert) const;
 
   ReadPool& reads_;
@@ -163,6 +165,7 @@ class ExpertCache {
   std::vector<Prediction> predicted_;
   size_t fetched_predictions_ = 0;
   bool is_filling_ = false;
+  bool stays_full_ = false;  // filling was asked for, though it may be paused
   Counts counts_;
 };
 

@@ -94,7 +94,8 @@ TEST(a_cache_that_fills_in_the_background_serves_steps_meanwhile) {
   Store store;
   for (int round = 0; round < 40; ++round) {
     store.cache.resize({3 * kExperts, kExperts});
-    store.cache.fill_in_background();
+    if (round == 0) store.cache.fill_in_background();  // later rounds resume it
+    CHECK(store.cache.is_filling());
     for (size_t layer = 0; layer < kLayers; ++layer) store.use(layer, store.some_ids());
     if (round % 2) {
       store.reads.abandon();

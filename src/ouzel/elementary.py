@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ouzel import _native as native
 from ouzel._native import exp, log
+from ouzel.kernels import find_kernels
 
 __all__ = ["exp", "exp_each", "fast_exp", "inverse_root", "log", "power"]
 
@@ -32,5 +32,5 @@ def exp_each(x: NDArray[np.floating[Any]]) -> NDArray[Any]:
 def fast_exp(x: NDArray[np.float32]) -> NDArray[np.float32]:
     """For a whole vocabulary. It is right to 1e-7, and gives 0 below -87."""
     result = np.array(x, np.float32)
-    native.available_kernels()[0].exponentiate(result)
+    find_kernels().exponentiate(result)
     return result

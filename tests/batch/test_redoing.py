@@ -6,8 +6,8 @@ import re
 import pytest
 
 from ouzel.backends.base import UNFUSED_CPU
-from ouzel.backends.cpu import find_kernels
 from ouzel.backends.device import NoGpuError
+from ouzel.kernels import find_kernels
 from tests.batch.files import read_lines, text_of, write_lines
 
 SAMPLED = ("--temperature=3", "--seed=5", "--ignore-eos")

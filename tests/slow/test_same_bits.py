@@ -10,8 +10,8 @@ import pytest
 
 from benchmarks import granite
 from benchmarks.arm.emulated import TOOLS, ArmPython
-from ouzel.backends.cpu import find_kernels
 from ouzel.diagnostics.doctor.kernels import TESTED_DIGEST
+from ouzel.kernels import find_kernels
 from tests.families import FAMILIES, folders
 
 pytestmark = [

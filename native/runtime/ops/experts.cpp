@@ -194,23 +194,27 @@ class ExpertBatch {
     return advanced;
   }
 
-  // A turn takes every kSumGroups-th row whole, which suits the CPU's prefetcher. If the rows are
-  // too few for that, it takes some columns of all.
+  // Threads divide the rows, since whole ones suit the CPU's prefetcher, or the columns of a few.
   void add_results() const {
-    const size_t width = op_.out.width,
-                 groups = step_.count(op_.out.arena) < kSumGroups ? 1 : kSumGroups;
-    const size_t columns = groups == 1 ? kSumColumns : width;
-    const float* weights = step_.at(op_.weights, 0);
-    step_.for_each(groups * ceil_div(width, columns), [&](size_t turn) {
-      const size_t first = turn / groups * columns, count = std::min(columns, width - first);
-      for (size_t pick = 0; pick < picks(); ++pick) {
-        if (groups > 1 && row_of(pick) % kSumGroups != turn) continue;
-        const float weight = weights[order_[pick]];
-        const float* __restrict result = buffers_.results + pick * width + first;
-        float* __restrict sum = step_.at(op_.out, row_of(pick)) + first;
-        for (size_t i = 0; i < count; ++i) sum[i] += weight * result[i];
-      }
+    const size_t width = op_.out.width;
+    if (step_.count(op_.out.arena) >= kSumGroups) {
+      return step_.for_each(kSumGroups, [&](size_t group) {
+        for (size_t pick = 0; pick < picks(); ++pick) {
+          if (row_of(pick) % kSumGroups == group) add_result(pick, 0, width);
+        }
+      });
+    }
+    step_.for_each(ceil_div(width, kSumColumns), [&](size_t turn) {
+      const size_t first = turn * kSumColumns, count = std::min(kSumColumns, width - first);
+      for (size_t pick = 0; pick < picks(); ++pick) add_result(pick, first, count);
     });
+  }
+
+  void add_result(size_t pick, size_t first, size_t count) const {
+    const float weight = step_.at(op_.weights, 0)[order_[pick]];
+    const float* __restrict result = buffers_.results + pick * op_.out.width + first;
+    float* __restrict sum = step_.at(op_.out, row_of(pick)) + first;
+    for (size_t i = 0; i < count; ++i) sum[i] += weight * result[i];
   }
 
   const Experts& op_;

@@ -16,7 +16,7 @@ from ouzel.graph import Floats
 from ouzel.memory import StepSize
 from ouzel.sizes import format_size
 
-_LARGE_BYTES = 1 << 30  # fewer weights than this load too quickly to be worth a background
+_LARGE_BYTES = 1 << 30  # a smaller model loads so quickly that it may as well be waited for
 
 
 class _GivenUpError(Exception):
@@ -41,7 +41,8 @@ class Engine:
         is_deferred = fits and nbytes > _LARGE_BYTES and not waits
         self.runner.preload(experts=fits and not is_deferred)
         if is_deferred:
-            logging.getLogger("ouzel").info("loading %s of weights", format_size(nbytes))
+            message = "loading %s of weights in the background"
+            logging.getLogger("ouzel").info(message, format_size(nbytes))
             self.runner.preload_in_background()
 
     def submit(self, sequence: Sequence) -> None:

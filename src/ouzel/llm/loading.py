@@ -12,7 +12,6 @@ from typing import Any, TypeVar, cast
 
 from ouzel.backends.base import arithmetic_of
 from ouzel.backends.core import GpuError
-from ouzel.backends.cpu import find_kernels
 from ouzel.backends.device import Device, NoGpuError, device_named
 from ouzel.chat.grammar.constraint import Trie
 from ouzel.chat.loading import check_overrides
@@ -28,6 +27,7 @@ from ouzel.errors import BudgetError, OuzelError
 from ouzel.formats import LocalFile, open_checkpoint
 from ouzel.formats.source import expand_home
 from ouzel.hub import locate
+from ouzel.kernels import find_kernels
 from ouzel.llm.config import GPUS, EngineConfig
 from ouzel.llm.model import Model
 from ouzel.llm.prompts import InputProcessor

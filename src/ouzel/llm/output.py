@@ -131,8 +131,14 @@ class TextOutput:
             return Logprob(token=token, bytes=spelled, logprob=float(logprobs[token]), top=top)
 
         count = min(self._request.params.logprobs or 0, len(logprobs))
-        best = np.argpartition(logprobs, -count)[-count:].tolist() if count else []
-        return entry(token, tuple(map(entry, sorted(best, key=lambda id: (-logprobs[id], id)))))
+        return entry(token, tuple(map(entry, _likeliest(logprobs, count) if count else ())))
+
+
+def _likeliest(logprobs: Floats, count: int) -> list[int]:
+    """Ties go to the lower id. `argpartition` would settle them by the CPU's instruction set."""
+    ids = np.flatnonzero(~(logprobs < np.partition(logprobs, -count)[-count]))
+    best: list[int] = ids[np.argsort(-logprobs[ids], kind="stable")[:count]].tolist()
+    return best
 
 
 def _log_softmax(logits: Floats) -> Floats:

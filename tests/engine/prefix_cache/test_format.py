@@ -77,10 +77,15 @@ def test_an_install_with_other_code_computes_the_pages_again(gguf, tmp_path, fil
 
 
 def test_the_native_cores_digest_covers_all_its_sources():
-    root, digest = Path(__file__).parents[3] / "native", ""
-    for path in sorted(root.rglob("*"), key=Path.as_posix):
-        if path.suffix in (".h", ".cpp", ".cuh", ".cmake") and root / "tests" not in path.parents:
-            digest = sha256((digest + sha256(path.read_bytes()).hexdigest()).encode()).hexdigest()
+    root, digest = Path(__file__).parents[3], ""
+    sources = [
+        path
+        for path in sorted((root / "native").rglob("*"), key=Path.as_posix)
+        if path.suffix in (".h", ".cpp", ".cuh", ".cmake")
+        and not path.is_relative_to(root / "native/tests")
+    ]
+    for path in (*sources, root / "CMakeLists.txt"):
+        digest = sha256((digest + sha256(path.read_bytes()).hexdigest()).encode()).hexdigest()
     assert _native.source_digest() == digest
 
 

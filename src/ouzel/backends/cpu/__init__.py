@@ -1,11 +1,11 @@
 """The CPU, on which the native core runs every op."""
 
-from ouzel.backends.cpu.backend import CpuBackend, find_kernels
+from ouzel.backends.cpu.backend import CpuBackend
 from ouzel.backends.device import Device, HostResources
 from ouzel.graph import Program, nodes
 from ouzel.memory import Inventory
 
-__all__ = ["DEVICE", "CpuBackend", "find_kernels"]
+__all__ = ["DEVICE", "CpuBackend"]
 
 
 class CpuDevice(Device):

@@ -1,6 +1,5 @@
 """Runs steps on the CPU."""
 
-import os
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -8,19 +7,10 @@ from ouzel import _native as native
 from ouzel.backends.base import UNFUSED_CPU, Progress, Span, arithmetic_of
 from ouzel.backends.core import CoreBackend
 from ouzel.backends.cpu.lowering import Lowering
-from ouzel.errors import RequestError
 from ouzel.formats import Mirror
 from ouzel.graph import Floats, Program
+from ouzel.kernels import find_kernels
 from ouzel.memory import Inventory, Layout, PageKind
-
-
-def find_kernels() -> native.Kernels:
-    """The kernels that OUZEL_KERNELS names, or else the best."""
-    available = {kernels.name: kernels for kernels in native.available_kernels()}
-    name = os.environ.get("OUZEL_KERNELS") or next(iter(available))
-    if name not in available:
-        raise RequestError(f"OUZEL_KERNELS is {name!r}; this CPU runs {' and '.join(available)}")
-    return available[name]
 
 
 class CpuBackend(CoreBackend[native.Runtime]):

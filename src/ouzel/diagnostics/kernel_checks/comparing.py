@@ -10,12 +10,13 @@ import numpy as np
 
 from ouzel import _native as native
 from ouzel.backends import Span
-from ouzel.backends.cpu import CpuBackend, find_kernels
+from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.cuda import DEVICE, CudaBackend, find_gpu
 from ouzel.backends.device import NoGpuError
 from ouzel.backends.reference import ReferenceBackend
 from ouzel.diagnostics.kernel_checks.cases import ROWS, Case, CaseBuilder
 from ouzel.graph import Floats, Program
+from ouzel.kernels import find_kernels
 from ouzel.memory import Inventory, Layout, PageKind, page_count, take_inventory
 
 _STEP_ENDS = (ROWS - 4, ROWS - 3, ROWS)  # prefill, one row and a few: each has its own kernels
