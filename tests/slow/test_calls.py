@@ -121,6 +121,7 @@ def test_memory_stays_within_the_stated_bounds(model, name):
     request = json.dumps([schema, json.dumps(value, ensure_ascii=False)]).encode()
     printed = subprocess.check_output([sys.executable, "-c", MEASURE, model.path], input=request)
     peak, kept, running, running_bound = json.loads(printed)
-    assert peak <= Trie.peak_bytes(model.tokenizer)
-    assert kept <= Trie.kept_bytes(model.tokenizer)
+    trie = Trie(model.tokenizer, model.tokenizer.size)
+    assert peak <= trie.peak_bytes
+    assert kept <= trie.kept_bytes
     assert running <= running_bound

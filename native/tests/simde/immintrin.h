@@ -47,6 +47,13 @@ __m256i emulated_cvtepi32_epi16(__m512i words) {
   return __m256i(__builtin_convertvector(simde__m512i_to_private(words).i32, Shorts));
 }
 
+__m512i emulated_cvtepu8_epi32(__m128i bytes) {
+  simde__m512i_private out;
+  out.m256i[0] = _mm256_cvtepu8_epi32(bytes);
+  out.m256i[1] = _mm256_cvtepu8_epi32(_mm_srli_si128(bytes, 8));
+  return simde__m512i_from_private(out);
+}
+
 __m512i emulated_gather(__m512i indices, const uint32_t* table, int) {
   simde__m512i_private words = simde__m512i_to_private(indices);
   for (size_t i = 0; i < 16; ++i) words.u32[i] = table[words.u32[i]];
@@ -66,6 +73,7 @@ void emulated_stream_ps(float* to, __m512 floats) {
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_ph
 #undef _mm512_cvtepi32_epi16
+#undef _mm512_cvtepu8_epi32
 #undef _mm512_i32gather_epi32
 #undef _mm512_stream_ps
 #define _mm256_dpbusd_avx_epi32 emulated_dpbusd
@@ -74,5 +82,6 @@ void emulated_stream_ps(float* to, __m512 floats) {
 #define _mm512_cvtph_ps emulated_cvtph_ps
 #define _mm512_cvtps_ph(floats, rounding) emulated_cvtps_ph<rounding>(floats)
 #define _mm512_cvtepi32_epi16 emulated_cvtepi32_epi16
+#define _mm512_cvtepu8_epi32 emulated_cvtepu8_epi32
 #define _mm512_i32gather_epi32 emulated_gather
 #define _mm512_stream_ps emulated_stream_ps
