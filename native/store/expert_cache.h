@@ -145,7 +145,7 @@ class ExpertCache {
   std::optional<size_t> find_victim(const SlotPool& pool, size_t slots) const;
   void shrink(SlotPool& pool, size_t slots);
   void assign(SlotPool& pool, size_t slot, size_t expert);
-  void read_missing(size_t expert, decltype(&ReadPool::submit) submit = &ReadPool::submit);
+  void read_missing(size_t expert, decltype(&ReadPool::submit) submit = &ReadPool::submit_once);
   uint8_t* place(size_t expert, size_t part) const;
   size_t issued_bytes(size_t expert) const;
   bool is_spare(size_t owner) const { return owner == kNone || uses_[owner].is_on_gpu; }

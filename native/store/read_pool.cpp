@@ -46,6 +46,14 @@ void ReadPool::submit(const Extents& extents, uint8_t* place, Ticket& ticket) {
   wake();
 }
 
+void ReadPool::submit_once(const Extents& extents, uint8_t* place, Ticket& ticket) {
+  {
+    std::lock_guard lock(mutex_);
+    if (!ticket.is_issued()) issue(extents, place, ticket);
+  }
+  wake();
+}
+
 void ReadPool::submit_when_idle(const Extents& extents, uint8_t* place, Ticket& ticket) {
   {
     std::lock_guard lock(mutex_);

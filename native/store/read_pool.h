@@ -37,6 +37,8 @@ class ReadPool {
 
   // Starts to read the extents into an aligned place.
   void submit(const Extents& extents, uint8_t* place, Ticket& ticket);
+  // Like submit(), unless the ticket has been issued, as a reader may do at any moment.
+  void submit_once(const Extents& extents, uint8_t* place, Ticket& ticket);
   // Like submit(), but only once a drive has nothing else to do. Until then the ticket is not
   // issued, and `extents` must stay alive.
   void submit_when_idle(const Extents& extents, uint8_t* place, Ticket& ticket);

@@ -21,10 +21,11 @@ SCRIPTED = """
 import json, sys, time, pytest
 from ouzel.cli import main
 from ouzel.engine.sampler import Sampler
-from ouzel.llm import model as llm
+from ouzel.llm import loading
 from tests.puppet import Puppet
 
-puppet, load, answers = Puppet(pytest.MonkeyPatch()), llm.open_model, json.loads(sys.argv.pop(1))
+puppet, load, answers = Puppet(pytest.MonkeyPatch()), loading.open_model, json.loads(sys.argv[1])
+del sys.argv[1]
 draw = Sampler.draw
 Sampler.draw = lambda *arguments: time.sleep(0.001) or draw(*arguments)
 
@@ -33,7 +34,7 @@ def scripted(*arguments, **options):
     puppet.plan(model.tokenizer, *answers)
     return model
 
-llm.open_model = scripted
+loading.open_model = scripted
 main()
 """
 
