@@ -45,7 +45,9 @@ def draw(results: dict[str, Any]) -> Figure:
             bbox=_BACKING,
         )
     peer = rows[-1]["figures"]["peer_tokens_per_second"]
-    axes.axhline(peer["median"], color=_PEER, label=f"llama.cpp, resident: {peer['median']:.1f}")
+    axes.axhline(
+        peer["median"], color=_PEER, label=f"the faster peer, resident: {peer['median']:.1f}"
+    )
     axes.axhspan(peer["lowest"], peer["highest"], color=_PEER, alpha=0.12, linewidth=0)
 
     axes.set_xticks(sizes, [*(f"{size:g}" for size in sizes[:-1]), f"{sizes[-1]:.1f}, resident"])
