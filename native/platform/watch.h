@@ -17,8 +17,8 @@ class Watch {
   void set_progress(double share) { share_ = share; }
 
   // Reports if that is due. Only the thread that started the work calls this.
-  void check() {
-    if (Clock::now() < due_) return;
+  void check(Clock::time_point now = Clock::now()) {
+    if (now < due_) return;
     report_(share_);
     due_ = Clock::now() + kPeriod;
   }

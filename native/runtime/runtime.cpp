@@ -1,6 +1,7 @@
 #include "runtime/runtime.h"
 
 #include <stdexcept>
+#include <utility>
 
 #include "runtime/interleaving.h"
 
@@ -97,11 +98,19 @@ void Runtime::load_trunk(Watch& watch) {
   });
 }
 
-void Runtime::timed(Phase phase, const auto& work) {
-  const auto began = Watch::Clock::now();
-  const double waited = reads_.waited_seconds();
-  work();
-  work_.seconds[phase] += seconds_since(began) - (reads_.waited_seconds() - waited);
+// Runs the ops, and counts each one's time to its phase. Reading the clock is slow enough to show
+// in a token, so one reading serves as an op's end, the next one's start, and the watch's time.
+void Runtime::run_ops(const std::vector<Op>& ops, const Step& step) {
+  auto now = Watch::Clock::now();
+  for (size_t i = 0; i < ops.size(); ++i) {
+    step.watch.set_progress(double(i) / ops.size());
+    step.watch.check(now);
+    const double waited = reads_.waited_seconds();
+    const Phase phase = std::visit([&](auto& op) { return op.run(step), phase_of(op); }, ops[i]);
+    const auto began = std::exchange(now, Watch::Clock::now());
+    const std::chrono::duration<double> taken = now - began;
+    work_.seconds[phase] += taken.count() - (reads_.waited_seconds() - waited);
+  }
 }
 
 void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch, Routes routes) {
@@ -128,11 +137,7 @@ void Runtime::run(const std::vector<Op>& ops, const std::vector<Span>& spans, fl
     } else if (!trunk_.is_whole()) {
       throw std::invalid_argument("a draft needs the whole trunk");
     }
-    for (size_t i = 0; i < ops.size(); ++i) {
-      watch.set_progress(double(i) / ops.size());
-      watch.check();
-      std::visit([&](const auto& op) { timed(phase_of(op), [&] { op.run(step); }); }, ops[i]);
-    }
+    run_ops(ops, step);
     // Prefetches must end, since slots may move between steps. A cache that is filling has none.
     if (!experts_.is_filling()) reads_.drain(watch);
   });

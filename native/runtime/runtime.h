@@ -69,7 +69,7 @@ class Runtime {
   void add_span(const Span& span, Step& step) const;
   void lay_out(const std::vector<Span>& spans, Step& step) const;
   size_t end_tile(const Step& step) const;
-  void timed(Phase phase, const auto& work);
+  void run_ops(const std::vector<Op>& ops, const Step& step);
   void recovering(const std::function<void()>& work);
 
   const Kernels& kernels_;

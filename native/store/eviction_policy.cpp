@@ -28,7 +28,9 @@ float sharpen(float x) {
 }  // namespace
 
 EvictionPolicy::EvictionPolicy(const std::vector<size_t>& experts_by_layer)
-    : inverse_waits_(experts_by_layer.size(), 1) {
+    : similarity_rate_(
+          1 - float(elementary::exp(-1 / (kSimilaritySpan * float(experts_by_layer.size()))))),
+      inverse_waits_(experts_by_layer.size(), 1) {
   for (size_t experts : experts_by_layer) {
     const size_t first = layer_of_.size();
     layer_of_.insert(layer_of_.end(), experts, uint32_t(layers_.size()));
@@ -93,12 +95,11 @@ void EvictionPolicy::update_similarities(const Layer& layer) {
   const uint16_t* newest = layer.history.data() + place(layer, 0);
   for (size_t i = 0; i < layer.top; ++i) scratch_[newest[i]] = 1 / float(layer.top);
 
-  const float rate = 1 - float(elementary::exp(-1 / (kSimilaritySpan * float(layers_.size()))));
   for (size_t age = 1; age < kHistoryRows; ++age) {
     const uint16_t* row = layer.history.data() + place(layer, age);
     float common = 1;
     for (size_t i = 0; i < layer.top; ++i) common += scratch_[row[i]];
-    similarities_[age] += rate * (common - similarities_[age]);
+    similarities_[age] += similarity_rate_ * (common - similarities_[age]);
   }
 }
 

@@ -50,6 +50,7 @@ class EvictionPolicy {
   ByAge votes() const;
   void update_chances(const Layer& layer);
 
+  float similarity_rate_;  // the weight of one layer in the moving mean of similarities
   std::vector<Layer> layers_;
   std::vector<float> inverse_waits_;  // by layer: 1 / the layers until it runs again
   std::vector<uint32_t> layer_of_;

@@ -52,7 +52,7 @@ class Admission:
 
     def preempt(self) -> None:
         """Send the newest sequences back to wait, until the others' next step fits."""
-        while self._spare_bytes([]) < 0:
+        while len(self.running) > 1 and self._spare_bytes([]) < 0:
             newest = next(reversed(self.running))
             self._stop(newest)
             self._waiting.insert(0, newest)

@@ -163,6 +163,8 @@ class KvCache:
 
     def _exchange(self, kind: PageKind, held: dict[int, int], wanted: set[int]) -> None:
         """Hold just the wanted pages. Spare ones are reused, as a new one has to be cleared."""
+        if wanted == held.keys():
+            return
         spare = self._spare(kind, held, wanted)
         for key in wanted - held.keys():
             held[key] = held.pop(spare.pop()) if spare else self._ledger.take_page(kind)
@@ -186,5 +188,6 @@ def shared_length(ours: list[int], theirs: list[int]) -> int:
 
 def _needed_at(inventory: Inventory, positions: Collection[int]) -> tuple[set[int], set[int]]:
     """The keys of the window pages and the recurrent pages needed to resume at these positions."""
-    window = {index for p in positions for index in window_pages(p, inventory.window)}
+    windows = (window_pages(position, inventory.window) for position in positions)
+    window = set().union(*windows) if inventory.window else set()
     return window, set(positions) - {0} if inventory.page_bytes[PageKind.RECURRENT] else set()

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Mapping
+from operator import itemgetter
 
 from ouzel.backends import Span
 from ouzel.engine.admission import Admission
@@ -150,6 +151,8 @@ class Scheduler:
     def _share(self, rows: int) -> dict[Sequence, int]:
         """Divide rows shortest first, but give the oldest prompt half of what decoding leaves."""
         pending = {sequence: self._pending(sequence) for sequence in self._running}
+        if sum(pending.values()) <= rows:
+            return dict(sorted(pending.items(), key=itemgetter(1)))
         oldest = next((s for s, count in pending.items() if count > SMALLEST_STEP.rows), None)
         shares: Counter[Sequence] = Counter()
         for sequence in sorted(pending, key=pending.__getitem__):
