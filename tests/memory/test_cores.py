@@ -16,17 +16,34 @@ def packed(*fields):
     return bytes(type("Struct", (ctypes.Structure,), {"_fields_": layout})(*fields))
 
 
-def test_a_mac_uses_its_fastest_level_of_cores_if_it_has_levels(monkeypatch):
-    def sysctlbyname(name, value, *_):
-        value.raw = bytes(c_uint32(numbers.get(name, 0)))
+@pytest.mark.parametrize(
+    ("levels", "count"),
+    [
+        pytest.param([], 10, id="macOS 11"),
+        pytest.param([(b"Standard", 6)], 6, id="Intel"),
+        pytest.param([(b"Performance", 8), (b"Efficiency", 2)], 8, id="M1 Max"),
+        pytest.param([(b"Super", 4), (b"Efficiency", 6)], 4, id="M5"),
+        pytest.param([(b"Super", 5), (b"Performance", 10)], 15, id="M5 Pro"),
+        pytest.param([(b"Super", 2), (b"Performance", 4), (b"Efficiency", 6)], 6, id="three"),
+        pytest.param([(None, 8), (None, 2)], 8, id="macOS 12"),
+    ],
+)
+def test_a_mac_uses_every_level_of_cores_but_the_efficient_one(monkeypatch, levels, count):
+    def sysctlbyname(name, value, room, *_):
+        if name not in values or len(values[name]) > room.contents.value:
+            return -1
+        value.raw = values[name]
+        return 0
 
-    numbers = {}
+    values = {b"hw.nperflevels": bytes(c_uint32(len(levels)))} if levels else {}
+    for index, (name, physical) in enumerate(levels):
+        values[b"hw.perflevel%d.physicalcpu" % index] = bytes(c_uint32(physical))
+        if name:
+            values[b"hw.perflevel%d.name" % index] = name + b"\0"
     monkeypatch.setattr(cores, "sys", SimpleNamespace(platform="darwin"))
     monkeypatch.setattr(ctypes, "CDLL", lambda _: SimpleNamespace(sysctlbyname=sysctlbyname))
     monkeypatch.setattr(psutil, "cpu_count", lambda logical=True: 20 if logical else 10)
-    assert (cores.performance_cores(), len(cores.allowed_cpus())) == (10, 20)
-    numbers[b"hw.perflevel0.physicalcpu"] = 8
-    assert cores.performance_cores() == 8
+    assert (cores.performance_cores(), len(cores.allowed_cpus())) == (count, 20)
 
 
 @pytest.mark.parametrize(

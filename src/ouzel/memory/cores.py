@@ -26,12 +26,11 @@ def allowed_cpus() -> set[int]:
 
 
 def performance_cores() -> int:
-    """Physical cores of the fastest kind in the affinity mask, or 0 if the system does not tell."""
+    """Physical performance cores in the affinity mask, or 0 if the system does not tell."""
     if sys.platform == "win32":
         cores = _windows_cores(ctypes.WinDLL("kernel32"), allowed_cpus())
-    elif sys.platform == "darwin":  # level 0 is the fastest; before macOS 12 there are no levels
-        fastest = int.from_bytes(sysctl("hw.perflevel0.physicalcpu", 4), "little")
-        cores = fastest or psutil.cpu_count(logical=False) or 0
+    elif sys.platform == "darwin":  # before macOS 12 there are no levels
+        cores = _macos_cores() or psutil.cpu_count(logical=False) or 0
     else:
         cores = _linux_cores(allowed_cpus())
     return cores
@@ -43,6 +42,20 @@ def sysctl(name: str, size: int) -> bytes:
     library = ctypes.CDLL("/usr/lib/libSystem.B.dylib")
     library.sysctlbyname(name.encode(), value, ctypes.pointer(room), None, ctypes.c_size_t(0))
     return value.raw
+
+
+def _macos_cores() -> int:
+    """Some chips have two levels of fast cores, so every level but "Efficiency" counts."""
+    cores = 0
+    for level in range(_sysctl_number("hw.nperflevels")):  # from the fastest
+        name = sysctl(f"hw.perflevel{level}.name", 64).rstrip(b"\0")
+        if level == 0 or name not in (b"Efficiency", b""):  # macOS 12 gives no names
+            cores += _sysctl_number(f"hw.perflevel{level}.physicalcpu")
+    return cores
+
+
+def _sysctl_number(name: str) -> int:
+    return int.from_bytes(sysctl(name, 4), "little")
 
 
 def _windows_cores(kernel: ctypes.CDLL, allowed: set[int]) -> int:
