@@ -15,7 +15,7 @@ import numpy as np
 from ouzel import _native as native
 from ouzel.backends.core import native_failures
 from ouzel.errors import OuzelError
-from ouzel.formats import Mirror, drop_from_page_cache, open_checkpoint
+from ouzel.formats import Mirror, drop_from_page_cache, limit_caching, open_checkpoint
 from ouzel.memory import RING_TILES
 from ouzel.sizes import format_size
 
@@ -111,11 +111,7 @@ def _create(folder: Path) -> tuple[IO[bytes], Path]:
 
 
 def _fill(file: IO[bytes], chunks: int, deadline: float) -> None:
-    if sys.platform == "darwin":
-        import fcntl
-
-        with suppress(OSError):  # not every file system has it
-            fcntl.fcntl(file, fcntl.F_NOCACHE, 1)
+    limit_caching(file.fileno())
     random = np.random.SFC64()
     for written in range(chunks):
         if written >= _LEAST_CHUNKS and time.monotonic() > deadline:

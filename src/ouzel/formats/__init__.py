@@ -11,7 +11,8 @@ from ouzel.formats.documents import read_json as read_json
 from ouzel.formats.documents import read_text as read_text
 from ouzel.formats.mirror import Mirror as Mirror
 from ouzel.formats.opening import open_checkpoint as open_checkpoint
+from ouzel.formats.page_cache import drop_from_page_cache as drop_from_page_cache
+from ouzel.formats.page_cache import limit_caching as limit_caching
 from ouzel.formats.source import LocalFile as LocalFile
 from ouzel.formats.source import Source as Source
-from ouzel.formats.source import drop_from_page_cache as drop_from_page_cache
 from ouzel.formats.weight_types import WEIGHT_TYPES as WEIGHT_TYPES

@@ -3,11 +3,11 @@
 import os
 import stat
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from ouzel.errors import ModelError, ReadError
+from ouzel.formats.page_cache import limit_caching
 
 # The page cache holds a file in folios of up to this size, and drops only whole ones.
 _FOLIO_BYTES = 2 << 20
@@ -77,13 +77,6 @@ def required_file(path: Path, remedy: str) -> LocalFile:
     return LocalFile(path)
 
 
-def drop_from_page_cache(descriptor: int) -> None:
-    """Drop an open file's pages from the page cache. Only Linux has a call for that."""
-    if sys.platform == "linux":
-        os.fsync(descriptor)  # only clean pages can be dropped
-        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-
-
 def _require_regular(path: Path) -> None:
     if path.is_symlink() and not path.exists():
         raise ModelError(f"{path} is a link to a file that is missing; download it again")
@@ -93,13 +86,7 @@ def _require_regular(path: Path) -> None:
 
 
 def read_uncached(descriptor: int, offset: int, length: int) -> bytes:
-    if sys.platform == "darwin":
-        import fcntl
-
-        with suppress(OSError):  # not every file system has it
-            fcntl.fcntl(descriptor, fcntl.F_NOCACHE, 1)
-    elif sys.platform == "linux":
-        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)  # no read-ahead
+    limit_caching(descriptor)
     os.lseek(descriptor, offset, os.SEEK_SET)
     parts, end = [], offset + length
     while offset < end and (part := os.read(descriptor, min(end - offset, _FOLIO_BYTES))):

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from ouzel.atomic import private_file, replacing
 from ouzel.errors import RequestError
-from ouzel.formats import drop_from_page_cache
+from ouzel.formats import drop_from_page_cache, limit_caching
 
 LASTING = "weights-"  # starts the name of a small file that goes after all the others
 
@@ -76,8 +76,7 @@ class CacheFolder:
     def read(self, name: str, contents: memoryview) -> bool:
         """Fill `contents`, if the file is there and sound. One that is not sound is removed."""
         with suppress(OSError), (self.path / name).open("rb") as file:
-            if sys.platform == "linux":
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)  # no read-ahead
+            limit_caching(file.fileno())
             header, nbytes = file.read(_HEADER_BYTES), 0
             for piece in _pieces(contents):
                 nbytes += file.readinto(piece)
