@@ -64,6 +64,8 @@ uint64_t File::size() const {
 
 bool File::is_direct() const { return handle_->is_direct(); }
 
+void File::make_cold() { handle_->make_cold(); }
+
 void File::fail(const std::runtime_error& cause) const {
   throw ReadFailure("cannot read " + name_ + ": " + cause.what() +
                     "; check the file and its drive");

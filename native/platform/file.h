@@ -41,6 +41,9 @@ class File {
   // False once the file system has refused direct I/O.
   bool is_direct() const;
 
+  // Makes direct reads come from the drive, even if another program has had the file cached.
+  void make_cold();
+
  private:
   [[noreturn]] void fail(const std::runtime_error& cause) const;
 

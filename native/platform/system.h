@@ -27,6 +27,9 @@ class Handle {
   // Once `is_direct` is false, every read that starts is buffered.
   virtual bool is_direct() const = 0;
   virtual void fall_back() = 0;
+
+  // Drops the file from the page cache, on a system that serves direct reads from it.
+  virtual void make_cold() {}
 };
 
 struct TooManyFiles : std::runtime_error {
@@ -51,5 +54,7 @@ void join_thread(void* thread);
 void prefer_speed();
 // Asks the scheduler to run the calling thread as soon as it wakes, even if every core is busy.
 void prefer_prompt_waking();
+// Lets a waiting thread have the core, without lowering the calling thread's priority.
+void offer_core();
 
 }  // namespace ouzel::system

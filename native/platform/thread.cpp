@@ -1,5 +1,7 @@
 #include "platform/thread.h"
 
+#include <utility>
+
 #include "platform/system.h"
 
 namespace ouzel {
@@ -20,5 +22,12 @@ Thread::Thread(std::function<void()> body, Job job)
       handle_(system::start_thread(body_, kStackBytes)) {}
 
 Thread::~Thread() { system::join_thread(handle_); }
+
+void enlist_calling_thread() {
+  thread_local bool is_enlisted = false;
+  if (!std::exchange(is_enlisted, true)) system::prefer_speed();
+}
+
+void offer_core() { system::offer_core(); }
 
 }  // namespace ouzel

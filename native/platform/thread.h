@@ -21,6 +21,13 @@ class Thread {
   void* handle_;
 };
 
+// Asks that a thread which is not ours, but shares our threads' work, runs on as fast a core. It
+// lasts for the thread's life, and later calls cost next to nothing.
+void enlist_calling_thread();
+
+// Lets a waiting thread have the core, and keeps the calling thread's priority.
+void offer_core();
+
 // Tells the core that this is a busy wait.
 inline void spin_hint() {
 #if defined(__x86_64__)

@@ -33,6 +33,7 @@ void sweep(const volatile uint8_t* data, size_t streams) {
 struct Drive {
   explicit Drive(const Paths& paths) {
     for (const auto& path : paths) sizes.push_back(files.emplace_back(path).size());
+    for (File& file : files) file.make_cold();
   }
 
   // Reads at random places until `end`, and returns how many bytes it has read.

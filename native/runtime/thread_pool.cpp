@@ -1,7 +1,6 @@
 #include "runtime/thread_pool.h"
 
 #include <exception>
-#include <thread>
 
 namespace ouzel {
 namespace {
@@ -17,7 +16,7 @@ bool spin_until(auto ready) {
     if (ready()) return true;
     spin_hint();
   }
-  std::this_thread::yield();
+  offer_core();
   return false;
 }
 
@@ -60,6 +59,7 @@ void ThreadPool::take_turns(Between between) {
 }
 
 void ThreadPool::run(Loop loop, Watch& watch) {
+  enlist_calling_thread();  // every loop waits for it
   const auto began = Watch::Clock::now();
   loop_ = loop;
   unfinished_.store(loop.count, std::memory_order_relaxed);

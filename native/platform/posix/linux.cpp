@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -20,12 +21,16 @@ void drop_cached(int descriptor, uint64_t offset, size_t bytes) {
   posix_fadvise(descriptor, start, end - start, POSIX_FADV_DONTNEED);
 }
 
+void make_cold(int) {}  // direct reads ignore the page cache
+
 void advise_reserved(void* start, size_t bytes, bool huge_pages) {
   // A huge page cannot reach past the committed part, so it never costs more than was counted.
   madvise(start, bytes, huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   // After a fork, every page that we wrote to would be held twice.
   madvise(start, bytes, MADV_DONTFORK);
 }
+
+void advise_committed(void*) {}  // any page can be freed by itself
 
 void decommit(void* start, size_t bytes) {
   madvise(start, bytes, MADV_DONTNEED);
@@ -47,5 +52,7 @@ void prefer_prompt_waking() {
   attributes.slice_nanoseconds = 100'000;
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
+
+void offer_core() { sched_yield(); }
 
 }  // namespace ouzel::system

@@ -67,6 +67,8 @@ class Descriptor final : public Handle {
     direct_ = false;
   }
 
+  void make_cold() override { system::make_cold(descriptor_); }
+
  private:
   int descriptor_;
   std::atomic<bool> direct_;
@@ -98,6 +100,7 @@ void release(void* start, size_t bytes) { munmap(start, bytes); }
 
 void commit(void* start, size_t bytes) {
   if (mprotect(start, bytes, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+  advise_committed(start);
 }
 
 void* start_thread(std::function<void()>& body, size_t stack_bytes) {

@@ -3,6 +3,7 @@
 
 #include <cerrno>
 #include <system_error>
+#include <thread>
 
 #include "platform/system.h"
 
@@ -39,5 +40,7 @@ void prefer_speed() {
 }
 
 void prefer_prompt_waking() { SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_ABOVE_NORMAL); }
+
+void offer_core() { std::this_thread::yield(); }
 
 }  // namespace ouzel::system
