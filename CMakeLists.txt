@@ -52,6 +52,7 @@ target_link_libraries(core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(core PRIVATE -Wall -Wextra -fno-fast-math -ffp-contract=off -fno-math-errno)
 
 include(native/kernels/sources.cmake)
+include(native/offload/sources.cmake)
 include(native/platform/sources.cmake)
 
 if(OUZEL_SANITIZE)

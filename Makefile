@@ -17,14 +17,14 @@ unexport PYTHONDONTWRITEBYTECODE
 # The other benchmarks are of the CPU, where the device `auto` would take a GPU.
 bench bench-parts replay accuracy footprint budgets agreement serving plans families \
 	batches speculation bench-start bench-threads: \
-	export CUDA_VISIBLE_DEVICES :=
+	export OUZEL_GPUS :=
 BIN := .venv/bin
 CXX_FILES := $(shell find native benchmarks tests src -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -e
 
 .PHONY: run test test-all sanitize lint format bench bench-parts replay accuracy footprint \
 	budgets agreement serving plans families batches speculation peer bench-gpu test-gpu \
-	bench-start bench-threads bench-arm
+	bench-start bench-threads bench-arm bench-offload shaders
 
 run: .venv/built
 	$(BIN)/ouzel run $(MODEL) "What is the capital of Norway?" --memory 1GiB --temperature 0 < /dev/null
@@ -33,7 +33,7 @@ test: .venv/dev
 	$(BIN)/python -m compileall -q src  # once, for the many processes that the tests start
 	$(BIN)/pytest -n $(WORKERS)
 
-test-all: lint peer .venv/templates .venv/cuda .venv/ray sanitize-address,undefined sanitize-thread
+test-all: lint peer .venv/templates .venv/cuda .venv/ray .venv/shaders sanitize-address,undefined sanitize-thread
 	$(BIN)/mypy --platform win32
 	$(BIN)/mypy --platform darwin
 	OUZEL_PEER=$(PEER) $(BIN)/pytest -n $(WORKERS) -m ""
@@ -115,6 +115,9 @@ speculation: .venv/dev peer
 bench-gpu: .venv/cuda
 	$(BIN)/python -m benchmarks.gpu $(TWINS) $(ARGS)
 
+shaders: .venv/shaders
+	$(BIN)/python native/offload/shaders/compile.py src/ouzel/backends/offload/shaders
+
 peer:
 	benchmarks/peer $(PEER)
 
@@ -131,7 +134,7 @@ peer:
 	$(INSTALL) '.[dev]' --no-compile
 	@touch $@
 
-.venv/cuda .venv/ray: .venv/dev
+.venv/cuda .venv/ray .venv/shaders: .venv/dev
 	$(INSTALL) '.[$(@F)]' --no-compile
 	@touch $@
 

@@ -29,6 +29,7 @@ HAS_REAL_GPU = os.environ.get("OUZEL_TEST_GPU") == "real"
 def pytest_configure(config):
     """A shell has its background jobs ignore Ctrl-C, which several tests send."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.environ["OUZEL_GPUS"] = "cuda"  # tests/offload names the others
     if not HAS_REAL_GPU:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that the device `auto` is the CPU
     if workers := config.getoption("numprocesses", None):  # which inherit these variables

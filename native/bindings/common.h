@@ -7,6 +7,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
@@ -77,6 +78,7 @@ inline void write_uses(const ExpertCache& experts, UseWords out) {
 }
 
 void bind_gpu(nb::module_& module);
+void bind_offload(nb::module_& module);
 void bind_text(nb::module_& module);
 
 }  // namespace ouzel

@@ -4,6 +4,7 @@
 #include "bindings/common.h"
 #include "bindings/source_digest.h"
 #include "kernels/elementary.h"
+#include "offload/offload.h"
 #include "runtime/bandwidth.h"
 #include "runtime/draw.h"
 #include "runtime/runtime.h"
@@ -125,6 +126,7 @@ void bind_runtime(nb::module_& m) {
            nb::keep_alive<1, 3>())
       // In the child of a fork, the destructor would wait for threads that do not exist.
       .def("disown", [](nb::handle self) { nb::inst_set_state(self, false, false); })
+      .def("set_offload", &Runtime::set_offload, "offload"_a.none())
       .def("arrange", &Runtime::arrange)
       .def("commit_page", &Runtime::commit_page)
       .def("decommit_page", &Runtime::decommit_page)
@@ -235,6 +237,7 @@ NB_MODULE(_native, m) {
   m.def("source_digest", source_digest);
   bind_kernels(m);
   bind_program(m);
+  bind_offload(m);
   bind_runtime(m);
   bind_bandwidth(m);
   bind_eviction_policy(m);

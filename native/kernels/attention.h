@@ -111,7 +111,7 @@ class Attention {
   static OUZEL_NOINLINE void rescale(const float* scores, size_t head_size, Running& running) {
     if (Isa::max_lane(excess(scores, running)) <= kHeadroom) return;
     const float largest = Isa::max_lane(excess(scores, {}));
-    const F32 shrink = exp<Isa>(Isa::splat(running.reference - largest));
+    const F32 shrink = softmax_exp<Isa>(Isa::splat(running.reference - largest));
     running.reference = largest;
     for (F32& partial : running.total.partials) partial *= shrink;
     for (size_t d = 0; d < head_size; d += Isa::kLanes) {
@@ -124,7 +124,7 @@ class Attention {
     OUZEL_UNROLL
     for (float* some = scores; some < scores + kWidth; some += running.total.kWidth) {
       running.total.add([&](size_t i) OUZEL_INLINE_LAMBDA {
-        const F32 weights = exp<Isa>(load<F32>(some + i) - running.reference);
+        const F32 weights = softmax_exp<Isa>(load<F32>(some + i) - running.reference);
         store(some + i, weights);
         return weights;
       });

@@ -36,10 +36,10 @@ class Latent {
       for (size_t i = 0; i < entries.count; ++i) {
         now = Isa::max(load<F32>(weights[i] + head) * scale, now);
       }
-      const F32 shrink = exp<Isa>(before - now);
+      const F32 shrink = softmax_exp<Isa>(before - now);
       F32 total = load<F32>(partial.totals + head) * shrink;
       for (size_t i = 0; i < entries.count; ++i) {
-        const F32 odds = exp<Isa>(load<F32>(weights[i] + head) * scale - now);
+        const F32 odds = softmax_exp<Isa>(load<F32>(weights[i] + head) * scale - now);
         store(weights[i] + head, odds);
         total += odds;
       }

@@ -98,8 +98,8 @@ struct WideSum {
 // Adding this to a small float rounds it to an integer, which the low bits then hold.
 constexpr float kRounder = 0x1.8p23f;
 
-// e^x to about 1e-7. It is exactly 1 at 0, and exactly 0 below -87, so it makes no subnormals.
-template <class Isa>
+// e^x to about 1e-7. It is exactly 1 at 0, and exactly 0 below kFloor, so it makes no subnormals.
+template <class Isa, int kFloor = -87>
 OUZEL_INLINE typename Isa::F32 exp(typename Isa::F32 x) {
   using F32 = typename Isa::F32;
   using U32 = typename Isa::U32;
@@ -114,7 +114,14 @@ OUZEL_INLINE typename Isa::F32 exp(typename Isa::F32 x) {
   OUZEL_UNROLL
   for (float term : kTaylor) series = Isa::fma(series, rest, Isa::splat(term));
   const F32 power = F32((U32(rounded) + 127) << 23);
-  return x < -87.f ? F32{} : series * power;
+  return x < float(kFloor) ? F32{} : series * power;
+}
+
+// For attention's weights, whose total is at least 1. Those that count for nothing beside it are
+// zero, so that their products are never subnormal, which a GPU would round otherwise.
+template <class Isa>
+OUZEL_INLINE typename Isa::F32 softmax_exp(typename Isa::F32 x) {
+  return exp<Isa, -32>(x);
 }
 
 }  // namespace ouzel

@@ -3,8 +3,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace ouzel {
+
+// A committed part of a region that a GPU may share: whole tiles or slots, and about so large.
+using Slab = std::span<uint8_t>;
+constexpr size_t kSlabBytes = 48 << 20;
 
 class Region {
  public:
@@ -23,6 +28,8 @@ class Region {
   // Commits the first `bytes` and no more.
   void resize(size_t bytes);
   size_t size() const { return size_; }
+  // What resize() has committed, from an offset on.
+  Slab from(size_t offset) const { return {data_ + offset, size_ > offset ? size_ - offset : 0}; }
 
  private:
   void* mapping_;

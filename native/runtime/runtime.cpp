@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "offload/offload.h"
 #include "runtime/interleaving.h"
 
 namespace ouzel {
@@ -56,8 +57,28 @@ Runtime::Runtime(const Kernels& kernels, const Program& program, const Storage& 
   for (size_t kind = 0; kind < kPageKinds; ++kind) page_pools_.emplace_back(limit_bytes, false);
 }
 
+Runtime::~Runtime() {
+  reads_.abandon();  // since reads in the background write to the pools
+  set_offload(nullptr);
+}
+
+void Runtime::set_offload(std::shared_ptr<offload::Offload> offload) {
+  release_slabs(0, std::vector<size_t>(experts_.pool_count()));
+  offload_ = std::move(offload);
+}
+
+// Has the GPU let go of the weights' memory beyond these sizes.
+void Runtime::release_slabs(size_t resident_tiles, const std::vector<size_t>& slots) {
+  if (!offload_) return;
+  offload_->release(trunk_.beyond(resident_tiles));
+  for (size_t pool = 0; pool < experts_.pool_count(); ++pool) {
+    offload_->release(experts_.beyond(pool, slots.at(pool)));
+  }
+}
+
 void Runtime::arrange(size_t activation_bytes, size_t resident_tiles,
                       const std::vector<size_t>& slots) {
+  release_slabs(resident_tiles, slots);
   activations_.resize(activation_bytes);
   trunk_.resize(resident_tiles);
   experts_.resize(slots);
@@ -128,6 +149,7 @@ void Runtime::run(const std::vector<Op>& ops, const std::vector<Span>& spans, fl
   lay_out(spans, step);
   step.arenas[size_t(Arena::kLogits)] = logits;
   step.routes = routes;
+  step.offload = offload_.get();
 
   recovering([&] {
     load_trunk(watch);

@@ -35,7 +35,10 @@ class Runtime {
   // vectors can take megabytes, is not copied and must outlive the runtime.
   Runtime(const Kernels& kernels, const Program& program, const Storage& storage,
           size_t limit_bytes, size_t threads);
-  ~Runtime() { reads_.abandon(); }  // since reads in the background write to the pools
+  ~Runtime();
+
+  // Lets a GPU help with large steps, or with null ends that. A step may then throw its Failure.
+  void set_offload(std::shared_ptr<offload::Offload> offload);
 
   // Sets the size of each pool. It frees at once, and new memory is touched only when used.
   void arrange(size_t activation_bytes, size_t resident_tiles, const std::vector<size_t>& slots);
@@ -64,6 +67,7 @@ class Runtime {
  private:
   void run(const std::vector<Op>& ops, const std::vector<Span>& spans, float* logits, Watch& watch,
            Routes routes);
+  void release_slabs(size_t resident_tiles, const std::vector<size_t>& slots);
   void load_trunk(Watch& watch);
   uint8_t* address(PageKind kind, int64_t page) const;
   void add_span(const Span& span, Step& step) const;
@@ -83,6 +87,7 @@ class Runtime {
   Work work_;
   Region activations_;
   std::deque<Region> page_pools_;  // by PageKind
+  std::shared_ptr<offload::Offload> offload_;
 };
 
 }  // namespace ouzel

@@ -11,6 +11,10 @@
 
 namespace ouzel {
 
+namespace offload {
+class Offload;
+}
+
 // The KV cache of full attention, that of sliding windows, and recurrent state each have pages of
 // their own size.
 enum PageKind : size_t { kFullPage, kWindowPage, kRecurrentPage, kPageKinds };
@@ -146,6 +150,7 @@ struct Step {
   float* arenas[3] = {};
   uint8_t* scratch = nullptr;
   Routes routes = {};
+  offload::Offload* offload = nullptr;  // a GPU that helps
 };
 
 }  // namespace ouzel

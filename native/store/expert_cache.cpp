@@ -174,6 +174,13 @@ Planes ExpertCache::data(size_t expert, Part part) const {
   return locate(experts_[expert].parts[part], place(expert, part));
 }
 
+Slab ExpertCache::slab_of(size_t expert) const {
+  const SlotPool& pool = pools_[experts_[expert].pool];
+  const size_t slots = ceil_div(kSlabBytes, pool.slot_bytes);
+  const size_t first = entries_[expert].slot / slots * slots;
+  return {pool.address(first), std::min(slots, pool.owners.size() - first) * pool.slot_bytes};
+}
+
 void ExpertCache::release(size_t expert) {
   entries_[expert].is_wanted = false;
   std::erase(wanted_, expert);

@@ -73,6 +73,12 @@ class ExpertCache {
   Planes data(size_t expert, Part part) const;
   void release(size_t expert);
 
+  Slab slab_of(size_t expert) const;  // which must have a slot
+  // The memory that a pool would give back, if it were resized.
+  Slab beyond(size_t pool, size_t slots) const {
+    return pools_[pool].region.from(slots * pools_[pool].slot_bytes);
+  }
+
   // Whether the runtime has interleaved an expert since it was read.
   bool is_interleaved(size_t expert) const { return entries_[expert].is_interleaved; }
   void set_interleaved(size_t expert) { entries_[expert].is_interleaved = true; }

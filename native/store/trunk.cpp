@@ -57,6 +57,16 @@ void Trunk::release(size_t tile) {
   if (!is_resident(tile)) stream(tile + ring_tickets_.size());
 }
 
+// A slab has the tiles that start in the same stretch of kSlabBytes.
+Slab Trunk::slab_of(size_t resident_tile) const {
+  const auto first_from = [&](size_t offset) {
+    return *std::lower_bound(places_.begin(), places_.begin() + wanted_, offset);
+  };
+  const size_t stretch = places_[resident_tile] / kSlabBytes * kSlabBytes;
+  const size_t start = first_from(stretch);
+  return {resident_.data() + start, first_from(stretch + kSlabBytes) - start};
+}
+
 void Trunk::stream(size_t tile) {
   if (tile >= end_) return;
   const size_t index = tile % ring_tickets_.size();

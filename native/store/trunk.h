@@ -30,6 +30,9 @@ class Trunk {
   std::span<uint8_t> resident_place(size_t tile) const {
     return {resident_.data() + places_[tile], places_[tile + 1] - places_[tile]};
   }
+  Slab slab_of(size_t resident_tile) const;
+  // The memory that resize() would give back.
+  Slab beyond(size_t resident_tiles) const { return resident_.from(places_.at(resident_tiles)); }
   std::span<uint8_t> ring() const { return {ring_.data(), ring_.size()}; }
 
  private:

@@ -55,8 +55,12 @@ class Child(Generic[_Object]):
         *args: *_Positional,
         env: Mapping[str, str] = {},
         stderr: IO[bytes] | int | None = None,
+        seconds: float | None = None,
     ) -> None:
-        """`env` is added to this process's variables, and `stderr` is as for `subprocess`."""
+        """`env` is added to this process's variables, and `stderr` is as for `subprocess`.
+
+        Making the object may take `seconds`, as in `call_within`.
+        """
         level = logging.getLogger("ouzel").getEffectiveLevel()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, str(level), get_caller(), *sys.path],
@@ -66,7 +70,7 @@ class Child(Generic[_Object]):
             env={**os.environ, **env},
         )
         try:
-            self._ask(None, make, args, {})
+            self._ask(seconds, make, args, {})
         except BaseException:
             self.close()
             raise

@@ -81,7 +81,7 @@ def test_a_module_is_compiled_once_for_each_kind_of_gpu(compiled):
 @pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: b"", bytes.swapcase])
 def test_a_damaged_file_is_compiled_again(compiled, damage):
     images = compiling.images([modules.ROWS], 86, 12040)
-    (file,) = compiling.cache_folder().iterdir()
+    (file,) = compiling.kernels_folder().iterdir()
     file.write_bytes(damage(file.read_bytes()))
     for _ in range(2):
         assert compiling.images([modules.ROWS], 86, 12040) == images

@@ -1,10 +1,11 @@
-#include "runtime/ops.h"
+#include "runtime/ops/attend.h"
+
+#include "offload/ops.h"
 
 namespace ouzel {
 namespace {
 
 constexpr size_t kAppendedRows = 64;  // by one turn of a loop
-static_assert(kAppendedRows >= kMaxQueries);
 
 size_t head_bytes(const Attend& op) {
   return 2 * kPagePositions * round_up(op.head_size, kPagePositions) * (op.float32_kv ? 4 : 2);
@@ -33,6 +34,21 @@ std::vector<std::vector<uint8_t*>> find_pages(const Attend& op, const Step& step
   return tables;
 }
 
+// Each turn of the loop takes a run of one sequence's queries: long, so they share each page, but
+// leaving work for every thread.
+std::vector<RowRange> cut_into_runs(const Attending& work) {
+  const std::vector<Step::Row>& rows = work.step.rows;
+  const size_t total = rows.size() * work.group, threads = work.step.threads.size();
+  const size_t longest = std::clamp<size_t>(total * work.heads / threads, 1, kMaxQueries);
+  std::vector<RowRange> runs = {{0, 1}};
+  for (size_t i = 1; i < total; ++i) {
+    const bool is_new_span = rows[i / work.group].span != rows[(i - 1) / work.group].span;
+    if (is_new_span || runs.back().count == longest) runs.push_back({i, 0});
+    ++runs.back().count;
+  }
+  return runs;
+}
+
 }  // namespace
 
 size_t Attend::scratch_bytes(size_t rows) const {
@@ -40,52 +56,59 @@ size_t Attend::scratch_bytes(size_t rows) const {
   return (rows + 1 - *window) / kPagePositions * page_bytes(*this);
 }
 
+Attending::Attending(const Attend& op, const Step& step)
+    : op(op),
+      step(step),
+      heads(op.keys.width / op.head_size),
+      group(op.queries.width / op.keys.width),
+      kv_(op.float32_kv ? step.kernels.float32_kv : step.kernels.float16_kv),
+      tables_(find_pages(op, step)) {}
+
+size_t Attending::head_bytes() const { return ouzel::head_bytes(op); }
+
+HeadPages Attending::pages(size_t row, size_t head) const {
+  return {tables_[step.rows[row].span].data(), head * head_bytes(), op.head_size,
+          op.window.value_or(SIZE_MAX)};
+}
+
+Query Attending::query(size_t head, size_t index) const {
+  const size_t row = index / group, own = head * group + index % group, column = own * op.head_size;
+  return {step.at(op.queries, row) + column, step.at(op.out, row) + column, step.rows[row].position,
+          op.sinks.empty() ? -kInfinity : op.sinks[own]};
+}
+
+void Attending::append(size_t head, RowRange rows) const {
+  const size_t column = head * op.head_size;
+  for (size_t row = rows.first; row < rows.first + rows.count; ++row) {
+    kv_.append(pages(row, head), step.rows[row].position, step.at(op.keys, row) + column,
+               step.at(op.values, row) + column);
+  }
+}
+
+void Attending::attend(size_t head, RowRange queries) const {
+  Query batch[kMaxQueries];
+  for (size_t i = 0; i < queries.count; ++i) batch[i] = query(head, queries.first + i);
+  kv_.attend(pages(queries.first / group, head), batch, queries.count, op.scale);
+}
+
 void Attend::run(const Step& step) const {
-  const KvType& kv = float32_kv ? step.kernels.float32_kv : step.kernels.float16_kv;
-  const size_t heads = keys.width / head_size, group = queries.width / keys.width;
-  const auto tables = find_pages(*this, step);
-  const auto pages = [&](size_t row, size_t head) {
-    return HeadPages{tables[step.rows[row].span].data(), head * head_bytes(*this), head_size,
-                     window.value_or(SIZE_MAX)};
-  };
-
-  const size_t rows = step.rows.size();
-  const auto append = [&](size_t head, size_t first_row) {
-    for (size_t row = first_row; row < std::min(rows, first_row + kAppendedRows); ++row) {
-      kv.append(pages(row, head), step.rows[row].position, step.at(keys, row) + head * head_size,
-                step.at(values, row) + head * head_size);
-    }
-  };
-
-  // The queries that share a key head are numbered row by row. Each turn of the loop takes a run of
-  // them from one sequence: long, so they share each page, but leaving work for every thread.
-  const size_t total = rows * group;
-  const size_t longest = std::clamp<size_t>(total * heads / step.threads.size(), 1, kMaxQueries);
-  std::vector<size_t> starts = {0};
-  for (size_t i = 1; i < total; ++i) {
-    const bool is_new_span = step.rows[i / group].span != step.rows[(i - 1) / group].span;
-    if (is_new_span || i - starts.back() == longest) starts.push_back(i);
+  const Attending work(*this, step);
+  const size_t rows = step.rows.size(), heads = work.heads;
+  const std::vector<RowRange> runs = cut_into_runs(work);
+  if (runs.size() == 1) {  // which saves a barrier
+    return step.for_each(heads, [&](size_t head) {
+      work.append(head, {0, rows});
+      work.attend(head, runs[0]);
+    });
   }
-  const size_t runs = starts.size();
-  starts.push_back(total);
-
-  const bool appends_in_turn = runs == 1;  // which saves a barrier
-  if (!appends_in_turn) {
-    step.for_each(heads * ceil_div(rows, kAppendedRows),
-                  [&](size_t turn) { append(turn % heads, turn / heads * kAppendedRows); });
-  }
-  step.for_each(heads * runs, [&](size_t turn) {
-    const size_t head = turn / runs, run = runs - 1 - turn % runs;  // the longest first
-    const size_t first = starts[run], count = starts[run + 1] - first;
-    if (appends_in_turn) append(head, 0);
-    Query batch[kMaxQueries];
-    for (size_t i = 0; i < count; ++i) {
-      const size_t row = (first + i) / group;
-      const size_t query = head * group + (first + i) % group, column = query * head_size;
-      batch[i] = {step.at(queries, row) + column, step.at(out, row) + column,
-                  step.rows[row].position, sinks.empty() ? -kInfinity : sinks[query]};
-    }
-    kv.attend(pages(first / group, head), batch, count, scale);
+  step.for_each(heads * ceil_div(rows, kAppendedRows), [&](size_t turn) {
+    const size_t first = turn / heads * kAppendedRows;
+    work.append(turn % heads, {first, std::min(kAppendedRows, rows - first)});
+  });
+  const std::vector<bool> is_on_gpu = offload::attend(work);
+  step.for_each(heads * runs.size(), [&](size_t turn) {
+    const RowRange run = runs[runs.size() - 1 - turn % runs.size()];  // the longest first
+    if (!is_on_gpu[step.rows[run.first / work.group].span]) work.attend(turn / runs.size(), run);
   });
 }
 

@@ -2,12 +2,14 @@
 //
 // The step's picks are sorted by expert and cut into batches of bounded size. In a batch, experts
 // run in whatever order they arrive, and their results are then added in ascending id.
+#include "runtime/ops/experts.h"
+
 #include <cstring>
 #include <numeric>
 #include <span>
 
+#include "offload/ops.h"
 #include "runtime/interleaving.h"
-#include "runtime/ops/panels.h"
 
 namespace ouzel {
 namespace {
@@ -61,13 +63,14 @@ struct Buffers {
 
 class ExpertBatch {
  public:
-  ExpertBatch(const Experts& op, const Step& step, const Buffers& buffers, const uint32_t* order,
-              std::span<Task> tasks)
+  ExpertBatch(const Experts& op, const Step& step, const Buffers& buffers, const SortedPicks& picks,
+              size_t first_pick, std::span<Task> tasks)
       : op_(op),
         step_(step),
         cache_(step.experts),
         buffers_(buffers),
-        order_(order),
+        picks_(picks),
+        first_pick_(first_pick),
         tasks_(tasks) {}
 
   void run() {
@@ -85,11 +88,11 @@ class ExpertBatch {
           step_.watch);
     }
     cache_.fetch();
-    add_results();
+    add_weighted(op_, step_, picks_, {first_pick_, picks()}, buffers_.results, op_.out.width);
   }
 
  private:
-  size_t row_of(size_t pick) const { return order_[pick] / op_.picks.width; }
+  size_t row_of(size_t pick) const { return picks_.row_of(first_pick_ + pick); }
 
   size_t picks() const { return tasks_.back().panel.first + tasks_.back().panel.count; }
 
@@ -133,15 +136,7 @@ class ExpertBatch {
     const auto [panels, panel] = input_of(task, part);
     panels.multiply(panel, matrix, planes, cache_.is_interleaved(task.expert), {first, count}, out,
                     stride);
-    if (const std::optional<Biases>& biases = op_.biases[part]) {
-      const WeightType& type = *biases->row.type;
-      float values[2 * kRunResults];
-      type.decode({planes[biases->plane] + first * type.block_bytes / type.block_values, 1, count},
-                  values);
-      for (float* row = out; row < out + task.panel.count * stride; row += stride) {
-        std::transform(row, row + count, values, row, std::plus());
-      }
-    }
+    add_biases(op_, part, planes, {first, count}, task.panel.count, out, stride);
   }
 
   // Computes `count` outputs of the gate and up projections, each as [the task's rows][count].
@@ -194,34 +189,12 @@ class ExpertBatch {
     return advanced;
   }
 
-  // Threads divide the rows, since whole ones suit the CPU's prefetcher, or the columns of a few.
-  void add_results() const {
-    const size_t width = op_.out.width;
-    if (step_.count(op_.out.arena) >= kSumGroups) {
-      return step_.for_each(kSumGroups, [&](size_t group) {
-        for (size_t pick = 0; pick < picks(); ++pick) {
-          if (row_of(pick) % kSumGroups == group) add_result(pick, 0, width);
-        }
-      });
-    }
-    step_.for_each(ceil_div(width, kSumColumns), [&](size_t turn) {
-      const size_t first = turn * kSumColumns, count = std::min(kSumColumns, width - first);
-      for (size_t pick = 0; pick < picks(); ++pick) add_result(pick, first, count);
-    });
-  }
-
-  void add_result(size_t pick, size_t first, size_t count) const {
-    const float weight = step_.at(op_.weights, 0)[order_[pick]];
-    const float* __restrict result = buffers_.results + pick * op_.out.width + first;
-    float* __restrict sum = step_.at(op_.out, row_of(pick)) + first;
-    for (size_t i = 0; i < count; ++i) sum[i] += weight * result[i];
-  }
-
   const Experts& op_;
   const Step& step_;
   ExpertCache& cache_;
   const Buffers& buffers_;
-  const uint32_t* order_;
+  const SortedPicks& picks_;
+  size_t first_pick_;
   std::span<Task> tasks_;
   std::vector<Task*> ready_;
 };
@@ -235,7 +208,66 @@ std::vector<size_t> sort_picks(std::span<const int32_t> picks, size_t experts, u
   return counts;
 }
 
+void run_on_cpu(const Experts& op, const Step& step, const Buffers& buffers,
+                const SortedPicks& picks) {
+  const size_t first_expert = step.experts.first_expert(op.layer);
+  std::vector<Task> tasks;
+  size_t finished = 0, batched = 0;  // picks
+  const auto flush = [&] {
+    ExpertBatch(op, step, buffers, picks, finished, tasks).run();
+    finished += batched;
+    batched = 0;
+    tasks.clear();
+  };
+  for (size_t id = 0; id < op.expert_count; ++id) {
+    const size_t panels = ceil_div(picks.counts[id], kPanelRows);
+    for (size_t i = 0; i < panels; ++i) {
+      const size_t count = panel_of(picks.counts[id], i).count;
+      if (batched + count > kBatchPicks) flush();
+      tasks.push_back({first_expert + id, {batched, count}, i + 1 == panels});
+      batched += count;
+    }
+  }
+  flush();
+}
+
 }  // namespace
+
+void add_biases(const Experts& op, Part part, const Planes& planes, RowRange columns, size_t rows,
+                float* out, size_t stride) {
+  const std::optional<Biases>& biases = op.biases[part];
+  if (!biases) return;
+  const WeightType& type = *biases->row.type;
+  const size_t skipped_bytes = columns.first * type.block_bytes / type.block_values;
+  float values[2 * kRunResults];
+  type.decode({planes[biases->plane] + skipped_bytes, 1, columns.count}, values);
+  for (float* row = out; row < out + rows * stride; row += stride) {
+    std::transform(row, row + columns.count, values, row, std::plus());
+  }
+}
+
+// Threads divide the rows, since whole ones suit the CPU's prefetcher, or the columns of a few.
+void add_weighted(const Experts& op, const Step& step, const SortedPicks& picks, RowRange which,
+                  const float* results, size_t stride) {
+  const auto add = [&](size_t i, size_t first, size_t count) {
+    const float weight = step.at(op.weights, 0)[picks.order[which.first + i]];
+    const float* __restrict result = results + i * stride + first;
+    float* __restrict sum = step.at(op.out, picks.row_of(which.first + i)) + first;
+    for (size_t column = 0; column < count; ++column) sum[column] += weight * result[column];
+  };
+  const size_t width = op.out.width;
+  if (step.count(op.out.arena) >= kSumGroups) {
+    return step.for_each(kSumGroups, [&](size_t group) {
+      for (size_t i = 0; i < which.count; ++i) {
+        if (picks.row_of(which.first + i) % kSumGroups == group) add(i, 0, width);
+      }
+    });
+  }
+  step.for_each(ceil_div(width, kSumColumns), [&](size_t turn) {
+    const size_t first = turn * kSumColumns, count = std::min(kSumColumns, width - first);
+    for (size_t i = 0; i < which.count; ++i) add(i, first, count);
+  });
+}
 
 size_t Experts::scratch_bytes(size_t rows) const { return measure<Buffers>(*this, rows); }
 
@@ -244,8 +276,10 @@ void Experts::run(const Step& step) const {
   if (rows == 0) return;
   Scratch scratch(step.scratch);
   const Buffers buffers(scratch, *this, rows);
-  const std::vector<size_t> counts =
-      sort_picks({step.at<int32_t>(picks, 0), rows * picks.width}, expert_count, buffers.order);
+  const std::span<const int32_t> ids(step.at<int32_t>(picks, 0), rows * picks.width);
+  const SortedPicks sorted = {buffers.order, picks.width,
+                              sort_picks(ids, expert_count, buffers.order),
+                              buffers.gate_input.alone, buffers.up_input.alone};
   const size_t first_expert = step.experts.first_expert(layer);
   step.for_each_row(out, [&](size_t row) {
     buffers.for_each_input([&](const Input& input) {
@@ -255,29 +289,12 @@ void Experts::run(const Step& step) const {
   });
   // An expert that was just read may never be used again, and so would not repay this.
   interleave_experts(*this, step.threads, step.experts, [&](size_t id) {
-    return counts[id] > 0 && step.experts.was_hit(first_expert + id);
+    return sorted.counts[id] > 0 && step.experts.was_hit(first_expert + id);
   });
 
-  std::vector<Task> tasks;
-  size_t finished = 0, batched = 0;  // picks
-  const auto flush = [&] {
-    ExpertBatch(*this, step, buffers, buffers.order + finished, tasks).run();
-    finished += batched;
-    batched = 0;
-    tasks.clear();
-  };
-  for (size_t id = 0; id < expert_count; ++id) {
-    const size_t panels = ceil_div(counts[id], kPanelRows);
-    if (panels > 0)
-      step.work.weight_bytes += (gate ? gate->bytes() : 0) + up.bytes() + down.bytes();
-    for (size_t i = 0; i < panels; ++i) {
-      const size_t count = panel_of(counts[id], i).count;
-      if (batched + count > kBatchPicks) flush();
-      tasks.push_back({first_expert + id, {batched, count}, i + 1 == panels});
-      batched += count;
-    }
-  }
-  flush();
+  const size_t expert_bytes = (gate ? gate->bytes() : 0) + up.bytes() + down.bytes();
+  step.work.weight_bytes += (expert_count - std::ranges::count(sorted.counts, 0)) * expert_bytes;
+  if (!offload::run_experts(*this, step, sorted)) run_on_cpu(*this, step, buffers, sorted);
 }
 
 }  // namespace ouzel

@@ -1,17 +1,17 @@
 // Latent attention, its KV cache, and the indexer that selects from it. Rows run one by one, since
 // each sees its own set of entries, and threads divide a row's heads and entries.
+#include "runtime/ops/latent.h"
+
 #include <cmath>
 #include <numeric>
 
 #include "kernels/elementary.h"
-#include "runtime/ops.h"
+#include "offload/ops.h"
 
 namespace ouzel {
 namespace {
 
-// A row's entries are split into partitions (split-KV) by their number alone, so that the number of
-// threads cannot change a bit.
-constexpr size_t kMostPartitions = 8, kShortestPartition = 256;
+constexpr size_t kShortestPartition = 256;
 constexpr size_t kScoredAtOnce = 8192, kScoredInTurn = 256;
 
 const KvType& kv_type_of(const CacheLatent& op, const Step& step) {
@@ -26,37 +26,6 @@ uint8_t* find_entry(const CacheLatent& op, const Step& step, size_t row, size_t 
   const size_t bytes = round_up(op.out.width, kEntryUnit) * kv_type_of(op, step).value_bytes;
   return page ? page + op.page_offset + position % kPagePositions / op.stride * bytes : nullptr;
 }
-
-// The cached entries of one op that a row can attend to.
-class Visible {
- public:
-  Visible(const CacheLatent& op, const Step& step, size_t row) : op_(op), step_(step), row_(row) {
-    const size_t end = step.rows[row].position + 1;
-    first_ = (end - std::min(end, op.window.value_or(end))) / op.stride;
-    count_ = end / op.stride - first_;
-  }
-
-  size_t count() const { return count_; }
-
-  void keep(const int32_t* ids, size_t most) { ids_ = ids, count_ = std::min(count_, most); }
-
-  void read(size_t index, float* to) const {
-    const size_t position = (first_ + (ids_ ? ids_[index] : index) + 1) * op_.stride - 1;
-    const size_t width = op_.out.width;
-    const Step::Row& row = step_.rows[row_];
-    if (position < step_.sequences[row.span].position) {
-      return kv_type_of(op_, step_).widen(find_entry(op_, step_, row_, position), width, to);
-    }
-    std::copy_n(step_.at(op_.out, row_ - (row.position - position)), width, to);
-    std::fill(to + width, to + round_up(width, kEntryUnit), 0.f);
-  }
-
- private:
-  const CacheLatent& op_;
-  const Step& step_;
-  size_t row_, first_, count_;
-  const int32_t* ids_ = nullptr;
-};
 
 // Calls body(entries, index of the first) for blocks of the entries from `first` to `end`, which
 // are numbered through all the sources.
@@ -141,8 +110,7 @@ struct IndexerBuffers {
 struct AttentionBuffers {
   AttentionBuffers(Scratch& scratch, const AttendLatent& op)
       : queries(scratch, op.queries, op.sources[0].out.width),
-        value_size(op.out.width / queries.heads),
-        width(round_up(value_size, kEntryUnit)),
+        width(round_up(op.out.width / queries.heads, kEntryUnit)),
         partials(scratch.take<Partial>(queries.groups * kMostPartitions)),
         sums(scratch.take<float>(queries.groups * kMostPartitions * kGroupHeads * width)) {}
 
@@ -155,30 +123,44 @@ struct AttentionBuffers {
     return partial;
   }
 
-  void merge(size_t head, size_t partitions, float sink, float* __restrict out) const {
-    const std::span parts(partials + head / kGroupHeads * kMostPartitions, partitions);
-    const size_t h = head % kGroupHeads;
-    float largest = std::max(sink, kNoScore), odds[kMostPartitions];
-    for (const Partial& part : parts) largest = std::max(largest, part.largest[h]);
-    float total = float(elementary::exp(sink - largest));
-    for (size_t i = 0; i < partitions; ++i) {
-      odds[i] = float(elementary::exp(parts[i].largest[h] - largest));
-      total += parts[i].totals[h] * odds[i];
-    }
-    std::fill_n(out, value_size, 0.f);
-    for (size_t i = 0; i < partitions; ++i) {
-      const float share = odds[i] / total, *sum = parts[i].sums + h * width;
-      for (size_t d = 0; d < value_size; ++d) out[d] += share * sum[d];
-    }
+  HeadPartial part(size_t head, size_t partition) const {
+    const Partial& partial = partials[head / kGroupHeads * kMostPartitions + partition];
+    const size_t own = head % kGroupHeads;
+    return {partial.largest[own], partial.totals[own], partial.sums + own * width};
   }
 
   Queries queries;
-  size_t value_size, width;
+  size_t width;
   Partial* partials;
   float* sums;
 };
 
 }  // namespace
+
+Visible::Visible(const CacheLatent& op, const Step& step, size_t row)
+    : op_(op), step_(step), row_(row) {
+  const size_t end = step.rows[row].position + 1;
+  first_ = (end - std::min(end, op.window.value_or(end))) / op.stride;
+  count_ = end / op.stride - first_;
+}
+
+void Visible::read(size_t index, float* to) const {
+  const size_t at = position(index), width = op_.out.width;
+  const Step::Row& row = step_.rows[row_];
+  if (at < step_.sequences[row.span].position) {
+    return kv_type_of(op_, step_).widen(find_entry(op_, step_, row_, at), width, to);
+  }
+  std::copy_n(step_.at(op_.out, row_ - (row.position - at)), width, to);
+  std::fill(to + width, to + round_up(width, kEntryUnit), 0.f);
+}
+
+LatentRow::LatentRow(const AttendLatent& op, const Step& step, size_t row) {
+  for (const CacheLatent& source : op.sources) visible.emplace_back(source, step, row);
+  if (op.selection) visible.back().keep(step.at<int32_t>(*op.selection, row), op.selection->width);
+  for (const Visible& source : visible) count += source.count();
+  length = std::max(kShortestPartition, round_up(ceil_div(count, kMostPartitions), kBlockEntries));
+  partitions = ceil_div(count, length);
+}
 
 void CacheLatent::run(const Step& step) const {
   const KvType& kv = kv_type_of(*this, step);
@@ -225,35 +207,53 @@ void IndexerTopK::run(const Step& step) const {
 
 size_t AttendLatent::scratch_bytes(size_t) const { return measure<AttentionBuffers>(*this); }
 
-void AttendLatent::run(const Step& step) const {
-  Scratch scratch(step.scratch);
-  const AttentionBuffers buffers(scratch, *this);
-  const Queries& grouped = buffers.queries;
-  for (size_t row = 0; row < step.rows.size(); ++row) {
-    step.watch.check();
-    std::vector<Visible> visible;
-    for (const CacheLatent& source : sources) visible.emplace_back(source, step, row);
-    if (selection) visible.back().keep(step.at<int32_t>(*selection, row), selection->width);
-    size_t count = 0;
-    for (const Visible& source : visible) count += source.count();
-    const size_t length =
-        std::max(kShortestPartition, round_up(ceil_div(count, kMostPartitions), kBlockEntries));
-    const size_t partitions = ceil_div(count, length);
+void merge_head(const AttendLatent& op, const Step& step, size_t row, size_t head,
+                std::span<const HeadPartial> parts) {
+  const size_t size = op.out.width / (op.queries.width / op.sources[0].out.width);
+  const float sink = op.sinks.empty() ? -INFINITY : op.sinks[head];
+  float largest = std::max(sink, kNoScore), odds[kMostPartitions];
+  for (const HeadPartial& part : parts) largest = std::max(largest, part.largest);
+  float total = float(elementary::exp(sink - largest));
+  for (size_t i = 0; i < parts.size(); ++i) {
+    odds[i] = float(elementary::exp(parts[i].largest - largest));
+    total += parts[i].total * odds[i];
+  }
+  float* __restrict out = step.at(op.out, row) + head * size;
+  std::fill_n(out, size, 0.f);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const float share = odds[i] / total;
+    for (size_t d = 0; d < size; ++d) out[d] += share * parts[i].sums[d];
+  }
+}
 
-    grouped.fill(step, row);
-    step.for_each(partitions * grouped.groups, [&](size_t turn) {
-      const size_t partition = turn / grouped.groups, group = turn % grouped.groups;
-      Partial& partial = buffers.start(group, partition);
-      for_each_block(visible, grouped.size, partition * length,
-                     std::min(count, (partition + 1) * length),
-                     [&](const Entries& entries, size_t) {
-                       step.kernels.attend_entries(grouped.of(group), entries, scale, partial);
-                     });
-    });
-    step.for_each(grouped.heads, [&](size_t head) {
-      const float sink = sinks.empty() ? -INFINITY : sinks[head];
-      buffers.merge(head, partitions, sink, step.at(out, row) + head * buffers.value_size);
-    });
+void attend_row(const AttendLatent& op, const Step& step, size_t row) {
+  step.watch.check();
+  Scratch scratch(step.scratch);
+  const AttentionBuffers buffers(scratch, op);
+  const Queries& grouped = buffers.queries;
+  const LatentRow entries(op, step, row);
+
+  grouped.fill(step, row);
+  step.for_each(entries.partitions * grouped.groups, [&](size_t turn) {
+    const size_t partition = turn / grouped.groups, group = turn % grouped.groups;
+    const RowRange range = entries.partition(partition);
+    Partial& partial = buffers.start(group, partition);
+    for_each_block(entries.visible, grouped.size, range.first, range.first + range.count,
+                   [&](const Entries& block, size_t) {
+                     step.kernels.attend_entries(grouped.of(group), block, op.scale, partial);
+                   });
+  });
+  step.for_each(grouped.heads, [&](size_t head) {
+    HeadPartial parts[kMostPartitions];
+    for (size_t i = 0; i < entries.partitions; ++i) parts[i] = buffers.part(head, i);
+    merge_head(op, step, row, head, {parts, entries.partitions});
+  });
+}
+
+void AttendLatent::run(const Step& step) const {
+  const std::vector<bool> is_on_gpu = offload::attend_latent(*this, step);
+  for (size_t row = 0; row < step.rows.size(); ++row) {
+    if (!is_on_gpu[step.rows[row].span]) attend_row(*this, step, row);
   }
 }
 

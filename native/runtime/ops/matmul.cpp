@@ -1,4 +1,4 @@
-#include "runtime/ops/panels.h"
+#include "offload/ops.h"
 
 namespace ouzel {
 namespace {
@@ -37,15 +37,36 @@ class Products {
       const size_t first_turn = ready_.empty() ? 0 : ready_.back().end_turn;
       const size_t turns = matrix.transposer ? 1 : ceil_div(count, turn_rows_);
       ready_.push_back({&matrix, step_.trunk.take(tile, step_.watch), !is_streamed, panels, count,
-                        out, column + row, first_turn, first_turn + turns});
+                        out, column + row, first_turn, first_turn + turns, tile});
       if (is_streamed) finish();
       step_.trunk.release(tile);
     }
   }
 
-  // Runs what is queued. A panel stays in the CPU's cache while the weights stream past it.
+  // Runs what is queued.
   void finish() {
-    if (ready_.empty()) return;
+    if (!ready_.empty() && !run_on_gpu()) run_on_cpu();
+    ready_.clear();
+  }
+
+ private:
+  bool run_on_gpu() const {
+    if (!step_.offload) return false;
+    std::vector<offload::TileProduct> tiles;
+    for (const Ready& tile : ready_) {
+      Matrix shape = *tile.matrix;
+      shape.rows = tile.rows;
+      const Slab slab = tile.is_interleaved ? step_.trunk.slab_of(tile.number) : Slab();
+      tiles.push_back({{shape, tile.data, tile.is_interleaved, slab},
+                       tile.panels,
+                       step_.at(tile.out, 0) + tile.column,
+                       tile.out.width});
+    }
+    return offload::multiply_tiles(step_, tiles, rows_);
+  }
+
+  // A panel stays in the CPU's cache while the weights stream past it.
+  void run_on_cpu() const {
     const size_t turns = ready_.back().end_turn;
     step_.for_each_run(ceil_div(rows_, kPanelRows) * turns, [&](size_t index, size_t most) {
       const RowRange panel = panel_of(rows_, index / turns);
@@ -60,10 +81,8 @@ class Products {
                            tile.out.width);
       return is_whole ? 1 : ceil_div(run.count, turn_rows_);
     });
-    ready_.clear();
   }
 
- private:
   // A tile that is in memory.
   struct Ready {
     const Matrix* matrix;
@@ -74,6 +93,7 @@ class Products {
     Value out;
     size_t column;
     size_t first_turn, end_turn;
+    size_t number;  // in the trunk
   };
 
   const Step& step_;

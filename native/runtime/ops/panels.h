@@ -46,6 +46,11 @@ class Panels {
     return rest;
   }
 
+  // The memory of whole panels.
+  std::span<const uint8_t> bytes(RowRange rows) const {
+    return {data_ + rows.first * row_bytes_, rows.count * row_bytes_};
+  }
+
   // Packs some columns of a panel. `source(i)` is the first of those columns in its `i`th row.
   void pack(RowRange panel, size_t first_column, size_t columns, const auto& source) const {
     const float* rows[kPanelRows];

@@ -1,4 +1,4 @@
-"""What runs a program: `cpu` and `cuda`, and `reference`, their definition in NumPy."""
+"""What runs a program: `cpu`, alone or with `offload`; `cuda`; and their NumPy `reference`."""
 
 from ouzel.backends.base import NO_PAGE, PICK, Backend, Counters, ExpertMap, Picks, Progress, Span
 

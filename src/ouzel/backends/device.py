@@ -1,8 +1,10 @@
-"""A kind of device, such as the CPU or an NVIDIA GPU. Each is the `DEVICE` of a package here."""
+"""A kind of device, such as the CPU or an NVIDIA GPU. Each is the `DEVICE` of a module here."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from ouzel.backends.base import DeviceBackend
@@ -30,19 +32,24 @@ class NoGpuError(OuzelError):
 
 
 class HostResources(NamedTuple):
-    """The threads and mirrors that a back end may use."""
+    """What a back end may use."""
 
     threads: int
     mirrors: Sequence[Mirror] = ()
+    budget_bytes: int | None = None  # of RAM, if it was given
+    is_named: bool = True  # the device was asked for by name, and not as `auto`
 
 
 class Device(ABC):
-    name: ClassVar[str]  # the value of `--device`, and the name of its package
+    name: ClassVar[str]  # the value of `--device`, and the name of its module
     ops: ClassVar[frozenset[type[Op]]]  # a model with any other op runs on the CPU
     gains_from_drafts: ClassVar[bool] = False  # if so, speculative decoding is on by default
 
-    def require_present(self) -> None:  # noqa: B027
-        """Raise NoGpuError if the machine has no such device. It is quick, so it runs first."""
+    def require_present(self, host: HostResources) -> None:  # noqa: B027
+        """Raise NoGpuError if the machine has no such device. It runs before any model is read."""
+
+    def require_worthwhile(self, inventory: Inventory, host: HostResources) -> None:  # noqa: B027
+        """Raise NoGpuError if `auto` should pass the device over for this model."""
 
     def require_supported(self, program: Program) -> None:
         lacking = (
@@ -75,6 +82,11 @@ class Device(ABC):
 def device_named(name: str) -> Device:
     device: Device = import_module(f"ouzel.backends.{name}").DEVICE
     return device
+
+
+def device_cache_folder() -> Path:
+    """Where devices keep what they could find again. Raises RuntimeError if there is no home."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ouzel")
 
 
 def _feature(op: Op) -> str:

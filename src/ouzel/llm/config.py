@@ -22,7 +22,7 @@ from ouzel.options import (
 )
 from ouzel.text_files import read_text_file
 
-GPUS = ("cuda",)  # packages of `backends`, in the order in which `auto` tries them
+GPUS = ("cuda", "metal", "vulkan")  # modules of `backends`
 
 _SMALLEST_CACHE_BYTES = 64 << 10  # the smallest prompt cache that can hold a page
 

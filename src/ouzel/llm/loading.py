@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -23,7 +24,7 @@ from ouzel.engine.prefix_cache.on_disk import DiskCache
 from ouzel.engine.runner import Runner
 from ouzel.engine.scheduler import Scheduler
 from ouzel.engine.speculation.speculator import DraftSource
-from ouzel.errors import BudgetError, OuzelError
+from ouzel.errors import BudgetError, OuzelError, RequestError
 from ouzel.formats import LocalFile, open_checkpoint
 from ouzel.formats.source import expand_home
 from ouzel.hub import locate
@@ -111,10 +112,18 @@ def load_model(
 def on_best_device(config: EngineConfig, work: Callable[[Device], _Result]) -> _Result:
     """Do the work on the device that was asked for. `auto` tries each GPU, and then the CPU."""
     is_auto, remedy = config.device == "auto", f"use {spell('device', 'cpu')}"
-    reasons = []
-    for name in (name for name in GPUS if is_auto or name == config.device):
+    reasons: list[str] = []
+
+    def work_on(name: str) -> _Result:
+        result = work(device_named(name))
+        if reasons:  # only now, so that a refusal is one line
+            place = "on the CPU" if name == "cpu" else f"with {name.title()}"
+            logging.getLogger("ouzel").info("computing %s, as %s", place, ", and ".join(reasons))
+        return result
+
+    for name in considered_gpus() if is_auto else {config.device} & {*GPUS}:
         try:
-            return work(device_named(name))
+            return work_on(name)
         except NoGpuError as error:
             if not is_auto:
                 joint = ", or" if "; " in str(error) else ";"
@@ -128,17 +137,23 @@ def on_best_device(config: EngineConfig, work: Callable[[Device], _Result]) -> _
             if not is_auto or config.gpu_memory:
                 raise
             reasons.append(f"with the GPU {error}")
-    result = work(device_named("cpu"))
-    if reasons:  # only now, so that a refusal is one line
-        logging.getLogger("ouzel").info("computing on the CPU, as %s", ", and ".join(reasons))
-    return result
+    return work_on("cpu")
+
+
+def considered_gpus() -> list[str]:
+    """The devices that `auto` tries before the CPU, in order. OUZEL_GPUS may list others."""
+    usual = "metal" if sys.platform == "darwin" else "cuda,vulkan"
+    names = list(filter(None, os.environ.get("OUZEL_GPUS", usual).split(",")))
+    if unknown := [name for name in names if name not in GPUS]:
+        raise RequestError(f"OUZEL_GPUS names {unknown[0]}; use {', '.join(GPUS)}, or nothing")
+    return names
 
 
 def without_absent_gpu(config: EngineConfig) -> EngineConfig:
     """Settle on the CPU if there is no GPU, so that the reason is logged once for many loads."""
 
     def find(device: Device) -> str:
-        device.require_present()
+        device.require_present(host_resources(config))
         return device.name
 
     return replace(config, device="cpu") if on_best_device(config, find) == "cpu" else config

@@ -36,7 +36,8 @@ _FILE_BYTES_A_BYTE = 8 * 4096  # a bit records that a block of a mirror has been
 
 def host_resources(config: EngineConfig) -> HostResources:
     mirrors = list(map(Mirror, config.mirror))
-    return HostResources(choose_threads(config.threads), mirrors)
+    threads, is_named = choose_threads(config.threads), config.device != "auto"
+    return HostResources(threads, mirrors, config.memory, is_named)
 
 
 class WeightlessModel:
@@ -52,7 +53,7 @@ class WeightlessModel:
     ) -> None:
         """`callers_peak` is the process's peak before any device was tried, which is not ours."""
         share_one_heap()
-        device.require_present()
+        device.require_present(host := host_resources(config))
         checkpoint = open_headers()
         self.device, self.companions = device, _companions(checkpoint)
         recorded = record_model(checkpoint, uses_mtp=config.speculate == "head")
@@ -61,6 +62,7 @@ class WeightlessModel:
         device.require_supported(program)
         row_bytes = recorder.follow(program) if recorder else 0
         inventory = take_inventory(program, float32_kv=config.kv_type == "float32")
+        device.require_worthwhile(inventory, host)
         self.tokenizer = load_tokenizer(checkpoint, config.chat_format, config.chat_template)
         self.template = template = load_template(checkpoint, self.tokenizer, config.chat_template)
         self.defaults = SamplingDefaults(checkpoint, self.tokenizer, template.source)
@@ -74,7 +76,7 @@ class WeightlessModel:
         del checkpoint  # its metadata has a score and a type for every token
         release_free_memory()
         # Only now, so that a driver's memory does not add to the tokenizer's peak.
-        self.backend = device.make_backend(program, inventory, host_resources(config))
+        self.backend = device.make_backend(program, inventory, host)
         later_bytes = _later_bytes(config, inventory, self.files, self.backend)
         release_free_memory()
         peak = peak_resident_bytes()

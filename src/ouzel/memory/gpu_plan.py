@@ -1,13 +1,12 @@
 """How the budgets of a GPU and of RAM are divided. RAM holds the weights that the GPU cannot."""
 
 import math
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ouzel.memory.inventory import Inventory, PageKind
 from ouzel.memory.plan import (
-    AMPLE_ROWS,
     MAX_ROWS,
     PAGE_LIST_BYTES,
     Layout,
@@ -36,7 +35,8 @@ def needs_beside_gpu(needs: Needs) -> Needs:
     """What a model needs of RAM when a GPU computes: no activations, and no KV cache but tokens."""
     page_bytes = PAGE_LIST_BYTES + needs.inventory.page_bytes[PageKind.FULL]
     share = PAGE_LIST_BYTES / page_bytes
-    return replace(needs, activation_bytes=lambda *_: 0, kv_share=share, always_streams=True)
+    needs = replace(needs, activation_bytes=lambda *_: 0, kv_share=share)
+    return replace(needs, always_streams=True, gains_from_rows=True)
 
 
 @dataclass(frozen=True)
@@ -88,18 +88,6 @@ class GpuPlan(Plan):
         if self.gpu.needs.smallest_budget(context) > self.most_gpu_bytes:
             return also("device", "cpu")
         return super().larger_budgets(context) + self.gpu.larger_budgets(context)
-
-    def ample_rows(self, rows: int, layout: Callable[[int], Layout | None]) -> int:
-        """The most rows that evict no weight, since a GPU gains from every further row."""
-        ample = layout(AMPLE_ROWS)
-        assert ample is not None
-
-        def is_too_many(rows: int) -> bool:
-            other = layout(rows)
-            has_tiles = other is not None and other.resident_tiles == ample.resident_tiles
-            return not (has_tiles and self.holds_everything(other))
-
-        return AMPLE_ROWS + bisect_left(range(AMPLE_ROWS + 1, rows + 1), True, key=is_too_many)
 
     def holds_everything(self, layout: Layout | None) -> bool:
         """Whether the GPU and RAM together hold every weight."""

@@ -66,6 +66,7 @@ class Needs:
     row_bytes: int = 0  # what the engine holds for each row of a step
     kv_share: float = 1  # the share of the KV cache's bytes that lies in this memory
     always_streams: bool = False  # the ring buffer is needed even if the whole trunk is smaller
+    gains_from_rows: bool = False  # a step is faster with every further row, as on a GPU
     option: str = "memory"  # the option that sets the budget, for messages
 
     def usable_bytes(self, budget_bytes: int) -> int:
@@ -195,8 +196,21 @@ class Plan:
         return also(self.needs.option, in_mib(budget)) if budget > self.budget_bytes else ""
 
     def ample_rows(self, rows: int, layout: Callable[[int], Layout | None]) -> int:
-        """How many of the waiting `rows` to run, if a step of AMPLE_ROWS needs no disk reads."""
-        return AMPLE_ROWS
+        """How many of the waiting `rows` to run, if a step of AMPLE_ROWS needs no disk reads.
+
+        A GPU takes the most that evict no weight.
+        """
+        if not self.needs.gains_from_rows:
+            return AMPLE_ROWS
+        ample = layout(AMPLE_ROWS)
+        assert ample is not None
+
+        def is_too_many(rows: int) -> bool:
+            other = layout(rows)
+            has_tiles = other is not None and other.resident_tiles == ample.resident_tiles
+            return not (has_tiles and self.holds_everything(other))
+
+        return AMPLE_ROWS + bisect_left(range(AMPLE_ROWS + 1, rows + 1), True, key=is_too_many)
 
     def holds_trunk(self, layout: Layout | None) -> bool:
         return layout is not None and layout.resident_tiles == len(self.needs.inventory.tiles)

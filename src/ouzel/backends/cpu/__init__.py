@@ -5,7 +5,7 @@ from ouzel.backends.device import Device, HostResources
 from ouzel.graph import Program, nodes
 from ouzel.memory import Inventory
 
-__all__ = ["DEVICE", "CpuBackend"]
+__all__ = ["DEVICE", "CpuBackend", "CpuDevice"]
 
 
 class CpuDevice(Device):

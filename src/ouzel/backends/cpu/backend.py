@@ -34,6 +34,10 @@ class CpuBackend(CoreBackend[native.Runtime]):
     def preload_in_background(self, progress: Progress) -> None:
         self._runtime.load_in_background()
 
+    def set_offload(self, offload: native.Offload | None) -> None:
+        """Let a GPU help with large steps, which may then raise `OffloadFailure`."""
+        self._runtime.set_offload(offload)
+
     def parallel_loops(self) -> tuple[int, int, float]:
         """Totals of the loops that several threads shared: their number, turns and seconds."""
         return self._runtime.parallel_loops()

@@ -1,7 +1,6 @@
 """Compiled modules, from the cache or from NVRTC."""
 
 import logging
-import os
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ from ouzel.atomic import replacing
 from ouzel.backends.cuda.driver import INSTALLING
 from ouzel.backends.cuda.modules import KERNELS, Module
 from ouzel.backends.cuda.nvrtc import Nvrtc
-from ouzel.backends.device import NoGpuError
+from ouzel.backends.device import NoGpuError, device_cache_folder
 from ouzel.child import Child, ChildEndedError
 from ouzel.errors import OuzelError, one_line
 
@@ -45,14 +44,13 @@ def compile_modules(modules: Sequence[Module], capability: int) -> list[bytes]:
         raise NoGpuError(f"the kernels do not compile ({cause}); run {INSTALLING}") from None
 
 
-def cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(base, "ouzel", "kernels")
+def kernels_folder() -> Path:
+    return device_cache_folder() / "kernels"
 
 
 def _read(name: str) -> bytes | None:
     with suppress(OSError, RuntimeError):  # the latter where there is no home
-        contents = (cache_folder() / name).read_bytes()
+        contents = (kernels_folder() / name).read_bytes()
         image = contents[len(_FORMAT) + _DIGEST_BYTES :]
         if contents == _FORMAT + sha256(image).digest() + image:
             return image
@@ -60,6 +58,6 @@ def _read(name: str) -> bytes | None:
 
 
 def _write(name: str, image: bytes) -> None:
-    (folder := cache_folder()).mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder := kernels_folder()).mkdir(mode=0o700, parents=True, exist_ok=True)
     with replacing(folder / name) as temporary:
         temporary.write_bytes(_FORMAT + sha256(image).digest() + image)

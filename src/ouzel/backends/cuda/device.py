@@ -26,7 +26,7 @@ class CudaDevice(Device):
         nodes.Scale, nodes.SelectiveScan, nodes.SoftCap, nodes.Split,
     })  # fmt: skip
 
-    def require_present(self) -> None:
+    def require_present(self, host: HostResources) -> None:
         require_driver()
 
     def make_backend(

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from ouzel import elementary
-from ouzel.diagnostics.kernel_checks.samples import Samples
-from ouzel.formats import WEIGHT_TYPES, Group, StoredTensor
-from ouzel.formats.planes import E8M0, FP4, FP8
-from ouzel.formats.weight_types import AFFINE_TYPES
+from ouzel.backends.samples import Samples, Weights
+from ouzel.formats import WEIGHT_TYPES
 from ouzel.graph import (
     Activation,
     Gating,
@@ -29,14 +27,6 @@ _WIDTH = 256  # whole blocks of every type
 
 # Tolerances, as shares of the largest result: for float32 sums, and for 8-bit activations.
 _ROUNDING, _QUANTIZING = 2e-5, 5e-2
-_AFFINE_GROUPS = {"F16": 32, "BF16": 64, "F32": 128}  # a size to try with each type of scale
-_MINIFLOATS = (
-    (FP8, WEIGHT_TYPES["F32"], Group(128, 128, skipped_rows=111)),
-    (FP8, E8M0, Group(32, 32)),
-    (FP4, E8M0, Group(1, 32)),
-)
-
-Weights = Callable[..., StoredTensor]  # makes a random tensor of the given shape
 
 
 class Case(NamedTuple):
@@ -50,7 +40,7 @@ class CaseBuilder(Samples):
     """Records a small forward pass for each op, and keeps the random weights that they use."""
 
     def cases(self, only_types: Collection[str] = ()) -> Iterator[Case]:
-        for name, weights in self._weight_forms():
+        for name, weights in self.weight_forms():
             if only_types and name not in only_types:
                 continue
             yield self._case(f"embedding {name}", self._embedding, weights)
@@ -86,17 +76,6 @@ class CaseBuilder(Samples):
             return ops.matmul(x, self.floats(np.eye(x.width, dtype=np.float32)))
 
         return Case(name, add_prefetches(record(to_logits)), **more)
-
-    def _weight_forms(self) -> Iterator[tuple[str, Weights]]:
-        for name, type in WEIGHT_TYPES.items():
-            yield name, partial(self.weights, type)
-        for type in AFFINE_TYPES.values():
-            for name, group in _AFFINE_GROUPS.items():
-                weights = partial(self.affine, type, group=group, scale_type=WEIGHT_TYPES[name])
-                yield f"{type.name}/{name}", weights
-        for type, scale_type, block in _MINIFLOATS:
-            weights = partial(self.minifloats, type, group=block, scale_type=scale_type)
-            yield f"{type.name}/{scale_type.name}", weights
 
     def _input(self, width: int) -> Tensor:
         return ops.embed(self._tokens, self.floats(self.normal(ROWS, width)))

@@ -1,8 +1,9 @@
 """Random tensors of any weight type, in one file. They are the same on every machine."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from hashlib import shake_128
 from itertools import count
 from pathlib import Path
@@ -12,10 +13,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ouzel.formats import WEIGHT_TYPES, Floats, Group, StoredTensor, WeightType, dequantize
-from ouzel.formats.planes import E8M0, FP8
+from ouzel.formats.planes import E8M0, FP4, FP8
+from ouzel.formats.weight_types import AFFINE_TYPES
 
 _TRIED_BYTES = 1 << 17
 _ACTIVATION_BLOCK = 32  # values that share a scale when they are rounded to 8 bits
+_AFFINE_GROUPS = {"F16": 32, "BF16": 64, "F32": 128}  # a size to try with each type of scale
+_MINIFLOATS = (
+    (FP8, WEIGHT_TYPES["F32"], Group(128, 128, skipped_rows=111)),
+    (FP8, E8M0, Group(32, 32)),
+    (FP4, E8M0, Group(1, 32)),
+)
+
+Weights = Callable[..., StoredTensor]  # makes a random tensor of the given shape
 
 
 class Samples:
@@ -76,6 +86,18 @@ class Samples:
             data = (bits >> 32 - 8 * scale_type.block_bytes).astype(f"<u{scale_type.block_bytes}")
         plane = self._store(data.tobytes(), scale_type, grid)
         return replace(self._codes(type, shape), planes=(plane,), group=group)
+
+    def weight_forms(self) -> Iterator[tuple[str, Weights]]:
+        """Every weight type, with each type of scale that it may have."""
+        for name, type in WEIGHT_TYPES.items():
+            yield name, partial(self.weights, type)
+        for type in AFFINE_TYPES.values():
+            for name, group in _AFFINE_GROUPS.items():
+                weights = partial(self.affine, type, group=group, scale_type=WEIGHT_TYPES[name])
+                yield f"{type.name}/{name}", weights
+        for type, scale_type, block in _MINIFLOATS:
+            weights = partial(self.minifloats, type, group=block, scale_type=scale_type)
+            yield f"{type.name}/{scale_type.name}", weights
 
     def _integers(self, end: int, *shape: int) -> NDArray[np.int64]:
         words = np.frombuffer(_random_bytes(next(self._seeds), 4 * math.prod(shape)), "<u4")

@@ -1,0 +1,103 @@
+"""When a GPU may help the CPU, and how its memory is budgeted."""
+
+from dataclasses import replace
+
+from ouzel import _native as native
+from ouzel.backends.cpu import CpuDevice
+from ouzel.backends.device import HostResources, NoGpuError
+from ouzel.backends.offload import verdicts
+from ouzel.backends.offload.backend import OffloadBackend
+from ouzel.backends.offload.gpu import LANES, Gpu, left_out_features
+from ouzel.errors import BudgetError
+from ouzel.graph import Program
+from ouzel.kernels import find_kernels
+from ouzel.memory import Inventory, Needs, Plan
+from ouzel.memory.limits import SAFE_SHARE, available_bytes
+from ouzel.memory.offload_plan import OffloadPlan
+from ouzel.memory.process import resident_bytes
+from ouzel.options import spell
+from ouzel.sizes import format_size, in_mib
+
+CHECK_BYTES = 448 << 20  # for the child process that checks a GPU, with its driver
+CARD_DRIVER_BYTES = 192 << 20  # that a driver takes of a card's own memory
+
+_LEAST_SPEEDUP = 1.1  # that is worth the memory
+# A driver and the staging memory take about 256 MiB from the weights. In a smaller budget, and with
+# a model that does not fit, that costs decoding more than prompts gain.
+_AMPLE_BYTES = 3584 << 20
+
+
+class OffloadDevice(CpuDevice):
+    """Its name is that of the GPU's API."""
+
+    def may_have_hardware(self) -> bool:
+        """False if it is known at once that there is at most a software renderer."""
+        return True
+
+    def require_present(self, host: HostResources) -> None:
+        """Have the GPU checked against the CPU, unless it has been. Naming it skips the race."""
+        left_out_features()
+        if not host.is_named and not self.may_have_hardware():
+            raise NoGpuError(f"there is no GPU for {self.name.title()}")
+        if not find_kernels().has_fma:
+            raise NoGpuError("this CPU has no fused multiply-add, so no GPU gives its results")
+        if _spare_bytes(host) < CHECK_BYTES:
+            smallest = resident_bytes() + CHECK_BYTES + (8 << 20)
+            needed = f"checking the GPU takes {format_size(CHECK_BYTES)} of memory"
+            raise NoGpuError(f"{needed}; give at least {spell('memory', in_mib(smallest))}")
+
+        threads = None if host.is_named else host.threads
+        verdict = verdicts.examine(self.name, threads, takes_software=host.is_named)
+        if verdict.failure:
+            failure = f"the {verdict.facts.name} failed its check: {verdict.failure}"
+            raise NoGpuError(f"{failure}; `ouzel doctor` checks it again")
+        if threads and verdict.speedup(threads) < _LEAST_SPEEDUP:
+            raise NoGpuError(f"the {verdict.facts.name} would not make prompts faster")
+
+    def require_worthwhile(self, inventory: Inventory, host: HostResources) -> None:
+        ample_bytes = min(_AMPLE_BYTES, inventory.weight_bytes + CHECK_BYTES)
+        if not host.is_named and _spare_bytes(host) < ample_bytes:
+            raise NoGpuError("the weights need the memory that a GPU's driver would take")
+
+    def make_backend(
+        self, program: Program, inventory: Inventory, host: HostResources
+    ) -> OffloadBackend:
+        try:
+            return OffloadBackend(program, inventory, host, Gpu(self.name))
+        except native.OffloadFailure as failure:
+            raise NoGpuError(f"the GPU failed: {failure}") from None
+
+    def ram_needs(self, needs: Needs) -> Needs:
+        return replace(needs, gains_from_rows=True)
+
+    def plan(
+        self,
+        ram: Plan,
+        backend: OffloadBackend,
+        budget_bytes: int | None,
+        context: int | None,
+        longest: int,
+    ) -> Plan:
+        if backend.facts.is_unified:
+            return ram
+        mirror_bytes = LANES * backend.lane_bytes
+        least_bytes = CARD_DRIVER_BYTES + mirror_bytes + -mirror_bytes % (1 << 20)
+        if budget_bytes and budget_bytes < least_bytes:
+            raise BudgetError(
+                f"the {backend.facts.name} needs more than {format_size(budget_bytes)}; "
+                f"the smallest budget that works is {spell('gpu_memory', in_mib(least_bytes))}",
+                least_bytes,
+            )
+        return OffloadPlan(
+            **vars(ram),
+            card_bytes=budget_bytes or least_bytes,
+            driver_bytes=CARD_DRIVER_BYTES,
+            mirror_bytes=mirror_bytes,
+        )
+
+
+def _spare_bytes(host: HostResources) -> int:
+    """What the budget leaves beside this process."""
+    if host.budget_bytes is None:
+        return int(available_bytes() * SAFE_SHARE)
+    return host.budget_bytes - resident_bytes()

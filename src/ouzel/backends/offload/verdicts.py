@@ -1,0 +1,118 @@
+"""What the check of a GPU has found. It is kept for that GPU, its driver, and these kernels."""
+
+import logging
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pydantic import TypeAdapter
+
+from ouzel import _native as native
+from ouzel.atomic import replacing
+from ouzel.backends.device import NoGpuError, device_cache_folder
+from ouzel.backends.offload.checking import GpuChecker, Lap
+from ouzel.backends.offload.gpu import SHADERS, Facts
+from ouzel.child import Child, ChildEndedError
+
+OPENING_SECONDS, CHECKING_SECONDS = 20, 120  # after which a driver counts as hung
+_SOFTWARE_SLOWNESS = 10
+
+
+@dataclass
+class Verdict:
+    facts: Facts
+    failure: str | None = None  # a clause, such as "its driver crashed"
+    comparison: dict[str, bool] = field(default_factory=dict)  # whether each case agrees
+    races: dict[int, list[Lap]] = field(default_factory=dict)  # by the CPU's threads
+
+    def speedup(self, threads: int) -> float:
+        """How many times as fast the race's work is with the GPU, if each kind takes as long."""
+        laps = self.races[threads]
+        return len(laps) / sum(lap.cpu / lap.with_gpu for lap in laps)
+
+
+_JSON = TypeAdapter(Verdict)
+
+
+def examine(
+    api: str, racing_threads: int | None, *, takes_software: bool, is_afresh: bool = False
+) -> Verdict:
+    """The verdict on the machine's best GPU. Whatever it lacks is found now, and kept.
+
+    Raises NoGpuError if there is no GPU to examine. Without `racing_threads`, there is no race.
+    """
+    try:
+        with _explaining_ends():
+            child = Child(GpuChecker, api, stderr=subprocess.DEVNULL, seconds=OPENING_SECONDS)
+    except _DriverError as error:
+        raise NoGpuError(f"the GPU cannot be opened through {api.title()}: {error}") from None
+    with child:
+        facts = child.call(GpuChecker.facts)
+        if facts.is_software and not takes_software:
+            raise NoGpuError(f"{api.title()} finds only a software renderer")
+        verdict = (None if is_afresh else _read(api, facts)) or Verdict(facts)
+        lacks_race = racing_threads is not None and racing_threads not in verdict.races
+        if not verdict.failure and (lacks_race or not verdict.comparison):
+            logging.getLogger("ouzel").info("checking the %s against the CPU, once", facts.name)
+            _complete(verdict, child, racing_threads)
+            _write(api, verdict)
+    return verdict
+
+
+def record_difference(api: str, facts: Facts, reason: str) -> None:
+    _write(api, Verdict(facts, reason))
+
+
+class _DriverError(NoGpuError):
+    """The driver has ended the child, or kept it from answering."""
+
+
+@contextmanager
+def _explaining_ends() -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError:
+        raise _DriverError("its driver hung") from None
+    except ChildEndedError as error:
+        raise _DriverError(f"its driver crashed, with status {error.status}") from None
+
+
+def _complete(verdict: Verdict, child: Child[GpuChecker], threads: int | None) -> None:
+    seconds = CHECKING_SECONDS * (_SOFTWARE_SLOWNESS if verdict.facts.is_software else 1)
+    with TemporaryDirectory(prefix="ouzel-", ignore_cleanup_errors=True) as name:
+        try:
+            with _explaining_ends():
+                if not verdict.comparison:
+                    verdict.comparison = child.call_within(seconds, GpuChecker.compare, Path(name))
+                if wrong := [case for case, agrees in verdict.comparison.items() if not agrees]:
+                    cases = f"{len(wrong)} of {len(verdict.comparison)} checks"
+                    verdict.failure = f"its results differ from the CPU's in {cases}"
+                elif threads:
+                    laps = child.call_within(seconds, GpuChecker.race, Path(name), threads)
+                    verdict.races[threads] = laps
+        except NoGpuError as error:
+            verdict.failure = str(error)
+
+
+def _path(api: str, facts: Facts) -> Path:
+    shaders = (SHADERS / "sources.sha256").read_text()
+    key = sha256(repr((api, facts[:-1], shaders, native.source_digest())).encode()).hexdigest()
+    return device_cache_folder() / "gpus" / f"{key[:32]}.json"
+
+
+def _read(api: str, facts: Facts) -> Verdict | None:
+    with suppress(OSError, RuntimeError, ValueError):  # no file, no home, or a damaged file
+        return _JSON.validate_json(_path(api, facts).read_bytes())
+    return None
+
+
+def _write(api: str, verdict: Verdict) -> None:
+    """A verdict that cannot be kept only costs time."""
+    with suppress(OSError, RuntimeError):
+        (path := _path(api, verdict.facts)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(path) as temporary:
+            temporary.write_bytes(_JSON.dump_json(verdict))
