@@ -115,6 +115,9 @@ speculation: .venv/dev peer
 bench-gpu: .venv/cuda
 	$(BIN)/python -m benchmarks.gpu $(TWINS) $(ARGS)
 
+bench-offload: .venv/dev
+	$(BIN)/python -m benchmarks.offload $(TWINS) $(ARGS)
+
 shaders: .venv/shaders
 	$(BIN)/python native/offload/shaders/compile.py src/ouzel/backends/offload/shaders
 
