@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
 from ouzel import _native as native
-from ouzel.backends.base import Span
+from ouzel.backends.base import Counters, Span
 from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.device import NoGpuError
 from ouzel.backends.offload.cases import TOKENS, Case, CaseBuilder
@@ -30,6 +31,11 @@ class Lap(NamedTuple):
     work: str
     cpu: float
     with_gpu: float
+
+
+class _Outcome(NamedTuple):
+    results: Floats
+    work: Counters
 
 
 @contextmanager
@@ -70,10 +76,10 @@ def _agrees(case: Case, offload: native.Offload) -> bool:
     before = Counts(*offload.counts())
     with _opened(case, threads=1) as run:
         try:  # first, so that it meets experts as they lie in the file, and then interleaved
-            actual = run(offload).copy()
+            actual = run(offload).results.copy()
         except native.OffloadDifference:
             return False
-        expected = run(None)
+        expected = run(None).results
     after = Counts(*offload.counts())
     # Equal results would prove nothing if the CPU had computed both.
     has_declined = after.declined_tasks > before.declined_tasks
@@ -83,11 +89,12 @@ def _agrees(case: Case, offload: native.Offload) -> bool:
 
 def _race(case: Case, offload: native.Offload, threads: int) -> Lap:
     def speed(helper: native.Offload | None) -> float:
-        began, runs = time.perf_counter(), 0
-        while (seconds := time.perf_counter() - began) < _LAP_SECONDS:
-            run(helper)
-            runs += 1
-        return runs * case.multiplications / seconds
+        """In the ops that a GPU helps with. Reading the inputs is not timed."""
+        end, seconds = time.perf_counter() + _LAP_SECONDS, []
+        while not seconds or time.perf_counter() < end:
+            work = run(helper).work
+            seconds.append(work.trunk_seconds + work.expert_seconds + work.attention_seconds)
+        return case.multiplications / median(seconds)
 
     with _opened(case, threads) as run:
         alone, helped = zip(*((speed(None), speed(offload)) for _ in range(_LAPS)), strict=True)
@@ -95,19 +102,20 @@ def _race(case: Case, offload: native.Offload, threads: int) -> Lap:
 
 
 @contextmanager
-def _opened(case: Case, threads: int) -> Iterator[Callable[[native.Offload | None], Floats]]:
+def _opened(case: Case, threads: int) -> Iterator[Callable[[native.Offload | None], _Outcome]]:
     """Gives a function that computes the case's results, with or without a GPU."""
     inventory = take_inventory(case.program, float32_kv=case.float32_kv)
     backend, rows = CpuBackend(case.program, inventory, threads), case.step_ends[-1]
     results = np.empty((rows, case.program.vocabulary), np.float32)
     tokens, pages = [row * (row + 1) // 2 % TOKENS for row in range(rows)], range(page_count(rows))
 
-    def run(offload: native.Offload | None) -> Floats:
+    def run(offload: native.Offload | None) -> _Outcome:
         backend.set_offload(offload)
+        before = backend.counters()
         for start, end in pairwise([0, *case.step_ends]):
             span = Span(tokens[start:end], start, end - start, pages, pages)
             backend.run([span], results[start:end], lambda _: None)
-        return results
+        return _Outcome(results, backend.counters().since(before))
 
     backend.open(_LIMIT_BYTES)
     with closing(backend):
