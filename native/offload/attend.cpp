@@ -76,12 +76,17 @@ class AttentionJobs {
         lane.memory = before_tasks;
       }
       step_.for_each(runs.size(), [&](size_t i) { divide(runs[i]); });
+      for (const Run& run : runs) {
+        if (!run.is_on_cpu && step_.offload->random_below(++gpu_runs_) == 0) sample_ = run;
+      }
     }
   }
 
+  // Never one of the CPU's, whose NaNs depend on which queries it computed together.
   void check_one_query() const {
-    const Piece& piece = pieces_[step_.offload->random_below(pieces_.size())];
-    const size_t index = piece.queries.first + step_.offload->random_below(piece.queries.count);
+    if (gpu_runs_ == 0) return;
+    const Piece& piece = *sample_.piece;
+    const size_t index = sample_.queries.first + step_.offload->random_below(sample_.queries.count);
     float* out = work_.query(piece.head, index).out;
     const std::vector<float> given(out, out + work_.op.head_size);
     work_.attend(piece.head, {index, 1});
@@ -236,7 +241,8 @@ class AttentionJobs {
   size_t query_bytes_;  // of staging memory, with its share of a task
   size_t launch_pages_;
   std::vector<Piece> pieces_;
-  size_t next_ = 0;
+  size_t next_ = 0, gpu_runs_ = 0;
+  Run sample_ = {};  // any of the GPU's runs, with equal odds
 };
 
 }  // namespace
