@@ -86,6 +86,8 @@ class VulkanGpu : public Gpu {
   bool wait(size_t lane, double seconds) override {
     const Handle fence = lanes_[lane].done.get();
     const Result result = vk_.WaitForFences(device(), 1, &fence, true, uint64_t(seconds * 1e9));
+    // After any error but a loss, the batch may still be running.
+    if (result < SUCCESS) vk_.QueueWaitIdle(lanes_[lane].compute.queue);
     check(result);
     return result != TIMEOUT;
   }
