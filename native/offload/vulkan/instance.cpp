@@ -67,7 +67,7 @@ PhysicalDevice Instance::best_device() const {
   std::optional<PhysicalDevice> best;
   std::string refusal = "Vulkan finds no GPU";
   for (Handle handle :
-       list<Handle>([&](auto... out) { EnumeratePhysicalDevices(handle_, out...); })) {
+       list<Handle>([&](auto... out) { check(EnumeratePhysicalDevices(handle_, out...)); })) {
     try {
       const PhysicalDevice device = describe(handle);
       if (!best || rank(device.facts) > rank(best->facts)) best = device;
@@ -122,7 +122,7 @@ PhysicalDevice Instance::describe(Handle handle) const {
 
 bool Instance::has_extension(Handle device, std::string_view name) const {
   const auto extensions = list<ExtensionProperties>(
-      [&](auto... out) { EnumerateDeviceExtensionProperties(device, nullptr, out...); });
+      [&](auto... out) { check(EnumerateDeviceExtensionProperties(device, nullptr, out...)); });
   return std::ranges::any_of(extensions, [&](auto& one) { return name == one.extensionName; });
 }
 
