@@ -103,7 +103,7 @@ void look_up_levels(inout Block block, uint* levels) {
 float power_scale(Block block, uint bits) {
   uint any_code = 0;
   [ForceUnroll] for (uint i = 0; i < 8; ++i) any_code |= block.words[i];
-  return safe_float(any_code != 0 ? bits : 0);
+  return safe_float(any_code != 0 || is_outside(bits, -127, 128) ? bits : 0);  // 0 * inf is NaN
 }
 
 Block unpack_q8_0(Stored stored) {
@@ -205,8 +205,8 @@ Block unpack_levels(Stored row, uint index, GpuType type, uint* levels) {
     const uint factor = (head >> 16 + 2 * part & 3) << 4 | stored.word(4) >> 4 * part & 15;
     block.scale = safe_half(head) * float(int(factor) - 32);
   } else if (type == GpuType.MXFP4) {
-    const uint exponent = stored.byte(0);
-    block.scale = power_scale(block, exponent < 2 ? exponent + 1 << 21 : exponent - 1 << 23);
+    // The two lowest are subnormal, which a driver may flush before it is tested. All are hazards.
+    block.scale = power_scale(block, max(stored.byte(0), 2u) - 1 << 23);
   } else {
     block.scale = stored.scale(0);
   }

@@ -1404,98 +1404,99 @@ uint Stored_byte_0(const Stored_0 thread* this_4, uint at_4)
 
 float power_scale_0(const Block_0 thread* block_11, uint bits_7, KernelContext_0 thread* kernelContext_14)
 {
-    uint _S404;
+    bool _S404;
     if(((((((((0U | block_11->words_3[0U]) | block_11->words_3[1U]) | block_11->words_3[2U]) | block_11->words_3[3U]) | block_11->words_3[4U]) | block_11->words_3[5U]) | block_11->words_3[6U]) | block_11->words_3[7U]) != 0U)
     {
-        _S404 = bits_7;
+        _S404 = true;
     }
     else
     {
-        _S404 = 0U;
+        _S404 = is_outside_0(bits_7, int(-127), int(128));
     }
-    float _S405 = safe_float_0(_S404, kernelContext_14);
-    return _S405;
+    uint _S405;
+    if(_S404)
+    {
+        _S405 = bits_7;
+    }
+    else
+    {
+        _S405 = 0U;
+    }
+    float _S406 = safe_float_0(_S405, kernelContext_14);
+    return _S406;
 }
 
 Block_0 unpack_levels_0(const Stored_0 thread* row_5, uint index_4, uint type_2, uint device* levels_1, KernelContext_0 thread* kernelContext_15)
 {
     uint part_4 = index_4 % 8U;
     bool is_superblock_0 = type_2 == 11U;
-    int _S406;
+    int _S407;
     if(is_superblock_0)
     {
-        _S406 = int(136);
+        _S407 = int(136);
     }
     else
     {
         if(type_2 == 12U)
         {
-            _S406 = int(17);
+            _S407 = int(17);
         }
         else
         {
-            _S406 = int(18);
+            _S407 = int(18);
         }
     }
-    uint size_2 = uint(_S406);
-    uint _S407;
+    uint size_2 = uint(_S407);
+    uint _S408;
     if(is_superblock_0)
     {
-        _S407 = index_4 / 8U;
+        _S408 = index_4 / 8U;
     }
     else
     {
-        _S407 = index_4;
+        _S408 = index_4;
     }
-    Stored_0 _S408 = Stored_skip_0(row_5, _S407 * size_2);
+    Stored_0 _S409 = Stored_skip_0(row_5, _S408 * size_2);
     thread Block_0 block_12;
     if(is_superblock_0)
     {
-        _S407 = 8U + 16U * part_4;
+        _S408 = 8U + 16U * part_4;
     }
     else
     {
-        _S407 = size_2 - 16U;
+        _S408 = size_2 - 16U;
     }
-    thread Stored_0 _S409 = _S408;
-    Block_0 _S410 = split_nibbles_0(&_S409, _S407);
-    block_12 = _S410;
+    thread Stored_0 _S410 = _S409;
+    Block_0 _S411 = split_nibbles_0(&_S410, _S408);
+    block_12 = _S411;
     look_up_levels_0(&block_12, levels_1);
     if(is_superblock_0)
     {
-        thread Stored_0 _S411 = _S408;
-        uint _S412 = Stored_word_0(&_S411, 0U);
-        uint _S413 = ((_S412 >> (16U + 2U * part_4)) & 3U) << 4U;
-        thread Stored_0 _S414 = _S408;
-        uint _S415 = Stored_word_0(&_S414, 4U);
-        uint factor_0 = _S413 | ((_S415 >> (4U * part_4)) & 15U);
-        float _S416 = safe_half_0(_S412, kernelContext_15);
-        (&block_12)->scale_0 = float2((_S416 * float(int(factor_0) - int(32)))) ;
+        thread Stored_0 _S412 = _S409;
+        uint _S413 = Stored_word_0(&_S412, 0U);
+        uint _S414 = ((_S413 >> (16U + 2U * part_4)) & 3U) << 4U;
+        thread Stored_0 _S415 = _S409;
+        uint _S416 = Stored_word_0(&_S415, 4U);
+        uint factor_0 = _S414 | ((_S416 >> (4U * part_4)) & 15U);
+        float _S417 = safe_half_0(_S413, kernelContext_15);
+        (&block_12)->scale_0 = float2((_S417 * float(int(factor_0) - int(32)))) ;
     }
     else
     {
         if(type_2 == 12U)
         {
-            thread Stored_0 _S417 = _S408;
-            uint _S418 = Stored_byte_0(&_S417, 0U);
-            Block_0 _S419 = block_12;
-            if(_S418 < 2U)
-            {
-                _S407 = (_S418 + 1U) << 21U;
-            }
-            else
-            {
-                _S407 = (_S418 - 1U) << 23U;
-            }
-            thread Block_0 _S420 = _S419;
-            float _S421 = power_scale_0(&_S420, _S407, kernelContext_15);
-            (&block_12)->scale_0 = float2(_S421) ;
+            thread Stored_0 _S418 = _S409;
+            uint _S419 = Stored_byte_0(&_S418, 0U);
+            uint _S420 = (max(_S419, 2U) - 1U) << 23U;
+            thread Block_0 _S421 = block_12;
+            float _S422 = power_scale_0(&_S421, _S420, kernelContext_15);
+            (&block_12)->scale_0 = float2(_S422) ;
         }
         else
         {
-            thread Stored_0 _S422 = _S408;
-            float _S423 = Stored_scale_0(&_S422, 0U, kernelContext_15);
-            (&block_12)->scale_0 = float2(_S423) ;
+            thread Stored_0 _S423 = _S409;
+            float _S424 = Stored_scale_0(&_S423, 0U, kernelContext_15);
+            (&block_12)->scale_0 = float2(_S424) ;
         }
     }
     return block_12;
@@ -1503,151 +1504,151 @@ Block_0 unpack_levels_0(const Stored_0 thread* row_5, uint index_4, uint type_2,
 
 uint plane_bits_0(const ProductTask_0 thread* task_3, ulong plane_0, uint output_1, uint index_5, KernelContext_0 thread* kernelContext_16)
 {
-    uint _S424 = task_3->scale_type_0;
-    bool _S425 = (task_3->scale_type_0) == 0U;
-    int _S426;
-    if(_S425)
+    uint _S425 = task_3->scale_type_0;
+    bool _S426 = (task_3->scale_type_0) == 0U;
+    int _S427;
+    if(_S426)
     {
-        _S426 = int(4);
+        _S427 = int(4);
     }
     else
     {
-        if(_S424 == 3U)
+        if(_S425 == 3U)
         {
-            _S426 = int(1);
+            _S427 = int(1);
         }
         else
         {
-            _S426 = int(2);
+            _S427 = int(2);
         }
     }
-    uint size_3 = uint(_S426);
+    uint size_3 = uint(_S427);
     uint row_6 = (task_3->skipped_rows_0 + output_1) >> (task_3->group_row_shift_0);
-    Bytes_0 _S427 = Bytes_x24init_0(plane_0);
-    uint _S428 = row_6 * task_3->plane_row_bytes_0;
-    uint _S429 = index_5 / task_3->group_blocks_0;
-    uint _S430 = _S428 + _S429 * size_3;
-    thread Bytes_0 _S431 = _S427;
-    uint _S432 = Bytes_word_0(&_S431, _S430);
-    if(_S424 == 1U)
+    Bytes_0 _S428 = Bytes_x24init_0(plane_0);
+    uint _S429 = row_6 * task_3->plane_row_bytes_0;
+    uint _S430 = index_5 / task_3->group_blocks_0;
+    uint _S431 = _S429 + _S430 * size_3;
+    thread Bytes_0 _S432 = _S428;
+    uint _S433 = Bytes_word_0(&_S432, _S431);
+    if(_S425 == 1U)
     {
-        float _S433 = safe_half_0(_S432, kernelContext_16);
-        return (as_type<uint>((_S433)));
+        float _S434 = safe_half_0(_S433, kernelContext_16);
+        return (as_type<uint>((_S434)));
     }
-    uint _S434;
-    if(_S425)
+    uint _S435;
+    if(_S426)
     {
-        _S434 = _S432;
+        _S435 = _S433;
     }
     else
     {
-        if(_S424 == 2U)
+        if(_S425 == 2U)
         {
-            _S434 = _S432 << 16U;
+            _S435 = _S433 << 16U;
         }
         else
         {
-            _S434 = (_S432 & 255U) << 23U;
+            _S435 = (_S433 & 255U) << 23U;
         }
     }
-    return _S434;
+    return _S435;
 }
 
 Block_0 paired_nibbles_0(const Stored_0 thread* stored_5)
 {
-    float2 _S435 = float2(0.0) ;
-    thread array<uint, int(8)> _S436;
-    _S436[int(0)] = 0U;
-    _S436[int(1)] = 0U;
-    _S436[int(2)] = 0U;
-    _S436[int(3)] = 0U;
-    _S436[int(4)] = 0U;
-    _S436[int(5)] = 0U;
-    _S436[int(6)] = 0U;
-    _S436[int(7)] = 0U;
-    Block_0 _S437 = Block_x24init_0(&_S436, _S435, _S435);
-    thread Block_0 block_13 = _S437;
-    uint _S438 = Stored_word_0(stored_5, 0U);
-    (&block_13)->words_3[0U] = bits_of_bytes_0(_S438, 0U, 4U);
-    (&block_13)->words_3[1U] = bits_of_bytes_0(_S438, 4U, 4U);
-    uint _S439 = Stored_word_0(stored_5, 4U);
-    (&block_13)->words_3[2U] = bits_of_bytes_0(_S439, 0U, 4U);
-    (&block_13)->words_3[3U] = bits_of_bytes_0(_S439, 4U, 4U);
-    uint _S440 = Stored_word_0(stored_5, 8U);
-    (&block_13)->words_3[4U] = bits_of_bytes_0(_S440, 0U, 4U);
-    (&block_13)->words_3[5U] = bits_of_bytes_0(_S440, 4U, 4U);
-    uint _S441 = Stored_word_0(stored_5, 12U);
-    (&block_13)->words_3[6U] = bits_of_bytes_0(_S441, 0U, 4U);
-    (&block_13)->words_3[7U] = bits_of_bytes_0(_S441, 4U, 4U);
+    float2 _S436 = float2(0.0) ;
+    thread array<uint, int(8)> _S437;
+    _S437[int(0)] = 0U;
+    _S437[int(1)] = 0U;
+    _S437[int(2)] = 0U;
+    _S437[int(3)] = 0U;
+    _S437[int(4)] = 0U;
+    _S437[int(5)] = 0U;
+    _S437[int(6)] = 0U;
+    _S437[int(7)] = 0U;
+    Block_0 _S438 = Block_x24init_0(&_S437, _S436, _S436);
+    thread Block_0 block_13 = _S438;
+    uint _S439 = Stored_word_0(stored_5, 0U);
+    (&block_13)->words_3[0U] = bits_of_bytes_0(_S439, 0U, 4U);
+    (&block_13)->words_3[1U] = bits_of_bytes_0(_S439, 4U, 4U);
+    uint _S440 = Stored_word_0(stored_5, 4U);
+    (&block_13)->words_3[2U] = bits_of_bytes_0(_S440, 0U, 4U);
+    (&block_13)->words_3[3U] = bits_of_bytes_0(_S440, 4U, 4U);
+    uint _S441 = Stored_word_0(stored_5, 8U);
+    (&block_13)->words_3[4U] = bits_of_bytes_0(_S441, 0U, 4U);
+    (&block_13)->words_3[5U] = bits_of_bytes_0(_S441, 4U, 4U);
+    uint _S442 = Stored_word_0(stored_5, 12U);
+    (&block_13)->words_3[6U] = bits_of_bytes_0(_S442, 0U, 4U);
+    (&block_13)->words_3[7U] = bits_of_bytes_0(_S442, 4U, 4U);
     return block_13;
 }
 
 Block_0 unpack_planar_0(const ProductTask_0 thread* task_4, const Stored_0 thread* row_7, uint output_2, uint index_6, KernelContext_0 thread* kernelContext_17)
 {
-    uint _S442 = task_4->type_1;
-    uint _S443 = plane_bits_0(task_4, task_4->scales_0, output_2, index_6, kernelContext_17);
-    float2 _S444 = float2(0.0) ;
-    thread array<uint, int(8)> _S445;
-    _S445[int(0)] = 0U;
-    _S445[int(1)] = 0U;
-    _S445[int(2)] = 0U;
-    _S445[int(3)] = 0U;
-    _S445[int(4)] = 0U;
-    _S445[int(5)] = 0U;
-    _S445[int(6)] = 0U;
-    _S445[int(7)] = 0U;
-    Block_0 _S446 = Block_x24init_0(&_S445, _S444, _S444);
-    thread Block_0 block_14 = _S446;
-    bool _S447 = _S442 == 21U;
-    if(_S447)
+    uint _S443 = task_4->type_1;
+    uint _S444 = plane_bits_0(task_4, task_4->scales_0, output_2, index_6, kernelContext_17);
+    float2 _S445 = float2(0.0) ;
+    thread array<uint, int(8)> _S446;
+    _S446[int(0)] = 0U;
+    _S446[int(1)] = 0U;
+    _S446[int(2)] = 0U;
+    _S446[int(3)] = 0U;
+    _S446[int(4)] = 0U;
+    _S446[int(5)] = 0U;
+    _S446[int(6)] = 0U;
+    _S446[int(7)] = 0U;
+    Block_0 _S447 = Block_x24init_0(&_S446, _S445, _S445);
+    thread Block_0 block_14 = _S447;
+    bool _S448 = _S443 == 21U;
+    if(_S448)
     {
-        uint _S448 = 32U * index_6;
-        uint _S449 = Stored_word_0(row_7, _S448);
-        (&block_14)->words_3[0U] = _S449 ^ 2155905152U;
-        uint _S450 = Stored_word_0(row_7, _S448 + 4U);
-        (&block_14)->words_3[1U] = _S450 ^ 2155905152U;
-        uint _S451 = Stored_word_0(row_7, _S448 + 8U);
-        (&block_14)->words_3[2U] = _S451 ^ 2155905152U;
-        uint _S452 = Stored_word_0(row_7, _S448 + 12U);
-        (&block_14)->words_3[3U] = _S452 ^ 2155905152U;
-        uint _S453 = Stored_word_0(row_7, _S448 + 16U);
-        (&block_14)->words_3[4U] = _S453 ^ 2155905152U;
-        uint _S454 = Stored_word_0(row_7, _S448 + 20U);
-        (&block_14)->words_3[5U] = _S454 ^ 2155905152U;
-        uint _S455 = Stored_word_0(row_7, _S448 + 24U);
-        (&block_14)->words_3[6U] = _S455 ^ 2155905152U;
-        uint _S456 = Stored_word_0(row_7, _S448 + 28U);
-        (&block_14)->words_3[7U] = _S456 ^ 2155905152U;
+        uint _S449 = 32U * index_6;
+        uint _S450 = Stored_word_0(row_7, _S449);
+        (&block_14)->words_3[0U] = _S450 ^ 2155905152U;
+        uint _S451 = Stored_word_0(row_7, _S449 + 4U);
+        (&block_14)->words_3[1U] = _S451 ^ 2155905152U;
+        uint _S452 = Stored_word_0(row_7, _S449 + 8U);
+        (&block_14)->words_3[2U] = _S452 ^ 2155905152U;
+        uint _S453 = Stored_word_0(row_7, _S449 + 12U);
+        (&block_14)->words_3[3U] = _S453 ^ 2155905152U;
+        uint _S454 = Stored_word_0(row_7, _S449 + 16U);
+        (&block_14)->words_3[4U] = _S454 ^ 2155905152U;
+        uint _S455 = Stored_word_0(row_7, _S449 + 20U);
+        (&block_14)->words_3[5U] = _S455 ^ 2155905152U;
+        uint _S456 = Stored_word_0(row_7, _S449 + 24U);
+        (&block_14)->words_3[6U] = _S456 ^ 2155905152U;
+        uint _S457 = Stored_word_0(row_7, _S449 + 28U);
+        (&block_14)->words_3[7U] = _S457 ^ 2155905152U;
     }
     else
     {
-        Stored_0 _S457 = Stored_skip_0(row_7, 16U * index_6);
-        thread Stored_0 _S458 = _S457;
-        Block_0 _S459 = paired_nibbles_0(&_S458);
-        block_14 = _S459;
+        Stored_0 _S458 = Stored_skip_0(row_7, 16U * index_6);
+        thread Stored_0 _S459 = _S458;
+        Block_0 _S460 = paired_nibbles_0(&_S459);
+        block_14 = _S460;
     }
-    if(_S442 == 22U)
+    if(_S443 == 22U)
     {
         look_up_levels_0(&block_14, (uint device*)task_4->codebook_0);
-        thread Block_0 _S460 = block_14;
-        float _S461 = power_scale_0(&_S460, _S443, kernelContext_17);
-        (&block_14)->scale_0 = float2((_S461 * 0.5)) ;
+        thread Block_0 _S461 = block_14;
+        float _S462 = power_scale_0(&_S461, _S444, kernelContext_17);
+        (&block_14)->scale_0 = float2((_S462 * 0.5)) ;
         return block_14;
     }
-    float _S462 = safe_float_0(_S443, kernelContext_17);
-    uint _S463 = plane_bits_0(task_4, task_4->offsets_0, output_2, index_6, kernelContext_17);
-    float _S464 = safe_float_0(_S463, kernelContext_17);
-    (&block_14)->scale_0 = float2(_S462) ;
-    float _S465;
-    if(_S447)
+    float _S463 = safe_float_0(_S444, kernelContext_17);
+    uint _S464 = plane_bits_0(task_4, task_4->offsets_0, output_2, index_6, kernelContext_17);
+    float _S465 = safe_float_0(_S464, kernelContext_17);
+    (&block_14)->scale_0 = float2(_S463) ;
+    float _S466;
+    if(_S448)
     {
-        _S465 = - fma(_S462, 128.0, _S464);
+        _S466 = - fma(_S463, 128.0, _S465);
     }
     else
     {
-        _S465 = - _S464;
+        _S466 = - _S465;
     }
-    (&block_14)->minimum_0 = float2(_S465) ;
+    (&block_14)->minimum_0 = float2(_S466) ;
     return block_14;
 }
 
@@ -1692,162 +1693,162 @@ Picks_0 read_picks_0(const Stored_0 thread* row_8, uint index_7, uint type_3, Ke
     {
     case 13U:
         {
-            Stored_0 _S466 = Stored_skip_0(row_8, superblock_0 * 98U);
-            uint _S467 = 66U + 4U * part_5;
-            thread Stored_0 _S468 = _S466;
-            uint _S469 = Stored_word_0(&_S468, _S467);
-            uint _S470 = 8U * part_5;
-            uint _S471 = 2U + _S470;
-            thread Stored_0 _S472 = _S466;
-            uint _S473 = Stored_word_0(&_S472, _S471);
-            uint _S474 = 6U + _S470;
-            thread Stored_0 _S475 = _S466;
-            uint _S476 = Stored_word_0(&_S475, _S474);
-            (&picks_0)->codes_0 = paired_codes_0(_S473, _S476);
-            (&picks_0)->bits_8 = complete_signs_0(fields_of_0(_S469, 7U, 7U));
-            thread Stored_0 _S477 = _S466;
-            float _S478 = Stored_scale_0(&_S477, 0U, kernelContext_18);
-            (&picks_0)->scale_2 = _S478 * 0.25;
-            (&picks_0)->factors_5 = uint2((_S469 >> 28U)) ;
+            Stored_0 _S467 = Stored_skip_0(row_8, superblock_0 * 98U);
+            uint _S468 = 66U + 4U * part_5;
+            thread Stored_0 _S469 = _S467;
+            uint _S470 = Stored_word_0(&_S469, _S468);
+            uint _S471 = 8U * part_5;
+            uint _S472 = 2U + _S471;
+            thread Stored_0 _S473 = _S467;
+            uint _S474 = Stored_word_0(&_S473, _S472);
+            uint _S475 = 6U + _S471;
+            thread Stored_0 _S476 = _S467;
+            uint _S477 = Stored_word_0(&_S476, _S475);
+            (&picks_0)->codes_0 = paired_codes_0(_S474, _S477);
+            (&picks_0)->bits_8 = complete_signs_0(fields_of_0(_S470, 7U, 7U));
+            thread Stored_0 _S478 = _S467;
+            float _S479 = Stored_scale_0(&_S478, 0U, kernelContext_18);
+            (&picks_0)->scale_2 = _S479 * 0.25;
+            (&picks_0)->factors_5 = uint2((_S470 >> 28U)) ;
             return picks_0;
         }
     case 14U:
         {
-            Stored_0 _S479 = Stored_skip_0(row_8, superblock_0 * 110U);
-            uint _S480 = 66U + word_at_0;
-            thread Stored_0 _S481 = _S479;
-            uint _S482 = Stored_word_0(&_S481, _S480);
-            uint high_3 = _S482 >> byte_shift_0;
-            uint _S483 = 8U * part_5;
-            uint _S484 = 2U + _S483;
-            thread Stored_0 _S485 = _S479;
-            uint _S486 = Stored_word_0(&_S485, _S484);
-            uint _S487 = 6U + _S483;
-            thread Stored_0 _S488 = _S479;
-            uint _S489 = Stored_word_0(&_S488, _S487);
-            (&picks_0)->codes_0 = ((paired_codes_0(_S486, _S489)) | ((fields_of_0(high_3, 1U, 2U)) << (uint4(8U) ))) | ((fields_of_0(high_3 >> 1U, 1U, 2U)) << (uint4(24U) ));
-            uint _S490 = 4U * part_5;
-            uint _S491 = 74U + _S490;
-            thread Stored_0 _S492 = _S479;
-            uint _S493 = Stored_word_0(&_S492, _S491);
-            (&picks_0)->bits_8 = _S493;
-            thread Stored_0 _S494 = _S479;
-            float _S495 = Stored_scale_0(&_S494, 0U, kernelContext_18);
-            (&picks_0)->scale_2 = _S495;
-            thread Stored_0 _S496 = _S479;
-            uint _S497 = Stored_word_0(&_S496, 106U);
-            (&picks_0)->factors_5 = uint2(((_S497 >> _S490) & 15U)) ;
+            Stored_0 _S480 = Stored_skip_0(row_8, superblock_0 * 110U);
+            uint _S481 = 66U + word_at_0;
+            thread Stored_0 _S482 = _S480;
+            uint _S483 = Stored_word_0(&_S482, _S481);
+            uint high_3 = _S483 >> byte_shift_0;
+            uint _S484 = 8U * part_5;
+            uint _S485 = 2U + _S484;
+            thread Stored_0 _S486 = _S480;
+            uint _S487 = Stored_word_0(&_S486, _S485);
+            uint _S488 = 6U + _S484;
+            thread Stored_0 _S489 = _S480;
+            uint _S490 = Stored_word_0(&_S489, _S488);
+            (&picks_0)->codes_0 = ((paired_codes_0(_S487, _S490)) | ((fields_of_0(high_3, 1U, 2U)) << (uint4(8U) ))) | ((fields_of_0(high_3 >> 1U, 1U, 2U)) << (uint4(24U) ));
+            uint _S491 = 4U * part_5;
+            uint _S492 = 74U + _S491;
+            thread Stored_0 _S493 = _S480;
+            uint _S494 = Stored_word_0(&_S493, _S492);
+            (&picks_0)->bits_8 = _S494;
+            thread Stored_0 _S495 = _S480;
+            float _S496 = Stored_scale_0(&_S495, 0U, kernelContext_18);
+            (&picks_0)->scale_2 = _S496;
+            thread Stored_0 _S497 = _S480;
+            uint _S498 = Stored_word_0(&_S497, 106U);
+            (&picks_0)->factors_5 = uint2(((_S498 >> _S491) & 15U)) ;
             return picks_0;
         }
     case 17U:
         {
-            Stored_0 _S498 = Stored_skip_0(row_8, superblock_0 * 82U);
-            uint _S499 = 66U + word_at_0;
-            thread Stored_0 _S500 = _S498;
-            uint _S501 = Stored_word_0(&_S500, _S499);
-            uint high_4 = _S501 >> byte_shift_0;
-            uint _S502 = 4U * part_5;
-            uint _S503 = 2U + _S502;
-            thread Stored_0 _S504 = _S498;
-            uint _S505 = Stored_word_0(&_S504, _S503);
-            (&picks_0)->codes_0 = (bytes_of_0(_S505)) | ((fields_of_0(high_4, 2U, 2U)) << (uint4(8U) ));
-            uint _S506 = 34U + _S502;
-            thread Stored_0 _S507 = _S498;
-            uint _S508 = Stored_word_0(&_S507, _S506);
-            (&picks_0)->bits_8 = _S508;
-            thread Stored_0 _S509 = _S498;
-            float _S510 = Stored_scale_0(&_S509, 0U, kernelContext_18);
-            (&picks_0)->scale_2 = _S510 * 0.125;
-            uint _S511 = 74U + word_at_0;
-            thread Stored_0 _S512 = _S498;
-            uint _S513 = Stored_word_0(&_S512, _S511);
-            (&picks_0)->factors_5 = fields_of_0(_S513 >> byte_shift_0, 4U, 4U).xy;
+            Stored_0 _S499 = Stored_skip_0(row_8, superblock_0 * 82U);
+            uint _S500 = 66U + word_at_0;
+            thread Stored_0 _S501 = _S499;
+            uint _S502 = Stored_word_0(&_S501, _S500);
+            uint high_4 = _S502 >> byte_shift_0;
+            uint _S503 = 4U * part_5;
+            uint _S504 = 2U + _S503;
+            thread Stored_0 _S505 = _S499;
+            uint _S506 = Stored_word_0(&_S505, _S504);
+            (&picks_0)->codes_0 = (bytes_of_0(_S506)) | ((fields_of_0(high_4, 2U, 2U)) << (uint4(8U) ));
+            uint _S507 = 34U + _S503;
+            thread Stored_0 _S508 = _S499;
+            uint _S509 = Stored_word_0(&_S508, _S507);
+            (&picks_0)->bits_8 = _S509;
+            thread Stored_0 _S510 = _S499;
+            float _S511 = Stored_scale_0(&_S510, 0U, kernelContext_18);
+            (&picks_0)->scale_2 = _S511 * 0.125;
+            uint _S512 = 74U + word_at_0;
+            thread Stored_0 _S513 = _S499;
+            uint _S514 = Stored_word_0(&_S513, _S512);
+            (&picks_0)->factors_5 = fields_of_0(_S514 >> byte_shift_0, 4U, 4U).xy;
             return picks_0;
         }
     case 16U:
         {
-            Stored_0 _S514 = Stored_skip_0(row_8, superblock_0 * 74U);
-            uint _S515 = 8U * part_5;
-            uint _S516 = 2U + _S515;
-            thread Stored_0 _S517 = _S514;
-            uint _S518 = Stored_word_0(&_S517, _S516);
-            uint _S519 = 6U + _S515;
-            thread Stored_0 _S520 = _S514;
-            uint _S521 = Stored_word_0(&_S520, _S519);
-            uint4 halves_0 = uint4(_S518, _S518 >> 16U, _S521, _S521 >> 16U);
+            Stored_0 _S515 = Stored_skip_0(row_8, superblock_0 * 74U);
+            uint _S516 = 8U * part_5;
+            uint _S517 = 2U + _S516;
+            thread Stored_0 _S518 = _S515;
+            uint _S519 = Stored_word_0(&_S518, _S517);
+            uint _S520 = 6U + _S516;
+            thread Stored_0 _S521 = _S515;
+            uint _S522 = Stored_word_0(&_S521, _S520);
+            uint4 halves_0 = uint4(_S519, _S519 >> 16U, _S522, _S522 >> 16U);
             (&picks_0)->codes_0 = halves_0 & (uint4(511U) );
             (&picks_0)->bits_8 = complete_signs_0((halves_0 >> (uint4(9U) )) & (uint4(127U) ));
-            thread Stored_0 _S522 = _S514;
-            float _S523 = Stored_scale_0(&_S522, 0U, kernelContext_18);
-            (&picks_0)->scale_2 = _S523 * 0.125;
-            uint _S524 = 66U + word_at_0;
-            thread Stored_0 _S525 = _S514;
-            uint _S526 = Stored_word_0(&_S525, _S524);
-            (&picks_0)->factors_5 = fields_of_0(_S526 >> byte_shift_0, 4U, 4U).xy;
+            thread Stored_0 _S523 = _S515;
+            float _S524 = Stored_scale_0(&_S523, 0U, kernelContext_18);
+            (&picks_0)->scale_2 = _S524 * 0.125;
+            uint _S525 = 66U + word_at_0;
+            thread Stored_0 _S526 = _S515;
+            uint _S527 = Stored_word_0(&_S526, _S525);
+            (&picks_0)->factors_5 = fields_of_0(_S527 >> byte_shift_0, 4U, 4U).xy;
             return picks_0;
         }
     case 15U:
         {
-            Stored_0 _S527 = Stored_skip_0(row_8, superblock_0 * 66U);
-            uint _S528 = 8U * part_5;
-            uint _S529 = 6U + _S528;
-            thread Stored_0 _S530 = _S527;
-            uint _S531 = Stored_word_0(&_S530, _S529);
-            uint _S532 = 2U + _S528;
-            thread Stored_0 _S533 = _S527;
-            uint _S534 = Stored_word_0(&_S533, _S532);
-            (&picks_0)->codes_0 = bytes_of_0(_S534);
-            (&picks_0)->bits_8 = complete_signs_0(fields_of_0(_S531, 7U, 7U));
-            thread Stored_0 _S535 = _S527;
-            float _S536 = Stored_scale_0(&_S535, 0U, kernelContext_18);
-            (&picks_0)->scale_2 = _S536 * 0.125;
-            (&picks_0)->factors_5 = uint2((_S531 >> 28U)) ;
+            Stored_0 _S528 = Stored_skip_0(row_8, superblock_0 * 66U);
+            uint _S529 = 8U * part_5;
+            uint _S530 = 6U + _S529;
+            thread Stored_0 _S531 = _S528;
+            uint _S532 = Stored_word_0(&_S531, _S530);
+            uint _S533 = 2U + _S529;
+            thread Stored_0 _S534 = _S528;
+            uint _S535 = Stored_word_0(&_S534, _S533);
+            (&picks_0)->codes_0 = bytes_of_0(_S535);
+            (&picks_0)->bits_8 = complete_signs_0(fields_of_0(_S532, 7U, 7U));
+            thread Stored_0 _S536 = _S528;
+            float _S537 = Stored_scale_0(&_S536, 0U, kernelContext_18);
+            (&picks_0)->scale_2 = _S537 * 0.125;
+            (&picks_0)->factors_5 = uint2((_S532 >> 28U)) ;
             return picks_0;
         }
     case 19U:
         {
-            Stored_0 _S537 = Stored_skip_0(row_8, superblock_0 * 56U);
-            uint _S538 = 32U + part_5 / 2U * 4U;
-            thread Stored_0 _S539 = _S537;
-            uint _S540 = Stored_word_0(&_S539, _S538);
-            uint _S541 = part_5 % 2U;
-            uint high_5 = _S540 >> (_S541 * 16U);
-            thread Stored_0 _S542 = _S537;
-            uint _S543 = Stored_word_0(&_S542, 48U);
-            uint _S544 = (_S543 >> 12U) & 983055U;
-            thread Stored_0 _S545 = _S537;
-            uint _S546 = Stored_word_0(&_S545, 52U);
-            uint nibbles_0 = _S544 | ((_S546 >> 4U) & 251662080U);
+            Stored_0 _S538 = Stored_skip_0(row_8, superblock_0 * 56U);
+            uint _S539 = 32U + part_5 / 2U * 4U;
+            thread Stored_0 _S540 = _S538;
+            uint _S541 = Stored_word_0(&_S540, _S539);
+            uint _S542 = part_5 % 2U;
+            uint high_5 = _S541 >> (_S542 * 16U);
+            thread Stored_0 _S543 = _S538;
+            uint _S544 = Stored_word_0(&_S543, 48U);
+            uint _S545 = (_S544 >> 12U) & 983055U;
+            thread Stored_0 _S546 = _S538;
+            uint _S547 = Stored_word_0(&_S546, 52U);
+            uint nibbles_0 = _S545 | ((_S547 >> 4U) & 251662080U);
             uint4 shifts_0 = fields_of_0(high_5 >> 3U, 1U, 4U) * uint4(255U) ;
-            uint _S547 = 48U + word_at_0;
-            thread Stored_0 _S548 = _S537;
-            uint _S549 = Stored_word_0(&_S548, _S547);
-            uint factors_6 = _S549 >> (part_5 / 2U % 2U * 16U + _S541 * 6U);
-            uint _S550 = 4U * part_5;
-            thread Stored_0 _S551 = _S537;
-            uint _S552 = Stored_word_0(&_S551, _S550);
-            (&picks_0)->codes_0 = (bytes_of_0(_S552)) | ((fields_of_0(high_5, 3U, 4U)) << (uint4(8U) ));
+            uint _S548 = 48U + word_at_0;
+            thread Stored_0 _S549 = _S538;
+            uint _S550 = Stored_word_0(&_S549, _S548);
+            uint factors_6 = _S550 >> (part_5 / 2U % 2U * 16U + _S542 * 6U);
+            uint _S551 = 4U * part_5;
+            thread Stored_0 _S552 = _S538;
+            uint _S553 = Stored_word_0(&_S552, _S551);
+            (&picks_0)->codes_0 = (bytes_of_0(_S553)) | ((fields_of_0(high_5, 3U, 4U)) << (uint4(8U) ));
             (&picks_0)->bits_8 = (((shifts_0.x) | ((shifts_0.y) << 8U)) | ((shifts_0.z) << 16U)) | ((shifts_0.w) << 24U);
-            float _S553 = safe_half_0(nibbles_0 | (nibbles_0 >> 12U), kernelContext_18);
-            (&picks_0)->scale_2 = _S553 * 0.125;
+            float _S554 = safe_half_0(nibbles_0 | (nibbles_0 >> 12U), kernelContext_18);
+            (&picks_0)->scale_2 = _S554 * 0.125;
             (&picks_0)->factors_5 = fields_of_0(factors_6, 3U, 3U).xy;
             return picks_0;
         }
     default:
         {
-            Stored_0 _S554 = Stored_skip_0(row_8, superblock_0 * 50U);
-            uint _S555 = 34U + part_5 / 2U * 4U;
-            thread Stored_0 _S556 = _S554;
-            uint _S557 = Stored_word_0(&_S556, _S555);
-            uint high_6 = _S557 >> (part_5 % 2U * 16U);
-            uint _S558 = 2U + 4U * part_5;
-            thread Stored_0 _S559 = _S554;
-            uint _S560 = Stored_word_0(&_S559, _S558);
-            (&picks_0)->codes_0 = (bytes_of_0(_S560)) | ((fields_of_0(high_6, 3U, 3U)) << (uint4(8U) ));
+            Stored_0 _S555 = Stored_skip_0(row_8, superblock_0 * 50U);
+            uint _S556 = 34U + part_5 / 2U * 4U;
+            thread Stored_0 _S557 = _S555;
+            uint _S558 = Stored_word_0(&_S557, _S556);
+            uint high_6 = _S558 >> (part_5 % 2U * 16U);
+            uint _S559 = 2U + 4U * part_5;
+            thread Stored_0 _S560 = _S555;
+            uint _S561 = Stored_word_0(&_S560, _S559);
+            (&picks_0)->codes_0 = (bytes_of_0(_S561)) | ((fields_of_0(high_6, 3U, 3U)) << (uint4(8U) ));
             (&picks_0)->bits_8 = 0U - ((high_6 >> 15U) & 1U);
-            thread Stored_0 _S561 = _S554;
-            float _S562 = Stored_scale_0(&_S561, 0U, kernelContext_18);
-            (&picks_0)->scale_2 = _S562 * 0.125;
+            thread Stored_0 _S562 = _S555;
+            float _S563 = Stored_scale_0(&_S562, 0U, kernelContext_18);
+            (&picks_0)->scale_2 = _S563 * 0.125;
             (&picks_0)->factors_5 = uint2(((high_6 >> 12U) & 7U)) ;
             return picks_0;
         }
@@ -1856,50 +1857,50 @@ Picks_0 read_picks_0(const Stored_0 thread* row_8, uint index_7, uint type_3, Ke
 
 Block_0 unpack_grid_0(const Stored_0 thread* row_9, uint index_8, uint type_4, uint device* grid_0, KernelContext_0 thread* kernelContext_19)
 {
-    Picks_0 _S563 = read_picks_0(row_9, index_8, type_4, kernelContext_19);
-    bool _S564;
-    if(type_4 == 13U)
-    {
-        _S564 = true;
-    }
-    else
-    {
-        _S564 = type_4 == 14U;
-    }
+    Picks_0 _S564 = read_picks_0(row_9, index_8, type_4, kernelContext_19);
     bool _S565;
-    if(type_4 == 18U)
+    if(type_4 == 13U)
     {
         _S565 = true;
     }
     else
     {
-        _S565 = type_4 == 19U;
+        _S565 = type_4 == 14U;
     }
-    float2 _S566 = float2(0.0) ;
-    thread array<uint, int(8)> _S567;
-    _S567[int(0)] = 0U;
-    _S567[int(1)] = 0U;
-    _S567[int(2)] = 0U;
-    _S567[int(3)] = 0U;
-    _S567[int(4)] = 0U;
-    _S567[int(5)] = 0U;
-    _S567[int(6)] = 0U;
-    _S567[int(7)] = 0U;
-    Block_0 _S568 = Block_x24init_0(&_S567, _S566, _S566);
-    thread Block_0 block_15 = _S568;
-    (&block_15)->scale_0 = float2(_S563.scale_2)  * float2(uint2(2U)  * _S563.factors_5 + uint2(1U) );
-    uint bits_9 = spread_bits_0(_S563.bits_8, 0U);
-    uint _S569;
-    if(_S564)
+    bool _S566;
+    if(type_4 == 18U)
     {
-        _S569 = ((_S563.codes_0[0U]) >> 0U) & 65535U;
+        _S566 = true;
     }
     else
     {
-        _S569 = 2U * _S563.codes_0[0U];
+        _S566 = type_4 == 19U;
     }
-    uint levels_2 = *(grid_0 + _S569);
+    float2 _S567 = float2(0.0) ;
+    thread array<uint, int(8)> _S568;
+    _S568[int(0)] = 0U;
+    _S568[int(1)] = 0U;
+    _S568[int(2)] = 0U;
+    _S568[int(3)] = 0U;
+    _S568[int(4)] = 0U;
+    _S568[int(5)] = 0U;
+    _S568[int(6)] = 0U;
+    _S568[int(7)] = 0U;
+    Block_0 _S569 = Block_x24init_0(&_S568, _S567, _S567);
+    thread Block_0 block_15 = _S569;
+    (&block_15)->scale_0 = float2(_S564.scale_2)  * float2(uint2(2U)  * _S564.factors_5 + uint2(1U) );
+    uint bits_9 = spread_bits_0(_S564.bits_8, 0U);
+    uint _S570;
     if(_S565)
+    {
+        _S570 = ((_S564.codes_0[0U]) >> 0U) & 65535U;
+    }
+    else
+    {
+        _S570 = 2U * _S564.codes_0[0U];
+    }
+    uint levels_2 = *(grid_0 + _S570);
+    if(_S566)
     {
         (&block_15)->words_3[0U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_2, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_9 ^ 16843009U), 9U);
     }
@@ -1907,17 +1908,17 @@ Block_0 unpack_grid_0(const Stored_0 thread* row_9, uint index_8, uint type_4, u
     {
         (&block_15)->words_3[0U] = (levels_2 ^ (bits_9 * 255U)) + bits_9;
     }
-    uint bits_10 = spread_bits_0(_S563.bits_8, 4U);
-    if(_S564)
+    uint bits_10 = spread_bits_0(_S564.bits_8, 4U);
+    if(_S565)
     {
-        _S569 = ((_S563.codes_0[0U]) >> 16U) & 65535U;
+        _S570 = ((_S564.codes_0[0U]) >> 16U) & 65535U;
     }
     else
     {
-        _S569 = 2U * _S563.codes_0[0U] + 1U;
+        _S570 = 2U * _S564.codes_0[0U] + 1U;
     }
-    uint levels_3 = *(grid_0 + _S569);
-    if(_S565)
+    uint levels_3 = *(grid_0 + _S570);
+    if(_S566)
     {
         (&block_15)->words_3[1U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_3, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_10 ^ 16843009U), 9U);
     }
@@ -1925,17 +1926,17 @@ Block_0 unpack_grid_0(const Stored_0 thread* row_9, uint index_8, uint type_4, u
     {
         (&block_15)->words_3[1U] = (levels_3 ^ (bits_10 * 255U)) + bits_10;
     }
-    uint bits_11 = spread_bits_0(_S563.bits_8, 8U);
-    if(_S564)
+    uint bits_11 = spread_bits_0(_S564.bits_8, 8U);
+    if(_S565)
     {
-        _S569 = ((_S563.codes_0[1U]) >> 0U) & 65535U;
+        _S570 = ((_S564.codes_0[1U]) >> 0U) & 65535U;
     }
     else
     {
-        _S569 = 2U * _S563.codes_0[1U];
+        _S570 = 2U * _S564.codes_0[1U];
     }
-    uint levels_4 = *(grid_0 + _S569);
-    if(_S565)
+    uint levels_4 = *(grid_0 + _S570);
+    if(_S566)
     {
         (&block_15)->words_3[2U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_4, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_11 ^ 16843009U), 9U);
     }
@@ -1943,17 +1944,17 @@ Block_0 unpack_grid_0(const Stored_0 thread* row_9, uint index_8, uint type_4, u
     {
         (&block_15)->words_3[2U] = (levels_4 ^ (bits_11 * 255U)) + bits_11;
     }
-    uint bits_12 = spread_bits_0(_S563.bits_8, 12U);
-    if(_S564)
+    uint bits_12 = spread_bits_0(_S564.bits_8, 12U);
+    if(_S565)
     {
-        _S569 = ((_S563.codes_0[1U]) >> 16U) & 65535U;
+        _S570 = ((_S564.codes_0[1U]) >> 16U) & 65535U;
     }
     else
     {
-        _S569 = 2U * _S563.codes_0[1U] + 1U;
+        _S570 = 2U * _S564.codes_0[1U] + 1U;
     }
-    uint levels_5 = *(grid_0 + _S569);
-    if(_S565)
+    uint levels_5 = *(grid_0 + _S570);
+    if(_S566)
     {
         (&block_15)->words_3[3U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_5, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_12 ^ 16843009U), 9U);
     }
@@ -1961,17 +1962,17 @@ Block_0 unpack_grid_0(const Stored_0 thread* row_9, uint index_8, uint type_4, u
     {
         (&block_15)->words_3[3U] = (levels_5 ^ (bits_12 * 255U)) + bits_12;
     }
-    uint bits_13 = spread_bits_0(_S563.bits_8, 16U);
-    if(_S564)
+    uint bits_13 = spread_bits_0(_S564.bits_8, 16U);
+    if(_S565)
     {
-        _S569 = ((_S563.codes_0[2U]) >> 0U) & 65535U;
+        _S570 = ((_S564.codes_0[2U]) >> 0U) & 65535U;
     }
     else
     {
-        _S569 = 2U * _S563.codes_0[2U];
+        _S570 = 2U * _S564.codes_0[2U];
     }
-    uint levels_6 = *(grid_0 + _S569);
-    if(_S565)
+    uint levels_6 = *(grid_0 + _S570);
+    if(_S566)
     {
         (&block_15)->words_3[4U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_6, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_13 ^ 16843009U), 9U);
     }
@@ -1979,17 +1980,17 @@ Block_0 unpack_grid_0(const Stored_0 thread* row_9, uint index_8, uint type_4, u
     {
         (&block_15)->words_3[4U] = (levels_6 ^ (bits_13 * 255U)) + bits_13;
     }
-    uint bits_14 = spread_bits_0(_S563.bits_8, 20U);
-    if(_S564)
+    uint bits_14 = spread_bits_0(_S564.bits_8, 20U);
+    if(_S565)
     {
-        _S569 = ((_S563.codes_0[2U]) >> 16U) & 65535U;
+        _S570 = ((_S564.codes_0[2U]) >> 16U) & 65535U;
     }
     else
     {
-        _S569 = 2U * _S563.codes_0[2U] + 1U;
+        _S570 = 2U * _S564.codes_0[2U] + 1U;
     }
-    uint levels_7 = *(grid_0 + _S569);
-    if(_S565)
+    uint levels_7 = *(grid_0 + _S570);
+    if(_S566)
     {
         (&block_15)->words_3[5U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_7, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_14 ^ 16843009U), 9U);
     }
@@ -1997,17 +1998,17 @@ Block_0 unpack_grid_0(const Stored_0 thread* row_9, uint index_8, uint type_4, u
     {
         (&block_15)->words_3[5U] = (levels_7 ^ (bits_14 * 255U)) + bits_14;
     }
-    uint bits_15 = spread_bits_0(_S563.bits_8, 24U);
-    if(_S564)
+    uint bits_15 = spread_bits_0(_S564.bits_8, 24U);
+    if(_S565)
     {
-        _S569 = ((_S563.codes_0[3U]) >> 0U) & 65535U;
+        _S570 = ((_S564.codes_0[3U]) >> 0U) & 65535U;
     }
     else
     {
-        _S569 = 2U * _S563.codes_0[3U];
+        _S570 = 2U * _S564.codes_0[3U];
     }
-    uint levels_8 = *(grid_0 + _S569);
-    if(_S565)
+    uint levels_8 = *(grid_0 + _S570);
+    if(_S566)
     {
         (&block_15)->words_3[6U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_8, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_15 ^ 16843009U), 9U);
     }
@@ -2015,17 +2016,17 @@ Block_0 unpack_grid_0(const Stored_0 thread* row_9, uint index_8, uint type_4, u
     {
         (&block_15)->words_3[6U] = (levels_8 ^ (bits_15 * 255U)) + bits_15;
     }
-    uint bits_16 = spread_bits_0(_S563.bits_8, 28U);
-    if(_S564)
+    uint bits_16 = spread_bits_0(_S564.bits_8, 28U);
+    if(_S565)
     {
-        _S569 = ((_S563.codes_0[3U]) >> 16U) & 65535U;
+        _S570 = ((_S564.codes_0[3U]) >> 16U) & 65535U;
     }
     else
     {
-        _S569 = 2U * _S563.codes_0[3U] + 1U;
+        _S570 = 2U * _S564.codes_0[3U] + 1U;
     }
-    uint levels_9 = *(grid_0 + _S569);
-    if(_S565)
+    uint levels_9 = *(grid_0 + _S570);
+    if(_S566)
     {
         (&block_15)->words_3[7U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_9, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_16 ^ 16843009U), 9U);
     }
@@ -2038,105 +2039,105 @@ Block_0 unpack_grid_0(const Stored_0 thread* row_9, uint index_8, uint type_4, u
 
 Block_0 unpack_0(const ProductTask_0 thread* task_5, uint output_3, uint index_9, KernelContext_0 thread* kernelContext_20)
 {
-    Stored_0 _S570 = Stored_x24init_0(task_5, output_3);
-    uint _S571 = task_5->type_1;
+    Stored_0 _S571 = Stored_x24init_0(task_5, output_3);
+    uint _S572 = task_5->type_1;
     switch(task_5->type_1)
     {
     case 0U:
         {
-            uint _S572 = index_9 * 34U;
-            thread Stored_0 _S573 = _S570;
-            Stored_0 _S574 = Stored_skip_0(&_S573, _S572);
-            thread Stored_0 _S575 = _S574;
-            Block_0 _S576 = unpack_q8_0_0(&_S575, kernelContext_20);
-            return _S576;
+            uint _S573 = index_9 * 34U;
+            thread Stored_0 _S574 = _S571;
+            Stored_0 _S575 = Stored_skip_0(&_S574, _S573);
+            thread Stored_0 _S576 = _S575;
+            Block_0 _S577 = unpack_q8_0_0(&_S576, kernelContext_20);
+            return _S577;
         }
     case 1U:
     case 2U:
         {
-            bool _S577 = _S571 == 2U;
-            thread Stored_0 _S578 = _S570;
-            Block_0 _S579 = unpack_nibbles_0(&_S578, index_9, 4U, _S577, kernelContext_20);
-            return _S579;
+            bool _S578 = _S572 == 2U;
+            thread Stored_0 _S579 = _S571;
+            Block_0 _S580 = unpack_nibbles_0(&_S579, index_9, 4U, _S578, kernelContext_20);
+            return _S580;
         }
     case 3U:
     case 4U:
         {
-            bool _S580 = _S571 == 4U;
-            thread Stored_0 _S581 = _S570;
-            Block_0 _S582 = unpack_nibbles_0(&_S581, index_9, 5U, _S580, kernelContext_20);
-            return _S582;
+            bool _S581 = _S572 == 4U;
+            thread Stored_0 _S582 = _S571;
+            Block_0 _S583 = unpack_nibbles_0(&_S582, index_9, 5U, _S581, kernelContext_20);
+            return _S583;
         }
     case 5U:
         {
-            uint _S583 = index_9 / 8U * 84U;
-            thread Stored_0 _S584 = _S570;
-            Stored_0 _S585 = Stored_skip_0(&_S584, _S583);
-            uint _S586 = index_9 % 8U;
-            thread Stored_0 _S587 = _S585;
-            Block_0 _S588 = unpack_q2_k_0(&_S587, _S586, kernelContext_20);
-            return _S588;
+            uint _S584 = index_9 / 8U * 84U;
+            thread Stored_0 _S585 = _S571;
+            Stored_0 _S586 = Stored_skip_0(&_S585, _S584);
+            uint _S587 = index_9 % 8U;
+            thread Stored_0 _S588 = _S586;
+            Block_0 _S589 = unpack_q2_k_0(&_S588, _S587, kernelContext_20);
+            return _S589;
         }
     case 6U:
         {
-            uint _S589 = index_9 / 8U * 110U;
-            thread Stored_0 _S590 = _S570;
-            Stored_0 _S591 = Stored_skip_0(&_S590, _S589);
-            uint _S592 = index_9 % 8U;
-            thread Stored_0 _S593 = _S591;
-            Block_0 _S594 = unpack_q3_k_0(&_S593, _S592, kernelContext_20);
-            return _S594;
+            uint _S590 = index_9 / 8U * 110U;
+            thread Stored_0 _S591 = _S571;
+            Stored_0 _S592 = Stored_skip_0(&_S591, _S590);
+            uint _S593 = index_9 % 8U;
+            thread Stored_0 _S594 = _S592;
+            Block_0 _S595 = unpack_q3_k_0(&_S594, _S593, kernelContext_20);
+            return _S595;
         }
     case 7U:
     case 8U:
         {
-            int _S595;
-            if(_S571 == 7U)
+            int _S596;
+            if(_S572 == 7U)
             {
-                _S595 = int(4);
+                _S596 = int(4);
             }
             else
             {
-                _S595 = int(5);
+                _S596 = int(5);
             }
-            uint _S596 = uint(_S595);
-            thread Stored_0 _S597 = _S570;
-            Block_0 _S598 = unpack_nibbles_k_0(&_S597, index_9, _S596, kernelContext_20);
-            return _S598;
+            uint _S597 = uint(_S596);
+            thread Stored_0 _S598 = _S571;
+            Block_0 _S599 = unpack_nibbles_k_0(&_S598, index_9, _S597, kernelContext_20);
+            return _S599;
         }
     case 9U:
         {
-            uint _S599 = index_9 / 8U * 210U;
-            thread Stored_0 _S600 = _S570;
-            Stored_0 _S601 = Stored_skip_0(&_S600, _S599);
-            uint _S602 = index_9 % 8U;
-            thread Stored_0 _S603 = _S601;
-            Block_0 _S604 = unpack_q6_k_0(&_S603, _S602, kernelContext_20);
-            return _S604;
+            uint _S600 = index_9 / 8U * 210U;
+            thread Stored_0 _S601 = _S571;
+            Stored_0 _S602 = Stored_skip_0(&_S601, _S600);
+            uint _S603 = index_9 % 8U;
+            thread Stored_0 _S604 = _S602;
+            Block_0 _S605 = unpack_q6_k_0(&_S604, _S603, kernelContext_20);
+            return _S605;
         }
     case 10U:
     case 11U:
     case 12U:
         {
-            uint device* _S605 = (uint device*)task_5->codebook_0;
-            thread Stored_0 _S606 = _S570;
-            Block_0 _S607 = unpack_levels_0(&_S606, index_9, _S571, _S605, kernelContext_20);
-            return _S607;
+            uint device* _S606 = (uint device*)task_5->codebook_0;
+            thread Stored_0 _S607 = _S571;
+            Block_0 _S608 = unpack_levels_0(&_S607, index_9, _S572, _S606, kernelContext_20);
+            return _S608;
         }
     case 20U:
     case 21U:
     case 22U:
         {
-            thread Stored_0 _S608 = _S570;
-            Block_0 _S609 = unpack_planar_0(task_5, &_S608, output_3, index_9, kernelContext_20);
-            return _S609;
+            thread Stored_0 _S609 = _S571;
+            Block_0 _S610 = unpack_planar_0(task_5, &_S609, output_3, index_9, kernelContext_20);
+            return _S610;
         }
     default:
         {
-            uint device* _S610 = (uint device*)task_5->codebook_0;
-            thread Stored_0 _S611 = _S570;
-            Block_0 _S612 = unpack_grid_0(&_S611, index_9, _S571, _S610, kernelContext_20);
-            return _S612;
+            uint device* _S611 = (uint device*)task_5->codebook_0;
+            thread Stored_0 _S612 = _S571;
+            Block_0 _S613 = unpack_grid_0(&_S612, index_9, _S572, _S611, kernelContext_20);
+            return _S613;
         }
     }
 }
@@ -2148,34 +2149,34 @@ float4 piece_of_0(const array<uint, int(8)> thread* words_5, uint i_0)
 
 void run_product_0(const ProductTask_0 thread* task_6, uint thread_1, KernelContext_0 thread* kernelContext_21)
 {
-    bool _S613;
+    bool _S614;
     uint row_10 = thread_1 / 16U * 4U;
     uint place_2 = thread_1 % 16U;
     uint own_0 = thread_1 % 64U;
-    uint _S614 = thread_1 / 64U;
-    uint _S615 = task_6->outputs_0;
-    uint _S616 = min(own_0 % 16U * 4U + own_0 / 16U, task_6->outputs_0 - 1U);
-    uint _S617 = task_6->rows_0;
-    bool _S618;
+    uint _S615 = thread_1 / 64U;
+    uint _S616 = task_6->outputs_0;
+    uint _S617 = min(own_0 % 16U * 4U + own_0 / 16U, task_6->outputs_0 - 1U);
+    uint _S618 = task_6->rows_0;
+    bool _S619;
     if(row_10 < (task_6->rows_0))
     {
-        _S618 = (4U * place_2) < _S615;
+        _S619 = (4U * place_2) < _S616;
     }
     else
     {
-        _S618 = false;
+        _S619 = false;
     }
-    bool _S619 = has_two_groups_0(task_6->type_1);
-    float4 _S620 = float4(0.0) ;
+    bool _S620 = has_two_groups_0(task_6->type_1);
+    float4 _S621 = float4(0.0) ;
     thread array<float4, int(4)> sums_2;
-    sums_2[int(0)] = _S620;
-    sums_2[int(1)] = _S620;
-    sums_2[int(2)] = _S620;
-    sums_2[int(3)] = _S620;
+    sums_2[int(0)] = _S621;
+    sums_2[int(1)] = _S621;
+    sums_2[int(2)] = _S621;
+    sums_2[int(3)] = _S621;
     uint first_3 = 0U;
     for(;;)
     {
-        uint _S621 = task_6->blocks_0;
+        uint _S622 = task_6->blocks_0;
         if(first_3 < (task_6->blocks_0))
         {
         }
@@ -2183,14 +2184,14 @@ void run_product_0(const ProductTask_0 thread* task_6, uint thread_1, KernelCont
         {
             break;
         }
-        uint _S622 = min(4U, _S621 - first_3);
-        uint index_10 = first_3 + min(_S614, _S622 - 1U);
-        Input_0 _S623 = load_input_0(task_6, min(own_0, _S617 - 1U), index_10, kernelContext_21);
-        Block_0 _S624 = unpack_0(task_6, _S616, index_10, kernelContext_21);
+        uint _S623 = min(4U, _S622 - first_3);
+        uint index_10 = first_3 + min(_S615, _S623 - 1U);
+        Input_0 _S624 = load_input_0(task_6, min(own_0, _S618 - 1U), index_10, kernelContext_21);
+        Block_0 _S625 = unpack_0(task_6, _S617, index_10, kernelContext_21);
         uint start_1 = 0U;
         for(;;)
         {
-            if(start_1 < _S622)
+            if(start_1 < _S623)
             {
             }
             else
@@ -2198,91 +2199,91 @@ void run_product_0(const ProductTask_0 thread* task_6, uint thread_1, KernelCont
                 break;
             }
             threadgroup_barrier(mem_flags::mem_threadgroup);
-            uint block_16 = _S614 - start_1;
+            uint block_16 = _S615 - start_1;
             if(block_16 < 1U)
             {
-                uint _S625 = block_16 * 8U;
-                uint _S626 = _S625 * 64U + own_0;
-                thread array<uint, int(8)> _S627 = _S624.words_3;
-                float4 _S628 = piece_of_0(&_S627, 0U);
-                (*kernelContext_21->weight_pieces_0)[_S626] = _S628;
-                thread array<uint, int(8)> _S629 = _S623.words_0;
-                float4 _S630 = piece_of_0(&_S629, 0U);
-                (*kernelContext_21->input_pieces_0)[_S626] = _S630;
-                uint _S631 = (_S625 + 1U) * 64U + own_0;
-                thread array<uint, int(8)> _S632 = _S624.words_3;
-                float4 _S633 = piece_of_0(&_S632, 1U);
-                (*kernelContext_21->weight_pieces_0)[_S631] = _S633;
-                thread array<uint, int(8)> _S634 = _S623.words_0;
-                float4 _S635 = piece_of_0(&_S634, 1U);
-                (*kernelContext_21->input_pieces_0)[_S631] = _S635;
-                uint _S636 = (_S625 + 2U) * 64U + own_0;
-                thread array<uint, int(8)> _S637 = _S624.words_3;
-                float4 _S638 = piece_of_0(&_S637, 2U);
-                (*kernelContext_21->weight_pieces_0)[_S636] = _S638;
-                thread array<uint, int(8)> _S639 = _S623.words_0;
-                float4 _S640 = piece_of_0(&_S639, 2U);
-                (*kernelContext_21->input_pieces_0)[_S636] = _S640;
-                uint _S641 = (_S625 + 3U) * 64U + own_0;
-                thread array<uint, int(8)> _S642 = _S624.words_3;
-                float4 _S643 = piece_of_0(&_S642, 3U);
-                (*kernelContext_21->weight_pieces_0)[_S641] = _S643;
-                thread array<uint, int(8)> _S644 = _S623.words_0;
-                float4 _S645 = piece_of_0(&_S644, 3U);
-                (*kernelContext_21->input_pieces_0)[_S641] = _S645;
-                uint _S646 = (_S625 + 4U) * 64U + own_0;
-                thread array<uint, int(8)> _S647 = _S624.words_3;
-                float4 _S648 = piece_of_0(&_S647, 4U);
-                (*kernelContext_21->weight_pieces_0)[_S646] = _S648;
-                thread array<uint, int(8)> _S649 = _S623.words_0;
-                float4 _S650 = piece_of_0(&_S649, 4U);
-                (*kernelContext_21->input_pieces_0)[_S646] = _S650;
-                uint _S651 = (_S625 + 5U) * 64U + own_0;
-                thread array<uint, int(8)> _S652 = _S624.words_3;
-                float4 _S653 = piece_of_0(&_S652, 5U);
-                (*kernelContext_21->weight_pieces_0)[_S651] = _S653;
-                thread array<uint, int(8)> _S654 = _S623.words_0;
-                float4 _S655 = piece_of_0(&_S654, 5U);
-                (*kernelContext_21->input_pieces_0)[_S651] = _S655;
-                uint _S656 = (_S625 + 6U) * 64U + own_0;
-                thread array<uint, int(8)> _S657 = _S624.words_3;
-                float4 _S658 = piece_of_0(&_S657, 6U);
-                (*kernelContext_21->weight_pieces_0)[_S656] = _S658;
-                thread array<uint, int(8)> _S659 = _S623.words_0;
-                float4 _S660 = piece_of_0(&_S659, 6U);
-                (*kernelContext_21->input_pieces_0)[_S656] = _S660;
-                uint _S661 = (_S625 + 7U) * 64U + own_0;
-                thread array<uint, int(8)> _S662 = _S624.words_3;
-                float4 _S663 = piece_of_0(&_S662, 7U);
-                (*kernelContext_21->weight_pieces_0)[_S661] = _S663;
-                thread array<uint, int(8)> _S664 = _S623.words_0;
-                float4 _S665 = piece_of_0(&_S664, 7U);
-                (*kernelContext_21->input_pieces_0)[_S661] = _S665;
-                uint _S666 = block_16 * 64U + own_0;
-                (*kernelContext_21->weight_factors_0)[_S666] = float4(_S624.scale_0, _S624.minimum_0);
-                (*kernelContext_21->input_factors_0)[_S666] = _S623.factors_0;
+                uint _S626 = block_16 * 8U;
+                uint _S627 = _S626 * 64U + own_0;
+                thread array<uint, int(8)> _S628 = _S625.words_3;
+                float4 _S629 = piece_of_0(&_S628, 0U);
+                (*kernelContext_21->weight_pieces_0)[_S627] = _S629;
+                thread array<uint, int(8)> _S630 = _S624.words_0;
+                float4 _S631 = piece_of_0(&_S630, 0U);
+                (*kernelContext_21->input_pieces_0)[_S627] = _S631;
+                uint _S632 = (_S626 + 1U) * 64U + own_0;
+                thread array<uint, int(8)> _S633 = _S625.words_3;
+                float4 _S634 = piece_of_0(&_S633, 1U);
+                (*kernelContext_21->weight_pieces_0)[_S632] = _S634;
+                thread array<uint, int(8)> _S635 = _S624.words_0;
+                float4 _S636 = piece_of_0(&_S635, 1U);
+                (*kernelContext_21->input_pieces_0)[_S632] = _S636;
+                uint _S637 = (_S626 + 2U) * 64U + own_0;
+                thread array<uint, int(8)> _S638 = _S625.words_3;
+                float4 _S639 = piece_of_0(&_S638, 2U);
+                (*kernelContext_21->weight_pieces_0)[_S637] = _S639;
+                thread array<uint, int(8)> _S640 = _S624.words_0;
+                float4 _S641 = piece_of_0(&_S640, 2U);
+                (*kernelContext_21->input_pieces_0)[_S637] = _S641;
+                uint _S642 = (_S626 + 3U) * 64U + own_0;
+                thread array<uint, int(8)> _S643 = _S625.words_3;
+                float4 _S644 = piece_of_0(&_S643, 3U);
+                (*kernelContext_21->weight_pieces_0)[_S642] = _S644;
+                thread array<uint, int(8)> _S645 = _S624.words_0;
+                float4 _S646 = piece_of_0(&_S645, 3U);
+                (*kernelContext_21->input_pieces_0)[_S642] = _S646;
+                uint _S647 = (_S626 + 4U) * 64U + own_0;
+                thread array<uint, int(8)> _S648 = _S625.words_3;
+                float4 _S649 = piece_of_0(&_S648, 4U);
+                (*kernelContext_21->weight_pieces_0)[_S647] = _S649;
+                thread array<uint, int(8)> _S650 = _S624.words_0;
+                float4 _S651 = piece_of_0(&_S650, 4U);
+                (*kernelContext_21->input_pieces_0)[_S647] = _S651;
+                uint _S652 = (_S626 + 5U) * 64U + own_0;
+                thread array<uint, int(8)> _S653 = _S625.words_3;
+                float4 _S654 = piece_of_0(&_S653, 5U);
+                (*kernelContext_21->weight_pieces_0)[_S652] = _S654;
+                thread array<uint, int(8)> _S655 = _S624.words_0;
+                float4 _S656 = piece_of_0(&_S655, 5U);
+                (*kernelContext_21->input_pieces_0)[_S652] = _S656;
+                uint _S657 = (_S626 + 6U) * 64U + own_0;
+                thread array<uint, int(8)> _S658 = _S625.words_3;
+                float4 _S659 = piece_of_0(&_S658, 6U);
+                (*kernelContext_21->weight_pieces_0)[_S657] = _S659;
+                thread array<uint, int(8)> _S660 = _S624.words_0;
+                float4 _S661 = piece_of_0(&_S660, 6U);
+                (*kernelContext_21->input_pieces_0)[_S657] = _S661;
+                uint _S662 = (_S626 + 7U) * 64U + own_0;
+                thread array<uint, int(8)> _S663 = _S625.words_3;
+                float4 _S664 = piece_of_0(&_S663, 7U);
+                (*kernelContext_21->weight_pieces_0)[_S662] = _S664;
+                thread array<uint, int(8)> _S665 = _S624.words_0;
+                float4 _S666 = piece_of_0(&_S665, 7U);
+                (*kernelContext_21->input_pieces_0)[_S662] = _S666;
+                uint _S667 = block_16 * 64U + own_0;
+                (*kernelContext_21->weight_factors_0)[_S667] = float4(_S625.scale_0, _S625.minimum_0);
+                (*kernelContext_21->input_factors_0)[_S667] = _S624.factors_0;
             }
             threadgroup_barrier(mem_flags::mem_threadgroup);
             uint i_1 = 0U;
             for(;;)
             {
-                bool _S667;
-                if(_S618)
+                bool _S668;
+                if(_S619)
                 {
-                    _S667 = i_1 < (min(1U, _S622 - start_1));
+                    _S668 = i_1 < (min(1U, _S623 - start_1));
                 }
                 else
                 {
-                    _S667 = false;
+                    _S668 = false;
                 }
-                if(_S667)
+                if(_S668)
                 {
                 }
                 else
                 {
                     break;
                 }
-                if(_S619)
+                if(_S620)
                 {
                     add_block_1(i_1, row_10, place_2, &sums_2, kernelContext_21);
                 }
@@ -2302,17 +2303,17 @@ void run_product_0(const ProductTask_0 thread* task_6, uint thread_1, KernelCont
         {
             for(;;)
             {
-                bool _S668 = !_S618;
-                _S613 = _S668;
-                if(_S668)
+                bool _S669 = !_S619;
+                _S614 = _S669;
+                if(_S669)
                 {
-                    _S618 = true;
+                    _S619 = true;
                 }
                 else
                 {
-                    _S618 = row_10 >= _S617;
+                    _S619 = row_10 >= _S618;
                 }
-                if(_S618)
+                if(_S619)
                 {
                     break;
                 }
@@ -2325,15 +2326,15 @@ void run_product_0(const ProductTask_0 thread* task_6, uint thread_1, KernelCont
         {
             for(;;)
             {
-                if(_S613)
+                if(_S614)
                 {
-                    _S618 = true;
+                    _S619 = true;
                 }
                 else
                 {
-                    _S618 = (row_10 + 1U) >= _S617;
+                    _S619 = (row_10 + 1U) >= _S618;
                 }
-                if(_S618)
+                if(_S619)
                 {
                     break;
                 }
@@ -2346,15 +2347,15 @@ void run_product_0(const ProductTask_0 thread* task_6, uint thread_1, KernelCont
         {
             for(;;)
             {
-                if(_S613)
+                if(_S614)
                 {
-                    _S618 = true;
+                    _S619 = true;
                 }
                 else
                 {
-                    _S618 = (row_10 + 2U) >= _S617;
+                    _S619 = (row_10 + 2U) >= _S618;
                 }
-                if(_S618)
+                if(_S619)
                 {
                     break;
                 }
@@ -2367,15 +2368,15 @@ void run_product_0(const ProductTask_0 thread* task_6, uint thread_1, KernelCont
         {
             for(;;)
             {
-                if(_S613)
+                if(_S614)
                 {
-                    _S618 = true;
+                    _S619 = true;
                 }
                 else
                 {
-                    _S618 = (row_10 + 3U) >= _S617;
+                    _S619 = (row_10 + 3U) >= _S618;
                 }
-                if(_S618)
+                if(_S619)
                 {
                     break;
                 }
@@ -2393,22 +2394,22 @@ void end_task_0(uint task_7, uint thread_2, KernelContext_0 thread* kernelContex
 {
     if(kernelContext_22->has_met_hazard_0)
     {
-        uint _S669 = atomic_fetch_or_explicit(kernelContext_22->declines_0, 1U, memory_order_relaxed);
+        uint _S670 = atomic_fetch_or_explicit(kernelContext_22->declines_0, 1U, memory_order_relaxed);
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     if(thread_2 == 0U)
     {
-        uint _S670 = atomic_load_explicit(kernelContext_22->declines_0, memory_order_relaxed);
-        uint _S671;
-        if(_S670 != 0U)
+        uint _S671 = atomic_load_explicit(kernelContext_22->declines_0, memory_order_relaxed);
+        uint _S672;
+        if(_S671 != 0U)
         {
-            _S671 = 3U;
+            _S672 = 3U;
         }
         else
         {
-            _S671 = 2U;
+            _S672 = 2U;
         }
-        ((Mark_0 device*)kernelContext_22->launch_0->marks_0 + task_7)->progress_0 = _S671;
+        ((Mark_0 device*)kernelContext_22->launch_0->marks_0 + task_7)->progress_0 = _S672;
     }
     return;
 }
@@ -2431,15 +2432,15 @@ void end_task_0(uint task_7, uint thread_2, KernelContext_0 thread* kernelContex
     (&kernelContext_23)->input_factors_0 = &input_factors_1;
     (&kernelContext_23)->has_met_hazard_0 = false;
     uint sv_groupindex_0 = (sv_groupthreadid_0[int(2)] + sv_groupthreadid_0[int(1)]) * 256U + sv_groupthreadid_0[int(0)];
-    uint _S672 = group_0.x;
-    bool _S673 = begin_task_0(_S672, sv_groupindex_0, &kernelContext_23);
-    if(!_S673)
+    uint _S673 = group_0.x;
+    bool _S674 = begin_task_0(_S673, sv_groupindex_0, &kernelContext_23);
+    if(!_S674)
     {
         return;
     }
-    thread ProductTask_0 _S674 = *((ProductTask_0 device*)(&kernelContext_23)->launch_0->tasks_0 + _S672);
-    run_product_0(&_S674, sv_groupindex_0, &kernelContext_23);
-    end_task_0(_S672, sv_groupindex_0, &kernelContext_23);
+    thread ProductTask_0 _S675 = *((ProductTask_0 device*)(&kernelContext_23)->launch_0->tasks_0 + _S673);
+    run_product_0(&_S675, sv_groupindex_0, &kernelContext_23);
+    end_task_0(_S673, sv_groupindex_0, &kernelContext_23);
     return;
 }
 
