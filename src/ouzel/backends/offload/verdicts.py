@@ -9,7 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter, with_config
 
 from ouzel import _native as native
 from ouzel.atomic import replacing
@@ -20,8 +20,11 @@ from ouzel.child import Child, ChildEndedError
 
 OPENING_SECONDS, CHECKING_SECONDS = 20, 120  # after which a driver counts as hung
 _SOFTWARE_SLOWNESS = 10
+# Statuses that no driver causes: SIGHUP, SIGINT, SIGKILL, SIGTERM, and Ctrl-C on Windows.
+_STOPPED = (-1, -2, -9, -15, 0xC000013A)
 
 
+@with_config(ConfigDict(extra="forbid"))  # or a damaged key could hide a failure
 @dataclass
 class Verdict:
     facts: Facts
@@ -71,6 +74,13 @@ class _DriverError(NoGpuError):
     """The driver has ended the child, or kept it from answering."""
 
 
+class _CutShortError(NoGpuError):
+    """The check has failed for a reason that may pass, and so there is no verdict."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"the GPU cannot be checked: {reason}")
+
+
 @contextmanager
 def _explaining_ends() -> Iterator[None]:
     try:
@@ -78,24 +88,34 @@ def _explaining_ends() -> Iterator[None]:
     except TimeoutError:
         raise _DriverError("its driver hung") from None
     except ChildEndedError as error:
+        if error.status in _STOPPED:
+            raise _CutShortError(f"the check was stopped, with status {error.status}") from None
         raise _DriverError(f"its driver crashed, with status {error.status}") from None
+    except (MemoryError, OSError) as error:
+        raise _CutShortError(str(error) or "there is no memory") from None
 
 
 def _complete(verdict: Verdict, child: Child[GpuChecker], threads: int | None) -> None:
     seconds = CHECKING_SECONDS * (_SOFTWARE_SLOWNESS if verdict.facts.is_software else 1)
-    with TemporaryDirectory(prefix="ouzel-", ignore_cleanup_errors=True) as name:
-        try:
-            with _explaining_ends():
-                if not verdict.comparison:
-                    verdict.comparison = child.call_within(seconds, GpuChecker.compare, Path(name))
-                if wrong := [case for case, agrees in verdict.comparison.items() if not agrees]:
-                    cases = f"{len(wrong)} of {len(verdict.comparison)} checks"
-                    verdict.failure = f"its results differ from the CPU's in {cases}"
-                elif threads:
-                    laps = child.call_within(seconds, GpuChecker.race, Path(name), threads)
-                    verdict.races[threads] = laps
-        except NoGpuError as error:
-            verdict.failure = str(error)
+    try:
+        with (
+            _explaining_ends(),
+            TemporaryDirectory(prefix="ouzel-", ignore_cleanup_errors=True) as name,
+        ):
+            if not verdict.comparison:
+                verdict.comparison = child.call_within(seconds, GpuChecker.compare, Path(name))
+            if wrong := [case for case, agrees in verdict.comparison.items() if not agrees]:
+                cases = f"{len(wrong)} of {len(verdict.comparison)} checks"
+                verdict.failure = f"its results differ from the CPU's in {cases}"
+            elif threads:
+                laps = child.call_within(seconds, GpuChecker.race, Path(name), threads)
+                verdict.races[threads] = laps
+    except _CutShortError:
+        raise
+    except NoGpuError as error:
+        if "out of memory" in str(error):  # which another program may hold for now
+            raise _CutShortError(str(error)) from None
+        verdict.failure = str(error)
 
 
 def _path(api: str, facts: Facts) -> Path:
