@@ -7,7 +7,7 @@ from ouzel.backends.cpu import CpuDevice
 from ouzel.backends.device import HostResources, NoGpuError
 from ouzel.backends.offload import verdicts
 from ouzel.backends.offload.backend import OffloadBackend
-from ouzel.backends.offload.gpu import LANES, Gpu, left_out_features
+from ouzel.backends.offload.gpu import LANES, Facts, Gpu, left_out_features
 from ouzel.errors import BudgetError
 from ouzel.graph import Program
 from ouzel.kernels import find_kernels
@@ -29,6 +29,8 @@ _AMPLE_BYTES = 3584 << 20
 
 class OffloadDevice(CpuDevice):
     """Its name is that of the GPU's API."""
+
+    _checked: Facts | None = None  # the GPU that last passed `require_present`
 
     def may_have_hardware(self) -> bool:
         """False if it is known at once that there is at most a software renderer."""
@@ -53,6 +55,7 @@ class OffloadDevice(CpuDevice):
             raise NoGpuError(f"{failure}; `ouzel doctor` checks it again")
         if threads and verdict.speedup(threads) < _LEAST_SPEEDUP:
             raise NoGpuError(f"the {verdict.facts.name} would not make prompts faster")
+        self._checked = verdict.facts
 
     def require_worthwhile(self, inventory: Inventory, host: HostResources) -> None:
         ample_bytes = min(_AMPLE_BYTES, inventory.weight_bytes + CHECK_BYTES)
@@ -63,7 +66,10 @@ class OffloadDevice(CpuDevice):
         self, program: Program, inventory: Inventory, host: HostResources
     ) -> OffloadBackend:
         try:
-            return OffloadBackend(program, inventory, host, Gpu(self.name))
+            gpu = Gpu(self.name)  # the best that answers now, which may be another
+            if not self._checked or gpu.facts[:-1] != self._checked[:-1]:
+                raise NoGpuError(f"the {gpu.facts.name} is not the GPU that was checked")
+            return OffloadBackend(program, inventory, host, gpu)
         except native.OffloadFailure as failure:
             raise NoGpuError(f"the GPU failed: {failure}") from None
 
