@@ -6,6 +6,8 @@ PEER ?= $(HOME)/.cache/ouzel/peer
 TWINS ?= $(HOME)/.cache/ouzel/twins
 # A folder that holds the config.json of each release as NAME.config.json.
 PUBLISHED ?= $(or $(OUZEL_PUBLISHED),$(HOME)/.cache/ouzel/published)
+# Where Mesa's Vulkan for the CPU is installed, with Khronos's tools: 400 MB, once.
+LAVAPIPE ?= $(or $(OUZEL_LAVAPIPE),$(HOME)/.cache/ouzel/lavapipe)
 # How many processes run the tests. Each may take a few GB.
 WORKERS ?= 2
 # The instruction sets that the sanitizers check.
@@ -24,23 +26,23 @@ INSTALL := $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/module -
 
 .PHONY: run test test-all sanitize lint format bench bench-parts replay accuracy footprint \
 	budgets agreement serving plans families batches speculation peer bench-gpu test-gpu \
-	bench-start bench-threads bench-arm bench-offload shaders
+	bench-start bench-threads bench-arm bench-offload shaders lavapipe
 
 run: .venv/built
 	$(BIN)/ouzel run $(MODEL) "What is the capital of Norway?" --memory 1GiB --temperature 0 < /dev/null
 
-test: .venv/dev
+test: .venv/dev lavapipe
 	$(BIN)/python -m compileall -q src  # once, for the many processes that the tests start
-	$(BIN)/pytest -n $(WORKERS)
+	OUZEL_LAVAPIPE=$(LAVAPIPE) $(BIN)/pytest -n $(WORKERS)
 
-test-all: lint peer .venv/templates .venv/cuda .venv/ray .venv/shaders sanitize-address,undefined sanitize-thread
+test-all: lint peer lavapipe .venv/templates .venv/cuda .venv/ray .venv/shaders sanitize-address,undefined sanitize-thread
 	$(BIN)/mypy --platform win32
 	$(BIN)/mypy --platform darwin
-	OUZEL_PEER=$(PEER) $(BIN)/pytest -n $(WORKERS) -m ""
+	OUZEL_PEER=$(PEER) OUZEL_LAVAPIPE=$(LAVAPIPE) $(BIN)/pytest -n $(WORKERS) -m ""
 
 # On a real GPU, which other runs of the tests leave alone.
 test-gpu: .venv/cuda
-	OUZEL_TEST_GPU=real $(BIN)/pytest -n $(WORKERS) -m "" -k "cuda or gpu"
+	OUZEL_TEST_GPU=real $(BIN)/pytest -n $(WORKERS) -m "" -k "cuda or gpu or offload"
 
 sanitize: sanitize-address,undefined
 
@@ -123,6 +125,14 @@ shaders: .venv/shaders
 
 peer:
 	benchmarks/peer $(PEER)
+
+# Without Linux, micromamba or a network, the tests that need it are skipped.
+lavapipe:
+	-@if [ ! -e $(LAVAPIPE) ] && [ "$$(uname)" = Linux ] && command -v micromamba > /dev/null; then \
+		micromamba create -q -y -p $(abspath $(LAVAPIPE)) --override-channels -c conda-forge mesa-lavapipe=26 \
+			libvulkan-loader libvulkan-headers spirv-tools vulkan-validation-layers \
+		|| rm -rf $(LAVAPIPE); \
+	fi
 
 .venv/tools: pyproject.toml
 	$(PYTHON) -m venv .venv
