@@ -4,6 +4,7 @@
 """
 
 import ctypes
+import re
 import sys
 from array import array
 from hashlib import sha256
@@ -74,13 +75,18 @@ def without_contraction(spirv: bytes) -> bytes:
     return words.tobytes()
 
 
+def strict_metal(source: bytes) -> bytes:
+    """Slang writes literals of type long long, which Metal's specification leaves out."""
+    return _METAL_START + re.sub(rb"\b(\d+U?L)L\b", rb"\1", source)
+
+
 def compile_all() -> dict[str, bytes]:
     """The contents of each file, by its name."""
     spirv = {name: compile_kernel(name, _SPIRV) for name in KERNELS}
     spirv["multiply_integers"] = compile_kernel("multiply", _SPIRV, "INTEGER_DOT")
     return {
         **{f"{name}.spv": without_contraction(code) for name, code in spirv.items()},
-        **{f"{name}.metal": _METAL_START + compile_kernel(name, _METAL) for name in KERNELS},
+        **{f"{name}.metal": strict_metal(compile_kernel(name, _METAL)) for name in KERNELS},
         "sources.sha256": f"{sources_digest()}\n".encode(),
     }
 

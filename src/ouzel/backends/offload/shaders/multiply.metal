@@ -798,8 +798,8 @@ Input_0 load_input_0(const ProductTask_0 thread* task_1, uint row_2, uint index_
 {
     ulong address_1 = task_1->panel_0 + ulong((index_0 * task_1->rows_0 + row_2) * 48U);
     uint4 low_2 = load_words_0(address_1);
-    uint4 high_2 = load_words_0(address_1 + 16ULL);
-    uint4 factors_2 = load_words_0(address_1 + 32ULL);
+    uint4 high_2 = load_words_0(address_1 + 16UL);
+    uint4 factors_2 = load_words_0(address_1 + 32UL);
     uint _S217 = low_2.x;
     uint _S218 = low_2.y;
     uint _S219 = low_2.z;
