@@ -44,15 +44,13 @@ class AttentionJobs {
     static_assert(Lane::kTaskBytes<AttentionTask> <= 8 * kTaskQueries);
   }
 
-  // Says whether the span's rows are worth it.
+  // Says whether it takes the span's rows.
   bool add_span(RowRange rows) {
     const size_t count = rows.count * work_.group, first = rows.first * work_.group;
     const size_t most = std::min(kMostPieceQueries, lane_bytes() / 2 / query_bytes_);
+    if (launch_pages_ == 0 || most == 0 || !step_.offload->repays_copy(count)) return false;
     const size_t middle = first + count / 2, seen = end_of(middle) - start_of(middle);
-    const double multiplications = 2. * double(work_.heads * count * size_) * double(seen);
-    if (launch_pages_ == 0 || most == 0 || !step_.offload->is_worth(multiplications, rows.count)) {
-      return false;
-    }
+    multiplications_ += 2. * double(work_.heads * count * size_) * double(seen);
     const size_t length = round_up(ceil_div(count, ceil_div(count, most)), kTaskQueries);
     for (size_t head = 0; head < work_.heads; ++head) {
       for (size_t at = 0; at < count; at += std::min(length, most)) {
@@ -60,6 +58,10 @@ class AttentionJobs {
       }
     }
     return true;
+  }
+
+  bool is_worthwhile() const {
+    return !pieces_.empty() && step_.offload->repays_launch(multiplications_);
   }
 
   Job run(Lane& lane) {
@@ -236,6 +238,7 @@ class AttentionJobs {
   size_t query_bytes_;  // of staging memory, with its share of a task
   size_t launch_pages_;
   std::vector<Piece> pieces_;
+  double multiplications_ = 0;
   size_t next_ = 0;
 };
 
@@ -251,7 +254,7 @@ std::vector<bool> attend(const Attending& work) {
     is_taken[span] = rows > 0 && jobs.add_span({row, rows});
     row += rows;
   }
-  if (std::ranges::count(is_taken, true) == 0) return is_taken;
+  if (!jobs.is_worthwhile()) return std::vector<bool>(is_taken.size());
   step.offload->run([&](Lane& lane) { return jobs.run(lane); });
   jobs.check_one_query();
   return is_taken;

@@ -249,7 +249,8 @@ bool run_experts(const Experts& op, const Step& step, const SortedPicks& picks) 
   const size_t count = step.count(op.x.arena) * op.picks.width;
   const size_t experts = op.expert_count - std::ranges::count(picks.counts, 0);
   if (sizes.expert_bytes + sizes.task_bytes(kPanelRows) > step.offload->lane_bytes() ||
-      !step.offload->is_worth(double(count) * sizes.pick_multiplications, count / experts)) {
+      !step.offload->repays_copy(count / experts) ||
+      !step.offload->repays_launch(double(count) * sizes.pick_multiplications)) {
     return false;
   }
   ExpertJobs jobs(op, step, picks);

@@ -224,15 +224,19 @@ std::vector<bool> attend_latent(const AttendLatent& op, const Step& step) {
     return is_taken;
   }
   std::vector<size_t> taken_rows;
+  double entries = 0;
   for (size_t span = 0, first = 0; span < is_taken.size(); ++span) {
     const size_t rows = step.sequences[span].end - step.sequences[span].position;
-    const size_t seen = rows ? LatentRow(op, step, first + rows / 2).count : 0;
-    const size_t entry_multiplications = sizes.heads * (sizes.key_size + sizes.value_size);
-    is_taken[span] = step.offload->is_worth(double(rows * seen) * entry_multiplications, rows);
+    is_taken[span] = rows > 0 && step.offload->repays_copy(rows * sizes.heads);
+    if (is_taken[span]) entries += double(rows * LatentRow(op, step, first + rows / 2).count);
     for (size_t i = 0; is_taken[span] && i < rows; ++i) taken_rows.push_back(first + i);
     first += rows;
   }
-  if (taken_rows.empty()) return is_taken;
+  const double multiplications =
+      entries * double(sizes.heads * (sizes.key_size + sizes.value_size));
+  if (taken_rows.empty() || !step.offload->repays_launch(multiplications)) {
+    return std::vector<bool>(is_taken.size());
+  }
   LatentJobs jobs(op, step, std::move(taken_rows));
   step.offload->run([&](Lane& lane) { return jobs.run(lane); });
   jobs.check_one_row();

@@ -107,7 +107,7 @@ class TileJobs {
 }  // namespace
 
 bool multiply_tiles(const Step& step, std::span<const TileProduct> tiles, size_t rows) {
-  if (!step.offload) return false;
+  if (!step.offload || !step.offload->repays_copy(rows)) return false;
   const size_t lane_bytes = step.offload->lane_bytes();
   size_t most_panels = kMostChunkPanels;
   double multiplications = 0;
@@ -118,7 +118,7 @@ bool multiply_tiles(const Step& step, std::span<const TileProduct> tiles, size_t
     most_panels = std::min(most_panels, room / full_panel_bytes(matrix));
     multiplications += double(rows * matrix.rows * matrix.columns);
   }
-  if (most_panels == 0 || !step.offload->is_worth(multiplications, rows)) return false;
+  if (most_panels == 0 || !step.offload->repays_launch(multiplications)) return false;
   TileJobs jobs(step, tiles, rows, most_panels);
   step.offload->run([&](Lane& lane) { return jobs.run(lane); });
   return true;

@@ -5,10 +5,8 @@
 namespace ouzel::offload {
 namespace {
 
-// A launch and its wait take about 200 microseconds. With fewer rows than these, the CPU is bound
-// by reading the weights or the keys, and copying them would take as long.
-constexpr double kFewestMultiplications = 100e6;
-constexpr size_t kFewestRows = 12;
+constexpr double kFewestMultiplications = 100e6;  // as a launch and its wait take about 200 µs
+constexpr size_t kFewestSharers = 12;             // with fewer, the CPU is bound by reading
 
 }  // namespace
 
@@ -48,8 +46,12 @@ void Offload::run(const std::function<Job(Lane&)>& make_job) {
   }
 }
 
-bool Offload::is_worth(double multiplications, size_t rows) const {
-  return settings_.is_alone || (multiplications >= kFewestMultiplications && rows >= kFewestRows);
+bool Offload::repays_launch(double multiplications) const {
+  return settings_.is_alone || multiplications >= kFewestMultiplications;
+}
+
+bool Offload::repays_copy(size_t sharers) const {
+  return settings_.is_alone || sharers >= kFewestSharers;
 }
 
 void Offload::compare(const float* gpu, const float* cpu, size_t count, const char* work) {

@@ -63,8 +63,10 @@ class Offload {
   // Runs a job on each lane, in turns, until all have ended.
   void run(const std::function<Job(Lane&)>& make_job);
 
-  // Whether so many multiplications, by weights or keys that `rows` rows share, repay a launch.
-  bool is_worth(double multiplications, size_t rows) const;
+  // Whether an op of so many multiplications repays a launch.
+  bool repays_launch(double multiplications) const;
+  // Whether weights or keys repay their copy, if so many rows or queries share them.
+  bool repays_copy(size_t sharers) const;
 
   // Picks the part of some work that the CPU checks.
   size_t random_below(size_t end) { return random_() % end; }

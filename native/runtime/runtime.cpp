@@ -149,7 +149,7 @@ void Runtime::run(const std::vector<Op>& ops, const std::vector<Span>& spans, fl
   lay_out(spans, step);
   step.arenas[size_t(Arena::kLogits)] = logits;
   step.routes = routes;
-  step.offload = offload_.get();
+  if (offload_ && offload_->repays_copy(step.rows.size())) step.offload = offload_.get();
 
   recovering([&] {
     load_trunk(watch);

@@ -150,7 +150,7 @@ struct Step {
   float* arenas[3] = {};
   uint8_t* scratch = nullptr;
   Routes routes = {};
-  offload::Offload* offload = nullptr;  // a GPU that helps
+  offload::Offload* offload = nullptr;  // a GPU that helps, if the step is large
 };
 
 }  // namespace ouzel
