@@ -71,6 +71,13 @@ class ExpertMap(NamedTuple):
     misses: NDArray[np.uint32]  # steps that had to read it
 
 
+class Helper(NamedTuple):
+    """A GPU that helps the CPU with large steps."""
+
+    name: str
+    is_left_out: bool = False  # it has failed, and the CPU has gone on alone
+
+
 def arithmetic_of(backend: str) -> str:
     """Back ends give the same bits if this is the same for their names."""
     return "cpu" if backend.startswith("cpu-") and backend != UNFUSED_CPU else backend
@@ -79,6 +86,9 @@ def arithmetic_of(backend: str) -> str:
 class Backend(Pools, Protocol):
     @property
     def name(self) -> str: ...
+
+    @property
+    def helper(self) -> Helper | None: ...
 
     def activation_bytes(self, rows: int, output_rows: int) -> int: ...
 

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from ouzel import _native as native
-from ouzel.backends.base import Counters, ExpertMap, Picks, Progress, Span
+from ouzel.backends.base import Counters, ExpertMap, Helper, Picks, Progress, Span
 from ouzel.errors import ModelError, OuzelError, ReadError
 from ouzel.formats import Mirror
 from ouzel.graph import Floats, Program, nodes
@@ -54,6 +54,10 @@ class CoreBackend(Generic[_Runtime]):
         self.paths = paths  # of the files that it reads
         self._has_mirrors = bool(mirrors)
         self._has_warned = False
+
+    @property
+    def helper(self) -> Helper | None:
+        return None
 
     def open(self, limit_bytes: int) -> None:
         with self._reading():

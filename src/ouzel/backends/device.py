@@ -40,16 +40,27 @@ class HostResources(NamedTuple):
     is_named: bool = True  # the device was asked for by name, and not as `auto`
 
 
+class GpuBandwidths(NamedTuple):
+    name: str  # of the GPU
+    link_bytes_per_second: float  # of PCIe
+    bytes_per_second: float  # of its own memory
+
+
 class Device(ABC):
     name: ClassVar[str]  # the value of `--device`, and the name of its module
     ops: ClassVar[frozenset[type[Op]]]  # a model with any other op runs on the CPU
     gains_from_drafts: ClassVar[bool] = False  # if so, speculative decoding is on by default
+    is_helper: ClassVar[bool] = False  # a GPU that gives the CPU's bits, and leaves it the decoding
 
     def require_present(self, host: HostResources) -> None:  # noqa: B027
         """Raise NoGpuError if the machine has no such device. It runs before any model is read."""
 
     def require_worthwhile(self, inventory: Inventory, host: HostResources) -> None:  # noqa: B027
         """Raise NoGpuError if `auto` should pass the device over for this model."""
+
+    def least_spare_bytes(self, inventory: Inventory, host: HostResources) -> int:
+        """The RAM that a budget must leave beside the process, or the two checks above refuse."""
+        return 0
 
     def require_supported(self, program: Program) -> None:
         lacking = (
@@ -73,6 +84,18 @@ class Device(ABC):
     ) -> Plan:
         """Add the device's own memory, with its budget, to the plan for RAM."""
         return ram
+
+    def measure_bandwidths(self, budget_bytes: int | None = None) -> GpuBandwidths | None:
+        """Those that limit decoding on the device's GPU. None if the CPU decodes."""
+        return None
+
+    def used_gpu_bytes(self) -> int | None:
+        """The GPU memory that this process uses, if that can be known."""
+        return None
+
+    def race_speedups(self, threads: int) -> dict[str, float]:
+        """How many times as fast a helper makes each kind of work. Empty if it is not raced."""
+        return {}
 
     def _exceeded_limit(self, op: Op) -> str | None:
         """Describe any size or option of a supported op that its kernel cannot handle."""

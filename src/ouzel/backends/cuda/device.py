@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ouzel.backends.cuda.backend import CudaBackend
 from ouzel.backends.cuda.driver import find_gpu, require_driver
-from ouzel.backends.device import Device, HostResources
+from ouzel.backends.device import Device, GpuBandwidths, HostResources
 from ouzel.errors import BudgetError
 from ouzel.graph import Op, Program, nodes
 from ouzel.memory import SMALLEST_CONTEXT, GpuPlan, Inventory, Needs, Plan
@@ -13,6 +13,7 @@ from ouzel.options import spell
 from ouzel.sizes import format_size
 
 _SAFE_SHARE = 0.9  # of the GPU's free memory, when no budget is given
+_SPARE_BYTES = 12 << 20  # of a budget, that measuring the bandwidths leaves free
 _MOST_HEAD_SIZE = 512
 _MOST_KEY_SIZE = 256
 
@@ -71,6 +72,14 @@ class CudaDevice(Device):
                 needs.smallest_budget(context or min(SMALLEST_CONTEXT, longest)),
             )
         return replace(plan, most_gpu_bytes=most_bytes)
+
+    def measure_bandwidths(self, budget_bytes: int | None = None) -> GpuBandwidths:
+        gpu = find_gpu()
+        room = budget_bytes - gpu.held_bytes() if budget_bytes else gpu.free_bytes
+        return GpuBandwidths(gpu.name, *gpu.bandwidths(max(0, room - _SPARE_BYTES)))
+
+    def used_gpu_bytes(self) -> int | None:
+        return find_gpu().used_bytes()
 
     def _exceeded_limit(self, op: Op) -> str | None:
         match op:

@@ -17,6 +17,7 @@ _Page = dict[tuple[int, int], Array]  # keyed by (an op's offset in the page, po
 
 class ReferenceBackend:
     name = "reference"
+    helper = None
 
     def __init__(self, program: Program, inventory: Inventory) -> None:
         self._program = program
