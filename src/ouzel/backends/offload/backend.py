@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ouzel import _native as native
-from ouzel.backends.base import Picks, Progress, Span
+from ouzel.backends.base import Counters, Helper, Picks, Progress, Span
 from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.device import HostResources
 from ouzel.backends.offload import verdicts
@@ -34,6 +34,11 @@ class OffloadBackend(CpuBackend):
         kernels = [kernel for kernel, op in _KERNEL_OPS.items() if program.all(op)]
         self._offload: native.Offload | None = gpu.start(kernels, self.lane_bytes)
         self._cpu_name, self.name = self.name, f"{self.name}+{gpu.api}"
+        self._uploaded_bytes = 0
+
+    @property
+    def helper(self) -> Helper:
+        return Helper(self.facts.name, is_left_out=self.name == self._cpu_name)
 
     def open(self, limit_bytes: int) -> None:
         super().open(limit_bytes)
@@ -46,6 +51,11 @@ class OffloadBackend(CpuBackend):
 
     def draft(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
         self._with_fallback(partial(super().draft, spans, logits, progress))
+
+    def counters(self) -> Counters:
+        if counts := self.offload_counts():
+            self._uploaded_bytes = counts.uploaded_bytes
+        return super().counters()._replace(to_gpu_bytes=self._uploaded_bytes)
 
     def offload_counts(self) -> Counts | None:
         """None once the GPU is left out."""

@@ -30,12 +30,20 @@ _AMPLE_BYTES = 3584 << 20
 class OffloadDevice(CpuDevice):
     """Its name is that of the GPU's API."""
 
+    is_helper = True
+
     def may_have_hardware(self) -> bool:
         """False if it is known at once that there is at most a software renderer."""
         return True
 
     def require_present(self, host: HostResources) -> None:
         """Have the GPU checked against the CPU, unless it has been. Naming it skips the race."""
+        self.require_checkable(host)
+        threads = None if host.is_named else host.threads
+        verdict = verdicts.examine(self.name, threads, takes_software=host.is_named)
+        self.require_passed(verdict, host)
+
+    def require_checkable(self, host: HostResources) -> None:
         left_out_features()
         if not host.is_named and not self.may_have_hardware():
             raise NoGpuError(f"there is no GPU for {self.name.title()}")
@@ -46,18 +54,27 @@ class OffloadDevice(CpuDevice):
             needed = f"checking the GPU takes {format_size(CHECK_BYTES)} of memory"
             raise NoGpuError(f"{needed}; give at least {spell('memory', in_mib(smallest))}")
 
-        threads = None if host.is_named else host.threads
-        verdict = verdicts.examine(self.name, threads, takes_software=host.is_named)
+    def require_passed(self, verdict: verdicts.Verdict, host: HostResources) -> None:
         if verdict.failure:
             failure = f"the {verdict.facts.name} failed its check: {verdict.failure}"
             raise NoGpuError(f"{failure}; `ouzel doctor` checks it again")
-        if threads and verdict.speedup(threads) < _LEAST_SPEEDUP:
+        if not host.is_named and verdict.speedup(host.threads) < _LEAST_SPEEDUP:
             raise NoGpuError(f"the {verdict.facts.name} would not make prompts faster")
 
     def require_worthwhile(self, inventory: Inventory, host: HostResources) -> None:
-        ample_bytes = min(_AMPLE_BYTES, inventory.weight_bytes + CHECK_BYTES)
-        if not host.is_named and _spare_bytes(host) < ample_bytes:
+        if not host.is_named and _spare_bytes(host) < self.least_spare_bytes(inventory, host):
             raise NoGpuError("the weights need the memory that a GPU's driver would take")
+
+    def least_spare_bytes(self, inventory: Inventory, host: HostResources) -> int:
+        ample_bytes = min(_AMPLE_BYTES, inventory.weight_bytes + CHECK_BYTES)
+        return CHECK_BYTES if host.is_named else ample_bytes
+
+    def race_speedups(self, threads: int) -> dict[str, float]:
+        try:
+            laps = verdicts.examine(self.name, threads, takes_software=False).races.get(threads, [])
+        except NoGpuError:
+            return {}
+        return {lap.work: lap.with_gpu / lap.cpu for lap in laps}
 
     def make_backend(
         self, program: Program, inventory: Inventory, host: HostResources
