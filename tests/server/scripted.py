@@ -76,6 +76,7 @@ def activity(layers, experts, tokens=0):
         budget_bytes=1 << 30,
         disk_bytes=tokens * 10**6,
         generated_tokens=tokens,
+        backend="cpu-avx2",
     )
 
 

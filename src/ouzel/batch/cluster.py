@@ -55,7 +55,8 @@ class RayExecutor:
 
     def start(self, job: Job, config: EngineConfig) -> None:
         nodes = _nodes()
-        if config.device == "auto" and len(set(map(_has_gpu, nodes))) > 1:
+        may_differ = config.device == "auto" and not config.keeps_cpu_bits
+        if may_differ and len(set(map(_has_gpu, nodes))) > 1:
             raise RequestError(
                 "only some nodes have a GPU, which rounds differently; give --device cpu, "
                 "or start the others with --num-cpus 0"

@@ -50,8 +50,9 @@ class BackendPin:
         if not self.backends or self.config.device != "auto":
             return self.config
         device = self.backends[-1].partition("-")[0]
-        if device != "cpu":
-            _log.info("the job keeps to %s, unless --device says otherwise", self.backends[-1])
+        if device == "cpu":  # with or without a GPU's help, which changes no answer
+            return replace(self.config, keeps_cpu_bits=True)
+        _log.info("the job keeps to %s, unless --device says otherwise", self.backends[-1])
         return replace(self.config, device=device)
 
     def admit(self, backend: str) -> None:

@@ -114,7 +114,13 @@ def show_cost(stats: Stats, model: Model) -> None:
         lines.append(f"drafts: {stats.accepted_tokens} of {stats.drafted_tokens} tokens were right")
     peak, budget = format_size(stats.peak_memory_bytes), format_size(model.budget_bytes)
     lines.append(f"memory: {peak} at the peak, of {budget} ({stats.backend})")
-    if model.gpu_budget_bytes:
+    if helper := model.engine.helper:
+        role = "has failed, and is left out" if helper.is_left_out else "helps with prompts"
+        lines.append(f"GPU: the {helper.name} {role}")
+        if model.gpu_budget_bytes:
+            copied = format_size(stats.prompt_link_bytes + stats.decode_link_bytes)
+            lines[-1] += f", in {format_size(model.gpu_budget_bytes)}; {copied} copied to it"
+    elif model.gpu_budget_bytes:
         copied = f"{format_size(stats.prompt_link_bytes)} over PCIe for the prompt"
         if stats.decode_tokens:
             copied += f", then {format_size(stats.decode_link_bytes / stats.decode_tokens)} a token"

@@ -96,6 +96,8 @@ class EngineConfig:
     # Those of an earlier plan, when a model is loaded again and must get the same context.
     fixed_bytes: int | None = None
     headroom_bytes: int | None = None
+    keeps_cpu_bits: bool = False  # `auto` considers only the GPUs that help the CPU
+    may_drop_helper: bool = False  # such a GPU gives way to the CPU if it must, though it is named
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:

@@ -66,7 +66,9 @@ def open_model(path: Path, config: EngineConfig) -> Model:
     if config.memory is None:
         budget = format_size(model.budget_bytes)
         log.info("memory budget: %s, a safe share of what is available", budget)
-    if config.gpu_memory is None and (nbytes := model.gpu_budget_bytes):
+    if helper := model.engine.helper:
+        log.info("the %s helps the CPU with prompts and batches", helper.name)
+    elif config.gpu_memory is None and (nbytes := model.gpu_budget_bytes):
         log.info("GPU memory budget: %s, a safe share of what is free", format_size(nbytes))
     return model
 
@@ -122,19 +124,23 @@ def on_best_device(config: EngineConfig, work: Callable[[Device], _Result]) -> _
         return result
 
     for name in considered_gpus() if is_auto else {config.device} & {*GPUS}:
+        is_helper = device_named(name).is_helper
+        if is_auto and config.keeps_cpu_bits and not is_helper:
+            continue
+        is_optional = is_auto or (config.may_drop_helper and is_helper)
         try:
             return work_on(name)
         except NoGpuError as error:
-            if not is_auto:
+            if not is_optional:
                 joint = ", or" if "; " in str(error) else ";"
                 raise OuzelError(f"{error}{joint} {remedy}") from None
             reasons.append(str(error))
         except GpuError as error:
-            if not is_auto:
+            if not is_optional:
                 raise
             reasons.append(str(error).removesuffix(f"; {remedy}"))
         except BudgetError as error:
-            if not is_auto or config.gpu_memory:
+            if not is_optional or (is_auto and config.gpu_memory):
                 raise
             reasons.append(f"with the GPU {error}")
     return work_on("cpu")
@@ -157,6 +163,11 @@ def without_absent_gpu(config: EngineConfig) -> EngineConfig:
         return device.name
 
     return replace(config, device="cpu") if on_best_device(config, find) == "cpu" else config
+
+
+def gives_cpu_bits(device: str) -> bool:
+    """Whether a value of `--device` means the CPU, alone or with a helper."""
+    return device == "cpu" or (device in GPUS and device_named(device).is_helper)
 
 
 def round_alike(backend: str, other: str) -> bool:

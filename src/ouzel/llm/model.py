@@ -63,10 +63,14 @@ class Model:
     def __post_init__(self) -> None:
         self.plan = plan = self.engine.core.plan
         self.budget_bytes = plan.budget_bytes
-        self.gpu_budget_bytes = plan.gpu_budget_bytes  # None if the model computes on the CPU
         self.context = plan.context  # how many tokens a prompt and its answer can have together
         self.chat_tokenizer = self._inputs.tokenizer
         self.tokenizer = BudgetedTokenizer(self.chat_tokenizer, self.engine)
+
+    @property
+    def gpu_budget_bytes(self) -> int | None:
+        """None unless the model uses a GPU that has memory of its own."""
+        return self.engine.gpu_budget_bytes
 
     def chat(self, messages: Messages, **options: Any) -> Answer:
         """Answer a conversation. The options are those of `stream`."""
@@ -128,7 +132,7 @@ class Model:
         """Queue a request, without waiting. Each `step` then adds pieces, until it is over."""
         core, params = self.engine.core, request.params
         trie, backend = self._inputs.trie, core.runner.backend
-        output = TextOutput(request, self.chat_tokenizer, trie, backend.name)
+        output = TextOutput(request, self.chat_tokenizer, trie, backend)
         sampler = Sampler(params, request.tokens, request.rules, self._kernels)
         core.submit(generation := Generation(request, params.max_tokens, sampler, output))
         return generation

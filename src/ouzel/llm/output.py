@@ -1,10 +1,12 @@
 """From a sequence's token ids to the pieces of an answer: text, reasoning, calls and stops."""
 
+import weakref
 from collections import deque
 
 import numpy as np
 
 from ouzel import elementary
+from ouzel.backends import Backend
 from ouzel.chat.calls.names import hold_name
 from ouzel.chat.calls.parser import make_parser
 from ouzel.chat.format import ChatTokenizer, Parts
@@ -27,7 +29,7 @@ class TextOutput:
     """The `Output` of every sequence. It also masks the tokens that would break the answer."""
 
     def __init__(
-        self, request: PreparedRequest, tokenizer: ChatTokenizer, trie: Trie, backend_name: str
+        self, request: PreparedRequest, tokenizer: ChatTokenizer, trie: Trie, backend: Backend
     ) -> None:
         self.pieces: deque[Piece | Exception] = deque()  # for the caller to take
         self.probed_logprobs: Floats = np.empty(0, np.float32)
@@ -35,7 +37,7 @@ class TextOutput:
         self._request = request
         self._tokenizer = tokenizer
         self._trie = trie
-        self._backend_name = backend_name
+        self._backend = weakref.proxy(backend)  # whose name changes if it leaves a GPU out
         params = request.params
         ignores_eos = params.ignore_eos and not request.grammar
         self._stop_ids = frozenset() if ignores_eos else tokenizer.stop_ids
@@ -107,7 +109,7 @@ class TextOutput:
                 finish_reason=reason,
                 stop=self._stop_filter.stop,
                 notice=self._request.context_notice if fills_context else None,
-                stats=_stats(sequence, self._backend_name) if reason else None,
+                stats=_stats(sequence, self._backend.name) if reason else None,
             )
         )
         return reason is not None

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ouzel.backends import Counters, ExpertMap
+from ouzel.backends.base import Helper
 from ouzel.engine.engine import Engine
 from ouzel.errors import BudgetError, OuzelError
 from ouzel.graph import Floats
@@ -33,6 +34,8 @@ class Activity:
     budget_bytes: int
     disk_bytes: int
     generated_tokens: int
+    backend: str  # its name
+    helper: Helper | None = None
     gpu_spending: Spending | None = None  # with a GPU, `spending` and `budget_bytes` are RAM's
     gpu_budget_bytes: int | None = None
 
@@ -59,9 +62,18 @@ class SharedEngine:
         with self._closing_lock:
             return not self._runner.refusal and self._runner.files.is_stale
 
+    @property
+    def helper(self) -> Helper | None:
+        return self._runner.backend.helper
+
+    @property
+    def gpu_budget_bytes(self) -> int | None:
+        is_left_out = (helper := self.helper) and helper.is_left_out
+        return None if is_left_out else self.core.plan.gpu_budget_bytes
+
     def activity(self) -> Activity:
         """It does not wait for the step that is running."""
-        core = self.core
+        core, gpu_bytes = self.core, self.gpu_budget_bytes
         with self._closing_lock:
             self._runner.require_open()
             experts = self._runner.backend.expert_map()
@@ -71,8 +83,10 @@ class SharedEngine:
             budget_bytes=core.plan.budget_bytes,
             disk_bytes=self._runner.work.disk_bytes,
             generated_tokens=core.generated_tokens,
-            gpu_spending=core.ledger.gpu_spending,
-            gpu_budget_bytes=core.plan.gpu_budget_bytes,
+            backend=self._runner.backend.name,
+            helper=self.helper,
+            gpu_spending=core.ledger.gpu_spending if gpu_bytes else None,
+            gpu_budget_bytes=gpu_bytes,
         )
 
     def counters(self) -> Counters:

@@ -25,6 +25,8 @@ from ouzel.tracing import RECORDER_BYTES, Recorder
 
 HEAP_BYTES = 10 << 20  # set aside for templates and tokenizing; more has to be borrowed
 
+_DRIFT_BYTES = 8 << 20  # by which another process may be larger when it looks for a device
+
 # What the process comes to hold after it has been measured.
 _RUNNING_BYTES = 14 << 20  # code that has not run yet, and buffered reads in the page cache
 _THREAD_BYTES = 256 << 10  # of stack
@@ -63,6 +65,11 @@ class WeightlessModel:
         row_bytes = recorder.follow(program) if recorder else 0
         inventory = take_inventory(program, float32_kv=config.kv_type == "float32")
         device.require_worthwhile(inventory, host)
+        spare_bytes = device.least_spare_bytes(inventory, host)
+        # The smallest budget in which the device is taken, whatever the model needs.
+        self.least_device_budget = (
+            (resident_bytes() + spare_bytes + _DRIFT_BYTES) >> 20 << 20 if spare_bytes else 0
+        )
         self.tokenizer = load_tokenizer(checkpoint, config.chat_format, config.chat_template)
         self.template = template = load_template(checkpoint, self.tokenizer, config.chat_template)
         self.defaults = SamplingDefaults(checkpoint, self.tokenizer, template.source)

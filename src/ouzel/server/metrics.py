@@ -52,6 +52,8 @@ class Metrics:
         gauge("budget_bytes", "The memory budget.").set(manager.budget_bytes)
         gpu_budget = gauge("gpu_budget_bytes", "The loaded model's budget on the GPU, or 0.")
         gpu_budget.set_function(lambda: manager.gpu_budget_bytes or 0)
+        helps = gauge("gpu_helping", "1 while a Metal or Vulkan GPU helps the CPU.")
+        helps.set_function(lambda: manager.is_helped)
         gauge("resident_bytes", "Memory of the process.").set_function(resident_bytes)
         gauge("peak_resident_bytes", "The most that it has been.").set_function(peak_resident_bytes)
         loaded = gauge("model_loaded", "1 for the model in memory.", "model")

@@ -40,6 +40,7 @@ class ModelManager:
         self.loaded: str | None = None  # the name of `model`
         self.model: Model | None = None
         self._planned: dict[str, set[Version]] = {}  # the files that each model's plan is for
+        self._has_lost_helper = False  # a GPU that helped the CPU has failed
         config = loading.without_absent_gpu(config)
         self._wanted_device, self._optional_bytes = config.device, config.optional_bytes
         self._first_resident_bytes = resident_bytes()
@@ -47,16 +48,22 @@ class ModelManager:
             self._check(name, config)
             config = replace(config, memory=self.budget_bytes)
         # A GPU's driver keeps some RAM for good, so models planned before it are planned again.
-        on_gpu = [i for i, own in enumerate(self._configs.values()) if own.device != "cpu"]
-        for name in self.names[: min(on_gpu, default=0)]:
-            self._check(name, replace(config, device="cpu"))
+        devices = [own.device for own in self._configs.values()]
+        last_driver = max(map(devices.index, set(devices) - {"cpu"}), default=0)
+        for name, device in zip(self.names[:last_driver], devices, strict=False):
+            self._check(name, replace(config, device=device, may_drop_helper=True))
         self._first_configs = dict(self._configs)
 
     @property
     def gpu_budget_bytes(self) -> int | None:
         """The GPU budget of the loaded model, if it has one."""
-        name = self.loaded
-        return self._configs[name].gpu_memory if name else None
+        return model.gpu_budget_bytes if (model := self.model) else None
+
+    @property
+    def is_helped(self) -> bool:
+        """Whether a GPU helps the CPU with the loaded model."""
+        helper = model.engine.helper if (model := self.model) else None
+        return bool(helper and not helper.is_left_out)
 
     @property
     def is_stale(self) -> bool:
@@ -82,6 +89,8 @@ class ModelManager:
     def unload(self) -> None:
         if self.model:
             self.loaded = None
+            helper = self.model.engine.helper
+            self._has_lost_helper |= bool(helper and helper.is_left_out)
             self.model.close()
             self.model = None
             gc.collect()  # a compiled template has cycles
@@ -89,6 +98,9 @@ class ModelManager:
 
     def _open(self, name: str, config: EngineConfig, preloads: bool) -> Model:
         path = self._paths[name]
+        # A GPU that has failed may do so again, and one that has hung keeps its staging memory.
+        if self._has_lost_helper and loading.gives_cpu_bits(config.device):
+            config = replace(config, device="cpu")
         return loading.load_model(path, config, self._recorder, self._folder, preloads=preloads)
 
     def _check(self, name: str, config: EngineConfig) -> None:
@@ -106,19 +118,22 @@ class ModelManager:
         versions = _versions(self._paths[name])
         self.model = self._open(name, config, preloads)
         plan = self.model.plan
-        gpu_bytes = plan.gpu_budget_bytes
+        gpu_bytes, helper = plan.gpu_budget_bytes, self.model.engine.helper
         self.loaded, self.budget_bytes, self._planned[name] = name, plan.budget_bytes, versions
         self._configs[name] = replace(
             config,
             device=self.model.device.name,
             memory=plan.budget_bytes,
-            gpu_memory=gpu_bytes,
+            # What a helper takes follows from the model, and not from what is free.
+            gpu_memory=config.gpu_memory if helper else gpu_bytes,
+            may_drop_helper=True,
             # Measuring these again would count twice the requests that are held by then.
             fixed_bytes=plan.needs.fixed_bytes,
             headroom_bytes=plan.needs.headroom_bytes,
             optional_bytes=0,
         )
         where = f", in {format_size(gpu_bytes)} on the GPU" if gpu_bytes else ""
+        where += f", with help from the {helper.name}" if helper else ""
         format = self.model.chat_tokenizer.format.name
         _log.info("%s: a context of %d tokens%s, chat format %s", name, plan.context, where, format)
         return self.model
@@ -130,7 +145,7 @@ class ModelManager:
             self._recorder = None
             _log.warning("the trace ends here, since %s has changed; restart to trace it", name)
         first = self._first_configs[name]
-        device = "cpu" if first.device == "cpu" else self._wanted_device
+        device = first.device if loading.gives_cpu_bits(first.device) else self._wanted_device
         self._configs[name] = config = replace(first, device=device, trace=None)
         # A new tokenizer may be larger. What the server has come to hold must not count twice.
         caller_bytes = config.caller_bytes + self._optional_bytes * self.has_optional_bytes

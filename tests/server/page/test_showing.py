@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from ouzel.backends.base import Helper
 from ouzel.memory import Spending
 from tests.server.browsing import PHONE, expect, visit
 from tests.server.scripted import activity, answer
@@ -47,6 +48,19 @@ def test_a_gpu_has_a_bar_of_its_own(server, tab):
     server.service.doing = replace(doing, gpu_spending=spending, gpu_budget_bytes=4 << 30)
     expect(bar).to_be_visible()
     expect(bar).to_contain_text("Experts2")
+
+
+def test_a_gpu_that_helps_is_named_until_it_is_left_out(server, tab):
+    server.service.doing = doing = activity(2, 4)
+    backend, helper = tab.page.locator("#backend"), tab.page.locator("#helper")
+    expect(backend).to_have_text("cpu-avx2")
+    expect(helper).to_be_hidden()
+    server.service.doing = replace(doing, backend="cpu-neon+metal", helper=Helper("Apple M5"))
+    expect(backend).to_have_text("cpu-neon+metal")
+    expect(helper).to_be_visible()
+    expect(helper).to_have_text("The Apple M5 helps with prompts and batches.")
+    server.service.doing = replace(doing, helper=Helper("Apple M5", is_left_out=True))
+    expect(helper).to_have_text("The Apple M5 has failed, and is left out.")
 
 
 def test_the_theme_follows_the_system_unless_one_is_chosen(tab):

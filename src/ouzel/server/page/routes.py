@@ -67,6 +67,8 @@ def _describe(name: str, activity: Activity) -> Json:
         "budget_bytes": activity.budget_bytes,
         "spending": activity.spending._asdict(),
         "gpu": gpu,
+        "backend": activity.backend,
+        "helper": activity.helper._asdict() if activity.helper else None,
         "totals": {
             "tokens": activity.generated_tokens,
             "disk_bytes": activity.disk_bytes,

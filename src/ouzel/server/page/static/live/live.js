@@ -53,9 +53,18 @@ function show(engine, otherwise) {
     gauges.show(engine);
     map.show(engine);
     showBudget(engine);
+    showBackend(engine);
   }
   setText(find("#state"), engine ? (gauges.isBusy ? "Working" : "Idle") : otherwise);
   find("#state").classList.toggle("busy", gauges.isBusy);
+}
+
+function showBackend({ backend, helper }) {
+  setText(find("#backend"), backend);
+  find("#helper").hidden = !helper;
+  if (!helper) return;
+  const role = helper.is_left_out ? "has failed, and is left out" : "helps with prompts and batches";
+  setText(find("#helper"), `The ${helper.name} ${role}.`);
 }
 
 /** Totals start again with each load. */
