@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from ouzel.backends.cuda import find_gpu
+from ouzel.backends.device import Device, device_named
 from ouzel.child import Child
 from ouzel.diagnostics.bandwidth import model_bandwidth, ram_bandwidth, weight_files
 from ouzel.diagnostics.bench.budgets import choose_budgets
@@ -14,11 +15,19 @@ from ouzel.diagnostics.bench.session import Session
 from ouzel.diagnostics.bench.throttling import judge
 from ouzel.diagnostics.bench.workload import Workload
 from ouzel.errors import BudgetError
+from ouzel.formats import open_checkpoint
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.loading import load_model, without_absent_gpu
-from ouzel.llm.weightless import host_resources
+from ouzel.llm.loading import (
+    gives_cpu_bits,
+    load_model,
+    make_recorder,
+    on_best_device,
+    without_absent_gpu,
+)
+from ouzel.llm.weightless import WeightlessModel, host_resources
+from ouzel.memory import make_plan
 from ouzel.memory.limits import available_bytes, choose_threads
-from ouzel.memory.process import release_free_memory, resident_bytes
+from ouzel.memory.process import peak_resident_bytes, release_free_memory, resident_bytes
 from ouzel.sizes import format_size, in_mib
 
 _DISK_PROBE_SECONDS = 3
@@ -32,10 +41,13 @@ def measure(
     path: Path, config: EngineConfig, workload: Workload, budgets: Sequence[int]
 ) -> BenchReport:
     """Run the workload at each budget, or at a few chosen ones (one, with `minutes`)."""
+    helper = None
     if config.device != "cpu":
         with Child(Probe, path, config) as probe:
-            config = probe.call(Probe.choose_device, max(budgets, default=None))
-    with Child(Probe, path, config) as probe:
+            config, helper = probe.call(Probe.choose_device, max(budgets, default=None))
+    # What `auto` leaves to the CPU and a helper has the CPU's smallest budget and its limit.
+    settled = replace(config, device="cpu") if config.device == "auto" else config
+    with Child(Probe, path, settled) as probe:
         smallest, file_bytes = probe.call(Probe.smallest_budget), probe.call(Probe.file_bytes)
     if not budgets:
         budgets = choose_budgets(smallest, file_bytes, available_bytes())
@@ -50,8 +62,9 @@ def measure(
             smallest,
         )
 
-    _log.info("measuring the disk%s and the RAM", ", the GPU" * (config.device != "cpu"))
-    with Child(Probe, path, config) as probe:  # a fresh one, which holds nothing of a tokenizer
+    gpu_decodes = not gives_cpu_bits(settled.device)
+    _log.info("measuring the disk%s and the RAM", ", the GPU" * gpu_decodes)
+    with Child(Probe, path, settled) as probe:  # a fresh one, which holds nothing of a tokenizer
         machine = probe.call(Probe.machine, budgets[0], _DISK_PROBE_SECONDS)
 
     runs, verdict = [], None
@@ -74,7 +87,7 @@ def measure(
         context_tokens=config.context or workload.context_tokens,
         warmup_tokens=workload.warmup_tokens,
         seed=workload.seed,
-        machine=machine,
+        machine=replace(machine, gpu=machine.gpu or helper),
         runs=runs,
         throttling=verdict,
     )
@@ -86,22 +99,33 @@ class Probe:
     def __init__(self, path: Path, config: EngineConfig) -> None:
         self._path, self._config = path, config
 
-    def choose_device(self, budget_bytes: int | None) -> EngineConfig:
-        """The config, with the device and the GPU's budget that a run in this budget would take."""
+    def choose_device(self, budget_bytes: int | None) -> tuple[EngineConfig, str | None]:
+        """The config, with the device and the GPU's budget that a run in this budget would take.
+
+        With it comes the name of any GPU that helps the CPU. `auto` decides on that at each budget.
+        """
         if (config := without_absent_gpu(self._config)).device == "cpu":
-            return replace(config, gpu_memory=None)
+            return replace(config, gpu_memory=None), None
         config = replace(config, memory=budget_bytes, trace=None)
         with load_model(self._path, config, preloads=False) as model:
-            return replace(
-                self._config, device=model.device.name, gpu_memory=model.gpu_budget_bytes
-            )
+            if helper := model.engine.helper:
+                return replace(self._config, keeps_cpu_bits=True), helper.name
+            device, gpu_bytes = model.device.name, model.gpu_budget_bytes
+            return replace(self._config, device=device, gpu_memory=gpu_bytes), None
 
     def smallest_budget(self) -> int:
         """Ask for a budget of one byte. The refusal names the smallest, and reads no weights."""
+        config, callers_peak = replace(self._config, memory=None), peak_resident_bytes()
+        open_headers, recorder = partial(open_checkpoint, self._path), make_recorder(config)
+
+        def prepare(device: Device) -> WeightlessModel:
+            return WeightlessModel(open_headers, config, device, callers_peak, recorder)
+
+        model = on_best_device(config, prepare)
         try:
-            load_model(self._path, replace(self._config, memory=1))
+            make_plan(model.needs, 1, config.context, model.longest_context)
         except BudgetError as refusal:
-            return refusal.smallest_bytes
+            return max(refusal.smallest_bytes, model.least_device_budget)
         raise AssertionError("a budget of one byte was not refused")
 
     def file_bytes(self) -> int:
@@ -118,10 +142,8 @@ class Probe:
         found = Machine(
             disk_bytes_per_second=disk, ram_bytes_per_second=ram, ram_probe_bytes=nbytes
         )
-        if self._config.device == "cpu":
+        device = device_named(self._config.device)
+        if not (bandwidths := device.measure_bandwidths(self._config.gpu_memory)):
             return found
-
-        gpu, budget = find_gpu(), self._config.gpu_memory
-        room = budget - gpu.held_bytes() if budget else gpu.free_bytes
-        pcie, memory = gpu.bandwidths(max(0, room - _SPARE_BYTES))
-        return replace(found, gpu=gpu.name, link_bytes_per_second=pcie, gpu_bytes_per_second=memory)
+        name, pcie, memory = bandwidths
+        return replace(found, gpu=name, link_bytes_per_second=pcie, gpu_bytes_per_second=memory)

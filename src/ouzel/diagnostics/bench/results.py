@@ -11,7 +11,7 @@ class Machine:
     disk_bytes_per_second: float  # of direct random reads, over every copy of the model
     ram_bytes_per_second: float
     ram_probe_bytes: int
-    gpu: str | None = None  # its name; this and the next two are None on the CPU
+    gpu: str | None = None  # its name. The next two are None if the CPU decodes, with any helper
     link_bytes_per_second: float | None = None  # over PCIe, from pinned RAM to the GPU
     gpu_bytes_per_second: float | None = None  # of the GPU's own memory
 

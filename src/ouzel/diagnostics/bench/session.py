@@ -9,7 +9,6 @@ from itertools import count, islice
 from pathlib import Path
 
 from ouzel.backends import Counters
-from ouzel.backends.cuda import find_gpu
 from ouzel.diagnostics.bench.results import DecodeTotals, Interval, Machine, Prefill, Run
 from ouzel.diagnostics.bench.workload import SAMPLING, Workload
 from ouzel.llm.config import EngineConfig
@@ -88,6 +87,8 @@ class Session:
                     part, due = DecodeTotals(machine), (elapsed // step + 1) * step
         run = replace(
             first,
+            backend=self._model.engine.activity().backend,  # a helper may have been left out
+            gpu_budget_bytes=self._model.gpu_budget_bytes,
             decode=whole.result(),
             peak_memory_bytes=peak_resident_bytes(),
             peak_gpu_memory_bytes=self._sample_gpu_peak(),
@@ -99,8 +100,7 @@ class Session:
 
     def _sample_gpu_peak(self) -> int | None:
         """Sample the GPU memory in use, and return the most so far. The driver keeps no peak."""
-        if self._model.gpu_budget_bytes:
-            self._peak_gpu_bytes = max(self._peak_gpu_bytes, find_gpu().used_bytes() or 0)
+        self._peak_gpu_bytes = max(self._peak_gpu_bytes, self._model.device.used_gpu_bytes() or 0)
         return self._peak_gpu_bytes or None
 
     def _endless_tokens(self, workload: Workload) -> Generator[tuple[float, Counters], None, None]:

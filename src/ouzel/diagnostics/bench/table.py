@@ -11,9 +11,10 @@ _GPU_TIMES = ("GPU", "disk wait", "sampling")
 
 def format_report(report: BenchReport) -> str:
     parts = [_opening(report), table([_speed_row(run) for run in report.runs])]
+    gpu_decodes = bool(report.machine.gpu_bytes_per_second)
     if report.machine.gpu:
-        parts.append(table([_gpu_row(run) for run in report.runs]))
-    headings = _GPU_TIMES if report.machine.gpu else _CPU_TIMES
+        parts.append(table(list(map(_gpu_row if gpu_decodes else _helper_row, report.runs))))
+    headings = _GPU_TIMES if gpu_decodes else _CPU_TIMES
     times = table([_time_row(run, headings) for run in report.runs])
     parts.append(f"Where a token's time went, in milliseconds:\n{times}")
     if throttling := report.throttling:
@@ -23,12 +24,13 @@ def format_report(report: BenchReport) -> str:
 
 def _opening(report: BenchReport) -> str:
     machine, run = report.machine, report.runs[0]
+    backends = " or ".join(dict.fromkeys(each.backend for each in report.runs))
     copies = f", over {1 + len(report.mirrors)} copies" if report.mirrors else ""
     lines = [
         f"disk: {machine.disk_bytes_per_second / 1e9:.2f} GB/s of direct reads{copies}",
         f"RAM:  {machine.ram_bytes_per_second / 1e9:.1f} GB/s on {report.threads} thread(s)",
         f"work: a prompt of {run.prompt.tokens} tokens, {report.warmup_tokens} to warm up and "
-        f"{run.decode.tokens} timed ({run.backend})",
+        f"{run.decode.tokens} timed ({backends})",
     ]
     if machine.link_bytes_per_second and machine.gpu_bytes_per_second:
         memory, pcie = machine.gpu_bytes_per_second / 1e9, machine.link_bytes_per_second / 1e9
@@ -37,6 +39,8 @@ def _opening(report: BenchReport) -> str:
         probed = format_size(machine.ram_probe_bytes)
         lines[1] += f", over only {probed}, so the CPU's caches may flatter it;\n"
         lines[1] += "      give only larger budgets to measure it well"
+    if machine.gpu and not machine.gpu_bytes_per_second:
+        lines.insert(2, f"GPU:  {machine.gpu}, for prompts; decoding and its limit are the CPU's")
     if any(run.decode.share_of_limit > 1 for run in report.runs):
         lines.append("note: a run beat the limit, so a cache helped it or the machine was busy")
     return "\n".join(lines)
@@ -66,6 +70,17 @@ def _gpu_row(run: Run) -> dict[str, str]:
         "to the GPU\na token": format_size(run.decode.to_gpu_bytes_per_token),
         "from the GPU\na token": format_size(run.decode.from_gpu_bytes_per_token),
         "over PCIe\nfor the prompt": format_size(run.prompt.link_bytes),
+    }
+
+
+def _helper_row(run: Run) -> dict[str, str]:
+    """`auto` passes a helper over in a small budget, and one that fails is left out."""
+    card_bytes = run.gpu_budget_bytes
+    return {
+        "\nbudget": format_size(run.budget_bytes),
+        "\nback end": run.backend,
+        "GPU\nbudget": format_size(card_bytes) if card_bytes else "none",
+        "to the GPU\nfor the prompt": format_size(run.prompt.link_bytes),
     }
 
 

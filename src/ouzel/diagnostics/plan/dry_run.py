@@ -4,24 +4,28 @@ import logging
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ouzel.backends.cuda import find_gpu
 from ouzel.backends.device import Device
 from ouzel.child import Child
 from ouzel.diagnostics import bandwidth
 from ouzel.diagnostics.bench.budgets import choose_budgets
-from ouzel.diagnostics.plan.microbenchmarks import MissCosts, time_arithmetic, time_misses
+from ouzel.diagnostics.plan.microbenchmarks import (
+    ArithmeticCosts,
+    MissCosts,
+    time_arithmetic,
+    time_misses,
+)
 from ouzel.diagnostics.plan.report import PlanReport
 from ouzel.diagnostics.plan.scenario import Scenario
 from ouzel.diagnostics.plan.speed import estimate_on_cpu, estimate_on_gpu
 from ouzel.errors import BudgetError
 from ouzel.hub import ModelHeaders, cache_folder
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.loading import default_budget, on_best_device
+from ouzel.llm.loading import default_budget, gives_cpu_bits, on_best_device
 from ouzel.llm.weightless import WeightlessModel, host_resources
 from ouzel.memory import SMALLEST_CONTEXT, GpuPlan, Plan, make_plan
 from ouzel.memory.limits import available_bytes, choose_threads
@@ -40,7 +44,26 @@ def estimate_plan(
     """`modules` are imported first, so that the memory that they take in a real run is counted."""
     with Child(_DryRun, headers, config, modules) as child:
         _log.info("timing this machine's drive and processor")
-        return child.call(_DryRun.report)
+        timings = child.call(_DryRun.time_machine)
+        report = child.call(_DryRun.report, timings)
+    if config.device != "auto" or not (helped_bytes := report.smallest_helped_budget_bytes):
+        return report
+
+    # In a smaller budget `auto` takes the CPU alone, and the process holds no driver.
+    config = replace(config, device="cpu", gpu_memory=None, memory=report.budget_bytes)
+    with Child(_DryRun, headers, config, modules) as child:
+        alone = child.call(_DryRun.report, timings)
+    helped_bytes = min(helped_bytes, report.budget_bytes)
+    below = [estimate for estimate in alone.estimates if estimate.budget_bytes < helped_bytes]
+    smallest = min(alone.smallest_budget_bytes, helped_bytes)
+    return replace(report, smallest_budget_bytes=smallest, estimates=below + report.estimates)
+
+
+@dataclass(frozen=True)
+class _Timings:
+    disk_bytes_per_second: float
+    misses: MissCosts | None = None  # these are None unless the CPU decodes
+    arithmetic: ArithmeticCosts | None = None
 
 
 class _DryRun:
@@ -51,33 +74,53 @@ class _DryRun:
         self._callers_peak = peak_resident_bytes()
         self._model = on_best_device(config, self._prepare)
 
-    def report(self) -> PlanReport:
+    def time_machine(self) -> _Timings:
         _log.setLevel(logging.ERROR)  # how the stand-ins are read is of no interest
-        model, config, inventory = self._model, self._config, self._model.needs.inventory
-        context = config.context or min(_SHORT_EXCHANGE_TOKENS, model.longest_context)
-        plan = self._plan(model, self._budget)
+        model, config = self._model, self._config
         with self._timed_drive() as (disk_speed, stand_in):
-            is_on_gpu = isinstance(plan, GpuPlan)
-            misses = MissCosts() if is_on_gpu else time_misses(model.program, config, stand_in)
+            if not gives_cpu_bits(model.device.name):
+                return _Timings(disk_speed)
+            misses = time_misses(model.program, config, stand_in)
+        is_helped = model.device.is_helper
+        costs = time_arithmetic(model.program, config, self._context, splits_attention=is_helped)
+        return _Timings(disk_speed, misses, costs)
+
+    def report(self, timings: _Timings) -> PlanReport:
+        model, config, inventory = self._model, self._config, self._model.needs.inventory
+        context, disk_speed = self._context, timings.disk_bytes_per_second
+        plan, threads = self._plan(model, self._budget), choose_threads(config.threads)
 
         gpu_figures: dict[str, Any] = {}
-        if isinstance(plan, GpuPlan):
-            gpu = find_gpu()
-            pcie_speed, gpu_speed = gpu.bandwidths()
+        if bandwidths := model.device.measure_bandwidths():
+            assert isinstance(plan, GpuPlan)
+            name, pcie_speed, gpu_speed = bandwidths
             left_bytes = max(0, inventory.weight_bytes - plan.gpu.most_kv_bytes)
             scenarios = self._scenarios(left_bytes, context)
             estimates = [estimate_on_gpu(s, gpu_speed, pcie_speed, disk_speed) for s in scenarios]
             gpu_figures = {
-                "gpu": gpu.name,
+                "gpu": name,
                 "link_bytes_per_second": pcie_speed,
                 "gpu_bytes_per_second": gpu_speed,
                 "smallest_gpu_budget_bytes": plan.gpu.needs.smallest_budget(self._least_context),
                 "gpu_budget_bytes": plan.gpu.budget_bytes,
             }
         else:
-            arithmetic = time_arithmetic(model.program, config, context)
-            scenarios = self._scenarios(inventory.weight_bytes, context)
-            estimates = [estimate_on_cpu(s, arithmetic, misses, disk_speed) for s in scenarios]
+            assert timings.arithmetic is not None
+            assert timings.misses is not None
+            speedups = model.device.race_speedups(threads)
+            estimates = [
+                estimate_on_cpu(scenario, timings.arithmetic, timings.misses, disk_speed, speedups)
+                for scenario in self._scenarios(inventory.weight_bytes, context)
+            ]
+            if helper := model.backend.helper:
+                card_bytes = sum((estimates[0].gpu_memory or {}).values())
+                gpu_figures = {
+                    "gpu": helper.name,
+                    "smallest_gpu_budget_bytes": card_bytes + -card_bytes % (1 << 20) or None,
+                    "gpu_budget_bytes": plan.gpu_budget_bytes,
+                    "smallest_helped_budget_bytes": self._smallest,
+                    "race_speedups": speedups or None,
+                }
         folder = bandwidth.nearest_folder(self._headers.path or cache_folder())
         return PlanReport(
             model=self._headers.name,
@@ -87,7 +130,7 @@ class _DryRun:
             free_disk_bytes=shutil.disk_usage(folder).free,
             available_memory_bytes=self._available,
             disk_bytes_per_second=disk_speed,
-            threads=choose_threads(config.threads),
+            threads=threads,
             backend=model.backend.name,
             context_tokens=context,
             smallest_budget_bytes=self._smallest,
@@ -104,9 +147,12 @@ class _DryRun:
         model.needs = replace(model.needs, headroom_bytes=headroom_bytes)
         self._available = available_bytes()
         self._least_context = config.context or min(SMALLEST_CONTEXT, model.longest_context)
-        self._smallest = model.needs.smallest_budget(self._least_context)
+        self._context = config.context or min(_SHORT_EXCHANGE_TOKENS, model.longest_context)
+        smallest = model.needs.smallest_budget(self._least_context)
         default = default_budget(self._available) >> 20 << 20
-        self._budget = config.memory or max(self._smallest, default)
+        self._budget = config.memory or max(smallest, default)
+        # The device has been taken in this budget, even if it lacks the margin.
+        self._smallest = max(smallest, min(model.least_device_budget, self._budget))
         plan = self._plan(model, self._budget)  # which refuses what `run` would refuse
         self._config = replace(self._config, gpu_memory=plan.gpu_budget_bytes)
         return model

@@ -40,6 +40,7 @@ class ArithmeticCosts:
     byte_and_row: float  # more, for each row that uses the byte
     other_ops: float  # for a token at the end of the context
     other_ops_in_prompt: float  # for an average row of a prompt that fills half the context
+    attention_in_prompt: float = 0  # the part of that which grows with the position, if it is timed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +51,9 @@ class MissCosts:
     byte_in_fewest_slots: float = 0  # where reads can hardly overlap
 
 
-def time_arithmetic(program: Program, config: EngineConfig, context: int) -> ArithmeticCosts:
+def time_arithmetic(
+    program: Program, config: EngineConfig, context: int, *, splits_attention: bool = False
+) -> ArithmeticCosts:
     """Time the model's ops on weights that are all zeros, so that none of its files is read."""
     sample, config = _sample_products(program), replace(config, mirror=())
     with tempfile.TemporaryDirectory() as folder:
@@ -63,11 +66,15 @@ def time_arithmetic(program: Program, config: EngineConfig, context: int) -> Ari
     row_seconds = max(0.0, together - alone) / (_MOST_ROWS - 1)
 
     with closing(_Microbenchmark(_without_weights(program), config, context)) as benchmark:
+        in_decoding = benchmark.step_seconds(1, context)
+        in_prompt = benchmark.step_seconds(_MOST_ROWS, context // 4)
+        at_start = benchmark.step_seconds(_MOST_ROWS) if splits_attention else in_prompt
         return ArithmeticCosts(
             byte=max(0.0, alone - row_seconds) / sampled_bytes,
             byte_and_row=row_seconds / sampled_bytes,
-            other_ops=benchmark.step_seconds(1, context),
-            other_ops_in_prompt=benchmark.step_seconds(_MOST_ROWS, context // 4) / _MOST_ROWS,
+            other_ops=in_decoding,
+            other_ops_in_prompt=in_prompt / _MOST_ROWS,
+            attention_in_prompt=max(0.0, in_prompt - at_start) / _MOST_ROWS,
         )
 
 

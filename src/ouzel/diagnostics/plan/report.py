@@ -1,5 +1,6 @@
 """The report of `ouzel plan`: its figures, and its text within 80 columns."""
 
+import textwrap
 from dataclasses import dataclass
 
 from ouzel.diagnostics.layout import bar, figure, table
@@ -26,11 +27,13 @@ class PlanReport:
     smallest_budget_bytes: int
     budget_bytes: int  # that was asked for, or the default; one of the estimates has it
     estimates: list[Estimate]
-    gpu: str | None = None  # its name; these are None on the CPU
+    gpu: str | None = None  # its name; these are None on the CPU, and some with a helper
     link_bytes_per_second: float | None = None  # of PCIe
     gpu_bytes_per_second: float | None = None
     smallest_gpu_budget_bytes: int | None = None  # that works together with `budget_bytes`
-    gpu_budget_bytes: int | None = None  # of every estimate
+    gpu_budget_bytes: int | None = None  # of every estimate that uses the GPU
+    smallest_helped_budget_bytes: int | None = None  # from which a GPU helps the CPU
+    race_speedups: dict[str, float] | None = None  # of that GPU, if the estimates count on them
 
 
 def format_plan(report: PlanReport) -> str:
@@ -65,8 +68,19 @@ def _memory_charts(report: PlanReport, estimate: Estimate) -> list[str]:
         }
 
     in_ram = notes("Python and the tokenizer", estimate.memory, estimate.cached_share)
+    if report.smallest_helped_budget_bytes:
+        in_ram["process"] = "Python, GPU driver, staging"
     if not (estimate.gpu_memory and report.gpu_budget_bytes):
         return [_chart("", estimate.budget_bytes, estimate.memory, in_ram)]
+    if report.smallest_helped_budget_bytes:
+        used = {name: nbytes for name, nbytes in estimate.gpu_memory.items() if nbytes}
+        on_card = {"process": "the driver", "activations": "and tiles of weights", "unused": ""}
+        if report.gpu_budget_bytes > (report.smallest_gpu_budget_bytes or 0):
+            on_card["unused"] = "not needed"
+        return [
+            _chart(" on the GPU", report.gpu_budget_bytes, used, on_card),
+            _chart(" in RAM", estimate.budget_bytes, estimate.memory, in_ram),
+        ]
 
     share = estimate.gpu_cached_share or 0
     on_gpu = notes("the driver and the kernels", estimate.gpu_memory, share)
@@ -118,6 +132,15 @@ def _row(estimate: Estimate, *, is_chosen: bool) -> dict[str, str]:
     }
 
 
+def _help(report: PlanReport, helped_bytes: int) -> str:
+    basis = "It was not raced against the CPU, so these speeds leave its help out."
+    if speedups := report.race_speedups:
+        laps = ", ".join(f"{work} {speedup:.1f}x" for work, speedup in speedups.items())
+        basis = f"Prompt speeds are rough: they scale large ops by its race ({laps})."
+    role = f"helps with prompts from --memory {in_mib(helped_bytes)} up, and the CPU decodes"
+    return textwrap.fill(f"The {report.gpu} {role}. {basis}", 80, break_on_hyphens=False)
+
+
 def _closing(report: PlanReport, chosen: Estimate) -> str:
     lines = [
         f"These are estimates for a conversation of {report.context_tokens:,} tokens; "
@@ -125,10 +148,13 @@ def _closing(report: PlanReport, chosen: Estimate) -> str:
         f"The smallest budget for `run` is --memory {in_mib(report.smallest_budget_bytes)}; "
         "`chat` and `serve` need more.",
     ]
-    if smallest := report.smallest_gpu_budget_bytes:
+    if helped_bytes := report.smallest_helped_budget_bytes:
+        lines.insert(0, _help(report, helped_bytes))
+    elif report.gpu:
         copied = format_size(chosen.to_gpu_bytes_per_token or 0)
         hits = f"{chosen.gpu_hit_rate:.0%}"
         lines.insert(0, f"A token finds {hits} of its experts on the GPU; {copied} cross PCIe.")
+    if smallest := report.smallest_gpu_budget_bytes:
         lines.append(f"The smallest on the GPU is --gpu-memory {in_mib(smallest)}.")
     if chosen.budget_bytes > report.available_memory_bytes:
         swaps = "would" if chosen.peak_memory_bytes > report.available_memory_bytes else "could"

@@ -28,10 +28,10 @@ class Estimate:
     hit_rate: float
     cached_share: float  # of the experts
     memory: dict[str, int]  # the bytes of each part of the budget, while decoding
-    to_gpu_bytes_per_token: float | None = None  # these are None on the CPU
+    to_gpu_bytes_per_token: float | None = None  # these three are None if the CPU decodes
     gpu_hit_rate: float | None = None
     gpu_cached_share: float | None = None  # the part of `cached_share` that is on the GPU
-    gpu_memory: dict[str, int] | None = None
+    gpu_memory: dict[str, int] | None = None  # if a GPU has memory of its own
 
 
 class Scenario:
@@ -70,6 +70,7 @@ class Scenario:
             self._held_bytes(self.chunk_rows, self.prefilling),
             self.plan.needs.loading_bytes + _LOADING_DRIFT_BYTES,
         )
+        on_gpu = self.plan.gpu_spending(self.decoding, self.kv_bytes)
         return Estimate(
             budget_bytes=self.plan.budget_bytes,
             peak_memory_bytes=min(peak_bytes + peak_bytes // _MARGIN_PARTS, self.plan.budget_bytes),
@@ -80,6 +81,7 @@ class Scenario:
             hit_rate=self.hit_rate(cached_share),
             cached_share=cached_share,
             memory=self.plan.spending(self.decoding, self.kv_bytes)._asdict(),
+            gpu_memory=on_gpu._asdict() if on_gpu else None,
         )
 
     def _layout(self, rows: int) -> Layout | None:

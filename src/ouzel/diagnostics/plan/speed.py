@@ -1,9 +1,11 @@
 """Estimates tokens a second: on a CPU from microbenchmarks, and on a GPU from three bandwidths."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from ouzel.diagnostics.plan.helping import saved_seconds
 from ouzel.diagnostics.plan.microbenchmarks import ArithmeticCosts, MissCosts
 from ouzel.diagnostics.plan.scenario import Estimate, Scenario
 from ouzel.formats import StoredTensor
@@ -23,9 +25,13 @@ _OPERATIONS_A_BYTE = 15  # the rate of arithmetic in prefill, over the GPU memor
 
 
 def estimate_on_cpu(
-    scenario: Scenario, arithmetic: ArithmeticCosts, misses: MissCosts, disk_speed: float
+    scenario: Scenario,
+    arithmetic: ArithmeticCosts,
+    misses: MissCosts,
+    disk_speed: float,
+    speedups: Mapping[str, float] = {},
 ) -> Estimate:
-    """`disk_speed` is in bytes a second."""
+    """`disk_speed` is in bytes a second. `speedups` are those of any helping GPU, in its race."""
     inventory, rows = scenario.plan.needs.inventory, scenario.chunk_rows
     decoding, prefilling = scenario.decoding, scenario.prefilling
     byte_seconds = arithmetic.byte + arithmetic.byte_and_row
@@ -50,6 +56,7 @@ def estimate_on_cpu(
         (trunk_bytes + scenario.chunk_bytes) * arithmetic.byte
         + (trunk_bytes + scenario.token_bytes) * rows * arithmetic.byte_and_row
         + rows * arithmetic.other_ops_in_prompt
+        - saved_seconds(scenario, arithmetic, speedups)
     )
     # A first prompt finds the expert cache empty, unless everything fits.
     reading = streamed_bytes(prefilling) / disk_speed
@@ -96,7 +103,6 @@ def estimate_on_gpu(
         to_gpu_bytes_per_token=tiers.copied_trunk_bytes + copied_bytes,
         gpu_hit_rate=scenario.hit_rate(tiers.gpu_share),
         gpu_cached_share=tiers.gpu_share,
-        gpu_memory=plan.gpu.spending(scenario.decoding, scenario.kv_bytes)._asdict(),
     )
 
 
