@@ -13,7 +13,8 @@ def doctor(path: str | None, as_json: bool) -> None:
     """Check the CPU, its kernels, memory, the drive and the GPU. Paste the block into a bug report.
 
     PATH is a model, or a folder for models, whose drive is measured. Default: the Hugging Face
-    cache. The exit status is 1 only if the kernels of the CPU or the GPU are broken.
+    cache. The exit status is 1 only if the kernels of the CPU or of CUDA are broken. A Metal or
+    Vulkan GPU is compared with the CPU and raced against it again, and the result is kept.
     """
     from ouzel.diagnostics.doctor.report import DoctorReport
 

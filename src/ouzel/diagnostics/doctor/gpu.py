@@ -5,14 +5,17 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ouzel.backends.cuda import find_gpu
-from ouzel.backends.device import NoGpuError
+from ouzel.backends.device import NoGpuError, device_named
+from ouzel.backends.offload import OffloadDevice
 from ouzel.diagnostics.doctor.cpu import cpu_name
 from ouzel.diagnostics.doctor.finding import Finding
+from ouzel.diagnostics.doctor.helper import HelperCheck, check_helper
 from ouzel.diagnostics.doctor.kernels import CheckResults, check_set
 from ouzel.errors import OuzelError
+from ouzel.llm.loading import considered_gpus
 from ouzel.sizes import format_size
 
 _TIMEOUT_SECONDS = 10
@@ -22,7 +25,7 @@ _SLOW_PCIE_BYTES_PER_SECOND = 5e9  # four lanes of PCIe 3.0 give less, and eight
 
 @dataclass(frozen=True, kw_only=True)
 class Card:
-    """The GPU that Ouzel would compute on."""
+    """The GPU that CUDA would compute on."""
 
     name: str
     compute_capability: str
@@ -39,17 +42,18 @@ class Gpus(Finding):
     reason: str | None = None  # why no GPU is used
     card: Card | None = None
     kernels: CheckResults | None = None
+    helpers: list[HelperCheck] = field(default_factory=list)
+    auto: str = "cpu"  # the device that `auto` takes, if the model and the budget allow
+    passed_over: dict[str, str] = field(default_factory=dict)  # why it does not take each of these
 
     @property
     def is_broken(self) -> bool:
         return bool(self.kernels and self.kernels.failures)
 
     def describe(self) -> Iterator[str]:
-        yield from self.devices or ([] if self.card else ["no NVIDIA or Apple GPU found"])
-        if self.reason:
-            yield f"Ouzel computes on the CPU, as {self.reason}"
+        yield from self.devices or ([] if self.card or self.helpers else ["no usable GPU found"])
         if card := self.card:
-            lead = "Ouzel computes on the " if self.is_used else ""
+            lead = "Ouzel computes on the " if self.auto == "cuda" else ""
             yield f"{lead}{card.name}, compute capability {card.compute_capability}"
             yield (
                 f"{format_size(card.free_bytes)} free of {format_size(card.total_bytes)}; "
@@ -58,30 +62,54 @@ class Gpus(Finding):
             )
         if self.kernels:
             yield f"kernels: {self.kernels}"
+        for helper in self.helpers:
+            yield from helper.describe()
+            api = helper.device.title()
+            if helper.device == self.auto:
+                yield f"--device auto lets {api} help with prompts, unless the budget is tight"
+            elif not helper.reason:
+                yield f"--device auto takes {api} where {self.auto} cannot run a model"
+            elif self.is_used:
+                yield f"--device auto passes {api} over, as {helper.reason}"
+        if self.reason:
+            yield f"Ouzel computes on the CPU, as {self.reason}"
 
     def advise(self) -> Iterator[str]:
+        has_nvidia = bool(self.devices or self.card) and sys.platform != "darwin"
         if self.is_broken:
             yield "Answers from the GPU may be wrong. Use --device cpu, and report this block."
-        elif self.reason and (self.devices or self.card) and sys.platform != "darwin":
-            yield f"The GPU is idle, as {self.reason}."
+        elif has_nvidia and (reason := self.passed_over.get("cuda")):
+            yield f"The GPU {'does not decode' if self.is_used else 'is idle'}, as {reason}."
         elif self.card and self.card.link_bytes_per_second < _SLOW_PCIE_BYTES_PER_SECOND:
             yield (
                 "PCIe to the GPU is slow, and every expert that is not there must cross it. "
                 "Move the card to a slot with more lanes, or compare `ouzel bench --device cpu`."
             )
+        for helper in self.helpers:
+            yield from helper.advise()
 
 
 def check_gpu() -> Gpus:
-    card = None
-    try:
-        card = _measure_card()
-        found = Gpus([], is_used=True, card=card, kernels=check_set("GPU"))
-    except NoGpuError as error:
-        found = Gpus([], reason=str(error), card=card)
+    names, card, kernels, helpers = considered_gpus(), None, None, []
+    reasons: dict[str, str] = {}
+    for name in names:
+        try:
+            if isinstance(device := device_named(name), OffloadDevice):
+                helpers.append(helper := check_helper(device))
+                reasons |= {name: helper.reason} if helper.reason else {}
+            else:
+                card = _measure_card()
+                kernels = check_set("GPU")
+        except NoGpuError as error:
+            reasons[name] = str(error)
+    auto = next((name for name in names if name not in reasons), "cpu")
+    reason = ", and ".join(reasons.values()) or "OUZEL_GPUS names no GPU"
+    is_used = auto != "cpu"
+    found = Gpus([], is_used, None if is_used else reason, card, kernels, helpers, auto, reasons)
     try:
         return replace(found, devices=_list_devices())
     except OuzelError as error:
-        if card:
+        if card or helpers:
             return found
         raise OuzelError(f"{error}; Ouzel computes on the CPU, as {found.reason}") from None
 

@@ -10,7 +10,10 @@ from ouzel.diagnostics.doctor.finding import Finding
 
 _LIBRARIES = ("numpy", "tokenizers", "llguidance", "huggingface-hub", "jinja2", "starlette")
 
-_SHOWN = ("OUZEL_KERNELS", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE")
+_SHOWN = (
+    "OUZEL_KERNELS", "OUZEL_GPUS", "OUZEL_GPU_WITHOUT", "VK_DRIVER_FILES",
+    "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE",
+)  # fmt: skip
 # These may hold a password or name a private host, so only their presence is told.
 _HIDDEN = ("OUZEL_API_KEY", "HF_TOKEN", "HF_ENDPOINT", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 
