@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-from pydantic import TypeAdapter
+from typing import TYPE_CHECKING
 
 from ouzel import _native as native
 from ouzel.atomic import replacing
@@ -17,6 +16,9 @@ from ouzel.backends.device import NoGpuError, device_cache_folder
 from ouzel.backends.offload.checking import GpuChecker, Lap
 from ouzel.backends.offload.gpu import SHADERS, Facts
 from ouzel.child import Child, ChildEndedError
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 OPENING_SECONDS, CHECKING_SECONDS = 20, 120  # after which a driver counts as hung
 _SOFTWARE_SLOWNESS = 10
@@ -35,7 +37,10 @@ class Verdict:
         return len(laps) / sum(lap.cpu / lap.with_gpu for lap in laps)
 
 
-_JSON = TypeAdapter(Verdict)
+def _json() -> "TypeAdapter[Verdict]":
+    from pydantic import TypeAdapter  # only now, or its memory would be spent with no GPU too
+
+    return TypeAdapter(Verdict)
 
 
 def examine(
@@ -106,7 +111,7 @@ def _path(api: str, facts: Facts) -> Path:
 
 def _read(api: str, facts: Facts) -> Verdict | None:
     with suppress(OSError, RuntimeError, ValueError):  # no file, no home, or a damaged file
-        return _JSON.validate_json(_path(api, facts).read_bytes())
+        return _json().validate_json(_path(api, facts).read_bytes())
     return None
 
 
@@ -115,4 +120,4 @@ def _write(api: str, verdict: Verdict) -> None:
     with suppress(OSError, RuntimeError):
         (path := _path(api, verdict.facts)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(path) as temporary:
-            temporary.write_bytes(_JSON.dump_json(verdict))
+            temporary.write_bytes(_json().dump_json(verdict))
