@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from ouzel.backends import vulkan
 from ouzel.backends.cpu import DEVICE
 from ouzel.diagnostics.plan import helping
 from ouzel.diagnostics.plan.microbenchmarks import ArithmeticCosts, MissCosts
@@ -96,3 +97,14 @@ def test_bench_lets_auto_decide_at_each_budget_and_keeps_the_limit_of_the_cpu(co
     assert [bool(run["gpu_budget_bytes"]) for run in (small, large)] == [False, True]
     by_ram = machine["ram_bytes_per_second"] / large["decode"]["weight_bytes_per_token"]
     assert large["decode"]["limit_tokens_per_second"] == pytest.approx(by_ram)
+
+
+@pytest.mark.slow
+def test_looking_for_a_gpu_that_is_absent_takes_next_to_no_memory(command, path):
+    def peak_bytes(gpus):
+        run = command("run", path, "Hi", "--json", "--max-tokens=1", env={"OUZEL_GPUS": gpus})
+        return json.loads(run.stdout)["stats"]["peak_memory_bytes"]
+
+    if vulkan.DEVICE.may_have_hardware():
+        pytest.skip("this machine may have a GPU")
+    assert peak_bytes("vulkan") < peak_bytes("") + (3 << 20)  # which a budget's margin covers
