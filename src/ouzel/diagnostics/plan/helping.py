@@ -9,7 +9,7 @@ from ouzel.formats import StoredTensor
 from ouzel.graph import nodes
 from ouzel.memory.inventory import stored_bytes
 
-_FEWEST_MULTIPLICATIONS, _FEWEST_ROWS = 100e6, 12  # as in Offload::is_worth, in offload.cpp
+_FEWEST_MULTIPLICATIONS, _FEWEST_ROWS = 100e6, 12  # as in native/offload/offload.cpp
 _FLOAT_TYPES = ("F32", "F16", "BF16", "FP8")  # which have no kernel
 
 
