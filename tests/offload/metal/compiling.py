@@ -6,6 +6,7 @@ path or the errors go to standard output. So it imports nothing of Ouzel's.
 
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -29,6 +30,11 @@ _INSTRUMENTS = [
 ]  # fmt: skip
 
 _HEADERS = ("metal_stdlib", "metal_math", "metal_texture")
+_CONSTRUCTORS = "".join(
+    f"#define {vector}(...) shim::make<{vector}, {scalar}>(__VA_ARGS__)\n"
+    for scalar in ("char", "uchar", "short", "ushort", "int", "uint", "half", "float")
+    for vector in (f"{start}{scalar}{lanes}" for start in ("", "packed_") for lanes in (2, 3, 4))
+)
 NO_CONTRACTION = "#pragma METAL fp contract(off)"
 # What a kernel's parameter is given, by its attribute.
 _ARGUMENTS = {
@@ -91,7 +97,7 @@ def build(source: str) -> Path:
         run("objcopy", "--rename-section", ".bss=threadgroup_memory", f"{program}.o")
         run("clang++", *_SANITIZERS, f"{program}.o", _runner(), "-o", program)
 
-    return cached([source], SHIM.iterdir(), make)
+    return cached([source, shutil.which("clang++")], SHIM.iterdir(), make)
 
 
 def _runner() -> Path:
@@ -104,7 +110,7 @@ def _compile(source: str, folder: Path, *flags: str) -> None:
     if errors := "\n".join(_lacking(source)):
         raise CompileError(errors)
     for name in _HEADERS:
-        (folder / name).write_text(f'#include "{SHIM}/language.h"\n')
+        (folder / name).write_text(f'#include "{SHIM}/language.h"\n{_CONSTRUCTORS}')
     (folder / "program_source").write_text(source)
     (folder / "entry").write_text(_entry(source))
     try:

@@ -48,7 +48,8 @@ class Host:
     @contextmanager
     def opened(self) -> Iterator[None]:
         pool = self.make("NSAutoreleasePool")
-        self.device = self.send(self.own(self._library.MTLCopyAllDevices()), "objectAtIndex:", 0)
+        self.devices = self.own(self._library.MTLCopyAllDevices())
+        self.device = self.send(self.devices, "objectAtIndex:", 0)
         self.queue = self.own(self.send(self.device, "newCommandQueue"))
         yield
         while self._owned:
@@ -72,10 +73,12 @@ class Host:
     def string(self, text: str) -> int:
         return self.send("NSString", "stringWithCString:encoding:", text.encode(), 4)
 
-    def wrap(self, offset: int = 0, size: int = PAGE_BYTES, options: int = 0) -> int:
+    def wrap(
+        self, offset: int = 0, size: int = PAGE_BYTES, options: int = 0, block: int = 0
+    ) -> int:
         """The caller owns the buffer."""
         selector = "newBufferWithBytesNoCopy:length:options:deallocator:"
-        return self.send(self.device, selector, self.pages + offset, size, options, 0)
+        return self.send(self.device, selector, self.pages + offset, size, options, block)
 
     def protect(self, protection: int) -> None:
         """With 0, the pages are as if decommitted."""

@@ -26,10 +26,13 @@ def test_the_shim_takes_pointers_that_keep_their_spaces() -> None:
         uint thread* b = &own;
         ulong constant* c = &launch->address;
         float device* d = (float device*)words;
+        d[0] = float4(half4(short4(int4(TABLE[index]))) * half4(0.5h)).x;
     """
-    compiling.check(kernel_source(body))
+    table = "constant array<uint, 2> TABLE = {1U, 2U};\nstruct"
+    compiling.check(kernel_source(body).replace("struct", table))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "complaint"),
     [

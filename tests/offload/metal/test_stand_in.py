@@ -115,6 +115,17 @@ def commit_while_encoding(host: Host) -> None:
     host.send(encoder, "endEncoding")
 
 
+def encode_after_commit(host: Host) -> None:
+    host.run(commands := host.send(host.queue, "commandBuffer"))
+    host.send(host.send(commands, "computeCommandEncoder"), "endEncoding")
+
+
+def abandon_an_encoder(host: Host) -> None:
+    pool = host.make("NSAutoreleasePool")
+    host.send(host.send(host.queue, "commandBuffer"), "computeCommandEncoder")
+    host.send(pool, "drain")
+
+
 def encoding(selector: str, *arguments: object) -> Callable[[Host], None]:
     def encode(host: Host) -> None:
         encoder = host.send(host.send(host.queue, "commandBuffer"), "computeCommandEncoder")
@@ -134,10 +145,24 @@ MISTAKES: list[tuple[Callable[[Host], object], str]] = [
     (lambda host: host.wrap(size=4096), "a buffer is not of whole pages"),
     (lambda host: host.wrap(size=5 << 30), "a buffer is over maxBufferLength"),
     (lambda host: host.wrap(options=32), "a buffer's storage is not shared"),
+    (lambda host: host.wrap(block=8), "a buffer has a deallocator"),
+    (lambda host: host.send(host.devices, "objectAtIndex:", 1), "an index is outside an array"),
+    (
+        lambda host: host.send("NSString", "stringWithCString:encoding:", b"", 1),
+        "a string is not in UTF-8",
+    ),
+    (lambda host: host.send("NSProcessInfo", "release"), "NSProcessInfo is released too often"),
     (wrap_a_reservation, "a buffer wraps pages that are not committed"),
     (decommit_and_release, "pages are decommitted while a buffer wraps them"),
     (commit_twice, "a command buffer is committed twice"),
     (commit_while_encoding, "a command buffer is committed before endEncoding"),
+    (
+        lambda host: host.send(host.send(host.queue, "commandBuffer"), "waitUntilCompleted"),
+        "a command buffer is awaited before its commit",
+    ),
+    (encode_after_commit, "an encoder is out of turn"),
+    (abandon_an_encoder, "an encoder is released before endEncoding"),
+    (encoding("useResources:count:usage:", bytes(8), 1, READ), "a resource is not a buffer"),
     (encoding("endEncoding"), "an encoder is used after endEncoding"),
     (encoding("setBytes:length:atIndex:", bytes(4097), 4097, 0), "setBytes is given over 4 KiB"),
     (encoding("useResources:count:usage:", 0, 0, READ), "useResources is given no resources"),
@@ -178,6 +203,14 @@ def test_an_older_system_lacks_newer_selectors(metal: StandIn, host: Host) -> No
     metal.set(macos=14)
     host.send(host.own(host.make("MTLCompileOptions")), "setMathMode:", 0)
     assert "does not recognize setMathMode:" in metal.take_faults()
+
+
+def test_a_queue_must_outlive_its_work(metal: StandIn, host: Host) -> None:
+    metal.set(delay_ms=300)
+    queue = host.send(host.device, "newCommandQueue")
+    host.send(host.send(queue, "commandBuffer"), "commit")
+    host.send(queue, "release")
+    assert metal.take_faults() == "a queue is released before its work has ended\n"
 
 
 def test_the_working_set_has_a_limit(metal: StandIn, host: Host) -> None:
@@ -281,6 +314,25 @@ def test_a_launch_over_a_limit_is_dropped(
     assert run(host, probe, "write", threads=threads) == COMPLETED
     assert host.words[0] == 0
     assert fault in metal.take_faults()
+
+
+@pytest.mark.parametrize(
+    ("argument_bytes", "groups", "fault"),
+    [
+        (0, Size(1, 1, 1), "a launch has no arguments"),
+        (16, Size(0, 1, 1), "a launch is empty"),
+        (16, Size(1, 2, 1), "the stand-in runs one row of groups"),
+    ],
+)
+def test_a_launch_must_be_whole(
+    metal: StandIn, host: Host, probe: int, argument_bytes: int, groups: Size, fault: str
+) -> None:
+    encoder = host.send(host.send(host.queue, "commandBuffer"), "computeCommandEncoder")
+    host.send(encoder, "setComputePipelineState:", probe)
+    host.send(encoder, "setBytes:length:atIndex:", bytes(16), argument_bytes, 0)
+    host.send(encoder, "dispatchThreadgroups:threadsPerThreadgroup:", groups, Size(1, 1, 1))
+    host.send(encoder, "endEncoding")
+    assert metal.take_faults() == f"{fault}\n"
 
 
 def test_the_options_are_checked(sanitizers: None, metal: StandIn, host: Host) -> None:

@@ -3,6 +3,7 @@
 // That dialect has Metal's address spaces, vectors, shifts and float literals, and no library. So a
 // name that is not here fails to compile. Add only what Apple's specification has.
 #pragma once
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
 #define device __global
 #define constant __constant
@@ -94,8 +95,14 @@ SHIM_INLINE Result make(Parts... parts) {
   typedef shim::Packed<T, 2> packed_##T##2; \
   typedef shim::Packed<T, 3> packed_##T##3; \
   typedef shim::Packed<T, 4> packed_##T##4;
+// compiling.py adds their constructors, as macros that call make().
+SHIM_VECTORS(char)
+SHIM_VECTORS(uchar)
+SHIM_VECTORS(short)
+SHIM_VECTORS(ushort)
 SHIM_VECTORS(int)
 SHIM_VECTORS(uint)
+SHIM_VECTORS(half)
 SHIM_VECTORS(float)
 
 template <class To, class From>
@@ -133,6 +140,7 @@ SHIM_ORDERED_VECTORS(int)
 SHIM_ORDERED_VECTORS(uint)
 SHIM_ORDERED_VECTORS(float)
 
+SHIM_INLINE int abs(int x) { return x < 0 ? -x : x; }
 SHIM_INLINE float abs(float x) { return __builtin_fabsf(x); }
 
 SHIM_INLINE float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
@@ -177,22 +185,3 @@ SHIM_ATOMIC uint atomic_fetch_or_explicit(threadgroup atomic<uint>* object, uint
 }
 
 }  // namespace metal
-
-#define int2(...) shim::make<int2, int>(__VA_ARGS__)
-#define int3(...) shim::make<int3, int>(__VA_ARGS__)
-#define int4(...) shim::make<int4, int>(__VA_ARGS__)
-#define uint2(...) shim::make<uint2, uint>(__VA_ARGS__)
-#define uint3(...) shim::make<uint3, uint>(__VA_ARGS__)
-#define uint4(...) shim::make<uint4, uint>(__VA_ARGS__)
-#define float2(...) shim::make<float2, float>(__VA_ARGS__)
-#define float3(...) shim::make<float3, float>(__VA_ARGS__)
-#define float4(...) shim::make<float4, float>(__VA_ARGS__)
-#define packed_int2(...) shim::make<packed_int2, int>(__VA_ARGS__)
-#define packed_int3(...) shim::make<packed_int3, int>(__VA_ARGS__)
-#define packed_int4(...) shim::make<packed_int4, int>(__VA_ARGS__)
-#define packed_uint2(...) shim::make<packed_uint2, uint>(__VA_ARGS__)
-#define packed_uint3(...) shim::make<packed_uint3, uint>(__VA_ARGS__)
-#define packed_uint4(...) shim::make<packed_uint4, uint>(__VA_ARGS__)
-#define packed_float2(...) shim::make<packed_float2, float>(__VA_ARGS__)
-#define packed_float3(...) shim::make<packed_float3, float>(__VA_ARGS__)
-#define packed_float4(...) shim::make<packed_float4, float>(__VA_ARGS__)

@@ -76,7 +76,8 @@ struct Object {
 
   void release() {
     if (!require_alive() || --references > 0) return;
-    if (require(!is_immortal, class_name + " is released too often")) --live_count, dealloc();
+    if (!require(!is_immortal, class_name + " is released too often")) return void(retain());
+    --live_count, dealloc();
   }
 
   virtual void dealloc() {}
