@@ -37,7 +37,7 @@ def compile_kernel(entry: str, target: int, *defines: str) -> bytes:
     package = find_spec("slangpy")
     assert package
     assert package.origin
-    slang = ctypes.CDLL(next(Path(package.origin).parent.glob("*slang-compiler*")))
+    slang = ctypes.CDLL(str(next(Path(package.origin).parent.glob("*slang-compiler*"))))
     for function in (slang.spCreateSession, slang.spCreateCompileRequest):
         function.restype = ctypes.c_void_p
     slang.spGetEntryPointCode.restype = ctypes.c_void_p
