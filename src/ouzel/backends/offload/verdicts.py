@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-from pydantic import ConfigDict, TypeAdapter, with_config
+from typing import TYPE_CHECKING, ClassVar
 
 from ouzel import _native as native
 from ouzel.atomic import replacing
@@ -18,15 +17,19 @@ from ouzel.backends.offload.checking import GpuChecker, Lap
 from ouzel.backends.offload.gpu import SHADERS, Facts
 from ouzel.child import Child, ChildEndedError
 
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
 OPENING_SECONDS, CHECKING_SECONDS = 20, 120  # after which a driver counts as hung
 _SOFTWARE_SLOWNESS = 10
 # Statuses that no driver causes: SIGHUP, SIGINT, SIGKILL, SIGTERM, and Ctrl-C on Windows.
 _STOPPED = (-1, -2, -9, -15, 0xC000013A)
 
 
-@with_config(ConfigDict(extra="forbid"))  # or a damaged key could hide a failure
 @dataclass
 class Verdict:
+    __pydantic_config__: ClassVar = {"extra": "forbid"}  # or a damaged key could hide a failure
+
     facts: Facts
     failure: str | None = None  # a clause, such as "its driver crashed"
     comparison: dict[str, bool] = field(default_factory=dict)  # whether each case agrees
@@ -38,7 +41,10 @@ class Verdict:
         return len(laps) / sum(lap.cpu / lap.with_gpu for lap in laps)
 
 
-_JSON = TypeAdapter(Verdict)
+def _json() -> "TypeAdapter[Verdict]":
+    from pydantic import TypeAdapter  # only now, or its memory would be spent with no GPU too
+
+    return TypeAdapter(Verdict)
 
 
 def examine(
@@ -126,7 +132,7 @@ def _path(api: str, facts: Facts) -> Path:
 
 def _read(api: str, facts: Facts) -> Verdict | None:
     with suppress(OSError, RuntimeError, ValueError):  # no file, no home, or a damaged file
-        return _JSON.validate_json(_path(api, facts).read_bytes())
+        return _json().validate_json(_path(api, facts).read_bytes())
     return None
 
 
@@ -135,4 +141,4 @@ def _write(api: str, verdict: Verdict) -> None:
     with suppress(OSError, RuntimeError):
         (path := _path(api, verdict.facts)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(path) as temporary:
-            temporary.write_bytes(_JSON.dump_json(verdict))
+            temporary.write_bytes(_json().dump_json(verdict))
