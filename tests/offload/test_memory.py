@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 import ouzel
-from ouzel.backends.offload.device import CARD_DRIVER_BYTES
+from ouzel.backends.offload.device import CARD_DRIVER_BYTES, CHECK_BYTES
 from ouzel.graph import Routing, Stack, ops
 from tests.driving import Driver, assert_same_bits
 from tests.offload.comparing import Helper, run_steps
@@ -132,3 +132,20 @@ def test_a_forked_child_leaves_the_driver_to_its_parent(vulkan_gpu, small_gguf):
     command = [sys.executable, "-W", "ignore", "-c", script, small_gguf]
     result = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.slow
+def test_the_check_keeps_to_its_share_with_the_largest_kernels(vulkan_gpu, monkeypatch, tmp_path):
+    """The driver has compiled nothing yet. The samples count too, as they may lie in RAM."""
+    script = """if True:
+        import pathlib, sys
+        from ouzel.backends.offload.checking import GpuChecker
+        from ouzel.memory.process import peak_resident_bytes
+        checker, folder = GpuChecker("vulkan"), pathlib.Path(sys.argv[1])
+        assert all(checker.compare(folder).values())
+        checker.race(folder, 1)
+        print(peak_resident_bytes() + sum(file.stat().st_size for file in folder.iterdir()))
+    """
+    monkeypatch.setenv("OUZEL_GPU_WITHOUT", "integer-dot,unified-memory")
+    monkeypatch.setenv("MESA_SHADER_CACHE_DISABLE", "true")
+    assert int(subprocess.check_output([sys.executable, "-c", script, tmp_path])) <= CHECK_BYTES

@@ -1,7 +1,7 @@
 """Compares a GPU with the CPU, and races them. It runs in a `Child`, since a driver may crash."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -18,6 +18,7 @@ from ouzel.backends.offload.cases import TOKENS, Case, CaseBuilder
 from ouzel.backends.offload.gpu import KERNELS, Counts, Facts, Gpu
 from ouzel.graph import Floats
 from ouzel.memory import Layout, PageKind, page_count, take_inventory
+from ouzel.memory.process import release_free_memory
 
 _COMPARING_LANE_BYTES = 1 << 20  # so small that an op takes several jobs
 _RACING_LANE_BYTES = 24 << 20
@@ -50,6 +51,7 @@ class GpuChecker:
     @_gpu_failures()
     def __init__(self, api: str) -> None:
         self._gpu = Gpu(api)
+        self._compiled: set[str] = set()
 
     def facts(self) -> Facts:
         return self._gpu.facts
@@ -60,7 +62,7 @@ class GpuChecker:
         builder = CaseBuilder(folder / "comparisons")
         cases = list(builder.comparisons())
         builder.save()
-        offload = self._gpu.start(KERNELS, _COMPARING_LANE_BYTES, is_alone=True)
+        offload = self._start(KERNELS, _COMPARING_LANE_BYTES, is_alone=True)
         return {case.name: _agrees(case, offload) for case in cases}
 
     @_gpu_failures()
@@ -68,8 +70,17 @@ class GpuChecker:
         builder = CaseBuilder(folder / "races")
         cases = list(builder.races())
         builder.save()
-        offload = self._gpu.start(("multiply", "attend"), _RACING_LANE_BYTES)
+        offload = self._start(("multiply", "attend"), _RACING_LANE_BYTES, is_alone=False)
         return [_race(case, offload, threads) for case in cases]
+
+    def _start(self, kernels: Iterable[str], lane_bytes: int, *, is_alone: bool) -> native.Offload:
+        """A driver's compiler takes much of the memory that a check may have."""
+        for kernel in kernels:
+            if kernel not in self._compiled:
+                self._gpu.start([kernel], _COMPARING_LANE_BYTES)
+                self._compiled.add(kernel)
+            release_free_memory()
+        return self._gpu.start((), lane_bytes, is_alone=is_alone)
 
 
 def _agrees(case: Case, offload: native.Offload) -> bool:
@@ -90,7 +101,8 @@ def _agrees(case: Case, offload: native.Offload) -> bool:
 def _race(case: Case, offload: native.Offload, threads: int) -> Lap:
     def speed(helper: native.Offload | None) -> float:
         """In the ops that a GPU helps with. Reading the inputs is not timed."""
-        end, seconds = time.perf_counter() + _LAP_SECONDS, []
+        end = time.perf_counter() + _LAP_SECONDS
+        seconds: list[float] = []
         while not seconds or time.perf_counter() < end:
             work = run(helper).work
             seconds.append(work.trunk_seconds + work.expert_seconds + work.attention_seconds)
