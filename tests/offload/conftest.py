@@ -1,6 +1,6 @@
 import pytest
 
-from ouzel.backends.offload import device
+from ouzel.backends.offload import device, gpu
 from tests import tiny
 from tests.conftest import HAS_REAL_GPU
 from tests.offload.comparing import Helper, modes
@@ -61,6 +61,7 @@ def faulty(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
     monkeypatch.setenv("OUZEL_GPUS", "vulkan")
     monkeypatch.setattr(device, "resident_bytes", lambda: 0)
+    monkeypatch.setattr(gpu, "_PATIENCE_SECONDS", 600)  # it is slow in any pose
     return wrap_loader(monkeypatch, folder)
 
 

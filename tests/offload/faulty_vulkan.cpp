@@ -116,6 +116,9 @@ void GetPhysicalDeviceProperties2(VkPhysicalDevice device, VkPhysicalDevicePrope
   auto* driver = find_in_chain<VkPhysicalDeviceDriverProperties>(
       out, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
   if (driver) std::sprintf(driver->driverInfo, "version %d", int(state->driver_version));
+  auto* speeds = find_in_chain<VkPhysicalDeviceShaderIntegerDotProductProperties>(
+      out, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES);
+  if (speeds) speeds->integerDotProduct4x8BitPackedSignedAccelerated = true;
   auto* host = find_in_chain<VkPhysicalDeviceExternalMemoryHostPropertiesEXT>(
       out, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT);
   if (host && state->page_bytes) host->minImportedHostPointerAlignment = state->page_bytes;
