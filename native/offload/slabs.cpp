@@ -1,7 +1,6 @@
 #include "offload/slabs.h"
 
 #include "kernels/kernels.h"
-#include "platform/system.h"
 
 namespace ouzel::offload {
 
@@ -11,7 +10,7 @@ const Slabs::Wrapped* Slabs::wrap(Slab slab) {
     release(slab);
   }
   const size_t page_bytes = gpu_.facts.page_bytes;
-  if (page_bytes > system::page_bytes()) return nullptr;  // its last one may not be committed
+  if (page_bytes > Region::page_bytes()) return nullptr;  // its last one may not be committed
   const size_t lead = reinterpret_cast<uintptr_t>(slab.data()) % page_bytes;
   const std::span pages(slab.data() - lead, round_up(lead + slab.size(), page_bytes));
   if (bytes_ + pages.size() > gpu_.facts.most_wrapped_bytes) return nullptr;

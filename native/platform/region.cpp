@@ -22,6 +22,8 @@ Region::Region(size_t reserved_bytes, bool huge_pages)
   data_ = static_cast<uint8_t*>(mapping_) + -reinterpret_cast<uintptr_t>(mapping_) % kHugePageBytes;
 }
 
+size_t Region::page_bytes() { return system::page_bytes(); }
+
 Region::~Region() { system::release(mapping_, reserved_bytes_ + kHugePageBytes); }
 
 void Region::commit(size_t offset, size_t bytes) {

@@ -19,6 +19,8 @@ class Region {
   Region(const Region&) = delete;
   Region& operator=(const Region&) = delete;
 
+  static size_t page_bytes();  // the system's
+
   uint8_t* data() const { return data_; }
 
   // Both take whole pages of the system. What is decommitted loses its contents.

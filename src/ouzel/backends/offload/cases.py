@@ -38,8 +38,8 @@ class CaseBuilder(Samples):
         yield Case("attention", self._record(self._attention, None), long)
         yield Case("attention in a window", self._record(self._attention, 45), long)
         yield Case("attention in float32", self._record(self._attention, None), float32_kv=True)
-        tiny = self._record(self._attention, None, 2.0**-125)
-        yield Case("attention to tiny numbers", tiny, float32_kv=True, has_hazards=True)
+        tiny = self._record(self._attention, None, 2.0**-135)  # which a GPU may read as zeros
+        yield Case("attention to subnormals", tiny, float32_kv=True, has_hazards=True)
         yield Case("latent attention", self._record(self._latent_attention), long)
 
     def races(self) -> Iterator[Case]:
