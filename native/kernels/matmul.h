@@ -176,6 +176,17 @@ struct Sweep {
     if constexpr (kTileRows > 1) {
       if (rows < kTileRows) return add<kTileRows - 1>(blocks, block_count, x, stride, rows, sums);
     }
+#ifdef __clang__
+    // The tile does not fit beside the partial sums, and Clang spills it badly. So it stays put.
+    if constexpr (Isa::kRegisters < 32) {
+      OUZEL_ROLLED
+      for (size_t block = 0; block < block_count; ++block, x += stride) {
+        asm volatile("" : "+r"(sums));
+        accumulate<kTileRows, kVectors>(blocks[block], x, sums);
+      }
+      return;
+    }
+#endif
     F32 tile[kTileRows * kVectors];
     OUZEL_UNROLL
     for (size_t i = 0; i < kTileRows * kVectors; ++i) tile[i] = sums[i];

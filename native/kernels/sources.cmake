@@ -63,6 +63,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
     if(MINGW)  # where it aligns the stack to only 16 bytes, yet spills with aligned moves
       list(PREPEND avx2 -Wa,-muse-unaligned-vector-move)
     endif()
+  else()  # Clang's scheduler hoists loads until attention's sums no longer fit in registers
+    list(PREPEND avx2 -mllvm -enable-misched=false)
   endif()
   if(NOT OUZEL_SANITIZE)  # which would learn nothing from a second copy
     target_sources(core PRIVATE native/kernels/portable/fused.cpp)
@@ -81,6 +83,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
       -mavx512f -mavx512vl -mavx512bw -mavx512dq -mavx512vnni)
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
+  set(dot_products -march=armv8.2-a+dotprod)
+  if(OUZEL_ZIG)  # which has its own names for CPUs
+    set(dot_products -mcpu=baseline+dotprod)
+  endif()
   # GCC's first scheduling pass hoists loads until attention's sums no longer fit in registers.
-  add_instruction_set(neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns> -march=armv8.2-a+dotprod)
+  add_instruction_set(neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns> ${dot_products})
 endif()
