@@ -17,25 +17,50 @@ namespace ouzel {
 
 #if defined(__x86_64__)
 
-// The builtin also asks whether the system saves the registers that a feature needs.
-inline bool runs_fma() { return __builtin_cpu_supports("fma"); }
+// These ask the CPU itself, since `__builtin_cpu_supports` is always false where Zig links.
+struct Cpuid {
+  explicit Cpuid(unsigned leaf, unsigned subleaf = 0) {
+    __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx);
+  }
 
-// Every CPU with AVX2 and FMA has F16C too, for which older compilers have no test.
-inline bool runs_avx2() { return __builtin_cpu_supports("avx2") && runs_fma(); }
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;  // they stay zero if there is no such leaf
+};
 
-inline bool runs_avx512() {
-  return runs_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-         __builtin_cpu_supports("avx512vnni");
+constexpr bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+// Whether the system saves these registers, which are bits of XCR0, when it switches threads.
+inline bool saves_registers(unsigned wanted) {
+  if (!has_all(Cpuid(1).ecx, bit_OSXSAVE)) return false;
+  unsigned low, high;
+  asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return has_all(low, wanted);
 }
 
-// Clang's builtin does not know this one. It uses the registers of AVX2.
+constexpr unsigned kAvxRegisters = 0x06;
+#ifdef __APPLE__  // macOS starts to save the others when a thread first uses them
+constexpr unsigned kAvx512Registers = kAvxRegisters;
+#else
+constexpr unsigned kAvx512Registers = 0xe6;
+#endif
+
+inline bool runs_fma() {
+  return saves_registers(kAvxRegisters) && has_all(Cpuid(1).ecx, bit_AVX | bit_FMA);
+}
+
+inline bool runs_avx2() {
+  return runs_fma() && has_all(Cpuid(1).ecx, bit_F16C) && has_all(Cpuid(7).ebx, bit_AVX2);
+}
+
+inline bool runs_avx512() {
+  const Cpuid features(7);
+  return runs_avx2() && saves_registers(kAvx512Registers) &&
+         has_all(features.ebx, bit_AVX512F | bit_AVX512VL | bit_AVX512BW | bit_AVX512DQ) &&
+         has_all(features.ecx, bit_AVX512VNNI);
+}
+
 inline bool runs_avx_vnni() {
-  constexpr unsigned kLeaf = 7, kAvxVnniBit = 1 << 4;
-  unsigned last_subleaf, features, b, c, d;
-  return runs_avx2() && __get_cpuid_count(kLeaf, 0, &last_subleaf, &b, &c, &d) &&
-         last_subleaf >= 1 && __get_cpuid_count(kLeaf, 1, &features, &b, &c, &d) &&
-         (features & kAvxVnniBit);
+  const unsigned last_subleaf = Cpuid(7).eax;
+  return runs_avx2() && last_subleaf >= 1 && has_all(Cpuid(7, 1).eax, bit_AVXVNNI);
 }
 
 #elif defined(__aarch64__)

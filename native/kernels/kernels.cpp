@@ -16,7 +16,7 @@ constexpr bool kEmulatesVnni = true;
 [[maybe_unused]] constexpr bool kEmulatesVnni = false;
 #endif
 
-std::vector<const Kernels*> available_kernels() {
+static std::vector<const Kernels*> detect_kernels() {
   std::vector<const Kernels*> found;
 #ifdef OUZEL_AVX512
   if (kEmulatesVnni ? runs_avx2() : runs_avx512()) found.push_back(&kAvx512Kernels);
@@ -34,6 +34,11 @@ std::vector<const Kernels*> available_kernels() {
 #ifdef OUZEL_FUSED
   if (runs_fma()) found.back() = &kFusedPortableKernels;
 #endif
+  return found;
+}
+
+std::vector<const Kernels*> available_kernels() {
+  static const auto found = detect_kernels();  // a virtual machine is slow to answer CPUID
   return found;
 }
 
