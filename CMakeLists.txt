@@ -9,8 +9,8 @@ option(OUZEL_TESTS "Build the native tests in place of the module")
 set(OUZEL_SANITIZE "" CACHE STRING "The sanitizers to build them with")
 
 if(MSVC)
-  message(FATAL_ERROR "Ouzel needs GCC or Clang, and Visual C++ was chosen. Put MinGW-w64's g++ "
-    "on PATH, and set CXX=g++ and CMAKE_GENERATOR=Ninja.")
+  message(FATAL_ERROR "Ouzel needs GCC or Clang, and Visual C++ was chosen. Run `pip install .`, "
+    "which fetches Clang.")
 endif()
 
 find_package(Threads REQUIRED)
@@ -75,6 +75,10 @@ else()
 
   file(GLOB bindings CONFIGURE_DEPENDS native/bindings/*.cpp)
   nanobind_add_module(_native NB_STATIC NOSTRIP ${bindings})
+  if(APPLE AND OUZEL_ZIG)  # which links no bundle, and cannot read nanobind's list of symbols
+    set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS -shared)
+    set_property(TARGET _native PROPERTY LINK_OPTIONS LINKER:-undefined,dynamic_lookup)
+  endif()
   target_link_libraries(_native PRIVATE gpu)
   include(native/bindings/source_digest.cmake)
   install(TARGETS _native LIBRARY DESTINATION ouzel)

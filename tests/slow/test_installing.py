@@ -1,6 +1,7 @@
-"""What a user installs runs outside the checkout, and on a CPU without AVX2."""
+"""An install needs no compiler, and runs outside the checkout and on a CPU without AVX2."""
 
 import json
+import os
 import platform
 import shutil
 import subprocess
@@ -8,6 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from native.toolchain import build_backend
 
 pytestmark = pytest.mark.slow
 
@@ -31,6 +34,53 @@ def test_an_install_runs_outside_the_checkout(tmp_path, mixed_gguf, source):
     installed = answer(tmp_path / "venv/bin/ouzel", "run", mixed_gguf, cwd=tmp_path)
     assert installed["tokens"] == answer(sys.executable, "-m", "ouzel", "run", mixed_gguf)["tokens"]
     subprocess.run([tmp_path / "venv/bin/python", ROOT / "tests/wheel/smoke.py"], check=True)
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_an_install_needs_no_compiler(tmp_path: Path, mixed_gguf: Path, installer: str) -> None:
+    """PATH holds only git. OUZEL_TEST_PYTHON may name another Python to install for."""
+    python = os.environ.get("OUZEL_TEST_PYTHON", sys.executable)
+    subprocess.run([python, "-m", "venv", tmp_path / "venv"], check=True)
+    scripts, path = tmp_path / "venv/bin", tmp_path / "path"
+    path.mkdir()
+    (path / "git").symlink_to(shutil.which("git"))
+    bare = {name: value for name, value in os.environ.items() if name != "CXX"}
+    bare |= {"PATH": str(path), "UV_TOOL_DIR": str(tmp_path), "UV_TOOL_BIN_DIR": str(path)}
+    if installer == "pip":
+        subprocess.run([scripts / "pip", "install", "-q", ROOT], env=bare, check=True)
+    else:
+        subprocess.run([scripts / "pip", "install", "-q", "uv"], check=True)
+        install = [scripts / "uv", "tool", "install", "--no-cache", "--python", python]
+        subprocess.run([*install, f"git+{ROOT.as_uri()}"], env=bare, check=True)
+        scripts = tmp_path / "ouzel/bin"
+
+    (module,) = scripts.parent.glob("lib/*/site-packages/ouzel/_native*.so")
+    assert b"libstdc++.so" not in module.read_bytes()
+    installed = answer(scripts / "ouzel", "run", mixed_gguf, cwd=tmp_path, env=bare)
+    expected = answer(sys.executable, "-m", "ouzel", "run", mixed_gguf)
+    assert installed["tokens"] == expected["tokens"]
+    assert installed["stats"]["backend"] == expected["stats"]["backend"]
+    subprocess.run([scripts / "python", ROOT / "tests/wheel/smoke.py"], env=bare, check=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+@pytest.mark.parametrize(
+    ("compiler", "needs_zig"),
+    [
+        ("g++", False),
+        ("g++ -U__GNUC__ -D__GNUC__=11", True),
+        ("g++ -D_MSC_VER=1944", True),
+        ("g++ -nostdlib", True),
+        ("no-such-compiler", True),
+    ],
+)
+def test_zig_is_required_only_in_place_of_a_bad_compiler(
+    monkeypatch: pytest.MonkeyPatch, compiler: str, needs_zig: bool
+) -> None:
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setattr(os, "environ", os.environ | {"CXX": compiler})  # the hooks change it
+    assert (build_backend.ZIG in build_backend.get_requires_for_build_wheel()) == needs_zig
+    assert (build_backend.ZIG in build_backend.get_requires_for_build_editable()) == needs_zig
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
