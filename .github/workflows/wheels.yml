@@ -1,11 +1,10 @@
 # Builds a wheel for each system and Python, and runs tests/wheel/smoke.py on it.
-# The settings are in pyproject.toml. Nothing is published.
+# The settings are in pyproject.toml. release.yml calls this, and publishes the wheels.
 name: Wheels
 
 on:
   workflow_dispatch:
-  push:
-    tags: ["v*"]
+  workflow_call:
   pull_request:
     paths:
       - .github/workflows/wheels.yml
@@ -25,7 +24,7 @@ jobs:
   wheels:
     name: ${{ matrix.system }}
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 60
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
@@ -34,7 +33,6 @@ jobs:
           - { system: linux-aarch64, runner: ubuntu-24.04-arm }
           - { system: macos-arm64, runner: macos-15 }
           - { system: macos-x86_64, runner: macos-15-intel }
-          # This image has MinGW-w64's g++, with POSIX threads, on PATH.
           - { system: windows-x86_64, runner: windows-2022 }
     steps:
       - uses: actions/checkout@v6
