@@ -38,12 +38,13 @@ def test_an_install_runs_outside_the_checkout(tmp_path, mixed_gguf, source):
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_an_install_needs_no_compiler(tmp_path: Path, mixed_gguf: Path, installer: str) -> None:
-    """PATH holds only git. OUZEL_TEST_PYTHON may name another Python to install for."""
+    """PATH holds only git and what it runs. OUZEL_TEST_PYTHON may name another Python."""
     python = os.environ.get("OUZEL_TEST_PYTHON", sys.executable)
     subprocess.run([python, "-m", "venv", tmp_path / "venv"], check=True)
     scripts, path = tmp_path / "venv/bin", tmp_path / "path"
     path.mkdir()
-    (path / "git").symlink_to(shutil.which("git"))
+    for tool in ("git", "basename", "sed", "uname"):
+        (path / tool).symlink_to(shutil.which(tool))
     bare = {name: value for name, value in os.environ.items() if name != "CXX"}
     bare |= {"PATH": str(path), "UV_TOOL_DIR": str(tmp_path), "UV_TOOL_BIN_DIR": str(path)}
     if installer == "pip":
