@@ -63,8 +63,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
     if(MINGW)  # where it aligns the stack to only 16 bytes, yet spills with aligned moves
       list(PREPEND avx2 -Wa,-muse-unaligned-vector-move)
     endif()
-  else()  # Clang's scheduler hoists loads until attention's sums no longer fit in registers
-    list(PREPEND avx2 -mllvm -enable-misched=false)
+  else()
+    # Clang's scheduler hoists loads until attention's sums no longer fit in registers. Without a
+    # frame pointer it does not align what it spills, which may then straddle two pages.
+    list(PREPEND avx2 -mllvm -enable-misched=false -fno-omit-frame-pointer)
   endif()
   if(NOT OUZEL_SANITIZE)  # which would learn nothing from a second copy
     target_sources(core PRIVATE native/kernels/portable/fused.cpp)
