@@ -39,5 +39,5 @@ jobs:
         env:
           CXX: ${{ matrix.compiler }}
       - run: ouzel doctor
-      - run: python -m pytest -n 2 --continue-on-collection-errors
+      - run: python -m pytest -n 2
         if: ${{ !cancelled() && steps.install.outcome == 'success' }}

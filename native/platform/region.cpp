@@ -1,5 +1,6 @@
 #include "platform/region.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "platform/system.h"
@@ -10,7 +11,7 @@ namespace {
 constexpr size_t kHugePageBytes = 2 << 20;
 
 size_t whole_pages(size_t bytes) {
-  static const size_t page_bytes = system::page_bytes();
+  static const size_t page_bytes = Region::page_bytes();
   return (bytes + page_bytes - 1) / page_bytes * page_bytes;
 }
 
@@ -22,7 +23,7 @@ Region::Region(size_t reserved_bytes, bool huge_pages)
   data_ = static_cast<uint8_t*>(mapping_) + -reinterpret_cast<uintptr_t>(mapping_) % kHugePageBytes;
 }
 
-size_t Region::page_bytes() { return system::page_bytes(); }
+size_t Region::page_bytes() { return std::max<size_t>(system::page_bytes(), 16 << 10); }
 
 Region::~Region() { system::release(mapping_, reserved_bytes_ + kHugePageBytes); }
 

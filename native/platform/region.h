@@ -19,7 +19,8 @@ class Region {
   Region(const Region&) = delete;
   Region& operator=(const Region&) = delete;
 
-  static size_t page_bytes();  // the system's
+  // What resize() rounds to: the system's pages, but at least a Mac's, so that all lay out alike.
+  static size_t page_bytes();
 
   uint8_t* data() const { return data_; }
 

@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import resource
 import shutil
 import signal
 import subprocess
@@ -221,6 +220,8 @@ def test_the_same_command_goes_on_after_every_kind_of_stop(thin_gguf, model, tmp
         "--threads=1",
         *SAMPLED,
     ]
+
+    resource = pytest.importorskip("resource")
 
     def fill_the_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_001, 100_001))

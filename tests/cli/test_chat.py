@@ -1,10 +1,11 @@
 import os
-import pty
 import re
 import select
 import signal
 import subprocess
 import sys
+
+import pytest
 
 
 def test_each_line_is_a_turn_that_builds_on_the_last(command, mixed_gguf, model):
@@ -35,7 +36,7 @@ def test_an_answer_that_the_context_cuts_says_so_with_the_remedy(forked_command,
 
 
 def test_in_a_terminal_ctrl_c_and_errors_end_only_the_turn(mixed_gguf):
-    ours, theirs = pty.openpty()
+    ours, theirs = pytest.importorskip("pty").openpty()
 
     def expect(pattern):
         seen = b""

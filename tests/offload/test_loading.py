@@ -111,6 +111,15 @@ def test_auto_leaves_a_small_budget_to_the_weights(
     ouzel.load(small_gguf, device="vulkan", memory=device.CHECK_BYTES).close()
 
 
+def test_auto_leaves_a_given_context_its_memory_without_opening_the_gpu(
+    machine, reason_for_cpu, small_gguf, smallest_budget, monkeypatch
+):
+    approve(speedup=2)
+    monkeypatch.delattr(device, "Gpu")
+    memory = device.CHECK_BYTES + 2 * small_gguf.stat().st_size
+    assert reason_for_cpu(memory=memory, context=512).startswith("the weights need the memory")
+
+
 @pytest.mark.slow
 def test_auto_prefers_cuda_unless_ouzel_gpus_says_otherwise(machine, emulated_gpu, monkeypatch):
     def chosen():
@@ -126,6 +135,9 @@ def test_auto_prefers_cuda_unless_ouzel_gpus_says_otherwise(machine, emulated_gp
     assert chosen() == "cuda"
     monkeypatch.setattr("ouzel.backends.cuda.driver._gpus", {})
     emulated_gpu.capability = 61
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
+    assert chosen() == "cpu"
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     assert chosen() == "vulkan"
 
 

@@ -92,6 +92,8 @@ def test_a_card_stays_in_the_smallest_gpu_budget_and_is_given_no_weights(faulty,
         ouzel.load(small_gguf, device="vulkan", gpu_memory="64MiB")
     smallest = int(re.fullmatch(r'.*works is gpu_memory="(\d+)MiB"', str(refusal.value))[1]) << 20
     del refusal
+    with pytest.raises(ouzel.BudgetError, match=r"has only .*; lower it"):
+        ouzel.load(small_gguf, device="vulkan", gpu_memory="9000GiB")
     faulty.assert_all_is_freed()
 
     with ouzel.load(small_gguf, device="vulkan", gpu_memory=smallest) as model:

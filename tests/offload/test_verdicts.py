@@ -11,7 +11,7 @@ import ouzel
 from ouzel.backends.device import NoGpuError
 from ouzel.backends.offload import verdicts
 from ouzel.backends.offload.checking import Lap
-from ouzel.backends.offload.gpu import Facts
+from ouzel.backends.offload.gpu import Facts, Gpu
 from ouzel.backends.offload.verdicts import Verdict
 from tests.offload.faulty import OUT_OF_DEVICE_MEMORY, UNKNOWN_ERROR, Fault
 from tests.offload.loads import approve
@@ -139,6 +139,27 @@ def test_a_driver_that_fails_as_it_opens(faulty, monkeypatch, fault, cause):
     faulty.fail(fault, 0, signal.SIGSEGV, in_child=True)
     with pytest.raises(NoGpuError, match=f"cannot be opened through Vulkan: its driver {cause}"):
         examine()
+
+
+@pytest.mark.slow
+def test_auto_does_not_wait_again_for_a_driver_that_hung_as_it_opened(faulty, monkeypatch):
+    faulty.pose_as_card()
+    approve()
+    with monkeypatch.context() as patch:
+        patch.setattr(verdicts, "OPENING_SECONDS", 1)
+        faulty.fail(Fault.FREEZE, 0, 0, in_child=True)
+        with pytest.raises(NoGpuError, match=r"hung$"):
+            verdicts.examine("vulkan", None, takes_software=False)
+    faulty.fail(Fault.NONE)
+    with pytest.raises(NoGpuError, match="hung lately"):
+        verdicts.examine("vulkan", None, takes_software=False)
+    assert examine().failure is None  # as when it is named
+    assert verdicts.examine("vulkan", None, takes_software=False).failure is None
+
+
+def test_a_fresh_check_cannot_undo_a_difference_in_use(faulty):
+    verdicts.record_difference("vulkan", Gpu("vulkan").facts, "it differs")
+    assert examine(is_afresh=True).failure == examine().failure == "it differs"
 
 
 @pytest.mark.slow

@@ -1,9 +1,9 @@
 // Keeps clear of the numbers on which GPUs differ from a CPU: subnormals, infinities and NaNs.
 //
-// Every float that comes in is tested by its bits: it must be zero, or between 2^-32 and 2^32. It is
-// then a multiple of 2^-55, and so is a softmax weight of 2^-70, since those below e^-32 are zero.
-// Sums of products of two such numbers are multiples of 2^-126, and so never subnormal. A task that
-// meets any other number is declined, and the CPU does it.
+// Every scale, query, key and value is tested by its bits: it must be zero, or between 2^-32 and
+// 2^32. That makes it a multiple of 2^-55. A softmax weight is zero below e^-32, which makes it a
+// multiple of 2^-70. So a sum of their products is a multiple of 2^-126, and never subnormal. A task
+// that meets any other number is declined, and the CPU does it.
 
 static bool has_met_hazard = false;  // in this thread
 

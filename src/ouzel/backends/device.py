@@ -38,6 +38,7 @@ class HostResources(NamedTuple):
     mirrors: Sequence[Mirror] = ()
     budget_bytes: int | None = None  # of RAM, if it was given
     is_named: bool = True  # the device was asked for by name, and not as `auto`
+    context: int | None = None  # if it was given
 
 
 class GpuBandwidths(NamedTuple):

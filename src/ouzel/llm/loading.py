@@ -149,6 +149,8 @@ def on_best_device(config: EngineConfig, work: Callable[[Device], _Result]) -> _
 def considered_gpus() -> list[str]:
     """The devices that `auto` tries before the CPU, in order. OUZEL_GPUS may list others."""
     usual = "metal" if sys.platform == "darwin" else "cuda,vulkan"
+    if "CUDA_VISIBLE_DEVICES" in os.environ:  # Vulkan would take a card that it hides
+        usual = usual.removesuffix(",vulkan")
     names = list(filter(None, os.environ.get("OUZEL_GPUS", usual).split(",")))
     if unknown := [name for name in names if name not in GPUS]:
         raise RequestError(f"OUZEL_GPUS names {unknown[0]}; use {', '.join(GPUS)}, or nothing")

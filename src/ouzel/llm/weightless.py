@@ -39,7 +39,7 @@ _FILE_BYTES_A_BYTE = 8 * 4096  # a bit records that a block of a mirror has been
 def host_resources(config: EngineConfig) -> HostResources:
     mirrors = list(map(Mirror, config.mirror))
     threads, is_named = choose_threads(config.threads), config.device != "auto"
-    return HostResources(threads, mirrors, config.memory, is_named)
+    return HostResources(threads, mirrors, config.memory, is_named, config.context)
 
 
 class WeightlessModel:

@@ -30,7 +30,8 @@ class OffloadBackend(CpuBackend):
     ) -> None:
         super().__init__(program, inventory, host.threads, host.mirrors)
         self.api, self.facts = gpu.api, gpu.facts
-        self.lane_bytes = LEAST_LANE_BYTES + max(inventory.expert_counts, default=0)
+        slot_sizes = inventory.expert_counts.keys()
+        self.lane_bytes = LEAST_LANE_BYTES + max(slot_sizes, default=0)
         kernels = [kernel for kernel, op in _KERNEL_OPS.items() if program.all(op)]
         self._offload: native.Offload | None = gpu.start(kernels, self.lane_bytes)
         self._cpu_name, self.name = self.name, f"{self.name}+{gpu.api}"

@@ -58,7 +58,9 @@ class OffloadDevice(CpuDevice):
     def require_passed(self, verdict: verdicts.Verdict, host: HostResources) -> None:
         if verdict.failure:
             failure = f"the {verdict.facts.name} failed its check: {verdict.failure}"
-            raise NoGpuError(f"{failure}; `ouzel doctor` checks it again")
+            is_final = verdict.has_differed_in_use
+            remedy = "update its driver" if is_final else "`ouzel doctor` checks it again"
+            raise NoGpuError(f"{failure}; {remedy}")
         if not host.is_named and verdict.speedup(host.threads) < _LEAST_SPEEDUP:
             raise NoGpuError(f"the {verdict.facts.name} would not make prompts faster")
         self._checked = verdict.facts
@@ -68,8 +70,13 @@ class OffloadDevice(CpuDevice):
             raise NoGpuError("the weights need the memory that a GPU's driver would take")
 
     def least_spare_bytes(self, inventory: Inventory, host: HostResources) -> int:
-        ample_bytes = min(_AMPLE_BYTES, inventory.weight_bytes + CHECK_BYTES)
-        return CHECK_BYTES if host.is_named else ample_bytes
+        """`auto` must know beforehand that a context fits: a driver's memory never comes back."""
+        if host.is_named:
+            return CHECK_BYTES
+        kv_bytes = (
+            Needs(inventory, lambda *_: 0, 0, 0).kv_bytes(host.context) if host.context else 0
+        )
+        return min(_AMPLE_BYTES, inventory.weight_bytes + CHECK_BYTES) + kv_bytes
 
     def race_speedups(self, threads: int) -> dict[str, float]:
         try:
@@ -83,7 +90,7 @@ class OffloadDevice(CpuDevice):
     ) -> OffloadBackend:
         try:
             gpu = Gpu(self.name)  # the best that answers now, which may be another
-            if not self._checked or gpu.facts[:-1] != self._checked[:-1]:
+            if not self._checked or gpu.facts.identity != self._checked.identity:
                 raise NoGpuError(f"the {gpu.facts.name} is not the GPU that was checked")
             return OffloadBackend(program, inventory, host, gpu)
         except native.OffloadFailure as failure:
@@ -110,9 +117,13 @@ class OffloadDevice(CpuDevice):
                 f"the smallest budget that works is {spell('gpu_memory', in_mib(least_bytes))}",
                 least_bytes,
             )
+        if (nbytes := budget_bytes or least_bytes) > backend.facts.own_bytes:
+            card = f"the {backend.facts.name} has only {format_size(backend.facts.own_bytes)}"
+            budget = f"{spell('gpu_memory')} is {format_size(nbytes)}"
+            raise BudgetError(f"{card}, and {budget}; lower it", least_bytes)
         return OffloadPlan(
             **vars(ram),
-            card_bytes=budget_bytes or least_bytes,
+            card_bytes=nbytes,
             driver_bytes=CARD_DRIVER_BYTES,
             mirror_bytes=mirror_bytes,
         )

@@ -38,6 +38,11 @@ class Facts(NamedTuple):
     has_integer_dot: bool
     own_bytes: int  # of a card's memory
 
+    @property
+    def identity(self) -> "Facts":
+        """What a verdict is for. The size that a driver reports may vary."""
+        return self._replace(own_bytes=0)
+
 
 class Counts(NamedTuple):
     """Totals since the GPU was opened. A task is one threadgroup's work."""

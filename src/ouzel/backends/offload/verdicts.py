@@ -2,6 +2,7 @@
 
 import logging
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 OPENING_SECONDS, CHECKING_SECONDS = 20, 120  # after which a driver counts as hung
 _SOFTWARE_SLOWNESS = 10
+_HUNG, _RESTING_SECONDS = "its driver hung", 24 * 3600
 # Statuses that no driver causes: SIGHUP, SIGINT, SIGKILL, SIGTERM, and Ctrl-C on Windows.
 _STOPPED = (-1, -2, -9, -15, 0xC000013A)
 
@@ -34,6 +36,7 @@ class Verdict:
     failure: str | None = None  # a clause, such as "its driver crashed"
     comparison: dict[str, bool] = field(default_factory=dict)  # whether each case agrees
     races: dict[int, list[Lap]] = field(default_factory=dict)  # by the CPU's threads
+    has_differed_in_use: bool = False  # which no later check can undo
 
     def speedup(self, threads: int) -> float:
         """How many times as fast the race's work is with the GPU, if each kind takes as long."""
@@ -54,16 +57,13 @@ def examine(
 
     Raises NoGpuError if there is no GPU to examine. Without `racing_threads`, there is no race.
     """
-    try:
-        with _explaining_ends():
-            child = Child(GpuChecker, api, stderr=subprocess.DEVNULL, seconds=OPENING_SECONDS)
-    except _DriverError as error:
-        raise NoGpuError(f"the GPU cannot be opened through {api.title()}: {error}") from None
-    with child:
+    with _open(api, is_insistent=takes_software or is_afresh) as child:
         facts = child.call(GpuChecker.facts)
         if facts.is_software and not takes_software:
             raise NoGpuError(f"{api.title()} finds only a software renderer")
-        verdict = (None if is_afresh else _read(api, facts)) or Verdict(facts)
+        verdict = _read(api, facts)
+        if not verdict or (is_afresh and not verdict.has_differed_in_use):
+            verdict = Verdict(facts)
         lacks_race = racing_threads is not None and racing_threads not in verdict.races
         if not verdict.failure and (lacks_race or not verdict.comparison):
             logging.getLogger("ouzel").info("checking the %s against the CPU, once", facts.name)
@@ -73,7 +73,30 @@ def examine(
 
 
 def record_difference(api: str, facts: Facts, reason: str) -> None:
-    _write(api, Verdict(facts, reason))
+    _write(api, Verdict(facts, reason, has_differed_in_use=True))
+
+
+def _open(api: str, *, is_insistent: bool) -> Child[GpuChecker]:
+    """A driver that hung here is left alone for a day, or every start would wait for it."""
+    refusal = f"the GPU cannot be opened through {api.title()}"
+    with suppress(OSError, RuntimeError):
+        if is_insistent:
+            _hang_marker(api).unlink()
+        elif 0 <= time.time() - _hang_marker(api).stat().st_mtime < _RESTING_SECONDS:
+            raise NoGpuError(f"{refusal}: {_HUNG} lately; `ouzel doctor` tries it again")
+    try:
+        with _explaining_ends():
+            return Child(GpuChecker, api, stderr=subprocess.DEVNULL, seconds=OPENING_SECONDS)
+    except _DriverError as error:
+        with suppress(OSError, RuntimeError):
+            if str(error) == _HUNG:
+                _hang_marker(api).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                _hang_marker(api).touch()
+        raise NoGpuError(f"{refusal}: {error}") from None
+
+
+def _hang_marker(api: str) -> Path:
+    return device_cache_folder() / f"{api}-hung"
 
 
 class _DriverError(NoGpuError):
@@ -92,7 +115,7 @@ def _explaining_ends() -> Iterator[None]:
     try:
         yield
     except TimeoutError:
-        raise _DriverError("its driver hung") from None
+        raise _DriverError(_HUNG) from None
     except ChildEndedError as error:
         if error.status in _STOPPED:
             raise _CutShortError(f"the check was stopped, with status {error.status}") from None
@@ -126,7 +149,7 @@ def _complete(verdict: Verdict, child: Child[GpuChecker], threads: int | None) -
 
 def _path(api: str, facts: Facts) -> Path:
     shaders = (SHADERS / "sources.sha256").read_text()
-    key = sha256(repr((api, facts[:-1], shaders, native.source_digest())).encode()).hexdigest()
+    key = sha256(repr((api, facts.identity, shaders, native.source_digest())).encode()).hexdigest()
     return device_cache_folder() / "gpus" / f"{key[:32]}.json"
 
 
