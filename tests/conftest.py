@@ -12,7 +12,6 @@ import pytest
 import ouzel
 from ouzel import _native
 from ouzel.backends.cuda import find_gpu
-from ouzel.formats import WEIGHT_TYPES
 from ouzel.llm import loading, weightless
 from ouzel.memory import limits
 from ouzel.options import set_caller
@@ -121,7 +120,7 @@ def any_kernels(request, monkeypatch):
 def mixed_gguf(tmp_path_factory):
     """Weight types mixed by tensor and by layer, and more experts than the least budget holds."""
     path = tmp_path_factory.mktemp("mixed") / "tiny.gguf"
-    return tiny.write_gguf(path, list(WEIGHT_TYPES), experts=24)
+    return tiny.write_gguf(path, tiny.MIXED_TYPES, experts=24)
 
 
 @pytest.fixture

@@ -7,6 +7,8 @@ import gguf
 import numpy as np
 import tokenizers
 
+from ouzel.formats import WEIGHT_TYPES
+
 VOCABULARY = 260  # the bytes, three special tokens, and one merge
 SPECIAL_TOKENS = ["<|end|>", "<|role|>", "<|text|>"]
 END = 256
@@ -19,8 +21,10 @@ ALPHABET = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
 MIDDLE_CODES = {"Q2_K": 1.5, "Q4_K": 7.5, "Q5_K": 15.5}
 TYPICAL_WEIGHTS = {
     "Q3_K": 40, "Q6_K": 1000, "IQ4_NL": 70, "IQ4_XS": 1200, "IQ3_XXS": 150, "IQ3_S": 140,
-    "IQ2_XXS": 50, "IQ2_XS": 50, "IQ2_S": 50, "IQ1_S": 7, "IQ1_M": 7,
+    "IQ2_XXS": 50, "IQ2_XS": 50, "IQ2_S": 50, "IQ1_S": 7, "IQ1_M": 7, "Q2_0": 1.2,
 }  # fmt: skip
+# Those that the gguf package can write, and that every back end runs.
+MIXED_TYPES = [name for name in WEIGHT_TYPES if name not in ("Q2_0", "NVFP4")]
 _WIDTH = 256  # of a GGUF model
 
 
@@ -71,12 +75,11 @@ def write_folder(folder, model, **options):
 
 def random_weights(type_name, shape, rng):
     """The bytes of weights of about unit gain, as [..., bytes of a row]."""
-    kind = gguf.GGMLQuantizationType[type_name]
-    if not type_name.endswith("_K") and not type_name.startswith("IQ"):
+    if type_name not in MIDDLE_CODES | TYPICAL_WEIGHTS:
         values = rng.normal(0, shape[-1] ** -0.5, shape).astype(np.float32)
-        return gguf.quants.quantize(values, kind).view(np.uint8)
+        return gguf.quants.quantize(values, gguf.GGMLQuantizationType[type_name]).view(np.uint8)
     # The package cannot write these, so take random codes under small scales.
-    values, size = gguf.GGML_QUANT_SIZES[kind]
+    values, size = WEIGHT_TYPES[type_name].block_values, WEIGHT_TYPES[type_name].block_bytes
     blocks = rng.integers(256, size=(*shape[:-1], shape[-1] // values, size), dtype=np.uint8)
     scale = rng.uniform(0.5, 1, blocks.shape[:-1]) * shape[-1] ** -0.5
     if type_name in MIDDLE_CODES:
@@ -85,6 +88,16 @@ def random_weights(type_name, shape, rng):
     else:
         write_scales(type_name, blocks, scale / TYPICAL_WEIGHTS[type_name])
     return blocks.reshape(*shape[:-1], -1)
+
+
+def gguf_values(type_name, data):
+    """As the gguf package decodes them. It has no Q2_0, which is also tested against llama.cpp."""
+    if type_name != "Q2_0":
+        return gguf.quants.dequantize(data, gguf.GGMLQuantizationType[type_name])
+    blocks = data.reshape(-1, 18)
+    bits = np.unpackbits(blocks[:, 2:], axis=1, bitorder="little").astype(np.float32)
+    values = (bits[:, ::2] + 2 * bits[:, 1::2] - 1) * blocks[:, :2].view(np.float16)
+    return values.reshape(*data.shape[:-1], -1)
 
 
 def write_scales(type_name, blocks, scale, minimum=1):

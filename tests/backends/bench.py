@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-import gguf
 import numpy as np
 
 from ouzel.formats import WEIGHT_TYPES, Group, LocalFile, StoredTensor
 from ouzel.formats.weight_types import AFFINE_TYPES
 from ouzel.graph import ops, record
 from tests.driving import Driver, assert_close, assert_same_bits
-from tests.tiny import random_weights
+from tests.tiny import gguf_values, random_weights
 
 ROUNDING = 3e-6  # of float32 sums in another order, as a share of the results' range
 
@@ -33,7 +32,7 @@ class Bench:
     def weights(self, type_name, *shape):
         """Stored weights, and their values as the gguf package decodes them."""
         data = random_weights(type_name, shape, self.rng)
-        values = gguf.quants.dequantize(data, gguf.GGMLQuantizationType[type_name])
+        values = gguf_values(type_name, data)
         return self.store(data, type_name, shape), values
 
     def affine(self, bits, shape, group=64, scale_type="BF16"):

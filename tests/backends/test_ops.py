@@ -1,6 +1,5 @@
 """Each native op against NumPy, on every instruction set and at awkward sizes."""
 
-import gguf
 import numpy as np
 import pytest
 
@@ -9,7 +8,7 @@ from ouzel.graph import Routing, Stack, ops
 from ouzel.memory import inventory
 from tests.backends.bench import ROUNDING
 from tests.driving import Driver, assert_close, assert_same_bits
-from tests.tiny import write_scales
+from tests.tiny import gguf_values, write_scales
 
 pytestmark = pytest.mark.usefixtures("any_kernels")
 
@@ -53,7 +52,7 @@ def test_the_largest_codes_do_not_overflow(bench, type_name, byte):
     kind = WEIGHT_TYPES[type_name]
     blocks = np.full((1, 256 // kind.block_values, kind.block_bytes), byte, np.uint8)
     write_scales(type_name, blocks, 1)
-    values = gguf.quants.dequantize(blocks.reshape(1, -1), gguf.GGMLQuantizationType[type_name])
+    values = gguf_values(type_name, blocks.reshape(1, -1))
     x = np.array([[1] * 256, [-1] * 256], np.float32)
     table, matrix = bench.store(x), bench.store(blocks, type_name, (1, 256))
     program = bench.program(lambda tokens: ops.matmul(ops.embed(tokens, table), matrix))

@@ -6,11 +6,11 @@ import pytest
 
 from ouzel.backends.cuda import compiling, driver, modules
 from ouzel.backends.device import NoGpuError
-from ouzel.formats import WEIGHT_TYPES
 from ouzel.formats.planes import FP4, FP8
 from ouzel.formats.weight_types import AFFINE_TYPES
+from tests.tiny import MIXED_TYPES
 
-TYPES = [*WEIGHT_TYPES, *(type.name for type in (*AFFINE_TYPES.values(), FP4, FP8))]
+TYPES = [*MIXED_TYPES, *(type.name for type in (AFFINE_TYPES[4], AFFINE_TYPES[8], FP4, FP8))]
 EVERY_MODULE = [
     modules.ROWS,
     modules.NARROW,

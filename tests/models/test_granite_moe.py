@@ -1,7 +1,7 @@
 import pytest
 
 import ouzel
-from ouzel.formats import WEIGHT_TYPES, open_checkpoint
+from ouzel.formats import open_checkpoint
 from ouzel.models import record_model
 from tests import tiny
 from tests.driving import Driver, assert_close, assert_same_bits
@@ -41,7 +41,7 @@ def test_greedy_text_matches_transformers(tmp_path):
 
 def test_mixed_weight_types_stay_near_the_reference(tmp_path):
     # Every expert is picked, so that rounding activations to 8 bits cannot change a route.
-    path = tiny.write_gguf(tmp_path / "tiny.gguf", list(WEIGHT_TYPES), experts=3)
+    path = tiny.write_gguf(tmp_path / "tiny.gguf", tiny.MIXED_TYPES, experts=3)
     expected = Driver(record_model(open_checkpoint(path)).program, threads=None).logits(TOKENS)
     with ouzel.load(path) as model:
         # NumPy itself moves by 0.023 when its activations are rounded in the same way.
@@ -49,6 +49,6 @@ def test_mixed_weight_types_stay_near_the_reference(tmp_path):
 
 
 def test_a_split_file_gives_the_same_logits(model, tmp_path):
-    tiny.write_gguf(tmp_path / "tiny.gguf", list(WEIGHT_TYPES), experts=24, split=12)
+    tiny.write_gguf(tmp_path / "tiny.gguf", tiny.MIXED_TYPES, experts=24, split=12)
     with ouzel.load(tmp_path / "tiny-00002-of-00003.gguf") as split:
         assert_same_bits(split.logits(TOKENS), model.logits(TOKENS))

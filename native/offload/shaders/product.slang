@@ -59,6 +59,8 @@ Block unpack(ProductTask task, uint output, uint index) {
     case GpuType.Q5_0:
     case GpuType.Q5_1:
       return unpack_nibbles(row, index, 5, type == GpuType.Q5_1);
+    case GpuType.Q2_0:
+      return unpack_q2_0(row.skip(index / 2 * 18), index % 2);
     case GpuType.Q2_K:
       return unpack_q2_k(row.skip(index / 8 * 84), index % 8);
     case GpuType.Q3_K:

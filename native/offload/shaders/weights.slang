@@ -87,6 +87,16 @@ Block paired_nibbles(Stored stored) {
   return block;
 }
 
+// 8 bytes of four neighbours each, in the order of a ByFoursBlock.
+Block bit_pairs(Stored stored, uint at) {
+  Block block = {};
+  const uint2 words = uint2(stored.word(at), stored.word(at + 4));
+  [ForceUnroll] for (uint i = 0; i < 8; ++i) {
+    block.words[i] = bits_of_bytes(words[i / 4], i % 4 * 2, 2);
+  }
+  return block;
+}
+
 // Replaces each code with one of 16 levels.
 void look_up_levels(inout Block block, uint* levels) {
   [ForceUnroll] for (uint i = 0; i < 8; ++i) {
@@ -129,6 +139,13 @@ Block unpack_nibbles(Stored row, uint index, uint bits, bool has_offset) {
     block.scale = stored.scale(0);
     centre(block, 1 << bits - 1);
   }
+  return block;
+}
+
+Block unpack_q2_0(Stored stored, uint part) {
+  Block block = bit_pairs(stored, 2 + 8 * part);
+  block.scale = stored.scale(0);
+  centre(block, 1);
   return block;
 }
 

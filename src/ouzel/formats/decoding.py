@@ -57,6 +57,8 @@ def _decode(type_name: str, blocks: Bytes) -> Floats:
             return half(blocks, 0) * (_five_bit_codes(blocks[:, 2:]) - 16)
         case "Q5_1":  # A scale, an offset, and 32 five-bit codes.
             return half(blocks, 0) * _five_bit_codes(blocks[:, 4:]) + half(blocks, 2)
+        case "Q2_0":  # A scale, and 64 two-bit codes centred on 1.
+            return half(blocks, 0) * (floats(unpack(blocks[:, 2:], bits=2)) - 1)
         case "Q2_K":
             # A 4-bit scale and minimum for each 16 codes, 256 codes, and the block's own two.
             codes = floats(unpack(blocks[:, 16:80], bits=2, run=32))

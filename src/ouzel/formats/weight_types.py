@@ -69,7 +69,7 @@ SAFETENSORS_TYPES: Mapping[str, WeightType] = {
 _SUPPORTED = (
     "F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K", "Q2_K",
     "Q3_K", "IQ4_NL", "IQ4_XS", "MXFP4", "IQ3_XXS", "IQ3_S", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ1_S",
-    "IQ1_M",
+    "IQ1_M", "Q2_0",
 )  # fmt: skip
 _BY_NAME = {type.name: type for type in GGUF_TYPES.values()}
 WEIGHT_TYPES: Mapping[str, WeightType] = {name: _BY_NAME[name] for name in _SUPPORTED}
