@@ -14,6 +14,7 @@
 #include "kernels/types/floats.h"
 #include "kernels/types/grids.h"
 #include "kernels/types/levels.h"
+#include "kernels/types/nvfp4.h"
 #include "kernels/types/pairs.h"
 #include "kernels/types/planar.h"
 #include "kernels/types/superblocks.h"
@@ -43,10 +44,11 @@ struct Table {
     return std::array{kType<Types>..., kType<More>...};
   }
 
-  static constexpr auto kTypes = list(
-      TypeList<Float32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K,
-               IQ4_NL, IQ4_XS, MXFP4, IQ3_XXS, IQ3_S, IQ2_XXS, IQ2_XS, IQ2_S, IQ1_S, IQ1_M, Q2_0>{},
-      PlanarTypes{});
+  static constexpr auto kTypes =
+      list(TypeList<Float32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K,
+                    IQ4_NL, IQ4_XS, MXFP4, IQ3_XXS, IQ3_S, IQ2_XXS, IQ2_XS, IQ2_S, IQ1_S, IQ1_M,
+                    Q2_0, NVFP4>{},
+           PlanarTypes{});
 
   template <class Stored>
   static constexpr KvType kKv = {

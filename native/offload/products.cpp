@@ -40,10 +40,10 @@ size_t Products::panel_bytes(const Matrix& matrix) {
 
 uint64_t Products::share_codebook(std::string_view type) {
   const Codebooks& books = step_.offload->codebooks();
-  const auto book = books.find(type == "IQ4_XS"  ? "IQ4_NL"
-                               : type == "IQ1_M" ? "IQ1_S"
-                               : type == "FP4"   ? "MXFP4"
-                                                 : type);
+  const auto book = books.find(type == "IQ4_XS"                ? "IQ4_NL"
+                               : type == "IQ1_M"               ? "IQ1_S"
+                               : type.find("FP4") != type.npos ? "MXFP4"
+                                                               : type);
   if (book == books.end()) return 0;
   const std::string& bytes = book->second;
   return lane_.share(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(), {});
@@ -73,7 +73,8 @@ void Products::add(const uint8_t* panel, size_t rows, float* out) {
   for (size_t first = 0; first < matrix.rows; first += kTaskOutputs) {
     const size_t outputs = std::min<size_t>(kTaskOutputs, matrix.rows - first);
     const WeightRows slice = matrix.slice(planes, first, outputs, is_interleaved);
-    products_.push_back({matrix.type, slice, panel, rows, out + first, whole_.out_stride});
+    products_.push_back(
+        {matrix.type, slice, panel, rows, out + first, whole_.out_stride, matrix.factor});
 
     ProductTask& task = tasks_.emplace_back(whole_);
     task.weights += matrix.offset(0, first);
@@ -93,12 +94,17 @@ void Products::finish() {
   sample.type->multiply(weights, sample.panel, sample.rows, expected[0], kTaskOutputs);
 
   lane_.finish(step_, double(kPanelRows * kTaskOutputs * weights.columns), [&](size_t task) {
-    const auto& [type, slice, panel, rows, out, stride] = products_[task];
+    const auto& [type, slice, panel, rows, out, stride, factor] = products_[task];
     type->multiply(slice, panel, rows, out, stride);
   });
   for (size_t row = 0; row < sample.rows; ++row) {
     Offload::compare(sample.out + row * sample.stride, expected[row], weights.count, "a product");
   }
+  if (std::ranges::all_of(products_, [](const Product& one) { return one.factor == 1; })) return;
+  step_.for_each(products_.size(), [&](size_t task) {
+    const Product& product = products_[task];
+    apply_factor(product.factor, product.out, product.rows, product.weights.count, product.stride);
+  });
 }
 
 }  // namespace ouzel::offload

@@ -24,7 +24,8 @@ struct Mark {
 #define OUZEL_GPU_TYPES(X) \
   X(Q8_0) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q2_K) X(Q3_K) X(Q4_K) X(Q5_K) X(Q6_K) \
   X(IQ4_NL) X(IQ4_XS) X(MXFP4) X(IQ3_XXS) X(IQ3_S) X(IQ2_XXS) X(IQ2_XS) X(IQ2_S) X(IQ1_S) X(IQ1_M) \
-  X(AFFINE4) X(AFFINE8) X(FP4) X(Q2_0)
+  X(AFFINE4) X(AFFINE8) X(FP4) X(Q2_0) X(NVFP4) X(FP4_16) \
+  X(AFFINE2) X(AFFINE3) X(AFFINE5) X(AFFINE6)
 // clang-format on
 
 #define OUZEL_ENUMERATOR(name) name,

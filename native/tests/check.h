@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/kernels.h"
 #include "platform/watch.h"
 
 namespace ouzel::test {
@@ -38,6 +39,12 @@ inline Watch quiet_watch() {
 
 // Random bytes that make small, finite weights of any type: no exponent is large.
 std::vector<uint8_t> random_weights(size_t bytes, std::mt19937& random);
+
+// Some form of the scales of a type, should it have them apart.
+inline Groups random_groups(const WeightType& type, std::mt19937& random) {
+  if (type.name == "FP4_16") return {16, FloatType::kE4M3, 1, 0, false};
+  return {32, FloatType(random() % 3)};
+}
 
 struct TemporaryFile {
   explicit TemporaryFile(std::vector<uint8_t> contents);

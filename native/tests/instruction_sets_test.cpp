@@ -103,8 +103,8 @@ Floats exact_activations(size_t columns, std::mt19937& random) {
 }
 
 void check_weights(const WeightType& type, size_t rows, size_t columns, std::optional<uint8_t> fill,
-                   std::mt19937& random) {
-  const Matrix matrix = {&type, rows, columns, {32, FloatType(random() % 3)}};
+                   std::mt19937& random, std::optional<Groups> groups = {}) {
+  const Matrix matrix = {&type, rows, columns, groups ? *groups : random_groups(type, random)};
   std::vector<uint8_t> bytes[3];
   Planes planes = {};
   for (size_t i = 0; i < std::size(bytes); ++i) {
@@ -252,6 +252,16 @@ TEST(every_weight_type_decodes_and_multiplies_any_codes) {
         check_weights(type, rows, columns, std::nullopt, random);
       }
       for (uint8_t fill : {0x00, 0x7f, 0x80, 0xff}) check_weights(type, 17, block, fill, random);
+    }
+  });
+}
+
+TEST(integers_may_be_centred_or_have_zero_points) {
+  for_each_set([](const Kernels& kernels, std::mt19937& random) {
+    for (size_t packed : {8, 4}) {
+      const WeightType& type = find_weight_type(kernels, packed == 8 ? "AFFINE4" : "AFFINE8");
+      check_weights(type, 33, 288, {}, random, Groups{32, FloatType::kF32, 1, 0, false});
+      check_weights(type, 33, 288, {}, random, Groups{32, FloatType::kBF16, packed, 3});
     }
   });
 }

@@ -31,7 +31,7 @@ std::vector<float> multiply(const WeightType& type, WeightRows weights, const fl
 
 void check_product(const WeightType& type, size_t rows, size_t columns, size_t count,
                    std::mt19937& random) {
-  const Matrix matrix = {&type, rows, columns, {32, FloatType(random() % 3)}};
+  const Matrix matrix = {&type, rows, columns, random_groups(type, random)};
   std::vector<uint8_t> bytes[3];
   Planes planes = {};
   for (size_t i = 0; i < std::size(bytes); ++i) {

@@ -98,17 +98,21 @@ struct Fp4 {
   template <class Isa>
   static OUZEL_INLINE void unpack_planes(const WeightRows& weights, const Chunk& chunk,
                                          const BandLanes<Isa>& rows, auto emit) {
-    for_each_scaled<Isa, kValues>(
-        weights, chunk, rows.first, [&](size_t column, auto scale, auto) OUZEL_INLINE_LAMBDA {
-          Block<Isa> out;
-          out.scale[0] = scale * 0.5f;
-          OUZEL_UNROLL
-          for (int i = 0; i < 8; ++i) {
-            const auto packed = rows.word(column / 2 + i / 2 * 4);
-            out.words[i] = Isa::look_up_bytes(kCodes, bits_of_bytes<4>(packed, i % 2 * 4));
-          }
-          emit(out);
-        });
+    for_each_scaled<Isa, kValues>(weights, chunk, rows.first,
+                                  [&](size_t column, auto scale, auto) OUZEL_INLINE_LAMBDA {
+                                    Block<Isa> out;
+                                    out.scale[0] = scale * 0.5f;
+                                    look_up<Isa>(rows, column / 2, out.words);
+                                    emit(out);
+                                  });
+  }
+
+  template <class Isa>
+  static OUZEL_INLINE void look_up(const auto& rows, size_t at, typename Isa::U32 (&words)[8]) {
+    OUZEL_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      words[i] = Isa::look_up_bytes(kCodes, bits_of_bytes<4>(rows.word(at + i / 2 * 4), i % 2 * 4));
+    }
   }
 
   template <class Isa>
@@ -125,7 +129,6 @@ struct Fp4 {
     std::memcpy(halves, pairs, sizeof pairs);
   }
 
- private:
   // Twice the value, plus the centre.
   static constexpr uint8_t kCodes[] = {16, 17, 18, 19, 20, 22, 24, 28,
                                        16, 15, 14, 13, 12, 10, 8,  4};

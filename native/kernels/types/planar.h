@@ -4,9 +4,11 @@
 
 #include "kernels/types/affine.h"
 #include "kernels/types/minifloats.h"
+#include "kernels/types/nvfp4.h"
 
 namespace ouzel {
 
-using PlanarTypes = TypeList<Affine<4>, Affine<8>, Fp8, Fp4>;
+using PlanarTypes =
+    TypeList<Affine<2>, Affine<3>, Affine<4>, Affine<5>, Affine<6>, Affine<8>, Fp8, Fp4, Fp4By16>;
 
 }  // namespace ouzel

@@ -74,7 +74,14 @@ Block unpack(ProductTask task, uint output, uint index) {
     case GpuType.IQ4_XS:
     case GpuType.MXFP4:
       return unpack_levels(row, index, type, (uint*)task.codebook);
+    case GpuType.NVFP4:
+    case GpuType.FP4_16:
+      return unpack_nvfp4(task, row, output, index);
+    case GpuType.AFFINE2:
+    case GpuType.AFFINE3:
     case GpuType.AFFINE4:
+    case GpuType.AFFINE5:
+    case GpuType.AFFINE6:
     case GpuType.AFFINE8:
     case GpuType.FP4:
       return unpack_planar(task, row, output, index);
@@ -86,7 +93,8 @@ Block unpack(ProductTask task, uint output, uint index) {
 // Whether each 16 weights have a scale of their own.
 bool has_two_groups(GpuType type) {
   return type == GpuType.Q2_K || type == GpuType.Q3_K || type == GpuType.Q6_K ||
-         type == GpuType.IQ2_XS || type == GpuType.IQ2_S || type == GpuType.IQ1_M;
+         type == GpuType.IQ2_XS || type == GpuType.IQ2_S || type == GpuType.IQ1_M ||
+         type == GpuType.NVFP4 || type == GpuType.FP4_16;
 }
 
 Input load_input(ProductTask task, uint row, uint index) {

@@ -230,36 +230,101 @@ Block unpack_levels(Stored row, uint index, GpuType type, uint* levels) {
   return block;
 }
 
-// The bits of a block's scale or offset as a float32, from a plane of them.
+// Half the magnitude of an E4M3.
+float halved_e4m3(uint code) {
+  code &= 127;
+  return code < 8 ? float(code) * asfloat(117 << 23) : asfloat((code << 20) + (119 << 23));
+}
+
+// NVFP4, as GGUF has it, and FP4_16, whose scales lie apart.
+Block unpack_nvfp4(ProductTask task, Stored row, uint output, uint index) {
+  Block block = {};
+  if (GpuType(task.type) == GpuType.NVFP4) {
+    const Stored stored = row.skip(index / 2 * 36);
+    const uint scales = stored.word(0) >> index % 2 * 16;
+    [ForceUnroll] for (uint group = 0; group < 2; ++group) {
+      const uint code = byte_of(scales, group);
+      block.scale[group] = code == 127 ? 0.0 : halved_e4m3(code);
+      [ForceUnroll] for (uint i = 0; i < 2; ++i) {
+        const uint word = stored.word(4 + index % 2 * 16 + 8 * group + 4 * i);
+        block.words[4 * group + i] = bits_of_bytes(word, 0, 4);
+        block.words[4 * group + i + 2] = bits_of_bytes(word, 4, 4);
+      }
+    }
+  } else {
+    block = paired_nibbles(row.skip(16 * index));
+    const uint scales = Bytes(task.scales).word(output * task.plane_row_bytes + 2 * index);
+    [ForceUnroll] for (uint group = 0; group < 2; ++group) {
+      const uint code = byte_of(scales, group);
+      block.scale[group] = asfloat(asuint(halved_e4m3(code)) | code >> 7 << 31);
+    }
+  }
+  look_up_levels(block, (uint*)task.codebook);
+  return block;
+}
+
+// The bits of a block's scale or offset as a float32, from a plane of them. In the types that have
+// a kernel, rows share only their words of zero points, so each has scales of its own.
 uint plane_bits(ProductTask task, uint64_t plane, uint output, uint index) {
   const uint kF32 = 0, kF16 = 1, kBF16 = 2, kE8M0 = 3;
   const uint type = task.scale_type, size = type == kF32 ? 4 : (type == kE8M0 ? 1 : 2);
-  const uint row = task.skipped_rows + output >> task.group_row_shift;
-  const uint word = Bytes(plane).word(row * task.plane_row_bytes + index / task.group_blocks * size);
+  const uint start = (task.skipped_rows + output) * (task.plane_row_bytes >> task.group_row_shift);
+  const uint word = Bytes(plane).word(start + index / task.group_blocks * size);
   if (type == kF16) return asuint(safe_half(word));
   return type == kF32 ? word : (type == kBF16 ? word << 16 : (word & 255) << 23);
 }
 
-// MLX's AFFINE4 and AFFINE8, and FP4.
-Block unpack_planar(ProductTask task, Stored row, uint output, uint index) {
-  const GpuType type = GpuType(task.type);
-  const uint scale_bits = plane_bits(task, task.scales, output, index);
+// The code that stands for zero, where the offsets are not floats.
+uint zero_point(ProductTask task, uint output, uint index, uint bits) {
+  if (task.offsets == 0) return 1u << bits - 1;
+  const uint row = task.skipped_rows + output, groups = task.blocks / task.group_blocks;
+  const uint at = (row >> task.group_row_shift) * groups + index / task.group_blocks;
+  return Bytes(task.offsets).word(4 * at) >> (row * bits & 31) & (1u << bits) - 1;
+}
+
+// 32 codes of 3, 5 or 6 bits, which cross words. Those of 3 take the order of an EvenOddBlock.
+Block crossing_codes(Stored stored, uint bits) {
   Block block = {};
-  if (type == GpuType.AFFINE8) {
-    [ForceUnroll] for (uint i = 0; i < 8; ++i) {
-      block.words[i] = row.word(32 * index + 4 * i) ^ 0x80808080;
+  [ForceUnroll] for (uint i = 0; i < 8; ++i) {
+    const uint first = bits == 3 ? i / 2 * 24 + i % 2 * 3 : 4 * bits * i;
+    const uint step = bits == 3 ? 6 : bits, shift = first % 32;
+    uint four = stored.word(first / 32 * 4) >> shift;
+    if (shift + 3 * step + bits > 32) four |= stored.word(first / 32 * 4 + 4) << 32 - shift;
+    [ForceUnroll] for (uint j = 0; j < 4; ++j) {
+      block.words[i] |= (four >> j * step & (1u << bits) - 1) << 8 * j;
     }
-  } else {
-    block = paired_nibbles(row.skip(16 * index));
   }
-  if (type == GpuType.FP4) {
+  return block;
+}
+
+// The affine types, and FP4.
+Block unpack_planar(ProductTask task, Stored row, uint output, uint index) {
+  const uint bits = task.row_bytes / task.blocks / 4;
+  const uint scale_bits = plane_bits(task, task.scales, output, index);
+  const Stored stored = row.skip(4 * bits * index);
+  Block block = {};
+  if (bits == 8) {
+    [ForceUnroll] for (uint i = 0; i < 8; ++i) block.words[i] = stored.word(4 * i) ^ 0x80808080;
+  } else if (bits == 4) {
+    block = paired_nibbles(stored);
+  } else if (bits == 2) {
+    block = bit_pairs(stored, 0);
+  } else {
+    block = crossing_codes(stored, bits);
+  }
+  if (GpuType(task.type) == GpuType.FP4) {
     look_up_levels(block, (uint*)task.codebook);
     block.scale = power_scale(block, scale_bits) * 0.5;
     return block;
   }
   const float scale = safe_float(scale_bits);
-  const float offset = safe_float(plane_bits(task, task.offsets, output, index));
+  float offset;
+  if (task.offsets != 0 && task.group_row_shift == 0) {
+    offset = safe_float(plane_bits(task, task.offsets, output, index));
+  } else {
+    offset = -(scale * float(zero_point(task, output, index, bits)));
+  }
   block.scale = scale;
-  block.minimum = type == GpuType.AFFINE8 ? -fma(scale, 128.0, offset) : -offset;
+  block.minimum = bits == 8 ? -fma(scale, 128.0, offset) : -offset;
   return block;
 }
