@@ -22,6 +22,7 @@ MIDDLE_CODES = {"Q2_K": 1.5, "Q4_K": 7.5, "Q5_K": 15.5}
 TYPICAL_WEIGHTS = {
     "Q3_K": 40, "Q6_K": 1000, "IQ4_NL": 70, "IQ4_XS": 1200, "IQ3_XXS": 150, "IQ3_S": 140,
     "IQ2_XXS": 50, "IQ2_XS": 50, "IQ2_S": 50, "IQ1_S": 7, "IQ1_M": 7, "Q2_0": 1.2,
+    "NVFP4": 3,
 }  # fmt: skip
 # Those that the gguf package can write, and that every back end runs.
 MIXED_TYPES = [name for name in WEIGHT_TYPES if name not in ("Q2_0", "NVFP4")]
@@ -104,6 +105,8 @@ def write_scales(type_name, blocks, scale, minimum=1):
     """Into blocks of any quantized type, as [..., bytes of a block]."""
     if type_name == "MXFP4":
         blocks[..., 0] = 128 + np.log2(scale)
+    elif type_name == "NVFP4":  # E4M3s, each up to an octave larger
+        blocks[..., :4] = blocks[..., :4] % 8 + np.maximum(0, 56 + 8 * np.log2(scale))[..., None]
     elif type_name == "IQ1_M":  # a nibble at a time
         bits = np.asarray(scale, np.float16).view(np.uint16)[..., None]
         blocks[..., 49::2] = blocks[..., 49::2] & 15 | (bits >> np.arange(0, 16, 4) & 15) << 4

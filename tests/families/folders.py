@@ -12,7 +12,7 @@ from tests.families.shards import Entry, write_shards
 
 TYPES = {
     "BF16": "bfloat16", "F32": "float32", "F8_E4M3": "float8_e4m3fn", "F8_E8M0": "float8_e8m0fnu",
-    "I64": "int64", "I8": "int8", "U8": "uint8",
+    "I64": "int64", "I32": "int32", "I8": "int8", "U8": "uint8",
 }  # fmt: skip
 _KNOWN_AS = {"kimi_k2": "deepseek_v3"}  # releases that name a type which transformers lacks
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 INDEX = "model.safetensors.index.json"
 _VALUE_BYTES = {
     "I64": 8, "F32": 4, "U32": 4, "BF16": 2, "F16": 2, "U8": 1, "I8": 1, "F8_E4M3": 1, "F8_E8M0": 1,
+    "I32": 4,
 }  # fmt: skip
 
 

@@ -25,7 +25,7 @@ def test_any_bytes_decode_to_the_same_bits_as_in_gguf(name, block_count):
     assert values[is_number].tobytes() == expected[is_number].tobytes()
 
 
-@pytest.mark.parametrize("name", ["Q2_0"])
+@pytest.mark.parametrize("name", ["Q2_0", "NVFP4"])
 def test_any_bytes_decode_as_in_llama_cpp(peer, name):
     kind, library = WEIGHT_TYPES[name], ctypes.CDLL(min(peer.glob("bin/libggml-base.*")))
     data = np.random.default_rng(0).bytes(1001 * kind.block_bytes)

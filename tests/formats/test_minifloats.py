@@ -13,6 +13,7 @@ from safetensors.torch import save_file
 
 from ouzel.errors import ModelError
 from ouzel.formats import LocalFile, open_checkpoint, read_floats
+from ouzel.formats.minifloats import quantization_config
 from ouzel.formats.safetensors_folder import read_config
 from tests.formats.files import refusal
 
@@ -163,15 +164,15 @@ def test_the_published_configs_are_accepted():
     paths = Path(os.environ.get("OUZEL_PUBLISHED", "/nonexistent")).glob("*.config.json")
     if not (configs := [read_config(LocalFile(path)) for path in paths]):
         pytest.skip("OUZEL_PUBLISHED does not name a folder of configs")
-    methods = {config.get("quantization_config", {}).get("quant_method") for config in configs}
-    assert methods >= {"fp8", "mxfp4"}
+    methods = {(quantization_config(config) or {}).get("quant_method") for config in configs}
+    assert methods >= {"fp8", "mxfp4", "compressed-tensors", "modelopt"}
 
 
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
         *(({"quant_method": name}, name) for name in ("awq", "compressed-tensors", "modelopt")),
-        ({"quant_algo": "NVFP4"}, "NVFP4"),
+        ({"quant_algo": "INT4_AWQ"}, "INT4_AWQ"),
         ({"quant_method": ["fp8"]}, "['fp8']"),
         (FP8 | {"fmt": "e5m2"}, "'fmt' set to 'e5m2'"),
         (FP8 | {"activation_scheme": "static"}, "'activation_scheme' set to 'static'"),

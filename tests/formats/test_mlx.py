@@ -73,7 +73,7 @@ def copy(converted, tmp_path):
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
 @pytest.mark.parametrize("group_size", mlx_folders.GROUPS)
-@pytest.mark.parametrize("bits", mlx_folders.BITS)
+@pytest.mark.parametrize("bits", [2, 3, 4, 5, 6, 8])
 def test_tensors_decode_as_mlx_decodes_them(mx, tmp_path, bits, group_size, dtype):
     settings = {"bits": bits, "group_size": group_size}
     shapes = {"row": (1, group_size), "matrix": (33, 384), "experts": (3, 31, 640)}
@@ -92,6 +92,23 @@ def test_tensors_decode_as_mlx_decodes_them(mx, tmp_path, bits, group_size, dtyp
     assert tensors.keys() == expected.keys()
     for name, values in expected.items():
         assert_close(read_floats(tensors[name]), values, DECODING_ERROR)
+
+
+@pytest.mark.parametrize(
+    ("mode", "bits", "group_size"), [("mxfp4", 4, 32), ("nvfp4", 4, 16), ("mxfp8", 8, 32)]
+)
+def test_minifloats_decode_as_mlx_decodes_them(mx, tmp_path, mode, bits, group_size):
+    settings, rng = {"mode": mode, "bits": bits, "group_size": group_size}, np.random.default_rng(0)
+    values = rng.normal(size=(3, 31, 96)) * 2 ** rng.uniform(-8, 8, (3, 31, 1))
+    weight, scales = mx.quantize(mx.array(values), **settings)
+    mx.save_safetensors(
+        str(tmp_path / "model.safetensors"), {"m.weight": weight, "m.scales": scales}
+    )
+    folders.write_config(tmp_path, {"model_type": "tiny", "quantization": settings})
+
+    [tensor] = open_checkpoint(tmp_path).tensors.values()
+    expected = mx.dequantize(weight, scales, dtype=mx.float32, **settings)
+    np.testing.assert_array_equal(read_floats(tensor), np.array(expected))
 
 
 def test_the_reference_matches_mlx_lm(folder, expected):
@@ -131,18 +148,53 @@ def test_odd_offsets_and_other_shards_change_nothing(converted, family, instruct
     assert_same_bits(drive(scattered).logits(TOKENS), drive(plain).logits(TOKENS))
 
 
+def assert_matches_mlx_lm(folder):
+    expected = mlx_folders.mlx_logits(folder, TOKENS)
+    assert_close(drive(folder, threads=None).logits(TOKENS), expected, FLOAT32_ERROR)
+    assert_within_rounding(drive(folder).logits(TOKENS), expected)
+    assert_same_bits_however_computed(folder)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("options", "message"),
+    "options",
     [
-        *[({"q_mode": mode}, mode) for mode in ("mxfp4", "nvfp4", "mxfp8")],
-        *[({"q_bits": bits}, rf"\b{bits}.bit|bits\W+(is )?'?{bits}\b") for bits in (2, 3, 5, 6)],
-        ({"quant_predicate": "mixed_4_6", "q_group_size": 64}, r"\b6.bit|bits\W+(is )?'?6\b"),
+        *[{"q_mode": mode} for mode in ("mxfp4", "nvfp4", "mxfp8")],
+        *[{"q_bits": bits} for bits in (2, 3, 5, 6)],
+        {"quant_predicate": "mixed_4_6", "q_group_size": 64},
+    ],
+    ids=str,
+)
+def test_the_other_modes_and_widths_match_mlx_lm(source, tmp_path, options):
+    assert_matches_mlx_lm(mlx_folders.convert(source(FAMILY), tmp_path / "tiny", **options))
+
+
+@pytest.mark.slow
+def test_gpt_oss_may_have_experts_in_mxfp4_and_the_rest_affine(tmp_path):
+    def choose(path, module):
+        return ".experts." in path or {"bits": 8, "group_size": 32, "mode": "affine"}
+
+    source = mlx_folders.write_source(tmp_path / "source", mlx_folders.OTHER_FAMILIES["gpt_oss"])
+    folder = mlx_folders.convert(source, tmp_path / "mlx", q_mode="mxfp4", quant_predicate=choose)
+    assert {"FP4", "AFFINE8"} < {one.type.name for one in open_checkpoint(folder).tensors.values()}
+    assert_matches_mlx_lm(folder)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ({"bits": 1}, "with 1 bits"),
+        ({"mode": "mxfp6"}, "mxfp6"),
+        ({"mode": "mxfp4", "group_size": 64}, "groups of 64"),
+        ({"mode": "mxfp4", "group_size": 32}, "no matrix of bytes"),
     ],
 )
-def test_other_modes_and_widths_are_refused(source, tmp_path, options, message):
-    folder = mlx_folders.convert(source(FAMILY), tmp_path / "tiny", **options)
+def test_unknown_or_wrong_modes_and_widths_are_refused(copy, override, message):
+    config = folders.read_config(copy)
+    config["quantization"][MODULE] = override
+    folders.write_config(copy, config)
     with pytest.raises(ouzel.ModelError, match=message):
-        ouzel.load(folder)
+        ouzel.load(copy)
 
 
 @pytest.mark.parametrize("part", ["weight", "scales", "biases"])

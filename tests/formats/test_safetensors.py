@@ -5,7 +5,8 @@ import pytest
 from safetensors.numpy import save_file
 
 from ouzel.errors import ModelError
-from ouzel.formats import open_checkpoint, read_floats, read_text
+from ouzel.formats import LocalFile, open_checkpoint, read_floats, read_text
+from ouzel.formats.safetensors import parse_safetensors
 from tests.formats.files import ARRAYS, INDEX, SHARDS, cut, refusal, string, write_safetensors
 
 
@@ -126,7 +127,7 @@ def test_an_index_cannot_point_outside_its_folder(tmp_path, shard):
     ("config", "cause"),
     [
         ({"quantization_config": {"quant_method": "gptq"}}, "quantization_config ('gptq')"),
-        ({"quantization": {"bits": 3, "group_size": 64}}, "'affine', with 3 bits"),
+        ({"quantization": {"bits": 7, "group_size": 64}}, "'affine', with 7 bits"),
     ],
 )
 def test_a_quantized_folder_is_refused_by_name(tmp_path, config, cause):
@@ -157,6 +158,18 @@ def test_an_absurd_header_is_refused(tmp_path, cause):
     write_safetensors(tmp_path)
     (tmp_path / "model.safetensors").write_bytes(string(ABSURD[cause].encode()) + bytes(8))
     assert cause in refusal(tmp_path)
+
+
+@pytest.mark.slow
+def test_a_shard_may_hold_ten_gigabytes_of_small_experts(tmp_path):
+    module = "model.language_model.layers.39.mlp.experts.{}.down_proj.weight_scale_2"
+    entries = {
+        module.format(n): {"dtype": "F32", "shape": [1, 1], "data_offsets": [4 * n, 4 * n + 4]}
+        for n in range(70_000)
+    }
+    path = tmp_path / "shard.safetensors"
+    path.write_bytes(string(json.dumps(entries).encode()) + bytes(4 * len(entries)))
+    assert len(parse_safetensors(LocalFile(path))) == len(entries)
 
 
 def test_an_absurd_header_length_is_refused(tmp_path):

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ouzel.formats import WEIGHT_TYPES, Floats, Group, StoredTensor, WeightType, dequantize
-from ouzel.formats.planes import E8M0, FP4, FP8
-from ouzel.formats.weight_types import AFFINE_TYPES
+from ouzel.formats.checkpoint import WHOLE, Factor
+from ouzel.formats.planes import E4M3, E8M0, FP4, FP4_16, FP8
+from ouzel.formats.weight_types import AFFINE_TYPES, SAFETENSORS_TYPES
 
 _TRIED_BYTES = 1 << 17
 _ACTIVATION_BLOCK = 32  # values that share a scale when they are rounded to 8 bits
@@ -87,17 +88,52 @@ class Samples:
         plane = self._store(data.tobytes(), scale_type, grid)
         return replace(self._codes(type, shape), planes=(plane,), group=group)
 
+    def integers(self, bits: int, *shape: int, group: int, has_zero_points: bool) -> StoredTensor:
+        """Random codes as compressed-tensors has them: centred, or less a zero point."""
+        *outer, rows, columns = shape
+        packed = 32 // bits if has_zero_points else 1  # rows in a word
+        grid = (*outer, -(-rows // packed), columns // group)
+        planes = [self.weights(WEIGHT_TYPES["BF16"], *grid[:-1], packed * grid[-1])]
+        if has_zero_points:
+            planes.append(self._codes(SAFETENSORS_TYPES["I32"], grid))
+        codes = self._codes(AFFINE_TYPES[bits], shape)
+        return replace(codes, planes=tuple(planes), group=Group(packed, group))
+
+    def nvfp4(self, *shape: int) -> StoredTensor:
+        """Random NVFP4 weights as safetensors have them, with scales of every size and sign."""
+        scales = self._codes(E4M3, (*shape[:-1], shape[-1] // 16))
+        codes = replace(self._codes(FP4_16, shape), planes=(scales,), group=Group(1, 16))
+        return self._with_factor(codes, 1 / 1000)
+
     def weight_forms(self) -> Iterator[tuple[str, Weights]]:
         """Every weight type, with each type of scale that it may have."""
         for name, type in WEIGHT_TYPES.items():
             yield name, partial(self.weights, type)
-        for type in AFFINE_TYPES.values():
-            for name, group in _AFFINE_GROUPS.items():
+        for bits, type in AFFINE_TYPES.items():
+            forms = list(_AFFINE_GROUPS.items())  # all widths read their scales with the same code
+            for name, group in forms if bits in (4, 8) else [forms[bits % len(forms)]]:
                 weights = partial(self.affine, type, group=group, scale_type=WEIGHT_TYPES[name])
                 yield f"{type.name}/{name}", weights
         for type, scale_type, block in _MINIFLOATS:
             weights = partial(self.minifloats, type, group=block, scale_type=scale_type)
             yield f"{type.name}/{scale_type.name}", weights
+        for bits in (4, 8):
+            integers = partial(self.integers, bits, group=16 * bits)
+            yield f"AFFINE{bits}/centred", partial(integers, has_zero_points=False)
+            yield f"AFFINE{bits}/zero points", partial(integers, has_zero_points=True)
+        yield (
+            "FP8/whole",
+            partial(self.minifloats, FP8, group=WHOLE, scale_type=WEIGHT_TYPES["F32"]),
+        )
+        yield FP4_16.name, self.nvfp4
+        yield (
+            "NVFP4/factor",
+            lambda *shape: self._with_factor(self.weights(WEIGHT_TYPES["NVFP4"], *shape), 1),
+        )
+
+    def _with_factor(self, weights: StoredTensor, size: float) -> StoredTensor:
+        numbers = (0.5 + self._integers(1000, math.prod(weights.shape[:-2])) / 1000) * size
+        return replace(weights, factor=Factor(self.floats(numbers)))
 
     def _integers(self, end: int, *shape: int) -> NDArray[np.int64]:
         words = np.frombuffer(_random_bytes(next(self._seeds), 4 * math.prod(shape)), "<u4")

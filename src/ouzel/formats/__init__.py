@@ -6,6 +6,7 @@ from ouzel.formats.checkpoint import Group as Group
 from ouzel.formats.checkpoint import StoredTensor as StoredTensor
 from ouzel.formats.checkpoint import WeightType as WeightType
 from ouzel.formats.decoding import dequantize as dequantize
+from ouzel.formats.decoding import read_factors as read_factors
 from ouzel.formats.decoding import read_floats as read_floats
 from ouzel.formats.documents import read_json as read_json
 from ouzel.formats.documents import read_text as read_text

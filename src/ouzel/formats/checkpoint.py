@@ -32,7 +32,11 @@ class WeightType:
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    """A rectangle of weights that share a scale and an offset. The last ones may be smaller."""
+    """A rectangle of weights that share a scale and an offset. The last ones may be smaller.
+
+    Where the offsets are integer zero points, the rows share only the word that packs them. A row
+    of the first plane then holds the scales of each in turn.
+    """
 
     rows: int = 1
     columns: int = 0
@@ -47,6 +51,15 @@ class Group:
 
 
 _UNSHARED = Group()
+WHOLE = Group(1 << 30, 1 << 30)  # one scale for a matrix of any size
+
+
+@dataclass(frozen=True, slots=True)
+class Factor:
+    """A number that multiplies a whole matrix, after its groups' scales. A stack has one each."""
+
+    stored: "StoredTensor"  # [matrices]
+    divides: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +73,7 @@ class StoredTensor:
     offset: int  # from the start of the source
     planes: tuple["StoredTensor", ...] = ()  # its scales and any offsets, if stored apart
     group: Group = _UNSHARED
+    factor: Factor | None = None
 
     @property
     def nbytes(self) -> int:
@@ -75,9 +89,7 @@ class StoredTensor:
         """One entry along the first axis."""
         offset, along = self.offset + index * self.stride_bytes, self._first_axis_group()
         planes = tuple(plane.at(along.plane_row(index)) for plane in self.planes)
-        return StoredTensor(
-            self.name, self.type, self.shape[1:], self.source, offset, planes, self.group
-        )
+        return self._part(self.shape[1:], offset, planes, index, index + 1)
 
     def between(self, start: int, stop: int) -> "StoredTensor":
         """A range along the first axis. Its planes keep every group that it touches."""
@@ -85,8 +97,7 @@ class StoredTensor:
         along = self._first_axis_group()
         first, last = along.plane_row(start), along.plane_row(stop - 1)
         planes = tuple(plane.between(first, last + 1) for plane in self.planes)
-        group = self.group.starting_at(start) if len(shape) == 2 else self.group
-        return StoredTensor(self.name, self.type, shape, self.source, offset, planes, group)
+        return self._part(shape, offset, planes, start, stop)
 
     def as_matrix(self) -> "StoredTensor":
         """A vector becomes one row."""
@@ -94,6 +105,21 @@ class StoredTensor:
             return self
         planes = tuple(plane.as_matrix() for plane in self.planes)
         return replace(self, shape=(1, *self.shape), planes=planes)
+
+    def _part(
+        self,
+        shape: tuple[int, ...],
+        offset: int,
+        planes: tuple["StoredTensor", ...],
+        start: int,
+        stop: int,
+    ) -> "StoredTensor":
+        group, factor = self.group, self.factor
+        if len(self.shape) == 2:
+            group = group.starting_at(start)
+        elif factor and len(self.shape) == 3:
+            factor = Factor(factor.stored.between(start, stop), factor.divides)
+        return StoredTensor(self.name, self.type, shape, self.source, offset, planes, group, factor)
 
     def _first_axis_group(self) -> Group:
         """Rows may share a group, but the matrices of a stack never do."""

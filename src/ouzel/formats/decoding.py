@@ -1,5 +1,6 @@
 """The definition of each GGUF weight type: from its bytes to float32."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -8,11 +9,13 @@ from numpy.typing import NDArray
 
 from ouzel.errors import ModelError
 from ouzel.formats import planes
-from ouzel.formats.checkpoint import Floats, StoredTensor, WeightType
+from ouzel.formats.checkpoint import Factor, Floats, StoredTensor, WeightType
 from ouzel.formats.weight_types import WEIGHT_TYPES, require_supported
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.integer[Any]]
+
+_RUN_BYTES = 64 << 10  # factors that lie this near each other come in one read
 
 
 def dequantize(data: bytes, type: WeightType) -> Floats:
@@ -32,8 +35,31 @@ def read_floats(tensor: StoredTensor) -> Floats:
     require_supported(tensor)
     data = tensor.source.read(tensor.offset, tensor.nbytes)
     if tensor.planes:
-        return planes.decode(tensor, data, read_floats).reshape(tensor.shape)
-    return dequantize(data, tensor.type).reshape(tensor.shape)
+        values = planes.decode(tensor, data, read_floats)
+    else:
+        values = dequantize(data, tensor.type)
+    if tensor.factor:
+        factors = read_factors([tensor.factor])
+        with np.errstate(invalid="ignore", over="ignore"):
+            values = values.reshape(len(factors), -1) * factors[:, None]
+    return values.reshape(tensor.shape)
+
+
+def read_factors(factors: Sequence[Factor]) -> Floats:
+    """All their numbers in turn, as multipliers. A model may have 70,000, so reads are shared."""
+    values: dict[Factor, Floats] = {}
+    source, start, run = None, 0, b""
+    for factor in sorted(factors, key=lambda one: (one.stored.source.name, one.stored.offset)):
+        stored = factor.stored
+        if stored.source is not source or stored.offset + stored.nbytes > start + len(run):
+            source, start = stored.source, stored.offset
+            ahead = min(_RUN_BYTES, source.size - start) if len(factors) > 1 else 0
+            run = source.read(start, max(stored.nbytes, ahead))
+        at = stored.offset - start
+        numbers = dequantize(run[at : at + stored.nbytes], stored.type)
+        with np.errstate(divide="ignore", over="ignore"):
+            values[factor] = np.reciprocal(numbers) if factor.divides else numbers
+    return np.concatenate([values[factor] for factor in factors])
 
 
 def _decode(type_name: str, blocks: Bytes) -> Floats:
@@ -99,6 +125,11 @@ def _decode_by_codebook(type_name: str, blocks: Bytes) -> Floats:
         case "MXFP4":  # An exponent, and 32 nibbles. The codebook holds twice their values.
             scales = np.ldexp(np.float32(1), blocks[:, :1].astype(np.int32) - 128)
             return in_groups(scales, _levels("MXFP4", blocks[:, 1:]))
+        case "NVFP4":
+            # Four E4M3 scales, without a sign and with zero for NaN; and for each, 16 nibbles.
+            stored = blocks[:, :4]
+            scales = planes.CODE_VALUES[planes.FP8][stored & 127] * floats(stored != 127)
+            return in_groups(scales / 2, codebook("MXFP4")[unpack(blocks[:, 4:], bits=4, run=8)])
         case "IQ3_XXS":  # A scale; 64 codes; and for each 32 weights, 28 signs under a 4-bit scale.
             words = blocks[:, 66:].view("<u4")
             signs = _even_signs(_four(words, bits=7))

@@ -7,6 +7,7 @@ from pathlib import Path
 from ouzel.errors import ModelError
 from ouzel.formats.checkpoint import Checkpoint
 from ouzel.formats.gguf import GgufFile, parse_gguf
+from ouzel.formats.gguf_scales import join_factors
 from ouzel.formats.problems import by_name
 from ouzel.formats.source import LocalFile, required_file
 
@@ -46,7 +47,8 @@ def join_parts(name: str, parts: Sequence[GgufFile]) -> Checkpoint:
     if max(len(parts), parts[0].integer("split.count", 0)) > 1:
         _check_parts(name, parts)
     tensors = by_name(tensor for part in parts for tensor in part.tensors)
-    return Checkpoint(name, "gguf", parts[0].metadata, tensors)
+    metadata = parts[0].metadata
+    return Checkpoint(name, "gguf", metadata, join_factors(name, tensors, metadata))
 
 
 def _open_parts(path: Path, given: GgufFile) -> list[GgufFile]:

@@ -11,14 +11,16 @@ from ouzel.formats.planes import E8M0, FP4, FP8
 from ouzel.formats.problems import damaged
 from ouzel.formats.source import Source
 
+FP8_BLOCKS = [[rows, columns] for rows in (1, 32, 64, 128) for columns in (32, 64, 128)]
+
 # For each method, the values that each of its keys may have. None stands for an absent key too.
 _CHOICES: dict[str, dict[str, list[Any]]] = {
     "fp8": {
         "activation_scheme": [None, "dynamic"],
         "act_per_tensor": [None, False],
         "weight_per_tensor": [None, False],
-        "weight_block_size": [[r, c] for r in (1, 32, 64, 128) for c in (32, 64, 128)],
-        "fmt": [None, "e4m3"],
+        "weight_block_size": FP8_BLOCKS,
+        "fmt": [None, "e4m3", "float8_e4m3fn"],
         "scale_fmt": [None, "float", "ue8m0"],
         "expert_dtype": [None, "fp8", "fp4"],
     },
@@ -27,7 +29,7 @@ _CHOICES: dict[str, dict[str, list[Any]]] = {
 # These say how transformers loads the model, or which tensors are quantized, as their types do.
 _IMPLIED = ("dequantize", "modules_to_convert", "modules_to_not_convert", "ignored_layers")
 
-_OTHER_FORMATS = "use block-scaled FP8, MXFP4, the original weights, a GGUF file or an MLX model"
+OTHER_FORMATS = "use FP8, MXFP4, NVFP4, packed INT4, the original weights, GGUF or MLX"
 
 _FP4_GROUP = Group(1, FP4.block_values)
 _SCALE_TYPES = ("F32", "F16", "BF16", E8M0.name)
@@ -50,7 +52,7 @@ def check_quantization_config(source: Source, settings: Any) -> None:
     if method not in list(_CHOICES):
         raise ModelError(
             f"{source.name} has a quantization_config ({quote(method or settings)}) that is not "
-            f"supported; {_OTHER_FORMATS}"
+            f"supported; {OTHER_FORMATS}"
         )
     choices = _CHOICES[method]
     for key in settings | choices:
@@ -59,7 +61,7 @@ def check_quantization_config(source: Source, settings: Any) -> None:
             setting = f"no {key}" if value is None else f"{quote(key)} set to {quote(value)}"
             raise ModelError(
                 f"{source.name} has a quantization_config ({quote(method)}) with {setting}, "
-                f"which is not supported; {_OTHER_FORMATS}"
+                f"which is not supported; {OTHER_FORMATS}"
             )
 
 
@@ -69,8 +71,7 @@ def join_scales(
     """Join each matrix to its scales, except in vision, audio and multi-token layers."""
     block = quantization_config(config).get("weight_block_size")
     fp8_group = Group(*map(int, block)) if block else None
-    layer_count = _text_setting(config, "num_hidden_layers")
-    used = [tensor for name, tensor in tensors.items() if _is_used(name, layer_count)]
+    used = used_tensors(tensors, config)
 
     joined = dict(tensors)
     for stored in used:
@@ -88,6 +89,13 @@ def join_scales(
                 f"weights in E4M3 or FP4 for them; {_ADVICE}"
             )
     return joined
+
+
+def used_tensors(
+    tensors: Mapping[str, StoredTensor], config: Mapping[str, Any]
+) -> list[StoredTensor]:
+    layer_count = _text_setting(config, "num_hidden_layers")
+    return [tensor for name, tensor in tensors.items() if _is_used(name, layer_count)]
 
 
 def _is_used(name: str, layer_count: object) -> bool:

@@ -1,4 +1,4 @@
-"""MLX's affine quantization: a module's packed weight, scales and biases become one tensor."""
+"""MLX's quantization: a module's packed weight, its scales and any biases become one tensor."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,11 +7,18 @@ from typing import Any
 
 from ouzel.errors import ModelError, quote
 from ouzel.formats.checkpoint import Group, StoredTensor, is_skipped
+from ouzel.formats.planes import E4M3, E8M0, FP4, FP4_16, FP8
 from ouzel.formats.problems import damaged
 from ouzel.formats.source import Source
 from ouzel.formats.weight_types import AFFINE_TYPES
 
-_GROUP_SIZES = (32, 64, 128)
+_AFFINE = [("affine", bits, size) for bits in AFFINE_TYPES for size in (32, 64, 128)]
+# The types of the codes and the scales, by mode, bits and group size.
+_MINIFLOATS = {
+    ("mxfp4", 4, 32): (FP4, E8M0),
+    ("nvfp4", 4, 16): (FP4_16, E4M3),
+    ("mxfp8", 8, 32): (FP8, E8M0),
+}
 
 
 def check_quantization(source: Source, settings: Any) -> None:
@@ -21,12 +28,12 @@ def check_quantization(source: Source, settings: Any) -> None:
     overridden = (key for key, value in settings.items() if isinstance(value, dict))
     for module in ["", *filterfalse(is_skipped, overridden)]:
         mode, bits, group_size = _settings_of(module, settings)
-        if mode != "affine" or bits not in list(AFFINE_TYPES) or group_size not in _GROUP_SIZES:
+        if (mode, bits, group_size) not in [*_AFFINE, *_MINIFLOATS]:
             raise ModelError(
                 f"{source.name} gives {quote(module) if module else 'the model'} the unsupported "
                 f"quantization {quote(mode)}, with {quote(bits)} bits in groups of "
-                f"{quote(group_size)}; use an affine MLX model of 4 or 8 bits, in groups of 32, "
-                "64 or 128"
+                f"{quote(group_size)}; use an MLX model in mxfp4, nvfp4 or mxfp8, or an affine one "
+                "of 2 to 6 or 8 bits in groups of 32, 64 or 128"
             )
 
 
@@ -37,29 +44,34 @@ def join_planes(
     joined = dict(tensors)
     modules = (name.removesuffix(".scales") for name in tensors if name.endswith(".scales"))
     for module in filterfalse(is_skipped, modules):
-        scales = joined.pop(f"{module}.scales")
-        codes, biases = joined.get(f"{module}.weight"), joined.pop(f"{module}.biases", None)
-        if codes is None or biases is None:
+        mode, bits, group_size = _settings_of(module, settings)
+        type, scale_type = _MINIFLOATS.get((mode, bits, group_size)) or (AFFINE_TYPES[bits], None)
+        planes = [joined.pop(f"{module}.scales")]
+        if mode == "affine" and (biases := joined.pop(f"{module}.biases", None)):
+            planes.append(biases)
+        codes, scales = joined.get(f"{module}.weight"), planes[0]
+        if codes is None or (mode == "affine" and len(planes) == 1):
             lacking = "biases" if codes else "weight"
             raise damaged(scales.source, f"{quote(module)} has scales but no {lacking}")
 
-        _, bits, group_size = _settings_of(module, settings)
-        if len(scales.shape) < 2 or scales.type.name not in ("F32", "F16", "BF16"):
-            raise damaged(scales.source, f"the scales of {quote(module)} are no matrix of floats")
+        kind, names = ("bytes", ("U8",)) if scale_type else ("floats", ("F32", "F16", "BF16"))
+        if len(scales.shape) < 2 or scales.type.name not in names:
+            raise damaged(scales.source, f"the scales of {quote(module)} are no matrix of {kind}")
         *outer, groups = scales.shape
         columns = groups * int(group_size)
-        is_packed = codes.type.name == "U32" and codes.shape == (*outer, columns * bits // 32)
-        if not is_packed or (biases.shape, biases.type) != (scales.shape, scales.type):
+        is_packed = codes.type.name == "U32" and codes.shape == (*outer, columns * bits / 32)
+        are_alike = all((one.shape, one.type) == (scales.shape, scales.type) for one in planes)
+        if not is_packed or not are_alike or columns % 32:
             raise ModelError(
                 f"the weight, scales and biases of {quote(module)} do not have the shapes and "
-                f"types of {bits} bits in groups of {group_size}; check that the config and the "
-                "weights belong together"
+                f"types of {bits} bits in groups of {group_size}, in rows of a multiple of 32; "
+                "check that the config and the weights belong together"
             )
         joined[codes.name] = replace(
             codes,
-            type=AFFINE_TYPES[bits],
+            type=type,
             shape=(*outer, columns),
-            planes=(scales, biases),
+            planes=tuple(replace(plane, type=scale_type or plane.type) for plane in planes),
             group=Group(columns=int(group_size)),
         )
     return joined

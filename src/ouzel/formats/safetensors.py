@@ -15,8 +15,8 @@ from ouzel.formats.problems import (
 from ouzel.formats.source import Source
 from ouzel.formats.weight_types import SAFETENSORS_TYPES, unsupported
 
-MAX_HEADER_BYTES = 8 << 20
-MAX_TENSORS = 1 << 15  # in one file
+MAX_HEADER_BYTES = 24 << 20
+MAX_TENSORS = 1 << 17  # in one file; 10 GB of small experts in NVFP4 are 70,000
 MAX_DIMENSIONS = 8
 
 _LENGTH_BYTES = 8

@@ -8,6 +8,7 @@ from typing import Any
 
 from ouzel.errors import ModelError, quote, quote_some
 from ouzel.formats.checkpoint import Checkpoint, StoredTensor, is_skipped
+from ouzel.formats.compressed import check_compression, has_nvfp4, is_compressed, join_compressed
 from ouzel.formats.documents import read_json
 from ouzel.formats.gguf_splits import part_names
 from ouzel.formats.minifloats import check_quantization_config, join_scales, quantization_config
@@ -63,8 +64,12 @@ def join_shards(
     tensors = by_name(tensor for shard in shards for tensor in shard)
     if settings := config.get("quantization"):
         tensors = join_planes(tensors, settings)
+    elif is_compressed(quantization_config(config)):
+        tensors = join_compressed(tensors, config)
     elif quantization_config(config):
         tensors = join_scales(tensors, config)
+    elif has_nvfp4(tensors):
+        tensors = join_compressed(tensors, config)
     return Checkpoint(name, "safetensors", config, tensors, companions)
 
 
@@ -73,7 +78,9 @@ def read_config(source: Source) -> dict[str, Any]:
     config = read_json(source, MAX_CONFIG_BYTES)
     if settings := config.get("quantization"):  # MLX, which repeats it under the other key
         check_quantization(source, settings)
-    elif settings := quantization_config(config):
+    elif is_compressed(settings := quantization_config(config)):
+        check_compression(source, settings)
+    elif settings:
         check_quantization_config(source, settings)
     return config
 

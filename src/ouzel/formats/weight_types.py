@@ -69,14 +69,15 @@ SAFETENSORS_TYPES: Mapping[str, WeightType] = {
 _SUPPORTED = (
     "F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K", "Q2_K",
     "Q3_K", "IQ4_NL", "IQ4_XS", "MXFP4", "IQ3_XXS", "IQ3_S", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ1_S",
-    "IQ1_M", "Q2_0",
+    "IQ1_M", "Q2_0", "NVFP4",
 )  # fmt: skip
 _BY_NAME = {type.name: type for type in GGUF_TYPES.values()}
 WEIGHT_TYPES: Mapping[str, WeightType] = {name: _BY_NAME[name] for name in _SUPPORTED}
 
-# MLX's types, by their bits: plain codes, whose scales and offsets are in planes of their own.
+# The types of MLX and compressed-tensors, by their bits: plain codes, whose scales and any offsets
+# are in planes of their own.
 AFFINE_TYPES: Mapping[int, WeightType] = {
-    bits: WeightType(f"AFFINE{bits}", 32, 4 * bits) for bits in (4, 8)
+    bits: WeightType(f"AFFINE{bits}", 32, 4 * bits) for bits in (2, 3, 4, 5, 6, 8)
 }
 
 

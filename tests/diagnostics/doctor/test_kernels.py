@@ -10,7 +10,7 @@ from ouzel.backends.cpu.lowering import Lowering
 from ouzel.diagnostics.doctor.kernels import CheckResults, CpuKernels, check_kernels
 from ouzel.diagnostics.kernel_checks import comparing
 from ouzel.formats import decoding
-from ouzel.formats.planes import FP4, FP8
+from ouzel.formats.planes import FP4, FP4_16, FP8
 from ouzel.formats.weight_types import AFFINE_TYPES, WEIGHT_TYPES
 from ouzel.graph import nodes
 
@@ -37,7 +37,7 @@ def test_every_op_is_checked_and_every_weight_type_in_each_op_that_reads_weights
     ops = [op for case in checks.cases.values() for op in case.program.ops]
     assert {type(op).__name__ for op in ops} == set(nodes.__all__)
 
-    types = {*WEIGHT_TYPES.values(), *AFFINE_TYPES.values(), FP8, FP4}
+    types = {*WEIGHT_TYPES.values(), *AFFINE_TYPES.values(), FP8, FP4, FP4_16}
     assert {op.table.type for op in ops if isinstance(op, nodes.Embed)} == types
     assert {op.matrices[0].type for op in ops if isinstance(op, nodes.Matmul)} == types
     assert {op.down[0].type for op in ops if isinstance(op, nodes.Experts)} == types

@@ -33,6 +33,7 @@ class CaseBuilder(Samples):
         tiny = self._record(self._product, q4_0, 2.0**-90)
         yield Case("product of tiny numbers", tiny, has_hazards=True)
         yield Case("experts", self._record(self._experts, 256, 256, 3))
+        yield Case("experts with factors", self._record(self._experts_with_factors))
 
         long = (150, 290)  # several tiles of positions, and two partitions
         yield Case("attention", self._record(self._attention, None), long)
@@ -73,6 +74,11 @@ class CaseBuilder(Samples):
         up, down = stack("Q4_K", hidden, width), stack("Q6_K", width, hidden)
         routes = ops.route(self._input(count), Routing(2))
         return ops.experts(self._input(width, 1 / 16), routes, up, up, down, "silu")
+
+    def _experts_with_factors(self) -> Tensor:
+        up = Stack(self.nvfp4(3, 64, 64), range(64))
+        routes = ops.route(self._input(3), Routing(2))
+        return ops.experts(self._input(64), routes, up, up, up, "silu")
 
     def _attention(self, window: int | None, value_scale: float = 1) -> Tensor:
         """The scores lie far apart, so that the softmax rescales, and some weights are zero."""

@@ -1,0 +1,155 @@
+"""The folders of compressed-tensors and ModelOpt: their values, and what is refused."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from ouzel.errors import ModelError
+from ouzel.formats import open_checkpoint, read_floats
+from tests.families.compressed import MODELOPT, SCHEMES, as_modelopt, compress, settings
+from tests.formats.files import refusal
+
+ROUNDING = 3e-7  # the factor comes last and as a reciprocal, where the library divides the scales
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(parts, quantization, others=()):
+        tensors = {f"m.{end}": part for end, part in parts.items() if part is not None}
+        save_file(tensors | dict(others), tmp_path / "model.safetensors")
+        (tmp_path / "config.json").write_text(json.dumps({"quantization_config": quantization}))
+        return tmp_path
+
+    return write
+
+
+def matrix():
+    torch.manual_seed(0)
+    return torch.randn(96, 192) * torch.randn(96, 12).mul(2).exp2().repeat_interleave(16, 1)
+
+
+def only_matrix(folder):
+    tensors = open_checkpoint(folder).tensors
+    assert list(tensors) == ["m.weight"]
+    return tensors["m.weight"]
+
+
+def nvfp4(**changes):
+    codes, scales = torch.zeros(8, 32, dtype=torch.uint8), torch.ones(8, 4).to(torch.float8_e4m3fn)
+    return {"weight": codes, "weight_scale": scales, "weight_scale_2": torch.tensor(2.0)} | changes
+
+
+def int4(**changes):
+    codes = torch.zeros(8, 8, dtype=torch.int32)
+    return {"weight_packed": codes, "weight_scale": torch.ones(8, 2)} | changes
+
+
+def changed(name, **weights):
+    config = settings(name)
+    config["config_groups"][name]["weights"] = SCHEMES[name][1] | weights
+    return config
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_any_rows_decode_as_in_compressed_tensors(write, scheme):
+    parts, expected = compress(matrix(), scheme)
+    whole = only_matrix(write(parts, settings(scheme)))
+    for start, stop in [(0, 96), (3, 4), (13, 70)]:
+        rows = whole.between(start, stop)
+        np.testing.assert_allclose(read_floats(rows), expected[start:stop], ROUNDING)
+        last = rows.at(stop - start - 1)
+        np.testing.assert_allclose(read_floats(last), expected[stop - 1], ROUNDING)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scheme", ["int4, zero points", "int8, zero points"])
+def test_the_stored_shape_decides_between_widths_that_take_the_same_bytes(write, scheme):
+    parts, expected = compress(matrix(), scheme)
+    folder = write(parts, settings("int4, zero points", "int8, zero points"))
+    np.testing.assert_array_equal(read_floats(only_matrix(folder)), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("scheme", "quantization"), [("nvfp4", MODELOPT), ("nvfp4", None), ("fp8", MODELOPT)]
+)
+def test_modelopt_stores_the_same_values(write, scheme, quantization):
+    parts, expected = compress(matrix(), scheme)
+    folder = write(as_modelopt(parts) | {"k_scale": torch.tensor(1.0)}, quantization)
+    np.testing.assert_allclose(read_floats(only_matrix(folder)), expected, ROUNDING)
+
+
+def test_nvfp4s_scales_have_the_values_of_torchs_type(write):
+    scales = torch.arange(256, dtype=torch.uint8).view(torch.float8_e4m3fn).view(64, 4)
+    ones = torch.full((64, 32), 0x22, dtype=torch.uint8)
+    actual = read_floats(only_matrix(write(nvfp4(weight=ones, weight_scale=scales), MODELOPT)))
+    expected = 2 * scales.float().repeat_interleave(16, 1).numpy()
+    np.testing.assert_array_equal(actual[~np.isnan(expected)], expected[~np.isnan(expected)])
+
+
+def test_the_shards_of_a_table_may_share_a_scale(write):
+    shards = {f"shard_{n}.weight": torch.full((3, 32), n).to(torch.float8_e4m3fn) for n in (1, 2)}
+    tensors = open_checkpoint(
+        write(shards | {"weight_scale": torch.tensor([3.0])}, MODELOPT)
+    ).tensors
+    assert {name: set(read_floats(shard).flat) for name, shard in tensors.items()} == {
+        "m.shard_1.weight": {3},
+        "m.shard_2.weight": {6},
+    }
+
+
+@pytest.mark.parametrize(
+    ("quantization", "cause"),
+    [
+        (MODELOPT | {"quant_algo": "W4A8_AWQ"}, "'quant_algo' set to 'W4A8_AWQ'"),
+        (MODELOPT | {"quantized_layers": {"m": {"quant_algo": "NVFP4_AWQ"}}}, "'NVFP4_AWQ'"),
+        (settings("int4") | {"transform_config": {"config_groups": {}}}, "transform_config"),
+        (settings("int4") | {"sparsity_config": {"format": "sparse-bitmask"}}, "sparsity_config"),
+        (settings("int4") | {"config_groups": {"g": {"weights": {}, "format": "lut"}}}, "'lut'"),
+        (changed("int4", actorder="group"), "'actorder' set to 'group'"),
+        (changed("int4", num_bits=3), "'num_bits' set to 3"),
+        (changed("int4", group_size=16), "'group_size' set to 16"),
+        (changed("fp8", type="int"), "'type' set to 'int'"),
+        (changed("nvfp4", symmetric=False), "'symmetric' set to False"),
+    ],
+)  # fmt: skip
+def test_other_settings_are_refused_by_name(write, quantization, cause):
+    assert cause in refusal(write({}, quantization))
+
+
+@pytest.mark.parametrize(
+    ("parts", "quantization", "cause"),
+    [
+        (nvfp4(weight_scale=None), MODELOPT, "lacks its weight_scale;"),
+        (nvfp4(weight_scale_2=None), MODELOPT, "lacks its weight_scale_2 or weight_global_scale"),
+        (nvfp4(weight_scale_2=torch.ones(2)), MODELOPT, "'m.weight_scale_2' is F32 [2]"),
+        (nvfp4(weight_scale=torch.ones(8, 4)), MODELOPT, "'m.weight_scale' is F32 [8, 4]"),
+        (int4(weight_scale=torch.ones(8, 1)), settings("int4"), "'m.weight_scale' is F32 [8, 1]"),
+        (int4(), changed("int4", symmetric=False), "lacks its weight_zero_point"),
+        (int4(weight_zero_point=torch.ones(8, 2).char()), settings("int4"), "is I8 [8, 2]"),
+        (int4(weight=torch.ones(8, 64)), settings("int4"), "both quantized and not"),
+    ],
+)
+def test_missing_or_damaged_parts_are_refused(write, parts, quantization, cause):
+    assert cause in refusal(write(parts, quantization))
+
+
+def test_any_mix_of_types_and_shapes_decodes_or_is_refused(write):
+    chance, decoded = random.Random(0), 0
+    types = [torch.uint8, torch.int32, torch.float32, torch.float8_e4m3fn]
+    shapes = [(), (1,), (8,), (1, 2), (8, 1), (8, 2), (8, 4), (8, 8), (8, 32), (2, 8, 4)]
+    for _ in range(150):
+        parts = chance.choice([nvfp4, int4])()
+        for end in chance.sample([*parts, "weight_zero_point", "weight_shape"], 1):
+            parts[end] = torch.ones(chance.choice(shapes)).to(chance.choice(types))
+        try:
+            opened = open_checkpoint(write(parts, settings("int4", "int8"))).tensors.values()
+            decoded += sum(read_floats(tensor).shape == tensor.shape for tensor in opened)
+        except ModelError as error:
+            assert str(error).isprintable()  # noqa: PT017
+    assert decoded
