@@ -92,15 +92,10 @@ def test_nvfp4s_scales_have_the_values_of_torchs_type(write):
     np.testing.assert_array_equal(actual[~np.isnan(expected)], expected[~np.isnan(expected)])
 
 
-def test_the_shards_of_a_table_may_share_a_scale(write):
-    shards = {f"shard_{n}.weight": torch.full((3, 32), n).to(torch.float8_e4m3fn) for n in (1, 2)}
-    tensors = open_checkpoint(
-        write(shards | {"weight_scale": torch.tensor([3.0])}, MODELOPT)
-    ).tensors
-    assert {name: set(read_floats(shard).flat) for name, shard in tensors.items()} == {
-        "m.shard_1.weight": {3},
-        "m.shard_2.weight": {6},
-    }
+def test_a_table_of_ngrams_and_its_one_scale_are_left_to_the_model(write):
+    parts = {"ngram_embedding.shard_0.weight": torch.ones(3, 32).to(torch.float8_e4m3fn)}
+    parts["ngram_embedding.weight_scale"] = torch.tensor([3.0])
+    assert set(open_checkpoint(write(parts, MODELOPT)).tensors) == {f"m.{end}" for end in parts}
 
 
 @pytest.mark.parametrize(

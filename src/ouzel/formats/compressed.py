@@ -36,6 +36,7 @@ _FORMATS: dict[str, tuple[str, tuple[int, ...]]] = {
 _INERT = (
     ".input_scale", ".input_global_scale", ".input_zero_point", ".q_scale", ".k_scale", ".v_scale",
 )  # fmt: skip
+_TABLE = ".ngram_embedding."  # its shards share one scale, which the model joins to them
 _FLOATS = ("F32", "F16", "BF16")
 _ADVICE = "check that the config and the weights belong together"
 
@@ -77,7 +78,7 @@ def join_compressed(
     taken: set[str] = set()
     for codes in used_tensors(tensors, config):
         name = codes.name.removesuffix("_packed")
-        is_matrix = name.endswith(".weight") and len(codes.shape) == 2
+        is_matrix = name.endswith(".weight") and len(codes.shape) == 2 and _TABLE not in name
         if is_matrix and (matrix := _Module(codes, tensors, taken).matrix(schemes)):
             del joined[codes.name]
             if name in joined:
@@ -171,12 +172,7 @@ class _Module:
         return replace(codes, planes=(scales,), group=Group(1, size))
 
     def _fp8(self, blocks: list[Any]) -> StoredTensor:
-        shared = self._tensors.get(f"{self._name.rpartition('.')[0]}.weight_scale")
-        if shared and ".shard_" in self._name:  # the parts of a table
-            self._taken.add(shared.name)
-            scales = self._take("weight_scale") or shared
-        else:
-            scales = self._require("weight_scale", "weight_scale_inv")
+        scales = self._require("weight_scale", "weight_scale_inv")
         sizes = [block for block in blocks if block in FP8_BLOCKS] or [[128, 128]]
         by_row, by_32 = replace(WHOLE, rows=1), Group(1, 32)
         for group in (WHOLE, by_row, by_32, *(Group(*map(int, size)) for size in sizes)):
