@@ -1,12 +1,13 @@
+import hashlib
 import json
 
-import gguf
 import numpy as np
 import pytest
 
 import ouzel
 from ouzel.hub import locate
 from ouzel.hub.programs import program_models
+from tests.formats.ollama_files import write_header
 from tests.hub.mock import refusal
 from tests.hub.programs import put, put_ollama
 
@@ -68,45 +69,67 @@ def test_ollamas_blobs_run_in_place(hub, tmp_path, mixed_gguf, model):
     assert hub.requests == []
 
 
+def test_ollamas_newer_store_hides_the_older_and_may_list_several_builds(tmp_path, mixed_gguf):
+    root = tmp_path / "ollama"
+
+    def stored(data):
+        digest = hashlib.sha256(data).hexdigest()
+        put(root / f"blobs/sha256-{digest}", data)
+        return {"digest": f"sha256:{digest}"}
+
+    def build(kind, entry):
+        return {"layers": [entry | {"mediaType": f"application/vnd.ollama.image.{kind}"}]}
+
+    absent, data = {"digest": "sha256:" + 64 * "0"}, mixed_gguf.read_bytes()
+    mlx, gguf = build("tensor", stored(b"mlx")), build("model", stored(data))
+    builds = [absent, mlx, build("model", absent), stored(json.dumps(gguf).encode())]
+    for place, manifest in {
+        "ollama.com/library/m/1b": {"manifests": builds},
+        "ollama.com/me/m/mlx": {"manifests": builds[:2]},
+        "localhost%3A5000/me/m/1b": gguf,
+    }.items():
+        put(root / "manifests-v2" / place, json.dumps(manifest).encode())
+    for name in ("m/1b", "old/1b", f"llamacpp/{64 * 'a'}"):
+        put_ollama(root, name, b"older")
+    assert listed() == {
+        "ollama:m:1b": (len(data), True),
+        "ollama:me/m:mlx": (3, True),
+        "ollama:localhost:5000/me/m:1b": (len(data), True),
+        "ollama:old:1b": (5, True),
+    }
+    assert locate("ollama:m:1b").read_bytes() == data
+    assert "Ollama's own variant" in refusal("ollama:me/m:mlx")
+
+
 @pytest.mark.parametrize(
     "manifest",
     [
         b"{",
         b'{"layers": null}',
         b'{"layers": [7]}',
+        b'{"manifests": [7, {}, {"digest": "../../x"}]}',
         b'{"layers": [{"mediaType": "application/vnd.ollama.image.model", "digest": "../../x"}]}',
     ],
-    ids=["cut", "null", "number", "path"],
+    ids=["cut", "null", "number", "list", "path"],
 )
 def test_a_damaged_manifest_is_passed_over(tmp_path, manifest):
     put(tmp_path / "ollama/manifests/registry.ollama.ai/library/m/1b", manifest)
     assert listed() == {}
 
 
-def gguf_bytes(path, architecture, layers, tensor, sections):
-    writer = gguf.GGUFWriter(path, architecture)
-    writer.add_block_count(layers)
-    writer.add_rope_dimension_sections([1] * sections)
-    writer.add_tensor(tensor, np.ones(8, np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path.read_bytes()
+def gguf_bytes(path, architecture, tensor):
+    return write_header(path, architecture, tensors=[tensor]).read_bytes()
 
 
 @pytest.mark.parametrize(
     ("name", "header", "remedy"),
     [
-        ("gemma4/latest", ("gemma4", 30, "v.blk.0.ln1.weight", 4), "`ouzel pull gemma4-26b`"),
-        ("qwen3.6/35b-a3b", ("qwen35moe", 40, "output.weight", 3), "`ouzel pull qwen3.6-35b`"),
-        ("mine/latest", ("qwen35moe", 48, "blk.0.ssm_dt", 4), "`ouzel pull qwen3.5-122b`"),
-        ("gpt-oss/latest", ("gptoss", 24, "output.weight", 4), "`ouzel pull gpt-oss-20b`"),
-        ("glm-4.7-flash/q8_0", ("glm4moelite", 1, "output.weight", 4), "pull glm-4.7-flash`"),
-        ("mine/latest", ("gptoss", 2, "output.weight", 4), "`ouzel pull` with one of"),
+        ("glm-4.7-flash/q8_0", ("glm4moelite", "output.weight"), "`ouzel pull glm-4.7-flash`"),
+        ("mine/latest", ("glm4moelite", "output.weight"), "`ouzel pull glm-4.7-flash`"),
+        ("qwen3-vl/30b", ("qwen3vlmoe", "v.blk.0.norm1.weight"), "`ouzel pull` with one of"),
     ],
 )
-def test_ollamas_dialects_are_refused_by_name(tmp_path, name, header, remedy):
+def test_ollamas_untranslated_layouts_are_refused_by_name(tmp_path, name, header, remedy):
     blob = put_ollama(tmp_path / "ollama", name, gguf_bytes(tmp_path / "m.gguf", *header))
     assert remedy in refusal(f"ollama:{name.replace('/', ':')}")
     assert "Ollama's own variant" in refusal(blob)

@@ -20,6 +20,9 @@ from tests.families.checks import (
     assert_same_bits_however_computed,
     drive,
 )
+from tests.families.ollama import CONVERTED, ollama
+
+__all__ = ["ollama"]  # a fixture
 
 # It parts from `TOKENS` inside a block of compressed positions, and past every window.
 EARLIER_PROMPT = TOKENS[:135] + 6 * [tiny.END + 1]
@@ -42,6 +45,8 @@ def layouts():
             yield f"{name}-gguf-{layout}", (family, published, options)
         if family.saved_to_gguf is not None:
             yield f"{name}-gguf-saved", (family, saved, family.saved_to_gguf)
+        if name in CONVERTED:
+            yield f"{name}-ollama", (family, published, "ollama")
 
 
 LAYOUTS = dict(layouts())
@@ -64,6 +69,8 @@ def sample(request, samples, tmp_path_factory):
         path = folder = tmp_path_factory.mktemp("family") / "tiny"
         if options is None:
             write(folder, family)
+        elif options == "ollama":
+            path = request.getfixturevalue("ollama").create(request.param, write(folder, family))
         else:
             peer = request.getfixturevalue("peer")
             path = llama_cpp.convert(peer, write(folder, family, **family.for_llama_cpp), options)

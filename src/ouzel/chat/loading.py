@@ -3,22 +3,26 @@
 import gc
 from collections.abc import Mapping
 from functools import partial
+from importlib import resources
 from typing import Any
 
 from jinja2 import TemplateSyntaxError
 
 from ouzel.chat import sandbox
 from ouzel.chat.conversation.samples import QUESTION
-from ouzel.chat.format import ChatTokenizer
+from ouzel.chat.format import ChatFormat, ChatTokenizer
 from ouzel.chat.formats import all_formats, choose_format, named_format
 from ouzel.chat.template import ChatTemplate
 from ouzel.errors import ModelError, OuzelError, RequestError, one_line
 from ouzel.formats import Checkpoint, Source, read_json, read_text
+from ouzel.formats.ollama import is_from_ollama
 from ouzel.options import spell
 from ouzel.tokenizer import from_folder, from_gguf
 from ouzel.tokenizer.tokenizer import reporting_damage
 
 _GGUF_KEYS = {"default": "tokenizer.chat_template", "tool_use": "tokenizer.chat_template.tool_use"}
+# By chat format, our templates for the models whose prompts Ollama writes in code of its own.
+_FOR_OLLAMA = {"gemma4": "gemma4.jinja", "gpt-oss": "gpt_oss.jinja"}
 
 
 def load_tokenizer(
@@ -45,8 +49,8 @@ def load_template(
     if template:
         return _tried(ChatTemplate({"default": template}, tokenizer))
     sources = _read_templates(checkpoint)
-    if sources == {} and tokenizer.format.template:
-        sources = {"default": tokenizer.format.template}
+    if sources == {} and (ours := _our_template(checkpoint, tokenizer.format)):
+        sources = {"default": ours}
     return ChatTemplate(sources, tokenizer)
 
 
@@ -72,6 +76,13 @@ def _tried(template: ChatTemplate) -> ChatTemplate:
     except OuzelError as error:
         cause = str(error).rpartition("; ")[0] or str(error)  # without the remedy
     raise RequestError(f"the file of {spell('chat_template')} cannot be used: {cause}; mend it")
+
+
+def _our_template(checkpoint: Checkpoint, format: ChatFormat) -> str | None:
+    """For a chat model whose files have no template. Elsewhere that lack means a base model."""
+    if is_from_ollama(checkpoint) and (name := _FOR_OLLAMA.get(format.name)):
+        return (resources.files("ouzel.chat.formats") / name).read_text(encoding="utf-8")
+    return format.template
 
 
 def _read_templates(checkpoint: Checkpoint) -> dict[str, str] | None:

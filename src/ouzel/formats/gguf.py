@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ouzel.errors import ModelError, quote
+from ouzel.formats import ollama
 from ouzel.formats.checkpoint import StoredTensor
 from ouzel.formats.gguf_values import MAX_NAME_BYTES, ValueReader
 from ouzel.formats.problems import check_tensors, damaged, first_bytes, refuse_placeholder
@@ -47,11 +48,12 @@ def parse_gguf(source: Source) -> GgufFile:
         raise damaged(source, f"its alignment of {alignment} is not a power of two")
 
     # The header counts offsets from its own aligned end.
-    relative = [_read_tensor(reader, alignment) for _ in range(tensor_count)]
+    architecture = str(file.metadata.get("general.architecture"))
+    relative = [_read_tensor(reader, alignment, architecture) for _ in range(tensor_count)]
     data_offset = reader.offset + -reader.offset % alignment
     tensors = [replace(tensor, offset=data_offset + tensor.offset) for tensor in relative]
     check_tensors(source, tensors)
-    return replace(file, tensors=tensors)
+    return GgufFile(source, *ollama.translate(file.metadata, tensors))
 
 
 def _check_start(reader: ValueReader) -> None:
@@ -80,11 +82,12 @@ def _read_metadata(reader: ValueReader, key_count: int) -> dict[str, Any]:
     return metadata
 
 
-def _read_tensor(reader: ValueReader, alignment: int) -> StoredTensor:
+def _read_tensor(reader: ValueReader, alignment: int, architecture: str) -> StoredTensor:
     name = reader.string(MAX_NAME_BYTES)
     (dimension_count,) = reader.numbers("I")
     reader.check_limit(dimension_count, MAX_DIMENSIONS, "dimensions in a tensor")
     *dimensions, type_id, offset = reader.numbers(f"{dimension_count}QIQ")
+    ollama.refuse_first_layout(reader.source, architecture, name, type_id)
     if type_id not in GGUF_TYPES:
         type_name = GGUF_TYPE_NAMES.get(type_id, f"number {type_id}")
         raise unsupported(reader.source.name, name, type_name)

@@ -1,13 +1,15 @@
 """Ollama keeps a manifest for each name, whose layers are blobs named by their hashes.
 
-Ollama converts some models itself, with names and metadata that llama.cpp's files lack.
+Ollama converts some models itself. `formats.ollama` translates those of the families that it knows.
 """
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
+from urllib.parse import unquote
 
 from ouzel.errors import ModelError, OuzelError
 from ouzel.formats import LocalFile, open_checkpoint, read_json
@@ -17,8 +19,14 @@ from ouzel.hub.ids import SHORT_NAMES
 
 PREFIX, SOURCE = "ollama:", "Ollama"
 
+Layer = tuple[str, Path]  # its media type and its blob
+
 _SERVICE_FOLDER = Path("/usr/share/ollama/.ollama/models")  # of its Linux installer
+_MANIFEST_FOLDERS = ("manifests-v2", "manifests")  # a name in the first hides one in the second
 _MANIFESTS = "*/*/*/*"  # host, namespace, model, tag
+_OWN_HOSTS = ("ollama.com", "registry.ollama.ai")
+_ANCHOR = re.compile("llamacpp:[0-9a-f]{64}")  # keeps an older Ollama from deleting a build's blobs
+_DAMAGE = (OuzelError, KeyError, TypeError, ValueError)
 _DIGEST = re.compile("sha256:[0-9a-f]{64}")
 _MODEL_LAYER = "application/vnd.ollama.image.model"
 _WEIGHT_LAYERS = (
@@ -33,87 +41,82 @@ _SETTING_LAYERS = {  # by their words in a Modelfile
     "application/vnd.ollama.image.template": "TEMPLATE",
 }
 
-# How a model that Ollama has converted itself is known.
+# How a conversion of Ollama's own is known, where opening it has not translated it.
 _BLOB = re.compile("sha256-[0-9a-f]{64}")
-_OWN_ARCHITECTURES = ("glm4moelite", "gptoss")
-_OWN_TENSOR = re.compile(r"(v|a|mm|mtp)\.|blk\.\d+\.ssm_dt$")  # encoders, and a bias with no suffix
-_ROPE_SECTIONS = 4
-# The short name of a build that runs, by architecture and number of layers.
-_SAME_SHAPE = {
-    ("gemma4", 30): "gemma4-26b",
-    ("gemma4", 60): "gemma4-31b",
-    ("glm4moelite", 47): "glm-4.7-flash",
-    ("gptoss", 24): "gpt-oss-20b",
-    ("gptoss", 36): "gpt-oss-120b",
-    ("qwen35", 64): "qwen3.5-27b",
-    ("qwen35moe", 40): "qwen3.5-35b",
-    ("qwen35moe", 48): "qwen3.5-122b",
-    ("qwen35moe", 60): "qwen3.5-397b",
-}
+_OWN_ARCHITECTURES = {"glm4moelite": "glm-4.7-flash"}  # and the short name of a build that runs
+_TOWER_TENSOR = re.compile(r"(v|a|mm)\.")
 
 
 def models() -> Iterator[StoredModel]:
     chosen = os.environ.get("OLLAMA_MODELS")
+    roots = [Path(chosen)] if chosen else [expand_home("~/.ollama/models"), _SERVICE_FOLDER]
     found: dict[str, StoredModel] = {}
-    for root in [Path(chosen)] if chosen else [expand_home("~/.ollama/models"), _SERVICE_FOLDER]:
+    for root, folder in product(roots, _MANIFEST_FOLDERS):
         with suppress(OSError):
-            for manifest in sorted((root / "manifests").glob(_MANIFESTS)):
-                if model := _describe(root, manifest):
+            for manifest in sorted((root / folder).glob(_MANIFESTS)):
+                if model := _best_build(root, manifest):
                     found.setdefault(model.name, model)
     return iter(found.values())
 
 
-def _describe(root: Path, manifest: Path) -> StoredModel | None:
-    """A manifest's model. If its weights are not one GGUF file, its path is the manifest's."""
+def _best_build(root: Path, manifest: Path) -> StoredModel | None:
+    """Of the builds that a manifest lists, the first that is one GGUF file and is whole, if any."""
     host, namespace, model, tag = manifest.parts[-4:]
-    name = f"{host}/{namespace}/{model}:{tag}"
-    name = name.removeprefix("registry.ollama.ai/").removeprefix("library/")
-    all_layers = _layers(manifest)
-    layers = [layer for layer in all_layers if layer[0] in _WEIGHT_LAYERS]
-    if not name.isprintable() or not layers:
+    name = f"{namespace}/{model}:{tag}"
+    name = name.removeprefix("library/") if host in _OWN_HOSTS else f"{unquote(host)}/{name}"
+    if not name.isprintable() or _ANCHOR.fullmatch(name):
         return None
-    blobs = [root / "blobs" / digest.replace(":", "-") for _, digest in layers]
+    builds = (_describe(root, manifest, name, layers) for layers in _builds(root, manifest))
+    return min(
+        filter(None, builds), key=lambda one: (one.path == manifest, not one.is_whole), default=None
+    )
+
+
+def _describe(root: Path, manifest: Path, name: str, all_layers: list[Layer]) -> StoredModel | None:
+    """A build's model. If its weights are not one GGUF file, its path is the manifest's."""
+    layers = [layer for layer in all_layers if layer[0] in _WEIGHT_LAYERS]
+    if not layers:
+        return None
+    blobs = [blob for _, blob in layers]
     path = blobs[0] if [kind for kind, _ in layers] == [_MODEL_LAYER] else manifest
     is_whole = all(map(os.path.exists, blobs))
     unused = tuple(_SETTING_LAYERS[kind] for kind, _ in all_layers if kind in _SETTING_LAYERS)
     return StoredModel(PREFIX + name, SOURCE, path, total_bytes(blobs), is_whole, unused)
 
 
-def _layers(manifest: Path) -> list[tuple[str, str]]:
-    """Each layer's media type and digest. A damaged manifest has none."""
-    try:
-        layers = read_json(LocalFile(manifest))["layers"]
-        pairs = [(str(layer["mediaType"]), layer["digest"]) for layer in layers]
-        is_sound = all(_DIGEST.fullmatch(digest) for _, digest in pairs)
-    except (OuzelError, KeyError, TypeError):
-        return []
-    return pairs if is_sound else []
+def _builds(root: Path, manifest: Path) -> Iterator[list[Layer]]:
+    """The layers of a manifest, or of each one in a list, but for those damaged or not pulled."""
+    with suppress(*_DAMAGE):
+        document = read_json(LocalFile(manifest))
+        for entry in document.get("manifests") or [document]:
+            with suppress(*_DAMAGE):
+                build = entry if "layers" in entry else read_json(LocalFile(_blob(root, entry)))
+                yield [(str(layer["mediaType"]), _blob(root, layer)) for layer in build["layers"]]
+
+
+def _blob(root: Path, entry: Mapping[str, str]) -> Path:
+    if not _DIGEST.fullmatch(entry["digest"]):
+        raise ValueError
+    return root / "blobs" / entry["digest"].replace(":", "-")
 
 
 def refuse_ollama_variant(path: Path, name: str) -> None:
-    """Refuse a GGUF blob that Ollama converted itself, or a model made of several blobs."""
+    """Refuse a blob in a layout of Ollama's that is not translated, or a model of several blobs."""
     if not _BLOB.fullmatch(path.name):
         if name.lower().startswith(PREFIX):
             raise _refusal(name, None)
         return
     checkpoint = open_checkpoint(path)
     architecture = str(checkpoint.metadata.get("general.architecture"))
-    sections = checkpoint.metadata.get(f"{architecture}.rope.dimension_sections")
-    if (
-        architecture in _OWN_ARCHITECTURES
-        or (isinstance(sections, list) and len(sections) < _ROPE_SECTIONS)
-        or any(map(_OWN_TENSOR.match, checkpoint.tensors))
-    ):
-        layers = checkpoint.metadata.get(f"{architecture}.block_count")
-        same_shape = _SAME_SHAPE.get((architecture, layers)) if isinstance(layers, int) else None
-        raise _refusal(name, same_shape)
+    if architecture in _OWN_ARCHITECTURES or any(map(_TOWER_TENSOR.match, checkpoint.tensors)):
+        raise _refusal(name, _OWN_ARCHITECTURES.get(architecture))
 
 
-def _refusal(name: str, same_shape: str | None) -> ModelError:
-    """The error names a build that runs: one with a like name, or else one of the same shape."""
+def _refusal(name: str, same_family: str | None) -> ModelError:
+    """The error names a build that runs: one with a like name, or else one of the same family."""
     spelled = name.lower().removeprefix(PREFIX).replace(":", "-")
     alike = (short for short in SHORT_NAMES if f"{spelled}-".startswith(f"{short}-"))
     remedy = f"use `ouzel pull` with one of {', '.join(SHORT_NAMES)}, or with a Hugging Face id"
-    if short_name := next(alike, same_shape):
+    if short_name := next(alike, same_family):
         remedy = f"`ouzel pull {short_name}` gets a build that does"
     return ModelError(f"{name} is Ollama's own variant of a model, which does not run; {remedy}")
