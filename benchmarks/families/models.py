@@ -17,9 +17,9 @@ _GRANITE, _GLM_FLASH = "granite-3.1-1b-a400m", "GLM-4.7-Flash"
 _FAMILY_OF = RELEASES | {_GRANITE: "granitemoe", _GLM_FLASH: "glm4_moe_lite"}
 _BY_LAYER = (
     "layer_types", "mlp_layer_types", "indexer_types", "compress_ratios", "hybrid_override_pattern",
-    "expert_swiglu_limit_list", "share_expert_swiglu_limit_list",
+    "expert_swiglu_limit_list", "share_expert_swiglu_limit_list", "attn_type_list",
 )  # fmt: skip
-_LEADING_LAYERS = ("first_k_dense_replace", "num_hash_layers")
+_LEADING_LAYERS = ("first_k_dense_replace", "num_hash_layers", "num_dense_layers")
 
 
 @dataclass(frozen=True)
@@ -72,4 +72,7 @@ MODELS = (
     Model("GLM-5.2", (0, 3, 6)),
     Model("DeepSeek-V4-Flash", (0, 2, 3, 4)),
     Model("Ling-3.0-flash", (0, 1, 2, 35, 40, 41)),
+    Model("Qwen3-8B", range(2)),
+    Model("LFM2.5-8B-A1B", (0, 2, 3)),
+    Model("MiniMax-M2.7", range(2)),
 )

@@ -27,7 +27,8 @@ _DEEPSEEK = [
     *(f"<｜tool▁{part}▁{edge}｜>" for part in ("calls", "call", "outputs", "output")
       for edge in ("begin", "end")),
 ]  # fmt: skip
-_UNFLAGGED = ["｜DSML｜", "<dsml:", "</dsml:"]  # as special
+_MINIMAX_TAGS = ["<minimax:tool_call>", "</minimax:tool_call>"]
+_UNFLAGGED = ["｜DSML｜", "<dsml:", "</dsml:", *_MINIMAX_TAGS]  # as special
 SPECIAL_TOKENS = {
     "gemma": [
         "<eos>", "<bos>", "<turn|>", "<|tool_response>", "<|channel>", "<channel|>",
@@ -55,6 +56,11 @@ SPECIAL_TOKENS = {
     "llama3": [
         "<|eot_id|>", "<|eom_id|>", "<|start_header_id|>", "<|end_header_id|>", "<|python_tag|>",
     ],
+    "lfm": [
+        "<|im_end|>", "<|im_start|>", "<|startoftext|>", "<|endoftext|>", *_THINK,
+        "<|tool_call_start|>", "<|tool_call_end|>",
+    ],
+    "minimax": ["[e~[", "]~!b[", "]~b]", *_THINK, *_MINIMAX_TAGS],
     "gpt-oss": [
         "<|return|>", "<|call|>", "<|start|>", "<|end|>", "<|channel|>", "<|constrain|>",
         "<|message|>",
@@ -114,6 +120,8 @@ def write_vocabulary(family, folder, template=None, words=WORDS):
     }
     if family.startswith("deepseek"):
         settings["bos_token"] = _DEEPSEEK[1]
+    elif family == "lfm":
+        settings["bos_token"] = "<|startoftext|>"
     files = {"tokenizer.json": json.loads(backend.to_str()), "tokenizer_config.json": settings}
     return write_folder(folder, files)
 
@@ -186,17 +194,26 @@ class Walker:
             else "other"
             for token, text in enumerate(texts)
         ]  # fmt: skip
+        if style_of(tokenizer) == "lfm":  # Python has more signs that end something
+            kinds = [
+                "seam" if t in (b"'", b")", b"=") else k for t, k in zip(texts, kinds, strict=True)
+            ]
         counts = Counter(kinds)
         self._logits = -np.log([counts[kind] for kind in kinds], dtype=np.float32)
         self._logits[list(tokenizer.stop_ids)] -= 2
         # Code would quote the calls that follow it.
-        self._logits[[at for at, text in enumerate(texts) if re.search(b"[`~]", text)]] = -30
+        quoting = {at for at, text in enumerate(texts) if re.search(b"[`~]", text)}
+        self._logits[list(quoting - specials)] = -30
         self._specials = list(specials)  # grow likelier as a walk goes on
         self._enders = list(tokenizer.stop_ids)  # far likelier in a long walk
         self._slashes = []  # likelier still after a <; anywhere else they would fill a string
         if style_of(tokenizer) == "dsml":  # in which only a slash tells an end from a start
             self._logits[[at for at, text in enumerate(texts) if text.endswith(b"/")]] = -2
             self._enders.append(tokenizer.added_ids["｜DSML｜"])
+            self._slashes = [texts.index(b"/")]
+        if style_of(tokenizer) == "minimax":  # whose long tags leave a walk little room
+            self._enders.append(texts.index(b"\n</parameter>\n"))
+            self._enders.append(tokenizer.added_ids[_MINIMAX_TAGS[1]])
             self._slashes = [texts.index(b"/")]
 
     def walk(self, grammar, seed, start=()):

@@ -13,6 +13,8 @@ _AROUND = {  # what opens the calls, parts them and closes them
     "deepseek-v3.1": (_DEEPSEEK[0], "", _DEEPSEEK[1]),
     "dsml": ("<｜DSML｜tool_calls>\n", "\n", "\n</｜DSML｜tool_calls>"),
     "kimi": ("<|tool_calls_section_begin|>", "", "<|tool_calls_section_end|>"),
+    "lfm": ("<|tool_call_start|>[", ", ", "]<|tool_call_end|>"),
+    "minimax": ("<minimax:tool_call>\n", "\n", "\n</minimax:tool_call>"),
     "harmony": ("", _NEXT_MESSAGE, ""),
 }
 
@@ -62,6 +64,11 @@ def _call(style, name, arguments):
             return f"{head}{as_json}<|tool_call_end|>"
         case "llama3":
             return "<|python_tag|>" + json.dumps({"name": name, "parameters": arguments})
+        case "lfm":
+            return f"{name}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})"
+        case "minimax":
+            lines = each('<parameter name="{0}">{1}</parameter>\n')
+            return f'<invoke name="{name}">\n{lines}</invoke>'
         case "harmony":
             head = f"<|channel|>commentary to=functions.{name} <|constrain|>json"
             return f"{head}<|message|>{as_json}"

@@ -14,7 +14,9 @@ from tests.families import (
     glm,
     gpt_oss,
     granite,
+    lfm2,
     llama,
+    minimax,
     nemotron_h,
     qwen3,
     qwen3_5,
@@ -40,6 +42,9 @@ FAMILIES: dict[str, Family] = {
     "deepseek_v4": deepseek_v4.FLASH,
     "bailing_hybrid": bailing_hybrid.LING_3,
     "llama": llama.DENSE,
+    "qwen3-dense": qwen3.DENSE,
+    "lfm2_moe": lfm2.MOE,
+    "minimax_m2": minimax.M2,
 }
 # For suites that are quick on few: a window, a recurrent state, and compressed positions.
 ONE_OF_EACH_KIND = ("gemma4-moe", "qwen3_5-moe", "deepseek_v4")

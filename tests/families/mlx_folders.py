@@ -7,7 +7,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.families import deepseek_v3, folders, glm, gpt_oss, llama, nemotron_h, qwen3
+from tests.families import (
+    deepseek_v3,
+    folders,
+    glm,
+    gpt_oss,
+    lfm2,
+    llama,
+    minimax,
+    nemotron_h,
+    qwen3,
+)
 from tests.families.common import YARN
 from tests.families.family import text_config_of
 from tests.families.shards import Entry, read_shards, write_shards
@@ -50,6 +60,9 @@ OTHER_FAMILIES = {
     "glm4_moe_lite": _changed(glm.LITE, rms_norm_eps=1e-6),
     "nemotron_h": nemotron_h.MOE,
     "llama": llama.DENSE,
+    "qwen3-dense": qwen3.DENSE,
+    "lfm2_moe": lfm2.MOE,
+    "minimax_m2": minimax.M2,
 }
 
 

@@ -25,6 +25,15 @@ RELEASES = {
     "GLM-5.2": "glm_moe_dsa",
     "DeepSeek-V4-Flash": "deepseek_v4",
     "Ling-3.0-flash": "bailing_hybrid",
+    "Llama-3.2-1B": "llama",
+    "Llama-3.2-3B": "llama",
+    "Meta-Llama-3.1-8B": "llama",
+    "Meta-Llama-3.1-70B": "llama",
+    "Qwen3-4B": "qwen3-dense",
+    "Qwen3-8B": "qwen3-dense",
+    "LFM2.5-8B-A1B": "lfm2_moe",
+    "MiniMax-M2": "minimax_m2",
+    "MiniMax-M2.7": "minimax_m2",
 }
 
 

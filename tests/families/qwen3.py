@@ -1,4 +1,4 @@
-"""Qwen3 MoE, and Qwen3-Next, whose delta layers interleave their projections by K head."""
+"""Qwen3, dense and MoE, and Qwen3-Next, whose delta layers interleave projections by K head."""
 
 from tests.families import options, qwen3_5
 from tests.families.common import DECODER, WITH_AND_WITHOUT_MTP, YARN
@@ -45,6 +45,29 @@ MOE = Family(
             {"rope_scaling": {"rope_type": "default", "llama_4_scaling_beta": 0.1}},
             *options.scaled(YARN, "yarn", [options.YARN]),
         ],
+    ),
+)  # fmt: skip
+
+DENSE = Family(
+    text_config=DECODER | {
+        "architectures": ["Qwen3ForCausalLM"], "model_type": "qwen3", "num_hidden_layers": 3,
+        "num_attention_heads": 6, "num_key_value_heads": 2, "head_dim": 20, "intermediate_size": 53,
+        "rope_theta": 500.0, "rope_scaling": None, "attention_bias": False,
+        "use_sliding_window": False, "sliding_window": None, "max_window_layers": 3,
+    },
+    for_quantizing={
+        "hidden_size": 256, "num_attention_heads": 4, "head_dim": 64, "intermediate_size": 512,
+    },
+    for_saving=options.TIED,  # as up to 4B
+    gguf_layouts=MOE.gguf_layouts,
+    sampling=MOE.sampling,
+    options=options.Options(
+        honoured=[*options.WITH_YARN, options.TIED],
+        refused=[
+            *options.USUALLY_REFUSED,
+            {"use_sliding_window": True, "max_window_layers": 1} | options.WINDOW,
+        ],
+        unknown_to_transformers=MOE.options.unknown_to_transformers[:1],
     ),
 )  # fmt: skip
 

@@ -19,6 +19,14 @@ def experts_apart(tensors):
     return apart
 
 
+def experts_numbered(tensors):
+    """Apart, with the gate, up and down matrices as w1, w3 and w2."""
+    numbers = {"gate": 1, "up": 3, "down": 2}
+    return renamed(
+        experts_apart(tensors), {rf"\.{p}_proj\.": f".w{n}." for p, n in numbers.items()}
+    )
+
+
 def renamed(tensors, replacements):
     """Each pattern is replaced in turn."""
     names = "\n".join(tensors)

@@ -66,6 +66,9 @@ TEMPLATES = {
     "llama3.1": ("llama3", "llama3", "llama.cpp:meta-llama-Llama-3.1-8B-Instruct"),
     "llama3.2": ("llama3", "llama3", "llama.cpp:meta-llama-Llama-3.2-3B-Instruct"),
     "llama3.3": ("llama3", "llama3", "llama.cpp:meta-llama-Llama-3.3-70B-Instruct"),
+    "lfm2.5": ("lfm", "lfm", "llama.cpp:LFM2.5-8B-A1B"),
+    "lfm2.5-escaping": ("lfm", "lfm", "trl:lfm2_2_5_v3"),
+    "minimax-m2": ("minimax", "minimax", "llama.cpp:MiniMax-M2"),
 }
 OFFERED = [{"type": "function", "function": WEATHER}]
 SWITCHES = [{}, {"enable_thinking": True, "thinking": True}, {"enable_thinking": False}]
@@ -241,7 +244,7 @@ def puppet(request, tmp_path, monkeypatch):
 
 SERVED = [
     "qwen3", "nemotron", "gpt-oss", "glm-4.6", "glm-4.7", "ling", "deepseek-r1-0528",
-    "deepseek-v4", "kimi-thinking",
+    "deepseek-v4", "kimi-thinking", "lfm2.5", "minimax-m2",
 ]  # fmt: skip
 OSLO = {"city": "Oslo"}
 LEVELS = ("medium", "low", "high")

@@ -28,14 +28,16 @@ COMPARABLE = {
     "gpt-4o": ASCII_CASE,
     "joyai-llm": EVERYTHING,
     "kimi-k2": [fragment for fragment in PLAIN + CASED if fragment == fragment.lower()],
+    "lfm2": EVERYTHING,
     "llama-bpe": EVERYTHING,
+    "minimax-m2": [*ASCII_CASE, WHOLE_WORD],
     "pixtral": [*ASCII_CASE, WHOLE_WORD],
     "qwen2": EVERYTHING,
     "qwen35": EVERYTHING,
     "smollm": EVERYTHING,
     "tekken": [*ASCII_CASE, WHOLE_WORD],
 }
-COMPOSING = ("bailingmoe2", "qwen2", "qwen35")  # llama.cpp leaves that to its caller
+COMPOSING = ("bailingmoe2", "minimax-m2", "qwen2", "qwen35")  # llama.cpp leaves it to callers
 
 
 @pytest.fixture(scope="module")

@@ -66,6 +66,7 @@ def mix(
     rotation: Tensor | None,
     *,
     norms: decoder.Config | None = None,
+    norms_span_heads: bool = False,
     window: int | None = None,
     sinks: Floats | None = None,
     gated: bool = False,
@@ -77,8 +78,9 @@ def mix(
     if gated:
         queries, gates = ops.split(queries, heads.size, heads.size)
     if norms:
-        queries = norms.norm(queries, weights, "query_norm", heads.size)
-        keys = norms.norm(keys, weights, "key_norm", heads.size)
+        size = 0 if norms_span_heads else heads.size
+        queries = norms.norm(queries, weights, "query_norm", size)
+        keys = norms.norm(keys, weights, "key_norm", size)
     if rotation:
         queries, keys = (
             ops.rope(part, rotation, heads.size, pairs_neighbours=pairs_neighbours)

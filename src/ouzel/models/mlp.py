@@ -10,6 +10,7 @@ TOP_K_KEYS = (("num_experts_per_tok", "num_experts_per_token"), "expert_used_cou
 
 _PARTS = ("gate", "up", "down")
 _UNGATED = {"up": "fc1", "down": "fc2"}  # MLX's names, where experts have no gate
+_NUMBERED = {"gate": "w1", "up": "w3", "down": "w2"}
 _GGUF_SCORINGS = {"sigmoid": 2, "sqrtsoftplus": 4}
 
 
@@ -47,6 +48,20 @@ def expert_names(module: str, mlx_module: str) -> Names:
             for p in _PARTS
         },
     }
+
+
+def numbered_names(module: str, choice_biases: str) -> Names:
+    """Like `names`, for a release that calls the matrices w1, w3 and w2. MLX renames them."""
+    usual = names(module)
+    published = {"choice_biases": f"{module}.{choice_biases}"}
+    for part, number in _NUMBERED.items():
+        published[f"mlp_{part}"] = f"{module}.{number}.weight"
+        published[f"expert_{part}"] = f"{module}.experts.{{expert}}.{number}.weight"
+    numbered = dict(usual)
+    for role, name in published.items():
+        others, gguf_name = usual[role]
+        numbered[role] = (name, *([others] if isinstance(others, str) else others)), gguf_name
+    return numbered
 
 
 NAMES = names("model.layers.{}.mlp")
@@ -102,6 +117,13 @@ def read_biased(settings: Settings, scoring: Scoring = "sigmoid") -> Config:
         ),
         has_shared=settings.integer(*shared_keys, 1, least=0) > 0,
     )
+
+
+def read_unshared(settings: Settings) -> Config:
+    """Like `read_biased`, but by default without a shared expert, and the weights sum to 1."""
+    in_gguf = {"expert_shared_count": 0, "expert_weights_norm": True}
+    in_json = {"n_shared_experts": 0, "routed_scaling_factor": 1}
+    return read_biased(settings.with_defaults(in_gguf if settings.is_gguf else in_json))
 
 
 def with_dense_layers(config: Config, settings: Settings, leading: int) -> Config:

@@ -42,6 +42,8 @@ _RELEASED_CODE = {
     "bailing_hybrid": "bailing_moe_v3",
     "deepseek_v3": "deepseek",
     "kimi_k2": "deepseek|kimi_k25",
+    "minimax": "minimax_m2",
+    "minimax_m2": "minimax_m2",
     "nemotron_h": "nemotron_h",
 }
 

@@ -91,7 +91,10 @@ FAMILIES = {
     "gpt-4o": Family((_GPT4O,), prefers_whole_words=True),  # gpt-oss
     "joyai-llm": Family(_DEEPSEEK),  # DeepSeek V4
     "kimi-k2": KIMI,
+    # LFM2.5 spells the pattern otherwise, and gets the same words.
+    "lfm2": Family((_GPT4,), prefers_whole_words=True, adds_bos=True),
     "llama-bpe": Family((_GPT4,), prefers_whole_words=True, adds_bos=True),
+    "minimax-m2": Family((_GPT4O,), composes=True),
     "pixtral": Family((_TEKKEN,), prefers_whole_words=True),  # Nemotron 3
     "qwen2": Family((_QWEN2,), composes=True),
     "qwen35": Family((_QWEN35,), composes=True),

@@ -27,6 +27,8 @@ MARKUP = {
     "glm": ("<|assistant|><think>", "</think>"),
     "kimi": ("<|im_middle|><think>", "</think>"),
     "deepseek-v4": ("<｜Assistant｜><think>", "</think>"),
+    "lfm": ("<|im_start|>assistant\n<think>", "</think>"),
+    "minimax": ("]~b]ai\n<think>\n", "\n</think>\n\n"),
     "gpt-oss": ("<|start|>assistant<|channel|>analysis<|message|>", _NEXT + _FINAL),
 }
 STARTS = ["a", "one, two, ", "one,\n", "a long start " * 40]
@@ -94,3 +96,23 @@ def test_a_grammar_goes_on_from_wherever_the_prompt_ends(families, family):
         for prompt in (thinking, answering):
             assert allows(tokenizer, prompt, output, tools) == is_valid
             assert read(tokenizer, prompt, output, tools).calls == [("f", {"i": value})]
+
+
+@pytest.mark.parametrize(
+    ("written", "is_valid"),
+    [
+        ("s='a\\'b', e='x', b=True, o={'k': None}", False),  # an object's keys are JSON's
+        ("""s='a\\'b', e='x', b=True, o={"k": None}""", True),
+        ('s="a\\"b", e="x", b=true, o={"k": null}', True),
+        ("s='long', e='x', b=True, o={}", False),
+        ("s='a', e='y', b=True, o={}", False),
+        ("s='a', e='x', b=None, o={}", False),
+        ("s='a', e='x', b=True", False),
+    ],
+)
+def test_lfm_is_held_to_a_schema_in_pythons_spelling_or_in_jsons(families, written, is_valid):
+    text, flag = {"type": "string", "maxLength": 3}, {"type": "boolean"}
+    schema = record(s=text, e={"enum": ["x"]}, b=flag, o={"type": "object"})
+    tools = (Tool("f", "", schema, is_strict=True),)
+    call = f"<|tool_call_start|>[f({written})]<|tool_call_end|>"
+    assert allows(families["lfm"], "", call, ToolConfig(tools, tools)) == is_valid

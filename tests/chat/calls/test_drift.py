@@ -1,4 +1,4 @@
-"""What GLM, DeepSeek and Kimi write beside their exact syntax."""
+"""What GLM, DeepSeek, Kimi, LFM and MiniMax write beside their exact syntax."""
 
 import pytest
 
@@ -8,12 +8,16 @@ from tests.chat.outputs import write_calls
 
 _TOOLS = (Tool("f", parameters=record(i=INTEGER, s=STRING)),)
 TOOL_CONFIG = ToolConfig(_TOOLS, _TOOLS)
-FAMILIES = ["qwen3", "glm", "ling", "deepseek-v3", "deepseek-v3.1", "deepseek-v4", "kimi"]
+FAMILIES = [
+    "qwen3", "glm", "ling", "deepseek-v3", "deepseek-v3.1", "deepseek-v4", "kimi", "lfm", "minimax",
+]  # fmt: skip
 
 GLM = "<tool_call>f<arg_key>s</arg_key><arg_value>"
 KIMI = "<|tool_call_begin|>{}<|tool_call_argument_begin|>{}"
 INVOKE = '<｜DSML｜invoke name="f">'
 DSML = INVOKE + '<｜DSML｜parameter name="{}"{}>{}</｜DSML｜parameter>'
+LFM = "<|tool_call_start|>{}<|tool_call_end|>"
+MINIMAX = '<minimax:tool_call>\n<invoke name="f">\n'
 
 
 @pytest.fixture
@@ -49,6 +53,21 @@ def read(families):
             {"s": "</｜DSML｜parameter>"},
         ),
         ("deepseek-v4", INVOKE + '\n{"i": 1}\n</｜DSML｜invoke>', {"i": 1}),
+        ("lfm", LFM.format("""[f(s="it's", i='7')]"""), {"s": "it's", "i": 7}),
+        ("lfm", LFM.format("[f(s='it's\nso')]"), {"s": "it's\nso"}),  # as its template writes
+        ("lfm", LFM.format(r"[f(s='\x1b\U0001f9a6\\x41\d')]"), {"s": "\x1b🦦\\x41\\d"}),
+        ("lfm", LFM.format('[f(a={"b": true}, c=[None])]'), {"a": {"b": True}, "c": [None]}),
+        ("lfm", LFM.format(" [ f( i = 1, ),\n]\n"), {"i": 1}),
+        ("lfm", LFM.format("f(s=1.50)"), {"s": "1.50"}),
+        ("lfm", "<|tool_call¦_start|>[f(i=1", {"i": 1}),
+        ("minimax", MINIMAX + '<parameter name="s">\n 7\n</parameter>', {"s": "\n 7\n"}),
+        ("minimax", MINIMAX + "<parameter name='i'>7</parameter></invoke>", {"i": 7}),
+        (
+            "minimax",
+            MINIMAX + "<parameter name=s>a</parameter>b</parameter>",
+            {"s": "a</parameter>b"},
+        ),
+        ("minimax", MINIMAX + '{"i": 1}\n</invoke>\n</invoke>', {"i": 1}),
     ],
 )
 def test_drift_is_repaired(read, family, output, arguments):
@@ -66,6 +85,13 @@ def test_drift_is_repaired(read, family, output, arguments):
         ("kimi", KIMI.format("functions.f:0", "")),
         ("deepseek-v4", "a < b, ｜DSML｜ and <｜DSML｜other>"),
         ("deepseek-v4", INVOKE + '<｜DSML｜parameter name="s" string="true">half'),
+        ("lfm", LFM.format("[f(s='print('a')')]")),
+        ("lfm", LFM.format("[f(s='a' i='1')]")),
+        ("lfm", LFM.format("[f('a')]")),
+        ("lfm", LFM.format("[f]")),
+        ("lfm", "<|tool_call_start|>[f(s='half"),
+        ("minimax", "Write <minimax:tool_call> first."),
+        ("minimax", MINIMAX + '<parameter name="s">half'),
     ],
 )
 def test_what_is_no_call_is_text(read, family, output):

@@ -14,6 +14,9 @@ from ouzel.chat.calls.shapes import KEYWORDS, Schema, ValueShape, listed_values,
 
 MAX_DEPTH = 48  # the call must still be accepted when it comes back inside a message
 SPELLED_QUOTE = '<|"|>'
+PYTHON_ESCAPE = re.compile(
+    r"""\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|[bfnrt"'/\\])"""
+)
 
 _QUOTES = (QUOTE, SPELLED_QUOTE, '"', "'")
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
@@ -24,11 +27,12 @@ _LITERAL = re.compile(
     r"true|false|null|True|False|None|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?"
 )
 _ESCAPE = re.compile(r"""\\(u[0-9a-fA-F]{4}|[bfnrt"'/\\])""")
+_LETTER = re.compile(r"[^\W\d]?")
 _QUOTE_OR_END = re.compile(f"[{QUOTE}{OPEN}{END}]")
 _BARE_KEY = re.compile(r",[^\W\d]\w*:")
 _ESCAPED = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 _WORDS = {"true": True, "True": True, "false": False, "False": False, "null": None, "None": None}
-_VALUE_ENDS = ("\n</parameter>", "</arg_value>")  # bare text cannot hold these
+_VALUE_ENDS = ("\n</parameter>", "</parameter>\n", "</arg_value>")  # bare text cannot hold these
 _MAX_DIGITS = 600  # Python can be set to convert no more than 640
 
 
@@ -49,28 +53,34 @@ def parse_value(text: str, depth: int = 0) -> Any:
     raise NoCallError
 
 
-def read_arguments(cursor: Cursor, brackets: str = "{") -> Reading[dict[str, Any] | None]:
+def read_arguments(
+    cursor: Cursor, brackets: str = "{", escapes: re.Pattern[str] = _ESCAPE
+) -> Reading[dict[str, Any] | None]:
     """A call's arguments as one object, or None if none of the opening `brackets` comes next."""
     yield from cursor.skip_space()
     bracket = yield from cursor.take(*brackets)
-    arguments = (yield from read_members(cursor, bracket)) if bracket else None
+    arguments = (yield from read_members(cursor, bracket, 1, escapes)) if bracket else None
     yield from cursor.skip_space()
     return arguments
 
 
-def read_value(cursor: Cursor, closer: str = "]", depth: int = 0) -> Reading[Any]:
+def read_value(
+    cursor: Cursor, closer: str = "]", depth: int = 0, escapes: re.Pattern[str] = _ESCAPE
+) -> Reading[Any]:
     """A string, a `Literal`, a list or a dict, inside brackets that end with `closer`."""
     yield from cursor.skip_space()
     if (yield from cursor.take(QUOTE)):
         return (yield from _read_marked_string(cursor, depth))
     if quote := (yield from cursor.take(*_QUOTES)):
-        return (yield from _read_string(cursor, quote))
+        return (yield from _read_string(cursor, quote, escapes))
     if opener := (yield from cursor.take("{", "[")):
-        return (yield from read_members(cursor, opener, depth + 1))
+        return (yield from read_members(cursor, opener, depth + 1, escapes))
     return (yield from _read_bare(cursor, closer))
 
 
-def read_members(cursor: Cursor, opener: str, depth: int = 1) -> Reading[Any]:
+def read_members(
+    cursor: Cursor, opener: str, depth: int = 1, escapes: re.Pattern[str] = _ESCAPE
+) -> Reading[Any]:
     """The list or dict whose `opener` has been taken. At depth 0 it is a call, with its name."""
     if depth > MAX_DEPTH:
         raise NoCallError
@@ -82,10 +92,10 @@ def read_members(cursor: Cursor, opener: str, depth: int = 1) -> Reading[Any]:
         if (yield from _take_end(cursor, closer)):
             break
         if opener == "[":
-            members.append((yield from read_value(cursor, closer, depth)))
+            members.append((yield from read_value(cursor, closer, depth, escapes)))
         else:
             key = yield from _read_key(cursor)
-            members.append((key, (yield from read_value(cursor, closer, depth))))
+            members.append((key, (yield from read_value(cursor, closer, depth, escapes))))
         if (yield from _take_end(cursor, closer)):
             break
         yield from cursor.expect(",")
@@ -119,24 +129,27 @@ def _read_marked_string(cursor: Cursor, depth: int) -> Reading[str]:
     return body
 
 
-def _read_string(cursor: Cursor, quote: str) -> Reading[str]:
+def _read_string(cursor: Cursor, quote: str, escapes: re.Pattern[str] = _ESCAPE) -> Reading[str]:
     """A string after its `quote`. An unfinished one is refused: no tool may run on half of it."""
     if quote in (QUOTE, SPELLED_QUOTE):  # nothing is escaped between these
         text = yield from cursor.take_until(quote)
         yield from cursor.expect(quote)
         return text
     pieces = [(yield from cursor.take_until(quote, QUOTE, "\\"))]
-    while (yield from cursor.expect(quote, QUOTE, "\\")) == "\\":
-        pieces += ["\\", (yield from cursor.take("\\", quote, QUOTE))]  # these do not end it
-        pieces.append((yield from cursor.take_until(quote, QUOTE, "\\")))
-    text = _ESCAPE.sub(_unescape, "".join(pieces))
+    while True:
+        if (sign := (yield from cursor.expect(quote, QUOTE, "\\"))) == "\\":
+            sign += yield from cursor.take("\\", quote, QUOTE)  # these do not end it
+        elif sign != "'" or not (yield from cursor.peek(_LETTER)):  # nor does that of "it's"
+            break
+        pieces += [sign, (yield from cursor.take_until(quote, QUOTE, "\\"))]
+    text = escapes.sub(_unescape, "".join(pieces))
     # This joins pairs of surrogates, and replaces those that are alone.
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def _unescape(match: re.Match[str]) -> str:
     code = match[1]
-    return chr(int(code[1:], 16)) if code[0] == "u" else _ESCAPED.get(code, code)
+    return chr(int(code[1:], 16)) if code[0] in "xuU" else _ESCAPED.get(code, code)
 
 
 def _read_bare(cursor: Cursor, closer: str) -> Reading[str]:

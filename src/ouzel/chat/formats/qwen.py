@@ -165,7 +165,7 @@ QWEN3 = replace(
         openers=(OPEN, OPENER),
         write_grammar=_write_objects_grammar,
     ),
-    sampling={"qwen3_moe": _QWEN3_SAMPLING, "qwen3_next": _QWEN3_SAMPLING},
+    sampling=dict.fromkeys(("qwen3", "qwen3_moe", "qwen3_next"), _QWEN3_SAMPLING),
 )
 
 FORMATS = (QWEN3, QWEN3_5)

@@ -124,6 +124,20 @@ class JsonWriter:
         return f"{name}::0"
 
     def _object(self, branch: Branch) -> str:
+        first, some, least = self._members(branch, self._keys, self._unnamed, "COLON")
+        return first + _enclosed("{}", some, least)
+
+    def _members(
+        self,
+        branch: Branch,
+        spell_keys: Callable[[list[str]], list[tuple[str, str]]],
+        find_unnamed: Callable[[Branch, list[Branch], list[str]], Iterator[Pair]],
+        sign: str,
+    ) -> tuple[str, str, int]:
+        """A choice to start the rule with, one or more members, and how many there must be.
+
+        The functions are like `_keys` and `_unnamed`, and `sign` parts a key from its value.
+        """
         keys = self._branches.possible([_STRING, *branch.each("propertyNames")])
         listed = [name for one in keys for name in (one.listed or {}).values()]
         names, required = list(dict.fromkeys([*branch.names, *listed])), set(branch.required)
@@ -133,19 +147,19 @@ class JsonWriter:
             with self._effort.inside(member_step(name)):
                 values[name] = self._value(self._branches.member(branch, name))
         members = [
-            _Member(f"{key} COLON {values[name]}", name in required, 1)
-            for name, key in self._keys([name for name in names if values[name]])
+            _Member(f"{key} {sign} {values[name]}", name in required, 1)
+            for name, key in spell_keys([name for name in names if values[name]])
         ]
-        others = list(self._unnamed(branch, [one for one in keys if one.listed is None], names))
+        others = list(find_unnamed(branch, [one for one in keys if one.listed is None], names))
         if others:
-            choices = " | ".join(f"{name} COLON {value}" for name, value in others)
+            choices = " | ".join(f"{name} {sign} {value}" for name, value in others)
             members.append(_Member(self._rule(choices), 0, math.inf))
         rules = [*filter(None, values.values()), *(value for _, value in others)]
         least, most = branch.counts("Properties")
         if not (some := self._some(tuple(members), least, most)) and least:
             cause = "only different keys that it names, and one more, can count for minProperties"
             raise SchemaError(cause)
-        return _compiled_first(rules) + _enclosed("{}", some, least or len(required))
+        return _compiled_first(rules), some, least or len(required)
 
     def _keys(self, names: list[str]) -> list[tuple[str, str]]:
         """Each name with the expression of its key, in the order in which they are written."""

@@ -114,6 +114,11 @@ def unquoted_text(parts: Sequence[Schema]) -> str:
     return f"/(?s:.{_repeats(parts)})/"
 
 
+def single_quoted_text(parts: Sequence[Schema]) -> str:
+    """The same, as a string of Python's in single quotes. It may hold line breaks as they are."""
+    return rf"/'([^'\\]|\\'|{_ESCAPE}){_repeats(parts)}'/"
+
+
 def _lengths(parts: Sequence[Schema]) -> tuple[int, int | None]:
     most = min((part["maxLength"] for part in parts if "maxLength" in part), default=None)
     return max((part.get("minLength", 0) for part in parts), default=0), most
