@@ -12,6 +12,7 @@ RELEASES = {
     "Qwen3.5-122B-A10B": "qwen3_5-moe",
     "Qwen3.5-397B-A17B": "qwen3_5-moe",
     "Qwen3.6-35B-A3B": "qwen3_5-moe",
+    "Qwen3.8-27B": "qwen3_5-dense",
     "Qwen3-30B-A3B": "qwen3_moe",
     "Qwen3-30B-A3B-FP8": "qwen3_moe",
     "Qwen3-Next-80B-A3B-Thinking": "qwen3_next",

@@ -43,6 +43,7 @@ TEMPLATES = {
     "qwen3-instruct": ("qwen3", "qwen-json", "trl:qwen3_instruct_2507"),
     "qwen3-thinking": ("qwen3", "qwen-json", "trl:qwen3_thinking_2507"),
     "qwen3-coder": ("qwen3", "qwen", "llama.cpp:Qwen3-Coder"),
+    "qwen3.8": ("qwen3", "qwen", "trl:qwen3_8"),
     "nemotron": ("nemotron", "qwen", "llama.cpp:NVIDIA-Nemotron-3-Nano-30B-A3B-BF16"),
     "gpt-oss": ("gpt-oss", "harmony", "llama.cpp:openai-gpt-oss-120b"),
     "glm-4.5": ("glm", "glm", "published:GLM-4-MoE"),
@@ -50,6 +51,7 @@ TEMPLATES = {
     "glm-4.7": ("glm", "glm", "llama.cpp:GLM-4.7-Flash"),
     "glm-5": ("glm", "glm", "trl:glm5"),
     "glm-5.2": ("glm", "glm", "trl:glm5_2"),
+    "glm-5.3": ("glm", "glm", "trl:glm5_3"),
     "ling": ("ling", "glm", "llama.cpp:inclusionai-ling-3.0-flash"),
     "deepseek-v3": ("deepseek-v3", "deepseek-v3", "trl:deepseekv3_v3"),
     "deepseek-v3-0324": ("deepseek-v3", "deepseek-v3", "trl:deepseekv3_v4"),
@@ -172,6 +174,15 @@ def test_a_conversation_is_written_as_transformers_writes_it(chats, as_transform
             assert chats(name).text(messages, TOOLS, **switch) == (
                 as_transformers(name, messages, tools=OFFERED, **switch)
             )
+
+
+@pytest.mark.parametrize(
+    ("name", "effort", "written"),
+    [("glm-5.2", "low", "High"), ("glm-5.3", "low", "Low"), ("glm-5.3", "medium", "High")],
+)
+def test_glm_gets_the_nearest_effort_that_its_release_knows(chats, name, effort, written):
+    variables = chats(name).template.thinking_variables(True, effort)
+    assert f"Reasoning Effort: {written}" in chats(name).text([ASK], NO_TOOLS, **variables)
 
 
 def v4_conversations():

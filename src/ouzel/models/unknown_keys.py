@@ -21,7 +21,8 @@ _SPEED_AND_PRECISION = """chunk_size chunk_size_feed_forward pretraining_tp ep_s
     moe_shared_expert_overlap num_logits_to_keep experts_implementation"""
 _TOWERS_AND_HEADS = """language_model_only video_placeholder use_unified_vision_chunk
     mrope_section mrope_interleaved rope.dimension_sections index_share_for_mtp_iteration
-    num_nextn_predict_layers num_mtp_layers nextn_predict_layers"""
+    num_nextn_predict_layers num_mtp_layers nextn_predict_layers
+    projection_hidden_size projection_layer_norm_eps"""
 # The tensors' shapes say these, or another key does.
 _REDUNDANT = """vocab_size hidden_size intermediate_size moe_intermediate_size head_dim qk_head_dim
     shared_expert_intermediate_size moe_shared_expert_intermediate_size num_experts o_lora_rank

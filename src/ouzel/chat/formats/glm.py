@@ -4,6 +4,7 @@ Some of the models put a line break before each tag that opens, and some none.
 """
 
 import re
+from dataclasses import replace
 
 from ouzel.chat.calls.arguments import from_bare, is_bare, read_arguments, typed
 from ouzel.chat.calls.cursor import CLOSE, END, MARKS, OPEN, SPARE, Cursor, NoCallError, Reading
@@ -110,5 +111,12 @@ GLM = ChatFormat(
     },
     true_families={"deepseek_v3": "glm4_moe_lite"},
 )
+GLM5_3 = replace(
+    GLM,
+    name="glm5.3",
+    knows_template=lambda template: "reasoning_effort" in template and "'low'" in template,
+    efforts=("low", "high", "max"),  # GLM 5.2 would take "low" for "max"
+    sampling={},
+)
 
-FORMATS = (GLM,)
+FORMATS = (GLM5_3, GLM)
