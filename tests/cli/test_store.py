@@ -10,8 +10,10 @@ from click.testing import CliRunner
 from ouzel.cli import fetching
 from ouzel.cli.entry import ouzel
 from ouzel.errors import ModelError
-from ouzel.hub import cache_folder, locate
+from ouzel.hub import SHORT_NAMES, cache_folder, locate
 from ouzel.hub.cache import lock_path, partial_folder
+from ouzel.llm import loading
+from ouzel.memory import limits
 from tests.hub.mock import refusal, standing_in
 from tests.hub.programs import put, put_ollama
 
@@ -71,6 +73,30 @@ def test_an_empty_list_names_what_can_be_pulled():
     result = invoke("list")
     assert (result.exit_code, result.stdout, listed()) == (0, "", {})
     assert "gemma4-26b" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("free_bytes", "fitting", "too_large"),
+    [(2 << 30, "lfm2.5-8b", "gemma4-26b"), (8 << 30, "gemma4-26b", "gemma4-31b")],
+)
+def test_the_available_models_are_marked_by_this_machines_memory(
+    hub, monkeypatch, free_bytes, fitting, too_large
+):
+    monkeypatch.setattr(limits, "available_bytes", lambda: free_bytes)
+    monkeypatch.setattr(loading, "resident_bytes", lambda: 50 << 20)  # and not that of pytest
+    rows = {row["name"]: row for row in json.loads(invoke("list", "--available", "--json").stdout)}
+    assert {name: row["id"] for name, row in rows.items()} == {
+        name: str(model) for name, model in SHORT_NAMES.items()
+    }
+    assert (rows[fitting]["trunk_fits"], rows[too_large]["trunk_fits"]) == (True, False)
+
+    result = invoke("list", "--available")
+    table = {line.split()[0]: line.split()[1:] for line in result.stdout.splitlines()}
+    assert list(table) == ["NAME", *rows]
+    assert (table[fitting][-1], table[too_large][-1]) == ("yes", "no")
+    assert table["lfm2.5-8b"][:2] == ["4.8", "GiB"]
+    assert "estimated" in result.stderr
+    assert hub.requests == []
 
 
 @pytest.mark.parametrize(("typed", "status"), [("n\n", 0), ("\n", 0), ("", 1), ("what\n", 1)])

@@ -281,3 +281,25 @@ def test_the_address_of_a_models_page_is_its_id(page):
 
 def test_the_start_of_a_short_name_gets_a_suggestion():
     assert refusal("Gemma4").endswith("did you mean gemma4-26b or gemma4-31b?")
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("gema4-26b", "gemma4-26b"),
+        ("gemma-4-26B-A4B-it", "gemma4-26b"),
+        ("qwen3:8b", "qwen3-8b"),
+        ("qwen35-35b", "qwen3.5-35b"),
+        ("qwen3.5-122:Q8_0", "qwen3.5-122b"),
+        ("gptoss", "gpt-oss-20b or gpt-oss-120b"),
+        ("minimax-m2.5", "minimax-m2.7"),
+    ],
+)
+def test_a_mistyped_short_name_gets_a_suggestion(hub, typed, meant):
+    assert refusal(typed).endswith(f"did you mean {meant}?")
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize("typed", ["phi4", "q", "-", "qwen3-8b.gguf", "./qwen3-8b"])
+def test_another_name_or_a_path_gets_none(typed):
+    assert "give a GGUF file" in refusal(typed)

@@ -44,7 +44,7 @@ def test_only_a_multi_token_head_is_skipped(tmp_path, edit, layers):
     [
         (
             {"keys": {"general.architecture": "gptoss"}},
-            "'gptoss', which is not supported.*granitemoe",
+            "'gptoss', which is not supported.*Granite 3 MoE",
         ),
         ({"edit": without("blk.1.")}, "every tensor of layer 1, such as blk.1.attn_norm.weight"),
         ({"edit": without("blk.2.ffn_up")}, "lacks the tensor blk.2.ffn_up_exps.weight"),
@@ -100,6 +100,10 @@ def folder(tmp_path_factory):
     ("changes", "message"),
     [
         ({"model_type": "mixtral"}, "'mixtral', which is not supported"),
+        (
+            {"model_type": "mixtral"},
+            "models: DeepSeek V3 and R1, .*, Gemma 4, .*, Kimi K2 and K2.5",
+        ),
         ({"model_type": ["x"]}, "not supported"),
         ({"hidden_act": "gelu"}, "hidden_act is 'gelu'"),
         ({"mlp_bias": True}, "mlp_bias is true; Ouzel needs a model where it is false"),

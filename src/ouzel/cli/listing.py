@@ -43,7 +43,10 @@ def format_hints(rows: list[ListedModel]) -> str:
             "`ouzel plan NAME` says why a model cannot run. "
             "If it is damaged, `ouzel rm` it and pull it again."
         )
-    hints.append(f"`ouzel pull` takes ORG/NAME[:QUANT], or one of {', '.join(SHORT_NAMES)}.")
+    hints.append(
+        "`ouzel pull` takes ORG/NAME[:QUANT], or a short name like gemma4-26b. "
+        "`ouzel list --available` shows them all."
+    )
     return "\n".join(textwrap.fill(hint, _HINT_COLUMNS, break_on_hyphens=False) for hint in hints)
 
 

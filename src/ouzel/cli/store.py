@@ -16,8 +16,8 @@ def pull(models: tuple[str, ...]) -> None:
     """Download each MODEL into the Hugging Face cache, or bring it up to date, and print its path.
     A download that was stopped goes on from where it was.
 
-    MODEL is a Hugging Face id (ORG/NAME[:QUANT]), or a short name like gemma4-26b. `ouzel list`
-    shows the short names.
+    MODEL is a Hugging Face id (ORG/NAME[:QUANT]), or a short name like gemma4-26b.
+    `ouzel list --available` shows the short names.
     """
     from ouzel import hub
     from ouzel.cli.console import showing_download
@@ -28,12 +28,17 @@ def pull(models: tuple[str, ...]) -> None:
 
 
 @click.command("list", short_help="List the models on this machine.")
+@click.option("--available", is_flag=True, help="List the short names, and what each needs.")
 @click.option("--json", "as_json", is_flag=True, help="Print an array, with an object a model.")
-def list_models(as_json: bool) -> None:
+def list_models(available: bool, as_json: bool) -> None:
     """List the models in the Hugging Face cache, and those of LM Studio, Ollama and llama.cpp.
 
     Every command takes the names in the first column, and opens the files where they lie.
     """
+    if available:
+        _list_available(as_json)
+        return
+
     from ouzel.cli import listing
 
     rows = listing.gather()
@@ -43,6 +48,17 @@ def list_models(as_json: bool) -> None:
     if rows:
         click.echo(listing.format_table(rows))
     click.echo(listing.format_hints(rows), err=True)
+
+
+def _list_available(as_json: bool) -> None:
+    from ouzel.cli import available
+    from ouzel.llm.loading import default_budget
+    from ouzel.memory.limits import available_bytes
+
+    rows = available.gather(budget_bytes := default_budget(available_bytes()))
+    click.echo(json.dumps(rows) if as_json else available.format_table(rows))
+    if not as_json:
+        click.echo(available.format_notes(budget_bytes), err=True)
 
 
 @click.command(short_help="Remove a downloaded model.")

@@ -11,7 +11,7 @@ from ouzel.formats import open_checkpoint
 from ouzel.formats.source import expand_home
 from ouzel.hub.cache import find_cached
 from ouzel.hub.headers import ModelHeaders
-from ouzel.hub.ids import SHORT_NAMES, HubId, parse_id
+from ouzel.hub.ids import FILE_SUFFIXES, SHORT_NAMES, HubId, parse_id, short_names_like
 from ouzel.hub.ollama import refuse_ollama_variant
 from ouzel.hub.programs import find_in_program, program_of
 from ouzel.hub.progress import Check, Watch, plain_bar
@@ -78,12 +78,16 @@ def interpret(model: str | os.PathLike[str]) -> Path | HubId:
             return find_in_program(text)
         if wanted := parse_id(text):
             return wanted
-    if len(text) > 2 and (meant := [name for name in SHORT_NAMES if name.startswith(text.lower())]):
+    if not _looks_like_path(text) and (meant := short_names_like(text)):
         raise ModelError(f"there is no file or folder {text!r}; did you mean {' or '.join(meant)}?")
     raise ModelError(
         f"there is no file or folder {text!r}; give a GGUF file, a checkpoint folder, "
         f"a Hugging Face id like ORG/NAME[:QUANT], or one of {', '.join(SHORT_NAMES)}"
     )
+
+
+def _looks_like_path(text: str) -> bool:
+    return "/" in text or os.sep in text or text.lower().endswith(FILE_SUFFIXES)
 
 
 def public_name(model: str, path: Path) -> str:

@@ -8,6 +8,7 @@ from ouzel.graph import Gating, Names, Tensor, Weights, nodes, ops
 from ouzel.models import decoder, delta, latent, mlp
 from ouzel.models.settings import Settings
 
+KNOWN_AS = ("Ling 3",)
 MODEL_TYPES = ("bailing_hybrid", "bailingmoe3")
 
 _MIXER = f"{decoder.LAYER}.attention"

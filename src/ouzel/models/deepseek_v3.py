@@ -8,6 +8,7 @@ from ouzel.graph import Names, Tensor, Weights
 from ouzel.models import decoder, latent, mlp, rope
 from ouzel.models.settings import Settings
 
+KNOWN_AS = ("DeepSeek V3 and R1", "Kimi K2 and K2.5", "GLM 4.7 Flash")
 MODEL_TYPES = ("deepseek_v3", "kimi_k2", "glm4_moe_lite", "deepseek2")
 NAMES: Names = {**decoder.NAMES, **latent.NAMES, **mlp.NAMES}
 

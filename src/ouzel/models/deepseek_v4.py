@@ -7,6 +7,7 @@ from ouzel.graph import Gating, Names, Tensor, Weights, ops
 from ouzel.models import compressed, decoder, hyper_connections, mlp
 from ouzel.models.settings import Settings
 
+KNOWN_AS = ("DeepSeek V4",)
 MODEL_TYPES = ("deepseek_v4", "deepseek4")
 
 _STREAM_PARTS = ("fn", "base", "scale")

@@ -10,6 +10,7 @@ from ouzel.graph import Names, Routing, Tensor, Weights, ops
 from ouzel.models import attention, decoder, mlp, rope
 from ouzel.models.settings import Settings
 
+KNOWN_AS = ("Gemma 4",)
 MODEL_TYPES = ("gemma4", "gemma4_text")
 
 _LAYER = decoder.LAYER

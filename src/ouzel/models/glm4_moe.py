@@ -7,6 +7,7 @@ from ouzel.graph import Names, Tensor, Weights
 from ouzel.models import attention, decoder, mlp, rope
 from ouzel.models.settings import Settings
 
+KNOWN_AS = ("GLM 4.5 to 4.7",)
 MODEL_TYPES = ("glm4_moe", "glm4moe")
 NAMES: Names = {**decoder.NAMES, **attention.NAMES, **attention.BIAS_NAMES, **mlp.NAMES}
 

@@ -7,6 +7,7 @@ from ouzel.graph import Gating, Names, Routing, Stack, Tensor, Weights, ops
 from ouzel.models import attention, decoder, mlp, rope
 from ouzel.models.settings import Settings
 
+KNOWN_AS = ("gpt-oss",)
 MODEL_TYPES = ("gpt_oss", "gpt-oss")
 
 _ATTENTION, _MLP = f"{decoder.LAYER}.self_attn", f"{decoder.LAYER}.mlp"

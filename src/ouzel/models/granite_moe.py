@@ -6,6 +6,7 @@ from ouzel.graph import Names, Routing, Tensor, Weights, ops
 from ouzel.models import attention, decoder, mlp, rope
 from ouzel.models.settings import Settings
 
+KNOWN_AS = ("Granite 3 MoE",)
 MODEL_TYPES = ("granitemoe",)
 
 _MOE = "model.layers.{}.block_sparse_moe"

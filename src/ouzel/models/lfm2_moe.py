@@ -7,6 +7,7 @@ from ouzel.graph import Floats, Gating, Names, Tensor, Weights, nodes, ops
 from ouzel.models import attention, decoder, mlp, rope
 from ouzel.models.settings import Settings
 
+KNOWN_AS = ("LFM2.5 8B-A1B",)
 MODEL_TYPES = ("lfm2_moe", "lfm2moe")
 
 _OWN = {

@@ -7,6 +7,7 @@ from ouzel.graph import Names, Tensor, Weights
 from ouzel.models import attention, decoder, mlp, rope
 from ouzel.models.settings import Settings
 
+KNOWN_AS = ("Llama 3", "SmolLM2")
 MODEL_TYPES = ("llama",)
 NAMES: Names = {**decoder.NAMES, **attention.NAMES, **rope.NAMES, **mlp.NAMES}
 

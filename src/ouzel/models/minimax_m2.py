@@ -7,6 +7,7 @@ from ouzel.graph import Names, Tensor, Weights
 from ouzel.models import attention, decoder, mlp, rope
 from ouzel.models.settings import Settings
 
+KNOWN_AS = ("MiniMax M2 to M2.7",)
 MODEL_TYPES = ("minimax_m2", "minimax-m2", "minimax")
 NAMES: Names = {
     **decoder.NAMES,

@@ -6,6 +6,7 @@ from ouzel.graph import Names, Tensor, Weights, ops
 from ouzel.models import attention, decoder, mamba, mlp
 from ouzel.models.settings import Settings
 
+KNOWN_AS = ("Nemotron 3",)
 MODEL_TYPES = ("nemotron_h", "nemotron_h_moe")
 
 _MIXER = f"{decoder.LAYER}.mixer"

@@ -7,6 +7,7 @@ from ouzel.graph import Names, Tensor, Weights
 from ouzel.models import attention, decoder, mlp, rope
 from ouzel.models.settings import Settings
 
+KNOWN_AS = ("Qwen3",)
 MODEL_TYPES = ("qwen3",)
 NAMES: Names = {**decoder.NAMES, **attention.NAMES, **mlp.NAMES}
 

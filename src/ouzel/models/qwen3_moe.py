@@ -7,6 +7,7 @@ from ouzel.graph import Names, Tensor, Weights
 from ouzel.models import attention, decoder, mlp, rope
 from ouzel.models.settings import Settings
 
+KNOWN_AS = ("Qwen3", "Qwen3-Coder")
 MODEL_TYPES = ("qwen3_moe", "qwen3moe")
 NAMES: Names = {**decoder.NAMES, **attention.NAMES, **mlp.NAMES}
 

@@ -18,6 +18,7 @@ from ouzel.models.unknown_keys import unknown_keys
 from ouzel.options import spell
 
 # An architecture is a module here that has MODEL_TYPES, NAMES, `read_config` and `forward`.
+# Its KNOWN_AS gives the names by which people know its models.
 _NAMES = [f"{__package__}.{one.name}" for one in pkgutil.iter_modules([str(Path(__file__).parent)])]
 _ARCHITECTURES: dict[str, ModuleType] = {
     model_type: module
@@ -90,6 +91,12 @@ def _architecture_of(checkpoint: Checkpoint) -> ModuleType:
     if model_type not in _ARCHITECTURES:
         raise ModelError(
             f"{checkpoint.name} has the architecture {quote(model_type)}, which is not "
-            f"supported; use one of: {', '.join(sorted(_ARCHITECTURES))}"
+            f"supported; use one of these models: {', '.join(_known_names())}"
         )
     return _ARCHITECTURES[model_type]
+
+
+def _known_names() -> list[str]:
+    modules = _ARCHITECTURES.values()
+    names = {name for one in modules for name in getattr(one, "KNOWN_AS", one.MODEL_TYPES[:1])}
+    return sorted(names, key=str.lower)
