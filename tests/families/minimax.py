@@ -13,7 +13,8 @@ M2 = Family(
         "use_qk_norm": True, "qk_norm_type": "per_layer", "rotary_dim": 12, "rope_theta": 500.0,
         "num_local_experts": 7, "num_experts_per_tok": 3, "intermediate_size": 37,
         "scoring_func": "sigmoid", "use_routing_bias": True, "shared_intermediate_size": 0,
-        "use_mtp": True, "num_mtp_modules": 3, "mtp_transformer_layers": 1,
+        # The release has use_mtp on, which makes transformers look for a head that is not there.
+        "use_mtp": False, "num_mtp_modules": 3, "mtp_transformer_layers": 1,
     },
     for_quantizing={
         "hidden_size": 256, "num_attention_heads": 4, "head_dim": 64, "rotary_dim": 32,

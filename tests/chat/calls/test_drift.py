@@ -126,3 +126,10 @@ def test_several_calls_follow_text_and_a_cut_one_is_text(read, families, family)
 )
 def test_glms_line_breaks_around_its_reasoning_are_no_text(read, prompt, output, expected):
     assert read("glm", output, prompt) == expected
+
+
+@pytest.mark.parametrize("family", ["lfm", "minimax"])
+def test_the_calls_that_we_write_for_a_template_are_read_back(read, families, family):
+    calls = [("f", {"s": 'it\'s "7"\n\\', "i": 7}), ("f", {"a": [None, {"b": True}], "c": False})]
+    written = families[family].format.calls.to_text([{"name": n, "arguments": a} for n, a in calls])
+    assert read(family, written) == Parsed("", calls)
