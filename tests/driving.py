@@ -17,6 +17,18 @@ from ouzel.kernels import find_kernels
 from ouzel.memory import Layout, Ledger, Needs, make_plan, take_inventory
 from ouzel.options import check_options
 
+
+def has_weights_that_the_gpu_lacks(op):
+    matrices = [*getattr(op, "matrices", ()), *(stack[0] for stack in getattr(op, "stacks", ()))]
+    return any(
+        matrix.type.name in ("Q2_0", "NVFP4", "FP4_16", "AFFINE2", "AFFINE3", "AFFINE5", "AFFINE6")
+        or ("AFFINE" in matrix.type.name and (len(matrix.planes), matrix.group.rows) != (2, 1))
+        or matrix.factor
+        or matrix.group.columns > 128
+        for matrix in ([op.table] if isinstance(op, nodes.Embed) else matrices)
+    )
+
+
 # The GPU must refuse a program with such an op, in these words, and must run every other.
 REFUSED_BY_THE_GPU = {
     "multi-token head": lambda op: isinstance(op, nodes.TokenShift),
@@ -24,6 +36,7 @@ REFUSED_BY_THE_GPU = {
     "a matrix for each head": lambda op: isinstance(op, nodes.HeadMatmul),
     "heads of over 512": lambda op: isinstance(op, nodes.Attend) and op.head_size > 512,
     "routing by token": lambda op: isinstance(op, nodes.Route) and op.routing.table is not None,
+    "weights": has_weights_that_the_gpu_lacks,
 }
 
 

@@ -20,7 +20,8 @@ void bind_kernels(nb::module_& m) {
       .value("F32", FloatType::kF32)
       .value("F16", FloatType::kF16)
       .value("BF16", FloatType::kBF16)
-      .value("F8_E8M0", FloatType::kE8M0);
+      .value("F8_E8M0", FloatType::kE8M0)
+      .value("F8_E4M3", FloatType::kE4M3);
   nb::enum_<Activation>(m, "Activation")
       .value("SILU", Activation::kSilu)
       .value("GELU", Activation::kGelu)
@@ -43,8 +44,9 @@ void bind_kernels(nb::module_& m) {
           "x"_a.noconvert())
       .def("matrix",
            [](const Kernels& kernels, std::string_view type, size_t rows, size_t columns,
-              Groups groups) {
-             return Matrix{&find_weight_type(kernels, type), rows, columns, groups};
+              Groups groups, float factor) {
+             return Matrix{
+                 &find_weight_type(kernels, type), rows, columns, groups, nullptr, factor};
            })
       .def("transposed", [](const Kernels& kernels,
                             Matrix matrix) { return matrix.transposer = &kernels, matrix; })
@@ -106,7 +108,8 @@ void bind_program(nb::module_& m) {
   bind_struct<Prefetch, RmsNorm, Matmul, size_t, size_t, Routing>(m, "Prefetch");
   bind_struct<Biases, Matrix, size_t>(m, "Biases");
   bind_struct<Experts, Value, Value, Value, Value, size_t, size_t, std::optional<Matrix>, Matrix,
-              Matrix, Gating, std::array<std::optional<Biases>, kParts>>(m, "Experts");
+              Matrix, Gating, std::array<std::optional<Biases>, kParts>,
+              std::array<Numbers, kParts>>(m, "Experts");
 
   nb::class_<Program>(m, "Program")
       .def(nb::init<std::vector<Op>, size_t, size_t, size_t, std::vector<Op>>())

@@ -97,13 +97,15 @@ class Interleaver {
 
   static OUZEL_INLINE void copy_block(const uint8_t* const* rows, size_t at, size_t first,
                                       uint8_t* band) {
+    constexpr size_t kRun = at_most(kWordBytes, 16);
     OUZEL_ROLLED
     for (size_t done = 0; done < kWordBytes; done += 16) {
-      const size_t from = at + kWordsAt + at_most(done, kWordBytes - 16);  // the last may overlap
+      const size_t from = at + kWordsAt + at_most(done, kWordBytes - kRun);  // the last may overlap
       typename Isa::U32 words[4];
       Isa::gather4(rows, from, words);
       OUZEL_UNROLL
-      for (size_t i = 0; i < 4; ++i) store(band + (from + 4 * i) * kBandRows + 4 * first, words[i]);
+      for (size_t i = 0; i < kRun; i += 4)
+        store(band + (from + i) * kBandRows + 4 * first, words[i / 4]);
     }
     uint8_t* scales = band + (at + kScaleAt) * kBandRows + first * kScaleBytes;
     OUZEL_UNROLL

@@ -45,22 +45,30 @@ struct PanelForm {
   void (*pack)(const float* const* rows, size_t count, size_t columns, void* panel);
 };
 
-enum class FloatType { kF32, kF16, kBF16, kE8M0 };
+enum class FloatType { kF32, kF16, kBF16, kE8M0, kE4M3 };
 
 // For a type whose scales and offsets lie in planes apart from its codes: which weights share a
 // scale, and its type.
 struct Groups {
-  size_t values;  // columns, a multiple of 32; a row's last group may have fewer
+  size_t values;  // columns: 16 for E4M3, or else a multiple of 32. A row's last may have fewer
   FloatType type;
   size_t rows = 1;          // a power of two
   size_t skipped_rows = 0;  // of the first group, where the weights start inside it
   bool has_offsets = true;
 
   constexpr size_t value_bytes() const {
-    return type == FloatType::kF32 ? 4 : (type == FloatType::kE8M0 ? 1 : 2);
+    return type == FloatType::kF32 ? 4 : (type >= FloatType::kE8M0 ? 1 : 2);
   }
-  constexpr size_t row_bytes(size_t columns) const {  // of a plane
+  // Rows never share offsets. Here they share a word, which packs their integer zero points, and a
+  // row of the first plane holds the scales of each in turn.
+  constexpr bool has_zero_points() const { return has_offsets && rows > 1; }
+
+  constexpr size_t row_bytes(size_t columns) const {  // of the scales of one row of weights
     return ceil_div(columns, values) * value_bytes();
+  }
+  constexpr size_t plane_row_bytes(size_t plane, size_t columns) const {
+    if (!has_zero_points()) return plane == 1 || has_offsets ? row_bytes(columns) : 0;
+    return plane == 1 ? rows * row_bytes(columns) : ceil_div(columns, values) * sizeof(uint32_t);
   }
   constexpr size_t plane_row(size_t row) const {
     return (skipped_rows + row) >> std::countr_zero(rows);

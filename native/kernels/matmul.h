@@ -239,7 +239,9 @@ class PanelProduct {
   using F32 = typename Isa::F32;
   using Input = typename Type::Input;
   using Block = typename Type::template Block<Isa>;
-  using Inner = Sweep<Isa, Block, Input>;
+  // The order of a block's columns is nothing to a sweep.
+  using Inner =
+      Sweep<Isa, Block, std::conditional_t<std::is_base_of_v<Int8Block, Input>, Int8Block, Input>>;
   static constexpr size_t kVectors = Inner::kVectors, kSweptRows = kVectors * Isa::kLanes;
   static constexpr size_t kBands = ceil_div(kSweptRows, kBandRows), kRows = kBands * kBandRows;
   static constexpr size_t kBlocks = 8, kColumns = kBlocks * Input::kValues;

@@ -117,7 +117,7 @@ class Group {
     for (size_t i = 0; i < tasks_.size(); ++i) {
       const Task& task = tasks_[i];
       if (i == 0 || tasks_[i - 1].is_last) {
-        products.use({*matrix_of(op_, part), cache.data(task.expert, part),
+        products.use({op_.matrix(part, cache, task.expert), cache.data(task.expert, part),
                       cache.is_interleaved(task.expert), cache.slab_of(task.expert)});
       }
       products.add(input.bytes(panel_of(task)).data(), task.picks.count, out_of(task, part));

@@ -33,7 +33,7 @@ class Products {
   void add(const uint8_t* panel, size_t rows, float* out);
 
   void launch() { lane_.launch(step_, kMultiply, tasks_); }
-  // Waits for the results, and checks some.
+  // Waits for the results, checks some, and applies each matrix's factor.
   void finish();
 
  private:
@@ -45,6 +45,7 @@ class Products {
     size_t rows;
     float* out;
     size_t stride;
+    float factor;
   };
 
   uint64_t share_codebook(std::string_view type);

@@ -11,6 +11,12 @@
 
 namespace ouzel {
 
+inline void apply_factor(float factor, float* out, size_t rows, size_t columns, size_t stride) {
+  for (size_t row = 0; factor != 1 && row < rows; ++row, out += stride) {
+    for (size_t column = 0; column < columns; ++column) out[column] *= factor;
+  }
+}
+
 // The type and shape of a matrix of weights.
 struct Matrix {
   const WeightType* type;
@@ -20,6 +26,7 @@ struct Matrix {
   // Set if it is stored as [inputs, outputs], to the kernels that multiply such a matrix. It is
   // then one tile. Unless it holds floats, it has at most kMaxHeadSize columns.
   const Kernels* transposer = nullptr;
+  float factor = 1;  // of every weight. The kernels leave it out
 
   size_t inputs() const { return transposer ? rows : columns; }
   size_t outputs() const { return transposer ? columns : rows; }
@@ -29,7 +36,7 @@ struct Matrix {
 
   size_t row_bytes(size_t plane = 0) const {
     if (plane == 0) return columns * type->block_bytes / type->block_values;
-    return groups.values && (plane == 1 || groups.has_offsets) ? groups.row_bytes(columns) : 0;
+    return groups.values ? groups.plane_row_bytes(plane, columns) : 0;
   }
 
   // The byte at which a row starts in a plane: that of the codes, the scales or the offsets.
@@ -49,6 +56,11 @@ struct Matrix {
     Groups sliced = groups;
     sliced.skipped_rows = (groups.skipped_rows + first) & (groups.rows - 1);
     return {start(0), count, columns, sliced, start(1), start(2), is_interleaved};
+  }
+
+  void decode(const WeightRows& one_row, float* out) const {
+    type->decode(one_row, out);
+    apply_factor(factor, out, 1, columns, 0);
   }
 };
 
@@ -306,6 +318,14 @@ struct Experts {
   Matrix up, down;
   Gating gating;
   std::array<std::optional<Biases>, kParts> biases = {};
+  std::array<std::vector<float>, kParts> factors = {};  // each empty, or with one for each expert
+
+  // The matrix of one expert, given its number in the cache.
+  Matrix matrix(Part part, const ExpertCache& cache, size_t expert) const {
+    Matrix own = part == kGate ? *gate : (part == kUp ? up : down);
+    if (!factors[part].empty()) own.factor = factors[part][expert - cache.first_expert(layer)];
+    return own;
+  }
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const;

@@ -36,6 +36,7 @@ FAMILIES: dict[str, Family] = {
     "glm4_moe-qk_norm": glm.QK_NORM,
     "deepseek_v3": deepseek_v3.V3,
     "kimi_k2": deepseek_v3.KIMI_K2,
+    "kimi_k25": deepseek_v3.KIMI_K2_5,
     "glm4_moe_lite": glm.LITE,
     "nemotron_h": nemotron_h.MOE,
     "glm_moe_dsa": glm.DSA,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tests.families import common, options
 from tests.families.family import Family
-from tests.families.releases import experts_apart, multi_token_layer
+from tests.families.releases import experts_apart, multi_token_layer, renamed
 
 _YARN = common.YARN | {"type": "yarn", "mscale": 0.8, "mscale_all_dim": 0.8}
 
@@ -52,4 +52,26 @@ KIMI_K2 = replace(
     in_float32=(*V3.in_float32, "inv_freq"),
     sampling=(0.6, 1, 0, 0),
     options=options.Options(),
+)  # fmt: skip
+
+# Where the release has the modules of transformers' model. The tower keeps its inner names.
+_K2_5_MODULES = {
+    r"^model\.language_model\.": "language_model.model.",
+    r"^lm_head\.": "language_model.lm_head.",
+    r"^model\.mm_projector\.": "mm_projector.",
+}
+
+KIMI_K2_5 = replace(
+    KIMI_K2,
+    outer_config={
+        "architectures": ["KimiK25ForConditionalGeneration"], "model_type": "kimi_k25",
+        "tie_word_embeddings": False, "projection_hidden_size": 16,
+        "vision_config": {
+            "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1,
+            "num_attention_heads": 2, "patch_size": 2, "pos_emb_height": 2, "pos_emb_width": 2,
+        },
+    },
+    extra_shapes=lambda shapes, config: {},
+    as_released=lambda tensors: renamed(experts_apart(tensors), _K2_5_MODULES),
+    saved_to_gguf=None,  # that folder is K2's
 )  # fmt: skip

@@ -21,6 +21,7 @@ RELEASES = {
     "GLM-4.5-Air": "glm4_moe",
     "DeepSeek-V3": "deepseek_v3",
     "Kimi-K2-Instruct": "kimi_k2",
+    "Kimi-K2.5": "kimi_k25",
     "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16": "nemotron_h",
     "GLM-5": "glm_moe_dsa",
     "GLM-5.2": "glm_moe_dsa",

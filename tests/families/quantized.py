@@ -8,6 +8,7 @@ import functools
 import re
 
 from tests.families import folders
+from tests.families.family import text_config_of
 
 _BLOCKS = {"activation_scheme": "dynamic", "fmt": "e4m3", "weight_block_size": [128, 128]}
 FP8 = {"quantization_config": _BLOCKS | {"quant_method": "fp8"}}
@@ -56,6 +57,8 @@ def quantize(config, tensors):
 
 def _encoder(config, name):
     settings = config.get("quantization_config", {})
+    if text_config_of(config).get("quantization_config", {}).get("format") == "pack-quantized":
+        return _hollow_int4 if ".experts." in name else None
     if settings.get("quant_method") == "mxfp4":
         return _mxfp4 if re.search(r"experts\.\w+_proj$", name) else None
     if not settings or not name.endswith(".weight") or _NOT_IN_FP8.search(name):
@@ -98,6 +101,20 @@ def _packed_fp4(matrix):
     codes, powers, values = _fp4_codes(matrix)
     scales = powers.view(torch.float8_e8m0fnu)
     return {".weight": codes.flatten(-2).view(torch.int8), ".scale": scales}, values
+
+
+def _hollow_int4(matrix):
+    """Only the types and shapes of Kimi K2.5's experts."""
+    import torch
+
+    assert matrix.is_meta
+    rows, columns = matrix.shape
+    parts = {
+        ".weight_packed": matrix.new_empty(rows, columns // 8, dtype=torch.int32),
+        ".weight_scale": matrix.new_empty(rows, columns // 32, dtype=torch.bfloat16),
+        ".weight_shape": matrix.new_empty(2, dtype=torch.int32),
+    }
+    return parts, matrix
 
 
 def _block_peaks(matrix):

@@ -41,7 +41,9 @@ void Embed::run(const Step& step) const {
         return copy_row(*tied, step, tile, token % tied->tile_rows, place);
     }
     step.reads.submit(row, place, step.ticket);
-    return table.slice(locate(row, place), 0, 1);
+    WeightRows read = table.slice(locate(row, place), 0, 1);
+    read.groups.skipped_rows = (table.groups.skipped_rows + token) % table.groups.rows;
+    return read;
   };
 
   for (size_t first = 0; first < step.rows.size(); first += kRowsInFlight) {
@@ -49,7 +51,7 @@ void Embed::run(const Step& step) const {
     WeightRows rows[kRowsInFlight];
     for (size_t i = 0; i < count; ++i) rows[i] = find(step.rows[first + i].token, i);
     step.reads.wait([&] { return step.ticket.is_done(); }, step.watch);
-    step.for_each(count, [&](size_t i) { table.type->decode(rows[i], step.at(out, first + i)); });
+    step.for_each(count, [&](size_t i) { table.decode(rows[i], step.at(out, first + i)); });
   }
 }
 

@@ -130,8 +130,9 @@ class ExpertBatch {
     return ready_.size();
   }
 
-  void multiply(const Task& task, Part part, const Matrix& matrix, size_t first, size_t count,
-                float* out, size_t stride) const {
+  void multiply(const Task& task, Part part, size_t first, size_t count, float* out,
+                size_t stride) const {
+    const Matrix matrix = op_.matrix(part, cache_, task.expert);
     const Planes planes = cache_.data(task.expert, part);
     const auto [panels, panel] = input_of(task, part);
     panels.multiply(panel, matrix, planes, cache_.is_interleaved(task.expert), {first, count}, out,
@@ -144,12 +145,12 @@ class ExpertBatch {
     const size_t size = task.panel.count * count;
     if (op_.up.outputs() > op_.down.inputs()) {
       alignas(64) float both[2 * kRunResults];
-      multiply(task, kUp, op_.up, 2 * first, 2 * count, both, 2 * count);
+      multiply(task, kUp, 2 * first, 2 * count, both, 2 * count);
       for (size_t i = 0; i < size; ++i) gate[i] = both[2 * i], up[i] = both[2 * i + 1];
       return;
     }
-    if (op_.gate) multiply(task, kGate, *op_.gate, first, count, gate, count);
-    multiply(task, kUp, op_.up, first, count, up, count);
+    if (op_.gate) multiply(task, kGate, first, count, gate, count);
+    multiply(task, kUp, first, count, up, count);
     if (!op_.gate) std::copy_n(up, size, gate);
   }
 
@@ -181,7 +182,7 @@ class ExpertBatch {
     const size_t advanced =
         advance(Task::kWaitsForDown, width, [&](const Task& task, size_t first, size_t count) {
           float* out = buffers_.results + task.panel.first * width + first;
-          multiply(task, kDown, op_.down, first, count, out, width);
+          multiply(task, kDown, first, count, out, width);
         });
     for (const Task* task : ready_) {
       if (task->is_last) cache_.release(task->expert);

@@ -76,9 +76,13 @@ class Panels {
   // Multiplies a panel by some rows of the weights that start at `planes`.
   void multiply(RowRange panel, const Matrix& matrix, const Planes& planes, bool is_interleaved,
                 RowRange rows, float* out, size_t stride) const {
-    if (matrix.transposer) return multiply_transposed(panel, matrix, planes, rows, out, stride);
-    matrix.type->multiply(matrix.slice(planes, rows.first, rows.count, is_interleaved),
-                          data_ + panel.first * row_bytes_, panel.count, out, stride);
+    if (matrix.transposer) {
+      multiply_transposed(panel, matrix, planes, rows, out, stride);
+    } else {
+      matrix.type->multiply(matrix.slice(planes, rows.first, rows.count, is_interleaved),
+                            data_ + panel.first * row_bytes_, panel.count, out, stride);
+    }
+    apply_factor(matrix.factor, out, panel.count, rows.count, stride);
   }
 
  private:

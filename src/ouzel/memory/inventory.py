@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from ouzel.formats import StoredTensor
+from ouzel.formats.checkpoint import WHOLE
 from ouzel.graph import Op, Program, nodes
 
 PAGE_POSITIONS = 32
@@ -119,7 +120,8 @@ def slot_bytes(op: nodes.Experts) -> int:
 
 def tile_rows(matrix: StoredTensor) -> int:
     """Rows in a tile: whole groups of rows that share scales, so that all tiles are cut alike."""
-    unit = max(_TILE_ROW_UNIT, matrix.group.rows)
+    is_one_group = matrix.group.rows == WHOLE.rows
+    unit = max(_TILE_ROW_UNIT, 1 if is_one_group else matrix.group.rows)
     return max(1, _TILE_BYTES // matrix.stride_bytes // unit) * unit
 
 

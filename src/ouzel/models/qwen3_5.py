@@ -7,6 +7,7 @@ from ouzel.graph import Names, Tensor, Weights, ops
 from ouzel.models import attention, decoder, delta, mlp, mtp, rope
 from ouzel.models.settings import Settings
 
+KNOWN_AS = ("Qwen3-Next", "Qwen3.5 to 3.8")
 _DENSE_TYPES = ("qwen3_5", "qwen3_5_text", "qwen35")
 MODEL_TYPES = (
     *_DENSE_TYPES, "qwen3_5_moe", "qwen3_5_moe_text", "qwen35moe", "qwen3_next", "qwen3next",

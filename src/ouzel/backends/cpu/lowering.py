@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ouzel import _native as native
 from ouzel.backends.storage import Files
 from ouzel.errors import ModelError
-from ouzel.formats import Mirror, StoredTensor
+from ouzel.formats import Mirror, StoredTensor, read_factors
 from ouzel.graph import Gating, Op, Program, Routing, Stack, Tensor, allocate, nodes
 from ouzel.memory import Inventory
 from ouzel.memory.inventory import tile_rows
@@ -102,6 +102,7 @@ class Lowering:
                     x, ids, weights, out, self._layers[op.inputs[1]], op.count,
                     gates, self._stacked(op.up), self._stacked(op.down), _gating(op.gating),
                     [self._biases(stack) for stack in (op.gate, op.up, op.down)],
+                    [_factors(stack) for stack in (op.gate, op.up, op.down)],
                 )  # fmt: skip
         return self._lower_with_state(op, values)
 
@@ -146,7 +147,8 @@ class Lowering:
         group, has_offsets = stored.group, len(stored.planes) == 2
         floats = native.FloatType[stored.planes[0].type.name if stored.planes else "F32"]
         groups = native.Groups(group.columns, floats, group.rows, group.skipped_rows, has_offsets)
-        return self._kernels.matrix(stored.type.name, rows, columns, groups)
+        factor = read_factors([stored.factor]).item() if stored.factor else 1
+        return self._kernels.matrix(stored.type.name, rows, columns, groups, factor)
 
     def _tile(self, matrix: StoredTensor, is_transposed: bool) -> native.Tiled:
         rows, shape = tile_rows(matrix), self._oriented(matrix, is_transposed)
@@ -178,6 +180,13 @@ class Lowering:
         if stack is None or stack.biases is None:
             return None
         return native.Biases(self._matrix(stack.biases), 1 + len(stack[0].planes))
+
+
+def _factors(stack: Stack | None) -> list[float]:
+    """One for each expert, or none."""
+    if stack is None or stack[0].factor is None:
+        return []
+    return _numbers(read_factors([one for id in range(len(stack)) if (one := stack[id].factor)]))
 
 
 def _numbers(values: NDArray[Any] | None) -> list[Any]:

@@ -1,11 +1,13 @@
 """Which models run on an NVIDIA GPU, and how its memory is budgeted."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ouzel.backends.cuda.backend import CudaBackend
 from ouzel.backends.cuda.driver import find_gpu, require_driver
 from ouzel.backends.device import Device, GpuBandwidths, HostResources
 from ouzel.errors import BudgetError
+from ouzel.formats import StoredTensor
 from ouzel.graph import Op, Program, nodes
 from ouzel.memory import SMALLEST_CONTEXT, GpuPlan, Inventory, Needs, Plan
 from ouzel.memory.gpu_plan import make_gpu_plan, needs_beside_gpu, needs_on_gpu
@@ -16,6 +18,8 @@ _SAFE_SHARE = 0.9  # of the GPU's free memory, when no budget is given
 _SPARE_BYTES = 12 << 20  # of a budget, that measuring the bandwidths leaves free
 _MOST_HEAD_SIZE = 512
 _MOST_KEY_SIZE = 256
+_MOST_GROUP_COLUMNS = 128
+_LACKING_TYPES = ("Q2_0", "NVFP4", "FP4_16", "AFFINE2", "AFFINE3", "AFFINE5", "AFFINE6")
 
 
 class CudaDevice(Device):
@@ -89,7 +93,25 @@ class CudaDevice(Device):
                 return f"recurrent keys of over {_MOST_KEY_SIZE} values"
             case nodes.Route() if op.routing.table is not None:
                 return "routing by token"
+            case nodes.Embed():
+                return _lacking_weights([op.table])
+            case nodes.Matmul():
+                return _lacking_weights(op.matrices)
+            case nodes.Experts():
+                return _lacking_weights([stack[0] for stack in op.stacks])
         return None
+
+
+def _lacking_weights(matrices: Iterable[StoredTensor]) -> str | None:
+    for matrix in matrices:
+        name, group = matrix.type.name, matrix.group
+        if name in _LACKING_TYPES:
+            return f"weights in {name}"
+        if name.startswith("AFFINE") and (len(matrix.planes) == 1 or group.rows > 1):
+            return "weights in packed integers"
+        if matrix.factor or group.columns > _MOST_GROUP_COLUMNS:
+            return "weights with a scale for each row or matrix"
+    return None
 
 
 DEVICE = CudaDevice()
