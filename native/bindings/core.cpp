@@ -69,6 +69,11 @@ void bind_program(nb::module_& m) {
   bind_struct<Tiled, Matrix, size_t, size_t>(m, "Tiled");
 
   bind_struct<Embed, Value, Matrix, Extents, std::optional<Tiled>>(m, "Embed");
+  using Longs = std::vector<uint64_t>;
+  bind_struct<Shard, Matrix, Extents>(m, "Shard");
+  bind_struct<HashNgrams, Value, std::vector<Shard>, Longs, Longs, Longs, int32_t, size_t>(
+      m, "HashNgrams");
+  bind_struct<EmbedNgrams, HashNgrams, Value>(m, "EmbedNgrams");
   bind_struct<OutputRows, Value, Value>(m, "OutputRows");
   bind_struct<Scale, Value, Value, float>(m, "Scale");
   bind_struct<Add, Value, Value, Value>(m, "Add");
@@ -78,16 +83,20 @@ void bind_program(nb::module_& m) {
   bind_struct<Split, Value, Values, size_t>(m, "Split");
   bind_struct<Join, Values, Value, size_t>(m, "Join");
   bind_struct<HyperConnection, Value, Value, Value, size_t>(m, "HyperConnection");
+  bind_struct<MixStreams, Value, Value, Value>(m, "MixStreams");
+  bind_struct<AddToStreams, Value, Value, Value, Value>(m, "AddToStreams");
+  bind_struct<MatchStreams, Value, Value, Value, float>(m, "MatchStreams");
   bind_struct<Sinkhorn, Value, Value, size_t, float>(m, "Sinkhorn");
   bind_struct<RmsNorm, Value, Value, size_t, Numbers, float, bool>(m, "RmsNorm");
   bind_struct<Matmul, Value, Values, std::vector<Tiled>>(m, "Matmul");
   bind_struct<Rotation, Value, Numbers, float, size_t>(m, "Rotation");
   bind_struct<Rope, Value, Value, Value, size_t, bool, size_t>(m, "Rope");
 
-  bind_struct<Attend, Value, Value, Value, Value, size_t, float, Size, bool, size_t, Numbers>(
-      m, "Attend");
+  bind_struct<BlockSelection, Value, size_t>(m, "BlockSelection");
+  bind_struct<Attend, Value, Value, Value, Value, size_t, float, Size, bool, size_t, Numbers,
+              std::optional<BlockSelection>>(m, "Attend");
   bind_struct<CacheLatent, Value, Value, size_t, Size, bool, size_t>(m, "CacheLatent");
-  bind_struct<IndexerTopK, Value, Value, Value, CacheLatent>(m, "IndexerTopK");
+  bind_struct<IndexerTopK, Value, std::optional<Value>, Value, CacheLatent>(m, "IndexerTopK");
   bind_struct<AttendLatent, Value, Value, std::vector<CacheLatent>, std::optional<Value>, float,
               Numbers>(m, "AttendLatent");
   bind_struct<CompressKv, Value, Value, Value, Numbers, size_t>(m, "CompressKv");
@@ -103,7 +112,8 @@ void bind_program(nb::module_& m) {
   bind_struct<Routing, Scoring, Numbers, Numbers, size_t, size_t, std::vector<uint16_t>>(m,
                                                                                          "Routing");
   bind_struct<Route, Value, Value, Value, Numbers, Size, Routing, bool>(m, "Route");
-  bind_struct<Prefetch, RmsNorm, Matmul, size_t, size_t, Routing>(m, "Prefetch");
+  bind_struct<Prefetch, RmsNorm, Matmul, size_t, size_t, Routing, std::vector<Prefetch::Mixing>>(
+      m, "Prefetch");
   bind_struct<Biases, Matrix, size_t>(m, "Biases");
   bind_struct<Experts, Value, Value, Value, Value, size_t, size_t, std::optional<Matrix>, Matrix,
               Matrix, Gating, std::array<std::optional<Biases>, kParts>>(m, "Experts");
@@ -173,12 +183,15 @@ void bind_runtime(nb::module_& m) {
              const auto [loops, turns, seconds] = r.threads().counts();
              return std::tuple(loops, turns, seconds);
            })
+      .def("table_reads",
+           [](const Runtime& r) {
+             return std::tuple(r.row_reader().bytes_read(), r.row_reader().waited_seconds());
+           })
       .def("counters", [](Runtime& r) {
         const auto [lookups, hits, unused_bytes] = r.experts().counts();
         const auto [trunk, experts, attention, other] = r.work().seconds;
-        return std::tuple(r.reads().bytes_read(), lookups, hits, unused_bytes,
-                          r.work().weight_bytes, trunk, experts, attention, other,
-                          r.reads().waited_seconds());
+        return std::tuple(r.bytes_read(), lookups, hits, unused_bytes, r.work().weight_bytes, trunk,
+                          experts, attention, other, r.waited_seconds());
       });
 }
 

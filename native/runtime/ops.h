@@ -78,6 +78,32 @@ struct Embed {
   size_t scratch_bytes(size_t rows) const;
 };
 
+// A part of a table of n-gram embeddings. Its rows follow those of the part before.
+struct Shard {
+  Matrix rows;
+  Extents stored;
+};
+
+constexpr size_t kMaxNgram = 8;
+
+// Starts to read the rows, and leaves them in `out` as they are stored. Only EmbedNgrams reads
+// that.
+struct HashNgrams {
+  Value out;
+  std::vector<Shard> table;
+  std::vector<uint64_t> multipliers;     // for a token, and for each that precedes it
+  std::vector<uint64_t> starts, counts;  // of each head's rows
+  int32_t boundary;
+  size_t state_offset;  // in a recurrent page, in floats
+  void run(const Step& step) const;
+};
+
+struct EmbedNgrams {
+  HashNgrams hashed;
+  Value out;
+  void run(const Step& step) const;
+};
+
 struct OutputRows {
   Value x, out;
   void run(const Step& step) const;
@@ -134,6 +160,22 @@ struct HyperConnection {
   void run(const Step& step) const;
 };
 
+struct MixStreams {
+  Value x, gates, out;
+  void run(const Step& step) const;
+};
+
+struct AddToStreams {
+  Value x, added, weights, out;
+  void run(const Step& step) const;
+};
+
+struct MatchStreams {
+  Value x, keys, out;
+  float least;
+  void run(const Step& step) const;
+};
+
 struct Sinkhorn {
   Value x, out;
   size_t iterations;
@@ -144,7 +186,7 @@ struct Sinkhorn {
 struct RmsNorm {
   Value x, out;
   size_t head_size;
-  std::vector<float> weight;  // empty for ones
+  std::vector<float> weight;  // empty for ones; as long as a row if each head has its own
   float epsilon;
   bool is_centred = false;
   void run(const Step& step) const;
@@ -178,6 +220,12 @@ struct Rope {
   void run(const Step& step) const;
 };
 
+// The blocks of positions that each row attends to, besides its unfinished one.
+struct BlockSelection {
+  Value ids;
+  size_t block_size;
+};
+
 struct Attend {
   static constexpr Phase kPhase = kAttentionPhase;
   Value queries, keys, values, out;
@@ -185,8 +233,9 @@ struct Attend {
   float scale;
   std::optional<size_t> window;
   bool float32_kv;
-  size_t page_offset;             // bytes before this op's first head in every page
-  std::vector<float> sinks = {};  // empty, or one for each query head
+  size_t page_offset;                            // bytes before this op's first head in every page
+  std::vector<float> sinks = {};                 // empty, or one for each query head
+  std::optional<BlockSelection> selection = {};  // never with a window
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const;
@@ -204,7 +253,9 @@ struct CacheLatent {
 
 struct IndexerTopK {
   static constexpr Phase kPhase = kAttentionPhase;
-  Value queries, weights, out;
+  Value queries;
+  std::optional<Value> weights;  // or else ones
+  Value out;
   CacheLatent keys;
 
   void run(const Step& step) const;
@@ -282,13 +333,16 @@ struct Route {
 
 // The next layer's router, applied early so that its likely picks can be prefetched.
 struct Prefetch {
+  using Mixing = std::variant<Matmul, Scale, Gate, MixStreams>;
+
   RmsNorm norm;
   Matmul router;
   size_t top, layer;
   Routing routing = {};
+  std::vector<Mixing> mixing = {};  // from normed residual streams to the router's input
 
   void run(const Step& step) const;
-  size_t scratch_bytes(size_t rows) const { return router.scratch_bytes(rows); }
+  size_t scratch_bytes(size_t rows) const;
 };
 
 // The float biases of an expert's matrix, which are read with it.
@@ -314,6 +368,7 @@ struct Experts {
 using Op = std::variant<Embed, OutputRows, Scale, Add, MultiplyAdd, Gate, SoftCap, Split, Join,
                         HyperConnection, Sinkhorn, RmsNorm, Matmul, Rotation, Rope, Attend,
                         CacheLatent, IndexerTopK, AttendLatent, CompressKv, CausalConv1d,
-                        TokenShift, LinearAttention, Route, Prefetch, Experts>;
+                        TokenShift, LinearAttention, Route, Prefetch, Experts, HashNgrams,
+                        EmbedNgrams, MixStreams, AddToStreams, MatchStreams>;
 
 }  // namespace ouzel

@@ -15,6 +15,8 @@ Phase phase_of(const Kind&) {
   return kOtherPhase;
 }
 
+bool reads_rows(const Op& op) { return std::holds_alternative<HashNgrams>(op); }
+
 }  // namespace
 
 void Span::check(bool needs_window, bool needs_states) const {
@@ -51,6 +53,7 @@ Runtime::Runtime(const Kernels& kernels, const Program& program, const Storage& 
       tile_shapes_(tile_shapes(program.ops, program.draft_ops)),
       threads_(threads),
       reads_(storage.paths_by_drive),
+      row_reader_(reads_.mirrors(), std::ranges::any_of(program.ops, reads_rows)),
       trunk_(reads_, storage.tiles, storage.ring_tiles),
       experts_(reads_, storage.experts, storage.experts_by_layer),
       activations_(limit_bytes, true) {
@@ -126,11 +129,11 @@ void Runtime::run_ops(const std::vector<Op>& ops, const Step& step) {
   for (size_t i = 0; i < ops.size(); ++i) {
     step.watch.set_progress(double(i) / ops.size());
     step.watch.check(now);
-    const double waited = reads_.waited_seconds();
+    const double waited = waited_seconds();
     const Phase phase = std::visit([&](auto& op) { return op.run(step), phase_of(op); }, ops[i]);
     const auto began = std::exchange(now, Watch::Clock::now());
     const std::chrono::duration<double> taken = now - began;
-    work_.seconds[phase] += taken.count() - (reads_.waited_seconds() - waited);
+    work_.seconds[phase] += taken.count() - (waited_seconds() - waited);
   }
 }
 
@@ -145,7 +148,7 @@ void Runtime::draft(const std::vector<Span>& spans, float* logits, Watch& watch)
 void Runtime::run(const std::vector<Op>& ops, const std::vector<Span>& spans, float* logits,
                   Watch& watch, Routes routes) {
   Ticket ticket;
-  Step step{kernels_, threads_, reads_, trunk_, experts_, work_, watch, ticket};
+  Step step{kernels_, threads_, reads_, row_reader_, trunk_, experts_, work_, watch, ticket};
   lay_out(spans, step);
   step.arenas[size_t(Arena::kLogits)] = logits;
   step.routes = routes;
@@ -218,6 +221,7 @@ void Runtime::recovering(const std::function<void()>& work) {
   try {
     work();
   } catch (...) {
+    row_reader_.abandon();
     reads_.abandon();
     experts_.recover();
     throw;

@@ -62,6 +62,9 @@ class Runtime {
   const Work& work() const { return work_; }
   const ThreadPool& threads() const { return threads_; }
   ReadPool& reads() { return reads_; }
+  const RowReader& row_reader() const { return row_reader_; }
+  uint64_t bytes_read() const { return reads_.bytes_read() + row_reader_.bytes_read(); }
+  double waited_seconds() const { return reads_.waited_seconds() + row_reader_.waited_seconds(); }
   const ExpertCache& experts() const { return experts_; }
 
  private:
@@ -82,6 +85,7 @@ class Runtime {
   std::vector<Matrix> tile_shapes_;
   ThreadPool threads_;
   ReadPool reads_;
+  RowReader row_reader_;
   Trunk trunk_;
   ExpertCache experts_;
   Work work_;

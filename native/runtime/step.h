@@ -7,6 +7,7 @@
 #include "kernels/kernels.h"
 #include "runtime/thread_pool.h"
 #include "store/expert_cache.h"
+#include "store/row_reader.h"
 #include "store/trunk.h"
 
 namespace ouzel {
@@ -138,6 +139,7 @@ struct Step {
   const Kernels& kernels;
   ThreadPool& threads;
   ReadPool& reads;
+  RowReader& row_reader;
   Trunk& trunk;
   ExpertCache& experts;
   Work& work;

@@ -1,11 +1,14 @@
 #include "runtime/ops/attend.h"
 
+#include <cstring>
+
 #include "offload/ops.h"
 
 namespace ouzel {
 namespace {
 
 constexpr size_t kAppendedRows = 64;  // by one turn of a loop
+constexpr size_t kGatheredRows = 4;   // at a time, each of which takes some megabytes
 
 size_t head_bytes(const Attend& op) {
   return 2 * kPagePositions * round_up(op.head_size, kPagePositions) * (op.float32_kv ? 4 : 2);
@@ -34,24 +37,115 @@ std::vector<std::vector<uint8_t*>> find_pages(const Attend& op, const Step& step
   return tables;
 }
 
+// Whether a row has more whole blocks than it may attend to. Until then it sees every position.
+bool selects(const Attend& op, const Step::Row& row) {
+  return op.selection && (row.position + 1) / op.selection->block_size > op.selection->ids.width;
+}
+
 // Each turn of the loop takes a run of one sequence's queries: long, so they share each page, but
-// leaving work for every thread.
+// leaving work for every thread. Rows that select are left out.
 std::vector<RowRange> cut_into_runs(const Attending& work) {
   const std::vector<Step::Row>& rows = work.step.rows;
   const size_t total = rows.size() * work.group, threads = work.step.threads.size();
   const size_t longest = std::clamp<size_t>(total * work.heads / threads, 1, kMaxQueries);
-  std::vector<RowRange> runs = {{0, 1}};
-  for (size_t i = 1; i < total; ++i) {
-    const bool is_new_span = rows[i / work.group].span != rows[(i - 1) / work.group].span;
+  std::vector<RowRange> runs;
+  for (size_t i = 0; i < total; ++i) {
+    if (selects(work.op, rows[i / work.group])) continue;
+    const bool is_new_span = i == 0 || rows[i / work.group].span != rows[(i - 1) / work.group].span;
     if (is_new_span || runs.back().count == longest) runs.push_back({i, 0});
     ++runs.back().count;
   }
   return runs;
 }
 
+// The most pages that a row's selected blocks and its unfinished one can fill.
+size_t selected_pages(const BlockSelection& selection) {
+  return ceil_div((selection.ids.width + 1) * selection.block_size - 1, kPagePositions);
+}
+
+// Attention over selected blocks. They are gathered into pages in scratch, where the usual kernel
+// takes them for a short sequence.
+class Gathering {
+ public:
+  Gathering(const Attending& work, size_t rows)
+      : work_(work), selection_(*work.op.selection), pages_(selected_pages(selection_)) {
+    Scratch scratch(work.step.scratch);
+    tables_.resize(std::min(rows, kGatheredRows) * work.heads * pages_);
+    for (uint8_t*& page : tables_) page = scratch.take<uint8_t>(work.head_bytes());
+  }
+
+  // At most kGatheredRows rows.
+  void attend(std::span<const size_t> rows) const {
+    const Step& step = work_.step;
+    const size_t heads = work_.heads, group = work_.group, tables = rows.size() * heads;
+    step.for_each(tables * pages_, [&](size_t turn) {
+      const size_t table = turn / pages_;
+      gather(rows[table / heads], table % heads, turn % pages_, tables_[turn]);
+    });
+    const size_t length = std::clamp<size_t>(tables * group / step.threads.size(), 1, kMaxQueries);
+    const size_t runs = ceil_div(group, length);
+    step.for_each(tables * runs, [&](size_t turn) {
+      const size_t table = turn / runs, row = rows[table / heads], first = turn % runs * length;
+      const size_t count = std::min(length, group - first);
+      Query batch[kMaxQueries];
+      for (size_t i = 0; i < count; ++i) {
+        batch[i] = work_.query(table % heads, row * group + first + i);
+        batch[i].position = seen(row) - 1;
+      }
+      const HeadPages gathered = {&tables_[table * pages_], 0, work_.op.head_size, SIZE_MAX};
+      work_.kv.attend(gathered, batch, count, work_.op.scale);
+    });
+  }
+
+ private:
+  size_t end_of(size_t row) const { return work_.step.rows[row].position + 1; }
+  size_t seen(size_t row) const {
+    return selection_.ids.width * selection_.block_size + end_of(row) % selection_.block_size;
+  }
+
+  void gather(size_t row, size_t head, size_t page, uint8_t* to) const {
+    const HeadPages from = work_.pages(row, head);
+    const int32_t* ids = work_.step.at<int32_t>(selection_.ids, row);
+    const size_t size = selection_.block_size;
+    const size_t end = std::min(seen(row), (page + 1) * kPagePositions);
+    for (size_t index = page * kPagePositions, count; index < end; index += count) {
+      const size_t block =
+          index / size < selection_.ids.width ? ids[index / size] : end_of(row) / size;
+      const size_t position = block * size + index % size, slot = position % kPagePositions;
+      count = std::min({size - index % size, kPagePositions - slot, end - index});
+      copy(from.pages[position / kPagePositions] + from.offset, slot, to, index % kPagePositions,
+           count);
+    }
+  }
+
+  // Copies `count` neighbouring positions from one head's page to another's.
+  void copy(const uint8_t* from, size_t from_slot, uint8_t* to, size_t to_slot,
+            size_t count) const {
+    const size_t unit = work_.kv.value_bytes, line = kPagePositions * unit;
+    const size_t half = work_.head_bytes() / 2;
+    const auto copy_keys = [&](auto bytes) {
+      for (size_t at = 0; at < half; at += line) {
+        std::memcpy(to + at + to_slot * unit, from + at + from_slot * unit, bytes);
+      }
+    };
+    // The usual block is four float16s. With a size that is known here, each copy is one move.
+    count* unit == 8 ? copy_keys(std::integral_constant<size_t, 8>()) : copy_keys(count * unit);
+    for (size_t at = half; at < 2 * half; at += kPagePositions * line) {
+      std::memcpy(to + at + to_slot * line, from + at + from_slot * line, count * line);
+    }
+  }
+
+  const Attending& work_;
+  const BlockSelection& selection_;
+  size_t pages_;
+  std::vector<uint8_t*> tables_;  // [row][head][page]
+};
+
 }  // namespace
 
 size_t Attend::scratch_bytes(size_t rows) const {
+  if (selection)
+    return std::min(rows, kGatheredRows) * selected_pages(*selection) * page_bytes(*this);
   if (!window || rows < *window) return 0;
   return (rows + 1 - *window) / kPagePositions * page_bytes(*this);
 }
@@ -61,7 +155,7 @@ Attending::Attending(const Attend& op, const Step& step)
       step(step),
       heads(op.keys.width / op.head_size),
       group(op.queries.width / op.keys.width),
-      kv_(op.float32_kv ? step.kernels.float32_kv : step.kernels.float16_kv),
+      kv(op.float32_kv ? step.kernels.float32_kv : step.kernels.float16_kv),
       tables_(find_pages(op, step)) {}
 
 size_t Attending::head_bytes() const { return ouzel::head_bytes(op); }
@@ -80,22 +174,26 @@ Query Attending::query(size_t head, size_t index) const {
 void Attending::append(size_t head, RowRange rows) const {
   const size_t column = head * op.head_size;
   for (size_t row = rows.first; row < rows.first + rows.count; ++row) {
-    kv_.append(pages(row, head), step.rows[row].position, step.at(op.keys, row) + column,
-               step.at(op.values, row) + column);
+    kv.append(pages(row, head), step.rows[row].position, step.at(op.keys, row) + column,
+              step.at(op.values, row) + column);
   }
 }
 
 void Attending::attend(size_t head, RowRange queries) const {
   Query batch[kMaxQueries];
   for (size_t i = 0; i < queries.count; ++i) batch[i] = query(head, queries.first + i);
-  kv_.attend(pages(queries.first / group, head), batch, queries.count, op.scale);
+  kv.attend(pages(queries.first / group, head), batch, queries.count, op.scale);
 }
 
 void Attend::run(const Step& step) const {
   const Attending work(*this, step);
   const size_t rows = step.rows.size(), heads = work.heads;
   const std::vector<RowRange> runs = cut_into_runs(work);
-  if (runs.size() == 1) {  // which saves a barrier
+  std::vector<size_t> selecting;
+  for (size_t row = 0; row < rows; ++row) {
+    if (selects(*this, step.rows[row])) selecting.push_back(row);
+  }
+  if (runs.size() == 1 && selecting.empty()) {  // which saves a barrier
     return step.for_each(heads, [&](size_t head) {
       work.append(head, {0, rows});
       work.attend(head, runs[0]);
@@ -105,11 +203,19 @@ void Attend::run(const Step& step) const {
     const size_t first = turn / heads * kAppendedRows;
     work.append(turn % heads, {first, std::min(kAppendedRows, rows - first)});
   });
-  const std::vector<bool> is_on_gpu = offload::attend(work);
+  // A GPU takes whole spans, and would show each row every position.
+  const std::vector<bool> is_on_gpu =
+      selecting.empty() ? offload::attend(work) : std::vector<bool>(step.sequences.size());
   step.for_each(heads * runs.size(), [&](size_t turn) {
     const RowRange run = runs[runs.size() - 1 - turn % runs.size()];  // the longest first
     if (!is_on_gpu[step.rows[run.first / work.group].span]) work.attend(turn / runs.size(), run);
   });
+  if (selecting.empty()) return;
+  const Gathering gathering(work, selecting.size());
+  for (size_t first = 0; first < selecting.size(); first += kGatheredRows) {
+    step.watch.check();
+    gathering.attend({&selecting[first], std::min(kGatheredRows, selecting.size() - first)});
+  }
 }
 
 }  // namespace ouzel

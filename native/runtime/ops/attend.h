@@ -21,9 +21,9 @@ class Attending {
   const Attend& op;
   const Step& step;
   const size_t heads, group;
+  const KvType& kv;
 
  private:
-  const KvType& kv_;
   std::vector<std::vector<uint8_t*>> tables_;  // [span][page]
 };
 

@@ -1,3 +1,7 @@
+// The ops that look rows up in tables on the disk: by token, and by the hash of an n-gram.
+#include <cstring>
+#include <stdexcept>
+
 #include "runtime/ops.h"
 
 namespace ouzel {
@@ -23,6 +27,54 @@ WeightRows copy_row(const Tiled& tiled, const Step& step, size_t tile, size_t ro
   copy.data = place;
   return copy;
 }
+
+// How HashNgrams divides its result. A place holds a shard's number, and then one row's planes.
+class NgramPlaces {
+ public:
+  NgramPlaces(const HashNgrams& op, const Step& step)
+      : heads_(op.counts.size()), count_(step.rows.size() * heads_) {
+    Scratch memory(step.at<uint8_t>(op.out, 0));
+    reads = memory.take<RowReader::Read>(count_ * Planes().size());
+    place_bytes_ = op.out.width / heads_ * sizeof(float) - Planes().size() * sizeof(*reads);
+    places_ = memory.take<uint8_t>(count_ * place_bytes_, sizeof(uint32_t));
+  }
+
+  // Lists the reads of a table's row.
+  void add(const std::vector<Shard>& table, uint64_t id, size_t row, size_t head) {
+    uint32_t shard = 0;
+    while (id >= table.at(shard).rows.rows) id -= table[shard++].rows.rows;
+    const auto& [matrix, stored] = table[shard];
+    uint8_t *start = place(row, head), *out = start + sizeof shard;
+    std::memcpy(start, &shard, sizeof shard);
+    for (size_t plane = 0; plane < stored.size(); out += matrix.row_bytes(plane++)) {
+      const uint64_t offset = stored[plane].offset + matrix.offset(plane, id);
+      reads[read_count++] = {{stored[plane].file, offset, matrix.row_bytes(plane)}, out};
+    }
+    if (out + kOverreadBytes > start + place_bytes_) {
+      throw std::invalid_argument("an n-gram's row is larger than its place");
+    }
+  }
+
+  void decode(const std::vector<Shard>& table, size_t row, size_t head, float* out) const {
+    uint32_t shard;
+    std::memcpy(&shard, place(row, head), sizeof shard);
+    const auto& [matrix, stored] = table[shard];
+    Planes planes = {place(row, head) + sizeof shard};
+    for (size_t i = 1; i < stored.size(); ++i) planes[i] = planes[i - 1] + matrix.row_bytes(i - 1);
+    matrix.type->decode(matrix.slice(planes, 0, 1), out);
+  }
+
+  RowReader::Read* reads;
+  size_t read_count = 0;
+
+ private:
+  uint8_t* place(size_t row, size_t head) const {
+    return places_ + (row * heads_ + head) * place_bytes_;
+  }
+
+  size_t heads_, count_, place_bytes_;
+  uint8_t* places_;
+};
 
 }  // namespace
 
@@ -51,6 +103,42 @@ void Embed::run(const Step& step) const {
     step.reads.wait([&] { return step.ticket.is_done(); }, step.watch);
     step.for_each(count, [&](size_t i) { table.type->decode(rows[i], step.at(out, first + i)); });
   }
+}
+
+// The state is the tokens before the next one, the latest first.
+void HashNgrams::run(const Step& step) const {
+  const size_t kept = multipliers.size() - 1, heads = counts.size() / kept;  // for each length
+  NgramPlaces places(*this, step);
+  for (const Step::RecurrentRun& run : step.recurrent_runs) {
+    int32_t earlier[kMaxNgram];
+    std::fill_n(earlier, kept, boundary);
+    if (run.position > 0) std::memcpy(earlier, run.before + state_offset, kept * sizeof(int32_t));
+    for (size_t row = run.first_row; row < run.first_row + run.rows; ++row) {
+      const int32_t token = step.rows[row].token;
+      uint64_t hash = uint64_t(token) * multipliers[0];
+      for (size_t back = 0; back < kept; ++back) {
+        hash ^= uint64_t(earlier[back]) * multipliers[back + 1];
+        for (size_t head = back * heads; head < (back + 1) * heads; ++head) {
+          places.add(table, starts[head] + hash % counts[head], row, head);
+        }
+      }
+      std::shift_right(earlier, earlier + kept, 1);
+      std::fill_n(earlier, token == boundary ? kept : 1, token);
+    }
+    std::memcpy(run.after + state_offset, earlier, kept * sizeof(int32_t));
+  }
+  step.row_reader.start({places.reads, places.read_count});
+}
+
+void EmbedNgrams::run(const Step& step) const {
+  step.row_reader.wait(step.watch);
+  const NgramPlaces places(hashed, step);
+  const size_t heads = hashed.counts.size();
+  step.for_each_row(out, [&](size_t row) {
+    for (size_t head = 0; head < heads; ++head) {
+      places.decode(hashed.table, row, head, step.at(out, row) + head * (out.width / heads));
+    }
+  });
 }
 
 }  // namespace ouzel

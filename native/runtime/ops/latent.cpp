@@ -189,7 +189,11 @@ void IndexerTopK::run(const Step& step) const {
 
     buffers.queries.fill(step, row);
     std::fill_n(buffers.weights, buffers.queries.groups * kGroupHeads, 0.f);
-    std::copy_n(step.at(weights, row), weights.width, buffers.weights);
+    if (weights) {
+      std::copy_n(step.at(*weights, row), weights->width, buffers.weights);
+    } else {
+      std::fill_n(buffers.weights, buffers.queries.heads, 1.f);
+    }
     for (size_t start = 0, kept = 0; start < count; start += kScoredAtOnce) {
       const size_t more = std::min(kScoredAtOnce, count - start);
       step.for_each(ceil_div(more, kScoredInTurn), [&](size_t turn) {

@@ -111,6 +111,16 @@ void Route::run(const Step& step) const {
   if (step.routes.picks) record(*this, step, *layer);
 }
 
+size_t Prefetch::scratch_bytes(size_t rows) const {
+  size_t largest = router.scratch_bytes(rows);
+  for (const Mixing& op : mixing) {
+    const Matmul* product = std::get_if<Matmul>(&op);
+    if (product) largest = std::max(largest, product->scratch_bytes(rows));
+  }
+  return largest;
+}
+
+// The router's tiles come after those of the mixing, so those are resident too.
 void Prefetch::run(const Step& step) const {
   const Value scores = router.outs[0];
   const size_t rows = step.count(scores.arena);
@@ -118,9 +128,11 @@ void Prefetch::run(const Step& step) const {
       !step.trunk.is_resident(router.weights[0].end_tile() - 1)) {
     return;
   }
+  const uint64_t weight_bytes = step.work.weight_bytes;
   norm.run(step);
+  for (const Mixing& op : mixing) std::visit([&](const auto& own) { own.run(step); }, op);
   router.run(step);
-  step.work.weight_bytes -= router.weights[0].matrix.bytes();  // the answer did not need them
+  step.work.weight_bytes = weight_bytes;  // the answer did not need these
 
   const size_t likely = top - top / 4;  // the last few are wrong too often to be worth a read
   std::vector<int32_t> ids(rows * likely);

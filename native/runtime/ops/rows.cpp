@@ -95,7 +95,8 @@ void RmsNorm::run(const Step& step) const {
         std::transform(from, from + head_size, to, [mean](float v) { return v - mean; });
         from = to;
       }
-      step.kernels.rms_norm(from, weight.empty() ? nullptr : weight.data(), epsilon, head_size, to);
+      const float* own = weight.empty() ? nullptr : &weight[head % weight.size()];
+      step.kernels.rms_norm(from, own, epsilon, head_size, to);
     }
   });
 }

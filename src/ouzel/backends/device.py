@@ -23,6 +23,13 @@ _FEATURES: dict[type[Op], str] = {
     nodes.Join: "heads in two parts",
     nodes.HyperConnection: "several residual streams",
     nodes.Sinkhorn: "several residual streams",
+    nodes.NormStreams: "several residual streams",
+    nodes.MixStreams: "several residual streams",
+    nodes.AddToStreams: "several residual streams",
+    nodes.MatchStreams: "several residual streams",
+    nodes.HashNgrams: "n-gram embeddings",
+    nodes.EmbedNgrams: "n-gram embeddings",
+    nodes.AttendBlocks: "sparse attention",
     nodes.TokenShift: "a multi-token head",
 }
 

@@ -27,11 +27,15 @@ class ModelFiles:
         copies = [shards, *(mirror.files_for(paths) for mirror in mirrors)]
         by_shard = {own[0].name: list(map(WatchedFile, own)) for own in zip(*copies, strict=True)}
         tables = [op.table for op in program.all(nodes.Embed)]
+        row_bytes = place_bytes(tables[0].at(0))
+        for hashed in program.all(nodes.HashNgrams):
+            tables += hashed.table
+            row_bytes += len(hashed.by.counts) * place_bytes(hashed.table[0].at(0))
         names = {part.source.name for table in tables for part in (table, *table.planes)}
         self._weights = [file for files in by_shard.values() for file in files]
         self._embeddings = [file for name in names for file in by_shard[name]]
         self._all = self._weights + [WatchedFile(f) for f in companions if f.name not in by_shard]
-        self._embedding_row_bytes = place_bytes(tables[0].at(0))
+        self._embedding_row_bytes = row_bytes
         self._checked = Counters()
         self._failure: str | None = None
 

@@ -1,4 +1,4 @@
-"""The attributes of gated activations and of routers, which differ between models."""
+"""The attributes of gated activations, routers and n-gram hashes, which differ between models."""
 
 import math
 from dataclasses import dataclass
@@ -36,3 +36,17 @@ class Routing:
     groups: int = 1  # if grouped, a group scores the sum of its best two experts
     kept_groups: int = 1  # experts are chosen only from the best so many groups
     table: NDArray[np.uint16] | None = None  # hash routing: fixed picks, [token, top k]
+
+
+@dataclass(frozen=True)
+class NgramHash:
+    """How the n-grams that end in a token, from 2 tokens long, each pick a row for some heads.
+
+    An n-gram's hash is the xor of each id times its multiplier, in 64 bits. A head's row is its
+    start, plus that hash modulo its count.
+    """
+
+    multipliers: tuple[int, ...]  # for the token, and for each that precedes it
+    starts: tuple[int, ...]  # for each head; each length has as many, and the shortest comes first
+    counts: tuple[int, ...]
+    boundary: int  # a token that also stands for all before it, and for those before position 0

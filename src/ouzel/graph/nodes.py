@@ -1,20 +1,23 @@
 """The ops of a program, as `inputs -> outputs`. `backends.reference` defines each in NumPy."""
 
 from ouzel.formats import Floats, StoredTensor
-from ouzel.graph.attributes import Gating, Routing
+from ouzel.graph.attributes import Gating, NgramHash, Routing
 from ouzel.graph.program import Add, Op, Scale
 from ouzel.graph.weights import Stack
 
 __all__ = [
-    "Add", "Attend", "AttendLatent", "CacheLatent", "CausalConv1d", "CompressKv", "Embed",
-    "Experts", "Gate", "GatedDeltaRule", "HeadMatmul", "HyperConnection", "IndexerTopK", "Join",
-    "KimiDeltaAttention", "Matmul", "MultiplyAdd", "OutputRows", "Prefetch", "RmsNorm", "Rope",
-    "Rotation", "Route", "Scale", "SelectiveScan", "Sinkhorn", "SoftCap", "Split", "TokenShift",
+    "Add", "AddToStreams", "Attend", "AttendBlocks", "AttendLatent", "CacheLatent", "CausalConv1d",
+    "CompressKv", "Embed", "EmbedNgrams", "Experts", "Gate", "GatedDeltaRule", "HashNgrams",
+    "HeadMatmul", "HyperConnection", "IndexerTopK", "Join", "KimiDeltaAttention", "MatchStreams",
+    "Matmul", "MixStreams", "MultiplyAdd", "NormStreams", "OutputRows", "Prefetch", "RmsNorm",
+    "Rope", "Rotation", "Route", "Scale", "SelectiveScan", "Sinkhorn", "SoftCap", "Split",
+    "TokenShift",
 ]  # fmt: skip
 
 MAX_HEAD_SIZE = 1024
 MAX_CHANNELS = 256  # of a key in Kimi Delta Attention
 MAX_TAPS = 16
+MAX_NGRAM = 8
 MAX_STREAMS = 8
 MAX_EXPERTS = 4096
 MAX_SELECTED = 1 << 16
@@ -24,6 +27,22 @@ class Embed(Op):
     """the step's tokens -> their rows of the embedding table"""
 
     table: StoredTensor
+
+
+class HashNgrams(Op):
+    """the step's tokens -> each head's row in the table. The last tokens are recurrent state.
+
+    The table is never resident. A back end starts to read the rows here, into the result.
+    """
+
+    table: tuple[StoredTensor, ...]  # in shards, whose rows follow each other
+    by: NgramHash
+
+
+class EmbedNgrams(Op):
+    """rows of a table -> their values, side by side"""
+
+    hashed: HashNgrams
 
 
 class OutputRows(Op):
@@ -67,6 +86,20 @@ class HyperConnection(Op):
     stream_width: int
 
 
+class MixStreams(Op):
+    """residual streams, gates as wide -> the mean over the streams of x * sigmoid(gate)"""
+
+
+class AddToStreams(Op):
+    """residual streams, y, a weight for each stream -> each stream plus its weight times y"""
+
+
+class MatchStreams(Op):
+    """residual streams, a key for each -> the signed root of each s = stream . key / sqrt(width)"""
+
+    least: float  # of |s|, under the root
+
+
 class Sinkhorn(Op):
     """a square of scores -> their softmax, with columns and rows scaled in turn to sum to 1"""
 
@@ -80,6 +113,10 @@ class RmsNorm(Op):
     weight: Floats  # as long as a head, which may be the whole row
     epsilon: float
     is_centred: bool  # the mean is subtracted first, as in LayerNorm
+
+
+class NormStreams(RmsNorm):
+    """The same for residual streams, each of which has its own row of the weight."""
 
 
 class Matmul(Op):
@@ -124,6 +161,12 @@ class Attend(Paged):
     sinks: Floats | None  # attention sinks: for each head one more score, which has no value
 
 
+class AttendBlocks(Attend):
+    """queries, keys, values, ids of blocks -> attention over those and the row's unfinished one"""
+
+    block_size: int  # in positions
+
+
 class CacheLatent(Paged):
     """x -> x in the KV cache's precision. The last of each `stride` rows goes into that cache."""
 
@@ -131,7 +174,7 @@ class CacheLatent(Paged):
 
 
 class IndexerTopK(Op):
-    """queries, head weights, keys -> the ids of the best keys that a row sees, in ascending order
+    """queries[, head weights], keys -> the ids of the best keys that a row sees, in ascending order
 
     DeepSeek's lightning indexer: a key scores the sum over heads of weight * max(0, query . key).
     """
@@ -204,11 +247,15 @@ class Route(Op):
 
 
 class Prefetch(Op):
-    """x -> x normed, and the next router's scores for it, which predict the experts to read"""
+    """x -> x normed, each result of the mixing, and the next router's scores
+
+    The scores predict the experts to read.
+    """
 
     norm: RmsNorm
     router: StoredTensor
     route: Route
+    mixing: tuple[Op, ...] = ()  # from normed residual streams to the router's input
 
 
 class Experts(Op):
@@ -232,5 +279,6 @@ class Experts(Op):
         return [tensor for stack in self.stacks for tensor in stack.with_biases(expert)]
 
 
-InPlace = Add | Scale | MultiplyAdd | Gate | SoftCap | RmsNorm  # may overwrite its first input
-Stateful = Paged | CompressKv | CausalConv1d | TokenShift | LinearAttention
+# These may overwrite their first input.
+InPlace = Add | AddToStreams | Scale | MultiplyAdd | Gate | SoftCap | RmsNorm
+Stateful = Paged | CompressKv | CausalConv1d | TokenShift | LinearAttention | HashNgrams

@@ -7,14 +7,40 @@ import numpy as np
 from ouzel.errors import ModelError
 from ouzel.formats import Floats, StoredTensor
 from ouzel.graph import nodes
-from ouzel.graph.attributes import Activation, Gating, Routing
+from ouzel.graph.attributes import Activation, Gating, NgramHash, Routing
 from ouzel.graph.program import Tensor
 from ouzel.graph.weights import Stack, require_shape
+
+_NGRAM_SPARE_NUMBERS = 48  # beside a row's values: room for its scales, and a list of its reads
 
 
 def embed(tokens: Tensor, table: StoredTensor) -> Tensor:
     require_shape(table, None, None)
     return tokens.emit(nodes.Embed((), (tokens.like(table.shape[1]),), table))
+
+
+def hash_ngrams(tokens: Tensor, table: Sequence[StoredTensor], by: NgramHash) -> nodes.HashNgrams:
+    """Call this early: the rows are read from the disk while the ops until `embed_ngrams` run."""
+    assert 2 <= len(by.multipliers) <= nodes.MAX_NGRAM
+    assert len(by.counts) % (len(by.multipliers) - 1) == 0
+    assert table[0].shape[-1] <= nodes.MAX_HEAD_SIZE
+    for shard in table:
+        require_shape(shard, None, table[0].shape[-1])
+    rows = sum(shard.shape[0] for shard in table)
+    for start, count in zip(by.starts, by.counts, strict=True):
+        if not 0 <= start < start + count <= rows:
+            raise ModelError(
+                f"the table {table[0].name} has {rows} rows, and a head takes {count} from row "
+                f"{start} on; download the model again"
+            )
+    read = tokens.like(len(by.counts) * (table[0].shape[1] + _NGRAM_SPARE_NUMBERS))
+    tokens.emit(hashed := nodes.HashNgrams((), (read,), tuple(table), by))
+    return hashed
+
+
+def embed_ngrams(hashed: nodes.HashNgrams) -> Tensor:
+    (read,), width = hashed.outputs, len(hashed.by.counts) * hashed.table[0].shape[1]
+    return read.emit(nodes.EmbedNgrams((read,), (read.like(width),), hashed))
 
 
 def output_rows(x: Tensor) -> Tensor:
@@ -61,6 +87,27 @@ def hyper_connection(x: Tensor, weights: Tensor, streams: int) -> Tensor:
     width, results = x.width // streams, weights.width // streams
     assert max(streams, results) <= nodes.MAX_STREAMS
     return x.emit(nodes.HyperConnection((x, weights), (x.like(results * width),), width))
+
+
+def norm_streams(x: Tensor, weights: Floats, epsilon: float) -> Tensor:
+    """`weights` is [streams, the width of one]."""
+    assert (weights.ndim, weights.size) == (2, x.width)
+    return x.emit(nodes.NormStreams((x,), (x.like(),), weights, epsilon, False))
+
+
+def mix_streams(x: Tensor, gates: Tensor, streams: int) -> Tensor:
+    assert (gates.width, x.width % streams) == (x.width, 0)
+    return x.emit(nodes.MixStreams((x, gates), (x.like(x.width // streams),)))
+
+
+def add_to_streams(x: Tensor, added: Tensor, weights: Tensor) -> Tensor:
+    assert x.width == added.width * weights.width
+    return x.emit(nodes.AddToStreams((x, added, weights), (x.like(),)))
+
+
+def match_streams(x: Tensor, keys: Tensor, streams: int, least: float) -> Tensor:
+    assert (keys.width, x.width % streams) == (x.width, 0)
+    return x.emit(nodes.MatchStreams((x, keys), (x.like(streams),), least))
 
 
 def sinkhorn(scores: Tensor, iterations: int, epsilon: float) -> Tensor:
@@ -114,14 +161,21 @@ def attend(
     scale: float,
     window: int | None = None,
     sinks: Floats | None = None,
+    blocks: nodes.IndexerTopK | None = None,
 ) -> Tensor:
-    """Grouped-query attention: consecutive query heads share a key head."""
+    """Grouped-query attention: consecutive query heads share a key head.
+
+    With `blocks`, a row sees only the positions that its best keys stand for, and the latest few.
+    """
     assert keys.width == values.width
     assert queries.width % keys.width == keys.width % head_size == 0
     assert head_size <= nodes.MAX_HEAD_SIZE
     assert sinks is None or len(sinks) * head_size == queries.width
-    op = nodes.Attend((queries, keys, values), (queries.like(),), window, head_size, scale, sinks)
-    return queries.emit(op)
+    inputs, rest = (queries, keys, values), ((queries.like(),), window, head_size, scale, sinks)
+    if blocks is None:
+        return queries.emit(nodes.Attend(inputs, *rest))
+    assert not window
+    return queries.emit(nodes.AttendBlocks(inputs + blocks.outputs, *rest, blocks.keys.stride))
 
 
 def cache_latent(x: Tensor, *, window: int | None = None, stride: int = 1) -> nodes.CacheLatent:
@@ -136,6 +190,14 @@ def indexer_top_k(queries: Tensor, weights: Tensor, keys: nodes.CacheLatent, cou
     assert not keys.window
     op = nodes.IndexerTopK((queries, weights, *keys.outputs), (queries.like(count),), keys)
     return queries.emit(op)
+
+
+def select_blocks(queries: Tensor, keys: nodes.CacheLatent, count: int) -> nodes.IndexerTopK:
+    """An indexer whose heads weigh alike, and whose keys each stand for `stride` positions."""
+    assert queries.width % keys.outputs[0].width == 0
+    assert not keys.window
+    queries.emit(op := nodes.IndexerTopK((queries, *keys.outputs), (queries.like(count),), keys))
+    return op
 
 
 def attend_latent(
@@ -164,11 +226,15 @@ def compress_kv(values: Tensor, scores: Tensor, biases: Floats, width: int) -> T
     return values.emit(nodes.CompressKv((values, scores), (values.like(width),), biases))
 
 
-def causal_conv1d(x: Tensor, taps: Floats, biases: Floats | None = None) -> Tensor:
-    """`taps` is [x's width, kernel size]."""
+def causal_conv1d(
+    x: Tensor, taps: Floats, biases: Floats | None = None, *, dilation: int = 1
+) -> Tensor:
+    """`taps` is [x's width, kernel size], and they lie `dilation` rows apart."""
     assert len(taps) == x.width
-    assert taps.shape[1] <= nodes.MAX_TAPS
-    return x.emit(nodes.CausalConv1d((x,), (x.like(),), taps.T, biases))
+    spread = np.zeros(((taps.shape[1] - 1) * dilation + 1, x.width), np.float32)
+    spread[::dilation] = taps.T
+    assert len(spread) <= nodes.MAX_TAPS
+    return x.emit(nodes.CausalConv1d((x,), (x.like(),), spread, biases))
 
 
 def token_shift(x: Tensor) -> Tensor:

@@ -4,9 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from ouzel.formats import StoredTensor
-from ouzel.graph.nodes import Experts, InPlace, Matmul, Prefetch, RmsNorm, Route, Stateful
-from ouzel.graph.program import Op, Program, Tensor
+from ouzel.graph.nodes import (
+    Experts,
+    Gate,
+    InPlace,
+    Matmul,
+    MixStreams,
+    Prefetch,
+    RmsNorm,
+    Route,
+    Stateful,
+)
+from ouzel.graph.program import Op, Program, Scale, Tensor
 
 _CACHE_LINE_NUMBERS = 16
 
@@ -65,20 +74,47 @@ def add_prefetches(program: Program) -> Program:
         if later.routing.table is not None:
             continue
         if (own := _router_of(route, makers)) and (ahead := _router_of(later, makers)):
-            norm, _ = own
-            (x,), (scores,) = norm.inputs, later.inputs
-            prefetches[route] = Prefetch((x,), (x.like(), scores.like()), *ahead, later)
+            prefetches[route] = _prefetch(own[0].inputs[0], ahead, later)
     ops = (each for op in program.ops for each in (op, prefetches.get(op)) if each)
     return replace(program, ops=tuple(ops))
 
 
-def _router_of(route: Route, makers: dict[Tensor, Op]) -> tuple[RmsNorm, StoredTensor] | None:
-    """The norm and the matrix that make a route's scores, or None if they are made otherwise."""
-    (scores,) = route.inputs
-    product = makers[scores]
-    if isinstance(product, Matmul) and isinstance(norm := makers[product.inputs[0]], RmsNorm):
-        return norm, product.matrices[product.outputs.index(scores)]
-    return None
+def _router_of(route: Route, makers: dict[Tensor, Op]) -> list[Op] | None:
+    """The ops that make a route's scores, in order, or None if they are made otherwise.
+
+    They are a norm, any that mix the normed residual streams into one, and a product.
+    """
+    found: dict[Tensor, Op] = {}
+
+    def trace(tensor: Tensor) -> bool:
+        if isinstance(op := makers[tensor], Matmul):  # of fused products, only this one
+            op = Matmul(op.inputs, (tensor,), (op.matrices[op.outputs.index(tensor)],))
+        is_between = isinstance(op, Matmul | Scale | Gate | MixStreams)
+        is_traced = all(map(trace, op.inputs)) if is_between else isinstance(op, RmsNorm)
+        found.setdefault(tensor, op)
+        return is_traced
+
+    product = makers[route.inputs[0]]
+    if not isinstance(product, Matmul):
+        return None
+    if not isinstance(makers[product.inputs[0]], RmsNorm | MixStreams):
+        return None
+    is_whole = trace(route.inputs[0]) and sum(isinstance(o, RmsNorm) for o in found.values()) == 1
+    return list(found.values()) if is_whole else None
+
+
+def _prefetch(x: Tensor, router: list[Op], route: Route) -> Prefetch:
+    """Apply a later router's ops to x, with tensors of their own."""
+    own = {op.outputs[0]: op.outputs[0].like() for op in router}
+    own[router[0].outputs[0]] = x.like()
+    norm, *between, product = router
+    assert isinstance(norm, RmsNorm)
+    assert isinstance(product, Matmul)
+    mixing = tuple(
+        replace(op, inputs=tuple(own[t] for t in op.inputs), outputs=(own[op.outputs[0]],))
+        for op in between
+    )
+    return Prefetch((x,), tuple(own.values()), norm, product.matrices[0], route, mixing)
 
 
 def _with_experts_late(ops: tuple[Op, ...]) -> Iterator[Op]:

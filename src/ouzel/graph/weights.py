@@ -3,21 +3,23 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ouzel.errors import ModelError, quote
-from ouzel.formats import Checkpoint, Floats, LocalFile, StoredTensor, read_floats
+from ouzel.formats import Checkpoint, Floats, Group, LocalFile, StoredTensor, read_floats
+from ouzel.formats.planes import FP8
 from ouzel.formats.weight_types import require_supported
 
-# "{}" stands for the layer's index, and "{expert}" for an expert's, where each has its own tensor.
-# A tuple lists the names that different writers use.
+# "{}" stands for the layer's index, and "{expert}" for an expert's or a shard's, where each has its
+# own tensor. A tuple lists the names that different writers use.
 Name = str | tuple[str, ...]
 Names = Mapping[str, tuple[Name, Name]]  # role -> (its name in safetensors, its name in GGUF)
 
 _NUMBER = re.compile(r"\b\d+\b")  # of a layer or an expert
+_WHOLE_TENSOR = Group(rows=1 << 40, columns=1 << 10)  # for one scale, if rows are no wider
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,34 @@ class Weights:
         raise ModelError(
             f"the tensor {stored.name} does not hold integers below {below}; download it again"
         )
+
+    def integers(self, role: str, size: int) -> tuple[int, ...] | None:
+        """Exact 64-bit numbers, or None for a model that is not downloaded."""
+        require_shape(stored := self._find(role), size)
+        if stored.type.name != "I64":
+            raise ModelError(
+                f"the tensor {stored.name} is {stored.type.name}, which cannot hold its 64-bit "
+                "integers; use a file that keeps it as I64"
+            )
+        if not isinstance(stored.source, LocalFile):
+            return None
+        data = stored.source.read(stored.offset, stored.nbytes)
+        return tuple(np.frombuffer(data, "<i8").tolist())
+
+    def shards(self, role: str, scale_role: str, columns: int) -> list[StoredTensor]:
+        """The parts of a table, in order. If they are plain E4M3, they share one scale."""
+        most = len(self.checkpoint.tensors) if "{expert}" in self._pattern(role) else 1
+        others = (replace(self, expert=index) for index in range(1, most))
+        shards = [part._find(role) for part in (self, *takewhile(lambda w: role in w, others))]
+        for index, shard in enumerate(shards):
+            require_shape(shard, None, columns)
+            if shard.type.name == "F8_E4M3":
+                assert columns <= _WHOLE_TENSOR.columns
+                self.floats(scale_role, 1)
+                scale = replace(self[scale_role], shape=(1, 1))
+                shards[index] = replace(shard, type=FP8, planes=(scale,), group=_WHOLE_TENSOR)
+            require_supported(shards[index])
+        return shards
 
     def ignore(self, *roles: str) -> None:
         """Allow these tensors to go unread: some files hold them, and they change no answer."""

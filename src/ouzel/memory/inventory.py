@@ -133,7 +133,7 @@ def _state_of(op: Op, float32_kv: bool) -> tuple[PageKind, int] | None:
     value_bytes = 4 if float32_kv else 2
     kind = PageKind.WINDOW if isinstance(op, nodes.Paged) and op.window else PageKind.FULL
     match op:
-        case nodes.Attend(inputs=(_, keys, _)):
+        case nodes.Attend(inputs=(_, keys, *_)):
             width = keys.width // op.head_size * _round_up(op.head_size, PAGE_POSITIONS)
             return kind, 2 * width * PAGE_POSITIONS * value_bytes
         case nodes.CacheLatent(inputs=(x,)):
@@ -143,6 +143,8 @@ def _state_of(op: Op, float32_kv: bool) -> tuple[PageKind, int] | None:
             return PageKind.RECURRENT, 4 * _round_up(6 * out.width, _STRIP_COLUMNS)
         case nodes.TokenShift(inputs=(x,)):
             return PageKind.RECURRENT, 4 * _round_up(x.width, _STRIP_COLUMNS)
+        case nodes.HashNgrams():
+            return PageKind.RECURRENT, 4 * _round_up(nodes.MAX_NGRAM, _STRIP_COLUMNS)
         case nodes.CausalConv1d():
             return PageKind.RECURRENT, 4 * _round_up(op.taps[1:].size or 1, _STRIP_COLUMNS)
         case nodes.LinearAttention(outputs=(out,)):

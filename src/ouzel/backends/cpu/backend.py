@@ -8,9 +8,11 @@ from ouzel.backends.base import UNFUSED_CPU, Progress, Span, arithmetic_of
 from ouzel.backends.core import CoreBackend
 from ouzel.backends.cpu.lowering import Lowering
 from ouzel.formats import Mirror
-from ouzel.graph import Floats, Program
+from ouzel.graph import Floats, Program, nodes
 from ouzel.kernels import find_kernels
 from ouzel.memory import Inventory, Layout, PageKind
+
+_ROW_READER_BYTES = 2 << 20  # the stacks and buffers of the threads that read a table of n-grams
 
 
 class CpuBackend(CoreBackend[native.Runtime]):
@@ -21,6 +23,8 @@ class CpuBackend(CoreBackend[native.Runtime]):
         self._lowering = Lowering(program, inventory, self._kernels, mirrors)
         super().__init__(program, self._lowering.files.paths, mirrors)
         self._threads = threads
+        if program.all(nodes.HashNgrams):
+            self.ram_bytes += _ROW_READER_BYTES
         self._activation_bytes = lru_cache(64)(self._lowering.program.activation_bytes)
         self.name = f"cpu-{self._kernels.name}" if self._kernels.has_fma else UNFUSED_CPU
         self.arithmetic = arithmetic_of(self.name)
@@ -41,6 +45,10 @@ class CpuBackend(CoreBackend[native.Runtime]):
     def parallel_loops(self) -> tuple[int, int, float]:
         """Totals of the loops that several threads shared: their number, turns and seconds."""
         return self._runtime.parallel_loops()
+
+    def table_reads(self) -> tuple[int, float]:
+        """The part of the counters' disk bytes and seconds that went to a table of n-grams."""
+        return self._runtime.table_reads()
 
     def draft(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
         with self._reading():

@@ -1,7 +1,6 @@
 """From a recorded program to the native core's terms: ops, offsets and tiles."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 from numpy.typing import NDArray
@@ -36,6 +35,7 @@ class Lowering:
         self.files = Files()
         self._next_tile = 0
         self._tied: dict[str, native.Tiled] = {}  # by the matrix's name
+        self._tiles: dict[StoredTensor, native.Tiled] = {}
 
         layers = program.all(nodes.Experts)
         self._layers = {op.inputs[1]: layer for layer, op in enumerate(layers)}  # by their picks
@@ -59,6 +59,8 @@ class Lowering:
             case nodes.Embed(), [out]:
                 tied = self._tied.get(op.table.name)
                 return native.Embed(out, self._matrix(op.table), self.files.extents(op.table), tied)
+            case nodes.EmbedNgrams(), [_, out]:
+                return native.EmbedNgrams(self._lower(op.hashed), out)
             case nodes.OutputRows(), [x, out]:
                 return native.OutputRows(x, out)
             case nodes.Scale(), [x, out]:
@@ -77,12 +79,19 @@ class Lowering:
                 return native.Join(parts, out, op.heads)
             case nodes.HyperConnection(), [x, weights, out]:
                 return native.HyperConnection(x, weights, out, op.stream_width)
+            case nodes.MixStreams(), [x, gate, out]:
+                return native.MixStreams(x, gate, out)
+            case nodes.AddToStreams(), [x, added, weights, out]:
+                return native.AddToStreams(x, added, weights, out)
+            case nodes.MatchStreams(), [x, keys, out]:
+                return native.MatchStreams(x, keys, out, op.least)
             case nodes.Sinkhorn(), [x, out]:
                 return native.Sinkhorn(x, out, op.iterations, op.epsilon)
             case nodes.RmsNorm(), [x, out]:
                 return _norm(op, x, out)
             case nodes.Matmul() as op, [x, *outs]:
-                return native.Matmul(x, outs, self._tiled[op])
+                tiled = self._tiled.get(op) or [self._tiles[matrix] for matrix in op.matrices]
+                return native.Matmul(x, outs, tiled)  # a prefetch's has no tiles of its own
             case nodes.Rotation(), [out]:
                 return native.Rotation(out, _numbers(op.frequencies), op.amplitude, op.stride)
             case nodes.Rope(), [x, rotation, out]:
@@ -91,11 +100,12 @@ class Lowering:
                 layer, scales = self._layers.get(op.outputs[0]), _numbers(op.expert_scales)
                 routing, normalizes = _routing(op.routing), op.routing.normalizes
                 return native.Route(scores, ids, weights, scales, layer, routing, normalizes)
-            case nodes.Prefetch(), [x, normed, scores]:
-                router = native.Matmul(normed, [scores], [self._tied[op.router.name]])
+            case nodes.Prefetch(), [x, normed, *_, scores]:
+                router = native.Matmul(values[-2], [scores], [self._tiles[op.router]])
                 picks, routing = op.route.outputs[0], _routing(op.route.routing)
-                norm = _norm(op.norm, x, normed)
-                return native.Prefetch(norm, router, picks.width, self._layers[picks], routing)
+                norm, layer = _norm(op.norm, x, normed), self._layers[picks]
+                mixing = list(map(self._lower, op.mixing))
+                return native.Prefetch(norm, router, picks.width, layer, routing, mixing)
             case nodes.Experts() as op, [x, ids, weights, out]:
                 gates = None if op.gate is None else self._stacked(op.gate)
                 return native.Experts(
@@ -109,19 +119,26 @@ class Lowering:
         offset = self._inventory.page_offsets.get(op, 0)
         paging = (self._inventory.float32_kv, offset)
         match op, values:
-            case nodes.Attend(), [q, k, v, out]:
+            case nodes.Attend(), [q, k, v, *ids, out]:
                 heads, sinks = (op.head_size, op.scale, op.window), _numbers(op.sinks)
-                return native.Attend(q, k, v, out, *heads, *paging, sinks)
+                blocks = None
+                if isinstance(op, nodes.AttendBlocks):
+                    blocks = native.BlockSelection(ids[0], op.block_size)
+                return native.Attend(q, k, v, out, *heads, *paging, sinks, blocks)
             case nodes.CacheLatent(), [x, out]:
                 return native.CacheLatent(x, out, op.stride, op.window, *paging)
-            case nodes.IndexerTopK(), [q, weights, _, out]:
-                return native.IndexerTopK(q, weights, out, self._lower(op.keys))
+            case nodes.IndexerTopK(), [q, *weights, _, out]:
+                return native.IndexerTopK(q, next(iter(weights), None), out, self._lower(op.keys))
             case nodes.AttendLatent(), [q, *rest, out]:
                 sources = list(map(self._lower, op.sources))
                 selection = rest[-1] if len(rest) > len(sources) else None
                 return native.AttendLatent(q, out, sources, selection, op.scale, _numbers(op.sinks))
             case nodes.CompressKv(), [x, scores, out]:
                 return native.CompressKv(x, scores, out, _numbers(op.biases), offset // 4)
+            case nodes.HashNgrams(by=by), [out]:
+                table = [native.Shard(self._matrix(s), self.files.extents(s)) for s in op.table]
+                hashing = (by.multipliers, by.starts, by.counts, by.boundary)
+                return native.HashNgrams(out, table, *hashing, offset // 4)
             case nodes.TokenShift(), [x, out]:
                 return native.TokenShift(x, out, offset // 4)
             case nodes.CausalConv1d(), [x, out]:
@@ -151,6 +168,7 @@ class Lowering:
     def _tile(self, matrix: StoredTensor, is_transposed: bool) -> native.Tiled:
         rows, shape = tile_rows(matrix), self._oriented(matrix, is_transposed)
         tiled = self._tied[matrix.name] = native.Tiled(shape, self._next_tile, rows)
+        self._tiles[matrix] = tiled
         self._next_tile += -(-matrix.shape[0] // rows)
         return tiled
 
@@ -162,8 +180,7 @@ class Lowering:
 
     def _tile_drafted(self, products: list[nodes.Matmul]) -> None:
         """Tile the draft's matrices. One that the main pass has too, the LM head, is shared."""
-        pairs = (zip(op.matrices, tiled, strict=True) for op, tiled in self._tiled.items())
-        known = dict(chain.from_iterable(pairs))
+        known = dict(self._tiles)
         for op in products:
             self._tiled[op] = [known.get(m) or self._tile(m, False) for m in op.matrices]
 
@@ -186,7 +203,7 @@ def _numbers(values: NDArray[Any] | None) -> list[Any]:
 
 def _norm(op: nodes.RmsNorm, x: native.Value, out: native.Value) -> native.RmsNorm:
     weight = [] if (op.weight == 1).all() else _numbers(op.weight)
-    return native.RmsNorm(x, out, len(op.weight), weight, op.epsilon, op.is_centred)
+    return native.RmsNorm(x, out, op.weight.shape[-1], weight, op.epsilon, op.is_centred)
 
 
 def _gating(by: Gating) -> native.Gating:

@@ -23,6 +23,14 @@ def attend(op: nodes.Attend, queries: Array, visible: Visible) -> Array:
     return mixed.reshape(queries.shape)
 
 
+def within_blocks(op: nodes.AttendBlocks, visible: Visible, selection: Array) -> Visible:
+    """Of the positions that a row sees, those of its selected blocks and of its unfinished one."""
+    blocks = np.arange(len(visible.entries)) // op.block_size
+    unfinished = visible.is_seen.sum(1, keepdims=True) // op.block_size
+    is_kept = [np.isin(blocks, ids) for ids in np.hstack([selection, unfinished])]
+    return Visible(visible.entries, visible.is_seen & is_kept)
+
+
 def indexer_top_k(op: nodes.IndexerTopK, queries: Array, weights: Array, visible: Visible) -> Array:
     """If a row sees too few entries, the ids of some that it cannot see pad its result."""
     count = op.outputs[0].width

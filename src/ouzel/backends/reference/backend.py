@@ -58,6 +58,8 @@ class ReferenceBackend:
         match op, inputs:
             case nodes.Embed(), ():
                 return [np.stack([read_floats(op.table.at(token)) for token in span.tokens])]
+            case nodes.EmbedNgrams(), (ids,):
+                return [rows.embed_ngrams(op, ids)]
             case nodes.OutputRows(), (x,):
                 return [x[len(x) - span.outputs :]]
             case nodes.Scale(), (x,):
@@ -77,6 +79,12 @@ class ReferenceBackend:
                 return [rows.flat(np.dstack([rows.by_heads(x, op.heads) for x in inputs]))]
             case nodes.HyperConnection(), (x, weights):
                 return [rows.hyper_connection(op, x, weights)]
+            case nodes.MixStreams(), (x, gates):
+                return [rows.mix_streams(op, x, gates)]
+            case nodes.AddToStreams(), (x, added, weights):
+                return [x + rows.flat(weights[..., None] * added[:, None])]
+            case nodes.MatchStreams(), (x, keys):
+                return [rows.match_streams(op, x, keys)]
             case nodes.Sinkhorn(), (x,):
                 return [rows.sinkhorn(op, x)]
             case nodes.RmsNorm(), (x,):
@@ -99,19 +107,24 @@ class ReferenceBackend:
         match op, inputs:
             case nodes.CausalConv1d(), _:
                 return self._recur(op, span, recurrence.causal_conv1d, *inputs)
+            case nodes.HashNgrams(), ():
+                return self._recur(op, span, recurrence.hash_ngrams, np.array(span.tokens))
             case nodes.TokenShift(), _:
                 return self._recur(op, span, recurrence.token_shift, *inputs)
             case nodes.CompressKv(), _:
                 return self._recur(op, span, recurrence.compress_kv, *inputs)
             case nodes.LinearAttention(), _:
                 return self._recur(op, span, recurrence.linear_attention, *inputs)
-            case nodes.Attend() as op, (queries, keys, values):
-                pairs = self._cache(op, span, np.hstack([keys, values]))
-                return attention.attend(op, queries, self._visible(op, span, pairs))
+            case nodes.Attend() as op, (queries, keys, values, *selection):
+                visible = self._visible(op, span, self._cache(op, span, np.hstack([keys, values])))
+                if isinstance(op, nodes.AttendBlocks):
+                    visible = attention.within_blocks(op, visible, *selection)
+                return attention.attend(op, queries, visible)
             case nodes.CacheLatent() as op, (x,):
                 return self._cache(op, span, x)
-            case nodes.IndexerTopK(), (queries, weights, keys):
+            case nodes.IndexerTopK(), (queries, *given, keys):
                 visible = self._visible(op.keys, span, keys)
+                (weights,) = given or [np.ones_like(queries[:, :: keys.shape[1]])]
                 return attention.indexer_top_k(op, queries, weights, visible)
             case nodes.AttendLatent(), (queries, *rest):
                 sources = [self._visible(source, span, rest.pop(0)) for source in op.sources]

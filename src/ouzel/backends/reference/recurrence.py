@@ -1,5 +1,8 @@
 """The recurrent ops, whose state has a fixed size. It is None before position 0."""
 
+from itertools import accumulate
+from operator import mul, xor
+
 import numpy as np
 
 from ouzel.backends.reference.rows import Array, by_heads, flat, sigmoid, softmax, softplus
@@ -19,6 +22,18 @@ def causal_conv1d(op: nodes.CausalConv1d, state: Array | None, x: Array) -> Adva
 def token_shift(op: nodes.TokenShift, state: Array | None, x: Array) -> Advanced:
     """The state is the last row."""
     return np.concatenate([np.zeros_like(x[:1]) if state is None else state, x[:-1]]), x[-1:]
+
+
+def hash_ngrams(op: nodes.HashNgrams, state: Array | None, tokens: Array) -> Advanced:
+    """The state is the last tokens, the latest first."""
+    by, kept, ids = op.by, len(op.by.multipliers) - 1, []
+    earlier = [by.boundary] * kept if state is None else state.tolist()
+    for token in tokens.tolist():
+        _, *hashes = accumulate(map(mul, [token, *earlier], by.multipliers), xor)
+        by_head = (own % 2**64 for own in hashes for _ in range(len(by.counts) // kept))
+        ids.append([s + h % c for s, h, c in zip(by.starts, by_head, by.counts, strict=True)])
+        earlier = [token] * kept if token == by.boundary else [token, *earlier[:-1]]
+    return np.array(ids), np.array(earlier)
 
 
 def compress_kv(

@@ -57,7 +57,7 @@ def split(op: nodes.Split, x: Array) -> list[Array]:
 
 
 def rms_norm(op: nodes.RmsNorm, x: Array) -> Array:
-    heads = x.reshape(-1, len(op.weight))
+    heads = x.reshape(-1, *op.weight.shape)
     if op.is_centred:
         heads = heads - heads.mean(-1, keepdims=True)
     normed: Array = heads / np.sqrt(np.mean(heads**2, -1, keepdims=True) + op.epsilon) * op.weight
@@ -91,6 +91,28 @@ def rope(op: nodes.Rope, x: Array, rotation: Array) -> Array:
 def hyper_connection(op: nodes.HyperConnection, x: Array, weights: Array) -> Array:
     count = x.shape[1] // op.stream_width
     return flat(np.einsum("riw,rio->row", by_heads(x, count), by_heads(weights, count)))
+
+
+def mix_streams(op: nodes.MixStreams, x: Array, gates: Array) -> Array:
+    mean: Array = by_heads(x * sigmoid(gates), x.shape[1] // op.outputs[0].width).mean(1)
+    return mean
+
+
+def match_streams(op: nodes.MatchStreams, x: Array, keys: Array) -> Array:
+    products = by_heads(x * keys, op.outputs[0].width)
+    scores = products.sum(-1) / products.shape[-1] ** 0.5
+    roots: Array = np.sign(scores) * np.sqrt(np.maximum(np.abs(scores), op.least))
+    return roots
+
+
+def embed_ngrams(op: nodes.EmbedNgrams, ids: Array) -> Array:
+    table = op.hashed.table
+    starts = np.cumsum([0, *(shard.shape[0] for shard in table)])
+    shards = np.searchsorted(starts, ids.ravel(), "right") - 1
+    places = zip(shards, (ids.ravel() - starts[shards]).tolist(), strict=True)
+    return np.stack([read_floats(table[shard].at(row)) for shard, row in places]).reshape(
+        len(ids), -1
+    )
 
 
 def sinkhorn(op: nodes.Sinkhorn, x: Array) -> Array:

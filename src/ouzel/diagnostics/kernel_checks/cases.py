@@ -9,9 +9,11 @@ import numpy as np
 from ouzel import elementary
 from ouzel.backends.samples import Samples, Weights
 from ouzel.formats import WEIGHT_TYPES
+from ouzel.formats.weight_types import AFFINE_TYPES
 from ouzel.graph import (
     Activation,
     Gating,
+    NgramHash,
     Program,
     Routing,
     Stack,
@@ -68,6 +70,10 @@ class CaseBuilder(Samples):
             yield self._case(f"products by head {name}", self._products_by_head, weights)
         yield self._case("experts with biases", self._experts_with_biases)
         yield self._case("routed layers", self._routed_layers)
+        yield self._case("gated streams", self._gated_streams)
+        yield self._case("attention over blocks", self._block_attention, 4)
+        yield self._case("attention over odd blocks", self._block_attention, 3, float32_kv=True)
+        yield self._case("n-gram embeddings", self._ngrams)
 
     def _case(self, name: str, forward: Callable[..., Tensor], *args: object, **more: Any) -> Case:
         def to_logits(tokens: Tensor) -> Tensor:
@@ -118,6 +124,12 @@ class CaseBuilder(Samples):
         sinks = self.normal(6) if window else None
         return ops.attend(queries, keys, values, 34, 0.5, window, sinks)
 
+    def _block_attention(self, block_size: int) -> Tensor:
+        queries, keys, values = (self._input(34 * heads) for heads in (6, 2, 2))
+        q, index_keys = (self._whole_input(n) for n in (3 * 5, 5))
+        blocks = ops.select_blocks(q, ops.cache_latent(index_keys, stride=block_size), 11)
+        return ops.attend(queries, keys, values, 34, 0.5, blocks=blocks)
+
     def _latent_attention(self, stride: int) -> Tensor:
         queries, recent, earlier = (self._input(35 * heads) for heads in (17, 1, 1))
         q, weights, keys = (self._whole_input(n) for n in (18 * 5, 18, 5))  # the indexer's
@@ -138,6 +150,20 @@ class CaseBuilder(Samples):
     def _hyper_connections(self) -> Tensor:
         weights = ops.sinkhorn(self._input(3 * 3), iterations=4, epsilon=0.01)
         return ops.hyper_connection(self._input(3 * 19), weights, streams=3)
+
+    def _gated_streams(self) -> Tensor:
+        x, gates = self._input(3 * 19), self._input(3 * 19)
+        normed = ops.norm_streams(x, self.normal(3, 19), 0.01)
+        matches = ops.match_streams(normed, gates, 3, least=0.1)
+        return ops.add_to_streams(x, ops.mix_streams(normed, gates, 3), matches)
+
+    def _ngrams(self) -> Tensor:
+        """Products that overflow, and shards of several types, which the heads straddle."""
+        table = [self.weights(WEIGHT_TYPES[name], 150, 96) for name in ("IQ4_NL", "BF16")]
+        table.append(self.affine(AFFINE_TYPES[4], 9, 96, group=32, scale_type=WEIGHT_TYPES["F16"]))
+        multipliers = (2**62 + 5, 20109073645365, 3**39)
+        by = NgramHash(multipliers, (0, 101, 204, 298), (101, 103, 97, 11), boundary=ROWS - 5)
+        return ops.embed_ngrams(ops.hash_ngrams(self._tokens, table, by))
 
     def _products_by_head(self, weights: Weights) -> Tensor:
         x = ops.embed(self._tokens, self.exact_in_8_bits(ROWS, 3 * 32))

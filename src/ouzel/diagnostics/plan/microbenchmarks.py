@@ -168,9 +168,9 @@ def _without_weights(program: Program) -> Program:
     """The program with zeros in place of the results of every op that reads weights."""
     ops: list[Op] = []
     for op in program.ops:
-        if isinstance(op, nodes.Embed | nodes.Matmul | nodes.Experts):
+        if isinstance(op, nodes.Embed | nodes.EmbedNgrams | nodes.Matmul | nodes.Experts):
             ops += map(_zeroing, op.outputs)
-        elif not isinstance(op, nodes.Prefetch):
+        elif not isinstance(op, nodes.Prefetch | nodes.HashNgrams):
             ops.append(op)
     return replace(program, ops=tuple(ops))
 
