@@ -5,10 +5,10 @@
 The vocabulary is written as GPT-2's, whatever the architecture. More options give layouts that
 llama.cpp loads and this converter does not write:
 
-    --older-layout          Qwen3.5's delta projections apart, and no list of recurrent layers
+    --older-layout          Qwen's projections of one input apart, and no list of recurrent layers
     --split-gate-up-exps    Gemma's stacked gate and up matrices apart
     --float-experts         DeepSeek V4's experts from floats, and as floats, in place of MXFP4
-    --raw-config            config.json as it is, since transformers renames some keys of Ling's
+    --raw-config            config.json as it is, since transformers renames keys and layer types
 """
 
 import json
@@ -66,7 +66,7 @@ def main():
     source = Path(sys.argv.pop(1))
     sys.path[:1] = [str(source / "gguf-py"), str(source)]
     import gguf
-    from conversion import base, deepseek, gemma, nemotron, qwen
+    from conversion import base, deepseek, gemma, nemotron, qwen, qwen4exp
 
     base.TextModel.get_vocab_base = read_vocabulary
     base.TextModel._set_vocab_glm = base.TextModel._set_vocab_gpt2
@@ -74,6 +74,7 @@ def main():
         model.set_vocab = base.TextModel._set_vocab_gpt2
     if take_option("--older-layout"):
         qwen.Qwen3_5TextModel._SHARED_INPUT_MERGES = ()
+        qwen4exp.Qwen4ExpTextModel._SHARED_INPUT_MERGES = ()
         gguf.GGUFWriter.add_recurrent_layers = lambda self, layers: None
     if take_option("--split-gate-up-exps"):
         gemma.Gemma4Model.modify_tensors = split_gate_up(gemma.Gemma4Model.modify_tensors)

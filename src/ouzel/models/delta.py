@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ouzel import elementary
-from ouzel.graph import Names, Tensor, Weights, nodes, ops, split_rows
+from ouzel.graph import Activation, Names, Tensor, Weights, nodes, ops, split_rows
 from ouzel.models.settings import Settings
 
 _DELTA = "model.layers.{}.linear_attn"
@@ -39,6 +39,7 @@ class Config:
     taps: int
     is_gguf: bool  # the converter stores -exp(A_log)
     is_reordered: bool  # value heads cycle through the key heads, as in Qwen3.5's GGUF files
+    gate: Activation = "silu"  # of the result
 
     def key_head_of(self, value_head: int) -> int:
         if self.is_reordered:
@@ -100,7 +101,7 @@ def mix(x: Tensor, weights: Weights, config: Config, norm_epsilon: float) -> Ten
         dt_biases=weights.vector("delta_dt_bias", heads),
     )
     normed = ops.rms_norm(mixed, weights.vector("delta_norm", config.value_size), norm_epsilon)
-    return ops.matmul(ops.gate(normed, gates, "silu"), weights["delta_output"], x.width)
+    return ops.matmul(ops.gate(normed, gates, config.gate), weights["delta_output"], x.width)
 
 
 def with_length(x: Tensor, head_size: int, length: float) -> Tensor:

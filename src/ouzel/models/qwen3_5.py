@@ -55,6 +55,14 @@ def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
     return decoder.forward(frame, weights, tokens, attend, feed)
 
 
+def mtp_forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
+    return mtp.forward(partial(parts, config, weights), weights, tokens)
+
+
+def mtp_draft(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
+    return mtp.draft(partial(parts, config, weights), weights, tokens)
+
+
 def parts(config: Config, weights: Weights, tokens: Tensor) -> mtp.DecoderParts:
     frame = replace(config.decoder, norm_offset=_norm_offset(config, weights))
     rotation = config.rope.rotation(tokens)
@@ -64,7 +72,7 @@ def parts(config: Config, weights: Weights, tokens: Tensor) -> mtp.DecoderParts:
             return delta.mix(x, layer, config.delta, frame.norm_epsilon)
         return attention.mix(x, layer, config.heads, rotation, norms=frame, gated=True)
 
-    return mtp.DecoderParts(frame, attend, partial(_mlp, config.experts))
+    return mtp.DecoderParts(frame, attend, partial(feed_forward, config.experts))
 
 
 def _norm_offset(config: Config, weights: Weights) -> int:
@@ -73,7 +81,8 @@ def _norm_offset(config: Config, weights: Weights) -> int:
     return int(next(recurrent, weights)["delta_taps"].shape[1:] == (1, config.delta.taps))
 
 
-def _mlp(experts: mlp.Config | None, x: Tensor, weights: Weights) -> Tensor:
+def feed_forward(experts: mlp.Config | None, x: Tensor, weights: Weights) -> Tensor:
+    """A dense MLP, or routed experts and a shared one that has a gate."""
     if not experts or weights.index in experts.dense_layers:
         return mlp.dense(x, weights, "silu")
     routed = mlp.mix(x, weights, experts)
