@@ -21,6 +21,7 @@ from ouzel.memory.process import (
     share_one_heap,
 )
 from ouzel.models import record_model
+from ouzel.models.mtp_file import with_mtp_file
 from ouzel.tracing import RECORDER_BYTES, Recorder
 
 HEAP_BYTES = 10 << 20  # set aside for templates and tokenizing; more has to be borrowed
@@ -56,7 +57,7 @@ class WeightlessModel:
         """`callers_peak` is the process's peak before any device was tried, which is not ours."""
         share_one_heap()
         device.require_present(host := host_resources(config))
-        checkpoint = open_headers()
+        checkpoint = with_mtp_file(open_headers()) if config.speculate == "head" else open_headers()
         self.device, self.companions = device, _companions(checkpoint)
         recorded = record_model(checkpoint, uses_mtp=config.speculate == "head")
         self.program = program = recorded.program

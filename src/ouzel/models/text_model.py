@@ -49,6 +49,8 @@ def with_mtp_head(checkpoint: Checkpoint) -> Checkpoint:
         }
     if not mtp:
         remedy = f"use {spell('speculate', 'ngrams')}"
+        if checkpoint.format == "gguf":
+            remedy = f"put its mtp-*.gguf file beside it, or {remedy}"
         raise ModelError(f"{checkpoint.name} has no multi-token head; {remedy}")
     return replace(text, tensors={**text.tensors, **mtp})
 

@@ -36,7 +36,7 @@ struct Context {
       llama_batch_ext_set_embd_state(batch, 0, {before.data(), 1, before.size()});
     if (llama_process(own, LLAMA_PROCESS_TYPE_DECODE, batch) != 0) std::exit(1);
     const float* row = llama_get_embeddings_nextn_ith(own, index);
-    return {row, row + llama_model_n_embd(llama_get_model(own))};
+    return {row, row + llama_model_n_embd_out(llama_get_model(own))};
   }
 
   llama_context* own;
@@ -59,7 +59,7 @@ int main(int argc, char** argv) {
   Context head(model, LLAMA_CONTEXT_TYPE_MTP, whole.own);
 
   const size_t vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(model));
-  std::vector<float> before(llama_model_n_embd(model));
+  std::vector<float> before(llama_model_n_embd_out(model));
   for (int i = 0; i < int(ids.size()); ++i) {
     before = head.run(ids[i], i, before);
     if (i < known) {
