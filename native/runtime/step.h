@@ -111,13 +111,14 @@ struct Step {
     float* after;
   };
 
-  size_t count(Arena arena) const {
+  size_t held(Arena arena) const {
     return arena == Arena::kRows ? rows.size() : output_rows.size();
   }
+  size_t count(Arena arena) const { return std::min(held(arena), most_rows); }
 
   template <class T = float>
   T* at(Value value, size_t row) const {
-    float* buffer = arenas[size_t(value.arena)] + value.offset * count(value.arena);
+    float* buffer = arenas[size_t(value.arena)] + value.offset * held(value.arena);
     return reinterpret_cast<T*>(buffer + row * value.width);
   }
 
@@ -153,6 +154,7 @@ struct Step {
   uint8_t* scratch = nullptr;
   Routes routes = {};
   offload::Offload* offload = nullptr;  // a GPU that helps, if the step is large
+  size_t most_rows = SIZE_MAX;  // that stateless ops compute, where a sample of the rows will do
 };
 
 }  // namespace ouzel

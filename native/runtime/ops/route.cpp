@@ -10,6 +10,9 @@ namespace ouzel {
 namespace {
 
 constexpr size_t kMaxExperts = 4096;
+// Mixing streams costs several times what a router does. These few rows show which experts a
+// prompt picks most.
+constexpr size_t kMostMixedRows = 128;
 
 // An insertion sort that keeps the best few. Ties go to the lower id, and NaNs do no harm.
 void pick(const float* scores, size_t experts, size_t top, int32_t* best) {
@@ -95,6 +98,26 @@ void record(const Route& op, const Step& step, size_t layer) {
   }
 }
 
+// The likely picks of each row.
+std::vector<int32_t> predict(const Prefetch& op, const Step& step) {
+  const uint64_t weight_bytes = step.work.weight_bytes;
+  op.norm.run(step);
+  for (const auto& mixing : op.mixing) std::visit([&](const auto& own) { own.run(step); }, mixing);
+  op.router.run(step);
+  step.work.weight_bytes = weight_bytes;  // the answer did not need these
+
+  const Value scores = op.router.outs[0];
+  const size_t likely = op.top - op.top / 4;  // the last few are wrong too often to be worth a read
+  std::vector<int32_t> ids(step.count(scores.arena) * likely);
+  step.for_each_row(scores, [&](size_t row) {
+    float all[kMaxExperts];
+    choose(op.routing, {step.at(scores, row), scores.width}, all, {&ids[row * likely], likely});
+  });
+  return ids;
+}
+
+Step sample_of(Step step, size_t rows) { return step.most_rows = rows, step; }
+
 }  // namespace
 
 void Route::run(const Step& step) const {
@@ -128,18 +151,9 @@ void Prefetch::run(const Step& step) const {
       !step.trunk.is_resident(router.weights[0].end_tile() - 1)) {
     return;
   }
-  const uint64_t weight_bytes = step.work.weight_bytes;
-  norm.run(step);
-  for (const Mixing& op : mixing) std::visit([&](const auto& own) { own.run(step); }, op);
-  router.run(step);
-  step.work.weight_bytes = weight_bytes;  // the answer did not need these
-
-  const size_t likely = top - top / 4;  // the last few are wrong too often to be worth a read
-  std::vector<int32_t> ids(rows * likely);
-  step.for_each_row(scores, [&](size_t row) {
-    float all[kMaxExperts];
-    choose(routing, {step.at(scores, row), scores.width}, all, {&ids[row * likely], likely});
-  });
+  const bool is_sampled = !mixing.empty() && rows > kMostMixedRows;
+  const std::vector<int32_t> ids =
+      is_sampled ? predict(*this, sample_of(step, kMostMixedRows)) : predict(*this, step);
   step.experts.prefetch(layer, most_picked_first(ids, scores.width), rows);
 }
 
