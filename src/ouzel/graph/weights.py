@@ -18,7 +18,7 @@ from ouzel.formats.weight_types import require_supported
 Name = str | tuple[str, ...]
 Names = Mapping[str, tuple[Name, Name]]  # role -> (its name in safetensors, its name in GGUF)
 
-_NUMBER = re.compile(r"\b\d+\b")  # of a layer or an expert
+_NUMBER = re.compile(r"(\b|(?<=shard_))\d+\b")  # of a layer, an expert or a shard
 _WHOLE_TENSOR = Group(rows=1 << 40, columns=1 << 10)  # for one scale, if rows are no wider
 
 
