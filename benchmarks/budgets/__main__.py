@@ -33,6 +33,11 @@ ROWS: dict[str, dict[str, Row]] = {
     "qwen-397b-hollow": {
         "tokens": partial(claims.same_tokens, budgets=("12GiB", "4GiB"), layers=60, tokens=8),
     },
+    "flash-next-hollow": {
+        "tokens": partial(
+            claims.same_tokens, budgets=("8GiB", "4GiB", "2GiB"), layers=48, tokens=8
+        ),
+    },
     "qwen-397b-4": {
         "logits": partial(claims.same_logits, budgets=("12GiB", "2GiB"), experts=10),
     },

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.twin.weights import TABLE
 from ouzel.formats import open_checkpoint
 
 _ORDINARY = 1  # in tokenizer.ggml.token_type
@@ -25,6 +26,7 @@ def read_anatomy(path: Path) -> Anatomy:
     stacks = [tensors.pop(name) for name in checkpoint.tensors if name.endswith("_exps.weight")]
     if "output.weight" in tensors:
         del tensors["token_embd.weight"]  # a token reads only its own row
+    tensors.pop(TABLE, None)  # and a few rows of this
     kinds = metadata["tokenizer.ggml.token_type"]
     return Anatomy(
         layers=layers,

@@ -76,6 +76,11 @@ ROWS: dict[str, dict[str, Row]] = {
         "decode": Row(SAMPLED, {"ratio": 1.25}, grid=DECODE_FLAGS),
         "prompt": Row(Work(512), {"ratio": 1.6}, grid=DECODE_FLAGS, full_grid=PROMPT_FLAGS),
     },
+    "flash-next-8": {
+        "decode": Row(SAMPLED, {"ratio": 1.15}, grid=DECODE_FLAGS),
+        "prompt": Row(Work(512), {"ratio": 2.0}, grid=DECODE_FLAGS, full_grid=PROMPT_FLAGS),
+        "quarter": Row(SAMPLED, {"share_of_limit": 0.65}, budget="2500MiB"),  # of its experts
+    },
     "qwen-397b-8": {
         "cold": Row(
             Work(1, 0, 127),

@@ -4,19 +4,21 @@
     python -m benchmarks.twin qwen3.5-35b  OUT.gguf --vocab ggml-vocab-qwen35.gguf     22 GB
     python -m benchmarks.twin qwen3.5-397b OUT.gguf --layers 4                         18 GB
     python -m benchmarks.twin qwen3.5-397b OUT.gguf --hollow               244 GB, 10 on disk
+    python -m benchmarks.twin qwen3.8-flash-next OUT.gguf --hollow         66 GB, 3.6 on disk
+    python -m benchmarks.twin qwen3.8-flash-next OUT.gguf --layers 8 --table-share 0.1    9.8 GB
 
 The vocabulary files are in llama.cpp's models/ folder. Without one, the twin gets a stand-in of the
 same size and kind, whose tokenizer takes less memory and time than the real one.
 
---hollow leaves the routed experts as file holes. That proves loading and memory at full size on
-a small disk. Holes cost no I/O, so it says nothing about speed.
+--hollow leaves the routed experts and any table of n-grams as file holes. That proves loading and
+memory at full size on a small disk. Holes cost no I/O, so it says nothing about speed.
 """
 
 import argparse
 import sys
 from pathlib import Path
 
-from benchmarks.twin import gemma, qwen, vocabulary
+from benchmarks.twin import flash_next, gemma, qwen, vocabulary
 from benchmarks.twin.weights import Dice
 from benchmarks.twin.writing import write_twin
 
@@ -24,6 +26,7 @@ MODELS = {
     "gemma4-26b": (gemma.design, vocabulary.gemma_stand_in),
     "qwen3.5-35b": (qwen.SIZE_35B.design, vocabulary.qwen_stand_in),
     "qwen3.5-397b": (qwen.SIZE_397B.design, vocabulary.qwen_stand_in),
+    "qwen3.8-flash-next": (flash_next.FlashNext().design, vocabulary.qwen_stand_in),
 }
 
 
@@ -35,11 +38,20 @@ def main() -> None:
     parser.add_argument("--layers", type=int, help="how many, in place of the model's own number")
     parser.add_argument("--hollow", action="store_true")
     parser.add_argument("--bias", type=float, help="router bias, relative to the token's part")
+    parser.add_argument("--table-share", type=float, help="of Flash-Next's table of n-grams")
+    parser.add_argument("--expert-type", choices=flash_next.EXPERT_TYPES, help="of Flash-Next")
     args = parser.parse_args()
     if args.layers is not None and args.layers < 1:
         parser.error(f"--layers must be 1 or more, not {args.layers}")
 
     make_design, stand_in = MODELS[args.model]
+    changes = {k: v for k in ("table_share", "expert_type") if (v := getattr(args, k)) is not None}
+    if args.model == "qwen3.8-flash-next":
+        if (args.layers or 4) < 4 or not 0 < changes.get("table_share", 1) <= 1:
+            parser.error("it needs 4 layers or more, and a --table-share above 0 and up to 1")
+        make_design = flash_next.FlashNext(**changes).design
+    elif changes:
+        parser.error("--table-share and --expert-type are only for qwen3.8-flash-next")
     dice = Dice()
     design = make_design(dice, args.layers, args.bias)
     size = design.vocabulary_size

@@ -15,6 +15,8 @@ _RECIPES = {
     "qwen-397b-hollow": (_QWEN_VOCABULARY, "qwen3.5-397b", "--hollow"),
     "qwen-397b-4": (_QWEN_VOCABULARY, "qwen3.5-397b", "--layers=4"),
     "qwen-397b-8": (_QWEN_VOCABULARY, "qwen3.5-397b", "--layers=8"),
+    "flash-next-hollow": (_QWEN_VOCABULARY, "qwen3.8-flash-next", "--hollow"),
+    "flash-next-8": (_QWEN_VOCABULARY, "qwen3.8-flash-next", "--layers=8", "--table-share=0.1"),
 }
 
 

@@ -8,16 +8,17 @@ import gguf
 import numpy as np
 
 from benchmarks.twin.vocabulary import Metadata
-from benchmarks.twin.weights import Design, Dice, Matrix
+from benchmarks.twin.weights import TABLE, AnyQuant, Design, Dice, Matrix
 
 _ALIGNMENT = 32  # of each tensor
 _SPARE_BYTES = 256 << 20  # for the header, and so as not to fill the disk to its last byte
+_FLOATS = {"float32": "F32", "float16": "F16", "uint16": "BF16"}
 
 
 def write_twin(
     path: Path, name: str, design: Design, tokenizer: Metadata, dice: Dice, *, hollow: bool = False
 ) -> None:
-    holes = {key for key in design.tensors if hollow and key.endswith("_exps.weight")}
+    holes = {key for key in design.tensors if hollow and key.endswith(("_exps.weight", TABLE))}
     _require_space(path, sum(t.nbytes for key, t in design.tensors.items() if key not in holes))
     partial = path.with_name(f"{path.name}.partial")
     try:
@@ -26,6 +27,12 @@ def write_twin(
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def type_of(tensor: Matrix | np.ndarray) -> AnyQuant:
+    if isinstance(tensor, Matrix):
+        return tensor.quant
+    return gguf.GGMLQuantizationType[_FLOATS[tensor.dtype.name]]
 
 
 def _require_space(path: Path, tensor_bytes: int) -> None:
@@ -40,13 +47,23 @@ def _require_space(path: Path, tensor_bytes: int) -> None:
 def _write_header(path: Path, name: str, design: Design, tokenizer: Metadata) -> None:
     writer = gguf.GGUFWriter(path, design.architecture)
     writer.add_name(f"{name} random-weight twin")
-    adders = {int: writer.add_uint32, float: writer.add_float32, list: writer.add_array}
+
+    def add_longs(key: str, values: tuple[int, ...]) -> None:
+        kinds = gguf.GGUFValueType
+        writer.add_key_value(key, list(values), kinds.ARRAY, kinds.UINT64)
+
+    adders = {
+        int: writer.add_uint32,
+        float: writer.add_float32,
+        list: writer.add_array,
+        tuple: add_longs,
+    }
     for key, value in design.keys.items():
         adders[type(value)](f"{design.architecture}.{key}", value)
     for key, entry in tokenizer.items():
         writer.add_key_value(key, entry.value, entry.type, entry.sub_type)
     for key, tensor in design.tensors.items():
-        quant = tensor.quant if isinstance(tensor, Matrix) else gguf.GGMLQuantizationType.F32
+        quant = type_of(tensor)
         writer.add_tensor_info(key, tensor.shape, np.dtype(np.float32), tensor.nbytes, quant)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -29,9 +29,11 @@ def write(path, **options):
     return {tensor.name: tensor.data for tensor in gguf.GGUFReader(path).tensors}
 
 
-@pytest.mark.parametrize("quant", [Quant.Q4_0, Quant.Q8_0, Quant.Q4_K, Quant.Q5_K, Quant.Q6_K])
+@pytest.mark.parametrize(
+    "quant", ["Q4_0", "Q8_0", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "BF16"]
+)
 def test_weights_have_zero_mean_and_the_size_asked_for(quant):
-    weights = values(Matrix((512, 1024), quant, rms=0.02))
+    weights = values(Matrix((512, 1024), Quant[quant], rms=0.02))
     assert abs(weights.mean()) < 0.001
     assert weights.std() == pytest.approx(0.02, rel=0.05)  # the smallest scales are subnormal
 
