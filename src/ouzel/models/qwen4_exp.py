@@ -16,6 +16,7 @@ from ouzel.models import attention, decoder, delta, hyper_connections, mlp, qwen
 from ouzel.models.settings import Settings
 
 MODEL_TYPES = ("qwen4_exp", "qwen4_exp_text", "qwen4exp")
+KNOWN_AS = ("Qwen3.8-Flash-Next",)
 
 _INDEXER, _PLE = f"{decoder.LAYER}.self_attn.indexer", f"{decoder.LAYER}.ple"
 _TABLE = f"{_PLE}.ple_embedding.ngram_embedding"
