@@ -31,6 +31,8 @@ def has_weights_that_the_gpu_lacks(op):
 
 # The GPU must refuse a program with such an op, in these words, and must run every other.
 REFUSED_BY_THE_GPU = {
+    "n-gram embeddings": lambda op: isinstance(op, nodes.HashNgrams),
+    "several residual streams": lambda op: isinstance(op, nodes.MixStreams),
     "multi-token head": lambda op: isinstance(op, nodes.TokenShift),
     "latent attention": lambda op: isinstance(op, nodes.AttendLatent),
     "a matrix for each head": lambda op: isinstance(op, nodes.HeadMatmul),

@@ -20,6 +20,7 @@ from tests.families import (
     nemotron_h,
     qwen3,
     qwen3_5,
+    qwen4_exp,
 )
 from tests.families.family import Family
 
@@ -29,6 +30,7 @@ FAMILIES: dict[str, Family] = {
     "gemma4-dense": gemma4.DENSE,
     "qwen3_5-moe": qwen3_5.MOE,
     "qwen3_5-dense": qwen3_5.DENSE,
+    "qwen4_exp": qwen4_exp.FLASH_NEXT,
     "qwen3_moe": qwen3.MOE,
     "qwen3_next": qwen3.NEXT,
     "gpt_oss": gpt_oss.MOE,

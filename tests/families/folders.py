@@ -23,7 +23,7 @@ def write_text_only(folder, family, **changes):
 
     config = family.text_config | family.for_saving | changes
     model = transformers.AutoModelForCausalLM.from_config(_parse(config))
-    model.load_state_dict(_draw(family, config, _shapes(model)))
+    model.load_state_dict(_draw(family, config, _shapes(model)) | _hash_constants(model))
     model.save_pretrained(folder)
     _write_tokenizer(folder)
     return folder
@@ -54,7 +54,7 @@ def released_tensors(family, config, dtype="bfloat16", *, hollow=False):
     import torch
 
     with torch.device("meta"):
-        shapes = _shapes(_auto_class(config).from_config(_parse(config)))
+        shapes = _shapes(model := _auto_class(config).from_config(_parse(config)))
     if config["tie_word_embeddings"]:
         del shapes["lm_head.weight"]
     shapes |= family.extra_shapes(shapes, text_config_of(config))
@@ -71,7 +71,8 @@ def released_tensors(family, config, dtype="bfloat16", *, hollow=False):
             return torch.empty(tensor.shape, dtype=getattr(torch, kind), device="meta")
         return tensor.to(getattr(torch, kind))
 
-    return {name: stored(name, tensor) for name, tensor in family.as_released(tensors).items()}
+    released = {name: stored(name, tensor) for name, tensor in family.as_released(tensors).items()}
+    return released | _hash_constants(model)
 
 
 def entries(tensors):
@@ -133,6 +134,16 @@ def _parse(config):
 
 def _shapes(model):
     return {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
+
+
+def _hash_constants(model):
+    """The integers by which n-grams are hashed, as transformers derives them from the config."""
+    constants = {}
+    for name, module in model.named_modules():
+        if name.endswith(".ple_embedding"):
+            model._init_weights(module.to_empty(device="cpu", recurse=False))
+            constants |= dict(module.named_buffers(name, recurse=False))
+    return constants
 
 
 def _is_table(name):

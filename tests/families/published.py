@@ -16,6 +16,7 @@ RELEASES = {
     "Qwen3-30B-A3B": "qwen3_moe",
     "Qwen3-30B-A3B-FP8": "qwen3_moe",
     "Qwen3-Next-80B-A3B-Thinking": "qwen3_next",
+    "Qwen3.8-Flash-Next": "qwen4_exp",
     "gpt-oss-20b": "gpt_oss",
     "gpt-oss-120b": "gpt_oss",
     "GLM-4.5-Air": "glm4_moe",

@@ -37,6 +37,7 @@ SHAPES = {
     "qwen3.5-397b": ("Qwen3.5-397B-A17B", Q8_0),
     "qwen3.6-35b": ("Qwen3.6-35B-A3B", Q8_0),
     "qwen3.8-27b": ("Qwen3.8-27B", MEAN),
+    "qwen3.8-flash-next": ("Qwen3.8-Flash-Next", 5.9),  # by its published bytes
     "qwen3-4b": ("Qwen3-4B", MEAN),
     "qwen3-8b": ("Qwen3-8B", MEAN),
     "qwen3-30b": ("Qwen3-30B-A3B", Q6_K),
@@ -91,8 +92,9 @@ def measure(folder):
     [table] = {op.table for op in program.all(nodes.Embed)}
     is_tied = any(tile.name == table.name for tile in inventory.tiles)
     in_experts = sum(op.count * count(op.stored(0)) for op in program.all(nodes.Experts))
+    in_ngrams = sum(count(op.table) for op in program.all(nodes.HashNgrams))
     return Shape(
-        total=count(inventory.tiles) + in_experts + count([] if is_tied else [table]),
+        total=count(inventory.tiles) + in_experts + in_ngrams + count([] if is_tied else [table]),
         trunk=count(inventory.tiles),
         routers=count(tile for tile in inventory.tiles if _ROUTER.search(tile.name)),
         budget_bytes=needs.smallest_budget(SMALLEST_CONTEXT),

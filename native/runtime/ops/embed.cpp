@@ -44,8 +44,9 @@ class NgramPlaces {
     uint32_t shard = 0;
     while (id >= table.at(shard).rows.rows) id -= table[shard++].rows.rows;
     const auto& [matrix, stored] = table[shard];
-    uint8_t *start = place(row, head), *out = start + sizeof shard;
-    std::memcpy(start, &shard, sizeof shard);
+    const Origin origin = {shard, uint32_t((matrix.groups.skipped_rows + id) % matrix.groups.rows)};
+    uint8_t *start = place(row, head), *out = start + sizeof origin;
+    std::memcpy(start, &origin, sizeof origin);
     for (size_t plane = 0; plane < stored.size(); out += matrix.row_bytes(plane++)) {
       const uint64_t offset = stored[plane].offset + matrix.offset(plane, id);
       reads[read_count++] = {{stored[plane].file, offset, matrix.row_bytes(plane)}, out};
@@ -56,18 +57,25 @@ class NgramPlaces {
   }
 
   void decode(const std::vector<Shard>& table, size_t row, size_t head, float* out) const {
-    uint32_t shard;
-    std::memcpy(&shard, place(row, head), sizeof shard);
-    const auto& [matrix, stored] = table[shard];
-    Planes planes = {place(row, head) + sizeof shard};
+    Origin origin;
+    std::memcpy(&origin, place(row, head), sizeof origin);
+    const auto& [matrix, stored] = table[origin.shard];
+    Planes planes = {place(row, head) + sizeof origin};
     for (size_t i = 1; i < stored.size(); ++i) planes[i] = planes[i - 1] + matrix.row_bytes(i - 1);
-    matrix.type->decode(matrix.slice(planes, 0, 1), out);
+    WeightRows read = matrix.slice(planes, 0, 1);
+    read.groups.skipped_rows = origin.skipped_rows;
+    matrix.decode(read, out);
   }
 
   RowReader::Read* reads;
   size_t read_count = 0;
 
  private:
+  // What a place starts with.
+  struct Origin {
+    uint32_t shard, skipped_rows;
+  };
+
   uint8_t* place(size_t row, size_t head) const {
     return places_ + (row * heads_ + head) * place_bytes_;
   }

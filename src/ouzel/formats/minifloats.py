@@ -108,6 +108,8 @@ def _is_used(name: str, layer_count: object) -> bool:
 def _as_codes(stored: StoredTensor, fp8_group: Group | None) -> StoredTensor | None:
     """The tensor under its true name, type and shape, if it holds quantized weights."""
     match stored.type.name, stored.shape:
+        case "F8_E4M3", _ if ".ngram_embedding." in stored.name:
+            return None  # the shards of a table share one scale, which the model joins to them
         case "F8_E4M3", [*_, _, _] if fp8_group:
             return replace(stored, type=FP8, group=fp8_group)
         case "U8", [*outer, rows, blocks, FP4.block_bytes] if stored.name.endswith("_blocks"):

@@ -23,6 +23,7 @@ RELEASES = {
     "qwen3.5-397b": Release("unsloth/Qwen3.5-397B-A17B-GGUF:Q4_K_M", 244, 9.7, 660),
     "qwen3.6-35b": Release("unsloth/Qwen3.6-35B-A3B-GGUF:UD-Q4_K_M", 22, 2.1, 320),
     "qwen3.8-27b": Release("unsloth/Qwen3.8-27B-GGUF:UD-Q4_K_XL", 18, 17, 490),
+    "qwen3.8-flash-next": Release("ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-GGUF:Q2_0", 66, 3.4, 480),
     "qwen3-4b": Release("Qwen/Qwen3-4B-GGUF:Q4_K_M", 2.5, 2.5, 210),
     "qwen3-8b": Release("Qwen/Qwen3-8B-GGUF:Q4_K_M", 5.0, 4.6, 210),
     "qwen3-30b": Release("Qwen/Qwen3-30B-A3B-GGUF:Q4_K_M", 19, 1.0, 220),

@@ -11,7 +11,7 @@ from types import ModuleType
 from ouzel.errors import ModelError, quote, quote_some
 from ouzel.formats import Checkpoint
 from ouzel.graph import Program, Weights, optimize, record, without_unused
-from ouzel.models import mtp, qwen3_5, rope
+from ouzel.models import rope
 from ouzel.models.settings import Settings
 from ouzel.models.text_model import text_model, with_mtp_head, with_text_config
 from ouzel.models.unknown_keys import unknown_keys
@@ -44,17 +44,16 @@ def record_model(checkpoint: Checkpoint, *, uses_mtp: bool = False) -> Recorded:
     text = text_model(checkpoint)
     architecture, settings = _architecture_of(text), Settings(text)
     config = architecture.read_config(settings)
-    if uses_mtp and architecture is not qwen3_5:
+    if uses_mtp and not hasattr(architecture, "mtp_draft"):
         raise ModelError(
-            f"{text.name} is not a Qwen3.5, 3.6 or Next, the only models whose head can draft; "
+            f"{text.name} is not a Qwen3.5 to 3.8 or Next, the only models whose head can draft; "
             f"use {spell('speculate', 'ngrams')}"
         )
     weights = Weights(with_mtp_head(checkpoint) if uses_mtp else text, architecture.NAMES)
     if uses_mtp:
-        parts = partial(qwen3_5.parts, config, weights)
         own, draft = (
-            optimize(without_unused(record(partial(forward, parts, weights))))
-            for forward in (mtp.forward, mtp.draft)
+            optimize(without_unused(record(partial(forward, config, weights))))
+            for forward in (architecture.mtp_forward, architecture.mtp_draft)
         )
         program = replace(own, draft=draft)
     else:

@@ -12,6 +12,7 @@ QWEN3_8 = replace(
     knows_template=lambda template: "reasoning_effort" in template and "xhigh" in template,
     priority=0,
     efforts=("low", "medium", "xhigh"),  # its template refuses "high"
+    true_families={"qwen3_5": "qwen4_exp"},  # Qwen3.8 27B is sampled alike
     sampling={"qwen4_exp": QWEN3_5.sampling["qwen3_5"]._replace(usual=_THINKING)},
 )
 

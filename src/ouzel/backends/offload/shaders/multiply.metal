@@ -733,6 +733,22 @@ bool has_two_groups_0(uint type_0)
     {
         _S215 = type_0 == 19U;
     }
+    if(_S215)
+    {
+        _S215 = true;
+    }
+    else
+    {
+        _S215 = type_0 == 24U;
+    }
+    if(_S215)
+    {
+        _S215 = true;
+    }
+    else
+    {
+        _S215 = type_0 == 25U;
+    }
     return _S215;
 }
 
@@ -1092,92 +1108,129 @@ Block_0 unpack_nibbles_0(const Stored_0 thread* row_3, uint index_1, uint bits_5
     return block_5;
 }
 
-Block_0 unpack_q2_k_0(const Stored_0 thread* stored_2, uint part_0, KernelContext_0 thread* kernelContext_10)
+Block_0 bit_pairs_0(const Stored_0 thread* stored_2, uint at_4)
 {
-    uint _S278 = Stored_word_0(stored_2, 80U);
-    uint _S279 = Stored_word_0(stored_2, part_0 / 2U * 4U);
-    uint pair_0 = _S279 >> (part_0 % 2U * 16U);
-    thread Block_0 block_6;
-    float _S280 = safe_half_0(_S278, kernelContext_10);
-    uint2 _S281 = uint2(15U) ;
-    (&block_6)->scale_0 = float2(_S280)  * float2(uint2(pair_0, pair_0 >> 8U) & _S281);
-    float _S282 = safe_half_0(_S278 >> 16U, kernelContext_10);
-    (&block_6)->minimum_0 = float2(_S282)  * float2(uint2(pair_0 >> 4U, pair_0 >> 12U) & _S281);
-    uint _S283 = Stored_word_0(stored_2, 16U + part_0 / 4U * 32U);
-    uint _S284 = part_0 % 4U * 2U;
-    (&block_6)->words_3[0U] = bits_of_bytes_0(_S283, _S284, 2U);
-    uint _S285 = Stored_word_0(stored_2, 16U + part_0 / 4U * 32U + 4U);
-    (&block_6)->words_3[1U] = bits_of_bytes_0(_S285, _S284, 2U);
-    uint _S286 = Stored_word_0(stored_2, 16U + part_0 / 4U * 32U + 8U);
-    (&block_6)->words_3[2U] = bits_of_bytes_0(_S286, _S284, 2U);
-    uint _S287 = Stored_word_0(stored_2, 16U + part_0 / 4U * 32U + 12U);
-    (&block_6)->words_3[3U] = bits_of_bytes_0(_S287, _S284, 2U);
-    uint _S288 = Stored_word_0(stored_2, 16U + part_0 / 4U * 32U + 16U);
-    (&block_6)->words_3[4U] = bits_of_bytes_0(_S288, _S284, 2U);
-    uint _S289 = Stored_word_0(stored_2, 16U + part_0 / 4U * 32U + 20U);
-    (&block_6)->words_3[5U] = bits_of_bytes_0(_S289, _S284, 2U);
-    uint _S290 = Stored_word_0(stored_2, 16U + part_0 / 4U * 32U + 24U);
-    (&block_6)->words_3[6U] = bits_of_bytes_0(_S290, _S284, 2U);
-    uint _S291 = Stored_word_0(stored_2, 16U + part_0 / 4U * 32U + 28U);
-    (&block_6)->words_3[7U] = bits_of_bytes_0(_S291, _S284, 2U);
+    float2 _S278 = float2(0.0) ;
+    thread array<uint, int(8)> _S279;
+    _S279[int(0)] = 0U;
+    _S279[int(1)] = 0U;
+    _S279[int(2)] = 0U;
+    _S279[int(3)] = 0U;
+    _S279[int(4)] = 0U;
+    _S279[int(5)] = 0U;
+    _S279[int(6)] = 0U;
+    _S279[int(7)] = 0U;
+    Block_0 _S280 = Block_x24init_0(&_S279, _S278, _S278);
+    thread Block_0 block_6 = _S280;
+    uint _S281 = Stored_word_0(stored_2, at_4);
+    uint _S282 = Stored_word_0(stored_2, at_4 + 4U);
+    (&block_6)->words_3[0U] = bits_of_bytes_0(_S281, 0U, 2U);
+    (&block_6)->words_3[1U] = bits_of_bytes_0(_S281, 2U, 2U);
+    (&block_6)->words_3[2U] = bits_of_bytes_0(_S281, 4U, 2U);
+    (&block_6)->words_3[3U] = bits_of_bytes_0(_S281, 6U, 2U);
+    (&block_6)->words_3[4U] = bits_of_bytes_0(_S282, 0U, 2U);
+    (&block_6)->words_3[5U] = bits_of_bytes_0(_S282, 2U, 2U);
+    (&block_6)->words_3[6U] = bits_of_bytes_0(_S282, 4U, 2U);
+    (&block_6)->words_3[7U] = bits_of_bytes_0(_S282, 6U, 2U);
     return block_6;
 }
 
-Block_0 unpack_q3_k_0(const Stored_0 thread* stored_3, uint part_1, KernelContext_0 thread* kernelContext_11)
+Block_0 unpack_q2_0_0(const Stored_0 thread* stored_3, uint part_0, KernelContext_0 thread* kernelContext_10)
 {
-    float2 _S292 = float2(0.0) ;
-    thread array<uint, int(8)> _S293;
-    _S293[int(0)] = 0U;
-    _S293[int(1)] = 0U;
-    _S293[int(2)] = 0U;
-    _S293[int(3)] = 0U;
-    _S293[int(4)] = 0U;
-    _S293[int(5)] = 0U;
-    _S293[int(6)] = 0U;
-    _S293[int(7)] = 0U;
-    Block_0 _S294 = Block_x24init_0(&_S293, _S292, _S292);
-    thread Block_0 block_7 = _S294;
-    uint _S295 = Stored_word_0(stored_3, 96U + part_1 / 2U % 2U * 4U);
-    uint low_4 = bits_of_bytes_0(_S295, part_1 / 4U * 4U, 4U);
-    uint _S296 = Stored_word_0(stored_3, 104U);
-    uint pair_1 = (low_4 | ((bits_of_bytes_0(_S296, part_1 / 2U * 2U, 2U)) << 4U)) >> (part_1 % 2U * 16U);
-    float _S297 = Stored_scale_0(stored_3, 108U, kernelContext_11);
-    (&block_7)->scale_0 = float2(_S297)  * float2(int2(uint2(pair_1, pair_1 >> 8U) & (uint2(255U) )) - int2(int(32)) );
-    uint _S298 = Stored_word_0(stored_3, 32U + part_1 / 4U * 32U);
-    uint _S299 = part_1 % 4U * 2U;
-    uint _S300 = bits_of_bytes_0(_S298, _S299, 2U);
-    uint _S301 = Stored_word_0(stored_3, 0U);
-    (&block_7)->words_3[0U] = _S300 | ((bits_of_bytes_0(_S301, part_1, 1U)) << 2U);
-    uint _S302 = Stored_word_0(stored_3, 32U + part_1 / 4U * 32U + 4U);
-    uint _S303 = bits_of_bytes_0(_S302, _S299, 2U);
-    uint _S304 = Stored_word_0(stored_3, 4U);
-    (&block_7)->words_3[1U] = _S303 | ((bits_of_bytes_0(_S304, part_1, 1U)) << 2U);
-    uint _S305 = Stored_word_0(stored_3, 32U + part_1 / 4U * 32U + 8U);
-    uint _S306 = bits_of_bytes_0(_S305, _S299, 2U);
-    uint _S307 = Stored_word_0(stored_3, 8U);
-    (&block_7)->words_3[2U] = _S306 | ((bits_of_bytes_0(_S307, part_1, 1U)) << 2U);
-    uint _S308 = Stored_word_0(stored_3, 32U + part_1 / 4U * 32U + 12U);
-    uint _S309 = bits_of_bytes_0(_S308, _S299, 2U);
-    uint _S310 = Stored_word_0(stored_3, 12U);
-    (&block_7)->words_3[3U] = _S309 | ((bits_of_bytes_0(_S310, part_1, 1U)) << 2U);
-    uint _S311 = Stored_word_0(stored_3, 32U + part_1 / 4U * 32U + 16U);
-    uint _S312 = bits_of_bytes_0(_S311, _S299, 2U);
-    uint _S313 = Stored_word_0(stored_3, 16U);
-    (&block_7)->words_3[4U] = _S312 | ((bits_of_bytes_0(_S313, part_1, 1U)) << 2U);
-    uint _S314 = Stored_word_0(stored_3, 32U + part_1 / 4U * 32U + 20U);
-    uint _S315 = bits_of_bytes_0(_S314, _S299, 2U);
-    uint _S316 = Stored_word_0(stored_3, 20U);
-    (&block_7)->words_3[5U] = _S315 | ((bits_of_bytes_0(_S316, part_1, 1U)) << 2U);
-    uint _S317 = Stored_word_0(stored_3, 32U + part_1 / 4U * 32U + 24U);
-    uint _S318 = bits_of_bytes_0(_S317, _S299, 2U);
-    uint _S319 = Stored_word_0(stored_3, 24U);
-    (&block_7)->words_3[6U] = _S318 | ((bits_of_bytes_0(_S319, part_1, 1U)) << 2U);
-    uint _S320 = Stored_word_0(stored_3, 32U + part_1 / 4U * 32U + 28U);
-    uint _S321 = bits_of_bytes_0(_S320, _S299, 2U);
-    uint _S322 = Stored_word_0(stored_3, 28U);
-    (&block_7)->words_3[7U] = _S321 | ((bits_of_bytes_0(_S322, part_1, 1U)) << 2U);
-    centre_1(&block_7, 4U);
+    Block_0 _S283 = bit_pairs_0(stored_3, 2U + 8U * part_0);
+    thread Block_0 block_7 = _S283;
+    float _S284 = Stored_scale_0(stored_3, 0U, kernelContext_10);
+    (&block_7)->scale_0 = float2(_S284) ;
+    centre_1(&block_7, 1U);
     return block_7;
+}
+
+Block_0 unpack_q2_k_0(const Stored_0 thread* stored_4, uint part_1, KernelContext_0 thread* kernelContext_11)
+{
+    uint _S285 = Stored_word_0(stored_4, 80U);
+    uint _S286 = Stored_word_0(stored_4, part_1 / 2U * 4U);
+    uint pair_0 = _S286 >> (part_1 % 2U * 16U);
+    thread Block_0 block_8;
+    float _S287 = safe_half_0(_S285, kernelContext_11);
+    uint2 _S288 = uint2(15U) ;
+    (&block_8)->scale_0 = float2(_S287)  * float2(uint2(pair_0, pair_0 >> 8U) & _S288);
+    float _S289 = safe_half_0(_S285 >> 16U, kernelContext_11);
+    (&block_8)->minimum_0 = float2(_S289)  * float2(uint2(pair_0 >> 4U, pair_0 >> 12U) & _S288);
+    uint _S290 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U);
+    uint _S291 = part_1 % 4U * 2U;
+    (&block_8)->words_3[0U] = bits_of_bytes_0(_S290, _S291, 2U);
+    uint _S292 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 4U);
+    (&block_8)->words_3[1U] = bits_of_bytes_0(_S292, _S291, 2U);
+    uint _S293 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 8U);
+    (&block_8)->words_3[2U] = bits_of_bytes_0(_S293, _S291, 2U);
+    uint _S294 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 12U);
+    (&block_8)->words_3[3U] = bits_of_bytes_0(_S294, _S291, 2U);
+    uint _S295 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 16U);
+    (&block_8)->words_3[4U] = bits_of_bytes_0(_S295, _S291, 2U);
+    uint _S296 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 20U);
+    (&block_8)->words_3[5U] = bits_of_bytes_0(_S296, _S291, 2U);
+    uint _S297 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 24U);
+    (&block_8)->words_3[6U] = bits_of_bytes_0(_S297, _S291, 2U);
+    uint _S298 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 28U);
+    (&block_8)->words_3[7U] = bits_of_bytes_0(_S298, _S291, 2U);
+    return block_8;
+}
+
+Block_0 unpack_q3_k_0(const Stored_0 thread* stored_5, uint part_2, KernelContext_0 thread* kernelContext_12)
+{
+    float2 _S299 = float2(0.0) ;
+    thread array<uint, int(8)> _S300;
+    _S300[int(0)] = 0U;
+    _S300[int(1)] = 0U;
+    _S300[int(2)] = 0U;
+    _S300[int(3)] = 0U;
+    _S300[int(4)] = 0U;
+    _S300[int(5)] = 0U;
+    _S300[int(6)] = 0U;
+    _S300[int(7)] = 0U;
+    Block_0 _S301 = Block_x24init_0(&_S300, _S299, _S299);
+    thread Block_0 block_9 = _S301;
+    uint _S302 = Stored_word_0(stored_5, 96U + part_2 / 2U % 2U * 4U);
+    uint low_4 = bits_of_bytes_0(_S302, part_2 / 4U * 4U, 4U);
+    uint _S303 = Stored_word_0(stored_5, 104U);
+    uint pair_1 = (low_4 | ((bits_of_bytes_0(_S303, part_2 / 2U * 2U, 2U)) << 4U)) >> (part_2 % 2U * 16U);
+    float _S304 = Stored_scale_0(stored_5, 108U, kernelContext_12);
+    (&block_9)->scale_0 = float2(_S304)  * float2(int2(uint2(pair_1, pair_1 >> 8U) & (uint2(255U) )) - int2(int(32)) );
+    uint _S305 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U);
+    uint _S306 = part_2 % 4U * 2U;
+    uint _S307 = bits_of_bytes_0(_S305, _S306, 2U);
+    uint _S308 = Stored_word_0(stored_5, 0U);
+    (&block_9)->words_3[0U] = _S307 | ((bits_of_bytes_0(_S308, part_2, 1U)) << 2U);
+    uint _S309 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 4U);
+    uint _S310 = bits_of_bytes_0(_S309, _S306, 2U);
+    uint _S311 = Stored_word_0(stored_5, 4U);
+    (&block_9)->words_3[1U] = _S310 | ((bits_of_bytes_0(_S311, part_2, 1U)) << 2U);
+    uint _S312 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 8U);
+    uint _S313 = bits_of_bytes_0(_S312, _S306, 2U);
+    uint _S314 = Stored_word_0(stored_5, 8U);
+    (&block_9)->words_3[2U] = _S313 | ((bits_of_bytes_0(_S314, part_2, 1U)) << 2U);
+    uint _S315 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 12U);
+    uint _S316 = bits_of_bytes_0(_S315, _S306, 2U);
+    uint _S317 = Stored_word_0(stored_5, 12U);
+    (&block_9)->words_3[3U] = _S316 | ((bits_of_bytes_0(_S317, part_2, 1U)) << 2U);
+    uint _S318 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 16U);
+    uint _S319 = bits_of_bytes_0(_S318, _S306, 2U);
+    uint _S320 = Stored_word_0(stored_5, 16U);
+    (&block_9)->words_3[4U] = _S319 | ((bits_of_bytes_0(_S320, part_2, 1U)) << 2U);
+    uint _S321 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 20U);
+    uint _S322 = bits_of_bytes_0(_S321, _S306, 2U);
+    uint _S323 = Stored_word_0(stored_5, 20U);
+    (&block_9)->words_3[5U] = _S322 | ((bits_of_bytes_0(_S323, part_2, 1U)) << 2U);
+    uint _S324 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 24U);
+    uint _S325 = bits_of_bytes_0(_S324, _S306, 2U);
+    uint _S326 = Stored_word_0(stored_5, 24U);
+    (&block_9)->words_3[6U] = _S325 | ((bits_of_bytes_0(_S326, part_2, 1U)) << 2U);
+    uint _S327 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 28U);
+    uint _S328 = bits_of_bytes_0(_S327, _S306, 2U);
+    uint _S329 = Stored_word_0(stored_5, 28U);
+    (&block_9)->words_3[7U] = _S328 | ((bits_of_bytes_0(_S329, part_2, 1U)) << 2U);
+    centre_1(&block_9, 4U);
+    return block_9;
 }
 
 uint byte_of_0(uint word_2, uint index_2)
@@ -1185,25 +1238,25 @@ uint byte_of_0(uint word_2, uint index_2)
     return (word_2 >> (8U * index_2)) & 255U;
 }
 
-Block_0 unpack_nibbles_k_0(const Stored_0 thread* row_4, uint index_3, uint bits_6, KernelContext_0 thread* kernelContext_12)
+Block_0 unpack_nibbles_k_0(const Stored_0 thread* row_4, uint index_3, uint bits_6, KernelContext_0 thread* kernelContext_13)
 {
     uint size_1 = 16U + 32U * bits_6;
-    uint part_2 = index_3 % 8U;
-    Stored_0 _S323 = Stored_skip_0(row_4, index_3 / 8U * size_1);
-    thread Stored_0 _S324 = _S323;
-    uint _S325 = Stored_word_0(&_S324, 0U);
-    thread Stored_0 _S326 = _S323;
-    uint _S327 = Stored_word_0(&_S326, 12U);
-    uint _S328 = part_2 % 4U;
-    uint low_5 = byte_of_0(_S327, _S328);
-    thread Stored_0 _S329 = _S323;
-    uint _S330 = Stored_word_0(&_S329, 4U);
-    uint _S331 = byte_of_0(_S330, _S328);
-    thread Stored_0 _S332 = _S323;
-    uint _S333 = Stored_word_0(&_S332, 8U);
-    uint2 factors_3 = uint2(_S331, byte_of_0(_S333, _S328));
+    uint part_3 = index_3 % 8U;
+    Stored_0 _S330 = Stored_skip_0(row_4, index_3 / 8U * size_1);
+    thread Stored_0 _S331 = _S330;
+    uint _S332 = Stored_word_0(&_S331, 0U);
+    thread Stored_0 _S333 = _S330;
+    uint _S334 = Stored_word_0(&_S333, 12U);
+    uint _S335 = part_3 % 4U;
+    uint low_5 = byte_of_0(_S334, _S335);
+    thread Stored_0 _S336 = _S330;
+    uint _S337 = Stored_word_0(&_S336, 4U);
+    uint _S338 = byte_of_0(_S337, _S335);
+    thread Stored_0 _S339 = _S330;
+    uint _S340 = Stored_word_0(&_S339, 8U);
+    uint2 factors_3 = uint2(_S338, byte_of_0(_S340, _S335));
     uint2 factors_4;
-    if(part_2 < 4U)
+    if(part_3 < 4U)
     {
         factors_4 = factors_3 & (uint2(63U) );
     }
@@ -1211,450 +1264,864 @@ Block_0 unpack_nibbles_k_0(const Stored_0 thread* row_4, uint index_3, uint bits
     {
         factors_4 = uint2(low_5 & 15U, low_5 >> 4U) | ((factors_3 >> (uint2(6U) )) << (uint2(4U) ));
     }
-    thread Block_0 block_8;
-    float _S334 = safe_half_0(_S325, kernelContext_12);
-    (&block_8)->scale_0 = float2((_S334 * float(factors_4.x))) ;
-    float _S335 = safe_half_0(_S325 >> 16U, kernelContext_12);
-    (&block_8)->minimum_0 = float2((_S335 * float(factors_4.y))) ;
-    uint _S336 = size_1 - 128U;
-    uint _S337 = _S336 + part_2 / 2U * 32U;
-    thread Stored_0 _S338 = _S323;
-    uint _S339 = Stored_word_0(&_S338, _S337);
-    uint _S340 = part_2 % 2U * 4U;
-    (&block_8)->words_3[0U] = bits_of_bytes_0(_S339, _S340, 4U);
-    bool _S341 = bits_6 == 5U;
-    if(_S341)
-    {
-        thread Stored_0 _S342 = _S323;
-        uint _S343 = Stored_word_0(&_S342, 16U);
-        (&block_8)->words_3[0U] = ((&block_8)->words_3[0U]) | ((bits_of_bytes_0(_S343, part_2, 1U)) << 4U);
-    }
-    uint _S344 = _S336 + part_2 / 2U * 32U + 4U;
-    thread Stored_0 _S345 = _S323;
+    thread Block_0 block_10;
+    float _S341 = safe_half_0(_S332, kernelContext_13);
+    (&block_10)->scale_0 = float2((_S341 * float(factors_4.x))) ;
+    float _S342 = safe_half_0(_S332 >> 16U, kernelContext_13);
+    (&block_10)->minimum_0 = float2((_S342 * float(factors_4.y))) ;
+    uint _S343 = size_1 - 128U;
+    uint _S344 = _S343 + part_3 / 2U * 32U;
+    thread Stored_0 _S345 = _S330;
     uint _S346 = Stored_word_0(&_S345, _S344);
-    (&block_8)->words_3[1U] = bits_of_bytes_0(_S346, _S340, 4U);
-    if(_S341)
+    uint _S347 = part_3 % 2U * 4U;
+    (&block_10)->words_3[0U] = bits_of_bytes_0(_S346, _S347, 4U);
+    bool _S348 = bits_6 == 5U;
+    if(_S348)
     {
-        thread Stored_0 _S347 = _S323;
-        uint _S348 = Stored_word_0(&_S347, 20U);
-        (&block_8)->words_3[1U] = ((&block_8)->words_3[1U]) | ((bits_of_bytes_0(_S348, part_2, 1U)) << 4U);
+        thread Stored_0 _S349 = _S330;
+        uint _S350 = Stored_word_0(&_S349, 16U);
+        (&block_10)->words_3[0U] = ((&block_10)->words_3[0U]) | ((bits_of_bytes_0(_S350, part_3, 1U)) << 4U);
     }
-    uint _S349 = _S336 + part_2 / 2U * 32U + 8U;
-    thread Stored_0 _S350 = _S323;
-    uint _S351 = Stored_word_0(&_S350, _S349);
-    (&block_8)->words_3[2U] = bits_of_bytes_0(_S351, _S340, 4U);
-    if(_S341)
+    uint _S351 = _S343 + part_3 / 2U * 32U + 4U;
+    thread Stored_0 _S352 = _S330;
+    uint _S353 = Stored_word_0(&_S352, _S351);
+    (&block_10)->words_3[1U] = bits_of_bytes_0(_S353, _S347, 4U);
+    if(_S348)
     {
-        thread Stored_0 _S352 = _S323;
-        uint _S353 = Stored_word_0(&_S352, 24U);
-        (&block_8)->words_3[2U] = ((&block_8)->words_3[2U]) | ((bits_of_bytes_0(_S353, part_2, 1U)) << 4U);
+        thread Stored_0 _S354 = _S330;
+        uint _S355 = Stored_word_0(&_S354, 20U);
+        (&block_10)->words_3[1U] = ((&block_10)->words_3[1U]) | ((bits_of_bytes_0(_S355, part_3, 1U)) << 4U);
     }
-    uint _S354 = _S336 + part_2 / 2U * 32U + 12U;
-    thread Stored_0 _S355 = _S323;
-    uint _S356 = Stored_word_0(&_S355, _S354);
-    (&block_8)->words_3[3U] = bits_of_bytes_0(_S356, _S340, 4U);
-    if(_S341)
+    uint _S356 = _S343 + part_3 / 2U * 32U + 8U;
+    thread Stored_0 _S357 = _S330;
+    uint _S358 = Stored_word_0(&_S357, _S356);
+    (&block_10)->words_3[2U] = bits_of_bytes_0(_S358, _S347, 4U);
+    if(_S348)
     {
-        thread Stored_0 _S357 = _S323;
-        uint _S358 = Stored_word_0(&_S357, 28U);
-        (&block_8)->words_3[3U] = ((&block_8)->words_3[3U]) | ((bits_of_bytes_0(_S358, part_2, 1U)) << 4U);
+        thread Stored_0 _S359 = _S330;
+        uint _S360 = Stored_word_0(&_S359, 24U);
+        (&block_10)->words_3[2U] = ((&block_10)->words_3[2U]) | ((bits_of_bytes_0(_S360, part_3, 1U)) << 4U);
     }
-    uint _S359 = _S336 + part_2 / 2U * 32U + 16U;
-    thread Stored_0 _S360 = _S323;
-    uint _S361 = Stored_word_0(&_S360, _S359);
-    (&block_8)->words_3[4U] = bits_of_bytes_0(_S361, _S340, 4U);
-    if(_S341)
+    uint _S361 = _S343 + part_3 / 2U * 32U + 12U;
+    thread Stored_0 _S362 = _S330;
+    uint _S363 = Stored_word_0(&_S362, _S361);
+    (&block_10)->words_3[3U] = bits_of_bytes_0(_S363, _S347, 4U);
+    if(_S348)
     {
-        thread Stored_0 _S362 = _S323;
-        uint _S363 = Stored_word_0(&_S362, 32U);
-        (&block_8)->words_3[4U] = ((&block_8)->words_3[4U]) | ((bits_of_bytes_0(_S363, part_2, 1U)) << 4U);
+        thread Stored_0 _S364 = _S330;
+        uint _S365 = Stored_word_0(&_S364, 28U);
+        (&block_10)->words_3[3U] = ((&block_10)->words_3[3U]) | ((bits_of_bytes_0(_S365, part_3, 1U)) << 4U);
     }
-    uint _S364 = _S336 + part_2 / 2U * 32U + 20U;
-    thread Stored_0 _S365 = _S323;
-    uint _S366 = Stored_word_0(&_S365, _S364);
-    (&block_8)->words_3[5U] = bits_of_bytes_0(_S366, _S340, 4U);
-    if(_S341)
+    uint _S366 = _S343 + part_3 / 2U * 32U + 16U;
+    thread Stored_0 _S367 = _S330;
+    uint _S368 = Stored_word_0(&_S367, _S366);
+    (&block_10)->words_3[4U] = bits_of_bytes_0(_S368, _S347, 4U);
+    if(_S348)
     {
-        thread Stored_0 _S367 = _S323;
-        uint _S368 = Stored_word_0(&_S367, 36U);
-        (&block_8)->words_3[5U] = ((&block_8)->words_3[5U]) | ((bits_of_bytes_0(_S368, part_2, 1U)) << 4U);
+        thread Stored_0 _S369 = _S330;
+        uint _S370 = Stored_word_0(&_S369, 32U);
+        (&block_10)->words_3[4U] = ((&block_10)->words_3[4U]) | ((bits_of_bytes_0(_S370, part_3, 1U)) << 4U);
     }
-    uint _S369 = _S336 + part_2 / 2U * 32U + 24U;
-    thread Stored_0 _S370 = _S323;
-    uint _S371 = Stored_word_0(&_S370, _S369);
-    (&block_8)->words_3[6U] = bits_of_bytes_0(_S371, _S340, 4U);
-    if(_S341)
+    uint _S371 = _S343 + part_3 / 2U * 32U + 20U;
+    thread Stored_0 _S372 = _S330;
+    uint _S373 = Stored_word_0(&_S372, _S371);
+    (&block_10)->words_3[5U] = bits_of_bytes_0(_S373, _S347, 4U);
+    if(_S348)
     {
-        thread Stored_0 _S372 = _S323;
-        uint _S373 = Stored_word_0(&_S372, 40U);
-        (&block_8)->words_3[6U] = ((&block_8)->words_3[6U]) | ((bits_of_bytes_0(_S373, part_2, 1U)) << 4U);
+        thread Stored_0 _S374 = _S330;
+        uint _S375 = Stored_word_0(&_S374, 36U);
+        (&block_10)->words_3[5U] = ((&block_10)->words_3[5U]) | ((bits_of_bytes_0(_S375, part_3, 1U)) << 4U);
     }
-    uint _S374 = _S336 + part_2 / 2U * 32U + 28U;
-    thread Stored_0 _S375 = _S323;
-    uint _S376 = Stored_word_0(&_S375, _S374);
-    (&block_8)->words_3[7U] = bits_of_bytes_0(_S376, _S340, 4U);
-    if(_S341)
+    uint _S376 = _S343 + part_3 / 2U * 32U + 24U;
+    thread Stored_0 _S377 = _S330;
+    uint _S378 = Stored_word_0(&_S377, _S376);
+    (&block_10)->words_3[6U] = bits_of_bytes_0(_S378, _S347, 4U);
+    if(_S348)
     {
-        thread Stored_0 _S377 = _S323;
-        uint _S378 = Stored_word_0(&_S377, 44U);
-        (&block_8)->words_3[7U] = ((&block_8)->words_3[7U]) | ((bits_of_bytes_0(_S378, part_2, 1U)) << 4U);
+        thread Stored_0 _S379 = _S330;
+        uint _S380 = Stored_word_0(&_S379, 40U);
+        (&block_10)->words_3[6U] = ((&block_10)->words_3[6U]) | ((bits_of_bytes_0(_S380, part_3, 1U)) << 4U);
     }
-    return block_8;
+    uint _S381 = _S343 + part_3 / 2U * 32U + 28U;
+    thread Stored_0 _S382 = _S330;
+    uint _S383 = Stored_word_0(&_S382, _S381);
+    (&block_10)->words_3[7U] = bits_of_bytes_0(_S383, _S347, 4U);
+    if(_S348)
+    {
+        thread Stored_0 _S384 = _S330;
+        uint _S385 = Stored_word_0(&_S384, 44U);
+        (&block_10)->words_3[7U] = ((&block_10)->words_3[7U]) | ((bits_of_bytes_0(_S385, part_3, 1U)) << 4U);
+    }
+    return block_10;
 }
 
-Block_0 unpack_q6_k_0(const Stored_0 thread* stored_4, uint part_3, KernelContext_0 thread* kernelContext_13)
+Block_0 unpack_q6_k_0(const Stored_0 thread* stored_6, uint part_4, KernelContext_0 thread* kernelContext_14)
 {
-    float2 _S379 = float2(0.0) ;
-    thread array<uint, int(8)> _S380;
-    _S380[int(0)] = 0U;
-    _S380[int(1)] = 0U;
-    _S380[int(2)] = 0U;
-    _S380[int(3)] = 0U;
-    _S380[int(4)] = 0U;
-    _S380[int(5)] = 0U;
-    _S380[int(6)] = 0U;
-    _S380[int(7)] = 0U;
-    Block_0 _S381 = Block_x24init_0(&_S380, _S379, _S379);
-    thread Block_0 block_9 = _S381;
-    uint _S382 = Stored_word_0(stored_4, 192U + part_3 / 2U * 4U);
-    uint _S383 = part_3 % 2U;
-    uint pair_2 = _S382 >> (_S383 * 16U);
-    float _S384 = Stored_scale_0(stored_4, 208U, kernelContext_13);
-    (&block_9)->scale_0 = float2(_S384)  * float2(int2(uint2(pair_2 << 24U, pair_2 << 16U)) >> (uint2(24U) ));
-    uint _S385 = _S383 * 32U;
-    uint _S386 = Stored_word_0(stored_4, part_3 / 4U * 64U + _S385);
-    uint _S387 = Stored_word_0(stored_4, 128U + part_3 / 4U * 32U);
-    uint _S388 = part_3 % 4U * 2U;
-    (&block_9)->words_3[0U] = (bits_of_bytes_0(_S386, part_3 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S387, _S388, 2U)) << 4U);
-    uint _S389 = Stored_word_0(stored_4, part_3 / 4U * 64U + _S385 + 4U);
-    uint _S390 = Stored_word_0(stored_4, 128U + part_3 / 4U * 32U + 4U);
-    (&block_9)->words_3[1U] = (bits_of_bytes_0(_S389, part_3 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S390, _S388, 2U)) << 4U);
-    uint _S391 = Stored_word_0(stored_4, part_3 / 4U * 64U + _S385 + 8U);
-    uint _S392 = Stored_word_0(stored_4, 128U + part_3 / 4U * 32U + 8U);
-    (&block_9)->words_3[2U] = (bits_of_bytes_0(_S391, part_3 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S392, _S388, 2U)) << 4U);
-    uint _S393 = Stored_word_0(stored_4, part_3 / 4U * 64U + _S385 + 12U);
-    uint _S394 = Stored_word_0(stored_4, 128U + part_3 / 4U * 32U + 12U);
-    (&block_9)->words_3[3U] = (bits_of_bytes_0(_S393, part_3 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S394, _S388, 2U)) << 4U);
-    uint _S395 = Stored_word_0(stored_4, part_3 / 4U * 64U + _S385 + 16U);
-    uint _S396 = Stored_word_0(stored_4, 128U + part_3 / 4U * 32U + 16U);
-    (&block_9)->words_3[4U] = (bits_of_bytes_0(_S395, part_3 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S396, _S388, 2U)) << 4U);
-    uint _S397 = Stored_word_0(stored_4, part_3 / 4U * 64U + _S385 + 20U);
-    uint _S398 = Stored_word_0(stored_4, 128U + part_3 / 4U * 32U + 20U);
-    (&block_9)->words_3[5U] = (bits_of_bytes_0(_S397, part_3 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S398, _S388, 2U)) << 4U);
-    uint _S399 = Stored_word_0(stored_4, part_3 / 4U * 64U + _S385 + 24U);
-    uint _S400 = Stored_word_0(stored_4, 128U + part_3 / 4U * 32U + 24U);
-    (&block_9)->words_3[6U] = (bits_of_bytes_0(_S399, part_3 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S400, _S388, 2U)) << 4U);
-    uint _S401 = Stored_word_0(stored_4, part_3 / 4U * 64U + _S385 + 28U);
-    uint _S402 = Stored_word_0(stored_4, 128U + part_3 / 4U * 32U + 28U);
-    (&block_9)->words_3[7U] = (bits_of_bytes_0(_S401, part_3 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S402, _S388, 2U)) << 4U);
-    centre_1(&block_9, 32U);
-    return block_9;
+    float2 _S386 = float2(0.0) ;
+    thread array<uint, int(8)> _S387;
+    _S387[int(0)] = 0U;
+    _S387[int(1)] = 0U;
+    _S387[int(2)] = 0U;
+    _S387[int(3)] = 0U;
+    _S387[int(4)] = 0U;
+    _S387[int(5)] = 0U;
+    _S387[int(6)] = 0U;
+    _S387[int(7)] = 0U;
+    Block_0 _S388 = Block_x24init_0(&_S387, _S386, _S386);
+    thread Block_0 block_11 = _S388;
+    uint _S389 = Stored_word_0(stored_6, 192U + part_4 / 2U * 4U);
+    uint _S390 = part_4 % 2U;
+    uint pair_2 = _S389 >> (_S390 * 16U);
+    float _S391 = Stored_scale_0(stored_6, 208U, kernelContext_14);
+    (&block_11)->scale_0 = float2(_S391)  * float2(int2(uint2(pair_2 << 24U, pair_2 << 16U)) >> (uint2(24U) ));
+    uint _S392 = _S390 * 32U;
+    uint _S393 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392);
+    uint _S394 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U);
+    uint _S395 = part_4 % 4U * 2U;
+    (&block_11)->words_3[0U] = (bits_of_bytes_0(_S393, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S394, _S395, 2U)) << 4U);
+    uint _S396 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392 + 4U);
+    uint _S397 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 4U);
+    (&block_11)->words_3[1U] = (bits_of_bytes_0(_S396, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S397, _S395, 2U)) << 4U);
+    uint _S398 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392 + 8U);
+    uint _S399 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 8U);
+    (&block_11)->words_3[2U] = (bits_of_bytes_0(_S398, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S399, _S395, 2U)) << 4U);
+    uint _S400 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392 + 12U);
+    uint _S401 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 12U);
+    (&block_11)->words_3[3U] = (bits_of_bytes_0(_S400, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S401, _S395, 2U)) << 4U);
+    uint _S402 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392 + 16U);
+    uint _S403 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 16U);
+    (&block_11)->words_3[4U] = (bits_of_bytes_0(_S402, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S403, _S395, 2U)) << 4U);
+    uint _S404 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392 + 20U);
+    uint _S405 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 20U);
+    (&block_11)->words_3[5U] = (bits_of_bytes_0(_S404, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S405, _S395, 2U)) << 4U);
+    uint _S406 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392 + 24U);
+    uint _S407 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 24U);
+    (&block_11)->words_3[6U] = (bits_of_bytes_0(_S406, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S407, _S395, 2U)) << 4U);
+    uint _S408 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392 + 28U);
+    uint _S409 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 28U);
+    (&block_11)->words_3[7U] = (bits_of_bytes_0(_S408, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S409, _S395, 2U)) << 4U);
+    centre_1(&block_11, 32U);
+    return block_11;
 }
 
-void look_up_levels_0(Block_0 thread* block_10, uint device* levels_0)
+void look_up_levels_0(Block_0 thread* block_12, uint device* levels_0)
 {
-    uint code_0 = byte_of_0(block_10->words_3[0U], 0U);
-    uint code_1 = byte_of_0(block_10->words_3[0U], 1U);
-    uint code_2 = byte_of_0(block_10->words_3[0U], 2U);
-    uint code_3 = byte_of_0(block_10->words_3[0U], 3U);
-    block_10->words_3[0U] = (((0U | ((byte_of_0(*(levels_0 + code_0 / 4U), code_0 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_1 / 4U), code_1 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_2 / 4U), code_2 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_3 / 4U), code_3 % 4U)) << 24U);
-    uint code_4 = byte_of_0(block_10->words_3[1U], 0U);
-    uint code_5 = byte_of_0(block_10->words_3[1U], 1U);
-    uint code_6 = byte_of_0(block_10->words_3[1U], 2U);
-    uint code_7 = byte_of_0(block_10->words_3[1U], 3U);
-    block_10->words_3[1U] = (((0U | ((byte_of_0(*(levels_0 + code_4 / 4U), code_4 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_5 / 4U), code_5 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_6 / 4U), code_6 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_7 / 4U), code_7 % 4U)) << 24U);
-    uint code_8 = byte_of_0(block_10->words_3[2U], 0U);
-    uint code_9 = byte_of_0(block_10->words_3[2U], 1U);
-    uint code_10 = byte_of_0(block_10->words_3[2U], 2U);
-    uint code_11 = byte_of_0(block_10->words_3[2U], 3U);
-    block_10->words_3[2U] = (((0U | ((byte_of_0(*(levels_0 + code_8 / 4U), code_8 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_9 / 4U), code_9 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_10 / 4U), code_10 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_11 / 4U), code_11 % 4U)) << 24U);
-    uint code_12 = byte_of_0(block_10->words_3[3U], 0U);
-    uint code_13 = byte_of_0(block_10->words_3[3U], 1U);
-    uint code_14 = byte_of_0(block_10->words_3[3U], 2U);
-    uint code_15 = byte_of_0(block_10->words_3[3U], 3U);
-    block_10->words_3[3U] = (((0U | ((byte_of_0(*(levels_0 + code_12 / 4U), code_12 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_13 / 4U), code_13 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_14 / 4U), code_14 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_15 / 4U), code_15 % 4U)) << 24U);
-    uint code_16 = byte_of_0(block_10->words_3[4U], 0U);
-    uint code_17 = byte_of_0(block_10->words_3[4U], 1U);
-    uint code_18 = byte_of_0(block_10->words_3[4U], 2U);
-    uint code_19 = byte_of_0(block_10->words_3[4U], 3U);
-    block_10->words_3[4U] = (((0U | ((byte_of_0(*(levels_0 + code_16 / 4U), code_16 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_17 / 4U), code_17 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_18 / 4U), code_18 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_19 / 4U), code_19 % 4U)) << 24U);
-    uint code_20 = byte_of_0(block_10->words_3[5U], 0U);
-    uint code_21 = byte_of_0(block_10->words_3[5U], 1U);
-    uint code_22 = byte_of_0(block_10->words_3[5U], 2U);
-    uint code_23 = byte_of_0(block_10->words_3[5U], 3U);
-    block_10->words_3[5U] = (((0U | ((byte_of_0(*(levels_0 + code_20 / 4U), code_20 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_21 / 4U), code_21 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_22 / 4U), code_22 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_23 / 4U), code_23 % 4U)) << 24U);
-    uint code_24 = byte_of_0(block_10->words_3[6U], 0U);
-    uint code_25 = byte_of_0(block_10->words_3[6U], 1U);
-    uint code_26 = byte_of_0(block_10->words_3[6U], 2U);
-    uint code_27 = byte_of_0(block_10->words_3[6U], 3U);
-    block_10->words_3[6U] = (((0U | ((byte_of_0(*(levels_0 + code_24 / 4U), code_24 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_25 / 4U), code_25 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_26 / 4U), code_26 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_27 / 4U), code_27 % 4U)) << 24U);
-    uint code_28 = byte_of_0(block_10->words_3[7U], 0U);
-    uint code_29 = byte_of_0(block_10->words_3[7U], 1U);
-    uint code_30 = byte_of_0(block_10->words_3[7U], 2U);
-    uint code_31 = byte_of_0(block_10->words_3[7U], 3U);
-    block_10->words_3[7U] = (((0U | ((byte_of_0(*(levels_0 + code_28 / 4U), code_28 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_29 / 4U), code_29 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_30 / 4U), code_30 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_31 / 4U), code_31 % 4U)) << 24U);
+    uint code_0 = byte_of_0(block_12->words_3[0U], 0U);
+    uint code_1 = byte_of_0(block_12->words_3[0U], 1U);
+    uint code_2 = byte_of_0(block_12->words_3[0U], 2U);
+    uint code_3 = byte_of_0(block_12->words_3[0U], 3U);
+    block_12->words_3[0U] = (((0U | ((byte_of_0(*(levels_0 + code_0 / 4U), code_0 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_1 / 4U), code_1 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_2 / 4U), code_2 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_3 / 4U), code_3 % 4U)) << 24U);
+    uint code_4 = byte_of_0(block_12->words_3[1U], 0U);
+    uint code_5 = byte_of_0(block_12->words_3[1U], 1U);
+    uint code_6 = byte_of_0(block_12->words_3[1U], 2U);
+    uint code_7 = byte_of_0(block_12->words_3[1U], 3U);
+    block_12->words_3[1U] = (((0U | ((byte_of_0(*(levels_0 + code_4 / 4U), code_4 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_5 / 4U), code_5 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_6 / 4U), code_6 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_7 / 4U), code_7 % 4U)) << 24U);
+    uint code_8 = byte_of_0(block_12->words_3[2U], 0U);
+    uint code_9 = byte_of_0(block_12->words_3[2U], 1U);
+    uint code_10 = byte_of_0(block_12->words_3[2U], 2U);
+    uint code_11 = byte_of_0(block_12->words_3[2U], 3U);
+    block_12->words_3[2U] = (((0U | ((byte_of_0(*(levels_0 + code_8 / 4U), code_8 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_9 / 4U), code_9 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_10 / 4U), code_10 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_11 / 4U), code_11 % 4U)) << 24U);
+    uint code_12 = byte_of_0(block_12->words_3[3U], 0U);
+    uint code_13 = byte_of_0(block_12->words_3[3U], 1U);
+    uint code_14 = byte_of_0(block_12->words_3[3U], 2U);
+    uint code_15 = byte_of_0(block_12->words_3[3U], 3U);
+    block_12->words_3[3U] = (((0U | ((byte_of_0(*(levels_0 + code_12 / 4U), code_12 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_13 / 4U), code_13 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_14 / 4U), code_14 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_15 / 4U), code_15 % 4U)) << 24U);
+    uint code_16 = byte_of_0(block_12->words_3[4U], 0U);
+    uint code_17 = byte_of_0(block_12->words_3[4U], 1U);
+    uint code_18 = byte_of_0(block_12->words_3[4U], 2U);
+    uint code_19 = byte_of_0(block_12->words_3[4U], 3U);
+    block_12->words_3[4U] = (((0U | ((byte_of_0(*(levels_0 + code_16 / 4U), code_16 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_17 / 4U), code_17 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_18 / 4U), code_18 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_19 / 4U), code_19 % 4U)) << 24U);
+    uint code_20 = byte_of_0(block_12->words_3[5U], 0U);
+    uint code_21 = byte_of_0(block_12->words_3[5U], 1U);
+    uint code_22 = byte_of_0(block_12->words_3[5U], 2U);
+    uint code_23 = byte_of_0(block_12->words_3[5U], 3U);
+    block_12->words_3[5U] = (((0U | ((byte_of_0(*(levels_0 + code_20 / 4U), code_20 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_21 / 4U), code_21 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_22 / 4U), code_22 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_23 / 4U), code_23 % 4U)) << 24U);
+    uint code_24 = byte_of_0(block_12->words_3[6U], 0U);
+    uint code_25 = byte_of_0(block_12->words_3[6U], 1U);
+    uint code_26 = byte_of_0(block_12->words_3[6U], 2U);
+    uint code_27 = byte_of_0(block_12->words_3[6U], 3U);
+    block_12->words_3[6U] = (((0U | ((byte_of_0(*(levels_0 + code_24 / 4U), code_24 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_25 / 4U), code_25 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_26 / 4U), code_26 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_27 / 4U), code_27 % 4U)) << 24U);
+    uint code_28 = byte_of_0(block_12->words_3[7U], 0U);
+    uint code_29 = byte_of_0(block_12->words_3[7U], 1U);
+    uint code_30 = byte_of_0(block_12->words_3[7U], 2U);
+    uint code_31 = byte_of_0(block_12->words_3[7U], 3U);
+    block_12->words_3[7U] = (((0U | ((byte_of_0(*(levels_0 + code_28 / 4U), code_28 % 4U)) << 0U)) | ((byte_of_0(*(levels_0 + code_29 / 4U), code_29 % 4U)) << 8U)) | ((byte_of_0(*(levels_0 + code_30 / 4U), code_30 % 4U)) << 16U)) | ((byte_of_0(*(levels_0 + code_31 / 4U), code_31 % 4U)) << 24U);
     return;
 }
 
-uint Stored_byte_0(const Stored_0 thread* this_4, uint at_4)
+uint Stored_byte_0(const Stored_0 thread* this_4, uint at_5)
 {
-    uint _S403 = Bytes_word_0(&this_4->bytes_0, this_4->start_0 + at_4 * this_4->spread_0 + this_4->lane_0);
-    return _S403 & 255U;
+    uint _S410 = Bytes_word_0(&this_4->bytes_0, this_4->start_0 + at_5 * this_4->spread_0 + this_4->lane_0);
+    return _S410 & 255U;
 }
 
-float power_scale_0(const Block_0 thread* block_11, uint bits_7, KernelContext_0 thread* kernelContext_14)
+float power_scale_0(const Block_0 thread* block_13, uint bits_7, KernelContext_0 thread* kernelContext_15)
 {
-    bool _S404;
-    if(((((((((0U | block_11->words_3[0U]) | block_11->words_3[1U]) | block_11->words_3[2U]) | block_11->words_3[3U]) | block_11->words_3[4U]) | block_11->words_3[5U]) | block_11->words_3[6U]) | block_11->words_3[7U]) != 0U)
+    bool _S411;
+    if(((((((((0U | block_13->words_3[0U]) | block_13->words_3[1U]) | block_13->words_3[2U]) | block_13->words_3[3U]) | block_13->words_3[4U]) | block_13->words_3[5U]) | block_13->words_3[6U]) | block_13->words_3[7U]) != 0U)
     {
-        _S404 = true;
+        _S411 = true;
     }
     else
     {
-        _S404 = is_outside_0(bits_7, int(-127), int(128));
+        _S411 = is_outside_0(bits_7, int(-127), int(128));
     }
-    uint _S405;
-    if(_S404)
+    uint _S412;
+    if(_S411)
     {
-        _S405 = bits_7;
+        _S412 = bits_7;
     }
     else
     {
-        _S405 = 0U;
+        _S412 = 0U;
     }
-    float _S406 = safe_float_0(_S405, kernelContext_14);
-    return _S406;
+    float _S413 = safe_float_0(_S412, kernelContext_15);
+    return _S413;
 }
 
-Block_0 unpack_levels_0(const Stored_0 thread* row_5, uint index_4, uint type_2, uint device* levels_1, KernelContext_0 thread* kernelContext_15)
+Block_0 unpack_levels_0(const Stored_0 thread* row_5, uint index_4, uint type_2, uint device* levels_1, KernelContext_0 thread* kernelContext_16)
 {
-    uint part_4 = index_4 % 8U;
+    uint part_5 = index_4 % 8U;
     bool is_superblock_0 = type_2 == 11U;
-    int _S407;
+    int _S414;
     if(is_superblock_0)
     {
-        _S407 = int(136);
+        _S414 = int(136);
     }
     else
     {
         if(type_2 == 12U)
         {
-            _S407 = int(17);
+            _S414 = int(17);
         }
         else
         {
-            _S407 = int(18);
+            _S414 = int(18);
         }
     }
-    uint size_2 = uint(_S407);
-    uint _S408;
+    uint size_2 = uint(_S414);
+    uint _S415;
     if(is_superblock_0)
     {
-        _S408 = index_4 / 8U;
+        _S415 = index_4 / 8U;
     }
     else
     {
-        _S408 = index_4;
+        _S415 = index_4;
     }
-    Stored_0 _S409 = Stored_skip_0(row_5, _S408 * size_2);
-    thread Block_0 block_12;
+    Stored_0 _S416 = Stored_skip_0(row_5, _S415 * size_2);
+    thread Block_0 block_14;
     if(is_superblock_0)
     {
-        _S408 = 8U + 16U * part_4;
+        _S415 = 8U + 16U * part_5;
     }
     else
     {
-        _S408 = size_2 - 16U;
+        _S415 = size_2 - 16U;
     }
-    thread Stored_0 _S410 = _S409;
-    Block_0 _S411 = split_nibbles_0(&_S410, _S408);
-    block_12 = _S411;
-    look_up_levels_0(&block_12, levels_1);
+    thread Stored_0 _S417 = _S416;
+    Block_0 _S418 = split_nibbles_0(&_S417, _S415);
+    block_14 = _S418;
+    look_up_levels_0(&block_14, levels_1);
     if(is_superblock_0)
     {
-        thread Stored_0 _S412 = _S409;
-        uint _S413 = Stored_word_0(&_S412, 0U);
-        uint _S414 = ((_S413 >> (16U + 2U * part_4)) & 3U) << 4U;
-        thread Stored_0 _S415 = _S409;
-        uint _S416 = Stored_word_0(&_S415, 4U);
-        uint factor_0 = _S414 | ((_S416 >> (4U * part_4)) & 15U);
-        float _S417 = safe_half_0(_S413, kernelContext_15);
-        (&block_12)->scale_0 = float2((_S417 * float(int(factor_0) - int(32)))) ;
+        thread Stored_0 _S419 = _S416;
+        uint _S420 = Stored_word_0(&_S419, 0U);
+        uint _S421 = ((_S420 >> (16U + 2U * part_5)) & 3U) << 4U;
+        thread Stored_0 _S422 = _S416;
+        uint _S423 = Stored_word_0(&_S422, 4U);
+        uint factor_0 = _S421 | ((_S423 >> (4U * part_5)) & 15U);
+        float _S424 = safe_half_0(_S420, kernelContext_16);
+        (&block_14)->scale_0 = float2((_S424 * float(int(factor_0) - int(32)))) ;
     }
     else
     {
         if(type_2 == 12U)
         {
-            thread Stored_0 _S418 = _S409;
-            uint _S419 = Stored_byte_0(&_S418, 0U);
-            uint _S420 = (max(_S419, 2U) - 1U) << 23U;
-            thread Block_0 _S421 = block_12;
-            float _S422 = power_scale_0(&_S421, _S420, kernelContext_15);
-            (&block_12)->scale_0 = float2(_S422) ;
+            thread Stored_0 _S425 = _S416;
+            uint _S426 = Stored_byte_0(&_S425, 0U);
+            uint _S427 = (max(_S426, 2U) - 1U) << 23U;
+            thread Block_0 _S428 = block_14;
+            float _S429 = power_scale_0(&_S428, _S427, kernelContext_16);
+            (&block_14)->scale_0 = float2(_S429) ;
         }
         else
         {
-            thread Stored_0 _S423 = _S409;
-            float _S424 = Stored_scale_0(&_S423, 0U, kernelContext_15);
-            (&block_12)->scale_0 = float2(_S424) ;
+            thread Stored_0 _S430 = _S416;
+            float _S431 = Stored_scale_0(&_S430, 0U, kernelContext_16);
+            (&block_14)->scale_0 = float2(_S431) ;
         }
     }
-    return block_12;
-}
-
-uint plane_bits_0(const ProductTask_0 thread* task_3, ulong plane_0, uint output_1, uint index_5, KernelContext_0 thread* kernelContext_16)
-{
-    uint _S425 = task_3->scale_type_0;
-    bool _S426 = (task_3->scale_type_0) == 0U;
-    int _S427;
-    if(_S426)
-    {
-        _S427 = int(4);
-    }
-    else
-    {
-        if(_S425 == 3U)
-        {
-            _S427 = int(1);
-        }
-        else
-        {
-            _S427 = int(2);
-        }
-    }
-    uint size_3 = uint(_S427);
-    uint row_6 = (task_3->skipped_rows_0 + output_1) >> (task_3->group_row_shift_0);
-    Bytes_0 _S428 = Bytes_x24init_0(plane_0);
-    uint _S429 = row_6 * task_3->plane_row_bytes_0;
-    uint _S430 = index_5 / task_3->group_blocks_0;
-    uint _S431 = _S429 + _S430 * size_3;
-    thread Bytes_0 _S432 = _S428;
-    uint _S433 = Bytes_word_0(&_S432, _S431);
-    if(_S425 == 1U)
-    {
-        float _S434 = safe_half_0(_S433, kernelContext_16);
-        return (as_type<uint>((_S434)));
-    }
-    uint _S435;
-    if(_S426)
-    {
-        _S435 = _S433;
-    }
-    else
-    {
-        if(_S425 == 2U)
-        {
-            _S435 = _S433 << 16U;
-        }
-        else
-        {
-            _S435 = (_S433 & 255U) << 23U;
-        }
-    }
-    return _S435;
-}
-
-Block_0 paired_nibbles_0(const Stored_0 thread* stored_5)
-{
-    float2 _S436 = float2(0.0) ;
-    thread array<uint, int(8)> _S437;
-    _S437[int(0)] = 0U;
-    _S437[int(1)] = 0U;
-    _S437[int(2)] = 0U;
-    _S437[int(3)] = 0U;
-    _S437[int(4)] = 0U;
-    _S437[int(5)] = 0U;
-    _S437[int(6)] = 0U;
-    _S437[int(7)] = 0U;
-    Block_0 _S438 = Block_x24init_0(&_S437, _S436, _S436);
-    thread Block_0 block_13 = _S438;
-    uint _S439 = Stored_word_0(stored_5, 0U);
-    (&block_13)->words_3[0U] = bits_of_bytes_0(_S439, 0U, 4U);
-    (&block_13)->words_3[1U] = bits_of_bytes_0(_S439, 4U, 4U);
-    uint _S440 = Stored_word_0(stored_5, 4U);
-    (&block_13)->words_3[2U] = bits_of_bytes_0(_S440, 0U, 4U);
-    (&block_13)->words_3[3U] = bits_of_bytes_0(_S440, 4U, 4U);
-    uint _S441 = Stored_word_0(stored_5, 8U);
-    (&block_13)->words_3[4U] = bits_of_bytes_0(_S441, 0U, 4U);
-    (&block_13)->words_3[5U] = bits_of_bytes_0(_S441, 4U, 4U);
-    uint _S442 = Stored_word_0(stored_5, 12U);
-    (&block_13)->words_3[6U] = bits_of_bytes_0(_S442, 0U, 4U);
-    (&block_13)->words_3[7U] = bits_of_bytes_0(_S442, 4U, 4U);
-    return block_13;
-}
-
-Block_0 unpack_planar_0(const ProductTask_0 thread* task_4, const Stored_0 thread* row_7, uint output_2, uint index_6, KernelContext_0 thread* kernelContext_17)
-{
-    uint _S443 = task_4->type_1;
-    uint _S444 = plane_bits_0(task_4, task_4->scales_0, output_2, index_6, kernelContext_17);
-    float2 _S445 = float2(0.0) ;
-    thread array<uint, int(8)> _S446;
-    _S446[int(0)] = 0U;
-    _S446[int(1)] = 0U;
-    _S446[int(2)] = 0U;
-    _S446[int(3)] = 0U;
-    _S446[int(4)] = 0U;
-    _S446[int(5)] = 0U;
-    _S446[int(6)] = 0U;
-    _S446[int(7)] = 0U;
-    Block_0 _S447 = Block_x24init_0(&_S446, _S445, _S445);
-    thread Block_0 block_14 = _S447;
-    bool _S448 = _S443 == 21U;
-    if(_S448)
-    {
-        uint _S449 = 32U * index_6;
-        uint _S450 = Stored_word_0(row_7, _S449);
-        (&block_14)->words_3[0U] = _S450 ^ 2155905152U;
-        uint _S451 = Stored_word_0(row_7, _S449 + 4U);
-        (&block_14)->words_3[1U] = _S451 ^ 2155905152U;
-        uint _S452 = Stored_word_0(row_7, _S449 + 8U);
-        (&block_14)->words_3[2U] = _S452 ^ 2155905152U;
-        uint _S453 = Stored_word_0(row_7, _S449 + 12U);
-        (&block_14)->words_3[3U] = _S453 ^ 2155905152U;
-        uint _S454 = Stored_word_0(row_7, _S449 + 16U);
-        (&block_14)->words_3[4U] = _S454 ^ 2155905152U;
-        uint _S455 = Stored_word_0(row_7, _S449 + 20U);
-        (&block_14)->words_3[5U] = _S455 ^ 2155905152U;
-        uint _S456 = Stored_word_0(row_7, _S449 + 24U);
-        (&block_14)->words_3[6U] = _S456 ^ 2155905152U;
-        uint _S457 = Stored_word_0(row_7, _S449 + 28U);
-        (&block_14)->words_3[7U] = _S457 ^ 2155905152U;
-    }
-    else
-    {
-        Stored_0 _S458 = Stored_skip_0(row_7, 16U * index_6);
-        thread Stored_0 _S459 = _S458;
-        Block_0 _S460 = paired_nibbles_0(&_S459);
-        block_14 = _S460;
-    }
-    if(_S443 == 22U)
-    {
-        look_up_levels_0(&block_14, (uint device*)task_4->codebook_0);
-        thread Block_0 _S461 = block_14;
-        float _S462 = power_scale_0(&_S461, _S444, kernelContext_17);
-        (&block_14)->scale_0 = float2((_S462 * 0.5)) ;
-        return block_14;
-    }
-    float _S463 = safe_float_0(_S444, kernelContext_17);
-    uint _S464 = plane_bits_0(task_4, task_4->offsets_0, output_2, index_6, kernelContext_17);
-    float _S465 = safe_float_0(_S464, kernelContext_17);
-    (&block_14)->scale_0 = float2(_S463) ;
-    float _S466;
-    if(_S448)
-    {
-        _S466 = - fma(_S463, 128.0, _S465);
-    }
-    else
-    {
-        _S466 = - _S465;
-    }
-    (&block_14)->minimum_0 = float2(_S466) ;
     return block_14;
 }
 
-uint4 paired_codes_0(uint first_2, uint second_0)
+float halved_e4m3_0(uint code_32)
 {
-    uint4 pairs_0 = uint4(first_2, first_2 >> 16U, second_0, second_0 >> 16U);
+    uint _S432 = code_32 & 127U;
+    float _S433;
+    if(_S432 < 8U)
+    {
+        _S433 = float(_S432) * (as_type<float>((int(981467136))));
+    }
+    else
+    {
+        _S433 = (as_type<float>(((_S432 << 20U) + 998244352U)));
+    }
+    return _S433;
+}
+
+Block_0 paired_nibbles_0(const Stored_0 thread* stored_7)
+{
+    float2 _S434 = float2(0.0) ;
+    thread array<uint, int(8)> _S435;
+    _S435[int(0)] = 0U;
+    _S435[int(1)] = 0U;
+    _S435[int(2)] = 0U;
+    _S435[int(3)] = 0U;
+    _S435[int(4)] = 0U;
+    _S435[int(5)] = 0U;
+    _S435[int(6)] = 0U;
+    _S435[int(7)] = 0U;
+    Block_0 _S436 = Block_x24init_0(&_S435, _S434, _S434);
+    thread Block_0 block_15 = _S436;
+    uint _S437 = Stored_word_0(stored_7, 0U);
+    (&block_15)->words_3[0U] = bits_of_bytes_0(_S437, 0U, 4U);
+    (&block_15)->words_3[1U] = bits_of_bytes_0(_S437, 4U, 4U);
+    uint _S438 = Stored_word_0(stored_7, 4U);
+    (&block_15)->words_3[2U] = bits_of_bytes_0(_S438, 0U, 4U);
+    (&block_15)->words_3[3U] = bits_of_bytes_0(_S438, 4U, 4U);
+    uint _S439 = Stored_word_0(stored_7, 8U);
+    (&block_15)->words_3[4U] = bits_of_bytes_0(_S439, 0U, 4U);
+    (&block_15)->words_3[5U] = bits_of_bytes_0(_S439, 4U, 4U);
+    uint _S440 = Stored_word_0(stored_7, 12U);
+    (&block_15)->words_3[6U] = bits_of_bytes_0(_S440, 0U, 4U);
+    (&block_15)->words_3[7U] = bits_of_bytes_0(_S440, 4U, 4U);
+    return block_15;
+}
+
+Block_0 unpack_nvfp4_0(const ProductTask_0 thread* task_3, const Stored_0 thread* row_6, uint output_1, uint index_5)
+{
+    float2 _S441 = float2(0.0) ;
+    thread array<uint, int(8)> _S442;
+    _S442[int(0)] = 0U;
+    _S442[int(1)] = 0U;
+    _S442[int(2)] = 0U;
+    _S442[int(3)] = 0U;
+    _S442[int(4)] = 0U;
+    _S442[int(5)] = 0U;
+    _S442[int(6)] = 0U;
+    _S442[int(7)] = 0U;
+    Block_0 _S443 = Block_x24init_0(&_S442, _S441, _S441);
+    thread Block_0 block_16 = _S443;
+    if((task_3->type_1) == 24U)
+    {
+        Stored_0 _S444 = Stored_skip_0(row_6, index_5 / 2U * 36U);
+        thread Stored_0 _S445 = _S444;
+        uint _S446 = Stored_word_0(&_S445, 0U);
+        uint _S447 = index_5 % 2U * 16U;
+        uint _S448 = _S446 >> _S447;
+        uint code_33 = byte_of_0(_S448, 0U);
+        float _S449;
+        if(code_33 == 127U)
+        {
+            _S449 = 0.0;
+        }
+        else
+        {
+            _S449 = halved_e4m3_0(code_33);
+        }
+        (&block_16)->scale_0.x = _S449;
+        uint _S450 = 4U + _S447;
+        thread Stored_0 _S451 = _S444;
+        uint _S452 = Stored_word_0(&_S451, _S450);
+        (&block_16)->words_3[0U] = bits_of_bytes_0(_S452, 0U, 4U);
+        (&block_16)->words_3[2U] = bits_of_bytes_0(_S452, 4U, 4U);
+        uint _S453 = _S450 + 4U;
+        thread Stored_0 _S454 = _S444;
+        uint _S455 = Stored_word_0(&_S454, _S453);
+        (&block_16)->words_3[1U] = bits_of_bytes_0(_S455, 0U, 4U);
+        (&block_16)->words_3[3U] = bits_of_bytes_0(_S455, 4U, 4U);
+        uint code_34 = byte_of_0(_S448, 1U);
+        if(code_34 == 127U)
+        {
+            _S449 = 0.0;
+        }
+        else
+        {
+            _S449 = halved_e4m3_0(code_34);
+        }
+        (&block_16)->scale_0.y = _S449;
+        uint _S456 = _S450 + 8U;
+        thread Stored_0 _S457 = _S444;
+        uint _S458 = Stored_word_0(&_S457, _S456);
+        (&block_16)->words_3[4U] = bits_of_bytes_0(_S458, 0U, 4U);
+        (&block_16)->words_3[6U] = bits_of_bytes_0(_S458, 4U, 4U);
+        uint _S459 = _S456 + 4U;
+        thread Stored_0 _S460 = _S444;
+        uint _S461 = Stored_word_0(&_S460, _S459);
+        (&block_16)->words_3[5U] = bits_of_bytes_0(_S461, 0U, 4U);
+        (&block_16)->words_3[7U] = bits_of_bytes_0(_S461, 4U, 4U);
+    }
+    else
+    {
+        Stored_0 _S462 = Stored_skip_0(row_6, 16U * index_5);
+        thread Stored_0 _S463 = _S462;
+        Block_0 _S464 = paired_nibbles_0(&_S463);
+        block_16 = _S464;
+        Bytes_0 _S465 = Bytes_x24init_0(task_3->scales_0);
+        uint _S466 = output_1 * task_3->plane_row_bytes_0 + 2U * index_5;
+        thread Bytes_0 _S467 = _S465;
+        uint _S468 = Bytes_word_0(&_S467, _S466);
+        uint code_35 = byte_of_0(_S468, 0U);
+        (&block_16)->scale_0.x = (as_type<float>(((as_type<uint>((halved_e4m3_0(code_35)))) | ((code_35 >> 7U) << 31U))));
+        uint code_36 = byte_of_0(_S468, 1U);
+        (&block_16)->scale_0.y = (as_type<float>(((as_type<uint>((halved_e4m3_0(code_36)))) | ((code_36 >> 7U) << 31U))));
+    }
+    look_up_levels_0(&block_16, (uint device*)task_3->codebook_0);
+    return block_16;
+}
+
+uint plane_bits_0(const ProductTask_0 thread* task_4, ulong plane_0, uint output_2, uint index_6, KernelContext_0 thread* kernelContext_17)
+{
+    uint _S469 = task_4->scale_type_0;
+    bool _S470 = (task_4->scale_type_0) == 0U;
+    int _S471;
+    if(_S470)
+    {
+        _S471 = int(4);
+    }
+    else
+    {
+        if(_S469 == 3U)
+        {
+            _S471 = int(1);
+        }
+        else
+        {
+            _S471 = int(2);
+        }
+    }
+    uint size_3 = uint(_S471);
+    uint start_1 = (task_4->skipped_rows_0 + output_2) * ((task_4->plane_row_bytes_0) >> (task_4->group_row_shift_0));
+    Bytes_0 _S472 = Bytes_x24init_0(plane_0);
+    uint _S473 = index_6 / task_4->group_blocks_0;
+    uint _S474 = start_1 + _S473 * size_3;
+    thread Bytes_0 _S475 = _S472;
+    uint _S476 = Bytes_word_0(&_S475, _S474);
+    if(_S469 == 1U)
+    {
+        float _S477 = safe_half_0(_S476, kernelContext_17);
+        return (as_type<uint>((_S477)));
+    }
+    uint _S478;
+    if(_S470)
+    {
+        _S478 = _S476;
+    }
+    else
+    {
+        if(_S469 == 2U)
+        {
+            _S478 = _S476 << 16U;
+        }
+        else
+        {
+            _S478 = (_S476 & 255U) << 23U;
+        }
+    }
+    return _S478;
+}
+
+Block_0 crossing_codes_0(const Stored_0 thread* stored_8, uint bits_8)
+{
+    float2 _S479 = float2(0.0) ;
+    thread array<uint, int(8)> _S480;
+    _S480[int(0)] = 0U;
+    _S480[int(1)] = 0U;
+    _S480[int(2)] = 0U;
+    _S480[int(3)] = 0U;
+    _S480[int(4)] = 0U;
+    _S480[int(5)] = 0U;
+    _S480[int(6)] = 0U;
+    _S480[int(7)] = 0U;
+    Block_0 _S481 = Block_x24init_0(&_S480, _S479, _S479);
+    thread Block_0 block_17 = _S481;
+    bool _S482 = bits_8 == 3U;
+    uint step_0;
+    if(_S482)
+    {
+        step_0 = 6U;
+    }
+    else
+    {
+        step_0 = bits_8;
+    }
+    uint _S483 = Stored_word_0(stored_8, 0U);
+    uint four_0 = _S483 >> 0U;
+    uint _S484 = 3U * step_0;
+    uint four_1;
+    if((_S484 + bits_8) > 32U)
+    {
+        uint _S485 = Stored_word_0(stored_8, 4U);
+        four_1 = four_0 | (_S485 << 32U);
+    }
+    else
+    {
+        four_1 = four_0;
+    }
+    uint _S486 = (1U << bits_8) - 1U;
+    (&block_17)->words_3[0U] = (((((&block_17)->words_3[0U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S484) & _S486) << 24U);
+    uint first_2;
+    if(_S482)
+    {
+        first_2 = 3U;
+    }
+    else
+    {
+        first_2 = 4U * bits_8;
+    }
+    if(_S482)
+    {
+        step_0 = 6U;
+    }
+    else
+    {
+        step_0 = bits_8;
+    }
+    uint shift_1 = first_2 % 32U;
+    uint _S487 = Stored_word_0(stored_8, first_2 / 32U * 4U);
+    uint four_2 = _S487 >> shift_1;
+    uint _S488 = 3U * step_0;
+    if((shift_1 + _S488 + bits_8) > 32U)
+    {
+        uint _S489 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
+        four_1 = four_2 | (_S489 << (32U - shift_1));
+    }
+    else
+    {
+        four_1 = four_2;
+    }
+    (&block_17)->words_3[1U] = (((((&block_17)->words_3[1U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S488) & _S486) << 24U);
+    if(_S482)
+    {
+        first_2 = 24U;
+    }
+    else
+    {
+        first_2 = 4U * bits_8 * 2U;
+    }
+    if(_S482)
+    {
+        step_0 = 6U;
+    }
+    else
+    {
+        step_0 = bits_8;
+    }
+    uint shift_2 = first_2 % 32U;
+    uint _S490 = Stored_word_0(stored_8, first_2 / 32U * 4U);
+    uint four_3 = _S490 >> shift_2;
+    uint _S491 = 3U * step_0;
+    if((shift_2 + _S491 + bits_8) > 32U)
+    {
+        uint _S492 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
+        four_1 = four_3 | (_S492 << (32U - shift_2));
+    }
+    else
+    {
+        four_1 = four_3;
+    }
+    (&block_17)->words_3[2U] = (((((&block_17)->words_3[2U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S491) & _S486) << 24U);
+    if(_S482)
+    {
+        first_2 = 27U;
+    }
+    else
+    {
+        first_2 = 4U * bits_8 * 3U;
+    }
+    if(_S482)
+    {
+        step_0 = 6U;
+    }
+    else
+    {
+        step_0 = bits_8;
+    }
+    uint shift_3 = first_2 % 32U;
+    uint _S493 = Stored_word_0(stored_8, first_2 / 32U * 4U);
+    uint four_4 = _S493 >> shift_3;
+    uint _S494 = 3U * step_0;
+    if((shift_3 + _S494 + bits_8) > 32U)
+    {
+        uint _S495 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
+        four_1 = four_4 | (_S495 << (32U - shift_3));
+    }
+    else
+    {
+        four_1 = four_4;
+    }
+    (&block_17)->words_3[3U] = (((((&block_17)->words_3[3U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S494) & _S486) << 24U);
+    if(_S482)
+    {
+        first_2 = 48U;
+    }
+    else
+    {
+        first_2 = 4U * bits_8 * 4U;
+    }
+    if(_S482)
+    {
+        step_0 = 6U;
+    }
+    else
+    {
+        step_0 = bits_8;
+    }
+    uint shift_4 = first_2 % 32U;
+    uint _S496 = Stored_word_0(stored_8, first_2 / 32U * 4U);
+    uint four_5 = _S496 >> shift_4;
+    uint _S497 = 3U * step_0;
+    if((shift_4 + _S497 + bits_8) > 32U)
+    {
+        uint _S498 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
+        four_1 = four_5 | (_S498 << (32U - shift_4));
+    }
+    else
+    {
+        four_1 = four_5;
+    }
+    (&block_17)->words_3[4U] = (((((&block_17)->words_3[4U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S497) & _S486) << 24U);
+    if(_S482)
+    {
+        first_2 = 51U;
+    }
+    else
+    {
+        first_2 = 4U * bits_8 * 5U;
+    }
+    if(_S482)
+    {
+        step_0 = 6U;
+    }
+    else
+    {
+        step_0 = bits_8;
+    }
+    uint shift_5 = first_2 % 32U;
+    uint _S499 = Stored_word_0(stored_8, first_2 / 32U * 4U);
+    uint four_6 = _S499 >> shift_5;
+    uint _S500 = 3U * step_0;
+    if((shift_5 + _S500 + bits_8) > 32U)
+    {
+        uint _S501 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
+        four_1 = four_6 | (_S501 << (32U - shift_5));
+    }
+    else
+    {
+        four_1 = four_6;
+    }
+    (&block_17)->words_3[5U] = (((((&block_17)->words_3[5U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S500) & _S486) << 24U);
+    if(_S482)
+    {
+        first_2 = 72U;
+    }
+    else
+    {
+        first_2 = 4U * bits_8 * 6U;
+    }
+    if(_S482)
+    {
+        step_0 = 6U;
+    }
+    else
+    {
+        step_0 = bits_8;
+    }
+    uint shift_6 = first_2 % 32U;
+    uint _S502 = Stored_word_0(stored_8, first_2 / 32U * 4U);
+    uint four_7 = _S502 >> shift_6;
+    uint _S503 = 3U * step_0;
+    if((shift_6 + _S503 + bits_8) > 32U)
+    {
+        uint _S504 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
+        four_1 = four_7 | (_S504 << (32U - shift_6));
+    }
+    else
+    {
+        four_1 = four_7;
+    }
+    (&block_17)->words_3[6U] = (((((&block_17)->words_3[6U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S503) & _S486) << 24U);
+    if(_S482)
+    {
+        first_2 = 75U;
+    }
+    else
+    {
+        first_2 = 4U * bits_8 * 7U;
+    }
+    if(_S482)
+    {
+        step_0 = 6U;
+    }
+    else
+    {
+        step_0 = bits_8;
+    }
+    uint shift_7 = first_2 % 32U;
+    uint _S505 = Stored_word_0(stored_8, first_2 / 32U * 4U);
+    uint four_8 = _S505 >> shift_7;
+    uint _S506 = 3U * step_0;
+    if((shift_7 + _S506 + bits_8) > 32U)
+    {
+        uint _S507 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
+        four_1 = four_8 | (_S507 << (32U - shift_7));
+    }
+    else
+    {
+        four_1 = four_8;
+    }
+    (&block_17)->words_3[7U] = (((((&block_17)->words_3[7U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S506) & _S486) << 24U);
+    return block_17;
+}
+
+uint zero_point_0(const ProductTask_0 thread* task_5, uint output_3, uint index_7, uint bits_9)
+{
+    ulong _S508 = task_5->offsets_0;
+    if((task_5->offsets_0) == 0UL)
+    {
+        return 1U << (bits_9 - 1U);
+    }
+    uint row_7 = task_5->skipped_rows_0 + output_3;
+    uint _S509 = task_5->group_blocks_0;
+    uint groups_0 = task_5->blocks_0 / task_5->group_blocks_0;
+    uint _S510 = (row_7 >> (task_5->group_row_shift_0)) * groups_0;
+    uint _S511 = index_7 / _S509;
+    uint at_6 = _S510 + _S511;
+    Bytes_0 _S512 = Bytes_x24init_0(_S508);
+    uint _S513 = 4U * at_6;
+    thread Bytes_0 _S514 = _S512;
+    uint _S515 = Bytes_word_0(&_S514, _S513);
+    return (_S515 >> ((row_7 * bits_9) & 31U)) & ((1U << bits_9) - 1U);
+}
+
+Block_0 unpack_planar_0(const ProductTask_0 thread* task_6, const Stored_0 thread* row_8, uint output_4, uint index_8, KernelContext_0 thread* kernelContext_18)
+{
+    uint _S516 = task_6->row_bytes_0 / task_6->blocks_0;
+    uint bits_10 = _S516 / 4U;
+    uint _S517 = plane_bits_0(task_6, task_6->scales_0, output_4, index_8, kernelContext_18);
+    Stored_0 _S518 = Stored_skip_0(row_8, 4U * bits_10 * index_8);
+    float2 _S519 = float2(0.0) ;
+    thread array<uint, int(8)> _S520;
+    _S520[int(0)] = 0U;
+    _S520[int(1)] = 0U;
+    _S520[int(2)] = 0U;
+    _S520[int(3)] = 0U;
+    _S520[int(4)] = 0U;
+    _S520[int(5)] = 0U;
+    _S520[int(6)] = 0U;
+    _S520[int(7)] = 0U;
+    Block_0 _S521 = Block_x24init_0(&_S520, _S519, _S519);
+    thread Block_0 block_18 = _S521;
+    bool _S522 = bits_10 == 8U;
+    if(_S522)
+    {
+        thread Stored_0 _S523 = _S518;
+        uint _S524 = Stored_word_0(&_S523, 0U);
+        (&block_18)->words_3[0U] = _S524 ^ 2155905152U;
+        thread Stored_0 _S525 = _S518;
+        uint _S526 = Stored_word_0(&_S525, 4U);
+        (&block_18)->words_3[1U] = _S526 ^ 2155905152U;
+        thread Stored_0 _S527 = _S518;
+        uint _S528 = Stored_word_0(&_S527, 8U);
+        (&block_18)->words_3[2U] = _S528 ^ 2155905152U;
+        thread Stored_0 _S529 = _S518;
+        uint _S530 = Stored_word_0(&_S529, 12U);
+        (&block_18)->words_3[3U] = _S530 ^ 2155905152U;
+        thread Stored_0 _S531 = _S518;
+        uint _S532 = Stored_word_0(&_S531, 16U);
+        (&block_18)->words_3[4U] = _S532 ^ 2155905152U;
+        thread Stored_0 _S533 = _S518;
+        uint _S534 = Stored_word_0(&_S533, 20U);
+        (&block_18)->words_3[5U] = _S534 ^ 2155905152U;
+        thread Stored_0 _S535 = _S518;
+        uint _S536 = Stored_word_0(&_S535, 24U);
+        (&block_18)->words_3[6U] = _S536 ^ 2155905152U;
+        thread Stored_0 _S537 = _S518;
+        uint _S538 = Stored_word_0(&_S537, 28U);
+        (&block_18)->words_3[7U] = _S538 ^ 2155905152U;
+    }
+    else
+    {
+        if(bits_10 == 4U)
+        {
+            thread Stored_0 _S539 = _S518;
+            Block_0 _S540 = paired_nibbles_0(&_S539);
+            block_18 = _S540;
+        }
+        else
+        {
+            if(bits_10 == 2U)
+            {
+                thread Stored_0 _S541 = _S518;
+                Block_0 _S542 = bit_pairs_0(&_S541, 0U);
+                block_18 = _S542;
+            }
+            else
+            {
+                thread Stored_0 _S543 = _S518;
+                Block_0 _S544 = crossing_codes_0(&_S543, bits_10);
+                block_18 = _S544;
+            }
+        }
+    }
+    if((task_6->type_1) == 22U)
+    {
+        look_up_levels_0(&block_18, (uint device*)task_6->codebook_0);
+        thread Block_0 _S545 = block_18;
+        float _S546 = power_scale_0(&_S545, _S517, kernelContext_18);
+        (&block_18)->scale_0 = float2((_S546 * 0.5)) ;
+        return block_18;
+    }
+    float _S547 = safe_float_0(_S517, kernelContext_18);
+    ulong _S548 = task_6->offsets_0;
+    bool _S549;
+    if((task_6->offsets_0) != 0UL)
+    {
+        _S549 = (task_6->group_row_shift_0) == 0U;
+    }
+    else
+    {
+        _S549 = false;
+    }
+    float offset_0;
+    if(_S549)
+    {
+        uint _S550 = plane_bits_0(task_6, _S548, output_4, index_8, kernelContext_18);
+        float _S551 = safe_float_0(_S550, kernelContext_18);
+        offset_0 = _S551;
+    }
+    else
+    {
+        uint _S552 = zero_point_0(task_6, output_4, index_8, bits_10);
+        offset_0 = - (_S547 * float(_S552));
+    }
+    (&block_18)->scale_0 = float2(_S547) ;
+    if(_S522)
+    {
+        offset_0 = - fma(_S547, 128.0, offset_0);
+    }
+    else
+    {
+        offset_0 = - offset_0;
+    }
+    (&block_18)->minimum_0 = float2(offset_0) ;
+    return block_18;
+}
+
+uint4 paired_codes_0(uint first_3, uint second_0)
+{
+    uint4 pairs_0 = uint4(first_3, first_3 >> 16U, second_0, second_0 >> 16U);
     return (pairs_0 & (uint4(255U) )) | ((pairs_0 & (uint4(65280U) )) << (uint4(8U) ));
 }
 
@@ -1677,467 +2144,488 @@ uint4 bytes_of_0(uint word_4)
 struct Picks_0
 {
     uint4 codes_0;
-    uint bits_8;
+    uint bits_11;
     float scale_2;
     uint2 factors_5;
 };
 
-Picks_0 read_picks_0(const Stored_0 thread* row_8, uint index_7, uint type_3, KernelContext_0 thread* kernelContext_18)
+Picks_0 read_picks_0(const Stored_0 thread* row_9, uint index_9, uint type_3, KernelContext_0 thread* kernelContext_19)
 {
-    uint superblock_0 = index_7 / 8U;
-    uint part_5 = index_7 % 8U;
-    uint word_at_0 = part_5 / 4U * 4U;
-    uint byte_shift_0 = part_5 % 4U * 8U;
+    uint superblock_0 = index_9 / 8U;
+    uint part_6 = index_9 % 8U;
+    uint word_at_0 = part_6 / 4U * 4U;
+    uint byte_shift_0 = part_6 % 4U * 8U;
     thread Picks_0 picks_0;
     switch(type_3)
     {
     case 13U:
         {
-            Stored_0 _S467 = Stored_skip_0(row_8, superblock_0 * 98U);
-            uint _S468 = 66U + 4U * part_5;
-            thread Stored_0 _S469 = _S467;
-            uint _S470 = Stored_word_0(&_S469, _S468);
-            uint _S471 = 8U * part_5;
-            uint _S472 = 2U + _S471;
-            thread Stored_0 _S473 = _S467;
-            uint _S474 = Stored_word_0(&_S473, _S472);
-            uint _S475 = 6U + _S471;
-            thread Stored_0 _S476 = _S467;
-            uint _S477 = Stored_word_0(&_S476, _S475);
-            (&picks_0)->codes_0 = paired_codes_0(_S474, _S477);
-            (&picks_0)->bits_8 = complete_signs_0(fields_of_0(_S470, 7U, 7U));
-            thread Stored_0 _S478 = _S467;
-            float _S479 = Stored_scale_0(&_S478, 0U, kernelContext_18);
-            (&picks_0)->scale_2 = _S479 * 0.25;
-            (&picks_0)->factors_5 = uint2((_S470 >> 28U)) ;
+            Stored_0 _S553 = Stored_skip_0(row_9, superblock_0 * 98U);
+            uint _S554 = 66U + 4U * part_6;
+            thread Stored_0 _S555 = _S553;
+            uint _S556 = Stored_word_0(&_S555, _S554);
+            uint _S557 = 8U * part_6;
+            uint _S558 = 2U + _S557;
+            thread Stored_0 _S559 = _S553;
+            uint _S560 = Stored_word_0(&_S559, _S558);
+            uint _S561 = 6U + _S557;
+            thread Stored_0 _S562 = _S553;
+            uint _S563 = Stored_word_0(&_S562, _S561);
+            (&picks_0)->codes_0 = paired_codes_0(_S560, _S563);
+            (&picks_0)->bits_11 = complete_signs_0(fields_of_0(_S556, 7U, 7U));
+            thread Stored_0 _S564 = _S553;
+            float _S565 = Stored_scale_0(&_S564, 0U, kernelContext_19);
+            (&picks_0)->scale_2 = _S565 * 0.25;
+            (&picks_0)->factors_5 = uint2((_S556 >> 28U)) ;
             return picks_0;
         }
     case 14U:
         {
-            Stored_0 _S480 = Stored_skip_0(row_8, superblock_0 * 110U);
-            uint _S481 = 66U + word_at_0;
-            thread Stored_0 _S482 = _S480;
-            uint _S483 = Stored_word_0(&_S482, _S481);
-            uint high_3 = _S483 >> byte_shift_0;
-            uint _S484 = 8U * part_5;
-            uint _S485 = 2U + _S484;
-            thread Stored_0 _S486 = _S480;
-            uint _S487 = Stored_word_0(&_S486, _S485);
-            uint _S488 = 6U + _S484;
-            thread Stored_0 _S489 = _S480;
-            uint _S490 = Stored_word_0(&_S489, _S488);
-            (&picks_0)->codes_0 = ((paired_codes_0(_S487, _S490)) | ((fields_of_0(high_3, 1U, 2U)) << (uint4(8U) ))) | ((fields_of_0(high_3 >> 1U, 1U, 2U)) << (uint4(24U) ));
-            uint _S491 = 4U * part_5;
-            uint _S492 = 74U + _S491;
-            thread Stored_0 _S493 = _S480;
-            uint _S494 = Stored_word_0(&_S493, _S492);
-            (&picks_0)->bits_8 = _S494;
-            thread Stored_0 _S495 = _S480;
-            float _S496 = Stored_scale_0(&_S495, 0U, kernelContext_18);
-            (&picks_0)->scale_2 = _S496;
-            thread Stored_0 _S497 = _S480;
-            uint _S498 = Stored_word_0(&_S497, 106U);
-            (&picks_0)->factors_5 = uint2(((_S498 >> _S491) & 15U)) ;
+            Stored_0 _S566 = Stored_skip_0(row_9, superblock_0 * 110U);
+            uint _S567 = 66U + word_at_0;
+            thread Stored_0 _S568 = _S566;
+            uint _S569 = Stored_word_0(&_S568, _S567);
+            uint high_3 = _S569 >> byte_shift_0;
+            uint _S570 = 8U * part_6;
+            uint _S571 = 2U + _S570;
+            thread Stored_0 _S572 = _S566;
+            uint _S573 = Stored_word_0(&_S572, _S571);
+            uint _S574 = 6U + _S570;
+            thread Stored_0 _S575 = _S566;
+            uint _S576 = Stored_word_0(&_S575, _S574);
+            (&picks_0)->codes_0 = ((paired_codes_0(_S573, _S576)) | ((fields_of_0(high_3, 1U, 2U)) << (uint4(8U) ))) | ((fields_of_0(high_3 >> 1U, 1U, 2U)) << (uint4(24U) ));
+            uint _S577 = 4U * part_6;
+            uint _S578 = 74U + _S577;
+            thread Stored_0 _S579 = _S566;
+            uint _S580 = Stored_word_0(&_S579, _S578);
+            (&picks_0)->bits_11 = _S580;
+            thread Stored_0 _S581 = _S566;
+            float _S582 = Stored_scale_0(&_S581, 0U, kernelContext_19);
+            (&picks_0)->scale_2 = _S582;
+            thread Stored_0 _S583 = _S566;
+            uint _S584 = Stored_word_0(&_S583, 106U);
+            (&picks_0)->factors_5 = uint2(((_S584 >> _S577) & 15U)) ;
             return picks_0;
         }
     case 17U:
         {
-            Stored_0 _S499 = Stored_skip_0(row_8, superblock_0 * 82U);
-            uint _S500 = 66U + word_at_0;
-            thread Stored_0 _S501 = _S499;
-            uint _S502 = Stored_word_0(&_S501, _S500);
-            uint high_4 = _S502 >> byte_shift_0;
-            uint _S503 = 4U * part_5;
-            uint _S504 = 2U + _S503;
-            thread Stored_0 _S505 = _S499;
-            uint _S506 = Stored_word_0(&_S505, _S504);
-            (&picks_0)->codes_0 = (bytes_of_0(_S506)) | ((fields_of_0(high_4, 2U, 2U)) << (uint4(8U) ));
-            uint _S507 = 34U + _S503;
-            thread Stored_0 _S508 = _S499;
-            uint _S509 = Stored_word_0(&_S508, _S507);
-            (&picks_0)->bits_8 = _S509;
-            thread Stored_0 _S510 = _S499;
-            float _S511 = Stored_scale_0(&_S510, 0U, kernelContext_18);
-            (&picks_0)->scale_2 = _S511 * 0.125;
-            uint _S512 = 74U + word_at_0;
-            thread Stored_0 _S513 = _S499;
-            uint _S514 = Stored_word_0(&_S513, _S512);
-            (&picks_0)->factors_5 = fields_of_0(_S514 >> byte_shift_0, 4U, 4U).xy;
+            Stored_0 _S585 = Stored_skip_0(row_9, superblock_0 * 82U);
+            uint _S586 = 66U + word_at_0;
+            thread Stored_0 _S587 = _S585;
+            uint _S588 = Stored_word_0(&_S587, _S586);
+            uint high_4 = _S588 >> byte_shift_0;
+            uint _S589 = 4U * part_6;
+            uint _S590 = 2U + _S589;
+            thread Stored_0 _S591 = _S585;
+            uint _S592 = Stored_word_0(&_S591, _S590);
+            (&picks_0)->codes_0 = (bytes_of_0(_S592)) | ((fields_of_0(high_4, 2U, 2U)) << (uint4(8U) ));
+            uint _S593 = 34U + _S589;
+            thread Stored_0 _S594 = _S585;
+            uint _S595 = Stored_word_0(&_S594, _S593);
+            (&picks_0)->bits_11 = _S595;
+            thread Stored_0 _S596 = _S585;
+            float _S597 = Stored_scale_0(&_S596, 0U, kernelContext_19);
+            (&picks_0)->scale_2 = _S597 * 0.125;
+            uint _S598 = 74U + word_at_0;
+            thread Stored_0 _S599 = _S585;
+            uint _S600 = Stored_word_0(&_S599, _S598);
+            (&picks_0)->factors_5 = fields_of_0(_S600 >> byte_shift_0, 4U, 4U).xy;
             return picks_0;
         }
     case 16U:
         {
-            Stored_0 _S515 = Stored_skip_0(row_8, superblock_0 * 74U);
-            uint _S516 = 8U * part_5;
-            uint _S517 = 2U + _S516;
-            thread Stored_0 _S518 = _S515;
-            uint _S519 = Stored_word_0(&_S518, _S517);
-            uint _S520 = 6U + _S516;
-            thread Stored_0 _S521 = _S515;
-            uint _S522 = Stored_word_0(&_S521, _S520);
-            uint4 halves_0 = uint4(_S519, _S519 >> 16U, _S522, _S522 >> 16U);
+            Stored_0 _S601 = Stored_skip_0(row_9, superblock_0 * 74U);
+            uint _S602 = 8U * part_6;
+            uint _S603 = 2U + _S602;
+            thread Stored_0 _S604 = _S601;
+            uint _S605 = Stored_word_0(&_S604, _S603);
+            uint _S606 = 6U + _S602;
+            thread Stored_0 _S607 = _S601;
+            uint _S608 = Stored_word_0(&_S607, _S606);
+            uint4 halves_0 = uint4(_S605, _S605 >> 16U, _S608, _S608 >> 16U);
             (&picks_0)->codes_0 = halves_0 & (uint4(511U) );
-            (&picks_0)->bits_8 = complete_signs_0((halves_0 >> (uint4(9U) )) & (uint4(127U) ));
-            thread Stored_0 _S523 = _S515;
-            float _S524 = Stored_scale_0(&_S523, 0U, kernelContext_18);
-            (&picks_0)->scale_2 = _S524 * 0.125;
-            uint _S525 = 66U + word_at_0;
-            thread Stored_0 _S526 = _S515;
-            uint _S527 = Stored_word_0(&_S526, _S525);
-            (&picks_0)->factors_5 = fields_of_0(_S527 >> byte_shift_0, 4U, 4U).xy;
+            (&picks_0)->bits_11 = complete_signs_0((halves_0 >> (uint4(9U) )) & (uint4(127U) ));
+            thread Stored_0 _S609 = _S601;
+            float _S610 = Stored_scale_0(&_S609, 0U, kernelContext_19);
+            (&picks_0)->scale_2 = _S610 * 0.125;
+            uint _S611 = 66U + word_at_0;
+            thread Stored_0 _S612 = _S601;
+            uint _S613 = Stored_word_0(&_S612, _S611);
+            (&picks_0)->factors_5 = fields_of_0(_S613 >> byte_shift_0, 4U, 4U).xy;
             return picks_0;
         }
     case 15U:
         {
-            Stored_0 _S528 = Stored_skip_0(row_8, superblock_0 * 66U);
-            uint _S529 = 8U * part_5;
-            uint _S530 = 6U + _S529;
-            thread Stored_0 _S531 = _S528;
-            uint _S532 = Stored_word_0(&_S531, _S530);
-            uint _S533 = 2U + _S529;
-            thread Stored_0 _S534 = _S528;
-            uint _S535 = Stored_word_0(&_S534, _S533);
-            (&picks_0)->codes_0 = bytes_of_0(_S535);
-            (&picks_0)->bits_8 = complete_signs_0(fields_of_0(_S532, 7U, 7U));
-            thread Stored_0 _S536 = _S528;
-            float _S537 = Stored_scale_0(&_S536, 0U, kernelContext_18);
-            (&picks_0)->scale_2 = _S537 * 0.125;
-            (&picks_0)->factors_5 = uint2((_S532 >> 28U)) ;
+            Stored_0 _S614 = Stored_skip_0(row_9, superblock_0 * 66U);
+            uint _S615 = 8U * part_6;
+            uint _S616 = 6U + _S615;
+            thread Stored_0 _S617 = _S614;
+            uint _S618 = Stored_word_0(&_S617, _S616);
+            uint _S619 = 2U + _S615;
+            thread Stored_0 _S620 = _S614;
+            uint _S621 = Stored_word_0(&_S620, _S619);
+            (&picks_0)->codes_0 = bytes_of_0(_S621);
+            (&picks_0)->bits_11 = complete_signs_0(fields_of_0(_S618, 7U, 7U));
+            thread Stored_0 _S622 = _S614;
+            float _S623 = Stored_scale_0(&_S622, 0U, kernelContext_19);
+            (&picks_0)->scale_2 = _S623 * 0.125;
+            (&picks_0)->factors_5 = uint2((_S618 >> 28U)) ;
             return picks_0;
         }
     case 19U:
         {
-            Stored_0 _S538 = Stored_skip_0(row_8, superblock_0 * 56U);
-            uint _S539 = 32U + part_5 / 2U * 4U;
-            thread Stored_0 _S540 = _S538;
-            uint _S541 = Stored_word_0(&_S540, _S539);
-            uint _S542 = part_5 % 2U;
-            uint high_5 = _S541 >> (_S542 * 16U);
-            thread Stored_0 _S543 = _S538;
-            uint _S544 = Stored_word_0(&_S543, 48U);
-            uint _S545 = (_S544 >> 12U) & 983055U;
-            thread Stored_0 _S546 = _S538;
-            uint _S547 = Stored_word_0(&_S546, 52U);
-            uint nibbles_0 = _S545 | ((_S547 >> 4U) & 251662080U);
+            Stored_0 _S624 = Stored_skip_0(row_9, superblock_0 * 56U);
+            uint _S625 = 32U + part_6 / 2U * 4U;
+            thread Stored_0 _S626 = _S624;
+            uint _S627 = Stored_word_0(&_S626, _S625);
+            uint _S628 = part_6 % 2U;
+            uint high_5 = _S627 >> (_S628 * 16U);
+            thread Stored_0 _S629 = _S624;
+            uint _S630 = Stored_word_0(&_S629, 48U);
+            uint _S631 = (_S630 >> 12U) & 983055U;
+            thread Stored_0 _S632 = _S624;
+            uint _S633 = Stored_word_0(&_S632, 52U);
+            uint nibbles_0 = _S631 | ((_S633 >> 4U) & 251662080U);
             uint4 shifts_0 = fields_of_0(high_5 >> 3U, 1U, 4U) * uint4(255U) ;
-            uint _S548 = 48U + word_at_0;
-            thread Stored_0 _S549 = _S538;
-            uint _S550 = Stored_word_0(&_S549, _S548);
-            uint factors_6 = _S550 >> (part_5 / 2U % 2U * 16U + _S542 * 6U);
-            uint _S551 = 4U * part_5;
-            thread Stored_0 _S552 = _S538;
-            uint _S553 = Stored_word_0(&_S552, _S551);
-            (&picks_0)->codes_0 = (bytes_of_0(_S553)) | ((fields_of_0(high_5, 3U, 4U)) << (uint4(8U) ));
-            (&picks_0)->bits_8 = (((shifts_0.x) | ((shifts_0.y) << 8U)) | ((shifts_0.z) << 16U)) | ((shifts_0.w) << 24U);
-            float _S554 = safe_half_0(nibbles_0 | (nibbles_0 >> 12U), kernelContext_18);
-            (&picks_0)->scale_2 = _S554 * 0.125;
+            uint _S634 = 48U + word_at_0;
+            thread Stored_0 _S635 = _S624;
+            uint _S636 = Stored_word_0(&_S635, _S634);
+            uint factors_6 = _S636 >> (part_6 / 2U % 2U * 16U + _S628 * 6U);
+            uint _S637 = 4U * part_6;
+            thread Stored_0 _S638 = _S624;
+            uint _S639 = Stored_word_0(&_S638, _S637);
+            (&picks_0)->codes_0 = (bytes_of_0(_S639)) | ((fields_of_0(high_5, 3U, 4U)) << (uint4(8U) ));
+            (&picks_0)->bits_11 = (((shifts_0.x) | ((shifts_0.y) << 8U)) | ((shifts_0.z) << 16U)) | ((shifts_0.w) << 24U);
+            float _S640 = safe_half_0(nibbles_0 | (nibbles_0 >> 12U), kernelContext_19);
+            (&picks_0)->scale_2 = _S640 * 0.125;
             (&picks_0)->factors_5 = fields_of_0(factors_6, 3U, 3U).xy;
             return picks_0;
         }
     default:
         {
-            Stored_0 _S555 = Stored_skip_0(row_8, superblock_0 * 50U);
-            uint _S556 = 34U + part_5 / 2U * 4U;
-            thread Stored_0 _S557 = _S555;
-            uint _S558 = Stored_word_0(&_S557, _S556);
-            uint high_6 = _S558 >> (part_5 % 2U * 16U);
-            uint _S559 = 2U + 4U * part_5;
-            thread Stored_0 _S560 = _S555;
-            uint _S561 = Stored_word_0(&_S560, _S559);
-            (&picks_0)->codes_0 = (bytes_of_0(_S561)) | ((fields_of_0(high_6, 3U, 3U)) << (uint4(8U) ));
-            (&picks_0)->bits_8 = 0U - ((high_6 >> 15U) & 1U);
-            thread Stored_0 _S562 = _S555;
-            float _S563 = Stored_scale_0(&_S562, 0U, kernelContext_18);
-            (&picks_0)->scale_2 = _S563 * 0.125;
+            Stored_0 _S641 = Stored_skip_0(row_9, superblock_0 * 50U);
+            uint _S642 = 34U + part_6 / 2U * 4U;
+            thread Stored_0 _S643 = _S641;
+            uint _S644 = Stored_word_0(&_S643, _S642);
+            uint high_6 = _S644 >> (part_6 % 2U * 16U);
+            uint _S645 = 2U + 4U * part_6;
+            thread Stored_0 _S646 = _S641;
+            uint _S647 = Stored_word_0(&_S646, _S645);
+            (&picks_0)->codes_0 = (bytes_of_0(_S647)) | ((fields_of_0(high_6, 3U, 3U)) << (uint4(8U) ));
+            (&picks_0)->bits_11 = 0U - ((high_6 >> 15U) & 1U);
+            thread Stored_0 _S648 = _S641;
+            float _S649 = Stored_scale_0(&_S648, 0U, kernelContext_19);
+            (&picks_0)->scale_2 = _S649 * 0.125;
             (&picks_0)->factors_5 = uint2(((high_6 >> 12U) & 7U)) ;
             return picks_0;
         }
     }
 }
 
-Block_0 unpack_grid_0(const Stored_0 thread* row_9, uint index_8, uint type_4, uint device* grid_0, KernelContext_0 thread* kernelContext_19)
+Block_0 unpack_grid_0(const Stored_0 thread* row_10, uint index_10, uint type_4, uint device* grid_0, KernelContext_0 thread* kernelContext_20)
 {
-    Picks_0 _S564 = read_picks_0(row_9, index_8, type_4, kernelContext_19);
-    bool _S565;
+    Picks_0 _S650 = read_picks_0(row_10, index_10, type_4, kernelContext_20);
+    bool _S651;
     if(type_4 == 13U)
     {
-        _S565 = true;
+        _S651 = true;
     }
     else
     {
-        _S565 = type_4 == 14U;
+        _S651 = type_4 == 14U;
     }
-    bool _S566;
+    bool _S652;
     if(type_4 == 18U)
     {
-        _S566 = true;
+        _S652 = true;
     }
     else
     {
-        _S566 = type_4 == 19U;
+        _S652 = type_4 == 19U;
     }
-    float2 _S567 = float2(0.0) ;
-    thread array<uint, int(8)> _S568;
-    _S568[int(0)] = 0U;
-    _S568[int(1)] = 0U;
-    _S568[int(2)] = 0U;
-    _S568[int(3)] = 0U;
-    _S568[int(4)] = 0U;
-    _S568[int(5)] = 0U;
-    _S568[int(6)] = 0U;
-    _S568[int(7)] = 0U;
-    Block_0 _S569 = Block_x24init_0(&_S568, _S567, _S567);
-    thread Block_0 block_15 = _S569;
-    (&block_15)->scale_0 = float2(_S564.scale_2)  * float2(uint2(2U)  * _S564.factors_5 + uint2(1U) );
-    uint bits_9 = spread_bits_0(_S564.bits_8, 0U);
-    uint _S570;
-    if(_S565)
+    float2 _S653 = float2(0.0) ;
+    thread array<uint, int(8)> _S654;
+    _S654[int(0)] = 0U;
+    _S654[int(1)] = 0U;
+    _S654[int(2)] = 0U;
+    _S654[int(3)] = 0U;
+    _S654[int(4)] = 0U;
+    _S654[int(5)] = 0U;
+    _S654[int(6)] = 0U;
+    _S654[int(7)] = 0U;
+    Block_0 _S655 = Block_x24init_0(&_S654, _S653, _S653);
+    thread Block_0 block_19 = _S655;
+    (&block_19)->scale_0 = float2(_S650.scale_2)  * float2(uint2(2U)  * _S650.factors_5 + uint2(1U) );
+    uint bits_12 = spread_bits_0(_S650.bits_11, 0U);
+    uint _S656;
+    if(_S651)
     {
-        _S570 = ((_S564.codes_0[0U]) >> 0U) & 65535U;
+        _S656 = ((_S650.codes_0[0U]) >> 0U) & 65535U;
     }
     else
     {
-        _S570 = 2U * _S564.codes_0[0U];
+        _S656 = 2U * _S650.codes_0[0U];
     }
-    uint levels_2 = *(grid_0 + _S570);
-    if(_S566)
+    uint levels_2 = *(grid_0 + _S656);
+    if(_S652)
     {
-        (&block_15)->words_3[0U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_2, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_9 ^ 16843009U), 9U);
+        (&block_19)->words_3[0U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_2, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_12 ^ 16843009U), 9U);
     }
     else
     {
-        (&block_15)->words_3[0U] = (levels_2 ^ (bits_9 * 255U)) + bits_9;
+        (&block_19)->words_3[0U] = (levels_2 ^ (bits_12 * 255U)) + bits_12;
     }
-    uint bits_10 = spread_bits_0(_S564.bits_8, 4U);
-    if(_S565)
+    uint bits_13 = spread_bits_0(_S650.bits_11, 4U);
+    if(_S651)
     {
-        _S570 = ((_S564.codes_0[0U]) >> 16U) & 65535U;
+        _S656 = ((_S650.codes_0[0U]) >> 16U) & 65535U;
     }
     else
     {
-        _S570 = 2U * _S564.codes_0[0U] + 1U;
+        _S656 = 2U * _S650.codes_0[0U] + 1U;
     }
-    uint levels_3 = *(grid_0 + _S570);
-    if(_S566)
+    uint levels_3 = *(grid_0 + _S656);
+    if(_S652)
     {
-        (&block_15)->words_3[1U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_3, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_10 ^ 16843009U), 9U);
+        (&block_19)->words_3[1U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_3, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_13 ^ 16843009U), 9U);
     }
     else
     {
-        (&block_15)->words_3[1U] = (levels_3 ^ (bits_10 * 255U)) + bits_10;
+        (&block_19)->words_3[1U] = (levels_3 ^ (bits_13 * 255U)) + bits_13;
     }
-    uint bits_11 = spread_bits_0(_S564.bits_8, 8U);
-    if(_S565)
+    uint bits_14 = spread_bits_0(_S650.bits_11, 8U);
+    if(_S651)
     {
-        _S570 = ((_S564.codes_0[1U]) >> 0U) & 65535U;
+        _S656 = ((_S650.codes_0[1U]) >> 0U) & 65535U;
     }
     else
     {
-        _S570 = 2U * _S564.codes_0[1U];
+        _S656 = 2U * _S650.codes_0[1U];
     }
-    uint levels_4 = *(grid_0 + _S570);
-    if(_S566)
+    uint levels_4 = *(grid_0 + _S656);
+    if(_S652)
     {
-        (&block_15)->words_3[2U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_4, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_11 ^ 16843009U), 9U);
+        (&block_19)->words_3[2U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_4, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_14 ^ 16843009U), 9U);
     }
     else
     {
-        (&block_15)->words_3[2U] = (levels_4 ^ (bits_11 * 255U)) + bits_11;
+        (&block_19)->words_3[2U] = (levels_4 ^ (bits_14 * 255U)) + bits_14;
     }
-    uint bits_12 = spread_bits_0(_S564.bits_8, 12U);
-    if(_S565)
+    uint bits_15 = spread_bits_0(_S650.bits_11, 12U);
+    if(_S651)
     {
-        _S570 = ((_S564.codes_0[1U]) >> 16U) & 65535U;
+        _S656 = ((_S650.codes_0[1U]) >> 16U) & 65535U;
     }
     else
     {
-        _S570 = 2U * _S564.codes_0[1U] + 1U;
+        _S656 = 2U * _S650.codes_0[1U] + 1U;
     }
-    uint levels_5 = *(grid_0 + _S570);
-    if(_S566)
+    uint levels_5 = *(grid_0 + _S656);
+    if(_S652)
     {
-        (&block_15)->words_3[3U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_5, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_12 ^ 16843009U), 9U);
+        (&block_19)->words_3[3U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_5, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_15 ^ 16843009U), 9U);
     }
     else
     {
-        (&block_15)->words_3[3U] = (levels_5 ^ (bits_12 * 255U)) + bits_12;
+        (&block_19)->words_3[3U] = (levels_5 ^ (bits_15 * 255U)) + bits_15;
     }
-    uint bits_13 = spread_bits_0(_S564.bits_8, 16U);
-    if(_S565)
+    uint bits_16 = spread_bits_0(_S650.bits_11, 16U);
+    if(_S651)
     {
-        _S570 = ((_S564.codes_0[2U]) >> 0U) & 65535U;
+        _S656 = ((_S650.codes_0[2U]) >> 0U) & 65535U;
     }
     else
     {
-        _S570 = 2U * _S564.codes_0[2U];
+        _S656 = 2U * _S650.codes_0[2U];
     }
-    uint levels_6 = *(grid_0 + _S570);
-    if(_S566)
+    uint levels_6 = *(grid_0 + _S656);
+    if(_S652)
     {
-        (&block_15)->words_3[4U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_6, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_13 ^ 16843009U), 9U);
+        (&block_19)->words_3[4U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_6, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_16 ^ 16843009U), 9U);
     }
     else
     {
-        (&block_15)->words_3[4U] = (levels_6 ^ (bits_13 * 255U)) + bits_13;
+        (&block_19)->words_3[4U] = (levels_6 ^ (bits_16 * 255U)) + bits_16;
     }
-    uint bits_14 = spread_bits_0(_S564.bits_8, 20U);
-    if(_S565)
+    uint bits_17 = spread_bits_0(_S650.bits_11, 20U);
+    if(_S651)
     {
-        _S570 = ((_S564.codes_0[2U]) >> 16U) & 65535U;
+        _S656 = ((_S650.codes_0[2U]) >> 16U) & 65535U;
     }
     else
     {
-        _S570 = 2U * _S564.codes_0[2U] + 1U;
+        _S656 = 2U * _S650.codes_0[2U] + 1U;
     }
-    uint levels_7 = *(grid_0 + _S570);
-    if(_S566)
+    uint levels_7 = *(grid_0 + _S656);
+    if(_S652)
     {
-        (&block_15)->words_3[5U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_7, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_14 ^ 16843009U), 9U);
+        (&block_19)->words_3[5U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_7, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_17 ^ 16843009U), 9U);
     }
     else
     {
-        (&block_15)->words_3[5U] = (levels_7 ^ (bits_14 * 255U)) + bits_14;
+        (&block_19)->words_3[5U] = (levels_7 ^ (bits_17 * 255U)) + bits_17;
     }
-    uint bits_15 = spread_bits_0(_S564.bits_8, 24U);
-    if(_S565)
+    uint bits_18 = spread_bits_0(_S650.bits_11, 24U);
+    if(_S651)
     {
-        _S570 = ((_S564.codes_0[3U]) >> 0U) & 65535U;
+        _S656 = ((_S650.codes_0[3U]) >> 0U) & 65535U;
     }
     else
     {
-        _S570 = 2U * _S564.codes_0[3U];
+        _S656 = 2U * _S650.codes_0[3U];
     }
-    uint levels_8 = *(grid_0 + _S570);
-    if(_S566)
+    uint levels_8 = *(grid_0 + _S656);
+    if(_S652)
     {
-        (&block_15)->words_3[6U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_8, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_15 ^ 16843009U), 9U);
+        (&block_19)->words_3[6U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_8, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_18 ^ 16843009U), 9U);
     }
     else
     {
-        (&block_15)->words_3[6U] = (levels_8 ^ (bits_15 * 255U)) + bits_15;
+        (&block_19)->words_3[6U] = (levels_8 ^ (bits_18 * 255U)) + bits_18;
     }
-    uint bits_16 = spread_bits_0(_S564.bits_8, 28U);
-    if(_S565)
+    uint bits_19 = spread_bits_0(_S650.bits_11, 28U);
+    if(_S651)
     {
-        _S570 = ((_S564.codes_0[3U]) >> 16U) & 65535U;
+        _S656 = ((_S650.codes_0[3U]) >> 16U) & 65535U;
     }
     else
     {
-        _S570 = 2U * _S564.codes_0[3U] + 1U;
+        _S656 = 2U * _S650.codes_0[3U] + 1U;
     }
-    uint levels_9 = *(grid_0 + _S570);
-    if(_S566)
+    uint levels_9 = *(grid_0 + _S656);
+    if(_S652)
     {
-        (&block_15)->words_3[7U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_9, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_16 ^ 16843009U), 9U);
+        (&block_19)->words_3[7U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_9, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_19 ^ 16843009U), 9U);
     }
     else
     {
-        (&block_15)->words_3[7U] = (levels_9 ^ (bits_16 * 255U)) + bits_16;
+        (&block_19)->words_3[7U] = (levels_9 ^ (bits_19 * 255U)) + bits_19;
     }
-    return block_15;
+    return block_19;
 }
 
-Block_0 unpack_0(const ProductTask_0 thread* task_5, uint output_3, uint index_9, KernelContext_0 thread* kernelContext_20)
+Block_0 unpack_0(const ProductTask_0 thread* task_7, uint output_5, uint index_11, KernelContext_0 thread* kernelContext_21)
 {
-    Stored_0 _S571 = Stored_x24init_0(task_5, output_3);
-    uint _S572 = task_5->type_1;
-    switch(task_5->type_1)
+    Stored_0 _S657 = Stored_x24init_0(task_7, output_5);
+    uint _S658 = task_7->type_1;
+    switch(task_7->type_1)
     {
     case 0U:
         {
-            uint _S573 = index_9 * 34U;
-            thread Stored_0 _S574 = _S571;
-            Stored_0 _S575 = Stored_skip_0(&_S574, _S573);
-            thread Stored_0 _S576 = _S575;
-            Block_0 _S577 = unpack_q8_0_0(&_S576, kernelContext_20);
-            return _S577;
+            uint _S659 = index_11 * 34U;
+            thread Stored_0 _S660 = _S657;
+            Stored_0 _S661 = Stored_skip_0(&_S660, _S659);
+            thread Stored_0 _S662 = _S661;
+            Block_0 _S663 = unpack_q8_0_0(&_S662, kernelContext_21);
+            return _S663;
         }
     case 1U:
     case 2U:
         {
-            bool _S578 = _S572 == 2U;
-            thread Stored_0 _S579 = _S571;
-            Block_0 _S580 = unpack_nibbles_0(&_S579, index_9, 4U, _S578, kernelContext_20);
-            return _S580;
+            bool _S664 = _S658 == 2U;
+            thread Stored_0 _S665 = _S657;
+            Block_0 _S666 = unpack_nibbles_0(&_S665, index_11, 4U, _S664, kernelContext_21);
+            return _S666;
         }
     case 3U:
     case 4U:
         {
-            bool _S581 = _S572 == 4U;
-            thread Stored_0 _S582 = _S571;
-            Block_0 _S583 = unpack_nibbles_0(&_S582, index_9, 5U, _S581, kernelContext_20);
-            return _S583;
+            bool _S667 = _S658 == 4U;
+            thread Stored_0 _S668 = _S657;
+            Block_0 _S669 = unpack_nibbles_0(&_S668, index_11, 5U, _S667, kernelContext_21);
+            return _S669;
+        }
+    case 23U:
+        {
+            uint _S670 = index_11 / 2U * 18U;
+            thread Stored_0 _S671 = _S657;
+            Stored_0 _S672 = Stored_skip_0(&_S671, _S670);
+            uint _S673 = index_11 % 2U;
+            thread Stored_0 _S674 = _S672;
+            Block_0 _S675 = unpack_q2_0_0(&_S674, _S673, kernelContext_21);
+            return _S675;
         }
     case 5U:
         {
-            uint _S584 = index_9 / 8U * 84U;
-            thread Stored_0 _S585 = _S571;
-            Stored_0 _S586 = Stored_skip_0(&_S585, _S584);
-            uint _S587 = index_9 % 8U;
-            thread Stored_0 _S588 = _S586;
-            Block_0 _S589 = unpack_q2_k_0(&_S588, _S587, kernelContext_20);
-            return _S589;
+            uint _S676 = index_11 / 8U * 84U;
+            thread Stored_0 _S677 = _S657;
+            Stored_0 _S678 = Stored_skip_0(&_S677, _S676);
+            uint _S679 = index_11 % 8U;
+            thread Stored_0 _S680 = _S678;
+            Block_0 _S681 = unpack_q2_k_0(&_S680, _S679, kernelContext_21);
+            return _S681;
         }
     case 6U:
         {
-            uint _S590 = index_9 / 8U * 110U;
-            thread Stored_0 _S591 = _S571;
-            Stored_0 _S592 = Stored_skip_0(&_S591, _S590);
-            uint _S593 = index_9 % 8U;
-            thread Stored_0 _S594 = _S592;
-            Block_0 _S595 = unpack_q3_k_0(&_S594, _S593, kernelContext_20);
-            return _S595;
+            uint _S682 = index_11 / 8U * 110U;
+            thread Stored_0 _S683 = _S657;
+            Stored_0 _S684 = Stored_skip_0(&_S683, _S682);
+            uint _S685 = index_11 % 8U;
+            thread Stored_0 _S686 = _S684;
+            Block_0 _S687 = unpack_q3_k_0(&_S686, _S685, kernelContext_21);
+            return _S687;
         }
     case 7U:
     case 8U:
         {
-            int _S596;
-            if(_S572 == 7U)
+            int _S688;
+            if(_S658 == 7U)
             {
-                _S596 = int(4);
+                _S688 = int(4);
             }
             else
             {
-                _S596 = int(5);
+                _S688 = int(5);
             }
-            uint _S597 = uint(_S596);
-            thread Stored_0 _S598 = _S571;
-            Block_0 _S599 = unpack_nibbles_k_0(&_S598, index_9, _S597, kernelContext_20);
-            return _S599;
+            uint _S689 = uint(_S688);
+            thread Stored_0 _S690 = _S657;
+            Block_0 _S691 = unpack_nibbles_k_0(&_S690, index_11, _S689, kernelContext_21);
+            return _S691;
         }
     case 9U:
         {
-            uint _S600 = index_9 / 8U * 210U;
-            thread Stored_0 _S601 = _S571;
-            Stored_0 _S602 = Stored_skip_0(&_S601, _S600);
-            uint _S603 = index_9 % 8U;
-            thread Stored_0 _S604 = _S602;
-            Block_0 _S605 = unpack_q6_k_0(&_S604, _S603, kernelContext_20);
-            return _S605;
+            uint _S692 = index_11 / 8U * 210U;
+            thread Stored_0 _S693 = _S657;
+            Stored_0 _S694 = Stored_skip_0(&_S693, _S692);
+            uint _S695 = index_11 % 8U;
+            thread Stored_0 _S696 = _S694;
+            Block_0 _S697 = unpack_q6_k_0(&_S696, _S695, kernelContext_21);
+            return _S697;
         }
     case 10U:
     case 11U:
     case 12U:
         {
-            uint device* _S606 = (uint device*)task_5->codebook_0;
-            thread Stored_0 _S607 = _S571;
-            Block_0 _S608 = unpack_levels_0(&_S607, index_9, _S572, _S606, kernelContext_20);
-            return _S608;
+            uint device* _S698 = (uint device*)task_7->codebook_0;
+            thread Stored_0 _S699 = _S657;
+            Block_0 _S700 = unpack_levels_0(&_S699, index_11, _S658, _S698, kernelContext_21);
+            return _S700;
         }
+    case 24U:
+    case 25U:
+        {
+            thread Stored_0 _S701 = _S657;
+            Block_0 _S702 = unpack_nvfp4_0(task_7, &_S701, output_5, index_11);
+            return _S702;
+        }
+    case 26U:
+    case 27U:
     case 20U:
+    case 28U:
+    case 29U:
     case 21U:
     case 22U:
         {
-            thread Stored_0 _S609 = _S571;
-            Block_0 _S610 = unpack_planar_0(task_5, &_S609, output_3, index_9, kernelContext_20);
-            return _S610;
+            thread Stored_0 _S703 = _S657;
+            Block_0 _S704 = unpack_planar_0(task_7, &_S703, output_5, index_11, kernelContext_21);
+            return _S704;
         }
     default:
         {
-            uint device* _S611 = (uint device*)task_5->codebook_0;
-            thread Stored_0 _S612 = _S571;
-            Block_0 _S613 = unpack_grid_0(&_S612, index_9, _S572, _S611, kernelContext_20);
-            return _S613;
+            uint device* _S705 = (uint device*)task_7->codebook_0;
+            thread Stored_0 _S706 = _S657;
+            Block_0 _S707 = unpack_grid_0(&_S706, index_11, _S658, _S705, kernelContext_21);
+            return _S707;
         }
     }
 }
@@ -2147,51 +2635,51 @@ float4 piece_of_0(const array<uint, int(8)> thread* words_5, uint i_0)
     return float4(int4((uint4((*words_5)[i_0]) ) << uint4(24U, 16U, 8U, 0U)) >> (uint4(24U) ));
 }
 
-void run_product_0(const ProductTask_0 thread* task_6, uint thread_1, KernelContext_0 thread* kernelContext_21)
+void run_product_0(const ProductTask_0 thread* task_8, uint thread_1, KernelContext_0 thread* kernelContext_22)
 {
-    bool _S614;
-    uint row_10 = thread_1 / 16U * 4U;
+    bool _S708;
+    uint row_11 = thread_1 / 16U * 4U;
     uint place_2 = thread_1 % 16U;
     uint own_0 = thread_1 % 64U;
-    uint _S615 = thread_1 / 64U;
-    uint _S616 = task_6->outputs_0;
-    uint _S617 = min(own_0 % 16U * 4U + own_0 / 16U, task_6->outputs_0 - 1U);
-    uint _S618 = task_6->rows_0;
-    bool _S619;
-    if(row_10 < (task_6->rows_0))
+    uint _S709 = thread_1 / 64U;
+    uint _S710 = task_8->outputs_0;
+    uint _S711 = min(own_0 % 16U * 4U + own_0 / 16U, task_8->outputs_0 - 1U);
+    uint _S712 = task_8->rows_0;
+    bool _S713;
+    if(row_11 < (task_8->rows_0))
     {
-        _S619 = (4U * place_2) < _S616;
+        _S713 = (4U * place_2) < _S710;
     }
     else
     {
-        _S619 = false;
+        _S713 = false;
     }
-    bool _S620 = has_two_groups_0(task_6->type_1);
-    float4 _S621 = float4(0.0) ;
+    bool _S714 = has_two_groups_0(task_8->type_1);
+    float4 _S715 = float4(0.0) ;
     thread array<float4, int(4)> sums_2;
-    sums_2[int(0)] = _S621;
-    sums_2[int(1)] = _S621;
-    sums_2[int(2)] = _S621;
-    sums_2[int(3)] = _S621;
-    uint first_3 = 0U;
+    sums_2[int(0)] = _S715;
+    sums_2[int(1)] = _S715;
+    sums_2[int(2)] = _S715;
+    sums_2[int(3)] = _S715;
+    uint first_4 = 0U;
     for(;;)
     {
-        uint _S622 = task_6->blocks_0;
-        if(first_3 < (task_6->blocks_0))
+        uint _S716 = task_8->blocks_0;
+        if(first_4 < (task_8->blocks_0))
         {
         }
         else
         {
             break;
         }
-        uint _S623 = min(4U, _S622 - first_3);
-        uint index_10 = first_3 + min(_S615, _S623 - 1U);
-        Input_0 _S624 = load_input_0(task_6, min(own_0, _S618 - 1U), index_10, kernelContext_21);
-        Block_0 _S625 = unpack_0(task_6, _S617, index_10, kernelContext_21);
-        uint start_1 = 0U;
+        uint _S717 = min(4U, _S716 - first_4);
+        uint index_12 = first_4 + min(_S709, _S717 - 1U);
+        Input_0 _S718 = load_input_0(task_8, min(own_0, _S712 - 1U), index_12, kernelContext_22);
+        Block_0 _S719 = unpack_0(task_8, _S711, index_12, kernelContext_22);
+        uint start_2 = 0U;
         for(;;)
         {
-            if(start_1 < _S623)
+            if(start_2 < _S717)
             {
             }
             else
@@ -2199,103 +2687,103 @@ void run_product_0(const ProductTask_0 thread* task_6, uint thread_1, KernelCont
                 break;
             }
             threadgroup_barrier(mem_flags::mem_threadgroup);
-            uint block_16 = _S615 - start_1;
-            if(block_16 < 1U)
+            uint block_20 = _S709 - start_2;
+            if(block_20 < 1U)
             {
-                uint _S626 = block_16 * 8U;
-                uint _S627 = _S626 * 64U + own_0;
-                thread array<uint, int(8)> _S628 = _S625.words_3;
-                float4 _S629 = piece_of_0(&_S628, 0U);
-                (*kernelContext_21->weight_pieces_0)[_S627] = _S629;
-                thread array<uint, int(8)> _S630 = _S624.words_0;
-                float4 _S631 = piece_of_0(&_S630, 0U);
-                (*kernelContext_21->input_pieces_0)[_S627] = _S631;
-                uint _S632 = (_S626 + 1U) * 64U + own_0;
-                thread array<uint, int(8)> _S633 = _S625.words_3;
-                float4 _S634 = piece_of_0(&_S633, 1U);
-                (*kernelContext_21->weight_pieces_0)[_S632] = _S634;
-                thread array<uint, int(8)> _S635 = _S624.words_0;
-                float4 _S636 = piece_of_0(&_S635, 1U);
-                (*kernelContext_21->input_pieces_0)[_S632] = _S636;
-                uint _S637 = (_S626 + 2U) * 64U + own_0;
-                thread array<uint, int(8)> _S638 = _S625.words_3;
-                float4 _S639 = piece_of_0(&_S638, 2U);
-                (*kernelContext_21->weight_pieces_0)[_S637] = _S639;
-                thread array<uint, int(8)> _S640 = _S624.words_0;
-                float4 _S641 = piece_of_0(&_S640, 2U);
-                (*kernelContext_21->input_pieces_0)[_S637] = _S641;
-                uint _S642 = (_S626 + 3U) * 64U + own_0;
-                thread array<uint, int(8)> _S643 = _S625.words_3;
-                float4 _S644 = piece_of_0(&_S643, 3U);
-                (*kernelContext_21->weight_pieces_0)[_S642] = _S644;
-                thread array<uint, int(8)> _S645 = _S624.words_0;
-                float4 _S646 = piece_of_0(&_S645, 3U);
-                (*kernelContext_21->input_pieces_0)[_S642] = _S646;
-                uint _S647 = (_S626 + 4U) * 64U + own_0;
-                thread array<uint, int(8)> _S648 = _S625.words_3;
-                float4 _S649 = piece_of_0(&_S648, 4U);
-                (*kernelContext_21->weight_pieces_0)[_S647] = _S649;
-                thread array<uint, int(8)> _S650 = _S624.words_0;
-                float4 _S651 = piece_of_0(&_S650, 4U);
-                (*kernelContext_21->input_pieces_0)[_S647] = _S651;
-                uint _S652 = (_S626 + 5U) * 64U + own_0;
-                thread array<uint, int(8)> _S653 = _S625.words_3;
-                float4 _S654 = piece_of_0(&_S653, 5U);
-                (*kernelContext_21->weight_pieces_0)[_S652] = _S654;
-                thread array<uint, int(8)> _S655 = _S624.words_0;
-                float4 _S656 = piece_of_0(&_S655, 5U);
-                (*kernelContext_21->input_pieces_0)[_S652] = _S656;
-                uint _S657 = (_S626 + 6U) * 64U + own_0;
-                thread array<uint, int(8)> _S658 = _S625.words_3;
-                float4 _S659 = piece_of_0(&_S658, 6U);
-                (*kernelContext_21->weight_pieces_0)[_S657] = _S659;
-                thread array<uint, int(8)> _S660 = _S624.words_0;
-                float4 _S661 = piece_of_0(&_S660, 6U);
-                (*kernelContext_21->input_pieces_0)[_S657] = _S661;
-                uint _S662 = (_S626 + 7U) * 64U + own_0;
-                thread array<uint, int(8)> _S663 = _S625.words_3;
-                float4 _S664 = piece_of_0(&_S663, 7U);
-                (*kernelContext_21->weight_pieces_0)[_S662] = _S664;
-                thread array<uint, int(8)> _S665 = _S624.words_0;
-                float4 _S666 = piece_of_0(&_S665, 7U);
-                (*kernelContext_21->input_pieces_0)[_S662] = _S666;
-                uint _S667 = block_16 * 64U + own_0;
-                (*kernelContext_21->weight_factors_0)[_S667] = float4(_S625.scale_0, _S625.minimum_0);
-                (*kernelContext_21->input_factors_0)[_S667] = _S624.factors_0;
+                uint _S720 = block_20 * 8U;
+                uint _S721 = _S720 * 64U + own_0;
+                thread array<uint, int(8)> _S722 = _S719.words_3;
+                float4 _S723 = piece_of_0(&_S722, 0U);
+                (*kernelContext_22->weight_pieces_0)[_S721] = _S723;
+                thread array<uint, int(8)> _S724 = _S718.words_0;
+                float4 _S725 = piece_of_0(&_S724, 0U);
+                (*kernelContext_22->input_pieces_0)[_S721] = _S725;
+                uint _S726 = (_S720 + 1U) * 64U + own_0;
+                thread array<uint, int(8)> _S727 = _S719.words_3;
+                float4 _S728 = piece_of_0(&_S727, 1U);
+                (*kernelContext_22->weight_pieces_0)[_S726] = _S728;
+                thread array<uint, int(8)> _S729 = _S718.words_0;
+                float4 _S730 = piece_of_0(&_S729, 1U);
+                (*kernelContext_22->input_pieces_0)[_S726] = _S730;
+                uint _S731 = (_S720 + 2U) * 64U + own_0;
+                thread array<uint, int(8)> _S732 = _S719.words_3;
+                float4 _S733 = piece_of_0(&_S732, 2U);
+                (*kernelContext_22->weight_pieces_0)[_S731] = _S733;
+                thread array<uint, int(8)> _S734 = _S718.words_0;
+                float4 _S735 = piece_of_0(&_S734, 2U);
+                (*kernelContext_22->input_pieces_0)[_S731] = _S735;
+                uint _S736 = (_S720 + 3U) * 64U + own_0;
+                thread array<uint, int(8)> _S737 = _S719.words_3;
+                float4 _S738 = piece_of_0(&_S737, 3U);
+                (*kernelContext_22->weight_pieces_0)[_S736] = _S738;
+                thread array<uint, int(8)> _S739 = _S718.words_0;
+                float4 _S740 = piece_of_0(&_S739, 3U);
+                (*kernelContext_22->input_pieces_0)[_S736] = _S740;
+                uint _S741 = (_S720 + 4U) * 64U + own_0;
+                thread array<uint, int(8)> _S742 = _S719.words_3;
+                float4 _S743 = piece_of_0(&_S742, 4U);
+                (*kernelContext_22->weight_pieces_0)[_S741] = _S743;
+                thread array<uint, int(8)> _S744 = _S718.words_0;
+                float4 _S745 = piece_of_0(&_S744, 4U);
+                (*kernelContext_22->input_pieces_0)[_S741] = _S745;
+                uint _S746 = (_S720 + 5U) * 64U + own_0;
+                thread array<uint, int(8)> _S747 = _S719.words_3;
+                float4 _S748 = piece_of_0(&_S747, 5U);
+                (*kernelContext_22->weight_pieces_0)[_S746] = _S748;
+                thread array<uint, int(8)> _S749 = _S718.words_0;
+                float4 _S750 = piece_of_0(&_S749, 5U);
+                (*kernelContext_22->input_pieces_0)[_S746] = _S750;
+                uint _S751 = (_S720 + 6U) * 64U + own_0;
+                thread array<uint, int(8)> _S752 = _S719.words_3;
+                float4 _S753 = piece_of_0(&_S752, 6U);
+                (*kernelContext_22->weight_pieces_0)[_S751] = _S753;
+                thread array<uint, int(8)> _S754 = _S718.words_0;
+                float4 _S755 = piece_of_0(&_S754, 6U);
+                (*kernelContext_22->input_pieces_0)[_S751] = _S755;
+                uint _S756 = (_S720 + 7U) * 64U + own_0;
+                thread array<uint, int(8)> _S757 = _S719.words_3;
+                float4 _S758 = piece_of_0(&_S757, 7U);
+                (*kernelContext_22->weight_pieces_0)[_S756] = _S758;
+                thread array<uint, int(8)> _S759 = _S718.words_0;
+                float4 _S760 = piece_of_0(&_S759, 7U);
+                (*kernelContext_22->input_pieces_0)[_S756] = _S760;
+                uint _S761 = block_20 * 64U + own_0;
+                (*kernelContext_22->weight_factors_0)[_S761] = float4(_S719.scale_0, _S719.minimum_0);
+                (*kernelContext_22->input_factors_0)[_S761] = _S718.factors_0;
             }
             threadgroup_barrier(mem_flags::mem_threadgroup);
             uint i_1 = 0U;
             for(;;)
             {
-                bool _S668;
-                if(_S619)
+                bool _S762;
+                if(_S713)
                 {
-                    _S668 = i_1 < (min(1U, _S623 - start_1));
+                    _S762 = i_1 < (min(1U, _S717 - start_2));
                 }
                 else
                 {
-                    _S668 = false;
+                    _S762 = false;
                 }
-                if(_S668)
+                if(_S762)
                 {
                 }
                 else
                 {
                     break;
                 }
-                if(_S620)
+                if(_S714)
                 {
-                    add_block_1(i_1, row_10, place_2, &sums_2, kernelContext_21);
+                    add_block_1(i_1, row_11, place_2, &sums_2, kernelContext_22);
                 }
                 else
                 {
-                    add_block_0(i_1, row_10, place_2, &sums_2, kernelContext_21);
+                    add_block_0(i_1, row_11, place_2, &sums_2, kernelContext_22);
                 }
                 i_1 = i_1 + 1U;
             }
-            start_1 = start_1 + 1U;
+            start_2 = start_2 + 1U;
         }
-        first_3 = first_3 + 4U;
+        first_4 = first_4 + 4U;
     }
     for(;;)
     {
@@ -2303,21 +2791,21 @@ void run_product_0(const ProductTask_0 thread* task_6, uint thread_1, KernelCont
         {
             for(;;)
             {
-                bool _S669 = !_S619;
-                _S614 = _S669;
-                if(_S669)
+                bool _S763 = !_S713;
+                _S708 = _S763;
+                if(_S763)
                 {
-                    _S619 = true;
+                    _S713 = true;
                 }
                 else
                 {
-                    _S619 = row_10 >= _S618;
+                    _S713 = row_11 >= _S712;
                 }
-                if(_S619)
+                if(_S713)
                 {
                     break;
                 }
-                *((packed_float4 device*)task_6->out_0 + row_10 * (task_6->out_stride_0 / 4U) + place_2) = packed_float4(sums_2[0U]) ;
+                *((packed_float4 device*)task_8->out_0 + row_11 * (task_8->out_stride_0 / 4U) + place_2) = packed_float4(sums_2[0U]) ;
                 break;
             }
             break;
@@ -2326,19 +2814,19 @@ void run_product_0(const ProductTask_0 thread* task_6, uint thread_1, KernelCont
         {
             for(;;)
             {
-                if(_S614)
+                if(_S708)
                 {
-                    _S619 = true;
+                    _S713 = true;
                 }
                 else
                 {
-                    _S619 = (row_10 + 1U) >= _S618;
+                    _S713 = (row_11 + 1U) >= _S712;
                 }
-                if(_S619)
+                if(_S713)
                 {
                     break;
                 }
-                *((packed_float4 device*)task_6->out_0 + (row_10 + 1U) * (task_6->out_stride_0 / 4U) + place_2) = packed_float4(sums_2[1U]) ;
+                *((packed_float4 device*)task_8->out_0 + (row_11 + 1U) * (task_8->out_stride_0 / 4U) + place_2) = packed_float4(sums_2[1U]) ;
                 break;
             }
             break;
@@ -2347,19 +2835,19 @@ void run_product_0(const ProductTask_0 thread* task_6, uint thread_1, KernelCont
         {
             for(;;)
             {
-                if(_S614)
+                if(_S708)
                 {
-                    _S619 = true;
+                    _S713 = true;
                 }
                 else
                 {
-                    _S619 = (row_10 + 2U) >= _S618;
+                    _S713 = (row_11 + 2U) >= _S712;
                 }
-                if(_S619)
+                if(_S713)
                 {
                     break;
                 }
-                *((packed_float4 device*)task_6->out_0 + (row_10 + 2U) * (task_6->out_stride_0 / 4U) + place_2) = packed_float4(sums_2[2U]) ;
+                *((packed_float4 device*)task_8->out_0 + (row_11 + 2U) * (task_8->out_stride_0 / 4U) + place_2) = packed_float4(sums_2[2U]) ;
                 break;
             }
             break;
@@ -2368,19 +2856,19 @@ void run_product_0(const ProductTask_0 thread* task_6, uint thread_1, KernelCont
         {
             for(;;)
             {
-                if(_S614)
+                if(_S708)
                 {
-                    _S619 = true;
+                    _S713 = true;
                 }
                 else
                 {
-                    _S619 = (row_10 + 3U) >= _S618;
+                    _S713 = (row_11 + 3U) >= _S712;
                 }
-                if(_S619)
+                if(_S713)
                 {
                     break;
                 }
-                *((packed_float4 device*)task_6->out_0 + (row_10 + 3U) * (task_6->out_stride_0 / 4U) + place_2) = packed_float4(sums_2[3U]) ;
+                *((packed_float4 device*)task_8->out_0 + (row_11 + 3U) * (task_8->out_stride_0 / 4U) + place_2) = packed_float4(sums_2[3U]) ;
                 break;
             }
             break;
@@ -2390,57 +2878,57 @@ void run_product_0(const ProductTask_0 thread* task_6, uint thread_1, KernelCont
     return;
 }
 
-void end_task_0(uint task_7, uint thread_2, KernelContext_0 thread* kernelContext_22)
+void end_task_0(uint task_9, uint thread_2, KernelContext_0 thread* kernelContext_23)
 {
-    if(kernelContext_22->has_met_hazard_0)
+    if(kernelContext_23->has_met_hazard_0)
     {
-        uint _S670 = atomic_fetch_or_explicit(kernelContext_22->declines_0, 1U, memory_order_relaxed);
+        uint _S764 = atomic_fetch_or_explicit(kernelContext_23->declines_0, 1U, memory_order_relaxed);
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     if(thread_2 == 0U)
     {
-        uint _S671 = atomic_load_explicit(kernelContext_22->declines_0, memory_order_relaxed);
-        uint _S672;
-        if(_S671 != 0U)
+        uint _S765 = atomic_load_explicit(kernelContext_23->declines_0, memory_order_relaxed);
+        uint _S766;
+        if(_S765 != 0U)
         {
-            _S672 = 3U;
+            _S766 = 3U;
         }
         else
         {
-            _S672 = 2U;
+            _S766 = 2U;
         }
-        ((Mark_0 device*)kernelContext_22->launch_0->marks_0 + task_7)->progress_0 = _S672;
+        ((Mark_0 device*)kernelContext_23->launch_0->marks_0 + task_9)->progress_0 = _S766;
     }
     return;
 }
 
 [[kernel]] void multiply(uint3 sv_groupthreadid_0 [[thread_position_in_threadgroup]], uint3 group_0 [[threadgroup_position_in_grid]], Launch_0 constant* launch_1 [[buffer(0)]])
 {
-    thread KernelContext_0 kernelContext_23;
-    (&kernelContext_23)->launch_0 = launch_1;
+    thread KernelContext_0 kernelContext_24;
+    (&kernelContext_24)->launch_0 = launch_1;
     threadgroup uint is_claimed_2;
-    (&kernelContext_23)->is_claimed_0 = &is_claimed_2;
+    (&kernelContext_24)->is_claimed_0 = &is_claimed_2;
     threadgroup atomic<uint> declines_1;
-    (&kernelContext_23)->declines_0 = &declines_1;
+    (&kernelContext_24)->declines_0 = &declines_1;
     threadgroup array<float4, int(512)> weight_pieces_1;
-    (&kernelContext_23)->weight_pieces_0 = &weight_pieces_1;
+    (&kernelContext_24)->weight_pieces_0 = &weight_pieces_1;
     threadgroup array<float4, int(512)> input_pieces_1;
-    (&kernelContext_23)->input_pieces_0 = &input_pieces_1;
+    (&kernelContext_24)->input_pieces_0 = &input_pieces_1;
     threadgroup array<float4, int(64)> weight_factors_1;
-    (&kernelContext_23)->weight_factors_0 = &weight_factors_1;
+    (&kernelContext_24)->weight_factors_0 = &weight_factors_1;
     threadgroup array<float4, int(64)> input_factors_1;
-    (&kernelContext_23)->input_factors_0 = &input_factors_1;
-    (&kernelContext_23)->has_met_hazard_0 = false;
+    (&kernelContext_24)->input_factors_0 = &input_factors_1;
+    (&kernelContext_24)->has_met_hazard_0 = false;
     uint sv_groupindex_0 = (sv_groupthreadid_0[int(2)] + sv_groupthreadid_0[int(1)]) * 256U + sv_groupthreadid_0[int(0)];
-    uint _S673 = group_0.x;
-    bool _S674 = begin_task_0(_S673, sv_groupindex_0, &kernelContext_23);
-    if(!_S674)
+    uint _S767 = group_0.x;
+    bool _S768 = begin_task_0(_S767, sv_groupindex_0, &kernelContext_24);
+    if(!_S768)
     {
         return;
     }
-    thread ProductTask_0 _S675 = *((ProductTask_0 device*)(&kernelContext_23)->launch_0->tasks_0 + _S673);
-    run_product_0(&_S675, sv_groupindex_0, &kernelContext_23);
-    end_task_0(_S673, sv_groupindex_0, &kernelContext_23);
+    thread ProductTask_0 _S769 = *((ProductTask_0 device*)(&kernelContext_24)->launch_0->tasks_0 + _S767);
+    run_product_0(&_S769, sv_groupindex_0, &kernelContext_24);
+    end_task_0(_S767, sv_groupindex_0, &kernelContext_24);
     return;
 }
 
