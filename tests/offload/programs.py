@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from ouzel.backends.samples import Samples
-from ouzel.formats import WEIGHT_TYPES
 from ouzel.graph import Routing, Stack, ops, record
 
 _FLOAT_TYPES = ("F32", "F16", "BF16", "FP8")
@@ -24,9 +23,8 @@ def seeds(quick, total):
 
 def column_unit(form):
     """The fewest columns that a matrix can have."""
-    if form in WEIGHT_TYPES:
-        return WEIGHT_TYPES[form].block_values
-    return {"BF16": 64, "F32": 128}.get(form.split("/")[1], 32)
+    matrix = dict(Samples("").weight_forms())[form](1, 256)
+    return max(matrix.type.block_values, matrix.group.columns if matrix.planes else 1)
 
 
 class Programs(Samples):

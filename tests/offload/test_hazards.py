@@ -12,8 +12,11 @@ from tests.offload.comparing import run_steps
 from tests.offload.programs import FORMS, Programs
 
 HAZARDS = {"subnormal": 1e-40, "tiny": 1e-20, "huge": 1e30, "infinite": np.inf, "nan": np.nan}
-HALF_SCALED = [form for form in FORMS if form in WEIGHT_TYPES and form != "MXFP4"]
+HALF_SCALED = [form for form in FORMS if form in WEIGHT_TYPES and "FP4" not in form]
 PLANAR = [form for form in FORMS if form.startswith("AFFINE")]
+# All have scales, and those that are named for a type of float have offsets of it too.
+FLOAT_PLANES = [(form, 0) for form in PLANAR]
+FLOAT_PLANES += [(form, 1) for form in PLANAR if form.split("/")[1] in WEIGHT_TYPES]
 
 every_hazard = pytest.mark.parametrize("hazard", HAZARDS.values(), ids=HAZARDS)
 
@@ -58,8 +61,7 @@ def test_a_float16_scale_is_declined_only_if_it_is_not_finite(helper, tmp_path, 
     check_partly_declined(helper, scaled(np.inf, np.nan), 2)
 
 
-@pytest.mark.parametrize("plane", [0, 1], ids=["scale", "offset"])
-@pytest.mark.parametrize("form", PLANAR)
+@pytest.mark.parametrize(("form", "plane"), FLOAT_PLANES)
 def test_a_scale_or_an_offset_in_a_plane(helper, tmp_path, form, plane):
     is_half = form.endswith("/F16")
     for hazard in [np.inf, np.nan] if is_half else HAZARDS.values():

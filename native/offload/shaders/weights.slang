@@ -277,7 +277,8 @@ uint plane_bits(ProductTask task, uint64_t plane, uint output, uint index) {
 // The code that stands for zero, where the offsets are not floats.
 uint zero_point(ProductTask task, uint output, uint index, uint bits) {
   if (task.offsets == 0) return 1u << bits - 1;
-  const uint row = task.skipped_rows + output, groups = task.blocks / task.group_blocks;
+  const uint row = task.skipped_rows + output;
+  const uint groups = (task.blocks + task.group_blocks - 1) / task.group_blocks;
   const uint at = (row >> task.group_row_shift) * groups + index / task.group_blocks;
   return Bytes(task.offsets).word(4 * at) >> (row * bits & 31) & (1u << bits) - 1;
 }

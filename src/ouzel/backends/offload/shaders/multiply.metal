@@ -1994,7 +1994,7 @@ uint zero_point_0(const ProductTask_0 thread* task_5, uint output_3, uint index_
     }
     uint row_7 = task_5->skipped_rows_0 + output_3;
     uint _S509 = task_5->group_blocks_0;
-    uint groups_0 = task_5->blocks_0 / task_5->group_blocks_0;
+    uint groups_0 = (task_5->blocks_0 + task_5->group_blocks_0 - 1U) / task_5->group_blocks_0;
     uint _S510 = (row_7 >> (task_5->group_row_shift_0)) * groups_0;
     uint _S511 = index_7 / _S509;
     uint at_6 = _S510 + _S511;
