@@ -257,7 +257,9 @@ std::vector<bool> attend(const Attending& work) {
   AttentionJobs jobs(work);
   for (size_t span = 0, row = 0; span < is_taken.size(); ++span) {
     const size_t rows = step.sequences[span].end - step.sequences[span].position;
-    is_taken[span] = rows > 0 && jobs.add_span({row, rows});
+    size_t dense = 0;
+    while (dense < rows && !work.selects(row + dense)) ++dense;
+    is_taken[span] = dense > 0 && jobs.add_span({row, dense});
     row += rows;
   }
   if (!jobs.is_worthwhile()) return std::vector<bool>(is_taken.size());

@@ -37,11 +37,6 @@ std::vector<std::vector<uint8_t*>> find_pages(const Attend& op, const Step& step
   return tables;
 }
 
-// Whether a row has more whole blocks than it may attend to. Until then it sees every position.
-bool selects(const Attend& op, const Step::Row& row) {
-  return op.selection && (row.position + 1) / op.selection->block_size > op.selection->ids.width;
-}
-
 // Each turn of the loop takes a run of one sequence's queries: long, so they share each page, but
 // leaving work for every thread. Rows that select are left out.
 std::vector<RowRange> cut_into_runs(const Attending& work) {
@@ -50,7 +45,7 @@ std::vector<RowRange> cut_into_runs(const Attending& work) {
   const size_t longest = std::clamp<size_t>(total * work.heads / threads, 1, kMaxQueries);
   std::vector<RowRange> runs;
   for (size_t i = 0; i < total; ++i) {
-    if (selects(work.op, rows[i / work.group])) continue;
+    if (work.selects(i / work.group)) continue;
     const bool is_new_span = i == 0 || rows[i / work.group].span != rows[(i - 1) / work.group].span;
     if (is_new_span || runs.back().count == longest) runs.push_back({i, 0});
     ++runs.back().count;
@@ -129,7 +124,11 @@ class Gathering {
       }
     };
     // The usual block is four float16s. With a size that is known here, each copy is one move.
-    count* unit == 8 ? copy_keys(std::integral_constant<size_t, 8>()) : copy_keys(count * unit);
+    if (count * unit == 8) {
+      copy_keys(std::integral_constant<size_t, 8>());
+    } else {
+      copy_keys(count * unit);
+    }
     for (size_t at = half; at < 2 * half; at += kPagePositions * line) {
       std::memcpy(to + at + to_slot * line, from + at + from_slot * line, count * line);
     }
@@ -144,8 +143,9 @@ class Gathering {
 }  // namespace
 
 size_t Attend::scratch_bytes(size_t rows) const {
-  if (selection)
+  if (selection) {
     return std::min(rows, kGatheredRows) * selected_pages(*selection) * page_bytes(*this);
+  }
   if (!window || rows < *window) return 0;
   return (rows + 1 - *window) / kPagePositions * page_bytes(*this);
 }
@@ -159,6 +159,11 @@ Attending::Attending(const Attend& op, const Step& step)
       tables_(find_pages(op, step)) {}
 
 size_t Attending::head_bytes() const { return ouzel::head_bytes(op); }
+
+bool Attending::selects(size_t row) const {
+  const auto& selection = op.selection;
+  return selection && (step.rows[row].position + 1) / selection->block_size > selection->ids.width;
+}
 
 HeadPages Attending::pages(size_t row, size_t head) const {
   return {tables_[step.rows[row].span].data(), head * head_bytes(), op.head_size,
@@ -191,7 +196,7 @@ void Attend::run(const Step& step) const {
   const std::vector<RowRange> runs = cut_into_runs(work);
   std::vector<size_t> selecting;
   for (size_t row = 0; row < rows; ++row) {
-    if (selects(*this, step.rows[row])) selecting.push_back(row);
+    if (work.selects(row)) selecting.push_back(row);
   }
   if (runs.size() == 1 && selecting.empty()) {  // which saves a barrier
     return step.for_each(heads, [&](size_t head) {
@@ -203,9 +208,7 @@ void Attend::run(const Step& step) const {
     const size_t first = turn / heads * kAppendedRows;
     work.append(turn % heads, {first, std::min(kAppendedRows, rows - first)});
   });
-  // A GPU takes whole spans, and would show each row every position.
-  const std::vector<bool> is_on_gpu =
-      selecting.empty() ? offload::attend(work) : std::vector<bool>(step.sequences.size());
+  const std::vector<bool> is_on_gpu = offload::attend(work);
   step.for_each(heads * runs.size(), [&](size_t turn) {
     const RowRange run = runs[runs.size() - 1 - turn % runs.size()];  // the longest first
     if (!is_on_gpu[step.rows[run.first / work.group].span]) work.attend(turn / runs.size(), run);

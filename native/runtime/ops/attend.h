@@ -11,6 +11,8 @@ class Attending {
   Attending(const Attend& op, const Step& step);
 
   size_t head_bytes() const;  // in a page
+  // Whether a row has more whole blocks than it may attend to. Until then it sees every position.
+  bool selects(size_t row) const;
   HeadPages pages(size_t row, size_t head) const;
   Query query(size_t head, size_t index) const;
 
