@@ -84,6 +84,13 @@ def test_modelopt_stores_the_same_values(write, scheme, quantization):
     np.testing.assert_allclose(read_floats(only_matrix(folder)), expected, ROUNDING)
 
 
+def test_a_row_of_block_scales_is_not_taken_for_a_scale_for_each_row(write):
+    codes, scales = torch.ones(4, 512).to(torch.float8_e4m3fn), torch.tensor([[1.0, 2, 3, 4]])
+    config = changed("fp8 in blocks", block_structure=[128, 128])
+    decoded = read_floats(only_matrix(write({"weight": codes, "weight_scale": scales}, config)))
+    np.testing.assert_array_equal(decoded, np.tile(np.repeat([1, 2, 3, 4], 128), (4, 1)))
+
+
 def test_nvfp4s_scales_have_the_values_of_torchs_type(write):
     scales = torch.arange(256, dtype=torch.uint8).view(torch.float8_e4m3fn).view(64, 4)
     ones = torch.full((64, 32), 0x22, dtype=torch.uint8)

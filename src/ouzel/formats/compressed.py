@@ -178,7 +178,7 @@ class _Module:
         for group in (WHOLE, by_row, by_32, *(Group(*map(int, size)) for size in sizes)):
             grid = (-(-self._rows // group.rows), -(-self._stored_columns // group.columns))
             is_typed = scales.type == E8M0 or scales.type.name in _FLOATS
-            if is_typed and _squeezed(scales.shape) == _squeezed(grid):
+            if is_typed and _as_grid(scales.shape) == grid:
                 planes = (replace(scales, shape=grid),)
                 return replace(self._codes, type=FP8, planes=planes, group=group)
         raise self._misfit(scales)
@@ -242,8 +242,9 @@ class _Module:
         )
 
 
-def _squeezed(shape: tuple[int, ...]) -> list[int]:
-    return [size for size in shape if size > 1]
+def _as_grid(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A lone scale, or a vector of one for each row, is a grid of one column."""
+    return shape + (1,) * (2 - len(shape))
 
 
 def _holds(tensor: StoredTensor | None, *integers: int) -> bool:

@@ -7,7 +7,7 @@ from ouzel.graph import Names, Tensor, Weights, nodes, ops
 from ouzel.models import decoder, deepseek_v3, latent, mlp
 from ouzel.models.settings import Settings
 
-KNOWN_AS = ("GLM 5 to 5.3",)
+KNOWN_AS = ("GLM 5 to 5.3 (not Flash)",)
 MODEL_TYPES = ("glm_moe_dsa", "glm-dsa")
 
 _INDEXER = {

@@ -52,6 +52,11 @@ def with_mtp_head(checkpoint: Checkpoint) -> Checkpoint:
         if checkpoint.format == "gguf":
             remedy = f"put its mtp-*.gguf file beside it, or {remedy}"
         raise ModelError(f"{checkpoint.name} has no multi-token head; {remedy}")
+    if any(tensor.type.name in ("F8_E4M3", "U32") for tensor in mtp.values()):  # without scales
+        raise ModelError(
+            f"{checkpoint.name} has a quantized multi-token head, which runs only from GGUF; "
+            f"use {spell('speculate', 'ngrams')}"
+        )
     return replace(text, tensors={**text.tensors, **mtp})
 
 

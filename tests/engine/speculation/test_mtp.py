@@ -1,6 +1,7 @@
 """Qwen3.5's multi-token head, against llama.cpp's, and against one of transformers' layers."""
 
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from ouzel.engine.runner import last_row
 from ouzel.engine.sampler import Sampler
 from ouzel.engine.speculation.estimates import DraftCostModel
 from ouzel.formats import open_checkpoint, read_floats
+from ouzel.formats.weight_types import SAFETENSORS_TYPES
 from ouzel.models import delta, record_model
 from tests import tiny
 from tests.driving import Driver, assert_close, assert_same_bits, ignore
@@ -156,3 +158,11 @@ def test_a_prompt_cache_tells_pages_with_a_head_from_those_without(folder, tmp_p
 def test_a_file_without_one_says_so(tmp_path):
     with pytest.raises(ouzel.ModelError, match="has no multi-token head"):
         ouzel.load(folders.write_text_only(tmp_path, qwen3_5.MOE), speculate="head")
+
+
+def test_a_head_whose_codes_lack_their_scales_is_refused(tmp_path):
+    checkpoint = open_checkpoint(folders.write_published(tmp_path, qwen3_5.MOE))
+    name = next(name for name in checkpoint.tensors if name.endswith("mtp.fc.weight"))
+    codes = replace(checkpoint.tensors[name], type=SAFETENSORS_TYPES["F8_E4M3"])
+    with pytest.raises(ouzel.ModelError, match="quantized multi-token head"):
+        record_model(replace(checkpoint, tensors=checkpoint.tensors | {name: codes}), uses_mtp=True)
