@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from tests.families import folders
 
 _INT = {"type": "int", "strategy": "group", "num_bits": 4}
@@ -42,7 +40,6 @@ def settings(*names):
 
 def compress(matrix, name):
     """The tensors that stand for a matrix, by the ends of their names, and what they decode to."""
-    pytest.importorskip("compressed_tensors")
     import torch
     from compressed_tensors.compressors import BaseCompressor
     from compressed_tensors.compressors.nvfp4.helpers import unpack_fp4_from_uint8

@@ -12,7 +12,13 @@ import numpy as np
 
 from ouzel.errors import ModelError, quote
 from ouzel.formats.checkpoint import WHOLE, Factor, Group, StoredTensor
-from ouzel.formats.minifloats import FP8_BLOCKS, OTHER_FORMATS, quantization_config, used_tensors
+from ouzel.formats.minifloats import (
+    FP8_BLOCKS,
+    OTHER_FORMATS,
+    quantization_config,
+    unsupported_setting,
+    used_tensors,
+)
 from ouzel.formats.planes import E4M3, E8M0, FP4, FP4_16, FP8
 from ouzel.formats.problems import damaged
 from ouzel.formats.source import LocalFile, Source
@@ -60,11 +66,7 @@ def check_compression(source: Source, settings: _Settings) -> None:
     method = settings.get("quant_method") or "modelopt"
     faults = _faults if method == "compressed-tensors" else _modelopt_faults
     for key, value in faults(settings):
-        setting = f"no {key}" if value is None else f"{quote(key)} set to {quote(value)}"
-        raise ModelError(
-            f"{source.name} has a quantization_config ({quote(method)}) with {setting}, "
-            f"which is not supported; {OTHER_FORMATS}"
-        )
+        raise unsupported_setting(source, method, key, value)
 
 
 def join_compressed(

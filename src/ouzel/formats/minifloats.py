@@ -58,11 +58,16 @@ def check_quantization_config(source: Source, settings: Any) -> None:
     for key in settings | choices:
         value = settings.get(key)
         if key not in ("quant_method", *_IMPLIED) and value not in choices.get(key, [None]):
-            setting = f"no {key}" if value is None else f"{quote(key)} set to {quote(value)}"
-            raise ModelError(
-                f"{source.name} has a quantization_config ({quote(method)}) with {setting}, "
-                f"which is not supported; {OTHER_FORMATS}"
-            )
+            raise unsupported_setting(source, method, key, value)
+
+
+def unsupported_setting(source: Source, method: object, key: str, value: object) -> ModelError:
+    """The refusal of one key of a quantization_config. A value of None is a missing key."""
+    setting = f"no {key}" if value is None else f"{quote(key)} set to {quote(value)}"
+    return ModelError(
+        f"{source.name} has a quantization_config ({quote(method)}) with {setting}, "
+        f"which is not supported; {OTHER_FORMATS}"
+    )
 
 
 def join_scales(

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from ouzel.backends.offload.gpu import TYPES_WITHOUT_KERNEL
 from ouzel.backends.samples import Samples, Weights
 from ouzel.formats import WEIGHT_TYPES
 from ouzel.graph import Program, Routing, Stack, Tensor, ops, record
 
 TOKENS = 64  # that have an embedding. A longer sequence repeats them
 
-_FLOAT_TYPES = ("F32", "F16", "BF16", "FP8")  # which have no kernel
 _RACE_ROWS, _RACE_WIDTH = 512, 2048
 
 
@@ -27,7 +27,7 @@ class CaseBuilder(Samples):
     def comparisons(self) -> Iterator[Case]:
         """Every kernel and weight type, at awkward sizes."""
         for name, weights in self.weight_forms():
-            if name.partition("/")[0] not in _FLOAT_TYPES:
+            if name.partition("/")[0] not in TYPES_WITHOUT_KERNEL:
                 yield Case(f"product {name}", self._record(self._product, weights))
         q4_0 = partial(self.weights, WEIGHT_TYPES["Q4_0"])
         tiny = self._record(self._product, q4_0, 2.0**-90)

@@ -12,6 +12,7 @@ from ouzel.formats._codebooks import SIGNED_BYTES_IN_HEX
 
 SHADERS = Path(__file__).with_name("shaders")  # compiled from native/offload/shaders
 KERNELS = ("multiply", "attend", "attend_latent")
+TYPES_WITHOUT_KERNEL = ("F32", "F16", "BF16", "FP8")
 LANES = 2  # of staging memory: kLanes in offload/gpu.h
 
 VULKAN_LOADER = {"win32": "vulkan-1.dll", "darwin": "libvulkan.1.dylib"}.get(

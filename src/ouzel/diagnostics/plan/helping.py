@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from ouzel.backends.offload.gpu import TYPES_WITHOUT_KERNEL
 from ouzel.diagnostics.plan.microbenchmarks import ArithmeticCosts
 from ouzel.diagnostics.plan.scenario import Scenario
 from ouzel.formats import StoredTensor
@@ -10,7 +11,6 @@ from ouzel.graph import nodes
 from ouzel.memory.inventory import stored_bytes
 
 _FEWEST_MULTIPLICATIONS, _FEWEST_ROWS = 100e6, 12  # as in native/offload/offload.cpp
-_FLOAT_TYPES = ("F32", "F16", "BF16", "FP8")  # which have no kernel
 
 
 def saved_seconds(
@@ -28,7 +28,7 @@ def _offloaded_seconds(scenario: Scenario, arithmetic: ArithmeticCosts) -> dict[
     def product_seconds(matrices: Sequence[StoredTensor], all_rows: int, copies: int = 1) -> float:
         """The rows are spread over so many copies of the matrices, as over experts."""
         multiplications = all_rows * sum(math.prod(matrix.shape) for matrix in matrices)
-        has_kernel = all(matrix.type.name not in _FLOAT_TYPES for matrix in matrices)
+        has_kernel = all(matrix.type.name not in TYPES_WITHOUT_KERNEL for matrix in matrices)
         is_offloaded = has_kernel and _is_worth(multiplications, all_rows // copies)
         return is_offloaded * stored_bytes(matrices) * all_rows * arithmetic.byte_and_row
 
