@@ -7,7 +7,7 @@ from ouzel import OuzelError
 from ouzel.cli import batch as batch_command
 from ouzel.options import set_caller
 from tests import tiny
-from tests.batch.files import read_lines, write_lines
+from tests.batch.files import read_results, write_lines
 
 
 class Ending(NamedTuple):
@@ -31,13 +31,16 @@ def dated_gguf(tmp_path_factory):
 
 @pytest.fixture
 def job(thin_gguf, tmp_path, capsys, caplog, monkeypatch):
-    """Runs the command in this process. Without `lines`, the input is there already."""
+    """Runs the command in this process. Without `lines`, the input is there already.
+
+    The results of a CSV or a workbook are its rows, with the header.
+    """
     monkeypatch.setattr(batch_command, "exit_on_termination", lambda: None)
     set_caller("command")
     caplog.set_level(logging.INFO, "ouzel")
 
-    def run(lines, *flags, name="in.jsonl", model=thin_gguf):
-        source, target, error = tmp_path / name, tmp_path / "out.jsonl", ""
+    def run(lines, *flags, name="in.jsonl", model=thin_gguf, output="out.jsonl"):
+        source, target, error = tmp_path / name, tmp_path / output, ""
         if lines is not None:
             write_lines(source, lines)
         caplog.clear()
@@ -47,6 +50,6 @@ def job(thin_gguf, tmp_path, capsys, caplog, monkeypatch):
         except OuzelError as failure:
             error = str(failure)
         said = "\n".join([*caplog.messages, capsys.readouterr().err, error])
-        return Ending(bool(error), said, read_lines(target) if target.exists() else [])
+        return Ending(bool(error), said, read_results(target) if target.exists() else [])
 
     return run

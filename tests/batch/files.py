@@ -1,5 +1,8 @@
+import csv
 import json
 import time
+
+from python_calamine import CalamineWorkbook
 
 
 def write_lines(path, lines):
@@ -10,6 +13,25 @@ def write_lines(path, lines):
 
 def read_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def write_table(path, rows, delimiter=","):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows(rows)
+    return path
+
+
+def read_table(path, delimiter=","):
+    """A workbook is read by a library that Ouzel does not use."""
+    if path.suffix == ".xlsx":
+        sheet = CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False)
+        return sheet.to_python()
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file, delimiter="\t" if path.suffix == ".tsv" else delimiter))
+
+
+def read_results(path):
+    return read_lines(path) if path.suffix == ".jsonl" else read_table(path)
 
 
 def text_of(result):

@@ -85,6 +85,7 @@ class LocalExecutor:
     def close(self) -> None:
         if self._model:
             self._model.close()
+            self._model = None
 
     def _pending(self, row: Row) -> tuple[RowRequest, Callable[[], PreparedRequest]]:
         pending = RowRequest(row.place, row.line, row.characters, f"line-{row.line}")
@@ -94,7 +95,7 @@ class LocalExecutor:
         assert self._model is not None
         try:
             with self._model.engine.lend(_parsing_bytes(row)):
-                if (id := id_of(fields := read_fields(row))) is not None:
+                if (id := id_of(fields := read_fields(row), self._job.id)) is not None:
                     pending.id = id
                 if row.problem:
                     raise RequestError(row.problem)

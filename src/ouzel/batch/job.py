@@ -55,6 +55,7 @@ class Job:
     """All that decides the results, besides the input and the model. A row's own settings win."""
 
     template: Template | None = None
+    id: str | None = None  # the column or key that has a row's id, if not one of ID_NAMES
     choices: tuple[str, ...] | None = None
     schema: Mapping[str, Any] | None = None
     system: str | None = None
@@ -87,7 +88,8 @@ class Job:
 
     def _document(self, fields: Json) -> tuple[type[Body], Json, list[str]]:
         """The type and JSON of a row's body, and the keys outside it that nothing reads."""
-        given = {k: v for k, v in fields.items() if k not in ID_NAMES and v not in (None, "")}
+        ids = ID_NAMES if self.id is None else {self.id} - {"prompt"}
+        given = {k: v for k, v in fields.items() if k not in ids and v not in (None, "")}
         if self.template:
             unused = [name for name in given if name not in self.template.names]
             return *self._prompt_body({"prompt": self.template.fill(fields)}), unused
@@ -119,8 +121,8 @@ def read_fields(row: Row) -> Json:
     return fields
 
 
-def id_of(fields: Json) -> Id | None:
-    ids = (whole(fields.get(name)) for name in ID_NAMES)
+def id_of(fields: Json, name: str | None = None) -> Id | None:
+    ids = (whole(fields.get(key)) for key in (ID_NAMES if name is None else [name]))
     return next((id for id in ids if isinstance(id, Id) and id != ""), None)
 
 

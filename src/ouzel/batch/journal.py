@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from io import BufferedReader, FileIO
+from pathlib import Path
 
 from ouzel.batch.result_lines import is_sound, place_of
 from ouzel.errors import OuzelError, RequestError
@@ -97,6 +98,16 @@ class Journal:
         if header.get("version") != _VERSION:
             raise OuzelError(f"{self.file.name} is from a newer Ouzel; upgrade to go on")
         return header
+
+
+def first_header(path: Path) -> Json:
+    """The header with which a job began, or nothing if there is no such job file."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                header: Json = json.loads(line) if is_sound(line := file.readline()) else {}
+            return header if header.get("format") == _FORMAT else {}
+    return {}
 
 
 def append(file: FileIO, line: bytes) -> int:

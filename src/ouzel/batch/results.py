@@ -11,7 +11,7 @@ import shutil
 import stat
 import time
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from io import FileIO
@@ -26,6 +26,7 @@ from ouzel.protocols.encoding import Json, encode
 
 _SYNC_SECONDS = 1
 _MOST_HELD = 10_000
+_MAY_GROW = ("flags", "input", "rows")  # the parts of a job's identity that a later run renews
 
 
 @dataclass
@@ -51,9 +52,20 @@ class Counts:
 
 
 class Results:
-    def __init__(self, path: Path, identity: Json) -> None:
-        """`identity` has digests of the "input" and the "model", and the "flags"."""
-        self.path = path
+    def __init__(
+        self,
+        path: Path,
+        identity: Json,
+        input_extends: Callable[[Json], bool] = lambda _: False,
+        lines_path: Path | None = None,
+    ) -> None:
+        """`identity` has digests of the "input" and the "model", and the "flags".
+
+        `input_extends` tells whether the input has only grown since an earlier identity.
+        `lines_path` gets the results, if the output itself is not JSON Lines.
+        """
+        self.path, self.lines_path = path, lines_path or path
+        self._input_extends = input_extends
         self.counts = Counts()
         self._job_path = Path(f"{path}.job")
         self._has_schema = "schema" in identity["flags"]
@@ -62,13 +74,13 @@ class Results:
         self._held_reaches: dict[int, int] = {}
         self._sync_due, self._unsynced_bytes = 0.0, 0
         with self._explaining(), ExitStack() as files:
-            is_new = not path.exists()
+            is_new = not self.lines_path.exists()
             self._require_ours()
             self.journal = Journal(files.enter_context(FileIO(str(self._job_path), "a+")))
             if not self.journal.lock():
                 message = f"another process is writing {path}; stop it, or give another -o"
                 raise RequestError(message)
-            self._output = FileIO(path, "a+")
+            self._output = FileIO(self.lines_path, "a+")
             files.callback(lambda: self._output.close())
             self._resume(json.loads(encode(identity)), is_new)
             self._files = files.pop_all()
@@ -118,38 +130,49 @@ class Results:
 
     def close(self) -> None:
         with self._explaining(), self._files:
-            self._sync()
-            self._write_redone()
+            self._finish()
+
+    def _finish(self) -> None:
+        self._sync()
+        self._write_redone()
 
     def _require_ours(self) -> None:
         """Nothing that we did not write is ever overwritten."""
-        for path in (self.path, self._job_path):
+        for path in (self.path, self.lines_path, self._job_path):
             if path.exists() and not stat.S_ISREG(path.stat().st_mode):
                 raise RequestError(f"{path} is not a regular file; give -o a file for the results")
-        if _size(self.path) and not _size(self._job_path):
-            raise RequestError(
-                f"{self.path} exists, and has no {self._job_path.name} to go on from; "
-                "delete it, or give another -o"
-            )
+        for path in filter(size_of, (self.path, self.lines_path)):
+            if not size_of(self._job_path) or not self.lines_path.exists():
+                absent = self.lines_path if size_of(self._job_path) else self._job_path
+                raise RequestError(
+                    f"{path} exists, and has no {absent.name} to go on from; "
+                    "delete it, or give another -o"
+                )
 
     def _resume(self, identity: Json, is_new: bool) -> None:
         """Go on with the job, or start it anew. Both files are checked before either changes."""
         sound_bytes = self._scan_output()
         self.journal.scan(self._improves)
-        # Errors alone are not worth keeping: their cause may have been mended since.
-        if is_new or not (any(self._reaches) or any(self._held_reaches.values())):
-            self.counts, self._reaches, self._held_reaches = Counts(), array("i"), {}
-            self._output.truncate(0)
-            self.journal.restart(identity)
+        if is_new or not self._is_worth_keeping(identity):
+            self._restart(identity)
             return
         self._require_same(self.journal.header, identity)
-        if sound_bytes > _size(self.path):
+        if sound_bytes > size_of(self.lines_path):
             append(self._output, b"\n")
-        elif sound_bytes < _size(self.path):
+        elif sound_bytes < size_of(self.lines_path):
             self._output.truncate(sound_bytes)
         self.journal.drop_torn_end()
-        self.journal.amend(flags=identity["flags"])
+        self.journal.amend(**{part: identity[part] for part in _MAY_GROW if part in identity})
         self._write_due()
+
+    def _is_worth_keeping(self, identity: Json) -> bool:
+        """Errors alone are not: their cause may have been mended since."""
+        return any(self._reaches) or any(self._held_reaches.values())
+
+    def _restart(self, identity: Json) -> None:
+        self.counts, self._reaches, self._held_reaches = Counts(), array("i"), {}
+        self._output.truncate(0)
+        self.journal.restart(identity)
 
     def _scan_output(self) -> int:
         """Count the output's results, and return their size, with a line break after the last."""
@@ -157,11 +180,12 @@ class Results:
         for found in self.lines():
             line = found if found.endswith(b"\n") else found + b"\n"
             if place_of(line) != self.counts.lines or not is_sound(line):
-                is_last = sound_bytes + len(found) == _size(self.path)
+                is_last = sound_bytes + len(found) == size_of(self.lines_path)
                 if is_last and is_torn(found, self.counts.lines):
                     break
                 change = "edited" if self.counts.lines else "saved again in another form, or edited"
-                raise self._unusable(f"{self.path} was {change} at line {self.counts.lines + 1}")
+                cause = f"{self.lines_path} was {change} at line {self.counts.lines + 1}"
+                raise self._unusable(cause, self.lines_path)
             self.counts.add(graded := grade(line, self._has_schema))
             self._reaches.append(graded.reach)
             sound_bytes += len(line)
@@ -176,7 +200,8 @@ class Results:
 
     def _require_same(self, earlier: Json, now: Json) -> None:
         for part in ("input", "model", "header"):
-            if earlier.get(part, now.get(part)) != now.get(part):
+            is_same = earlier.get(part, now.get(part)) == now.get(part)
+            if not is_same and not (part == "input" and self._input_extends(earlier)):
                 raise self._unusable(f"the {part} has changed since {self.path} was begun")
         old, new = earlier.get("flags", {}), now["flags"]
         changed = {name for name in old | new if old.get(name) != new.get(name)}
@@ -186,8 +211,9 @@ class Results:
         if changed:
             raise self._unusable(f"{flag(min(changed))} has changed since {self.path} was begun")
 
-    def _unusable(self, cause: str) -> RequestError:
-        return RequestError(f"{cause}; restore it to go on, or move {self.path} to start again")
+    def _unusable(self, cause: str, path: Path | None = None) -> RequestError:
+        remedy = f"restore it to go on, or move {path or self.path} to start again"
+        return RequestError(f"{cause}; {remedy}")
 
     def _write(self, result: bytes) -> None:
         append(self._output, result)
@@ -208,7 +234,7 @@ class Results:
 
     def _replace_output(self, lines: Iterable[bytes]) -> None:
         """Rewrite the output atomically, so that a crash leaves the old one or the new one."""
-        target, counts, cached_bytes = self.path.resolve(), Counts(), 0
+        target, counts, cached_bytes = self.lines_path.resolve(), Counts(), 0
         draft = Path(f"{target}.job.draft")
         try:
             with replacing(target, draft), FileIO(draft, "w") as file:
@@ -228,8 +254,9 @@ class Results:
 
     def _require_in_place(self) -> None:
         """Fail if the output was replaced, as by an editor: we would write to a deleted file."""
-        if not os.path.samestat(os.fstat(self._output.fileno()), self.path.stat()):
-            raise OuzelError(f"{self.path} was replaced while the job ran; run the command again")
+        if not os.path.samestat(os.fstat(self._output.fileno()), self.lines_path.stat()):
+            cause = f"{self.lines_path} was replaced while the job ran"
+            raise OuzelError(f"{cause}; run the command again")
 
     def _sync(self) -> None:
         sync(self._output)
@@ -243,11 +270,14 @@ class Results:
         try:
             yield
         except OSError as error:
-            remedy = "mend that, and the same command goes on" if self.path.exists() else "check -o"
-            raise OuzelError(f"cannot write {self.path}: {error.strerror}; {remedy}") from None
+            cause = f"cannot write {self.path}: {error.strerror}"
+            raise OuzelError(f"{cause}; {self._remedy(error)}") from None
+
+    def _remedy(self, error: OSError) -> str:
+        return "mend that, and the same command goes on" if self.path.exists() else "check -o"
 
 
-def _size(path: Path) -> int:
+def size_of(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 

@@ -42,6 +42,18 @@ class Row(NamedTuple):
         return sum(map(len, self.texts))
 
 
+class Entry(NamedTuple):
+    """A row of the input with all its cells, which only a spreadsheet of results needs."""
+
+    line: int
+    cells: list[str]  # none for JSON, or for an empty line
+    row: Row | None  # None if it is skipped
+
+    @property
+    def texts(self) -> list[str]:
+        return self.cells or (self.row.texts if self.row else [])
+
+
 class Remarks:
     """What a user must be told about the input: skipped or doubtful rows, and unused keys."""
 
@@ -55,6 +67,9 @@ class Remarks:
         self._counts[remark] += 1
         if self._counts[remark] <= _NAMED_ROWS:
             self._lines[remark].append(name_lines(line, last_line))
+
+    def count(self, remark: str) -> int:
+        return self._counts[remark]
 
     def skip(self, rows: str, line: int, last_line: int = 0) -> None:
         self.skipped_rows += 1

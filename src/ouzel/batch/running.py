@@ -10,13 +10,13 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, TypeAlias
 
 from ouzel.batch.executor import LocalExecutor
-from ouzel.batch.job import Job, read_fields
+from ouzel.batch.job import Job, id_of, read_fields
 from ouzel.batch.journal import Journal
 from ouzel.batch.result_lines import FAILED, WHOLE
 from ouzel.batch.results import Results
 from ouzel.batch.rows import Remarks, Row
 from ouzel.batch.source import Input
-from ouzel.errors import RequestError
+from ouzel.errors import RequestError, quote
 from ouzel.llm.batching import FIRST_ANSWER_TOKENS
 from ouzel.llm.config import EngineConfig
 from ouzel.llm.loading import round_alike
@@ -29,6 +29,7 @@ Executor: TypeAlias = "LocalExecutor | RayExecutor"
 
 _CHECKED_CHARACTERS = 16 << 10  # a longer row is parsed only with memory that the engine lends
 _CHARACTERS_A_TOKEN = 4  # assumed until some prompts have been counted
+_WITHOUT_ID = "rows with no id for --id, which go by their line"
 
 _log = logging.getLogger("ouzel")
 
@@ -121,6 +122,9 @@ class JobRun:
         if not self.requests:
             path = self._source.path
             raise RequestError(f"{path} has only a header; give it a row for each request")
+        if self.remarks.count(_WITHOUT_ID) == self.requests:
+            path, name = self._source.path, quote(self._job.id)
+            raise RequestError(f"no row of {path} has an id under {name}; check --id")
         if bad_rows:
             message = "%d of %d requests will fail, the first at %s"
             _log.warning(message, bad_rows, self.requests, first_problem)
@@ -159,7 +163,10 @@ class JobRun:
         if row.problem or row.characters > _CHECKED_CHARACTERS:
             return row.problem, FAILED if row.problem else WHOLE
         try:
-            _, request, unused_keys = self._job.translate(read_fields(row), "")
+            fields = read_fields(row)
+            if self._job.id is not None and id_of(fields, self._job.id) is None:
+                self.remarks.add(_WITHOUT_ID, row.line)
+            _, request, unused_keys = self._job.translate(fields, "")
             options = request.checked_options()
         except (HttpError, RequestError) as error:
             return str(error), FAILED

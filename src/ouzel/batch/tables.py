@@ -1,67 +1,114 @@
-"""A CSV table's header and rows. Whatever is skipped or in doubt gets a remark."""
+"""A table's header and rows. Whatever is skipped or in doubt gets a remark."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, groupby, islice, pairwise
 
 from ouzel.batch.records import NO_DELIMITER, LinesAfter, Record, Records
-from ouzel.batch.rows import ID_NAMES, Line, Remarks, Row, is_blank, name_lines
+from ouzel.batch.rows import ID_NAMES, Entry, Line, Remarks, Row, is_blank, name_lines
 from ouzel.errors import RequestError, quote, quote_some
 
 DELIMITERS = ",;\t|"
-_HEADER_LINES = 50  # the header is looked for in so many first lines
+HEADER_LINES = 50  # the header is looked for in so many first lines
 _HEADER_CHARACTERS = 1 << 14  # and in so much of each
 _END = Record(0, 0, [], [""])  # follows the last record
 
 
-class Table:
+class Table(ABC):
+    delimiter = ""  # only CSV has one
+
     def __init__(
-        self, lines_after: LinesAfter, names: Sequence[str], file: str, given_line: int | None
+        self, header: Record, names: Sequence[str], file: str, id_name: str | None
     ) -> None:
-        """The header is the first row that has the column `names`, or the one at `given_line`."""
-        self._lines_after = lines_after
-        lines = lines_after((given_line or 1) - 1)
-        self.header, self._delimiter = _find_header(lines, names, file, given_line)
-        cells = self.header.cells
-        self._columns = _id_column(cells) | {name: _column(cells, name, file) for name in names}
+        """A row gets the cells of the columns `names`, and its id."""
+        self.header, self._names, cells = header, names, header.cells
+        if id_name is not None and not has_names(cells, [id_name]):
+            known = quote_some(_as_names(cells))
+            raise RequestError(f"{file} has no column {quote(id_name)}, only {known}; check --id")
+        ids = _id_column(cells) if id_name is None else {id_name: _column(cells, id_name, file)}
+        self._columns = ids | {name: _column(cells, name, file) for name in names}
 
-    def rows(self, remarks: Remarks) -> Iterator[Row]:
-        top, names = self.header, _as_names(self.header.cells)
-        for line, text, *_ in islice(self._lines_after(0), top.line - 1):
-            remarks.skip("empty rows" if is_blank(text) else "lines above the header", line)
-        used = self._columns.values()
-        remarks.add_unused((n for at, n in enumerate(names) if n and at not in used), top.line)
-
-        is_padded = len(names) > 1 and all(cell.startswith(" ") for cell in top.cells[1:])
+    def entries(self, remarks: Remarks) -> Iterator[Entry]:
+        """All that is below the header."""
+        names, used = _as_names(self.header.cells), self._columns.values()
+        unused = (name for at, name in enumerate(names) if name and at not in used)
+        remarks.add_unused(unused, self.header.line)
         may_repeat = sum(map(bool, names)) > 1  # a lone name may well be a row's text too
-        records = Records(self._lines_after, top.last_line, self._delimiter, is_padded)
-        for record, following in pairwise(chain(records, [_END])):
-            line, last, cells, texts, problem = record
-            may_go_on = texts[-1].endswith("\r") and not is_blank(following.texts[0])  # not CRCRLF
-            if may_go_on and not top.texts[-1].endswith("\r"):
-                problem = "a lone carriage return may end it or be text; put quotes around its cell"
+        for record in self._records(remarks):
+            line, last, cells, _, problem = record
+            row = None
             if not problem and all(map(is_blank, cells)):
                 remarks.skip("empty rows", line, last)
             elif not problem and may_repeat and _as_names(cells) == names:  # as in joined files
                 remarks.skip("repeats of the header", line, last)
             else:
-                has_rows = self._delimiter == "\t" and any("\t" in c and "\n" in c for c in cells)
-                if not problem and (has_rows or self._fits_unquoted(record)):
-                    remarks.add("rows whose quotes join what could be rows or cells", line, last)
+                problem = problem or self._problem_of(record, remarks)
                 if len(names) > 1 and _as_names(cells) == names:
                     remarks.add("rows that equal the header, and run", line, last)
-                fields = {name: cells[at] for name, at in self._columns.items() if at < len(cells)}
-                yield Row(line, fields, problem or self._problem_of(record))
+                columns = self._columns.items()
+                row = Row(
+                    line, {n: str(cells[at]) for n, at in columns if at < len(cells)}, problem
+                )
+            yield Entry(line, cells, row)
+
+    def close(self) -> None:  # noqa: B027
+        """Release any temporary file."""
+
+    @abstractmethod
+    def _records(self, remarks: Remarks) -> Iterator[Record]:
+        """Those below the header. What is above it gets a remark."""
+
+    @abstractmethod
+    def _problem_of(self, record: Record, remarks: Remarks) -> str: ...
+
+
+class CsvTable(Table):
+    def __init__(
+        self,
+        lines_after: LinesAfter,
+        names: Sequence[str],
+        file: str,
+        given_line: int | None,
+        id_name: str | None,
+    ) -> None:
+        """The header is the first row that has the column `names`, or the one at `given_line`."""
+        self._lines_after = lines_after
+        top = [
+            Line(line.number, line.text[:_HEADER_CHARACTERS].lstrip("\ufeff"))
+            for line in islice(lines_after((given_line or 1) - 1), HEADER_LINES)
+        ]
+        read = partial(_records, top)
+        header, self.delimiter = find_header(read, DELIMITERS, names, file, given_line)
+        super().__init__(header, names, file, id_name)
+
+    def _records(self, remarks: Remarks) -> Iterator[Record]:
+        top = self.header
+        for line, text, *_ in islice(self._lines_after(0), top.line - 1):
+            remarks.skip("empty rows" if is_blank(text) else "lines above the header", line)
+        is_padded = len(top.cells) > 1 and all(cell.startswith(" ") for cell in top.cells[1:])
+        records = Records(self._lines_after, top.last_line, self.delimiter, is_padded)
+        for record, following in pairwise(chain(records, [_END])):
+            ends_in_return = record.texts[-1].endswith("\r") and not top.texts[-1].endswith("\r")
+            if ends_in_return and not is_blank(following.texts[0]):  # which CRCRLF would be
+                problem = "a lone carriage return may end it or be text; put quotes around its cell"
+                record = record._replace(problem=problem)
+            yield record
 
     def _fits_unquoted(self, record: Record) -> bool:
         """Whether the lines would be other rows, as wide as the header, if quotes were text."""
         width, texts = len(self.header.cells), [text for text in record.texts if not is_blank(text)]
         is_other = len(texts) > 1 or len(record.cells) < width
-        return is_other and all(text.count(self._delimiter) + 1 == width for text in texts)
+        return is_other and all(text.count(self.delimiter) + 1 == width for text in texts)
 
-    def _problem_of(self, record: Record) -> str:
+    def _problem_of(self, record: Record, remarks: Remarks) -> str:
         width = len(self.header.cells)
-        if self._delimiter == "\t" and self._fits_unquoted(record):  # many TSV files never quote
+        has_rows = self.delimiter == "\t" and any("\t" in c and "\n" in c for c in record.cells)
+        if has_rows or self._fits_unquoted(record):
+            remark = "rows whose quotes join what could be rows or cells"
+            remarks.add(remark, record.line, record.last_line)
+        if self.delimiter == "\t" and self._fits_unquoted(record):  # many TSV files never quote
             return (
                 f"{name_lines(record.line, record.last_line)} can be read in two ways, since the "
                 'quotes may be text; write such a cell as """Great", or save the table with commas'
@@ -69,7 +116,7 @@ class Table:
         if not all(map(is_blank, record.cells[width:])):
             return (
                 f"it has {len(record.cells)} cells, and the header {width}; "
-                f"put quotes around a cell that holds {quote(self._delimiter)}"
+                f"put quotes around a cell that holds {quote(self.delimiter)}"
             )
         return ""
 
@@ -79,25 +126,31 @@ def _as_names(cells: list[str]) -> list[str]:
     return [(cell[1:].strip('"') if cell[:1] == "\ufeff" else cell).strip() for cell in cells]
 
 
-def _find_header(
-    lines: Iterator[Line], names: Sequence[str], file: str, given_line: int | None
+def has_names(cells: list[str], names: Sequence[str]) -> bool:
+    return set(map(_folded, names)) <= set(map(_folded, cells))
+
+
+def find_header(
+    read: Callable[[str], list[Record]],
+    delimiters: str,
+    names: Sequence[str],
+    file: str,
+    given_line: int | None,
 ) -> tuple[Record, str]:
-    """The header and its delimiter. It is an error if a later row could as well be the header."""
-    top = [
-        Line(line.number, line.text[:_HEADER_CHARACTERS].lstrip("\ufeff"))
-        for line in islice(lines, _HEADER_LINES)
-    ]
-    readings = {mark: _records(top, mark) for mark in DELIMITERS}
+    """The header and its delimiter. It is an error if a later row could as well be the header.
+
+    `read` gives the table's first records, as a delimiter would divide them.
+    """
+    readings = {mark: read(mark) for mark in delimiters}
     rows = [(record, mark) for mark, records in readings.items() for record in records]
     rows = [row for row in rows if given_line in (None, row[0].line)]
     rows.sort(key=lambda row: (row[0].line, -len(row[0].cells)))
-    wanted = set(map(_folded, names))
-    if not (found := [row for row in rows if wanted <= set(map(_folded, row[0].cells))]):
+    if not (found := [row for row in rows if has_names(row[0].cells, names)]):
         raise RequestError(_describe_absence([record for record, _ in rows], names, file))
 
     first, delimiter = found[0]
     delimiter = delimiter if len(first.cells) > 1 else NO_DELIMITER
-    starts = {record.line for record in _records(top, delimiter) if record.line > first.line}
+    starts = {record.line for record in read(delimiter) if record.line > first.line}
     widest = (
         next(group) for line, group in groupby(found, lambda row: row[0].line) if line in starts
     )

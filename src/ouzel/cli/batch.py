@@ -32,7 +32,9 @@ def _labels(context: click.Context, option: click.Parameter, text: str | None) -
 @click.command(short_help="Answer a file of requests, many at a time.", epilog=MODEL_HELP)
 @shared_options
 @click.argument("file", metavar="IN")
-@click.option("-o", "--output", metavar="OUT", required=True, help="Where the results go.")
+@click.option(
+    "-o", "--output", metavar="OUT", required=True, help="The results: .jsonl, .csv, .tsv or .xlsx."
+)
 @click.option("--template", metavar="TEXT", help="A prompt from columns: 'Summarize: {text}'.")
 @schema_option
 @click.option("--choices", metavar="A,B", callback=_labels, help="Answer with one of these labels.")
@@ -42,6 +44,8 @@ def _labels(context: click.Context, option: click.Parameter, text: str | None) -
 )
 @click.option("--encoding", metavar="NAME", help="Of IN, such as cp1252. Default: Unicode.")
 @click.option("--header", metavar="LINE", type=click.IntRange(1), help="Where a table's header is.")
+@click.option("--sheet", metavar="NAME", help="Of a workbook. Default: the one with the columns.")
+@click.option("--id", metavar="COLUMN", help="The column or key that has each row's id.")
 @click.option("--ray", metavar="ADDRESS", help="Run on the Ray cluster at HOST:PORT, or auto.")
 def batch(
     model: str,
@@ -50,40 +54,45 @@ def batch(
     limit: int | None,
     encoding: str | None,
     header: int | None,
+    sheet: str | None,
     ray: str | None,
     **options: Any,
 ) -> None:
-    """Answer each request in IN, which is JSON Lines or CSV, with MODEL.
+    """Answer each request in IN, which is JSON Lines, CSV or .xlsx, with MODEL.
 
-    OUT gets the results in order, in OpenAI's Batch format. If the job is stopped, the same command
-    goes on with it. It also redoes the rows that failed or were cut, if they now have more room.
+    OUT gets the results in order: beside the columns of IN if it is .csv, .tsv or .xlsx, and else
+    in OpenAI's Batch format. If the job is stopped or IN has grown, the same command goes on with
+    it. It also redoes the rows that failed or were cut, if they now have more room.
     """
     from ouzel.batch.migration import migrate
-    from ouzel.batch.results import Results
     from ouzel.batch.running import JobRun
     from ouzel.batch.source import Input
+    from ouzel.batch.table_results import open_results
     from ouzel.cli import batch_display
     from ouzel.formats.source import expand_home
 
     job, config = _job_of(options)
     if ray is not None and config.trace:
         raise click.UsageError("--trace records one engine, so it has no use with --ray")
-    source, target = Input(expand_home(file), job.template, encoding, header), expand_home(output)
-    if output == "-" or (target.exists() and target.samefile(source.path)):
+    path, target = expand_home(file), expand_home(output)
+    if output == "-" or (target.exists() and path.exists() and target.samefile(path)):
         raise click.UsageError("-o must be a file of its own, from which the job can go on")
+    source = Input(
+        path, job.template, encoding, header, id_name=job.id, sheet=sheet, scratch=target.parent
+    )
 
-    with closing(_executor(model, ray)) as executor:
+    with closing(source), closing(_executor(model, ray)) as executor:
         exit_on_termination()  # after Ray has set its own signal handlers
         flags = job.flags() | {"kv_type": config.kv_type, "encoding": encoding}
         flags |= {name: text for name in _CHAT_OVERRIDES if (text := getattr(config, name))}
         identity = {
-            "input": source.digest(),
+            **source.identity(),
             "model": executor.fingerprint(),
             "flags": flags,
-            "header": source.header_line,
             "now": datetime.now().isoformat(),
         }
-        with closing(Results(target, identity)) as results:
+        # The executor closes first, which leaves its memory for writing a spreadsheet.
+        with closing(open_results(target, identity, source, job)) as results, closing(executor):
             migrate(results, source)
             run = JobRun(source, results, job, config, limit)
             run.dry_run()
@@ -110,11 +119,13 @@ def _job_of(options: dict[str, Any]) -> tuple["Job", EngineConfig]:
     if choices is not None and (schema is not None or think):
         other = "--think" if think else "--schema"
         raise click.UsageError(f"--choices answers with a label alone, so {other} has no use")
+    id_name = options.pop("id")
     config, generating = split_options(options)
     if "stop" in generating:
         generating["stop"] = list(generating["stop"])  # as JSON has it
     job = Job(
         template=None if template is None else Template(template),
+        id=id_name,
         choices=None if choices is None else check_labels(choices),
         schema=None if schema is None else read_schema(schema),
         system=system,
