@@ -7,6 +7,7 @@ import click
 
 from ouzel.engine.sampling_params import SamplingParams
 from ouzel.llm.config import EngineConfig
+from ouzel.llm.thinking import EFFORTS, should_think
 from ouzel.options import check_options, flag, options_of
 from ouzel.signals import exit_on_termination
 
@@ -44,11 +45,18 @@ def flags_of(declaring: type, *names: str) -> Callable[[_Command], _Command]:
 machine_options = flags_of(EngineConfig, "threads", "device", "gpu_memory", "kv_type", "mirror")
 
 
+def thinking_options(command: _Command) -> _Command:
+    """Add --think, --no-think and --reasoning-effort, which `should_think` combines."""
+    text = f"How hard to reason: {', '.join(EFFORTS)}."
+    levels = click.Choice(EFFORTS)
+    command = click.option("--reasoning-effort", type=levels, metavar="LEVEL", help=text)(command)
+    text = "Reason before answering. Default: the model's."
+    return click.option("--think/--no-think", default=None, help=text)(command)
+
+
 def shared_options(command: _Command) -> _Command:
     """Add the argument MODEL, and the flags for loading it and for generating."""
-    command = flags_of(SamplingParams)(command)
-    text = "Reason before answering. Default: the model's."
-    command = click.option("--think/--no-think", default=None, help=text)(command)
+    command = thinking_options(flags_of(SamplingParams)(command))
     command = click.option("--system", metavar="TEXT", help="The system message.")(command)
     return click.argument("model")(flags_of(EngineConfig)(command))
 
@@ -72,16 +80,22 @@ def split_options(options: dict[str, Any]) -> tuple[EngineConfig, dict[str, Any]
     loading = {name: others.pop(name, None) for name in options_of(EngineConfig)}
     sampling = {name: others.get(name) for name in options_of(SamplingParams)}
     check_options(SamplingParams, sampling, flag)
+    should_think(others.get("think"), others.get("reasoning_effort"))
     check_early(config := EngineConfig.from_options(loading))
     return config, others
 
 
 def refuse_beside_raw(
-    raw: bool, system: str | None, think: bool | None, template: str | None
+    raw: bool,
+    system: str | None,
+    think: bool | None,
+    template: str | None,
+    effort: str | None = None,
 ) -> None:
     given = {
         "--system": system,
         "--think" if think else "--no-think": think,
+        "--reasoning-effort": effort,
         "--chat-template": template,
     }
     if raw and (flags := [name for name, value in given.items() if value is not None]):

@@ -38,7 +38,8 @@ def run(
     """Answer PROMPT with MODEL. Piped or redirected input is added after it."""
     from ouzel.cli import display
 
-    refuse_beside_raw(raw, system, options["think"], options["chat_template"])
+    think, effort = options["think"], options["reasoning_effort"]
+    refuse_beside_raw(raw, system, think, options["chat_template"], effort)
     if schema == "-" and (file == "-" or (prompt is None and file is None)):
         raise click.UsageError("the schema and the prompt cannot both come from standard input")
     paths = [] if file is None else [file]

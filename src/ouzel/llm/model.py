@@ -1,5 +1,6 @@
 """The `Model`. Python, the commands, the server and batches all send their requests through it."""
 
+import logging
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -16,14 +17,18 @@ from ouzel.errors import AbortedError, OuzelError, RequestError
 from ouzel.formats import Floats
 from ouzel.llm.batching import answers_in_order
 from ouzel.llm.classifying import Choices
+from ouzel.llm.keywords import make_request
 from ouzel.llm.output import TextOutput
 from ouzel.llm.prompts import InputProcessor, PreparedRequest
 from ouzel.llm.request import Request, require_messages
 from ouzel.llm.results import Answer, Piece, join_pieces
 from ouzel.llm.shared_engine import SharedEngine
+from ouzel.llm.thinking import is_effort_unused
 from ouzel.tokenizer import Tokenizer
 
 Messages = Sequence[Mapping[str, Any]]
+
+_ANY_CHAT = [{"role": "user", "content": ""}]  # with which to check options before any prompt
 
 
 class Generation(EngineSequence):
@@ -66,6 +71,7 @@ class Model:
         self.context = plan.context  # how many tokens a prompt and its answer can have together
         self.chat_tokenizer = self._inputs.tokenizer
         self.tokenizer = BudgetedTokenizer(self.chat_tokenizer, self.engine)
+        self._has_warned_of_effort = False
 
     @property
     def gpu_budget_bytes(self) -> int | None:
@@ -85,11 +91,11 @@ class Model:
     ) -> Generator[Piece, None, None]:
         """Like `generate`, or `chat` when given messages, but a token at a time.
 
-        The options are the fields of `SamplingParams`, and these of `Request`: `think`, `tools`,
+        The options are the fields of `SamplingParams`, and `think`, `reasoning_effort`, `tools`,
         `tool_choice`, `parallel_tool_calls`, `schema`, `progress`, `chat_template_kwargs`,
         `add_generation_prompt` and `continue_final_message`.
         """
-        return self._pieces(self.prepare(Request.from_keywords(prompt, options)))
+        return self._pieces(self.prepare(make_request(prompt, options)))
 
     def batch(
         self,
@@ -107,7 +113,7 @@ class Model:
         if isinstance(requests, str | bytes | Mapping) or not isinstance(requests, Iterable):
             kind = type(requests).__name__
             raise RequestError(f"a batch is an iterable of requests, not {kind}; put it in a list")
-        Request.from_keywords("", options).checked_options()
+        make_request(_ANY_CHAT, options).checked_options()
         labels = None if choices is None else Choices(choices, self.chat_tokenizer)
         now = datetime.now()
 
@@ -116,7 +122,7 @@ class Model:
             if ("prompt" in own) == ("messages" in own):
                 raise RequestError('a request needs either "prompt" or "messages"')
             prompt = own.pop("prompt") if "prompt" in own else require_messages(own.pop("messages"))
-            return self.prepare(Request.from_keywords(prompt, own, now=now, choices=labels))
+            return self.prepare(make_request(prompt, own, now=now, choices=labels))
 
         return answers_in_order(self, (partial(prepare, item) for item in requests))
 
@@ -126,7 +132,13 @@ class Model:
 
     def prepare(self, request: Request) -> PreparedRequest:
         """Check a request, and turn it into token ids, a grammar and sampling parameters."""
-        return self._inputs.prepare(request)
+        prepared = self._inputs.prepare(request)
+        if not self._has_warned_of_effort and is_effort_unused(request, self._inputs.template):
+            self._has_warned_of_effort = True
+            logging.getLogger("ouzel").warning(
+                "this model has no levels of reasoning effort, so it reasons as much as it likes"
+            )
+        return prepared
 
     def submit(self, request: PreparedRequest) -> Generation:
         """Queue a request, without waiting. Each `step` then adds pieces, until it is over."""
