@@ -2,13 +2,16 @@
 
 import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 from prompt_toolkit.application import create_app_session
+from prompt_toolkit.completion import CompleteEvent
+from prompt_toolkit.document import Document
 from prompt_toolkit.input import create_pipe_input
 from prompt_toolkit.output import DummyOutput
 
-from ouzel import BudgetError
+from ouzel import BudgetError, ReadError
 from ouzel.cli.chat import session
 from ouzel.cli.chat.conversation import Transcript
 from ouzel.cli.chat.editor import line_editor
@@ -126,3 +129,104 @@ def test_a_chat_that_the_budget_cannot_tokenize_forgets_turns_too(model):
     conversation = Transcript([SYSTEM, *exchange * 8])
     conversation.ask("c", respond)
     assert (len(conversation.messages), conversation.forgotten) == (19, 14)
+
+
+@pytest.fixture
+def calls(model, monkeypatch):
+    """The messages and options of each request. One raises the error in its place in `errors`."""
+    stream, seen = model.stream, SimpleNamespace(messages=[], options=[], errors={})
+
+    def spy(messages, progress, **options):
+        error = seen.errors.get(len(seen.messages))
+        seen.messages.append([message["content"] for message in messages])
+        seen.options.append(options)
+        for piece in stream(messages, **options):
+            yield piece
+            if error:
+                raise error
+
+    monkeypatch.setattr(model, "stream", spy)
+    return seen
+
+
+def test_set_changes_the_options_of_later_turns(talk, calls):
+    changes = ("max-tokens 2", "top_p 0.5", "seed default", "ignore-eos off", "stop a 'b c'")
+    notes, _ = talk("one", *(f"/set {change}" for change in changes), "/clear", "two", "/set")
+    assert calls.options == [
+        {"max_tokens": 4, "ignore_eos": True, "seed": 1},
+        {"max_tokens": 2, "ignore_eos": False, "top_p": 0.5, "stop": ("a", "b c")},
+    ]
+    assert "seed: default\nstop: a 'b c'\nignore-eos: off\n" in notes
+
+
+def test_of_two_settings_for_thinking_that_contradict_the_newer_stays(talk, calls):
+    notes, _ = talk("/set reasoning-effort high", "/set think off", "one")
+    assert (calls.options[0]["think"], "reasoning_effort" in calls.options[0]) == (False, False)
+    assert "think: off\nreasoning-effort: default" in notes
+
+
+@pytest.mark.parametrize(
+    ("argument", "cause"),
+    [
+        ("top-p 2", "top-p must be a number from 0 to 1"),
+        ("temperature nan", "temperature must be a number"),
+        ("seed x", "seed: 'x' is not a valid integer"),
+        ("stop 'a", "stop: No closing quotation"),
+        ("reasoning-effort hard", "reasoning-effort: 'hard' is not one of"),
+        ("memory 1GiB", "start the chat with --memory"),
+        ("warmth 1", "there is no option 'warmth'; use think,"),
+    ],
+)
+def test_a_bad_setting_changes_nothing(talk, calls, argument, cause):
+    notes, _ = talk("one", f"/set {argument}", "two")
+    assert cause in notes
+    assert calls.options[0] == calls.options[1]
+
+
+def test_system_replaces_the_system_message_and_keeps_the_turns(talk, calls):
+    lines = ("one", "/system", "/system Be\\", "brief.", "two", "/system default", "three")
+    notes, messages = talk(*lines)
+    assert [sent[0] for sent in calls.messages] == ["Hi.", "Be\nbrief.", "one"]
+    assert (questions(messages), len(messages)) == (["one", "two", "three"], 6)
+    assert "system: Hi." in notes
+
+
+def test_retry_replaces_the_last_answer(talk, tmp_path):
+    _, expected = talk("one", "/set max-tokens 9", "two")
+    (tmp_path / "last.json").unlink()
+    notes, messages = talk("/retry", "one", "two", "/set max-tokens 9", "/retry", "/retry")
+    assert messages == expected
+    assert notes.count("no message to answer again") == notes.count("the same answer") == 1
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), ReadError("the disk failed")])
+def test_a_retry_that_ends_midway_loses_nothing(talk, calls, tmp_path, error):
+    calls.errors[1] = error
+    notes, messages = talk("one", "/save before.json", "/set seed 2", "/retry")
+    assert messages == json.loads((tmp_path / "before.json").read_text())["messages"]
+    assert "the conversation is as it was" in notes
+
+
+def test_retry_sends_a_message_that_was_left_out(talk, calls):
+    calls.errors[1] = KeyboardInterrupt()
+    _, messages = talk("one", "two", "/retry", "/retry")
+    assert questions(messages) == ["one", "two"]
+    assert calls.messages[1] == calls.messages[2] == calls.messages[3]
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("/re", ["/retry"]),
+        ("/set top", ["top-k", "top-p"]),
+        ("/set think o", ["on", "off"]),
+        ("/set reasoning-effort m", ["minimal", "medium", "max"]),
+        ("/set seed ", ["default"]),
+        ("/system ", []),
+    ],
+)
+def test_commands_options_and_values_are_completed(typed, offered):
+    with create_pipe_input() as pipe, create_app_session(pipe, DummyOutput()):
+        completer = line_editor().completer
+    found = completer.get_completions(Document(typed), CompleteEvent(completion_requested=True))
+    assert [completion.text for completion in found] == offered

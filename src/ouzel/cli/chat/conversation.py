@@ -10,6 +10,7 @@ import click
 
 from ouzel.cli import display
 from ouzel.cli.console import note
+from ouzel.cli.options import opening_messages
 from ouzel.errors import BudgetError, ContextError, ReadError, RequestError
 from ouzel.llm.model import Model
 from ouzel.llm.results import Answer
@@ -54,6 +55,19 @@ class Transcript:
         self.messages += [question, {"role": "assistant", "content": answer.text, **reasoning}]
         self.forgotten = first
         return answer
+
+    def retry(self, respond: Callable[[list[Message]], Answer]) -> Answer:
+        """Answer the last question anew. The old answer stays until there is a new one."""
+        asked = [at for at, message in enumerate(self.messages) if message["role"] == "user"]
+        if not asked:
+            raise RequestError("there is no message to answer again; send one first")
+        earlier = Transcript(self.messages[: asked[-1]], self.forgotten)
+        answer = earlier.ask(self.messages[asked[-1]]["content"], respond)
+        self.messages, self.forgotten = earlier.messages, earlier.forgotten
+        return answer
+
+    def set_system(self, text: str | None) -> None:
+        self.messages = opening_messages(text) + self.turns
 
 
 def converse_plainly(model: Model, options: dict[str, Any], conversation: Transcript) -> None:

@@ -16,7 +16,12 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 
+from ouzel.cli.chat import settings
+
 COMMANDS = {
+    "/retry": "answer the last message again",
+    "/set": "show or change an option; the value default resets it",
+    "/system": "show or change the system message; default removes it",
     "/save": "write the conversation to a file",
     "/load": "go on with a saved conversation",
     "/clear": "start again, with the same system message",
@@ -24,18 +29,19 @@ COMMANDS = {
     "/help": "list the commands and keys",
     "/exit": "leave",
 }
-FILE_ARGUMENTS = {"/save": "[FILE]", "/load": "FILE"}  # no other command takes an argument
+ARGUMENTS = {"/set": "[NAME [VALUE]]", "/system": "[TEXT]", "/save": "[FILE]", "/load": "FILE"}
 KEYS = {
     "Enter": "send",
     "Alt-Enter": "start a new line; so does \\ before Enter",
     "Up, Down, Ctrl-R": "recall or search earlier messages",
-    "Tab": "complete a command or a file's name",
+    "Tab": "complete a command, an option or a file's name",
     "Ctrl-C": "stop the answer, or drop what is typed",
     "Ctrl-D": "leave",
 }
 
 _ALIASES = {"/quit": "/exit", "/bye": "/exit", "/?": "/help"}
 _COMMAND = re.compile(r"(/[A-Za-z?]+)(?:[ \t](.*))?")
+_SYSTEM_COMMAND = re.compile(r"(/system)\s(.*)", re.DOTALL)  # the only one of several lines
 _STYLE = {
     "prompt": "bold ansicyan",
     "completion-menu": "bg:default fg:default",
@@ -47,7 +53,7 @@ _STYLE = {
 
 def split_command(text: str) -> tuple[str, str] | None:
     """A command's name and argument, or None for a message, such as `/usr/bin is what?`."""
-    if not (match := _COMMAND.fullmatch(text)):
+    if not (match := _COMMAND.fullmatch(text) or _SYSTEM_COMMAND.fullmatch(text)):
         return None
     return _ALIASES.get(match[1], match[1]), (match[2] or "").strip()
 
@@ -118,5 +124,11 @@ class _CommandCompleter(Completer):
             for known, summary in COMMANDS.items():
                 if known.startswith(name):
                     yield Completion(known, -len(name), display_meta=summary)
-        elif name in FILE_ARGUMENTS and event.completion_requested:
+        elif name == "/set":
+            option, space, value = argument.partition(" ")
+            start = value if space else option
+            for word in settings.values_of(option) if space else settings.NAMES:
+                if word.startswith(start):
+                    yield Completion(word, -len(start))
+        elif "FILE" in ARGUMENTS.get(name, "") and event.completion_requested:
             yield from PathCompleter(expanduser=True).get_completions(Document(argument), event)

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Callable
 from contextlib import nullcontext
 from difflib import get_close_matches
 from functools import partial
@@ -12,9 +13,9 @@ from rich.console import Console
 from rich.text import Text
 
 from ouzel.cli import display
-from ouzel.cli.chat import editor, streaming
+from ouzel.cli.chat import editor, settings, streaming
 from ouzel.cli.chat.conversation import Message, Transcript
-from ouzel.cli.chat.editor import COMMANDS, FILE_ARGUMENTS, KEYS, line_editor, read_plainly
+from ouzel.cli.chat.editor import ARGUMENTS, COMMANDS, KEYS, line_editor, read_plainly
 from ouzel.cli.chat.saved import Saver, read_chat, typed_path
 from ouzel.cli.chat.streaming import answer_writer, can_redraw, reasoning_writer
 from ouzel.cli.console import harmless, note
@@ -56,7 +57,7 @@ def converse(model: Model, options: dict[str, Any], conversation: Transcript) ->
 class _Session:
     def __init__(self, model: Model, options: dict[str, Any], conversation: Transcript) -> None:
         self._model = model
-        self._options = options
+        self._options = dict(options)  # which `/set` changes
         self._console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._can_redraw = can_redraw(self._console)
         self._history = InMemoryHistory()
@@ -75,32 +76,55 @@ class _Session:
     def _begin(self, conversation: Transcript, saver: Saver) -> None:
         self._conversation, self._saver = conversation, saver
         self._last: Answer | None = None
+        self._unanswered: str | None = None  # the last message, if its turn was left out
 
     def _ask(self, text: str) -> None:
+        self._unanswered = text
+        if self._answer(partial(self._conversation.ask, text), "that turn is left out"):
+            self._unanswered = None
+
+    def _retry(self) -> None:
+        if self._unanswered is not None:
+            self._ask(self._unanswered)
+            return
+        before = self._conversation.messages
+        is_answered = self._answer(self._conversation.retry, "the conversation is as it was")
+        if is_answered and self._conversation.messages == before:
+            note("the same answer; for another, /set seed default or raise the temperature")
+
+    def _answer(self, take_turn: Callable[..., Answer], if_unanswered: str) -> bool:
+        """Show a turn of the conversation, and say whether it got its answer."""
         writers = reasoning_writer(Console(stderr=True)), answer_writer(self._console)
         respond = partial(display.show_answer, self._model, options=self._options, writers=writers)
         try:
             with streaming.holding_keys() if self._can_redraw else nullcontext():
                 print()
-                self._last = answer = self._conversation.ask(text, respond)
+                self._last = answer = take_turn(respond)
         except KeyboardInterrupt:
-            note("stopped; that turn is left out")
-            return
+            note(f"stopped; {if_unanswered}")
+            return False
         except OuzelError as error:
-            note(f"error: {error} (that turn is left out)")
-            return
+            note(f"error: {error} ({if_unanswered})")
+            return False
         display.explain_cut(answer)
         if (stats := answer.stats).decode_tokens:
             speed = stats.decode_tokens / stats.decode_seconds
             note(f"{len(answer.tokens)} tokens at {speed:.1f}/s")
+        return True
 
     def _obey(self, name: str, argument: str) -> None:
         if name not in COMMANDS:
             guess = get_close_matches(name.lower(), COMMANDS, 1, 0.7) or ["/help"]
             raise RequestError(f"{name} is not a command; try {guess[0]}, or /{name} to send it")
-        if argument and name not in FILE_ARGUMENTS:
+        if argument and name not in ARGUMENTS:
             raise RequestError(f"{name} takes nothing after it; start with /{name} to send this")
         match name:
+            case "/retry":
+                self._retry()
+            case "/set":
+                note(harmless(settings.run_set(argument, self._options)))
+            case "/system":
+                self._system(argument)
             case "/save":
                 self._saver.save(argument, self._conversation.messages)
             case "/load":
@@ -114,6 +138,12 @@ class _Session:
                 self._show_help()
             case "/exit":
                 raise EOFError
+
+    def _system(self, text: str) -> None:
+        if text:
+            self._conversation.set_system(None if text == settings.DEFAULT else text)
+        opening = self._conversation.opening
+        note(f"system: {harmless(opening[0]['content'])}" if opening else "no system message")
 
     def _load(self, name: str) -> None:
         if not name:
@@ -152,9 +182,9 @@ class _Session:
         display.show_cost(self._last.stats, self._model)
 
     def _show_help(self) -> None:
-        commands = {f"{name} {FILE_ARGUMENTS.get(name, '')}": COMMANDS[name] for name in COMMANDS}
+        commands = {f"{name} {ARGUMENTS.get(name, '')}": COMMANDS[name] for name in COMMANDS}
         commands["//TEXT"] = "send /TEXT as a message"
         for table in (commands, KEYS) if self._can_redraw else (commands,):
             print()
             for name, summary in table.items():
-                self._console.print(Text.assemble((f"  {name:<19}", "cyan"), summary))
+                self._console.print(Text.assemble((f"  {name:<21}", "cyan"), summary))
