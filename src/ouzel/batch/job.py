@@ -12,6 +12,7 @@ from ouzel.batch.result_lines import Id
 from ouzel.batch.rows import ID_NAMES, Row
 from ouzel.errors import RequestError, quote
 from ouzel.llm.request import Request
+from ouzel.llm.thinking import should_think
 from ouzel.protocols import Body, ChatBody, CompletionsBody, ResponsesBody
 from ouzel.protocols.documents import parse
 from ouzel.protocols.encoding import Json
@@ -59,6 +60,7 @@ class Job:
     schema: Mapping[str, Any] | None = None
     system: str | None = None
     think: bool | None = None
+    reasoning_effort: str | None = None
     raw: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)  # the sampling options that were given
     now: datetime | None = None  # when the job began, which is the time that a template sees
@@ -81,8 +83,10 @@ class Job:
             has_system = any(message["role"] in ("system", "developer") for message in messages)
             if self.system is not None and not has_system:
                 messages = [{"role": "system", "content": self.system}, *messages]
-            think = self.think if request.think is None else request.think
-            request = replace(request, messages=messages, think=think)
+            usual = should_think(self.think, self.reasoning_effort)
+            think = usual if request.think is None else request.think
+            effort = request.effort or (self.reasoning_effort if think == usual else None)
+            request = replace(request, messages=messages, think=think, effort=effort)
         return body, request, unused + shape.unused_keys(given)
 
     def _document(self, fields: Json) -> tuple[type[Body], Json, list[str]]:

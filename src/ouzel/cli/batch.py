@@ -11,6 +11,7 @@ from ouzel.cli.options import MODEL_HELP, refuse_beside_raw, shared_options, spl
 from ouzel.cli.reading import read_schema, schema_option
 from ouzel.errors import OuzelError
 from ouzel.llm.config import EngineConfig
+from ouzel.llm.thinking import should_think
 from ouzel.signals import exit_on_termination
 
 if TYPE_CHECKING:
@@ -106,9 +107,11 @@ def _job_of(options: dict[str, Any]) -> tuple["Job", EngineConfig]:
 
     names = ("template", "schema", "choices", "raw", "system", "think")
     template, schema, choices, raw, system, think = map(options.pop, names)
-    refuse_beside_raw(raw, system, think, options["chat_template"])
-    if choices is not None and (schema is not None or think):
-        other = "--think" if think else "--schema"
+    effort = options.pop("reasoning_effort")
+    refuse_beside_raw(raw, system, think, options["chat_template"], effort)
+    reasons = should_think(think, effort)
+    if choices is not None and (schema is not None or reasons):
+        other = "--think" if think else "--reasoning-effort" if reasons else "--schema"
         raise click.UsageError(f"--choices answers with a label alone, so {other} has no use")
     config, generating = split_options(options)
     if "stop" in generating:
@@ -119,6 +122,7 @@ def _job_of(options: dict[str, Any]) -> tuple["Job", EngineConfig]:
         schema=None if schema is None else read_schema(schema),
         system=system,
         think=think,
+        reasoning_effort=effort,
         raw=raw,
         options=generating,
     )
