@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from ouzel.chat.tools import ToolCall
     from ouzel.llm.loading import load
     from ouzel.llm.model import Model
-    from ouzel.llm.results import Answer, Logprob, Piece, Stats
+    from ouzel.llm.results import Answer, Logprob, ParseError, Piece, Stats
 
 __all__ = [
     "Answer", "BudgetError", "ContextError", "Logprob", "Model", "ModelChangedError", "ModelError",
-    "OuzelError", "Piece", "ReadError", "RequestError", "Stats", "ToolCall", "load",
+    "OuzelError", "ParseError", "Piece", "ReadError", "RequestError", "Stats", "ToolCall", "load",
 ]  # fmt: skip
 
 

@@ -18,8 +18,8 @@ from tests.chat import thinking
 def test_the_public_names_are_these():
     assert [getattr(ouzel, name).__name__ for name in dir(ouzel)] == [
         "Answer", "BudgetError", "ContextError", "Logprob", "Model", "ModelChangedError",
-        "ModelError", "OuzelError", "Piece", "ReadError", "RequestError", "Stats", "ToolCall",
-        "load",
+        "ModelError", "OuzelError", "ParseError", "Piece", "ReadError", "RequestError", "Stats",
+        "ToolCall", "load",
     ]  # fmt: skip
 
 

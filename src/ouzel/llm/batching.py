@@ -31,8 +31,8 @@ class Outcome(NamedTuple):
     pieces: list[Piece]
     probabilities: dict[str, float]  # of the choices, if there were any
 
-    def answer(self) -> Answer:
-        return replace(join_pieces(self.pieces), probabilities=self.probabilities)
+    def answer(self, schema: object = None) -> Answer:
+        return replace(join_pieces(self.pieces, schema), probabilities=self.probabilities)
 
 
 Prepare = Callable[[], PreparedRequest]
@@ -179,14 +179,16 @@ def _attempt(prepare: Prepare) -> PreparedRequest | OuzelError:
 
 
 def answers_in_order(
-    model: "Model", requests: Iterable[Prepare]
+    model: "Model", requests: Iterable[tuple[object, Prepare]]
 ) -> Generator[Answer | OuzelError, None, None]:
+    """Each request comes with the schema by which its answer is parsed, or None."""
     early: dict[int, Answer | OuzelError] = {}
-    results = Batcher[int](model).run(enumerate(requests), lambda: len(early) < _MOST_EARLY)
+    keyed = (((index, schema), prepare) for index, (schema, prepare) in enumerate(requests))
+    results = Batcher[tuple[int, object]](model).run(keyed, lambda: len(early) < _MOST_EARLY)
     with closing(results):
         due = 0
-        for index, result in results:
-            early[index] = result.answer() if isinstance(result, Outcome) else result
+        for (index, schema), result in results:
+            early[index] = result.answer(schema) if isinstance(result, Outcome) else result
             while due in early:
                 yield early.pop(due)
                 due += 1

@@ -1,7 +1,8 @@
 """From the arguments of Python's `chat`, `stream` and `batch` to a `Request`."""
 
 from collections.abc import Mapping
-from typing import Any
+from inspect import isroutine
+from typing import Any, get_origin
 
 from ouzel.errors import RequestError
 from ouzel.llm.request import Request
@@ -9,13 +10,37 @@ from ouzel.llm.thinking import should_think
 
 
 def make_request(prompt: Any, keywords: Mapping[str, Any], **more: Any) -> Request:
-    """`more` has fields of `Request` that are not keywords."""
+    """Types and functions become JSON schemas. `more` has fields that are not keywords."""
     own = dict(keywords)
     effort = own.pop("reasoning_effort", None)
     own["think"] = should_think(own.get("think"), effort)
+    own["schema"] = _as_schema(own.get("schema"))
+    if isinstance(tools := own.get("tools"), list | tuple):
+        own["tools"] = list(map(_as_tool, tools))
+    if isroutine(choice := own.get("tool_choice")):
+        own["tool_choice"] = {"name": choice.__name__}
     request = Request.from_keywords(prompt, own, effort=effort, **more)
     if effort is not None and request.messages is None:
         raise RequestError(
             "reasoning_effort needs the chat template; give messages, not a raw prompt"
         )
     return request
+
+
+def _as_schema(schema: object) -> object:
+    if not isinstance(schema, type) and get_origin(schema) is None:
+        return schema
+    from ouzel.llm.reflection import schema_of_type
+
+    return schema_of_type(schema)
+
+
+def _as_tool(tool: object) -> object:
+    if isinstance(tool, Mapping):
+        return tool
+    if not isroutine(tool):
+        kind = "a class" if isinstance(tool, type) else type(tool).__name__
+        raise RequestError(f"tools must be a list of functions or mappings, and one is {kind}")
+    from ouzel.llm.reflection import tool_of_function
+
+    return tool_of_function(tool)

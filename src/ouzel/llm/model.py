@@ -1,12 +1,12 @@
 """The `Model`. Python, the commands, the server and batches all send their requests through it."""
 
 import logging
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
-from typing import Any, Self, cast
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self, cast
 from weakref import ref
 
 from ouzel._native import Kernels
@@ -21,12 +21,16 @@ from ouzel.llm.keywords import make_request
 from ouzel.llm.output import TextOutput
 from ouzel.llm.prompts import InputProcessor, PreparedRequest
 from ouzel.llm.request import Request, require_messages
-from ouzel.llm.results import Answer, Piece, join_pieces
+from ouzel.llm.results import Answer, Parsed, Piece, join_pieces
 from ouzel.llm.shared_engine import SharedEngine
 from ouzel.llm.thinking import is_effort_unused
 from ouzel.tokenizer import Tokenizer
 
+if TYPE_CHECKING:
+    from ouzel.llm.async_streams import AsyncStreams
+
 Messages = Sequence[Mapping[str, Any]]
+Schema = type[Parsed] | Mapping[str, Any] | None  # a type, such as a pydantic model, or JSON Schema
 
 _ANY_CHAT = [{"role": "user", "content": ""}]  # with which to check options before any prompt
 
@@ -78,13 +82,19 @@ class Model:
         """None unless the model uses a GPU that has memory of its own."""
         return self.engine.gpu_budget_bytes
 
-    def chat(self, messages: Messages, **options: Any) -> Answer:
+    def chat(
+        self, messages: Messages, *, schema: Schema[Parsed] = None, **options: Any
+    ) -> Answer[Parsed]:
         """Answer a conversation. The options are those of `stream`."""
-        return join_pieces(self.stream(require_messages(messages), **options))
+        return join_pieces(
+            self.stream(require_messages(messages), schema=schema, **options), schema
+        )
 
-    def generate(self, prompt: str | Iterable[int], **options: Any) -> Answer:
+    def generate(
+        self, prompt: str | Iterable[int], *, schema: Schema[Parsed] = None, **options: Any
+    ) -> Answer[Parsed]:
         """Continue raw text or token ids. The options are those of `stream`."""
-        return join_pieces(self.stream(prompt, **options))
+        return join_pieces(self.stream(prompt, schema=schema, **options), schema)
 
     def stream(
         self, prompt: str | Iterable[int] | Messages, **options: Any
@@ -97,13 +107,34 @@ class Model:
         """
         return self._pieces(self.prepare(make_request(prompt, options)))
 
+    async def achat(
+        self, messages: Messages, *, schema: Schema[Parsed] = None, **options: Any
+    ) -> Answer[Parsed]:
+        """`chat` for asyncio. Cancelling it ends the request."""
+        stream = self.astream(require_messages(messages), schema=schema, **options)
+        return join_pieces([piece async for piece in stream], schema)
+
+    async def agenerate(
+        self, prompt: str | Iterable[int], *, schema: Schema[Parsed] = None, **options: Any
+    ) -> Answer[Parsed]:
+        """`generate` for asyncio. Cancelling it ends the request."""
+        stream = self.astream(prompt, schema=schema, **options)
+        return join_pieces([piece async for piece in stream], schema)
+
+    def astream(
+        self, prompt: str | Iterable[int] | Messages, **options: Any
+    ) -> AsyncGenerator[Piece, None]:
+        """`stream` for asyncio. Cancelling or closing it ends the request."""
+        return self._async_streams.pieces(self, lambda: self.prepare(make_request(prompt, options)))
+
     def batch(
         self,
         requests: Iterable[str | Iterable[int] | Messages | Mapping[str, Any]],
         *,
         choices: Sequence[str] | None = None,
+        schema: Schema[Parsed] = None,
         **options: Any,
-    ) -> Generator[Answer | OuzelError, None, None]:
+    ) -> Generator[Answer[Parsed] | OuzelError, None, None]:
         """Answer many requests together, in their order. Each gets the answer that it gets alone.
 
         A request is a prompt as for `stream`, or a dict of that method's arguments, with the key
@@ -113,18 +144,20 @@ class Model:
         if isinstance(requests, str | bytes | Mapping) or not isinstance(requests, Iterable):
             kind = type(requests).__name__
             raise RequestError(f"a batch is an iterable of requests, not {kind}; put it in a list")
+        options["schema"] = schema
         make_request(_ANY_CHAT, options).checked_options()
         labels = None if choices is None else Choices(choices, self.chat_tokenizer)
         now = datetime.now()
 
-        def prepare(item: object) -> PreparedRequest:
-            own = {**options, **(item if isinstance(item, Mapping) else {"prompt": item})}
+        def prepare(own: dict[str, Any]) -> PreparedRequest:
             if ("prompt" in own) == ("messages" in own):
                 raise RequestError('a request needs either "prompt" or "messages"')
             prompt = own.pop("prompt") if "prompt" in own else require_messages(own.pop("messages"))
             return self.prepare(make_request(prompt, own, now=now, choices=labels))
 
-        return answers_in_order(self, (partial(prepare, item) for item in requests))
+        items = (item if isinstance(item, Mapping) else {"prompt": item} for item in requests)
+        merged = ({**options, **item} for item in items)
+        return answers_in_order(self, ((own["schema"], partial(prepare, own)) for own in merged))
 
     def logits(self, ids: Iterable[int]) -> Floats:
         """The float32 logits after each token: [len(ids), vocabulary]."""
@@ -169,6 +202,12 @@ class Model:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @cached_property
+    def _async_streams(self) -> "AsyncStreams":
+        from ouzel.llm.async_streams import AsyncStreams  # other programs are spared asyncio
+
+        return AsyncStreams(self.engine)
 
     def _pieces(self, request: PreparedRequest) -> Generator[Piece, None, None]:
         generation = self.submit(request)

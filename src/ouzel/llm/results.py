@@ -1,12 +1,22 @@
 """What generating gives back."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Generic, Literal, cast
+
+from typing_extensions import TypeVar
 
 from ouzel.chat.tools import ToolCall
+from ouzel.errors import OuzelError, one_line
 
 FinishReason = Literal["stop", "length", "tool_calls"]
+Parsed = TypeVar("Parsed", default=Any)
+
+
+class ParseError(OuzelError, ValueError):
+    """An answer has no object to give as `parsed`. Its text is still there."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +65,7 @@ class Piece:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Answer:
+class Answer(Generic[Parsed]):
     text: str
     reasoning: str = ""
     tokens: list[int]  # those of the reasoning too
@@ -65,6 +75,26 @@ class Answer:
     finish_reason: FinishReason
     notice: str | None = None  # if the context cut the answer: says so, with the remedy
     stats: Stats
+    schema: type[Parsed] | Mapping[str, Any] | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def parsed(self) -> Parsed:
+        """The text as an instance of the schema's type, or for a JSON schema as plain values."""
+        if self.schema is None:
+            raise ParseError("only an answer to a request with a schema is parsed; give one")
+        if self.tool_calls:
+            raise ParseError("the answer calls tools; give it their results, and ask again")
+        if self.finish_reason == "length":  # even if it parses, a number may have lost digits
+            raise ParseError(self.notice or "the answer was cut before its end; raise `max_tokens`")
+        try:
+            if isinstance(self.schema, Mapping):
+                return cast(Parsed, json.loads(self.text))
+            from ouzel.llm.reflection import validate
+
+            return cast(Parsed, validate(self.schema, self.text))
+        except ValueError as error:
+            cause = f"the answer does not fit the schema ({one_line(error)})"
+            raise ParseError(f"{cause}; say in the prompt what it needs") from error
 
     @property
     def message(self) -> dict[str, Any]:
@@ -85,7 +115,7 @@ class Progress:
     prompt_tokens: int
 
 
-def join_pieces(stream: Iterable[Piece]) -> Answer:
+def join_pieces(stream: Iterable[Piece], schema: Any = None) -> Answer:
     texts, thoughts, tokens, logprobs = [], [], [], []
     calls: list[ToolCall] = []
     for piece in stream:
@@ -107,4 +137,5 @@ def join_pieces(stream: Iterable[Piece]) -> Answer:
         finish_reason=piece.finish_reason,
         notice=piece.notice,
         stats=piece.stats,
+        schema=schema,
     )
