@@ -19,6 +19,7 @@ class Reasoning(NamedTuple):
     label: str = ""  # text that follows the opener, and is no part of the reasoning
     recurs: bool = False  # the tokens keep their meaning once the answer has begun
     is_optional: bool = False  # some models of the format lack the tokens, and never reason
+    is_compulsory: bool = False  # a model that has them and no switch always reasons
 
 
 THINK = Reasoning("<think>", "</think>")

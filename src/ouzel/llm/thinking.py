@@ -6,7 +6,9 @@ from ouzel.errors import RequestError, quote
 from ouzel.options import get_caller, spell
 
 if TYPE_CHECKING:
+    from ouzel.chat.format import Reasoning
     from ouzel.chat.template import ChatTemplate
+    from ouzel.chat.tools import ToolConfig
     from ouzel.llm.request import Request
 
 _WITHOUT_THINKING = ("none", "minimal")
@@ -22,9 +24,8 @@ def should_think(think: bool | None, effort: object) -> bool | None:
         raise RequestError(f"reasoning_effort must be {listed}, not {quote(effort)}")
     is_on = effort not in _WITHOUT_THINKING
     if think in (True, False) and think != is_on:
-        as_flag = "--think" if think else "--no-think"
-        switch = spell("think", think) if get_caller() == "python" else as_flag
-        raise RequestError(f"{switch} contradicts {spell('reasoning_effort', effort)}; drop one")
+        cause = f"{_spell_switch(think)} contradicts {spell('reasoning_effort', effort)}"
+        raise RequestError(f"{cause}; drop one")
     return is_on if think is None else think
 
 
@@ -34,3 +35,33 @@ def is_effort_unused(request: "Request", template: "ChatTemplate") -> bool:
         return False
     given = request.template_variables | template.thinking_variables(True, request.effort)
     return "reasoning_effort" not in given or "reasoning_effort" not in template.all_sources
+
+
+def is_reasoning_forced_off(
+    request: "Request", tools: "ToolConfig", template: "ChatTemplate"
+) -> bool:
+    """Whether guided decoding keeps a model that has no switch for thinking from reasoning.
+
+    It can only if the whole answer is JSON or calls. In free text, a model whose reasoning is
+    closed for it may reason in its answer instead, as LFM2.5 does.
+    """
+    is_enforced = tools.has_schema or tools.is_required
+    return is_enforced and request.think is False and not template.has_thinking_switch
+
+
+def refuse_unstoppable(request: "Request", style: "Reasoning | None") -> None:
+    """Refuse to turn thinking off on a model without a switch that would reason all the same.
+
+    The server only logs a notice, because agents turn thinking off without their user's say.
+    """
+    if request.think is False and style and style.is_compulsory and get_caller() != "server":
+        given = _spell_switch(False)
+        if request.effort in _WITHOUT_THINKING:
+            given = spell("reasoning_effort", request.effort)
+        cause = f"this model always reasons, so it cannot follow {given}"
+        raise RequestError(f"{cause}; leave that out, or enforce the answer with a schema")
+
+
+def _spell_switch(think: bool) -> str:
+    as_flag = "--think" if think else "--no-think"
+    return spell("think", think) if get_caller() == "python" else as_flag

@@ -125,7 +125,7 @@ LFM = ChatFormat(
     name="lfm",
     stops=("<|im_end|>",),
     signs=(OPENER, CLOSER),
-    reasoning=THINK._replace(is_optional=True),
+    reasoning=THINK._replace(is_optional=True, is_compulsory=True),
     spare_stops=("<|endoftext|>",),
     calls=CallSyntax(
         special_tokens={OPEN: OPENER, CLOSE: CLOSER},

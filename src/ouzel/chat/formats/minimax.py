@@ -106,7 +106,7 @@ MINIMAX = ChatFormat(
     name="minimax",
     stops=("[e~[",),
     signs=("]~b]",),
-    reasoning=THINK,
+    reasoning=THINK._replace(is_compulsory=True),
     calls=CallSyntax(
         special_tokens={OPEN: OPENER, CLOSE: CLOSER},
         write=_write,

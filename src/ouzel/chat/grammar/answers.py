@@ -23,6 +23,7 @@ def write_grammar(
     chat_prompt: Sequence[int] | None,
     tools: ToolConfig,
     schema: Schema | None,
+    may_reason: bool = True,
 ) -> Grammar | None:
     """The grammar, or None if nothing is enforced. Raises RequestError for what cannot be."""
     if not tools.is_guided:
@@ -48,7 +49,7 @@ def write_grammar(
                 bodies = {opener: body for opener, body in bodies.items() if OPEN not in opener}
             calls = _calls(rules, bodies, tools, state) if bodies else ""
             answer = rules.rule(either(filter(None, [json, calls])))
-            start = _with_reasoning(rules, state, bodies, answer)
+            start = _with_reasoning(rules, state, bodies, answer) if may_reason else answer
         grammar = rules.grammar(start)
         grammar.check()
     return grammar
