@@ -114,6 +114,12 @@ def test_a_bad_row_keeps_its_id_and_spoils_no_other(tmp_path, bad, problem, next
     assert problem in found[1].problem
 
 
+def test_a_column_is_found_however_its_accents_are_stored(tmp_path):
+    (path := tmp_path / "in.csv").write_text("Re\u0301sume\u0301\na\n", encoding="utf-8")
+    [row] = Input(path, Template("{résumé}"), None).rows()
+    assert row.content == {"résumé": "a"}
+
+
 def test_another_encoding_can_be_named(tmp_path):
     assert cells(tmp_path, "text\nété\n".encode("cp1252"), encoding="cp1252") == [{"text": "été"}]
 
@@ -123,6 +129,7 @@ def test_another_encoding_can_be_named(tmp_path):
     [
         (" \n", {}, "is empty"),
         ("[\n{}]", {"name": "in.json"}, "one JSON array"),
+        ("[\n{}]", {"name": "in.jsonl"}, "one JSON array"),
         ("Title\nid;body\n1;a\n2;b\n", {}, "no column 'text', only 'id', 'body'"),
         ("text,text\na,b\n", {}, "two columns 'text'"),
         (TABLE, {"template": 'As {"a": 1}: {text}'}, "write other braces twice"),

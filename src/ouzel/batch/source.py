@@ -137,7 +137,8 @@ class Input:
                 f"{path} is not {self._encoding.upper().removesuffix('-SIG')} text; "
                 "save it as JSON Lines, CSV or .xlsx, or give its --encoding"
             )
-        if path.suffix.lower() == ".json" and first.lstrip().startswith("["):
+        is_array = path.suffix.lower() == ".json" and first.lstrip().startswith("[")
+        if is_array or first.strip() == "[":
             raise RequestError(f"{path} is one JSON array; make lines of it with jq -c '.[]'")
         return _IS_TABLE.get(path.suffix.lower(), not first.lstrip().startswith("{"))
 

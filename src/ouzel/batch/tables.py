@@ -1,6 +1,7 @@
 """A table's header and rows. Whatever is skipped or in doubt gets a remark."""
 
 import logging
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -200,7 +201,7 @@ def _column(cells: list[str], name: str, file: str) -> int:
 
 
 def _folded(cell: str) -> str:
-    return " ".join(cell.split()).casefold()
+    return unicodedata.normalize("NFC", " ".join(cell.split()).casefold())
 
 
 def _id_column(cells: list[str]) -> dict[str, int]:
