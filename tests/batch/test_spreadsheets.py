@@ -105,7 +105,7 @@ def test_semicolons_stay_and_numbers_get_a_decimal_comma(job, tmp_path):
 
 def write_formulas(tabulate, says, output):
     says(*FORMULAS, "-5")
-    rows = [["text", "=1+1"], *(["a", cell] for cell in [*FORMULAS, "-5"])]
+    rows = [["text", "=1+1"], *(["Zoë", cell] for cell in [*FORMULAS, "-5"])]
     return tabulate(rows, "--template={text}", output=output)
 
 
@@ -119,19 +119,21 @@ def test_no_cell_of_a_csv_starts_a_formula(tabulate, says):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
-@pytest.mark.parametrize("output", OUTPUTS)
-def test_libreoffice_runs_no_cell_and_keeps_accents(tabulate, says, tmp_path, output):
-    def opened(path):
+def test_libreoffice_runs_no_cell(tabulate, says, tmp_path):
+    def opened(names, *flags):
         profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
-        line = ["soffice", profile, "--convert-to", "fods", "--outdir", tmp_path, path]
-        subprocess.run(line, check=True, capture_output=True)
-        return path.with_suffix(".fods").read_text()
+        line = ["soffice", profile, *flags, "--convert-to", "fods", *names]
+        subprocess.run(line, check=True, capture_output=True, cwd=tmp_path)
+        return [(tmp_path / name).with_suffix(".fods").read_text() for name in names]
 
-    write_formulas(tabulate, says, output)
-    assert "table:formula=" in opened(tmp_path / "in.csv")
-    assert "table:formula=" not in opened(tmp_path / output)
-    tabulate(TICKETS, *LABELS, output=f"accents-{output}")
-    assert "<text:p>Très bien</text:p>" in opened(tmp_path / f"accents-{output}")
+    for output in ("commas.csv", "tabs.tsv", "book.xlsx"):
+        write_formulas(tabulate, says, output)
+    as_text = "--infilter=CSV:44/59/9,34,76"  # UTF-8, divided at commas, semicolons and tabs
+    unguarded, *tables = opened(["in.csv", "commas.csv", "tabs.tsv"], as_text)
+    assert "table:formula=" in unguarded
+    for table in tables + opened(["book.xlsx"]):
+        assert "table:formula=" not in table
+        assert "<text:p>Zoë</text:p>" in table
 
 
 def test_any_text_comes_back_from_a_workbook_as_text(job, tmp_path):

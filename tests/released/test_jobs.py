@@ -22,10 +22,11 @@ def body_of(result):
 
 class Job:
     def __init__(self, command, folder, model):
-        self._command, self._model, self.output = command, model, folder / "out.jsonl"
-        (self._input,) = folder.glob("in.*")
+        self._command, self._model = command, model
+        (self._input,), (job_file,) = folder.glob("in.*"), folder.glob("out.*.job")
+        self.output = job_file.with_suffix("")
         self.written = read_lines(self.output)
-        self.finished_early = read_lines(folder / "out.jsonl.job")[1:]
+        self.finished_early = read_lines(job_file)[1:]
 
     def run(self, *flags):
         self._command("batch", self._model, self._input, "-o", self.output, *flags)
@@ -76,6 +77,15 @@ def test_a_job_of_labels_goes_on_up_to_a_limit_in_lines_of_the_same_form(restore
     assert ([old, other], new["custom_id"]) == (job.written, "c")
     for part in (dict, body_of, lambda result: result["probabilities"]):
         assert part(old).keys() <= part(new).keys()
+
+
+def test_a_job_named_csv_stays_json_lines_and_its_input_may_grow(restore, fixed_folder, tmp_path):
+    job, flags = restore("named-csv", fixed_folder), ("--template={text}", "--choices=good,bad")
+    for id in "de":
+        with (tmp_path / "in.csv").open("a") as file:
+            file.write(f"{id},More.\n")
+        results = job.run(*flags)
+    assert ([result["custom_id"] for result in results], results[:2]) == ([*"abcde"], job.written)
 
 
 def test_a_row_that_was_left_out_is_put_in_its_place(restore, thin_gguf):
