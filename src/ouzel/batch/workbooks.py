@@ -126,7 +126,8 @@ class _Strings:
 
     def load(self, xml: IO[bytes]) -> None:
         for element in _elements(xml, "sst", "si"):
-            self._offsets.append(self._spool.append(Text.from_tree(element).content))
+            text: Any = Text.from_tree(element)  # type: ignore[arg-type]
+            self._offsets.append(self._spool.append(text.content))
 
     def __getitem__(self, index: int) -> str:
         return self._spool.read(self._offsets[index])
@@ -146,13 +147,14 @@ class _Workbook:
         self._archive, self._book, self._strings = reader.archive, reader.wb, strings
         found = [one for one in reader.parser.find_sheets() if one[1].Type.endswith("/worksheet")]
         self.sheets: dict[str, str] = {sheet.name: link.target for sheet, link in found}
-        self.visible = [sheet.name for sheet, _ in found if sheet.state in ("visible", None)]
+        shown = (sheet for sheet, _ in found if sheet.state in ("visible", None))
+        self.visible: list[str] = [sheet.name for sheet in shown]
 
     def rows(self, sheet: str) -> Iterator[tuple[int, list[str]]]:
         """The number and cells of each row that has any, up to its last one."""
         book, xml = self._book, self._archive.open(self.sheets[sheet])
         dates = (book.epoch, book._date_formats, book._timedelta_formats)
-        parser: Any = WorkSheetParser(xml, self._strings, True, *dates)  # type: ignore[arg-type]
+        parser: Any = WorkSheetParser(xml, self._strings, True, *dates)
         for row in _elements(xml, "sheetData", "row"):
             line, parsed = parser.parse_row(row)
             parser.row_dimensions.clear()
