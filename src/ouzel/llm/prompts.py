@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ouzel.chat import sandbox
 from ouzel.chat.conversation.writer import ChatWriter
@@ -13,6 +13,7 @@ from ouzel.chat.grammar.answers import write_grammar
 from ouzel.chat.grammar.compiler import Grammar
 from ouzel.chat.grammar.constraint import Trie
 from ouzel.chat.messages import Message, checked_messages, walk_texts
+from ouzel.chat.reasoning import skip_reasoning
 from ouzel.chat.template import ChatTemplate
 from ouzel.chat.tools import ToolConfig, make_tool_config
 from ouzel.engine.rules import GenerationRules
@@ -21,6 +22,7 @@ from ouzel.engine.sequence import TokenPrompt
 from ouzel.errors import BudgetError, ContextError, RequestError, quote
 from ouzel.llm.defaults import SamplingDefaults
 from ouzel.llm.request import Request
+from ouzel.llm.thinking import is_reasoning_forced_off, refuse_unstoppable
 from ouzel.memory import Plan
 from ouzel.options import require_integer, spell
 from ouzel.sizes import format_size, in_mib
@@ -88,7 +90,7 @@ class InputProcessor:
             encode = self._encode_chat if is_chat else self._encode_raw
             tokens, checkpoints, is_continued = encode(request, tool_config)
             chat_tokens = tokens if is_chat else None
-            grammar = self._grammar(chat_tokens, tool_config, request.schema)
+            grammar = self._grammar(chat_tokens, tool_config, request)
         context = self._context_beside(grammar, len(tokens)) if grammar else self.plan.context
         return PreparedRequest(
             tokens=tokens,
@@ -143,12 +145,16 @@ class InputProcessor:
                 "a schema or a required call cannot continue the assistant's text; "
                 "end with the user's message, or set add_generation_prompt"
             )
+        if is_reasoning_forced_off(request, tool_config, self.template):
+            ids, think = ids + skip_reasoning(self.tokenizer, ids), None  # followed, so no notice
         tokens = self._checked_ids(ids)
-        if think is not None and not self.template.has_thinking_switch and not self._has_warned:
-            self._has_warned = True
-            logging.getLogger("ouzel").warning(
-                "this model has no switch for thinking, so it answers as it always does"
-            )
+        if think is not None and not self.template.has_thinking_switch:
+            refuse_unstoppable(request, self.tokenizer.format.reasoning)
+            if not self._has_warned:
+                self._has_warned = True
+                logging.getLogger("ouzel").warning(
+                    "this model has no switch for thinking, so it answers as it always does"
+                )
         return tokens, boundaries, is_continued
 
     def from_ids(self, ids: Iterable[int]) -> list[int]:
@@ -157,13 +163,15 @@ class InputProcessor:
         return self._checked_ids(list(ids))
 
     def _grammar(
-        self, chat_tokens: list[int] | None, tools: ToolConfig, schema: Mapping[str, Any] | None
+        self, chat_tokens: list[int] | None, tools: ToolConfig, request: Request
     ) -> Grammar | None:
         """The grammar for guided decoding, if the schema or the tools need one."""
+        schema = request.schema
+        may_reason = not is_reasoning_forced_off(request, tools, self.template)
         enforced = [t.parameters for t in tools.allowed if t.is_strict or tools.is_required]
         nbytes = _GRAMMAR_BYTES_PER_VALUE * sum(1 for _ in walk_texts([schema, enforced]))
         with self.lend(min(nbytes, _MOST_GRAMMAR_BYTES)):
-            return write_grammar(self.tokenizer, chat_tokens, tools, schema)
+            return write_grammar(self.tokenizer, chat_tokens, tools, schema, may_reason)
 
     def _context_beside(self, grammar: Grammar, count: int) -> int:
         """The context that is left beside a grammar. It must hold a prompt of `count` tokens."""

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _KEYWORDS = (  # the fields that Python's `stream` takes, besides the sampling options
     "think", "tools", "tool_choice", "parallel_tool_calls", "schema", "progress",
     "chat_template_kwargs", "add_generation_prompt", "continue_final_message",
+    "reasoning_effort",  # which `make_request` turns into `think` and `effort`
 )  # fmt: skip
 
 
