@@ -8,7 +8,7 @@ import pytest
 
 import ouzel
 from tests.released.using import FILES, serving
-from tests.server.browsing import chromium, expect, visit
+from tests.server.browsing import expect, launch, visit
 
 pytestmark = pytest.mark.slow
 
@@ -21,9 +21,9 @@ SAMPLING = {
 }  # fmt: skip
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    with launch(request.param) as browser:
         yield browser
 
 
@@ -37,9 +37,8 @@ def url(thin_gguf, fixed_folder, tmp_path_factory):
 
 @pytest.fixture
 def tab(browser, url):
-    entries = [{"name": key, "value": text} for key, text in STORAGE.items()]
-    state = {"origins": [{"origin": url, "localStorage": entries}]}
-    with visit(browser, url, storage_state=state) as tab:
+    with visit(browser, url) as tab:
+        tab.store(STORAGE)
         tab.page.locator("#chat-list").get_by_text("Name a river bird.").click()
         yield tab
 
@@ -87,7 +86,8 @@ def test_every_conversation_shows_with_every_turn_version_and_setting(tab):
 def test_a_conversation_exports_as_it_did_and_goes_on_with_its_settings(tab, thin_gguf):
     exported = json.loads((FILES / "page-export.json").read_bytes())
     assert json.loads(tab.export("JSON")) == exported
-    assert tab.export("Markdown") == (FILES / "page-export.md").read_text(encoding="utf-8")
+    markdown = (FILES / "page-export.md").read_text(encoding="utf-8")
+    assert tab.export("Markdown") == f"{markdown}\n*Cut at the token limit*\n"
 
     tab.ask("More.")
     stored = json.loads(tab.page.evaluate("key => localStorage.getItem(key)", KEY))

@@ -1,4 +1,4 @@
-"""The page in headless Chromium, used as a person would use it, and watched for what it loads."""
+"""The page in a headless browser, used as a person would use it, and watched for what it loads."""
 
 import shutil
 from contextlib import contextmanager
@@ -9,19 +9,48 @@ import pytest
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 
-PHONE = {"viewport": {"width": 375, "height": 700}, "is_mobile": True, "has_touch": True}
+PHONE = {"viewport": {"width": 390, "height": 700}, "has_touch": True}
+INSECURE_HOST = "ouzel.test"  # the browsers take it for loopback, and look up no other name
+
+_FIREFOX_PREFERENCES = {
+    "network.dns.disabled": True,
+    "network.dns.localDomains": INSECURE_HOST,
+    "network.proxy.type": 0,
+    "network.captive-portal-service.enabled": False,
+    "network.trr.mode": 5,  # no DNS over HTTPS
+    "browser.region.network.url": "",
+    "dom.push.connection.enabled": False,
+    "dom.ipc.processPrelaunch.enabled": False,
+    "ui.primaryPointerCapabilities": 6,  # a mouse, which a machine without a screen lacks
+    "ui.allPointerCapabilities": 6,
+}
 
 
 @contextmanager
-def chromium():
+def launch(name):
     with playwright.sync_playwright() as driver:
-        installed = shutil.which("chromium") or shutil.which("chromium-browser")
-        path = installed or driver.chromium.executable_path
-        if not Path(path).exists():
-            pytest.skip("there is no chromium on PATH; `playwright install chromium` fetches one")
         expect.set_options(timeout=20_000)
-        with driver.chromium.launch(executable_path=path) as browser:
+        with {"chromium": _chromium, "firefox": _firefox}[name](driver) as browser:
             yield browser
+
+
+def _chromium(driver):
+    installed = shutil.which("chromium") or shutil.which("chromium-browser")
+    path = installed or driver.chromium.executable_path
+    if not Path(path).exists():
+        pytest.skip("there is no chromium on PATH; `playwright install chromium` fetches one")
+    names = f"MAP {INSECURE_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    flags = ["--no-proxy-server", f"--host-resolver-rules={names}"]
+    return driver.chromium.launch(executable_path=path, args=flags)
+
+
+def _firefox(driver):
+    """Mozilla's own build, which Playwright drives through WebDriver BiDi."""
+    if not (path := shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("there is no firefox on PATH")
+    return driver.firefox.launch(
+        channel="moz-firefox", executable_path=path, firefox_user_prefs=_FIREFOX_PREFERENCES
+    )
 
 
 @contextmanager
@@ -37,9 +66,7 @@ def visit(browser, url, **device):
         if "Content Security Policy" in message.text or "Trusted" in message.text:
             problems.append(message.text)
 
-    with browser.new_context(
-        permissions=["clipboard-read", "clipboard-write"], **device
-    ) as context:
+    with browser.new_context(**device) as context:
         context.on("request", check_request)
         context.on("console", check_message)
         context.on("weberror", lambda error: problems.append(error.error))
@@ -60,6 +87,11 @@ class Tab:
     def another(self):
         return Tab(self.page.context, self.page.url)
 
+    def store(self, entries):
+        """Opens the page again, with these entries in the browser's local storage."""
+        self.page.evaluate("entries => void Object.assign(localStorage, entries)", entries)
+        self.page.reload()
+
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True).last
 
@@ -70,6 +102,14 @@ class Tab:
     def ask(self, text):
         self.send(text)
         self.wait_for_end()
+
+    def stop(self):
+        expect(self.button("Stop")).to_be_visible()
+        self.page.wait_for_timeout(500)  # or it would be the second half of a double click
+        self.button("Stop").click()
+
+    def open(self, title):
+        self.page.locator("#chat-list").get_by_text(title, exact=True).click()
 
     def wait_for_end(self, seconds=20):
         expect(self.answer).to_have_attribute("aria-busy", "false", timeout=1000 * seconds)
@@ -87,7 +127,11 @@ class Tab:
         return download.value.path().read_text(encoding="utf-8")
 
     def clipboard(self):
-        return self.page.evaluate("navigator.clipboard.readText()")
+        """By pasting it, which needs neither a permission nor TLS."""
+        self.draft.fill("")
+        self.draft.press("ControlOrMeta+v")
+        expect(self.draft).not_to_be_empty()
+        return self.draft.input_value()
 
     def assert_harmless(self):
         """Hostile texts try to set `window.pwned`."""

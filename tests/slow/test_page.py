@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import granite
 from benchmarks.serving.process import Server
-from tests.server.browsing import chromium, expect, visit
+from tests.server.browsing import expect, launch, visit
 from tests.server.calling import eventually
 
 pytestmark = pytest.mark.slow
@@ -23,7 +23,7 @@ def server(peer):
 
 @pytest.fixture(scope="module")
 def browser():
-    with chromium() as browser:
+    with launch("chromium") as browser:
         yield browser
 
 
@@ -51,7 +51,7 @@ def test_stop_ends_the_work_and_keeps_the_text(server, tab):
     tab.send(STORY)
     expect(tab.text).to_contain_text(re.compile(r"(\w+\W+){8}"))
     expect(tab.page.locator("#gauges .read dd")).to_have_text(re.compile("^[1-9]"))
-    tab.button("Stop").click()
+    tab.stop()
     expect(tab.answer).to_contain_text("Stopped")
     eventually(lambda: server.metric("requests_total", outcome="disconnected") > stopped, 10)
     assert len(tab.text.inner_text().split()) >= 8

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from ouzel.backends import Counters, ExpertMap
 from ouzel.backends.base import Helper
 from ouzel.engine.engine import Engine
+from ouzel.engine.throughput import Throughput
 from ouzel.errors import BudgetError, OuzelError
 from ouzel.graph import Floats
 from ouzel.memory import Plan, Spending
@@ -34,6 +35,8 @@ class Activity:
     budget_bytes: int
     disk_bytes: int
     generated_tokens: int
+    throughput: Throughput
+    context: int  # in tokens
     backend: str  # its name
     helper: Helper | None = None
     gpu_spending: Spending | None = None  # with a GPU, `spending` and `budget_bytes` are RAM's
@@ -83,6 +86,8 @@ class SharedEngine:
             budget_bytes=core.plan.budget_bytes,
             disk_bytes=self._runner.work.disk_bytes,
             generated_tokens=core.generated_tokens,
+            throughput=core.throughput,
+            context=core.plan.context,
             backend=self._runner.backend.name,
             helper=self.helper,
             gpu_spending=core.ledger.gpu_spending if gpu_bytes else None,

@@ -1,11 +1,11 @@
 import pytest
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from tests.server.browsing import chromium
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    from tests.server.browsing import launch
 
-    with chromium() as browser:
+    with launch(request.param) as browser:
         yield browser
 
 

@@ -1,16 +1,17 @@
 """The chat in a browser, with a scripted model."""
 
 import json
+from dataclasses import replace
 
 import pytest
+from markdown_it import MarkdownIt
 
 from ouzel.errors import ContextError, OuzelError
 from ouzel.llm.results import Progress
-from ouzel.protocols.failures import HttpError
-from tests.server.browsing import expect
+from tests.server.browsing import INSECURE_HOST, expect, visit
 from tests.server.calling import eventually
 from tests.server.hostile import HOSTILE
-from tests.server.scripted import ScriptedService, Wait, answer, text, thought
+from tests.server.scripted import MODEL, Wait, activity, answer, text, thought
 
 pytestmark = pytest.mark.slow
 
@@ -27,12 +28,36 @@ def test_markdown_is_rendered_while_it_streams_and_its_code_copies(server, tab):
     expect(tab.text.locator("pre")).to_contain_text("🦦")
     tab.button("Copy code").click()
     assert tab.clipboard() == "if a < b:\n    print('🦦')"
-    tab.page.evaluate("navigator.clipboard.writeText = undefined")  # as on a page without TLS
-    tab.page.locator(".question").get_by_label("Copy message").click()
-    assert tab.clipboard() == "Hi"
     tab.page.keyboard.press("Escape")
     expect(tab.answer).to_contain_text("Stopped")
     eventually(lambda: server.service.streams[0].closings)
+
+
+def test_copying_works_on_a_page_from_another_machine_without_tls(server, browser):
+    server.reset(is_loopback=False)
+    server.service.plan(answer("Run *this*:\n```\nls 🦦\n```"))
+    with visit(browser, f"http://{INSECURE_HOST}:{server.port}") as tab:
+        assert tab.page.evaluate("[isSecureContext, 'clipboard' in navigator]") == [False, False]
+        tab.ask("Hi")
+        tab.button("Copy code").click()
+        assert tab.clipboard() == "ls 🦦"
+        tab.button("Copy message").click()
+        assert tab.clipboard() == "Run *this*:\n```\nls 🦦\n```"
+
+
+def test_reasoning_can_be_unfolded_while_it_streams_and_is_folded_after_a_reload(server, tab):
+    server.service.plan(answer(thought("Let me *think*"), Wait()))
+    tab.send("2+2?")
+    summary, reasoning = tab.answer.locator("summary"), tab.answer.locator("details em")
+    expect(summary).to_have_text("Reasoning…")
+    summary.press("Enter")
+    expect(reasoning).to_be_visible()
+    tab.stop()
+    expect(summary).to_have_text("Reasoning")
+    expect(reasoning).to_be_visible()
+    tab.page.reload()
+    expect(summary).to_be_visible()
+    expect(tab.answer.get_by_text("Let me")).to_be_hidden()
 
 
 def test_reasoning_is_folded_and_goes_back_with_the_history(server, tab):
@@ -70,7 +95,7 @@ def test_a_prompt_shows_its_progress_and_the_time_left(server, tab):
     server.service.plan(answer(Progress(800, 2000), Wait(0.5), Progress(1000, 2000), Wait()))
     tab.send("Hi")
     expect(tab.answer).to_contain_text("1,000 of 2,000 tokens · about")
-    expect(tab.page.get_by_role("progressbar")).to_have_attribute("value", "0.5")
+    expect(tab.answer.get_by_role("progressbar")).to_have_attribute("value", "0.5")
 
 
 def test_editing_and_regenerating_keep_the_other_versions(server, tab):
@@ -92,23 +117,6 @@ def test_editing_and_regenerating_keep_the_other_versions(server, tab):
     expect(tab.text).to_have_text("One")
 
 
-def test_the_model_and_the_settings_are_sent_and_remembered(server, tab):
-    server.reset(ScriptedService(["one", "two"]))
-    tab.page.reload()
-    tab.page.get_by_label("Model", exact=True).select_option("two")
-    tab.configure(system="Be brief.", temperature=0, top_k=5)
-    tab.page.reload()
-    tab.ask("Hi")
-    request = server.service.last
-    assert (request.model, request.options) == ("two", {"temperature": 0, "top_k": 5})
-    assert request.messages[0] == {"role": "system", "content": "Be brief."}
-
-
-def test_a_bad_setting_keeps_its_dialog_open(tab):
-    tab.configure(top_p=7)
-    expect(tab.page.locator("#settings[open] :invalid[name]")).to_have_attribute("name", "top_p")
-
-
 def test_a_full_context_is_explained_and_loses_no_text(server, tab):
     server.service.plan(answer("Kept"), [ContextError("", 9000, 8192)])
     tab.ask("Hi")
@@ -116,6 +124,22 @@ def test_a_full_context_is_explained_and_loses_no_text(server, tab):
     expect(tab.answer).to_contain_text("9000 tokens > 8192 maximum. Shorten")
     tab.button("Previous version").click()
     expect(tab.text).to_have_text("Kept")
+
+
+def test_the_context_shows_how_full_it_is_and_one_letter_is_not_called_too_long(server, tab):
+    server.service.doing = replace(activity(2, 4), context=1000)
+    server.service.plan(answer("One"), answer(*"x" * 98), [ContextError("", 1011, 1000)])
+    context = tab.page.locator("#context")
+    tab.ask("Hi")
+    expect(context).to_contain_text("Context: 902 of 1,000 tokens, 90% full. Start a new chat")
+    expect(context.get_by_role("progressbar")).to_have_attribute("value", "0.902")
+    tab.ask("More")
+    tab.ask("a")
+    expect(tab.answer).to_contain_text("This conversation has filled the context. Start a new chat")
+    expect(tab.answer).not_to_contain_text("Shorten")
+    expect(context).to_contain_text("999 of 1,000 tokens")
+    tab.button("New chat").click()
+    expect(context).to_have_text("")
 
 
 def test_a_refused_message_is_marked_as_not_sent_and_does_not_block_the_next(server, tab):
@@ -129,25 +153,11 @@ def test_a_refused_message_is_marked_as_not_sent_and_does_not_block_the_next(ser
     expect(marked).to_have_text(["Far too long"])
 
 
-def test_a_message_that_the_server_failed_to_answer_is_sent_with_the_next(server, tab):
-    server.service.plan(answer(OuzelError("the disk is gone")), [HttpError(429, "it is busy")])
-    tab.page.context.set_offline(True)
-    tab.ask("A document")
-    tab.page.context.set_offline(False)
-    tab.ask("Another")
-    tab.ask("A third")
-    tab.page.reload()
-    tab.ask("Summarize them")
-    sent = "\n\n".join(contents(server.service.last))
-    assert sent == "A document\n\nAnother\n\nA third\n\nSummarize them"
-    expect(tab.page.get_by_text("Not sent")).to_have_count(0)
-
-
 def test_no_request_ends_with_an_answer_which_the_model_would_continue(server, tab):
     server.service.plan(answer("Half", Wait()), answer("More", OuzelError("the disk is gone")))
     tab.send("Hi")
     expect(tab.text).to_have_text("Half")
-    tab.button("Stop").click()
+    tab.stop()
     tab.button("Regenerate").click()
     expect(tab.answer).to_contain_text("the disk is gone")
     tab.ask("Go on")
@@ -164,24 +174,24 @@ def test_an_answer_that_the_context_cuts_says_so_with_the_remedy(server, tab):
     expect(tab.answer).to_contain_text(notice)
 
 
-def test_sums_names_paths_and_tex_lose_no_character_while_they_stream(server, tab):
-    written = "2*3*4 = 24 in __init__.py\n\nC:\\Users\\me\\.ssh \\(a\\)\n\n$$\na\n=\nb\n$$"
+def test_sums_names_paths_and_prices_lose_no_character_while_they_stream(server, tab):
+    written = "2*3*4 = 24 in __init__.py\n\nC:\\Users\\me\\.ssh costs $5 or $10"
     server.service.plan(answer(*written, "\n\n**End**"))
     tab.ask("Hi")
     expect(tab.text.locator("strong").last).to_have_text("End")
     assert tab.text.inner_text().strip() == f"{written}\n\nEnd"
 
 
-def test_without_the_server_text_is_kept_and_can_be_sent_again(server, tab):
-    tab.page.context.set_offline(True)
-    tab.ask("Anyone?")
-    expect(tab.answer).to_contain_text("The server does not answer")
-    expect(tab.notices).to_contain_text("The server does not answer")
-    tab.page.context.set_offline(False)
-    tab.button("Regenerate").click()
-    expect(tab.text).to_have_text("Hello")
-    expect(tab.notices).to_be_empty()
-    assert contents(server.service.last) == ["Anyone?"]
+def test_tex_that_streams_is_laid_out_as_mathematics_and_copies_as_tex(server, tab):
+    written = "If \\(x^2\\) is $y$:\n\n$$\n\\frac{a}{b}\n=\nc\n$$\n\n**End**"
+    server.service.plan(answer(written[:28], Wait(0.3), written[28:]))
+    tab.ask("Hi")
+    expect(tab.text.locator("strong")).to_have_text("End")
+    expect(tab.text.locator("math")).to_have_count(3)
+    above, below = (part.bounding_box() for part in tab.text.locator("mfrac > *").all())
+    assert above["y"] + above["height"] <= below["y"]
+    tab.button("Copy message").click()
+    assert tab.clipboard() == written
 
 
 def test_a_conversation_is_exported_as_json_and_as_markdown(server, tab):
@@ -191,8 +201,19 @@ def test_a_conversation_is_exported_as_json_and_as_markdown(server, tab):
     messages = [
         {"role": "system", "content": "Be brief."},
         {"role": "user", "content": "Hi"},
-        {"role": "assistant", "content": "Déjà vu", "reasoning_content": "Hm"},
+        {"role": "assistant", "content": "Déjà vu", "reasoning_content": "Hm", "model": MODEL},
     ]
     expected = {"format": "ouzel-chat", "version": 1, "messages": messages}
     assert json.loads(tab.export("JSON")) == expected
-    assert tab.export("Markdown").endswith("## User\n\nHi\n\n## Assistant\n\n> Hm\n\nDéjà vu\n")
+    ending = f"## User\n\nHi\n\n## Assistant\n\n> Hm\n\nDéjà vu\n\n*By {MODEL}*\n"
+    assert tab.export("Markdown").endswith(ending)
+
+
+def test_an_export_closes_the_code_that_an_answer_was_cut_in_and_marks_the_cut(server, tab):
+    cut = ["```py\nx = (", "~~~\n```\n", "````md\n```\na\n```", "1. Do:\n   ```\n   a", "```\na\n```"]
+    server.service.plan(*(answer(words, reason="length") for words in cut))
+    for _ in cut:
+        tab.ask("Go on")
+    html = MarkdownIt().render(tab.export("Markdown"))
+    assert html.count("<h2>User</h2>") == html.count("<pre>") == len(cut)
+    assert html.count(f"<em>By {MODEL} · Cut at the token limit</em>") == len(cut)

@@ -33,12 +33,18 @@ BLOCKS = [
     "[1]: https://example.com/a",
     "cd C:\\dir\\\nls",
 ]
+FORMULA = re.compile(r'<span class="formula( display)?" title="([^"]*)">.*?</math></span>', re.S)
+
+
+def as_tex(formula):
+    return formula[2].replace("<", "&lt;") + ("\n" if formula[1] else "")
 
 
 def on_the_page(source):
+    """A formula counts as the TeX in its tooltip. `test_tex.py` checks what it shows."""
     rendered, parts, parser = markup.render(source), [], HTMLParser()
     parser.handle_data = parts.append
-    parser.feed(rendered["settled"] + rendered["open"])
+    parser.feed(FORMULA.sub(as_tex, rendered["settled"] + rendered["open"]))
     parser.close()
     return "".join(parts)
 

@@ -45,7 +45,8 @@ def test_the_chat_streams_progress_reasoning_text_and_statistics(server):
     server.service.plan(answer(Progress(800, 900), thought("Hm"), "Hello"))
     *events, last = filter(None, server.post(PAGE_CHAT, {"messages": HI}).events)
     progress = {"done_tokens": 800, "prompt_tokens": 900}
-    assert events == [{"progress": progress}, {"reasoning": "Hm"}, {"text": "Hello"}]
+    about = {"model": MODEL, "prompt_tokens": 900}
+    assert events == [{"progress": progress}, about, {"reasoning": "Hm"}, {"text": "Hello"}]
     assert (last["finish_reason"], last["stats"]["decode_tokens"]) == ("stop", 2)
 
 
@@ -59,7 +60,8 @@ def test_the_live_view_gives_totals_and_a_byte_for_each_expert(server):
     assert server.send("GET", ACTIVITY).json == {"models": [MODEL], "engine": None}
     server.service.doing = activity(layers=2, experts=2, tokens=259)
     engine = server.send("GET", ACTIVITY).json["engine"]
-    assert engine["totals"] == {"tokens": 259, "disk_bytes": 259e6, "hits": 518, "misses": 518}
+    totals = {"tokens": 259, "disk_bytes": 259e6, "hits": 518, "misses": 518}
+    assert engine["totals"] == totals | server.service.doing.throughput._asdict()
     assert list(base64.b64decode(engine["experts"]["hits"])) == [3, 0, 3, 0]
 
 
@@ -88,3 +90,25 @@ def test_a_past_answer_that_mentions_a_special_token_is_all_text(server):
     messages = [*HI, {"role": "assistant", "content": "Write </think>."}, *HI]
     assert server.post("/page/chat", {"messages": messages}).status == 200
     assert server.service.last.messages[1]["reasoning_content"] == ""
+
+
+def test_the_real_engine_times_prefill_and_decoding_apart_and_not_while_idle(serve, mixed_gguf):
+    server, answers = serve(mixed_gguf, context=512), []
+    for _ in range(2):  # the second prompt is cached
+        body = {"messages": HI, "max_tokens": 9, "temperature": 0}
+        answers.append(server.post(PAGE_CHAT, body).events[-1]["stats"])
+
+    def total(name):
+        return sum(stats[name] for stats in answers)
+
+    def engine():
+        return server.send("GET", ACTIVITY).json["engine"]
+
+    assert total("cached_tokens") > 0 < total("decode_tokens")
+    eventually(lambda: engine()["totals"]["decode_tokens"] == total("decode_tokens"))
+    totals = engine()["totals"]
+    assert totals["prefill_tokens"] == total("prompt_tokens") - total("cached_tokens")
+    assert totals["decode_seconds"] >= total("decode_seconds") > 0
+    assert totals["prefill_seconds"] >= total("prompt_seconds") > 0
+    assert engine()["totals"] == totals
+    assert engine()["context"] == 512

@@ -5,11 +5,19 @@ from dataclasses import replace
 import pytest
 
 from ouzel.backends.base import Helper
+from ouzel.engine.throughput import Throughput
 from ouzel.memory import Spending
 from tests.server.browsing import PHONE, expect, visit
-from tests.server.scripted import activity, answer
+from tests.server.calling import eventually
+from tests.server.scripted import MODEL, activity, answer
 
 pytestmark = pytest.mark.slow
+
+RUNS_OF_COLOUR = """canvas => Array.from({ length: canvas.height }, (_, y) => {
+  const { data } = canvas.getContext("2d").getImageData(0, y, canvas.width, 1);
+  const row = new Uint32Array(data.buffer);
+  return row.filter((colour, x) => colour !== row[x - 1]).length;
+})"""
 
 
 def test_the_page_asks_for_the_key_until_it_is_right(server, browser, url):
@@ -18,7 +26,7 @@ def test_the_page_asks_for_the_key_until_it_is_right(server, browser, url):
         tab.page.get_by_label("API key").fill("wrong")
         tab.button("Connect").click()
         expect(tab.page.get_by_text("refused that key")).to_be_visible()
-        tab.page.get_by_label("API key").fill("sesame")
+        tab.page.get_by_label("API key").fill(" sesame ")  # as it is often pasted
         tab.button("Connect").click()
         tab.ask("Hi")
         tab.page.reload()
@@ -30,6 +38,7 @@ def test_the_live_view_shows_rates_the_budget_and_every_expert(server, tab, laye
     server.service.doing = activity(layers, experts)
     live = tab.page.get_by_role("complementary")
     expect(live).to_contain_text(f"{layers} layers × {experts} · {layers * experts // 2:,} cached")
+    expect(live.get_by_role("heading", name=MODEL)).to_be_visible()
     expect(live).to_contain_text("Experts600 MiB")
     server.service.doing = activity(layers, experts, tokens=10)
     expect(live).to_contain_text("Hit rate50%")
@@ -37,6 +46,49 @@ def test_the_live_view_shows_rates_the_budget_and_every_expert(server, tab, laye
     box = live.locator("canvas").bounding_box()
     live.locator("canvas").hover(position={"x": box["width"] - 1, "y": box["height"] - 3})
     expect(live).to_contain_text(f"layer {layers - 1}, expert {experts - 1}: on disk")
+
+
+def test_a_map_of_512_experts_paints_each_in_a_cell_of_its_own_on_a_phone(server, browser, url):
+    server.service.doing = activity(60, 512)
+    with visit(browser, url, **PHONE) as tab:
+        tab.button("Live view").click()
+        expect(tab.page.locator("#map-caption")).to_contain_text("60 layers × 512")
+        rows = tab.page.locator("#map").evaluate(RUNS_OF_COLOUR)
+        assert tab.page.locator("#engine").evaluate("one => one.scrollWidth <= one.clientWidth")
+    # Every other expert is cached, so each is a run. A layer folds into 4 rows, 2 pixels high.
+    assert [runs for runs in rows if runs > 1] == [512 // 4] * 60 * 4 * 2
+
+
+def test_a_one_word_answer_shows_its_real_speeds_which_stay_on_show(server, tab):
+    server.service.doing = idle = activity(2, 4)
+    state, speeds = tab.page.locator("#state"), tab.page.locator("#gauges :is(.speed, .prefill) dd")
+    expect(speeds).to_have_text(["–", "–"])
+    server.service.doing = replace(idle, throughput=Throughput(30, 0.2, 1, 0.04))
+    expect(speeds).to_have_text(["25.0", "150"])
+    expect(state).to_have_text("Idle")
+    assert speeds.all_text_contents() == ["25.0", "150"]
+    server.service.doing = replace(idle, throughput=Throughput(30, 0.2, 2, 0.14))
+    expect(speeds).to_have_text(["10.0", "150"])
+
+
+def test_trunk_and_hit_rate_explain_themselves_wherever_they_appear(server, browser, url):
+    spending = Spending(0, 1 << 30, 2 << 30, 0, 0)
+    server.service.doing = replace(activity(2, 4), gpu_spending=spending, gpu_budget_bytes=4 << 30)
+    with visit(browser, url, **PHONE) as tab:
+
+        def assert_explains(term, words):
+            term.click()
+            expect(tab.page.locator("#meaning")).to_contain_text(words)
+            expect(tab.page.locator("#meaning")).to_be_in_viewport(ratio=1)
+            tab.page.keyboard.press("Escape")
+            expect(tab.page.locator("#meaning")).to_be_hidden()
+
+        tab.ask("Hi")
+        assert_explains(tab.button("100% hit rate"), "already in memory")
+        tab.button("Live view").click()
+        assert_explains(tab.button("Hit rate"), "already in memory")
+        for legend in ("#budget-legend", "#gpu-budget-legend"):
+            assert_explains(tab.page.locator(legend).get_by_text("Trunk"), "every token uses")
 
 
 def test_a_gpu_has_a_bar_of_its_own(server, tab):
@@ -47,7 +99,11 @@ def test_a_gpu_has_a_bar_of_its_own(server, tab):
     spending = Spending(0, 1 << 30, 2 << 30, 0, 0)
     server.service.doing = replace(doing, gpu_spending=spending, gpu_budget_bytes=4 << 30)
     expect(bar).to_be_visible()
-    expect(bar).to_contain_text("Experts2")
+    expect(bar).to_contain_text("a budget of 4.00 GiB")
+    expect(bar).to_contain_text("Trunk1.00 GiBExperts2.00 GiB")
+    experts = bar.locator("#gpu-budget-bar .experts")
+    half = bar.bounding_box()["width"] / 2
+    eventually(lambda: abs(experts.bounding_box()["width"] - half) < 1, 10)
 
 
 def test_a_gpu_that_helps_is_named_until_it_is_left_out(server, tab):

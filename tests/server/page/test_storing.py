@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.server.browsing import expect
+from tests.server.calling import eventually
 from tests.server.scripted import Wait, answer
 
 pytestmark = pytest.mark.slow
@@ -52,9 +53,42 @@ def test_two_tabs_that_write_at_once_both_keep_their_text(server, tab):
     other = tab.another()
     expect(other.text).to_have_text("Slow")
     other.ask("Two")
-    tab.button("Stop").click()
+    tab.stop()
     expect(tab.page.locator("#chat-list li")).to_have_text(["One", "Copy: One"])
     assert stored_texts(tab) == [["One", "Slow"], ["One", "Slow", "Two", "Quick"]]
+
+
+def test_an_unfinished_edit_outlasts_another_conversation_and_a_reload(tab):
+    tab.ask("One")
+    tab.button("New chat").click()
+    tab.ask("Two")
+    tab.button("Edit").click()
+    editor = tab.page.get_by_label("Edited message")
+    editor.fill("Two, better")
+    tab.open("One")
+    expect(tab.questions).to_have_text(["One"])
+    tab.open("Two")
+    expect(editor).to_have_value("Two, better")
+    tab.page.reload()
+    expect(editor).to_have_value("Two, better")
+    tab.button("Cancel").click()
+    tab.page.reload()
+    expect(tab.questions).to_have_text(["Two"])
+
+
+def test_a_conversation_stays_deleted_though_another_tab_was_answering_in_it(server, tab):
+    server.service.plan(answer("Slow", Wait()))
+    tab.send("One")
+    tab.draft.fill("My next")
+    other = tab.another()
+    other.page.once("dialog", lambda dialog: dialog.accept())
+    other.button("Delete One").press("Enter")
+    expect(tab.notices).to_have_text("“One” was deleted in another tab.")
+    eventually(lambda: server.service.streams[0].closings)
+    tab.page.reload()  # which saves whatever is being answered
+    expect(tab.draft).to_have_value("My next")
+    expect(other.page.locator("#chat-list li")).to_have_count(0)
+    assert stored(tab) == []
 
 
 def test_full_storage_is_announced_until_deleting_makes_room(tab):
@@ -80,8 +114,7 @@ def test_a_conversation_that_the_first_release_stored_opens_and_shows_what_is_se
     ]
     old = {"format": "ouzel-page-chat", "version": 1, "id": "a", "updated": 1, "revision": "b"}
     record = json.dumps(old | {"settings": {}, "messages": messages})
-    tab.page.evaluate("text => localStorage.setItem('ouzel.chat.a', text)", record)
-    tab.page.reload()
+    tab.store({"ouzel.chat.a": record})
     tab.page.locator("#chat-list").get_by_text("Failed").click()
     expect(tab.page.locator(".question").first).to_contain_text("Not sent")
     tab.ask("More")
@@ -91,8 +124,7 @@ def test_a_conversation_that_the_first_release_stored_opens_and_shows_what_is_se
 
 def test_a_conversation_of_a_newer_version_is_left_alone(tab):
     newer = {"format": "ouzel-page-chat", "version": 2, "settings": {}, "messages": []}
-    tab.page.evaluate("text => localStorage.setItem('ouzel.chat.a', text)", json.dumps(newer))
-    tab.page.reload()
+    tab.store({"ouzel.chat.a": json.dumps(newer)})
     expect(tab.notices).to_contain_text("newer Ouzel")
     tab.ask("Hi")
     assert newer in stored(tab)

@@ -1,6 +1,6 @@
 """The page's chat: a Chat Completions request, whose stream also has progress and statistics."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 
 from ouzel.llm.request import Request
@@ -39,6 +39,11 @@ class _PageReply(Reply):
     def whole(self) -> Json:
         ending = {"finish_reason": self._last.finish_reason, "notice": self._last.notice}
         return {**ending, "stats": asdict(self._stats)}
+
+    def _begin(self, block: Block) -> Iterable[Json]:
+        """A lone model answers to any name, so the page is told which one is writing."""
+        about = {"model": self._request.model, "prompt_tokens": self.prompt_tokens}
+        return () if block.index else [about]
 
     def _delta(self, block: Block, text: str, logprobs: Sequence[Logprob]) -> Json:
         return {block.kind: text}

@@ -1,6 +1,6 @@
 """Turns untrusted Markdown into safe HTML. `rendering.py` imports this only in a child process.
 
-Of Ouzel it imports only the parser, which keeps its process small.
+Of Ouzel it imports only the parser's rules, which keeps its process small.
 """
 
 import json
@@ -17,6 +17,7 @@ from pygments import token as kinds
 from pygments.lexers import get_lexer_by_name
 
 from ouzel.markdown import SCHEMES, MarkdownParser
+from ouzel.server.page import tex
 
 _MAX_NESTING = 20  # the parser's own limit
 _MAX_PARTS = 6000  # tokens in one text: a short table can have tens of thousands of cells
@@ -81,17 +82,19 @@ def render_json(text: str) -> bytes:
 def _html(parts: Sequence[Token], env: dict[str, int]) -> str:
     return nh3.clean(
         _PARSER.renderer.render(parts, _PARSER.options, env),
-        tags=_TAGS,
+        tags=_TAGS | tex.TAGS,
         attributes={
             "*": set(),
             "a": {"href"},
             "li": {"value"},
             "ol": {"start"},
             "pre": {"data-language"},
+            "span": {"data-style", "title"},
             "td": {"align"},
             "th": {"align"},
+            **dict.fromkeys(tex.TAGS, tex.ATTRIBUTES),
         },
-        allowed_classes={"span": set(_COLOURS)},
+        allowed_classes={"span": {*_COLOURS, "display", "formula"}},
         url_schemes=SCHEMES,
         set_tag_attribute_values={"a": {"target": "_blank"}},
     )
@@ -143,6 +146,7 @@ def _make_parser() -> MarkdownIt:
     parser = MarkdownParser()
     parser.core.ruler.before("block", "count_blocks", _count_blocks)
     parser.core.ruler.before("inline", "prepare_blocks", _prepare_blocks)
+    parser.inline.ruler.before("escape", "formula", tex.formula)
     parser.add_render_rule("link_close", _link_close)
     parser.add_render_rule("fence", _fence)
     return parser

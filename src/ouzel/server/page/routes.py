@@ -63,6 +63,7 @@ def _describe(name: str, activity: Activity) -> Json:
         gpu = {"budget_bytes": activity.gpu_budget_bytes, "spending": spending._asdict()}
     return {
         "model": name,
+        "context": activity.context,
         "seconds": time.monotonic(),
         "budget_bytes": activity.budget_bytes,
         "spending": activity.spending._asdict(),
@@ -71,6 +72,7 @@ def _describe(name: str, activity: Activity) -> Json:
         "helper": activity.helper._asdict() if activity.helper else None,
         "totals": {
             "tokens": activity.generated_tokens,
+            **activity.throughput._asdict(),
             "disk_bytes": activity.disk_bytes,
             "hits": int(experts.hits.sum(dtype=np.uint64)),
             "misses": int(experts.misses.sum(dtype=np.uint64)),

@@ -20,7 +20,7 @@ export function shape(tag, attributes, ...children) {
 }
 
 export function icon(name) {
-  const use = shape("use", { href: `page/icons.svg#${name}` });
+  const use = shape("use", { href: `#icon-${name}` });
   return shape("svg", { class: "icon", "aria-hidden": true }, use);
 }
 

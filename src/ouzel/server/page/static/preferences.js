@@ -18,6 +18,14 @@ function memory(storage) {
         // It lasts until the next reload.
       }
     },
+    remove(name) {
+      held.delete(name);
+      try {
+        storage().removeItem(`ouzel.${name}`);
+      } catch {
+        // It was never stored.
+      }
+    },
   };
 }
 

@@ -4,11 +4,19 @@ import { find } from "./dom.js";
 import { forTab } from "./preferences.js";
 
 const UNREACHABLE = "The server does not answer. Check that ouzel serve is running.";
+const PATIENCE_MILLISECONDS = 4000;
 
 let askingForKey = null;
 
-export async function getJson(route) {
-  return (await call(route)).json();
+/** A suspended server neither answers nor refuses. Then `onLate` gets an error, and it waits on. */
+export async function getJson(route, onLate) {
+  const warn = () => askingForKey || onLate(new Error(UNREACHABLE));
+  const timer = setInterval(warn, PATIENCE_MILLISECONDS);
+  try {
+    return await (await call(route)).json();
+  } finally {
+    clearInterval(timer);
+  }
 }
 
 export async function postJson(route, value) {
@@ -48,14 +56,12 @@ async function call(route, options) {
   throw failure(body.error ?? { message: `the server answered with status ${response.status}` });
 }
 
-/** An error `isRefusal` if the server found fault with the request itself. */
+/** An error `isRefusal` if the request itself was at fault, and has an `overflow` if too long. */
 function failure({ message, code, type }) {
-  const isFull = code === "context_length_exceeded";
-  const remedy = isFull
-    ? " Shorten the message, start a new chat, or serve a larger --context."
-    : "";
+  const sizes = code === "context_length_exceeded" && message.match(/(\d+) tokens > (\d+)/);
+  const overflow = sizes && { tokens: Number(sizes[1]), context: Number(sizes[2]) };
   const isRefusal = type === "invalid_request_error" && code !== "rate_limit_exceeded";
-  return Object.assign(new Error(`Error: ${message}.${remedy}`), { isRefusal });
+  return Object.assign(new Error(`Error: ${message}.`), { isRefusal, overflow });
 }
 
 function askForKey(wasRefused) {
@@ -67,7 +73,7 @@ function askForKey(wasRefused) {
   dialog.onclose = () => askingForKey && !dialog.open && dialog.showModal();
   return new Promise((resolve) => {
     form.onsubmit = () => {
-      forTab.set("key", input.value);
+      forTab.set("key", input.value.trim());
       askingForKey = null;
       resolve();
     };

@@ -2,15 +2,10 @@
 
 import { element, icon, iconButton, setText } from "../dom.js";
 import { count, duration, percent, rate } from "../format.js";
+import { term } from "../terms.js";
+import { cutOf } from "./conversation.js";
 import { Markdown } from "./markdown.js";
 import { Toolbar } from "./toolbar.js";
-
-const ENDINGS = {
-  stop: "",
-  error: "",
-  stopped: "Stopped",
-  length: "Cut at the token limit",
-};
 
 export class AnswerView {
   #bar = element("progress", { ariaLabel: "Reading the prompt" });
@@ -21,14 +16,18 @@ export class AnswerView {
   #fold = element("details", {}, element("summary", {}, icon("next"), this.#summary));
   #content = new Markdown();
   #error = element("p", { className: "problem" });
-  #note = element("span", { className: "note" });
+  #model = element("bdi", { className: "model" });
+  #ending = element("span");
+  #hits = term("hit", "");
   #toolbar;
   #message;
 
   constructor(index, { regenerate, choose }) {
     const again = iconButton("again", "Regenerate", () => regenerate(index));
     this.#toolbar = new Toolbar(again, (place) => choose(index, place));
-    this.#toolbar.element.append(this.#note);
+    const notes = [this.#model, " ", this.#ending, " ", this.#hits];
+    const note = element("span", { className: "note" }, ...notes);
+    this.#toolbar.element.append(note);
     this.#fold.append(this.#reasoning.element);
     this.#fold.ontoggle = () => this.#showReasoning();
     const parts = [
@@ -42,7 +41,7 @@ export class AnswerView {
   }
 
   /** `answer` is the one that the conversation is getting now, if any. */
-  show(message, answer) {
+  show(message, { answer }) {
     const isLive = answer?.message === message;
     this.#message = message;
     this.element.ariaBusy = isLive;
@@ -55,7 +54,10 @@ export class AnswerView {
     this.#content.show(message.content);
 
     setText(this.#error, message.error ?? (message.notice ? `Note: ${message.notice}.` : ""));
-    setText(this.#note, isLive ? "" : describeEnd(message));
+    setText(this.#model, message.model ?? "");
+    setText(this.#ending, isLive ? "" : describeEnd(message));
+    this.#hits.hidden = !message.stats?.decode_tokens;
+    if (!this.#hits.hidden) setText(this.#hits, `${percent(message.stats.hit_rate)} hit rate`);
     this.#toolbar.show(message, Boolean(answer));
   }
 
@@ -75,14 +77,12 @@ export class AnswerView {
   }
 }
 
-function describeEnd({ ending, stats }) {
-  const notes = [ENDINGS[ending] ?? "Unfinished"];
+function describeEnd(message) {
+  const { stats } = message;
+  const notes = [cutOf(message)];
   if (stats?.decode_tokens) {
     const speed = rate(stats.decode_tokens / stats.decode_seconds);
-    notes.push(
-      `${count(stats.decode_tokens + 1)} tokens at ${speed}/s`,
-      `${percent(stats.hit_rate)} hits`,
-    );
+    notes.push(`${count(stats.decode_tokens + 1)} tokens at ${speed}/s`);
   }
   return notes.filter(Boolean).join(" · ");
 }

@@ -2,7 +2,8 @@
 
 import { pause } from "../dom.js";
 import { postForEvents } from "../server.js";
-import { turnsOf, withoutUnsent } from "./conversation.js";
+import { remedyFor } from "./context.js";
+import { turnsOf, withoutUnsent, wordsOf } from "./conversation.js";
 
 const CUT_OFF = "The connection to the server broke off. What had arrived is kept.";
 
@@ -15,18 +16,20 @@ export class Answer {
 
   #aborter = new AbortController();
   #firstReport = null;
+  #earlier;
 
   constructor(conversation) {
     const { system, ...options } = conversation.settings;
     this.message = conversation.messages.at(-1);
-    this.request = { ...options, messages: turnsOf(withoutUnsent(conversation)) };
+    this.#earlier = conversation.messages.slice(0, -1);
+    this.request = { ...options, messages: turnsOf(withoutUnsent(conversation)).map(wordsOf) };
   }
 
   /** It never throws: the message says how it ended. */
-  async run(model, onChange) {
+  async run(onChange) {
     const { signal } = this.#aborter;
     try {
-      for await (const event of postForEvents("chat", { ...this.request, model }, signal)) {
+      for await (const event of postForEvents("chat", this.request, signal)) {
         this.#take(event);
         onChange();
       }
@@ -36,9 +39,10 @@ export class Answer {
         this.message.ending = "stopped";
       } else {
         await pause(LEAVING_MILLISECONDS);
+        const remedy = error.overflow ? ` ${remedyFor(this.#earlier, error.overflow)}` : "";
         Object.assign(this.message, {
           ending: "error",
-          error: error.message,
+          error: error.message + remedy,
           keepsQuestion: !error.isRefusal,
         });
       }
@@ -49,9 +53,10 @@ export class Answer {
     this.#aborter.abort();
   }
 
-  #take({ progress, reasoning, text, finish_reason, notice, stats }) {
+  #take({ progress, model, prompt_tokens, reasoning, text, finish_reason, notice, stats }) {
     const { message } = this;
     if (progress) this.#estimate(progress.done_tokens, progress.prompt_tokens);
+    if (model) Object.assign(message, { model, prompt_tokens });
     if (reasoning) message.reasoning_content = (message.reasoning_content ?? "") + reasoning;
     if (text) message.content += text;
     if (finish_reason) Object.assign(message, { ending: finish_reason, notice, stats });

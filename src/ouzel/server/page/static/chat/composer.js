@@ -3,38 +3,49 @@
 import { find, fitEditor, makeEditor } from "../dom.js";
 import { forTab } from "../preferences.js";
 
+// Send and Stop take each other's place. A click that comes this soon was aimed at the other one.
+const SWAP_MILLISECONDS = 500;
+
 export class Composer {
   #area = find("#draft");
   #draftName;
   #isAnswering = false;
+  #swappedAt = -Infinity;
 
   constructor({ send, stop }) {
     makeEditor(this.#area);
-    this.#area.oninput = () => forTab.set(this.#draftName, this.#area.value);
+    this.#area.oninput = () => {
+      forTab.set(this.#draftName, this.#area.value);
+      this.#swappedAt = -Infinity;
+    };
     find("#composer").onsubmit = (event) => {
       event.preventDefault();
       const text = this.#area.value;
       if (this.#isAnswering || !text.trim()) return;
-      forTab.set(this.#draftName, "");
+      forTab.remove(this.#draftName);
       send(text);
     };
-    find("#stop").onclick = () => {
-      stop();
-      this.focus();
-    };
-    find("main").addEventListener("keydown", (event) => {
-      if (event.key === "Escape" && !event.isComposing) stop();
-    });
+    const submit = () => this.#area.form.requestSubmit();
+    for (const [id, action] of Object.entries({ send: submit, stop })) {
+      find(`#${id}`).onclick = ({ timeStamp }) => {
+        if (timeStamp - this.#swappedAt >= SWAP_MILLISECONDS) action();
+        this.focus();
+      };
+    }
   }
 
-  open(id) {
+  /** Shows a conversation's draft. With `keepsText`, what is typed now is added to it. */
+  open(id, keepsText = false) {
     this.#draftName = `draft.${id}`;
-    this.#area.value = forTab.get(this.#draftName, "");
+    const texts = [forTab.get(this.#draftName), keepsText && this.#area.value];
+    this.#area.value = texts.filter(Boolean).join("\n\n");
+    if (keepsText) forTab.set(this.#draftName, this.#area.value);
     fitEditor(this.#area);
     this.focus();
   }
 
   show(isAnswering) {
+    if (isAnswering !== this.#isAnswering) this.#swappedAt = performance.now();
     this.#isAnswering = isAnswering;
     find("#send").hidden = isAnswering;
     find("#stop").hidden = !isAnswering;

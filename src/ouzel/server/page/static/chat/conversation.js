@@ -1,13 +1,15 @@
 // A conversation is plain data: { id, updated, settings, messages }.
 //
-// A message has `role` and `content`. An answer may add `reasoning_content`, `stats`, `notice` (if
-// the context cut it) and `ending`: "stop", "length", "stopped" or "error", and none while it is
-// unfinished. With an `error` it `keepsQuestion` if the request was not at fault.
+// A message has `role` and `content`. An answer may add `reasoning_content`, its `model`,
+// `prompt_tokens`, `stats`, `notice` (if the context cut it) and `ending`: "stop", "length",
+// "stopped" or "error", and none while it is unfinished. With an `error` it `keepsQuestion` if the
+// request was not at fault.
 //
 // Editing and regenerating discard nothing. The message at the fork keeps the other `versions` of
 // everything from there on, and its own `place` among them.
 
 const TITLE_CHARACTERS = 60;
+const CUTS = { stop: "", length: "Cut at the token limit", stopped: "Stopped" };
 
 export function newId() {
   return crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
@@ -23,12 +25,21 @@ export function titleOf({ messages, isCopy }) {
   return isCopy ? `Copy: ${title}` : title;
 }
 
-/** The messages as a model or a file gets them. */
+/** The messages that say something, after the system prompt if there is one. */
 export function turnsOf({ settings, messages }) {
-  const turns = messages.filter(hasText).map(({ role, content, reasoning_content }) => {
-    return reasoning_content ? { role, content, reasoning_content } : { role, content };
-  });
+  const turns = messages.filter(hasText);
   return settings.system?.trim() ? [{ role: "system", content: settings.system }, ...turns] : turns;
+}
+
+/** What a model gets of a message. */
+export function wordsOf({ role, content, reasoning_content }) {
+  return reasoning_content ? { role, content, reasoning_content } : { role, content };
+}
+
+/** Why an answer's text breaks off, or "" if it does not. */
+export function cutOf(answer) {
+  if (answer.ending === "error") return hasText(answer) ? "Cut by an error" : "";
+  return answer.notice ? "Cut by the context" : (CUTS[answer.ending] ?? "Unfinished");
 }
 
 /** A question that the server refused would fail every later one, so it is marked and left out. */

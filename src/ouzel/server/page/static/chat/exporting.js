@@ -1,10 +1,11 @@
 // A conversation as a file: JSON for `/load` in `ouzel chat`, or Markdown to read.
 
 import { element, find } from "../dom.js";
-import { titleOf, turnsOf } from "./conversation.js";
+import { cutOf, titleOf, turnsOf, wordsOf } from "./conversation.js";
 
 const HEADINGS = { system: "System", user: "User", assistant: "Assistant" };
 const WRITERS = { json: asJson, md: asMarkdown };
+const FENCE = /^(?<indent>(?:\s|[-*+] |\d+[.)] )*)(?<marks>`{3,}(?!.*`)|~{3,})(?<info>.*)/;
 
 export function startExporting(getConversation) {
   find("#open-export").onclick = () => find("#export").showModal();
@@ -19,17 +20,44 @@ export function startExporting(getConversation) {
 }
 
 function asJson(conversation) {
-  const file = { format: "ouzel-chat", version: 1, messages: turnsOf(conversation) };
-  return `${JSON.stringify(file, null, 2)}\n`;
+  const messages = turnsOf(conversation).map((turn) => ({ ...wordsOf(turn), model: turn.model }));
+  return `${JSON.stringify({ format: "ouzel-chat", version: 1, messages }, null, 2)}\n`;
 }
 
 function asMarkdown(conversation) {
-  const sections = turnsOf(conversation).map(({ role, content, reasoning_content }) => {
+  const sections = turnsOf(conversation).map((turn) => {
+    const { role, content, reasoning_content } = turn;
     const reasoning = reasoning_content?.trim().replace(/^/gm, "> ");
-    return [`## ${HEADINGS[role]}`, reasoning, content].filter(Boolean).join("\n\n");
+    const note = role === "assistant" && noteOn(turn);
+    const parts = [`## ${HEADINGS[role]}`, reasoning, closeFence(content), note];
+    return parts.filter(Boolean).join("\n\n");
   });
   const heading = `<!-- ouzel-chat, version 1 -->\n# ${titleOf(conversation)}`;
   return `${[heading, ...sections].join("\n\n")}\n`;
+}
+
+/** Which model wrote an answer, and whether it was cut. */
+function noteOn(answer) {
+  const model = answer.model?.replace(/[\\`*<&[]|(?<![a-z\d])_|_(?![a-z\d])/gi, "\\$&");
+  const note = [model && `By ${model}`, cutOf(answer)].filter(Boolean).join(" · ");
+  return note && `*${note}*`;
+}
+
+/** A block of code that a text leaves open would take in all the later turns. */
+function closeFence(text) {
+  let open = null;
+  for (const line of text.split(/\r\n?|\n/)) {
+    const fence = line.match(FENCE)?.groups;
+    if (!open) open = fence;
+    else if (fence && closes(fence, open)) open = null;
+  }
+  if (!open) return text;
+  return `${text.replace(/\n?$/, "\n")}${open.indent.replace(/\S/g, " ")}${open.marks}`;
+}
+
+function closes({ indent, marks, info }, open) {
+  const isAlone = !(indent + info).trim();
+  return isAlone && marks.startsWith(open.marks) && indent.length < open.indent.length + 4;
 }
 
 function download(name, text) {

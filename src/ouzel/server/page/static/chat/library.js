@@ -19,13 +19,14 @@ export class Library {
   #conversations = new Map();
   #unsaved = new Set();
 
-  /** A conversation that `isInUse` here is never replaced by another tab's. */
-  constructor({ isInUse, onChange }) {
+  /** A conversation that `isInUse` here is never replaced by another tab's, but may be deleted. */
+  constructor({ isInUse, onChange, onDelete }) {
     for (const id of storedIds()) this.#adopt(id);
-    addEventListener("storage", ({ key }) => {
+    addEventListener("storage", ({ key, newValue }) => {
       if (!key?.startsWith(PREFIX)) return;
       const id = key.slice(PREFIX.length);
       const ours = this.get(id);
+      if (ours && newValue === null) return onDelete(ours);
       if (isInUse(ours) || this.#unsaved.has(ours)) return;
       this.#adopt(id);
       onChange();

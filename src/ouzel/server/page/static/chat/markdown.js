@@ -3,13 +3,14 @@
 // Blocks that are complete settle, and are neither sent nor drawn again, so a long answer costs no
 // more for each word than a short one. What the server has not rendered is shown as plain text.
 
-import { element, pause } from "../dom.js";
+import { element, pause, setText } from "../dom.js";
 import { postJson } from "../server.js";
 import { copyButton } from "./clipboard.js";
 
 const SLICE_CHARACTERS = 4096;
 const MAX_CHARACTERS = 32_768; // that the server takes
 const RETRY_MILLISECONDS = 2000;
+const LATE_MILLISECONDS = 500; // after which new words wait for their render no longer
 
 // Renders take cores from the model, so a pause follows each, and a longer one after a long block.
 const PAUSE_MILLISECONDS = 100;
@@ -18,7 +19,8 @@ const MILLISECONDS_PER_CHARACTER = 0.05;
 const rules = { createHTML: (html) => html };
 const policy = window.trustedTypes?.createPolicy("markdown", rules) ?? rules;
 
-let lastRequest = Promise.resolve();
+const waiting = []; // for their turn to call the server
+let isCalling = false;
 
 export class Markdown {
   element = element("div", { className: "markdown", dir: "auto" });
@@ -30,7 +32,7 @@ export class Markdown {
   show(given) {
     const text = given.replace(/\r\n?/g, "\n"); // so that the server counts the same lines
     if (text === this.#text) return;
-    if (!this.#draft || !text.startsWith(this.#text)) this.#draft = new Draft(this.element);
+    if (!this.#draft || !text.startsWith(this.#text)) this.#draft = new Draft(this.element, text);
     this.#text = text;
     this.#render();
   }
@@ -39,8 +41,9 @@ export class Markdown {
     if (this.#isRendering) return;
     this.#isRendering = true;
     while (!this.#draft.shows(this.#text) && this.element.isConnected) {
+      const late = setInterval(() => this.#draft.showPlain(this.#text), LATE_MILLISECONDS);
       try {
-        await this.#draft.extend(this.#text);
+        await this.#draft.extend(this.#text).finally(() => clearInterval(late));
         await pause(PAUSE_MILLISECONDS + MILLISECONDS_PER_CHARACTER * this.#draft.openLength);
       } catch {
         this.#draft.showPlain(this.#text);
@@ -61,8 +64,9 @@ class Draft {
   #shownLength = 0;
   #isRefused = false;
 
-  constructor(parent) {
+  constructor(parent, text) {
     parent.replaceChildren(this.#settled, this.#open, this.#plain);
+    this.showPlain(text);
   }
 
   get openLength() {
@@ -81,13 +85,14 @@ class Draft {
       const rendered = size <= MAX_CHARACTERS && (await render(slice));
       if (rendered) this.#draw(slice, rendered);
       else this.#giveUp();
+      this.showPlain(text);
     }
     this.showPlain(text);
     this.#shownLength = text.length;
   }
 
   showPlain(text) {
-    this.#plain.textContent = text.slice(this.#renderedLength);
+    setText(this.#plain, text.slice(this.#renderedLength));
   }
 
   #draw(slice, { settled, lines, open }) {
@@ -97,7 +102,6 @@ class Draft {
     // A block of code that only grows keeps its frame, which may be being clicked or scrolled.
     if (oldCode && newCode && !settled && oldCode.textContent) oldCode.replaceWith(newCode);
     else this.#open.replaceChildren(blocks);
-    this.#plain.textContent = "";
     this.#renderedLength = this.#settledLength + slice.length;
     for (const line of slice.split("\n", lines)) this.#settledLength += line.length + 1;
   }
@@ -109,11 +113,16 @@ class Draft {
   }
 }
 
-/** One request at a time, however many messages want one. */
-function render(text) {
-  const request = lastRequest.then(() => postJson("markdown", text));
-  lastRequest = request.catch(() => {});
-  return request;
+/** One request at a time, and the latest first, since a conversation opens at its end. */
+async function render(text) {
+  if (isCalling) await new Promise((resolve) => waiting.push(resolve));
+  isCalling = true;
+  try {
+    return await postJson("markdown", text);
+  } finally {
+    isCalling = waiting.length > 0;
+    waiting.pop()?.();
+  }
 }
 
 function parse(html) {

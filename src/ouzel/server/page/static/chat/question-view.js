@@ -1,6 +1,7 @@
 // A message of the user's, shown as it was typed, with an editor.
 
 import { element, fitEditor, iconButton, makeEditor, setText } from "../dom.js";
+import { forTab } from "../preferences.js";
 import { Toolbar } from "./toolbar.js";
 
 const UNSENT = "Not sent: the model does not see this message. Edit it, or regenerate.";
@@ -8,34 +9,46 @@ const UNSENT = "Not sent: the model does not see this message. Edit it, or regen
 export class QuestionView {
   #text = element("p", { className: "bubble", dir: "auto" });
   #unsent = element("p", { className: "problem" });
-  #editButton = iconButton("edit", "Edit", () => this.#edit());
+  #editButton = iconButton("edit", "Edit", () => this.#edit(this.#text.textContent).focus());
   #sendButton = element("button", { className: "filled" }, "Send");
   #toolbar;
   #send;
+  #editName; // under which an unfinished edit is kept
 
   constructor(index, { edit, choose }) {
     this.#send = (text) => edit(index, text);
+    this.#editButton.className = "edit";
     this.#toolbar = new Toolbar(this.#editButton, (place) => choose(index, place));
     this.element = element("article", { className: "question", ariaLabel: "You" });
-    this.#stopEditing();
   }
 
-  show(message, answer, isUnsent) {
+  /** `key` tells the message from every other, in any conversation and version. */
+  show(message, { answer, isUnsent, key }) {
     setText(this.#text, message.content);
     setText(this.#unsent, isUnsent ? UNSENT : "");
     this.#toolbar.show(message, Boolean(answer));
     this.#sendButton.disabled = Boolean(answer);
+    if (this.#editName === `edit.${key}`) return;
+    this.#editName = `edit.${key}`;
+    const unfinished = forTab.get(this.#editName);
+    if (unfinished === undefined) this.#showText();
+    else this.#edit(unfinished);
   }
 
-  #edit() {
-    const value = this.#text.textContent;
+  /** Opens the editor, and gives its text area. */
+  #edit(value) {
     const area = element("textarea", { value, rows: 1, dir: "auto", ariaLabel: "Edited message" });
+    const close = () => {
+      forTab.remove(this.#editName);
+      this.#showText();
+    };
     const cancel = () => {
-      this.#stopEditing();
+      close();
       this.#editButton.focus();
     };
     const cancelButton = element("button", { type: "button", onclick: cancel }, "Cancel");
     const form = element("form", {}, area, element("footer", {}, cancelButton, this.#sendButton));
+    form.oninput = () => forTab.set(this.#editName, area.value);
     form.onkeydown = (event) => {
       if (event.key !== "Escape" || event.isComposing) return;
       event.stopPropagation(); // or it would stop the answer too
@@ -44,16 +57,17 @@ export class QuestionView {
     form.onsubmit = (event) => {
       event.preventDefault();
       if (this.#sendButton.disabled || !area.value.trim()) return;
-      this.#stopEditing();
+      close();
       this.#send(area.value);
     };
     this.element.replaceChildren(form);
     makeEditor(area);
     fitEditor(area);
-    area.focus();
+    return area;
   }
 
-  #stopEditing() {
+  #showText() {
+    if (this.#text.isConnected) return; // or its buttons would lose the focus
     this.element.replaceChildren(this.#text, this.#unsent, this.#toolbar.element);
   }
 }

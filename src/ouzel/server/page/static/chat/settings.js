@@ -1,43 +1,44 @@
-// A conversation's settings: its model, its system prompt, and fields of a request by their names.
+// A conversation's settings: its system prompt, and fields of a request by their names.
 
-import { element, find } from "../dom.js";
+import { find } from "../dom.js";
+
+// A field of type "number" would drop a comma that its locale does not know, and make 7 of 0,7.
+const NUMBERS = {
+  decimal: { name: "a number, such as 0.7", pattern: /^-?(\d+[.,]?\d*|[.,]\d+)(e-?\d+)?$/i },
+  numeric: { name: "a whole number, in digits alone", pattern: /^-?\d+$/ },
+};
 
 export function startSettings(getSettings, onChange) {
   const form = find("#settings form");
   const fields = [...form.elements].filter((field) => field.name);
+  let before;
   find("#open-settings").onclick = () => {
-    for (const field of fields) field.value = getSettings()[field.name] ?? "";
+    before = getSettings();
+    for (const field of fields) {
+      field.value = before[field.name] ?? "";
+      field.setCustomValidity("");
+    }
     find("#settings").showModal();
   };
   form.oninput = ({ target: field }) => {
-    if (!field.validity.valid) return; // the browser says why when the form is submitted
-    const value = field.type === "number" ? field.valueAsNumber : field.value;
-    onChange({ ...getSettings(), [field.name]: field.value ? value : undefined });
+    const value = field.inputMode ? readNumber(field) : field.value || undefined;
+    // The browser says what is wrong when the form is submitted.
+    onChange({ ...getSettings(), [field.name]: field.validity.valid ? value : before[field.name] });
   };
 }
 
-export class ModelPicker {
-  #select = find("#model");
-  #names = [];
-  #wanted;
+/** Marks the field as invalid unless it is empty or within its bounds. */
+function readNumber(field) {
+  const { name, pattern } = NUMBERS[field.inputMode];
+  const { min = Number.MIN_SAFE_INTEGER, max = Number.MAX_SAFE_INTEGER } = field.dataset;
+  const text = field.value.trim();
+  const value = Number(text.replace(",", "."));
+  const problem = pattern.test(text) ? bound(value, min, max) : `Enter ${name}.`;
+  field.setCustomValidity(text ? problem : "");
+  return text ? value : undefined;
+}
 
-  constructor(onChange) {
-    this.#select.onchange = () => onChange((this.#wanted = this.#select.value));
-  }
-
-  /** The first of the served models stands in for one that is no longer among them. */
-  get chosen() {
-    return this.#names.includes(this.#wanted) ? this.#wanted : (this.#names[0] ?? this.#wanted);
-  }
-
-  offer(names) {
-    if (names.join("\n") === this.#names.join("\n")) return;
-    this.#names = names;
-    this.#select.replaceChildren(...names.map((name) => element("option", { value: name }, name)));
-  }
-
-  show(wanted) {
-    this.#wanted = wanted;
-    if (this.#select.value !== this.chosen) this.#select.value = this.chosen;
-  }
+function bound(value, min, max) {
+  if (value < min) return `Enter at least ${min}.`;
+  return value > max ? `Enter at most ${max}.` : "";
 }

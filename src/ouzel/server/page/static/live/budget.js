@@ -2,6 +2,7 @@
 
 import { element, find, setText } from "../dom.js";
 import { size } from "../format.js";
+import { term } from "../terms.js";
 
 const NAMES = {
   process: "Process",
@@ -24,7 +25,8 @@ function makeBar(id) {
   const parts = Object.entries(NAMES).map(([className, name]) => {
     const [segment, figure] = [element("i", { className }), element("b")];
     find(`${id}-bar`).append(segment);
-    find(`${id}-legend`).append(element("li", {}, element("i", { className }), name, figure));
+    const entry = [element("i", { className }), term(className, name), figure];
+    find(`${id}-legend`).append(element("li", {}, ...entry));
     return { key: className, segment, figure };
   });
 

@@ -1,11 +1,10 @@
-// Tokens a second, the disk's speed and the hit rate, each with its recent past as a line.
+// The speeds of decoding, prefill and the disk, and the hit rate, each with a line of its past.
 
 import { element, find, setText, shape } from "../dom.js";
 import { count, percent, rate } from "../format.js";
+import { term } from "../terms.js";
 
 const WINDOW_SECONDS = 2; // that a figure is averaged over
-const LEAST_TOKENS = 4; // in the window of their rate, which grows to hold them
-const SLOW_WINDOW_SECONDS = 20; // but no further
 const HISTORY_SECONDS = 30;
 const HEIGHT = 20;
 
@@ -14,26 +13,30 @@ class Gauge {
   #line = shape("polyline", {});
   #points = [];
 
-  constructor(name, className, format, leastTop) {
-    Object.assign(this, { format, leastTop });
+  constructor(name, className, format) {
+    this.format = format;
     const viewBox = `${-HISTORY_SECONDS} ${-HEIGHT} ${HISTORY_SECONDS} ${HEIGHT}`;
     const chart = shape(
       "svg",
       { viewBox, preserveAspectRatio: "none", "aria-hidden": true },
       this.#line,
     );
-    const parts = [element("dt", {}, name), element("dd", {}, this.#value, chart)];
+    const parts = [element("dt", {}, term(className, name)), element("dd", {}, this.#value, chart)];
     find("#gauges").append(element("div", { className }, ...parts));
   }
 
-  /** A value of NaN is not known. */
-  show(seconds, value) {
-    setText(this.#value, Number.isNaN(value) ? "–" : this.format(value));
-    this.#points = this.#points.filter(
-      ([then]) => then <= seconds && seconds - then <= HISTORY_SECONDS,
-    );
+  /** Starts afresh, with the average since loading if there is one. */
+  reset(value) {
+    this.#points = [];
+    setText(this.#value, Number.isFinite(value) ? this.format(value) : "–");
+  }
+
+  /** Unless the value `isFresh`, that work has paused, and its last figure stays on show. */
+  show(seconds, value, isFresh) {
+    if (isFresh) setText(this.#value, this.format(value));
+    this.#points = this.#points.filter(([then]) => seconds - then <= HISTORY_SECONDS);
     this.#points.push([seconds, value || 0]);
-    const top = Math.max(this.leastTop, ...this.#points.map(([, height]) => height));
+    const top = Math.max(1, ...this.#points.map(([, height]) => height));
     const points = this.#points.map(
       ([then, height]) => `${then - seconds},${(-HEIGHT * height) / top}`,
     );
@@ -41,13 +44,19 @@ class Gauge {
   }
 }
 
+// Each gauge, with its figure from what the totals gained. Speeds are by the engine's own time at
+// that work, so an answer that is shorter than the window reads right.
+const GAUGES = [
+  [new Gauge("Tokens/s", "speed", rate), (g) => g.decode_tokens / g.decode_seconds],
+  [new Gauge("Prefill tokens/s", "prefill", rate), (g) => g.prefill_tokens / g.prefill_seconds],
+  [new Gauge("Disk MB/s", "read", count), (g) => g.disk_bytes / 1e6 / g.seconds || 0],
+  [new Gauge("Hit rate", "hit", percent), (g) => g.hits / (g.hits + g.misses)],
+];
+
 export class Gauges {
   isBusy = false;
 
   #looks = [];
-  #tokens = new Gauge("Tokens/s", "speed", rate, 1);
-  #disk = new Gauge("Disk MB/s", "read", count, 1);
-  #hits = new Gauge("Hit rate", "hit", percent, 1);
 
   reset() {
     this.#looks = [];
@@ -55,27 +64,19 @@ export class Gauges {
   }
 
   show({ seconds, totals }) {
+    if (!this.#looks.length) for (const [gauge, figure] of GAUGES) gauge.reset(figure(totals));
     const now = { seconds, ...totals };
-    this.#looks = [
-      ...this.#looks.filter((look) => seconds - look.seconds < SLOW_WINDOW_SECONDS),
-      now,
-    ];
-    const recent =
-      this.#looks.findLast((look) => seconds - look.seconds >= WINDOW_SECONDS) ?? this.#looks[0];
-    const gain = (name) => now[name] - recent[name];
-    const lookups = gain("hits") + gain("misses");
-
-    this.isBusy = lookups + gain("tokens") + gain("disk_bytes") > 0;
-    this.#tokens.show(seconds, this.isBusy ? this.#tokenRate(recent, now) : 0);
-    this.#disk.show(seconds, gain("disk_bytes") / 1e6 / gain("seconds") || 0);
-    this.#hits.show(seconds, gain("hits") / lookups);
+    const start = this.#looks.findLastIndex((look) => seconds - look.seconds >= WINDOW_SECONDS);
+    this.#looks = [...this.#looks.slice(Math.max(0, start)), now];
+    const gain = gains(this.#looks[0], now);
+    const latest = gains(this.#looks.at(-2) ?? now, now);
+    this.isBusy = gain.hits + gain.misses + gain.tokens + gain.prefill_tokens + gain.disk_bytes > 0;
+    for (const [gauge, figure] of GAUGES) {
+      gauge.show(seconds, figure(gain), !Number.isNaN(figure(latest)));
+    }
   }
+}
 
-  /** A model that takes seconds for a token needs a longer window, or its rate would flicker. */
-  #tokenRate(recent, now) {
-    const hasEnough = (look) =>
-      look.seconds <= recent.seconds && now.tokens - look.tokens >= LEAST_TOKENS;
-    const start = this.#looks.findLast(hasEnough) ?? this.#looks[0];
-    return (now.tokens - start.tokens) / (now.seconds - start.seconds);
-  }
+function gains(before, now) {
+  return Object.fromEntries(Object.keys(now).map((name) => [name, now[name] - before[name]]));
 }

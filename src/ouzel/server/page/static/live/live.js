@@ -18,7 +18,7 @@ let last = null;
 export async function watchEngine(onModels) {
   let wake;
   document.addEventListener("visibilitychange", () => wake?.());
-  find("[aria-controls=live]").addEventListener("click", () => wake?.());
+  new MutationObserver(() => wake?.()).observe(find("#live"), { attributeFilter: ["hidden"] });
   while (true) {
     if (!document.hidden) await look(onModels);
     const delay = gauges.isBusy || find("[aria-busy=true]") ? BUSY_MILLISECONDS : IDLE_MILLISECONDS;
@@ -31,14 +31,18 @@ export async function watchEngine(onModels) {
 
 async function look(onModels) {
   try {
-    const { models, engine } = await getJson("activity");
+    const { models, engine } = await getJson("activity", showOffline);
     notify("server", "");
-    onModels(models);
+    onModels(models, engine);
     show(engine, "No model loaded");
   } catch (error) {
-    notify("server", error.message);
-    show(null, "Offline");
+    showOffline(error);
   }
+}
+
+function showOffline(error) {
+  notify("server", error.message);
+  show(null, "Offline");
 }
 
 function show(engine, otherwise) {
@@ -50,6 +54,7 @@ function show(engine, otherwise) {
   find("#engine").hidden = !engine;
   find("#no-engine").hidden = Boolean(engine);
   if (engine) {
+    setText(find("#engine-model"), engine.model);
     gauges.show(engine);
     map.show(engine);
     showBudget(engine);

@@ -15,8 +15,11 @@ export class ExpertMap {
   #pointer = null;
 
   constructor() {
-    this.#canvas.onpointermove = ({ offsetX, offsetY }) => this.#point([offsetX, offsetY]);
-    this.#canvas.onpointerleave = () => this.#point(null);
+    const point = ({ offsetX, offsetY }) => this.#point([offsetX, offsetY]);
+    Object.assign(this.#canvas, { onpointermove: point, onpointerdown: point });
+    // A finger leaves as soon as it is lifted, before its cell's caption has been read.
+    this.#canvas.onpointerleave = ({ pointerType }) => pointerType === "touch" || this.#point(null);
+    this.#canvas.onpointercancel = () => this.#point(null);
   }
 
   reset() {
