@@ -71,7 +71,7 @@ def test_reasoning_is_folded_and_goes_back_with_the_history(server, tab):
 
 
 def test_hostile_text_is_shown_and_never_run(server, tab):
-    bad = "\n\n".join(HOSTILE.values())
+    bad = "\n\n".join([*HOSTILE.values(), r"$\text{</mtext></math><img src=x onerror=pwned=1>}$"])
     server.service.plan(answer(thought(bad), *(bad[i : i + 9] for i in range(0, len(bad), 9))))
     tab.ask(bad)
     tab.answer.locator("summary").click()

@@ -50,7 +50,7 @@ def tags_of(text):
 
 def assert_inert(tags):
     for name, attributes in tags:
-        assert name not in {"script", "img", "svg", "iframe", "style", "base", "math"}
+        assert name not in {"script", "img", "svg", "iframe", "style", "base", "mglyph"}
         assert attributes.keys() <= {"href", "target", "rel", "class", "align", "data-language"}
 
 
@@ -58,6 +58,7 @@ def assert_inert(tags):
 def test_hostile_text_gives_only_inert_tags(name):
     tags = tags_of(HOSTILE[name])
     assert_inert(tags)
+    assert "math" not in dict(tags)  # which only TeX may give
     assert all(attributes["href"].startswith("https://") for tag, attributes in tags if tag == "a")
 
 

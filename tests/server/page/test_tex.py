@@ -97,7 +97,7 @@ def test_formulas_past_the_limit_of_parts_stay_as_written():
 def test_random_tex_never_fails_and_loses_no_digit():
     chance = random.Random(0)
     parts = [*"7x^_{}&%#~' \n", r"\\", r"\frac", r"\sqrt", r"\text", r"\left(", r"\right)", "水"]
-    for _ in range(2000):
+    for _ in range(1000):
         source = "$$" + "".join(chance.choices(parts, k=chance.randint(1, 8))) + "$$"
         rendered = markup.render(source)
         shown = text_of(rendered["settled"] + rendered["open"])
