@@ -3,8 +3,11 @@
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
+
+from tests.server.calling import eventually
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -12,6 +15,7 @@ expect = playwright.expect
 PHONE = {"viewport": {"width": 390, "height": 700}, "has_touch": True}
 INSECURE_HOST = "ouzel.test"  # the browsers take it for loopback, and look up no other name
 
+_DOWNLOADS = TemporaryDirectory()
 _FIREFOX_PREFERENCES = {
     "network.dns.disabled": True,
     "network.dns.localDomains": INSECURE_HOST,
@@ -41,7 +45,7 @@ def _chromium(driver):
         pytest.skip("there is no chromium on PATH; `playwright install chromium` fetches one")
     names = f"MAP {INSECURE_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     flags = ["--no-proxy-server", f"--host-resolver-rules={names}"]
-    return driver.chromium.launch(executable_path=path, args=flags)
+    return driver.chromium.launch(executable_path=path, args=flags, downloads_path=_DOWNLOADS.name)
 
 
 def _firefox(driver):
@@ -49,7 +53,10 @@ def _firefox(driver):
     if not (path := shutil.which("firefox-esr") or shutil.which("firefox")):
         pytest.skip("there is no firefox on PATH")
     return driver.firefox.launch(
-        channel="moz-firefox", executable_path=path, firefox_user_prefs=_FIREFOX_PREFERENCES
+        channel="moz-firefox",
+        executable_path=path,
+        firefox_user_prefs=_FIREFOX_PREFERENCES,
+        downloads_path=_DOWNLOADS.name,
     )
 
 
@@ -72,6 +79,13 @@ def visit(browser, url, **device):
         context.on("weberror", lambda error: problems.append(error.error))
         yield Tab(context, url)
     assert problems == []
+
+
+def _finished_downloads():
+    """Both browsers write to a file of another suffix first, and Firefox keeps an empty one."""
+    files = Path(_DOWNLOADS.name).iterdir()
+    whole = (file for file in files if file.suffix not in (".crdownload", ".part"))
+    return [file for file in whole if file.stat().st_size]
 
 
 class Tab:
@@ -121,10 +135,14 @@ class Tab:
         self.button("Done").click()
 
     def export(self, kind):
+        """The file is awaited on disk, since Playwright hears of no download from Firefox."""
         self.button("Export").click()
-        with self.page.expect_download() as download:
-            self.button(kind).click()
-        return download.value.path().read_text(encoding="utf-8")
+        self.button(kind).click()
+        eventually(_finished_downloads, 20)
+        (file,) = _finished_downloads()
+        text = file.read_text(encoding="utf-8")
+        file.unlink()
+        return text
 
     def clipboard(self):
         """By pasting it, which needs neither a permission nor TLS."""

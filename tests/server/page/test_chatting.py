@@ -86,8 +86,8 @@ def test_a_long_answer_is_rendered_and_what_is_too_complex_stays_plain(server, t
         answer("A *paragraph* 🦦 of words.\r\n\r\n" * 1500, code, "> " * 30 + "end")
     )
     tab.ask("Hi")
-    expect(tab.text.locator(".plain")).to_contain_text("> > end")
-    assert tab.text.locator("em").count() == 1500
+    expect(tab.text.locator("em")).to_have_count(1500, timeout=60_000)
+    expect(tab.text.locator(".plain")).to_have_text("> " * 30 + "end")
     assert tab.text.inner_text().count("a line of code") == 1000
 
 
@@ -210,7 +210,13 @@ def test_a_conversation_is_exported_as_json_and_as_markdown(server, tab):
 
 
 def test_an_export_closes_the_code_that_an_answer_was_cut_in_and_marks_the_cut(server, tab):
-    cut = ["```py\nx = (", "~~~\n```\n", "````md\n```\na\n```", "1. Do:\n   ```\n   a", "```\na\n```"]
+    cut = [
+        "```py\nx = (",
+        "~~~\n```\n",
+        "````md\n```\na\n```",
+        "1. Do:\n   ```\n   a",
+        "```\na\n```",
+    ]
     server.service.plan(*(answer(words, reason="length") for words in cut))
     for _ in cut:
         tab.ask("Go on")
