@@ -78,7 +78,7 @@ def visit(browser, url, **device):
         context.on("console", check_message)
         context.on("weberror", lambda error: problems.append(error.error))
         yield Tab(context, url)
-    assert problems == []
+    assert not problems, problems
 
 
 def _finished_downloads():

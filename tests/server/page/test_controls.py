@@ -53,12 +53,12 @@ def test_a_phone_shows_the_end_of_a_long_models_name(server, browser, url):
     names = [f"unsloth/Qwen3-Coder-30B-A3B-Instruct-GGUF:UD-Q{bits}_K_XL" for bits in (4, 6)]
     with visit(browser, url, **PHONE) as tab:
         offer(server, tab, *names)
-        pictures = []
+        label = tab.page.locator("#model-name")
         for name in names:
             choose(tab, name)
-            expect(tab.page.locator("#model-name")).to_have_text(name)
-            pictures.append(tab.page.locator("main > header").screenshot())
-        assert pictures[0] != pictures[1]
+            expect(label).to_have_text(name)
+            expect(label).to_be_in_viewport(ratio=0.99)  # edges fall between pixels
+            assert label.evaluate("one => one.scrollWidth <= one.clientWidth")
         expect(tab.button("Live view")).to_be_in_viewport(ratio=1)
 
 
@@ -110,11 +110,11 @@ def test_the_view_follows_after_a_click_and_has_a_way_back_to_the_end(server, ta
 def test_a_double_click_on_send_or_stop_is_one_action(server, tab):
     server.service.plan(answer("Half", Wait()))
     tab.draft.fill("Hi")
-    tab.button("Send").dblclick(delay=30)
+    tab.button("Send").dblclick()
     expect(tab.text).to_have_text("Half")
     expect(tab.answer).to_have_attribute("aria-busy", "true")
     tab.draft.fill("My draft")
-    tab.button("Stop").dblclick(delay=30)
+    tab.button("Stop").dblclick()
     expect(tab.answer).to_contain_text("Stopped")
     expect(tab.draft).to_have_value("My draft")
     expect(tab.questions).to_have_text(["Hi"])
