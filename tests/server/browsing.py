@@ -22,6 +22,7 @@ _FIREFOX_PREFERENCES = {
     "network.proxy.type": 0,
     "network.captive-portal-service.enabled": False,
     "network.trr.mode": 5,  # no DNS over HTTPS
+    "browser.download.alwaysOpenPanel": False,  # which would take the keyboard
     "browser.region.network.url": "",
     "dom.push.connection.enabled": False,
     "dom.ipc.processPrelaunch.enabled": False,
