@@ -14,6 +14,7 @@ import uvicorn
 
 from ouzel.backends import ExpertMap
 from ouzel.chat.tools import ToolCall
+from ouzel.engine.throughput import Throughput
 from ouzel.llm.results import Piece, Stats
 from ouzel.llm.shared_engine import Activity
 from ouzel.memory import Spending
@@ -76,6 +77,8 @@ def activity(layers, experts, tokens=0):
         budget_bytes=1 << 30,
         disk_bytes=tokens * 10**6,
         generated_tokens=tokens,
+        throughput=Throughput(decode_tokens=tokens, decode_seconds=tokens / 20),
+        context=8192,
         backend="cpu-avx2",
     )
 

@@ -11,6 +11,7 @@ from ouzel.engine.kv_cache import KvCache
 from ouzel.engine.runner import Runner
 from ouzel.engine.scheduler import Scheduler
 from ouzel.engine.sequence import Sequence
+from ouzel.engine.throughput import Throughput
 from ouzel.errors import OuzelError
 from ouzel.graph import Floats
 from ouzel.memory import StepSize
@@ -30,6 +31,7 @@ class Engine:
         self.ledger = scheduler.ledger
         self.plan = scheduler.ledger.plan
         self.generated_tokens = 0
+        self.throughput = Throughput()
 
     def preload(self, *, waits: bool = False) -> None:
         """Read the trunk now, and the experts too if all of them fit.
@@ -59,6 +61,7 @@ class Engine:
         spans = self.scheduler.schedule()
         if spans and (logits := self._forward(spans, clock)) is not None:
             self._sample(spans, logits, clock)
+            self.throughput = self.throughput.plus(spans, clock.seconds())
             self.scheduler.finish_step(spans, clock)
 
     def logits(self, tokens: list[int]) -> Floats:
