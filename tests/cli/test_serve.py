@@ -18,10 +18,13 @@ from benchmarks.serving import crowd
 from benchmarks.serving.process import Server
 from benchmarks.serving.questions import Question
 from ouzel.cli.serve import serve
+from ouzel.errors import ModelError
 from ouzel.server import serving
 from ouzel.sizes import parse_size
 from tests import chats, tiny
-from tests.server.calling import CHAT, MESSAGES, body_for, eventually
+from tests.hub.mock import standing_in
+from tests.hub.programs import put, put_ollama
+from tests.server.calling import CHAT, HI, MESSAGES, body_for, eventually
 
 
 def cached_tokens(server, messages):
@@ -42,7 +45,7 @@ def test_a_crowd_gets_its_own_answers_inside_the_smallest_budget(mixed_gguf, mod
         question = Question(chats.opening(40 + 50 * seed, seed), seed, 12, None)
         answer = model.chat(question.messages, max_tokens=12, seed=seed, temperature=1)
         cases.append((question, answer.text))
-    with Server(mixed_gguf, "--memory", budget, "--device=cpu") as server:
+    with Server(mixed_gguf, "--memory", budget, "--device=cpu", "--quiet") as server:
         outcomes = crowd.gather(server, cases, seconds=4, patience_seconds=0.3)
         assert server.metric("peak_resident_bytes") <= parse_size(budget)
         assert rendered(server, "*a*") is None
@@ -131,6 +134,9 @@ def test_a_trace_goes_on_across_unloads_and_is_written_at_the_end(mixed_gguf, tm
         (["--allow-origin=*"], "scheme and host"),
         (["--idle-timeout=soon"], "10m"),
         (["missing.gguf"], "no file or folder"),
+        (["--quiet", "--verbose"], "contradicts"),
+        (["--reasoning-effort=high", "--never-think"], "contradicts"),
+        (["--top-p=2"], "--top-p"),
     ],
 )
 def test_a_bad_start_is_one_line(mixed_gguf, forked_command, arguments, cause):
@@ -144,3 +150,35 @@ def test_a_port_that_is_taken_and_a_name_used_twice_are_refused(mixed_gguf, fork
         result = forked_command("serve", mixed_gguf, "--port", taken.getsockname()[1])
     assert "another --host or --port" in result.stderr
     assert "named tiny" in forked_command("serve", mixed_gguf, mixed_gguf, "--port=0").stderr
+
+
+def test_without_a_model_it_serves_those_that_are_found_with_its_defaults(
+    mixed_gguf, model, tmp_path, monkeypatch
+):
+    messages = [{"role": "system", "content": "Be brief."}, *HI]
+    expected = model.chat(messages, max_tokens=5, seed=3, temperature=4).text
+    short, damaged = (
+        tiny.write_gguf(tmp_path / f"{name}.gguf", ["Q8_0"], layers=1, keys=keys).read_bytes()
+        for name, keys in [
+            ("short", {"granitemoe.context_length": 512}),
+            ("damaged", {"tokenizer.ggml.model": "unheard-of"}),
+        ]
+    )
+    options = ["--system=Be brief.", "--max-tokens=5", "--seed=3", "--temperature=4"]
+    with standing_in(tmp_path, monkeypatch):
+        with pytest.raises(ModelError, match="no model to serve"):
+            serve.main([], standalone_mode=False)
+        put(tmp_path / ".lmstudio/models/a/b/damaged.gguf", damaged)
+        put(tmp_path / ".lmstudio/models/a/b/m.gguf", mixed_gguf.read_bytes())
+        put_ollama(tmp_path / "ollama", "short/1b", short)
+        put_ollama(tmp_path / "ollama", "junk/1b", b"junk")
+        with Server(*options, "--never-think") as server:
+            contexts = {one.id: one.context_length for one in server.openai.models.list()}
+            assert contexts == {"lmstudio:m": 8192, "ollama:short:1b": 512}
+            assert server.metric("model_loaded") == 0
+            reply = server.openai.chat.completions.create(model="lmstudio:m", messages=HI)
+            assert reply.choices[0].message.content == expected
+    log = "".join(server.log)
+    assert "leaving out lmstudio:damaged" in log
+    assert "leaving out ollama:junk:1b" in log
+    assert "#1 POST /v1/chat/completions 200" in log

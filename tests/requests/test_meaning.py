@@ -243,14 +243,17 @@ FOREIGN = [
     {"grammar": 'root ::= "a"'}, {"guided_json": {"type": "object"}}, {"guided_choice": ["a"]},
     {"guided_regex": "a"}, {"json_schema": {"type": "object"}}, {"format": "json"},
     {"structured_outputs": {"choice": ["a"]}}, {"options": {"temperature": 0}}, {"mirostat": 2},
-    {"typical_p": 0.5}, {"stop_token_ids": [1]}, {"bad_words": ["a"]}, {"n": 2},
+    {"typical_p": 0.5}, {"stop_token_ids": [1]}, {"bad_words": ["a"]},
     {"chat_template": "x"}, {"do_sample": False}, {"thinking_token_budget": 9},
 ]  # fmt: skip
 
 
 def test_another_engines_field_that_would_shape_the_answer_is_refused(serve, mixed_gguf):
     server = serve(mixed_gguf)
-    for route, fields in product(GENERATING, FOREIGN):
+    for route, fields in [
+        *product(GENERATING, FOREIGN),
+        *product((MESSAGES, RESPONSES), [{"n": 2}]),
+    ]:
         refusal = server.ask(route, max_tokens=1, **fields)
         assert refusal.status == 400
         assert refusal.error.startswith(f"{min(fields)} ")

@@ -1,8 +1,10 @@
 import shutil
+import threading
 from contextlib import ExitStack, closing
 
 import pytest
 
+from ouzel.backends.cpu import CpuBackend
 from ouzel.llm.config import EngineConfig
 from ouzel.server import relay
 from ouzel.server.async_engine import AsyncEngine
@@ -38,8 +40,9 @@ def serve():
     """Starts the real engine behind HTTP, in this process."""
     with ExitStack() as stack:
 
-        def start(*paths, memory=None, context=None, idle_seconds=None, **routes):
-            settings = EngineConfig.from_options({"memory": memory, "context": context})
+        def start(*paths, memory=None, context=None, kv_type=None, idle_seconds=None, **routes):
+            options = {"memory": memory, "context": context, "kv_type": kv_type}
+            settings = EngineConfig.from_options(options)
             engine = AsyncEngine(ModelManager(list(map(str, paths)), settings), idle_seconds)
             server = Server()
             server.reset(engine, **routes)
@@ -55,3 +58,22 @@ def pair(mixed_gguf, tmp_path):
     """Two models that answer differently."""
     other = tiny.write_gguf(tmp_path / "two.gguf", ["Q8_0"], layers=1)
     return shutil.copy(mixed_gguf, tmp_path / "one.gguf"), other
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """While it is shut, a step that passes position 1,024 lasts, as if it were very long."""
+    gate, run = threading.Event(), CpuBackend.run
+    gate.is_holding = False
+
+    def slow(backend, spans, logits, progress, picks):
+        try:
+            while any(span.position >= 1024 for span in spans) and not gate.wait(0.01):
+                gate.is_holding = True
+                progress(0.5)
+        finally:
+            gate.is_holding = False
+        run(backend, spans, logits, progress, picks)
+
+    monkeypatch.setattr(CpuBackend, "run", slow)
+    return gate

@@ -17,14 +17,17 @@ from ouzel.chat.tools import ToolCall
 from ouzel.llm.results import Piece, Stats
 from ouzel.llm.shared_engine import Activity
 from ouzel.memory import Spending
+from ouzel.protocols.tokens import Tokenized
 from ouzel.server.app import make_app
 from ouzel.server.connection import Connection
+from ouzel.server.defaults import Defaults
 from ouzel.server.guards import Guards
 from ouzel.server.memory_limiter import MemoryLimiter
 from ouzel.server.streams import Accepted
+from ouzel.server.tally import Tally
 
 MODEL = "maker/tiny"
-PROMPT_TOKENS, CACHED_TOKENS = 900, 800
+PROMPT_TOKENS, CACHED_TOKENS, CONTEXT = 900, 800, 8192
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,10 @@ def activity(layers, experts, tokens=0):
 
 
 class ScriptedStream:
-    def __init__(self, script):
+    outcome = None
+
+    def __init__(self, script, model):
+        self.model = model
         self.closings = 0
         self._steps = deque(script)
         self._resumes_at = 0
@@ -100,12 +106,17 @@ class ScriptedStream:
     def close(self):
         self.closings += 1
 
+    def tally(self):
+        return Tally()
+
 
 class ScriptedService:
     """Each request takes the next script, or says hello if there is none."""
 
-    def __init__(self, names=(MODEL,)):
+    def __init__(self, names=(MODEL,), **defaults):
         self.names = names
+        self.contexts = dict.fromkeys(names, CONTEXT)
+        self.defaults = Defaults(**defaults)
         self.loaded = names[0]
         self.scripts = deque()
         self.requests = []
@@ -119,11 +130,11 @@ class ScriptedService:
     def last(self):
         return self.requests[-1]
 
-    def start(self, request, reports_progress, only_counts):
+    def start(self, request, reports_progress, tokenize=None):
         self.requests.append(request)
-        self.streams.append(
-            ScriptedStream(self.scripts.popleft() if self.scripts else answer("Hello"))
-        )
+        usual = [Tokenized(PROMPT_TOKENS, (), None, CONTEXT)] if tokenize else answer("Hello")
+        script = self.scripts.popleft() if self.scripts else usual
+        self.streams.append(ScriptedStream(script, request.model))
         return self.streams[-1]
 
     def activity(self):

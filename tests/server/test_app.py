@@ -1,7 +1,7 @@
 import pytest
 
 from tests.server.calling import CHAT, MESSAGES, ROUTES
-from tests.server.scripted import MODEL, ScriptedService
+from tests.server.scripted import CONTEXT, MODEL, ScriptedService
 
 NAMES = ["maker/one:Q4_0", "two"]
 
@@ -14,6 +14,7 @@ def test_both_sdks_list_and_retrieve_models(server, sdk):
     assert models.retrieve(NAMES[0]).id == NAMES[0]
     assert server.send("GET", f"/v1/models/{NAMES[0]}").json["id"] == NAMES[0]
     assert server.send("GET", "/v1/models/three").status == 404
+    assert {(one.max_input_tokens, one.max_model_len) for one in models.list()} == {(CONTEXT,) * 2}
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -53,3 +54,26 @@ def test_a_wrong_route_or_method_gets_the_protocols_error(server, route, headers
     assert result.headers["allow"] == ("POST" if status == 405 else None)
     assert ("type" in result.json) == ("messages" in route)
     assert route in result.error
+
+
+@pytest.mark.parametrize(
+    ("route", "remedy"),
+    [
+        ("/v1/embeddings", "no embeddings"),
+        ("/api/embed", "no embeddings"),
+        ("/api/chat", "Ollama's API"),
+        ("/v1/api/tags", "Ollama's API"),
+        ("/v1/batches", "ouzel batch"),
+        ("/v1/responses/resp_1", "stores nothing"),
+        ("/v1/audio/speech", "this server has /v1/chat/completions, "),
+        ("/v1/tokenize", "use /tokenize"),
+        ("/v1/chat/completions/", "use /v1/chat/completions"),
+        ("/chat/completions", "base URL"),
+        ("/v1/v1/messages", "base URL"),
+        ("//v1/models", "base URL"),
+    ],
+)
+def test_a_missing_route_blames_the_base_url_only_if_another_would_work(server, route, remedy):
+    result = server.post(route, {})
+    assert (result.status, remedy in result.error) == (404, True)
+    assert ("base URL" in result.error) == (remedy == "base URL")

@@ -1,6 +1,5 @@
 """The real engine behind HTTP, in this process, on tiny models."""
 
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -24,25 +23,6 @@ from tests.server.calling import (
 )
 
 SHORT = {"max_tokens": 6, "seed": 1, "ignore_eos": True}
-
-
-@pytest.fixture
-def gate(monkeypatch):
-    """While it is shut, a step that passes position 1,024 lasts, as if it were very long."""
-    gate, run = threading.Event(), CpuBackend.run
-    gate.is_holding = False
-
-    def slow(backend, spans, logits, progress, picks):
-        try:
-            while any(span.position >= 1024 for span in spans) and not gate.wait(0.01):
-                gate.is_holding = True
-                progress(0.5)
-        finally:
-            gate.is_holding = False
-        run(backend, spans, logits, progress, picks)
-
-    monkeypatch.setattr(CpuBackend, "run", slow)
-    return gate
 
 
 def metric(server, name, **labels):

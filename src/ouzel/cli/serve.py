@@ -1,14 +1,22 @@
 """`ouzel serve`: the web page and the HTTP APIs."""
 
+import logging
 import re
 from dataclasses import fields
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ouzel.cli.options import MODEL_HELP, flags_of
+from ouzel.cli.options import MODEL_HELP, flags_of, thinking_options
+from ouzel.engine.sampling_params import SamplingParams
+from ouzel.errors import ModelError
 from ouzel.llm.config import EngineConfig
-from ouzel.options import set_caller
+from ouzel.llm.thinking import should_think
+from ouzel.options import check_options, flag, options_of, set_caller
+
+if TYPE_CHECKING:
+    from ouzel.server.defaults import Defaults
 
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _DURATION = re.compile(r"(\d{1,6}(?:\.\d+)?) ?([smh]?)")
@@ -37,7 +45,7 @@ def _origins(context: click.Context, option: click.Parameter, urls: list[str]) -
 @click.command(
     short_help="Serve a chat page, and the OpenAI and Anthropic APIs.", epilog=MODEL_HELP
 )
-@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
+@click.argument("models", metavar="[MODEL]...", nargs=-1)
 @click.option("--host", default="127.0.0.1", metavar="HOST", help="Default: this machine alone.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8000, metavar="N", help="Default: 8000."
@@ -74,12 +82,67 @@ def _origins(context: click.Context, option: click.Parameter, urls: list[str]) -
     callback=_seconds,
     help="Give the model's memory back after TIME without requests: 300, 10m. Default: never.",
 )
+@click.option("--quiet", is_flag=True, help="Log no requests, unless the server fails one.")
+@click.option(
+    "--verbose", is_flag=True, help="Also log each request's start and settings, and polling."
+)
 @flags_of(EngineConfig)
-def serve(models: tuple[str, ...], **options: Any) -> None:
-    """Serve each MODEL to a browser, chat clients and agents, one at a time, in one budget."""
+@click.option("--system", metavar="TEXT", help="The system message of a chat that has none.")
+@thinking_options
+@click.option("--never-think", is_flag=True, help="Turn thinking off, whatever a request asks.")
+@flags_of(SamplingParams)
+def serve(models: tuple[str, ...], quiet: bool, verbose: bool, **options: Any) -> None:
+    """Serve each MODEL to a browser, chat clients and agents, one at a time, in one budget.
+
+    Without a MODEL, serve all that `ouzel list` shows as ready. The options for generating are
+    defaults, which a request may override.
+    """
     from ouzel.cli.fetching import fetch
     from ouzel.server import serving
 
+    if quiet and verbose:
+        raise click.UsageError("--quiet contradicts --verbose")
     set_caller("server")
+    options["defaults"] = _take_defaults(options)
+    options["verbosity"] = "quiet" if quiet else "verbose" if verbose else "normal"
+    options["are_found"] = not models
     own = {field.name: options.pop(field.name) for field in fields(serving.Serving)}
-    serving.serve(models, EngineConfig.from_options(options), serving.Serving(**own), fetch)
+    config = EngineConfig.from_options(options)
+    found = {} if models else _found_models()
+    find = fetch if models else found.__getitem__
+    serving.serve(models or list(found), config, serving.Serving(**own), find)
+
+
+def _take_defaults(options: dict[str, Any]) -> "Defaults":
+    """Remove the options for generating, and check them."""
+    from ouzel.server.defaults import Defaults
+
+    sampling = {name: options.pop(name, None) for name in options_of(SamplingParams)}
+    sampling = {name: value for name, value in sampling.items() if value not in (None, ())}
+    check_options(SamplingParams, sampling, flag)
+    effort, never_thinks = options.pop("reasoning_effort"), options.pop("never_think")
+    if (think := should_think(options.pop("think"), effort)) and never_thinks:
+        given = "--reasoning-effort" if effort else "--think"
+        raise click.UsageError(f"{given} contradicts --never-think")
+    system = options.pop("system")
+    return Defaults(
+        options=sampling, system=system, think=think, effort=effort, never_thinks=never_thinks
+    )
+
+
+def _found_models() -> dict[str, Path]:
+    """The models that `ouzel list` shows as ready, by name."""
+    from ouzel.cli import listing
+    from ouzel.hub.programs import find_in_program, program_of
+
+    paths = {}
+    for row in listing.gather():
+        name = row["name"]
+        if row["status"] != "ready":
+            why = row["problem"] or "its download is incomplete"
+            logging.getLogger("ouzel").warning("leaving out %s: %s", name, why)
+        else:  # finding another program's model also warns of its settings that go unused
+            paths[name] = find_in_program(name) if program_of(name) else Path(row["path"])
+    if not paths:
+        raise ModelError("this machine has no model to serve; name one, or see `ouzel pull --help`")
+    return paths

@@ -5,7 +5,6 @@ from collections import deque
 
 import numpy as np
 
-from ouzel import elementary
 from ouzel.backends import Backend
 from ouzel.chat.calls.names import hold_name
 from ouzel.chat.calls.parser import make_parser
@@ -13,7 +12,9 @@ from ouzel.chat.format import ChatTokenizer, Parts
 from ouzel.chat.grammar.answers import banned_ids
 from ouzel.chat.grammar.constraint import Constraint, Trie
 from ouzel.engine.sequence import Sequence
+from ouzel.errors import ModelError
 from ouzel.graph import Floats
+from ouzel.llm.logprobs import describe, log_softmax
 from ouzel.llm.prompts import PreparedRequest
 from ouzel.llm.results import FinishReason, Logprob, Piece, Stats
 from ouzel.memory.process import peak_resident_bytes
@@ -33,6 +34,7 @@ class TextOutput:
     ) -> None:
         self.pieces: deque[Piece | Exception] = deque()  # for the caller to take
         self.probed_logprobs: Floats = np.empty(0, np.float32)
+        self.echo = request.echo._replace(logprobs=[]) if request.echo else None
         self.grammar_bytes = request.grammar.nbytes if request.grammar else 0
         self._request = request
         self._tokenizer = tokenizer
@@ -40,7 +42,7 @@ class TextOutput:
         self._backend = weakref.proxy(backend)  # whose name changes if it leaves a GPU out
         params = request.params
         ignores_eos = params.ignore_eos and not request.grammar
-        self._stop_ids = frozenset() if ignores_eos else tokenizer.stop_ids
+        self._stop_ids = frozenset() if ignores_eos else tokenizer.stop_ids | request.stop_ids
         self._banned_ids = banned_ids(tokenizer, request.tool_config)
         self._parser = make_parser(tokenizer, request.chat_tokens, request.tool_config)
         model_stops = () if params.ignore_eos else request.rules.stop_strings
@@ -69,9 +71,9 @@ class TextOutput:
 
     def mask(self, logits: Floats) -> None:
         if self._request.probed:
-            self.probed_logprobs = _log_softmax(logits)[list(self._request.probed)]
+            self.probed_logprobs = log_softmax(logits)[list(self._request.probed)]
         if self._request.params.logprobs is not None:
-            self._logprobs = _log_softmax(logits)
+            self._logprobs = log_softmax(logits)
         if self._banned_ids:
             logits[self._banned_ids] = -np.inf
         if self._constraint:
@@ -79,10 +81,18 @@ class TextOutput:
         elif check := self._parser.name_check():
             hold_name(logits, check, self._tokenizer, self._parser.marks)
 
+    def score(self, logits: Floats, token: int) -> None:
+        assert self.echo is not None
+        if not np.isfinite(logits.max()):
+            raise ModelError("the model gave logits that are not numbers; download it again")
+        self.echo.logprobs.append(self._describe(log_softmax(logits), token))
+
     def accept(self, sequence: Sequence) -> bool:
         token = sequence.tokens[-1]
         is_stop_token = token in self._stop_ids
-        logprobs, self._logprobs = None if is_stop_token else self._logprobs, None
+        # Programs that score a prompt drop an echo's last entry, so even a stop token needs one.
+        is_listed = self._request.is_scored or not is_stop_token
+        logprobs, self._logprobs = self._logprobs if is_listed else None, None
         new = Parts() if is_stop_token else self._parse(token)
         is_whole = is_stop_token or bool(self._constraint and self._constraint.is_complete)
         is_cut = not is_whole and len(sequence.tokens) == sequence.longest
@@ -114,6 +124,10 @@ class TextOutput:
         )
         return reason is not None
 
+    def end_empty(self, sequence: Sequence) -> None:
+        stats = _stats(sequence, self._backend.name)
+        self.pieces.append(Piece(text="", token=None, finish_reason="length", stats=stats))
+
     def fail(self, error: Exception) -> None:
         self.pieces.append(error)
 
@@ -128,25 +142,7 @@ class TextOutput:
         return parts
 
     def _describe(self, logprobs: Floats, token: int) -> Logprob:
-        def entry(token: int, top: tuple[Logprob, ...] = ()) -> Logprob:
-            spelled = self._tokenizer.token_bytes(token)
-            return Logprob(token=token, bytes=spelled, logprob=float(logprobs[token]), top=top)
-
-        count = min(self._request.params.logprobs or 0, len(logprobs))
-        return entry(token, tuple(map(entry, _likeliest(logprobs, count) if count else ())))
-
-
-def _likeliest(logprobs: Floats, count: int) -> list[int]:
-    """Ties go to the lower id. `argpartition` would settle them by the CPU's instruction set."""
-    ids = np.flatnonzero(~(logprobs < np.partition(logprobs, -count)[-count]))
-    best: list[int] = ids[np.argsort(-logprobs[ids], kind="stable")[:count]].tolist()
-    return best
-
-
-def _log_softmax(logits: Floats) -> Floats:
-    shifted: Floats = logits - logits.max()
-    shifted -= elementary.log(elementary.fast_exp(shifted).sum(dtype=np.float64))
-    return shifted
+        return describe(logprobs, token, self._request.params.logprobs or 0, self._tokenizer)
 
 
 def _stats(sequence: Sequence, backend_name: str) -> Stats:
@@ -157,7 +153,7 @@ def _stats(sequence: Sequence, backend_name: str) -> Stats:
         cached_tokens=sequence.cached_tokens or 0,
         prompt_seconds=prefill.seconds,
         prompt_disk_bytes=prefill.work.disk_bytes,
-        decode_tokens=len(sequence.tokens) - sequence.prompt_length - 1,
+        decode_tokens=max(0, len(sequence.tokens) - sequence.prompt_length - 1),
         decode_seconds=decode.seconds,
         decode_disk_bytes=decode.work.disk_bytes,
         hit_rate=cache.expert_hits / cache.expert_lookups if cache.expert_lookups else 1,

@@ -20,6 +20,8 @@ from ouzel.engine.sampling_params import SamplingParams
 from ouzel.engine.sequence import TokenPrompt
 from ouzel.errors import BudgetError, ContextError, RequestError, quote
 from ouzel.llm.defaults import SamplingDefaults
+from ouzel.llm.infill import infill_prompt, infill_stop_ids
+from ouzel.llm.logprobs import Echo
 from ouzel.llm.request import Request
 from ouzel.memory import Plan
 from ouzel.options import require_integer, spell
@@ -54,6 +56,8 @@ class PreparedRequest(TokenPrompt):
     context_notice: str  # for an answer that the context cuts: the cause and the remedy
     choices: "Choices | None"
     probed: tuple[int, ...] = ()  # tokens whose log-probability of coming next is wanted
+    stop_ids: frozenset[int] = frozenset()  # besides the model's
+    echo: Echo | None = None  # without its log-probabilities
 
     @property
     def chat_tokens(self) -> list[int] | None:
@@ -77,6 +81,7 @@ class InputProcessor:
 
     def prepare(self, request: Request) -> PreparedRequest:
         options = request.checked_options()  # first, as a bad one need not wait for a long prompt
+        options |= {"max_tokens": 0} if request.only_prefills else {}
         for token in options.get("logit_bias", ()):
             require_integer("a token id of logit_bias", token, 0, self.plan.needs.vocabulary - 1)
         tool_config = make_tool_config(
@@ -97,6 +102,7 @@ class InputProcessor:
             cache_scope=request.cache_scope,
             is_chat=is_chat,
             is_one_off=request.is_one_off,
+            is_scored=request.echoes and "logprobs" in options,
             progress=request.progress,
             params=self.defaults.fill(options, chat_tokens),
             rules=self.defaults.rules,
@@ -105,7 +111,15 @@ class InputProcessor:
             is_continued=is_continued,
             context_notice=self._context_notice(context),
             choices=request.choices,
+            stop_ids=frozenset() if request.suffix is None else infill_stop_ids(self.tokenizer),
+            echo=self._echo(request.prompt, tokens) if request.echoes else None,
         )
+
+    def _echo(self, prompt: str | Iterable[int], tokens: list[int]) -> Echo:
+        first_bytes = self.tokenizer.token_bytes(tokens[0])
+        if isinstance(prompt, str):
+            return Echo(prompt, first_bytes, [], self.tokenizer.adds_start(prompt))
+        return Echo(self.tokenizer.decode(tokens), first_bytes, [])
 
     def _encode_raw(self, request: Request, tool_config: ToolConfig) -> _Encoded:
         if request.think is not None or tool_config.offered or request.template_variables:
@@ -114,7 +128,11 @@ class InputProcessor:
             else:
                 what = "tools need" if request.think is None else "think needs"
             raise RequestError(f"{what} the chat template; give messages, not a raw prompt")
-        if isinstance(text := request.prompt, str):
+        text = request.prompt
+        if request.suffix is not None:
+            with self.lend(self.template.peak_bytes([text, request.suffix])):
+                text = infill_prompt(self.tokenizer, text, request.suffix)
+        if isinstance(text, str):
             with self._refusing_huge([text]):
                 tokens = self._checked_ids(self.tokenizer.encode(text, self.lend))
         else:

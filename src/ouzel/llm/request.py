@@ -17,6 +17,8 @@ _KEYWORDS = (  # the fields that Python's `stream` takes, besides the sampling o
     "think", "tools", "tool_choice", "parallel_tool_calls", "schema", "progress",
     "chat_template_kwargs", "add_generation_prompt", "continue_final_message",
 )  # fmt: skip
+_SWITCHES = ("enable_thinking", "thinking")
+THINKING_VARIABLES = (*_SWITCHES, "reasoning_effort")  # among `chat_template_kwargs`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,8 @@ class Request:
     model: str = ""  # as the answer names it
     messages: Sequence[Mapping[str, Any]] | None = None
     prompt: str | Iterable[int] = ""
+    suffix: str | None = None  # the text after the answer, which fills in the middle
+    echoes: bool = False  # the raw prompt is given back, with any log-probabilities
     think: bool | None = None
     effort: str | None = None  # a level of reasoning, for a model that has levels
     tools: Sequence[Mapping[str, Any]] | None = None
@@ -41,6 +45,7 @@ class Request:
     now: datetime | None = None  # the time that a template sees, if not the clock's
     cache_scope: str = ""  # only requests with the same one share the prefix cache
     is_one_off: bool = False  # unlikely to have a next turn, so the prefix cache drops it early
+    only_prefills: bool = False  # it fills the prefix cache, and its answer has no token
 
     def __post_init__(self) -> None:
         """Settings for thinking in `chat_template_kwargs` override `think` and `effort`."""
@@ -49,7 +54,7 @@ class Request:
             raise RequestError("chat_template_kwargs must be a mapping from names to values")
         if effort := _variable(variables, "reasoning_effort", str):
             object.__setattr__(self, "effort", effort)
-        switches = [_variable(variables, name, bool) for name in ("enable_thinking", "thinking")]
+        switches = [_variable(variables, name, bool) for name in _SWITCHES]
         for think in (*switches, thinks_at(effort)):
             if think is not None:
                 object.__setattr__(self, "think", think)

@@ -38,7 +38,7 @@ _FIELDS: dict[str, dict[str, tuple[object, ...]]] = {
     "send it as a message with the role system": dict.fromkeys(
         ("system", "system_prompt", "instructions"), ()
     ),
-    "only the answer's tokens can be returned": {"echo": (), "prompt_logprobs": ()},
+    "use /v1/completions, with echo and logprobs": {"echo": (), "prompt_logprobs": ()},
     "this model reads text only": {"images": (), "image_data": ()},
     "shorten the prompt yourself": {"truncate_prompt_tokens": ()},
     "the server chooses the template, by --chat-template": {"chat_template": ()},

@@ -1,11 +1,22 @@
 """Tools, and the choice among them, as both Chat Completions and Responses write them."""
 
+import json
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from ouzel.chat.content import join_lines
+from ouzel.chat.tools import ToolCall
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.shapes import BodyPart, Many, or_string
+
+CUSTOM_ARGUMENT = "input"  # a custom tool is shown to the model as a function of this one string
+
+_CUSTOM_PARAMETERS = {
+    "type": "object",
+    "properties": {CUSTOM_ARGUMENT: {"type": "string"}},
+    "required": [CUSTOM_ARGUMENT],
+}
 
 
 def _unwrapped(value: Any) -> Any:
@@ -17,6 +28,30 @@ def _unwrapped(value: Any) -> Any:
 
 
 UNWRAPPED = BeforeValidator(_unwrapped)
+
+
+class _Grammar(BodyPart):
+    definition: str = ""
+
+
+CustomFormat = Annotated[_Grammar, UNWRAPPED]
+ANY_TEXT = _Grammar()
+
+
+def custom_function(name: str, description: str, format: _Grammar) -> Json:
+    """A custom tool, as the model sees it."""
+    grammar = format.definition
+    note = f"The {CUSTOM_ARGUMENT} follows this grammar:\n{grammar}" if grammar else ""
+    description = join_lines([description, note])
+    return {"name": name, "description": description, "parameters": _CUSTOM_PARAMETERS}
+
+
+def custom_input(call: ToolCall) -> str:
+    named = call.arguments.get(CUSTOM_ARGUMENT)
+    match [named] if named else list(call.arguments.values()):
+        case [str(text)]:  # a lone string will do, whatever the model called it
+            return text
+    return json.dumps(call.arguments, ensure_ascii=False)
 
 
 class ToolName(BodyPart):

@@ -6,23 +6,25 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from ouzel.chat.tools import ToolCall
+from ouzel.llm.logprobs import Echo
 from ouzel.llm.request import Request
 from ouzel.llm.results import Logprob, Piece, Progress, Stats
 from ouzel.protocols.encoding import Json
-from ouzel.protocols.failures import HttpError
+from ouzel.protocols.failures import HttpError, bad_field
 
 Kind = Literal["reasoning", "text", "call"]
 
 # What an answer takes at most, with the copies that are made when it is encoded.
 _BYTES_PER_FRAGMENT = 120
-_BYTES_PER_CHARACTER = 32
+BYTES_PER_CHARACTER = 32
 _BYTES_PER_LOGPROB = 2400
 _BYTES_PER_ALTERNATIVE = 1200
 
-_LEAST_LOGPROB = -9999.0  # JSON has no infinity
+BYTES_PER_ID = 48  # of a token, in a list of integers
+LEAST_LOGPROB = -9999.0  # JSON has no infinity
 
 
 @dataclass
@@ -54,6 +56,7 @@ class Reply(ABC):
     def __init__(self, request: Request, is_streamed: bool) -> None:
         self.is_streamed = is_streamed
         self.prompt_tokens = 0  # unknown until the request is accepted
+        self.answers_per_prompt = 1  # of its body, whose answers to one prompt follow each other
         self._request = request
         self._id = self.id_prefix + secrets.token_hex(12)
         self._created = int(time.time())
@@ -93,6 +96,15 @@ class Reply(ABC):
         if piece.reasoning or piece.text or piece.tool_calls:
             self._unseen_tokens, self._unseen_logprobs = 0, []
         return events
+
+    def lead(self, others: Sequence[Self]) -> None:
+        """Speak for the other answers to the same body too, in `closing` and `whole`."""
+        if others:
+            raise bad_field("n", "must be 1 here; send a request for each answer")
+
+    def echoing(self, echo: Echo) -> list[Json]:
+        """Take the prompt, if the request `echoes`, and give the events that a stream sends."""
+        return []
 
     def progressing(self, progress: Progress) -> list[Json]:
         """The events that report prefill's progress. The public protocols have none."""
@@ -148,7 +160,7 @@ class Reply(ABC):
         if self._is_kept:
             block.fragments.append(text)
             block.logprobs += logprobs
-            self._kept_bytes += _BYTES_PER_FRAGMENT + _BYTES_PER_CHARACTER * len(text)
+            self._kept_bytes += _BYTES_PER_FRAGMENT + BYTES_PER_CHARACTER * len(text)
             self._kept_bytes += _logprobs_bytes(logprobs)
         if self.is_streamed:
             yield self._delta(block, text, logprobs)
@@ -164,23 +176,27 @@ class Reply(ABC):
 
     @property
     def _output_tokens(self) -> int:
-        return self._stats.decode_tokens + 1  # prefill gives the first
+        return self._stats.decode_tokens + (not self._request.only_prefills)  # prefill gives one
 
 
 def token_bytes(alternatives: int | None) -> int:
     """About the memory that a token adds to a whole reply. None means no log-probabilities."""
     logprob_bytes = 0 if alternatives is None else _logprob_bytes(alternatives)
-    return _BYTES_PER_FRAGMENT + 8 * _BYTES_PER_CHARACTER + logprob_bytes
+    return _BYTES_PER_FRAGMENT + 8 * BYTES_PER_CHARACTER + logprob_bytes
 
 
 def logprob_entries(logprobs: Iterable[Logprob]) -> list[Json]:
     return [{**_entry(one), "top_logprobs": list(map(_entry, one.top))} for one in logprobs]
 
 
+def token_text(spelled: bytes) -> str:
+    return spelled.decode(errors="backslashreplace")  # a token may split a character
+
+
 def _entry(logprob: Logprob) -> Json:
     return {
-        "token": logprob.bytes.decode(errors="backslashreplace"),  # a token may split a character
-        "logprob": max(_LEAST_LOGPROB, logprob.logprob),
+        "token": token_text(logprob.bytes),
+        "logprob": max(LEAST_LOGPROB, logprob.logprob),
         "bytes": list(logprob.bytes),
     }
 

@@ -6,27 +6,27 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from ouzel.chat.content import join_lines
 from ouzel.llm.request import Request
 from ouzel.protocols.conversation import ConversationBody, Turn, tool_call
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import bad_field
-from ouzel.protocols.openai_tools import UNWRAPPED, AnyToolChoice, ToolChoice, ToolName, full_name
+from ouzel.protocols.openai_tools import (
+    ANY_TEXT,
+    CUSTOM_ARGUMENT,
+    UNWRAPPED,
+    AnyToolChoice,
+    CustomFormat,
+    ToolChoice,
+    ToolName,
+    custom_function,
+    full_name,
+)
 from ouzel.protocols.reply import Reply
-from ouzel.protocols.responses_reply import CUSTOM_ARGUMENT, ClientTool, ResponsesReply
+from ouzel.protocols.responses_reply import ClientTool, ResponsesReply
 from ouzel.protocols.shapes import PLAIN_TEXT, BodyPart, Format, Many, TopCount, Verbatim, or_string
 
 _SEND_HISTORY = "nothing is stored, so send the whole conversation in input"
 _BOOKKEEPING = ("type", "id", "call_id", "status")  # of an item
-_CUSTOM_PARAMETERS = {
-    "type": "object",
-    "properties": {CUSTOM_ARGUMENT: {"type": "string"}},
-    "required": [CUSTOM_ARGUMENT],
-}
-
-
-class _Grammar(BodyPart):
-    definition: str = ""
 
 
 class _Tool(Verbatim):
@@ -37,7 +37,7 @@ class _Tool(Verbatim):
     description: str = ""
     parameters: Json = Field(default={})
     strict: bool = False
-    format: _Grammar = _Grammar()
+    format: CustomFormat = ANY_TEXT
     tools: "Many[_Tool]" = Field(default=[])
 
     def callables(self, namespace: str = "") -> Iterator[tuple[str, "_Tool"]]:
@@ -51,10 +51,7 @@ class _Tool(Verbatim):
         name = full_name(namespace, self.name)
         if self.type == "function":
             return {k: v for k, v in self.given.items() if k != "function"} | {"name": name}
-        grammar = self.format.definition
-        note = f"The {CUSTOM_ARGUMENT} follows this grammar:\n{grammar}" if grammar else ""
-        description = join_lines([self.description, note])
-        return {"name": name, "description": description, "parameters": _CUSTOM_PARAMETERS}
+        return custom_function(name, self.description, self.format)
 
 
 class _Item(ToolName, Verbatim):

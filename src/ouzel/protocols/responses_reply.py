@@ -9,9 +9,8 @@ from ouzel.llm.request import Request
 from ouzel.llm.results import Logprob
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.failures import CONTEXT_CODE, HttpError
+from ouzel.protocols.openai_tools import custom_input
 from ouzel.protocols.reply import Block, Reply, logprob_entries
-
-CUSTOM_ARGUMENT = "input"  # a custom tool is shown to the model as a function of this one string
 
 
 class ClientTool(NamedTuple):
@@ -98,12 +97,7 @@ class ResponsesReply(Reply):
         yield self._event("output_item.done", output_index=block.index, item=self._item(block))
 
     def _arguments(self, call: ToolCall) -> str:
-        if self._target(call).is_custom:
-            named = call.arguments.get(CUSTOM_ARGUMENT)
-            match [named] if named else list(call.arguments.values()):
-                case [str(text)]:  # a lone string will do, whatever the model called it
-                    return text
-        return super()._arguments(call)
+        return custom_input(call) if self._target(call).is_custom else super()._arguments(call)
 
     def _target(self, call: ToolCall) -> ClientTool:
         return self._targets.get(call.name) or ClientTool(call.name)

@@ -97,17 +97,19 @@ class Format(BodyPart):
 PLAIN_TEXT = Format.model_validate({"type": "text"})
 
 
-def _require_limit(tokens: int) -> int:
-    if tokens < 1 and tokens != -1:
-        raise ValueError("must be at least 1, or -1 for no limit")
-    return tokens
+def _at_least(fewest: int) -> AfterValidator:
+    def require_limit(tokens: int) -> int:
+        if tokens < fewest and tokens != -1:
+            raise ValueError(f"must be at least {fewest}, or -1 for no limit")
+        return tokens
+
+    return AfterValidator(require_limit)
 
 
 # A limit on the answer, under each protocol's and each engine's name. The first that is given wins.
-MaxTokens = Annotated[
-    Annotated[int, AfterValidator(_require_limit)] | None,
-    Field(validation_alias=AliasChoices(*_LIMIT_NAMES)),
-]
+_LIMIT_FIELD = Field(validation_alias=AliasChoices(*_LIMIT_NAMES))
+MaxTokens = Annotated[Annotated[int, _at_least(1)] | None, _LIMIT_FIELD]
+MaxTokensOrZero = Annotated[Annotated[int, _at_least(0)] | None, _LIMIT_FIELD]
 _Stops = Annotated[Many[str], or_string(lambda stop: [stop])]
 
 
@@ -133,7 +135,8 @@ class Body(_SamplingFields, BodyPart):  # type: ignore[misc]
     cache_salt: str = ""
 
     @classmethod
-    def read(cls, document: Any) -> Self:
+    def read(cls, document: Any, *, is_served: bool = False) -> Self:
+        """Unless it `is_served` over HTTP, a body must ask for one ordinary answer."""
         try:
             body = cls.model_validate(document)
         except ValidationError as errors:
@@ -146,6 +149,9 @@ class Body(_SamplingFields, BodyPart):  # type: ignore[misc]
             if document.get(name):
                 raise bad_field(name, f"is not supported; {remedy}")
         refuse_foreign(document, cls.model_fields)
+        for what, is_asked in () if is_served else body._served_only().items():
+            if is_asked:
+                raise bad_field(what, "is not supported here; send it to `ouzel serve`")
         return body
 
     @classmethod
@@ -154,17 +160,30 @@ class Body(_SamplingFields, BodyPart):  # type: ignore[misc]
         known = {*cls.model_fields, *_LIMIT_NAMES}
         return [key for key, value in document.items() if key not in known and value not in _UNSET]
 
+    def with_defaults(self, options: Mapping[str, Any]) -> Self:
+        """A copy with these sampling options, wherever it sets none of its own."""
+        own = self.model_fields_set | ({"stop"} if self.stop_sequences else set())
+        return self.model_copy(update={name: options[name] for name in options.keys() - own})
+
     @abstractmethod
     def request(self, model: str) -> Request: ...
 
+    def requests(self, request: Request) -> list[Request]:
+        """One for each answer that the body asks for, given the first."""
+        return [request]
+
     @abstractmethod
     def reply(self, request: Request) -> Reply: ...
+
+    def _served_only(self) -> dict[str, bool]:
+        """What only the server can do, and whether the body asks for it."""
+        return {}
 
     def _options(self, **own: Any) -> Json:
         """The sampling options that are set. `own` are those that a protocol names in its way."""
         shared = {name: getattr(self, name) for name in _SHARED} | {
             "logit_bias": {_token(key): bias for key, bias in self.logit_bias.items()} or None,
-            "stop": self.stop + self.stop_sequences or None,
+            "stop": [*self.stop, *self.stop_sequences] or None,
         }
         pairs = [*shared.items(), ("repetition_penalty", self.repeat_penalty), *own.items()]
         return {name: value for name, value in pairs if value is not None}

@@ -15,9 +15,10 @@ from ouzel.llm.model import Model
 from ouzel.llm.request import Request
 from ouzel.llm.shared_engine import Activity
 from ouzel.protocols.failures import as_http_error, shutting_down
+from ouzel.server.defaults import Defaults
 from ouzel.server.metrics import Metrics
 from ouzel.server.model_manager import ModelManager
-from ouzel.server.streams import AsyncStream
+from ouzel.server.streams import AsyncStream, Tokenize
 
 _CLOSING_SECONDS = 1  # to wait for the stepper thread, which cannot be stopped while it loads
 _PATIENCE_SECONDS = 2.0  # paused requests keep their model so long, when another model is wanted
@@ -28,8 +29,15 @@ _log = logging.getLogger("ouzel")
 class AsyncEngine:
     """What the routes call, from the event loop. Only `close` blocks."""
 
-    def __init__(self, manager: ModelManager, idle_seconds: float | None = None) -> None:
+    def __init__(
+        self,
+        manager: ModelManager,
+        idle_seconds: float | None = None,
+        defaults: Defaults | None = None,
+    ) -> None:
         self.names = manager.names
+        self.contexts = manager.contexts
+        self.defaults = defaults or Defaults()
         self._manager = manager
         self._idle_seconds = idle_seconds
         self._metrics = Metrics(manager)
@@ -49,9 +57,11 @@ class AsyncEngine:
     def loaded(self) -> str | None:
         return self._manager.loaded
 
-    def start(self, request: Request, reports_progress: bool, only_counts: bool) -> AsyncStream:
-        """With `only_counts`, the stream ends at `Accepted`, even if the prompt is too long."""
-        stream = AsyncStream(request, self._wake, reports_progress, only_counts)
+    def start(
+        self, request: Request, reports_progress: bool, tokenize: Tokenize | None = None
+    ) -> AsyncStream:
+        """With `tokenize`, the stream has only that function's result, and nothing is generated."""
+        stream = AsyncStream(request, self._wake, reports_progress, tokenize)
         with self._changed:
             if self._is_closed:
                 stream.deliver(shutting_down())
@@ -73,6 +83,8 @@ class AsyncEngine:
 
     def metrics(self) -> bytes:
         with self._changed:
+            if self._stepping:  # and so the model stays
+                self._count_progress()
             return self._metrics.text([*self._active, *self._queued, *self._suspended])
 
     def close(self) -> None:
@@ -170,7 +182,8 @@ class AsyncEngine:
         ended = [stream for stream in streams if stream.generation and stream.generation.is_over]
         try:
             self._model().step()
-            self._metrics.count_work(self._model().engine.core.runner.work._asdict())
+            with self._changed:
+                self._count_progress()
         except Exception as error:
             if not self._is_closed:
                 failure = as_http_error(error)
@@ -185,6 +198,12 @@ class AsyncEngine:
             for stream in ended:
                 self._finish(stream)
             self._dispatch()
+
+    def _count_progress(self) -> None:
+        """Bring the metrics up to date, even within a step. Needs the lock."""
+        self._metrics.count_work(self._model().engine.core.runner.work._asdict())
+        for stream in self._active:
+            self._metrics.count_prompt(stream)
 
     def _finish(self, stream: AsyncStream) -> None:
         self._metrics.count_end(stream)

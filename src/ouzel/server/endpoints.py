@@ -11,13 +11,20 @@ from starlette.requests import Request as HttpRequest
 from starlette.types import Receive, Scope, Send
 
 from ouzel.errors import quote
+from ouzel.hub import SHORT_NAMES
 from ouzel.llm.request import Request
 from ouzel.protocols import Body, Reply
 from ouzel.protocols.failures import HttpError
+from ouzel.protocols.tokens import Query, Tokenized
 from ouzel.server.async_engine import AsyncEngine
 from ouzel.server.bodies import read_json, size_bytes
-from ouzel.server.memory_limiter import MemoryLimiter
-from ouzel.server.relay import Relay, backlog_bytes
+from ouzel.server.memory_limiter import MemoryLimiter, Reservation
+from ouzel.server.merging import MergedStreams
+from ouzel.server.relay import Relay, backlog_bytes, send_json
+from ouzel.server.request_log import LogEntry
+from ouzel.server.streams import AsyncStream
+
+_Work = Coroutine[None, None, None]
 
 
 @dataclass(frozen=True)
@@ -27,31 +34,67 @@ class Endpoint:
     engine: AsyncEngine
     limiter: MemoryLimiter
     body_type: type[Body]
-    only_counts: bool = False  # answers with the prompt's length, and generates nothing
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        serve = self._query if issubclass(self.body_type, Query) else self._generate
         with self.limiter.admit() as reservation:
-            http = HttpRequest(scope, receive)
-            request, reply = self._translate(await read_json(http, reservation), scope["api_key"])
-            # The body is gone now, with its images. Preparing the prompt copies what is left.
-            reservation.hold_request(2 * size_bytes(vars(request)) + backlog_bytes(request))
-            stream = self.engine.start(request, reply.shows_progress, self.only_counts)
-            with closing(stream):
-                relay = Relay(stream, reply, reservation, send)
-                await _until_disconnect(relay.count() if self.only_counts else relay.run(), receive)
+            await serve(HttpRequest(scope, receive), reservation, send)
 
-    def _translate(self, document: object, api_key: str) -> tuple[Request, Reply]:
-        body = self.body_type.read(document)
-        request = body.request(choose_model(body.model, self.engine.names))
+    async def _generate(self, http: HttpRequest, reservation: Reservation, send: Send) -> None:
+        requests, replies = self._translate(await read_json(http, reservation), http.scope)
+        # The body is gone now, with its images. Preparing a prompt copies what is left.
+        reservation.hold_request(2 * _request_bytes(requests) + backlog_bytes(requests))
+        shows_progress = replies[0].shows_progress
+        sources = MergedStreams([self.engine.start(one, shows_progress) for one in requests])
+        log: LogEntry = http.scope["log"]
+        with closing(sources):
+            log.begin(requests[0], sources.streams)
+            relay = Relay(sources, replies, reservation, send, log)
+            await _until_disconnect(relay.run(), http.receive, log.report_progress())
+
+    async def _query(self, http: HttpRequest, reservation: Reservation, send: Send) -> None:
+        is_posted = http.method == "POST"
+        query, request = self._read(
+            await read_json(http, reservation) if is_posted else dict(http.query_params)
+        )
+        assert isinstance(query, Query)
+        reservation.hold_request(reservation.request_bytes + query.tokenizing_bytes())
+
+        async def answer(stream: AsyncStream) -> None:
+            found = await stream.next_event()
+            assert isinstance(found, Tokenized)
+            reservation.hold_answer(query.answer_bytes(found))
+            value = query.answer(found)
+            del found  # a slow client must not keep the tokenizer of a model that has gone
+            await send_json(send, value)
+
+        with closing(stream := self.engine.start(request, False, query.tokenize)):
+            http.scope["log"].begin(request, [stream])
+            await _until_disconnect(answer(stream), http.receive)
+
+    def _read(self, document: object) -> tuple[Body, Request]:
+        body = self.body_type.read(document, is_served=True)
+        request = self.engine.defaults.request(body, choose_model(body.model, self.engine.names))
         request.checked_options()  # a bad option need not wait for the model to load
-        reply, scope = body.reply(request), _cache_scope(api_key, request.cache_scope)
-        return replace(request, is_one_off=_is_one_off(request, reply), cache_scope=scope), reply
+        return body, request
+
+    def _translate(self, document: object, scope: Scope) -> tuple[list[Request], list[Reply]]:
+        """A request and a reply for each answer."""
+        body, request = self._read(document)
+        cache_scope = _cache_scope(scope["api_key"], request.cache_scope)
+        requests = body.requests(replace(request, cache_scope=cache_scope))
+        first, *others = map(body.reply, requests)
+        first.lead(others)
+        is_one_off = _is_one_off(request, first)
+        return [replace(one, is_one_off=is_one_off) for one in requests], [first, *others]
 
 
 def choose_model(name: str, names: Sequence[str]) -> str:
     """A lone model answers to any name: agents use names of their own for side requests."""
     if name in names:
         return name
+    if name in SHORT_NAMES and (meant := str(SHORT_NAMES[name])) in names:
+        return meant
     if len(names) == 1:
         return names[0]
     problem = f"there is no model {quote(name)}" if name else "the request names no model"
@@ -59,9 +102,18 @@ def choose_model(name: str, names: Sequence[str]) -> str:
     raise HttpError(404, message, code="model_not_found", field="model")
 
 
+def _request_bytes(requests: Sequence[Request]) -> int:
+    """The memory of a body's requests, which share all but their prompts."""
+    first = requests[0]
+    others = {id(one.prompt): one.prompt for one in requests if one.prompt is not first.prompt}
+    return size_bytes(vars(first)) + sum(map(size_bytes, others.values()))
+
+
 def _is_one_off(request: Request, reply: Reply) -> bool:
-    """Whether it looks like a chat client's request for a title or tags, with no next turn."""
-    if request.messages is None or request.tools or reply.is_streamed:
+    """Whether it looks like a prompt to score, or a chat client's request for a title or tags."""
+    if request.messages is None:
+        return request.echoes
+    if request.tools or request.only_prefills or reply.is_streamed:
         return False
     return all(message["role"] != "assistant" for message in request.messages)
 
@@ -73,19 +125,20 @@ def _cache_scope(api_key: str, salt: str) -> str:
     return hashlib.sha256(json.dumps([api_key, salt]).encode()).hexdigest()
 
 
-async def _until_disconnect(work: Coroutine[None, None, None], receive: Receive) -> None:
+async def _until_disconnect(work: _Work, receive: Receive, *meanwhile: _Work) -> None:
     """Do the work, and cancel it if the client leaves first. The body must have been read."""
 
     async def watch() -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
 
-    working, watching = asyncio.create_task(work), asyncio.create_task(watch())
+    tasks = list(map(asyncio.create_task, (work, watch(), *meanwhile)))
+    working = tasks[0]
     try:
-        await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        working.cancel()
-        watching.cancel()
+        for task in tasks:
+            task.cancel()
         await asyncio.wait([working])
     if not working.cancelled():
         working.result()

@@ -83,6 +83,7 @@ class Guards:
 
 def refusal(error: HttpError, scope: Scope) -> Response:
     """The response to an error, in the protocol that the client speaks."""
+    scope["log"].fail(error)
     # Both protocols use /v1/models, and either may ask for a path that does not exist.
     is_anthropic = scope["path"].startswith("/v1/messages") or (
         "anthropic-version" in Headers(scope=scope)

@@ -58,7 +58,7 @@ class Reservation:
         self.request_bytes = nbytes
 
     def hold_answer(self, nbytes: int) -> None:
-        """`hold_request` must not be called after this, as it would forget the answer."""
+        """Call this again after any `hold_request`, which forgets the answer."""
         others_bytes = _FIXED_BYTES + self.request_bytes
         limit_bytes = self._limiter.total_bytes
         if others_bytes + nbytes > limit_bytes:

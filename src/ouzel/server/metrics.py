@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
+from ouzel.llm.logprobs import Echo
 from ouzel.llm.results import Piece
 from ouzel.memory.process import peak_resident_bytes, resident_bytes
 from ouzel.server.model_manager import ModelManager
 from ouzel.server.streams import AsyncStream
 
 _COUNTERS = {
-    "prompt_tokens": "Tokens of prompts, cached ones too.",
+    "prompt_tokens": "Tokens of prompts that are done, cached ones too.",
     "cached_tokens": "Tokens of prompts that the prompt cache had.",
     "generated_tokens": "Tokens that were drawn.",
 }
@@ -78,17 +79,24 @@ class Metrics:
     def forget_model(self) -> None:
         self._work = {}
 
-    def count_event(self, stream: AsyncStream, event: Piece | Exception) -> None:
+    def count_prompt(self, stream: AsyncStream) -> None:
+        """Count a prompt's tokens as they are done. Those that are done again count once."""
+        before = stream.counted
+        if stream.outcome is None and (now := stream.tally()).done_tokens > before.done_tokens:
+            stream.counted = now
+            self._totals["prompt_tokens"].inc(now.done_tokens - before.done_tokens)
+            self._totals["cached_tokens"].inc(0 if before.done_tokens else now.cached_tokens)
+
+    def count_event(self, stream: AsyncStream, event: Echo | Piece | Exception) -> None:
+        if isinstance(event, Echo):
+            return
         if isinstance(event, Exception):
             self._count_outcome(stream, "error")
             return
-        assert stream.generation is not None
         if stream.outcome is None:
             stream.outcome = ""
             self._waits.observe(time.monotonic() - stream.began)
-            self._totals["prompt_tokens"].inc(stream.generation.prompt_length)
-            self._totals["cached_tokens"].inc(stream.generation.cached_tokens or 0)
-        self._totals["generated_tokens"].inc()
+        self._totals["generated_tokens"].inc(bool(stream.tally().answer_tokens))
         if event.finish_reason:
             self._count_outcome(stream, event.finish_reason)
 

@@ -23,8 +23,18 @@ _log = logging.getLogger("ouzel")
 
 
 class ModelManager:
-    def __init__(self, models: Sequence[str], config: EngineConfig, find: Finder = locate) -> None:
-        """Every model is checked now, so that none is refused later. A lone one stays loaded."""
+    def __init__(
+        self,
+        models: Sequence[str],
+        config: EngineConfig,
+        find: Finder = locate,
+        *,
+        are_found: bool = False,
+    ) -> None:
+        """Every model is checked now, so that none is refused later. A lone one stays loaded.
+
+        If the models `are_found`, and not named by the user, one that is refused is left out.
+        """
         if config.mirror and len(models) > 1:
             raise RequestError("a mirror is the copy of one model; serve that one alone")
         if config.trace and len(models) > 1:
@@ -33,7 +43,8 @@ class ModelManager:
         self._recorder = loading.make_recorder(config)  # one trace goes on across loads
         self._folder = loading.open_cache_folder(config)  # once: a later fault must stop no load
         self._paths = _named_paths(models, find)
-        self.names = list(self._paths)
+        self._are_found = are_found
+        self.contexts: dict[str, int] = {}  # of each model, in tokens
         self.has_optional_bytes = True  # whether every model's budget could spare them
         self._configs: dict[str, EngineConfig] = {}  # which repeat each model's plan
         self.budget_bytes = 0
@@ -44,15 +55,16 @@ class ModelManager:
         config = loading.without_absent_gpu(config)
         self._wanted_device, self._optional_bytes = config.device, config.optional_bytes
         self._first_resident_bytes = resident_bytes()
-        for name in self._paths:
+        for name in list(self._paths):
             self._check(name, config)
-            config = replace(config, memory=self.budget_bytes)
+            config = replace(config, memory=self.budget_bytes or config.memory)
         # A GPU's driver keeps some RAM for good, so models planned before it are planned again.
         devices = [own.device for own in self._configs.values()]
         last_driver = max(map(devices.index, set(devices) - {"cpu"}), default=0)
-        for name, device in zip(self.names[:last_driver], devices, strict=False):
+        for name, device in zip(list(self._paths)[:last_driver], devices, strict=False):
             self._check(name, replace(config, device=device, may_drop_helper=True))
         self._first_configs = dict(self._configs)
+        self.names = list(self._paths)
 
     @property
     def gpu_budget_bytes(self) -> int | None:
@@ -104,12 +116,15 @@ class ModelManager:
         return loading.load_model(path, config, self._recorder, self._folder, preloads=preloads)
 
     def _check(self, name: str, config: EngineConfig) -> None:
-        is_alone = len(self._paths) == 1
+        is_alone = len(self._paths) == 1 and not self._are_found
         try:
             self.has_optional_bytes &= self._plan(name, config, is_alone).has_optional_bytes
         except OuzelError as error:
             error.args = error.args if is_alone else (f"{name}: {error}",)
-            raise
+            if not self._are_found or len(self._paths) == 1:
+                raise
+            _log.warning("leaving out %s", error)
+            del self._paths[name]
         if not is_alone:
             self.unload()
 
@@ -120,6 +135,7 @@ class ModelManager:
         plan = self.model.plan
         gpu_bytes, helper = plan.gpu_budget_bytes, self.model.engine.helper
         self.loaded, self.budget_bytes, self._planned[name] = name, plan.budget_bytes, versions
+        self.contexts[name] = plan.context
         self._configs[name] = replace(
             config,
             device=self.model.device.name,

@@ -5,6 +5,7 @@ import ipaddress
 import logging
 import socket
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,10 +17,13 @@ from ouzel.llm.config import EngineConfig
 from ouzel.server.app import make_app
 from ouzel.server.async_engine import AsyncEngine
 from ouzel.server.connection import FAREWELL_SECONDS, Connection
+from ouzel.server.defaults import Defaults
 from ouzel.server.guards import Guards
+from ouzel.server.log_output import logging_in_background
 from ouzel.server.memory_limiter import MemoryLimiter
 from ouzel.server.model_manager import Finder, ModelManager
 from ouzel.server.page.rendering import RENDERING_BYTES
+from ouzel.server.request_log import Verbosity, set_verbosity
 from ouzel.signals import on_termination
 from ouzel.sizes import format_size
 
@@ -41,6 +45,9 @@ class Serving:
     origins: Sequence[str]
     queue: int
     idle_seconds: float | None
+    verbosity: Verbosity
+    defaults: Defaults
+    are_found: bool  # the user named no models, so these are all that the machine has
 
 
 def serve(models: Sequence[str], config: EngineConfig, serving: Serving, find: Finder) -> None:
@@ -53,10 +60,10 @@ def serve(models: Sequence[str], config: EngineConfig, serving: Serving, find: F
         heap_share=_HEAP_SHARE,
     )
     with _listen(serving) as listener:  # first, as a port that is taken should not wait for a load
-        manager = ModelManager(models, config, find)
+        manager = ModelManager(models, config, find, are_found=serving.are_found)
         if not manager.has_optional_bytes:
             _log.info("the web page shows plain text; for Markdown, raise --memory")
-        engine = AsyncEngine(manager, serving.idle_seconds)
+        engine = AsyncEngine(manager, serving.idle_seconds, serving.defaults)
         guards = Guards(serving.api_keys, _is_loopback(listener.getsockname()), serving.origins)
         request_bytes = _REQUEST_BYTES + int(manager.budget_bytes * _REQUEST_SHARE)
         limiter = MemoryLimiter(serving.queue, request_bytes)
@@ -64,10 +71,9 @@ def serve(models: Sequence[str], config: EngineConfig, serving: Serving, find: F
         # uvicorn takes SIGTERM only once it runs, and raises it again when it has stopped.
         on_termination(lambda _: setattr(server, "should_exit", True))
         _log.info("serving at %s, in %s", _url(listener), format_size(manager.budget_bytes))
-        try:
+        set_verbosity(serving.verbosity)
+        with logging_in_background(), closing(engine):
             server.run([listener])
-        finally:
-            engine.close()
 
 
 class _Server(uvicorn.Server):

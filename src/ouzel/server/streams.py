@@ -11,10 +11,13 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from ouzel.errors import AbortedError, ContextError, ModelChangedError
+from ouzel.errors import AbortedError, ModelChangedError
+from ouzel.llm.logprobs import Echo
 from ouzel.llm.model import Generation, Model
 from ouzel.llm.request import Request
 from ouzel.llm.results import Piece, Progress
+from ouzel.protocols.tokens import Tokenized
+from ouzel.server.tally import Tally
 
 BACKLOG_EVENTS = 64  # a request pauses with so many unread, and goes on once they are all read
 
@@ -30,7 +33,8 @@ class Accepted(NamedTuple):
     prompt_tokens: int
 
 
-Event = Accepted | Progress | Piece
+Event = Accepted | Progress | Echo | Piece | Tokenized
+Tokenize = Callable[[Request, Model], Tokenized]
 
 
 class _Digest(NamedTuple):
@@ -46,7 +50,11 @@ class _Digest(NamedTuple):
 
 class AsyncStream:
     def __init__(
-        self, request: Request, wake: Callable[[], None], reports_progress: bool, only_counts: bool
+        self,
+        request: Request,
+        wake: Callable[[], None],
+        reports_progress: bool,
+        tokenize: Tokenize | None,
     ) -> None:
         """`wake` tells the thread that runs steps, which may be asleep, to look at this again."""
         self.model = request.model
@@ -55,6 +63,8 @@ class AsyncStream:
         self.is_closed = False
         self.began = time.monotonic()
         self.outcome: str | None = None  # for `Metrics`: "" from its first token until it ends
+        self.counted = Tally()  # what `Metrics` has counted of its prompt
+        self._tally = Tally()  # as last seen
         self.paused_at: float | None = None  # the time at which its client fell behind
         # The time and the seed are fixed here, so that a second run gives the same answer.
         self._request: Request | None = replace(request, now=request.now or datetime.now())
@@ -62,7 +72,7 @@ class AsyncStream:
         self._is_accepted = False
         self._delivered = self._drawn = _Digest()  # they differ during a second run
         self._wake = wake
-        self._only_counts = only_counts
+        self._tokenize = tokenize
         self._reports_progress = reports_progress
         self._loop = asyncio.get_running_loop()
         self._events: deque[Event | Exception] = deque()
@@ -71,7 +81,7 @@ class AsyncStream:
         self._next_report_at = 0.0
 
     async def next_event(self) -> Event:
-        """`Accepted`, and then pieces up to one with a finish reason. Cancelling loses none."""
+        """`Accepted`, any `Echo`, and pieces up to one with a finish reason. None is ever lost."""
         while not self._events:
             self._arrived.clear()
             await self._arrived.wait()
@@ -94,7 +104,14 @@ class AsyncStream:
 
     def detach(self) -> None:
         """Let go of the generation, which would keep its model in memory."""
+        self.tally()
         self.generation = self._abort = None
+
+    def tally(self) -> Tally:
+        """How far it has come, or had when it was detached. Any thread may ask."""
+        if generation := self.generation:
+            self._tally = Tally.of(generation)
+        return self._tally
 
     def deliver(self, event: Event | Exception) -> None:
         """Queue an event for `next_event`. Any thread may call this."""
@@ -108,11 +125,11 @@ class AsyncStream:
                 self._loop.call_soon_threadsafe(self._tick)
 
     def prepare(self, model: Model) -> None:
-        """Tokenize the request and submit it, unless it is closed or only wants a count."""
+        """Tokenize the request and submit it, unless it is closed or only wants its tokens."""
         if (request := self._request) is None:
             return
-        if self._only_counts:
-            self.deliver(Accepted(_count(request, model)))
+        if self._tokenize:
+            self.deliver(self._tokenize(request, model))
             return
         if self._reports_progress and not self._is_accepted:
             request = replace(request, progress=self._report)
@@ -121,19 +138,23 @@ class AsyncStream:
             prepared = replace(prepared, params=replace(prepared.params, seed=self._seed))
         generation = model.submit(prepared)
         if not self._is_accepted:
+            self._tally = Tally.of(generation)
             self.deliver(Accepted(len(prepared.tokens)))
         self._is_accepted, self._drawn = True, _Digest()
         self._abort, self.generation = partial(model.abort, generation), generation
         if self.is_closed:
             self.abort()
 
-    def new_events(self) -> Iterator[Piece | Exception]:
+    def new_events(self) -> Iterator[Echo | Piece | Exception]:
         """Take the generation's new pieces. A second run skips those that were delivered."""
         while self.generation and (pieces := self.generation.output.pieces):
             if isinstance(event := pieces.popleft(), Exception):
                 if not isinstance(event, AbortedError):
                     yield event
                 return
+            echo, self.generation.output.echo = self.generation.output.echo, None
+            if echo and not self._delivered.pieces:
+                yield echo
             self._drawn = self._drawn.plus(event)
             if self._drawn.pieces > self._delivered.pieces:
                 self._delivered = self._drawn
@@ -166,10 +187,3 @@ class AsyncStream:
         if self._is_ticking:
             self._loop.call_later(_BATCH_SECONDS, self._tick)
         self._arrived.set()
-
-
-def _count(request: Request, model: Model) -> int:
-    try:
-        return len(model.prepare(request).tokens)
-    except ContextError as error:
-        return error.prompt_tokens

@@ -76,6 +76,10 @@ class Tokenizer:
             ids.insert(0, self.bos_id)
         return ids
 
+    def adds_start(self, text: str) -> bool:
+        """Whether `encode` puts a start token before this text."""
+        return self.bos_id is not None and not text.startswith(self.decode([self.bos_id]))
+
     def decode(self, ids: Iterable[int]) -> str:
         """The exact text, special tokens included, with U+FFFD for bytes that are not UTF-8."""
         if not isinstance(ids, Iterable):

@@ -189,3 +189,30 @@ def test_allowed_tools_narrow_the_offer(server):
         ["b"],
     ]
     assert tool_config.is_required
+
+
+def test_a_custom_tool_takes_and_gives_plain_text(server):
+    grammar = {"type": "grammar", "grammar": {"syntax": "regex", "definition": "SELECT .*"}}
+    custom = {"type": "custom", "custom": {"name": "sql", "format": grammar}}
+    shared = {"model": "any", "tools": [custom, *TOOLS]}
+    script = answer(call("sql", input='SELECT "å"'), call("weather"))
+    server.service.plan(script, script)
+    choice = {"type": "custom", "custom": {"name": "sql"}}
+    create = server.openai.chat.completions.create
+    turn = create(messages=HI, tool_choice=choice, **shared).choices[0].message
+    made, other = turn.tool_calls
+    assert (made.custom.name, made.custom.input, other.type) == ("sql", 'SELECT "å"', "function")
+    request = server.service.last
+    [tool] = make_tool_config(request.tools, request.tool_choice, True).allowed
+    assert (tool.name, tool.parameters["required"]) == ("sql", ["input"])
+    assert "SELECT .*" in request.tools[0]["description"]
+
+    deltas = [one["choices"][0]["delta"] for one in server.ask(CHAT, stream=True, **shared).events]
+    streamed = next(delta["tool_calls"][0] for delta in deltas if "tool_calls" in delta)
+    assert (streamed["index"], streamed["custom"]) == (0, made.custom.model_dump())
+
+    create(
+        messages=[*HI, turn, {"role": "tool", "tool_call_id": made.id, "content": "1"}], **shared
+    )
+    function = server.service.last.messages[1]["tool_calls"][0]["function"]
+    assert function == {"name": "sql", "arguments": {"input": 'SELECT "å"'}}

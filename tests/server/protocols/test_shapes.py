@@ -27,7 +27,8 @@ def test_every_protocol_takes_the_extensions_and_ignores_the_unknown(server, rou
 @pytest.mark.parametrize(
     ("route", "fields", "named"),
     [
-        (CHAT, {"n": 2}, "n must be 1, not 2"),
+        (CHAT, {"n": 0}, "n must be greater than or equal to 1, not 0"),
+        (CHAT, {"n": 257}, "n must be less than or equal to 256"),
         (CHAT, {"functions": [{"name": "f"}]}, "functions is not supported; use tools"),
         (CHAT, {"modalities": ["text", "audio"]}, "modalities[1]"),
         (CHAT, {"messages": []}, "messages is missing or empty"),
@@ -51,10 +52,10 @@ def test_every_protocol_takes_the_extensions_and_ignores_the_unknown(server, rou
         (MESSAGES, {"output_config": {"format": {"schema": WEATHER}}}, "output_config.format.type"),
         (MESSAGES, {"tools": [{"type": "function", "function": {"name": "a"}}]}, "tools[0]"),
         (COMPLETIONS, {"prompt": ["a", "b"]}, "prompt must be one string"),
-        (COMPLETIONS, {"prompt": [[1], [2]]}, "prompt must be one string"),
-        (COMPLETIONS, {"prompt": [True]}, "prompt must be one string"),
-        (COMPLETIONS, {"suffix": "x"}, "suffix is not supported"),
-        (COMPLETIONS, {"echo": True}, "echo is not supported"),
+        (COMPLETIONS, {"prompt": [[1], "a"]}, "prompt must be a string or"),
+        (COMPLETIONS, {"prompt": [True]}, "prompt must be a string or"),
+        (COMPLETIONS, {"prompt": ["a"] * 129, "n": 2}, "258 answers, and the most is 256"),
+        (COMPLETIONS, {"echo": True, "suffix": "x"}, "echo cannot be combined with suffix"),
         (COMPLETIONS, {"best_of": 3}, "best_of"),
         (RESPONSES, {"previous_response_id": "resp_1"}, "previous_response_id is not supported"),
         (RESPONSES, {"background": True}, "background is not supported"),
@@ -100,7 +101,7 @@ FULL_BODIES = {
         "stream_options": {"include_usage": True},
         "top_logprobs": 2,
     },
-    COMPLETIONS: {"prompt": [[1, 2]], "logprobs": 1, "n": 1, "max_tokens": 3, "temperature": 1},
+    COMPLETIONS: {"prompt": [[1, 2]], "logprobs": 1, "n": 2, "max_tokens": 3, "echo": True},
     RESPONSES: {
         "input": [
             {"type": "message", "role": "user", "content": _PARTS},
