@@ -127,10 +127,8 @@ class Admission:
     ) -> int:
         """The memory left by the running sequences and these, now or with their likely answers."""
         needs, sequences = self._plan.needs, [*self.running, *newcomers]
-        counts = Counter(
-            page_count(min(len(s.tokens) + with_answers * s.prompt.expected_tokens, s.longest - 1))
-            for s in sequences
-        )
+        lengths = {s: len(s.tokens) + with_answers * s.prompt.expected_tokens for s in sequences}
+        counts = Counter(page_count(min(n, s.most_positions)) for s, n in lengths.items())
         kv_bytes = sum(needs.kv_bytes(n * PAGE_POSITIONS) * counts[n] for n in counts)
         # They cannot hold more distinct pages than are in use, so the rest are shared.
         held = sum(page_count(len(kv.tokens)) for kv in self.running.values())

@@ -47,6 +47,9 @@ class Output(Protocol):
     def accept(self, sequence: "Sequence") -> bool:
         """Take the sequence's newest token, and say whether the answer is finished."""
 
+    def end_empty(self, sequence: "Sequence") -> None:
+        """End the answer of a sequence that may have no token, now that its prefill is done."""
+
     def fail(self, error: Exception) -> None: ...
 
 
@@ -69,7 +72,7 @@ class Sequence:
         self.prompt_length = len(self.tokens)
         # The last token is drawn but never run, so even a prompt that fills the context gets one.
         room = max(1, prompt.context - self.prompt_length)
-        self.longest = self.prompt_length + min(room, max_tokens or room)
+        self.longest = self.prompt_length + (room if max_tokens is None else min(room, max_tokens))
         self.cached_tokens: int | None = None  # known once it has been admitted
         self.done_tokens = 0  # processed or drawn, up to a moment ago
         self.drafted_tokens = self.accepted_tokens = 0
@@ -81,6 +84,11 @@ class Sequence:
     @property
     def is_decoding(self) -> bool:
         return len(self.tokens) > self.prompt_length
+
+    @property
+    def most_positions(self) -> int:
+        """How long its KV cache can grow."""
+        return max(self.prompt_length, self.longest - 1)
 
     def report_progress(self, done_tokens: int) -> None:
         self.done_tokens = done_tokens
@@ -102,6 +110,11 @@ class Sequence:
         for row in logits:
             kept += 1
             if self.is_over:
+                break
+            if self.longest == self.prompt_length:  # it only fills the prefix cache
+                self._count(clock(), work)
+                self.output.end_empty(self)
+                self.is_over = True
                 break
             try:
                 self.output.mask(row)

@@ -114,6 +114,10 @@ class TextOutput:
         )
         return reason is not None
 
+    def end_empty(self, sequence: Sequence) -> None:
+        stats = _stats(sequence, self._backend.name)
+        self.pieces.append(Piece(text="", token=None, finish_reason="length", stats=stats))
+
     def fail(self, error: Exception) -> None:
         self.pieces.append(error)
 
@@ -157,7 +161,7 @@ def _stats(sequence: Sequence, backend_name: str) -> Stats:
         cached_tokens=sequence.cached_tokens or 0,
         prompt_seconds=prefill.seconds,
         prompt_disk_bytes=prefill.work.disk_bytes,
-        decode_tokens=len(sequence.tokens) - sequence.prompt_length - 1,
+        decode_tokens=max(0, len(sequence.tokens) - sequence.prompt_length - 1),
         decode_seconds=decode.seconds,
         decode_disk_bytes=decode.work.disk_bytes,
         hit_rate=cache.expert_hits / cache.expert_lookups if cache.expert_lookups else 1,

@@ -77,6 +77,7 @@ class InputProcessor:
 
     def prepare(self, request: Request) -> PreparedRequest:
         options = request.checked_options()  # first, as a bad one need not wait for a long prompt
+        options |= {"max_tokens": 0} if request.only_prefills else {}
         for token in options.get("logit_bias", ()):
             require_integer("a token id of logit_bias", token, 0, self.plan.needs.vocabulary - 1)
         tool_config = make_tool_config(

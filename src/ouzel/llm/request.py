@@ -41,6 +41,7 @@ class Request:
     now: datetime | None = None  # the time that a template sees, if not the clock's
     cache_scope: str = ""  # only requests with the same one share the prefix cache
     is_one_off: bool = False  # unlikely to have a next turn, so the prefix cache drops it early
+    only_prefills: bool = False  # it fills the prefix cache, and its answer has no token
 
     def __post_init__(self) -> None:
         """Settings for thinking in `chat_template_kwargs` override `think` and `effort`."""
