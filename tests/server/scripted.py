@@ -110,6 +110,10 @@ class ScriptedStream:
         return Tally()
 
 
+def _counted(step):
+    return Tokenized(step.prompt_tokens, (), None, CONTEXT) if isinstance(step, Accepted) else step
+
+
 class ScriptedService:
     """Each request takes the next script, or says hello if there is none."""
 
@@ -132,8 +136,8 @@ class ScriptedService:
 
     def start(self, request, reports_progress, tokenize=None):
         self.requests.append(request)
-        usual = [Tokenized(PROMPT_TOKENS, (), None, CONTEXT)] if tokenize else answer("Hello")
-        script = self.scripts.popleft() if self.scripts else usual
+        script = self.scripts.popleft() if self.scripts else answer("Hello")
+        script = list(map(_counted, script)) if tokenize else script
         self.streams.append(ScriptedStream(script, request.model))
         return self.streams[-1]
 

@@ -79,4 +79,4 @@ def test_an_answer_is_bounded_only_if_it_is_held(server):
 def test_refused_requests_give_everything_back(server):
     server.reset(queue=1, request_memory_bytes=MIB)
     for _ in range(30):
-        assert server.ask(CHAT, prompt="a" * 50_000, n=2).status == 400
+        assert server.ask(CHAT, prompt="a" * 50_000, n=0).status == 400

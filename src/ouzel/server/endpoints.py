@@ -55,7 +55,7 @@ class Endpoint:
     async def _query(self, http: HttpRequest, reservation: Reservation, send: Send) -> None:
         is_posted = http.method == "POST"
         query, request = self._read(
-            await read_json(http, reservation) if is_posted else dict(http.query_params)
+            await read_json(http, reservation) if is_posted else dict(http.query_params), http.scope
         )
         assert isinstance(query, Query)
         reservation.hold_request(reservation.request_bytes + query.tokenizing_bytes())
@@ -72,17 +72,17 @@ class Endpoint:
             http.scope["log"].begin(request, [stream])
             await _until_disconnect(answer(stream), http.receive)
 
-    def _read(self, document: object) -> tuple[Body, Request]:
+    def _read(self, document: object, scope: Scope) -> tuple[Body, Request]:
         body = self.body_type.read(document, is_served=True)
         request = self.engine.defaults.request(body, choose_model(body.model, self.engine.names))
         request.checked_options()  # a bad option need not wait for the model to load
-        return body, request
+        cache_scope = _cache_scope(scope["api_key"], request.cache_scope)
+        return body, replace(request, cache_scope=cache_scope)
 
     def _translate(self, document: object, scope: Scope) -> tuple[list[Request], list[Reply]]:
         """A request and a reply for each answer."""
-        body, request = self._read(document)
-        cache_scope = _cache_scope(scope["api_key"], request.cache_scope)
-        requests = body.requests(replace(request, cache_scope=cache_scope))
+        body, request = self._read(document, scope)
+        requests = body.requests(request)
         first, *others = map(body.reply, requests)
         first.lead(others)
         is_one_off = _is_one_off(request, first)

@@ -107,7 +107,7 @@ class LogEntry:
         tallies = [tally for stream in self._streams if (tally := stream.tally()).prompt_tokens]
         total, parts = Tally.total(tallies), [self._streams[0].model]
         if len(self._streams) > 1:
-            parts.append(f"{len(self._streams)} answers")
+            parts.append(f"{len(self._streams)} answers, with the speeds of one")
         if tallies:
             decoded = sum(max(0, tally.answer_tokens - 1) for tally in tallies)  # prefill gives one
             answer = f"answer {total.answer_tokens} tokens{_speed(decoded, total.decode_seconds)}"

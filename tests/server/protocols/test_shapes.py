@@ -51,7 +51,7 @@ def test_every_protocol_takes_the_extensions_and_ignores_the_unknown(server, rou
         (RESPONSES, {"text": {"format": {"type": "json_schema"}}}, "text.format.schema"),
         (MESSAGES, {"output_config": {"format": {"schema": WEATHER}}}, "output_config.format.type"),
         (MESSAGES, {"tools": [{"type": "function", "function": {"name": "a"}}]}, "tools[0]"),
-        (COMPLETIONS, {"prompt": ["a", "b"]}, "prompt must be one string"),
+        (COMPLETIONS, {"prompt": ["a", 1]}, "prompt must be a string or"),
         (COMPLETIONS, {"prompt": [[1], "a"]}, "prompt must be a string or"),
         (COMPLETIONS, {"prompt": [True]}, "prompt must be a string or"),
         (COMPLETIONS, {"prompt": ["a"] * 129, "n": 2}, "258 answers, and the most is 256"),
