@@ -53,6 +53,15 @@ def test_a_request_gets_one_line_with_its_figures(serve, mixed_gguf, log, route)
     assert len(log.lines) == 1
 
 
+def test_the_speeds_of_several_answers_are_those_of_them_all(serve, mixed_gguf, log):
+    server, began = serve(mixed_gguf), time.monotonic()
+    server.ask(COMPLETIONS, prompt=[chats.prose(20, seed) for seed in range(8)], **SHORT)
+    line = log.wait(r"8 answers; prompt 160 tokens, 0 cached, ([\d.]+) .* 48 tokens, ([\d.]+) ")
+    seconds = time.monotonic() - began
+    assert float(line[1]) + 0.1 > 160 / seconds
+    assert float(line[2]) + 0.1 > 40 / seconds
+
+
 def test_the_line_says_where_a_prompt_parted_from_the_cached_one(serve, mixed_gguf, log):
     server, prompt = serve(mixed_gguf), chats.prose(300)
     changed = f"{prompt[:203]}!{prompt[204:]}"
@@ -156,7 +165,7 @@ def test_a_log_that_nobody_reads_holds_nothing_up_and_counts_what_it_drops():
     handler, count, read = BackgroundHandler(writing), 3000, 0
     for _ in range(count):
         handler.handle(logging.makeLogRecord({"msg": "a" * 200}))
-    with open(reading) as lines:
+    with os.fdopen(reading) as lines:
         for _ in range(500):  # more than the pipe holds, so the queue has room again
             read += bool(lines.readline())
         handler.handle(logging.makeLogRecord({"msg": "the end"}))

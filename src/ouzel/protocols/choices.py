@@ -62,7 +62,7 @@ class ChoiceReply(Reply):
         self._has_logprobs = "logprobs" in request.options
         self.answers_per_prompt = body.n
         self._index = 0
-        self._others: Sequence[Self] = ()
+        self._others: Sequence[ChoiceReply] = ()
 
     def lead(self, others: Sequence[Self]) -> None:
         self._others = others

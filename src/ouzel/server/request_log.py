@@ -97,17 +97,22 @@ class LogEntry:
         level = logging.INFO if self._streams or self._problem else logging.DEBUG
         level = logging.WARNING if self._is_our_fault else level
         if _log.isEnabledFor(level):
-            details = "; ".join(filter(None, [*self._work(), self._problem]))
-            ending = f"{self.status} in {_duration(time.monotonic() - self._began)}"
+            seconds = time.monotonic() - self._began
+            details = "; ".join(filter(None, [*self._work(seconds), self._problem]))
+            ending = f"{self.status} in {_duration(seconds)}"
             self._say(level, f"{ending}: {details}" if details else ending)
 
-    def _work(self) -> list[str]:
+    def _work(self, seconds: float) -> list[str]:
         if not self._streams:
             return []
         tallies = [tally for stream in self._streams if (tally := stream.tally()).prompt_tokens]
         total, parts = Tally.total(tallies), [self._streams[0].model]
-        if len(self._streams) > 1:
-            parts.append(f"{len(self._streams)} answers, with the speeds of one")
+        if len(self._streams) > 1:  # each of them counts the whole of a step that they share
+            total = total._replace(
+                prefill_seconds=min(total.prefill_seconds, seconds),
+                decode_seconds=min(total.decode_seconds, seconds),
+            )
+            parts.append(f"{len(self._streams)} answers")
         if tallies:
             decoded = sum(max(0, tally.answer_tokens - 1) for tally in tallies)  # prefill gives one
             answer = f"answer {total.answer_tokens} tokens{_speed(decoded, total.decode_seconds)}"
