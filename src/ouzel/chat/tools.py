@@ -1,5 +1,6 @@
 """A request's tools and `tool_choice`, checked, and the calls that a model makes."""
 
+import json
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,17 @@ from ouzel.tokenizer.tokenizer import valid_unicode
 _FOR_SERVERS = ("cache_control", "defer_loading", "allowed_callers", "eager_input_streaming")
 
 
+class DeferredTool(dict[str, Any]):
+    """The JSON of a tool that may be called, but is left out of the prompt's list of tools.
+
+    A message shows it once it is needed, so that the start of the prompt stays cached.
+    """
+
+    def announcement(self) -> str:
+        (tool,) = _checked_tools([self])
+        return f"You can now call this tool: {json.dumps(tool.given, ensure_ascii=False)}"
+
+
 @dataclass(frozen=True)
 class Tool:
     name: str
@@ -21,6 +33,7 @@ class Tool:
     parameters: Mapping[str, Any] = field(default_factory=dict)  # a JSON Schema
     is_strict: bool = False  # its arguments are enforced even when no call is required
     given: Mapping[str, Any] = field(default_factory=dict)  # as the template is to see it
+    is_deferred: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +57,11 @@ class ToolConfig:
     def is_guided(self) -> bool:
         """Whether decoding is guided by a grammar, so that calls need no repairs."""
         return self.has_schema or self.is_required or any(tool.is_strict for tool in self.allowed)
+
+    @property
+    def listed(self) -> tuple[Tool, ...]:
+        """Those that the template is given."""
+        return tuple(tool for tool in self.offered if not tool.is_deferred)
 
     def allows(self, name: str) -> bool:
         return any(tool.name == name for tool in self.allowed)
@@ -101,10 +119,11 @@ def _not_offered(name: str, offered: tuple[Tool, ...]) -> RequestError:
 def _checked_tools(tools: object) -> tuple[Tool, ...]:
     if not isinstance(tools, list | tuple) or not all(isinstance(t, Mapping) for t in tools):
         raise RequestError("tools must be a list of mappings, each the JSON schema of a tool")
-    return tuple(map(_tool, map_strings(valid_unicode, tools)))
+    are_deferred = (isinstance(tool, DeferredTool) for tool in tools)
+    return tuple(map(_tool, map_strings(valid_unicode, tools), are_deferred))
 
 
-def _tool(given: dict[str, Any]) -> Tool:
+def _tool(given: dict[str, Any], is_deferred: bool) -> Tool:
     function = given.get("function") or {k: v for k, v in given.items() if k != "type"}
     match function:
         case {"name": str(name)} if name:
@@ -116,7 +135,8 @@ def _tool(given: dict[str, Any]) -> Tool:
             }
             parameters = function.get("parameters") or {}
             if isinstance(description, str) and isinstance(parameters, dict):
-                return Tool(name, description, parameters, "strict" in function, function)
+                is_strict = "strict" in function
+                return Tool(name, description, parameters, is_strict, function, is_deferred)
             raise RequestError(
                 f"the tool {quote(name)} needs text as its description, "
                 "and a JSON Schema object as its parameters"

@@ -136,7 +136,7 @@ class InputProcessor:
         is_explicit = "continue_final_message" in variables
         if not is_explicit and _needs_new_turn(messages, request, tool_config):
             variables.setdefault("add_generation_prompt", True)
-        shown = [messages, variables, *(tool.given for tool in tool_config.offered)]
+        shown = [messages, variables, *(tool.given for tool in tool_config.listed)]
         with self._refusing_huge([text for text, _ in walk_texts(shown, depth=-1) if text]):
             ids, boundaries, is_continued = self._writer.encode(messages, tool_config, **variables)
         if is_continued and (request.schema is not None or tool_config.is_required):

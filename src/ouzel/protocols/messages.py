@@ -1,12 +1,13 @@
 """Anthropic's Messages."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, field_validator
 
 from ouzel.chat.content import read_content
+from ouzel.chat.tools import DeferredTool
 from ouzel.llm.request import Request
 from ouzel.llm.results import Logprob
 from ouzel.protocols.conversation import ConversationBody, Turn, tool_call
@@ -28,6 +29,17 @@ _DELTAS = {  # the type of a block's delta, and the field that holds its text
 }
 
 
+_Unshown = dict[str, DeferredTool]  # by name: the tools that no message has shown yet
+
+
+def _showing_tool(part: Any, unshown: _Unshown) -> Any:
+    """The first reference to a deferred tool becomes its definition. Other parts are kept."""
+    match part:
+        case {"type": "tool_reference", "tool_name": str(name)} if name in unshown:
+            return {"type": "tool_reference", "text": unshown.pop(name).announcement()}
+    return part
+
+
 class _Call(BodyPart):
     id: str = ""
     name: str = ""
@@ -39,8 +51,11 @@ class _Result(BodyPart):
     content: Any = None
     is_error: bool = False
 
-    def as_turn(self) -> Json:
-        content = ["Error: ", self.content] if self.is_error else self.content
+    def as_turn(self, unshown: _Unshown) -> Json:
+        content = self.content
+        if isinstance(content, list):
+            content = [_showing_tool(part, unshown) for part in content]
+        content = ["Error: ", content] if self.is_error else content
         return {"role": "tool", "tool_call_id": self.tool_use_id, "content": content}
 
 
@@ -61,13 +76,13 @@ class _Message(Verbatim):
         default=[]
     )
 
-    def as_turns(self, place: str) -> Iterator[Turn]:
+    def as_turns(self, place: str, unshown: _Unshown) -> Iterator[Turn]:
         blocks: list[object] = [*self.content]
         results = {at: block for at, block in enumerate(blocks) if isinstance(block, _Result)}
         for index, result in results.items():
-            yield f"{place}.content[{index}]", result.as_turn()
+            yield f"{place}.content[{index}]", result.as_turn(unshown)
         # None takes the place of a call or a result, so that errors give the right index.
-        parts = [block if isinstance(block, dict) else None for block in blocks]
+        parts = [_showing_tool(b, unshown) if isinstance(b, dict) else None for b in blocks]
         calls = [tool_call(b.id, b.name, b.input) for b in blocks if isinstance(b, _Call)]
         if calls or not results or any(part and part.get("text") != "" for part in parts):
             own = {"content": parts or None} | ({"tool_calls": calls} if calls else {})
@@ -82,6 +97,7 @@ class _MessagesTool(Verbatim):
     description: str = ""
     input_schema: Json = Field(default={})
     strict: bool = False
+    defer_loading: bool = False
 
 
 class _ToolChoice(BodyPart):
@@ -113,35 +129,49 @@ class MessagesBody(ConversationBody):
     output_config: _OutputConfig = _OutputConfig()
     output_format: Format = PLAIN_TEXT  # the older name of `output_config.format`
 
+    @field_validator("max_tokens", mode="wrap")
+    @classmethod
+    def _allow_zero(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        """In this protocol, 0 warms the prefix cache."""
+        return given if type(given) is int and given == 0 else validate(given)
+
     def request(self, model: str) -> Request:
+        tools, options = list(self._tools()), self._options()
+        if only_prefills := self.max_tokens == 0:
+            del options["max_tokens"]
         return self._conversation(
             model,
-            self._turns(),
+            self._turns({tool["name"]: tool for tool in tools if isinstance(tool, DeferredTool)}),
             self.output_config.effort,
-            tools=list(self._tools()) or None,
+            tools=tools or None,
             tool_choice=self.tool_choice.for_request(),
             parallel_tool_calls=not self.tool_choice.disable_parallel_tool_use,
             schema=(self.output_config.format or self.output_format).enforced,
-            options=self._options(),
+            options=options,
+            only_prefills=only_prefills,
         )
 
     def reply(self, request: Request) -> Reply:
         return _MessagesReply(request, self.stream)
 
-    def _turns(self) -> Iterator[Turn]:
+    def _turns(self, unshown: _Unshown) -> Iterator[Turn]:
         texts = (read_content(block, f"system[{at}]").text for at, block in enumerate(self.system))
         if system := "".join(_BILLING_LINE.sub("", text) for text in texts):
             yield "system", {"role": "system", "content": system}
         for index, message in enumerate(self.messages):
-            yield from message.as_turns(f"messages[{index}]")
+            yield from message.as_turns(f"messages[{index}]", unshown)
 
     def _tools(self) -> Iterator[Json]:
+        """A tool is deferred only if the model can find it, by a search that the client runs."""
+        has_own_search = any(t.type == "custom" and not t.defer_loading for t in self.tools)
+        defers = has_own_search and not any(t.type.startswith("tool_search") for t in self.tools)
         for index, tool in enumerate(self.tools):
             if tool.type == "function" or (tool.type == "custom" and not tool.name):
                 shape = '{"name": ..., "input_schema": {...}}'
                 raise bad_field(f"tools[{index}]", f"is no tool of this protocol; write {shape}")
             if tool.type == "custom":
-                yield tool.given
+                is_deferred = defers and tool.defer_loading and tool.name != self.tool_choice.name
+                yield DeferredTool(tool.given) if is_deferred else tool.given
 
 
 class _MessagesReply(Reply):
@@ -168,7 +198,8 @@ class _MessagesReply(Reply):
         yield error.for_anthropic()
 
     def whole(self) -> Json:
-        content = [_content(block, is_whole=True) for block in self._blocks]
+        blocks = [] if self._request.only_prefills else self._blocks
+        content = [_content(block, is_whole=True) for block in blocks]
         return self._message(content, self._stop(), self._usage())
 
     def _begin(self, block: Block) -> Iterator[Json]:

@@ -1,10 +1,15 @@
+import json
+from functools import partial
+
 import anthropic
 import pytest
 from anthropic.types import RawMessageStreamEvent
 from pydantic import TypeAdapter
 
+from ouzel.chat.tools import make_tool_config
 from ouzel.errors import ContextError, ReadError
 from ouzel.server.streams import Accepted
+from tests import chats
 from tests.server.calling import COUNT, HI, IMAGE_NOTE, MESSAGES, WEATHER
 from tests.server.scripted import Wait, answer, call, thought
 
@@ -223,3 +228,59 @@ def test_the_billing_line_is_dropped(server, route, system):
 )
 def test_fields_reach_the_request(server, fields, name, expected):
     assert getattr(server.request_for(MESSAGES, **fields), name) == expected
+
+
+SEARCH = {"name": "search", "description": "Finds tools.", "input_schema": {"type": "object"}}
+DEFERRED = TOOLS[0] | {"defer_loading": True}
+
+
+def found(name):
+    use = {"type": "tool_use", "id": "1", "name": "search", "input": {}}
+    reference = {"type": "tool_reference", "tool_name": name}
+    result = {"type": "tool_result", "tool_use_id": "1", "content": [reference]}
+    return [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+
+
+def test_a_deferred_tool_is_shown_at_its_first_reference_and_can_be_called(server):
+    messages = [*HI, *found("weather"), *found("weather"), *found("search")]
+    request = server.request_for(MESSAGES, messages=messages, tools=[DEFERRED, SEARCH])
+    first, again, listed = (m["content"] for m in request.messages if m["role"] == "tool")
+    shown = json.loads(first[first.index("{") :])
+    assert shown == {"name": "weather", "description": "Now.", "parameters": WEATHER}
+    assert (again, listed) == ("tool_name: weather", "tool_name: search")
+    config = make_tool_config(request.tools)
+    assert [tool.name for tool in config.listed] == ["search"]
+    assert config.allows("weather")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tools": [DEFERRED]},
+        {"tools": [DEFERRED, SEARCH, {"type": "tool_search_tool_regex_20251119"}]},
+        {"tools": [DEFERRED, SEARCH], "tool_choice": {"type": "tool", "name": "weather"}},
+    ],
+    ids=["nothing to search with", "a search that the server would run", "a required call"],
+)
+def test_a_deferred_tool_is_listed_if_the_model_could_not_find_it(server, fields):
+    request = server.request_for(MESSAGES, **fields)
+    assert make_tool_config(request.tools).listed[0].name == "weather"
+
+
+def test_loading_a_deferred_tool_keeps_the_whole_conversation_cached(serve, mixed_gguf):
+    create = partial(serve(mixed_gguf).anthropic.messages.create, model="any", max_tokens=1)
+    other = SEARCH | {"name": "other"}
+    first = create(messages=HI, tools=[SEARCH, other]).usage
+    second = create(messages=[*HI, *found("weather")], tools=[SEARCH, DEFERRED, other]).usage
+    assert second.cache_read_input_tokens >= first.input_tokens - chats.OPENING_TOKENS
+
+
+def test_max_tokens_of_0_warms_the_cache(serve, mixed_gguf):
+    client, asked = serve(mixed_gguf).anthropic, {"model": "any", "system": chats.prose(300)}
+    whole = client.messages.create(**asked, messages=HI, max_tokens=0)
+    assert (whole.content, whole.stop_reason, whole.usage.output_tokens) == ([], "max_tokens", 0)
+    with client.messages.stream(**asked, messages=[chats.turn("user", 9)], max_tokens=0) as stream:
+        streamed = stream.get_final_message()
+    assert (streamed.stop_reason, streamed.usage.output_tokens) == ("max_tokens", 0)
+    assert whole.usage.cache_read_input_tokens == 0
+    assert streamed.usage.cache_read_input_tokens > 300

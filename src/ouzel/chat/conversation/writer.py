@@ -71,7 +71,7 @@ class ChatWriter:
             history, ending = history[:-1], _Ending()
         self._template.check_variables(variables)
         is_hidden = not tool_config.allowed and self._format.hides_uncallable_tools
-        shown = () if is_hidden else tool_config.offered
+        shown = () if is_hidden else tool_config.listed
         capabilities = self._capabilities(bool(shown))
         tools = [_described(tool, capabilities) for tool in shown]
         with self._lend(self._template.peak_bytes([history, tools, variables])):
