@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import ouzel
+from ouzel.llm.request import Request
 from tests import tiny
 from tests.families import FAMILIES, case, folders
 
@@ -69,3 +70,16 @@ def test_threads_share_a_budget_that_holds_few_of_their_requests(folder, smalles
     with ouzel.load(folder, memory=smallest_budget(folder)) as model, ThreadPoolExecutor(5) as pool:
         answers = list(pool.map(lambda prompt: model.generate(prompt, **SAMPLED), prompts))
     assert [a.tokens for a in answers] == [alone(folder, prompt).tokens for prompt in prompts]
+
+
+@pytest.mark.parametrize("length", [64, 65, 512])
+def test_a_request_that_only_prefills_draws_nothing_and_leaves_its_prompt_cached(folder, length):
+    prompt = tiny.random_tokens(length)
+    with ouzel.load(folder, context=512) as model:
+        sequence = model.submit(model.prepare(Request(prompt=prompt, only_prefills=True)))
+        while not sequence.is_over:
+            model.step()
+        assert sequence.tokens == prompt
+        answer = model.generate([*prompt[:511], 1], **SAMPLED)
+    assert answer.stats.cached_tokens == (length if length < 512 else 480)
+    assert answer.tokens[:1] == alone(folder, [*prompt[:511], 1]).tokens[:1]

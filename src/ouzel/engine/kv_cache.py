@@ -31,6 +31,7 @@ class KvCache:
         self._window: dict[int, int] = {}  # by index
         self._recurrent: dict[int, int] = {}  # by position
         self.checkpoints: set[int] = set()
+        self.periodic: set[int] = set()  # more checkpoints, at intervals, in case a prompt changes
         self.tokens: list[int] = []
 
     @property
@@ -80,7 +81,7 @@ class KvCache:
     def last_resumable(self, shared: int) -> int:
         """The last position, within the first `shared` tokens, that it can resume at."""
         shared = min(shared, len(self.tokens))
-        positions = (shared, *self.checkpoints, 0)
+        positions = (shared, *self.checkpoints, *self.periodic, 0)
         return max(p for p in positions if p <= shared and self.can_resume_at(p))
 
     def fork(self, position: int, checkpoints: Iterable[int]) -> "KvCache":
@@ -88,6 +89,7 @@ class KvCache:
         fork, share = KvCache(self._ledger), self._ledger.share_page
         fork.tokens = self.tokens[:position]
         fork.checkpoints = {p for p in checkpoints if p > position or self.can_resume_at(p)}
+        fork.periodic = {p for p in self.periodic if p <= position}
         fork._pages = [share(PageKind.FULL, page) for page in self._pages[: page_count(position)]]
         for kind, held, wanted in fork._window_and_recurrent(position):
             held.update({key: share(kind, self._table(kind)[key]) for key in wanted})
@@ -131,8 +133,20 @@ class KvCache:
         self.keep_checkpoints(self.checkpoints - {min(savings, key=savings.__getitem__)})
         return True
 
+    def drop_periodic(self, position: int) -> None:
+        self.periodic.remove(position)
+        self._hold(len(self.tokens))
+
+    def periodic_pages(self) -> Iterator[tuple[PageKind, object]]:
+        """The pages that only periodic checkpoints need. Caches that share one name it alike."""
+        inventory = self._needs.inventory
+        needed = _needed_at(inventory, self.periodic), _needed_at(inventory, self.checkpoints)
+        for kind, keys, others in zip((PageKind.WINDOW, PageKind.RECURRENT), *needed, strict=True):
+            held = self._window if kind == PageKind.WINDOW else self._recurrent
+            yield from ((kind, held.get(key, (self, key))) for key in keys - others)
+
     def free(self) -> None:
-        self.tokens = []
+        self.tokens, self.periodic = [], set()
         self.keep_checkpoints(())
 
     def _table(self, kind: PageKind) -> list[int] | dict[int, int]:
@@ -143,7 +157,7 @@ class KvCache:
     ) -> list[tuple[PageKind, dict[int, int], set[int]]]:
         """For these two kinds: the pages that are held, and the keys that a step to `end` needs."""
         positions = [len(self.tokens), *range(end - drafts, end + 1)]
-        positions += [p for p in self.checkpoints if p < end]
+        positions += [p for p in (*self.checkpoints, *self.periodic) if p < end]
         window, recurrent = _needed_at(self._needs.inventory, positions)
         return [
             (PageKind.WINDOW, self._window, window),
@@ -172,9 +186,12 @@ class KvCache:
             self._ledger.give_back(kind, held.pop(key))
 
 
-def pages_needed(inventory: Inventory, position: int) -> Iterator[PageKey]:
-    """The pages needed to resume at a position, the last first: the disk most often lacks those."""
-    keys = (range(page_count(position)), *map(sorted, _needed_at(inventory, [position])))
+def pages_needed(inventory: Inventory, position: int, first: int = 0) -> Iterator[PageKey]:
+    """The pages needed to resume at a position, the last first: the disk most often lacks those.
+
+    Those of full attention begin at the index `first`.
+    """
+    keys = (range(first, page_count(position)), *map(sorted, _needed_at(inventory, [position])))
     return (PageKey(kind, key) for kind in reversed(PageKind) for key in reversed(keys[kind]))
 
 

@@ -105,7 +105,8 @@ class Scheduler:
             return self._plan.ample_rows(rows, layout)
         if layout(rows):
             return rows
-        self.cache.evict(lambda: layout(min(rows, AMPLE_ROWS)) is not None)
+        for give_up in (self.cache.thin, self.cache.evict):
+            give_up(lambda: layout(min(rows, AMPLE_ROWS)) is not None)
         if layout(fewest := min(rows, SMALLEST_STEP.rows)) is None:
             self._grammars.release()
             self.cache.make_room(lambda: layout(fewest) is not None)
@@ -139,6 +140,7 @@ class Scheduler:
         self.cache.evict(suits_experts)
         if not holds_trunk():
             self._grammars.release()
+            self.cache.thin(holds_trunk)
             self.cache.evict(holds_trunk, _COSTLY_TOKENS)
             for sequence, kv in self._running.items():
                 while sequence.is_decoding and not holds_trunk():

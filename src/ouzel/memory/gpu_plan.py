@@ -50,6 +50,10 @@ class GpuPlan(Plan):
     def gpu_budget_bytes(self) -> int:
         return self.gpu.budget_bytes
 
+    @property
+    def periodic_bytes(self) -> int:
+        return self.gpu.periodic_bytes
+
     def layout(self, step: StepSize, kv_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
         """The GPU's layout, plus RAM's: transit slots first, then the trunk, and then experts."""
         needs, inventory = self.needs, self.needs.inventory

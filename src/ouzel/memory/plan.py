@@ -144,6 +144,11 @@ class Plan:
     def gpu_budget_bytes(self) -> int | None:
         return None
 
+    @property
+    def periodic_bytes(self) -> int:
+        """The most that the checkpoints inside long prompts may take, in all conversations."""
+        return self.budget_bytes // 10
+
     def layout(self, step: StepSize, kv_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
         """Give spare memory to the trunk, and then to experts. None if the step does not fit."""
         needs, inventory = self.needs, self.needs.inventory

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ouzel.engine.kv_cache import KvCache
+from ouzel.engine.prefix_cache import periodic
 from ouzel.engine.prefix_cache.on_disk import DiskCache
 from ouzel.engine.prefix_cache.prefix import Prefix, page_end, page_start
 from ouzel.memory import Ledger
@@ -59,11 +60,15 @@ class PrefixCache:
     def resume(self, prefix: Prefix, checkpoints: set[int]) -> KvCache:
         """A KV cache with the longest cached prefix. The request must fit beside those running."""
         common, kv = self._begin(prefix, checkpoints)
+        inventory, cached = self._needs.inventory, len(kv.tokens)
+        if checkpoints:
+            kv.periodic |= periodic.positions(inventory, cached, len(prefix.tokens))
         # Prompts that share a document diverge within a message. Add a checkpoint for a third.
         common = page_start(common)
         resumable = [p for p in checkpoints if p <= common]
         # A raw prompt may replace the one that it resumed from, and then keeps its checkpoint.
-        resumable.append(len(kv.tokens) if prefix.is_chat or common != len(kv.tokens) else 0)
+        is_lasting = (prefix.is_chat or common != cached) and cached not in kv.periodic
+        resumable.append(cached if is_lasting else 0)
         if checkpoints and common - max(resumable) >= notable_tokens(is_batched=False):
             kv.checkpoints.add(common)
 
@@ -72,7 +77,10 @@ class PrefixCache:
             if is_own and entry.prefix.shared_with(prefix) >= entry.turn_tokens:
                 self._drop(kept)
         self.evict(lambda: len(self._kept) < self.capacity)
-        return self._detached(kv)
+        kv = self._detached(kv)
+        most_bytes = self._ledger.plan.periodic_bytes
+        self.thin(lambda: periodic.nbytes(inventory, self._weights()) <= most_bytes)
+        return kv
 
     def resume_batched(self, prefix: Prefix) -> KvCache:
         """`resume` for a batch, with checkpoints only where prompts diverge. It inherits them."""
@@ -87,6 +95,7 @@ class PrefixCache:
         """Let a later process resume from a running cache's checkpoints, and these positions."""
         if self._disk:
             resumable = sorted(filter(kv.can_resume_at, {*kv.checkpoints, *positions}))
+            resumable += sorted(filter(kv.can_resume_at, kv.periodic))  # if the folder has room
             self._disk.save(kv, self._running[kv], resumable)
 
     def add_end(self, kv: KvCache, position: int) -> None:
@@ -97,6 +106,7 @@ class PrefixCache:
     def keep(self, kv: KvCache, *, is_one_off: bool, is_over: bool) -> None:
         """Keep a stopped request's cache for its next turn, or for itself if it is not over."""
         prefix = self._running.pop(kv)
+        kv.periodic = {p for p in kv.periodic if p <= len(kv.tokens)}
         kv.keep_checkpoints(kv.checkpoints)
         if kv.tokens:
             chance = _ONE_OFF_CHANCE if is_one_off or prefix.is_batched else 1
@@ -109,6 +119,12 @@ class PrefixCache:
         for kv in [kv for kv, e in self._kept.items() if e.prefix.is_batched][:-1]:
             self._drop(kv)
 
+    def thin(self, is_enough: Callable[[], bool]) -> None:
+        """Space the periodic checkpoints wider, most of all in the conversations that are old."""
+        weights = self._weights()
+        while weights and not is_enough() and periodic.drop_least_useful(weights):
+            pass
+
     def evict(self, is_enough: Callable[[], bool], costly_tokens: float = math.inf) -> None:
         """Evict from the conversation that is worth least: first its checkpoints, then all of it.
 
@@ -116,6 +132,8 @@ class PrefixCache:
         """
         while self._kept and not is_enough():
             victim = min(self._kept, key=lambda kept: self._worth(kept) * self._kept[kept].chance)
+            if periodic.drop_least_useful({victim: 1}):
+                continue
             if not victim.drop_checkpoint(costly_tokens):
                 if len(self._kept) == 1 and self._worth(victim) >= costly_tokens:
                     return
@@ -123,6 +141,7 @@ class PrefixCache:
 
     def make_room(self, is_enough: Callable[[], bool]) -> None:
         """Give up whatever the running requests can finish without."""
+        self.thin(is_enough)
         self.evict(is_enough)
         if is_enough():  # or each request of a batch would ask once for every other
             return
@@ -177,8 +196,15 @@ class PrefixCache:
 
     def _worth(self, kv: KvCache) -> float:
         """The tokens of prefill that a kept cache saves, discounted by its age."""
-        age = self._requests - self._kept[kv].request
-        return (kv.own_tokens + 1) * math.exp2(-age / _HALF_LIFE_REQUESTS)
+        return (kv.own_tokens + 1) * self._discount(kv)
+
+    def _discount(self, kv: KvCache) -> float:
+        return math.exp2((self._kept[kv].request - self._requests) / _HALF_LIFE_REQUESTS)
+
+    def _weights(self) -> dict[KvCache, float]:
+        """The caches that have periodic checkpoints, and how likely each is to be used again."""
+        kept = {kv: self._discount(kv) * e.chance for kv, e in self._kept.items() if kv.periodic}
+        return kept | {kv: 1 for kv in self._running if kv.periodic}
 
     def _drop(self, kv: KvCache) -> None:
         del self._kept[kv]

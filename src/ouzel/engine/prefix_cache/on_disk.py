@@ -78,12 +78,12 @@ class DiskCache:
                 logging.getLogger("ouzel").warning(message, self._folder.path, cause)
 
     def _files(self, prefix: Prefix, points: Iterable[ResumePoint]) -> dict[str, PageKey]:
-        names = _Names(self._identity, prefix)
-        return {
-            names.of(page, point): page
-            for point in points
-            for page in reversed([*pages_needed(self._inventory, point.position)])
-        }
+        names, files, named_pages = _Names(self._identity, prefix), {}, 0
+        for point in points:
+            for page in reversed([*pages_needed(self._inventory, point.position, named_pages)]):
+                files[names.of(page, point)] = page
+            named_pages = max(named_pages, point.position // PAGE_POSITIONS)
+        return files
 
 
 def _points_at(prefix: Prefix, positions: Iterable[int]) -> list[ResumePoint]:
