@@ -14,6 +14,7 @@ from ouzel.cli.bench import bench
 from ouzel.cli.chat.command import chat
 from ouzel.cli.completion import complete_paths, completion
 from ouzel.cli.doctor import doctor
+from ouzel.cli.launch.command import launch
 from ouzel.cli.plan import plan
 from ouzel.cli.run import run
 from ouzel.cli.serve import serve
@@ -25,9 +26,11 @@ _INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
 @click.group(
-    commands=[run, chat, serve, batch, plan, bench, pull, list_models, rm, doctor, completion],
+    commands=[
+        run, chat, serve, launch, batch, plan, bench, pull, list_models, rm, doctor, completion,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
-)
+)  # fmt: skip
 @click.version_option(package_name="ouzel")
 def ouzel() -> None:
     """Run mixture-of-experts language models larger than memory."""

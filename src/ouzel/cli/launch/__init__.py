@@ -1,0 +1,1 @@
+"""`ouzel launch`: a coding agent, with a server of its own."""
