@@ -1,11 +1,15 @@
 import json
 import math
-from dataclasses import astuple
+import time
+from collections import namedtuple
+from dataclasses import astuple, replace
 from itertools import pairwise
 
+import psutil
 import pytest
 
 from ouzel.backends.cpu import DEVICE
+from ouzel.diagnostics.plan import load
 from ouzel.diagnostics.plan.microbenchmarks import (
     ArithmeticCosts,
     MissCosts,
@@ -19,6 +23,7 @@ from ouzel.formats import open_checkpoint
 from ouzel.llm.config import EngineConfig
 from ouzel.llm.weightless import WeightlessModel
 from ouzel.memory import make_plan
+from tests import tiny
 from tests.families import FAMILIES, ONE_OF_EACH_KIND, case, folders
 
 SETTINGS = EngineConfig(memory=None, threads=1)
@@ -46,6 +51,47 @@ def test_the_report_fits_a_terminal_and_marks_the_budget(report):
     assert "Where 300 MiB would go:" in lines
     assert sum(line.lstrip().startswith("> 300 MiB") for line in lines) == 1
     assert f"--memory {report.smallest_budget_bytes >> 20}MiB" in lines[-1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({}, "longer than the longest context in 300 MiB"),
+        ({"agent_seconds": 20}, "under a minute"),
+        ({"agent_seconds": 65}, "about 1 minute "),
+        ({"agent_seconds": 830}, "about 14 minutes"),
+        ({"busy_share": 0.5}, "too busy to measure: other programs took 50%"),
+    ],
+)
+def test_the_report_tells_of_an_agents_wait_and_of_a_busy_machine(report, changes, words):
+    text = format_plan(replace(report, **{"busy_share": 0.1} | changes))
+    assert words in text
+    assert ("too busy" in text) == ("busy_share" in changes)
+    assert max(map(len, text.splitlines()[1:])) <= 80
+
+
+def test_an_agents_prompt_is_estimated_if_it_fits(forked_command, tmp_path):
+    keys = {"granitemoe.context_length": 20_000}
+    path = tiny.write_gguf(tmp_path / "long.gguf", ["Q8_0"], layers=1, keys=keys)
+    figures = json.loads(forked_command("plan", path, "--memory=400MiB", "--json").stdout)
+    assert figures["agent_seconds"] > 0
+    assert 0 <= figures["busy_share"] <= 1
+
+
+def test_only_others_work_on_our_cpus_counts_as_load(monkeypatch):
+    times, seconds = namedtuple("times", "user guest steal idle iowait"), [0]
+
+    def cpu_times(percpu):  # one CPU is half ours, one partly stolen, and one not allowed
+        shares = [(1, 0.5, 0, 0, 0), (0, 0, 0.3, 0.2, 0.5), (1, 0, 0, 0, 0)]
+        return [times(*(share * seconds[0] for share in cpu)) for cpu in shares]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(psutil, "cpu_times", cpu_times)
+        patch.setattr(load, "allowed_cpus", lambda: {0, 1})
+        patch.setattr(time, "monotonic", lambda: seconds[0])
+        patch.setattr(time, "process_time", lambda: seconds[0] / 2)
+        meter, seconds[0] = load.OthersLoad(), 10
+        assert meter.share() == pytest.approx((0.5 + 0.3) / 2)
 
 
 def test_a_budget_that_run_would_refuse_is_refused(command, mixed_gguf):

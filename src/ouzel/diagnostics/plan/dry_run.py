@@ -13,9 +13,11 @@ from ouzel.backends.device import Device
 from ouzel.child import Child
 from ouzel.diagnostics import bandwidth
 from ouzel.diagnostics.bench.budgets import choose_budgets
+from ouzel.diagnostics.plan.load import OthersLoad
 from ouzel.diagnostics.plan.microbenchmarks import (
     ArithmeticCosts,
     MissCosts,
+    for_longer_prompt,
     time_arithmetic,
     time_misses,
 )
@@ -32,6 +34,7 @@ from ouzel.memory.limits import available_bytes, choose_threads
 from ouzel.memory.process import peak_resident_bytes
 
 _SHORT_EXCHANGE_TOKENS = 256
+_AGENT_PROMPT_TOKENS = 15_000  # as Claude Code sends first, with its tools
 _PROBE_SECONDS = 1.0
 _DRIFT_BYTES = 3 << 20  # by which the heap of another process, with the same work done, may differ
 
@@ -64,6 +67,8 @@ class _Timings:
     disk_bytes_per_second: float
     misses: MissCosts | None = None  # these are None unless the CPU decodes
     arithmetic: ArithmeticCosts | None = None
+    agent_arithmetic: ArithmeticCosts | None = None  # also None if an agent's prompt does not fit
+    busy_share: float | None = None
 
 
 class _DryRun:
@@ -81,9 +86,16 @@ class _DryRun:
             if not gives_cpu_bits(model.device.name):
                 return _Timings(disk_speed)
             misses = time_misses(model.program, config, stand_in)
+        load = OthersLoad()  # only now, as the system's work for our reads would count
         is_helped = model.device.is_helper
         costs = time_arithmetic(model.program, config, self._context, splits_attention=is_helped)
-        return _Timings(disk_speed, misses, costs)
+        agent_costs = None
+        if self._agent_scenario():
+            tokens = _AGENT_PROMPT_TOKENS
+            agent_costs = for_longer_prompt(
+                costs, model.program, config, tokens, is_helped=is_helped
+            )
+        return _Timings(disk_speed, misses, costs, agent_costs, load.share())
 
     def report(self, timings: _Timings) -> PlanReport:
         model, config, inventory = self._model, self._config, self._model.needs.inventory
@@ -91,12 +103,15 @@ class _DryRun:
         plan, threads = self._plan(model, self._budget), choose_threads(config.threads)
 
         gpu_figures: dict[str, Any] = {}
+        agent, agent_estimate = self._agent_scenario(), None
         if bandwidths := model.device.measure_bandwidths():
             assert isinstance(plan, GpuPlan)
             name, pcie_speed, gpu_speed = bandwidths
             left_bytes = max(0, inventory.weight_bytes - plan.gpu.most_kv_bytes)
             scenarios = self._scenarios(left_bytes, context)
             estimates = [estimate_on_gpu(s, gpu_speed, pcie_speed, disk_speed) for s in scenarios]
+            if agent:
+                agent_estimate = estimate_on_gpu(agent, gpu_speed, pcie_speed, disk_speed)
             gpu_figures = {
                 "gpu": name,
                 "link_bytes_per_second": pcie_speed,
@@ -112,6 +127,8 @@ class _DryRun:
                 estimate_on_cpu(scenario, timings.arithmetic, timings.misses, disk_speed, speedups)
                 for scenario in self._scenarios(inventory.weight_bytes, context)
             ]
+            if agent and (costs := timings.agent_arithmetic):
+                agent_estimate = estimate_on_cpu(agent, costs, timings.misses, disk_speed, speedups)
             if helper := model.backend.helper:
                 card_bytes = sum((estimates[0].gpu_memory or {}).values())
                 gpu_figures = {
@@ -136,6 +153,11 @@ class _DryRun:
             smallest_budget_bytes=self._smallest,
             budget_bytes=self._budget,
             estimates=estimates,
+            agent_prompt_tokens=_AGENT_PROMPT_TOKENS,
+            agent_seconds=_AGENT_PROMPT_TOKENS / agent_estimate.prompt_tokens_per_second
+            if agent_estimate
+            else None,
+            busy_share=timings.busy_share,
             **gpu_figures,
         )
 
@@ -163,6 +185,13 @@ class _DryRun:
         for budget in sorted({self._smallest, self._budget, *others}):
             with suppress(BudgetError):  # pinned RAM takes a little of the GPU's budget
                 yield Scenario(self._model.program, self._plan(self._model, budget), context)
+
+    def _agent_scenario(self) -> Scenario | None:
+        """A coding agent's first prompt in the chosen budget, if it fits."""
+        plan, tokens = self._plan(self._model, self._budget), _AGENT_PROMPT_TOKENS
+        return (
+            Scenario(self._model.program, plan, tokens, tokens) if plan.context > tokens else None
+        )
 
     @contextmanager
     def _timed_drive(self) -> Iterator[tuple[float, Path | None]]:

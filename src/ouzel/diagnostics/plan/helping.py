@@ -34,7 +34,7 @@ def _offloaded_seconds(scenario: Scenario, arithmetic: ArithmeticCosts) -> dict[
 
     trunk = [op for op in program.all(nodes.Matmul) if not op.inputs[0].is_output]
     mixers = [*program.all(nodes.Attend), *program.all(nodes.AttendLatent)]
-    seen = scenario.tokens // 4  # by an average row of the prompt
+    seen = scenario.prompt_tokens // 2  # by an average row of the prompt
     worthy = [_is_worth(2 * op.inputs[0].width * rows * seen, rows) for op in mixers]
     return {
         "products": sum(product_seconds(op.matrices, rows) for op in trunk),

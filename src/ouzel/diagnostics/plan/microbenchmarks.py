@@ -66,16 +66,21 @@ def time_arithmetic(
     row_seconds = max(0.0, together - alone) / (_MOST_ROWS - 1)
 
     with closing(_Microbenchmark(_without_weights(program), config, context)) as benchmark:
-        in_decoding = benchmark.step_seconds(1, context)
-        in_prompt = benchmark.step_seconds(_MOST_ROWS, context // 4)
-        at_start = benchmark.step_seconds(_MOST_ROWS) if splits_attention else in_prompt
         return ArithmeticCosts(
             byte=max(0.0, alone - row_seconds) / sampled_bytes,
             byte_and_row=row_seconds / sampled_bytes,
-            other_ops=in_decoding,
-            other_ops_in_prompt=in_prompt / _MOST_ROWS,
-            attention_in_prompt=max(0.0, in_prompt - at_start) / _MOST_ROWS,
+            other_ops=benchmark.step_seconds(1, context),
+            **_time_prompt(benchmark, context // 2, splits_attention),
         )
+
+
+def for_longer_prompt(
+    costs: ArithmeticCosts, program: Program, config: EngineConfig, tokens: int, *, is_helped: bool
+) -> ArithmeticCosts:
+    """The costs, with those that depend on a prompt's length timed again."""
+    config = replace(config, mirror=())
+    with closing(_Microbenchmark(_without_weights(program), config, tokens)) as benchmark:
+        return replace(costs, **_time_prompt(benchmark, tokens, splits_attention=is_helped))
 
 
 def time_misses(program: Program, config: EngineConfig, stand_in: Path | None) -> MissCosts:
@@ -143,6 +148,18 @@ class _Microbenchmark:
             for kind in (PageKind.FULL, PageKind.WINDOW)
         )
         return Span([0] * rows, position, 1, full, window, [(position, 0), (end, 1)])
+
+
+def _time_prompt(
+    benchmark: _Microbenchmark, tokens: int, splits_attention: bool
+) -> dict[str, float]:
+    """The fields of `ArithmeticCosts` for an average row of a prompt."""
+    in_middle = benchmark.step_seconds(_MOST_ROWS, tokens // 2)
+    at_start = benchmark.step_seconds(_MOST_ROWS) if splits_attention else in_middle
+    return {
+        "other_ops_in_prompt": in_middle / _MOST_ROWS,
+        "attention_in_prompt": max(0.0, in_middle - at_start) / _MOST_ROWS,
+    }
 
 
 def _sample_products(program: Program) -> list[Matrices]:

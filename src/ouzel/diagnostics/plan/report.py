@@ -8,6 +8,7 @@ from ouzel.diagnostics.plan.scenario import Estimate
 from ouzel.sizes import format_size, in_mib
 
 _BAR_COLUMNS = 24
+_TOO_BUSY_SHARE = 0.15  # a desktop at rest takes less
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,9 @@ class PlanReport:
     smallest_budget_bytes: int
     budget_bytes: int  # that was asked for, or the default; one of the estimates has it
     estimates: list[Estimate]
+    agent_prompt_tokens: int
+    agent_seconds: float | None  # until its first answer begins, in `budget_bytes`, if it fits
+    busy_share: float | None  # of the CPUs, that other programs took while they were timed
     gpu: str | None = None  # its name; these are None on the CPU, and some with a helper
     link_bytes_per_second: float | None = None  # of PCIe
     gpu_bytes_per_second: float | None = None
@@ -40,7 +44,8 @@ def format_plan(report: PlanReport) -> str:
     chosen = next(each for each in report.estimates if each.budget_bytes == report.budget_bytes)
     rows = [_row(each, is_chosen=each is chosen) for each in report.estimates]
     speeds = f"{_machine(report)}\n{table(rows)}"
-    parts = [_opening(report), *_memory_charts(report, chosen), speeds, _closing(report, chosen)]
+    charts = _memory_charts(report, chosen)
+    parts = [_opening(report), *charts, speeds, _agent(report), _closing(report, chosen)]
     return "\n\n".join(parts)
 
 
@@ -132,6 +137,17 @@ def _row(estimate: Estimate, *, is_chosen: bool) -> dict[str, str]:
     }
 
 
+def _agent(report: PlanReport) -> str:
+    prompt = f"A coding agent's first prompt, of about {report.agent_prompt_tokens:,} tokens,"
+    if report.agent_seconds is None:
+        return (
+            f"{prompt}\nis longer than the longest context in {format_size(report.budget_bytes)}."
+        )
+    minutes = round(report.agent_seconds / 60)
+    wait = f"about {minutes:,} minute{'s' * (minutes > 1)}" if minutes else "under a minute"
+    return f"{prompt}\nwaits {wait} for its answer to begin. Later turns reuse it."
+
+
 def _help(report: PlanReport, helped_bytes: int) -> str:
     basis = "It was not raced against the CPU, so these speeds leave its help out."
     if speedups := report.race_speedups:
@@ -160,4 +176,10 @@ def _closing(report: PlanReport, chosen: Estimate) -> str:
         swaps = "would" if chosen.peak_memory_bytes > report.available_memory_bytes else "could"
         available = format_size(report.available_memory_bytes)
         lines.append(f"Only {available} of memory is available now, so this budget {swaps} swap.")
+    if (report.busy_share or 0) >= _TOO_BUSY_SHARE:
+        lines.insert(
+            0,
+            f"This machine was too busy to measure: other programs took {report.busy_share:.0%} "
+            "of the CPUs.\nThe speeds are too low, so close those programs and plan again.",
+        )
     return "\n".join(lines)

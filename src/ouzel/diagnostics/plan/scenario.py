@@ -35,12 +35,13 @@ class Estimate:
 
 
 class Scenario:
-    """A conversation of so many tokens, half of them prompt, as a plan would lay it out."""
+    """A conversation of so many tokens, by default half of them prompt, as a plan lays it out."""
 
-    def __init__(self, program: Program, plan: Plan, tokens: int) -> None:
-        self.program, self.plan, self.tokens = program, plan, tokens
+    def __init__(self, program: Program, plan: Plan, tokens: int, prompt_tokens: int = 0) -> None:
+        self.program, self.plan = program, plan
+        self.prompt_tokens = prompt_tokens or (tokens + 1) // 2
         self.kv_bytes = plan.needs.kv_bytes(tokens)
-        self.chunk_rows = self._choose_chunk(min(MAX_ROWS, (tokens + 1) // 2))  # in prefill
+        self.chunk_rows = self._choose_chunk(min(MAX_ROWS, self.prompt_tokens))  # in prefill
         decoding, prefilling = self._layout(1), self._layout(self.chunk_rows)
         assert decoding is not None
         assert prefilling is not None

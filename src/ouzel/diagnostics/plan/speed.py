@@ -82,7 +82,7 @@ def estimate_on_gpu(
     # A first prompt finds both expert caches empty, unless everything fits.
     tiers, used_bytes = _tiers(inventory, scenario.prefilling), scenario.chunk_bytes
     is_loaded = plan.holds_everything(scenario.prefilling)
-    operations = scenario.chunk_rows * _row_operations(program, scenario.tokens)
+    operations = scenario.chunk_rows * _row_operations(program, scenario.prompt_tokens)
     chunk_seconds = step_seconds(
         inventory.trunk_bytes[-1] + used_bytes + operations / _OPERATIONS_A_BYTE,
         tiers.copied_trunk_bytes + used_bytes * (1 - tiers.gpu_share if is_loaded else 1),
@@ -130,13 +130,13 @@ def _tiers(inventory: Inventory, layout: Layout) -> _Tiers:
     )
 
 
-def _row_operations(program: Program, context: int) -> int:
+def _row_operations(program: Program, prompt_tokens: int) -> int:
     """The arithmetic of a row in mid-prompt: a product and a sum for each weight and each key."""
     count = sum(math.prod(matrix.shape) for matrix in _prefill_matrices(program))
     for experts in program.all(nodes.Experts):
         count += experts.inputs[1].width * sum(math.prod(m.shape) for m in experts.stored(0))
     for op in program.all(nodes.Attend):
-        count += 2 * op.inputs[0].width * min(context // 4, op.window or context)
+        count += 2 * op.inputs[0].width * min(prompt_tokens // 2, op.window or prompt_tokens)
     return 2 * count
 
 
