@@ -94,7 +94,7 @@ def test_a_server_that_died_is_reported(mixed_gguf):
 
 @pytest.mark.usefixtures("installed")
 def test_the_servers_refusal_is_the_error_and_starts_no_client(mixed_gguf, command):
-    result = command("launch", "claude", mixed_gguf, "--memory=1MiB")
+    result = command("launch", "claude", mixed_gguf, "--memory=1MiB", "--device=cpu")
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert "the smallest budget that works is --memory" in result.stderr
 

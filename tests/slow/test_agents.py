@@ -80,10 +80,16 @@ def test_launch_overrides_the_users_server_and_proxy_and_changes_no_config(name,
     assert config.read_bytes() == before
 
 
-@pytest.mark.parametrize(("mode", "runs"), [("acceptEdits", True), ("auto", False)])
-def test_claude_code_runs_an_allowed_command_unless_in_auto_mode(tmp_path, mode, runs):
+@pytest.mark.parametrize(
+    ("mode", "is_launched", "runs"),
+    [("manual", False, True), ("auto", False, False), ("auto", True, True)],
+)
+def test_only_auto_mode_refuses_an_allowed_command_and_launch_turns_it_off(
+    tmp_path, mode, is_launched, runs
+):
+    set_up_as_documented("claude", tmp_path)
     allowed = ["--allowed-tools", "Bash(python3 *)"]
     scripts = [answer(call("Bash", command="python3 -c 'print(6 * 7)'")), answer("Done.")]
     arguments = [*ARGUMENTS["claude"], f"--permission-mode={mode}", *allowed]
-    run = run_agent("claude", arguments, scripts, tmp_path, tmp_path / "project")
+    run = run_agent("claude", arguments, scripts, tmp_path, tmp_path / "a", is_launched=is_launched)
     assert (run.requests[-1].messages[-1]["content"] == "42") == runs

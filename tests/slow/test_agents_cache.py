@@ -14,7 +14,7 @@ from ouzel.engine.kv_cache import shared_length
 from tests.families import FAMILIES, folders
 from tests.server.scripted import answer, call
 from tests.slow.agents import run_agent
-from tests.slow.test_agents import ARGUMENTS, set_up_as_documented
+from tests.slow.test_agents import ARGUMENTS
 from tests.slow.test_vocabularies import gemma, models, published_source, qwen
 
 __all__ = ["gemma", "models", "qwen"]  # fixtures
@@ -44,7 +44,6 @@ def path(request, models, tmp_path_factory):
 def sent(tmp_path_factory):
     """Gives the requests that a client sends before and after an event."""
     root = tmp_path_factory.mktemp("agents")
-    set_up_as_documented("claude", root)
 
     def run(name, project="one", *, scripts=(), more=(), **how):
         return run_agent(name, [*ARGUMENTS[name], *more], scripts, root, root / project, **how)
@@ -60,8 +59,8 @@ def sent(tmp_path_factory):
     events = {
         "deferred tool": lambda: run("claude", scripts=loading).requests,
         "next day": lambda: [on_day("Etc/GMT+12"), on_day("Etc/GMT-14")],
-        "another folder": lambda: in_two_folders(is_launched=False),
-        "another folder, launched": in_two_folders,
+        "another folder": in_two_folders,
+        "no memory": lambda: in_two_folders(env={"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}),
         "few tools": lambda: [run("claude", more=more).requests[0] for more in ([], few)],
     }
     return cache(lambda event: events[event]())
@@ -90,12 +89,12 @@ def test_loading_a_deferred_tool_keeps_the_conversation(path, sent):
     assert cached >= len(first) - 8  # the tokens that open an answer may be written anew
 
 
-@pytest.mark.parametrize("event", ["next day", "another folder", "another folder, launched"])
+@pytest.mark.parametrize("event", ["next day", "another folder", "no memory"])
 def test_all_but_512_tokens_before_a_change_stay_cached(path, sent, event):
     first, second, cached = replay(path, sent(event))
     assert 512 < (shared := shared_length(first, second)) < len(first) - 8
     assert 0 <= shared - cached < 512
-    if "launched" in event:  # the folder is named only after the tools
+    if event == "no memory":  # then the folder is named only after the tools
         assert cached > len(second) // 2
 
 

@@ -74,6 +74,7 @@ def test_they_are_spaced_wider_when_their_share_is_short(path, allow):
     assert max(after - before for before, after in pairwise([0, *fewer, 4200])) <= 1536
 
 
+@pytest.mark.slow
 @FORGETFUL
 def test_their_share_holds_for_all_conversations_and_changes_no_token(path, allow):
     chance, prompts = random.Random(0), [tiny.random_tokens(1700, seed) for seed in range(2)]
@@ -96,6 +97,7 @@ def test_their_share_holds_for_all_conversations_and_changes_no_token(path, allo
     assert share // 2 < max(ours[1] - theirs[1] for ours, theirs in steps) <= share
 
 
+@pytest.mark.slow
 @FORGETFUL
 def test_they_never_shorten_the_context(path, smallest_budget):
     tokens = tiny.random_tokens(2990)

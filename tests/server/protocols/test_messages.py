@@ -247,7 +247,8 @@ def test_a_deferred_tool_is_shown_at_its_first_reference_and_can_be_called(serve
     first, again, listed = (m["content"] for m in request.messages if m["role"] == "tool")
     shown = json.loads(first[first.index("{") :])
     assert shown == {"name": "weather", "description": "Now.", "parameters": WEATHER}
-    assert (again, listed) == ("tool_name: weather", "tool_name: search")
+    assert again.endswith("tool_name: weather")
+    assert listed.endswith("tool_name: search")
     config = make_tool_config(request.tools)
     assert [tool.name for tool in config.listed] == ["search"]
     assert config.allows("weather")

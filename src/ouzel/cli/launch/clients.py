@@ -46,10 +46,12 @@ def _claude(endpoint: Endpoint, folder: Path) -> Setup:
         "API_TIMEOUT_MS": str(_TIMEOUT_MILLISECONDS),
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     }
-    # The user's settings override the environment, and could send the conversation elsewhere.
-    (settings := folder / "settings.json").write_text(json.dumps({"env": environment}))
-    # With the folder's name in the system prompt, another project would lose the cached tools.
-    return Setup([f"--settings={settings}", "--exclude-dynamic-system-prompt-sections"], environment)
+    settings = {
+        "env": environment,  # or the user's settings could send the conversation elsewhere
+        "disableAutoMode": "disable",  # it is the default, and needs Anthropic's servers
+    }
+    (path := folder / "settings.json").write_text(json.dumps(settings))
+    return Setup([f"--settings={path}"], environment)
 
 
 def _codex(endpoint: Endpoint, folder: Path) -> Setup:
@@ -87,7 +89,7 @@ def _opencode(endpoint: Endpoint, folder: Path) -> Setup:
 
 
 CLIENTS = {  # by the name of the program
-    "claude": Client("Claude Code", "@anthropic-ai/claude-code", 15_000, _claude),
+    "claude": Client("Claude Code", "@anthropic-ai/claude-code", 13_000, _claude),
     "codex": Client("Codex", "@openai/codex", 9_000, _codex),
-    "opencode": Client("OpenCode", "opencode-ai", 8_000, _opencode),
+    "opencode": Client("OpenCode", "opencode-ai", 7_000, _opencode),
 }

@@ -14,7 +14,7 @@ import click
 
 from ouzel.cli.launch.clients import CLIENTS, Endpoint
 from ouzel.cli.launch.server import serving
-from ouzel.cli.options import MODEL_HELP
+from ouzel.cli.options import MODEL_HELP, split_options
 from ouzel.cli.serve import serve
 from ouzel.errors import OuzelError
 from ouzel.signals import exit_on_termination, on_termination
@@ -45,6 +45,7 @@ def launch(program: str, model: str, arguments: tuple[str, ...], **options: Any)
             f"{client.title} is not installed, or `{program}` is not on PATH; "
             f"install it with `npm install -g {client.package}`"
         )
+    split_options(options)  # so that a typo waits for no download
     exit_on_termination()
     flags = [*_given_flags(options), "--", str(fetch(model))]  # a download needs the terminal
     with (

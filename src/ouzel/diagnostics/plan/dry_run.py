@@ -34,7 +34,7 @@ from ouzel.memory.limits import available_bytes, choose_threads
 from ouzel.memory.process import peak_resident_bytes
 
 _SHORT_EXCHANGE_TOKENS = 256
-_AGENT_PROMPT_TOKENS = 15_000  # as Claude Code sends first, with its tools
+_AGENT_PROMPT_TOKENS = 13_000  # about what Claude Code sends first, with its tools
 _PROBE_SECONDS = 1.0
 _DRIFT_BYTES = 3 << 20  # by which the heap of another process, with the same work done, may differ
 
