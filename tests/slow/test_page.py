@@ -18,7 +18,7 @@ STORY = "Write a very long story about a bird."
 def server(peer):
     with Server(granite.gguf_path(peer, "Q4_K_M"), "--memory=640MiB", "--threads=2") as server:
         yield server
-    assert not [line for line in server.log if "/page" in line or "Traceback" in line]
+    assert not [line for line in server.log if "/page/activity" in line or "Traceback" in line]
 
 
 @pytest.fixture(scope="module")

@@ -84,6 +84,8 @@ class Admission:
             self._grammars.release()
         prompt, prefix = sequence.prompt, _prefix_of(sequence)
         checkpoints = set(prompt.checkpoints if self.sets_checkpoints else ())
+        if sequence.cached_tokens is None and not (prompt.is_batched or prompt.is_scored):
+            sequence.parting = self._cache.parting(prefix)
         if prompt.is_batched:
             kv = self._cache.resume_batched(prefix)
         elif prompt.is_chat:
@@ -147,7 +149,8 @@ def _prefix_of(sequence: Sequence) -> Prefix:
     """The prefix holds the sequence's own list of tokens, and so grows with the answer."""
     prompt = sequence.prompt
     ends = frozenset([*(prompt.checkpoints if prompt.is_chat else ()), sequence.prompt_length])
-    return Prefix(sequence.tokens, ends, prompt.cache_scope, prompt.is_chat, prompt.is_batched)
+    kind = prompt.cache_scope, prompt.is_chat, prompt.is_batched
+    return Prefix(sequence.tokens, ends, *kind, sequence.first_output)
 
 
 def _answers_bytes(sequences: list[Sequence]) -> int:

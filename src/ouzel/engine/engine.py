@@ -108,6 +108,7 @@ class Engine:
         work = clock.work()
         for sequence, span in spans.items():
             own, logits = logits[: span.outputs], logits[span.outputs :]
+            span, own = sequence.score(span, own)
             known_tokens = len(sequence.tokens)
             self.scheduler.commit(sequence, span, sequence.sample(span, own, clock.seconds, work))
             self.generated_tokens += len(sequence.tokens) - known_tokens

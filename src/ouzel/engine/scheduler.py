@@ -70,7 +70,7 @@ class Scheduler:
         for sequence, count in shares.items():
             kv, draft = self._running[sequence], drafts.get(sequence, [])
             tokens = sequence.tokens[len(kv.tokens) : len(kv.tokens) + count] + draft
-            outputs = (count == pending[sequence]) + len(draft)
+            outputs = self._outputs(sequence, count) + len(draft)
             spans[sequence] = kv.span(tokens, outputs, len(draft))
         self.ledger.arrange(size)
         return spans
@@ -150,6 +150,10 @@ class Scheduler:
     def _pending(self, sequence: Sequence) -> int:
         return len(sequence.tokens) - len(self._running[sequence].tokens)
 
+    def _outputs(self, sequence: Sequence, rows: int) -> int:
+        """How many of a sequence's next rows need logits."""
+        return max(0, len(self._running[sequence].tokens) + rows - sequence.first_output)
+
     def _share(self, rows: int) -> dict[Sequence, int]:
         """Divide rows shortest first, but give the oldest prompt half of what decoding leaves."""
         pending = {sequence: self._pending(sequence) for sequence in self._running}
@@ -173,6 +177,6 @@ class Scheduler:
         for sequence, count in shares.items():
             drafted = drafts.get(sequence, 0)
             rows += count + drafted
-            outputs += (count == self._pending(sequence)) + drafted
+            outputs += self._outputs(sequence, count) + drafted
             added += self._running[sequence].missing_bytes(count + drafted, drafted)
         return StepSize(rows, outputs, outputs), added

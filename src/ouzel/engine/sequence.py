@@ -21,6 +21,7 @@ class TokenPrompt:
     is_chat: bool = False  # its checkpoints are at the ends of messages
     is_one_off: bool = False  # unlikely to have a next turn
     is_batched: bool = False  # nobody waits for its next token, and only its prefix is reused
+    is_scored: bool = False  # the output gets the logits that predict each of its tokens
     # Admission leaves room for an answer of this length. Agents ask for 32,000 and use far less.
     expected_tokens: int = 1024
     progress: Callable[[int, int], None] | None = None  # gets prompt tokens done, and in all
@@ -43,6 +44,9 @@ class Output(Protocol):
 
     def mask(self, logits: Floats) -> None:
         """Set the logits of the tokens that may not come next to -inf."""
+
+    def score(self, logits: Floats, token: int) -> None:
+        """Take the logits that predict the next token of a scored prompt, from its second on."""
 
     def accept(self, sequence: "Sequence") -> bool:
         """Take the sequence's newest token, and say whether the answer is finished."""
@@ -74,6 +78,8 @@ class Sequence:
         room = max(1, prompt.context - self.prompt_length)
         self.longest = self.prompt_length + (room if max_tokens is None else min(room, max_tokens))
         self.cached_tokens: int | None = None  # known once it has been admitted
+        self.parting: tuple[int, int] | None = None  # likewise: see `PrefixCache.parting`
+        self._unscored = self.prompt_length - 1 if prompt.is_scored else 0  # rows of the prompt
         self.done_tokens = 0  # processed or drawn, up to a moment ago
         self.drafted_tokens = self.accepted_tokens = 0
         self.prefill_cost, self.decode_cost = Cost(), Cost()
@@ -84,6 +90,23 @@ class Sequence:
     @property
     def is_decoding(self) -> bool:
         return len(self.tokens) > self.prompt_length
+
+    @property
+    def first_output(self) -> int:
+        """The position of the first row whose logits it needs. No cache has those."""
+        return len(self.tokens) - 1 - self._unscored
+
+    def score(self, span: Span, logits: Floats) -> tuple[Span, Floats]:
+        """Give the output the logits that predict the prompt, and return the span without them."""
+        count = min(span.outputs, self._unscored)
+        for row in logits[:count]:
+            self._unscored -= 1
+            try:
+                if not self.is_over:
+                    self.output.score(row, self.tokens[self.first_output])
+            except OuzelError as error:
+                self.fail(error)
+        return span._replace(outputs=span.outputs - count), logits[count:]
 
     @property
     def most_positions(self) -> int:

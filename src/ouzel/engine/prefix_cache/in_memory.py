@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
-from ouzel.engine.kv_cache import KvCache
+from ouzel.engine.kv_cache import KvCache, shared_length
 from ouzel.engine.prefix_cache import periodic
 from ouzel.engine.prefix_cache.on_disk import DiskCache
 from ouzel.engine.prefix_cache.prefix import Prefix, page_end, page_start
@@ -55,7 +55,15 @@ class PrefixCache:
 
     def shared_length(self, running: KvCache, prefix: Prefix) -> int:
         """How many of a request's tokens a running cache will have, once its prefill is done."""
-        return min(self._running[running].shared_with(prefix), len(prefix.tokens) - 1)
+        return min(self._running[running].shared_with(prefix), prefix.most_cached)
+
+    def parting(self, prefix: Prefix) -> tuple[int, int] | None:
+        """Where a request differs from the nearest cached one, and that one's length. For logs."""
+        cached = [*(entry.prefix for entry in self._kept.values()), *self._running.values()]
+        others = (other.tokens for other in cached if other.scope == prefix.scope)
+        matches = ((shared_length(other, prefix.tokens), len(other)) for other in others)
+        at, length = max(matches, default=(0, 0))
+        return (at, length) if at < min(length, len(prefix.tokens)) else None
 
     def resume(self, prefix: Prefix, checkpoints: set[int]) -> KvCache:
         """A KV cache with the longest cached prefix. The request must fit beside those running."""
@@ -169,7 +177,7 @@ class PrefixCache:
         return kv
 
     def _nearest(self, prefix: Prefix) -> _Match:
-        tokens, last = prefix.tokens, len(prefix.tokens) - 1  # the last row gives logits
+        tokens, last = prefix.tokens, prefix.most_cached
         common, cached, nearest = 0, 0, KvCache(self._ledger)
         kept = ((kv, entry.prefix) for kv, entry in self._kept.items())
         for kv, own in (*kept, *self._running.items()):

@@ -36,7 +36,7 @@ class DiskCache:
 
         Names are tried, not listed, so the cost follows the tokens that memory does not have.
         """
-        names, last = _Names(self._identity, prefix), len(prefix.tokens) - 1
+        names, last = _Names(self._identity, prefix), prefix.most_cached
         end = page_start(after) + PAGE_POSITIONS
         while end <= last and self._folder.has(names.at(PageKind.FULL, ResumePoint(end, end))):
             end += PAGE_POSITIONS

@@ -18,6 +18,7 @@ class Prefix(NamedTuple):
     scope: str
     is_chat: bool
     is_batched: bool  # all such requests are one caller's, so they match at any token
+    most_cached: int  # the rows from here on give logits, so they have to run
 
     def shared_with(self, newcomer: "Prefix") -> int:
         """How many of these tokens the newcomer may reuse."""
