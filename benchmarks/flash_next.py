@@ -72,7 +72,8 @@ def routes(twin: Resident) -> None:
     twin.step(0, ROUTED_ROWS, picks)
     by_layer = picks["expert"].swapaxes(0, 1).tolist()
     shared = mean(len({*a} & {*b}) / len(a) for rows in by_layer for a, b in pairwise(rows))
-    print(f"    neighbouring tokens share {shared:.0%} of their experts (the study: 32% to 40%)")
+    figure = f"neighbouring tokens share {shared:.0%} of their experts"
+    targets.show(figure, "the study's 32% to 40%", 0.32 <= shared <= 0.4)
     hits = mean(map(partial(_lru_hits, slots=round(CACHED_SHARE * layers[0].count)), by_layer))
     figure = f"LRU hits {hits:.0%} with {CACHED_SHARE:.0%} cached"
     targets.show(figure, "within 5 points of the study's 83%", abs(hits - 0.83) <= 0.05)

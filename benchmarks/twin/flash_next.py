@@ -129,17 +129,18 @@ def _attention() -> Tensors:
 
 
 def _delta_rule(dice: Dice) -> Tensors:
+    """Equal taps and a high gain make neighbouring tokens route alike, as in the real model."""
     heads, inner = _DELTA_HEADS, _DELTA_HEADS * 128
     return {
         "attn_qkv.weight": linear(4096 + inner, _HIDDEN, quant=Quant.Q3_K),
         "attn_gate.weight": linear(inner, _HIDDEN, quant=Quant.Q3_K),
-        "ssm_conv1d.weight": dice.normal(4096 + inner, 4, rms=0.5),
+        "ssm_conv1d.weight": dice.normal(4096 + inner, 1, rms=0.5).repeat(4, axis=1),
         "ssm_dt.bias": full(heads, 0),
         "ssm_a": -dice.uniform(heads, 0.02, 1),
         "ssm_alpha.weight": linear(heads, _HIDDEN, quant=Quant.BF16),
         "ssm_beta.weight": linear(heads, _HIDDEN, quant=Quant.BF16),
         "ssm_norm.weight": full(128, 1),
-        "ssm_out.weight": linear(_HIDDEN, inner, quant=Quant.Q4_K, gain=0.3, muted_rows=True),
+        "ssm_out.weight": linear(_HIDDEN, inner, quant=Quant.Q4_K, gain=2.5, muted_rows=True),
     }
 
 
