@@ -50,6 +50,16 @@ OUZEL_INLINE void accumulate(const Codes<Isa, kBits, kGroups, kHasMinimum>* w, c
   });
 }
 
+template <size_t kRows, size_t kVectors, class Isa, int kBits, size_t kGroups, bool kHasMinimum>
+OUZEL_INLINE void accumulate(const Codes<Isa, kBits, kGroups, kHasMinimum>* w,
+                             const RefinedBlock* x, typename Isa::F32* sums) {
+  OUZEL_UNROLL
+  for (size_t r = 0; r < kRows; ++r) {
+    accumulate<1, kVectors>(w, &x[r].rounded, sums + r * kVectors);
+    accumulate<1, kVectors>(w, &x[r].remainder, sums + r * kVectors);
+  }
+}
+
 // The even and the odd columns are summed apart, so that a single row does not wait on the latency
 // of its fused operations.
 template <size_t kRows, size_t kVectors, class Isa>

@@ -32,6 +32,17 @@ struct Int8Block {  // activations for quantized weights; a value is scale * cod
 // An Int8Block in which each eight columns are in the order 0, 2, 4, 6, 1, 3, 5, 7.
 struct EvenOddBlock : Int8Block {};
 
+// An Int8Block in which each 16 columns are in the order 0, 4, 8, 12, 1, 5, 9, 13 and so on, which
+// is how they come out of a word of 2-bit codes.
+struct ByFoursBlock : Int8Block {};
+
+// For weights so precise that rounding to 8 bits would add much to their error. It takes twice the
+// arithmetic.
+struct RefinedBlock {
+  static constexpr size_t kValues = Int8Block::kValues;
+  Int8Block rounded, remainder;
+};
+
 struct FloatBlock {  // activations for float weights; zeros follow the last column
   static constexpr size_t kValues = 8;
   float values[kValues];

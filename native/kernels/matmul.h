@@ -155,7 +155,7 @@ OUZEL_INLINE void copy_block(const Block& from, Block& to) {
 template <class Isa, class Block, class Input>
 struct Sweep {
   using F32 = typename Isa::F32;
-  static constexpr bool kIsQuantized = std::is_base_of_v<Int8Block, Input>;
+  static constexpr bool kIsQuantized = !std::is_same_v<Input, FloatBlock>;
   static constexpr size_t kVectors = 2, kRows = kIsQuantized || Isa::kRegisters >= 32 ? 4 : 3;
 
   static OUZEL_NOINLINE void run(const Block (*blocks)[kVectors], size_t block_count,

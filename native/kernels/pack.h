@@ -37,15 +37,35 @@ OUZEL_INLINE void quantize(const float* x, Int8Block& block) {
   block.scale = __builtin_isnan(block.minus_sum) ? block.minus_sum : range * (1 / 127.f);
 }
 
-template <class Isa>
-OUZEL_INLINE void quantize(const float* x, EvenOddBlock& block) {
+// Quantizes, and puts each 16 columns in the given order.
+template <class Isa, int... kOrder>
+OUZEL_INLINE void quantize_in_order(const float* x, Int8Block& block) {
   using Bytes = int8_t __attribute__((vector_size(16)));
-  quantize<Isa>(x, static_cast<Int8Block&>(block));
+  quantize<Isa>(x, block);
   for (int8_t* half = block.codes; half < block.codes + block.kValues; half += sizeof(Bytes)) {
     const Bytes codes = load<Bytes>(half);
-    store(half, __builtin_shufflevector(codes, codes, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11,
-                                        13, 15));
+    store(half, __builtin_shufflevector(codes, codes, kOrder...));
   }
+}
+
+template <class Isa>
+OUZEL_INLINE void quantize(const float* x, EvenOddBlock& block) {
+  quantize_in_order<Isa, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15>(x, block);
+}
+
+template <class Isa>
+OUZEL_INLINE void quantize(const float* x, ByFoursBlock& block) {
+  quantize_in_order<Isa, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15>(x, block);
+}
+
+template <class Isa>
+OUZEL_INLINE void quantize(const float* x, RefinedBlock& block) {
+  quantize<Isa>(x, block.rounded);
+  float lost[RefinedBlock::kValues];
+  for (size_t i = 0; i < block.kValues; ++i) {
+    lost[i] = x[i] - block.rounded.scale * block.rounded.codes[i];
+  }
+  quantize<Isa>(lost, block.remainder);
 }
 
 template <class Isa, class Block>

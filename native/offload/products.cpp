@@ -31,7 +31,7 @@ size_t Products::matrix_bytes(const Matrix& matrix) {
 
 size_t Products::row_bytes(const Matrix& matrix) {
   const size_t blocks = matrix.columns / Int8Block::kValues;
-  return blocks * sizeof(Int8Block) + stride_of(matrix) * sizeof(float);
+  return blocks * matrix.form()->block_bytes + stride_of(matrix) * sizeof(float);
 }
 
 size_t Products::panel_bytes(const Matrix& matrix) {

@@ -82,12 +82,7 @@ def test_nvfp4_as_a_folder_and_as_gguf(peer, theirs, folder):
     check(folder, "FP4_16", *theirs, own_logits)
 
 
-# MLX keeps activations in floats. Rounding them to 8 bits adds about 0.005 in this model, whatever
-# the type, and that is over a tenth of what 6-bit weights cost.
-SIX_BITS = pytest.param("AFFINE6", marks=pytest.mark.xfail(strict=True, reason="the ratio is 1.2"))
-
-
-@pytest.mark.parametrize("type_name", ["AFFINE2", "AFFINE3", "AFFINE5", SIX_BITS, "FP4"])
+@pytest.mark.parametrize("type_name", ["AFFINE2", "AFFINE3", "AFFINE5", "AFFINE6", "FP4"])
 def test_mlx(theirs, folder, type_name):
     options = {"q_mode": "mxfp4"} if type_name == "FP4" else {"q_bits": int(type_name[-1])}
     mlx_folders.convert(locate(NAME), folder, **options)

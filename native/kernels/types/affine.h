@@ -16,8 +16,9 @@ struct Affine {
   static constexpr size_t kValues = 32, kBytes = 4 * kBits;
   static constexpr bool kHasPlanes = true;
   // It is cheaper to reorder the activations than the weights.
-  using Input = std::conditional_t<kBits == 2, ByFoursBlock,
-                                   std::conditional_t<kBits <= 4, EvenOddBlock, Int8Block>>;
+  using ReorderedInput = std::conditional_t<kBits == 2, ByFoursBlock, EvenOddBlock>;
+  using PlainInput = std::conditional_t<kBits == 6, RefinedBlock, Int8Block>;
+  using Input = std::conditional_t<kBits <= 4, ReorderedInput, PlainInput>;
   template <class Isa>
   using Block = Codes<Isa, (kBits < 4 ? 4 : kBits), 1, true>;
 

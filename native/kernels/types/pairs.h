@@ -1,25 +1,9 @@
 // Codes of two bits, four neighbours to a byte, and GGUF's Q2_0, which has them under one scale.
 #pragma once
 
-#include "kernels/pack.h"
 #include "kernels/types/unpacked.h"
 
 namespace ouzel {
-
-// An Int8Block in which each 16 columns are in the order 0, 4, 8, 12, 1, 5, 9, 13 and so on, which
-// is how they come out of a word of 2-bit codes.
-struct ByFoursBlock : Int8Block {};
-
-template <class Isa>
-OUZEL_INLINE void quantize(const float* x, ByFoursBlock& block) {
-  using Bytes = int8_t __attribute__((vector_size(16)));
-  quantize<Isa>(x, static_cast<Int8Block&>(block));
-  for (int8_t* half = block.codes; half < block.codes + block.kValues; half += sizeof(Bytes)) {
-    const Bytes codes = load<Bytes>(half);
-    store(half, __builtin_shufflevector(codes, codes, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7,
-                                        11, 15));
-  }
-}
 
 // Splits two words into 32 codes, in the order of a ByFoursBlock.
 template <class U32>

@@ -97,8 +97,13 @@ bool has_two_groups(GpuType type) {
          type == GpuType.NVFP4 || type == GpuType.FP4_16;
 }
 
+// 1 if a panel is of RefinedBlocks, whose two parts meet the same weights in turn, or else 0.
+uint part_bits(GpuType type) { return type == GpuType.AFFINE6 ? 1 : 0; }
+
 Input load_input(ProductTask task, uint row, uint index) {
-  const uint64_t address = task.panel + (index * task.rows + row) * kInt8BlockBytes;
+  const uint bits = part_bits(GpuType(task.type));
+  const uint place = (((index >> bits) * task.rows + row) << bits) + (index & bits);
+  const uint64_t address = task.panel + place * kInt8BlockBytes;
   const uint4 low = load_words(address), high = load_words(address + 16);
   const uint4 factors = load_words(address + 32);
   return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w},
@@ -145,11 +150,12 @@ void run_product(ProductTask task, uint thread) {
   const bool is_halved = has_two_groups(GpuType(task.type));
   float4 sums[4] = {};
 
-  for (uint first = 0; first < task.blocks; first += kLoadedBlocks) {
-    const uint count = min(kLoadedBlocks, task.blocks - first);
+  const uint blocks = task.blocks << part_bits(GpuType(task.type));  // of the panel
+  for (uint first = 0; first < blocks; first += kLoadedBlocks) {
+    const uint count = min(kLoadedBlocks, blocks - first);
     const uint index = first + min(own_block, count - 1);
     const Input input = load_input(task, min(own, task.rows - 1), index);
-    const Block weights = unpack(task, own_output, index);
+    const Block weights = unpack(task, own_output, index >> part_bits(GpuType(task.type)));
 
     for (uint start = 0; start < count; start += kSharedBlocks) {
       GroupMemoryBarrierWithGroupSync();

@@ -752,6 +752,20 @@ bool has_two_groups_0(uint type_0)
     return _S215;
 }
 
+uint part_bits_0(uint type_1)
+{
+    int _S216;
+    if(type_1 == 29U)
+    {
+        _S216 = int(1);
+    }
+    else
+    {
+        _S216 = int(0);
+    }
+    return uint(_S216);
+}
+
 uint4 load_words_0(ulong address_0)
 {
     return uint4(*(packed_uint4 device*)address_0) ;
@@ -782,10 +796,10 @@ struct Input_0
 
 Input_0 Input_x24init_0(const array<uint, int(8)> thread* words_1, float4 factors_1)
 {
-    thread Input_0 _S216;
-    (&_S216)->words_0 = *words_1;
-    (&_S216)->factors_0 = factors_1;
-    return _S216;
+    thread Input_0 _S217;
+    (&_S217)->words_0 = *words_1;
+    (&_S217)->factors_0 = factors_1;
+    return _S217;
 }
 
 struct ProductTask_0
@@ -796,7 +810,7 @@ struct ProductTask_0
     ulong codebook_0;
     ulong panel_0;
     ulong out_0;
-    uint type_1;
+    uint type_2;
     uint rows_0;
     uint outputs_0;
     uint blocks_0;
@@ -812,31 +826,32 @@ struct ProductTask_0
 
 Input_0 load_input_0(const ProductTask_0 thread* task_1, uint row_2, uint index_0, KernelContext_0 thread* kernelContext_5)
 {
-    ulong address_1 = task_1->panel_0 + ulong((index_0 * task_1->rows_0 + row_2) * 48U);
+    uint bits_3 = part_bits_0(task_1->type_2);
+    ulong address_1 = task_1->panel_0 + ulong(((((index_0 >> bits_3) * task_1->rows_0 + row_2) << bits_3) + (index_0 & bits_3)) * 48U);
     uint4 low_2 = load_words_0(address_1);
     uint4 high_2 = load_words_0(address_1 + 16UL);
     uint4 factors_2 = load_words_0(address_1 + 32UL);
-    uint _S217 = low_2.x;
-    uint _S218 = low_2.y;
-    uint _S219 = low_2.z;
-    uint _S220 = low_2.w;
-    uint _S221 = high_2.x;
-    uint _S222 = high_2.y;
-    uint _S223 = high_2.z;
-    uint _S224 = high_2.w;
-    float _S225 = safe_float_0(factors_2.x, kernelContext_5);
-    float4 _S226 = float4(_S225, (as_type<float3>((factors_2.yzw))));
-    thread array<uint, int(8)> _S227;
-    _S227[int(0)] = _S217;
-    _S227[int(1)] = _S218;
-    _S227[int(2)] = _S219;
-    _S227[int(3)] = _S220;
-    _S227[int(4)] = _S221;
-    _S227[int(5)] = _S222;
-    _S227[int(6)] = _S223;
-    _S227[int(7)] = _S224;
-    Input_0 _S228 = Input_x24init_0(&_S227, _S226);
-    return _S228;
+    uint _S218 = low_2.x;
+    uint _S219 = low_2.y;
+    uint _S220 = low_2.z;
+    uint _S221 = low_2.w;
+    uint _S222 = high_2.x;
+    uint _S223 = high_2.y;
+    uint _S224 = high_2.z;
+    uint _S225 = high_2.w;
+    float _S226 = safe_float_0(factors_2.x, kernelContext_5);
+    float4 _S227 = float4(_S226, (as_type<float3>((factors_2.yzw))));
+    thread array<uint, int(8)> _S228;
+    _S228[int(0)] = _S218;
+    _S228[int(1)] = _S219;
+    _S228[int(2)] = _S220;
+    _S228[int(3)] = _S221;
+    _S228[int(4)] = _S222;
+    _S228[int(5)] = _S223;
+    _S228[int(6)] = _S224;
+    _S228[int(7)] = _S225;
+    Input_0 _S229 = Input_x24init_0(&_S228, _S227);
+    return _S229;
 }
 
 struct Bytes_0
@@ -847,11 +862,11 @@ struct Bytes_0
 
 Bytes_0 Bytes_x24init_0(ulong address_2)
 {
-    thread Bytes_0 _S229;
-    uint _S230 = uint(address_2) & 3U;
-    (&_S229)->skipped_0 = _S230;
-    (&_S229)->words_2 = (uint device*)(address_2 - ulong(_S230));
-    return _S229;
+    thread Bytes_0 _S230;
+    uint _S231 = uint(address_2) & 3U;
+    (&_S230)->skipped_0 = _S231;
+    (&_S230)->words_2 = (uint device*)(address_2 - ulong(_S231));
+    return _S230;
 }
 
 struct Stored_0
@@ -865,31 +880,31 @@ struct Stored_0
 Stored_0 Stored_x24init_0(const ProductTask_0 thread* task_2, uint output_0)
 {
     bool is_banded_0 = output_0 < (task_2->banded_outputs_0);
-    thread Stored_0 _S231;
-    Bytes_0 _S232 = Bytes_x24init_0(task_2->weights_16);
-    (&_S231)->bytes_0 = _S232;
-    int _S233;
+    thread Stored_0 _S232;
+    Bytes_0 _S233 = Bytes_x24init_0(task_2->weights_16);
+    (&_S232)->bytes_0 = _S233;
+    int _S234;
     if(is_banded_0)
     {
-        _S233 = int(16);
+        _S234 = int(16);
     }
     else
     {
-        _S233 = int(1);
+        _S234 = int(1);
     }
-    (&_S231)->spread_0 = uint(_S233);
-    uint _S234;
+    (&_S232)->spread_0 = uint(_S234);
+    uint _S235;
     if(is_banded_0)
     {
-        _S234 = output_0 % 16U;
+        _S235 = output_0 % 16U;
     }
     else
     {
-        _S234 = 0U;
+        _S235 = 0U;
     }
-    (&_S231)->lane_0 = _S234;
-    (&_S231)->start_0 = (output_0 - _S234) * task_2->row_bytes_0;
-    return _S231;
+    (&_S232)->lane_0 = _S235;
+    (&_S232)->start_0 = (output_0 - _S235) * task_2->row_bytes_0;
+    return _S232;
 }
 
 Stored_0 Stored_skip_0(const Stored_0 thread* this_0, uint count_0)
@@ -908,94 +923,94 @@ struct Block_0
 
 Block_0 Block_x24init_0(const array<uint, int(8)> thread* words_4, float2 scale_1, float2 minimum_1)
 {
-    thread Block_0 _S235;
-    (&_S235)->words_3 = *words_4;
-    (&_S235)->scale_0 = scale_1;
-    (&_S235)->minimum_0 = minimum_1;
-    return _S235;
+    thread Block_0 _S236;
+    (&_S236)->words_3 = *words_4;
+    (&_S236)->scale_0 = scale_1;
+    (&_S236)->minimum_0 = minimum_1;
+    return _S236;
 }
 
 uint Bytes_word_0(const Bytes_0 thread* this_1, uint at_0)
 {
-    uint _S236 = at_0 + this_1->skipped_0;
-    uint device* _S237 = this_1->words_2;
-    uint low_3 = *(this_1->words_2 + _S236 / 4U);
-    uint shift_0 = _S236 % 4U * 8U;
-    uint _S238;
+    uint _S237 = at_0 + this_1->skipped_0;
+    uint device* _S238 = this_1->words_2;
+    uint low_3 = *(this_1->words_2 + _S237 / 4U);
+    uint shift_0 = _S237 % 4U * 8U;
+    uint _S239;
     if(shift_0 == 0U)
     {
-        _S238 = low_3;
+        _S239 = low_3;
     }
     else
     {
-        _S238 = (low_3 >> shift_0) | ((*(_S237 + (_S236 / 4U + 1U))) << (32U - shift_0));
+        _S239 = (low_3 >> shift_0) | ((*(_S238 + (_S237 / 4U + 1U))) << (32U - shift_0));
     }
-    return _S238;
+    return _S239;
 }
 
-float safe_half_0(uint bits_3, KernelContext_0 thread* kernelContext_6)
+float safe_half_0(uint bits_4, KernelContext_0 thread* kernelContext_6)
 {
-    uint magnitude_0 = bits_3 & 32767U;
+    uint magnitude_0 = bits_4 & 32767U;
     kernelContext_6->has_met_hazard_0 = (kernelContext_6->has_met_hazard_0) | (magnitude_0 >= 31744U);
     uint subnormal_0 = (as_type<uint>((float(magnitude_0) * (as_type<float>((int(864026624)))))));
     uint normal_0 = (magnitude_0 << 13U) + 939524096U;
-    uint _S239;
+    uint _S240;
     if(magnitude_0 < 1024U)
     {
-        _S239 = subnormal_0;
+        _S240 = subnormal_0;
     }
     else
     {
-        _S239 = normal_0;
+        _S240 = normal_0;
     }
-    return (as_type<float>((_S239 | ((bits_3 & 32768U) << 16U))));
+    return (as_type<float>((_S240 | ((bits_4 & 32768U) << 16U))));
 }
 
 float Stored_scale_0(const Stored_0 thread* this_2, uint at_1, KernelContext_0 thread* kernelContext_7)
 {
-    uint _S240 = Bytes_word_0(&this_2->bytes_0, this_2->start_0 + at_1 * this_2->spread_0 + 2U * this_2->lane_0);
-    float _S241 = safe_half_0(_S240, kernelContext_7);
-    return _S241;
+    uint _S241 = Bytes_word_0(&this_2->bytes_0, this_2->start_0 + at_1 * this_2->spread_0 + 2U * this_2->lane_0);
+    float _S242 = safe_half_0(_S241, kernelContext_7);
+    return _S242;
 }
 
 uint Stored_word_0(const Stored_0 thread* this_3, uint at_2)
 {
-    uint _S242 = Bytes_word_0(&this_3->bytes_0, this_3->start_0 + at_2 * this_3->spread_0 + 4U * this_3->lane_0);
-    return _S242;
+    uint _S243 = Bytes_word_0(&this_3->bytes_0, this_3->start_0 + at_2 * this_3->spread_0 + 4U * this_3->lane_0);
+    return _S243;
 }
 
 Block_0 unpack_q8_0_0(const Stored_0 thread* stored_0, KernelContext_0 thread* kernelContext_8)
 {
-    float2 _S243 = float2(0.0) ;
-    thread array<uint, int(8)> _S244;
-    _S244[int(0)] = 0U;
-    _S244[int(1)] = 0U;
-    _S244[int(2)] = 0U;
-    _S244[int(3)] = 0U;
-    _S244[int(4)] = 0U;
-    _S244[int(5)] = 0U;
-    _S244[int(6)] = 0U;
-    _S244[int(7)] = 0U;
-    Block_0 _S245 = Block_x24init_0(&_S244, _S243, _S243);
-    thread Block_0 block_2 = _S245;
-    float _S246 = Stored_scale_0(stored_0, 0U, kernelContext_8);
-    (&block_2)->scale_0 = float2(_S246) ;
-    uint _S247 = Stored_word_0(stored_0, 2U);
-    (&block_2)->words_3[0U] = _S247;
-    uint _S248 = Stored_word_0(stored_0, 6U);
-    (&block_2)->words_3[1U] = _S248;
-    uint _S249 = Stored_word_0(stored_0, 10U);
-    (&block_2)->words_3[2U] = _S249;
-    uint _S250 = Stored_word_0(stored_0, 14U);
-    (&block_2)->words_3[3U] = _S250;
-    uint _S251 = Stored_word_0(stored_0, 18U);
-    (&block_2)->words_3[4U] = _S251;
-    uint _S252 = Stored_word_0(stored_0, 22U);
-    (&block_2)->words_3[5U] = _S252;
-    uint _S253 = Stored_word_0(stored_0, 26U);
-    (&block_2)->words_3[6U] = _S253;
-    uint _S254 = Stored_word_0(stored_0, 30U);
-    (&block_2)->words_3[7U] = _S254;
+    float2 _S244 = float2(0.0) ;
+    thread array<uint, int(8)> _S245;
+    _S245[int(0)] = 0U;
+    _S245[int(1)] = 0U;
+    _S245[int(2)] = 0U;
+    _S245[int(3)] = 0U;
+    _S245[int(4)] = 0U;
+    _S245[int(5)] = 0U;
+    _S245[int(6)] = 0U;
+    _S245[int(7)] = 0U;
+    Block_0 _S246 = Block_x24init_0(&_S245, _S244, _S244);
+    thread Block_0 block_2 = _S246;
+    float _S247 = Stored_scale_0(stored_0, 0U, kernelContext_8);
+    (&block_2)->scale_0 = float2(_S247) ;
+    uint _S248 = Stored_word_0(stored_0, 2U);
+    (&block_2)->words_3[0U] = _S248;
+    uint _S249 = Stored_word_0(stored_0, 6U);
+    (&block_2)->words_3[1U] = _S249;
+    uint _S250 = Stored_word_0(stored_0, 10U);
+    (&block_2)->words_3[2U] = _S250;
+    uint _S251 = Stored_word_0(stored_0, 14U);
+    (&block_2)->words_3[3U] = _S251;
+    uint _S252 = Stored_word_0(stored_0, 18U);
+    (&block_2)->words_3[4U] = _S252;
+    uint _S253 = Stored_word_0(stored_0, 22U);
+    (&block_2)->words_3[5U] = _S253;
+    uint _S254 = Stored_word_0(stored_0, 26U);
+    (&block_2)->words_3[6U] = _S254;
+    uint _S255 = Stored_word_0(stored_0, 30U);
+    (&block_2)->words_3[7U] = _S255;
     return block_2;
 }
 
@@ -1006,36 +1021,36 @@ uint bits_of_bytes_0(uint word_0, uint first_0, uint count_1)
 
 Block_0 split_nibbles_0(const Stored_0 thread* stored_1, uint at_3)
 {
-    float2 _S255 = float2(0.0) ;
-    thread array<uint, int(8)> _S256;
-    _S256[int(0)] = 0U;
-    _S256[int(1)] = 0U;
-    _S256[int(2)] = 0U;
-    _S256[int(3)] = 0U;
-    _S256[int(4)] = 0U;
-    _S256[int(5)] = 0U;
-    _S256[int(6)] = 0U;
-    _S256[int(7)] = 0U;
-    Block_0 _S257 = Block_x24init_0(&_S256, _S255, _S255);
-    thread Block_0 block_3 = _S257;
-    uint _S258 = Stored_word_0(stored_1, at_3);
-    (&block_3)->words_3[0U] = bits_of_bytes_0(_S258, 0U, 4U);
-    (&block_3)->words_3[4U] = bits_of_bytes_0(_S258, 4U, 4U);
-    uint _S259 = Stored_word_0(stored_1, at_3 + 4U);
-    (&block_3)->words_3[1U] = bits_of_bytes_0(_S259, 0U, 4U);
-    (&block_3)->words_3[5U] = bits_of_bytes_0(_S259, 4U, 4U);
-    uint _S260 = Stored_word_0(stored_1, at_3 + 8U);
-    (&block_3)->words_3[2U] = bits_of_bytes_0(_S260, 0U, 4U);
-    (&block_3)->words_3[6U] = bits_of_bytes_0(_S260, 4U, 4U);
-    uint _S261 = Stored_word_0(stored_1, at_3 + 12U);
-    (&block_3)->words_3[3U] = bits_of_bytes_0(_S261, 0U, 4U);
-    (&block_3)->words_3[7U] = bits_of_bytes_0(_S261, 4U, 4U);
+    float2 _S256 = float2(0.0) ;
+    thread array<uint, int(8)> _S257;
+    _S257[int(0)] = 0U;
+    _S257[int(1)] = 0U;
+    _S257[int(2)] = 0U;
+    _S257[int(3)] = 0U;
+    _S257[int(4)] = 0U;
+    _S257[int(5)] = 0U;
+    _S257[int(6)] = 0U;
+    _S257[int(7)] = 0U;
+    Block_0 _S258 = Block_x24init_0(&_S257, _S256, _S256);
+    thread Block_0 block_3 = _S258;
+    uint _S259 = Stored_word_0(stored_1, at_3);
+    (&block_3)->words_3[0U] = bits_of_bytes_0(_S259, 0U, 4U);
+    (&block_3)->words_3[4U] = bits_of_bytes_0(_S259, 4U, 4U);
+    uint _S260 = Stored_word_0(stored_1, at_3 + 4U);
+    (&block_3)->words_3[1U] = bits_of_bytes_0(_S260, 0U, 4U);
+    (&block_3)->words_3[5U] = bits_of_bytes_0(_S260, 4U, 4U);
+    uint _S261 = Stored_word_0(stored_1, at_3 + 8U);
+    (&block_3)->words_3[2U] = bits_of_bytes_0(_S261, 0U, 4U);
+    (&block_3)->words_3[6U] = bits_of_bytes_0(_S261, 4U, 4U);
+    uint _S262 = Stored_word_0(stored_1, at_3 + 12U);
+    (&block_3)->words_3[3U] = bits_of_bytes_0(_S262, 0U, 4U);
+    (&block_3)->words_3[7U] = bits_of_bytes_0(_S262, 4U, 4U);
     return block_3;
 }
 
-uint spread_bits_0(uint bits_4, uint first_1)
+uint spread_bits_0(uint bits_5, uint first_1)
 {
-    return (((bits_4 >> first_1) & 15U) * 2113665U) & 16843009U;
+    return (((bits_5 >> first_1) & 15U) * 2113665U) & 16843009U;
 }
 
 uint centred_0(uint word_1, uint centre_0)
@@ -1056,179 +1071,179 @@ void centre_1(Block_0 thread* block_4, uint by_0)
     return;
 }
 
-Block_0 unpack_nibbles_0(const Stored_0 thread* row_3, uint index_1, uint bits_5, bool has_offset_0, KernelContext_0 thread* kernelContext_9)
+Block_0 unpack_nibbles_0(const Stored_0 thread* row_3, uint index_1, uint bits_6, bool has_offset_0, KernelContext_0 thread* kernelContext_9)
 {
-    int _S262;
+    int _S263;
     if(has_offset_0)
     {
-        _S262 = int(4);
+        _S263 = int(4);
     }
     else
     {
-        _S262 = int(2);
+        _S263 = int(2);
     }
-    uint size_0 = uint(_S262) + 4U * bits_5;
-    Stored_0 _S263 = Stored_skip_0(row_3, index_1 * size_0);
-    uint _S264 = size_0 - 16U;
-    thread Stored_0 _S265 = _S263;
-    Block_0 _S266 = split_nibbles_0(&_S265, _S264);
-    thread Block_0 block_5 = _S266;
-    if(bits_5 == 5U)
+    uint size_0 = uint(_S263) + 4U * bits_6;
+    Stored_0 _S264 = Stored_skip_0(row_3, index_1 * size_0);
+    uint _S265 = size_0 - 16U;
+    thread Stored_0 _S266 = _S264;
+    Block_0 _S267 = split_nibbles_0(&_S266, _S265);
+    thread Block_0 block_5 = _S267;
+    if(bits_6 == 5U)
     {
-        uint _S267 = size_0 - 20U;
-        thread Stored_0 _S268 = _S263;
-        uint _S269 = Stored_word_0(&_S268, _S267);
-        (&block_5)->words_3[0U] = ((&block_5)->words_3[0U]) | ((spread_bits_0(_S269, 0U)) << 4U);
-        (&block_5)->words_3[1U] = ((&block_5)->words_3[1U]) | ((spread_bits_0(_S269, 4U)) << 4U);
-        (&block_5)->words_3[2U] = ((&block_5)->words_3[2U]) | ((spread_bits_0(_S269, 8U)) << 4U);
-        (&block_5)->words_3[3U] = ((&block_5)->words_3[3U]) | ((spread_bits_0(_S269, 12U)) << 4U);
-        (&block_5)->words_3[4U] = ((&block_5)->words_3[4U]) | ((spread_bits_0(_S269, 16U)) << 4U);
-        (&block_5)->words_3[5U] = ((&block_5)->words_3[5U]) | ((spread_bits_0(_S269, 20U)) << 4U);
-        (&block_5)->words_3[6U] = ((&block_5)->words_3[6U]) | ((spread_bits_0(_S269, 24U)) << 4U);
-        (&block_5)->words_3[7U] = ((&block_5)->words_3[7U]) | ((spread_bits_0(_S269, 28U)) << 4U);
+        uint _S268 = size_0 - 20U;
+        thread Stored_0 _S269 = _S264;
+        uint _S270 = Stored_word_0(&_S269, _S268);
+        (&block_5)->words_3[0U] = ((&block_5)->words_3[0U]) | ((spread_bits_0(_S270, 0U)) << 4U);
+        (&block_5)->words_3[1U] = ((&block_5)->words_3[1U]) | ((spread_bits_0(_S270, 4U)) << 4U);
+        (&block_5)->words_3[2U] = ((&block_5)->words_3[2U]) | ((spread_bits_0(_S270, 8U)) << 4U);
+        (&block_5)->words_3[3U] = ((&block_5)->words_3[3U]) | ((spread_bits_0(_S270, 12U)) << 4U);
+        (&block_5)->words_3[4U] = ((&block_5)->words_3[4U]) | ((spread_bits_0(_S270, 16U)) << 4U);
+        (&block_5)->words_3[5U] = ((&block_5)->words_3[5U]) | ((spread_bits_0(_S270, 20U)) << 4U);
+        (&block_5)->words_3[6U] = ((&block_5)->words_3[6U]) | ((spread_bits_0(_S270, 24U)) << 4U);
+        (&block_5)->words_3[7U] = ((&block_5)->words_3[7U]) | ((spread_bits_0(_S270, 28U)) << 4U);
     }
     if(has_offset_0)
     {
-        thread Stored_0 _S270 = _S263;
-        uint _S271 = Stored_word_0(&_S270, 0U);
-        float _S272 = safe_half_0(_S271, kernelContext_9);
-        (&block_5)->scale_0 = float2(_S272) ;
-        thread Stored_0 _S273 = _S263;
-        uint _S274 = Stored_word_0(&_S273, 0U);
-        float _S275 = safe_half_0(_S274 >> 16U, kernelContext_9);
-        (&block_5)->minimum_0 = float2(- _S275) ;
+        thread Stored_0 _S271 = _S264;
+        uint _S272 = Stored_word_0(&_S271, 0U);
+        float _S273 = safe_half_0(_S272, kernelContext_9);
+        (&block_5)->scale_0 = float2(_S273) ;
+        thread Stored_0 _S274 = _S264;
+        uint _S275 = Stored_word_0(&_S274, 0U);
+        float _S276 = safe_half_0(_S275 >> 16U, kernelContext_9);
+        (&block_5)->minimum_0 = float2(- _S276) ;
     }
     else
     {
-        thread Stored_0 _S276 = _S263;
-        float _S277 = Stored_scale_0(&_S276, 0U, kernelContext_9);
-        (&block_5)->scale_0 = float2(_S277) ;
-        centre_1(&block_5, uint(int(1) << (bits_5 - 1U)));
+        thread Stored_0 _S277 = _S264;
+        float _S278 = Stored_scale_0(&_S277, 0U, kernelContext_9);
+        (&block_5)->scale_0 = float2(_S278) ;
+        centre_1(&block_5, uint(int(1) << (bits_6 - 1U)));
     }
     return block_5;
 }
 
 Block_0 bit_pairs_0(const Stored_0 thread* stored_2, uint at_4)
 {
-    float2 _S278 = float2(0.0) ;
-    thread array<uint, int(8)> _S279;
-    _S279[int(0)] = 0U;
-    _S279[int(1)] = 0U;
-    _S279[int(2)] = 0U;
-    _S279[int(3)] = 0U;
-    _S279[int(4)] = 0U;
-    _S279[int(5)] = 0U;
-    _S279[int(6)] = 0U;
-    _S279[int(7)] = 0U;
-    Block_0 _S280 = Block_x24init_0(&_S279, _S278, _S278);
-    thread Block_0 block_6 = _S280;
-    uint _S281 = Stored_word_0(stored_2, at_4);
-    uint _S282 = Stored_word_0(stored_2, at_4 + 4U);
-    (&block_6)->words_3[0U] = bits_of_bytes_0(_S281, 0U, 2U);
-    (&block_6)->words_3[1U] = bits_of_bytes_0(_S281, 2U, 2U);
-    (&block_6)->words_3[2U] = bits_of_bytes_0(_S281, 4U, 2U);
-    (&block_6)->words_3[3U] = bits_of_bytes_0(_S281, 6U, 2U);
-    (&block_6)->words_3[4U] = bits_of_bytes_0(_S282, 0U, 2U);
-    (&block_6)->words_3[5U] = bits_of_bytes_0(_S282, 2U, 2U);
-    (&block_6)->words_3[6U] = bits_of_bytes_0(_S282, 4U, 2U);
-    (&block_6)->words_3[7U] = bits_of_bytes_0(_S282, 6U, 2U);
+    float2 _S279 = float2(0.0) ;
+    thread array<uint, int(8)> _S280;
+    _S280[int(0)] = 0U;
+    _S280[int(1)] = 0U;
+    _S280[int(2)] = 0U;
+    _S280[int(3)] = 0U;
+    _S280[int(4)] = 0U;
+    _S280[int(5)] = 0U;
+    _S280[int(6)] = 0U;
+    _S280[int(7)] = 0U;
+    Block_0 _S281 = Block_x24init_0(&_S280, _S279, _S279);
+    thread Block_0 block_6 = _S281;
+    uint _S282 = Stored_word_0(stored_2, at_4);
+    uint _S283 = Stored_word_0(stored_2, at_4 + 4U);
+    (&block_6)->words_3[0U] = bits_of_bytes_0(_S282, 0U, 2U);
+    (&block_6)->words_3[1U] = bits_of_bytes_0(_S282, 2U, 2U);
+    (&block_6)->words_3[2U] = bits_of_bytes_0(_S282, 4U, 2U);
+    (&block_6)->words_3[3U] = bits_of_bytes_0(_S282, 6U, 2U);
+    (&block_6)->words_3[4U] = bits_of_bytes_0(_S283, 0U, 2U);
+    (&block_6)->words_3[5U] = bits_of_bytes_0(_S283, 2U, 2U);
+    (&block_6)->words_3[6U] = bits_of_bytes_0(_S283, 4U, 2U);
+    (&block_6)->words_3[7U] = bits_of_bytes_0(_S283, 6U, 2U);
     return block_6;
 }
 
 Block_0 unpack_q2_0_0(const Stored_0 thread* stored_3, uint part_0, KernelContext_0 thread* kernelContext_10)
 {
-    Block_0 _S283 = bit_pairs_0(stored_3, 2U + 8U * part_0);
-    thread Block_0 block_7 = _S283;
-    float _S284 = Stored_scale_0(stored_3, 0U, kernelContext_10);
-    (&block_7)->scale_0 = float2(_S284) ;
+    Block_0 _S284 = bit_pairs_0(stored_3, 2U + 8U * part_0);
+    thread Block_0 block_7 = _S284;
+    float _S285 = Stored_scale_0(stored_3, 0U, kernelContext_10);
+    (&block_7)->scale_0 = float2(_S285) ;
     centre_1(&block_7, 1U);
     return block_7;
 }
 
 Block_0 unpack_q2_k_0(const Stored_0 thread* stored_4, uint part_1, KernelContext_0 thread* kernelContext_11)
 {
-    uint _S285 = Stored_word_0(stored_4, 80U);
-    uint _S286 = Stored_word_0(stored_4, part_1 / 2U * 4U);
-    uint pair_0 = _S286 >> (part_1 % 2U * 16U);
+    uint _S286 = Stored_word_0(stored_4, 80U);
+    uint _S287 = Stored_word_0(stored_4, part_1 / 2U * 4U);
+    uint pair_0 = _S287 >> (part_1 % 2U * 16U);
     thread Block_0 block_8;
-    float _S287 = safe_half_0(_S285, kernelContext_11);
-    uint2 _S288 = uint2(15U) ;
-    (&block_8)->scale_0 = float2(_S287)  * float2(uint2(pair_0, pair_0 >> 8U) & _S288);
-    float _S289 = safe_half_0(_S285 >> 16U, kernelContext_11);
-    (&block_8)->minimum_0 = float2(_S289)  * float2(uint2(pair_0 >> 4U, pair_0 >> 12U) & _S288);
-    uint _S290 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U);
-    uint _S291 = part_1 % 4U * 2U;
-    (&block_8)->words_3[0U] = bits_of_bytes_0(_S290, _S291, 2U);
-    uint _S292 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 4U);
-    (&block_8)->words_3[1U] = bits_of_bytes_0(_S292, _S291, 2U);
-    uint _S293 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 8U);
-    (&block_8)->words_3[2U] = bits_of_bytes_0(_S293, _S291, 2U);
-    uint _S294 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 12U);
-    (&block_8)->words_3[3U] = bits_of_bytes_0(_S294, _S291, 2U);
-    uint _S295 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 16U);
-    (&block_8)->words_3[4U] = bits_of_bytes_0(_S295, _S291, 2U);
-    uint _S296 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 20U);
-    (&block_8)->words_3[5U] = bits_of_bytes_0(_S296, _S291, 2U);
-    uint _S297 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 24U);
-    (&block_8)->words_3[6U] = bits_of_bytes_0(_S297, _S291, 2U);
-    uint _S298 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 28U);
-    (&block_8)->words_3[7U] = bits_of_bytes_0(_S298, _S291, 2U);
+    float _S288 = safe_half_0(_S286, kernelContext_11);
+    uint2 _S289 = uint2(15U) ;
+    (&block_8)->scale_0 = float2(_S288)  * float2(uint2(pair_0, pair_0 >> 8U) & _S289);
+    float _S290 = safe_half_0(_S286 >> 16U, kernelContext_11);
+    (&block_8)->minimum_0 = float2(_S290)  * float2(uint2(pair_0 >> 4U, pair_0 >> 12U) & _S289);
+    uint _S291 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U);
+    uint _S292 = part_1 % 4U * 2U;
+    (&block_8)->words_3[0U] = bits_of_bytes_0(_S291, _S292, 2U);
+    uint _S293 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 4U);
+    (&block_8)->words_3[1U] = bits_of_bytes_0(_S293, _S292, 2U);
+    uint _S294 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 8U);
+    (&block_8)->words_3[2U] = bits_of_bytes_0(_S294, _S292, 2U);
+    uint _S295 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 12U);
+    (&block_8)->words_3[3U] = bits_of_bytes_0(_S295, _S292, 2U);
+    uint _S296 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 16U);
+    (&block_8)->words_3[4U] = bits_of_bytes_0(_S296, _S292, 2U);
+    uint _S297 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 20U);
+    (&block_8)->words_3[5U] = bits_of_bytes_0(_S297, _S292, 2U);
+    uint _S298 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 24U);
+    (&block_8)->words_3[6U] = bits_of_bytes_0(_S298, _S292, 2U);
+    uint _S299 = Stored_word_0(stored_4, 16U + part_1 / 4U * 32U + 28U);
+    (&block_8)->words_3[7U] = bits_of_bytes_0(_S299, _S292, 2U);
     return block_8;
 }
 
 Block_0 unpack_q3_k_0(const Stored_0 thread* stored_5, uint part_2, KernelContext_0 thread* kernelContext_12)
 {
-    float2 _S299 = float2(0.0) ;
-    thread array<uint, int(8)> _S300;
-    _S300[int(0)] = 0U;
-    _S300[int(1)] = 0U;
-    _S300[int(2)] = 0U;
-    _S300[int(3)] = 0U;
-    _S300[int(4)] = 0U;
-    _S300[int(5)] = 0U;
-    _S300[int(6)] = 0U;
-    _S300[int(7)] = 0U;
-    Block_0 _S301 = Block_x24init_0(&_S300, _S299, _S299);
-    thread Block_0 block_9 = _S301;
-    uint _S302 = Stored_word_0(stored_5, 96U + part_2 / 2U % 2U * 4U);
-    uint low_4 = bits_of_bytes_0(_S302, part_2 / 4U * 4U, 4U);
-    uint _S303 = Stored_word_0(stored_5, 104U);
-    uint pair_1 = (low_4 | ((bits_of_bytes_0(_S303, part_2 / 2U * 2U, 2U)) << 4U)) >> (part_2 % 2U * 16U);
-    float _S304 = Stored_scale_0(stored_5, 108U, kernelContext_12);
-    (&block_9)->scale_0 = float2(_S304)  * float2(int2(uint2(pair_1, pair_1 >> 8U) & (uint2(255U) )) - int2(int(32)) );
-    uint _S305 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U);
-    uint _S306 = part_2 % 4U * 2U;
-    uint _S307 = bits_of_bytes_0(_S305, _S306, 2U);
-    uint _S308 = Stored_word_0(stored_5, 0U);
-    (&block_9)->words_3[0U] = _S307 | ((bits_of_bytes_0(_S308, part_2, 1U)) << 2U);
-    uint _S309 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 4U);
-    uint _S310 = bits_of_bytes_0(_S309, _S306, 2U);
-    uint _S311 = Stored_word_0(stored_5, 4U);
-    (&block_9)->words_3[1U] = _S310 | ((bits_of_bytes_0(_S311, part_2, 1U)) << 2U);
-    uint _S312 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 8U);
-    uint _S313 = bits_of_bytes_0(_S312, _S306, 2U);
-    uint _S314 = Stored_word_0(stored_5, 8U);
-    (&block_9)->words_3[2U] = _S313 | ((bits_of_bytes_0(_S314, part_2, 1U)) << 2U);
-    uint _S315 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 12U);
-    uint _S316 = bits_of_bytes_0(_S315, _S306, 2U);
-    uint _S317 = Stored_word_0(stored_5, 12U);
-    (&block_9)->words_3[3U] = _S316 | ((bits_of_bytes_0(_S317, part_2, 1U)) << 2U);
-    uint _S318 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 16U);
-    uint _S319 = bits_of_bytes_0(_S318, _S306, 2U);
-    uint _S320 = Stored_word_0(stored_5, 16U);
-    (&block_9)->words_3[4U] = _S319 | ((bits_of_bytes_0(_S320, part_2, 1U)) << 2U);
-    uint _S321 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 20U);
-    uint _S322 = bits_of_bytes_0(_S321, _S306, 2U);
-    uint _S323 = Stored_word_0(stored_5, 20U);
-    (&block_9)->words_3[5U] = _S322 | ((bits_of_bytes_0(_S323, part_2, 1U)) << 2U);
-    uint _S324 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 24U);
-    uint _S325 = bits_of_bytes_0(_S324, _S306, 2U);
-    uint _S326 = Stored_word_0(stored_5, 24U);
-    (&block_9)->words_3[6U] = _S325 | ((bits_of_bytes_0(_S326, part_2, 1U)) << 2U);
-    uint _S327 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 28U);
-    uint _S328 = bits_of_bytes_0(_S327, _S306, 2U);
-    uint _S329 = Stored_word_0(stored_5, 28U);
-    (&block_9)->words_3[7U] = _S328 | ((bits_of_bytes_0(_S329, part_2, 1U)) << 2U);
+    float2 _S300 = float2(0.0) ;
+    thread array<uint, int(8)> _S301;
+    _S301[int(0)] = 0U;
+    _S301[int(1)] = 0U;
+    _S301[int(2)] = 0U;
+    _S301[int(3)] = 0U;
+    _S301[int(4)] = 0U;
+    _S301[int(5)] = 0U;
+    _S301[int(6)] = 0U;
+    _S301[int(7)] = 0U;
+    Block_0 _S302 = Block_x24init_0(&_S301, _S300, _S300);
+    thread Block_0 block_9 = _S302;
+    uint _S303 = Stored_word_0(stored_5, 96U + part_2 / 2U % 2U * 4U);
+    uint low_4 = bits_of_bytes_0(_S303, part_2 / 4U * 4U, 4U);
+    uint _S304 = Stored_word_0(stored_5, 104U);
+    uint pair_1 = (low_4 | ((bits_of_bytes_0(_S304, part_2 / 2U * 2U, 2U)) << 4U)) >> (part_2 % 2U * 16U);
+    float _S305 = Stored_scale_0(stored_5, 108U, kernelContext_12);
+    (&block_9)->scale_0 = float2(_S305)  * float2(int2(uint2(pair_1, pair_1 >> 8U) & (uint2(255U) )) - int2(int(32)) );
+    uint _S306 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U);
+    uint _S307 = part_2 % 4U * 2U;
+    uint _S308 = bits_of_bytes_0(_S306, _S307, 2U);
+    uint _S309 = Stored_word_0(stored_5, 0U);
+    (&block_9)->words_3[0U] = _S308 | ((bits_of_bytes_0(_S309, part_2, 1U)) << 2U);
+    uint _S310 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 4U);
+    uint _S311 = bits_of_bytes_0(_S310, _S307, 2U);
+    uint _S312 = Stored_word_0(stored_5, 4U);
+    (&block_9)->words_3[1U] = _S311 | ((bits_of_bytes_0(_S312, part_2, 1U)) << 2U);
+    uint _S313 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 8U);
+    uint _S314 = bits_of_bytes_0(_S313, _S307, 2U);
+    uint _S315 = Stored_word_0(stored_5, 8U);
+    (&block_9)->words_3[2U] = _S314 | ((bits_of_bytes_0(_S315, part_2, 1U)) << 2U);
+    uint _S316 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 12U);
+    uint _S317 = bits_of_bytes_0(_S316, _S307, 2U);
+    uint _S318 = Stored_word_0(stored_5, 12U);
+    (&block_9)->words_3[3U] = _S317 | ((bits_of_bytes_0(_S318, part_2, 1U)) << 2U);
+    uint _S319 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 16U);
+    uint _S320 = bits_of_bytes_0(_S319, _S307, 2U);
+    uint _S321 = Stored_word_0(stored_5, 16U);
+    (&block_9)->words_3[4U] = _S320 | ((bits_of_bytes_0(_S321, part_2, 1U)) << 2U);
+    uint _S322 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 20U);
+    uint _S323 = bits_of_bytes_0(_S322, _S307, 2U);
+    uint _S324 = Stored_word_0(stored_5, 20U);
+    (&block_9)->words_3[5U] = _S323 | ((bits_of_bytes_0(_S324, part_2, 1U)) << 2U);
+    uint _S325 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 24U);
+    uint _S326 = bits_of_bytes_0(_S325, _S307, 2U);
+    uint _S327 = Stored_word_0(stored_5, 24U);
+    (&block_9)->words_3[6U] = _S326 | ((bits_of_bytes_0(_S327, part_2, 1U)) << 2U);
+    uint _S328 = Stored_word_0(stored_5, 32U + part_2 / 4U * 32U + 28U);
+    uint _S329 = bits_of_bytes_0(_S328, _S307, 2U);
+    uint _S330 = Stored_word_0(stored_5, 28U);
+    (&block_9)->words_3[7U] = _S329 | ((bits_of_bytes_0(_S330, part_2, 1U)) << 2U);
     centre_1(&block_9, 4U);
     return block_9;
 }
@@ -1238,23 +1253,23 @@ uint byte_of_0(uint word_2, uint index_2)
     return (word_2 >> (8U * index_2)) & 255U;
 }
 
-Block_0 unpack_nibbles_k_0(const Stored_0 thread* row_4, uint index_3, uint bits_6, KernelContext_0 thread* kernelContext_13)
+Block_0 unpack_nibbles_k_0(const Stored_0 thread* row_4, uint index_3, uint bits_7, KernelContext_0 thread* kernelContext_13)
 {
-    uint size_1 = 16U + 32U * bits_6;
+    uint size_1 = 16U + 32U * bits_7;
     uint part_3 = index_3 % 8U;
-    Stored_0 _S330 = Stored_skip_0(row_4, index_3 / 8U * size_1);
-    thread Stored_0 _S331 = _S330;
-    uint _S332 = Stored_word_0(&_S331, 0U);
-    thread Stored_0 _S333 = _S330;
-    uint _S334 = Stored_word_0(&_S333, 12U);
-    uint _S335 = part_3 % 4U;
-    uint low_5 = byte_of_0(_S334, _S335);
-    thread Stored_0 _S336 = _S330;
-    uint _S337 = Stored_word_0(&_S336, 4U);
-    uint _S338 = byte_of_0(_S337, _S335);
-    thread Stored_0 _S339 = _S330;
-    uint _S340 = Stored_word_0(&_S339, 8U);
-    uint2 factors_3 = uint2(_S338, byte_of_0(_S340, _S335));
+    Stored_0 _S331 = Stored_skip_0(row_4, index_3 / 8U * size_1);
+    thread Stored_0 _S332 = _S331;
+    uint _S333 = Stored_word_0(&_S332, 0U);
+    thread Stored_0 _S334 = _S331;
+    uint _S335 = Stored_word_0(&_S334, 12U);
+    uint _S336 = part_3 % 4U;
+    uint low_5 = byte_of_0(_S335, _S336);
+    thread Stored_0 _S337 = _S331;
+    uint _S338 = Stored_word_0(&_S337, 4U);
+    uint _S339 = byte_of_0(_S338, _S336);
+    thread Stored_0 _S340 = _S331;
+    uint _S341 = Stored_word_0(&_S340, 8U);
+    uint2 factors_3 = uint2(_S339, byte_of_0(_S341, _S336));
     uint2 factors_4;
     if(part_3 < 4U)
     {
@@ -1265,141 +1280,141 @@ Block_0 unpack_nibbles_k_0(const Stored_0 thread* row_4, uint index_3, uint bits
         factors_4 = uint2(low_5 & 15U, low_5 >> 4U) | ((factors_3 >> (uint2(6U) )) << (uint2(4U) ));
     }
     thread Block_0 block_10;
-    float _S341 = safe_half_0(_S332, kernelContext_13);
-    (&block_10)->scale_0 = float2((_S341 * float(factors_4.x))) ;
-    float _S342 = safe_half_0(_S332 >> 16U, kernelContext_13);
-    (&block_10)->minimum_0 = float2((_S342 * float(factors_4.y))) ;
-    uint _S343 = size_1 - 128U;
-    uint _S344 = _S343 + part_3 / 2U * 32U;
-    thread Stored_0 _S345 = _S330;
-    uint _S346 = Stored_word_0(&_S345, _S344);
-    uint _S347 = part_3 % 2U * 4U;
-    (&block_10)->words_3[0U] = bits_of_bytes_0(_S346, _S347, 4U);
-    bool _S348 = bits_6 == 5U;
-    if(_S348)
+    float _S342 = safe_half_0(_S333, kernelContext_13);
+    (&block_10)->scale_0 = float2((_S342 * float(factors_4.x))) ;
+    float _S343 = safe_half_0(_S333 >> 16U, kernelContext_13);
+    (&block_10)->minimum_0 = float2((_S343 * float(factors_4.y))) ;
+    uint _S344 = size_1 - 128U;
+    uint _S345 = _S344 + part_3 / 2U * 32U;
+    thread Stored_0 _S346 = _S331;
+    uint _S347 = Stored_word_0(&_S346, _S345);
+    uint _S348 = part_3 % 2U * 4U;
+    (&block_10)->words_3[0U] = bits_of_bytes_0(_S347, _S348, 4U);
+    bool _S349 = bits_7 == 5U;
+    if(_S349)
     {
-        thread Stored_0 _S349 = _S330;
-        uint _S350 = Stored_word_0(&_S349, 16U);
-        (&block_10)->words_3[0U] = ((&block_10)->words_3[0U]) | ((bits_of_bytes_0(_S350, part_3, 1U)) << 4U);
+        thread Stored_0 _S350 = _S331;
+        uint _S351 = Stored_word_0(&_S350, 16U);
+        (&block_10)->words_3[0U] = ((&block_10)->words_3[0U]) | ((bits_of_bytes_0(_S351, part_3, 1U)) << 4U);
     }
-    uint _S351 = _S343 + part_3 / 2U * 32U + 4U;
-    thread Stored_0 _S352 = _S330;
-    uint _S353 = Stored_word_0(&_S352, _S351);
-    (&block_10)->words_3[1U] = bits_of_bytes_0(_S353, _S347, 4U);
-    if(_S348)
+    uint _S352 = _S344 + part_3 / 2U * 32U + 4U;
+    thread Stored_0 _S353 = _S331;
+    uint _S354 = Stored_word_0(&_S353, _S352);
+    (&block_10)->words_3[1U] = bits_of_bytes_0(_S354, _S348, 4U);
+    if(_S349)
     {
-        thread Stored_0 _S354 = _S330;
-        uint _S355 = Stored_word_0(&_S354, 20U);
-        (&block_10)->words_3[1U] = ((&block_10)->words_3[1U]) | ((bits_of_bytes_0(_S355, part_3, 1U)) << 4U);
+        thread Stored_0 _S355 = _S331;
+        uint _S356 = Stored_word_0(&_S355, 20U);
+        (&block_10)->words_3[1U] = ((&block_10)->words_3[1U]) | ((bits_of_bytes_0(_S356, part_3, 1U)) << 4U);
     }
-    uint _S356 = _S343 + part_3 / 2U * 32U + 8U;
-    thread Stored_0 _S357 = _S330;
-    uint _S358 = Stored_word_0(&_S357, _S356);
-    (&block_10)->words_3[2U] = bits_of_bytes_0(_S358, _S347, 4U);
-    if(_S348)
+    uint _S357 = _S344 + part_3 / 2U * 32U + 8U;
+    thread Stored_0 _S358 = _S331;
+    uint _S359 = Stored_word_0(&_S358, _S357);
+    (&block_10)->words_3[2U] = bits_of_bytes_0(_S359, _S348, 4U);
+    if(_S349)
     {
-        thread Stored_0 _S359 = _S330;
-        uint _S360 = Stored_word_0(&_S359, 24U);
-        (&block_10)->words_3[2U] = ((&block_10)->words_3[2U]) | ((bits_of_bytes_0(_S360, part_3, 1U)) << 4U);
+        thread Stored_0 _S360 = _S331;
+        uint _S361 = Stored_word_0(&_S360, 24U);
+        (&block_10)->words_3[2U] = ((&block_10)->words_3[2U]) | ((bits_of_bytes_0(_S361, part_3, 1U)) << 4U);
     }
-    uint _S361 = _S343 + part_3 / 2U * 32U + 12U;
-    thread Stored_0 _S362 = _S330;
-    uint _S363 = Stored_word_0(&_S362, _S361);
-    (&block_10)->words_3[3U] = bits_of_bytes_0(_S363, _S347, 4U);
-    if(_S348)
+    uint _S362 = _S344 + part_3 / 2U * 32U + 12U;
+    thread Stored_0 _S363 = _S331;
+    uint _S364 = Stored_word_0(&_S363, _S362);
+    (&block_10)->words_3[3U] = bits_of_bytes_0(_S364, _S348, 4U);
+    if(_S349)
     {
-        thread Stored_0 _S364 = _S330;
-        uint _S365 = Stored_word_0(&_S364, 28U);
-        (&block_10)->words_3[3U] = ((&block_10)->words_3[3U]) | ((bits_of_bytes_0(_S365, part_3, 1U)) << 4U);
+        thread Stored_0 _S365 = _S331;
+        uint _S366 = Stored_word_0(&_S365, 28U);
+        (&block_10)->words_3[3U] = ((&block_10)->words_3[3U]) | ((bits_of_bytes_0(_S366, part_3, 1U)) << 4U);
     }
-    uint _S366 = _S343 + part_3 / 2U * 32U + 16U;
-    thread Stored_0 _S367 = _S330;
-    uint _S368 = Stored_word_0(&_S367, _S366);
-    (&block_10)->words_3[4U] = bits_of_bytes_0(_S368, _S347, 4U);
-    if(_S348)
+    uint _S367 = _S344 + part_3 / 2U * 32U + 16U;
+    thread Stored_0 _S368 = _S331;
+    uint _S369 = Stored_word_0(&_S368, _S367);
+    (&block_10)->words_3[4U] = bits_of_bytes_0(_S369, _S348, 4U);
+    if(_S349)
     {
-        thread Stored_0 _S369 = _S330;
-        uint _S370 = Stored_word_0(&_S369, 32U);
-        (&block_10)->words_3[4U] = ((&block_10)->words_3[4U]) | ((bits_of_bytes_0(_S370, part_3, 1U)) << 4U);
+        thread Stored_0 _S370 = _S331;
+        uint _S371 = Stored_word_0(&_S370, 32U);
+        (&block_10)->words_3[4U] = ((&block_10)->words_3[4U]) | ((bits_of_bytes_0(_S371, part_3, 1U)) << 4U);
     }
-    uint _S371 = _S343 + part_3 / 2U * 32U + 20U;
-    thread Stored_0 _S372 = _S330;
-    uint _S373 = Stored_word_0(&_S372, _S371);
-    (&block_10)->words_3[5U] = bits_of_bytes_0(_S373, _S347, 4U);
-    if(_S348)
+    uint _S372 = _S344 + part_3 / 2U * 32U + 20U;
+    thread Stored_0 _S373 = _S331;
+    uint _S374 = Stored_word_0(&_S373, _S372);
+    (&block_10)->words_3[5U] = bits_of_bytes_0(_S374, _S348, 4U);
+    if(_S349)
     {
-        thread Stored_0 _S374 = _S330;
-        uint _S375 = Stored_word_0(&_S374, 36U);
-        (&block_10)->words_3[5U] = ((&block_10)->words_3[5U]) | ((bits_of_bytes_0(_S375, part_3, 1U)) << 4U);
+        thread Stored_0 _S375 = _S331;
+        uint _S376 = Stored_word_0(&_S375, 36U);
+        (&block_10)->words_3[5U] = ((&block_10)->words_3[5U]) | ((bits_of_bytes_0(_S376, part_3, 1U)) << 4U);
     }
-    uint _S376 = _S343 + part_3 / 2U * 32U + 24U;
-    thread Stored_0 _S377 = _S330;
-    uint _S378 = Stored_word_0(&_S377, _S376);
-    (&block_10)->words_3[6U] = bits_of_bytes_0(_S378, _S347, 4U);
-    if(_S348)
+    uint _S377 = _S344 + part_3 / 2U * 32U + 24U;
+    thread Stored_0 _S378 = _S331;
+    uint _S379 = Stored_word_0(&_S378, _S377);
+    (&block_10)->words_3[6U] = bits_of_bytes_0(_S379, _S348, 4U);
+    if(_S349)
     {
-        thread Stored_0 _S379 = _S330;
-        uint _S380 = Stored_word_0(&_S379, 40U);
-        (&block_10)->words_3[6U] = ((&block_10)->words_3[6U]) | ((bits_of_bytes_0(_S380, part_3, 1U)) << 4U);
+        thread Stored_0 _S380 = _S331;
+        uint _S381 = Stored_word_0(&_S380, 40U);
+        (&block_10)->words_3[6U] = ((&block_10)->words_3[6U]) | ((bits_of_bytes_0(_S381, part_3, 1U)) << 4U);
     }
-    uint _S381 = _S343 + part_3 / 2U * 32U + 28U;
-    thread Stored_0 _S382 = _S330;
-    uint _S383 = Stored_word_0(&_S382, _S381);
-    (&block_10)->words_3[7U] = bits_of_bytes_0(_S383, _S347, 4U);
-    if(_S348)
+    uint _S382 = _S344 + part_3 / 2U * 32U + 28U;
+    thread Stored_0 _S383 = _S331;
+    uint _S384 = Stored_word_0(&_S383, _S382);
+    (&block_10)->words_3[7U] = bits_of_bytes_0(_S384, _S348, 4U);
+    if(_S349)
     {
-        thread Stored_0 _S384 = _S330;
-        uint _S385 = Stored_word_0(&_S384, 44U);
-        (&block_10)->words_3[7U] = ((&block_10)->words_3[7U]) | ((bits_of_bytes_0(_S385, part_3, 1U)) << 4U);
+        thread Stored_0 _S385 = _S331;
+        uint _S386 = Stored_word_0(&_S385, 44U);
+        (&block_10)->words_3[7U] = ((&block_10)->words_3[7U]) | ((bits_of_bytes_0(_S386, part_3, 1U)) << 4U);
     }
     return block_10;
 }
 
 Block_0 unpack_q6_k_0(const Stored_0 thread* stored_6, uint part_4, KernelContext_0 thread* kernelContext_14)
 {
-    float2 _S386 = float2(0.0) ;
-    thread array<uint, int(8)> _S387;
-    _S387[int(0)] = 0U;
-    _S387[int(1)] = 0U;
-    _S387[int(2)] = 0U;
-    _S387[int(3)] = 0U;
-    _S387[int(4)] = 0U;
-    _S387[int(5)] = 0U;
-    _S387[int(6)] = 0U;
-    _S387[int(7)] = 0U;
-    Block_0 _S388 = Block_x24init_0(&_S387, _S386, _S386);
-    thread Block_0 block_11 = _S388;
-    uint _S389 = Stored_word_0(stored_6, 192U + part_4 / 2U * 4U);
-    uint _S390 = part_4 % 2U;
-    uint pair_2 = _S389 >> (_S390 * 16U);
-    float _S391 = Stored_scale_0(stored_6, 208U, kernelContext_14);
-    (&block_11)->scale_0 = float2(_S391)  * float2(int2(uint2(pair_2 << 24U, pair_2 << 16U)) >> (uint2(24U) ));
-    uint _S392 = _S390 * 32U;
-    uint _S393 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392);
-    uint _S394 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U);
-    uint _S395 = part_4 % 4U * 2U;
-    (&block_11)->words_3[0U] = (bits_of_bytes_0(_S393, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S394, _S395, 2U)) << 4U);
-    uint _S396 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392 + 4U);
-    uint _S397 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 4U);
-    (&block_11)->words_3[1U] = (bits_of_bytes_0(_S396, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S397, _S395, 2U)) << 4U);
-    uint _S398 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392 + 8U);
-    uint _S399 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 8U);
-    (&block_11)->words_3[2U] = (bits_of_bytes_0(_S398, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S399, _S395, 2U)) << 4U);
-    uint _S400 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392 + 12U);
-    uint _S401 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 12U);
-    (&block_11)->words_3[3U] = (bits_of_bytes_0(_S400, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S401, _S395, 2U)) << 4U);
-    uint _S402 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392 + 16U);
-    uint _S403 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 16U);
-    (&block_11)->words_3[4U] = (bits_of_bytes_0(_S402, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S403, _S395, 2U)) << 4U);
-    uint _S404 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392 + 20U);
-    uint _S405 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 20U);
-    (&block_11)->words_3[5U] = (bits_of_bytes_0(_S404, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S405, _S395, 2U)) << 4U);
-    uint _S406 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392 + 24U);
-    uint _S407 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 24U);
-    (&block_11)->words_3[6U] = (bits_of_bytes_0(_S406, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S407, _S395, 2U)) << 4U);
-    uint _S408 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S392 + 28U);
-    uint _S409 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 28U);
-    (&block_11)->words_3[7U] = (bits_of_bytes_0(_S408, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S409, _S395, 2U)) << 4U);
+    float2 _S387 = float2(0.0) ;
+    thread array<uint, int(8)> _S388;
+    _S388[int(0)] = 0U;
+    _S388[int(1)] = 0U;
+    _S388[int(2)] = 0U;
+    _S388[int(3)] = 0U;
+    _S388[int(4)] = 0U;
+    _S388[int(5)] = 0U;
+    _S388[int(6)] = 0U;
+    _S388[int(7)] = 0U;
+    Block_0 _S389 = Block_x24init_0(&_S388, _S387, _S387);
+    thread Block_0 block_11 = _S389;
+    uint _S390 = Stored_word_0(stored_6, 192U + part_4 / 2U * 4U);
+    uint _S391 = part_4 % 2U;
+    uint pair_2 = _S390 >> (_S391 * 16U);
+    float _S392 = Stored_scale_0(stored_6, 208U, kernelContext_14);
+    (&block_11)->scale_0 = float2(_S392)  * float2(int2(uint2(pair_2 << 24U, pair_2 << 16U)) >> (uint2(24U) ));
+    uint _S393 = _S391 * 32U;
+    uint _S394 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S393);
+    uint _S395 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U);
+    uint _S396 = part_4 % 4U * 2U;
+    (&block_11)->words_3[0U] = (bits_of_bytes_0(_S394, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S395, _S396, 2U)) << 4U);
+    uint _S397 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S393 + 4U);
+    uint _S398 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 4U);
+    (&block_11)->words_3[1U] = (bits_of_bytes_0(_S397, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S398, _S396, 2U)) << 4U);
+    uint _S399 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S393 + 8U);
+    uint _S400 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 8U);
+    (&block_11)->words_3[2U] = (bits_of_bytes_0(_S399, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S400, _S396, 2U)) << 4U);
+    uint _S401 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S393 + 12U);
+    uint _S402 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 12U);
+    (&block_11)->words_3[3U] = (bits_of_bytes_0(_S401, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S402, _S396, 2U)) << 4U);
+    uint _S403 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S393 + 16U);
+    uint _S404 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 16U);
+    (&block_11)->words_3[4U] = (bits_of_bytes_0(_S403, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S404, _S396, 2U)) << 4U);
+    uint _S405 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S393 + 20U);
+    uint _S406 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 20U);
+    (&block_11)->words_3[5U] = (bits_of_bytes_0(_S405, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S406, _S396, 2U)) << 4U);
+    uint _S407 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S393 + 24U);
+    uint _S408 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 24U);
+    (&block_11)->words_3[6U] = (bits_of_bytes_0(_S407, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S408, _S396, 2U)) << 4U);
+    uint _S409 = Stored_word_0(stored_6, part_4 / 4U * 64U + _S393 + 28U);
+    uint _S410 = Stored_word_0(stored_6, 128U + part_4 / 4U * 32U + 28U);
+    (&block_11)->words_3[7U] = (bits_of_bytes_0(_S409, part_4 / 2U % 2U * 4U, 4U)) | ((bits_of_bytes_0(_S410, _S396, 2U)) << 4U);
     centre_1(&block_11, 32U);
     return block_11;
 }
@@ -1451,105 +1466,105 @@ void look_up_levels_0(Block_0 thread* block_12, uint device* levels_0)
 
 uint Stored_byte_0(const Stored_0 thread* this_4, uint at_5)
 {
-    uint _S410 = Bytes_word_0(&this_4->bytes_0, this_4->start_0 + at_5 * this_4->spread_0 + this_4->lane_0);
-    return _S410 & 255U;
+    uint _S411 = Bytes_word_0(&this_4->bytes_0, this_4->start_0 + at_5 * this_4->spread_0 + this_4->lane_0);
+    return _S411 & 255U;
 }
 
-float power_scale_0(const Block_0 thread* block_13, uint bits_7, KernelContext_0 thread* kernelContext_15)
+float power_scale_0(const Block_0 thread* block_13, uint bits_8, KernelContext_0 thread* kernelContext_15)
 {
-    bool _S411;
+    bool _S412;
     if(((((((((0U | block_13->words_3[0U]) | block_13->words_3[1U]) | block_13->words_3[2U]) | block_13->words_3[3U]) | block_13->words_3[4U]) | block_13->words_3[5U]) | block_13->words_3[6U]) | block_13->words_3[7U]) != 0U)
     {
-        _S411 = true;
+        _S412 = true;
     }
     else
     {
-        _S411 = is_outside_0(bits_7, int(-127), int(128));
+        _S412 = is_outside_0(bits_8, int(-127), int(128));
     }
-    uint _S412;
-    if(_S411)
+    uint _S413;
+    if(_S412)
     {
-        _S412 = bits_7;
+        _S413 = bits_8;
     }
     else
     {
-        _S412 = 0U;
+        _S413 = 0U;
     }
-    float _S413 = safe_float_0(_S412, kernelContext_15);
-    return _S413;
+    float _S414 = safe_float_0(_S413, kernelContext_15);
+    return _S414;
 }
 
-Block_0 unpack_levels_0(const Stored_0 thread* row_5, uint index_4, uint type_2, uint device* levels_1, KernelContext_0 thread* kernelContext_16)
+Block_0 unpack_levels_0(const Stored_0 thread* row_5, uint index_4, uint type_3, uint device* levels_1, KernelContext_0 thread* kernelContext_16)
 {
     uint part_5 = index_4 % 8U;
-    bool is_superblock_0 = type_2 == 11U;
-    int _S414;
+    bool is_superblock_0 = type_3 == 11U;
+    int _S415;
     if(is_superblock_0)
     {
-        _S414 = int(136);
+        _S415 = int(136);
     }
     else
     {
-        if(type_2 == 12U)
+        if(type_3 == 12U)
         {
-            _S414 = int(17);
+            _S415 = int(17);
         }
         else
         {
-            _S414 = int(18);
+            _S415 = int(18);
         }
     }
-    uint size_2 = uint(_S414);
-    uint _S415;
+    uint size_2 = uint(_S415);
+    uint _S416;
     if(is_superblock_0)
     {
-        _S415 = index_4 / 8U;
+        _S416 = index_4 / 8U;
     }
     else
     {
-        _S415 = index_4;
+        _S416 = index_4;
     }
-    Stored_0 _S416 = Stored_skip_0(row_5, _S415 * size_2);
+    Stored_0 _S417 = Stored_skip_0(row_5, _S416 * size_2);
     thread Block_0 block_14;
     if(is_superblock_0)
     {
-        _S415 = 8U + 16U * part_5;
+        _S416 = 8U + 16U * part_5;
     }
     else
     {
-        _S415 = size_2 - 16U;
+        _S416 = size_2 - 16U;
     }
-    thread Stored_0 _S417 = _S416;
-    Block_0 _S418 = split_nibbles_0(&_S417, _S415);
-    block_14 = _S418;
+    thread Stored_0 _S418 = _S417;
+    Block_0 _S419 = split_nibbles_0(&_S418, _S416);
+    block_14 = _S419;
     look_up_levels_0(&block_14, levels_1);
     if(is_superblock_0)
     {
-        thread Stored_0 _S419 = _S416;
-        uint _S420 = Stored_word_0(&_S419, 0U);
-        uint _S421 = ((_S420 >> (16U + 2U * part_5)) & 3U) << 4U;
-        thread Stored_0 _S422 = _S416;
-        uint _S423 = Stored_word_0(&_S422, 4U);
-        uint factor_0 = _S421 | ((_S423 >> (4U * part_5)) & 15U);
-        float _S424 = safe_half_0(_S420, kernelContext_16);
-        (&block_14)->scale_0 = float2((_S424 * float(int(factor_0) - int(32)))) ;
+        thread Stored_0 _S420 = _S417;
+        uint _S421 = Stored_word_0(&_S420, 0U);
+        uint _S422 = ((_S421 >> (16U + 2U * part_5)) & 3U) << 4U;
+        thread Stored_0 _S423 = _S417;
+        uint _S424 = Stored_word_0(&_S423, 4U);
+        uint factor_0 = _S422 | ((_S424 >> (4U * part_5)) & 15U);
+        float _S425 = safe_half_0(_S421, kernelContext_16);
+        (&block_14)->scale_0 = float2((_S425 * float(int(factor_0) - int(32)))) ;
     }
     else
     {
-        if(type_2 == 12U)
+        if(type_3 == 12U)
         {
-            thread Stored_0 _S425 = _S416;
-            uint _S426 = Stored_byte_0(&_S425, 0U);
-            uint _S427 = (max(_S426, 2U) - 1U) << 23U;
-            thread Block_0 _S428 = block_14;
-            float _S429 = power_scale_0(&_S428, _S427, kernelContext_16);
-            (&block_14)->scale_0 = float2(_S429) ;
+            thread Stored_0 _S426 = _S417;
+            uint _S427 = Stored_byte_0(&_S426, 0U);
+            uint _S428 = (max(_S427, 2U) - 1U) << 23U;
+            thread Block_0 _S429 = block_14;
+            float _S430 = power_scale_0(&_S429, _S428, kernelContext_16);
+            (&block_14)->scale_0 = float2(_S430) ;
         }
         else
         {
-            thread Stored_0 _S430 = _S416;
-            float _S431 = Stored_scale_0(&_S430, 0U, kernelContext_16);
-            (&block_14)->scale_0 = float2(_S431) ;
+            thread Stored_0 _S431 = _S417;
+            float _S432 = Stored_scale_0(&_S431, 0U, kernelContext_16);
+            (&block_14)->scale_0 = float2(_S432) ;
         }
     }
     return block_14;
@@ -1557,124 +1572,124 @@ Block_0 unpack_levels_0(const Stored_0 thread* row_5, uint index_4, uint type_2,
 
 float halved_e4m3_0(uint code_32)
 {
-    uint _S432 = code_32 & 127U;
-    float _S433;
-    if(_S432 < 8U)
+    uint _S433 = code_32 & 127U;
+    float _S434;
+    if(_S433 < 8U)
     {
-        _S433 = float(_S432) * (as_type<float>((int(981467136))));
+        _S434 = float(_S433) * (as_type<float>((int(981467136))));
     }
     else
     {
-        _S433 = (as_type<float>(((_S432 << 20U) + 998244352U)));
+        _S434 = (as_type<float>(((_S433 << 20U) + 998244352U)));
     }
-    return _S433;
+    return _S434;
 }
 
 Block_0 paired_nibbles_0(const Stored_0 thread* stored_7)
 {
-    float2 _S434 = float2(0.0) ;
-    thread array<uint, int(8)> _S435;
-    _S435[int(0)] = 0U;
-    _S435[int(1)] = 0U;
-    _S435[int(2)] = 0U;
-    _S435[int(3)] = 0U;
-    _S435[int(4)] = 0U;
-    _S435[int(5)] = 0U;
-    _S435[int(6)] = 0U;
-    _S435[int(7)] = 0U;
-    Block_0 _S436 = Block_x24init_0(&_S435, _S434, _S434);
-    thread Block_0 block_15 = _S436;
-    uint _S437 = Stored_word_0(stored_7, 0U);
-    (&block_15)->words_3[0U] = bits_of_bytes_0(_S437, 0U, 4U);
-    (&block_15)->words_3[1U] = bits_of_bytes_0(_S437, 4U, 4U);
-    uint _S438 = Stored_word_0(stored_7, 4U);
-    (&block_15)->words_3[2U] = bits_of_bytes_0(_S438, 0U, 4U);
-    (&block_15)->words_3[3U] = bits_of_bytes_0(_S438, 4U, 4U);
-    uint _S439 = Stored_word_0(stored_7, 8U);
-    (&block_15)->words_3[4U] = bits_of_bytes_0(_S439, 0U, 4U);
-    (&block_15)->words_3[5U] = bits_of_bytes_0(_S439, 4U, 4U);
-    uint _S440 = Stored_word_0(stored_7, 12U);
-    (&block_15)->words_3[6U] = bits_of_bytes_0(_S440, 0U, 4U);
-    (&block_15)->words_3[7U] = bits_of_bytes_0(_S440, 4U, 4U);
+    float2 _S435 = float2(0.0) ;
+    thread array<uint, int(8)> _S436;
+    _S436[int(0)] = 0U;
+    _S436[int(1)] = 0U;
+    _S436[int(2)] = 0U;
+    _S436[int(3)] = 0U;
+    _S436[int(4)] = 0U;
+    _S436[int(5)] = 0U;
+    _S436[int(6)] = 0U;
+    _S436[int(7)] = 0U;
+    Block_0 _S437 = Block_x24init_0(&_S436, _S435, _S435);
+    thread Block_0 block_15 = _S437;
+    uint _S438 = Stored_word_0(stored_7, 0U);
+    (&block_15)->words_3[0U] = bits_of_bytes_0(_S438, 0U, 4U);
+    (&block_15)->words_3[1U] = bits_of_bytes_0(_S438, 4U, 4U);
+    uint _S439 = Stored_word_0(stored_7, 4U);
+    (&block_15)->words_3[2U] = bits_of_bytes_0(_S439, 0U, 4U);
+    (&block_15)->words_3[3U] = bits_of_bytes_0(_S439, 4U, 4U);
+    uint _S440 = Stored_word_0(stored_7, 8U);
+    (&block_15)->words_3[4U] = bits_of_bytes_0(_S440, 0U, 4U);
+    (&block_15)->words_3[5U] = bits_of_bytes_0(_S440, 4U, 4U);
+    uint _S441 = Stored_word_0(stored_7, 12U);
+    (&block_15)->words_3[6U] = bits_of_bytes_0(_S441, 0U, 4U);
+    (&block_15)->words_3[7U] = bits_of_bytes_0(_S441, 4U, 4U);
     return block_15;
 }
 
 Block_0 unpack_nvfp4_0(const ProductTask_0 thread* task_3, const Stored_0 thread* row_6, uint output_1, uint index_5)
 {
-    float2 _S441 = float2(0.0) ;
-    thread array<uint, int(8)> _S442;
-    _S442[int(0)] = 0U;
-    _S442[int(1)] = 0U;
-    _S442[int(2)] = 0U;
-    _S442[int(3)] = 0U;
-    _S442[int(4)] = 0U;
-    _S442[int(5)] = 0U;
-    _S442[int(6)] = 0U;
-    _S442[int(7)] = 0U;
-    Block_0 _S443 = Block_x24init_0(&_S442, _S441, _S441);
-    thread Block_0 block_16 = _S443;
-    if((task_3->type_1) == 24U)
+    float2 _S442 = float2(0.0) ;
+    thread array<uint, int(8)> _S443;
+    _S443[int(0)] = 0U;
+    _S443[int(1)] = 0U;
+    _S443[int(2)] = 0U;
+    _S443[int(3)] = 0U;
+    _S443[int(4)] = 0U;
+    _S443[int(5)] = 0U;
+    _S443[int(6)] = 0U;
+    _S443[int(7)] = 0U;
+    Block_0 _S444 = Block_x24init_0(&_S443, _S442, _S442);
+    thread Block_0 block_16 = _S444;
+    if((task_3->type_2) == 24U)
     {
-        Stored_0 _S444 = Stored_skip_0(row_6, index_5 / 2U * 36U);
-        thread Stored_0 _S445 = _S444;
-        uint _S446 = Stored_word_0(&_S445, 0U);
-        uint _S447 = index_5 % 2U * 16U;
-        uint _S448 = _S446 >> _S447;
-        uint code_33 = byte_of_0(_S448, 0U);
-        float _S449;
+        Stored_0 _S445 = Stored_skip_0(row_6, index_5 / 2U * 36U);
+        thread Stored_0 _S446 = _S445;
+        uint _S447 = Stored_word_0(&_S446, 0U);
+        uint _S448 = index_5 % 2U * 16U;
+        uint _S449 = _S447 >> _S448;
+        uint code_33 = byte_of_0(_S449, 0U);
+        float _S450;
         if(code_33 == 127U)
         {
-            _S449 = 0.0;
+            _S450 = 0.0;
         }
         else
         {
-            _S449 = halved_e4m3_0(code_33);
+            _S450 = halved_e4m3_0(code_33);
         }
-        (&block_16)->scale_0.x = _S449;
-        uint _S450 = 4U + _S447;
-        thread Stored_0 _S451 = _S444;
-        uint _S452 = Stored_word_0(&_S451, _S450);
-        (&block_16)->words_3[0U] = bits_of_bytes_0(_S452, 0U, 4U);
-        (&block_16)->words_3[2U] = bits_of_bytes_0(_S452, 4U, 4U);
-        uint _S453 = _S450 + 4U;
-        thread Stored_0 _S454 = _S444;
-        uint _S455 = Stored_word_0(&_S454, _S453);
-        (&block_16)->words_3[1U] = bits_of_bytes_0(_S455, 0U, 4U);
-        (&block_16)->words_3[3U] = bits_of_bytes_0(_S455, 4U, 4U);
-        uint code_34 = byte_of_0(_S448, 1U);
+        (&block_16)->scale_0.x = _S450;
+        uint _S451 = 4U + _S448;
+        thread Stored_0 _S452 = _S445;
+        uint _S453 = Stored_word_0(&_S452, _S451);
+        (&block_16)->words_3[0U] = bits_of_bytes_0(_S453, 0U, 4U);
+        (&block_16)->words_3[2U] = bits_of_bytes_0(_S453, 4U, 4U);
+        uint _S454 = _S451 + 4U;
+        thread Stored_0 _S455 = _S445;
+        uint _S456 = Stored_word_0(&_S455, _S454);
+        (&block_16)->words_3[1U] = bits_of_bytes_0(_S456, 0U, 4U);
+        (&block_16)->words_3[3U] = bits_of_bytes_0(_S456, 4U, 4U);
+        uint code_34 = byte_of_0(_S449, 1U);
         if(code_34 == 127U)
         {
-            _S449 = 0.0;
+            _S450 = 0.0;
         }
         else
         {
-            _S449 = halved_e4m3_0(code_34);
+            _S450 = halved_e4m3_0(code_34);
         }
-        (&block_16)->scale_0.y = _S449;
-        uint _S456 = _S450 + 8U;
-        thread Stored_0 _S457 = _S444;
-        uint _S458 = Stored_word_0(&_S457, _S456);
-        (&block_16)->words_3[4U] = bits_of_bytes_0(_S458, 0U, 4U);
-        (&block_16)->words_3[6U] = bits_of_bytes_0(_S458, 4U, 4U);
-        uint _S459 = _S456 + 4U;
-        thread Stored_0 _S460 = _S444;
-        uint _S461 = Stored_word_0(&_S460, _S459);
-        (&block_16)->words_3[5U] = bits_of_bytes_0(_S461, 0U, 4U);
-        (&block_16)->words_3[7U] = bits_of_bytes_0(_S461, 4U, 4U);
+        (&block_16)->scale_0.y = _S450;
+        uint _S457 = _S451 + 8U;
+        thread Stored_0 _S458 = _S445;
+        uint _S459 = Stored_word_0(&_S458, _S457);
+        (&block_16)->words_3[4U] = bits_of_bytes_0(_S459, 0U, 4U);
+        (&block_16)->words_3[6U] = bits_of_bytes_0(_S459, 4U, 4U);
+        uint _S460 = _S457 + 4U;
+        thread Stored_0 _S461 = _S445;
+        uint _S462 = Stored_word_0(&_S461, _S460);
+        (&block_16)->words_3[5U] = bits_of_bytes_0(_S462, 0U, 4U);
+        (&block_16)->words_3[7U] = bits_of_bytes_0(_S462, 4U, 4U);
     }
     else
     {
-        Stored_0 _S462 = Stored_skip_0(row_6, 16U * index_5);
-        thread Stored_0 _S463 = _S462;
-        Block_0 _S464 = paired_nibbles_0(&_S463);
-        block_16 = _S464;
-        Bytes_0 _S465 = Bytes_x24init_0(task_3->scales_0);
-        uint _S466 = output_1 * task_3->plane_row_bytes_0 + 2U * index_5;
-        thread Bytes_0 _S467 = _S465;
-        uint _S468 = Bytes_word_0(&_S467, _S466);
-        uint code_35 = byte_of_0(_S468, 0U);
+        Stored_0 _S463 = Stored_skip_0(row_6, 16U * index_5);
+        thread Stored_0 _S464 = _S463;
+        Block_0 _S465 = paired_nibbles_0(&_S464);
+        block_16 = _S465;
+        Bytes_0 _S466 = Bytes_x24init_0(task_3->scales_0);
+        uint _S467 = output_1 * task_3->plane_row_bytes_0 + 2U * index_5;
+        thread Bytes_0 _S468 = _S466;
+        uint _S469 = Bytes_word_0(&_S468, _S467);
+        uint code_35 = byte_of_0(_S469, 0U);
         (&block_16)->scale_0.x = (as_type<float>(((as_type<uint>((halved_e4m3_0(code_35)))) | ((code_35 >> 7U) << 31U))));
-        uint code_36 = byte_of_0(_S468, 1U);
+        uint code_36 = byte_of_0(_S469, 1U);
         (&block_16)->scale_0.y = (as_type<float>(((as_type<uint>((halved_e4m3_0(code_36)))) | ((code_36 >> 7U) << 31U))));
     }
     look_up_levels_0(&block_16, (uint device*)task_3->codebook_0);
@@ -1683,433 +1698,433 @@ Block_0 unpack_nvfp4_0(const ProductTask_0 thread* task_3, const Stored_0 thread
 
 uint plane_bits_0(const ProductTask_0 thread* task_4, ulong plane_0, uint output_2, uint index_6, KernelContext_0 thread* kernelContext_17)
 {
-    uint _S469 = task_4->scale_type_0;
-    bool _S470 = (task_4->scale_type_0) == 0U;
-    int _S471;
-    if(_S470)
+    uint _S470 = task_4->scale_type_0;
+    bool _S471 = (task_4->scale_type_0) == 0U;
+    int _S472;
+    if(_S471)
     {
-        _S471 = int(4);
+        _S472 = int(4);
     }
     else
     {
-        if(_S469 == 3U)
+        if(_S470 == 3U)
         {
-            _S471 = int(1);
+            _S472 = int(1);
         }
         else
         {
-            _S471 = int(2);
+            _S472 = int(2);
         }
     }
-    uint size_3 = uint(_S471);
+    uint size_3 = uint(_S472);
     uint start_1 = (task_4->skipped_rows_0 + output_2) * ((task_4->plane_row_bytes_0) >> (task_4->group_row_shift_0));
-    Bytes_0 _S472 = Bytes_x24init_0(plane_0);
-    uint _S473 = index_6 / task_4->group_blocks_0;
-    uint _S474 = start_1 + _S473 * size_3;
-    thread Bytes_0 _S475 = _S472;
-    uint _S476 = Bytes_word_0(&_S475, _S474);
-    if(_S469 == 1U)
+    Bytes_0 _S473 = Bytes_x24init_0(plane_0);
+    uint _S474 = index_6 / task_4->group_blocks_0;
+    uint _S475 = start_1 + _S474 * size_3;
+    thread Bytes_0 _S476 = _S473;
+    uint _S477 = Bytes_word_0(&_S476, _S475);
+    if(_S470 == 1U)
     {
-        float _S477 = safe_half_0(_S476, kernelContext_17);
-        return (as_type<uint>((_S477)));
+        float _S478 = safe_half_0(_S477, kernelContext_17);
+        return (as_type<uint>((_S478)));
     }
-    uint _S478;
-    if(_S470)
+    uint _S479;
+    if(_S471)
     {
-        _S478 = _S476;
+        _S479 = _S477;
     }
     else
     {
-        if(_S469 == 2U)
+        if(_S470 == 2U)
         {
-            _S478 = _S476 << 16U;
+            _S479 = _S477 << 16U;
         }
         else
         {
-            _S478 = (_S476 & 255U) << 23U;
+            _S479 = (_S477 & 255U) << 23U;
         }
     }
-    return _S478;
+    return _S479;
 }
 
-Block_0 crossing_codes_0(const Stored_0 thread* stored_8, uint bits_8)
+Block_0 crossing_codes_0(const Stored_0 thread* stored_8, uint bits_9)
 {
-    float2 _S479 = float2(0.0) ;
-    thread array<uint, int(8)> _S480;
-    _S480[int(0)] = 0U;
-    _S480[int(1)] = 0U;
-    _S480[int(2)] = 0U;
-    _S480[int(3)] = 0U;
-    _S480[int(4)] = 0U;
-    _S480[int(5)] = 0U;
-    _S480[int(6)] = 0U;
-    _S480[int(7)] = 0U;
-    Block_0 _S481 = Block_x24init_0(&_S480, _S479, _S479);
-    thread Block_0 block_17 = _S481;
-    bool _S482 = bits_8 == 3U;
+    float2 _S480 = float2(0.0) ;
+    thread array<uint, int(8)> _S481;
+    _S481[int(0)] = 0U;
+    _S481[int(1)] = 0U;
+    _S481[int(2)] = 0U;
+    _S481[int(3)] = 0U;
+    _S481[int(4)] = 0U;
+    _S481[int(5)] = 0U;
+    _S481[int(6)] = 0U;
+    _S481[int(7)] = 0U;
+    Block_0 _S482 = Block_x24init_0(&_S481, _S480, _S480);
+    thread Block_0 block_17 = _S482;
+    bool _S483 = bits_9 == 3U;
     uint step_0;
-    if(_S482)
+    if(_S483)
     {
         step_0 = 6U;
     }
     else
     {
-        step_0 = bits_8;
+        step_0 = bits_9;
     }
-    uint _S483 = Stored_word_0(stored_8, 0U);
-    uint four_0 = _S483 >> 0U;
-    uint _S484 = 3U * step_0;
+    uint _S484 = Stored_word_0(stored_8, 0U);
+    uint four_0 = _S484 >> 0U;
+    uint _S485 = 3U * step_0;
     uint four_1;
-    if((_S484 + bits_8) > 32U)
+    if((_S485 + bits_9) > 32U)
     {
-        uint _S485 = Stored_word_0(stored_8, 4U);
-        four_1 = four_0 | (_S485 << 32U);
+        uint _S486 = Stored_word_0(stored_8, 4U);
+        four_1 = four_0 | (_S486 << 32U);
     }
     else
     {
         four_1 = four_0;
     }
-    uint _S486 = (1U << bits_8) - 1U;
-    (&block_17)->words_3[0U] = (((((&block_17)->words_3[0U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S484) & _S486) << 24U);
+    uint _S487 = (1U << bits_9) - 1U;
+    (&block_17)->words_3[0U] = (((((&block_17)->words_3[0U]) | (((four_1 >> 0U) & _S487) << 0U)) | (((four_1 >> step_0) & _S487) << 8U)) | (((four_1 >> (2U * step_0)) & _S487) << 16U)) | (((four_1 >> _S485) & _S487) << 24U);
     uint first_2;
-    if(_S482)
+    if(_S483)
     {
         first_2 = 3U;
     }
     else
     {
-        first_2 = 4U * bits_8;
+        first_2 = 4U * bits_9;
     }
-    if(_S482)
+    if(_S483)
     {
         step_0 = 6U;
     }
     else
     {
-        step_0 = bits_8;
+        step_0 = bits_9;
     }
     uint shift_1 = first_2 % 32U;
-    uint _S487 = Stored_word_0(stored_8, first_2 / 32U * 4U);
-    uint four_2 = _S487 >> shift_1;
-    uint _S488 = 3U * step_0;
-    if((shift_1 + _S488 + bits_8) > 32U)
+    uint _S488 = Stored_word_0(stored_8, first_2 / 32U * 4U);
+    uint four_2 = _S488 >> shift_1;
+    uint _S489 = 3U * step_0;
+    if((shift_1 + _S489 + bits_9) > 32U)
     {
-        uint _S489 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
-        four_1 = four_2 | (_S489 << (32U - shift_1));
+        uint _S490 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
+        four_1 = four_2 | (_S490 << (32U - shift_1));
     }
     else
     {
         four_1 = four_2;
     }
-    (&block_17)->words_3[1U] = (((((&block_17)->words_3[1U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S488) & _S486) << 24U);
-    if(_S482)
+    (&block_17)->words_3[1U] = (((((&block_17)->words_3[1U]) | (((four_1 >> 0U) & _S487) << 0U)) | (((four_1 >> step_0) & _S487) << 8U)) | (((four_1 >> (2U * step_0)) & _S487) << 16U)) | (((four_1 >> _S489) & _S487) << 24U);
+    if(_S483)
     {
         first_2 = 24U;
     }
     else
     {
-        first_2 = 4U * bits_8 * 2U;
+        first_2 = 4U * bits_9 * 2U;
     }
-    if(_S482)
+    if(_S483)
     {
         step_0 = 6U;
     }
     else
     {
-        step_0 = bits_8;
+        step_0 = bits_9;
     }
     uint shift_2 = first_2 % 32U;
-    uint _S490 = Stored_word_0(stored_8, first_2 / 32U * 4U);
-    uint four_3 = _S490 >> shift_2;
-    uint _S491 = 3U * step_0;
-    if((shift_2 + _S491 + bits_8) > 32U)
+    uint _S491 = Stored_word_0(stored_8, first_2 / 32U * 4U);
+    uint four_3 = _S491 >> shift_2;
+    uint _S492 = 3U * step_0;
+    if((shift_2 + _S492 + bits_9) > 32U)
     {
-        uint _S492 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
-        four_1 = four_3 | (_S492 << (32U - shift_2));
+        uint _S493 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
+        four_1 = four_3 | (_S493 << (32U - shift_2));
     }
     else
     {
         four_1 = four_3;
     }
-    (&block_17)->words_3[2U] = (((((&block_17)->words_3[2U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S491) & _S486) << 24U);
-    if(_S482)
+    (&block_17)->words_3[2U] = (((((&block_17)->words_3[2U]) | (((four_1 >> 0U) & _S487) << 0U)) | (((four_1 >> step_0) & _S487) << 8U)) | (((four_1 >> (2U * step_0)) & _S487) << 16U)) | (((four_1 >> _S492) & _S487) << 24U);
+    if(_S483)
     {
         first_2 = 27U;
     }
     else
     {
-        first_2 = 4U * bits_8 * 3U;
+        first_2 = 4U * bits_9 * 3U;
     }
-    if(_S482)
+    if(_S483)
     {
         step_0 = 6U;
     }
     else
     {
-        step_0 = bits_8;
+        step_0 = bits_9;
     }
     uint shift_3 = first_2 % 32U;
-    uint _S493 = Stored_word_0(stored_8, first_2 / 32U * 4U);
-    uint four_4 = _S493 >> shift_3;
-    uint _S494 = 3U * step_0;
-    if((shift_3 + _S494 + bits_8) > 32U)
+    uint _S494 = Stored_word_0(stored_8, first_2 / 32U * 4U);
+    uint four_4 = _S494 >> shift_3;
+    uint _S495 = 3U * step_0;
+    if((shift_3 + _S495 + bits_9) > 32U)
     {
-        uint _S495 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
-        four_1 = four_4 | (_S495 << (32U - shift_3));
+        uint _S496 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
+        four_1 = four_4 | (_S496 << (32U - shift_3));
     }
     else
     {
         four_1 = four_4;
     }
-    (&block_17)->words_3[3U] = (((((&block_17)->words_3[3U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S494) & _S486) << 24U);
-    if(_S482)
+    (&block_17)->words_3[3U] = (((((&block_17)->words_3[3U]) | (((four_1 >> 0U) & _S487) << 0U)) | (((four_1 >> step_0) & _S487) << 8U)) | (((four_1 >> (2U * step_0)) & _S487) << 16U)) | (((four_1 >> _S495) & _S487) << 24U);
+    if(_S483)
     {
         first_2 = 48U;
     }
     else
     {
-        first_2 = 4U * bits_8 * 4U;
+        first_2 = 4U * bits_9 * 4U;
     }
-    if(_S482)
+    if(_S483)
     {
         step_0 = 6U;
     }
     else
     {
-        step_0 = bits_8;
+        step_0 = bits_9;
     }
     uint shift_4 = first_2 % 32U;
-    uint _S496 = Stored_word_0(stored_8, first_2 / 32U * 4U);
-    uint four_5 = _S496 >> shift_4;
-    uint _S497 = 3U * step_0;
-    if((shift_4 + _S497 + bits_8) > 32U)
+    uint _S497 = Stored_word_0(stored_8, first_2 / 32U * 4U);
+    uint four_5 = _S497 >> shift_4;
+    uint _S498 = 3U * step_0;
+    if((shift_4 + _S498 + bits_9) > 32U)
     {
-        uint _S498 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
-        four_1 = four_5 | (_S498 << (32U - shift_4));
+        uint _S499 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
+        four_1 = four_5 | (_S499 << (32U - shift_4));
     }
     else
     {
         four_1 = four_5;
     }
-    (&block_17)->words_3[4U] = (((((&block_17)->words_3[4U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S497) & _S486) << 24U);
-    if(_S482)
+    (&block_17)->words_3[4U] = (((((&block_17)->words_3[4U]) | (((four_1 >> 0U) & _S487) << 0U)) | (((four_1 >> step_0) & _S487) << 8U)) | (((four_1 >> (2U * step_0)) & _S487) << 16U)) | (((four_1 >> _S498) & _S487) << 24U);
+    if(_S483)
     {
         first_2 = 51U;
     }
     else
     {
-        first_2 = 4U * bits_8 * 5U;
+        first_2 = 4U * bits_9 * 5U;
     }
-    if(_S482)
+    if(_S483)
     {
         step_0 = 6U;
     }
     else
     {
-        step_0 = bits_8;
+        step_0 = bits_9;
     }
     uint shift_5 = first_2 % 32U;
-    uint _S499 = Stored_word_0(stored_8, first_2 / 32U * 4U);
-    uint four_6 = _S499 >> shift_5;
-    uint _S500 = 3U * step_0;
-    if((shift_5 + _S500 + bits_8) > 32U)
+    uint _S500 = Stored_word_0(stored_8, first_2 / 32U * 4U);
+    uint four_6 = _S500 >> shift_5;
+    uint _S501 = 3U * step_0;
+    if((shift_5 + _S501 + bits_9) > 32U)
     {
-        uint _S501 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
-        four_1 = four_6 | (_S501 << (32U - shift_5));
+        uint _S502 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
+        four_1 = four_6 | (_S502 << (32U - shift_5));
     }
     else
     {
         four_1 = four_6;
     }
-    (&block_17)->words_3[5U] = (((((&block_17)->words_3[5U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S500) & _S486) << 24U);
-    if(_S482)
+    (&block_17)->words_3[5U] = (((((&block_17)->words_3[5U]) | (((four_1 >> 0U) & _S487) << 0U)) | (((four_1 >> step_0) & _S487) << 8U)) | (((four_1 >> (2U * step_0)) & _S487) << 16U)) | (((four_1 >> _S501) & _S487) << 24U);
+    if(_S483)
     {
         first_2 = 72U;
     }
     else
     {
-        first_2 = 4U * bits_8 * 6U;
+        first_2 = 4U * bits_9 * 6U;
     }
-    if(_S482)
+    if(_S483)
     {
         step_0 = 6U;
     }
     else
     {
-        step_0 = bits_8;
+        step_0 = bits_9;
     }
     uint shift_6 = first_2 % 32U;
-    uint _S502 = Stored_word_0(stored_8, first_2 / 32U * 4U);
-    uint four_7 = _S502 >> shift_6;
-    uint _S503 = 3U * step_0;
-    if((shift_6 + _S503 + bits_8) > 32U)
+    uint _S503 = Stored_word_0(stored_8, first_2 / 32U * 4U);
+    uint four_7 = _S503 >> shift_6;
+    uint _S504 = 3U * step_0;
+    if((shift_6 + _S504 + bits_9) > 32U)
     {
-        uint _S504 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
-        four_1 = four_7 | (_S504 << (32U - shift_6));
+        uint _S505 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
+        four_1 = four_7 | (_S505 << (32U - shift_6));
     }
     else
     {
         four_1 = four_7;
     }
-    (&block_17)->words_3[6U] = (((((&block_17)->words_3[6U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S503) & _S486) << 24U);
-    if(_S482)
+    (&block_17)->words_3[6U] = (((((&block_17)->words_3[6U]) | (((four_1 >> 0U) & _S487) << 0U)) | (((four_1 >> step_0) & _S487) << 8U)) | (((four_1 >> (2U * step_0)) & _S487) << 16U)) | (((four_1 >> _S504) & _S487) << 24U);
+    if(_S483)
     {
         first_2 = 75U;
     }
     else
     {
-        first_2 = 4U * bits_8 * 7U;
+        first_2 = 4U * bits_9 * 7U;
     }
-    if(_S482)
+    if(_S483)
     {
         step_0 = 6U;
     }
     else
     {
-        step_0 = bits_8;
+        step_0 = bits_9;
     }
     uint shift_7 = first_2 % 32U;
-    uint _S505 = Stored_word_0(stored_8, first_2 / 32U * 4U);
-    uint four_8 = _S505 >> shift_7;
-    uint _S506 = 3U * step_0;
-    if((shift_7 + _S506 + bits_8) > 32U)
+    uint _S506 = Stored_word_0(stored_8, first_2 / 32U * 4U);
+    uint four_8 = _S506 >> shift_7;
+    uint _S507 = 3U * step_0;
+    if((shift_7 + _S507 + bits_9) > 32U)
     {
-        uint _S507 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
-        four_1 = four_8 | (_S507 << (32U - shift_7));
+        uint _S508 = Stored_word_0(stored_8, first_2 / 32U * 4U + 4U);
+        four_1 = four_8 | (_S508 << (32U - shift_7));
     }
     else
     {
         four_1 = four_8;
     }
-    (&block_17)->words_3[7U] = (((((&block_17)->words_3[7U]) | (((four_1 >> 0U) & _S486) << 0U)) | (((four_1 >> step_0) & _S486) << 8U)) | (((four_1 >> (2U * step_0)) & _S486) << 16U)) | (((four_1 >> _S506) & _S486) << 24U);
+    (&block_17)->words_3[7U] = (((((&block_17)->words_3[7U]) | (((four_1 >> 0U) & _S487) << 0U)) | (((four_1 >> step_0) & _S487) << 8U)) | (((four_1 >> (2U * step_0)) & _S487) << 16U)) | (((four_1 >> _S507) & _S487) << 24U);
     return block_17;
 }
 
-uint zero_point_0(const ProductTask_0 thread* task_5, uint output_3, uint index_7, uint bits_9)
+uint zero_point_0(const ProductTask_0 thread* task_5, uint output_3, uint index_7, uint bits_10)
 {
-    ulong _S508 = task_5->offsets_0;
+    ulong _S509 = task_5->offsets_0;
     if((task_5->offsets_0) == 0UL)
     {
-        return 1U << (bits_9 - 1U);
+        return 1U << (bits_10 - 1U);
     }
     uint row_7 = task_5->skipped_rows_0 + output_3;
-    uint _S509 = task_5->group_blocks_0;
+    uint _S510 = task_5->group_blocks_0;
     uint groups_0 = (task_5->blocks_0 + task_5->group_blocks_0 - 1U) / task_5->group_blocks_0;
-    uint _S510 = (row_7 >> (task_5->group_row_shift_0)) * groups_0;
-    uint _S511 = index_7 / _S509;
-    uint at_6 = _S510 + _S511;
-    Bytes_0 _S512 = Bytes_x24init_0(_S508);
-    uint _S513 = 4U * at_6;
-    thread Bytes_0 _S514 = _S512;
-    uint _S515 = Bytes_word_0(&_S514, _S513);
-    return (_S515 >> ((row_7 * bits_9) & 31U)) & ((1U << bits_9) - 1U);
+    uint _S511 = (row_7 >> (task_5->group_row_shift_0)) * groups_0;
+    uint _S512 = index_7 / _S510;
+    uint at_6 = _S511 + _S512;
+    Bytes_0 _S513 = Bytes_x24init_0(_S509);
+    uint _S514 = 4U * at_6;
+    thread Bytes_0 _S515 = _S513;
+    uint _S516 = Bytes_word_0(&_S515, _S514);
+    return (_S516 >> ((row_7 * bits_10) & 31U)) & ((1U << bits_10) - 1U);
 }
 
 Block_0 unpack_planar_0(const ProductTask_0 thread* task_6, const Stored_0 thread* row_8, uint output_4, uint index_8, KernelContext_0 thread* kernelContext_18)
 {
-    uint _S516 = task_6->row_bytes_0 / task_6->blocks_0;
-    uint bits_10 = _S516 / 4U;
-    uint _S517 = plane_bits_0(task_6, task_6->scales_0, output_4, index_8, kernelContext_18);
-    Stored_0 _S518 = Stored_skip_0(row_8, 4U * bits_10 * index_8);
-    float2 _S519 = float2(0.0) ;
-    thread array<uint, int(8)> _S520;
-    _S520[int(0)] = 0U;
-    _S520[int(1)] = 0U;
-    _S520[int(2)] = 0U;
-    _S520[int(3)] = 0U;
-    _S520[int(4)] = 0U;
-    _S520[int(5)] = 0U;
-    _S520[int(6)] = 0U;
-    _S520[int(7)] = 0U;
-    Block_0 _S521 = Block_x24init_0(&_S520, _S519, _S519);
-    thread Block_0 block_18 = _S521;
-    bool _S522 = bits_10 == 8U;
-    if(_S522)
+    uint _S517 = task_6->row_bytes_0 / task_6->blocks_0;
+    uint bits_11 = _S517 / 4U;
+    uint _S518 = plane_bits_0(task_6, task_6->scales_0, output_4, index_8, kernelContext_18);
+    Stored_0 _S519 = Stored_skip_0(row_8, 4U * bits_11 * index_8);
+    float2 _S520 = float2(0.0) ;
+    thread array<uint, int(8)> _S521;
+    _S521[int(0)] = 0U;
+    _S521[int(1)] = 0U;
+    _S521[int(2)] = 0U;
+    _S521[int(3)] = 0U;
+    _S521[int(4)] = 0U;
+    _S521[int(5)] = 0U;
+    _S521[int(6)] = 0U;
+    _S521[int(7)] = 0U;
+    Block_0 _S522 = Block_x24init_0(&_S521, _S520, _S520);
+    thread Block_0 block_18 = _S522;
+    bool _S523 = bits_11 == 8U;
+    if(_S523)
     {
-        thread Stored_0 _S523 = _S518;
-        uint _S524 = Stored_word_0(&_S523, 0U);
-        (&block_18)->words_3[0U] = _S524 ^ 2155905152U;
-        thread Stored_0 _S525 = _S518;
-        uint _S526 = Stored_word_0(&_S525, 4U);
-        (&block_18)->words_3[1U] = _S526 ^ 2155905152U;
-        thread Stored_0 _S527 = _S518;
-        uint _S528 = Stored_word_0(&_S527, 8U);
-        (&block_18)->words_3[2U] = _S528 ^ 2155905152U;
-        thread Stored_0 _S529 = _S518;
-        uint _S530 = Stored_word_0(&_S529, 12U);
-        (&block_18)->words_3[3U] = _S530 ^ 2155905152U;
-        thread Stored_0 _S531 = _S518;
-        uint _S532 = Stored_word_0(&_S531, 16U);
-        (&block_18)->words_3[4U] = _S532 ^ 2155905152U;
-        thread Stored_0 _S533 = _S518;
-        uint _S534 = Stored_word_0(&_S533, 20U);
-        (&block_18)->words_3[5U] = _S534 ^ 2155905152U;
-        thread Stored_0 _S535 = _S518;
-        uint _S536 = Stored_word_0(&_S535, 24U);
-        (&block_18)->words_3[6U] = _S536 ^ 2155905152U;
-        thread Stored_0 _S537 = _S518;
-        uint _S538 = Stored_word_0(&_S537, 28U);
-        (&block_18)->words_3[7U] = _S538 ^ 2155905152U;
+        thread Stored_0 _S524 = _S519;
+        uint _S525 = Stored_word_0(&_S524, 0U);
+        (&block_18)->words_3[0U] = _S525 ^ 2155905152U;
+        thread Stored_0 _S526 = _S519;
+        uint _S527 = Stored_word_0(&_S526, 4U);
+        (&block_18)->words_3[1U] = _S527 ^ 2155905152U;
+        thread Stored_0 _S528 = _S519;
+        uint _S529 = Stored_word_0(&_S528, 8U);
+        (&block_18)->words_3[2U] = _S529 ^ 2155905152U;
+        thread Stored_0 _S530 = _S519;
+        uint _S531 = Stored_word_0(&_S530, 12U);
+        (&block_18)->words_3[3U] = _S531 ^ 2155905152U;
+        thread Stored_0 _S532 = _S519;
+        uint _S533 = Stored_word_0(&_S532, 16U);
+        (&block_18)->words_3[4U] = _S533 ^ 2155905152U;
+        thread Stored_0 _S534 = _S519;
+        uint _S535 = Stored_word_0(&_S534, 20U);
+        (&block_18)->words_3[5U] = _S535 ^ 2155905152U;
+        thread Stored_0 _S536 = _S519;
+        uint _S537 = Stored_word_0(&_S536, 24U);
+        (&block_18)->words_3[6U] = _S537 ^ 2155905152U;
+        thread Stored_0 _S538 = _S519;
+        uint _S539 = Stored_word_0(&_S538, 28U);
+        (&block_18)->words_3[7U] = _S539 ^ 2155905152U;
     }
     else
     {
-        if(bits_10 == 4U)
+        if(bits_11 == 4U)
         {
-            thread Stored_0 _S539 = _S518;
-            Block_0 _S540 = paired_nibbles_0(&_S539);
-            block_18 = _S540;
+            thread Stored_0 _S540 = _S519;
+            Block_0 _S541 = paired_nibbles_0(&_S540);
+            block_18 = _S541;
         }
         else
         {
-            if(bits_10 == 2U)
+            if(bits_11 == 2U)
             {
-                thread Stored_0 _S541 = _S518;
-                Block_0 _S542 = bit_pairs_0(&_S541, 0U);
-                block_18 = _S542;
+                thread Stored_0 _S542 = _S519;
+                Block_0 _S543 = bit_pairs_0(&_S542, 0U);
+                block_18 = _S543;
             }
             else
             {
-                thread Stored_0 _S543 = _S518;
-                Block_0 _S544 = crossing_codes_0(&_S543, bits_10);
-                block_18 = _S544;
+                thread Stored_0 _S544 = _S519;
+                Block_0 _S545 = crossing_codes_0(&_S544, bits_11);
+                block_18 = _S545;
             }
         }
     }
-    if((task_6->type_1) == 22U)
+    if((task_6->type_2) == 22U)
     {
         look_up_levels_0(&block_18, (uint device*)task_6->codebook_0);
-        thread Block_0 _S545 = block_18;
-        float _S546 = power_scale_0(&_S545, _S517, kernelContext_18);
-        (&block_18)->scale_0 = float2((_S546 * 0.5)) ;
+        thread Block_0 _S546 = block_18;
+        float _S547 = power_scale_0(&_S546, _S518, kernelContext_18);
+        (&block_18)->scale_0 = float2((_S547 * 0.5)) ;
         return block_18;
     }
-    float _S547 = safe_float_0(_S517, kernelContext_18);
-    ulong _S548 = task_6->offsets_0;
-    bool _S549;
+    float _S548 = safe_float_0(_S518, kernelContext_18);
+    ulong _S549 = task_6->offsets_0;
+    bool _S550;
     if((task_6->offsets_0) != 0UL)
     {
-        _S549 = (task_6->group_row_shift_0) == 0U;
+        _S550 = (task_6->group_row_shift_0) == 0U;
     }
     else
     {
-        _S549 = false;
+        _S550 = false;
     }
     float offset_0;
-    if(_S549)
+    if(_S550)
     {
-        uint _S550 = plane_bits_0(task_6, _S548, output_4, index_8, kernelContext_18);
-        float _S551 = safe_float_0(_S550, kernelContext_18);
-        offset_0 = _S551;
+        uint _S551 = plane_bits_0(task_6, _S549, output_4, index_8, kernelContext_18);
+        float _S552 = safe_float_0(_S551, kernelContext_18);
+        offset_0 = _S552;
     }
     else
     {
-        uint _S552 = zero_point_0(task_6, output_4, index_8, bits_10);
-        offset_0 = - (_S547 * float(_S552));
+        uint _S553 = zero_point_0(task_6, output_4, index_8, bits_11);
+        offset_0 = - (_S548 * float(_S553));
     }
-    (&block_18)->scale_0 = float2(_S547) ;
-    if(_S522)
+    (&block_18)->scale_0 = float2(_S548) ;
+    if(_S523)
     {
-        offset_0 = - fma(_S547, 128.0, offset_0);
+        offset_0 = - fma(_S548, 128.0, offset_0);
     }
     else
     {
@@ -2144,469 +2159,469 @@ uint4 bytes_of_0(uint word_4)
 struct Picks_0
 {
     uint4 codes_0;
-    uint bits_11;
+    uint bits_12;
     float scale_2;
     uint2 factors_5;
 };
 
-Picks_0 read_picks_0(const Stored_0 thread* row_9, uint index_9, uint type_3, KernelContext_0 thread* kernelContext_19)
+Picks_0 read_picks_0(const Stored_0 thread* row_9, uint index_9, uint type_4, KernelContext_0 thread* kernelContext_19)
 {
     uint superblock_0 = index_9 / 8U;
     uint part_6 = index_9 % 8U;
     uint word_at_0 = part_6 / 4U * 4U;
     uint byte_shift_0 = part_6 % 4U * 8U;
     thread Picks_0 picks_0;
-    switch(type_3)
+    switch(type_4)
     {
     case 13U:
         {
-            Stored_0 _S553 = Stored_skip_0(row_9, superblock_0 * 98U);
-            uint _S554 = 66U + 4U * part_6;
-            thread Stored_0 _S555 = _S553;
-            uint _S556 = Stored_word_0(&_S555, _S554);
-            uint _S557 = 8U * part_6;
-            uint _S558 = 2U + _S557;
-            thread Stored_0 _S559 = _S553;
-            uint _S560 = Stored_word_0(&_S559, _S558);
-            uint _S561 = 6U + _S557;
-            thread Stored_0 _S562 = _S553;
-            uint _S563 = Stored_word_0(&_S562, _S561);
-            (&picks_0)->codes_0 = paired_codes_0(_S560, _S563);
-            (&picks_0)->bits_11 = complete_signs_0(fields_of_0(_S556, 7U, 7U));
-            thread Stored_0 _S564 = _S553;
-            float _S565 = Stored_scale_0(&_S564, 0U, kernelContext_19);
-            (&picks_0)->scale_2 = _S565 * 0.25;
-            (&picks_0)->factors_5 = uint2((_S556 >> 28U)) ;
+            Stored_0 _S554 = Stored_skip_0(row_9, superblock_0 * 98U);
+            uint _S555 = 66U + 4U * part_6;
+            thread Stored_0 _S556 = _S554;
+            uint _S557 = Stored_word_0(&_S556, _S555);
+            uint _S558 = 8U * part_6;
+            uint _S559 = 2U + _S558;
+            thread Stored_0 _S560 = _S554;
+            uint _S561 = Stored_word_0(&_S560, _S559);
+            uint _S562 = 6U + _S558;
+            thread Stored_0 _S563 = _S554;
+            uint _S564 = Stored_word_0(&_S563, _S562);
+            (&picks_0)->codes_0 = paired_codes_0(_S561, _S564);
+            (&picks_0)->bits_12 = complete_signs_0(fields_of_0(_S557, 7U, 7U));
+            thread Stored_0 _S565 = _S554;
+            float _S566 = Stored_scale_0(&_S565, 0U, kernelContext_19);
+            (&picks_0)->scale_2 = _S566 * 0.25;
+            (&picks_0)->factors_5 = uint2((_S557 >> 28U)) ;
             return picks_0;
         }
     case 14U:
         {
-            Stored_0 _S566 = Stored_skip_0(row_9, superblock_0 * 110U);
-            uint _S567 = 66U + word_at_0;
-            thread Stored_0 _S568 = _S566;
-            uint _S569 = Stored_word_0(&_S568, _S567);
-            uint high_3 = _S569 >> byte_shift_0;
-            uint _S570 = 8U * part_6;
-            uint _S571 = 2U + _S570;
-            thread Stored_0 _S572 = _S566;
-            uint _S573 = Stored_word_0(&_S572, _S571);
-            uint _S574 = 6U + _S570;
-            thread Stored_0 _S575 = _S566;
-            uint _S576 = Stored_word_0(&_S575, _S574);
-            (&picks_0)->codes_0 = ((paired_codes_0(_S573, _S576)) | ((fields_of_0(high_3, 1U, 2U)) << (uint4(8U) ))) | ((fields_of_0(high_3 >> 1U, 1U, 2U)) << (uint4(24U) ));
-            uint _S577 = 4U * part_6;
-            uint _S578 = 74U + _S577;
-            thread Stored_0 _S579 = _S566;
-            uint _S580 = Stored_word_0(&_S579, _S578);
-            (&picks_0)->bits_11 = _S580;
-            thread Stored_0 _S581 = _S566;
-            float _S582 = Stored_scale_0(&_S581, 0U, kernelContext_19);
-            (&picks_0)->scale_2 = _S582;
-            thread Stored_0 _S583 = _S566;
-            uint _S584 = Stored_word_0(&_S583, 106U);
-            (&picks_0)->factors_5 = uint2(((_S584 >> _S577) & 15U)) ;
+            Stored_0 _S567 = Stored_skip_0(row_9, superblock_0 * 110U);
+            uint _S568 = 66U + word_at_0;
+            thread Stored_0 _S569 = _S567;
+            uint _S570 = Stored_word_0(&_S569, _S568);
+            uint high_3 = _S570 >> byte_shift_0;
+            uint _S571 = 8U * part_6;
+            uint _S572 = 2U + _S571;
+            thread Stored_0 _S573 = _S567;
+            uint _S574 = Stored_word_0(&_S573, _S572);
+            uint _S575 = 6U + _S571;
+            thread Stored_0 _S576 = _S567;
+            uint _S577 = Stored_word_0(&_S576, _S575);
+            (&picks_0)->codes_0 = ((paired_codes_0(_S574, _S577)) | ((fields_of_0(high_3, 1U, 2U)) << (uint4(8U) ))) | ((fields_of_0(high_3 >> 1U, 1U, 2U)) << (uint4(24U) ));
+            uint _S578 = 4U * part_6;
+            uint _S579 = 74U + _S578;
+            thread Stored_0 _S580 = _S567;
+            uint _S581 = Stored_word_0(&_S580, _S579);
+            (&picks_0)->bits_12 = _S581;
+            thread Stored_0 _S582 = _S567;
+            float _S583 = Stored_scale_0(&_S582, 0U, kernelContext_19);
+            (&picks_0)->scale_2 = _S583;
+            thread Stored_0 _S584 = _S567;
+            uint _S585 = Stored_word_0(&_S584, 106U);
+            (&picks_0)->factors_5 = uint2(((_S585 >> _S578) & 15U)) ;
             return picks_0;
         }
     case 17U:
         {
-            Stored_0 _S585 = Stored_skip_0(row_9, superblock_0 * 82U);
-            uint _S586 = 66U + word_at_0;
-            thread Stored_0 _S587 = _S585;
-            uint _S588 = Stored_word_0(&_S587, _S586);
-            uint high_4 = _S588 >> byte_shift_0;
-            uint _S589 = 4U * part_6;
-            uint _S590 = 2U + _S589;
-            thread Stored_0 _S591 = _S585;
-            uint _S592 = Stored_word_0(&_S591, _S590);
-            (&picks_0)->codes_0 = (bytes_of_0(_S592)) | ((fields_of_0(high_4, 2U, 2U)) << (uint4(8U) ));
-            uint _S593 = 34U + _S589;
-            thread Stored_0 _S594 = _S585;
-            uint _S595 = Stored_word_0(&_S594, _S593);
-            (&picks_0)->bits_11 = _S595;
-            thread Stored_0 _S596 = _S585;
-            float _S597 = Stored_scale_0(&_S596, 0U, kernelContext_19);
-            (&picks_0)->scale_2 = _S597 * 0.125;
-            uint _S598 = 74U + word_at_0;
-            thread Stored_0 _S599 = _S585;
-            uint _S600 = Stored_word_0(&_S599, _S598);
-            (&picks_0)->factors_5 = fields_of_0(_S600 >> byte_shift_0, 4U, 4U).xy;
+            Stored_0 _S586 = Stored_skip_0(row_9, superblock_0 * 82U);
+            uint _S587 = 66U + word_at_0;
+            thread Stored_0 _S588 = _S586;
+            uint _S589 = Stored_word_0(&_S588, _S587);
+            uint high_4 = _S589 >> byte_shift_0;
+            uint _S590 = 4U * part_6;
+            uint _S591 = 2U + _S590;
+            thread Stored_0 _S592 = _S586;
+            uint _S593 = Stored_word_0(&_S592, _S591);
+            (&picks_0)->codes_0 = (bytes_of_0(_S593)) | ((fields_of_0(high_4, 2U, 2U)) << (uint4(8U) ));
+            uint _S594 = 34U + _S590;
+            thread Stored_0 _S595 = _S586;
+            uint _S596 = Stored_word_0(&_S595, _S594);
+            (&picks_0)->bits_12 = _S596;
+            thread Stored_0 _S597 = _S586;
+            float _S598 = Stored_scale_0(&_S597, 0U, kernelContext_19);
+            (&picks_0)->scale_2 = _S598 * 0.125;
+            uint _S599 = 74U + word_at_0;
+            thread Stored_0 _S600 = _S586;
+            uint _S601 = Stored_word_0(&_S600, _S599);
+            (&picks_0)->factors_5 = fields_of_0(_S601 >> byte_shift_0, 4U, 4U).xy;
             return picks_0;
         }
     case 16U:
         {
-            Stored_0 _S601 = Stored_skip_0(row_9, superblock_0 * 74U);
-            uint _S602 = 8U * part_6;
-            uint _S603 = 2U + _S602;
-            thread Stored_0 _S604 = _S601;
-            uint _S605 = Stored_word_0(&_S604, _S603);
-            uint _S606 = 6U + _S602;
-            thread Stored_0 _S607 = _S601;
-            uint _S608 = Stored_word_0(&_S607, _S606);
-            uint4 halves_0 = uint4(_S605, _S605 >> 16U, _S608, _S608 >> 16U);
+            Stored_0 _S602 = Stored_skip_0(row_9, superblock_0 * 74U);
+            uint _S603 = 8U * part_6;
+            uint _S604 = 2U + _S603;
+            thread Stored_0 _S605 = _S602;
+            uint _S606 = Stored_word_0(&_S605, _S604);
+            uint _S607 = 6U + _S603;
+            thread Stored_0 _S608 = _S602;
+            uint _S609 = Stored_word_0(&_S608, _S607);
+            uint4 halves_0 = uint4(_S606, _S606 >> 16U, _S609, _S609 >> 16U);
             (&picks_0)->codes_0 = halves_0 & (uint4(511U) );
-            (&picks_0)->bits_11 = complete_signs_0((halves_0 >> (uint4(9U) )) & (uint4(127U) ));
-            thread Stored_0 _S609 = _S601;
-            float _S610 = Stored_scale_0(&_S609, 0U, kernelContext_19);
-            (&picks_0)->scale_2 = _S610 * 0.125;
-            uint _S611 = 66U + word_at_0;
-            thread Stored_0 _S612 = _S601;
-            uint _S613 = Stored_word_0(&_S612, _S611);
-            (&picks_0)->factors_5 = fields_of_0(_S613 >> byte_shift_0, 4U, 4U).xy;
+            (&picks_0)->bits_12 = complete_signs_0((halves_0 >> (uint4(9U) )) & (uint4(127U) ));
+            thread Stored_0 _S610 = _S602;
+            float _S611 = Stored_scale_0(&_S610, 0U, kernelContext_19);
+            (&picks_0)->scale_2 = _S611 * 0.125;
+            uint _S612 = 66U + word_at_0;
+            thread Stored_0 _S613 = _S602;
+            uint _S614 = Stored_word_0(&_S613, _S612);
+            (&picks_0)->factors_5 = fields_of_0(_S614 >> byte_shift_0, 4U, 4U).xy;
             return picks_0;
         }
     case 15U:
         {
-            Stored_0 _S614 = Stored_skip_0(row_9, superblock_0 * 66U);
-            uint _S615 = 8U * part_6;
-            uint _S616 = 6U + _S615;
-            thread Stored_0 _S617 = _S614;
-            uint _S618 = Stored_word_0(&_S617, _S616);
-            uint _S619 = 2U + _S615;
-            thread Stored_0 _S620 = _S614;
-            uint _S621 = Stored_word_0(&_S620, _S619);
-            (&picks_0)->codes_0 = bytes_of_0(_S621);
-            (&picks_0)->bits_11 = complete_signs_0(fields_of_0(_S618, 7U, 7U));
-            thread Stored_0 _S622 = _S614;
-            float _S623 = Stored_scale_0(&_S622, 0U, kernelContext_19);
-            (&picks_0)->scale_2 = _S623 * 0.125;
-            (&picks_0)->factors_5 = uint2((_S618 >> 28U)) ;
+            Stored_0 _S615 = Stored_skip_0(row_9, superblock_0 * 66U);
+            uint _S616 = 8U * part_6;
+            uint _S617 = 6U + _S616;
+            thread Stored_0 _S618 = _S615;
+            uint _S619 = Stored_word_0(&_S618, _S617);
+            uint _S620 = 2U + _S616;
+            thread Stored_0 _S621 = _S615;
+            uint _S622 = Stored_word_0(&_S621, _S620);
+            (&picks_0)->codes_0 = bytes_of_0(_S622);
+            (&picks_0)->bits_12 = complete_signs_0(fields_of_0(_S619, 7U, 7U));
+            thread Stored_0 _S623 = _S615;
+            float _S624 = Stored_scale_0(&_S623, 0U, kernelContext_19);
+            (&picks_0)->scale_2 = _S624 * 0.125;
+            (&picks_0)->factors_5 = uint2((_S619 >> 28U)) ;
             return picks_0;
         }
     case 19U:
         {
-            Stored_0 _S624 = Stored_skip_0(row_9, superblock_0 * 56U);
-            uint _S625 = 32U + part_6 / 2U * 4U;
-            thread Stored_0 _S626 = _S624;
-            uint _S627 = Stored_word_0(&_S626, _S625);
-            uint _S628 = part_6 % 2U;
-            uint high_5 = _S627 >> (_S628 * 16U);
-            thread Stored_0 _S629 = _S624;
-            uint _S630 = Stored_word_0(&_S629, 48U);
-            uint _S631 = (_S630 >> 12U) & 983055U;
-            thread Stored_0 _S632 = _S624;
-            uint _S633 = Stored_word_0(&_S632, 52U);
-            uint nibbles_0 = _S631 | ((_S633 >> 4U) & 251662080U);
+            Stored_0 _S625 = Stored_skip_0(row_9, superblock_0 * 56U);
+            uint _S626 = 32U + part_6 / 2U * 4U;
+            thread Stored_0 _S627 = _S625;
+            uint _S628 = Stored_word_0(&_S627, _S626);
+            uint _S629 = part_6 % 2U;
+            uint high_5 = _S628 >> (_S629 * 16U);
+            thread Stored_0 _S630 = _S625;
+            uint _S631 = Stored_word_0(&_S630, 48U);
+            uint _S632 = (_S631 >> 12U) & 983055U;
+            thread Stored_0 _S633 = _S625;
+            uint _S634 = Stored_word_0(&_S633, 52U);
+            uint nibbles_0 = _S632 | ((_S634 >> 4U) & 251662080U);
             uint4 shifts_0 = fields_of_0(high_5 >> 3U, 1U, 4U) * uint4(255U) ;
-            uint _S634 = 48U + word_at_0;
-            thread Stored_0 _S635 = _S624;
-            uint _S636 = Stored_word_0(&_S635, _S634);
-            uint factors_6 = _S636 >> (part_6 / 2U % 2U * 16U + _S628 * 6U);
-            uint _S637 = 4U * part_6;
-            thread Stored_0 _S638 = _S624;
-            uint _S639 = Stored_word_0(&_S638, _S637);
-            (&picks_0)->codes_0 = (bytes_of_0(_S639)) | ((fields_of_0(high_5, 3U, 4U)) << (uint4(8U) ));
-            (&picks_0)->bits_11 = (((shifts_0.x) | ((shifts_0.y) << 8U)) | ((shifts_0.z) << 16U)) | ((shifts_0.w) << 24U);
-            float _S640 = safe_half_0(nibbles_0 | (nibbles_0 >> 12U), kernelContext_19);
-            (&picks_0)->scale_2 = _S640 * 0.125;
+            uint _S635 = 48U + word_at_0;
+            thread Stored_0 _S636 = _S625;
+            uint _S637 = Stored_word_0(&_S636, _S635);
+            uint factors_6 = _S637 >> (part_6 / 2U % 2U * 16U + _S629 * 6U);
+            uint _S638 = 4U * part_6;
+            thread Stored_0 _S639 = _S625;
+            uint _S640 = Stored_word_0(&_S639, _S638);
+            (&picks_0)->codes_0 = (bytes_of_0(_S640)) | ((fields_of_0(high_5, 3U, 4U)) << (uint4(8U) ));
+            (&picks_0)->bits_12 = (((shifts_0.x) | ((shifts_0.y) << 8U)) | ((shifts_0.z) << 16U)) | ((shifts_0.w) << 24U);
+            float _S641 = safe_half_0(nibbles_0 | (nibbles_0 >> 12U), kernelContext_19);
+            (&picks_0)->scale_2 = _S641 * 0.125;
             (&picks_0)->factors_5 = fields_of_0(factors_6, 3U, 3U).xy;
             return picks_0;
         }
     default:
         {
-            Stored_0 _S641 = Stored_skip_0(row_9, superblock_0 * 50U);
-            uint _S642 = 34U + part_6 / 2U * 4U;
-            thread Stored_0 _S643 = _S641;
-            uint _S644 = Stored_word_0(&_S643, _S642);
-            uint high_6 = _S644 >> (part_6 % 2U * 16U);
-            uint _S645 = 2U + 4U * part_6;
-            thread Stored_0 _S646 = _S641;
-            uint _S647 = Stored_word_0(&_S646, _S645);
-            (&picks_0)->codes_0 = (bytes_of_0(_S647)) | ((fields_of_0(high_6, 3U, 3U)) << (uint4(8U) ));
-            (&picks_0)->bits_11 = 0U - ((high_6 >> 15U) & 1U);
-            thread Stored_0 _S648 = _S641;
-            float _S649 = Stored_scale_0(&_S648, 0U, kernelContext_19);
-            (&picks_0)->scale_2 = _S649 * 0.125;
+            Stored_0 _S642 = Stored_skip_0(row_9, superblock_0 * 50U);
+            uint _S643 = 34U + part_6 / 2U * 4U;
+            thread Stored_0 _S644 = _S642;
+            uint _S645 = Stored_word_0(&_S644, _S643);
+            uint high_6 = _S645 >> (part_6 % 2U * 16U);
+            uint _S646 = 2U + 4U * part_6;
+            thread Stored_0 _S647 = _S642;
+            uint _S648 = Stored_word_0(&_S647, _S646);
+            (&picks_0)->codes_0 = (bytes_of_0(_S648)) | ((fields_of_0(high_6, 3U, 3U)) << (uint4(8U) ));
+            (&picks_0)->bits_12 = 0U - ((high_6 >> 15U) & 1U);
+            thread Stored_0 _S649 = _S642;
+            float _S650 = Stored_scale_0(&_S649, 0U, kernelContext_19);
+            (&picks_0)->scale_2 = _S650 * 0.125;
             (&picks_0)->factors_5 = uint2(((high_6 >> 12U) & 7U)) ;
             return picks_0;
         }
     }
 }
 
-Block_0 unpack_grid_0(const Stored_0 thread* row_10, uint index_10, uint type_4, uint device* grid_0, KernelContext_0 thread* kernelContext_20)
+Block_0 unpack_grid_0(const Stored_0 thread* row_10, uint index_10, uint type_5, uint device* grid_0, KernelContext_0 thread* kernelContext_20)
 {
-    Picks_0 _S650 = read_picks_0(row_10, index_10, type_4, kernelContext_20);
-    bool _S651;
-    if(type_4 == 13U)
-    {
-        _S651 = true;
-    }
-    else
-    {
-        _S651 = type_4 == 14U;
-    }
+    Picks_0 _S651 = read_picks_0(row_10, index_10, type_5, kernelContext_20);
     bool _S652;
-    if(type_4 == 18U)
+    if(type_5 == 13U)
     {
         _S652 = true;
     }
     else
     {
-        _S652 = type_4 == 19U;
+        _S652 = type_5 == 14U;
     }
-    float2 _S653 = float2(0.0) ;
-    thread array<uint, int(8)> _S654;
-    _S654[int(0)] = 0U;
-    _S654[int(1)] = 0U;
-    _S654[int(2)] = 0U;
-    _S654[int(3)] = 0U;
-    _S654[int(4)] = 0U;
-    _S654[int(5)] = 0U;
-    _S654[int(6)] = 0U;
-    _S654[int(7)] = 0U;
-    Block_0 _S655 = Block_x24init_0(&_S654, _S653, _S653);
-    thread Block_0 block_19 = _S655;
-    (&block_19)->scale_0 = float2(_S650.scale_2)  * float2(uint2(2U)  * _S650.factors_5 + uint2(1U) );
-    uint bits_12 = spread_bits_0(_S650.bits_11, 0U);
-    uint _S656;
-    if(_S651)
+    bool _S653;
+    if(type_5 == 18U)
     {
-        _S656 = ((_S650.codes_0[0U]) >> 0U) & 65535U;
+        _S653 = true;
     }
     else
     {
-        _S656 = 2U * _S650.codes_0[0U];
+        _S653 = type_5 == 19U;
     }
-    uint levels_2 = *(grid_0 + _S656);
+    float2 _S654 = float2(0.0) ;
+    thread array<uint, int(8)> _S655;
+    _S655[int(0)] = 0U;
+    _S655[int(1)] = 0U;
+    _S655[int(2)] = 0U;
+    _S655[int(3)] = 0U;
+    _S655[int(4)] = 0U;
+    _S655[int(5)] = 0U;
+    _S655[int(6)] = 0U;
+    _S655[int(7)] = 0U;
+    Block_0 _S656 = Block_x24init_0(&_S655, _S654, _S654);
+    thread Block_0 block_19 = _S656;
+    (&block_19)->scale_0 = float2(_S651.scale_2)  * float2(uint2(2U)  * _S651.factors_5 + uint2(1U) );
+    uint bits_13 = spread_bits_0(_S651.bits_12, 0U);
+    uint _S657;
     if(_S652)
     {
-        (&block_19)->words_3[0U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_2, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_12 ^ 16843009U), 9U);
+        _S657 = ((_S651.codes_0[0U]) >> 0U) & 65535U;
     }
     else
     {
-        (&block_19)->words_3[0U] = (levels_2 ^ (bits_12 * 255U)) + bits_12;
+        _S657 = 2U * _S651.codes_0[0U];
     }
-    uint bits_13 = spread_bits_0(_S650.bits_11, 4U);
-    if(_S651)
+    uint levels_2 = *(grid_0 + _S657);
+    if(_S653)
     {
-        _S656 = ((_S650.codes_0[0U]) >> 16U) & 65535U;
+        (&block_19)->words_3[0U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_2, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_13 ^ 16843009U), 9U);
     }
     else
     {
-        _S656 = 2U * _S650.codes_0[0U] + 1U;
+        (&block_19)->words_3[0U] = (levels_2 ^ (bits_13 * 255U)) + bits_13;
     }
-    uint levels_3 = *(grid_0 + _S656);
+    uint bits_14 = spread_bits_0(_S651.bits_12, 4U);
     if(_S652)
     {
-        (&block_19)->words_3[1U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_3, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_13 ^ 16843009U), 9U);
+        _S657 = ((_S651.codes_0[0U]) >> 16U) & 65535U;
     }
     else
     {
-        (&block_19)->words_3[1U] = (levels_3 ^ (bits_13 * 255U)) + bits_13;
+        _S657 = 2U * _S651.codes_0[0U] + 1U;
     }
-    uint bits_14 = spread_bits_0(_S650.bits_11, 8U);
-    if(_S651)
+    uint levels_3 = *(grid_0 + _S657);
+    if(_S653)
     {
-        _S656 = ((_S650.codes_0[1U]) >> 0U) & 65535U;
+        (&block_19)->words_3[1U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_3, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_14 ^ 16843009U), 9U);
     }
     else
     {
-        _S656 = 2U * _S650.codes_0[1U];
+        (&block_19)->words_3[1U] = (levels_3 ^ (bits_14 * 255U)) + bits_14;
     }
-    uint levels_4 = *(grid_0 + _S656);
+    uint bits_15 = spread_bits_0(_S651.bits_12, 8U);
     if(_S652)
     {
-        (&block_19)->words_3[2U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_4, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_14 ^ 16843009U), 9U);
+        _S657 = ((_S651.codes_0[1U]) >> 0U) & 65535U;
     }
     else
     {
-        (&block_19)->words_3[2U] = (levels_4 ^ (bits_14 * 255U)) + bits_14;
+        _S657 = 2U * _S651.codes_0[1U];
     }
-    uint bits_15 = spread_bits_0(_S650.bits_11, 12U);
-    if(_S651)
+    uint levels_4 = *(grid_0 + _S657);
+    if(_S653)
     {
-        _S656 = ((_S650.codes_0[1U]) >> 16U) & 65535U;
+        (&block_19)->words_3[2U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_4, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_15 ^ 16843009U), 9U);
     }
     else
     {
-        _S656 = 2U * _S650.codes_0[1U] + 1U;
+        (&block_19)->words_3[2U] = (levels_4 ^ (bits_15 * 255U)) + bits_15;
     }
-    uint levels_5 = *(grid_0 + _S656);
+    uint bits_16 = spread_bits_0(_S651.bits_12, 12U);
     if(_S652)
     {
-        (&block_19)->words_3[3U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_5, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_15 ^ 16843009U), 9U);
+        _S657 = ((_S651.codes_0[1U]) >> 16U) & 65535U;
     }
     else
     {
-        (&block_19)->words_3[3U] = (levels_5 ^ (bits_15 * 255U)) + bits_15;
+        _S657 = 2U * _S651.codes_0[1U] + 1U;
     }
-    uint bits_16 = spread_bits_0(_S650.bits_11, 16U);
-    if(_S651)
+    uint levels_5 = *(grid_0 + _S657);
+    if(_S653)
     {
-        _S656 = ((_S650.codes_0[2U]) >> 0U) & 65535U;
+        (&block_19)->words_3[3U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_5, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_16 ^ 16843009U), 9U);
     }
     else
     {
-        _S656 = 2U * _S650.codes_0[2U];
+        (&block_19)->words_3[3U] = (levels_5 ^ (bits_16 * 255U)) + bits_16;
     }
-    uint levels_6 = *(grid_0 + _S656);
+    uint bits_17 = spread_bits_0(_S651.bits_12, 16U);
     if(_S652)
     {
-        (&block_19)->words_3[4U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_6, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_16 ^ 16843009U), 9U);
+        _S657 = ((_S651.codes_0[2U]) >> 0U) & 65535U;
     }
     else
     {
-        (&block_19)->words_3[4U] = (levels_6 ^ (bits_16 * 255U)) + bits_16;
+        _S657 = 2U * _S651.codes_0[2U];
     }
-    uint bits_17 = spread_bits_0(_S650.bits_11, 20U);
-    if(_S651)
+    uint levels_6 = *(grid_0 + _S657);
+    if(_S653)
     {
-        _S656 = ((_S650.codes_0[2U]) >> 16U) & 65535U;
+        (&block_19)->words_3[4U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_6, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_17 ^ 16843009U), 9U);
     }
     else
     {
-        _S656 = 2U * _S650.codes_0[2U] + 1U;
+        (&block_19)->words_3[4U] = (levels_6 ^ (bits_17 * 255U)) + bits_17;
     }
-    uint levels_7 = *(grid_0 + _S656);
+    uint bits_18 = spread_bits_0(_S651.bits_12, 20U);
     if(_S652)
     {
-        (&block_19)->words_3[5U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_7, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_17 ^ 16843009U), 9U);
+        _S657 = ((_S651.codes_0[2U]) >> 16U) & 65535U;
     }
     else
     {
-        (&block_19)->words_3[5U] = (levels_7 ^ (bits_17 * 255U)) + bits_17;
+        _S657 = 2U * _S651.codes_0[2U] + 1U;
     }
-    uint bits_18 = spread_bits_0(_S650.bits_11, 24U);
-    if(_S651)
+    uint levels_7 = *(grid_0 + _S657);
+    if(_S653)
     {
-        _S656 = ((_S650.codes_0[3U]) >> 0U) & 65535U;
+        (&block_19)->words_3[5U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_7, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_18 ^ 16843009U), 9U);
     }
     else
     {
-        _S656 = 2U * _S650.codes_0[3U];
+        (&block_19)->words_3[5U] = (levels_7 ^ (bits_18 * 255U)) + bits_18;
     }
-    uint levels_8 = *(grid_0 + _S656);
+    uint bits_19 = spread_bits_0(_S651.bits_12, 24U);
     if(_S652)
     {
-        (&block_19)->words_3[6U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_8, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_18 ^ 16843009U), 9U);
+        _S657 = ((_S651.codes_0[3U]) >> 0U) & 65535U;
     }
     else
     {
-        (&block_19)->words_3[6U] = (levels_8 ^ (bits_18 * 255U)) + bits_18;
+        _S657 = 2U * _S651.codes_0[3U];
     }
-    uint bits_19 = spread_bits_0(_S650.bits_11, 28U);
-    if(_S651)
+    uint levels_8 = *(grid_0 + _S657);
+    if(_S653)
     {
-        _S656 = ((_S650.codes_0[3U]) >> 16U) & 65535U;
+        (&block_19)->words_3[6U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_8, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_19 ^ 16843009U), 9U);
     }
     else
     {
-        _S656 = 2U * _S650.codes_0[3U] + 1U;
+        (&block_19)->words_3[6U] = (levels_8 ^ (bits_19 * 255U)) + bits_19;
     }
-    uint levels_9 = *(grid_0 + _S656);
+    uint bits_20 = spread_bits_0(_S651.bits_12, 28U);
     if(_S652)
     {
-        (&block_19)->words_3[7U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_9, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_19 ^ 16843009U), 9U);
+        _S657 = ((_S651.codes_0[3U]) >> 16U) & 65535U;
     }
     else
     {
-        (&block_19)->words_3[7U] = (levels_9 ^ (bits_19 * 255U)) + bits_19;
+        _S657 = 2U * _S651.codes_0[3U] + 1U;
+    }
+    uint levels_9 = *(grid_0 + _S657);
+    if(_S653)
+    {
+        (&block_19)->words_3[7U] = centred_0(8U * bits_of_bytes_0(bits_of_bytes_0(levels_9, 0U, 2U) + 16843009U, 0U, 2U) + 2U * (bits_20 ^ 16843009U), 9U);
+    }
+    else
+    {
+        (&block_19)->words_3[7U] = (levels_9 ^ (bits_20 * 255U)) + bits_20;
     }
     return block_19;
 }
 
 Block_0 unpack_0(const ProductTask_0 thread* task_7, uint output_5, uint index_11, KernelContext_0 thread* kernelContext_21)
 {
-    Stored_0 _S657 = Stored_x24init_0(task_7, output_5);
-    uint _S658 = task_7->type_1;
-    switch(task_7->type_1)
+    Stored_0 _S658 = Stored_x24init_0(task_7, output_5);
+    uint _S659 = task_7->type_2;
+    switch(task_7->type_2)
     {
     case 0U:
         {
-            uint _S659 = index_11 * 34U;
-            thread Stored_0 _S660 = _S657;
-            Stored_0 _S661 = Stored_skip_0(&_S660, _S659);
-            thread Stored_0 _S662 = _S661;
-            Block_0 _S663 = unpack_q8_0_0(&_S662, kernelContext_21);
-            return _S663;
+            uint _S660 = index_11 * 34U;
+            thread Stored_0 _S661 = _S658;
+            Stored_0 _S662 = Stored_skip_0(&_S661, _S660);
+            thread Stored_0 _S663 = _S662;
+            Block_0 _S664 = unpack_q8_0_0(&_S663, kernelContext_21);
+            return _S664;
         }
     case 1U:
     case 2U:
         {
-            bool _S664 = _S658 == 2U;
-            thread Stored_0 _S665 = _S657;
-            Block_0 _S666 = unpack_nibbles_0(&_S665, index_11, 4U, _S664, kernelContext_21);
-            return _S666;
+            bool _S665 = _S659 == 2U;
+            thread Stored_0 _S666 = _S658;
+            Block_0 _S667 = unpack_nibbles_0(&_S666, index_11, 4U, _S665, kernelContext_21);
+            return _S667;
         }
     case 3U:
     case 4U:
         {
-            bool _S667 = _S658 == 4U;
-            thread Stored_0 _S668 = _S657;
-            Block_0 _S669 = unpack_nibbles_0(&_S668, index_11, 5U, _S667, kernelContext_21);
-            return _S669;
+            bool _S668 = _S659 == 4U;
+            thread Stored_0 _S669 = _S658;
+            Block_0 _S670 = unpack_nibbles_0(&_S669, index_11, 5U, _S668, kernelContext_21);
+            return _S670;
         }
     case 23U:
         {
-            uint _S670 = index_11 / 2U * 18U;
-            thread Stored_0 _S671 = _S657;
-            Stored_0 _S672 = Stored_skip_0(&_S671, _S670);
-            uint _S673 = index_11 % 2U;
-            thread Stored_0 _S674 = _S672;
-            Block_0 _S675 = unpack_q2_0_0(&_S674, _S673, kernelContext_21);
-            return _S675;
+            uint _S671 = index_11 / 2U * 18U;
+            thread Stored_0 _S672 = _S658;
+            Stored_0 _S673 = Stored_skip_0(&_S672, _S671);
+            uint _S674 = index_11 % 2U;
+            thread Stored_0 _S675 = _S673;
+            Block_0 _S676 = unpack_q2_0_0(&_S675, _S674, kernelContext_21);
+            return _S676;
         }
     case 5U:
         {
-            uint _S676 = index_11 / 8U * 84U;
-            thread Stored_0 _S677 = _S657;
-            Stored_0 _S678 = Stored_skip_0(&_S677, _S676);
-            uint _S679 = index_11 % 8U;
-            thread Stored_0 _S680 = _S678;
-            Block_0 _S681 = unpack_q2_k_0(&_S680, _S679, kernelContext_21);
-            return _S681;
+            uint _S677 = index_11 / 8U * 84U;
+            thread Stored_0 _S678 = _S658;
+            Stored_0 _S679 = Stored_skip_0(&_S678, _S677);
+            uint _S680 = index_11 % 8U;
+            thread Stored_0 _S681 = _S679;
+            Block_0 _S682 = unpack_q2_k_0(&_S681, _S680, kernelContext_21);
+            return _S682;
         }
     case 6U:
         {
-            uint _S682 = index_11 / 8U * 110U;
-            thread Stored_0 _S683 = _S657;
-            Stored_0 _S684 = Stored_skip_0(&_S683, _S682);
-            uint _S685 = index_11 % 8U;
-            thread Stored_0 _S686 = _S684;
-            Block_0 _S687 = unpack_q3_k_0(&_S686, _S685, kernelContext_21);
-            return _S687;
+            uint _S683 = index_11 / 8U * 110U;
+            thread Stored_0 _S684 = _S658;
+            Stored_0 _S685 = Stored_skip_0(&_S684, _S683);
+            uint _S686 = index_11 % 8U;
+            thread Stored_0 _S687 = _S685;
+            Block_0 _S688 = unpack_q3_k_0(&_S687, _S686, kernelContext_21);
+            return _S688;
         }
     case 7U:
     case 8U:
         {
-            int _S688;
-            if(_S658 == 7U)
+            int _S689;
+            if(_S659 == 7U)
             {
-                _S688 = int(4);
+                _S689 = int(4);
             }
             else
             {
-                _S688 = int(5);
+                _S689 = int(5);
             }
-            uint _S689 = uint(_S688);
-            thread Stored_0 _S690 = _S657;
-            Block_0 _S691 = unpack_nibbles_k_0(&_S690, index_11, _S689, kernelContext_21);
-            return _S691;
+            uint _S690 = uint(_S689);
+            thread Stored_0 _S691 = _S658;
+            Block_0 _S692 = unpack_nibbles_k_0(&_S691, index_11, _S690, kernelContext_21);
+            return _S692;
         }
     case 9U:
         {
-            uint _S692 = index_11 / 8U * 210U;
-            thread Stored_0 _S693 = _S657;
-            Stored_0 _S694 = Stored_skip_0(&_S693, _S692);
-            uint _S695 = index_11 % 8U;
-            thread Stored_0 _S696 = _S694;
-            Block_0 _S697 = unpack_q6_k_0(&_S696, _S695, kernelContext_21);
-            return _S697;
+            uint _S693 = index_11 / 8U * 210U;
+            thread Stored_0 _S694 = _S658;
+            Stored_0 _S695 = Stored_skip_0(&_S694, _S693);
+            uint _S696 = index_11 % 8U;
+            thread Stored_0 _S697 = _S695;
+            Block_0 _S698 = unpack_q6_k_0(&_S697, _S696, kernelContext_21);
+            return _S698;
         }
     case 10U:
     case 11U:
     case 12U:
         {
-            uint device* _S698 = (uint device*)task_7->codebook_0;
-            thread Stored_0 _S699 = _S657;
-            Block_0 _S700 = unpack_levels_0(&_S699, index_11, _S658, _S698, kernelContext_21);
-            return _S700;
+            uint device* _S699 = (uint device*)task_7->codebook_0;
+            thread Stored_0 _S700 = _S658;
+            Block_0 _S701 = unpack_levels_0(&_S700, index_11, _S659, _S699, kernelContext_21);
+            return _S701;
         }
     case 24U:
     case 25U:
         {
-            thread Stored_0 _S701 = _S657;
-            Block_0 _S702 = unpack_nvfp4_0(task_7, &_S701, output_5, index_11);
-            return _S702;
+            thread Stored_0 _S702 = _S658;
+            Block_0 _S703 = unpack_nvfp4_0(task_7, &_S702, output_5, index_11);
+            return _S703;
         }
     case 26U:
     case 27U:
@@ -2616,16 +2631,16 @@ Block_0 unpack_0(const ProductTask_0 thread* task_7, uint output_5, uint index_1
     case 21U:
     case 22U:
         {
-            thread Stored_0 _S703 = _S657;
-            Block_0 _S704 = unpack_planar_0(task_7, &_S703, output_5, index_11, kernelContext_21);
-            return _S704;
+            thread Stored_0 _S704 = _S658;
+            Block_0 _S705 = unpack_planar_0(task_7, &_S704, output_5, index_11, kernelContext_21);
+            return _S705;
         }
     default:
         {
-            uint device* _S705 = (uint device*)task_7->codebook_0;
-            thread Stored_0 _S706 = _S657;
-            Block_0 _S707 = unpack_grid_0(&_S706, index_11, _S658, _S705, kernelContext_21);
-            return _S707;
+            uint device* _S706 = (uint device*)task_7->codebook_0;
+            thread Stored_0 _S707 = _S658;
+            Block_0 _S708 = unpack_grid_0(&_S707, index_11, _S659, _S706, kernelContext_21);
+            return _S708;
         }
     }
 }
@@ -2637,49 +2652,50 @@ float4 piece_of_0(const array<uint, int(8)> thread* words_5, uint i_0)
 
 void run_product_0(const ProductTask_0 thread* task_8, uint thread_1, KernelContext_0 thread* kernelContext_22)
 {
-    bool _S708;
+    bool _S709;
     uint row_11 = thread_1 / 16U * 4U;
     uint place_2 = thread_1 % 16U;
     uint own_0 = thread_1 % 64U;
-    uint _S709 = thread_1 / 64U;
-    uint _S710 = task_8->outputs_0;
-    uint _S711 = min(own_0 % 16U * 4U + own_0 / 16U, task_8->outputs_0 - 1U);
-    uint _S712 = task_8->rows_0;
-    bool _S713;
+    uint _S710 = thread_1 / 64U;
+    uint _S711 = task_8->outputs_0;
+    uint _S712 = min(own_0 % 16U * 4U + own_0 / 16U, task_8->outputs_0 - 1U);
+    uint _S713 = task_8->rows_0;
+    bool _S714;
     if(row_11 < (task_8->rows_0))
     {
-        _S713 = (4U * place_2) < _S710;
+        _S714 = (4U * place_2) < _S711;
     }
     else
     {
-        _S713 = false;
+        _S714 = false;
     }
-    bool _S714 = has_two_groups_0(task_8->type_1);
-    float4 _S715 = float4(0.0) ;
+    bool _S715 = has_two_groups_0(task_8->type_2);
+    float4 _S716 = float4(0.0) ;
     thread array<float4, int(4)> sums_2;
-    sums_2[int(0)] = _S715;
-    sums_2[int(1)] = _S715;
-    sums_2[int(2)] = _S715;
-    sums_2[int(3)] = _S715;
+    sums_2[int(0)] = _S716;
+    sums_2[int(1)] = _S716;
+    sums_2[int(2)] = _S716;
+    sums_2[int(3)] = _S716;
+    uint _S717 = part_bits_0(task_8->type_2);
+    uint _S718 = (task_8->blocks_0) << _S717;
     uint first_4 = 0U;
     for(;;)
     {
-        uint _S716 = task_8->blocks_0;
-        if(first_4 < (task_8->blocks_0))
+        if(first_4 < _S718)
         {
         }
         else
         {
             break;
         }
-        uint _S717 = min(4U, _S716 - first_4);
-        uint index_12 = first_4 + min(_S709, _S717 - 1U);
-        Input_0 _S718 = load_input_0(task_8, min(own_0, _S712 - 1U), index_12, kernelContext_22);
-        Block_0 _S719 = unpack_0(task_8, _S711, index_12, kernelContext_22);
+        uint _S719 = min(4U, _S718 - first_4);
+        uint index_12 = first_4 + min(_S710, _S719 - 1U);
+        Input_0 _S720 = load_input_0(task_8, min(own_0, _S713 - 1U), index_12, kernelContext_22);
+        Block_0 _S721 = unpack_0(task_8, _S712, index_12 >> _S717, kernelContext_22);
         uint start_2 = 0U;
         for(;;)
         {
-            if(start_2 < _S717)
+            if(start_2 < _S719)
             {
             }
             else
@@ -2687,91 +2703,91 @@ void run_product_0(const ProductTask_0 thread* task_8, uint thread_1, KernelCont
                 break;
             }
             threadgroup_barrier(mem_flags::mem_threadgroup);
-            uint block_20 = _S709 - start_2;
+            uint block_20 = _S710 - start_2;
             if(block_20 < 1U)
             {
-                uint _S720 = block_20 * 8U;
-                uint _S721 = _S720 * 64U + own_0;
-                thread array<uint, int(8)> _S722 = _S719.words_3;
-                float4 _S723 = piece_of_0(&_S722, 0U);
-                (*kernelContext_22->weight_pieces_0)[_S721] = _S723;
-                thread array<uint, int(8)> _S724 = _S718.words_0;
+                uint _S722 = block_20 * 8U;
+                uint _S723 = _S722 * 64U + own_0;
+                thread array<uint, int(8)> _S724 = _S721.words_3;
                 float4 _S725 = piece_of_0(&_S724, 0U);
-                (*kernelContext_22->input_pieces_0)[_S721] = _S725;
-                uint _S726 = (_S720 + 1U) * 64U + own_0;
-                thread array<uint, int(8)> _S727 = _S719.words_3;
-                float4 _S728 = piece_of_0(&_S727, 1U);
-                (*kernelContext_22->weight_pieces_0)[_S726] = _S728;
-                thread array<uint, int(8)> _S729 = _S718.words_0;
+                (*kernelContext_22->weight_pieces_0)[_S723] = _S725;
+                thread array<uint, int(8)> _S726 = _S720.words_0;
+                float4 _S727 = piece_of_0(&_S726, 0U);
+                (*kernelContext_22->input_pieces_0)[_S723] = _S727;
+                uint _S728 = (_S722 + 1U) * 64U + own_0;
+                thread array<uint, int(8)> _S729 = _S721.words_3;
                 float4 _S730 = piece_of_0(&_S729, 1U);
-                (*kernelContext_22->input_pieces_0)[_S726] = _S730;
-                uint _S731 = (_S720 + 2U) * 64U + own_0;
-                thread array<uint, int(8)> _S732 = _S719.words_3;
-                float4 _S733 = piece_of_0(&_S732, 2U);
-                (*kernelContext_22->weight_pieces_0)[_S731] = _S733;
-                thread array<uint, int(8)> _S734 = _S718.words_0;
+                (*kernelContext_22->weight_pieces_0)[_S728] = _S730;
+                thread array<uint, int(8)> _S731 = _S720.words_0;
+                float4 _S732 = piece_of_0(&_S731, 1U);
+                (*kernelContext_22->input_pieces_0)[_S728] = _S732;
+                uint _S733 = (_S722 + 2U) * 64U + own_0;
+                thread array<uint, int(8)> _S734 = _S721.words_3;
                 float4 _S735 = piece_of_0(&_S734, 2U);
-                (*kernelContext_22->input_pieces_0)[_S731] = _S735;
-                uint _S736 = (_S720 + 3U) * 64U + own_0;
-                thread array<uint, int(8)> _S737 = _S719.words_3;
-                float4 _S738 = piece_of_0(&_S737, 3U);
-                (*kernelContext_22->weight_pieces_0)[_S736] = _S738;
-                thread array<uint, int(8)> _S739 = _S718.words_0;
+                (*kernelContext_22->weight_pieces_0)[_S733] = _S735;
+                thread array<uint, int(8)> _S736 = _S720.words_0;
+                float4 _S737 = piece_of_0(&_S736, 2U);
+                (*kernelContext_22->input_pieces_0)[_S733] = _S737;
+                uint _S738 = (_S722 + 3U) * 64U + own_0;
+                thread array<uint, int(8)> _S739 = _S721.words_3;
                 float4 _S740 = piece_of_0(&_S739, 3U);
-                (*kernelContext_22->input_pieces_0)[_S736] = _S740;
-                uint _S741 = (_S720 + 4U) * 64U + own_0;
-                thread array<uint, int(8)> _S742 = _S719.words_3;
-                float4 _S743 = piece_of_0(&_S742, 4U);
-                (*kernelContext_22->weight_pieces_0)[_S741] = _S743;
-                thread array<uint, int(8)> _S744 = _S718.words_0;
+                (*kernelContext_22->weight_pieces_0)[_S738] = _S740;
+                thread array<uint, int(8)> _S741 = _S720.words_0;
+                float4 _S742 = piece_of_0(&_S741, 3U);
+                (*kernelContext_22->input_pieces_0)[_S738] = _S742;
+                uint _S743 = (_S722 + 4U) * 64U + own_0;
+                thread array<uint, int(8)> _S744 = _S721.words_3;
                 float4 _S745 = piece_of_0(&_S744, 4U);
-                (*kernelContext_22->input_pieces_0)[_S741] = _S745;
-                uint _S746 = (_S720 + 5U) * 64U + own_0;
-                thread array<uint, int(8)> _S747 = _S719.words_3;
-                float4 _S748 = piece_of_0(&_S747, 5U);
-                (*kernelContext_22->weight_pieces_0)[_S746] = _S748;
-                thread array<uint, int(8)> _S749 = _S718.words_0;
+                (*kernelContext_22->weight_pieces_0)[_S743] = _S745;
+                thread array<uint, int(8)> _S746 = _S720.words_0;
+                float4 _S747 = piece_of_0(&_S746, 4U);
+                (*kernelContext_22->input_pieces_0)[_S743] = _S747;
+                uint _S748 = (_S722 + 5U) * 64U + own_0;
+                thread array<uint, int(8)> _S749 = _S721.words_3;
                 float4 _S750 = piece_of_0(&_S749, 5U);
-                (*kernelContext_22->input_pieces_0)[_S746] = _S750;
-                uint _S751 = (_S720 + 6U) * 64U + own_0;
-                thread array<uint, int(8)> _S752 = _S719.words_3;
-                float4 _S753 = piece_of_0(&_S752, 6U);
-                (*kernelContext_22->weight_pieces_0)[_S751] = _S753;
-                thread array<uint, int(8)> _S754 = _S718.words_0;
+                (*kernelContext_22->weight_pieces_0)[_S748] = _S750;
+                thread array<uint, int(8)> _S751 = _S720.words_0;
+                float4 _S752 = piece_of_0(&_S751, 5U);
+                (*kernelContext_22->input_pieces_0)[_S748] = _S752;
+                uint _S753 = (_S722 + 6U) * 64U + own_0;
+                thread array<uint, int(8)> _S754 = _S721.words_3;
                 float4 _S755 = piece_of_0(&_S754, 6U);
-                (*kernelContext_22->input_pieces_0)[_S751] = _S755;
-                uint _S756 = (_S720 + 7U) * 64U + own_0;
-                thread array<uint, int(8)> _S757 = _S719.words_3;
-                float4 _S758 = piece_of_0(&_S757, 7U);
-                (*kernelContext_22->weight_pieces_0)[_S756] = _S758;
-                thread array<uint, int(8)> _S759 = _S718.words_0;
+                (*kernelContext_22->weight_pieces_0)[_S753] = _S755;
+                thread array<uint, int(8)> _S756 = _S720.words_0;
+                float4 _S757 = piece_of_0(&_S756, 6U);
+                (*kernelContext_22->input_pieces_0)[_S753] = _S757;
+                uint _S758 = (_S722 + 7U) * 64U + own_0;
+                thread array<uint, int(8)> _S759 = _S721.words_3;
                 float4 _S760 = piece_of_0(&_S759, 7U);
-                (*kernelContext_22->input_pieces_0)[_S756] = _S760;
-                uint _S761 = block_20 * 64U + own_0;
-                (*kernelContext_22->weight_factors_0)[_S761] = float4(_S719.scale_0, _S719.minimum_0);
-                (*kernelContext_22->input_factors_0)[_S761] = _S718.factors_0;
+                (*kernelContext_22->weight_pieces_0)[_S758] = _S760;
+                thread array<uint, int(8)> _S761 = _S720.words_0;
+                float4 _S762 = piece_of_0(&_S761, 7U);
+                (*kernelContext_22->input_pieces_0)[_S758] = _S762;
+                uint _S763 = block_20 * 64U + own_0;
+                (*kernelContext_22->weight_factors_0)[_S763] = float4(_S721.scale_0, _S721.minimum_0);
+                (*kernelContext_22->input_factors_0)[_S763] = _S720.factors_0;
             }
             threadgroup_barrier(mem_flags::mem_threadgroup);
             uint i_1 = 0U;
             for(;;)
             {
-                bool _S762;
-                if(_S713)
+                bool _S764;
+                if(_S714)
                 {
-                    _S762 = i_1 < (min(1U, _S717 - start_2));
+                    _S764 = i_1 < (min(1U, _S719 - start_2));
                 }
                 else
                 {
-                    _S762 = false;
+                    _S764 = false;
                 }
-                if(_S762)
+                if(_S764)
                 {
                 }
                 else
                 {
                     break;
                 }
-                if(_S714)
+                if(_S715)
                 {
                     add_block_1(i_1, row_11, place_2, &sums_2, kernelContext_22);
                 }
@@ -2791,17 +2807,17 @@ void run_product_0(const ProductTask_0 thread* task_8, uint thread_1, KernelCont
         {
             for(;;)
             {
-                bool _S763 = !_S713;
-                _S708 = _S763;
-                if(_S763)
+                bool _S765 = !_S714;
+                _S709 = _S765;
+                if(_S765)
                 {
-                    _S713 = true;
+                    _S714 = true;
                 }
                 else
                 {
-                    _S713 = row_11 >= _S712;
+                    _S714 = row_11 >= _S713;
                 }
-                if(_S713)
+                if(_S714)
                 {
                     break;
                 }
@@ -2814,15 +2830,15 @@ void run_product_0(const ProductTask_0 thread* task_8, uint thread_1, KernelCont
         {
             for(;;)
             {
-                if(_S708)
+                if(_S709)
                 {
-                    _S713 = true;
+                    _S714 = true;
                 }
                 else
                 {
-                    _S713 = (row_11 + 1U) >= _S712;
+                    _S714 = (row_11 + 1U) >= _S713;
                 }
-                if(_S713)
+                if(_S714)
                 {
                     break;
                 }
@@ -2835,15 +2851,15 @@ void run_product_0(const ProductTask_0 thread* task_8, uint thread_1, KernelCont
         {
             for(;;)
             {
-                if(_S708)
+                if(_S709)
                 {
-                    _S713 = true;
+                    _S714 = true;
                 }
                 else
                 {
-                    _S713 = (row_11 + 2U) >= _S712;
+                    _S714 = (row_11 + 2U) >= _S713;
                 }
-                if(_S713)
+                if(_S714)
                 {
                     break;
                 }
@@ -2856,15 +2872,15 @@ void run_product_0(const ProductTask_0 thread* task_8, uint thread_1, KernelCont
         {
             for(;;)
             {
-                if(_S708)
+                if(_S709)
                 {
-                    _S713 = true;
+                    _S714 = true;
                 }
                 else
                 {
-                    _S713 = (row_11 + 3U) >= _S712;
+                    _S714 = (row_11 + 3U) >= _S713;
                 }
-                if(_S713)
+                if(_S714)
                 {
                     break;
                 }
@@ -2882,22 +2898,22 @@ void end_task_0(uint task_9, uint thread_2, KernelContext_0 thread* kernelContex
 {
     if(kernelContext_23->has_met_hazard_0)
     {
-        uint _S764 = atomic_fetch_or_explicit(kernelContext_23->declines_0, 1U, memory_order_relaxed);
+        uint _S766 = atomic_fetch_or_explicit(kernelContext_23->declines_0, 1U, memory_order_relaxed);
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     if(thread_2 == 0U)
     {
-        uint _S765 = atomic_load_explicit(kernelContext_23->declines_0, memory_order_relaxed);
-        uint _S766;
-        if(_S765 != 0U)
+        uint _S767 = atomic_load_explicit(kernelContext_23->declines_0, memory_order_relaxed);
+        uint _S768;
+        if(_S767 != 0U)
         {
-            _S766 = 3U;
+            _S768 = 3U;
         }
         else
         {
-            _S766 = 2U;
+            _S768 = 2U;
         }
-        ((Mark_0 device*)kernelContext_23->launch_0->marks_0 + task_9)->progress_0 = _S766;
+        ((Mark_0 device*)kernelContext_23->launch_0->marks_0 + task_9)->progress_0 = _S768;
     }
     return;
 }
@@ -2920,15 +2936,15 @@ void end_task_0(uint task_9, uint thread_2, KernelContext_0 thread* kernelContex
     (&kernelContext_24)->input_factors_0 = &input_factors_1;
     (&kernelContext_24)->has_met_hazard_0 = false;
     uint sv_groupindex_0 = (sv_groupthreadid_0[int(2)] + sv_groupthreadid_0[int(1)]) * 256U + sv_groupthreadid_0[int(0)];
-    uint _S767 = group_0.x;
-    bool _S768 = begin_task_0(_S767, sv_groupindex_0, &kernelContext_24);
-    if(!_S768)
+    uint _S769 = group_0.x;
+    bool _S770 = begin_task_0(_S769, sv_groupindex_0, &kernelContext_24);
+    if(!_S770)
     {
         return;
     }
-    thread ProductTask_0 _S769 = *((ProductTask_0 device*)(&kernelContext_24)->launch_0->tasks_0 + _S767);
-    run_product_0(&_S769, sv_groupindex_0, &kernelContext_24);
-    end_task_0(_S767, sv_groupindex_0, &kernelContext_24);
+    thread ProductTask_0 _S771 = *((ProductTask_0 device*)(&kernelContext_24)->launch_0->tasks_0 + _S769);
+    run_product_0(&_S771, sv_groupindex_0, &kernelContext_24);
+    end_task_0(_S769, sv_groupindex_0, &kernelContext_24);
     return;
 }
 
