@@ -73,8 +73,8 @@ void bind_program(nb::module_& m) {
   bind_struct<Embed, Value, Matrix, Extents, std::optional<Tiled>>(m, "Embed");
   using Longs = std::vector<uint64_t>;
   bind_struct<Shard, Matrix, Extents>(m, "Shard");
-  bind_struct<HashNgrams, Value, std::vector<Shard>, Longs, Longs, Longs, int32_t, size_t>(
-      m, "HashNgrams");
+  bind_struct<HashNgrams, Value, std::vector<Shard>, Longs, Longs, Longs, int32_t, size_t, bool,
+              std::vector<int32_t>>(m, "HashNgrams");
   bind_struct<EmbedNgrams, HashNgrams, Value>(m, "EmbedNgrams");
   bind_struct<OutputRows, Value, Value>(m, "OutputRows");
   bind_struct<Scale, Value, Value, float>(m, "Scale");
@@ -98,9 +98,10 @@ void bind_program(nb::module_& m) {
   bind_struct<Attend, Value, Value, Value, Value, size_t, float, Size, bool, size_t, Numbers,
               std::optional<BlockSelection>>(m, "Attend");
   bind_struct<CacheLatent, Value, Value, size_t, Size, bool, size_t>(m, "CacheLatent");
-  bind_struct<IndexerTopK, Value, std::optional<Value>, Value, CacheLatent>(m, "IndexerTopK");
+  bind_struct<IndexerTopK, Value, std::optional<Value>, Value, CacheLatent, size_t,
+              std::optional<BlockSelection>>(m, "IndexerTopK");
   bind_struct<AttendLatent, Value, Value, std::vector<CacheLatent>, std::optional<Value>, float,
-              Numbers>(m, "AttendLatent");
+              Numbers, size_t>(m, "AttendLatent");
   bind_struct<CompressKv, Value, Value, Value, Numbers, size_t>(m, "CompressKv");
   bind_struct<CausalConv1d, Value, Value, Numbers, size_t, Numbers>(m, "CausalConv1d");
   bind_struct<TokenShift, Value, Value, size_t>(m, "TokenShift");

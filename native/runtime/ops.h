@@ -107,6 +107,8 @@ struct HashNgrams {
   std::vector<uint64_t> starts, counts;  // of each head's rows
   int32_t boundary;
   size_t state_offset;  // in a recurrent page, in floats
+  bool restarts = true;
+  std::vector<int32_t> token_map = {};  // empty if the tokens are hashed as they are
   void run(const Step& step) const;
 };
 
@@ -269,6 +271,8 @@ struct IndexerTopK {
   std::optional<Value> weights;  // or else ones
   Value out;
   CacheLatent keys;
+  size_t block_size = 1;  // over 1, it ranks the blocks of keys that precede the newest one
+  std::optional<BlockSelection> candidates = {};  // it sees only these blocks, and the newest
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const;
@@ -281,6 +285,7 @@ struct AttendLatent {
   std::optional<Value> selection;  // from the last source
   float scale;
   std::vector<float> sinks;  // empty, or one for each head
+  size_t block_size = 1;     // of the selection. A row also sees its unfinished block
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const;

@@ -124,7 +124,8 @@ void HashNgrams::run(const Step& step) const {
     std::fill_n(earlier, kept, boundary);
     if (run.position > 0) std::memcpy(earlier, run.before + state_offset, kept * sizeof(int32_t));
     for (size_t row = run.first_row; row < run.first_row + run.rows; ++row) {
-      const int32_t token = step.rows[row].token;
+      const int32_t given = step.rows[row].token;
+      const int32_t token = token_map.empty() ? given : token_map.at(given);
       uint64_t hash = uint64_t(token) * multipliers[0];
       for (size_t back = 0; back < kept; ++back) {
         hash ^= uint64_t(earlier[back]) * multipliers[back + 1];
@@ -133,10 +134,11 @@ void HashNgrams::run(const Step& step) const {
         }
       }
       std::shift_right(earlier, earlier + kept, 1);
-      std::fill_n(earlier, token == boundary ? kept : 1, token);
+      std::fill_n(earlier, restarts && token == boundary ? kept : 1, token);
     }
     std::memcpy(run.after + state_offset, earlier, kept * sizeof(int32_t));
   }
+  step.row_reader.wait(step.watch);  // for an earlier table's rows, if they are still to be used
   step.row_reader.start({places.reads, places.read_count});
 }
 

@@ -85,26 +85,38 @@ struct IndexerBuffers {
   IndexerBuffers(Scratch& scratch, const IndexerTopK& op)
       : queries(scratch, op.queries, op.keys.out.width),
         weights(scratch.take<float>(queries.groups * kGroupHeads)),
-        best(scratch.take<Scored>(op.out.width + kScoredAtOnce)) {}
+        best(scratch.take<Scored>(op.out.width + kScoredAtOnce)),
+        block_size(op.block_size) {}
 
+  // Scores the blocks of keys from `first` to `end`, each as its best key. A NaN never wins.
   void score(const Step& step, const std::vector<Visible>& visible, size_t first, size_t end,
              Scored* out) const {
-    for_each_block(visible, queries.size, first, end, [&](const Entries& entries, size_t id) {
+    for (size_t i = first; i < end; ++i) out[i - first] = {-INFINITY, int32_t(i)};
+    size_t in_block = 0;
+    const auto score_entries = [&](const Entries& entries, size_t) {
       float index_scores[kBlockEntries] = {};
       for (size_t group = 0; group < queries.groups; ++group) {
         step.kernels.indexer_scores(queries.of(group), weights + group * kGroupHeads, entries,
                                     index_scores);
       }
       for (size_t i = 0; i < entries.count; ++i) {
-        *out++ = {std::isnan(index_scores[i]) ? -INFINITY : index_scores[i], int32_t(id + i)};
+        out->score = std::max(out->score, index_scores[i]);
+        if (++in_block == block_size) in_block = 0, ++out;
       }
-    });
+    };
+    for_each_block(visible, queries.size, first * block_size, end * block_size, score_entries);
   }
 
   Queries queries;
   float* weights;
   Scored* best;
+  size_t block_size;
 };
+
+// How many of so many entries are in the newest block, whether it is whole or not.
+size_t in_newest_block(size_t count, size_t block_size) {
+  return count ? (count - 1) % block_size + 1 : 0;
+}
 
 // The scratch buffers of AttendLatent: a partial result for each group of heads and partition.
 struct AttentionBuffers {
@@ -144,6 +156,14 @@ Visible::Visible(const CacheLatent& op, const Step& step, size_t row)
   count_ = end / op.stride - first_;
 }
 
+void Visible::keep(BlockSelection selection, size_t tail) {
+  ids_ = step_.at<int32_t>(selection.ids, row_);
+  block_size_ = selection.block_size;
+  selected_ = std::min(count_ - tail, selection.ids.width * selection.block_size);
+  dropped_ = count_ - tail - selected_;
+  count_ -= dropped_;
+}
+
 void Visible::read(size_t index, float* to) const {
   const size_t at = position(index), width = op_.out.width;
   const Step::Row& row = step_.rows[row_];
@@ -156,7 +176,8 @@ void Visible::read(size_t index, float* to) const {
 
 LatentRow::LatentRow(const AttendLatent& op, const Step& step, size_t row) {
   for (const CacheLatent& source : op.sources) visible.emplace_back(source, step, row);
-  if (op.selection) visible.back().keep(step.at<int32_t>(*op.selection, row), op.selection->width);
+  Visible& last = visible.back();
+  if (op.selection) last.keep({*op.selection, op.block_size}, last.count() % op.block_size);
   for (const Visible& source : visible) count += source.count();
   length = std::max(kShortestPartition, round_up(ceil_div(count, kMostPartitions), kBlockEntries));
   partitions = ceil_div(count, length);
@@ -180,9 +201,13 @@ void IndexerTopK::run(const Step& step) const {
   Scratch scratch(step.scratch);
   const IndexerBuffers buffers(scratch, *this);
   Scored* best = buffers.best;
+  const size_t in_turn = ceil_div(kScoredInTurn, block_size);
   for (size_t row = 0; row < step.rows.size(); ++row) {
-    const std::vector<Visible> visible = {{keys, step, row}};
-    const size_t count = visible[0].count();
+    std::vector<Visible> visible = {{keys, step, row}};
+    Visible& seen = visible[0];
+    if (candidates) seen.keep(*candidates, in_newest_block(seen.count(), candidates->block_size));
+    const size_t left_out = block_size > 1 ? in_newest_block(seen.count(), block_size) : 0;
+    const size_t count = (seen.count() - left_out) / block_size;
     int32_t* ids = step.at<int32_t>(out, row);
     std::iota(ids, ids + out.width, 0);
     if (count <= out.width) continue;
@@ -196,15 +221,16 @@ void IndexerTopK::run(const Step& step) const {
     }
     for (size_t start = 0, kept = 0; start < count; start += kScoredAtOnce) {
       const size_t more = std::min(kScoredAtOnce, count - start);
-      step.for_each(ceil_div(more, kScoredInTurn), [&](size_t turn) {
-        const size_t first = turn * kScoredInTurn, end = std::min(more, first + kScoredInTurn);
+      step.for_each(ceil_div(more, in_turn), [&](size_t turn) {
+        const size_t first = turn * in_turn, end = std::min(more, first + in_turn);
         buffers.score(step, visible, start + first, start + end, best + kept + first);
       });
       Scored* end = best + kept + more;
       kept = std::min(kept + more, out.width);
       std::nth_element(best, best + kept, end, Scored::is_better);
     }
-    std::transform(best, best + out.width, ids, [](Scored scored) { return scored.id; });
+    std::transform(best, best + out.width, ids,
+                   [&](Scored one) { return int32_t(seen.id(one.id)); });
     std::sort(ids, ids + out.width);
   }
 }

@@ -15,11 +15,16 @@ class Visible {
   Visible(const CacheLatent& op, const Step& step, size_t row);
 
   size_t count() const { return count_; }
-  void keep(const int32_t* ids, size_t most) { ids_ = ids, count_ = std::min(count_, most); }
 
-  size_t position(size_t index) const {
-    return (first_ + (ids_ ? ids_[index] : index) + 1) * op_.stride - 1;
+  // Keeps only the selected blocks, and the `tail` latest entries. Whole blocks precede those.
+  void keep(BlockSelection selection, size_t tail);
+
+  // An entry's number before any were dropped.
+  size_t id(size_t index) const {
+    if (index >= selected_) return index + dropped_;
+    return ids_[index / block_size_] * block_size_ + index % block_size_;
   }
+  size_t position(size_t index) const { return (first_ + id(index) + 1) * op_.stride - 1; }
   void read(size_t index, float* to) const;  // with zeros, up to a multiple of kEntryUnit
 
  private:
@@ -27,6 +32,8 @@ class Visible {
   const Step& step_;
   size_t row_, first_, count_;
   const int32_t* ids_ = nullptr;
+  size_t block_size_ = 1;
+  size_t selected_ = 0, dropped_ = 0;  // entries
 };
 
 // All the entries that a row attends to, numbered through its sources.

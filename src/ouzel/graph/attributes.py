@@ -38,7 +38,7 @@ class Routing:
     table: NDArray[np.uint16] | None = None  # hash routing: fixed picks, [token, top k]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NgramHash:
     """How the n-grams that end in a token, from 2 tokens long, each pick a row for some heads.
 
@@ -50,3 +50,5 @@ class NgramHash:
     starts: tuple[int, ...]  # for each head; each length has as many, and the shortest comes first
     counts: tuple[int, ...]
     boundary: int  # a token that also stands for all before it, and for those before position 0
+    restarts: bool = True  # or else the boundary stands only for those before position 0
+    token_map: NDArray[np.int32] | None = None  # the id that is hashed in place of each token

@@ -180,6 +180,10 @@ class IndexerTopK(Op):
     """
 
     keys: CacheLatent
+    # Over 1, it ranks blocks of keys by their best one, and leaves the newest block out.
+    block_size: int = 1
+    # One that ranks blocks. Its result precedes the keys, and only those and the newest are seen.
+    candidates: "IndexerTopK | None" = None
 
 
 class AttendLatent(Op):
@@ -191,6 +195,7 @@ class AttendLatent(Op):
     sources: tuple[CacheLatent, ...]
     scale: float
     sinks: Floats | None
+    block_size: int = 1  # the entries that an id selects. A row also sees its unfinished block
 
 
 class CompressKv(Op):

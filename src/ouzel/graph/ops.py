@@ -185,11 +185,30 @@ def cache_latent(x: Tensor, *, window: int | None = None, stride: int = 1) -> no
     return cache
 
 
-def indexer_top_k(queries: Tensor, weights: Tensor, keys: nodes.CacheLatent, count: int) -> Tensor:
+def indexer_top_k(
+    queries: Tensor,
+    weights: Tensor,
+    keys: nodes.CacheLatent,
+    count: int,
+    candidates: nodes.IndexerTopK | None = None,
+) -> Tensor:
     assert queries.width == weights.width * keys.outputs[0].width
     assert not keys.window
-    op = nodes.IndexerTopK((queries, weights, *keys.outputs), (queries.like(count),), keys)
-    return queries.emit(op)
+    assert not candidates or count <= candidates.outputs[0].width * candidates.block_size
+    inputs = (queries, weights, *(candidates.outputs if candidates else ()), *keys.outputs)
+    return queries.emit(nodes.IndexerTopK(inputs, (queries.like(count),), keys, 1, candidates))
+
+
+def select_candidates(
+    queries: Tensor, weights: Tensor, keys: nodes.CacheLatent, count: int, block_size: int
+) -> nodes.IndexerTopK:
+    """The blocks of keys to which later indexers keep: the newest, and the best `count` others."""
+    assert queries.width == weights.width * keys.outputs[0].width
+    assert not keys.window
+    assert block_size > 1
+    inputs = (queries, weights, *keys.outputs)
+    queries.emit(op := nodes.IndexerTopK(inputs, (queries.like(count),), keys, block_size))
+    return op
 
 
 def select_blocks(queries: Tensor, keys: nodes.CacheLatent, count: int) -> nodes.IndexerTopK:
@@ -207,6 +226,7 @@ def attend_latent(
     scale: float,
     selection: Tensor | None = None,
     sinks: Floats | None = None,
+    block_size: int = 1,
 ) -> Tensor:
     entries = [source.outputs[0] for source in sources]
     (size,) = {tensor.width for tensor in entries}
@@ -215,8 +235,8 @@ def attend_latent(
     assert value_size <= size
     assert sinks is None or len(sinks) == heads
     inputs = (queries, *entries, *filter(None, [selection]))
-    op = nodes.AttendLatent(inputs, (queries.like(heads * value_size),), sources, scale, sinks)
-    return queries.emit(op)
+    outputs = (queries.like(heads * value_size),)
+    return queries.emit(nodes.AttendLatent(inputs, outputs, sources, scale, sinks, block_size))
 
 
 def compress_kv(values: Tensor, scores: Tensor, biases: Floats, width: int) -> Tensor:

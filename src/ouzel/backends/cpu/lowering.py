@@ -128,18 +128,22 @@ class Lowering:
                 return native.Attend(q, k, v, out, *heads, *paging, sinks, blocks)
             case nodes.CacheLatent(), [x, out]:
                 return native.CacheLatent(x, out, op.stride, op.window, *paging)
-            case nodes.IndexerTopK(), [q, *weights, _, out]:
-                return native.IndexerTopK(q, next(iter(weights), None), out, self._lower(op.keys))
+            case nodes.IndexerTopK(), [q, *given, _, out]:
+                weights, keys = next(iter(given), None), self._lower(op.keys)
+                within = op.candidates and native.BlockSelection(given[1], op.candidates.block_size)
+                return native.IndexerTopK(q, weights, out, keys, op.block_size, within)
             case nodes.AttendLatent(), [q, *rest, out]:
                 sources = list(map(self._lower, op.sources))
                 selection = rest[-1] if len(rest) > len(sources) else None
-                return native.AttendLatent(q, out, sources, selection, op.scale, _numbers(op.sinks))
+                how = (op.scale, _numbers(op.sinks), op.block_size)
+                return native.AttendLatent(q, out, sources, selection, *how)
             case nodes.CompressKv(), [x, scores, out]:
                 return native.CompressKv(x, scores, out, _numbers(op.biases), offset // 4)
             case nodes.HashNgrams(by=by), [out]:
                 table = [native.Shard(self._matrix(s), self.files.extents(s)) for s in op.table]
                 hashing = (by.multipliers, by.starts, by.counts, by.boundary)
-                return native.HashNgrams(out, table, *hashing, offset // 4)
+                token_map = _numbers(by.token_map)
+                return native.HashNgrams(out, table, *hashing, offset // 4, by.restarts, token_map)
             case nodes.TokenShift(), [x, out]:
                 return native.TokenShift(x, out, offset // 4)
             case nodes.CausalConv1d(), [x, out]:

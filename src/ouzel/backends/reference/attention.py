@@ -25,18 +25,28 @@ def attend(op: nodes.Attend, queries: Array, visible: Visible) -> Array:
 
 def within_blocks(op: nodes.AttendBlocks, visible: Visible, selection: Array) -> Visible:
     """Of the positions that a row sees, those of its selected blocks and of its unfinished one."""
-    blocks = np.arange(len(visible.entries)) // op.block_size
-    unfinished = visible.is_seen.sum(1, keepdims=True) // op.block_size
-    is_kept = [np.isin(blocks, ids) for ids in np.hstack([selection, unfinished])]
-    return Visible(visible.entries, visible.is_seen & is_kept)
+    return Visible(visible.entries, _seen_within(visible.is_seen, selection, op.block_size))
 
 
-def indexer_top_k(op: nodes.IndexerTopK, queries: Array, weights: Array, visible: Visible) -> Array:
+def indexer_top_k(
+    op: nodes.IndexerTopK,
+    queries: Array,
+    weights: Array,
+    visible: Visible,
+    blocks: Array | None = None,
+) -> Array:
     """If a row sees too few entries, the ids of some that it cannot see pad its result."""
-    count = op.outputs[0].width
+    count, size, is_seen = op.outputs[0].width, op.block_size, visible.is_seen
+    if op.candidates and blocks is not None:
+        newest = _newest_block(is_seen, op.candidates.block_size)
+        is_seen = _seen_within(is_seen, np.hstack([blocks, newest]), op.candidates.block_size)
+    if size > 1:
+        is_seen = np.arange(is_seen.shape[1]) // size < _newest_block(is_seen, size)
     scores = np.maximum(by_heads(queries, weights.shape[1]) @ visible.entries.T, 0)
-    index_scores = np.where(visible.is_seen, np.einsum("rh,rhe->re", weights, scores), -np.inf)
-    index_scores = np.pad(index_scores, [(0, 0), (0, count)], constant_values=-np.inf)
+    index_scores = np.where(is_seen, np.einsum("rh,rhe->re", weights, scores), -np.inf)
+    padding = count * size + -is_seen.shape[1] % size
+    index_scores = np.pad(index_scores, [(0, 0), (0, padding)], constant_values=-np.inf)
+    index_scores = index_scores.reshape(len(queries), -1, size).max(-1)
     return np.sort(np.argsort(-index_scores, stable=True)[:, :count])
 
 
@@ -45,10 +55,22 @@ def attend_latent(
 ) -> Array:
     entries, seen = np.vstack([s.entries for s in sources]), [s.is_seen for s in sources]
     if selection is not None:
-        seen[-1] = seen[-1] & [np.isin(np.arange(seen[-1].shape[1]), ids) for ids in selection]
+        seen[-1] = _seen_within(seen[-1], selection, op.block_size)
     heads = queries.shape[1] // entries.shape[1]
     weights = _weigh(by_heads(queries, heads) @ entries.T * op.scale, np.hstack(seen), op.sinks)
     return flat(weights @ entries[:, : op.outputs[0].width // heads])
+
+
+def _seen_within(is_seen: Array, selection: Array, block_size: int) -> Array:
+    blocks = np.arange(is_seen.shape[1]) // block_size
+    unfinished = is_seen.sum(1, keepdims=True) // block_size
+    kept: Array = is_seen & [np.isin(blocks, ids) for ids in np.hstack([selection, unfinished])]
+    return kept
+
+
+def _newest_block(is_seen: Array, block_size: int) -> Array:
+    newest: Array = (is_seen.sum(1, keepdims=True) - 1) // block_size
+    return newest
 
 
 def _weigh(scores: Array, is_seen: Array, sinks: Floats | None) -> Array:

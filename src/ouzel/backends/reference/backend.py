@@ -124,8 +124,8 @@ class ReferenceBackend:
                 return self._cache(op, span, x)
             case nodes.IndexerTopK(), (queries, *given, keys):
                 visible = self._visible(op.keys, span, keys)
-                (weights,) = given or [np.ones_like(queries[:, :: keys.shape[1]])]
-                return attention.indexer_top_k(op, queries, weights, visible)
+                weights, *blocks = given or [np.ones_like(queries[:, :: keys.shape[1]])]
+                return attention.indexer_top_k(op, queries, weights, visible, *blocks)
             case nodes.AttendLatent(), (queries, *rest):
                 sources = [self._visible(source, span, rest.pop(0)) for source in op.sources]
                 return attention.attend_latent(op, queries, sources, *rest)

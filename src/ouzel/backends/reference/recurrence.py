@@ -28,11 +28,12 @@ def hash_ngrams(op: nodes.HashNgrams, state: Array | None, tokens: Array) -> Adv
     """The state is the last tokens, the latest first."""
     by, kept, ids = op.by, len(op.by.multipliers) - 1, []
     earlier = [by.boundary] * kept if state is None else state.tolist()
-    for token in tokens.tolist():
+    for token in (tokens if by.token_map is None else by.token_map[tokens]).tolist():
         _, *hashes = accumulate(map(mul, [token, *earlier], by.multipliers), xor)
         by_head = (own % 2**64 for own in hashes for _ in range(len(by.counts) // kept))
         ids.append([s + h % c for s, h, c in zip(by.starts, by_head, by.counts, strict=True)])
-        earlier = [token] * kept if token == by.boundary else [token, *earlier[:-1]]
+        restarts = by.restarts and token == by.boundary
+        earlier = [token] * kept if restarts else [token, *earlier[:-1]]
     return np.array(ids), np.array(earlier)
 
 

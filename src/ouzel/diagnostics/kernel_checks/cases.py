@@ -74,6 +74,9 @@ class CaseBuilder(Samples):
         yield self._case("attention over blocks", self._block_attention, 4)
         yield self._case("attention over odd blocks", self._block_attention, 3, float32_kv=True)
         yield self._case("n-gram embeddings", self._ngrams)
+        yield self._case("n-grams of mapped tokens", self._mapped_ngrams)
+        yield self._case("latent attention over blocks", self._latent_block_attention)
+        yield self._case("selection among candidates", self._selection_among_candidates)
 
     def _case(self, name: str, forward: Callable[..., Tensor], *args: object, **more: Any) -> Case:
         def to_logits(tokens: Tensor) -> Tensor:
@@ -143,6 +146,22 @@ class CaseBuilder(Samples):
             sinks=self.normal(17),
         )
 
+    def _latent_block_attention(self) -> Tensor:
+        queries, entries = self._input(35 * 17), ops.cache_latent(self._input(35))
+        q, weights, keys = (self._whole_input(n) for n in (18 * 5, 18, 5))
+        blocks = ops.indexer_top_k(q, weights, ops.cache_latent(keys, stride=3), 7)
+        return ops.attend_latent(
+            queries, entries, value_size=3, scale=0.5, selection=blocks, block_size=3
+        )
+
+    def _selection_among_candidates(self) -> Tensor:
+        queries, entries = self._input(35 * 17), ops.cache_latent(self._input(35))
+        first, second, weights, x = (self._whole_input(n) for n in (18 * 5, 18 * 5, 18, 5))
+        keys = ops.cache_latent(x)
+        candidates = ops.select_candidates(first, weights, keys, 5, block_size=3)
+        selection = ops.indexer_top_k(second, weights, keys, 11, candidates)
+        return ops.attend_latent(queries, entries, value_size=3, scale=0.5, selection=selection)
+
     def _compressor(self) -> Tensor:
         values, scores = (self._input(34) for _ in range(2))
         return ops.join(*(ops.compress_kv(values, scores, self.normal(3, 34), n) for n in (34, 17)))
@@ -164,6 +183,14 @@ class CaseBuilder(Samples):
         multipliers = (2**62 + 5, 20109073645365, 3**39)
         by = NgramHash(multipliers, (0, 101, 204, 298), (101, 103, 97, 11), boundary=ROWS - 5)
         return ops.embed_ngrams(ops.hash_ngrams(self._tokens, table, by))
+
+    def _mapped_ngrams(self) -> Tensor:
+        """Two tables whose reads are under way together, and a padding that is a token too."""
+        table = [self.weights(WEIGHT_TYPES["IQ4_NL"], 300, 32)]
+        heads, token_map = ((0, 101, 204), (101, 103, 89)), np.arange(ROWS, dtype=np.int32) % 11
+        hashes = (NgramHash((m, 7**19, 3**33, 5), *heads, 2, False, token_map) for m in (9, 5**23))
+        hashed = [ops.hash_ngrams(self._tokens, table, by) for by in hashes]
+        return ops.join(*map(ops.embed_ngrams, hashed))
 
     def _products_by_head(self, weights: Weights) -> Tensor:
         x = ops.embed(self._tokens, self.exact_in_8_bits(ROWS, 3 * 32))
