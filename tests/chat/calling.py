@@ -48,6 +48,7 @@ SPECIAL_TOKENS = {
     "deepseek-v3": _DEEPSEEK,
     "deepseek-v3.1": _DEEPSEEK,
     "deepseek-v4": [*_DEEPSEEK, *_UNFLAGGED],
+    "deepseek-v4.1": [*_DEEPSEEK, "<｜System｜>", *_UNFLAGGED],
     "kimi": [
         "<|im_end|>", "<|im_user|>", "<|im_assistant|>", "<|im_system|>", "<|im_middle|>",
         "<|tool_calls_section_begin|>", "<|tool_calls_section_end|>", "<|tool_call_begin|>",
@@ -207,7 +208,7 @@ class Walker:
         self._specials = list(specials)  # grow likelier as a walk goes on
         self._enders = list(tokenizer.stop_ids)  # far likelier in a long walk
         self._slashes = []  # likelier still after a <; anywhere else they would fill a string
-        if style_of(tokenizer) == "dsml":  # in which only a slash tells an end from a start
+        if "｜DSML｜" in tokenizer.format.signs:  # only a slash tells an end from a start
             self._logits[[at for at, text in enumerate(texts) if text.endswith(b"/")]] = -2
             self._enders.append(tokenizer.added_ids["｜DSML｜"])
             self._slashes = [texts.index(b"/")]

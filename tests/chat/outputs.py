@@ -12,6 +12,7 @@ _AROUND = {  # what opens the calls, parts them and closes them
     "deepseek-v3": (_DEEPSEEK[0], "\n", _DEEPSEEK[1]),
     "deepseek-v3.1": (_DEEPSEEK[0], "", _DEEPSEEK[1]),
     "dsml": ("<｜DSML｜tool_calls>\n", "\n", "\n</｜DSML｜tool_calls>"),
+    "deepseek-v4.1": ("<｜DSML｜ calls>\n", "\n", "\n</｜DSML｜ calls>"),
     "kimi": ("<|tool_calls_section_begin|>", "", "<|tool_calls_section_end|>"),
     "lfm": ("<|tool_call_start|>[", ", ", "]<|tool_call_end|>"),
     "minimax": ("<minimax:tool_call>\n", "\n", "\n</minimax:tool_call>"),
@@ -59,6 +60,9 @@ def _call(style, name, arguments):
         case "dsml":
             lines = each('<｜DSML｜parameter name="{0}" string="{2}">{1}</｜DSML｜parameter>\n')
             return f'<｜DSML｜invoke name="{name}">\n{lines}</｜DSML｜invoke>'
+        case "deepseek-v4.1":
+            lines = each('<｜DSML｜ parameter name="{0}" string="{2}">{1}</｜DSML｜ parameter>\n')
+            return f'<｜DSML｜ invoke name="{name}">\n{lines}</｜DSML｜ invoke>'
         case "kimi":
             head = f"<|tool_call_begin|>functions.{name}:0<|tool_call_argument_begin|>"
             return f"{head}{as_json}<|tool_call_end|>"

@@ -10,6 +10,7 @@ _TOOLS = (Tool("f", parameters=record(i=INTEGER, s=STRING)),)
 TOOL_CONFIG = ToolConfig(_TOOLS, _TOOLS)
 FAMILIES = [
     "qwen3", "glm", "ling", "deepseek-v3", "deepseek-v3.1", "deepseek-v4", "kimi", "lfm", "minimax",
+    "deepseek-v4.1",
 ]  # fmt: skip
 
 GLM = "<tool_call>f<arg_key>s</arg_key><arg_value>"

@@ -3,12 +3,14 @@
 import pytest
 
 from ouzel.chat.conversation.writer import ChatWriter
+from ouzel.chat.formats import choose_format
 from ouzel.chat.loading import load_template, load_tokenizer
 from ouzel.chat.tools import make_tool_config
 from ouzel.errors import ModelError
 from tests.chat.agents import NO_TOOLS, TOOLS, call, calling, result, turn
-from tests.chat.calling import Families, write_vocabulary
+from tests.chat.calling import SPECIAL_TOKENS, Families, write_vocabulary
 from tests.chat.claims import ANSWER, ASK, FIRST, SECOND, SYSTEM, Chat
+from tests.chat.outputs import write_calls
 
 HARMONY = """
 {%- set last = namespace() -%}
@@ -141,3 +143,36 @@ def test_a_template_may_keep_a_queue_and_changes_no_other_list(families):
         "{% set first = n.ids.pop(0) %}{{ first.content }}{{ n.ids }}{{ messages | length }}"
     )
     assert Chat(source, families["kimi"]).template.render([ASK]) == "Is it wet?['a']1"
+
+
+@pytest.mark.parametrize(
+    ("template", "name"),
+    [
+        ("", "deepseek-v4.1"),
+        ("'<' + dsml + ' calls>'", "deepseek-v4.1"),
+        ("'<' + dsml + 'tool_calls>'", "deepseek-v4"),
+    ],
+)
+def test_deepseek_v4_1s_calls_are_spelled_as_its_template_spells_them(template, name):
+    assert choose_format(SPECIAL_TOKENS["deepseek-v4.1"], template, None).name == name
+
+
+def test_our_template_for_deepseek_v4_1_has_its_system_turn_its_efforts_and_its_calls(tmp_path):
+    tokenizer = load_tokenizer(checkpoint := write_vocabulary("deepseek-v4.1", tmp_path))
+    writer = ChatWriter(load_template(checkpoint, tokenizer), tokenizer)
+
+    def text(messages, tools=NO_TOOLS, **variables):
+        tokens = writer.encode(messages, tools, **variables).tokens
+        return tokenizer.decode(tokens).removeprefix("<｜begin▁of▁sentence｜>")
+
+    system, ask = turn("system", "S"), turn("user", "U")
+    assert text([ask], enable_thinking=False) == "<｜User｜>U<｜Assistant｜></think>"
+    assert text([system, ask], enable_thinking=False).startswith("<｜System｜>S<｜User｜>U")
+    for effort, level in [(None, 75), ("low", 50), ("high", 75), ("max", 100)]:
+        assert text([system, ask], enable_thinking=True, reasoning_effort=effort) == (
+            f"<｜System｜>Reasoning Effort: {level} (range 1-100)\n\n"
+            "S<｜User｜>U<｜Assistant｜><think>"
+        )
+    called = text([ask, calling(call("a", {"days": 2})), result("a", "rain")], TOOLS)
+    assert called.startswith("<｜System｜>")
+    assert write_calls("deepseek-v4.1", "weather", [{"days": 2}]) in called

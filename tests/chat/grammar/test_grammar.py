@@ -142,6 +142,7 @@ def test_calls_are_enforced_in_a_familys_own_syntax(families, family, call, two,
         ("qwen3", "qwen-json"), ("nemotron", "qwen"), ("glm", "glm"), ("glm", "glm-4.5"),
         ("ling", "glm-4.5"), ("deepseek-v3", "deepseek-v3"), ("deepseek-v3.1", "deepseek-v3.1"),
         ("deepseek-v4", "dsml"), ("kimi", "kimi"), ("gpt-oss", "harmony"),
+        ("deepseek-v4.1", "deepseek-v4.1"),
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("is_required", [False, pytest.param(True, marks=pytest.mark.slow)])

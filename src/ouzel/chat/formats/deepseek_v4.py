@@ -1,4 +1,4 @@
-"""DeepSeek V4: calls are tags as in XML, whose names begin with the special token DSML."""
+"""DeepSeek V4 and V4.1: calls are tags as in XML, whose names begin with the special token DSML."""
 
 import re
 from contextlib import suppress
@@ -6,87 +6,98 @@ from dataclasses import replace
 from importlib import resources
 from typing import Any
 
-from ouzel.chat.calls.arguments import parse_value, read_arguments, typed
+from ouzel.chat.calls.arguments import parse_value, typed
 from ouzel.chat.calls.cursor import END, MARKS, OPEN, Cursor, NoCallError, Reading
+from ouzel.chat.calls.invocations import Invocations
 from ouzel.chat.calls.names import NamePrefix
 from ouzel.chat.calls.shapes import ValueShape
-from ouzel.chat.calls.syntax import FRAME, Bodies, Calls, CallSyntax, FunctionCall, as_json, as_text
+from ouzel.chat.calls.syntax import Bodies, Calls, CallSyntax, FunctionCall, as_json, as_text
 from ouzel.chat.format import Sampling
 from ouzel.chat.formats import deepseek_v3
 from ouzel.chat.grammar.branches import CleanSchema
 from ouzel.chat.grammar.builder import GrammarBuilder, ToolSchema, either
 from ouzel.chat.grammar.tags import LINE, bare_strings, parameters_grammar
-from ouzel.chat.tools import ToolCall, ToolConfig
+from ouzel.chat.tools import ToolConfig
 
 NAME = re.compile(rf'[^"\n{MARKS}]*')
 TAG = f"<{OPEN}"
-SECTION, SECTION_END = f"{TAG}tool_calls>", f"</{OPEN}tool_calls>"
-INVOKE, INVOKE_END = f'{TAG}invoke name="', f"</{OPEN}invoke>"
-PARAMETER, PARAMETER_END = f'{TAG}parameter name="', f"</{OPEN}parameter>"
+_TEMPLATE = (resources.files(__package__) / "deepseek_v4.jinja").read_text(encoding="utf-8")
 
 
-def _read(cursor: Cursor, tools: ToolConfig) -> Calls:
-    if not (yield from cursor.take(SECTION)) and not (yield from cursor.sees(INVOKE)):
-        yield from cursor.take(TAG)
-        raise NoCallError
-    yield from cursor.skip_space()
-    while True:
-        yield (yield from _read_invocation(cursor, tools))
-        yield from cursor.skip_space()
-        yield FRAME
-        if not (yield from cursor.sees(INVOKE)):
-            return
+class _Dsml:
+    """Builds the syntax whose three elements have these names."""
 
+    def __init__(self, section: str, invoke: str, parameter: str) -> None:
+        self._section, self._section_end = f"{TAG}{section}>", f"</{OPEN}{section}>"
+        self._invoke, self._invoke_end = f'{TAG}{invoke} name="', f"</{OPEN}{invoke}>"
+        self._parameter, self._parameter_end = f'{TAG}{parameter} name="', f"</{OPEN}{parameter}>"
+        self._invocations = Invocations(
+            start=self._invoke,
+            parameter=self._parameter,
+            end=self._invoke_end,
+            early_ends=(self._section_end, END),
+            read_name=lambda cursor: cursor.expect_name(self._invoke, NAME, '">'),
+            read_parameter=self._read_parameter,
+        )
 
-def _read_invocation(cursor: Cursor, tools: ToolConfig) -> Reading[ToolCall]:
-    name = yield from cursor.expect_name(INVOKE, NAME, '">')
-    arguments = (yield from read_arguments(cursor)) or {}
-    while (yield from cursor.sees(PARAMETER)):
-        key = yield from cursor.expect_name(PARAMETER, NAME, '"')
-        arguments[key] = yield from _read_value(cursor)
-        yield from cursor.skip_space()
-    if not (yield from cursor.take(INVOKE_END)) and not (yield from cursor.sees(SECTION_END, END)):
-        raise NoCallError
-    return ToolCall(name=name, arguments=typed(arguments, tools.shape(name)))
+    def syntax(self) -> CallSyntax:
+        leads = (f"{self._section} {self._invoke}", self._invoke)
+        return CallSyntax(
+            special_tokens={OPEN: "｜DSML｜"},
+            write=self._write,
+            openers=(TAG,),
+            read=self._read,
+            closers=(self._section_end, self._invoke_end),
+            name_prefixes=tuple(NamePrefix(lead, '"') for lead in leads),
+            write_grammar=self._write_grammar,
+        )
 
+    def _read(self, cursor: Cursor, tools: ToolConfig) -> Calls:
+        if not ((yield from cursor.take(self._section)) or (yield from cursor.sees(self._invoke))):
+            yield from cursor.take(TAG)
+            raise NoCallError
+        yield from self._invocations.read(cursor, tools)
 
-def _read_value(cursor: Cursor) -> Reading[Any]:
-    attribute = yield from cursor.expect(' string="true">', ' string="false">', ">")
-    text = yield from cursor.take_until(PARAMETER_END)
-    yield from cursor.expect(PARAMETER_END)
-    if "false" in attribute:
-        with suppress(NoCallError):
-            return parse_value(text, depth=1)
-    return text
+    def _read_parameter(
+        self, cursor: Cursor, tools: ToolConfig, name: str
+    ) -> Reading[tuple[str, Any]]:
+        key = yield from cursor.expect_name(self._parameter, NAME, '"')
+        attribute = yield from cursor.expect(' string="true">', ' string="false">', ">")
+        value = yield from cursor.take_until(self._parameter_end)
+        yield from cursor.expect(self._parameter_end)
+        if "false" in attribute:
+            with suppress(NoCallError):
+                value = parse_value(value, depth=1)
+        return key, typed({key: value}, tools.shape(name))[key]
 
+    def _write(self, calls: list[FunctionCall]) -> str:
+        lines = [self._section]
+        for call in calls:
+            lines.append(f'{self._invoke}{call["name"]}">')
+            for key, value in call["arguments"].items():
+                tag = f'{self._parameter}{key}" string="{as_json(isinstance(value, str))}">'
+                lines.append(tag + as_text(value) + self._parameter_end)
+            lines.append(self._invoke_end)
+        return "\n".join([*lines, self._section_end])
 
-def _write(calls: list[FunctionCall]) -> str:
-    lines = [SECTION]
-    for call in calls:
-        lines.append(f'{INVOKE}{call["name"]}">')
-        for key, value in call["arguments"].items():
-            tag = f'{PARAMETER}{key}" string="{as_json(isinstance(value, str))}">'
-            lines.append(tag + as_text(value) + PARAMETER_END)
-        lines.append(INVOKE_END)
-    return "\n".join([*lines, SECTION_END])
+    def _write_grammar(
+        self, rules: GrammarBuilder, tools: list[ToolSchema], is_parallel: bool
+    ) -> Bodies:
+        def parameter(key: str, schema: CleanSchema, shape: ValueShape) -> str:
+            as_json, as_text = (rules.written(f'" string="{word}">') for word in ("false", "true"))
+            values = [f"{as_json} {rules.json(schema)} {rules.written(self._parameter_end)}"]
+            if shape.is_exact and (texts := [t for b in shape.branches for t in bare_strings(b)]):
+                values.append(f"{as_text} {rules.ended(either(texts), self._parameter_end)}")
+            return f"{rules.written(self._parameter)} {key} {either(values)} {LINE}"
 
+        def call(tool: ToolSchema) -> str:
+            head = rules.written(f'{self._invoke}{tool.name_within(NAME)}">\n')
+            parameters = parameters_grammar(rules, tool, parameter)
+            return f"{head} {parameters} {LINE}? {rules.written(self._invoke_end)} {LINE}"
 
-def _write_grammar(rules: GrammarBuilder, tools: list[ToolSchema], is_parallel: bool) -> Bodies:
-    def parameter(key: str, schema: CleanSchema, shape: ValueShape) -> str:
-        as_json, as_text = (rules.written(f'" string="{word}">') for word in ("false", "true"))
-        values = [f"{as_json} {rules.json(schema)} {rules.written(PARAMETER_END)}"]
-        if shape.is_exact and (texts := [text for b in shape.branches for text in bare_strings(b)]):
-            values.append(f"{as_text} {rules.ended(either(texts), PARAMETER_END)}")
-        return f"{rules.written(PARAMETER)} {key} {either(values)} {LINE}"
-
-    def call(tool: ToolSchema) -> str:
-        head = rules.written(f'{INVOKE}{tool.name_within(NAME)}">\n')
-        parameters = parameters_grammar(rules, tool, parameter)
-        return f"{head} {parameters} {LINE}? {rules.written(INVOKE_END)} {LINE}"
-
-    start = rules.written(SECTION.removeprefix(TAG) + "\n")
-    calls = rules.one_of(map(call, tools)) + ("+" if is_parallel else "")
-    return {TAG: f"{start} {calls} {rules.written(SECTION_END)}"}
+        start = rules.written(self._section.removeprefix(TAG) + "\n")
+        calls = rules.one_of(map(call, tools)) + ("+" if is_parallel else "")
+        return {TAG: f"{start} {calls} {rules.written(self._section_end)}"}
 
 
 V4 = replace(
@@ -96,17 +107,19 @@ V4 = replace(
     knows_template=lambda template: True,
     priority=1,  # its vocabulary has all of V3's tokens too
     efforts=("low", "high", "max"),
-    calls=CallSyntax(
-        special_tokens={OPEN: "｜DSML｜"},
-        write=_write,
-        openers=(TAG,),
-        read=_read,
-        closers=(SECTION_END, INVOKE_END),
-        name_prefixes=(NamePrefix(f"{SECTION} {INVOKE}", '"'), NamePrefix(INVOKE, '"')),
-        write_grammar=_write_grammar,
-    ),
-    template=(resources.files(__package__) / "deepseek_v4.jinja").read_text(encoding="utf-8"),
+    calls=_Dsml("tool_calls", "invoke", "parameter").syntax(),
+    template=_TEMPLATE,
     sampling={"deepseek_v4": Sampling({"temperature": 1})},
 )
+V4_1 = replace(
+    V4,
+    name="deepseek-v4.1",
+    signs=(*V4.signs, "<｜System｜>"),
+    knows_template=lambda template: " calls>" in template or "tool_calls>" not in template,
+    turns=(*V4.turns, "<｜System｜>"),
+    calls=_Dsml(" calls", " invoke", " parameter").syntax(),
+    template="{%- set is_v4_1 = true -%}" + _TEMPLATE,
+    sampling={"deepseek_v41": Sampling({"temperature": 1})},
+)
 
-FORMATS = (V4,)
+FORMATS = (V4_1, V4)

@@ -108,6 +108,7 @@ GLM = ChatFormat(
         "glm4_moe": Sampling({"temperature": 0.6, "top_p": 0.95}),
         "glm4_moe_lite": _WARM,
         "glm_moe_dsa": _WARM,
+        "glm5_next": _WARM,
     },
     true_families={"deepseek_v3": "glm4_moe_lite"},
 )

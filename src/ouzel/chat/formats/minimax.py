@@ -4,17 +4,19 @@ The calls lie between two special tokens, with a line for each tag. A value is b
 """
 
 import re
+from typing import Any
 
-from ouzel.chat.calls.arguments import from_bare, read_arguments, typed
+from ouzel.chat.calls.arguments import from_bare
 from ouzel.chat.calls.cursor import CLOSE, END, MARKS, OPEN, Cursor, NoCallError, Reading
+from ouzel.chat.calls.invocations import Invocations
 from ouzel.chat.calls.names import NamePrefix
 from ouzel.chat.calls.shapes import ValueShape
-from ouzel.chat.calls.syntax import FRAME, Bodies, Calls, CallSyntax, FunctionCall, as_text
+from ouzel.chat.calls.syntax import Bodies, Calls, CallSyntax, FunctionCall, as_text
 from ouzel.chat.format import THINK, ChatFormat, Sampling
 from ouzel.chat.grammar.branches import CleanSchema
 from ouzel.chat.grammar.builder import GrammarBuilder, ToolSchema
 from ouzel.chat.grammar.tags import LINE, parameters_grammar, value_grammar
-from ouzel.chat.tools import ToolCall, ToolConfig
+from ouzel.chat.tools import ToolConfig
 
 NAME = re.compile(rf'[^"<>\n{MARKS}]*')
 OPENER, CLOSER = "<minimax:tool_call>", "</minimax:tool_call>"
@@ -27,31 +29,17 @@ _CALL_ENDS = (CLOSE, CLOSER, END)
 
 def _read(cursor: Cursor, tools: ToolConfig) -> Calls:
     yield from cursor.expect(OPEN, OPENER)
-    yield from cursor.skip_space()
-    while True:
-        yield (yield from _read_invocation(cursor, tools))
-        yield from cursor.skip_space()
-        yield FRAME
-        if not (yield from cursor.sees(INVOKE)):
-            return
+    yield from _INVOCATIONS.read(cursor, tools)
 
 
-def _read_invocation(cursor: Cursor, tools: ToolConfig) -> Reading[ToolCall]:
-    name = yield from _read_name(cursor, INVOKE)
-    shape = tools.shape(name)
-    arguments = typed((yield from read_arguments(cursor)) or {}, shape)
-    while (yield from cursor.sees(PARAMETER)):
-        key = yield from _read_name(cursor, PARAMETER)
-        if tools.is_guided:
-            text = yield from cursor.take_until(VALUE_END)
-            yield from cursor.expect(VALUE_END)
-        else:
-            text = yield from _read_text(cursor)
-        arguments[key] = from_bare(text, shape.member(key), is_enforced=tools.enforces(name))
-        yield from cursor.skip_space()
-    if not (yield from cursor.take(INVOKE_END)) and not (yield from cursor.sees(*_CALL_ENDS)):
-        raise NoCallError
-    return ToolCall(name=name, arguments=arguments)
+def _read_parameter(cursor: Cursor, tools: ToolConfig, name: str) -> Reading[tuple[str, Any]]:
+    key = yield from _read_name(cursor, PARAMETER)
+    if tools.is_guided:
+        text = yield from cursor.take_until(VALUE_END)
+        yield from cursor.expect(VALUE_END)
+    else:
+        text = yield from _read_text(cursor)
+    return key, from_bare(text, tools.shape(name).member(key), is_enforced=tools.enforces(name))
 
 
 def _read_name(cursor: Cursor, tag: str) -> Reading[str]:
@@ -101,6 +89,15 @@ def _write_grammar(rules: GrammarBuilder, tools: list[ToolSchema], is_parallel: 
     body = f"{LINE} {calls} {rules.written(CLOSE)}"
     return {OPEN: body, OPENER: body}
 
+
+_INVOCATIONS = Invocations(
+    start=INVOKE,
+    parameter=PARAMETER,
+    end=INVOKE_END,
+    early_ends=_CALL_ENDS,
+    read_name=lambda cursor: _read_name(cursor, INVOKE),
+    read_parameter=_read_parameter,
+)
 
 MINIMAX = ChatFormat(
     name="minimax",
