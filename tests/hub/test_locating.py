@@ -287,6 +287,10 @@ def test_the_start_of_a_short_name_gets_a_suggestion():
     ("typed", "meant"),
     [
         ("gema4-26b", "gemma4-26b"),
+        ("gemm4", "gemma4-26b or gemma4-31b"),
+        ("gtp-oss", "gpt-oss-20b or gpt-oss-120b"),
+        ("glm-5.3-flsh", "glm-5.3-flash"),
+        ("qwen3-30b-a3b-instruct-2507", "qwen3-30b"),
         ("gemma-4-26B-A4B-it", "gemma4-26b"),
         ("qwen3:8b", "qwen3-8b"),
         ("qwen35-35b", "qwen3.5-35b"),

@@ -46,13 +46,13 @@ def parse_id(text: str) -> HubId | None:
 
 def short_names_like(text: str) -> list[str]:
     """The short names that a mistyped one may mean, whatever its case and its punctuation."""
-    by_letters = {_letters(name): name for name in SHORT_NAMES}
     # What follows a colon is a size in Ollama's names, and a tag in ours.
     spellings = [typed for typed in map(_letters, (text, text.partition(":")[0])) if len(typed) > 2]
     for typed in spellings:
-        begun = [one for one in by_letters if one.startswith(typed) or typed.startswith(one)]
-        if like := begun or _closest(typed, list(by_letters)):
-            return [by_letters[one] for one in like]
+        completed = [name for name in SHORT_NAMES if _letters(name).startswith(typed)]
+        extended = [name for name in SHORT_NAMES if typed.startswith(_letters(name))]
+        if like := completed or _closest(typed) or extended:
+            return like
     return []
 
 
@@ -60,10 +60,15 @@ def _letters(text: str) -> str:
     return re.sub(r"[-_:\s]", "", text.lower())
 
 
-def _closest(typed: str, known: list[str]) -> list[str]:
-    likeness = {one: difflib.SequenceMatcher(None, typed, one).ratio() for one in known}
+def _closest(typed: str) -> list[str]:
+    """The names that are most like it, whole or without their last word, which is often a size."""
+
+    def like(name: str) -> float:
+        return difflib.SequenceMatcher(None, typed, _letters(name)).ratio()
+
+    likeness = {name: max(like(name), like(name.rpartition("-")[0])) for name in SHORT_NAMES}
     best = max(*likeness.values(), _LEAST_LIKENESS)
-    return [one for one in known if likeness[one] == best]
+    return [name for name in SHORT_NAMES if likeness[name] == best]
 
 
 def _parse_address(address: re.Match[str]) -> HubId | None:
