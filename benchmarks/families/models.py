@@ -20,6 +20,7 @@ _BY_LAYER = (
     "expert_swiglu_limit_list", "share_expert_swiglu_limit_list", "attn_type_list",
 )  # fmt: skip
 _LEADING_LAYERS = ("first_k_dense_replace", "num_hash_layers", "num_dense_layers")
+_LAYER_LISTS = ("kv_source_layer_ids", "index_source_layer_ids", "engram_layer_ids")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ class Model:
             text[key] = "".join(kept) if isinstance(text[key], str) else kept
         for key in text.keys() & _LEADING_LAYERS:
             text[key] = sum(layer < text[key] for layer in self.layers)
+        for key in text.keys() & _LAYER_LISTS:
+            text[key] = [self.layers.index(layer) for layer in text[key] if layer in self.layers]
+        if "engram_layer_ids" in text:
+            text["engram_num_embeddings"] = text["engram_num_embeddings"][:1]
+            text["candidate_source_layer_id"] = self.layers.index(text["candidate_source_layer_id"])
         if "num_nextn_predict_layers" in text:
             text["num_nextn_predict_layers"] = 0
         return config | {"text_config": text} if "text_config" in config else text
@@ -70,7 +76,9 @@ MODELS = (
     Model("Kimi-K2-Instruct", range(3)),
     Model("NVIDIA-Nemotron-3-Nano-30B-A3B-BF16", range(7)),
     Model("GLM-5.2", (0, 3, 6)),
+    Model("GLM-5.3-Flash", (0, 3, 4)),
     Model("DeepSeek-V4-Flash", (0, 2, 3, 4)),
+    Model("DeepSeek-V4.1-Flash", (1, 2, 3, 20, 24)),
     Model("Ling-3.0-flash", (0, 1, 2, 35, 40, 41)),
     Model("Qwen3-8B", range(2)),
     Model("LFM2.5-8B-A1B", (0, 2, 3)),

@@ -1,6 +1,7 @@
 """Folders with a release's tensors, of which only the trunk takes room on the disk."""
 
 import contextlib
+import copy
 import functools
 import re
 import tempfile
@@ -17,7 +18,7 @@ from tests.families.family import text_config_of
 from tests.families.quantized import hollow_entries
 from tests.families.shards import Entry, write_shards
 
-_HOLES = re.compile(r"\.experts\.|put_linear|vision|visual|^mtp\.")
+_HOLES = re.compile(r"\.experts\.|put_linear|\.engram\.embed\.|vision|visual|^mtp\.")
 _EMBEDDING = re.compile(r"embed(_tokens|dings)?\.weight$")
 _EMBEDDING_SLABS = 16  # an untied embedding is read by the row, so the rest can be a hole
 _SLAB_VALUES = 1_000_003  # a prime, so that rows differ although the slab repeats
@@ -28,7 +29,8 @@ _FP8_POWER = -11  # of two, which scales each block of FP8
 @contextlib.contextmanager
 def twin(parent: Path, family: Family, config: Config, *, is_filled: bool) -> Iterator[Path]:
     """A folder that is deleted afterwards. Unless it is filled, every tensor is a hole."""
-    entries = hollow_entries(family, config)
+    entries, config = hollow_entries(family, config), copy.deepcopy(config)
+    text_config_of(config).pop("engram_compressed_vocab_size", None)  # of the real vocabulary
     if is_filled:
         entries |= {n: _filled(n, e, config) for n, e in entries.items() if not _HOLES.search(n)}
     parent.mkdir(parents=True, exist_ok=True)
@@ -51,7 +53,7 @@ def _filled(name: str, entry: Entry, config: Config) -> Entry:
         slab = _slab(entry.dtype, mean=0, spread=_SPREAD / 2.0**_FP8_POWER)
     else:
         slab = _slab(entry.dtype, mean=0.5 * (len(entry.shape) == 1), spread=_SPREAD)
-    is_read_by_row = _EMBEDDING.search(name) and not config["tie_word_embeddings"]
+    is_read_by_row = _EMBEDDING.search(name) and not config.get("tie_word_embeddings")
     repeats = _EMBEDDING_SLABS if is_read_by_row else entry.nbytes // len(slab) + 1
     return entry._replace(data=slab, repeats=repeats)
 

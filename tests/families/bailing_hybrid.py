@@ -2,7 +2,7 @@
 
 from tests.families import common, options
 from tests.families.family import Family
-from tests.families.releases import experts_apart, multi_token_layer, renamed
+from tests.families.releases import convolutions_apart, experts_apart, multi_token_layer, renamed
 
 _NAMES = {
     "embed_tokens": "word_embeddings", "self_attn": "attention", r"forget_gate\.": "",
@@ -11,13 +11,10 @@ _NAMES = {
 
 
 def _as_released(tensors):
-    """Q, K and V have a convolution each, and latent attention calls its output `dense`."""
+    """Latent attention calls its output `dense`."""
     released = {}
-    for name, tensor in experts_apart(tensors).items():
-        if name.endswith("conv1d.weight"):
-            names = (name.replace("conv1d", f"{part}_conv1d") for part in "qkv")
-            released |= zip(names, tensor.chunk(3), strict=True)
-        elif "o_proj" in name and f"{name.partition('o_proj')[0]}kv_b_proj.weight" in tensors:
+    for name, tensor in convolutions_apart(experts_apart(tensors)).items():
+        if "o_proj" in name and f"{name.partition('o_proj')[0]}kv_b_proj.weight" in tensors:
             released[name.replace("o_proj", "dense")] = tensor
         else:
             released[name] = tensor

@@ -7,7 +7,7 @@ llama.cpp loads and this converter does not write:
 
     --older-layout          Qwen's projections of one input apart, and no list of recurrent layers
     --split-gate-up-exps    Gemma's stacked gate and up matrices apart
-    --float-experts         DeepSeek V4's experts from floats, and as floats, in place of MXFP4
+    --float-experts         DeepSeek V4's experts and Engram's tables from floats, and as floats
     --raw-config            config.json as it is, since transformers renames keys and layer types
 """
 
@@ -58,6 +58,20 @@ def write_float_experts(model, layer, projection, role):
     return names
 
 
+def write_float_engram(model, layers):
+    import numpy as np
+    from conversion.base import LazyTorchTensor
+
+    tables = (model.model_tensors.pop(f"layers.{layer}.engram.embed.weight")() for layer in layers)
+    joined = np.concatenate([LazyTorchTensor.to_eager(table).float() for table in tables])
+    model.gguf_writer.add_tensor("per_layer_token_embd.weight", joined)
+
+
+def move_float_experts(model, *which):
+    for name in write_float_experts(model, *which):
+        del model.model_tensors[name]
+
+
 def read_raw_config(folder, *arguments, **options):
     return json.loads((folder / "config.json").read_text())
 
@@ -66,7 +80,7 @@ def main():
     source = Path(sys.argv.pop(1))
     sys.path[:1] = [str(source / "gguf-py"), str(source)]
     import gguf
-    from conversion import base, deepseek, gemma, nemotron, qwen, qwen4exp
+    from conversion import base, deepseek, deepseek41, gemma, nemotron, qwen, qwen4exp
 
     base.TextModel.get_vocab_base = read_vocabulary
     base.TextModel._set_vocab_glm = base.TextModel._set_vocab_gpt2
@@ -80,6 +94,8 @@ def main():
         gemma.Gemma4Model.modify_tensors = split_gate_up(gemma.Gemma4Model.modify_tensors)
     if take_option("--float-experts"):
         deepseek.DeepseekV4Model._write_mxfp4_expert_tensor = write_float_experts
+        deepseek41.DeepseekV41Model._write_mxfp4_experts = move_float_experts
+        deepseek41.DeepseekV41Model._write_engram_tables = write_float_engram
     if take_option("--raw-config"):
         base.ModelBase.load_hparams = staticmethod(read_raw_config)
     runpy.run_path(str(source / "convert_hf_to_gguf.py"), run_name="__main__")

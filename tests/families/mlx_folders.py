@@ -9,6 +9,7 @@ import pytest
 
 from tests.families import (
     deepseek_v3,
+    deepseek_v41,
     folders,
     glm,
     gpt_oss,
@@ -57,6 +58,14 @@ OTHER_FAMILIES = {
     ),
     "glm4_moe": glm.AIR,
     "deepseek_v3": _changed(deepseek_v3.V3, num_nextn_predict_layers=0),
+    # mlx-lm has no Engram. It rounds the KV cache to 4 and 8 bits, unless heads have odd sizes.
+    "deepseek_v41": _changed(
+        deepseek_v41.FLASH,
+        **deepseek_v41.WITHOUT_ENGRAM,
+        head_dim=56,
+        o_groups=1,
+        index_head_dim=40,
+    ),
     "glm4_moe_lite": _changed(glm.LITE, rms_norm_eps=1e-6),
     "nemotron_h": nemotron_h.MOE,
     "llama": llama.DENSE,

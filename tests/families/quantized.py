@@ -17,9 +17,13 @@ FP4_AND_FP8 = {
     "quantization_config": FP8["quantization_config"] | {"scale_fmt": "ue8m0"},
     "expert_dtype": "fp4",
 }
+FP4_AND_SMALL_BLOCKS = {
+    "quantization_config": FP4_AND_FP8["quantization_config"]
+    | {"weight_block_size": [32, 32], "expert_dtype": "fp4"}
+}
 
 _NOT_IN_FP8 = re.compile(
-    r"embed|head\.|\.gate\.|norm|eh_proj|compressor|weights_proj|conv1d|_gate\.|_ba\."
+    r"embed|head\.|\.gate\.|norm|eh_proj|compressor|weights_proj|conv1d|_gate\.|_ba\.|visual"
 )
 _FP4_SIZES = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 _LARGEST_FP8 = 448
@@ -27,10 +31,10 @@ _LARGEST_FP8 = 448
 
 def write_quantized(folder, decoded_folder, family, **changes):
     """The same model twice: quantized as `changes` say, and in the floats that this means."""
-    config = family.config(**changes)
+    layout = {key: changes.pop(key) for key in FP4_AND_FP8 if key in changes}
+    config = (plain := family.config(**changes)) | layout
     stored, decoded = quantize(config, folders.released_tensors(family, config))
     folders.write_release(folder, config, folders.entries(stored))
-    plain = {key: value for key, value in config.items() if key not in FP4_AND_FP8}
     folders.write_release(decoded_folder, plain, folders.entries(decoded))
 
 
@@ -61,11 +65,14 @@ def _encoder(config, name):
         return _hollow_int4 if ".experts." in name else None
     if settings.get("quant_method") == "mxfp4":
         return _mxfp4 if re.search(r"experts\.\w+_proj$", name) else None
+    if settings and name.endswith("engram.embed.weight"):
+        return _fp8_by_powers(1, 32)
     if not settings or not name.endswith(".weight") or _NOT_IN_FP8.search(name):
         return None
-    if config.get("expert_dtype") == "fp4" and ".experts." in name:
+    if (config | settings).get("expert_dtype") == "fp4" and ".experts." in name:
         return _packed_fp4
-    return _fp8_by_powers if settings.get("scale_fmt") == "ue8m0" else _fp8
+    is_by_powers = settings.get("scale_fmt") == "ue8m0"
+    return _fp8_by_powers(*settings["weight_block_size"]) if is_by_powers else _fp8
 
 
 @functools.cache
@@ -81,12 +88,16 @@ def _fp8(matrix):
     return {".weight": codes, ".weight_scale_inv": scales}, values
 
 
-def _fp8_by_powers(matrix):
+@functools.cache
+def _fp8_by_powers(*block):
     import torch
 
-    powers = (_block_peaks(matrix) / _LARGEST_FP8).log2().ceil()
-    codes, values = _fp8_codes(matrix, powers.exp2())
-    return {".weight": codes, ".scale": _biased(powers).view(torch.float8_e8m0fnu)}, values
+    def encode(matrix):
+        powers = (_block_peaks(matrix, block) / _LARGEST_FP8).log2().ceil()
+        codes, values = _fp8_codes(matrix, powers.exp2(), block)
+        return {".weight": codes, ".scale": _biased(powers).view(torch.float8_e8m0fnu)}, values
+
+    return encode
 
 
 def _mxfp4(stack):
@@ -117,18 +128,18 @@ def _hollow_int4(matrix):
     return parts, matrix
 
 
-def _block_peaks(matrix):
-    """The largest size in each block of 128 by 128, of which the last may be partial."""
+def _block_peaks(matrix, block=(128, 128)):
+    """The largest size in each block, of which the last may be partial."""
     import torch
 
-    return torch.nn.functional.max_pool2d(matrix.abs()[None], 128, ceil_mode=True)[0]
+    return torch.nn.functional.max_pool2d(matrix.abs()[None], block, ceil_mode=True)[0]
 
 
-def _fp8_codes(matrix, scales):
+def _fp8_codes(matrix, scales, block=(128, 128)):
     import torch
 
     rows, columns = matrix.shape
-    scales = scales.repeat_interleave(128, 0).repeat_interleave(128, 1)[:rows, :columns]
+    scales = scales.repeat_interleave(block[0], 0).repeat_interleave(block[1], 1)[:rows, :columns]
     codes = (matrix / scales).to(torch.float8_e4m3fn)
     return codes, codes.float() * scales
 

@@ -27,6 +27,18 @@ def experts_numbered(tensors):
     )
 
 
+def convolutions_apart(tensors):
+    """In Kimi Delta Attention, Q, K and V have a convolution each."""
+    apart = {}
+    for name, tensor in tensors.items():
+        if name.endswith("self_attn.conv1d.weight"):
+            names = (name.replace("conv1d", f"{part}_conv1d") for part in "qkv")
+            apart |= zip(names, tensor.chunk(3), strict=True)
+        else:
+            apart[name] = tensor
+    return apart
+
+
 def renamed(tensors, replacements):
     """Each pattern is replaced in turn."""
     names = "\n".join(tensors)

@@ -119,3 +119,38 @@ def test_an_index_may_name_a_vision_tower_in_a_folder(hub, tmp_path, is_publishe
     hub.forget()
     assert (locate("org/tiny"), hub.requests) == (path, [])
     assert listed()["org/tiny"]["size_bytes"] == size
+
+
+TABLE = "X-Engram-IQ4_NL.gguf"
+
+
+def with_table(tag, is_counted):
+    """Three parts. The table may count as a fourth, and keeps its own name."""
+    return [f"{tag}/X-1-{tag}-0000{n}-of-0000{3 + is_counted}.gguf" for n in (1, 2, 3)]
+
+
+@pytest.mark.parametrize("is_counted", [False, True])
+def test_an_engram_table_comes_with_the_first_model_and_goes_with_the_last(hub, is_counted):
+    small, large = (with_table(tag, is_counted) for tag in ("IQ1_M", "IQ2_XS"))
+    hub.publish(TABLE, *small, *large, "Y-Q8_0.gguf")
+    snapshot = pull("org/tiny:Q8_0").parent
+    assert hub.fetched == ["Y-Q8_0.gguf"]
+    assert [pull(f"org/tiny:{tag}") for tag in ("IQ1_M", "IQ2_XS")] == [
+        snapshot / parts[0] for parts in (small, large)
+    ]
+    assert sorted(hub.fetched[1:]) == sorted([TABLE, *small, *large])
+    assert sorted(listed()) == [f"org/tiny:{tag}" for tag in ("IQ1_M", "IQ2_XS", "Q8_0")]
+    for tag, is_kept in [("IQ1_M", True), ("IQ2_XS", False)]:
+        invoke("rm", "--yes", f"org/tiny:{tag}")
+        assert (snapshot / TABLE).exists() == is_kept
+
+
+@pytest.mark.parametrize("is_counted", [False, True])
+@pytest.mark.parametrize("failing", range(4))
+def test_a_download_with_a_table_resumes_wherever_it_stopped(hub, is_counted, failing):
+    hub.publish(*(files := [TABLE, *with_table("IQ1_M", is_counted)]))
+    hub.refusals[files[failing]] = (403, "")
+    assert "org/tiny" in refusal("org/tiny:IQ1_M")
+    hub.refusals.clear()
+    snapshot = locate("org/tiny:IQ1_M").parents[1]
+    assert all((snapshot / name).exists() for name in files)

@@ -48,6 +48,8 @@ SHAPES = {
     "glm-4.5-air": ("GLM-4.5-Air", Q8_0),
     "glm-4.7-flash": ("GLM-4.7-Flash", Q8_0),
     "glm-5.3": ("GLM-5.2", Q8_0),
+    "glm-5.3-flash": ("GLM-5.3-Flash", Q8_0),
+    "deepseek-v4.1-flash": ("DeepSeek-V4.1-Flash", Q6_K),  # ISTA mixes Q5_K and Q8_0
     "kimi-k2.5": ("Kimi-K2-Instruct", Q8_0),
     "nemotron-3-nano-30b": ("NVIDIA-Nemotron-3-Nano-30B-A3B-BF16", Q8_0),
     "lfm2.5-8b": ("LFM2.5-8B-A1B", Q6_K),

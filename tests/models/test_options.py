@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import ouzel
-from tests import tiny
 from tests.driving import assert_close
 from tests.families import FAMILIES, TOKENS, folders
 from tests.families.checks import FLOAT32_ERROR, drive
+from tests.families.oracles import expected_logits
 
 pytestmark = pytest.mark.slow
 
@@ -37,16 +37,12 @@ def logits_unless_refused(folder, changes):
     return None
 
 
-def their_logits(folder):
-    return tiny.transformers_logits(folders.load_in_transformers(folder), TOKENS)
-
-
 @pytest.fixture(scope="module")
-def unchanged(tmp_path_factory):
+def unchanged(request, tmp_path_factory):
     @functools.cache
     def logits(family):
-        folder = tmp_path_factory.mktemp("unchanged")
-        return their_logits(folders.write_published(folder, FAMILIES[family]))
+        folder = folders.write_published(tmp_path_factory.mktemp("unchanged"), FAMILIES[family])
+        return expected_logits(request, FAMILIES[family], folder)
 
     return logits
 
@@ -56,17 +52,17 @@ def assert_differ(actual, expected):
 
 
 @each_option("honoured")
-def test_an_option_gives_transformers_logits(tmp_path, unchanged, family, changes):
+def test_an_option_gives_transformers_logits(request, tmp_path, unchanged, family, changes):
     folder = folders.write_published(tmp_path, FAMILIES[family], **changes)
-    expected = their_logits(folder)
+    expected = expected_logits(request, FAMILIES[family], folder)
     assert_differ(expected, unchanged(family))
     assert_close(drive(folder).logits(TOKENS), expected, FLOAT32_ERROR)
 
 
 @each_option("refused")
-def test_an_option_is_refused_by_name(tmp_path, unchanged, family, changes):
+def test_an_option_is_refused_by_name(request, tmp_path, unchanged, family, changes):
     folder = folders.write_published(tmp_path, FAMILIES[family], **changes)
-    assert_differ(their_logits(folder), unchanged(family))
+    assert_differ(expected_logits(request, FAMILIES[family], folder), unchanged(family))
     assert logits_unless_refused(folder, changes) is None
 
 

@@ -1,4 +1,4 @@
-"""Releases that come quantized, against transformers on the values that their codes mean."""
+"""Releases that come quantized, against their oracles on the values that their codes mean."""
 
 import shutil
 from pathlib import Path
@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from tests import tiny
 from tests.driving import assert_close
-from tests.families import FAMILIES, TOKENS, case, folders, llama_cpp
+from tests.families import FAMILIES, TOKENS, case, llama_cpp
 from tests.families.checks import (
     FLOAT32_ERROR,
     assert_same_bits_however_computed,
     assert_within_rounding,
     drive,
 )
-from tests.families.quantized import FP4_AND_FP8, FP8, MXFP4, write_quantized
+from tests.families.oracles import expected_logits
+from tests.families.quantized import FP4_AND_FP8, FP4_AND_SMALL_BLOCKS, FP8, MXFP4, write_quantized
 from tests.families.shards import read_shards, write_shards
 
 LAYOUTS = {
@@ -26,7 +26,9 @@ LAYOUTS = {
     "deepseek_v3": FP8,
     # As in the real model, a head's rows start inside a block of scales.
     "glm_moe_dsa": FP8 | {"qk_nope_head_dim": 192, "qk_head_dim": 224, "v_head_dim": 256},
+    "glm5_next": FP8,
     "deepseek_v4": FP4_AND_FP8,
+    "deepseek_v41": FP4_AND_SMALL_BLOCKS,
 }
 QUICK = ("gpt_oss",)
 
@@ -42,9 +44,8 @@ def release(request, tmp_path_factory):
     family, root = FAMILIES[request.param], tmp_path_factory.mktemp("release")
     changes = family.for_llama_cpp | family.for_quantizing | LAYOUTS[request.param]
     write_quantized(root / "stored", root / "decoded", family, **changes)
-    theirs = folders.load_in_transformers(root / "decoded")
     options = [option for option in family.gguf_layouts["plain"] if option != "--float-experts"]
-    return Release(root / "stored", tiny.transformers_logits(theirs, TOKENS), options)
+    return Release(root / "stored", expected_logits(request, family, root / "decoded"), options)
 
 
 def test_the_reference_matches_transformers(release):

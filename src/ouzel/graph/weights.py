@@ -96,21 +96,21 @@ class Weights:
             require_shape(stored, *shape)
         return read_floats(stored).reshape(shape)
 
-    def ids(self, role: str, *shape: int, below: int) -> NDArray[np.uint16]:
+    def ids(self, role: str, *shape: int, below: int) -> NDArray[np.int32]:
         require_shape(stored := self._find(role), *shape)
         if stored.type.name in ("I32", "I64"):
             data = stored.source.read(stored.offset, stored.nbytes)
             ids = np.frombuffer(data, f"<u{stored.type.block_bytes}").reshape(shape)
             # A model that is not downloaded has only its header, and filler for data.
             if ids.max() < below or not isinstance(stored.source, LocalFile):
-                return np.asarray(ids % below, np.uint16)
+                return np.asarray(ids % below, np.int32)
         raise ModelError(
             f"the tensor {stored.name} does not hold integers below {below}; download it again"
         )
 
-    def integers(self, role: str, size: int) -> tuple[int, ...] | None:
-        """Exact 64-bit numbers, or None for a model that is not downloaded."""
-        require_shape(stored := self._find(role), size)
+    def integers(self, role: str, *shape: int) -> tuple[int, ...] | None:
+        """Exact 64-bit numbers in one row, or None for a model that is not downloaded."""
+        require_shape(stored := self._find(role), *shape)
         if stored.type.name != "I64":
             raise ModelError(
                 f"the tensor {stored.name} is {stored.type.name}, which cannot hold its 64-bit "

@@ -34,6 +34,10 @@ RELEASES = {
     "glm-4.5-air": Release("unsloth/GLM-4.5-Air-GGUF:Q4_K_M", 73, 7.1, 320),
     "glm-4.7-flash": Release("unsloth/GLM-4.7-Flash-GGUF:Q4_K_M", 18, 2.0, 210),
     "glm-5.3": Release("unsloth/GLM-5.3-GGUF:UD-Q4_K_XL", 467, 19, 400),
+    "glm-5.3-flash": Release("unsloth/GLM-5.3-Flash-GGUF:UD-IQ4_XS", 157, 9.0, 500),
+    "deepseek-v4.1-flash": Release(
+        "ISTA-DASLab/DeepSeek-V4.1-Flash-1017-GSQ-RCO-GGUF:IQ2_XXS", 249, 9.0, 300
+    ),
     "kimi-k2.5": Release("unsloth/Kimi-K2.5-GGUF:UD-Q2_K_XL", 375, 12, 340),
     "nemotron-3-nano-30b": Release("unsloth/Nemotron-3-Nano-30B-A3B-GGUF:Q4_K_M", 25, 2.0, 280),
     "lfm2.5-8b": Release("LiquidAI/LFM2.5-8B-A1B-GGUF:Q4_K_M", 5.2, 0.59, 190),

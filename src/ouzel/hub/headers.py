@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ouzel.formats import Checkpoint, Source
+from ouzel.formats.engram_file import is_table_name
 from ouzel.formats.gguf import parse_gguf
 from ouzel.formats.gguf_splits import join_parts
 from ouzel.formats.safetensors import parse_safetensors
@@ -41,7 +42,9 @@ class Stub:
 def open_stubs(name: str, stubs: Mapping[str, Stub]) -> Checkpoint:
     """Open a model from the stubs of its files, which are keyed by file name."""
     if CONFIG not in stubs:
-        return join_parts(name, [parse_gguf(part) for part in stubs.values()])
+        parts = [parse_gguf(stubs[file]) for file in sorted(stubs) if not is_table_name(file)]
+        tables = (parse_gguf(stubs[file]) for file in stubs if is_table_name(file))
+        return join_parts(name, parts, next(tables, None))
     companions = {file: stubs[file] for file in COMPANIONS if file in stubs}
     shards = (parse_safetensors(stubs[file]) for file in stubs if file not in (CONFIG, *COMPANIONS))
     return join_shards(name, read_config(stubs[CONFIG]), shards, companions)

@@ -76,7 +76,9 @@ def plan_removal(name: str) -> Removal:
     if len(stems := tagged(known, model.tag)) != 1 or stems[0] not in models:
         held = ", ".join(sorted(shortest_tag(known, stem) for stem in models)) or "no GGUF model"
         raise ModelError(f"{model} is not in the Hugging Face cache, which has {held} of it")
-    own = [path for part in models[stems[0]] for path in files.pop(part, [])]
+    parts = models.pop(stems[0])
+    shared = {part for others in models.values() for part in others}  # an Engram table
+    own = [path for part in parts if part not in shared for path in files.pop(part, [])]
     in_use = {_target(path) for paths in files.values() for path in paths}
     blobs = {path for path in map(_target, own) if path.parent == folder / "blobs"}
     description = f"{repository}:{shortest_tag(known, stems[0])}"

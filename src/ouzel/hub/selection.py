@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from ouzel.errors import ModelError, quote
 from ouzel.formats import Source
+from ouzel.formats.engram_file import is_table_name, table_name_for
 from ouzel.formats.gguf_splits import is_model_name, part_names
 from ouzel.formats.safetensors_folder import (
     COMPANIONS,
@@ -51,6 +52,8 @@ def select(
     if not models:
         raise ModelError(f"{repository} has no {WEIGHTS} or GGUF files; give one that has")
     parts = _select_gguf(repository, tag, models)
+    if table_name_for(parts[0], parts):  # only the first part can then show that all are here
+        return Selection([*parts[1:], parts[0]], entry=parts[0])
     return Selection(parts, entry=parts[0])
 
 
@@ -73,9 +76,17 @@ def _select_safetensors(
 
 
 def gguf_models(names: Collection[str]) -> dict[str, list[str]]:
-    """Each model's parts, by its name without the part number and the suffix."""
+    """Each model's files, by its name without the part number and the suffix."""
+    tables = [name for name in names if is_table_name(name) and _stays_inside(name)]
+
+    def files(name: str) -> list[str]:
+        *others, last = parts = part_names(name)
+        if table := table_name_for(name, tables):  # which may stand for the last part
+            return [*(parts if last in names else others), table]
+        return parts
+
     return {
-        GGUF_ENDING.sub("", name): part_names(name)
+        GGUF_ENDING.sub("", name): files(name)
         for name in sorted(names)
         if GGUF_ENDING.search(name) and is_model_name(name) and _stays_inside(name)
         if not _COMPANION.search(name)

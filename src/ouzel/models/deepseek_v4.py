@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from ouzel.graph import Gating, Names, Tensor, Weights, ops
 from ouzel.models import compressed, decoder, hyper_connections, mlp
 from ouzel.models.settings import Settings
@@ -10,7 +12,6 @@ from ouzel.models.settings import Settings
 KNOWN_AS = ("DeepSeek V4",)
 MODEL_TYPES = ("deepseek_v4", "deepseek4")
 
-_STREAM_PARTS = ("fn", "base", "scale")
 _POOL_PARTS = {
     "value": ("wkv.weight", "kv"), "score": ("wgate.weight", "gate"),
     "bias": ("ape", "ape"), "norm": ("norm.weight", "norm"),
@@ -30,7 +31,6 @@ _IN_A_LAYER = {  # GGUF's names end in .weight
     "mlp_norm": ("ffn_norm.weight", "ffn_norm"),
     "router": ("ffn.gate.weight", "ffn_gate_inp"),
     "routes": ("ffn.gate.tid2eid", "ffn_gate_tid2eid"),
-    **{f"{h}_{p}": (f"hc_{h}_{p}", f"hc_{h}_{p}") for h in ("attn", "ffn") for p in _STREAM_PARTS},
     **decoder.expand("pool_*", "attn.compressor.*", "attn_compressor_*", _POOL_PARTS),
     **decoder.expand("index_*", "attn.indexer.compressor.*", "indexer_compressor_*", _POOL_PARTS),
     **decoder.expand("shared_*", "ffn.shared_experts.*.weight", "ffn_*_shexp", _EXPERT_PARTS),
@@ -44,10 +44,11 @@ def _in_a_layer(*names: str) -> tuple[str, ...]:
 
 
 NAMES: Names = {
+    **hyper_connections.NAMES,
     **{role: (_in_a_layer(a), f"blk.{{}}.{b}.weight") for role, (a, b) in _IN_A_LAYER.items()},
     **{
         f"output_{p}": ((f"hc_head_{p}", f"model.hc_head.hc_{p}"), f"output_hc_{p}.weight")
-        for p in _STREAM_PARTS
+        for p in ("fn", "base", "scale")
     },
     "entry_norm": (
         _in_a_layer("attn.kv_norm.weight", "attn.norm.weight"),
@@ -77,16 +78,17 @@ class Config:
     mlp: mlp.Config
 
 
-def read_config(settings: Settings) -> Config:
+def read_config(
+    settings: Settings, read_compression: compressed.ReadCompression = compressed.read_compression
+) -> Config:
     settings.choice("norm_topk_prob", "expert_weights_norm", True)
     settings.choice("n_shared_experts", "expert_shared_count", 1)
     settings.choice("n_group", "expert_group_count", 1, 0)
-    frame = decoder.read_config(settings, has_windows=True)
     return Config(
-        decoder=frame,
+        decoder=decoder.read_config(settings, has_windows=True),
         layers=tuple(_read_layer(*layer) for layer in enumerate(settings.layers())),
-        connections=hyper_connections.read_config(settings, frame.norm_epsilon),
-        attention=compressed.read_config(settings),
+        connections=hyper_connections.read_config(settings),
+        attention=compressed.read_config(settings, read_compression),
         mlp=mlp.read_biased(settings, "sqrtsoftplus"),
     )
 
@@ -94,36 +96,33 @@ def read_config(settings: Settings) -> Config:
 def _read_layer(index: int, layer: Settings) -> Layer:
     is_early = index < layer.integer("num_hash_layers", "hash_layer_count", 3, least=0)
     kinds = ("hash_moe", "moe") if is_early else ("moe", "hash_moe")
+    return Layer(layer.choice("mlp_layer_types", None, *kinds) == "hash_moe", *read_clamps(layer))
+
+
+def read_clamps(layer: Settings) -> list[Gating]:
+    """The clamped activations of a layer's routed experts, and of its shared one."""
     gguf_keys = ("swiglu_clamp_exp", ("swiglu_clamp_shexp", "swiglu_clamp_exp"))
     limits = (layer.number("swiglu_limit", key) for key in gguf_keys)
-    gatings = (Gating("silu", limit, limit) for limit in limits)
-    return Layer(layer.choice("mlp_layer_types", None, *kinds) == "hash_moe", *gatings)
+    return [Gating("silu", limit, limit) for limit in limits]
 
 
 def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
     """Map tokens [rows] to logits [output rows, vocabulary]."""
     attention = compressed.Attention(config.attention, config.decoder, tokens)
-
-    def connect(x: Tensor, layer: Weights, role: str, norm: str, part: decoder.Part) -> Tensor:
-        def normed_part(x: Tensor) -> Tensor:
-            return part(config.decoder.norm(x, layer, norm), layer)
-
-        return hyper_connections.connect(x, layer, config.connections, role, normed_part)
-
-    x = ops.join(*[ops.embed(tokens, weights["embedding"])] * config.connections.count)
+    streams = hyper_connections.MixedStreams(config.connections, config.decoder)
+    x = streams.copied(ops.embed(tokens, weights["embedding"]))
     for layer in map(weights.layer, range(len(config.layers))):
-        x = connect(x, layer, "attn", "attention_norm", attention.mix)
-        x = connect(x, layer, "ffn", "mlp_norm", partial(_experts, config))
-    x = hyper_connections.collapse(ops.output_rows(x), weights, config.connections, "output")
+        x = streams.layer(x, layer, attention.mix, partial(experts, config))
+    x = streams.collapse(ops.output_rows(x), weights, "output")
     return decoder.logits(config.decoder, weights, x)
 
 
-def _experts(config: Config, x: Tensor, weights: Weights) -> Tensor:
-    kind, experts = config.layers[weights.index], config.mlp
+def experts(config: Config, x: Tensor, weights: Weights) -> Tensor:
+    kind, routed = config.layers[weights.index], config.mlp
     weights.ignore("image_biases")
     if kind.routes_by_token:
-        shape = (weights["embedding"].shape[0], experts.routing.top_k)
-        table = weights.ids("routes", *shape, below=experts.count)
-        experts = replace(experts, routing=replace(experts.routing, table=table))
+        shape = (weights["embedding"].shape[0], routed.routing.top_k)
+        table = weights.ids("routes", *shape, below=routed.count).astype(np.uint16)
+        routed = replace(routed, routing=replace(routed.routing, table=table))
         weights.ignore("choice_biases")
-    return mlp.mix(x, weights, experts, kind.gating, kind.shared_gating)
+    return mlp.mix(x, weights, routed, kind.gating, kind.shared_gating)

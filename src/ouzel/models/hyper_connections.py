@@ -3,7 +3,6 @@
 DeepSeek's (mHC) weigh whole streams, and mix them with each other. Qwen's gate each column.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,53 +11,91 @@ from ouzel.graph import Names, Tensor, Weights, nodes, ops
 from ouzel.models import decoder
 from ouzel.models.settings import Settings
 
+_ROLES = [f"{part}_{kind}" for part in ("attn", "ffn") for kind in ("fn", "base", "scale")]
+NAMES: Names = {
+    role: ((f"{decoder.LAYER}.hc_{role}", f"layers.{{}}.hc_{role}"), f"blk.{{}}.hc_{role}.weight")
+    for role in _ROLES
+}
+
 
 @dataclass(frozen=True)
 class Config:
     count: int
     iterations: int  # of Sinkhorn's algorithm
     epsilon: float
-    norm_epsilon: float
 
 
-def read_config(settings: Settings, norm_epsilon: float) -> Config:
+def read_config(settings: Settings) -> Config:
     return Config(
         count=settings.integer("hc_mult", "hyper_connection.count", most=nodes.MAX_STREAMS),
         iterations=settings.integer(
             "hc_sinkhorn_iters", "hyper_connection.sinkhorn_iterations", most=1000
         ),
         epsilon=settings.number("hc_eps", "hyper_connection.epsilon"),
-        norm_epsilon=norm_epsilon,
     )
 
 
-def connect(
-    x: Tensor, weights: Weights, config: Config, role: str, part: Callable[[Tensor], Tensor]
-) -> Tensor:
-    """The residual connection `x + part(x)`, for an x of [rows, streams * width]."""
-    sizes = (config.count, config.count, config.count**2)
-    reads, writes, swaps = ops.split(_scores(x, weights, config, role, *sizes), *sizes)
-    result = part(_read(x, reads, config))
-    written = ops.hyper_connection(result, ops.sigmoid(writes) * 2, streams=1)
-    mixing = ops.sinkhorn(swaps, config.iterations, config.epsilon)
-    return written + ops.hyper_connection(x, mixing, config.count)
+class MixedStreams:
+    """DeepSeek's streams. But for `copied`, each method takes an x of [rows, streams * width]."""
+
+    def __init__(self, config: Config, norms: decoder.Config) -> None:
+        self._config, self._norms = config, norms
+
+    def copied(self, x: Tensor) -> Tensor:
+        """x in every stream."""
+        return ops.join(*[x] * self._config.count)
+
+    def layer(self, x: Tensor, weights: Weights, attend: decoder.Part, mlp: decoder.Part) -> Tensor:
+        x = self._connect(x, weights, "attn", "attention_norm", attend)
+        return self._connect(x, weights, "ffn", "mlp_norm", mlp)
+
+    def collapse(self, x: Tensor, weights: Weights, role: str) -> Tensor:
+        return self._read(x, self._scores(x, weights, role, self._config.count))
+
+    def _connect(
+        self, x: Tensor, weights: Weights, role: str, norm: str, part: decoder.Part
+    ) -> Tensor:
+        """The residual connection `x + part(norm(x))`."""
+        config = self._config
+        sizes = (config.count, config.count, config.count**2)
+        reads, writes, swaps = ops.split(self._scores(x, weights, role, *sizes), *sizes)
+        result = part(self._norms.norm(self._input(x, reads), weights, norm), weights)
+        written = ops.hyper_connection(result, ops.sigmoid(writes) * 2, streams=1)
+        mixing = ops.sinkhorn(swaps, config.iterations, config.epsilon)
+        return written + ops.hyper_connection(x, mixing, config.count)
+
+    def _input(self, x: Tensor, reads: Tensor) -> Tensor:
+        """What a part takes from the streams, given its own scores for them."""
+        return self._read(x, reads)
+
+    def _scores(self, x: Tensor, weights: Weights, role: str, *sizes: int) -> Tensor:
+        normed = ops.rms_norm(x, x.width, self._norms.norm_epsilon)
+        scores = ops.matmul(normed, weights[f"{role}_fn"], sum(sizes))
+        scales = weights.vector(f"{role}_scale", len(sizes)).repeat(sizes)
+        return ops.multiply_add(scores, scales, weights.vector(f"{role}_base", scores.width))
+
+    def _read(self, x: Tensor, scores: Tensor) -> Tensor:
+        floor = np.full(self._config.count, self._config.epsilon, np.float32)
+        shares = ops.multiply_add(ops.sigmoid(scores), offsets=floor)
+        return ops.hyper_connection(x, shares, self._config.count)
 
 
-def collapse(x: Tensor, weights: Weights, config: Config, role: str) -> Tensor:
-    return _read(x, _scores(x, weights, config, role, config.count), config)
+class LateStreams(MixedStreams):
+    """Each part reads by the scores of the part before it. The first reads the first stream."""
 
+    _reads: Tensor | None = None
 
-def _scores(x: Tensor, weights: Weights, config: Config, role: str, *sizes: int) -> Tensor:
-    normed = ops.rms_norm(x, x.width, config.norm_epsilon)
-    scores = ops.matmul(normed, weights[f"{role}_fn"], sum(sizes))
-    scales = weights.vector(f"{role}_scale", len(sizes)).repeat(sizes)
-    return ops.multiply_add(scores, scales, weights.vector(f"{role}_base", scores.width))
+    def read_late(self, x: Tensor) -> Tensor:
+        count = self._config.count
+        return (
+            self._read(x, self._reads)
+            if self._reads
+            else ops.split(x, *[x.width // count] * count)[0]
+        )
 
-
-def _read(x: Tensor, scores: Tensor, config: Config) -> Tensor:
-    floor = np.full(config.count, config.epsilon, np.float32)
-    shares = ops.multiply_add(ops.sigmoid(scores), offsets=floor)
-    return ops.hyper_connection(x, shares, config.count)
+    def _input(self, x: Tensor, reads: Tensor) -> Tensor:
+        mixed, self._reads = self.read_late(x), reads
+        return mixed
 
 
 @dataclass(frozen=True)

@@ -113,8 +113,12 @@ def attend(
     config: Config,
     rotation: Tensor | None = None,
     selection: Tensor | None = None,
+    block_size: int = 1,
 ) -> Tensor:
-    """Attention before the output projection: [rows, heads * value size]."""
+    """Attention before the output projection: [rows, heads * value size].
+
+    With a selection, a row sees only those blocks of positions, and its own unfinished one.
+    """
     heads, rank, shared_size = config.heads, config.rank, config.shared_size
 
     def with_shared(x: Tensor, own_size: int, change: Callable[[Tensor], Tensor]) -> Tensor:
@@ -146,7 +150,9 @@ def attend(
     scale = elementary.inverse_root(size) * (
         config.rope.yarn.score_factor if config.rope.yarn else 1
     )
-    gathered = ops.attend_latent(queries, cache, value_size=rank, scale=scale, selection=selection)
+    gathered = ops.attend_latent(
+        queries, cache, value_size=rank, scale=scale, selection=selection, block_size=block_size
+    )
     return ops.head_matmul(gathered, value_ups)
 
 

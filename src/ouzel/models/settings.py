@@ -82,6 +82,13 @@ class Settings:
         """A positive number, or None if it is absent or zero."""
         return self.number(json_key, gguf_key) if self.get(json_key, gguf_key) else None
 
+    def layer_indices(self, json_key: Key, gguf_key: Key) -> tuple[int, ...]:
+        """A list of some of the model's layers. If it is absent, none."""
+        listed, count = self.get(json_key, gguf_key, []), len(self.layers())
+        if not isinstance(listed, list) or listed != [i for i in range(count) if i in listed]:
+            self.refuse(json_key, gguf_key, f"an ascending list of layers below {count}")
+        return tuple(map(int, listed))
+
     def flag(self, json_key: Key, gguf_key: Key, default: bool) -> bool:
         return bool(self.choice(json_key, gguf_key, default, not default))
 
