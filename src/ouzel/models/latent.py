@@ -4,7 +4,9 @@ Those are never computed. The up-projections are absorbed: a head's query goes t
 that would make its keys, and its result through the one that would make its values.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 from ouzel import elementary
 from ouzel.formats import StoredTensor
@@ -12,7 +14,7 @@ from ouzel.graph import Names, Tensor, Weights, nodes, ops, require_shape, split
 from ouzel.models import decoder, rope
 from ouzel.models.settings import Settings
 
-_NORM_EPSILON = 1e-6  # in transformers, whatever that of the other norms is
+_SHARED_KEYS = ("qk_rope_head_dim", "rope.dimension_count")
 
 
 def names(module: str) -> Names:
@@ -24,6 +26,7 @@ def names(module: str) -> Names:
         "latent": ("kv_a_proj_with_mqa", "kv_a_mqa"),
         "latent_norm": ("kv_a_layernorm", "kv_a_norm"),
         "key_value_up": ("kv_b_proj", "kv_b"),
+        "attention_gate": ("g_proj", "gate"),
         "attention_output": ("o_proj", "output"),
     }
     return {
@@ -41,37 +44,57 @@ class Config:
     heads: int
     query_rank: int  # 0 where the query projection is not low-rank
     rank: int
-    key_size: int  # without the RoPE part, which all heads share
+    key_size: int  # without the shared part
+    shared_size: int  # the part of a key that is the same for all heads, and that RoPE turns
     value_size: int
+    norm_epsilon: float
     rope: rope.Rope
-    pairs_neighbours: bool
+    pairs_neighbours: bool = True
+    is_gated: bool = False  # each value of the result is scaled by a sigmoid of the layer's input
 
 
 def read_config(settings: Settings) -> Config:
-    settings.choice("attention_bias", None, False)
     rope.require_one_section(settings)
-    heads = settings.integer("num_attention_heads", "attention.head_count")
-    settings.choice("num_key_value_heads", None, heads)
-    rope_keys, most = ("qk_rope_head_dim", "rope.dimension_count"), nodes.MAX_HEAD_SIZE
-    if (rope_size := settings.integer(*rope_keys, most=most // 2)) % 2:
-        settings.refuse(*rope_keys, "an even size")
-
-    key_keys = ("qk_nope_head_dim", ("attention.key_length_mla", "attention.key_length"))
-    value_keys = ("v_head_dim", ("attention.value_length_mla", "attention.value_length"))
-    included = rope_size if settings.is_gguf else 0
-    return Config(
-        heads=heads,
-        query_rank=settings.integer("q_lora_rank", "attention.q_lora_rank", 0, least=0),
-        rank=settings.integer("kv_lora_rank", "attention.kv_lora_rank", most=most - rope_size),
-        key_size=settings.integer(*key_keys, least=included + 1) - included,
-        value_size=settings.integer(*value_keys),
-        rope=rope.read(settings, rope_size),
+    if (size := settings.integer(*_SHARED_KEYS, most=nodes.MAX_HEAD_SIZE // 2)) % 2:
+        settings.refuse(*_SHARED_KEYS, "an even size")
+    return replace(
+        read_without_rope(settings, 1e-6),  # in transformers, whatever the other norms have
+        rope=rope.read(settings, size),
         pairs_neighbours=settings.flag("rope_interleave", None, True),
     )
 
 
-def mix(x: Tensor, weights: Weights, config: Config, rotation: Tensor) -> Tensor:
+def read_without_rope(settings: Settings, norm_epsilon: float, *, is_gated: bool = False) -> Config:
+    """For a model that encodes no positions (NoPE). Its keys need not have a shared part."""
+    settings.choice("attention_bias", None, False)
+    heads, most = (
+        settings.integer("num_attention_heads", "attention.head_count"),
+        nodes.MAX_HEAD_SIZE,
+    )
+    settings.choice("num_key_value_heads", None, heads)
+    shared_size = settings.integer(*_SHARED_KEYS, least=0, most=most // 2)
+
+    key_keys = ("qk_nope_head_dim", ("attention.key_length_mla", "attention.key_length"))
+    value_keys = ("v_head_dim", ("attention.value_length_mla", "attention.value_length"))
+    included = shared_size if settings.is_gguf else 0
+    return Config(
+        heads=heads,
+        query_rank=settings.integer("q_lora_rank", "attention.q_lora_rank", 0, least=0),
+        rank=settings.integer("kv_lora_rank", "attention.kv_lora_rank", most=most - shared_size),
+        key_size=settings.integer(*key_keys, least=included + 1) - included,
+        shared_size=shared_size,
+        value_size=settings.integer(*value_keys),
+        norm_epsilon=norm_epsilon,
+        rope=rope.Rope(1, size=0),
+        is_gated=is_gated,
+    )
+
+
+def mix(x: Tensor, weights: Weights, config: Config, rotation: Tensor | None = None) -> Tensor:
     attended = attend(x, narrow_queries(x, weights, config), weights, config, rotation)
+    if config.is_gated:
+        gates = ops.matmul(x, weights["attention_gate"], attended.width)
+        attended = ops.gate(attended, gates, "sigmoid")
     return ops.matmul(attended, weights["attention_output"], x.width)
 
 
@@ -80,7 +103,7 @@ def narrow_queries(x: Tensor, weights: Weights, config: Config) -> Tensor:
     if not config.query_rank:
         return x
     narrow = ops.matmul(x, weights["query_down"], config.query_rank)
-    return ops.rms_norm(narrow, weights.vector("query_norm", narrow.width), _NORM_EPSILON)
+    return ops.rms_norm(narrow, weights.vector("query_norm", narrow.width), config.norm_epsilon)
 
 
 def attend(
@@ -88,27 +111,37 @@ def attend(
     narrow: Tensor,
     weights: Weights,
     config: Config,
-    rotation: Tensor,
+    rotation: Tensor | None = None,
     selection: Tensor | None = None,
 ) -> Tensor:
     """Attention before the output projection: [rows, heads * value size]."""
-    heads, rank, rope_size = config.heads, config.rank, config.rope.size
+    heads, rank, shared_size = config.heads, config.rank, config.shared_size
 
-    def rotate(x: Tensor) -> Tensor:
-        return ops.rope(x, rotation, rope_size, pairs_neighbours=config.pairs_neighbours)
+    def with_shared(x: Tensor, own_size: int, change: Callable[[Tensor], Tensor]) -> Tensor:
+        """Change each head's own part, and turn its shared part."""
+        if not shared_size:
+            return change(x)
+        own, shared = ops.split(x, own_size, shared_size)
+        own = change(own)
+        if rotation:
+            shared = ops.rope(
+                shared, rotation, shared_size, pairs_neighbours=config.pairs_neighbours
+            )
+        return ops.join(own, shared, heads=shared.width // shared_size)
 
-    latent, rotary = ops.split(ops.matmul(x, weights["latent"], rank + rope_size), rank, rope_size)
-    latent = ops.rms_norm(latent, weights.vector("latent_norm", rank), _NORM_EPSILON)
-    cache = ops.cache_latent(ops.join(latent, rotate(rotary)))
+    norm = partial(
+        ops.rms_norm, weight=weights.vector("latent_norm", rank), epsilon=config.norm_epsilon
+    )
+    latent = ops.matmul(x, weights["latent"], rank + shared_size)
+    cache = ops.cache_latent(with_shared(latent, rank, norm))
 
-    size = config.key_size + rope_size
+    size = config.key_size + shared_size
     queries = ops.matmul(
         narrow, weights["query_up" if config.query_rank else "query"], heads * size
     )
-    plain, rotary = ops.split(queries, config.key_size, rope_size)
     key_ups, value_ups = _head_matrices(weights, config)
-    absorbed = ops.head_matmul(plain, key_ups, is_transposed="key_up" not in weights)
-    queries = ops.join(absorbed, rotate(rotary), heads=heads)  # [rows, heads * (rank + rope_size)]
+    absorb = partial(ops.head_matmul, matrices=key_ups, is_transposed="key_up" not in weights)
+    queries = with_shared(queries, config.key_size, absorb)  # [rows, heads * (rank + shared_size)]
 
     scale = elementary.inverse_root(size) * (
         config.rope.yarn.score_factor if config.rope.yarn else 1
