@@ -38,6 +38,12 @@ REFUSED_BY_THE_GPU = {
     "a matrix for each head": lambda op: isinstance(op, nodes.HeadMatmul),
     "heads of over 512": lambda op: isinstance(op, nodes.Attend) and op.head_size > 512,
     "routing by token": lambda op: isinstance(op, nodes.Route) and op.routing.table is not None,
+    "attention over residual blocks": lambda op: isinstance(op, nodes.AttendResiduals),
+    "bias of attention by distance": lambda op: isinstance(op, nodes.AttendRelative),
+    "clipped heads": lambda op: isinstance(op, nodes.ClipNorm),
+    "computed taps": lambda op: isinstance(op, nodes.DynamicConv1d),
+    "convolutions without SiLU": lambda op: isinstance(op, nodes.LinearConv1d),
+    "the activation": lambda op: hasattr(op, "gating") and op.gating.activation in ("tanh", "situ"),
     "weights": has_weights_that_the_gpu_lacks,
 }
 

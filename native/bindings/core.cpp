@@ -26,7 +26,9 @@ void bind_kernels(nb::module_& m) {
       .value("SILU", Activation::kSilu)
       .value("GELU", Activation::kGelu)
       .value("SIGMOID", Activation::kSigmoid)
-      .value("RELU", Activation::kRelu);
+      .value("RELU", Activation::kRelu)
+      .value("TANH", Activation::kTanh)
+      .value("SITU", Activation::kSitu);
   nb::enum_<Recurrence>(m, "Recurrence")
       .value("GATED_DELTA", Recurrence::kGatedDelta)
       .value("KIMI_DELTA", Recurrence::kKimiDelta)
@@ -90,19 +92,23 @@ void bind_program(nb::module_& m) {
   bind_struct<MatchStreams, Value, Value, Value, float>(m, "MatchStreams");
   bind_struct<Sinkhorn, Value, Value, size_t, float>(m, "Sinkhorn");
   bind_struct<RmsNorm, Value, Value, size_t, Numbers, float, bool>(m, "RmsNorm");
+  bind_struct<ClipNorm, Value, Value, size_t, Numbers, float, float, size_t>(m, "ClipNorm");
+  bind_struct<AttendResiduals, Values, Value, Numbers, float, bool>(m, "AttendResiduals");
   bind_struct<Matmul, Value, Values, std::vector<Tiled>>(m, "Matmul");
   bind_struct<Rotation, Value, Numbers, float, size_t>(m, "Rotation");
   bind_struct<Rope, Value, Value, Value, size_t, bool, size_t>(m, "Rope");
 
   bind_struct<BlockSelection, Value, size_t>(m, "BlockSelection");
+  bind_struct<RelativeScores, Value, Value, Numbers, size_t>(m, "RelativeScores");
   bind_struct<Attend, Value, Value, Value, Value, size_t, float, Size, bool, size_t, Numbers,
-              std::optional<BlockSelection>>(m, "Attend");
+              std::optional<BlockSelection>, std::optional<RelativeScores>>(m, "Attend");
   bind_struct<CacheLatent, Value, Value, size_t, Size, bool, size_t>(m, "CacheLatent");
   bind_struct<IndexerTopK, Value, std::optional<Value>, Value, CacheLatent>(m, "IndexerTopK");
   bind_struct<AttendLatent, Value, Value, std::vector<CacheLatent>, std::optional<Value>, float,
               Numbers>(m, "AttendLatent");
   bind_struct<CompressKv, Value, Value, Value, Numbers, size_t>(m, "CompressKv");
-  bind_struct<CausalConv1d, Value, Value, Numbers, size_t, Numbers>(m, "CausalConv1d");
+  bind_struct<CausalConv1d, Value, Value, Numbers, size_t, Numbers, bool, std::optional<Value>>(
+      m, "CausalConv1d");
   bind_struct<TokenShift, Value, Value, size_t>(m, "TokenShift");
   bind_struct<LinearAttention, Value, Value, Value, Value, Value, Value, size_t,
               std::vector<size_t>, Numbers, Numbers, size_t, Recurrence>(m, "LinearAttention");
@@ -132,7 +138,8 @@ void bind_runtime(nb::module_& m) {
               std::vector<std::pair<size_t, int64_t>>>(m, "Span");
   bind_struct<Expert, size_t, std::array<Extents, kParts>>(m, "Expert");
   bind_struct<Storage, std::vector<Paths>, std::vector<Extents>, size_t, std::vector<Expert>,
-              std::vector<size_t>, std::array<size_t, kPageKinds>>(m, "Storage");
+              std::vector<size_t>, std::array<size_t, kPageKinds>, std::vector<size_t>>(m,
+                                                                                        "Storage");
 
   nb::class_<Runtime>(m, "Runtime")
       .def(nb::init<const Kernels&, const Program&, const Storage&, size_t, size_t>(),

@@ -40,7 +40,7 @@ class Attention {
     size_t first = 0, end = 0;  // of the queries that see a page
     for (size_t index = running[0].start / kPagePositions; index <= last_page; ++index) {
       const Page here = {page(head, index), page(head, at_most(index + 1, last_page)),
-                         index * kPagePositions, head.head_size};
+                         index * kPagePositions, head.head_size, head.profiles};
       while (queries[first].position < here.position) ++first;
       while (end < count && running[end].start < here.position + kPagePositions) ++end;
       take_all<kMostQueries>(here, queries + first, running + first, end - first, scale);
@@ -72,6 +72,7 @@ class Attention {
     const Stored* next;  // the same place in the next page, to prefetch
     size_t position;
     size_t head_size;
+    const DistanceProfiles& profiles;
   };
 
   static size_t pad(size_t size) { return (size + kWidth - 1) / kWidth * kWidth; }
@@ -94,6 +95,26 @@ class Attention {
           sums[q][v] = Isa::fma(Isa::splat(factors[q][i]), row, sums[q][v]);
         }
       }
+    }
+  }
+
+  // Adds a query's bias for the distance to each of a page's positions.
+  static OUZEL_NOINLINE void add_biases(const Page& here, const Query& query, float* scores) {
+    const auto [profiles, count, extent] = here.profiles;
+    const size_t farthest = query.position - here.position;
+    if (farthest + 1 >= extent + kWidth) return;
+    const float* profile = profiles + (extent + kWidth - 1 - farthest);
+    F32 sums[kVectors] = {};
+    for (size_t i = 0; i < count; ++i, profile += extent + 2 * kWidth) {
+      const F32 weight = Isa::splat(query.profile_weights[i]);
+      OUZEL_UNROLL
+      for (size_t v = 0; v < kVectors; ++v) {
+        sums[v] = Isa::fma(weight, load<F32>(profile + v * Isa::kLanes), sums[v]);
+      }
+    }
+    OUZEL_UNROLL
+    for (size_t v = 0; v < kVectors; ++v) {
+      store(scores + v * Isa::kLanes, load<F32>(scores + v * Isa::kLanes) + sums[v]);
     }
   }
 
@@ -147,6 +168,9 @@ class Attention {
     for_each_of<kCount, kVectors>([&](size_t q, size_t v) OUZEL_INLINE_LAMBDA {
       store(scores[q] + v * Isa::kLanes, sums[q][v] * scale);
     });
+    for (size_t q = 0; here.profiles.count > 0 && q < kCount; ++q) {
+      add_biases(here, queries[q], scores[q]);
+    }
 
     const bool is_cut = visible(0) < kWidth || here.position < running[kCount - 1].start;
     for (size_t q = 0; is_cut && q < kCount; ++q) {

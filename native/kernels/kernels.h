@@ -111,11 +111,19 @@ constexpr size_t kPagePositions = 32;
 constexpr size_t kMaxHeadSize = 1024;
 constexpr size_t kMaxQueries = 24;
 
+// A bias of attention's scores by distance. Each query mixes its own from these profiles. One runs
+// from the distance `extent` - 1 down to 0, and has kPagePositions zeros on either side.
+struct DistanceProfiles {
+  const float* values;
+  size_t count, extent;
+};
+
 struct HeadPages {
   uint8_t* const* pages;  // of one sequence, from position 0
   size_t offset;          // of this head in every page
   size_t head_size;
   size_t window;  // how many positions a query sees at most; earlier pages need not exist
+  DistanceProfiles profiles = {};
 };
 
 struct Query {
@@ -123,6 +131,7 @@ struct Query {
   float* out;
   size_t position;          // it sees the positions up to this one
   float sink = -kInfinity;  // an attention sink: a score that has no value
+  const float* profile_weights = nullptr;
 };
 
 // Latent attention takes a group of heads and a block of entries at a time. The group's queries are
@@ -167,6 +176,7 @@ struct FloatRows {
 // One row of a convolution's input, and the weights that multiply it.
 struct Tap {
   const float *x, *weights;
+  float offset = 0;  // added to every weight
 };
 constexpr size_t kMaxTaps = 16;
 
@@ -195,9 +205,21 @@ struct RunningMean {
   float *largest, *totals, *sums;
 };
 
-enum class Activation { kSilu, kGelu, kSigmoid, kRelu };
+constexpr size_t kMaxResidualBlocks = 64;
+
+// One row's blocks of the residual stream, and the query that scores their RMS norms.
+struct Residuals {
+  const float* const* blocks;
+  size_t count, size;
+  const float* query;
+  float epsilon;
+  bool norms_values;  // the norms are summed, and not the blocks as they are
+};
+
+enum class Activation { kSilu, kGelu, kSigmoid, kRelu, kTanh, kSitu };
 
 // A gated activation: activation(min(gate, gate_limit)) * (clamp(x, limit) + offset)
+// SiTU is SiLU with soft caps at those limits, and its sigmoid takes the gate as it is.
 struct Gating {
   Activation activation;
   float gate_limit = kInfinity, limit = kInfinity, offset = 0;
@@ -234,8 +256,14 @@ struct Kernels {
                        const float* biases, size_t size, float* out);
   // out = cap * tanh(x / cap)
   void (*soft_cap)(const float* x, float cap, size_t size, float* out);
-  // out = silu(the sum of each tap's product)
-  void (*causal_conv1d)(const Tap* taps, size_t count, size_t size, float* out);
+  // out = the sum of each tap's product, or its SiLU
+  void (*causal_conv1d)(const Tap* taps, size_t count, bool has_silu, size_t size, float* out);
+  // out = x * factors, shrunk to a Euclidean norm of at most `limit`, times `gain`. The factors may
+  // be null.
+  void (*clip_norm)(const float* x, const float* factors, float limit, float gain, size_t size,
+                    float* out);
+  // out = the sum of the blocks, weighted by the softmax of their scores
+  void (*attend_residuals)(const Residuals& row, float* out);
   // Advances a head's state by some rows. `after` starts on a cache line, and may be `before`.
   void (*linear_attention)(const LinearAttentionRows& rows, const float* before, float* after);
   // out = exp((x - max(x)) * scale); NaN stays NaN.

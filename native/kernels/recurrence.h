@@ -6,14 +6,14 @@
 namespace ouzel {
 
 template <class Isa>
-void causal_conv1d(const Tap* taps, size_t count, size_t size, float* out) {
+void causal_conv1d(const Tap* taps, size_t count, bool has_silu, size_t size, float* out) {
   for (size_t i = 0; i < size; i += Isa::kLanes) {
     typename Isa::F32 sum{};
     for (size_t t = 0; t < count; ++t) {
       sum = Isa::fma(load_some<Isa>(taps[t].x + i, size - i),
-                     load_some<Isa>(taps[t].weights + i, size - i), sum);
+                     load_some<Isa>(taps[t].weights + i, size - i) + taps[t].offset, sum);
     }
-    store_some<Isa>(out + i, size - i, activate<Isa, Activation::kSilu>(sum));
+    store_some<Isa>(out + i, size - i, has_silu ? activate<Isa, Activation::kSilu>(sum) : sum);
   }
 }
 

@@ -10,6 +10,7 @@
 #include "kernels/mix.h"
 #include "kernels/pack.h"
 #include "kernels/recurrence.h"
+#include "kernels/residuals.h"
 #include "kernels/types/blocks.h"
 #include "kernels/types/floats.h"
 #include "kernels/types/grids.h"
@@ -71,6 +72,8 @@ struct Table {
       .softmax_pool = softmax_pool<Isa>,
       .soft_cap = soft_cap<Isa>,
       .causal_conv1d = causal_conv1d<Isa>,
+      .clip_norm = clip_norm<Isa>,
+      .attend_residuals = attend_residuals<Isa>,
       .linear_attention = linear_attention<Isa>,
       .odds = odds<Isa>,
       .mass = mass<Isa>,

@@ -29,8 +29,41 @@ void rms_norm(const float* x, const float* weight, float epsilon, size_t size, f
   for (size_t i = 0; i < size; ++i) out[i] = x[i] * scale * (weight ? weight[i] : 1);
 }
 
+template <class Isa>
+OUZEL_INLINE float dot(const float* a, const float* b, size_t size) {
+  WideSum<Isa> sum{};
+  for (size_t first = 0; first < size; first += sum.kWidth) {
+    sum.add([&](size_t i) OUZEL_INLINE_LAMBDA {
+      const size_t at = at_most(first + i, size);
+      return load_some<Isa>(a + at, size - at) * load_some<Isa>(b + at, size - at);
+    });
+  }
+  return sum.total();
+}
+
+template <class Isa>
+void clip_norm(const float* x, const float* factors, float limit, float gain, size_t size,
+               float* out) {
+  if (factors) {
+    for (size_t i = 0; i < size; ++i) out[i] = x[i] * factors[i];
+    x = out;
+  }
+  const float ratio = limit / (__builtin_sqrtf(dot<Isa>(x, x, size)) + 1e-6f);
+  const float scale = (ratio < 1 ? ratio : 1) * gain;
+  for (size_t i = 0; i < size; ++i) out[i] = x[i] * scale;
+}
+
+// cap * tanh(x / cap), which is x if the cap is infinite.
+template <class Isa>
+OUZEL_INLINE typename Isa::F32 capped(typename Isa::F32 x, float cap) {
+  if (cap == kInfinity) return x;
+  const auto grown = exp<Isa>(x * (2 / cap));
+  return (grown - 1.f) / (grown + 1.f) * cap;
+}
+
 template <class Isa, Activation kActivation>
 OUZEL_INLINE typename Isa::F32 activate(typename Isa::F32 x, float sharpness = 1) {
+  if constexpr (kActivation == Activation::kTanh) return capped<Isa>(x, 1);
   if constexpr (kActivation == Activation::kRelu) return Isa::max(typename Isa::F32{}, x);
   if constexpr (kActivation == Activation::kSigmoid) return 1.f / (exp<Isa>(-x) + 1.f);
   if constexpr (kActivation == Activation::kSilu) return x / (exp<Isa>(x * -sharpness) + 1.f);
@@ -50,6 +83,17 @@ void gate_by(Gating by, const float* gate, const float* x, size_t size, float* o
 }
 
 template <class Isa>
+void gate_by_situ(Gating by, const float* gate, const float* x, size_t size, float* out) {
+  for (size_t i = 0; i < size; i += Isa::kLanes) {
+    const auto gates = load_some<Isa>(gate + i, size - i);
+    const auto factors =
+        capped<Isa>(gates, by.gate_limit) / (exp<Isa>(gates * -by.sharpness) + 1.f);
+    const auto values = capped<Isa>(load_some<Isa>(x + i, size - i), by.limit);
+    store_some<Isa>(out + i, size - i, factors * (values + by.offset));
+  }
+}
+
+template <class Isa>
 void gate(Gating by, const float* gate, const float* x, size_t size, float* out) {
   using enum Activation;
   switch (by.activation) {
@@ -61,6 +105,10 @@ void gate(Gating by, const float* gate, const float* x, size_t size, float* out)
       return gate_by<Isa, kSigmoid>(by, gate, x, size, out);
     case kRelu:
       return gate_by<Isa, kRelu>(by, gate, x, size, out);
+    case kTanh:
+      return gate_by<Isa, kTanh>(by, gate, x, size, out);
+    case kSitu:
+      return gate_by_situ<Isa>(by, gate, x, size, out);
   }
 }
 
@@ -74,8 +122,7 @@ void exponentiate(const float* x, size_t size, float* out) {
 template <class Isa>
 void soft_cap(const float* x, float cap, size_t size, float* out) {
   for (size_t i = 0; i < size; i += Isa::kLanes) {
-    const auto grown = exp<Isa>(load_some<Isa>(x + i, size - i) * (2 / cap));
-    store_some<Isa>(out + i, size - i, (grown - 1.f) / (grown + 1.f) * cap);
+    store_some<Isa>(out + i, size - i, capped<Isa>(load_some<Isa>(x + i, size - i), cap));
   }
 }
 

@@ -253,7 +253,7 @@ class AttentionJobs {
 std::vector<bool> attend(const Attending& work) {
   const Step& step = work.step;
   std::vector<bool> is_taken(step.sequences.size());
-  if (!step.offload) return is_taken;
+  if (!step.offload || work.op.relative) return is_taken;
   AttentionJobs jobs(work);
   for (size_t span = 0, row = 0; span < is_taken.size(); ++span) {
     const size_t rows = step.sequences[span].end - step.sequences[span].position;

@@ -21,7 +21,7 @@ bool multiply_tiles(const Step& step, std::span<const TileProduct> tiles, size_t
 bool run_experts(const Experts& op, const Step& step, const SortedPicks& picks);
 
 // These two take the spans that have queries enough, and say which. The KV cache must be up to
-// date. Rows that select blocks are left to the CPU.
+// date. Rows that select blocks, or that bias their scores by distance, are left to the CPU.
 std::vector<bool> attend(const Attending& work);
 std::vector<bool> attend_latent(const AttendLatent& op, const Step& step);
 

@@ -204,6 +204,24 @@ struct RmsNorm {
   void run(const Step& step) const;
 };
 
+struct ClipNorm {
+  Value x, out;
+  size_t head_size;
+  std::vector<float> factors;  // empty, or as long as a row
+  float limit, growth;
+  size_t grows_after;
+  void run(const Step& step) const;
+};
+
+struct AttendResiduals {
+  std::vector<Value> blocks;
+  Value out;
+  std::vector<float> query;
+  float epsilon;
+  bool norms_values;
+  void run(const Step& step) const;
+};
+
 // One input times several matrices, with a result for each. Or, if the matrices are narrower than
 // x, each head of x times its own matrix, side by side in one result.
 struct Matmul {
@@ -238,6 +256,13 @@ struct BlockSelection {
   size_t block_size;
 };
 
+// What each row adds to its heads' scores: a bias by distance, and a sink.
+struct RelativeScores {
+  Value profile_weights, sinks;
+  std::vector<float> profiles;  // laid out as `DistanceProfiles` says
+  size_t extent;
+};
+
 struct Attend {
   static constexpr Phase kPhase = kAttentionPhase;
   Value queries, keys, values, out;
@@ -248,6 +273,7 @@ struct Attend {
   size_t page_offset;                            // bytes before this op's first head in every page
   std::vector<float> sinks = {};                 // empty, or one for each query head
   std::optional<BlockSelection> selection = {};  // never with a window
+  std::optional<RelativeScores> relative = {};   // never with a selection
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const;
@@ -300,6 +326,8 @@ struct CausalConv1d {
   std::vector<float> weights;  // [taps][width]
   size_t state_offset;         // in a recurrent page, in floats
   std::vector<float> biases = {};
+  bool has_silu = true;
+  std::optional<Value> tap_offsets = {};  // [head][taps], the first for the row itself
   void run(const Step& step) const;
 };
 
@@ -386,9 +414,9 @@ struct Experts {
 };
 
 using Op = std::variant<Embed, OutputRows, Scale, Add, MultiplyAdd, Gate, SoftCap, Split, Join,
-                        HyperConnection, Sinkhorn, RmsNorm, Matmul, Rotation, Rope, Attend,
-                        CacheLatent, IndexerTopK, AttendLatent, CompressKv, CausalConv1d,
-                        TokenShift, LinearAttention, Route, Prefetch, Experts, HashNgrams,
-                        EmbedNgrams, MixStreams, AddToStreams, MatchStreams>;
+                        ClipNorm, AttendResiduals, HyperConnection, Sinkhorn, RmsNorm, Matmul,
+                        Rotation, Rope, Attend, CacheLatent, IndexerTopK, AttendLatent, CompressKv,
+                        CausalConv1d, TokenShift, LinearAttention, Route, Prefetch, Experts,
+                        HashNgrams, EmbedNgrams, MixStreams, AddToStreams, MatchStreams>;
 
 }  // namespace ouzel

@@ -55,7 +55,7 @@ Runtime::Runtime(const Kernels& kernels, const Program& program, const Storage& 
       reads_(storage.paths_by_drive),
       row_reader_(reads_.mirrors(), std::ranges::any_of(program.ops, reads_rows)),
       trunk_(reads_, storage.tiles, storage.ring_tiles),
-      experts_(reads_, storage.experts, storage.experts_by_layer),
+      experts_(reads_, storage.experts, storage.experts_by_layer, storage.expert_owners),
       activations_(limit_bytes, true) {
   for (size_t kind = 0; kind < kPageKinds; ++kind) page_pools_.emplace_back(limit_bytes, false);
 }
@@ -157,7 +157,7 @@ void Runtime::run(const std::vector<Op>& ops, const std::vector<Span>& spans, fl
   recovering([&] {
     load_trunk(watch);
     if (&ops == &program_.ops) {
-      trunk_.begin(0, end_tile(step));
+      if (!trunk_.is_whole()) trunk_.begin(tiles_of(step));
       experts_.begin_step(step.rows.size());  // a draft counts with the step before it
     } else if (!trunk_.is_whole()) {
       throw std::invalid_argument("a draft needs the whole trunk");
@@ -208,13 +208,17 @@ void Runtime::lay_out(const std::vector<Span>& spans, Step& step) const {
   step.scratch = memory.take<uint8_t>(0, kReadAlignment);
 }
 
-// One past the last tile that a step needs. Without output rows, the LM head need not be read.
-size_t Runtime::end_tile(const Step& step) const {
-  for (auto op = program_.ops.rbegin(); op != program_.ops.rend(); ++op) {
-    const Matmul* matmul = std::get_if<Matmul>(&*op);
-    if (matmul && step.count(matmul->x.arena) > 0) return matmul->weights.back().end_tile();
+// The tiles that a step multiplies, in order. Without output rows, the LM head need not be read.
+std::vector<size_t> Runtime::tiles_of(const Step& step) const {
+  std::vector<size_t> tiles;
+  for (const Op& op : program_.ops) {
+    const Matmul* matmul = std::get_if<Matmul>(&op);
+    if (!matmul || step.count(matmul->x.arena) == 0) continue;
+    for (const Tiled& tiled : matmul->weights) {
+      for (size_t tile = tiled.first_tile; tile < tiled.end_tile(); ++tile) tiles.push_back(tile);
+    }
   }
-  return 0;
+  return tiles;
 }
 
 void Runtime::recovering(const std::function<void()>& work) {

@@ -27,6 +27,7 @@ struct Storage {
   std::vector<Expert> experts;
   std::vector<size_t> experts_by_layer;
   std::array<size_t, kPageKinds> page_bytes;
+  std::vector<size_t> expert_owners = {};  // see `ExpertCache`
 };
 
 class Runtime {
@@ -75,7 +76,7 @@ class Runtime {
   uint8_t* address(PageKind kind, int64_t page) const;
   void add_span(const Span& span, Step& step) const;
   void lay_out(const std::vector<Span>& spans, Step& step) const;
-  size_t end_tile(const Step& step) const;
+  std::vector<size_t> tiles_of(const Step& step) const;
   void run_ops(const std::vector<Op>& ops, const Step& step);
   void recovering(const std::function<void()>& work);
 

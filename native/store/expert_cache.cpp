@@ -17,14 +17,24 @@ constexpr size_t kFewRows = 4, kSlotsPerPrefetch = 4;
 }  // namespace
 
 ExpertCache::ExpertCache(ReadPool& reads, std::vector<Expert> experts,
-                         const std::vector<size_t>& experts_by_layer)
+                         const std::vector<size_t>& experts_by_layer,
+                         const std::vector<size_t>& owners)
     : reads_(reads),
       experts_(std::move(experts)),
-      first_experts_{0},
+      first_ids_(experts_.size(), kNone),
       entries_(experts_.size()),
       uses_(experts_.size()),
       policy_(experts_by_layer) {
-  for (size_t count : experts_by_layer) first_experts_.push_back(first_experts_.back() + count);
+  for (size_t layer = 0, total = 0; layer < experts_by_layer.size(); ++layer) {
+    const size_t count = experts_by_layer[layer], owner = owners.empty() ? layer : owners[layer];
+    const size_t first =
+        owner < layer ? first_experts_[owner] : std::exchange(total, total + count);
+    first_experts_.push_back(first);
+    end_experts_.push_back(first + count);
+    for (size_t expert = first; expert < first + count; ++expert) {
+      next_ids_.push_back(std::exchange(first_ids_.at(expert), next_ids_.size()));
+    }
+  }
   for (size_t pool = 0;; ++pool) {
     size_t members = 0, slot_bytes = 0;
     for (const Expert& expert : experts_) {
@@ -125,7 +135,7 @@ void ExpertCache::want(size_t layer, const int32_t* picks, size_t rows, size_t t
   policy_.observe(layer, picks, rows, top);
   const size_t first = first_experts_[layer];
   for (int32_t id : std::span(picks, rows * top)) entries_[first + id].is_wanted = true;
-  for (size_t expert = first; expert < first_experts_[layer + 1]; ++expert) {
+  for (size_t expert = first; expert < end_experts_[layer]; ++expert) {
     Entry& entry = entries_[expert];
     if (!entry.is_wanted) continue;
     if (!entry.is_predicted) entry.was_missed = !uses_[expert].is_on_gpu && !is_whole(expert);

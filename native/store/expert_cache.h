@@ -45,9 +45,10 @@ class ExpertCache {
     std::atomic<bool> has_slot = false, is_on_gpu = false;
   };
 
-  // Experts are numbered through all the layers.
+  // Experts are numbered through all the layers. Where a model loops, each pass has layers of its
+  // own, and `owners` names for each layer the first one that runs the same experts.
   ExpertCache(ReadPool& reads, std::vector<Expert> experts,
-              const std::vector<size_t>& experts_by_layer);
+              const std::vector<size_t>& experts_by_layer, const std::vector<size_t>& owners = {});
 
   // Sets the pools' sizes, between steps. One that shrinks keeps its highest-scoring experts.
   void resize(const std::vector<size_t>& slots_by_pool);
@@ -108,7 +109,13 @@ class ExpertCache {
   }
   bool has_slot(size_t expert) const { return entries_[expert].slot != kNone; }
   bool is_whole(size_t expert) const;
-  float score(size_t expert) const { return policy_.score(expert); }
+  float score(size_t expert) const {
+    float total = 0;
+    for (size_t id = first_ids_[expert]; id != kNone; id = next_ids_[id]) {
+      total += policy_.score(id);
+    }
+    return total;
+  }
 
   size_t first_expert(size_t layer) const { return first_experts_[layer]; }
   bool was_hit(size_t wanted_expert) const { return !entries_[wanted_expert].was_missed; }
@@ -161,7 +168,9 @@ class ExpertCache {
 
   ReadPool& reads_;
   std::vector<Expert> experts_;
-  std::vector<size_t> first_experts_;  // of each layer, and then their end
+  std::vector<size_t> first_experts_, end_experts_;  // of each layer
+  // The policy gives an expert an id for each pass that runs it. These chain its ids.
+  std::vector<size_t> first_ids_, next_ids_;
   std::vector<Entry> entries_;
   std::vector<Use> uses_;
   std::deque<SlotPool> pools_;

@@ -41,20 +41,22 @@ void Trunk::load(Watch& watch, const std::function<void(size_t, Planes)>& prepar
   }
 }
 
-void Trunk::begin(size_t first, size_t end) {
-  end_ = end;
-  for (size_t i = 0; i < ring_tickets_.size(); ++i) stream(std::max(first, loaded_) + i);
+void Trunk::begin(std::vector<size_t> tiles) {
+  std::erase_if(tiles, [&](size_t tile) { return is_resident(tile); });
+  streamed_ = std::move(tiles);
+  turn_ = 0;
+  for (size_t turn = 0; turn < ring_tickets_.size(); ++turn) stream(turn);
 }
 
 Planes Trunk::take(size_t tile, Watch& watch) {
   if (is_resident(tile)) return locate(tiles_[tile], resident_.data() + places_[tile]);
-  const size_t index = tile % ring_tickets_.size();
+  const size_t index = turn_ % ring_tickets_.size();
   reads_.wait([&] { return ring_tickets_[index].is_done(); }, watch);
   return locate(tiles_[tile], ring_.data() + index * ring_place_bytes_);
 }
 
 void Trunk::release(size_t tile) {
-  if (!is_resident(tile)) stream(tile + ring_tickets_.size());
+  if (!is_resident(tile)) stream(turn_++ + ring_tickets_.size());
 }
 
 // A slab has the tiles that start in the same stretch of kSlabBytes.
@@ -67,9 +69,9 @@ Slab Trunk::slab_of(size_t resident_tile) const {
   return {resident_.data() + start, first_from(stretch + kSlabBytes) - start};
 }
 
-void Trunk::stream(size_t tile) {
-  if (tile >= end_) return;
-  const size_t index = tile % ring_tickets_.size();
+void Trunk::stream(size_t turn) {
+  if (turn >= streamed_.size()) return;
+  const size_t tile = streamed_[turn], index = turn % ring_tickets_.size();
   ring_tickets_[index].reset();
   reads_.submit(tiles_[tile], ring_.data() + index * ring_place_bytes_, ring_tickets_[index]);
 }

@@ -1,5 +1,5 @@
-// The trunk: the weights that every token uses, as tiles in program order. The first tiles are
-// resident. The others stream through a small ring buffer, read ahead of their use.
+// The trunk: the weights that every token uses, as tiles. The first tiles are resident. The others
+// stream through a small ring buffer, read ahead of their use.
 #pragma once
 
 #include <span>
@@ -19,8 +19,9 @@ class Trunk {
   // Calls `prepare` with each tile as it arrives. That may change the tile's bytes.
   void load(Watch& watch, const std::function<void(size_t, Planes)>& prepare = {});
 
-  // Begins a pass that takes the tiles from `first` to before `end`, in order.
-  void begin(size_t first, size_t end);
+  // Begins a pass that takes these tiles in order. Resident ones may be left out, and any may
+  // recur.
+  void begin(std::vector<size_t> tiles);
   bool is_whole() const { return loaded_ == tiles_.size(); }
   bool is_resident(size_t tile) const { return tile < loaded_; }
   // Waits for a tile's data. That of a streamed tile is valid until release().
@@ -36,7 +37,7 @@ class Trunk {
   std::span<uint8_t> ring() const { return {ring_.data(), ring_.size()}; }
 
  private:
-  void stream(size_t tile);
+  void stream(size_t turn);
 
   ReadPool& reads_;
   std::vector<Extents> tiles_;
@@ -44,7 +45,9 @@ class Trunk {
   size_t ring_place_bytes_;
   Region resident_, ring_;
   std::vector<Ticket> load_tickets_, ring_tickets_;
-  size_t wanted_ = 0, loaded_ = 0, end_ = 0;
+  size_t wanted_ = 0, loaded_ = 0;
+  std::vector<size_t> streamed_;  // the tiles that this pass reads, in order
+  size_t turn_ = 0;               // among those
 };
 
 }  // namespace ouzel

@@ -293,12 +293,47 @@ TEST(a_convolution_is_the_silu_of_its_taps) {
                    c = uniform(size, 2, random);
       const Tap taps[] = {{a.data(), b.data()}, {b.data(), c.data()}, {c.data(), a.data()}};
       Floats out(size);
-      kernels.causal_conv1d(taps, 3, size, out.data());
+      kernels.causal_conv1d(taps, 3, true, size, out.data());
       keep(out);
       for (size_t i = 0; i < size; ++i) {
         const double sum = double(a[i]) * b[i] + double(b[i]) * c[i] + double(c[i]) * a[i];
         CHECK(is_close(out[i], sum * sigmoid(sum)));
       }
+    }
+  });
+}
+
+TEST(a_convolution_may_offset_its_taps_and_go_without_silu) {
+  for_each_set([](const Kernels& kernels, std::mt19937& random) {
+    for (size_t size : kSizes) {
+      const Floats a = uniform(size, 1, random), b = uniform(size, 1, random);
+      const Tap taps[] = {{a.data(), b.data(), 0.5}, {b.data(), a.data(), -0.25}};
+      Floats out(size);
+      kernels.causal_conv1d(taps, 2, false, size, out.data());
+      keep(out);
+      for (size_t i = 0; i < size; ++i) {
+        CHECK(is_close(out[i], a[i] * (b[i] + 0.5) + b[i] * (a[i] - 0.25)));
+      }
+    }
+  });
+}
+
+TEST(residual_blocks_are_weighed_by_their_norms) {
+  for_each_set([](const Kernels& kernels, std::mt19937& random) {
+    for (size_t size : kSizes) {
+      const Floats a = uniform(size, 1, random), b = uniform(size, 2, random),
+                   query = uniform(size, 1.f / float(size), random);
+      const auto score = [&](const Floats& x) {
+        double squares = 0, product = 0;
+        for (size_t i = 0; i < size; ++i) squares += x[i] * x[i], product += x[i] * query[i];
+        return product / std::sqrt(squares / size + 0.5);
+      };
+      const float* blocks[] = {a.data(), b.data()};
+      Floats out(size);
+      kernels.attend_residuals({blocks, 2, size, query.data(), 0.5, false}, out.data());
+      keep(out);
+      const double share = sigmoid(score(a) - score(b));
+      for (size_t i = 0; i < size; ++i) CHECK(is_close(out[i], share * a[i] + (1 - share) * b[i]));
     }
   });
 }
@@ -328,6 +363,14 @@ TEST(vector_kernels_follow_their_equations) {
         CHECK(is([](double v) {
           return v / 2 * (1 + std::tanh(0.7978845608 * (v + 0.044715 * v * v * v)));
         }));
+        kernels.gate({Activation::kTanh}, x.data(), y.data(), size, out.data());
+        CHECK(is([](double v) { return std::tanh(v); }));
+        kernels.gate({Activation::kSitu, 4}, x.data(), y.data(), size, out.data());
+        CHECK(is([](double v) { return 4 * std::tanh(v / 4) * sigmoid(v); }));
+        double scaled = 0;
+        for (size_t i = 0; i < size; ++i) scaled += std::pow(double(x[i]) * y[i], 2);
+        kernels.clip_norm(x.data(), y.data(), 5, 1.5, size, out.data());
+        CHECK(is([&](double v) { return v * std::min(1., 5 / std::sqrt(scaled)) * 1.5; }));
         kernels.soft_cap(x.data(), 5, size, out.data());
         for (size_t i = 0; i < size; ++i) CHECK(is_close(out[i], 5 * std::tanh(x[i] / 5.0)));
       }

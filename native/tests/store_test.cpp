@@ -169,9 +169,10 @@ TEST(the_trunk_gives_the_right_bytes_however_much_is_resident) {
   for (int round = 0; round < 100; ++round) {
     trunk.resize(store.random() % (tiles.size() + 1));
     trunk.load(store.watch);
-    const size_t end = store.random() % (tiles.size() + 1);
-    trunk.begin(0, end);
-    for (size_t tile = 0; tile < end; ++tile) {
+    std::vector<size_t> order(store.random() % (2 * tiles.size()));  // in which tiles recur
+    for (size_t& tile : order) tile = store.random() % tiles.size();
+    trunk.begin(order);
+    for (size_t tile : order) {
       CHECK(store.holds(trunk.take(tile, store.watch), tiles[tile]));
       trunk.release(tile);
     }

@@ -14,6 +14,13 @@ size_t head_bytes(const Attend& op) {
   return 2 * kPagePositions * round_up(op.head_size, kPagePositions) * (op.float32_kv ? 4 : 2);
 }
 
+DistanceProfiles profiles_of(const Attend& op) {
+  if (!op.relative) return {};
+  const std::vector<float>& values = op.relative->profiles;
+  const size_t extent = op.relative->extent;
+  return {values.data(), values.size() / (extent + 2 * kPagePositions), extent};
+}
+
 size_t page_bytes(const Attend& op) { return op.keys.width / op.head_size * head_bytes(op); }
 
 // For each span, the addresses of this op's part of its KV cache pages. A page that enters and
@@ -156,6 +163,7 @@ Attending::Attending(const Attend& op, const Step& step)
       heads(op.keys.width / op.head_size),
       group(op.queries.width / op.keys.width),
       kv(op.float32_kv ? step.kernels.float32_kv : step.kernels.float16_kv),
+      profiles_(profiles_of(op)),
       tables_(find_pages(op, step)) {}
 
 size_t Attending::head_bytes() const { return ouzel::head_bytes(op); }
@@ -167,13 +175,18 @@ bool Attending::selects(size_t row) const {
 
 HeadPages Attending::pages(size_t row, size_t head) const {
   return {tables_[step.rows[row].span].data(), head * head_bytes(), op.head_size,
-          op.window.value_or(SIZE_MAX)};
+          op.window.value_or(SIZE_MAX), profiles_};
 }
 
 Query Attending::query(size_t head, size_t index) const {
   const size_t row = index / group, own = head * group + index % group, column = own * op.head_size;
-  return {step.at(op.queries, row) + column, step.at(op.out, row) + column, step.rows[row].position,
-          op.sinks.empty() ? -kInfinity : op.sinks[own]};
+  Query query = {step.at(op.queries, row) + column, step.at(op.out, row) + column,
+                 step.rows[row].position, op.sinks.empty() ? -kInfinity : op.sinks[own]};
+  if (op.relative) {
+    query.sink = step.at(op.relative->sinks, row)[own];
+    query.profile_weights = step.at(op.relative->profile_weights, row) + own * profiles_.count;
+  }
+  return query;
 }
 
 void Attending::append(size_t head, RowRange rows) const {

@@ -26,6 +26,7 @@ class Attending {
   const KvType& kv;
 
  private:
+  DistanceProfiles profiles_;
   std::vector<std::vector<uint8_t*>> tables_;  // [span][page]
 };
 

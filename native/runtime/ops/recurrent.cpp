@@ -79,8 +79,16 @@ void CompressKv::run(const Step& step) const {
 void CausalConv1d::run(const Step& step) const {
   static const std::vector<float> kOnes(kTurnColumns, 1);
   const size_t width = x.width, kept = weights.size() / width - 1;
-  step.for_each(ceil_div(width, kTurnColumns), [&](size_t turn) {
-    const size_t column = turn * kTurnColumns, size = std::min(kTurnColumns, width - column);
+  // The columns of a turn share their offsets.
+  const size_t head_size = tap_offsets ? width / (tap_offsets->width / (kept + 1)) : width;
+  const size_t turns = ceil_div(head_size, kTurnColumns);
+  step.for_each(width / head_size * turns, [&](size_t turn) {
+    const size_t head = turn / turns, start = turn % turns * kTurnColumns;
+    const size_t column = head * head_size + start,
+                 size = std::min(kTurnColumns, head_size - start);
+    const auto offset = [&](size_t row, size_t age) {
+      return tap_offsets ? step.at(*tap_offsets, row)[head * (kept + 1) + age] : 0;
+    };
     for (const Step::RecurrentRun& run : step.recurrent_runs) {
       // Inputs are numbered from the first that the state holds. None is before position 0.
       const size_t first_input = kept - std::min(kept, run.position);
@@ -94,9 +102,11 @@ void CausalConv1d::run(const Step& step) const {
         size_t count = 0;
         if (!biases.empty()) taps[count++] = {kOnes.data(), &biases[column]};
         for (size_t i = std::max(row, first_input); i <= row + kept; ++i) {
-          taps[count++] = {input(i), &weights[(i - row) * width + column]};
+          taps[count++] = {input(i), &weights[(i - row) * width + column],
+                           offset(run.first_row + row, row + kept - i)};
         }
-        step.kernels.causal_conv1d(taps, count, size, step.at(out, run.first_row + row) + column);
+        step.kernels.causal_conv1d(taps, count, has_silu, size,
+                                   step.at(out, run.first_row + row) + column);
       }
       for (size_t i = std::max(run.rows, first_input); i < run.rows + kept; ++i) {
         std::copy_n(input(i), size, run.after + state_offset + (i - run.rows) * width + column);

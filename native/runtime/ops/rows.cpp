@@ -101,6 +101,27 @@ void RmsNorm::run(const Step& step) const {
   });
 }
 
+void ClipNorm::run(const Step& step) const {
+  step.for_each_row(out, [&](size_t row) {
+    const double length = double(step.rows[row].position + 1) / double(grows_after);
+    const float gain = length > 1 ? float(1 + growth * elementary::log(length)) : 1;
+    for (size_t head = 0; head < x.width; head += head_size) {
+      step.kernels.clip_norm(step.at(x, row) + head, factors.empty() ? nullptr : &factors[head],
+                             limit, gain, head_size, step.at(out, row) + head);
+    }
+  });
+}
+
+void AttendResiduals::run(const Step& step) const {
+  step.for_each_row(out, [&](size_t row) {
+    const float* own[kMaxResidualBlocks];
+    std::ranges::transform(blocks, own, [&](Value block) { return step.at(block, row); });
+    const Residuals residuals = {own,          blocks.size(), out.width,
+                                 query.data(), epsilon,       norms_values};
+    step.kernels.attend_residuals(residuals, step.at(out, row));
+  });
+}
+
 void Rotation::run(const Step& step) const {
   const size_t pairs = frequencies.size();
   step.for_each_row(out, [&](size_t row) {

@@ -12,8 +12,9 @@ from ouzel import _native as native
 from ouzel.backends.base import Counters, ExpertMap, Helper, Picks, Progress, Span
 from ouzel.errors import ModelError, OuzelError, ReadError
 from ouzel.formats import Mirror
-from ouzel.graph import Floats, Program, nodes
+from ouzel.graph import Floats, Program
 from ouzel.memory import PageKind
+from ouzel.memory.inventory import stored_layers
 from ouzel.options import spell
 
 _COMPARED_BYTES = 1 << 30  # of a mirror, compared at load; the rest is compared as it is read
@@ -50,7 +51,7 @@ class CoreBackend(Generic[_Runtime]):
     ram_bytes = page_copy_bytes = 0
 
     def __init__(self, program: Program, paths: Sequence[Path], mirrors: Sequence[Mirror]) -> None:
-        self._experts_by_layer = [op.count for op in program.all(nodes.Experts)]
+        self._experts_by_layer = [op.count for op in stored_layers(program)]
         self.paths = paths  # of the files that it reads
         self._has_mirrors = bool(mirrors)
         self._has_warned = False

@@ -31,6 +31,11 @@ _FEATURES: dict[type[Op], str] = {
     nodes.EmbedNgrams: "n-gram embeddings",
     nodes.AttendBlocks: "sparse attention",
     nodes.TokenShift: "a multi-token head",
+    nodes.AttendRelative: "a bias of attention by distance",
+    nodes.AttendResiduals: "attention over residual blocks",
+    nodes.ClipNorm: "clipped heads",
+    nodes.DynamicConv1d: "convolutions with computed taps",
+    nodes.LinearConv1d: "convolutions without SiLU",
 }
 
 

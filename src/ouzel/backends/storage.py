@@ -7,7 +7,7 @@ from ouzel import _native as native
 from ouzel.formats import Mirror, StoredTensor
 from ouzel.graph import Program, Stack, nodes
 from ouzel.memory import RING_TILES, Inventory
-from ouzel.memory.inventory import slot_bytes
+from ouzel.memory.inventory import owning_layers, slot_bytes, stored_layers
 
 
 class Files:
@@ -30,10 +30,11 @@ class Files:
         """Call this last: it lists the files, to which a call of `extents` may add."""
         layers = program.all(nodes.Experts)
         tiles = [self.extents(tile) for tile in inventory.tiles]
-        experts = [expert for op in layers for expert in self._experts(op, inventory)]
+        experts = [expert for op in stored_layers(program) for expert in self._experts(op, inventory)]
         drives = [self.paths, *(mirror.copies_of(self.paths) for mirror in mirrors)]
-        counts = [op.count for op in layers]
-        return native.Storage(drives, tiles, RING_TILES, experts, counts, inventory.page_bytes)
+        counts, owners = [op.count for op in layers], owning_layers(program)
+        pages = inventory.page_bytes
+        return native.Storage(drives, tiles, RING_TILES, experts, counts, pages, owners)
 
     def _number(self, file: str) -> int:
         return self._numbers.setdefault(file, len(self._numbers))

@@ -64,7 +64,7 @@ def ram_bandwidth(threads: int, nbytes: int) -> float:
 def reads_directly(path: Path) -> bool:
     """Whether direct I/O works. The core reads a block, as some systems refuse only the read."""
     block = native.Extent(0, 0, min(_BLOCK_BYTES, path.stat().st_size))
-    storage = native.Storage([[path]], [[block]], RING_TILES, [], [], (0, 0, 0))
+    storage = native.Storage([[path]], [[block]], RING_TILES, [], [], (0, 0, 0), [])
     kernels, program = native.available_kernels()[0], native.Program([], 0, 0, 0, [])
     with native_failures():
         runtime = native.Runtime(kernels, program, storage, _TRIAL_LIMIT_BYTES, 1)

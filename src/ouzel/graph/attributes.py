@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 
 from ouzel.formats import Floats
 
-Activation = Literal["silu", "gelu", "sigmoid", "relu"]  # GELU in its tanh form
+Activation = Literal["silu", "gelu", "sigmoid", "relu", "tanh", "situ"]  # GELU in its tanh form
 Scoring = Literal["softmax", "sigmoid", "sqrtsoftplus"]
 
 
 @dataclass(frozen=True)
 class Gating:
-    """A gated activation: activation(min(gate, gate_limit)) * (clamp(x, limit) + offset)."""
+    """A gated activation: activation(min(gate, gate_limit)) * (clamp(x, limit) + offset).
+
+    SiTU is SiLU with soft caps at those limits, and its sigmoid takes the gate as it is.
+    """
 
     activation: Activation
     gate_limit: float = math.inf

@@ -12,6 +12,7 @@ __all__ = [
     "Matmul", "MixStreams", "MultiplyAdd", "NormStreams", "OutputRows", "Prefetch", "RmsNorm",
     "Rope", "Rotation", "Route", "Scale", "SelectiveScan", "Sinkhorn", "SoftCap", "Split",
     "TokenShift",
+    "AttendRelative", "AttendResiduals", "ClipNorm", "DynamicConv1d", "LinearConv1d",
 ]  # fmt: skip
 
 MAX_HEAD_SIZE = 1024
@@ -19,6 +20,7 @@ MAX_CHANNELS = 256  # of a key in Kimi Delta Attention
 MAX_TAPS = 16
 MAX_NGRAM = 8
 MAX_STREAMS = 8
+MAX_RESIDUAL_BLOCKS = 64
 MAX_EXPERTS = 4096
 MAX_SELECTED = 1 << 16
 
@@ -119,6 +121,27 @@ class NormStreams(RmsNorm):
     """The same for residual streams, each of which has its own row of the weight."""
 
 
+class ClipNorm(Op):
+    """x -> each head of x times its factors, shrunk to a Euclidean norm of at most `limit`
+
+    The result grows with the context, by 1 + growth * log(max(1, (position + 1) / grows_after)).
+    """
+
+    head_size: int
+    factors: Floats | None  # as long as a row
+    limit: float
+    growth: float
+    grows_after: int
+
+
+class AttendResiduals(Op):
+    """blocks of the residual stream -> their sum, weighted by softmax(query . RMS-normed block)"""
+
+    query: Floats
+    epsilon: float
+    norms_values: bool  # the normed blocks are summed, and not the blocks as they are
+
+
 class Matmul(Op):
     """x -> x times the transpose of each matrix"""
 
@@ -167,6 +190,15 @@ class AttendBlocks(Attend):
     block_size: int  # in positions
 
 
+class AttendRelative(Attend):
+    """queries, keys, values, profile weights, sinks -> attention with a bias by distance
+
+    Each row gives each head a sink, and the weights with which it mixes the profiles into a bias.
+    """
+
+    profiles: Floats  # [profiles, distances from 0]; a farther position has no bias
+
+
 class CacheLatent(Paged):
     """x -> x in the KV cache's precision. The last of each `stride` rows goes into that cache."""
 
@@ -208,6 +240,14 @@ class CausalConv1d(Op):
 
     taps: Floats  # [taps, width], the last for the row itself
     biases: Floats | None
+
+
+class LinearConv1d(CausalConv1d):
+    """The same without SiLU."""
+
+
+class DynamicConv1d(LinearConv1d):
+    """x, offsets [head, age from 0] -> the same, with each offset added to its head's taps"""
 
 
 class TokenShift(Op):
@@ -280,5 +320,5 @@ class Experts(Op):
 
 
 # These may overwrite their first input.
-InPlace = Add | AddToStreams | Scale | MultiplyAdd | Gate | SoftCap | RmsNorm
+InPlace = Add | AddToStreams | Scale | MultiplyAdd | Gate | SoftCap | RmsNorm | ClipNorm
 Stateful = Paged | CompressKv | CausalConv1d | TokenShift | LinearAttention | HashNgrams

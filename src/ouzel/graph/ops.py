@@ -124,6 +124,31 @@ def rms_norm(
     return x.emit(nodes.RmsNorm((x,), (x.like(),), weight, epsilon, is_centred))
 
 
+def clip_norm(
+    x: Tensor,
+    head_size: int,
+    limit: float,
+    factors: Floats | None = None,
+    *,
+    growth: float = 0,
+    grows_after: int = 1,
+) -> Tensor:
+    assert x.width % head_size == 0
+    assert factors is None or len(factors) == x.width
+    assert not x.is_output
+    op = nodes.ClipNorm((x,), (x.like(),), head_size, factors, limit, growth, grows_after)
+    return x.emit(op)
+
+
+def attend_residuals(
+    blocks: Sequence[Tensor], query: Floats, epsilon: float, *, norms_values: bool
+) -> Tensor:
+    assert len(blocks) <= nodes.MAX_RESIDUAL_BLOCKS
+    assert {block.width for block in blocks} == {len(query)}
+    out = blocks[0].like()
+    return out.emit(nodes.AttendResiduals(tuple(blocks), (out,), query, epsilon, norms_values))
+
+
 def matmul(x: Tensor, matrix: StoredTensor, width: int | None = None) -> Tensor:
     """x times the matrix's transpose. Give `width` where the config fixes that of the result."""
     require_shape(matrix, width, x.width)
@@ -176,6 +201,28 @@ def attend(
         return queries.emit(nodes.Attend(inputs, *rest))
     assert not window
     return queries.emit(nodes.AttendBlocks(inputs + blocks.outputs, *rest, blocks.keys.stride))
+
+
+def attend_relative(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    scale: float,
+    window: int | None,
+    *,
+    profiles: Floats,
+    profile_weights: Tensor,
+    sinks: Tensor,
+) -> Tensor:
+    """Like `attend`. `sinks` is [rows, heads], and `profile_weights` [rows, heads * profiles]."""
+    head_size = queries.width // sinks.width
+    assert keys.width == values.width
+    assert queries.width % keys.width == keys.width % head_size == 0
+    assert head_size <= nodes.MAX_HEAD_SIZE
+    assert profile_weights.width == sinks.width * len(profiles)
+    inputs, outputs = (queries, keys, values, profile_weights, sinks), (queries.like(),)
+    op = nodes.AttendRelative(inputs, outputs, window, head_size, scale, None, profiles)
+    return queries.emit(op)
 
 
 def cache_latent(x: Tensor, *, window: int | None = None, stride: int = 1) -> nodes.CacheLatent:
@@ -235,6 +282,17 @@ def causal_conv1d(
     spread[::dilation] = taps.T
     assert len(spread) <= nodes.MAX_TAPS
     return x.emit(nodes.CausalConv1d((x,), (x.like(),), spread, biases))
+
+
+def linear_conv1d(x: Tensor, taps: Floats, offsets: Tensor | None = None) -> Tensor:
+    """Like `causal_conv1d`, without SiLU. `offsets` has a column for each tap of each head."""
+    assert len(taps) == x.width
+    assert taps.shape[1] <= nodes.MAX_TAPS
+    rest = ((x.like(),), np.ascontiguousarray(taps.T), None)
+    if offsets is None:
+        return x.emit(nodes.LinearConv1d((x,), *rest))
+    assert taps.size % offsets.width == offsets.width % taps.shape[1] == 0
+    return x.emit(nodes.DynamicConv1d((x, offsets), *rest))
 
 
 def token_shift(x: Tensor) -> Tensor:

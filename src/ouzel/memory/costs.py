@@ -17,13 +17,13 @@ _COUNTS: list[int] = sorted({round(MOST_SEQUENCES ** (i / 32)) for i in range(33
 def step_cost(plan: Plan, layout: Layout, rows: int) -> float:
     """A step's cost in bytes of RAM traffic, if each row picks its experts at random."""
     inventory = plan.needs.inventory
-    trunk_bytes, expert_bytes = inventory.trunk_bytes[-1], inventory.expert_bytes
+    trunk_bytes, expert_bytes = inventory.visited_bytes(), inventory.expert_bytes
     tiles = min(layout.resident_tiles + layout.pinned_tiles, len(inventory.tiles))
     slots = map(sum, zip_longest(layout.slots, layout.pinned_slots, fillvalue=0))
     absent_bytes = max(0, expert_bytes - plan.needs.slots_bytes(slots))
 
     picked = 1 - (1 - inventory.picked_share) ** rows
-    read_bytes = trunk_bytes - inventory.trunk_bytes[tiles] + picked * absent_bytes
+    read_bytes = inventory.visited_bytes(tiles) + picked * absent_bytes
     row_bytes = trunk_bytes + inventory.picked_share * expert_bytes
     passed_bytes = trunk_bytes + picked * expert_bytes
     return passed_bytes + _READ_COST * read_bytes + _ROW_COST * rows * row_bytes

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain, repeat
+from operator import mul
 
 from ouzel.formats import StoredTensor
 from ouzel.formats.checkpoint import WHOLE
@@ -33,18 +34,28 @@ class PageKind(IntEnum):
 
 @dataclass(frozen=True)
 class Inventory:
-    tiles: tuple[StoredTensor, ...]  # the trunk, in program order
+    tiles: tuple[StoredTensor, ...]  # the trunk, in the order of `trunk_matrices`
     expert_counts: dict[int, int]  # by the size of their slot: one pool of slots for each size
     page_offsets: dict[Op, int]  # where each stateful op's part of a page starts, in bytes
     page_bytes: tuple[int, ...]  # by kind; 0 for a kind that the program lacks
     window: int  # the longest sliding window of any op, or 0
     float32_kv: bool
     picked_share: float = 0  # of the experts' bytes, that one row uses
+    visits: tuple[int, ...] = ()  # how often a step uses each of the first tiles, if more than once
 
     @cached_property
     def trunk_bytes(self) -> list[int]:
         """Entry n is the size of the first n tiles."""
         return [0, *accumulate(place_bytes(tile) for tile in self.tiles)]
+
+    def visited_bytes(self, first_tile: int = 0) -> int:
+        """Bytes of the tiles from this one on, each counted as often as a step uses it."""
+        return self._visited_bytes[-1] - self._visited_bytes[first_tile]
+
+    @cached_property
+    def _visited_bytes(self) -> list[int]:
+        visits = chain(self.visits, repeat(1))
+        return [0, *accumulate(map(mul, map(place_bytes, self.tiles), visits))]
 
     @cached_property
     def ring_bytes(self) -> int:
@@ -60,15 +71,11 @@ class Inventory:
 
 
 def take_inventory(program: Program, *, float32_kv: bool) -> Inventory:
-    matrices = [m for op in program.ops if isinstance(op, nodes.Matmul) for m in op.matrices]
-    if program.draft:
-        drafted = (matrix for op in program.draft.all(nodes.Matmul) for matrix in op.matrices)
-        matrices += [matrix for matrix in drafted if matrix not in matrices]
+    matrices = trunk_matrices(program)
     expert_counts: Counter[int] = Counter()
-    picked_bytes = 0
-    for experts in program.all(nodes.Experts):
+    for experts in stored_layers(program):
         expert_counts[slot_bytes(experts)] += experts.count
-        picked_bytes += slot_bytes(experts) * experts.inputs[1].width
+    picked_bytes = sum(slot_bytes(op) * op.inputs[1].width for op in program.all(nodes.Experts))
 
     page_offsets, page_bytes = {}, [0] * len(PageKind)
     for op in program.ops:
@@ -88,7 +95,33 @@ def take_inventory(program: Program, *, float32_kv: bool) -> Inventory:
         window=max((op.window or 0 for op in program.all(nodes.Paged)), default=0),
         float32_kv=float32_kv,
         picked_share=picked_bytes / max(1, sum(size * n for size, n in expert_counts.items())),
+        visits=tuple(n for matrix, n in matrices.items() if n > 1 for _ in cut_into_tiles(matrix)),
     )
+
+
+def trunk_matrices(program: Program) -> dict[StoredTensor, int]:
+    """Each matrix once, with how often a step uses it.
+
+    They are in program order, but those of looped layers come first, since the first tiles are the
+    resident ones. The draft's own come last.
+    """
+    products = (op for op in program.ops if isinstance(op, nodes.Matmul))
+    visits = dict(Counter(matrix for op in products for matrix in op.matrices).most_common())
+    drafted = program.draft.all(nodes.Matmul) if program.draft else []
+    return visits | {m: 1 for op in drafted for m in op.matrices if m not in visits}
+
+
+def owning_layers(program: Program) -> list[int]:
+    """For each layer with experts, the first that has the same. A loop's passes are layers too."""
+    firsts: dict[tuple[StoredTensor, ...], int] = {}
+    layers = enumerate(program.all(nodes.Experts))
+    return [firsts.setdefault((*op.stored(0), *op.stored(op.count - 1)), i) for i, op in layers]
+
+
+def stored_layers(program: Program) -> list[nodes.Experts]:
+    """The layers with experts, without the later passes of a loop."""
+    layers = program.all(nodes.Experts)
+    return [layers[owner] for owner in dict.fromkeys(owning_layers(program))]
 
 
 def page_count(positions: int) -> int:

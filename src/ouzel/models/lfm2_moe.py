@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ouzel.graph import Floats, Gating, Names, Tensor, Weights, nodes, ops
+from ouzel.graph import Gating, Names, Tensor, Weights, nodes, ops
 from ouzel.models import attention, decoder, mlp, rope
 from ouzel.models.settings import Settings
 
@@ -84,10 +84,5 @@ def _short_convolution(x: Tensor, weights: Weights, tap_count: int) -> Tensor:
     projected = ops.matmul(x, weights["conv_input"], 3 * x.width)
     before, after, values = ops.split(projected, x.width, x.width, x.width)
     taps = 4 * weights.floats("conv_taps", x.width, tap_count)  # makes up for both halves
-    mixed = _linear_conv1d(ops.gate(values, before, _HALF_PRODUCT), taps)
+    mixed = ops.linear_conv1d(ops.gate(values, before, _HALF_PRODUCT), taps)
     return ops.matmul(ops.gate(mixed, after, _HALF_PRODUCT), weights["conv_output"], x.width)
-
-
-def _linear_conv1d(x: Tensor, taps: Floats) -> Tensor:
-    """The op ends in SiLU, and z = silu(z) - silu(-z). Both terms have the sign of z."""
-    return ops.causal_conv1d(x, taps) + ops.causal_conv1d(x, -taps) * -1

@@ -1,8 +1,9 @@
 """From a recorded program to the native core's terms: ops, offsets and tiles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ouzel import _native as native
@@ -10,8 +11,8 @@ from ouzel.backends.storage import Files
 from ouzel.errors import ModelError
 from ouzel.formats import Mirror, StoredTensor, read_factors
 from ouzel.graph import Gating, Op, Program, Routing, Stack, Tensor, allocate, nodes
-from ouzel.memory import Inventory
-from ouzel.memory.inventory import tile_rows
+from ouzel.memory import PAGE_POSITIONS, Inventory
+from ouzel.memory.inventory import tile_rows, trunk_matrices
 
 _RECURRENCES = {
     nodes.GatedDeltaRule: native.Recurrence.GATED_DELTA,
@@ -33,17 +34,14 @@ class Lowering:
         passes = [allocate(one) for one in (program, program.draft) if one]
         self._offsets = {tensor: at for one in passes for tensor, at in one.offsets.items()}
         self.files = Files()
-        self._next_tile = 0
-        self._tied: dict[str, native.Tiled] = {}  # by the matrix's name
-        self._tiles: dict[StoredTensor, native.Tiled] = {}
 
         layers = program.all(nodes.Experts)
         self._layers = {op.inputs[1]: layer for layer, op in enumerate(layers)}  # by their picks
 
         # The trunk comes first, since an embedding may be tied to a matrix that is used later.
-        self._tiled = {op: self._tile_all(op) for op in program.ops if isinstance(op, nodes.Matmul)}
+        self._tiles = dict(self._tile_trunk(program))
+        self._tied = {matrix.name: tiled for matrix, tiled in self._tiles.items()}
         draft_ops = program.draft.ops if program.draft else ()
-        self._tile_drafted([op for op in draft_ops if isinstance(op, nodes.Matmul)])
         self.program = native.Program(
             [self._lower(op) for op in program.ops],
             max(arenas.row_width for arenas in passes),
@@ -89,9 +87,14 @@ class Lowering:
                 return native.Sinkhorn(x, out, op.iterations, op.epsilon)
             case nodes.RmsNorm(), [x, out]:
                 return _norm(op, x, out)
+            case nodes.ClipNorm(), [x, out]:
+                clipping = (op.head_size, _numbers(op.factors), op.limit)
+                return native.ClipNorm(x, out, *clipping, op.growth, op.grows_after)
+            case nodes.AttendResiduals(), [*blocks, out]:
+                query = _numbers(op.query)
+                return native.AttendResiduals(blocks, out, query, op.epsilon, op.norms_values)
             case nodes.Matmul() as op, [x, *outs]:
-                tiled = self._tiled.get(op) or [self._tiles[matrix] for matrix in op.matrices]
-                return native.Matmul(x, outs, tiled)  # a prefetch's has no tiles of its own
+                return native.Matmul(x, outs, [self._tiles[matrix] for matrix in op.matrices])
             case nodes.Rotation(), [out]:
                 return native.Rotation(out, _numbers(op.frequencies), op.amplitude, op.stride)
             case nodes.Rope(), [x, rotation, out]:
@@ -120,12 +123,18 @@ class Lowering:
         offset = self._inventory.page_offsets.get(op, 0)
         paging = (self._inventory.float32_kv, offset)
         match op, values:
+            case nodes.AttendRelative(), [q, k, v, profile_weights, row_sinks, out]:
+                padded = np.pad(op.profiles[:, ::-1], [(0, 0), (PAGE_POSITIONS, PAGE_POSITIONS)])
+                profiles = (_numbers(padded), op.profiles.shape[1])
+                relative = native.RelativeScores(profile_weights, row_sinks, *profiles)
+                heads = (op.head_size, op.scale, op.window)
+                return native.Attend(q, k, v, out, *heads, *paging, [], None, relative)
             case nodes.Attend(), [q, k, v, *ids, out]:
                 heads, sinks = (op.head_size, op.scale, op.window), _numbers(op.sinks)
                 blocks = None
                 if isinstance(op, nodes.AttendBlocks):
                     blocks = native.BlockSelection(ids[0], op.block_size)
-                return native.Attend(q, k, v, out, *heads, *paging, sinks, blocks)
+                return native.Attend(q, k, v, out, *heads, *paging, sinks, blocks, None)
             case nodes.CacheLatent(), [x, out]:
                 return native.CacheLatent(x, out, op.stride, op.window, *paging)
             case nodes.IndexerTopK(), [q, *weights, _, out]:
@@ -142,9 +151,10 @@ class Lowering:
                 return native.HashNgrams(out, table, *hashing, offset // 4)
             case nodes.TokenShift(), [x, out]:
                 return native.TokenShift(x, out, offset // 4)
-            case nodes.CausalConv1d(), [x, out]:
+            case nodes.CausalConv1d(), [x, *offsets, out]:
                 taps, biases = _numbers(op.taps), _numbers(op.biases)
-                return native.CausalConv1d(x, out, taps, offset // 4, biases)
+                kind = (not isinstance(op, nodes.LinearConv1d), next(iter(offsets), None))
+                return native.CausalConv1d(x, out, taps, offset // 4, biases, *kind)
             case nodes.LinearAttention(), [q, k, v, *scores, out]:
                 return native.LinearAttention(
                     q, k, v, scores[0], scores[-1], out, op.key_size, op.key_heads,
@@ -167,24 +177,16 @@ class Lowering:
         factor = read_factors([stored.factor]).item() if stored.factor else 1
         return self._kernels.matrix(stored.type.name, rows, columns, groups, factor)
 
-    def _tile(self, matrix: StoredTensor, is_transposed: bool) -> native.Tiled:
-        rows, shape = tile_rows(matrix), self._oriented(matrix, is_transposed)
-        tiled = self._tied[matrix.name] = native.Tiled(shape, self._next_tile, rows)
-        self._tiles[matrix] = tiled
-        self._next_tile += -(-matrix.shape[0] // rows)
-        return tiled
-
-    def _tile_all(self, op: nodes.Matmul) -> list[native.Tiled]:
-        is_transposed = isinstance(op, nodes.HeadMatmul) and op.is_transposed
-        if is_transposed and op.matrices[0].shape[0] > tile_rows(op.matrices[0]):
-            raise ModelError(f"the heads of {op.matrices[0].name} are larger than Ouzel supports")
-        return [self._tile(matrix, is_transposed) for matrix in op.matrices]
-
-    def _tile_drafted(self, products: list[nodes.Matmul]) -> None:
-        """Tile the draft's matrices. One that the main pass has too, the LM head, is shared."""
-        known = dict(self._tiles)
-        for op in products:
-            self._tiled[op] = [known.get(m) or self._tile(m, False) for m in op.matrices]
+    def _tile_trunk(self, program: Program) -> Iterator[tuple[StoredTensor, native.Tiled]]:
+        by_head = program.all(nodes.HeadMatmul)
+        transposed = {matrix for op in by_head if op.is_transposed for matrix in op.matrices}
+        first_tile = 0
+        for matrix in trunk_matrices(program):
+            rows, is_transposed = tile_rows(matrix), matrix in transposed
+            if is_transposed and matrix.shape[0] > rows:
+                raise ModelError(f"the heads of {matrix.name} are larger than Ouzel supports")
+            yield matrix, native.Tiled(self._oriented(matrix, is_transposed), first_tile, rows)
+            first_tile += -(-matrix.shape[0] // rows)
 
     def _oriented(self, stored: StoredTensor, is_transposed: bool) -> native.Matrix:
         matrix = self._matrix(stored)

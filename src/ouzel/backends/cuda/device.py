@@ -87,6 +87,8 @@ class CudaDevice(Device):
 
     def _exceeded_limit(self, op: Op) -> str | None:
         match op:
+            case nodes.Gate() | nodes.Experts() if op.gating.activation in ("tanh", "situ"):
+                return f"the activation {op.gating.activation}"
             case nodes.Attend() if op.head_size > _MOST_HEAD_SIZE:
                 return f"attention heads of over {_MOST_HEAD_SIZE} values"
             case nodes.LinearAttention() if op.key_size > _MOST_KEY_SIZE:

@@ -1,5 +1,6 @@
 """The attention ops, which read the KV cache."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +14,27 @@ class Visible(NamedTuple):
     is_seen: Array  # [rows, entries]
 
 
-def attend(op: nodes.Attend, queries: Array, visible: Visible) -> Array:
+def attend(op: nodes.Attend, queries: Array, visible: Visible, biases: Array | int = 0) -> Array:
     """Each cached entry is one position's keys and then its values."""
     keys, values = (x.reshape(len(x), -1, op.head_size) for x in np.split(visible.entries, 2, -1))
     grouped = queries.reshape(len(queries), keys.shape[1], -1, op.head_size)  # by key head
     scores = np.einsum("rhgd,phd->rhgp", grouped, keys, optimize=True) * op.scale
-    weights = _weigh(scores.reshape(len(queries), -1, len(keys)), visible.is_seen, op.sinks)
+    biased = scores.reshape(len(queries), -1, len(keys)) + biases
+    weights = _weigh(biased, visible.is_seen, op.sinks)
     mixed: Array = np.einsum("rhgp,phd->rhgd", weights.reshape(scores.shape), values, optimize=True)
     return mixed.reshape(queries.shape)
+
+
+def attend_relative(
+    op: nodes.AttendRelative, queries: Array, visible: Visible, weights: Array, sinks: Array
+) -> Array:
+    """The last entries are the rows' own. Scores are relative to the sink, which is then 0."""
+    heads, extent = sinks.shape[1], op.profiles.shape[1]
+    places = np.arange(len(visible.entries))
+    distances = (places[-len(queries) :, None] - places).clip(0, extent)
+    by_distance = by_heads(weights, heads) @ np.pad(op.profiles, [(0, 0), (0, 1)])
+    biases = np.take_along_axis(by_distance, distances[:, None], -1) - sinks[..., None]
+    return attend(replace(op, sinks=np.zeros(heads, np.float32)), queries, visible, biases)
 
 
 def within_blocks(op: nodes.AttendBlocks, visible: Visible, selection: Array) -> Visible:

@@ -11,6 +11,7 @@ from ouzel.backends.reference.rows import Array
 from ouzel.formats import read_floats
 from ouzel.graph import Floats, Op, Program, Tensor, nodes
 from ouzel.memory import PAGE_POSITIONS, Inventory, Layout, PageKind
+from ouzel.memory.inventory import stored_layers
 
 _Page = dict[tuple[int, int], Array]  # keyed by (an op's offset in the page, position)
 
@@ -72,7 +73,7 @@ class ReferenceBackend:
             case nodes.Gate(), (x, gate):
                 return [rows.gate(x, gate, op.gating)]
             case nodes.SoftCap(), (x,):
-                return [op.cap * np.tanh(x / op.cap)]
+                return [rows.soft_cap(x, op.cap)]
             case nodes.Split(), (x,):
                 return rows.split(op, x)
             case nodes.Join(), _:
@@ -89,6 +90,10 @@ class ReferenceBackend:
                 return [rows.sinkhorn(op, x)]
             case nodes.RmsNorm(), (x,):
                 return [rows.rms_norm(op, x)]
+            case nodes.ClipNorm(), (x,):
+                return [rows.clip_norm(op, x, span.position)]
+            case nodes.AttendResiduals(), _:
+                return [rows.attend_residuals(op, np.stack(inputs))]
             case nodes.HeadMatmul(), (x,):
                 return [rows.head_matmul(op, x)]
             case nodes.Matmul(), (x,):
@@ -115,6 +120,9 @@ class ReferenceBackend:
                 return self._recur(op, span, recurrence.compress_kv, *inputs)
             case nodes.LinearAttention(), _:
                 return self._recur(op, span, recurrence.linear_attention, *inputs)
+            case nodes.AttendRelative() as op, (queries, keys, values, weights, sinks):
+                visible = self._visible(op, span, self._cache(op, span, np.hstack([keys, values])))
+                return attention.attend_relative(op, queries, visible, weights, sinks)
             case nodes.Attend() as op, (queries, keys, values, *selection):
                 visible = self._visible(op, span, self._cache(op, span, np.hstack([keys, values])))
                 if isinstance(op, nodes.AttendBlocks):
@@ -186,7 +194,7 @@ class ReferenceBackend:
 
     def preload_in_background(self, progress: Progress) -> None: ...
     def expert_map(self) -> ExpertMap:
-        counts = [op.count for op in self._program.all(nodes.Experts)]
+        counts = [op.count for op in stored_layers(self._program)]
         none = np.zeros(sum(counts), np.uint32)
         return ExpertMap(counts, none > 0, none, none)
 

@@ -11,12 +11,18 @@ from ouzel.graph import nodes
 Advanced = tuple[Array, Array]  # the rows' results, and the state after them
 
 
-def causal_conv1d(op: nodes.CausalConv1d, state: Array | None, x: Array) -> Advanced:
+def causal_conv1d(
+    op: nodes.CausalConv1d, state: Array | None, x: Array, offsets: Array | None = None
+) -> Advanced:
     """The state is the last rows of the input."""
     rows = np.concatenate([np.zeros_like(op.taps[1:]) if state is None else state, x])
-    total = np.sum([rows[i : i + len(x)] * tap for i, tap in enumerate(op.taps)], 0)
+    taps = op.taps[:, None]  # [taps, rows, width]
+    if offsets is not None:
+        by_tap = offsets.reshape(len(x), -1, len(taps)).transpose(2, 0, 1)[::-1]
+        taps = taps + by_tap.repeat(x.shape[1] // by_tap.shape[2], 2)
+    total = np.sum([rows[i : i + len(x)] * tap for i, tap in enumerate(taps)], 0)
     total += 0 if op.biases is None else op.biases
-    return total * sigmoid(total), rows[len(x) :]
+    return total if isinstance(op, nodes.LinearConv1d) else total * sigmoid(total), rows[len(x) :]
 
 
 def token_shift(op: nodes.TokenShift, state: Array | None, x: Array) -> Advanced:

@@ -36,8 +36,12 @@ def softplus(x: Array) -> Array:
     return result
 
 
+def soft_cap(x: Array, cap: float) -> Array:
+    return x if cap == np.inf else cap * np.tanh(x / cap)
+
+
 def gate(x: Array, gates: Array, by: Gating) -> Array:
-    g = np.minimum(gates, by.gate_limit)
+    g, limited = np.minimum(gates, by.gate_limit), x.clip(-by.limit, by.limit)
     match by.activation:
         case "silu":
             factors = g * sigmoid(by.sharpness * g)
@@ -47,7 +51,12 @@ def gate(x: Array, gates: Array, by: Gating) -> Array:
             factors = sigmoid(g)
         case "relu":
             factors = np.maximum(g, 0)
-    heads = by_heads(x.clip(-by.limit, by.limit) + by.offset, gates.shape[1])
+        case "tanh":
+            factors = np.tanh(g)
+        case "situ":
+            factors = soft_cap(gates, by.gate_limit) * sigmoid(by.sharpness * gates)
+            limited = soft_cap(x, by.limit)
+    heads = by_heads(limited + by.offset, gates.shape[1])
     return flat(heads * factors[..., None])
 
 
@@ -62,6 +71,22 @@ def rms_norm(op: nodes.RmsNorm, x: Array) -> Array:
         heads = heads - heads.mean(-1, keepdims=True)
     normed: Array = heads / np.sqrt(np.mean(heads**2, -1, keepdims=True) + op.epsilon) * op.weight
     return normed.reshape(x.shape)
+
+
+def clip_norm(op: nodes.ClipNorm, x: Array, position: int) -> Array:
+    heads = by_heads(x if op.factors is None else x * op.factors, x.shape[1] // op.head_size)
+    shrinking = np.minimum(op.limit / (np.linalg.norm(heads, axis=-1, keepdims=True) + 1e-6), 1)
+    lengths = (position + 1 + np.arange(len(x), dtype=np.float32)) / op.grows_after
+    gains: Array = 1 + op.growth * np.log(np.maximum(lengths, 1))
+    return flat(heads * shrinking * gains[:, None, None])
+
+
+def attend_residuals(op: nodes.AttendResiduals, blocks: Array) -> Array:
+    """`blocks` is [blocks, rows, width]."""
+    normed = blocks / np.sqrt(np.mean(blocks**2, -1, keepdims=True) + op.epsilon)
+    weights = softmax(normed @ op.query, 0)
+    mixed: Array = np.einsum("br,brw->rw", weights, normed if op.norms_values else blocks)
+    return mixed
 
 
 def head_matmul(op: nodes.HeadMatmul, x: Array) -> Array:

@@ -61,6 +61,12 @@ class CaseBuilder(Samples):
         yield self._case("compressor", self._compressor)
         yield self._case("hyper-connections", self._hyper_connections)
         yield self._case("causal conv1d", self._causal_conv1d)
+        yield self._case("conv1d without SiLU", self._linear_conv1d, 0)
+        yield self._case("conv1d with computed taps", self._linear_conv1d, 3)
+        yield self._case("clipped heads", self._clipped_heads)
+        yield self._case("relative attention", self._relative_attention, None, 37)
+        yield self._case("relative attention in a window", self._relative_attention, 33, 33)
+        yield self._case("attention over residual blocks", self._residual_attention)
         yield self._case("token shift", self._token_shift)
         yield self._case("gated delta rule", self._linear_attention, True)
         yield self._case("Kimi delta attention", self._kimi_delta_attention)
@@ -172,6 +178,33 @@ class CaseBuilder(Samples):
 
     def _causal_conv1d(self) -> Tensor:
         return ops.causal_conv1d(self._input(33), self.normal(33, 4), self.normal(33))
+
+    def _linear_conv1d(self, heads: int) -> Tensor:
+        offsets = self._input(heads * 4) if heads else None
+        return ops.linear_conv1d(self._input(33), self.normal(33, 4), offsets)
+
+    def _clipped_heads(self) -> Tensor:
+        x = self._input(3 * 19)
+        grown = ops.clip_norm(x, 19, 4, self.normal(x.width), growth=0.5, grows_after=9)
+        return grown + ops.clip_norm(x, 19, 4)
+
+    def _relative_attention(self, window: int | None, extent: int) -> Tensor:
+        queries, keys, values = (self._input(34 * heads) for heads in (6, 2, 2))
+        return ops.attend_relative(
+            queries,
+            keys,
+            values,
+            0.5,
+            window,
+            profiles=self.normal(5, extent),
+            profile_weights=self._input(6 * 5),
+            sinks=self._input(6) * 4,
+        )
+
+    def _residual_attention(self) -> Tensor:
+        blocks, query = [self._input(35) * (i + 1) for i in range(5)], self.normal(35) / 4
+        normed = ops.attend_residuals(blocks, query, 0.01, norms_values=True)
+        return ops.attend_residuals([*blocks, normed], -query, 0.01, norms_values=False)
 
     def _token_shift(self) -> Tensor:
         return ops.token_shift(self._input(33))
