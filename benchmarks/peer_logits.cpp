@@ -1,6 +1,8 @@
 // Writes llama.cpp's float32 logits, for every token id on standard input, to standard output.
 //
-//     peer_logits MODEL.gguf FLASH_ATTENTION(0|1)
+//     peer_logits MODEL.gguf FLASH_ATTENTION(0|1) [float32]
+//
+// The last argument keeps the KV cache in float32.
 #include <cstdio>
 #include <iostream>
 #include <iterator>
@@ -9,7 +11,7 @@
 #include "llama.h"
 
 int main(int argc, char** argv) {
-  if (argc != 3) return 2;
+  if (argc != 3 && argc != 4) return 2;
   const std::vector<llama_token> ids(std::istream_iterator<llama_token>(std::cin), {});
   const int count = int(ids.size());
 
@@ -20,6 +22,7 @@ int main(int argc, char** argv) {
   params.n_ctx = params.n_batch = count;
   params.flash_attn_type =
       argv[2][0] == '1' ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+  if (argc == 4) params.type_k = params.type_v = GGML_TYPE_F32;
   llama_context* context = llama_init_from_model(model, params);
 
   llama_batch batch = llama_batch_init(count, 0, 1);

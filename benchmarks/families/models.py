@@ -50,6 +50,11 @@ class Model:
             text[key] = "".join(kept) if isinstance(text[key], str) else kept
         for key in text.keys() & _LEADING_LAYERS:
             text[key] = sum(layer < text[key] for layer in self.layers)
+        if linear := text.get("linear_attn_config"):  # whose lists count layers from 1
+            text["linear_attn_config"] = linear | {
+                key: [at + 1 for at, layer in enumerate(self.layers) if layer + 1 in linear[key]]
+                for key in ("full_attn_layers", "kda_layers")
+            }
         if "num_nextn_predict_layers" in text:
             text["num_nextn_predict_layers"] = 0
         return config | {"text_config": text} if "text_config" in config else text
@@ -75,4 +80,6 @@ MODELS = (
     Model("Qwen3-8B", range(2)),
     Model("LFM2.5-8B-A1B", (0, 2, 3)),
     Model("MiniMax-M2.7", range(2)),
+    Model("Inkling-2-Mini", range(24)),
+    Model("Kimi-K3", (2, 3)),
 )

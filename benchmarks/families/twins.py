@@ -18,7 +18,7 @@ from tests.families.quantized import hollow_entries
 from tests.families.shards import Entry, write_shards
 
 _HOLES = re.compile(r"\.experts\.|put_linear|vision|visual|^mtp\.")
-_EMBEDDING = re.compile(r"embed(_tokens|dings)?\.weight$")
+_EMBEDDING = re.compile(r"(?<!un)embed(_tokens|dings)?\.weight$")
 _EMBEDDING_SLABS = 16  # an untied embedding is read by the row, so the rest can be a hole
 _SLAB_VALUES = 1_000_003  # a prime, so that rows differ although the slab repeats
 _SPREAD = 0.02  # of a matrix's values
@@ -36,7 +36,8 @@ def twin(parent: Path, family: Family, config: Config, *, is_filled: bool) -> It
         folder = Path(name)
         folders.write_config(folder, config)
         write_shards(folder, entries, count=14)
-        write_stand_in(folder, text_config_of(config)["vocab_size"])
+        text_config = text_config_of(config)
+        write_stand_in(folder, text_config.get("unpadded_vocab_size") or text_config["vocab_size"])
         yield folder
 
 
@@ -51,7 +52,7 @@ def _filled(name: str, entry: Entry, config: Config) -> Entry:
         slab = _slab(entry.dtype, mean=0, spread=_SPREAD / 2.0**_FP8_POWER)
     else:
         slab = _slab(entry.dtype, mean=0.5 * (len(entry.shape) == 1), spread=_SPREAD)
-    is_read_by_row = _EMBEDDING.search(name) and not config["tie_word_embeddings"]
+    is_read_by_row = _EMBEDDING.search(name) and not config.get("tie_word_embeddings")
     repeats = _EMBEDDING_SLABS if is_read_by_row else entry.nbytes // len(slab) + 1
     return entry._replace(data=slab, repeats=repeats)
 

@@ -61,11 +61,18 @@ SPECIAL_TOKENS = {
         "<|tool_call_start|>", "<|tool_call_end|>",
     ],
     "minimax": ["[e~[", "]~!b[", "]~b]", *_THINK, *_MINIMAX_TAGS],
+    "inkling": [
+        "<|content_model_end_sampling|>", "<|end_message|>", "<|content_text|>", "<|content_xml|>",
+        "<|content_thinking|>", "<|content_invoke_tool_json|>",
+        *(f"<|message_{role}|>" for role in ("system", "user", "model", "tool")),
+    ],
+    "kimi-k3": ["<|end_of_msg|>", "<|open|>", "<|close|>", "<|sep|>"],
     "gpt-oss": [
         "<|return|>", "<|call|>", "<|start|>", "<|end|>", "<|channel|>", "<|constrain|>",
         "<|message|>",
     ],
 }  # fmt: skip
+IN_MESSAGES = ("gpt-oss", "inkling", "kimi-k3")  # whose calls never lie amid the answer's text
 CUES = {  # as their templates have them
     "qwen3": "<args-json-object>", "deepseek-v3": "```json", "llama3": "<|start_header_id|>",
 }  # fmt: skip

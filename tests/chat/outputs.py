@@ -16,12 +16,22 @@ _AROUND = {  # what opens the calls, parts them and closes them
     "lfm": ("<|tool_call_start|>[", ", ", "]<|tool_call_end|>"),
     "minimax": ("<minimax:tool_call>\n", "\n", "\n</minimax:tool_call>"),
     "harmony": ("", _NEXT_MESSAGE, ""),
+    "kimi-k3": (
+        "<|close|>response<|sep|><|open|>tools<|sep|>",
+        "",
+        "<|close|>tools<|sep|><|close|>message<|sep|>",
+    ),
 }
+_KINDS = {str: "string", bool: "boolean", int: "number", float: "number", list: "array"}
 
 
 def write_calls(style, name, calls, text=""):
     """Each of `calls` is the arguments of one. `text` comes first."""
     start, gap, end = _AROUND.get(style, ("", "", ""))
+    if style == "inkling" and text:
+        start, text = f"<|message_model|><|content_text|>{text}<|end_message|>", ""
+    if style == "kimi-k3":
+        start, text = f"<|open|>response<|sep|>{text}{start}", ""
     if text:
         preamble = f"<|channel|>commentary<|message|>{text}{_NEXT_MESSAGE}"
         start = (preamble if style == "harmony" else f"{text}\n\n") + start
@@ -69,6 +79,16 @@ def _call(style, name, arguments):
         case "minimax":
             lines = each('<parameter name="{0}">{1}</parameter>\n')
             return f'<invoke name="{name}">\n{lines}</invoke>'
+        case "inkling":
+            body = f'{{"name":"{name}","args":{as_json}}}'
+            return f"<|message_model|>{name}<|content_invoke_tool_json|>{body}<|end_message|>"
+        case "kimi-k3":
+            tags = "".join(
+                f'<|open|>argument key="{key}" type="{_KINDS.get(type(arguments[key]), "object")}"'
+                f"<|sep|>{text}<|close|>argument<|sep|>"
+                for key, text in texts.items()
+            )
+            return f'<|open|>call tool="{name}" index="1"<|sep|>{tags}<|close|>call<|sep|>'
         case "harmony":
             head = f"<|channel|>commentary to=functions.{name} <|constrain|>json"
             return f"{head}<|message|>{as_json}"

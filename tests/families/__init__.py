@@ -14,6 +14,8 @@ from tests.families import (
     glm,
     gpt_oss,
     granite,
+    inkling,
+    kimi_k3,
     lfm2,
     llama,
     minimax,
@@ -48,6 +50,8 @@ FAMILIES: dict[str, Family] = {
     "qwen3-dense": qwen3.DENSE,
     "lfm2_moe": lfm2.MOE,
     "minimax_m2": minimax.M2,
+    "inkling2_loop": inkling.MINI,
+    "kimi_k3": kimi_k3.K3,
 }
 # For suites that are quick on few: a window, a recurrent state, and compressed positions.
 ONE_OF_EACH_KIND = ("gemma4-moe", "qwen3_5-moe", "deepseek_v4")

@@ -32,6 +32,9 @@ class Family:
     gguf_layouts: dict[str, list[str]] = field(default_factory=lambda: {"plain": []})
     # Its options for the folder that transformers saves, or None if it cannot read that.
     saved_to_gguf: list[str] | None = field(default_factory=list)
+    # Given config.json, the shapes of an architecture that transformers lacks. llama.cpp is then
+    # its oracle.
+    shapes: Callable[[dict], dict] | None = None
     # Given transformers' shapes and the text config, the shapes that only published files hold.
     extra_shapes: Callable[[dict, dict], dict] = lambda shapes, text_config: {}
     # Given transformers' tensors, those of the release.

@@ -53,9 +53,13 @@ def released_tensors(family, config, dtype="bfloat16", *, hollow=False):
     """Every tensor of the release that has this config. Hollow ones take no memory."""
     import torch
 
-    with torch.device("meta"):
-        shapes = _shapes(model := _auto_class(config).from_config(_parse(config)))
-    if config["tie_word_embeddings"]:
+    if family.shapes:
+        shapes, constants = family.shapes(config), {}
+    else:
+        with torch.device("meta"):
+            shapes = _shapes(model := _auto_class(config).from_config(_parse(config)))
+        constants = _hash_constants(model)
+    if config.get("tie_word_embeddings"):
         del shapes["lm_head.weight"]
     shapes |= family.extra_shapes(shapes, text_config_of(config))
     if hollow:
@@ -72,7 +76,7 @@ def released_tensors(family, config, dtype="bfloat16", *, hollow=False):
         return tensor.to(getattr(torch, kind))
 
     released = {name: stored(name, tensor) for name, tensor in family.as_released(tensors).items()}
-    return released | _hash_constants(model)
+    return released | constants
 
 
 def entries(tensors):

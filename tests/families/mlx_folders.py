@@ -12,6 +12,7 @@ from tests.families import (
     folders,
     glm,
     gpt_oss,
+    kimi_k3,
     lfm2,
     llama,
     minimax,
@@ -63,6 +64,7 @@ OTHER_FAMILIES = {
     "qwen3-dense": qwen3.DENSE,
     "lfm2_moe": lfm2.MOE,
     "minimax_m2": minimax.M2,
+    "kimi_k3": kimi_k3.K3,
 }
 
 

@@ -6,6 +6,7 @@ SUFFIX = ".config.json"
 
 RELEASES = {
     "gemma-4-26B-A4B-it": "gemma4-moe",
+    "Gemma-4-26B-A4B-NVFP4": "gemma4-moe",
     "gemma-4-31B-it": "gemma4-dense",
     "Qwen3.5-27B": "qwen3_5-dense",
     "Qwen3.5-35B-A3B": "qwen3_5-moe",
@@ -23,6 +24,8 @@ RELEASES = {
     "DeepSeek-V3": "deepseek_v3",
     "Kimi-K2-Instruct": "kimi_k2",
     "Kimi-K2.5": "kimi_k25",
+    "Kimi-K3": "kimi_k3",
+    "Inkling-2-Mini": "inkling2_loop",
     "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16": "nemotron_h",
     "GLM-5": "glm_moe_dsa",
     "GLM-5.2": "glm_moe_dsa",

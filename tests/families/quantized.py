@@ -9,6 +9,7 @@ import re
 
 from tests.families import folders
 from tests.families.family import text_config_of
+from tests.families.releases import experts_apart
 
 _BLOCKS = {"activation_scheme": "dynamic", "fmt": "e4m3", "weight_block_size": [128, 128]}
 FP8 = {"quantization_config": _BLOCKS | {"quant_method": "fp8"}}
@@ -23,6 +24,7 @@ _NOT_IN_FP8 = re.compile(
 )
 _FP4_SIZES = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 _LARGEST_FP8 = 448
+_MXFP4_FORMAT = "mxfp4-pack-quantized"
 
 
 def write_quantized(folder, decoded_folder, family, **changes):
@@ -36,8 +38,16 @@ def write_quantized(folder, decoded_folder, family, **changes):
 
 def hollow_entries(family, config):
     """The name, type and shape of every tensor of the release that has this config."""
-    stored, _ = quantize(config, folders.released_tensors(family, config, hollow=True))
-    return folders.entries(stored)
+    tensors = folders.released_tensors(family, config, hollow=True)
+    if config.get("quantization_config", {}).get("quant_method") == "modelopt":
+        tensors = _hollow_experts_apart(tensors)
+    return folders.entries(quantize(config, tensors)[0])
+
+
+def _hollow_experts_apart(tensors):
+    """ModelOpt takes each of Gemma's experts by itself."""
+    stacks = {name: one for name, one in tensors.items() if re.search(r"experts\.\w+_proj$", name)}
+    return {name: one for name, one in tensors.items() if name not in stacks} | experts_apart(stacks)
 
 
 def quantize(config, tensors):
@@ -59,6 +69,13 @@ def _encoder(config, name):
     settings = config.get("quantization_config", {})
     if text_config_of(config).get("quantization_config", {}).get("format") == "pack-quantized":
         return _hollow_int4 if ".experts." in name else None
+    if text_config_of(config).get("quantization_config", {}).get("format") == _MXFP4_FORMAT:
+        return _compressed_mxfp4 if ".experts." in name else None
+    if settings.get("quant_method") == "modelopt":
+        if stack := re.search(r"layers\.(\d+)\.mlp\.experts\.w\d+_weight$", name):  # Inkling's
+            is_late = 6 * int(stack[1]) >= 5 * text_config_of(config)["num_hidden_layers"]
+            return _mxfp8_stack if is_late else _nvfp4_stack
+        return _hollow_nvfp4 if ".experts." in name else None
     if settings.get("quant_method") == "mxfp4":
         return _mxfp4 if re.search(r"experts\.\w+_proj$", name) else None
     if not settings or not name.endswith(".weight") or _NOT_IN_FP8.search(name):
@@ -103,6 +120,47 @@ def _packed_fp4(matrix):
     return {".weight": codes.flatten(-2).view(torch.int8), ".scale": scales}, values
 
 
+def _compressed_mxfp4(matrix):
+    codes, powers, values = _fp4_codes(matrix)
+    return {".weight_packed": codes.flatten(-2), ".weight_scale": powers}, values
+
+
+def _nvfp4_stack(stack):
+    """Each 16 values share an E4M3 scale, and each expert has a factor."""
+    import torch
+
+    denominator = stack.new_tensor([_FP4_SIZES[-1] * _LARGEST_FP8])
+    peaks, blocks = stack.abs().amax((1, 2)), stack.unflatten(-1, (-1, 16))
+    factors = (peaks / denominator)[:, None, None]
+    scales = (blocks.abs().amax(-1) / _FP4_SIZES[-1] / factors).to(torch.float8_e4m3fn)
+    codes, values = _nibbles(blocks, (scales.float() * factors)[..., None])
+    parts = {"_scale": scales, "_amax": peaks, "_outer_scale_denominator": denominator}
+    return parts | {"": codes.flatten(-2)}, values
+
+
+def _mxfp8_stack(stack):
+    import torch
+
+    blocks = stack.unflatten(-1, (-1, 32))
+    powers = (blocks.abs().amax(-1, keepdim=True) / _LARGEST_FP8).log2().ceil()
+    codes = (blocks / powers.exp2()).to(torch.float8_e4m3fn)
+    values = codes.float() * powers.exp2()
+    return {"": codes.flatten(-2), "_scale": _biased(powers[..., 0])}, values.flatten(-2)
+
+
+def _hollow_nvfp4(matrix):
+    """Only the types and shapes of an expert's matrix from ModelOpt."""
+    import torch
+
+    assert matrix.is_meta
+    rows, columns = matrix.shape
+    parts = {
+        ".weight": matrix.new_empty(rows, columns // 2, dtype=torch.uint8),
+        ".weight_scale": matrix.new_empty(rows, columns // 16, dtype=torch.float8_e4m3fn),
+    }
+    return parts | dict.fromkeys((".weight_scale_2", ".input_scale"), matrix.new_empty(())), matrix
+
+
 def _hollow_int4(matrix):
     """Only the types and shapes of Kimi K2.5's experts."""
     import torch
@@ -134,15 +192,22 @@ def _fp8_codes(matrix, scales):
 
 
 def _fp4_codes(matrix):
-    """Each 32 values share a power of two. Neighbours share a byte, the first in its low bits."""
+    """Each 32 values share a power of two."""
+    blocks = matrix.unflatten(-1, (-1, 32))
+    powers = (blocks.abs().amax(-1, keepdim=True) / _FP4_SIZES[-1]).log2().ceil()
+    codes, values = _nibbles(blocks, powers.exp2())
+    return codes, _biased(powers[..., 0]), values
+
+
+def _nibbles(blocks, scales):
+    """Neighbours share a byte, the first in its low bits."""
     import torch
 
-    blocks, sizes = matrix.unflatten(-1, (-1, 32)), torch.tensor(_FP4_SIZES, device=matrix.device)
-    powers = (blocks.abs().amax(-1, keepdim=True) / _FP4_SIZES[-1]).log2().ceil()
-    nearest = ((blocks.abs() / powers.exp2())[..., None] - sizes).abs().argmin(-1)
-    values = sizes[nearest].copysign(blocks) * powers.exp2()
+    sizes = torch.tensor(_FP4_SIZES, device=blocks.device)
+    nearest = ((blocks.abs() / scales)[..., None] - sizes).abs().argmin(-1)
+    values = sizes[nearest].copysign(blocks) * scales
     nibbles = (nearest + 8 * (blocks < 0)).to(torch.uint8)
-    return nibbles[..., ::2] | nibbles[..., 1::2] << 4, _biased(powers[..., 0]), values.flatten(-2)
+    return nibbles[..., ::2] | nibbles[..., 1::2] << 4, values.flatten(-2)
 
 
 def _biased(powers):

@@ -16,6 +16,7 @@ from ouzel.graph import nodes
 from ouzel.hub import SHORT_NAMES, locate
 from ouzel.hub.catalog import RELEASES
 from ouzel.memory import SMALLEST_CONTEXT, Needs, take_inventory
+from ouzel.memory.inventory import stored_layers
 from ouzel.models import record_model
 from tests.families import FAMILIES, folders, published
 from tests.families.quantized import hollow_entries
@@ -49,6 +50,8 @@ SHAPES = {
     "glm-4.7-flash": ("GLM-4.7-Flash", Q8_0),
     "glm-5.3": ("GLM-5.2", Q8_0),
     "kimi-k2.5": ("Kimi-K2-Instruct", Q8_0),
+    "kimi-k3": ("Kimi-K3", Q8_0),
+    "inkling2-mini": ("Inkling-2-Mini", Q8_0),
     "nemotron-3-nano-30b": ("NVIDIA-Nemotron-3-Nano-30B-A3B-BF16", Q8_0),
     "lfm2.5-8b": ("LFM2.5-8B-A1B", Q6_K),
     "minimax-m2.7": ("MiniMax-M2.7", Q8_0),
@@ -59,7 +62,7 @@ SHAPES = {
     "smollm2-135m": ("SmolLM2-135M", BF16),
 }
 # The mean bits of a weight, by the digit of a file's tag. Rows that no K-quant fits take Q8_0.
-FILE_BITS = {None: (15.8, 16.4), "4": (4.2, 6.4), "2": (2.5, 3.2)}
+FILE_BITS = {None: (15.8, 16.4), "4": (4.2, 6.4), "2": (2.5, 3.2), "1": (1.6, 2.2)}
 
 # What a process holds without its pools, fitted to `ouzel plan` on real files and on twins.
 PROCESS_BYTES, TOKEN_BYTES, EXPERT_BYTES = 90 << 20, 160, 2 << 10
@@ -91,7 +94,7 @@ def measure(folder):
 
     [table] = {op.table for op in program.all(nodes.Embed)}
     is_tied = any(tile.name == table.name for tile in inventory.tiles)
-    in_experts = sum(op.count * count(op.stored(0)) for op in program.all(nodes.Experts))
+    in_experts = sum(op.count * count(op.stored(0)) for op in stored_layers(program))
     in_ngrams = sum(count(op.table) for op in program.all(nodes.HashNgrams))
     return Shape(
         total=count(inventory.tiles) + in_experts + in_ngrams + count([] if is_tied else [table]),

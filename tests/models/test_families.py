@@ -1,4 +1,7 @@
-"""Every architecture against transformers: as it is saved, published, and converted to GGUF."""
+"""Every architecture against its oracle: as it is saved, published, and converted to GGUF.
+
+The oracle is transformers, or llama.cpp for an architecture that only it has.
+"""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,7 +35,7 @@ CHECKPOINT = (len(EARLIER_PROMPT) - 16) // 32 * 32  # a raw prompt's is at a pag
 class Sample(NamedTuple):
     path: Path
     theirs: Any  # transformers' model, from the same folder or from the one that was converted
-    logits: np.ndarray  # its answer for `TOKENS`
+    logits: np.ndarray  # the oracle's answer for `TOKENS`
 
 
 def layouts():
@@ -40,7 +43,8 @@ def layouts():
     saved, published = folders.write_text_only, folders.write_published
     for name, family in FAMILIES.items():
         yield f"{name}-published", (family, published, None)
-        yield f"{name}-saved", (family, saved, None)
+        if not family.shapes:
+            yield f"{name}-saved", (family, saved, None)
         for layout, options in family.gguf_layouts.items():
             yield f"{name}-gguf-{layout}", (family, published, options)
         if family.saved_to_gguf is not None:
@@ -53,7 +57,8 @@ LAYOUTS = dict(layouts())
 
 
 def every_layout(quick_families):
-    cases = [case(n, n, n.removesuffix("-published") in quick_families) for n in LAYOUTS]
+    quick = [f"{name}-published" for name in quick_families if not FAMILIES[name].shapes]
+    cases = [case(name, name, name in quick) for name in LAYOUTS]
     return pytest.mark.parametrize("sample", cases, indirect=True)
 
 
@@ -67,6 +72,13 @@ def sample(request, samples, tmp_path_factory):
     if request.param not in samples:
         family, write, options = LAYOUTS[request.param]
         path = folder = tmp_path_factory.mktemp("family") / "tiny"
+        if family.shapes:
+            peer, plain = request.getfixturevalue("peer"), family.gguf_layouts["plain"]
+            write(folder, family, **family.for_llama_cpp)
+            gguf = llama_cpp.convert(peer, folder, options or plain)
+            logits = llama_cpp.logits(peer, gguf, TOKENS)
+            samples[request.param] = Sample(folder if options is None else gguf, None, logits)
+            return samples[request.param]
         if options is None:
             write(folder, family)
         elif options == "ollama":
@@ -180,6 +192,8 @@ def test_a_cached_start_changes_no_bit_from_memory_or_from_a_folder(sample, answ
 def test_greedy_text_matches_transformers(sample):
     import torch
 
+    if sample.theirs is None:
+        pytest.skip("transformers lacks this architecture")
     prompt, count = TOKENS[-30:], 45  # the answer runs past the sliding window
     options = {"repetition_penalty": 1.5}  # or a tied head would repeat one token
     mask = torch.ones(1, len(prompt))  # or Gemma's token 0 would be taken for padding

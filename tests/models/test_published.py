@@ -39,8 +39,9 @@ def folder(tmp_path, caplog):
 
 def assert_is_accepted(folder, config):
     recorded, text_config = record_model(open_checkpoint(folder)), text_config_of(config)
-    assert recorded.program.vocabulary == text_config["vocab_size"]
-    assert recorded.longest_context == text_config["max_position_embeddings"]
+    vocabulary = text_config.get("unpadded_vocab_size") or text_config["vocab_size"]
+    context = text_config.get("model_max_length") or text_config["max_position_embeddings"]
+    assert (recorded.program.vocabulary, recorded.longest_context) == (vocabulary, context)
 
 
 def test_no_config_is_left_out():

@@ -11,6 +11,7 @@ import pytest
 import ouzel
 from ouzel.backends.samples import Samples
 from ouzel.formats import WEIGHT_TYPES, open_checkpoint, read_floats
+from ouzel.graph import nodes
 from ouzel.models import record_model
 from tests.families import FAMILIES, TOKENS, case, folders, mlx_folders
 from tests.families.quantized import FP4_AND_FP8, MXFP4, write_quantized
@@ -23,12 +24,13 @@ TYPES = ("Q8_0", "Q4_0", "Q5_1", "MXFP4")
 
 @pytest.fixture
 def check(helpers):
-    def check_checkpoint(checkpoint):
+    def check_checkpoint(checkpoint, *, is_helped=True):
         program = record_model(checkpoint).program
         for mode, pools in BUDGETS.items():
             logits, counts = helpers(mode).compare(program, STEPS, tokens=TOKENS, **pools)
             assert np.isfinite(logits).all()
-            assert all(step.gpu_tasks > step.declined_tasks == 0 for step in counts)
+            assert all(step.declined_tasks == 0 for step in counts)
+            assert all(bool(step.gpu_tasks) == is_helped for step in counts)
 
     return check_checkpoint
 
@@ -50,7 +52,9 @@ def quantized(checkpoint, folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FAMILIES)
 def test_the_attention_of_a_model_in_floats(check, tmp_path, name):
-    check(open_checkpoint(folders.write_published(tmp_path, FAMILIES[name])))
+    """Attention with a bias by distance is left to the CPU."""
+    checkpoint = open_checkpoint(folders.write_published(tmp_path, FAMILIES[name]))
+    check(checkpoint, is_helped=not record_model(checkpoint).program.all(nodes.AttendRelative))
 
 
 @pytest.mark.slow

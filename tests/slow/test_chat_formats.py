@@ -71,6 +71,10 @@ TEMPLATES = {
     "lfm2.5": ("lfm", "lfm", "llama.cpp:LFM2.5-8B-A1B"),
     "lfm2.5-escaping": ("lfm", "lfm", "trl:lfm2_2_5_v3"),
     "minimax-m2": ("minimax", "minimax", "llama.cpp:MiniMax-M2"),
+    "inkling2": ("inkling", "inkling", "llama.cpp:thinkingmachines-Inkling-2-Small"),
+    "inkling-first": ("inkling", "inkling", "llama.cpp:thinkingmachines-Inkling"),
+    "kimi-k3": ("kimi-k3", "kimi-k3", "ouzel:chat/formats/kimi_k3"),
+    "kimi-k3-gguf": ("kimi-k3", "kimi-k3", "llama.cpp:Kimi-K3"),
 }
 OFFERED = [{"type": "function", "function": WEATHER}]
 SWITCHES = [{}, {"enable_thinking": True, "thinking": True}, {"enable_thinking": False}]
@@ -212,6 +216,30 @@ def test_our_template_for_deepseek_v4_writes_what_llama_cpps_does(
         )
 
 
+@pytest.mark.parametrize("think", [False, True])
+@pytest.mark.parametrize("tool_config", [TOOLS, NO_TOOLS])
+def test_our_template_for_kimi_k3_writes_what_llama_cpps_does(chats, tool_config, think):
+    def written(name, messages):
+        """Our template words the instructions in its own way."""
+        variables = chats(name).template.thinking_variables(think, "medium")
+        prompt = chats(name).text(messages, tool_config, **variables)
+        assert ("`thinking_effort=high`" in prompt) == think == prompt.endswith("think<|sep|>")
+        instructions = r'(?s)(# Tools\n|"thinking-effort"<\|sep\|>).*?(```|`thinking_effort=)'
+        return re.sub(instructions, r"\1\2", prompt)
+
+    for messages in v4_conversations():
+        assert written("kimi-k3", messages) == written("kimi-k3-gguf", messages)
+
+
+@pytest.mark.parametrize(
+    ("think", "effort", "level"),
+    [(None, None, "0.9"), (False, None, "0"), (True, "low", "0.2"), (None, "xhigh", "0.99")],
+)
+def test_an_effort_reaches_inklings_prompt(chats, think, effort, level):
+    variables = chats("inkling2").template.thinking_variables(think, effort)
+    assert f"effort level: {level}<" in chats("inkling2").text([ASK], NO_TOOLS, **variables)
+
+
 @pytest.mark.parametrize("mode", ["chat", "thinking"])
 def test_deepseek_v4s_prompts_are_those_of_its_own_encoder(tmp_path, mode):
     encoder = runpy.run_path(installed("vllm", "tokenizers/deepseek_v4_encoding.py"))
@@ -246,6 +274,12 @@ def puppet(request, tmp_path, monkeypatch):
             if style == "harmony":
                 thought = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant"
                 said = said if is_call else f"<|channel|>final<|message|>{said}"
+            elif style == "inkling":
+                thought = "<|message_model|><|content_thinking|>Hm.<|end_message|>"
+                said = said if is_call else f"<|message_model|><|content_text|>{said}"
+            elif style == "kimi-k3":
+                thought = "Hm.<|close|>think<|sep|>"
+                said = said if is_call else f"<|open|>response<|sep|>{said}"
             else:
                 thought = "<think>" * (not opened.rstrip().endswith("<think>")) + "Hm.</think>"
             strings.plan(unprefixed, thought + said + specials[0])
@@ -256,6 +290,7 @@ def puppet(request, tmp_path, monkeypatch):
 SERVED = [
     "qwen3", "nemotron", "gpt-oss", "glm-4.6", "glm-4.7", "ling", "deepseek-r1-0528",
     "deepseek-v4", "kimi-thinking", "lfm2.5", "minimax-m2",
+    "inkling2", "kimi-k3",
 ]  # fmt: skip
 OSLO = {"city": "Oslo"}
 LEVELS = ("medium", "low", "high")

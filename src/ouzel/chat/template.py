@@ -23,7 +23,8 @@ _PEAK_BYTES_PER_SPECIAL = 400  # for the `WEDGE` that escapes it
 _PEAK_BYTES_PER_VALUE = 160
 _PEAK_BYTES_PER_LEVEL = 40  # of a value's depth, by which a template may indent it
 _CONTROL = re.compile(r"[\0-\x08\x0b\x0e-\x1f]")
-_SWITCHES = re.compile(r"enable_thinking|(?<![\w.])thinking(?= is (?:not )?defined)")
+_SWITCHES = re.compile(r"enable_thinking|(?<![\w.])thinking(?= is (?:not |un)?defined)")
+_EFFORT_VARIABLES = re.compile(r"reasoning_effort|\bthinking_effort")
 _EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 _UNREADABLE = "a chat template that cannot be read"
 _DEFAULTS = {"add_generation_prompt": True, "documents": None}
@@ -49,13 +50,14 @@ class ChatTemplate:
         a model that cannot stop reasoning does as little as it can.
         """
         source, variables = self.all_sources, dict[str, bool | str]()
+        levels = self._tokenizer.format.efforts
         if think is not None:
             variables |= dict.fromkeys(_SWITCHES.findall(source), bool(think))
-            effort = effort if think or variables else _EFFORTS[0]
-        levels = self._tokenizer.format.efforts
-        if effort in _EFFORTS and levels and "reasoning_effort" in source:
+            if not (think or variables):
+                effort, levels = _EFFORTS[0], levels[:1]
+        if effort in _EFFORTS and levels:
             enough = (level for level in levels if level in _EFFORTS[_EFFORTS.index(effort) :])
-            variables["reasoning_effort"] = next(enough, levels[-1])
+            variables |= dict.fromkeys(_EFFORT_VARIABLES.findall(source), next(enough, levels[-1]))
         return variables
 
     @property

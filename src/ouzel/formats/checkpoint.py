@@ -60,6 +60,7 @@ class Factor:
 
     stored: "StoredTensor"  # [matrices]
     divides: bool = False
+    denominator: "StoredTensor | None" = None  # one more number, which divides them all
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +119,7 @@ class StoredTensor:
         if len(self.shape) == 2:
             group = group.starting_at(start)
         elif factor and len(self.shape) == 3:
-            factor = Factor(factor.stored.between(start, stop), factor.divides)
+            factor = Factor(factor.stored.between(start, stop), factor.divides, factor.denominator)
         return StoredTensor(self.name, self.type, shape, self.source, offset, planes, group, factor)
 
     def _first_axis_group(self) -> Group:

@@ -48,6 +48,7 @@ def read_floats(tensor: StoredTensor) -> Floats:
 def read_factors(factors: Sequence[Factor]) -> Floats:
     """All their numbers in turn, as multipliers. A model may have 70,000, so reads are shared."""
     values: dict[Factor, Floats] = {}
+    denominators = {one: read_floats(one) for one in {f.denominator for f in factors} if one}
     source, start, run = None, 0, b""
     for factor in sorted(factors, key=lambda one: (one.stored.source.name, one.stored.offset)):
         stored = factor.stored
@@ -57,7 +58,9 @@ def read_factors(factors: Sequence[Factor]) -> Floats:
             run = source.read(start, max(stored.nbytes, ahead))
         at = stored.offset - start
         numbers = dequantize(run[at : at + stored.nbytes], stored.type)
-        with np.errstate(divide="ignore", over="ignore"):
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            if factor.denominator:
+                numbers = numbers / denominators[factor.denominator]
             values[factor] = np.reciprocal(numbers) if factor.divides else numbers
     return np.concatenate([values[factor] for factor in factors])
 

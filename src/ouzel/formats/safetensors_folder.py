@@ -13,6 +13,7 @@ from ouzel.formats.documents import read_json
 from ouzel.formats.gguf_splits import part_names
 from ouzel.formats.minifloats import check_quantization_config, join_scales, quantization_config
 from ouzel.formats.mlx import check_quantization, join_planes
+from ouzel.formats.packed_stacks import join_stacks
 from ouzel.formats.problems import by_name, damaged
 from ouzel.formats.safetensors import parse_safetensors
 from ouzel.formats.source import LocalFile, Source, required_file
@@ -61,7 +62,7 @@ def join_shards(
     companions: Mapping[str, Source],
 ) -> Checkpoint:
     """Make one model of all its shards, wherever they lie."""
-    tensors = by_name(tensor for shard in shards for tensor in shard)
+    tensors = join_stacks(by_name(tensor for shard in shards for tensor in shard))
     if settings := config.get("quantization"):
         tensors = join_planes(tensors, settings)
     elif is_compressed(quantization_config(config)):

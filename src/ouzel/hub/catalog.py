@@ -35,6 +35,8 @@ RELEASES = {
     "glm-4.7-flash": Release("unsloth/GLM-4.7-Flash-GGUF:Q4_K_M", 18, 2.0, 210),
     "glm-5.3": Release("unsloth/GLM-5.3-GGUF:UD-Q4_K_XL", 467, 19, 400),
     "kimi-k2.5": Release("unsloth/Kimi-K2.5-GGUF:UD-Q2_K_XL", 375, 12, 340),
+    "kimi-k3": Release("unsloth/Kimi-K3-GGUF:UD-IQ1_S", 594, 60, 500),
+    "inkling2-mini": Release("unsloth/Inkling-2-Mini-GGUF:UD-Q4_K_XL", 18, 1.5, 400),
     "nemotron-3-nano-30b": Release("unsloth/Nemotron-3-Nano-30B-A3B-GGUF:Q4_K_M", 25, 2.0, 280),
     "lfm2.5-8b": Release("LiquidAI/LFM2.5-8B-A1B-GGUF:Q4_K_M", 5.2, 0.59, 190),
     "minimax-m2.7": Release("unsloth/MiniMax-M2.7-GGUF:UD-Q4_K_S", 131, 3.7, 330),

@@ -41,13 +41,14 @@ class Heads:
 def read_heads(
     settings: Settings,
     *,
+    count_keys: tuple[str, str] = ("num_attention_heads", "attention.head_count"),
     key_count_keys: tuple[str, str] = ("num_key_value_heads", "attention.head_count_kv"),
     size_keys: tuple[str, str] = ("head_dim", "attention.key_length"),
     biases: tuple[bool, ...] = (False,),
 ) -> Heads:
     """`biases` lists the values of `attention_bias` that are allowed, the default first."""
     has_biases = bool(settings.choice("attention_bias", None, *biases))
-    count = settings.integer("num_attention_heads", "attention.head_count")
+    count = settings.integer(*count_keys)
     key_count = settings.integer(*key_count_keys, default=count)
     if count % key_count:
         settings.refuse(*key_count_keys, f"a divisor of the {count} query heads")

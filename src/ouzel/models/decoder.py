@@ -47,13 +47,14 @@ def read_config(
     epsilon_keys: tuple[Key, Key] = ("rms_norm_eps", "attention.layer_norm_rms_epsilon"),
     *,
     has_windows: bool = False,
+    activation: str = "silu",
 ) -> Config:
     if not has_windows:
         _refuse_windows(settings)
     settings.forbid("attention_chunk_size")
     settings.forbid("attn_logit_softcapping")
     settings.forbid("final_logit_softcapping")
-    settings.choice("hidden_act", None, "silu")
+    settings.choice("hidden_act", None, activation)
     settings.choice("mlp_bias", None, False)
     settings.choice("is_causal", "attention.causal", True)
     settings.forbid("per_layer_config")

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from ouzel import elementary
 from ouzel.formats import Floats
 from ouzel.graph import Names, Tensor, Weights, nodes, ops
@@ -27,7 +29,8 @@ def names(module: str) -> Names:
     }
     return {
         **decoder.expand("*", f"{module}.*", "blk.{}.*", parts),
-        "query_key_value": ((), "blk.{}.attn_qkv.weight"),
+        "query_key_value": (f"{module}.qkv_proj.weight", "blk.{}.attn_qkv.weight"),
+        "query_key_value_taps": (f"{module}.qkv_conv.conv.weight", ()),  # as MLX joins them
         # Each of these two is the whole projection, or the first factor of a low-rank one.
         "delta_forget": (
             (f"{module}.f_a_proj.weight", f"{module}.f_proj.weight"),
@@ -85,9 +88,13 @@ def attend(x: Tensor, weights: Weights, config: Config, norm_epsilon: float) -> 
 
     widths = dict.fromkeys(("query", "key", "value"), width)
     matrices = weights.parts("query_key_value", x.width, **widths)
+    if "query_key_value_taps" in weights:
+        taps = np.split(weights.floats("query_key_value_taps", 3 * width, config.taps), 3)
+    else:
+        taps = [weights.floats(f"{role}_taps", width, config.taps) for role in widths]
     queries, keys, values = (
-        ops.causal_conv1d(ops.matmul(x, matrix), weights.floats(f"{role}_taps", width, config.taps))
-        for role, matrix in zip(widths, matrices, strict=True)
+        ops.causal_conv1d(ops.matmul(x, matrix), own)
+        for matrix, own in zip(matrices, taps, strict=True)
     )
     steepness = _steepness(weights, config).repeat(size)
     offsets = weights.vector("delta_forget_bias", width) * steepness

@@ -85,7 +85,7 @@ def read_softmax(settings: Settings, *, normalizes: bool) -> Config:
     normalizes = settings.flag("norm_topk_prob", "expert_weights_norm", normalizes)
     dense_layers = (i for i in range(len(settings.layers())) if (i + 1) % step or i in listed)
     routing = Routing(settings.integer(*TOP_K_KEYS), normalizes=normalizes)
-    return Config(routing, _read_count(settings), dense_layers=frozenset(dense_layers))
+    return Config(routing, read_count(settings), dense_layers=frozenset(dense_layers))
 
 
 def read_biased(settings: Settings, scoring: Scoring = "sigmoid") -> Config:
@@ -95,7 +95,7 @@ def read_biased(settings: Settings, scoring: Scoring = "sigmoid") -> Config:
         settings.choice(key, "expert_gating_func", expected)
     settings.choice("topk_method", None, "noaux_tc")
     settings.choice("moe_layer_freq", None, 1)
-    count, top_k = _read_count(settings), settings.integer(*TOP_K_KEYS)
+    count, top_k = read_count(settings), settings.integer(*TOP_K_KEYS)
 
     group_keys = (("n_group", "num_expert_group"), "expert_group_count")
     groups = settings.integer(*group_keys, 1, least=0) or 1
@@ -124,6 +124,12 @@ def read_unshared(settings: Settings) -> Config:
     in_gguf = {"expert_shared_count": 0, "expert_weights_norm": True}
     in_json = {"n_shared_experts": 0, "routed_scaling_factor": 1}
     return read_biased(settings.with_defaults(in_gguf if settings.is_gguf else in_json))
+
+
+def read_situ(settings: Settings, gate_key: str, up_key: str) -> Gating:
+    """SiTU's soft caps, of the gate and of the up projection."""
+    gate_cap = settings.number(gate_key, "activation.situ_beta")
+    return Gating("situ", gate_cap, settings.number(up_key, "activation.situ_linear_beta"))
 
 
 def with_dense_layers(config: Config, settings: Settings, leading: int) -> Config:
@@ -173,6 +179,9 @@ def experts(
     if by == "relu":
         gate, up = None, weights.stack("expert_up", count)
         up.require_shape(weights.stack("expert_down", count).inputs, x.width)
+    elif "expert_alternating" in weights:  # a row of gate, and then one of up
+        gate, up = None, weights.stack("expert_alternating", count)
+        up.require_shape(2 * weights.stack("expert_down", count).inputs, x.width)
     elif "expert_gate" in weights:
         gate, up = (weights.stack(role, count) for role in ("expert_gate", "expert_up"))
     else:
@@ -180,6 +189,6 @@ def experts(
     return ops.experts(x, routes, gate, up, weights.stack("expert_down", count), by)
 
 
-def _read_count(settings: Settings) -> int:
+def read_count(settings: Settings) -> int:
     keys = (("n_routed_experts", "num_experts", "num_local_experts"), "expert_count")
     return settings.integer(*keys, most=MAX_EXPERTS)

@@ -43,6 +43,7 @@ _RELEASED_CODE = {
     "bailing_hybrid": "bailing_moe_v3",
     "deepseek_v3": "deepseek",
     "kimi_k2": "deepseek|kimi_k25",
+    "kimi_linear": "kimi_k3|kimi_linear",
     "minimax": "minimax_m2",
     "minimax_m2": "minimax_m2",
     "nemotron_h": "nemotron_h",

@@ -89,6 +89,7 @@ FAMILIES = {
     "glm5": Family((_GPT4,), prefers_whole_words=True),
     "gpt-2": Family((_GPT2,)),
     "gpt-4o": Family((_GPT4O,), prefers_whole_words=True),  # gpt-oss
+    "inkling2": Family((_GPT4O,), prefers_whole_words=True),
     "joyai-llm": Family(_DEEPSEEK),  # DeepSeek V4
     "kimi-k2": KIMI,
     # LFM2.5 spells the pattern otherwise, and gets the same words.

@@ -6,6 +6,7 @@ from ouzel.chat.formats import choose_format
 from ouzel.chat.tools import Tool, ToolConfig
 from tests.chat.calling import (
     CUES,
+    IN_MESSAGES,
     INTEGER,
     SPECIAL_TOKENS,
     Parsed,
@@ -19,7 +20,7 @@ from tests.chat.outputs import write_calls
 F, G = Tool("f", parameters=record(i=INTEGER)), Tool("g")
 TOOL_CONFIG = ToolConfig((F, G), (F,))
 ONE = [("f", {"i": 1})]
-INLINE = [family for family in SPECIAL_TOKENS if family != "gpt-oss"]
+INLINE = [family for family in SPECIAL_TOKENS if family not in IN_MESSAGES]
 REASONERS = [f for f in INLINE if choose_format(SPECIAL_TOKENS[f], CUES.get(f, ""), None).reasoning]
 IN_ORDINARY_TOKENS = ["gemma", "qwen", "qwen3", "nemotron", "glm", "ling", "granite", "other"]
 

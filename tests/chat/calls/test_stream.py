@@ -11,6 +11,7 @@ from ouzel.chat.calls.cursor import Cursor
 from ouzel.chat.calls.parser import Scanner, make_parser
 from ouzel.chat.tools import Tool, ToolConfig
 from tests.chat.calling import (
+    IN_MESSAGES,
     SPECIAL_TOKENS,
     SYNTAXES,
     WORDS,
@@ -26,8 +27,8 @@ from tests.chat.outputs import write_calls
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
 QUICK = ("gemma", "qwen", "qwen-spelled", "granite", "other")
-FAMILIES = slow_but(*QUICK, among=[family for family in SPECIAL_TOKENS if family != "gpt-oss"])
-INLINE = [style for style in SYNTAXES if style != "harmony"]
+FAMILIES = slow_but(*QUICK, among=[family for family in SPECIAL_TOKENS if family not in IN_MESSAGES])
+INLINE = [style for style in SYNTAXES if style not in ("harmony", *IN_MESSAGES)]
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array"}
 TEXTS = st.text(st.sampled_from("a7 \n\t\\\"',:{}[]<>é🦦\0"), max_size=12)

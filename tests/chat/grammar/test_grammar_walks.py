@@ -50,6 +50,10 @@ def ways_into_a_call(tokenizer, text):
     """Each opener that the parser knows, after `text`: as a special token, or spelled out."""
     if style_of(tokenizer) == "harmony":
         return ["<|channel|>commentary to=", "<|channel|>analysis to=", " to="]
+    if style_of(tokenizer) == "inkling":
+        return ["<|message_model|>some", "<|message_model|>bound"]
+    if style_of(tokenizer) == "kimi-k3":
+        return [f"<|open|>response<|sep|>{text}<|close|>response<|sep|><|open|>tools"]
     syntax = tokenizer.format.calls
     spellings = str.maketrans(dict(syntax.special_tokens))
     ways = [
