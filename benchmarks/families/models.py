@@ -56,6 +56,11 @@ class Model:
         if "engram_layer_ids" in text:
             text["engram_num_embeddings"] = text["engram_num_embeddings"][:1]
             text["candidate_source_layer_id"] = self.layers.index(text["candidate_source_layer_id"])
+        if linear := text.get("linear_attn_config"):  # whose lists count layers from 1
+            text["linear_attn_config"] = linear | {
+                key: [at + 1 for at, layer in enumerate(self.layers) if layer + 1 in linear[key]]
+                for key in ("full_attn_layers", "kda_layers")
+            }
         if "num_nextn_predict_layers" in text:
             text["num_nextn_predict_layers"] = 0
         return config | {"text_config": text} if "text_config" in config else text
@@ -83,4 +88,6 @@ MODELS = (
     Model("Qwen3-8B", range(2)),
     Model("LFM2.5-8B-A1B", (0, 2, 3)),
     Model("MiniMax-M2.7", range(2)),
+    Model("Inkling-2-Mini", range(24)),
+    Model("Kimi-K3", (2, 3)),
 )

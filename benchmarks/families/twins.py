@@ -19,7 +19,7 @@ from tests.families.quantized import hollow_entries
 from tests.families.shards import Entry, write_shards
 
 _HOLES = re.compile(r"\.experts\.|put_linear|\.engram\.embed\.|vision|visual|^mtp\.")
-_EMBEDDING = re.compile(r"embed(_tokens|dings)?\.weight$")
+_EMBEDDING = re.compile(r"(?<!un)embed(_tokens|dings)?\.weight$")
 _EMBEDDING_SLABS = 16  # an untied embedding is read by the row, so the rest can be a hole
 _SLAB_VALUES = 1_000_003  # a prime, so that rows differ although the slab repeats
 _SPREAD = 0.02  # of a matrix's values
@@ -38,7 +38,8 @@ def twin(parent: Path, family: Family, config: Config, *, is_filled: bool) -> It
         folder = Path(name)
         folders.write_config(folder, config)
         write_shards(folder, entries, count=14)
-        write_stand_in(folder, text_config_of(config)["vocab_size"])
+        text_config = text_config_of(config)
+        write_stand_in(folder, text_config.get("unpadded_vocab_size") or text_config["vocab_size"])
         yield folder
 
 
