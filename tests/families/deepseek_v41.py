@@ -70,8 +70,9 @@ def _other_parts(shapes, config):
 FLASH = Family(
     outer_config={"architectures": ["DeepseekV41ForCausalLM"], "model_type": "deepseek_v41"},
     text_config={key: value for key, value in _V4.text_config.items() if key not in _UNUSED} | {
-        "model_type": "deepseek_v41_text", "rope_scaling": YARN | {"rope_type": "yarn"},
-        "hc_mult": 4,  # llama.cpp has kernels for no other count
+        "model_type": "deepseek_v41_text",
+        # llama.cpp takes these three to be the release's.
+        "hc_mult": 4, "rope_scaling": YARN | {"rope_type": "yarn", "beta_fast": 32, "beta_slow": 1},
         # Each ratio has a layer that stores, one that selects anew, and one that does neither.
         "num_hidden_layers": 7, "compress_ratios": [0, 2, 2, 2, 1, 1, 1, 0],
         "kv_source_layer_ids": [1, 4], "index_source_layer_ids": [1, 3, 4, 5], "index_topk": 6,

@@ -18,11 +18,13 @@ _KNOWN_AS = {"kimi_k2": "deepseek_v3"}  # releases that name a type which transf
 
 
 def write_text_only(folder, family, **changes):
-    """`save_pretrained`, in float32."""
+    """`save_pretrained`, in float32. It keeps the other parts if it has no text model alone."""
     import transformers
 
     config = family.text_config | family.for_saving | changes
-    model = transformers.AutoModelForCausalLM.from_config(_parse(config))
+    is_alone = type(_parse(config)) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    saved = config if is_alone else family.config(**config)
+    model = _auto_class(saved).from_config(_parse(saved))
     model.load_state_dict(_draw(family, config, _shapes(model)) | _hash_constants(model))
     model.save_pretrained(folder)
     _write_tokenizer(folder)

@@ -9,6 +9,7 @@ import ouzel
 from tests.driving import assert_close
 from tests.families import FAMILIES, TOKENS, folders
 from tests.families.checks import FLOAT32_ERROR, drive
+from tests.families.family import text_config_of
 from tests.families.oracles import expected_logits
 
 pytestmark = pytest.mark.slow
@@ -69,6 +70,7 @@ def test_an_option_is_refused_by_name(request, tmp_path, unchanged, family, chan
 @each_option("unknown_to_transformers")
 def test_an_option_that_transformers_ignores_is_not_ignored(tmp_path, unchanged, family, changes):
     folder = folders.write_published(tmp_path, FAMILIES[family])
-    folders.write_config(folder, folders.read_config(folder) | changes)
+    text_config_of(config := folders.read_config(folder)).update(changes)
+    folders.write_config(folder, config)
     if (logits := logits_unless_refused(folder, changes)) is not None:
         assert_differ(logits, unchanged(family))
