@@ -11,7 +11,6 @@ from itertools import accumulate, count, islice
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Regex, decoders, normalizers
 
 from ouzel.errors import ModelError
 from ouzel.formats import Source, StoredTensor, read_json
@@ -216,6 +215,8 @@ def _token_map(config: Config, weights: Weights) -> NDArray[np.int32]:
 
 def _token_classes(source: Source) -> list[int]:
     """Tokens are in one class if their texts are alike once normalized. Classes count up by id."""
+    from tokenizers import Regex, decoders, normalizers  # not for commands that load no model
+
     description = read_json(source)
     try:
         spellings = {id: spelling for spelling, id in description["model"]["vocab"].items()}
