@@ -48,6 +48,12 @@ void Trunk::begin(std::vector<size_t> tiles) {
   for (size_t turn = 0; turn < ring_tickets_.size(); ++turn) stream(turn);
 }
 
+void Trunk::begin(size_t first, size_t end) {
+  std::vector<size_t> tiles;
+  for (size_t tile = first; tile < end; ++tile) tiles.push_back(tile);
+  begin(std::move(tiles));
+}
+
 Planes Trunk::take(size_t tile, Watch& watch) {
   if (is_resident(tile)) return locate(tiles_[tile], resident_.data() + places_[tile]);
   const size_t index = turn_ % ring_tickets_.size();

@@ -22,6 +22,7 @@ class Trunk {
   // Begins a pass that takes these tiles in order. Resident ones may be left out, and any may
   // recur.
   void begin(std::vector<size_t> tiles);
+  void begin(size_t first, size_t end);
   bool is_whole() const { return loaded_ == tiles_.size(); }
   bool is_resident(size_t tile) const { return tile < loaded_; }
   // Waits for a tile's data. That of a streamed tile is valid until release().

@@ -67,11 +67,13 @@ def main():
     sys.path[:1] = [str(source / "gguf-py"), str(source)]
     import gguf
     from conversion import base, deepseek, gemma, nemotron, qwen, qwen4exp
+    from conversion.kimi_k3 import KimiK3Model
 
     base.TextModel.get_vocab_base = read_vocabulary
     base.TextModel._set_vocab_glm = base.TextModel._set_vocab_gpt2
     for model in (gemma.Gemma4Model, qwen.Qwen2MoeModel, nemotron.NemotronHModel):
         model.set_vocab = base.TextModel._set_vocab_gpt2
+    KimiK3Model.set_vocab = base.TextModel._set_vocab_gpt2
     if take_option("--older-layout"):
         qwen.Qwen3_5TextModel._SHARED_INPUT_MERGES = ()
         qwen4exp.Qwen4ExpTextModel._SHARED_INPUT_MERGES = ()

@@ -47,7 +47,9 @@ def hollow_entries(family, config):
 def _hollow_experts_apart(tensors):
     """ModelOpt takes each of Gemma's experts by itself."""
     stacks = {name: one for name, one in tensors.items() if re.search(r"experts\.\w+_proj$", name)}
-    return {name: one for name, one in tensors.items() if name not in stacks} | experts_apart(stacks)
+    return {name: one for name, one in tensors.items() if name not in stacks} | experts_apart(
+        stacks
+    )
 
 
 def quantize(config, tensors):

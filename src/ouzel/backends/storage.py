@@ -30,7 +30,9 @@ class Files:
         """Call this last: it lists the files, to which a call of `extents` may add."""
         layers = program.all(nodes.Experts)
         tiles = [self.extents(tile) for tile in inventory.tiles]
-        experts = [expert for op in stored_layers(program) for expert in self._experts(op, inventory)]
+        experts = [
+            expert for op in stored_layers(program) for expert in self._experts(op, inventory)
+        ]
         drives = [self.paths, *(mirror.copies_of(self.paths) for mirror in mirrors)]
         counts, owners = [op.count for op in layers], owning_layers(program)
         pages = inventory.page_bytes

@@ -6,13 +6,13 @@ from ouzel.graph.program import Add, Op, Scale
 from ouzel.graph.weights import Stack
 
 __all__ = [
-    "Add", "AddToStreams", "Attend", "AttendBlocks", "AttendLatent", "CacheLatent", "CausalConv1d",
-    "CompressKv", "Embed", "EmbedNgrams", "Experts", "Gate", "GatedDeltaRule", "HashNgrams",
-    "HeadMatmul", "HyperConnection", "IndexerTopK", "Join", "KimiDeltaAttention", "MatchStreams",
+    "Add", "AddToStreams", "Attend", "AttendBlocks", "AttendLatent", "AttendRelative",
+    "AttendResiduals", "CacheLatent", "CausalConv1d", "ClipNorm", "CompressKv", "DynamicConv1d",
+    "Embed", "EmbedNgrams", "Experts", "Gate", "GatedDeltaRule", "HashNgrams", "HeadMatmul",
+    "HyperConnection", "IndexerTopK", "Join", "KimiDeltaAttention", "LinearConv1d", "MatchStreams",
     "Matmul", "MixStreams", "MultiplyAdd", "NormStreams", "OutputRows", "Prefetch", "RmsNorm",
     "Rope", "Rotation", "Route", "Scale", "SelectiveScan", "Sinkhorn", "SoftCap", "Split",
     "TokenShift",
-    "AttendRelative", "AttendResiduals", "ClipNorm", "DynamicConv1d", "LinearConv1d",
 ]  # fmt: skip
 
 MAX_HEAD_SIZE = 1024

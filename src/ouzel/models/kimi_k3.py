@@ -89,7 +89,9 @@ def read_config(settings: Settings) -> Config:
 def _read_latent_layers(settings: Settings) -> frozenset[int]:
     layers = settings.layers()
     if settings.is_gguf:
-        return frozenset(i for i, at in enumerate(layers) if at.get(None, "attention.head_count_kv"))
+        return frozenset(
+            i for i, at in enumerate(layers) if at.get(None, "attention.head_count_kv")
+        )
     numbers = range(1, len(layers) + 1)  # both lists count from 1
     keys = ("linear_attn_config.full_attn_layers", "linear_attn_config.kda_layers")
     full, linear = map(settings.get, keys)

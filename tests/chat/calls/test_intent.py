@@ -61,7 +61,7 @@ def test_a_call_by_a_name_that_is_not_allowed_is_text(model, name):
 @pytest.mark.parametrize("family", SPECIAL_TOKENS)
 def test_a_refused_call_does_not_take_its_neighbours_with_it(families, family, model):
     calls = write_calls(style_of(families[family]), "NAME", [{"i": 7}, {"i": 1}])
-    parsed = model.read(calls.replace("NAME", "g", 1).replace("NAME", "f"))
+    parsed = model.read(calls.replace("NAME", "g", calls.count("NAME") // 2).replace("NAME", "f"))
     assert (parsed.calls, "7" in parsed.answer) == (ONE, True)
 
 

@@ -106,13 +106,21 @@ def test_inklings_prompt_may_open_its_first_message(read, families, family):
     assert allows(families[family], start, output.removeprefix(start), TOOL_CONFIG)
 
 
+@pytest.mark.parametrize("family", ["inkling"])
+def test_a_call_of_inklings_that_names_two_tools_is_text(read, family):
+    parsed = read(write_calls(family, "f", [{"i": 7}]).replace("f<", "g<"))
+    assert (parsed.calls, "7" in parsed.answer) == ([], True)
+
+
 @pytest.mark.parametrize("family", ["kimi-k3"])
 def test_kimi_k3_may_give_its_arguments_as_json_and_escapes_attributes(read):
     def call(body):
         return f'<|open|>call tool="f" index="1"<|sep|>{body}<|close|>call<|sep|>'
 
     as_json = '<|open|>json type="object"<|sep|>{"i": 1}<|close|>json<|sep|>'
-    escaped = '<|open|>argument key="&amp;quot;&quot;" type="string"<|sep|>1<|close|>argument<|sep|>'
+    escaped = (
+        '<|open|>argument key="&amp;quot;&quot;" type="string"<|sep|>1<|close|>argument<|sep|>'
+    )
     assert read(call(as_json) + call(escaped)).calls == [("f", {"i": 1}), ("f", {'&quot;"': "1"})]
 
 
@@ -120,7 +128,15 @@ def test_kimi_k3_may_give_its_arguments_as_json_and_escapes_attributes(read):
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(data=st.data())
 def test_any_tokens_are_parsed_and_the_last_words_are_kept(families, family, data):
-    words = [*SPECIAL_TOKENS[family][1:], *MARKUP[family], 'call tool="f"', "argument", "{", '"', "é"]
+    words = [
+        *SPECIAL_TOKENS[family][1:],
+        *MARKUP[family],
+        'call tool="f"',
+        "argument",
+        "{",
+        '"',
+        "é",
+    ]
     output = "".join(data.draw(st.lists(st.sampled_from(words), max_size=12)))
     ids = encode(families[family], f"{output}{MARKUP[family][1]}last words")
     assert parse(families[family], ids, TOOL_CONFIG).answer.endswith("last words")

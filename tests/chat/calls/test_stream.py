@@ -27,7 +27,9 @@ from tests.chat.outputs import write_calls
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
 QUICK = ("gemma", "qwen", "qwen-spelled", "granite", "other")
-FAMILIES = slow_but(*QUICK, among=[family for family in SPECIAL_TOKENS if family not in IN_MESSAGES])
+FAMILIES = slow_but(
+    *QUICK, among=[family for family in SPECIAL_TOKENS if family not in IN_MESSAGES]
+)
 INLINE = [style for style in SYNTAXES if style not in ("harmony", *IN_MESSAGES)]
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array"}

@@ -23,6 +23,7 @@ class Markup:
     call: str  # marks or text that tell a call from other markup
     # Takes one piece of markup, from its first mark on. Gives a call, or where the piece leads.
     read: Callable[[Cursor, ToolConfig], Reading[Place | ToolCall]]
+    other_names: tuple[str, ...] = ()  # may stand where a tool's name does, in other markup
 
     def place_after(self, tokenizer: ChatTokenizer, prompt: Sequence[int]) -> tuple[Place, str]:
         """Where a prompt ends, and its text there."""
@@ -56,9 +57,9 @@ class MarkupParser:
     def name_check(self) -> NameCheck | None:
         if not self._is_in_markup or not (names := [tool.name for tool in self._tools.allowed]):
             return None
-        _, call, rest = self._cursor.opening.partition(self._markup.call)
         prefixes, pending = self._syntax.name_prefixes, self._detokenizer.pending
-        return NameCheck(prefixes, names, call + rest, pending) if call else None
+        names += self._markup.other_names
+        return NameCheck(prefixes, names, self._cursor.opening, pending)
 
     def push(self, token: int) -> Parts:
         if token in self._stop_ids:

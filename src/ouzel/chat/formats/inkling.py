@@ -38,14 +38,19 @@ def _read(cursor: Cursor, tools: ToolConfig) -> Reading[Place | ToolCall]:
     yield from cursor.skip_space()
     if not isinstance(call, dict) or not (yield from cursor.sees(CLOSE, START, END)):
         raise NoCallError
-    name, arguments = call.get("name", author), call.get("args", {})
-    if not isinstance(name, str) or not isinstance(arguments, dict) or call.keys() - {"name", "args"}:
+    name, arguments = call.pop("name", author), call.pop("args", {})
+    is_named = isinstance(name, str) and author in ("", name)
+    if call or not is_named or not isinstance(arguments, dict):
         raise NoCallError
     return ToolCall(name=str(name), arguments=typed(arguments, tools.shape(name)))
 
 
 _MARKUP = Markup(
-    reasoning=_SPECIAL_TOKENS[THINKING], answer=_SPECIAL_TOKENS[CONTENT], call=OPEN, read=_read
+    reasoning=_SPECIAL_TOKENS[THINKING],
+    answer=_SPECIAL_TOKENS[CONTENT],
+    call=OPEN,
+    read=_read,
+    other_names=("",),  # reasoning and text have an empty header
 )
 
 
@@ -122,7 +127,7 @@ INKLING = ChatFormat(
     calls=CallSyntax(
         special_tokens=_SPECIAL_TOKENS,
         write=_write,
-        name_prefixes=(NamePrefix(f'{OPEN} {{ "name" : "', '"'),),
+        name_prefixes=(NamePrefix("", OPEN + THINKING + CONTENT),),
         lead="",
     ),
     hides_uncallable_tools=True,

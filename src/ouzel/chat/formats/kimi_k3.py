@@ -5,7 +5,7 @@
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import resources
@@ -21,6 +21,7 @@ from ouzel.chat.format import Channels, ChatFormat, ChatTokenizer, Sampling
 from ouzel.chat.grammar.branches import CleanSchema
 from ouzel.chat.grammar.builder import TEXT, GrammarBuilder, ToolSchema, either
 from ouzel.chat.grammar.tags import bare_strings, record_members
+from ouzel.chat.messages import Message
 from ouzel.chat.tools import ToolCall, ToolConfig
 
 SEPARATOR = SPARE[0]
@@ -164,6 +165,12 @@ def _call_grammar(rules: GrammarBuilder, tool: ToolSchema) -> str:
     return f"{head} {index} {arguments} {rules.written(_closing('call'))}"
 
 
+def _with_named_results(history: list[Message]) -> Iterator[Message]:
+    """llama.cpp's template refuses a result that follows no call, unless it names a tool."""
+    for turn in history:
+        yield {"name": "unknown", **turn} if turn["role"] == "tool" else turn
+
+
 KIMI_K3 = ChatFormat(
     name="kimi-k3",
     stops=("<|end_of_msg|>",),
@@ -179,6 +186,7 @@ KIMI_K3 = ChatFormat(
     ),
     hides_uncallable_tools=True,
     channels=Channels(partial(MarkupParser, _MARKUP), _write_grammar, _skip_reasoning),
+    rewrite_calls=_with_named_results,
     template=(resources.files(__package__) / "kimi_k3.jinja").read_text(encoding="utf-8"),
     sampling={"kimi_k3": Sampling({"temperature": 1, "top_p": 0.95})},
 )
