@@ -53,6 +53,7 @@ FLASH = Family(
     for_quantizing=common.EVERY_BIASED_EXPERT | common.WHOLE_LATENT_BLOCKS | {
         "qk_rope_head_dim": 0, "qk_head_dim": 128, "index_head_dim": 64, "index_topk": 480,
         "linear_attn_config": _DELTA | {"num_heads": 4, "head_dim": 64},
+        "hc_mult": 4,  # llama-quantize takes no other count
     },
     draws=common.BIAS_DRAW | {
         "A_log": (0, 0.4), "dt_bias": (-3, 2), "base": (0, 1), "compress_ape": (0, 1),

@@ -65,6 +65,7 @@ SHAPES = {
 }
 # The mean bits of a weight, by the digit of a file's tag. Rows that no K-quant fits take Q8_0.
 FILE_BITS = {None: (15.8, 16.4), "4": (4.2, 6.4), "2": (2.5, 3.2), "1": (1.6, 2.2)}
+FILE_BITS["IQ4"] = (3.8, 4.6)  # Unsloth's mix gives many experts 3 bits
 
 # What a process holds without its pools, fitted to `ouzel plan` on real files and on twins.
 PROCESS_BYTES, TOKEN_BYTES, EXPERT_BYTES = 90 << 20, 160, 2 << 10
@@ -132,7 +133,7 @@ def test_every_short_name_has_a_shape():
 def test_the_figures_follow_from_the_config(short_name, tmp_path):
     release, shape = RELEASES[short_name], shape_of(short_name, tmp_path)
     tag, mean_bits = SHORT_NAMES[short_name].tag, release.gigabytes * 8e9 / shape.total
-    least, most = FILE_BITS[tag and re.search(r"\d", tag)[0]]
+    least, most = FILE_BITS[tag and re.search(r"IQ4|\d", tag)[0]]
     assert least <= mean_bits <= most
 
     trunk_gigabytes = shape.trunk_bytes(SHAPES[short_name][1] or mean_bits) / 1e9

@@ -62,3 +62,20 @@ def test_deepseek_v4_runs_with_the_keys_of_its_first_files(tmp_path, peer):
     program = record_model(replace(checkpoint, metadata=metadata)).program
     expected = tiny.transformers_logits(folders.load_in_transformers(folder), TOKENS)
     assert_close(Driver(program, float32_kv=True).logits(TOKENS), expected, FLOAT32_ERROR)
+
+
+@pytest.mark.slow
+def test_glm_5_3_flash_runs_under_the_name_and_keys_of_its_first_files(tmp_path, peer, caplog):
+    folder = folders.write_published(tmp_path / "tiny", FAMILIES["glm5_next"])
+    checkpoint = open_checkpoint(llama_cpp.convert(peer, folder, []))
+    metadata = {
+        key.replace("glm5-next", "glm5next"): value
+        for key, value in checkpoint.metadata.items()
+        if not key.endswith(("indexer.types", "kpool_select_tail"))
+    }
+    metadata["general.architecture"] = "glm5next"
+
+    program = record_model(replace(checkpoint, metadata=metadata)).program
+    expected = tiny.transformers_logits(folders.load_in_transformers(folder), TOKENS)
+    assert_close(Driver(program, float32_kv=True).logits(TOKENS), expected, FLOAT32_ERROR)
+    assert [record for record in caplog.records if record.levelname == "WARNING"] == []

@@ -34,9 +34,9 @@ RELEASES = {
     "glm-4.5-air": Release("unsloth/GLM-4.5-Air-GGUF:Q4_K_M", 73, 7.1, 320),
     "glm-4.7-flash": Release("unsloth/GLM-4.7-Flash-GGUF:Q4_K_M", 18, 2.0, 210),
     "glm-5.3": Release("unsloth/GLM-5.3-GGUF:UD-Q4_K_XL", 467, 19, 400),
-    "glm-5.3-flash": Release("unsloth/GLM-5.3-Flash-GGUF:UD-IQ4_XS", 157, 9.0, 500),
+    "glm-5.3-flash": Release("unsloth/GLM-5.3-Flash-GGUF:UD-IQ4_XS", 157, 8.9, 550),
     "deepseek-v4.1-flash": Release(
-        "ISTA-DASLab/DeepSeek-V4.1-Flash-1017-GSQ-RCO-GGUF:IQ2_XXS", 249, 9.0, 300
+        "ISTA-DASLab/DeepSeek-V4.1-Flash-1017-GSQ-RCO-GGUF:IQ2_XXS", 249, 6.5, 240
     ),
     "kimi-k2.5": Release("unsloth/Kimi-K2.5-GGUF:UD-Q2_K_XL", 375, 12, 340),
     "kimi-k3": Release("unsloth/Kimi-K3-GGUF:UD-IQ1_S", 594, 60, 500),
