@@ -107,6 +107,8 @@ struct HashNgrams {
   std::vector<uint64_t> starts, counts;  // of each head's rows
   int32_t boundary;
   size_t state_offset;  // in a recurrent page, in floats
+  bool restarts = true;
+  std::vector<int32_t> token_map = {};  // empty if the tokens are hashed as they are
   void run(const Step& step) const;
 };
 
@@ -204,6 +206,24 @@ struct RmsNorm {
   void run(const Step& step) const;
 };
 
+struct ClipNorm {
+  Value x, out;
+  size_t head_size;
+  std::vector<float> factors;  // empty, or as long as a row
+  float limit, growth;
+  size_t grows_after;
+  void run(const Step& step) const;
+};
+
+struct AttendResiduals {
+  std::vector<Value> blocks;
+  Value out;
+  std::vector<float> query;
+  float epsilon;
+  bool norms_values;
+  void run(const Step& step) const;
+};
+
 // One input times several matrices, with a result for each. Or, if the matrices are narrower than
 // x, each head of x times its own matrix, side by side in one result.
 struct Matmul {
@@ -238,6 +258,13 @@ struct BlockSelection {
   size_t block_size;
 };
 
+// What each row adds to its heads' scores: a bias by distance, and a sink.
+struct RelativeScores {
+  Value profile_weights, sinks;
+  std::vector<float> profiles;  // laid out as `DistanceProfiles` says
+  size_t extent;
+};
+
 struct Attend {
   static constexpr Phase kPhase = kAttentionPhase;
   Value queries, keys, values, out;
@@ -248,6 +275,7 @@ struct Attend {
   size_t page_offset;                            // bytes before this op's first head in every page
   std::vector<float> sinks = {};                 // empty, or one for each query head
   std::optional<BlockSelection> selection = {};  // never with a window
+  std::optional<RelativeScores> relative = {};   // never with a selection
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const;
@@ -269,6 +297,8 @@ struct IndexerTopK {
   std::optional<Value> weights;  // or else ones
   Value out;
   CacheLatent keys;
+  size_t block_size = 1;  // over 1, it ranks the blocks of keys that precede the newest one
+  std::optional<BlockSelection> candidates = {};  // it sees only these blocks, and the newest
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const;
@@ -281,6 +311,7 @@ struct AttendLatent {
   std::optional<Value> selection;  // from the last source
   float scale;
   std::vector<float> sinks;  // empty, or one for each head
+  size_t block_size = 1;     // of the selection. A row also sees its unfinished block
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const;
@@ -300,6 +331,8 @@ struct CausalConv1d {
   std::vector<float> weights;  // [taps][width]
   size_t state_offset;         // in a recurrent page, in floats
   std::vector<float> biases = {};
+  bool has_silu = true;
+  std::optional<Value> tap_offsets = {};  // [head][taps], the first for the row itself
   void run(const Step& step) const;
 };
 
@@ -386,9 +419,9 @@ struct Experts {
 };
 
 using Op = std::variant<Embed, OutputRows, Scale, Add, MultiplyAdd, Gate, SoftCap, Split, Join,
-                        HyperConnection, Sinkhorn, RmsNorm, Matmul, Rotation, Rope, Attend,
-                        CacheLatent, IndexerTopK, AttendLatent, CompressKv, CausalConv1d,
-                        TokenShift, LinearAttention, Route, Prefetch, Experts, HashNgrams,
-                        EmbedNgrams, MixStreams, AddToStreams, MatchStreams>;
+                        ClipNorm, AttendResiduals, HyperConnection, Sinkhorn, RmsNorm, Matmul,
+                        Rotation, Rope, Attend, CacheLatent, IndexerTopK, AttendLatent, CompressKv,
+                        CausalConv1d, TokenShift, LinearAttention, Route, Prefetch, Experts,
+                        HashNgrams, EmbedNgrams, MixStreams, AddToStreams, MatchStreams>;
 
 }  // namespace ouzel

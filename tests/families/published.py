@@ -6,6 +6,7 @@ SUFFIX = ".config.json"
 
 RELEASES = {
     "gemma-4-26B-A4B-it": "gemma4-moe",
+    "Gemma-4-26B-A4B-NVFP4": "gemma4-moe",
     "gemma-4-31B-it": "gemma4-dense",
     "Qwen3.5-27B": "qwen3_5-dense",
     "Qwen3.5-35B-A3B": "qwen3_5-moe",
@@ -23,10 +24,14 @@ RELEASES = {
     "DeepSeek-V3": "deepseek_v3",
     "Kimi-K2-Instruct": "kimi_k2",
     "Kimi-K2.5": "kimi_k25",
+    "Kimi-K3": "kimi_k3",
+    "Inkling-2-Mini": "inkling2_loop",
     "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16": "nemotron_h",
     "GLM-5": "glm_moe_dsa",
     "GLM-5.2": "glm_moe_dsa",
+    "GLM-5.3-Flash": "glm5_next",
     "DeepSeek-V4-Flash": "deepseek_v4",
+    "DeepSeek-V4.1-Flash": "deepseek_v41",
     "Ling-3.0-flash": "bailing_hybrid",
     "Llama-3.2-1B": "llama",
     "Llama-3.2-3B": "llama",

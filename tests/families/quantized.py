@@ -9,6 +9,7 @@ import re
 
 from tests.families import folders
 from tests.families.family import text_config_of
+from tests.families.releases import experts_apart
 
 _BLOCKS = {"activation_scheme": "dynamic", "fmt": "e4m3", "weight_block_size": [128, 128]}
 FP8 = {"quantization_config": _BLOCKS | {"quant_method": "fp8"}}
@@ -17,27 +18,42 @@ FP4_AND_FP8 = {
     "quantization_config": FP8["quantization_config"] | {"scale_fmt": "ue8m0"},
     "expert_dtype": "fp4",
 }
+FP4_AND_SMALL_BLOCKS = {
+    "quantization_config": FP4_AND_FP8["quantization_config"]
+    | {"weight_block_size": [32, 32], "expert_dtype": "fp4"}
+}
 
 _NOT_IN_FP8 = re.compile(
-    r"embed|head\.|\.gate\.|norm|eh_proj|compressor|weights_proj|conv1d|_gate\.|_ba\."
+    r"embed|head\.|\.gate\.|norm|eh_proj|compressor|weights_proj|conv1d|_gate\.|_ba\.|visual"
 )
 _FP4_SIZES = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 _LARGEST_FP8 = 448
+_MXFP4_FORMAT = "mxfp4-pack-quantized"
 
 
 def write_quantized(folder, decoded_folder, family, **changes):
     """The same model twice: quantized as `changes` say, and in the floats that this means."""
-    config = family.config(**changes)
+    layout = {key: changes.pop(key) for key in FP4_AND_FP8 if key in changes}
+    config = (plain := family.config(**changes)) | layout
     stored, decoded = quantize(config, folders.released_tensors(family, config))
     folders.write_release(folder, config, folders.entries(stored))
-    plain = {key: value for key, value in config.items() if key not in FP4_AND_FP8}
     folders.write_release(decoded_folder, plain, folders.entries(decoded))
 
 
 def hollow_entries(family, config):
     """The name, type and shape of every tensor of the release that has this config."""
-    stored, _ = quantize(config, folders.released_tensors(family, config, hollow=True))
-    return folders.entries(stored)
+    tensors = folders.released_tensors(family, config, hollow=True)
+    if config.get("quantization_config", {}).get("quant_method") == "modelopt":
+        tensors = _hollow_experts_apart(tensors)
+    return folders.entries(quantize(config, tensors)[0])
+
+
+def _hollow_experts_apart(tensors):
+    """ModelOpt takes each of Gemma's experts by itself."""
+    stacks = {name: one for name, one in tensors.items() if re.search(r"experts\.\w+_proj$", name)}
+    return {name: one for name, one in tensors.items() if name not in stacks} | experts_apart(
+        stacks
+    )
 
 
 def quantize(config, tensors):
@@ -59,13 +75,23 @@ def _encoder(config, name):
     settings = config.get("quantization_config", {})
     if text_config_of(config).get("quantization_config", {}).get("format") == "pack-quantized":
         return _hollow_int4 if ".experts." in name else None
+    if text_config_of(config).get("quantization_config", {}).get("format") == _MXFP4_FORMAT:
+        return _compressed_mxfp4 if ".experts." in name else None
+    if settings.get("quant_method") == "modelopt":
+        if stack := re.search(r"layers\.(\d+)\.mlp\.experts\.w\d+_weight$", name):  # Inkling's
+            is_late = 6 * int(stack[1]) >= 5 * text_config_of(config)["num_hidden_layers"]
+            return _mxfp8_stack if is_late else _nvfp4_stack
+        return _hollow_nvfp4 if ".experts." in name else None
     if settings.get("quant_method") == "mxfp4":
         return _mxfp4 if re.search(r"experts\.\w+_proj$", name) else None
+    if settings and name.endswith("engram.embed.weight"):
+        return _fp8_by_powers(1, 32)
     if not settings or not name.endswith(".weight") or _NOT_IN_FP8.search(name):
         return None
-    if config.get("expert_dtype") == "fp4" and ".experts." in name:
+    if (config | settings).get("expert_dtype") == "fp4" and ".experts." in name:
         return _packed_fp4
-    return _fp8_by_powers if settings.get("scale_fmt") == "ue8m0" else _fp8
+    is_by_powers = settings.get("scale_fmt") == "ue8m0"
+    return _fp8_by_powers(*settings["weight_block_size"]) if is_by_powers else _fp8
 
 
 @functools.cache
@@ -81,12 +107,16 @@ def _fp8(matrix):
     return {".weight": codes, ".weight_scale_inv": scales}, values
 
 
-def _fp8_by_powers(matrix):
+@functools.cache
+def _fp8_by_powers(*block):
     import torch
 
-    powers = (_block_peaks(matrix) / _LARGEST_FP8).log2().ceil()
-    codes, values = _fp8_codes(matrix, powers.exp2())
-    return {".weight": codes, ".scale": _biased(powers).view(torch.float8_e8m0fnu)}, values
+    def encode(matrix):
+        powers = (_block_peaks(matrix, block) / _LARGEST_FP8).log2().ceil()
+        codes, values = _fp8_codes(matrix, powers.exp2(), block)
+        return {".weight": codes, ".scale": _biased(powers).view(torch.float8_e8m0fnu)}, values
+
+    return encode
 
 
 def _mxfp4(stack):
@@ -103,6 +133,47 @@ def _packed_fp4(matrix):
     return {".weight": codes.flatten(-2).view(torch.int8), ".scale": scales}, values
 
 
+def _compressed_mxfp4(matrix):
+    codes, powers, values = _fp4_codes(matrix)
+    return {".weight_packed": codes.flatten(-2), ".weight_scale": powers}, values
+
+
+def _nvfp4_stack(stack):
+    """Each 16 values share an E4M3 scale, and each expert has a factor."""
+    import torch
+
+    denominator = stack.new_tensor([_FP4_SIZES[-1] * _LARGEST_FP8])
+    peaks, blocks = stack.abs().amax((1, 2)), stack.unflatten(-1, (-1, 16))
+    factors = (peaks / denominator)[:, None, None]
+    scales = (blocks.abs().amax(-1) / _FP4_SIZES[-1] / factors).to(torch.float8_e4m3fn)
+    codes, values = _nibbles(blocks, (scales.float() * factors)[..., None])
+    parts = {"_scale": scales, "_amax": peaks, "_outer_scale_denominator": denominator}
+    return parts | {"": codes.flatten(-2)}, values
+
+
+def _mxfp8_stack(stack):
+    import torch
+
+    blocks = stack.unflatten(-1, (-1, 32))
+    powers = (blocks.abs().amax(-1, keepdim=True) / _LARGEST_FP8).log2().ceil()
+    codes = (blocks / powers.exp2()).to(torch.float8_e4m3fn)
+    values = codes.float() * powers.exp2()
+    return {"": codes.flatten(-2), "_scale": _biased(powers[..., 0])}, values.flatten(-2)
+
+
+def _hollow_nvfp4(matrix):
+    """Only the types and shapes of an expert's matrix from ModelOpt."""
+    import torch
+
+    assert matrix.is_meta
+    rows, columns = matrix.shape
+    parts = {
+        ".weight": matrix.new_empty(rows, columns // 2, dtype=torch.uint8),
+        ".weight_scale": matrix.new_empty(rows, columns // 16, dtype=torch.float8_e4m3fn),
+    }
+    return parts | dict.fromkeys((".weight_scale_2", ".input_scale"), matrix.new_empty(())), matrix
+
+
 def _hollow_int4(matrix):
     """Only the types and shapes of Kimi K2.5's experts."""
     import torch
@@ -117,32 +188,39 @@ def _hollow_int4(matrix):
     return parts, matrix
 
 
-def _block_peaks(matrix):
-    """The largest size in each block of 128 by 128, of which the last may be partial."""
+def _block_peaks(matrix, block=(128, 128)):
+    """The largest size in each block, of which the last may be partial."""
     import torch
 
-    return torch.nn.functional.max_pool2d(matrix.abs()[None], 128, ceil_mode=True)[0]
+    return torch.nn.functional.max_pool2d(matrix.abs()[None], block, ceil_mode=True)[0]
 
 
-def _fp8_codes(matrix, scales):
+def _fp8_codes(matrix, scales, block=(128, 128)):
     import torch
 
     rows, columns = matrix.shape
-    scales = scales.repeat_interleave(128, 0).repeat_interleave(128, 1)[:rows, :columns]
+    scales = scales.repeat_interleave(block[0], 0).repeat_interleave(block[1], 1)[:rows, :columns]
     codes = (matrix / scales).to(torch.float8_e4m3fn)
     return codes, codes.float() * scales
 
 
 def _fp4_codes(matrix):
-    """Each 32 values share a power of two. Neighbours share a byte, the first in its low bits."""
+    """Each 32 values share a power of two."""
+    blocks = matrix.unflatten(-1, (-1, 32))
+    powers = (blocks.abs().amax(-1, keepdim=True) / _FP4_SIZES[-1]).log2().ceil()
+    codes, values = _nibbles(blocks, powers.exp2())
+    return codes, _biased(powers[..., 0]), values
+
+
+def _nibbles(blocks, scales):
+    """Neighbours share a byte, the first in its low bits."""
     import torch
 
-    blocks, sizes = matrix.unflatten(-1, (-1, 32)), torch.tensor(_FP4_SIZES, device=matrix.device)
-    powers = (blocks.abs().amax(-1, keepdim=True) / _FP4_SIZES[-1]).log2().ceil()
-    nearest = ((blocks.abs() / powers.exp2())[..., None] - sizes).abs().argmin(-1)
-    values = sizes[nearest].copysign(blocks) * powers.exp2()
+    sizes = torch.tensor(_FP4_SIZES, device=blocks.device)
+    nearest = ((blocks.abs() / scales)[..., None] - sizes).abs().argmin(-1)
+    values = sizes[nearest].copysign(blocks) * scales
     nibbles = (nearest + 8 * (blocks < 0)).to(torch.uint8)
-    return nibbles[..., ::2] | nibbles[..., 1::2] << 4, _biased(powers[..., 0]), values.flatten(-2)
+    return nibbles[..., ::2] | nibbles[..., 1::2] << 4, values.flatten(-2)
 
 
 def _biased(powers):

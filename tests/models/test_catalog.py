@@ -16,6 +16,7 @@ from ouzel.graph import nodes
 from ouzel.hub import SHORT_NAMES, locate
 from ouzel.hub.catalog import RELEASES
 from ouzel.memory import SMALLEST_CONTEXT, Needs, take_inventory
+from ouzel.memory.inventory import stored_layers
 from ouzel.models import record_model
 from tests.families import FAMILIES, folders, published
 from tests.families.quantized import hollow_entries
@@ -48,7 +49,11 @@ SHAPES = {
     "glm-4.5-air": ("GLM-4.5-Air", Q8_0),
     "glm-4.7-flash": ("GLM-4.7-Flash", Q8_0),
     "glm-5.3": ("GLM-5.2", Q8_0),
+    "glm-5.3-flash": ("GLM-5.3-Flash", Q8_0),
+    "deepseek-v4.1-flash": ("DeepSeek-V4.1-Flash", Q6_K),  # ISTA mixes Q5_K and Q8_0
     "kimi-k2.5": ("Kimi-K2-Instruct", Q8_0),
+    "kimi-k3": ("Kimi-K3", Q8_0),
+    "inkling2-mini": ("Inkling-2-Mini", Q8_0),
     "nemotron-3-nano-30b": ("NVIDIA-Nemotron-3-Nano-30B-A3B-BF16", Q8_0),
     "lfm2.5-8b": ("LFM2.5-8B-A1B", Q6_K),
     "minimax-m2.7": ("MiniMax-M2.7", Q8_0),
@@ -59,7 +64,8 @@ SHAPES = {
     "smollm2-135m": ("SmolLM2-135M", BF16),
 }
 # The mean bits of a weight, by the digit of a file's tag. Rows that no K-quant fits take Q8_0.
-FILE_BITS = {None: (15.8, 16.4), "4": (4.2, 6.4), "2": (2.5, 3.2)}
+FILE_BITS = {None: (15.8, 16.4), "4": (4.2, 6.4), "2": (2.5, 3.2), "1": (1.6, 2.2)}
+FILE_BITS["IQ4"] = (3.8, 4.6)  # Unsloth's mix gives many experts 3 bits
 
 # What a process holds without its pools, fitted to `ouzel plan` on real files and on twins.
 PROCESS_BYTES, TOKEN_BYTES, EXPERT_BYTES = 90 << 20, 160, 2 << 10
@@ -91,7 +97,7 @@ def measure(folder):
 
     [table] = {op.table for op in program.all(nodes.Embed)}
     is_tied = any(tile.name == table.name for tile in inventory.tiles)
-    in_experts = sum(op.count * count(op.stored(0)) for op in program.all(nodes.Experts))
+    in_experts = sum(op.count * count(op.stored(0)) for op in stored_layers(program))
     in_ngrams = sum(count(op.table) for op in program.all(nodes.HashNgrams))
     return Shape(
         total=count(inventory.tiles) + in_experts + in_ngrams + count([] if is_tied else [table]),
@@ -127,7 +133,7 @@ def test_every_short_name_has_a_shape():
 def test_the_figures_follow_from_the_config(short_name, tmp_path):
     release, shape = RELEASES[short_name], shape_of(short_name, tmp_path)
     tag, mean_bits = SHORT_NAMES[short_name].tag, release.gigabytes * 8e9 / shape.total
-    least, most = FILE_BITS[tag and re.search(r"\d", tag)[0]]
+    least, most = FILE_BITS[tag and re.search(r"IQ4|\d", tag)[0]]
     assert least <= mean_bits <= most
 
     trunk_gigabytes = shape.trunk_bytes(SHAPES[short_name][1] or mean_bits) / 1e9
