@@ -30,7 +30,8 @@ def twin(parent: Path, family: Family, config: Config, *, is_filled: bool) -> It
     """A folder that is deleted afterwards. Unless it is filled, every tensor is a hole."""
     entries = hollow_entries(family, config)
     if is_filled:
-        entries |= {n: _filled(n, e, config) for n, e in entries.items() if not _HOLES.search(n)}
+        filled = [n for n in entries if not _HOLES.search(n) or n.endswith("denominator")]
+        entries |= {name: _filled(name, entries[name], config) for name in filled}
     parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="family-", dir=parent) as name:
         folder = Path(name)

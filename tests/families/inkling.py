@@ -77,7 +77,9 @@ MINI = Family(
         "head_dim": 32, "swa_head_dim": 32, "qk_l2_clip_threshold": 4.5, "d_rel": 4,
         "num_hidden_layers": 4, "layer_types": [_SLIDING, _FULL, _SLIDING, _FULL],
         "loop_config": _LOOP | {"core_end": 4, "num_passes": 2, "gate_rank": 32},
-        "n_routed_experts": 3, "intermediate_size": 64,
+        "num_attention_heads": 8, "swa_num_attention_heads": 8, "swa_num_key_value_heads": 4,
+        # Every block is normed, so heavier experts would magnify the rounding of their inputs.
+        "n_routed_experts": 3, "intermediate_size": 256, "route_scale": 0.7,
     },
     draws={
         "e_score_correction_bias": (0, 0.15), ".query": (0, 1), "norm.scale": (1, 0.3),

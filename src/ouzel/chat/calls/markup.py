@@ -23,7 +23,8 @@ class Markup:
     call: str  # marks or text that tell a call from other markup
     # Takes one piece of markup, from its first mark on. Gives a call, or where the piece leads.
     read: Callable[[Cursor, ToolConfig], Reading[Place | ToolCall]]
-    other_names: tuple[str, ...] = ()  # may stand where a tool's name does, in other markup
+    # From the markup so far and the tools' names: the part that leads to a name, and its choices.
+    naming: Callable[[str, list[str]], tuple[str, list[str]]] = lambda text, names: (text, names)
 
     def place_after(self, tokenizer: ChatTokenizer, prompt: Sequence[int]) -> tuple[Place, str]:
         """Where a prompt ends, and its text there."""
@@ -57,9 +58,8 @@ class MarkupParser:
     def name_check(self) -> NameCheck | None:
         if not self._is_in_markup or not (names := [tool.name for tool in self._tools.allowed]):
             return None
-        prefixes, pending = self._syntax.name_prefixes, self._detokenizer.pending
-        names += self._markup.other_names
-        return NameCheck(prefixes, names, self._cursor.opening, pending)
+        text, names = self._markup.naming(self._cursor.opening, names)
+        return NameCheck(self._syntax.name_prefixes, names, text, self._detokenizer.pending)
 
     def push(self, token: int) -> Parts:
         if token in self._stop_ids:

@@ -45,12 +45,20 @@ def _read(cursor: Cursor, tools: ToolConfig) -> Reading[Place | ToolCall]:
     return ToolCall(name=str(name), arguments=typed(arguments, tools.shape(name)))
 
 
+def _naming(text: str, names: list[str]) -> tuple[str, list[str]]:
+    """A header names a tool or nobody, and then a call's JSON names the same tool."""
+    author, call, rest = text.partition(OPEN)
+    if not call:
+        return START + text, [*names, ""]
+    return call + rest, [author] if author in names else names
+
+
 _MARKUP = Markup(
     reasoning=_SPECIAL_TOKENS[THINKING],
     answer=_SPECIAL_TOKENS[CONTENT],
     call=OPEN,
     read=_read,
-    other_names=("",),  # reasoning and text have an empty header
+    naming=_naming,
 )
 
 
@@ -127,7 +135,10 @@ INKLING = ChatFormat(
     calls=CallSyntax(
         special_tokens=_SPECIAL_TOKENS,
         write=_write,
-        name_prefixes=(NamePrefix("", OPEN + THINKING + CONTENT),),
+        name_prefixes=(
+            NamePrefix(START, OPEN + THINKING + CONTENT),
+            NamePrefix(f'{OPEN} {{ "name" : "', '"'),
+        ),
         lead="",
     ),
     hides_uncallable_tools=True,
