@@ -38,6 +38,7 @@ add_library(core STATIC
   native/runtime/ops/recurrent.cpp
   native/runtime/ops/route.cpp
   native/runtime/ops/rows.cpp
+  native/runtime/ops/vision.cpp
   native/runtime/runtime.cpp
   native/runtime/thread_pool.cpp
   native/store/eviction_policy.cpp

@@ -80,5 +80,6 @@ inline void write_uses(const ExpertCache& experts, UseWords out) {
 void bind_gpu(nb::module_& module);
 void bind_offload(nb::module_& module);
 void bind_text(nb::module_& module);
+void bind_vision(nb::module_& module);
 
 }  // namespace ouzel

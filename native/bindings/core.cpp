@@ -91,7 +91,7 @@ void bind_program(nb::module_& m) {
   bind_struct<Sinkhorn, Value, Value, size_t, float>(m, "Sinkhorn");
   bind_struct<RmsNorm, Value, Value, size_t, Numbers, float, bool>(m, "RmsNorm");
   bind_struct<Matmul, Value, Values, std::vector<Tiled>>(m, "Matmul");
-  bind_struct<Rotation, Value, Numbers, float, size_t>(m, "Rotation");
+  bind_struct<Rotation, Value, Numbers, float, size_t, std::vector<size_t>>(m, "Rotation");
   bind_struct<Rope, Value, Value, Value, size_t, bool, size_t>(m, "Rope");
 
   bind_struct<BlockSelection, Value, size_t>(m, "BlockSelection");
@@ -259,4 +259,5 @@ NB_MODULE(_native, m) {
   bind_eviction_policy(m);
   bind_gpu(m);
   bind_text(m);
+  bind_vision(m);
 }

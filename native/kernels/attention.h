@@ -32,7 +32,7 @@ class Attention {
     alignas(64) float outs[kMaxQueries * kMaxHeadSize];
     std::memset(outs, 0, count * padded * sizeof(float));
     for (size_t i = 0; i < count; ++i) {
-      const size_t end = queries[i].position + 1;
+      const size_t end = queries[i].position + 1 - queries[i].ahead;
       running[i] = {{}, kNoScore, end - at_most(end, head.window), outs + i * padded};
     }
 

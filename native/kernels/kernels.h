@@ -123,6 +123,7 @@ struct Query {
   float* out;
   size_t position;          // it sees the positions up to this one
   float sink = -kInfinity;  // an attention sink: a score that has no value
+  size_t ahead = 0;         // so many of the last positions do not count toward the window
 };
 
 // Latent attention takes a group of heads and a block of entries at a time. The group's queries are

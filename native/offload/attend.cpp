@@ -259,6 +259,9 @@ std::vector<bool> attend(const Attending& work) {
     const size_t rows = step.sequences[span].end - step.sequences[span].position;
     size_t dense = 0;
     while (dense < rows && !work.selects(row + dense)) ++dense;
+    for (size_t i = 0; work.op.window && i < dense; ++i) {
+      if (positions_ahead(step, row + i)) dense = 0;  // the GPU's attention is causal
+    }
     is_taken[span] = dense > 0 && jobs.add_span({row, dense});
     row += rows;
   }

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "runtime/ops/vision.h"
 #include "runtime/step.h"
 
 namespace ouzel {
@@ -221,6 +222,8 @@ struct Rotation {
   std::vector<float> frequencies;
   float amplitude = 1;
   size_t stride = 1;
+  std::vector<size_t> axes =
+      {};  // empty, or for each frequency which of the coordinates() it takes
   void run(const Step& step) const;
 };
 
@@ -385,10 +388,11 @@ struct Experts {
   size_t scratch_bytes(size_t rows) const;
 };
 
-using Op = std::variant<Embed, OutputRows, Scale, Add, MultiplyAdd, Gate, SoftCap, Split, Join,
-                        HyperConnection, Sinkhorn, RmsNorm, Matmul, Rotation, Rope, Attend,
-                        CacheLatent, IndexerTopK, AttendLatent, CompressKv, CausalConv1d,
-                        TokenShift, LinearAttention, Route, Prefetch, Experts, HashNgrams,
-                        EmbedNgrams, MixStreams, AddToStreams, MatchStreams>;
+using Op =
+    std::variant<Embed, OutputRows, Scale, Add, MultiplyAdd, Gate, SoftCap, Split, Join,
+                 HyperConnection, Sinkhorn, RmsNorm, Matmul, Rotation, Rope, Attend, CacheLatent,
+                 IndexerTopK, AttendLatent, CompressKv, CausalConv1d, TokenShift, LinearAttention,
+                 Route, Prefetch, Experts, HashNgrams, EmbedNgrams, MixStreams, AddToStreams,
+                 MatchStreams, ImageRows, AttendPatches, MergePatches, ExactGelu>;
 
 }  // namespace ouzel

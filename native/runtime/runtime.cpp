@@ -192,6 +192,7 @@ void Runtime::add_span(const Span& span, Step& step) const {
   for (int64_t page : span.pages) sequence.pages.push_back(address(kFullPage, page));
   for (int64_t page : span.window_pages)
     sequence.window_pages.push_back(address(kWindowPage, page));
+  sequence.images = span.images;
   step.sequences.push_back(std::move(sequence));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "kernels/kernels.h"
@@ -21,6 +22,16 @@ class Offload;
 enum PageKind : size_t { kFullPage, kWindowPage, kRecurrentPage, kPageKinds };
 constexpr int64_t kNoPage = -1;
 
+// The positions of a sequence that an image takes. `SpanImage` in backends/base.py explains it.
+struct SpanImage {
+  size_t position, rows, columns;
+  bool is_bidirectional;
+  const float* values = nullptr;  // [rows * columns][width]
+  size_t width = 0;
+
+  size_t end() const { return position + rows * columns; }
+};
+
 // Consecutive rows of one sequence. `Span` in backends/base.py explains its pages.
 struct Span {
   std::vector<int32_t> tokens;
@@ -28,6 +39,7 @@ struct Span {
   size_t outputs;   // how many of the last rows need logits
   std::vector<int64_t> pages, window_pages;
   std::vector<std::pair<size_t, int64_t>> recurrent_pages;  // (position, page), in order
+  std::vector<SpanImage> images = {};
 
   void check(bool needs_window, bool needs_states) const;  // throws std::invalid_argument
 };
@@ -101,6 +113,7 @@ struct Step {
   struct Sequence {
     size_t position, end;                       // of its rows in this step
     std::vector<uint8_t*> pages, window_pages;  // null where a page is absent
+    std::span<const SpanImage> images = {};
   };
 
   // Consecutive rows of one sequence, with the recurrent state that they start from (none at

@@ -187,6 +187,10 @@ void Attending::append(size_t head, RowRange rows) const {
 void Attending::attend(size_t head, RowRange queries) const {
   Query batch[kMaxQueries];
   for (size_t i = 0; i < queries.count; ++i) batch[i] = query(head, queries.first + i);
+  for (size_t i = 0; op.window && i < queries.count; ++i) {
+    batch[i].ahead = positions_ahead(step, (queries.first + i) / group);
+    batch[i].position += batch[i].ahead;
+  }
   kv.attend(pages(queries.first / group, head), batch, queries.count, op.scale);
 }
 

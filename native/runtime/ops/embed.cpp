@@ -113,6 +113,7 @@ void Embed::run(const Step& step) const {
     step.reads.wait([&] { return step.ticket.is_done(); }, step.watch);
     step.for_each(count, [&](size_t i) { table.decode(rows[i], step.at(out, first + i)); });
   }
+  ImageRows{out}.run(step);
 }
 
 // The state is the tokens before the next one, the latest first.

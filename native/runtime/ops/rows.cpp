@@ -105,8 +105,10 @@ void Rotation::run(const Step& step) const {
   const size_t pairs = frequencies.size();
   step.for_each_row(out, [&](size_t row) {
     float* to = step.at(out, row);
+    const size_t position = step.rows[row].position / stride * stride;
+    const auto along = coordinates(step.sequences[step.rows[row].span].images, position);
     for (size_t i = 0; i < pairs; ++i) {
-      const float angle = float(step.rows[row].position / stride * stride) * frequencies[i];
+      const float angle = float(axes.empty() ? position : along[axes[i]]) * frequencies[i];
       const auto [sine, cosine] = elementary::sin_cos(angle);
       to[i] = float(cosine) * amplitude;
       to[pairs + i] = float(sine) * amplitude;

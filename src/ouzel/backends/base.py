@@ -23,6 +23,21 @@ PICK = np.dtype([("expert", np.int32), ("weight", np.float32), ("is_hit", np.int
 Picks = NDArray[np.void]  # [rows, layers with experts, top]
 
 
+class SpanImage(NamedTuple):
+    """The positions of a sequence that an image takes, left to right and then downward."""
+
+    position: int
+    rows: int
+    columns: int
+    # In sliding windows its rows see each other both ways, so no span may end among them.
+    is_bidirectional: bool
+    values: Floats | None = None  # [rows * columns, width] for embeddings, if the span needs any
+
+    @property
+    def end(self) -> int:
+        return self.position + self.rows * self.columns
+
+
 class Span(NamedTuple):
     """Consecutive rows of one sequence, and its KV cache's pages, which have room for them."""
 
@@ -35,6 +50,7 @@ class Span(NamedTuple):
     # (position, page) in order, from the span's position to its end. The first is read, unless it
     # is for position 0. Each other gets the recurrent state from which its position goes on.
     recurrent_pages: Sequence[tuple[int, int]] = ()
+    images: Sequence[SpanImage] = ()  # in order, from the sequence's first on
 
 
 class Counters(NamedTuple):

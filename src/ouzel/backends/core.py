@@ -45,6 +45,14 @@ def native_failures() -> Iterator[None]:
         raise GpuError(f"the GPU failed ({cause}); {remedy}") from None
 
 
+def native_span(span: Span) -> native.Span:
+    """It points to the images' values, so `span` must outlive it."""
+    result = native.Span(*span[:-1])
+    for image in span.images:
+        native.add_image(result, *image)
+    return result
+
+
 class CoreBackend(Generic[_Runtime]):
     _runtime: _Runtime  # from `open` until `close`
     ram_bytes = page_copy_bytes = 0
@@ -86,7 +94,7 @@ class CoreBackend(Generic[_Runtime]):
     def run(
         self, spans: Sequence[Span], logits: Floats, progress: Progress, picks: Picks | None = None
     ) -> None:
-        native_spans = [native.Span(*span) for span in spans]
+        native_spans = list(map(native_span, spans))
         words = None if picks is None else picks[..., None].view(np.int32)
         with self._reading():
             self._runtime.run(native_spans, logits, progress, words)

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ouzel.chat.image_parts import as_image, holds_image, image_in, is_image
 from ouzel.errors import RequestError
+from ouzel.images.source import Image
 from ouzel.text_files import decode_text
 
 _TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
@@ -23,28 +25,38 @@ _UNSHOWN = re.compile(r"cache_control|prompt_cache_\w+|citations|signature|encry
 _MAX_DEPTH = 8  # of parts within parts
 
 # A kind and a text. The kind is "text", "block" (text on its own lines), "reasoning" or a medium.
-_Piece = tuple[str, str]
+# An image has itself in place of a text.
+_Piece = tuple[str, str | Image]
 
 
 class Content(NamedTuple):
-    text: str  # with a note in place of each image, file or recording
+    parts: list[str | Image]  # the texts have a note in place of each file or recording
     reasoning: str | None
-    media: list[str]  # "image", "audio", "video" or "file", for each that was left out
+    media: list[str]  # "image", "audio", "video" or "file", for each that is not text
+
+    @property
+    def text(self) -> str:
+        """With a note in place of each image too."""
+        return join_lines(p if isinstance(p, str) else omission_note("image") for p in self.parts)
 
 
 def read_content(content: object, place: str) -> Content:
     """Text parts run together, as chat templates write them. `place` is for error messages."""
     pieces = list(_pieces(content, place, 0))
+    parts: list[str | Image] = []
     runs: list[list[str]] = [[]]  # of texts that run together
     for kind, text in pieces:
-        if kind == "text":
+        if isinstance(text, Image):
+            parts += [join_lines(map("".join, runs)), text]
+            runs = [[]]
+        elif kind == "text":
             runs[-1].append(text)
         elif kind != "reasoning":
             runs += [[text], []]
-    lines = map("".join, runs)
-    thoughts = [text for kind, text in pieces if kind == "reasoning"]
+    parts.append(join_lines(map("".join, runs)))
+    thoughts = [str(text) for kind, text in pieces if kind == "reasoning"]
     media = [kind for kind, _ in pieces if kind not in ("text", "block", "reasoning")]
-    return Content(join_lines(lines), join_lines(thoughts) if thoughts else None, media)
+    return Content(parts, join_lines(thoughts) if thoughts else None, media)
 
 
 def join_lines(texts: Iterable[str]) -> str:
@@ -84,6 +96,8 @@ def _pieces(content: object, place: str, depth: int) -> Iterator[_Piece]:
         case Mapping():
             fields = {key: value for key, value in content.items() if value is not None}
             yield from _part(fields, place, depth + 1)
+        case _ if depth and is_image(content):
+            yield "image", as_image(content, place)
         case _:
             kind = type(content).__name__
             raise RequestError(f"{place} must be a string or a list of parts, not {kind}")
@@ -104,7 +118,7 @@ def _part(part: dict[str, Any], place: str, depth: int) -> Iterator[_Piece]:
         yield "text", text
     elif kind in _REASONING_TYPES:
         for _, text in _pieces(part.get("thinking"), f"{place}.thinking", depth):
-            yield "reasoning", text
+            yield "reasoning", text if isinstance(text, str) else omission_note("image")
     elif medium := _MEDIA.search(kind):
         yield from _medium(_MEDIUM_NAMES.get(medium[0], medium[0]), part, place, depth)
     elif len(part) > 1:
@@ -124,11 +138,13 @@ def _implied_type(keys: list[str]) -> str:
 
 
 def _medium(medium: str, part: dict[str, Any], place: str, depth: int) -> Iterator[_Piece]:
-    """The text inside a file or a document, or else a note that the medium was left out."""
+    """The text inside a file or a document, an image, or else a note that a medium was left out."""
     part = {**part, **part["file"]} if isinstance(part.get("file"), Mapping) else part
     yield from _labels(part, ("title", "filename", "context"))
     if medium == "file" and (content := _text_inside(part)) is not None:
         yield from _blocks(content, f"{place}.source", depth)
+    elif medium == "image" or (medium == "file" and holds_image(part)):
+        yield "image", image_in(part, place)
     else:
         yield medium, omission_note(medium)
 

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import click
@@ -14,6 +15,7 @@ from ouzel.cli.options import (
     shared_options,
 )
 from ouzel.cli.reading import has_other_input, read_prompt, read_schema, schema_option
+from ouzel.images.source import MOST_FILE_BYTES, Image
 
 _JSON_KEYS = ("text", "reasoning", "tokens", "finish_reason", "stats")
 
@@ -22,6 +24,14 @@ _JSON_KEYS = ("text", "reasoning", "tokens", "finish_reason", "stats")
 @shared_options
 @click.argument("prompt", required=False)
 @click.option("--file", metavar="FILE", help="Read the prompt from FILE, or add FILE after PROMPT.")
+@click.option(
+    "--image",
+    "images",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Show the model an image before PROMPT. May be repeated.",
+)
 @schema_option
 @click.option("--raw", is_flag=True, help="Continue the prompt as it is, with no chat template.")
 @click.option("--json", "as_json", is_flag=True, help="Print one object, with tokens and stats.")
@@ -29,6 +39,7 @@ def run(
     model: str,
     prompt: str | None,
     file: str | None,
+    images: tuple[Path, ...],
     schema: str | None,
     system: str | None,
     raw: bool,
@@ -39,6 +50,8 @@ def run(
     from ouzel.cli import display
 
     refuse_beside_raw(raw, system, options["think"], options["chat_template"])
+    if raw and images:
+        raise click.UsageError("--image needs the chat template, which --raw turns off")
     if schema == "-" and (file == "-" or (prompt is None and file is None)):
         raise click.UsageError("the schema and the prompt cannot both come from standard input")
     paths = [] if file is None else [file]
@@ -46,11 +59,12 @@ def run(
         paths.append("-")
     options["schema"] = None if schema is None else read_schema(schema)
     text = "\n\n".join(filter(None, [prompt, *map(read_prompt, paths)]))
-    if not text:
+    if not text and not images:
         raise click.UsageError("there is no prompt in PROMPT, --file or standard input")
-    request = text if raw else [*opening_messages(system), {"role": "user", "content": text}]
+    question = {"role": "user", "content": [*map(_image_part, images), text] if images else text}
+    request = text if raw else [*opening_messages(system), question]
 
-    loaded, generating = open_with(model, options)
+    loaded, generating = open_with(model, options, has_images=bool(images))
     with loaded:
         if options["prompt_cache"] is None:
             loaded.engine.core.scheduler.expect_one_request()
@@ -62,3 +76,11 @@ def run(
             display.explain_cut(answer)
     else:
         display.show_ending(answer, loaded)
+
+
+def _image_part(path: Path) -> Image:
+    """A pipe is read now, since it can be read only once."""
+    if path.is_file():
+        return Image(path, str(path))
+    with path.open("rb") as pipe:
+        return Image(pipe.read(MOST_FILE_BYTES + 1), str(path))

@@ -1,8 +1,10 @@
 """Admission and preemption: which sequences are running, and so hold a KV cache."""
 
+import math
 from collections import Counter
 
 from ouzel.engine.grammar_memory import GrammarMemory
+from ouzel.engine.images import ImageMemory, reserved_bytes
 from ouzel.engine.kv_cache import KvCache
 from ouzel.engine.prefix_cache.in_memory import PrefixCache, notable_tokens
 from ouzel.engine.prefix_cache.prefix import Prefix, page_start
@@ -19,6 +21,7 @@ class Admission:
         self._plan = ledger.plan
         self._cache = cache
         self._grammars = grammars
+        self.images = ImageMemory(ledger)
         self._arrived: dict[Sequence, None] = {}  # since the last step, in order
         self._waiting: list[Sequence] = []
         self.running: dict[Sequence, KvCache] = {}  # the oldest first
@@ -99,6 +102,7 @@ class Admission:
         kv, is_over = self.running.pop(sequence), sequence.is_over
         sequence.is_running = False
         self._grammars.stop(sequence)
+        self.images.release(sequence, math.inf)
         # An answer's last token never ran, and a next turn may spell it in another way.
         self._cache.add_end(kv, len(sequence.tokens) - (is_over and sequence.is_decoding))
         if is_over or not sequence.is_paused:  # a slow client must not make others wait on disk
@@ -137,6 +141,7 @@ class Admission:
         shared = max(0, held - self._ledger.pages[PageKind.FULL])
         kv_bytes -= shared * needs.inventory.page_bytes[PageKind.FULL]
         heap_bytes = self._grammars.nbytes(sequences) + _answers_bytes(sequences)
+        heap_bytes += sum(reserved_bytes(s, self.running.get(s)) for s in sequences)
         return self._plan.spare_bytes(kv_bytes + more_bytes, heap_bytes)
 
     def _charge(self) -> None:

@@ -10,6 +10,7 @@ from ouzel.backends import Span
 from ouzel.engine.admission import Admission
 from ouzel.engine.chunked_prefill import PrefillChunker, StepClock, StepTiming, is_wasteful
 from ouzel.engine.grammar_memory import GrammarIndex, GrammarMemory
+from ouzel.engine.images import whole_rows
 from ouzel.engine.prefix_cache.in_memory import PrefixCache
 from ouzel.engine.prefix_cache.on_disk import DiskCache
 from ouzel.engine.sequence import Sequence
@@ -33,7 +34,7 @@ class Scheduler:
         self.cache = PrefixCache(ledger, disk)
         self._grammars = GrammarMemory(ledger, self.cache, index)
         self.admission = Admission(ledger, self.cache, self._grammars)
-        self._running = self.admission.running
+        self._running, self._images = self.admission.running, self.admission.images
         self.speculator = Speculator(ledger.plan, source)
         self._chunker = PrefillChunker()
         self._has_lost_step = False
@@ -61,6 +62,9 @@ class Scheduler:
         most = self._chunker.most_rows(sum(short.values()) if is_awaited else 0)
         most = min(most, sum(pending.values()))
         shares = self._share(self.fit(most, lambda rows: self._demand(self._share(rows))))
+        self._images.encode(self._positions(shares))
+        if not (shares := {s: count for s, count in shares.items() if not s.is_over}):
+            return {}
         only_decodes = all(s.is_decoding and pending[s] == 1 for s in shares)
         if only_decodes and self.speculator.source != "off":
             self._speculate(shares)
@@ -71,7 +75,7 @@ class Scheduler:
             kv, draft = self._running[sequence], drafts.get(sequence, [])
             tokens = sequence.tokens[len(kv.tokens) : len(kv.tokens) + count] + draft
             outputs = (count == pending[sequence]) + len(draft)
-            spans[sequence] = kv.span(tokens, outputs, len(draft))
+            spans[sequence] = self._images.attach(sequence, kv.span(tokens, outputs, len(draft)))
         self.ledger.arrange(size)
         return spans
 
@@ -83,6 +87,7 @@ class Scheduler:
 
     def commit(self, sequence: Sequence, span: Span, rows: int) -> None:
         self._running[sequence].commit(span, rows)
+        self._images.release(sequence, span.position + rows)
         self.speculator.record_accepted(sequence, rows - 1)
 
     def finish_step(self, spans: dict[Sequence, Span], clock: StepClock) -> None:
@@ -162,7 +167,11 @@ class Scheduler:
             count = min(rows, pending[sequence] - shares[sequence])
             shares[sequence] += count
             rows -= count
-        return +shares
+        return {s: whole_rows(s, own) for s, own in self._positions(+shares).items()}
+
+    def _positions(self, shares: Mapping[Sequence, int]) -> dict[Sequence, range]:
+        starts = {sequence: len(self._running[sequence].tokens) for sequence in shares}
+        return {s: range(start, start + shares[s]) for s, start in starts.items()}
 
     def _demand(
         self, shares: dict[Sequence, int], drafts: Mapping[Sequence, int] = {}
@@ -173,4 +182,6 @@ class Scheduler:
             rows += count + drafted
             outputs += (count == self._pending(sequence)) + drafted
             added += self._running[sequence].missing_bytes(count + drafted, drafted)
+        if any(sequence.prompt.images for sequence in shares):
+            added += self._images.missing_bytes(self._positions(shares), rows, outputs)
         return StepSize(rows, outputs, outputs), added

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ouzel.backends import Counters, Span
+from ouzel.engine.images import PromptImage
 from ouzel.engine.sampler import Sampler
 from ouzel.errors import OuzelError
 from ouzel.graph import Floats
@@ -16,6 +17,8 @@ class TokenPrompt:
 
     tokens: list[int]
     context: int  # the most tokens that it and its answer may have
+    images: tuple[PromptImage, ...] = ()  # in order. Their tokens are `ImageToken`s
+    image_bytes: int = 0  # that those need beside the smallest step, until they have run
     checkpoints: tuple[int, ...] = ()  # positions at which a later prompt is likely to differ
     cache_scope: str = ""  # only prompts with the same scope share the prefix cache
     is_chat: bool = False  # its checkpoints are at the ends of messages

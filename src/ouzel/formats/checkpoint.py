@@ -17,7 +17,8 @@ Format = Literal["gguf", "safetensors"]
 # The parts of a published folder that are no part of its language model.
 _SKIPPED = re.compile(
     r"(language_model\.)?(model\.)?(language_model\.)?"
-    r"(vision_tower|embed_vision|audio_tower|embed_audio|visual|mm_projector|mtp)\."
+    r"(vision_tower|embed_vision|audio_tower|embed_audio|visual|mm_projector|mtp"
+    r"|vision_model|connector)\."
 )
 
 

@@ -1,12 +1,12 @@
 """MLX's quantization: a module's packed weight, its scales and any biases become one tensor."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import filterfalse
 from typing import Any
 
 from ouzel.errors import ModelError, quote
-from ouzel.formats.checkpoint import Group, StoredTensor, is_skipped
+from ouzel.formats.checkpoint import Checkpoint, Group, StoredTensor, is_skipped
 from ouzel.formats.planes import E4M3, E8M0, FP4, FP4_16, FP8
 from ouzel.formats.problems import damaged
 from ouzel.formats.source import Source
@@ -27,23 +27,39 @@ def check_quantization(source: Source, settings: Any) -> None:
         raise damaged(source, f"its quantization is {quote(settings)}")
     overridden = (key for key, value in settings.items() if isinstance(value, dict))
     for module in ["", *filterfalse(is_skipped, overridden)]:
-        mode, bits, group_size = _settings_of(module, settings)
-        if (mode, bits, group_size) not in [*_AFFINE, *_MINIFLOATS]:
-            raise ModelError(
-                f"{source.name} gives {quote(module) if module else 'the model'} the unsupported "
-                f"quantization {quote(mode)}, with {quote(bits)} bits in groups of "
-                f"{quote(group_size)}; use an MLX model in mxfp4, nvfp4 or mxfp8, or an affine one "
-                "of 2 to 6 or 8 bits in groups of 32, 64 or 128"
-            )
+        _check_module(source, module, settings)
+
+
+def _check_module(source: Source, module: str, settings: Mapping[str, Any]) -> None:
+    mode, bits, group_size = _settings_of(module, settings)
+    if (mode, bits, group_size) not in [*_AFFINE, *_MINIFLOATS]:
+        raise ModelError(
+            f"{source.name} gives {quote(module) if module else 'the model'} the unsupported "
+            f"quantization {quote(mode)}, with {quote(bits)} bits in groups of "
+            f"{quote(group_size)}; use an MLX model in mxfp4, nvfp4 or mxfp8, or an affine one "
+            "of 2 to 6 or 8 bits in groups of 32, 64 or 128"
+        )
+
+
+def join_tower_planes(tower: Checkpoint) -> Mapping[str, StoredTensor]:
+    """Opening a model leaves its tower's modules alone, so that text never depends on them."""
+    if not (settings := tower.metadata.get("quantization")):
+        return tower.tensors
+    for name, tensor in tower.tensors.items():
+        if name.endswith(".scales"):
+            _check_module(tensor.source, name.removesuffix(".scales"), settings)
+    return join_planes(tower.tensors, settings, skips=lambda _: False)
 
 
 def join_planes(
-    tensors: Mapping[str, StoredTensor], settings: Mapping[str, Any]
+    tensors: Mapping[str, StoredTensor],
+    settings: Mapping[str, Any],
+    skips: Callable[[str], bool] = is_skipped,
 ) -> dict[str, StoredTensor]:
     """Join the weight, scales and biases of each module that has scales."""
     joined = dict(tensors)
     modules = (name.removesuffix(".scales") for name in tensors if name.endswith(".scales"))
-    for module in filterfalse(is_skipped, modules):
+    for module in filterfalse(skips, modules):
         mode, bits, group_size = _settings_of(module, settings)
         type, scale_type = _MINIFLOATS.get((mode, bits, group_size)) or (AFFINE_TYPES[bits], None)
         planes = [joined.pop(f"{module}.scales")]

@@ -24,7 +24,7 @@ MAX_SELECTED = 1 << 16
 
 
 class Embed(Op):
-    """the step's tokens -> their rows of the embedding table"""
+    """the step's tokens -> their rows of the embedding table, or within an image its values"""
 
     table: StoredTensor
 
@@ -137,6 +137,9 @@ class Rotation(Op):
     frequencies: Floats
     amplitude: float = 1
     stride: int = 1  # positions are rounded down to a multiple of it
+    # Multimodal RoPE: whether each frequency takes a position's time (0), row (1) or column (2).
+    # They differ only inside an image. Text goes on from the largest of them, plus one.
+    axes: tuple[int, ...] = ()
 
 
 class Rope(Op):

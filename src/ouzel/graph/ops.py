@@ -140,9 +140,16 @@ def head_matmul(
     return x.emit(nodes.HeadMatmul((x,), (x.like(width),), tuple(matrices), is_transposed))
 
 
-def rotation(tokens: Tensor, frequencies: Floats, amplitude: float = 1, stride: int = 1) -> Tensor:
+def rotation(
+    tokens: Tensor,
+    frequencies: Floats,
+    amplitude: float = 1,
+    stride: int = 1,
+    axes: tuple[int, ...] = (),
+) -> Tensor:
+    assert len(axes) in (0, len(frequencies))
     angles = tokens.like(2 * len(frequencies))
-    return tokens.emit(nodes.Rotation((), (angles,), frequencies, amplitude, stride))
+    return tokens.emit(nodes.Rotation((), (angles,), frequencies, amplitude, stride, axes))
 
 
 def rope(

@@ -79,6 +79,9 @@ class EngineConfig:
     chat_template: str | None = string(  # the file's text
         _read_template, "FILE", help="Write prompts with this Jinja template, not the model's."
     )
+    image_tokens: int | None = integer(
+        None, 1, help="Most tokens for an image: fewer are faster. Default: the model's."
+    )
     prompt_cache: str | None = string(
         require_path, "DIR", help="Keep the prefix cache in DIR too, past a restart. Default: off."
     )

@@ -30,6 +30,7 @@ from ouzel.formats.source import expand_home
 from ouzel.hub import locate
 from ouzel.kernels import find_kernels
 from ouzel.llm.config import GPUS, EngineConfig
+from ouzel.llm.images import Vision
 from ouzel.llm.model import Model
 from ouzel.llm.prompts import InputProcessor
 from ouzel.llm.shared_engine import SharedEngine
@@ -209,7 +210,18 @@ def _start_engine(
         engine.close()
         raise
     template, defaults = model.template, model.defaults
-    inputs = InputProcessor(plan, longest, tokenizer, template, defaults, trie, engine.lend)
+    vision = model.towers.kind and Vision(
+        finder=model.towers,
+        most_tokens=config.image_tokens,
+        threads=host_resources(config).threads,
+        tokenizer=tokenizer,
+        ledger=core.ledger,
+        lend=engine.lend,
+        require_open=core.runner.require_open,
+        folder=folder,
+        can_run_images=model.device.runs_images,
+    )
+    inputs = InputProcessor(plan, longest, tokenizer, template, defaults, trie, engine.lend, vision)
     has_optional_bytes = plan.needs is not model.needs
     return Model(engine, model.device, has_optional_bytes, inputs, find_kernels())
 

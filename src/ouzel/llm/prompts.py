@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ouzel.chat import sandbox
@@ -20,6 +21,7 @@ from ouzel.engine.sampling_params import SamplingParams
 from ouzel.engine.sequence import TokenPrompt
 from ouzel.errors import BudgetError, ContextError, RequestError, quote
 from ouzel.llm.defaults import SamplingDefaults
+from ouzel.llm.images import Gallery, Vision
 from ouzel.llm.request import Request
 from ouzel.memory import Plan
 from ouzel.options import require_integer, spell
@@ -70,9 +72,11 @@ class InputProcessor:
     defaults: SamplingDefaults
     trie: Trie
     lend: Lend
+    vision: Vision | None = None  # if the model's family reads images
 
     def __post_init__(self) -> None:
-        self._writer = ChatWriter(self.template, self.tokenizer, self.lend)
+        image_text = self.vision.template_text if self.vision else ""
+        self._writer = ChatWriter(self.template, self.tokenizer, self.lend, image_text)
         self._has_warned = False
 
     def prepare(self, request: Request) -> PreparedRequest:
@@ -84,14 +88,19 @@ class InputProcessor:
         )
         tool_config = replace(tool_config, has_schema=request.schema is not None)
         is_chat = request.messages is not None
+        request, gallery = self._with_image_marks(request)
         with sandbox.clock_at(request.now):
-            encode = self._encode_chat if is_chat else self._encode_raw
+            encode = partial(self._encode_chat, gallery) if is_chat else self._encode_raw
             tokens, checkpoints, is_continued = encode(request, tool_config)
             chat_tokens = tokens if is_chat else None
             grammar = self._grammar(chat_tokens, tool_config, request.schema)
         context = self._context_beside(grammar, len(tokens)) if grammar else self.plan.context
+        grammar_bytes = grammar.nbytes + self.trie.peak_bytes if grammar else 0
+        images, image_bytes = gallery.place(tokens, grammar_bytes) if gallery else ((), 0)
         return PreparedRequest(
             tokens=tokens,
+            images=images,
+            image_bytes=image_bytes,
             context=context,
             checkpoints=checkpoints,
             cache_scope=request.cache_scope,
@@ -106,6 +115,15 @@ class InputProcessor:
             context_notice=self._context_notice(context),
             choices=request.choices,
         )
+
+    def _with_image_marks(self, request: Request) -> tuple[Request, Gallery | None]:
+        """The request, with a mark or a note in the text for each image, if any is to be read."""
+        if request.messages is None or not self.vision:
+            return request, None
+        messages = checked_messages(request.messages, keeps_images=True)
+        if gallery := self.vision.gallery(messages, request.cache_scope, request.opens_paths):
+            return replace(request, messages=gallery.with_marks(messages, self._too_long)), gallery
+        return request, None
 
     def _encode_raw(self, request: Request, tool_config: ToolConfig) -> _Encoded:
         if request.think is not None or tool_config.offered or request.template_variables:
@@ -122,7 +140,9 @@ class InputProcessor:
         checkpoint = len(tokens) - _CHECKPOINT_TOKENS
         return tokens, (checkpoint,) if checkpoint > 0 else (), False
 
-    def _encode_chat(self, request: Request, tool_config: ToolConfig) -> _Encoded:
+    def _encode_chat(
+        self, gallery: Gallery | None, request: Request, tool_config: ToolConfig
+    ) -> _Encoded:
         if (think := request.think) not in (True, False, None):
             raise RequestError(f"think must be True, False or None, not {quote(think)}")
         if request.choices:
@@ -137,7 +157,9 @@ class InputProcessor:
             variables.setdefault("add_generation_prompt", True)
         shown = [messages, variables, *(tool.given for tool in tool_config.offered)]
         with self._refusing_huge([text for text, _ in walk_texts(shown, depth=-1) if text]):
-            ids, boundaries, is_continued = self._writer.encode(messages, tool_config, **variables)
+            ids, boundaries, is_continued = self._writer.encode(
+                messages, tool_config, gallery, **variables
+            )
         if is_continued and (request.schema is not None or tool_config.is_required):
             raise RequestError(
                 "a schema or a required call cannot continue the assistant's text; "

@@ -40,6 +40,7 @@ class Request:
     progress: Callable[[int, int], None] | None = None  # gets prompt tokens done, and in all
     now: datetime | None = None  # the time that a template sees, if not the clock's
     cache_scope: str = ""  # only requests with the same one share the prefix cache
+    opens_paths: bool = False  # an image may be a path in a string, which no client's may be
     is_one_off: bool = False  # unlikely to have a next turn, so the prefix cache drops it early
 
     def __post_init__(self) -> None:
@@ -62,7 +63,7 @@ class Request:
         own = {name: value for name, value in keywords.items() if name in _KEYWORDS}
         options = {name: value for name, value in keywords.items() if name not in own}
         own["messages" if _is_chat(prompt) else "prompt"] = prompt
-        return cls(options=options, **own, **more)
+        return cls(options=options, opens_paths=True, **own, **more)
 
     def checked_options(self) -> dict[str, Any]:
         if self.progress is not None and not callable(self.progress):

@@ -156,6 +156,7 @@ class SharedEngine:
                 finally:
                     with self._closing_lock:
                         runner.backend.close()
+                        self.core.ledger.evict_guest()
                         runner.files.close()
                     self._when_dropped.detach()
                     _save_trace(runner.recorder, self.core.plan)
@@ -167,6 +168,8 @@ class SharedEngine:
         _open_engines.remove(self)
         self._when_dropped.detach()
         self._runner.backend.disown()
+        if guest := self.core.ledger.guest:
+            guest.disown()
 
     def _make_locks(self) -> None:
         self._lock = threading.RLock()  # held for a turn

@@ -9,6 +9,7 @@ from ouzel.backends.device import Device, HostResources
 from ouzel.chat.loading import load_template, load_tokenizer
 from ouzel.errors import OuzelError
 from ouzel.formats import Checkpoint, LocalFile, Mirror, Source
+from ouzel.graph import nodes
 from ouzel.llm.config import EngineConfig
 from ouzel.llm.defaults import SamplingDefaults
 from ouzel.memory import Inventory, Needs, Plan, take_inventory
@@ -22,6 +23,7 @@ from ouzel.memory.process import (
 )
 from ouzel.models import record_model
 from ouzel.models.mtp_file import with_mtp_file
+from ouzel.models.towers.finding import TowerFinder
 from ouzel.tracing import RECORDER_BYTES, Recorder
 
 HEAP_BYTES = 10 << 20  # set aside for templates and tokenizing; more has to be borrowed
@@ -78,6 +80,8 @@ class WeightlessModel:
             greeting = [{"role": "user", "content": "Hello"}]
             self.tokenizer.encode(template.escape(template.render(greeting)))
 
+        width = program.all(nodes.Embed)[0].outputs[0].width
+        self.towers = TowerFinder(checkpoint, width, self.tokenizer.added_ids)
         self.files = {part.source for t in checkpoint.tensors.values() for part in (t, *t.planes)}
         # A folder's config.json, which is in none of those files.
         self.metadata = {} if checkpoint.format == "gguf" else checkpoint.metadata

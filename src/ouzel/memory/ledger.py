@@ -28,6 +28,13 @@ class Pools(Protocol):
         """Store what the caller has written to the result of `page_memory`."""
 
 
+class Guest(Protocol):
+    """Weights that are seldom used, such as a vision tower's. They stay only in unwanted memory."""
+
+    def close(self) -> None: ...
+    def disown(self) -> None: ...
+
+
 class Ledger:
     """Counts the pages and the heap in use, and gives the rest of the budget to the pools."""
 
@@ -42,6 +49,8 @@ class Ledger:
         self.heap_bytes = 0  # what sequences keep outside their pages
         self.spending = Spending(plan.needs.fixed_bytes, 0, 0, 0, 0)  # as last arranged
         self.gpu_spending: Spending | None = None
+        self.guest: Guest | None = None
+        self._guest_bytes = self._borrowed_bytes = 0
 
     @property
     def kv_bytes(self) -> int:
@@ -87,14 +96,30 @@ class Ledger:
         """Size the pools for a step that fits."""
         layout = self.layout(step, borrowed_bytes=borrowed_bytes)
         assert layout is not None
+        self._borrowed_bytes = borrowed_bytes
+        if self.guest and not self._leaves(step, self._guest_bytes):
+            self.evict_guest()
         if layout != self._layout:
             self._layout = None  # unknown, if this is interrupted
             self.pools.arrange(layout)
             self._layout = layout
         page_bytes = self.kv_bytes - self.heap_bytes
         self.spending = self.plan.spending(layout, page_bytes, self.heap_bytes)
+        self.spending = self.spending._replace(trunk=self.spending.trunk + self._guest_bytes)
         self.gpu_spending = self.plan.gpu_spending(layout, page_bytes)
         return layout
+
+    def host(self, guest: Guest, nbytes: int) -> bool:
+        """Take a guest if there is room beside what is now lent. It is closed once there is not."""
+        self.evict_guest()
+        if self._leaves(_NO_STEP, nbytes):
+            self.guest, self._guest_bytes = guest, nbytes
+        return self.guest is guest
+
+    def evict_guest(self) -> None:
+        guest, self.guest, self._guest_bytes = self.guest, None, 0
+        if guest:
+            guest.close()
 
     def can_lend(self, nbytes: int) -> bool:
         return self.layout(_NO_STEP, borrowed_bytes=nbytes) is not None
@@ -110,6 +135,10 @@ class Ledger:
             yield
         finally:
             release_free_memory()
+
+    def _leaves(self, step: StepSize, nbytes: int) -> bool:
+        """Whether so much is left when all of the model's own weights are in memory."""
+        return self.plan.holds_everything(self.layout(step, 0, self._borrowed_bytes + nbytes))
 
 
 def _holder_bytes(kind: PageKind) -> int:

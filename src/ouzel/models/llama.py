@@ -23,6 +23,7 @@ class Config:
 def read_config(settings: Settings) -> Config:
     settings.forbid("num_local_experts", "expert_count")  # GGUF calls Mixtral a llama too
     settings.forbid("rope_interleaved")
+    settings.forbid("qk_layer_norms")  # SmolVLM's config has it
     settings.get("is_llama_config")  # SmolLM2's trainer leaves this mark
     heads = attention.read_heads(settings)
     rope.require_whole(settings, heads.size)

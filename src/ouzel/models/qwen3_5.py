@@ -30,7 +30,7 @@ class Config:
     is_recurrent: tuple[bool, ...]  # for each layer
     delta: delta.Config
     heads: attention.Heads
-    rope: rope.Rope  # for text, the three sections of multimodal RoPE all have the same position
+    rope: rope.Rope
     experts: mlp.Config | None
 
 
@@ -46,7 +46,7 @@ def read_config(settings: Settings) -> Config:
         ),
         delta=delta.read_config(settings),
         heads=heads,
-        rope=rope.read(settings, rope.read_size(settings, heads.size, share=0.25)),
+        rope=rope.read_interleaved(settings, rope.read_size(settings, heads.size, share=0.25)),
         experts=None if is_dense else mlp.read_softmax(settings, normalizes=True),
     )
 

@@ -101,7 +101,7 @@ def read_config(settings: Settings) -> Config:
     gates = ("sigmoid",) if settings.is_gguf else ("silu", "sigmoid")  # no key of GGUF says it
     gate = settings.choice("output_gate_type", None, *gates)
     heads, layers = attention.read_heads(settings), settings.layers()
-    rotary = rope.read(settings, rope.read_size(settings, heads.size, share=1))
+    rotary = rope.read_interleaved(settings, rope.read_size(settings, heads.size, share=1))
     is_recurrent = tuple(
         layer.get("layer_types") != "indexed_attention"
         and delta.is_recurrent(index, layer, "full_attention_interval", 4)

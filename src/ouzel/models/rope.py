@@ -12,6 +12,8 @@ from ouzel.models.settings import Key, Settings
 
 NAMES: Names = {"rope_divisors": ((), "rope_freqs.weight")}
 
+TIME, ROW, COLUMN = range(3)  # the axes of multimodal RoPE
+
 _PLACES = ("rope_scaling", "rope_parameters")
 _ORIGINAL = "original_max_position_embeddings"
 _CONTEXT_KEYS = (("max_position_embeddings", "model_max_length"), "context_length")
@@ -36,6 +38,7 @@ class Rope:
     size: int  # how many of a head's values rotate
     yarn: Yarn | None = None
     divisors: tuple[float, ...] = (1,)  # of each pair's frequency, or one for all
+    axes: tuple[int, ...] = ()  # of each pair, in multimodal RoPE
 
     def frequencies(self) -> Floats:
         """The angle per position of each pair of values."""
@@ -57,7 +60,7 @@ class Rope:
 
     def rotation(self, tokens: Tensor, *, stride: int = 1, sign: int = 1) -> Tensor:
         amplitude = self.yarn.amplitude if self.yarn else 1
-        return ops.rotation(tokens, self.frequencies() * sign, amplitude, stride)
+        return ops.rotation(tokens, self.frequencies() * sign, amplitude, stride, self.axes)
 
     def with_stored_divisors(self, weights: Weights) -> "Rope":
         """GGUF has no keys for Llama 3.1's scaling, and holds its result as a tensor."""
@@ -74,6 +77,16 @@ def read_plain(settings: Settings, size: int, theta: float | None = None) -> Rop
 
 def read(settings: Settings, size: int) -> Rope:
     return Rope(_read_theta(settings), size, read_yarn(settings))
+
+
+def read_interleaved(settings: Settings, size: int) -> Rope:
+    """Like `read`, but pairs take turns among the axes, until the sections are used up."""
+    keys = (_within(_PLACES, "mrope_section"), "rope.dimension_sections")
+    sections = settings.get(*keys, default=[11, 11, 10])
+    if not isinstance(sections, list) or list(map(type, sections[:3])) != [int] * 3:
+        settings.refuse(*keys, "a list of three integers")
+    axes = (pair % 3 if pair < 3 * sections[pair % 3] else TIME for pair in range(size // 2))
+    return replace(read(settings, size), axes=tuple(axes))
 
 
 def read_llama3(settings: Settings, size: int, theta: float) -> Rope:

@@ -10,7 +10,9 @@ from ouzel.formats.checkpoint import is_skipped
 from ouzel.models.settings import Settings
 from ouzel.options import spell
 
-_NESTING = re.compile(r"^(model\.)?(language_model\.)+")  # as published, and as MLX writes it
+_NESTING = re.compile(r"^(model\.)?((language|text)_model\.)+")  # as published, and as in MLX
+# What stands for "model." in Nemotron-H, and in MLX's SmolVLM.
+_OTHER_ROOT = re.compile(r"^(backbone\.|language_model\.(?=layers|embed_tokens|norm))")
 # What torch.compile, DDP, FSDP, activation checkpointing and PEFT put around any module.
 _WRAPPER = re.compile(
     r"\b(_orig_mod|module|_fsdp_wrapped_module|_checkpoint_wrapped_module|base_layer)\."
@@ -64,7 +66,7 @@ def _from_folder(checkpoint: Checkpoint) -> Checkpoint:
     """Drops an MTP head too, which has a name of its own or is numbered after the last layer."""
     tensors: dict[str, StoredTensor] = {}
     for stored_name, tensor in _unwrapped(checkpoint.tensors):
-        name = _NESTING.sub(r"\1", re.sub(r"^backbone\.", "model.", stored_name))
+        name = _NESTING.sub(r"\1", _OTHER_ROOT.sub("model.", stored_name))
         if is_skipped(name) or name.endswith(_DERIVED):
             continue
         if (other := tensors.setdefault(name, tensor)) is not tensor:

@@ -15,14 +15,16 @@ _BOOKKEEPING = """model_type architectures dtype torch_dtype name_or_path model_
     expert_dtype per_layer_config transformers.js_config"""
 _TRAINING = """initializer_range aux_loss_alpha seq_aux router_aux_loss_coef router_jitter_noise
     output_router_logits mtp_loss_scaling_factor rescale_prenorm_residual gradient_checkpointing
-    time_step_floor time_step_max time_step_min ignore_index rope.scaling.finetuned"""
+    time_step_floor time_step_max time_step_min ignore_index rope.scaling.finetuned
+    neftune_noise_alpha"""
 _SPEED_AND_PRECISION = """chunk_size chunk_size_feed_forward pretraining_tp ep_size router_dtype
     moe_router_dtype mamba_ssm_dtype mamba_ssm_cache_dtype residual_in_fp32 use_mamba_kernels
     moe_shared_expert_overlap num_logits_to_keep experts_implementation"""
 _TOWERS_AND_HEADS = """language_model_only video_placeholder use_unified_vision_chunk
     mrope_section mrope_interleaved rope.dimension_sections index_share_for_mtp_iteration
     num_nextn_predict_layers num_mtp_layers nextn_predict_layers
-    projection_hidden_size projection_layer_norm_eps"""
+    projection_hidden_size projection_layer_norm_eps
+    scale_factor pixel_shuffle_factor perceiver_config use_resampler"""
 # The tensors' shapes say these, or another key does.
 _REDUNDANT = """vocab_size hidden_size intermediate_size moe_intermediate_size head_dim qk_head_dim
     shared_expert_intermediate_size moe_shared_expert_intermediate_size num_experts o_lora_rank

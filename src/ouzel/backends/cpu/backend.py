@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from ouzel import _native as native
 from ouzel.backends.base import UNFUSED_CPU, Progress, Span, arithmetic_of
-from ouzel.backends.core import CoreBackend
+from ouzel.backends.core import CoreBackend, native_span
 from ouzel.backends.cpu.lowering import Lowering
 from ouzel.formats import Mirror
 from ouzel.graph import Floats, Program, nodes
@@ -52,7 +52,7 @@ class CpuBackend(CoreBackend[native.Runtime]):
 
     def draft(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
         with self._reading():
-            self._runtime.draft([native.Span(*span) for span in spans], logits, progress)
+            self._runtime.draft(list(map(native_span, spans)), logits, progress)
 
     def page_memory(self, kind: PageKind, page: int) -> memoryview:
         return self._runtime.page_memory(kind, page).data

@@ -9,7 +9,7 @@ from ouzel import _native as native
 from ouzel.backends.storage import Files
 from ouzel.errors import ModelError
 from ouzel.formats import Mirror, StoredTensor, read_factors
-from ouzel.graph import Gating, Op, Program, Routing, Stack, Tensor, allocate, nodes
+from ouzel.graph import Gating, Op, Program, Routing, Stack, Tensor, allocate, nodes, vision
 from ouzel.memory import Inventory
 from ouzel.memory.inventory import tile_rows
 
@@ -93,7 +93,16 @@ class Lowering:
                 tiled = self._tiled.get(op) or [self._tiles[matrix] for matrix in op.matrices]
                 return native.Matmul(x, outs, tiled)  # a prefetch's has no tiles of its own
             case nodes.Rotation(), [out]:
-                return native.Rotation(out, _numbers(op.frequencies), op.amplitude, op.stride)
+                frequencies = _numbers(op.frequencies)
+                return native.Rotation(out, frequencies, op.amplitude, op.stride, op.axes)
+            case vision.ImageRows(), [out]:
+                return native.ImageRows(out)
+            case vision.AttendPatches(), [q, k, v, out]:
+                return native.AttendPatches(q, k, v, out, op.head_size, op.scale)
+            case vision.MergePatches(), [x, out]:
+                return native.MergePatches(x, out, op.side)
+            case vision.ExactGelu(), [x, out]:
+                return native.ExactGelu(x, out)
             case nodes.Rope(), [x, rotation, out]:
                 return native.Rope(x, rotation, out, op.head_size, op.pairs_neighbours, op.start)
             case nodes.Route(), [scores, ids, weights]:

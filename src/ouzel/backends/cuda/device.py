@@ -24,6 +24,7 @@ _LACKING_TYPES = ("Q2_0", "NVFP4", "FP4_16", "AFFINE2", "AFFINE3", "AFFINE5", "A
 
 class CudaDevice(Device):
     name = "cuda"
+    runs_images = False
     ops = frozenset({
         nodes.Add, nodes.Attend, nodes.CausalConv1d, nodes.Embed, nodes.Experts, nodes.Gate,
         nodes.GatedDeltaRule, nodes.KimiDeltaAttention, nodes.Matmul, nodes.MultiplyAdd,

@@ -6,10 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from ouzel.backends.base import NO_PAGE, Counters, ExpertMap, Picks, Progress, Span
-from ouzel.backends.reference import attention, experts, recurrence, rows
+from ouzel.backends.reference import attention, experts, recurrence, rows, vision
 from ouzel.backends.reference.rows import Array
 from ouzel.formats import read_floats
 from ouzel.graph import Floats, Op, Program, Tensor, nodes
+from ouzel.graph import vision as vision_nodes
 from ouzel.memory import PAGE_POSITIONS, Inventory, Layout, PageKind
 
 _Page = dict[tuple[int, int], Array]  # keyed by (an op's offset in the page, position)
@@ -57,7 +58,17 @@ class ReferenceBackend:
     def _compute(self, op: Op, span: Span, *inputs: Array) -> Sequence[Array]:
         match op, inputs:
             case nodes.Embed(), ():
-                return [np.stack([read_floats(op.table.at(token)) for token in span.tokens])]
+                x = np.stack([read_floats(op.table.at(token)) for token in span.tokens])
+                return [vision.with_image_rows(x, span)]
+            case vision_nodes.ImageRows(), ():
+                x = np.zeros((len(span.tokens), op.outputs[0].width), np.float32)
+                return [vision.with_image_rows(x, span)]
+            case vision_nodes.AttendPatches(), _:
+                return [vision.attend(op, *inputs)]
+            case vision_nodes.MergePatches(), (x,):
+                return [vision.merge(op, x, span.images[0])]
+            case vision_nodes.ExactGelu(), (x,):
+                return [vision.exact_gelu(x)]
             case nodes.EmbedNgrams(), (ids,):
                 return [rows.embed_ngrams(op, ids)]
             case nodes.OutputRows(), (x,):
@@ -94,7 +105,8 @@ class ReferenceBackend:
             case nodes.Matmul(), (x,):
                 return [x @ read_floats(matrix).T for matrix in op.matrices]
             case nodes.Rotation(), ():
-                return [rows.rotation(op, span.position + np.arange(len(span.tokens)))]
+                along = vision.coordinates(span.images, span.position + len(span.tokens))
+                return [rows.rotation(op, np.arange(span.position, len(along)), along)]
             case nodes.Rope(), (x, rotation):
                 return [rows.rope(op, x, rotation)]
             case nodes.Route(), (scores,):
@@ -151,7 +163,8 @@ class ReferenceBackend:
         old = [self._page(op, span, p)[offset, p] for p in positions[: -len(new)].tolist()]
         is_kept = (positions + 1) % stride == 0
         ages = np.arange(span.position, end)[:, None] - positions[is_kept]
-        return attention.Visible(np.vstack([*old, new])[is_kept], (ages >= 0) & (ages < window))
+        is_seen = (ages >= 0) | (bool(op.window) & vision.sees_ahead(span, positions[is_kept]))
+        return attention.Visible(np.vstack([*old, new])[is_kept], is_seen & (ages < window))
 
     def _recur(
         self, op: Op, span: Span, advance: Callable[..., tuple[Array, Array]], *inputs: Array

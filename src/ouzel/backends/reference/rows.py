@@ -70,8 +70,10 @@ def head_matmul(op: nodes.HeadMatmul, x: Array) -> Array:
     return np.hstack([head @ matrix for head, matrix in zip(heads, matrices, strict=True)])
 
 
-def rotation(op: nodes.Rotation, positions: Array) -> Array:
-    angles = np.outer((positions // op.stride * op.stride).astype(np.float32), op.frequencies)
+def rotation(op: nodes.Rotation, positions: Array, coordinates: Array) -> Array:
+    positions = positions // op.stride * op.stride
+    along = coordinates[positions][:, op.axes] if op.axes else positions[:, None]
+    angles = along.astype(np.float32) * op.frequencies
     return np.hstack([op.amplitude * np.cos(angles), op.amplitude * np.sin(angles)])
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ouzel.chat.conversation import samples
 from ouzel.chat.conversation.boundaries import Boundaries
 from ouzel.chat.conversation.capabilities import Capabilities
 from ouzel.chat.conversation.history import ordered_history
+from ouzel.chat.conversation.image_marks import render_with_marks
 from ouzel.chat.conversation.normalizing import normalize
 from ouzel.chat.conversation.schemas import simplified, with_descriptions
 from ouzel.chat.conversation.workarounds import cut_at_mark, with_cut_mark, without_disguises
@@ -33,6 +34,13 @@ class ChatPrompt(NamedTuple):
     continues_answer: bool  # it ends after some text of the assistant's
 
 
+class Images(Protocol):
+    """Those whose marks (see image_marks.py) are in a conversation."""
+
+    def expand(self, prompt: str) -> str:
+        """Replace each mark by the special tokens that stand for its image."""
+
+
 class _Ending(NamedTuple):
     """How a prompt ends: inside a field of the last turn, or else after that turn."""
 
@@ -44,8 +52,14 @@ class ChatWriter:
     """Turns conversations into prompts. Threads may share it: at worst, two probe the template."""
 
     def __init__(
-        self, template: ChatTemplate, tokenizer: ChatTokenizer, lend: Lend = nullcontext
+        self,
+        template: ChatTemplate,
+        tokenizer: ChatTokenizer,
+        lend: Lend = nullcontext,
+        image_text: str = "",
     ) -> None:
+        """`image_text` is what the template writes for an image, if the model reads any."""
+        self._image_text = image_text
         self._lend = lend
         self._template = template
         self._tokenizer = tokenizer
@@ -55,7 +69,12 @@ class ChatWriter:
         self._boundaries: dict[tuple[object, ...], Boundaries] = {}  # by that and the variables
 
     def encode(
-        self, messages: Sequence[Mapping[str, Any]], tool_config: ToolConfig, /, **variables: Any
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        tool_config: ToolConfig,
+        images: Images | None = None,
+        /,
+        **variables: Any,
     ) -> ChatPrompt:
         """The prompt for OpenAI's `messages` and the `variables` of `apply_chat_template`.
 
@@ -83,7 +102,7 @@ class ChatWriter:
                     raise
                 text = self._write_ending(history, list(map(_completed, shown)), escaped, ending)
             self._require_shown_roles(history)
-        tokens = self._tokenizer.encode(text, self._lend)
+        tokens = self._tokenizer.encode(images.expand(text) if images else text, self._lend)
         boundaries = self._boundaries_for(bool(shown), escaped)
         positions = boundaries.find(tokens, history[-1]["role"], ending.opens_turn)
         continues_answer = ending.continued == "content" and bool(history[-1]["content"])
@@ -126,7 +145,11 @@ class ChatWriter:
             history = list(self._format.rewrite_calls(history))
         turns = normalize(history, tools, capabilities)
         shown = tools if capabilities.shows_tools else None
-        text = self._template.render(turns, shown, **variables)
+
+        def render(turns: list[Message]) -> str:
+            return self._template.render(turns, shown, **variables)
+
+        text = render_with_marks(render, turns, self._image_text)
         return without_disguises(self._format.repair_prompt(text))
 
     def _require_shown_roles(self, history: list[Message]) -> None:

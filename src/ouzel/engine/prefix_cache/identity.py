@@ -25,7 +25,7 @@ _THREADS = 4
 _NOTABLE_BYTES = 1 << 30  # digesting a larger file takes long enough to be logged
 
 # The code that computes a page. The tokenizer is left out, as the cache is keyed by token ids.
-_PACKAGES = ("backends", "engine", "formats", "graph", "memory", "models")
+_PACKAGES = ("backends", "engine", "formats", "graph", "images", "memory", "models")
 _SOURCE_SUFFIXES = (".py", ".cu", ".cuh")
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ouzel.engine.images import ImageToken
 from ouzel.engine.kv_cache import KvCache, PageKey, pages_needed
 from ouzel.engine.prefix_cache.folder import CacheFolder
 from ouzel.engine.prefix_cache.prefix import Prefix, page_end, page_start
@@ -95,6 +96,7 @@ class _Names:
 
     def __init__(self, identity: bytes, prefix: Prefix) -> None:
         self._tokens = np.array(prefix.tokens, "<u4")
+        self._images = {at: t.digest for at, t in enumerate(prefix.tokens) if type(t) is ImageToken}
         self._links = [sha256(identity + prefix.scope.encode(errors="surrogatepass")).digest()]
         for end in range(PAGE_POSITIONS, len(prefix.tokens) + 1, PAGE_POSITIONS):
             self._links.append(self._digest(end))
@@ -111,4 +113,7 @@ class _Names:
     def _digest(self, end: int) -> bytes:
         index = (end - 1) // PAGE_POSITIONS
         tokens = self._tokens[index * PAGE_POSITIONS : end]
-        return sha256(self._links[index] + tokens.tobytes()).digest()
+        digest = sha256(self._links[index] + tokens.tobytes())
+        for at in filter(self._images.__contains__, range(end - len(tokens), end)):
+            digest.update(b"%d" % at + self._images[at])
+        return digest.digest()

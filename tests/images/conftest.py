@@ -1,0 +1,30 @@
+from collections import Counter
+from functools import cache
+
+import pytest
+
+from ouzel.images import decoding
+from ouzel.llm.encoder import Encoder
+from tests.images import seeing
+
+
+@pytest.fixture(scope="session")
+def folder_of(tmp_path_factory):
+    return cache(lambda name: seeing.write_folder(tmp_path_factory.mktemp(name) / "tiny", name))
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """Counts the images that are decoded to be checked, decoded to be seen, and encoded."""
+    counts = Counter()
+
+    def count(owner, name):
+        function = getattr(owner, name)
+        monkeypatch.setattr(
+            owner, name, lambda *given: (counts.update([name]), function(*given))[1]
+        )
+
+    count(decoding, "check")
+    count(decoding, "views")
+    count(Encoder, "encode")
+    return counts
