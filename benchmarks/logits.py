@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from ouzel.graph import Floats
 
 
-def compile_against_peer(peer: Path, source: Path, folder: Path) -> Path:
+def compile_against_peer(peer: Path, source: Path, folder: Path, *more: str) -> Path:
+    """`more` names libraries of the peer's besides llama."""
     program = folder / source.stem
-    includes = [f"-I{peer}/llama.cpp/{name}" for name in ("include", "ggml/include")]
+    includes = [f"-I{peer}/llama.cpp/{name}" for name in ("include", "ggml/include", "tools/mtmd")]
     libraries = [f"-L{peer}/bin", f"-Wl,-rpath,{peer.resolve()}/bin", "-lllama"]
+    libraries += [f"-l{name}" for name in more]
     compiler = os.environ.get("CXX", "c++")
     subprocess.run([compiler, "-w", source, "-o", program, *includes, *libraries], check=True)
     return program

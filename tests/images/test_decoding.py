@@ -137,7 +137,11 @@ def test_base64_may_be_wrapped_unpadded_or_in_the_url_alphabet():
 def test_a_pil_image_is_left_as_it_was():
     picture = PIL.Image.open(io.BytesIO(saved(PICTURE.convert("RGBA"), exif=with_orientation(6))))
     pixels_of(picture)
-    assert (picture.mode, picture.size, picture.getpixel((0, 0))) == ("RGBA", (240, 160), (255,) * 4)
+    assert (picture.mode, picture.size, picture.getpixel((0, 0))) == (
+        "RGBA",
+        (240, 160),
+        (255,) * 4,
+    )
 
 
 def test_a_pil_images_digest_covers_every_pixel_and_the_palette():

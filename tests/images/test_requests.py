@@ -174,7 +174,7 @@ def test_another_size_of_the_same_image_shares_no_state(load, tmp_path):
 
 def test_a_prompt_resumes_inside_a_bidirectional_image(load):
     """Without a checkpoint, a window that has forgotten nothing resumes at any page."""
-    first, second = (asking("Look at this: ", PICTURE, text) for text in ("A", "B"))
+    first, second = (asking("Please look at this: ", PICTURE, text) for text in ("A", "B"))
     with load(image_tokens=12) as model, recorded_logits() as rows:
         model.chat([second], max_tokens=1)
     with load(image_tokens=12) as model, recorded_logits() as resumed:
@@ -200,7 +200,7 @@ def test_a_batch_gives_each_request_its_own_answer(load, name, folder_of, smalle
 def test_the_tower_stays_only_in_memory_that_nothing_else_wants(model):
     ledger = model.engine.core.ledger
     model.chat([user()], max_tokens=1)
-    assert ledger.guest is None
+    assert (model.reads_images, ledger.guest) == (True, None)
     expected = model.chat([asking(PICTURE)], **GREEDY).logprobs
     assert ledger.guest is not None
     spare = max(n for n in range(0, model.budget_bytes, 1 << 20) if ledger.can_lend(n))
@@ -234,6 +234,7 @@ def test_a_model_without_its_tower_says_so_and_still_answers(folder_of, tmp_path
     folder = shutil.copytree(folder_of("gemma4"), tmp_path / "text")
     write_shards(folder, {n: e for n, e in read_shards(folder).items() if "vision" not in n})
     with ouzel.load(folder) as model:
+        assert not model.reads_images
         with pytest.raises(ouzel.RequestError, match="without its vision tower; use a release"):
             model.chat([asking(PICTURE)])
         assert "[image omitted" in prompt_of(model, asking(PICTURE), ANSWER, user())

@@ -7,6 +7,7 @@ import ouzel
 from ouzel.backends.reference import ReferenceBackend
 from ouzel.engine import scheduler
 from ouzel.llm.request import Request
+from ouzel.memory import Ledger
 from tests.driving import assert_close, assert_same_bits
 from tests.families import case
 from tests.families.checks import FLOAT32_ERROR
@@ -82,6 +83,16 @@ def test_bits_do_not_depend_on_the_budget_or_on_threads(folder_of, name, smalles
             except ouzel.BudgetError as error:
                 budget = error.smallest_bytes
     pytest.fail("the budgets that were named do not work")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_streamed_tower_gives_the_bits_of_a_resident_one(folder_of, name, monkeypatch):
+    with load(folder_of(name), name) as model:
+        expected = ask(model)[1]
+        assert model.engine.core.ledger.guest
+    monkeypatch.setattr(Ledger, "host", lambda *_: False)
+    with load(folder_of(name), name) as model:
+        assert_same_bits(ask(model)[1], expected)
 
 
 @pytest.mark.parametrize("name", NAMES)

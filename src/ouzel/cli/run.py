@@ -28,7 +28,6 @@ _JSON_KEYS = ("text", "reasoning", "tokens", "finish_reason", "stats")
     "--image",
     "images",
     multiple=True,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
     metavar="FILE",
     help="Show the model an image before PROMPT. May be repeated.",
 )
@@ -39,7 +38,7 @@ def run(
     model: str,
     prompt: str | None,
     file: str | None,
-    images: tuple[Path, ...],
+    images: tuple[str, ...],
     schema: str | None,
     system: str | None,
     raw: bool,
@@ -78,9 +77,7 @@ def run(
         display.show_ending(answer, loaded)
 
 
-def _image_part(path: Path) -> Image:
-    """A pipe is read now, since it can be read only once."""
-    if path.is_file():
-        return Image(path, str(path))
-    with path.open("rb") as pipe:
-        return Image(pipe.read(MOST_FILE_BYTES + 1), str(path))
+def _image_part(name: str) -> Image:
+    """The file is opened now, so that a typo waits for no model. A pipe can be read only once."""
+    with (path := Path(name)).open("rb") as file:
+        return Image(path if path.is_file() else file.read(MOST_FILE_BYTES + 1), name)

@@ -89,6 +89,12 @@ class Vision:
     def template_text(self) -> str:
         return self.finder.kind.IN_TEMPLATE if self.finder.kind else ""
 
+    @property
+    def is_ready(self) -> bool:
+        with suppress(ModelError):
+            return bool(self.encoder())
+        return False
+
     def encoder(self) -> Encoder:
         """Raises a `ModelError` that says why, if this model cannot read images as it is."""
         if not self.can_run_images:

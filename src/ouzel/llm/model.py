@@ -72,6 +72,11 @@ class Model:
         """None unless the model uses a GPU that has memory of its own."""
         return self.engine.gpu_budget_bytes
 
+    @property
+    def reads_images(self) -> bool:
+        """Whether the model has a vision tower that it can run. Asking reads no large weights."""
+        return bool(self._inputs.vision and self._inputs.vision.is_ready)
+
     def chat(self, messages: Messages, **options: Any) -> Answer:
         """Answer a conversation. The options are those of `stream`."""
         return join_pieces(self.stream(require_messages(messages), **options))
