@@ -121,6 +121,7 @@ def write_mlx(folder, name):
 
     renamed = {}
     for key, entry in entries.items():
+        key = key.replace("model.language_model.", "language_model.model.")
         key = key.removeprefix("model.").replace("visual.", "vision_tower.")
         key = key.replace("text_model.", "language_model.")
         if len(entry.shape) > 3:  # a convolution, whose channel goes last

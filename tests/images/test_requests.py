@@ -244,7 +244,7 @@ def test_a_model_without_its_tower_says_so_and_still_answers(folder_of, tmp_path
 def test_cuda_runs_text_and_names_the_cpu_for_images(load, gpu):
     with load("qwen3_5", device="cuda") as model:
         assert model.chat([user()], max_tokens=1).stats.backend.startswith("cuda")
-        with pytest.raises(ouzel.RequestError, match="device=.cpu"):
+        with pytest.raises(ouzel.RequestError, match=r"device=.cpu"):
             model.chat([asking(PICTURE)])
 
 

@@ -60,8 +60,9 @@ def run(
     text = "\n\n".join(filter(None, [prompt, *map(read_prompt, paths)]))
     if not text and not images:
         raise click.UsageError("there is no prompt in PROMPT, --file or standard input")
-    question = {"role": "user", "content": [*map(_image_part, images), text] if images else text}
-    request = text if raw else [*opening_messages(system), question]
+    content = [*map(_image_part, images), text] if images else text
+    messages: list[dict[str, Any]] = [*opening_messages(system), {"role": "user", "content": content}]
+    request = text if raw else messages
 
     loaded, generating = open_with(model, options, has_images=bool(images))
     with loaded:

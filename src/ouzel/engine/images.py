@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from ouzel.backends.base import Progress, Span, SpanImage
@@ -71,14 +72,14 @@ class ImageMemory:
         """Earlier images come too, without values, since later positions may depend on them."""
         views: list[SpanImage] = []
         for image in sequence.prompt.images:
-            values = self._values.get((sequence, image)) or [None] * len(image.views)
-            views += [view._replace(values=v) for view, v in zip(image.views, values, strict=True)]
+            pairs = zip_longest(image.views, self._values.get((sequence, image), []))
+            views += [view._replace(values=values) for view, values in pairs]
         return span._replace(images=views) if views else span
 
     def release(self, sequence: "Sequence", position: float) -> None:
         """Free the values of the images that end by this position."""
         for image in sequence.prompt.images:
-            if image.views[-1].end <= position and self._values.pop((sequence, image), None):
+            if image.views[-1].end <= position and self._values.pop((sequence, image), []):
                 self._ledger.heap_bytes -= image.values_bytes
 
     def _missing(self, step: Rows) -> list[tuple["Sequence", PromptImage]]:

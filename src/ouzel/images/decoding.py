@@ -77,7 +77,8 @@ def views(image: Image, tiling: Tiling) -> list[NDArray[np.uint8]]:
 
 def views_bytes(header: Header, tiling: Tiling) -> int:
     """The peak memory of `views`. A resize changes the width first, into a copy."""
-    widest, tallest = map(max, zip(*tiling.sizes, strict=True))
+    widest = max(size.width for size in tiling.sizes)
+    tallest = max(size.height for size in tiling.sizes)
     return header.decoding_bytes + 4 * widest * (header.size.height + 3 * tallest)
 
 
@@ -112,7 +113,7 @@ def _open(file: BinaryIO) -> Picture:
         except ImportError:  # it is an extra, since its wheels are under the GPL
             remedy = "run `pip install pillow-heif`, or save it as JPEG"
             raise ImageError("is HEIC, which needs another package", remedy) from None
-        picture: Picture = HeifImageFile(file)
+        picture: Picture = HeifImageFile(file)  # type: ignore[no-untyped-call]
         return picture
     return PIL.Image.open(file, formats=_FORMATS)
 

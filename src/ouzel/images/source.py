@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass, field
 from hashlib import file_digest, sha256
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from ouzel.errors import RequestError
 from ouzel.sizes import format_size
@@ -58,7 +58,7 @@ class Image:
             return _checked_size(len(self.source) * 3 // 4)
         return _checked_size(len(self.source)) if isinstance(self.source, bytes) else 0
 
-    def open(self) -> BinaryIO:
+    def open(self) -> io.BytesIO | io.BufferedReader:
         match self.source:
             case bytes(data):
                 return io.BytesIO(data)
@@ -77,7 +77,7 @@ class Image:
             if is_pil_image(self.source):
                 return _pixel_digest(self.source)
             with self.open() as file:
-                return file_digest(file, sha256).digest()  # type: ignore[arg-type]
+                return file_digest(file, sha256).digest()
         except ImageError:
             raise
         except (OSError, ValueError):  # a PIL image loads now, and its file may be closed
@@ -104,7 +104,7 @@ def _from_base64(text: str) -> bytes:
         raise ImageError("is not valid base64", "encode it again") from None
 
 
-def _open_path(path: Path) -> BinaryIO:
+def _open_path(path: Path) -> io.BufferedReader:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):  # it is read more than once
