@@ -48,7 +48,8 @@ def run(
     """Answer PROMPT with MODEL. Piped or redirected input is added after it."""
     from ouzel.cli import display
 
-    refuse_beside_raw(raw, system, options["think"], options["chat_template"])
+    think, effort = options["think"], options["reasoning_effort"]
+    refuse_beside_raw(raw, system, think, options["chat_template"], effort)
     if raw and images:
         raise click.UsageError("--image needs the chat template, which --raw turns off")
     if schema == "-" and (file == "-" or (prompt is None and file is None)):
@@ -61,7 +62,10 @@ def run(
     if not text and not images:
         raise click.UsageError("there is no prompt in PROMPT, --file or standard input")
     content = [*map(_image_part, images), text] if images else text
-    messages: list[dict[str, Any]] = [*opening_messages(system), {"role": "user", "content": content}]
+    messages: list[dict[str, Any]] = [
+        *opening_messages(system),
+        {"role": "user", "content": content},
+    ]
     request = text if raw else messages
 
     loaded, generating = open_with(model, options, has_images=bool(images))

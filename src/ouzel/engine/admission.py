@@ -87,6 +87,8 @@ class Admission:
             self._grammars.release()
         prompt, prefix = sequence.prompt, _prefix_of(sequence)
         checkpoints = set(prompt.checkpoints if self.sets_checkpoints else ())
+        if sequence.cached_tokens is None and not (prompt.is_batched or prompt.is_scored):
+            sequence.parting = self._cache.parting(prefix)
         if prompt.is_batched:
             kv = self._cache.resume_batched(prefix)
         elif prompt.is_chat:
@@ -131,10 +133,8 @@ class Admission:
     ) -> int:
         """The memory left by the running sequences and these, now or with their likely answers."""
         needs, sequences = self._plan.needs, [*self.running, *newcomers]
-        counts = Counter(
-            page_count(min(len(s.tokens) + with_answers * s.prompt.expected_tokens, s.longest - 1))
-            for s in sequences
-        )
+        lengths = {s: len(s.tokens) + with_answers * s.prompt.expected_tokens for s in sequences}
+        counts = Counter(page_count(min(n, s.most_positions)) for s, n in lengths.items())
         kv_bytes = sum(needs.kv_bytes(n * PAGE_POSITIONS) * counts[n] for n in counts)
         # They cannot hold more distinct pages than are in use, so the rest are shared.
         held = sum(page_count(len(kv.tokens)) for kv in self.running.values())
@@ -154,7 +154,8 @@ def _prefix_of(sequence: Sequence) -> Prefix:
     """The prefix holds the sequence's own list of tokens, and so grows with the answer."""
     prompt = sequence.prompt
     ends = frozenset([*(prompt.checkpoints if prompt.is_chat else ()), sequence.prompt_length])
-    return Prefix(sequence.tokens, ends, prompt.cache_scope, prompt.is_chat, prompt.is_batched)
+    kind = prompt.cache_scope, prompt.is_chat, prompt.is_batched
+    return Prefix(sequence.tokens, ends, *kind, sequence.first_output)
 
 
 def _answers_bytes(sequences: list[Sequence]) -> int:

@@ -74,7 +74,7 @@ class Scheduler:
         for sequence, count in shares.items():
             kv, draft = self._running[sequence], drafts.get(sequence, [])
             tokens = sequence.tokens[len(kv.tokens) : len(kv.tokens) + count] + draft
-            outputs = (count == pending[sequence]) + len(draft)
+            outputs = self._outputs(sequence, count) + len(draft)
             spans[sequence] = self._images.attach(sequence, kv.span(tokens, outputs, len(draft)))
         self.ledger.arrange(size)
         return spans
@@ -110,7 +110,8 @@ class Scheduler:
             return self._plan.ample_rows(rows, layout)
         if layout(rows):
             return rows
-        self.cache.evict(lambda: layout(min(rows, AMPLE_ROWS)) is not None)
+        for give_up in (self.cache.thin, self.cache.evict):
+            give_up(lambda: layout(min(rows, AMPLE_ROWS)) is not None)
         if layout(fewest := min(rows, SMALLEST_STEP.rows)) is None:
             self._grammars.release()
             self.cache.make_room(lambda: layout(fewest) is not None)
@@ -144,6 +145,7 @@ class Scheduler:
         self.cache.evict(suits_experts)
         if not holds_trunk():
             self._grammars.release()
+            self.cache.thin(holds_trunk)
             self.cache.evict(holds_trunk, _COSTLY_TOKENS)
             for sequence, kv in self._running.items():
                 while sequence.is_decoding and not holds_trunk():
@@ -152,6 +154,10 @@ class Scheduler:
 
     def _pending(self, sequence: Sequence) -> int:
         return len(sequence.tokens) - len(self._running[sequence].tokens)
+
+    def _outputs(self, sequence: Sequence, rows: int) -> int:
+        """How many of a sequence's next rows need logits."""
+        return max(0, len(self._running[sequence].tokens) + rows - sequence.first_output)
 
     def _share(self, rows: int) -> dict[Sequence, int]:
         """Divide rows shortest first, but give the oldest prompt half of what decoding leaves."""
@@ -180,7 +186,7 @@ class Scheduler:
         for sequence, count in shares.items():
             drafted = drafts.get(sequence, 0)
             rows += count + drafted
-            outputs += (count == self._pending(sequence)) + drafted
+            outputs += self._outputs(sequence, count) + drafted
             added += self._running[sequence].missing_bytes(count + drafted, drafted)
         if any(sequence.prompt.images for sequence in shares):
             added += self._images.missing_bytes(self._positions(shares), rows, outputs)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ouzel.chat import sandbox
 from ouzel.chat.conversation.writer import ChatWriter
@@ -14,6 +14,7 @@ from ouzel.chat.grammar.answers import write_grammar
 from ouzel.chat.grammar.compiler import Grammar
 from ouzel.chat.grammar.constraint import Trie
 from ouzel.chat.messages import Message, checked_messages, walk_texts
+from ouzel.chat.reasoning import skip_reasoning
 from ouzel.chat.template import ChatTemplate
 from ouzel.chat.tools import ToolConfig, make_tool_config
 from ouzel.engine.rules import GenerationRules
@@ -22,7 +23,10 @@ from ouzel.engine.sequence import TokenPrompt
 from ouzel.errors import BudgetError, ContextError, RequestError, quote
 from ouzel.llm.defaults import SamplingDefaults
 from ouzel.llm.images import Gallery, Vision
+from ouzel.llm.infill import infill_prompt, infill_stop_ids
+from ouzel.llm.logprobs import Echo
 from ouzel.llm.request import Request
+from ouzel.llm.thinking import is_reasoning_forced_off, refuse_unstoppable
 from ouzel.memory import Plan
 from ouzel.options import require_integer, spell
 from ouzel.sizes import format_size, in_mib
@@ -56,6 +60,8 @@ class PreparedRequest(TokenPrompt):
     context_notice: str  # for an answer that the context cuts: the cause and the remedy
     choices: "Choices | None"
     probed: tuple[int, ...] = ()  # tokens whose log-probability of coming next is wanted
+    stop_ids: frozenset[int] = frozenset()  # besides the model's
+    echo: Echo | None = None  # without its log-probabilities
 
     @property
     def chat_tokens(self) -> list[int] | None:
@@ -81,6 +87,7 @@ class InputProcessor:
 
     def prepare(self, request: Request) -> PreparedRequest:
         options = request.checked_options()  # first, as a bad one need not wait for a long prompt
+        options |= {"max_tokens": 0} if request.only_prefills else {}
         for token in options.get("logit_bias", ()):
             require_integer("a token id of logit_bias", token, 0, self.plan.needs.vocabulary - 1)
         tool_config = make_tool_config(
@@ -93,7 +100,7 @@ class InputProcessor:
             encode = partial(self._encode_chat, gallery) if is_chat else self._encode_raw
             tokens, checkpoints, is_continued = encode(request, tool_config)
             chat_tokens = tokens if is_chat else None
-            grammar = self._grammar(chat_tokens, tool_config, request.schema)
+            grammar = self._grammar(chat_tokens, tool_config, request)
         context = self._context_beside(grammar, len(tokens)) if grammar else self.plan.context
         grammar_bytes = grammar.nbytes + self.trie.peak_bytes if grammar else 0
         images, image_bytes = gallery.place(tokens, grammar_bytes) if gallery else ((), 0)
@@ -106,6 +113,7 @@ class InputProcessor:
             cache_scope=request.cache_scope,
             is_chat=is_chat,
             is_one_off=request.is_one_off,
+            is_scored=request.echoes and "logprobs" in options,
             progress=request.progress,
             params=self.defaults.fill(options, chat_tokens),
             rules=self.defaults.rules,
@@ -114,6 +122,8 @@ class InputProcessor:
             is_continued=is_continued,
             context_notice=self._context_notice(context),
             choices=request.choices,
+            stop_ids=frozenset() if request.suffix is None else infill_stop_ids(self.tokenizer),
+            echo=self._echo(request.prompt, tokens) if request.echoes else None,
         )
 
     def _with_image_marks(self, request: Request) -> tuple[Request, Gallery | None]:
@@ -125,6 +135,12 @@ class InputProcessor:
             return replace(request, messages=gallery.with_marks(messages, self._too_long)), gallery
         return request, None
 
+    def _echo(self, prompt: str | Iterable[int], tokens: list[int]) -> Echo:
+        first_bytes = self.tokenizer.token_bytes(tokens[0])
+        if isinstance(prompt, str):
+            return Echo(prompt, first_bytes, [], self.tokenizer.adds_start(prompt))
+        return Echo(self.tokenizer.decode(tokens), first_bytes, [])
+
     def _encode_raw(self, request: Request, tool_config: ToolConfig) -> _Encoded:
         if request.think is not None or tool_config.offered or request.template_variables:
             if request.template_variables:
@@ -132,7 +148,11 @@ class InputProcessor:
             else:
                 what = "tools need" if request.think is None else "think needs"
             raise RequestError(f"{what} the chat template; give messages, not a raw prompt")
-        if isinstance(text := request.prompt, str):
+        text = request.prompt
+        if request.suffix is not None:
+            with self.lend(self.template.peak_bytes([text, request.suffix])):
+                text = infill_prompt(self.tokenizer, text, request.suffix)
+        if isinstance(text, str):
             with self._refusing_huge([text]):
                 tokens = self._checked_ids(self.tokenizer.encode(text, self.lend))
         else:
@@ -155,7 +175,7 @@ class InputProcessor:
         is_explicit = "continue_final_message" in variables
         if not is_explicit and _needs_new_turn(messages, request, tool_config):
             variables.setdefault("add_generation_prompt", True)
-        shown = [messages, variables, *(tool.given for tool in tool_config.offered)]
+        shown = [messages, variables, *(tool.given for tool in tool_config.listed)]
         with self._refusing_huge([text for text, _ in walk_texts(shown, depth=-1) if text]):
             ids, boundaries, is_continued = self._writer.encode(
                 messages, tool_config, gallery, **variables
@@ -165,12 +185,16 @@ class InputProcessor:
                 "a schema or a required call cannot continue the assistant's text; "
                 "end with the user's message, or set add_generation_prompt"
             )
+        if is_reasoning_forced_off(request, tool_config, self.template):
+            ids, think = ids + skip_reasoning(self.tokenizer, ids), None  # followed, so no notice
         tokens = self._checked_ids(ids)
-        if think is not None and not self.template.has_thinking_switch and not self._has_warned:
-            self._has_warned = True
-            logging.getLogger("ouzel").warning(
-                "this model has no switch for thinking, so it answers as it always does"
-            )
+        if think is not None and not self.template.has_thinking_switch:
+            refuse_unstoppable(request, self.tokenizer.format.reasoning)
+            if not self._has_warned:
+                self._has_warned = True
+                logging.getLogger("ouzel").warning(
+                    "this model has no switch for thinking, so it answers as it always does"
+                )
         return tokens, boundaries, is_continued
 
     def from_ids(self, ids: Iterable[int]) -> list[int]:
@@ -179,13 +203,15 @@ class InputProcessor:
         return self._checked_ids(list(ids))
 
     def _grammar(
-        self, chat_tokens: list[int] | None, tools: ToolConfig, schema: Mapping[str, Any] | None
+        self, chat_tokens: list[int] | None, tools: ToolConfig, request: Request
     ) -> Grammar | None:
         """The grammar for guided decoding, if the schema or the tools need one."""
+        schema = request.schema
+        may_reason = not is_reasoning_forced_off(request, tools, self.template)
         enforced = [t.parameters for t in tools.allowed if t.is_strict or tools.is_required]
         nbytes = _GRAMMAR_BYTES_PER_VALUE * sum(1 for _ in walk_texts([schema, enforced]))
         with self.lend(min(nbytes, _MOST_GRAMMAR_BYTES)):
-            return write_grammar(self.tokenizer, chat_tokens, tools, schema)
+            return write_grammar(self.tokenizer, chat_tokens, tools, schema, may_reason)
 
     def _context_beside(self, grammar: Grammar, count: int) -> int:
         """The context that is left beside a grammar. It must hold a prompt of `count` tokens."""

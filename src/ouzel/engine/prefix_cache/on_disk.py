@@ -37,7 +37,7 @@ class DiskCache:
 
         Names are tried, not listed, so the cost follows the tokens that memory does not have.
         """
-        names, last = _Names(self._identity, prefix), len(prefix.tokens) - 1
+        names, last = _Names(self._identity, prefix), prefix.most_cached
         end = page_start(after) + PAGE_POSITIONS
         while end <= last and self._folder.has(names.at(PageKind.FULL, ResumePoint(end, end))):
             end += PAGE_POSITIONS
@@ -79,12 +79,12 @@ class DiskCache:
                 logging.getLogger("ouzel").warning(message, self._folder.path, cause)
 
     def _files(self, prefix: Prefix, points: Iterable[ResumePoint]) -> dict[str, PageKey]:
-        names = _Names(self._identity, prefix)
-        return {
-            names.of(page, point): page
-            for point in points
-            for page in reversed([*pages_needed(self._inventory, point.position)])
-        }
+        names, files, named_pages = _Names(self._identity, prefix), {}, 0
+        for point in points:
+            for page in reversed([*pages_needed(self._inventory, point.position, named_pages)]):
+                files[names.of(page, point)] = page
+            named_pages = max(named_pages, point.position // PAGE_POSITIONS)
+        return files
 
 
 def _points_at(prefix: Prefix, positions: Iterable[int]) -> list[ResumePoint]:
