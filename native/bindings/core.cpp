@@ -95,7 +95,7 @@ void bind_program(nb::module_& m) {
   bind_struct<ClipNorm, Value, Value, size_t, Numbers, float, float, size_t>(m, "ClipNorm");
   bind_struct<AttendResiduals, Values, Value, Numbers, float, bool>(m, "AttendResiduals");
   bind_struct<Matmul, Value, Values, std::vector<Tiled>>(m, "Matmul");
-  bind_struct<Rotation, Value, Numbers, float, size_t>(m, "Rotation");
+  bind_struct<Rotation, Value, Numbers, float, size_t, std::vector<size_t>>(m, "Rotation");
   bind_struct<Rope, Value, Value, Value, size_t, bool, size_t>(m, "Rope");
 
   bind_struct<BlockSelection, Value, size_t>(m, "BlockSelection");
@@ -267,4 +267,5 @@ NB_MODULE(_native, m) {
   bind_eviction_policy(m);
   bind_gpu(m);
   bind_text(m);
+  bind_vision(m);
 }

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "runtime/ops/vision.h"
 #include "runtime/step.h"
 
 namespace ouzel {
@@ -241,6 +242,8 @@ struct Rotation {
   std::vector<float> frequencies;
   float amplitude = 1;
   size_t stride = 1;
+  std::vector<size_t> axes =
+      {};  // empty, or for each frequency which of the coordinates() it takes
   void run(const Step& step) const;
 };
 
@@ -422,6 +425,7 @@ using Op = std::variant<Embed, OutputRows, Scale, Add, MultiplyAdd, Gate, SoftCa
                         ClipNorm, AttendResiduals, HyperConnection, Sinkhorn, RmsNorm, Matmul,
                         Rotation, Rope, Attend, CacheLatent, IndexerTopK, AttendLatent, CompressKv,
                         CausalConv1d, TokenShift, LinearAttention, Route, Prefetch, Experts,
-                        HashNgrams, EmbedNgrams, MixStreams, AddToStreams, MatchStreams>;
+                        HashNgrams, EmbedNgrams, MixStreams, AddToStreams, MatchStreams, ImageRows,
+                        AttendPatches, MergePatches, ExactGelu>;
 
 }  // namespace ouzel
