@@ -80,6 +80,7 @@ MINI = Family(
         "num_attention_heads": 8, "swa_num_attention_heads": 8, "swa_num_key_value_heads": 4,
         # Every block is normed, so heavier experts would magnify the rounding of their inputs.
         "n_routed_experts": 3, "intermediate_size": 256, "route_scale": 0.7,
+        "final_logit_softcapping": 30.0,
     },
     draws={
         "e_score_correction_bias": (0, 0.15), ".query": (0, 1), "norm.scale": (1, 0.3),
@@ -97,7 +98,7 @@ MINI = Family(
             {"loop_config": _LOOP | {"core_start": 4}},
             # The loop is one layer, whose experts the next router picks again.
             {"n_layers_per_attn_res_block": 1, "loop_config": _LOOP | {"core_end": 3}},
-            {"layer_types": [_FULL, *6 * [_SLIDING]]},
+            {"layer_types": [_FULL, *5 * [_SLIDING], _FULL]},
             {"sconv_kernel_size": 2}, {"rel_extent": 200}, {"log_scaling_alpha": 0.0},
         ],
         refused=[{"scoring_func": "silu"}],

@@ -19,7 +19,8 @@ _TRAINING = """initializer_range aux_loss_alpha seq_aux router_aux_loss_coef rou
 _SPEED_AND_PRECISION = """chunk_size chunk_size_feed_forward pretraining_tp ep_size router_dtype
     moe_router_dtype mamba_ssm_dtype mamba_ssm_cache_dtype residual_in_fp32 use_mamba_kernels
     moe_shared_expert_overlap num_logits_to_keep experts_implementation"""
-_TOWERS_AND_HEADS = """language_model_only video_placeholder use_unified_vision_chunk
+_TOWERS_AND_HEADS = """language_model_only video_placeholder image_placeholder
+    use_unified_vision_chunk
     mrope_section mrope_interleaved rope.dimension_sections index_share_for_mtp_iteration
     num_nextn_predict_layers num_mtp_layers nextn_predict_layers
     projection_hidden_size projection_layer_norm_eps"""

@@ -202,7 +202,7 @@ class CaseBuilder(Samples):
         )
 
     def _residual_attention(self) -> Tensor:
-        blocks, query = [self._input(35) * (i + 1) for i in range(5)], self.normal(35) / 4
+        blocks, query = [self._input(35) * (i + 1) for i in range(5)], self.normal(35) * 0.25
         normed = ops.attend_residuals(blocks, query, 0.01, norms_values=True)
         return ops.attend_residuals([*blocks, normed], -query, 0.01, norms_values=False)
 
