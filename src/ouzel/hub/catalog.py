@@ -39,8 +39,8 @@ RELEASES = {
         "ISTA-DASLab/DeepSeek-V4.1-Flash-1017-GSQ-RCO-GGUF:IQ2_XXS", 249, 6.5, 240
     ),
     "kimi-k2.5": Release("unsloth/Kimi-K2.5-GGUF:UD-Q2_K_XL", 375, 12, 340),
-    "kimi-k3": Release("unsloth/Kimi-K3-GGUF:UD-IQ1_S", 594, 60, 500),
-    "inkling2-mini": Release("unsloth/Inkling-2-Mini-GGUF:UD-Q4_K_XL", 18, 1.5, 400),
+    "kimi-k3": Release("unsloth/Kimi-K3-GGUF:UD-IQ1_S", 594, 61, 1290),
+    "inkling2-mini": Release("unsloth/Inkling-2-Mini-GGUF:UD-Q4_K_XL", 18, 1.2, 280),
     "nemotron-3-nano-30b": Release("unsloth/Nemotron-3-Nano-30B-A3B-GGUF:Q4_K_M", 25, 2.0, 280),
     "lfm2.5-8b": Release("LiquidAI/LFM2.5-8B-A1B-GGUF:Q4_K_M", 5.2, 0.59, 190),
     "minimax-m2.7": Release("unsloth/MiniMax-M2.7-GGUF:UD-Q4_K_S", 131, 3.7, 330),
