@@ -176,7 +176,8 @@ def _multiplying(products: list[Matrices], stand_in: Source) -> Program:
     for matrices in products:
         x = Tensor(matrices[0].shape[1], [])
         results = tuple(x.like(matrix.shape[0]) for matrix in matrices)
-        moved = tuple(_moved(matrix, stand_in) for matrix in matrices)
+        named = (replace(m, name=f"{len(ops)}.{i}") for i, m in enumerate(matrices))
+        moved = tuple(_moved(matrix, stand_in) for matrix in named)  # equal ones would share a tile
         ops += [_zeroing(x), nodes.Matmul((x,), results, moved)]
     return _without_logits(ops)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ouzel.graph import Program, nodes
 from ouzel.memory import AMPLE_ROWS, MAX_ROWS, Layout, Plan, StepSize
-from ouzel.memory.inventory import stored_bytes
+from ouzel.memory.inventory import stored_bytes, stored_layers
 
 _IDLE_BYTES = 20 << 20  # that a plan sets aside for long texts and buffered reads, and seldom uses
 _MARGIN_PARTS = 500  # a peak is raised by one part in so many, as it must not be underestimated
@@ -50,7 +50,7 @@ class Scenario:
         # Bytes of experts: that one token picks, that there are, and that a chunk picks any of.
         sizes = {op: stored_bytes(op.stored(0)) for op in program.all(nodes.Experts)}
         self.token_bytes = sum(op.inputs[1].width * nbytes for op, nbytes in sizes.items())
-        self._all_bytes = sum(op.count * nbytes for op, nbytes in sizes.items())
+        self._all_bytes = sum(op.count * sizes[op] for op in stored_layers(program))
         unpicked_share = (1 - self.token_bytes / max(1, self._all_bytes)) ** self.chunk_rows
         self.chunk_bytes = (1 - unpicked_share) * self._all_bytes
 

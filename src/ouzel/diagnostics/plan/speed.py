@@ -37,7 +37,7 @@ def estimate_on_cpu(
     byte_seconds = arithmetic.byte + arithmetic.byte_and_row
 
     def streamed_bytes(layout: Layout) -> int:
-        return inventory.trunk_bytes[-1] - inventory.trunk_bytes[layout.resident_tiles]
+        return inventory.visited_bytes(layout.resident_tiles)
 
     def missed_byte_seconds(layout: Layout) -> float:
         is_cramped = max(layout.slots, default=0) <= FEWEST_SLOTS
@@ -46,7 +46,7 @@ def estimate_on_cpu(
 
     cached_share = _share_of_experts(inventory, sum(decoding.slots))
     missed_bytes = scenario.missed_bytes(cached_share)
-    held_bytes = inventory.trunk_bytes[-1] + scenario.token_bytes - missed_bytes
+    held_bytes = inventory.visited_bytes() + scenario.token_bytes - missed_bytes
     token_seconds = missed_bytes * missed_byte_seconds(decoding) + _overlapped(
         held_bytes * byte_seconds + arithmetic.other_ops, streamed_bytes(decoding) / disk_speed
     )
