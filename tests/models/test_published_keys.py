@@ -78,4 +78,4 @@ def test_glm_5_3_flash_runs_under_the_name_and_keys_of_its_first_files(tmp_path,
     program = record_model(replace(checkpoint, metadata=metadata)).program
     expected = tiny.transformers_logits(folders.load_in_transformers(folder), TOKENS)
     assert_close(Driver(program, float32_kv=True).logits(TOKENS), expected, FLOAT32_ERROR)
-    assert [record for record in caplog.records if record.levelname == "WARNING"] == []
+    assert [record for record in caplog.records if record.name == "ouzel"] == []

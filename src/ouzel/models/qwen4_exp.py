@@ -293,7 +293,8 @@ def _hash(ngrams: Ngrams, weights: Weights, tokens: Tensor) -> nodes.HashNgrams:
             )
         return values or (1,) * count  # any will do for a model that is not downloaded
 
-    by = NgramHash(**{name: constants(name) for name in _HASH_KEYS}, boundary=ngrams.boundary)
+    multipliers, starts, counts = map(constants, _HASH_KEYS)
+    by = NgramHash(multipliers, starts, counts, ngrams.boundary)
     return ops.hash_ngrams(tokens, weights.shards("ngram_table", "ngram_scale", ngrams.size), by)
 
 

@@ -139,7 +139,8 @@ class Lowering:
                 return native.CacheLatent(x, out, op.stride, op.window, *paging)
             case nodes.IndexerTopK(), [q, *given, _, out]:
                 weights, keys = next(iter(given), None), self._lower(op.keys)
-                within = op.candidates and native.BlockSelection(given[1], op.candidates.block_size)
+                limit = op.candidates
+                within = native.BlockSelection(given[1], limit.block_size) if limit else None
                 return native.IndexerTopK(q, weights, out, keys, op.block_size, within)
             case nodes.AttendLatent(), [q, *rest, out]:
                 sources = list(map(self._lower, op.sources))
