@@ -44,6 +44,9 @@ REFUSED_BY_THE_GPU = {
     "computed taps": lambda op: isinstance(op, nodes.DynamicConv1d),
     "convolutions without SiLU": lambda op: isinstance(op, nodes.LinearConv1d),
     "the activation": lambda op: hasattr(op, "gating") and op.gating.activation in ("tanh", "situ"),
+    "over blocks": lambda op: isinstance(op, nodes.AttendLatent) and op.block_size > 1,
+    "among candidates": lambda op: isinstance(op, nodes.IndexerTopK) and op.block_size > 1,
+    "mapped tokens": lambda op: isinstance(op, nodes.HashNgrams) and op.by.token_map is not None,
     "weights": has_weights_that_the_gpu_lacks,
 }
 

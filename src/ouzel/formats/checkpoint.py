@@ -19,6 +19,7 @@ _SKIPPED = re.compile(
     r"(language_model\.)?(model\.)?(language_model\.)?"
     r"(vision_tower|embed_vision|audio_tower|embed_audio|visual|mm_projector|mtp"
     r"|vision_model|connector)\."
+    r"|(vision|aligner)\.|image_(start|end|newline)"  # DeepSeek's
 )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ouzel.errors import ModelError
 from ouzel.formats.checkpoint import Checkpoint
+from ouzel.formats.engram_file import check_table, find_table, is_table_name
 from ouzel.formats.gguf import GgufFile, parse_gguf
 from ouzel.formats.gguf_scales import join_factors
 from ouzel.formats.problems import by_name
@@ -29,33 +30,40 @@ def part_names(name: str) -> list[str]:
 
 
 def is_model_name(name: str) -> bool:
-    """False for a vision tower, an importance matrix, a draft head or macOS's attribute files."""
+    """False for a vision tower, an importance matrix, a draft head, a table or macOS's files."""
     name = name.rpartition("/")[2].lower()
-    return name.isprintable() and not name.startswith(".") and not _EXTRA.search(name)
+    is_extra = _EXTRA.search(name) or is_table_name(name)
+    return name.isprintable() and not name.startswith(".") and not is_extra
 
 
 def open_gguf(path: Path) -> Checkpoint:
     """Open a model, given any of its parts."""
     given = parse_gguf(LocalFile(path))
     # Merging parts leaves a count of 0 behind.
-    parts = _open_parts(path, given) if given.integer("split.count", 0) > 1 else [given]
-    return join_parts(str(path), parts)
+    count = given.integer("split.count", 0)
+    # In a download cache the parts are links to blobs, so a link's own name comes first.
+    named = path
+    while count > 1 and len(part_names(named.name)) != count and named.is_symlink():
+        named = named.parent / named.readlink()
+    parts = _open_parts(named, given) if count > 1 else [given]
+    table = find_table(named, parts)
+    return join_parts(str(path), parts, parse_gguf(LocalFile(table)) if table else None)
 
 
-def join_parts(name: str, parts: Sequence[GgufFile]) -> Checkpoint:
+def join_parts(name: str, parts: Sequence[GgufFile], table: GgufFile | None = None) -> Checkpoint:
     """Make one model of all its parts, in order, wherever they lie."""
     if max(len(parts), parts[0].integer("split.count", 0)) > 1:
-        _check_parts(name, parts)
-    tensors = by_name(tensor for part in parts for tensor in part.tensors)
+        is_table_last = table and parts[0].integer("split.count", 0) == len(parts) + 1
+        _check_parts(name, parts, 1 if is_table_last else 0)
+    if table:
+        check_table(name, parts[0], table)
+    tensors = by_name(tensor for part in (*parts, table) if part for tensor in part.tensors)
     metadata = parts[0].metadata
     return Checkpoint(name, "gguf", metadata, join_factors(name, tensors, metadata))
 
 
 def _open_parts(path: Path, given: GgufFile) -> list[GgufFile]:
     count = given.integer("split.count", 0)
-    # In a download cache the parts are links to blobs, so a link's own name comes first.
-    while len(part_names(path.name)) != count and path.is_symlink():
-        path = path.parent / path.readlink()
     names = part_names(path.name)
     if len(names) != count:
         raise ModelError(
@@ -63,21 +71,24 @@ def _open_parts(path: Path, given: GgufFile) -> list[GgufFile]:
             f"its name; keep them in one folder, named like NAME-00001-of-{count:05}.gguf"
         )
     remedy = "download every part of the model into that folder"
-    return [
-        given if name == path.name else parse_gguf(required_file(path.with_name(name), remedy))
-        for name in names
-    ]
+    parts: list[GgufFile] = []
+    for own in map(path.with_name, names):
+        if len(parts) == count - 1 and not own.exists() and find_table(path, parts):
+            break  # which stands for the last part
+        parts.append(given if own == path else parse_gguf(required_file(own, remedy)))
+    return parts
 
 
-def _check_parts(name: str, parts: Sequence[GgufFile]) -> None:
-    count = len(parts)
+def _check_parts(name: str, parts: Sequence[GgufFile], tables: int) -> None:
+    """`tables` counts the parts after these, which have one tensor each."""
+    count = len(parts) + tables
     for index, part in enumerate(parts):
         if (part.integer("split.no", index), part.integer("split.count", 0)) != (index, count):
             raise ModelError(
                 f"{part.source.name} is not part {index + 1} of {count}; download it again"
             )
 
-    found = sum(len(part.tensors) for part in parts)
+    found = sum(len(part.tensors) for part in parts) + tables
     if (expected := parts[0].integer("split.tensors.count", found)) != found:
         raise ModelError(
             f"the parts of {name} hold {found} tensors, not {expected}; "

@@ -115,6 +115,8 @@ def _as_codes(stored: StoredTensor, fp8_group: Group | None) -> StoredTensor | N
     match stored.type.name, stored.shape:
         case "F8_E4M3", _ if ".ngram_embedding." in stored.name:
             return None  # the shards of a table share one scale, which the model joins to them
+        case "F8_E4M3", [_, _] if ".engram.embed." in stored.name:  # each row has its own scales
+            return replace(stored, type=FP8, group=Group(1, 32))
         case "F8_E4M3", [*_, _, _] if fp8_group:
             return replace(stored, type=FP8, group=fp8_group)
         case "U8", [*outer, rows, blocks, FP4.block_bytes] if stored.name.endswith("_blocks"):

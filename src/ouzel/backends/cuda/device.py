@@ -92,6 +92,12 @@ class CudaDevice(Device):
                 return f"the activation {op.gating.activation}"
             case nodes.Attend() if op.head_size > _MOST_HEAD_SIZE:
                 return f"attention heads of over {_MOST_HEAD_SIZE} values"
+            case nodes.AttendLatent() if op.block_size > 1:
+                return "latent attention over blocks"
+            case nodes.IndexerTopK() if op.block_size > 1 or op.candidates:
+                return "selection among candidates"
+            case nodes.HashNgrams() if op.by.token_map is not None or not op.by.restarts:
+                return "n-grams of mapped tokens"
             case nodes.LinearAttention() if op.key_size > _MOST_KEY_SIZE:
                 return f"recurrent keys of over {_MOST_KEY_SIZE} values"
             case nodes.Route() if op.routing.table is not None:
