@@ -152,7 +152,8 @@ def test_two_images_never_share_state(load, name, tmp_path):
         return model.chat([asking(before, picture, "What is it? " * 5)], **GREEDY)
 
     with load(name) as model:
-        expected, start = answer(model, other), len(model.tokenizer.encode(before)) + 20
+        expected = answer(model, other)
+        start = model.prepare(Request(messages=[asking(before, other)])).images[0].views[0].position
     with load(name, prompt_cache=tmp_path / "a") as model:
         assert answer(model, PICTURE).logprobs != expected.logprobs
         shutil.copytree(tmp_path / "a", tmp_path / "b")
@@ -160,7 +161,7 @@ def test_two_images_never_share_state(load, name, tmp_path):
     with load(name, prompt_cache=tmp_path / "b") as model:
         from_disk = answer(model, other)
     for found in (from_memory, from_disk):
-        assert (found.logprobs, found.stats.cached_tokens < start) == (expected.logprobs, True)
+        assert (found.logprobs, found.stats.cached_tokens <= start) == (expected.logprobs, True)
 
 
 def test_another_size_of_the_same_image_shares_no_state(load, tmp_path):
