@@ -6,9 +6,10 @@ from ouzel.graph.program import Add, Op, Scale
 from ouzel.graph.weights import Stack
 
 __all__ = [
-    "Add", "AddToStreams", "Attend", "AttendBlocks", "AttendLatent", "CacheLatent", "CausalConv1d",
-    "CompressKv", "Embed", "EmbedNgrams", "Experts", "Gate", "GatedDeltaRule", "HashNgrams",
-    "HeadMatmul", "HyperConnection", "IndexerTopK", "Join", "KimiDeltaAttention", "MatchStreams",
+    "Add", "AddToStreams", "Attend", "AttendBlocks", "AttendLatent", "AttendRelative",
+    "AttendResiduals", "CacheLatent", "CausalConv1d", "ClipNorm", "CompressKv", "DynamicConv1d",
+    "Embed", "EmbedNgrams", "Experts", "Gate", "GatedDeltaRule", "HashNgrams", "HeadMatmul",
+    "HyperConnection", "IndexerTopK", "Join", "KimiDeltaAttention", "LinearConv1d", "MatchStreams",
     "Matmul", "MixStreams", "MultiplyAdd", "NormStreams", "OutputRows", "Prefetch", "RmsNorm",
     "Rope", "Rotation", "Route", "Scale", "SelectiveScan", "Sinkhorn", "SoftCap", "Split",
     "TokenShift",
@@ -19,6 +20,7 @@ MAX_CHANNELS = 256  # of a key in Kimi Delta Attention
 MAX_TAPS = 16
 MAX_NGRAM = 8
 MAX_STREAMS = 8
+MAX_RESIDUAL_BLOCKS = 64
 MAX_EXPERTS = 4096
 MAX_SELECTED = 1 << 16
 
@@ -119,6 +121,27 @@ class NormStreams(RmsNorm):
     """The same for residual streams, each of which has its own row of the weight."""
 
 
+class ClipNorm(Op):
+    """x -> each head of x times its factors, shrunk to a Euclidean norm of at most `limit`
+
+    The result grows with the context, by 1 + growth * log(max(1, (position + 1) / grows_after)).
+    """
+
+    head_size: int
+    factors: Floats | None  # as long as a row
+    limit: float
+    growth: float
+    grows_after: int
+
+
+class AttendResiduals(Op):
+    """blocks of the residual stream -> their sum, weighted by softmax(query . RMS-normed block)"""
+
+    query: Floats
+    epsilon: float
+    norms_values: bool  # the normed blocks are summed, and not the blocks as they are
+
+
 class Matmul(Op):
     """x -> x times the transpose of each matrix"""
 
@@ -170,6 +193,15 @@ class AttendBlocks(Attend):
     block_size: int  # in positions
 
 
+class AttendRelative(Attend):
+    """queries, keys, values, profile weights, sinks -> attention with a bias by distance
+
+    Each row gives each head a sink, and the weights with which it mixes the profiles into a bias.
+    """
+
+    profiles: Floats  # [profiles, distances from 0]; a farther position has no bias
+
+
 class CacheLatent(Paged):
     """x -> x in the KV cache's precision. The last of each `stride` rows goes into that cache."""
 
@@ -183,6 +215,10 @@ class IndexerTopK(Op):
     """
 
     keys: CacheLatent
+    # Over 1, it ranks blocks of keys by their best one, and leaves the newest block out.
+    block_size: int = 1
+    # One that ranks blocks. Its result precedes the keys, and only those and the newest are seen.
+    candidates: "IndexerTopK | None" = None
 
 
 class AttendLatent(Op):
@@ -194,6 +230,7 @@ class AttendLatent(Op):
     sources: tuple[CacheLatent, ...]
     scale: float
     sinks: Floats | None
+    block_size: int = 1  # the entries that an id selects. A row also sees its unfinished block
 
 
 class CompressKv(Op):
@@ -211,6 +248,14 @@ class CausalConv1d(Op):
 
     taps: Floats  # [taps, width], the last for the row itself
     biases: Floats | None
+
+
+class LinearConv1d(CausalConv1d):
+    """The same without SiLU."""
+
+
+class DynamicConv1d(LinearConv1d):
+    """x, offsets [head, age from 0] -> the same, with each offset added to its head's taps"""
 
 
 class TokenShift(Op):
@@ -283,5 +328,5 @@ class Experts(Op):
 
 
 # These may overwrite their first input.
-InPlace = Add | AddToStreams | Scale | MultiplyAdd | Gate | SoftCap | RmsNorm
+InPlace = Add | AddToStreams | Scale | MultiplyAdd | Gate | SoftCap | RmsNorm | ClipNorm
 Stateful = Paged | CompressKv | CausalConv1d | TokenShift | LinearAttention | HashNgrams
