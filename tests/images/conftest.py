@@ -1,5 +1,7 @@
+import os
 from collections import Counter
 from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,15 @@ from tests.images import seeing
 @pytest.fixture(scope="session")
 def folder_of(tmp_path_factory):
     return cache(lambda name: seeing.write_folder(tmp_path_factory.mktemp(name) / "tiny", name))
+
+
+@pytest.fixture
+def lavapipe(monkeypatch, tmp_path_factory):
+    prefix = Path(os.environ.get("OUZEL_LAVAPIPE", "/nonexistent"))
+    if not (drivers := sorted(prefix.glob("share/vulkan/icd.d/lvp_icd.*.json"))):
+        pytest.skip("OUZEL_LAVAPIPE does not name a conda prefix with lavapipe")
+    monkeypatch.setenv("VK_DRIVER_FILES", str(drivers[0]))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "lavapipe"))
 
 
 @pytest.fixture

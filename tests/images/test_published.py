@@ -8,14 +8,19 @@ import numpy as np
 import pytest
 
 import ouzel
+from ouzel.formats import open_checkpoint
 from ouzel.images.source import Size
+from ouzel.llm.encoder import Encoder
 from ouzel.llm.request import Request
-from tests.families import folders
+from ouzel.models.towers.finding import TowerFinder
+from tests.families import FAMILIES, folders
 from tests.families.checks import assert_within_rounding
 from tests.families.mlx_folders import require_mlx
+from tests.families.published import RELEASES
 from tests.families.shards import Entry, read_shards, write_shards
 from tests.images import seeing
 from tests.images.pictures import asking, noise, recorded_logits
+from tests.models.test_published import published_config
 
 PICTURE = noise(50, 40)
 TEMPLATES = {
@@ -94,6 +99,24 @@ def test_a_published_template_writes_the_prompt_of_transformers(folder_of, name)
         assert model.tokenizer.decode(written.tokens) == expected
         assert f"Taken: {image}" in model.tokenizer.decode(looped.tokens)
     assert (len(written.images), len(looped.images)) == (3, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["gemma-4-26B-A4B-it", "Qwen3.6-35B-A3B", "Qwen3.8-Flash-Next"])
+def test_a_released_config_is_followed(release, tmp_path):
+    """Its tensors have the real names and shapes, in files that are all holes."""
+    config = published_config(release)
+    tensors = folders.released_tensors(FAMILIES[RELEASES[release]], config, hollow=True)
+    folders.write_config(tmp_path, config)
+    write_shards(tmp_path, folders.entries({n: t for n, t in tensors.items() if "vis" in n}))
+    width, tokens = config["text_config"]["hidden_size"], ["<|image|>", "<|image_pad|>"]
+    encoder = Encoder(TowerFinder(open_checkpoint(tmp_path), width, tokens).find(), threads=1)
+    tiling = encoder.tower.tile(Size(4032, 3024), None)
+    nbytes = encoder.working_bytes(tiling.grid)
+    print(f"{release}: {tiling.tokens} tokens, {nbytes >> 20} of {encoder.weight_bytes >> 20} MiB")
+    assert tiling.tokens == (266 if "gemma" in release else 972)
+    assert nbytes < 300 << 20 < 800 << 20 < encoder.weight_bytes
+    shutil.rmtree(tmp_path)
 
 
 @pytest.mark.slow

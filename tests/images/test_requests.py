@@ -10,6 +10,7 @@ import pytest
 
 import ouzel
 from ouzel.chat.messages import checked_messages
+from ouzel.engine.chunked_prefill import StepTiming
 from ouzel.llm.images import MOST_IMAGES
 from ouzel.llm.request import Request
 from tests.driving import assert_same_bits
@@ -196,6 +197,25 @@ def test_a_batch_gives_each_request_its_own_answer(load, name, folder_of, smalle
         assert isinstance(answers.pop(5), ouzel.RequestError)
         assert [answer.logprobs for answer in answers] == expected
         assert not model.engine.core.scheduler.admission.images._values
+
+
+def test_a_slow_step_that_is_one_image_is_not_started_again_forever(model):
+    engine, chunker = model.engine.core, model.engine.core.scheduler._chunker
+    chunker._rows_in = lambda seconds: 8  # far fewer than the image has
+    generation = model.submit(model.prepare(Request(messages=[asking(PICTURE)])))
+    while (spans := engine.scheduler.schedule())[generation].images[0].values is None:
+        model.step()
+    rows = len(spans[generation].tokens)
+    assert rows > 40
+    assert not engine.scheduler.gives_up(spans, StepTiming(rows, 1000, 0, share=0.1))
+
+
+def test_the_multi_token_head_changes_no_answer(load):
+    answers = []
+    for speculate in ("off", "head"):
+        with load("qwen3_5", speculate=speculate) as model:
+            answers.append(model.chat([asking(PICTURE)], **GREEDY | {"max_tokens": 20}).logprobs)
+    assert answers[0] == answers[1]
 
 
 def test_the_tower_stays_only_in_memory_that_nothing_else_wants(model):

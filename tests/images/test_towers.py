@@ -105,6 +105,18 @@ def test_bits_do_not_depend_on_the_instruction_set(folder_of, name, monkeypatch)
         assert_same_bits(results[-1], results[0])
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("lavapipe")
+@pytest.mark.parametrize("name", ["gemma4", "qwen3_5"])
+def test_a_gpu_that_helps_changes_no_bit(folder_of, name):
+    with load(folder_of(name), name, device="cpu") as model:
+        expected = ask(model)[1]
+    with load(folder_of(name), name, device="vulkan", threads=1) as model:
+        answer, logits = ask(model)
+    assert answer.stats.backend.endswith("+vulkan")
+    assert_same_bits(logits, expected)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_the_reference_back_end_defines_the_same_ops(folder_of, name, monkeypatch):
     class Reference(ReferenceBackend):

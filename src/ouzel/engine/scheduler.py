@@ -37,7 +37,7 @@ class Scheduler:
         self._running, self._images = self.admission.running, self.admission.images
         self.speculator = Speculator(ledger.plan, source)
         self._chunker = PrefillChunker()
-        self._has_lost_step = False
+        self._has_lost_step = self._can_shrink = False
 
     def expect_one_request(self) -> None:
         """Spend nothing for the sake of a next request, or of a retry."""
@@ -65,6 +65,7 @@ class Scheduler:
         self._images.encode(self._positions(shares))
         if not (shares := {s: count for s, count in shares.items() if not s.is_over}):
             return {}
+        self._can_shrink = sum(shares.values()) <= most  # or else an image cannot be divided
         only_decodes = all(s.is_decoding and pending[s] == 1 for s in shares)
         if only_decodes and self.speculator.source != "off":
             self._speculate(shares)
@@ -83,7 +84,7 @@ class Scheduler:
         """Whether to stop a step that is under way. Its rows cannot be stopped one by one."""
         unwanted = sum(len(span.tokens) for sequence, span in spans.items() if sequence.is_over)
         self._has_lost_step = is_wasteful(timing, unwanted)
-        return self._has_lost_step or self._chunker.is_too_long(timing)
+        return self._has_lost_step or (self._can_shrink and self._chunker.is_too_long(timing))
 
     def commit(self, sequence: Sequence, span: Span, rows: int) -> None:
         self._running[sequence].commit(span, rows)
