@@ -11,7 +11,10 @@ import psutil
 import pytest
 
 from ouzel.cli.launch import command as launching
+from ouzel.cli.launch.clients import CLIENTS, Endpoint
+from ouzel.cli.launch.server import serving
 from ouzel.cli.serve import serve
+from tests.images import seeing
 from tests.server.calling import eventually
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stand-in is a script")
@@ -112,3 +115,14 @@ def test_the_server_is_given_the_options_that_launch_was():
         written = list(launching._given_flags(context.params))
     ours, theirs = (serve.make_context("serve", ["model", *f]).params for f in (written, flags))
     assert ours == theirs
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sees", [True, False])
+def test_opencode_is_told_whether_the_model_sees(mixed_gguf, tmp_path, sees):
+    model = seeing.write_folder(tmp_path / "tiny", "smolvlm") if sees else mixed_gguf
+    with serving([str(model)], tmp_path / "log") as (url, context, reads_images):
+        setup = CLIENTS["opencode"].set_up(Endpoint(url, "key", context, reads_images), tmp_path)
+    config = json.loads(setup.environment["OPENCODE_CONFIG_CONTENT"])
+    modalities = config["provider"]["ouzel"]["models"]["ouzel"].get("modalities", {"input": []})
+    assert ("image" in modalities["input"]) == sees

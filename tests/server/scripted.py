@@ -125,6 +125,7 @@ class ScriptedService:
         self.contexts = dict.fromkeys(names, CONTEXT)
         self.defaults = Defaults(**defaults)
         self.loaded = names[0]
+        self.has_sight = False
         self.scripts = deque()
         self.requests = []
         self.streams = []

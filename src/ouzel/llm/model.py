@@ -17,6 +17,7 @@ from ouzel.errors import AbortedError, OuzelError, RequestError
 from ouzel.formats import Floats
 from ouzel.llm.batching import answers_in_order
 from ouzel.llm.classifying import Choices
+from ouzel.llm.images import Vision
 from ouzel.llm.keywords import make_request
 from ouzel.llm.output import TextOutput
 from ouzel.llm.prompts import InputProcessor, PreparedRequest
@@ -81,6 +82,11 @@ class Model:
     def gpu_budget_bytes(self) -> int | None:
         """None unless the model uses a GPU that has memory of its own."""
         return self.engine.gpu_budget_bytes
+
+    @property
+    def vision(self) -> Vision | None:
+        """None if the model's family reads only text. Its tower may yet be missing."""
+        return self._inputs.vision
 
     @property
     def reads_images(self) -> bool:

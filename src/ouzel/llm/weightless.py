@@ -80,7 +80,7 @@ class WeightlessModel:
             greeting = [{"role": "user", "content": "Hello"}]
             self.tokenizer.encode(template.escape(template.render(greeting)))
 
-        width = program.all(nodes.Embed)[0].outputs[0].width
+        self.text_width = width = program.all(nodes.Embed)[0].outputs[0].width
         self.towers = TowerFinder(checkpoint, width, self.tokenizer.added_ids)
         self.files = {part.source for t in checkpoint.tensors.values() for part in (t, *t.planes)}
         # A folder's config.json, which is in none of those files.

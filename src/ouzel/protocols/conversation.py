@@ -47,6 +47,7 @@ class ConversationBody(Body):
     ) -> Request:
         """Make the `Request`, with these `fields`. `effort` never turns thinking on or off."""
         placed = list(turns)
+        places, given = [at for at, _ in placed], [turn for _, turn in placed]
         objects = (self.thinking, self.think, self.reasoning)
         level = next(filter(None, [self.reasoning_effort, *(one.effort for one in objects)]), None)
         switches = (
@@ -58,7 +59,7 @@ class ConversationBody(Body):
         documents = {"documents": self.documents} if self.documents else {}
         return Request(
             model=model,
-            messages=checked_messages([turn for _, turn in placed], [at for at, _ in placed]),
+            messages=checked_messages(given, places, keeps_images=True),
             think=next((switch for switch in switches if switch is not None), None),
             effort=level or effort,
             chat_template_kwargs=documents | self.chat_template_kwargs,

@@ -39,7 +39,7 @@ _FIELDS: dict[str, dict[str, tuple[object, ...]]] = {
         ("system", "system_prompt", "instructions"), ()
     ),
     "use /v1/completions, with echo and logprobs": {"echo": (), "prompt_logprobs": ()},
-    "this model reads text only": {"images": (), "image_data": ()},
+    "put images in a message's content": {"images": (), "image_data": ()},
     "shorten the prompt yourself": {"truncate_prompt_tokens": ()},
     "the server chooses the template, by --chat-template": {"chat_template": ()},
     "merge the adapter into the model": {"lora": (), "lora_path": ()},

@@ -57,6 +57,11 @@ class AsyncEngine:
     def loaded(self) -> str | None:
         return self._manager.loaded
 
+    @property
+    def has_sight(self) -> bool:
+        """Whether any of the models is of a family that reads images."""
+        return self._manager.has_sight
+
     def start(
         self, request: Request, reports_progress: bool, tokenize: Tokenize | None = None
     ) -> AsyncStream:

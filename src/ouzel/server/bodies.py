@@ -2,11 +2,13 @@
 
 import asyncio
 import sys
+from functools import partial
 from typing import Any
 
 from starlette.requests import Request as HttpRequest
 
 from ouzel.errors import quote
+from ouzel.images.source import Image
 from ouzel.protocols.documents import BYTES_PER_BYTE, parse, structure_bytes
 from ouzel.protocols.failures import HttpError
 from ouzel.server.media import MediaFilter
@@ -17,8 +19,11 @@ READ_SECONDS = 60.0
 _SLICE_BYTES = 32 << 10
 
 
-async def read_json(http: HttpRequest, reservation: Reservation) -> Any:
-    body = await _read(http, reservation)
+async def read_json(
+    http: HttpRequest, reservation: Reservation, files: list[bytes] | None = None
+) -> Any:
+    """`files` gets the body's media, decoded. Without it they are dropped."""
+    body = await _read(http, reservation, files)
     # Reserve for the text first, since `structure_bytes` makes copies too. The slices are a margin.
     reservation.hold_request(BYTES_PER_BYTE * len(body) + 2 * _SLICE_BYTES)
     reservation.hold_request(reservation.request_bytes + structure_bytes(body))
@@ -26,18 +31,21 @@ async def read_json(http: HttpRequest, reservation: Reservation) -> Any:
 
 
 def size_bytes(value: object) -> int:
-    """The memory that a parsed value takes."""
+    """The memory that a parsed value takes, without the files that were taken out of its body."""
     nbytes = sys.getsizeof(value)
+    if isinstance(value, Image):
+        return nbytes + (0 if isinstance(value.source, bytes) else size_bytes(value.source))
     if isinstance(value, dict):
         return nbytes + sum(map(size_bytes, value)) + sum(map(size_bytes, value.values()))
     return nbytes + sum(map(size_bytes, value)) if isinstance(value, list) else nbytes
 
 
-async def _read(http: HttpRequest, reservation: Reservation) -> bytes:
+async def _read(http: HttpRequest, reservation: Reservation, files: list[bytes] | None) -> bytes:
     if (coding := http.headers.get("content-encoding", "identity")) != "identity":
         raise HttpError(415, f"the Content-Encoding is {quote(coding)}; send the body uncompressed")
-    reservation.check_body(int(http.headers.get("content-length", 0)))
-    kept, sent_bytes = MediaFilter(reservation.body_limit_bytes), 0
+    check = partial(reservation.check_body, has_files=files is not None)
+    check(int(http.headers.get("content-length", 0)))
+    kept, sent_bytes = MediaFilter(reservation.body_limit_bytes, files), 0
     try:
         async with asyncio.timeout(READ_SECONDS):
             async for chunk in http.stream():
@@ -46,9 +54,10 @@ async def _read(http: HttpRequest, reservation: Reservation) -> bytes:
                     # Twice the size, since growing the buffer copies it.
                     reservation.hold_request(2 * (len(kept.body) + _SLICE_BYTES))
                     kept.add(chunk[start : start + _SLICE_BYTES])
-                    reservation.check_body(sent_bytes, kept.least_bytes)
+                    check(sent_bytes, kept.least_bytes)
+                    reservation.hold_files(kept.files_bytes)
                     await asyncio.sleep(0)  # streams go on meanwhile
     except TimeoutError:
         raise HttpError(408, f"the body took over {READ_SECONDS:g} s; send it again") from None
-    reservation.check_body(sent_bytes, kept.size_bytes)
+    check(sent_bytes, kept.size_bytes)
     return bytes(kept.body)  # without the room that it has kept for growing

@@ -6,10 +6,12 @@ import json
 from collections.abc import Coroutine, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import cast
 
 from starlette.requests import Request as HttpRequest
 from starlette.types import Receive, Scope, Send
 
+from ouzel.chat.messages import Message, checked_messages, images_in
 from ouzel.errors import quote
 from ouzel.hub import SHORT_NAMES
 from ouzel.llm.request import Request
@@ -18,6 +20,7 @@ from ouzel.protocols.failures import HttpError
 from ouzel.protocols.tokens import Query, Tokenized
 from ouzel.server.async_engine import AsyncEngine
 from ouzel.server.bodies import read_json, size_bytes
+from ouzel.server.media import with_files
 from ouzel.server.memory_limiter import MemoryLimiter, Reservation
 from ouzel.server.merging import MergedStreams
 from ouzel.server.relay import Relay, backlog_bytes, send_json
@@ -41,8 +44,8 @@ class Endpoint:
             await serve(HttpRequest(scope, receive), reservation, send)
 
     async def _generate(self, http: HttpRequest, reservation: Reservation, send: Send) -> None:
-        requests, replies = self._translate(await read_json(http, reservation), http.scope)
-        # The body is gone now, with its images. Preparing a prompt copies what is left.
+        requests, replies = self._translate(*await self._read(http, reservation))
+        # The body is gone now. Preparing a prompt copies what is left of it, but not its images.
         reservation.hold_request(2 * _request_bytes(requests) + backlog_bytes(requests))
         shows_progress = replies[0].shows_progress
         sources = MergedStreams([self.engine.start(one, shows_progress) for one in requests])
@@ -53,10 +56,7 @@ class Endpoint:
             await _until_disconnect(relay.run(), http.receive, log.report_progress())
 
     async def _query(self, http: HttpRequest, reservation: Reservation, send: Send) -> None:
-        is_posted = http.method == "POST"
-        query, request = self._read(
-            await read_json(http, reservation) if is_posted else dict(http.query_params), http.scope
-        )
+        query, request = await self._read(http, reservation)
         assert isinstance(query, Query)
         reservation.hold_request(reservation.request_bytes + query.tokenizing_bytes())
 
@@ -72,16 +72,25 @@ class Endpoint:
             http.scope["log"].begin(request, [stream])
             await _until_disconnect(answer(stream), http.receive)
 
-    def _read(self, document: object, scope: Scope) -> tuple[Body, Request]:
+    async def _read(self, http: HttpRequest, reservation: Reservation) -> tuple[Body, Request]:
+        files: list[bytes] = []
+        if http.method == "POST":
+            document = await read_json(http, reservation, files if self.engine.has_sight else None)
+        else:
+            document = dict(http.query_params)
         body = self.body_type.read(document, is_served=True)
         request = self.engine.defaults.request(body, choose_model(body.model, self.engine.names))
         request.checked_options()  # a bad option need not wait for the model to load
-        cache_scope = _cache_scope(scope["api_key"], request.cache_scope)
+        if images_in(messages := cast(list[Message], request.messages or [])):
+            if self.engine.has_sight:
+                request = replace(request, messages=[with_files(one, files) for one in messages])
+            else:  # nor need the refusal of an image
+                request = replace(request, messages=checked_messages(messages))
+        cache_scope = _cache_scope(http.scope["api_key"], request.cache_scope)
         return body, replace(request, cache_scope=cache_scope)
 
-    def _translate(self, document: object, scope: Scope) -> tuple[list[Request], list[Reply]]:
+    def _translate(self, body: Body, request: Request) -> tuple[list[Request], list[Reply]]:
         """A request and a reply for each answer."""
-        body, request = self._read(document, scope)
         requests = body.requests(request)
         first, *others = map(body.reply, requests)
         first.lead(others)

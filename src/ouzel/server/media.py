@@ -1,18 +1,26 @@
-"""Leaves the base64 of images, audio and files out of a JSON body while it arrives.
+"""Takes the base64 of images, audio and files out of a JSON body while it arrives.
 
-The model never sees them, and an agent resends its screenshots for good, so they must not make a
-body too large. A payload is known by its place in the JSON. Every other byte is kept.
+An agent resends its screenshots for good, and parsing would take nine times their size. So they
+are decoded on the way if a model can see, and else dropped. A payload is known by its place in
+the JSON. Every other byte is kept.
 """
 
 import json
 import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ouzel.chat.content import is_plain_text
+from ouzel.images.source import Image
 from ouzel.protocols.documents import MAX_DEPTH
+from ouzel.server.base64_file import Base64File
 
 LEFT_OUT = "(left out)"  # takes a payload's place, after the header of its data URL
+_KEPT = "(file {})"  # likewise, with its index among the files that are kept
+_KEPT_INDEX = re.compile(r"(?:data:[^,]*,)?\(file ([0-9]{1,9})\)")
 
+_SLICE_BYTES = 32 << 10
 _HEAD_BYTES = 1024  # how much of a string is looked at. A shorter payload stays
 _PUNCTUATION = re.compile(rb'["{}\[\],]')
 _CHARACTERS = re.compile(rb'(?:[^"\\]++|\\[^u]|\\u.{4})*+', re.DOTALL)  # of a JSON string
@@ -44,6 +52,7 @@ class _Payload:
     header: str  # of its data URL, if it is one
     start: int
     end: int
+    file: Base64File | None  # if it is to be kept
     dropped_bytes: int = 0
 
     @property
@@ -64,9 +73,10 @@ class _Payload:
 class MediaFilter:
     """Collects a body without its media. It tracks the JSON's nesting, but does not validate it."""
 
-    def __init__(self, limit_bytes: int) -> None:
-        """`body` is whole unless `size_bytes` ends up over the limit."""
+    def __init__(self, limit_bytes: int, files: list[bytes] | None = None) -> None:
+        """`body` is whole unless `size_bytes` ends up over the limit. `files` gets the media."""
         self.body = bytearray()
+        self._files, self._finished_bytes = files, 0
         self._limit_bytes = limit_bytes
         self._dropped_text_bytes = 0
         self._position = 0  # in `body`, of the next byte to look at
@@ -79,6 +89,11 @@ class MediaFilter:
         return len(self.body) + self._dropped_text_bytes
 
     @property
+    def files_bytes(self) -> int:
+        file = self._payload.file if self._payload else None
+        return self._finished_bytes + (file.size_bytes if file else 0)
+
+    @property
     def least_bytes(self) -> int:
         """A lower bound on the final size: the last few bytes may yet start a payload."""
         return self.size_bytes - 2 * _HEAD_BYTES
@@ -87,10 +102,11 @@ class MediaFilter:
         self.body += chunk
         while len(self._open) <= MAX_DEPTH + 1 and self._advance():
             pass
-        # Past the limit, nobody needs a payload: it is media, or else the body is too large.
+        # Past the limit, a payload can leave the body: it is media, or else the body is too large.
         payload = self._payload
         if payload and (payload.dropped_bytes or len(self.body) > self._limit_bytes):
             payload.dropped_bytes += payload.end - payload.start
+            self._decode(payload)
             self._replace(payload, b"")
 
     def _advance(self) -> bool:
@@ -120,7 +136,9 @@ class MediaFilter:
         elif end - start > _HEAD_BYTES and not (self._payload or is_key):
             path = inner.value_path
             if _is_place_of_media(path) and (head := _PAYLOAD.fullmatch(self._head(start))):
-                self._payload = _Payload(inner, path, head[1] or "", start, end)
+                header, is_kept = head[1] or "", self._files is not None and path[-1] != "result"
+                file = Base64File(header) if is_kept else None
+                self._payload = _Payload(inner, path, header, start, end, file)
         if not self.body.startswith(b'"', end):
             return False
         self._string_start, self._position = None, end + 1
@@ -133,13 +151,30 @@ class MediaFilter:
         return True
 
     def _settle(self, container: _Container) -> None:
-        """Drop a container's payload if it is media, now that all its keys are known."""
+        """Take out a container's payload if it is media, now that all its keys are known."""
         if (payload := self._payload) and payload.container is container:
             self._payload = None
             if payload.is_media:
-                self._replace(payload, json.dumps(payload.header + LEFT_OUT).encode()[1:-1])
+                mark = payload.header + self._keep(payload)
+                self._replace(payload, json.dumps(mark).encode()[1:-1])
             else:
                 self._dropped_text_bytes += payload.dropped_bytes
+
+    def _keep(self, payload: _Payload) -> str:
+        """Add it to the files, if those are kept, and give the text that takes its place."""
+        if payload.file is None or self._files is None:
+            return LEFT_OUT
+        self._decode(payload)
+        self._files.append(payload.file.finish())
+        self._finished_bytes += len(self._files[-1])
+        return _KEPT.format(len(self._files) - 1)
+
+    def _decode(self, payload: _Payload) -> None:
+        start = payload.start
+        while payload.file and start < payload.end:
+            end = self._characters_end(start, min(start + _SLICE_BYTES, payload.end))
+            payload.file.add(self.body[start:end])
+            start = end
 
     def _replace(self, payload: _Payload, text: bytes) -> None:
         self.body[payload.start : payload.end] = text
@@ -160,6 +195,22 @@ class MediaFilter:
         characters = _CHARACTERS.match(self.body, start, limit)
         assert characters is not None
         return characters.end()
+
+
+def with_files(message: Mapping[str, Any], files: Sequence[bytes]) -> Mapping[str, Any]:
+    """A checked message, whose images have the bytes that were taken out of the body."""
+
+    def restored(part: str | Image) -> str | Image:
+        if isinstance(part, Image) and isinstance(part.source, str):
+            mark = _KEPT_INDEX.fullmatch(part.source)
+            if mark and int(mark[1]) < len(files):
+                return replace(part, source=files[int(mark[1])])
+        return part
+
+    content = message["content"]
+    return (
+        message if isinstance(content, str) else {**message, "content": [*map(restored, content)]}
+    )
 
 
 def _is_place_of_media(path: tuple[str, ...]) -> bool:

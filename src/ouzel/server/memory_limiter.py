@@ -32,18 +32,24 @@ class MemoryLimiter:
 
 
 class Reservation:
-    """One request's memory. `hold_request` and `hold_answer` each replace their last figure."""
+    """One request's memory. Each `hold_` method replaces its own last figure."""
 
     def __init__(self, limiter: MemoryLimiter) -> None:
         self.held_bytes = 0
         self.request_bytes = 0
+        self._files_bytes = 0
         # Parsing may take nine times a body's size, and its structure comes on top.
         self.body_limit_bytes = limiter.total_bytes // 12
         self._limiter = limiter
 
-    def check_body(self, sent_bytes: int, kept_bytes: int = 0) -> None:
-        """`kept_bytes` is what remains of the body once its media are left out."""
-        if sent_bytes > _LARGEST_BODY_BYTES:
+    def check_body(self, sent_bytes: int, kept_bytes: int = 0, *, has_files: bool = False) -> None:
+        """`kept_bytes` is what remains of the body once its media are taken out.
+
+        If those are kept as files, the body may be as large as the memory for requests.
+        """
+        if has_files and sent_bytes > (most := max(_LARGEST_BODY_BYTES, self._limiter.total_bytes)):
+            raise _too_large("the body", most, "send fewer or smaller images")
+        if not has_files and sent_bytes > _LARGEST_BODY_BYTES:
             limit = format_size(_LARGEST_BODY_BYTES)
             raise HttpError(413, f"the body is over {limit}, the limit at any --memory; send less")
         if kept_bytes > self.body_limit_bytes:
@@ -52,14 +58,20 @@ class Reservation:
     def hold_request(self, nbytes: int) -> None:
         # An eighth is left to answers, so that newcomers do not break off work in progress.
         limit_bytes = self._limiter.total_bytes * 7 // 8
-        if _FIXED_BYTES + nbytes > limit_bytes:
-            raise _too_large("the parsed request", limit_bytes, "send less")
-        self._resize(_FIXED_BYTES + nbytes, limit_bytes)
+        if (total_bytes := _FIXED_BYTES + self._files_bytes + nbytes) > limit_bytes:
+            remedy = "send fewer or smaller images" if self._files_bytes else "send less"
+            raise _too_large("the parsed request", limit_bytes, remedy)
+        self._resize(total_bytes, limit_bytes)
         self.request_bytes = nbytes
+
+    def hold_files(self, nbytes: int) -> None:
+        """For the images of a body, which are held once each, apart from its JSON."""
+        self._files_bytes = nbytes
+        self.hold_request(self.request_bytes)
 
     def hold_answer(self, nbytes: int) -> None:
         """Call this again after any `hold_request`, which forgets the answer."""
-        others_bytes = _FIXED_BYTES + self.request_bytes
+        others_bytes = _FIXED_BYTES + self._files_bytes + self.request_bytes
         limit_bytes = self._limiter.total_bytes
         if others_bytes + nbytes > limit_bytes:
             raise _too_large("the answer", limit_bytes - others_bytes, "ask for fewer tokens")

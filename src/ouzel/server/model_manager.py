@@ -46,6 +46,7 @@ class ModelManager:
         self._are_found = are_found
         self.contexts: dict[str, int] = {}  # of each model, in tokens
         self.has_optional_bytes = True  # whether every model's budget could spare them
+        self.has_sight = False  # whether any model is of a family that reads images
         self._configs: dict[str, EngineConfig] = {}  # which repeat each model's plan
         self.budget_bytes = 0
         self.loaded: str | None = None  # the name of `model`
@@ -151,6 +152,8 @@ class ModelManager:
         where = f", in {format_size(gpu_bytes)} on the GPU" if gpu_bytes else ""
         where += f", with help from the {helper.name}" if helper else ""
         format = self.model.chat_tokenizer.format.name
+        if self.model.vision:
+            self.has_sight, where = True, f"{where}, with images"
         _log.info("%s: a context of %d tokens%s, chat format %s", name, plan.context, where, format)
         return self.model
 

@@ -13,6 +13,7 @@ class Endpoint(NamedTuple):
     url: str
     api_key: str
     context: int
+    reads_images: bool = False
 
     @property
     def answer_tokens(self) -> int:
@@ -74,10 +75,12 @@ def _codex(endpoint: Endpoint, folder: Path) -> Setup:
 
 def _opencode(endpoint: Endpoint, folder: Path) -> Setup:
     limit = {"context": endpoint.context, "output": endpoint.answer_tokens}
+    # Unless it is told, OpenCode sends an error's text in place of each image.
+    sight = {"modalities": {"input": ["text", "image"], "output": ["text"]}}
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{endpoint.url}/v1", "apiKey": endpoint.api_key, "timeout": False},
-        "models": {_MODEL: {"limit": limit}},
+        "models": {_MODEL: {"limit": limit, **(sight if endpoint.reads_images else {})}},
     }
     config = {
         "model": f"ouzel/{_MODEL}",

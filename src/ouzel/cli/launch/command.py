@@ -50,10 +50,10 @@ def launch(program: str, model: str, arguments: tuple[str, ...], **options: Any)
     flags = [*_given_flags(options), "--", str(fetch(model))]  # a download needs the terminal
     with (
         tempfile.TemporaryDirectory(prefix="ouzel-") as folder,
-        serving(flags, log := Path(folder, "server.log")) as (url, context),
+        serving(flags, log := Path(folder, "server.log")) as (url, context, reads_images),
     ):
         _log.info("the server logs its progress to %s", log)
-        endpoint = Endpoint(url, (*options["api_keys"], "unused")[0], context)
+        endpoint = Endpoint(url, (*options["api_keys"], "unused")[0], context, reads_images)
         if context - endpoint.answer_tokens < client.prompt_tokens:
             message = "%s begins with about %d tokens, so it needs more --context or --memory"
             _log.warning(message, client.title, client.prompt_tokens)

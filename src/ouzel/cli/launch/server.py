@@ -12,19 +12,25 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from ouzel.errors import OuzelError
 
 _START = "from ouzel.cli.launch.server import serve_until_input_ends as serve; serve()"
-_CONTEXT = re.compile(r": a context of (\d+) tokens")
+_CONTEXT = re.compile(r": a context of (\d+) tokens(.*, with images,)?")
 _READY = re.compile(r"serving at (\S+),")
 _STOPPING_SECONDS = 30  # it may be writing the prompt cache
 
 
+class Served(NamedTuple):
+    url: str
+    context: int
+    reads_images: bool
+
+
 @contextmanager
-def serving(arguments: Sequence[str], log: Path) -> Iterator[tuple[str, int]]:
-    """Gives the server's URL and context. From then on its lines go to `log`, not the terminal."""
+def serving(arguments: Sequence[str], log: Path) -> Iterator[Served]:
+    """Once the server is ready, its lines go to `log`, and not to the terminal."""
     process = subprocess.Popen(
         [sys.executable, "-P", "-c", _START, "serve", "--port=0", *arguments],
         stdin=subprocess.PIPE,
@@ -70,16 +76,16 @@ def serve_until_input_ends() -> NoReturn:
     main()
 
 
-def _wait_until_ready(lines: Iterable[str]) -> tuple[str, int]:
-    context = 0
+def _wait_until_ready(lines: Iterable[str]) -> Served:
+    context, reads_images = 0, False
     for line in lines:
         if line.startswith("error: "):
             raise OuzelError(line.removeprefix("error: ").rstrip())
         print(line, end="", file=sys.stderr)
         if found := _CONTEXT.search(line):
-            context = int(found[1])
+            context, reads_images = int(found[1]), bool(found[2])
         if found := _READY.match(line):
-            return found[1], context
+            return Served(found[1], context, reads_images)
     raise _ended_early()
 
 
