@@ -46,7 +46,7 @@ def test_half_a_character_is_saved_and_loads_as_a_replacement(path):
 BAD = {
     "is not JSON": document()[:-5],
     "is not a saved chat": "[]",
-    "version 2 of the format; upgrade": document(version=2, messages="anything"),
+    "version 3 of the format; upgrade": document(version=3, messages="anything"),
     "lacks a version": document(version=True),
     "a list of messages": document(messages={}),
     "message 1 .* needs the role": document(messages=[{"role": [], "content": ""}]),

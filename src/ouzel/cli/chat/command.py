@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from ouzel.cli.options import MODEL_HELP, open_with, opening_messages, shared_options
+from ouzel.signals import exit_on_termination
 
 
 @click.command(short_help="Chat in the terminal.", epilog=MODEL_HELP)
@@ -22,6 +23,7 @@ def chat(model: str, system: str | None, **options: Any) -> None:
 
         session.warm_up()  # before loading, which measures the process for the budget
         converse = session.converse
+        exit_on_termination()  # so that the copies of its images are deleted
 
     loaded, generating = open_with(model, options)
     with loaded:

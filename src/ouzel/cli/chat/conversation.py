@@ -1,7 +1,7 @@
 """A chat's messages, as many as fit in the context, and the plain chat that pipes get."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,10 +12,11 @@ from ouzel.cli import display
 from ouzel.cli.console import note
 from ouzel.cli.options import opening_messages
 from ouzel.errors import BudgetError, ContextError, ReadError, RequestError
+from ouzel.images.source import Image
 from ouzel.llm.model import Model
 from ouzel.llm.results import Answer
 
-Message = dict[str, str]
+Message = dict[str, Any]  # its values are strings, but a question's `images` are `Image`s
 
 _LEAVE_KEYS = "Ctrl-Z then Enter" if sys.platform == "win32" else "Ctrl-D"
 
@@ -33,9 +34,13 @@ class Transcript:
     def turns(self) -> list[Message]:
         return self.messages[len(self.opening) :]
 
-    def ask(self, text: str, respond: Callable[[list[Message]], Answer]) -> Answer:
+    def ask(
+        self, text: str, respond: Callable[[list[Message]], Answer], images: Sequence[Image] = ()
+    ) -> Answer:
         """Add a question and its answer. If there is no answer, nothing changes."""
-        question = {"role": "user", "content": text}
+        question: Message = {"role": "user", "content": text}
+        if images:
+            question["images"] = [*images]
         turns = [*map(_without_reasoning, self.turns), question]
         first = self.forgotten
         while True:
@@ -62,7 +67,8 @@ class Transcript:
         if not asked:
             raise RequestError("there is no message to answer again; send one first")
         earlier = Transcript(self.messages[: asked[-1]], self.forgotten)
-        answer = earlier.ask(self.messages[asked[-1]]["content"], respond)
+        question = self.messages[asked[-1]]
+        answer = earlier.ask(question["content"], respond, question.get("images", ()))
         self.messages, self.forgotten = earlier.messages, earlier.forgotten
         return answer
 

@@ -19,6 +19,7 @@ from prompt_toolkit.styles import Style
 from ouzel.cli.chat import settings
 
 COMMANDS = {
+    "/image": "add an image to the next message; without FILE, take them off",
     "/retry": "answer the last message again",
     "/set": "show or change an option; the value default resets it",
     "/system": "show or change the system message; default removes it",
@@ -29,7 +30,13 @@ COMMANDS = {
     "/help": "list the commands and keys",
     "/exit": "leave",
 }
-ARGUMENTS = {"/set": "[NAME [VALUE]]", "/system": "[TEXT]", "/save": "[FILE]", "/load": "FILE"}
+ARGUMENTS = {
+    "/image": "[FILE]",
+    "/set": "[NAME [VALUE]]",
+    "/system": "[TEXT]",
+    "/save": "[FILE]",
+    "/load": "FILE",
+}
 KEYS = {
     "Enter": "send",
     "Alt-Enter": "start a new line; so does \\ before Enter",

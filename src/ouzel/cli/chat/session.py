@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
@@ -14,12 +14,14 @@ from rich.text import Text
 
 from ouzel.cli import display
 from ouzel.cli.chat import editor, settings, streaming
+from ouzel.cli.chat.album import Album
 from ouzel.cli.chat.conversation import Message, Transcript
 from ouzel.cli.chat.editor import ARGUMENTS, COMMANDS, KEYS, line_editor, read_plainly
 from ouzel.cli.chat.saved import Saver, read_chat, typed_path
 from ouzel.cli.chat.streaming import answer_writer, can_redraw, reasoning_writer
 from ouzel.cli.console import harmless, note
 from ouzel.errors import OuzelError, RequestError
+from ouzel.images.source import Image
 from ouzel.llm.model import Model
 from ouzel.llm.results import Answer
 
@@ -39,7 +41,11 @@ def warm_up() -> None:
 def converse(model: Model, options: dict[str, Any], conversation: Transcript) -> None:
     for name in ("COLUMNS", "LINES"):  # rich would believe them, and a draft must fit the screen
         os.environ.pop(name, None)
-    session = _Session(model, options, conversation)
+    with closing(Album()) as album:
+        _take_turns(_Session(model, options, conversation, album))
+
+
+def _take_turns(session: "_Session") -> None:
     notice = "/help lists the commands and keys. Ctrl-C stops an answer, and /exit leaves."
     while True:
         try:
@@ -55,13 +61,16 @@ def converse(model: Model, options: dict[str, Any], conversation: Transcript) ->
 
 
 class _Session:
-    def __init__(self, model: Model, options: dict[str, Any], conversation: Transcript) -> None:
-        self._model = model
+    def __init__(
+        self, model: Model, options: dict[str, Any], conversation: Transcript, album: Album
+    ) -> None:
+        self._model, self._album = model, album
         self._options = dict(options)  # which `/set` changes
         self._console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._can_redraw = can_redraw(self._console)
         self._history = InMemoryHistory()
         self._read = line_editor(self._history).prompt if self._can_redraw else read_plainly
+        self._attached: list[Image] = []  # for the next message
         self._begin(conversation, Saver())
 
     def take_turn(self) -> None:
@@ -70,22 +79,26 @@ class _Session:
         if command := editor.split_command(text):
             self._obey(*command)
         else:
-            self._ask(editor.unescaped(text))
+            images, self._attached = self._attached, []
+            self._ask(editor.unescaped(text), images)
         print()
 
     def _begin(self, conversation: Transcript, saver: Saver) -> None:
         self._conversation, self._saver = conversation, saver
         self._last: Answer | None = None
-        self._unanswered: str | None = None  # the last message, if its turn was left out
+        self._attached.clear()
+        self._unanswered: tuple[str, list[Image]] | None = None  # if the last turn was left out
 
-    def _ask(self, text: str) -> None:
-        self._unanswered = text
-        if self._answer(partial(self._conversation.ask, text), "that turn is left out"):
+    def _ask(self, text: str, images: list[Image]) -> None:
+        self._unanswered = text, images
+        if self._answer(
+            partial(self._conversation.ask, text, images=images), "that turn is left out"
+        ):
             self._unanswered = None
 
     def _retry(self) -> None:
         if self._unanswered is not None:
-            self._ask(self._unanswered)
+            self._ask(*self._unanswered)
             return
         before = self._conversation.messages
         is_answered = self._answer(self._conversation.retry, "the conversation is as it was")
@@ -119,6 +132,8 @@ class _Session:
         if argument and name not in ARGUMENTS:
             raise RequestError(f"{name} takes nothing after it; start with /{name} to send this")
         match name:
+            case "/image":
+                self._attach(argument)
             case "/retry":
                 self._retry()
             case "/set":
@@ -139,6 +154,18 @@ class _Session:
             case "/exit":
                 raise EOFError
 
+    def _attach(self, name: str) -> None:
+        if not name:
+            self._attached = []
+            note("the next message has no images; add one like /image photo.jpg")
+            return
+        if not (vision := self._model.vision):
+            raise RequestError("this model reads text only; send text")
+        vision.encoder()  # which says now why it cannot run, before a question is typed
+        path = typed_path(name)
+        self._attached.append(self._album.add(Image(path, str(path))))
+        note(f"the next message has {len(self._attached)} image(s)")
+
     def _system(self, text: str) -> None:
         if text:
             self._conversation.set_system(None if text == settings.DEFAULT else text)
@@ -149,7 +176,7 @@ class _Session:
         if not name:
             raise RequestError("/load needs a file; write it like /load chat.json")
         path = typed_path(name)
-        conversation = Transcript(read_chat(path))
+        conversation = Transcript(read_chat(path, self._album.add, self._model.engine.lend))
         self._begin(conversation, Saver(path))
         for message in conversation.turns:
             if message["role"] == "user":
@@ -164,6 +191,7 @@ class _Session:
         text = harmless(message["content"][:_RECALLED_CHARACTERS])
         text += "..." if len(message["content"]) > _RECALLED_CHARACTERS else ""
         if message["role"] == "user":
+            text = "[image] " * len(message.get("images", ())) + text
             self._console.print(Text.assemble(("> ", "dim"), text.replace("\n", "\n  "), "\n"))
         else:
             writer = answer_writer(self._console)
