@@ -123,7 +123,7 @@ def test_a_conversation_that_the_first_release_stored_opens_and_shows_what_is_se
 
 
 def test_a_conversation_of_a_newer_version_is_left_alone(tab):
-    newer = {"format": "ouzel-page-chat", "version": 2, "settings": {}, "messages": []}
+    newer = {"format": "ouzel-page-chat", "version": 3, "settings": {}, "messages": []}
     tab.store({"ouzel.chat.a": json.dumps(newer)})
     expect(tab.notices).to_contain_text("newer Ouzel")
     tab.ask("Hi")

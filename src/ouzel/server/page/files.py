@@ -17,7 +17,7 @@ _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
     "style-src 'self'",
-    "img-src 'self'",
+    "img-src 'self' blob:",  # a blob is an image that the user has attached
     "connect-src 'self'",
     "base-uri 'none'",
     "form-action 'none'",

@@ -4,6 +4,7 @@ import { pause } from "../dom.js";
 import { postForEvents } from "../server.js";
 import { remedyFor } from "./context.js";
 import { turnsOf, withoutUnsent, wordsOf } from "./conversation.js";
+import { dataUrlsOf } from "./image-store.js";
 
 const CUT_OFF = "The connection to the server broke off. What had arrived is kept.";
 
@@ -17,19 +18,24 @@ export class Answer {
   #aborter = new AbortController();
   #firstReport = null;
   #earlier;
+  #options;
+  #turns;
 
   constructor(conversation) {
     const { system, ...options } = conversation.settings;
     this.message = conversation.messages.at(-1);
     this.#earlier = conversation.messages.slice(0, -1);
-    this.request = { ...options, messages: turnsOf(withoutUnsent(conversation)).map(wordsOf) };
+    this.#options = options;
+    this.#turns = turnsOf(withoutUnsent(conversation));
   }
 
   /** It never throws: the message says how it ended. */
   async run(onChange) {
     const { signal } = this.#aborter;
     try {
-      for await (const event of postForEvents("chat", this.request, signal)) {
+      const said = async (turn) => wordsOf(turn, await dataUrlsOf(turn));
+      const request = { ...this.#options, messages: await Promise.all(this.#turns.map(said)) };
+      for await (const event of postForEvents("chat", request, signal)) {
         this.#take(event);
         onChange();
       }

@@ -7,8 +7,9 @@ import { forBrowser } from "../preferences.js";
 import { Answer } from "./answer.js";
 import { Composer } from "./composer.js";
 import { showContext } from "./context.js";
-import { addVersion, chooseVersion, newConversation, titleOf } from "./conversation.js";
+import { addVersion, chooseVersion, imagesOf, newConversation, titleOf } from "./conversation.js";
 import { startExporting } from "./exporting.js";
+import { releaseImages, sweepImages } from "./image-store.js";
 import { Library } from "./library.js";
 import { ModelPicker } from "./model-picker.js";
 import { startSettings } from "./settings.js";
@@ -41,6 +42,7 @@ export function startChat() {
   startSettings(() => current.settings, configure);
   startExporting(() => current);
   openLinked();
+  sweepImages();
 }
 
 /** `engine` describes the model in memory, if there is one. */
@@ -82,6 +84,7 @@ function drop(conversation, { isByAnotherTab }) {
   answers.get(conversation)?.stop();
   answers.delete(conversation);
   library.remove(conversation); // again after another tab, in case a save has crossed its deleting
+  releaseImages(imagesOf(conversation.messages));
   if (conversation !== current) return draw();
   open(blankConversation(), isByAnotherTab);
   if (isByAnotherTab) notify("deleted", `“${titleOf(conversation)}” was deleted in another tab.`);
@@ -94,8 +97,8 @@ function configure(settings) {
   draw();
 }
 
-function send(content) {
-  current.messages.push({ role: "user", content }, emptyAnswer());
+function send(content, images) {
+  current.messages.push(question(content, images), emptyAnswer());
   respond(current);
   composer.open(current.id);
 }
@@ -104,8 +107,8 @@ function stop() {
   answers.get(current)?.stop();
 }
 
-function edit(index, content) {
-  addVersion(current, index, { role: "user", content });
+function edit(index, content, images) {
+  addVersion(current, index, question(content, images));
   current.messages.push(emptyAnswer());
   respond(current);
 }
@@ -118,6 +121,10 @@ function regenerate(index) {
 function choose(index, place) {
   chooseVersion(current, index, place);
   save(current);
+}
+
+function question(content, images) {
+  return images.length ? { role: "user", content, images } : { role: "user", content };
 }
 
 function emptyAnswer() {

@@ -2,12 +2,14 @@
 
 import { find, fitEditor, makeEditor } from "../dom.js";
 import { forTab } from "../preferences.js";
+import { Attachments } from "./attachments.js";
 
 // Send and Stop take each other's place. A click that comes this soon was aimed at the other one.
 const SWAP_MILLISECONDS = 500;
 
 export class Composer {
   #area = find("#draft");
+  #attachments = new Attachments();
   #draftName;
   #isAnswering = false;
   #swappedAt = -Infinity;
@@ -18,12 +20,13 @@ export class Composer {
       forTab.set(this.#draftName, this.#area.value);
       this.#swappedAt = -Infinity;
     };
-    find("#composer").onsubmit = (event) => {
+    find("#composer").onsubmit = async (event) => {
       event.preventDefault();
+      await this.#attachments.ready; // Enter may come right after a paste
       const text = this.#area.value;
-      if (this.#isAnswering || !text.trim()) return;
+      if (this.#isAnswering || !(text.trim() || this.#attachments.images.length)) return;
       forTab.remove(this.#draftName);
-      send(text);
+      send(text, this.#attachments.take());
     };
     const submit = () => this.#area.form.requestSubmit();
     for (const [id, action] of Object.entries({ send: submit, stop })) {
@@ -40,6 +43,7 @@ export class Composer {
     const texts = [forTab.get(this.#draftName), keepsText && this.#area.value];
     this.#area.value = texts.filter(Boolean).join("\n\n");
     if (keepsText) forTab.set(this.#draftName, this.#area.value);
+    this.#attachments.open(this.#draftName, keepsText);
     fitEditor(this.#area);
     this.focus();
   }

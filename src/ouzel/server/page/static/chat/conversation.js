@@ -3,12 +3,13 @@
 // A message has `role` and `content`. An answer may add `reasoning_content`, its `model`,
 // `prompt_tokens`, `stats`, `notice` (if the context cut it) and `ending`: "stop", "length",
 // "stopped" or "error", and none while it is unfinished. With an `error` it `keepsQuestion` if the
-// request was not at fault.
+// request was not at fault. A question may add `images`, which image-store.js keeps.
 //
 // Editing and regenerating discard nothing. The message at the fork keeps the other `versions` of
 // everything from there on, and its own `place` among them.
 
 const TITLE_CHARACTERS = 60;
+const LOST = "[image omitted: the browser no longer has it]\n";
 const CUTS = { stop: "", length: "Cut at the token limit", stopped: "Stopped" };
 
 export function newId() {
@@ -20,7 +21,8 @@ export function newConversation(settings) {
 }
 
 export function titleOf({ messages, isCopy }) {
-  const start = (messages[0]?.content ?? "").trim().slice(0, 2 * TITLE_CHARACTERS);
+  const [{ content = "", images = [] } = {}] = messages;
+  const start = (content.trim() || (images[0]?.name ?? "")).slice(0, 2 * TITLE_CHARACTERS);
   const title = [...start.replace(/\s+/g, " ")].slice(0, TITLE_CHARACTERS).join("");
   return isCopy ? `Copy: ${title}` : title;
 }
@@ -31,9 +33,20 @@ export function turnsOf({ settings, messages }) {
   return settings.system?.trim() ? [{ role: "system", content: settings.system }, ...turns] : turns;
 }
 
-/** What a model gets of a message. */
-export function wordsOf({ role, content, reasoning_content }) {
-  return reasoning_content ? { role, content, reasoning_content } : { role, content };
+/** What a model gets of a message, given the data URLs of its images. A lost one is null. */
+export function wordsOf({ role, content, reasoning_content }, urls) {
+  const images = urls.filter(Boolean).map((url) => url.slice(url.indexOf(",") + 1));
+  const words = { role, content: LOST.repeat(urls.length - images.length) + content };
+  if (reasoning_content) words.reasoning_content = reasoning_content;
+  return images.length ? { ...words, images } : words;
+}
+
+/** Those of every version of the messages. */
+export function imagesOf(messages) {
+  return messages.flatMap(({ images = [], versions = [] }) => [
+    ...images,
+    ...versions.flatMap(imagesOf),
+  ]);
 }
 
 /** Why an answer's text breaks off, or "" if it does not. */
@@ -74,5 +87,5 @@ function showVersion(conversation, versions, place) {
 }
 
 function hasText(message) {
-  return Boolean(message.content || message.reasoning_content);
+  return Boolean(message.content || message.reasoning_content || message.images);
 }

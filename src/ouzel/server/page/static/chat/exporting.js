@@ -2,6 +2,7 @@
 
 import { element, find } from "../dom.js";
 import { cutOf, titleOf, turnsOf, wordsOf } from "./conversation.js";
+import { dataUrlsOf } from "./image-store.js";
 
 const HEADINGS = { system: "System", user: "User", assistant: "Assistant" };
 const WRITERS = { json: asJson, md: asMarkdown };
@@ -9,30 +10,34 @@ const FENCE = /^(?<indent>(?:\s|[-*+] |\d+[.)] )*)(?<marks>`{3,}(?!.*`)|~{3,})(?
 
 export function startExporting(getConversation) {
   find("#open-export").onclick = () => find("#export").showModal();
-  find("#export form").onsubmit = ({ submitter: { value: suffix } }) => {
+  find("#export form").onsubmit = async ({ submitter: { value: suffix } }) => {
     if (!suffix) return;
     const conversation = getConversation();
     const words = titleOf(conversation)
       .toLowerCase()
       .match(/[\p{L}\p{M}\p{N}]+/gu) ?? ["chat"];
-    download(`${words.join("-")}.${suffix}`, WRITERS[suffix](conversation));
+    const withUrls = async (turn) => ({ ...turn, urls: await dataUrlsOf(turn) });
+    const turns = await Promise.all(turnsOf(conversation).map(withUrls));
+    download(`${words.join("-")}.${suffix}`, WRITERS[suffix](turns, titleOf(conversation)));
   };
 }
 
-function asJson(conversation) {
-  const messages = turnsOf(conversation).map((turn) => ({ ...wordsOf(turn), model: turn.model }));
-  return `${JSON.stringify({ format: "ouzel-chat", version: 1, messages }, null, 2)}\n`;
+function asJson(turns) {
+  const messages = turns.map((turn) => ({ ...wordsOf(turn, turn.urls), model: turn.model }));
+  const version = messages.some(({ images }) => images) ? 2 : 1; // which an older Ouzel can read
+  return `${JSON.stringify({ format: "ouzel-chat", version, messages }, null, 2)}\n`;
 }
 
-function asMarkdown(conversation) {
-  const sections = turnsOf(conversation).map((turn) => {
+function asMarkdown(turns, title) {
+  const sections = turns.map((turn) => {
     const { role, content, reasoning_content } = turn;
     const reasoning = reasoning_content?.trim().replace(/^/gm, "> ");
     const note = role === "assistant" && noteOn(turn);
-    const parts = [`## ${HEADINGS[role]}`, reasoning, closeFence(content), note];
+    const images = turn.urls.map((url) => (url ? `![Image](${url})` : "*A lost image*"));
+    const parts = [`## ${HEADINGS[role]}`, ...images, reasoning, closeFence(content), note];
     return parts.filter(Boolean).join("\n\n");
   });
-  const heading = `<!-- ouzel-chat, version 1 -->\n# ${titleOf(conversation)}`;
+  const heading = `<!-- ouzel-chat, version 1 -->\n# ${title}`;
   return `${[heading, ...sections].join("\n\n")}\n`;
 }
 

@@ -3,11 +3,11 @@
 // They are in localStorage because its writes finish at once, even as a page is being left.
 
 import { notify } from "../notices.js";
-import { newId } from "./conversation.js";
+import { imagesOf, newId } from "./conversation.js";
 
 const PREFIX = "ouzel.chat.";
 const FORMAT = "ouzel-page-chat";
-const VERSION = 1;
+const [TEXT_VERSION, IMAGES_VERSION] = [1, 2]; // an older page would leave the images out
 
 const UNSAVED =
   "This browser's storage is full or turned off, so the latest messages are not saved. " +
@@ -54,7 +54,8 @@ export class Library {
     }
     this.#conversations.set(conversation.id, conversation);
     try {
-      const record = { ...conversation, format: FORMAT, version: VERSION, revision: newId() };
+      const version = imagesOf(conversation.messages).length ? IMAGES_VERSION : TEXT_VERSION;
+      const record = { ...conversation, format: FORMAT, version, revision: newId() };
       localStorage.setItem(PREFIX + conversation.id, JSON.stringify(record));
       conversation.revision = record.revision;
       this.#unsaved.delete(conversation);
@@ -94,7 +95,8 @@ function read(id) {
     const { format, version, ...conversation } = JSON.parse(localStorage.getItem(PREFIX + id));
     const { settings, messages } = conversation;
     const isWhole = settings && messages.every((message) => typeof message.content === "string");
-    return format === FORMAT && version === VERSION && isWhole ? conversation : null;
+    const isKnown = format === FORMAT && [TEXT_VERSION, IMAGES_VERSION].includes(version);
+    return isKnown && isWhole ? conversation : null;
   } catch {
     return null;
   }

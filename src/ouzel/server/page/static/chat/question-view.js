@@ -2,6 +2,7 @@
 
 import { element, fitEditor, iconButton, makeEditor, setText } from "../dom.js";
 import { forTab } from "../preferences.js";
+import { Thumbnails } from "./thumbnails.js";
 import { Toolbar } from "./toolbar.js";
 
 const UNSENT = "Not sent: the model does not see this message. Edit it, or regenerate.";
@@ -11,12 +12,14 @@ export class QuestionView {
   #unsent = element("p", { className: "problem" });
   #editButton = iconButton("edit", "Edit", () => this.#edit(this.#text.textContent).focus());
   #sendButton = element("button", { className: "filled" }, "Send");
+  #thumbnails = new Thumbnails();
+  #images = [];
   #toolbar;
   #send;
   #editName; // under which an unfinished edit is kept
 
   constructor(index, { edit, choose }) {
-    this.#send = (text) => edit(index, text);
+    this.#send = (text, images) => edit(index, text, images);
     this.#editButton.className = "edit";
     this.#toolbar = new Toolbar(this.#editButton, (place) => choose(index, place));
     this.element = element("article", { className: "question", ariaLabel: "You" });
@@ -25,6 +28,7 @@ export class QuestionView {
   /** `key` tells the message from every other, in any conversation and version. */
   show(message, { answer, isUnsent, key }) {
     setText(this.#text, message.content);
+    this.#thumbnails.show((this.#images = message.images ?? []));
     setText(this.#unsent, isUnsent ? UNSENT : "");
     this.#toolbar.show(message, Boolean(answer));
     this.#sendButton.disabled = Boolean(answer);
@@ -47,7 +51,11 @@ export class QuestionView {
       this.#editButton.focus();
     };
     const cancelButton = element("button", { type: "button", onclick: cancel }, "Cancel");
-    const form = element("form", {}, area, element("footer", {}, cancelButton, this.#sendButton));
+    const footer = element("footer", {}, cancelButton, this.#sendButton);
+    let images = this.#images;
+    const kept = new Thumbnails((image) => kept.show((images = images.filter((i) => i !== image))));
+    kept.show(images);
+    const form = element("form", {}, kept.element, area, footer);
     form.oninput = () => forTab.set(this.#editName, area.value);
     form.onkeydown = (event) => {
       if (event.key !== "Escape" || event.isComposing) return;
@@ -56,9 +64,9 @@ export class QuestionView {
     };
     form.onsubmit = (event) => {
       event.preventDefault();
-      if (this.#sendButton.disabled || !area.value.trim()) return;
+      if (this.#sendButton.disabled || !(area.value.trim() || images.length)) return;
       close();
-      this.#send(area.value);
+      this.#send(area.value, images);
     };
     this.element.replaceChildren(form);
     makeEditor(area);
@@ -68,6 +76,7 @@ export class QuestionView {
 
   #showText() {
     if (this.#text.isConnected) return; // or its buttons would lose the focus
-    this.element.replaceChildren(this.#text, this.#unsent, this.#toolbar.element);
+    const parts = [this.#thumbnails.element, this.#text, this.#unsent, this.#toolbar.element];
+    this.element.replaceChildren(...parts);
   }
 }
