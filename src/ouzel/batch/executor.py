@@ -66,6 +66,10 @@ class LocalExecutor:
     def start(self, job: Job, config: EngineConfig) -> None:
         config = replace(config, caller_bytes=_JOB_BYTES, caller_share=_ANSWER_SHARE)
         self._job, self._model = job, open_model(self._path, config)
+        if job.image:  # now, or every row would fail
+            if not (vision := self._model.vision):
+                raise RequestError(f"{self._name} reads text only; leave --image out")
+            vision.encoder()
         self._choices = Choices(job.choices, self._model.chat_tokenizer) if job.choices else None
         self._batcher = Batcher[RowRequest](self._model)
 

@@ -5,9 +5,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from ouzel.batch.gaps import whole, without_gaps
+from ouzel.batch.image_columns import images_of
 from ouzel.batch.result_lines import Id
 from ouzel.batch.rows import ID_NAMES, Row
 from ouzel.errors import RequestError, quote
@@ -34,10 +36,12 @@ class _RawBody(CompletionsBody):
 class Template:
     """`--template`: text with {names}. Unlike `str.format`, it can only look a name up."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, has_images: bool = False) -> None:
+        """With `has_images`, the text may be the same for every row."""
+        self._has_images = has_images
         self.text = text
         self.names = list(dict.fromkeys(filter(None, _MARK.findall(text))))
-        if not self.names:
+        if not self.names and not has_images:
             raise RequestError("--template names no column; write one like 'Summarize: {text}'")
 
     def fill(self, fields: Mapping[str, object]) -> str:
@@ -46,7 +50,7 @@ class Template:
             remedy = "" if absent[0].isidentifier() else "; write its other braces twice"
             raise RequestError(f"there is no {quote(absent[0])}, which the template names{remedy}")
         values = {name: _as_text(fields[name]) for name in self.names}
-        if not any(map(str.strip, values.values())):
+        if not self._has_images and not any(map(str.strip, values.values())):
             raise RequestError(f"{quote(self.names[0])} is empty; give it some text")
         return _MARK.sub(lambda mark: values[mark[1]] if mark[1] else mark[0][0], self.text)
 
@@ -57,6 +61,8 @@ class Job:
 
     template: Template | None = None
     id: str | None = None  # the column or key that has a row's id, if not one of ID_NAMES
+    image: tuple[str, ...] = ()  # the columns or keys that have the paths of a row's images
+    folder: Path = Path()  # the input's, from which relative paths start. It may move between runs
     choices: tuple[str, ...] | None = None
     schema: Mapping[str, Any] | None = None
     system: str | None = None
@@ -68,7 +74,9 @@ class Job:
 
     def flags(self) -> Json:
         """The settings that were given, as the job file records them."""
-        own = {name: value for name, value in vars(self).items() if name not in ("options", "now")}
+        others = ("options", "now", "folder")
+        own = {name: value for name, value in vars(self).items() if name not in others}
+        own["image"] = [*self.image] or None
         own |= {"template": self.template and self.template.text, "raw": self.raw or None}
         return {name: value for name, value in own.items() if value is not None} | {**self.options}
 
@@ -80,6 +88,8 @@ class Job:
         request = replace(body.request(model), now=self.now)
         if request.schema is None:
             request = replace(request, schema=self.schema)
+        if self.image:
+            request = self._with_images(request, fields)
         if (messages := request.messages) is not None:
             has_system = any(message["role"] in ("system", "developer") for message in messages)
             if self.system is not None and not has_system:
@@ -90,10 +100,21 @@ class Job:
             request = replace(request, messages=messages, think=think, effort=effort)
         return body, request, unused + shape.unused_keys(given)
 
+    def _with_images(self, request: Request, fields: Json) -> Request:
+        """The row's images go before the text of its last question."""
+        *earlier, question = request.messages or [{"role": ""}]
+        if question["role"] != "user":
+            raise RequestError("--image needs a prompt, or messages that end with the user's")
+        own = question["content"]
+        images = images_of(fields, self.image, self.folder)
+        content = [*images, *(own if isinstance(own, list) else [own])]
+        return replace(request, messages=[*earlier, {**question, "content": content}])
+
     def _document(self, fields: Json) -> tuple[type[Body], Json, list[str]]:
         """The type and JSON of a row's body, and the keys outside it that nothing reads."""
         ids = ID_NAMES if self.id is None else {self.id} - {"prompt"}
-        given = {k: v for k, v in fields.items() if k not in ids and v not in (None, "")}
+        taken = {*ids, *self.image}
+        given = {k: v for k, v in fields.items() if k not in taken and v not in (None, "")}
         if self.template:
             unused = [name for name in given if name not in self.template.names]
             return *self._prompt_body({"prompt": self.template.fill(fields)}), unused

@@ -6,7 +6,7 @@ import io
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, count, islice
 from operator import attrgetter
 from pathlib import Path
@@ -37,6 +37,7 @@ class Input:
         header_line: int | None = None,
         *,
         id_name: str | None = None,
+        image_names: Sequence[str] = (),
         sheet: str | None = None,
         scratch: Path | None = None,
     ) -> None:
@@ -49,7 +50,7 @@ class Input:
             raise RequestError(f"{path} is .xls, or has a password; save it as a plain .xlsx")
         self._encoding = _find_encoding(start, encoding)
         self._is_workbook = start == _ZIP_START
-        names = template.names if template else ["prompt"]  # the columns that make a request
+        names = [*(template.names if template else ["prompt"]), *image_names]  # a request's columns
         table: Table | None = None
         if self._is_workbook:
             from ouzel.batch.workbooks import read_sheet

@@ -2,7 +2,9 @@
 
 import csv
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from ouzel.batch.job import Job
     from ouzel.batch.running import Executor
 
-_CHAT_OVERRIDES = ("chat_format", "chat_template")  # they change answers, so a job keeps them
+_KEPT_OPTIONS = ("chat_format", "chat_template", "image_tokens")  # they change answers
 
 
 def _labels(context: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -37,6 +39,12 @@ def _labels(context: click.Context, option: click.Parameter, text: str | None) -
     "-o", "--output", metavar="OUT", required=True, help="The results: .jsonl, .csv, .tsv or .xlsx."
 )
 @click.option("--template", metavar="TEXT", help="A prompt from columns: 'Summarize: {text}'.")
+@click.option(
+    "--image",
+    multiple=True,
+    metavar="COLUMN",
+    help="The column with each row's image: a path, from IN's folder. May be repeated.",
+)
 @schema_option
 @click.option("--choices", metavar="A,B", callback=_labels, help="Answer with one of these labels.")
 @click.option("--raw", is_flag=True, help="Continue each prompt as it is, with no chat template.")
@@ -72,20 +80,27 @@ def batch(
     from ouzel.cli import batch_display
     from ouzel.formats.source import expand_home
 
-    job, config = _job_of(options)
+    path, target = expand_home(file), expand_home(output)
+    job, config = _job_of(options, path.absolute().parent)
     if ray is not None and config.trace:
         raise click.UsageError("--trace records one engine, so it has no use with --ray")
-    path, target = expand_home(file), expand_home(output)
     if output == "-" or (target.exists() and path.exists() and target.samefile(path)):
         raise click.UsageError("-o must be a file of its own, from which the job can go on")
     source = Input(
-        path, job.template, encoding, header, id_name=job.id, sheet=sheet, scratch=target.parent
+        path,
+        job.template,
+        encoding,
+        header,
+        id_name=job.id,
+        image_names=job.image,
+        sheet=sheet,
+        scratch=target.parent,
     )
 
     with closing(source), closing(_executor(model, ray)) as executor:
         exit_on_termination()  # after Ray has set its own signal handlers
         flags = job.flags() | {"kv_type": config.kv_type, "encoding": encoding}
-        flags |= {name: text for name in _CHAT_OVERRIDES if (text := getattr(config, name))}
+        flags |= {name: value for name in _KEPT_OPTIONS if (value := getattr(config, name))}
         identity = {
             **source.identity(),
             "model": executor.fingerprint(),
@@ -109,7 +124,7 @@ def batch(
         raise OuzelError("some answers end before their JSON does; give them room, or check --stop")
 
 
-def _job_of(options: dict[str, Any]) -> tuple["Job", EngineConfig]:
+def _job_of(options: dict[str, Any], folder: Path) -> tuple["Job", EngineConfig]:
     """Split the command's options into the job and the engine's config."""
     from ouzel.batch.job import Job, Template
     from ouzel.llm.classifying import check_labels
@@ -122,12 +137,18 @@ def _job_of(options: dict[str, Any]) -> tuple["Job", EngineConfig]:
     if choices is not None and (schema is not None or reasons):
         other = "--think" if think else "--reasoning-effort" if reasons else "--schema"
         raise click.UsageError(f"--choices answers with a label alone, so {other} has no use")
-    id_name = options.pop("id")
+    id_name, image = options.pop("id"), options.pop("image")
+    if raw and image:
+        raise click.UsageError("--image needs the chat template, which --raw turns off")
     config, generating = split_options(options)
+    if image:  # which CUDA cannot read
+        config = replace(config, keeps_cpu_bits=True)
     if "stop" in generating:
         generating["stop"] = list(generating["stop"])  # as JSON has it
     job = Job(
-        template=None if template is None else Template(template),
+        template=None if template is None else Template(template, has_images=bool(image)),
+        image=image,
+        folder=folder,
         id=id_name,
         choices=None if choices is None else check_labels(choices),
         schema=None if schema is None else read_schema(schema),
