@@ -1,11 +1,14 @@
 import json
 
+import pytest
 from click.testing import CliRunner
 
 from ouzel.cli.entry import ouzel
 from ouzel.hub import cache_folder
 from tests import tiny
 from tests.hub.mock import standing_in
+from tests.images import seeing
+from tests.images.pictures import noise
 
 
 def plan(model, *flags):
@@ -30,3 +33,19 @@ def test_a_short_context_needs_less_than_the_default(tmp_path):
     report = plan(path, "--context=10", "--kv-type=float32")
     longest = [estimate["longest_context"] for estimate in report["estimates"]]
     assert report["context_tokens"] == 10 <= longest[0] < 512 < longest[-1]
+
+
+@pytest.mark.slow
+def test_a_photo_is_read_in_the_budget_and_the_tokens_that_the_plan_gives(tmp_path, command):
+    folder = seeing.write_folder(tmp_path / "tiny", "gemma4")
+    report = json.loads(command("plan", folder, "--json", "--image-tokens=70").stdout)
+    image, photo = report["image"], tmp_path / "photo.jpg"
+    noise(400, 300).resize((4000, 3000)).save(photo)
+    flags = [f"--image={photo}", "--image-tokens=70", "--max-tokens=1", "--json"]
+
+    def run(budget):
+        return command("run", folder, *flags, f"--memory={budget}")
+
+    answer = json.loads(run(image["smallest_budget_bytes"]).stdout)
+    assert image["tokens"] == 9 * 7 < answer["stats"]["prompt_tokens"]
+    assert "reading this image takes" in run(report["smallest_budget_bytes"]).stderr

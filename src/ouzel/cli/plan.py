@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ouzel.cli.options import MODEL_HELP, machine_options
+from ouzel.cli.options import MODEL_HELP, flags_of, machine_options
 from ouzel.llm.config import EngineConfig
 
 _RUN_MODULES = ("ouzel.llm.loading", "ouzel.cli.entry", "ouzel.cli.display", "ouzel.cli.fetching")
@@ -17,6 +17,7 @@ _RUN_MODULES = ("ouzel.llm.loading", "ouzel.cli.entry", "ouzel.cli.display", "ou
 @click.option("--memory", metavar="SIZE", help="The budget to plan for. Default: a safe share.")
 @click.option("--context", metavar="N", type=int, help="The conversation's tokens. Default: 256.")
 @machine_options
+@flags_of(EngineConfig, "image_tokens")
 @click.option("--json", "as_json", is_flag=True, help="Print one object in place of the report.")
 def plan(model: str, as_json: bool, **options: Any) -> None:
     """Show the smallest budget for MODEL, where memory would go, and the speeds to expect here.

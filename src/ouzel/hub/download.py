@@ -4,6 +4,7 @@ import logging
 import shutil
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ouzel.errors import ModelError
@@ -71,7 +72,8 @@ def _make_room(name: str, model: RemoteModel) -> Download:
 
 def _check_headers(name: str, model: RemoteModel, check: Check) -> None:
     with tempfile.TemporaryDirectory(prefix="ouzel-") as folder, suppress(RangeIgnoredError):
-        check(open_stubs(name, fetch_stubs(model, Path(folder))))
+        own = [file for file in model.files if file is not model.tower]
+        check(open_stubs(name, fetch_stubs(replace(model, files=own), Path(folder))))
 
 
 def _save_all(model: RemoteModel, report: Report) -> None:

@@ -22,6 +22,8 @@ class ModelHeaders:
     open: Callable[[], Checkpoint]  # weights that are not on this machine read as filler
     download_bytes: int = 0  # still to fetch
     path: Path | None = None  # where the model lies, if it is on this machine
+    open_tower: Callable[[], Checkpoint] | None = None  # the mmproj file of a remote GGUF model
+    lacks_tower: bool = False  # it is a remote GGUF model without one
 
 
 @dataclass(frozen=True)

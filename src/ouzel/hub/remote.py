@@ -13,6 +13,7 @@ from ouzel.hub.cache import repository_folder
 from ouzel.hub.ids import HubId
 from ouzel.hub.remote_file import HASH, RemoteFile
 from ouzel.hub.selection import gguf_models, select
+from ouzel.hub.towers import find_tower
 
 PARALLEL_REQUESTS = 8
 _TIMEOUT_SECONDS = 30
@@ -27,6 +28,7 @@ class RemoteModel:
     files: list[RemoteFile]  # weights come last
     entry: str  # what to open: a GGUF model's first part, or "" for the folder
     gguf_entries: list[str]  # the first part of every GGUF model in the commit
+    tower: RemoteFile | None = None  # a GGUF model's mmproj file, which is among the `files`
 
     @property
     def snapshot(self) -> Path:
@@ -56,6 +58,8 @@ def find_on_hub(wanted: HubId) -> RemoteModel:
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
         files = list(pool.map(describe, selection.files))
     entries = [parts[0] for parts in gguf_models(listing).values()]
+    if selection.entry and (tower := find_tower(selection.entry, listing, describe)):
+        return RemoteModel(repository, commit, [tower, *files], selection.entry, entries, tower)
     return RemoteModel(repository, commit, files, selection.entry, entries)
 
 

@@ -31,7 +31,17 @@ def hub_headers(name: str, wanted: HubId) -> Iterator[ModelHeaders]:
         with explaining_failures(wanted.repository, Path(folder).parent, "TMPDIR"):
             model = waiting_out_limits(find_on_hub, wanted)
             stubs = waiting_out_limits(fetch_stubs, model, Path(folder))
-        yield ModelHeaders(name, partial(open_stubs, name, stubs), model.missing_bytes())
+        open_tower = None
+        if tower := model.tower:
+            stub = stubs.pop(tower.file_name)
+            open_tower = partial(open_stubs, tower.name, {tower.file_name: stub})
+        yield ModelHeaders(
+            name,
+            partial(open_stubs, name, stubs),
+            model.missing_bytes(),
+            open_tower=open_tower,
+            lacks_tower=bool(model.entry) and not tower,
+        )
 
 
 def fetch_stubs(model: RemoteModel, folder: Path) -> dict[str, Stub]:

@@ -12,7 +12,7 @@ from ouzel.hub import cache
 from ouzel.hub.contents import files_by_name, known_stems, models_of, total_bytes
 from ouzel.hub.ids import parse_id
 from ouzel.hub.programs import program_of
-from ouzel.hub.selection import gguf_models, shortest_tag, tagged
+from ouzel.hub.selection import gguf_models, mmproj_names, shortest_tag, tagged
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,8 @@ def plan_removal(name: str) -> Removal:
     if len(stems := tagged(known, model.tag)) != 1 or stems[0] not in models:
         held = ", ".join(sorted(shortest_tag(known, stem) for stem in models)) or "no GGUF model"
         raise ModelError(f"{model} is not in the Hugging Face cache, which has {held} of it")
-    own = [path for part in models[stems[0]] for path in files.pop(part, [])]
+    towers = mmproj_names(files) if len(models) == 1 else []  # they go with the last model
+    own = [path for part in (*models[stems[0]], *towers) for path in files.pop(part, [])]
     in_use = {_target(path) for paths in files.values() for path in paths}
     blobs = {path for path in map(_target, own) if path.parent == folder / "blobs"}
     description = f"{repository}:{shortest_tag(known, stems[0])}"

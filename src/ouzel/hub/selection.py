@@ -82,6 +82,11 @@ def gguf_models(names: Collection[str]) -> dict[str, list[str]]:
     }
 
 
+def mmproj_names(names: Collection[str]) -> list[str]:
+    """The GGUF files that may hold a vision tower."""
+    return sorted(n for n in names if re.search(r"(?i:mmproj)[^/]*\.gguf$", n) and _stays_inside(n))
+
+
 def _select_gguf(repository: str, tag: str | None, models: dict[str, list[str]]) -> list[str]:
     wanted = tag or DEFAULT_TAG
     matches = list(models) if tag is None and len(models) == 1 else tagged(models, wanted)

@@ -13,6 +13,7 @@ from ouzel.backends.device import Device
 from ouzel.child import Child
 from ouzel.diagnostics import bandwidth
 from ouzel.diagnostics.bench.budgets import choose_budgets
+from ouzel.diagnostics.plan.image import estimate_image
 from ouzel.diagnostics.plan.load import OthersLoad
 from ouzel.diagnostics.plan.microbenchmarks import (
     ArithmeticCosts,
@@ -158,6 +159,7 @@ class _DryRun:
             if agent_estimate
             else None,
             busy_share=timings.busy_share,
+            image=estimate_image(model, self._headers, config.image_tokens, self._least_context),
             **gpu_figures,
         )
 

@@ -4,6 +4,7 @@ import textwrap
 from dataclasses import dataclass
 
 from ouzel.diagnostics.layout import bar, figure, table
+from ouzel.diagnostics.plan.image import ImageEstimate
 from ouzel.diagnostics.plan.scenario import Estimate
 from ouzel.sizes import format_size, in_mib
 
@@ -38,6 +39,7 @@ class PlanReport:
     gpu_budget_bytes: int | None = None  # of every estimate that uses the GPU
     smallest_helped_budget_bytes: int | None = None  # from which a GPU helps the CPU
     race_speedups: dict[str, float] | None = None  # of that GPU, if the estimates count on them
+    image: ImageEstimate | None = None  # of a 12-megapixel photo, if the family reads images
 
 
 def format_plan(report: PlanReport) -> str:
@@ -45,8 +47,10 @@ def format_plan(report: PlanReport) -> str:
     rows = [_row(each, is_chosen=each is chosen) for each in report.estimates]
     speeds = f"{_machine(report)}\n{table(rows)}"
     charts = _memory_charts(report, chosen)
-    parts = [_opening(report), *charts, speeds, _agent(report), _closing(report, chosen)]
-    return "\n\n".join(parts)
+    parts = [_opening(report), *charts, speeds, _agent(report)]
+    if report.image:
+        parts.append(_image(report.image, chosen))
+    return "\n\n".join([*parts, _closing(report, chosen)])
 
 
 def _opening(report: PlanReport) -> str:
@@ -146,6 +150,19 @@ def _agent(report: PlanReport) -> str:
     minutes = round(report.agent_seconds / 60)
     wait = f"about {minutes:,} minute{'s' * (minutes > 1)}" if minutes else "under a minute"
     return f"{prompt}\nwaits {wait} for its answer to begin. Later turns reuse it."
+
+
+def _image(image: ImageEstimate, chosen: Estimate) -> str:
+    text = f"Images: {image.problem}."
+    if image.tokens and image.tower_bytes and image.smallest_budget_bytes:
+        seconds = max(1, round(image.tokens / chosen.prompt_tokens_per_second))
+        text = (
+            f"A 12-megapixel photo needs --memory {in_mib(image.smallest_budget_bytes)} or more. "
+            f"It passes through a vision tower of {format_size(image.tower_bytes)}, and then "
+            f"takes about {seconds:,} s as {image.tokens:,} tokens of prompt; "
+            "--image-tokens sets how many."
+        )
+    return textwrap.fill(text, 80, break_long_words=False, break_on_hyphens=False)
 
 
 def _help(report: PlanReport, helped_bytes: int) -> str:
