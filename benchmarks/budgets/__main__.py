@@ -26,6 +26,7 @@ ROWS: dict[str, dict[str, Row]] = {
         "4GiB-prompt": partial(claims.prompt_reads, budget="4GiB", prompt_tokens=2048, files=1.05),
         "4GiB-decode": partial(claims.sampled_decode_reads, budget="4GiB", megabytes=200),
         "8GiB": partial(claims.sampled_decode_reads, budget="8GiB", megabytes=40),
+        "photo": partial(claims.same_tokens_about_photo, budgets=("2GiB", "16GiB"), tokens=64),
     },
     "qwen-35b": {
         "4GiB": partial(claims.answers_long_prompt, budget="4GiB", prompt_tokens=2048),
@@ -72,7 +73,8 @@ def main() -> None:
         chosen = [row for row in rows if model in args.rows or f"{model}/{row}" in args.rows]
         if not chosen:
             continue
-        bench = Bench(twins.get(model), args.meter, seeds=range(1, args.seeds + 1))
+        tower = twins.get(f"{model}-mmproj") if "photo" in chosen else None
+        bench = Bench(twins.get(model), args.meter, range(1, args.seeds + 1), tower)
         for row in chosen:
             show(f"{model}/{row}", rows[row], bench)
         if model != ALWAYS_KEPT and not args.keep:

@@ -25,8 +25,8 @@ def disk_bytes() -> int:
     return int(counts["read_bytes"])
 
 
-def generate(path: str, budget: str, prompt: list[int], tokens: int, seed: int) -> Result:
-    """Entry n of each series is taken as token n arrives, and 0 after loading."""
+def generate(path: str, budget: str, prompt: list[Any], tokens: int, seed: int) -> Result:
+    """`prompt` is ids or messages. Entry n of each series is taken as token n arrives."""
     with ouzel.load(path, memory=budget, speculate="off") as model:
         answer, read, unused, seconds = [], [disk_bytes()], [0], [time.perf_counter()]
         for piece in model.stream(prompt, max_tokens=tokens, seed=seed, **SAMPLING):

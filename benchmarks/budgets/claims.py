@@ -1,7 +1,12 @@
 """What must hold in a budget. Each function measures one claim, and shows it beside its target."""
 
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import median
+
+import numpy as np
+from PIL import Image
 
 from benchmarks import targets
 from benchmarks.budgets.metering import Bench, Run
@@ -12,6 +17,7 @@ DECODE_TOKENS = 64  # after a long prompt's own token
 SETTLED = 129, 256  # the tokens over which sampled decode is counted
 LOGIT_ROWS = 8  # few, as the meter counts the array that the caller is handed
 STARTS = 5
+PHOTO_SIZE, PHOTO_TOKENS = (4000, 3000), 19 * 14  # as Gemma sees it
 ALIGNMENT_BYTES = 3 * 8192  # at most, around the three ranges of an expert: gate, up and down
 
 
@@ -77,6 +83,20 @@ def same_tokens(bench: Bench, budgets: Sequence[str], layers: int, tokens: int) 
         f"{layers}, and their trunk of {trunk / 1e9:.2f} GB",
         found == layers and read >= trunk,
     )
+    _show_agreement(runs)
+
+
+def same_tokens_about_photo(bench: Bench, budgets: Sequence[str], tokens: int) -> None:
+    """The photo is blurred noise, which makes a JPEG of the size that a phone's has."""
+    pixels = np.random.default_rng(0).integers(256, size=(600, 800, 3), dtype=np.uint8)
+    with tempfile.TemporaryDirectory() as folder:
+        photo = Path(folder, "photo.jpg")
+        Image.fromarray(pixels).resize(PHOTO_SIZE).save(photo, quality=85)
+        print(f"    a JPEG of 12 megapixels and {photo.stat().st_size / 1e6:.1f} MB")
+        runs = [bench.describe(budget, photo, tokens) for budget in budgets]
+    length = min(run.result["stats"]["prompt_tokens"] for run in runs)
+    target = f"over the photo's {PHOTO_TOKENS}"
+    targets.show(f"the prompt has {length} tokens", target, length > PHOTO_TOKENS)
     _show_agreement(runs)
 
 

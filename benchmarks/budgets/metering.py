@@ -48,9 +48,14 @@ class Bench:
     """One model under one meter. Every run that has a budget shows whether it kept to it."""
 
     def __init__(
-        self, path: Path, meter: Sequence[str] = DEFAULT_METER, seeds: Sequence[int] = (1,)
+        self,
+        path: Path,
+        meter: Sequence[str] = DEFAULT_METER,
+        seeds: Sequence[int] = (1,),
+        tower: Path | None = None,
     ) -> None:
         self.path = path
+        self.tower = tower  # the mmproj file beside it
         self.seeds = seeds
         self.anatomy = read_anatomy(path)
         self._meter = meter
@@ -66,6 +71,17 @@ class Bench:
                 f"{run.bytes_a_token(2, tokens) / 1e6:.1f} MB a token, "
                 f"hit rate {run.result['stats']['hit_rate']:.1%}"
             )
+        return run
+
+    def describe(self, budget: str, image: Path, tokens: int) -> Run:
+        parts = [{"type": "image", "image": str(image)}, {"type": "text", "text": "Describe it."}]
+        prompt = [{"role": "user", "content": parts}]
+        run = self._run_within(budget, work="generate", prompt=prompt, tokens=tokens, seed=1)
+        print(
+            f"    the image and a prompt of {run.result['stats']['prompt_tokens']}: "
+            f"{1 / run.tokens_a_second(1, 1):.1f} s; "
+            f"decode of {tokens - 1}: {run.tokens_a_second(2, tokens):.2f} tokens/s"
+        )
         return run
 
     def logits(self, budget: str, prompt_tokens: int) -> Run:
@@ -86,7 +102,10 @@ class Bench:
         return run
 
     def _run(self, flags: list[str], **request: Any) -> Run:
-        command = [*self._meter, "--model", str(self.path), *flags, "--", *_CHILD]
+        files = [
+            word for path in (self.path, self.tower) if path for word in ("--model", str(path))
+        ]
+        command = [*self._meter, *files, *flags, "--", *_CHILD]
         text = json.dumps({"path": str(self.path), **request})
         ended = subprocess.run(command, input=text, capture_output=True, text=True)
         lines = ended.stderr.splitlines()

@@ -1,6 +1,7 @@
 """Write a same-shape, random-weight GGUF twin of a large model.
 
     python -m benchmarks.twin gemma4-26b   OUT.gguf --vocab ggml-vocab-gemma-4.gguf    14.4 GB
+    python -m benchmarks.twin gemma4-26b-tower OUT-mmproj.gguf                         1.2 GB
     python -m benchmarks.twin qwen3.5-35b  OUT.gguf --vocab ggml-vocab-qwen35.gguf     22 GB
     python -m benchmarks.twin qwen3.5-397b OUT.gguf --layers 4                         18 GB
     python -m benchmarks.twin qwen3.5-397b OUT.gguf --hollow               244 GB, 10 on disk
@@ -18,7 +19,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks.twin import flash_next, gemma, qwen, vocabulary
+from benchmarks.twin import flash_next, gemma, gemma_tower, qwen, vocabulary
 from benchmarks.twin.weights import Dice
 from benchmarks.twin.writing import write_twin
 
@@ -28,11 +29,12 @@ MODELS = {
     "qwen3.5-397b": (qwen.SIZE_397B.design, vocabulary.qwen_stand_in),
     "qwen3.8-flash-next": (flash_next.FlashNext().design, vocabulary.qwen_stand_in),
 }
+TOWERS = {"gemma4-26b-tower": gemma_tower.design}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.twin", usage=__doc__)
-    parser.add_argument("model", choices=MODELS)
+    parser.add_argument("model", choices=[*MODELS, *TOWERS])
     parser.add_argument("out", type=Path)
     parser.add_argument("--vocab", type=Path, help="a GGUF file whose tokenizer to copy")
     parser.add_argument("--layers", type=int, help="how many, in place of the model's own number")
@@ -44,6 +46,17 @@ def main() -> None:
     if args.layers is not None and args.layers < 1:
         parser.error(f"--layers must be 1 or more, not {args.layers}")
 
+    try:
+        if args.model in TOWERS:
+            design = TOWERS[args.model](dice := Dice(), args.layers)
+            write_twin(args.out, args.model, design, {}, dice)
+        else:
+            _write_model(parser, args)
+    except OSError as error:
+        sys.exit(f"error: {error}")
+
+
+def _write_model(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     make_design, stand_in = MODELS[args.model]
     changes = {k: v for k in ("table_share", "expert_type") if (v := getattr(args, k)) is not None}
     if args.model == "qwen3.8-flash-next":
@@ -55,11 +68,8 @@ def main() -> None:
     dice = Dice()
     design = make_design(dice, args.layers, args.bias)
     size = design.vocabulary_size
-    try:
-        tokenizer = vocabulary.copied(args.vocab, size) if args.vocab else stand_in(size)
-        write_twin(args.out, args.model, design, tokenizer, dice, hollow=args.hollow)
-    except OSError as error:
-        sys.exit(f"error: {error}")
+    tokenizer = vocabulary.copied(args.vocab, size) if args.vocab else stand_in(size)
+    write_twin(args.out, args.model, design, tokenizer, dice, hollow=args.hollow)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ _GEMMA_VOCABULARY, _QWEN_VOCABULARY = "ggml-vocab-gemma-4.gguf", "ggml-vocab-qwe
 _RECIPES = {
     "gemma": (_GEMMA_VOCABULARY, "gemma4-26b"),
     "gemma-6": (_GEMMA_VOCABULARY, "gemma4-26b", "--layers=6"),
+    "gemma-mmproj": (None, "gemma4-26b-tower"),
     "qwen-35b": (_QWEN_VOCABULARY, "qwen3.5-35b"),
     "qwen-35b-6": (_QWEN_VOCABULARY, "qwen3.5-35b", "--layers=6"),
     "qwen-35b-16": (_QWEN_VOCABULARY, "qwen3.5-35b", "--layers=16"),
@@ -31,12 +32,13 @@ class TwinFolder:
             self._build(path, *_RECIPES[name])
         return path
 
-    def _build(self, path: Path, vocabulary: str, model: str, *flags: str) -> None:
+    def _build(self, path: Path, vocabulary: str | None, model: str, *flags: str) -> None:
         """In a process of its own, since reading a vocabulary takes over a gigabyte."""
         print(f"building {path}", file=sys.stderr)
         self.folder.mkdir(parents=True, exist_ok=True)
-        source = self.peer.resolve() / "llama.cpp/models" / vocabulary
-        arguments = [model, str(path), "--vocab", str(source), *flags]
+        arguments = [model, str(path), *flags]
+        if vocabulary:
+            arguments += ["--vocab", str(self.peer.resolve() / "llama.cpp/models" / vocabulary)]
         command = [sys.executable, "-m", "benchmarks.twin", *arguments]
         if status := subprocess.run(command, cwd=Path(__file__).parents[2]).returncode:
             sys.exit(status)

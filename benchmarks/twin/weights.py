@@ -107,7 +107,7 @@ class Matrix:
 
 
 Tensors = dict[str, Matrix | NDArray[np.float32 | np.float16 | np.uint16]]  # the last is BF16
-Keys = dict[str, int | float | list[int] | tuple[int, ...]]  # a tuple is written in 64 bits
+Keys = dict[str, str | int | float | list[int] | tuple[int, ...]]  # a tuple is written in 64 bits
 
 
 @dataclass(frozen=True)
