@@ -19,6 +19,7 @@ _TOWERS = (Gemma4Tower, Qwen35Tower, SmolVlmTower)
 _PREFIX = re.compile(
     r"(model\.)?(language_model\.)?((vision_tower|vision_model|visual)\.|(?=connector|embed_vision))"
 )
+_IN_HUB_CACHE = re.compile(r"/models--([^/]+)--([^/]+)/snapshots/[^/]+/(.+)")
 _AUDIO = ("a.", "mm.a.")  # tensors of an mmproj file
 _TAG = re.compile(
     r"[-_.]?(mmproj|model|UD|[IT]?Q\d\w*|B?F\d\d|MXFP4\w*|\d{5}-of-\d{5}|gguf)\b", re.I
@@ -85,10 +86,13 @@ class TowerFinder:
                 logging.getLogger("ouzel").info("vision tower: %s", file.name)
                 tensors = {n: t for n, t in file.tensors.items() if not n.startswith(_AUDIO)}
                 return replace(file, tensors=tensors)
-        raise damage or NoTowerError(
-            f"{model.name} lacks its vision tower; download the mmproj file that is published with "
-            f"it into {model.parent}"
-        )
+        raise damage or NoTowerError(f"{model.name} lacks its vision tower; {_remedy(model)}")
+
+
+def _remedy(model: Path) -> str:
+    if cached := _IN_HUB_CACHE.search(model.as_posix()):
+        return "get it with `ouzel pull {}/{}:{}`".format(*cached.groups())
+    return f"download the mmproj file that is published with it into {model.parent}"
 
 
 def _words(path: Path) -> list[str]:
