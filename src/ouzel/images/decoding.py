@@ -90,7 +90,8 @@ def _opened(image: Image) -> Iterator[tuple[Picture, Header]]:
             with _warnings_lock, warnings.catch_warnings(action="ignore"):
                 picture = image.source
                 if not is_pil_image(picture):
-                    picture = stack.enter_context(closing(_open(stack.enter_context(image.open()))))
+                    file: BinaryIO = image.open()
+                    picture = stack.enter_context(closing(_open(stack.enter_context(file))))
                 header = _header(picture, image.file_bytes)
             yield picture, header
     except (ImageError, MemoryError):
