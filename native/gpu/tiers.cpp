@@ -103,7 +103,7 @@ void Tiers::want(size_t layer, const int32_t* picks, size_t rows, size_t top, bo
   ram_.want(layer, picks, rows, top);
   const size_t first = ram_.first_expert(layer);
   for (int32_t id : std::span(picks, rows * top)) entries_[first + id].is_wanted = true;
-  for (size_t expert = first; expert < ram_.first_expert(layer + 1); ++expert) {
+  for (size_t expert = first; expert < ram_.end_expert(layer); ++expert) {
     Entry& entry = entries_[expert];
     if (entry.is_wanted) (entry.slot == kNone ? missing_ : batch_).push_back(expert);
     hits_ += entry.is_wanted && entry.slot != kNone && !entry.was_prefetched;

@@ -13,7 +13,7 @@ import pytest
 from huggingface_hub import constants, hf_api
 
 from ouzel.errors import ModelError
-from ouzel.hub import locate, remote_file
+from ouzel.hub import cache_folder, locate, remote_file
 
 SMALL = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 SHARDS = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"]
@@ -162,6 +162,12 @@ def fresh_client():
         yield
     finally:
         huggingface_hub.close_session()
+
+
+def models_fetched(hub):
+    """An mmproj file's header is read too. Those of `publish` hold no tower, so none is saved."""
+    assert not list(cache_folder().rglob("*mmproj*"))
+    return [name for name in hub.fetched if "mmproj" not in name]
 
 
 def refusal(model, call=locate):

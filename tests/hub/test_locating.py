@@ -11,7 +11,7 @@ from ouzel.hub import SHORT_NAMES, locate, pull
 from ouzel.hub.cache import absence_mark
 from ouzel.hub.ids import HubId, parse_id
 from ouzel.hub.selection import select
-from tests.hub.mock import INDEX, SHARDS, SMALL, refusal
+from tests.hub.mock import INDEX, SHARDS, SMALL, models_fetched, refusal
 
 Q6_K = ["Q6_K/m-Q6_K-00001-of-00002.gguf", "Q6_K/m-Q6_K-00002-of-00002.gguf"]
 GGUFS = [
@@ -148,7 +148,7 @@ def test_the_tags_of_small_types_are_told_apart(tag):
 def test_a_whole_tag_fetches_one_quantization_once(hub, tag, names):
     hub.publish(*GGUFS)
     path = locate(f"org/tiny{tag}")
-    assert (hub.fetched, path.read_bytes()) == (names, hub.files[names[0]])
+    assert (models_fetched(hub), path.read_bytes()) == (names, hub.files[names[0]])
     hub.forget()
     assert (locate(f"org/tiny{tag}"), len(hub.requests)) == (path, 0)
 
@@ -248,7 +248,7 @@ def test_a_name_that_could_leave_the_cache_is_not_a_model(hub, name):
 def test_a_short_name_picks_its_files(hub, short_name, names):
     hub.publish(*names, "m-Q8_0.gguf", "mmproj-F16.gguf")
     locate(short_name)
-    assert hub.fetched == names
+    assert models_fetched(hub) == names
     assert SHORT_NAMES[short_name.lower()].repository in hub.requests[0][0]
 
 

@@ -11,7 +11,7 @@ from ouzel.cli.entry import ouzel
 from ouzel.formats import open_checkpoint
 from ouzel.hub import locate, model_headers, pull
 from tests.formats.files import write_gguf, write_safetensors
-from tests.hub.mock import INDEX, refusal
+from tests.hub.mock import INDEX, models_fetched, refusal
 
 SMOL = [f"smol-IQ2_XS/X-smol-IQ2_XS-0000{number}-of-00002.gguf" for number in "12"]
 COMPANIONS = [
@@ -56,7 +56,7 @@ def listed():
 def test_a_tag_or_an_address_is_pulled_found_listed_and_removed(hub, name, files):
     hub.publish(*MODELS, *COMPANIONS)
     path = pull(name)
-    assert (hub.fetched, path.read_bytes()) == (files, hub.files[files[0]])
+    assert (models_fetched(hub), path.read_bytes()) == (files, hub.files[files[0]])
     hub.forget()
     (shown,) = listed()
     assert (locate(name), locate(shown), hub.requests) == (path, path, [])

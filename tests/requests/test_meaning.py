@@ -122,9 +122,10 @@ def test_ollamas_images_are_treated_alike(fronts):
     shown = ASK | {"images": ["AAAA"]}
     outcomes = [fronts.python([shown]), fronts.http(CHAT, messages=[shown])]
     outcomes += [fronts.http(MESSAGES, messages=[shown]), fronts.http(RESPONSES, input=[shown])]
-    outcomes += [fronts.http(CHAT, messages=HI, images=["AAAA"])]
-    outcomes += fronts.batch([{"prompt": "What?", "images": ["AAAA"]}, {"messages": [shown]}])
-    assert_refused(outcomes, "reads text only")
+    in_line, beside_prompt = fronts.batch([{"messages": [shown]}, {"prompt": "?", "images": ["A"]}])
+    assert_refused([*outcomes, in_line], "reads text only")
+    beside_messages = fronts.http(CHAT, messages=HI, images=["AAAA"])
+    assert_refused([beside_messages, beside_prompt], "put images in a message's content")
     assert IMAGE_NOTE in fronts.text(fronts.http(CHAT, messages=[shown, turn("user", "Or?")]))
 
 

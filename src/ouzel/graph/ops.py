@@ -1,6 +1,7 @@
 """What a forward pass calls. Each function checks its weights' shapes and records one op."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -162,6 +163,8 @@ def head_matmul(
     require_shape(matrices[0], *((size, None) if is_transposed else (None, size)))
     width = len(matrices) * matrices[0].shape[is_transposed]
     assert not is_transposed or matrices[0].shape[1] <= nodes.MAX_HEAD_SIZE
+    if is_transposed:  # equal matrices share a tile, whose layout suits only one way round
+        matrices = [replace(matrix, name=f"{matrix.name} (transposed)") for matrix in matrices]
     return x.emit(nodes.HeadMatmul((x,), (x.like(width),), tuple(matrices), is_transposed))
 
 

@@ -160,7 +160,8 @@ class Model:
         labels = None if choices is None else Choices(choices, self.chat_tokenizer)
         now = datetime.now()
 
-        def prepare(own: dict[str, Any]) -> PreparedRequest:
+        def prepare(given: dict[str, Any]) -> PreparedRequest:
+            own = dict(given)  # it may be prepared again, once there is memory
             if ("prompt" in own) == ("messages" in own):
                 raise RequestError('a request needs either "prompt" or "messages"')
             prompt = own.pop("prompt") if "prompt" in own else require_messages(own.pop("messages"))

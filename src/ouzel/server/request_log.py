@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ouzel.errors import one_line
 from ouzel.llm.request import Request
 from ouzel.protocols.failures import CONTEXT_CODE, HttpError
 from ouzel.server.streams import AsyncStream
@@ -74,7 +75,7 @@ class LogEntry:
         """The message for an invalid body may quote it, so only the client gets that."""
         is_private = error.status == 400 and error.code != CONTEXT_CODE
         field = re.split(r"[.\[]", error.field or "the request")[0]  # deeper keys are the user's
-        self._problem = f"{field} is invalid" if is_private else error.message
+        self._problem = one_line(f"{field} is invalid" if is_private else error.message)
         self._is_our_fault = error.status == 500
 
     async def report_progress(self) -> None:
