@@ -21,7 +21,7 @@ from ouzel.cli.serve import serve
 from ouzel.errors import ModelError
 from ouzel.server import serving
 from ouzel.sizes import parse_size
-from tests import chats, tiny
+from tests import chats, puppet, tiny
 from tests.hub.mock import standing_in
 from tests.hub.programs import put, put_ollama
 from tests.server.calling import CHAT, HI, MESSAGES, body_for, eventually
@@ -145,6 +145,16 @@ def test_a_bad_start_is_one_line(mixed_gguf, forked_command, arguments, cause):
     assert cause in result.stderr
 
 
+@pytest.mark.parametrize("option", ["--never-think", "--no-think", "--reasoning-effort none"])
+def test_a_model_that_always_reasons_is_not_served_with_thinking_off(
+    tmp_path, forked_command, option
+):
+    path = puppet.write_model(tmp_path, "lfm")
+    result = forked_command("serve", path, "--port=0", "--device=cpu", *option.split())
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert f"always reasons, so it cannot follow {option};" in result.stderr
+
+
 def test_a_port_that_is_taken_and_a_name_used_twice_are_refused(mixed_gguf, forked_command):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = forked_command("serve", mixed_gguf, "--port", taken.getsockname()[1])
@@ -172,6 +182,7 @@ def test_without_a_model_it_serves_those_that_are_found_with_its_defaults(
         put(tmp_path / ".lmstudio/models/a/b/m.gguf", mixed_gguf.read_bytes())
         put_ollama(tmp_path / "ollama", "short/1b", short)
         put_ollama(tmp_path / "ollama", "junk/1b", b"junk")
+        put_ollama(tmp_path / "ollama", "lfm/1b", puppet.write_model(tmp_path, "lfm").read_bytes())
         with Server(*options, "--never-think") as server:
             contexts = {one.id: one.context_length for one in server.openai.models.list()}
             assert contexts == {"lmstudio:m": 8192, "ollama:short:1b": 512}
@@ -181,4 +192,5 @@ def test_without_a_model_it_serves_those_that_are_found_with_its_defaults(
     log = "".join(server.log)
     assert "leaving out lmstudio:damaged" in log
     assert "leaving out ollama:junk:1b" in log
+    assert "leaving out ollama:lfm:1b: this model always reasons" in log
     assert "#1 POST /v1/chat/completions 200" in log

@@ -74,7 +74,7 @@ class Model:
         self.plan = plan = self.engine.core.plan
         self.budget_bytes = plan.budget_bytes
         self.context = plan.context  # how many tokens a prompt and its answer can have together
-        self.chat_tokenizer = self._inputs.tokenizer
+        self.chat_tokenizer, self.template = self._inputs.tokenizer, self._inputs.template
         self.tokenizer = BudgetedTokenizer(self.chat_tokenizer, self.engine)
         self._has_warned_of_effort = False
 

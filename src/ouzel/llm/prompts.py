@@ -189,7 +189,7 @@ class InputProcessor:
             ids, think = ids + skip_reasoning(self.tokenizer, ids), None  # followed, so no notice
         tokens = self._checked_ids(ids)
         if think is not None and not self.template.has_thinking_switch:
-            refuse_unstoppable(request, self.tokenizer.format.reasoning)
+            refuse_unstoppable(request, self.template, self.tokenizer.format)
             if not self._has_warned:
                 self._has_warned = True
                 logging.getLogger("ouzel").warning(

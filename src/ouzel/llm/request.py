@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from ouzel.chat.messages import checked_messages
 from ouzel.engine.sampling_params import SamplingParams
 from ouzel.errors import RequestError, quote
+from ouzel.llm.thinking import thinks_at
 from ouzel.options import check_options, options_of, require_known
 
 if TYPE_CHECKING:
@@ -91,11 +92,6 @@ def require_messages(messages: Any) -> Any:
 
 def _is_chat(prompt: object) -> bool:
     return isinstance(prompt, Sequence) and bool(prompt) and isinstance(prompt[0], Mapping)
-
-
-def thinks_at(setting: str | None) -> bool | None:
-    """Whether a level of effort, or a type of thinking, turns thinking on."""
-    return None if setting is None else setting not in ("none", "minimal", "disabled", "off")
 
 
 def _variable(variables: Mapping[str, Any], name: str, kind: type) -> Any:

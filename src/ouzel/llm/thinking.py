@@ -6,13 +6,18 @@ from ouzel.errors import RequestError, quote
 from ouzel.options import get_caller, spell
 
 if TYPE_CHECKING:
-    from ouzel.chat.format import Reasoning
+    from ouzel.chat.format import ChatFormat
     from ouzel.chat.template import ChatTemplate
     from ouzel.chat.tools import ToolConfig
     from ouzel.llm.request import Request
 
 _WITHOUT_THINKING = ("none", "minimal")
 EFFORTS = (*_WITHOUT_THINKING, "low", "medium", "high", "xhigh", "max")
+
+
+def thinks_at(setting: str | None) -> bool | None:
+    """Whether a level of effort, or a type of thinking, turns thinking on."""
+    return None if setting is None else setting not in (*_WITHOUT_THINKING, "disabled", "off")
 
 
 def should_think(think: bool | None, effort: object) -> bool | None:
@@ -22,7 +27,7 @@ def should_think(think: bool | None, effort: object) -> bool | None:
     if not isinstance(effort, str) or effort not in EFFORTS:
         listed = f"{', '.join(EFFORTS[:-1])} or {EFFORTS[-1]}"
         raise RequestError(f"reasoning_effort must be {listed}, not {quote(effort)}")
-    is_on = effort not in _WITHOUT_THINKING
+    is_on = thinks_at(effort)
     if think in (True, False) and think != is_on:
         cause = f"{_spell_switch(think)} contradicts {spell('reasoning_effort', effort)}"
         raise RequestError(f"{cause}; drop one")
@@ -49,17 +54,28 @@ def is_reasoning_forced_off(
     return is_enforced and request.think is False and not template.has_thinking_switch
 
 
-def refuse_unstoppable(request: "Request", style: "Reasoning | None") -> None:
-    """Refuse to turn thinking off on a model without a switch that would reason all the same.
+def refuse_unstoppable(request: "Request", template: "ChatTemplate", format: "ChatFormat") -> None:
+    """Refuse a request that turns thinking off, if the model would reason all the same.
 
     The server only logs a notice, because agents turn thinking off without their user's say.
     """
-    if request.think is False and style and style.is_compulsory and get_caller() != "server":
-        given = _spell_switch(False)
-        if request.effort in _WITHOUT_THINKING:
-            given = spell("reasoning_effort", request.effort)
-        cause = f"this model always reasons, so it cannot follow {given}"
-        raise RequestError(f"{cause}; leave that out, or enforce the answer with a schema")
+    if request.think is False and get_caller() != "server":
+        remedy = "leave that out, or enforce the answer with a schema"
+        require_stoppable(template, format, spell_off(request.effort), remedy)
+
+
+def require_stoppable(
+    template: "ChatTemplate", format: "ChatFormat", option: str, remedy: str
+) -> None:
+    """Refuse an `option` that turns thinking off, for a model that always reasons."""
+    if format.reasoning and format.reasoning.is_compulsory and not template.has_thinking_switch:
+        raise RequestError(f"this model always reasons, so it cannot follow {option}; {remedy}")
+
+
+def spell_off(effort: str | None) -> str:
+    """The option that has turned thinking off, as its user wrote it."""
+    is_effort = effort in _WITHOUT_THINKING
+    return spell("reasoning_effort", effort) if is_effort else _spell_switch(False)
 
 
 def _spell_switch(think: bool) -> str:

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from ouzel.chat.messages import checked_messages
-from ouzel.llm.request import Request, thinks_at
+from ouzel.llm.request import Request
+from ouzel.llm.thinking import thinks_at
 from ouzel.protocols.encoding import Json
 from ouzel.protocols.shapes import Body, BodyPart, Many
 

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ouzel.llm.model import Model
 from ouzel.llm.request import THINKING_VARIABLES, Request
+from ouzel.llm.thinking import require_stoppable, spell_off
 from ouzel.protocols import Body
 
 
@@ -15,6 +17,12 @@ class Defaults:
     think: bool | None = None
     effort: str | None = None
     never_thinks: bool = False  # whatever a request asks
+
+    def check(self, model: Model) -> None:
+        """Refuse a model that cannot follow these options, as the other commands do."""
+        if self.never_thinks or self.think is False:
+            option = "--never-think" if self.never_thinks else spell_off(self.effort)
+            require_stoppable(model.template, model.chat_tokenizer.format, option, "leave that out")
 
     def request(self, body: Body, model: str) -> Request:
         request = body.with_defaults(self.options).request(model)

@@ -30,10 +30,12 @@ class ModelManager:
         find: Finder = locate,
         *,
         are_found: bool = False,
+        check: Callable[[Model], None] = lambda _: None,
     ) -> None:
         """Every model is checked now, so that none is refused later. A lone one stays loaded.
 
         If the models `are_found`, and not named by the user, one that is refused is left out.
+        `check` may refuse a model for reasons of the caller's.
         """
         if config.mirror and len(models) > 1:
             raise RequestError("a mirror is the copy of one model; serve that one alone")
@@ -43,7 +45,7 @@ class ModelManager:
         self._recorder = loading.make_recorder(config)  # one trace goes on across loads
         self._folder = loading.open_cache_folder(config)  # once: a later fault must stop no load
         self._paths = _named_paths(models, find)
-        self._are_found = are_found
+        self._are_found, self._callers_check = are_found, check
         self.contexts: dict[str, int] = {}  # of each model, in tokens
         self.has_optional_bytes = True  # whether every model's budget could spare them
         self.has_sight = False  # whether any model is of a family that reads images
@@ -133,6 +135,11 @@ class ModelManager:
         """Loads the model, and settles the device and the budgets of later loads of these files."""
         versions = _versions(self._paths[name])
         self.model = self._open(name, config, preloads)
+        try:
+            self._callers_check(self.model)
+        except OuzelError:
+            self.unload()
+            raise
         plan = self.model.plan
         gpu_bytes, helper = plan.gpu_budget_bytes, self.model.engine.helper
         self.loaded, self.budget_bytes, self._planned[name] = name, plan.budget_bytes, versions

@@ -60,7 +60,9 @@ def serve(models: Sequence[str], config: EngineConfig, serving: Serving, find: F
         heap_share=_HEAP_SHARE,
     )
     with _listen(serving) as listener:  # first, as a port that is taken should not wait for a load
-        manager = ModelManager(models, config, find, are_found=serving.are_found)
+        manager = ModelManager(
+            models, config, find, are_found=serving.are_found, check=serving.defaults.check
+        )
         if not manager.has_optional_bytes:
             _log.info("the web page shows plain text; for Markdown, raise --memory")
         engine = AsyncEngine(manager, serving.idle_seconds, serving.defaults)
