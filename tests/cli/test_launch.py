@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import click
 import psutil
 import pytest
 
@@ -14,6 +15,7 @@ from ouzel.cli.launch import command as launching
 from ouzel.cli.launch.clients import CLIENTS, Endpoint
 from ouzel.cli.launch.server import serving
 from ouzel.cli.serve import serve
+from tests.hub.programs import put_ollama
 from tests.images import seeing
 from tests.server.calling import eventually
 
@@ -61,16 +63,21 @@ def has_ended(process):
 
 
 @pytest.mark.usefixtures("installed")
-def test_a_client_is_served_through_ctrl_c_and_leaves_nothing_behind(mixed_gguf, tmp_path):
+def test_a_client_is_served_through_ctrl_c_and_leaves_nothing_behind(
+    mixed_gguf, tmp_path, tmp_path_factory, monkeypatch
+):
+    monkeypatch.setenv("OLLAMA_MODELS", str(store := tmp_path_factory.mktemp("ollama")))
+    put_ollama(store, "tiny/1b", mixed_gguf.read_bytes())  # whose file is named by a hash
     flags = ["--context=4096", "--api-key=secret", "--", "-p", "two words", "--context"]
-    with launched(mixed_gguf, *flags) as (process, told, server):
+    with launched("ollama:tiny:1b", *flags) as (process, told, server):
         os.killpg(process.pid, signal.SIGINT)
         assert process.stdout.readline() == "interrupted\n"
         output, errors = process.communicate("Hi\n")
     assert (output, process.returncode, has_ended(server)) == ("200\n", 7, True)
     assert told["arguments"][-3:] == flags[-3:]
     assert told["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] == "4096"
-    assert "needs more --context" in errors
+    assert "ollama:tiny:1b: a context of 4096" in errors
+    assert "the context holds 4096; it needs more --context" in errors
     assert [file.name for file in tmp_path.iterdir()] == ["claude"]
 
 
@@ -107,6 +114,20 @@ def test_a_missing_client_is_named_with_its_package_before_any_download(command)
     result = command("launch", "opencode", "missing.gguf")
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert "npm install -g opencode-ai" in result.stderr
+
+
+@pytest.mark.usefixtures("installed")
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--resume"], "the agent's own options go after `--`"),
+        (["--quiet", "--verbose"], "contradicts"),
+        (["--think", "--never-think"], "contradicts"),
+    ],
+)
+def test_bad_options_are_refused_before_any_download(flags, cause):
+    with pytest.raises(click.UsageError, match=cause):
+        launching.launch.main(["claude", "missing.gguf", *flags], standalone_mode=False)
 
 
 def test_the_server_is_given_the_options_that_launch_was():

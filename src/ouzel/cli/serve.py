@@ -91,7 +91,7 @@ def _origins(context: click.Context, option: click.Parameter, urls: list[str]) -
 @thinking_options
 @click.option("--never-think", is_flag=True, help="Turn thinking off, whatever a request asks.")
 @flags_of(SamplingParams)
-def serve(models: tuple[str, ...], quiet: bool, verbose: bool, **options: Any) -> None:
+def serve(models: tuple[str, ...], **options: Any) -> None:
     """Serve each MODEL to a browser, chat clients and agents, one at a time, in one budget.
 
     Without a MODEL, serve all that `ouzel list` shows as ready. The options for generating are
@@ -100,9 +100,9 @@ def serve(models: tuple[str, ...], quiet: bool, verbose: bool, **options: Any) -
     from ouzel.cli.fetching import fetch
     from ouzel.server import serving
 
-    if quiet and verbose:
-        raise click.UsageError("--quiet contradicts --verbose")
+    refuse_contradictions(options)
     set_caller("server")
+    quiet, verbose = options.pop("quiet"), options.pop("verbose")
     options["defaults"] = _take_defaults(options)
     options["verbosity"] = "quiet" if quiet else "verbose" if verbose else "normal"
     options["are_found"] = not models
@@ -113,6 +113,15 @@ def serve(models: tuple[str, ...], quiet: bool, verbose: bool, **options: Any) -
     serving.serve(models or list(found), config, serving.Serving(**own), find)
 
 
+def refuse_contradictions(options: dict[str, Any]) -> None:
+    if options["quiet"] and options["verbose"]:
+        raise click.UsageError("--quiet contradicts --verbose")
+    effort = options["reasoning_effort"]
+    if should_think(options["think"], effort) and options["never_think"]:
+        given = "--reasoning-effort" if effort else "--think"
+        raise click.UsageError(f"{given} contradicts --never-think")
+
+
 def _take_defaults(options: dict[str, Any]) -> "Defaults":
     """Remove the options for generating, and check them."""
     from ouzel.server.defaults import Defaults
@@ -121,10 +130,7 @@ def _take_defaults(options: dict[str, Any]) -> "Defaults":
     sampling = {name: value for name, value in sampling.items() if value not in (None, ())}
     check_options(SamplingParams, sampling, flag)
     effort, never_thinks = options.pop("reasoning_effort"), options.pop("never_think")
-    if (think := should_think(options.pop("think"), effort)) and never_thinks:
-        given = "--reasoning-effort" if effort else "--think"
-        raise click.UsageError(f"{given} contradicts --never-think")
-    system = options.pop("system")
+    think, system = should_think(options.pop("think"), effort), options.pop("system")
     return Defaults(
         options=sampling, system=system, think=think, effort=effort, never_thinks=never_thinks
     )

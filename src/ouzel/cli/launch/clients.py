@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from ouzel.diagnostics.plan import AGENT_PROMPT_TOKENS
+
 _MODEL = "ouzel"  # a server with one model answers to any name
 _TIMEOUT_MILLISECONDS = 24 * 3600 * 1000  # on a CPU, a first prompt can take over an hour
 
@@ -92,7 +94,7 @@ def _opencode(endpoint: Endpoint, folder: Path) -> Setup:
 
 
 CLIENTS = {  # by the name of the program
-    "claude": Client("Claude Code", "@anthropic-ai/claude-code", 13_000, _claude),
+    "claude": Client("Claude Code", "@anthropic-ai/claude-code", AGENT_PROMPT_TOKENS, _claude),
     "codex": Client("Codex", "@openai/codex", 9_000, _codex),
     "opencode": Client("OpenCode", "opencode-ai", 7_000, _opencode),
 }

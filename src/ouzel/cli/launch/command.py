@@ -15,7 +15,7 @@ import click
 from ouzel.cli.launch.clients import CLIENTS, Endpoint
 from ouzel.cli.launch.server import serving
 from ouzel.cli.options import MODEL_HELP, split_options
-from ouzel.cli.serve import serve
+from ouzel.cli.serve import refuse_contradictions, serve
 from ouzel.errors import OuzelError
 from ouzel.signals import exit_on_termination, on_termination
 
@@ -28,7 +28,18 @@ _SERVER_OPTIONS = [
 _log = logging.getLogger("ouzel")
 
 
-@click.command(short_help="Run Claude Code, Codex or OpenCode on a model.", epilog=MODEL_HELP)
+class _Launch(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            message = f"{error.message.rstrip('.')}; the agent's own options go after `--`."
+            raise click.NoSuchOption(error.option_name, message, error.possibilities, ctx) from None
+
+
+@click.command(
+    cls=_Launch, short_help="Run Claude Code, Codex or OpenCode on a model.", epilog=MODEL_HELP
+)
 @click.argument("program", type=click.Choice(list(CLIENTS)))
 @click.argument("model")
 @click.argument("arguments", metavar="[-- ARGUMENTS...]", nargs=-1, type=click.UNPROCESSED)
@@ -45,9 +56,11 @@ def launch(program: str, model: str, arguments: tuple[str, ...], **options: Any)
             f"{client.title} is not installed, or `{program}` is not on PATH; "
             f"install it with `npm install -g {client.package}`"
         )
+    refuse_contradictions(options)
     split_options(options)  # so that a typo waits for no download
     exit_on_termination()
-    flags = [*_given_flags(options), "--", str(fetch(model))]  # a download needs the terminal
+    fetch(model)  # here, since a download needs the terminal
+    flags = [*_given_flags(options), "--", model]  # its path in a cache may be only a hash
     with (
         tempfile.TemporaryDirectory(prefix="ouzel-") as folder,
         serving(flags, log := Path(folder, "server.log")) as (url, context, reads_images),
@@ -55,8 +68,13 @@ def launch(program: str, model: str, arguments: tuple[str, ...], **options: Any)
         _log.info("the server logs its progress to %s", log)
         endpoint = Endpoint(url, (*options["api_keys"], "unused")[0], context, reads_images)
         if context - endpoint.answer_tokens < client.prompt_tokens:
-            message = "%s begins with about %d tokens, so it needs more --context or --memory"
-            _log.warning(message, client.title, client.prompt_tokens)
+            _log.warning(
+                "%s begins with about %d tokens, and the context holds %d; "
+                "it needs more --context or --memory, or a model with a longer context",
+                client.title,
+                client.prompt_tokens,
+                context,
+            )
         setup = client.set_up(endpoint, Path(folder))
         return _run([executable, *setup.arguments, *arguments], setup.environment)
 

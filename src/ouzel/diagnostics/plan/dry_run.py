@@ -13,6 +13,7 @@ from ouzel.backends.device import Device
 from ouzel.child import Child
 from ouzel.diagnostics import bandwidth
 from ouzel.diagnostics.bench.budgets import choose_budgets
+from ouzel.diagnostics.plan import AGENT_PROMPT_TOKENS
 from ouzel.diagnostics.plan.image import estimate_image
 from ouzel.diagnostics.plan.load import OthersLoad
 from ouzel.diagnostics.plan.microbenchmarks import (
@@ -35,7 +36,6 @@ from ouzel.memory.limits import available_bytes, choose_threads
 from ouzel.memory.process import peak_resident_bytes
 
 _SHORT_EXCHANGE_TOKENS = 256
-_AGENT_PROMPT_TOKENS = 13_000  # about what Claude Code sends first, with its tools
 _PROBE_SECONDS = 1.0
 _DRIFT_BYTES = 3 << 20  # by which the heap of another process, with the same work done, may differ
 
@@ -92,7 +92,7 @@ class _DryRun:
         costs = time_arithmetic(model.program, config, self._context, splits_attention=is_helped)
         agent_costs = None
         if self._agent_scenario():
-            tokens = _AGENT_PROMPT_TOKENS
+            tokens = AGENT_PROMPT_TOKENS
             agent_costs = for_longer_prompt(
                 costs, model.program, config, tokens, is_helped=is_helped
             )
@@ -154,8 +154,8 @@ class _DryRun:
             smallest_budget_bytes=self._smallest,
             budget_bytes=self._budget,
             estimates=estimates,
-            agent_prompt_tokens=_AGENT_PROMPT_TOKENS,
-            agent_seconds=_AGENT_PROMPT_TOKENS / agent_estimate.prompt_tokens_per_second
+            agent_prompt_tokens=AGENT_PROMPT_TOKENS,
+            agent_seconds=AGENT_PROMPT_TOKENS / agent_estimate.prompt_tokens_per_second
             if agent_estimate
             else None,
             busy_share=timings.busy_share,
@@ -190,7 +190,7 @@ class _DryRun:
 
     def _agent_scenario(self) -> Scenario | None:
         """A coding agent's first prompt in the chosen budget, if it fits."""
-        plan, tokens = self._plan(self._model, self._budget), _AGENT_PROMPT_TOKENS
+        plan, tokens = self._plan(self._model, self._budget), AGENT_PROMPT_TOKENS
         return (
             Scenario(self._model.program, plan, tokens, tokens) if plan.context > tokens else None
         )
