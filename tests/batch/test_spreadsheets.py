@@ -56,6 +56,14 @@ def test_labels_stand_beside_the_inputs_own_columns(tabulate, output):
         assert [*map(float, row[4:6])] == pytest.approx([*result["probabilities"].values()])
 
 
+@pytest.mark.parametrize(
+    ("output", "fate"), [("out.csv", "only copied to the output"), ("out.jsonl", "not used")]
+)
+def test_columns_that_the_model_does_not_see_are_named_with_their_fate(tabulate, output, fate):
+    said = tabulate(TICKETS, *LABELS, output=output).said
+    assert said.count(f"are {fate}: 'ticket' (line 1), 'by' (line 1)") == 2
+
+
 @pytest.mark.parametrize("output", OUTPUTS)
 def test_empty_and_bad_rows_keep_their_places(tabulate, says, output):
     says("one", "two")

@@ -52,6 +52,8 @@ class Counts:
 
 
 class Results:
+    copies_input = False  # whether the output has the input's own cells too
+
     def __init__(
         self,
         path: Path,

@@ -85,10 +85,11 @@ class Remarks:
             others = ", ..." if count > _NAMED_ROWS else ""
             yield f"{remark}: {count:,} ({', '.join(self._lines[remark])}{others})"
 
-    def about_keys(self) -> Iterator[str]:
+    def about_keys(self, *, are_copied: bool = False) -> Iterator[str]:
         if named := [f"{key} (line {line})" for key, line in self._unused.items()]:
             others = ", ..." if len(named) > _NAMED_KEYS else ""
-            yield f"keys or columns that are not used: {', '.join(named[:_NAMED_KEYS])}{others}"
+            fate = "only copied to the output" if are_copied else "not used"
+            yield f"keys or columns that are {fate}: {', '.join(named[:_NAMED_KEYS])}{others}"
 
 
 def name_lines(first: int, last: int) -> str:

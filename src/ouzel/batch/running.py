@@ -101,6 +101,9 @@ class JobRun:
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
+    def about_keys(self) -> Iterator[str]:
+        return self.remarks.about_keys(are_copied=self.results.copies_input)
+
     def dry_run(self) -> None:
         """Count the work, and say now which rows are bad: nobody watches a job at night."""
         bad_rows, first_problem = 0, ""
@@ -117,7 +120,7 @@ class JobRun:
                     continue
                 self.results.settle(row.place)
             self.done += 1
-        for remark in chain(self.remarks.about_rows(), self.remarks.about_keys()):
+        for remark in chain(self.remarks.about_rows(), self.about_keys()):
             _log.warning("%s", remark)
         if not self.requests:
             path = self._source.path

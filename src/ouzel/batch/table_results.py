@@ -52,6 +52,8 @@ def open_results(path: Path, identity: Json, source: Input, job: Job) -> Results
 
 
 class TableResults(Results):
+    copies_input = True
+
     def __init__(self, path: Path, identity: Json, source: Input, job: Job) -> None:
         self._layout, self._suffix = TableLayout(source, job), path.suffix.lower()
         is_too_large = self._layout.height > MOST_ROWS or len(self._layout.names) > MOST_COLUMNS

@@ -62,7 +62,7 @@ def show_ending(run: JobRun) -> None:
         note(f"{counts.notice}, and the same command redoes such answers")
     if len(backends := run.pin.backends) > 1:
         note(f"the answers come from {' and '.join(backends)}, which round differently")
-    for remark in run.remarks.about_keys():
+    for remark in run.about_keys():
         note(remark)
     if run.beyond.requests:
         seconds = run.seconds_for(run.beyond)
