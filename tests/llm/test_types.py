@@ -5,11 +5,12 @@ import functools
 import json
 import pickle
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NewType
 
 import jsonschema
 import pytest
 from pydantic import BaseModel, Field, field_validator
+from typing_extensions import TypeAliasType
 
 import ouzel
 from ouzel.llm.reflection import tool_of_function
@@ -66,6 +67,16 @@ def test_whatever_a_random_model_writes_parses(model, seed):
     assert answer.parsed == Forecast.model_validate_json(answer.text)
     assert set(json.loads(answer.text)) <= set(Forecast.model_fields)
     assert pickle.loads(pickle.dumps(answer)).parsed == answer.parsed
+
+
+@pytest.mark.parametrize("alias", [NewType, TypeAliasType])
+def test_an_alias_of_a_type_is_a_schema(model, alias):
+    assert isinstance(model.chat(ASK, schema=alias("Weather", Sky), seed=1).parsed, Sky)
+
+
+def test_a_function_outside_a_list_is_shown_its_place(model):
+    with pytest.raises(ouzel.RequestError, match=r"write tools=\[google\]"):
+        model.chat(ASK, tools=google)
 
 
 def test_each_answer_of_a_batch_is_parsed_by_its_own_schema(model):

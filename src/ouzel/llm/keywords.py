@@ -17,6 +17,8 @@ def make_request(prompt: Any, keywords: Mapping[str, Any], **more: Any) -> Reque
     own["schema"] = _as_schema(own.get("schema"))
     if isinstance(tools := own.get("tools"), list | tuple):
         own["tools"] = list(map(_as_tool, tools))
+    elif isroutine(tools):
+        raise RequestError(f"tools must be a list; write tools=[{tools.__name__}]")
     if isroutine(choice := own.get("tool_choice")):
         own["tool_choice"] = {"name": choice.__name__}
     request = Request.from_keywords(prompt, own, effort=effort, **more)
@@ -28,7 +30,8 @@ def make_request(prompt: Any, keywords: Mapping[str, Any], **more: Any) -> Reque
 
 
 def _as_schema(schema: object) -> object:
-    if not isinstance(schema, type) and get_origin(schema) is None:
+    is_alias = type(schema).__name__ in ("NewType", "TypeAliasType")  # also typing_extensions's
+    if not (isinstance(schema, type) or get_origin(schema) or is_alias):
         return schema
     from ouzel.llm.reflection import schema_of_type
 
