@@ -174,6 +174,7 @@ def test_of_two_settings_for_thinking_that_contradict_the_newer_stays(talk, call
         ("stop 'a", "stop: No closing quotation"),
         ("reasoning-effort hard", "reasoning-effort: 'hard' is not one of"),
         ("memory 1GiB", "start the chat with --memory"),
+        ("system Be brief.", "use /system TEXT"),
         ("warmth 1", "there is no option 'warmth'; use think,"),
     ],
 )

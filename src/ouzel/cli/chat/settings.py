@@ -56,6 +56,8 @@ def _normal(typed_name: str) -> str:
 def _keyword(typed_name: str) -> str:
     if (normal := _normal(typed_name)) in NAMES:
         return NAMES[normal]
+    if normal == "system":  # an option of the command, and of /set in Ollama
+        raise RequestError("the system message has a command of its own; use /system TEXT")
     if normal.replace("-", "_") in options_of(EngineConfig):
         raise RequestError(f"{normal} is fixed at loading; start the chat with {flag(normal)}")
     raise RequestError(f"there is no option {quote(typed_name)}; use {', '.join(NAMES)}")
