@@ -48,6 +48,14 @@ def test_the_live_view_shows_rates_the_budget_and_every_expert(server, tab, laye
     expect(live).to_contain_text(f"layer {layers - 1}, expert {experts - 1}: on disk")
 
 
+def test_a_model_without_experts_has_no_map(server, tab):
+    server.service.doing = activity(2, 4)
+    expect(tab.page.locator("#map-legend")).to_be_visible()
+    server.service.doing = activity(0, 0)
+    expect(tab.page.locator("#map-legend")).to_be_hidden()
+    expect(tab.page.locator("#budget-legend")).to_be_visible()
+
+
 def test_a_map_of_512_experts_paints_each_in_a_cell_of_its_own_on_a_phone(server, browser, url):
     server.service.doing = activity(60, 512)
     with visit(browser, url, **PHONE) as tab:

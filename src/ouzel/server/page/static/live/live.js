@@ -56,6 +56,7 @@ function show(engine, otherwise) {
   if (engine) {
     setText(find("#engine-model"), engine.model);
     gauges.show(engine);
+    find("#experts").hidden = !engine.experts.counts.length;
     map.show(engine);
     showBudget(engine);
     showBackend(engine);
