@@ -1,5 +1,6 @@
 """The folders of compressed-tensors and ModelOpt: their values, and what is refused."""
 
+import itertools
 import json
 import random
 
@@ -76,7 +77,7 @@ def test_the_stored_shape_decides_between_widths_that_take_the_same_bytes(write,
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("scheme", "quantization"), [("nvfp4", MODELOPT), ("nvfp4", None), ("fp8", MODELOPT)]
+    ("scheme", "quantization"), list(itertools.product(("nvfp4", "fp8"), (MODELOPT, None)))
 )
 def test_modelopt_stores_the_same_values(write, scheme, quantization):
     parts, expected = compress(matrix(), scheme)
@@ -89,6 +90,34 @@ def test_a_row_of_block_scales_is_not_taken_for_a_scale_for_each_row(write):
     config = changed("fp8 in blocks", block_structure=[128, 128])
     decoded = read_floats(only_matrix(write({"weight": codes, "weight_scale": scales}, config)))
     np.testing.assert_array_equal(decoded, np.tile(np.repeat([1, 2, 3, 4], 128), (4, 1)))
+
+
+@pytest.mark.parametrize(
+    ("part", "shape", "quantization"),
+    [
+        ("weight_scale", (2, 1, 3, 1), MODELOPT | {"quant_algo": "FP8_PB_WO"}),
+        ("weight_scale_inv", (2, 3), MODELOPT | {"quant_algo": "FP8_BLOCK_SCALES"}),
+        # NVIDIA's DeepSeek V4 keeps the release's method, blocks and names outside its experts.
+        ("scale", (2, 3), MODELOPT | {"quant_method": "fp8", "weight_block_size": [32, 32]}),
+    ],
+)
+def test_modelopts_fp8_in_blocks_is_decoded_beside_nvfp4(write, part, shape, quantization):
+    scales, block = np.arange(1, 7, dtype=np.float32), quantization.get("weight_block_size")
+    expected = np.kron(scales.reshape(2, 3), np.ones(block or (128, 128), np.float32))
+    parts = {"weight": torch.ones(expected.shape).to(torch.float8_e4m3fn)}
+    parts[part] = torch.tensor(scales).view(shape)
+    expert = {f"expert.{end}": tensor for end, tensor in nvfp4().items()}
+    tensors = open_checkpoint(write(parts, quantization, expert)).tensors
+    assert {n: t.type.name for n, t in tensors.items()} == {
+        "m.weight": "FP8",
+        "expert.weight": "FP4_16",
+    }
+    np.testing.assert_array_equal(read_floats(tensors["m.weight"]), expected)
+
+
+def test_the_method_of_a_module_that_is_skipped_refuses_nothing(write):
+    layers = {"mtp.layers.0.mlp.experts": {"quant_algo": "W4A8_AWQ"}}
+    assert only_matrix(write(nvfp4(), MODELOPT | {"quantized_layers": layers})).shape == (8, 64)
 
 
 def test_nvfp4s_scales_have_the_values_of_torchs_type(write):
@@ -109,6 +138,7 @@ def test_a_table_of_ngrams_and_its_one_scale_are_left_to_the_model(write):
     ("quantization", "cause"),
     [
         (MODELOPT | {"quant_algo": "W4A8_AWQ"}, "'quant_algo' set to 'W4A8_AWQ'"),
+        (MODELOPT | {"quant_method": "fp8", "quant_algo": "INT4_AWQ"}, "'INT4_AWQ'"),
         (MODELOPT | {"quantized_layers": {"m": {"quant_algo": "NVFP4_AWQ"}}}, "'NVFP4_AWQ'"),
         (settings("int4") | {"transform_config": {"config_groups": {}}}, "transform_config"),
         (settings("int4") | {"sparsity_config": {"format": "sparse-bitmask"}}, "sparsity_config"),

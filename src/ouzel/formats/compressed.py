@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ouzel.errors import ModelError, quote
-from ouzel.formats.checkpoint import WHOLE, Factor, Group, StoredTensor
+from ouzel.formats.checkpoint import WHOLE, Factor, Group, StoredTensor, is_skipped
 from ouzel.formats.minifloats import (
     FP8_BLOCKS,
     OTHER_FORMATS,
@@ -27,7 +27,7 @@ from ouzel.formats.weight_types import AFFINE_TYPES
 _METHODS = ("compressed-tensors", "modelopt", "modelopt_mixed")
 _ALGORITHMS = (
     "NVFP4", "W4A16_NVFP4", "MIXED_PRECISION", "FP8", "FP8_PB_WO", "FP8_PER_CHANNEL_PER_TOKEN",
-    "MXFP8",
+    "FP8_BLOCK_SCALES", "MXFP8",
 )  # fmt: skip
 # For each format of compressed-tensors, the type of its codes and the bits that they may have.
 _FORMATS: dict[str, tuple[str, tuple[int, ...]]] = {
@@ -50,16 +50,19 @@ _Settings = Mapping[str, Any]
 
 
 def is_compressed(settings: Any) -> bool:
-    """Whether a quantization_config is of these writers. ModelOpt's may name no method."""
+    """Whether a quantization_config is of these writers.
+
+    ModelOpt's may name no method, or keep the "fp8" of a model whose experts it has converted.
+    """
     if not isinstance(settings, dict):
         return False
     method = settings.get("quant_method")
-    return method in _METHODS or (method is None and "quant_algo" in settings)
+    return method in _METHODS or (method in (None, "fp8") and "quant_algo" in settings)
 
 
-def has_nvfp4(tensors: Mapping[str, StoredTensor]) -> bool:
-    """Whether ModelOpt wrote NVFP4, which its older folders say only in hf_quant_config.json."""
-    return any(name.endswith(".weight_scale_2") for name in tensors)
+def has_modelopt_scales(tensors: Mapping[str, StoredTensor]) -> bool:
+    """Whether ModelOpt wrote these, which its older folders say only in hf_quant_config.json."""
+    return any(name.endswith((".weight_scale", ".weight_scale_2")) for name in tensors)
 
 
 def check_compression(source: Source, settings: _Settings) -> None:
@@ -76,12 +79,13 @@ def join_compressed(
     settings = quantization_config(config) or {}
     has_schemes = settings.get("quant_method") == "compressed-tensors"  # ModelOpt's say too little
     schemes = [weights for _, weights in _schemes(settings) if has_schemes]
+    blocks = [settings.get("weight_block_size"), *(one.get("block_structure") for one in schemes)]
     joined = {name: tensor for name, tensor in tensors.items() if not name.endswith(_INERT)}
     taken: set[str] = set()
     for codes in used_tensors(tensors, config):
         name = codes.name.removesuffix("_packed")
         is_matrix = name.endswith(".weight") and len(codes.shape) == 2 and _TABLE not in name
-        if is_matrix and (matrix := _Module(codes, tensors, taken).matrix(schemes)):
+        if is_matrix and (matrix := _Module(codes, tensors, taken).matrix(schemes, blocks)):
             del joined[codes.name]
             if name in joined:
                 raise damaged(codes.source, f"it holds {quote(name)} both quantized and not")
@@ -91,7 +95,8 @@ def join_compressed(
 
 def _modelopt_faults(settings: _Settings) -> Iterator[tuple[str, Any]]:
     layers = settings.get("quantized_layers")
-    for own in [settings, *(layers.values() if isinstance(layers, dict) else ())]:
+    modules = layers.items() if isinstance(layers, dict) else ()
+    for own in [settings, *(own for module, own in modules if not is_skipped(module))]:
         algorithm = own.get("quant_algo") if isinstance(own, dict) else own
         if algorithm not in _ALGORITHMS:
             yield "quant_algo", algorithm
@@ -143,7 +148,7 @@ class _Module:
         self._name = codes.name.rpartition(".")[0]
         self._rows, self._stored_columns = codes.shape
 
-    def matrix(self, schemes: list[_Settings]) -> StoredTensor | None:
+    def matrix(self, schemes: list[_Settings], blocks: list[Any]) -> StoredTensor | None:
         """None if the module is not quantized."""
         match self._codes.type.name:
             case "U8":
@@ -151,7 +156,7 @@ class _Module:
             case "I32" if self._codes.name.endswith("_packed"):
                 return self._integers([s for s in schemes if s.get("type") == "int"])
             case "F8_E4M3":
-                return self._fp8([s.get("block_structure") for s in schemes])
+                return self._fp8(blocks)
         return None
 
     def _fp4(self) -> StoredTensor:
@@ -174,7 +179,7 @@ class _Module:
         return replace(codes, planes=(scales,), group=Group(1, size))
 
     def _fp8(self, blocks: list[Any]) -> StoredTensor:
-        scales = self._require("weight_scale", "weight_scale_inv")
+        scales = self._require("weight_scale", "weight_scale_inv", "scale")
         sizes = [block for block in blocks if block in FP8_BLOCKS] or [[128, 128]]
         by_row, by_32 = replace(WHOLE, rows=1), Group(1, 32)
         for group in (WHOLE, by_row, by_32, *(Group(*map(int, size)) for size in sizes)):
@@ -245,7 +250,12 @@ class _Module:
 
 
 def _as_grid(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """A lone scale, or a vector of one for each row, is a grid of one column."""
+    """A lone scale, or a vector of one for each row, is a grid of one column.
+
+    ModelOpt keeps an axis of size 1 for a block's rows, and one for its columns.
+    """
+    if shape[1::2] == (1, 1) and len(shape) == 4:
+        return shape[::2]
     return shape + (1,) * (2 - len(shape))
 
 

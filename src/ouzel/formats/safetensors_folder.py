@@ -8,7 +8,12 @@ from typing import Any
 
 from ouzel.errors import ModelError, quote, quote_some
 from ouzel.formats.checkpoint import Checkpoint, StoredTensor, is_skipped
-from ouzel.formats.compressed import check_compression, has_nvfp4, is_compressed, join_compressed
+from ouzel.formats.compressed import (
+    check_compression,
+    has_modelopt_scales,
+    is_compressed,
+    join_compressed,
+)
 from ouzel.formats.documents import read_json
 from ouzel.formats.gguf_splits import part_names
 from ouzel.formats.minifloats import check_quantization_config, join_scales, quantization_config
@@ -69,7 +74,7 @@ def join_shards(
         tensors = join_compressed(tensors, config)
     elif quantization_config(config):
         tensors = join_scales(tensors, config)
-    elif has_nvfp4(tensors):
+    elif has_modelopt_scales(tensors):
         tensors = join_compressed(tensors, config)
     return Checkpoint(name, "safetensors", config, tensors, companions)
 
