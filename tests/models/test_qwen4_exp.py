@@ -54,6 +54,16 @@ def test_an_ngram_does_not_reach_past_the_end_of_a_text(folder):
         assert_close(drive(folder, **options).logits(tokens, chunk), expected, FLOAT32_ERROR)
 
 
+def test_a_table_that_was_converted_from_fp8_may_keep_its_scale(folder, own_folder):
+    """As oMLX leaves it, whatever the table's new type."""
+    entries = read_shards(own_folder)
+    for name in [name for name in entries if TABLE in name]:
+        entries[name] = entry_of(values_of(entries[name]) * 64)
+    entries[f"{name.partition('shard_')[0]}weight_scale"] = entry_of(np.float32([1 / 64]))
+    write_shards(own_folder, entries)
+    assert_same_bits(drive(own_folder).logits(TOKENS[:20]), drive(folder).logits(TOKENS[:20]))
+
+
 def test_the_table_is_no_part_of_the_trunk(folder):
     inventory = take_inventory(record_model(open_checkpoint(folder)).program, float32_kv=False)
     assert not [tile.name for tile in inventory.tiles if TABLE in tile.name]

@@ -11,6 +11,7 @@ import numpy as np
 
 from ouzel import elementary
 from ouzel.errors import ModelError
+from ouzel.formats.planes import FP8
 from ouzel.graph import Names, NgramHash, Tensor, Weights, nodes, ops
 from ouzel.models import attention, decoder, delta, hyper_connections, mlp, qwen3_5, rope
 from ouzel.models.settings import Settings
@@ -56,7 +57,7 @@ _RELEASED_BLOCK_SIZE = 4
 # The tensors say what these do.
 _IMPLIED = (
     "ngram_vocab_size_base", "make_ngram_vocab_size_divisible_by", "split_ngram_parts", "seed",
-    "number_of_conv_states", "mtp",
+    "number_of_conv_states", "mtp", "ple_embedding_dtype",
 )  # fmt: skip
 
 
@@ -216,7 +217,7 @@ class _Model:
         x = self.copied(embedded)  # [rows, streams * width]
         for index, is_recurrent in enumerate(self._config.is_recurrent):
             if ngrams and hashed and index == ngrams.layer:
-                x = x + self._recall(x, ops.embed_ngrams(hashed), weights.layer(index), ngrams)
+                x = x + self._recall(x, hashed, weights.layer(index), ngrams)
             x = self._layer(x, weights.layer(index), is_recurrent)
         return embedded, x
 
@@ -270,9 +271,15 @@ class _Model:
         cached = ops.cache_latent(keys, stride=indexer.block_size)
         return ops.select_blocks(queries, cached, indexer.selected)
 
-    def _recall(self, x: Tensor, rows: Tensor, weights: Weights, ngrams: Ngrams) -> Tensor:
+    def _recall(
+        self, x: Tensor, hashed: nodes.HashNgrams, weights: Weights, ngrams: Ngrams
+    ) -> Tensor:
         """What the n-grams add to each stream: one value, by how well the stream matches a key."""
         norm, count = self._streams.norm, self._config.streams.count
+        rows = ops.embed_ngrams(hashed)
+        # A table in FP8 is read with its scale. One that was converted from FP8 may have kept it.
+        if "ngram_scale" in weights and hashed.table[0].type != FP8:
+            rows = rows * weights.floats("ngram_scale", 1).item()
         keys = norm(ops.matmul(rows, weights["ngram_key"], x.width), weights, "ngram_key_norm")
         value = ops.matmul(rows, weights["ngram_value"], x.width // count)
         matches = ops.match_streams(norm(x, weights, "ngram_query_norm"), keys, count, _LEAST_MATCH)
