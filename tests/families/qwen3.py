@@ -40,7 +40,7 @@ MOE = Family(
         unknown_to_transformers=[
             {"dual_chunk_attention_config": {"chunk_size": 64, "local_size": 16}},
             {"layer_types": ["full_attention", "sliding_attention", "full_attention"]},
-            {"attention_chunk_size": 40},
+            {"attention_chunk_size": 40}, {"qkv_bias": True}, {"use_qk_norm": False},
             {"attn_logit_softcapping": 1.0}, {"final_logit_softcapping": 1.0},
             {"rope_scaling": {"rope_type": "default", "llama_4_scaling_beta": 0.1}},
             *options.scaled(YARN, "yarn", [options.YARN]),

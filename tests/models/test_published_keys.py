@@ -1,12 +1,15 @@
 """Keys that published files leave out, or write otherwise than today's tools do."""
 
 from dataclasses import replace
+from importlib import import_module
 
 import pytest
 
 from ouzel.formats import Checkpoint, open_checkpoint
 from ouzel.models import bailing_hybrid, deepseek_v3, record_model
 from ouzel.models.settings import Settings
+from ouzel.models.text_model import text_model
+from ouzel.models.unknown_keys import unknown_keys
 from tests import tiny
 from tests.driving import Driver, assert_close
 from tests.families import FAMILIES, TOKENS, folders, llama_cpp
@@ -50,6 +53,20 @@ def test_a_config_without_groups_has_those_of_transformers(module, experts_key):
     assert (routing.groups, routing.kept_groups) == (8, 4)
 
 
+@pytest.mark.parametrize(
+    ("family", "keys"),
+    [
+        ("qwen3_moe", {"qkv_bias": False, "use_qk_norm": True}),  # Qwen3-Coder
+        ("qwen4_exp", {"ple_embedding_dtype": "float8_e4m3fn"}),  # builds in NVFP4
+    ],
+)
+def test_keys_that_only_some_releases_have_get_no_notice(family, keys):
+    config = FAMILIES[family].config(**keys)
+    settings = Settings(checkpoint := text_model(Checkpoint("x", "safetensors", config, {})))
+    import_module(f"ouzel.models.{family}").read_config(settings)
+    assert keys.keys().isdisjoint(unknown_keys(checkpoint, settings))
+
+
 @pytest.mark.slow
 def test_deepseek_v4_runs_with_the_keys_of_its_first_files(tmp_path, peer):
     family = FAMILIES["deepseek_v4"]
@@ -74,6 +91,7 @@ def test_glm_5_3_flash_runs_under_the_name_and_keys_of_its_first_files(tmp_path,
         if not key.endswith(("indexer.types", "kpool_select_tail"))
     }
     metadata["general.architecture"] = "glm5next"
+    metadata["glm5next.attention.indexer.index_share_mtp"] = True  # Unsloth's later ones add it
 
     program = record_model(replace(checkpoint, metadata=metadata)).program
     expected = tiny.transformers_logits(folders.load_in_transformers(folder), TOKENS)

@@ -22,6 +22,8 @@ class Config:
 
 def read_config(settings: Settings) -> Config:
     settings.forbid("dual_chunk_attention_config")
+    settings.choice("qkv_bias", None, False)  # only Coder's config states these two
+    settings.choice("use_qk_norm", None, True)
     heads = attention.read_heads(settings)
     rope.require_whole(settings, heads.size)
     return Config(

@@ -23,7 +23,7 @@ _SPEED_AND_PRECISION = """chunk_size chunk_size_feed_forward pretraining_tp ep_s
 _TOWERS_AND_HEADS = """language_model_only video_placeholder image_placeholder
     use_unified_vision_chunk
     mrope_section mrope_interleaved rope.dimension_sections index_share_for_mtp_iteration
-    num_nextn_predict_layers num_mtp_layers nextn_predict_layers
+    attention.indexer.index_share_mtp num_nextn_predict_layers num_mtp_layers nextn_predict_layers
     projection_hidden_size projection_layer_norm_eps
     scale_factor pixel_shuffle_factor perceiver_config use_resampler"""
 # The tensors' shapes say these, or another key does.
