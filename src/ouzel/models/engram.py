@@ -95,10 +95,8 @@ def read_config(settings: Settings) -> Config | None:
         constants={},
     )
     for name, key in _HASH_KEYS.items() if settings.get(None, "ple.layers") else ():
-        values, total = settings.get(None, key), len(layers) * config.constant_count(name)
-        if not isinstance(values, list) or list(map(type, values)) != [int] * total:
-            settings.refuse(None, key, f"a list of {total} integers")
-        config.constants[name] = tuple(values)
+        total = len(layers) * config.constant_count(name)
+        config.constants[name] = settings.integers(None, key, total)
     return config
 
 

@@ -169,10 +169,7 @@ def _read_ngrams(settings: Settings, layer_count: int) -> Ngrams | None:
 
     ngrams = Ngrams(int(listed[0]) - first, longest, heads, size, taps, boundary, {})
     for name, (_, key) in _HASH_KEYS.items() if settings.is_gguf else ():
-        values, count = settings.get(None, key), ngrams.constant_count(name)
-        if not isinstance(values, list) or list(map(type, values)) != [int] * count:
-            settings.refuse(None, key, f"a list of {count} integers")
-        ngrams.constants[name] = tuple(values)
+        ngrams.constants[name] = settings.integers(None, key, ngrams.constant_count(name))
     return ngrams
 
 

@@ -69,6 +69,12 @@ class Settings:
             self.refuse(json_key, gguf_key, kind if most == _LARGEST else f"{kind} up to {most}")
         return value
 
+    def integers(self, json_key: Key, gguf_key: Key, count: int) -> tuple[int, ...]:
+        values = self.get(json_key, gguf_key)
+        if not isinstance(values, list) or list(map(type, values)) != [int] * count:
+            self.refuse(json_key, gguf_key, f"a list of {count} integers")
+        return tuple(values)
+
     def number(
         self, json_key: Key, gguf_key: Key, default: float | None = None, most: float = _HUGE
     ) -> float:
