@@ -1,13 +1,12 @@
-import os
 from collections import Counter
 from functools import cache
-from pathlib import Path
 
 import pytest
 
 from ouzel.images import decoding
 from ouzel.llm.encoder import Encoder
 from tests.images import seeing
+from tests.offload.lavapipe import use_lavapipe
 
 
 @pytest.fixture(scope="session")
@@ -17,10 +16,7 @@ def folder_of(tmp_path_factory):
 
 @pytest.fixture
 def lavapipe(monkeypatch, tmp_path_factory):
-    prefix = Path(os.environ.get("OUZEL_LAVAPIPE", "/nonexistent"))
-    if not (drivers := sorted(prefix.glob("share/vulkan/icd.d/lvp_icd.*.json"))):
-        pytest.skip("OUZEL_LAVAPIPE does not name a conda prefix with lavapipe")
-    monkeypatch.setenv("VK_DRIVER_FILES", str(drivers[0]))
+    use_lavapipe(monkeypatch, tmp_path_factory.mktemp("loader"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "lavapipe"))
 
 
