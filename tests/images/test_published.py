@@ -157,8 +157,14 @@ def test_the_mmproj_file_that_belongs_to_the_model_is_found(folder_of, peer, tmp
         shutil.copy(own, path.with_name("mmproj-F32.gguf"))
         assert model.chat([asking(PICTURE)], max_tokens=1).finish_reason
 
-    shutil.copy(own, path.with_name("mmproj-another-model-F32.gguf"))
-    assert used(path) == "mmproj-F32.gguf"
+    other = path.with_name("mmproj-F32.gguf").rename(path.with_name("mmproj-other-F32.gguf"))
+    assert used(path) == other.name
+    assert f"{other.name} is not named like {path.name}" in caplog.text
+    shutil.copy(own, path.with_name("mmproj-F32.gguf"))
+    assert (used(path), "not named like" in caplog.text) == ("mmproj-F32.gguf", False)
+    blob = shutil.copy(path, tmp_path / f"sha256-{'0' * 64}")
+    with ouzel.load(blob) as model, pytest.raises(ouzel.RequestError, match="from Ollama cannot"):
+        model.chat([asking(PICTURE)])
     shutil.copy(own, path.with_name("tiny.mmproj-Q8_0.gguf"))
     assert used(path) == "tiny.mmproj-Q8_0.gguf"
     for folder, expected in (("UD-Q4_K_XL", "tiny.mmproj-Q8_0.gguf"), ("elsewhere", False)):

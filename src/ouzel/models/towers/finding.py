@@ -20,6 +20,7 @@ _PREFIX = re.compile(
     r"(model\.)?(language_model\.)?((vision_tower|vision_model|visual)\.|(?=connector|embed_vision))"
 )
 _IN_HUB_CACHE = re.compile(r"/models--([^/]+)--([^/]+)/snapshots/[^/]+/(.+)")
+_OLLAMA_BLOB = re.compile("sha256-[0-9a-f]{64}")
 _AUDIO = ("a.", "mm.a.")  # tensors of an mmproj file
 _TAG = re.compile(
     r"[-_.]?(mmproj|model|UD|[IT]?Q\d\w*|B?F\d\d|MXFP4\w*|\d{5}-of-\d{5}|gguf)\b", re.I
@@ -49,6 +50,9 @@ class TowerFinder:
 
     def find(self) -> Tower:
         assert self.kind
+        if _OLLAMA_BLOB.fullmatch(Path(self._name).name):
+            remedy = "get another release of the model with `ouzel pull`"
+            raise NoTowerError(f"the vision tower of a model from Ollama cannot be read; {remedy}")
         if self._own is None:
             return self.kind(self._mmproj(self.kind), self._text_width)
         if not any("embed_vision" not in name for name in self._own.tensors):
@@ -83,7 +87,13 @@ class TowerFinder:
             projector = settings.get(None, ("vision.projector_type", "projector_type"))
             width = settings.get(None, "vision.projection_dim")
             if (projector, width) == (kind.PROJECTOR, self._text_width):
-                logging.getLogger("ouzel").info("vision tower: %s", file.name)
+                log = logging.getLogger("ouzel")
+                if not own.issuperset(_words(path)):  # as a fine-tune may have its base's
+                    message = (
+                        "%s is not named like %s; if it is another model's, images are misread"
+                    )
+                    log.warning(message, path.name, model.name)
+                log.info("vision tower: %s", file.name)
                 tensors = {n: t for n, t in file.tensors.items() if not n.startswith(_AUDIO)}
                 return replace(file, tensors=tensors)
         raise damage or NoTowerError(f"{model.name} lacks its vision tower; {_remedy(model)}")
