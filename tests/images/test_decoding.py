@@ -6,12 +6,14 @@ import struct
 import subprocess
 import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
 import pytest
 from PIL import ImageOps
 
+from ouzel.chat.image_parts import as_image
 from ouzel.images import decoding
 from ouzel.images.source import MOST_FILE_BYTES, Image, ImageError, Size
 from ouzel.images.tiling import Tiling
@@ -144,6 +146,23 @@ def test_a_pil_image_is_left_as_it_was():
     )
 
 
+def test_a_buffer_is_read_whole_in_every_turn():
+    PICTURE.save(buffer := io.BytesIO(), "PNG")
+    for _ in range(2):
+        assert_looks_like(pixels_of(as_image(buffer, "a message").source), PIXELS)
+
+
+def test_what_python_gives_by_mistake_gets_a_short_error(tmp_path):
+    PICTURE.save(tmp_path / "a.png")
+    with PIL.Image.open(tmp_path / "a.png") as closed:
+        pass
+    bare = Path(base64.b64encode(saved(PICTURE)).decode())
+    for source, cause in ((closed, "closed"), (PIXELS, "type ndarray"), (bare, "if it is base64")):
+        with pytest.raises(ImageError, match=cause) as refusal:
+            Image(source).digest()
+        assert len(str(refusal.value)) < 150
+
+
 def test_a_pil_images_digest_covers_every_pixel_and_the_palette():
     picture = noise(700, 900).quantize(16)
     repainted, changed = picture.copy(), picture.copy()
@@ -202,6 +221,12 @@ print(peak_resident_bytes() - before, decoding.views_bytes(header, tiling))
 """
 
 
+@pytest.mark.parametrize(("format", "mode"), [("PNG", "RGB"), ("PNG", "L"), ("TIFF", "1")])
+def test_an_opaque_scan_borrows_little_more_than_its_pixels(format, mode):
+    header = decoding.read_header(Image(saved(PIL.Image.new(mode, (2000, 2000)), format)))
+    assert 4 < header.decoding_bytes / 2000**2 < 8
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("format", "mode", "options"),
@@ -209,6 +234,12 @@ print(peak_resident_bytes() - before, decoding.views_bytes(header, tiling))
         ("JPEG", "RGB", {}),
         ("JPEG", "CMYK", {}),
         ("JPEG", "CMYK", {"progressive": True}),
+        ("PNG", "RGB", {"compress_level": 1}),
+        ("PNG", "RGB", {"compress_level": 1, "exif": b""}),
+        ("PNG", "P", {"compress_level": 1, "exif": b""}),
+        ("BMP", "L", {}),
+        ("TIFF", "1", {"compression": "group4"}),
+        ("TIFF", "L", {"compression": "tiff_lzw", "strip_size": 1 << 30}),
         ("PNG", "RGBA", {"compress_level": 1}),
         ("PNG", "LA", {"compress_level": 1}),
         ("PNG", "I;16", {"compress_level": 1}),
@@ -220,7 +251,7 @@ print(peak_resident_bytes() - before, decoding.views_bytes(header, tiling))
 )
 def test_decoding_takes_no_more_memory_than_is_borrowed(tmp_path, format, mode, options):
     picture = PICTURE.resize((3000, 2000)).convert("L" if mode == "I;16" else mode).convert(mode)
-    options = options | {"exif": with_orientation(6).tobytes()}
+    options = {"exif": with_orientation(6).tobytes()} | options
     file = heic(picture, **options) if format == "HEIC" else saved(picture, format, **options)
     (path := tmp_path / "picture").write_bytes(file)
     result = subprocess.run([sys.executable, "-c", _MEASURE, path], capture_output=True, check=True)

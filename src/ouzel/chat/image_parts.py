@@ -1,5 +1,6 @@
 """Finds the image in a message's part, in the shape of any protocol or library."""
 
+import io
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -24,6 +25,8 @@ def as_image(value: object, place: str, *, is_base64: bool = False) -> Image:
         return value
     if isinstance(value, bytearray | memoryview):
         value = bytes(value)
+    elif isinstance(value, io.BytesIO) and not value.closed:
+        value = value.getvalue()  # wherever its position is, since every turn reads it again
     return Image(value, place, is_base64 and not (isinstance(value, str) and is_url(value)))
 
 

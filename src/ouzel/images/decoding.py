@@ -32,6 +32,9 @@ _TURNS = {
 _QUARTER_TURNS = (5, 6, 7, 8)
 # Peak bytes for a pixel. Pillow keeps 4, each change makes a copy, and decoders have their own.
 _BASELINE_JPEG_BYTES, _USUAL_BYTES = 8, 13
+_OPAQUE_BYTES = {"RGB": 4, "L": 5, "1": 5, "P": 5}  # by mode, if nothing else is kept
+_GREY_TIFF_BYTES = 6  # one strip may be the whole image
+_TURNING_BYTES = 8
 _CODEC_BYTES = {"WEBP": 20, "HEIF": 20, "AVIF": 24, "TIFF": 20}
 _DECODER_BYTES = 4 << 20  # whatever the size
 
@@ -127,10 +130,20 @@ def _header(picture: Picture, file_bytes: int) -> Header:
         raise ImageError("has no pixels", "give another")
     orientation = _orientation(picture)
     size = Size(height, width) if orientation in _QUARTER_TURNS else Size(width, height)
-    is_baseline = picture.format in ("JPEG", "MPO") and not picture.info.get("progressive")
-    usual = _BASELINE_JPEG_BYTES if is_baseline else _USUAL_BYTES
-    pixel_bytes = _CODEC_BYTES.get(picture.format or "", usual)
+    pixel_bytes = max(_pixel_bytes(picture), _TURNING_BYTES if orientation in _TURNS else 0)
     return Header(size, orientation, pixel_bytes * width * height + 3 * file_bytes + _DECODER_BYTES)
+
+
+def _pixel_bytes(picture: Picture) -> int:
+    """Scans and screenshots are the largest images, and most of them are opaque."""
+    is_plain = picture.mode in _OPAQUE_BYTES and not picture.has_transparency_data
+    if picture.format in ("JPEG", "MPO"):
+        return _USUAL_BYTES if picture.info.get("progressive") else _BASELINE_JPEG_BYTES
+    if is_plain and picture.format in ("PNG", "BMP", None):
+        return _OPAQUE_BYTES[picture.mode]
+    if is_plain and picture.format == "TIFF" and picture.mode != "RGB":
+        return _GREY_TIFF_BYTES
+    return _CODEC_BYTES.get(picture.format or "", _USUAL_BYTES)
 
 
 def _orientation(picture: Picture) -> int:

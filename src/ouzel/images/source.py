@@ -18,6 +18,7 @@ MOST_FILE_BYTES = 64 << 20
 
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
 _URL = re.compile(r"[a-z][a-z0-9+.-]{1,20}://", re.IGNORECASE)
+_LONGEST_PATH = 1024  # that an error repeats
 _STRIP_PIXELS = 1 << 18  # of a PIL image, that are copied at a time to be digested
 
 
@@ -69,7 +70,10 @@ class Image:
             case str():
                 cause = "is a URL or a path, which Ouzel never fetches or opens for a request"
                 raise ImageError(cause, "send its bytes, as a base64 data: URL")
-        raise ImageError("has no data", "send its bytes, as a base64 data: URL")
+            case None:
+                raise ImageError("has no data", "send its bytes, as a base64 data: URL")
+        cause = f"is of the type {type(self.source).__name__}"
+        raise ImageError(cause, "give its file's bytes, or a base64 data: URL")
 
     def digest(self) -> bytes:
         """Of the file's bytes, or of a PIL image's pixels and all that says how to read them."""
@@ -78,10 +82,11 @@ class Image:
                 return _pixel_digest(self.source)
             with self.open() as file:
                 return file_digest(file, sha256).digest()
-        except ImageError:
+        except (ImageError, MemoryError):
             raise
-        except (OSError, ValueError):  # a PIL image loads now, and its file may be closed
-            raise ImageError("cannot be loaded", "check its file") from None
+        except Exception:  # a PIL image loads now, and Pillow only asserts that its file is open
+            remedy = "call its load() while the file is open"
+            raise ImageError("has a file that is damaged or closed", remedy) from None
 
 
 def is_pil_image(value: object) -> bool:
@@ -114,6 +119,9 @@ def _open_path(path: Path) -> io.BufferedReader:
     except ImageError:
         raise
     except (OSError, ValueError) as error:
+        if len(str(path)) > _LONGEST_PATH:
+            remedy = "if it is base64, start it with data:image/png;base64,"
+            raise ImageError("is a string that is too long for a path", remedy) from None
         cause = getattr(error, "strerror", error)
         raise ImageError(f"cannot be opened ({path}: {cause})", "check the path") from None
 
