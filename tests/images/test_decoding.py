@@ -258,3 +258,23 @@ def test_decoding_takes_no_more_memory_than_is_borrowed(tmp_path, format, mode, 
     used, borrowed = map(int, result.stdout.split())
     print(f"{format} {mode}: {used >> 20} of {borrowed >> 20} MiB")
     assert borrowed / 4 < used <= borrowed
+
+
+@pytest.mark.slow
+def test_no_front_imports_pillow_at_its_start():
+    """So no command pays for it before its first image. openpyxl imports it, for a workbook."""
+    code = """
+import importlib, pathlib, sys, ouzel
+root, optional = pathlib.Path(ouzel.__file__).parent, ("ray", "openpyxl")
+sys.modules.update(dict.fromkeys(optional))
+for package in ("cli", "server", "batch", "diagnostics", "llm"):
+    for path in (root / package).rglob("[a-z]*.py"):
+        parts = path.relative_to(root.parent).with_suffix("").parts
+        try:
+            importlib.import_module(".".join(parts))
+        except ModuleNotFoundError as error:
+            assert error.name.startswith(optional), error
+print("ouzel.server.media" in sys.modules, "PIL" in sys.modules)
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.stdout.split() == ["True", "False"], result.stderr
