@@ -48,4 +48,5 @@ def test_a_photo_is_read_in_the_budget_and_the_tokens_that_the_plan_gives(tmp_pa
 
     answer = json.loads(run(image["smallest_budget_bytes"]).stdout)
     assert image["tokens"] == 9 * 7 < answer["stats"]["prompt_tokens"]
+    assert 0 < image["tower_seconds"] < 10
     assert "reading this image takes" in run(report["smallest_budget_bytes"]).stderr

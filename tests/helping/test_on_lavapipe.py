@@ -1,10 +1,8 @@
 """The commands with a real Vulkan driver. OUZEL_LAVAPIPE names a conda prefix that has one."""
 
 import json
-import os
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 
 import pytest
 
@@ -15,6 +13,7 @@ from ouzel.llm.config import EngineConfig
 from ouzel.memory import limits
 from ouzel.server.model_manager import ModelManager
 from tests.helping.test_measuring import SHORT
+from tests.offload.lavapipe import use_lavapipe
 
 pytestmark = pytest.mark.slow
 
@@ -24,10 +23,7 @@ NAMED = ("--device=vulkan", "--threads=1")
 @pytest.fixture(autouse=True)
 def lavapipe(monkeypatch, tmp_path_factory):
     """The tests share one verdict, since the comparison takes a while."""
-    prefix = Path(os.environ.get("OUZEL_LAVAPIPE", "/nonexistent"))
-    if not (drivers := sorted(prefix.glob("share/vulkan/icd.d/lvp_icd.*.json"))):
-        pytest.skip("OUZEL_LAVAPIPE does not name a conda prefix with lavapipe")
-    monkeypatch.setenv("VK_DRIVER_FILES", str(drivers[0]))
+    use_lavapipe(monkeypatch, tmp_path_factory.mktemp("loader"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "lavapipe"))
 
 

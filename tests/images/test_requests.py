@@ -282,6 +282,8 @@ def test_run_takes_images(folder_of, model, tmp_path, forked_command):
     path.write_bytes(CUT)
     result = forked_command("run", folder_of("gemma4"), "--image", path)
     assert f"the image in {path} is damaged" in result.stderr
+    result = forked_command("run", folder_of("gemma4"), "--image", path.as_uri())
+    assert "fetches no URL" in result.stderr
 
 
 def test_text_alone_imports_no_decoder(folder_of):

@@ -15,7 +15,7 @@ from ouzel.cli.options import (
     shared_options,
 )
 from ouzel.cli.reading import has_other_input, read_prompt, read_schema, schema_option
-from ouzel.images.source import MOST_FILE_BYTES, Image
+from ouzel.images.source import MOST_FILE_BYTES, Image, is_url
 
 _JSON_KEYS = ("text", "reasoning", "tokens", "finish_reason", "stats")
 
@@ -84,5 +84,7 @@ def run(
 
 def _image_part(name: str) -> Image:
     """The file is opened now, so that a typo waits for no model. A pipe can be read only once."""
+    if is_url(name):
+        raise click.UsageError("--image takes a file, and fetches no URL; save the image first")
     with (path := Path(name)).open("rb") as file:
         return Image(path if path.is_file() else file.read(MOST_FILE_BYTES + 1), name)

@@ -159,7 +159,7 @@ class _DryRun:
             if agent_estimate
             else None,
             busy_share=timings.busy_share,
-            image=estimate_image(model, self._headers, config.image_tokens, self._least_context),
+            image=estimate_image(model, self._headers, config, self._least_context),
             **gpu_figures,
         )
 

@@ -1,13 +1,20 @@
-"""What one photo costs: its tokens, and the budget in which it can be read."""
+"""What one photo costs: its tokens, its time, and the budget in which it can be read."""
 
+import math
 from dataclasses import dataclass
 
+from ouzel.diagnostics.plan.microbenchmarks import time_products
 from ouzel.errors import ModelError
+from ouzel.graph import nodes, vision
 from ouzel.hub import ModelHeaders
 from ouzel.images.source import Size
+from ouzel.images.tiling import Tiling
+from ouzel.llm.config import EngineConfig
 from ouzel.llm.encoder import Encoder
 from ouzel.llm.images import image_cost
 from ouzel.llm.weightless import WeightlessModel
+from ouzel.memory.inventory import stored_bytes
+from ouzel.models.towers.tower import Tower
 
 PHOTO = Size(4000, 3000)
 _JPEG_BYTES = 10  # for each pixel, while a phone's JPEG is decoded
@@ -19,12 +26,13 @@ class ImageEstimate:
 
     tokens: int | None = None
     tower_bytes: int | None = None  # of weights, which stream if the budget has no room for them
+    tower_seconds: float | None = None
     smallest_budget_bytes: int | None = None
     problem: str | None = None  # why the model cannot read images as it is; the rest is then None
 
 
 def estimate_image(
-    model: WeightlessModel, headers: ModelHeaders, most_tokens: int | None, context: int
+    model: WeightlessModel, headers: ModelHeaders, config: EngineConfig, context: int
 ) -> ImageEstimate | None:
     """None for a family that reads only text. `context` is the tokens besides the photo's."""
     if not (finder := model.towers).kind:
@@ -40,12 +48,28 @@ def estimate_image(
         encoder = Encoder(opened or finder.find(), threads=1)
     except ModelError as error:
         return ImageEstimate(problem=str(error))
-    tiling = encoder.tower.tile(PHOTO, most_tokens)
+    tiling = encoder.tower.tile(PHOTO, config.image_tokens)
     header = Header(PHOTO, 1, _JPEG_BYTES * PHOTO.width * PHOTO.height)
     cost = image_cost(encoder, model.needs, tiling, views_bytes(header, tiling))
     nbytes = cost.values_bytes + cost.working_bytes
     return ImageEstimate(
         tokens=tiling.tokens,
         tower_bytes=encoder.weight_bytes,
+        tower_seconds=_tower_seconds(encoder.tower, tiling, config),
         smallest_budget_bytes=model.needs.smallest_budget(context + tiling.tokens, nbytes),
     )
+
+
+def _tower_seconds(tower: Tower, tiling: Tiling, config: EngineConfig) -> float:
+    """Rough: the tower's matrix products are timed, and attention is taken to be as fast."""
+    program, patches = tower.record(), tiling.view_tokens * tower.merge**2
+    attentions = program.all(vision.AttendPatches)
+    multiplications = sum(2 * patches**2 * op.inputs[0].width for op in attentions)
+    weight_count = weight_bytes = 0
+    for op in program.all(nodes.Matmul):
+        count = sum(math.prod(matrix.shape) for matrix in op.matrices)
+        multiplications += count * (tiling.view_tokens if op.inputs[0].is_output else patches)
+        weight_count += count
+        weight_bytes += stored_bytes(op.matrices)
+    _, byte_and_row = time_products(program, config)
+    return tiling.view_count * multiplications * byte_and_row * weight_bytes / weight_count

@@ -55,6 +55,19 @@ def time_arithmetic(
     program: Program, config: EngineConfig, context: int, *, splits_attention: bool = False
 ) -> ArithmeticCosts:
     """Time the model's ops on weights that are all zeros, so that none of its files is read."""
+    config = replace(config, mirror=())
+    byte, byte_and_row = time_products(program, config)
+    with closing(_Microbenchmark(_without_weights(program), config, context)) as benchmark:
+        return ArithmeticCosts(
+            byte=byte,
+            byte_and_row=byte_and_row,
+            other_ops=benchmark.step_seconds(1, context),
+            **_time_prompt(benchmark, context // 2, splits_attention),
+        )
+
+
+def time_products(program: Program, config: EngineConfig) -> tuple[float, float]:
+    """The `byte` and `byte_and_row` of `ArithmeticCosts`."""
     sample, config = _sample_products(program), replace(config, mirror=())
     with tempfile.TemporaryDirectory() as folder:
         with (path := Path(folder, "zeros")).open("wb") as file:
@@ -64,14 +77,7 @@ def time_arithmetic(
             alone, together = benchmark.step_seconds(1), benchmark.step_seconds(_MOST_ROWS)
     sampled_bytes = sum(map(stored_bytes, sample))
     row_seconds = max(0.0, together - alone) / (_MOST_ROWS - 1)
-
-    with closing(_Microbenchmark(_without_weights(program), config, context)) as benchmark:
-        return ArithmeticCosts(
-            byte=max(0.0, alone - row_seconds) / sampled_bytes,
-            byte_and_row=row_seconds / sampled_bytes,
-            other_ops=benchmark.step_seconds(1, context),
-            **_time_prompt(benchmark, context // 2, splits_attention),
-        )
+    return max(0.0, alone - row_seconds) / sampled_bytes, row_seconds / sampled_bytes
 
 
 def for_longer_prompt(

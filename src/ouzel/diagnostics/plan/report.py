@@ -158,9 +158,9 @@ def _image(image: ImageEstimate, chosen: Estimate) -> str:
         seconds = max(1, round(image.tokens / chosen.prompt_tokens_per_second))
         text = (
             f"A 12-megapixel photo needs --memory {in_mib(image.smallest_budget_bytes)} or more. "
-            f"It passes through a vision tower of {format_size(image.tower_bytes)}, and then "
-            f"takes about {seconds:,} s as {image.tokens:,} tokens of prompt; "
-            "--image-tokens sets how many."
+            f"It takes about {max(1, round(image.tower_seconds or 0)):,} s in a vision tower of "
+            f"{format_size(image.tower_bytes)}, and then {seconds:,} s as {image.tokens:,} tokens "
+            "of prompt; --image-tokens sets how many."
         )
     return textwrap.fill(text, 80, break_long_words=False, break_on_hyphens=False)
 
