@@ -156,7 +156,8 @@ template <class Isa, class Block, class Input>
 struct Sweep {
   using F32 = typename Isa::F32;
   static constexpr bool kIsQuantized = !std::is_same_v<Input, FloatBlock>;
-  static constexpr size_t kVectors = 2, kRows = kIsQuantized || Isa::kRegisters >= 32 ? 4 : 3;
+  static constexpr size_t kFloatRows = Isa::kRegisters < 32 ? 3 : (Isa::kLanes == 16 ? 5 : 4);
+  static constexpr size_t kVectors = 2, kRows = kIsQuantized ? 4 : kFloatRows;
 
   static OUZEL_NOINLINE void run(const Block (*blocks)[kVectors], size_t block_count,
                                  const Input* x, size_t count, F32* __restrict sums,
