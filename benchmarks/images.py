@@ -12,11 +12,11 @@ import time
 from pathlib import Path
 
 import numpy as np
+from huggingface_hub import snapshot_download
 
 import ouzel
 from benchmarks import targets
 from benchmarks.logits import compile_against_peer
-from ouzel.hub import locate
 
 NAME = "HuggingFaceTB/SmolVLM-256M-Instruct"
 TYPES = ("f16", "bf16", "q8_0")
@@ -26,8 +26,9 @@ TARGET = 1.5
 def convert(peer: Path, path: Path, *options: str) -> Path:
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
+        folder = snapshot_download(NAME, allow_patterns=["*.json", "*.safetensors"])
         converter = [peer / "venv/bin/python", peer / "llama.cpp/convert_hf_to_gguf.py"]
-        command = [*converter, locate(NAME), f"--outfile={path}", *options]
+        command = [*converter, folder, f"--outfile={path}", *options]
         subprocess.run(command, check=True, capture_output=True)
     return path
 
