@@ -111,7 +111,7 @@ def answer(monkeypatch):
 
 def test_every_architecture_has_a_family():
     described = {family.text_config["model_type"] for family in FAMILIES.values()}
-    modules = registry._ARCHITECTURES.values()
+    modules = list(registry.architectures())
     assert [m.__name__ for m in modules if described.isdisjoint(m.MODEL_TYPES)] == []
 
 

@@ -1,6 +1,5 @@
 """The names of models on the hub: `ORG/NAME[:QUANT]`, and the short names that stand for some."""
 
-import difflib
 import re
 from dataclasses import dataclass, replace
 from urllib.parse import parse_qs, unquote
@@ -62,6 +61,7 @@ def _letters(text: str) -> str:
 
 def _closest(typed: str) -> list[str]:
     """The names that are most like it, whole or without their last word, which is often a size."""
+    import difflib  # only now, as it costs memory
 
     def like(name: str) -> float:
         return difflib.SequenceMatcher(None, typed, _letters(name)).ratio()

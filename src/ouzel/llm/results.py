@@ -4,15 +4,20 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, Literal, cast
-
-from typing_extensions import TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, cast
 
 from ouzel.chat.tools import ToolCall
 from ouzel.errors import OuzelError, one_line
 
 FinishReason = Literal["stop", "length", "tool_calls"]
-Parsed = TypeVar("Parsed", default=Any)
+if TYPE_CHECKING:  # a default needs Python 3.13, and only type checkers read it
+    from typing_extensions import TypeVar
+
+    Parsed = TypeVar("Parsed", default=Any)
+else:
+    from typing import TypeVar
+
+    Parsed = TypeVar("Parsed")
 
 
 class ParseError(OuzelError, ValueError):

@@ -1,7 +1,9 @@
 """From a checkpoint to its program."""
 
 import logging
+import os
 import pkgutil
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -16,15 +18,6 @@ from ouzel.models.settings import Settings
 from ouzel.models.text_model import text_model, with_mtp_head, with_text_config
 from ouzel.models.unknown_keys import unknown_keys
 from ouzel.options import spell
-
-# An architecture is a module here that has MODEL_TYPES, NAMES, `read_config` and `forward`.
-# Its KNOWN_AS gives the names by which people know its models.
-_NAMES = [f"{__package__}.{one.name}" for one in pkgutil.iter_modules([str(Path(__file__).parent)])]
-_ARCHITECTURES: dict[str, ModuleType] = {
-    model_type: module
-    for module in map(import_module, _NAMES)
-    for model_type in getattr(module, "MODEL_TYPES", ())
-}
 
 
 @dataclass(frozen=True)
@@ -80,22 +73,38 @@ def family_of(checkpoint: Checkpoint) -> str:
     model_type = Settings(with_text_config(checkpoint)).model_type
     if model_type in ("qwen3_next", "qwen3next"):
         return "qwen3_next"
-    if model_type in ("kimi_k2", "glm4_moe_lite") or model_type not in _ARCHITECTURES:
+    if model_type in ("kimi_k2", "glm4_moe_lite") or not (architecture := _find(model_type)):
         return model_type
-    return str(_ARCHITECTURES[model_type].MODEL_TYPES[0])
+    return str(architecture.MODEL_TYPES[0])
+
+
+def architectures(likely: str = "") -> Iterator[ModuleType]:
+    """The modules here that have MODEL_TYPES, NAMES, `read_config` and `forward`.
+
+    Their KNOWN_AS gives the names by which people know the models. Importing one costs memory, so
+    those whose names start like the `likely` model type come first.
+    """
+    names = [one.name for one in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    names.sort(key=lambda name: -len(os.path.commonprefix([name, likely])))
+    modules = (import_module(f"{__package__}.{name}") for name in names)
+    return (module for module in modules if hasattr(module, "MODEL_TYPES"))
+
+
+def _find(model_type: str) -> ModuleType | None:
+    return next((one for one in architectures(model_type) if model_type in one.MODEL_TYPES), None)
 
 
 def _architecture_of(checkpoint: Checkpoint) -> ModuleType:
     model_type = Settings(checkpoint).model_type
-    if model_type not in _ARCHITECTURES:
+    if not (architecture := _find(model_type)):
         raise ModelError(
             f"{checkpoint.name} has the architecture {quote(model_type)}, which is not "
             f"supported; use one of these models: {', '.join(_known_names())}"
         )
-    return _ARCHITECTURES[model_type]
+    return architecture
 
 
 def _known_names() -> list[str]:
-    modules = _ARCHITECTURES.values()
+    modules = architectures()
     names = {name for one in modules for name in getattr(one, "KNOWN_AS", one.MODEL_TYPES[:1])}
     return sorted(names, key=str.lower)

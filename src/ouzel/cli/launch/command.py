@@ -1,10 +1,7 @@
 """The command: it starts the server, runs the client, and stops the server."""
 
 import logging
-import os
 import shutil
-import signal
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,11 +10,10 @@ from typing import Any
 import click
 
 from ouzel.cli.launch.clients import CLIENTS, Endpoint
-from ouzel.cli.launch.server import serving
 from ouzel.cli.options import MODEL_HELP, split_options
 from ouzel.cli.serve import refuse_contradictions, serve
 from ouzel.errors import OuzelError
-from ouzel.signals import exit_on_termination, on_termination
+from ouzel.signals import exit_on_termination
 
 _SERVER_OPTIONS = [
     option
@@ -49,6 +45,8 @@ def launch(program: str, model: str, arguments: tuple[str, ...], **options: Any)
     The agent's config files are not changed. The options are those of `ouzel serve`.
     """
     from ouzel.cli.fetching import fetch
+    from ouzel.cli.launch.running import run_client
+    from ouzel.cli.launch.server import serving
 
     client = CLIENTS[program]
     if not (executable := shutil.which(program)):
@@ -76,7 +74,7 @@ def launch(program: str, model: str, arguments: tuple[str, ...], **options: Any)
                 context,
             )
         setup = client.set_up(endpoint, Path(folder))
-        return _run([executable, *setup.arguments, *arguments], setup.environment)
+        return run_client([executable, *setup.arguments, *arguments], setup.environment)
 
 
 launch.params += _SERVER_OPTIONS
@@ -93,18 +91,3 @@ def _given_flags(options: dict[str, Any]) -> Iterator[str]:
         else:
             values = options[name] if option.multiple else [options[name]]
             yield from (f"{option.opts[0]}={value}" for value in values)
-
-
-def _run(command: list[str], environment: dict[str, str]) -> int:
-    """Run the client on this terminal. Returns its exit status, as a shell would report it."""
-    for name in ("NO_PROXY", "no_proxy"):  # a proxy must not be sent the conversation
-        hosts = os.environ.get(name) or os.environ.get(name.swapcase())
-        environment[name] = hosts if hosts == "*" else ",".join(filter(None, [hosts, "127.0.0.1"]))
-    # The terminal sends Ctrl-C to the client too, which decides what it means.
-    interrupt = signal.signal(signal.SIGINT, lambda *_: None)
-    try:
-        with subprocess.Popen(command, env=os.environ | environment) as process:
-            on_termination(process.send_signal)
-    finally:
-        signal.signal(signal.SIGINT, interrupt)
-    return process.returncode if process.returncode >= 0 else 128 - process.returncode
