@@ -17,28 +17,9 @@ from ouzel.kernels import find_kernels
 from ouzel.memory import Layout, Ledger, Needs, make_plan, take_inventory
 from ouzel.options import check_options
 
-
-def has_weights_that_the_gpu_lacks(op):
-    matrices = [*getattr(op, "matrices", ()), *(stack[0] for stack in getattr(op, "stacks", ()))]
-    return any(
-        matrix.type.name in ("Q2_0", "NVFP4", "FP4_16", "AFFINE2", "AFFINE3", "AFFINE5", "AFFINE6")
-        or ("AFFINE" in matrix.type.name and (len(matrix.planes), matrix.group.rows) != (2, 1))
-        or matrix.factor
-        or matrix.group.columns > 128
-        for matrix in ([op.table] if isinstance(op, nodes.Embed) else matrices)
-    )
-
-
 # The GPU must refuse a program with such an op, in these words, and must run every other.
 REFUSED_BY_THE_GPU = {
-    "n-gram embeddings": lambda op: isinstance(op, nodes.HashNgrams),
-    "several residual streams": lambda op: isinstance(op, nodes.MixStreams),
-    "multi-token head": lambda op: isinstance(op, nodes.TokenShift),
-    "latent attention": lambda op: isinstance(op, nodes.AttendLatent),
-    "a matrix for each head": lambda op: isinstance(op, nodes.HeadMatmul),
-    "heads of over 512": lambda op: isinstance(op, nodes.Attend) and op.head_size > 512,
-    "routing by token": lambda op: isinstance(op, nodes.Route) and op.routing.table is not None,
-    "weights": has_weights_that_the_gpu_lacks,
+    "recurrent keys": lambda op: isinstance(op, nodes.LinearAttention) and op.key_size > 256,
 }
 
 
@@ -53,6 +34,7 @@ class Driver:
     """
 
     gpu = None
+    link = None  # if it has a speed, in bytes a second, the CPU takes a share of the GPU's misses
 
     def __init__(
         self, program, *, threads=2, tiles=None, slots=None, pinned=(0, 3), float32_kv=False
@@ -67,10 +49,14 @@ class Driver:
                         cuda.DEVICE.require_supported(program)
                     pytest.skip(f"the GPU refuses this, as it should: {cause}")
             cuda.DEVICE.require_supported(program)
-            self.backend = CudaBackend(program, inventory, self.gpu)
+            self.backend = CudaBackend(
+                program, inventory, self.gpu, threads=threads * bool(self.link)
+            )
         else:
             self.backend = CpuBackend(program, inventory, threads)
         self.backend.open(1 << 32)
+        if self.link and isinstance(self.backend, CudaBackend):
+            self.backend.assume_link(self.link)
         self._vocabulary = program.vocabulary
         self._inventory = inventory
         self.resize(tiles, slots, pinned)

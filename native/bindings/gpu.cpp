@@ -17,13 +17,14 @@ using Page = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 class Session {
  public:
   Session(const Context& context, const gpu::Program& program, const Storage& storage,
-          const std::vector<nb::bytes>& modules, Floats<1> constants, size_t limit_bytes)
+          const std::vector<nb::bytes>& modules, Floats<1> constants, size_t limit_bytes,
+          const Kernels& kernels, size_t threads)
       : context_(context) {
     std::vector<std::string> images;
     for (const nb::bytes& module : modules) images.emplace_back(module.c_str(), module.size());
     const Context::Use use(context_);
     runtime_.emplace(context.driver, program, storage, images,
-                     std::span(constants.data(), constants.size()), limit_bytes);
+                     std::span(constants.data(), constants.size()), limit_bytes, kernels, threads);
   }
 
   ~Session() {
@@ -64,6 +65,7 @@ void bind_device(nb::module_& m) {
       .def(nb::init<const std::string&>())
       .def_prop_ro("version", &gpu::Driver::version)
       .def_prop_ro("capability", &gpu::Driver::capability)
+      .def_prop_ro("most_threads", &gpu::Driver::most_threads)
       .def_prop_ro("name", &gpu::Driver::name)
       .def_prop_ro("bus_id", &gpu::Driver::bus_id);
   nb::class_<Context>(m, "GpuContext")
@@ -90,26 +92,40 @@ void bind_launches(nb::module_& m) {
       .value("LONGEST_SEQUENCE", gpu::kLongestSequence)
       .value("TASKS", gpu::kTasks)
       .value("TASK_ROWS", gpu::kTaskRows);
+  nb::enum_<gpu::Mode>(m, "GpuMode")
+      .value("ALWAYS", gpu::kAlways)
+      .value("POSTS_TASKS", gpu::kPostsTasks)
+      .value("PREFETCHES", gpu::kPrefetches)
+      .value("READS_AHEAD", gpu::kReadsAhead);
   bind_struct<Size, Count, size_t, size_t>(m, "GridSize");
   bind_struct<Launch, size_t, std::array<Size, 3>, unsigned, unsigned, std::vector<uint8_t>, Count,
-              size_t, size_t, bool, size_t, std::vector<unsigned>, size_t>(m, "Launch");
-  bind_struct<gpu::Embed, Launch, Extents, Sizes, size_t, size_t, size_t, std::optional<size_t>,
-              size_t>(m, "GpuEmbed");
-  bind_struct<gpu::Experts, Launches, Count, size_t, size_t, size_t, size_t>(m, "GpuExperts");
+              size_t, size_t, gpu::Mode, size_t, std::vector<unsigned>, size_t>(m, "Launch");
+  bind_struct<gpu::Table, Extents, Sizes, size_t, size_t, size_t, int, float>(m, "GpuTable");
+  bind_struct<gpu::Embed, Launch, gpu::Table, std::optional<size_t>, size_t>(m, "GpuEmbed");
+  using Words = std::vector<uint64_t>;
+  bind_struct<gpu::HashNgrams, std::vector<gpu::Table>, Words, Words, Words, int32_t, size_t>(
+      m, "GpuHashNgrams");
+  bind_struct<gpu::EmbedNgrams, Launches>(m, "GpuEmbedNgrams");
+  bind_struct<gpu::Experts, Launches, Count, size_t, size_t, size_t, size_t, size_t, bool, bool,
+              Launch, std::optional<Experts>>(m, "GpuExperts");
   nb::class_<gpu::GraphSegment>(m, "GraphSegment")
       .def(nb::init<decltype(gpu::GraphSegment::start), Launches>(), "start"_a.none(),
            "launches"_a);
+  bind_struct<gpu::Kernel, size_t, std::string, unsigned>(m, "GpuKernel");
   nb::class_<gpu::Program>(m, "GpuProgram")
-      .def(nb::init<decltype(gpu::Program::kernels), std::vector<gpu::GraphSegment>,
-                    std::array<size_t, 3>, size_t, size_t>())
+      .def(nb::init<std::vector<gpu::Kernel>, gpu::Pass, gpu::Pass, std::array<Launch, 2>,
+                    std::array<size_t, 3>, size_t>())
       .def("activation_bytes", &gpu::activation_bytes)
-      .def("ram_bytes", &gpu::Runtime::ram_bytes);
+      .def("ram_bytes", &gpu::Runtime::ram_bytes)
+      .def("gpu_bytes", [](const gpu::Program&, const Storage& storage) {
+        return gpu::Dispatch::gpu_bytes(storage.experts_by_layer);
+      });
 }
 
 void bind_session(nb::module_& m) {
   nb::class_<Session>(m, "GpuRuntime")
       .def(nb::init<const Context&, const gpu::Program&, const Storage&,
-                    const std::vector<nb::bytes>&, Floats<1>, size_t>(),
+                    const std::vector<nb::bytes>&, Floats<1>, size_t, const Kernels&, size_t>(),
            nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
       .def("disown", [](nb::handle self) { nb::inst_set_state(self, false, false); })
       .def(
@@ -145,6 +161,19 @@ void bind_session(nb::module_& m) {
             run_checked(s.operator->().runtime, spans, logits, progress, picks);
           },
           "spans"_a, "logits"_a.noconvert(), "progress"_a, "picks"_a.noconvert() = nb::none())
+      .def("run_holding",
+           [](Session& s, const std::vector<Span>& spans, bool is_draft, const Progress& progress) {
+             watched(progress, [&](Watch& watch) {
+               is_draft ? s->draft(spans, nullptr, watch) : s->run(spans, nullptr, watch);
+             });
+           })
+      .def("assume_link",
+           [](Session& s, double speed) { s.host_side().tiers().assume_link(speed); })
+      .def("read_logits", [](Session& s, size_t row,
+                             Floats<2> out) { s->read_logits(row, {out.data(), out.size()}); })
+      .def("draw",
+           [](Session& s, const Kernels& kernels, size_t row, const Filters& filters, uint64_t seed,
+              uint64_t position) { return s->draw(kernels, row, filters, seed, position); })
       .def(
           "write_uses",
           [](Session& s, UseWords out) { write_uses(s.host_side().tiers().ram(), out); },
@@ -155,8 +184,8 @@ void bind_session(nb::module_& m) {
         gpu::Runtime& r = s.host_side();
         const auto [lookups, hits, unused_bytes] = r.tiers().ram().counts();
         const auto& [compute, up, down] = r.streams();
-        return std::tuple(r.reads().bytes_read(), lookups, hits, unused_bytes, r.weight_bytes(), 0.,
-                          0., 0., 0., r.reads().waited_seconds(), r.seconds(),
+        return std::tuple(r.disk_bytes(), lookups, hits, unused_bytes, r.weight_bytes(), 0., 0., 0.,
+                          0., r.disk_seconds(), r.seconds(),
                           compute.uploaded_bytes + up.uploaded_bytes,
                           compute.downloaded_bytes + down.downloaded_bytes, r.tiers().hits());
       });

@@ -1,12 +1,17 @@
 #include "gpu/dispatch.h"
 
 #include <atomic>
+#include <utility>
 
 namespace ouzel::gpu {
 namespace {
 
 constexpr int kNotChosen = -1;
-constexpr size_t kPollsPerQuery = 1 << 16;  // between queries of the driver, to notice a failure
+// With more rows, picks that share a task save more than the wait for the host costs.
+constexpr size_t kUnpostedRows = 4, kOwnChoiceRows = 4 * kPrefetchRows + kUnpostedRows;
+// A step with so many picks for each expert is expected to need them all.
+constexpr size_t kPicksToExpectAll = 16;
+constexpr size_t kPollsPerQuery = 1 << 12;  // between queries of the driver, to notice a failure
 
 size_t most_top(const Program& program) {
   return program.most<Experts>([](const Experts& op) { return op.top; });
@@ -16,8 +21,22 @@ size_t most_experts(const std::vector<size_t>& experts_by_layer) {
   return experts_by_layer.empty() ? 0 : std::ranges::max(experts_by_layer);
 }
 
-// Room for a step's picks, after those that a prefetch predicts.
-size_t choice_bytes(size_t top) { return (kPrefetchRows + kMostRows) * top * sizeof(Choice); }
+// Picks [rows, top] as [top, rows], so that the likeliest come first.
+std::vector<int32_t> by_rank(const std::vector<int32_t>& ids, size_t rows) {
+  std::vector<int32_t> sorted(ids.size());
+  const size_t top = ids.size() / rows;
+  for (size_t i = 0; i < ids.size(); ++i) sorted[i % top * rows + i / top] = ids[i];
+  return sorted;
+}
+
+// For the next layer, and then for a far one.
+size_t predicted_choices(const Experts& op) { return 2 * kPrefetchRows * op.prefetch_top; }
+
+// Room for a layer's picks, after those that a prefetch predicts. In a step whose tasks the routers
+// make, every layer has such a place.
+size_t choice_bytes(size_t top, size_t layers) {
+  return std::max(4 * kPrefetchRows + kMostRows, layers * kOwnChoiceRows) * top * sizeof(Choice);
+}
 
 // Room for a layer's tasks, after the fixed ones that a CUDA graph reads.
 size_t task_bytes(size_t top, size_t experts) {
@@ -30,31 +49,64 @@ Dispatch::Dispatch(const Driver& driver, Stream& compute, Tiers& tiers, const Pr
                    const std::vector<size_t>& experts_by_layer)
     : compute_(compute),
       tiers_(tiers),
-      choices_(driver, choice_bytes(most_top(program))),
-      posted_(driver, task_bytes(most_top(program), most_experts(experts_by_layer))),
-      tasks_(driver, task_bytes(most_top(program), most_experts(experts_by_layer))),
+      experts_by_layer_(experts_by_layer),
+      most_top_(most_top(program)),
+      choices_(driver, choice_bytes(most_top_, experts_by_layer.size())),
+      posted_(driver, task_bytes(most_top_, most_experts(experts_by_layer))),
+      tasks_(driver, task_bytes(most_top_, most_experts(experts_by_layer))),
+      slots_(driver, gpu_bytes(experts_by_layer)),
       picks_(most_experts(experts_by_layer)) {
-  tasks_.grow(task_bytes(most_top(program), picks_.size()));
+  tasks_.grow(task_bytes(most_top_, picks_.size()));
 }
 
 size_t Dispatch::ram_bytes(const Program& program, const std::vector<size_t>& experts_by_layer) {
   const size_t top = most_top(program);
-  return 3 * choice_bytes(top) + task_bytes(top, most_experts(experts_by_layer));  // and picks_
+  return 3 * choice_bytes(top, experts_by_layer.size()) +  // and picks_
+         task_bytes(top, most_experts(experts_by_layer)) + gpu_bytes(experts_by_layer);
+}
+
+size_t Dispatch::gpu_bytes(const std::vector<size_t>& experts_by_layer) {
+  return std::reduce(experts_by_layer.begin(), experts_by_layer.end()) * sizeof(Slot);
+}
+
+Slot Dispatch::slot_of(size_t expert) const {
+  const auto part = [&](Part which) { return places_of(tiers_.planes(expert, which)); };
+  return {{part(kGate), part(kUp), part(kDown)}};
+}
+
+bool Dispatch::can_leave_tasks(const Frame& frame) {
+  if (frame.rows.size() > kUnpostedRows || !tiers_.has_all()) return false;
+  if (std::exchange(listed_moves_, 0) != tiers_.moves()) {
+    std::vector<Slot> slots(gpu_bytes(experts_by_layer_) / sizeof(Slot));
+    for (size_t expert = 0; expert < slots.size(); ++expert) slots[expert] = slot_of(expert);
+    slots_.grow(slots.size() * sizeof(Slot));
+    compute_.upload(slots_.data(), slots.data(), slots.size() * sizeof(Slot));
+  }
+  listed_moves_ = tiers_.moves();
+  return true;
+}
+
+size_t Dispatch::first_choice(const Experts& op, const Frame& frame) const {
+  return frame.has(kPostsTasks) ? 0 : op.layer * kOwnChoiceRows * most_top_;
 }
 
 void Dispatch::clear_picks(const Experts& op, Frame& frame) {
-  const size_t count = kPrefetchRows * op.prefetch_top + frame.counts[op.rows] * op.top;
-  std::fill_n(choices_.here<Choice>(), count, Choice{kNotChosen, 0});
-  frame.step.choices = choices_.there<Choice>();
+  const size_t count = predicted_choices(op) + frame.counts[op.rows] * op.top;
+  std::fill_n(choices_.here<Choice>() + first_choice(op, frame), count, Choice{kNotChosen, 0});
+  frame.step.choices = choices_.there<Choice>() + first_choice(op, frame);
+  frame.step.tasks = reinterpret_cast<Task*>(tasks_.data());
+  if (frame.has(kPostsTasks)) return;
+  frame.step.slots = reinterpret_cast<Slot*>(slots_.data()) + tiers_.ram().first_expert(op.layer);
 }
 
 // Copies picks into ids_ as the GPU writes them. It spins, since a sleeping thread would wake later
-// than the GPU needs it.
+// than the GPU needs it. Meanwhile it keeps the link busy with predicted experts.
 void Dispatch::read(size_t first, size_t count, Watch& watch) {
   ids_.resize(count);
   for (size_t i = 0; i < count; ++i) {
     const volatile int& id = choices_.here<Choice>()[first + i].expert;
     for (size_t polls = 1; id == kNotChosen; ++polls) {
+      tiers_.upload_predicted();
       if (polls % kPollsPerQuery != 0) continue;
       watch.check();
       if (compute_.is_idle() && id == kNotChosen) throw std::logic_error("a router chose nothing");
@@ -65,25 +117,42 @@ void Dispatch::read(size_t first, size_t count, Watch& watch) {
   compute_.downloaded_bytes += count * sizeof(Choice);
 }
 
-void Dispatch::receive(const Experts& op, const Frame& frame, Routes routes, Watch& watch) {
+void Dispatch::receive(const Experts& op, const Frame& frame, double cpu_seconds, Routes routes,
+                       Watch& watch) {
   const size_t rows = frame.counts[op.rows];
-  read(kPrefetchRows * op.prefetch_top, rows * op.top, watch);
-  tiers_.want(op.layer, ids_.data(), rows, op.top, frame.is_decoding());
+  read(first_choice(op, frame) + predicted_choices(op), rows * op.top, watch);
+  tiers_.want(op.layer, ids_.data(), rows, op.top, frame.has_few_rows(), cpu_seconds);
   for (std::vector<int>& picks : picks_) picks.clear();
   for (size_t pick = 0; pick < ids_.size(); ++pick) picks_[ids_[pick]].push_back(pick);
   next_task_ = kFewRows * op.top;
   if (routes.picks) record(op, frame, routes);
+  predict(op, frame, watch);
+}
 
-  if (frame.prefetches && op.prefetch_top > 0) {
+void Dispatch::predict(const Experts& op, const Frame& frame, Watch& watch) {
+  const size_t rows = frame.counts[op.rows], next = op.layer + 1;
+  if (frame.has(kPrefetches) && op.prefetch_top > 0) {
     read(0, rows * op.prefetch_top, watch);
-    tiers_.prefetch(op.layer + 1, ids_);
+    tiers_.prefetch(next, by_rank(ids_, rows), 1);
+    if (frame.has(kReadsAhead) && op.far_distance > 0) {
+      read(kPrefetchRows * op.prefetch_top, rows * op.prefetch_top, watch);
+      tiers_.read_ahead(op.layer + op.far_distance, by_rank(ids_, rows));
+    }
+  } else if (op.has_next && tiers_.can_miss() && !frame.has_few_rows() &&
+             rows * op.top >= kPicksToExpectAll * experts_by_layer_[next]) {
+    ids_.resize(experts_by_layer_[next]);
+    std::iota(ids_.begin(), ids_.end(), 0);
+    const size_t first = tiers_.ram().first_expert(next);
+    std::ranges::stable_sort(ids_, std::greater(),
+                             [&](int32_t id) { return tiers_.ram().score(first + id); });
+    tiers_.prefetch(next, ids_, rows);
   }
 }
 
 void Dispatch::record(const Experts& op, const Frame& frame, Routes routes) const {
   const auto [log, layers, top] = routes;
   if (op.layer >= layers || op.top > top) throw std::invalid_argument("routes do not fit");
-  const Choice* choices = choices_.here<Choice>() + kPrefetchRows * op.prefetch_top;
+  const Choice* choices = choices_.here<Choice>() + first_choice(op, frame) + predicted_choices(op);
   for (size_t pick = 0; pick < ids_.size(); ++pick) {
     const size_t row = op.rows == kRows ? pick / op.top : frame.output_rows[pick / op.top];
     const auto [id, weight] = choices[pick];
@@ -98,12 +167,12 @@ void Dispatch::post(const Experts& op, std::span<const size_t> batch, bool for_g
   Task* tasks = posted_.here<Task>() + first;
   size_t count = 0;
   for (size_t expert : batch) {
-    const std::vector<int>& picks = picks_[expert - tiers_.ram().first_expert(op.layer)];
+    const size_t id = expert - tiers_.ram().first_expert(op.layer);
+    const std::vector<int>& picks = picks_[id];
     for (size_t done = 0; done < picks.size(); done += kTaskPicks) {
       Task& task = tasks[count++];
-      for (Part part : {kGate, kUp, kDown})
-        task.parts[part] = places_of(tiers_.planes(expert, part));
-      task.count = std::min<size_t>(kTaskPicks, picks.size() - done);
+      static_cast<Slot&>(task) = slot_of(expert);
+      task.expert = id, task.count = std::min<size_t>(kTaskPicks, picks.size() - done);
       std::copy_n(picks.begin() + done, task.count, task.picks);
     }
   }
@@ -111,9 +180,14 @@ void Dispatch::post(const Experts& op, std::span<const size_t> batch, bool for_g
   next_task_ += count;
   compute_.uploaded_bytes += count * sizeof(Task);
 
-  frame.counts[kTasks] = count, frame.counts[kTaskRows] = std::min<size_t>(rows, kTaskPicks);
+  // A table of picks by token may name an expert twice.
+  frame.counts[kTasks] = count;
+  frame.counts[kTaskRows] = std::min<size_t>(op.may_repeat ? rows * op.top : rows, kTaskPicks);
   frame.step.posted_tasks = posted_.there<Task>() + first;
-  frame.step.tasks = reinterpret_cast<Task*>(tasks_.data());
+}
+
+void Dispatch::leave_tasks(const Experts& op, Frame& frame) const {
+  frame.counts[kTasks] = frame.counts[op.rows] * op.top, frame.counts[kTaskRows] = 1;
 }
 
 }  // namespace ouzel::gpu

@@ -7,6 +7,7 @@ namespace {
 
 constexpr int kNotReady = 600;
 constexpr int kMajorAttribute = 75, kMinorAttribute = 76;
+constexpr int kMultiprocessorsAttribute = 16, kThreadsEachAttribute = 39;
 constexpr int kStackLimit = 0;
 // The driver sets a stack aside for every thread that the GPU can run: by default 1 KiB each, or
 // hundreds of MB. It enlarges them by itself for a kernel that needs more.
@@ -48,6 +49,13 @@ int Driver::capability() const {
   check(cuDeviceGetAttribute(&major, kMajorAttribute, 0));
   check(cuDeviceGetAttribute(&minor, kMinorAttribute, 0));
   return 10 * major + minor;
+}
+
+int Driver::most_threads() const {
+  int count, each;
+  check(cuDeviceGetAttribute(&count, kMultiprocessorsAttribute, 0));
+  check(cuDeviceGetAttribute(&each, kThreadsEachAttribute, 0));
+  return count * each;
 }
 
 std::string Driver::name() const {

@@ -28,6 +28,17 @@ struct Access {
   int flags = 3;  // to read and write
 };
 
+struct LaunchAttribute {
+  int id;
+  alignas(8) int value[16];
+};
+struct LaunchConfig {
+  unsigned grid[3], block[3], shared_bytes;
+  Handle stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
 // clang-format off
 #define OUZEL_DRIVER_FUNCTIONS(X)                                                                  \
   X(cuInit, unsigned)                                                                              \
@@ -45,8 +56,8 @@ struct Access {
   X(cuModuleLoadData, Handle*, const void*)                                                        \
   X(cuModuleUnload, Handle)                                                                        \
   X(cuModuleGetFunction, Handle*, Handle, const char*)                                             \
-  X(cuLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,  \
-    Handle, const void**, void**)                                                                  \
+  X(cuFuncSetAttribute, Handle, int, int)                                                          \
+  X(cuLaunchKernelEx, const LaunchConfig*, Handle, const void**, void**)                           \
   X(cuStreamCreate, Handle*, unsigned)                                                             \
   X(cuStreamDestroy_v2, Handle)                                                                    \
   X(cuStreamQuery, Handle)                                                                         \
@@ -92,8 +103,9 @@ class Driver {
   // Like check(), for the status of a query: "not ready" returns false.
   bool is_ready(int status) const;
 
-  int version() const;     // 12040 for CUDA 12.4
-  int capability() const;  // 86 for 8.6
+  int version() const;       // 12040 for CUDA 12.4
+  int capability() const;    // 86 for 8.6
+  int most_threads() const;  // that the GPU can run at once
   std::string name() const;
   std::string bus_id() const;
 };

@@ -14,7 +14,7 @@ size_t lay_out(const Program& program, size_t rows, size_t output_rows, Address 
     step.arenas[arena] =
         memory.take<float>(step.counts[arena] * program.strides[arena], kAlignment);
   }
-  step.spill = memory.take<uint8_t>(rows * program.spill_bytes, kAlignment);
+  step.drawing = memory.take<DrawScratch>(1, kAlignment);
   const size_t partial_bytes = std::min(rows, kFewRows) * program.partial_bytes;
   step.partials = memory.take<float>(partial_bytes / sizeof(float), kAlignment);
   return memory.used_bytes();

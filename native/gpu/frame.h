@@ -19,14 +19,15 @@ struct Frame {
   Frame(const std::vector<Span>& spans, const std::deque<Pages>& page_pools);
 
   void place(const Program& program, Address activations, DeviceRegion& tables, Stream& stream);
-  bool is_decoding() const { return counts[kLongestSequence] == 1 && rows.size() <= kFewRows; }
+  bool has_few_rows() const { return rows.size() <= kFewRows; }
+  bool has(Mode mode) const { return (modes & mode) == mode; }
 
   std::vector<Row> rows;
   std::vector<int> output_rows;
   std::vector<Sequence> sequences;
   std::vector<Address> pages;
   Counts counts = {};
-  bool prefetches = false;
+  Modes modes = kAlways;
   Step step = {};
 };
 

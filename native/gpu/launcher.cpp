@@ -3,32 +3,46 @@
 namespace ouzel::gpu {
 namespace {
 
+constexpr int kMostSharedAttribute = 8;
+constexpr LaunchAttribute kOverlapping = {6, {1}};  // programmatic dependent launch
+constexpr int kOverlappingCapability = 90, kOverlappingDriver = 12030;  // which can capture it
+
 bool suits(const Launch& launch, const Frame& frame) {
   const size_t rows = frame.counts[launch.rows];
-  return launch.fewest <= rows && rows <= launch.most && (frame.prefetches || !launch.is_prefetch);
+  return launch.fewest <= rows && rows <= launch.most && frame.has(launch.mode);
 }
 
 }  // namespace
 
 Launcher::Launcher(const Driver& driver, Stream& stream, Tiles& tiles, const Program& program,
                    const std::vector<std::string>& images)
-    : driver_(driver), stream_(stream), tiles_(tiles) {
+    : driver_(driver),
+      stream_(stream),
+      tiles_(tiles),
+      overlaps_(driver.capability() >= kOverlappingCapability &&
+                driver.version() >= kOverlappingDriver) {
   for (const std::string& image : images) {
     Handle module;
     driver.check(driver.cuModuleLoadData(&module, image.c_str()));
     modules_.emplace_back(module, driver.cuModuleUnload);
   }
-  for (const auto& [module, name] : program.kernels) {
+  for (const auto& [module, name, shared_bytes] : program.kernels) {
     Handle* function = &functions_.emplace_back();
     driver.check(driver.cuModuleGetFunction(function, modules_.at(module).get(), name.c_str()));
+    driver.check(driver.cuFuncSetAttribute(*function, kMostSharedAttribute, shared_bytes));
   }
 }
 
-void Launcher::launch(const Launch& launch, const Step& step, std::array<unsigned, 3> grid) {
-  const void* arguments[] = {&step, launch.arguments.data()};
-  driver_.check(driver_.cuLaunchKernel(functions_[launch.kernel], grid[0], grid[1], grid[2],
-                                       launch.threads, 1, 1, launch.shared_bytes, stream_.handle(),
-                                       arguments, nullptr));
+void Launcher::launch(const Launch& launch, const Step& step, std::array<unsigned, 3> grid,
+                      const void* arguments) {
+  const void* both[] = {&step, arguments ? arguments : launch.arguments.data()};
+  const LaunchConfig config = {{grid[0], grid[1], grid[2]},
+                               {launch.threads, 1, 1},
+                               launch.shared_bytes,
+                               stream_.handle(),
+                               &kOverlapping,
+                               overlaps_};
+  driver_.check(driver_.cuLaunchKernelEx(&config, functions_[launch.kernel], both, nullptr));
 }
 
 void Launcher::launch(const std::vector<Launch>& launches, const Frame& frame, Watch& watch) {
@@ -45,7 +59,7 @@ void Launcher::launch(const std::vector<Launch>& launches, const Frame& frame, W
       tiles_.release(tile++);
       step.first_block += blocks, grid[0] -= blocks;
     }
-    if (grid[0] > 0) launch(each, step, grid);
+    if (grid[0] > 0 && grid[1] > 0) launch(each, step, grid);
   }
 }
 

@@ -11,7 +11,9 @@ class Launcher {
   Launcher(const Driver& driver, Stream& stream, Tiles& tiles, const Program& program,
            const std::vector<std::string>& images);
 
-  void launch(const Launch& launch, const Step& step, std::array<unsigned, 3> grid);
+  // Any `arguments` take the place of the launch's own.
+  void launch(const Launch& launch, const Step& step, std::array<unsigned, 3> grid,
+              const void* arguments = nullptr);
   // Launches those kernels that apply to the frame's number of rows, streaming tiles as needed.
   void launch(const std::vector<Launch>& launches, const Frame& frame, Watch& watch);
 
@@ -22,6 +24,7 @@ class Launcher {
   const Driver& driver_;
   Stream& stream_;
   Tiles& tiles_;
+  const bool overlaps_;  // a kernel may start before the last has ended: see `await_inputs`
   std::vector<std::shared_ptr<void>> modules_;
   std::vector<Handle> functions_;
 };

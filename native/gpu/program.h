@@ -2,12 +2,14 @@
 #pragma once
 
 #include <array>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "store/extents.h"
+#include "gpu/step.cuh"
+#include "runtime/ops.h"
 
 namespace ouzel::gpu {
 
@@ -31,6 +33,16 @@ struct Size {
   unsigned in(const Counts& counts) const { return ceil_div(counts[count] * times, per); }
 };
 
+// What a step may or may not do. A launch that serves one of these is skipped in the other steps.
+enum Mode : unsigned {
+  kAlways = 0,
+  kPostsTasks = 1,  // the host makes the tasks, as some expert may be missing from the GPU
+  kPrefetches = 2,
+  kShares = 4,      // the CPU may compute missing experts
+  kReadsAhead = 8,  // a far layer's picks are predicted too, as experts come from the disk
+};
+using Modes = unsigned;
+
 struct Launch {
   size_t kernel;
   std::array<Size, 3> grid;
@@ -39,33 +51,58 @@ struct Launch {
   // The launch is skipped unless the step's count of `rows` is from `fewest` to `most`.
   Count rows;
   size_t fewest, most;
-  bool is_prefetch;
+  Mode mode;
   // For a product with the trunk: its tiles, and the thread blocks that each takes.
   size_t first_tile;
   std::vector<unsigned> tile_blocks;
   size_t weight_bytes;
 };
 
-// The embedding lookup. Rows are read from the disk, unless the table is tied and on the GPU.
-struct Embed {
-  Launch launch;
+// A table of embeddings on the disk, or a shard of one.
+struct Table {
   Extents stored;
   std::vector<size_t> row_bytes;  // of each plane
   size_t rows, group_rows, skipped_rows;
-  std::optional<size_t> first_tile;
-  size_t tile_rows;
+  int form;
+  float factor;
 
   size_t offset(size_t plane, size_t row) const {
     return (plane ? (skipped_rows + row) / group_rows : row) * row_bytes[plane];
   }
 
-  Extents row(size_t token) const {
+  Extent extent(size_t plane, size_t row) const {
+    return {stored[plane].file, stored[plane].offset + offset(plane, row), row_bytes[plane]};
+  }
+
+  Extents row(size_t index) const {
     Extents row = stored;
-    for (size_t i = 0; i < row.size(); ++i) {
-      row[i].offset += offset(i, token), row[i].bytes = row_bytes[i];
-    }
+    for (size_t plane = 0; plane < row.size(); ++plane) row[plane] = extent(plane, index);
     return row;
   }
+
+  Lookup lookup(size_t row, const Places& places) const {
+    return {places, form, int((skipped_rows + row) % group_rows), factor};
+  }
+};
+
+// The embedding lookup. Rows are read from the disk, unless the table is tied and on the GPU.
+struct Embed {
+  Launch launch;
+  Table table;
+  std::optional<size_t> first_tile;
+  size_t tile_rows;
+};
+
+// `NgramHash` in graph/attributes.py explains the hash.
+struct HashNgrams {
+  std::vector<Table> table;
+  std::vector<uint64_t> multipliers, starts, counts;
+  int32_t boundary;
+  size_t state_offset;  // in a recurrent page, in bytes
+};
+
+struct EmbedNgrams {
+  std::vector<Launch> launches;  // one for each form of shard
 };
 
 // A layer's routed experts. The launches run once for each batch of experts.
@@ -75,38 +112,46 @@ struct Experts {
   size_t layer, top;
   size_t weight_bytes;  // of one expert
   size_t prefetch_top;  // how many of the next layer's picks are predicted for each row, or 0
+  size_t far_distance;  // to a later layer with as many predicted, or 0
+  bool has_next;        // the pass has another layer of experts
+  bool may_repeat;      // a row may pick an expert twice
+  Launch importing;     // of the results that the CPU has computed
+  std::optional<ouzel::Experts> on_cpu;  // if it gives the same bits there
 };
 
 // A graph segment: launches that need no help from the host once it has prepared `start`, and so
 // can be one CUDA graph.
 struct GraphSegment {
-  std::variant<std::monostate, Embed, Experts> start;
+  std::variant<std::monostate, Embed, HashNgrams, EmbedNgrams, Experts> start;
   std::vector<Launch> launches;
 };
 
-// Up to this many rows, attention is split over the KV cache, and decoding replays CUDA graphs.
+using Pass = std::vector<GraphSegment>;
+
+// Up to this many rows, attention is split over the KV cache, and a step replays CUDA graphs.
 constexpr size_t kFewRows = 16;
 constexpr size_t kMostRows = 4096, kPrefetchRows = 4;
 
-struct Program {
-  std::vector<std::pair<size_t, std::string>> kernels;  // the index of a module, and a name in it
-  std::vector<GraphSegment> segments;
-  std::array<size_t, 3> strides;      // of the arenas, in floats. The last is the vocabulary.
-  size_t spill_bytes, partial_bytes;  // of attention's scratch, for each row
+struct Kernel {
+  size_t module;
+  std::string name;
+  unsigned shared_bytes;  // the most that a launch asks for
+};
 
-  const Experts* next_experts(size_t segment) const {
-    while (++segment < segments.size()) {
-      if (const auto* experts = std::get_if<Experts>(&segments[segment].start)) return experts;
-    }
-    return nullptr;
-  }
+struct Program {
+  std::vector<Kernel> kernels;
+  Pass model, draft;
+  std::array<Launch, 2> drawing;  // the kernels of drawing.cu, in order
+  std::array<size_t, 3> strides;  // of the arenas, in floats. The last is the vocabulary.
+  size_t partial_bytes;           // of attention's scratch, for each of a few rows
 
   template <class Start>
   size_t most(const auto& measure) const {
     size_t most = 0;
-    for (const GraphSegment& segment : segments) {
-      if (const auto* start = std::get_if<Start>(&segment.start)) {
-        most = std::max(most, measure(*start));
+    for (const Pass* pass : {&model, &draft}) {
+      for (const GraphSegment& segment : *pass) {
+        const auto* start = std::get_if<Start>(&segment.start);
+        if (start) most = std::max(most, measure(*start));
       }
     }
     return most;

@@ -5,27 +5,37 @@
 namespace ouzel::gpu {
 namespace {
 
-constexpr size_t kRowsInFlight = 128;  // of an embedding that is read from the disk
+// Of a graph that needs no host. The GPU starts on the first while the next are launched.
+constexpr size_t kGraphSegments = 8;
 
-size_t embedding_bytes(const Program& program) {
-  return kRowsInFlight *
-         program.most<Embed>([](const Embed& op) { return place_bytes(op.row(0)); });
+// The experts that a segment starts with, unless they have no rows.
+const Experts* experts_of(const GraphSegment& segment, const Frame& frame) {
+  const Experts* experts = std::get_if<Experts>(&segment.start);
+  return experts && frame.counts[experts->rows] > 0 ? experts : nullptr;
+}
+
+const Experts* next_experts(const Pass& pass, size_t segment) {
+  while (++segment < pass.size()) {
+    if (const auto* experts = std::get_if<Experts>(&pass[segment].start)) return experts;
+  }
+  return nullptr;
 }
 
 }  // namespace
 
 Runtime::Runtime(const Driver& driver, const Program& program, const Storage& storage,
                  const std::vector<std::string>& images, std::span<const float> constants,
-                 size_t limit_bytes)
+                 size_t limit_bytes, const Kernels& kernels, size_t threads)
     : program_(program),
       streams_(driver),
-      embeddings_(driver, kMostRows * sizeof(Places)),
-      embedding_rows_(driver, embedding_bytes(program)),
       reads_(storage.paths_by_drive),
       tiles_(driver, streams_, reads_, storage.tiles, storage.ring_tiles),
       tiers_(driver, streams_, reads_, storage.experts, storage.experts_by_layer),
       dispatch_(driver, streams_.compute, tiers_, program, storage.experts_by_layer),
       launcher_(driver, streams_.compute, tiles_, program, images),
+      lookups_(driver, streams_.compute, reads_, tiles_, launcher_, program),
+      sharing_(driver, streams_.compute, tiers_, launcher_, program, kernels, threads),
+      drawing_(driver, streams_.compute, launcher_, program),
       constants_(driver, constants.size_bytes()),
       tables_(driver, limit_bytes),
       activations_(driver, limit_bytes) {
@@ -38,6 +48,7 @@ Runtime::Runtime(const Driver& driver, const Program& program, const Storage& st
 }
 
 Runtime::~Runtime() {
+  reads_.abandon();  // since reads write to the pools
   try {
     streams_.finish();        // before their memory is freed
   } catch (const Failure&) {  // after a failure nothing is running
@@ -45,7 +56,7 @@ Runtime::~Runtime() {
 }
 
 size_t Runtime::ram_bytes(const Program& program, const Storage& storage) {
-  return kMostRows * sizeof(Places) + embedding_bytes(program) +
+  return Lookups::ram_bytes(program) + Sharing::ram_bytes(program) + Drawing::ram_bytes(program) +
          Dispatch::ram_bytes(program, storage.experts_by_layer);
 }
 
@@ -53,6 +64,7 @@ void Runtime::arrange(size_t activation_bytes, size_t resident_tiles,
                       const std::vector<size_t>& slots, size_t pinned_tiles,
                       const std::vector<size_t>& pinned_slots) {
   streams_.finish();
+  last_step_ = {};
   activations_.shrink(activation_bytes_ = activation_bytes);
   for (Pages& pages : page_pools_) pages.shrink();
   tiles_.resize(resident_tiles, pinned_tiles);
@@ -95,8 +107,27 @@ void Runtime::load(bool experts, Watch& watch) {
 }
 
 void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch, Routes routes) {
+  run(program_.model, spans, logits, watch, routes);
+}
+
+void Runtime::draft(const std::vector<Span>& spans, float* logits, Watch& watch) {
+  run(program_.draft, spans, logits, watch, {});
+}
+
+void Runtime::read_logits(size_t first_row, std::span<float> out) {
+  if (first_row * vocabulary() + out.size() > last_step_.counts[kLogitArena] * vocabulary()) {
+    throw std::invalid_argument("the last step has no such logits");
+  }
+  const float* first = last_step_.arenas[kLogitArena] + first_row * vocabulary();
+  streams_.compute.download(out.data(), Address(first), out.size_bytes());
+  streams_.compute.finish();
+}
+
+void Runtime::run(const Pass& pass, const std::vector<Span>& spans, float* logits, Watch& watch,
+                  Routes routes) {
   const auto began = Watch::Clock::now();
-  const double waited = reads_.waited_seconds();
+  const double waited = disk_seconds();
+  last_step_ = {};
   load(false, watch);
   Frame frame(spans, page_pools_);
   const size_t rows = frame.rows.size(), outputs = frame.output_rows.size();
@@ -104,105 +135,141 @@ void Runtime::run(const std::vector<Span>& spans, float* logits, Watch& watch, R
       activation_bytes(program_, rows, outputs) > activation_bytes_) {
     throw std::invalid_argument("a step is empty, or larger than the memory arranged for it");
   }
+  const bool is_draft = &pass == &program_.draft;
+  if (is_draft && tiles_.first_resident() > 0) {
+    throw std::invalid_argument("a draft needs the whole trunk");
+  }
   frame.step.constants = reinterpret_cast<const float*>(constants_.data());
   frame.step.tiles = tiles_.table();
-  frame.prefetches = rows <= kPrefetchRows && tiers_.can_miss() && tiles_.first_resident() == 0;
 
   recovering([&] {
+    frame.modes = choose_modes(frame);
+    if (frame.has(kShares)) sharing_.begin_step(frame.step);
     frame.place(program_, activations_.data(), tables_, streams_.compute);
-    tiers_.ram().begin_step(rows);
-    const bool has_graphs = takes_graphs(frame);
-    for (size_t i = 0; i < program_.segments.size(); ++i) {
-      watch.set_progress(double(i) / program_.segments.size());
+    if (!is_draft) tiers_.ram().begin_step(rows);  // a draft counts with the step before it
+    lookups_.begin_step();
+    const Graphs::Shape shape = {&pass, frame.counts, tiles_.first_resident(), frame.modes};
+    std::vector<Graph>* graphs = frame.has_few_rows() ? graphs_.find(shape) : nullptr;
+    for (size_t i = 0; i < pass.size();) {
+      watch.set_progress(double(i) / pass.size());
       watch.check();
-      const bool is_streamed = launcher_.streams_tiles(program_.segments[i].launches);
-      run_segment(i, has_graphs && !is_streamed, frame, routes, watch);
+      const auto look_up = [&](const auto& op) {
+        if constexpr (requires { lookups_.run(op, frame, watch); }) lookups_.run(op, frame, watch);
+      };
+      std::visit(look_up, pass[i].start);
+      Graph* own = graphs && !launcher_.streams_tiles(pass[i].launches)
+                       ? &(*graphs)[Graphs::kEach * i]
+                       : nullptr;
+      if (frame.has(kPostsTasks)) {
+        run_posted(pass, i++, own, frame, routes, watch);
+      } else {
+        i = run_unposted(pass, i, own, frame, watch);
+      }
     }
-    const auto* results = reinterpret_cast<const uint8_t*>(frame.step.arenas[kLogitArena]);
-    streams_.compute.download(logits, results, outputs * vocabulary() * sizeof(float));
+    for (const GraphSegment& segment : pass) {
+      weight_bytes_ += launcher_.weight_bytes(segment.launches, frame);
+    }
+    if (!frame.has(kPostsTasks)) count_picks(pass, frame, routes, watch);
+    last_step_ = frame.step;
+    if (logits) read_logits(0, {logits, outputs * vocabulary()});
     streams_.finish();
     reads_.drain(watch);  // prefetches must end, since slots may move between steps
   });
-  seconds_ += seconds_since(began) - (reads_.waited_seconds() - waited);
+  seconds_ += seconds_since(began) - (disk_seconds() - waited);
 }
 
-// Whether this step replays CUDA graphs. Capturing them costs a few steps' time, so that waits
-// until a shape comes twice in a row.
-bool Runtime::takes_graphs(const Frame& frame) {
-  if (!frame.is_decoding()) return false;
-  const Shape shape = {frame.rows.size(), frame.output_rows.size(), tiles_.first_resident(),
-                       frame.prefetches};
-  if (std::exchange(last_shape_, shape) == shape && shape != graph_shape_) {
-    graph_shape_ = shape;
-    graphs_.assign(program_.segments.size(), nullptr);
+Modes Runtime::choose_modes(const Frame& frame) {
+  if (dispatch_.can_leave_tasks(frame)) return kAlways;
+  Modes modes = kPostsTasks;
+  if (!tiers_.can_miss()) return modes;
+  if (frame.rows.size() <= kPrefetchRows && tiles_.first_resident() == 0) modes |= kPrefetches;
+  if (modes & kPrefetches && tiers_.is_reading()) modes |= kReadsAhead;
+  if (frame.has_few_rows() && sharing_.is_worthwhile()) modes |= kShares;
+  return modes;
+}
+
+// Readies the first router after a segment's start, unless an earlier segment has.
+void Runtime::prepare_router(const Pass& pass, size_t index, Frame& frame) {
+  const Experts* next = next_experts(pass, index);
+  if (next && (index == 0 || experts_of(pass[index], frame))) dispatch_.clear_picks(*next, frame);
+}
+
+void Runtime::launch_as(Graph* graph, const std::function<void()>& launches) {
+  if (!graph) return launches();
+  if (!*graph) *graph = streams_.compute.capture(launches);
+  streams_.compute.replay(*graph);
+}
+
+// Where the CPU has a share, the segment has two graphs, between which its results come in.
+void Runtime::run_posted(const Pass& pass, size_t index, Graph* graphs, Frame& frame, Routes routes,
+                         Watch& watch) {
+  const Experts* experts = experts_of(pass[index], frame);
+  const Mark exported = experts && frame.has(kShares) ? streams_.compute.mark() : 0;
+  if (experts) gather(*experts, graphs, frame, routes, watch);
+  prepare_router(pass, index, frame);
+  const auto launch_batch = [&] { launcher_.launch(experts->launches, frame, watch); };
+  const auto launch_rest = [&] { launcher_.launch(pass[index].launches, frame, watch); };
+  if (experts && graphs && tiers_.for_cpu().empty()) {
+    launch_as(graphs, [&] { launch_batch(), launch_rest(); });
+    return tiers_.end_batch();
   }
-  return shape == graph_shape_;
+
+  if (experts) launch_as(graphs ? graphs + 1 : nullptr, launch_batch), tiers_.end_batch();
+  if (!tiers_.for_cpu().empty()) {
+    tiers_.upload_predicted();
+    sharing_.compute(*experts, dispatch_.picks(), exported, frame, watch);
+  }
+  if (!pass[index].launches.empty()) launch_as(graphs ? graphs + 2 : nullptr, launch_rest);
+  tiers_.end_cpu();
 }
 
-void Runtime::run_segment(size_t index, bool has_graph, Frame& frame, Routes routes, Watch& watch) {
-  const GraphSegment& segment = program_.segments[index];
-  if (const Embed* op = std::get_if<Embed>(&segment.start)) embed(*op, frame, watch);
-  const Experts* experts = std::get_if<Experts>(&segment.start);
-  if (experts && frame.counts[experts->rows] == 0) experts = nullptr;
-  if (experts) {
-    dispatch_.receive(*experts, frame, routes, watch);
-    while (true) {
-      const auto& batch = tiers_.begin_batch(watch);
-      weight_bytes_ += batch.size() * experts->weight_bytes;
-      dispatch_.post(*experts, batch, has_graph && tiers_.is_last_batch(), frame);
-      if (tiers_.is_last_batch()) break;
-      launcher_.launch(experts->launches, frame, watch);
+// Runs as many segments as make one graph, and returns the index of the next.
+size_t Runtime::run_unposted(const Pass& pass, size_t first, Graph* graph, Frame& frame,
+                             Watch& watch) {
+  size_t end = first + 1;
+  while (graph && end < std::min(pass.size(), first + kGraphSegments) &&
+         std::holds_alternative<Experts>(pass[end].start) &&
+         !launcher_.streams_tiles(pass[end].launches)) {
+    ++end;
+  }
+  const auto walk = [&](bool launches) {
+    for (size_t i = first; i < end; ++i) {
+      const Experts* experts = experts_of(pass[i], frame);
+      if (experts) dispatch_.leave_tasks(*experts, frame);
+      prepare_router(pass, i, frame);
+      if (launches && experts) launcher_.launch(experts->launches, frame, watch);
+      if (launches) launcher_.launch(pass[i].launches, frame, watch);
+    }
+  };
+  if (graph && *graph) walk(false);
+  launch_as(graph, [&] { walk(true); });
+  return end;
+}
+
+// Brings a layer's experts to the GPU. It launches every batch of them but the last, which it
+// posts.
+void Runtime::gather(const Experts& op, bool for_graph, Frame& frame, Routes routes, Watch& watch) {
+  const double cpu_seconds = frame.has(kShares) ? sharing_.pick_seconds(op) : 0;
+  dispatch_.receive(op, frame, cpu_seconds, routes, watch);
+  weight_bytes_ += tiers_.for_cpu().size() * op.weight_bytes;
+  while (true) {
+    const auto& batch = tiers_.begin_batch(watch);
+    weight_bytes_ += batch.size() * op.weight_bytes;
+    dispatch_.post(op, batch, for_graph && tiers_.is_last_batch(), frame);
+    if (tiers_.is_last_batch()) return;
+    launcher_.launch(op.launches, frame, watch);
+    tiers_.end_batch();
+  }
+}
+
+// The eviction policy and the counters follow the GPU through a step that needs no host.
+void Runtime::count_picks(const Pass& pass, const Frame& frame, Routes routes, Watch& watch) {
+  for (const GraphSegment& segment : pass) {
+    if (const Experts* experts = experts_of(segment, frame)) {
+      dispatch_.receive(*experts, frame, 0, routes, watch);
+      weight_bytes_ += tiers_.begin_batch(watch).size() * experts->weight_bytes;
       tiers_.end_batch();
     }
-  }
-  const bool are_picks_taken = experts || index == 0;
-  if (const Experts* next = program_.next_experts(index); next && are_picks_taken) {
-    dispatch_.clear_picks(*next, frame);
-  }
-
-  const auto launch_batch = [&] {
-    if (experts) launcher_.launch(experts->launches, frame, watch);
-  };
-  const auto launch_rest = [&] { launcher_.launch(segment.launches, frame, watch); };
-  if (has_graph) {
-    Graph& graph = graphs_[index];
-    if (!graph) graph = streams_.compute.capture([&] { launch_batch(), launch_rest(); });
-    streams_.compute.replay(graph);
-  } else {
-    launch_batch();
-  }
-  if (experts) tiers_.end_batch();
-  if (!has_graph) launch_rest();
-  weight_bytes_ += launcher_.weight_bytes(segment.launches, frame);
-}
-
-void Runtime::embed(const Embed& op, const Frame& frame, Watch& watch) {
-  Step step = frame.step;
-  step.embeddings = embeddings_.there<Places>();
-  const bool begins_step = &op == std::get_if<Embed>(&program_.segments[0].start);
-  for (size_t row = 0; row < frame.rows.size();) {
-    if (row > 0 || !begins_step) streams_.compute.finish();  // the GPU reads the same buffers
-    step.first_block = row;
-    for (size_t read = 0; row < frame.rows.size() && read < kRowsInFlight; ++row) {
-      const size_t token = frame.rows[row].token;
-      if (token >= op.rows) throw std::invalid_argument("a token is outside the vocabulary");
-      Planes planes;
-      if (const size_t tile = op.first_tile.value_or(0) + token / op.tile_rows;
-          op.first_tile && tile >= tiles_.first_resident()) {
-        planes = tiles_.planes(tile);
-        for (size_t i = 0; i < op.stored.size(); ++i)
-          planes[i] += op.offset(i, token % op.tile_rows);
-      } else {
-        const Extents extents = op.row(token);
-        const size_t place = read++ * place_bytes(extents);
-        reads_.submit(extents, embedding_rows_.here() + place, embedding_ticket_);
-        planes = locate(extents, embedding_rows_.there() + place);
-        for (const Extent& extent : extents) streams_.compute.uploaded_bytes += extent.bytes;
-      }
-      embeddings_.here<Places>()[row - step.first_block] = places_of(planes);
-    }
-    reads_.wait([&] { return embedding_ticket_.is_done(); }, watch);
-    launcher_.launch(op.launch, step, {unsigned(row - step.first_block), 1, 1});
   }
 }
 
@@ -211,7 +278,7 @@ void Runtime::recovering(const std::function<void()>& work) {
     work();
   } catch (...) {
     reads_.abandon();
-    embedding_ticket_.reset();
+    lookups_.recover();
     streams_.finish();
     tiers_.recover();
     throw;

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "gpu/dispatch.h"
-#include "gpu/launcher.h"
+#include "gpu/drawing.h"
+#include "gpu/graphs.h"
+#include "gpu/lookups.h"
+#include "gpu/sharing.h"
 #include "runtime/runtime.h"
 
 namespace ouzel::gpu {
@@ -13,7 +16,7 @@ class Runtime {
   // `images` are the program's compiled modules. The program must outlive the runtime.
   Runtime(const Driver& driver, const Program& program, const Storage& storage,
           const std::vector<std::string>& images, std::span<const float> constants,
-          size_t limit_bytes);
+          size_t limit_bytes, const Kernels& kernels, size_t threads);
 
   ~Runtime();
 
@@ -28,43 +31,55 @@ class Runtime {
   void write_page(size_t kind, size_t page, const uint8_t* contents);
 
   void load(bool experts, Watch& watch);
+  // Without `logits`, they stay on the GPU for draw() and read_logits(), until the next arrange().
   void run(const std::vector<Span>& spans, float* logits, Watch& watch, Routes routes = {});
+  void draft(const std::vector<Span>& spans, float* logits, Watch& watch);
+  std::optional<size_t> draw(const Kernels& kernels, size_t row, const Filters& filters,
+                             uint64_t seed, uint64_t position) {
+    return drawing_.draw(kernels, last_step_, row, filters, seed, position);
+  }
+  void read_logits(size_t first_row, std::span<float> out);
 
   size_t vocabulary() const { return program_.strides[kLogitArena]; }
   ReadPool& reads() { return reads_; }
+  uint64_t disk_bytes() const { return reads_.bytes_read() + lookups_.ngram_reader().bytes_read(); }
+  double disk_seconds() const {
+    return reads_.waited_seconds() + lookups_.ngram_reader().waited_seconds();
+  }
   Tiers& tiers() { return tiers_; }
   const Streams& streams() const { return streams_; }
   uint64_t weight_bytes() const { return weight_bytes_; }
   double seconds() const { return seconds_; }  // spent in steps, less the waits for reads
 
  private:
-  // All that the launches of a decoding step depend on.
-  struct Shape {
-    size_t rows = 0, output_rows = 0, first_tile = 0;
-    bool prefetches = false;
-    bool operator==(const Shape&) const = default;
-  };
-
   void settle_pages();
-  bool takes_graphs(const Frame& frame);
-  void run_segment(size_t index, bool has_graph, Frame& frame, Routes routes, Watch& watch);
-  void embed(const Embed& op, const Frame& frame, Watch& watch);
+  void run(const Pass& pass, const std::vector<Span>& spans, float* logits, Watch& watch,
+           Routes routes);
+  Modes choose_modes(const Frame& frame);
+  void run_posted(const Pass& pass, size_t index, Graph* graphs, Frame& frame, Routes routes,
+                  Watch& watch);
+  size_t run_unposted(const Pass& pass, size_t first, Graph* graph, Frame& frame, Watch& watch);
+  void prepare_router(const Pass& pass, size_t index, Frame& frame);
+  void launch_as(Graph* graph, const std::function<void()>& launches);
+  void gather(const Experts& op, bool for_graph, Frame& frame, Routes routes, Watch& watch);
+  void count_picks(const Pass& pass, const Frame& frame, Routes routes, Watch& watch);
   void recovering(const std::function<void()>& work);
 
   const Program& program_;
   Streams streams_;
-  Ticket embedding_ticket_;
-  Mapped embeddings_, embedding_rows_;
   ReadPool reads_;
   Tiles tiles_;
   Tiers tiers_;
   Dispatch dispatch_;
   Launcher launcher_;
+  Lookups lookups_;
+  Sharing sharing_;
+  Drawing drawing_;
   DeviceRegion constants_, tables_, activations_;
   size_t activation_bytes_ = 0;
   std::deque<Pages> page_pools_;  // by PageKind
-  Shape last_shape_, graph_shape_;
-  std::vector<Graph> graphs_;  // by segment
+  Graphs graphs_;
+  Step last_step_ = {};
   uint64_t weight_bytes_ = 0;
   double seconds_ = 0;
 };

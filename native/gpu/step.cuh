@@ -27,10 +27,21 @@ struct Places {
   const Byte* planes[4];
 };
 
-// One expert's slot, and some of the picks that chose it, as row * top + rank.
-struct Task {
+// A row of a table of embeddings.
+struct Lookup {
+  Places places;
+  int form, skipped_rows;  // which launch decodes it, and the rows before it in its group
+  float factor;
+};
+
+// Where an expert lies on the GPU.
+struct Slot {
   Places parts[3];  // gate, up and down
-  int count;
+};
+
+// One expert, and some of the picks that chose it, as row * top + rank.
+struct Task : Slot {
+  int expert, count;
   int picks[kTaskPicks];
 };
 
@@ -38,6 +49,27 @@ struct Task {
 struct alignas(8) Choice {
   int expert;
   float weight;
+};
+
+constexpr int kOddsBlock = 512, kLogitParts = 32;
+
+struct alignas(16) BlockMass {
+  float sum, most;
+  unsigned count;
+};
+
+// The arguments of a draw's kernels.
+struct Draw {
+  float* values;  // a row of logits, which become odds
+  BlockMass* masses;
+  float* gathered;  // the odds that reach the floor, in any order
+  float scale, floor;
+  int has_logits, gathers;
+};
+
+struct DrawScratch {
+  float largest[kLogitParts];
+  unsigned gathered;
 };
 
 struct Step {
@@ -49,15 +81,19 @@ struct Step {
   const int* output_rows;
   const Sequence* sequences;
   Byte* const* pages;  // null where a sliding window needs the page for this step only
-  Byte* spill;         // scratch in place of those pages
   float* partials;     // of split-KV attention
+  DrawScratch* drawing;
   const float* constants;
   const Places* tiles;
+  const Slot* slots;  // of the next layer's experts, if its router is to make the tasks
   Task* tasks;
   // These lie in the host's memory.
   const Task* posted_tasks;
-  const Places* embeddings;
+  const Lookup* lookups;
   Choice* choices;
+  float* exported;        // the experts' input, in a step where the CPU may compute some
+  const float* imported;  // its results
+  const int* imported_picks;
 };
 
 }  // namespace ouzel::gpu

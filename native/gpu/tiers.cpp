@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 #include <utility>
 
 namespace ouzel::gpu {
@@ -9,7 +10,13 @@ namespace {
 
 // In prefill, a batch has this many misses, which are uploaded while the batch before computes.
 constexpr size_t kBatchMisses = 8, kEmptySlots = 2 * kBatchMisses;
-constexpr size_t kPrefetchedExperts = 2;
+constexpr float kLeastPrecision = 0.4, kPrecisionRate = 0.02;
+constexpr size_t kMostAdmitted = 16;
+constexpr double kHandoverSeconds = 10e-6;  // that the CPU's share costs beyond its arithmetic
+constexpr size_t kSlotsPerPrediction = 3;   // so that predictions never flush a pool
+
+// The last quarter of predicted picks are wrong too often.
+size_t worth_reading(std::span<const int32_t> ids) { return ids.size() - ids.size() / 4; }
 
 }  // namespace
 
@@ -27,6 +34,7 @@ Tiers::Tiers(const Driver& driver, Streams& streams, ReadPool& reads,
 
 void Tiers::resize(const std::vector<size_t>& slots, const std::vector<size_t>& pinned_slots) {
   end_loans(true);
+  first_upcoming_ = kNone;
   for (size_t i = 0; i < pools_.size(); ++i) {
     pools_[i].wanted_slots = slots.at(i);
     pools_[i].pins.shrink(pools_[i].pinned_slots = pinned_slots.at(i));
@@ -46,15 +54,15 @@ void Tiers::shrink(SlotPool& pool) {
   const size_t count = pool.wanted_slots;
   if (count >= pool.slots.size()) return;
   pin();
-  while (pool.slots.size() - pool.empty.size() > count) {
-    if (!evict_one(pool)) throw std::logic_error("an expert is still wanted after its step");
+  if (const size_t held = pool.slots.size() - pool.empty.size(); held > count) {
+    if (!evict(pool, held - count)) throw std::logic_error("an expert is wanted after its step");
   }
   std::erase_if(pool.empty, [&](size_t slot) { return slot >= count; });
   for (size_t slot = count; slot < pool.slots.size(); ++slot) {
     if (const size_t expert = pool.slots[slot].expert; expert != kNone) {
       const size_t gap = entries_[expert].slot = pool.empty.front();
       pool.empty.pop_front();
-      pool.slots[gap].expert = expert;
+      pool.slots[gap].expert = expert, ++moves_;
       streams_.down.copy(pool.address(gap), pool.address(slot), pool.slot_bytes);
     }
   }
@@ -72,13 +80,35 @@ void Tiers::load() {
     }
     pool.slots.resize(pool.wanted_slots);
   }
+  if (byte_seconds_ == 0 && can_miss()) measure_link();
+}
+
+// Times uploads to an empty slot. They are no part of a step's traffic.
+void Tiers::measure_link() {
+  constexpr size_t kTries = 4;
+  const SlotPool& pool = pools_.front();
+  if (pool.empty.empty() || pool.pinned_slots == 0) return;
+  streams_.finish();
+  double seconds = std::numeric_limits<double>::infinity();
+  for (size_t i = 0; i < kTries; ++i) {
+    const double began = now();
+    streams_.up.upload(pool.address(pool.empty.front()), ram_.slot(0, 0).data(), pool.slot_bytes);
+    streams_.up.finish();
+    seconds = std::min(seconds, now() - began);
+  }
+  streams_.up.uploaded_bytes -= kTries * pool.slot_bytes;
+  byte_seconds_ = seconds / pool.slot_bytes;
 }
 
 void Tiers::fill(Watch& watch) {
-  std::vector<size_t> taken(pools_.size());
+  // Every layer gets its share, so that a prompt's misses are spread over all of its work.
+  std::vector<size_t> due(pools_.size());
   for (size_t expert = 0; expert < entries_.size(); ++expert) {
-    const size_t pool = ram_.expert(expert).pool;
-    if (entries_[expert].slot == kNone && taken[pool]++ < pools_[pool].empty.size()) {
+    const size_t index = ram_.expert(expert).pool;
+    const SlotPool& pool = pools_[index];
+    const size_t absent = pool.experts - (pool.slots.size() - pool.empty.size());
+    if (entries_[expert].slot == kNone && (due[index] += pool.empty.size()) >= absent) {
+      due[index] -= absent;
       ram_.demand(expert);
       missing_.push_back(expert);
     }
@@ -94,12 +124,14 @@ void Tiers::fill(Watch& watch) {
 
 void Tiers::recover() {
   for (const Loan& loan : std::exchange(loans_, {})) ram_.end_loan(loan.expert);
+  end_cpu();
   for (Entry& entry : entries_) entry.is_wanted = entry.is_predicted = entry.was_prefetched = false;
-  batch_.clear(), missing_.clear(), predicted_.clear(), batch_misses_ = 0;
+  batch_.clear(), missing_.clear(), predicted_.clear(), admitted_.clear(), batch_misses_ = 0;
   ram_.recover();
 }
 
-void Tiers::want(size_t layer, const int32_t* picks, size_t rows, size_t top, bool gathers) {
+void Tiers::want(size_t layer, const int32_t* picks, size_t rows, size_t top, bool gathers,
+                 double cpu_seconds) {
   ram_.want(layer, picks, rows, top);
   const size_t first = ram_.first_expert(layer);
   for (int32_t id : std::span(picks, rows * top)) entries_[first + id].is_wanted = true;
@@ -108,15 +140,101 @@ void Tiers::want(size_t layer, const int32_t* picks, size_t rows, size_t top, bo
     if (entry.is_wanted) (entry.slot == kNone ? missing_ : batch_).push_back(expert);
     hits_ += entry.is_wanted && entry.slot != kNone && !entry.was_prefetched;
     entry.is_predicted = entry.was_prefetched = false;
+    if (entry.is_wanted && !ram_.was_hit(expert)) quiet_layers_ = 0;
+    if (std::exchange(entry.is_guessed, false)) {
+      guess_precision_ += kPrecisionRate * (entry.is_wanted - guess_precision_);
+    }
   }
+  ++quiet_layers_;
   most_batch_misses_ = gathers ? kNone : kBatchMisses;
+  first_upcoming_ = gathers ? kNone : ram_.first_expert(layer + 1);
+  predicted_.clear();
+  if (cpu_seconds > 0) leave_to_cpu({picks, rows * top}, first, cpu_seconds);
   upload_arrived();
 }
 
-void Tiers::prefetch(size_t layer, std::span<const int32_t> ids) {
+// Gives each expert that is in RAM, and has not yet arrived on the GPU, to the side that would be
+// done with it first. Those with the best scores are offered to the link first, as it keeps them.
+void Tiers::leave_to_cpu(std::span<const int32_t> picks, size_t first_expert, double pick_seconds) {
+  const double start = now();
+  double cpu_end = start + kHandoverSeconds, link_end = std::max(start, link_idle_at_);
+  const auto takes = [&](size_t expert, double arrival) {
+    const double end = cpu_end + pick_seconds * std::ranges::count(picks, expert - first_expert);
+    if (end >= arrival || !ram_.is_whole(expert)) return false;
+    ram_.lend(expert), ram_.release(expert);
+    for_cpu_.push_back(expert), entries_[expert].is_wanted = false;
+    return cpu_end = end, true;
+  };
+  std::erase_if(batch_, [&](size_t expert) {
+    const Slot& slot = pool_of(expert).slots[entries_[expert].slot];
+    return slot.arrival > start && !streams_.up.has_passed(slot.filled) &&
+           takes(expert, slot.arrival);
+  });
+  std::ranges::sort(missing_, std::greater(), [&](size_t expert) { return ram_.score(expert); });
+  std::erase_if(missing_, [&](size_t expert) {
+    const double arrival = link_end + pool_of(expert).slot_bytes * byte_seconds_;
+    return takes(expert, arrival) || (link_end = arrival, false);
+  });
+  std::ranges::sort(missing_);  // as the cache in RAM reads them
+  for (size_t expert : for_cpu_ | std::views::reverse) {
+    if (ram_.score(expert) > evicted_score_) admitted_.push_back(expert);
+  }
+  if (admitted_.size() > kMostAdmitted) {
+    admitted_.erase(admitted_.begin(), admitted_.end() - kMostAdmitted);
+  }
+}
+
+void Tiers::end_cpu() {
+  for (size_t expert : std::exchange(for_cpu_, {})) ram_.end_loan(expert);
+}
+
+void Tiers::prefetch(size_t layer, std::span<const int32_t> ids, size_t rows) {
   end_loans(false);
-  if (ram_.can_prefetch(layer)) ram_.prefetch(layer, ids, 1);
-  for (int32_t id : ids) predicted_.push_back(ram_.first_expert(layer) + id);
+  const size_t first = ram_.first_expert(layer), slots = pool_of(first).slots.size();
+  std::vector<int32_t> on_disk;
+  for (const int32_t& id : ids) {
+    if (entries_[first + id].slot != kNone) continue;
+    predicted_.push_back(first + id);
+    if (rows == 1 ? &id < ids.data() + worth_reading(ids) : !ram_.is_whole(first + id)) {
+      on_disk.push_back(id);
+    }
+  }
+  if (ram_.can_prefetch(layer)) ram_.prefetch(layer, on_disk, rows);
+  spare_predictions_ = slots < 2 * kEmptySlots ? 0 : slots / kSlotsPerPrediction;
+  for (int32_t id : ids) entries_[first + id].is_predicted = rows == 1 && spare_predictions_ > 0;
+}
+
+void Tiers::read_ahead(size_t layer, std::span<const int32_t> ids) {
+  const size_t first = ram_.first_expert(layer);
+  std::vector<int32_t> on_disk;
+  for (int32_t id : ids.first(worth_reading(ids))) {
+    if (entries_[first + id].slot != kNone || ram_.has_slot(first + id)) continue;
+    entries_[first + id].is_guessed = true;
+    on_disk.push_back(id);
+  }
+  const bool has_room =
+      pool_of(first).pinned_slots >= 8 * ids.size() + kEmptySlots;  // for the misses
+  if (has_room && guess_precision_ >= kLeastPrecision) ram_.prefetch(layer, on_disk, 1);
+}
+
+// A wrong prediction delays the next layer's misses, so in decoding each waits for an idle link.
+void Tiers::upload_predicted() {
+  const bool is_large = first_upcoming_ != kNone;
+  const bool predicts = !predicted_.empty() && spare_predictions_ > 0;
+  if ((!predicts && (admitted_.empty() || is_large)) || !batch_.empty() || !missing_.empty())
+    return;
+  if (!streams_.up.has_passed(last_uploads_[is_large])) return;
+  const size_t expert = predicts ? predicted_.front() : admitted_.back();
+  predicts ? predicted_.pop_front() : admitted_.pop_back();
+  Entry& entry = entries_[expert];
+  if (entry.slot != kNone || !ram_.is_whole(expert)) return;
+  end_loans(false);
+  if (!is_large) link_idle_at_ = 0;
+  if (upload(expert) && predicts) {
+    entry.is_predicted = entry.was_prefetched = true;
+    --spare_predictions_;
+  }
+  if (is_large) keep_slots_empty(pool_of(expert));
 }
 
 const std::vector<size_t>& Tiers::begin_batch(Watch& watch) {
@@ -152,6 +270,7 @@ bool Tiers::upload_arrived() {
 }
 
 void Tiers::end_batch() {
+  if (batch_.empty()) return;  // the CPU has them all
   SlotPool& pool = pool_of(batch_.front());
   const bool holds_all = pool.slots.size() == pool.experts;
   const Mark used = holds_all ? 0 : streams_.compute.mark();
@@ -160,25 +279,14 @@ void Tiers::end_batch() {
     pool.slots[entries_[expert].slot].used = used;
   }
   batch_.clear(), batch_misses_ = 0;
-  if (missing_.empty()) upload_predicted();
   end_loans(false);
-  const size_t empty = holds_all ? 0 : std::min(kEmptySlots, pool.slots.size() / 2);
-  while (pool.empty.size() < empty && evict_one(pool)) {
-  }
+  keep_slots_empty(pool);
 }
 
-// Uploads predicted picks. A wrong one delays the next layer's misses, so only as many go as one
-// layer's work can hide.
-void Tiers::upload_predicted() {
-  size_t uploaded = 0;
-  for (size_t expert : std::exchange(predicted_, {})) {
-    Entry& entry = entries_[expert];
-    const SlotPool& pool = pool_of(expert);
-    if (pool.slots.size() < 2 * kEmptySlots) return;  // too few slots to spare any
-    if (entry.slot == kNone && uploaded < kPrefetchedExperts && ram_.is_whole(expert)) {
-      uploaded += entry.was_prefetched = upload(expert);
-    }
-    entry.is_predicted = true;
+void Tiers::keep_slots_empty(SlotPool& pool) {
+  const size_t count = std::min(kEmptySlots, pool.slots.size() / 2);
+  if (pool.slots.size() < pool.experts && pool.empty.size() < count) {
+    evict(pool, count - pool.empty.size());
   }
 }
 
@@ -193,22 +301,35 @@ bool Tiers::can_miss() const {
                              [](const SlotPool& pool) { return pool.slots.size() < pool.experts; });
 }
 
-bool Tiers::evict_one(SlotPool& pool) {
-  Slot* victim = nullptr;
-  float lowest = std::numeric_limits<float>::infinity();
+bool Tiers::has_all() const {
+  return std::ranges::all_of(pools_, [](const SlotPool& pool) {
+    return pool.slots.size() == pool.experts && pool.empty.empty();
+  });
+}
+
+// Evicts the experts with the lowest scores, and returns whether there were so many to spare. A
+// large step will need those of the layers to come whatever their scores, so they go last.
+bool Tiers::evict(SlotPool& pool, size_t count) {
+  constexpr float kUpcoming = 1e3;
+  using Victim = std::pair<float, Slot*>;
+  std::vector<Victim> victims;  // a heap, with the highest score on top
   for (Slot& slot : pool.slots) {
     if (slot.expert == kNone) continue;
-    if (const float score = ram_.score(slot.expert); score < lowest) {
-      const Entry& entry = entries_[slot.expert];
-      if (!entry.is_wanted && !entry.is_predicted) lowest = score, victim = &slot;
-    }
+    const float score = ram_.score(slot.expert) + (slot.expert >= first_upcoming_) * kUpcoming;
+    if (victims.size() == count && score >= victims.front().first) continue;
+    if (entries_[slot.expert].is_wanted || entries_[slot.expert].is_predicted) continue;
+    victims.emplace_back(score, &slot), std::ranges::push_heap(victims);
+    if (victims.size() > count) std::ranges::pop_heap(victims), victims.pop_back();
   }
-  if (!victim) return false;
-  if (!ram_.is_whole(victim->expert)) download(pool, *victim);
-  ram_.set_on_gpu(victim->expert, false);
-  entries_[std::exchange(victim->expert, kNone)].slot = kNone;
-  pool.empty.push_back(victim - pool.slots.data());
-  return true;
+  std::ranges::sort_heap(victims);
+  for (const auto& [score, victim] : victims) {
+    evicted_score_ = ram_.score(victim->expert);
+    if (!ram_.is_whole(victim->expert)) download(pool, *victim);
+    ram_.set_on_gpu(victim->expert, false);
+    entries_[std::exchange(victim->expert, kNone)].slot = kNone;
+    pool.empty.push_back(victim - pool.slots.data());
+  }
+  return victims.size() == count;
 }
 
 // Copies an evicted expert to RAM. It evicts another there only if waiting for the copies in flight
@@ -228,13 +349,15 @@ void Tiers::download(const SlotPool& pool, Slot& slot) {
 
 bool Tiers::upload(size_t expert) {
   SlotPool& pool = pool_of(expert);
-  if (pool.empty.empty() && !evict_one(pool)) return false;
+  if (pool.empty.empty() && !evict(pool, 1)) return false;
   Entry& entry = entries_[expert];
   Slot& slot = pool.slots[pool.empty.front()];
   streams_.up.follow(streams_.compute, slot.used);
   streams_.up.follow(streams_.down, std::max(slot.saved, entry.saved));
   streams_.up.upload(pool.address(pool.empty.front()), ram_.lend(expert), pool.slot_bytes);
   slot.filled = streams_.up.mark();
+  slot.arrival = link_idle_at_ = std::max(now(), link_idle_at_) + pool.slot_bytes * byte_seconds_;
+  last_uploads_ = {slot.filled, last_uploads_[0]}, ++moves_;
   loans_.push_back({expert, &streams_.up, slot.filled});
 
   slot.expert = expert, entry.slot = pool.empty.front();

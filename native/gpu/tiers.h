@@ -28,10 +28,22 @@ class Tiers {
   void recover();
 
   // Takes a layer's picks [rows, top]. With `gathers`, a batch waits for all the experts that fit.
-  void want(size_t layer, const int32_t* picks, size_t rows, size_t top, bool gathers);
-  // Takes the next layer's predicted picks, the likeliest first. Those on the disk are read in idle
-  // time, and a few of those in RAM are uploaded while this layer computes.
-  void prefetch(size_t layer, std::span<const int32_t> ids);
+  // Unless `cpu_seconds` for a pick is 0, some of the misses may be left to the CPU.
+  void want(size_t layer, const int32_t* picks, size_t rows, size_t top, bool gathers,
+            double cpu_seconds);
+  // Those misses. They stay in RAM until end_cpu().
+  const std::vector<size_t>& for_cpu() const { return for_cpu_; }
+  void end_cpu();
+  void assume_link(double bytes_per_second) { byte_seconds_ = 1 / bytes_per_second; }
+  // Takes the next layer's predicted picks for `rows` rows, the likeliest first. Those on the disk
+  // are read in idle time, and those in RAM are left to upload_predicted().
+  void prefetch(size_t layer, std::span<const int32_t> ids, size_t rows);
+  // Takes a later layer's predicted picks. It reads those on the disk, if such guesses have lately
+  // been right often enough to repay the drive's time.
+  void read_ahead(size_t layer, std::span<const int32_t> ids);
+  bool is_reading() const { return quiet_layers_ < kMostQuietLayers; }
+  // Uploads a predicted expert if the link has time. Call it often between two layers' experts.
+  void upload_predicted();
   // Returns the next batch of wanted experts, and makes the compute stream wait for their uploads.
   const std::vector<size_t>& begin_batch(Watch& watch);
   bool is_last_batch() const { return missing_.empty(); }
@@ -39,15 +51,21 @@ class Tiers {
   void end_batch();
 
   Planes planes(size_t expert, Part part) const;
+  double link_byte_seconds() const { return byte_seconds_; }
   bool can_miss() const;
+  bool has_all() const;
+  // How often an expert has taken a new place on the GPU.
+  uint64_t moves() const { return moves_; }
   ExpertCache& ram() { return ram_; }
   uint64_t hits() const { return hits_; }
 
  private:
   static constexpr size_t kNone = -1;
+  static constexpr size_t kMostQuietLayers = 200;  // without a read, after which none is expected
 
   struct Slot {
     size_t expert = kNone;
+    double arrival = 0;                    // when its upload is expected to end
     Mark filled = 0, used = 0, saved = 0;  // its last use on the streams up, compute and down
   };
 
@@ -70,6 +88,7 @@ class Tiers {
     size_t slot = kNone;
     Mark saved = 0;
     bool is_wanted = false, is_predicted = false;
+    bool is_guessed = false;      // by read_ahead()
     bool was_prefetched = false;  // and so counts as a miss
   };
 
@@ -83,11 +102,14 @@ class Tiers {
   SlotPool& pool_of(size_t expert) { return pools_[ram_.expert(expert).pool]; }
   void pin();
   void shrink(SlotPool& pool);
-  bool evict_one(SlotPool& pool);
+  bool evict(SlotPool& pool, size_t count);
+  void measure_link();
+  void leave_to_cpu(std::span<const int32_t> picks, size_t first_expert, double pick_seconds);
+  double now() const { return seconds_since(began_); }
+  void keep_slots_empty(SlotPool& pool);
   void download(const SlotPool& pool, Slot& slot);
   bool upload(size_t expert);
   bool upload_arrived();
-  void upload_predicted();
   void end_loans(bool waits);
 
   Streams& streams_;
@@ -95,11 +117,21 @@ class Tiers {
   ExpertCache ram_;
   std::deque<SlotPool> pools_;
   std::vector<Entry> entries_;
-  std::vector<size_t> batch_, missing_;  // the wanted experts that are on the GPU, and the others
-  std::vector<size_t> predicted_;
+  std::vector<size_t> batch_, missing_;    // the wanted experts that are on the GPU, and the others
+  std::deque<size_t> predicted_;           // that have yet to be uploaded
+  size_t spare_predictions_ = 0;           // how many more of them may be
+  std::array<Mark, 2> last_uploads_ = {};  // the latest first
+  size_t first_upcoming_ = kNone;  // in a large step, the first expert of the layers to come
+  std::vector<size_t> for_cpu_;
+  std::vector<size_t> admitted_;  // computed by the CPU, and worth an upload if the link has time
+  float guess_precision_ = 1;
+  size_t quiet_layers_ = kMostQuietLayers;
+  float evicted_score_ = 0;  // of the last victim
   std::vector<Loan> loans_;
+  const Watch::Clock::time_point began_ = Watch::Clock::now();
+  double byte_seconds_ = 0, link_idle_at_ = 0;
   size_t batch_misses_ = 0, most_batch_misses_ = 0;
-  uint64_t hits_ = 0;
+  uint64_t hits_ = 0, moves_ = 0;
 };
 
 }  // namespace ouzel::gpu

@@ -19,69 +19,93 @@ uint64_t mix(uint64_t x) {
   return x ^ x >> 31;
 }
 
-// The tokens whose odds (unnormalized probabilities) reach a floor. They are summed in blocks, so
-// that a draw scans only one block.
+class OddsInRam final : public Odds {
+ public:
+  OddsInRam(const Kernels& kernels, std::span<const float> odds) : kernels_(kernels), odds_(odds) {}
+
+  size_t size() const override { return odds_.size(); }
+
+  void weigh(float floor, bool rises, std::span<Mass> blocks) override {
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      if (rises && blocks[i].count == 0) continue;
+      blocks[i] = kernels_.mass(block(i).data(), floor, block(i).size());
+    }
+  }
+
+  std::span<const float> block(size_t i) override {
+    return odds_.subspan(i * kBlock, std::min(kBlock, odds_.size() - i * kBlock));
+  }
+
+  float top_k_floor(size_t k) override { return ouzel::top_k_floor(kernels_, odds_, k); }
+
+ private:
+  const Kernels& kernels_;
+  std::span<const float> odds_;
+};
+
+// The tokens whose odds reach a floor. They are summed in blocks, so that a draw scans only one.
 class Candidates {
  public:
-  Candidates(const Kernels& kernels, std::span<const float> odds)
-      : kernels_(kernels), odds_(odds), blocks_(ceil_div(odds.size(), kBlock)) {}
+  struct Choice {
+    size_t token;
+    float odds;
+  };
+
+  explicit Candidates(Odds& odds) : odds_(odds), blocks_(ceil_div(odds.size(), Odds::kBlock)) {}
 
   double total() const { return total_; }
   size_t count() const { return count_; }
 
   void set_floor(float floor) {
-    const bool rises = floor >= floor_;  // then a block that is empty stays so
+    odds_.weigh(floor, floor >= floor_, blocks_);
     floor_ = floor;
     total_ = count_ = 0;
-    for (size_t i = 0; i < blocks_.size(); ++i) {
-      if (rises && blocks_[i].count == 0) continue;
-      blocks_[i] = kernels_.mass(block(i).data(), floor, block(i).size());
-      total_ += blocks_[i].sum;
-      count_ += blocks_[i].count;
-    }
+    for (const Mass& block : blocks_) total_ += block.sum, count_ += block.count;
   }
 
   // The token at `share` of the cumulative odds, in [0, 1). Rounding can only move the choice to
   // the last candidate.
-  size_t choose(double share) const {
+  Choice choose(double share) const {
     double rest = share * total_;
-    size_t index = 0, token = 0;
+    size_t index = 0;
     for (size_t i = 0; i < blocks_.size(); ++i) {
       if (blocks_[i].count == 0) continue;
       index = i;
       if (rest < blocks_[i].sum) break;
       rest -= blocks_[i].sum;
     }
-    for (size_t i = 0; i < block(index).size() && rest >= 0; ++i) {
-      if (block(index)[i] < floor_) continue;
-      token = index * kBlock + i;
-      rest -= odds_[token];
+    const std::span<const float> block = odds_.block(index);
+    Choice choice = {0, block[0]};
+    for (size_t i = 0; i < block.size() && rest >= 0; ++i) {
+      if (block[i] < floor_) continue;
+      choice = {index * Odds::kBlock + i, block[i]};
+      rest -= block[i];
     }
-    return token;
+    return choice;
   }
 
  private:
-  static constexpr size_t kBlock = 512;
-
-  std::span<const float> block(size_t i) const {
-    return odds_.subspan(i * kBlock, std::min(kBlock, odds_.size() - i * kBlock));
-  }
-
-  const Kernels& kernels_;
-  std::span<const float> odds_;
+  Odds& odds_;
   std::vector<Mass> blocks_;
   float floor_ = std::numeric_limits<float>::infinity();
   double total_ = 0;
   size_t count_ = 0;
 };
 
-float ranked(std::span<float> values, size_t rank) {  // rank 0 is the largest
+}  // namespace
+
+float Filters::scale() const {
+  // At this scale the largest logit has odds of 1, and any other 0. The temperature may be -0.
+  constexpr float kGreedyScale = 1e30f;
+  return std::min(1 / std::abs(temperature), kGreedyScale);
+}
+
+float ranked(std::span<float> values, size_t rank) {
   std::ranges::nth_element(values, values.begin() + rank, std::greater());
   return values[rank];
 }
 
-// The odds of the kth likeliest token. A sample of the odds gives bounds for them, so that only the
-// few in between need ordering.
+// A sample of the odds gives bounds for the floor, so that only the few in between need ordering.
 float top_k_floor(const Kernels& kernels, std::span<const float> odds, size_t k) {
   constexpr size_t kStride = 61;
   std::vector<float> sample;
@@ -105,24 +129,22 @@ float top_k_floor(const Kernels& kernels, std::span<const float> odds, size_t k)
   }
 }
 
-}  // namespace
-
 std::optional<size_t> draw(const Kernels& kernels, std::span<float> logits, const Filters& filters,
                            uint64_t seed, uint64_t position) {
-  // At this scale the largest logit has odds of 1, and any other 0. The temperature may be -0.
-  constexpr float kGreedyScale = 1e30f;
-  const float scale = std::min(1 / std::abs(filters.temperature), kGreedyScale);
-  kernels.odds(logits.data(), scale, logits.size(), logits.data());
-  const std::span<const float> odds = logits;
+  kernels.odds(logits.data(), filters.scale(), logits.size(), logits.data());
+  OddsInRam odds(kernels, logits);
+  return draw(odds, filters, seed, position);
+}
 
-  Candidates candidates(kernels, odds);
+std::optional<size_t> draw(Odds& odds, const Filters& filters, uint64_t seed, uint64_t position) {
+  Candidates candidates(odds);
   candidates.set_floor(kSmallest);
   if (!(candidates.total() > 0)) return std::nullopt;
-  if (filters.temperature == 0) return candidates.choose(0);
+  if (filters.temperature == 0) return candidates.choose(0).token;
 
   float floor = kSmallest;
   if (filters.top_k > 0 && filters.top_k < candidates.count()) {
-    floor = top_k_floor(kernels, odds, filters.top_k);
+    floor = odds.top_k_floor(filters.top_k);
     candidates.set_floor(floor);
   }
   const double nucleus = filters.top_p * candidates.total();
@@ -131,9 +153,9 @@ std::optional<size_t> draw(const Kernels& kernels, std::span<float> logits, cons
   // Top-p by rejection. A token is in the nucleus if the likelier ones sum to less than top_p. If
   // the drawn one is not, then neither is any less likely one: draw again among the likelier ones.
   for (uint64_t random = mix(mix(seed) ^ position);; random = mix(random)) {
-    const size_t token = candidates.choose(double(random >> 11) * 0x1p-53);
+    const auto [token, own] = candidates.choose(double(random >> 11) * 0x1p-53);
     if (filters.top_p >= 1) return token;
-    candidates.set_floor(std::nextafter(odds[token], 2.f));
+    candidates.set_floor(std::nextafter(own, 2.f));
     if (candidates.count() == 0 || candidates.total() < nucleus) return token;
   }
 }

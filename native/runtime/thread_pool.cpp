@@ -5,9 +5,6 @@
 namespace ouzel {
 namespace {
 
-// How long a worker spins before it sleeps: enough to bridge the gap between two loops, but not a
-// wait for the disk, whose reader may need the core.
-constexpr std::chrono::microseconds kSpinTime{50};
 constexpr size_t kTurnsPerCheck = 8;
 
 // Spins briefly, and then lets another thread have the core: a reader may need it.
@@ -22,7 +19,8 @@ bool spin_until(auto ready) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(size_t threads) : shares_(threads + threads / 2) {
+ThreadPool::ThreadPool(size_t threads, std::chrono::microseconds spin_time)
+    : shares_(threads + threads / 2), spin_time_(spin_time) {
   try {
     for (size_t i = 1; i < threads; ++i) workers_.emplace_back([this] { work(); });
   } catch (...) {
@@ -91,7 +89,7 @@ void ThreadPool::work() {
   const auto is_called = [&] { return unclaimed_ > 0 || stopping_; };
   while (!stopping_) {
     take_turns([] {});
-    const auto bedtime = Watch::Clock::now() + kSpinTime;
+    const auto bedtime = Watch::Clock::now() + spin_time_;
     while (!spin_until(is_called)) {
       if (Watch::Clock::now() < bedtime) continue;
       std::unique_lock lock(mutex_);

@@ -14,7 +14,12 @@ namespace ouzel {
 
 class ThreadPool {
  public:
-  explicit ThreadPool(size_t threads);  // the caller's thread is one of them
+  // How long a worker spins before it sleeps: enough to bridge the gap between two loops, but not a
+  // wait for the disk, whose reader may need the core.
+  static constexpr std::chrono::microseconds kSpinTime{50};
+
+  // The caller's thread is one of the `threads`.
+  explicit ThreadPool(size_t threads, std::chrono::microseconds spin_time = kSpinTime);
   ~ThreadPool();
 
   // Totals over the loops that had work for several threads. Each ends in a barrier.
@@ -63,6 +68,7 @@ class ThreadPool {
   std::atomic<bool> skipping_ = false, stopping_ = false;
   std::atomic<size_t> sleepers_ = 0;
   size_t shares_;
+  std::chrono::microseconds spin_time_;
   alignas(64) Counts counts_;
   std::mutex mutex_;
   std::condition_variable wake_;

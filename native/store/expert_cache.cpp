@@ -135,7 +135,7 @@ void ExpertCache::want(size_t layer, const int32_t* picks, size_t rows, size_t t
     counts_.hits += !entry.was_missed;
     ++(entry.was_missed ? uses_[expert].misses : uses_[expert].hits);
   }
-  end_predictions();
+  end_predictions(layer);
   for (int32_t id : std::span(picks, rows * top)) {
     if (uses_[first + id].is_on_gpu) entries_[first + id].is_wanted = false;
   }
@@ -198,16 +198,18 @@ void ExpertCache::prefetch(size_t layer, std::span<const int32_t> ids, size_t ro
     const size_t expert = first_experts_[layer] + id;
     if (uses_[expert].is_on_gpu || (!has_slot(expert) && allowed == 0)) continue;
     allowed -= !has_slot(expert);
-    upcoming_.push_back(expert);
+    upcoming_.push_back({layer, expert});
   }
   fetch();
 }
 
 void ExpertCache::fetch_predicted() {
-  for (size_t expert : upcoming_) {
+  for (const auto [layer, expert, _] : upcoming_) {
     if (std::exchange(entries_[expert].is_predicted, true)) continue;
     entries_[expert].was_missed = !is_whole(expert);
-    predicted_.push_back({expert, issued_bytes(expert)});
+    const auto place = std::ranges::upper_bound(predicted_, layer, {}, &Prediction::layer);
+    fetched_predictions_ = std::min<size_t>(fetched_predictions_, place - predicted_.begin());
+    predicted_.insert(place, {layer, expert, issued_bytes(expert)});
   }
   upcoming_.clear();
   for (; fetched_predictions_ < predicted_.size(); ++fetched_predictions_) {
@@ -240,12 +242,15 @@ uint8_t* ExpertCache::adopt(size_t expert, bool evicts) {
   return place(expert, 0);
 }
 
-void ExpertCache::end_predictions() {
-  upcoming_.clear();
+// Those of later layers stay, unless a new step has begun. Their waiting reads start again later.
+void ExpertCache::end_predictions(size_t layer) {
+  const size_t last_ended = std::exchange(last_layer_, layer) < layer ? layer : kNone;
+  std::erase_if(upcoming_, [&](const Prediction& one) { return one.layer <= last_ended; });
   fetched_predictions_ = 0;
   if (predicted_.empty()) return;
   reads_.withdraw();
-  for (const auto [expert, earlier_bytes] : predicted_) {
+  const auto end = std::ranges::upper_bound(predicted_, last_ended, {}, &Prediction::layer);
+  for (const auto [_, expert, earlier_bytes] : std::span(predicted_.begin(), end)) {
     Entry& entry = entries_[expert];
     entry.is_predicted = false;
     if (entry.is_wanted || entry.slot == kNone) continue;
@@ -253,7 +258,7 @@ void ExpertCache::end_predictions() {
     counts_.unused_bytes += bytes - earlier_bytes;
     if (bytes == 0) assign(pools_[experts_[expert].pool], entry.slot, kNone);
   }
-  predicted_.clear();
+  predicted_.erase(predicted_.begin(), end);
 }
 
 bool ExpertCache::find_slot(size_t expert) {

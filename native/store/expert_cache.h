@@ -86,8 +86,8 @@ class ExpertCache {
   // Whether prefetching can help this layer: it can miss.
   bool can_prefetch(size_t layer) const;
   // Takes the predicted picks of `rows` rows. Once all wanted experts have their slots, it protects
-  // those from eviction until the next want(), and reads the absent ones in order while drives are
-  // idle.
+  // those from eviction until want() reaches their layer, and reads the absent ones while drives
+  // are idle: the nearest layer's first, and those in order.
   void prefetch(size_t layer, std::span<const int32_t> ids, size_t rows);
 
   // The rest serves gpu::Tiers. An expert on the GPU is a hit, and its slot here is reused first.
@@ -130,8 +130,8 @@ class ExpertCache {
   };
 
   struct Prediction {
-    size_t expert;
-    size_t issued_bytes;  // of its reads before it was predicted
+    size_t layer, expert;
+    size_t issued_bytes = 0;  // of its reads before it was predicted
   };
 
   struct SlotPool {
@@ -146,7 +146,7 @@ class ExpertCache {
 
   void assign_spare_slots();
   void fetch_predicted();
-  void end_predictions();
+  void end_predictions(size_t layer);
   bool find_slot(size_t expert);
   std::optional<size_t> find_victim(const SlotPool& pool, size_t slots) const;
   void shrink(SlotPool& pool, size_t slots);
@@ -167,9 +167,9 @@ class ExpertCache {
   std::deque<SlotPool> pools_;
   EvictionPolicy policy_;
   std::vector<size_t> wanted_;
-  std::vector<size_t> upcoming_;  // predicted, and not yet protected
+  std::vector<Prediction> upcoming_;  // predicted, and not yet protected
   std::vector<Prediction> predicted_;
-  size_t fetched_predictions_ = 0;
+  size_t fetched_predictions_ = 0, last_layer_ = 0;
   bool is_filling_ = false;
   bool stays_full_ = false;  // filling was asked for, though it may be paused
   Counts counts_;

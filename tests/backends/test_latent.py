@@ -6,7 +6,7 @@ import pytest
 from ouzel.graph import ops
 from tests.driving import Driver, assert_close, assert_same_bits
 
-pytestmark = pytest.mark.usefixtures("instruction_set")
+pytestmark = pytest.mark.usefixtures("any_kernels")
 
 
 def whole(bench, *shape):

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import re
 import subprocess
 import tempfile
 from hashlib import sha256
@@ -50,17 +51,23 @@ def emulate(monkeypatch):
 def _image(module):
     defines = [f"-D{name}={value}" for name, value in module.defines]
     flags = ["-fvisibility=hidden", *defines]
-    return os.fsencode(_build(KERNELS / module.file, flags, module.codebook_header()))
+    return os.fsencode(_build(KERNELS / module.file, flags, module.generated))
 
 
-def _build(source, flags=(), codebook=""):
-    files = sorted([*SOURCES.iterdir(), *KERNELS.iterdir()])
-    key = sha256(repr((source.name, _FLAGS, flags, [*map(Path.read_bytes, files)])).encode())
+def _with_headers(path):
+    names = re.findall(r'#include "(.+)"', path.read_text())
+    headers = (header for name in names if (header := path.with_name(name)).exists())
+    return [path, *(each for header in headers for each in _with_headers(header))]
+
+
+def _build(source, flags=(), generated=""):
+    files = sorted({*SOURCES.iterdir(), *_with_headers(source)})
+    key = sha256(repr((_FLAGS, flags, generated, [*map(Path.read_bytes, files)])).encode())
     library = BUILT / f"{key.hexdigest()[:24]}.so"
     if not library.exists():
         BUILT.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=BUILT) as folder:
-            Path(folder, "codebook.cuh").write_text(codebook)
+            Path(folder, "generated.cuh").write_text(generated)
             command = ["g++", *_FLAGS, *flags, "-I", SOURCES, "-I", folder, "-x", "c++", source]
             subprocess.run([*command, "-o", f"{folder}/built"], check=True)
             Path(folder, "built").replace(library)

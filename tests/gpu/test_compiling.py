@@ -5,18 +5,26 @@ from pathlib import Path
 import pytest
 
 from ouzel.backends.cuda import compiling, driver, modules
+from ouzel.backends.cuda.lowering import Lowering
 from ouzel.backends.device import NoGpuError
-from ouzel.formats.planes import FP4, FP8
-from ouzel.formats.weight_types import AFFINE_TYPES
-from tests.tiny import MIXED_TYPES
+from ouzel.backends.storage import Files
+from ouzel.diagnostics.kernel_checks.cases import CaseBuilder
+from ouzel.formats.planes import FP4, FP4_16, FP8
+from ouzel.formats.weight_types import AFFINE_TYPES, WEIGHT_TYPES
+from ouzel.kernels import find_kernels
+from ouzel.memory import take_inventory
 
-TYPES = [*MIXED_TYPES, *(type.name for type in (AFFINE_TYPES[4], AFFINE_TYPES[8], FP4, FP8))]
+TYPES = [*WEIGHT_TYPES, *(type.name for type in (*AFFINE_TYPES.values(), FP4, FP4_16, FP8))]
 EVERY_MODULE = [
     modules.ROWS,
     modules.NARROW,
-    *map(modules.attention, (2, 4)),
+    modules.EXPERTS,
+    modules.DRAWING,
+    *map(modules.attention, (2, 2, 4, 4), (1, 9, 4, 16)),
+    *map(modules.indexer, (2, 4)),
     *map(modules.linear_attention, (1, 128, 256)),
     *map(modules.matmul, TYPES),
+    *(modules.matmul(name, is_transposed=True) for name in ("BF16", "FP8", "Q8_0")),
 ]
 
 needs_nvrtc = pytest.mark.skipif(not driver.has_extra(), reason="needs the cuda extra")
@@ -56,6 +64,16 @@ def test_every_kernel_compiles(capability):
     for image in images:
         assert image.startswith(b"\x7fELF")
         assert capability in image[48:50]  # the header's flags: CUDA 13 moved it by a byte
+
+
+@pytest.mark.slow
+@needs_nvrtc
+def test_the_kernels_that_are_written_for_light_ops_compile(tmp_path):
+    cases = CaseBuilder(tmp_path / "samples").cases(only_types=["Q4_0"])
+    programs = [(case.program, take_inventory(case.program, float32_kv=False)) for case in cases]
+    lowered = (Lowering(*both, Files(), find_kernels()).modules for both in programs)
+    written = {module for each in lowered for module in each if module.file == modules.ROWS.file}
+    assert len(set(compiling.compile_modules([*written], 75))) == len(written) > 20
 
 
 @pytest.mark.slow

@@ -186,14 +186,15 @@ def test_a_prompt_too_long_for_the_card_is_sent_to_the_cpu(emulated_gpu, path):
         model.generate(8000 * IDS[:1])
 
 
-def test_a_model_with_ops_that_the_gpu_lacks_runs_on_the_cpu(gpu, tmp_path, notes):
+def test_a_model_past_a_limit_of_the_kernels_runs_on_the_cpu(gpu, tmp_path, notes, monkeypatch):
+    monkeypatch.setattr("ouzel.backends.cuda.device.MOST_SOURCES", 0)
     path = folders.write_published(tmp_path, FAMILIES["deepseek_v3"])
-    with pytest.raises(ouzel.OuzelError, match=r'has: .*latent attention.*; use device="cpu"$'):
+    with pytest.raises(ouzel.OuzelError, match=r'has: attention over .*; use device="cpu"$'):
         ouzel.load(path, device="cuda")
     with ouzel.load(path) as model:
         assert model.gpu_budget_bytes is None
     (note,) = notes()
-    assert "latent attention" in note
+    assert "attention over" in note
 
 
 @pytest.mark.parametrize("name", ["cuda", "auto"])

@@ -146,6 +146,45 @@ def test_decoding_replays_a_graph_for_each_segment(emulated_gpu, program):
     assert emulated_gpu.unpinned_copy_bytes < 4096  # the step's tables, and its logits
 
 
+def test_with_every_expert_on_the_gpu_the_routers_make_the_tasks(program):
+    """The host then posts none, and still counts the picks. A smaller pool moves experts."""
+    expected, driver = Driver(program).logits(TOKENS[:9]), preloaded(program)
+    for _ in range(2):
+        before = driver.backend.counters()
+        assert_same_bits(driver.logits(TOKENS[:9], chunk=1), expected)
+        spent = driver.backend.counters().since(before)
+        assert spent.gpu_hits == spent.expert_lookups == 9 * LAYERS * TOP
+        assert_same_bits(driver.logits(TOKENS[:9], chunk=3), expected)
+        driver.resize(slots=50)
+        driver.logits(TOKENS[:1])
+        driver.resize()
+        driver.arrange(1, 1)
+        driver.backend.preload(experts=True, progress=ignore)
+    assert spent.to_gpu_bytes < 9 * LAYERS * TOP * 300 + LAYERS * EXPERTS * 96
+
+
+def test_a_long_prompt_keeps_the_experts_that_it_has_yet_to_use(program):
+    slot_bytes = inventory.slot_bytes(program.all(nodes.Experts)[0])
+    driver, tokens = preloaded(program, slots=90, pinned=(0, None)), tiny.random_tokens(330)
+    before = driver.backend.counters()
+    logits = driver.step([driver.state().span(tokens, outputs=1)])
+    spent = driver.backend.counters().since(before)
+    assert (
+        spent.to_gpu_bytes // slot_bytes <= LAYERS * EXPERTS - 90 + 8
+    )  # which the first batch evicts
+    resident = Driver(program)
+    assert_same_bits(logits, resident.step([resident.state().span(tokens, outputs=1)]))
+
+
+def test_reading_several_layers_ahead_changes_no_bit(gpu, monkeypatch, tmp_path):
+    path = tiny.write_gguf(tmp_path / "deep.gguf", ["Q4_0"], layers=7, experts=40)
+    monkeypatch.setattr(Driver, "gpu", gpu)
+    program = record_model(open_checkpoint(path)).program
+    driver = Driver(program, slots=34, pinned=(0, 70))
+    assert_same_bits(driver.logits(TOKENS[:6], chunk=1), Driver(program).logits(TOKENS[:6]))
+    assert driver.backend.counters().unused_disk_bytes < driver.backend.counters().disk_bytes
+
+
 def test_a_failed_read_leaves_the_model_usable(path, gpu, monkeypatch, tmp_path):
     monkeypatch.setattr(Driver, "gpu", gpu)
     contents, copy = path.read_bytes(), tmp_path / "copy.gguf"

@@ -21,6 +21,7 @@ from ouzel.options import also
 # Extra slots in each pool in RAM, for experts that are moving to or from the GPU, and to make up
 # for the slots that the GPU keeps empty.
 TRANSIT_SLOTS = 48
+_LONG_PROMPT = 16384  # tokens. Its checkpoints may take as much memory again.
 
 
 def needs_on_gpu(
@@ -65,8 +66,9 @@ class GpuPlan(Plan):
         tiles = bisect_right(inventory.trunk_bytes, spare) - 1
         tiles = min(tiles, len(inventory.tiles) - layout.resident_tiles)
         spare -= inventory.trunk_bytes[tiles]
-        # Pinning is slow, so there is room for what the largest step would push off the GPU.
-        crowded = self.gpu.layout(StepSize(MAX_ROWS, step.output_rows, 0), kv_bytes)
+        # Pinning is slow, so there is room for what a long prompt would push off the GPU.
+        expected_bytes = max(kv_bytes, 2 * needs.kv_bytes(min(self.context, _LONG_PROMPT)))
+        crowded = self.gpu.layout(StepSize(MAX_ROWS, step.output_rows, 0), expected_bytes)
         most = self._slots_in_ram(crowded.slots if crowded else tuple(needs.fewest_slots))
         slots = needs.more_slots(slots, most, spare)
         return layout._replace(pinned_tiles=tiles, pinned_slots=slots)

@@ -100,15 +100,15 @@ def test_every_option_sees_one_token_at_a_time(mixed_gguf, model, guess, options
 
 
 @pytest.mark.slow
-def test_a_gpu_drafts_only_when_asked_and_to_the_same_end(tmp_path, gpu, guess):
+def test_a_gpu_drafts_by_default_and_to_the_same_end(tmp_path, gpu, guess):
     folder = folders.write_published(tmp_path, FAMILIES["qwen3_5-moe"])
     expected = plain(folder, device="cuda", max_tokens=25)
     guess(PROMPT + expected.tokens)
-    for speculate in ("auto", "ngrams"):
+    for speculate in ("auto", "off"):
         with ouzel.load(folder, device="cuda", speculate=speculate) as model:
             answer = model.generate(PROMPT, **SAMPLED | {"max_tokens": 25})
         assert answer.logprobs == expected.logprobs
-        assert bool(answer.stats.accepted_tokens) == (speculate == "ngrams")
+        assert bool(answer.stats.accepted_tokens) == (speculate == "auto")
 
 
 def test_a_trace_has_no_drafts(mixed_gguf, tmp_path, guess):

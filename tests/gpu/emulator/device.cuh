@@ -12,6 +12,7 @@
 #include <cstring>
 #include <functional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "kernel.h"
@@ -50,10 +51,12 @@ struct Fibre {
   State state = kDone;
   unsigned turn = 0;
   std::vector<char> stack;
+  std::vector<std::pair<uint4*, uint4>> copies;
 };
 
 static Fibre all[1024], scheduler;
 static std::function<void()> body;
+static bool has_awaited;
 static unsigned exchanged[2][32][6];  // by the parity of the turn, and by lane
 
 [[gnu::noinline]] static void jump(Fibre& to) { __builtin_longjmp(to.registers, 1); }
@@ -114,6 +117,7 @@ static void run(const Job& job, const std::function<void()>& thread) {
     blockIdx = {i % gridDim.x, i / gridDim.x % gridDim.y, i / gridDim.x / gridDim.y};
     run_block(job);
   }
+  require(std::exchange(has_awaited, false), "no block waited for the kernel before");
 }
 
 // Gives what every lane of the warp has offered.
@@ -137,12 +141,42 @@ inline T __shfl_xor_sync(unsigned, T value, int mask) {
   return std::bit_cast<T>(lanes[threadIdx.x % 32 ^ mask][0]);
 }
 
+template <class T>
+inline T __shfl_sync(unsigned, T value, int lane) {
+  return std::bit_cast<T>(fibres::exchange({std::bit_cast<unsigned>(value)})[lane][0]);
+}
+
+template <class T>
+inline T atomicAdd(T* sum, std::type_identity_t<T> more) {
+  return std::exchange(*sum, *sum + more);
+}
+
+inline unsigned max_warp(unsigned x) {
+  const auto lanes = fibres::exchange({x});
+  for (int lane = 0; lane < 32; ++lane) x = max(x, lanes[lane][0]);
+  return x;
+}
+
+inline void prefetch(const void*) {}
+inline void await_inputs() { fibres::has_awaited = true; }
+
+// A copy lands only when its thread waits for it.
+inline void start_copy(uint4* to, const uint4* from) {
+  fibres::all[threadIdx.x].copies.emplace_back(to, *from);
+  *to = {~0u, ~0u, ~0u, ~0u};
+}
+
+inline void await_copies() {
+  for (const auto& [to, piece] : fibres::all[threadIdx.x].copies) *to = piece;
+  fibres::all[threadIdx.x].copies.clear();
+}
+
+inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline uint4 __ldg(const uint4* address) { return *address; }
-inline uint4 __ldcs(const uint4* address) { return *address; }
 
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return (uint64_t(high) << 32 | low) >> shift % 32;
@@ -158,6 +192,7 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned choices) {
 
 inline float from_half(unsigned bits) { return std::bit_cast<_Float16>(uint16_t(bits)); }
 inline unsigned to_half(float value) { return std::bit_cast<uint16_t>(_Float16(value)); }
+inline unsigned to_halves(float low, float high) { return to_half(low) | to_half(high) << 16; }
 
 // Calls add(result, a word of the left side, the matching word of the right side).
 template <int kWords>
@@ -172,10 +207,21 @@ inline void for_each_term(std::initializer_list<unsigned> words, const auto& add
   }
 }
 
-inline void multiply_bytes(int (&sums)[4], unsigned upper, unsigned lower, unsigned right) {
-  for_each_term<1>({upper, lower, right}, [&](int result, unsigned a, unsigned b) {
+template <int kWords>
+inline void multiply_bytes(int (&sums)[4], int start, std::initializer_list<unsigned> words) {
+  std::ranges::fill(sums, start);
+  for_each_term<kWords>(words, [&](int result, unsigned a, unsigned b) {
     for (int shift : {0, 8, 16, 24}) sums[result] += int8_t(a >> shift) * int8_t(b >> shift);
   });
+}
+
+inline void multiply_bytes(int (&sums)[4], int start, unsigned upper, unsigned lower,
+                           unsigned right) {
+  multiply_bytes<1>(sums, start, {upper, lower, right});
+}
+
+inline void multiply_bytes(int (&sums)[4], int start, uint2 upper, uint2 lower, uint2 right) {
+  multiply_bytes<2>(sums, start, {upper.x, upper.y, lower.x, lower.y, right.x, right.y});
 }
 
 inline void multiply_halves(float (&sums)[4], uint2 upper, uint2 lower, uint2 right) {

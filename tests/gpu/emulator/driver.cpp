@@ -50,7 +50,14 @@ struct Event {
   uint64_t count = 0;
 };
 
+struct LaunchConfig {
+  Dim grid, block;
+  unsigned shared_bytes;
+  Stream* stream;
+};
+
 std::vector<Stream*> streams;
+std::map<const Kernel*, size_t> shared_limits;
 std::map<const char*, size_t> pins;
 std::minstd_rand dice;
 thread_local int contexts = 0;
@@ -107,11 +114,15 @@ int cuModuleUnload(void*) { return kSuccess; }
 int cuModuleGetFunction(void** kernel, void* module, const char* name) {
   return !(*kernel = dlsym(module, name));
 }
-int cuLaunchKernel(const Kernel* kernel, unsigned x, unsigned y, unsigned z, unsigned threads,
-                   unsigned, unsigned, unsigned shared_bytes, Stream* stream,
-                   const char** arguments, void**) {
+int cuFuncSetAttribute(const Kernel* kernel, int, int bytes) {
+  return shared_limits[kernel] = std::max<size_t>(shared_limits[kernel], bytes), bytes > kMostSharedBytes;
+}
+int cuLaunchKernelEx(const LaunchConfig* config, const Kernel* kernel, const char** arguments, void**) {
+  const auto [x, y, z] = config->grid;
+  const unsigned threads = config->block.x, shared_bytes = config->shared_bytes;
+  Stream* stream = config->stream;
   if (!x || !y || !z || y > 65535 || z > 65535 || !threads || threads % 32 ||
-      threads > kernel->most_threads || shared_bytes > kMostSharedBytes) return kInvalid;
+      threads > kernel->most_threads || shared_bytes > shared_limits[kernel]) return kInvalid;
   Job job = {{x, y, z}, threads, shared_bytes, {}};
   for (int i : {0, 1}) job.arguments[i].assign(arguments[i], arguments[i] + kernel->argument_bytes[i]);
   facts.launches += !stream->capture;

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <vector>
 
-constexpr size_t kMostSharedBytes = 48 << 10;
+constexpr size_t kMostSharedBytes = 63 << 10;  // what Turing has beside a little static memory
 
 struct Dim {
   unsigned x, y, z;

@@ -1,35 +1,37 @@
 """Which models run on an NVIDIA GPU, and how its memory is budgeted."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
+from ouzel.backends.cuda.attention import MOST_SOURCES
 from ouzel.backends.cuda.backend import CudaBackend
 from ouzel.backends.cuda.driver import find_gpu, require_driver
 from ouzel.backends.device import Device, GpuBandwidths, HostResources
 from ouzel.errors import BudgetError
-from ouzel.formats import StoredTensor
 from ouzel.graph import Op, Program, nodes
 from ouzel.memory import SMALLEST_CONTEXT, GpuPlan, Inventory, Needs, Plan
 from ouzel.memory.gpu_plan import make_gpu_plan, needs_beside_gpu, needs_on_gpu
+from ouzel.memory.inventory import tile_rows
 from ouzel.options import spell
 from ouzel.sizes import format_size
 
 _SAFE_SHARE = 0.9  # of the GPU's free memory, when no budget is given
 _SPARE_BYTES = 12 << 20  # of a budget, that measuring the bandwidths leaves free
-_MOST_HEAD_SIZE = 512
 _MOST_KEY_SIZE = 256
-_MOST_GROUP_COLUMNS = 128
-_LACKING_TYPES = ("Q2_0", "NVFP4", "FP4_16", "AFFINE2", "AFFINE3", "AFFINE5", "AFFINE6")
 
 
 class CudaDevice(Device):
     name = "cuda"
     ops = frozenset({
-        nodes.Add, nodes.Attend, nodes.CausalConv1d, nodes.Embed, nodes.Experts, nodes.Gate,
-        nodes.GatedDeltaRule, nodes.KimiDeltaAttention, nodes.Matmul, nodes.MultiplyAdd,
+        nodes.Add, nodes.AddToStreams, nodes.Attend, nodes.AttendBlocks, nodes.AttendLatent,
+        nodes.CacheLatent, nodes.CausalConv1d, nodes.CompressKv, nodes.Embed, nodes.EmbedNgrams,
+        nodes.Experts, nodes.Gate, nodes.GatedDeltaRule, nodes.HashNgrams, nodes.HeadMatmul,
+        nodes.HyperConnection, nodes.IndexerTopK, nodes.Join, nodes.KimiDeltaAttention,
+        nodes.MatchStreams, nodes.Matmul, nodes.MixStreams, nodes.MultiplyAdd, nodes.NormStreams,
         nodes.OutputRows, nodes.Prefetch, nodes.RmsNorm, nodes.Rope, nodes.Rotation, nodes.Route,
-        nodes.Scale, nodes.SelectiveScan, nodes.SoftCap, nodes.Split,
+        nodes.Scale, nodes.SelectiveScan, nodes.Sinkhorn, nodes.SoftCap, nodes.Split,
+        nodes.TokenShift,
     })  # fmt: skip
+    gains_from_drafts = True
 
     def require_present(self, host: HostResources) -> None:
         require_driver()
@@ -37,7 +39,7 @@ class CudaDevice(Device):
     def make_backend(
         self, program: Program, inventory: Inventory, host: HostResources
     ) -> CudaBackend:
-        return CudaBackend(program, inventory, find_gpu(), host.mirrors)
+        return CudaBackend(program, inventory, find_gpu(), host.mirrors, host.threads)
 
     def ram_needs(self, needs: Needs) -> Needs:
         return needs_beside_gpu(needs)
@@ -87,31 +89,13 @@ class CudaDevice(Device):
 
     def _exceeded_limit(self, op: Op) -> str | None:
         match op:
-            case nodes.Attend() if op.head_size > _MOST_HEAD_SIZE:
-                return f"attention heads of over {_MOST_HEAD_SIZE} values"
             case nodes.LinearAttention() if op.key_size > _MOST_KEY_SIZE:
                 return f"recurrent keys of over {_MOST_KEY_SIZE} values"
-            case nodes.Route() if op.routing.table is not None:
-                return "routing by token"
-            case nodes.Embed():
-                return _lacking_weights([op.table])
-            case nodes.Matmul():
-                return _lacking_weights(op.matrices)
-            case nodes.Experts():
-                return _lacking_weights([stack[0] for stack in op.stacks])
+            case nodes.AttendLatent() if len(op.sources) > MOST_SOURCES:
+                return f"attention over more than {MOST_SOURCES} caches"
+            case nodes.HeadMatmul(is_transposed=True, matrices=(first, *_)):
+                return "heads of over one tile" if first.shape[0] > tile_rows(first) else None
         return None
-
-
-def _lacking_weights(matrices: Iterable[StoredTensor]) -> str | None:
-    for matrix in matrices:
-        name, group = matrix.type.name, matrix.group
-        if name in _LACKING_TYPES:
-            return f"weights in {name}"
-        if name.startswith("AFFINE") and (len(matrix.planes) == 1 or group.rows > 1):
-            return "weights in packed integers"
-        if matrix.factor or group.columns > _MOST_GROUP_COLUMNS:
-            return "weights with a scale for each row or matrix"
-    return None
 
 
 DEVICE = CudaDevice()

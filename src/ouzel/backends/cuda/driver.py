@@ -28,6 +28,7 @@ class Gpu:
         self.name: str = driver.name
         self.capability: int = driver.capability  # 86 for 8.6
         self.driver_version: int = driver.version  # 12040 for CUDA 12.4
+        self.most_threads: int = driver.most_threads
         self._meter = VramMeter(driver.bus_id)
         self.context = native.GpuContext(driver)
         self.total_bytes: int = self.context.total_bytes

@@ -1,9 +1,8 @@
 """Collects a program's kernel launches: their grids and arguments, and the constants they read."""
 
-import math
-import struct
-from collections.abc import Iterable, Sequence
-from enum import IntEnum
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,31 +11,16 @@ from numpy.typing import NDArray
 from ouzel import _native as native
 from ouzel.backends.cuda import modules
 from ouzel.backends.cuda.modules import Module
+from ouzel.backends.cuda.row_kernels import THREAD_COLUMNS, RowKernels, RowOp
+from ouzel.backends.cuda.values import NONE, OUTPUT_ARENA, ROW_ARENA, Constant, Value, pack, padded
 from ouzel.graph import Floats
 from ouzel.memory import MAX_ROWS
 
 WARP = 32
-NONE = -1  # the offset of a constant that is absent
-ROW_ARENA, OUTPUT_ARENA, LOGIT_ARENA = range(3)
 
-_MOST_OPS, _MOST_FIELDS = 12, 19
-_MOST_THREADS, _THREAD_COLUMNS = 1024, 4
-_BLOCK_COLUMNS = _MOST_THREADS * _THREAD_COLUMNS  # where several blocks share a row
-
-RowOp = IntEnum(
-    "RowOp",
-    "SLICE ADD MULTIPLY_ADD SOFT_CAP GATE NORM ROTATION ROPE STORE_KV CONV1D PACK MOE_SUM ROUTE",
-    start=0,
-)
-_BY_COLUMN = {RowOp.ADD, RowOp.MULTIPLY_ADD, RowOp.SOFT_CAP}
-
-
-class Value(NamedTuple):
-    """Where a tensor lies in each row of an arena of activations, in floats."""
-
-    arena: int
-    offset: int
-    width: int
+_MOST_OPS, _MOST_THREADS = 24, 1024  # of a kernel of light ops
+_BLOCK_COLUMNS = _MOST_THREADS * THREAD_COLUMNS  # where several blocks share a row
+_SHARING_OPS = {"Add", "MultiplyAdd", "SoftCap", "CausalConv1d"}  # which allow that
 
 
 class Size(NamedTuple):
@@ -51,54 +35,65 @@ def rows_of(arena: int) -> native.Count:
     return native.Count.ROWS if arena == ROW_ARENA else native.Count.OUTPUT_ROWS
 
 
-def pack(*fields: Any) -> bytes:
-    """The bytes of a kernel's struct of four-byte fields. A tuple is a nested struct."""
-
-    def one(field: Any) -> bytes:
-        if isinstance(field, tuple):
-            return pack(*field)
-        return struct.pack("<f" if isinstance(field, float) else "<i", field)
-
-    return b"".join(map(one, fields))
-
-
 def threads_for(columns: int, most: int = _MOST_THREADS) -> int:
-    return min(most, -(-columns // (_THREAD_COLUMNS * WARP)) * WARP)
+    return min(most, -(-columns // (THREAD_COLUMNS * WARP)) * WARP)
 
 
 class Launches:
     """The launches so far. Consecutive row ops are fused into one launch, made by `flush`."""
 
-    def __init__(self) -> None:
+    def __init__(self, widths: Sequence[int]) -> None:
+        """`widths` are those of a row's tensors, in the first two arenas."""
         self.kernels: dict[tuple[Module, str], int] = {}
-        self.is_prefetch = False
+        self.shared_bytes: Counter[int] = Counter()  # the most that each kernel is launched with
+        self.strides = list(widths)  # with the scratch
+        self._widths = widths
+        self._mode = native.GpuMode.ALWAYS
         self._written: list[native.Launch] = []
-        self._ops: list[tuple[RowOp, tuple[Any, ...]]] = []
+        self._ops: list[RowOp] = []
         self._arena = ROW_ARENA
-        self._step = _THREAD_COLUMNS  # columns that a thread takes; it divides all `sizes`
+        self._row_kernels = RowKernels(widths)
         self._constants: list[Floats] = [np.zeros(0, np.float32)]
         self._constant_count = 0
+
+    def compiled(self, module: Module) -> Module:
+        """What to compile for a module of `kernels`, once all launches are made."""
+        is_written = module == modules.ROWS
+        return module._replace(generated=self._row_kernels.source()) if is_written else module
 
     @property
     def constants(self) -> Floats:
         return np.concatenate(self._constants)
 
-    def constant(self, values: NDArray[Any] | Sequence[int] | None) -> int:
+    def constant(self, values: NDArray[Any] | Sequence[Any] | None) -> int:
         if values is None:
             return NONE
         numbers = np.asarray(values, np.float32).ravel()
-        self._constants.append(numbers := np.pad(numbers, (0, -len(numbers) % _THREAD_COLUMNS)))
+        self._constants.append(numbers := np.pad(numbers, (0, -len(numbers) % THREAD_COLUMNS)))
         self._constant_count += len(numbers)
-        return self._constant_count - len(numbers)
+        return Constant(self._constant_count - len(numbers), len(numbers))
 
-    def add_row_op(self, arena: int, kind: RowOp, *fields: Any, sizes: Iterable[int]) -> None:
-        """Queue a row op. `sizes` are the widths of the parts, such as heads, that it works on."""
+    def scratch(self, arena: int, width: int, skipped: int = 0) -> Value:
+        """Room in each row, after its tensors and `skipped` floats. The next op may reuse it."""
+        start = self._widths[arena] + skipped
+        self.strides[arena] = max(self.strides[arena], padded(start + width))
+        return Value(arena, start, width)
+
+    @contextmanager
+    def only_in(self, mode: native.GpuMode) -> Iterator[None]:
+        """The launches that are made within it run only in the steps that have this mode."""
+        self.flush()
+        self._mode = mode
+        yield
+        self.flush()
+        self._mode = native.GpuMode.ALWAYS
+
+    def add_row_op(self, arena: int, op: RowOp) -> None:
         arena = min(arena, OUTPUT_ARENA)  # the logits have the same rows
         if arena != self._arena or len(self._ops) == _MOST_OPS:
             self.flush()
         self._arena = arena
-        self._ops.append((kind, fields))
-        self._step = math.gcd(self._step, *sizes)
+        self._ops.append(op)
 
     def add(self, launch: native.Launch) -> None:
         self.flush()
@@ -112,20 +107,17 @@ class Launches:
 
     def flush(self) -> None:
         ops, self._ops = self._ops, []
-        step, self._step = self._step, _THREAD_COLUMNS
         if not ops:
             return
-        kinds = {kind for kind, _ in ops}
-        width = max(f.width for _, fields in ops for f in fields if isinstance(f, Value))
-        blocks = -(-width // _BLOCK_COLUMNS) if kinds <= _BY_COLUMN else 1
-        packed = (pack(kind, *fields).ljust(4 + 4 * _MOST_FIELDS, b"\0") for kind, fields in ops)
-        arguments = pack(self._arena, len(ops)) + b"".join(packed)
-        arguments = arguments.ljust(8 + _MOST_OPS * (4 + 4 * _MOST_FIELDS), b"\0")
-        # A router ranks its experts with a thread for each.
-        width *= _THREAD_COLUMNS if RowOp.ROUTE in kinds else 1
-        grid = [Size(1, rows_of(self._arena)), Size(blocks)]
-        name = f"rows_by_{step if step == _THREAD_COLUMNS else 1}"
-        self.add(self.make(modules.ROWS, name, grid, threads_for(width), arguments, self._arena))
+        width = max(value.width for op in ops for value in op.values)
+        blocks = -(-width // _BLOCK_COLUMNS) if all(op.type in _SHARING_OPS for op in ops) else 1
+        # A router weighs its experts with a thread for each.
+        routers = (THREAD_COLUMNS * op.values[0].width for op in ops if op.type.startswith("Route"))
+        threads = threads_for(max([width, *routers]))
+        name = self._row_kernels.add(ops, self._arena, threads, blocks)
+        grid = [Size(1, rows_of(self._arena)), Size(), Size(blocks)]
+        arguments = pack(*(op.fields for op in ops))
+        self.add(self.make(modules.ROWS, name, grid, threads, arguments, self._arena))
 
     def make(
         self,
@@ -144,8 +136,11 @@ class Launches:
     ) -> native.Launch:
         """A launch that runs only in steps whose number of rows in `arena` is within `rows`."""
         kernel = self.kernels.setdefault((module, name), len(self.kernels))
+        self.shared_bytes[kernel] = max(self.shared_bytes[kernel], shared_bytes)
+        if self._mode != native.GpuMode.ALWAYS:
+            weight_bytes = 0  # the answer does not need them
         sizes = [native.GridSize(s.of, s.times, s.per) for s in [*grid, Size(), Size()][:3]]
         return native.Launch(
             kernel, sizes, threads, shared_bytes, list(arguments), rows_of(arena), rows[0],
-            rows[-1], self.is_prefetch, first_tile, tile_blocks, weight_bytes,
+            rows[-1], self._mode, first_tile, tile_blocks, weight_bytes,
         )  # fmt: skip

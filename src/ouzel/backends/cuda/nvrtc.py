@@ -35,7 +35,7 @@ class Nvrtc:
         options = [*_OPTIONS, f"-arch={target}", *(f"-D{k}={v}" for k, v in module.defines)]
 
         headers = {path.name: path.read_text("utf-8") for path in KERNELS.glob("*.cuh")}
-        headers["codebook.cuh"] = module.codebook_header()
+        headers["generated.cuh"] = module.generated
         source = (KERNELS / module.file).read_bytes(), module.file.encode()
         includes = len(headers), _strings(*headers.values()), _strings(*headers)
         self._call("CreateProgram", byref(program := c_void_p()), *source, *includes)

@@ -3,35 +3,32 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from enum import IntEnum
-from itertools import accumulate, groupby, product
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple, get_args
 
 from ouzel import _native as native
 from ouzel.backends.cuda import modules
-from ouzel.backends.cuda.launches import (
-    OUTPUT_ARENA,
-    WARP,
-    Launches,
-    RowOp,
-    Size,
-    Value,
-    pack,
-    rows_of,
-    threads_for,
-)
+from ouzel.backends.cuda.launches import WARP, Launches, Size, rows_of, threads_for
+from ouzel.backends.cuda.row_kernels import RowOp
+from ouzel.backends.cuda.values import NONE, OUTPUT_ARENA, Value, pack, padded
+from ouzel.backends.cuda.weights import FLOAT_TYPES, factors, groups
 from ouzel.formats import StoredTensor
 from ouzel.graph import Activation, Gating, Stack, nodes
 from ouzel.memory import MAX_ROWS
-from ouzel.memory.inventory import cut_into_tiles, stored_bytes, tile_rows
+from ouzel.memory.inventory import stored_bytes, tile_rows
 
-_FEW_ROWS = 8
-# The outputs and the rows that a thread block computes, in steps of few rows and of many.
-_BLOCKS, _NARROW_BLOCKS = ((16, _FEW_ROWS), (16, 64)), ((1, 1), (4, 8))
-_MOST_NARROW_OUTPUTS = 512
-_MOST_MATRICES, _MOST_WARPS = 4, 8
-_STRIP_COLUMNS, _STAGE_COLUMNS = 128, 256
-_STRIP_NUMBERS = (44, 132)  # floats in a strip, by `Form`
-_FLOAT_TYPES = ("F32", "F16", "BF16", "F8_E8M0")
+_BAND_OUTPUTS, _MANY_ROWS = 16, 64
+_MOST_FEW_ROWS = 24  # beyond which it pays that a block's warps share the activations
+_NARROW_ROWS, _MOST_NARROW_OUTPUTS = 8, 512
+_MOST_MATRICES = 4
+_FEW_WARPS, _MANY_WARPS = 12, 8  # the most in a block
+_BUSY_WARPS, _BUSY_BLOCKS = 3200, 100  # that keep a large GPU busy
+_WARP_BYTES = 8 << 10  # of a block's shared memory, for which it should have a warp
+_MOST_SHARED_BYTES = 60 << 10  # Turing has 64 KiB
+_STRIP_COLUMNS, _TURN_COLUMNS = 128, 256
+_STRIP_NUMBERS = (44, 144)  # floats in a strip, by `Form`
+_SPARE_BYTES = 512  # the last turn of a staged row may read past it
+_NEVER, _UNLESS_POSTED, _ALWAYS = range(3)  # as `EarlyTasks` in matrices.cuh
 
 
 class Form(IntEnum):
@@ -43,14 +40,17 @@ class Form(IntEnum):
 
 
 class Matrix(NamedTuple):
-    stored: StoredTensor
-    source: int  # the index of its first tile, or of its part of an expert: gate, up or down
+    """A matrix of the trunk, one such for each head, or a part of every expert."""
+
+    each: Sequence[StoredTensor]  # the heads' matrices, or only the first expert's
+    sources: Sequence[int]  # the index of each one's first tile, or of the part: gate, up or down
     out: Value
+    is_transposed: bool = False
     stack: Stack | None = None
 
     @property
-    def is_transposed(self) -> bool:
-        return self.stack is not None and self.stack.is_transposed
+    def stored(self) -> StoredTensor:
+        return self.each[0]
 
     @property
     def outputs(self) -> int:
@@ -58,154 +58,225 @@ class Matrix(NamedTuple):
 
     @property
     def is_narrow(self) -> bool:
-        is_float32 = self.stored.type.name == "F32" and self.stack is None
-        return is_float32 and self.outputs <= _MOST_NARROW_OUTPUTS
+        is_plain = self.stored.type.name == "F32" and not (self.stack or self.is_transposed)
+        is_alone = len(self.each) == 1 and not self.stored.factor
+        return is_plain and is_alone and self.outputs <= _MOST_NARROW_OUTPUTS
 
     @property
     def form(self) -> Form:
-        return Form.PLAIN if self.is_narrow else Form(_takes_floats(self.stored))
+        if self.is_narrow:
+            return Form.PLAIN
+        return Form(self.is_transposed or self.stored.type.block_values == 1)
 
-    def fields(self, first_block: int) -> tuple[Any, ...]:
-        rows = self.outputs if self.stack else tile_rows(self.stored)
-        bias = (0, 0)
-        if self.stack and self.stack.biases:
-            bias = (1 + len(self.stored.planes), _FLOAT_TYPES.index(self.stack.biases.type.name))
-        place = (self.source, rows, self.is_transposed)
-        return (first_block, self.outputs, place, groups(self.stored), bias, self.out)
+    @property
+    def tile_rows(self) -> int:
+        return self.outputs if self.stack or self.is_transposed else tile_rows(self.stored)
 
-
-def groups(stored: StoredTensor) -> tuple[int, ...]:
-    group, type_name = stored.group, stored.planes[0].type.name if stored.planes else "F32"
-    return (group.columns, group.rows, group.skipped_rows, _FLOAT_TYPES.index(type_name))
+    def tile_blocks(self, outputs: int) -> list[int]:
+        """The thread blocks of each of a head's tiles, if a block takes so many outputs."""
+        starts = range(0, self.outputs, self.tile_rows)
+        return [-(-min(self.tile_rows, self.outputs - start) // outputs) for start in starts]
 
 
 def gating_fields(by: Gating) -> tuple[Any, ...]:
     return (get_args(Activation).index(by.activation), *map(float, astuple(by)[1:]))
 
 
-class Products:
-    """Makes the launches of products. Their scratch lies in each row, after the row's tensors."""
+class ExpertLaunches(NamedTuple):
+    batch: list[native.Launch]
+    importing: native.Launch  # of results that the CPU has computed
+    results: Value  # for each pick
 
-    def __init__(self, launches: Launches, widths: Sequence[int]) -> None:
+
+class _Block(NamedTuple):
+    """What one thread block of a product computes, in steps of some numbers of rows."""
+
+    kernel: str
+    steps: range
+    warps: int
+    outputs: int
+    rows: int
+    shared_bytes: int = 0
+
+
+class Products:
+    def __init__(self, launches: Launches) -> None:
         self._launches = launches
-        self._starts = tuple(widths)
-        self.strides = list(widths)  # by arena, with the scratch
 
     def multiply(self, x: Value, matrices: Sequence[Matrix]) -> None:
         forms, _ = self._pack(x, matrices)
-        for launch in self._products(forms, x.width, matrices):
+        for launch in self._products(forms, x.width // len(matrices[0].each), matrices):
             self._launches.add(launch)
 
-    def experts(self, op: nodes.Experts, x: Value) -> tuple[list[native.Launch], Value]:
-        """Pack x. Return the launches for a batch of experts, and where each pick's result lies."""
+    def experts(self, op: nodes.Experts, x: Value, *, follows_router: bool) -> ExpertLaunches:
+        """Pack x, and make the launches. It `follows_router` if no other kernel lies between."""
         top, hidden, arena = op.inputs[1].width, op.down.inputs, x.arena
-        inputs = [Matrix(s[0], part, x, s) for part, s in enumerate((op.gate, op.up)) if s]
-        forms, start = self._pack(x, inputs)
+        *inputs, down = (
+            Matrix([stack[0]], [part], x, stack.is_transposed, stack)
+            for part, stack in enumerate((op.gate, op.up, op.down))
+            if stack
+        )
+        forms, used = self._pack(x, inputs)
 
         # A pick's gate and up lie side by side, until its result takes their place.
-        width = _padded(max(sum(matrix.outputs for matrix in inputs), x.width))
-        form = Form(_takes_floats(op.down[0]))
-        stride = width + _strips_width(hidden, form)
-        self._claim(arena, start + top * stride)
-        results = gate = Value(arena, start, stride)
-        hidden_strips = Value(arena, start + width, stride)
+        width = padded(max(sum(matrix.outputs for matrix in inputs), down.outputs))
+        stride = width + padded(_strips_width(hidden, down.form))
+        results = gate = self._launches.scratch(arena, top * stride, used)._replace(width=stride)
+        strips = results._replace(offset=results.offset + width)
         alternates = op.up.outputs > hidden
-        up = gate._replace(offset=start + (hidden if op.gate else alternates))
+        up = gate._replace(offset=gate.offset + (hidden if op.gate else alternates))
         outs = (gate, up) if op.gate else (gate,)
         inputs = [matrix._replace(out=out) for matrix, out in zip(inputs, outs, strict=True)]
+        down = down._replace(out=results)
 
         def launch(name: str, grid: list[Size], threads: int, *fields: Any) -> native.Launch:
-            return self._launches.make(modules.ROWS, name, grid, threads, pack(*fields), arena)
+            return self._launches.make(modules.EXPERTS, name, grid, threads, pack(*fields), arena)
 
         tasks = Size(1, native.Count.TASKS)
-        shape = (top, hidden, 1 + alternates, form)
-        return [
-            launch("fetch_tasks", [tasks], 4 * WARP, 0),
-            *self._products(forms, x.width, inputs, top),
+        shape = (top, hidden, 1 + alternates, down.form)
+        with self._launches.only_in(native.GpuMode.POSTS_TASKS):
+            fetch = launch("fetch_tasks", [tasks], 4 * WARP, 0)
+        early_tasks = _NEVER if follows_router else _UNLESS_POSTED
+        batch = [
+            fetch,
+            *self._products(forms, x.width, inputs, top, early_tasks),
             launch(
                 "activate", [Size(1, native.Count.TASK_ROWS), tasks],
-                threads_for(hidden, most=8 * WARP),
-                gate, up, hidden_strips, shape, gating_fields(op.gating),
+                threads_for(hidden, most=16 * WARP),
+                gate, up, strips, shape, gating_fields(op.gating),
             ),
-            *self._products(
-                {form: hidden_strips}, hidden, [Matrix(op.down[0], 2, results, op.down)], top
-            ),
-        ], results  # fmt: skip
+            *self._products({down.form: strips}, hidden, [down], top, _ALWAYS),
+        ]  # fmt: skip
+        threads = threads_for(down.outputs)
+        importing = launch("import_results", [Size()], threads, results, top, down.outputs)
+        return ExpertLaunches(batch, importing, results)
 
     def _pack(self, x: Value, matrices: Sequence[Matrix]) -> tuple[dict[Form, Value], int]:
-        """Pack x into each form that the matrices need. Also return where free scratch starts."""
-        arena, forms = min(x.arena, OUTPUT_ARENA), {Form.PLAIN: x}
-        start = self._starts[arena]
+        """Pack x into each form that the matrices need. Also return the scratch that this takes."""
+        arena, forms, used = min(x.arena, OUTPUT_ARENA), {Form.PLAIN: x}, 0
+        size = x.width // (heads := len(matrices[0].each))
         for form in (matrix.form for matrix in matrices):
             if form not in forms:
-                forms[form] = Value(arena, start, 0)
-                self._launches.add_row_op(arena, RowOp.PACK, x, forms[form], form, sizes=[x.width])
-                start += _strips_width(x.width, form)
-        self._claim(arena, start)
-        return forms, start
-
-    def _claim(self, arena: int, end: int) -> None:
-        self.strides[arena] = max(self.strides[arena], end)
+                strips = self._launches.scratch(arena, heads * _strips_width(size, form), used)
+                forms[form], used = strips._replace(width=0), used + padded(strips.width)
+                fields, own = (x, forms[form], heads, size, form), [x] * (heads == 1)
+                self._launches.add_row_op(arena, RowOp("Pack", fields, [size], own))
+        return forms, used
 
     def _products(
-        self, forms: dict[Form, Value], columns: int, matrices: Sequence[Matrix], top: int = 0
+        self,
+        forms: dict[Form, Value],
+        columns: int,
+        matrices: Sequence[Matrix],
+        top: int = 0,
+        early_tasks: int = _NEVER,
     ) -> Iterator[native.Launch]:
-        """Neighbours of one type share a launch, which has a variant for few rows and for many."""
-        for (_, form), neighbours in groupby(matrices, key=lambda m: (m.stored.type, m.form)):
-            alike = list(neighbours)
-            for start, is_many in product(range(0, len(alike), _MOST_MATRICES), (False, True)):
+        """Neighbours of one type share a launch, which has variants by the number of rows."""
+        for (*_, form), run in groupby(
+            matrices, lambda m: (m.stored.type, m.is_transposed, m.form)
+        ):
+            alike = list(run)
+            for start in range(0, len(alike), _MOST_MATRICES):
                 some = alike[start : start + _MOST_MATRICES]
-                yield self._product(forms[form], columns, some, top, is_many)
+                variants = list(map(self._variants, some))
+                for block in _blocks(some, columns, top):
+                    head_input = _strips_width(columns, form) if len(some[0].each) > 1 else 0
+                    fields = (forms[form], columns, head_input, top, early_tasks)
+                    yield self._product(fields, some, variants, block)
+
+    def _variants(self, matrix: Matrix) -> int:
+        """The constants that differ between its heads or experts, if it has any."""
+        each, stack = matrix.each, matrix.stack
+        if not (matrix.stored.factor or len({one.group for one in each}) > 1):
+            return NONE
+        each = [stack[id] for id in range(len(stack))] if stack else each
+        skipped_rows = (one.group.skipped_rows for one in each)
+        return self._launches.constant(list(zip(factors(each), skipped_rows, strict=True)))
 
     def _product(
-        self, x: Value, columns: int, matrices: Sequence[Matrix], top: int, is_many: bool
+        self, fields: tuple[Any, ...], matrices: list[Matrix], variants: list[int], block: _Block
     ) -> native.Launch:
-        stored, is_narrow = matrices[0].stored, matrices[0].is_narrow
-        outputs, rows = (_NARROW_BLOCKS if is_narrow else _BLOCKS)[is_many]
-        *firsts, blocks = accumulate((-(-m.outputs // outputs) for m in matrices), initial=0)
-        fields = list(map(Matrix.fields, matrices, firsts))
-        fields += fields[:1] * (_MOST_MATRICES - len(fields))
-        tiles = [tile for m in matrices if not top for tile in cut_into_tiles(m.stored)]
-        warps = _MOST_WARPS if is_narrow else _warps(stored, columns)
-        warp_bytes = max(_stage_bytes(stored, outputs), 4 * outputs * rows)
-        height = Size(1, native.Count.TASKS) if top else Size(1, rows_of(x.arena), rows)
+        """`fields` are the first of `Product` in matrices.cuh."""
+        first, arena = matrices[0], fields[0].arena
+        blocks = [matrix.tile_blocks(block.outputs) * len(matrix.each) for matrix in matrices]
+        *starts, total = accumulate(map(sum, blocks), initial=0)
+        each = [
+            _fields(*own, block.outputs) for own in zip(matrices, variants, starts, strict=True)
+        ]
+        each += each[:1] * (_MOST_MATRICES - len(each))
+        grid = [Size(total), Size(1, rows_of(arena), block.rows)]
+        if first.stack:
+            grid[1:] = [Size(1, native.Count.TASKS), Size(1, native.Count.TASK_ROWS, block.rows)]
+        module = modules.matmul(first.stored.type.name, first.is_transposed)
         return self._launches.make(
-            modules.NARROW if is_narrow else modules.matmul(stored.type.name),
-            "multiply_many" if is_many else "multiply_few",
-            [Size(blocks), height],
-            warps * WARP,
-            pack(x, columns, top, len(matrices), *fields),
-            x.arena,
-            shared_bytes=warps * warp_bytes + 16,  # the last word of a stage may read past it
-            rows=range(_FEW_ROWS + 1, MAX_ROWS + 1) if is_many else range(1, _FEW_ROWS + 1),
-            first_tile=matrices[0].source,
-            tile_blocks=[-(-tile.shape[0] // outputs) for tile in tiles],
-            # A prefetch's router is not counted, since the answer does not need it.
-            weight_bytes=0 if self._launches.is_prefetch else stored_bytes(tiles),
+            modules.NARROW if first.is_narrow else module,
+            block.kernel,
+            grid,
+            block.warps * WARP,
+            pack(fields, block.outputs, block.rows, len(matrices), *each),
+            arena,
+            shared_bytes=block.shared_bytes,
+            rows=block.steps,
+            first_tile=first.sources[0],
+            tile_blocks=[] if first.stack else [count for own in blocks for count in own],
+            weight_bytes=0 if first.stack else sum(stored_bytes(m.each) for m in matrices),
         )
 
 
-def _takes_floats(stored: StoredTensor) -> bool:
-    return stored.type.block_values == 1
+def _fields(matrix: Matrix, variants: int, first_block: int, outputs: int) -> tuple[Any, ...]:
+    """Those of `Matrix` in matrices.cuh."""
+    stack, sources, blocks = matrix.stack, matrix.sources, matrix.tile_blocks(outputs)
+    head_tiles = sources[1] - sources[0] if len(sources) > 1 else 0
+    assert all(source == sources[0] + i * head_tiles for i, source in enumerate(sources))
+    bias = (0, 0)
+    if stack and stack.biases:
+        bias = (1 + len(matrix.stored.planes), FLOAT_TYPES.index(stack.biases.type.name))
+    place = (sources[0], matrix.tile_rows, blocks[0], sum(blocks), head_tiles)
+    return (first_block, matrix.outputs, place, groups(matrix.stored), variants, bias, matrix.out)
+
+
+def _blocks(matrices: Sequence[Matrix], columns: int, top: int) -> Iterator[_Block]:
+    """The variants of a product, with shared memory as matmul.cu lays it out."""
+    first, done = matrices[0], 0
+    if first.is_narrow:
+        yield _Block("multiply_few", range(1, _NARROW_ROWS + 1), _MANY_WARPS, 1, 1)
+        yield _Block("multiply_many", range(_NARROW_ROWS + 1, MAX_ROWS + 1), _MANY_WARPS, 4, 8)
+        return
+    outputs = max(top, 1) * sum(matrix.outputs * len(matrix.each) for matrix in matrices)
+    for most, rows in ((1, 1), (_MOST_FEW_ROWS, 2 if top else 4)):  # few picks share an expert
+        if block := _few_block(first, columns, outputs, range(done + 1, most + 1), rows):
+            done = most
+            yield block
+    is_quantized = first.form == Form.BYTE_STRIPS
+    input_bytes = (1 + is_quantized) * _MANY_ROWS * 4 * _STRIP_NUMBERS[first.form]
+    outputs = _MANY_WARPS * _BAND_OUTPUTS
+    nbytes = input_bytes + outputs * _staged_bytes(first, _TURN_COLUMNS) * is_quantized + 16
+    steps = range(done + 1, MAX_ROWS + 1)
+    yield _Block("multiply_many", steps, _MANY_WARPS, outputs, _MANY_ROWS, nbytes)
+
+
+def _few_block(
+    matrix: Matrix, columns: int, outputs: int, steps: range, rows: int
+) -> _Block | None:
+    """A block holds all its weights in shared memory. None if not even one row of them fits."""
+    row_bytes = 0 if matrix.is_transposed else _staged_bytes(matrix, columns)
+    term_bytes = rows * 16 * (-(-columns // _STRIP_COLUMNS) | 1)
+    turns = -(-columns // (_TURN_COLUMNS if matrix.form == Form.BYTE_STRIPS else _STRIP_COLUMNS))
+    for band in (16, 8, 4, 2, 1):
+        nbytes = band * row_bytes + (band + 1) * term_bytes + _SPARE_BYTES
+        is_too_coarse = outputs < band * _BUSY_BLOCKS and band > 1 and nbytes > 3 * _WARP_BYTES
+        if nbytes <= _MOST_SHARED_BYTES and not is_too_coarse:
+            wanted = max(-(-_BUSY_WARPS * band // outputs), nbytes // _WARP_BYTES, 3)
+            rounds = -(-turns // min(wanted, _FEW_WARPS))
+            return _Block("multiply_few", steps, -(-turns // rounds), band, rows, nbytes)
+    return None
+
+
+def _staged_bytes(matrix: Matrix, columns: int) -> int:
+    """Of shared memory, for so many columns of a row: `staged_pieces` in weights.cuh."""
+    kind = matrix.stored.type
+    return 16 * ((columns // kind.block_values * kind.block_bytes + 30) // 16 | 1)
 
 
 def _strips_width(columns: int, form: Form) -> int:
-    return _padded(-(-columns // _STRIP_COLUMNS) * _STRIP_NUMBERS[form])
-
-
-def _padded(width: int) -> int:
-    return width + -width % 16
-
-
-def _warps(stored: StoredTensor, columns: int) -> int:
-    """The fewest warps that take the columns in the fewest rounds. It fixes the order of sums."""
-    turns = -(-columns // (_STRIP_COLUMNS if _takes_floats(stored) else _STAGE_COLUMNS))
-    return -(-turns // -(-turns // _MOST_WARPS))
-
-
-def _stage_bytes(stored: StoredTensor, outputs: int) -> int:
-    """Bytes of shared memory for each warp, as `Stage` in product.cuh lays it out."""
-    if _takes_floats(stored):
-        return 0
-    row_bytes = _STAGE_COLUMNS // stored.type.block_values * stored.type.block_bytes
-    return outputs * 16 * ((row_bytes + 30) // 16 | 1)
+    return -(-columns // _STRIP_COLUMNS) * _STRIP_NUMBERS[form]

@@ -1,254 +1,415 @@
-// Fused attention on tensor cores, over a KV cache of KV_BYTES a value.
+// Fused attention on tensor cores: grouped, latent or sparse. The cache has KV_BYTES a value, and
+// each of a block's WARPS has 64 columns of the head.
 //
-// The cache is split (split-KV): page p belongs to partition p % kPartitions. A partition takes its
-// pages in order, and the partitions are merged in order. In prefill one block walks all of them;
-// for a few rows each has a block of its own, and a second kernel merges them. The bits are the
-// same either way, and a page that a row does not see changes none.
+// A row sees a list of entries in each source, which is walked in chunks of 32. The lists are split
+// (split-KV): chunk c belongs to partition c % kPartitions. A partition takes its chunks in order,
+// and the partitions are merged in order. In prefill one block walks all of them; for a few rows
+// each has a block of its own, and a second kernel merges them. The bits are the same either way,
+// and a chunk that a row does not see changes none.
 #include "pages.cuh"
+#include "softmax.cuh"
 
-constexpr int kPartitions = 32, kQueries = 16;
-constexpr int kSlices = 2, kWarpColumns = 32 * kSlices;  // each warp has its columns of the head
-constexpr int kMostThreads = 512 / kWarpColumns * kWarp;
-constexpr float kLowest = -1e30f;
+constexpr int kPartitions = 32, kQueries = 16, kChunk = 32;
+constexpr int kSlices = 2, kWarpColumns = 32 * kSlices, kThreads = WARPS * kWarp;
+// With registers to spare, keys and values are loaded long before their use.
+constexpr bool kLoadsEarly = KV_BYTES == 2 && WARPS <= 8;
 
 struct Attend {
   Value queries, out;
-  Paging paging;
-  int group;  // query heads for each key head
+  Value selection;  // of the last source: ascending ids, of which a row may not see the last
+  int block_size;   // if an id stands for a block of positions, and the unfinished one is seen too
+  int source_count;
+  Cache sources[2];
+  int key_heads, group;  // query heads for each key head
+  int pitch;             // places for a row's queries in the tiles: whole tiles, if it selects
+  int size, value_size;
+  int value_offset;  // bytes from a key to its value
   float scale;
   int sinks;
-};
 
-// An online softmax: the largest score so far, and the sum of the weights relative to it.
-struct Softmax {
-  float most = kLowest, total = 0;
-
-  // Returns the factors for what has been summed so far, and for the other's sum.
-  INLINE float2 merge(Softmax other) {
-    const float top = fmaxf(most, other.most);
-    const float2 factors = {expf(most - top), expf(other.most - top)};
-    *this = {top, merged(total, other.total, factors)};
-    return factors;
-  }
-
-  static INLINE float merged(float ours, float theirs, float2 factors) {
-    return fmaf(theirs, factors.y, ours * factors.x);
+  INLINE Softmax with_sink(const Step& step, int head) const {
+    return sinks == kNone ? Softmax{} : Softmax{step.constants[sinks + head], 1};
   }
 };
 
-INLINE Softmax with_sink(const Step& step, const Attend& op, int head) {
-  return op.sinks == kNone ? Softmax{} : Softmax{step.constants[op.sinks + head], 1};
-}
-
-// Loads eight values from the KV cache.
-INLINE Halves load_kv(const Byte* values, int index) {
-  if (KV_BYTES == 2) return {*reinterpret_cast<const uint4*>(values + 2 * index), {}};
-  alignas(16) float floats[8];
-  load(floats, reinterpret_cast<const float*>(values) + index);
-  return split(floats);
-}
-
-INLINE void multiply(float (&sums)[4], const Halves (&left)[2], const Halves& kv) {
-  if (KV_BYTES == 4) multiply_halves(sums, left[0].high, left[1].high, kv.low);
-  multiply_halves(sums, left[0].low, left[1].low, kv.high);
-  multiply_halves(sums, left[0].high, left[1].high, kv.high);
-}
-
-// A lane's share of the running results of two queries: an upper and a lower row of the tile.
-struct Accumulator {
-  Softmax softmax[2];
-  float sums[kWarpColumns / 8][4] = {};
+struct Range {
+  int first, end;
 };
 
 // 16 queries of one sequence and one key head: the heads of a row, and then those of the next.
 class Tile {
  public:
+  // The last tiles see the most, so they start first.
   INLINE Tile(const Step& step, const Attend& op, int key_head)
-      : step_(step), op_(op), sequence_(step.sequences[blockIdx.z]), key_head_(key_head) {}
+      : step_(step),
+        op_(op),
+        sequence_(step.sequences[blockIdx.z]),
+        key_head_(key_head),
+        first_((gridDim.x - 1 - blockIdx.x) * kQueries) {}
 
-  INLINE bool is_empty() const { return blockIdx.x * kQueries >= count(); }
-  INLINE bool has(int side) const { return blockIdx.x * kQueries + own(side) < count(); }
-  INLINE int row(int side) const { return sequence_.first_row + query(own(side)) / op_.group; }
-  INLINE int head(int side) const { return key_head_ * op_.group + query(own(side)) % op_.group; }
-  // The column of `Accumulator::sums[index][which]`.
-  INLINE int column(int index, int which) const {
-    return first_column() + 8 * index + 2 * lane_part() + which % 2;
+  INLINE bool is_empty() const { return first_ >= sequence_.rows * op_.pitch; }
+  INLINE bool has(int query) const {
+    return first_ + query < sequence_.rows * op_.pitch && (first_ + query) % op_.pitch < op_.group;
+  }
+  INLINE int row(int query) const { return sequence_.first_row + in_sequence(query); }
+  INLINE int head(int query) const {
+    return key_head_ * op_.group + min((first_ + query) % op_.pitch, op_.group - 1);
   }
 
-  INLINE void load_queries() {
-    const int size = op_.paging.head_size;
-#pragma unroll
-    for (int i = 0; i < 2 * kSlices; ++i) {
-      const float* query = at(step_, op_.queries, row(i % 2)) + head(i % 2) * size;
-      const int first = first_column() + i / 2 * 32 + 8 * lane_part();
-      float values[8];
-#pragma unroll
-      for (int j = 0; j < 8; ++j) values[j] = first + j < size ? query[first + j] : 0;
-      queries_[i / 2][i % 2] = split(values);
+  // The places in a source's list that a query sees.
+  INLINE Range seen(int source, int query) const {
+    if (source >= op_.source_count) return {0, 0};
+    const Cache& cache = op_.sources[source];
+    const int length = sequence_.position + in_sequence(query) + 1, most = op_.selection.width;
+    if (!selects(source)) {
+      return {cache.window ? max(0, length - cache.window) : 0, length / cache.stride};
     }
+    if (!op_.block_size) return {0, min(most, length / cache.stride)};
+    return {0, min(most, length / op_.block_size) * op_.block_size + length % op_.block_size};
   }
 
-  // Adds a partition's pages to the results. Returns whether the tile sees any of them.
-  INLINE bool walk(int partition, Accumulator& running) const {
-    const int window = op_.paging.window, last = position(kQueries - 1) / kPagePositions;
-    const int first = window ? max(0, position(0) + 1 - window) / kPagePositions : 0;
-    const int start = first + ((partition - first) & (kPartitions - 1));
-    for (int page = start; page <= last; page += kPartitions) add_page(page, running);
-    return start <= last;
+  // The key at a place in a source's list.
+  INLINE const Byte* key(int source, int place) const {
+    if (selects(source)) {
+      const int* ids = reinterpret_cast<const int*>(at(step_, op_.selection, row(0)));
+      const int size = max(op_.block_size, 1), index = place / size;
+      const int finished = (sequence_.position + in_sequence(0) + 1) / size;
+      place = place % size +
+              size * (index < min(op_.selection.width, finished) ? ids[index] : finished);
+    }
+    return op_.sources[source].numbered(step_, sequence_, place) +
+           key_head_ * padded_head(op_.size) * KV_BYTES;
   }
 
  private:
-  static INLINE int own(int side) { return lane_row() + 8 * side; }
-  static INLINE int first_column() { return threadIdx.x / kWarp * kWarpColumns; }
-  INLINE int count() const { return sequence_.rows * op_.group; }
-  INLINE int query(int index) const { return min(int(blockIdx.x) * kQueries + index, count() - 1); }
-  INLINE int position(int index) const { return sequence_.position + query(index) / op_.group; }
-
-  INLINE void add_page(int index, Accumulator& running) const {
-    Byte* page = op_.paging.page(step_, sequence_, index);
-    const Byte *keys = op_.paging.keys(page, key_head_),
-               *values = op_.paging.values(page, key_head_);
-    const int size = op_.paging.padded_size();
-
-    // The keys are dealt so that a lane gets the scores of eight neighbouring positions.
-    Halves own_keys[4][kSlices] = {}, own_values[kWarpColumns / 8] = {};
-#pragma unroll
-    for (int i = 0; i < 4 * kSlices; ++i) {
-      const int position = lane_row() / 2 * 8 + i % 4 * 2 + lane_row() % 2;
-      const int slice = first_column() + i / 4 * 32;
-      if (slice >= size) continue;
-      own_keys[i % 4][i / 4] = load_kv(keys, position * size + slice + 8 * lane_part());
-      const int column = first_column() + 8 * i + lane_row();
-      own_values[i] = load_kv(values, column * kPagePositions + 8 * lane_part());
-    }
-    float scores[4][4] = {};
-#pragma unroll
-    for (int i = 0; i < 4 * kSlices; ++i) {
-      multiply(scores[i % 4], queries_[i / 4], own_keys[i % 4][i / 4]);
-    }
-    add_over_warps(scores);
-
-    const Halves weights[2] = {weigh(scores, index, 0, running), weigh(scores, index, 1, running)};
-#pragma unroll
-    for (int i = 0; i < kWarpColumns / 8; ++i) multiply(running.sums[i], weights, own_values[i]);
+  INLINE bool selects(int source) const {
+    return op_.selection.width && source == op_.source_count - 1;
   }
-
-  static INLINE void add_over_warps(float (&scores)[4][4]) {
-    if (blockDim.x == kWarp) return;
-    auto shares = reinterpret_cast<float4(*)[4][kWarp]>(shared_memory);
-    __syncthreads();
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      float(&s)[4] = scores[i];
-      shares[threadIdx.x / kWarp][i][lane()] = {s[0], s[1], s[2], s[3]};
-      s[0] = s[1] = s[2] = s[3] = 0;
-    }
-    __syncthreads();
-    for (int warp = 0; warp < blockDim.x / kWarp; ++warp) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const float4 share = shares[warp][i][lane()];
-        float(&s)[4] = scores[i];
-        s[0] += share.x, s[1] += share.y, s[2] += share.z, s[3] += share.w;
-      }
-    }
-  }
-
-  // Takes a page's scores into the softmax, and scales the sums so far to match.
-  INLINE Halves weigh(const float (&scores)[4][4], int page, int side, Accumulator& running) const {
-    const int first_age = position(own(side)) - page * kPagePositions - 8 * lane_part();
-    const unsigned window = op_.paging.window ? op_.paging.window : 1u << 31;
-    Softmax& softmax = running.softmax[side];
-    float weights[8], most = softmax.most, total = 0;
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const bool is_seen = unsigned(first_age - i) < window;
-      weights[i] = is_seen ? scores[i / 2][2 * side + i % 2] * op_.scale : 2 * kLowest;
-      most = fmaxf(most, weights[i]);
-    }
-    most = max_lanes<4>(most);
-#pragma unroll
-    for (float& weight : weights) total += weight = expf(weight - most);
-
-    const float factor = softmax.merge({most, sum_lanes<4>(total)}).x;
-#pragma unroll
-    for (auto& sums : running.sums) sums[2 * side] *= factor, sums[2 * side + 1] *= factor;
-    return split(weights);
+  INLINE int in_sequence(int query) const {
+    return min((first_ + query) / op_.pitch, sequence_.rows - 1);
   }
 
   const Step& step_;
   const Attend& op_;
   const Sequence sequence_;
-  const int key_head_;
-  Halves queries_[kSlices][2];
+  const int key_head_, first_;
 };
 
-// The grid is [tiles, key heads, sequences].
-KERNEL(attend_many, kMostThreads, 1, Attend) {
-  Tile tile(step, op, blockIdx.y);
-  if (tile.is_empty()) return;
-  tile.load_queries();
-  Accumulator all = {{with_sink(step, op, tile.head(0)), with_sink(step, op, tile.head(1))}};
-  for (int partition = 0; partition < kPartitions; ++partition) {
-    Accumulator one;
-    if (!tile.walk(partition, one)) continue;
-    const float2 factors[2] = {all.softmax[0].merge(one.softmax[0]),
-                               all.softmax[1].merge(one.softmax[1])};
+// Goes through the chunks that a tile sees in some partitions.
+class Cursor {
+ public:
+  INLINE Cursor(const Tile& tile, Range partitions)
+      : partition(partitions.first),
+        end_(partitions.end),
+        first_source_{tile.seen(0, 0).first, tile.seen(0, kQueries - 1).end},
+        second_source_{tile.seen(1, 0).first, tile.seen(1, kQueries - 1).end} {
+    begin(), settle();
+  }
+
+  INLINE bool is_done() const { return partition == end_; }
+  INLINE void advance() { chunk += kPartitions, settle(); }
+  // A place in the chunk, or the nearest that has been written, as its weight of 0 masks no NaN.
+  INLINE int place(int index) const {
+    return min(max(chunk * kChunk + index, seen().first), seen().end - 1);
+  }
+
+  int partition, source = 0, chunk;
+
+ private:
+  INLINE Range seen() const { return source ? second_source_ : first_source_; }
+
+  INLINE void begin() {
+    const int first = seen().first / kChunk;
+    chunk = first + ((partition - first) & (kPartitions - 1));
+  }
+
+  INLINE void settle() {
+    while (!is_done() && chunk * kChunk >= seen().end) partition += source, source ^= 1, begin();
+  }
+
+  int end_;
+  Range first_source_, second_source_;
+};
+
+// What a block's threads hand each other for a chunk.
+struct Exchange {
+  const Byte* keys[2][kChunk];  // of this chunk and the next
+  float4 scores[WARPS][4][kWarp + 4];
+  alignas(16) uint2 high[kQueries][8], low[kQueries][8];  // the weights
+  float rescales[kQueries];
+  float2 merges[kQueries];
+  float2 results[kQueries];  // the Softmax of each
+};
+
+// The softmax of one query, which eight threads share. Each has four entries of a chunk.
+class Weigher {
+ public:
+  static constexpr int kCount = 8 * kQueries;
+
+  INLINE void start(const Step& step, const Attend& op, const Tile& tile, int index) {
+    query_ = index / 8, part_ = index % 8;
+    first_source_ = tile.seen(0, query_), second_source_ = tile.seen(1, query_);
+    all_ = op.with_sink(step, tile.head(query_));
+  }
+
+  // Adds up the warps' scores, and takes them into the partition's softmax.
+  INLINE void weigh(const Attend& op, const Cursor& at, Exchange& exchange) {
+    float weights[4] = {};
 #pragma unroll
-    for (int i = 0; i < kWarpColumns / 2; ++i) {
-      float& sum = all.sums[i / 4][i % 4];
-      sum = Softmax::merged(sum, one.sums[i / 4][i % 4], factors[i % 4 / 2]);
+    for (const auto& scores : exchange.scores) {
+      const float4 share = scores[query_ / 8 * 2 + part_ % 2][query_ % 8 * 4 + part_ / 2];
+      weights[0] += share.x, weights[1] += share.y, weights[2] += share.z, weights[3] += share.w;
+    }
+    const Range seen = at.source ? second_source_ : first_source_;
+    float most = one_.most, total = 0;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int place = at.chunk * kChunk + 4 * part_ + i;
+      const bool is_seen = seen.first <= place && place < seen.end;
+      most = fmaxf(most, weights[i] = is_seen ? weights[i] * op.scale : 2 * kLowest);
+    }
+    most = max_lanes<8>(most);
+#pragma unroll
+    for (float& weight : weights) total += weight = expf(weight - most);
+    exchange.rescales[query_] = one_.merge({most, sum_lanes<8>(total)}).x;
+    const auto [a, b, c, d] = weights;
+    exchange.high[query_][part_] = {to_halves(a, b), to_halves(c, d)};
+    exchange.low[query_][part_] = {to_halves(beyond_half(a), beyond_half(b)),
+                                   to_halves(beyond_half(c), beyond_half(d))};
+  }
+
+  INLINE void end_partition(Exchange& exchange) {
+    exchange.merges[query_] = all_.merge(one_);
+    one_ = {};
+  }
+
+  INLINE void finish(bool merges, Exchange& exchange) const {
+    const Softmax softmax = merges ? all_ : one_;
+    exchange.results[query_] = {softmax.most, softmax.total};
+  }
+
+ private:
+  int query_, part_;
+  Range first_source_, second_source_;
+  Softmax one_, all_;
+};
+
+// A lane's results: [j][2 * side + i] is for its upper or lower query, in the column 8 * i + j of
+// its sixteen.
+using Sums = float[8][4];
+
+INLINE int first_column() { return threadIdx.x / kWarp * kWarpColumns; }
+
+// A column of eight positions' values, from eight columns of each.
+INLINE uint4 transpose(const uint4 (&rows)[8], int column) {
+  const auto pair = [&](int row) {
+    const auto word = [&](uint4 x) {
+      return column < 2 ? x.x : column < 4 ? x.y : column < 6 ? x.z : x.w;
+    };
+    return __byte_perm(word(rows[row]), word(rows[row + 1]), column % 2 ? 0x7632 : 0x5410);
+  };
+  return {pair(0), pair(2), pair(4), pair(6)};
+}
+
+// Walks some partitions. Unless it merges them, there is only one. The softmaxes end in `exchange`.
+template <bool kMerges>
+INLINE void walk(const Step& step, const Attend& op, const Tile& tile, Range partitions,
+                 Exchange& exchange, Sums& results) {
+  constexpr int kWeighers = (Weigher::kCount + kThreads - 1) / kThreads;
+  Weigher weighers[kWeighers];
+  const auto for_each_weigher = [&](auto work) {
+#pragma unroll
+    for (int i = 0; i < kWeighers; ++i) {
+      const int index = i * kThreads + threadIdx.x;
+      if (index < Weigher::kCount) work(weighers[i], index);
+    }
+  };
+  for_each_weigher([&](Weigher& weigher, int index) { weigher.start(step, op, tile, index); });
+
+  // The keys are dealt so that a lane gets the scores of eight neighbouring entries.
+  Halves queries[kSlices][2], keys[4][kSlices];
+  const auto load_keys = [&](int buffer) {
+#pragma unroll
+    for (int i = 0; i < 4 * kSlices; ++i) {
+      const Byte* key = exchange.keys[buffer][lane_row() / 2 * 8 + i % 4 * 2 + lane_row() % 2];
+      const int column = first_column() + i / 4 * 32 + 8 * lane_part();
+      keys[i % 4][i / 4] = load_cached<KV_BYTES>(key, column, op.size);
+    }
+  };
+  uint4 high[8], low[8];
+  const auto load_values = [&](int buffer) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const Byte* value = exchange.keys[buffer][8 * lane_part() + i] + op.value_offset;
+      const int column = first_column() + 8 * lane_row();
+      const Halves some = load_cached<KV_BYTES>(value, column, op.value_size);
+      high[i] = some.high, low[i] = some.low;
+    }
+  };
+  const auto find_key = [&](const Cursor& at) {
+    return threadIdx.x < kChunk && !at.is_done() ? tile.key(at.source, at.place(lane())) : nullptr;
+  };
+
+  Cursor at(tile, partitions);
+  if (op.selection.width) await_inputs();
+  if (const Byte* key = find_key(at)) exchange.keys[0][lane()] = key;
+  await_inputs();
+#pragma unroll
+  for (int i = 0; i < 2 * kSlices; ++i) {
+    const int query = lane_row() + i % 2 * 8,
+              column = first_column() + i / 2 * 32 + 8 * lane_part();
+    const float* own = ::at(step, op.queries, tile.row(query)) + tile.head(query) * op.size;
+    queries[i / 2][i % 2] = load_query(own, column, op.size);
+  }
+  __syncthreads();
+  if (kLoadsEarly && !at.is_done()) load_keys(0);
+
+  Sums own = {};
+  Sums& sums = kMerges ? own : results;
+  for (int buffer = 0; !at.is_done(); buffer ^= 1) {
+    Cursor next = at;
+    next.advance();
+    const Byte* next_key = find_key(next);
+    kLoadsEarly ? load_values(buffer) : load_keys(buffer);
+
+    float scores[4][4] = {};
+#pragma unroll
+    for (int i = 0; i < 4 * kSlices; ++i) {
+      multiply_cached<KV_BYTES>(scores[i % 4], queries[i / 4], keys[i % 4][i / 4]);
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const float *first = scores[i % 2 * 2] + i / 2 * 2,
+                  *second = scores[i % 2 * 2 + 1] + i / 2 * 2;
+      exchange.scores[threadIdx.x / kWarp][i][lane()] = {first[0], first[1], second[0], second[1]};
+    }
+    if (!kLoadsEarly) load_values(buffer);
+    if (next_key) exchange.keys[buffer ^ 1][lane()] = next_key;
+    __syncthreads();
+
+    if (kLoadsEarly && !next.is_done()) load_keys(buffer ^ 1);
+    const bool ends_partition = kMerges && next.partition != at.partition;
+    for_each_weigher([&](Weigher& weigher, int) {
+      weigher.weigh(op, at, exchange);
+      if (ends_partition) weigher.end_partition(exchange);
+    });
+    __syncthreads();
+
+    at = next;
+    if (first_column() >= op.value_size) continue;
+    const auto weights_of = [&](int query) {
+      return Halves{reinterpret_cast<const uint4*>(exchange.high[query])[lane_part()],
+                    reinterpret_cast<const uint4*>(exchange.low[query])[lane_part()]};
+    };
+    const Halves weights[2] = {weights_of(lane_row()), weights_of(lane_row() + 8)};
+    const float rescales[2] = {exchange.rescales[lane_row()], exchange.rescales[lane_row() + 8]};
+#pragma unroll
+    for (int j = 0; j < 8; ++j) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) sums[j][i] *= rescales[i / 2];
+      multiply_cached<KV_BYTES>(sums[j], weights, {transpose(high, j), transpose(low, j)});
+    }
+    if (!ends_partition) continue;
+    const float2 merges[2] = {exchange.merges[lane_row()], exchange.merges[lane_row() + 8]};
+#pragma unroll
+    for (int i = 0; i < 32; ++i) {
+      float &result = results[i / 4][i % 4], &sum = sums[i / 4][i % 4];
+      result = Softmax::merged(result, sum, merges[i % 4 / 2]), sum = 0;
     }
   }
+  for_each_weigher([&](Weigher& weigher, int) { weigher.finish(kMerges, exchange); });
+  __syncthreads();
+}
+
+// Stores the results of a lane's upper or lower query, over `total`.
+INLINE void store(const Attend& op, const Sums& sums, int side, float total, float* out) {
+  const int first = first_column() + 16 * lane_part();
 #pragma unroll
-  for (int i = 0; i < kWarpColumns / 2; ++i) {
-    const int side = i % 4 / 2, column = tile.column(i / 4, i % 4), size = op.paging.head_size;
-    if (!tile.has(side) || column >= size) continue;
-    float* out = at(step, op.out, tile.row(side)) + tile.head(side) * size;
-    out[column] = all.sums[i / 4][i % 4] / all.softmax[side].total;
+  for (int i = 0; i < 16; i += 4) {
+    float four[4];
+#pragma unroll
+    for (int j = 0; j < 4; ++j) four[j] = sums[i % 8 + j][2 * side + i / 8] / total;
+    if (op.value_size % 4 == 0 && first + i < op.value_size) {
+      *reinterpret_cast<float4*>(out + first + i) = {four[0], four[1], four[2], four[3]};
+      continue;
+    }
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      if (first + i + j < op.value_size) out[first + i + j] = four[j];
+    }
   }
 }
 
-// A partition's partial result: its Softmax, and then its sums.
+// The grid is [tiles, key heads, sequences].
+KERNEL(attend_many, kThreads, 1, Attend) {
+  __shared__ Exchange exchange;
+  const Tile tile(step, op, blockIdx.y);
+  if (tile.is_empty()) return;
+  Sums sums = {};
+  walk<true>(step, op, tile, {0, kPartitions}, exchange, sums);
+#pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    const int query = lane_row() + 8 * side;
+    if (!tile.has(query)) continue;
+    float* out = at(step, op.out, tile.row(query)) + tile.head(query) * op.value_size;
+    store(op, sums, side, exchange.results[query].y, out);
+  }
+}
+
+// A partition's partial result: its Softmax in the first of four floats, and then its sums.
 INLINE float* partial(const Step& step, const Attend& op, int row, int head, int partition) {
-  const int index = (row * op.paging.key_heads * op.group + head) * kPartitions + partition;
-  return step.partials + index * (2 + op.paging.head_size);
+  const int index = (row * op.key_heads * op.group + head) * kPartitions + partition;
+  return step.partials + index * (4 + op.value_size);
 }
 
 // The grid is [tiles, key heads * partitions, sequences].
-KERNEL(attend_few, kMostThreads, 1, Attend) {
-  Tile tile(step, op, blockIdx.y / kPartitions);
+KERNEL(attend_few, kThreads, 1, Attend) {
+  __shared__ Exchange exchange;
+  const int partition = blockIdx.y % kPartitions;
+  const Tile tile(step, op, blockIdx.y / kPartitions);
   if (tile.is_empty()) return;
-  tile.load_queries();
-  Accumulator one;
-  tile.walk(blockIdx.y % kPartitions, one);
+  Sums sums = {};
+  walk<false>(step, op, tile, {partition, partition + 1}, exchange, sums);
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
-    if (!tile.has(side)) continue;
-    float* out = partial(step, op, tile.row(side), tile.head(side), blockIdx.y % kPartitions);
-    if (tile.column(0, 0) == 0) out[0] = one.softmax[side].most, out[1] = one.softmax[side].total;
-#pragma unroll
-    for (int i = 0; i < kWarpColumns / 4; ++i) {
-      const int column = tile.column(i / 2, i % 2);
-      if (column < op.paging.head_size) out[2 + column] = one.sums[i / 2][2 * side + i % 2];
-    }
+    const int query = lane_row() + 8 * side;
+    if (!tile.has(query)) continue;
+    float* out = partial(step, op, tile.row(query), tile.head(query), partition);
+    const float2 softmax = exchange.results[query];
+    if (first_column() + lane_part() == 0) out[0] = softmax.x, out[1] = softmax.y;
+    store(op, sums, side, 1, out + 4);
   }
 }
 
-// The grid is [heads, rows], with a thread for each column.
-KERNEL(merge_partitions, 512, 1, Attend) {
-  const int head = blockIdx.x, row = blockIdx.y, column = threadIdx.x;
-  if (column >= op.paging.head_size) return;
-  Softmax all = with_sink(step, op, head), softmaxes[kPartitions];
-  float sum = 0, sums[kPartitions];
+// The grid is [heads, rows, columns / threads]. Each lane finds the factors of one partition.
+KERNEL(merge_partitions, 4 * kWarp, 1, Attend) {
+  const int head = blockIdx.x, row = blockIdx.y, column = blockIdx.z * blockDim.x + threadIdx.x;
+  Softmax all = op.with_sink(step, head);
+  await_inputs();
+  const float* own = partial(step, op, row, head, lane());
+  const Softmax one = {own[0], own[1]};
+  float sums[kPartitions];
 #pragma unroll
-  for (int partition = 0; partition < kPartitions; ++partition) {
-    const float* one = partial(step, op, row, head, partition);
-    softmaxes[partition] = {one[0], one[1]}, sums[partition] = one[2 + column];
+  for (int i = 0; i < kPartitions; ++i) {
+    sums[i] = partial(step, op, row, head, i)[4 + min(column, op.value_size - 1)];
   }
+
+  float before = all.most, most = one.most;  // the largest score of the earlier partitions
 #pragma unroll
-  for (int partition = 0; partition < kPartitions; ++partition) {
-    sum = Softmax::merged(sum, sums[partition], all.merge(softmaxes[partition]));
+  for (int i = 1; i < kWarp; i *= 2) {
+    const float other = __shfl_xor_sync(kAllLanes, most, i);
+    if (lane() & i) before = fmaxf(before, other);
+    most = fmaxf(most, other);
   }
-  at(step, op.out, row)[head * op.paging.head_size + column] = sum / all.total;
+  const float2 own_factors = Softmax{before, 0}.merge(one);
+  float sum = 0;
+#pragma unroll
+  for (int i = 0; i < kPartitions; ++i) {
+    const auto from = [&](float x) { return __shfl_sync(kAllLanes, x, i); };
+    const float2 factors = {from(own_factors.x), from(own_factors.y)};
+    all.total = Softmax::merged(all.total, from(one.total), factors);
+    sum = Softmax::merged(sum, sums[i], factors);
+  }
+  if (column < op.value_size)
+    at(step, op.out, row)[head * op.value_size + column] = sum / all.total;
 }

@@ -51,12 +51,17 @@ struct Bytes {
   }
 };
 
-enum FloatType { kF32, kF16, kBF16, kE8M0 };
+enum FloatType { kF32, kF16, kBF16, kE8M0, kE4M3 };
 
-INLINE int float_bytes(int type) { return type == kF32 ? 4 : type == kE8M0 ? 1 : 2; }
+INLINE int float_bytes(int type) { return type == kF32 ? 4 : type < kE8M0 ? 2 : 1; }
+
+INLINE float from_e4m3(unsigned code) {
+  return from_half((code & 128) << 8 | (code & 127) << 7) * 256;
+}
 
 INLINE float read_float(const Byte* values, int type, long long index) {
   const unsigned bits = Bytes::at(values + index * float_bytes(type)).word(0);
   if (type == kF16) return from_half(bits);
+  if (type == kE4M3) return from_e4m3(bits);
   return __uint_as_float(type == kF32 ? bits : type == kBF16 ? bits << 16 : (bits & 255) << 23);
 }

@@ -27,18 +27,17 @@ struct alignas(4 * kCount) Columns {
   INLINE float operator[](int i) const { return values[i]; }
 };
 
-// The row that this block works on. For an elementwise op, several blocks may share a row. Every
-// width, and every size of a part, is a multiple of kStep.
-template <int kColumns>
+// The row that this block works on, for a kernel's op number kIndex. For an elementwise op, kBlocks
+// may share a row. Every width, and every size of a part, is a multiple of kStep.
+template <int kArena, int kColumns, int kBlockThreads, int kBlocks, int kIndex>
 struct OwnRow {
-  static constexpr int kStep = kColumns;
+  static constexpr int kStep = kColumns, kThreads = kBlockThreads;
   using Some = Columns<kStep>;
 
   const Step& step;
-  int arena;
 
   INLINE int index() const { return blockIdx.x; }
-  INLINE int in_step() const { return arena == kRowArena ? index() : step.output_rows[index()]; }
+  INLINE int in_step() const { return kArena == kRowArena ? index() : step.output_rows[index()]; }
   INLINE const Row& facts() const { return step.rows[in_step()]; }
   INLINE float* operator[](Value value) const { return at(step, value, index()); }
 
@@ -51,14 +50,19 @@ struct OwnRow {
     return Some::at(step.constants + first, column);
   }
 
+  // Calls work(column) for the first of each kStep columns that are this thread's.
+  template <class Function>
+  INLINE void for_each(int width, Function work) const {
+    const int first = ((kBlocks > 1 ? blockIdx.z * kThreads : 0) + threadIdx.x) * kStep;
+#pragma unroll 4
+    for (int done = 0; done < width; done += kBlocks * kThreads * kStep) {
+      if (done + kBlocks * kThreads * kStep <= width || done + first < width) work(done + first);
+    }
+  }
+
   template <class Function>
   INLINE void fill(Value out, Function some) const {
-    float* results = (*this)[out];
-#pragma unroll 1
-    for (int column = (blockIdx.y * blockDim.x + threadIdx.x) * kStep; column < out.width;
-         column += gridDim.y * blockDim.x * kStep) {
-      some(column).store(results, column);
-    }
+    for_each(out.width, [&](int column) { some(column).store((*this)[out], column); });
   }
 };
 

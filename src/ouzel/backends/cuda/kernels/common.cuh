@@ -46,13 +46,18 @@ INLINE T max_lanes(T x) {
   return x;
 }
 
-INLINE float clamp(float x, float limit) { return fminf(fmaxf(x, -limit), limit); }
+// A score as an integer that sorts as it does. No number has 0.
+using Rank = unsigned;
+
+INLINE Rank rank_of(float score) {
+  const unsigned bits = __float_as_uint(score + 0.f);  // -0 ties with 0
+  return bits >> 31 ? ~bits : bits | 1u << 31;
+}
+
+// It keeps a NaN.
+INLINE float clamp(float x, float limit) { return fabsf(x) > limit ? copysignf(limit, x) : x; }
 INLINE float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 INLINE float softplus(float x) { return fmaxf(x, 0) + log1pf(expf(-fabsf(x))); }
-
-INLINE unsigned to_halves(float first, float second) {
-  return to_half(first) | to_half(second) << 16;
-}
 
 INLINE float beyond_half(float x) { return x - from_half(to_half(x)); }
 

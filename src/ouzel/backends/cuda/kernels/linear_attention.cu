@@ -28,6 +28,7 @@ KERNEL(linear_attention, 128, 1, LinearAttention) {
     for (int i = 0; i < LANE_KEYS; ++i) out[i] = key(i) < op.key_size ? values[key(i)] : 0;
   };
 
+  await_inputs();
   float state[LANE_KEYS] = {};
   if (sequence.position > 0) load(state, sequence.before + place);
   for (int row = sequence.first_row; row < sequence.first_row + sequence.rows; ++row) {

@@ -18,8 +18,12 @@ INLINE void multiply(const Step& step, const Product& op) {
   const Bytes weights = Bytes::at(step.tiles[matrix.source + first / matrix.tile_rows].planes[0] +
                                   first % matrix.tile_rows * op.columns * sizeof(float));
 
+  if (kRows == 1) {
+    for (int i = 32 * threadIdx.x; i < op.columns; i += 32 * kThreads) prefetch(weights.words + i);
+  }
+  await_inputs();
   float sums[kOutputs * kRows] = {};
-#pragma unroll(kOutputs == 1 ? 6 : 1)
+#pragma unroll(kOutputs == 1 ? 12 : 1)
   for (int column = threadIdx.x; column < op.columns; column += kThreads) {
 #pragma unroll
     for (int i = 0; i < kOutputs * kRows; ++i) {

@@ -1,39 +1,43 @@
 // The router: choosing a row's experts, and writing them straight to the host's memory.
 #pragma once
 
-#include "row_ops.cuh"
+#include "columns.cuh"
 
+template <int kCount>  // of experts
 struct Route {
-  static constexpr int kMostExperts = 4096;
   enum { kSoftmax, kSigmoid, kRootOfSoftplus };
 
   Value scores, weights;
   int first_choice;  // the index in step.choices of its first pick
   int scoring, normalizes, groups, kept_groups;
-  int score_biases, choice_biases, scales;  // offsets among the constants
+  int score_biases, choice_biases, scales, table;  // offsets among the constants
 
   RUN {
-    __shared__ float merits[kMostExperts];
-    __shared__ int best[kMostExperts];
-    const int count = scores.width, top = weights.width;
-    for (int i = threadIdx.x; i < count; i += blockDim.x) {
-      const float merit = weight(row, i) + row.constant(choice_biases, i, 0);
+    __shared__ float merits[kCount], plain[kCount];  // with the choice's biases, and without
+    __shared__ int best[kCount];
+    const int top = weights.width;
+    for (int i = threadIdx.x; i < kCount; i += Own::kThreads) {
+      const float merit = (plain[i] = weight(row, i)) + row.constant(choice_biases, i, 0);
       merits[i] = merit == merit ? merit : never();
     }
     __syncthreads();
     if (kept_groups < groups) drop_groups(merits, reinterpret_cast<float*>(best));
-    for (int i = threadIdx.x; i < count; i += blockDim.x) {
-      if (const int rank = rank_of(merits, count, i); rank < top) best[rank] = i;
+    if (table == kNone) {
+      if (threadIdx.x < kWarp) choose(merits, best);
+    } else {
+      for (int i = threadIdx.x; i < top; i += Own::kThreads) {
+        best[i] = row.step.constants[table + row.facts().token * top + i];
+      }
     }
     __syncthreads();
-
-    const float most = weight(row, best[0]);
-    const auto odds = [&](int i) {
-      return scoring == kSoftmax ? expf(weight(row, i) - most) : weight(row, i);
-    };
+    if (row.step.slots) make_tasks<Own::kThreads>(row.step, best, row.index() * top);
     if (threadIdx.x >= kWarp) return;
+
+    const auto odds = [&](int i) {
+      return scoring == kSoftmax ? expf(plain[i] - plain[best[0]]) : plain[i];
+    };
     float total = 0;
-    for (int i = lane(); i < (normalizes ? top : count); i += kWarp) {
+    for (int i = lane(); i < (normalizes ? top : kCount); i += kWarp) {
       total += odds(normalizes ? best[i] : i);
     }
     total = normalizes || scoring == kSoftmax ? sum_lanes<kWarp>(total) + 1e-20f : 1;
@@ -43,6 +47,18 @@ struct Route {
       Choice* choice = row.step.choices + first_choice + row.index() * top + rank;
       *reinterpret_cast<volatile unsigned long long*>(choice) =
           best[rank] | (unsigned long long)__float_as_uint(share) << 32;
+    }
+  }
+
+  // With every expert on the GPU, each pick becomes a task without the host's help. The last warps
+  // do it, since the first has other work.
+  template <int kThreads>
+  INLINE void make_tasks(const Step& step, const int* best, int first_pick) const {
+    for (int rank = (kThreads - 1 - threadIdx.x) / kWarp; rank < weights.width;
+         rank += kThreads / kWarp) {
+      Task& task = step.tasks[first_pick + rank];
+      if (lane() < 3) task.parts[lane()] = step.slots[best[rank]].parts[lane()];
+      if (lane() == 3) task.expert = best[rank], task.count = 1, task.picks[0] = first_pick + rank;
     }
   }
 
@@ -58,12 +74,32 @@ struct Route {
   }
 
   // How many values come before values[own]. Ties go to the lower id.
-  static INLINE int rank_of(const float* values, int count, int own) {
-    const float value = values[own];
-    int rank = 0;
-#pragma unroll 8
-    for (int i = 0; i < count; ++i) rank += values[i] > value || (values[i] == value && i < own);
-    return rank;
+  static INLINE int count_before(const float* values, int count, int own) {
+    int before = 0;
+    for (int i = 0; i < count; ++i)
+      before += i < own ? values[i] >= values[own] : values[i] > values[own];
+    return before;
+  }
+
+  // A warp takes the best that is left, again and again. Ties go to the lower id.
+  INLINE void choose(float* merits, int* best) const {
+    constexpr int kEach = (kCount + kWarp - 1) / kWarp;
+    for (int id = lane(); id < kCount; id += kWarp)
+      merits[id] = __uint_as_float(rank_of(merits[id]));
+#pragma unroll 1
+    for (int place = 0; place < weights.width; ++place) {
+      Rank own = 0;
+      int own_id = 0;
+#pragma unroll 16
+      for (int i = 0; i < kEach; ++i) {
+        const int id = i * kWarp + lane();
+        const Rank rank = id < kCount ? __float_as_uint(merits[id]) : 0;
+        if (rank > own) own = rank, own_id = id;
+      }
+      const Rank most = max_warp(own);
+      const int id = kCount - max_warp(own == most ? kCount - own_id : 0);
+      if (id % kWarp == lane()) best[place] = id, merits[id] = 0;
+    }
   }
 
   // Group-limited routing. A group scores the sum of its best two experts, and the experts of all
@@ -79,7 +115,7 @@ struct Route {
     }
     __syncthreads();
     for (int i = threadIdx.x; i < scores.width; i += blockDim.x) {
-      if (rank_of(worths, groups, i / size) >= kept_groups) merits[i] = never();
+      if (count_before(worths, groups, i / size) >= kept_groups) merits[i] = never();
     }
     __syncthreads();
   }

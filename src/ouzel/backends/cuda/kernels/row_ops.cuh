@@ -1,9 +1,8 @@
-// The light ops that rows.cu fuses. A block runs each over one row, and the next op may read what
-// it wrote.
+// The plainest of the light ops. A block runs each over one row.
 #pragma once
 
 #include "columns.cuh"
-#include "pages.cuh"
+#include "exact.cuh"
 #include "strips.cuh"
 
 // Copies `size` columns from `start` of each head. It also copies a row to the output arena.
@@ -15,6 +14,18 @@ struct Slice {
     const float* in = at(row.step, x, x.arena == kRowArena ? row.in_step() : row.index()) + start;
     row.fill(out,
              [&](int column) { return Some::at(in, column / size * head_size + column % size); });
+  }
+};
+
+// The inverse: copies the heads of x to `start` of each of the result's.
+struct Splice {
+  Value x, out;
+  int start, size, head_size;
+
+  RUN {
+    row.for_each(x.width, [&](int column) {
+      Some::at(row[x], column).store(row[out] + start, column / size * head_size + column % size);
+    });
   }
 };
 
@@ -55,23 +66,6 @@ struct SoftCap {
   }
 };
 
-struct Gating {
-  enum { kSilu, kGelu, kSigmoid, kRelu };
-  int activation;
-  float gate_limit, limit, offset, sharpness;
-
-  // The tanh form of GELU is a sigmoid too.
-  INLINE float operator()(float x, float gate) const {
-    const float g = gate > gate_limit ? gate_limit : gate;
-    const float slope = activation == kGelu   ? 1.5957691216f * (1 + 0.044715f * g * g)
-                        : activation == kSilu ? sharpness
-                                              : 1;
-    const float share = activation == kRelu ? g > 0 : sigmoid(slope * g);
-    const float factor = activation == kSigmoid ? share : g * share;
-    return factor * ((fabsf(x) > limit ? copysignf(limit, x) : x) + offset);
-  }
-};
-
 struct Gate {
   Value x, gate, out;
   Gating gating;
@@ -87,51 +81,63 @@ struct Gate {
   }
 };
 
-// RMS norm. The whole block shares a row that is one head, and otherwise each warp takes a head.
+// RMS norm. A team of warps takes a head.
 struct Norm {
   Value x, out;
-  int size, weight;
+  int size, heads, weight;
+  int weight_stride;  // from head to head: 0 if they share the weight
   float epsilon;
   int is_centred;
 
   RUN {
-    const bool is_lone = size == x.width;
-    const int first = (is_lone ? threadIdx.x : lane()) * Own::kStep;
-    const int stride = (is_lone ? blockDim.x : kWarp) * Own::kStep;
-    for (int start = is_lone ? 0 : threadIdx.x / kWarp * size; start < x.width;
-         start += blockDim.x / kWarp * size) {
-      const float* in = row[x] + start;
+    const int warps = Own::kThreads / kWarp, warp = threadIdx.x / kWarp;
+    const int team = heads == 1 ? warps : max(1, warps / heads);
+    const int first_head = heads == 1 ? 0 : warp / team, leader = first_head * team;
+    const int first = ((warp - leader) * kWarp + lane()) * Own::kStep;
+    const int stride = team * kWarp * Own::kStep;
+    // Teams of several warps need one round, to whose barriers even those without a head must come.
+#pragma unroll 2
+    for (int done = 0; done < heads; done += warps) {
+      const int head = done + first_head, end = head < heads ? size : 0;
+      const float* in = row[x] + head * size;
+      const auto weights_at = [&](int column) {
+        return row.constants(column < end ? weight : kNone, head * weight_stride + column, 1);
+      };
+      const Some own = first < end ? Some::at(in, first) : Some{}, own_weights = weights_at(first);
       const auto mean = [&](float centre, bool squares) {
         float sum = 0;
-#pragma unroll 2
-        for (int column = first; column < size; column += stride) {
-          const Some some = Some::at(in, column);
+#pragma unroll 4
+        for (int column = first; column < end; column += stride) {
+          const Some some = column == first ? own : Some::at(in, column);
 #pragma unroll
           for (float value : some.values) sum += (value - centre) * (squares ? value - centre : 1);
         }
-        return (is_lone ? sum_block(sum) : sum_lanes<kWarp>(sum)) / size;
+        return sum_team<Own>(sum, squares, leader, team) / size;
       };
-      Some weights = row.constants(first < size ? weight : kNone, first, 1);  // loaded early
       const float centre = is_centred ? mean(0, false) : 0;
       const float factor = 1 / sqrtf(mean(centre, true) + epsilon);
-#pragma unroll 1
-      for (int column = first; column < size; column += stride) {
-        if (column > first) weights = row.constants(weight, column, 1);
-        const Some some = Some::at(in, column);
+#pragma unroll 4
+      for (int column = first; column < end; column += stride) {
+        Some some = own, weights = own_weights;
+        if (column > first) some = Some::at(in, column), weights = weights_at(column);
         Some::of([&](int i) {
           return (some[i] - centre) * factor * weights[i];
-        }).store(row[out] + start, column);
+        }).store(row[out] + head * size, column);
       }
     }
   }
 
-  static INLINE float sum_block(float x) {
-    __shared__ float sums[kWarp];
+  // Each op of a kernel has an `Own` of its own, and so shared memory that needs no earlier
+  // barrier.
+  template <class Own>
+  static INLINE float sum_team(float x, int which, int leader, int team) {
+    __shared__ float both[2][2 * kWarp];
+    float* sums = both[which];
     x = sum_lanes<kWarp>(x);
-    __syncthreads();
+    if (team == 1) return x;
     if (lane() == 0) sums[threadIdx.x / kWarp] = x;
     __syncthreads();
-    return sum_lanes<kWarp>(lane() < blockDim.x / kWarp ? sums[lane()] : 0);
+    return sum_lanes<kWarp>(lane() < team ? sums[leader + lane()] : 0);
   }
 };
 
@@ -143,7 +149,7 @@ struct Rotation {
 
   RUN {
     const int count = out.width / 2, position = row.facts().position / stride * stride;
-    for (int i = threadIdx.x; i < count; i += blockDim.x) {
+    for (int i = threadIdx.x; i < count; i += Own::kThreads) {
       const float angle = position * row.step.constants[frequencies + i];
       row[out][i] = amplitude * cosf(angle), row[out][count + i] = amplitude * sinf(angle);
     }
@@ -177,79 +183,28 @@ struct Rope {
   }
 };
 
-// Writes a row's keys and values to the KV cache. They must stay finite there, since a weight of 0
-// has to mask them, so a NaN among them is passed on through the row's first query.
-struct StoreKv {
-  Value queries, keys, values;
-  Paging paging;
+// Packs a row into strips, as the input of a product.
+struct Pack {
+  Value x, strips;
+  int heads, size, for_floats;
 
   RUN {
-    const Row facts = row.facts();
-    const int size = paging.padded_size(), position = facts.position % kPagePositions;
-    Byte* page =
-        paging.page(row.step, row.step.sequences[facts.span], facts.position / kPagePositions);
-    for (int first = threadIdx.x * Own::kStep; first < paging.key_heads * size;
-         first += blockDim.x * Own::kStep) {
-      const int head = first / size, column = first % size;
-      Some key = {}, value = {};
-      if (const int index = head * paging.head_size + column; column < paging.head_size) {
-        key = Some::at(row[keys], index), value = Some::at(row[values], index);
-      }
-#pragma unroll
-      for (int i = 0; i < Own::kStep; ++i) {
-        if (const float both = key[i] + value[i]; both != both) row[queries][0] = both;
-        write(paging.keys(page, head), position * size + column + i, key[i]);
-        write(paging.values(page, head), (column + i) * kPagePositions + position, value[i]);
-      }
-    }
-  }
-
-  INLINE void write(Byte* kv, int index, float value) const {
-    if (paging.value_bytes == 4) {
-      reinterpret_cast<float*>(kv)[index] = clamp(value, kLargestHalf);
-    } else {
-      reinterpret_cast<unsigned short*>(kv)[index] = to_half(clamp(value, kLargestHalf));
-    }
-  }
-};
-
-// This reads the rows before its own, which other blocks write, so it has a launch to itself.
-struct CausalConv1d {
-  Value x, out;
-  int count, taps, biases;
-  int offset;  // of the state, in floats: the last count - 1 rows
-
-  RUN {
-    const Row facts = row.facts();
-    const Sequence sequence = row.step.sequences[facts.span];
-    row.fill(out, [&](int column) {
-      Some sums = row.constants(biases, column, 0);
-      for (int tap = 0; tap < count; ++tap) {
-        const int age = count - 1 - tap, index = facts.position - age - sequence.position;
-        const Some weights = row.constants(taps, tap * x.width + column, 0);
-        Some in = {};
-        if (index >= 0) {
-          in = Some::at(at(row.step, x, row.index() - age), column);
-        } else if (sequence.position > 0) {
-          in = Some::at(sequence.before + offset, (count - 1 + index) * x.width + column);
-        }
-        sums = Some::of([&](int i) { return fmaf(in[i], weights[i], sums[i]); });
-        if (facts.saved && tap > 0) in.store(facts.saved + offset, (tap - 1) * x.width + column);
-      }
-      return Some::of([&](int i) { return sums[i] * sigmoid(sums[i]); });
+    pack(heads, size, Own::kThreads, for_floats, row[strips], [&](int head, int first) {
+      const float* in = row[x] + head * size;
+      if (Own::kStep == 4) return first < size ? Columns<4>::at(in, first) : Columns<4>{};
+      return Columns<4>::of([&](int i) { return first + i < size ? in[first + i] : 0; });
     });
   }
 };
 
-// Packs a row into strips, as the input of a product.
-struct Pack {
-  Value x, strips;
-  int for_floats;
+// Copies the experts' input to the host, in a step where the CPU may compute some of them.
+struct Export {
+  Value x, unused;
 
   RUN {
-    pack(x.width, for_floats, row[strips], [&, in = row[x]](int first) {
-      if (Own::kStep == 4) return first < x.width ? Columns<4>::at(in, first) : Columns<4>{};
-      return Columns<4>::of([&](int i) { return first + i < x.width ? in[first + i] : 0; });
+    if (!row.step.exported) return;
+    row.for_each(x.width, [&](int column) {
+      Some::at(row[x], column).store(row.step.exported + row.index() * x.width, column);
     });
   }
 };
@@ -261,7 +216,7 @@ struct MoeSum {
   RUN {
     row.fill(out, [&, in = row[results], factors = row[weights]](int column) {
       Some sums = {};
-#pragma unroll 4
+#pragma unroll
       for (int rank = 0; rank < weights.width; ++rank) {
         const Some result = Some::at(in, rank * results.width + column);
         sums = Some::of([&](int i) { return fmaf(result[i], factors[rank], sums[i]); });

@@ -1,11 +1,11 @@
 // The weight types. `ouzel.formats` defines each, and says how its block is laid out.
 //
 // A quantized type unpacks the four weights from 16 * run + 4 * part on. A float type gives the
-// value at an index.
+// value of the lowest bits of a word.
 #pragma once
 
 #include "bytes.cuh"
-#include "codebook.cuh"  // kCodebook: the signed bytes of the type at hand
+#include "generated.cuh"  // kCodebook: the signed bytes of the type at hand
 
 // Four unpacked weights: weight = scale * code + offset
 struct Four {
@@ -31,11 +31,20 @@ INLINE unsigned centred(unsigned codes, int middle) {
   return (codes + (128 - middle) * kOnes) ^ 128 * kOnes;
 }
 
-// These make a byte of each of the lowest four bits, or nibbles.
+// These make a byte of each of the lowest four bits, or fields.
 INLINE unsigned spread_bits(unsigned bits) { return (bits & 15) * 0x00204081 & kOnes; }
-INLINE unsigned spread_nibbles(unsigned bits) {
-  const unsigned pairs = __byte_perm(bits, 0, 0x4140);
-  return (pairs | pairs << 4) & 15 * kOnes;
+template <int kBits>
+INLINE unsigned spread(unsigned bits) {
+  constexpr unsigned kEven = ((1 << kBits) - 1) * 0x10001;
+  const unsigned pairs = __byte_perm(bits, bits >> 2 * kBits, 0x5410);
+  return (pairs & kEven) | (pairs << (8 - kBits) & kEven << 8);
+}
+
+// A lane's four codes, from one stream of bits that starts with the lowest.
+template <int kBits>
+INLINE unsigned streamed(Bytes b, int offset, int run, int part) {
+  const int skipped = 4 * kBits * part;
+  return spread<kBits>(b.word(offset + 2 * kBits * run + skipped / 8) >> skipped % 8);
 }
 
 INLINE unsigned five_bits(Bytes b, int offset, int run, int part) {
@@ -79,25 +88,22 @@ INLINE unsigned shifted(unsigned code, bool is_down, int part) {
 }
 
 #define UNPACK static INLINE Four unpack(Bytes b, int run, int part)
-#define VALUE static INLINE float value(Bytes b, int index)
+#define VALUE static INLINE float value(unsigned bits)
 
 struct F32 : Floating<4> {
-  VALUE { return __uint_as_float(b.word(4 * index)); }
+  VALUE { return __uint_as_float(bits); }
 };
 
 struct F16 : Floating<2> {
-  VALUE { return from_half(b.word(index / 2 * 4) >> index % 2 * 16); }
+  VALUE { return from_half(bits); }
 };
 
 struct BF16 : Floating<2> {
-  VALUE { return __uint_as_float(b.word(index / 2 * 4) >> index % 2 * 16 << 16); }
+  VALUE { return __uint_as_float(bits << 16); }
 };
 
 struct FP8 : Floating<1, true> {
-  VALUE {
-    const unsigned code = b.word(index / 4 * 4) >> index % 4 * 8;
-    return from_half((code & 128) << 8 | (code & 127) << 7) * 256;
-  }
+  VALUE { return from_e4m3(bits); }
 };
 
 struct Q8_0 : Quantized<32, 34> {
@@ -105,7 +111,9 @@ struct Q8_0 : Quantized<32, 34> {
 };
 
 struct Q4_0 : Quantized<32, 18> {
-  UNPACK { return {centred(b.fields<4, 16>(2, run, part), 8), b.half(0)}; }
+  UNPACK {  // a code in the high nibble needs no shift to get its sign
+    return {(b.word(2, part) << 4 * (1 - run) & 240 * kOnes) ^ 128 * kOnes, b.half(0) * 0.0625f};
+  }
 };
 
 struct Q4_1 : Quantized<32, 20, 32, true> {
@@ -118,6 +126,10 @@ struct Q5_0 : Quantized<32, 22> {
 
 struct Q5_1 : Quantized<32, 24, 32, true> {
   UNPACK { return {five_bits(b, 4, run, part), b.half(0), b.half(2)}; }
+};
+
+struct Q2_0 : Quantized<64, 18> {
+  UNPACK { return {centred(spread<2>(b.word(2 + 4 * run) >> 8 * part), 1), b.half(0)}; }
 };
 
 struct Q2_K : Quantized<256, 84, 16, true> {
@@ -232,14 +244,32 @@ struct IQ1_M : Quantized<256, 56, 16> {
   }
 };
 
-struct AFFINE4 : Quantized<32, 16, 32, true, true> {
-  UNPACK { return {spread_nibbles(b.pair(8 * run + 2 * part)), 1}; }
+template <int kBits>
+struct Affine : Quantized<32, 4 * kBits, 32, true, true> {
+  UNPACK { return {streamed<kBits>(b, 0, run, part), 1}; }
 };
+
+using AFFINE2 = Affine<2>;
+using AFFINE3 = Affine<3>;
+using AFFINE4 = Affine<4>;
+using AFFINE5 = Affine<5>;
+using AFFINE6 = Affine<6>;
 
 struct AFFINE8 : Quantized<32, 32, 32, true, true> {
   UNPACK { return {b.word(16 * run, part) ^ 128 * kOnes, 1, 128}; }
 };
 
-struct FP4 : Quantized<32, 16, 32, false, true> {
-  UNPACK { return {levels(spread_nibbles(b.pair(8 * run + 2 * part))), 0.5f}; }
+template <int kGroup>
+struct Fp4 : Quantized<32, 16, kGroup, false, true> {
+  UNPACK { return {levels(streamed<4>(b, 0, run, part)), 0.5f}; }
+};
+
+using FP4 = Fp4<32>;
+using FP4_16 = Fp4<16>;
+
+struct NVFP4 : Quantized<64, 36, 16> {
+  UNPACK {
+    const unsigned codes = b.word(4 + 8 * run, part % 2) >> part / 2 * 4 & 15 * kOnes;
+    return {levels(codes), b.byte(run) == 127 ? 0 : from_e4m3(b.byte(run) & 127) * 0.5f};
+  }
 };

@@ -1,0 +1,43 @@
+// Rows of tables that stay on the disk: the embeddings of tokens, and those of n-grams. The host
+// reads them into pinned RAM, where a kernel decodes them.
+#pragma once
+
+#include "gpu/launcher.h"
+#include "store/row_reader.h"
+
+namespace ouzel::gpu {
+
+class Lookups {
+ public:
+  Lookups(const Driver& driver, Stream& compute, ReadPool& reads, const Tiles& tiles,
+          Launcher& launcher, const Program& program);
+
+  static size_t ram_bytes(const Program& program);
+
+  // Call this while the GPU is idle.
+  void begin_step() { is_in_use_ = false; }
+  void run(const Embed& op, const Frame& frame, Watch& watch);
+  // Starts to read the rows, which EmbedNgrams waits for.
+  void run(const HashNgrams& op, const Frame& frame, Watch& watch);
+  void run(const EmbedNgrams& op, const Frame& frame, Watch& watch);
+  // Cleans up after a failed step, once the pool's reads were abandoned.
+  void recover();
+
+  const RowReader& ngram_reader() const { return reader_; }
+
+ private:
+  void add_ngram(const HashNgrams& op, size_t id, size_t index);
+
+  Stream& compute_;
+  ReadPool& reads_;
+  const Tiles& tiles_;
+  Launcher& launcher_;
+  Ticket ticket_;
+  Mapped tokens_, token_rows_, ngrams_, ngram_rows_;
+  bool is_in_use_ = false;  // a kernel may be reading the first two
+  std::vector<RowReader::Read> ngram_reads_;
+  size_t ngram_count_ = 0;
+  RowReader reader_;
+};
+
+}  // namespace ouzel::gpu

@@ -1,0 +1,138 @@
+"""The launches of the ops that write or read the KV cache, and of linear attention."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ouzel import _native as native
+from ouzel.backends.cuda import modules
+from ouzel.backends.cuda.launches import WARP, Launches, Size
+from ouzel.backends.cuda.row_kernels import RowOp
+from ouzel.backends.cuda.values import ABSENT, ROW_ARENA, Value, pack, padded
+from ouzel.graph import Tensor, nodes
+from ouzel.memory import MAX_ROWS, Inventory
+
+MOST_SOURCES = 2
+
+_PARTITIONS, _TILE_QUERIES, _WARP_COLUMNS, _MERGE_THREADS = 32, 16, 64, 128
+_HEAD_UNIT = 32  # a cached head is padded to a multiple of it
+_INDEXER_THREADS, _INDEXER_BATCH = 512, 8192
+_RECURRENCES = (nodes.GatedDeltaRule, nodes.KimiDeltaAttention, nodes.SelectiveScan)
+_LINEAR_THREADS, _LINEAR_COLUMNS = 128, 16
+
+_ROWS, _SEQUENCES = Size(1, native.Count.ROWS), Size(1, native.Count.SEQUENCES)
+
+
+class _Cache(NamedTuple):
+    """As in pages.cuh."""
+
+    stride: int
+    window: int
+    offset: int
+    entry_bytes: int
+    spill: Value
+
+
+class _Heads(NamedTuple):
+    key_heads: int
+    size: int
+    value_size: int
+    value_offset: int = 0  # bytes from a key to its value
+
+
+class Attention:
+    def __init__(
+        self, launches: Launches, inventory: Inventory, value: Callable[[Tensor], Value]
+    ) -> None:
+        self._launches, self._value = launches, value
+        self._offsets = inventory.page_offsets
+        self._value_bytes = 4 if inventory.float32_kv else 2
+        self.partial_bytes = 0  # of scratch, for each of a few rows
+
+    def attend(self, op: nodes.Attend) -> None:
+        _, keys, values, *selection = map(self._value, op.inputs)
+        size = op.head_size
+        key_bytes = keys.width // size * padded(size, _HEAD_UNIT) * self._value_bytes
+        spill = self._launches.scratch(ROW_ARENA, key_bytes // 2) if op.window else ABSENT
+        cache = _Cache(1, op.window or 0, self._offsets[op], 2 * key_bytes, spill._replace(width=0))
+        self._store(keys, values, size, cache)
+        block_size = op.block_size if isinstance(op, nodes.AttendBlocks) else 0
+        heads = _Heads(keys.width // size, size, size, key_bytes)
+        self._attend(op, [cache], heads, *selection or [ABSENT], block_size)
+
+    def cache_latent(self, op: nodes.CacheLatent) -> None:
+        """Only attention reads its result, so that holds just the entries that have no page."""
+        x = self._value(op.inputs[0])
+        self._store(x, ABSENT, x.width, self._cache(op))
+
+    def attend_latent(self, op: nodes.AttendLatent) -> None:
+        (queries, *rest), size = op.inputs, op.sources[0].outputs[0].width
+        selection = self._value(rest[-1]) if len(rest) > len(op.sources) else ABSENT
+        heads = _Heads(1, size, op.outputs[0].width // (queries.width // size))
+        self._attend(op, list(map(self._cache, op.sources)), heads, selection, 0)
+
+    def indexer_top_k(self, op: nodes.IndexerTopK) -> None:
+        (queries, *weights, keys), launches = map(self._value, op.inputs), self._launches
+        out, heads = self._value(op.outputs[0]), queries.width // keys.width
+        split_width = padded(heads, _TILE_QUERIES) * padded(keys.width, _HEAD_UNIT)
+        halves = launches.scratch(ROW_ARENA, split_width)
+        ranks = launches.scratch(ROW_ARENA, out.width + _INDEXER_BATCH, split_width)
+        tensors = (queries, *(weights or [ABSENT]), out, halves, ranks)
+        arguments = pack(tensors, self._cache(op.keys), heads, keys.width)
+        module = modules.indexer(self._value_bytes)
+        launches.add(
+            launches.make(module, "select_keys", [_ROWS], _INDEXER_THREADS, arguments, ROW_ARENA)
+        )
+
+    def linear_attention(self, op: nodes.LinearAttention) -> None:
+        (q, k, v, *scores, out), launches = map(self._value, op.inputs + op.outputs), self._launches
+        vectors = map(launches.constant, (op.key_heads, op.log_decays, op.dt_biases))
+        arguments = pack(
+            q, k, v, scores[0], scores[-1], out, _RECURRENCES.index(type(op)),
+            len(op.key_heads), op.key_size, *vectors, self._offsets[op] // 4,
+        )  # fmt: skip
+        grid = [Size(out.width, per=_LINEAR_COLUMNS), _SEQUENCES]
+        module, name = modules.linear_attention(op.key_size), "linear_attention"
+        launches.add(launches.make(module, name, grid, _LINEAR_THREADS, arguments, ROW_ARENA))
+
+    def _cache(self, op: nodes.CacheLatent) -> _Cache:
+        spill = self._value(op.outputs[0])
+        entry_bytes = padded(spill.width, _HEAD_UNIT) * self._value_bytes
+        return _Cache(op.stride, op.window or 0, self._offsets[op], entry_bytes, spill)
+
+    def _store(self, keys: Value, values: Value, size: int, cache: _Cache) -> None:
+        fields = (keys, values, size, self._value_bytes, cache)
+        self._launches.add_row_op(ROW_ARENA, RowOp("StoreKv", fields, [size]))
+
+    def _attend(
+        self,
+        op: nodes.Attend | nodes.AttendLatent,
+        sources: Sequence[_Cache],
+        heads: _Heads,
+        selection: Value,
+        block_size: int,
+    ) -> None:
+        launches, queries = self._launches, self._value(op.inputs[0])
+        count, warps = queries.width // heads.size, -(-heads.size // _WARP_COLUMNS)
+        group = count // heads.key_heads
+        pitch = padded(group, _TILE_QUERIES) if selection.width else group
+        partial_bytes = 4 * count * _PARTITIONS * (4 + heads.value_size)
+        self.partial_bytes = max(self.partial_bytes, partial_bytes)
+        arguments = pack(
+            queries, self._value(op.outputs[0]), selection, block_size,
+            len(sources), sources[0], sources[-1], heads.key_heads, group, pitch, heads[1:],
+            float(op.scale), launches.constant(op.sinks),
+        )  # fmt: skip
+
+        tiles = Size(pitch, native.Count.LONGEST_SEQUENCE, _TILE_QUERIES)
+        partitions = Size(heads.key_heads * _PARTITIONS)
+        columns = Size(heads.value_size, per=_MERGE_THREADS)
+        few, many = range(1, native.GPU_FEW_ROWS + 1), range(native.GPU_FEW_ROWS + 1, MAX_ROWS + 1)
+        module = modules.attention(self._value_bytes, warps)
+        for name, grid, threads, rows in (
+            ("attend_many", [tiles, Size(heads.key_heads), _SEQUENCES], warps * WARP, many),
+            ("attend_few", [tiles, partitions, _SEQUENCES], warps * WARP, few),
+            ("merge_partitions", [Size(count), _ROWS, columns], _MERGE_THREADS, few),
+        ):
+            launches.add(
+                launches.make(module, name, grid, threads, arguments, ROW_ARENA, rows=rows)
+            )

@@ -1,0 +1,90 @@
+"""The light ops, whose runs become kernels. Fields are in the order of the kernels' structs."""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from math import isqrt
+from typing import Any
+
+from ouzel.backends.cuda.launches import Launches
+from ouzel.backends.cuda.products import gating_fields
+from ouzel.backends.cuda.row_kernels import RowOp
+from ouzel.backends.cuda.values import NONE, Value
+from ouzel.graph import Op, nodes
+
+
+def add_row_op(launches: Launches, op: Op, values: list[Value], offsets: Mapping[Op, int]) -> None:
+    """`values` are the op's inputs and then its outputs. `offsets` are those in a page."""
+    constant, out = launches.constant, values[-1]
+
+    def run(
+        type: str, *fields: Any, sizes: Sequence[int] = (out.width,), own: Sequence[Value] = (out,)
+    ) -> None:
+        launches.add_row_op(out.arena, RowOp(type, fields, sizes, own))
+
+    def run_alone(type: str, *fields: Any) -> None:
+        launches.flush()
+        run(type, *values, *fields, offsets[op] // 4)
+        launches.flush()
+
+    match op, values:
+        case nodes.OutputRows(), [x, _]:
+            run("Slice", x, out, 0, x.width, x.width)
+        case nodes.Split(), [x, *parts]:
+            sizes = [part.width // op.heads for part in parts]
+            for part, start, size in zip(parts, accumulate(sizes, initial=0), sizes, strict=False):
+                run("Slice", x, part, start, size, sum(sizes), sizes=sizes, own=[part])
+        case nodes.Join(), [*parts, _]:
+            sizes = [part.width // op.heads for part in parts]
+            for part, start, size in zip(parts, accumulate(sizes, initial=0), sizes, strict=False):
+                run("Splice", part, out, start, size, sum(sizes), sizes=sizes, own=[part])
+        case nodes.Add(), _:
+            run("Add", *values, own=values)
+        case nodes.Scale(), _:
+            run("MultiplyAdd", *values, float(op.factor), NONE, NONE, own=values)
+        case nodes.MultiplyAdd(), _:
+            run("MultiplyAdd", *values, 1.0, constant(op.factors), constant(op.offsets), own=values)
+        case nodes.SoftCap(), _:
+            run("SoftCap", *values, float(op.cap), own=values)
+        case nodes.Gate(), [x, gate, _] if x.width > gate.width:
+            sizes = [x.width // gate.width]
+            run("Gate", *values, gating_fields(op.gating), sizes=sizes, own=[x, out])
+        case nodes.Gate(), _:
+            run("Gate", *values, gating_fields(op.gating), own=values)
+        case nodes.RmsNorm(), _:
+            size, weight = (
+                op.weight.shape[-1],
+                constant(None if (op.weight == 1).all() else op.weight),
+            )
+            fields = (
+                size,
+                out.width // size,
+                weight,
+                size * (op.weight.ndim - 1),
+                float(op.epsilon),
+            )
+            own = values if size == out.width else []
+            run("Norm", *values, fields, op.is_centred, sizes=[size], own=own)
+        case nodes.Rotation(), _:
+            run("Rotation", out, constant(op.frequencies), float(op.amplitude), op.stride, own=[])
+        case nodes.Rope(), [_, rotation, _]:
+            sizes = [op.head_size, op.start, rotation.width // 2]
+            run("Rope", *values, op.head_size, op.pairs_neighbours, op.start, sizes=sizes)
+        case nodes.HyperConnection(stream_width=size), [x, *_]:
+            run("HyperConnection", *values, size, x.width // size, out.width // size, sizes=[size])
+        case nodes.MixStreams(), [x, *_]:
+            run("MixStreams", *values, x.width // out.width)
+        case nodes.AddToStreams(), [x, added, *_]:
+            run("AddToStreams", *values, sizes=[added.width], own=[x, out])
+        case nodes.MatchStreams(), [x, *_]:
+            run("MatchStreams", *values, float(op.least), sizes=[x.width // out.width], own=[])
+        case nodes.Sinkhorn(), _:
+            fields = (isqrt(out.width), op.iterations, float(op.epsilon))
+            run("Sinkhorn", *values, fields, sizes=[], own=[])
+        case nodes.CausalConv1d(), _:
+            run_alone("CausalConv1d", len(op.taps), constant(op.taps), constant(op.biases))
+        case nodes.TokenShift(), _:
+            run_alone("TokenShift")
+        case nodes.CompressKv(), _:
+            run_alone("CompressKv", len(op.biases), constant(op.biases))
+        case _:
+            raise AssertionError(f"{op} has no kernel")

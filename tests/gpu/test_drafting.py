@@ -1,0 +1,39 @@
+"""The multi-token head on the GPU."""
+
+import pytest
+
+import ouzel
+from ouzel.engine.sampler import Sampler
+from ouzel.engine.speculation.estimates import DraftCostModel
+from tests.driving import Driver, assert_close, assert_same_bits
+from tests.engine.speculation.test_mtp import KNOWN, head_logits, write
+from tests.families import qwen3_5
+from tests.families.checks import FLOAT32_ERROR
+from tests.families.qwen4_exp import FLASH_NEXT
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(params=[qwen3_5.MOE, qwen3_5.DENSE, FLASH_NEXT], ids=["moe", "dense", "streams"])
+def folder(request, tmp_path):
+    return write(request.param, tmp_path)
+
+
+def test_the_head_matches_the_reference_at_any_budget(folder, gpu, monkeypatch):
+    monkeypatch.setattr(Driver, "gpu", gpu)
+    actual = head_logits(folder)
+    assert_close(actual, head_logits(folder, threads=None), FLOAT32_ERROR)
+    assert_same_bits(head_logits(folder, chunk=9, slots=2), actual)
+
+
+def test_its_drafts_change_no_token(folder, gpu, monkeypatch):
+    options = {"max_tokens": 30, "temperature": 1.5, "seed": 7, "ignore_eos": True}
+    with ouzel.load(folder, device="cuda", speculate="off") as model:
+        known = KNOWN + model.generate(KNOWN, **options).tokens
+    monkeypatch.setattr(Sampler, "guess", lambda _, logits, at: known[at] if at % 4 else 0)
+    monkeypatch.setattr(DraftCostModel, "ratio", lambda *_: 1)
+    monkeypatch.setattr(DraftCostModel, "record_mtp", lambda *_: None)
+    with ouzel.load(folder, device="cuda", speculate="head") as model:
+        answer = model.generate(KNOWN, **options)
+    assert KNOWN + answer.tokens == known
+    assert 5 < answer.stats.accepted_tokens < answer.stats.drafted_tokens
