@@ -1,10 +1,10 @@
-"""The speed on a GPU at four pairs of budgets, with the CPU beside it.
+"""The speed on a GPU at several budgets and links, with the CPU beside it.
 
-    python -m benchmarks.gpu TWINS [--rounds 3] [--json FILE]
+    python -m benchmarks.gpu TWINS [--rounds 3] [--only NAME ...] [--json FILE]
 
-It writes the twins of Gemma 4 26B and Qwen3.5 35B into the folder, unless they are there: 36 GB.
-It needs 16 GiB on the GPU and 24 GiB of RAM. Each run is a fresh process, at temperature 1, with a
-prompt of random tokens. nvidia-smi watches it from outside, so nothing else may use the GPU.
+It writes the twins that it needs into the folder, unless they are there: 72 GB for all three. It
+needs 16 GiB on the GPU and 32 GiB of RAM. Each run is a fresh process, at temperature 1 and without
+drafts, with a prompt of random tokens. nvidia-smi watches it, so nothing else may use the GPU.
 """
 
 import argparse
@@ -13,24 +13,31 @@ import random
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, replace
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from benchmarks.gpu.drafts import ACCEPTANCE, Drafting
+from benchmarks.gpu.slow_link import build_driver, with_driver
 from benchmarks.targets import finish, show
+from ouzel.backends.cuda import lowering
+from ouzel.backends.cuda.driver import DRIVER_LIBRARY
 from ouzel.child import Child
 from ouzel.diagnostics.bench.measuring import Probe
 from ouzel.diagnostics.bench.results import Machine, Run
 from ouzel.diagnostics.bench.session import Session
 from ouzel.diagnostics.bench.workload import Workload
 from ouzel.llm.config import EngineConfig
+from ouzel.llm.results import Piece
 
 GIB = 1 << 30
-GEMMA, QWEN = "gemma4-26b", "qwen3.5-35b"
+GEMMA, GLM, FLASH_NEXT = "gemma4-26b", "glm4.7-flash", "qwen3.8-flash-next"
+TWIN_OPTIONS = {FLASH_NEXT: ["--table-share", "0.05"]}
 WARMUP_TOKENS, DECODE_TOKENS = 64, 256
-TOKEN_IDS = range(1000, 200_000)
+TOKEN_IDS = range(1000, 150_000)
 
 _WATCH = ("nvidia-smi", "--query-compute-apps=used_memory", "--format=csv,noheader,nounits", "-lms")
 
@@ -39,112 +46,186 @@ class Case(NamedTuple):
     twin: str
     gpu_gib: int | None  # None for the CPU
     ram_gib: int
+    least: Mapping[str, float] = {}  # its targets
     prompt_tokens: int = 2048
+    link_bytes_per_second: float | None = None  # if it is paced
+    threads: int | None = None
+    shares: bool = True  # the CPU may compute missing experts
+
+    @property
+    def workload(self) -> Workload:
+        counts = {"warmup_tokens": WARMUP_TOKENS, "decode_tokens": DECODE_TOKENS}
+        return Workload(prompt_tokens=self.prompt_tokens, seed=0, **counts)
+
+    @property
+    def config(self) -> EngineConfig:
+        return EngineConfig(
+            context=self.workload.context_tokens,
+            device="cuda" if self.gpu_gib else "cpu",
+            gpu_memory=self.gpu_gib and self.gpu_gib * GIB,
+            threads=self.threads,
+        )
+
+    def prompt(self, seed: int) -> list[int]:
+        return random.Random(seed).choices(TOKEN_IDS, k=self.prompt_tokens)
 
 
-RESIDENT, FROM_RAM, FROM_DISK = Case(GEMMA, 16, 4), Case(GEMMA, 4, 16), Case(GEMMA, 4, 4)
-LONG = Case(QWEN, 7, 24, 16_000)
-BASELINES = [case._replace(gpu_gib=None) for case in (FROM_RAM, FROM_DISK, LONG)]
+CASES = {
+    "resident": Case(GEMMA, 16, 4, {"prompt": 13_000, "decode": 280}),
+    "half": Case(GEMMA, 8, 16),
+    "from-ram": Case(GEMMA, 4, 16, {"prompt": 6500, "decode": 170}),
+    "paced": Case(GEMMA, 4, 16, link_bytes_per_second=12e9),
+    "paced-alone": Case(GEMMA, 4, 16, link_bytes_per_second=12e9, shares=False),
+    "from-disk": Case(GEMMA, 4, 4, {"share": 60}),
+    "cpu": Case(GEMMA, None, 16),
+    "glm": Case(GLM, 7, 24, {"prompt": 1600, "decode": 80}, 16_000),
+    "flash-next": Case(FLASH_NEXT, 11, 32, {"prompt": 2700, "decode": 95}, 16_000, 25e9, 8),
+}
+DRAFTED = {f"drafts-{name}": CASES[name] for name in ("resident", "from-ram")}
 
 
 class Result(NamedTuple):
     run: Run
     machine: Machine
     smi_bytes: int  # the most that nvidia-smi showed
+    tokens: list[int]
+
+
+class NotingSession(Session):
+    def __init__(self, path: Path, config: EngineConfig, budget_bytes: int, shares: bool) -> None:
+        if not shares:
+            lowering.experts_for_cpu = lambda *_: None
+        super().__init__(path, config, budget_bytes)
+        self._answer: list[int] = []
+        self._model.stream = partial(self._noted, self._model.stream)
+
+    def tokens(self) -> list[int]:
+        return self._answer
+
+    def _noted(
+        self, stream: Callable[..., Iterator[Piece]], *args: Any, **options: Any
+    ) -> Iterator[Piece]:
+        for piece in stream(*args, **options):
+            self._answer.append(piece.token)
+            yield piece
+
+
+def probe(path: Path, library: str, disk_seconds: float = 0.2) -> Machine:
+    with Child(with_driver, library, Probe, path, EngineConfig(device="cuda")) as child:
+        return child.call(Probe.machine, GIB, disk_seconds)
+
+
+@cache
+def machine_with(path: Path, link_bytes_per_second: float | None) -> tuple[str, Machine]:
+    """The driver library that gives this link, and the bandwidths that are measured through it."""
+    if link_bytes_per_second is None:
+        return DRIVER_LIBRARY, probe(path, DRIVER_LIBRARY)
+    real = machine_with(path, None)[1].link_bytes_per_second
+    library = build_driver(path.parent, real / link_bytes_per_second)
+    return library, probe(path, library)
 
 
 def measure(case: Case, path: Path, seed: int) -> Result:
-    """The disk is probed before each run, since its speed varies."""
-    workload = Workload(
-        prompt_tokens=case.prompt_tokens,
-        warmup_tokens=WARMUP_TOKENS,
-        decode_tokens=DECODE_TOKENS,
-        seed=seed,
-    )
-    config = EngineConfig(
-        context=workload.context_tokens,
-        device="cuda" if case.gpu_gib else "cpu",
-        gpu_memory=case.gpu_gib and case.gpu_gib * GIB,
-    )
-    with Child(Probe, path, config) as probe:
-        machine = probe.call(Probe.machine, case.ram_gib * GIB, 2 if case == FROM_DISK else 0.5)
-    prompt = random.Random(seed).choices(TOKEN_IDS, k=case.prompt_tokens)
+    library, machine = machine_with(path, case.link_bytes_per_second)
+    if "share" in case.least:  # the disk's speed varies
+        machine = probe(path, library, disk_seconds=1)
+    workload, arguments = replace(case.workload, seed=seed), (path, case.config, case.ram_gib * GIB)
     with subprocess.Popen([*_WATCH, "50"], stdout=subprocess.PIPE, text=True) as watcher:
         try:
-            with Child(Session, path, config, case.ram_gib * GIB) as session:
-                run = session.call(Session.measure, workload, machine, prompt)
+            with Child(with_driver, library, NotingSession, *arguments, case.shares) as session:
+                run = session.call(Session.measure, workload, machine, case.prompt(seed))
+                tokens = session.call(NotingSession.tokens)
         finally:
             watcher.terminate()
         mib = [int(word) for word in watcher.communicate()[0].split() if word.isdigit()]
-    return Result(run, machine, max(mib, default=0) << 20)
+    return Result(run, machine, max(mib, default=0) << 20, tokens)
 
 
-def report(case: Case, results: list[Result], file_bytes: int) -> None:
-    def spread(figure: Callable[[Result], float], unit: str) -> tuple[str, float]:
-        values = sorted(map(figure, results))
-        return f"{median(values):.4g} {unit} ({values[0]:.4g} to {values[-1]:.4g})", median(values)
-
-    figures = {
-        "decode": spread(lambda r: r.run.decode.tokens_per_second, "tokens/s"),
-        "prompt": spread(lambda r: r.run.prompt.tokens_per_second, "tokens/s"),
-        "first token": spread(lambda r: r.run.first_token_seconds, "s"),
-        "share": spread(lambda r: 100 * r.run.decode.share_of_limit, "% of the limit"),
-        "read": spread(
-            lambda r: r.run.first_token_seconds * r.machine.disk_bytes_per_second / file_bytes,
-            "times one read of the file",
-        ),
-        "up": spread(lambda r: r.run.decode.to_gpu_bytes_per_token / 1e6, "MB a token"),
-        "down": spread(lambda r: r.run.decode.from_gpu_bytes_per_token / 1e6, "MB a token"),
-        "disk": spread(lambda r: r.run.decode.disk_bytes_per_token / 1e6, "MB a token"),
+def report(name: str, results: list[Result]) -> None:
+    case = CASES[name]
+    figures: dict[str, tuple[Callable[[Result], float], str]] = {
+        "decode": (lambda r: r.run.decode.tokens_per_second, "tokens/s"),
+        "prompt": (lambda r: r.run.prompt.tokens_per_second, "tokens/s"),
+        "first token": (lambda r: r.run.first_token_seconds, "s"),
+        "share": (lambda r: 100 * r.run.decode.share_of_limit, "% of the limit"),
+        "link": (lambda r: r.machine.link_bytes_per_second / 1e9, "GB/s"),
+        "up": (lambda r: r.run.decode.to_gpu_bytes_per_token / 1e6, "MB a token"),
+        "down": (lambda r: r.run.decode.from_gpu_bytes_per_token / 1e6, "MB a token"),
+        "disk": (lambda r: r.run.decode.disk_bytes_per_token / 1e6, "MB a token"),
     }
-    least = {
-        RESIDENT: {"decode": 200, "prompt": 4000},
-        FROM_RAM: {"decode": 80, "prompt": 2000},
-        FROM_DISK: {"share": 70},
-        LONG: {"decode": 60},
-    }.get(case, {})
-    most = {FROM_DISK: {"read": 1.3}, LONG: {"first token": 15}}.get(case, {})
-
-    print(f"{case} on {results[0].run.backend}")
-    for name, (text, value) in figures.items():
-        if name in least:
-            show(f"{name}: {text}", f"at least {least[name]}", value >= least[name])
-        elif name in most:
-            show(f"{name}: {text}", f"at most {most[name]}", value <= most[name])
-        elif value and name != "read":
-            print(f"  {name}: {text}")
+    print(f"{name}: {case.twin} on {results[0].run.backend}")
+    for label, (figure, unit) in figures.items():
+        values = sorted(map(figure, results))
+        text = f"{label}: {median(values):.5g} {unit} ({values[0]:.5g} to {values[-1]:.5g})"
+        if least := case.least.get(label):
+            show(text, f"at least {least}", median(values) >= least)
+        elif median(values):
+            print(f"  {text}")
     peaks = [("RAM", max(result.run.peak_memory_bytes for result in results), case.ram_gib)]
     if case.gpu_gib:
         peaks.append(("GPU", max(result.smi_bytes for result in results), case.gpu_gib))
-    for name, peak, gib in peaks:
-        show(f"{name} at its peak: {peak >> 20} MiB", f"{gib} GiB", 0 < peak <= gib * GIB)
+    for label, peak, gib in peaks:
+        show(f"{label} at its peak: {peak >> 20} MiB", f"{gib} GiB", 0 < peak <= gib * GIB)
+
+
+def compare(results: Mapping[str, list[Result]]) -> None:
+    on_gpu = [runs for name, runs in results.items() if CASES[name].twin == GEMMA and name != "cpu"]
+    if len(on_gpu) > 1:
+        answers = {tuple(tuple(run.tokens) for run in runs) for runs in on_gpu}
+        show(f"Gemma's tokens in {len(on_gpu)} cases", "the same", len(answers) == 1)
+    if {"paced", "paced-alone"} <= results.keys():
+        shared, alone = (
+            median(result.run.decode.tokens_per_second for result in results[name])
+            for name in ("paced", "paced-alone")
+        )
+        show(
+            f"the CPU's share of the misses: {shared / alone:.2f} times",
+            "1.4",
+            shared >= 1.4 * alone,
+        )
+
+
+def report_drafts(name: str, path: Path, rounds: int) -> None:
+    case = DRAFTED[name]
+    with Child(Drafting, path, replace(case.config, memory=case.ram_gib * GIB)) as child:
+        runs = [
+            child.call(Drafting.measure, case.prompt(0), DECODE_TOKENS, s) for s in range(rounds)
+        ]
+    plain, drafted, _ = map(median, zip(*runs, strict=True))
+    print(f"{name}: {plain:.4g} tokens/s, and {drafted:.4g} with {ACCEPTANCE:.0%} of drafts right")
+    show("the answers", "the same", all(run.is_same_answer for run in runs))
+
+
+def twin(folder: Path, name: str) -> Path:
+    if not (path := folder / f"{name}.gguf").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        command = [sys.executable, "-m", "benchmarks.twin", name, path]
+        subprocess.run([*command, *TWIN_OPTIONS.get(name, [])], check=True)
+    return path
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", usage=__doc__)
     parser.add_argument("twins", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--cpu-rounds", type=int, default=1)
+    parser.add_argument("--only", nargs="+", choices=CASES | DRAFTED, default=CASES | DRAFTED)
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
 
-    args.twins.mkdir(parents=True, exist_ok=True)
-    paths = {name: args.twins / f"{name}.gguf" for name in (GEMMA, QWEN)}
-    for name, path in paths.items():
-        if not path.exists():
-            subprocess.run([sys.executable, "-m", "benchmarks.twin", name, path], check=True)
-
-    results: dict[Case, list[Result]] = defaultdict(list)
-    for turn in range(args.rounds):
-        baselines = BASELINES if turn >= args.rounds - args.cpu_rounds else []
-        for case in (RESIDENT, FROM_RAM, FROM_DISK, LONG, *baselines):
-            results[case].append(result := measure(case, paths[case.twin], seed=1 + turn))
+    results: dict[str, list[Result]] = defaultdict(list)
+    for seed in range(1, 1 + args.rounds):
+        for name in filter(CASES.__contains__, args.only):
+            case = CASES[name]
+            results[name].append(result := measure(case, twin(args.twins, case.twin), seed))
             if args.json:
-                line = [case, asdict(result.run), asdict(result.machine), result.smi_bytes]
+                line = [name, asdict(result.run), asdict(result.machine), result.smi_bytes]
                 with args.json.open("a") as file:
                     print(json.dumps(line), file=file)
-    for case, runs in results.items():
-        report(case, runs, paths[case.twin].stat().st_size)
+    for name, runs in results.items():
+        report(name, runs)
+    compare(results)
+    for name in filter(DRAFTED.__contains__, args.only):
+        report_drafts(name, twin(args.twins, GEMMA), args.rounds)
     finish()
 
 

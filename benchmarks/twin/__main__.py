@@ -1,6 +1,7 @@
 """Write a same-shape, random-weight GGUF twin of a large model.
 
     python -m benchmarks.twin gemma4-26b   OUT.gguf --vocab ggml-vocab-gemma-4.gguf    14.4 GB
+    python -m benchmarks.twin glm4.7-flash OUT.gguf                                    18 GB
     python -m benchmarks.twin qwen3.5-35b  OUT.gguf --vocab ggml-vocab-qwen35.gguf     22 GB
     python -m benchmarks.twin qwen3.5-397b OUT.gguf --layers 4                         18 GB
     python -m benchmarks.twin qwen3.5-397b OUT.gguf --hollow               244 GB, 10 on disk
@@ -18,12 +19,13 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks.twin import flash_next, gemma, qwen, vocabulary
+from benchmarks.twin import flash_next, gemma, glm, qwen, vocabulary
 from benchmarks.twin.weights import Dice
 from benchmarks.twin.writing import write_twin
 
 MODELS = {
     "gemma4-26b": (gemma.design, vocabulary.gemma_stand_in),
+    "glm4.7-flash": (glm.design, vocabulary.qwen_stand_in),
     "qwen3.5-35b": (qwen.SIZE_35B.design, vocabulary.qwen_stand_in),
     "qwen3.5-397b": (qwen.SIZE_397B.design, vocabulary.qwen_stand_in),
     "qwen3.8-flash-next": (flash_next.FlashNext().design, vocabulary.qwen_stand_in),

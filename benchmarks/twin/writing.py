@@ -53,6 +53,7 @@ def _write_header(path: Path, name: str, design: Design, tokenizer: Metadata) ->
         writer.add_key_value(key, list(values), kinds.ARRAY, kinds.UINT64)
 
     adders = {
+        bool: writer.add_bool,
         int: writer.add_uint32,
         float: writer.add_float32,
         list: writer.add_array,

@@ -1,0 +1,1 @@
+"""The speed of the CUDA back end, with twins."""
