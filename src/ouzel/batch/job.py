@@ -12,6 +12,7 @@ from ouzel.batch.result_lines import Id
 from ouzel.batch.rows import ID_NAMES, Row
 from ouzel.errors import RequestError, quote
 from ouzel.llm.request import Request
+from ouzel.llm.thinking import should_think
 from ouzel.protocols import Body, ChatBody, CompletionsBody, ResponsesBody
 from ouzel.protocols.documents import parse
 from ouzel.protocols.encoding import Json
@@ -55,10 +56,12 @@ class Job:
     """All that decides the results, besides the input and the model. A row's own settings win."""
 
     template: Template | None = None
+    id: str | None = None  # the column or key that has a row's id, if not one of ID_NAMES
     choices: tuple[str, ...] | None = None
     schema: Mapping[str, Any] | None = None
     system: str | None = None
     think: bool | None = None
+    reasoning_effort: str | None = None
     raw: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)  # the sampling options that were given
     now: datetime | None = None  # when the job began, which is the time that a template sees
@@ -81,13 +84,16 @@ class Job:
             has_system = any(message["role"] in ("system", "developer") for message in messages)
             if self.system is not None and not has_system:
                 messages = [{"role": "system", "content": self.system}, *messages]
-            think = self.think if request.think is None else request.think
-            request = replace(request, messages=messages, think=think)
+            usual = should_think(self.think, self.reasoning_effort)
+            think = usual if request.think is None else request.think
+            effort = request.effort or (self.reasoning_effort if think == usual else None)
+            request = replace(request, messages=messages, think=think, effort=effort)
         return body, request, unused + shape.unused_keys(given)
 
     def _document(self, fields: Json) -> tuple[type[Body], Json, list[str]]:
         """The type and JSON of a row's body, and the keys outside it that nothing reads."""
-        given = {k: v for k, v in fields.items() if k not in ID_NAMES and v not in (None, "")}
+        ids = ID_NAMES if self.id is None else {self.id} - {"prompt"}
+        given = {k: v for k, v in fields.items() if k not in ids and v not in (None, "")}
         if self.template:
             unused = [name for name in given if name not in self.template.names]
             return *self._prompt_body({"prompt": self.template.fill(fields)}), unused
@@ -119,8 +125,8 @@ def read_fields(row: Row) -> Json:
     return fields
 
 
-def id_of(fields: Json) -> Id | None:
-    ids = (whole(fields.get(name)) for name in ID_NAMES)
+def id_of(fields: Json, name: str | None = None) -> Id | None:
+    ids = (whole(fields.get(key)) for key in (ID_NAMES if name is None else [name]))
     return next((id for id in ids if isinstance(id, Id) and id != ""), None)
 
 
