@@ -19,6 +19,9 @@ class HeldLogits(Protocol):
         """The token that `kernels.draw` would give."""
 
 
+StepLogits = Floats | list[HeldLogits]  # [output rows, vocabulary]
+
+
 @runtime_checkable
 class HoldsLogits(Protocol):
     def run_holding(self, spans: Sequence[Span], progress: Progress) -> list[HeldLogits]:

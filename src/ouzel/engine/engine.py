@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from ouzel.backends import Span
+from ouzel.backends.held import StepLogits
 from ouzel.engine.chunked_prefill import StepClock
 from ouzel.engine.kv_cache import KvCache
 from ouzel.engine.runner import Runner
@@ -86,7 +87,7 @@ class Engine:
             kv.free()
         return result
 
-    def _forward(self, spans: dict[Sequence, Span], clock: StepClock) -> Floats | None:
+    def _forward(self, spans: dict[Sequence, Span], clock: StepClock) -> StepLogits | None:
         """The step's logits, or None if it was given up or has failed."""
         clock.start(rows=sum(len(span.tokens) for span in spans.values()))
         try:
@@ -104,7 +105,7 @@ class Engine:
         if self.scheduler.gives_up(spans, clock.timing(share)):
             raise _GivenUpError
 
-    def _sample(self, spans: dict[Sequence, Span], logits: Floats, clock: StepClock) -> None:
+    def _sample(self, spans: dict[Sequence, Span], logits: StepLogits, clock: StepClock) -> None:
         work = clock.work()
         for sequence, span in spans.items():
             own, logits = logits[: span.outputs], logits[span.outputs :]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -37,6 +37,11 @@ class GenerationRules:
     typical_p: float = 1
     epsilon_cutoff: float = 0
     eta_cutoff: float = 0
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether these rules leave every logit as it is."""
+        return replace(self, stop_ids=(), stop_strings=(), penalty_last_n=0) == GenerationRules()
 
     @property
     def can_ban(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ouzel.backends import Backend, Counters, Progress, Span
+from ouzel.backends.held import HoldsLogits, StepLogits
 from ouzel.engine.model_files import ModelFiles
 from ouzel.engine.sequence import Sequence
 from ouzel.errors import OuzelError
@@ -24,6 +25,7 @@ class Runner:
         self.work = Counters()  # since loading, up to a moment ago. Any thread may read it
         self.refusal: str | None = None  # why no more may run. Setting it stops the pass under way
         self._vocabulary = plan.needs.vocabulary
+        self._holder = backend if isinstance(backend, HoldsLogits) and not recorder else None
 
     def require_open(self, share: float = 0) -> None:
         if self.refusal:
@@ -55,8 +57,8 @@ class Runner:
                 tokens[sequence].append(sequence.sampler.guess(own, row.position + 1))
         return {s: span._replace(tokens=tokens[s]) for s, span in spans.items()}
 
-    def run(self, spans: Mapping[Sequence, Span], progress: Progress) -> Floats:
-        """One step. Gives the logits, [output rows, vocabulary]."""
+    def run(self, spans: Mapping[Sequence, Span], progress: Progress) -> StepLogits:
+        """One step. Gives the logits, which in decoding stay on any GPU."""
 
         def report(share: float) -> None:
             self.require_open()
@@ -65,9 +67,16 @@ class Runner:
                 sequence.report_progress(span.position + int(share * len(span.tokens)))
             progress(share)
 
-        outputs = sum(span.outputs for span in spans.values())
-        logits = step_array((outputs, self._vocabulary), np.float32)
-        self.forward({s: (span, s.prompt_length) for s, span in spans.items()}, logits, report)
+        logits: StepLogits
+        if self._holder and all(span.position >= s.prompt_length for s, span in spans.items()):
+            with self.files.explaining_failures():
+                logits = self._holder.run_holding(list(spans.values()), report)
+            self.work = self.backend.counters()
+            self.files.check_decoding(self.work, sum(len(span.tokens) for span in spans.values()))
+        else:
+            outputs = sum(span.outputs for span in spans.values())
+            logits = step_array((outputs, self._vocabulary), np.float32)
+            self.forward({s: (span, s.prompt_length) for s, span in spans.items()}, logits, report)
         for sequence, span in spans.items():
             sequence.report_progress(span.position + len(span.tokens))
         return logits

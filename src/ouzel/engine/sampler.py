@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ouzel import _native as native
+from ouzel.backends.held import HeldLogits
 from ouzel.engine.rules import GenerationRules, penalize, truncate
 from ouzel.engine.sampling_params import SamplingParams
 from ouzel.errors import ModelError, RequestError
@@ -32,6 +33,8 @@ class Sampler:
         self._prompt_length = len(prompt)
         bias = params.logit_bias or {}
         self._biased, self._biases = np.fromiter(bias, np.intp), np.fromiter(bias.values(), "f4")
+        edits = (bias, params.presence_penalty, params.frequency_penalty, params.min_tokens)
+        self.is_plain = rules.is_plain and params.repetition_penalty == 1 and not any(edits)
 
     def draw(self, logits: Floats, position: int) -> int:
         """Sample the token for this position. The logits are overwritten."""
@@ -55,7 +58,13 @@ class Sampler:
             truncate(logits, params, rules)
             filters = native.Filters(params.temperature, 0, 1, 0)
 
-        token = self._kernels.draw(logits, filters, self._seed, position)
+        return self._accept(self._kernels.draw(logits, filters, self._seed, position))
+
+    def draw_held(self, logits: HeldLogits, position: int) -> int:
+        """`draw`, on the GPU. Only a sampler that `is_plain` can."""
+        return self._accept(logits.draw(self._kernels, self._filters, self._seed, position))
+
+    def _accept(self, token: int | None) -> int:
         if token is None:
             raise ModelError("the model gave logits that are not numbers; download it again")
         self._tokens.append(token)

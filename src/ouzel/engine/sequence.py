@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import numpy as np
+
 from ouzel.backends import Counters, Span
+from ouzel.backends.held import HeldLogits, StepLogits
 from ouzel.engine.sampler import Sampler
 from ouzel.errors import OuzelError
 from ouzel.graph import Floats
@@ -41,6 +44,9 @@ class Output(Protocol):
         """Start guided decoding, when the sequence is admitted and again after a preemption."""
 
     def stop(self) -> None: ...
+
+    def needs_logits(self) -> bool:
+        """Whether `mask` would read or change those of the next token."""
 
     def mask(self, logits: Floats) -> None:
         """Set the logits of the tokens that may not come next to -inf."""
@@ -96,10 +102,11 @@ class Sequence:
         """The position of the first row whose logits it needs. No cache has those."""
         return len(self.tokens) - 1 - self._unscored
 
-    def score(self, span: Span, logits: Floats) -> tuple[Span, Floats]:
+    def score(self, span: Span, logits: StepLogits) -> tuple[Span, StepLogits]:
         """Give the output the logits that predict the prompt, and return the span without them."""
         count = min(span.outputs, self._unscored)
         for row in logits[:count]:
+            assert isinstance(row, np.ndarray)  # only decoding leaves them on a GPU
             self._unscored -= 1
             try:
                 if not self.is_over:
@@ -121,7 +128,9 @@ class Sequence:
             except Exception as error:  # it belongs to this request, whichever thread runs the step
                 self.fail(error)
 
-    def sample(self, span: Span, logits: Floats, clock: Callable[[], float], work: Counters) -> int:
+    def sample(
+        self, span: Span, logits: StepLogits, clock: Callable[[], float], work: Counters
+    ) -> int:
         """Draw from a step's logits for as long as the draft is right. Returns the rows to keep.
 
         `clock` is the time since the step began. A span short of its prompt's end has no logits.
@@ -140,8 +149,7 @@ class Sequence:
                 self.is_over = True
                 break
             try:
-                self.output.mask(row)
-                token, seconds = self.sampler.draw(row, len(self.tokens)), clock()
+                token, seconds = self._draw(row), clock()
                 self._count(seconds - counted_seconds, work)
                 counted_seconds, work = seconds, Counters()
                 self.tokens.append(token)
@@ -158,6 +166,14 @@ class Sequence:
         if not self.is_over:
             self.output.fail(error)
             self.is_over = True
+
+    def _draw(self, logits: Floats | HeldLogits) -> int:
+        if not isinstance(logits, np.ndarray):
+            if self.sampler.is_plain and not self.output.needs_logits():
+                return self.sampler.draw_held(logits, len(self.tokens))
+            logits = logits.fetch()
+        self.output.mask(logits)
+        return self.sampler.draw(logits, len(self.tokens))
 
     def _count(self, seconds: float, work: Counters) -> None:
         cost = self.decode_cost if self.is_decoding else self.prefill_cost

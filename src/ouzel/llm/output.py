@@ -69,6 +69,11 @@ class TextOutput:
     def stop(self) -> None:
         self._constraint = None
 
+    def needs_logits(self) -> bool:
+        is_read = self._request.probed or self._request.params.logprobs is not None
+        is_in_name = (check := self._parser.name_check()) and check.is_open
+        return bool(is_read or self._banned_ids or self._constraint or is_in_name)
+
     def mask(self, logits: Floats) -> None:
         if self._request.probed:
             self.probed_logprobs = log_softmax(logits)[list(self._request.probed)]
