@@ -253,12 +253,15 @@ class AttentionJobs {
 std::vector<bool> attend(const Attending& work) {
   const Step& step = work.step;
   std::vector<bool> is_taken(step.sequences.size());
-  if (!step.offload) return is_taken;
+  if (!step.offload || work.op.relative) return is_taken;
   AttentionJobs jobs(work);
   for (size_t span = 0, row = 0; span < is_taken.size(); ++span) {
     const size_t rows = step.sequences[span].end - step.sequences[span].position;
     size_t dense = 0;
     while (dense < rows && !work.selects(row + dense)) ++dense;
+    for (size_t i = 0; work.op.window && i < dense; ++i) {
+      if (positions_ahead(step, row + i)) dense = 0;  // the GPU's attention is causal
+    }
     is_taken[span] = dense > 0 && jobs.add_span({row, dense});
     row += rows;
   }

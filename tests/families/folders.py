@@ -18,11 +18,13 @@ _KNOWN_AS = {"kimi_k2": "deepseek_v3"}  # releases that name a type which transf
 
 
 def write_text_only(folder, family, **changes):
-    """`save_pretrained`, in float32."""
+    """`save_pretrained`, in float32. It keeps the other parts if it has no text model alone."""
     import transformers
 
     config = family.text_config | family.for_saving | changes
-    model = transformers.AutoModelForCausalLM.from_config(_parse(config))
+    is_alone = type(_parse(config)) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    saved = config if is_alone else family.config(**config)
+    model = _auto_class(saved).from_config(_parse(saved))
     model.load_state_dict(_draw(family, config, _shapes(model)) | _hash_constants(model))
     model.save_pretrained(folder)
     _write_tokenizer(folder)
@@ -53,9 +55,13 @@ def released_tensors(family, config, dtype="bfloat16", *, hollow=False):
     """Every tensor of the release that has this config. Hollow ones take no memory."""
     import torch
 
-    with torch.device("meta"):
-        shapes = _shapes(model := _auto_class(config).from_config(_parse(config)))
-    if config["tie_word_embeddings"]:
+    if family.shapes:
+        shapes, constants = family.shapes(config), {}
+    else:
+        with torch.device("meta"):
+            shapes = _shapes(model := _auto_class(config).from_config(_parse(config)))
+        constants = _hash_constants(model)
+    if config.get("tie_word_embeddings"):
         del shapes["lm_head.weight"]
     shapes |= family.extra_shapes(shapes, text_config_of(config))
     if hollow:
@@ -72,7 +78,7 @@ def released_tensors(family, config, dtype="bfloat16", *, hollow=False):
         return tensor.to(getattr(torch, kind))
 
     released = {name: stored(name, tensor) for name, tensor in family.as_released(tensors).items()}
-    return released | _hash_constants(model)
+    return released | constants
 
 
 def entries(tensors):

@@ -101,12 +101,35 @@ void RmsNorm::run(const Step& step) const {
   });
 }
 
+void ClipNorm::run(const Step& step) const {
+  step.for_each_row(out, [&](size_t row) {
+    const double length = double(step.rows[row].position + 1) / double(grows_after);
+    const float gain = length > 1 ? float(1 + growth * elementary::log(length)) : 1;
+    for (size_t head = 0; head < x.width; head += head_size) {
+      step.kernels.clip_norm(step.at(x, row) + head, factors.empty() ? nullptr : &factors[head],
+                             limit, gain, head_size, step.at(out, row) + head);
+    }
+  });
+}
+
+void AttendResiduals::run(const Step& step) const {
+  step.for_each_row(out, [&](size_t row) {
+    const float* own[kMaxResidualBlocks];
+    std::ranges::transform(blocks, own, [&](Value block) { return step.at(block, row); });
+    const Residuals residuals = {own,          blocks.size(), out.width,
+                                 query.data(), epsilon,       norms_values};
+    step.kernels.attend_residuals(residuals, step.at(out, row));
+  });
+}
+
 void Rotation::run(const Step& step) const {
   const size_t pairs = frequencies.size();
   step.for_each_row(out, [&](size_t row) {
     float* to = step.at(out, row);
+    const size_t position = step.rows[row].position / stride * stride;
+    const auto along = coordinates(step.sequences[step.rows[row].span].images, position);
     for (size_t i = 0; i < pairs; ++i) {
-      const float angle = float(step.rows[row].position / stride * stride) * frequencies[i];
+      const float angle = float(axes.empty() ? position : along[axes[i]]) * frequencies[i];
       const auto [sine, cosine] = elementary::sin_cos(angle);
       to[i] = float(cosine) * amplitude;
       to[pairs + i] = float(sine) * amplitude;

@@ -12,8 +12,9 @@ from ouzel import _native as native
 from ouzel.backends.base import Counters, ExpertMap, Helper, Picks, Progress, Span
 from ouzel.errors import ModelError, OuzelError, ReadError
 from ouzel.formats import Mirror
-from ouzel.graph import Floats, Program, nodes
+from ouzel.graph import Floats, Program
 from ouzel.memory import PageKind
+from ouzel.memory.inventory import stored_layers
 from ouzel.options import spell
 
 _COMPARED_BYTES = 1 << 30  # of a mirror, compared at load; the rest is compared as it is read
@@ -45,12 +46,20 @@ def native_failures() -> Iterator[None]:
         raise GpuError(f"the GPU failed ({cause}); {remedy}") from None
 
 
+def native_span(span: Span) -> native.Span:
+    """It points to the images' values, so `span` must outlive it."""
+    result = native.Span(*span[:-1])
+    for image in span.images:
+        native.add_image(result, *image)
+    return result
+
+
 class CoreBackend(Generic[_Runtime]):
     _runtime: _Runtime  # from `open` until `close`
     ram_bytes = page_copy_bytes = 0
 
     def __init__(self, program: Program, paths: Sequence[Path], mirrors: Sequence[Mirror]) -> None:
-        self._experts_by_layer = [op.count for op in program.all(nodes.Experts)]
+        self._experts_by_layer = [op.count for op in stored_layers(program)]
         self.paths = paths  # of the files that it reads
         self._has_mirrors = bool(mirrors)
         self._has_warned = False
@@ -86,7 +95,7 @@ class CoreBackend(Generic[_Runtime]):
     def run(
         self, spans: Sequence[Span], logits: Floats, progress: Progress, picks: Picks | None = None
     ) -> None:
-        native_spans = [native.Span(*span) for span in spans]
+        native_spans = list(map(native_span, spans))
         words = None if picks is None else picks[..., None].view(np.int32)
         with self._reading():
             self._runtime.run(native_spans, logits, progress, words)

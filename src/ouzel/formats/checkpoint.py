@@ -17,7 +17,8 @@ Format = Literal["gguf", "safetensors"]
 # The parts of a published folder that are no part of its language model.
 _SKIPPED = re.compile(
     r"(language_model\.)?(model\.)?(language_model\.)?"
-    r"(vision_tower|embed_vision|audio_tower|embed_audio|visual|mm_projector|mtp)\."
+    r"(vision_tower|embed_vision|audio_tower|embed_audio|visual|mm_projector|mtp"
+    r"|vision_model|connector)\."
 )
 
 
@@ -60,6 +61,7 @@ class Factor:
 
     stored: "StoredTensor"  # [matrices]
     divides: bool = False
+    denominator: "StoredTensor | None" = None  # one more number, which divides them all
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +120,7 @@ class StoredTensor:
         if len(self.shape) == 2:
             group = group.starting_at(start)
         elif factor and len(self.shape) == 3:
-            factor = Factor(factor.stored.between(start, stop), factor.divides)
+            factor = Factor(factor.stored.between(start, stop), factor.divides, factor.denominator)
         return StoredTensor(self.name, self.type, shape, self.source, offset, planes, group, factor)
 
     def _first_axis_group(self) -> Group:

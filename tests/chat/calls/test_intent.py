@@ -6,6 +6,7 @@ from ouzel.chat.formats import choose_format
 from ouzel.chat.tools import Tool, ToolConfig
 from tests.chat.calling import (
     CUES,
+    IN_MESSAGES,
     INTEGER,
     SPECIAL_TOKENS,
     Parsed,
@@ -19,7 +20,7 @@ from tests.chat.outputs import write_calls
 F, G = Tool("f", parameters=record(i=INTEGER)), Tool("g")
 TOOL_CONFIG = ToolConfig((F, G), (F,))
 ONE = [("f", {"i": 1})]
-INLINE = [family for family in SPECIAL_TOKENS if family != "gpt-oss"]
+INLINE = [family for family in SPECIAL_TOKENS if family not in IN_MESSAGES]
 REASONERS = [f for f in INLINE if choose_format(SPECIAL_TOKENS[f], CUES.get(f, ""), None).reasoning]
 IN_ORDINARY_TOKENS = ["gemma", "qwen", "qwen3", "nemotron", "glm", "ling", "granite", "other"]
 
@@ -60,7 +61,7 @@ def test_a_call_by_a_name_that_is_not_allowed_is_text(model, name):
 @pytest.mark.parametrize("family", SPECIAL_TOKENS)
 def test_a_refused_call_does_not_take_its_neighbours_with_it(families, family, model):
     calls = write_calls(style_of(families[family]), "NAME", [{"i": 7}, {"i": 1}])
-    parsed = model.read(calls.replace("NAME", "g", 1).replace("NAME", "f"))
+    parsed = model.read(calls.replace("NAME", "g", calls.count("NAME") // 2).replace("NAME", "f"))
     assert (parsed.calls, "7" in parsed.answer) == (ONE, True)
 
 

@@ -6,11 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from ouzel.backends.base import NO_PAGE, Counters, ExpertMap, Picks, Progress, Span
-from ouzel.backends.reference import attention, experts, recurrence, rows
+from ouzel.backends.reference import attention, experts, recurrence, rows, vision
 from ouzel.backends.reference.rows import Array
 from ouzel.formats import read_floats
 from ouzel.graph import Floats, Op, Program, Tensor, nodes
+from ouzel.graph import vision as vision_nodes
 from ouzel.memory import PAGE_POSITIONS, Inventory, Layout, PageKind
+from ouzel.memory.inventory import stored_layers
 
 _Page = dict[tuple[int, int], Array]  # keyed by (an op's offset in the page, position)
 
@@ -57,7 +59,17 @@ class ReferenceBackend:
     def _compute(self, op: Op, span: Span, *inputs: Array) -> Sequence[Array]:
         match op, inputs:
             case nodes.Embed(), ():
-                return [np.stack([read_floats(op.table.at(token)) for token in span.tokens])]
+                x = np.stack([read_floats(op.table.at(token)) for token in span.tokens])
+                return [vision.with_image_rows(x, span)]
+            case vision_nodes.ImageRows(), ():
+                x = np.zeros((len(span.tokens), op.outputs[0].width), np.float32)
+                return [vision.with_image_rows(x, span)]
+            case vision_nodes.AttendPatches(), _:
+                return [vision.attend(op, *inputs)]
+            case vision_nodes.MergePatches(), (x,):
+                return [vision.merge(op, x, span.images[0])]
+            case vision_nodes.ExactGelu(), (x,):
+                return [vision.exact_gelu(x)]
             case nodes.EmbedNgrams(), (ids,):
                 return [rows.embed_ngrams(op, ids)]
             case nodes.OutputRows(), (x,):
@@ -72,7 +84,7 @@ class ReferenceBackend:
             case nodes.Gate(), (x, gate):
                 return [rows.gate(x, gate, op.gating)]
             case nodes.SoftCap(), (x,):
-                return [op.cap * np.tanh(x / op.cap)]
+                return [rows.soft_cap(x, op.cap)]
             case nodes.Split(), (x,):
                 return rows.split(op, x)
             case nodes.Join(), _:
@@ -89,12 +101,17 @@ class ReferenceBackend:
                 return [rows.sinkhorn(op, x)]
             case nodes.RmsNorm(), (x,):
                 return [rows.rms_norm(op, x)]
+            case nodes.ClipNorm(), (x,):
+                return [rows.clip_norm(op, x, span.position)]
+            case nodes.AttendResiduals(), _:
+                return [rows.attend_residuals(op, np.stack(inputs))]
             case nodes.HeadMatmul(), (x,):
                 return [rows.head_matmul(op, x)]
             case nodes.Matmul(), (x,):
                 return [x @ read_floats(matrix).T for matrix in op.matrices]
             case nodes.Rotation(), ():
-                return [rows.rotation(op, span.position + np.arange(len(span.tokens)))]
+                along = vision.coordinates(span.images, span.position + len(span.tokens))
+                return [rows.rotation(op, np.arange(span.position, len(along)), along)]
             case nodes.Rope(), (x, rotation):
                 return [rows.rope(op, x, rotation)]
             case nodes.Route(), (scores,):
@@ -115,6 +132,9 @@ class ReferenceBackend:
                 return self._recur(op, span, recurrence.compress_kv, *inputs)
             case nodes.LinearAttention(), _:
                 return self._recur(op, span, recurrence.linear_attention, *inputs)
+            case nodes.AttendRelative() as op, (queries, keys, values, weights, sinks):
+                visible = self._visible(op, span, self._cache(op, span, np.hstack([keys, values])))
+                return attention.attend_relative(op, queries, visible, weights, sinks)
             case nodes.Attend() as op, (queries, keys, values, *selection):
                 visible = self._visible(op, span, self._cache(op, span, np.hstack([keys, values])))
                 if isinstance(op, nodes.AttendBlocks):
@@ -124,8 +144,8 @@ class ReferenceBackend:
                 return self._cache(op, span, x)
             case nodes.IndexerTopK(), (queries, *given, keys):
                 visible = self._visible(op.keys, span, keys)
-                (weights,) = given or [np.ones_like(queries[:, :: keys.shape[1]])]
-                return attention.indexer_top_k(op, queries, weights, visible)
+                weights, *blocks = given or [np.ones_like(queries[:, :: keys.shape[1]])]
+                return attention.indexer_top_k(op, queries, weights, visible, *blocks)
             case nodes.AttendLatent(), (queries, *rest):
                 sources = [self._visible(source, span, rest.pop(0)) for source in op.sources]
                 return attention.attend_latent(op, queries, sources, *rest)
@@ -151,7 +171,8 @@ class ReferenceBackend:
         old = [self._page(op, span, p)[offset, p] for p in positions[: -len(new)].tolist()]
         is_kept = (positions + 1) % stride == 0
         ages = np.arange(span.position, end)[:, None] - positions[is_kept]
-        return attention.Visible(np.vstack([*old, new])[is_kept], (ages >= 0) & (ages < window))
+        is_seen = (ages >= 0) | (bool(op.window) & vision.sees_ahead(span, positions[is_kept]))
+        return attention.Visible(np.vstack([*old, new])[is_kept], is_seen & (ages < window))
 
     def _recur(
         self, op: Op, span: Span, advance: Callable[..., tuple[Array, Array]], *inputs: Array
@@ -186,7 +207,7 @@ class ReferenceBackend:
 
     def preload_in_background(self, progress: Progress) -> None: ...
     def expert_map(self) -> ExpertMap:
-        counts = [op.count for op in self._program.all(nodes.Experts)]
+        counts = [op.count for op in stored_layers(self._program)]
         none = np.zeros(sum(counts), np.uint32)
         return ExpertMap(counts, none > 0, none, none)
 

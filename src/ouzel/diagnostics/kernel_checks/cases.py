@@ -61,6 +61,12 @@ class CaseBuilder(Samples):
         yield self._case("compressor", self._compressor)
         yield self._case("hyper-connections", self._hyper_connections)
         yield self._case("causal conv1d", self._causal_conv1d)
+        yield self._case("conv1d without SiLU", self._linear_conv1d, 0)
+        yield self._case("conv1d with computed taps", self._linear_conv1d, 3)
+        yield self._case("clipped heads", self._clipped_heads)
+        yield self._case("relative attention", self._relative_attention, None, 37)
+        yield self._case("relative attention in a window", self._relative_attention, 33, 33)
+        yield self._case("attention over residual blocks", self._residual_attention)
         yield self._case("token shift", self._token_shift)
         yield self._case("gated delta rule", self._linear_attention, True)
         yield self._case("Kimi delta attention", self._kimi_delta_attention)
@@ -74,6 +80,9 @@ class CaseBuilder(Samples):
         yield self._case("attention over blocks", self._block_attention, 4)
         yield self._case("attention over odd blocks", self._block_attention, 3, float32_kv=True)
         yield self._case("n-gram embeddings", self._ngrams)
+        yield self._case("n-grams of mapped tokens", self._mapped_ngrams)
+        yield self._case("latent attention over blocks", self._latent_block_attention)
+        yield self._case("selection among candidates", self._selection_among_candidates)
 
     def _case(self, name: str, forward: Callable[..., Tensor], *args: object, **more: Any) -> Case:
         def to_logits(tokens: Tensor) -> Tensor:
@@ -143,6 +152,22 @@ class CaseBuilder(Samples):
             sinks=self.normal(17),
         )
 
+    def _latent_block_attention(self) -> Tensor:
+        queries, entries = self._input(35 * 17), ops.cache_latent(self._input(35))
+        q, weights, keys = (self._whole_input(n) for n in (18 * 5, 18, 5))
+        blocks = ops.indexer_top_k(q, weights, ops.cache_latent(keys, stride=3), 7)
+        return ops.attend_latent(
+            queries, entries, value_size=3, scale=0.5, selection=blocks, block_size=3
+        )
+
+    def _selection_among_candidates(self) -> Tensor:
+        queries, entries = self._input(35 * 17), ops.cache_latent(self._input(35))
+        first, second, weights, x = (self._whole_input(n) for n in (18 * 5, 18 * 5, 18, 5))
+        keys = ops.cache_latent(x)
+        candidates = ops.select_candidates(first, weights, keys, 5, block_size=3)
+        selection = ops.indexer_top_k(second, weights, keys, 11, candidates)
+        return ops.attend_latent(queries, entries, value_size=3, scale=0.5, selection=selection)
+
     def _compressor(self) -> Tensor:
         values, scores = (self._input(34) for _ in range(2))
         return ops.join(*(ops.compress_kv(values, scores, self.normal(3, 34), n) for n in (34, 17)))
@@ -165,6 +190,14 @@ class CaseBuilder(Samples):
         by = NgramHash(multipliers, (0, 101, 204, 298), (101, 103, 97, 11), boundary=ROWS - 5)
         return ops.embed_ngrams(ops.hash_ngrams(self._tokens, table, by))
 
+    def _mapped_ngrams(self) -> Tensor:
+        """Two tables whose reads are under way together, and a padding that is a token too."""
+        table = [self.weights(WEIGHT_TYPES["IQ4_NL"], 300, 32)]
+        heads, token_map = ((0, 101, 204), (101, 103, 89)), np.arange(ROWS, dtype=np.int32) % 11
+        hashes = (NgramHash((m, 7**19, 3**33, 5), *heads, 2, False, token_map) for m in (9, 5**23))
+        hashed = [ops.hash_ngrams(self._tokens, table, by) for by in hashes]
+        return ops.join(*map(ops.embed_ngrams, hashed))
+
     def _products_by_head(self, weights: Weights) -> Tensor:
         x = ops.embed(self._tokens, self.exact_in_8_bits(ROWS, 3 * 32))
         plain = ops.head_matmul(x, [weights(11, 32) for _ in range(3)])
@@ -172,6 +205,33 @@ class CaseBuilder(Samples):
 
     def _causal_conv1d(self) -> Tensor:
         return ops.causal_conv1d(self._input(33), self.normal(33, 4), self.normal(33))
+
+    def _linear_conv1d(self, heads: int) -> Tensor:
+        offsets = self._input(heads * 4) if heads else None
+        return ops.linear_conv1d(self._input(33), self.normal(33, 4), offsets)
+
+    def _clipped_heads(self) -> Tensor:
+        x = self._input(3 * 19)
+        grown = ops.clip_norm(x, 19, 4, self.normal(x.width), growth=0.5, grows_after=9)
+        return grown + ops.clip_norm(x, 19, 4)
+
+    def _relative_attention(self, window: int | None, extent: int) -> Tensor:
+        queries, keys, values = (self._input(34 * heads) for heads in (6, 2, 2))
+        return ops.attend_relative(
+            queries,
+            keys,
+            values,
+            0.5,
+            window,
+            profiles=self.normal(5, extent),
+            profile_weights=self._input(6 * 5),
+            sinks=self._input(6) * 4,
+        )
+
+    def _residual_attention(self) -> Tensor:
+        blocks, query = [self._input(35) * (i + 1) for i in range(5)], self.normal(35) / 4
+        normed = ops.attend_residuals(blocks, query, 0.01, norms_values=True)
+        return ops.attend_residuals([*blocks, normed], -query, 0.01, norms_values=False)
 
     def _token_shift(self) -> Tensor:
         return ops.token_shift(self._input(33))
