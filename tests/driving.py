@@ -1,26 +1,18 @@
 """Driving a back end directly, with the pools and the chunks that a test chooses."""
 
 import numpy as np
-import pytest
 
 from ouzel.backends import cuda
 from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.cuda import CudaBackend
-from ouzel.backends.device import NoGpuError
 from ouzel.backends.reference import ReferenceBackend
 from ouzel.engine.kv_cache import KvCache
 from ouzel.engine.rules import GenerationRules
 from ouzel.engine.sampler import Sampler
 from ouzel.engine.sampling_params import SamplingParams
-from ouzel.graph import nodes
 from ouzel.kernels import find_kernels
 from ouzel.memory import Layout, Ledger, Needs, make_plan, take_inventory
 from ouzel.options import check_options
-
-# The GPU must refuse a program with such an op, in these words, and must run every other.
-REFUSED_BY_THE_GPU = {
-    "recurrent keys": lambda op: isinstance(op, nodes.LinearAttention) and op.key_size > 256,
-}
 
 
 def ignore(share):
@@ -43,11 +35,6 @@ class Driver:
         if threads is None:
             self.backend = ReferenceBackend(program, inventory)
         elif self.gpu:
-            for cause, is_refused in REFUSED_BY_THE_GPU.items():
-                if any(map(is_refused, program.ops)):
-                    with pytest.raises(NoGpuError, match=cause):
-                        cuda.DEVICE.require_supported(program)
-                    pytest.skip(f"the GPU refuses this, as it should: {cause}")
             cuda.DEVICE.require_supported(program)
             self.backend = CudaBackend(
                 program, inventory, self.gpu, threads=threads * bool(self.link)

@@ -99,12 +99,14 @@ void bind_launches(nb::module_& m) {
       .value("READS_AHEAD", gpu::kReadsAhead);
   bind_struct<Size, Count, size_t, size_t>(m, "GridSize");
   bind_struct<Launch, size_t, std::array<Size, 3>, unsigned, unsigned, std::vector<uint8_t>, Count,
-              size_t, size_t, gpu::Mode, size_t, std::vector<unsigned>, size_t>(m, "Launch");
+              size_t, size_t, gpu::Mode, std::vector<std::pair<size_t, unsigned>>, size_t>(
+      m, "Launch");
   bind_struct<gpu::Table, Extents, Sizes, size_t, size_t, size_t, int, float>(m, "GpuTable");
-  bind_struct<gpu::Embed, Launch, gpu::Table, std::optional<size_t>, size_t>(m, "GpuEmbed");
+  bind_struct<gpu::Embed, Launch, gpu::Table, std::optional<size_t>, size_t, size_t, size_t>(
+      m, "GpuEmbed");
   using Words = std::vector<uint64_t>;
-  bind_struct<gpu::HashNgrams, std::vector<gpu::Table>, Words, Words, Words, int32_t, size_t>(
-      m, "GpuHashNgrams");
+  bind_struct<gpu::HashNgrams, std::vector<gpu::Table>, Words, Words, Words, int32_t, bool,
+              std::vector<int32_t>, size_t>(m, "GpuHashNgrams");
   bind_struct<gpu::EmbedNgrams, Launches>(m, "GpuEmbedNgrams");
   bind_struct<gpu::Experts, Launches, Count, size_t, size_t, size_t, size_t, size_t, bool, bool,
               Launch, std::optional<Experts>>(m, "GpuExperts");
@@ -118,7 +120,7 @@ void bind_launches(nb::module_& m) {
       .def("activation_bytes", &gpu::activation_bytes)
       .def("ram_bytes", &gpu::Runtime::ram_bytes)
       .def("gpu_bytes", [](const gpu::Program&, const Storage& storage) {
-        return gpu::Dispatch::gpu_bytes(storage.experts_by_layer);
+        return storage.experts.size() * sizeof(gpu::Slot);
       });
 }
 

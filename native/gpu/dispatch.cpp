@@ -54,7 +54,7 @@ Dispatch::Dispatch(const Driver& driver, Stream& compute, Tiers& tiers, const Pr
       choices_(driver, choice_bytes(most_top_, experts_by_layer.size())),
       posted_(driver, task_bytes(most_top_, most_experts(experts_by_layer))),
       tasks_(driver, task_bytes(most_top_, most_experts(experts_by_layer))),
-      slots_(driver, gpu_bytes(experts_by_layer)),
+      slots_(driver, tiers.expert_count() * sizeof(Slot)),
       picks_(most_experts(experts_by_layer)) {
   tasks_.grow(task_bytes(most_top_, picks_.size()));
 }
@@ -62,11 +62,7 @@ Dispatch::Dispatch(const Driver& driver, Stream& compute, Tiers& tiers, const Pr
 size_t Dispatch::ram_bytes(const Program& program, const std::vector<size_t>& experts_by_layer) {
   const size_t top = most_top(program);
   return 3 * choice_bytes(top, experts_by_layer.size()) +  // and picks_
-         task_bytes(top, most_experts(experts_by_layer)) + gpu_bytes(experts_by_layer);
-}
-
-size_t Dispatch::gpu_bytes(const std::vector<size_t>& experts_by_layer) {
-  return std::reduce(experts_by_layer.begin(), experts_by_layer.end()) * sizeof(Slot);
+         task_bytes(top, most_experts(experts_by_layer));
 }
 
 Slot Dispatch::slot_of(size_t expert) const {
@@ -77,7 +73,7 @@ Slot Dispatch::slot_of(size_t expert) const {
 bool Dispatch::can_leave_tasks(const Frame& frame) {
   if (frame.rows.size() > kUnpostedRows || !tiers_.has_all()) return false;
   if (std::exchange(listed_moves_, 0) != tiers_.moves()) {
-    std::vector<Slot> slots(gpu_bytes(experts_by_layer_) / sizeof(Slot));
+    std::vector<Slot> slots(tiers_.expert_count());
     for (size_t expert = 0; expert < slots.size(); ++expert) slots[expert] = slot_of(expert);
     slots_.grow(slots.size() * sizeof(Slot));
     compute_.upload(slots_.data(), slots.data(), slots.size() * sizeof(Slot));

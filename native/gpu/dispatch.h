@@ -14,7 +14,6 @@ class Dispatch {
            const std::vector<size_t>& experts_by_layer);
 
   static size_t ram_bytes(const Program& program, const std::vector<size_t>& experts_by_layer);
-  static size_t gpu_bytes(const std::vector<size_t>& experts_by_layer);  // besides one granule
 
   // Whether routers can make this step's tasks, so that the GPU never waits for the host.
   bool can_leave_tasks(const Frame& frame);

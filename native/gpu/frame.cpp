@@ -27,14 +27,14 @@ size_t activation_bytes(const Program& program, size_t rows, size_t output_rows)
   return lay_out(program, rows, output_rows, nullptr, step);
 }
 
-Frame::Frame(const std::vector<Span>& spans, const std::deque<Pages>& page_pools) {
+Frame::Frame(const std::vector<Span>& spans, const std::deque<Pages>& page_pools) : spans(spans) {
   const auto address = [&](PageKind kind, int64_t page) {
     return page == kNoPage ? nullptr : page_pools[kind].address(page);
   };
   for (const Span& span : spans) {
     span.check(page_pools[kWindowPage].page_bytes, page_pools[kRecurrentPage].page_bytes);
     const size_t count = span.tokens.size();
-    Sequence sequence = {int(rows.size()), int(count), int(span.position), {}, nullptr};
+    Sequence sequence = {int(rows.size()), int(count), int(span.position), {}, nullptr, nullptr, 0};
     for (PageKind kind : {kFullPage, kWindowPage}) {
       sequence.pages[kind] = pages.size();
       if (page_pools[kind].page_bytes == 0) continue;
@@ -44,7 +44,13 @@ Frame::Frame(const std::vector<Span>& spans, const std::deque<Pages>& page_pools
     }
     for (size_t i = 0; i < count; ++i) {
       if (count - i <= span.outputs) output_rows.push_back(rows.size());
-      rows.push_back({span.tokens[i], int(span.position + i), int(sequences.size()), nullptr});
+      rows.push_back({span.tokens[i], int(span.position + i), int(sequences.size()), 0, nullptr});
+    }
+    for (const SpanImage& image : span.images) {
+      const size_t end = image.is_bidirectional ? std::min(image.end(), span.position + count) : 0;
+      for (size_t position = std::max(image.position, span.position); position < end; ++position) {
+        rows[sequence.first_row + position - span.position].ahead = end - 1 - position;
+      }
     }
     for (const auto& [position, page] : span.recurrent_pages) {
       if (page_pools[kRecurrentPage].page_bytes == 0 || position == 0) continue;
@@ -74,6 +80,15 @@ void Frame::place(const Program& program, Address activations, DeviceRegion& tab
   };
   step.rows = add(rows), step.output_rows = add(output_rows), step.sequences = add(sequences);
   step.pages = add(pages);
+  for (size_t i = 0; i < spans.size(); ++i) {
+    std::vector<Image> images;
+    for (const SpanImage& image : spans[i].images) {
+      images.push_back({int(image.position), int(image.rows), int(image.columns)});
+    }
+    sequences[i].images = add(images), sequences[i].image_count = images.size();
+  }
+  const size_t first_sequence = Address(step.sequences) - tables.data();
+  std::memcpy(bytes.data() + first_sequence, sequences.data(), std::span(sequences).size_bytes());
   tables.grow(bytes.size());
   stream.upload(tables.data(), bytes.data(), bytes.size());  // unpinned RAM is copied at once
 }

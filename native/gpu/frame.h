@@ -22,6 +22,7 @@ struct Frame {
   bool has_few_rows() const { return rows.size() <= kFewRows; }
   bool has(Mode mode) const { return (modes & mode) == mode; }
 
+  const std::vector<Span>& spans;
   std::vector<Row> rows;
   std::vector<int> output_rows;
   std::vector<Sequence> sequences;

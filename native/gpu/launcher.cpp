@@ -51,22 +51,42 @@ void Launcher::launch(const std::vector<Launch>& launches, const Frame& frame, W
     const auto [x, y, z] = each.grid;
     std::array grid = {x.in(frame.counts), y.in(frame.counts), z.in(frame.counts)};
     Step step = frame.step;
-    size_t tile = each.first_tile;
-    for (unsigned blocks : each.tile_blocks) {
-      if (tile >= tiles_.first_resident()) break;
-      tiles_.take(tile, watch);
-      launch(each, step, {blocks, grid[1], grid[2]});
-      tiles_.release(tile++);
-      step.first_block += blocks, grid[0] -= blocks;
+    const auto launch_next = [&](unsigned blocks) {
+      if (blocks > 0 && grid[1] > 0) launch(each, step, {blocks, grid[1], grid[2]});
+      step.first_block += blocks;
+    };
+    unsigned done = 0;
+    for (const auto& [tile, blocks] : each.tiles) {
+      if (tile < tiles_.first_resident()) {
+        launch_next(done - step.first_block);  // of resident tiles
+        tiles_.take(tile, watch);
+        launch_next(blocks);
+        tiles_.release(tile);
+      }
+      done += blocks;
     }
-    if (grid[0] > 0 && grid[1] > 0) launch(each, step, grid);
+    launch_next(grid[0] - step.first_block);
   }
 }
 
+void Launcher::begin(const Pass& pass, const Frame& frame) {
+  if (tiles_.first_resident() == 0) return;
+  std::vector<size_t> tiles;
+  for (const GraphSegment& segment : pass) {
+    for (const Launch& launch : segment.launches) {
+      for (const auto& [tile, blocks] : launch.tiles) {
+        if (tile < tiles_.first_resident() && suits(launch, frame)) tiles.push_back(tile);
+      }
+    }
+  }
+  tiles_.begin(std::move(tiles));
+}
+
 bool Launcher::streams_tiles(const std::vector<Launch>& launches) const {
-  return std::ranges::any_of(launches, [&](const Launch& launch) {
-    return !launch.tile_blocks.empty() && launch.first_tile < tiles_.first_resident();
-  });
+  const auto is_streamed = [&](const auto& tile) { return tile.first < tiles_.first_resident(); };
+  return tiles_.first_resident() > 0 && std::ranges::any_of(launches, [&](const Launch& launch) {
+           return std::ranges::any_of(launch.tiles, is_streamed);
+         });
 }
 
 size_t Launcher::weight_bytes(const std::vector<Launch>& launches, const Frame& frame) const {

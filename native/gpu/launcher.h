@@ -11,6 +11,8 @@ class Launcher {
   Launcher(const Driver& driver, Stream& stream, Tiles& tiles, const Program& program,
            const std::vector<std::string>& images);
 
+  // Starts to read the tiles that a step will stream.
+  void begin(const Pass& pass, const Frame& frame);
   // Any `arguments` take the place of the launch's own.
   void launch(const Launch& launch, const Step& step, std::array<unsigned, 3> grid,
               const void* arguments = nullptr);

@@ -80,6 +80,20 @@ void Lookups::run(const Embed& op, const Frame& frame, Watch& watch) {
     reads_.wait([&] { return ticket_.is_done(); }, watch);
     launcher_.launch(op.launch, step, {unsigned(row - step.first_block), 1, 1});
   }
+  upload_images(op, frame);
+}
+
+void Lookups::upload_images(const Embed& op, const Frame& frame) {
+  for (size_t index = 0; index < frame.rows.size(); ++index) {
+    const size_t position = frame.rows[index].position;
+    const std::vector<SpanImage>& images = frame.spans[frame.rows[index].span].images;
+    const auto image = std::ranges::upper_bound(images, position, {}, &SpanImage::end);
+    if (image == images.end() || position < image->position) continue;
+    if (image->width != op.width) throw std::invalid_argument("an image lacks its rows' values");
+    float* out = frame.step.arenas[kRowArena] + index * frame.step.strides[kRowArena];
+    const float* values = image->values + (position - image->position) * op.width;
+    compute_.upload(Address(out + op.out_offset), values, op.width * sizeof(float));
+  }
 }
 
 // The state is the tokens before the next one, the latest first.
@@ -98,7 +112,8 @@ void Lookups::run(const HashNgrams& op, const Frame& frame, Watch&) {
   ngram_reads_.clear(), ngram_count_ = 0;
   for (const Row& row : frame.rows) {
     int32_t* own = &earlier[row.span * kept];
-    uint64_t hash = uint64_t(row.token) * op.multipliers[0];
+    const int32_t token = op.token_map.empty() ? row.token : op.token_map.at(row.token);
+    uint64_t hash = uint64_t(token) * op.multipliers[0];
     for (size_t back = 0; back < kept; ++back) {
       hash ^= uint64_t(own[back]) * op.multipliers[back + 1];
       for (size_t head = back * heads; head < (back + 1) * heads; ++head) {
@@ -106,7 +121,7 @@ void Lookups::run(const HashNgrams& op, const Frame& frame, Watch&) {
       }
     }
     std::shift_right(own, own + kept, 1);
-    std::fill_n(own, row.token == op.boundary ? kept : 1, row.token);
+    std::fill_n(own, op.restarts && token == op.boundary ? kept : 1, token);
     if (row.saved) compute_.upload(state(row.saved), own, kept * sizeof(int32_t));
   }
   reader_.start(ngram_reads_);

@@ -26,6 +26,7 @@ class Lookups {
   const RowReader& ngram_reader() const { return reader_; }
 
  private:
+  void upload_images(const Embed& op, const Frame& frame);
   void add_ngram(const HashNgrams& op, size_t id, size_t index);
 
   Stream& compute_;

@@ -52,9 +52,8 @@ struct Launch {
   Count rows;
   size_t fewest, most;
   Mode mode;
-  // For a product with the trunk: its tiles, and the thread blocks that each takes.
-  size_t first_tile;
-  std::vector<unsigned> tile_blocks;
+  // For a product with the trunk: its tiles in order, and the thread blocks that each takes.
+  std::vector<std::pair<size_t, unsigned>> tiles;
   size_t weight_bytes;
 };
 
@@ -91,6 +90,7 @@ struct Embed {
   Table table;
   std::optional<size_t> first_tile;
   size_t tile_rows;
+  size_t out_offset, width;  // of the result in a row, where an image's values take its place
 };
 
 // `NgramHash` in graph/attributes.py explains the hash.
@@ -98,7 +98,9 @@ struct HashNgrams {
   std::vector<Table> table;
   std::vector<uint64_t> multipliers, starts, counts;
   int32_t boundary;
-  size_t state_offset;  // in a recurrent page, in bytes
+  bool restarts;
+  std::vector<int32_t> token_map;  // or empty
+  size_t state_offset;             // in a recurrent page, in bytes
 };
 
 struct EmbedNgrams {

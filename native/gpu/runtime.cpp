@@ -30,7 +30,7 @@ Runtime::Runtime(const Driver& driver, const Program& program, const Storage& st
       streams_(driver),
       reads_(storage.paths_by_drive),
       tiles_(driver, streams_, reads_, storage.tiles, storage.ring_tiles),
-      tiers_(driver, streams_, reads_, storage.experts, storage.experts_by_layer),
+      tiers_(driver, streams_, reads_, storage),
       dispatch_(driver, streams_.compute, tiers_, program, storage.experts_by_layer),
       launcher_(driver, streams_.compute, tiles_, program, images),
       lookups_(driver, streams_.compute, reads_, tiles_, launcher_, program),
@@ -57,6 +57,7 @@ Runtime::~Runtime() {
 
 size_t Runtime::ram_bytes(const Program& program, const Storage& storage) {
   return Lookups::ram_bytes(program) + Sharing::ram_bytes(program) + Drawing::ram_bytes(program) +
+         storage.experts.size() * sizeof(Slot) +
          Dispatch::ram_bytes(program, storage.experts_by_layer);
 }
 
@@ -148,6 +149,7 @@ void Runtime::run(const Pass& pass, const std::vector<Span>& spans, float* logit
     frame.place(program_, activations_.data(), tables_, streams_.compute);
     if (!is_draft) tiers_.ram().begin_step(rows);  // a draft counts with the step before it
     lookups_.begin_step();
+    launcher_.begin(pass, frame);
     const Graphs::Shape shape = {&pass, frame.counts, tiles_.first_resident(), frame.modes};
     std::vector<Graph>* graphs = frame.has_few_rows() ? graphs_.find(shape) : nullptr;
     for (size_t i = 0; i < pass.size();) {

@@ -12,7 +12,13 @@ constexpr int kTaskPicks = 64;
 
 struct Row {
   int token, position, span;
+  int ahead;     // later positions that it sees in a sliding window: the rest of its image
   float* saved;  // the page that gets the recurrent state after this row, if any does
+};
+
+// The positions of a sequence that an image takes.
+struct Image {
+  int position, rows, columns;
 };
 
 // Consecutive rows of one sequence.
@@ -20,6 +26,8 @@ struct Sequence {
   int first_row, rows, position;
   int pages[2];         // where its full pages and its window pages start in the step's table
   const float* before;  // the recurrent state, unless the position is 0
+  const Image* images;
+  int image_count;
 };
 
 // The addresses of a matrix's codes, and then of any scales, offsets and biases.

@@ -20,14 +20,13 @@ size_t worth_reading(std::span<const int32_t> ids) { return ids.size() - ids.siz
 
 }  // namespace
 
-Tiers::Tiers(const Driver& driver, Streams& streams, ReadPool& reads,
-             const std::vector<Expert>& experts, const std::vector<size_t>& experts_by_layer)
+Tiers::Tiers(const Driver& driver, Streams& streams, ReadPool& reads, const Storage& storage)
     : streams_(streams),
       reads_(reads),
-      ram_(reads, experts, experts_by_layer),
-      entries_(experts.size()) {
+      ram_(reads, storage.experts, storage.experts_by_layer, storage.expert_owners),
+      entries_(storage.experts.size()) {
   for (size_t i = 0; i < ram_.pool_count(); ++i) {
-    const size_t count = std::ranges::count(experts, i, &Expert::pool);
+    const size_t count = std::ranges::count(storage.experts, i, &Expert::pool);
     pools_.emplace_back(driver, ram_.slot(i, 0).size(), count);
   }
 }
@@ -135,7 +134,7 @@ void Tiers::want(size_t layer, const int32_t* picks, size_t rows, size_t top, bo
   ram_.want(layer, picks, rows, top);
   const size_t first = ram_.first_expert(layer);
   for (int32_t id : std::span(picks, rows * top)) entries_[first + id].is_wanted = true;
-  for (size_t expert = first; expert < ram_.first_expert(layer + 1); ++expert) {
+  for (size_t expert = first; expert < ram_.end_expert(layer); ++expert) {
     Entry& entry = entries_[expert];
     if (entry.is_wanted) (entry.slot == kNone ? missing_ : batch_).push_back(expert);
     hits_ += entry.is_wanted && entry.slot != kNone && !entry.was_prefetched;
@@ -147,7 +146,7 @@ void Tiers::want(size_t layer, const int32_t* picks, size_t rows, size_t top, bo
   }
   ++quiet_layers_;
   most_batch_misses_ = gathers ? kNone : kBatchMisses;
-  first_upcoming_ = gathers ? kNone : ram_.first_expert(layer + 1);
+  first_upcoming_ = gathers ? kNone : ram_.end_expert(layer);
   predicted_.clear();
   if (cpu_seconds > 0) leave_to_cpu({picks, rows * top}, first, cpu_seconds);
   upload_arrived();

@@ -10,14 +10,13 @@
 
 #include "gpu/memory.h"
 #include "gpu/streams.h"
-#include "store/expert_cache.h"
+#include "runtime/runtime.h"
 
 namespace ouzel::gpu {
 
 class Tiers {
  public:
-  Tiers(const Driver& driver, Streams& streams, ReadPool& reads, const std::vector<Expert>& experts,
-        const std::vector<size_t>& experts_by_layer);
+  Tiers(const Driver& driver, Streams& streams, ReadPool& reads, const Storage& storage);
 
   // Sets the pools' sizes, between steps. Memory is given back at once, and taken by load().
   void resize(const std::vector<size_t>& slots, const std::vector<size_t>& pinned_slots);
@@ -53,6 +52,7 @@ class Tiers {
   Planes planes(size_t expert, Part part) const;
   double link_byte_seconds() const { return byte_seconds_; }
   bool can_miss() const;
+  size_t expert_count() const { return entries_.size(); }
   bool has_all() const;
   // How often an expert has taken a new place on the GPU.
   uint64_t moves() const { return moves_; }

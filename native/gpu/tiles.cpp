@@ -67,7 +67,6 @@ void Tiles::load(Watch& watch) {
 }
 
 void Tiles::take(size_t tile, Watch& watch) {
-  if (tile == 0) ram_.begin(0, first_);
   streams_.up.follow(streams_.compute, ring_marks_[tile % ring_marks_.size()]);
   upload(tile, address(tile), watch);
   streams_.compute.follow(streams_.up, streams_.up.mark());

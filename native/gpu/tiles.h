@@ -24,7 +24,9 @@ class Tiles {
   Planes planes(size_t tile) const { return locate(tiles_[tile], address(tile)); }
   const Places* table() const { return reinterpret_cast<const Places*>(table_.data()); }
 
-  // For streamed tiles, in order from 0. A kernel launched between these two calls finds the tile.
+  // Begins a step that takes these streamed tiles, in order.
+  void begin(std::vector<size_t> tiles) { ram_.begin(std::move(tiles)); }
+  // A kernel that is launched between these two calls finds the tile.
   void take(size_t tile, Watch& watch);
   void release(size_t tile) { ring_marks_[tile % ring_marks_.size()] = streams_.compute.mark(); }
 

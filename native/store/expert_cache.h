@@ -118,6 +118,7 @@ class ExpertCache {
   }
 
   size_t first_expert(size_t layer) const { return first_experts_[layer]; }
+  size_t end_expert(size_t layer) const { return end_experts_[layer]; }
   bool was_hit(size_t wanted_expert) const { return !entries_[wanted_expert].was_missed; }
   const Counts& counts() const { return counts_; }
   std::span<const Use> uses() const { return uses_; }

@@ -241,13 +241,6 @@ def test_a_model_without_its_tower_says_so_and_still_answers(folder_of, tmp_path
     assert "images are left out" in caplog.text
 
 
-def test_cuda_runs_text_and_names_the_cpu_for_images(load, gpu):
-    with load("qwen3_5", device="cuda") as model:
-        assert model.chat([user()], max_tokens=1).stats.backend.startswith("cuda")
-        with pytest.raises(ouzel.RequestError, match=r"device=.cpu"):
-            model.chat([asking(PICTURE)])
-
-
 def test_run_takes_images(folder_of, model, tmp_path, forked_command):
     (path := tmp_path / "a.png").write_bytes(FILE)
     expected = model.chat([asking(FILE, FILE, "Compare.")], **GREEDY)

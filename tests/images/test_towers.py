@@ -70,6 +70,17 @@ def test_logits_are_those_of_transformers(folder_of, name, format, request, monk
         assert_same_bits(other, logits)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", seeing.MODELS)
+def test_they_are_with_cuda_too(folder_of, name, gpu, monkeypatch):
+    folder, options = folder_of(name), {"device": "cuda", "kv_type": "float32"}
+    (answer, logits), *others = three_ways(folder, name, monkeypatch, **options)
+    _, expected = seeing.transformers_logits(folder, name, MESSAGES, answer.tokens)
+    assert_close(logits, expected, FLOAT32_ERROR)
+    for _, other in others:
+        assert_same_bits(other, logits)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_bits_do_not_depend_on_the_budget_or_on_threads(folder_of, name, smallest_budget):
     folder, budget = folder_of(name), smallest_budget(folder_of(name))

@@ -10,33 +10,8 @@ from typing import Any, ClassVar, NamedTuple
 from ouzel.backends.base import DeviceBackend
 from ouzel.errors import OuzelError
 from ouzel.formats import Mirror
-from ouzel.graph import Op, Program, nodes
+from ouzel.graph import Op, Program
 from ouzel.memory import Inventory, Needs, Plan
-
-# How a refusal names what a device lacks. Any other op goes by the name of its class.
-_FEATURES: dict[type[Op], str] = {
-    nodes.AttendLatent: "latent attention",
-    nodes.CacheLatent: "latent attention",
-    nodes.IndexerTopK: "sparse attention",
-    nodes.CompressKv: "compressed attention",
-    nodes.HeadMatmul: "a matrix for each head",
-    nodes.Join: "heads in two parts",
-    nodes.HyperConnection: "several residual streams",
-    nodes.Sinkhorn: "several residual streams",
-    nodes.NormStreams: "several residual streams",
-    nodes.MixStreams: "several residual streams",
-    nodes.AddToStreams: "several residual streams",
-    nodes.MatchStreams: "several residual streams",
-    nodes.HashNgrams: "n-gram embeddings",
-    nodes.EmbedNgrams: "n-gram embeddings",
-    nodes.AttendBlocks: "sparse attention",
-    nodes.TokenShift: "a multi-token head",
-    nodes.AttendRelative: "a bias of attention by distance",
-    nodes.AttendResiduals: "attention over residual blocks",
-    nodes.ClipNorm: "clipped heads",
-    nodes.DynamicConv1d: "convolutions with computed taps",
-    nodes.LinearConv1d: "convolutions without SiLU",
-}
 
 
 class NoGpuError(OuzelError):
@@ -63,7 +38,6 @@ class Device(ABC):
     name: ClassVar[str]  # the value of `--device`, and the name of its module
     ops: ClassVar[frozenset[type[Op]]]  # a model with any other op runs on the CPU
     gains_from_drafts: ClassVar[bool] = False  # if so, speculative decoding is on by default
-    runs_images: ClassVar[bool] = True  # whether its back end follows a span's `images`
     is_helper: ClassVar[bool] = False  # a GPU that gives the CPU's bits, and leaves it the decoding
 
     def require_present(self, host: HostResources) -> None:  # noqa: B027
@@ -78,7 +52,8 @@ class Device(ABC):
 
     def require_supported(self, program: Program) -> None:
         lacking = (
-            self._exceeded_limit(op) if type(op) in self.ops else _feature(op) for op in program.ops
+            self._exceeded_limit(op) if type(op) in self.ops else f"the op {type(op).__name__}"
+            for op in program.ops
         )
         if features := dict.fromkeys(filter(None, lacking)):
             raise NoGpuError(f"the GPU back end lacks what this model has: {', '.join(features)}")
@@ -124,7 +99,3 @@ def device_named(name: str) -> Device:
 def device_cache_folder() -> Path:
     """Where devices keep what they could find again. Raises RuntimeError if there is no home."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ouzel")
-
-
-def _feature(op: Op) -> str:
-    return _FEATURES.get(type(op), f"the op {type(op).__name__}")

@@ -78,7 +78,6 @@ class Vision:
     lend: Lend
     require_open: Progress
     folder: CacheFolder | None  # of the prefix cache on disk
-    can_run_images: bool  # whether the language model's back end can
 
     _encoder: Encoder | None = None
     _verdicts: dict[str, ImageError | None] = field(default_factory=dict)
@@ -97,8 +96,6 @@ class Vision:
 
     def encoder(self) -> Encoder:
         """Raises a `ModelError` that says why, if this model cannot read images as it is."""
-        if not self.can_run_images:
-            raise NoTowerError(f"images cannot be read with CUDA; use {spell('device', 'cpu')}")
         with self._lock:
             if self._encoder is None or self._encoder.is_stale:
                 self._encoder = Encoder(self.finder.find(), self.threads)

@@ -219,7 +219,6 @@ def _start_engine(
         lend=engine.lend,
         require_open=core.runner.require_open,
         folder=folder,
-        can_run_images=model.device.runs_images,
     )
     inputs = InputProcessor(plan, longest, tokenizer, template, defaults, trie, engine.lend, vision)
     has_optional_bytes = plan.needs is not model.needs

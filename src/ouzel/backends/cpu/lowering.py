@@ -56,7 +56,9 @@ class Lowering:
         match op, values:
             case nodes.Embed(), [out]:
                 tied = self._tied.get(op.table.name)
-                return native.Embed(out, self._matrix(op.table), self.files.extents(op.table), tied)
+                return native.Embed(
+                    out, _matrix(self._kernels, op.table), self.files.extents(op.table), tied
+                )
             case nodes.EmbedNgrams(), [_, out]:
                 return native.EmbedNgrams(self._lower(op.hashed), out)
             case nodes.OutputRows(), [x, out]:
@@ -118,14 +120,8 @@ class Lowering:
                 norm, layer = _norm(op.norm, x, normed), self._layers[picks]
                 mixing = list(map(self._lower, op.mixing))
                 return native.Prefetch(norm, router, picks.width, layer, routing, mixing)
-            case nodes.Experts() as op, [x, ids, weights, out]:
-                gates = None if op.gate is None else self._stacked(op.gate)
-                return native.Experts(
-                    x, ids, weights, out, self._layers[op.inputs[1]], op.count,
-                    gates, self._stacked(op.up), self._stacked(op.down), _gating(op.gating),
-                    [self._biases(stack) for stack in (op.gate, op.up, op.down)],
-                    [_factors(stack) for stack in (op.gate, op.up, op.down)],
-                )  # fmt: skip
+            case nodes.Experts() as op, _:
+                return lower_experts(self._kernels, op, values, self._layers[op.inputs[1]])
         return self._lower_with_state(op, values)
 
     def _lower_with_state(self, op: Op, values: list[native.Value]) -> Any:
@@ -158,7 +154,9 @@ class Lowering:
             case nodes.CompressKv(), [x, scores, out]:
                 return native.CompressKv(x, scores, out, _numbers(op.biases), offset // 4)
             case nodes.HashNgrams(by=by), [out]:
-                table = [native.Shard(self._matrix(s), self.files.extents(s)) for s in op.table]
+                table = [
+                    native.Shard(_matrix(self._kernels, s), self.files.extents(s)) for s in op.table
+                ]
                 hashing = (by.multipliers, by.starts, by.counts, by.boundary)
                 token_map = _numbers(by.token_map)
                 return native.HashNgrams(out, table, *hashing, offset // 4, by.restarts, token_map)
@@ -182,14 +180,6 @@ class Lowering:
         arena = native.Arena.OUTPUT_ROWS if tensor.is_output else native.Arena.ROWS
         return native.Value(arena, self._offsets[tensor], tensor.width)
 
-    def _matrix(self, stored: StoredTensor) -> native.Matrix:
-        rows, columns = stored.shape
-        group, has_offsets = stored.group, len(stored.planes) == 2
-        floats = native.FloatType[stored.planes[0].type.name if stored.planes else "F32"]
-        groups = native.Groups(group.columns, floats, group.rows, group.skipped_rows, has_offsets)
-        factor = read_factors([stored.factor]).item() if stored.factor else 1
-        return self._kernels.matrix(stored.type.name, rows, columns, groups, factor)
-
     def _tile_trunk(self, program: Program) -> Iterator[tuple[StoredTensor, native.Tiled]]:
         by_head = program.all(nodes.HeadMatmul)
         transposed = {matrix for op in by_head if op.is_transposed for matrix in op.matrices}
@@ -198,20 +188,42 @@ class Lowering:
             rows, is_transposed = tile_rows(matrix), matrix in transposed
             if is_transposed and matrix.shape[0] > rows:
                 raise ModelError(f"the heads of {matrix.name} are larger than Ouzel supports")
-            yield matrix, native.Tiled(self._oriented(matrix, is_transposed), first_tile, rows)
+            yield (
+                matrix,
+                native.Tiled(_matrix(self._kernels, matrix, is_transposed), first_tile, rows),
+            )
             first_tile += -(-matrix.shape[0] // rows)
 
-    def _oriented(self, stored: StoredTensor, is_transposed: bool) -> native.Matrix:
-        matrix = self._matrix(stored)
-        return self._kernels.transposed(matrix) if is_transposed else matrix
 
-    def _stacked(self, stack: Stack) -> native.Matrix:
-        return self._oriented(stack[0], stack.is_transposed)
+def lower_experts(
+    kernels: native.Kernels, op: nodes.Experts, values: Sequence[native.Value], layer: int
+) -> native.Experts:
+    def matrix(stack: Stack) -> native.Matrix:
+        return _matrix(kernels, stack[0], stack.is_transposed)
 
-    def _biases(self, stack: Stack | None) -> native.Biases | None:
+    def biases(stack: Stack | None) -> native.Biases | None:
         if stack is None or stack.biases is None:
             return None
-        return native.Biases(self._matrix(stack.biases), 1 + len(stack[0].planes))
+        return native.Biases(_matrix(kernels, stack.biases), 1 + len(stack[0].planes))
+
+    (x, ids, weights, out), stacks = values, (op.gate, op.up, op.down)
+    return native.Experts(
+        x, ids, weights, out, layer, op.count,
+        None if op.gate is None else matrix(op.gate), matrix(op.up), matrix(op.down),
+        _gating(op.gating), list(map(biases, stacks)), list(map(_factors, stacks)),
+    )  # fmt: skip
+
+
+def _matrix(
+    kernels: native.Kernels, stored: StoredTensor, is_transposed: bool = False
+) -> native.Matrix:
+    rows, columns = stored.shape
+    group, has_offsets = stored.group, len(stored.planes) == 2
+    floats = native.FloatType[stored.planes[0].type.name if stored.planes else "F32"]
+    groups = native.Groups(group.columns, floats, group.rows, group.skipped_rows, has_offsets)
+    factor = read_factors([stored.factor]).item() if stored.factor else 1
+    matrix = kernels.matrix(stored.type.name, rows, columns, groups, factor)
+    return kernels.transposed(matrix) if is_transposed else matrix
 
 
 def _factors(stack: Stack | None) -> list[float]:

@@ -7,7 +7,7 @@ from ouzel import _native as native
 from ouzel.backends.cuda import modules
 from ouzel.backends.cuda.launches import WARP, Launches, Size
 from ouzel.backends.cuda.row_kernels import RowOp
-from ouzel.backends.cuda.values import ABSENT, ROW_ARENA, Value, pack, padded
+from ouzel.backends.cuda.values import ABSENT, NONE, ROW_ARENA, Value, pack, padded
 from ouzel.graph import Tensor, nodes
 from ouzel.memory import MAX_ROWS, Inventory
 
@@ -49,15 +49,15 @@ class Attention:
         self.partial_bytes = 0  # of scratch, for each of a few rows
 
     def attend(self, op: nodes.Attend) -> None:
-        _, keys, values, *selection = map(self._value, op.inputs)
+        _, keys, values, *more = map(self._value, op.inputs)
         size = op.head_size
         key_bytes = keys.width // size * padded(size, _HEAD_UNIT) * self._value_bytes
         spill = self._launches.scratch(ROW_ARENA, key_bytes // 2) if op.window else ABSENT
         cache = _Cache(1, op.window or 0, self._offsets[op], 2 * key_bytes, spill._replace(width=0))
         self._store(keys, values, size, cache)
-        block_size = op.block_size if isinstance(op, nodes.AttendBlocks) else 0
+        selection = (more[0], op.block_size) if isinstance(op, nodes.AttendBlocks) else (ABSENT, 1)
         heads = _Heads(keys.width // size, size, size, key_bytes)
-        self._attend(op, [cache], heads, *selection or [ABSENT], block_size)
+        self._attend(op, [cache], heads, *selection)
 
     def cache_latent(self, op: nodes.CacheLatent) -> None:
         """Only attention reads its result, so that holds just the entries that have no page."""
@@ -68,16 +68,18 @@ class Attention:
         (queries, *rest), size = op.inputs, op.sources[0].outputs[0].width
         selection = self._value(rest[-1]) if len(rest) > len(op.sources) else ABSENT
         heads = _Heads(1, size, op.outputs[0].width // (queries.width // size))
-        self._attend(op, list(map(self._cache, op.sources)), heads, selection, 0)
+        self._attend(op, list(map(self._cache, op.sources)), heads, selection, op.block_size)
 
     def indexer_top_k(self, op: nodes.IndexerTopK) -> None:
-        (queries, *weights, keys), launches = map(self._value, op.inputs), self._launches
+        (queries, *given, keys), launches = map(self._value, op.inputs), self._launches
+        weights, candidates, *_ = *given, ABSENT, ABSENT
         out, heads = self._value(op.outputs[0]), queries.width // keys.width
         split_width = padded(heads, _TILE_QUERIES) * padded(keys.width, _HEAD_UNIT)
         halves = launches.scratch(ROW_ARENA, split_width)
         ranks = launches.scratch(ROW_ARENA, out.width + _INDEXER_BATCH, split_width)
-        tensors = (queries, *(weights or [ABSENT]), out, halves, ranks)
-        arguments = pack(tensors, self._cache(op.keys), heads, keys.width)
+        blocks = (op.block_size, candidates, op.candidates.block_size if op.candidates else 1)
+        tensors = (queries, weights, out, halves, ranks)
+        arguments = pack(tensors, self._cache(op.keys), heads, keys.width, blocks)
         module = modules.indexer(self._value_bytes)
         launches.add(
             launches.make(module, "select_keys", [_ROWS], _INDEXER_THREADS, arguments, ROW_ARENA)
@@ -117,17 +119,21 @@ class Attention:
         pitch = padded(group, _TILE_QUERIES) if selection.width else group
         partial_bytes = 4 * count * _PARTITIONS * (4 + heads.value_size)
         self.partial_bytes = max(self.partial_bytes, partial_bytes)
+        relative = (ABSENT, ABSENT, NONE, 0)
+        if isinstance(op, nodes.AttendRelative):
+            weights, sinks = map(self._value, op.inputs[3:])
+            relative = (sinks, weights, launches.constant(op.profiles), op.profiles.shape[1])
         arguments = pack(
             queries, self._value(op.outputs[0]), selection, block_size,
             len(sources), sources[0], sources[-1], heads.key_heads, group, pitch, heads[1:],
-            float(op.scale), launches.constant(op.sinks),
+            float(op.scale), launches.constant(op.sinks), relative,
         )  # fmt: skip
 
         tiles = Size(pitch, native.Count.LONGEST_SEQUENCE, _TILE_QUERIES)
         partitions = Size(heads.key_heads * _PARTITIONS)
         columns = Size(heads.value_size, per=_MERGE_THREADS)
         few, many = range(1, native.GPU_FEW_ROWS + 1), range(native.GPU_FEW_ROWS + 1, MAX_ROWS + 1)
-        module = modules.attention(self._value_bytes, warps)
+        module = modules.attention(self._value_bytes, warps, isinstance(op, nodes.AttendRelative))
         for name, grid, threads, rows in (
             ("attend_many", [tiles, Size(heads.key_heads), _SEQUENCES], warps * WARP, many),
             ("attend_few", [tiles, partitions, _SEQUENCES], warps * WARP, few),

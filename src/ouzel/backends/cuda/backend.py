@@ -7,7 +7,7 @@ import numpy as np
 
 from ouzel import _native as native
 from ouzel.backends.base import Progress, Span
-from ouzel.backends.core import CoreBackend, native_failures
+from ouzel.backends.core import CoreBackend, native_failures, native_span
 from ouzel.backends.cuda import compiling
 from ouzel.backends.cuda.driver import Gpu
 from ouzel.backends.cuda.lowering import Lowering
@@ -119,7 +119,7 @@ class CudaBackend(CoreBackend[native.GpuRuntime]):
 
     def _run_holding(self, spans: Sequence[Span], is_draft: bool, progress: Progress) -> None:
         with self._reading():
-            self._runtime.run_holding([native.Span(*span) for span in spans], is_draft, progress)
+            self._runtime.run_holding(list(map(native_span, spans)), is_draft, progress)
 
     def _make_runtime(self, limit_bytes: int) -> native.GpuRuntime:
         """Addresses are reserved by the GPU's size, not by the limit: no pool can outgrow it."""

@@ -29,7 +29,8 @@ class CudaDevice(Device):
         nodes.MatchStreams, nodes.Matmul, nodes.MixStreams, nodes.MultiplyAdd, nodes.NormStreams,
         nodes.OutputRows, nodes.Prefetch, nodes.RmsNorm, nodes.Rope, nodes.Rotation, nodes.Route,
         nodes.Scale, nodes.SelectiveScan, nodes.Sinkhorn, nodes.SoftCap, nodes.Split,
-        nodes.TokenShift,
+        nodes.TokenShift, nodes.AttendRelative, nodes.AttendResiduals, nodes.ClipNorm,
+        nodes.DynamicConv1d, nodes.LinearConv1d,
     })  # fmt: skip
     gains_from_drafts = True
 

@@ -130,8 +130,7 @@ class Launches:
         *,
         shared_bytes: int = 0,
         rows: range = range(1, MAX_ROWS + 1),
-        first_tile: int = 0,
-        tile_blocks: Sequence[int] = (),
+        tiles: Sequence[tuple[int, int]] = (),
         weight_bytes: int = 0,
     ) -> native.Launch:
         """A launch that runs only in steps whose number of rows in `arena` is within `rows`."""
@@ -142,5 +141,5 @@ class Launches:
         sizes = [native.GridSize(s.of, s.times, s.per) for s in [*grid, Size(), Size()][:3]]
         return native.Launch(
             kernel, sizes, threads, shared_bytes, list(arguments), rows_of(arena), rows[0],
-            rows[-1], self._mode, first_tile, tile_blocks, weight_bytes,
+            rows[-1], self._mode, tiles, weight_bytes,
         )  # fmt: skip

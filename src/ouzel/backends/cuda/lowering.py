@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import get_args
 
 from ouzel import _native as native
@@ -13,13 +14,12 @@ from ouzel.backends.cuda.products import Matrix, Products
 from ouzel.backends.cuda.row_kernels import RowOp
 from ouzel.backends.cuda.row_ops import add_row_op
 from ouzel.backends.cuda.sharing import experts_for_cpu
-from ouzel.backends.cuda.tables import Tables
+from ouzel.backends.cuda.tables import Tables, one_table_at_a_time
 from ouzel.backends.cuda.values import ABSENT, LOGIT_ARENA, OUTPUT_ARENA, Value
 from ouzel.backends.storage import Files
-from ouzel.formats import StoredTensor
 from ouzel.graph import Op, Program, Scoring, Tensor, allocate, nodes
 from ouzel.memory import Inventory
-from ouzel.memory.inventory import cut_into_tiles, stored_bytes
+from ouzel.memory.inventory import cut_into_tiles, stored_bytes, trunk_matrices
 
 _LOGIT_PARTS, _WEIGHED_ODDS = 32, 4096  # the blocks of a draw's first kernel; a block of its second
 
@@ -41,7 +41,10 @@ class Lowering:
         self._products, self._tables = Products(launches), Tables(launches, files)
         self._attention = Attention(launches, inventory, self._value)
         self._layers = {op: layer for layer, op in enumerate(program.all(nodes.Experts))}
-        self._number_tiles(program)
+        matrices = trunk_matrices(program)
+        firsts = accumulate((len(cut_into_tiles(matrix)) for matrix in matrices), initial=0)
+        self._tiles = dict(zip(matrices, firsts, strict=False))
+        self._tied = {matrix.name: tile for matrix, tile in self._tiles.items()}
 
         model = self._lower_pass(program.ops)
         draft = self._lower_pass(program.draft.ops) if program.draft else []
@@ -65,20 +68,6 @@ class Lowering:
         )
         self.program = native.GpuProgram(functions, model, draft, drawing, strides, partial_bytes)
 
-    def _number_tiles(self, program: Program) -> None:
-        """Find each matrix's first tile. The draft shares those that the model's pass has too."""
-        self._tiles: dict[StoredTensor, int] = {}
-        self._product_tiles: dict[Op, list[int]] = {}
-        count = 0
-        for ops in (program.ops, program.draft.ops if program.draft else ()):
-            known = dict(self._tiles)
-            for op in ops:
-                for matrix in op.matrices if isinstance(op, nodes.Matmul) else ():
-                    if matrix not in known:
-                        self._tiles[matrix], count = count, count + len(cut_into_tiles(matrix))
-                    self._product_tiles.setdefault(op, []).append(self._tiles[matrix])
-        self._tied = {matrix.name: tile for matrix, tile in self._tiles.items()}
-
     def _lower_pass(self, ops: Sequence[Op]) -> list[native.GraphSegment]:
         self._segments: list[native.GraphSegment] = []
         self._start: _Start = None
@@ -86,7 +75,7 @@ class Lowering:
         self._follows_router = True  # no product has come since
         self._last_layer = [op for op in ops if isinstance(op, nodes.Experts)][-1:]
         self._predictions = plan_predictions(ops)
-        for op in ops:
+        for op in one_table_at_a_time(ops):
             self._lower(op)
             if isinstance(op, nodes.Matmul) and not op.inputs[0].is_output:
                 self._follows_router = False
@@ -103,12 +92,11 @@ class Lowering:
             case nodes.EmbedNgrams(), [_, out]:
                 self._begin(self._tables.embed_ngrams(op, out))
             case nodes.HeadMatmul(), [x, out]:
-                matrix = Matrix(op.matrices, self._product_tiles[op], out, op.is_transposed)
-                self._products.multiply(x, [matrix])
-            case nodes.Matmul(), [x, *outs]:  # a prefetch's has no tiles of its own
-                tiles = self._product_tiles.get(op) or [self._tiles[m] for m in op.matrices]
-                each = zip(op.matrices, tiles, outs, strict=True)
-                self._products.multiply(x, [Matrix([m], [tile], out) for m, tile, out in each])
+                tiles = [self._tiles[matrix] for matrix in op.matrices]
+                self._products.multiply(x, [Matrix(op.matrices, tiles, out, op.is_transposed)])
+            case nodes.Matmul(), [x, *outs]:
+                each = zip(op.matrices, outs, strict=True)
+                self._products.multiply(x, [Matrix([m], [self._tiles[m]], out) for m, out in each])
             case nodes.Route(), [scores, _, weights]:
                 self._last_route, self._follows_router = op, True
                 self._route(

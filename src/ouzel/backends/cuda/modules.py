@@ -43,8 +43,9 @@ def matmul(type_name: str, is_transposed: bool = False) -> Module:
     return Module("matmul.cu", defines, f"__device__ const unsigned kCodebook[] = {{{words}}};\n")
 
 
-def attention(value_bytes: int, warps: int) -> Module:
-    return Module("attention.cu", (("KV_BYTES", str(value_bytes)), ("WARPS", str(warps))))
+def attention(value_bytes: int, warps: int, is_relative: bool = False) -> Module:
+    defines = {"KV_BYTES": value_bytes, "WARPS": warps, "RELATIVE": int(is_relative)}
+    return Module("attention.cu", tuple((name, str(value)) for name, value in defines.items()))
 
 
 def indexer(value_bytes: int) -> Module:

@@ -77,6 +77,11 @@ class Matrix(NamedTuple):
         starts = range(0, self.outputs, self.tile_rows)
         return [-(-min(self.tile_rows, self.outputs - start) // outputs) for start in starts]
 
+    def tiles(self, outputs: int) -> list[tuple[int, int]]:
+        """The index of each tile of each head, with its thread blocks."""
+        blocks = self.tile_blocks(outputs)
+        return [tile for source in self.sources for tile in enumerate(blocks, source)]
+
 
 def gating_fields(by: Gating) -> tuple[Any, ...]:
     return (get_args(Activation).index(by.activation), *map(float, astuple(by)[1:]))
@@ -217,8 +222,9 @@ class Products:
             arena,
             shared_bytes=block.shared_bytes,
             rows=block.steps,
-            first_tile=first.sources[0],
-            tile_blocks=[] if first.stack else [count for own in blocks for count in own],
+            tiles=[]
+            if first.stack
+            else [tile for m in matrices for tile in m.tiles(block.outputs)],
             weight_bytes=0 if first.stack else sum(stored_bytes(m.each) for m in matrices),
         )
 

@@ -8,7 +8,7 @@ from typing import Any
 from ouzel.backends.cuda.launches import Launches
 from ouzel.backends.cuda.products import gating_fields
 from ouzel.backends.cuda.row_kernels import RowOp
-from ouzel.backends.cuda.values import NONE, Value
+from ouzel.backends.cuda.values import ABSENT, NONE, Value
 from ouzel.graph import Op, nodes
 
 
@@ -17,13 +17,13 @@ def add_row_op(launches: Launches, op: Op, values: list[Value], offsets: Mapping
     constant, out = launches.constant, values[-1]
 
     def run(
-        type: str, *fields: Any, sizes: Sequence[int] = (out.width,), own: Sequence[Value] = (out,)
+        name: str, *fields: Any, sizes: Sequence[int] = (out.width,), own: Sequence[Value] = (out,)
     ) -> None:
-        launches.add_row_op(out.arena, RowOp(type, fields, sizes, own))
+        launches.add_row_op(out.arena, RowOp(name, fields, sizes, own))
 
-    def run_alone(type: str, *fields: Any) -> None:
+    def run_alone(name: str, *fields: Any, sizes: Sequence[int] = (out.width,)) -> None:
         launches.flush()
-        run(type, *values, *fields, offsets[op] // 4)
+        run(name, *fields, offsets[op] // 4, sizes=sizes)
         launches.flush()
 
     match op, values:
@@ -65,7 +65,14 @@ def add_row_op(launches: Launches, op: Op, values: list[Value], offsets: Mapping
             own = values if size == out.width else []
             run("Norm", *values, fields, op.is_centred, sizes=[size], own=own)
         case nodes.Rotation(), _:
-            run("Rotation", out, constant(op.frequencies), float(op.amplitude), op.stride, own=[])
+            angles = (constant(op.frequencies), float(op.amplitude), op.stride)
+            run("Rotation", out, angles, constant(op.axes or None), own=[])
+        case nodes.ClipNorm(), _:
+            limits = map(float, (op.limit, op.growth, op.grows_after))
+            run("ClipNorm", *values, op.head_size, constant(op.factors), *limits, sizes=[], own=[])
+        case nodes.AttendResiduals(), _:
+            rest = (constant(op.query), float(op.epsilon), op.norms_values)
+            run(f"AttendResiduals<{len(op.inputs)}>", *values, rest, own=values)
         case nodes.Rope(), [_, rotation, _]:
             sizes = [op.head_size, op.start, rotation.width // 2]
             run("Rope", *values, op.head_size, op.pairs_neighbours, op.start, sizes=sizes)
@@ -80,11 +87,14 @@ def add_row_op(launches: Launches, op: Op, values: list[Value], offsets: Mapping
         case nodes.Sinkhorn(), _:
             fields = (isqrt(out.width), op.iterations, float(op.epsilon))
             run("Sinkhorn", *values, fields, sizes=[], own=[])
-        case nodes.CausalConv1d(), _:
-            run_alone("CausalConv1d", len(op.taps), constant(op.taps), constant(op.biases))
+        case nodes.CausalConv1d(), [x, *given, _]:
+            added, count = given[0] if given else ABSENT, len(op.taps)
+            taps = (count, constant(op.taps), constant(op.biases), type(op) is nodes.CausalConv1d)
+            head_size = x.width * count // (added.width or count)
+            run_alone("CausalConv1d", x, added, out, taps, sizes=[head_size])
         case nodes.TokenShift(), _:
-            run_alone("TokenShift")
+            run_alone("TokenShift", *values)
         case nodes.CompressKv(), _:
-            run_alone("CompressKv", len(op.biases), constant(op.biases))
+            run_alone("CompressKv", *values, len(op.biases), constant(op.biases))
         case _:
             raise AssertionError(f"{op} has no kernel")

@@ -1,7 +1,7 @@
 """Which experts the CPU can compute in the GPU's place, with the same bits."""
 
 from ouzel import _native as native
-from ouzel.backends.cpu.lowering import Lowering
+from ouzel.backends.cpu.lowering import lower_experts
 from ouzel.graph import nodes
 
 
@@ -12,6 +12,5 @@ def experts_for_cpu(
     are_quantized = (s[0].type.block_values > 1 and not s.is_transposed for s in op.stacks)
     if not (kernels.has_fma and all(are_quantized) and op.down.outputs % 4 == 0):
         return None
-    lowering = Lowering.__new__(Lowering)
-    lowering._kernels, lowering._offsets, lowering._layers = kernels, {}, {op.inputs[1]: layer}
-    return lowering._lower(op)
+    widths_only = [native.Value(native.Arena.ROWS, 0, t.width) for t in op.inputs + op.outputs]
+    return lower_experts(kernels, op, widths_only, layer)

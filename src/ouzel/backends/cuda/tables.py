@@ -1,5 +1,7 @@
 """The lookups in tables that stay on the disk: of tokens' embeddings, and of n-grams'."""
 
+from collections.abc import Iterator, Sequence
+
 from ouzel import _native as native
 from ouzel.backends.cuda import modules
 from ouzel.backends.cuda.launches import Launches, Size, threads_for
@@ -7,7 +9,7 @@ from ouzel.backends.cuda.values import ROW_ARENA, Value, pack
 from ouzel.backends.cuda.weights import factors, groups
 from ouzel.backends.storage import Files
 from ouzel.formats import StoredTensor
-from ouzel.graph import nodes
+from ouzel.graph import Op, nodes
 from ouzel.memory.inventory import tile_rows
 
 
@@ -17,13 +19,14 @@ class Tables:
 
     def embed(self, op: nodes.Embed, out: Value, tied_tile: int | None) -> native.GpuEmbed:
         launch, table = self._launch(op.table, out, 0), self._table(op.table, 0)
-        return native.GpuEmbed(launch, table, tied_tile, tile_rows(op.table))
+        return native.GpuEmbed(launch, table, tied_tile, tile_rows(op.table), out.offset, out.width)
 
     def hash_ngrams(self, op: nodes.HashNgrams, state_offset: int) -> native.GpuHashNgrams:
         forms, by = list(_forms(op)), op.by
         table = [self._table(shard, forms.index(_form(shard))) for shard in op.table]
-        hashing = (by.multipliers, by.starts, by.counts, by.boundary)
-        return native.GpuHashNgrams(table, *hashing, state_offset)
+        hashing = (by.multipliers, by.starts, by.counts, by.boundary, by.restarts)
+        token_map = [] if by.token_map is None else by.token_map.tolist()
+        return native.GpuHashNgrams(table, *hashing, token_map, state_offset)
 
     def embed_ngrams(self, op: nodes.EmbedNgrams, out: Value) -> native.GpuEmbedNgrams:
         shards = enumerate(_forms(op.hashed).values())
@@ -43,6 +46,16 @@ class Tables:
         return native.GpuTable(
             self._files.extents(table), row_bytes, *shape, form, *factors([table])
         )
+
+
+def one_table_at_a_time(ops: Sequence[Op]) -> Iterator[Op]:
+    """The host has room for one table's n-grams, so the next are hashed once those are embedded."""
+    hashes = [op.hashed for op in ops if isinstance(op, nodes.EmbedNgrams)]
+    for op in ops:
+        if not isinstance(op, nodes.HashNgrams) or op in hashes[:1]:
+            yield op
+        if isinstance(op, nodes.EmbedNgrams):
+            yield from hashes[hashes.index(op.hashed) + 1 :][:1]
 
 
 def _form(shard: StoredTensor) -> tuple[object, ...]:

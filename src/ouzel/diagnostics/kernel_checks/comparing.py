@@ -11,10 +11,9 @@ import numpy as np
 from ouzel import _native as native
 from ouzel.backends import Span
 from ouzel.backends.cpu import CpuBackend
-from ouzel.backends.cuda import DEVICE, CudaBackend, find_gpu
-from ouzel.backends.device import NoGpuError
+from ouzel.backends.cuda import CudaBackend, find_gpu
 from ouzel.backends.reference import ReferenceBackend
-from ouzel.diagnostics.kernel_checks.cases import ROWS, Case, CaseBuilder
+from ouzel.diagnostics.kernel_checks.cases import ROWS, CaseBuilder
 from ouzel.graph import Floats, Program
 from ouzel.kernels import find_kernels
 from ouzel.memory import Inventory, Layout, PageKind, page_count, take_inventory
@@ -38,8 +37,7 @@ class KernelChecker:
         """Build the cases, write their weights to a file in `folder`, and return their names."""
         self._gpu = find_gpu() if on_gpu else None
         builder = CaseBuilder(folder / "samples")
-        chosen = filter(_runs_on_gpu, builder.cases(_GPU_TYPES)) if on_gpu else builder.cases()
-        self.cases = {case.name: case for case in chosen}
+        self.cases = {case.name: case for case in builder.cases(_GPU_TYPES if on_gpu else ())}
         builder.save()
         self._digest = sha256()
         return list(self.cases)
@@ -84,11 +82,3 @@ def _run(backend: _Backend, program: Program, inventory: Inventory, ends: Sequen
             span = Span(range(start, end), start, end - start, pages, pages, recurrent)
             backend.run([span], logits[start:end], lambda _: None)
     return logits
-
-
-def _runs_on_gpu(case: Case) -> bool:
-    try:
-        DEVICE.require_supported(case.program)
-    except NoGpuError:
-        return False
-    return True

@@ -1,5 +1,5 @@
 // Fused attention on tensor cores: grouped, latent or sparse. The cache has KV_BYTES a value, and
-// each of a block's WARPS has 64 columns of the head.
+// each of a block's WARPS has 64 columns of the head. RELATIVE says whether scores have a bias.
 //
 // A row sees a list of entries in each source, which is walked in chunks of 32. The lists are split
 // (split-KV): chunk c belongs to partition c % kPartitions. A partition takes its chunks in order,
@@ -17,7 +17,7 @@ constexpr bool kLoadsEarly = KV_BYTES == 2 && WARPS <= 8;
 struct Attend {
   Value queries, out;
   Value selection;  // of the last source: ascending ids, of which a row may not see the last
-  int block_size;   // if an id stands for a block of positions, and the unfinished one is seen too
+  int block_size;   // the entries that an id stands for. A row sees its unfinished block too.
   int source_count;
   Cache sources[2];
   int key_heads, group;  // query heads for each key head
@@ -27,7 +27,12 @@ struct Attend {
   float scale;
   int sinks;
 
-  INLINE Softmax with_sink(const Step& step, int head) const {
+  // With a bias by distance, a row gives each head a sink, and weights that mix some profiles.
+  Value row_sinks, profile_weights;
+  int profiles, extent;
+
+  INLINE Softmax with_sink(const Step& step, int row, int head) const {
+    if (RELATIVE) return {at(step, row_sinks, row)[head], 1};
     return sinks == kNone ? Softmax{} : Softmax{step.constants[sinks + head], 1};
   }
 };
@@ -52,6 +57,7 @@ class Tile {
     return first_ + query < sequence_.rows * op_.pitch && (first_ + query) % op_.pitch < op_.group;
   }
   INLINE int row(int query) const { return sequence_.first_row + in_sequence(query); }
+  INLINE int position(int query) const { return sequence_.position + in_sequence(query); }
   INLINE int head(int query) const {
     return key_head_ * op_.group + min((first_ + query) % op_.pitch, op_.group - 1);
   }
@@ -60,22 +66,20 @@ class Tile {
   INLINE Range seen(int source, int query) const {
     if (source >= op_.source_count) return {0, 0};
     const Cache& cache = op_.sources[source];
-    const int length = sequence_.position + in_sequence(query) + 1, most = op_.selection.width;
-    if (!selects(source)) {
-      return {cache.window ? max(0, length - cache.window) : 0, length / cache.stride};
-    }
-    if (!op_.block_size) return {0, min(most, length / cache.stride)};
-    return {0, min(most, length / op_.block_size) * op_.block_size + length % op_.block_size};
+    const int length = position(query) + 1, count = length / cache.stride, size = op_.block_size;
+    if (selects(source)) return {0, min(op_.selection.width, count / size) * size + count % size};
+    if (!cache.window) return {0, count};
+    return {max(0, length - cache.window), length + step_.rows[row(query)].ahead};
   }
 
   // The key at a place in a source's list.
   INLINE const Byte* key(int source, int place) const {
     if (selects(source)) {
       const int* ids = reinterpret_cast<const int*>(at(step_, op_.selection, row(0)));
-      const int size = max(op_.block_size, 1), index = place / size;
-      const int finished = (sequence_.position + in_sequence(0) + 1) / size;
-      place = place % size +
-              size * (index < min(op_.selection.width, finished) ? ids[index] : finished);
+      const int size = op_.block_size, index = place / size;
+      const int finished = (position(0) + 1) / op_.sources[source].stride / size;
+      const int block = index < min(op_.selection.width, finished) ? ids[index] : finished;
+      place = block * size + place % size;
     }
     return op_.sources[source].numbered(step_, sequence_, place) +
            key_head_ * padded_head(op_.size) * KV_BYTES;
@@ -149,24 +153,28 @@ class Weigher {
   INLINE void start(const Step& step, const Attend& op, const Tile& tile, int index) {
     query_ = index / 8, part_ = index % 8;
     first_source_ = tile.seen(0, query_), second_source_ = tile.seen(1, query_);
-    all_ = op.with_sink(step, tile.head(query_));
+    all_ = op.with_sink(step, tile.row(query_), tile.head(query_));
   }
 
   // Adds up the warps' scores, and takes them into the partition's softmax.
-  INLINE void weigh(const Attend& op, const Cursor& at, Exchange& exchange) {
+  INLINE void weigh(const Step& step, const Attend& op, const Tile& tile, const Cursor& at,
+                    Exchange& exchange) {
     float weights[4] = {};
 #pragma unroll
     for (const auto& scores : exchange.scores) {
       const float4 share = scores[query_ / 8 * 2 + part_ % 2][query_ % 8 * 4 + part_ / 2];
       weights[0] += share.x, weights[1] += share.y, weights[2] += share.z, weights[3] += share.w;
     }
+    float biases[4] = {};
+    if (RELATIVE) add_biases(step, op, tile, at.chunk * kChunk + 4 * part_, biases);
     const Range seen = at.source ? second_source_ : first_source_;
     float most = one_.most, total = 0;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int place = at.chunk * kChunk + 4 * part_ + i;
       const bool is_seen = seen.first <= place && place < seen.end;
-      most = fmaxf(most, weights[i] = is_seen ? weights[i] * op.scale : 2 * kLowest);
+      most =
+          fmaxf(most, weights[i] = is_seen ? fmaf(weights[i], op.scale, biases[i]) : 2 * kLowest);
     }
     most = max_lanes<8>(most);
 #pragma unroll
@@ -189,6 +197,23 @@ class Weigher {
   }
 
  private:
+  INLINE void add_biases(const Step& step, const Attend& op, const Tile& tile, int first,
+                         float (&biases)[4]) const {
+    const int count = op.profile_weights.width / op.row_sinks.width;
+    const int distance = tile.position(query_) - first;
+    if (distance - 3 >= op.extent) return;
+    const float* weights =
+        at(step, op.profile_weights, tile.row(query_)) + tile.head(query_) * count;
+    for (int profile = 0; profile < count; ++profile) {
+      const float* values = step.constants + op.profiles + profile * op.extent;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const float value = distance - i < op.extent ? values[max(distance - i, 0)] : 0;
+        biases[i] = fmaf(weights[profile], value, biases[i]);
+      }
+    }
+  }
+
   int query_, part_;
   Range first_source_, second_source_;
   Softmax one_, all_;
@@ -224,6 +249,7 @@ INLINE void walk(const Step& step, const Attend& op, const Tile& tile, Range par
       if (index < Weigher::kCount) work(weighers[i], index);
     }
   };
+  if (RELATIVE) await_inputs();
   for_each_weigher([&](Weigher& weigher, int index) { weigher.start(step, op, tile, index); });
 
   // The keys are dealt so that a lane gets the scores of eight neighbouring entries.
@@ -290,7 +316,7 @@ INLINE void walk(const Step& step, const Attend& op, const Tile& tile, Range par
     if (kLoadsEarly && !next.is_done()) load_keys(buffer ^ 1);
     const bool ends_partition = kMerges && next.partition != at.partition;
     for_each_weigher([&](Weigher& weigher, int) {
-      weigher.weigh(op, at, exchange);
+      weigher.weigh(step, op, tile, at, exchange);
       if (ends_partition) weigher.end_partition(exchange);
     });
     __syncthreads();
@@ -384,8 +410,8 @@ KERNEL(attend_few, kThreads, 1, Attend) {
 // The grid is [heads, rows, columns / threads]. Each lane finds the factors of one partition.
 KERNEL(merge_partitions, 4 * kWarp, 1, Attend) {
   const int head = blockIdx.x, row = blockIdx.y, column = blockIdx.z * blockDim.x + threadIdx.x;
-  Softmax all = op.with_sink(step, head);
   await_inputs();
+  Softmax all = op.with_sink(step, row, head);
   const float* own = partial(step, op, row, head, lane());
   const Softmax one = {own[0], own[1]};
   float sums[kPartitions];

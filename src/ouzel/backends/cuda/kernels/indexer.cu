@@ -11,6 +11,36 @@ struct Indexer {
   Value halves, ranks;          // scratch: the split queries, and a Rank for each candidate
   Cache keys;
   int heads, size;
+  int block_size;  // over 1, it ranks blocks of keys by their best one, all but the newest
+  Value
+      candidates;  // if it has a width, the ids of the only blocks that are seen, beside the newest
+  int candidate_size;
+};
+
+// What a row chooses among: keys, or blocks of them.
+class Items {
+ public:
+  INLINE Items(const Step& step, const Indexer& op, int seen)
+      : op_(op),
+        blocks_(reinterpret_cast<const int*>(at(step, op.candidates, blockIdx.x))),
+        newest_(max(seen - 1, 0) / max(op.block_size, op.candidate_size)),
+        listed_(min(op.candidates.width, newest_)) {
+    count = op.block_size > 1 ? newest_ : seen;
+    if (op.candidates.width) count -= (newest_ - listed_) * op.candidate_size;
+  }
+
+  INLINE int id(int index) const {
+    if (!op_.candidates.width) return index;
+    const int size = op_.candidate_size, block = index / size;
+    return (block < listed_ ? blocks_[block] : newest_) * size + index % size;
+  }
+
+  int count;
+
+ private:
+  const Indexer& op_;
+  const int* blocks_;
+  const int newest_, listed_;
 };
 
 struct Scan {
@@ -88,15 +118,17 @@ INLINE void keep_best(Rank* ranks, int* ids, int count, int kept, int known, int
   __syncthreads();
 }
 
-// A warp scores 32 keys from `first`, with 16 heads at a time. Keys past `end` repeat the last.
-INLINE void score(const Step& step, const Indexer& op, const Sequence& sequence, int first, int end,
-                  Rank* ranks) {
+// A warp scores one key of each of 32 items from `first`, with 16 heads at a time. Items past `end`
+// repeat the last.
+INLINE void score(const Step& step, const Indexer& op, const Sequence& sequence, const Items& items,
+                  int first, int end, int in_block, Rank* ranks) {
   const auto* halves =
       reinterpret_cast<const Halves(*)[2]>(at(step, op.halves, blockIdx.x)) + lane();
   const Byte* keys[4];
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    keys[i] = op.keys.numbered(step, sequence, min(first + 8 * i + lane_row(), end - 1));
+    const int id = items.id(min(first + 8 * i + lane_row(), end - 1));
+    keys[i] = op.keys.numbered(step, sequence, id * op.block_size + in_block);
   }
   float scores[4][2] = {};
   for (int head = lane_row(); head - lane_row() < op.heads; head += 16) {
@@ -129,7 +161,8 @@ INLINE void score(const Step& step, const Indexer& op, const Sequence& sequence,
 #pragma unroll
     for (int apart = 4; apart < kWarp; apart *= 2) sum += __shfl_xor_sync(kAllLanes, sum, apart);
     const int index = i / 2 * 8 + 2 * lane_part() + i % 2;
-    if (lane_row() == 0 && first + index < end) ranks[index] = rank_of(sum);
+    if (lane_row() == 0 && first + index < end)
+      ranks[index] = max(rank_of(sum), in_block ? ranks[index] : 0u);
   }
 }
 
@@ -137,7 +170,8 @@ INLINE void score(const Step& step, const Indexer& op, const Sequence& sequence,
 KERNEL(select_keys, kThreads, 1, Indexer) {
   const Row row = step.rows[blockIdx.x];
   const Sequence sequence = step.sequences[row.span];
-  const int seen = (row.position + 1) / op.keys.stride, kept = op.out.width;
+  const Items items(step, op, (row.position + 1) / op.keys.stride);
+  const int seen = items.count, kept = op.out.width;
   int* ids = reinterpret_cast<int*>(at(step, op.out, blockIdx.x));
   await_inputs();
   if (seen <= kept) {
@@ -159,9 +193,12 @@ KERNEL(select_keys, kThreads, 1, Indexer) {
   for (int first = 0; first < seen; first += kBatch) {
     const int count = min(kBatch, seen - first), known = min(first, kept);
     for (int i = threadIdx.x / kWarp * kWarp; i < count; i += kThreads) {
-      score(step, op, sequence, first + i, first + count, ranks + known + i);
+      for (int key = 0; key < op.block_size; ++key) {
+        score(step, op, sequence, items, first + i, first + count, key, ranks + known + i);
+      }
     }
     __syncthreads();
     keep_best(ranks, ids, known + count, kept, known, first);
   }
+  for (int i = threadIdx.x; i < kept; i += kThreads) ids[i] = items.id(ids[i]);
 }

@@ -141,18 +141,59 @@ struct Norm {
   }
 };
 
+// A warp takes a head.
+struct ClipNorm {
+  Value x, out;
+  int size, factors;
+  float limit, growth, grows_after;
+
+  RUN {
+    const float gain = 1 + growth * logf(fmaxf((row.facts().position + 1) / grows_after, 1));
+    for (int start = threadIdx.x / kWarp * size; start < x.width;
+         start += Own::kThreads / kWarp * size) {
+      const auto value = [&](int i) { return row[x][i] * row.constant(factors, i, 1); };
+      float squares = 0;
+      for (int i = start + lane(); i < start + size; i += kWarp)
+        squares = fmaf(value(i), value(i), squares);
+      const float ratio = limit / (sqrtf(sum_lanes<kWarp>(squares)) + 1e-6f);
+      for (int i = start + lane(); i < start + size; i += kWarp) {
+        row[out][i] = value(i) * (fminf(ratio, 1) * gain);
+      }
+    }
+  }
+};
+
 struct Rotation {
   Value out;
   int frequencies;
   float amplitude;
   int stride;
+  int axes;  // among the constants, for multimodal RoPE
 
   RUN {
     const int count = out.width / 2, position = row.facts().position / stride * stride;
     for (int i = threadIdx.x; i < count; i += Own::kThreads) {
-      const float angle = position * row.step.constants[frequencies + i];
+      const int along =
+          axes == kNone ? position : coordinate(row, position, row.constant(axes, i, 0));
+      const float angle = along * row.step.constants[frequencies + i];
       row[out][i] = amplitude * cosf(angle), row[out][count + i] = amplitude * sinf(angle);
     }
+  }
+
+  // A position's time (0), row (1) or column (2). An image counts as its longer side for the text
+  // after it.
+  template <class Own>
+  static INLINE int coordinate(Own row, int position, int axis) {
+    const Sequence& sequence = row.step.sequences[row.facts().span];
+    int saved = 0;
+    for (int i = 0; i < sequence.image_count && sequence.images[i].position <= position; ++i) {
+      const auto [start, rows, columns] = sequence.images[i];
+      if (const int index = position - start; index < rows * columns) {
+        return start - saved + (axis == 0 ? 0 : axis == 1 ? index / columns : index % columns);
+      }
+      saved += rows * columns - max(rows, columns);
+    }
+    return position - saved;
   }
 };
 

@@ -46,8 +46,9 @@ struct StoreKv {
 
 // The state is the last count - 1 rows.
 struct CausalConv1d {
-  Value x, out;
+  Value x, added, out;  // `added` to the taps, [head, age], if it has a width
   int count, taps, biases;
+  int has_silu;
   int offset;
 
   RUN {
@@ -58,7 +59,11 @@ struct CausalConv1d {
 #pragma unroll 4
       for (int tap = 0; tap < count; ++tap) {
         const int age = count - 1 - tap, index = facts.position - age - sequence.position;
-        const Some weights = row.constants(taps, tap * x.width + column, 0);
+        Some weights = row.constants(taps, tap * x.width + column, 0);
+        if (added.width) {
+          const float more = row[added][column / (x.width * count / added.width) * count + age];
+          weights = Some::of([&](int i) { return weights[i] + more; });
+        }
         Some in = {};
         if (index >= 0) {
           in = Some::at(at(row.step, x, row.index() - age), column);
@@ -68,7 +73,7 @@ struct CausalConv1d {
         sums = Some::of([&](int i) { return fmaf(in[i], weights[i], sums[i]); });
         if (facts.saved && tap > 0) in.store(facts.saved + offset, (tap - 1) * x.width + column);
       }
-      return Some::of([&](int i) { return sums[i] * sigmoid(sums[i]); });
+      return Some::of([&](int i) { return has_silu ? sums[i] * sigmoid(sums[i]) : sums[i]; });
     });
   }
 };

@@ -73,6 +73,58 @@ struct MatchStreams {
   }
 };
 
+// Attention over kCount blocks of the residual, with one fixed query.
+template <int kCount>
+struct AttendResiduals {
+  Value blocks[kCount], out;
+  int query;
+  float epsilon;
+  int norms_values;
+
+  RUN {
+    __shared__ float squares[kCount][kWarp], dots[kCount][kWarp];
+#pragma unroll
+    for (int block = 0; block < kCount; ++block) {
+      float square = 0, dot = 0;
+      row.for_each(out.width, [&](int column) {
+        const Some some = Some::at(row[blocks[block]], column),
+                   own = row.constants(query, column, 0);
+#pragma unroll
+        for (int i = 0; i < Own::kStep; ++i) {
+          square = fmaf(some[i], some[i], square), dot = fmaf(some[i], own[i], dot);
+        }
+      });
+      squares[block][threadIdx.x / kWarp] = sum_lanes<kWarp>(square);
+      dots[block][threadIdx.x / kWarp] = sum_lanes<kWarp>(dot);
+    }
+    __syncthreads();
+
+    const auto sum = [](const float* shares) {
+      return sum_lanes<kWarp>(lane() < Own::kThreads / kWarp ? shares[lane()] : 0);
+    };
+    float weights[kCount], inverses[kCount], most = -1e30f, total = 0;
+#pragma unroll
+    for (int block = 0; block < kCount; ++block) {
+      inverses[block] = 1 / sqrtf(sum(squares[block]) / out.width + epsilon);
+      most = fmaxf(most, weights[block] = sum(dots[block]) * inverses[block]);
+    }
+#pragma unroll
+    for (int block = 0; block < kCount; ++block) {
+      total += weights[block] = expf(weights[block] - most);
+      if (norms_values) weights[block] *= inverses[block];
+    }
+    row.fill(out, [&](int column) {
+      Some sums = {};
+#pragma unroll
+      for (int block = 0; block < kCount; ++block) {
+        const Some some = Some::at(row[blocks[block]], column);
+        sums = Some::of([&](int i) { return fmaf(some[i], weights[block], sums[i]); });
+      }
+      return Some::of([&](int i) { return sums[i] / total; });
+    });
+  }
+};
+
 // One warp does it all. The square is padded to 8 by 8, and a lane has two neighbours in a row.
 struct Sinkhorn {
   Value x, out;
