@@ -12,7 +12,7 @@ from ouzel.hub import cache
 from ouzel.hub.contents import files_by_name, known_stems, models_of, total_bytes
 from ouzel.hub.ids import parse_id
 from ouzel.hub.programs import program_of
-from ouzel.hub.selection import gguf_models, shortest_tag, tagged
+from ouzel.hub.selection import gguf_models, mmproj_names, shortest_tag, tagged
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,8 @@ def plan_removal(name: str) -> Removal:
         raise ModelError(f"{model} is not in the Hugging Face cache, which has {held} of it")
     parts = models.pop(stems[0])
     shared = {part for others in models.values() for part in others}  # an Engram table
-    own = [path for part in parts if part not in shared for path in files.pop(part, [])]
+    towers = [] if models else mmproj_names(files)  # they go with the last model
+    own = [path for part in (*parts, *towers) if part not in shared for path in files.pop(part, [])]
     in_use = {_target(path) for paths in files.values() for path in paths}
     blobs = {path for path in map(_target, own) if path.parent == folder / "blobs"}
     description = f"{repository}:{shortest_tag(known, stems[0])}"
