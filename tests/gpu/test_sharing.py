@@ -17,10 +17,11 @@ from tests.families import case
 
 ROWS, WIDTH, EXPERTS = 12, 256, 5
 SLOW_LINK = 1  # a byte a second, which leaves every miss to the CPU
+UNSHARED = ["AFFINE6/F16", "BF16"]  # which the CPU rounds otherwise
 FORMS = [
     name
     for name, weights in Samples(Path()).weight_forms()
-    if weights(1, WIDTH).type.block_values > 1
+    if weights(1, WIDTH).type.block_values > 1 and name not in UNSHARED
 ]
 
 
@@ -42,7 +43,7 @@ def shared(program, link, tokens, chunk, **pools):
     return logits, driver.backend.counters().since(before).to_gpu_bytes // slot_bytes
 
 
-def assert_same_on_either_side(samples, gate, up, down, gating):
+def assert_same_on_either_side(samples, gate, up, down, gating, is_shared=True):
     inputs, router = (samples.floats(samples.normal(rows, WIDTH)) for rows in (ROWS, EXPERTS))
 
     def forward(tokens):
@@ -53,16 +54,24 @@ def assert_same_on_either_side(samples, gate, up, down, gating):
     program, tokens = record(forward), list(range(ROWS))
     samples.save()
     logits, uploads = shared(program, SLOW_LINK, tokens, ROWS, slots=1)
-    assert uploads <= 1  # the CPU's results may come to one's size
+    assert (uploads <= 1) == is_shared  # the CPU's results may come to one's size
     assert_same_bits(logits, Driver(program).logits(tokens))
+
+
+def stacks(samples, form):
+    weights = dict(samples.weight_forms())[form]
+    gate, up = Stack(weights(EXPERTS, 4 * WIDTH, WIDTH), range(4 * WIDTH)).halves()
+    return gate, up, Stack(weights(EXPERTS, WIDTH, 2 * WIDTH), range(WIDTH))
 
 
 @pytest.mark.parametrize("form", [case(name, name, is_quick=name == "Q4_0") for name in FORMS])
 def test_every_quantized_type_gives_the_same_bits(samples, form):
-    weights = dict(samples.weight_forms())[form]
-    gate, up = Stack(weights(EXPERTS, 4 * WIDTH, WIDTH), range(4 * WIDTH)).halves()
-    down = Stack(weights(EXPERTS, WIDTH, 2 * WIDTH), range(WIDTH))
-    assert_same_on_either_side(samples, gate, up, down, "silu")
+    assert_same_on_either_side(samples, *stacks(samples, form), "silu")
+
+
+@pytest.mark.parametrize("form", [case(name, name, is_quick=name != "BF16") for name in UNSHARED])
+def test_experts_that_the_cpu_rounds_otherwise_stay_on_the_gpu(samples, form):
+    assert_same_on_either_side(samples, *stacks(samples, form), "silu", is_shared=False)
 
 
 @pytest.mark.slow
@@ -80,7 +89,8 @@ def test_every_activation_does_with_biases_and_without_a_gate(samples, activatio
     )
 
 
-@pytest.mark.parametrize("chunk", [case(n, str(n), is_quick=n == 1) for n in (1, 3, 16)])
+@pytest.mark.slow
+@pytest.mark.parametrize("chunk", [1, 3, 16])
 def test_a_models_logits_do_not_depend_on_the_division(samples, tmp_path, chunk):
     path = tiny.write_gguf(tmp_path / "tiny.gguf", ["Q4_0"], layers=2, experts=60)
     program, tokens = record_model(open_checkpoint(path)).program, tiny.random_tokens(16)
