@@ -163,6 +163,7 @@ def test_with_every_expert_on_the_gpu_the_routers_make_the_tasks(program):
     assert spent.to_gpu_bytes < 9 * LAYERS * TOP * 300 + LAYERS * EXPERTS * 96
 
 
+@pytest.mark.slow
 def test_a_long_prompt_keeps_the_experts_that_it_has_yet_to_use(program):
     slot_bytes = inventory.slot_bytes(program.all(nodes.Experts)[0])
     driver, tokens = preloaded(program, slots=90, pinned=(0, None)), tiny.random_tokens(330)
@@ -176,6 +177,7 @@ def test_a_long_prompt_keeps_the_experts_that_it_has_yet_to_use(program):
     assert_same_bits(logits, resident.step([resident.state().span(tokens, outputs=1)]))
 
 
+@pytest.mark.slow
 def test_reading_several_layers_ahead_changes_no_bit(gpu, monkeypatch, tmp_path):
     path = tiny.write_gguf(tmp_path / "deep.gguf", ["Q4_0"], layers=7, experts=40)
     monkeypatch.setattr(Driver, "gpu", gpu)
