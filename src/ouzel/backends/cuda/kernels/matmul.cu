@@ -21,6 +21,8 @@ using Strip = Weights::Strip;
 
 constexpr int kPanelRows = 8, kOutputs = Band::kOutputs;
 constexpr bool kIsQuantized = !TYPE::kIsFloat && !TRANSPOSED;
+// Whether its band leaves registers for a second block of `multiply_few` on a multiprocessor.
+constexpr bool kIsLight = kIsQuantized || (TYPE::kBytes == 2 && !TRANSPOSED);
 
 // What a block computes: `bands` bands of one matrix, times some rows or picks.
 class Share {
@@ -86,7 +88,7 @@ class Share {
 
 // The grid is [bands, groups of rows], or [bands, tasks, groups of picks]. The whole band is staged
 // at once, which needs no activations and so overlaps with the kernel before.
-KERNEL(multiply_few, 12 * kWarp, kIsQuantized ? 2 : 1, Product) {
+KERNEL(multiply_few, 12 * kWarp, kIsLight ? 2 : 1, Product) {
   const Share share(step, op, 1);
   const Band& band = share.band;
   if (share.count <= 0) return await_inputs();
