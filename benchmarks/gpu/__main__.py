@@ -13,17 +13,17 @@ import random
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from benchmarks.gpu.drafts import ACCEPTANCE, Drafting
+from benchmarks.gpu.session import NotingSession
 from benchmarks.gpu.slow_link import build_driver, with_driver
 from benchmarks.targets import finish, show
-from ouzel.backends.cuda import lowering
 from ouzel.backends.cuda.driver import DRIVER_LIBRARY
 from ouzel.child import Child
 from ouzel.diagnostics.bench.measuring import Probe
@@ -31,7 +31,6 @@ from ouzel.diagnostics.bench.results import Machine, Run
 from ouzel.diagnostics.bench.session import Session
 from ouzel.diagnostics.bench.workload import Workload
 from ouzel.llm.config import EngineConfig
-from ouzel.llm.results import Piece
 
 GIB = 1 << 30
 GEMMA, GLM, FLASH_NEXT = "gemma4-26b", "glm4.7-flash", "qwen3.8-flash-next"
@@ -89,25 +88,6 @@ class Result(NamedTuple):
     machine: Machine
     smi_bytes: int  # the most that nvidia-smi showed
     tokens: list[int]
-
-
-class NotingSession(Session):
-    def __init__(self, path: Path, config: EngineConfig, budget_bytes: int, shares: bool) -> None:
-        if not shares:
-            lowering.experts_for_cpu = lambda *_: None
-        super().__init__(path, config, budget_bytes)
-        self._answer: list[int] = []
-        self._model.stream = partial(self._noted, self._model.stream)
-
-    def tokens(self) -> list[int]:
-        return self._answer
-
-    def _noted(
-        self, stream: Callable[..., Iterator[Piece]], *args: Any, **options: Any
-    ) -> Iterator[Piece]:
-        for piece in stream(*args, **options):
-            self._answer.append(piece.token)
-            yield piece
 
 
 def probe(path: Path, library: str, disk_seconds: float = 0.2) -> Machine:
