@@ -74,7 +74,7 @@ class Model:
         self.plan = plan = self.engine.core.plan
         self.budget_bytes = plan.budget_bytes
         self.context = plan.context  # how many tokens a prompt and its answer can have together
-        self.chat_tokenizer = self._inputs.tokenizer
+        self.chat_tokenizer, self.template = self._inputs.tokenizer, self._inputs.template
         self.tokenizer = BudgetedTokenizer(self.chat_tokenizer, self.engine)
         self._has_warned_of_effort = False
 
@@ -160,7 +160,8 @@ class Model:
         labels = None if choices is None else Choices(choices, self.chat_tokenizer)
         now = datetime.now()
 
-        def prepare(own: dict[str, Any]) -> PreparedRequest:
+        def prepare(given: dict[str, Any]) -> PreparedRequest:
+            own = dict(given)  # it may be prepared again, once there is memory
             if ("prompt" in own) == ("messages" in own):
                 raise RequestError('a request needs either "prompt" or "messages"')
             prompt = own.pop("prompt") if "prompt" in own else require_messages(own.pop("messages"))
