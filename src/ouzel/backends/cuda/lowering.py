@@ -164,7 +164,8 @@ class Lowering:
         route, picks, predictions = self._last_route, op.inputs[1], self._predicted()
         assert route is not None
         assert picks is route.outputs[0]  # the host keeps one layer's picks at a time
-        if on_cpu := self._kernels and experts_for_cpu(op, self._layers[op], self._kernels):
+        on_cpu = experts_for_cpu(op, self._layers[op], self._kernels) if self._kernels else None
+        if on_cpu:
             self._launches.add_row_op(x.arena, RowOp("Export", (x, ABSENT), [x.width], [x]))
         batch, importing, results = self._products.experts(
             op, x, follows_router=self._follows_router

@@ -85,8 +85,8 @@ def add_row_op(launches: Launches, op: Op, values: list[Value], offsets: Mapping
         case nodes.MatchStreams(), [x, *_]:
             run("MatchStreams", *values, float(op.least), sizes=[x.width // out.width], own=[])
         case nodes.Sinkhorn(), _:
-            fields = (isqrt(out.width), op.iterations, float(op.epsilon))
-            run("Sinkhorn", *values, fields, sizes=[], own=[])
+            side = isqrt(out.width)
+            run("Sinkhorn", *values, side, op.iterations, float(op.epsilon), sizes=[], own=[])
         case nodes.CausalConv1d(), [x, *given, _]:
             added, count = given[0] if given else ABSENT, len(op.taps)
             taps = (count, constant(op.taps), constant(op.biases), type(op) is nodes.CausalConv1d)
