@@ -2,7 +2,7 @@
 
     python -m benchmarks.gpu TWINS [--rounds 3] [--only NAME ...] [--json FILE]
 
-It writes the twins that it needs into the folder, unless they are there: 72 GB for all three. It
+It writes the twins that it needs into the folder, unless they are there: 71 GB for all three. It
 needs 16 GiB on the GPU and 32 GiB of RAM. Each run is a fresh process, at temperature 1 and without
 drafts, with a prompt of random tokens. nvidia-smi watches it, so nothing else may use the GPU.
 """
