@@ -54,6 +54,7 @@ def _write_header(path: Path, name: str, design: Design, tokenizer: Metadata) ->
 
     adders = {
         str: writer.add_string,
+        bool: writer.add_bool,
         int: writer.add_uint32,
         float: writer.add_float32,
         list: writer.add_array,

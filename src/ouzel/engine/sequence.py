@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import numpy as np
+
 from ouzel.backends import Counters, Span
+from ouzel.backends.held import HeldLogits, StepLogits
 from ouzel.engine.images import PromptImage
 from ouzel.engine.sampler import Sampler
 from ouzel.errors import OuzelError
@@ -44,6 +47,9 @@ class Output(Protocol):
         """Start guided decoding, when the sequence is admitted and again after a preemption."""
 
     def stop(self) -> None: ...
+
+    def needs_logits(self) -> bool:
+        """Whether `mask` would read or change those of the next token."""
 
     def mask(self, logits: Floats) -> None:
         """Set the logits of the tokens that may not come next to -inf."""
@@ -99,10 +105,11 @@ class Sequence:
         """The position of the first row whose logits it needs. No cache has those."""
         return len(self.tokens) - 1 - self._unscored
 
-    def score(self, span: Span, logits: Floats) -> tuple[Span, Floats]:
+    def score(self, span: Span, logits: StepLogits) -> tuple[Span, StepLogits]:
         """Give the output the logits that predict the prompt, and return the span without them."""
         count = min(span.outputs, self._unscored)
         for row in logits[:count]:
+            assert isinstance(row, np.ndarray)  # only decoding leaves them on a GPU
             self._unscored -= 1
             try:
                 if not self.is_over:
@@ -124,7 +131,9 @@ class Sequence:
             except Exception as error:  # it belongs to this request, whichever thread runs the step
                 self.fail(error)
 
-    def sample(self, span: Span, logits: Floats, clock: Callable[[], float], work: Counters) -> int:
+    def sample(
+        self, span: Span, logits: StepLogits, clock: Callable[[], float], work: Counters
+    ) -> int:
         """Draw from a step's logits for as long as the draft is right. Returns the rows to keep.
 
         `clock` is the time since the step began. A span short of its prompt's end has no logits.
@@ -143,8 +152,7 @@ class Sequence:
                 self.is_over = True
                 break
             try:
-                self.output.mask(row)
-                token, seconds = self.sampler.draw(row, len(self.tokens)), clock()
+                token, seconds = self._draw(row), clock()
                 self._count(seconds - counted_seconds, work)
                 counted_seconds, work = seconds, Counters()
                 self.tokens.append(token)
@@ -161,6 +169,14 @@ class Sequence:
         if not self.is_over:
             self.output.fail(error)
             self.is_over = True
+
+    def _draw(self, logits: Floats | HeldLogits) -> int:
+        if not isinstance(logits, np.ndarray):
+            if self.sampler.is_plain and not self.output.needs_logits():
+                return self.sampler.draw_held(logits, len(self.tokens))
+            logits = logits.fetch()
+        self.output.mask(logits)
+        return self.sampler.draw(logits, len(self.tokens))
 
     def _count(self, seconds: float, work: Counters) -> None:
         cost = self.decode_cost if self.is_decoding else self.prefill_cost
