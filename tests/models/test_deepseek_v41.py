@@ -9,8 +9,6 @@ import numpy as np
 import pytest
 
 import ouzel
-from ouzel.backends import cuda
-from ouzel.backends.device import NoGpuError
 from ouzel.formats import LocalFile, open_checkpoint
 from ouzel.formats.gguf import parse_gguf
 from ouzel.graph import nodes
@@ -19,7 +17,7 @@ from ouzel.models import engram, record_model
 from ouzel.models.settings import Settings
 from ouzel.models.text_model import with_text_config
 from tests.driving import assert_close
-from tests.families import FAMILIES, TOKENS, folders, llama_cpp
+from tests.families import TOKENS, folders, llama_cpp
 from tests.families.checks import FLOAT32_ERROR, drive
 from tests.families.deepseek_v41 import FLASH
 from tests.models.test_published import published_config
@@ -198,15 +196,3 @@ def test_the_table_does_not_hide_a_missing_part(converted, tmp_path):
     last.unlink()
     with pytest.raises(ouzel.ModelError, match=r"hold \d+ tensors, not"):
         ouzel.load(first)
-
-
-@pytest.mark.parametrize(
-    ("family", "lacking"),
-    [("deepseek_v41", "mapped tokens.*among candidates"), ("glm5_next", "attention over blocks")],
-)
-def test_cuda_refuses_ops_that_it_has_only_in_plain_form(tmp_path, monkeypatch, family, lacking):
-    folder = folders.write_published(tmp_path, FAMILIES[family])
-    program = record_model(open_checkpoint(folder)).program
-    monkeypatch.setattr(type(cuda.DEVICE), "ops", frozenset(map(type, program.ops)))
-    with pytest.raises(NoGpuError, match=lacking):
-        cuda.DEVICE.require_supported(program)

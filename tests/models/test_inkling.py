@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 
 import ouzel
-from ouzel.backends import cuda
-from ouzel.backends.device import NoGpuError
 from ouzel.formats import open_checkpoint
 from ouzel.graph import nodes
 from ouzel.memory import take_inventory
@@ -109,11 +107,6 @@ def test_a_loop_of_one_layer_may_prefetch_the_experts_that_it_is_using(tmp_path)
     expected = drive(tmp_path).logits(TOKENS)
     for slots in (2, 4, 9):
         assert_same_bits(drive(tmp_path, slots=slots).logits(TOKENS, chunk=1), expected)
-
-
-def test_cuda_leaves_the_model_to_the_cpu(folder):
-    with pytest.raises(NoGpuError, match=r"has: .*a bias of attention by distance"):
-        cuda.DEVICE.require_supported(record_model(open_checkpoint(folder)).program)
 
 
 def test_the_published_list_of_sliding_layers_is_obeyed(folder):

@@ -17,7 +17,7 @@ from unittest import mock
 
 import pytest
 
-from ouzel.cli.launch import command
+from ouzel.cli.launch import command, server
 from ouzel.cli.launch.clients import CLIENTS
 from ouzel.server import relay
 from tests.server.scripted import ScriptedService, listening, scripted_app
@@ -93,7 +93,7 @@ def _run_inside(name, arguments, scripts, project, is_launched):
     with (
         listening(scripted_app(service), port=8000),
         listening(scripted_app(decoy), port=8001),
-        mock.patch.object(command, "serving", _already_serving),
+        mock.patch.object(server, "serving", _already_serving),
         mock.patch("ouzel.cli.fetching.fetch", Path),
     ):
         if is_launched:

@@ -2,7 +2,6 @@
 
 import csv
 from contextlib import closing
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -141,8 +140,6 @@ def _job_of(options: dict[str, Any], folder: Path) -> tuple["Job", EngineConfig]
     if raw and image:
         raise click.UsageError("--image needs the chat template, which --raw turns off")
     config, generating = split_options(options)
-    if image:  # which CUDA cannot read
-        config = replace(config, keeps_cpu_bits=True)
     if "stop" in generating:
         generating["stop"] = list(generating["stop"])  # as JSON has it
     job = Job(

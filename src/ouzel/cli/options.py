@@ -1,7 +1,6 @@
 """The options that the commands share, made from the fields that declare them."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -62,16 +61,12 @@ def shared_options(command: _Command) -> _Command:
     return click.argument("model")(flags_of(EngineConfig)(command))
 
 
-def open_with(
-    model: str, options: dict[str, Any], *, has_images: bool = False
-) -> tuple["Model", dict[str, Any]]:
+def open_with(model: str, options: dict[str, Any]) -> tuple["Model", dict[str, Any]]:
     """Load the model, and return it with the options that are left for generating."""
     from ouzel.cli.fetching import fetch
     from ouzel.llm.loading import open_model
 
     config, generating = split_options(options)
-    if has_images:  # which CUDA cannot read
-        config = replace(config, keeps_cpu_bits=True)
     if config.trace:
         exit_on_termination()  # so that the model is closed, which completes the trace
     return open_model(fetch(model), config), generating

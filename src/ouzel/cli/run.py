@@ -68,7 +68,7 @@ def run(
     ]
     request = text if raw else messages
 
-    loaded, generating = open_with(model, options, has_images=bool(images))
+    loaded, generating = open_with(model, options)
     with loaded:
         if options["prompt_cache"] is None:
             loaded.engine.core.scheduler.expect_one_request()

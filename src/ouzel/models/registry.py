@@ -85,7 +85,7 @@ def architectures(likely: str = "") -> Iterator[ModuleType]:
     those whose names start like the `likely` model type come first.
     """
     names = [one.name for one in pkgutil.iter_modules([str(Path(__file__).parent)])]
-    names.sort(key=lambda name: -len(os.path.commonprefix([name, likely])))
+    names.sort(key=lambda name: -len(os.path.commonprefix([name, likely])))  # noqa: RUF071 (no paths)
     modules = (import_module(f"{__package__}.{name}") for name in names)
     return (module for module in modules if hasattr(module, "MODEL_TYPES"))
 

@@ -37,8 +37,6 @@ def estimate_image(
     """None for a family that reads only text. `context` is the tokens besides the photo's."""
     if not (finder := model.towers).kind:
         return None
-    if not model.device.runs_images:
-        return ImageEstimate(problem="CUDA cannot read them; use --device cpu")
     if headers.lacks_tower:
         return ImageEstimate(problem="this repository has no mmproj file for the model")
     from ouzel.images.decoding import Header, views_bytes
