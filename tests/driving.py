@@ -4,7 +4,7 @@ import numpy as np
 
 from ouzel.backends import cuda
 from ouzel.backends.cpu import CpuBackend
-from ouzel.backends.cuda import CudaBackend
+from ouzel.backends.cuda.backend import CudaBackend
 from ouzel.backends.reference import ReferenceBackend
 from ouzel.engine.kv_cache import KvCache
 from ouzel.engine.rules import GenerationRules

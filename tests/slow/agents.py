@@ -80,7 +80,7 @@ def _installed(name):
 
 @contextmanager
 def _already_serving(arguments, log):
-    yield "http://127.0.0.1:8000", 65536
+    yield server.Served("http://127.0.0.1:8000", 65536, reads_images=False)
 
 
 def _run_inside(name, arguments, scripts, project, is_launched):

@@ -1,9 +1,8 @@
 """Which models run on an NVIDIA GPU, and how its memory is budgeted."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from ouzel.backends.cuda.attention import MOST_SOURCES
-from ouzel.backends.cuda.backend import CudaBackend
 from ouzel.backends.cuda.driver import find_gpu, require_driver
 from ouzel.backends.device import Device, GpuBandwidths, HostResources
 from ouzel.errors import BudgetError
@@ -13,6 +12,9 @@ from ouzel.memory.gpu_plan import make_gpu_plan, needs_beside_gpu, needs_on_gpu
 from ouzel.memory.inventory import tile_rows
 from ouzel.options import spell
 from ouzel.sizes import format_size
+
+if TYPE_CHECKING:  # `auto` imports this file on every machine, and the rest would cost memory
+    from ouzel.backends.cuda.backend import CudaBackend
 
 _SAFE_SHARE = 0.9  # of the GPU's free memory, when no budget is given
 _SPARE_BYTES = 12 << 20  # of a budget, that measuring the bandwidths leaves free
@@ -39,7 +41,9 @@ class CudaDevice(Device):
 
     def make_backend(
         self, program: Program, inventory: Inventory, host: HostResources
-    ) -> CudaBackend:
+    ) -> "CudaBackend":
+        from ouzel.backends.cuda.backend import CudaBackend
+
         return CudaBackend(program, inventory, find_gpu(), host.mirrors, host.threads)
 
     def ram_needs(self, needs: Needs) -> Needs:
@@ -48,7 +52,7 @@ class CudaDevice(Device):
     def plan(
         self,
         ram: Plan,
-        backend: CudaBackend,
+        backend: "CudaBackend",
         budget_bytes: int | None,
         context: int | None,
         longest: int,
@@ -89,6 +93,8 @@ class CudaDevice(Device):
         return find_gpu().used_bytes()
 
     def _exceeded_limit(self, op: Op) -> str | None:
+        from ouzel.backends.cuda.attention import MOST_SOURCES
+
         match op:
             case nodes.LinearAttention() if op.key_size > _MOST_KEY_SIZE:
                 return f"recurrent keys of over {_MOST_KEY_SIZE} values"

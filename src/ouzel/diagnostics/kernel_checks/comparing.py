@@ -11,7 +11,8 @@ import numpy as np
 from ouzel import _native as native
 from ouzel.backends import Span
 from ouzel.backends.cpu import CpuBackend
-from ouzel.backends.cuda import CudaBackend, find_gpu
+from ouzel.backends.cuda import find_gpu
+from ouzel.backends.cuda.backend import CudaBackend
 from ouzel.backends.reference import ReferenceBackend
 from ouzel.diagnostics.kernel_checks.cases import ROWS, CaseBuilder
 from ouzel.graph import Floats, Program
