@@ -59,6 +59,8 @@ void bind_kernels(nb::module_& m) {
   m.def("available_kernels", available_kernels, nb::rv_policy::reference);
   m.def("exp", elementary::exp);
   m.def("log", elementary::log);
+  m.def("sin", [](double angle) { return elementary::sin_cos(angle).sine; });
+  m.def("cos", [](double angle) { return elementary::sin_cos(angle).cosine; });
 }
 
 void bind_program(nb::module_& m) {
@@ -101,7 +103,7 @@ void bind_program(nb::module_& m) {
   bind_struct<BlockSelection, Value, size_t>(m, "BlockSelection");
   bind_struct<RelativeScores, Value, Value, Numbers, size_t>(m, "RelativeScores");
   bind_struct<Attend, Value, Value, Value, Value, size_t, float, Size, bool, size_t, Numbers,
-              std::optional<BlockSelection>, std::optional<RelativeScores>>(m, "Attend");
+              std::optional<BlockSelection>, std::optional<RelativeScores>, bool>(m, "Attend");
   bind_struct<CacheLatent, Value, Value, size_t, Size, bool, size_t>(m, "CacheLatent");
   bind_struct<IndexerTopK, Value, std::optional<Value>, Value, CacheLatent, size_t,
               std::optional<BlockSelection>>(m, "IndexerTopK");

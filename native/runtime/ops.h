@@ -279,6 +279,7 @@ struct Attend {
   std::vector<float> sinks = {};                 // empty, or one for each query head
   std::optional<BlockSelection> selection = {};  // never with a window
   std::optional<RelativeScores> relative = {};   // never with a selection
+  bool is_read_only = false;  // another op fills the pages, and `keys` gives only a width
 
   void run(const Step& step) const;
   size_t scratch_bytes(size_t rows) const;

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ouzel._native import exp, log
+from ouzel._native import cos, exp, log, sin
 from ouzel.kernels import find_kernels
 
-__all__ = ["exp", "exp_each", "fast_exp", "inverse_root", "log", "power"]
+__all__ = ["cos", "exp", "exp_each", "fast_exp", "inverse_root", "log", "power", "sin"]
 
 
 def power(base: float, exponent: float) -> float:

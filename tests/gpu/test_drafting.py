@@ -6,8 +6,9 @@ import ouzel
 from ouzel.engine.sampler import Sampler
 from ouzel.engine.speculation.estimates import DraftCostModel
 from tests.driving import Driver, assert_close, assert_same_bits
+from tests.engine.speculation import test_assistant
 from tests.engine.speculation.test_mtp import KNOWN, head_logits, write
-from tests.families import qwen3_5
+from tests.families import gemma4, qwen3_5
 from tests.families.checks import FLOAT32_ERROR
 from tests.families.qwen4_exp import FLASH_NEXT
 
@@ -26,7 +27,23 @@ def test_the_head_matches_the_reference_at_any_budget(folder, gpu, monkeypatch):
     assert_same_bits(head_logits(folder, chunk=9, slots=2), actual)
 
 
+def test_gemmas_assistant_matches_the_reference_at_any_budget(tmp_path, gpu, monkeypatch):
+    paths, count = test_assistant.write_both(tmp_path, gemma4.MOE), test_assistant.COUNTS[-1]
+    monkeypatch.setattr(Driver, "gpu", gpu)
+    actual = test_assistant.our_logits(*paths, count)
+    assert_close(actual, test_assistant.our_logits(*paths, count, threads=None), FLOAT32_ERROR)
+    assert_same_bits(test_assistant.our_logits(*paths, count, chunk=9, slots=2), actual)
+
+
 def test_its_drafts_change_no_token(folder, gpu, monkeypatch):
+    assert_drafts_change_no_token(folder, monkeypatch)
+
+
+def test_the_assistants_drafts_change_no_token(tmp_path, gpu, monkeypatch):
+    assert_drafts_change_no_token(test_assistant.write_both(tmp_path, gemma4.MOE)[0], monkeypatch)
+
+
+def assert_drafts_change_no_token(folder, monkeypatch):
     options = {"max_tokens": 30, "temperature": 1.5, "seed": 7, "ignore_eos": True}
     with ouzel.load(folder, device="cuda", speculate="off") as model:
         known = KNOWN + model.generate(KNOWN, **options).tokens

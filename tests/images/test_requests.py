@@ -14,6 +14,7 @@ from ouzel.engine.chunked_prefill import StepTiming
 from ouzel.llm.images import MOST_IMAGES
 from ouzel.llm.request import Request
 from tests.driving import assert_same_bits
+from tests.engine.speculation.test_assistant import write_assistant
 from tests.families import case
 from tests.families.shards import read_shards, write_shards
 from tests.images import seeing
@@ -214,6 +215,18 @@ def test_the_multi_token_head_changes_no_answer(load):
     answers = []
     for speculate in ("off", "head"):
         with load("qwen3_5", speculate=speculate) as model:
+            answers.append(model.chat([asking(PICTURE)], **GREEDY | {"max_tokens": 20}).logprobs)
+    assert answers[0] == answers[1]
+
+
+def test_gemmas_assistant_changes_no_answer(folder_of, tmp_path):
+    folder, answers = shutil.copytree(folder_of("gemma4"), tmp_path / "tiny"), []
+    text = json.loads((folder / "config.json").read_text())["text_config"]
+    shared = {key: text[key] for key in ("vocab_size", "sliding_window")}
+    write_assistant(tmp_path / "tiny-assistant", text["hidden_size"], **shared)
+    for speculate in ("off", "head"):
+        tokens = seeing.MODELS["gemma4"].image_tokens
+        with ouzel.load(folder, image_tokens=tokens, speculate=speculate) as model:
             answers.append(model.chat([asking(PICTURE)], **GREEDY | {"max_tokens": 20}).logprobs)
     assert answers[0] == answers[1]
 

@@ -190,6 +190,7 @@ Query Attending::query(size_t head, size_t index) const {
 }
 
 void Attending::append(size_t head, RowRange rows) const {
+  if (op.is_read_only) return;
   const size_t column = head * op.head_size;
   for (size_t row = rows.first; row < rows.first + rows.count; ++row) {
     kv.append(pages(row, head), step.rows[row].position, step.at(op.keys, row) + column,

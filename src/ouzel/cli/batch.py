@@ -96,7 +96,7 @@ def batch(
         scratch=target.parent,
     )
 
-    with closing(source), closing(_executor(model, ray)) as executor:
+    with closing(source), closing(_executor(model, ray, config.speculate)) as executor:
         exit_on_termination()  # after Ray has set its own signal handlers
         flags = job.flags() | {"kv_type": config.kv_type, "encoding": encoding}
         flags |= {name: value for name in _KEPT_OPTIONS if (value := getattr(config, name))}
@@ -158,12 +158,12 @@ def _job_of(options: dict[str, Any], folder: Path) -> tuple["Job", EngineConfig]
     return job, config
 
 
-def _executor(model: str, address: str | None) -> "Executor":
+def _executor(model: str, address: str | None, speculate: str) -> "Executor":
     from ouzel.batch.executor import LocalExecutor
     from ouzel.cli.fetching import fetch
 
     if address is None:
-        return LocalExecutor(model, fetch(model))
+        return LocalExecutor(model, fetch(model, speculate))
     try:
         from ouzel.batch.cluster import RayExecutor
     except ImportError as error:

@@ -6,14 +6,14 @@ from pathlib import Path
 from ouzel.cli.asking import ask_if_watched
 from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint
-from ouzel.hub import Download, Report, locate
+from ouzel.hub import Download, Report, fetch_assistant, locate
 from ouzel.models import check_config, record_model
 from ouzel.sizes import format_size
 
 LARGE_BYTES = 1 << 30
 
 
-def fetch(model: str) -> Path:
+def fetch(model: str, speculate: str = "auto") -> Path:
     """The model's path. A large download asks first, if anyone is there to answer."""
 
     def watch(download: Download) -> AbstractContextManager[Report]:
@@ -26,7 +26,10 @@ def fetch(model: str) -> Path:
             )
         return showing_download(download)
 
-    return locate(model, check_model, watch)
+    path = locate(model, check_model, watch)
+    if speculate == "head":
+        fetch_assistant(model, watch)
+    return path
 
 
 def check_model(checkpoint: Checkpoint) -> None:

@@ -69,7 +69,7 @@ def open_with(model: str, options: dict[str, Any]) -> tuple["Model", dict[str, A
     config, generating = split_options(options)
     if config.trace:
         exit_on_termination()  # so that the model is closed, which completes the trace
-    return open_model(fetch(model), config), generating
+    return open_model(fetch(model, config.speculate), config), generating
 
 
 def split_options(options: dict[str, Any]) -> tuple[EngineConfig, dict[str, Any]]:

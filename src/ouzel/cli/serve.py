@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -109,7 +110,7 @@ def serve(models: tuple[str, ...], **options: Any) -> None:
     own = {field.name: options.pop(field.name) for field in fields(serving.Serving)}
     config = EngineConfig.from_options(options)
     found = {} if models else _found_models()
-    find = fetch if models else found.__getitem__
+    find = partial(fetch, speculate=config.speculate) if models else found.__getitem__
     serving.serve(models or list(found), config, serving.Serving(**own), find)
 
 

@@ -25,6 +25,7 @@ class Runner:
         self.work = Counters()  # since loading, up to a moment ago. Any thread may read it
         self.refusal: str | None = None  # why no more may run. Setting it stops the pass under way
         self._vocabulary = plan.needs.vocabulary
+        self._shares_kv = plan.needs.inventory.draft_shares_kv
         self._holder = backend if isinstance(backend, HoldsLogits) and not recorder else None
 
     def require_open(self, share: float = 0) -> None:
@@ -49,12 +50,13 @@ class Runner:
         """
         tokens = {sequence: [span.tokens[0]] for sequence, span in spans.items()}
         while unfinished := [s for s in spans if len(tokens[s]) < len(spans[s].tokens)]:
-            rows = [last_row(spans[sequence], tokens[sequence]) for sequence in unfinished]
+            rows = [last_row(spans[s], tokens[s], self._shares_kv) for s in unfinished]
             logits = step_array((len(rows), self._vocabulary), np.float32)
             with self.files.explaining_failures():
                 self.backend.draft(rows, logits, self.require_open)
-            for sequence, row, own in zip(unfinished, rows, logits, strict=True):
-                tokens[sequence].append(sequence.sampler.guess(own, row.position + 1))
+            for sequence, own in zip(unfinished, logits, strict=True):
+                position = spans[sequence].position + len(tokens[sequence])
+                tokens[sequence].append(sequence.sampler.guess(own, position))
         return {s: span._replace(tokens=tokens[s]) for s, span in spans.items()}
 
     def run(self, spans: Mapping[Sequence, Span], progress: Progress) -> StepLogits:
@@ -98,10 +100,12 @@ class Runner:
             self.recorder.add(spans, picks)
 
 
-def last_row(span: Span, tokens: list[int]) -> Span:
-    """The one-row span of the last of `tokens`, which are the part of `span` known so far."""
+def last_row(span: Span, tokens: list[int], shares_kv: bool = False) -> Span:
+    """The one-row span of the last of `tokens`, which are the part of `span` known so far.
+
+    A head that shares the model's KV cache stays at the last position that the cache has.
+    """
     at = len(tokens) - 1
-    pages = span.recurrent_pages[at : at + 2]
-    return span._replace(
-        tokens=tokens[-1:], position=span.position + at, outputs=1, recurrent_pages=pages
-    )
+    position = span.position - 1 if shares_kv else span.position + at
+    pages = list(enumerate((page for _, page in span.recurrent_pages[at : at + 2]), position))
+    return span._replace(tokens=tokens[-1:], position=position, outputs=1, recurrent_pages=pages)

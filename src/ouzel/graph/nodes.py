@@ -5,6 +5,7 @@ from ouzel.graph.attributes import Gating, NgramHash, Routing
 from ouzel.graph.program import Add, Op, Scale
 from ouzel.graph.weights import Stack
 
+# The ops of a model's own pass. A draft's may also have `AttendShared`.
 __all__ = [
     "Add", "AddToStreams", "Attend", "AttendBlocks", "AttendLatent", "AttendRelative",
     "AttendResiduals", "CacheLatent", "CausalConv1d", "ClipNorm", "CompressKv", "DynamicConv1d",
@@ -200,6 +201,12 @@ class AttendRelative(Attend):
     """
 
     profiles: Floats  # [profiles, distances from 0]; a farther position has no bias
+
+
+class AttendShared(Attend):
+    """queries -> attention over the KV cache that the model's own pass has filled, in a draft"""
+
+    key_width: int
 
 
 class CacheLatent(Paged):

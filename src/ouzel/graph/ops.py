@@ -213,6 +213,15 @@ def attend(
     return queries.emit(nodes.AttendBlocks(inputs + blocks.outputs, *rest, blocks.keys.stride))
 
 
+def attend_shared(
+    queries: Tensor, key_width: int, head_size: int, scale: float, window: int | None
+) -> Tensor:
+    """Like `attend`, over the keys and values of the model's last sliding layer, or full one."""
+    assert queries.width % key_width == key_width % head_size == 0
+    rest = (window, head_size, scale, None, key_width)
+    return queries.emit(nodes.AttendShared((queries,), (queries.like(),), *rest))
+
+
 def attend_relative(
     queries: Tensor,
     keys: Tensor,

@@ -50,3 +50,9 @@ RELEASES = {
     "llama3.3-70b": Release("bartowski/Llama-3.3-70B-Instruct-GGUF:Q4_K_M", 43, 42, 310),
     "smollm2-135m": Release("HuggingFaceTB/SmolLM2-135M-Instruct", 0.27, 0.27, 130),
 }
+
+# The draft heads that are published as repositories of their own.
+ASSISTANTS = {
+    "gemma4-26b": "google/gemma-4-26B-A4B-it-assistant",
+    "gemma4-31b": "google/gemma-4-31B-it-assistant",
+}

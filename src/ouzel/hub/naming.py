@@ -10,6 +10,7 @@ from ouzel.errors import ModelError
 from ouzel.formats import open_checkpoint
 from ouzel.formats.source import expand_home
 from ouzel.hub.cache import find_cached
+from ouzel.hub.catalog import ASSISTANTS
 from ouzel.hub.headers import ModelHeaders
 from ouzel.hub.ids import FILE_SUFFIXES, SHORT_NAMES, HubId, parse_id, short_names_like
 from ouzel.hub.ollama import refuse_ollama_variant
@@ -42,6 +43,18 @@ def pull(model: str, check: Check = lambda _: None, watch: Watch = plain_bar) ->
 
     meant = interpret(model)
     return meant if isinstance(meant, Path) else download(meant, check, watch)
+
+
+def fetch_assistant(model: str | os.PathLike[str], watch: Watch = plain_bar) -> None:
+    """Download the draft head of a short name's model, if it has one that is not here."""
+    meant = interpret(model)
+    for name, assistant in ASSISTANTS.items():
+        if isinstance(meant, HubId) and meant.repository == SHORT_NAMES[name].repository:
+            locate(assistant, watch=watch)
+
+
+def cached_assistants() -> list[Path]:
+    return [path for name in ASSISTANTS.values() if (path := find_cached(name, None))]
 
 
 @contextmanager

@@ -27,7 +27,7 @@ from ouzel.engine.speculation.speculator import DraftSource
 from ouzel.errors import BudgetError, OuzelError, RequestError
 from ouzel.formats import LocalFile, open_checkpoint
 from ouzel.formats.source import expand_home
-from ouzel.hub import locate
+from ouzel.hub import fetch_assistant, locate
 from ouzel.kernels import find_kernels
 from ouzel.llm.config import GPUS, EngineConfig
 from ouzel.llm.images import Vision
@@ -57,7 +57,10 @@ def load(model: str | os.PathLike[str], **options: Any) -> Model:
     """
     config = EngineConfig.from_options(options)
     check_early(config)
-    return open_model(locate(model, check_config), config)
+    path = locate(model, check_config)
+    if config.speculate == "head":
+        fetch_assistant(model)
+    return open_model(path, config)
 
 
 def open_model(path: Path, config: EngineConfig) -> Model:

@@ -10,6 +10,7 @@ from ouzel.chat.loading import load_template, load_tokenizer
 from ouzel.errors import OuzelError
 from ouzel.formats import Checkpoint, LocalFile, Mirror, Source
 from ouzel.graph import nodes
+from ouzel.hub import cached_assistants
 from ouzel.llm.config import EngineConfig
 from ouzel.llm.defaults import SamplingDefaults
 from ouzel.memory import Inventory, Needs, Plan, take_inventory
@@ -21,8 +22,9 @@ from ouzel.memory.process import (
     resident_bytes,
     share_one_heap,
 )
-from ouzel.models import record_model
-from ouzel.models.mtp_file import with_mtp_file
+from ouzel.models import Recorded, check_config, family_of, record_model
+from ouzel.models.mtp_file import find_assistant, with_mtp_file
+from ouzel.models.text_model import is_assistant
 from ouzel.models.towers.finding import TowerFinder
 from ouzel.tracing import RECORDER_BYTES, Recorder
 
@@ -59,9 +61,9 @@ class WeightlessModel:
         """`callers_peak` is the process's peak before any device was tried, which is not ours."""
         share_one_heap()
         device.require_present(host := host_resources(config))
-        checkpoint = with_mtp_file(open_headers()) if config.speculate == "head" else open_headers()
+        checkpoint = open_headers()
         self.device, self.companions = device, _companions(checkpoint)
-        recorded = record_model(checkpoint, uses_mtp=config.speculate == "head")
+        recorded, self.files = _record(checkpoint, has_head=config.speculate == "head")
         self.program = program = recorded.program
         self.longest_context = recorded.longest_context
         device.require_supported(program)
@@ -82,8 +84,7 @@ class WeightlessModel:
 
         self.text_width = width = program.all(nodes.Embed)[0].outputs[0].width
         self.towers = TowerFinder(checkpoint, width, self.tokenizer.added_ids)
-        self.files = {part.source for t in checkpoint.tensors.values() for part in (t, *t.planes)}
-        # A folder's config.json, which is in none of those files.
+        # A folder's config.json, which is in none of `files`.
         self.metadata = {} if checkpoint.format == "gguf" else checkpoint.metadata
         del checkpoint  # its metadata has a score and a type for every token
         release_free_memory()
@@ -111,6 +112,20 @@ class WeightlessModel:
         """Extend a plan for RAM with that for the device's own memory."""
         longest = self.longest_context
         return self.device.plan(ram, self.backend, config.gpu_memory, config.context, longest)
+
+
+def _record(checkpoint: Checkpoint, *, has_head: bool) -> tuple[Recorded, set[Source]]:
+    """The program, and the files of its tensors. A draft head may lie in files of its own."""
+    if has_head and family_of(checkpoint) == "gemma4" and not is_assistant(checkpoint):
+        check_config(checkpoint)  # so that nobody fetches an assistant in vain
+        assistant = find_assistant(checkpoint, cached_assistants())
+        recorded = record_model(checkpoint, assistant=assistant)
+        tensors = [*checkpoint.tensors.values(), *assistant.tensors.values()]
+    else:
+        checkpoint = with_mtp_file(checkpoint) if has_head else checkpoint
+        recorded = record_model(checkpoint, uses_mtp=has_head)
+        tensors = list(checkpoint.tensors.values())
+    return recorded, {part.source for tensor in tensors for part in (tensor, *tensor.planes)}
 
 
 def _companions(checkpoint: Checkpoint) -> list[LocalFile]:

@@ -42,6 +42,7 @@ class Inventory:
     float32_kv: bool
     picked_share: float = 0  # of the experts' bytes, that one row uses
     visits: tuple[int, ...] = ()  # how often a step uses each of the first tiles, if more than once
+    draft_shares_kv: bool = False  # a draft reads the model's KV cache, and adds nothing to it
 
     @cached_property
     def trunk_bytes(self) -> list[int]:
@@ -84,8 +85,9 @@ def take_inventory(program: Program, *, float32_kv: bool) -> Inventory:
             page_offsets[op] = page_bytes[kind]
             page_bytes[kind] += nbytes
     if program.draft:
-        last = {type(op): offset for op, offset in page_offsets.items()}
-        page_offsets |= {op: last[type(op)] for op in program.draft.ops if type(op) in last}
+        last = {_kind_of(op): offset for op, offset in page_offsets.items()}
+        stateful = (op for op in program.draft.ops if isinstance(op, nodes.Stateful))
+        page_offsets |= {op: last[_kind_of(op)] for op in stateful}
 
     return Inventory(
         tiles=tuple(tile for matrix in matrices for tile in cut_into_tiles(matrix)),
@@ -96,6 +98,7 @@ def take_inventory(program: Program, *, float32_kv: bool) -> Inventory:
         float32_kv=float32_kv,
         picked_share=picked_bytes / max(1, sum(size * n for size, n in expert_counts.items())),
         visits=tuple(n for matrix, n in matrices.items() if n > 1 for _ in cut_into_tiles(matrix)),
+        draft_shares_kv=bool(program.all(nodes.AttendShared)),
     )
 
 
@@ -161,6 +164,12 @@ def tile_rows(matrix: StoredTensor) -> int:
 def cut_into_tiles(matrix: StoredTensor) -> list[StoredTensor]:
     rows, step = matrix.shape[0], tile_rows(matrix)
     return [matrix.between(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def _kind_of(op: Op) -> tuple[type[Op], bool]:
+    """What a draft's op has in common with the model's op whose pages it shares."""
+    is_sliding = isinstance(op, nodes.Paged) and bool(op.window)
+    return nodes.Attend if isinstance(op, nodes.AttendShared) else type(op), is_sliding
 
 
 def _state_of(op: Op, float32_kv: bool) -> tuple[PageKind, int] | None:

@@ -1,12 +1,14 @@
 """Gemma 4: sliding and full attention, and a dense MLP that may have routed experts beside it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ouzel import elementary
-from ouzel.graph import Names, Routing, Tensor, Weights, ops
+from ouzel.graph import Floats, Names, Routing, Tensor, Weights, ops
 from ouzel.models import attention, decoder, mlp, rope
 from ouzel.models.settings import Settings
 
@@ -70,7 +72,7 @@ def read_config(settings: Settings) -> Config:
     has_experts = settings.get("enable_moe_block", "expert_count")
     cap_keys = ("final_logit_softcapping", "final_logit_softcapping")
     return Config(
-        layers=tuple(map(_read_attention, settings.layers())),
+        layers=tuple(map(read_attention, settings.layers())),
         experts_per_token=settings.integer("top_k_experts", "expert_used_count")
         if has_experts
         else 0,
@@ -80,7 +82,7 @@ def read_config(settings: Settings) -> Config:
     )
 
 
-def _read_attention(layer: Settings) -> Layer:
+def read_attention(layer: Settings) -> Layer:
     kinds = (True, False) if layer.is_gguf else ("sliding_attention", "full_attention")
     kind = layer.choice("layer_types", "attention.sliding_window_pattern", *kinds)
     place = f"rope_parameters.{kind}"
@@ -114,34 +116,52 @@ def _read_attention(layer: Settings) -> Layer:
 
 def forward(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
     """Map tokens [rows] to logits [output rows, vocabulary]."""
+    return logits(config, weights, residuals(config, weights, tokens))
+
+
+def embed(weights: Weights, tokens: Tensor) -> Tensor:
     x = ops.embed(tokens, weights["embedding"])  # [rows, width]
-    x = x * math.sqrt(x.width)
-    rotations = {kind: _rotation(kind, weights, tokens) for kind in dict.fromkeys(config.layers)}
+    return x * math.sqrt(x.width)
+
+
+def residuals(config: Config, weights: Weights, tokens: Tensor) -> Tensor:
+    """The rows after the last layer."""
+    x = embed(weights, tokens)
+    kinds = dict.fromkeys(config.layers)
+    rotations = {kind: ops.rotation(tokens, rope_frequencies(kind, weights)) for kind in kinds}
     for index, kind in enumerate(config.layers):
-        x = _layer(config, kind, weights.layer(index), x, rotations[kind])
-
-    weight = weights.vector("output_norm", x.width)
-    x = ops.rms_norm(ops.output_rows(x), weight, config.norm_epsilon)
-    logits = decoder.lm_head(x, weights, is_tied=config.is_tied)
-    return ops.soft_cap(logits, config.logit_cap) if config.logit_cap else logits
+        own = weights.layer(index)
+        x = layer(config, own, x, partial(_attention, config, kind, own, rotations[kind]))
+    return x
 
 
-def _rotation(kind: Layer, weights: Weights, tokens: Tensor) -> Tensor:
-    """The frequencies are those of a whole head, even where only its first pairs rotate."""
+def output_norm(config: Config, weights: Weights, x: Tensor) -> Tensor:
+    return ops.rms_norm(x, weights.vector("output_norm", x.width), config.norm_epsilon)
+
+
+def logits(config: Config, weights: Weights, x: Tensor) -> Tensor:
+    x = output_norm(config, weights, ops.output_rows(x))
+    x = decoder.lm_head(x, weights, is_tied=config.is_tied)
+    return ops.soft_cap(x, config.logit_cap) if config.logit_cap else x
+
+
+def rope_frequencies(kind: Layer, weights: Weights) -> Floats:
+    """They are those of a whole head, even where only its first pairs rotate."""
     frequencies = rope.Rope(kind.rope_theta, kind.heads.size).frequencies()
     if kind.rotary_share is None:
         frequencies /= weights.vector("rope_divisors", len(frequencies))
     else:
         frequencies[int(kind.rotary_share * len(frequencies)) :] = 0
-    return ops.rotation(tokens, frequencies)
+    return frequencies
 
 
-def _layer(config: Config, kind: Layer, weights: Weights, x: Tensor, rotation: Tensor) -> Tensor:
+def layer(
+    config: Config, weights: Weights, x: Tensor, attend: Callable[[Tensor], Tensor]
+) -> Tensor:
     def norm(x: Tensor, role: str) -> Tensor:
         return ops.rms_norm(x, weights.vector(role, x.width), config.norm_epsilon)
 
-    attended = _attention(config, kind, weights, norm(x, "attention_norm"), rotation)
-    x = x + norm(attended, "after_attention")
+    x = x + norm(attend(norm(x, "attention_norm")), "after_attention")
 
     mixed = mlp.dense(norm(x, "before_mlp"), weights, "gelu")
     if top_k := config.experts_per_token:
@@ -156,7 +176,7 @@ def _layer(config: Config, kind: Layer, weights: Weights, x: Tensor, rotation: T
 
 
 def _attention(
-    config: Config, kind: Layer, weights: Weights, x: Tensor, rotation: Tensor
+    config: Config, kind: Layer, weights: Weights, rotation: Tensor, x: Tensor
 ) -> Tensor:
     heads, epsilon = kind.heads, config.norm_epsilon
     if kind.window or "value" in weights or "query_key_value" in weights:

@@ -1,14 +1,18 @@
-"""A multi-token head that is published in a GGUF file of its own, beside its model's."""
+"""Finds a draft head that is published apart from its model."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint, open_checkpoint
 from ouzel.models.settings import Settings
-from ouzel.models.text_model import text_model
+from ouzel.models.text_model import is_assistant, text_model
+from ouzel.options import spell
 
 _PLACES = ("mtp-*.gguf", "MTP/mtp-*.gguf", "../MTP/mtp-*.gguf")  # from the model's folder
+_ASSISTANT_PLACES = (*_PLACES, "*assistant*.gguf", "*assistant*/config.json")
 _SHAPE_KEYS = ("embedding_length", "expert_count")
 
 
@@ -36,6 +40,32 @@ def with_mtp_file(checkpoint: Checkpoint) -> Checkpoint:
                 tensors={**checkpoint.tensors, **own},
             )
     return checkpoint
+
+
+def find_assistant(checkpoint: Checkpoint, downloaded: Iterable[Path]) -> Checkpoint:
+    """A Gemma 4's assistant, in either format: the smallest nearby, or else a downloaded one."""
+    settings, folder = Settings(text_model(checkpoint)), Path(checkpoint.name).absolute().parent
+    files = sorted(path for place in _ASSISTANT_PLACES for path in folder.glob(place))
+    files = [path for path in files if path.is_file() and not path.name.startswith(".")]
+    files.sort(key=lambda path: (path.suffix != ".gguf", path.stat().st_size))
+    nearby = [path if path.suffix == ".gguf" else path.parent for path in files]
+    width, damage = settings.integer("hidden_size", "embedding_length"), None
+    for path in (*nearby, *downloaded):
+        try:
+            head = open_checkpoint(path)
+        except ModelError as error:
+            damage = damage or error
+            continue
+        its_width = Settings(head).get("backbone_hidden_size", "embedding_length_out")
+        if is_assistant(head) and its_width == width:
+            logging.getLogger("ouzel").info("multi-token head: %s", head.name)
+            return head
+    size = "26B-A4B" if settings.get("enable_moe_block", "expert_count") else "31B"
+    raise damage or ModelError(
+        f"{checkpoint.name} lacks the assistant that drafts for it; get that with `ouzel pull "
+        f"google/gemma-4-{size}-it-assistant`, put its mtp-*.gguf file beside the model, or use "
+        f"{spell('speculate', 'ngrams')}"
+    )
 
 
 def _kind(checkpoint: Checkpoint) -> list[object]:

@@ -15,7 +15,7 @@ from ouzel.formats import Checkpoint
 from ouzel.graph import Program, Weights, optimize, record, without_unused
 from ouzel.models import rope
 from ouzel.models.settings import Settings
-from ouzel.models.text_model import text_model, with_mtp_head, with_text_config
+from ouzel.models.text_model import is_assistant, text_model, with_mtp_head, with_text_config
 from ouzel.models.unknown_keys import unknown_keys
 from ouzel.options import spell
 
@@ -28,22 +28,38 @@ class Recorded:
 
 def check_config(checkpoint: Checkpoint) -> None:
     """Refuse what can be refused without the tensors."""
+    if is_assistant(checkpoint):  # which is checked against its model
+        return
     checkpoint = text_model(checkpoint)
     _architecture_of(checkpoint).read_config(Settings(checkpoint))
 
 
-def record_model(checkpoint: Checkpoint, *, uses_mtp: bool = False) -> Recorded:
-    """Check the config and every tensor's name and shape, and read the small vectors."""
+def record_model(
+    checkpoint: Checkpoint, *, uses_mtp: bool = False, assistant: Checkpoint | None = None
+) -> Recorded:
+    """Check the config and every tensor's name and shape, and read the small vectors.
+
+    The program drafts with the checkpoint's own head if it `uses_mtp`, or with Gemma's `assistant`.
+    """
+    if is_assistant(checkpoint):
+        raise ModelError(
+            f"{checkpoint.name} is only a draft head; give the Gemma 4 that it belongs to, "
+            f"with {spell('speculate', 'head')}"
+        )
     text = text_model(checkpoint)
     architecture, settings = _architecture_of(text), Settings(text)
     config = architecture.read_config(settings)
     if uses_mtp and not hasattr(architecture, "mtp_draft"):
         raise ModelError(
-            f"{text.name} is not a Qwen3.5 to 3.8 or Next, the only models whose head can draft; "
-            f"use {spell('speculate', 'ngrams')}"
+            f"{text.name} is not a Qwen3.5 to 3.8 or Next or a Gemma 4, the only models whose head "
+            f"can draft; use {spell('speculate', 'ngrams')}"
         )
     weights = Weights(with_mtp_head(checkpoint) if uses_mtp else text, architecture.NAMES)
-    if uses_mtp:
+    if assistant:
+        from ouzel.models.gemma4_assistant import record_with_assistant
+
+        program = record_with_assistant(config, weights, assistant)
+    elif uses_mtp:
         own, draft = (
             optimize(without_unused(record(partial(forward, config, weights))))
             for forward in (architecture.mtp_forward, architecture.mtp_draft)

@@ -30,6 +30,11 @@ def text_model(checkpoint: Checkpoint) -> Checkpoint:
     return _from_gguf(checkpoint) if checkpoint.format == "gguf" else _from_folder(checkpoint)
 
 
+def is_assistant(checkpoint: Checkpoint) -> bool:
+    """Whether it is the draft head of a Gemma 4, which is published as a model of its own."""
+    return Settings(checkpoint).model_type in ("gemma4_assistant", "gemma4-assistant")
+
+
 def with_text_config(checkpoint: Checkpoint) -> Checkpoint:
     """The checkpoint, with the keys of its `text_config` moved to the top level."""
     nested = checkpoint.metadata.get("text_config")

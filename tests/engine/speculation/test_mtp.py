@@ -42,17 +42,23 @@ def write(family, parent, **changes):
 
 
 def head_logits(path, chunk=62, **options):
-    program = record_model(open_checkpoint(path), uses_mtp=True).program
+    return draft_logits(
+        record_model(open_checkpoint(path), uses_mtp=True).program, chunk, **options
+    )
+
+
+def draft_logits(program, chunk=62, known=KNOWN, drafted=DRAFTED, shares_kv=False, **options):
     driver = Driver(program, float32_kv=True, **options)
     state = driver.state()
-    for start in range(0, len(KNOWN), chunk):
-        driver.step([span := state.span(KNOWN[start : start + chunk], outputs=0)])
+    for start in range(0, len(known), chunk):
+        driver.step([span := state.span(known[start : start + chunk], outputs=0)])
         state.commit(span)
-    span = state.span(DRAFTED, len(DRAFTED), drafts=len(DRAFTED) - 1)
+    span = state.span(drafted, len(drafted), drafts=len(drafted) - 1)
     driver.arrange(1, 1)
-    logits = np.empty((len(DRAFTED), program.vocabulary), np.float32)
-    for at in range(len(DRAFTED)):
-        driver.backend.draft([last_row(span, DRAFTED[: at + 1])], logits[at : at + 1], ignore)
+    logits = np.empty((len(drafted), program.vocabulary), np.float32)
+    for at in range(len(drafted)):
+        row = last_row(span, drafted[: at + 1], shares_kv)
+        driver.backend.draft([row], logits[at : at + 1], ignore)
     return logits
 
 

@@ -133,13 +133,17 @@ class Lowering:
                 profiles = (_numbers(padded), op.profiles.shape[1])
                 relative = native.RelativeScores(profile_weights, row_sinks, *profiles)
                 heads = (op.head_size, op.scale, op.window)
-                return native.Attend(q, k, v, out, *heads, *paging, [], None, relative)
+                return native.Attend(q, k, v, out, *heads, *paging, [], None, relative, False)
+            case nodes.AttendShared(), [q, out]:
+                k = native.Value(native.Arena.ROWS, 0, op.key_width)
+                heads = (op.head_size, op.scale, op.window)
+                return native.Attend(q, k, k, out, *heads, *paging, [], None, None, True)
             case nodes.Attend(), [q, k, v, *ids, out]:
                 heads, sinks = (op.head_size, op.scale, op.window), _numbers(op.sinks)
                 blocks = None
                 if isinstance(op, nodes.AttendBlocks):
                     blocks = native.BlockSelection(ids[0], op.block_size)
-                return native.Attend(q, k, v, out, *heads, *paging, sinks, blocks, None)
+                return native.Attend(q, k, v, out, *heads, *paging, sinks, blocks, None, False)
             case nodes.CacheLatent(), [x, out]:
                 return native.CacheLatent(x, out, op.stride, op.window, *paging)
             case nodes.IndexerTopK(), [q, *given, _, out]:

@@ -59,6 +59,12 @@ class Attention:
         heads = _Heads(keys.width // size, size, size, key_bytes)
         self._attend(op, [cache], heads, *selection)
 
+    def attend_shared(self, op: nodes.AttendShared) -> None:
+        size, key_heads = op.head_size, op.key_width // op.head_size
+        key_bytes = key_heads * padded(size, _HEAD_UNIT) * self._value_bytes
+        cache = _Cache(1, op.window or 0, self._offsets[op], 2 * key_bytes, ABSENT)
+        self._attend(op, [cache], _Heads(key_heads, size, size, key_bytes), ABSENT, 1)
+
     def cache_latent(self, op: nodes.CacheLatent) -> None:
         """Only attention reads its result, so that holds just the entries that have no page."""
         x = self._value(op.inputs[0])

@@ -112,6 +112,8 @@ class Lowering:
             case nodes.Experts(), [x, _, weights, out]:
                 fields = (self._experts(op, x), weights, out)
                 self._launches.add_row_op(out.arena, RowOp("MoeSum", fields, [out.width], [out]))
+            case nodes.AttendShared(), _:
+                self._attention.attend_shared(op)
             case nodes.Attend(), _:
                 self._attention.attend(op)
             case nodes.CacheLatent(), _:

@@ -135,6 +135,9 @@ class ReferenceBackend:
             case nodes.AttendRelative() as op, (queries, keys, values, weights, sinks):
                 visible = self._visible(op, span, self._cache(op, span, np.hstack([keys, values])))
                 return attention.attend_relative(op, queries, visible, weights, sinks)
+            case nodes.AttendShared() as op, (queries,):
+                own = self._page(op, span, span.position)[self._offsets[op], span.position]
+                return attention.attend(op, queries, self._visible(op, span, own[None]))
             case nodes.Attend() as op, (queries, keys, values, *selection):
                 visible = self._visible(op, span, self._cache(op, span, np.hstack([keys, values])))
                 if isinstance(op, nodes.AttendBlocks):
