@@ -181,7 +181,7 @@ def test_doctor_says_that_kernels_which_do_not_compile_leave_the_gpu_idle(childr
 def test_each_served_model_keeps_its_device_and_its_gpu_budget(
     emulated_gpu, path, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("ouzel.backends.cuda.device.MOST_SOURCES", 0)  # leaves it to the CPU
+    monkeypatch.setattr("ouzel.backends.cuda.attention.MOST_SOURCES", 0)  # leaves it to the CPU
     latent = folders.write_published(tmp_path / "latent", FAMILIES["deepseek_v3"])
     manager = ModelManager([str(latent), str(path)], settings_with())
     manager.load("latent")

@@ -187,7 +187,7 @@ def test_a_prompt_too_long_for_the_card_is_sent_to_the_cpu(emulated_gpu, path):
 
 
 def test_a_model_past_a_limit_of_the_kernels_runs_on_the_cpu(gpu, tmp_path, notes, monkeypatch):
-    monkeypatch.setattr("ouzel.backends.cuda.device.MOST_SOURCES", 0)
+    monkeypatch.setattr("ouzel.backends.cuda.attention.MOST_SOURCES", 0)
     path = folders.write_published(tmp_path, FAMILIES["deepseek_v3"])
     with pytest.raises(ouzel.OuzelError, match=r'has: attention over .*; use device="cpu"$'):
         ouzel.load(path, device="cuda")
