@@ -7,12 +7,13 @@ import pytest
 
 from ouzel import OuzelError
 from ouzel.backends.cpu.lowering import Lowering
-from ouzel.diagnostics.doctor.kernels import CheckResults, CpuKernels, check_kernels
+from ouzel.diagnostics.doctor.kernels import TESTED_DIGEST, CheckResults, CpuKernels, check_kernels
 from ouzel.diagnostics.kernel_checks import comparing
 from ouzel.formats import decoding
 from ouzel.formats.planes import FP4, FP4_16, FP8
 from ouzel.formats.weight_types import AFFINE_TYPES, WEIGHT_TYPES
 from ouzel.graph import nodes
+from ouzel.kernels import find_kernels
 
 RIGHT, WRONG = CheckResults(9, []), CheckResults(9, ["norm"])
 
@@ -43,14 +44,12 @@ def test_every_op_is_checked_and_every_weight_type_in_each_op_that_reads_weights
     assert {op.down[0].type for op in ops if isinstance(op, nodes.Experts)} == types
 
 
-def test_the_kernels_in_use_agree(checks):
-    """The slow test of the whole command has the rest, and the other instruction sets."""
-    names = [
-        name
-        for name in checks.cases
-        if not name.startswith(("matmul", "experts")) or "Q4_0" in name
-    ]
-    assert [name for name in names if not checks.agrees(name)] == []
+def test_the_kernels_in_use_agree_and_give_the_tested_digest(tmp_path):
+    """The slow test of the whole command has the other instruction sets."""
+    checker = comparing.KernelChecker()
+    names = checker.prepare(tmp_path, on_gpu=False)
+    assert [name for name in names if not checker.agrees(name)] == []
+    assert checker.digest() == (TESTED_DIGEST if find_kernels().has_fma else None)
 
 
 def test_one_wrong_weight_in_a_block_is_found(checks, monkeypatch):

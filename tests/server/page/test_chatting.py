@@ -88,7 +88,8 @@ def test_a_long_answer_is_rendered_and_what_is_too_complex_stays_plain(server, t
     tab.ask("Hi")
     expect(tab.text.locator("em")).to_have_count(1500, timeout=60_000)
     expect(tab.text.locator(".plain")).to_contain_text("> > end")
-    assert tab.text.inner_text().count("a line of code") == 1000
+    # While a block is being rendered, a line may lie half in it and half in the plain rest.
+    eventually(lambda: tab.text.inner_text().count("a line of code") == 1000, 20)
 
 
 def test_a_prompt_shows_its_progress_and_the_time_left(server, tab):

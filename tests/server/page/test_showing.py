@@ -162,7 +162,7 @@ def test_the_keyboard_alone_writes_sends_and_regenerates(server, tab):
     for key in ("a", "Shift+Enter", "b", "Enter"):
         tab.page.keyboard.press(key)
     tab.wait_for_end()
-    for key in ("Shift+Tab", "Shift+Tab", "Enter"):  # past the hit rate
+    for key in (*["Shift+Tab"] * 3, "Enter"):  # past Attach and the hit rate
         tab.page.keyboard.press(key)
     expect(tab.text).to_have_text("Two")
     expect(tab.draft).to_be_focused()

@@ -17,7 +17,7 @@ from ouzel.errors import OuzelError
 
 # What the checks give on every CPU with a fused multiply-add. It changes only with the arithmetic,
 # or with the cases.
-TESTED_DIGEST = "304a1ae34d88200a"
+TESTED_DIGEST = "8f59177a909a67a5"
 
 _LIMIT_SECONDS = 120  # for each check
 _GPU_LIMIT_SECONDS = 600  # the GPU's kernels are compiled first
