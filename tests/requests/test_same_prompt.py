@@ -133,7 +133,8 @@ def check(fronts, source, count, has_text_arguments=False, **kinds):
     tidy, untidy = Conversations(1, is_tidy=True, **kinds), Conversations(2, is_tidy=False)
     bodies = [each.body() for each in (tidy, untidy) for _ in range(count)]
     if "enable_thinking" not in source:  # Ouzel would set the template's own switch instead
-        for body in bodies[:count]:
+        reasoning = fronts.model.chat_tokenizer.format.reasoning  # if compulsory, off is refused
+        for body in bodies if reasoning and reasoning.is_compulsory else bodies[:count]:
             body["chat_template_kwargs"].pop("enable_thinking", None)
     named_tokens = fronts.model.chat_tokenizer.named_tokens
     bos = fronts.model.tokenizer.decode(fronts.model.tokenizer.encode(""))

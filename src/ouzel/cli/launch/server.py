@@ -46,6 +46,7 @@ def serving(arguments: Sequence[str], log: Path) -> Iterator[Served]:
     assert process.stdin is not None
     assert process.stdout is not None
     copier = threading.Thread(target=_copy, args=(process.stdout, log))
+    has_failed = False
     with process:
         try:
             ready = _wait_until_ready(process.stdout)
@@ -55,7 +56,7 @@ def serving(arguments: Sequence[str], log: Path) -> Iterator[Served]:
         finally:
             process.stdin.close()
             with suppress(subprocess.TimeoutExpired):
-                process.wait(_STOPPING_SECONDS)
+                has_failed |= process.wait(_STOPPING_SECONDS) != 0  # it may have been dying
             process.kill()
             if copier.ident:
                 copier.join()
