@@ -9,9 +9,11 @@ from functools import cache
 
 from ouzel.memory.inventory import Inventory
 
-_INTERPRETER_BYTES = 20 << 20
+# A script, `ouzel run` and `ouzel plan` have 510 to 650 modules. They come to the same estimate,
+# since one step reaches from 483 modules to 716.
+_INTERPRETER_BYTES = 15 << 20
 _MODULE_BYTES = 70 << 10
-_MODULES_STEP_BYTES = 16 << 20  # so that a script and `ouzel run` come to the same estimate
+_MODULES_STEP_BYTES = 16 << 20
 _TOKEN_BYTES = 160  # of the tokenizer
 _EXPERT_BYTES = 1 << 10  # of the program
 _OTHER_STEP_BYTES = 32 << 20  # the rest of what a caller holds is rounded up to this

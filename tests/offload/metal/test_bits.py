@@ -14,6 +14,7 @@ from ouzel.backends.offload import device, verdicts
 from ouzel.backends.offload.checking import GpuChecker
 from ouzel.backends.offload.gpu import KERNELS, SHADERS, Counts, Gpu
 from ouzel.formats import open_checkpoint
+from ouzel.graph import nodes
 from ouzel.models import record_model
 from tests import tiny
 from tests.driving import Driver, assert_same_bits, ignore
@@ -73,14 +74,17 @@ def test_every_case_of_the_check_agrees(metal: StandIn, tmp_path: Path) -> None:
     assert metal.census().slab_launches > len(agreement) > 20
 
 
-def assert_same_at_two_budgets(mac: StandIn, path: Path, smallest_bytes: int) -> list[Any]:
+def assert_same_at_two_budgets(
+    mac: StandIn, path: Path, smallest_bytes: int, *, is_helped: bool = True
+) -> list[Any]:
     expected, results = generate(path, device="cpu"), []
     for memory in (smallest_bytes, None):
         before = mac.census().launches
         results.append(generate(path, device="metal", memory=memory))
         assert results[-1].logprobs == expected.logprobs
         assert results[-1].stats.backend == f"{expected.stats.backend}+metal"
-        assert mac.census().launches - before > 2 * len(KERNELS)  # which only warm up
+        warm_ups = 2 * len(KERNELS)
+        assert (mac.census().launches - before > warm_ups) == is_helped
     return results
 
 
@@ -97,13 +101,17 @@ def test_every_type_of_gguf_gives_the_cpus_bits_streamed_and_in_place(
 def test_a_family_gives_the_cpus_bits(
     mac: StandIn, name: str, tmp_path: Path, smallest_budget: Callable[..., int]
 ) -> None:
-    """It is quantized if mlx-lm can do that. Or else the GPU has only its attention."""
+    """It is quantized if mlx-lm can do that. Or else the GPU has only its attention, unless
+    that is relative, which stays on the CPU.
+    """
     if name in IN_MLX:
         source = mlx_folders.write_source(tmp_path / "source", IN_MLX[name])
         path = mlx_folders.convert(source, tmp_path / "model", q_bits=4, q_group_size=32)
     else:
         path = folders.write_published(tmp_path / "model", FAMILIES[name])
-    assert_same_at_two_budgets(mac, path, smallest_budget(path, device="metal"))
+    is_relative = record_model(open_checkpoint(path)).program.all(nodes.AttendRelative)
+    smallest_bytes = smallest_budget(path, device="metal")
+    assert_same_at_two_budgets(mac, path, smallest_bytes, is_helped=not is_relative)
     assert mac.census().slab_launches > 0 or name not in IN_MLX
 
 
