@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from ouzel.cancellation import cancellable
 from ouzel.llm.prompts import PreparedRequest
@@ -35,10 +35,7 @@ class AsyncStreams:
             while True:
                 if not pieces:
                     await asyncio.wrap_future(self._next_piece(generation))
-                if isinstance(pieces[0], Exception):
-                    # In a variable, it would form a cycle with its traceback that holds the model.
-                    raise cast(Exception, pieces.popleft())
-                yield (piece := cast(Piece, pieces.popleft()))
+                yield (piece := generation.output.take_piece())
                 if piece.finish_reason:
                     return
         finally:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 from weakref import ref
 
 from ouzel._native import Kernels
@@ -227,10 +227,7 @@ class Model:
         try:
             while True:
                 self.engine.step_until(lambda: pieces)
-                if isinstance(pieces[0], Exception):
-                    # In a variable, it would form a cycle with its traceback that holds the model.
-                    raise cast(Exception, pieces.popleft())
-                yield (piece := cast(Piece, pieces.popleft()))
+                yield (piece := generation.output.take_piece())
                 if piece.finish_reason:
                     return
         finally:

@@ -2,6 +2,7 @@
 
 import weakref
 from collections import deque
+from typing import cast
 
 import numpy as np
 
@@ -51,6 +52,13 @@ class TextOutput:
         self._guided_tokens: list[int] = []  # those that the constraint has been given
         self._logprobs: Floats | None = None  # of the token being drawn, if they are wanted
         self._has_called = False
+
+    def take_piece(self) -> Piece:
+        """Remove the oldest of `pieces`, which must not be empty. An error is raised."""
+        if isinstance(self.pieces[0], Exception):
+            # In a variable, it would form a cycle with its traceback that holds the model.
+            raise cast(Exception, self.pieces.popleft())
+        return cast(Piece, self.pieces.popleft())
 
     def held_bytes(self, ahead: int) -> int:
         """Only a batch counts, as it keeps its pieces until the answer ends."""
