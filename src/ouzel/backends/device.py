@@ -37,7 +37,6 @@ class GpuBandwidths(NamedTuple):
 class Device(ABC):
     name: ClassVar[str]  # the value of `--device`, and the name of its module
     ops: ClassVar[frozenset[type[Op]]]  # a model with any other op runs on the CPU
-    gains_from_drafts: ClassVar[bool] = False  # if so, speculative decoding is on by default
     is_helper: ClassVar[bool] = False  # a GPU that gives the CPU's bits, and leaves it the decoding
 
     def require_present(self, host: HostResources) -> None:  # noqa: B027

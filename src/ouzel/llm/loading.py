@@ -202,7 +202,7 @@ def _start_engine(
         disk = _disk_cache(model, [*shards, *local.values()], config, folder) if folder else None
         backend.open(plan.budget_bytes)
     files.check_opened()
-    trie, drafts = Trie(tokenizer, plan.needs.vocabulary), _draft_source(config, model.device)
+    trie, drafts = Trie(tokenizer, plan.needs.vocabulary), _draft_source(config)
     scheduler = Scheduler(Ledger(plan, backend), trie, disk, drafts)
     core = Engine(Runner(backend, files, plan, recorder), scheduler)
     engine = SharedEngine(core, HEAP_BYTES + int(config.heap_share * plan.budget_bytes))
@@ -236,10 +236,10 @@ def _disk_cache(
     return DiskCache(folder, identity, model.needs.inventory)
 
 
-def _draft_source(config: EngineConfig, device: Device) -> DraftSource:
+def _draft_source(config: EngineConfig) -> DraftSource:
     if config.speculate != "auto":
         return cast(DraftSource, config.speculate)
-    return "ngrams" if device.gains_from_drafts and not config.trace else "off"
+    return "off" if config.trace else "ngrams"
 
 
 def _plan(needs: Needs, config: EngineConfig, longest: int) -> Plan:

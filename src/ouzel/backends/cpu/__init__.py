@@ -11,7 +11,6 @@ __all__ = ["DEVICE", "CpuBackend", "CpuDevice"]
 class CpuDevice(Device):
     name = "cpu"
     ops = frozenset(getattr(nodes, name) for name in nodes.__all__)
-    gains_from_drafts = True
 
     def make_backend(
         self, program: Program, inventory: Inventory, host: HostResources

@@ -34,7 +34,6 @@ class CudaDevice(Device):
         nodes.TokenShift, nodes.AttendRelative, nodes.AttendResiduals, nodes.ClipNorm,
         nodes.DynamicConv1d, nodes.LinearConv1d,
     })  # fmt: skip
-    gains_from_drafts = True
 
     def require_present(self, host: HostResources) -> None:
         require_driver()
