@@ -17,10 +17,12 @@ BUILT = Path(__file__).parents[2] / "build/emulator"  # kept, so that a build is
 CONTEXT_BYTES = 1 << 20
 
 _FLAGS = [
-    "-std=c++20", "-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing",
-    "-fno-math-errno", "-fno-gnu-unique", "-w",
-    "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error",  # as a GPU would
+    "-std=c++20", "-fPIC", "-fno-strict-aliasing", "-fno-math-errno", "-fno-gnu-unique", "-w",
     *(["-march=native", "-fcf-protection=none"] if platform.machine() == "x86_64" else []),
+]  # fmt: skip
+_KERNEL_FLAGS = [
+    "-O1", "-ffp-contract=off", "-fvisibility=hidden", "-fno-exceptions",
+    "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error",  # as a GPU would
 ]  # fmt: skip
 
 
@@ -36,7 +38,7 @@ class Facts(ctypes.Structure):
 
 def emulate(monkeypatch):
     """Returns the driver's `Facts`."""
-    library = _build(SOURCES / "driver.cpp")
+    library = _build(SOURCES / "driver.cpp", ["-O1", "-shared"])
     monkeypatch.setattr(driver, "DRIVER_LIBRARY", str(library))
     monkeypatch.setattr(driver, "has_extra", lambda: True)
     monkeypatch.setattr(driver, "_USUAL_CONTEXT_BYTES", CONTEXT_BYTES)
@@ -49,9 +51,14 @@ def emulate(monkeypatch):
 
 
 def _image(module):
-    defines = [f"-D{name}={value}" for name, value in module.defines]
-    flags = ["-fvisibility=hidden", *defines]
-    return os.fsencode(_build(KERNELS / module.file, flags, module.generated))
+    fibres = _build(SOURCES / "fibres.cpp", ["-O3", "-shared"])
+    standard = _build(SOURCES / "standard.h", _KERNEL_FLAGS, suffix=".gch").with_suffix("")
+    # With -D, the macros would come before the precompiled header, and spoil it.
+    defines = "".join(f"#define {name} {value}\n" for name, value in module.defines)
+    headers = {"defines.h": defines, "generated.cuh": module.generated}
+    flags = [*_KERNEL_FLAGS, "-include", standard, "-include", "defines.h", "-shared"]
+    flags += ["-Wl,--no-as-needed", fibres]
+    return os.fsencode(_build(KERNELS / module.file, flags, headers.items()))
 
 
 def _with_headers(path):
@@ -60,15 +67,17 @@ def _with_headers(path):
     return [path, *(each for header in headers for each in _with_headers(header))]
 
 
-def _build(source, flags=(), generated=""):
+def _build(source, flags, headers=(), suffix=".so"):
     files = sorted({*SOURCES.iterdir(), *_with_headers(source)})
-    key = sha256(repr((_FLAGS, flags, generated, [*map(Path.read_bytes, files)])).encode())
-    library = BUILT / f"{key.hexdigest()[:24]}.so"
+    key = sha256(repr((_FLAGS, flags, [*headers], [*map(Path.read_bytes, files)])).encode())
+    library = BUILT / f"{key.hexdigest()[:24]}{suffix}"
     if not library.exists():
         BUILT.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=BUILT) as folder:
-            Path(folder, "generated.cuh").write_text(generated)
-            command = ["g++", *_FLAGS, *flags, "-I", SOURCES, "-I", folder, "-x", "c++", source]
+            for name, text in headers:
+                Path(folder, name).write_text(text)
+            language = "c++-header" if suffix == ".gch" else "c++"
+            command = ["g++", *_FLAGS, *flags, "-I", SOURCES, "-I", folder, "-x", language, source]
             subprocess.run([*command, "-o", f"{folder}/built"], check=True)
             Path(folder, "built").replace(library)
     return library
