@@ -8,7 +8,9 @@
 #include "buffers.h"
 #include "pipelines.h"
 
-inline std::condition_variable_any progress;  // of any command buffer
+// Of any command buffer. It is never destroyed, as that would wait for the thread of a leaked
+// queue.
+inline auto& progress = *new std::condition_variable_any;
 inline int64_t launch_count = 0, slab_launch_count = 0;
 
 inline Word threadgroup_bytes() { return setting("THREADGROUP_BYTES", 32 << 10); }
