@@ -24,11 +24,13 @@ _MESSAGE_BYTES = 1 << 16
 
 
 class ForkServer:
-    def __init__(self):
+    def __init__(self, *command):
+        """`command` is another program that calls `serve`, if it is not to be `ouzel`."""
+        command = command or (sys.executable, "-P", __file__)
         self._variables = _variables()
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            words = [sys.executable, "-P", __file__, str(theirs.fileno())]
+            words = [*command, str(theirs.fileno())]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}  # as a fork's will be
             self._process = subprocess.Popen(words, pass_fds=[theirs.fileno()], **pipes)
 
@@ -59,9 +61,9 @@ def _variables():
     return {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
 
 
-def _serve(channel):
-    for name in _PRELOADED:
-        import_module(name)
+def serve(main):
+    """Call `main` in a fork for each request, which gives it `sys.argv`."""
+    channel = socket.socket(fileno=int(sys.argv[-1]))
     gc.freeze()  # or a fork's first collection would copy every page
     while True:
         request, streams, *_ = socket.recv_fds(channel, _MESSAGE_BYTES, 3)
@@ -70,6 +72,8 @@ def _serve(channel):
         if not (child := os.fork()):
             channel.close()
             _become_the_command(*json.loads(request), streams)
+            main()
+            sys.exit()
         for stream in streams:
             os.close(stream)
         channel.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
@@ -82,9 +86,9 @@ def _become_the_command(folder, arguments, streams):
     os.chdir(folder)
     signal.alarm(TIMEOUT_SECONDS)
     sys.argv[1:] = arguments
-    runpy.run_module("ouzel", run_name="__main__")
-    sys.exit()
 
 
 if __name__ == "__main__":
-    _serve(socket.socket(fileno=int(sys.argv[1])))
+    for name in _PRELOADED:
+        import_module(name)
+    serve(lambda: runpy.run_module("ouzel", run_name="__main__"))

@@ -1,6 +1,7 @@
 """llama.cpp's converter, for tiny models. It runs in the peer's environment.
 
-    python converter.py LLAMA_CPP FOLDER [the converter's options]
+Its imports take ten times as long as a conversion, so it is a `ForkServer`, started with the folder
+of llama.cpp. A request is FOLDER [the converter's options].
 
 The vocabulary is written as GPT-2's, whatever the architecture. More options give layouts that
 llama.cpp loads and this converter does not write:
@@ -12,8 +13,10 @@ llama.cpp loads and this converter does not write:
 """
 
 import json
+import os
 import runpy
 import sys
+from functools import partial
 from pathlib import Path
 
 NORMAL, CONTROL = 1, 3  # GGUF's types of token
@@ -76,9 +79,7 @@ def read_raw_config(folder, *arguments, **options):
     return json.loads((folder / "config.json").read_text())
 
 
-def main():
-    source = Path(sys.argv.pop(1))
-    sys.path[:1] = [str(source / "gguf-py"), str(source)]
+def convert(source):
     import gguf
     from conversion import base, deepseek, deepseek41, gemma, nemotron, qwen, qwen4exp
     from conversion.kimi_k3 import KimiK3Model
@@ -101,6 +102,17 @@ def main():
     if take_option("--raw-config"):
         base.ModelBase.load_hparams = staticmethod(read_raw_config)
     runpy.run_path(str(source / "convert_hf_to_gguf.py"), run_name="__main__")
+    os._exit(0)  # its file is closed, and taking torch apart is slow
+
+
+def main():
+    source = Path(sys.argv[1])
+    sys.path[:1] = [str(source / "gguf-py"), str(source)]
+    import conversion.base  # noqa: F401
+    from transformers import AutoConfig, AutoTokenizer, PreTrainedTokenizerFast  # noqa: F401
+
+    serve = runpy.run_path(str(Path(__file__).parents[1] / "forking.py"))["serve"]
+    serve(partial(convert, source))
 
 
 if __name__ == "__main__":

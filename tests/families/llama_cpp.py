@@ -1,18 +1,24 @@
 """GGUF files from llama.cpp's own converter and quantizer. `peer` is what benchmarks/peer fills."""
 
+import atexit
 import subprocess
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.logits import compile_against_peer
+from tests.forking import ForkServer
 
 
 def convert(peer, folder, options):
     """Write the folder's model beside it, in float32."""
     path = folder.with_name(f"{folder.name}.gguf")
-    converter = [peer / "venv/bin/python", Path(__file__).with_name("converter.py")]
-    _run(*converter, peer / "llama.cpp", folder, "--outtype=f32", f"--outfile={path}", *options)
+    result = _converter(peer).run(
+        [str(folder), "--outtype=f32", f"--outfile={path}", *options], b""
+    )
+    assert result.returncode == 0, result.stderr[-2000:].decode(errors="replace")
     return path
 
 
@@ -24,11 +30,26 @@ def quantize(peer, path, kind):
 
 def logits(peer, path, ids):
     """From a float32 file with a float32 KV cache, so that only the order of its sums differs."""
-    source = Path(__file__).parents[2] / "benchmarks/peer_logits.cpp"
-    command = [compile_against_peer(peer, source, path.parent), path, "0", "float32"]
+    command = [_logits_program(peer), path, "0", "float32"]
     result = subprocess.run(command, input=" ".join(map(str, ids)).encode(), capture_output=True)
     assert result.returncode == 0, result.stderr[-2000:]
     return np.frombuffer(result.stdout, np.float32).reshape(len(ids), -1)
+
+
+@cache
+def _converter(peer):
+    script = Path(__file__).with_name("converter.py")
+    server = ForkServer(peer / "venv/bin/python", script, peer / "llama.cpp")
+    atexit.register(server.close)
+    return server
+
+
+@cache
+def _logits_program(peer):
+    folder = tempfile.TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    source = Path(__file__).parents[2] / "benchmarks/peer_logits.cpp"
+    return compile_against_peer(peer, source, Path(folder.name))
 
 
 def _run(*command):
