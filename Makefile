@@ -35,10 +35,13 @@ test: .venv/dev lavapipe
 	$(BIN)/python -m compileall -q src  # once, for the many processes that the tests start
 	OUZEL_LAVAPIPE=$(LAVAPIPE) $(BIN)/pytest -n $(WORKERS)
 
-test-all: lint peer lavapipe .venv/templates .venv/cuda .venv/ray .venv/shaders sanitize-address,undefined sanitize-thread
-	$(BIN)/mypy --platform win32
-	$(BIN)/mypy --platform darwin
-	OUZEL_PEER=$(PEER) OUZEL_LAVAPIPE=$(LAVAPIPE) $(BIN)/pytest -n $(WORKERS) -m ""
+test-all: lint peer lavapipe .venv/templates .venv/cuda .venv/ray .venv/shaders
+	$(MAKE) -j2 types-win32 types-darwin sanitize-address,undefined sanitize-thread
+	$(BIN)/python -m compileall -q src
+	OUZEL_PEER=$(PEER) OUZEL_LAVAPIPE=$(LAVAPIPE) $(BIN)/pytest -n $(WORKERS) --no-loadscope-reorder -m ""
+
+types-%:
+	$(BIN)/mypy --platform $* --cache-dir .mypy_cache/$*
 
 # On a real GPU, which other runs of the tests leave alone.
 test-gpu: .venv/cuda
@@ -48,7 +51,8 @@ sanitize: sanitize-address,undefined
 
 sanitize-%: .venv/tools
 	$(BIN)/cmake -S . -B build/$@ -G Ninja -DOUZEL_TESTS=ON -DOUZEL_SANITIZE=$* \
-		-DOUZEL_INSTRUCTION_SETS='$(SETS)' -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python --log-level=WARNING
+		-DOUZEL_INSTRUCTION_SETS='$(SETS)' -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python --log-level=WARNING \
+		-DCMAKE_CXX_COMPILER_LAUNCHER='$(CMAKE_CXX_COMPILER_LAUNCHER)'
 	$(BIN)/cmake --build build/$@
 	$(BIN)/ctest --test-dir build/$@ --output-on-failure
 

@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -23,6 +24,11 @@ from tests.gpu.emulation import emulate
 pytest_plugins = ["tests.tokenizer.files"]
 
 HAS_REAL_GPU = os.environ.get("OUZEL_TEST_GPU") == "real"
+# Their slow tests are about results too, and not about the page cache.
+_ABOUT_RESULTS = (
+    "tests/backends/", "tests/engine/speculation/", "tests/formats/", "tests/gpu/", "tests/images/",
+    "tests/models/", "tests/offload/", "tests/slow/test_converted.py",
+)  # fmt: skip
 
 
 def pytest_configure(config):
@@ -65,6 +71,20 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_finish(session):
+    """Workers take whole files in turn, so the longest go first, and all end at about one time."""
+    if not hasattr(session.config, "workerinput"):
+        return
+    sizes = Counter(item.path for item in session.items)
+    slow = {item.path for item in session.items if item.get_closest_marker("slow")}
+
+    def rank(item):
+        return item.path not in slow, item.path.parent.name != "slow", -sizes[item.path], item.path
+
+    session.items.sort(key=rank)
+
+
 @pytest.fixture(autouse=True)
 def python_caller():
     """A command that runs in this process would have later errors name flags."""
@@ -78,9 +98,11 @@ def frugal_machine(request):
 
     A second thread would spin on another worker's core. Reads of weights are still direct.
     """
+    is_slow, is_real = map(request.node.get_closest_marker, ["slow", "real_machine"])
     with pytest.MonkeyPatch.context() as patch:  # the test's own would be undone too late
-        if not any(map(request.node.get_closest_marker, ["slow", "real_machine"])):
+        if not is_real and not is_slow:
             patch.setattr(limits, "default_threads", lambda: 1)
+        if not is_real and (not is_slow or request.node.nodeid.startswith(_ABOUT_RESULTS)):
             for name in {"fsync", "posix_fadvise"} & {*dir(os)}:
                 patch.setattr(os, name, lambda descriptor, *_: os.fstat(descriptor))
         yield

@@ -2,9 +2,13 @@ import pytest
 
 from ouzel.memory import inventory
 from tests.backends.bench import Bench
+from tests.in_memory import in_memory_if_repeated
 
 
 @pytest.fixture
-def bench(tmp_path, monkeypatch):
+def bench(request, tmp_path, monkeypatch):
     monkeypatch.setattr(inventory, "_TILE_BYTES", 4096)  # so that small matrices have many tiles
-    return Bench(tmp_path)
+    for name in {"instruction_set", "any_kernels"} & {*request.fixturenames}:
+        request.getfixturevalue(name)  # which chooses the kernels
+    with in_memory_if_repeated(tmp_path) as folder:
+        yield Bench(folder)

@@ -45,8 +45,14 @@ def test_a_window_beside_selected_groups(bench, window, stride):
     bench.check(function, 170)
 
 
+@pytest.fixture(scope="module")
+def references():
+    """Slow answers of the reference back end. Every bench draws the same tensors."""
+    return {}
+
+
 @pytest.mark.slow
-def test_a_selection_from_more_entries_than_are_scored_at_once(bench):
+def test_a_selection_from_more_entries_than_are_scored_at_once(bench, references):
     rows = 2 * 8192 + 100
     tables = [bench.normal(rows, 4), bench.normal(rows, 4)]
     tables += [whole(bench, rows, n) for n in (3 * 5, 3, 5)]
@@ -59,7 +65,9 @@ def test_a_selection_from_more_entries_than_are_scored_at_once(bench):
 
     program, tokens = bench.program(function), list(range(rows))
     actual = Driver(program).logits(tokens, 4096)
-    assert_close(actual, Driver(program, threads=None).logits(tokens, 512), 3e-6)
+    if "selection" not in references:
+        references["selection"] = Driver(program, threads=None).logits(tokens, 512)
+    assert_close(actual, references["selection"], 3e-6)
     assert_same_bits(Driver(program, threads=1).logits(tokens, 1000), actual)
 
 

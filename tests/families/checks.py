@@ -7,6 +7,7 @@ from ouzel.models import record_model
 from tests import tiny
 from tests.driving import Driver, assert_close, assert_same_bits
 from tests.families import TOKENS
+from tests.in_memory import in_memory_if_repeated
 
 FLOAT32_ERROR = 1e-4  # of the logits' range; transformers is up to 8e-6 from its own float64 run
 
@@ -32,7 +33,12 @@ def assert_within_rounding(actual, expected):
 
 def assert_same_bits_however_computed(path):
     """Neither streaming, threads, the size of chunks nor a neighbour changes a bit."""
-    program, neighbour = record_model(open_checkpoint(path)).program, tiny.random_tokens(300, 1)
+    with in_memory_if_repeated(path) as model:
+        _assert_same_bits_however_computed(record_model(open_checkpoint(model)).program)
+
+
+def _assert_same_bits_however_computed(program):
+    neighbour = tiny.random_tokens(300, 1)
     expected = Driver(program, threads=1).logits(TOKENS)
     for pools, steps in [
         ({"tiles": 0, "slots": 2}, {}),

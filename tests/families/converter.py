@@ -109,6 +109,7 @@ def main():
     source = Path(sys.argv[1])
     sys.path[:1] = [str(source / "gguf-py"), str(source)]
     import conversion.base  # noqa: F401
+    import torch._dynamo  # noqa: F401
     from transformers import AutoConfig, AutoTokenizer, PreTrainedTokenizerFast  # noqa: F401
 
     serve = runpy.run_path(str(Path(__file__).parents[1] / "forking.py"))["serve"]

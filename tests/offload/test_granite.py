@@ -30,10 +30,24 @@ def logits_of(path, tokens, device, memory="4GiB"):
         return logits, device != "cpu" and counts_of(model)
 
 
-def test_the_gpu_alone_gives_the_cpus_bits(vulkan_gpu, peer):
-    path = peer / "granite-IQ3_XXS.gguf"
-    logits, counts = logits_of(path, 4, "vulkan")
-    assert_same_bits(logits, logits_of(path, 4, "cpu")[0])
+@pytest.fixture
+def with_tables(peer, tmp_path):
+    """Some matrices in types that look their weights up. All of them would take minutes."""
+    types = {"0.attn_.*": "IQ3_S", "0.ffn_down_exps": "IQ3_S", "1.ffn_up_exps": "IQ4_XS"}
+    types |= {"2.attn_.*": "Q4_K", "2.ffn_down_exps": "Q2_K"}
+    command = [peer / "bin/llama-quantize", "--allow-requantize"]
+    for name, kind in types.items():
+        command += ["--tensor-type", rf"blk\.{name}={kind}"]
+    path = tmp_path / "granite.gguf"
+    subprocess.run([*command, peer / "granite-Q4_0.gguf", path, "Q4_0"], check=True)
+    assert {*types.values()} < {one.type.name for one in open_checkpoint(path).tensors.values()}
+    yield path
+    path.unlink()
+
+
+def test_the_gpu_alone_gives_the_cpus_bits(vulkan_gpu, with_tables):
+    logits, counts = logits_of(with_tables, 4, "vulkan")
+    assert_same_bits(logits, logits_of(with_tables, 4, "cpu")[0])
     assert counts.gpu_tasks > counts.claimed_tasks == counts.declined_tasks == 0
 
 

@@ -6,6 +6,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -22,8 +23,20 @@ def answer(*command, **options):
     return json.loads(subprocess.check_output([*command, *REQUEST], **options))
 
 
+@pytest.fixture
+def build_folder(monkeypatch):
+    """An empty one, two levels below the sources as `make`'s is, so that ccache knows the files."""
+    (ROOT / "build").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
+        monkeypatch.setenv("SKBUILD_BUILD_DIR", os.path.relpath(folder, ROOT))
+        yield
+
+
+@pytest.mark.usefixtures("build_folder")
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_runs_outside_the_checkout(tmp_path, mixed_gguf, source):
+def test_an_install_runs_outside_the_checkout(tmp_path, mixed_gguf, source, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # where pip clones
+    monkeypatch.setenv("CCACHE_BASEDIR", str(ROOT if source == "wheel" else tmp_path))
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     pip, package = tmp_path / "venv/bin/pip", f"git+{ROOT.as_uri()}"
     if source == "wheel":
@@ -45,7 +58,8 @@ def test_an_install_needs_no_compiler(tmp_path: Path, mixed_gguf: Path, installe
     path.mkdir()
     for tool in ("git", "basename", "sed", "uname"):
         (path / tool).symlink_to(shutil.which(tool))
-    bare = {name: value for name, value in os.environ.items() if name != "CXX"}
+    compilers = ("CXX", "CMAKE_CXX_COMPILER_LAUNCHER")
+    bare = {name: value for name, value in os.environ.items() if name not in compilers}
     bare |= {"PATH": str(path), "UV_TOOL_DIR": str(tmp_path), "UV_TOOL_BIN_DIR": str(path)}
     if installer == "pip":
         subprocess.run([scripts / "pip", "install", "-q", ROOT], env=bare, check=True)
