@@ -235,6 +235,12 @@ void ExpertCache::demand(size_t expert) {
   wanted_.push_back(expert);
 }
 
+void ExpertCache::set_on_gpu(size_t expert, bool is_on_gpu) {
+  std::vector<size_t>& doubled = pools_[experts_[expert].pool].doubled;
+  is_on_gpu ? doubled.push_back(expert) : void(std::erase(doubled, expert));
+  uses_[expert].is_on_gpu = is_on_gpu;
+}
+
 const uint8_t* ExpertCache::lend(size_t expert) {
   ++entries_[expert].loans;
   return place(expert, 0);
@@ -279,20 +285,23 @@ bool ExpertCache::find_slot(size_t expert) {
   return victim.has_value();
 }
 
-// A slot to reuse among the first `slots`: an empty one, or else that of the evictable expert with
-// the lowest score.
+// A slot to reuse among the first `slots`: an empty one, or that of the expert which is likeliest
+// to stay on the GPU, or else that of the evictable expert with the lowest score.
 std::optional<size_t> ExpertCache::find_victim(const SlotPool& pool, size_t slots) const {
+  const std::span owners(pool.owners.data(), slots);
+  if (pool.held < pool.owners.size()) {
+    const auto empty = std::ranges::find(owners, kNone);
+    if (empty != owners.end()) return empty - owners.begin();
+  }
   std::optional<size_t> victim;
   float lowest = std::numeric_limits<float>::infinity();
-  for (size_t slot = 0; slot < slots; ++slot) {
-    const size_t owner = pool.owners[slot];
-    if (owner == kNone) return slot;
-    if (const float value = worth(owner); value < lowest && is_evictable(owner)) {
-      lowest = value;
-      victim = slot;
-      if (value < 0 && pool.held == pool.owners.size()) break;  // no better one can come
-    }
-  }
+  const auto consider = [&](size_t expert, float value) {
+    if (value >= lowest || entries_[expert].slot >= slots || !is_evictable(expert)) return;
+    lowest = value, victim = entries_[expert].slot;
+  };
+  for (size_t expert : pool.doubled) consider(expert, -score(expert));
+  if (victim) return victim;
+  for (size_t expert : owners) consider(expert, score(expert));
   return victim;
 }
 
@@ -301,6 +310,7 @@ void ExpertCache::assign(SlotPool& pool, size_t slot, size_t expert) {
     entries_[owner].slot = kNone;
     entries_[owner].is_interleaved = false;
     uses_[owner].has_slot = false;
+    if (uses_[owner].is_on_gpu) std::erase(pool.doubled, owner);
     for (Ticket& ticket : entries_[owner].tickets) ticket.reset();
     --pool.held;
   }

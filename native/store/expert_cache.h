@@ -92,7 +92,7 @@ class ExpertCache {
   void prefetch(size_t layer, std::span<const int32_t> ids, size_t rows);
 
   // The rest serves gpu::Tiers. An expert on the GPU is a hit, and its slot here is reused first.
-  void set_on_gpu(size_t expert, bool is_on_gpu) { uses_[expert].is_on_gpu = is_on_gpu; }
+  void set_on_gpu(size_t expert, bool is_on_gpu);
   // Wants an expert that no router picked, to preload it.
   void demand(size_t expert);
   // Returns the slot of a fully read expert, which cannot be evicted until end_loan().
@@ -149,7 +149,8 @@ class ExpertCache {
 
     size_t slot_bytes, experts, held = 0;
     Region region;
-    std::vector<size_t> owners;  // the expert in each slot, or kNone
+    std::vector<size_t> owners;   // the expert in each slot, or kNone
+    std::vector<size_t> doubled;  // those of them that are on the GPU too
   };
 
   void assign_spare_slots();
