@@ -32,8 +32,8 @@ std::vector<int32_t> by_rank(const std::vector<int32_t>& ids, size_t rows) {
 // For the next layer, and then for a far one.
 size_t predicted_choices(const Experts& op) { return 2 * kPrefetchRows * op.prefetch_top; }
 
-// Room for a layer's picks, after those that a prefetch predicts. In a step whose tasks the routers
-// make, every layer has such a place.
+// Room for a layer's picks, after those that a prefetch predicts. In a step of so few rows that the
+// GPU may run ahead of the host's reading, every layer has such a place.
 size_t choice_bytes(size_t top, size_t layers) {
   return std::max(4 * kPrefetchRows + kMostRows, layers * kOwnChoiceRows) * top * sizeof(Choice);
 }
@@ -83,7 +83,8 @@ bool Dispatch::can_leave_tasks(const Frame& frame) {
 }
 
 size_t Dispatch::first_choice(const Experts& op, const Frame& frame) const {
-  return frame.has(kPostsTasks) ? 0 : op.layer * kOwnChoiceRows * most_top_;
+  static_assert(kPrefetchRows <= kUnpostedRows);
+  return frame.rows.size() > kUnpostedRows ? 0 : op.layer * kOwnChoiceRows * most_top_;
 }
 
 void Dispatch::clear_picks(const Experts& op, Frame& frame) {
@@ -122,16 +123,18 @@ void Dispatch::receive(const Experts& op, const Frame& frame, double cpu_seconds
   for (size_t pick = 0; pick < ids_.size(); ++pick) picks_[ids_[pick]].push_back(pick);
   next_task_ = kFewRows * op.top;
   if (routes.picks) record(op, frame, routes);
-  predict(op, frame, watch);
+  has_predicted_ = false;
 }
 
 void Dispatch::predict(const Experts& op, const Frame& frame, Watch& watch) {
+  if (std::exchange(has_predicted_, true)) return;
   const size_t rows = frame.counts[op.rows], next = op.layer + 1;
   if (frame.has(kPrefetches) && op.prefetch_top > 0) {
-    read(0, rows * op.prefetch_top, watch);
+    const size_t near = first_choice(op, frame);
+    read(near, rows * op.prefetch_top, watch);
     tiers_.prefetch(next, by_rank(ids_, rows), 1);
     if (frame.has(kReadsAhead) && op.far_distance > 0) {
-      read(kPrefetchRows * op.prefetch_top, rows * op.prefetch_top, watch);
+      read(near + kPrefetchRows * op.prefetch_top, rows * op.prefetch_top, watch);
       tiers_.read_ahead(op.layer + op.far_distance, by_rank(ids_, rows));
     }
   } else if (op.has_next && tiers_.can_miss() && !frame.has_few_rows() &&

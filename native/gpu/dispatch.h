@@ -23,6 +23,9 @@ class Dispatch {
   // the CPU is sooner done with at `cpu_seconds` a pick.
   void receive(const Experts& op, const Frame& frame, double cpu_seconds, Routes routes,
                Watch& watch);
+  // Waits for the picks that are predicted for later layers, and hands them to the tiers, unless it
+  // has since receive(). They come some kernels after the router's.
+  void predict(const Experts& op, const Frame& frame, Watch& watch);
   const std::vector<std::vector<int>>& picks() const { return picks_; }
   // Posts the tasks of a batch of experts. For a CUDA graph, their place and number are fixed.
   void post(const Experts& op, std::span<const size_t> batch, bool for_graph, Frame& frame);
@@ -33,7 +36,6 @@ class Dispatch {
   size_t first_choice(const Experts& op, const Frame& frame) const;
   Slot slot_of(size_t expert) const;
   void read(size_t first, size_t count, Watch& watch);
-  void predict(const Experts& op, const Frame& frame, Watch& watch);
   void record(const Experts& op, const Frame& frame, Routes routes) const;
 
   Stream& compute_;
@@ -46,6 +48,7 @@ class Dispatch {
   std::vector<int32_t> ids_;
   std::vector<std::vector<int>> picks_;  // for each expert of the layer
   size_t next_task_ = 0;
+  bool has_predicted_ = false;
 };
 
 }  // namespace ouzel::gpu

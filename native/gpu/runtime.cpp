@@ -145,6 +145,7 @@ void Runtime::run(const Pass& pass, const std::vector<Span>& spans, float* logit
 
   recovering([&] {
     frame.modes = choose_modes(frame);
+    reads_.set_urgent(frame.has_few_rows());
     if (frame.has(kShares)) sharing_.begin_step(frame.step);
     frame.place(program_, activations_.data(), tables_, streams_.compute);
     if (!is_draft) tiers_.ram().begin_step(rows);  // a draft counts with the step before it
@@ -211,12 +212,13 @@ void Runtime::run_posted(const Pass& pass, size_t index, Graph* graphs, Frame& f
   prepare_router(pass, index, frame);
   const auto launch_batch = [&] { launcher_.launch(experts->launches, frame, watch); };
   const auto launch_rest = [&] { launcher_.launch(pass[index].launches, frame, watch); };
+  const auto end_batch = [&] { dispatch_.predict(*experts, frame, watch), tiers_.end_batch(); };
   if (experts && graphs && tiers_.for_cpu().empty()) {
     launch_as(graphs, [&] { launch_batch(), launch_rest(); });
-    return tiers_.end_batch();
+    return end_batch();
   }
 
-  if (experts) launch_as(graphs ? graphs + 1 : nullptr, launch_batch), tiers_.end_batch();
+  if (experts) launch_as(graphs ? graphs + 1 : nullptr, launch_batch), end_batch();
   if (!tiers_.for_cpu().empty()) {
     tiers_.upload_predicted();
     sharing_.compute(*experts, dispatch_.picks(), exported, frame, watch);
@@ -254,6 +256,8 @@ void Runtime::gather(const Experts& op, bool for_graph, Frame& frame, Routes rou
   const double cpu_seconds = frame.has(kShares) ? sharing_.pick_seconds(op) : 0;
   dispatch_.receive(op, frame, cpu_seconds, routes, watch);
   weight_bytes_ += tiers_.for_cpu().size() * op.weight_bytes;
+  // Predictions are read once the experts are launched, unless those must wait anyway.
+  if (!tiers_.is_last_batch()) dispatch_.predict(op, frame, watch);
   while (true) {
     const auto& batch = tiers_.begin_batch(watch);
     weight_bytes_ += batch.size() * op.weight_bytes;

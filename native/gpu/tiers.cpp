@@ -15,9 +15,6 @@ constexpr size_t kMostAdmitted = 16;
 constexpr double kHandoverSeconds = 10e-6;  // that the CPU's share costs beyond its arithmetic
 constexpr size_t kSlotsPerPrediction = 3;   // so that predictions never flush a pool
 
-// The last quarter of predicted picks are wrong too often.
-size_t worth_reading(std::span<const int32_t> ids) { return ids.size() - ids.size() / 4; }
-
 }  // namespace
 
 Tiers::Tiers(const Driver& driver, Streams& streams, ReadPool& reads, const Storage& storage)
@@ -191,12 +188,10 @@ void Tiers::prefetch(size_t layer, std::span<const int32_t> ids, size_t rows) {
   end_loans(false);
   const size_t first = ram_.first_expert(layer), slots = pool_of(first).slots.size();
   std::vector<int32_t> on_disk;
-  for (const int32_t& id : ids) {
+  for (int32_t id : ids) {
     if (entries_[first + id].slot != kNone) continue;
     predicted_.push_back(first + id);
-    if (rows == 1 ? &id < ids.data() + worth_reading(ids) : !ram_.is_whole(first + id)) {
-      on_disk.push_back(id);
-    }
+    if (rows == 1 || !ram_.is_whole(first + id)) on_disk.push_back(id);
   }
   if (ram_.can_prefetch(layer)) ram_.prefetch(layer, on_disk, rows);
   spare_predictions_ = slots < 2 * kEmptySlots ? 0 : slots / kSlotsPerPrediction;
@@ -206,7 +201,7 @@ void Tiers::prefetch(size_t layer, std::span<const int32_t> ids, size_t rows) {
 void Tiers::read_ahead(size_t layer, std::span<const int32_t> ids) {
   const size_t first = ram_.first_expert(layer);
   std::vector<int32_t> on_disk;
-  for (int32_t id : ids.first(worth_reading(ids))) {
+  for (int32_t id : ids) {
     if (entries_[first + id].slot != kNone || ram_.has_slot(first + id)) continue;
     entries_[first + id].is_guessed = true;
     on_disk.push_back(id);
@@ -220,14 +215,13 @@ void Tiers::read_ahead(size_t layer, std::span<const int32_t> ids) {
 void Tiers::upload_predicted() {
   const bool is_large = first_upcoming_ != kNone;
   const bool predicts = !predicted_.empty() && spare_predictions_ > 0;
-  if ((!predicts && (admitted_.empty() || is_large)) || !batch_.empty() || !missing_.empty())
-    return;
-  if (!streams_.up.has_passed(last_uploads_[is_large])) return;
+  if (!predicts && (admitted_.empty() || is_large)) return;
+  if (!batch_.empty() || !missing_.empty()) return;
+  if (!streams_.up.has_passed(is_large ? last_uploads_.back() : last_uploads_.front())) return;
   const size_t expert = predicts ? predicted_.front() : admitted_.back();
   predicts ? predicted_.pop_front() : admitted_.pop_back();
   Entry& entry = entries_[expert];
   if (entry.slot != kNone || !ram_.is_whole(expert)) return;
-  end_loans(false);
   if (!is_large) link_idle_at_ = 0;
   if (upload(expert) && predicts) {
     entry.is_predicted = entry.was_prefetched = true;
@@ -278,13 +272,15 @@ void Tiers::end_batch() {
     pool.slots[entries_[expert].slot].used = used;
   }
   batch_.clear(), batch_misses_ = 0;
+  upload_predicted();
   end_loans(false);
   keep_slots_empty(pool);
 }
 
+// Finding victims takes a look at every slot, so it waits until several are needed.
 void Tiers::keep_slots_empty(SlotPool& pool) {
   const size_t count = std::min(kEmptySlots, pool.slots.size() / 2);
-  if (pool.slots.size() < pool.experts && pool.empty.size() < count) {
+  if (pool.slots.size() < pool.experts && count > 0 && pool.empty.size() <= count / 2) {
     evict(pool, count - pool.empty.size());
   }
 }
@@ -321,6 +317,7 @@ bool Tiers::evict(SlotPool& pool, size_t count) {
     if (victims.size() > count) std::ranges::pop_heap(victims), victims.pop_back();
   }
   std::ranges::sort_heap(victims);
+  end_loans(false);
   for (const auto& [score, victim] : victims) {
     evicted_score_ = ram_.score(victim->expert);
     if (!ram_.is_whole(victim->expert)) download(pool, *victim);
@@ -356,7 +353,8 @@ bool Tiers::upload(size_t expert) {
   streams_.up.upload(pool.address(pool.empty.front()), ram_.lend(expert), pool.slot_bytes);
   slot.filled = streams_.up.mark();
   slot.arrival = link_idle_at_ = std::max(now(), link_idle_at_) + pool.slot_bytes * byte_seconds_;
-  last_uploads_ = {slot.filled, last_uploads_[0]}, ++moves_;
+  std::shift_right(last_uploads_.begin(), last_uploads_.end(), 1);
+  last_uploads_.front() = slot.filled, ++moves_;
   loans_.push_back({expert, &streams_.up, slot.filled});
 
   slot.expert = expert, entry.slot = pool.empty.front();

@@ -120,7 +120,7 @@ class Tiers {
   std::vector<size_t> batch_, missing_;    // the wanted experts that are on the GPU, and the others
   std::deque<size_t> predicted_;           // that have yet to be uploaded
   size_t spare_predictions_ = 0;           // how many more of them may be
-  std::array<Mark, 2> last_uploads_ = {};  // the latest first
+  std::array<Mark, 4> last_uploads_ = {};  // the latest first
   size_t first_upcoming_ = kNone;  // in a large step, the first expert of the layers to come
   std::vector<size_t> for_cpu_;
   std::vector<size_t> admitted_;  // computed by the CPU, and worth an upload if the link has time

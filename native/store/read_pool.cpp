@@ -6,7 +6,8 @@ namespace ouzel {
 namespace {
 
 // Both are for each drive. Four large reads in flight keep it busy, and small ones gain from more.
-constexpr size_t kReaders = 8, kBusyReads = 4;
+constexpr size_t kReaders = 8, kBusyReads = 4, kUrgentBusyReads = 2;
+constexpr double kUrgentSpinSeconds = 5e-3;
 
 }  // namespace
 
@@ -92,6 +93,11 @@ void ReadPool::issue(const Extents& extents, uint8_t* place, Ticket& ticket) {
 
 void ReadPool::wait(const std::function<bool()>& ready, Watch& watch) {
   const auto began = Watch::Clock::now();
+  while (is_urgent_ && seconds_since(began) < kUrgentSpinSeconds) {
+    if (std::lock_guard lock(mutex_); failure_ || ready()) break;
+    for (int i = 0; i < 64; ++i) spin_hint();
+    offer_core();
+  }
   while (true) {
     watch.check();
     std::unique_lock lock(mutex_);
@@ -120,12 +126,13 @@ void ReadPool::abandon() {
 // One reader is woken and wakes the next, which saves the caller time. With mirrors all are, since
 // any drive may be the one to take the next read.
 void ReadPool::wake() {
-  mirrors_.drive_count() > 1 ? submitted_.notify_all() : submitted_.notify_one();
+  is_urgent_ || mirrors_.drive_count() > 1 ? submitted_.notify_all() : submitted_.notify_one();
 }
 
 bool ReadPool::can_issue_idle_read() const {
   const bool has_one = !idle_reads_.empty() || (!background_reads_.empty() && !failure_);
-  return has_one && queue_.empty() && in_flight_ < kBusyReads * mirrors_.drive_count();
+  const size_t busy = (is_urgent_ ? kUrgentBusyReads : kBusyReads) * mirrors_.drive_count();
+  return has_one && queue_.empty() && in_flight_ < busy;
 }
 
 bool ReadPool::has_work_for(size_t drive) {

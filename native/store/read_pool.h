@@ -48,6 +48,10 @@ class ReadPool {
   // its ticket has been issued meanwhile.
   void submit_in_background(const Extents& extents, uint8_t* place, Ticket& ticket);
 
+  // For a caller that has cores to spare, and is held up by each miss. A wait spins before it
+  // sleeps, all readers are woken at once, and few idle reads go ahead of a miss.
+  void set_urgent(bool is_urgent) { is_urgent_ = is_urgent; }
+
   // Sleeps until `ready()`, which looks at tickets. Throws ReadFailure if any read has failed.
   void wait(const std::function<bool()>& ready, Watch& watch);
   // Like wait(), until every issued read is done.
@@ -90,6 +94,7 @@ class ReadPool {
   DriveLoads loads_;
   std::exception_ptr failure_;
   bool stopping_ = false;
+  std::atomic<bool> is_urgent_ = false;
   std::atomic<uint64_t> bytes_read_ = 0;
   double waited_seconds_ = 0;
   std::deque<Thread> threads_;
