@@ -262,3 +262,17 @@ def test_a_selective_scan_and_kimi_delta_attention(bench, heads, key_size, value
         return scanned + ops.kimi_delta_attention(*parts, log_decays=decays, beta_scores=scores)
 
     bench.check(function, 70)
+
+
+@pytest.mark.parametrize(
+    ("type_name", "outputs", "columns"),
+    [("BF16", 7, 10312), pytest.param("F16", 19, 2560, marks=pytest.mark.slow)],
+)
+def test_a_product_of_few_long_rows_of_floats(bench, type_name, outputs, columns):
+    matrix, x = bench.weights(type_name, outputs, columns)[0], bench.normal(27, columns)
+    program = bench.program(lambda tokens: ops.matmul(ops.embed(tokens, x), matrix))
+    tokens = list(range(27))
+    together = Driver(program).logits(tokens)
+    assert_close(together, Driver(program, threads=None).logits(tokens), 3e-6)
+    for chunk in (1, 3):
+        assert_same_bits(Driver(program).logits(tokens[:3], chunk), together[:3])

@@ -21,6 +21,7 @@ using Strip = Weights::Strip;
 
 constexpr int kPanelRows = 8, kOutputs = Band::kOutputs;
 constexpr bool kIsQuantized = !TYPE::kIsFloat && !TRANSPOSED;
+constexpr bool kIsPlainFloat = TYPE::kIsFloat && !TYPE::kHasPlanes && !TRANSPOSED;
 // Whether its band leaves registers for a second block of `multiply_few` on a multiprocessor.
 constexpr bool kIsLight = kIsQuantized || (TYPE::kBytes == 2 && !TRANSPOSED);
 
@@ -101,12 +102,12 @@ KERNEL(multiply_few, 12 * kWarp, kIsLight ? 2 : 1, Product) {
       start_copy(shared_memory + row * stride + i, pieces + i);
     }
   }
-  const auto staged = [&](int side) {
-    const int row = band.own_row(side);
+  const auto staged = [&](int index) {
+    const int row = band.row(index);
     const uint4* pieces = shared_memory + (row - band.first_row) * stride;
     return reinterpret_cast<const Byte*>(pieces) + lead_of(band.start<TYPE>(row));
   };
-  const Byte* const rows[2] = {staged(0), staged(1)};
+  const Byte* const rows[2] = {staged(lane_row()), staged(lane_row() + 8)};
 
   // The terms of each strip, for a row and an output. After the last output come the row's scales.
   const int strips = (op.columns + kStripColumns - 1) / kStripColumns;
@@ -116,6 +117,7 @@ KERNEL(multiply_few, 12 * kWarp, kIsLight ? 2 : 1, Product) {
   };
   const Strip* inputs[] = {share.input(lane_row()), share.input(2 * lane_part()),
                            share.input(2 * lane_part() + 1)};
+  const Strip* first_input = share.input(0);
   Weights weights(band);
   await_inputs();
   for (int i = threadIdx.x; i < share.count * strips; i += blockDim.x) {
@@ -124,12 +126,33 @@ KERNEL(multiply_few, 12 * kWarp, kIsLight ? 2 : 1, Product) {
                reinterpret_cast<const uint4*>(share.input(row)[strip].scales));
   }
   for (int i = 128 * threadIdx.x; i < strips * sizeof(Strip); i += 128 * blockDim.x) {
-    prefetch(reinterpret_cast<const Byte*>(share.input(0)) + i);
+    prefetch(reinterpret_cast<const Byte*>(first_input) + i);
   }
   await_copies();
   __syncthreads();
 
-  for (int turn = warp; turn * Weights::kStrips < strips; turn += warps) {
+  // Tensor cores would mostly idle over a slim band of long rows. So each of a warp's eight rows of
+  // lanes takes another strip of the same two outputs, and only the diagonal of the result is kept.
+  const int pairs = (band.rows + 1) / 2, diagonals = pairs * ((strips + 7) / 8);
+  const bool is_slim = kIsPlainFloat && diagonals * share.count < strips;
+  for (int diagonal = warp; is_slim && diagonal < diagonals; diagonal += warps) {
+    const int output = diagonal % pairs * 2, own = diagonal / pairs * 8 + lane_row();
+    const int strip = min(own, strips - 1), skipped = strip * Weights::kBytes;
+    weights.unpack({staged(output) + skipped, staged(output + 1) + skipped}, strip, 0);
+    for (int row = 0; row < share.count; ++row) {
+      const Strip& input = (row ? share.input(row) : first_input)[strip];
+      Terms terms;
+      weights.multiply(terms, input, input, input);
+#pragma unroll
+      for (int j = 0; j < 4; ++j) {
+        const bool is_kept = own == strip && 2 * lane_part() + j % 2 == lane_row();
+        if (!is_kept || output + j / 2 >= band.rows) continue;
+        terms_of(row, output + j / 2)[strip] = {terms[0][j], terms[1][j], terms[2][j], terms[3][j]};
+      }
+    }
+  }
+
+  for (int turn = warp; !is_slim && turn * Weights::kStrips < strips; turn += warps) {
 #pragma unroll
     for (int i = 0; i < Weights::kStrips; ++i) {
       const int strip = turn * Weights::kStrips + i, skipped = turn * Weights::kBytes;
