@@ -68,7 +68,8 @@ def test_a_selection_from_more_entries_than_are_scored_at_once(bench, references
     if "selection" not in references:
         references["selection"] = Driver(program, threads=None).logits(tokens, 512)
     assert_close(actual, references["selection"], 3e-6)
-    assert_same_bits(Driver(program, threads=1).logits(tokens, 1000), actual)
+    # The last step has few rows, which a GPU scores in another way.
+    assert_same_bits(Driver(program, threads=1).logits(tokens, 1030), actual)
 
 
 @pytest.mark.parametrize(

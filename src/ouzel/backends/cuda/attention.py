@@ -16,10 +16,12 @@ MOST_SOURCES = 2
 _PARTITIONS, _TILE_QUERIES, _WARP_COLUMNS, _MERGE_THREADS = 32, 16, 64, 128
 _HEAD_UNIT = 32  # a cached head is padded to a multiple of it
 _INDEXER_THREADS, _INDEXER_BATCH = 512, 8192
+_SCORING_BLOCKS, _SCORED_EARLY = 64, 16 * _INDEXER_BATCH
 _RECURRENCES = (nodes.GatedDeltaRule, nodes.KimiDeltaAttention, nodes.SelectiveScan)
 _LINEAR_THREADS, _LINEAR_COLUMNS = 128, 16
 
 _ROWS, _SEQUENCES = Size(1, native.Count.ROWS), Size(1, native.Count.SEQUENCES)
+_FEW, _MANY = range(1, native.GPU_FEW_ROWS + 1), range(native.GPU_FEW_ROWS + 1, MAX_ROWS + 1)
 
 
 class _Cache(NamedTuple):
@@ -85,11 +87,17 @@ class Attention:
         ranks = launches.scratch(ROW_ARENA, out.width + _INDEXER_BATCH, split_width)
         blocks = (op.block_size, candidates, op.candidates.block_size if op.candidates else 1)
         tensors = (queries, weights, out, halves, ranks)
-        arguments = pack(tensors, self._cache(op.keys), heads, keys.width, blocks)
+        self.partial_bytes = max(self.partial_bytes, 4 * _SCORED_EARLY)
         module = modules.indexer(self._value_bytes)
-        launches.add(
-            launches.make(module, "select_keys", [_ROWS], _INDEXER_THREADS, arguments, ROW_ARENA)
-        )
+        for name, grid, threads, rows, scored in (
+            ("score_keys", [_ROWS, Size(_SCORING_BLOCKS)], 4 * WARP, _FEW, _SCORED_EARLY),
+            ("select_keys", [_ROWS], _INDEXER_THREADS, _FEW, _SCORED_EARLY),
+            ("select_keys", [_ROWS], _INDEXER_THREADS, _MANY, 0),
+        ):
+            arguments = pack(tensors, self._cache(op.keys), heads, keys.width, blocks, scored)
+            launches.add(
+                launches.make(module, name, grid, threads, arguments, ROW_ARENA, rows=rows)
+            )
 
     def linear_attention(self, op: nodes.LinearAttention) -> None:
         (q, k, v, *scores, out), launches = map(self._value, op.inputs + op.outputs), self._launches
@@ -138,12 +146,11 @@ class Attention:
         tiles = Size(pitch, native.Count.LONGEST_SEQUENCE, _TILE_QUERIES)
         partitions = Size(heads.key_heads * _PARTITIONS)
         columns = Size(heads.value_size, per=_MERGE_THREADS)
-        few, many = range(1, native.GPU_FEW_ROWS + 1), range(native.GPU_FEW_ROWS + 1, MAX_ROWS + 1)
         module = modules.attention(self._value_bytes, warps, isinstance(op, nodes.AttendRelative))
         for name, grid, threads, rows in (
-            ("attend_many", [tiles, Size(heads.key_heads), _SEQUENCES], warps * WARP, many),
-            ("attend_few", [tiles, partitions, _SEQUENCES], warps * WARP, few),
-            ("merge_partitions", [Size(count), _ROWS, columns], _MERGE_THREADS, few),
+            ("attend_many", [tiles, Size(heads.key_heads), _SEQUENCES], warps * WARP, _MANY),
+            ("attend_few", [tiles, partitions, _SEQUENCES], warps * WARP, _FEW),
+            ("merge_partitions", [Size(count), _ROWS, columns], _MERGE_THREADS, _FEW),
         ):
             launches.add(
                 launches.make(module, name, grid, threads, arguments, ROW_ARENA, rows=rows)

@@ -1,7 +1,8 @@
 // The lightning indexer, over keys of KV_BYTES a value. A block finds the best keys of one row.
 //
 // Its scratch cannot grow with the context, so it scores a batch of keys at a time, and then keeps
-// the best of those and of the earlier best. They stay in ascending order.
+// the best of those and of the earlier best. They stay in ascending order. A few rows would leave
+// the GPU idle, so many blocks score their keys beforehand, as far as attention's scratch has room.
 #include "pages.cuh"
 
 constexpr int kThreads = 512, kWarps = kThreads / kWarp, kBatch = 8192;
@@ -15,6 +16,7 @@ struct Indexer {
   Value
       candidates;  // if it has a width, the ids of the only blocks that are seen, beside the newest
   int candidate_size;
+  int scored;  // how many of a row's items are scored beforehand: 0, or whole batches
 };
 
 // What a row chooses among: keys, or blocks of them.
@@ -166,6 +168,38 @@ INLINE void score(const Step& step, const Indexer& op, const Sequence& sequence,
   }
 }
 
+// Writes the queries in the order of their use: [16s of heads][32s of columns][lane][side]
+INLINE void split_queries(const Step& step, const Indexer& op) {
+  Halves* halves = reinterpret_cast<Halves*>(at(step, op.halves, blockIdx.x));
+  const int slices = padded_head(op.size) / 32;
+  for (int i = threadIdx.x; i < (op.heads + 15) / 16 * slices * 64; i += blockDim.x) {
+    const int head = min(i / 64 / slices * 16 + i % 2 * 8 + i % 64 / 8, op.heads - 1);
+    const float* query = at(step, op.queries, blockIdx.x) + head * op.size;
+    halves[i] = load_query(query, i / 64 % slices * 32 + i % 8 / 2 * 8, op.size);
+  }
+  __syncthreads();
+}
+
+INLINE Rank* early_ranks(const Step& step, const Indexer& op) {
+  return reinterpret_cast<Rank*>(step.partials) + blockIdx.x * op.scored;
+}
+
+// The grid is [rows, shares of the items]. A row's blocks all write the same split queries.
+KERNEL(score_keys, kThreads, 1, Indexer) {
+  const Row row = step.rows[blockIdx.x];
+  const Sequence sequence = step.sequences[row.span];
+  const Items items(step, op, (row.position + 1) / op.keys.stride);
+  const int first = blockIdx.y * blockDim.x, end = min(items.count, op.scored);
+  await_inputs();
+  if (items.count <= op.out.width || first >= end) return;
+  split_queries(step, op);
+  for (int i = first + threadIdx.x / kWarp * kWarp; i < end; i += gridDim.y * blockDim.x) {
+    for (int key = 0; key < op.block_size; ++key) {
+      score(step, op, sequence, items, i, end, key, early_ranks(step, op) + i);
+    }
+  }
+}
+
 // The grid is [rows].
 KERNEL(select_keys, kThreads, 1, Indexer) {
   const Row row = step.rows[blockIdx.x];
@@ -179,20 +213,16 @@ KERNEL(select_keys, kThreads, 1, Indexer) {
     return;
   }
 
-  // In the order of their use: [16s of heads][32s of columns][lane][side]
-  Halves* halves = reinterpret_cast<Halves*>(at(step, op.halves, blockIdx.x));
-  const int slices = padded_head(op.size) / 32;
-  for (int i = threadIdx.x; i < (op.heads + 15) / 16 * slices * 64; i += kThreads) {
-    const int head = min(i / 64 / slices * 16 + i % 2 * 8 + i % 64 / 8, op.heads - 1);
-    const float* query = at(step, op.queries, blockIdx.x) + head * op.size;
-    halves[i] = load_query(query, i / 64 % slices * 32 + i % 8 / 2 * 8, op.size);
-  }
-  __syncthreads();
-
+  if (op.scored == 0) split_queries(step, op);
   Rank* ranks = reinterpret_cast<Rank*>(at(step, op.ranks, blockIdx.x));
   for (int first = 0; first < seen; first += kBatch) {
     const int count = min(kBatch, seen - first), known = min(first, kept);
-    for (int i = threadIdx.x / kWarp * kWarp; i < count; i += kThreads) {
+    const int ready = first < op.scored ? count : 0;
+#pragma unroll 4
+    for (int i = threadIdx.x; i < ready; i += kThreads) {
+      ranks[known + i] = early_ranks(step, op)[first + i];
+    }
+    for (int i = ready + threadIdx.x / kWarp * kWarp; i < count; i += kThreads) {
       for (int key = 0; key < op.block_size; ++key) {
         score(step, op, sequence, items, first + i, first + count, key, ranks + known + i);
       }
