@@ -78,6 +78,7 @@ inline unsigned max_warp(unsigned x) {
 
 inline void prefetch(const void*) {}
 inline void await_inputs() { fibres::has_awaited = true; }
+inline void admit_product() {}
 
 inline void start_copy(uint4* to, const uint4* from) {
   const uint4 piece = *from;  // both accesses have their alignment checked

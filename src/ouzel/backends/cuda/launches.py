@@ -19,8 +19,7 @@ from ouzel.memory import MAX_ROWS
 WARP = 32
 
 _MOST_OPS, _MOST_THREADS = 24, 1024  # of a kernel of light ops
-_BLOCK_COLUMNS = _MOST_THREADS * THREAD_COLUMNS  # where several blocks share a row
-_SHARING_OPS = {"Add", "MultiplyAdd", "SoftCap", "CausalConv1d"}  # which allow that
+_SHARING_THREADS = 128  # of each block, where several share a row
 
 
 class Size(NamedTuple):
@@ -109,11 +108,14 @@ class Launches:
         ops, self._ops = self._ops, []
         if not ops:
             return
-        width = max(value.width for op in ops for value in op.values)
-        blocks = -(-width // _BLOCK_COLUMNS) if all(op.type in _SHARING_OPS for op in ops) else 1
-        # A router weighs its experts with a thread for each.
-        routers = (THREAD_COLUMNS * op.values[0].width for op in ops if op.type.startswith("Route"))
-        threads = threads_for(max([width, *routers]))
+        if self._row_kernels.can_share_rows(ops):
+            width = max(op.values[-1].width for op in ops)
+            threads = threads_for(width, _SHARING_THREADS)
+            blocks = -(-width // (threads * THREAD_COLUMNS))
+        else:  # a router weighs its experts with a thread for each
+            width = max(value.width for op in ops for value in op.values)
+            routers = (op.values[0].width for op in ops if op.type.startswith("Route"))
+            threads, blocks = threads_for(max(width, THREAD_COLUMNS * max(routers, default=0))), 1
         name = self._row_kernels.add(ops, self._arena, threads, blocks)
         grid = [Size(1, rows_of(self._arena)), Size(), Size(blocks)]
         arguments = pack(*(op.fields for op in ops))

@@ -13,6 +13,9 @@ from ouzel.backends.cuda.values import LOGIT_ARENA, Constant, Value, flattened, 
 
 THREAD_COLUMNS = 4
 
+# Each column of their results is one thread's work, which needs no other thread.
+_COLUMN_OPS = {"Add", "CausalConv1d", "Gate", "MixStreams", "MultiplyAdd", "SoftCap"}
+
 
 class RowOp(NamedTuple):
     type: str  # its struct in the kernels
@@ -41,6 +44,21 @@ class RowKernels:
     def __init__(self, scratch_starts: Sequence[int]) -> None:
         self._scratch_starts = scratch_starts
         self._launches: dict[_Shape, list[Sequence[RowOp]]] = {}
+
+    def can_share_rows(self, ops: Sequence[RowOp]) -> bool:
+        """Whether several blocks may divide a row's columns, since no thread waits for another.
+
+        Packs come last, and a warp packs the columns that it has made itself.
+        """
+        makers = [op for op in ops if op.type != "Pack"]
+        packs = ops[len(makers) :]
+        return (
+            bool(makers)
+            and all(op.type in _COLUMN_OPS for op in makers)
+            and all(size % THREAD_COLUMNS == 0 for op in ops for size in op.sizes)
+            and not any(self._barriers(makers, has_own_columns=True))
+            and all(op.type == "Pack" and op.by_column == makers[-1].values[-1:] for op in packs)
+        )
 
     def add(self, ops: Sequence[RowOp], arena: int, threads: int, blocks: int) -> str:
         """Return the name of the kernel for these ops, which takes their fields as arguments."""
@@ -96,7 +114,7 @@ def _kernel(number: int, shape: _Shape, launches: list[Sequence[RowOp]]) -> str:
         for index, field in enumerate(fields[0])
         if all(isinstance(own[index], Constant) for own in fields)
     ]
-    lines.append("await_inputs();")
+    lines.append("admit_product(); " * (shape.types[-1] == "Pack") + "await_inputs();")
     words = map(spelled, range(len(columns)))
     for index, (op, waits) in enumerate(zip(launches[0], shape.barriers, strict=True)):
         own = ", ".join(next(words) for _ in flattened(op.fields))

@@ -31,12 +31,13 @@ struct alignas(4 * kCount) Columns {
 // may share a row. Every width, and every size of a part, is a multiple of kStep.
 template <int kArena, int kColumns, int kBlockThreads, int kBlocks, int kIndex>
 struct OwnRow {
-  static constexpr int kStep = kColumns, kThreads = kBlockThreads;
+  static constexpr int kStep = kColumns, kThreads = kBlockThreads, kAllThreads = kBlocks * kThreads;
   using Some = Columns<kStep>;
 
   const Step& step;
 
   INLINE int index() const { return blockIdx.x; }
+  INLINE int thread() const { return (kBlocks > 1 ? blockIdx.z * kThreads : 0) + threadIdx.x; }
   INLINE int in_step() const { return kArena == kRowArena ? index() : step.output_rows[index()]; }
   INLINE const Row& facts() const { return step.rows[in_step()]; }
   INLINE float* operator[](Value value) const { return at(step, value, index()); }
@@ -53,10 +54,10 @@ struct OwnRow {
   // Calls work(column) for the first of each kStep columns that are this thread's.
   template <class Function>
   INLINE void for_each(int width, Function work) const {
-    const int first = ((kBlocks > 1 ? blockIdx.z * kThreads : 0) + threadIdx.x) * kStep;
+    const int first = thread() * kStep;
 #pragma unroll 4
-    for (int done = 0; done < width; done += kBlocks * kThreads * kStep) {
-      if (done + kBlocks * kThreads * kStep <= width || done + first < width) work(done + first);
+    for (int done = 0; done < width; done += kAllThreads * kStep) {
+      if (done + kAllThreads * kStep <= width || done + first < width) work(done + first);
     }
   }
 

@@ -44,6 +44,14 @@ __device__ inline void await_inputs() {
 #endif
 }
 
+// Lets the next kernel start before the one before this has ended. It must be a product, which
+// until its own `await_inputs` reads only weights, and tasks that an earlier product waited for.
+__device__ inline void admit_product() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }

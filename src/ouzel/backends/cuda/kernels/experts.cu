@@ -25,13 +25,14 @@ struct Activate {
 
 // The experts' gated activation, packed for their down matrix. The grid is [a task's picks, tasks].
 KERNEL(activate, 512, 1, Activate) {
+  admit_product();
   const Task& task = step.tasks[blockIdx.y];  // the product before has waited for it
   const int count = task.count, pick = task.picks[blockIdx.x];
   await_inputs();
   if (blockIdx.x >= count) return;
   const auto own = [&](Value value) { return at_pick(step, value, pick, op.top); };
   const float *gate = own(op.gate), *up = own(op.up);
-  pack(1, op.hidden, blockDim.x, op.for_floats, own(op.strips), [&](int, int first) {
+  pack(1, op.hidden, threadIdx.x, blockDim.x, op.for_floats, own(op.strips), [&](int, int first) {
     return Columns<4>::of([&](int i) {
       const int index = min(first + i, op.hidden - 1) * op.stride;
       const float value = op.gating(up[index], gate[index]);

@@ -230,7 +230,8 @@ struct Pack {
   int heads, size, for_floats;
 
   RUN {
-    pack(heads, size, Own::kThreads, for_floats, row[strips], [&](int head, int first) {
+    const int thread = row.thread(), threads = Own::kAllThreads;
+    pack(heads, size, thread, threads, for_floats, row[strips], [&](int head, int first) {
       const float* in = row[x] + head * size;
       if (Own::kStep == 4) return first < size ? Columns<4>::at(in, first) : Columns<4>{};
       return Columns<4>::of([&](int i) { return first + i < size ? in[first + i] : 0; });

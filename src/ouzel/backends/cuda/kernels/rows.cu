@@ -10,9 +10,9 @@ struct Words {
   int words[kCount];
 };
 
-// Asks early for constants that an op will read. The first block does it for all.
+// Asks early for constants that an op will read. The first row's blocks do it for all.
 INLINE void fetch_constants(const Step& step, int first, int count) {
-  const int index = threadIdx.x * 32;  // one for each cache line
+  const int index = (blockIdx.z * blockDim.x + threadIdx.x) * 32;  // one for each cache line
   if (blockIdx.x == 0 && index < count) prefetch(step.constants + first + index);
 }
 

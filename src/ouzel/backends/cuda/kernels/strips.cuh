@@ -60,14 +60,15 @@ INLINE void pack_strip(const float (&x)[4], HalfStrip& strip) {
   if (lane() < kStripBlocks) strip.scales[lane()] = __uint_as_float(exponent << 23);
 }
 
-// The block packs a row, whose heads each start a strip. four(head, column) gives four values, with
-// zeros past the head's end.
+// Packs a row, whose heads each start a strip. four(head, column) gives four values, with
+// zeros past the head's end. This is `thread` among the `threads` that do it.
 template <class Function>
-INLINE void pack(int heads, int size, int threads, bool for_floats, float* out, Function four) {
+INLINE void pack(int heads, int size, int thread, int threads, bool for_floats, float* out,
+                 Function four) {
   const int strips = (size + kStripColumns - 1) / kStripColumns;
 #pragma unroll 4
   for (int done = 0; done < heads * strips; done += threads / kWarp) {
-    const int strip = done + threadIdx.x / kWarp;
+    const int strip = done + thread / kWarp;
     if (done + threads / kWarp > heads * strips && strip >= heads * strips) break;
     const int head = heads == 1 ? 0 : strip / strips;
     const Columns<4> x = four(head, (strip - head * strips) * kStripColumns + 4 * lane());
