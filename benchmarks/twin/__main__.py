@@ -2,6 +2,7 @@
 
     python -m benchmarks.twin gemma4-26b   OUT.gguf --vocab ggml-vocab-gemma-4.gguf    14.4 GB
     python -m benchmarks.twin gemma4-26b-tower OUT-mmproj.gguf                         1.2 GB
+    python -m benchmarks.twin gemma4-26b-assistant OUT-assistant.gguf                  0.45 GB
     python -m benchmarks.twin glm4.7-flash OUT.gguf                                    18 GB
     python -m benchmarks.twin qwen3.5-35b  OUT.gguf --vocab ggml-vocab-qwen35.gguf     22 GB
     python -m benchmarks.twin qwen3.5-397b OUT.gguf --layers 4                         18 GB
@@ -20,7 +21,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks.twin import flash_next, gemma, gemma_tower, glm, qwen, vocabulary
+from benchmarks.twin import flash_next, gemma, gemma_assistant, gemma_tower, glm, qwen, vocabulary
 from benchmarks.twin.weights import Dice
 from benchmarks.twin.writing import write_twin
 
@@ -31,12 +32,15 @@ MODELS = {
     "qwen3.5-397b": (qwen.SIZE_397B.design, vocabulary.qwen_stand_in),
     "qwen3.8-flash-next": (flash_next.FlashNext().design, vocabulary.qwen_stand_in),
 }
-TOWERS = {"gemma4-26b-tower": gemma_tower.design}
+COMPANIONS = {  # which have no tokenizer
+    "gemma4-26b-tower": gemma_tower.design,
+    "gemma4-26b-assistant": gemma_assistant.design,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.twin", usage=__doc__)
-    parser.add_argument("model", choices=[*MODELS, *TOWERS])
+    parser.add_argument("model", choices=[*MODELS, *COMPANIONS])
     parser.add_argument("out", type=Path)
     parser.add_argument("--vocab", type=Path, help="a GGUF file whose tokenizer to copy")
     parser.add_argument("--layers", type=int, help="how many, in place of the model's own number")
@@ -49,8 +53,8 @@ def main() -> None:
         parser.error(f"--layers must be 1 or more, not {args.layers}")
 
     try:
-        if args.model in TOWERS:
-            design = TOWERS[args.model](dice := Dice(), args.layers)
+        if args.model in COMPANIONS:
+            design = COMPANIONS[args.model](dice := Dice(), args.layers)
             write_twin(args.out, args.model, design, {}, dice)
         else:
             _write_model(parser, args)

@@ -154,3 +154,10 @@ def test_a_download_with_a_table_resumes_wherever_it_stopped(hub, is_counted, fa
     hub.refusals.clear()
     snapshot = locate("org/tiny:IQ1_M").parents[1]
     assert all((snapshot / name).exists() for name in files)
+
+
+def test_a_model_that_is_named_like_a_table_is_a_model(hub, mixed_gguf):
+    hub.files |= {f"X-Engram-{tag}.gguf": mixed_gguf.read_bytes() for tag in ("Q4_K_M", "Q8_0")}
+    path = pull("org/tiny:Q8_0")
+    assert listed()["org/tiny:Q8_0"]["status"] == "ready"
+    assert open_checkpoint(path.parent).name == str(path)

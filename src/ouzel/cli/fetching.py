@@ -6,7 +6,7 @@ from pathlib import Path
 from ouzel.cli.asking import ask_if_watched
 from ouzel.errors import ModelError
 from ouzel.formats import Checkpoint
-from ouzel.hub import Download, Report, fetch_assistant, locate
+from ouzel.hub import Download, Report, fetch_head, locate
 from ouzel.models import check_config, record_model
 from ouzel.sizes import format_size
 
@@ -28,7 +28,7 @@ def fetch(model: str, speculate: str = "auto") -> Path:
 
     path = locate(model, check_model, watch)
     if speculate == "head":
-        fetch_assistant(model, watch)
+        fetch_head(model, watch)
     return path
 
 

@@ -10,6 +10,7 @@ from ouzel.hub import SHORT_NAMES, StoredModel
 from ouzel.hub.contents import SOURCE, cached_models
 from ouzel.hub.ollama import refuse_ollama_variant
 from ouzel.hub.programs import program_models
+from ouzel.models.text_model import is_assistant
 from ouzel.sizes import format_size
 
 ListedModel = dict[str, Any]  # an object of `ouzel list --json`
@@ -52,10 +53,14 @@ def format_hints(rows: list[ListedModel]) -> str:
 
 def _examine(model: StoredModel) -> ListedModel:
     problem = None  # why it cannot run
-    if model.is_whole:
+    status = "draft head" if model.is_head else "ready" if model.is_whole else "incomplete"
+    if status == "ready":
         try:
             refuse_ollama_variant(model.path, model.name)
-            check_model(open_checkpoint(model.path))
+            if is_assistant(checkpoint := open_checkpoint(model.path)):
+                status = "draft head"
+            else:
+                check_model(checkpoint)
         except OuzelError as error:
             problem = str(error)
     return {
@@ -64,6 +69,6 @@ def _examine(model: StoredModel) -> ListedModel:
         "source": model.source,
         "path": str(model.path),
         "size_bytes": model.size_bytes,
-        "status": "cannot run" if problem else "ready" if model.is_whole else "incomplete",
+        "status": "cannot run" if problem else status,
         "problem": problem,
     }

@@ -145,6 +145,8 @@ def _found_models() -> dict[str, Path]:
     paths = {}
     for row in listing.gather():
         name = row["name"]
+        if row["status"] == "draft head":
+            continue
         if row["status"] != "ready":
             why = row["problem"] or "its download is incomplete"
             logging.getLogger("ouzel").warning("leaving out %s: %s", name, why)

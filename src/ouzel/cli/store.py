@@ -1,12 +1,13 @@
 """`ouzel pull`, `list` and `rm`: the models on this machine."""
 
 import json
+import logging
 import sys
 
 import click
 
 from ouzel.cli.asking import ask
-from ouzel.errors import RequestError
+from ouzel.errors import OuzelError, RequestError
 from ouzel.sizes import format_size
 
 
@@ -14,7 +15,8 @@ from ouzel.sizes import format_size
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 def pull(models: tuple[str, ...]) -> None:
     """Download each MODEL into the Hugging Face cache, or bring it up to date, and print its path.
-    A download that was stopped goes on from where it was.
+    A download that was stopped goes on from where it was. Gemma 4 and Flash-Next get their draft
+    heads too.
 
     MODEL is a Hugging Face id (ORG/NAME[:QUANT]), or a short name like gemma4-26b.
     `ouzel list --available` shows the short names.
@@ -25,6 +27,12 @@ def pull(models: tuple[str, ...]) -> None:
 
     for model in models:
         click.echo(hub.pull(model, check_model, showing_download))
+        try:
+            hub.fetch_head(model, showing_download)
+        except OuzelError as error:
+            logging.getLogger("ouzel").warning(
+                "%s will run without its draft head: %s", model, error
+            )
 
 
 @click.command("list", short_help="List the models on this machine.")

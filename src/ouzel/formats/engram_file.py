@@ -4,11 +4,12 @@ The model's parts may count it as their last one, though it does not have that p
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from ouzel.errors import ModelError, quote
-from ouzel.formats.gguf import GgufFile
+from ouzel.errors import ModelError, OuzelError, quote
+from ouzel.formats.gguf import GgufFile, parse_gguf
+from ouzel.formats.source import LocalFile, Source
 
 # With a weight type before the word, X-Q2_K-Engram-Q8_0.gguf is a model.
 _NAME = re.compile(r"(?!.*[-_.][it]?q\d.*engram)(?P<model>(.*-)?)engram-\w+\.gguf", re.IGNORECASE)
@@ -19,6 +20,17 @@ _LAYER_KEYS = ("deepseek41.ple.layers", "deepseek41.engram.layer_ids")
 
 def is_table_name(name: str) -> bool:
     return _NAME.fullmatch(Path(name).name) is not None
+
+
+def is_table(name: str, source_of: Callable[[str], Source]) -> bool:
+    """Going by its tensors, since a model may have such a name. A damaged file counts as one."""
+    if not is_table_name(name):
+        return False
+    try:
+        tensors = [tensor.name for tensor in parse_gguf(source_of(name)).tensors]
+    except (OuzelError, OSError):
+        return True
+    return any(map(_TENSOR.fullmatch, tensors)) and "token_embd.weight" not in tensors
 
 
 def table_name_for(model: str, names: Iterable[str]) -> str | None:
@@ -36,7 +48,8 @@ def find_table(path: Path, parts: Sequence[GgufFile]) -> Path | None:
     if metadata.keys().isdisjoint(_LAYER_KEYS) or any(_TENSOR.fullmatch(t.name) for t in tensors):
         return None
     folders = (path.parent, path.absolute().parent.parent)
-    found = [one for f in folders for one in sorted(f.glob("*.gguf")) if is_table_name(one.name)]
+    paths = (one for folder in folders for one in sorted(folder.glob("*.gguf")))
+    found = [one for one in paths if is_table(str(one), lambda name: LocalFile(Path(name)))]
     named = [one for one in found if one.name == metadata.get(_FILE_KEY)]
     return next(iter(named or found), None)
 

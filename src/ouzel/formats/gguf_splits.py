@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ouzel.errors import ModelError
 from ouzel.formats.checkpoint import Checkpoint
-from ouzel.formats.engram_file import check_table, find_table, is_table_name
+from ouzel.formats.engram_file import check_table, find_table
 from ouzel.formats.gguf import GgufFile, parse_gguf
 from ouzel.formats.gguf_scales import join_factors
 from ouzel.formats.problems import by_name
@@ -30,10 +30,9 @@ def part_names(name: str) -> list[str]:
 
 
 def is_model_name(name: str) -> bool:
-    """False for a vision tower, an importance matrix, a draft head, a table or macOS's files."""
+    """False for a vision tower, an importance matrix, a draft head or macOS's files."""
     name = name.rpartition("/")[2].lower()
-    is_extra = _EXTRA.search(name) or is_table_name(name)
-    return name.isprintable() and not name.startswith(".") and not is_extra
+    return name.isprintable() and not name.startswith(".") and not _EXTRA.search(name)
 
 
 def open_gguf(path: Path) -> Checkpoint:

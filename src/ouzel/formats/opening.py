@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ouzel.errors import ModelError, OuzelError, quote_some
 from ouzel.formats.checkpoint import Checkpoint
+from ouzel.formats.engram_file import is_table
 from ouzel.formats.gguf import MAGIC
 from ouzel.formats.gguf_splits import is_model_name, open_gguf, part_names
 from ouzel.formats.problems import first_bytes
@@ -36,6 +37,7 @@ def _open_folder(folder: Path) -> Checkpoint:
     if WEIGHTS in names or INDEX in names:
         return open_safetensors(folder)
 
+    names = [name for name in names if not is_table(name, lambda own: LocalFile(folder / own))]
     files = [name for name in names if _is_gguf(folder / name)]
     files = files or [name for name in names if name.endswith(".safetensors")]
     models = sorted({part_names(name)[0]: name for name in reversed(files)}.values())

@@ -98,6 +98,11 @@ def find_cached(repository: str, tag: str | None) -> Path | None:
     return None
 
 
+def find_cached_file(repository: str, name: str) -> Path | None:
+    paths = (folder / name for folder in subfolders(repository_folder(repository) / "snapshots"))
+    return next(filter(os.path.isfile, paths), None)
+
+
 def _find_whole(repository: str, tag: str | None, snapshot: Path) -> Path | None:
     try:
         names = names_in(snapshot)

@@ -51,8 +51,21 @@ RELEASES = {
     "smollm2-135m": Release("HuggingFaceTB/SmolLM2-135M-Instruct", 0.27, 0.27, 130),
 }
 
-# The draft heads that are published as repositories of their own.
-ASSISTANTS = {
-    "gemma4-26b": "google/gemma-4-26B-A4B-it-assistant",
-    "gemma4-31b": "google/gemma-4-31B-it-assistant",
+
+class Head(NamedTuple):
+    """A draft head that is published apart from its model."""
+
+    family: str
+    repository: str
+    file: str = ""  # if it is not the whole repository
+
+
+HEADS = {
+    "gemma4-26b": Head("gemma4", "google/gemma-4-26B-A4B-it-assistant"),
+    "gemma4-31b": Head("gemma4", "google/gemma-4-31B-it-assistant"),
+    "qwen3.8-flash-next": Head(
+        "qwen4_exp",
+        "unsloth/Qwen3.8-Flash-Next-GGUF",
+        "MTP/mtp-Qwen3.8-Flash-Next-shared-Q4_K_M.gguf",
+    ),
 }

@@ -10,6 +10,7 @@ from ouzel.errors import OuzelError
 from ouzel.formats import LocalFile
 from ouzel.formats.safetensors_folder import COMPANIONS, CONFIG, INDEX, WEIGHTS, read_index
 from ouzel.hub import cache
+from ouzel.hub.catalog import HEADS
 from ouzel.hub.ids import HubId, parse_id
 from ouzel.hub.selection import gguf_models, shortest_tag
 
@@ -24,6 +25,7 @@ class StoredModel:
     size_bytes: int
     is_whole: bool = True
     unused: tuple[str, ...] = ()  # that program's settings for it, which Ouzel does not follow
+    is_head: bool = False  # it is known to be only a draft head
 
 
 def total_bytes(paths: Iterable[Path]) -> int:
@@ -40,7 +42,16 @@ def cached_models() -> Iterator[StoredModel]:
     for folder in cache.subfolders(cache.cache_folder()):
         found = parse_id(folder.name.removeprefix("models--").replace("--", "/"))
         if found and cache.repository_folder(found.repository) == folder:
-            yield from models_of(found.repository)
+            yield from list(models_of(found.repository)) or _lone_heads(found.repository)
+
+
+def _lone_heads(repository: str) -> Iterator[StoredModel]:
+    """A draft head that is all that the cache has of its repository, so that it can be removed."""
+    for head in HEADS.values():
+        if head.repository == repository and (
+            path := cache.find_cached_file(repository, head.file)
+        ):
+            yield StoredModel(repository, SOURCE, path, total_bytes([path]), is_head=True)
 
 
 def models_of(repository: str) -> Iterator[StoredModel]:
@@ -52,16 +63,19 @@ def models_of(repository: str) -> Iterator[StoredModel]:
                 names += set(read_index(LocalFile(index)).values())
         yield _describe(HubId(repository), [*names, CONFIG, INDEX, *COMPANIONS], files)
     stems = known_stems(repository)
-    for stem, parts in gguf_models(files).items():
+    for stem, parts in models_among(files).items():
         yield _describe(HubId(repository, shortest_tag(stems, stem)), parts, files)
 
 
 def known_stems(repository: str) -> list[str]:
     """The GGUF models among which a tag chooses: those here, and those seen on the hub."""
     snapshots = cache.subfolders(cache.repository_folder(repository) / "snapshots")
-    return list(
-        gguf_models(set(files_by_name(repository)).union(*map(cache.listed_names, snapshots)))
-    )
+    listed = {name: [one / name] for one in snapshots for name in cache.listed_names(one)}
+    return list(models_among(listed | files_by_name(repository)))
+
+
+def models_among(files: dict[str, list[Path]]) -> dict[str, list[str]]:
+    return gguf_models(files, lambda name: LocalFile(files[name][0]))
 
 
 def files_by_name(repository: str) -> dict[str, list[Path]]:

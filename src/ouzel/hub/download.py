@@ -20,7 +20,7 @@ from ouzel.hub.failures import (
 from ouzel.hub.headers import open_stubs
 from ouzel.hub.ids import HubId
 from ouzel.hub.progress import Check, Download, Report, Watch
-from ouzel.hub.remote import RemoteModel, find_on_hub
+from ouzel.hub.remote import RemoteModel, find_file_on_hub, find_on_hub
 from ouzel.hub.remote_headers import fetch_stubs
 from ouzel.hub.saving import drop_outdated_parts, save
 
@@ -54,6 +54,14 @@ def download(wanted: HubId, check: Check, watch: Watch) -> Path:
                     waiting_out_limits(_check_headers, str(wanted), model, check)
                 _save_all(model, report)
     return model.snapshot / model.entry
+
+
+def download_file(repository: str, name: str, watch: Watch) -> None:
+    """Fetch one file. `main` stays where it is, so that a model of the repository is still found."""
+    with explaining_failures(repository, cache.cache_folder(), cache.cache_variable()):
+        found = waiting_out_limits(find_file_on_hub, repository, name)
+        with watch(_make_room(f"{repository}/{name}", found)) as report:
+            waiting_out_limits(save, found.files[0], report)
 
 
 def _make_room(name: str, model: RemoteModel) -> Download:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ouzel.formats import Checkpoint, Source
-from ouzel.formats.engram_file import is_table_name
+from ouzel.formats.engram_file import is_table
 from ouzel.formats.gguf import parse_gguf
 from ouzel.formats.gguf_splits import join_parts
 from ouzel.formats.safetensors import parse_safetensors
@@ -44,9 +44,9 @@ class Stub:
 def open_stubs(name: str, stubs: Mapping[str, Stub]) -> Checkpoint:
     """Open a model from the stubs of its files, which are keyed by file name."""
     if CONFIG not in stubs:
-        parts = [parse_gguf(stubs[file]) for file in sorted(stubs) if not is_table_name(file)]
-        tables = (parse_gguf(stubs[file]) for file in stubs if is_table_name(file))
-        return join_parts(name, parts, next(tables, None))
+        table = next((file for file in stubs if is_table(file, stubs.__getitem__)), None)
+        parts = [parse_gguf(stubs[file]) for file in sorted(stubs) if file != table]
+        return join_parts(name, parts, parse_gguf(stubs[table]) if table else None)
     companions = {file: stubs[file] for file in COMPANIONS if file in stubs}
     shards = (parse_safetensors(stubs[file]) for file in stubs if file not in (CONFIG, *COMPANIONS))
     return join_shards(name, read_config(stubs[CONFIG]), shards, companions)

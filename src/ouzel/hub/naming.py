@@ -9,8 +9,8 @@ from pathlib import Path
 from ouzel.errors import ModelError
 from ouzel.formats import open_checkpoint
 from ouzel.formats.source import expand_home
-from ouzel.hub.cache import find_cached
-from ouzel.hub.catalog import ASSISTANTS
+from ouzel.hub.cache import find_cached, find_cached_file
+from ouzel.hub.catalog import HEADS, Head
 from ouzel.hub.headers import ModelHeaders
 from ouzel.hub.ids import FILE_SUFFIXES, SHORT_NAMES, HubId, parse_id, short_names_like
 from ouzel.hub.ollama import refuse_ollama_variant
@@ -45,16 +45,28 @@ def pull(model: str, check: Check = lambda _: None, watch: Watch = plain_bar) ->
     return meant if isinstance(meant, Path) else download(meant, check, watch)
 
 
-def fetch_assistant(model: str | os.PathLike[str], watch: Watch = plain_bar) -> None:
+def fetch_head(model: str | os.PathLike[str], watch: Watch = plain_bar) -> None:
     """Download the draft head of a short name's model, if it has one that is not here."""
     meant = interpret(model)
-    for name, assistant in ASSISTANTS.items():
-        if isinstance(meant, HubId) and meant.repository == SHORT_NAMES[name].repository:
-            locate(assistant, watch=watch)
+    for name, head in HEADS.items():
+        repositories = {SHORT_NAMES[name].repository, head.repository}
+        if isinstance(meant, HubId) and meant.repository in repositories and not _cached(head):
+            from ouzel.hub.download import download, download_file
+
+            if head.file:
+                download_file(head.repository, head.file, watch)
+            else:
+                download(HubId(head.repository), lambda _: None, watch)
 
 
-def cached_assistants() -> list[Path]:
-    return [path for name in ASSISTANTS.values() if (path := find_cached(name, None))]
+def cached_heads(family: str) -> list[Path]:
+    return [path for head in HEADS.values() if head.family == family and (path := _cached(head))]
+
+
+def _cached(head: Head) -> Path | None:
+    if head.file:
+        return find_cached_file(head.repository, head.file)
+    return find_cached(head.repository, None)
 
 
 @contextmanager

@@ -96,7 +96,7 @@ def _walk(folder: Path, depth: int) -> Iterator[tuple[Path, Path, list[Path]]]:
         names = [path.name for path in paths if not path.is_dir()]
     except (OSError, ValueError):
         return
-    for stem, parts in gguf_models(names).items():
+    for stem, parts in gguf_models(names, lambda name: LocalFile(folder / name)).items():
         yield folder / stem, folder / parts[0], [folder / part for part in parts]
     if CONFIG in names and any(name.endswith(".safetensors") for name in names):
         yield folder, folder, [folder / name for name in names]

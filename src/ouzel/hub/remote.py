@@ -9,6 +9,7 @@ import huggingface_hub
 from huggingface_hub.hf_api import RepoSibling
 
 from ouzel.errors import ModelError, quote
+from ouzel.formats import Source
 from ouzel.hub.cache import repository_folder
 from ouzel.hub.ids import HubId
 from ouzel.hub.remote_file import HASH, RemoteFile
@@ -44,23 +45,38 @@ class RemoteModel:
 
 def find_on_hub(wanted: HubId) -> RemoteModel:
     repository = wanted.repository
-    info = huggingface_hub.model_info(repository, files_metadata=True, timeout=_TIMEOUT_SECONDS)
-    commit, listing = info.sha or "", {file.rfilename: file for file in info.siblings or []}
-    if not re.fullmatch("[0-9a-f]{40}", commit):
-        raise ModelError(f"the hub names no commit for {repository}; check HF_ENDPOINT")
+    commit, listing = _list_files(repository)
 
     def describe(name: str) -> RemoteFile:
         return _describe(repository, commit, listing[name])
 
-    selection = select(repository, wanted.tag, listing, lambda name: describe(name).nearest_copy())
+    def source_of(name: str) -> Source:
+        return describe(name).nearest_copy()
+
+    selection = select(repository, wanted.tag, listing, source_of)
     if absent := [name for name in selection.files if name not in listing]:
         raise ModelError(f"{repository} lacks its file {quote(absent[0])}; give another repository")
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
         files = list(pool.map(describe, selection.files))
-    entries = [parts[0] for parts in gguf_models(listing).values()]
+    entries = [parts[0] for parts in gguf_models(listing, source_of).values()]
     if selection.entry and (tower := find_tower(selection.entry, listing, describe)):
         return RemoteModel(repository, commit, [tower, *files], selection.entry, entries, tower)
     return RemoteModel(repository, commit, files, selection.entry, entries)
+
+
+def find_file_on_hub(repository: str, name: str) -> RemoteModel:
+    commit, listing = _list_files(repository)
+    if name not in listing:
+        raise ModelError(f"{repository} lacks its file {quote(name)}")
+    return RemoteModel(repository, commit, [_describe(repository, commit, listing[name])], name, [])
+
+
+def _list_files(repository: str) -> tuple[str, dict[str, RepoSibling]]:
+    """The latest commit, and its files by name."""
+    info = huggingface_hub.model_info(repository, files_metadata=True, timeout=_TIMEOUT_SECONDS)
+    if not re.fullmatch("[0-9a-f]{40}", commit := info.sha or ""):
+        raise ModelError(f"the hub names no commit for {repository}; check HF_ENDPOINT")
+    return commit, {file.rfilename: file for file in info.siblings or []}
 
 
 def _describe(repository: str, commit: str, listed: RepoSibling) -> RemoteFile:

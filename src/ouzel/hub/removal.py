@@ -9,10 +9,10 @@ from pathlib import Path
 
 from ouzel.errors import ModelError
 from ouzel.hub import cache
-from ouzel.hub.contents import files_by_name, known_stems, models_of, total_bytes
+from ouzel.hub.contents import files_by_name, known_stems, models_among, models_of, total_bytes
 from ouzel.hub.ids import parse_id
 from ouzel.hub.programs import program_of
-from ouzel.hub.selection import gguf_models, mmproj_names, shortest_tag, tagged
+from ouzel.hub.selection import mmproj_names, shortest_tag, tagged
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def plan_removal(name: str) -> Removal:
         return Removal(repository, f"all of {repository}{held}", doomed)
 
     files = files_by_name(repository)
-    models, known = gguf_models(files), known_stems(repository)
+    models, known = models_among(files), known_stems(repository)
     if len(stems := tagged(known, model.tag)) != 1 or stems[0] not in models:
         held = ", ".join(sorted(shortest_tag(known, stem) for stem in models)) or "no GGUF model"
         raise ModelError(f"{model} is not in the Hugging Face cache, which has {held} of it")

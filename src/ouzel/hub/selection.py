@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ouzel.errors import ModelError, quote
 from ouzel.formats import Source
-from ouzel.formats.engram_file import is_table_name, table_name_for
+from ouzel.formats.engram_file import is_table, is_table_name, table_name_for
 from ouzel.formats.gguf_splits import is_model_name, part_names
 from ouzel.formats.safetensors_folder import (
     COMPANIONS,
@@ -46,13 +46,13 @@ def select(
     if tag is None and (WEIGHTS in names or INDEX in names):
         return _select_safetensors(repository, names, source_of)
 
-    models = gguf_models(names)
+    models = gguf_models(names, source_of)
     if not models and tag:
         raise ModelError(f"{repository} has no GGUF files; leave out :{tag}")
     if not models:
         raise ModelError(f"{repository} has no {WEIGHTS} or GGUF files; give one that has")
     parts = _select_gguf(repository, tag, models)
-    if table_name_for(parts[0], parts):  # only the first part can then show that all are here
+    if table_name_for(parts[0], parts[1:]):  # only the first part can then show that all are here
         return Selection([*parts[1:], parts[0]], entry=parts[0])
     return Selection(parts, entry=parts[0])
 
@@ -75,9 +75,20 @@ def _select_safetensors(
     return Selection([CONFIG, *(name for name in COMPANIONS if name in names), *weights], entry="")
 
 
-def gguf_models(names: Collection[str]) -> dict[str, list[str]]:
-    """Each model's files, by its name without the part number and the suffix."""
-    tables = [name for name in names if is_table_name(name) and _stays_inside(name)]
+def gguf_models(names: Collection[str], source_of: Callable[[str], Source]) -> dict[str, list[str]]:
+    """Each model's files, by its name without the part number and the suffix.
+
+    A file is read only if it is named like an Engram table, and no other model is there to own it.
+    """
+    found = [
+        name
+        for name in sorted(names)
+        if GGUF_ENDING.search(name) and is_model_name(name) and _stays_inside(name)
+        if not _COMPANION.search(name)
+    ]
+    tables = list(filter(is_table_name, found))
+    if tables == found:
+        tables = [name for name in tables if is_table(name, source_of)]
 
     def files(name: str) -> list[str]:
         *others, last = parts = part_names(name)
@@ -85,12 +96,7 @@ def gguf_models(names: Collection[str]) -> dict[str, list[str]]:
             return [*(parts if last in names else others), table]
         return parts
 
-    return {
-        GGUF_ENDING.sub("", name): files(name)
-        for name in sorted(names)
-        if GGUF_ENDING.search(name) and is_model_name(name) and _stays_inside(name)
-        if not _COMPANION.search(name)
-    }
+    return {GGUF_ENDING.sub("", name): files(name) for name in found if name not in tables}
 
 
 def mmproj_names(names: Collection[str]) -> list[str]:

@@ -27,14 +27,15 @@ from ouzel.engine.speculation.speculator import DraftSource
 from ouzel.errors import BudgetError, OuzelError, RequestError
 from ouzel.formats import LocalFile, open_checkpoint
 from ouzel.formats.source import expand_home
-from ouzel.hub import fetch_assistant, locate
+from ouzel.hub import fetch_head, locate
 from ouzel.kernels import find_kernels
 from ouzel.llm.config import GPUS, EngineConfig
+from ouzel.llm.draft_head import plan_with_head
 from ouzel.llm.images import Vision
 from ouzel.llm.model import Model
 from ouzel.llm.prompts import InputProcessor
 from ouzel.llm.shared_engine import SharedEngine
-from ouzel.llm.weightless import HEAP_BYTES, WeightlessModel, host_resources
+from ouzel.llm.weightless import HEAP_BYTES, WeightlessModel, host_resources, log_lost_head
 from ouzel.memory import Ledger, Needs, Plan, make_plan
 from ouzel.memory.limits import SAFE_SHARE, available_bytes
 from ouzel.memory.process import peak_resident_bytes, resident_bytes
@@ -59,7 +60,7 @@ def load(model: str | os.PathLike[str], **options: Any) -> Model:
     check_early(config)
     path = locate(model, check_config)
     if config.speculate == "head":
-        fetch_assistant(model)
+        fetch_head(model)
     return open_model(path, config)
 
 
@@ -109,8 +110,17 @@ def load_model(
 
     def load_on(device: Device) -> Model:
         open_headers = partial(open_checkpoint, path)
-        weightless = WeightlessModel(open_headers, config, device, callers_peak, recorder)
-        return _start_engine(weightless, config, recorder, folder, preloads)
+        model = WeightlessModel(open_headers, config, device, callers_peak, recorder)
+        plan = model.on_its_device(_plan(model.needs, config, model.longest_context), config)
+        plan_for, held_bytes = partial(_plan_again, plan.budget_bytes, config), resident_bytes()
+        if drafting := plan_with_head(model, plan, plan_for):
+            try:
+                return _start_engine(*drafting, config, recorder, folder, preloads)
+            except OuzelError as error:  # if the fault is the model's own, it shows again below
+                log_lost_head(error)
+        del drafting
+        plan = plan_for(model) if model.drop_head(held_bytes) else plan
+        return _start_engine(model, plan, config, recorder, folder, preloads)
 
     return on_best_device(config, load_on)
 
@@ -186,14 +196,13 @@ def default_budget(available: int) -> int:
 
 def _start_engine(
     model: WeightlessModel,
+    plan: Plan,
     config: EngineConfig,
     recorder: Recorder | None,
     folder: CacheFolder | None,
     preloads: bool,
 ) -> Model:
     backend, tokenizer, longest = model.backend, model.tokenizer, model.longest_context
-    plan = model.on_its_device(_plan(model.needs, config, longest), config)
-
     local = {Path(file.name): file for file in model.files if isinstance(file, LocalFile)}
     shards = [local.pop(path) for path in backend.paths]
     unread = [*model.companions, *local.values()]  # the files that no step reads
@@ -202,7 +211,7 @@ def _start_engine(
         disk = _disk_cache(model, [*shards, *local.values()], config, folder) if folder else None
         backend.open(plan.budget_bytes)
     files.check_opened()
-    trie, drafts = Trie(tokenizer, plan.needs.vocabulary), _draft_source(config)
+    trie, drafts = Trie(tokenizer, plan.needs.vocabulary), _draft_source(model, config)
     scheduler = Scheduler(Ledger(plan, backend), trie, disk, drafts)
     core = Engine(Runner(backend, files, plan, recorder), scheduler)
     engine = SharedEngine(core, HEAP_BYTES + int(config.heap_share * plan.budget_bytes))
@@ -212,6 +221,9 @@ def _start_engine(
     except BaseException:
         engine.close()
         raise
+    if model.program.draft:  # whose own matrices are the last of the trunk
+        head = plan.needs.inventory.tiles[-1].source.name
+        logging.getLogger("ouzel").info("multi-token head: %s", head)
     template, defaults = model.template, model.defaults
     vision = model.towers.kind and Vision(
         finder=model.towers,
@@ -236,7 +248,9 @@ def _disk_cache(
     return DiskCache(folder, identity, model.needs.inventory)
 
 
-def _draft_source(config: EngineConfig) -> DraftSource:
+def _draft_source(model: WeightlessModel, config: EngineConfig) -> DraftSource:
+    if model.program.draft:
+        return "head"
     if config.speculate != "auto":
         return cast(DraftSource, config.speculate)
     return "off" if config.trace else "ngrams"
@@ -256,6 +270,13 @@ def _plan(needs: Needs, config: EngineConfig, longest: int) -> Plan:
         message = f"only {format_size(available)} of memory is available, so {error}"
         raise BudgetError(message, error.smallest_bytes) from None
     return _with_optional_bytes(plan, config, longest) if config.optional_bytes else plan
+
+
+def _plan_again(budget_bytes: int, config: EngineConfig, model: WeightlessModel) -> Plan:
+    plan = make_plan(model.needs, budget_bytes, config.context, model.longest_context)
+    if config.optional_bytes:
+        plan = _with_optional_bytes(plan, config, model.longest_context)
+    return model.on_its_device(plan, config)
 
 
 def _with_optional_bytes(plan: Plan, config: EngineConfig, longest: int) -> Plan:

@@ -189,7 +189,8 @@ class Model:
         """Queue a request, without waiting. Each `step` then adds pieces, until it is over."""
         core, params = self.engine.core, request.params
         trie, backend = self._inputs.trie, core.runner.backend
-        output = TextOutput(request, self.chat_tokenizer, trie, backend)
+        has_experts = self.plan.needs.inventory.expert_bytes > 0
+        output = TextOutput(request, self.chat_tokenizer, trie, backend, has_experts)
         sampler = Sampler(params, request.tokens, request.rules, self._kernels)
         core.submit(generation := Generation(request, params.max_tokens, sampler, output))
         return generation

@@ -31,7 +31,12 @@ class TextOutput:
     """The `Output` of every sequence. It also masks the tokens that would break the answer."""
 
     def __init__(
-        self, request: PreparedRequest, tokenizer: ChatTokenizer, trie: Trie, backend: Backend
+        self,
+        request: PreparedRequest,
+        tokenizer: ChatTokenizer,
+        trie: Trie,
+        backend: Backend,
+        has_experts: bool,
     ) -> None:
         self.pieces: deque[Piece | Exception] = deque()  # for the caller to take
         self.probed_logprobs: Floats = np.empty(0, np.float32)
@@ -40,6 +45,7 @@ class TextOutput:
         self._request = request
         self._tokenizer = tokenizer
         self._trie = trie
+        self._has_experts = has_experts
         self._backend = weakref.proxy(backend)  # whose name changes if it leaves a GPU out
         params = request.params
         ignores_eos = params.ignore_eos and not request.grammar
@@ -132,13 +138,13 @@ class TextOutput:
                 finish_reason=reason,
                 stop=self._stop_filter.stop,
                 notice=self._request.context_notice if fills_context else None,
-                stats=_stats(sequence, self._backend.name) if reason else None,
+                stats=_stats(sequence, self._backend.name, self._has_experts) if reason else None,
             )
         )
         return reason is not None
 
     def end_empty(self, sequence: Sequence) -> None:
-        stats = _stats(sequence, self._backend.name)
+        stats = _stats(sequence, self._backend.name, self._has_experts)
         self.pieces.append(Piece(text="", token=None, finish_reason="length", stats=stats))
 
     def fail(self, error: Exception) -> None:
@@ -158,7 +164,7 @@ class TextOutput:
         return describe(logprobs, token, self._request.params.logprobs or 0, self._tokenizer)
 
 
-def _stats(sequence: Sequence, backend_name: str) -> Stats:
+def _stats(sequence: Sequence, backend_name: str, has_experts: bool) -> Stats:
     prefill, decode = sequence.prefill_cost, sequence.decode_cost
     cache = decode.work if decode.work.expert_lookups else prefill.work
     return Stats(
@@ -176,4 +182,5 @@ def _stats(sequence: Sequence, backend_name: str) -> Stats:
         decode_link_bytes=decode.work.to_gpu_bytes + decode.work.from_gpu_bytes,
         drafted_tokens=sequence.drafted_tokens,
         accepted_tokens=sequence.accepted_tokens,
+        has_experts=has_experts,
     )

@@ -42,6 +42,7 @@ class Stats:
     decode_link_bytes: int = 0
     drafted_tokens: int = 0  # guessed by speculative decoding
     accepted_tokens: int = 0  # of those, which each saved a step
+    has_experts: bool = True  # or else the hit rate is 1, and means nothing
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -1,8 +1,13 @@
 """Reads all of a model but its weights, in the order that keeps the peak of memory low."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from ouzel.backends.base import DeviceBackend
 from ouzel.backends.device import Device, HostResources
@@ -10,7 +15,7 @@ from ouzel.chat.loading import load_template, load_tokenizer
 from ouzel.errors import OuzelError
 from ouzel.formats import Checkpoint, LocalFile, Mirror, Source
 from ouzel.graph import nodes
-from ouzel.hub import cached_assistants
+from ouzel.hub import cached_heads
 from ouzel.llm.config import EngineConfig
 from ouzel.llm.defaults import SamplingDefaults
 from ouzel.memory import Inventory, Needs, Plan, take_inventory
@@ -23,7 +28,7 @@ from ouzel.memory.process import (
     share_one_heap,
 )
 from ouzel.models import Recorded, check_config, family_of, record_model
-from ouzel.models.mtp_file import find_assistant, with_mtp_file
+from ouzel.models.mtp_file import find_assistant, may_have_head, with_mtp_file
 from ouzel.models.text_model import is_assistant
 from ouzel.models.towers.finding import TowerFinder
 from ouzel.tracing import RECORDER_BYTES, Recorder
@@ -64,8 +69,13 @@ class WeightlessModel:
         checkpoint = open_headers()
         self.device, self.companions = device, _companions(checkpoint)
         recorded, self.files = _record(checkpoint, has_head=config.speculate == "head")
+        self._open_headers, self._config = open_headers, config
+        # A GPU that helps the CPU would be opened twice, and its memory never comes back.
+        is_open = config.speculate == "auto" and not config.trace and not device.is_helper
+        self._may_add_head = is_open and may_have_head(checkpoint, cached_heads)
         self.program = program = recorded.program
         self.longest_context = recorded.longest_context
+        self.wanted_context = config.context or recorded.longest_context
         device.require_supported(program)
         row_bytes = recorder.follow(program) if recorder else 0
         inventory = take_inventory(program, float32_kv=config.kv_type == "float32")
@@ -108,22 +118,69 @@ class WeightlessModel:
         )
         self.needs = device.ram_needs(needs)
 
+    @cached_property
+    def with_head(self) -> Self | None:
+        """The same model with its draft head, if `auto` may take one and it can run."""
+        if not self._may_add_head:
+            return None
+        config, device, other, held_bytes = self._config, self.device, copy(self), resident_bytes()
+        try:
+            recorded, other.files = _record(self._open_headers(), has_head=True, warns=False)
+            other.program = program = recorded.program
+            device.require_supported(program)
+            inventory = take_inventory(program, float32_kv=config.kv_type == "float32")
+            other.backend = device.make_backend(program, inventory, host_resources(config))
+        except (OuzelError, OSError) as error:
+            log_lost_head(error)
+            return None
+        activation_bytes = other.backend.activation_bytes
+        needs = replace(self.needs, inventory=inventory, activation_bytes=activation_bytes)
+        other.needs = device.ram_needs(needs)
+        later_bytes, plain_later_bytes = (
+            _later_bytes(config, one.needs.inventory, one.files, one.backend)
+            for one in (other, self)
+        )
+        other.count_growth(held_bytes - (later_bytes - plain_later_bytes))
+        return other
+
+    def drop_head(self, held_bytes: int) -> bool:
+        """Say whether a head was tried, and count what that left beyond the earlier `held_bytes`."""
+        was_tried = self._may_add_head and "with_head" in vars(self)
+        self.with_head = None
+        if was_tried:
+            self.count_growth(held_bytes)
+        return was_tried
+
+    def count_growth(self, held_bytes: int) -> None:
+        """What the process has gained comes out of the headroom, so that its context stays."""
+        release_free_memory()
+        needs, more = self.needs, max(0, resident_bytes() - held_bytes)
+        headroom = max(0, needs.headroom_bytes - more)
+        self.needs = replace(needs, fixed_bytes=needs.fixed_bytes + more, headroom_bytes=headroom)
+
     def on_its_device(self, ram: Plan, config: EngineConfig) -> Plan:
         """Extend a plan for RAM with that for the device's own memory."""
         longest = self.longest_context
         return self.device.plan(ram, self.backend, config.gpu_memory, config.context, longest)
 
 
-def _record(checkpoint: Checkpoint, *, has_head: bool) -> tuple[Recorded, set[Source]]:
+def log_lost_head(error: Exception) -> None:
+    logging.getLogger("ouzel").info("drafts come from n-grams alone, as %s", error)
+
+
+def _record(
+    checkpoint: Checkpoint, *, has_head: bool, warns: bool = True
+) -> tuple[Recorded, set[Source]]:
     """The program, and the files of its tensors. A draft head may lie in files of its own."""
+    downloaded = cached_heads(family_of(checkpoint)) if has_head else []
     if has_head and family_of(checkpoint) == "gemma4" and not is_assistant(checkpoint):
         check_config(checkpoint)  # so that nobody fetches an assistant in vain
-        assistant = find_assistant(checkpoint, cached_assistants())
-        recorded = record_model(checkpoint, assistant=assistant)
+        assistant = find_assistant(checkpoint, downloaded)
+        recorded = record_model(checkpoint, assistant=assistant, warns=warns)
         tensors = [*checkpoint.tensors.values(), *assistant.tensors.values()]
     else:
-        checkpoint = with_mtp_file(checkpoint) if has_head else checkpoint
-        recorded = record_model(checkpoint, uses_mtp=has_head)
+        checkpoint = with_mtp_file(checkpoint, downloaded) if has_head else checkpoint
+        recorded = record_model(checkpoint, uses_mtp=has_head, warns=warns)
         tensors = list(checkpoint.tensors.values())
     return recorded, {part.source for tensor in tensors for part in (tensor, *tensor.planes)}
 

@@ -35,7 +35,11 @@ def check_config(checkpoint: Checkpoint) -> None:
 
 
 def record_model(
-    checkpoint: Checkpoint, *, uses_mtp: bool = False, assistant: Checkpoint | None = None
+    checkpoint: Checkpoint,
+    *,
+    uses_mtp: bool = False,
+    assistant: Checkpoint | None = None,
+    warns: bool = True,
 ) -> Recorded:
     """Check the config and every tensor's name and shape, and read the small vectors.
 
@@ -43,8 +47,7 @@ def record_model(
     """
     if is_assistant(checkpoint):
         raise ModelError(
-            f"{checkpoint.name} is only a draft head; give the Gemma 4 that it belongs to, "
-            f"with {spell('speculate', 'head')}"
+            f"{checkpoint.name} is only a draft head; give the Gemma 4 that it belongs to"
         )
     text = text_model(checkpoint)
     architecture, settings = _architecture_of(text), Settings(text)
@@ -69,7 +72,7 @@ def record_model(
         program = optimize(record(partial(architecture.forward, config, weights)))
     weights.require_all_used()
     recorded = Recorded(program, rope.read_longest_context(settings))
-    if unknown := unknown_keys(text, settings):
+    if warns and (unknown := unknown_keys(text, settings)):
         logging.getLogger("ouzel").warning(
             "%s runs as a plain %s model, so its answers may be wrong if these keys of its "
             "config matter: %s",
@@ -78,6 +81,11 @@ def record_model(
             quote_some(unknown, most=40),
         )
     return recorded
+
+
+def can_draft(checkpoint: Checkpoint) -> bool:
+    """Whether its architecture can run a multi-token head."""
+    return hasattr(_architecture_of(with_text_config(checkpoint)), "mtp_draft")
 
 
 def longest_context(checkpoint: Checkpoint) -> int:

@@ -13,7 +13,7 @@ from ouzel.cli.store import pull
 from ouzel.engine.sampler import Sampler
 from ouzel.engine.speculation.estimates import DraftCostModel
 from ouzel.formats import open_checkpoint
-from ouzel.hub import SHORT_NAMES, cached_assistants
+from ouzel.hub import SHORT_NAMES, cached_heads
 from ouzel.hub.ids import HubId
 from ouzel.models import record_model
 from tests import tiny
@@ -170,12 +170,12 @@ def test_a_short_name_fetches_it_only_for_the_head(paths, hub, monkeypatch):
     monkeypatch.setitem(SHORT_NAMES, "gemma4-31b", HubId("org/tiny"))
     hub.publish_folder(paths[0])
     fetch("gemma4-31b")
-    assert not cached_assistants()
+    assert not cached_heads("gemma4")
 
     hub.files.clear()
     hub.publish_folder(paths[1])
     ouzel.load("gemma4-31b", speculate="head").close()
-    (path,) = cached_assistants()
+    (path,) = cached_heads("gemma4")
     assert "gemma-4-31B-it-assistant" in str(path)
 
 

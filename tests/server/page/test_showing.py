@@ -167,3 +167,11 @@ def test_the_keyboard_alone_writes_sends_and_regenerates(server, tab):
     expect(tab.text).to_have_text("Two")
     expect(tab.draft).to_be_focused()
     assert server.service.last.messages == [{"role": "user", "content": "a\nb"}]
+
+
+def test_a_dense_models_answer_shows_no_hit_rate(server, tab):
+    *steps, last = answer("One", "Two")
+    server.service.plan([*steps, replace(last, stats=replace(last.stats, has_experts=False))])
+    tab.ask("Hi")
+    expect(tab.page.get_by_text("tokens at")).to_be_visible()
+    expect(tab.button("100% hit rate")).to_be_hidden()

@@ -2,9 +2,10 @@
 
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -24,11 +25,12 @@ from ouzel.diagnostics.plan.microbenchmarks import (
     time_misses,
 )
 from ouzel.diagnostics.plan.report import PlanReport
-from ouzel.diagnostics.plan.scenario import Scenario
+from ouzel.diagnostics.plan.scenario import Estimate, Scenario
 from ouzel.diagnostics.plan.speed import estimate_on_cpu, estimate_on_gpu
 from ouzel.errors import BudgetError
 from ouzel.hub import ModelHeaders, cache_folder
 from ouzel.llm.config import EngineConfig
+from ouzel.llm.draft_head import plan_with_head
 from ouzel.llm.loading import default_budget, gives_cpu_bits, on_best_device
 from ouzel.llm.weightless import WeightlessModel, host_resources
 from ouzel.memory import SMALLEST_CONTEXT, GpuPlan, Plan, make_plan
@@ -109,8 +111,9 @@ class _DryRun:
             assert isinstance(plan, GpuPlan)
             name, pcie_speed, gpu_speed = bandwidths
             left_bytes = max(0, inventory.weight_bytes - plan.gpu.most_kv_bytes)
-            scenarios = self._scenarios(left_bytes, context)
-            estimates = [estimate_on_gpu(s, gpu_speed, pcie_speed, disk_speed) for s in scenarios]
+            estimates = self._estimates(
+                left_bytes, lambda one: estimate_on_gpu(one, gpu_speed, pcie_speed, disk_speed)
+            )
             if agent:
                 agent_estimate = estimate_on_gpu(agent, gpu_speed, pcie_speed, disk_speed)
             gpu_figures = {
@@ -121,15 +124,16 @@ class _DryRun:
                 "gpu_budget_bytes": plan.gpu.budget_bytes,
             }
         else:
-            assert timings.arithmetic is not None
-            assert timings.misses is not None
+            arithmetic, misses = timings.arithmetic, timings.misses
+            assert arithmetic is not None
+            assert misses is not None
             speedups = model.device.race_speedups(threads)
-            estimates = [
-                estimate_on_cpu(scenario, timings.arithmetic, timings.misses, disk_speed, speedups)
-                for scenario in self._scenarios(inventory.weight_bytes, context)
-            ]
+            estimates = self._estimates(
+                inventory.weight_bytes,
+                lambda one: estimate_on_cpu(one, arithmetic, misses, disk_speed, speedups),
+            )
             if agent and (costs := timings.agent_arithmetic):
-                agent_estimate = estimate_on_cpu(agent, costs, timings.misses, disk_speed, speedups)
+                agent_estimate = estimate_on_cpu(agent, costs, misses, disk_speed, speedups)
             if helper := model.backend.helper:
                 card_bytes = sum((estimates[0].gpu_memory or {}).values())
                 gpu_figures = {
@@ -181,6 +185,25 @@ class _DryRun:
         self._config = replace(self._config, gpu_memory=plan.gpu_budget_bytes)
         return model
 
+    def _estimates(
+        self, weight_bytes: int, estimate: Callable[[Scenario], Estimate]
+    ) -> list[Estimate]:
+        """Where a run would load the draft head, the memory is that with it."""
+
+        def with_any_head(plain: Scenario) -> Estimate:
+            budget_bytes, without = plain.plan.budget_bytes, estimate(plain)
+            plan_for = partial(self._run_plan, budget_bytes=budget_bytes)
+            if not (drafting := plan_with_head(self._model, plan_for(self._model), plan_for)):
+                return without
+            model = drafting[0]
+            return replace(
+                estimate(Scenario(model.program, self._plan(model, budget_bytes), self._context)),
+                prompt_tokens_per_second=without.prompt_tokens_per_second,
+                decode_tokens_per_second=without.decode_tokens_per_second,
+            )
+
+        return list(map(with_any_head, self._scenarios(weight_bytes, self._context)))
+
     def _scenarios(self, weight_bytes: int, context: int) -> Iterator[Scenario]:
         """One scenario for each budget to show. `weight_bytes` are those that RAM should cache."""
         others = choose_budgets(self._smallest, weight_bytes, self._available)
@@ -208,7 +231,9 @@ class _DryRun:
 
     def _plan(self, model: WeightlessModel, budget_bytes: int) -> Plan:
         """The plan for a budget, with its context raised to the longest that would fit."""
-        config, longest = self._config, model.longest_context
-        ram = make_plan(model.needs, budget_bytes, config.context, longest)
-        plan = model.on_its_device(ram, config)
+        plan, longest = self._run_plan(model, budget_bytes), model.longest_context
         return replace(plan, context=replace(plan, context=longest).context_beside(0))
+
+    def _run_plan(self, model: WeightlessModel, budget_bytes: int) -> Plan:
+        ram = make_plan(model.needs, budget_bytes, self._config.context, model.longest_context)
+        return model.on_its_device(ram, self._config)

@@ -66,9 +66,10 @@ def _opening(report: PlanReport) -> str:
 def _memory_charts(report: PlanReport, estimate: Estimate) -> list[str]:
     def notes(process: str, memory: dict[str, int], cached_share: float) -> dict[str, str]:
         held = memory["trunk"] / report.trunk_bytes
+        whole = "all of it, and the draft head" if estimate.has_draft_head else "all of it"
         return {
             "process": process,
-            "trunk": "all of it" if held >= 1 else f"{held:.0%} of it; the rest streams",
+            "trunk": whole if held >= 1 else f"{held:.0%} of it; the rest streams",
             "experts": f"{cached_share:.0%} of them"
             if report.expert_bytes
             else "the model has none",

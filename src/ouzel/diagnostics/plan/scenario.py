@@ -28,6 +28,7 @@ class Estimate:
     hit_rate: float
     cached_share: float  # of the experts
     memory: dict[str, int]  # the bytes of each part of the budget, while decoding
+    has_draft_head: bool  # which counts in the memory. The speeds are those without drafts
     to_gpu_bytes_per_token: float | None = None  # these three are None if the CPU decodes
     gpu_hit_rate: float | None = None
     gpu_cached_share: float | None = None  # the part of `cached_share` that is on the GPU
@@ -81,6 +82,7 @@ class Scenario:
             disk_bytes_per_token=streamed_bytes + self.missed_bytes(cached_share),
             hit_rate=self.hit_rate(cached_share),
             cached_share=cached_share,
+            has_draft_head=self.program.draft is not None,
             memory=self.plan.spending(self.decoding, self.kv_bytes)._asdict(),
             gpu_memory=on_gpu._asdict() if on_gpu else None,
         )

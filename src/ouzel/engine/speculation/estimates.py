@@ -67,3 +67,7 @@ class DraftCostModel:
     def record_mtp(self, plain_cost: float, seconds: float) -> None:
         share = seconds / (plain_cost * math.exp(self._level or 0))
         self.mtp_share += _LEVEL_RATE * (min(share, 1) - self.mtp_share)
+
+    def forget_mtp(self, share: float) -> None:
+        """So that a few slow passes, such as a GPU's first, do not rule the head out for good."""
+        self.mtp_share -= share * max(0, self.mtp_share - _FIRST_MTP_SHARE)

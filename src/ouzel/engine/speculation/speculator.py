@@ -19,6 +19,7 @@ DraftSource = Literal["off", "ngrams", "head"]  # the MTP head, where it beats n
 _LONGEST_DRAFT = 12  # each token of a draft picks its own experts, and copies any recurrent state
 _MTP_PRIORS = (0.75, 0.65, 0.55, 0.5)  # by the place in a draft
 _MTP_RETRY_RATE = 0.01
+_LONGEST_REST = 512  # steps for which a head that keeps missing is not tried
 _LEAST_CHANCE = 0.15  # a draft token with a lower chance is not considered
 _LEAST_GAIN = 1.08  # the predicted speed-up must be this, as the estimates are noisy
 
@@ -44,6 +45,7 @@ class Speculator:
         self.source = source
         self._ngrams: dict[Sequence, Ngrams] = {}
         self._mtp_rates = AcceptanceRates(_MTP_PRIORS)
+        self._mtp_misses = self._mtp_rest = 0  # drafts in a row that were all wrong; steps to wait
         self._cost_model = DraftCostModel()
         self.drafts: dict[Sequence, Draft] = {}  # of the step under way
         self._costs: tuple[float, float] | None = None  # of that step, without and with drafts
@@ -56,7 +58,7 @@ class Speculator:
     ) -> None:
         """Choose the `drafts` of a step that has one row for each sequence, and this layout."""
         self._ngrams = {s: self._ngrams.get(s) or Ngrams(s.tokens) for s in sequences}
-        uses_mtp = self.source == "head" and self._plan.holds_trunk(layout)
+        uses_mtp = self.source == "head" and not self._mtp_rest and self._plan.holds_trunk(layout)
         rows = [row for sequence in sequences for row in self._candidates(sequence, uses_mtp)]
         rows.sort(key=lambda row: -row.chance)
         rows = rows[: self._best_count(rows, len(sequences), layout)]
@@ -85,21 +87,28 @@ class Speculator:
         if (draft := self.drafts.get(sequence)) and draft.needs_mtp and not sequence.is_over:
             for depth in range(min(accepted + 1, len(draft.tokens))):
                 self._mtp_rates.record(depth, depth < accepted)
+            self._mtp_misses = 0 if accepted else self._mtp_misses + 1
 
     def record_times(self, step_seconds: float, mtp_seconds: float) -> None:
         if self._costs:
             self._cost_model.record(*self._costs, step_seconds)
             if lengths := [len(draft.tokens) for draft in self.drafts.values() if draft.needs_mtp]:
                 self._cost_model.record_mtp(self._costs[0], mtp_seconds / max(lengths))
+                # From its third miss in a row, each one doubles the head's rest.
+                self._mtp_rest = min(_LONGEST_REST, (1 << self._mtp_misses) // 8)
+            elif self._mtp_rest:
+                self._mtp_rest -= 1
             elif self.source == "head":
                 self._mtp_rates.forget(_MTP_RETRY_RATE)
+                self._cost_model.forget_mtp(_MTP_RETRY_RATE)
 
     def _candidates(self, sequence: Sequence, uses_mtp: bool) -> list[_Candidate]:
         ngrams = self._ngrams[sequence]
         ngrams.catch_up()
         most = min(_LONGEST_DRAFT, sequence.longest - len(sequence.tokens) - 1)
         chances, by_mtp = ngrams.chances(most), self._mtp_rates.chances[:most]
-        if needs_mtp := uses_mtp and by_mtp[:1] > chances[:1]:
+        worth = [chance - self._cost_model.mtp_share for chance in by_mtp[:1]]  # n-grams are free
+        if needs_mtp := uses_mtp and worth > chances[:1]:
             chances = by_mtp
         kept = enumerate(accumulate(chances, mul), 1)
         return [

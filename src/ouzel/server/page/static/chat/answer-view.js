@@ -56,7 +56,7 @@ export class AnswerView {
     setText(this.#error, message.error ?? (message.notice ? `Note: ${message.notice}.` : ""));
     setText(this.#model, message.model ?? "");
     setText(this.#ending, isLive ? "" : describeEnd(message));
-    this.#hits.hidden = !message.stats?.decode_tokens;
+    this.#hits.hidden = !message.stats?.decode_tokens || message.stats.has_experts === false;
     if (!this.#hits.hidden) setText(this.#hits, `${percent(message.stats.hit_rate)} hit rate`);
     this.#toolbar.show(message, Boolean(answer));
   }
