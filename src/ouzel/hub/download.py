@@ -57,7 +57,7 @@ def download(wanted: HubId, check: Check, watch: Watch) -> Path:
 
 
 def download_file(repository: str, name: str, watch: Watch) -> None:
-    """Fetch one file. `main` stays where it is, so that a model of the repository is still found."""
+    """Fetch one file. `main` is not moved, so that a model of the repository is still found."""
     with explaining_failures(repository, cache.cache_folder(), cache.cache_variable()):
         found = waiting_out_limits(find_file_on_hub, repository, name)
         with watch(_make_room(f"{repository}/{name}", found)) as report:

@@ -87,8 +87,8 @@ def gguf_models(names: Collection[str], source_of: Callable[[str], Source]) -> d
         if not _COMPANION.search(name)
     ]
     tables = list(filter(is_table_name, found))
-    if tables == found:
-        tables = [name for name in tables if is_table(name, source_of)]
+    if tables == found and not all(is_table(name, source_of) for name in tables):
+        tables = []
 
     def files(name: str) -> list[str]:
         *others, last = parts = part_names(name)

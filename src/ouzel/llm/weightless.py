@@ -144,7 +144,7 @@ class WeightlessModel:
         return other
 
     def drop_head(self, held_bytes: int) -> bool:
-        """Say whether a head was tried, and count what that left beyond the earlier `held_bytes`."""
+        """Say whether a head was tried, and count what that added to `held_bytes`."""
         was_tried = self._may_add_head and "with_head" in vars(self)
         self.with_head = None
         if was_tried:

@@ -29,7 +29,7 @@ def may_have_head(checkpoint: Checkpoint, downloaded: Callable[[str], list[Path]
 
 
 def with_mtp_file(checkpoint: Checkpoint, downloaded: Iterable[Path] = ()) -> Checkpoint:
-    """The model, and if it lacks a head, the smallest nearby which suits it, or a downloaded one."""
+    """The model, and if it lacks a head, the smallest suitable one nearby, or one downloaded."""
     if checkpoint.format != "gguf":
         return checkpoint
     settings = Settings(text_model(checkpoint))
