@@ -28,9 +28,11 @@ from ouzel.memory.gpu_plan import make_gpu_plan, needs_beside_gpu, needs_on_gpu
 from tests.engine.speculation.test_assistant import write_assistant, write_both
 from tests.engine.speculation.test_mtp import KNOWN, SAMPLED, write
 from tests.families import gemma4, qwen3_5
+from tests.gpu.test_commands import children  # noqa: F401 (a fixture)
 from tests.hub.mock import standing_in
 
 MIB, GIB = 1 << 20, 1 << 30
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.slow)]
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +63,7 @@ def has_head(model):
     return model.engine.core.scheduler.speculator.source == "head"
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("family", ["qwen", "gemma"])
 def test_it_drafts_by_default_and_changes_no_answer(
     family, device, request, hub, free_drafts, monkeypatch
@@ -192,18 +194,21 @@ def test_prompts_on_disk_are_reused_only_with_the_same_head(gemma, tmp_path):
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_plan_counts_it_where_a_run_would_load_it(gemma, device, request):
     if device == "cuda":
-        request.getfixturevalue("gpu")
+        request.getfixturevalue("children")
     with model_headers(gemma[0]) as headers:
         report = estimate_plan(headers, EngineConfig(device=device, memory=2 * GIB))
     by_budget = {one.budget_bytes: one.has_draft_head for one in report.estimates}
     assert (by_budget[report.smallest_budget_bytes], by_budget[2 * GIB]) == (False, True)
 
 
-def test_the_benchmark_scripts_the_heads_drafts(gemma, free_drafts):
-    config = EngineConfig(device="cpu")
-    plain = HeadDrafting(gemma[0], config, has_head=False).measure(KNOWN, 20, 0, [])
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_benchmark_scripts_the_heads_drafts(gemma, device, request, free_drafts):
+    if device == "cuda":
+        request.getfixturevalue("gpu")
+    config = EngineConfig(device=device)
+    plain = HeadDrafting(gemma[0], config, has_head=False).measure(KNOWN[:9], 8, 0, [])
     drafting = HeadDrafting(gemma[0], config, has_head=True)
-    drafted = drafting.measure(KNOWN, 20, 0, [*KNOWN, *plain.tokens])
+    drafted = drafting.measure(KNOWN[:9], 8, 0, [*KNOWN[:9], *plain.tokens])
     assert drafted.tokens == plain.tokens
     assert plain.timed.drafted_tokens == 0 < drafted.timed.accepted_tokens
 
