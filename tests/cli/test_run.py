@@ -49,7 +49,8 @@ def test_json_is_one_object_and_every_option_arrives(forked_command, mixed_gguf,
     assert list(stats) == [
         "prompt_tokens", "cached_tokens", "prompt_seconds", "prompt_disk_bytes", "decode_tokens",
         "decode_seconds", "decode_disk_bytes", "hit_rate", "peak_memory_bytes", "backend",
-        "prompt_link_bytes", "decode_link_bytes", "drafted_tokens", "accepted_tokens", "has_experts",
+        "prompt_link_bytes", "decode_link_bytes", "drafted_tokens", "accepted_tokens",
+        "has_experts",
     ]  # fmt: skip
     assert (stats["prompt_tokens"], stats["decode_tokens"], result.stderr) == (4, 29, FORMAT)
 
