@@ -102,7 +102,8 @@ void bind_launches(nb::module_& m) {
               size_t, size_t, gpu::Mode, std::vector<std::pair<size_t, unsigned>>, size_t>(
       m, "Launch");
   bind_struct<gpu::Table, Extents, Sizes, size_t, size_t, size_t, int, float>(m, "GpuTable");
-  bind_struct<gpu::Embed, Launch, gpu::Table, std::optional<size_t>, size_t, size_t, size_t>(
+  bind_struct<gpu::ImageRows, size_t, size_t>(m, "GpuImageRows");
+  bind_struct<gpu::Embed, Launch, gpu::Table, std::optional<size_t>, size_t, gpu::ImageRows>(
       m, "GpuEmbed");
   using Words = std::vector<uint64_t>;
   bind_struct<gpu::HashNgrams, std::vector<gpu::Table>, Words, Words, Words, int32_t, bool,

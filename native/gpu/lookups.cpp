@@ -80,10 +80,10 @@ void Lookups::run(const Embed& op, const Frame& frame, Watch& watch) {
     reads_.wait([&] { return ticket_.is_done(); }, watch);
     launcher_.launch(op.launch, step, {unsigned(row - step.first_block), 1, 1});
   }
-  upload_images(op, frame);
+  run(op.images, frame, watch);
 }
 
-void Lookups::upload_images(const Embed& op, const Frame& frame) {
+void Lookups::run(const ImageRows& op, const Frame& frame, Watch&) {
   for (size_t index = 0; index < frame.rows.size(); ++index) {
     const size_t position = frame.rows[index].position;
     const std::vector<SpanImage>& images = frame.spans[frame.rows[index].span].images;

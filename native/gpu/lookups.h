@@ -18,6 +18,7 @@ class Lookups {
   void begin_step() { is_in_use_ = false; }
   void run(const Embed& op, const Frame& frame, Watch& watch);
   // Starts to read the rows, which EmbedNgrams waits for.
+  void run(const ImageRows& op, const Frame& frame, Watch& watch);
   void run(const HashNgrams& op, const Frame& frame, Watch& watch);
   void run(const EmbedNgrams& op, const Frame& frame, Watch& watch);
   // Cleans up after a failed step, once the pool's reads were abandoned.
@@ -26,7 +27,6 @@ class Lookups {
   const RowReader& ngram_reader() const { return reader_; }
 
  private:
-  void upload_images(const Embed& op, const Frame& frame);
   void add_ngram(const HashNgrams& op, size_t id, size_t index);
 
   Stream& compute_;

@@ -84,13 +84,18 @@ struct Table {
   }
 };
 
+// Where the values of images go in a row. A vision tower's pass starts with this alone.
+struct ImageRows {
+  size_t out_offset, width;
+};
+
 // The embedding lookup. Rows are read from the disk, unless the table is tied and on the GPU.
 struct Embed {
   Launch launch;
   Table table;
   std::optional<size_t> first_tile;
   size_t tile_rows;
-  size_t out_offset, width;  // of the result in a row, where an image's values take its place
+  ImageRows images;  // their values take the place of the result
 };
 
 // `NgramHash` in graph/attributes.py explains the hash.
@@ -124,11 +129,16 @@ struct Experts {
 // A graph segment: launches that need no help from the host once it has prepared `start`, and so
 // can be one CUDA graph.
 struct GraphSegment {
-  std::variant<std::monostate, Embed, HashNgrams, EmbedNgrams, Experts> start;
+  std::variant<std::monostate, Embed, ImageRows, HashNgrams, EmbedNgrams, Experts> start;
   std::vector<Launch> launches;
 };
 
 using Pass = std::vector<GraphSegment>;
+
+// A tower's step may have over kMostRows, as it uses none of the buffers for lookups and picks.
+inline bool is_tower(const Pass& pass) {
+  return std::holds_alternative<ImageRows>(pass.at(0).start);
+}
 
 // Up to this many rows, attention is split over the KV cache, and a step replays CUDA graphs.
 constexpr size_t kFewRows = 16;

@@ -22,6 +22,7 @@ EVERY_MODULE = [
     modules.DRAWING,
     *map(modules.attention, (2, 2, 4, 4), (1, 9, 4, 16)),
     modules.attention(2, 2, is_relative=True),
+    modules.attention(4, 1, for_patches=True),
     *map(modules.indexer, (2, 4)),
     *map(modules.linear_attention, (1, 128, 256)),
     *map(modules.matmul, TYPES),

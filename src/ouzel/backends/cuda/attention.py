@@ -1,4 +1,4 @@
-"""The launches of the ops that write or read the KV cache, and of linear attention."""
+"""The launches of the ops that write or read the KV cache, and of the other kinds of attention."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from ouzel.backends.cuda import modules
 from ouzel.backends.cuda.launches import WARP, Launches, Size
 from ouzel.backends.cuda.row_kernels import RowOp
 from ouzel.backends.cuda.values import ABSENT, NONE, ROW_ARENA, Value, pack, padded
-from ouzel.graph import Tensor, nodes
+from ouzel.graph import Tensor, nodes, vision
 from ouzel.memory import MAX_ROWS, Inventory
 
 MOST_SOURCES = 2
@@ -18,6 +18,7 @@ _HEAD_UNIT = 32  # a cached head is padded to a multiple of it
 _INDEXER_THREADS, _INDEXER_BATCH = 512, 8192
 _RECURRENCES = (nodes.GatedDeltaRule, nodes.KimiDeltaAttention, nodes.SelectiveScan)
 _LINEAR_THREADS, _LINEAR_COLUMNS = 128, 16
+_NOT_RELATIVE = (ABSENT, ABSENT, NONE, 0)
 
 _ROWS, _SEQUENCES = Size(1, native.Count.ROWS), Size(1, native.Count.SEQUENCES)
 
@@ -64,6 +65,20 @@ class Attention:
         key_bytes = key_heads * padded(size, _HEAD_UNIT) * self._value_bytes
         cache = _Cache(1, op.window or 0, self._offsets[op], 2 * key_bytes, ABSENT)
         self._attend(op, [cache], _Heads(key_heads, size, size, key_bytes), ABSENT, 1)
+
+    def attend_patches(self, op: vision.AttendPatches) -> None:
+        """One kernel serves any number of patches, and no other step shares them."""
+        (queries, keys, values), size = map(self._value, op.inputs), op.head_size
+        assert size % 4 == 0
+        count, warps = keys.width // size, -(-size // _WARP_COLUMNS)
+        source, value_offset = _Cache(1, 0, 0, 0, keys), 4 * (values.offset - keys.offset)
+        arguments = pack(
+            queries, self._value(op.outputs[0]), ABSENT, 1, 1, source, source, count, 1, 1,
+            size, size, value_offset, float(op.scale), NONE, _NOT_RELATIVE,
+        )  # fmt: skip
+        grid = [Size(1, native.Count.ROWS, _TILE_QUERIES), Size(count)]
+        module, launches = modules.attention(4, warps, for_patches=True), self._launches
+        launches.add(launches.make(module, "attend_many", grid, warps * WARP, arguments, ROW_ARENA))
 
     def cache_latent(self, op: nodes.CacheLatent) -> None:
         """Only attention reads its result, so that holds just the entries that have no page."""
@@ -125,7 +140,7 @@ class Attention:
         pitch = padded(group, _TILE_QUERIES) if selection.width else group
         partial_bytes = 4 * count * _PARTITIONS * (4 + heads.value_size)
         self.partial_bytes = max(self.partial_bytes, partial_bytes)
-        relative = (ABSENT, ABSENT, NONE, 0)
+        relative = _NOT_RELATIVE
         if isinstance(op, nodes.AttendRelative):
             weights, sinks = map(self._value, op.inputs[3:])
             relative = (sinks, weights, launches.constant(op.profiles), op.profiles.shape[1])

@@ -1,5 +1,6 @@
 """Collects a program's kernel launches: their grids and arguments, and the constants they read."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -133,7 +134,11 @@ class Launches:
         tiles: Sequence[tuple[int, int]] = (),
         weight_bytes: int = 0,
     ) -> native.Launch:
-        """A launch that runs only in steps whose number of rows in `arena` is within `rows`."""
+        """A launch that runs only in steps whose number of rows in `arena` is within `rows`.
+
+        A range that reaches MAX_ROWS has no end, since a vision tower's step may be larger.
+        """
+        most_rows = rows[-1] if rows[-1] < MAX_ROWS else sys.maxsize
         kernel = self.kernels.setdefault((module, name), len(self.kernels))
         self.shared_bytes[kernel] = max(self.shared_bytes[kernel], shared_bytes)
         if self._mode != native.GpuMode.ALWAYS:
@@ -141,5 +146,5 @@ class Launches:
         sizes = [native.GridSize(s.of, s.times, s.per) for s in [*grid, Size(), Size()][:3]]
         return native.Launch(
             kernel, sizes, threads, shared_bytes, list(arguments), rows_of(arena), rows[0],
-            rows[-1], self._mode, tiles, weight_bytes,
+            most_rows, self._mode, tiles, weight_bytes,
         )  # fmt: skip

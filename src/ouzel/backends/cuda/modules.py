@@ -43,9 +43,12 @@ def matmul(type_name: str, is_transposed: bool = False) -> Module:
     return Module("matmul.cu", defines, f"__device__ const unsigned kCodebook[] = {{{words}}};\n")
 
 
-def attention(value_bytes: int, warps: int, is_relative: bool = False) -> Module:
-    defines = {"KV_BYTES": value_bytes, "WARPS": warps, "RELATIVE": int(is_relative)}
-    return Module("attention.cu", tuple((name, str(value)) for name, value in defines.items()))
+def attention(
+    value_bytes: int, warps: int, is_relative: bool = False, for_patches: bool = False
+) -> Module:
+    defines = {"KV_BYTES": value_bytes, "WARPS": warps}
+    defines |= {"RELATIVE": is_relative, "PATCHES": for_patches}
+    return Module("attention.cu", tuple((name, f"{value:d}") for name, value in defines.items()))
 
 
 def indexer(value_bytes: int) -> Module:

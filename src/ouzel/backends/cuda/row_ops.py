@@ -9,7 +9,7 @@ from ouzel.backends.cuda.launches import Launches
 from ouzel.backends.cuda.products import gating_fields
 from ouzel.backends.cuda.row_kernels import RowOp
 from ouzel.backends.cuda.values import ABSENT, NONE, Value
-from ouzel.graph import Op, nodes
+from ouzel.graph import Op, nodes, vision
 
 
 def add_row_op(launches: Launches, op: Op, values: list[Value], offsets: Mapping[Op, int]) -> None:
@@ -96,5 +96,9 @@ def add_row_op(launches: Launches, op: Op, values: list[Value], offsets: Mapping
             run_alone("TokenShift", *values)
         case nodes.CompressKv(), _:
             run_alone("CompressKv", *values, len(op.biases), constant(op.biases))
+        case vision.MergePatches(), [x, _]:
+            run("MergePatches", *values, op.side, sizes=[x.width])
+        case vision.ExactGelu(), _:
+            run("ExactGelu", *values, own=values)
         case _:
             raise AssertionError(f"{op} has no kernel")

@@ -19,7 +19,8 @@ class Tables:
 
     def embed(self, op: nodes.Embed, out: Value, tied_tile: int | None) -> native.GpuEmbed:
         launch, table = self._launch(op.table, out, 0), self._table(op.table, 0)
-        return native.GpuEmbed(launch, table, tied_tile, tile_rows(op.table), out.offset, out.width)
+        images = native.GpuImageRows(out.offset, out.width)
+        return native.GpuEmbed(launch, table, tied_tile, tile_rows(op.table), images)
 
     def hash_ngrams(self, op: nodes.HashNgrams, state_offset: int) -> native.GpuHashNgrams:
         forms, by = list(_forms(op)), op.by

@@ -21,10 +21,12 @@ from ouzel.graph import (
     add_prefetches,
     ops,
     record,
+    vision,
 )
-from ouzel.models.rope import Rope
+from ouzel.models.rope import COLUMN, ROW, Rope
 
 ROWS = 70  # more than two pages of the KV cache
+PATCHES = (6, 12)  # the rows and columns of a tower's image: over two chunks of attention
 _WIDTH = 256  # whole blocks of every type
 
 # Tolerances, as shares of the largest result: for float32 sums, and for 8-bit activations.
@@ -83,6 +85,28 @@ class CaseBuilder(Samples):
         yield self._case("n-grams of mapped tokens", self._mapped_ngrams)
         yield self._case("latent attention over blocks", self._latent_block_attention)
         yield self._case("selection among candidates", self._selection_among_candidates)
+
+    def tower_cases(self) -> Iterator[Case]:
+        """Programs whose step is an image of PATCHES, and that give a row for each square."""
+        for head_size in (12, 72):  # one warp with half a load to mask, and two warps
+            yield self._tower(f"attention over patches {head_size}", 3 * head_size, head_size)
+        yield self._tower("patches side by side", 35, side=2)
+        yield self._tower("sums of patches", 35, side=3, sums=True)
+
+    def _tower(
+        self, name: str, width: int, head_size: int = 0, side: int = 2, sums: bool = False
+    ) -> Case:
+        def forward(patches: Tensor) -> Tensor:
+            x, keys, values = ops.split(vision.image_rows(patches, 3 * width), *[width] * 3)
+            if head_size:
+                frequencies = Rope(100, head_size).frequencies()
+                axes = (ROW, COLUMN) * (head_size // 4)
+                turned = ops.rope(x, ops.rotation(x, frequencies, axes=axes), head_size)
+                x = vision.attend(turned, keys, values, head_size, 0.25)
+            x = vision.gelu(vision.merge(x, side, sums=sums), is_exact=True)
+            return ops.matmul(x, self.floats(self.normal(33, x.width)))
+
+        return Case(name, record(forward))
 
     def _case(self, name: str, forward: Callable[..., Tensor], *args: object, **more: Any) -> Case:
         def to_logits(tokens: Tensor) -> Tensor:

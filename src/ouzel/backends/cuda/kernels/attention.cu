@@ -1,5 +1,7 @@
 // Fused attention on tensor cores: grouped, latent or sparse. The cache has KV_BYTES a value, and
 // each of a block's WARPS has 64 columns of the head. RELATIVE says whether scores have a bias.
+// With PATCHES, for a vision tower, every row sees all rows, whose float32 keys and values are read
+// where they lie among the activations.
 //
 // A row sees a list of entries in each source, which is walked in chunks of 32. The lists are split
 // (split-KV): chunk c belongs to partition c % kPartitions. A partition takes its chunks in order,
@@ -65,6 +67,7 @@ class Tile {
   // The places in a source's list that a query sees.
   INLINE Range seen(int source, int query) const {
     if (source >= op_.source_count) return {0, 0};
+    if (PATCHES) return {0, sequence_.rows};
     const Cache& cache = op_.sources[source];
     const int length = position(query) + 1, count = length / cache.stride, size = op_.block_size;
     if (selects(source)) return {0, min(op_.selection.width, count / size) * size + count % size};
@@ -74,6 +77,10 @@ class Tile {
 
   // The key at a place in a source's list.
   INLINE const Byte* key(int source, int place) const {
+    if (PATCHES) {
+      const float* keys = at(step_, op_.sources[0].spill, sequence_.first_row + place);
+      return reinterpret_cast<const Byte*>(keys + key_head_ * op_.size);
+    }
     if (selects(source)) {
       const int* ids = reinterpret_cast<const int*>(at(step_, op_.selection, row(0)));
       const int size = op_.block_size, index = place / size;
@@ -259,7 +266,9 @@ INLINE void walk(const Step& step, const Attend& op, const Tile& tile, Range par
     for (int i = 0; i < 4 * kSlices; ++i) {
       const Byte* key = exchange.keys[buffer][lane_row() / 2 * 8 + i % 4 * 2 + lane_row() % 2];
       const int column = first_column() + i / 4 * 32 + 8 * lane_part();
-      keys[i % 4][i / 4] = load_cached<KV_BYTES>(key, column, op.size);
+      Halves& own = keys[i % 4][i / 4] = load_cached<KV_BYTES>(key, column, op.size);
+      // Such a head is whole fours of values, and what follows it may be NaN.
+      if (PATCHES && column + 4 == op.size) own.high.z = own.high.w = own.low.z = own.low.w = 0;
     }
   };
   uint4 high[8], low[8];

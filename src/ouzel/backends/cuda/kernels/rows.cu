@@ -3,6 +3,7 @@
 #include "row_ops.cuh"
 #include "state_ops.cuh"
 #include "stream_ops.cuh"
+#include "vision_ops.cuh"
 
 // The fields of a kernel's ops, in order.
 template <int kCount>
