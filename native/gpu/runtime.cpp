@@ -132,7 +132,7 @@ void Runtime::run(const Pass& pass, const std::vector<Span>& spans, float* logit
   load(false, watch);
   Frame frame(spans, page_pools_);
   const size_t rows = frame.rows.size(), outputs = frame.output_rows.size();
-  if (rows == 0 || rows > kMostRows ||
+  if (rows == 0 || (rows > kMostRows && !is_tower(pass)) ||
       activation_bytes(program_, rows, outputs) > activation_bytes_) {
     throw std::invalid_argument("a step is empty, or larger than the memory arranged for it");
   }

@@ -17,13 +17,14 @@ from ouzel.backends.cuda.sharing import experts_for_cpu
 from ouzel.backends.cuda.tables import Tables, one_table_at_a_time
 from ouzel.backends.cuda.values import ABSENT, LOGIT_ARENA, OUTPUT_ARENA, Value
 from ouzel.backends.storage import Files
-from ouzel.graph import Op, Program, Scoring, Tensor, allocate, nodes
+from ouzel.graph import Op, Program, Scoring, Tensor, allocate, nodes, vision
 from ouzel.memory import Inventory
 from ouzel.memory.inventory import cut_into_tiles, stored_bytes, trunk_matrices
 
 _LOGIT_PARTS, _WEIGHED_ODDS = 32, 4096  # the blocks of a draw's first kernel; a block of its second
 
-_Start = native.GpuEmbed | native.GpuHashNgrams | native.GpuEmbedNgrams | native.GpuExperts | None
+_Lookup = native.GpuEmbed | native.GpuImageRows | native.GpuHashNgrams | native.GpuEmbedNgrams
+_Start = _Lookup | native.GpuExperts | None
 
 
 class Lowering:
@@ -87,6 +88,8 @@ class Lowering:
         match op, values:
             case nodes.Embed(), [out]:
                 self._begin(self._tables.embed(op, out, self._tied.get(op.table.name)))
+            case vision.ImageRows(), [out]:
+                self._begin(native.GpuImageRows(out.offset, out.width))
             case nodes.HashNgrams(), _:
                 self._begin(self._tables.hash_ngrams(op, self._page_offsets[op]))
             case nodes.EmbedNgrams(), [_, out]:
@@ -116,6 +119,8 @@ class Lowering:
                 self._attention.attend_shared(op)
             case nodes.Attend(), _:
                 self._attention.attend(op)
+            case vision.AttendPatches(), _:
+                self._attention.attend_patches(op)
             case nodes.CacheLatent(), _:
                 self._attention.cache_latent(op)
             case nodes.AttendLatent(), _:
