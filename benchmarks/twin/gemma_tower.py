@@ -8,7 +8,7 @@ from benchmarks.twin.weights import Design, Dice, Keys, Tensors, full, linear
 LAYERS, HIDDEN, MLP, HEADS, PATCH, POSITIONS = 27, 1152, 4304, 16, 16, 10240
 
 
-def design(dice: Dice, layers: int | None = None) -> Design:
+def design(dice: Dice, layers: int | None = None, quant: Quant = Quant.BF16) -> Design:
     layers = layers or LAYERS
     keys: Keys = {
         "vision.projector_type": "gemma4v", "vision.projection_dim": gemma.HIDDEN,
@@ -24,19 +24,19 @@ def design(dice: Dice, layers: int | None = None) -> Design:
         "mm.input_projection.weight": linear(gemma.HIDDEN, HIDDEN, quant=Quant.BF16),
     }
     for index in range(layers):
-        tensors |= {f"v.blk.{index}.{name}.weight": one for name, one in _layer().items()}
+        tensors |= {f"v.blk.{index}.{name}.weight": one for name, one in _layer(quant).items()}
     return Design("clip", keys, tensors)
 
 
-def _layer() -> Tensors:
-    head_size, quant = HIDDEN // HEADS, Quant.BF16
+def _layer(quant: Quant) -> Tensors:
+    head_size = HIDDEN // HEADS
     return {
         **{f"attn_{role}": linear(HIDDEN, HIDDEN, quant=quant) for role in ("q", "k", "v", "out")},
         "attn_q_norm": full(head_size, 2 * head_size**-0.5),
         "attn_k_norm": full(head_size, 1),
         "ffn_gate": linear(MLP, HIDDEN, quant=quant),
         "ffn_up": linear(MLP, HIDDEN, quant=quant),
-        "ffn_down": linear(HIDDEN, MLP, quant=quant),
+        "ffn_down": linear(HIDDEN, MLP, quant=Quant.BF16),  # no whole number of blocks
         "ln1": full(HIDDEN, 1),
         "ln2": full(HIDDEN, 1),
         "attn_post_norm": full(HIDDEN, 0.1),

@@ -20,6 +20,7 @@ _GEMMA_SPECIAL_TOKENS = {
     52: ('<|"|>', _VISIBLE), 98: ("<|think|>", _CONTROL),
     100: ("<|channel>", _VISIBLE), 101: ("<channel|>", _VISIBLE),
     105: ("<|turn>", _CONTROL), 106: ("<turn|>", _CONTROL),
+    110: ("<|image>", _CONTROL), 111: ("<|image|>", _CONTROL), 112: ("<image|>", _CONTROL),
 }  # fmt: skip
 _GEMMA_FIRST_BYTE = 238
 _GEMMA_TEMPLATE = (

@@ -27,6 +27,8 @@ from tests import tiny
 from tests.conftest import HAS_REAL_GPU
 from tests.families import FAMILIES, folders
 from tests.gpu.emulation import CONTEXT_BYTES
+from tests.images import seeing
+from tests.images.pictures import noise
 from tests.server.calling import Server
 from tests.server.scripted import listening
 from tests.server.test_async_engine import metric
@@ -107,6 +109,24 @@ def test_the_smallest_budgets_of_a_plan_work_together(command, children, path):
     assert max(map(len, lines)) <= 80
     assert sum(line.startswith("Where") for line in lines) == 2
     assert lines[-1].endswith(f"--gpu-memory {gpu_memory >> 20}MiB.")
+
+
+@pytest.mark.slow
+def test_the_budgets_that_a_plan_names_read_a_photo_with_cuda(command, children, tmp_path):
+    folder, photo = seeing.write_folder(tmp_path / "tiny", "gemma4"), tmp_path / "photo.jpg"
+    noise(400, 300).resize((4000, 3000)).save(photo)
+    flags = ("--device=cuda", "--image-tokens=12")
+    report = json.loads(command("plan", folder, *flags, "--memory=2GiB", "--json").stdout)
+    image = report["image"]
+
+    def run(gpu_memory):
+        budgets = (f"--memory={image['smallest_budget_bytes']}", f"--gpu-memory={gpu_memory}")
+        return command("run", folder, f"--image={photo}", "--max-tokens=1", *flags, *budgets)
+
+    assert run(image["smallest_gpu_budget_bytes"]).returncode == 0
+    refusal = run(report["smallest_gpu_budget_bytes"]).stderr
+    assert "reading this image takes" in refusal
+    assert "use --gpu-memory" in refusal
 
 
 @pytest.mark.slow

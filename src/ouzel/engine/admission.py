@@ -4,7 +4,7 @@ import math
 from collections import Counter
 
 from ouzel.engine.grammar_memory import GrammarMemory
-from ouzel.engine.images import ImageMemory, reserved_bytes
+from ouzel.engine.images import ImageMemory, has_images_ahead
 from ouzel.engine.kv_cache import KvCache
 from ouzel.engine.prefix_cache.in_memory import PrefixCache, notable_tokens
 from ouzel.engine.prefix_cache.prefix import Prefix, page_start
@@ -141,8 +141,10 @@ class Admission:
         shared = max(0, held - self._ledger.pages[PageKind.FULL])
         kv_bytes -= shared * needs.inventory.page_bytes[PageKind.FULL]
         heap_bytes = self._grammars.nbytes(sequences) + _answers_bytes(sequences)
-        heap_bytes += sum(reserved_bytes(s, self.running.get(s)) for s in sequences)
-        return self._plan.spare_bytes(kv_bytes + more_bytes, heap_bytes)
+        prompts = [s.prompt for s in sequences if has_images_ahead(s, self.running.get(s))]
+        heap_bytes += sum(prompt.image_bytes for prompt in prompts)
+        gpu_bytes = max((prompt.image_gpu_bytes for prompt in prompts), default=0)
+        return self._plan.spare_bytes(kv_bytes + more_bytes, heap_bytes, gpu_bytes)
 
     def _charge(self) -> None:
         nbytes = _answers_bytes([*self.running])

@@ -37,6 +37,7 @@ class PromptImage:
     encode: Callable[[Progress], list[Floats]]  # gives those
     values_bytes: int
     encoding_bytes: int  # that `encode` takes besides
+    gpu_bytes: int  # that it takes on the GPU
 
     def is_in(self, rows: range) -> bool:
         return self.views[0].position < rows.stop and rows.start < self.views[-1].end
@@ -49,19 +50,20 @@ class ImageMemory:
         self._ledger = ledger
         self._values: dict[tuple[Sequence, PromptImage], list[Floats]] = {}
 
-    def missing_bytes(self, step: Rows, rows: int, outputs: int) -> int:
-        """What `encode` adds to a step. The tower is done before the step's activations exist."""
+    def missing_bytes(self, step: Rows, rows: int, outputs: int) -> tuple[int, int]:
+        """What `encode` adds to a step in RAM, where it precedes the activations, and on a GPU."""
         images = [image for _, image in self._missing(step)]
         peak_bytes = max((image.encoding_bytes for image in images), default=0)
         peak_bytes -= self._ledger.plan.needs.activation_bytes(rows, outputs)
-        return sum(image.values_bytes for image in images) + max(0, peak_bytes)
+        gpu_bytes = max((image.gpu_bytes for image in images), default=0)
+        return sum(image.values_bytes for image in images) + max(0, peak_bytes), gpu_bytes
 
     def encode(self, step: Rows) -> None:
         """A sequence whose image cannot be encoded fails."""
         for sequence, image in self._missing(step):
             try:
                 _watch(sequence, step[sequence].start, 0)
-                with self._ledger.lend(image.values_bytes + image.encoding_bytes):
+                with self._ledger.lend(image.values_bytes + image.encoding_bytes, image.gpu_bytes):
                     values = image.encode(partial(_watch, sequence, step[sequence].start))
                 self._values[sequence, image] = values
                 self._ledger.heap_bytes += image.values_bytes
@@ -87,11 +89,10 @@ class ImageMemory:
         return [key for key in wanted if key not in self._values]
 
 
-def reserved_bytes(sequence: "Sequence", kv: KvCache | None) -> int:
-    """What admission leaves free for a sequence's images, unless its KV cache has passed them."""
+def has_images_ahead(sequence: "Sequence", kv: KvCache | None) -> bool:
+    """Whether admission must leave memory free for them, as its KV cache has not passed them."""
     images = sequence.prompt.images
-    is_past = not images or (kv and len(kv.tokens) >= images[-1].views[-1].end)
-    return 0 if is_past else sequence.prompt.image_bytes
+    return bool(images) and not (kv and len(kv.tokens) >= images[-1].views[-1].end)
 
 
 def whole_rows(sequence: "Sequence", rows: range) -> int:

@@ -21,8 +21,8 @@ from ouzel.memory import AMPLE_ROWS, MAX_ROWS, SMALLEST_STEP, Layout, Ledger, St
 _COSTLY_TOKENS = 1024
 _FAVOURED_CONVERSATIONS = 2  # may take all of the expert cache: a chat and a side request
 
-# Given a limit on rows: the size of the step, and the bytes of KV cache that it adds.
-Demand = Callable[[int], tuple[StepSize, int]]
+# Given a limit on rows: the size of the step, and then the bytes that `Ledger.layout` adds to it.
+Demand = Callable[[int], tuple[StepSize, *tuple[int, ...]]]
 
 
 class Scheduler:
@@ -70,7 +70,7 @@ class Scheduler:
         if only_decodes and self.speculator.source != "off":
             self._speculate(shares)
         drafts = {sequence: draft.tokens for sequence, draft in self.speculator.drafts.items()}
-        size, _ = self._demand(shares, {sequence: len(own) for sequence, own in drafts.items()})
+        size, *_ = self._demand(shares, {sequence: len(own) for sequence, own in drafts.items()})
         spans = {}
         for sequence, count in shares.items():
             kv, draft = self._running[sequence], drafts.get(sequence, [])
@@ -182,13 +182,13 @@ class Scheduler:
 
     def _demand(
         self, shares: dict[Sequence, int], drafts: Mapping[Sequence, int] = {}
-    ) -> tuple[StepSize, int]:
-        rows = outputs = added = 0
+    ) -> tuple[StepSize, int, int, int]:
+        rows = outputs = added = lent = on_gpu = 0
         for sequence, count in shares.items():
             drafted = drafts.get(sequence, 0)
             rows += count + drafted
             outputs += self._outputs(sequence, count) + drafted
             added += self._running[sequence].missing_bytes(count + drafted, drafted)
         if any(sequence.prompt.images for sequence in shares):
-            added += self._images.missing_bytes(self._positions(shares), rows, outputs)
-        return StepSize(rows, outputs, outputs), added
+            lent, on_gpu = self._images.missing_bytes(self._positions(shares), rows, outputs)
+        return StepSize(rows, outputs, outputs), added, lent, on_gpu

@@ -22,6 +22,7 @@ class TokenPrompt:
     context: int  # the most tokens that it and its answer may have
     images: tuple[PromptImage, ...] = ()  # in order. Their tokens are `ImageToken`s
     image_bytes: int = 0  # that those need beside the smallest step, until they have run
+    image_gpu_bytes: int = 0  # likewise, on a GPU
     checkpoints: tuple[int, ...] = ()  # positions at which a later prompt is likely to differ
     cache_scope: str = ""  # only prompts with the same scope share the prefix cache
     is_chat: bool = False  # its checkpoints are at the ends of messages

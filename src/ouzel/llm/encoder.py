@@ -1,6 +1,7 @@
-"""Runs a vision tower on the CPU, whose weights stay in memory only if nothing else wants it."""
+"""Runs a vision tower, whose weights stay in memory only if nothing else wants it."""
 
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +17,17 @@ from ouzel.memory.arrays import step_array
 from ouzel.memory.process import release_free_memory
 from ouzel.models.towers.tower import Tower
 
+if TYPE_CHECKING:
+    from ouzel.backends.cuda.backend import CudaBackend
+
 _RUNTIME_BYTES = 4 << 20  # the stacks and buffers of the tower's own threads
 _TABLE_COPIES = 3  # of a table of positions, while it is read and widened to float32
 
 
 class Encoder:
-    def __init__(self, tower: Tower, threads: int) -> None:
-        self.tower = tower
+    def __init__(self, tower: Tower, threads: int, *, on_gpu: bool = False) -> None:
+        """It is `on_gpu` whenever its model is, so that its bits never depend on a budget."""
+        self.tower, self._is_on_gpu = tower, on_gpu
         stored = tower.weights.checkpoint.tensors.values()
         sources = {part.source for tensor in stored for part in (tensor, *tensor.planes)}
         files = [file for file in sources if isinstance(file, LocalFile)]
@@ -33,32 +38,45 @@ class Encoder:
         self.identity = versions if tower.settings.is_gguf else []
         program = tower.record()
         self._inventory = take_inventory(program, float32_kv=True)
-        self._backend = CpuBackend(program, self._inventory, threads)
-        self.weight_bytes = self._inventory.weight_bytes
+        self.weight_bytes, ring_bytes = self._inventory.weight_bytes, self._inventory.ring_bytes
+        self._backend: CpuBackend | CudaBackend
+        self._open_gpu_bytes = 0  # this and `_open_bytes` are held while the back end is open
+        if on_gpu:
+            from ouzel.backends.cuda import backend, find_gpu
+
+            self._backend = backend.CudaBackend(program, self._inventory, find_gpu())
+            self._open_gpu_bytes = self._backend.gpu_bytes(ring_bytes) + ring_bytes
+        else:
+            self._backend = CpuBackend(program, self._inventory, threads)
+        self._open_bytes = self._backend.ram_bytes + ring_bytes + _RUNTIME_BYTES
 
     @property
     def is_stale(self) -> bool:
         return any(file.was_written() or not file.is_at_its_path() for file in self._watched)
 
     def working_bytes(self, grid: Size) -> int:
-        """The memory that a view of so many tokens takes, with every weight streamed."""
-        tower, tokens = self.tower, grid.width * grid.height
-        patches = tokens * tower.merge**2
-        activation_bytes = self._backend.activation_bytes(patches, tokens)
+        """The RAM that a view of so many tokens takes, with every weight streamed."""
+        tower, patches = self.tower, grid.width * grid.height * self.tower.merge**2
+        activation_bytes = 0 if self._is_on_gpu else self._activation_bytes(grid)
         transient_bytes = max(activation_bytes, 4 * _TABLE_COPIES * tower.table_values)
-        ring_bytes = self._inventory.ring_bytes
-        return 4 * patches * tower.input_width + transient_bytes + ring_bytes + _RUNTIME_BYTES
+        return 4 * patches * tower.input_width + transient_bytes + self._open_bytes
+
+    def working_gpu_bytes(self, grid: Size) -> int:
+        """The GPU memory that such a view takes."""
+        return self._open_gpu_bytes + self._activation_bytes(grid) if self._is_on_gpu else 0
 
     def encode(
         self, views: list[NDArray[np.uint8]], ledger: Ledger, progress: Progress
     ) -> list[Floats]:
         """Each view's [tokens, width]. The ledger has lent the memory for that."""
-        backend, nbytes = self._backend, self.weight_bytes + _RUNTIME_BYTES
+        backend, kept_bytes = self._backend, (self.weight_bytes + _RUNTIME_BYTES, 0)
+        if self._is_on_gpu:
+            kept_bytes = self._open_bytes, self._open_gpu_bytes + self.weight_bytes
         self._require_unchanged()
         with ExitStack() as unless_kept:
             if ledger.guest is not backend:
                 backend.open(ledger.plan.budget_bytes)
-                if not ledger.host(backend, nbytes):
+                if not ledger.host(backend, *kept_bytes):
                     unless_kept.callback(backend.close)
             tiles = len(self._inventory.tiles) if ledger.guest is backend else 0
             try:
@@ -66,6 +84,10 @@ class Encoder:
             finally:
                 backend.arrange(Layout(0, tiles, ()))
                 self._require_unchanged()
+
+    def _activation_bytes(self, grid: Size) -> int:
+        tokens = grid.width * grid.height
+        return self._backend.activation_bytes(tokens * self.tower.merge**2, tokens)
 
     def _run(self, view: NDArray[np.uint8], resident_tiles: int, progress: Progress) -> Floats:
         tower, backend = self.tower, self._backend

@@ -22,7 +22,7 @@ from ouzel.formats import Floats
 from ouzel.images.source import Image, ImageError
 from ouzel.images.tiling import Tiling
 from ouzel.llm.encoder import Encoder
-from ouzel.memory import SMALLEST_STEP, Ledger, Needs, page_count
+from ouzel.memory import SMALLEST_STEP, Ledger, Needs, Plan, page_count
 from ouzel.memory.process import release_free_memory
 from ouzel.models.towers.finding import NoTowerError, TowerFinder
 from ouzel.options import spell
@@ -42,6 +42,8 @@ class ImageCost(NamedTuple):
     values_bytes: int  # of the tower's result, which is kept until the image's rows have run
     encoding_bytes: int  # to decode it and run the tower
     working_bytes: int  # that, or else a large step, if the image's rows must run together
+    tower_gpu_bytes: int  # to run the tower, if a GPU does
+    working_gpu_bytes: int  # that, and any large step
 
 
 class _Shown(NamedTuple):
@@ -53,17 +55,24 @@ class _Shown(NamedTuple):
     tiling: Tiling
 
 
-def image_cost(encoder: Encoder, needs: Needs, tiling: Tiling, decoding_bytes: int) -> ImageCost:
-    tower, rows = encoder.tower, tiling.view_tokens
+def image_cost(encoder: Encoder, plan: Plan, tiling: Tiling, decoding_bytes: int) -> ImageCost:
+    tower, needs, rows = encoder.tower, plan.needs, tiling.view_tokens
     pixel_bytes = 3 * tiling.tokens * tower.token_pixels**2
     encoding_bytes = pixel_bytes + max(decoding_bytes, encoder.working_bytes(tiling.grid))
-    step_bytes = window_bytes = 0
-    if tower.is_bidirectional:
-        step = SMALLEST_STEP._replace(rows=SMALLEST_STEP.rows + rows)
-        step_bytes = needs.working_bytes(step, 0) - needs.working_bytes(SMALLEST_STEP, 0)
-        window_bytes = needs.pages_bytes(0, page_count(rows), 0)
+    joint_rows = rows if tower.is_bidirectional else 0
+    window_bytes = needs.pages_bytes(0, page_count(joint_rows), 0)
+    working_bytes = window_bytes + max(encoding_bytes, _step_bytes(needs, joint_rows))
+    working_gpu_bytes = gpu_bytes = encoder.working_gpu_bytes(tiling.grid)
+    if plan.on_gpu:
+        working_gpu_bytes += window_bytes + _step_bytes(plan.on_gpu.needs, joint_rows)
     values_bytes = 4 * tiling.tokens * tower.text_width
-    return ImageCost(values_bytes, encoding_bytes, window_bytes + max(encoding_bytes, step_bytes))
+    return ImageCost(values_bytes, encoding_bytes, working_bytes, gpu_bytes, working_gpu_bytes)
+
+
+def _step_bytes(needs: Needs, rows: int) -> int:
+    """What so many more rows add to the smallest step."""
+    step = SMALLEST_STEP._replace(rows=SMALLEST_STEP.rows + rows)
+    return needs.working_bytes(step, 0) - needs.working_bytes(SMALLEST_STEP, 0)
 
 
 @dataclass(eq=False)
@@ -98,7 +107,8 @@ class Vision:
         """Raises a `ModelError` that says why, if this model cannot read images as it is."""
         with self._lock:
             if self._encoder is None or self._encoder.is_stale:
-                self._encoder = Encoder(self.finder.find(), self.threads)
+                on_gpu = bool(self.ledger.plan.on_gpu)
+                self._encoder = Encoder(self.finder.find(), self.threads, on_gpu=on_gpu)
             return self._encoder
 
     def gallery(self, messages: list[Message], scope: str, opens_paths: bool) -> "Gallery | None":
@@ -186,8 +196,10 @@ class Gallery:
 
         return replace_marks(prompt, text_of)
 
-    def place(self, tokens: list[int], other_bytes: int) -> tuple[tuple[PromptImage, ...], int]:
-        """Tie the placeholders to their images, in place. Also gives the bytes that those need."""
+    def place(
+        self, tokens: list[int], other_bytes: int
+    ) -> tuple[tuple[PromptImage, ...], int, int]:
+        """Tie the placeholders to their images, in place. Also gives their RAM and GPU bytes."""
         vision, tower = self._vision, self._encoder.tower
         placeholder = vision.tokenizer.added_ids[tower.PLACEHOLDER]
         if tokens.count(placeholder) != sum(one.tiling.tokens for one in self._written):
@@ -206,11 +218,15 @@ class Gallery:
                 tokens[view.position : (end := view.end)] = [token] * one.tiling.view_tokens
                 views.append(view)
             encode = partial(_encode, one, self._encoder, vision.ledger, vision.require_open)
-            images.append(PromptImage(tuple(views), encode, cost.values_bytes, cost.encoding_bytes))
+            sizes = cost.values_bytes, cost.encoding_bytes, cost.tower_gpu_bytes
+            images.append(PromptImage(tuple(views), encode, *sizes))
         nbytes = _joint_bytes(costs, tower.text_width)
         if self._plan.context_beside(nbytes + other_bytes) < end:
-            raise self._lacking(nbytes + other_bytes, len(tokens))
-        return tuple(images), nbytes
+            raise _lacking(self._plan, nbytes + other_bytes, len(tokens))
+        gpu_bytes = max((cost.working_gpu_bytes for cost in costs), default=0)
+        if (gpu := self._plan.on_gpu) and gpu.context_beside(gpu_bytes) < end:
+            raise _lacking(gpu, gpu_bytes, len(tokens))
+        return tuple(images), nbytes, gpu_bytes
 
     def _look_at(self, image: Image) -> _Shown:
         from ouzel.images.decoding import read_header
@@ -237,7 +253,7 @@ class Gallery:
         from ouzel.images.decoding import views_bytes
 
         decoding_bytes = views_bytes(one.header, one.tiling)
-        return image_cost(self._encoder, self._plan.needs, one.tiling, decoding_bytes)
+        return image_cost(self._encoder, self._plan, one.tiling, decoding_bytes)
 
     def _digest(self, one: _Shown) -> bytes:
         """Of all that decides the tower's result, and that the prefix cache does not know."""
@@ -255,20 +271,20 @@ class Gallery:
             except BudgetError:
                 if one:
                     nbytes = _joint_bytes([self._cost(one)], self._encoder.tower.text_width)
-                raise self._lacking(nbytes, one.tiling.tokens if one else 0) from None
+                raise _lacking(self._plan, nbytes, one.tiling.tokens if one else 0) from None
             yield
 
-    def _lacking(self, nbytes: int, tokens: int) -> BudgetError:
-        plan = self._plan
-        budget = plan.needs.smallest_budget(tokens + plan.required_context, nbytes)
-        if budget <= plan.budget_bytes:  # other requests hold the memory
-            budget = plan.budget_bytes + nbytes + -(plan.budget_bytes + nbytes) % (1 << 20)
-        return BudgetError(
-            f"reading this image takes {format_size(nbytes)}, which the budget cannot spare; use "
-            f"{spell('memory', in_mib(budget))}, a smaller image, "
-            f"or a lower {spell('image_tokens')}",
-            budget,
-        )
+
+def _lacking(plan: Plan, nbytes: int, tokens: int) -> BudgetError:
+    budget = plan.needs.smallest_budget(tokens + plan.required_context, nbytes)
+    if budget <= plan.budget_bytes:  # other requests hold the memory
+        budget = plan.budget_bytes + nbytes + -(plan.budget_bytes + nbytes) % (1 << 20)
+    return BudgetError(
+        f"reading this image takes {format_size(nbytes)}, which the budget cannot spare; use "
+        f"{spell(plan.needs.option, in_mib(budget))}, a smaller image, "
+        f"or a lower {spell('image_tokens')}",
+        budget,
+    )
 
 
 def _encode(

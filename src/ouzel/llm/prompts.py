@@ -103,11 +103,13 @@ class InputProcessor:
             grammar = self._grammar(chat_tokens, tool_config, request)
         context = self._context_beside(grammar, len(tokens)) if grammar else self.plan.context
         grammar_bytes = grammar.nbytes + self.trie.peak_bytes if grammar else 0
-        images, image_bytes = gallery.place(tokens, grammar_bytes) if gallery else ((), 0)
+        placed = gallery.place(tokens, grammar_bytes) if gallery else ((), 0, 0)
+        images, image_bytes, image_gpu_bytes = placed
         return PreparedRequest(
             tokens=tokens,
             images=images,
             image_bytes=image_bytes,
+            image_gpu_bytes=image_gpu_bytes,
             context=context,
             checkpoints=checkpoints,
             cache_scope=request.cache_scope,

@@ -52,15 +52,21 @@ class GpuPlan(Plan):
         return self.gpu.budget_bytes
 
     @property
+    def on_gpu(self) -> Plan:
+        return self.gpu
+
+    @property
     def periodic_bytes(self) -> int:
         return self.gpu.periodic_bytes
 
-    def layout(self, step: StepSize, kv_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
+    def layout(
+        self, step: StepSize, kv_bytes: int, borrowed_bytes: int = 0, gpu_bytes: int = 0
+    ) -> Layout | None:
         """The GPU's layout, plus RAM's: transit slots first, then the trunk, and then experts."""
         needs, inventory = self.needs, self.needs.inventory
         spare = needs.usable_bytes(self.budget_bytes) - needs.working_bytes(step, kv_bytes)
         spare -= borrowed_bytes + inventory.ring_bytes
-        layout = self.gpu.layout(step, kv_bytes)
+        layout = self.gpu.layout(step, kv_bytes, gpu_bytes)
         if layout is None or spare < needs.fewest_slots_bytes:
             return None
 
@@ -86,9 +92,9 @@ class GpuPlan(Plan):
     def gpu_spending(self, layout: Layout, kv_bytes: int) -> Spending:
         return self.gpu.spending(layout, kv_bytes)
 
-    def spare_bytes(self, kv_bytes: int, heap_bytes: int) -> int:
+    def spare_bytes(self, kv_bytes: int, heap_bytes: int, gpu_bytes: int = 0) -> int:
         in_ram = super().spare_bytes(kv_bytes, heap_bytes)
-        return min(in_ram, self.gpu.spare_bytes(kv_bytes, 0))
+        return min(in_ram, self.gpu.spare_bytes(kv_bytes, gpu_bytes))
 
     def larger_budgets(self, context: int) -> str:
         if self.gpu.needs.smallest_budget(context) > self.most_gpu_bytes:

@@ -4,13 +4,19 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ouzel.memory.inventory import PageKind
 from ouzel.memory.plan import PAGE_LIST_BYTES, Layout, Plan, Spending, StepSize
 from ouzel.memory.process import release_free_memory
 
-_NO_STEP = StepSize(0, 0, 0)
+
+class _Bytes(NamedTuple):
+    ram: int
+    gpu: int
+
+
+_NO_STEP, _NO_BYTES = StepSize(0, 0, 0), _Bytes(0, 0)
 
 
 class Pools(Protocol):
@@ -50,7 +56,7 @@ class Ledger:
         self.spending = Spending(plan.needs.fixed_bytes, 0, 0, 0, 0)  # as last arranged
         self.gpu_spending: Spending | None = None
         self.guest: Guest | None = None
-        self._guest_bytes = self._borrowed_bytes = 0
+        self._guest_bytes = self._lent = _NO_BYTES
 
     @property
     def kv_bytes(self) -> int:
@@ -83,41 +89,48 @@ class Ledger:
             self._free_pages[kind].append(page)
             self.pages[kind] -= 1
 
-    def layout(self, step: StepSize, more_bytes: int = 0, borrowed_bytes: int = 0) -> Layout | None:
-        """A step's layout, with `more_bytes` of new pages and `borrowed_bytes` more of heap."""
+    def layout(
+        self, step: StepSize, more_bytes: int = 0, borrowed_bytes: int = 0, gpu_bytes: int = 0
+    ) -> Layout | None:
+        """A step's layout, with new pages, more of the heap, and memory borrowed on the GPU."""
         page_bytes = self.kv_bytes - self.heap_bytes + more_bytes
-        return self._layouts(step, page_bytes, self.heap_bytes + borrowed_bytes)
+        return self._layouts(step, page_bytes, self.heap_bytes + borrowed_bytes, gpu_bytes)
 
     def settle(self) -> None:
         """Size the pools for the pages that are now in use, between steps."""
         self.arrange(_NO_STEP)
 
-    def arrange(self, step: StepSize, borrowed_bytes: int = 0) -> Layout:
+    def arrange(self, step: StepSize, borrowed_bytes: int = 0, gpu_bytes: int = 0) -> Layout:
         """Size the pools for a step that fits."""
-        layout = self.layout(step, borrowed_bytes=borrowed_bytes)
+        layout = self.layout(step, 0, borrowed_bytes, gpu_bytes)
         assert layout is not None
-        self._borrowed_bytes = borrowed_bytes
-        if self.guest and not self._leaves(step, self._guest_bytes):
+        self._lent = _Bytes(borrowed_bytes, gpu_bytes)
+        if self.guest and (shared := self._beside_guest(step, layout)):
+            layout = shared
+        else:
             self.evict_guest()
         if layout != self._layout:
             self._layout = None  # unknown, if this is interrupted
             self.pools.arrange(layout)
             self._layout = layout
-        page_bytes = self.kv_bytes - self.heap_bytes
-        self.spending = self.plan.spending(layout, page_bytes, self.heap_bytes)
-        self.spending = self.spending._replace(trunk=self.spending.trunk + self._guest_bytes)
-        self.gpu_spending = self.plan.gpu_spending(layout, page_bytes)
+        page_bytes, (ram, gpu) = self.kv_bytes - self.heap_bytes, self._guest_bytes
+        spending = self.plan.spending(layout, page_bytes, self.heap_bytes)
+        self.spending = spending._replace(trunk=spending.trunk + ram)
+        on_gpu = self.plan.gpu_spending(layout, page_bytes)
+        self.gpu_spending = on_gpu._replace(trunk=on_gpu.trunk + gpu) if on_gpu and gpu else on_gpu
         return layout
 
-    def host(self, guest: Guest, nbytes: int) -> bool:
+    def host(self, guest: Guest, nbytes: int, gpu_bytes: int = 0) -> bool:
         """Take a guest if there is room beside what is now lent. It is closed once there is not."""
         self.evict_guest()
-        if self._leaves(_NO_STEP, nbytes):
-            self.guest, self._guest_bytes = guest, nbytes
+        self._guest_bytes, layout = _Bytes(nbytes, gpu_bytes), self.layout(_NO_STEP, 0, *self._lent)
+        if layout and self._beside_guest(_NO_STEP, layout):
+            self.guest = guest
+        self.arrange(_NO_STEP, *self._lent)
         return self.guest is guest
 
     def evict_guest(self) -> None:
-        guest, self.guest, self._guest_bytes = self.guest, None, 0
+        guest, self.guest, self._guest_bytes = self.guest, None, _NO_BYTES
         if guest:
             guest.close()
 
@@ -128,17 +141,21 @@ class Ledger:
         return self.layout(_NO_STEP, page_bytes) is not None
 
     @contextmanager
-    def lend(self, nbytes: int) -> Iterator[None]:
+    def lend(self, nbytes: int, gpu_bytes: int = 0) -> Iterator[None]:
         """Make room between steps for work on the heap, such as tokenizing a long text."""
-        self.arrange(_NO_STEP, nbytes)
+        self.arrange(_NO_STEP, nbytes, gpu_bytes)
         try:
             yield
         finally:
             release_free_memory()
 
-    def _leaves(self, step: StepSize, nbytes: int) -> bool:
-        """Whether so much is left when all of the model's own weights are in memory."""
-        return self.plan.holds_everything(self.layout(step, 0, self._borrowed_bytes + nbytes))
+    def _beside_guest(self, step: StepSize, alone: Layout) -> Layout | None:
+        """The layout with the guest, if all weights stay in memory, and none leaves the GPU."""
+        lent, guest = self._lent, self._guest_bytes
+        layout = self.layout(step, 0, lent.ram + guest.ram, lent.gpu + guest.gpu)
+        if layout and (layout.resident_tiles, layout.slots) == (alone.resident_tiles, alone.slots):
+            return layout if self.plan.holds_everything(layout) else None
+        return None
 
 
 def _holder_bytes(kind: PageKind) -> int:

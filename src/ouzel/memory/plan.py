@@ -145,12 +145,22 @@ class Plan:
         return None
 
     @property
+    def on_gpu(self) -> "Plan | None":
+        """The plan for the GPU's own memory, if the whole model is computed there."""
+        return None
+
+    @property
     def periodic_bytes(self) -> int:
         """The most that the checkpoints inside long prompts may take, in all conversations."""
         return self.budget_bytes // 10
 
-    def layout(self, step: StepSize, kv_bytes: int, borrowed_bytes: int = 0) -> Layout | None:
-        """Give spare memory to the trunk, and then to experts. None if the step does not fit."""
+    def layout(
+        self, step: StepSize, kv_bytes: int, borrowed_bytes: int = 0, gpu_bytes: int = 0
+    ) -> Layout | None:
+        """Give spare memory to the trunk, and then to experts. None if the step does not fit.
+
+        `gpu_bytes`, here and below, are borrowed from the budget of `on_gpu`.
+        """
         needs, inventory = self.needs, self.needs.inventory
         spare = needs.usable_bytes(self.budget_bytes) - needs.working_bytes(step, kv_bytes)
         spare -= borrowed_bytes + needs.fewest_slots_bytes
@@ -178,7 +188,7 @@ class Plan:
     def gpu_spending(self, layout: Layout, kv_bytes: int) -> Spending | None:
         return None
 
-    def spare_bytes(self, kv_bytes: int, heap_bytes: int) -> int:
+    def spare_bytes(self, kv_bytes: int, heap_bytes: int, gpu_bytes: int = 0) -> int:
         """Bytes left for more KV cache beside these. It is negative if they do not fit."""
         return self.most_kv_bytes - self.needs.own_bytes(kv_bytes) - heap_bytes
 

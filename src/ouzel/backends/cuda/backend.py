@@ -67,11 +67,10 @@ class CudaBackend(CoreBackend[native.GpuRuntime]):
         self.page_copy_bytes = self._page.nbytes
 
     def gpu_bytes(self, ram_budget_bytes: int) -> int:
-        """Bytes of GPU memory that the process needs outside its pools."""
+        """Bytes of GPU memory that it needs outside its pools, and beside the CUDA context."""
         pinned_bytes = min(ram_budget_bytes, self._inventory.weight_bytes)
         return (
-            self.gpu.held_bytes()
-            + _DRIVER_GPU_BYTES
+            _DRIVER_GPU_BYTES
             + self.gpu.most_threads * max(m.spilled_bytes for m in self._lowering.modules)
             + self._lowering.constants.nbytes
             + self._lowering.program.gpu_bytes(self._storage)

@@ -61,7 +61,7 @@ class CudaDevice(Device):
         most_bytes = held_bytes + free_bytes
         given_bytes = budget_bytes or held_bytes + int(free_bytes * _SAFE_SHARE)
         scarcity = f"the {gpu.name} has only {format_size(most_bytes)} free"
-        fixed_bytes = backend.gpu_bytes(ram.budget_bytes)
+        fixed_bytes = held_bytes + backend.gpu_bytes(ram.budget_bytes)
         needs = needs_on_gpu(ram.needs.inventory, backend.activation_bytes, fixed_bytes)
         try:
             plan = make_gpu_plan(ram, needs, given_bytes, context, longest)

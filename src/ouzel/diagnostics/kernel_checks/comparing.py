@@ -1,5 +1,6 @@
 """Runs each case on the CPU's or the GPU's kernels and in NumPy, and compares the results."""
 
+import math
 from collections.abc import Sequence
 from contextlib import closing
 from hashlib import sha256
@@ -10,12 +11,13 @@ import numpy as np
 
 from ouzel import _native as native
 from ouzel.backends import Span
+from ouzel.backends.base import NO_PAGE, SpanImage
 from ouzel.backends.cpu import CpuBackend
 from ouzel.backends.cuda import find_gpu
 from ouzel.backends.cuda.backend import CudaBackend
 from ouzel.backends.reference import ReferenceBackend
-from ouzel.diagnostics.kernel_checks.cases import ROWS, CaseBuilder
-from ouzel.graph import Floats, Program
+from ouzel.diagnostics.kernel_checks.cases import PATCHES, ROWS, CaseBuilder
+from ouzel.graph import Floats, Program, vision
 from ouzel.kernels import find_kernels
 from ouzel.memory import Inventory, Layout, PageKind, page_count, take_inventory
 
@@ -39,6 +41,7 @@ class KernelChecker:
         self._gpu = find_gpu() if on_gpu else None
         builder = CaseBuilder(folder / "samples")
         self.cases = {case.name: case for case in builder.cases(_GPU_TYPES if on_gpu else ())}
+        self.cases |= {case.name: case for case in (builder.tower_cases() if on_gpu else ())}
         builder.save()
         self._digest = sha256()
         return list(self.cases)
@@ -65,8 +68,28 @@ class KernelChecker:
         self._digest.update(str(token).encode())
 
 
+def run_tower(
+    backend: _Backend, program: Program, inventory: Inventory, shape: tuple[int, int]
+) -> Floats:
+    """A tower's result for a random image of so many rows and columns of patches."""
+    (rows,), (merge,) = program.all(vision.ImageRows), program.all(vision.MergePatches)
+    patches = math.prod(shape)
+    inputs = np.random.default_rng(0).standard_normal((patches, rows.outputs[0].width), np.float32)
+    result = np.full((patches // merge.side**2, program.vocabulary), np.nan, np.float32)
+    image, pages = SpanImage(0, *shape, False, inputs), [NO_PAGE] * page_count(patches)
+    layout = Layout(backend.activation_bytes(patches, len(result)), len(inventory.tiles), ())
+    backend.open(_LIMIT_BYTES)
+    with closing(backend):
+        backend.arrange(layout)
+        span = Span([0] * patches, 0, len(result), pages, images=[image])
+        backend.run([span], result, lambda _: None)
+    return result
+
+
 def _run(backend: _Backend, program: Program, inventory: Inventory, ends: Sequence[int]) -> Floats:
     """The logits of all rows, computed in steps that stop at the rows in `ends`."""
+    if program.all(vision.ImageRows):
+        return run_tower(backend, program, inventory, PATCHES)
     logits = np.full((ROWS, program.vocabulary), np.nan, np.float32)
     slots = tuple(inventory.expert_counts.values())
     pages = range(max(page_count(ROWS), len(ends) + 1))

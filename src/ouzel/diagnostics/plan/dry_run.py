@@ -104,10 +104,11 @@ class _DryRun:
         plan, threads = self._plan(model, self._budget), choose_threads(config.threads)
 
         gpu_figures: dict[str, Any] = {}
-        agent, agent_estimate = self._agent_scenario(), None
+        agent, agent_estimate, speeds = self._agent_scenario(), None, None
         if bandwidths := model.device.measure_bandwidths():
             assert isinstance(plan, GpuPlan)
             name, pcie_speed, gpu_speed = bandwidths
+            speeds = gpu_speed, disk_speed
             left_bytes = max(0, inventory.weight_bytes - plan.gpu.most_kv_bytes)
             scenarios = self._scenarios(left_bytes, context)
             estimates = [estimate_on_gpu(s, gpu_speed, pcie_speed, disk_speed) for s in scenarios]
@@ -159,7 +160,7 @@ class _DryRun:
             if agent_estimate
             else None,
             busy_share=timings.busy_share,
-            image=estimate_image(model, self._headers, config, self._least_context),
+            image=estimate_image(model, self._headers, config, plan, self._least_context, speeds),
             **gpu_figures,
         )
 

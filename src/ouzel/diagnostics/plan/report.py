@@ -156,8 +156,11 @@ def _image(image: ImageEstimate, chosen: Estimate) -> str:
     text = f"Images: {image.problem}."
     if image.tokens and image.tower_bytes and image.smallest_budget_bytes:
         seconds = max(1, round(image.tokens / chosen.prompt_tokens_per_second))
+        budgets = f"--memory {in_mib(image.smallest_budget_bytes)}"
+        if image.smallest_gpu_budget_bytes:
+            budgets += f" and --gpu-memory {in_mib(image.smallest_gpu_budget_bytes)}"
         text = (
-            f"A 12-megapixel photo needs --memory {in_mib(image.smallest_budget_bytes)} or more. "
+            f"A 12-megapixel photo needs {budgets} or more. "
             f"It takes about {max(1, round(image.tower_seconds or 0)):,} s in a vision tower of "
             f"{format_size(image.tower_bytes)}, and then {seconds:,} s as {image.tokens:,} tokens "
             "of prompt; --image-tokens sets how many."

@@ -106,6 +106,13 @@ def estimate_on_gpu(
     )
 
 
+def tower_seconds_on_gpu(
+    operations: int, read_bytes: int, gpu_speed: float, disk_speed: float
+) -> float:
+    """A vision tower's arithmetic is taken to be as fast as a prompt's. Its reads come on top."""
+    return operations / _OPERATIONS_A_BYTE / gpu_speed + read_bytes / disk_speed
+
+
 class _Tiers(NamedTuple):
     """How a layout divides the weights among the GPU, RAM and the disk."""
 
