@@ -1,10 +1,11 @@
 """The speed on a GPU at several budgets and links, with the CPU beside it.
 
-    python -m benchmarks.gpu TWINS [--rounds 3] [--only NAME ...] [--json FILE]
+    python -m benchmarks.gpu TWINS [--rounds 3] [--only NAME ...] [--against PEER] [--json FILE]
 
 It writes the twins that it needs into the folder, unless they are there: 71 GB for all three. It
 needs 16 GiB on the GPU and 32 GiB of RAM. Each run is a fresh process, at temperature 1 and without
 drafts, with a prompt of random tokens. nvidia-smi watches it, so nothing else may use the GPU.
+PEER has llama.cpp's source in llama.cpp/, and the libraries of a CUDA build of it in bin/.
 """
 
 import argparse
@@ -20,9 +21,11 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks.gpu.drafts import ACCEPTANCE, Drafting
+from benchmarks.gpu.drafts import ACCEPTANCE, Drafting, report_head
+from benchmarks.gpu.peer import Setting, report_peer
 from benchmarks.gpu.session import NotingSession
 from benchmarks.gpu.slow_link import build_driver, with_driver
+from benchmarks.gpu.watching import watched
 from benchmarks.targets import finish, show
 from ouzel.backends.cuda.driver import DRIVER_LIBRARY
 from ouzel.child import Child
@@ -31,14 +34,13 @@ from ouzel.diagnostics.bench.results import Machine, Run
 from ouzel.diagnostics.bench.session import Session
 from ouzel.diagnostics.bench.workload import Workload
 from ouzel.llm.config import EngineConfig
+from ouzel.memory.limits import choose_threads
 
 GIB = 1 << 30
 GEMMA, GLM, FLASH_NEXT = "gemma4-26b", "glm4.7-flash", "qwen3.8-flash-next"
 TWIN_OPTIONS = {FLASH_NEXT: ["--table-share", "0.05"]}
 WARMUP_TOKENS, DECODE_TOKENS = 64, 256
 TOKEN_IDS = range(1000, 150_000)
-
-_WATCH = ("nvidia-smi", "--query-compute-apps=used_memory", "--format=csv,noheader,nounits", "-lms")
 
 
 class Case(NamedTuple):
@@ -80,6 +82,13 @@ CASES = {
     "glm": Case(GLM, 7, 24, {"prompt": 1600, "decode": 80}, 16_000),
     "flash-next": Case(FLASH_NEXT, 11, 32, {"prompt": 2700, "decode": 95}, 16_000, 25e9, 8),
 }
+# llama.cpp's settings that take about as much of the GPU.
+PEER_SETTINGS = {
+    "resident": [Setting(2048)],
+    "half": [Setting(2048, 5100)],
+    "from-ram": [Setting(2048, 1100), Setting(2048, 1100, 0.3)],
+    "glm": [Setting(2048, 3400)],
+}
 DRAFTED = {f"drafts-{name}": CASES[name] for name in ("resident", "from-ram")}
 
 
@@ -109,16 +118,12 @@ def measure(case: Case, path: Path, seed: int) -> Result:
     library, machine = machine_with(path, case.link_bytes_per_second)
     if "share" in case.least:  # the disk's speed varies
         machine = probe(path, library, disk_seconds=1)
-    workload, arguments = replace(case.workload, seed=seed), (path, case.config, case.ram_gib * GIB)
-    with subprocess.Popen([*_WATCH, "50"], stdout=subprocess.PIPE, text=True) as watcher:
-        try:
-            with Child(with_driver, library, NotingSession, *arguments, case.shares) as session:
-                run = session.call(Session.measure, workload, machine, case.prompt(seed))
-                tokens = session.call(NotingSession.tokens)
-        finally:
-            watcher.terminate()
-        mib = [int(word) for word in watcher.communicate()[0].split() if word.isdigit()]
-    return Result(run, machine, max(mib, default=0) << 20, tokens)
+    workload = replace(case.workload, seed=seed)
+    arguments = (path, case.config, case.ram_gib * GIB, case.shares)
+    with watched() as peak, Child(with_driver, library, NotingSession, *arguments) as session:
+        run = session.call(Session.measure, workload, machine, case.prompt(seed))
+        tokens = session.call(NotingSession.tokens)
+    return Result(run, machine, peak.nbytes, tokens)
 
 
 def report(name: str, results: list[Result]) -> None:
@@ -167,13 +172,22 @@ def compare(results: Mapping[str, list[Result]]) -> None:
 
 def report_drafts(name: str, path: Path, rounds: int) -> None:
     case = DRAFTED[name]
-    with Child(Drafting, path, replace(case.config, memory=case.ram_gib * GIB)) as child:
+    config = replace(case.config, memory=case.ram_gib * GIB)
+    with Child(Drafting, path, config) as child:
         runs = [
             child.call(Drafting.measure, case.prompt(0), DECODE_TOKENS, s) for s in range(rounds)
         ]
     plain, drafted, _ = map(median, zip(*runs, strict=True))
     print(f"{name}: {plain:.4g} tokens/s, and {drafted:.4g} with {ACCEPTANCE:.0%} of drafts right")
     show("the answers", "the same", all(run.is_same_answer for run in runs))
+    twin(path.parent, f"{GEMMA}-assistant")
+    report_head(name, path, config, list(map(case.prompt, range(rounds))), DECODE_TOKENS)
+
+
+def report_llama_cpp(name: str, peer: Path, path: Path, rounds: int) -> None:
+    case = CASES[name]
+    threads = choose_threads(case.threads)
+    report_peer(peer, path, case.workload, threads, PEER_SETTINGS[name], rounds)
 
 
 def twin(folder: Path, name: str) -> Path:
@@ -189,6 +203,7 @@ def main() -> None:
     parser.add_argument("twins", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=CASES | DRAFTED, default=CASES | DRAFTED)
+    parser.add_argument("--against", type=Path)
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
 
@@ -203,6 +218,8 @@ def main() -> None:
                     print(json.dumps(line), file=file)
     for name, runs in results.items():
         report(name, runs)
+        if args.against and name in PEER_SETTINGS:
+            report_llama_cpp(name, args.against, twin(args.twins, CASES[name].twin), args.rounds)
     compare(results)
     for name in filter(DRAFTED.__contains__, args.only):
         report_drafts(name, twin(args.twins, GEMMA), args.rounds)

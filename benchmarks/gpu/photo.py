@@ -22,6 +22,7 @@ import numpy as np
 from PIL import Image
 
 import ouzel
+from benchmarks.gpu.watching import watched
 from benchmarks.targets import finish, show
 from ouzel.diagnostics.bench.workload import SAMPLING
 from ouzel.diagnostics.plan.image import PHOTO
@@ -31,8 +32,6 @@ GIB = 1 << 30
 BUDGETS = ((16, 4), (4, 4))  # in GiB, of the GPU and of RAM
 TWINS = {"gemma4-26b": "gemma4-26b.gguf", "gemma4-26b-tower": "gemma4-26b-mmproj.gguf"}
 ANSWER_TOKENS = 32
-
-_WATCH = ("nvidia-smi", "--query-compute-apps=used_memory", "--format=csv,noheader,nounits", "-lms")
 
 
 class Reading(NamedTuple):
@@ -75,13 +74,8 @@ def measure(path: Path, photos: list[bytes], gpu_gib: int, ram_gib: int) -> list
     """Print the figures, and return the answers."""
     options = {"device": "cuda", "context": 1024, "speculate": "off"}
     budgets = {"gpu_memory": gpu_gib * GIB, "memory": ram_gib * GIB}
-    with subprocess.Popen([*_WATCH, "10"], stdout=subprocess.PIPE, text=True) as watcher:
-        try:
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                readings = pool.submit(read_photos, path, photos, **options, **budgets).result()
-        finally:
-            watcher.terminate()
-        mib = [int(word) for word in watcher.communicate()[0].split() if word.isdigit()]
+    with watched(10) as on_gpu, ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        readings = pool.submit(read_photos, path, photos, **options, **budgets).result()
 
     print(f"{gpu_gib} GiB on the GPU and {ram_gib} GiB of RAM")
     for index, label in enumerate(("tower", "first token")):
@@ -89,7 +83,7 @@ def measure(path: Path, photos: list[bytes], gpu_gib: int, ram_gib: int) -> list
         print(f"  {label}: {median(later):.3f} s, and {first:.3f} s for the first photo")
     peaks = {
         "RAM": (readings[-1].peak_memory_bytes, ram_gib),
-        "GPU": (max(mib, default=0) << 20, gpu_gib),
+        "GPU": (on_gpu.nbytes, gpu_gib),
     }
     for label, (peak, gib) in peaks.items():
         show(f"{label} at its peak: {peak >> 20} MiB", f"{gib} GiB", 0 < peak <= gib * GIB)
