@@ -19,9 +19,10 @@ _UNHIDDEN_SHARE = 0.7  # of the shorter of reading and computing, as each waits 
 _UNFORESEEN_SHARE = 0.85  # of the time of a miss, which prefetch does not hide
 _STEP_SECONDS = 0.001  # of sampling and scheduling
 
-# The GPU's two constants are fitted to the twins of Gemma 4 26B and Qwen3.5 35B on an H100.
-_LAYER_SECONDS = 130e-6  # in any step: of launches, and of waiting for the router
-_OPERATIONS_A_BYTE = 15  # the rate of arithmetic in prefill, over the GPU memory's bandwidth
+# The GPU's constants are fitted to the twin of Gemma 4 26B on an H100.
+_LAYER_SECONDS = 90e-6  # in any step: of launches, and of waiting for the router
+_UNFORESEEN_COPIES = 0.8  # the share of the misses' time on PCIe that prefetch does not hide
+_OPERATIONS_A_BYTE = 33  # the rate of arithmetic in prefill, over the GPU memory's bandwidth
 
 
 def estimate_on_cpu(
@@ -72,7 +73,8 @@ def estimate_on_gpu(
     """The speeds are bandwidths, in bytes a second. No kernel is timed."""
     program, plan, inventory = scenario.program, scenario.plan, scenario.plan.needs.inventory
     assert isinstance(plan, GpuPlan)
-    mixers = len(program.all(nodes.Attend)) + len(program.all(nodes.LinearAttention))
+    kinds = nodes.Attend | nodes.AttendLatent | nodes.LinearAttention
+    mixers = sum(isinstance(op, kinds) for op in program.ops)
     layers = max(mixers, len(program.all(nodes.Experts)))
 
     def step_seconds(gpu_bytes: float, pcie_bytes: float, disk_bytes: float) -> float:
@@ -95,7 +97,7 @@ def estimate_on_gpu(
     touched_bytes = inventory.trunk_bytes[-1] + scenario.token_bytes + scenario.kv_bytes
     token_seconds = (
         step_seconds(touched_bytes, tiers.copied_trunk_bytes, tiers.read_trunk_bytes)
-        + copied_bytes / pcie_speed
+        + _UNFORESEEN_COPIES * copied_bytes / pcie_speed
         + scenario.missed_bytes(tiers.cached_share) / disk_speed
     )
     return replace(
@@ -144,6 +146,14 @@ def _row_operations(program: Program, prompt_tokens: int) -> int:
         count += experts.inputs[1].width * sum(math.prod(m.shape) for m in experts.stored(0))
     for op in program.all(nodes.Attend):
         count += 2 * op.inputs[0].width * min(prompt_tokens // 2, op.window or prompt_tokens)
+    for latent in program.all(nodes.AttendLatent):
+        keys = [
+            min(prompt_tokens // 2 // source.stride, source.window or prompt_tokens)
+            for source in latent.sources
+        ]
+        for selection in latent.inputs[1 + len(keys) :]:
+            keys[-1] = min(keys[-1], selection.width * latent.block_size)
+        count += (latent.inputs[0].width + latent.outputs[0].width) * sum(keys)
     return 2 * count
 
 
