@@ -6,8 +6,10 @@ import pytest
 import ouzel
 from ouzel.backends.reference import ReferenceBackend
 from ouzel.engine import scheduler
+from ouzel.llm.encoder import Encoder
 from ouzel.llm.request import Request
 from ouzel.memory import Ledger
+from tests.conftest import HAS_REAL_GPU
 from tests.driving import assert_close, assert_same_bits
 from tests.families import case
 from tests.families.checks import FLOAT32_ERROR
@@ -50,6 +52,18 @@ def three_ways(path, name, monkeypatch, **options):
         assert last[0].stats.cached_tokens >= first.stats.prompt_tokens - 32
 
 
+def encode_each_view_once(monkeypatch):
+    """An emulated GPU takes very long over a tower."""
+    run, known = Encoder._run, {}
+
+    def remembering(encoder, view, *rest):
+        if (key := view.tobytes()) not in known:
+            known[key] = run(encoder, view, *rest)
+        return known[key]
+
+    monkeypatch.setattr(Encoder, "_run", remembering)
+
+
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize(
     "format", [case(f, f, is_quick=f == "safetensors") for f in ("safetensors", "mlx", "gguf")]
@@ -74,6 +88,8 @@ def test_logits_are_those_of_transformers(folder_of, name, format, request, monk
 @pytest.mark.parametrize("name", seeing.MODELS)
 def test_they_are_with_cuda_too(folder_of, name, gpu, monkeypatch):
     folder, options = folder_of(name), {"device": "cuda", "kv_type": "float32"}
+    if not HAS_REAL_GPU:
+        encode_each_view_once(monkeypatch)
     (answer, logits), *others = three_ways(folder, name, monkeypatch, **options)
     _, expected = seeing.transformers_logits(folder, name, MESSAGES, answer.tokens)
     assert_close(logits, expected, FLOAT32_ERROR)
