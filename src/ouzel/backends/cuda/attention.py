@@ -1,4 +1,4 @@
-"""The launches of the ops that write or read the KV cache, and of linear attention."""
+"""The launches of the ops that write or read the KV cache, and of the other kinds of attention."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from ouzel.backends.cuda import modules
 from ouzel.backends.cuda.launches import WARP, Launches, Size
 from ouzel.backends.cuda.row_kernels import RowOp
 from ouzel.backends.cuda.values import ABSENT, NONE, ROW_ARENA, Value, pack, padded
-from ouzel.graph import Tensor, nodes
+from ouzel.graph import Tensor, nodes, vision
 from ouzel.memory import MAX_ROWS, Inventory
 
 MOST_SOURCES = 2
@@ -16,10 +16,13 @@ MOST_SOURCES = 2
 _PARTITIONS, _TILE_QUERIES, _WARP_COLUMNS, _MERGE_THREADS = 32, 16, 64, 128
 _HEAD_UNIT = 32  # a cached head is padded to a multiple of it
 _INDEXER_THREADS, _INDEXER_BATCH = 512, 8192
+_SCORING_BLOCKS, _SCORED_EARLY = 64, 16 * _INDEXER_BATCH
 _RECURRENCES = (nodes.GatedDeltaRule, nodes.KimiDeltaAttention, nodes.SelectiveScan)
 _LINEAR_THREADS, _LINEAR_COLUMNS = 128, 16
+_NOT_RELATIVE = (ABSENT, ABSENT, NONE, 0)
 
 _ROWS, _SEQUENCES = Size(1, native.Count.ROWS), Size(1, native.Count.SEQUENCES)
+_FEW, _MANY = range(1, native.GPU_FEW_ROWS + 1), range(native.GPU_FEW_ROWS + 1, MAX_ROWS + 1)
 
 
 class _Cache(NamedTuple):
@@ -65,6 +68,20 @@ class Attention:
         cache = _Cache(1, op.window or 0, self._offsets[op], 2 * key_bytes, ABSENT)
         self._attend(op, [cache], _Heads(key_heads, size, size, key_bytes), ABSENT, 1)
 
+    def attend_patches(self, op: vision.AttendPatches) -> None:
+        """One kernel serves any number of patches, and no other step shares them."""
+        (queries, keys, values), size = map(self._value, op.inputs), op.head_size
+        assert size % 4 == 0
+        count, warps = keys.width // size, -(-size // _WARP_COLUMNS)
+        source, value_offset = _Cache(1, 0, 0, 0, keys), 4 * (values.offset - keys.offset)
+        arguments = pack(
+            queries, self._value(op.outputs[0]), ABSENT, 1, 1, source, source, count, 1, 1,
+            size, size, value_offset, float(op.scale), NONE, _NOT_RELATIVE,
+        )  # fmt: skip
+        grid = [Size(1, native.Count.ROWS, _TILE_QUERIES), Size(count)]
+        module, launches = modules.attention(4, warps, for_patches=True), self._launches
+        launches.add(launches.make(module, "attend_many", grid, warps * WARP, arguments, ROW_ARENA))
+
     def cache_latent(self, op: nodes.CacheLatent) -> None:
         """Only attention reads its result, so that holds just the entries that have no page."""
         x = self._value(op.inputs[0])
@@ -85,11 +102,17 @@ class Attention:
         ranks = launches.scratch(ROW_ARENA, out.width + _INDEXER_BATCH, split_width)
         blocks = (op.block_size, candidates, op.candidates.block_size if op.candidates else 1)
         tensors = (queries, weights, out, halves, ranks)
-        arguments = pack(tensors, self._cache(op.keys), heads, keys.width, blocks)
+        self.partial_bytes = max(self.partial_bytes, 4 * _SCORED_EARLY)
         module = modules.indexer(self._value_bytes)
-        launches.add(
-            launches.make(module, "select_keys", [_ROWS], _INDEXER_THREADS, arguments, ROW_ARENA)
-        )
+        for name, grid, threads, rows, scored in (
+            ("score_keys", [_ROWS, Size(_SCORING_BLOCKS)], 4 * WARP, _FEW, _SCORED_EARLY),
+            ("select_keys", [_ROWS], _INDEXER_THREADS, _FEW, _SCORED_EARLY),
+            ("select_keys", [_ROWS], _INDEXER_THREADS, _MANY, 0),
+        ):
+            arguments = pack(tensors, self._cache(op.keys), heads, keys.width, blocks, scored)
+            launches.add(
+                launches.make(module, name, grid, threads, arguments, ROW_ARENA, rows=rows)
+            )
 
     def linear_attention(self, op: nodes.LinearAttention) -> None:
         (q, k, v, *scores, out), launches = map(self._value, op.inputs + op.outputs), self._launches
@@ -125,7 +148,7 @@ class Attention:
         pitch = padded(group, _TILE_QUERIES) if selection.width else group
         partial_bytes = 4 * count * _PARTITIONS * (4 + heads.value_size)
         self.partial_bytes = max(self.partial_bytes, partial_bytes)
-        relative = (ABSENT, ABSENT, NONE, 0)
+        relative = _NOT_RELATIVE
         if isinstance(op, nodes.AttendRelative):
             weights, sinks = map(self._value, op.inputs[3:])
             relative = (sinks, weights, launches.constant(op.profiles), op.profiles.shape[1])
@@ -138,12 +161,11 @@ class Attention:
         tiles = Size(pitch, native.Count.LONGEST_SEQUENCE, _TILE_QUERIES)
         partitions = Size(heads.key_heads * _PARTITIONS)
         columns = Size(heads.value_size, per=_MERGE_THREADS)
-        few, many = range(1, native.GPU_FEW_ROWS + 1), range(native.GPU_FEW_ROWS + 1, MAX_ROWS + 1)
         module = modules.attention(self._value_bytes, warps, isinstance(op, nodes.AttendRelative))
         for name, grid, threads, rows in (
-            ("attend_many", [tiles, Size(heads.key_heads), _SEQUENCES], warps * WARP, many),
-            ("attend_few", [tiles, partitions, _SEQUENCES], warps * WARP, few),
-            ("merge_partitions", [Size(count), _ROWS, columns], _MERGE_THREADS, few),
+            ("attend_many", [tiles, Size(heads.key_heads), _SEQUENCES], warps * WARP, _MANY),
+            ("attend_few", [tiles, partitions, _SEQUENCES], warps * WARP, _FEW),
+            ("merge_partitions", [Size(count), _ROWS, columns], _MERGE_THREADS, _FEW),
         ):
             launches.add(
                 launches.make(module, name, grid, threads, arguments, ROW_ARENA, rows=rows)

@@ -1,5 +1,6 @@
 """Collects a program's kernel launches: their grids and arguments, and the constants they read."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,8 +20,7 @@ from ouzel.memory import MAX_ROWS
 WARP = 32
 
 _MOST_OPS, _MOST_THREADS = 24, 1024  # of a kernel of light ops
-_BLOCK_COLUMNS = _MOST_THREADS * THREAD_COLUMNS  # where several blocks share a row
-_SHARING_OPS = {"Add", "MultiplyAdd", "SoftCap", "CausalConv1d"}  # which allow that
+_SHARING_THREADS = 128  # of each block, where several share a row
 
 
 class Size(NamedTuple):
@@ -109,11 +109,14 @@ class Launches:
         ops, self._ops = self._ops, []
         if not ops:
             return
-        width = max(value.width for op in ops for value in op.values)
-        blocks = -(-width // _BLOCK_COLUMNS) if all(op.type in _SHARING_OPS for op in ops) else 1
-        # A router weighs its experts with a thread for each.
-        routers = (THREAD_COLUMNS * op.values[0].width for op in ops if op.type.startswith("Route"))
-        threads = threads_for(max([width, *routers]))
+        if self._row_kernels.can_share_rows(ops):
+            width = max(op.values[-1].width for op in ops)
+            threads = threads_for(width, _SHARING_THREADS)
+            blocks = -(-width // (threads * THREAD_COLUMNS))
+        else:  # a router weighs its experts with a thread for each
+            width = max(value.width for op in ops for value in op.values)
+            routers = (op.values[0].width for op in ops if op.type.startswith("Route"))
+            threads, blocks = threads_for(max(width, THREAD_COLUMNS * max(routers, default=0))), 1
         name = self._row_kernels.add(ops, self._arena, threads, blocks)
         grid = [Size(1, rows_of(self._arena)), Size(), Size(blocks)]
         arguments = pack(*(op.fields for op in ops))
@@ -133,7 +136,11 @@ class Launches:
         tiles: Sequence[tuple[int, int]] = (),
         weight_bytes: int = 0,
     ) -> native.Launch:
-        """A launch that runs only in steps whose number of rows in `arena` is within `rows`."""
+        """A launch that runs only in steps whose number of rows in `arena` is within `rows`.
+
+        A range that reaches MAX_ROWS has no end, since a vision tower's step may be larger.
+        """
+        most_rows = rows[-1] if rows[-1] < MAX_ROWS else sys.maxsize
         kernel = self.kernels.setdefault((module, name), len(self.kernels))
         self.shared_bytes[kernel] = max(self.shared_bytes[kernel], shared_bytes)
         if self._mode != native.GpuMode.ALWAYS:
@@ -141,5 +148,5 @@ class Launches:
         sizes = [native.GridSize(s.of, s.times, s.per) for s in [*grid, Size(), Size()][:3]]
         return native.Launch(
             kernel, sizes, threads, shared_bytes, list(arguments), rows_of(arena), rows[0],
-            rows[-1], self._mode, tiles, weight_bytes,
+            most_rows, self._mode, tiles, weight_bytes,
         )  # fmt: skip

@@ -66,9 +66,10 @@ def _opening(report: PlanReport) -> str:
 def _memory_charts(report: PlanReport, estimate: Estimate) -> list[str]:
     def notes(process: str, memory: dict[str, int], cached_share: float) -> dict[str, str]:
         held = memory["trunk"] / report.trunk_bytes
+        whole = "all of it, and the draft head" if estimate.has_draft_head else "all of it"
         return {
             "process": process,
-            "trunk": "all of it" if held >= 1 else f"{held:.0%} of it; the rest streams",
+            "trunk": whole if held >= 1 else f"{held:.0%} of it; the rest streams",
             "experts": f"{cached_share:.0%} of them"
             if report.expert_bytes
             else "the model has none",
@@ -156,8 +157,11 @@ def _image(image: ImageEstimate, chosen: Estimate) -> str:
     text = f"Images: {image.problem}."
     if image.tokens and image.tower_bytes and image.smallest_budget_bytes:
         seconds = max(1, round(image.tokens / chosen.prompt_tokens_per_second))
+        budgets = f"--memory {in_mib(image.smallest_budget_bytes)}"
+        if image.smallest_gpu_budget_bytes:
+            budgets += f" and --gpu-memory {in_mib(image.smallest_gpu_budget_bytes)}"
         text = (
-            f"A 12-megapixel photo needs --memory {in_mib(image.smallest_budget_bytes)} or more. "
+            f"A 12-megapixel photo needs {budgets} or more. "
             f"It takes about {max(1, round(image.tower_seconds or 0)):,} s in a vision tower of "
             f"{format_size(image.tower_bytes)}, and then {seconds:,} s as {image.tokens:,} tokens "
             "of prompt; --image-tokens sets how many."
