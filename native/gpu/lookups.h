@@ -17,8 +17,8 @@ class Lookups {
   // Call this while the GPU is idle.
   void begin_step() { is_in_use_ = false; }
   void run(const Embed& op, const Frame& frame, Watch& watch);
-  // Starts to read the rows, which EmbedNgrams waits for.
   void run(const ImageRows& op, const Frame& frame, Watch& watch);
+  // Starts to read the rows, which EmbedNgrams waits for.
   void run(const HashNgrams& op, const Frame& frame, Watch& watch);
   void run(const EmbedNgrams& op, const Frame& frame, Watch& watch);
   // Cleans up after a failed step, once the pool's reads were abandoned.

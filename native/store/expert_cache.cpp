@@ -224,6 +224,7 @@ void ExpertCache::fetch_predicted() {
   upcoming_.clear();
   for (; fetched_predictions_ < predicted_.size(); ++fetched_predictions_) {
     const size_t expert = predicted_[fetched_predictions_].expert;
+    if (uses_[expert].is_on_gpu) continue;
     if (!find_slot(expert)) return;
     read_missing(expert, &ReadPool::submit_when_idle);
   }
@@ -237,7 +238,11 @@ void ExpertCache::demand(size_t expert) {
 
 void ExpertCache::set_on_gpu(size_t expert, bool is_on_gpu) {
   std::vector<size_t>& doubled = pools_[experts_[expert].pool].doubled;
-  is_on_gpu ? doubled.push_back(expert) : void(std::erase(doubled, expert));
+  if (is_on_gpu) {
+    doubled.push_back(expert);
+  } else {
+    std::erase(doubled, expert);
+  }
   uses_[expert].is_on_gpu = is_on_gpu;
 }
 

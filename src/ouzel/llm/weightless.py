@@ -153,6 +153,8 @@ class WeightlessModel:
 
     def count_growth(self, held_bytes: int) -> None:
         """What the process has gained comes out of the headroom, so that its context stays."""
+        if self._config.fixed_bytes:  # which an earlier load has counted it in
+            return
         release_free_memory()
         needs, more = self.needs, max(0, resident_bytes() - held_bytes)
         headroom = max(0, needs.headroom_bytes - more)

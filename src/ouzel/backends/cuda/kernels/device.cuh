@@ -44,8 +44,9 @@ __device__ inline void await_inputs() {
 #endif
 }
 
-// Lets the next kernel start before the one before this has ended. It must be a product, which
-// until its own `await_inputs` reads only weights, and tasks that an earlier product waited for.
+// Lets the next kernel start before the one before this has ended. Only a kernel that packs a
+// product's input calls it. What follows that is the product, or a copy from the host, and until
+// their own `await_inputs` those read nothing of the GPU's but weights and earlier tasks.
 __device__ inline void admit_product() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
