@@ -9,6 +9,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from benchmarks.targets import show
+from ouzel.backends.held import HeldLogits
 from ouzel.child import Child
 from ouzel.diagnostics.bench.workload import SAMPLING
 from ouzel.engine.sampler import Sampler
@@ -89,7 +90,7 @@ class HeadDrafting:
     def measure(self, prompt: Sequence[int], tokens: int, seed: int, script: list[int]) -> Round:
         real_guess = Sampler.guess
 
-        def guess(sampler: Sampler, logits: Floats, position: int) -> int:
+        def guess(sampler: Sampler, logits: Floats | HeldLogits, position: int) -> int:
             real_guess(sampler, logits, position)
             return script[position]
 

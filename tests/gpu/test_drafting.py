@@ -43,6 +43,25 @@ def test_the_assistants_drafts_change_no_token(tmp_path, gpu, monkeypatch):
     assert_drafts_change_no_token(test_assistant.write_both(tmp_path, gemma4.MOE)[0], monkeypatch)
 
 
+def test_a_draft_is_drawn_on_the_gpu_as_from_its_logits(tmp_path, gpu, monkeypatch):
+    folder, guess = write(qwen3_5.DENSE, tmp_path), Sampler.guess
+    monkeypatch.setattr(DraftCostModel, "ratio", lambda *_: 1)
+    monkeypatch.setattr(DraftCostModel, "record_mtp", lambda *_: None)
+
+    def drafts(take):
+        found = {}
+        monkeypatch.setattr(
+            Sampler, "guess", lambda s, own, at: found.setdefault(at, guess(s, take(own), at))
+        )
+        with ouzel.load(folder, device="cuda", speculate="head") as model:
+            model.generate(KNOWN, max_tokens=6, temperature=1.5, seed=7, ignore_eos=True)
+        return found
+
+    held = drafts(lambda logits: logits)
+    assert held
+    assert held == drafts(lambda logits: logits.fetch())
+
+
 def assert_drafts_change_no_token(folder, monkeypatch):
     options = {"max_tokens": 30, "temperature": 1.5, "seed": 7, "ignore_eos": True}
     with ouzel.load(folder, device="cuda", speculate="off") as model:

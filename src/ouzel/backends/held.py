@@ -24,5 +24,7 @@ StepLogits = Floats | list[HeldLogits]  # [output rows, vocabulary]
 
 @runtime_checkable
 class HoldsLogits(Protocol):
-    def run_holding(self, spans: Sequence[Span], progress: Progress) -> list[HeldLogits]:
-        """Like `Backend.run`. It returns the logits' rows."""
+    def run_holding(
+        self, spans: Sequence[Span], progress: Progress, *, is_draft: bool = False
+    ) -> list[HeldLogits]:
+        """Like `Backend.run`, or `Backend.draft`. It returns the logits' rows."""

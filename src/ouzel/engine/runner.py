@@ -51,13 +51,18 @@ class Runner:
         tokens = {sequence: [span.tokens[0]] for sequence, span in spans.items()}
         while unfinished := [s for s in spans if len(tokens[s]) < len(spans[s].tokens)]:
             rows = [last_row(spans[s], tokens[s], self._shares_kv) for s in unfinished]
-            logits = step_array((len(rows), self._vocabulary), np.float32)
-            with self.files.explaining_failures():
-                self.backend.draft(rows, logits, self.require_open)
-            for sequence, own in zip(unfinished, logits, strict=True):
+            for sequence, own in zip(unfinished, self._draft_logits(rows), strict=True):
                 position = spans[sequence].position + len(tokens[sequence])
                 tokens[sequence].append(sequence.sampler.guess(own, position))
         return {s: span._replace(tokens=tokens[s]) for s, span in spans.items()}
+
+    def _draft_logits(self, rows: list[Span]) -> StepLogits:
+        with self.files.explaining_failures():
+            if self._holder:
+                return self._holder.run_holding(rows, self.require_open, is_draft=True)
+            logits = step_array((len(rows), self._vocabulary), np.float32)
+            self.backend.draft(rows, logits, self.require_open)
+        return logits
 
     def run(self, spans: Mapping[Sequence, Span], progress: Progress) -> StepLogits:
         """One step. Gives the logits, which in decoding stay on any GPU."""

@@ -70,8 +70,12 @@ class Sampler:
         self._tokens.append(token)
         return token
 
-    def guess(self, logits: Floats, position: int) -> int:
+    def guess(self, logits: Floats | HeldLogits, position: int) -> int:
         """Sample a draft token with the random number of `draw`, so that similar logits agree."""
+        if not isinstance(logits, np.ndarray):
+            if self.is_plain:
+                return logits.draw(self._kernels, self._filters, self._seed, position) or 0
+            logits = logits.fetch()
         self._penalize(logits)
         return self._kernels.draw(logits, self._filters, self._seed, position) or 0
 

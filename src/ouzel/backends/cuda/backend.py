@@ -90,12 +90,15 @@ class CudaBackend(CoreBackend[native.GpuRuntime]):
         self._runtime.assume_link(bytes_per_second)
 
     def draft(self, spans: Sequence[Span], logits: Floats, progress: Progress) -> None:
-        self._run_holding(spans, True, progress)
+        self.run_holding(spans, progress, is_draft=True)
         with native_failures():
             self._runtime.read_logits(0, logits)
 
-    def run_holding(self, spans: Sequence[Span], progress: Progress) -> list[HeldLogits]:
-        self._run_holding(spans, False, progress)
+    def run_holding(
+        self, spans: Sequence[Span], progress: Progress, *, is_draft: bool = False
+    ) -> list[HeldLogits]:
+        with self._reading():
+            self._runtime.run_holding(list(map(native_span, spans)), is_draft, progress)
         rows = range(sum(span.outputs for span in spans))
         return [_HeldRow(self._runtime, row, self._vocabulary) for row in rows]
 
@@ -115,10 +118,6 @@ class CudaBackend(CoreBackend[native.GpuRuntime]):
     def disown(self) -> None:
         super().disown()
         self.gpu.disown()
-
-    def _run_holding(self, spans: Sequence[Span], is_draft: bool, progress: Progress) -> None:
-        with self._reading():
-            self._runtime.run_holding(list(map(native_span, spans)), is_draft, progress)
 
     def _make_runtime(self, limit_bytes: int) -> native.GpuRuntime:
         """Addresses are reserved by the GPU's size, not by the limit: no pool can outgrow it."""
