@@ -70,6 +70,15 @@ def test_a_model_without_levels_reasons_and_says_so_once(leveled, tmp_path, capl
     assert caplog.text.count("no levels of reasoning effort") == 1
 
 
+def test_levels_under_kimi_k3s_name_for_them_get_no_notice(tmp_path, caplog):
+    template = "{{ messages[-1].content }}{{ thinking_effort if thinking is defined }}"
+    path = tiny.write_with_tokens(tmp_path / "tiny.gguf", SPECIAL_TOKENS["kimi-k3"], template)
+    with ouzel.load(path) as model:
+        answer = model.chat(ASK, reasoning_effort="high", **GREEDY)
+        assert answer.stats.prompt_tokens == length(model, "high")
+    assert "no levels" not in caplog.text
+
+
 def test_the_flag_reaches_the_prompt(forked_command, path, leveled):
     flags = ("--reasoning-effort=medium", "--max-tokens=1", "--memory=1GiB")
     printed = json.loads(forked_command("run", path, "Why?", "--json", *flags).stdout)

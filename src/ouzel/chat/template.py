@@ -57,8 +57,13 @@ class ChatTemplate:
                 effort, levels = _EFFORTS[0], levels[:1]
         if effort in _EFFORTS and levels:
             enough = (level for level in levels if level in _EFFORTS[_EFFORTS.index(effort) :])
-            variables |= dict.fromkeys(_EFFORT_VARIABLES.findall(source), next(enough, levels[-1]))
+            variables |= dict.fromkeys(self.effort_variables, next(enough, levels[-1]))
         return variables
+
+    @property
+    def effort_variables(self) -> list[str]:
+        """The names under which the template reads a level of effort."""
+        return _EFFORT_VARIABLES.findall(self.all_sources)
 
     @property
     def has_thinking_switch(self) -> bool:

@@ -39,7 +39,7 @@ def is_effort_unused(request: "Request", template: "ChatTemplate") -> bool:
     if not (request.effort and request.think and template.has_thinking_switch):
         return False
     given = request.template_variables | template.thinking_variables(True, request.effort)
-    return "reasoning_effort" not in given or "reasoning_effort" not in template.all_sources
+    return given.keys().isdisjoint(template.effort_variables)
 
 
 def is_reasoning_forced_off(
