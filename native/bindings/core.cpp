@@ -138,7 +138,7 @@ void bind_program(nb::module_& m) {
 void bind_runtime(nb::module_& m) {
   using Pages = std::vector<int64_t>;
   bind_struct<Span, std::vector<int32_t>, size_t, size_t, Pages, Pages,
-              std::vector<std::pair<size_t, int64_t>>>(m, "Span");
+              std::vector<std::pair<size_t, int64_t>>, std::vector<int32_t>>(m, "Span");
   bind_struct<Expert, size_t, std::array<Extents, kParts>>(m, "Expert");
   bind_struct<Storage, std::vector<Paths>, std::vector<Extents>, size_t, std::vector<Expert>,
               std::vector<size_t>, std::array<size_t, kPageKinds>, std::vector<size_t>>(m,

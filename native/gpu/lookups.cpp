@@ -1,5 +1,6 @@
 #include "gpu/lookups.h"
 
+#include <ranges>
 #include <utility>
 
 namespace ouzel::gpu {
@@ -30,6 +31,22 @@ size_t ngram_row_bytes(const Program& program) {
   return most_ngrams(program) * program.most<HashNgrams>(ngram_bytes) + kOverreadBytes;
 }
 
+// Appends a token's ids, and adds it to the `earlier` tokens.
+void hash_token(const HashNgrams& op, int32_t token, int32_t* earlier, std::vector<size_t>& ids) {
+  const size_t kept = op.multipliers.size() - 1;
+  const size_t heads = op.counts.size() / kept;  // for each length
+  if (!op.token_map.empty()) token = op.token_map.at(token);
+  uint64_t hash = uint64_t(token) * op.multipliers[0];
+  for (size_t back = 0; back < kept; ++back) {
+    hash ^= uint64_t(earlier[back]) * op.multipliers[back + 1];
+    for (size_t head = back * heads; head < (back + 1) * heads; ++head) {
+      ids.push_back(op.starts[head] + hash % op.counts[head]);
+    }
+  }
+  std::shift_right(earlier, earlier + kept, 1);
+  std::fill_n(earlier, op.restarts && token == op.boundary ? kept : 1, token);
+}
+
 }  // namespace
 
 Lookups::Lookups(const Driver& driver, Stream& compute, ReadPool& reads, const Tiles& tiles,
@@ -45,7 +62,8 @@ Lookups::Lookups(const Driver& driver, Stream& compute, ReadPool& reads, const T
       reader_(reads.mirrors(), most_ngrams(program) > 0) {}
 
 size_t Lookups::ram_bytes(const Program& program) {
-  const size_t each = sizeof(Lookup) + Planes().size() * sizeof(RowReader::Read);
+  const size_t each =
+      sizeof(Lookup) + 2 * sizeof(size_t) + Planes().size() * sizeof(RowReader::Read);
   const size_t ngrams = most_ngrams(program);
   return kMostRows * sizeof(Lookup) + token_row_bytes(program) + ngram_row_bytes(program) +
          (ngrams ? ngrams * each + kReaderBytes : 0);
@@ -97,9 +115,8 @@ void Lookups::run(const ImageRows& op, const Frame& frame, Watch&) {
 }
 
 // The state is the tokens before the next one, the latest first.
-void Lookups::run(const HashNgrams& op, const Frame& frame, Watch&) {
-  const size_t kept = op.multipliers.size() - 1,
-               heads = op.counts.size() / kept;  // for each length
+void Lookups::run(const HashNgrams& op, const Frame& frame, Watch& watch) {
+  const size_t kept = op.multipliers.size() - 1;
   const auto state = [&](const float* page) { return Address(page) + op.state_offset; };
   std::vector<int32_t> earlier(kept * frame.sequences.size(), op.boundary);
   for (size_t i = 0; i < frame.sequences.size(); ++i) {
@@ -109,21 +126,40 @@ void Lookups::run(const HashNgrams& op, const Frame& frame, Watch&) {
   }
   compute_.finish();
 
-  ngram_reads_.clear(), ngram_count_ = 0;
+  current_.op = &op, current_.ids.clear();
   for (const Row& row : frame.rows) {
     int32_t* own = &earlier[row.span * kept];
-    const int32_t token = op.token_map.empty() ? row.token : op.token_map.at(row.token);
-    uint64_t hash = uint64_t(token) * op.multipliers[0];
-    for (size_t back = 0; back < kept; ++back) {
-      hash ^= uint64_t(own[back]) * op.multipliers[back + 1];
-      for (size_t head = back * heads; head < (back + 1) * heads; ++head) {
-        add_ngram(op, op.starts[head] + hash % op.counts[head], ngram_count_++);
-      }
-    }
-    std::shift_right(own, own + kept, 1);
-    std::fill_n(own, op.restarts && token == op.boundary ? kept : 1, token);
+    hash_token(op, row.token, own, current_.ids);
     if (row.saved) compute_.upload(state(row.saved), own, kept * sizeof(int32_t));
   }
+
+  size_t foreseen = 0;
+  if (std::exchange(is_reading_ahead_, false)) {
+    const auto differing = std::ranges::mismatch(current_.ids, upcoming_.ids).in1;
+    if (upcoming_.op == &op) foreseen = differing - current_.ids.begin();
+    foreseen > 0 ? reader_.wait(watch) : reader_.abandon();
+    upcoming_.op = nullptr;
+  }
+  read(current_, foreseen);
+
+  // There is room for one table's rows, so only a step's first is read ahead.
+  if (upcoming_.op || frame.spans.size() > 1 || frame.spans[0].upcoming.empty()) return;
+  upcoming_.op = &op, upcoming_.ids.clear();
+  for (int32_t token : frame.spans[0].upcoming | std::views::take(kMostRows)) {
+    hash_token(op, token, earlier.data(), upcoming_.ids);
+  }
+}
+
+void Lookups::read_ahead() {
+  if (!upcoming_.op) return;
+  compute_.finish();  // with the rows that these replace
+  read(upcoming_, 0);
+  is_reading_ahead_ = true;
+}
+
+void Lookups::read(const Ngrams& ngrams, size_t first) {
+  ngram_reads_.clear();
+  for (size_t i = first; i < ngrams.ids.size(); ++i) add_ngram(*ngrams.op, ngrams.ids[i], i);
   reader_.start(ngram_reads_);
 }
 
@@ -145,11 +181,12 @@ void Lookups::run(const EmbedNgrams& op, const Frame& frame, Watch& watch) {
   Step step = frame.step;
   step.lookups = ngrams_.there<Lookup>();
   for (const Launch& each : op.launches)
-    launcher_.launch(each, step, {unsigned(ngram_count_), 1, 1});
+    launcher_.launch(each, step, {unsigned(current_.ids.size()), 1, 1});
 }
 
 void Lookups::recover() {
   reader_.abandon();
+  upcoming_.op = nullptr, is_reading_ahead_ = false;
   ticket_.reset();
 }
 

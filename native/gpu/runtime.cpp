@@ -21,6 +21,13 @@ const Experts* next_experts(const Pass& pass, size_t segment) {
   return nullptr;
 }
 
+bool is_last_of_ngrams(const Pass& pass, size_t segment) {
+  const auto embeds = [](const GraphSegment& one) {
+    return std::holds_alternative<EmbedNgrams>(one.start);
+  };
+  return embeds(pass[segment]) && std::none_of(pass.begin() + segment + 1, pass.end(), embeds);
+}
+
 }  // namespace
 
 Runtime::Runtime(const Driver& driver, const Program& program, const Storage& storage,
@@ -160,6 +167,7 @@ void Runtime::run(const Pass& pass, const std::vector<Span>& spans, float* logit
         if constexpr (requires { lookups_.run(op, frame, watch); }) lookups_.run(op, frame, watch);
       };
       std::visit(look_up, pass[i].start);
+      if (is_last_of_ngrams(pass, i)) lookups_.read_ahead();
       Graph* own = graphs && !launcher_.streams_tiles(pass[i].launches)
                        ? &(*graphs)[Graphs::kEach * i]
                        : nullptr;

@@ -39,6 +39,7 @@ struct Span {
   size_t outputs;   // how many of the last rows need logits
   std::vector<int64_t> pages, window_pages;
   std::vector<std::pair<size_t, int64_t>> recurrent_pages;  // (position, page), in order
+  std::vector<int32_t> upcoming = {};                       // the next span's likely tokens
   std::vector<SpanImage> images = {};
 
   void check(bool needs_window, bool needs_states) const;  // throws std::invalid_argument

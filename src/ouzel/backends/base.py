@@ -50,6 +50,7 @@ class Span(NamedTuple):
     # (position, page) in order, from the span's position to its end. The first is read, unless it
     # is for position 0. Each other gets the recurrent state from which its position goes on.
     recurrent_pages: Sequence[tuple[int, int]] = ()
+    upcoming: Sequence[int] = ()  # the next span's likely tokens, for which a GPU may read ahead
     images: Sequence[SpanImage] = ()  # in order, from the sequence's first on
 
 

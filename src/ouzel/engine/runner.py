@@ -83,7 +83,8 @@ class Runner:
         else:
             outputs = sum(span.outputs for span in spans.values())
             logits = step_array((outputs, self._vocabulary), np.float32)
-            self.forward({s: (span, s.prompt_length) for s, span in spans.items()}, logits, report)
+            own = {s: (_with_upcoming(span, s), s.prompt_length) for s, span in spans.items()}
+            self.forward(own, logits, report)
         for sequence, span in spans.items():
             sequence.report_progress(span.position + len(span.tokens))
         return logits
@@ -103,6 +104,12 @@ class Runner:
             self.files.check()
         if self.recorder and picks is not None:
             self.recorder.add(spans, picks)
+
+
+def _with_upcoming(span: Span, sequence: Sequence) -> Span:
+    """A prompt's next chunk is likely to be as long as this one."""
+    end = span.position + len(span.tokens)
+    return span._replace(upcoming=sequence.tokens[end : end + len(span.tokens)])
 
 
 def last_row(span: Span, tokens: list[int], shares_kv: bool = False) -> Span:
