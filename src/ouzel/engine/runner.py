@@ -83,8 +83,11 @@ class Runner:
         else:
             outputs = sum(span.outputs for span in spans.values())
             logits = step_array((outputs, self._vocabulary), np.float32)
-            own = {s: (_with_upcoming(span, s), s.prompt_length) for s, span in spans.items()}
-            self.forward(own, logits, report)
+            self.forward(
+                {s: (_with_upcoming(span, s), s.prompt_length) for s, span in spans.items()},
+                logits,
+                report,
+            )
         for sequence, span in spans.items():
             sequence.report_progress(span.position + len(span.tokens))
         return logits
