@@ -109,10 +109,13 @@ def test_the_workflows_pass_actionlint():
 @pytest.mark.skipif(
     platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-user"
 )
-def test_a_cpu_without_avx2_gets_the_portable_kernels(mixed_gguf, monkeypatch):
+@pytest.mark.parametrize(
+    ("cpu", "backend"), [("Nehalem", "cpu-portable-unfused"), ("Opteron_G5", "cpu-portable")]
+)
+def test_a_cpu_without_avx2_gets_the_portable_kernels(mixed_gguf, monkeypatch, cpu, backend):
     monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)  # it can force AVX2 on NumPy
     run = [sys.executable, "-m", "ouzel", "run", mixed_gguf]
-    emulated = answer("qemu-x86_64", "-cpu", "Nehalem", *run)
+    emulated = answer("qemu-x86_64", "-cpu", cpu, *run)
     monkeypatch.setenv("OUZEL_KERNELS", "portable")
-    assert emulated["stats"]["backend"] == "cpu-portable"
+    assert emulated["stats"]["backend"] == backend
     assert emulated["tokens"] == answer(*run)["tokens"]
