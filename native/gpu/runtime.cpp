@@ -228,7 +228,6 @@ void Runtime::run_posted(const Pass& pass, size_t index, Graph* graphs, Frame& f
 
   if (experts) launch_as(graphs ? graphs + 1 : nullptr, launch_batch), end_batch();
   if (!tiers_.for_cpu().empty()) {
-    tiers_.upload_predicted();
     sharing_.compute(*experts, dispatch_.picks(), exported, frame, watch);
   }
   if (!pass[index].launches.empty()) launch_as(graphs ? graphs + 2 : nullptr, launch_rest);

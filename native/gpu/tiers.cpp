@@ -263,7 +263,7 @@ bool Tiers::upload_arrived() {
 }
 
 void Tiers::end_batch() {
-  if (batch_.empty()) return;  // the CPU has them all
+  if (batch_.empty()) return upload_predicted();  // the CPU has them all
   SlotPool& pool = pool_of(batch_.front());
   const bool holds_all = pool.slots.size() == pool.experts;
   const Mark used = holds_all ? 0 : streams_.compute.mark();
