@@ -182,7 +182,8 @@ def test_doctor_finds_the_one_kernel_of_the_gpu_that_differs(children):
     children("from ouzel.backends.reference import rows\nrows.rope = lambda op, x, rotation: x\n")
     verdict = doctor.check_gpu().kernels
     assert verdict.checks > 20
-    assert verdict.failures == ["rope by halves", "rope by neighbours"]
+    with_rope = ["attention over patches 12", "attention over patches 72"]
+    assert verdict.failures == ["rope by halves", "rope by neighbours", *with_rope]
 
 
 @pytest.mark.slow

@@ -141,9 +141,9 @@ def test_a_wait_sleeps_until_it_is_woken(metal: StandIn) -> None:
     """A loop that spins would take time, and one that polls would often give up the core."""
     offload = start()
     metal.set(delay_ms=500)
-    before = resource.getrusage(resource.RUSAGE_SELF)
+    before = resource.getrusage(resource.RUSAGE_THREAD)
     offload.add_kernel("multiply", EMPTY.encode())  # which launches once on each lane
-    after = resource.getrusage(resource.RUSAGE_SELF)
+    after = resource.getrusage(resource.RUSAGE_THREAD)
     assert 1 <= offload.counts()[-1] < 5
     assert after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime < 0.2
     assert after.ru_nvcsw - before.ru_nvcsw < 100
