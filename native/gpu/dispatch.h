@@ -23,8 +23,8 @@ class Dispatch {
   // the CPU is sooner done with at `cpu_seconds` a pick.
   void receive(const Experts& op, const Frame& frame, double cpu_seconds, Routes routes,
                Watch& watch);
-  // Waits for the picks that are predicted for later layers, and hands them to the tiers, unless it
-  // has since receive(). They come some kernels after the router's.
+  // Waits for later layers' predicted picks, which come some kernels after the router's, and hands
+  // them to the tiers. Only the first call after receive() does anything.
   void predict(const Experts& op, const Frame& frame, Watch& watch);
   const std::vector<std::vector<int>>& picks() const { return picks_; }
   // Posts the tasks of a batch of experts. For a CUDA graph, their place and number are fixed.

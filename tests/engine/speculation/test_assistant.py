@@ -22,7 +22,8 @@ from tests.engine.speculation.test_mtp import DRAFTED, KNOWN, SAMPLED, draft_log
 from tests.families import folders, gemma4, llama_cpp
 from tests.families.checks import FLOAT32_ERROR, drive
 from tests.families.family import Family
-from tests.hub.mock import standing_in
+
+pytestmark = pytest.mark.usefixtures("hub")
 
 TOKENS = tiny.random_tokens(103)
 # Of known tokens: within the window of 40, at a page's end, and with the window at a page's start.
@@ -63,12 +64,6 @@ def write_both(parent, family):
 @pytest.fixture(scope="module")
 def paths(tmp_path_factory):
     return write_both(tmp_path_factory.mktemp("gemma"), gemma4.MOE)
-
-
-@pytest.fixture(autouse=True)
-def hub(tmp_path, monkeypatch):
-    with standing_in(tmp_path, monkeypatch) as server:
-        yield server
 
 
 def program_of(model, assistant):

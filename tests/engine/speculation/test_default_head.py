@@ -29,7 +29,8 @@ from tests.engine.speculation.test_assistant import write_assistant, write_both
 from tests.engine.speculation.test_mtp import KNOWN, SAMPLED, write
 from tests.families import gemma4, qwen3_5
 from tests.gpu.test_commands import children  # noqa: F401 (a fixture)
-from tests.hub.mock import standing_in
+
+pytestmark = pytest.mark.usefixtures("hub")
 
 MIB, GIB = 1 << 20, 1 << 30
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.slow)]
@@ -43,12 +44,6 @@ def qwen(tmp_path_factory):
 @pytest.fixture(scope="module")
 def gemma(tmp_path_factory):
     return write_both(tmp_path_factory.mktemp("gemma"), gemma4.MOE)
-
-
-@pytest.fixture(autouse=True)
-def hub(tmp_path, monkeypatch):
-    with standing_in(tmp_path, monkeypatch) as server:
-        yield server
 
 
 @pytest.fixture
