@@ -77,8 +77,8 @@ void bind_program(nb::module_& m) {
   bind_struct<Embed, Value, Matrix, Extents, std::optional<Tiled>>(m, "Embed");
   using Longs = std::vector<uint64_t>;
   bind_struct<Shard, Matrix, Extents>(m, "Shard");
-  bind_struct<HashNgrams, Value, std::vector<Shard>, Longs, Longs, Longs, int32_t, size_t, bool,
-              std::vector<int32_t>>(m, "HashNgrams");
+  bind_struct<NgramHash, Longs, Longs, Longs, int32_t, bool, std::vector<int32_t>>(m, "NgramHash");
+  bind_struct<HashNgrams, Value, std::vector<Shard>, NgramHash, size_t>(m, "HashNgrams");
   bind_struct<EmbedNgrams, HashNgrams, Value>(m, "EmbedNgrams");
   bind_struct<OutputRows, Value, Value>(m, "OutputRows");
   bind_struct<Scale, Value, Value, float>(m, "Scale");

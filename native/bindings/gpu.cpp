@@ -105,9 +105,7 @@ void bind_launches(nb::module_& m) {
   bind_struct<gpu::ImageRows, size_t, size_t>(m, "GpuImageRows");
   bind_struct<gpu::Embed, Launch, gpu::Table, std::optional<size_t>, size_t, gpu::ImageRows>(
       m, "GpuEmbed");
-  using Words = std::vector<uint64_t>;
-  bind_struct<gpu::HashNgrams, std::vector<gpu::Table>, Words, Words, Words, int32_t, bool,
-              std::vector<int32_t>, size_t>(m, "GpuHashNgrams");
+  bind_struct<gpu::HashNgrams, std::vector<gpu::Table>, NgramHash, size_t>(m, "GpuHashNgrams");
   bind_struct<gpu::EmbedNgrams, Launches>(m, "GpuEmbedNgrams");
   bind_struct<gpu::Experts, Launches, Count, size_t, size_t, size_t, size_t, size_t, bool, bool,
               Launch, std::optional<Experts>>(m, "GpuExperts");

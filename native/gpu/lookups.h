@@ -1,55 +1,48 @@
-// Rows of tables that stay on the disk: the embeddings of tokens, and those of n-grams. The host
-// reads them into pinned RAM, where a kernel decodes them.
+// The ops that fill a step's rows from the host: embeddings of tokens and of n-grams, and images.
 #pragma once
 
 #include "gpu/launcher.h"
-#include "store/row_reader.h"
+#include "gpu/table_rows.h"
 
 namespace ouzel::gpu {
 
 class Lookups {
  public:
-  Lookups(const Driver& driver, Stream& compute, ReadPool& reads, const Tiles& tiles,
+  Lookups(const Driver& driver, Stream& compute, Mirrors& files, const Tiles& tiles,
           Launcher& launcher, const Program& program);
 
   static size_t ram_bytes(const Program& program);
 
   // Call this while the GPU is idle.
-  void begin_step() { is_in_use_ = false; }
+  void begin_step() { first_embed_ = nullptr, first_hash_ = nullptr; }
   void run(const Embed& op, const Frame& frame, Watch& watch);
   void run(const ImageRows& op, const Frame& frame, Watch& watch);
   // Starts to read the rows, which EmbedNgrams waits for.
   void run(const HashNgrams& op, const Frame& frame, Watch& watch);
   void run(const EmbedNgrams& op, const Frame& frame, Watch& watch);
-  // Starts to read the rows of a prompt's next chunk. Call it once the step has embedded its own.
-  void read_ahead();
-  // Cleans up after a failed step, once the pool's reads were abandoned.
+  // Starts to read the rows of tokens that are likely to follow the step's last one. There is room
+  // for one table of each kind, so call it once the step has embedded its own.
+  void read_ahead(std::span<const int32_t> tokens);
+  // Cleans up after a failed step.
   void recover();
 
-  const RowReader& ngram_reader() const { return reader_; }
+  uint64_t bytes_read() const;
+  double waited_seconds() const;
 
  private:
-  // Rows of a table of n-grams, in the order of their lookups.
-  struct Ngrams {
-    const HashNgrams* op = nullptr;
-    std::vector<size_t> ids;
-  };
-
-  // Starts to read them, from the index `first` on.
-  void read(const Ngrams& ngrams, size_t first);
-  void add_ngram(const HashNgrams& op, size_t id, size_t index);
+  bool is_on_gpu(const Embed& op) const;
+  const Lookup* find_on_gpu(const Embed& op, std::span<const size_t> tokens);
 
   Stream& compute_;
-  ReadPool& reads_;
   const Tiles& tiles_;
   Launcher& launcher_;
-  Ticket ticket_;
-  Mapped tokens_, token_rows_, ngrams_, ngram_rows_;
-  bool is_in_use_ = false;  // a kernel may be reading the first two
-  std::vector<RowReader::Read> ngram_reads_;
-  Ngrams current_, upcoming_;
-  bool is_reading_ahead_ = false;  // the upcoming ones
-  RowReader reader_;
+  Mapped tied_lookups_;
+  TableRows token_rows_, ngram_rows_;
+  // Of the step. The tables of these ops are the ones that are read ahead.
+  const Embed* first_embed_ = nullptr;
+  const HashNgrams* first_hash_ = nullptr;
+  std::vector<int32_t> last_tokens_;  // the state of first_hash_ after the last row
+  size_t ngram_count_ = 0;            // of the last HashNgrams
 };
 
 }  // namespace ouzel::gpu

@@ -73,12 +73,6 @@ struct Table {
     return {stored[plane].file, stored[plane].offset + offset(plane, row), row_bytes[plane]};
   }
 
-  Extents row(size_t index) const {
-    Extents row = stored;
-    for (size_t plane = 0; plane < row.size(); ++plane) row[plane] = extent(plane, index);
-    return row;
-  }
-
   Lookup lookup(size_t row, const Places& places) const {
     return {places, form, int((skipped_rows + row) % group_rows), factor};
   }
@@ -98,14 +92,10 @@ struct Embed {
   ImageRows images;  // their values take the place of the result
 };
 
-// `NgramHash` in graph/attributes.py explains the hash.
 struct HashNgrams {
   std::vector<Table> table;
-  std::vector<uint64_t> multipliers, starts, counts;
-  int32_t boundary;
-  bool restarts;
-  std::vector<int32_t> token_map;  // or empty
-  size_t state_offset;             // in a recurrent page, in bytes
+  NgramHash by;
+  size_t state_offset;  // in a recurrent page, in bytes
 };
 
 struct EmbedNgrams {
@@ -158,14 +148,18 @@ struct Program {
   size_t partial_bytes;           // of attention's scratch, for each of a few rows
 
   template <class Start>
-  size_t most(const auto& measure) const {
-    size_t most = 0;
+  void for_each(const auto& visit) const {
     for (const Pass* pass : {&model, &draft}) {
       for (const GraphSegment& segment : *pass) {
-        const auto* start = std::get_if<Start>(&segment.start);
-        if (start) most = std::max(most, measure(*start));
+        if (const auto* start = std::get_if<Start>(&segment.start)) visit(*start);
       }
     }
+  }
+
+  template <class Start>
+  size_t most(const auto& measure) const {
+    size_t most = 0;
+    for_each<Start>([&](const Start& start) { most = std::max(most, measure(start)); });
     return most;
   }
 };

@@ -21,9 +21,10 @@ const Experts* next_experts(const Pass& pass, size_t segment) {
   return nullptr;
 }
 
-bool is_last_of_ngrams(const Pass& pass, size_t segment) {
+bool is_last_to_embed(const Pass& pass, size_t segment) {
   const auto embeds = [](const GraphSegment& one) {
-    return std::holds_alternative<EmbedNgrams>(one.start);
+    return std::holds_alternative<Embed>(one.start) ||
+           std::holds_alternative<EmbedNgrams>(one.start);
   };
   return embeds(pass[segment]) && std::none_of(pass.begin() + segment + 1, pass.end(), embeds);
 }
@@ -40,7 +41,7 @@ Runtime::Runtime(const Driver& driver, const Program& program, const Storage& st
       tiers_(driver, streams_, reads_, storage),
       dispatch_(driver, streams_.compute, tiers_, program, storage.experts_by_layer),
       launcher_(driver, streams_.compute, tiles_, program, images),
-      lookups_(driver, streams_.compute, reads_, tiles_, launcher_, program),
+      lookups_(driver, streams_.compute, reads_.mirrors(), tiles_, launcher_, program),
       sharing_(driver, streams_.compute, tiers_, launcher_, program, kernels, threads),
       drawing_(driver, streams_.compute, launcher_, program),
       constants_(driver, constants.size_bytes()),
@@ -122,6 +123,14 @@ void Runtime::draft(const std::vector<Span>& spans, float* logits, Watch& watch)
   run(program_.draft, spans, logits, watch, {});
 }
 
+// A lone row's token is the next step's, so its embeddings are read while the caller plans that.
+std::optional<size_t> Runtime::draw(const Kernels& kernels, size_t row, const Filters& filters,
+                                    uint64_t seed, uint64_t position) {
+  const auto token = drawing_.draw(kernels, last_step_, row, filters, seed, position);
+  if (token && last_step_.counts[kRowArena] == 1) lookups_.read_ahead(std::array{int32_t(*token)});
+  return token;
+}
+
 void Runtime::read_logits(size_t first_row, std::span<float> out) {
   if (first_row * vocabulary() + out.size() > last_step_.counts[kLogitArena] * vocabulary()) {
     throw std::invalid_argument("the last step has no such logits");
@@ -167,7 +176,7 @@ void Runtime::run(const Pass& pass, const std::vector<Span>& spans, float* logit
         if constexpr (requires { lookups_.run(op, frame, watch); }) lookups_.run(op, frame, watch);
       };
       std::visit(look_up, pass[i].start);
-      if (is_last_of_ngrams(pass, i)) lookups_.read_ahead();
+      if (spans.size() == 1 && is_last_to_embed(pass, i)) lookups_.read_ahead(spans[0].upcoming);
       Graph* own = graphs && !launcher_.streams_tiles(pass[i].launches)
                        ? &(*graphs)[Graphs::kEach * i]
                        : nullptr;

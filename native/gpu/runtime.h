@@ -35,17 +35,13 @@ class Runtime {
   void run(const std::vector<Span>& spans, float* logits, Watch& watch, Routes routes = {});
   void draft(const std::vector<Span>& spans, float* logits, Watch& watch);
   std::optional<size_t> draw(const Kernels& kernels, size_t row, const Filters& filters,
-                             uint64_t seed, uint64_t position) {
-    return drawing_.draw(kernels, last_step_, row, filters, seed, position);
-  }
+                             uint64_t seed, uint64_t position);
   void read_logits(size_t first_row, std::span<float> out);
 
   size_t vocabulary() const { return program_.strides[kLogitArena]; }
   ReadPool& reads() { return reads_; }
-  uint64_t disk_bytes() const { return reads_.bytes_read() + lookups_.ngram_reader().bytes_read(); }
-  double disk_seconds() const {
-    return reads_.waited_seconds() + lookups_.ngram_reader().waited_seconds();
-  }
+  uint64_t disk_bytes() const { return reads_.bytes_read() + lookups_.bytes_read(); }
+  double disk_seconds() const { return reads_.waited_seconds() + lookups_.waited_seconds(); }
   Tiers& tiers() { return tiers_; }
   const Streams& streams() const { return streams_; }
   uint64_t weight_bytes() const { return weight_bytes_; }

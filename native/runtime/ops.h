@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "runtime/ngram_hash.h"
 #include "runtime/ops/vision.h"
 #include "runtime/step.h"
 
@@ -104,12 +105,8 @@ constexpr size_t kMaxNgram = 8;
 struct HashNgrams {
   Value out;
   std::vector<Shard> table;
-  std::vector<uint64_t> multipliers;     // for a token, and for each that precedes it
-  std::vector<uint64_t> starts, counts;  // of each head's rows
-  int32_t boundary;
+  NgramHash by;
   size_t state_offset;  // in a recurrent page, in floats
-  bool restarts = true;
-  std::vector<int32_t> token_map = {};  // empty if the tokens are hashed as they are
   void run(const Step& step) const;
 };
 

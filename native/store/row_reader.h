@@ -24,9 +24,11 @@ class RowReader {
   static constexpr size_t kThreads = 32;  // small reads reach a drive's rate only in a deep queue
   static constexpr size_t kBufferBytes = 4 * kReadAlignment;
 
+  static constexpr size_t kMostBytes = kBufferBytes - kReadAlignment;  // of a read, with any lead
+
   struct Read {
-    Extent extent;  // which fits in a buffer, with its lead
-    uint8_t* out;   // at any alignment
+    Extent extent;
+    uint8_t* out;  // at any alignment
   };
 
   // Unless it `is_needed`, it has no threads.
@@ -114,9 +116,10 @@ class RowReader {
       if (stopping_) return;
       const auto [blocks, rows] = take_run();
       ++in_flight_;
-      const bool is_work_left = !queue_.empty();
+      const size_t helpers = std::min<size_t>(queue_.size(), 2);
       lock.unlock();
-      if (is_work_left) started_.notify_one();  // each wakes the next, which saves the caller time
+      // Each wakes two more, which saves the caller time, and soon has all of them reading.
+      for (size_t i = 0; i < helpers; ++i) started_.notify_one();
 
       try {
         bytes_read_ += files_.read(0, blocks, buffer, nullptr);

@@ -32,7 +32,7 @@ WeightRows copy_row(const Tiled& tiled, const Step& step, size_t tile, size_t ro
 class NgramPlaces {
  public:
   NgramPlaces(const HashNgrams& op, const Step& step)
-      : heads_(op.counts.size()), count_(step.rows.size() * heads_) {
+      : heads_(op.by.heads()), count_(step.rows.size() * heads_) {
     Scratch memory(step.at<uint8_t>(op.out, 0));
     reads = memory.take<RowReader::Read>(count_ * Planes().size());
     place_bytes_ = op.out.width / heads_ * sizeof(float) - Planes().size() * sizeof(*reads);
@@ -118,24 +118,15 @@ void Embed::run(const Step& step) const {
 
 // The state is the tokens before the next one, the latest first.
 void HashNgrams::run(const Step& step) const {
-  const size_t kept = multipliers.size() - 1, heads = counts.size() / kept;  // for each length
+  const size_t kept = by.earlier_tokens();
   NgramPlaces places(*this, step);
   for (const Step::RecurrentRun& run : step.recurrent_runs) {
     int32_t earlier[kMaxNgram];
-    std::fill_n(earlier, kept, boundary);
+    std::fill_n(earlier, kept, by.boundary);
     if (run.position > 0) std::memcpy(earlier, run.before + state_offset, kept * sizeof(int32_t));
     for (size_t row = run.first_row; row < run.first_row + run.rows; ++row) {
-      const int32_t given = step.rows[row].token;
-      const int32_t token = token_map.empty() ? given : token_map.at(given);
-      uint64_t hash = uint64_t(token) * multipliers[0];
-      for (size_t back = 0; back < kept; ++back) {
-        hash ^= uint64_t(earlier[back]) * multipliers[back + 1];
-        for (size_t head = back * heads; head < (back + 1) * heads; ++head) {
-          places.add(table, starts[head] + hash % counts[head], row, head);
-        }
-      }
-      std::shift_right(earlier, earlier + kept, 1);
-      std::fill_n(earlier, restarts && token == boundary ? kept : 1, token);
+      by.pick_rows(step.rows[row].token, earlier,
+                   [&](size_t head, uint64_t id) { places.add(table, id, row, head); });
     }
     std::memcpy(run.after + state_offset, earlier, kept * sizeof(int32_t));
   }
@@ -146,7 +137,7 @@ void HashNgrams::run(const Step& step) const {
 void EmbedNgrams::run(const Step& step) const {
   step.row_reader.wait(step.watch);
   const NgramPlaces places(hashed, step);
-  const size_t heads = hashed.counts.size();
+  const size_t heads = hashed.by.heads();
   step.for_each_row(out, [&](size_t row) {
     for (size_t head = 0; head < heads; ++head) {
       places.decode(hashed.table, row, head, step.at(out, row) + head * (out.width / heads));

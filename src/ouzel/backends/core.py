@@ -12,7 +12,7 @@ from ouzel import _native as native
 from ouzel.backends.base import Counters, ExpertMap, Helper, Picks, Progress, Span
 from ouzel.errors import ModelError, OuzelError, ReadError
 from ouzel.formats import Mirror
-from ouzel.graph import Floats, Program
+from ouzel.graph import Floats, NgramHash, Program
 from ouzel.memory import PageKind
 from ouzel.memory.inventory import stored_layers
 from ouzel.options import spell
@@ -52,6 +52,12 @@ def native_span(span: Span) -> native.Span:
     for image in span.images:
         native.add_image(result, *image)
     return result
+
+
+def native_hash(by: NgramHash) -> native.NgramHash:
+    token_map = [] if by.token_map is None else by.token_map.tolist()
+    hashing = (by.multipliers, by.starts, by.counts, by.boundary, by.restarts)
+    return native.NgramHash(*hashing, token_map)
 
 
 class CoreBackend(Generic[_Runtime]):

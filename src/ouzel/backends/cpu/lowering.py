@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ouzel import _native as native
+from ouzel.backends.core import native_hash
 from ouzel.backends.storage import Files
 from ouzel.errors import ModelError
 from ouzel.formats import Mirror, StoredTensor, read_factors
@@ -162,9 +163,7 @@ class Lowering:
                 table = [
                     native.Shard(_matrix(self._kernels, s), self.files.extents(s)) for s in op.table
                 ]
-                hashing = (by.multipliers, by.starts, by.counts, by.boundary)
-                token_map = _numbers(by.token_map)
-                return native.HashNgrams(out, table, *hashing, offset // 4, by.restarts, token_map)
+                return native.HashNgrams(out, table, native_hash(by), offset // 4)
             case nodes.TokenShift(), [x, out]:
                 return native.TokenShift(x, out, offset // 4)
             case nodes.CausalConv1d(), [x, *offsets, out]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ouzel import _native as native
+from ouzel.backends.core import native_hash
 from ouzel.backends.cuda import modules
 from ouzel.backends.cuda.launches import Launches, Size, threads_for
 from ouzel.backends.cuda.values import ROW_ARENA, Value, pack
@@ -23,11 +24,9 @@ class Tables:
         return native.GpuEmbed(launch, table, tied_tile, tile_rows(op.table), images)
 
     def hash_ngrams(self, op: nodes.HashNgrams, state_offset: int) -> native.GpuHashNgrams:
-        forms, by = list(_forms(op)), op.by
+        forms = list(_forms(op))
         table = [self._table(shard, forms.index(_form(shard))) for shard in op.table]
-        hashing = (by.multipliers, by.starts, by.counts, by.boundary, by.restarts)
-        token_map = [] if by.token_map is None else by.token_map.tolist()
-        return native.GpuHashNgrams(table, *hashing, token_map, state_offset)
+        return native.GpuHashNgrams(table, native_hash(op.by), state_offset)
 
     def embed_ngrams(self, op: nodes.EmbedNgrams, out: Value) -> native.GpuEmbedNgrams:
         shards = enumerate(_forms(op.hashed).values())
