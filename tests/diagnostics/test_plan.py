@@ -118,6 +118,25 @@ def test_more_memory_is_never_slower_and_no_estimate_passes_its_budget(mixed_ggu
     assert estimates[0].disk_bytes_per_token > estimates[-1].disk_bytes_per_token == 0
 
 
+@pytest.mark.parametrize("prompt_tokens", [128, 2048])
+def test_a_prompt_reads_the_experts_once_if_they_load_in_the_background(
+    mixed_gguf, monkeypatch, prompt_tokens
+):
+    model = WeightlessModel(lambda: open_checkpoint(mixed_gguf), SETTINGS, DEVICE, math.inf)
+    plan = make_plan(model.needs, 1 << 40, 4096, 4096)
+    scenario = Scenario(model.program, plan, 4096, prompt_tokens)
+    free = ArithmeticCosts(byte=0, byte_and_row=0, other_ops=0, other_ops_in_prompt=0)
+
+    def seconds(misses):
+        return prompt_tokens / estimate_on_cpu(scenario, free, misses, 1e9).prompt_tokens_per_second
+
+    slow = MissCosts(byte=1e-6, byte_in_fewest_slots=1e-6)
+    assert seconds(slow) == seconds(MissCosts())
+    monkeypatch.setattr("ouzel.memory.plan._LARGE_BYTES", 0)
+    reading = 1e-6 * scenario.chunk_bytes
+    assert 0.8 * reading < seconds(slow) - seconds(MissCosts()) <= reading
+
+
 def test_the_microbenchmarks_read_nothing_of_the_model(mixed_gguf, tmp_path):
     (copy := tmp_path / "copy.gguf").write_bytes(mixed_gguf.read_bytes())
     program = WeightlessModel(lambda: open_checkpoint(copy), SETTINGS, DEVICE, math.inf).program

@@ -6,7 +6,6 @@ import time
 import pytest
 
 import ouzel
-from ouzel.engine import engine
 from tests.driving import assert_same_bits
 
 PROMPT = list(range(5, 45))
@@ -21,7 +20,7 @@ def path(mixed_gguf, tmp_path):
 def load(path, monkeypatch):
     def in_background():
         with monkeypatch.context() as patch:
-            patch.setattr(engine, "_LARGE_BYTES", 0)
+            patch.setattr("ouzel.memory.plan._LARGE_BYTES", 0)
             return ouzel.load(path, memory="2GiB", device="cpu", threads=2)
 
     return in_background

@@ -18,8 +18,6 @@ from ouzel.graph import Floats
 from ouzel.memory import StepSize
 from ouzel.sizes import format_size
 
-_LARGE_BYTES = 1 << 30  # a smaller model loads so quickly that it may as well be waited for
-
 
 class _GivenUpError(Exception):
     """Stops a step, which the scheduler then plans again."""
@@ -40,12 +38,11 @@ class Engine:
         Unless it `waits`, a large model's experts load in the background, while steps run.
         """
         fits = self.plan.holds_everything(self.ledger.arrange(StepSize(1, 1, 1)))
-        nbytes = self.plan.needs.inventory.weight_bytes
-        is_deferred = fits and nbytes > _LARGE_BYTES and not waits
+        is_deferred = fits and self.plan.loads_in_background and not waits
         self.runner.preload(experts=fits and not is_deferred)
         if is_deferred:
-            message = "loading %s of weights in the background"
-            logging.getLogger("ouzel").info(message, format_size(nbytes))
+            size = format_size(self.plan.needs.inventory.weight_bytes)
+            logging.getLogger("ouzel").info("loading %s of weights in the background", size)
             self.runner.preload_in_background()
 
     def submit(self, sequence: Sequence) -> None:

@@ -19,6 +19,7 @@ SMALLEST_CONTEXT = 512  # unless a smaller one is asked for
 PAGE_LIST_BYTES = 128 * PAGE_POSITIONS  # of Python lists and numbers, for the tokens of a page
 
 _MIB = 1 << 20
+_LARGE_BYTES = 1 << 30  # a smaller model loads so quickly that it may as well be waited for
 _DRIFT_BYTES = 2 * _MIB  # by which the process's size may differ between two runs
 
 
@@ -148,6 +149,11 @@ class Plan:
     def on_gpu(self) -> "Plan | None":
         """The plan for the GPU's own memory, if the whole model is computed there."""
         return None
+
+    @property
+    def loads_in_background(self) -> bool:
+        """Whether steps begin before the experts are read, if there is room for them all."""
+        return self.needs.inventory.weight_bytes > _LARGE_BYTES
 
     @property
     def periodic_bytes(self) -> int:

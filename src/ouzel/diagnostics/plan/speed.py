@@ -59,11 +59,12 @@ def estimate_on_cpu(
         + rows * arithmetic.other_ops_in_prompt
         - saved_seconds(scenario, arithmetic, speedups)
     )
-    # A first prompt finds the expert cache empty, unless everything fits.
+    # A first prompt finds the expert cache empty, unless the model is small and all of it fits.
     reading = streamed_bytes(prefilling) / disk_speed
     reading += scenario.chunk_bytes * missed_byte_seconds(prefilling)
-    is_loaded = scenario.plan.holds_everything(prefilling)
-    chunk_seconds = _overlapped(computing, 0 if is_loaded else reading)
+    if scenario.plan.holds_everything(prefilling):  # then only the first chunk may have to read
+        reading *= rows / scenario.prompt_tokens if scenario.plan.loads_in_background else 0
+    chunk_seconds = _overlapped(computing, reading)
     return scenario.estimate(token_seconds, chunk_seconds, cached_share, streamed_bytes(decoding))
 
 
