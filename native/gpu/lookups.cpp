@@ -41,9 +41,10 @@ void Lookups::run(const Embed& op, const Frame& frame, Watch& watch) {
   if (std::ranges::max(tokens) >= op.table.rows) {
     throw std::invalid_argument("a token is outside the vocabulary");
   }
+  if (!first_embed_) first_embed_ = &op;
   for (size_t done = 0; done < tokens.size(); done += token_rows_.most_rows()) {
-    if (first_embed_) compute_.finish();  // with the rows that these replace
-    if (!first_embed_) first_embed_ = &op;
+    const bool is_first = first_embed_ == &op && done == 0;
+    if (!is_first) compute_.finish();  // since a kernel may still be reading the batch before
     const std::span batch(&tokens[done], std::min(tokens.size() - done, token_rows_.most_rows()));
     Step step = frame.step;
     step.first_block = done;
@@ -126,7 +127,7 @@ void Lookups::read_ahead(std::span<const int32_t> tokens) {
   const auto lacks_row = [&](size_t token) { return token >= first_embed_->table.rows; };
   if (first_embed_ && std::ranges::any_of(tokens, lacks_row)) return;
 
-  compute_.finish();  // with the rows that these replace
+  compute_.finish();  // since kernels may still be reading the step's own rows
   if (reads_tokens) {
     const auto batch = tokens.first(std::min(tokens.size(), token_rows_.most_rows()));
     token_rows_.start({&first_embed_->table, 1}, {batch.begin(), batch.end()});
@@ -143,12 +144,10 @@ void Lookups::read_ahead(std::span<const int32_t> tokens) {
 
 void Lookups::recover() { token_rows_.abandon(), ngram_rows_.abandon(); }
 
-uint64_t Lookups::bytes_read() const {
-  return token_rows_.reader().bytes_read() + ngram_rows_.reader().bytes_read();
-}
+uint64_t Lookups::bytes_read() const { return token_rows_.bytes_read() + ngram_rows_.bytes_read(); }
 
 double Lookups::waited_seconds() const {
-  return token_rows_.reader().waited_seconds() + ngram_rows_.reader().waited_seconds();
+  return token_rows_.waited_seconds() + ngram_rows_.waited_seconds();
 }
 
 }  // namespace ouzel::gpu

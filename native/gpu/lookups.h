@@ -38,7 +38,7 @@ class Lookups {
   Launcher& launcher_;
   Mapped tied_lookups_;
   TableRows token_rows_, ngram_rows_;
-  // Of the step. The tables of these ops are the ones that are read ahead.
+  // The step's first op of each kind. Only their tables are read ahead.
   const Embed* first_embed_ = nullptr;
   const HashNgrams* first_hash_ = nullptr;
   std::vector<int32_t> last_tokens_;  // the state of first_hash_ after the last row

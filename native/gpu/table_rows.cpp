@@ -31,7 +31,7 @@ size_t TableRows::Room::ram_bytes() const {
 
 TableRows::TableRows(const Driver& driver, Stream& compute, Mirrors& files, Room room)
     : compute_(compute),
-      most_rows_(room.rows),
+      room_(room),
       lookups_(driver, room.rows * sizeof(Lookup)),
       rows_(driver, room.rows * room.row_bytes + kOverreadBytes),
       reader_(files, room.rows > 0) {
@@ -39,22 +39,28 @@ TableRows::TableRows(const Driver& driver, Stream& compute, Mirrors& files, Room
 }
 
 void TableRows::start(Shards table, std::vector<size_t> ids) {
-  const Extent first = table.front().stored.front();
-  const bool is_same = first.file == first_plane_.file && first.offset == first_plane_.offset;
-  if (is_same && std::ranges::mismatch(ids, ids_).in1 == ids.end()) return;
-  abandon();
-  for (size_t i = 0, place = 0; i < ids.size(); ++i) add(table, ids[i], i, place);
+  const Table& shard = table.front();
+  wanted_bytes_ = ids.size() * std::reduce(shard.row_bytes.begin(), shard.row_bytes.end());
+  const Extent start = shard.stored.front();
+  const bool is_same = start.file == table_start_.file && start.offset == table_start_.offset;
+  const size_t common = is_same ? std::ranges::mismatch(ids, ids_).in1 - ids.begin() : 0;
+  if (common == ids.size() && !reader_.has_failed()) return;
+
+  ids_.resize(reader_.abandon() ? common : 0);
+  reads_.clear();
+  for (size_t i = ids_.size(); i < ids.size(); ++i) add(table, ids[i], i);
   reader_.start(reads_);
-  first_plane_ = first, ids_ = std::move(ids);
+  table_start_ = start, ids_ = std::move(ids);
 }
 
-void TableRows::add(Shards table, size_t id, size_t index, size_t& place) {
+void TableRows::add(Shards table, size_t id, size_t index) {
   for (; !table.empty() && id >= table.front().rows; table = table.subspan(1)) {
     id -= table.front().rows;
   }
   if (table.empty()) throw std::invalid_argument("a row is outside its table");
   const Table& shard = table.front();
   Places places = {};
+  size_t place = index * room_.row_bytes;
   for (size_t plane = 0; plane < shard.stored.size(); ++plane) {
     const auto [file, offset, bytes] = shard.extent(plane, id);
     for (size_t done = 0; done < bytes; done += RowReader::kMostBytes) {
@@ -63,19 +69,20 @@ void TableRows::add(Shards table, size_t id, size_t index, size_t& place) {
     }
     places.planes[plane] = rows_.there() + place;
     place += round_up(bytes, kPlaneAlignment);
-    compute_.uploaded_bytes += bytes;
   }
   lookups_.here<Lookup>()[index] = shard.lookup(id, places);
 }
 
 const Lookup* TableRows::wait(Watch& watch) {
   reader_.wait(watch);
+  bytes_read_ = reader_.bytes_read();
+  compute_.uploaded_bytes += wanted_bytes_;
   return lookups_.there<Lookup>();
 }
 
 void TableRows::abandon() {
   reader_.abandon();
-  ids_.clear(), reads_.clear();
+  ids_.clear();
 }
 
 }  // namespace ouzel::gpu

@@ -22,24 +22,28 @@ class TableRows {
 
   TableRows(const Driver& driver, Stream& compute, Mirrors& files, Room room);
 
-  // Starts to read these rows in place of the last ones, which no kernel may be using. If those
-  // begin with these, nothing is read again. So to read ahead is only to call this early.
+  // Starts to read these rows in place of the last ones, which no kernel may be using. Rows that
+  // both lists begin with are not read again, so to read ahead is only to call this early.
   void start(Shards table, std::vector<size_t> ids);
   // Returns the rows' lookups, for a kernel, once all have arrived.
   const Lookup* wait(Watch& watch);
   void abandon();
 
-  size_t most_rows() const { return most_rows_; }
-  const RowReader& reader() const { return reader_; }
+  size_t most_rows() const { return room_.rows; }
+  // As of the last wait(), so that reads between two steps count with the step that they are for.
+  uint64_t bytes_read() const { return bytes_read_; }
+  double waited_seconds() const { return reader_.waited_seconds(); }
 
  private:
-  void add(Shards table, size_t id, size_t index, size_t& place);
+  void add(Shards table, size_t id, size_t index);
 
   Stream& compute_;
-  const size_t most_rows_;
+  const Room room_;
   Mapped lookups_, rows_;
-  Extent first_plane_ = {};  // by which the table is known
-  std::vector<size_t> ids_;
+  Extent table_start_ = {};  // tells tables apart, as two ops may have the same one
+  std::vector<size_t> ids_;  // of the rows that are held, or being read
+  size_t wanted_bytes_ = 0;  // of the rows that start() was last given
+  std::atomic<uint64_t> bytes_read_ = 0;
   std::vector<RowReader::Read> reads_;
   RowReader reader_;
 };

@@ -12,6 +12,7 @@
 #include <exception>
 #include <mutex>
 #include <tuple>
+#include <utility>
 
 #include "platform/region.h"
 #include "platform/thread.h"
@@ -24,7 +25,7 @@ class RowReader {
   static constexpr size_t kThreads = 32;  // small reads reach a drive's rate only in a deep queue
   static constexpr size_t kBufferBytes = 4 * kReadAlignment;
 
-  static constexpr size_t kMostBytes = kBufferBytes - kReadAlignment;  // of a read, with any lead
+  static constexpr size_t kMostBytes = kBufferBytes - kReadAlignment;  // leaves room for any lead
 
   struct Read {
     Extent extent;
@@ -73,12 +74,18 @@ class RowReader {
     }
   }
 
-  // Drops the queued reads and any failure. On return, no read is writing to memory.
-  void abandon() {
+  // Drops the queued reads and any failure. On return, no read is writing to memory. Returns
+  // whether every row has arrived all the same.
+  bool abandon() {
     std::unique_lock lock(mutex_);
-    queue_ = {};
+    const bool were_all_taken = std::exchange(queue_, {}).empty();
     finished_.wait(lock, [&] { return is_idle(); });
-    failure_ = nullptr;
+    return !std::exchange(failure_, nullptr) && were_all_taken;
+  }
+
+  bool has_failed() {
+    std::lock_guard lock(mutex_);
+    return bool(failure_);
   }
 
   uint64_t bytes_read() const { return bytes_read_; }

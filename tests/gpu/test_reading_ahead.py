@@ -1,5 +1,7 @@
 """The embeddings of the next tokens, and of their n-grams, are read before their step begins."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -14,7 +16,7 @@ from tests.families import folders
 from tests.families.qwen4_exp import FLASH_NEXT
 
 TOKENS = list(range(3, 33))
-FORESEEN_BYTES = 4 * (16 + 2 * 8)  # of a token: its embedding, and its rows of the first table
+PAUSES = (0.01, 0.1, 5)  # in seconds, for reads that nothing waits for
 HASHES = [NgramHash((7919 * n, 104729, 1299709), (0, 97), (97, 89), 0) for n in (1, 3)]
 
 
@@ -51,35 +53,66 @@ def test_no_bit_depends_on_the_guess(program, upcoming):
         state.commit(span)
 
 
-def test_rows_that_were_foreseen_are_not_sent_for_again(program):
-    def sent(upcoming):
-        driver = Driver(program)
-        state = driver.state()
-        driver.step([(span := state.span(TOKENS[:10], outputs=1))._replace(upcoming=upcoming)])
+def after_a_chunk(program, upcoming, pause):
+    """What the second chunk costs."""
+    driver = Driver(program)
+    state = driver.state()
+    driver.step([(span := state.span(TOKENS[:10], outputs=1))._replace(upcoming=upcoming)])
+    state.commit(span)
+    return cost(program, driver, state, TOKENS[10:20], pause)
+
+
+def after_a_draw(program, offset, pause):
+    """What the step of the drawn token costs, or of another. Without an offset, none is drawn."""
+    driver = Driver(program)
+    state = driver.state()
+    row = hold_a_row(driver, state)
+    token = row.fetch().argmax() if offset is None else draw(row) + offset
+    return cost(program, driver, state, [int(token) % 40], pause)
+
+
+def hold_a_row(driver, state):
+    for tokens in (TOKENS[:5], TOKENS[5:6]):
+        span = state.span(tokens, outputs=1)
+        driver.arrange(len(tokens), 1)
+        (row,) = driver.backend.run_holding([span], ignore)
         state.commit(span)
-        before = driver.backend.counters()
-        driver.step([state.span(TOKENS[10:20], outputs=1)])
-        return driver.backend.counters().since(before).to_gpu_bytes
-
-    assert sent([]) - sent(TOKENS[10:20]) == 10 * FORESEEN_BYTES
+    return row
 
 
-def test_a_drawn_token_is_sent_for_at_once_and_another_may_follow_in_its_place(program):
-    def follow(offset):
-        driver = Driver(program)
-        state, backend = driver.state(), driver.backend
-        for tokens in (TOKENS[:5], TOKENS[5:6]):
-            span = state.span(tokens, outputs=1)
-            driver.arrange(len(tokens), 1)
-            (row,) = backend.run_holding([span], ignore)
-            state.commit(span)
-        token = (row.draw(find_kernels(), native.Filters(1, 0, 1, 0), 0, 0) + offset) % 40
-        before = backend.counters()
-        logits = driver.step([state.span([token], outputs=1)])
-        assert_same_bits(logits, Driver(program).logits([*TOKENS[:6], token])[-1:])
-        return backend.counters().since(before).to_gpu_bytes
+def draw(row):
+    return row.draw(find_kernels(), native.Filters(0, 0, 1, 0), 0, 0)
 
-    assert follow(20) - follow(0) == FORESEEN_BYTES
+
+def cost(program, driver, state, tokens, pause):
+    time.sleep(pause)
+    before = driver.backend.counters()
+    logits = driver.step([state.span(tokens, outputs=1)])
+    spent = driver.backend.counters().since(before)
+    assert_same_bits(logits, Driver(program).logits([*state.tokens, *tokens])[-1:])
+    return spent.disk_bytes, spent.to_gpu_bytes
+
+
+@pytest.mark.parametrize(
+    ("measure", "none", "right", "wrong"),
+    [(after_a_chunk, [], TOKENS[10:20], [1] * 10), (after_a_draw, None, 0, 20)],
+)
+def test_only_a_wrong_guess_adds_reads_to_the_next_step(program, measure, none, right, wrong):
+    disk_bytes, link_bytes = measure(program, none, 0)
+    assert measure(program, right, PAUSES[0]) == (disk_bytes, link_bytes)
+    costs = (measure(program, wrong, pause) for pause in PAUSES)
+    assert any(disk > disk_bytes and link == link_bytes for disk, link in costs)
+
+
+def test_a_read_that_failed_ahead_is_tried_again(program, tmp_path):
+    driver, path = Driver(program), tmp_path / "samples"
+    state = driver.state()
+    row, contents = hold_a_row(driver, state), path.read_bytes()
+    path.write_bytes(b"")
+    token = draw(row)
+    time.sleep(PAUSES[1])
+    path.write_bytes(contents)
+    cost(program, driver, state, [token], PAUSES[0])
 
 
 def test_rows_that_take_several_reads_and_several_batches_arrive_whole(gpu, monkeypatch, tmp_path):

@@ -152,7 +152,7 @@ class Plan:
 
     @property
     def loads_in_background(self) -> bool:
-        """Whether steps begin before the experts are read, if there is room for them all."""
+        """Whether a CPU's steps begin before the experts are read, given room for them all."""
         return self.needs.inventory.weight_bytes > _LARGE_BYTES
 
     @property
