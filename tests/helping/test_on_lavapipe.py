@@ -11,6 +11,7 @@ from ouzel.backends.offload import verdicts
 from ouzel.diagnostics.doctor import gpu as doctor
 from ouzel.llm.config import EngineConfig
 from ouzel.memory import limits
+from ouzel.memory.process import resident_bytes
 from ouzel.server.model_manager import ModelManager
 from tests.helping.test_measuring import SHORT
 from tests.offload.lavapipe import use_lavapipe
@@ -67,7 +68,8 @@ def test_bench_names_a_smallest_budget_that_works_with_unified_memory(command, p
 
 
 def test_a_server_loads_its_model_again_with_the_same_help(path):
-    manager = ModelManager([str(path)], EngineConfig(device="vulkan", threads=1, memory=2 << 30))
+    memory = resident_bytes() + (2 << 30)  # a budget includes what earlier tests have left
+    manager = ModelManager([str(path)], EngineConfig(device="vulkan", threads=1, memory=memory))
     context = manager.model.context
     manager.load("tiny")
     with closing(manager.model) as model:
