@@ -104,6 +104,30 @@ def test_only_a_wrong_guess_adds_reads_to_the_next_step(program, measure, none, 
     assert any(disk > disk_bytes and link == link_bytes for disk, link in costs)
 
 
+@pytest.mark.parametrize("program", [1], indirect=True)  # a second table is not read ahead
+@pytest.mark.parametrize("is_drawn", [False, True])
+def test_a_right_guess_leaves_its_step_nothing_to_read(program, tmp_path, is_drawn):
+    path = tmp_path / "samples"
+    contents = path.read_bytes()
+
+    def is_right_on_a_blank_file(pause):
+        path.write_bytes(contents)
+        driver, tokens = Driver(program), TOKENS[10:20]
+        state = driver.state()
+        if is_drawn:
+            tokens = [draw(hold_a_row(driver, state))]
+        else:
+            driver.step([(span := state.span(TOKENS[:10], outputs=1))._replace(upcoming=tokens)])
+            state.commit(span)
+        expected = Driver(program).logits([*state.tokens, *tokens])[-1:]
+        time.sleep(pause)
+        with path.open("r+b") as file:
+            file.write(bytes(len(contents)))
+        return np.array_equal(driver.step([state.span(tokens, outputs=1)]), expected)
+
+    assert any(map(is_right_on_a_blank_file, PAUSES))
+
+
 def test_a_read_that_failed_ahead_is_tried_again(program, tmp_path):
     driver, path = Driver(program), tmp_path / "samples"
     state = driver.state()

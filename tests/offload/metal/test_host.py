@@ -141,11 +141,11 @@ def test_a_wait_sleeps_until_it_is_woken(metal: StandIn) -> None:
     """A loop that spins would take time, and one that polls would often give up the core."""
     offload = start()
     metal.set(delay_ms=500)
-    before = resource.getrusage(resource.RUSAGE_THREAD)
+    before, began = resource.getrusage(resource.RUSAGE_THREAD), time.process_time()
     offload.add_kernel("multiply", EMPTY.encode())  # which launches once on each lane
     after = resource.getrusage(resource.RUSAGE_THREAD)
     assert 1 <= offload.counts()[-1] < 5
-    assert after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime < 0.2
+    assert time.process_time() - began < 0.2  # in all threads
     assert after.ru_nvcsw - before.ru_nvcsw < 100
 
 
